@@ -1,0 +1,107 @@
+VERSION := 0.1.0
+BUILD ?= build
+VENV ?= build/venv
+CFLAGS ?= -O2 -g
+MAKEFLAGS += --no-print-directory
+JOBS := -j$(shell nproc)
+
+COMMON_PACKAGES := libcurl jansson libsystemd libsodium
+AGENTD_PACKAGES := libmicrohttpd sqlite3 libpcre2-8 gumbo
+SWARMCTL_PACKAGES := yaml-0.1 libarchive libedit
+libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
+LANGUAGE := -std=gnu17 -I. -D_GNU_SOURCE -DVERSION='"$(VERSION)"'
+HARDENING := -fstack-protector-strong -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) $(if $(CI),-Werror) $(HARDENING) $(SANITIZE) $(CFLAGS)
+ALL_LDFLAGS := -pie -Wl,--as-needed,-z,relro,-z,now $(SANITIZE) $(LDFLAGS)
+
+sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
+
+.PHONY: all binaries unit sanitize test demo bench chaos test-real lint format deps test-deps clean
+.SECONDEXPANSION:
+.SECONDARY:
+
+all: deps
+	@$(MAKE) $(JOBS) binaries
+
+binaries: $(BUILD)/bin/swarmctl $(BUILD)/bin/agentd
+unit: $(UNIT_TESTS)
+
+# A source may EMBED the data files beside it.
+$(BUILD)/obj/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*),*.json *.yaml *.sql *.txt))
+	@mkdir -p $(@D)
+	@echo "  cc $<"
+	@$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+# An archive, so that each program links only the part of lib that it uses.
+$(BUILD)/lib.a: $(call objects,lib)
+	@rm -f $@ && $(AR) rcs $@ $^
+
+link = @mkdir -p $(@D); echo "  ld $@"; $(CC) $(ALL_LDFLAGS) $^ -o $@ $(call libs,$1)
+
+$(BUILD)/bin/agentd: $(BUILD)/obj/cmd/agentd.o $(call objects,agentd) $(BUILD)/lib.a
+	$(call link,$(AGENTD_PACKAGES))
+$(BUILD)/bin/swarmctl: $(BUILD)/obj/cmd/swarmctl.o $(call objects,swarmctl) $(BUILD)/lib.a
+	$(call link,$(SWARMCTL_PACKAGES))
+# tests/unit/PART/test_*.c links with PART: agentd, swarmctl or lib.
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $$(call objects,$$(*D)) $(BUILD)/lib.a
+	$(call link,$(AGENTD_PACKAGES) $(SWARMCTL_PACKAGES) cmocka)
+$(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/lib.a
+	$(call link,$(AGENTD_PACKAGES))
+
+sanitize: deps
+	@$(MAKE) $(JOBS) binaries unit BUILD=$(BUILD)/asan CFLAGS='-O1 -g -fno-omit-frame-pointer' \
+		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
+
+deps:
+	@scripts/install-packages build
+
+test-deps: deps
+	@scripts/install-packages test
+	@scripts/make-venv $(VENV) tests/requirements.txt
+
+test: test-deps
+	@$(MAKE) all sanitize
+	$(VENV)/bin/pytest -n 4 $(TESTS)
+
+demo: all
+	@scripts/demo
+
+bench: test-deps all
+	@$(MAKE) $(JOBS) $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
+	$(VENV)/bin/python -m tests.bench $(BENCH)
+
+chaos: test-deps all
+	$(VENV)/bin/python -m tests.chaos $(CHAOS)
+
+test-real: test-deps all
+	$(VENV)/bin/pytest -s tests/real
+
+C_FILES = $(shell find cmd agentd swarmctl lib tests -name '*.[ch]')
+TIDY := $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call sources,cmd agentd swarmctl lib tests))
+
+$(BUILD)/tidy/%.ok: %.c .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) -MM -MP -MT $@ -MF $(@:.ok=.d) $<
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(WARNINGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+lint: test-deps
+	@clang-format --dry-run --Werror $(C_FILES)
+	@$(MAKE) $(JOBS) -s -k $(TIDY)
+	$(VENV)/bin/ruff check -q tests
+	$(VENV)/bin/ruff format -q --check tests
+	shellcheck .ci/run scripts/*
+	scripts/check-includes
+
+format: test-deps
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format -q tests
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj $(BUILD)/tidy -name '*.d' 2>/dev/null)
