@@ -1,0 +1,50 @@
+#include "lib/base/id.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "lib/base/alloc.h"
+#include "lib/base/loop.h"
+
+enum { ID_BYTES = 16, TIME_BYTES = 6, TOKEN_BYTES = 32 };
+
+static Id id_of(const unsigned char *bytes) {
+    Id id;
+    sodium_bin2hex(id.text, sizeof id.text, bytes, ID_BYTES);
+    return id;
+}
+
+Id id_new(void) {
+    unsigned char bytes[ID_BYTES];
+    uint64_t now = (uint64_t)clock_unix_ms();
+    for (int i = 0; i < TIME_BYTES; i++)
+        bytes[i] = (unsigned char)(now >> (8 * (TIME_BYTES - 1 - i)));
+    randombytes_buf(bytes + TIME_BYTES, ID_BYTES - TIME_BYTES);
+    return id_of(bytes);
+}
+
+Id id_hash(const void *data, size_t length) {
+    unsigned char bytes[ID_BYTES];
+    crypto_generichash(bytes, sizeof bytes, data, length, NULL, 0);
+    return id_of(bytes);
+}
+
+Id id_hash_text(const char *text) {
+    return id_hash(text, strlen(text));
+}
+
+bool id_is_valid(const char *text) {
+    return text && strspn(text, "0123456789abcdef") == sizeof(Id) - 1 && !text[sizeof(Id) - 1];
+}
+
+char *token_new(void) {
+    unsigned char bytes[TOKEN_BYTES];
+    randombytes_buf(bytes, sizeof bytes);
+    size_t size = 2 * sizeof bytes + 1;
+    return sodium_bin2hex(xalloc(size), size, bytes, sizeof bytes);
+}
+
+__attribute__((constructor)) static void choose_fastest_hash(void) {
+    if (sodium_init() < 0)
+        abort();
+}

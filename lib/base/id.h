@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* 32 lower-case hex digits. */
+typedef struct {
+    char text[33];
+} Id;
+
+/* Starts with the time, so that new ids land together in an index; the last 10 bytes are random. */
+Id id_new(void);
+/* A BLAKE2b digest. */
+Id id_hash(const void *data, size_t length);
+Id id_hash_text(const char *text);
+bool id_is_valid(const char *text);
+
+/* A bearer token of 256 random bits. The caller frees it. */
+char *token_new(void);

@@ -1,0 +1,110 @@
+#include "lib/base/json.h"
+
+#include <unistr.h>
+
+#include "lib/base/base.h"
+
+static const size_t dump_flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+
+__attribute__((constructor)) static void share_allocation_policy(void) {
+    json_set_alloc_funcs(xmalloc, free);
+}
+
+json_t *jget(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+const char *jstr(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+const char *jstr_or(const json_t *object, const char *key, const char *fallback) {
+    return jstr(object, key) ?: fallback;
+}
+
+int64_t jint_or(const json_t *object, const char *key, int64_t fallback) {
+    const json_t *value = json_object_get(object, key);
+    if (json_is_real(value))
+        return (int64_t)MAX(MIN(json_real_value(value), 9e18), -9e18);
+    return json_is_integer(value) ? json_integer_value(value) : fallback;
+}
+
+int64_t jint(const json_t *object, const char *key) {
+    return jint_or(object, key, 0);
+}
+
+double jnum(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+bool jbool(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_true(value);
+}
+
+bool jstr_is(const json_t *object, const char *key, const char *text) {
+    return text_is(jstr(object, key), text);
+}
+
+bool json_array_has(const json_t *array, const char *text) {
+    EACH_ITEM(array, item)
+        if (text_is(json_string_value(item), text))
+            return true;
+    return false;
+}
+
+json_t *json_share(const json_t *value) {
+    return json_incref((json_t *)value);
+}
+
+json_t *json_textn(const char *text, size_t length) {
+    if (!text)
+        return json_null();
+    if (!u8_check((const uint8_t *)text, length))
+        return json_stringn_nocheck(text, length);
+    AUTO_BUF repaired = {0};
+    text_add_repaired(&repaired, text, length);
+    return json_stringn_nocheck(buf_text(&repaired), repaired.length);
+}
+
+json_t *json_text(const char *text) {
+    return json_textn(text, text ? strlen(text) : 0);
+}
+
+json_t *json_textf(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    AUTO(char) text = xvformat(format, args);
+    va_end(args);
+    return json_text(text);
+}
+
+Error *json_parse(const char *text, size_t length, json_t **out) {
+    json_error_t fault;
+    json_t *value = json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    if (!value)
+        return error_new(ERR_INVALID, "invalid JSON at line %d, column %d: %s", fault.line, fault.column,
+                         fault.text);
+    *out = value;
+    return NULL;
+}
+
+static int add_dumped(const char *data, size_t length, void *buf) {
+    buf_add(buf, data, length);
+    return 0;
+}
+
+void buf_json(Buf *buf, const json_t *value) {
+    json_dump_callback(value ?: json_null(), add_dumped, buf, dump_flags | JSON_COMPACT);
+}
+
+char *json_compact(const json_t *value) {
+    Buf text = {0};
+    buf_json(&text, value);
+    return buf_take(&text);
+}
+
+char *json_pretty(const json_t *value) {
+    return json_dumps(value ?: json_null(), dump_flags | JSON_INDENT(2));
+}

@@ -1,0 +1,124 @@
+#include "lib/base/loop.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "lib/base/macros.h"
+
+static sd_event *event;
+static TAILQ_HEAD(, Soon) due = TAILQ_HEAD_INITIALIZER(due);
+
+/* These calls fail only when memory or descriptors have run out. */
+static void must(int result) {
+    if (result < 0) {
+        fprintf(stderr, "event loop: %s\n", strerror(-result));
+        abort();
+    }
+}
+
+sd_event *loop_event(void) {
+    if (!event) {
+        must(sd_event_new(&event));
+        signal(SIGPIPE, SIG_IGN);
+    }
+    return event;
+}
+
+void loop_close(void) {
+    event = sd_event_unref(event);
+}
+
+void loop_run_until(const bool *done) {
+    while (!*done) {
+        /* Bounded, so that work which keeps deferring itself cannot starve I/O. */
+        Soon *soon;
+        for (int turns = 1024; turns && (soon = TAILQ_FIRST(&due)); turns--) {
+            Callback *callback = soon->callback;
+            soon_clear(soon);
+            callback(soon->user);
+        }
+        if (!*done)
+            must(sd_event_run(loop_event(), TAILQ_EMPTY(&due) ? UINT64_MAX : 0));
+    }
+}
+
+static int64_t read_clock_us(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+uint64_t clock_monotonic_ms(void) {
+    return (uint64_t)read_clock_us(CLOCK_MONOTONIC) / 1000;
+}
+
+int64_t clock_unix_ms(void) {
+    return read_clock_us(CLOCK_REALTIME) / 1000;
+}
+
+void soon_set(Soon *soon, Callback *callback, void *user) {
+    if (!soon->callback)
+        TAILQ_INSERT_TAIL(&due, soon, link);
+    soon->callback = callback;
+    soon->user = user;
+}
+
+void soon_clear(Soon *soon) {
+    if (soon->callback)
+        TAILQ_REMOVE(&due, soon, link);
+    soon->callback = NULL;
+}
+
+static int timer_fired(sd_event_source *source, uint64_t now, void *user) {
+    Timer *timer = user;
+    timer->callback(timer->user);
+    return 0;
+}
+
+void timer_set(Timer *timer, uint64_t ms, Callback *callback, void *user) {
+    timer_clear(timer);
+    *timer = (Timer){.callback = callback, .user = user};
+    uint64_t us = MIN(ms, (uint64_t)1 << 50) * 1000;
+    uint64_t slack_us = MIN(us / 32 + 1, 250000); /* slack lets timers share one kernel wake-up */
+    must(sd_event_add_time(loop_event(), &timer->source, CLOCK_MONOTONIC,
+                           (uint64_t)read_clock_us(CLOCK_MONOTONIC) + us, slack_us, timer_fired, timer));
+}
+
+void timer_clear(Timer *timer) {
+    timer->source = sd_event_source_disable_unref(timer->source);
+}
+
+static int descriptor_ready(sd_event_source *source, int fd, uint32_t events, void *user) {
+    Watch *watch = user;
+    watch->callback(events, watch->user);
+    return 0;
+}
+
+bool watch_set(Watch *watch, int fd, uint32_t events, WatchCallback *callback, void *user) {
+    watch->callback = callback;
+    watch->user = user;
+    if (watch->source)
+        return sd_event_source_set_io_events(watch->source, events) >= 0;
+    return sd_event_add_io(loop_event(), &watch->source, fd, events, descriptor_ready, watch) >= 0;
+}
+
+static int signal_arrived(sd_event_source *source, const struct signalfd_siginfo *info, void *user) {
+    return descriptor_ready(source, -1, info->ssi_signo, user);
+}
+
+void watch_signal(Watch *watch, int number, WatchCallback *callback, void *user) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, number);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    watch_clear(watch);
+    *watch = (Watch){.callback = callback, .user = user};
+    must(sd_event_add_signal(loop_event(), &watch->source, number, signal_arrived, watch));
+}
+
+void watch_clear(Watch *watch) {
+    watch->source = sd_event_source_disable_unref(watch->source);
+}

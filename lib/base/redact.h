@@ -1,0 +1,23 @@
+/* Removes the process's known secret values from text that leaves it. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "lib/base/buf.h"
+
+#define REDACTED "[REDACTED]"
+
+/* Values too short to be a real key, such as the placeholder "ollama", are skipped. Secrets are never
+ * forgotten, since a rotated key may still be valid. Loop thread only. */
+void redact_add_secret(const char *value);
+void redact_clear(void);
+bool redact_finds(const char *text, size_t length);
+
+/* Appends `text`, redacted, and returns how much of it was used. With `more`, an end that may be the start of
+ * a secret is left unused: offer it again with what follows. Any split gives the same output. */
+size_t redact_add(Buf *out, const char *text, size_t length, bool more);
+/* A JSON string, repaired like json_text(). The caller owns it. */
+json_t *redact_text(const char *text);
+/* A new reference to `value`, or a copy of it where a string needed redacting. */
+json_t *redact_json(const json_t *value);

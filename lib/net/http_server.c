@@ -1,0 +1,345 @@
+#include "lib/net/http_server.h"
+
+#include <fcntl.h>
+#include <microhttpd.h>
+#include <sys/resource.h>
+
+enum { IDLE_TIMEOUT_S = 120, HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024, CONNECTION_MEMORY = 16 * 1024 };
+
+struct Exchange {
+    Op op;
+    struct MHD_Connection *connection; /* NULL once it has gone */
+    LIST_ENTRY(Exchange) link;
+    const char *method, *path;
+    char *target;
+    Buf body;
+    bool admitted, handled, too_large, suspended;
+    int status;
+    struct MHD_Response *response;
+    json_t *headers;
+    struct {
+        ExchangePull *pull;
+        void *user;
+        Buf pending;
+        size_t sent;
+        bool ended, broken, is_sse;
+        Timer heartbeat;
+    } stream;
+    Watch hangup;
+    max_align_t state[];
+};
+
+static struct {
+    struct MHD_Daemon *daemon;
+    const HttpService *service;
+    OpType exchange_type;
+    size_t body_limit;
+    Watch watch;
+    Timer timer;
+    uint64_t timer_due_ms;
+    Soon soon;
+    LIST_HEAD(, Exchange) exchanges;
+} server = {.body_limit = 32 * MIB};
+
+static void drive(void *user);
+
+static void timer_due(void *user) {
+    server.timer_due_ms = 0;
+    drive(NULL);
+}
+
+static void drive(void *user) {
+    MHD_run(server.daemon);
+    MHD_UNSIGNED_LONG_LONG ms;
+    if (MHD_get_timeout(server.daemon, &ms) != MHD_YES)
+        return;
+    uint64_t due_ms = clock_monotonic_ms() + ms;
+    if (!ms) {
+        soon_set(&server.soon, drive, NULL);
+    } else if (!server.timer_due_ms || due_ms < server.timer_due_ms) { /* firing early is harmless */
+        server.timer_due_ms = due_ms;
+        timer_set(&server.timer, ms, timer_due, NULL);
+    }
+}
+
+static void sockets_ready(uint32_t events, void *user) {
+    drive(NULL);
+}
+
+static void suspend(Exchange *exchange) {
+    exchange->suspended = true;
+    MHD_suspend_connection(exchange->connection);
+}
+
+void exchange_wake(Exchange *exchange) {
+    if (!exchange->suspended)
+        return;
+    exchange->suspended = false;
+    MHD_resume_connection(exchange->connection);
+    soon_set(&server.soon, drive, NULL); /* resuming does not wake the epoll descriptor */
+}
+
+void exchange_abort(Exchange *exchange) {
+    exchange->stream.broken = true;
+    exchange_wake(exchange);
+}
+
+static void hung_up(uint32_t events, void *user) {
+    Exchange *exchange = user;
+    watch_clear(&exchange->hangup);
+    exchange_abort(exchange);
+}
+
+void exchange_watch_hangup(Exchange *exchange) {
+    if (exchange->connection)
+        watch_set(
+            &exchange->hangup,
+            MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+            EPOLLRDHUP, hung_up, exchange);
+}
+
+void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
+    exchange->headers = exchange->headers ?: json_object();
+    json_object_set_new(exchange->headers, name, json_text(value));
+}
+
+static bool can_reply(const Exchange *exchange) {
+    return exchange->connection && !exchange->response;
+}
+
+static void respond(Exchange *exchange, int status, const char *content_type, struct MHD_Response *response) {
+    MHD_add_response_header(response, "Content-Type", content_type);
+    EACH_MEMBER(exchange->headers, name, value)
+        MHD_add_response_header(response, name, json_string_value(value));
+    exchange->status = status;
+    exchange->response = response;
+    exchange_wake(exchange);
+}
+
+void exchange_reply(Exchange *exchange, int status, const char *content_type, Buf *body) {
+    size_t length = body->length;
+    if (can_reply(exchange))
+        respond(exchange, status, content_type,
+                MHD_create_response_from_buffer(length, buf_take(body), MHD_RESPMEM_MUST_FREE));
+    buf_clear(body);
+}
+
+void exchange_reply_json(Exchange *exchange, int status, const json_t *body) {
+    Buf text = {0};
+    buf_json(&text, body);
+    buf_puts(&text, "\n");
+    exchange_reply(exchange, status, "application/json", &text);
+}
+
+void exchange_reply_error(Exchange *exchange, Error *err) {
+    AUTO(json_t) body = json_pack("{s:o}", "error", error_to_json(err));
+    if (err->kind == ERR_UNAUTHENTICATED)
+        exchange_add_header(exchange, "WWW-Authenticate", "Bearer");
+    if (err->kind == ERR_BUSY)
+        exchange_add_header(exchange, "Retry-After", "1");
+    exchange_reply_json(exchange, error_http_status(err), body);
+    error_free(err);
+}
+
+/* Keeps proxies from closing a quiet stream, and lets its client tell quiet from dead. */
+static void beat(void *user) {
+    Exchange *exchange = user;
+    if (exchange->suspended) {
+        buf_puts(&exchange->stream.pending, ":\n");
+        exchange_wake(exchange);
+    }
+    timer_set(&exchange->stream.heartbeat, HEARTBEAT_MS, beat, exchange);
+}
+
+static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t room) {
+    Exchange *exchange = user;
+    Buf *pending = &exchange->stream.pending;
+    if (!pending->length && !exchange->stream.ended && !exchange->stream.broken)
+        exchange->stream.ended = !exchange->stream.pull(pending, exchange->stream.user);
+    size_t length = MIN(room, pending->length - exchange->stream.sent);
+    if (length) {
+        memcpy(out, pending->data + exchange->stream.sent, length);
+        exchange->stream.sent += length;
+        if (exchange->stream.sent == pending->length)
+            buf_resize(pending, exchange->stream.sent = 0);
+        return (ssize_t)length;
+    }
+    if (exchange->stream.ended || exchange->stream.broken)
+        return exchange->stream.ended ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+    suspend(exchange);
+    return 0;
+}
+
+void exchange_stream(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
+                     void *user) {
+    if (!can_reply(exchange))
+        return;
+    exchange->stream.pull = pull;
+    exchange->stream.user = user;
+    if (text_after(content_type, "text/event-stream"))
+        timer_set(&exchange->stream.heartbeat, HEARTBEAT_MS, beat, exchange);
+    exchange_add_header(exchange, "Cache-Control", "no-store");
+    exchange_watch_hangup(exchange);
+    respond(exchange, status, content_type,
+            MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, stream_wanted, exchange, NULL));
+}
+
+static Error *body_too_large(void) {
+    return error_remedy(error_new(ERR_TOO_LARGE, "the request body is over the limit of %s",
+                                  size_text(server.body_limit).text),
+                        "send less, or raise limits.max_request_bytes");
+}
+
+static void admit(Exchange *exchange) {
+    exchange->admitted = true;
+    Error *err = server.service->admit(exchange);
+    if (!err && strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
+        err = body_too_large();
+    if (err)
+        exchange_reply_error(exchange, err);
+}
+
+static enum MHD_Result request_advanced(void *user, struct MHD_Connection *connection, const char *path,
+                                        const char *method, const char *version, const char *data,
+                                        size_t *length, void **state) {
+    Exchange *exchange = *state;
+    if (!exchange->admitted) {
+        exchange->path = path;
+        exchange->method = method;
+        admit(exchange);
+        if (!exchange->response)
+            return MHD_YES;
+    } else if (*length) {
+        exchange->too_large = exchange->too_large || exchange->body.length + *length > server.body_limit;
+        if (!exchange->too_large)
+            buf_add(&exchange->body, data, *length);
+        *length = 0;
+        return MHD_YES;
+    } else if (!exchange->handled) {
+        exchange->handled = true;
+        if (exchange->too_large)
+            exchange_reply_error(exchange, body_too_large());
+        else
+            server.service->handle(exchange);
+    }
+    if (exchange->response)
+        return MHD_queue_response(connection, (unsigned)exchange->status, exchange->response);
+    if (exchange->stream.broken)
+        return MHD_NO;
+    suspend(exchange);
+    return MHD_YES;
+}
+
+static void exchange_clear(void *self) {
+    Exchange *exchange = self;
+    server.service->release(exchange->state);
+    free(exchange->target);
+    buf_clear(&exchange->body);
+    buf_clear(&exchange->stream.pending);
+    json_decref(exchange->headers);
+}
+
+static void *request_began(void *user, const char *target, struct MHD_Connection *connection) {
+    Exchange *exchange = op_new(&server.exchange_type, DETACHED);
+    exchange->connection = connection;
+    exchange->target = xstrdup(target);
+    LIST_INSERT_HEAD(&server.exchanges, exchange, link);
+    return exchange;
+}
+
+static void request_ended(void *user, struct MHD_Connection *connection, void **state,
+                          enum MHD_RequestTerminationCode why) {
+    Exchange *exchange = MOVE(*state);
+    if (!exchange)
+        return;
+    exchange->connection = NULL;
+    exchange->suspended = false;
+    LIST_REMOVE(exchange, link);
+    watch_clear(&exchange->hangup);
+    timer_clear(&exchange->stream.heartbeat);
+    if (exchange->response)
+        MHD_destroy_response(exchange->response);
+    op_finish(&exchange->op, NULL, NULL);
+}
+
+/* Every waiting run may hold a caller's connection and a model's. */
+static unsigned raise_descriptor_limit(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)1 << 20);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (unsigned)limit.rlim_cur / 2;
+}
+
+Error *http_serve(int fd, const HttpService *service) {
+    server.service = service;
+    server.exchange_type = (OpType){.size = sizeof(Exchange) + service->state_size, .clear = exchange_clear};
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    server.daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO, 0, NULL, NULL,
+                                     request_advanced, NULL,                                        //
+                                     MHD_OPTION_LISTEN_SOCKET, fd,                                  //
+                                     MHD_OPTION_URI_LOG_CALLBACK, request_began, NULL,              //
+                                     MHD_OPTION_NOTIFY_COMPLETED, request_ended, NULL,              //
+                                     MHD_OPTION_CONNECTION_LIMIT, raise_descriptor_limit(),         //
+                                     MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, //
+                                     MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,       //
+                                     MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_END);
+    if (!server.daemon)
+        return error_errno("start the HTTP server");
+    watch_set(&server.watch, MHD_get_daemon_info(server.daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN,
+              sockets_ready, NULL);
+    return NULL;
+}
+
+void http_set_body_limit(size_t bytes) {
+    server.body_limit = bytes;
+}
+
+void http_serve_stop(void) {
+    if (!server.daemon)
+        return;
+    Exchange *exchange;
+    LIST_FOREACH(exchange, &server.exchanges, link)
+        exchange_abort(exchange); /* stopping with a suspended connection aborts */
+    MHD_run(server.daemon);
+    watch_clear(&server.watch);
+    timer_clear(&server.timer);
+    MHD_stop_daemon(MOVE(server.daemon));
+    soon_clear(&server.soon);
+}
+
+Op *exchange_op(Exchange *exchange) {
+    return &exchange->op;
+}
+
+void *exchange_state(Exchange *exchange) {
+    return exchange->state;
+}
+
+static const char *look_up(const Exchange *exchange, enum MHD_ValueKind kind, const char *name) {
+    return exchange->connection ? MHD_lookup_connection_value(exchange->connection, kind, name) : NULL;
+}
+
+const char *exchange_header(const Exchange *exchange, const char *name) {
+    return look_up(exchange, MHD_HEADER_KIND, name);
+}
+
+const char *exchange_query(const Exchange *exchange, const char *name) {
+    return look_up(exchange, MHD_GET_ARGUMENT_KIND, name);
+}
+
+const char *exchange_method(const Exchange *exchange) {
+    return exchange->method;
+}
+
+const char *exchange_path(const Exchange *exchange) {
+    return exchange->path;
+}
+
+const char *exchange_target(const Exchange *exchange) {
+    return exchange->target;
+}
+
+Buf *exchange_body(Exchange *exchange) {
+    return &exchange->body;
+}

@@ -1,0 +1,58 @@
+/* An HTTP server on the loop. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* One request and its reply. It starts with an Op, which ends when the reply has been sent or the client has
+ * gone: work started under it is cancelled then, and the Exchange outlives that work. */
+typedef struct Exchange Exchange;
+
+typedef struct {
+    /* Sees the head alone. An error is the reply, and the body goes unread. */
+    Error *(*admit)(Exchange *exchange);
+    /* Sees the whole request, and replies now or later. */
+    void (*handle)(Exchange *exchange);
+    /* Releases what admit() left in exchange_state(). */
+    void (*release)(void *state);
+    size_t state_size;
+} HttpService;
+
+/* `address` is "HOST:PORT". Descriptor 3 is used instead if the socket was passed in, as systemd does. */
+MUST_USE Error *http_listen(const char *address, int *fd);
+/* Takes `fd`. There is one server to a process. */
+MUST_USE Error *http_serve(int fd, const HttpService *service);
+void http_set_body_limit(size_t bytes);
+/* Drops every connection; their Ops end on the next turns of the loop. */
+void http_serve_stop(void);
+
+Op *exchange_op(Exchange *exchange);
+/* `state_size` zeroed bytes for the service. */
+void *exchange_state(Exchange *exchange);
+/* These are borrowed; the first four are valid only until the exchange's Op stops. The path is decoded. */
+const char *exchange_header(const Exchange *exchange, const char *name);
+const char *exchange_query(const Exchange *exchange, const char *name);
+const char *exchange_method(const Exchange *exchange);
+const char *exchange_path(const Exchange *exchange);
+/* The path and query as they were sent. */
+const char *exchange_target(const Exchange *exchange);
+Buf *exchange_body(Exchange *exchange);
+
+/* Only the first reply counts, and none once the client has gone. */
+void exchange_add_header(Exchange *exchange, const char *name, const char *value);
+/* Takes the content of `body`. */
+void exchange_reply(Exchange *exchange, int status, const char *content_type, Buf *body);
+void exchange_reply_json(Exchange *exchange, int status, const json_t *body);
+/* Takes `err`. */
+void exchange_reply_error(Exchange *exchange, Error *err);
+
+/* Appends what is ready to `out`, and returns false once that is the end. It is called only when the client
+ * has taken all that came before, so a slow client costs no memory; after it adds nothing, not again until
+ * exchange_wake(); and never once the exchange's Op has stopped. */
+typedef bool ExchangePull(Buf *out, void *user);
+void exchange_stream(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
+                     void *user);
+void exchange_wake(Exchange *exchange);
+/* Ends a stream so that the client sees it broken, not complete. */
+void exchange_abort(Exchange *exchange);
+/* Notices at once if the client goes while it waits for a reply. Streams do so anyway. */
+void exchange_watch_hangup(Exchange *exchange);

@@ -1,0 +1,44 @@
+#include "lib/net/url.h"
+
+#include <arpa/inet.h>
+#include <curl/curl.h>
+
+DEFINE_AUTO(CURLU, curl_url_cleanup)
+
+static char *own(char *curl_text) {
+    char *text = xstrdup(curl_text);
+    curl_free(curl_text);
+    return text;
+}
+
+char *url_escape(const char *text) {
+    return own(curl_easy_escape(NULL, text, 0));
+}
+
+char *url_join(const char *base, const char *path) {
+    size_t length = strlen(base);
+    while (length && base[length - 1] == '/')
+        length--;
+    return xformat("%.*s/%s", (int)length, base, path + strspn(path, "/"));
+}
+
+char *url_part(const char *url, int part) {
+    AUTO(CURLU) parsed = curl_url();
+    char *text = NULL;
+    if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) ||
+        curl_url_get(parsed, (CURLUPart)part, &text, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0))
+        return NULL;
+    return own(text);
+}
+
+int url_loopback_port(const char *url) {
+    AUTO(char) host = url_part(url, CURLUPART_HOST);
+    struct in_addr address;
+    if (!host)
+        return 0;
+    bool loopback = inet_pton(AF_INET, host, &address) == 1
+                        ? !address.s_addr || ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET
+                        : strcasecmp(host, "localhost") == 0 || text_is(host, "[::1]");
+    AUTO(char) port = loopback ? url_part(url, CURLUPART_PORT) : NULL;
+    return port ? (int)strtol(port, NULL, 10) : 0;
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Percent-encodes all but unreserved characters. The caller frees the text. */
+MUST_USE char *url_escape(const char *text);
+/* `base` and `path` with exactly one slash between them. The caller frees the text. */
+MUST_USE char *url_join(const char *base, const char *path);
+/* One part of a URL, a CURLUPart, or NULL; the port is never left out. The caller frees the text. */
+MUST_USE char *url_part(const char *url, int part);
+/* The port of a URL on localhost, 127.0.0.0/8, 0.0.0.0 or [::1]; else 0. */
+int url_loopback_port(const char *url);
