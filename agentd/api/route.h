@@ -1,0 +1,36 @@
+/* What a route implements: TABLE_ROW(routes, my_route). */
+#pragma once
+
+#include "lib/net/http_server.h"
+
+typedef enum { ALLOW_ANYONE = 0, ALLOW_USER = 1, ALLOW_PEER = 2, ALLOW_MEMBER = 4 } Access;
+
+typedef struct {
+    Access kind;
+    char *name;
+} Caller;
+
+typedef struct Route Route;
+
+/* Outlives the route's Op. */
+typedef struct {
+    Exchange *exchange;
+    const Route *route;
+    Caller caller;
+    char *params[2]; /* the path's {placeholders}, in order */
+    json_t *body;    /* an object; empty if none was sent */
+    int status;      /* 200, unless the route changes it */
+} Request;
+
+struct Route {
+    const char *method; /* NULL for any */
+    const char *path;   /* such as "/runs/{trace_id}"; "{rest*}" takes all that is left */
+    unsigned access;
+    bool front_only;
+    bool raw_body;
+    bool finds_run; /* params[0] starts with a trace id: the front door relays to the agent that has it */
+    /* Its result is the JSON reply and its error the error reply, unless it has replied through the exchange.
+     * It is cancelled if the client goes. */
+    Op *(*start)(Request *request, Then then);
+};
+DECLARE_TABLE(Route, routes);

@@ -1,0 +1,21 @@
+/* How agentd was started: its command line, which no spec changes. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct {
+    const char *spec_path, *state_dir, *listen;
+    const char *user, *tool_user; /* "UID:GID" to drop to, when started as root */
+    const char *record_path;      /* where model traffic is recorded */
+    char **tool_host; /* what followed "--": the tool host's own arguments; NULL for no tool host */
+} Launch;
+
+/* `agentd NAME ARGS…` runs a mode in place of the daemon: TABLE_ROW(agentd_modes, my_mode). */
+typedef struct {
+    const char *name;
+    Error *(*run)(int argc, char **argv); /* argv[0] is the name */
+} Mode;
+DECLARE_TABLE(Mode, agentd_modes);
+
+/* Returns the exit status. */
+int agentd_main(int argc, char **argv);

@@ -1,0 +1,39 @@
+/* All of an agent's tools, as a run sees them: names, arguments, permissions and the size of results. */
+#pragma once
+
+#include "agentd/tools/toolset.h"
+
+typedef struct Toolbox Toolbox;
+
+/* Opens `settings.toolsets`, and {type: "delegation", collaborators, sub_agents, handoffs, descriptions} if
+ * the agent has peers; `background_agents` gets the same keys added. Toolsets of `previous` (or NULL) whose
+ * config is unchanged are shared, not opened again. */
+Toolbox *toolbox_new(const json_t *spec, Toolbox *previous);
+/* Frees it, closing the toolsets that no other toolbox shares. */
+Op *toolbox_close_start(Toolbox *toolbox, Then then);
+
+/* Whether every toolset has opened or failed once, and an Op that is done when that is so. */
+bool toolbox_is_ready(const Toolbox *toolbox);
+Op *toolbox_ready_start(Toolbox *toolbox, Then then);
+
+/* Borrowed until the loop's next turn; take a reference to keep one. */
+/* [{name, description, parameters}], under names that every provider accepts. */
+const json_t *toolbox_offers(Toolbox *toolbox);
+/* For the system prompt; "" if there are none. */
+const char *toolbox_instructions(Toolbox *toolbox);
+/* [{toolset, error}] for those that have failed. */
+const json_t *toolbox_missing(Toolbox *toolbox);
+
+typedef struct {
+    Toolset *toolset;
+    json_t *tool;      /* owned */
+    json_t *arguments; /* owned: what the tool will get */
+    bool asks;         /* a person must approve it first */
+} ToolChoice;
+/* An error (unknown tool, bad arguments, denied) is the call's result. */
+MUST_USE Error *toolbox_choose(Toolbox *toolbox, const char *name, const json_t *arguments, bool yolo,
+                               ToolChoice *out);
+
+/* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
+ * to the limit. It fails only when cancelled. */
+Op *toolbox_call_start(const ToolCall *call, Then then);

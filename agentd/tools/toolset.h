@@ -1,0 +1,53 @@
+/* What a kind of toolset implements: TABLE_ROW(toolset_types, my_toolset). */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct Run Run;
+typedef struct ToolsetType ToolsetType;
+
+/* One entry of an agent's `toolsets`. A type's own struct starts with it. */
+typedef struct Toolset {
+    const ToolsetType *type;
+    json_t *config;
+    /* [{name, description, parameters, effect, asks?}], set with toolset_offer(). `effect` is
+     *   "reads"      runs beside other calls, and again after a crash
+     *   "writes"     keeps its order, starts once the journal is synced, and is never run twice
+     *   "delegates"  starts once the journal is synced, and re-attaches after a crash; with `ordered`, it
+     * keeps its order too. It never needs approval By default a tool needs approval if it writes; `asks`
+     * overrides that. */
+    json_t *tools;
+    char *instruction; /* the stock text for the system prompt, or NULL */
+    Error *failure;    /* why it has no tools at present */
+    bool starting;
+    unsigned references, version;
+} Toolset;
+
+/* Borrowed until the call is done. */
+typedef struct {
+    Run *run;
+    const char *trace_id, *thread_id;
+    const char *id; /* unique in the swarm, and the same when the call is run again after a crash */
+    const json_t *spec;
+    Toolset *toolset;
+    const json_t *tool;      /* its entry in `tools` */
+    const json_t *arguments; /* valid by the tool's schema */
+} ToolCall;
+
+struct ToolsetType {
+    const char *name;
+    size_t size; /* of the struct that starts with the Toolset; 0 for a bare one */
+    /* Calls toolset_offer() or toolset_fail(), now or later, and again whenever that changes. A toolset
+     * outlives a new spec that leaves its config as it was. */
+    void (*open)(Toolset *toolset);
+    /* Gives the text for the model, as a JSON string. An error becomes a failed result, not a failed run. */
+    Op *(*call_start)(const ToolCall *call, Then then);
+    /* Optional: stops what it runs. The toolset is freed when this is done. */
+    Op *(*close_start)(Toolset *toolset, Then then);
+};
+DECLARE_TABLE(ToolsetType, toolset_types);
+
+/* Takes `tools`. */
+void toolset_offer(Toolset *toolset, json_t *tools);
+/* Takes `why`. The agent goes on without these tools, and its status and runs say so. */
+void toolset_fail(Toolset *toolset, Error *why);

@@ -1,0 +1,5 @@
+#include "agentd/launch.h"
+
+int main(int argc, char **argv) {
+    return agentd_main(argc, argv);
+}

@@ -1,0 +1,5 @@
+#include "swarmctl/verbs/verb.h"
+
+int main(int argc, char **argv) {
+    return swarmctl_main(argc, argv);
+}

@@ -1,0 +1,12 @@
+/* MCP servers known by name: `mcp://NAME` and `ref: docker:NAME`. */
+#pragma once
+
+#include "swarmctl/agentfile/env.h"
+
+/* The names in the built-in catalogue and the user's. The caller owns the array. */
+json_t *catalog_names(void);
+
+/* Completes an `mcp` toolset of a spec, in place; every one passes through here. With `catalog: NAME`, it
+ * gains that entry's command, image or remote, and a missing key is an error. Secret values that it carries
+ * are added to `secrets`. If it must run out of the shell's reach, it gains `sidecar: {image?}`. */
+MUST_USE Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets);

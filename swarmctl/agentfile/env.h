@@ -1,0 +1,20 @@
+/* Variables, from the environment, then env files, then AGENTFILE_HOME/env. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct Env Env;
+
+/* `dir` is the agentfile's folder, whose .env is read; `files` (or NULL) lists each --env-file. */
+MUST_USE Error *env_load(const char *dir, const json_t *files, Env **out);
+void env_free(Env *env);
+DEFINE_AUTO(Env, env_free)
+
+/* Borrowed; NULL if unset or empty. */
+const char *env_get(const Env *env, const char *name);
+/* For a variable that says where the key in `key_name` is sent (a base URL, proxy or CA): a value in the .env
+ * counts only if the key comes from that same file, or there is no key. */
+const char *env_get_for_key(const Env *env, const char *name, const char *key_name);
+
+/* AGENTFILE_HOME, or ~/.agentfile. The caller frees it. */
+MUST_USE char *agentfile_home(void);

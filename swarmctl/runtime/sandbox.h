@@ -1,0 +1,21 @@
+/* What an agent's tools may see, for every runtime. A shape's `tools` is
+ *   {programs,                               whether they run programs, and so need an image with some
+ *    workspace: {source?, target},           without `source`, a private one that the runtime keeps
+ *    mounts: [{source, target, read_only}],  in order; the workspace's own and its read-only parts included
+ *    masks: [{target, is_dir}]}              to cover with something empty, after the mounts */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Adds `tools` and `sidecars` to `shape`, as far as the swarm model's `agent` needs them, and gives each
+ * toolset with a `sidecar` its `id`. Refuses a mount that is unsafe. */
+MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
+
+/* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
+ * --listen SOCKET" on a sidecar's. The caller owns the array. */
+json_t *sandbox_tool_host_args(const json_t *tools);
+/* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
+ * agent's own, for its private workspace and home. */
+MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbox, json_t **args);
+/* The paths of this machine that `image: host` mounts read-only: [{source, target}]. The caller owns it. */
+json_t *sandbox_host_paths(void);
