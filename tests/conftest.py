@@ -1,0 +1,65 @@
+import pytest
+
+from tests.support.swarm import KEY, Swarm
+
+
+@pytest.fixture
+def model():
+    from tests.support.model_server import ModelServer
+
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def make_swarm(tmp_path, model):
+    """Makes swarms whose OpenAI and Anthropic models are the test's model server."""
+    made = []
+    env = {
+        "OPENAI_BASE_URL": f"{model.url}/v1",
+        "OPENAI_API_KEY": KEY,
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": KEY,
+    }
+
+    def make(runtime="process", **options):
+        made.append(Swarm(tmp_path / str(len(made)), runtime, env, **options))
+        return made[-1]
+
+    yield make
+    failures = []
+    for swarm in made:
+        try:
+            swarm.close()
+        except AssertionError as failure:
+            failures.append(failure)
+    assert not failures, failures[0]
+
+
+@pytest.fixture
+def swarm(make_swarm):
+    return make_swarm("process")
+
+
+@pytest.fixture
+def docker_swarm(make_swarm):
+    return make_swarm("docker")
+
+
+@pytest.fixture(params=["process", "docker"])
+def any_swarm(request, make_swarm):
+    return make_swarm(request.param)
+
+
+def pytest_unconfigure(config):
+    """Ends with the count. Nothing may skip, so a skipped test counts as failed."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and not hasattr(config, "workerinput"):
+        failed = sum(len(reporter.stats.get(kind, [])) for kind in ("failed", "error", "skipped"))
+        print(f"{len(reporter.stats.get('passed', []))} passed, {failed} failed")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
