@@ -1,0 +1,77 @@
+#include "lib/spec/toolsets.h"
+
+enum { FILES = 1, PROGRAMS = 2 };
+
+static const struct {
+    const char *kind;
+    unsigned needs;
+} kinds[] = {
+    {"filesystem", FILES},
+    {"shell", FILES | PROGRAMS},
+    {"script", FILES | PROGRAMS},
+    {"lsp", FILES | PROGRAMS},
+    {"builtin:filesystem", FILES},
+    {"builtin:bash", FILES | PROGRAMS},
+    {"builtin:shell", FILES | PROGRAMS},
+    {"builtin:code_interpreter", FILES | PROGRAMS},
+};
+
+char *toolset_kind(const json_t *toolset) {
+    if (jstr_is(toolset, "type", "builtin"))
+        return xformat("builtin:%s", jstr_or(toolset, "name", ""));
+    return xstrdup(jstr_or(toolset, "type", ""));
+}
+
+static unsigned needs_of(const json_t *toolset) {
+    AUTO(char) kind = toolset_kind(toolset);
+    bool serves = text_is(kind, "mcp") && !jget(toolset, "remote");
+    unsigned needs = serves || json_array_size(jget(toolset, "post_edit")) ? PROGRAMS : 0;
+    for (size_t i = 0; i < COUNT(kinds); i++)
+        if (text_is(kinds[i].kind, kind))
+            needs |= kinds[i].needs;
+    return needs;
+}
+
+bool toolset_touches_files(const json_t *toolset) {
+    return needs_of(toolset) & FILES;
+}
+
+bool toolset_runs_programs(const json_t *toolset) {
+    return needs_of(toolset) & PROGRAMS;
+}
+
+bool toolset_needs_host(const json_t *toolset) {
+    return needs_of(toolset);
+}
+
+/* So that "./notes.db" and "notes.db" name one store. */
+static void add_plain_path(Buf *name, const char *path) {
+    AUTO(char) copy = xstrdup(path);
+    const char *separator = path[0] == '/' ? ":/" : ":";
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
+        if (*part && !text_is(part, ".")) {
+            buf_printf(name, "%s%s", separator, part);
+            separator = "/";
+        }
+}
+
+char *toolset_shared_store(const json_t *toolset) {
+    if (jstr_is(toolset, "type", "todo") && jbool(toolset, "shared"))
+        return xstrdup("todo");
+    if (!jstr_is(toolset, "type", "memory"))
+        return NULL;
+    Buf name = {0};
+    buf_puts(&name, "memory");
+    add_plain_path(&name, jstr_or(toolset, "path", ""));
+    return buf_take(&name);
+}
+
+json_t *toolsets_shared_stores(const json_t *toolsets) {
+    json_t *stores = json_array();
+    EACH_ITEM(toolsets, toolset) {
+        AUTO(char) store = toolset_shared_store(toolset);
+        if (store && !json_array_has(stores, store))
+            json_array_append_new(stores, json_text(store));
+    }
+    return stores;
+}

@@ -1,0 +1,19 @@
+/* What one entry of a spec's `settings.toolsets` needs from the runtime. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Its `type`, or "builtin:NAME" for a built-in. The caller frees the text. */
+MUST_USE char *toolset_kind(const json_t *toolset);
+
+/* Whether it gives a model the workspace's files: by file tools, a shell, scripts or a language server. */
+bool toolset_touches_files(const json_t *toolset);
+/* Also true of a stdio MCP server (once resolved, and even in a sidecar), and of `post_edit`. */
+bool toolset_runs_programs(const json_t *toolset);
+/* Either of the above. */
+bool toolset_needs_host(const json_t *toolset);
+
+/* The name of the store that it shares with other agents, or NULL. The caller frees the text. */
+MUST_USE char *toolset_shared_store(const json_t *toolset);
+/* Those names for an agent's whole `toolsets`, each once. The caller owns the array. */
+json_t *toolsets_shared_stores(const json_t *toolsets);
