@@ -12,10 +12,12 @@ typedef struct Toolset {
     json_t *config;
     /* [{name, description, parameters, effect, asks?}], set with toolset_offer(). `effect` is
      *   "reads"      runs beside other calls, and again after a crash
-     *   "writes"     keeps its order, starts once the journal is synced, and is never run twice
-     *   "delegates"  starts once the journal is synced, and re-attaches after a crash; with `ordered`, it
-     * keeps its order too. It never needs approval By default a tool needs approval if it writes; `asks`
-     * overrides that. */
+     *   "writes"     keeps its order, and starts once the journal is synced. It is never run twice, unless it
+     *                is `repeatable`
+     *   "delegates"  starts once the journal is synced, and re-attaches after a crash. With `ordered`, it
+     *                keeps its order too. It never needs approval
+     * By default a tool needs approval if it writes; `asks` overrides that. A `name` is the toolset's own,
+     * of any form: the toolbox prefixes, filters and renames. */
     json_t *tools;
     char *instruction; /* the stock text for the system prompt, or NULL */
     Error *failure;    /* why it has no tools at present */
@@ -51,3 +53,8 @@ DECLARE_TABLE(ToolsetType, toolset_types);
 void toolset_offer(Toolset *toolset, json_t *tools);
 /* Takes `why`. The agent goes on without these tools, and its status and runs say so. */
 void toolset_fail(Toolset *toolset, Error *why);
+
+/* For a toolset whose tools are fixed: offers those under `key` in `definitions`, which is JSON text of the
+ * form {key: {instruction?, tools}}. There, `arguments` (properties) and `required` stand for `parameters`.
+ */
+void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key);
