@@ -1,4 +1,4 @@
-/* Variables, from the environment, then env files, then AGENTFILE_HOME/env. */
+/* Variables, from the environment, then each --env-file (last first), the .env and AGENTFILE_HOME/env. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -15,6 +15,10 @@ const char *env_get(const Env *env, const char *name);
 /* For a variable that says where the key in `key_name` is sent (a base URL, proxy or CA): a value in the .env
  * counts only if the key comes from that same file, or there is no key. */
 const char *env_get_for_key(const Env *env, const char *name, const char *key_name);
+/* Whether a variable that the .env supplies has this value. */
+bool env_project_gives(const Env *env, const char *value);
+/* The absolute path of every file that was looked for. Borrowed. */
+const json_t *env_files(const Env *env);
 
 /* AGENTFILE_HOME, or ~/.agentfile. The caller frees it. */
 MUST_USE char *agentfile_home(void);
