@@ -1,0 +1,17 @@
+/* Results past the size limit. The whole text is saved where the model can read on. */
+#pragma once
+
+#include "agentd/tools/toolset.h"
+
+/* The most bytes of one result. */
+size_t overflow_limit(const json_t *spec);
+/* How much of them a tool that pages its own result may fill, leaving room for its note. */
+size_t overflow_page(const json_t *spec);
+/* Whether the agent has a tool to read a file with. If not, results are kept in the journal, and the toolset
+ * `saved_results` reads them. */
+bool overflow_goes_to_file(const json_t *spec);
+/* Gives the start of `text` and a note on the rest, within the limit. It fails only when cancelled. */
+Op *overflow_start(const ToolCall *call, const json_t *text, Then then);
+
+/* Inside the tool host: where such files are. The caller frees the path. */
+MUST_USE char *overflow_folder(void);

@@ -1,0 +1,29 @@
+/* The tools of several toolsets under one set of names that every provider accepts. */
+#pragma once
+
+#include "agentd/tools/permissions.h"
+#include "agentd/tools/toolset.h"
+
+typedef struct {
+    Toolset *toolset;
+    json_t *tool;
+    char *wanted, *name; /* before and after it was made legal and distinct */
+    bool described;      /* a `description` argument was added, which the tool must not get */
+    Subject subject;
+} RosterEntry;
+
+/* Starts zeroed. */
+typedef struct {
+    RosterEntry *entries;
+    size_t count;
+    json_t *index;   /* name to its place in `entries` */
+    json_t *offers;  /* as for toolbox_offers() */
+    json_t *missing; /* as for toolbox_missing() */
+} Roster;
+
+/* `contested` gathers the names that two servers have wanted, so that neither takes the name later, while
+ * the other is down. */
+void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool describe, json_t *contested);
+void roster_clear(Roster *roster);
+/* Borrowed, or NULL. */
+const RosterEntry *roster_find(const Roster *roster, const char *name);
