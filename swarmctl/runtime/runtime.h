@@ -51,3 +51,11 @@ DECLARE_TABLE(Runtime, runtimes);
 
 /* The agentd that goes with this swarmctl. The caller frees the path. */
 MUST_USE Error *runtime_agentd_path(char **path);
+/* ERR_INVALID, with the names there are, for an unknown one. */
+MUST_USE Error *runtime_find(const char *name, const Runtime **out);
+/* Listens on `*port` of 127.0.0.1 and sets it to the port taken: any for 0, and with `may_move` the next free
+ * one. ERR_CONFLICT, with a remedy, if it is taken. The caller closes `*fd`. */
+MUST_USE Error *runtime_listen(int *port, bool may_move, int *fd);
+bool runtime_port_is_free(int port);
+/* A row of check_start's result, which says `detail` unless there is an `err`. The caller owns it. */
+json_t *runtime_check(const char *check, const Error *err, const char *detail);

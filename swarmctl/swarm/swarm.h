@@ -12,10 +12,23 @@ MUST_USE Error *swarm_check_agent(const json_t *pool, const char *agent);
 
 /* The flags of `up`, which `run` shares. */
 extern const Flag swarm_up_flags[];
+/* Those flags as options for agentfile_load() and plan_new(). The caller owns them. */
+MUST_USE Error *swarm_options(const json_t *args, json_t **options);
 /* Starts the swarm or brings it in line with its file. `*was_running` says which. */
 MUST_USE Error *swarm_up(const json_t *args, json_t **pool, bool *was_running);
 MUST_USE Error *swarm_down(const json_t *pool, bool volumes);
+/* The same, and gives the runs that it found unfinished. The caller owns the array. */
+MUST_USE Error *swarm_stop(const json_t *pool, bool volumes, json_t **unfinished);
+
+/* Edits `changes` (see agentfile.h), which has all three of its keys, for the swarm of `pool`. */
+typedef Error *SwarmEdit(const json_t *args, const json_t *pool, json_t *changes);
+/* Applies an edit to the running swarm, with the options of its last `up`, and keeps it for the next. */
+MUST_USE Error *swarm_change(const json_t *args, SwarmEdit *edit, json_t **pool);
+/* Prints what swarm_up() or swarm_change() left in `pool`, as `args` ask. */
+void swarm_report(const json_t *args, const json_t *pool);
 
 /* http_json_start() through the front door, to `agent` (NULL: the front door itself). `request->url` is a
  * path. If the front door cannot be reached, the error says what to do. */
 Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest *request, Then then);
+/* The same, but a failure gives {fault: {code, message}}: for asking a swarm that may be sick. */
+Op *swarm_try_start(const json_t *pool, const char *agent, const HttpRequest *request, Then then);

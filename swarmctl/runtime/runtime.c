@@ -1,0 +1,83 @@
+#include "swarmctl/runtime/runtime.h"
+
+#include <arpa/inet.h>
+
+#include "lib/base/file.h"
+#include "lib/base/redact.h"
+
+enum { MAX_PORT_MOVES = 1000 };
+
+Error *runtime_agentd_path(char **path) {
+    static const char *const places[] = {"agentd", "../libexec/swarmctl/agentd", "../sbin/agentd"};
+    AUTO(char) self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return error_errno("find swarmctl's own folder");
+    AUTO(char) dir = path_parent(self);
+    for (size_t i = 0; i < COUNT(places); i++) {
+        AUTO(char) place = path_join(dir, places[i]);
+        if (access(place, X_OK) == 0) {
+            *path = MOVE(place);
+            return NULL;
+        }
+    }
+    return error_remedy(error_new(ERR_NOT_FOUND, "there is no agentd beside swarmctl, in %s", dir),
+                        "keep the two programs in one folder");
+}
+
+Error *runtime_find(const char *name, const Runtime **out) {
+    AUTO(json_t) names = json_array();
+    EACH_ROW(Runtime, runtimes, runtime) {
+        if (text_is(runtime->name, name)) {
+            *out = runtime;
+            return NULL;
+        }
+        json_array_append_new(names, json_string(runtime->name));
+    }
+    AUTO(char) list = text_list(names);
+    return error_new(ERR_INVALID, "there is no runtime \"%s\"; the runtimes are %s", name ?: "", list);
+}
+
+/* Returns -1 with errno set if it fails. */
+static int listen_on(int *port) {
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons((uint16_t)*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t length = sizeof address;
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
+        bind(fd, (struct sockaddr *)&address, length) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &length) < 0) {
+        int cause = errno;
+        fd_close(&fd);
+        errno = cause;
+        return -1;
+    }
+    *port = ntohs(address.sin_port);
+    return fd;
+}
+
+Error *runtime_listen(int *port, bool may_move, int *fd) {
+    int last = may_move && *port ? MIN(*port + MAX_PORT_MOVES, UINT16_MAX) : *port;
+    for (int next = *port; next <= last; next++) {
+        int listener = listen_on(&next);
+        if (listener >= 0) {
+            *port = next;
+            *fd = listener;
+            return NULL;
+        }
+        if (errno != EADDRINUSE)
+            return error_remedy(error_errno("listen on port %d", next), "choose another with --port");
+    }
+    return error_remedy(error_new(ERR_CONFLICT, "port %d is taken by another program", *port),
+                        "choose another with --port N, or any free one with --port 0");
+}
+
+bool runtime_port_is_free(int port) {
+    AUTO_FD fd = listen_on(&port);
+    return fd >= 0 || errno != EADDRINUSE;
+}
+
+json_t *runtime_check(const char *check, const Error *err, const char *detail) {
+    return json_pack("{s:o, s:b, s:o, s:o*}", "check", json_text(check), "ok", !err, "detail",
+                     redact_text(err ? err->message : detail), "remedy",
+                     err && err->remedy ? redact_text(err->remedy) : NULL);
+}

@@ -1,0 +1,51 @@
+/* Who may call whom. An edge's token is a keyed hash of the edge, so it lasts as long as the pool's seed, and
+ * tells nothing of any other. */
+#include <sodium.h>
+
+#include "swarmctl/swarm/plan.h"
+
+static json_t *edge_token(const json_t *pool, const char *kind, const char *caller, const char *callee) {
+    /* The front door's tokens do not name the entry agent, so that a new one can reach the rest. */
+    AUTO(json_t) edge = json_pack("[s, s, s]", kind, text_is(kind, "front") ? "" : caller, callee);
+    AUTO(char) text = json_compact(edge);
+    const char *seed = jstr(pool, "seed");
+    unsigned char digest[crypto_generichash_BYTES];
+    crypto_generichash(digest, sizeof digest, (const unsigned char *)text, strlen(text),
+                       (const unsigned char *)seed, MIN(strlen(seed), crypto_generichash_KEYBYTES_MAX));
+    char hex[2 * sizeof digest + 1];
+    return json_string(sodium_bin2hex(hex, sizeof hex, digest, sizeof digest));
+}
+
+json_t *access_to(const json_t *pool, const char *kind, const char *caller, const char *callee) {
+    return json_pack("{s:O?, s:o}", "url", jget(jget(jget(pool, "agents"), callee), "url"), "token",
+                     edge_token(pool, kind, caller, callee));
+}
+
+static json_t *add_caller(json_t *callers, const json_t *pool, const char *kind, const char *caller,
+                          const char *callee) {
+    json_t *row = json_pack("{s:s, s:s, s:o}", "kind", kind, "name", caller, "token",
+                            edge_token(pool, kind, caller, callee));
+    json_array_append_new(callers, row);
+    return row;
+}
+
+json_t *access_of(const json_t *pool, const char *agent) {
+    const char *entry = jstr(pool, "entry");
+    json_t *callers = json_array(), *relayed = text_is(agent, entry) ? json_object() : NULL;
+    if (relayed)
+        json_array_append_new(callers, json_pack("{s:s, s:s, s:O}", "kind", "user", "name", "admin", "token",
+                                                 jget(pool, "token")));
+    else
+        add_caller(callers, pool, "front", entry, agent);
+    EACH_MEMBER(jget(pool, "agents"), name, other) {
+        if (json_array_has(jget(other, "peers"), agent) || json_array_has(jget(other, "former_peers"), agent))
+            add_caller(callers, pool, "peer", name, agent);
+        if (!relayed || text_is(name, entry))
+            continue;
+        json_object_set_new(relayed, name, access_to(pool, "front", entry, name));
+        if (json_array_size(jget(other, "stores")))
+            json_object_set(add_caller(callers, pool, "member", name, entry), "stores",
+                            jget(other, "stores"));
+    }
+    return json_pack("{s:o, s:o*}", "callers", callers, "agents", relayed);
+}

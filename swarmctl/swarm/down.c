@@ -1,0 +1,92 @@
+#include "swarmctl/runtime/runtime.h"
+#include "swarmctl/swarm/pool.h"
+#include "swarmctl/swarm/swarm.h"
+#include "swarmctl/verbs/output.h"
+
+/* The list is a courtesy, so a sick swarm gets little time to give it. */
+enum { LIST_ANSWER_MS = 2000, MAX_RUNS_SHOWN = 20, MESSAGE_EXCERPT = 60 };
+
+static Error *list_unfinished(const json_t *pool, json_t *runs) {
+    AUTO(json_t) answers = NULL;
+    Op *all = op_all(false, AWAITED);
+    HttpRequest request = {.url = "/runs?status=unfinished&limit=1000", .timeout_ms = LIST_ANSWER_MS};
+    EACH_MEMBER(jget(pool, "agents"), name, agent)
+        swarm_try_start(pool, name, &request, op_all_slot(all));
+    Error *err = AWAIT(&answers, all);
+    AUTO(json_t) silent = json_array();
+    size_t index = 0;
+    EACH_MEMBER(jget(pool, "agents"), name, agent) {
+        const json_t *answer = json_array_get(answers, index++);
+        json_array_extend(runs, jget(answer, "runs"));
+        if (jget(answer, "fault"))
+            json_array_append_new(silent, json_string(name));
+    }
+    AUTO(char) list = text_list(silent);
+    if (*list)
+        output_progress("No list of unfinished runs came from: %s.", list);
+    return err;
+}
+
+static void say_unfinished(const json_t *pool, const json_t *runs, bool volumes) {
+    size_t count = json_array_size(runs);
+    if (count && volumes)
+        output_progress("Deleted %zu unfinished run%s:", count, count > 1 ? "s" : "");
+    else if (count)
+        output_progress("The next `swarmctl up --runtime %s` resumes %zu unfinished run%s:",
+                        jstr(pool, "runtime"), count, count > 1 ? "s" : "");
+    for (size_t i = 0; i < MIN(count, MAX_RUNS_SHOWN); i++) {
+        const json_t *run = json_array_get(runs, i);
+        AUTO_BUF message = {0};
+        text_add_excerpt(&message, jstr_or(run, "message", ""), MESSAGE_EXCERPT);
+        output_progress("  %s  %s  %s  %s", jstr_or(run, "trace_id", ""), jstr_or(run, "agent", ""),
+                        jstr_or(run, "status", ""), buf_text(&message));
+    }
+    if (count > MAX_RUNS_SHOWN)
+        output_progress("  and %zu more", count - MAX_RUNS_SHOWN);
+}
+
+static Error *stop_in(const char *runtime_name, const json_t *pool, bool volumes, json_t *runs) {
+    const Runtime *runtime = NULL;
+    const char *swarm = jstr(pool, "swarm");
+    AUTO(json_t) live = NULL;
+    Error *err =
+        runtime_find(runtime_name, &runtime) ?: AWAIT(&live, runtime->inspect_start(swarm, false, AWAITED));
+    /* Ours may have been removed by other means, and the name taken since. */
+    if (err || (jstr(live, "owner") && !jstr_is(live, "owner", jstr(pool, "owner"))))
+        return err;
+    if (jstr(pool, "token") && jstr_is(jget(jget(live, "agents"), jstr(pool, "entry")), "state", "running")) {
+        AUTO(json_t) door = json_copy((json_t *)pool);
+        json_object_set(door, "url", jget(live, "url"));
+        err = list_unfinished(door, runs);
+    }
+    return err ?: AWAIT(NULL, runtime->down_start(swarm, volumes, AWAITED));
+}
+
+Error *swarm_stop(const json_t *found, bool volumes, json_t **unfinished) {
+    const char *swarm = jstr(found, "swarm");
+    AUTO(PoolLock) lock = NULL;
+    AUTO(json_t) saved = NULL;
+    AUTO(json_t) runs = json_array();
+    Error *err = pool_lock(swarm, &lock) ?: pool_read(swarm, &saved);
+    if (err || (saved && !jstr_is(saved, "owner", jstr(found, "owner"))))
+        return err
+                   ?: error_new(ERR_CONFLICT, "the name %s now belongs to the swarm of %s", swarm,
+                                jstr(saved, "file"));
+    const json_t *pool = saved ?: found;
+    err = stop_in(jstr(pool, "runtime"), pool, volumes, runs);
+    EACH_ITEM(volumes ? jget(pool, "runtimes") : NULL, other)
+        if (!err && !jstr_is(pool, "runtime", json_string_value(other)))
+            err = stop_in(json_string_value(other), pool, true, runs);
+    json_object_set_new(saved, "running", json_false());
+    err = err ?: saved && !volumes ? pool_write(saved) : pool_delete(swarm);
+    if (err)
+        return error_wrap(err, "stop %s", swarm);
+    say_unfinished(pool, runs, volumes);
+    *unfinished = MOVE(runs);
+    return NULL;
+}
+
+Error *swarm_down(const json_t *pool, bool volumes) {
+    AUTO(json_t) unfinished = NULL;
+    return swarm_stop(pool, volumes, &unfinished);
+}

@@ -1,0 +1,214 @@
+#include "swarmctl/swarm/plan.h"
+
+#include "lib/base/id.h"
+#include "lib/net/url.h"
+#include "lib/spec/spec.h"
+#include "lib/spec/toolsets.h"
+#include "swarmctl/runtime/sandbox.h"
+
+enum { MAX_FORMER_MODELS = 8 };
+
+static void add_once(json_t *array, const json_t *value) {
+    EACH_ITEM(array, item)
+        if (json_equal(item, value))
+            return;
+    json_array_append(array, (json_t *)value);
+}
+
+/* Text for a model or a program, where a URL is not one that the daemon will call. */
+static bool is_prose(const char *key) {
+    static const char *const keys[] = {"prompt", "instruction", "description", "commands", "welcome_message",
+                                       "output", "env",         "args",        "headers",  "permissions"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (text_is(key, keys[i]))
+            return true;
+    return false;
+}
+
+static void find_loopback_ports(const json_t *value, json_t *ports) {
+    EACH_ITEM(value, item)
+        find_loopback_ports(item, ports);
+    EACH_MEMBER(value, key, member)
+        if (!is_prose(key))
+            find_loopback_ports(member, ports);
+    const char *text = json_string_value(value) ?: "";
+    const char *authority = strncasecmp(text, "http", 4) ? NULL : strstr(text, "://");
+    if (!authority)
+        return;
+    /* Its path may be a template, which no URL parser takes. */
+    AUTO(char) origin = xstrndup(text, (size_t)(authority + 3 - text) + strcspn(authority + 3, "/?#"));
+    AUTO(json_t) port = json_integer(url_loopback_port(origin));
+    if (json_integer_value(port))
+        add_once(ports, port);
+}
+
+static void copy_key(json_t *to, const json_t *from, const char *key) {
+    if (jget(from, key))
+        json_object_set_new(to, key, json_deep_copy(jget(from, key)));
+}
+
+static json_t *shape_new(const json_t *model, const char *name, const json_t *agent, const json_t *options) {
+    json_t *ports = json_array();
+    json_t *shape = json_pack("{s:b, s:o}", "entry", jstr_is(model, "entry", name), "loopback_ports", ports);
+    find_loopback_ports(jget(agent, "settings"), ports);
+    find_loopback_ports(jget(agent, "former_models"), ports);
+    find_loopback_ports(jget(agent, "network"), ports);
+    copy_key(shape, agent, "resources");
+    copy_key(shape, agent, "image");
+    copy_key(shape, agent, "packages");
+    if (jstr(options, "record"))
+        json_object_set_new(shape, "record", json_textf("%s/%s.jsonl", jstr(options, "record"), name));
+    return shape;
+}
+
+/* The loader is given the current choice among the former ones, as it may be about to become one. */
+static void drop_current_model(json_t *agent) {
+    json_t *formers = jget(agent, "former_models");
+    const char *current = jstr(jget(jget(agent, "settings"), "model"), "label");
+    for (size_t i = json_array_size(formers); i--;)
+        if (jstr_is(json_array_get(formers, i), "label", current))
+            json_array_remove(formers, i);
+    if (!json_array_size(formers))
+        json_object_del(agent, "former_models");
+}
+
+Error *plan_new(const json_t *project, const char *swarm, json_t *model, const json_t *options,
+                json_t **out) {
+    json_t *agents = json_object(), *ports = json_array();
+    AUTO(json_t) plan =
+        json_pack("{s:s, s:O, s:i, s:b, s:b, s:o, s:o}", "swarm", swarm, "entry", jget(model, "entry"),
+                  "port", AGENT_PORT, "port_is_chosen", false, "no_sandbox", jbool(options, "no_sandbox"),
+                  "loopback_ports", ports, "agents", agents);
+    copy_key(plan, project, "owner");
+    copy_key(plan, project, "file");
+    copy_key(plan, project, "folder");
+    EACH_MEMBER(jget(model, "agents"), name, agent) {
+        drop_current_model(agent);
+        json_t *shape = shape_new(model, name, agent, options);
+        json_object_set_new(agents, name, json_pack("{s:o}", "shape", shape));
+        EACH_ITEM(jget(shape, "loopback_ports"), port)
+            add_once(ports, port);
+        Error *err = error_wrap(sandbox_plan(model, agent, shape), "%s", name);
+        if (err)
+            return err;
+    }
+    *out = MOVE(plan);
+    return NULL;
+}
+
+/* A thread's first agent calls each agent that the conversation moves to, so it needs the whole chain. */
+static json_t *peers_of(const json_t *agents, const char *name) {
+    const json_t *settings = jget(jget(agents, name), "settings");
+    AUTO(json_t) reached = json_array();
+    AUTO(json_t) seen = json_pack("{s:b}", name, true);
+    json_array_append_new(reached, json_string(name));
+    EACH_ITEM(reached, from) {
+        EACH_ITEM(jget(jget(jget(agents, json_string_value(from)), "settings"), "handoffs"), to) {
+            if (!jget(seen, json_string_value(to)))
+                json_array_append(reached, to);
+            json_object_set_new(seen, json_string_value(to), json_true());
+        }
+    }
+    json_array_remove(reached, 0);
+    json_array_extend(reached, jget(settings, "collaborators"));
+    json_array_extend(reached, jget(settings, "sub_agents"));
+    json_t *peers = json_array();
+    EACH_ITEM(reached, peer)
+        if (jget(agents, json_string_value(peer)))
+            add_once(peers, peer);
+    return peers;
+}
+
+static bool same_model(const json_t *a, const json_t *b) {
+    return jstr_is(a, "provider", jstr(b, "provider")) && jstr_is(a, "model", jstr(b, "model"));
+}
+
+/* The latest first, and without `current`. */
+static json_t *choices_of(const json_t *agent, const json_t *current) {
+    AUTO(json_t) all = json_array();
+    json_array_append(all, jget(agent, "model_choice"));
+    json_array_extend(all, jget(agent, "former_models"));
+    json_t *kept = json_array();
+    EACH_ITEM(all, choice)
+        if (!same_model(choice, current) && (!current || json_array_size(kept) < MAX_FORMER_MODELS))
+            json_array_append(kept, choice);
+    return kept;
+}
+
+json_t *plan_former_models(const json_t *agents) {
+    json_t *formers = json_object();
+    EACH_MEMBER(agents, name, agent)
+        json_object_set_new(formers, name, choices_of(agent, NULL));
+    return formers;
+}
+
+json_t *plan_roster(const json_t *plan, const json_t *model, const json_t *old) {
+    json_t *roster = json_object();
+    EACH_MEMBER(jget(model, "agents"), name, agent) {
+        const json_t *settings = jget(agent, "settings"), *choice = jget(agent, "model_choice");
+        json_object_set_new(roster, name,
+                            json_pack("{s:O?, s:O?, s:O?, s:o, s:o, s:o}", "url",
+                                      jget(jget(jget(plan, "agents"), name), "url"), "model",
+                                      jget(jget(settings, "model"), "label"), "model_choice", choice,
+                                      "former_models", choices_of(jget(old, name), choice), "peers",
+                                      peers_of(jget(model, "agents"), name), "stores",
+                                      toolsets_shared_stores(jget(settings, "toolsets"))));
+    }
+    return roster;
+}
+
+static json_t *hash_of(const json_t *value) {
+    AUTO(char) text = json_compact(value);
+    return json_string(id_hash_text(text).text);
+}
+
+static json_t *spec_peers(const json_t *model, const json_t *pool, const char *name) {
+    json_t *peers = json_object();
+    EACH_ITEM(jget(jget(jget(pool, "agents"), name), "peers"), item) {
+        const char *callee = json_string_value(item);
+        json_t *peer = access_to(pool, "peer", name, callee);
+        copy_key(peer, jget(jget(model, "agents"), callee), "description");
+        json_object_set_new(peers, callee, peer);
+    }
+    return peers;
+}
+
+/* What the runtime decided: how the host's loopback and each sidecar are reached. */
+static void add_routes(json_t *spec, const json_t *planned) {
+    if (jget(planned, "loopback")) {
+        if (!jget(spec, "network"))
+            json_object_set_new(spec, "network", json_object());
+        copy_key(jget(spec, "network"), planned, "loopback");
+    }
+    EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), toolset) {
+        json_t *sidecar = jget(toolset, "sidecar");
+        if (jstr(sidecar, "id"))
+            json_object_set(sidecar, "socket", jget(jget(planned, "sidecar_sockets"), jstr(sidecar, "id")));
+    }
+}
+
+static json_t *spec_new(const json_t *model, const json_t *pool, const char *name, const json_t *planned) {
+    const json_t *agent = jget(jget(model, "agents"), name);
+    json_t *secrets = json_array();
+    EACH_ITEM(jget(agent, "secrets"), secret)
+        add_once(secrets, secret);
+    json_t *spec = json_pack("{s:i, s:O, s:s, s:o, s:o}", "format", SPEC_FORMAT, "swarm", jget(pool, "swarm"),
+                             "name", name, "peers", spec_peers(model, pool, name), "secrets", secrets);
+    json_object_update_new(spec, access_of(pool, name));
+    if (!jstr_is(pool, "entry", name) && json_array_size(jget(jget(jget(pool, "agents"), name), "stores")))
+        json_object_set_new(spec, "front", access_to(pool, "member", name, jstr(pool, "entry")));
+    copy_key(spec, agent, "description");
+    copy_key(spec, agent, "network");
+    copy_key(spec, agent, "former_models");
+    copy_key(spec, agent, "settings");
+    add_routes(spec, planned);
+    json_object_set_new(spec, "hash", hash_of(spec));
+    return spec;
+}
+
+void plan_specs(json_t *plan, const json_t *model, const json_t *pool) {
+    EACH_MEMBER(jget(plan, "agents"), name, planned) {
+        json_object_set_new(planned, "shape_hash", hash_of(jget(planned, "shape")));
+        json_object_set_new(planned, "spec", spec_new(model, pool, name, planned));
+    }
+}

@@ -1,0 +1,23 @@
+#include "swarmctl/swarm/swarm.h"
+#include "swarmctl/verbs/output.h"
+
+static Error *run(const json_t *args) {
+    AUTO(json_t) pool = NULL;
+    Error *err = swarm_find(args, &pool);
+    if (err)
+        return err;
+    AUTO(json_t) report = json_pack("{s:O, s:O?}", "token", jget(pool, "token"), "url", jget(pool, "url"));
+    if (jbool(args, "json"))
+        output_json(report);
+    else
+        puts(jstr(pool, "token"));
+    return NULL;
+}
+
+static const Verb token_verb = {
+    .name = "token",
+    .help = "Print the administrator's token for the HTTP API",
+    .group = GROUP_ADMIN,
+    .run = run,
+};
+TABLE_ROW(verbs, token_verb);
