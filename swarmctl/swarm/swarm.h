@@ -10,6 +10,8 @@ MUST_USE Error *swarm_find(const json_t *args, json_t **pool);
 /* ERR_INVALID, with the names there are, unless the swarm has this agent. */
 MUST_USE Error *swarm_check_agent(const json_t *pool, const char *agent);
 
+#define SWARM_DEFAULT_RUNTIME "docker"
+
 /* The flags of `up`, which `run` shares. */
 extern const Flag swarm_up_flags[];
 /* Those flags as options for agentfile_load() and plan_new(). The caller owns them. */

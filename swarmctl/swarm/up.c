@@ -10,8 +10,6 @@
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/verbs/output.h"
 
-#define DEFAULT_RUNTIME "docker"
-
 const Flag swarm_up_flags[] = {
     {"runtime", 0, "NAME", "docker (the default) or process; a running swarm keeps its own", false},
     {"port", 0, "N", "The front door's port on 127.0.0.1 (default: 9000 or the next free one; 0: any)",
@@ -197,8 +195,9 @@ static Error *claim_name_of_file(Up *up, const json_t *own) {
 
 static Error *choose_runtime(Up *up, const json_t *before) {
     const char *last = jstr(before, "runtime");
-    Error *err =
-        up->runtime ? NULL : runtime_find(jbool(before, "running") ? last : DEFAULT_RUNTIME, &up->runtime);
+    Error *err = up->runtime
+                     ? NULL
+                     : runtime_find(jbool(before, "running") ? last : SWARM_DEFAULT_RUNTIME, &up->runtime);
     if (err || !last || text_is(last, up->runtime->name))
         return err;
     if (jbool(before, "running"))
