@@ -76,8 +76,9 @@ static const char *look_up(const Env *env, const char *name, const json_t *skipp
     EACH_ITEM(env->layers, layer) {
         const char *needs = jstr(jget(layer, name), "needs");
         if (needs) {
-            output(stderr, YELLOW, "warning: %s in %s is left unset: it uses ${%s}, which that file does not set\n",
-                   name, json_string_value(json_array_get(env->paths, layer_index)), needs);
+            output(stderr, YELLOW,
+                   "warning: %s in %s is left unset: it uses ${%s}, which that file does not set\n", name,
+                   json_string_value(json_array_get(env->paths, layer_index)), needs);
             json_object_del(layer, name);
         }
         value = jstr(layer, name);

@@ -5,7 +5,7 @@
 enum { MAX_EXPRESSION = 1024 };
 
 bool looks_like_credential(const char *name) {
-    static const char *const words[] = {"key",  "token",  "secret",  "passw", "credential", "authoriz",
+    static const char *const words[] = {"key",  "token", "secret", "passw", "credential", "authoriz",
                                         "_pat", "_auth", "cookie", "_pass", "_dsn",       "webhook"};
     for (size_t i = 0; i < COUNT(words); i++)
         for (const char *at = name; (at = strcasestr(at, words[i])); at++)
@@ -64,7 +64,8 @@ static const char *read_operand(Reference *reference, const char *at) {
     return close ? close + 1 : NULL;
 }
 
-/* Reads what follows the first variable, in a shell's way or JavaScript's; returns the closing brace, or NULL. */
+/* Reads what follows the first variable, in a shell's way or JavaScript's; returns the closing brace, or
+ * NULL. */
 static const char *read_defaults(Reference *reference, const char *at) {
     const char *fallback = text_after(at, ":-"), *close = fallback ? strchr(fallback, '}') : NULL;
     if (close && !memmem(fallback, (size_t)(close - fallback), "${", 2)) {
@@ -88,9 +89,11 @@ static void add_reference(Expansion *out, const Reference *reference, const char
         json_object_set_new(out->used, reference->name, json_text(reference->value));
 }
 
-/* A command's own ${args…} are filled in by the chat. Text that is no expression stays, as in Docker Agent. */
+/* A command's own ${args…} are filled in by the chat. Text that is no expression stays, as in Docker Agent.
+ */
 static bool is_script(const char *body, size_t length, Syntax syntax) {
-    bool computes = memchr(body, '(', length) || memmem(body, length, "env.", 4) || memmem(body, length, "env[", 4);
+    bool computes =
+        memchr(body, '(', length) || memmem(body, length, "env.", 4) || memmem(body, length, "env[", 4);
     return text_after(body, "env.") || (syntax == SYNTAX_TEMPLATE && computes && !text_after(body, "args"));
 }
 
@@ -98,7 +101,8 @@ static bool is_script(const char *body, size_t length, Syntax syntax) {
 static size_t expand_braces(Expansion *out, const char *text, Syntax syntax, const Env *env,
                             const json_t *reserved) {
     AUTO(char) written = xstrndup(text, strnlen(text, MAX_EXPRESSION));
-    const char *body = past_spaces(written + 2), *prefixed = text_after(body, "env."), *name = prefixed ?: body;
+    const char *body = past_spaces(written + 2), *prefixed = text_after(body, "env."),
+               *name = prefixed ?: body;
     size_t length = identifier_length(name);
     AUTO(char) word = xstrndup(name, length);
     __attribute__((cleanup(reference_clear))) Reference reference = {.env = env};

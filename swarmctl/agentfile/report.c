@@ -122,7 +122,8 @@ json_t *report_json(const Report *report, Severity severity) {
         const Problem *problem = problems(report)[i];
         if (problem->severity != severity)
             continue;
-        json_t *message = json_textf("%s%s%s", problem->message, problem->hint ? "; " : "", problem->hint ?: "");
+        json_t *message =
+            json_textf("%s%s%s", problem->message, problem->hint ? "; " : "", problem->hint ?: "");
         json_array_append_new(list, json_pack("{si si so}", "line", problem->at.line, "column",
                                               problem->at.column, "message", message));
     }
@@ -134,8 +135,8 @@ Error *report_first_error(const Report *report) {
         const Problem *problem = problems(report)[i];
         if (problem->severity != PROBLEM_ERROR)
             continue;
-        Error *err = error_new(ERR_INVALID, "%s:%u:%u: %s", report->path, problem->at.line, problem->at.column,
-                               problem->message);
+        Error *err = error_new(ERR_INVALID, "%s:%u:%u: %s", report->path, problem->at.line,
+                               problem->at.column, problem->message);
         return problem->hint ? error_remedy(err, "%s", problem->hint) : err;
     }
     return NULL;
@@ -186,7 +187,8 @@ static void mask_credentials(char *line) {
         return;
     for (char *word = line; *word;) {
         size_t length = 0, digits = 0;
-        for (; isalnum((unsigned char)word[length]) || (word[length] && strchr("_-+=", word[length])); length++)
+        for (; isalnum((unsigned char)word[length]) || (word[length] && strchr("_-+=", word[length]));
+             length++)
             digits += !!isdigit((unsigned char)word[length]);
         if (length >= 16 && digits)
             memset(word + 3, '*', length - 3);

@@ -1,5 +1,5 @@
-/* Builds the tree from libyaml's events. Limits are counted on the way, so nothing is ever written out in order
- * to be refused. */
+/* Builds the tree from libyaml's events. Limits are counted on the way, so nothing is ever written out in
+ * order to be refused. */
 #include "swarmctl/agentfile/yaml.h"
 
 #include <unistr.h>
@@ -10,7 +10,8 @@
 #define obstack_chunk_alloc xmalloc
 #define obstack_chunk_free free
 
-/* Aliases may repeat long texts up to this many times the size limit. Deeper nesting would outgrow the stack. */
+/* Aliases may repeat long texts up to this many times the size limit. Deeper nesting would outgrow the stack.
+ */
 enum { TEXT_GROWTH = 16, DEEPEST = 2000, MAX_TAB_REPAIRS = 20 };
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     Report *report;
     yaml_parser_t parser;
     yaml_event_t event;
-    json_t *anchors; /* name to its place in `anchored` */
+    json_t *anchors;       /* name to its place in `anchored` */
     Buf anchored, pending; /* of Node *; `pending` holds the children of each open collection */
     size_t nodes, bytes, max_nodes, max_bytes, max_levels;
 } Parser;
@@ -43,8 +44,8 @@ static bool advance(Parser *parser) {
 
 static bool within(Parser *parser, size_t amount, size_t limit, const char *what, const char *variable) {
     if (amount > limit)
-        problem_hint(report_add(parser->report, PROBLEM_ERROR, here(parser), "the file is past the limit of %zu %s",
-                                limit, what),
+        problem_hint(report_add(parser->report, PROBLEM_ERROR, here(parser),
+                                "the file is past the limit of %zu %s", limit, what),
                      "%s raises it", variable);
     return amount <= limit;
 }
@@ -52,7 +53,8 @@ static bool within(Parser *parser, size_t amount, size_t limit, const char *what
 static bool charge(Parser *parser, const Node *node, size_t level) {
     parser->nodes += node->total_nodes;
     parser->bytes += node->total_bytes;
-    return within(parser, level + node->height, parser->max_levels, "levels of nesting", "AGENTFILE_MAX_LEVELS") &&
+    return within(parser, level + node->height, parser->max_levels, "levels of nesting",
+                  "AGENTFILE_MAX_LEVELS") &&
            within(parser, parser->nodes, parser->max_nodes, "nodes, with aliases written out",
                   "AGENTFILE_MAX_NODES") &&
            within(parser, parser->bytes, parser->max_bytes, "bytes of text, with aliases written out",
@@ -69,7 +71,8 @@ static void check_tag(Parser *parser, const yaml_char_t *tag) {
 static void keep_anchor(Parser *parser, const char *name, const Node *node) {
     if (!name)
         return;
-    json_object_set_new(parser->anchors, name, json_integer((json_int_t)(parser->anchored.length / sizeof node)));
+    json_object_set_new(parser->anchors, name,
+                        json_integer((json_int_t)(parser->anchored.length / sizeof node)));
     buf_add(&parser->anchored, &node, sizeof node);
 }
 
@@ -117,8 +120,9 @@ static bool accept_key(Parser *parser, const Node *key, json_t *lines) {
         problem_hint(report_add(report, PROBLEM_ERROR, key->at, "a key must be text"),
                      "put text that starts with \"{\" or \"[\" in quotes");
     } else if (jget(lines, key->text)) {
-        problem_hint(report_add(report, PROBLEM_ERROR, key->at, "\"%s\" is given twice, on line %u and line %u",
-                                key->text, (unsigned)jint(lines, key->text), key->at.line),
+        problem_hint(report_add(report, PROBLEM_ERROR, key->at,
+                                "\"%s\" is given twice, on line %u and line %u", key->text,
+                                (unsigned)jint(lines, key->text), key->at.line),
                      is_merge_key(key) ? "write <<: [*first, *second]" : "keep one, or join them");
     } else if (strstr(key->text, "\u00A0")) {
         problem_hint(report_add(report, PROBLEM_ERROR, key->at, "this key holds a no-break space"),
@@ -132,8 +136,9 @@ static bool accept_key(Parser *parser, const Node *key, json_t *lines) {
 
 static void add_merged(Parser *parser, const Node *source, json_t *lines, Buf *pairs) {
     if (source->kind != NODE_MAP) {
-        problem_hint(report_add(parser->report, PROBLEM_ERROR, source->at, "only mappings can be merged with <<"),
-                     "write <<: *anchor");
+        problem_hint(
+            report_add(parser->report, PROBLEM_ERROR, source->at, "only mappings can be merged with <<"),
+            "write <<: *anchor");
         return;
     }
     for (size_t i = 0; i < source->count; i++)
@@ -181,7 +186,8 @@ static const Node *parse_node(Parser *parser, size_t level);
 static const Node *parse_collection(Parser *parser, size_t level) {
     const __typeof__(parser->event.data) *data = &parser->event.data;
     bool map = parser->event.type == YAML_MAPPING_START_EVENT;
-    AUTO(char) anchor = xstrdup((const char *)(map ? data->mapping_start.anchor : data->sequence_start.anchor));
+    AUTO(char) anchor =
+        xstrdup((const char *)(map ? data->mapping_start.anchor : data->sequence_start.anchor));
     check_tag(parser, map ? data->mapping_start.tag : data->sequence_start.tag);
     Node *node = start_node(parser, map ? NODE_MAP : NODE_LIST);
     size_t start = parser->pending.length;
@@ -207,7 +213,8 @@ static const Node *parse_collection(Parser *parser, size_t level) {
 static const Node *parse_node(Parser *parser, size_t level) {
     if (parser->event.type == YAML_ALIAS_EVENT)
         return parse_alias(parser, level);
-    return parser->event.type == YAML_SCALAR_EVENT ? parse_scalar(parser, level) : parse_collection(parser, level);
+    return parser->event.type == YAML_SCALAR_EVENT ? parse_scalar(parser, level)
+                                                   : parse_collection(parser, level);
 }
 
 static const Node *parse_stream(Parser *parser) {
@@ -225,8 +232,9 @@ static const Node *parse_stream(Parser *parser) {
         if (node_is_null(root))
             root = node;
         else if (!node_is_null(node))
-            problem_hint(report_add(parser->report, PROBLEM_ERROR, start, "a second YAML document starts here"),
-                         "remove the \"---\"; a file holds one document");
+            problem_hint(
+                report_add(parser->report, PROBLEM_ERROR, start, "a second YAML document starts here"),
+                "remove the \"---\"; a file holds one document");
     }
     return NULL;
 }
@@ -236,8 +244,8 @@ static void report_tab(Report *report, Spot at) {
                  "YAML is indented with spaces");
 }
 
-/* libyaml stopped at a tab. Those before a comment or on a blank line are harmless and become spaces; the rest
- * are errors. Returns whether another try could get further. */
+/* libyaml stopped at a tab. Those before a comment or on a blank line are harmless and become spaces; the
+ * rest are errors. Returns whether another try could get further. */
 static bool repair_tabs(Report *report, Spot stop) {
     bool harmless = true;
     char *line = report_line(report, stop.line);
@@ -311,7 +319,8 @@ static const Node *parse(Document *document, size_t max_size) {
                          .max_levels = MIN(stated_limit("AGENTFILE_MAX_LEVELS", 64), DEEPEST)};
         void *start = obstack_alloc(&document->nodes, 0);
         yaml_parser_initialize(&parser.parser);
-        yaml_parser_set_input_string(&parser.parser, (const yaml_char_t *)buf_text(&report->text), report->text.length);
+        yaml_parser_set_input_string(&parser.parser, (const yaml_char_t *)buf_text(&report->text),
+                                     report->text.length);
         const Node *root = parse_stream(&parser);
         bool again = parser.parser.error && explain_failure(&parser, repairs < MAX_TAB_REPAIRS);
         yaml_event_delete(&parser.event);
@@ -336,8 +345,8 @@ Error *document_read(Document *document, const char *path, const Node **root) {
     const char *text = buf_text(&report->text);
     const char *invalid = (const char *)u8_check((const uint8_t *)text, report->text.length);
     if (err)
-        problem_hint(report_add(report, PROBLEM_ERROR, (Spot){1, 1, 1}, "the file is past the size limit of %s",
-                                size_text(max_size).text),
+        problem_hint(report_add(report, PROBLEM_ERROR, (Spot){1, 1, 1},
+                                "the file is past the size limit of %s", size_text(max_size).text),
                      "AGENTFILE_MAX_BYTES raises it");
     else if (invalid)
         problem_hint(report_add(report, PROBLEM_ERROR, report_spot_at(report, (size_t)(invalid - text)),

@@ -1,0 +1,177 @@
+#include "swarmctl/agentfile/agentfile.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "swarmctl/agentfile/loader.h"
+
+Error *agentfile_find(const char *given, char **path) {
+    static const char *const names[] = {"agentfile.yaml", "agentfile.yml"};
+    struct stat info;
+    AUTO(char) real = realpath(given ?: ".", NULL);
+    if (!real || stat(real, &info))
+        return error_new(ERR_INVALID, "cannot open %s: %s", given ?: "the working folder", strerror(errno));
+    if (!S_ISDIR(info.st_mode)) {
+        /* Only the folder is resolved: a linked file goes with the .env beside the link. */
+        AUTO(char) parent = strchr(given, '/') ? path_parent(given) : xstrdup(".");
+        AUTO(char) dir = realpath(parent, NULL);
+        *path = dir ? path_join(dir, basename(given)) : MOVE(real);
+        return NULL;
+    }
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO(char) candidate = path_join(real, names[i]);
+        if (!access(candidate, F_OK)) {
+            *path = MOVE(candidate);
+            return NULL;
+        }
+    }
+    return error_remedy(
+        error_new(given ? ERR_INVALID : ERR_NOT_FOUND, "there is no agentfile.yaml in %s", real),
+        "name a file with --file, or write one with swarmctl init");
+}
+
+static void loader_clear(Loader *loader) {
+    document_clear(&loader->document);
+    env_free(loader->env);
+    origins_clear(loader);
+    json_t *values[] = {loader->used, loader->credentials, loader->file, loader->agents, loader->overrides};
+    for (size_t i = 0; i < COUNT(values); i++)
+        json_decref(values[i]);
+    free(loader->dir);
+    free(loader->workdir);
+    free(loader->entry);
+}
+
+#define AUTO_LOADER __attribute__((cleanup(loader_clear))) Loader
+
+static const Node *apply_environment(Loader *loader, const Node *root) {
+    const char *name = jstr(loader->options, "environment");
+    const Node *all = node_get(root, "environments"), *chosen = name ? node_get(all, name) : NULL;
+    if (name && !chosen) {
+        AUTO(json_t) names = json_array();
+        for (size_t i = 0; all && all->kind == NODE_MAP && i < all->count; i++)
+            json_array_append_new(names, json_string(all->items[2 * i]->text));
+        problem_suggest(
+            report_add(loader->report, PROBLEM_ERROR, (Spot){0}, "the file has no environment \"%s\"", name),
+            name, names);
+    }
+    return chosen && chosen->kind == NODE_MAP ? node_overlay(&loader->document, root, chosen) : root;
+}
+
+static void add_commands(json_t *settings, const json_t *written) {
+    EACH_ITEM(written, group)
+        add_commands(settings, group);
+    EACH_MEMBER(written, name, command)
+        json_object_set_new(member_or_new(settings, "commands", json_object), name,
+                            json_is_string(command) ? json_pack("{sO}", "instruction", command)
+                                                    : json_incref(command));
+}
+
+static json_t *build_agent(Loader *loader, const char *name, const json_t *agent, int64_t longest_path) {
+    json_t *built = json_pack("{s{} s[]}", "settings", "secrets"), *settings = jget(built, "settings");
+    copy_members(built, agent, "description image");
+    const json_t *resources = jget(jget(agent, "runtime"), "resources");
+    if (jget(resources, "cpu") || jget(resources, "memory"))
+        json_object_set_new(
+            built, "resources",
+            json_pack("{sO* sO*}", "cpu", jget(resources, "cpu"), "memory_bytes", jget(resources, "memory")));
+    copy_members(settings, agent,
+                 "collaborators sub_agents handoffs welcome_message add_description_parameter");
+    add_commands(settings, jget(agent, "commands"));
+    models_build(loader, name, agent, built);
+    tools_build(loader, agent, built);
+    mounts_build(loader, agent, built);
+    policy_build(loader, agent, longest_path, built);
+    prompt_build(loader, agent, built);
+    return built;
+}
+
+static void build_agents(Loader *loader, const Node *root, json_t *agents) {
+    if (root->kind != NODE_MAP) {
+        problem_hint(report_add(loader->report, PROBLEM_ERROR, root->at, "the file %s",
+                                node_is_null(root) ? "is empty" : "is not a mapping"),
+                     "an agentfile starts with \"agents:\"; swarmctl init writes one");
+        return;
+    }
+    loader->file = check_node(loader, &agentfile_field, apply_environment(loader, root));
+    roster_build(loader);
+    if (!json_object_size(loader->agents) || report_is_full(loader->report))
+        return;
+    int64_t longest_path = graph_check(loader);
+    EACH_MEMBER(loader->agents, name, agent)
+        json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
+    references_check(loader);
+}
+
+/* Fills `agents` with all but what takes keys. Only a file that cannot be read is an Error. */
+static Error *analyse(Loader *loader, const char *path, json_t *agents) {
+    const Node *root = NULL;
+    loader->report = &loader->document.report;
+    loader->used = json_object();
+    loader->credentials = json_object();
+    loader->agents = json_object();
+    loader->overrides = json_object();
+    loader->dir = path_parent(path);
+    loader->workdir = xstrdup(jstr(loader->options, "workdir")) ?: getcwd(NULL, 0) ?: xstrdup(loader->dir);
+    Error *err = document_read(&loader->document, path, &root)
+                     ?: env_load(loader->dir, jget(loader->options, "env_files"), &loader->env);
+    if (err)
+        return err;
+    if (root)
+        build_agents(loader, root, agents);
+    report_settle(loader->report, loader->used);
+    /* Shown as the user would type it. */
+    const char *near = text_after(text_after(path, loader->workdir), "/");
+    if (near)
+        memmove(loader->report->path, near, strlen(near) + 1);
+    return NULL;
+}
+
+static Error *refusal(const Report *report) {
+    size_t errors = report_count(report, PROBLEM_ERROR),
+           unsupported = report_count(report, PROBLEM_UNSUPPORTED);
+    if (errors)
+        return error_new(ERR_INVALID, "%s has %zu error%s", report->path, errors, errors == 1 ? "" : "s");
+    return unsupported ? error_new(ERR_INVALID, "%s uses what this version cannot run", report->path) : NULL;
+}
+
+Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
+    AUTO_LOADER loader = {.options = options, .deploying = true};
+    AUTO(json_t) agents = json_object();
+    Error *err = analyse(&loader, path, agents);
+    if (err)
+        return err;
+    report_print(loader.report, stderr);
+    err = refusal(loader.report);
+    EACH_MEMBER(agents, name, built)
+        err = err
+                  ?: error_wrap(models_resolve(&loader, name, built) ?: tools_resolve(&loader, built),
+                                "agent %s", name);
+    if (err)
+        return err;
+    json_t *limits = json_object();
+    copy_members(limits, jget(loader.file, "limits"), "running_tasks tasks_per_agent imported_agents");
+    *swarm = json_pack("{sO* ss so so sO sO}", "name", jget(loader.file, "name"), "entry", loader.entry,
+                       "file", json_string_nocheck(path), "limits", limits, "env_files",
+                       env_files(loader.env), "agents", agents);
+    return NULL;
+}
+
+Error *agentfile_validate(const char *path, const json_t *options, FILE *out, json_t **verdict) {
+    AUTO_LOADER loader = {.options = options};
+    AUTO(json_t) agents = json_object();
+    Error *err = analyse(&loader, path, agents);
+    if (err)
+        return err;
+    const Report *report = loader.report;
+    if (out)
+        report_print(loader.report, out);
+    json_t *names = json_array();
+    EACH_MEMBER(agents, name, built)
+        json_array_append_new(names, json_string(name));
+    *verdict = json_pack("{sb ss? so so so so}", "valid", !report_count(report, PROBLEM_ERROR), "entry",
+                         loader.entry, "agents", names, "errors", report_json(report, PROBLEM_ERROR),
+                         "warnings", report_json(report, PROBLEM_WARNING), "unsupported",
+                         report_json(report, PROBLEM_UNSUPPORTED));
+    return NULL;
+}

@@ -1,0 +1,207 @@
+/* The keys of toolsets, tools and document collections. */
+#include "swarmctl/agentfile/keys.h"
+
+#define PRIVATE_ADDRESSES EITHER(FORM(FLAG), FORM(TEXTS))
+
+const Field builtin_tools[] = {
+    VALUE("bash"),
+    VALUE("shell"),
+    VALUE("filesystem"),
+    VALUE("memory"),
+    VALUE("web_search"),
+    VALUE("web_browse"),
+    VALUE("notify"),
+    VALUE("ask_user"),
+    VALUE("code_interpreter"),
+    VALUE("scheduler", .unsupported = "call swarmctl invoke from cron"),
+    VALUE("sub_agent", .unsupported = "define the helper as an agent, and list it under collaborators"),
+    {0},
+};
+
+static const Field toolset_types[] = {
+    VALUE("filesystem"),
+    VALUE("shell"),
+    VALUE("script"),
+    VALUE("mcp"),
+    VALUE("lsp"),
+    VALUE("think"),
+    VALUE("todo"),
+    VALUE("memory"),
+    VALUE("fetch"),
+    VALUE("api"),
+    VALUE("user_prompt"),
+    VALUE("background_agents"),
+    VALUE("transfer_task"),
+    VALUE("handoff"),
+    VALUE("a2a", .unsupported = "define the agent in this file, and list it under sub_agents"),
+    VALUE("openapi", .unsupported = "write an api toolset for each operation that it needs"),
+    VALUE("model_picker", .unsupported = "give each model to a sub-agent"),
+    VALUE("tasks", .unsupported = "use the todo toolset"),
+    {0},
+};
+
+static const Field remote_keys[] = {
+    KEY("url", "Where the server is.", URL, .required = true),
+    KEY("transport_type", "Default: `streamable`.",
+        ONE_OF(VALUE("streamable"), VALUE("streamable-http"), VALUE("sse"))),
+    KEY("headers", "Sent with each request.", HEADERS),
+    {0},
+};
+
+static const Field script_keys[] = {
+    KEY("cmd", "A shell command, which gets the arguments as variables.", TEXT, .required = true),
+    KEY("description", "What the model is told.", TEXT),
+    KEY("args", "Each argument's JSON Schema.", MAP(ANY)),
+    KEY("required", "Arguments that must be given.", TEXTS),
+    KEY("env", "Further variables.", VARIABLES),
+    KEY("working_dir", "Where it runs.", PATH),
+    {0},
+};
+
+static const Field api_keys[] = {
+    KEY("name", "The tool's name.", TEXT),
+    KEY("endpoint", "A URL, in which `${argument}` is filled in.", URL, .required = true),
+    KEY("method", "Default: `GET`.",
+        ONE_OF(VALUE("GET"), VALUE("POST"), VALUE("PUT"), VALUE("PATCH"), VALUE("DELETE"), VALUE("HEAD"))),
+    KEY("instruction", "What the model is told.", TEXT),
+    KEY("args", "Each argument's JSON Schema.", MAP(ANY)),
+    KEY("required", "Arguments that must be given.", TEXTS),
+    KEY("headers", "Sent with each request.", HEADERS),
+    KEY("output_schema", "Describes the reply.", JSON_SCHEMA, .inert = true),
+    {0},
+};
+
+static const Field post_edit_keys[] = {
+    KEY("path", "A glob for the file's name.", TEXT, .required = true),
+    KEY("cmd", "A shell command, with the file in `$path`.", TEXT, .required = true),
+    {0},
+};
+
+const Field toolset_keys[] = {
+    KEY("type", "Which tools it gives.", TEXT, .rows = toolset_types, .required = true),
+    KEY("tools", "The only ones to keep.", LIST(TEXT, .check = check_one_word)),
+    KEY("instruction", "Replaces the stock guidance, which `{ORIGINAL_INSTRUCTIONS}` puts back.", TEXT),
+    KEY("model", "The model for the turn that reads its results.", TEXT),
+    KEY("toon", "Regular expressions, with commas between, for tools whose JSON is recoded as TOON.", TEXT),
+    KEY("defer", "Tools that are hidden until the model looks for them.", EITHER(FORM(FLAG), FORM(TEXTS)),
+        .unsupported = "remove it, or keep fewer tools with `tools`"),
+    KEY("ref", "A name under `mcps`, or `docker:NAME` from the catalogue.", TEXT, .types = "mcp"),
+    KEY("command", "The server's program.", PATH, .check = check_filled, .types = "mcp lsp",
+        .needed_by = "lsp"),
+    KEY("args", "The program's arguments.", TEXTS, .types = "mcp lsp"),
+    KEY("remote", "A server that is reached over HTTP.", OBJECT(remote_keys), .types = "mcp"),
+    KEY("name", "A prefix for the tools' names.", TEXT, .types = "mcp a2a"),
+    KEY("config", "Settings of a catalogue entry.", ANY, .types = "mcp"),
+    KEY("version", "Where the program comes from, if it is missing.", TEXT, .types = "mcp lsp"),
+    KEY("env", "Variables for its programs.", VARIABLES, .types = "shell script mcp lsp"),
+    KEY("file_types", "The file endings that it serves.", TEXTS, .types = "lsp"),
+    KEY("shell", "The tools, by name.", MAP(OBJECT(script_keys), .title = "script"), .types = "script",
+        .needed_by = "script"),
+    KEY("ignore_vcs", "Leaves out what git ignores. Default: true.", FLAG, .types = "filesystem"),
+    KEY("post_edit", "Commands to run after a file changes.", LIST(OBJECT(post_edit_keys)),
+        .types = "filesystem"),
+    KEY("shared", "One list for all agents.", FLAG, .types = "todo"),
+    KEY("path", "Names the store; agents that name the same one share it.", PATH, .types = "memory tasks"),
+    KEY("timeout", "Seconds for one call of `fetch` or `api`. Default: 30.", WHOLE),
+    KEY("allow_private_ips", "Lets it reach private addresses: all, or those listed.", PRIVATE_ADDRESSES,
+        .types = "fetch"),
+    KEY("api_config", "The tool, for `api`.", OBJECT(api_keys), .has_args = true, .needed_by = "api"),
+    KEY("url", "Where the service is.", URL, .types = "a2a openapi", .needed_by = "a2a openapi"),
+    KEY("headers", "Sent with each request.", HEADERS, .types = "a2a openapi"),
+    KEY("models", "What the model may switch to.", TEXTS, .types = "model_picker",
+        .needed_by = "model_picker"),
+    KEY("sandbox", "Docker Agent drops it too; tools are always kept apart.", ANY, .inert = true),
+    KEY("env_file", "", ANY, .retired = "list the variables under env, and give the file to --env-file"),
+    {0},
+};
+
+static const Field auth_keys[] = {
+    KEY("type", "How the credential is sent.",
+        ONE_OF(VALUE("bearer"), VALUE("basic"), VALUE("header"), VALUE("api_key_query"))),
+    KEY("token", "The credential.", TEXT, .syntax = SYNTAX_URL),
+    KEY("header_name", "For `header`.", TEXT),
+    KEY("username", "For `basic`.", TEXT, .syntax = SYNTAX_URL),
+    KEY("password", "For `basic`.", TEXT, .syntax = SYNTAX_URL),
+    KEY("query_param", "For `api_key_query`.", TEXT),
+    {0},
+};
+
+static const Field dependency_keys[] = {
+    KEY("apt", "Added to `packages`.", LIST(TEXT, .check = check_package)),
+    KEY("pip", "Added to `packages`.", LIST(TEXT, .check = check_package)),
+    KEY("install", "A command that installs more.", TEXT,
+        .unsupported = "build an image, and name it under image"),
+    {0},
+};
+
+const Field tool_keys[] = {
+    KEY("name", "A label.", TEXT, .required = true),
+    KEY("source", "`builtin://NAME` or `mcp://NAME`.", TEXT, .check = check_filled, .required = true),
+    KEY("actions", "The only functions to keep.", LIST(TEXT, .check = check_one_word)),
+    KEY("base_url", "The search service, for `web_search`.", URL),
+    KEY("allow_private_ips", "Lets a web tool reach private addresses: all, or those listed.",
+        PRIVATE_ADDRESSES),
+    KEY("dependencies", "What it needs in the image.", OBJECT(dependency_keys)),
+    KEY("auth", "A credential for an OpenAPI source.", OBJECT(auth_keys),
+        .unsupported = "use an api toolset, or an mcp toolset with remote.headers"),
+    {0},
+};
+
+static const Field rag_tool_keys[] = {
+    KEY("name", "Default: the collection's.", TEXT),
+    KEY("description", "What the model is told.", TEXT),
+    KEY("instruction", "Guidance for the system prompt.", TEXT),
+    {0},
+};
+
+static const Field chunking_keys[] = {
+    KEY("size", "Characters. Default: 1500.", WHOLE),
+    KEY("overlap", "Characters.", WHOLE),
+    KEY("respect_word_boundaries", "Cuts between words.", FLAG),
+    KEY("code_aware", "Cuts between declarations.", FLAG),
+    {0},
+};
+
+static const Field strategy_keys[] = {
+    KEY("type", "How documents are found; each takes further keys of its own.",
+        ONE_OF(VALUE("bm25"), VALUE("chunked-embeddings"), VALUE("semantic-embeddings")), .required = true),
+    KEY("docs", "Further documents.", LIST(PATH)),
+    KEY("database", "Where the index is kept.", PATH),
+    KEY("limit", "Results. Default: 5.", WHOLE),
+    KEY("chunking", "How documents are cut up.", OBJECT(chunking_keys)),
+    {0},
+};
+
+static const Field fusion_keys[] = {
+    KEY("strategy", "Default: `rrf`.", ONE_OF(VALUE("rrf"), VALUE("weighted"), VALUE("max"))),
+    KEY("k", "For `rrf`. Default: 60.", WHOLE),
+    KEY("weights", "For `weighted`.", MAP(NUMBER)),
+    {0},
+};
+
+static const Field reranking_keys[] = {
+    KEY("model", "The model that scores results.", TEXT, .required = true),
+    KEY("top_k", "How many it scores.", WHOLE),
+    KEY("threshold", "The lowest score to keep. Default: 0.5.", NUMBER),
+    KEY("criteria", "What makes a result good.", TEXT),
+    {0},
+};
+
+static const Field result_keys[] = {
+    KEY("limit", "Default: 15.", WHOLE),
+    KEY("deduplicate", "Default: true.", FLAG),
+    KEY("include_score", "Shows each result's score.", FLAG),
+    KEY("return_full_content", "Gives whole documents.", FLAG),
+    KEY("fusion", "How the strategies' results are joined.", OBJECT(fusion_keys)),
+    KEY("reranking", "Orders the results with a model.", OBJECT(reranking_keys)),
+    {0},
+};
+
+const Field rag_keys[] = {
+    KEY("docs", "Files and folders.", LIST(PATH)),
+    KEY("respect_vcs", "Leaves out what git ignores. Default: true.", FLAG),
+    KEY("tool", "The search tool.", OBJECT(rag_tool_keys)),
+    KEY("strategies", "Ways to search.", LIST(OBJECT(strategy_keys), .open = true)),
+    KEY("results", "What a search gives.", OBJECT(result_keys)),
+    {0},
+};

@@ -1,0 +1,103 @@
+#include "swarmctl/agentfile/loader.h"
+
+#include "lib/base/file.h"
+
+void origin_add(Loader *loader, Origin origin) {
+    /* true, false and null are shared by all. */
+    if (json_is_boolean(origin.value) || json_is_null(origin.value))
+        return;
+    json_incref(origin.value);
+    buf_add(&loader->origins, &origin, sizeof origin);
+}
+
+static int compare_origins(const void *first, const void *second) {
+    uintptr_t a = (uintptr_t)((const Origin *)first)->value, b = (uintptr_t)((const Origin *)second)->value;
+    return (a > b) - (a < b);
+}
+
+Origin origin_of(Loader *loader, const json_t *value) {
+    Buf *origins = &loader->origins;
+    size_t count = origins->length / sizeof(Origin);
+    if (loader->sorted_bytes != origins->length)
+        qsort(origins->data, count, sizeof(Origin), compare_origins);
+    loader->sorted_bytes = origins->length;
+    Origin wanted = {.value = (json_t *)value};
+    const Origin *found = bsearch(&wanted, buf_text(origins), count, sizeof wanted, compare_origins);
+    return found ? *found : (Origin){0};
+}
+
+void origins_clear(Loader *loader) {
+    for (size_t i = 0; i < loader->origins.length / sizeof(Origin); i++)
+        json_decref(((Origin *)loader->origins.data)[i].value);
+    buf_clear(&loader->origins);
+}
+
+Problem *report_value(Loader *loader, Severity severity, const json_t *value, const char *format, ...) {
+    Origin origin = origin_of(loader, value);
+    va_list args;
+    va_start(args, format);
+    Problem *problem =
+        origin.unresolved ? NULL : report_vadd(loader->report, severity, origin.at, format, args);
+    va_end(args);
+    return problem;
+}
+
+Problem *report_key(Loader *loader, Severity severity, const json_t *value, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    Problem *problem = report_vadd(loader->report, severity, origin_of(loader, value).key, format, args);
+    va_end(args);
+    return problem;
+}
+
+void report_conflict(Loader *loader, const json_t *first, const char *first_key, const json_t *second,
+                     const char *second_key) {
+    if (first && second)
+        problem_hint(report_key(loader, PROBLEM_ERROR, second,
+                                "\"%s\" sets the same thing as \"%s\" on line %u", second_key, first_key,
+                                origin_of(loader, first).key.line),
+                     "keep one of them");
+}
+
+json_t *definition_use(Loader *loader, const char *section, const char *name) {
+    json_t *definition = name ? jget(jget(loader->file, section), name) : NULL;
+    AUTO(char) label = definition ? xformat("%s.%s", section, name) : NULL;
+    if (label)
+        json_object_set_new(loader->used, label, json_true());
+    return definition;
+}
+
+json_t *definition_need(Loader *loader, const char *section, const json_t *name) {
+    const char *text = json_string_value(name);
+    json_t *definition = definition_use(loader, section, text);
+    if (!definition)
+        problem_suggest(
+            report_value(loader, PROBLEM_ERROR, name, "there is no \"%s\" under %s", text, section), text,
+            jget(loader->file, section));
+    return definition;
+}
+
+json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void)) {
+    if (!jget(object, key))
+        json_object_set_new(object, key, make());
+    return jget(object, key);
+}
+
+void copy_members(json_t *to, const json_t *from, const char *keys) {
+    EACH_MEMBER(from, key, value)
+        if (words_have(keys, key))
+            json_object_set(to, key, value);
+}
+
+char *path_resolve(const char *base, const char *path) {
+    bool at_home = getenv("HOME") && (text_is(path, "~") || text_after(path, "~/"));
+    AUTO(char) whole = at_home ? xformat("%s%s", getenv("HOME"), path + 1) : path_join(base, path);
+    Buf clean = {0};
+    for (char *saved, *part = strtok_r(whole, "/", &saved); part; part = strtok_r(NULL, "/", &saved))
+        if (text_is(part, "..") && clean.length)
+            buf_resize(&clean, (size_t)(strrchr(clean.data, '/') - clean.data));
+        else if (!text_is(part, "..") && !text_is(part, "."))
+            buf_printf(&clean, "/%s", part);
+    buf_puts(&clean, clean.length ? "" : "/");
+    return buf_take(&clean);
+}

@@ -1,0 +1,83 @@
+/* What the stages of a load share. check.c turns the YAML into JSON that holds only valid values, with one
+ * spelling for each; the later stages build the swarm from that, and can still point at any value's line. */
+#pragma once
+
+#include "swarmctl/agentfile/values.h"
+#include "swarmctl/agentfile/yaml.h"
+
+typedef struct {
+    json_t *value;
+    Spot key, at;
+    bool unresolved; /* it holds a variable that is not set, so nothing can be said about it */
+} Origin;
+
+typedef struct {
+    Document document;
+    Report *report;
+    const json_t *options;
+    bool deploying; /* for `up`: keys and files must be there */
+    Env *env;
+    char *dir, *workdir;
+    Buf origins; /* of Origin */
+    size_t sorted_bytes;
+    json_t *used;          /* the definitions in use, such as "models.fast" */
+    json_t *credentials;   /* as keys: values of variables that look like secrets */
+    json_t *file, *agents; /* checked */
+    json_t *overrides;     /* agent to the model that the command line gives it */
+    bool ninetrix;
+    char *entry;
+} Loader;
+
+/* check.c. NULL if the value is null or invalid. The caller owns the result. */
+json_t *check_node(Loader *loader, const Field *field, const Node *node);
+
+/* loader.c. These point at a checked value, or at its key, and return NULL if nothing was reported. */
+PRINTF(4)
+Problem *report_value(Loader *loader, Severity severity, const json_t *value, const char *format, ...);
+PRINTF(4)
+Problem *report_key(Loader *loader, Severity severity, const json_t *value, const char *format, ...);
+/* Reports that `first` and `second` set the same thing, if both are there. */
+void report_conflict(Loader *loader, const json_t *first, const char *first_key, const json_t *second,
+                     const char *second_key);
+void origin_add(Loader *loader, Origin origin);
+/* A zeroed one for a value that was not in the file. */
+Origin origin_of(Loader *loader, const json_t *value);
+void origins_clear(Loader *loader);
+/* An entry of a top-level map, or NULL. It counts as used from now on. */
+json_t *definition_use(Loader *loader, const char *section, const char *name);
+/* The same for the entry that the checked `name` refers to, reporting it if there is none. */
+json_t *definition_need(Loader *loader, const char *section, const json_t *name);
+/* `object[key]`, which `make` creates if it is absent. */
+json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));
+/* Copies each of the space-separated `keys` that `from` has. */
+void copy_members(json_t *to, const json_t *from, const char *keys);
+/* Absolute, with no "." or ".."; "~" is the home folder. The caller frees it. */
+MUST_USE char *path_resolve(const char *base, const char *path);
+
+/* roster.c: fills in `agents`, `entry`, `ninetrix` and `overrides`, with the command line's changes made. */
+void roster_build(Loader *loader);
+/* The agent that a checked name refers to, reporting it if there is none. */
+json_t *roster_need(Loader *loader, const json_t *name);
+/* The keys through which one agent calls others; ends with NULL. */
+extern const char *const link_keys[];
+
+/* graph.c: checks cycles and depth, and returns the longest path without a repeat, or a bound on it. */
+int64_t graph_check(Loader *loader);
+
+/* Each of these adds its part to `built`, an agent of the swarm model, from the checked `agent`. */
+void models_build(Loader *loader, const char *name, const json_t *agent, json_t *built);
+void tools_build(Loader *loader, const json_t *agent, json_t *built);
+void mounts_build(Loader *loader, const json_t *agent, json_t *built);
+void policy_build(Loader *loader, const json_t *agent, int64_t longest_path, json_t *built);
+void prompt_build(Loader *loader, const json_t *agent, json_t *built);
+
+/* models.c. The choices that a checked model reference stands for; the caller owns the array. */
+json_t *model_choices(Loader *loader, const json_t *reference);
+/* Replaces the choices in `built` with models, which takes their keys. */
+MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
+/* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */
+MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
+/* Reports a checked MCP toolset that does not say in exactly one way where its server is. */
+void mcp_check_source(Loader *loader, const json_t *toolset);
+/* references.c: the names used by definitions and blocks that no agent is built from. */
+void references_check(Loader *loader);

@@ -1,0 +1,236 @@
+/* From the ways in which a file names a model to the choices that providers.h resolves. */
+#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/providers.h"
+#include "swarmctl/agentfile/source.h"
+
+enum { MAX_LOOKUPS = 200, NINETRIX_MAX_TOKENS = 8192, NINETRIX_HISTORY_TOKENS = 90000 };
+
+typedef struct {
+    Loader *loader;
+    json_t *choices;
+    json_t *open; /* as keys: the named models being looked into */
+    unsigned lookups;
+} Search;
+
+static void add_references(Search *search, const json_t *written, const json_t *settings);
+
+/* Takes the provider's name as its table spells it, with a custom provider's keys. */
+static bool set_provider(Loader *loader, json_t *choice, const char *name, const json_t *written) {
+    const json_t *custom = definition_use(loader, "providers", name);
+    AUTO(json_t) names = provider_names();
+    const char *known = custom ? name : NULL;
+    EACH_ITEM(names, preset)
+        if (!known && !strcasecmp(json_string_value(preset), name))
+            known = json_string_value(preset);
+    json_object_update_missing(choice, (json_t *)custom);
+    if (custom && !jget(choice, "api_type"))
+        json_object_set_new(choice, "api_type", json_string("openai_chatcompletions"));
+    if (known || jget(choice, "base_url"))
+        return json_object_set_new(choice, "provider", json_text(known ?: name)) == 0;
+    EACH_MEMBER(jget(loader->file, "providers"), other, definition)
+        json_array_append_new(names, json_string(other));
+    problem_suggest(report_value(loader, PROBLEM_ERROR, written, "unknown provider \"%s\"", name), name,
+                    names);
+    return false;
+}
+
+static void add_choice(Search *search, const char *provider, const char *model, const json_t *written,
+                       const json_t *settings) {
+    AUTO(json_t) choice = json_copy((json_t *)settings) ?: json_object();
+    json_object_set_new(choice, "model", json_text(model));
+    if (set_provider(search->loader, choice, provider, written))
+        json_array_append(search->choices, choice);
+}
+
+static void add_named(Search *search, const char *name, const json_t *written, const json_t *outer) {
+    Loader *loader = search->loader;
+    const json_t *definition = definition_use(loader, "models", name);
+    const json_t *provider = jget(definition, "provider");
+    const json_t *model = json_is_string(definition) ? definition : jget(definition, "model");
+    AUTO(json_t) settings = json_object();
+    json_object_update(settings, (json_t *)definition);
+    json_object_update(settings, (json_t *)outer);
+    if (jget(search->open, name)) {
+        report_value(loader, PROBLEM_ERROR, written, "the model \"%s\" is defined in terms of itself", name);
+    } else if (text_is_blank(json_string_value(model))) {
+        report_key(loader, PROBLEM_ERROR, definition, "the model \"%s\" needs \"model\"", name);
+    } else if (!text_is_blank(json_string_value(provider))) {
+        add_choice(search, json_string_value(provider), json_string_value(model), provider, settings);
+    } else {
+        json_object_set_new(search->open, name, json_true());
+        add_references(search, model, settings);
+        json_object_del(search->open, name);
+    }
+}
+
+static void add_reference(Search *search, const char *text, const json_t *written, const json_t *settings) {
+    Loader *loader = search->loader;
+    const json_t *named = jget(loader->file, "models");
+    if (jget(named, text)) {
+        add_named(search, text, written, settings);
+        return;
+    }
+    text = strcasecmp(text, "auto") ? text : provider_auto_model(loader->env);
+    const char *slash = strchr(text, '/');
+    AUTO(char) provider = slash ? source_trim(text, (size_t)(slash - text)) : NULL;
+    AUTO(char) model = slash ? source_trim(slash + 1, strlen(slash + 1)) : NULL;
+    if (slash && *provider && *model) {
+        add_choice(search, provider, model, written, settings);
+        return;
+    }
+    Problem *problem = report_value(loader, PROBLEM_ERROR, written, "unknown model \"%s\"", text);
+    problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-4o, or a name defined under models");
+    if (problem && text_closest(text, named))
+        problem_suggest(problem, text, named);
+}
+
+static void add_references(Search *search, const json_t *written, const json_t *settings) {
+    for (const char *at = json_string_value(written), *end; at; at = *end ? end + 1 : NULL) {
+        end = strchrnul(at, ',');
+        AUTO(char) text = source_trim(at, (size_t)(end - at));
+        if (search->lookups++ == MAX_LOOKUPS)
+            report_value(search->loader, PROBLEM_ERROR, written, "this names more than %d models",
+                         MAX_LOOKUPS);
+        if (search->lookups > MAX_LOOKUPS)
+            return;
+        add_reference(search, text, written, settings);
+    }
+}
+
+json_t *model_choices(Loader *loader, const json_t *reference) {
+    AUTO(json_t) open = json_object();
+    Search search = {loader, json_array(), open, 0};
+    add_references(&search, reference, NULL);
+    return search.choices;
+}
+
+static json_t *runtime_choices(Loader *loader, const json_t *runtime) {
+    const json_t *provider = jget(runtime, "provider"), *model = jget(runtime, "model");
+    const char *name = json_string_value(model) ?: "claude-sonnet-4-6";
+    /* With no provider beside it, the model may be written in the other dialect's way. */
+    if (!provider && (strchr(name, '/') || jget(jget(loader->file, "models"), name)))
+        return model_choices(loader, model);
+    Search search = {loader, json_array(), NULL, 0};
+    add_choice(&search, json_string_value(provider) ?: "anthropic", name, provider, NULL);
+    return search.choices;
+}
+
+static json_t *agent_choices(Loader *loader, const char *name, const json_t *agent) {
+    const json_t *runtime = jget(agent, "runtime"), *model = jget(agent, "model");
+    const char *rival = jget(runtime, "model") ? "model" : "provider";
+    AUTO(char) rival_path = xformat("runtime.%s", rival);
+    report_conflict(loader, model, "model", jget(runtime, rival), rival_path);
+    AUTO(json_t) automatic = json_string("auto");
+    const json_t *reference = jget(loader->overrides, name) ?: model ?: loader->ninetrix ? NULL : automatic;
+    json_t *choices = reference ? model_choices(loader, reference) : runtime_choices(loader, runtime);
+    EACH_ITEM(choices, choice) {
+        copy_members(choice, runtime, "temperature max_tokens");
+        copy_members(choice, agent, "context_window price");
+        if (loader->ninetrix && !model && !jget(choice, "max_tokens"))
+            json_object_set_new(choice, "max_tokens", json_integer(NINETRIX_MAX_TOKENS));
+    }
+    return choices;
+}
+
+static void build_fallback(Loader *loader, const json_t *written, json_t *settings) {
+    if (!written)
+        return;
+    json_t *fallback = member_or_new(settings, "fallback", json_object);
+    json_t *models = member_or_new(fallback, "models", json_array);
+    EACH_ITEM(jget(written, "models"), reference) {
+        AUTO(json_t) choices = model_choices(loader, reference);
+        json_array_extend(models, choices);
+    }
+    if (jint(written, "retries"))
+        json_object_set_new(fallback, "retries", json_integer(MAX(jint(written, "retries"), 0)));
+    if (jint(written, "cooldown"))
+        json_object_set(fallback, "cooldown_ms", jget(written, "cooldown"));
+}
+
+void models_build(Loader *loader, const char *name, const json_t *agent, json_t *built) {
+    json_t *settings = jget(built, "settings");
+    json_t *choices = agent_choices(loader, name, agent);
+    json_object_set(built, "model_choice", json_array_get(choices, 0));
+    json_object_set_new(settings, "model_choices", choices);
+    build_fallback(loader, jget(agent, "fallback"), settings);
+    int64_t tokens = jint_or(jget(agent, "runtime"), "history_window_tokens",
+                             loader->ninetrix && !jget(agent, "model") ? NINETRIX_HISTORY_TOKENS : 0);
+    if (tokens)
+        json_object_set_new(member_or_new(settings, "history", json_object), "max_tokens",
+                            json_integer(tokens));
+    if (jint(agent, "num_history_items"))
+        json_object_set(member_or_new(settings, "history", json_object), "max_items",
+                        jget(agent, "num_history_items"));
+    json_object_set(settings, "output", jget(agent, "structured_output"));
+}
+
+typedef struct {
+    Loader *loader;
+    json_t *context, *secrets, *all;
+} Resolver;
+
+static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **model) {
+    const Env *env = resolver->loader->env;
+    Error *err = provider_resolve(choice, resolver->context, env, resolver->secrets, model);
+    if (err)
+        return err;
+    json_array_append_new(resolver->all, *model);
+    const char *key = jstr(*model, "api_key");
+    if (key && env_project_gives(env, jstr(choice, "base_url")) && !env_project_gives(env, key))
+        return error_remedy(error_new(ERR_INVALID,
+                                      "the base_url of %s comes from the .env, and its key does not",
+                                      jstr(*model, "label")),
+                            "keep both in the same place");
+    return NULL;
+}
+
+static Error *resolve_list(const Resolver *resolver, json_t *choices) {
+    EACH_ITEM(choices, choice) {
+        json_t *model = NULL;
+        Error *err = resolve(resolver, choice, &model);
+        if (err)
+            return err;
+        json_array_set(choices, choice_index, model);
+    }
+    return NULL;
+}
+
+static Error *resolve_toolsets(const Resolver *resolver, const json_t *toolsets) {
+    EACH_ITEM(toolsets, toolset) {
+        json_t *model = NULL;
+        Error *err = jget(toolset, "model") ? resolve(resolver, jget(toolset, "model"), &model) : NULL;
+        if (err)
+            return err;
+        json_object_set(toolset, "model", model);
+    }
+    return NULL;
+}
+
+static void resolve_former(const Resolver *resolver, const json_t *choices, json_t *built) {
+    EACH_ITEM(choices, choice) {
+        json_t *model = NULL;
+        AUTO(Error) err = resolve(resolver, choice, &model);
+        if (!err)
+            json_array_append(member_or_new(built, "former_models", json_array), model);
+    }
+}
+
+Error *models_resolve(Loader *loader, const char *name, json_t *built) {
+    json_t *settings = jget(built, "settings"), *choices = jget(settings, "model_choices"), *network = NULL;
+    AUTO(json_t) context = json_pack("{ss so ss*}", "agent", name, "dir", json_string_nocheck(loader->dir),
+                                     "replay", jstr(loader->options, "replay"));
+    AUTO(json_t) all = json_array();
+    Resolver resolver = {loader, context, jget(built, "secrets"), all};
+    Error *err = resolve_list(&resolver, choices)
+                     ?: resolve_list(&resolver, jget(jget(settings, "fallback"), "models"))
+                     ?: resolve_toolsets(&resolver, jget(settings, "toolsets"));
+    if (err)
+        return err;
+    resolve_former(&resolver, jget(jget(loader->options, "former_models"), name), built);
+    json_object_set(settings, "model", json_array_get(choices, 0));
+    if (json_array_size(choices) < 2)
+        json_object_del(settings, "model_choices");
+    err = provider_network(all, loader->env, resolver.secrets, &network);
+    json_object_set_new(built, "network", network ?: json_object());
+    return err;
+}

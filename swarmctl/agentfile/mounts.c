@@ -1,0 +1,47 @@
+/* The host folders that an agent gets: its workspace and its volumes. */
+#include "swarmctl/agentfile/loader.h"
+
+/* Whether there is a Docker Agent toolset that its author expects to work on the current folder. */
+static bool works_on_folder(const json_t *toolsets) {
+    EACH_ITEM(toolsets, toolset)
+        if (words_have("filesystem shell script lsp", jstr(toolset, "type")) || jget(toolset, "command"))
+            return true;
+    return false;
+}
+
+/* `targets` maps each mount point so far to its volume. */
+static void add_volume(Loader *loader, const json_t *entry, json_t *volumes, json_t *targets) {
+    const json_t *volume =
+        json_is_string(entry) ? definition_use(loader, "volumes", json_string_value(entry)) : entry;
+    if (!volume)
+        definition_need(loader, "volumes", entry);
+    if (!volume || jstr_is(volume, "provider", "s3"))
+        return;
+    if (text_is_blank(jstr(volume, "host_path"))) {
+        report_key(loader, PROBLEM_ERROR, volume, "a local volume needs \"host_path\"");
+        return;
+    }
+    AUTO(char) source = path_resolve(loader->workdir, jstr(volume, "host_path"));
+    AUTO(char) target = path_resolve("/", jstr_or(volume, "container_path", "/workspace"));
+    if (jget(targets, target) && jget(targets, target) != volume)
+        problem_hint(report_value(loader, PROBLEM_ERROR, entry, "two volumes are mounted at %s", target),
+                     "give each its own container_path");
+    if (!jget(targets, target))
+        json_array_append_new(volumes, json_pack("{so ss sb}", "source", json_string_nocheck(source),
+                                                 "target", target, "read_only", jbool(volume, "read_only")));
+    json_object_set(targets, target, (json_t *)volume);
+}
+
+void mounts_build(Loader *loader, const json_t *agent, json_t *built) {
+    const char *stated = jstr(agent, "workspace");
+    bool by_default = !stated && works_on_folder(jget(jget(built, "settings"), "toolsets"));
+    AUTO(char) folder =
+        stated && strcasecmp(stated, "private") != 0 ? path_resolve(loader->dir, stated) : NULL;
+    json_object_set_new(built, "workspace", json_string_nocheck(by_default ? loader->workdir : folder ?: "private"));
+    if (by_default)
+        json_object_set_new(built, "workspace_is_default", json_true());
+    json_t *volumes = member_or_new(built, "volumes", json_array);
+    AUTO(json_t) targets = json_object();
+    EACH_ITEM(jget(agent, "volumes"), entry)
+        add_volume(loader, entry, volumes, targets);
+}

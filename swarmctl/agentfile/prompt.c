@@ -1,0 +1,193 @@
+/* The system prompt, from the same parts and in the same order as each dialect's own. */
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "lib/base/file.h"
+#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/source.h"
+
+static const size_t max_included_bytes = 4 * MIB;
+
+/* Starts a part, after a blank line. */
+static Buf *part(Buf *prompt) {
+    if (prompt->length)
+        buf_puts(prompt, prompt->data[prompt->length - 1] == '\n' ? "\n" : "\n\n");
+    return prompt;
+}
+
+static void add_roster(const Loader *loader, Buf *prompt, const json_t *names, const char *heading) {
+    if (json_array_size(names))
+        buf_puts(part(prompt), heading);
+    EACH_ITEM(names, name) {
+        const char *description = jstr(jget(loader->agents, json_string_value(name)), "description");
+        buf_puts(prompt, "\n- ");
+        buf_puts(prompt, json_string_value(name));
+        if (!text_is_blank(description)) {
+            AUTO(char) trimmed = source_trim(description, strlen(description));
+            buf_puts(prompt, ": ");
+            buf_puts(prompt, trimmed);
+        }
+    }
+}
+
+static void add_persona(Buf *prompt, const json_t *agent) {
+    const json_t *metadata = jget(agent, "metadata");
+    const char *role = jstr(metadata, "role"), *goal = jstr(metadata, "goal"),
+               *text = jstr(agent, "instruction");
+    if (!text_is_blank(role)) {
+        AUTO(char) trimmed = source_trim(role, strlen(role));
+        buf_printf(part(prompt), "You are a %s.", trimmed);
+    }
+    if (!text_is_blank(goal))
+        buf_printf(part(prompt), "Goal: %s", goal);
+    if (!text_is_blank(text)) {
+        AUTO(char) trimmed = source_trim(text, strlen(text));
+        buf_printf(part(prompt), "%s%s", metadata ? "Instructions:\n" : "", metadata ? trimmed : text);
+    }
+    if (json_array_size(jget(metadata, "constraints")))
+        buf_puts(part(prompt), "Constraints:");
+    EACH_ITEM(jget(metadata, "constraints"), constraint)
+        buf_printf(prompt, "\n- %s", json_string_value(constraint));
+}
+
+static void add_volumes(Buf *prompt, const json_t *volumes) {
+    if (json_array_size(volumes))
+        buf_puts(part(prompt), "These folders are mounted for you:");
+    EACH_ITEM(volumes, volume)
+        buf_printf(prompt, "\n- %s (%s)", jstr(volume, "target"),
+                   jbool(volume, "read_only") ? "read-only" : "read-write");
+}
+
+/* Tools may write in the project, so a link there could bring any file of the user's into a prompt. */
+static bool is_planted(const Loader *loader, const char *path, const char *real) {
+    EACH_ITEM(env_files(loader->env), env_file) {
+        AUTO(char) secret = realpath(json_string_value(env_file), NULL);
+        if (text_is(secret, real))
+            return true;
+    }
+    bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
+    return in_project && !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
+}
+
+/* Returns whether there is such a file; what keeps it from being read is reported at `written`. */
+static bool read_included(Loader *loader, const json_t *written, const char *path, Buf *text) {
+    AUTO(char) real = realpath(path, NULL);
+    struct stat info;
+    if (!real || stat(real, &info) || !S_ISREG(info.st_mode))
+        return false;
+    AUTO(Error) err = is_planted(loader, path, real)
+                          ? error_new(ERR_INVALID, "%s leads to an env file, or out of the project", path)
+                          : source_read(real, max_included_bytes, text);
+    if (err)
+        report_value(loader, PROBLEM_ERROR, written, "%s", err->message);
+    return true;
+}
+
+static const char *past_front_matter(const char *text) {
+    const char *close = text_after(text, "---\n") ? strstr(text + 3, "\n---") : NULL;
+    return close ? strchrnul(close + 1, '\n') : text;
+}
+
+static void add_skill(Loader *loader, Buf *skills, const json_t *source) {
+    const char *written = json_string_value(source);
+    if (text_is(written, "local") || strstr(written, "://")) {
+        problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
+                                  "the skill source \"%s\" is not supported yet", written),
+                     "keep the skill beside the agentfile, and list its folder, such as ./skills/review");
+        return;
+    }
+    AUTO(char) path = path_resolve(loader->dir, written);
+    if (!path_is_within(path, loader->dir)) {
+        report_value(loader, PROBLEM_ERROR, source, "the skill \"%s\" is outside the agentfile's folder",
+                     written);
+        return;
+    }
+    if (!loader->deploying)
+        return;
+    AUTO(char) standard = path_join(path, "SKILL.md");
+    AUTO(char) older = path_join(path, "instructions.md");
+    AUTO_BUF text = {0};
+    if (!read_included(loader, source, path, &text) && !read_included(loader, source, standard, &text) &&
+        !read_included(loader, source, older, &text))
+        report_value(loader, PROBLEM_WARNING, source, "the skill is left out: there is no %s", standard);
+    const char *body = past_front_matter(buf_text(&text));
+    AUTO(char) trimmed = source_trim(body, strlen(body));
+    if (*trimmed)
+        buf_printf(skills, "%s%s", skills->length ? "\n\n---\n\n" : "", trimmed);
+}
+
+static void add_skills(Loader *loader, Buf *prompt, const json_t *entries) {
+    AUTO_BUF skills = {0};
+    EACH_ITEM(entries, entry) {
+        const json_t *source = json_is_string(entry) ? entry : jget(entry, "source");
+        if (source)
+            add_skill(loader, &skills, source);
+    }
+    if (skills.length)
+        buf_puts(part(prompt), skills.data);
+}
+
+/* The nearest folder, from `start` upward, that has `name`. The caller frees the path to it; NULL if none. */
+static char *find_upward(const char *start, const char *name) {
+    AUTO(char) path = path_resolve(start, name);
+    if (!access(path, F_OK))
+        return MOVE(path);
+    AUTO(char) parent = path_resolve(start, "..");
+    return text_is(parent, start) ? NULL : find_upward(parent, name);
+}
+
+static void add_prompt_file(Loader *loader, Buf *prompt, const json_t *name) {
+    AUTO(char) nearest = find_upward(loader->workdir, json_string_value(name));
+    AUTO(char) home = path_resolve("/", "~");
+    AUTO(char) personal = path_resolve(home, json_string_value(name));
+    const char *paths[] = {nearest, text_is(nearest, personal) ? NULL : personal};
+    bool found = false;
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        AUTO_BUF text = {0};
+        found |= paths[i] && read_included(loader, name, paths[i], &text);
+        if (text.length)
+            buf_puts(part(prompt), text.data);
+    }
+    if (!found)
+        report_value(loader, PROBLEM_WARNING, name,
+                     "the prompt file is left out: there is no %s in or above %s", json_string_value(name),
+                     loader->workdir);
+}
+
+static void add_environment(Buf *prompt, const char *workspace) {
+    struct utsname system;
+    uname(&system);
+    bool mounted = *workspace == '/';
+    AUTO(char) git = mounted ? path_join(workspace, ".git") : NULL;
+    buf_printf(
+        part(prompt),
+        "About your environment:\n- Working directory: %s\n- Git repository: %s\n- Operating system: %s\n"
+        "- CPU architecture: %s",
+        mounted ? workspace : "a private folder", git && !access(git, F_OK) ? "yes" : "no", system.sysname,
+        system.machine);
+}
+
+void prompt_build(Loader *loader, const json_t *agent, json_t *built) {
+    AUTO_BUF head = {0};
+    AUTO_BUF tail = {0};
+    if (loader->deploying) {
+        add_roster(
+            loader, &head, jget(agent, "sub_agents"),
+            "You lead a team. When one of these agents suits a task better than you do, delegate it with "
+            "transfer_task:");
+        add_roster(loader, &head, jget(agent, "handoffs"),
+                   "When one of these agents should take over the conversation, pass it on with handoff:");
+        add_persona(&head, agent);
+        add_volumes(&head, jget(built, "volumes"));
+    }
+    add_skills(loader, &head, jget(agent, "skills"));
+    if (jbool(agent, "add_environment_info"))
+        add_environment(&tail, jstr(built, "workspace"));
+    EACH_ITEM(loader->deploying ? jget(agent, "add_prompt_files") : NULL, name)
+        add_prompt_file(loader, &tail, name);
+    json_t *prompt = json_pack("{so}", "head", json_text(buf_text(&head)));
+    copy_members(prompt, agent, "add_date");
+    if (tail.length)
+        json_object_set_new(prompt, "tail", json_text(tail.data));
+    json_object_set_new(jget(built, "settings"), "prompt", prompt);
+}

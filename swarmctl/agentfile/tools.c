@@ -1,0 +1,201 @@
+/* An agent's `toolsets` and `tools`, as the one list that a spec has. */
+#include "swarmctl/agentfile/catalog.h"
+#include "swarmctl/agentfile/loader.h"
+
+/* The keys of the toolset beat those of the entry under `mcps` that it refers to. */
+static void apply_definition(Loader *loader, json_t *toolset) {
+    const json_t *ref = jget(toolset, "ref");
+    const json_t *definition = definition_need(loader, "mcps", ref);
+    json_object_set_new(toolset, "servers", json_pack("[O]", ref));
+    AUTO(json_t) env = json_copy(jget(definition, "env"));
+    json_object_update(env, jget(toolset, "env"));
+    json_object_update_missing(toolset, (json_t *)definition);
+    json_object_set(toolset, "env", env);
+    json_object_set(toolset, "ref", jget(definition, "ref"));
+}
+
+static void build_mcp(Loader *loader, const json_t *written, json_t *toolset) {
+    mcp_check_source(loader, written);
+    if (jget(toolset, "ref") && !text_after(jstr(toolset, "ref"), "docker:"))
+        apply_definition(loader, toolset);
+    const char *catalog = text_after(jstr(toolset, "ref"), "docker:");
+    if (catalog)
+        json_object_set_new(toolset, "catalog", json_string(catalog));
+    if (text_is(basename(jstr_or(toolset, "command", "")), "docker"))
+        problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, jget(toolset, "command"),
+                                  "\"command: docker\" is not supported, since tools never get the engine"),
+                     "use ref: docker:NAME, with the server's image in the catalogue");
+}
+
+void mcp_check_source(Loader *loader, const json_t *toolset) {
+    if (!!jget(toolset, "ref") + !!jget(toolset, "command") + !!jget(toolset, "remote") != 1)
+        report_key(loader, PROBLEM_ERROR, toolset,
+                   "an MCP server needs exactly one of ref, command and remote");
+}
+
+/* Agents that name the same file share a store, however they spell it. */
+static void name_store(Loader *loader, json_t *toolset) {
+    AUTO(char) path = path_resolve(loader->dir, jstr(toolset, "path"));
+    const char *inside = text_after(text_after(path, loader->dir), "/");
+    json_object_set_new(toolset, "path", json_text(inside ?: path));
+}
+
+static void check_arguments(Loader *loader, const json_t *tool) {
+    EACH_ITEM(jget(tool, "required"), name)
+        if (!json_object_get(jget(tool, "args"), json_string_value(name)))
+            problem_suggest(report_value(loader, PROBLEM_ERROR, name,
+                                         "\"%s\" is required, but is not under args",
+                                         json_string_value(name)),
+                            json_string_value(name), jget(tool, "args"));
+}
+
+static void warn_if_idle(Loader *loader, const json_t *agent, const json_t *toolset) {
+    const char *type = jstr(toolset, "type");
+    const char *needs = words_have("transfer_task background_agents", type) ? "sub_agents"
+                        : text_is(type, "handoff")                          ? "handoffs"
+                                                                            : NULL;
+    if (needs && !json_array_size(jget(agent, needs)))
+        report_value(loader, PROBLEM_WARNING, jget(toolset, "type"), "%s has no agents to call without %s",
+                     type, needs);
+    if (type && jget(toolset, "timeout") && !words_have("fetch api", type))
+        report_key(loader, PROBLEM_WARNING, jget(toolset, "timeout"), "\"timeout\" means nothing to type %s",
+                   type);
+    if (type && jget(toolset, "api_config") && !text_is(type, "api"))
+        report_key(loader, PROBLEM_WARNING, jget(toolset, "api_config"),
+                   "\"api_config\" means nothing to type %s", type);
+}
+
+static void add_toolset(Loader *loader, const json_t *agent, const json_t *written, json_t *toolsets) {
+    json_t *toolset = json_copy((json_t *)written);
+    json_array_append_new(toolsets, toolset);
+    warn_if_idle(loader, agent, written);
+    if (jstr_is(toolset, "type", "mcp"))
+        build_mcp(loader, written, toolset);
+    if (jget(toolset, "path"))
+        name_store(loader, toolset);
+    check_arguments(loader, jget(toolset, "api_config"));
+    EACH_MEMBER(jget(toolset, "shell"), name, script)
+        check_arguments(loader, script);
+    EACH_ITEM(jget(toolset, "models"), reference)
+        json_decref(model_choices(loader, reference));
+    const json_t *reference = jget(toolset, "model");
+    AUTO(json_t) choices =
+        text_is_blank(json_string_value(reference)) ? NULL : model_choices(loader, reference);
+    if (json_array_size(choices) > 1)
+        report_value(loader, PROBLEM_ERROR, reference, "a toolset takes one model, not a list");
+    json_object_del(toolset, "model");
+    json_object_set(toolset, "model", json_array_get(choices, 0));
+    json_object_del(toolset, "sandbox");
+    json_object_del(toolset, "defer");
+}
+
+/* Docker Agent's first version had these three as keys of the agent. */
+static void add_older_toolsets(Loader *loader, const json_t *agent, json_t *toolsets) {
+    EACH_MEMBER(agent, key, value) {
+        if (!words_have("think todo memory", key) || json_is_false(value))
+            continue;
+        AUTO(json_t) toolset = json_pack("{ss}", "type", key);
+        json_object_update(toolset, value);
+        add_toolset(loader, agent, toolset, toolsets);
+    }
+}
+
+static json_t *builtin_toolset(Loader *loader, const json_t *source, const char *name) {
+    const Field *row = field_find(builtin_tools, name);
+    AUTO(json_t) names = row ? NULL : field_names(builtin_tools);
+    if (!row)
+        problem_suggest(report_value(loader, PROBLEM_ERROR, source, "unknown built-in tool \"%s\"", name),
+                        name, names);
+    else if (row->unsupported)
+        problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
+                                  "the built-in \"%s\" is not supported yet", name),
+                     "%s", row->unsupported);
+    return row ? json_pack("{ss ss}", "type", "builtin", "name", text_is(name, "shell") ? "bash" : name)
+               : NULL;
+}
+
+static const char *alternative_to(const char *source) {
+    if (!strcasecmp(source, "all"))
+        return "list the built-ins that the agent needs; scheduler and sub_agent are still to come";
+    if (text_ends_with(source, ".py"))
+        return "run the file from a script toolset, or serve it as an MCP server";
+    return text_after(source, "openapi://") ? "write an api toolset for each operation that it needs"
+                                            : "use an MCP server for the service";
+}
+
+static json_t *source_toolset(Loader *loader, const json_t *source) {
+    const char *text = json_string_value(source), *server = text_after(text, "mcp://");
+    if (server && *server)
+        return json_pack("{ss ss}", "type", "mcp", "catalog", server);
+    const char *builtin = text_after(text, "builtin://");
+    if (builtin || (!strpbrk(text, "/.") && strcasecmp(text, "all") != 0))
+        return builtin_toolset(loader, source, builtin ?: text);
+    problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
+                              "the tool source \"%s\" is not supported yet", text),
+                 "%s", alternative_to(text));
+    return NULL;
+}
+
+static void add_package(json_t *built, const char *manager, const char *name) {
+    json_t *packages = member_or_new(built, "packages", json_object);
+    json_array_append_new(member_or_new(packages, manager, json_array),
+                          json_string(name + strspn(name, " ")));
+}
+
+static void add_tool(Loader *loader, const json_t *entry, json_t *built, json_t *seen) {
+    const json_t *source = json_is_string(entry) ? entry : jget(entry, "source");
+    AUTO(json_t) toolset = source ? source_toolset(loader, source) : NULL;
+    EACH_MEMBER(jget(entry, "dependencies"), manager, names)
+        EACH_ITEM(names, name)
+            add_package(built, manager, json_string_value(name));
+    if (!toolset)
+        return;
+    json_object_set_new(toolset, "unasked", json_true());
+    copy_members(toolset, entry, "base_url allow_private_ips");
+    if (json_array_size(jget(entry, "actions")))
+        json_object_set(toolset, "tools", jget(entry, "actions"));
+    AUTO(char) identity = json_compact(toolset);
+    if (!jget(seen, identity))
+        json_array_append(jget(jget(built, "settings"), "toolsets"), toolset);
+    json_object_set_new(seen, identity, json_true());
+}
+
+void tools_build(Loader *loader, const json_t *agent, json_t *built) {
+    json_t *toolsets = member_or_new(jget(built, "settings"), "toolsets", json_array);
+    EACH_ITEM(jget(agent, "toolsets"), toolset)
+        add_toolset(loader, agent, toolset, toolsets);
+    add_older_toolsets(loader, agent, toolsets);
+    EACH_ITEM(jget(agent, "packages"), package) {
+        const char *text = json_string_value(package);
+        bool prefixed = text_after(text, "pip:") || text_after(text, "npm:") || text_after(text, "apt:");
+        AUTO(char) manager = xstrndup(prefixed ? text : "apt", 3);
+        add_package(built, manager, prefixed ? text + 4 : text);
+    }
+    AUTO(json_t) seen = json_object();
+    EACH_ITEM(jget(agent, "tools"), entry)
+        add_tool(loader, entry, built, seen);
+    EACH_ITEM(jget(agent, "rag"), name)
+        definition_need(loader, "rag", name);
+}
+
+static void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {
+    EACH_ITEM(value, item)
+        collect_secrets(loader, item, secrets);
+    EACH_MEMBER(value, key, member)
+        collect_secrets(loader, member, secrets);
+    EACH_MEMBER(json_is_string(value) ? loader->credentials : NULL, credential, unused)
+        if (strstr(json_string_value(value), credential) && !json_array_has(secrets, credential))
+            json_array_append_new(secrets, json_string(credential));
+}
+
+Error *tools_resolve(Loader *loader, json_t *built) {
+    json_t *settings = jget(built, "settings"), *secrets = jget(built, "secrets");
+    collect_secrets(loader, jget(settings, "toolsets"), secrets);
+    collect_secrets(loader, jget(settings, "notify_url"), secrets);
+    EACH_ITEM(jget(settings, "toolsets"), toolset) {
+        Error *err = jstr_is(toolset, "type", "mcp") ? catalog_resolve(toolset, loader->env, secrets) : NULL;
+        if (err)
+            return err;
+    }
+    return NULL;
+}
