@@ -1,0 +1,94 @@
+/* A server's question, put to whoever watches the run. */
+#include "agentd/run/question.h"
+#include "agentd/tools/mcp/session.h"
+#include "lib/base/json_schema.h"
+
+enum { MAX_TRIES = 3 };
+
+typedef struct {
+    Op op;
+    const ToolCall *call;
+    char *message;
+    json_t *schema; /* NULL if the person need only agree */
+    bool is_link;
+    unsigned tries;
+} Elicitation;
+
+static void ask(Elicitation *self, const Error *fault);
+
+/* JSON's true or false for a yes or no, else NULL. */
+static json_t *as_truth(const json_t *answer) {
+    static const char *const words[] = {"yes", "no", "y", "n", "true", "false", "ok", "cancel"};
+    for (size_t i = 0; json_is_string(answer) && i < COUNT(words); i++)
+        if (strcasecmp(json_string_value(answer), words[i]) == 0)
+            return json_boolean(i % 2 == 0);
+    return json_is_boolean(answer) ? (json_t *)answer : NULL;
+}
+
+/* A form with one field takes that field's value, as a person would type it. */
+static json_t *as_form(const json_t *schema, const json_t *answer) {
+    AUTO(json_t) parsed = NULL;
+    if (json_is_string(answer))
+        error_free(json_parse(json_string_value(answer), json_string_length(answer), &parsed));
+    json_t *fields = jget(schema, "properties");
+    if (json_is_object(answer) || json_is_object(parsed) || json_object_size(fields) != 1)
+        return json_share(parsed ?: answer);
+    const char *name = json_object_iter_key(json_object_iter(fields));
+    if (jstr_is(jget(fields, name), "type", "boolean") && as_truth(answer))
+        return json_pack("{s:O}", name, as_truth(answer));
+    bool wants_text = jstr_is(jget(fields, name), "type", "string");
+    return json_pack("{s:O}", name, parsed && !wants_text ? parsed : answer);
+}
+
+static void answered(Error *err, json_t *result, void *user) {
+    Elicitation *self = user;
+    AUTO(json_t) answer = result;
+    AUTO(Error) why = err;
+    if (why && !error_is(why, ERR_FORBIDDEN)) {
+        op_finish(&self->op, MOVE(why), NULL);
+        return;
+    }
+    const json_t *agrees = why ? json_false() : self->schema ? json_true() : as_truth(answer);
+    AUTO(json_t) form = !why && self->schema ? as_form(self->schema, answer) : json_object();
+    AUTO(Error) fault = !agrees        ? error_new(ERR_INVALID, "answer yes or no")
+                        : self->schema ? json_schema_check(self->schema, form)
+                                       : NULL;
+    if (json_is_false(agrees))
+        op_finish(&self->op, NULL, json_pack("{s:s}", "action", "decline"));
+    else if (!fault)
+        op_finish(&self->op, NULL,
+                  json_pack("{s:s, s:O*}", "action", "accept", "content", self->is_link ? NULL : form));
+    else if (++self->tries < MAX_TRIES)
+        ask(self, fault);
+    else
+        op_finish(&self->op, NULL, json_pack("{s:s}", "action", "cancel"));
+}
+
+static void ask(Elicitation *self, const Error *fault) {
+    json_t *message = fault ? json_textf("%s\nThe last answer did not fit: %s", self->message, fault->message)
+                            : json_text(self->message);
+    AUTO(json_t) question = json_pack("{s:o, s:O*}", "message", message, "schema", self->schema);
+    question_ask_start(self->call, question, THEN(self, answered));
+}
+
+static void elicitation_clear(void *user) {
+    Elicitation *self = user;
+    free(self->message);
+    json_decref(self->schema);
+}
+
+Op *mcp_elicit_start(const ToolCall *call, const json_t *params, Then then) {
+    static const OpType type = {.size = sizeof(Elicitation), .clear = elicitation_clear};
+    Elicitation *self = op_new(&type, then);
+    const json_t *schema = jget(params, "requestedSchema");
+    self->call = call;
+    self->is_link = jstr_is(params, "mode", "url");
+    self->message =
+        xformat("%s asks: %s%s%s", ((Keeper *)call->toolset)->label, jstr_or(params, "message", ""),
+                self->is_link ? "\nAnswer yes if you will open this address: " : "",
+                self->is_link ? jstr_or(params, "url", "") : "");
+    if (json_object_size(jget(schema, "properties")) && !self->is_link)
+        self->schema = json_share(schema);
+    ask(self, NULL);
+    return &self->op;
+}

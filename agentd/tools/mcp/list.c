@@ -1,0 +1,92 @@
+#include "agentd/tools/mcp/http.h"
+#include "lib/base/log.h"
+
+enum { MAX_PAGES = 1000, MAX_TOOLS = 10000 };
+
+typedef struct {
+    Op op;
+    McpSession *session;
+    json_t *tools;   /* by name, in the server's order */
+    json_t *cursors; /* those that were followed */
+} Listing;
+
+static Error *add_tool(Listing *listing, const json_t *tool) {
+    const char *name = jstr(tool, "name");
+    if (text_is_blank(name))
+        return error_new(ERR_INVALID, "it has no name");
+    if (jget(listing->tools, name))
+        return NULL;
+    const json_t *schema = jget(tool, "inputSchema");
+    json_t *mirrored = NULL;
+    Error *err =
+        listing->session->modern && listing->session->http ? mcp_mirrored_arguments(schema, &mirrored) : NULL;
+    if (err)
+        return error_wrap(err, "%s", name);
+    json_t *parameters = json_is_object(schema) ? json_deep_copy(schema) : json_object();
+    if (!jget(parameters, "type"))
+        json_object_set_new(parameters, "type", json_string("object"));
+    const char *description = jstr(tool, "description") ?: jstr_or(tool, "title", "");
+    const char *effect = jbool(jget(tool, "annotations"), "readOnlyHint") ? "reads" : "writes";
+    json_object_set_new(listing->tools, name,
+                        json_pack("{s:s, s:s, s:o, s:s, s:o*}", "name", name, "description", description,
+                                  "parameters", parameters, "effect", effect, "mirrored", mirrored));
+    return NULL;
+}
+
+static const char *why_to_stop(const Listing *listing, const char *cursor) {
+    if (jget(listing->cursors, cursor))
+        return "repeats a page";
+    if (json_object_size(listing->cursors) >= MAX_PAGES || json_object_size(listing->tools) >= MAX_TOOLS)
+        return "is longer than 1,000 pages or 10,000 tools";
+    return NULL;
+}
+
+static void ask_for_page(Listing *listing, const char *cursor);
+
+static void page_arrived(Error *err, json_t *result, void *user) {
+    Listing *listing = user;
+    AUTO(json_t) page = result;
+    const char *label = listing->session->toolset->keeper.label, *cursor = jstr(page, "nextCursor");
+    if (err) {
+        op_finish(&listing->op, error_wrap(err, "list its tools"), NULL);
+        return;
+    }
+    EACH_ITEM(jget(page, "tools"), tool) {
+        AUTO(Error) fault = add_tool(listing, tool);
+        if (fault)
+            log_warn(NULL, "%s: a tool is left out: %s", label, fault->message);
+    }
+    const char *stop = cursor ? why_to_stop(listing, cursor) : NULL;
+    if (cursor && !stop) {
+        json_object_set_new(listing->cursors, cursor, json_true());
+        ask_for_page(listing, cursor);
+        return;
+    }
+    if (stop)
+        log_warn(NULL, "%s: its list of tools %s, so the listing stops here", label, stop);
+    json_t *tools = json_array();
+    EACH_MEMBER(listing->tools, name, tool)
+        json_array_append(tools, tool);
+    op_finish(&listing->op, NULL, tools);
+}
+
+static void ask_for_page(Listing *listing, const char *cursor) {
+    mcp_request_start(listing->session, "tools/list", json_pack("{s:s*}", "cursor", cursor), NULL,
+                      THEN(listing, page_arrived));
+}
+
+static void listing_clear(void *self) {
+    Listing *listing = self;
+    json_decref(listing->tools);
+    json_decref(listing->cursors);
+}
+
+Op *mcp_list_start(McpSession *session, Then then) {
+    static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
+    Listing *listing = op_new(&type, then);
+    listing->session = session;
+    listing->tools = json_object();
+    listing->cursors = json_object();
+    ask_for_page(listing, NULL);
+    return &listing->op;
+}

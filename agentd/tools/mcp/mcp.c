@@ -1,0 +1,16 @@
+/* The `mcp` toolset: the tools of one MCP server. */
+#include "agentd/tools/mcp/session.h"
+
+static void mcp_open(Toolset *toolset) {
+    const char *name = json_string_value(json_array_get(jget(toolset->config, "servers"), 0));
+    keeper_open((Keeper *)toolset, xformat("MCP server %s", name ?: "without a name"), mcp_session_start);
+}
+
+static const ToolsetType mcp_toolset = {
+    .name = "mcp",
+    .size = sizeof(McpToolset),
+    .open = mcp_open,
+    .call_start = mcp_call_start,
+    .close_start = keeper_close_start,
+};
+TABLE_ROW(toolset_types, mcp_toolset);

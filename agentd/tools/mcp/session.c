@@ -1,0 +1,233 @@
+#include "agentd/tools/mcp/session.h"
+
+#include "agentd/tools/mcp/http.h"
+#include "agentd/tools/rpc/rpc_program.h"
+#include "lib/base/log.h"
+
+enum { HTTP_START_LIMIT_MS = 30000, RELIST_LIMIT_MS = 30000 };
+
+Op *mcp_request_start(McpSession *session, const char *method, json_t *params, const json_t *tool,
+                      Then then) {
+    if (session->modern) {
+        json_t *meta = json_pack("{s:s, s:o, s:o}", MCP_META "protocolVersion", session->version,
+                                 MCP_META "clientCapabilities", mcp_client_capabilities(),
+                                 MCP_META "clientInfo", mcp_client_info());
+        json_object_update(meta, jget(params, "_meta"));
+        json_object_set_new(params, "_meta", meta);
+    }
+    return jsonrpc_request_start(&session->rpc, method, params, tool, then);
+}
+
+static void send_message(const json_t *message, const json_t *tool, void *user) {
+    McpSession *session = user;
+    if (session->http)
+        mcp_http_send(session->http, message, tool);
+    else
+        rpc_program_send(session->program, &session->rpc, message);
+}
+
+static bool request_arrived(const json_t *request, const json_t *stream, void *user) {
+    McpSession *session = user;
+    if (jstr_is(request, "method", "ping"))
+        jsonrpc_reply(&session->rpc, request, NULL, json_object());
+    else if (jstr_is(request, "method", "elicitation/create"))
+        mcp_call_elicit(session, request, stream);
+    else
+        return false;
+    return true;
+}
+
+static void notification_arrived(const char *method, const json_t *params, void *user) {
+    McpSession *session = user;
+    if (text_is(method, "notifications/tools/list_changed") ||
+        text_is(method, "notifications/subscriptions/acknowledged"))
+        mcp_session_relist(session);
+    else if (text_is(method, "notifications/progress"))
+        mcp_call_progress(session->toolset, params);
+    else if (text_is(method, "notifications/cancelled"))
+        jsonrpc_withdraw(&session->rpc, jget(params, "requestId"));
+}
+
+/* Over modern HTTP, hanging up is the cancel. A handshake is never cancelled. */
+static void request_abandoned(const json_t *id, const char *method, void *user) {
+    McpSession *session = user;
+    if (session->http)
+        mcp_http_drop(session->http, id);
+    if (session->open && !(session->http && session->modern))
+        jsonrpc_notify(&session->rpc, "notifications/cancelled", json_pack("{s:O}", "requestId", id));
+}
+
+static void start_listening(McpSession *session);
+
+static void listen_again(Error *err, json_t *result, void *user) {
+    McpSession *session = user;
+    session->listening = NULL;
+    if (!err && session->open)
+        start_listening(session);
+    error_free(err);
+}
+
+static void listening_ended(Error *err, json_t *result, void *user) {
+    McpSession *session = user;
+    AUTO(Error) why = err;
+    json_decref(result);
+    session->listening = NULL;
+    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) ||
+        jsonrpc_error_number(why) == JSONRPC_NO_METHOD)
+        return;
+    session->listen_delay_ms =
+        backoff_ms(session->listen_delay_ms, clock_monotonic_ms() - session->listening_since_ms);
+    session->listening = op_sleep(session->listen_delay_ms, THEN(session, listen_again));
+}
+
+/* A program of the older era announces changes unasked. */
+static void start_listening(McpSession *session) {
+    Then then = THEN(session, listening_ended);
+    session->listening_since_ms = clock_monotonic_ms();
+    if (session->modern)
+        session->listening =
+            mcp_request_start(session, "subscriptions/listen",
+                              json_pack("{s:{s:b}}", "notifications", "toolsListChanged", true), NULL, then);
+    else if (session->http)
+        session->listening = mcp_http_listen_start(session->http, then);
+}
+
+static void relisted(Error *err, json_t *tools, void *user) {
+    McpSession *session = user;
+    AUTO(Error) why = err;
+    session->listing = NULL;
+    if (!session->open || op_stopped(&session->op)) {
+        json_decref(tools);
+        return;
+    }
+    if (why)
+        log_warn(NULL, "%s: %s; keeping those it had", session->toolset->keeper.label, why->message);
+    keeper_ready(&session->toolset->keeper, tools);
+    if (session->list_is_stale)
+        mcp_session_relist(session);
+}
+
+/* Calls wait for the new list, so that a model sees what its own call has changed. */
+void mcp_session_relist(McpSession *session) {
+    session->list_is_stale = session->listing || !session->open;
+    if (session->list_is_stale)
+        return;
+    keeper_starting(&session->toolset->keeper, &session->op, 0);
+    session->listing = op_limit(mcp_list_start(session, THEN(session, relisted)), RELIST_LIMIT_MS,
+                                error_new(ERR_TIMEOUT, "did not list its tools in time"));
+}
+
+static void first_listed(Error *err, json_t *tools, void *user) {
+    McpSession *session = user;
+    session->listing = NULL;
+    if (err || op_stopped(&session->op)) {
+        json_decref(tools);
+        if (err)
+            op_finish(&session->op, err, NULL);
+        return;
+    }
+    session->open = true;
+    session->listen_delay_ms = 0;
+    keeper_ready(&session->toolset->keeper, tools);
+    if (session->announces_changes)
+        start_listening(session);
+    if (session->list_is_stale)
+        mcp_session_relist(session);
+}
+
+static void handshake_ended(Error *err, json_t *result, void *user) {
+    McpSession *session = user;
+    AUTO(json_t) description = result;
+    if (error_is(err, ERR_CANCELLED)) { /* whoever cancelled it knows what follows */
+        error_free(err);
+        return;
+    }
+    session->handshake = NULL;
+    if (err) {
+        op_finish(&session->op, err, NULL);
+        return;
+    }
+    Toolset *toolset = &session->toolset->keeper.toolset;
+    const json_t *tools = jget(jget(description, "capabilities"), "tools");
+    free(toolset->instruction);
+    toolset->instruction = xstrdup(jstr(description, "instructions"));
+    session->announces_changes = jbool(tools, "listChanged");
+    session->list_is_stale = false;
+    session->listing = mcp_list_start(session, THEN(session, first_listed));
+}
+
+static void begin(McpSession *session) {
+    keeper_starting(&session->toolset->keeper, &session->op,
+                    session->http ? HTTP_START_LIMIT_MS : PROGRAM_START_LIMIT_MS);
+    session->handshake = mcp_handshake_start(session, THEN(session, handshake_ended));
+}
+
+void mcp_session_lost(McpSession *session) {
+    if (!session->open || op_stopped(&session->op))
+        return;
+    session->open = false;
+    if (session->listing)
+        op_cancel(session->listing);
+    if (session->listening)
+        op_cancel(session->listening);
+    begin(session);
+}
+
+static void transport_ended(Error *err, json_t *result, void *user);
+
+static void start_transport(McpSession *session) {
+    const Keeper *keeper = &session->toolset->keeper;
+    if (jget(keeper->toolset.config, "remote"))
+        session->http = mcp_http_start(session, THEN(session, transport_ended));
+    else
+        session->program =
+            rpc_program_start(keeper, FRAMING_LINES, &session->rpc, THEN(session, transport_ended));
+    begin(session);
+}
+
+static void transport_ended(Error *err, json_t *result, void *user) {
+    McpSession *session = user;
+    session->program = session->http = NULL;
+    /* Early SDKs die of a method that they do not know. */
+    if (!session->handshake || session->skip_probe || op_stopped(&session->op) ||
+        !text_is(err->code, "exited")) {
+        op_finish(&session->op, err, NULL);
+        return;
+    }
+    op_cancel(session->handshake);
+    jsonrpc_reset(&session->rpc, err);
+    error_free(err);
+    session->skip_probe = true;
+    start_transport(session);
+}
+
+static void left(Error *err, json_t *result, void *user) {
+    McpSession *session = user;
+    error_free(err);
+    json_decref(result);
+    op_finish(&session->op, error_copy(session->op.cancelled), NULL);
+}
+
+static void session_cancel(void *self) {
+    McpSession *session = self;
+    if (session->http)
+        mcp_http_leave_start(session->http, THEN(session, left));
+    else
+        left(NULL, NULL, session);
+}
+
+static void session_clear(void *self) {
+    McpSession *session = self;
+    AUTO(Error) why = error_code(error_copy(session->op.error), "lost");
+    jsonrpc_reset(&session->rpc, why);
+}
+
+void mcp_session_start(Keeper *keeper, Then then) {
+    static const OpType type = {.size = sizeof(McpSession), .clear = session_clear, .cancel = session_cancel};
+    static const JsonRpcHandlers handlers = {send_message, request_arrived, notification_arrived,
+                                             request_abandoned};
+    McpSession *session = op_new(&type, then);
+    session->toolset = (McpToolset *)keeper;
+    jsonrpc_init(&session->rpc, &handlers, session);
+    start_transport(session);
+}

@@ -1,0 +1,54 @@
+/* One connection to an MCP server, in either era of the protocol. Private to the mcp toolset. */
+#pragma once
+
+#include "agentd/tools/rpc/keeper.h"
+#include "lib/net/jsonrpc.h"
+
+#define MCP_MODERN_VERSION "2026-07-28"
+#define MCP_META "io.modelcontextprotocol/"
+
+typedef struct {
+    Keeper keeper;
+    LIST_HEAD(, McpCall) calls; /* those with a request in flight */
+} McpToolset;
+
+typedef struct {
+    Op op;
+    McpToolset *toolset;
+    JsonRpc rpc;
+    Op *program, *http;  /* one of them is the transport */
+    const char *version; /* static; NULL while `initialize` is under way */
+    bool modern;
+    bool open;       /* it has listed its tools, and has not lost us since */
+    bool skip_probe; /* it is known to be of the older era */
+    bool announces_changes, list_is_stale;
+    Op *handshake, *listing, *listening;
+    uint64_t listen_delay_ms, listening_since_ms;
+} McpSession;
+
+/* session.c */
+KeeperConnect mcp_session_start;
+/* Like jsonrpc_request_start(), with what the era needs. `tool` is the one that is called, or NULL. */
+Op *mcp_request_start(McpSession *session, const char *method, json_t *params, const json_t *tool, Then then);
+/* The server has gone away or forgotten us: begin again, leaving requests in flight to end as they will. */
+void mcp_session_lost(McpSession *session);
+void mcp_session_relist(McpSession *session);
+
+/* handshake.c: settles `modern` and `version`. Gives {capabilities, instructions?}. */
+Op *mcp_handshake_start(McpSession *session, Then then);
+json_t *mcp_client_capabilities(void);
+json_t *mcp_client_info(void);
+
+/* list.c: gives every page's tools, in the form of toolset_offer(). */
+Op *mcp_list_start(McpSession *session, Then then);
+
+/* call.c. `stream` is the id of the request on whose HTTP reply the server's own request came, or NULL. */
+Op *mcp_call_start(const ToolCall *call, Then then);
+void mcp_call_progress(McpToolset *toolset, const json_t *params);
+void mcp_call_elicit(McpSession *session, const json_t *request, const json_t *stream);
+
+/* elicit.c: puts the params of `elicitation/create` to a person. Gives {action, content?}. */
+Op *mcp_elicit_start(const ToolCall *call, const json_t *params, Then then);
+
+/* content.c: a call's result as text for the model, or as an error if the tool failed. */
+MUST_USE Error *mcp_result_text(const json_t *result, json_t **text);
