@@ -43,4 +43,4 @@
 /* clang-format on */
 
 extern const Field agent_keys[], price_keys[], permission_keys[], governance_keys[], execution_keys[],
-    trigger_keys[], volume_keys[], toolset_keys[], tool_keys[], rag_keys[], hook_keys[];
+    trigger_keys[], volume_keys[], toolset_keys[], tool_keys[], rag_keys[];

@@ -80,7 +80,7 @@ static const Field matcher_keys[] = {
     {0},
 };
 
-const Field hook_keys[] = {
+static const Field hook_keys[] = {
     KEY("pre_tool_use", "Before a tool call.", LIST(OBJECT(matcher_keys))),
     KEY("post_tool_use", "After a tool call.", LIST(OBJECT(matcher_keys))),
     KEY("session_start", "When a thread starts.", HOOKS),

@@ -33,13 +33,6 @@ void mcp_check_source(Loader *loader, const json_t *toolset) {
                    "an MCP server needs exactly one of ref, command and remote");
 }
 
-/* Agents that name the same file share a store, however they spell it. */
-static void name_store(Loader *loader, json_t *toolset) {
-    AUTO(char) path = path_resolve(loader->dir, jstr(toolset, "path"));
-    const char *inside = text_after(text_after(path, loader->dir), "/");
-    json_object_set_new(toolset, "path", json_text(inside ?: path));
-}
-
 static void check_arguments(Loader *loader, const json_t *tool) {
     EACH_ITEM(jget(tool, "required"), name)
         if (!json_object_get(jget(tool, "args"), json_string_value(name)))
@@ -71,8 +64,6 @@ static void add_toolset(Loader *loader, const json_t *agent, const json_t *writt
     warn_if_idle(loader, agent, written);
     if (jstr_is(toolset, "type", "mcp"))
         build_mcp(loader, written, toolset);
-    if (jget(toolset, "path"))
-        name_store(loader, toolset);
     check_arguments(loader, jget(toolset, "api_config"));
     EACH_MEMBER(jget(toolset, "shell"), name, script)
         check_arguments(loader, script);

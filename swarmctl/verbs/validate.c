@@ -38,9 +38,9 @@ static Error *run_validate(const json_t *args) {
 }
 
 static const Flag flags[] = {
-    {"environment", 0, "NAME", "check the file with this environment laid over it", false},
-    {"env-file", 0, "FILE", "read variables from this file too", true},
-    {"model", 0, "[AGENT=]PROVIDER/MODEL", "check the file with this model in place of its own", true},
+    {"environment", 0, "NAME", "Check the file with this environment laid over it", false},
+    {"env-file", 0, "FILE", "Read variables from this file too", true},
+    {"model", 0, "[AGENT=]PROVIDER/MODEL", "Check the file with this model in place of its own", true},
     {0},
 };
 
@@ -48,7 +48,7 @@ static const Verb validate_verb = {
     .name = "validate",
     .operands = "[FILE]",
     .max_operands = 1,
-    .help = "check an agentfile; needs no engine, key or network",
+    .help = "Check an agentfile; needs no engine, key or network",
     .group = GROUP_FILES,
     .flags = {flags},
     .run = run_validate,
