@@ -1,0 +1,229 @@
+/* The containers of one agent: its daemon's, and its sidecars'. */
+#include "lib/spec/spec.h"
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/sandbox.h"
+
+enum { PROCESS_LIMIT = 16384, PORT_ATTEMPTS = 5 };
+
+/* A container being described, and the upload that goes with it. */
+typedef struct {
+    const json_t *plan, *agent, *shape, *root;
+    const char *name, *tool_user;
+    json_t *container;
+    Buf archive;
+    Tar *tar;
+} Draft;
+
+static void add_folder(Draft *draft, const char *owner, const Volume *volume) {
+    container_add_volume(draft->container, volume);
+    tar_add_folder(draft->tar, IN_DATA_DIR(volume->target), 0700, owner);
+}
+
+static void add_limits(Draft *draft) {
+    const json_t *resources = jget(draft->shape, "resources");
+    json_t *memory = jget(resources, "memory_bytes");
+    double cpus = MIN(jnum(resources, "cpu"), jnum(jget(jget(draft->plan, "docker"), "facts"), "cpus"));
+    container_configure(draft->container, json_pack("{s:O*, s:O*, s:I}", "Memory", memory, "MemorySwap",
+                                                    memory, "NanoCpus", (json_int_t)(cpus * 1e9)));
+}
+
+/* With an explicit ndots, the engine's resolver does not pass on a name without dots when no container has
+ * it. A stopped peer is then unknown at once, and its token goes to no other machine. */
+static void join_network(Draft *draft) {
+    AUTO(char) network = name_of_network(jstr(draft->plan, "swarm"));
+    container_configure(draft->container,
+                        json_pack("{s:s, s:[s]}", "NetworkMode", network, "DnsOptions", "ndots:1"));
+}
+
+/* `unit` is the shape or one of its sidecars. */
+static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const char *role) {
+    draft->plan = jget(job->state, "plan");
+    draft->name = jstr(job->state, "agent");
+    draft->agent = jget(jget(draft->plan, "agents"), draft->name);
+    draft->shape = jget(draft->agent, "shape");
+    draft->tool_user = jstr_or(jget(jget(draft->plan, "docker"), "facts"), "tool_user", "65534:65534");
+    const json_t *root = draft->root = jget(unit, "root");
+    draft->container = container_new(draft->plan, draft->name, role, jstr(root, "image"), ROOT_USER);
+    container_configure(draft->container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
+    draft->tar = tar_begin(&draft->archive);
+    container_add_volume(draft->container, &(Volume){.target = DATA_DIR});
+    if (jbool(root, "foreign"))
+        container_add_volume(draft->container, &(Volume){.target = PROGRAM_DIR,
+                                                         .part = jstr(draft->shape, "agentd"),
+                                                         .shared = true,
+                                                         .read_only = true});
+    AUTO(json_t) host_paths = jbool(root, "host") ? sandbox_host_paths() : NULL;
+    EACH_ITEM(host_paths, path)
+        container_add_bind(draft->container, jstr(path, "source"), jstr(path, "target"), true);
+    join_network(draft);
+    add_limits(draft);
+}
+
+static Op *draft_launch_start(Draft *draft, const char *name, Then then) {
+    AUTO(json_t) container = draft->container;
+    tar_end(draft->tar);
+    return container_launch_start(name, container, &draft->archive, then);
+}
+
+/* Mounted twice: where the upload can give it to the tool user, and where tools expect it. */
+static void add_tools_volume(Draft *draft, const char *part, const char *in_data_dir, const char *target) {
+    Volume volume = {.target = in_data_dir, .part = part, .stored = true};
+    add_folder(draft, draft->tool_user, &volume);
+    volume.target = target;
+    if (!text_is(target, in_data_dir))
+        container_add_volume(draft->container, &volume);
+}
+
+static void add_tools(Draft *draft, const json_t *tools, const char *home_part) {
+    json_t *container = draft->container;
+    const json_t *workspace = jget(tools, "workspace");
+    add_tools_volume(draft, home_part, HOME_DIR, jstr_or(tools, "home", HOME_DIR));
+    if (workspace && !jget(workspace, "source"))
+        add_tools_volume(draft, "workspace", WORKSPACE_DIR, jstr(workspace, "target"));
+    json_t *scratch = json_pack("{s:s}", "/tmp", "exec,mode=1777");
+    EACH_ITEM(jget(tools, "mounts"), mount) {
+        if (jbool(mount, "host") && !jbool(draft->root, "host"))
+            continue;
+        container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
+                           jbool(mount, "read_only"));
+        json_object_del(scratch, jstr(mount, "target"));
+    }
+    EACH_ITEM(jget(tools, "masks"), mask) {
+        if (jbool(mask, "is_dir"))
+            json_object_set_new(scratch, jstr(mask, "target"), json_text("ro,mode=555"));
+        else
+            container_add_bind(container, "/dev/null", jstr(mask, "target"), true);
+    }
+    container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", scratch, "PidsLimit", PROCESS_LIMIT));
+    container_add_arguments(container, sandbox_tool_host_args(tools));
+}
+
+static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, Then then) {
+    Draft draft = {0};
+    draft_begin(&draft, job, sidecar, ROLE_SIDECAR);
+    AUTO(char) socket_part = xformat("%s-socket", id);
+    AUTO(char) home_part = xformat("%s-home", id);
+    AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
+    container_add_volume(draft.container, &(Volume){.target = SOCKET_DIR, .part = socket_part});
+
+    container_add_arguments(draft.container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
+                                                       SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
+    add_tools(&draft, jget(sidecar, "tools"), home_part);
+    return draft_launch_start(&draft, name, then);
+}
+
+static const json_t *shape_of(const Job *job) {
+    return jget(jget(jget(jget(job->state, "plan"), "agents"), jstr(job->state, "agent")), "shape");
+}
+
+static Op *start_sidecars(Job *job) {
+    Op *all = op_all(false, NEXT(job));
+    EACH_MEMBER(jget(shape_of(job), "sidecars"), id, sidecar)
+        start_sidecar(job, id, sidecar, op_all_slot(all));
+    return all;
+}
+
+static void add_private_folder(Draft *draft) {
+    /* Tools that run as root own DATA_DIR and could swap a plain folder in it, but not a mount point. */
+    if (jget(draft->shape, "tools"))
+        container_add_volume(draft->container, &(Volume){.target = PRIVATE_DIR});
+    tar_add_folder(draft->tar, IN_DATA_DIR(PRIVATE_DIR), 0700, DAEMON_USER);
+    AUTO_BUF spec = {0};
+    buf_json(&spec, jget(draft->agent, "spec"));
+    tar_add_file(draft->tar, IN_DATA_DIR(SPEC_PATH), 0600, DAEMON_USER, &spec);
+    add_folder(draft, DAEMON_USER, &(Volume){.target = STATE_DIR, .part = "journal", .stored = true});
+    add_folder(draft, DAEMON_USER, &(Volume){.target = LOOPBACK_DIR, .part = "loopback", .shared = true});
+    EACH_MEMBER(jget(draft->shape, "sidecars"), id, sidecar) {
+        AUTO(char) target = xformat(SIDECAR_DIR, id);
+        AUTO(char) part = xformat("%s-socket", id);
+        container_add_volume(draft->container, &(Volume){.target = target, .part = part, .read_only = true});
+    }
+}
+
+static void add_addresses(Draft *draft, int port) {
+    json_t *container = draft->container;
+    AUTO(char) alias = name_in_dns(draft->name);
+    json_object_set_new(container, "NetworkingConfig",
+                        json_pack("{s:{s:{s:[s, s]}}}", "EndpointsConfig",
+                                  jstr(container_host(container), "NetworkMode"), "Aliases", draft->name,
+                                  alias));
+    EACH_MEMBER(jget(jget(draft->agent, "spec"), "peers"), peer, details) {
+        AUTO(char) variable = spec_peer_variable(peer);
+        container_add_variable(container, json_textf("%s=http://%s:%d", variable, peer, AGENT_PORT));
+    }
+    if (!port)
+        return;
+    AUTO(char) inner = xformat("%d/tcp", AGENT_PORT);
+    json_object_set_new(container, "ExposedPorts", json_pack("{s:{}}", inner));
+    container_configure(container, json_pack("{s:{s:[{s:s, s:o}]}}", "PortBindings", inner, "HostIp",
+                                             "127.0.0.1", "HostPort", json_textf("%d", port)));
+}
+
+/* The port is always named to the engine, which would choose another at each restart. */
+static Op *choose_port(Job *job) {
+    const json_t *plan = jget(job->state, "plan");
+    if (!jstr_is(plan, "entry", jstr(job->state, "agent")))
+        return NULL;
+    int port = (int)jint(plan, "port");
+    if (port && jget(job->state, "port"))
+        port = (int)jint(job->state, "port") + 1;
+    AUTO_FD fd = -1;
+    Error *err = runtime_listen(&port, !jbool(plan, "port_is_chosen"), &fd);
+    job_set(job, "port", json_integer(port));
+    return err ? job_end(job, err, NULL) : NULL;
+}
+
+static Op *start_daemon(Job *job) {
+    Draft draft = {0};
+    draft_begin(&draft, job, shape_of(job), ROLE_AGENT);
+    json_t *container = draft.container;
+    json_object_set(jget(container, "Labels"), LABEL_SHAPE, jget(draft.agent, "shape_hash"));
+    container_add_variable(container, json_text("SQLITE_TMPDIR=" STATE_DIR));
+    add_private_folder(&draft);
+    add_addresses(&draft, (int)jint(job->state, "port"));
+    container_add_arguments(container,
+                            json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", SPEC_PATH, "--state",
+                                      STATE_DIR, "--listen", json_textf("0.0.0.0:%d", AGENT_PORT), "--user",
+                                      DAEMON_USER, "--tool-user", draft.tool_user));
+    if (jget(draft.shape, "record")) {
+        container_add_bind(container, jstr(draft.shape, "record"), RECORD_PATH, false);
+        container_add_arguments(container, json_pack("[s, s]", "--record", RECORD_PATH));
+    }
+    if (jget(draft.shape, "tools")) {
+        container_add_arguments(container, json_pack("[s]", "--"));
+        add_tools(&draft, jget(draft.shape, "tools"), "home");
+    }
+    AUTO(char) name = name_of_agent(jstr(draft.plan, "swarm"), draft.name);
+    return draft_launch_start(&draft, name, NEXT_ANYWAY(job));
+}
+
+/* Another swarm may have taken the port since it was chosen. */
+static Op *give_url_or_retry(Job *job) {
+    int port = (int)jint(job->state, "port");
+    int64_t attempts = jint(job->state, "attempts") + 1;
+    const char *fault = job->failure ? job->failure->message : "";
+    const json_t *plan = jget(job->state, "plan");
+    if (strstr(fault, "port is already allocated") || strstr(fault, "address already in use")) {
+        job_set(job, "attempts", json_integer(attempts));
+        if (attempts < PORT_ATTEMPTS && !(jbool(plan, "port_is_chosen") && jint(plan, "port")))
+            return job_repeat(job, op_return(NULL, NULL, NEXT(job)));
+        return job_end(job,
+                       error_remedy(error_new(ERR_CONFLICT, "port %d is in use", port),
+                                    "choose another with --port, or any free one with --port 0"),
+                       NULL);
+    }
+    if (job->failure)
+        return job_end(job, MOVE(job->failure), NULL);
+    return job_end(job, NULL,
+                   port ? json_pack("{s:o}", "url", json_textf("http://127.0.0.1:%d", port)) : json_object());
+}
+
+Op *docker_agent_start(const json_t *plan, const char *agent, Then then) {
+    static Step *const steps[] = {start_sidecars, choose_port, start_daemon, give_url_or_retry, NULL};
+    return job_start(steps, json_pack("{s:O, s:s}", "plan", plan, "agent", agent), then);
+}

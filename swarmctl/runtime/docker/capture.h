@@ -1,0 +1,7 @@
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Runs a program from PATH to its end with `input` on its stdin, and appends its stdout to `out`, also when
+ * it fails. */
+MUST_USE Error *capture_output(char *const *argv, char *const *env, const char *input, Buf *out);

@@ -1,0 +1,16 @@
+/* The default runtime: a container for each agent, on a bridge network of the swarm's own. */
+#include "swarmctl/runtime/docker/docker.h"
+
+static const Runtime docker_runtime = {
+    .name = "docker",
+    .swarms_start = docker_swarms_start,
+    .inspect_start = docker_inspect_start,
+    .prepare_start = docker_prepare_start,
+    .start_start = docker_agent_start,
+    .remove_start = docker_remove_start,
+    .restart_start = docker_restart_start,
+    .down_start = docker_down_start,
+    .logs_start = docker_logs_start,
+    .check_start = docker_check_start,
+};
+TABLE_ROW(runtimes, docker_runtime);

@@ -1,0 +1,36 @@
+/* The parts of the `docker` row; runtime.h says what each does.
+ *
+ * Preparing adds to the plan
+ *   docker: {image, facts?}           our own image, and the engine's facts if anything needs them
+ * and to each shape and sidecar
+ *   root: {image, foreign?, host?}    what its container starts from: another image than ours, or ours with
+ * the host's programs mounted over it */
+#pragma once
+
+#include "swarmctl/runtime/runtime.h"
+
+Op *docker_swarms_start(Then then);
+Op *docker_inspect_start(const char *swarm, bool measure, Then then);
+Op *docker_prepare_start(json_t *plan, Then then);
+Op *docker_agent_start(const json_t *plan, const char *agent, Then then);
+Op *docker_remove_start(const char *swarm, const char *agent, Then then);
+Op *docker_restart_start(const char *swarm, const char *agent, Then then);
+Op *docker_down_start(const char *swarm, bool volumes, Then then);
+Op *docker_logs_start(const LogRequest *request, Then then);
+Op *docker_check_start(const json_t *plan, Then then);
+
+/* Gives the three lists below, for one swarm or for all (NULL). */
+Op *docker_survey_start(const char *swarm, Then then);
+json_t *survey_containers(const json_t *survey);
+json_t *survey_volumes(const json_t *survey);
+json_t *survey_networks(const json_t *survey);
+/* Whether it has a container (running), volume or network of this name. */
+bool survey_has(const json_t *survey, const char *name);
+
+/* The name of the relay for a port of the host's loopback. The caller frees it. */
+char *docker_relay_name(const char *swarm, int port);
+/* Starts it, and fails if the server that listens there is beyond its reach. */
+Op *docker_relay_start(const json_t *plan, int port, Then then);
+
+/* Gives the bytes that a running container uses, or null. */
+Op *docker_memory_start(const char *id, int64_t pid, Then then);

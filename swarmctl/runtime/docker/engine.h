@@ -1,0 +1,29 @@
+/* The Docker Engine API, over its unix socket. */
+#pragma once
+
+#include "lib/net/http_client.h"
+
+typedef struct {
+    /* Its method, headers, body and `on_data`, as for http_start(); `json` and `headers` are kept by
+     * reference.
+     */
+    HttpRequest http;
+    bool absent_ok; /* 404 gives null */
+    bool slow;      /* may take any time, and a cancel stops it */
+} EngineCall;
+
+/* Gives the reply's JSON, or null. The first call finds the engine and agrees on a version with it. A call
+ * that changes something and is not `slow` is seen through even if cancelled, so that whoever cleans up
+ * afterwards finds what it made. */
+PRINTF(3) Op *engine_start(const EngineCall *call, Then then, const char *path, ...);
+
+#define ENGINE_GET (&(EngineCall){0})
+#define ENGINE_FIND (&(EngineCall){.absent_ok = true})
+#define ENGINE_POST(body) (&(EngineCall){.http = {.method = "POST", .json = (body)}})
+#define ENGINE_DELETE (&(EngineCall){.http.method = "DELETE", .absent_ok = true})
+
+/* Gives {version, socket, cpus, desktop, rootless, remapped, local, tool_user}. An engine is `local` if it
+ * sees this machine's files; `tool_user` is the "UID:GID" in a container that is this user on the host. */
+Op *engine_facts_start(Then then);
+/* The same from the engine's /info. The caller owns the result. */
+json_t *engine_facts_of(const json_t *info);

@@ -1,0 +1,153 @@
+/* The image of agentd, its libraries, busybox and the CA certificates, made from this machine's own files. */
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+#include "lib/net/url.h"
+#include "swarmctl/runtime/docker/capture.h"
+#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/runtime.h"
+#include "swarmctl/verbs/output.h"
+
+#define REPOSITORY "agentd"
+
+enum { FILE_LIMIT = 256 * MIB };
+
+/* `files` maps a path in the image to the file on this machine. */
+static void add_if_present(json_t *files, const char *target, const char *source) {
+    if (!jget(files, target) && access(source, R_OK) == 0)
+        json_object_set_new(files, target, json_text(source));
+}
+
+/* What iconv loads for the commonest character sets of web pages. It looks only where it was installed. */
+static void add_converters(json_t *files, const char *libc) {
+    static const char *const names[] = {"gconv-modules", "CP1252.so", "ISO8859-1.so", "ISO8859-15.so",
+                                        "UTF-16.so"};
+    AUTO(char) real = realpath(libc, NULL);
+    AUTO(char) folder = path_parent(real ?: libc);
+    for (size_t i = 0; i < COUNT(names); i++) {
+        AUTO(char) path = xformat("%s/gconv/%s", folder, names[i]);
+        add_if_present(files, path, path);
+    }
+}
+
+/* A line of the loader's list: "\tNAME => PATH (ADDRESS)", or "\tPATH (ADDRESS)" for the loader itself. */
+static Error *add_library(json_t *files, char *line) {
+    char *name = line + strspn(line, "\t"), *arrow = strstr(name, " => "), *address = strstr(name, " (0x");
+    if (!address)
+        return arrow ? error_new(ERR_FAILED, "agentd needs a library that is missing: %s", name) : NULL;
+    *address = '\0';
+    const char *source = arrow ? arrow + strlen(" => ") : name;
+    if (arrow)
+        *arrow = '\0';
+    AUTO(char) target = xformat(PROGRAM_DIR "/%s", name);
+    if (*source == '/')
+        json_object_set_new(files, *name == '/' ? LOADER_PATH : target, json_text(source));
+    if (text_after(name, "libc.so"))
+        add_converters(files, source);
+    return NULL;
+}
+
+static Error *add_agentd(json_t *files) {
+    AUTO(char) agentd = NULL;
+    AUTO(char) search = xformat("LD_LIBRARY_PATH=%s", getenv("LD_LIBRARY_PATH") ?: "");
+    AUTO_BUF list = {0};
+    Error *err = runtime_agentd_path(&agentd)
+                     ?: capture_output((char *[]){agentd, NULL},
+                                       (char *[]){"LD_TRACE_LOADED_OBJECTS=1", search, NULL}, "", &list);
+    json_object_set_new(files, AGENTD_PATH, json_text(agentd));
+    for (char *rest = list.data, *line; !err && (line = strsep(&rest, "\n"));)
+        err = add_library(files, line);
+    return err;
+}
+
+static Error *list_files(json_t **out) {
+    AUTO(json_t) files = json_object();
+    add_if_present(files, BUSYBOX_PATH, "/bin/busybox");
+    add_if_present(files, CA_PATH, "/etc/ssl/certs/ca-certificates.crt");
+    add_if_present(files, CA_PATH, "/etc/pki/tls/certs/ca-bundle.crt");
+    if (!jget(files, CA_PATH))
+        return error_remedy(error_new(ERR_FAILED, "this machine has no CA certificates to give to agents"),
+                            "install the package ca-certificates");
+    Error *err = add_agentd(files);
+    if (!err)
+        *out = MOVE(files);
+    return err;
+}
+
+/* agentd is hashed whole. The rest is far larger and comes from packages, so size and time stand for it. */
+static Error *name_files(const json_t *files, char **name) {
+    AUTO_BUF content = {0};
+    Error *err = file_read(jstr(files, AGENTD_PATH), FILE_LIMIT, &content);
+    buf_puts(&content, VERSION DAEMON_USER LOOPBACK_DIR);
+    EACH_MEMBER(files, target, source) {
+        struct stat status;
+        if (!text_is(target, AGENTD_PATH) && stat(json_string_value(source), &status) == 0)
+            buf_printf(&content, "\n%s %lld %lld", target, (long long)status.st_size,
+                       (long long)status.st_mtime);
+    }
+    if (!err)
+        *name = xformat(REPOSITORY ":%.16s", id_hash(content.data, content.length).text);
+    return err;
+}
+
+Error *image_own_name(char **name) {
+    AUTO(json_t) files = NULL;
+    return list_files(&files) ?: name_files(files, name);
+}
+
+static Error *assemble(const json_t *files, Buf *archive) {
+    Tar *tar = tar_begin(archive);
+    Error *err = NULL;
+    tar_add_folder(tar, &PROGRAM_DIR[1], 0755, ROOT_USER);
+    tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
+    tar_add_folder(tar, "bin", 0755, ROOT_USER);
+    tar_add_link(tar, "bin/sh", BUSYBOX_PATH);
+    tar_add_link(tar, "bin/busybox", BUSYBOX_PATH);
+    EACH_MEMBER(files, target, source) {
+        AUTO_BUF content = {0};
+        err = err ?: file_read(json_string_value(source), FILE_LIMIT, &content);
+        tar_add_file(tar, target + 1, 0755, ROOT_USER, &content);
+    }
+    tar_end(tar);
+    return err;
+}
+
+static Op *look_for_image(Job *job) {
+    json_t *files = NULL;
+    AUTO(char) name = NULL;
+    Error *err = list_files(&files) ?: name_files(files, &name);
+    job_set(job, "files", files);
+    job_set(job, "name", json_text(name));
+    return err ? job_end(job, err, NULL) : engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", name);
+}
+
+static Op *import_image(Job *job) {
+    if (json_is_object(job->last))
+        return NULL;
+    const char *name = jstr(job->state, "name");
+    job_set(job, "doing", json_text("make the agents' image"));
+    AUTO_BUF archive = {0};
+    Error *err = assemble(jget(job->state, "files"), &archive);
+    if (err)
+        return job_end(job, err, NULL);
+    output_progress("Making the image %s (%s)", name, size_text(archive.length).text);
+    AUTO(char) label = url_escape("LABEL " LABEL_IMAGE "=agentd");
+    AUTO(char) path = xformat("/images/create?fromSrc=-&repo=" REPOSITORY "&tag=%s&changes=%s",
+                              text_after(name, REPOSITORY ":"), label);
+    return image_progress_start(&(HttpRequest){.body = &archive, .content_type = "application/x-tar"}, path,
+                                NULL, NEXT(job));
+}
+
+static Op *give_name(Job *job) {
+    return job_end(job, NULL, json_incref(jget(job->state, "name")));
+}
+
+Op *image_own_start(Then then) {
+    static Step *const steps[] = {look_for_image, import_image, give_name, NULL};
+    return job_start(steps, json_object(), then);
+}

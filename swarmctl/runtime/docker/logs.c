@@ -1,0 +1,100 @@
+/* An agent's log. The engine ends a stream when its container stops, so following means asking again. */
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/engine.h"
+#include "swarmctl/runtime/docker/log_frames.h"
+#include "swarmctl/runtime/docker/names.h"
+
+/* An agent that `up` replaces has no container for a moment. */
+enum { LOOK_AGAIN_MS = 250, LOOKS_UNTIL_GONE = 12 };
+
+typedef struct {
+    Op op;
+    LogRequest request;
+    char *swarm, *agent;
+    LogFrames frames;
+    int64_t began_ns;
+    bool resuming, was_exited;
+    int misses;
+} Log;
+
+static OpDone look, listed;
+
+static Error *data_arrived(const char *data, size_t length, void *user) {
+    Log *log = user;
+    return log_frames_feed(&log->frames, data, length, log->request.on_line, log->op.then.user);
+}
+
+/* A follower sits out an engine's restart, and a container's removal in mid-call. */
+static void look_again(Log *log, Error *err) {
+    bool passing = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CONFLICT) ||
+                   (log->resuming && error_is(err, ERR_UNAVAILABLE));
+    if (!log->request.follow || (err && !passing) || log->misses >= LOOKS_UNTIL_GONE) {
+        op_finish(&log->op, err, NULL);
+        return;
+    }
+    error_free(err);
+    op_sleep(LOOK_AGAIN_MS, THEN(log, look));
+}
+
+static void stream_ended(Error *err, json_t *result, void *user) {
+    Log *log = user;
+    json_decref(result);
+    if (!op_stopped(&log->op))
+        log_frames_end(&log->frames, log->request.on_line, log->op.then.user);
+    log->resuming = true;
+    look_again(log, err);
+}
+
+static void stream(Log *log, const char *id) {
+    const LogRequest *request = &log->request;
+    int64_t since = request->since_ms * 1000000;
+    if (log->frames.latest_ns)
+        since = log->frames.latest_ns + 1;
+    else if (log->resuming && request->tail == 0)
+        since = MAX(since, log->began_ns);
+    AUTO(char) tail =
+        log->resuming || request->tail < 0 ? xstrdup("all") : xformat("%lld", (long long)request->tail);
+    engine_start(&(EngineCall){.http.on_data = data_arrived, .slow = true}, THEN(log, stream_ended),
+                 "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&tail=%s&since=%lld.%09lld", id,
+                 request->follow, tail, (long long)(since / 1000000000), (long long)(since % 1000000000));
+}
+
+static void listed(Error *err, json_t *result, void *user) {
+    Log *log = user;
+    AUTO(json_t) containers = result;
+    const json_t *container = json_array_get(containers, 0);
+    bool exited = jstr_is(container, "State", "exited"), unchanged = exited && log->was_exited;
+    log->was_exited = exited;
+    log->misses = err || container ? 0 : log->misses + 1;
+    if (container && !unchanged)
+        stream(log, jstr(container, "Id"));
+    else
+        look_again(log, err);
+}
+
+static void look(Error *err, json_t *result, void *user) {
+    Log *log = user;
+    if (err)
+        op_finish(&log->op, err, NULL);
+    else
+        containers_list_start(log->swarm, log->agent, ROLE_AGENT, THEN(log, listed));
+}
+
+static void log_clear(void *self) {
+    Log *log = self;
+    free(log->swarm);
+    free(log->agent);
+    log_frames_clear(&log->frames);
+}
+
+Op *docker_logs_start(const LogRequest *request, Then then) {
+    static const OpType type = {.size = sizeof(Log), .clear = log_clear};
+    Log *log = op_new(&type, then);
+    log->request = *request;
+    log->swarm = xstrdup(request->swarm);
+    log->agent = xstrdup(request->agent);
+    log->began_ns = clock_unix_ms() * 1000000;
+    look(NULL, NULL, log);
+    return &log->op;
+}

@@ -1,0 +1,206 @@
+/* What a swarm's agents share: images, the network and relays. */
+#include "lib/spec/spec.h"
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/names.h"
+
+#define HOST_IMAGE "host"
+#define FALLBACK_IMAGE "python:3.12-slim"
+#define MTU_OPTION "com.docker.network.driver.mtu"
+
+static json_t *plan_of(const Job *job) {
+    return jget(job->state, "plan");
+}
+
+static const char *own_image(const json_t *plan) {
+    return jstr(jget(plan, "docker"), "image");
+}
+
+/* Asking for them makes the engine start several programs, so a plain swarm does without. */
+static bool needs_facts(const json_t *plan) {
+    bool needs = json_array_size(jget(plan, "loopback_ports"));
+    EACH_MEMBER(jget(plan, "agents"), name, agent) {
+        const json_t *shape = jget(agent, "shape");
+        needs |= jget(shape, "tools") || jget(shape, "sidecars") || jget(shape, "record") ||
+                 jget(shape, "image") || jget(jget(shape, "resources"), "cpu");
+    }
+    return needs;
+}
+
+static Op *look_around(Job *job) {
+    Op *all = op_all(true, NEXT(job));
+    docker_survey_start(jstr(plan_of(job), "swarm"), op_all_slot(all));
+    image_own_start(op_all_slot(all));
+    if (needs_facts(plan_of(job)))
+        engine_facts_start(op_all_slot(all));
+    return all;
+}
+
+static Op *keep_findings(Job *job) {
+    json_t *facts = json_array_get(job->last, 2);
+    job_set(job, "survey", json_incref(json_array_get(job->last, 0)));
+    json_object_set_new(plan_of(job), "docker",
+                        json_pack("{s:O, s:O*}", "image", json_array_get(job->last, 1), "facts", facts));
+    if (getuid() == strtoul(DAEMON_USER, NULL, 10))
+        return job_end(job,
+                       error_remedy(error_new(ERR_FAILED, "your uid is the one that agentd keeps for itself"),
+                                    "run swarmctl as another user"),
+                       NULL);
+    return NULL;
+}
+
+static bool has_packages(const json_t *packages) {
+    EACH_MEMBER(packages, kind, names)
+        if (json_array_size(names))
+            return true;
+    return false;
+}
+
+/* Gives `unit`, a shape or one of its sidecars, its `root`. `wanted` gathers the foreign images, each once,
+ * as {reference, packages?, roots: [those that await its id]}. */
+static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit, json_t *wanted) {
+    const json_t *source = jget(unit, "image") ? unit : shape;
+    const json_t *packages = has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
+    const char *image = jstr(source, "image");
+    bool local = jbool(jget(jget(plan, "docker"), "facts"), "local");
+    if (!image && (packages || jbool(jget(unit, "tools"), "programs")))
+        image = local && !packages ? HOST_IMAGE : FALLBACK_IMAGE;
+    bool host = text_is(image, HOST_IMAGE), foreign = image && !host;
+    if (host && (packages || !local))
+        return error_remedy(error_new(ERR_INVALID, packages
+                                                       ? "packages cannot be added to `image: host`"
+                                                       : "`image: host` needs an engine on this machine"),
+                            "name another image, such as " FALLBACK_IMAGE);
+    json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "foreign", foreign);
+    json_object_set_new(unit, "root", root);
+    if (!foreign)
+        return NULL;
+    AUTO(json_t) want = json_pack("{s:s, s:O*, s:[]}", "reference", image, "packages", packages, "roots");
+    AUTO(char) key = json_compact(want);
+    if (!jget(wanted, key))
+        json_object_set(wanted, key, want);
+    json_array_append(jget(jget(wanted, key), "roots"), root);
+    return NULL;
+}
+
+/* The final dot keeps the resolver from trying search domains: see join_network(). */
+static void give_addresses(const char *name, json_t *agent) {
+    json_t *shape = jget(agent, "shape"), *loopback = json_object(), *sockets = json_object();
+    AUTO(char) alias = name_in_dns(name);
+    json_object_set_new(agent, "url", json_textf("http://%s.:%d", alias, AGENT_PORT));
+    EACH_ITEM(jget(shape, "loopback_ports"), port) {
+        AUTO(char) key = json_compact(port);
+        json_object_set_new(loopback, key, json_textf(LOOPBACK_SOCKET, (int)json_integer_value(port)));
+    }
+    EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
+        json_object_set_new(sockets, id, json_textf(SIDECAR_DIR SOCKET_NAME, id));
+    json_object_set_new(agent, "loopback", loopback);
+    json_object_set_new(agent, "sidecar_sockets", sockets);
+    json_object_del(shape,
+                    "loopback_ports"); /* every agent has the relays' volume, so no port needs a new one */
+}
+
+static Op *complete_agents(Job *job) {
+    const json_t *plan = plan_of(job);
+    json_t *wanted = json_object();
+    job_set(job, "wanted", wanted);
+    EACH_MEMBER(jget(plan, "agents"), name, agent) {
+        json_t *shape = jget(agent, "shape");
+        give_addresses(name, agent);
+        json_object_set_new(shape, "agentd", json_text(own_image(plan)));
+        Error *err = choose_root(plan, shape, shape, wanted);
+        EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
+            err = err ?: choose_root(plan, shape, sidecar, wanted);
+        if (err)
+            return job_end(job, error_wrap(err, "agent %s", name), NULL);
+    }
+    return NULL;
+}
+
+static Op *get_images(Job *job) {
+    Op *all = op_all(true, NEXT(job));
+    EACH_MEMBER(jget(job->state, "wanted"), key, want)
+        image_foreign_start(jstr(want, "reference"), jget(want, "packages"), op_all_slot(all));
+    return all;
+}
+
+static Op *keep_images(Job *job) {
+    size_t index = 0;
+    EACH_MEMBER(jget(job->state, "wanted"), key, want) {
+        EACH_ITEM(jget(want, "roots"), root)
+            json_object_set(root, "image", json_array_get(job->last, index));
+        index++;
+    }
+    return NULL;
+}
+
+static Op *look_at_default_bridge(Job *job) {
+    return engine_start(ENGINE_FIND, NEXT(job), "/networks/bridge");
+}
+
+/* The engine applies its configured MTU to the default bridge alone; without it, TLS stalls behind a VPN. */
+static Op *create_network(Job *job) {
+    AUTO(char) name = name_of_network(jstr(plan_of(job), "swarm"));
+    AUTO(json_t) body =
+        json_pack("{s:s, s:s, s:b, s:o, s:{s:O*}}", "Name", name, "Driver", "bridge", "CheckDuplicate", true,
+                  "Labels", labels_new(plan_of(job), NULL, ROLE_PASSING), "Options", MTU_OPTION,
+                  jget(jget(job->last, "Options"), MTU_OPTION));
+    job_set(job, "doing", json_textf("create the network %s", name));
+    return engine_start(ENGINE_POST(body), NEXT_ANYWAY(job), "/networks/create");
+}
+
+static Op *explain_network(Job *job) {
+    Error *err = MOVE(job->failure);
+    if (error_is(err, ERR_CONFLICT))
+        err = error_remedy(err, "give this swarm another name, with --name");
+    else if (err && (strstr(err->message, "non-overlapping") || strstr(err->message, "fully subnetted")))
+        err =
+            error_remedy(err, "take down a swarm that you do not need (swarmctl ls), or give the engine more "
+                              "default-address-pools");
+    return job_end(job, err, NULL);
+}
+
+/* The engine fills a new volume from the image of the first container that mounts it. */
+static Op *fill_program_volume(Job *job) {
+    const json_t *plan = plan_of(job);
+    AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, own_image(plan), DAEMON_USER);
+    AUTO(char) name = name_of_part(jstr(plan, "swarm"), NULL, "copy");
+    json_object_del(container_host(container), "RestartPolicy");
+    container_add_arguments(container, json_pack("[s]", "--version"));
+    container_add_volume(container,
+                         &(Volume){.target = PROGRAM_DIR, .part = own_image(plan), .from_image = true});
+    return container_launch_start(name, container, NULL, NEXT(job));
+}
+
+static Op *remove_filler(Job *job) {
+    return container_remove_start(json_string_value(job->last), NEXT(job));
+}
+
+static Op *create_missing(Job *job) {
+    static Step *const network_steps[] = {look_at_default_bridge, create_network, explain_network, NULL};
+    static Step *const program_steps[] = {fill_program_volume, remove_filler, NULL};
+    const json_t *plan = plan_of(job), *survey = jget(job->state, "survey");
+    const char *swarm = jstr(plan, "swarm");
+    AUTO(char) network = name_of_network(swarm);
+    AUTO(char) program = name_of_part(swarm, NULL, own_image(plan));
+    Op *all = op_all(false, NEXT(job));
+    if (!survey_has(survey, network))
+        job_start(network_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
+    if (json_object_size(jget(job->state, "wanted")) && !survey_has(survey, program))
+        job_start(program_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
+    EACH_ITEM(jget(plan, "loopback_ports"), port) {
+        AUTO(char) relay = docker_relay_name(swarm, (int)json_integer_value(port));
+        if (!survey_has(survey, relay))
+            docker_relay_start(plan, (int)json_integer_value(port), op_all_slot(all));
+    }
+    return all;
+}
+
+Op *docker_prepare_start(json_t *plan, Then then) {
+    static Step *const steps[] = {look_around,    keep_findings, complete_agents, get_images, keep_images,
+                                  create_missing, NULL};
+    return job_start(steps, json_pack("{s:O}", "plan", plan), then);
+}

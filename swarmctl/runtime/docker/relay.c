@@ -1,0 +1,121 @@
+/* A bridge network cannot reach the host's loopback. For each port there that an agent is configured to use,
+ * a container on the host's network serves a unix socket in a volume that only the daemons can enter. */
+#include <netdb.h>
+
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/engine.h"
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/log_frames.h"
+#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/verbs/output.h"
+
+enum { FIRST_LINE_TIMEOUT_MS = 20000 };
+
+typedef struct {
+    Op op;
+    LogFrames frames;
+} FirstLine;
+
+static void line_arrived(const char *line, size_t length, void *op) {
+    op_finish(op, NULL, json_textn(line, length));
+}
+
+static Error *data_arrived(const char *data, size_t length, void *user) {
+    FirstLine *first = user;
+    return log_frames_feed(&first->frames, data, length, line_arrived, first);
+}
+
+static void first_line_clear(void *self) {
+    log_frames_clear(&((FirstLine *)self)->frames);
+}
+
+static Op *first_line_start(const char *id, Then then) {
+    static const OpType type = {.size = sizeof(FirstLine), .clear = first_line_clear};
+    FirstLine *first = op_new(&type, then);
+    engine_start(&(EngineCall){.http.on_data = data_arrived, .slow = true}, THEN(first, op_forward),
+                 "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=1", id);
+    return op_limit(&first->op, FIRST_LINE_TIMEOUT_MS, error_new(ERR_TIMEOUT, "the relay did not start"));
+}
+
+char *docker_relay_name(const char *swarm, int port) {
+    AUTO(char) part = xformat("localhost-%d", port);
+    return name_of_part(swarm, NULL, part);
+}
+
+static Op *launch(Job *job) {
+    const json_t *plan = jget(job->state, "plan"), *docker = jget(plan, "docker");
+    int port = (int)jint(job->state, "port");
+    bool desktop = jbool(jget(docker, "facts"), "desktop"); /* whose host network is its virtual machine's */
+    AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, jstr(docker, "image"), DAEMON_USER);
+    container_configure(container, json_pack("{s:s}", "NetworkMode", desktop ? "bridge" : "host"));
+    container_add_volume(container,
+                         &(Volume){.target = LOOPBACK_DIR, .part = "loopback", .from_image = true});
+    container_add_arguments(container, json_pack("[s, o, o]", "relay", json_textf(LOOPBACK_SOCKET, port),
+                                                 json_textf("%d", port)));
+    if (desktop)
+        container_add_arguments(container, json_pack("[s]", "host.docker.internal"));
+    AUTO(char) name = docker_relay_name(jstr(plan, "swarm"), port);
+    return container_launch_start(name, container, NULL, NEXT(job));
+}
+
+/* The relay tries the port once its socket is ready, and says how that went. */
+static Op *await_verdict(Job *job) {
+    job_set(job, "id", json_incref(job->last));
+    return first_line_start(json_string_value(job->last), NEXT_ANYWAY(job));
+}
+
+static bool host_listens_on(int port) {
+    AUTO(char) service = xformat("%d", port);
+    struct addrinfo *found = NULL;
+    bool listens = false;
+    if (getaddrinfo(NULL, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
+        return false;
+    for (const struct addrinfo *address = found; address && !listens; address = address->ai_next) {
+        AUTO_FD fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+        listens = connect(fd, address->ai_addr, address->ai_addrlen) == 0;
+    }
+    freeaddrinfo(found);
+    return listens;
+}
+
+/* A server that is not running yet is no fault, unless the engine would not reach it either way. */
+static Error *judge(const char *verdict, int port, const json_t *facts) {
+    if (text_after(verdict, "reached"))
+        return NULL;
+    if (!text_after(verdict, "unreached"))
+        return error_new(ERR_FAILED, "the relay failed: %s", verdict);
+    if (!host_listens_on(port) && !jbool(facts, "rootless")) {
+        output_progress("Nothing listens on localhost:%d yet", port);
+        return NULL;
+    }
+    return error_remedy(error_new(ERR_FAILED, "this %sengine's containers have no way to it",
+                                  jbool(facts, "rootless") ? "rootless " : ""),
+                        "have the server listen on another address of this machine and name that in its URL, "
+                        "or use --runtime process");
+}
+
+static Op *remove_if_useless(Job *job) {
+    Error *err = MOVE(job->failure)
+                     ?: judge(json_string_value(job->last) ?: "it exited", (int)jint(job->state, "port"),
+                              jget(jget(jget(job->state, "plan"), "docker"), "facts"));
+    if (!err)
+        return job_end(job, NULL, NULL);
+    job_set(job, "error", error_to_json(err));
+    error_free(err);
+    return container_remove_start(jstr(job->state, "id"), NEXT_ANYWAY(job));
+}
+
+static Op *fail(Job *job) {
+    return job_end(job, error_from_json(ERR_FAILED, jget(job->state, "error")), NULL);
+}
+
+Op *docker_relay_start(const json_t *plan, int port, Then then) {
+    static Step *const steps[] = {launch, await_verdict, remove_if_useless, fail, NULL};
+    return job_start(steps,
+                     json_pack("{s:O, s:i, s:o}", "plan", plan, "port", port, "doing",
+                               json_textf("reach localhost:%d on the host", port)),
+                     then);
+}
