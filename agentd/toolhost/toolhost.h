@@ -4,7 +4,7 @@
 #include "lib/base/base.h"
 
 /* Blocking work that runs inside the tool host, in the workspace, beside other calls and never on the
- * daemon's loop: TABLE_ROW(host_methods, my_method). */
+ * daemon's loop: TABLE_ROW(host_methods, my_method). Each call has a process of its own, with no loop. */
 typedef struct {
     const char *name;
     Error *(*run)(const json_t *params, json_t **result);
@@ -17,9 +17,11 @@ Op *toolhost_call_start(const char *method, const json_t *params, Then then);
 typedef struct {
     const char *sidecar; /* a sidecar's socket; NULL for the agent's own tool host */
     const json_t *argv;  /* argv[0] is sought on the tool host's PATH */
+    const char *command; /* in place of `argv`: a line for bash, or for sh where there is no bash */
     const json_t *env;   /* name to value, added to the tool host's own small environment */
     const char *cwd;     /* default: the workspace */
     bool has_input;      /* else stdin is /dev/null */
+    bool merges_output;  /* stderr arrives as stream 1, in the order written */
     /* On a cancel: close stdin, then SIGTERM, then SIGKILL the process group, this far apart. 0 kills at
      * once. */
     uint64_t grace_ms;
@@ -36,3 +38,5 @@ void program_close_input(Op *program);
 
 /* The tools' working directory, as they see it; NULL without a tool host. */
 const char *toolhost_workspace(void);
+/* Inside a HostMethod: the workspace, then each declared volume, as [path]. Borrowed. */
+const json_t *toolhost_folders(void);

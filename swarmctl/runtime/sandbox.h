@@ -1,8 +1,11 @@
 /* What an agent's tools may see, for every runtime. A shape's `tools` is
  *   {programs,                               whether they run programs, and so need an image with some
  *    workspace: {source?, target},           without `source`, a private one that the runtime keeps
- *    mounts: [{source, target, read_only}],  in order; the workspace's own and its read-only parts included
- *    masks: [{target, is_dir}]}              to cover with something empty, after the mounts */
+ *    home,                                   where the runtime keeps a private home for them
+ *    mounts: [{source, target, read_only,    in order; the workspace's own and its read-only parts included
+ *              host?}],                      one of the user's own toolchains, for `image: host` alone
+ *    masks: [{target, is_dir}],              to cover with something empty, after the mounts
+ *    folders, env, guards}                   for the tool host's arguments */
 #pragma once
 
 #include "lib/base/base.h"
@@ -12,7 +15,7 @@
 MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
 
 /* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
- * --listen SOCKET" on a sidecar's. The caller owns the array. */
+ * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */
 json_t *sandbox_tool_host_args(const json_t *tools);
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
  * agent's own, for its private workspace and home. */

@@ -1,0 +1,15 @@
+/* The tool host's child processes. Each leads a session of its own, as the plain tool user. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/base.h"
+
+/* `request` is a program's, as in wire.h; `streams` are its standard three. */
+MUST_USE Error *child_run_program(const json_t *request, const int *streams, pid_t *pid);
+/* The child reads a method's request from `connection` and writes the reply there. */
+MUST_USE Error *child_run_method(int connection, pid_t *pid);
+/* Signals its process group. */
+void child_signal(pid_t pid, int number);
+/* Kills and reaps every descendant, whatever group or session it has moved to. */
+void child_kill_all(void);

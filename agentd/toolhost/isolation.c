@@ -1,0 +1,153 @@
+#include "agentd/toolhost/isolation.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <sysexits.h>
+
+#include "agentd/toolhost/confine.h"
+#include "agentd/toolhost/server.h"
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/toolhost/user.h"
+#include "lib/base/log.h"
+
+enum { STOP_LIMIT_MS = 400 };
+
+static struct {
+    json_t *config;
+    int door;
+    pid_t pid;
+    bool ready;
+    Watch watch;
+    Op *stopping;
+} host = {.door = -1};
+
+int isolation_door(void) {
+    return host.door;
+}
+
+const char *toolhost_workspace(void) {
+    return jstr(host.config, "workspace");
+}
+
+/* In a container, where this process has read no spec yet, and so has nothing to hide. */
+static Error *fork_host(const User *user, int door) {
+    host.pid = fork();
+    if (host.pid)
+        return host.pid < 0 ? error_errno("fork") : NULL;
+    Error *err = dup2(door, DOOR_FD) < 0 ? error_errno("dup2") : user ? user_become_keeper(*user) : NULL;
+    if (err)
+        _exit(error_report("tool host", err));
+    server_run(host.config);
+}
+
+static Error *launch_host(const User *user) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno("socketpair");
+    AUTO_FD far_end = ends[1];
+    host.door = ends[0];
+    host.ready = false;
+    return jbool(host.config, "local") ? confine_spawn(host.config, far_end, &host.pid)
+                                       : fork_host(user, far_end);
+}
+
+static void forget_host(void) {
+    watch_clear(&host.watch);
+    fd_close(&host.door);
+    if (host.pid > 0 && kill(host.pid, SIGKILL) == 0)
+        waitpid(host.pid, NULL, 0);
+    host.pid = 0;
+}
+
+static void door_moved(uint32_t events, void *user);
+
+/* In a container, only a new start can mount the masks again or become the tool user. The journal makes
+ * leaving at once as safe as any crash. */
+static void replace_host(void) {
+    bool replaceable = host.ready && jbool(host.config, "local");
+    forget_host();
+    Error *err = replaceable ? launch_host(NULL) : error_new(ERR_UNAVAILABLE, "the tool host has stopped");
+    if (err) {
+        log_warn(NULL, "%s; restarting the agent", err->message);
+        _exit(EX_TEMPFAIL);
+    }
+    log_warn(NULL, "the tool host has stopped; starting another");
+    watch_set(&host.watch, host.door, EPOLLIN, door_moved, NULL);
+}
+
+/* A tool host says one thing here, once: that it is ready. */
+static void door_moved(uint32_t events, void *user) {
+    if (!host.ready && recv(host.door, &(char){0}, 1, MSG_DONTWAIT) == 1)
+        host.ready = true;
+    else if (host.stopping)
+        op_finish(host.stopping, NULL, NULL);
+    else
+        replace_host();
+}
+
+static Error *await_host(void) {
+    host.ready = TEMP_FAILURE_RETRY(recv(host.door, &(char){0}, 1, 0)) == 1;
+    if (host.ready)
+        return NULL;
+    Error *err = error_new(ERR_INVALID, "it exited at once");
+    if (jget(host.config, "bubblewrap"))
+        return error_remedy(err,
+                            "use bubblewrap 0.8 or later with user namespaces allowed, --runtime docker, "
+                            "or --no-sandbox");
+    return err;
+}
+
+static Error *open_record(const char *path, const User *owner, int *fd) {
+    if (owner && (setegid(owner->gid) < 0 || seteuid(owner->uid) < 0))
+        return error_errno("act as the tool user");
+    *fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+    Error *err = *fd < 0 ? error_errno("open %s", path) : NULL;
+    if (owner && (seteuid(getuid()) < 0 || setegid(getgid()) < 0))
+        abort();
+    return err;
+}
+
+static Error *parse_users(const Launch *launch, User *own, User *tools) {
+    Error *err = launch->user ? user_parse(launch->user, own) : NULL;
+    if (!err && launch->tool_user)
+        err = user_parse(launch->tool_user, tools);
+    if (!err && launch->user && launch->tool_host && (!launch->tool_user || own->uid == tools->uid))
+        err = error_new(ERR_INVALID, "tools need a user of their own, other than the daemon's");
+    return err;
+}
+
+Error *isolation_start(const Launch *launch, int *record_fd) {
+    User own = {0}, tools = {0};
+    const User *tool_user = launch->tool_user ? &tools : NULL;
+    *record_fd = -1;
+    Error *err = parse_users(launch, &own, &tools);
+    if (!err && launch->tool_host)
+        err = error_wrap(server_parse_config(launch->tool_host, &host.config)
+                             ?: launch_host(tool_user)
+                             ?: await_host(),
+                         "start the tool host");
+    if (!err && launch->record_path)
+        err = open_record(launch->record_path, tool_user, record_fd);
+    if (!err && launch->user)
+        err = user_become(own);
+    if (!err && host.door >= 0)
+        watch_set(&host.watch, host.door, EPOLLIN, door_moved, NULL);
+    return err;
+}
+
+static void stop_clear(void *self) {
+    forget_host();
+    json_decref(MOVE(host.config));
+    host.stopping = NULL;
+}
+
+Op *isolation_stop_start(Then then) {
+    static const OpType type = {.size = sizeof(Op), .clear = stop_clear};
+    host.stopping = op_new(&type, then);
+    if (shutdown(host.door, SHUT_WR) < 0)
+        op_finish(host.stopping, NULL, NULL);
+    op_sleep(STOP_LIMIT_MS, (Then){host.stopping, op_forward, host.stopping});
+    return host.stopping;
+}

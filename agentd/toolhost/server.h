@@ -1,0 +1,19 @@
+/* The tool host itself. Its one argument, which swarmctl writes, is JSON:
+ *   {workspace, folders: [path], env: {name: value},
+ *    guards: [{path,           must be a mount point or absent
+ *              remounts?,      a restart would mount it again
+ *              only_file?,     a folder of this name is harmless
+ *              forbidden?}],   must be absent instead, and is removed
+ *    local?,                   the process runtime: it runs as the daemon's own user
+ *    bubblewrap?}              see confine.h */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Where a tool host finds its door: the daemon's connection, or a socket that listens for such. */
+enum { DOOR_FD = 3 };
+
+/* `args` is NULL-terminated. The caller owns *config. */
+MUST_USE Error *server_parse_config(char **args, json_t **config);
+/* Serves until the daemon goes. Exits with EX_TEMPFAIL to be started again. */
+_Noreturn void server_run(const json_t *config);

@@ -1,0 +1,281 @@
+#include "agentd/toolhost/toolhost.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "agentd/toolhost/isolation.h"
+#include "agentd/toolhost/wire.h"
+
+enum { RETRY_MS = 10, REACH_LIMIT_MS = 30000, KILL_LIMIT_MS = 250 };
+#define EXIT_LINE_LIMIT (64 * KIB)
+#define INPUT_LIMIT (64 * MIB)
+
+typedef struct Call Call;
+
+typedef struct {
+    Call *call;
+    int fd;
+    Watch watch;
+} End;
+
+struct Call {
+    Op op;
+    char *sidecar;
+    bool is_program, merges_output, delivered, closes_input;
+    End ends[WIRE_FDS];
+    int far_ends[WIRE_FDS]; /* until the tool host has them */
+    Buf request, reply, input;
+    size_t request_sent, input_sent;
+    uint64_t grace_ms, reach_by_ms;
+    Timer timer;
+    void (*on_output)(int stream, const char *data, size_t length, void *user);
+};
+
+static void end_close(End *end) {
+    watch_clear(&end->watch);
+    fd_close(&end->fd);
+}
+
+static void call_clear(void *self) {
+    Call *call = self;
+    for (size_t i = 0; i < WIRE_FDS; i++) {
+        end_close(&call->ends[i]);
+        fd_close(&call->far_ends[i]);
+    }
+    timer_clear(&call->timer);
+    buf_clear(&call->request);
+    buf_clear(&call->reply);
+    buf_clear(&call->input);
+    free(call->sidecar);
+}
+
+/* Takes `err` and `result`. */
+static void finish(Call *call, Error *err, json_t *result) {
+    if (call->op.cancelled)
+        op_finish(&call->op, error_copy(call->op.cancelled), NULL);
+    op_finish(&call->op, err, result);
+}
+
+static void give_up(void *call) {
+    finish(call, NULL, NULL);
+}
+
+/* Waits for the work to be dead, so that the next call does not run beside it. */
+static void call_cancel(void *self) {
+    Call *call = self;
+    end_close(&call->ends[WIRE_STDIN]);
+    shutdown(call->ends[WIRE_CONNECTION].fd, SHUT_WR);
+    timer_set(&call->timer, call->delivered ? 2 * call->grace_ms + KILL_LIMIT_MS : 0, give_up, call);
+}
+
+static size_t pass_output(End *end) {
+    static char data[64 * KIB];
+    Call *call = end->call;
+    ssize_t got = read(end->fd, data, sizeof data);
+    if (got == 0)
+        end_close(end);
+    if (got > 0 && call->on_output && !op_stopped(&call->op))
+        call->on_output((int)(end - call->ends) - WIRE_STDIN, data, (size_t)got, call->op.then.user);
+    return (size_t)MAX(got, 0);
+}
+
+static void output_ready(uint32_t events, void *end) {
+    pass_output(end);
+}
+
+/* Only what is there already: a child that lives on may write for ever. */
+static void pass_last_output(End *end) {
+    int waiting = 0;
+    ioctl(end->fd, FIONREAD, &waiting);
+    for (size_t got = 1; waiting > 0 && got; waiting -= (int)got)
+        got = pass_output(end);
+}
+
+static void reply_arrived(Call *call) {
+    AUTO(json_t) result = NULL;
+    Error *err = wire_parse_reply(call->reply.data, call->reply.length, &result);
+    if (call->is_program) {
+        err = err ?: wire_check_exit(result);
+        pass_last_output(&call->ends[WIRE_STDOUT]);
+        pass_last_output(&call->ends[WIRE_STDERR]);
+    }
+    finish(call, err, err ? NULL : MOVE(result));
+}
+
+static void connection_ready(uint32_t events, void *user) {
+    Call *call = user;
+    End *connection = &call->ends[WIRE_CONNECTION];
+    if (events & EPOLLOUT) {
+        /* If it fails, the reading below learns why. */
+        AUTO(Error) unsent = wire_send_some(connection->fd, &call->request, &call->request_sent);
+        if (unsent || call->request_sent == call->request.length)
+            buf_clear(&call->request);
+        watch_set(&connection->watch, connection->fd, call->request.length ? EPOLLIN | EPOLLOUT : EPOLLIN,
+                  connection_ready, call);
+    }
+    if (events == EPOLLOUT)
+        return;
+    bool whole;
+    Error *err = wire_read_line(connection->fd, &call->reply,
+                                call->is_program ? EXIT_LINE_LIMIT : WIRE_LINE_LIMIT, &whole);
+    if (err || whole)
+        watch_clear(&connection->watch);
+    if (err)
+        finish(call, err, NULL);
+    else if (whole)
+        reply_arrived(call);
+}
+
+/* A link in the socket's place could lead to another sidecar, so none is followed. */
+static int connect_sidecar(const char *path) {
+    AUTO_FD node = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (node < 0)
+        return -1;
+    struct sockaddr_un address;
+    AUTO(char) name = xformat("/proc/self/fd/%d", node);
+    error_free(wire_address(name, &address));
+    int door = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(door, (struct sockaddr *)&address, sizeof address) < 0)
+        fd_close(&door);
+    return door;
+}
+
+static bool send_far_ends(const Call *call) {
+    int fds[WIRE_FDS];
+    memcpy(fds, call->far_ends, sizeof fds);
+    if (call->merges_output)
+        fds[WIRE_STDERR] = fds[WIRE_STDOUT];
+    AUTO_FD sidecar = call->sidecar ? connect_sidecar(call->sidecar) : -1;
+    int door = call->sidecar ? sidecar : isolation_door();
+    return door >= 0 && wire_send_fds(door, fds, call->is_program ? WIRE_FDS : 1) >= 0;
+}
+
+/* A tool host may be busy, still starting, or being replaced. */
+static void deliver(void *user) {
+    Call *call = user;
+    if (op_stopped(&call->op))
+        return;
+    call->delivered = send_far_ends(call);
+    if (call->delivered) {
+        for (size_t i = 0; i < WIRE_FDS; i++)
+            fd_close(&call->far_ends[i]);
+    } else if (clock_monotonic_ms() < call->reach_by_ms) {
+        timer_set(&call->timer, RETRY_MS, deliver, call);
+    } else {
+        const char *whom = call->sidecar ? "its sidecar" : "the tool host";
+        finish(call, error_new(ERR_UNAVAILABLE, "could not reach %s: %s", whom, strerror(errno)), NULL);
+    }
+}
+
+static Call *call_new(const char *sidecar, Then then) {
+    static const OpType type = {.size = sizeof(Call), .clear = call_clear, .cancel = call_cancel};
+    Call *call = op_new(&type, then);
+    call->sidecar = xstrdup(sidecar);
+    call->reach_by_ms = clock_monotonic_ms() + REACH_LIMIT_MS;
+    for (size_t i = 0; i < WIRE_FDS; i++) {
+        call->ends[i] = (End){.call = call, .fd = -1};
+        call->far_ends[i] = -1;
+    }
+    return call;
+}
+
+static Error *send_request(Call *call, const json_t *request) {
+    if (!call->sidecar && isolation_door() < 0)
+        return error_new(ERR_UNAVAILABLE, "this agent has no tool host");
+    if (!request)
+        return error_new(ERR_INVALID, "a command and its folder must be valid UTF-8");
+    buf_json(&call->request, request);
+    buf_puts(&call->request, "\n");
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno("call the tool host");
+    call->ends[WIRE_CONNECTION].fd = pair[0];
+    call->far_ends[WIRE_CONNECTION] = pair[1];
+    connection_ready(EPOLLOUT, call);
+    deliver(call);
+    return NULL;
+}
+
+Op *toolhost_call_start(const char *method, const json_t *params, Then then) {
+    Call *call = call_new(NULL, then);
+    AUTO(json_t) request = json_pack("{s:s, s:O*}", "method", method, "params", params);
+    Error *err = send_request(call, request);
+    if (err)
+        finish(call, err, NULL);
+    return &call->op;
+}
+
+static Error *open_pipe(Call *call, int stream) {
+    int pair[2];
+    if (pipe2(pair, O_CLOEXEC) < 0)
+        return error_errno("make a pipe");
+    End *end = &call->ends[stream];
+    end->fd = pair[stream == WIRE_STDIN];
+    call->far_ends[stream] = pair[stream != WIRE_STDIN];
+    fcntl(end->fd, F_SETFL, O_NONBLOCK);
+    fchmod(end->fd, 0666); /* so that the tool user may open /dev/stdout */
+    if (stream != WIRE_STDIN)
+        watch_set(&end->watch, end->fd, EPOLLIN, output_ready, end);
+    return NULL;
+}
+
+Op *program_start(const Program *program, Then then) {
+    Call *call = call_new(program->sidecar, then);
+    call->is_program = true;
+    call->merges_output = program->merges_output;
+    call->grace_ms = program->grace_ms;
+    call->on_output = program->on_output;
+    AUTO(json_t) request =
+        json_pack("{s:O*, s:s*, s:O*, s:s*, s:I}", "argv", program->argv, "command", program->command, "env",
+                  program->env, "cwd", program->cwd, "grace_ms", (json_int_t)program->grace_ms);
+    Error *err = open_pipe(call, WIRE_STDOUT) ?: call->merges_output ? NULL : open_pipe(call, WIRE_STDERR);
+    if (!err && program->has_input)
+        err = open_pipe(call, WIRE_STDIN);
+    else if (!err && (call->far_ends[WIRE_STDIN] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
+        err = error_errno("open /dev/null");
+    err = err ?: send_request(call, request);
+    if (err)
+        finish(call, err, NULL);
+    return &call->op;
+}
+
+static void input_ready(uint32_t events, void *user) {
+    Call *call = user;
+    End *end = &call->ends[WIRE_STDIN];
+    ssize_t put =
+        write(end->fd, buf_text(&call->input) + call->input_sent, call->input.length - call->input_sent);
+    bool unread = put < 0 && errno != EAGAIN;
+    call->input_sent += (size_t)MAX(put, 0);
+    if (unread || call->input_sent > call->input.length / 2) {
+        buf_consume(&call->input, unread ? call->input.length : call->input_sent);
+        call->input_sent = 0;
+    }
+    if (call->input.length) {
+        watch_set(&end->watch, end->fd, EPOLLOUT, input_ready, call);
+        return;
+    }
+    buf_clear(&call->input);
+    watch_clear(&end->watch);
+    if (unread || call->closes_input)
+        end_close(end);
+}
+
+void program_write(Op *program, const char *data, size_t length) {
+    Call *call = (Call *)program;
+    if (call->ends[WIRE_STDIN].fd < 0 || call->closes_input)
+        return;
+    if (call->input.length - call->input_sent > INPUT_LIMIT) {
+        op_cancel_with(program, error_new(ERR_UNAVAILABLE, "the program has left %s of its input unread",
+                                          size_text(INPUT_LIMIT).text));
+        return;
+    }
+    buf_add(&call->input, data, length);
+    input_ready(EPOLLOUT, call);
+}
+
+void program_close_input(Op *program) {
+    Call *call = (Call *)program;
+    call->closes_input = true;
+    input_ready(EPOLLOUT, call);
+}

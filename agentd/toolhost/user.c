@@ -1,0 +1,40 @@
+#include "agentd/toolhost/user.h"
+
+#include <grp.h>
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+enum { KEEPER_UID = 65530 };
+
+Error *user_parse(const char *text, User *user) {
+    char *colon, *end = NULL;
+    unsigned long uid = strtoul(text, &colon, 10), gid = *colon == ':' ? strtoul(colon + 1, &end, 10) : 0;
+    if (colon == text || !end || end == colon + 1 || *end || uid >= UINT32_MAX || gid >= UINT32_MAX)
+        return error_new(ERR_INVALID, "\"%s\" is not UID:GID", text);
+    *user = (User){(uid_t)uid, (gid_t)gid};
+    return NULL;
+}
+
+static Error *become(User user, uid_t real) {
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (setgroups(0, NULL) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
+        setresuid(real, user.uid, real) < 0 || syscall(SYS_capset, &header, none) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_errno("become user %u:%u", user.uid, user.gid);
+    return NULL;
+}
+
+Error *user_become(User user) {
+    return become(user, user.uid);
+}
+
+Error *user_become_keeper(User user) {
+    return become(user, user.uid == KEEPER_UID ? KEEPER_UID - 1 : KEEPER_UID);
+}
+
+bool user_leave_keeper(void) {
+    uid_t uid = geteuid();
+    return syscall(SYS_setresuid, uid, uid, uid) == 0;
+}

@@ -1,0 +1,212 @@
+/* Which folders an agent and each of its sidecars get. */
+#include "swarmctl/runtime/sandbox.h"
+
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+#include "lib/spec/toolsets.h"
+#include "swarmctl/runtime/sandbox_parts.h"
+
+#define PRIVATE_WORKSPACE "/workspace"
+#define TOOLS_HOME "/home/.tools"
+
+json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool read_only) {
+    json_t *mount = json_pack("{s:o, s:o, s:b}", "source", json_text(source), "target", json_text(target),
+                              "read_only", read_only);
+    json_object_set_new_nocheck(mounts, target, mount);
+    return mount;
+}
+
+json_t *mounts_find(const json_t *mounts, const char *path) {
+    AUTO(char) folder = xstrdup(path);
+    json_t *found = NULL;
+    for (char *slash; !(found = jget(mounts, folder)) && (slash = strrchr(folder, '/'));)
+        *slash = '\0';
+    return found;
+}
+
+char *sandbox_user_home(void) {
+    const char *home = getenv("HOME");
+    return home ? realpath(home, NULL) : NULL;
+}
+
+const char *sandbox_script_of(const json_t *toolset) {
+    static const char *const endings[] = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar"};
+    EACH_ITEM(jget(toolset, "args"), arg)
+        for (size_t i = 0; i < COUNT(endings); i++)
+            if (json_is_string(arg) && text_ends_with(json_string_value(arg), endings[i]))
+                return json_string_value(arg);
+    return NULL;
+}
+
+static Error *check_target(const char *target) {
+    static const char *const taken[] = {"/proc", "/sys", "/dev", TOOLS_HOME};
+    if (target[0] != '/' || strstr(target, "/../") || text_ends_with(target, "/.."))
+        return error_new(ERR_INVALID, "the mount point %s must be an absolute path without \"..\"", target);
+    for (size_t i = 0; i < COUNT(taken); i++)
+        if (text_is(target, taken[i]) || text_is(target, "/"))
+            return error_new(ERR_INVALID, "nothing can be mounted at %s", target);
+    return NULL;
+}
+
+/* Without `target`, it keeps its own path, so that paths in prompts and compiler output stay meaningful. */
+static Error *add_folder(json_t *mounts, const char *path, const char *target, bool read_only,
+                         json_t **mount) {
+    Error *err = read_only ? NULL : dir_create(path, 0777);
+    AUTO(char) source = err ? NULL : realpath(path, NULL);
+    if (!source)
+        return err ?: error_errno("mount %s", path);
+    AUTO(char) at = xstrdup(target ?: source);
+    while (strlen(at) > 1 && text_ends_with(at, "/"))
+        at[strlen(at) - 1] = '\0';
+    err = sandbox_check_source(source) ?: check_target(at);
+    if (!err)
+        *mount = mounts_add(mounts, source, at, read_only);
+    return err;
+}
+
+static Error *check_default_workspace(const char *path) {
+    AUTO(char) home = sandbox_user_home();
+    AUTO(char) folder = realpath(path, NULL);
+    if (!home || !folder || !path_is_within(home, folder))
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "its tools would work in %s, and so reach all of your home folder", folder),
+        "run swarmctl in a project's folder, or set the agent's `workspace` to a folder or to "
+        "`private`");
+}
+
+/* Fills `mounts` with the agent's workspace and volumes. `*workspace` is NULL if that is private. */
+static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspace) {
+    const char *path = jstr_or(agent, "workspace", "private");
+    Error *err = NULL;
+    if (!text_is(path, "private"))
+        err = (jbool(agent, "workspace_is_default") ? check_default_workspace(path) : NULL)
+                  ?: add_folder(mounts, path, NULL, false, workspace);
+    AUTO(char) at = xstrdup(jstr_or(*workspace, "target", PRIVATE_WORKSPACE));
+    json_t *added;
+    EACH_ITEM(jget(agent, "volumes"), volume)
+        err = err
+                  ?: add_folder(mounts, jstr(volume, "source"), jstr_or(volume, "target", PRIVATE_WORKSPACE),
+                                jbool(volume, "read_only"), &added);
+    *workspace = jget(mounts, at);
+    return err;
+}
+
+typedef struct {
+    const json_t *swarm, *agent;
+    json_t *mounts;          /* the agent's folders */
+    const json_t *workspace; /* one of them, or NULL */
+} Folders;
+
+static bool uses_host_image(const json_t *agent, const char *image) {
+    return image ? text_is(image, "host") : !jget(agent, "packages");
+}
+
+static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image,
+                          json_t *workspace) {
+    bool programs = false;
+    EACH_ITEM(toolsets, toolset)
+        programs = programs || toolset_runs_programs(toolset);
+    json_t *paths = json_pack("[O]", jget(workspace, "target")), *env = json_object();
+    EACH_MEMBER(folders->mounts, target, mount)
+        if (!json_array_has(paths, target))
+            json_array_append(paths, jget(mount, "target"));
+    json_t *tools = json_pack("{s:b, s:o, s:s, s:o, s:o}", "programs", programs, "workspace", workspace,
+                              "home", TOOLS_HOME, "folders", paths, "env", env);
+    AUTO(json_t) mounts = json_deep_copy(folders->mounts);
+    if (programs && uses_host_image(folders->agent, image))
+        sandbox_add_toolchains(toolsets, jstr(workspace, "source"), mounts, env);
+    sandbox_protect(folders->swarm, mounts, tools);
+    return tools;
+}
+
+static json_t *own_workspace(const Folders *folders) {
+    return json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
+                     jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
+}
+
+static bool names_something_in(const char *folder, const char *word) {
+    if (!word || !*word || *word == '/')
+        return false;
+    AUTO(char) path = path_join(folder, word);
+    AUTO(char) module = xformat("%s.py", path);
+    return word[0] == '.' || access(path, F_OK) == 0 || access(module, F_OK) == 0;
+}
+
+static bool holds_secret(const json_t *agent, const json_t *toolset) {
+    AUTO(json_t) given = json_pack("[O*, O*]", jget(toolset, "env"), jget(toolset, "args"));
+    AUTO(char) text = json_compact(given);
+    EACH_ITEM(jget(agent, "secrets"), secret) {
+        AUTO(char) quoted = json_compact(secret);
+        if (json_string_length(secret) && memmem(text, strlen(text), quoted + 1, strlen(quoted) - 2))
+            return true;
+    }
+    return false;
+}
+
+/* Launchers and interpreters load code from the folder that they start in, where the shell could plant some.
+ * So a server with a secret starts there only if its command line needs that. */
+static bool starts_in_workspace(const Folders *folders, const json_t *toolset) {
+    const char *folder = jstr(folders->workspace, "source"), *command = jstr_or(toolset, "command", "");
+    if (!folder || !holds_secret(folders->agent, toolset))
+        return true;
+    bool needed = strchr(command, '/') && names_something_in(folder, command);
+    EACH_ITEM(jget(toolset, "args"), arg)
+        needed = needed || names_something_in(folder, json_string_value(arg));
+    return needed;
+}
+
+/* By name, so that a server keeps its installed packages when another is added before it. */
+static char *sidecar_id(const json_t *toolset, const json_t *sidecars) {
+    const char *name = json_string_value(json_array_get(jget(toolset, "servers"), 0)) ?: "";
+    for (int twin = 0;; twin++) {
+        AUTO(char) key = xformat("%s %d", name, twin);
+        AUTO(char) id = xstrndup(id_hash_text(key).text, 8);
+        if (!jget(sidecars, id))
+            return MOVE(id);
+    }
+}
+
+static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sidecars) {
+    json_t *sidecar = jget(toolset, "sidecar");
+    const char *image = jstr(sidecar, "image");
+    AUTO(json_t) alone = json_pack("[O]", toolset);
+    json_t *workspace = starts_in_workspace(folders, toolset) ? own_workspace(folders)
+                                                              : json_pack("{s:s}", "target", "/home/.work");
+    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"), workspace);
+    json_array_extend(jget(tools, "mounts"), jget(sidecar, "mounts"));
+    AUTO(char) id = sidecar_id(toolset, sidecars);
+    json_object_set_new(sidecars, id, json_pack("{s:s*, s:o}", "image", image, "tools", tools));
+    json_object_set_new(sidecar, "id", json_string(id));
+}
+
+Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
+    const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
+    AUTO(json_t) own = json_array();
+    bool needs_host = false, needs_folders = false;
+    EACH_ITEM(toolsets, toolset) {
+        needs_host = needs_host || toolset_needs_host(toolset);
+        needs_folders = needs_folders || toolset_touches_files(toolset) || toolset_runs_programs(toolset);
+        if (!jget(toolset, "sidecar"))
+            json_array_append(own, toolset);
+    }
+    if (!needs_host)
+        return NULL;
+    AUTO(json_t) mounts = json_object();
+    json_t *workspace = NULL;
+    Error *err = needs_folders ? add_folders(agent, mounts, &workspace) : NULL;
+    if (err)
+        return err;
+    Folders folders = {swarm, agent, mounts, workspace};
+    json_object_set_new(shape, "tools",
+                        plan_tools(&folders, own, jstr(agent, "image"), own_workspace(&folders)));
+    AUTO(json_t) sidecars = json_object();
+    EACH_ITEM(toolsets, toolset)
+        if (jget(toolset, "sidecar"))
+            plan_sidecar(&folders, toolset, sidecars);
+    if (json_object_size(sidecars))
+        json_object_set(shape, "sidecars", sidecars);
+    return NULL;
+}
