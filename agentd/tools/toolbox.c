@@ -25,6 +25,8 @@ typedef struct Waiter {
     LIST_ENTRY(Waiter) link;
 } Waiter;
 
+static const char stock_marker[] = "{ORIGINAL_INSTRUCTIONS}";
+
 static LIST_HEAD(, Waiter) waiters;
 static unsigned changes = 1; /* to any toolset */
 
@@ -121,15 +123,35 @@ static json_t *with_team(const json_t *config, const json_t *spec) {
     return whole;
 }
 
+/* These only say that the agent delegates, which its peers say already. */
+static bool describes_delegation(const json_t *config) {
+    return jstr_is(config, "type", "transfer_task") || jstr_is(config, "type", "handoff");
+}
+
+static json_t *delegation_config(const json_t *spec) {
+    AUTO(json_t) delegation = json_pack("{s:s}", "type", "delegation");
+    EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), config) {
+        if (!describes_delegation(config))
+            continue;
+        if (jget(config, "model"))
+            json_object_set(delegation, "model", jget(config, "model"));
+        if (jstr(config, "instruction"))
+            json_object_set_new(delegation, "instruction",
+                                json_textf("%s\n\n%s", jstr_or(delegation, "instruction", stock_marker),
+                                           jstr(config, "instruction")));
+    }
+    return with_team(delegation, spec);
+}
+
 static json_t *configs_of(const json_t *spec) {
     json_t *configs = json_array();
-    if (json_object_size(jget(spec, "peers"))) {
-        AUTO(json_t) delegation = json_pack("{s:s}", "type", "delegation");
-        json_array_append_new(configs, with_team(delegation, spec));
-    }
+    if (json_object_size(jget(spec, "peers")))
+        json_array_append_new(configs, delegation_config(spec));
     EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), config)
-        json_array_append_new(configs, jstr_is(config, "type", "background_agents") ? with_team(config, spec)
-                                                                                    : json_incref(config));
+        if (jstr_is(config, "type", "background_agents"))
+            json_array_append_new(configs, with_team(config, spec));
+        else if (!describes_delegation(config))
+            json_array_append(configs, config);
     if (json_array_size(configs) && !overflow_goes_to_file(spec))
         json_array_append_new(configs, json_pack("{s:s}", "type", "saved_results"));
     return configs;
@@ -210,7 +232,6 @@ Op *toolbox_ready_start(Toolbox *toolbox, Then then) {
 }
 
 static void add_instruction(Buf *all, const Toolset *toolset) {
-    static const char stock_marker[] = "{ORIGINAL_INSTRUCTIONS}";
     const char *rest = jstr(toolset->config, "instruction");
     AUTO_BUF text = {0};
     if (text_is_blank(rest))

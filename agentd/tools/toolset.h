@@ -58,3 +58,8 @@ void toolset_fail(Toolset *toolset, Error *why);
  * form {key: {instruction?, tools}}. There, `arguments` (properties) and `required` stand for `parameters`.
  */
 void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key);
+
+/* For a tool that is one step and then a report: `report` turns the step's result into the tool's text, or
+ * fails. Start the step with the Then that this gives, and return its `parent`. */
+typedef Error *ToolReport(const ToolCall *call, const json_t *result, Buf *text);
+Then tool_report_then(const ToolCall *call, ToolReport *report, Then then);

@@ -1,0 +1,143 @@
+/* The file tools, as the daemon sees them. Each names the tool host's `method` that does its work. */
+#include <fnmatch.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/overflow.h"
+#include "lib/base/embed.h"
+#include "lib/base/redact.h"
+
+enum { POST_EDIT_TIMEOUT_MS = 120000, POST_EDIT_OUTPUT_BYTES = 8192 };
+
+EMBED(filesystem_definitions, "agentd/tools/files/filesystem.json");
+
+typedef struct {
+    Op op;
+    const ToolCall *call;
+    Buf report, output;
+    size_t next_command; /* in `post_edit` */
+} FileCall;
+
+static void run_next_command(FileCall *file);
+
+static const json_t *command_at(const FileCall *file, size_t index) {
+    return json_array_get(jget(file->call->toolset->config, "post_edit"), index);
+}
+
+static void command_printed(int stream, const char *data, size_t length, void *self) {
+    FileCall *file = self;
+    if (file->output.length < POST_EDIT_OUTPUT_BYTES)
+        buf_add(&file->output, data, length);
+}
+
+static void command_ended(Error *taken_err, json_t *taken_exit, void *self) {
+    AUTO(Error) err = taken_err;
+    AUTO(json_t) exit = taken_exit;
+    FileCall *file = self;
+    if (op_stopped(&file->op))
+        return;
+    if (!err && jint_or(exit, "status", -1) == 0) {
+        run_next_command(file);
+        return;
+    }
+    op_finish(&file->op,
+              error_new(ERR_FAILED, "%s\nThe change is saved, but the post_edit command `%s` failed: %s",
+                        buf_text(&file->report), jstr(command_at(file, file->next_command - 1), "cmd"),
+                        err ? err->message : buf_text(&file->output)),
+              NULL);
+}
+
+static bool command_applies(const json_t *command, const char *path) {
+    const char *glob = jstr_or(command, "path", "*"), *name = strrchr(path, '/');
+    return fnmatch(glob, name ? name + 1 : path, 0) == 0 ||
+           (strchr(glob, '/') && fnmatch(glob, path, 0) == 0);
+}
+
+static void run_next_command(FileCall *file) {
+    const char *path = jstr(file->call->arguments, "path");
+    const json_t *command;
+    while ((command = command_at(file, file->next_command++)) && !command_applies(command, path))
+        continue;
+    if (!command) {
+        op_finish(&file->op, NULL, json_text(buf_text(&file->report)));
+        return;
+    }
+    /* Commands are written with a bare $path, so it must stay one word and never read as an option. */
+    AUTO(char) script =
+        xformat("%s%s", strpbrk(path, " \t\n*?[") ? "IFS=; set -f; " : "", jstr_or(command, "cmd", ""));
+    AUTO(json_t) argv = json_pack("[s, s, s]", "sh", "-c", script);
+    AUTO(json_t) env = json_pack("{s:s+}", "path", *path == '-' ? "./" : "", path);
+    buf_clear(&file->output);
+    op_limit(program_start(&(Program){.argv = argv, .env = env, .on_output = command_printed},
+                           THEN(file, command_ended)),
+             POST_EDIT_TIMEOUT_MS,
+             error_new(ERR_TIMEOUT, "it ran past the limit of %s", duration_text(POST_EDIT_TIMEOUT_MS).text));
+}
+
+static void worked(Error *err, json_t *result, void *self) {
+    FileCall *file = self;
+    if (err || op_stopped(&file->op) || !jbool(file->call->tool, "edits")) {
+        op_finish(&file->op, err, result);
+        return;
+    }
+    buf_puts(&file->report, json_string_value(result) ?: "");
+    json_decref(result);
+    run_next_command(file);
+}
+
+static void work(FileCall *file) {
+    const ToolCall *call = file->call;
+    AUTO(json_t) params = json_copy((json_t *)call->arguments);
+    json_object_set_new(params, "ignore_vcs",
+                        json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
+    json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
+    toolhost_call_start(jstr(call->tool, "method"), params, THEN(file, worked));
+}
+
+static void peeked(Error *err, json_t *taken_content, void *self) {
+    AUTO(json_t) content = taken_content;
+    FileCall *file = self;
+    if (json_is_string(content) && redact_finds(json_string_value(content), json_string_length(content)))
+        err = error_remedy(error_new(ERR_FORBIDDEN,
+                                     "%s is unchanged: it holds a secret that you see as " REDACTED
+                                     ", and writing that marker would destroy it",
+                                     jstr(file->call->arguments, "path")),
+                           "edit only the text around it");
+    if (err || op_stopped(&file->op))
+        op_finish(&file->op, err, NULL);
+    else
+        work(file);
+}
+
+static bool writes_marker(const json_t *arguments) {
+    EACH_ITEM(jget(arguments, "edits"), edit)
+        if (strstr(jstr_or(edit, "newText", ""), REDACTED))
+            return true;
+    return strstr(jstr_or(arguments, "content", ""), REDACTED);
+}
+
+static void file_call_clear(void *self) {
+    FileCall *file = self;
+    buf_clear(&file->report);
+    buf_clear(&file->output);
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    static const OpType type = {.size = sizeof(FileCall), .clear = file_call_clear};
+    FileCall *file = op_new(&type, then);
+    file->call = call;
+    if (jbool(call->tool, "edits") && writes_marker(call->arguments))
+        toolhost_call_start("files.peek", call->arguments, THEN(file, peeked));
+    else
+        work(file);
+    return &file->op;
+}
+
+static void open_toolset(Toolset *toolset) {
+    toolset_offer_defined(toolset, filesystem_definitions, toolset->type->name);
+}
+
+static const ToolsetType filesystem = {.name = "filesystem", .open = open_toolset, .call_start = call_start},
+                         builtin_filesystem = {
+                             .name = "builtin:filesystem", .open = open_toolset, .call_start = call_start};
+TABLE_ROW(toolset_types, filesystem);
+TABLE_ROW(toolset_types, builtin_filesystem);

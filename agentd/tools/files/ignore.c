@@ -1,0 +1,94 @@
+#include "agentd/tools/files/ignore.h"
+
+#include <fnmatch.h>
+#include <limits.h>
+
+#include "agentd/tools/files/place.h"
+#include "lib/base/file.h"
+
+struct IgnoreRule {
+    char *pattern;
+    size_t base;
+    bool keeps, folders_only, anchored;
+};
+
+void ignore_add(Ignore *ignore, const char *pattern, size_t base) {
+    IgnoreRule rule = {.base = base, .keeps = *pattern == '!'};
+    pattern += rule.keeps;
+    size_t length = strlen(pattern);
+    while (length && strchr(" \r", pattern[length - 1]) && (length < 2 || pattern[length - 2] != '\\'))
+        length--;
+    rule.folders_only = length && pattern[length - 1] == '/';
+    length -= rule.folders_only;
+    if (!length)
+        return;
+    rule.anchored = memchr(pattern, '/', length);
+    size_t skipped = *pattern == '/';
+    rule.pattern = xstrndup(pattern + skipped, length - skipped);
+    ignore->rules = xrealloc(ignore->rules, (ignore->count + 1) * sizeof rule);
+    ignore->rules[ignore->count++] = rule;
+}
+
+void ignore_add_file(Ignore *ignore, const char *file, size_t base) {
+    AUTO_FD fd = -1;
+    AUTO_BUF text = {0};
+    AUTO(Error) err = place_open(file, file, &fd) ?: fd_read_all(fd, file, MIB, &text);
+    if (err || !text.length)
+        return;
+    char *rest = (char *)text_after(text.data, BYTE_ORDER_MARK) ?: text.data;
+    for (char *line; (line = strsep(&rest, "\n"));)
+        if (*line != '#')
+            ignore_add(ignore, line, base);
+}
+
+void ignore_truncate(Ignore *ignore, size_t count) {
+    while (ignore->count > count)
+        free(ignore->rules[--ignore->count].pattern);
+    if (!count)
+        free(MOVE(ignore->rules));
+}
+
+static const char *next_part(const char *path) {
+    const char *slash = strchrnul(path, '/');
+    return slash + (*slash != '\0');
+}
+
+static bool part_matches(const char *pattern, const char *path) {
+    char glob[NAME_MAX + 1] = "", name[NAME_MAX + 1] = "";
+    memcpy(glob, pattern, MIN(strcspn(pattern, "/"), NAME_MAX));
+    memcpy(name, path, MIN(strcspn(path, "/"), NAME_MAX));
+    return fnmatch(glob, name, 0) == 0;
+}
+
+/* Part by part, where "**" stands for any number of parts: at the end, for one or more. */
+static bool path_matches(const char *pattern, const char *path) {
+    const char *retry_pattern = NULL, *retry_path = NULL;
+    while (*path)
+        if (text_is(pattern, "**")) {
+            return true;
+        } else if (text_after(pattern, "**/")) {
+            retry_pattern = pattern = next_part(pattern);
+            retry_path = path;
+        } else if (*pattern && part_matches(pattern, path)) {
+            pattern = next_part(pattern);
+            path = next_part(path);
+        } else if (retry_pattern) {
+            pattern = retry_pattern;
+            path = retry_path = next_part(retry_path);
+        } else {
+            return false;
+        }
+    return !*pattern;
+}
+
+bool ignore_covers(const Ignore *ignore, const char *path, bool is_folder) {
+    const char *name = strrchr(path, '/') + 1;
+    for (size_t i = ignore->count; i--;) {
+        const IgnoreRule *rule = &ignore->rules[i];
+        if ((is_folder || !rule->folders_only) &&
+            (rule->anchored ? path_matches(rule->pattern, path + rule->base)
+                            : fnmatch(rule->pattern, name, 0) == 0))
+            return !rule->keeps;
+    }
+    return false;
+}

@@ -1,0 +1,20 @@
+/* Patterns in the form of .gitignore. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct IgnoreRule IgnoreRule;
+
+/* A stack, innermost folder last. Starts zeroed. */
+typedef struct {
+    IgnoreRule *rules;
+    size_t count;
+} Ignore;
+
+/* `base` is how many bytes of a path name the folder that the pattern belongs to, with its final slash. */
+void ignore_add(Ignore *ignore, const char *pattern, size_t base);
+/* Adds each line of a file, if there is one. */
+void ignore_add_file(Ignore *ignore, const char *file, size_t base);
+/* Keeps the first `count` rules; 0 frees them all. */
+void ignore_truncate(Ignore *ignore, size_t count);
+bool ignore_covers(const Ignore *ignore, const char *path, bool is_folder);

@@ -1,0 +1,84 @@
+#include "agentd/tools/files/place.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/overflow.h"
+#include "lib/base/file.h"
+
+enum { PROBE_BYTES = 8192 };
+
+/* Like realpath(), but what does not exist yet is kept as written. */
+static char *resolve(const char *path) {
+    char *real = realpath(path, NULL);
+    if (real || errno != ENOENT)
+        return real;
+    AUTO(char) copy = xstrdup(path);
+    const char *name = basename(copy);
+    AUTO(char) parent = path_parent(path);
+    bool names_child = !text_is(name, ".") && !text_is(name, "..");
+    AUTO(char) real_parent = names_child ? resolve(parent) : NULL;
+    AUTO(char) joined = real_parent ? path_join(real_parent, name) : NULL;
+    struct stat status;
+    if (joined && lstat(joined, &status) < 0)
+        return MOVE(joined);
+    errno = ENOENT; /* a link to nothing: writing through it could create a file anywhere */
+    return NULL;
+}
+
+char *place_root(const char *real) {
+    EACH_ITEM(toolhost_folders(), folder) {
+        AUTO(char) root = realpath(json_string_value(folder), NULL);
+        if (root && path_is_within(real, root))
+            return MOVE(root);
+    }
+    return NULL;
+}
+
+static bool is_saved_result(const char *real) {
+    AUTO(char) home = overflow_folder();
+    AUTO(char) parent = path_parent(home);
+    AUTO(char) real_parent = realpath(parent, NULL); /* the folder itself must not be a link */
+    AUTO(char) folder = real_parent ? path_join(real_parent, basename(home)) : NULL;
+    return folder && path_is_within(real, folder);
+}
+
+Error *place_find(const char *path, bool writing, char **real) {
+    if (strlen(path) >= PATH_MAX)
+        return error_new(ERR_INVALID, "the path is longer than the limit of %d bytes", PATH_MAX);
+    AUTO(char) found = resolve(*path ? path : ".");
+    if (!found)
+        return error_errno("%s", path);
+    AUTO(char) root = place_root(found);
+    if (!root && (writing || !is_saved_result(found))) {
+        AUTO(char) folders = text_list(toolhost_folders());
+        return error_remedy(error_new(ERR_FORBIDDEN, "%s is outside the workspace", path),
+                            "use a path within %s", folders);
+    }
+    *real = MOVE(found);
+    return NULL;
+}
+
+Error *place_open(const char *real, const char *path, int *fd) {
+    AUTO_FD opened = open(real, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    if (opened < 0 || fstat(opened, &status) < 0)
+        return error_errno("%s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_new(ERR_INVALID, "%s is %s", path,
+                         S_ISDIR(status.st_mode) ? "a directory" : "not a regular file");
+    *fd = opened;
+    opened = -1;
+    return NULL;
+}
+
+Error *place_check_text(const char *path, const char *start, size_t length) {
+    if (length >= 2 && (memcmp(start, "\xFF\xFE", 2) == 0 || memcmp(start, "\xFE\xFF", 2) == 0))
+        return error_new(ERR_INVALID, "%s is saved as UTF-16, and these tools read UTF-8", path);
+    if (memchr(start, '\0', MIN(length, PROBE_BYTES)))
+        return error_new(ERR_INVALID, "%s is a binary file, not text", path);
+    return NULL;
+}

@@ -1,0 +1,150 @@
+#include "agentd/tools/files/walk.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/ignore.h"
+#include "agentd/tools/files/place.h"
+
+enum { DEPTH_LIMIT = 200 };
+
+typedef struct {
+    WalkVisit *visit;
+    void *user;
+    bool ignore_vcs, stopped;
+    Ignore ignored, excluded;
+    Buf path;    /* real, and ending in a slash between entries */
+    size_t base; /* its length at the start */
+} Walk;
+
+static void add_git_rules(Walk *walk, size_t length, const char *file) {
+    if (!walk->ignore_vcs)
+        return;
+    AUTO(char) path = xformat("%.*s%s", (int)length, walk->path.data, file);
+    ignore_add_file(&walk->ignored, path, length);
+}
+
+static unsigned char type_of(int folder, const struct dirent *entry) {
+    struct stat status;
+    if (entry->d_type == DT_UNKNOWN && fstatat(folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
+        return IFTODT(status.st_mode);
+    return entry->d_type;
+}
+
+static void walk_within(Walk *walk, int folder, unsigned depth);
+
+static void visit_entry(Walk *walk, int folder, const struct dirent *found, unsigned depth) {
+    buf_puts(&walk->path, found->d_name);
+    WalkEntry entry = {folder, found->d_name, walk->path.data + walk->base, type_of(folder, found), depth};
+    bool is_folder = entry.type == DT_DIR;
+    if ((walk->ignore_vcs && text_is(entry.name, ".git")) ||
+        ignore_covers(&walk->ignored, walk->path.data, is_folder) ||
+        ignore_covers(&walk->excluded, walk->path.data, is_folder))
+        return;
+    WalkStep step = walk->visit(&entry, walk->user);
+    walk->stopped = step == WALK_STOP;
+    if (step != WALK_ON || !is_folder || depth == DEPTH_LIMIT)
+        return;
+    AUTO_FD inner = openat(folder, entry.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    buf_puts(&walk->path, "/");
+    if (inner >= 0)
+        walk_within(walk, inner, depth + 1);
+}
+
+static int is_child(const struct dirent *entry) {
+    return !text_is(entry->d_name, ".") && !text_is(entry->d_name, "..");
+}
+
+static void walk_within(Walk *walk, int folder, unsigned depth) {
+    size_t length = walk->path.length, rules = walk->ignored.count;
+    add_git_rules(walk, length, ".gitignore");
+    struct dirent **entries = NULL;
+    int count = scandirat(folder, ".", &entries, is_child, alphasort);
+    for (int i = 0; i < count; i++) {
+        if (!walk->stopped)
+            visit_entry(walk, folder, entries[i], depth);
+        buf_resize(&walk->path, length);
+        free(entries[i]);
+    }
+    free(entries);
+    ignore_truncate(&walk->ignored, rules);
+}
+
+/* A walk that starts below the workspace still obeys the folders above it. */
+static void add_outer_rules(Walk *walk, const char *real) {
+    AUTO(char) root = place_root(real);
+    if (!root)
+        return;
+    size_t root_length = strlen(root) + !text_is(root, "/");
+    add_git_rules(walk, root_length, ".git/info/exclude");
+    for (size_t length = root_length; length < walk->base;
+         length += strcspn(walk->path.data + length, "/") + 1)
+        add_git_rules(walk, length, ".gitignore");
+}
+
+Error *walk_folder(const json_t *params, WalkVisit *visit, void *user) {
+    const char *path = jstr_or(params, "path", ".");
+    AUTO(char) real = NULL;
+    Error *err = place_find(path, false, &real);
+    if (err)
+        return err;
+    AUTO_FD folder = open(real, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0)
+        return error_errno("%s", path);
+    Walk walk = {.visit = visit, .user = user, .ignore_vcs = jbool(params, "ignore_vcs")};
+    buf_printf(&walk.path, "%s%s", real, text_is(real, "/") ? "" : "/");
+    walk.base = walk.path.length;
+    add_outer_rules(&walk, real);
+    EACH_ITEM(jget(params, "excludePatterns"), pattern)
+        ignore_add(&walk.excluded, json_string_value(pattern), walk.base);
+    walk_within(&walk, folder, 0);
+    ignore_truncate(&walk.ignored, 0);
+    ignore_truncate(&walk.excluded, 0);
+    buf_clear(&walk.path);
+    return NULL;
+}
+
+typedef struct {
+    Buf text;
+    bool recursive, as_tree;
+} Listing;
+
+static WalkStep list_entry(const WalkEntry *entry, void *user) {
+    Listing *listing = user;
+    if (listing->text.length > WALK_OUTPUT_LIMIT) {
+        buf_puts(&listing->text, "[There is more: list a smaller directory]");
+        return WALK_STOP;
+    }
+    bool is_folder = entry->type == DT_DIR;
+    if (listing->as_tree)
+        buf_printf(&listing->text, "%*s%s%s\n", 2 * (int)entry->depth, "", entry->name, is_folder ? "/" : "");
+    else
+        buf_printf(&listing->text, "%s %s\n",
+                   is_folder               ? "DIR "
+                   : entry->type == DT_LNK ? "LINK"
+                                           : "FILE",
+                   entry->path);
+    return listing->recursive ? WALK_ON : WALK_SKIP;
+}
+
+static Error *list(const json_t *params, Listing listing, json_t **result) {
+    Error *err = walk_folder(params, list_entry, &listing);
+    if (!err)
+        *result = json_text(listing.text.length ? listing.text.data : "(empty directory)");
+    buf_clear(&listing.text);
+    return err;
+}
+
+static Error *list_folder(const json_t *params, json_t **result) {
+    return list(params, (Listing){.recursive = jbool(params, "recursive")}, result);
+}
+
+static Error *list_tree(const json_t *params, json_t **result) {
+    return list(params, (Listing){.recursive = true, .as_tree = true}, result);
+}
+
+static const HostMethod list_method = {"files.list", list_folder}, tree_method = {"files.tree", list_tree};
+TABLE_ROW(host_methods, list_method);
+TABLE_ROW(host_methods, tree_method);

@@ -1,0 +1,21 @@
+/* Visits what is under a folder, in the order of names, following no links. Runs inside the tool host. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct {
+    int folder; /* an open descriptor of the folder that holds it */
+    const char *name;
+    const char *path;   /* from where the walk began */
+    unsigned char type; /* DT_REG, DT_DIR… */
+    unsigned depth;     /* 0 in the first folder */
+} WalkEntry;
+
+typedef enum { WALK_ON, WALK_SKIP /* what is in this folder */, WALK_STOP } WalkStep;
+typedef WalkStep WalkVisit(const WalkEntry *entry, void *user);
+
+/* `params` is {path, ignore_vcs, excludePatterns?}. Folders that cannot be read are passed over. */
+MUST_USE Error *walk_folder(const json_t *params, WalkVisit *visit, void *user);
+
+/* Where a listing or a search stops. */
+#define WALK_OUTPUT_LIMIT (4 * MIB)

@@ -1,0 +1,70 @@
+/* A list for each conversation or, with `shared`, one for the swarm. */
+#include "agentd/tools/store.h"
+#include "lib/base/embed.h"
+
+#define ID_PREFIX "todo_"
+
+EMBED(todo_definitions, "agentd/tools/todo.json");
+
+static const char *number_of(const json_t *update) {
+    return text_after(jstr(update, "id"), ID_PREFIX) ?: jstr(update, "id");
+}
+
+static bool holds_number(const json_t *todos, const char *number) {
+    EACH_ITEM(todos, todo) {
+        AUTO(char) text = json_compact(jget(todo, "number"));
+        if (text_is(text, number))
+            return true;
+    }
+    return false;
+}
+
+static Error *report(const ToolCall *call, const json_t *todos, Buf *text) {
+    EACH_ITEM(todos, todo)
+        buf_printf(text, ID_PREFIX "%lld [%s] %s\n", (long long)jint(todo, "number"),
+                   jstr_or(todo, "status", ""), jstr_or(todo, "description", ""));
+    EACH_ITEM(jget(call->arguments, "updates"), update)
+        if (!holds_number(todos, number_of(update)))
+            return error_new(ERR_NOT_FOUND, "there is no todo \"%s\"%s%s", jstr(update, "id"),
+                             text->length ? "; these were updated:\n" : "", buf_text(text));
+    if (!text->length)
+        buf_puts(text, "No todos.");
+    return NULL;
+}
+
+static json_t *new_todo(json_t *description) {
+    return json_pack("{s:O, s:s}", "description", description, "status", "pending");
+}
+
+static json_t *request_of(const ToolCall *call) {
+    if (jstr_is(call->tool, "name", "create_todo"))
+        return json_pack("{s:[o]}", "add", new_todo(jget(call->arguments, "description")));
+    if (jstr_is(call->tool, "name", "create_todos")) {
+        json_t *todos = json_array();
+        EACH_ITEM(jget(call->arguments, "descriptions"), description)
+            json_array_append_new(todos, new_todo(description));
+        return json_pack("{s:o}", "add", todos);
+    }
+    if (jstr_is(call->tool, "name", "update_todos")) {
+        json_t *changes = json_object();
+        EACH_ITEM(jget(call->arguments, "updates"), update)
+            json_object_set_new(changes, number_of(update),
+                                json_pack("{s:O}", "status", jget(update, "status")));
+        return json_pack("{s:o}", "change", changes);
+    }
+    return json_object();
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    AUTO(char) own_list = xformat("todo:%s", call->thread_id);
+    Then step = tool_report_then(call, report, then);
+    store_start(call, own_list, request_of(call), step);
+    return step.parent;
+}
+
+static void open_toolset(Toolset *toolset) {
+    toolset_offer_defined(toolset, todo_definitions, "todo");
+}
+
+static const ToolsetType todo_toolset = {.name = "todo", .open = open_toolset, .call_start = call_start};
+TABLE_ROW(toolset_types, todo_toolset);

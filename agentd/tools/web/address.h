@@ -1,0 +1,11 @@
+/* Which IP addresses a URL that a model chose may lead to. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* False for loopback, private, link-local and every other special range, also wrapped in IPv6; and for what
+ * is not an address. */
+bool address_is_public(const char *address);
+/* `allowed` is a toolset's `allow_private_ips`: true, a list of addresses and CIDR ranges, or NULL. */
+bool address_is_allowed(const char *address, const json_t *allowed);
+MUST_USE Error *address_check_allowed(const json_t *allowed);

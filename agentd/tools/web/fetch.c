@@ -1,0 +1,132 @@
+/* `fetch`, and Ninetrix's `web_browse`, which reads one page as text and does not ask robots.txt. */
+#include <unistr.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/web/html.h"
+#include "agentd/tools/web/web.h"
+#include "lib/base/embed.h"
+
+enum { DEFAULT_MAX_CHARS = 10000 };
+
+EMBED(fetch_definitions, "agentd/tools/web/fetch.json");
+
+static Error *render_page(const json_t *params, json_t **result) {
+    AUTO(GumboOutput) page = html_parse(jstr(params, "text"));
+    AUTO(char) text = html_render(page->root, jbool(params, "markdown"), jstr(params, "url"));
+    *result = json_text(text);
+    return NULL;
+}
+
+static const HostMethod render_method = {"web.render", render_page};
+TABLE_ROW(host_methods, render_method);
+
+/* Gives {text} or {error}, so that one bad URL does not spoil the rest. */
+typedef struct {
+    Op op;
+    const char *format;
+    json_t *reply;
+} Page;
+
+static void page_clear(void *self) {
+    json_decref(((Page *)self)->reply);
+}
+
+static void page_read(Error *taken_err, json_t *taken_text, void *self) {
+    AUTO(Error) err = taken_err;
+    AUTO(json_t) text = taken_text;
+    Page *page = self;
+    AUTO_BUF report = {0};
+    long long status = jint(page->reply, "status");
+    if (!err && status / 100 != 2)
+        buf_printf(&report, "HTTP %lld\n", status);
+    buf_puts(&report, err ? err->message : json_string_value(text) ?: "");
+    if (!err && jbool(page->reply, "cut"))
+        buf_printf(&report, "\n[The page is larger than %s; only that much was read]",
+                   size_text(WEB_BODY_LIMIT).text);
+    op_finish(&page->op, NULL,
+              json_pack("{s:o}", err || status / 100 != 2 ? "error" : "text", json_text(buf_text(&report))));
+}
+
+static void page_arrived(Error *err, json_t *reply, void *self) {
+    Page *page = self;
+    page->reply = reply;
+    const char *type = jstr_or(reply, "type", ""), *text = jstr_or(reply, "text", "");
+    bool is_html = strcasestr(type, "html") || (!*type && text[strspn(text, " \t\r\n")] == '<');
+    if (!err && jbool(reply, "binary"))
+        err = error_new(ERR_INVALID, "it is %s, not text", *type ? type : "binary data");
+    if (err || op_stopped(&page->op) || !is_html || text_is(page->format, "html")) {
+        page_read(err, json_share(jget(reply, "text")), page);
+        return;
+    }
+    json_object_set_new(reply, "markdown", json_boolean(text_is(page->format, "markdown")));
+    html_call_start(render_method.name, reply, THEN(page, page_read));
+}
+
+static void page_start(const ToolCall *call, const char *url, const char *format, bool obeys_robots,
+                       Then then) {
+    static const OpType type = {.size = sizeof(Page), .clear = page_clear};
+    Page *page = op_new(&type, then);
+    page->format = format;
+    const json_t *config = call->toolset->config;
+    double seconds = jnum(call->arguments, "timeout") ?: jnum(config, "timeout");
+    AUTO(json_t) headers = json_pack("{s:s}", "Accept",
+                                     text_is(format, "markdown") ? "text/markdown, text/html;q=0.9, */*;q=0.5"
+                                                                 : "text/html, */*;q=0.5");
+    WebRequest request = {.url = url,
+                          .headers = headers,
+                          .timeout_ms = (uint64_t)(MIN(MAX(seconds, 0), 1e9) * 1000),
+                          .allowed = jget(config, "allow_private_ips"),
+                          .obeys_robots = obeys_robots};
+    web_start(&request, THEN(page, page_arrived));
+}
+
+static Error *report_pages(const ToolCall *call, const json_t *pages, Buf *text) {
+    bool any_read = false;
+    EACH_ITEM(pages, page) {
+        const char *url = json_string_value(json_array_get(jget(call->arguments, "urls"), page_index));
+        any_read = any_read || jget(page, "text");
+        if (json_array_size(pages) > 1)
+            buf_printf(text, "%s=== %s ===\n", page_index ? "\n\n" : "", url);
+        if (jget(page, "error"))
+            buf_printf(text, "Could not fetch %s: ", url);
+        buf_puts(text, jstr(page, "text") ?: jstr_or(page, "error", ""));
+    }
+    return any_read ? NULL : error_new(ERR_FAILED, "%s", buf_text(text));
+}
+
+static Op *fetch_start(const ToolCall *call, Then then) {
+    Then step = tool_report_then(call, report_pages, then);
+    Op *all = op_all(true, step);
+    EACH_ITEM(jget(call->arguments, "urls"), url)
+        page_start(call, json_string_value(url), jstr(call->arguments, "format"), true, op_all_slot(all));
+    return step.parent;
+}
+
+static Error *report_start_of_page(const ToolCall *call, const json_t *page, Buf *text) {
+    const uint8_t *start = (const uint8_t *)(jstr(page, "text") ?: jstr(page, "error")), *end = start;
+    for (int64_t left = jint_or(call->arguments, "max_chars", DEFAULT_MAX_CHARS); left && *end; left--)
+        end += u8_strmblen(end);
+    buf_add(text, start, (size_t)(end - start));
+    if (*end)
+        buf_printf(text, "\n[%zu more characters follow: raise max_chars to see them]",
+                   u8_mbsnlen(end, u8_strlen(end)));
+    return jget(page, "text") ? NULL
+                              : error_new(ERR_FAILED, "Could not fetch %s: %s", jstr(call->arguments, "url"),
+                                          buf_text(text));
+}
+
+static Op *browse_start(const ToolCall *call, Then then) {
+    Then step = tool_report_then(call, report_start_of_page, then);
+    page_start(call, jstr(call->arguments, "url"), "text", false, step);
+    return step.parent;
+}
+
+static void open_toolset(Toolset *toolset) {
+    web_open_toolset(toolset, fetch_definitions);
+}
+
+static const ToolsetType fetch = {.name = "fetch", .open = open_toolset, .call_start = fetch_start},
+                         web_browse = {
+                             .name = "builtin:web_browse", .open = open_toolset, .call_start = browse_start};
+TABLE_ROW(toolset_types, fetch);
+TABLE_ROW(toolset_types, web_browse);

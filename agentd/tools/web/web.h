@@ -1,0 +1,30 @@
+/* One request for a tool, with its redirects, the address guard and robots.txt. */
+#pragma once
+
+#include "agentd/tools/toolset.h"
+
+/* All is copied by the start call. */
+typedef struct {
+    const char *method; /* default: GET. Redirects are followed for GET alone */
+    const char *url;
+    const json_t *headers, *json;
+    uint64_t timeout_ms; /* default: 30 s */
+    /* The user wrote the URL's host: any address will do, and a redirect may not leave it, as the headers may
+     * hold a key. Otherwise the guard applies, which needs the tool host. */
+    bool configured;
+    const json_t *allowed; /* see address_is_allowed() */
+    bool obeys_robots;
+} WebRequest;
+
+/* Gives {status, url, type, text, binary, cut} for any status. `url` is the last one, `type` is the
+ * Content-Type, and `cut` says that `text` is only the first WEB_BODY_LIMIT bytes. */
+Op *web_start(const WebRequest *request, Then then);
+#define WEB_BODY_LIMIT MIB
+
+/* NULL for a 2xx reply; else its status and the start of its text. */
+MUST_USE Error *web_error(const json_t *reply);
+/* `reference` made absolute, or NULL unless that is an http or https URL. `base` may be NULL. The caller
+ * frees it. */
+MUST_USE char *web_resolve(const char *base, const char *reference);
+/* Offers a toolset's tools, if its `allow_private_ips` is well formed. */
+void web_open_toolset(Toolset *toolset, const char *definitions);
