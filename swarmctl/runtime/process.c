@@ -144,9 +144,8 @@ static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json
 }
 
 /* The command lines go in the shape, so that whatever changes them replaces the agent. */
-static Error *add_programs(const json_t *plan, const char *name, json_t *agent) {
+static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
     json_t *shape = jget(agent, "shape");
-    AUTO(char) dir = process_agent_dir(jstr(plan, "swarm"), name);
     json_t *daemon = json_pack("[s, s, s, s, s, s]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
                                text_after(jstr(agent, "url"), "http://"));
     json_object_set_new(shape, "programs", json_pack("[o]", daemon));
@@ -198,10 +197,11 @@ static Error *prepare(json_t *plan) {
     close_listeners();
     listeners = json_object();
     EACH_MEMBER(jget(plan, "agents"), name, agent) {
+        AUTO(char) dir = process_agent_dir(jstr(plan, "swarm"), name);
         drop_container_settings(name, jget(agent, "shape"));
         json_object_set_new(jget(agent, "shape"), "agentd",
                             json_textf("%lld %lld", (long long)binary.st_size, (long long)binary.st_mtime));
-        err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(add_programs(plan, name, agent), "%s", name);
+        err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(add_programs(plan, dir, agent), "%s", name);
     }
     return err;
 }
@@ -323,19 +323,29 @@ static Op *down_start(const char *swarm, bool volumes, Then then) {
     return &step->op;
 }
 
+/* In a scratch folder, since working out a sandbox creates its home and workspace. */
+static Error *try_programs(const json_t *plan, const json_t *agent) {
+    AUTO(char) dir = path_join(getenv("TMPDIR") ?: "/tmp", "swarmctl-XXXXXX");
+    if (!mkdtemp(dir))
+        return error_errno("create %s", dir);
+    AUTO(json_t) trial = json_deep_copy(agent);
+    json_object_set_new(trial, "url", url_of(0));
+    Error *err = add_programs(plan, dir, trial);
+    error_free(dir_remove(dir));
+    return err;
+}
+
 static Op *check_start(const json_t *plan, Then then) {
     AUTO(char) agentd = NULL;
     AUTO(Error) err = runtime_agentd_path(&agentd);
     json_t *checks = json_pack("[o]", runtime_check("agentd", err, agentd));
+    const char *confinement = jbool(plan, "no_sandbox") ? "not confined" : "confined by bubblewrap";
     EACH_MEMBER(jget(plan, "agents"), name, agent) {
-        AUTO(json_t) trial = json_deep_copy(agent);
-        json_object_set_new(trial, "url", url_of(0));
-        if (!jget(jget(trial, "shape"), "tools") && !jget(jget(trial, "shape"), "sidecars"))
+        if (!jget(jget(agent, "shape"), "tools") && !jget(jget(agent, "shape"), "sidecars"))
             continue;
-        AUTO(Error) fault = add_programs(plan, name, trial);
+        AUTO(Error) fault = try_programs(plan, agent);
         AUTO(char) check = xformat("tools of %s", name);
-        json_array_append_new(
-            checks, runtime_check(check, fault, jbool(plan, "no_sandbox") ? "unconfined" : "sandboxed"));
+        json_array_append_new(checks, runtime_check(check, fault, confinement));
     }
     return op_return(NULL, checks, then);
 }

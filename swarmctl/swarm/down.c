@@ -82,6 +82,9 @@ Error *swarm_stop(const json_t *found, bool volumes, json_t **unfinished) {
     if (err)
         return error_wrap(err, "stop %s", swarm);
     say_unfinished(pool, runs, volumes);
+    AUTO(char) changes = pool_describe_changes(jget(pool, "changes"));
+    if (*changes && volumes)
+        output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     *unfinished = MOVE(runs);
     return NULL;
 }

@@ -20,6 +20,8 @@ MUST_USE Error *pool_read(const char *swarm, json_t **pool);
 json_t *pool_list(void);
 MUST_USE Error *pool_write(const json_t *pool);
 MUST_USE Error *pool_delete(const char *swarm);
+/* A pool's `changes` in words; empty if there are none. The caller frees the text. */
+MUST_USE char *pool_describe_changes(const json_t *changes);
 
 /* Held by whatever changes a swarm. */
 typedef struct PoolLock PoolLock;

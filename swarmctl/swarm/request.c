@@ -52,7 +52,7 @@ Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest
                  NULL, request);
         return &request->op;
     }
-    AUTO(char) inner = agent && !jstr_is(pool, "entry", agent) ? url_escape(agent) : NULL;
+    AUTO(char) inner = agent ? url_escape(agent) : NULL;
     AUTO(char) url = xformat("%s%s%s%s", base, inner ? "/agents/" : "", inner ?: "", theirs->url);
     HttpRequest ours = *theirs;
     ours.url = url;

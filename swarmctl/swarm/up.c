@@ -51,18 +51,6 @@ static json_t *changes_of(const json_t *pool) {
                ?: json_pack("{s:{}, s:[], s:{}}", "added", "removed", "models");
 }
 
-/* Empty if there are none. The caller frees the text. */
-static char *describe_changes(const json_t *changes) {
-    AUTO(json_t) parts = json_array();
-    EACH_MEMBER(jget(changes, "added"), name, added)
-        json_array_append_new(parts, json_textf("added %s", name));
-    EACH_ITEM(jget(changes, "removed"), name)
-        json_array_append_new(parts, json_textf("removed %s", json_string_value(name)));
-    EACH_MEMBER(jget(changes, "models"), name, model)
-        json_array_append_new(parts, json_textf("%s uses %s", name, json_string_value(model)));
-    return text_list(parts);
-}
-
 typedef struct {
     const json_t *args;
     json_t *project, *options, *changes;
@@ -96,7 +84,7 @@ static Error *load(Up *up, const json_t *pool) {
     json_decref(up->loaded_with);
     up->loaded_with = json_incref(options);
     Error *err = agentfile_load(jstr(up->project, "file"), options, &up->model);
-    AUTO(char) kept = describe_changes(changes);
+    AUTO(char) kept = pool_describe_changes(changes);
     if (err && *kept && !up->changes)
         output_progress("The file was read with these changes: %s. swarmctl up --reset discards them.", kept);
     return err;
@@ -243,7 +231,7 @@ static Error *converge(Up *up, int port, json_t **out, bool *was_running) {
 }
 
 static void say_changes(const Up *up) {
-    AUTO(char) changes = describe_changes(jget(up->old, "changes"));
+    AUTO(char) changes = pool_describe_changes(jget(up->old, "changes"));
     if (*changes && jbool(up->args, "reset"))
         output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     else if (*changes)
