@@ -8,14 +8,12 @@
 
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/server.h"
-#include "agentd/toolhost/toolhost.h"
 #include "agentd/toolhost/user.h"
 #include "lib/base/log.h"
 
 enum { STOP_LIMIT_MS = 400 };
 
 static struct {
-    json_t *config;
     int door;
     pid_t pid;
     bool ready;
@@ -27,10 +25,6 @@ int isolation_door(void) {
     return host.door;
 }
 
-const char *toolhost_workspace(void) {
-    return jstr(host.config, "workspace");
-}
-
 /* In a container, where this process has read no spec yet, and so has nothing to hide. */
 static Error *fork_host(const User *user, int door) {
     host.pid = fork();
@@ -39,7 +33,7 @@ static Error *fork_host(const User *user, int door) {
     Error *err = dup2(door, DOOR_FD) < 0 ? error_errno("dup2") : user ? user_become_keeper(*user) : NULL;
     if (err)
         _exit(error_report("tool host", err));
-    server_run(host.config);
+    server_run();
 }
 
 static Error *launch_host(const User *user) {
@@ -49,8 +43,8 @@ static Error *launch_host(const User *user) {
     AUTO_FD far_end = ends[1];
     host.door = ends[0];
     host.ready = false;
-    return jbool(host.config, "local") ? confine_spawn(host.config, far_end, &host.pid)
-                                       : fork_host(user, far_end);
+    return jbool(server_config(), "local") ? confine_spawn(server_config(), far_end, &host.pid)
+                                           : fork_host(user, far_end);
 }
 
 static void forget_host(void) {
@@ -66,7 +60,7 @@ static void door_moved(uint32_t events, void *user);
 /* In a container, only a new start can mount the masks again or become the tool user. The journal makes
  * leaving at once as safe as any crash. */
 static void replace_host(void) {
-    bool replaceable = host.ready && jbool(host.config, "local");
+    bool replaceable = host.ready && jbool(server_config(), "local");
     forget_host();
     Error *err = replaceable ? launch_host(NULL) : error_new(ERR_UNAVAILABLE, "the tool host has stopped");
     if (err) {
@@ -92,7 +86,7 @@ static Error *await_host(void) {
     if (host.ready)
         return NULL;
     Error *err = error_new(ERR_INVALID, "it exited at once");
-    if (jget(host.config, "bubblewrap"))
+    if (jget(server_config(), "bubblewrap"))
         return error_remedy(err,
                             "use bubblewrap 0.8 or later with user namespaces allowed, --runtime docker, "
                             "or --no-sandbox");
@@ -124,7 +118,7 @@ Error *isolation_start(const Launch *launch, int *record_fd) {
     *record_fd = -1;
     Error *err = parse_users(launch, &own, &tools);
     if (!err && launch->tool_host)
-        err = error_wrap(server_parse_config(launch->tool_host, &host.config)
+        err = error_wrap(server_configure(launch->tool_host)
                              ?: launch_host(tool_user)
                              ?: await_host(),
                          "start the tool host");
@@ -139,7 +133,6 @@ Error *isolation_start(const Launch *launch, int *record_fd) {
 
 static void stop_clear(void *self) {
     forget_host();
-    json_decref(MOVE(host.config));
     host.stopping = NULL;
 }
 

@@ -18,9 +18,13 @@
 
 enum { MAX_OPEN_FILES = 65536 };
 
-static const json_t *config;
+static json_t *config;
 static bool finished;
 static int exit_status;
+
+const char *toolhost_workspace(void) {
+    return jstr(config, "workspace");
+}
 
 const json_t *toolhost_folders(void) {
     return jget(config, "folders");
@@ -123,13 +127,12 @@ static Error *settle_in(void) {
         return error_errno("set up the tool host");
     if (jbool(config, "confined"))
         confine_abstract_sockets();
-    const char *workspace = jstr(config, "workspace");
+    const char *workspace = toolhost_workspace();
     return chdir(workspace) < 0 ? error_errno("enter the workspace %s", workspace) : NULL;
 }
 
-void server_run(const json_t *given) {
+void server_run(void) {
     static Watch children, termination, listener;
-    config = given;
     Error *err = settle_in();
     if (err)
         _exit(error_report("tool host", err));
@@ -152,13 +155,14 @@ void server_run(const json_t *given) {
     _exit(exit_status);
 }
 
-Error *server_parse_config(char **args, json_t **out) {
-    AUTO(json_t) parsed = NULL;
-    Error *err = args[0] ? json_parse(args[0], strlen(args[0]), &parsed) : NULL;
-    if (!err && (!jstr(parsed, "workspace") || args[1]))
+const json_t *server_config(void) {
+    return config;
+}
+
+Error *server_configure(char **args) {
+    Error *err = args[0] ? json_parse(args[0], strlen(args[0]), &config) : NULL;
+    if (!err && (!toolhost_workspace() || args[1]))
         err = error_new(ERR_INVALID, "expected one JSON object with a workspace");
-    if (!err)
-        *out = MOVE(parsed);
     return error_wrap(err, "the tool host's arguments");
 }
 
@@ -186,18 +190,17 @@ static const char *take_option(char ***args, const char *name) {
 static Error *run_tool_host(int argc, char **argv) {
     char **args = argv + 1;
     const char *socket_path = take_option(&args, "--listen"), *user_text = take_option(&args, "--user");
-    AUTO(json_t) given = NULL;
     User user = {0};
-    Error *err = server_parse_config(args, &given);
+    Error *err = server_configure(args);
     if (!err && socket_path)
         err = listen_at_door(socket_path);
     if (!err && user_text)
         err = user_parse(user_text, &user) ?: user_become_keeper(user);
     if (err)
         return err;
-    if (socket_path && jbool(given, "local"))
-        return confine_exec(given);
-    server_run(given);
+    if (socket_path && jbool(config, "local"))
+        return confine_exec(config);
+    server_run();
 }
 
 static const Mode tool_host_mode = {"tool-host", run_tool_host};

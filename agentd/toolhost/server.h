@@ -13,7 +13,9 @@
 /* Where a tool host finds its door: the daemon's connection, or a socket that listens for such. */
 enum { DOOR_FD = 3 };
 
-/* `args` is NULL-terminated. The caller owns *config. */
-MUST_USE Error *server_parse_config(char **args, json_t **config);
+/* `args` is NULL-terminated. The daemon reads them too. */
+MUST_USE Error *server_configure(char **args);
+/* Borrowed; NULL without a tool host. */
+const json_t *server_config(void);
 /* Serves until the daemon goes. Exits with EX_TEMPFAIL to be started again. */
-_Noreturn void server_run(const json_t *config);
+_Noreturn void server_run(void);

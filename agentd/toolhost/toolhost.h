@@ -38,5 +38,5 @@ void program_close_input(Op *program);
 
 /* The tools' working directory, as they see it; NULL without a tool host. */
 const char *toolhost_workspace(void);
-/* Inside a HostMethod: the workspace, then each declared volume, as [path]. Borrowed. */
+/* The workspace, then each declared volume, as [path]. Borrowed. */
 const json_t *toolhost_folders(void);

@@ -104,8 +104,9 @@ static bool uses_host_image(const json_t *agent, const char *image) {
     return image ? text_is(image, "host") : !jget(agent, "packages");
 }
 
-static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image,
-                          json_t *workspace) {
+static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image) {
+    json_t *workspace = json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
+                                  jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
     bool programs = false;
     EACH_ITEM(toolsets, toolset)
         programs = programs || toolset_runs_programs(toolset);
@@ -122,17 +123,14 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
     return tools;
 }
 
-static json_t *own_workspace(const Folders *folders) {
-    return json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
-                     jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
-}
-
 static bool names_something_in(const char *folder, const char *word) {
     if (!word || !*word || *word == '/')
         return false;
+    if (word[0] == '.' || !folder)
+        return word[0] == '.';
     AUTO(char) path = path_join(folder, word);
     AUTO(char) module = xformat("%s.py", path);
-    return word[0] == '.' || access(path, F_OK) == 0 || access(module, F_OK) == 0;
+    return access(path, F_OK) == 0 || access(module, F_OK) == 0;
 }
 
 static bool holds_secret(const json_t *agent, const json_t *toolset) {
@@ -150,7 +148,7 @@ static bool holds_secret(const json_t *agent, const json_t *toolset) {
  * So a server with a secret starts there only if its command line needs that. */
 static bool starts_in_workspace(const Folders *folders, const json_t *toolset) {
     const char *folder = jstr(folders->workspace, "source"), *command = jstr_or(toolset, "command", "");
-    if (!folder || !holds_secret(folders->agent, toolset))
+    if (!holds_secret(folders->agent, toolset))
         return true;
     bool needed = strchr(command, '/') && names_something_in(folder, command);
     EACH_ITEM(jget(toolset, "args"), arg)
@@ -173,11 +171,11 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_t *sidecar = jget(toolset, "sidecar");
     const char *image = jstr(sidecar, "image");
     AUTO(json_t) alone = json_pack("[O]", toolset);
-    json_t *workspace = starts_in_workspace(folders, toolset) ? own_workspace(folders)
-                                                              : json_pack("{s:s}", "target", "/home/.work");
-    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"), workspace);
+    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"));
+    json_object_set_new(tools, "starts_at_home", json_boolean(!starts_in_workspace(folders, toolset)));
     json_array_extend(jget(tools, "mounts"), jget(sidecar, "mounts"));
     AUTO(char) id = sidecar_id(toolset, sidecars);
+    json_object_set_new(tools, "sidecar", json_string(id));
     json_object_set_new(sidecars, id, json_pack("{s:s*, s:o}", "image", image, "tools", tools));
     json_object_set_new(sidecar, "id", json_string(id));
 }
@@ -200,8 +198,7 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     if (err)
         return err;
     Folders folders = {swarm, agent, mounts, workspace};
-    json_object_set_new(shape, "tools",
-                        plan_tools(&folders, own, jstr(agent, "image"), own_workspace(&folders)));
+    json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image")));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)
         if (jget(toolset, "sidecar"))

@@ -5,7 +5,7 @@
  *    mounts: [{source, target, read_only,    in order; the workspace's own and its read-only parts included
  *              host?}],                      one of the user's own toolchains, for `image: host` alone
  *    masks: [{target, is_dir}],              to cover with something empty, after the mounts
- *    folders, env, guards}                   for the tool host's arguments */
+ *    folders, env, guards, sidecar?, starts_at_home?}   for the tool host's arguments */
 #pragma once
 
 #include "lib/base/base.h"
@@ -18,7 +18,7 @@ MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
  * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */
 json_t *sandbox_tool_host_args(const json_t *tools);
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
- * agent's own, for its private workspace and home. */
+ * agent's own, the same for its sidecars: it holds the private workspace and each one's home. */
 MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbox, json_t **args);
 /* The paths of this machine that `image: host` mounts read-only: [{source, target}]. The caller owns it. */
 json_t *sandbox_host_paths(void);

@@ -28,14 +28,16 @@ static json_t *base_config(const json_t *tools, bool local) {
                      "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local);
 }
 
-static json_t *as_args(const json_t *config) {
+static json_t *as_args(json_t *config, const json_t *tools) {
+    if (jbool(tools, "starts_at_home"))
+        json_object_set(config, "workspace", jget(jget(config, "env"), "HOME"));
     AUTO(char) text = json_compact(config);
     return json_pack("[s]", text);
 }
 
 json_t *sandbox_tool_host_args(const json_t *tools) {
     AUTO(json_t) config = base_config(tools, false);
-    return as_args(config);
+    return as_args(config, tools);
 }
 
 /* Not on the PATH, which may lead into a folder that tools can write. */
@@ -123,11 +125,12 @@ Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbo
     AUTO(char) home = NULL;
     AUTO(char) workspace = NULL;
     AUTO(json_t) config = base_config(tools, true);
-    Error *err = make_folder(dir, "home", &home);
+    AUTO(char) home_name = xformat("home-%s", jstr_or(tools, "sidecar", "agent"));
+    Error *err = make_folder(dir, home_name, &home);
     if (!err && !jget(jget(tools, "workspace"), "source"))
         err = make_folder(dir, "workspace", &workspace);
     err = err ?: (no_sandbox ? leave_open : confine)(config, tools, home, workspace);
     if (!err)
-        *args = as_args(config);
+        *args = as_args(config, tools);
     return err;
 }

@@ -69,10 +69,13 @@ static void add_prefix(Search *search, const char *prefix) {
     static const char *const parts[] = {"lib",   "lib64",    "libexec", "include", "pyvenv.cfg", "bin",
                                         "shims", "versions", "version", "plugins", "installs",   "share"};
     /* Under ~/.local, `share` is where every application keeps its data. */
-    size_t count = holds_home(search, prefix) ? 0 : text_ends_with(prefix, "/.local") ? 1 : COUNT(parts);
+    AUTO(char) real = realpath(prefix, NULL);
+    size_t count = !real || holds_home(search, real) ? 0 : text_ends_with(real, "/.local") ? 1 : COUNT(parts);
     for (size_t i = 0; i < count; i++) {
         AUTO(char) part = path_join(prefix, parts[i]);
-        add_path(search, part);
+        AUTO(char) source = realpath(part, NULL);
+        if (source && path_is_within(source, real)) /* in a project's folder, a tool may have left a link */
+            add_path(search, part);
     }
 }
 
@@ -90,7 +93,8 @@ static char *plain_parent(const char *path) {
 
 static void add_installation_of(Search *search, const char *program) {
     AUTO(char) folder = plain_parent(program);
-    if (folder && is_program_folder(folder) && !is_system(search, folder))
+    AUTO(char) real = folder ? realpath(folder, NULL) : NULL;
+    if (real && is_program_folder(real) && !is_system(search, folder))
         add_program_folder(search, folder);
 }
 

@@ -1,0 +1,70 @@
+/* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
+#include "agentd/tools/shell.h"
+#include "agentd/tools/toolset.h"
+
+static json_t *parameters_of(const json_t *script) {
+    json_t *properties = json_object(), *required = json_array();
+    EACH_MEMBER(jget(script, "args"), name, given) {
+        json_t *property = json_is_object(given) ? json_deep_copy(given) : json_object();
+        if (!jget(property, "type") && !jget(property, "anyOf") && !jget(property, "oneOf") &&
+            !jget(property, "enum"))
+            json_object_set_new(property, "type", json_string("string"));
+        json_object_set_new(properties, name, property);
+    }
+    json_array_extend(required, jget(script, "required"));
+    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
+}
+
+static void script_open(Toolset *toolset) {
+    json_t *tools = json_array();
+    EACH_MEMBER(jget(toolset->config, "shell"), name, script) {
+        json_t *description =
+            json_share(jget(script, "description")) ?: json_textf("Run the script %s.", name);
+        json_array_append_new(tools,
+                              json_pack("{s:s, s:o, s:o, s:s}", "name", name, "description", description,
+                                        "parameters", parameters_of(script), "effect", "writes"));
+    }
+    toolset_offer(toolset, tools);
+}
+
+/* Bash evaluates a variable that it is asked to calculate with, and runs a command inside an array index. */
+static bool would_be_run(const char *command, const char *value) {
+    static const char *const calculating[] = {"((", "[[", "$[", "let ", "declare -i", "local -i", ":$"};
+    const char *index = value ? strchr(value, '[') : NULL;
+    if (!index || (!strstr(index, "$(") && !strchr(index, '`')))
+        return false;
+    for (size_t i = 0; i < COUNT(calculating); i++)
+        if (strstr(command, calculating[i]))
+            return true;
+    return false;
+}
+
+/* Only declared arguments become variables. */
+static Error *add_arguments(json_t *env, const json_t *script, const json_t *arguments) {
+    EACH_MEMBER(jget(script, "args"), name, declared) {
+        json_t *value = jget(arguments, name) ?: jget(declared, "default");
+        AUTO(char) text = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
+        if (would_be_run(jstr_or(script, "cmd", ""), text))
+            return error_new(ERR_INVALID, "the shell could run part of the argument \"%s\" as a command",
+                             name);
+        json_object_set(env, name, value);
+    }
+    return NULL;
+}
+
+static Op *script_call_start(const ToolCall *call, Then then) {
+    const json_t *config = call->toolset->config,
+                 *script = jget(jget(config, "shell"), jstr(call->tool, "name"));
+    AUTO(json_t) env = json_object();
+    json_object_update(env, jget(config, "env"));
+    json_object_update(env, jget(script, "env"));
+    Error *err = add_arguments(env, script, call->arguments);
+    if (err)
+        return op_return(err, NULL, then);
+    Program program = {.command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir")};
+    int64_t timeout_ms = jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
+    return shell_program_start(program, NULL, (uint64_t)timeout_ms, then);
+}
+
+static const ToolsetType script = {.name = "script", .open = script_open, .call_start = script_call_start};
+TABLE_ROW(toolset_types, script);

@@ -1,0 +1,100 @@
+/* The `shell` toolset, and the built-ins `bash` and `code_interpreter`. */
+#include "agentd/tools/shell.h"
+
+#include "agentd/tools/shell_jobs.h"
+#include "agentd/tools/toolset.h"
+#include "lib/base/embed.h"
+#include "lib/base/file.h"
+
+enum { SHELL_SECONDS = 30, BASH_SECONDS = 60, LONGEST_SECONDS = 1000000 };
+
+EMBED(shell_definitions, "agentd/tools/shell.json");
+
+typedef struct {
+    Toolset toolset;
+    ShellJobs *jobs;
+} Shell;
+
+static void offer_tools(Toolset *toolset) {
+    toolset_offer_defined(toolset, shell_definitions, toolset->type->name);
+}
+
+static uint64_t timeout_ms(const ToolCall *call, double default_seconds) {
+    double seconds = jnum(call->arguments, "timeout");
+    return (uint64_t)(1000 * (seconds > 0 ? MIN(seconds, LONGEST_SECONDS) : default_seconds));
+}
+
+/* Cut short at a NUL, a command would not be the one that a rule or a person allowed. */
+static Error *read_program(const ToolCall *call, const char *command_key, const char *cwd_key,
+                           Program *program) {
+    const char *command = jstr_or(call->arguments, command_key, ""), *cwd = jstr(call->arguments, cwd_key);
+    if (strlen(command) != json_string_length(jget(call->arguments, command_key)))
+        return error_new(ERR_INVALID, "a command cannot hold a NUL character");
+    *program = (Program){.command = command,
+                         .cwd = text_is_blank(cwd) ? NULL : cwd,
+                         .env = jget(call->toolset->config, "env")};
+    return NULL;
+}
+
+static void shell_open(Toolset *toolset) {
+    ((Shell *)toolset)->jobs = shell_jobs_new();
+    offer_tools(toolset);
+}
+
+static Op *shell_call_start(const ToolCall *call, Then then) {
+    ShellJobs *jobs = ((Shell *)call->toolset)->jobs;
+    const char *name = jstr(call->tool, "name"), *job = jstr(call->arguments, "job_id");
+    if (text_is(name, "list_background_jobs"))
+        return shell_jobs_list_start(jobs, then);
+    if (text_is(name, "view_background_job"))
+        return shell_jobs_view_start(jobs, job, then);
+    if (text_is(name, "stop_background_job"))
+        return shell_jobs_stop_start(jobs, job, then);
+    Program program;
+    Error *err = read_program(call, "cmd", "cwd", &program);
+    if (err)
+        return op_return(err, NULL, then);
+    if (text_is(name, "run_background_job"))
+        return shell_jobs_run_start(jobs, program, then);
+    return shell_program_start(program, NULL, timeout_ms(call, SHELL_SECONDS), then);
+}
+
+static Op *shell_close_start(Toolset *toolset, Then then) {
+    return shell_jobs_close_start(((Shell *)toolset)->jobs, then);
+}
+
+static const ToolsetType shell = {.name = "shell",
+                                  .size = sizeof(Shell),
+                                  .open = shell_open,
+                                  .call_start = shell_call_start,
+                                  .close_start = shell_close_start};
+TABLE_ROW(toolset_types, shell);
+
+static Op *bash_call_start(const ToolCall *call, Then then) {
+    Program program;
+    Error *err = read_program(call, "command", "working_dir", &program);
+    if (err)
+        return op_return(err, NULL, then);
+    /* Prompts written for Ninetrix know the working folder as /app. */
+    bool app_is_real = false;
+    EACH_ITEM(toolhost_folders(), folder)
+        app_is_real = app_is_real || path_is_within(json_string_value(folder), "/app");
+    bool moves = program.cwd && path_is_within(program.cwd, "/app") && !app_is_real;
+    AUTO(char) moved = moves ? xformat(".%s", text_after(program.cwd, "/app")) : NULL;
+    program.cwd = moved ?: program.cwd;
+    return shell_program_start(program, NULL, timeout_ms(call, BASH_SECONDS), then);
+}
+
+static const ToolsetType bash = {.name = "builtin:bash", .open = offer_tools, .call_start = bash_call_start};
+TABLE_ROW(toolset_types, bash);
+
+/* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
+static Op *python_call_start(const ToolCall *call, Then then) {
+    AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
+    return shell_program_start((Program){.argv = argv}, jget(call->arguments, "code"),
+                               timeout_ms(call, SHELL_SECONDS), then);
+}
+
+static const ToolsetType code_interpreter = {
+    .name = "builtin:code_interpreter", .open = offer_tools, .call_start = python_call_start};
+TABLE_ROW(toolset_types, code_interpreter);

@@ -1,0 +1,192 @@
+#include "agentd/tools/shell_jobs.h"
+
+#include "agentd/tools/shell.h"
+#include "lib/base/id.h"
+
+enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };
+#define KEPT_HALF (48 * KIB) /* so that a view fits in one result */
+
+typedef struct Job Job;
+
+/* A call that reports on a job when it ends, or sooner. */
+typedef struct Look {
+    Op op;
+    LIST_ENTRY(Look) link;
+    Job *job;
+} Look;
+
+struct Job {
+    TAILQ_ENTRY(Job) link;
+    LIST_HEAD(, Look) looks;
+    char *id, *command, *end;
+    Op *program; /* while it runs */
+    uint64_t started_ms, ended_ms;
+    Transcript output;
+};
+
+/* The parent of every job's program. */
+struct ShellJobs {
+    Op op;
+    TAILQ_HEAD(, Job) all;
+    Op *closing;
+};
+
+static void job_free(ShellJobs *jobs, Job *job) {
+    TAILQ_REMOVE(&jobs->all, job, link);
+    transcript_clear(&job->output);
+    free(job->id);
+    free(job->command);
+    free(job->end);
+    free(job);
+}
+
+static void jobs_clear(void *self) {
+    ShellJobs *jobs = self;
+    while (!TAILQ_EMPTY(&jobs->all))
+        job_free(jobs, TAILQ_FIRST(&jobs->all));
+    op_finish(jobs->closing, NULL, NULL);
+}
+
+ShellJobs *shell_jobs_new(void) {
+    static const OpType type = {.size = sizeof(ShellJobs), .clear = jobs_clear};
+    ShellJobs *jobs = op_new(&type, DETACHED);
+    TAILQ_INIT(&jobs->all);
+    return jobs;
+}
+
+static void ignore_cancel(void *self) {
+}
+
+Op *shell_jobs_close_start(ShellJobs *jobs, Then then) {
+    static const OpType type = {.size = sizeof(Op), .cancel = ignore_cancel};
+    jobs->closing = op_new(&type, then);
+    op_finish(&jobs->op, NULL, NULL);
+    return jobs->closing;
+}
+
+static void add_summary(Buf *text, const Job *job) {
+    uint64_t ms = (job->program ? clock_monotonic_ms() : job->ended_ms) - job->started_ms;
+    buf_printf(text, "%s: %s (%s): ", job->id, job->program ? "running" : job->end, duration_text(ms).text);
+    text_add_excerpt(text, job->command, 200);
+    buf_puts(text, "\n");
+}
+
+static json_t *view_of(const Job *job) {
+    AUTO_BUF text = {0};
+    add_summary(&text, job);
+    transcript_print(&job->output, &text);
+    return json_textn(text.data, text.length);
+}
+
+static void look_clear(void *self) {
+    Look *look = self;
+    if (look->job)
+        LIST_REMOVE(look, link);
+}
+
+static void look_now(Look *look) {
+    if (!look->job)
+        return;
+    LIST_REMOVE(look, link);
+    op_finish(&look->op, NULL, view_of(MOVE(look->job)));
+}
+
+static Look *look_start(Job *job, Then then) {
+    static const OpType type = {.size = sizeof(Look), .clear = look_clear};
+    Look *look = op_new(&type, then);
+    look->job = job;
+    LIST_INSERT_HEAD(&job->looks, look, link);
+    return look;
+}
+
+static void printed(int stream, const char *data, size_t length, void *job) {
+    transcript_add(&((Job *)job)->output, data, length);
+}
+
+static void ended(Error *taken_err, json_t *taken_result, void *user) {
+    AUTO(Error) err = taken_err;
+    AUTO(json_t) result = taken_result;
+    Job *job = user;
+    job->program = NULL;
+    job->ended_ms = clock_monotonic_ms();
+    job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : shell_describe_end(err, result);
+    while (!LIST_EMPTY(&job->looks))
+        look_now(LIST_FIRST(&job->looks));
+}
+
+static Error *make_room(ShellJobs *jobs) {
+    size_t running = 0, kept = 0;
+    Job *job, *oldest_ended = NULL;
+    TAILQ_FOREACH(job, &jobs->all, link) {
+        kept++;
+        running += job->program != NULL;
+        if (!job->program && !oldest_ended)
+            oldest_ended = job;
+    }
+    if (running >= MAX_RUNNING)
+        return error_remedy(
+            error_new(ERR_BUSY, "%d background jobs are running, which is the limit", MAX_RUNNING),
+            "stop one first");
+    if (kept >= MAX_KEPT && oldest_ended)
+        job_free(jobs, oldest_ended);
+    return NULL;
+}
+
+static void first_look(Error *err, json_t *result, void *look) {
+    error_free(err);
+    look_now(look);
+}
+
+Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
+    Error *err = make_room(jobs);
+    if (err)
+        return op_return(err, NULL, then);
+    Job *job = xalloc(sizeof *job);
+    /* Random, so that an id from before a restart names no other job. */
+    *job = (Job){.id = xformat("job_%s", id_new().text + 24),
+                 .command = xstrdup(program.command),
+                 .started_ms = clock_monotonic_ms(),
+                 .output.half = KEPT_HALF};
+    TAILQ_INSERT_TAIL(&jobs->all, job, link);
+    program.merges_output = true;
+    program.grace_ms = STOP_GRACE_MS;
+    program.on_output = printed;
+    job->program = program_start(&program, (Then){&jobs->op, ended, job});
+    /* A short wait shows the model a command that fails at once. */
+    Look *look = look_start(job, then);
+    op_sleep(FIRST_LOOK_MS, THEN(look, first_look));
+    return &look->op;
+}
+
+static Job *find(ShellJobs *jobs, const char *id) {
+    Job *job;
+    TAILQ_FOREACH(job, &jobs->all, link)
+        if (text_is(job->id, id))
+            return job;
+    return NULL;
+}
+
+Op *shell_jobs_view_start(ShellJobs *jobs, const char *id, Then then) {
+    Job *job = find(jobs, id);
+    if (!job)
+        return op_return(
+            error_new(ERR_NOT_FOUND, "there is no job \"%s\"; jobs end when the agent restarts", id), NULL,
+            then);
+    return op_return(NULL, view_of(job), then);
+}
+
+Op *shell_jobs_stop_start(ShellJobs *jobs, const char *id, Then then) {
+    Job *job = find(jobs, id);
+    if (!job || !job->program)
+        return shell_jobs_view_start(jobs, id, then);
+    op_cancel(job->program);
+    return &look_start(job, then)->op;
+}
+
+Op *shell_jobs_list_start(ShellJobs *jobs, Then then) {
+    AUTO_BUF text = {0};
+    Job *job;
+    TAILQ_FOREACH(job, &jobs->all, link)
+        add_summary(&text, job);
+    return op_return(NULL, json_text(text.data ?: "There are no background jobs."), then);
+}

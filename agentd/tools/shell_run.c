@@ -1,0 +1,91 @@
+#include <inttypes.h>
+
+#include "agentd/tools/shell.h"
+
+#define KEPT_HALF (7 * MIB)
+
+void transcript_add(Transcript *transcript, const char *data, size_t length) {
+    size_t first = MIN(length, transcript->half - transcript->head.length);
+    buf_add(&transcript->head, data, first);
+    buf_add(&transcript->tail, data + first, length - first);
+    transcript->total += length;
+    if (transcript->tail.length >= transcript->half + transcript->half / 2)
+        buf_consume(&transcript->tail, transcript->tail.length - transcript->half);
+}
+
+void transcript_print(const Transcript *transcript, Buf *out) {
+    size_t last = MIN(transcript->tail.length, transcript->half), start = out->length;
+    uint64_t dropped = transcript->total - transcript->head.length - last;
+    buf_add(out, transcript->head.data, transcript->head.length);
+    if (dropped)
+        buf_printf(out, "\n[%" PRIu64 " bytes of output were left out here]\n", dropped);
+    buf_add(out, buf_text(&transcript->tail) + transcript->tail.length - last, last);
+    for (size_t at = start + strlen(buf_text(out) + start); at < out->length; at += strlen(out->data + at))
+        out->data[at] = ' '; /* a NUL would end an error's message */
+}
+
+void transcript_clear(Transcript *transcript) {
+    buf_clear(&transcript->head);
+    buf_clear(&transcript->tail);
+}
+
+char *shell_describe_end(const Error *err, const json_t *result) {
+    int signal = (int)jint(result, "signal");
+    if (err)
+        return xstrdup(err->message);
+    if (signal)
+        return xformat("killed by signal %d (%s)", signal, strsignal(signal));
+    return xformat("exit status %d", (int)jint(result, "status"));
+}
+
+typedef struct {
+    Op op;
+    Transcript output;
+} Running;
+
+static void running_clear(void *self) {
+    transcript_clear(&((Running *)self)->output);
+}
+
+static void printed(int stream, const char *data, size_t length, void *self) {
+    transcript_add(&((Running *)self)->output, data, length);
+}
+
+static void ended(Error *taken_err, json_t *taken_result, void *self) {
+    AUTO(Error) err = taken_err;
+    AUTO(json_t) result = taken_result;
+    Running *running = self;
+    if (op_stopped(&running->op))
+        return;
+    AUTO_BUF text = {0};
+    transcript_print(&running->output, &text);
+    if (jint_or(result, "status", -1) == 0) {
+        op_finish(&running->op, NULL, json_textn(buf_text(&text), text.length));
+        return;
+    }
+    /* First, where it survives the cutting of a long result. */
+    AUTO(char) end = shell_describe_end(err, result);
+    op_finish(
+        &running->op,
+        error_new(err ? err->kind : ERR_FAILED, "%s%s%s", end, text.length ? "\n" : "", buf_text(&text)),
+        NULL);
+}
+
+Op *shell_program_start(Program program, const json_t *input, uint64_t timeout_ms, Then then) {
+    static const OpType type = {.size = sizeof(Running), .clear = running_clear};
+    Running *running = op_new(&type, then);
+    if (op_stopped(&running->op))
+        return &running->op;
+    running->output.half = KEPT_HALF;
+    program.merges_output = true;
+    program.has_input = input;
+    program.on_output = printed;
+    Op *child = program_start(&program, THEN(running, ended));
+    op_limit(child, timeout_ms,
+             error_new(ERR_TIMEOUT, "timed out after %s, and was killed", duration_text(timeout_ms).text));
+    if (input) {
+        program_write(child, json_string_value(input), json_string_length(input));
+        program_close_input(child);
+    }
+    return &running->op;
+}
