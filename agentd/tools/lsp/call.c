@@ -1,0 +1,194 @@
+/* One lsp tool call: the tool host reads the files, the server is asked, and the tool host words its answer
+ * or saves its edits. */
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/lsp/server.h"
+#include "agentd/tools/lsp/source.h"
+
+enum { DEFAULT_LIMIT_MS = 120000, CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
+
+typedef struct {
+    Op op;
+    ToolCall call;
+    Keeper *keeper;
+    json_t *reading; /* from "lsp.read" */
+    json_t *hashes;  /* of the open files, as the server had them when it was asked */
+    unsigned resends;
+} LspCall;
+
+static bool is_tool(const LspCall *call, const char *name) {
+    return jstr_is(call->call.tool, "name", name);
+}
+
+static bool can(const LspServer *server, const json_t *tool) {
+    const json_t *capability = jget(jget(server->description, "capabilities"), jstr_or(tool, "needs", ""));
+    return capability && !json_is_false(capability);
+}
+
+/* The server, if the call can go on after a step that ended with `err`, which is taken. */
+static LspServer *go_on(LspCall *call, Error *err) {
+    LspServer *server = keeper_connection(call->keeper);
+    if (!err && (!server || !call->keeper->ready))
+        err = error_new(ERR_UNAVAILABLE, "%s stopped during the call", call->keeper->label);
+    if (err)
+        op_finish(&call->op, err, NULL);
+    return op_stopped(&call->op) ? NULL : server;
+}
+
+static void read_files(Error *err, json_t *result, void *user);
+
+static void answered(Error *err, json_t *result, void *user) {
+    LspCall *call = user;
+    if (jsonrpc_error_number(err) == CONTENT_MODIFIED && call->resends++ < MAX_RESENDS) {
+        error_free(err);
+        read_files(NULL, NULL, call);
+        return;
+    }
+    if (err) {
+        op_finish(&call->op, error_wrap(err, "%s", call->keeper->label), NULL);
+        return;
+    }
+    AUTO(json_t) params = json_pack("{s:O, s:O*, s:O, s:o}", "tool", jget(call->call.tool, "name"), "path",
+                                    jget(call->reading, "path"), "hashes", call->hashes, "answer", result);
+    toolhost_call_start(jstr_is(call->call.tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
+                        THEN(call, op_forward));
+}
+
+/* A hierarchy is asked for in two steps: first the item at the position, then its relatives. */
+static void item_found(Error *err, json_t *result, void *user) {
+    LspCall *call = user;
+    if (!json_array_size(result)) {
+        answered(err, result, call);
+        return;
+    }
+    AUTO(json_t) items = result;
+    const char *method = jstr(jget(call->call.tool, "directions"), jstr(call->call.arguments, "direction"));
+    LspServer *server = go_on(call, err);
+    if (server)
+        jsonrpc_request_start(&server->rpc, method, json_pack("{s:O}", "item", json_array_get(items, 0)),
+                              NULL, THEN(call, answered));
+}
+
+static int64_t line_of(const json_t *range, const char *end) {
+    return jint(jget(range, end), "line");
+}
+
+static json_t *diagnostics_within(const LspServer *server, const char *path, const json_t *range) {
+    json_t *found = json_array();
+    EACH_ITEM(jget(jget(server->documents, path), "diagnostics"), item)
+        if (line_of(jget(item, "range"), "start") <= line_of(range, "end") &&
+            line_of(jget(item, "range"), "end") >= line_of(range, "start"))
+            json_array_append(found, item);
+    return found;
+}
+
+static json_t *request_params(const LspCall *call, const LspServer *server) {
+    const json_t *arguments = call->call.arguments, *reading = call->reading;
+    const char *path = jstr(reading, "path");
+    if (!path)
+        return json_pack("{s:O}", "query", jget(arguments, "query"));
+    json_t *params = json_pack("{s:{s:o}, s:O*}", "textDocument", "uri", path_to_uri(path), "position",
+                               jget(reading, "position"));
+    if (is_tool(call, "lsp_references"))
+        json_object_set_new(
+            params, "context",
+            json_pack("{s:b}", "includeDeclaration", !json_is_false(jget(arguments, "include_declaration"))));
+    if (is_tool(call, "lsp_rename"))
+        json_object_set(params, "newName", jget(arguments, "new_name"));
+    if (is_tool(call, "lsp_format"))
+        json_object_set_new(
+            params, "options",
+            json_pack("{s:i, s:b}", "tabSize", 4, "insertSpaces", !strstr(jstr(reading, "text"), "\n\t")));
+    if (is_tool(call, "lsp_code_actions"))
+        json_object_set_new(
+            params, "context",
+            json_pack("{s:o}", "diagnostics", diagnostics_within(server, path, jget(reading, "range"))));
+    if (is_tool(call, "lsp_code_actions") || is_tool(call, "lsp_inlay_hints"))
+        json_object_set(params, "range", jget(reading, "range"));
+    return params;
+}
+
+static void ask(Error *err, json_t *result, void *user) {
+    LspCall *call = user;
+    const json_t *tool = call->call.tool;
+    json_decref(call->reading);
+    call->reading = result;
+    LspServer *server = go_on(call, err);
+    if (!server)
+        return;
+    bool published = is_tool(call, "lsp_diagnostics") && !can(server, tool);
+    lsp_documents_update(server, call->reading, published);
+    json_decref(call->hashes);
+    call->hashes = lsp_document_hashes(server);
+    if (published)
+        lsp_diagnostics_start(server, jstr(call->reading, "path"), THEN(call, answered));
+    else
+        jsonrpc_request_start(&server->rpc, jstr(tool, "method"), request_params(call, server), NULL,
+                              THEN(call, jget(tool, "directions") ? item_found : answered));
+}
+
+static json_t *describe(const LspServer *server) {
+    const json_t *info = jget(server->description, "serverInfo");
+    AUTO(json_t) usable = json_array();
+    EACH_ITEM(jget(server->definitions, "tools"), tool)
+        if (can(server, tool) || jstr_is(tool, "name", "lsp_diagnostics"))
+            json_array_append(usable, jget(tool, "name"));
+    AUTO(char) tools = text_list(usable);
+    AUTO(char) types = text_list(jget(server->keeper->toolset.config, "file_types"));
+    return json_textf("Server: %s %s\nFolder: %s\nFile types: %s\nTools that it supports: %s",
+                      jstr_or(info, "name", server->keeper->label), jstr_or(info, "version", ""),
+                      toolhost_workspace(), *types ? types : "any", tools);
+}
+
+/* A type may be written ".py", "py" or "*.py". */
+static Error *check_file_type(const Keeper *keeper, const char *file) {
+    const json_t *types = jget(keeper->toolset.config, "file_types");
+    if (!file || !json_array_size(types))
+        return NULL;
+    const char *name = basename(file);
+    EACH_ITEM(types, item) {
+        const char *type = json_string_value(item) ?: "";
+        type += strspn(type, "*.");
+        for (const char *end = name; end; end = (end = strchr(end, '.')) ? end + 1 : NULL)
+            if (strcasecmp(end, type) == 0)
+                return NULL;
+    }
+    AUTO(char) listed = text_list(types);
+    return error_new(ERR_INVALID, "%s handles only %s files", keeper->label, listed);
+}
+
+static void read_files(Error *err, json_t *result, void *user) {
+    LspCall *call = user;
+    LspServer *server = go_on(call, err ?: check_file_type(call->keeper, jstr(call->call.arguments, "file")));
+    if (!server)
+        return;
+    if (is_tool(call, "lsp_workspace")) {
+        op_finish(&call->op, NULL, describe(server));
+    } else if (!can(server, call->call.tool) && !is_tool(call, "lsp_diagnostics")) {
+        op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->keeper->label),
+                  NULL);
+    } else {
+        AUTO(json_t) params =
+            json_pack("{s:O, s:o, s:b}", "arguments", call->call.arguments, "hashes",
+                      lsp_document_hashes(server), "to_end", is_tool(call, "lsp_inlay_hints"));
+        toolhost_call_start("lsp.read", params, THEN(call, ask));
+    }
+}
+
+static void call_clear(void *self) {
+    LspCall *call = self;
+    json_decref(call->reading);
+    json_decref(call->hashes);
+}
+
+Op *lsp_call_start(const ToolCall *tool_call, Then then) {
+    static const OpType type = {.size = sizeof(LspCall), .clear = call_clear};
+    LspCall *call = op_new(&type, then);
+    call->call = *tool_call;
+    call->keeper = (Keeper *)tool_call->toolset;
+    keeper_wait_start(call->keeper, THEN(call, read_files));
+    uint64_t limit_ms = (uint64_t)jint_or(jget(jget(tool_call->spec, "settings"), "limits"),
+                                          "tool_timeout_ms", DEFAULT_LIMIT_MS);
+    return op_limit(&call->op, limit_ms,
+                    error_new(ERR_TIMEOUT, "%s did not answer within the tool_timeout of %s",
+                              call->keeper->label, duration_text(limit_ms).text));
+}

@@ -1,0 +1,114 @@
+/* Saves a language server's edits. All are checked before any file is written. Runs inside the tool host. */
+#include <sys/stat.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/place.h"
+#include "agentd/tools/lsp/source.h"
+#include "lib/base/file.h"
+
+typedef struct {
+    size_t start, end, order;
+    const char *text;
+} Edit;
+
+/* Insertions at one place keep the server's order. */
+static int compare_edits(const void *left, const void *right) {
+    const Edit *a = left, *b = right;
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    if (a->end != b->end)
+        return a->end < b->end ? -1 : 1;
+    return a->order < b->order ? -1 : 1;
+}
+
+static Error *apply_edits(const Source *source, const json_t *list, Buf *out) {
+    size_t count = json_array_size(list), at = 0;
+    Edit *edits = xalloc(count * sizeof *edits);
+    EACH_ITEM(list, item) {
+        const json_t *range = jget(item, "range");
+        edits[item_index] =
+            (Edit){source_offset(source, jget(range, "start")), source_offset(source, jget(range, "end")),
+                   item_index, range ? jstr(item, "newText") : NULL};
+    }
+    qsort(edits, count, sizeof *edits, compare_edits);
+    size_t i = 0;
+    for (; i < count && edits[i].text && at <= edits[i].start && edits[i].start <= edits[i].end; i++) {
+        buf_add(out, buf_text(&source->content) + at, edits[i].start - at);
+        /* A server that read the file itself may hand back its byte order mark, which we have kept. */
+        bool marked = source->starts[0] && edits[i].start == source->starts[0];
+        buf_puts(out, (marked ? text_after(edits[i].text, BYTE_ORDER_MARK) : NULL) ?: edits[i].text);
+        at = edits[i].end;
+    }
+    free(edits);
+    buf_puts(out, buf_text(&source->content) + at);
+    return i < count ? error_new(ERR_FAILED, "the server's edits to %s overlap or are malformed",
+                                 path_for_model(source->path))
+                     : NULL;
+}
+
+/* Adds the file's new content to `planned`, under its real path. */
+static Error *plan_file(const char *uri, const json_t *edits, const json_t *hashes, json_t *planned) {
+    AUTO(char) path = uri_to_path(uri);
+    AUTO(char) real = NULL;
+    AUTO_SOURCE source = {0};
+    AUTO_BUF content = {0};
+    Error *err = place_find(path, true, &real) ?: source_load(&source, real) ?: apply_edits(&source, edits, &content);
+    if (err)
+        return err;
+    if (jget(hashes, real) && !jstr_is(hashes, real, source_hash(&source).text))
+        return error_new(ERR_CONFLICT, "%s was changed meanwhile; try again", path_for_model(real));
+    if (jget(planned, real))
+        return error_new(ERR_FAILED, "the server wants to edit %s in several steps", path_for_model(real));
+    if (text_is(buf_text(&content), buf_text(&source.content)))
+        return NULL;
+    if (access(real, W_OK) < 0)
+        return error_errno("write %s", path_for_model(real));
+    json_object_set_new(planned, real, json_text(buf_text(&content)));
+    return NULL;
+}
+
+static Error *plan(const json_t *params, json_t *planned) {
+    const json_t *answer = jget(params, "answer"), *hashes = jget(params, "hashes");
+    if (json_is_array(answer)) {
+        AUTO(json_t) uri = path_to_uri(jstr(params, "path"));
+        return plan_file(json_string_value(uri), answer, hashes, planned);
+    }
+    Error *err = NULL;
+    EACH_ITEM(jget(answer, "documentChanges"), change) {
+        if (!err && jget(change, "kind"))
+            err = error_new(ERR_FAILED, "the server also wants to %s a file, which this tool does not do",
+                            jstr_or(change, "kind", "move"));
+        err = err
+                  ?: plan_file(jstr_or(jget(change, "textDocument"), "uri", ""), jget(change, "edits"),
+                               hashes, planned);
+    }
+    if (!jget(answer, "documentChanges"))
+        EACH_MEMBER(jget(answer, "changes"), uri, edits)
+            err = err ?: plan_file(uri, edits, hashes, planned);
+    return err;
+}
+
+/* Takes {tool, path, hashes, answer}; the answer is a WorkspaceEdit, or a list of edits to `path`. */
+static Error *save_edits(const json_t *params, json_t **result) {
+    AUTO(json_t) planned = json_object();
+    Error *err = error_wrap(plan(params, planned), "no file was changed");
+    if (err)
+        return err;
+    if (!json_object_size(planned) && jstr_is(params, "tool", "lsp_rename"))
+        return error_new(ERR_NOT_FOUND, "there is nothing to rename at that position");
+    AUTO_BUF report = {0};
+    EACH_MEMBER(planned, path, content) {
+        struct stat old;
+        err = stat(path, &old) < 0 ? error_errno("%s", path)
+                                   : file_write(path, json_string_value(content), json_string_length(content),
+                                                old.st_mode & 0777);
+        if (err)
+            return error_wrap(err, "%sStopped", buf_text(&report));
+        buf_printf(&report, "Changed %s\n", path_for_model(path));
+    }
+    *result = json_text(report.length ? report.data : "No changes were needed.");
+    return NULL;
+}
+
+static const HostMethod edit_method = {"lsp.edit", save_edits};
+TABLE_ROW(host_methods, edit_method);

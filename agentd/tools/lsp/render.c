@@ -1,0 +1,171 @@
+/* A language server's answers, as text for a model. Runs inside the tool host, which can read the lines. */
+#include <unistr.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/lsp/source.h"
+
+enum { PREVIEW_BYTES = 200 };
+
+typedef struct {
+    Buf text;
+    const char *path; /* the file that was asked about */
+    char *shown;      /* the file of the last place; `source` holds it, if it may be read */
+    Source source;
+} Page;
+
+/* "path:line:character", with the character counted as the tools count it. */
+static void add_place(Page *page, const char *uri, const json_t *position, bool with_line) {
+    char *path = uri ? uri_to_path(uri) : xstrdup(page->path ?: "");
+    if (!text_is(path, page->shown)) {
+        source_clear(&page->source);
+        error_free(source_load(&page->source, path));
+    }
+    free(page->shown);
+    page->shown = path;
+    buf_puts(&page->text, path_for_model(path));
+    if (!position)
+        return;
+    const Source *source = &page->source;
+    size_t line = (size_t)jint(position, "line"), character = (size_t)jint(position, "character");
+    const char *start = line < source->lines ? buf_text(&source->content) + source->starts[line] : NULL;
+    if (start)
+        character =
+            u8_mbsnlen((const uint8_t *)start, source_offset(source, position) - source->starts[line]);
+    buf_printf(&page->text, ":%zu:%zu", line + 1, character + 1);
+    if (start && with_line) {
+        AUTO(char) whole = xstrndup(start, source_line_end(source, line) - source->starts[line]);
+        /* A long line is left out, not cut: half a secret would escape redaction. */
+        const char *words = whole + strspn(whole, " \t");
+        if (strlen(words) <= PREVIEW_BYTES)
+            buf_printf(&page->text, ": %s", words);
+    }
+}
+
+static const json_t *start_of(const json_t *item) {
+    return jget(jget(item, "targetSelectionRange") ?: jget(item, "selectionRange") ?: jget(item, "range"), "start");
+}
+
+/* Text, MarkupContent, a MarkedString, or a list of them. */
+static void add_markup(Page *page, const json_t *markup, const char *between) {
+    EACH_ITEM(markup, part) {
+        buf_puts(&page->text, part_index ? between : "");
+        add_markup(page, part, between);
+    }
+    buf_puts(&page->text, json_string_value(markup) ?: jstr_or(markup, "value", ""));
+}
+
+static void add_hover(Page *page, const json_t *hover) {
+    add_markup(page, jget(hover, "contents"), "\n\n");
+}
+
+static void add_location(Page *page, const json_t *location) {
+    add_place(page, jstr(location, "targetUri") ?: jstr(location, "uri"), start_of(location), true);
+}
+
+static void add_signatures(Page *page, const json_t *help) {
+    EACH_ITEM(jget(help, "signatures"), signature) {
+        buf_printf(&page->text, "%s\n", jstr_or(signature, "label", ""));
+        int64_t active = jint_or(signature, "activeParameter", jint_or(help, "activeParameter", -1));
+        if (active >= 0 && (int64_t)signature_index == jint(help, "activeSignature"))
+            buf_printf(&page->text, "The position is at argument %lld.\n", (long long)active + 1);
+        add_markup(page, jget(signature, "documentation"), "\n");
+        buf_puts(&page->text, "\n");
+    }
+}
+
+static void add_symbol_at(Page *page, const json_t *symbol, int depth) {
+    static const char *const kinds[] = {
+        "symbol",   "file",        "module",      "namespace", "package",   "class",         "method",
+        "property", "field",       "constructor", "enum",      "interface", "function",      "variable",
+        "constant", "string",      "number",      "boolean",   "array",     "object",        "key",
+        "null",     "enum member", "struct",      "event",     "operator",  "type parameter"};
+    size_t kind = (size_t)jint(symbol, "kind");
+    const json_t *location = jget(symbol, "location") ?: symbol;
+    buf_printf(&page->text, "%*s", 2 * depth, "");
+    add_place(page, jstr(location, "uri"), start_of(location), false);
+    buf_printf(&page->text, ": %s %s", kinds[kind < COUNT(kinds) ? kind : 0], jstr_or(symbol, "name", ""));
+    if (!text_is_blank(jstr(symbol, "containerName")))
+        buf_printf(&page->text, " in %s", jstr(symbol, "containerName"));
+    if (!text_is_blank(jstr(symbol, "detail")))
+        buf_printf(&page->text, " (%s)", jstr(symbol, "detail"));
+    EACH_ITEM(jget(symbol, "children"), child) {
+        buf_puts(&page->text, "\n");
+        add_symbol_at(page, child, depth + 1);
+    }
+}
+
+static void add_symbol(Page *page, const json_t *symbol) {
+    add_symbol_at(page, symbol, 0);
+}
+
+static void add_call(Page *page, const json_t *call) {
+    add_symbol(page, jget(call, "from") ?: jget(call, "to"));
+    EACH_ITEM(jget(call, "fromRanges"), range) {
+        buf_puts(&page->text, "\n  called at ");
+        add_place(page, jstr(jget(call, "from"), "uri"), jget(range, "start"), true);
+    }
+}
+
+static void add_diagnostic(Page *page, const json_t *diagnostic) {
+    static const char *const severities[] = {"error", "error", "warning", "information", "hint"};
+    size_t severity = (size_t)jint(diagnostic, "severity");
+    add_place(page, NULL, start_of(diagnostic), false);
+    buf_printf(&page->text, ": %s: %s", severities[severity < COUNT(severities) ? severity : 0],
+               jstr_or(diagnostic, "message", ""));
+    if (jstr(diagnostic, "source"))
+        buf_printf(&page->text, " [%s]", jstr(diagnostic, "source"));
+}
+
+static void add_action(Page *page, const json_t *action) {
+    buf_printf(&page->text, "%s: %s", jstr_or(action, "kind", "command"), jstr_or(action, "title", ""));
+}
+
+static void add_hint(Page *page, const json_t *hint) {
+    add_place(page, NULL, jget(hint, "position"), false);
+    buf_puts(&page->text, " ");
+    add_markup(page, jget(hint, "label"), "");
+}
+
+static const struct {
+    const char *tool;
+    void (*add)(Page *page, const json_t *item);
+    const char *nothing;
+} renderers[] = {
+    {"lsp_hover", add_hover, "Nothing is known of that position."},
+    {"lsp_definition", add_location, "No definition was found."},
+    {"lsp_implementations", add_location, "No implementations were found."},
+    {"lsp_references", add_location, "No references were found."},
+    {"lsp_signature_help", add_signatures, "That position is not inside a call."},
+    {"lsp_document_symbols", add_symbol, "No symbols were found."},
+    {"lsp_workspace_symbols", add_symbol, "No symbols were found."},
+    {"lsp_diagnostics", add_diagnostic, "No problems were found."},
+    {"lsp_code_actions", add_action, "No actions are on offer."},
+    {"lsp_inlay_hints", add_hint, "There are no hints."},
+    {"lsp_call_hierarchy", add_call, "No calls were found."},
+    {"lsp_type_hierarchy", add_symbol, "No types were found."},
+};
+
+/* Takes {tool, path?, answer}. */
+static Error *render(const json_t *params, json_t **result) {
+    size_t row = 0;
+    while (row < COUNT(renderers) && !jstr_is(params, "tool", renderers[row].tool))
+        row++;
+    if (row == COUNT(renderers))
+        return error_new(ERR_INVALID, "no such tool");
+    const json_t *answer = jget(jget(params, "answer"), "items") ?: jget(params, "answer");
+    Page page = {.path = jstr(params, "path")};
+    if (json_is_object(answer))
+        renderers[row].add(&page, answer);
+    EACH_ITEM(answer, item) {
+        buf_puts(&page.text, item_index ? "\n" : "");
+        renderers[row].add(&page, item);
+    }
+    *result = json_text(text_is_blank(page.text.data) ? renderers[row].nothing : page.text.data);
+    buf_clear(&page.text);
+    free(page.shown);
+    source_clear(&page.source);
+    return NULL;
+}
+
+static const HostMethod render_method = {"lsp.render", render};
+TABLE_ROW(host_methods, render_method);

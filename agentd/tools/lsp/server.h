@@ -1,0 +1,31 @@
+/* One running language server, and the files that it has open. Private to the lsp toolset. */
+#pragma once
+
+#include "agentd/tools/rpc/keeper.h"
+#include "lib/net/jsonrpc.h"
+
+typedef struct {
+    Op op;
+    Keeper *keeper;
+    JsonRpc rpc;
+    Op *program;
+    json_t *definitions; /* lsp.json */
+    json_t *description; /* its answer to `initialize` */
+    json_t *documents;   /* path to {hash, version, diagnostics?}, least recently used first */
+    int64_t last_version;
+    LIST_HEAD(, LspWatcher) watchers;
+} LspServer;
+
+/* documents.c */
+/* Path to hash, for each open file. The caller owns it. */
+json_t *lsp_document_hashes(const LspServer *server);
+/* Tells the server of what the host method "lsp.read" found. With `recheck`, the file that was asked for
+ * counts as changed, so that it is checked again. */
+void lsp_documents_update(LspServer *server, const json_t *reading, bool recheck);
+void lsp_diagnostics_arrived(LspServer *server, const json_t *params);
+/* Gives the diagnostics that the server publishes for a file that it was just told of. */
+Op *lsp_diagnostics_start(LspServer *server, const char *path, Then then);
+void lsp_watchers_fail(LspServer *server, const Error *why);
+
+/* call.c */
+Op *lsp_call_start(const ToolCall *call, Then then);

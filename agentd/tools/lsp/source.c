@@ -1,0 +1,157 @@
+#include "agentd/tools/lsp/source.h"
+
+#include <curl/curl.h>
+#include <limits.h>
+#include <unistr.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/place.h"
+#include "lib/base/file.h"
+#include "lib/net/url.h"
+
+#define SOURCE_LIMIT (8 * MIB)
+
+static void find_lines(Source *source) {
+    const char *text = buf_text(&source->content);
+    size_t capacity = 0;
+    for (size_t at = text_after(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;;) {
+        if (source->lines == capacity)
+            source->starts = xrealloc(source->starts, (capacity = 2 * capacity + 64) * sizeof at);
+        source->starts[source->lines++] = at;
+        at += strcspn(text + at, "\r\n");
+        if (!text[at])
+            return;
+        at += text_after(text + at, "\r\n") ? 2 : 1;
+    }
+}
+
+Error *source_load(Source *source, const char *path) {
+    AUTO_FD fd = -1;
+    Buf *content = &source->content;
+    Error *err = place_find(path, false, &source->path) ?: place_open(source->path, path, &fd) ?: fd_read_all(fd, path, SOURCE_LIMIT, content) ?: place_check_text(path, buf_text(content), content->length);
+    if (!err && (u8_check((const uint8_t *)buf_text(content), content->length) ||
+                 strlen(buf_text(content)) < content->length))
+        err = error_new(ERR_INVALID, "%s is not UTF-8 text", path);
+    if (!err)
+        find_lines(source);
+    return err;
+}
+
+void source_clear(Source *source) {
+    free(source->path);
+    free(source->starts);
+    buf_clear(&source->content);
+    *source = (Source){0};
+}
+
+Id source_hash(const Source *source) {
+    return id_hash(buf_text(&source->content), source->content.length);
+}
+
+size_t source_line_end(const Source *source, size_t line) {
+    return source->starts[line] + strcspn(buf_text(&source->content) + source->starts[line], "\r\n");
+}
+
+/* Moves `*at` over one character, unless it is at the end of its line. Returns its length in UTF-16 units. */
+static int step(const Source *source, size_t *at) {
+    const char *here = buf_text(&source->content) + *at;
+    int bytes = *here == '\r' || *here == '\n' ? 0 : u8_strmblen((const uint8_t *)here);
+    *at += (size_t)bytes;
+    return bytes == 4 ? 2 : bytes > 0;
+}
+
+size_t source_offset(const Source *source, const json_t *position) {
+    size_t line = (size_t)jint(position, "line");
+    if (line >= source->lines)
+        return source->content.length;
+    size_t at = source->starts[line];
+    for (int64_t left = jint(position, "character"), units = 1; left > 0 && units; left -= units)
+        units = step(source, &at);
+    return at;
+}
+
+static json_t *position_of(const Source *source, int64_t line, int64_t character) {
+    size_t at = source->starts[line - 1];
+    json_int_t total = 0;
+    for (int units = 1; character > 1 && units; character--)
+        total += units = step(source, &at);
+    return json_pack("{s:I, s:I}", "line", (json_int_t)line - 1, "character", total);
+}
+
+json_t *path_to_uri(const char *path) {
+    AUTO_BUF uri = {0};
+    AUTO(char) copy = xstrdup(path);
+    buf_puts(&uri, "file://");
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
+        AUTO(char) escaped = url_escape(part);
+        buf_printf(&uri, "%s%s", escaped, rest ? "/" : "");
+    }
+    return json_text(uri.data);
+}
+
+char *uri_to_path(const char *uri) {
+    const char *escaped = text_after(uri, "file://") ?: text_after(uri, "file:");
+    char *plain = escaped ? curl_easy_unescape(NULL, escaped, 0, NULL) : NULL;
+    char *path = xstrdup(plain ?: uri);
+    curl_free(plain);
+    return path;
+}
+
+const char *path_for_model(const char *path) {
+    char workspace[PATH_MAX];
+    const char *rest = getcwd(workspace, sizeof workspace) ? text_after(path, workspace) : NULL;
+    return rest && *rest == '/' ? rest + 1 : path;
+}
+
+static json_t *describe_source(const Source *source) {
+    return json_pack("{s:o, s:s, s:s}", "path", json_text(source->path), "hash", source_hash(source).text,
+                     "text", buf_text(&source->content) + source->starts[0]);
+}
+
+static json_t *find_changes(const json_t *hashes, const char *but) {
+    json_t *changed = json_object();
+    EACH_MEMBER(hashes, path, hash) {
+        if (text_is(path, but))
+            continue;
+        AUTO_SOURCE source = {0};
+        AUTO(Error) err = source_load(&source, path);
+        if (err || !text_is(json_string_value(hash), source_hash(&source).text))
+            json_object_set_new(changed, path, err ? json_null() : describe_source(&source));
+    }
+    return changed;
+}
+
+static Error *add_places(json_t *reading, const Source *source, const json_t *arguments, bool to_end) {
+    int64_t lines = (int64_t)source->lines,
+            first = jint_or(arguments, "line", jint_or(arguments, "start_line", 1));
+    int64_t last = MIN(jint_or(arguments, "end_line", to_end ? lines : first), lines);
+    if (first < 1 || first > lines)
+        return error_new(ERR_INVALID, "%s has no line %lld", jstr(arguments, "file"), (long long)first);
+    if (last < first)
+        return error_new(ERR_INVALID, "end_line comes before start_line");
+    if (jget(arguments, "character"))
+        json_object_set_new(reading, "position", position_of(source, first, jint(arguments, "character")));
+    json_object_set_new(reading, "range",
+                        json_pack("{s:o, s:o}", "start", position_of(source, first, 1), "end",
+                                  position_of(source, last, INT64_MAX)));
+    return NULL;
+}
+
+/* Takes {arguments, hashes, to_end}. Gives {changed: {path: {hash, text} or null}} for the open files, and
+ * for the `file` argument {path, hash, text, range, position?}. */
+static Error *read_sources(const json_t *params, json_t **result) {
+    const json_t *arguments = jget(params, "arguments");
+    AUTO_SOURCE source = {0};
+    Error *err = jstr(arguments, "file") ? source_load(&source, jstr(arguments, "file")) : NULL;
+    if (err)
+        return err;
+    AUTO(json_t) reading = source.path ? describe_source(&source) : json_object();
+    if (source.path && (err = add_places(reading, &source, arguments, jbool(params, "to_end"))))
+        return err;
+    json_object_set_new(reading, "changed", find_changes(jget(params, "hashes"), source.path));
+    *result = MOVE(reading);
+    return NULL;
+}
+
+static const HostMethod read_method = {"lsp.read", read_sources};
+TABLE_ROW(host_methods, read_method);

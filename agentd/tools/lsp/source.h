@@ -1,0 +1,31 @@
+/* A source file as a language server counts it: lines from 0, and UTF-16 units within a line. Tools count
+ * lines and characters from 1. */
+#pragma once
+
+#include "lib/base/base.h"
+#include "lib/base/id.h"
+
+/* Starts zeroed. */
+typedef struct {
+    char *path; /* the real one */
+    Buf content;
+    size_t *starts; /* of each line in `content`; the first comes after any byte order mark */
+    size_t lines;
+} Source;
+
+/* Inside the tool host only. Refuses a file outside the workspace, and one that is not UTF-8 text. */
+MUST_USE Error *source_load(Source *source, const char *path);
+void source_clear(Source *source);
+#define AUTO_SOURCE __attribute__((cleanup(source_clear))) Source
+
+Id source_hash(const Source *source);
+/* The byte at {line, character}; a position past the end of a line or of the file stands for that end. */
+size_t source_offset(const Source *source, const json_t *position);
+/* The byte after a line's last character. */
+size_t source_line_end(const Source *source, size_t line);
+
+/* The caller owns these. A URI that names no file is returned as it is. */
+json_t *path_to_uri(const char *path);
+MUST_USE char *uri_to_path(const char *uri);
+/* Inside the tool host: `path` from the workspace, if it is in there. Borrowed from `path`. */
+const char *path_for_model(const char *path);
