@@ -22,15 +22,18 @@ typedef struct {
 } ModelTurn;
 
 /* Gives the message to journal and add to the history: a reply, or a compaction. Either has
- *   usage   {model, input_tokens, output_tokens, cached_tokens, cost_usd, budget_usd}. `input_tokens`
- * includes cached ones. `cost_usd` is null if the price is unknown; `budget_usd` is what a cost limit counts.
- *   again?  true: ask for another turn at once (after a compaction, a pause, or to repair the output)
+ *   usage    {model, input_tokens, output_tokens, cached_tokens, cost_usd, budget_usd}
+ *            `input_tokens` includes cached ones. `cost_usd` is null if the price is unknown, and
+ *            `budget_usd` is what a cost limit counts
+ *   again?   true: ask for another turn at once (after a compaction, a pause, or to repair the output)
  * and a reply has
  *   text, reasoning?
- *   calls?  ids are unique in the reply and `arguments` is an object. One with a `fault` (text) must not be
- * run result? the run's answer, where it is not `text` error?  {code, message}: the run fails, with `text` as
- * its result (cut off, refused, invalid output) Whatever else is in it, such as the provider's own JSON, is
- * the model layer's business. */
+ *   calls?   ids are unique in the history and `arguments` is an object; one with a `fault` must not run
+ *   result?  the run's answer, where it is not `text`
+ *   error?   {code, message}: the run fails, with `text` as its result (cut off, refused, invalid output)
+ * Whatever else is in it, such as the provider's own JSON, is the model layer's business.
+ *
+ * An error may come together with a result, {usage}: what the last, broken stream cost. */
 Op *model_turn_start(const ModelTurn *turn, Then then);
 
 /* Appends model traffic to `fd`, which is taken; -1 records nothing. */

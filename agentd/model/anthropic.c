@@ -1,0 +1,176 @@
+/* Anthropic Messages. */
+#include "agentd/model/protocol.h"
+#include "agentd/model/schemas.h"
+#include "agentd/model/wire.h"
+
+#define CACHE_MARK "'cache_control':{'type':'ephemeral'}"
+
+static char *path(const json_t *model) {
+    return xstrdup("/v1/messages");
+}
+
+void claude_add_thinking(const json_t *model, json_t *body) {
+    const json_t *thinking = jget(model, "thinking");
+    if (!thinking)
+        return;
+    if (jstr_is(thinking, "effort", "none")) {
+        if (!jbool(model, "always_thinks"))
+            json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "disabled"));
+    } else if (jstr_is(model, "thinking_style", "adaptive")) {
+        json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "adaptive"));
+        if (jstr(thinking, "effort"))
+            copy_member(member_object(body, "output_config"), "effort", thinking, "effort");
+    } else {
+        json_object_set_new(
+            body, "thinking",
+            json_pack("{s:s, s:O}", "type", "enabled", "budget_tokens", jget(thinking, "tokens")));
+    }
+}
+
+static void prepare(const Setup *setup, json_t *body, json_t *headers) {
+    static const char *const same[] = {"model", "max_tokens", "temperature", "top_p", "top_k"};
+    const json_t *model = setup->model;
+    json_object_set_new(headers, "anthropic-version", json_string("2023-06-01"));
+    copy_member(headers, "anthropic-beta", model, "beta");
+    for (size_t i = 0; i < COUNT(same); i++)
+        copy_member(body, same[i], model, same[i]);
+    json_object_set_new(body, "stream", json_true());
+    claude_add_thinking(model, body);
+    json_t *schema = schema_closed(jget(setup->output, "schema"), false);
+    if (schema)
+        json_object_set_new(member_object(body, "output_config"), "format",
+                            json_pack("{s:s, s:o}", "type", "json_schema", "schema", schema));
+    if (!setup->tools)
+        return;
+    json_t *tools = json_array();
+    EACH_ITEM(setup->tools, tool)
+        json_array_append_new(tools,
+                              json_pack("{s:O, s:O, s:O}", "name", jget(tool, "name"), "description",
+                                        jget(tool, "description"), "input_schema", jget(tool, "parameters")));
+    json_object_set_new(body, "tools", tools);
+    if (json_is_false(jget(model, "parallel_tool_calls")))
+        json_object_set_new(body, "tool_choice",
+                            json_pack("{s:s, s:b}", "type", "auto", "disable_parallel_tool_use", true));
+}
+
+/* The mark here lets all threads share the tools and the system prompt. */
+static void open_messages(Buf *out, const json_t *model, const char *system) {
+    if (system)
+        wire(out,
+             jbool(model, "cache") ? "'system':[{'type':'text','text':%s," CACHE_MARK "}]," : "'system':%s,",
+             system);
+    wire(out, "'messages':[");
+}
+
+static void write_message(Buf *out, const Message *message) {
+    bool from_model = message->role == ROLE_ASSISTANT;
+    if (from_model && message->native) {
+        wire(out, "{'role':'assistant','content':%j},", message->native);
+        return;
+    }
+    wire(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
+    if (message->text)
+        wire(out, "{'type':'text','text':%j},", message->text);
+    EACH_ITEM(message->calls, call)
+        wire(out, "{'type':'tool_use','id':%j,'name':%j,'input':%j},", jget(call, "id"), jget(call, "name"),
+             jget(call, "arguments"));
+    EACH_ITEM(message->results, result)
+        wire(out, "{'type':'tool_result','tool_use_id':%j,'content':%j,'is_error':%j},", jget(result, "id"),
+             jget(result, "text"), json_boolean(jbool(result, "failed")));
+    wire(out, "]},");
+}
+
+static void mark_cache(Buf *out) {
+    buf_resize(out, out->length - strlen("]},"));
+    wire_reopen(out);
+    wire(out, CACHE_MARK "}]},");
+}
+
+static void read_usage(Tokens *tokens, const json_t *usage) {
+    int64_t fresh =
+        usage_count(usage, "input_tokens", 0) ?: tokens->input - tokens->cached - tokens->cache_write;
+    tokens->cached = usage_count(usage, "cache_read_input_tokens", 0) ?: tokens->cached;
+    tokens->cache_write = usage_count(usage, "cache_creation_input_tokens", 0) ?: tokens->cache_write;
+    tokens->input = fresh + tokens->cached + tokens->cache_write;
+    tokens->output = usage_count(usage, "output_tokens", tokens->output);
+}
+
+/* A block's start has the same fields as its deltas, and may have all of its content. */
+static void read_content(Draft *draft, int64_t index, const json_t *fields) {
+    if (jget(fields, "text"))
+        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(fields, "text"));
+    if (jget(fields, "thinking") || jget(fields, "signature")) {
+        Part *part = draft_part(draft, PART_REASONING, index);
+        draft_say(draft, DELTA_REASONING, part, jget(fields, "thinking"));
+        buf_add_string(&part->signature, jget(fields, "signature"));
+    }
+    Part *call = jget(fields, "partial_json") ? draft_find(draft, PART_CALL, index) : NULL;
+    if (call)
+        buf_add_string(&call->text, jget(fields, "partial_json"));
+}
+
+static void start_block(Draft *draft, int64_t index, const json_t *block) {
+    if (jstr_is(block, "type", "tool_use")) {
+        Part *call = draft_add_call(draft, index, jstr(block, "id"), jstr(block, "name"));
+        if (json_object_size(jget(block, "input")))
+            buf_json(&call->text, jget(block, "input"));
+    } else if (jstr_is(block, "type", "redacted_thinking")) {
+        draft_add(draft, PART_OTHER, index)->own = json_share(block);
+    } else {
+        read_content(draft, index, block);
+    }
+}
+
+static Error *read_message(Draft *draft, const json_t *message) {
+    read_usage(&draft->tokens, jget(message, "usage"));
+    EACH_ITEM(jget(message, "content"), block)
+        start_block(draft, (int64_t)block_index, block);
+    return draft_stop(draft, jstr(message, "stop_reason"));
+}
+
+static Error *read_event(Draft *draft, const json_t *event) {
+    const char *type = jstr(event, "type");
+    if (text_is(type, "content_block_delta")) {
+        read_content(draft, jint(event, "index"), jget(event, "delta"));
+    } else if (text_is(type, "content_block_start")) {
+        start_block(draft, jint(event, "index"), jget(event, "content_block"));
+    } else if (text_is(type, "message_start")) {
+        return read_message(draft, jget(event, "message"));
+    } else if (text_is(type, "message_delta")) {
+        read_usage(&draft->tokens, jget(event, "usage"));
+        return draft_stop(draft, jstr(jget(event, "delta"), "stop_reason"));
+    } else if (text_is(type, "message_stop") || text_is(type, "message")) {
+        draft->whole = draft->ended = true;
+        return read_message(draft, event);
+    }
+    return NULL;
+}
+
+static json_t *block_of(const Part *part) {
+    if (part->kind == PART_CALL)
+        return json_pack("{s:s, s:s, s:s, s:O}", "type", "tool_use", "id", part->id, "name", part->name,
+                         "input", part->arguments);
+    if (part->kind == PART_REASONING && part->signature.length)
+        return json_pack("{s:s, s:o, s:o}", "type", "thinking", "thinking", buf_to_json(&part->text),
+                         "signature", buf_to_json(&part->signature));
+    if (part->kind == PART_TEXT && !text_is_blank(part->text.data))
+        return json_pack("{s:s, s:o}", "type", "text", "text", buf_to_json(&part->text));
+    return json_incref(part->own);
+}
+
+static json_t *native(const Draft *draft) {
+    return draft_has_own(draft) ? draft_map(draft, block_of) : NULL;
+}
+
+static const Protocol anthropic_protocol = {
+    .name = "anthropic",
+    .path = path,
+    .key_header = "x-api-key",
+    .prepare = prepare,
+    .open = open_messages,
+    .write = write_message,
+    .mark_cache = mark_cache,
+    .read = read_event,
+    .native = native,
+};
+TABLE_ROW(protocols, anthropic_protocol);

@@ -1,0 +1,196 @@
+/* Bedrock Converse, whose stream is AWS's binary event-stream. */
+#include "agentd/model/failure.h"
+#include "agentd/model/protocol.h"
+#include "agentd/model/wire.h"
+#include "lib/net/url.h"
+
+#define CACHE_POINT "{'cachePoint':{'type':'default'}},"
+
+enum { PRELUDE = 12, CHECKSUM = 4, FRAME_LIMIT = 32 << 20, HEADER_STRING = 7 };
+
+static char *path(const json_t *model) {
+    AUTO(char) escaped = url_escape(jstr(model, "model"));
+    return xformat("/model/%s/converse-stream", escaped);
+}
+
+static json_t *tool_spec(const char *name, const char *description, const json_t *schema) {
+    return json_pack("{s:{s:s, s:s, s:{s:O}}}", "toolSpec", "name", name, "description", description,
+                     "inputSchema", "json", schema);
+}
+
+static void prepare(const Setup *setup, json_t *body, json_t *headers) {
+    const json_t *model = setup->model;
+    json_t *config = member_object(body, "inferenceConfig");
+    copy_member(config, "maxTokens", model, "max_tokens");
+    copy_member(config, "temperature", model, "temperature");
+    copy_member(config, "topP", model, "top_p");
+
+    AUTO(json_t) fields = json_object();
+    copy_member(fields, "top_k", model, "top_k");
+    if (jstr_is(model, "thinking_style", "budget") || jstr_is(model, "thinking_style", "adaptive"))
+        claude_add_thinking(model, fields);
+    else
+        copy_member(fields, "reasoning_effort", jget(model, "thinking"), "effort");
+    if (jget(model, "beta"))
+        json_object_set_new(fields, "anthropic_beta", json_pack("[O]", jget(model, "beta")));
+    if (json_object_size(fields))
+        json_object_set(body, "additionalModelRequestFields", fields);
+
+    AUTO(json_t) tools = json_array();
+    EACH_ITEM(setup->tools, tool)
+        json_array_append_new(
+            tools, tool_spec(jstr(tool, "name"), jstr(tool, "description"), jget(tool, "parameters")));
+    if (!setup->tools && setup->has_calls) { /* a history with calls is refused unless some tool is offered */
+        AUTO(json_t) schema = json_pack("{s:s, s:{}}", "type", "object", "properties");
+        json_array_append_new(tools,
+                              tool_spec("no_tool", "No tools are available. Never call this.", schema));
+    }
+    if (json_array_size(tools))
+        json_object_set(member_object(body, "toolConfig"), "tools", tools);
+}
+
+static void open_messages(Buf *out, const json_t *model, const char *system) {
+    if (system)
+        wire(out,
+             jbool(model, "cache") ? "'system':[{'text':%s}," CACHE_POINT "]," : "'system':[{'text':%s}],",
+             system);
+    wire(out, "'messages':[");
+}
+
+static void write_message(Buf *out, const Message *message) {
+    bool from_model = message->role == ROLE_ASSISTANT;
+    if (from_model && message->native) {
+        wire(out, "{'role':'assistant','content':%j},", message->native);
+        return;
+    }
+    wire(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
+    if (message->text)
+        wire(out, "{'text':%j},", message->text);
+    EACH_ITEM(message->calls, call)
+        wire(out, "{'toolUse':{'toolUseId':%j,'name':%j,'input':%j}},", jget(call, "id"), jget(call, "name"),
+             jget(call, "arguments"));
+    EACH_ITEM(message->results, result) {
+        wire(out, "{'toolResult':{'toolUseId':%j,'content':[{'text':%j}],", jget(result, "id"),
+             jget(result, "text"));
+        bool flagged = jbool(result, "failed") && jbool(message->model, "result_status");
+        wire(out, flagged ? "'status':'error'}}," : "}},");
+    }
+    wire(out, "]},");
+}
+
+static void mark_cache(Buf *out) {
+    buf_resize(out, out->length - strlen("]},"));
+    wire(out, "," CACHE_POINT "]},");
+}
+
+static size_t big_endian(const char *bytes, size_t size) {
+    size_t value = 0;
+    for (size_t i = 0; i < size; i++)
+        value = value << 8 | (unsigned char)bytes[i];
+    return value;
+}
+
+/* The string headers by name, or NULL if they overrun their length. */
+static json_t *read_headers(const char *at, const char *end) {
+    static const size_t fixed_sizes[] = {0, 0, 1, 2, 4, 8, 2, 2, 8, 16}; /* 6 and 7 start with a length */
+    AUTO(json_t) headers = json_object();
+    while (at < end) {
+        size_t name_length = big_endian(at, 1), left = (size_t)(end - at);
+        size_t type = left > name_length + 1 ? big_endian(at + 1 + name_length, 1) : SIZE_MAX;
+        if (type >= COUNT(fixed_sizes) || left < name_length + 2 + fixed_sizes[type])
+            return NULL;
+        const char *value = at + name_length + 2 + fixed_sizes[type];
+        size_t length = type == HEADER_STRING || type == HEADER_STRING - 1 ? big_endian(value - 2, 2) : 0;
+        if ((size_t)(end - value) < length)
+            return NULL;
+        json_object_setn_new(headers, at + 1, name_length, json_textn(value, length));
+        at = value + length;
+    }
+    return MOVE(headers);
+}
+
+/* Gives {EVENT_TYPE: payload}, or {error}. The checksums go unread: TLS has made a stronger check. */
+static Error *unframe(const char *bytes, size_t length, size_t *size, json_t **event) {
+    if (length < PRELUDE)
+        return NULL;
+    size_t total = big_endian(bytes, 4), start = PRELUDE + big_endian(bytes + 4, 4);
+    bool sound = total <= FRAME_LIMIT && start + CHECKSUM <= total;
+    if (sound && length < total)
+        return NULL;
+    AUTO(json_t) headers = sound ? read_headers(bytes + PRELUDE, bytes + start) : NULL;
+    if (!headers)
+        return failure_new(FAILURE_PASSING, "the reply is not an AWS event stream");
+    AUTO(json_t) payload = NULL;
+    AUTO(Error) fault = json_parse(bytes + start, total - start - CHECKSUM, &payload);
+    const char *exception = jstr(headers, ":exception-type") ?: jstr(headers, ":error-code");
+    if (fault && !exception)
+        return failure_new(FAILURE_PASSING, "the reply is broken: %s", fault->message);
+    *size = total;
+    *event = exception ? json_pack("{s:{s:s, s:s*}}", "error", "type", exception, "message",
+                                   jstr(payload, "message") ?: jstr(headers, ":error-message"))
+                       : json_pack("{s:O}", jstr_or(headers, ":event-type", ""), payload);
+    return NULL;
+}
+
+static void read_delta(Draft *draft, int64_t index, const json_t *delta) {
+    const json_t *reasoning = jget(delta, "reasoningContent");
+    if (jget(delta, "text")) {
+        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(delta, "text"));
+    } else if (jget(reasoning, "redactedContent")) {
+        draft_add(draft, PART_OTHER, index)->own = json_share(delta);
+    } else if (reasoning) {
+        Part *part = draft_part(draft, PART_REASONING, index);
+        draft_say(draft, DELTA_REASONING, part, jget(reasoning, "text"));
+        buf_add_string(&part->signature, jget(reasoning, "signature"));
+    } else if (jget(delta, "toolUse")) {
+        buf_add_string(&draft_part(draft, PART_CALL, index)->text, jget(jget(delta, "toolUse"), "input"));
+    }
+}
+
+static Error *read_event(Draft *draft, const json_t *event) {
+    const json_t *block = jget(event, "contentBlockDelta") ?: jget(event, "contentBlockStart");
+    const json_t *call = jget(jget(block, "start"), "toolUse"),
+                 *usage = jget(jget(event, "metadata"), "usage");
+    if (call)
+        draft_add_call(draft, jint(block, "contentBlockIndex"), jstr(call, "toolUseId"), jstr(call, "name"));
+    read_delta(draft, jint(block, "contentBlockIndex"), jget(block, "delta"));
+    if (usage) {
+        Tokens *tokens = &draft->tokens;
+        tokens->cached = usage_count(usage, "cacheReadInputTokens", 0);
+        tokens->cache_write = usage_count(usage, "cacheWriteInputTokens", 0);
+        tokens->input = usage_count(usage, "inputTokens", 0) + tokens->cached + tokens->cache_write;
+        tokens->output = usage_count(usage, "outputTokens", 0);
+        draft->ended = draft->whole;
+    }
+    draft->whole |= jget(event, "messageStop") != NULL;
+    return draft_stop(draft, jstr(jget(event, "messageStop"), "stopReason"));
+}
+
+static json_t *block_of(const Part *part) {
+    if (part->kind == PART_CALL)
+        return json_pack("{s:{s:s, s:s, s:O}}", "toolUse", "toolUseId", part->id, "name", part->name, "input",
+                         part->arguments);
+    if (part->kind == PART_REASONING && part->signature.length)
+        return json_pack("{s:{s:{s:o, s:o}}}", "reasoningContent", "reasoningText", "text",
+                         buf_to_json(&part->text), "signature", buf_to_json(&part->signature));
+    if (part->kind == PART_TEXT && !text_is_blank(part->text.data))
+        return json_pack("{s:o}", "text", buf_to_json(&part->text));
+    return json_incref(part->own);
+}
+
+static json_t *native(const Draft *draft) {
+    return draft_has_own(draft) ? draft_map(draft, block_of) : NULL;
+}
+
+static const Protocol bedrock_protocol = {
+    .name = "bedrock",
+    .path = path,
+    .prepare = prepare,
+    .open = open_messages,
+    .write = write_message,
+    .mark_cache = mark_cache,
+    .unframe = unframe,
+    .read = read_event,
+    .native = native,
+};
+TABLE_ROW(protocols, bedrock_protocol);

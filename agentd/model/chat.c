@@ -1,0 +1,251 @@
+/* OpenAI Chat Completions, and the many servers that copy it more or less well. */
+#include "agentd/model/protocol.h"
+#include "agentd/model/schemas.h"
+#include "agentd/model/wire.h"
+
+enum { NO_INDEX = -1 };
+
+static char *path(const json_t *model) {
+    return xstrdup("/chat/completions");
+}
+
+static void add_thinking(const json_t *model, json_t *body) {
+    const json_t *thinking = jget(model, "thinking");
+    if (thinking && jstr_is(model, "thinking_style", "openrouter"))
+        copy_member(member_object(body, "reasoning"), "effort", thinking, "effort");
+    else
+        copy_member(body, "reasoning_effort", thinking, "effort");
+}
+
+static void prepare(const Setup *setup, json_t *body, json_t *headers) {
+    static const char *const same[] = {"model", "temperature",       "top_p",
+                                       "top_k", "frequency_penalty", "presence_penalty"};
+    const json_t *model = setup->model;
+    for (size_t i = 0; i < COUNT(same); i++)
+        copy_member(body, same[i], model, same[i]);
+    copy_member(body, jstr_or(model, "max_tokens_field", "max_tokens"), model, "max_tokens");
+    add_thinking(model, body);
+    json_object_set_new(body, "stream", json_true());
+    if (!json_is_false(jget(model, "track_usage")))
+        json_object_set_new(member_object(body, "stream_options"), "include_usage", json_true());
+    if (jbool(model, "cache"))
+        json_object_set_new(member_object(body, "cache_control"), "type", json_string("ephemeral"));
+    if (setup->output)
+        json_object_set_new(body, "response_format",
+                            json_pack("{s:s, s:o}", "type", "json_schema", "json_schema",
+                                      schema_openai_format(setup->output)));
+    if (!setup->tools)
+        return;
+    json_t *tools = json_array();
+    EACH_ITEM(setup->tools, tool)
+        json_array_append_new(tools, json_pack("{s:s, s:O}", "type", "function", "function", tool));
+    json_object_set_new(body, "tools", tools);
+    if (json_is_false(jget(model, "parallel_tool_calls")))
+        json_object_set_new(body, "parallel_tool_calls", json_false());
+}
+
+static void open_messages(Buf *out, const json_t *model, const char *system) {
+    wire(out, system ? "'messages':[{'role':'system','content':%s}," : "'messages':[", system);
+}
+
+static void write_calls(Buf *out, const Message *message) {
+    wire(out, "'tool_calls':[");
+    EACH_ITEM(message->calls, call) {
+        const json_t *extra = jget(jget(message->native, "extra_content"), jstr(call, "id"));
+        wire(out, "{'id':%j,'type':'function','function':{'name':%j,'arguments':%q},", jget(call, "id"),
+             jget(call, "name"), jget(call, "arguments"));
+        if (extra)
+            wire(out, "'extra_content':%j", extra);
+        else if (call_index == 0 && jbool(message->model, "signed_calls"))
+            wire(out, "'extra_content':{'google':{'thought_signature':%s}}", FOREIGN_SIGNATURE);
+        wire(out, "},");
+    }
+    wire(out, "],");
+}
+
+/* Reasoning goes back in the field that it came in, since a server refuses the fields that it does not know.
+ */
+static void write_reasoning(Buf *out, const Message *message) {
+    const json_t *native = message->native;
+    if (jget(native, "reasoning_details"))
+        wire(out, "'reasoning_details':%j,", jget(native, "reasoning_details"));
+    else if (jstr(native, "field") && message->reasoning)
+        wire(out, "%j:%j,", jget(native, "field"), message->reasoning);
+    else if (message->calls && jbool(message->model, "needs_reasoning"))
+        wire(out, "'reasoning_content':'',");
+}
+
+static void write_message(Buf *out, const Message *message) {
+    if (message->role == ROLE_USER)
+        wire(out, "{'role':'user','content':%j},", message->text);
+    EACH_ITEM(message->results, result)
+        wire(out, "{'role':'tool','tool_call_id':%j,'content':%j},", jget(result, "id"),
+             jget(result, "text"));
+    if (message->role != ROLE_ASSISTANT)
+        return;
+    wire(out, "{'role':'assistant','content':%j,", message->text);
+    write_reasoning(out, message);
+    if (message->calls)
+        write_calls(out, message);
+    wire(out, "},");
+}
+
+static const char *filled(const json_t *object, const char *key) {
+    const char *text = jstr(object, key);
+    return text && *text ? text : NULL;
+}
+
+static bool has_whole_arguments(const Part *call) {
+    const Buf *text = &call->text;
+    AUTO(json_t) value = NULL;
+    if (text->length && text->data[text->length - 1] == '}')
+        error_free(json_parse(text->data, text->length, &value));
+    return value;
+}
+
+static Part *latest_call(const Draft *draft, int64_t index, const char *id) {
+    for (size_t i = draft->count; i--;) {
+        Part *part = draft->parts[i];
+        bool placed = index == NO_INDEX || part->index == index;
+        if (part->kind == PART_CALL && placed && (!id || text_is(part->id, id)))
+            return part;
+    }
+    return NULL;
+}
+
+/* The call that a piece belongs to, or NULL if it starts one. Servers repeat, omit and reuse both `index` and
+ * `id`, so the surest sign of a new call is a name. */
+static Part *call_continued(const Draft *draft, int64_t index, const char *id, const char *name) {
+    Part *call = id ? latest_call(draft, index, id) : NULL;
+    if (call)
+        return name && call->name && !text_is(name, call->name) && has_whole_arguments(call) ? NULL : call;
+    call = latest_call(draft, index, NULL);
+    if (!name)
+        return call ?: id ? latest_call(draft, NO_INDEX, id) : NULL;
+    if (!call || !call->name)
+        return call;
+    bool renamed = index == NO_INDEX && !text_is(name, call->name);
+    return (id && call->id) || renamed || has_whole_arguments(call) ? NULL : call;
+}
+
+static void add_arguments(Part *call, const json_t *arguments) {
+    if (json_is_object(arguments) ||
+        (text_after(json_string_value(arguments) ?: "", "{") && has_whole_arguments(call)))
+        buf_clear(&call->text); /* sent again in full, or after a placeholder */
+    if (arguments && !json_is_string(arguments))
+        buf_json(&call->text, arguments);
+    buf_add_string(&call->text, arguments);
+}
+
+static void read_call(Draft *draft, const json_t *piece, int64_t index) {
+    const json_t *function = jget(piece, "function"), *arguments = jget(function, "arguments");
+    const char *id = filled(piece, "id"), *name = filled(function, "name");
+    Part *call = call_continued(draft, index, id, name);
+    if (!call && !id && !name && !json_string_length(arguments))
+        return;
+    call = call ?: draft_add(draft, PART_CALL, index);
+    call->id = call->id ?: xstrdup(id);
+    if (name && !text_is(name, call->name)) {
+        AUTO(char) start = call->name;
+        call->name = xformat("%s%s", start ?: "", name);
+    }
+    add_arguments(call, arguments);
+    call->own = call->own ?: json_incref(jget(piece, "extra_content"));
+}
+
+/* OpenRouter streams each detail's text in pieces, with its signature in the last. */
+static void read_detail(Draft *draft, const json_t *piece) {
+    const json_t *text = jget(piece, "text") ?: jget(piece, "summary");
+    Part *detail = draft_find(draft, PART_REASONING, jint(piece, "index"));
+    if (!detail || jget(piece, "data") || !jstr_is(detail->own, "type", jstr(piece, "type"))) {
+        detail = draft_add(draft, PART_REASONING, jint(piece, "index"));
+        detail->own = json_object();
+    }
+    buf_add_string(&detail->text, text);
+    EACH_MEMBER(piece, key, value)
+        if (!json_object_get(detail->own, key) || json_string_length(value))
+            json_object_set(detail->own, key, value);
+}
+
+/* Mistral's content may be a list of parts, and its thinking a list within one. */
+static void read_content(Draft *draft, DeltaKind kind, const json_t *content) {
+    draft_say(draft, kind, NULL, content);
+    EACH_ITEM(content, part) {
+        read_content(draft, DELTA_REASONING, jget(part, "thinking"));
+        draft_say(draft, kind, NULL, jget(part, "text"));
+    }
+}
+
+static void read_delta(Draft *draft, const json_t *delta, bool whole) {
+    const char *field = filled(delta, "reasoning_content") ? "reasoning_content" : "reasoning";
+    if (filled(delta, field))
+        draft_say(draft, DELTA_REASONING, NULL, jget(delta, draft->reasoning_field = field));
+    EACH_ITEM(jget(delta, "reasoning_details"), piece)
+        read_detail(draft, piece);
+    read_content(draft, DELTA_TEXT, jget(delta, "content"));
+    if (filled(delta, "refusal")) {
+        draft_say(draft, DELTA_TEXT, NULL, jget(delta, "refusal"));
+        draft->stop = STOP_REFUSED;
+    }
+    EACH_ITEM(jget(delta, "tool_calls"), piece)
+        read_call(draft, piece, whole ? (int64_t)piece_index : jint_or(piece, "index", NO_INDEX));
+}
+
+static void read_usage(Tokens *tokens, const json_t *usage) {
+    const json_t *details = jget(usage, "prompt_tokens_details");
+    tokens->input = usage_count(usage, "prompt_tokens", tokens->input);
+    tokens->output = usage_count(usage, "completion_tokens", tokens->output);
+    /* xAI and Gemini count reasoning in the total alone. */
+    tokens->output = MAX(tokens->output, usage_count(usage, "total_tokens", 0) - tokens->input);
+    tokens->cached = usage_count(details, "cached_tokens", usage_count(usage, "prompt_cache_hit_tokens", 0));
+    tokens->cache_write = usage_count(details, "cache_write_tokens", 0);
+}
+
+static Error *read_event(Draft *draft, const json_t *event) {
+    const json_t *choice = json_array_get(jget(event, "choices"), 0), *delta = jget(choice, "delta");
+    const json_t *usage = jget(event, "usage") ?: jget(jget(event, "x_groq"), "usage");
+    if (usage)
+        read_usage(&draft->tokens, usage);
+    if (delta) {
+        read_delta(draft, delta, false);
+    } else if (jget(choice, "message") && !draft->text.length && !draft->count) {
+        read_delta(draft, jget(choice, "message"), true);
+        draft->whole = true;
+    }
+    const char *reason = filled(choice, "finish_reason");
+    draft->whole |= reason != NULL;
+    return draft_stop(draft, reason);
+}
+
+static json_t *native(const Draft *draft) {
+    if (!draft->count)
+        return NULL;
+    json_t *own = json_pack("{s:s*}", "field", draft->reasoning_field), *details = NULL;
+    EACH_PART(draft, part) {
+        if (part->kind == PART_CALL && part->own)
+            json_object_set(member_object(own, "extra_content"), part->id, part->own);
+        if (part->kind != PART_REASONING)
+            continue;
+        if (part->text.length)
+            json_object_set_new(part->own, jget(part->own, "text") ? "text" : "summary",
+                                buf_to_json(&part->text));
+        json_array_append(details = details ?: json_array(), part->own);
+    }
+    if (details)
+        json_object_set_new(own, "reasoning_details", details);
+    if (!json_object_size(own))
+        json_decref(MOVE(own));
+    return own;
+}
+
+static const Protocol chat_protocol = {
+    .name = "chat",
+    .path = path,
+    .prepare = prepare,
+    .open = open_messages,
+    .write = write_message,
+    .ends_with_done = true,
+    .read = read_event,
+    .native = native,
+};
+TABLE_ROW(protocols, chat_protocol);

@@ -1,0 +1,195 @@
+#include "agentd/model/draft.h"
+
+#include "agentd/model/entries.h"
+#include "agentd/model/failure.h"
+#include "agentd/model/tokens.h"
+#include "lib/base/id.h"
+
+enum { ARGUMENT_DEPTH_LIMIT = 100, ID_LIMIT = 256 };
+
+Part *draft_add(Draft *draft, PartKind kind, int64_t index) {
+    Part *part = xalloc(sizeof *part);
+    *part = (Part){.kind = kind, .index = index};
+    draft->parts = xrealloc(draft->parts, (draft->count + 1) * sizeof part);
+    return draft->parts[draft->count++] = part;
+}
+
+Part *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name) {
+    Part *part = draft_add(draft, PART_CALL, index);
+    part->id = xstrdup(id);
+    part->name = xstrdup(name);
+    return part;
+}
+
+Part *draft_find(const Draft *draft, PartKind kind, int64_t index) {
+    for (size_t i = draft->count; i--;)
+        if (draft->parts[i]->kind == kind && draft->parts[i]->index == index)
+            return draft->parts[i];
+    return NULL;
+}
+
+Part *draft_part(Draft *draft, PartKind kind, int64_t index) {
+    return draft_find(draft, kind, index) ?: draft_add(draft, kind, index);
+}
+
+bool draft_has_own(const Draft *draft) {
+    EACH_PART(draft, part)
+        if (part->own || part->signature.length)
+            return true;
+    return false;
+}
+
+json_t *draft_map(const Draft *draft, json_t *(*convert)(const Part *part)) {
+    json_t *all = json_array();
+    EACH_PART(draft, part) {
+        json_t *converted = convert(part);
+        if (converted)
+            json_array_append_new(all, converted);
+    }
+    return all;
+}
+
+void buf_add_string(Buf *buf, const json_t *text) {
+    if (json_string_length(text))
+        buf_add(buf, json_string_value(text), json_string_length(text));
+}
+
+json_t *buf_to_json(const Buf *buf) {
+    return json_stringn_nocheck(buf_text(buf), buf->length);
+}
+
+void draft_say(Draft *draft, DeltaKind kind, Part *part, const json_t *text) {
+    if (!json_string_length(text))
+        return;
+    buf_add_string(kind == DELTA_TEXT ? &draft->text : &draft->reasoning, text);
+    if (part)
+        buf_add_string(&part->text, text);
+    if (draft->sink.on_delta)
+        draft->sink.on_delta(kind, json_string_value(text), json_string_length(text), draft->sink.user);
+}
+
+static bool is_one_of(const char *word, const char *words) {
+    AUTO(char) padded = xformat(" %s ", word);
+    return strcasestr(words, padded);
+}
+
+Error *draft_stop(Draft *draft, const char *reason) {
+    if (!reason || !*reason)
+        return NULL;
+    if (draft->stop == STOP_UNKNOWN)
+        draft->stop = STOP_DONE;
+    if (text_is(reason, "stop"))
+        return NULL;
+    if (is_one_of(reason, " model_context_window_exceeded model_length "))
+        return failure_new(FAILURE_OVERFLOW, "the context filled up before the reply ended");
+    if (is_one_of(reason, " error abort other insufficient_system_resource network_error malformed_tool_use"
+                          " malformed_model_output malformed_function_call malformed_response"
+                          " unexpected_tool_call too_many_tool_calls "))
+        return failure_new(FAILURE_PASSING, "the reply ended with \"%s\"", reason);
+    if (is_one_of(reason, " length max_tokens max_output_tokens "))
+        draft->stop = STOP_LENGTH;
+    else if (is_one_of(reason,
+                       " refusal content_filter content_filtered guardrail_intervened safety sensitive"
+                       " recitation prohibited_content blocklist spii language "))
+        draft->stop = STOP_REFUSED;
+    else if (text_is(reason, "pause_turn"))
+        draft->stop = STOP_PAUSED;
+    return NULL;
+}
+
+int64_t draft_estimate_output(const Draft *draft) {
+    int64_t tokens = tokens_in(draft->text.data, draft->text.length) +
+                     tokens_in(draft->reasoning.data, draft->reasoning.length);
+    EACH_PART(draft, part)
+        if (part->kind == PART_CALL)
+            tokens += tokens_in(part->text.data, part->text.length);
+    return tokens;
+}
+
+static bool nests_within(const json_t *value, int levels) {
+    bool within = levels >= 0;
+    EACH_ITEM(value, item)
+        within = within && nests_within(item, levels - 1);
+    EACH_MEMBER(value, key, member)
+        within = within && nests_within(member, levels - 1);
+    return within;
+}
+
+static Error *parse_arguments(const char *text, size_t length, json_t **out) {
+    AUTO(json_t) value = NULL;
+    Error *err = text_is_blank(text) ? NULL : json_parse(text, length, &value);
+    if (err)
+        return error_wrap(err, "the arguments are broken");
+    if (json_is_string(value)) /* some servers encode them twice */
+        return parse_arguments(json_string_value(value), json_string_length(value), out);
+    if (value && !json_is_null(value) && !json_is_object(value))
+        return error_new(ERR_INVALID, "the arguments must be a JSON object");
+    if (!nests_within(value, ARGUMENT_DEPTH_LIMIT))
+        return error_new(ERR_INVALID, "the arguments nest deeper than %d levels", ARGUMENT_DEPTH_LIMIT);
+    *out = json_is_object(value) ? MOVE(value) : json_object();
+    return NULL;
+}
+
+/* Local servers give no ids, or the same ones in every reply; others refuse a history with such ids. */
+static void settle_id(Part *part, json_t *taken, const History *history) {
+    if (text_is_blank(part->id) || strlen(part->id) > ID_LIMIT || jget(taken, part->id) ||
+        jget(history->call_ids, part->id)) {
+        free(part->id);
+        part->id = xformat("call_%s", id_new().text + 12);
+    }
+    json_object_set_new(taken, part->id, json_true());
+}
+
+static json_t *settle_call(Part *part) {
+    AUTO(Error) fault = parse_arguments(buf_text(&part->text), part->text.length, &part->arguments);
+    part->arguments = part->arguments ?: json_object();
+    part->name = part->name ?: xstrdup("");
+    return json_pack("{s:s, s:s, s:O, s:o*}", "id", part->id, "name", part->name, "arguments",
+                     part->arguments, "fault", fault ? json_text(fault->message) : NULL);
+}
+
+static json_t *settle_calls(Draft *draft, const History *history) {
+    AUTO(json_t) taken = NULL;
+    json_t *calls = NULL;
+    EACH_PART(draft, part) {
+        if (part->kind != PART_CALL)
+            continue;
+        settle_id(part, taken = taken ?: json_object(), history);
+        json_array_append_new(calls = calls ?: json_array(), settle_call(part));
+    }
+    return calls;
+}
+
+static void set_error(json_t *reply, const char *code, const char *message) {
+    json_object_set_new(reply, "error", json_pack("{s:s, s:s}", "code", code, "message", message));
+}
+
+json_t *draft_reply(Draft *draft, const History *history) {
+    json_t *reply = json_pack("{s:s, s:o}", "role", "assistant", "text", buf_to_json(&draft->text)), *calls;
+    if (draft->reasoning.length)
+        json_object_set_new(reply, "reasoning", buf_to_json(&draft->reasoning));
+    if (draft->stop == STOP_LENGTH)
+        set_error(reply, "max_output_tokens", "the reply was cut off at the model's max_tokens");
+    else if (draft->stop == STOP_REFUSED)
+        set_error(reply, "refused", "the model or its provider's filter refused to answer");
+    else if ((calls = settle_calls(draft, history)))
+        json_object_set_new(reply, "calls", calls);
+    else if (draft->stop == STOP_PAUSED)
+        json_object_set_new(reply, "again", json_true());
+    return reply;
+}
+
+void draft_clear(Draft *draft) {
+    EACH_PART(draft, part) {
+        buf_clear(&part->text);
+        buf_clear(&part->signature);
+        json_decref(part->own);
+        json_decref(part->arguments);
+        free(part->id);
+        free(part->name);
+        free(part);
+    }
+    free(draft->parts);
+    buf_clear(&draft->text);
+    buf_clear(&draft->reasoning);
+}

@@ -1,0 +1,68 @@
+/* A reply while it streams in. Protocols fill it; draft_reply() makes the neutral message of it. */
+#pragma once
+
+#include "agentd/model/model.h"
+#include "agentd/model/usage.h"
+
+/* Where deltas go; a zeroed one drops them. */
+typedef struct {
+    void (*on_delta)(DeltaKind kind, const char *text, size_t length, void *user);
+    void *user;
+} Sink;
+
+typedef enum { PART_TEXT, PART_REASONING, PART_CALL, PART_OTHER } PartKind;
+
+typedef struct {
+    PartKind kind;
+    int64_t index; /* as the stream numbers it */
+    Buf text;      /* for a call, its arguments */
+    Buf signature;
+    json_t *own; /* the provider's JSON, or NULL */
+    char *id, *name;
+    json_t *arguments; /* set by draft_reply(), which also settles `id` and `name` */
+} Part;
+
+typedef enum { STOP_UNKNOWN, STOP_DONE, STOP_PAUSED, STOP_LENGTH, STOP_REFUSED } Stop;
+
+/* Starts zeroed, but for `sink`. */
+typedef struct {
+    Sink sink;
+    Buf text, reasoning;
+    Part **parts;
+    size_t count;
+    Tokens tokens;
+    Stop stop;
+    bool whole;                  /* the stream has shown that nothing of the reply is missing */
+    bool ended;                  /* nothing more will come */
+    const char *reasoning_field; /* a constant: where the server put its reasoning */
+} Draft;
+
+#define EACH_PART(draft, part)                                                                               \
+    for (Part *const *part##_at = (draft)->parts, *part;                                                     \
+         part##_at && part##_at < (draft)->parts + (draft)->count && (part = *part##_at); part##_at++)
+
+/* Parts are borrowed until draft_clear(). */
+Part *draft_add(Draft *draft, PartKind kind, int64_t index);
+Part *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name);
+/* The latest of that kind and index, or NULL. */
+Part *draft_find(const Draft *draft, PartKind kind, int64_t index);
+/* Likewise, but added if there is none. */
+Part *draft_part(Draft *draft, PartKind kind, int64_t index);
+/* Whether any part has a signature, or JSON of the provider's own. */
+bool draft_has_own(const Draft *draft);
+/* The array of what `convert` makes of each part, where that is not NULL. The caller owns it. */
+json_t *draft_map(const Draft *draft, json_t *(*convert)(const Part *part));
+
+/* These ignore a `text` that is not a string. */
+void buf_add_string(Buf *buf, const json_t *text);
+/* Adds to the reply and to `part` (or NULL), and tells the sink. */
+void draft_say(Draft *draft, DeltaKind kind, Part *part, const json_t *text);
+/* The caller owns the string. */
+json_t *buf_to_json(const Buf *buf);
+
+/* Sets `stop` from a provider's word for it, if there is one. Some words are failures. */
+MUST_USE Error *draft_stop(Draft *draft, const char *reason);
+int64_t draft_estimate_output(const Draft *draft);
+/* The message of model_turn_start(), less `usage`. Call ids are made unique in `history`. */
+json_t *draft_reply(Draft *draft, const History *history);
+void draft_clear(Draft *draft);

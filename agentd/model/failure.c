@@ -1,0 +1,124 @@
+#include "agentd/model/failure.h"
+
+#include <curl/curl.h>
+
+enum { MESSAGE_LIMIT = 600 };
+
+static const char *const codes[] = {
+    [FAILURE_FINAL] = "model_error",         [FAILURE_KEY] = "model_key_refused",
+    [FAILURE_PASSING] = "model_unavailable", [FAILURE_RATE] = "model_rate_limited",
+    [FAILURE_LOADING] = "model_loading",     [FAILURE_OVERFLOW] = "context_overflow",
+};
+
+/* Providers share no code for an overflow. */
+static const char *const *const overflow_words =
+    WORDS("prompt is too long", "prompt too long", "request_too_large", "exceed context limit",
+          "context_length_exceeded", "context length", "context window", "context size", "input token count",
+          "reduce the length of the messages", "input is too long", "maximum prompt length",
+          "maximum model length");
+
+Error *failure_new(Failure failure, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    AUTO(char) message = xvformat(format, args);
+    va_end(args);
+    return error_code(error_new(ERR_FAILED, "%s", message), codes[failure]);
+}
+
+Failure failure_of(const Error *err) {
+    for (size_t i = 0; i < COUNT(codes); i++)
+        if (text_is(err->code, codes[i]))
+            return (Failure)i;
+    return err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ? FAILURE_PASSING : FAILURE_FINAL;
+}
+
+static bool mentions(const char *text, const char *const *words) {
+    for (; *words; words++)
+        if (strcasestr(text, *words))
+            return true;
+    return false;
+}
+
+bool failure_blames(const Error *err, const char *const *words) {
+    return failure_of(err) == FAILURE_FINAL && mentions(err->message, words);
+}
+
+static Failure sort(int64_t status, const char *text) {
+    if (status == 401 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
+        return FAILURE_KEY;
+    if (status == 429)
+        return strstr(text, "insufficient_quota") ? FAILURE_FINAL : FAILURE_RATE;
+    if (status == 413 || mentions(text, overflow_words))
+        return FAILURE_OVERFLOW;
+    if (status == 503 && mentions(text, WORDS("loading model", "server busy")))
+        return FAILURE_LOADING;
+    bool passing = status == 408 || status == 409 || status >= 500 || strstr(text, "tool_use_failed");
+    return passing ? FAILURE_PASSING : FAILURE_FINAL;
+}
+
+static const json_t *detail_of(const json_t *body) {
+    body = json_array_get(body, 0) ?: body;
+    return jget(body, "error") ?: body;
+}
+
+static void add_message(Buf *out, const json_t *detail, const char *whole) {
+    const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "Message");
+    text_add_excerpt(out, message ?: whole, MESSAGE_LIMIT);
+    const char *upstream = jstr(jget(detail, "metadata"), "raw"); /* a gateway's own message says little */
+    if (upstream) {
+        buf_puts(out, ": ");
+        text_add_excerpt(out, upstream, MESSAGE_LIMIT);
+    }
+}
+
+Error *failure_from_event(const json_t *event) {
+    const json_t *detail = detail_of(event);
+    AUTO(char) text = json_compact(detail);
+    int64_t status = jint(detail, "code");
+    if (status < 400 || status > 599)
+        status = mentions(text, WORDS("rate_limit", "throttling", "insufficient_quota"))             ? 429
+                 : mentions(text, WORDS("invalid_request", "invalid_prompt", "validationException")) ? 400
+                                                                                                     : 500;
+    AUTO_BUF message = {0};
+    add_message(&message, detail, text);
+    return failure_new(sort(status, text), "the stream failed: %s", buf_text(&message));
+}
+
+/* -1 unless `text` is a number that ends with `unit`. */
+static int64_t ms_in(const char *text, const char *unit, double scale) {
+    char *end = NULL;
+    double value = text ? strtod(text, &end) * scale : -1;
+    return end != text && text_is(end, unit) && value >= 0 ? (int64_t)MIN(value, 1e12) : -1;
+}
+
+static int64_t asked_wait_ms(const json_t *headers, const json_t *detail) {
+    const char *after = jstr(headers, "retry-after");
+    int64_t ms = ms_in(jstr(headers, "retry-after-ms"), "", 1);
+    if (ms < 0)
+        ms = ms_in(after, "", 1000);
+    time_t date = ms < 0 && after ? curl_getdate(after, NULL) : -1;
+    if (date >= 0)
+        ms = MAX(date * 1000 - clock_unix_ms(), 0);
+    EACH_ITEM(jget(detail, "details"), item)
+        if (ms < 0)
+            ms = ms_in(jstr(item, "retryDelay"), "s", 1000);
+    return ms;
+}
+
+Error *failure_from_response(const json_t *response, int64_t *wait_ms) {
+    const json_t *headers = jget(response, "headers");
+    const char *text = jstr_or(response, "body", "");
+    AUTO(json_t) body = NULL;
+    error_free(json_parse(text, strlen(text), &body));
+    int64_t status = jint(response, "status");
+    Failure failure = sort(status, text);
+    if (jstr_is(headers, "x-should-retry", "true") && failure == FAILURE_FINAL)
+        failure = FAILURE_PASSING;
+    if (jstr_is(headers, "x-should-retry", "false") &&
+        (failure == FAILURE_PASSING || failure == FAILURE_RATE))
+        failure = FAILURE_FINAL;
+    *wait_ms = asked_wait_ms(headers, detail_of(body));
+    AUTO_BUF message = {0};
+    add_message(&message, detail_of(body), text);
+    return failure_new(failure, "HTTP %d%s%s", (int)status, message.length ? ": " : "", buf_text(&message));
+}

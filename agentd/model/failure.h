@@ -1,0 +1,25 @@
+/* Sorts a failed attempt by what can be done about it. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef enum {
+    FAILURE_FINAL,    /* the same request would fail again */
+    FAILURE_KEY,      /* likewise, because of the key */
+    FAILURE_PASSING,  /* worth another try */
+    FAILURE_RATE,     /* likewise, or another model */
+    FAILURE_LOADING,  /* the server is not ready yet */
+    FAILURE_OVERFLOW, /* a smaller request may do */
+} Failure;
+
+MAKES_ERROR PRINTF(2) Error *failure_new(Failure failure, const char *format, ...);
+/* For the HTTP client's errors, too. */
+Failure failure_of(const Error *err);
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* Whether the text of a final failure has one of the WORDS(). */
+bool failure_blames(const Error *err, const char *const *words);
+
+/* From an error inside a stream, in any provider's shape. */
+MAKES_ERROR Error *failure_from_event(const json_t *event);
+/* From an HTTP response that is not 2xx. `*wait_ms` is how long it asks us to wait, or -1. */
+MAKES_ERROR Error *failure_from_response(const json_t *response, int64_t *wait_ms);

@@ -1,0 +1,128 @@
+#include "agentd/model/fit.h"
+
+#include "agentd/model/failure.h"
+#include "agentd/model/tokens.h"
+
+enum { CLIP_FLOOR = 64, RESULT_TOKENS = CLIP_NOTE_TOKENS + 16 };
+
+static size_t items_in(const Entry *entry) {
+    return entry->role == ROLE_TOOL ? json_array_size(jget(entry->message, "results")) : 1;
+}
+
+/* The task counts as fixed, since nothing may shorten it. */
+static int64_t tokens_at(const History *history, const View *view, size_t index) {
+    const Entry *entry = &history->entries[index];
+    if (index == history->task || !view_shows(view, history, index))
+        return 0;
+    int64_t clip = view_clip(view, entry),
+            clipped = clip ? clip + RESULT_TOKENS * (int64_t)items_in(entry) : 0;
+    return clip ? MIN(entry->tokens, clipped) : entry->tokens;
+}
+
+static int64_t tokens_between(const History *history, const View *view, size_t from, size_t to) {
+    int64_t tokens = 0;
+    for (size_t i = from; i < to; i++)
+        tokens += tokens_at(history, view, i);
+    return tokens;
+}
+
+/* A group is a user message, or a reply with its results. */
+static size_t group_before(const History *history, size_t end) {
+    return end >= 2 && history->entries[end - 1].role == ROLE_TOOL ? end - 2 : end - 1;
+}
+
+/* Where the latest groups start that are within `limit`, if `used` is taken already; the last always is. */
+static size_t latest_tokens(const History *history, const View *view, int64_t used, int64_t limit) {
+    size_t start = history->count;
+    while (start) {
+        size_t group = group_before(history, start);
+        used += tokens_between(history, view, group, start);
+        if (used > limit && start < history->count)
+            break;
+        start = group;
+    }
+    return start;
+}
+
+/* Likewise for items, of which every user message is one, and stays. */
+static size_t latest_items(const History *history, size_t limit) {
+    size_t start = history->count, used = 0;
+    for (size_t i = 0; i < history->count; i++)
+        used += history->entries[i].role == ROLE_USER;
+    while (start) {
+        size_t group = group_before(history, start);
+        for (size_t i = group; i < start; i++)
+            used += history->entries[i].role == ROLE_USER ? 0 : items_in(&history->entries[i]);
+        if (used > limit && start < history->count)
+            break;
+        start = group;
+    }
+    return start;
+}
+
+static View limited_view(const History *history, const json_t *limits, int64_t task) {
+    View view = {0};
+    if (jint(limits, "max_tokens") > 0)
+        view.users_from = view.steps_from = latest_tokens(history, &view, task, jint(limits, "max_tokens"));
+    if (jint(limits, "max_items") > 0) {
+        size_t start = latest_items(history, (size_t)jint(limits, "max_items"));
+        view.steps_from = MAX(view.steps_from, start);
+    }
+    return view;
+}
+
+/* Negative if not even the task fits. */
+static int64_t room_in(const Space *space, double density, int64_t task) {
+    int64_t window = (int64_t)((double)space->window / density), left = window - space->fixed - task;
+    int64_t room = left - MIN(space->reply, window / 4) - window / 10; /* a tenth for a wrong estimate */
+    if (space->exact)
+        room = MAX(room, left - window / 16 < 0 ? -1 : (left - window / 16) / 2);
+    else if (room < window / 8)
+        room = window / 2; /* the window is a guess that leaves too little, so the provider decides */
+    return space->squeeze ? MIN(room, space->squeeze) : room;
+}
+
+/* Keeps a quarter of the room, or the latest results if their call leaves space for them. 0 if there is
+ * nothing to fold but an earlier summary. */
+static size_t choose_fold(const History *history, const View *view, int64_t room) {
+    size_t cut = latest_tokens(history, view, 0, room / 4);
+    if (tokens_at(history, view, cut) > room / 2)
+        cut = history->count;
+    size_t first = history->entries[0].origin == FROM_COMPACTION;
+    return tokens_between(history, view, first, cut) ? cut : 0;
+}
+
+static bool fits(const History *history, Fit *fit, int64_t clip) {
+    fit->view.clip = clip;
+    fit->flexible = tokens_between(history, &fit->view, 0, history->count);
+    return fit->flexible <= fit->room;
+}
+
+static bool shrink_to_fit(const History *history, Fit *fit) {
+    int64_t clip = MAX(fit->room / 2, CLIP_FLOOR);
+    if (fits(history, fit, 0) || fits(history, fit, clip))
+        return true;
+    if ((fit->fold = choose_fold(history, &fit->view, fit->room)))
+        return true;
+    while (clip > CLIP_FLOOR)
+        if (fits(history, fit, clip /= 2))
+            return true;
+    return false;
+}
+
+Error *fit_history(const History *history, const Space *space, Fit *out) {
+    int64_t task = history->count ? history->entries[history->task].tokens : 0;
+    Fit fit = {.view = limited_view(history, space->history, task),
+               .room = room_in(space, history->density, task)};
+    bool fitted = fit.room >= 0 && shrink_to_fit(history, &fit);
+    fit.tokens = space->fixed + task + fit.flexible;
+    bool too_long = fit.room < 0 || (double)fit.tokens * history->density > (double)space->window;
+    if (!fitted && space->exact && too_long)
+        return failure_new(
+            FAILURE_OVERFLOW,
+            "the prompt cannot fit the context window of %ld tokens with room for a reply: the "
+            "instructions and tools take about %ld, and the message %ld",
+            (long)space->window, (long)space->fixed, (long)(task + fit.flexible));
+    *out = fit;
+    return NULL;
+}

@@ -1,0 +1,17 @@
+/* A request's body, from a history in any state. */
+#pragma once
+
+#include "agentd/model/endpoint.h"
+
+typedef struct {
+    Setup setup;
+    const char *system;
+    History *history;
+    View view;
+    bool plain;     /* leave out every `native` part */
+    int64_t tokens; /* estimated, for the whole request */
+} Prompt;
+
+void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint);
+/* Whether the body has any of the provider's own JSON from earlier replies. */
+bool prompt_has_native(const Prompt *prompt);

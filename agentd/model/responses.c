@@ -1,0 +1,153 @@
+/* OpenAI Responses. Nothing is stored at the provider, so its reasoning travels in the history, encrypted. */
+#include "agentd/model/failure.h"
+#include "agentd/model/protocol.h"
+#include "agentd/model/schemas.h"
+#include "agentd/model/wire.h"
+
+static char *path(const json_t *model) {
+    return xstrdup("/responses");
+}
+
+static void prepare(const Setup *setup, json_t *body, json_t *headers) {
+    static const char *const same[] = {"model", "temperature", "top_p"};
+    const json_t *model = setup->model, *thinking = jget(model, "thinking");
+    for (size_t i = 0; i < COUNT(same); i++)
+        copy_member(body, same[i], model, same[i]);
+    copy_member(body, "max_output_tokens", model, "max_tokens");
+    json_object_set_new(body, "stream", json_true());
+    json_object_set_new(body, "store", json_false());
+    if (jstr(thinking, "effort"))
+        copy_member(member_object(body, "reasoning"), "effort", thinking, "effort");
+    if (thinking || jstr_is(model, "thinking_style", "effort"))
+        json_object_set_new(body, "include", json_pack("[s]", "reasoning.encrypted_content"));
+    if (setup->output) {
+        json_t *format = schema_openai_format(setup->output);
+        json_object_set_new(format, "type", json_string("json_schema"));
+        json_object_set_new(member_object(body, "text"), "format", format);
+    }
+    if (!setup->tools)
+        return;
+    json_t *tools = json_array();
+    EACH_ITEM(setup->tools, tool) {
+        json_t *flat = json_pack("{s:s, s:b}", "type", "function", "strict", false);
+        json_object_update(flat, tool);
+        json_array_append_new(tools, flat);
+    }
+    json_object_set_new(body, "tools", tools);
+    copy_member(body, "parallel_tool_calls", model, "parallel_tool_calls");
+}
+
+static void open_messages(Buf *out, const json_t *model, const char *system) {
+    wire(out, system ? "'instructions':%s,'input':[" : "'input':[", system);
+}
+
+static void write_message(Buf *out, const Message *message) {
+    if (message->role == ROLE_ASSISTANT && message->native) {
+        EACH_ITEM(message->native, item)
+            wire(out, "%j,", item);
+        return;
+    }
+    if (message->text)
+        wire(out, "{'role':%s,'content':%j},", message->role == ROLE_USER ? "user" : "assistant",
+             message->text);
+    EACH_ITEM(message->calls, call)
+        wire(out, "{'type':'function_call','call_id':%j,'name':%j,'arguments':%q},", jget(call, "id"),
+             jget(call, "name"), jget(call, "arguments"));
+    EACH_ITEM(message->results, result)
+        wire(out, "{'type':'function_call_output','call_id':%j,'output':%j},", jget(result, "id"),
+             jget(result, "text"));
+}
+
+/* Deltas are for display; the finished item is what counts. Its text is said here if none was streamed. */
+static void read_item(Draft *draft, int64_t index, const json_t *item) {
+    Part *part;
+    if (jstr_is(item, "type", "function_call")) {
+        part = draft_add_call(draft, index, jstr(item, "call_id"), jstr(item, "name"));
+        buf_add_string(&part->text, jget(item, "arguments"));
+    } else if (jstr_is(item, "type", "message")) {
+        part = draft_part(draft, PART_TEXT, index);
+        bool streamed = part->text.length;
+        EACH_ITEM(jget(item, "content"), content) {
+            if (jget(content, "refusal"))
+                draft->stop = STOP_REFUSED;
+            if (!streamed)
+                draft_say(draft, DELTA_TEXT, part, jget(content, "text") ?: jget(content, "refusal"));
+        }
+    } else {
+        part = draft_add(draft, jstr_is(item, "type", "reasoning") ? PART_REASONING : PART_OTHER, index);
+    }
+    json_decref(part->own);
+    part->own = json_share(item);
+}
+
+static Error *read_response(Draft *draft, const json_t *response) {
+    const json_t *usage = jget(response, "usage"), *details = jget(usage, "input_tokens_details");
+    draft->tokens =
+        (Tokens){usage_count(usage, "input_tokens", 0), usage_count(usage, "output_tokens", 0),
+                 usage_count(details, "cached_tokens", 0), usage_count(details, "cache_write_tokens", 0)};
+    if (jstr_is(response, "status", "failed") || jstr_is(response, "status", "cancelled"))
+        return failure_from_event(response);
+    if (!draft_has_own(draft))
+        EACH_ITEM(jget(response, "output"), item)
+            read_item(draft, (int64_t)item_index, item);
+    draft->whole = draft->ended = true;
+    if (!jstr_is(response, "status", "incomplete"))
+        return NULL;
+    bool filtered = jstr_is(jget(response, "incomplete_details"), "reason", "content_filter");
+    draft->stop = filtered ? STOP_REFUSED : STOP_LENGTH;
+    return NULL;
+}
+
+static Error *read_event(Draft *draft, const json_t *event) {
+    const char *type = text_after(jstr_or(event, "type", ""), "response.");
+    int64_t index = jint(event, "output_index");
+    if (text_is(type, "output_text.delta") || text_is(type, "refusal.delta"))
+        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(event, "delta"));
+    else if (text_is(type, "reasoning_summary_text.delta") || text_is(type, "reasoning_text.delta"))
+        draft_say(draft, DELTA_REASONING, NULL, jget(event, "delta"));
+    else if (text_is(type, "output_item.done"))
+        read_item(draft, index, jget(event, "item"));
+    else if (text_is(type, "completed") || text_is(type, "incomplete"))
+        return read_response(draft, jget(event, "response"));
+    else if (text_is(type, "failed") || jstr_is(event, "type", "error"))
+        return failure_from_event(jget(event, "response") ?: event);
+    else if (jstr_is(event, "object", "response"))
+        return read_response(draft, event);
+    return NULL;
+}
+
+static json_t *item_of(const Part *part) {
+    json_t *item = json_copy(part->own);
+    if (part->kind == PART_CALL) {
+        json_object_set_new(item, "call_id", json_string(part->id));
+        if (!json_object_size(part->arguments))
+            json_object_set_new(item, "arguments", json_string("{}")); /* they may have been broken */
+    }
+    return item;
+}
+
+static json_t *native(const Draft *draft) {
+    bool needed = false;
+    EACH_PART(draft, part) {
+        bool reasoning = part->kind == PART_REASONING;
+        if (!part->own || (reasoning && !jget(part->own, "encrypted_content") && !jget(part->own, "content")))
+            return NULL; /* the items cannot go back as a whole */
+        needed = needed || reasoning || jget(part->own, "phase");
+    }
+    json_t *items = needed ? draft_map(draft, item_of) : NULL;
+    for (size_t last;
+         last = json_array_size(items) - 1, jstr_is(json_array_get(items, last), "type", "reasoning");)
+        json_array_remove(items, last); /* refused without the item that it led to */
+    return items;
+}
+
+static const Protocol responses_protocol = {
+    .name = "responses",
+    .path = path,
+    .prepare = prepare,
+    .open = open_messages,
+    .write = write_message,
+    .read = read_event,
+    .native = native,
+};
+TABLE_ROW(protocols, responses_protocol);

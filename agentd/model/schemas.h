@@ -1,0 +1,14 @@
+/* Puts valid JSON Schemas into the forms that providers accept. Values are always checked against the
+ * original, so what is loosened here is not lost. The caller owns the results. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* The tools that can be offered, each with a plain object at its schema's root; NULL if there are none. Logs
+ * those that are left out. */
+json_t *schemas_portable_tools(const json_t *tools, size_t limit);
+/* For constrained decoding: basic keywords only, and every object closed. NULL if that would rule out valid
+ * values or, with `all_required`, if a property is optional. */
+json_t *schema_closed(const json_t *schema, bool all_required);
+/* The {name, description?, schema, strict} that both of OpenAI's protocols take for an agent's `output`. */
+json_t *schema_openai_format(const json_t *output);

@@ -1,0 +1,38 @@
+#include "agentd/model/sigv4.h"
+
+#include "lib/net/url.h"
+
+enum { CURL_THAT_ENCODES_PATHS = 0x080e00 };
+
+/* AWS signs the path encoded once more than it is sent, which matters for the colon in a model's id. An older
+ * libcurl signs the URL's path as it stands, so it gets the one to sign, and the real one as the target. */
+static void encode_signed_path(CURL *curl, const char *url) {
+    AUTO(char) path = url_part(url, CURLUPART_PATH);
+    if (!path || curl_version_info(CURLVERSION_NOW)->version_num >= CURL_THAT_ENCODES_PATHS)
+        return;
+    AUTO_BUF twice = {0};
+    for (const char *at = url; *at; at++) {
+        buf_add(&twice, at, 1);
+        if (*at == '%')
+            buf_puts(&twice, "25");
+    }
+    curl_easy_setopt(curl, CURLOPT_URL, twice.data);
+    curl_easy_setopt(curl, CURLOPT_REQUEST_TARGET, path);
+}
+
+struct curl_slist *sigv4_configure(CURL *curl, const char *url, const json_t *aws) {
+    AUTO(char) scope = xformat("aws:amz:%s:bedrock", jstr(aws, "region"));
+    curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
+    curl_easy_setopt(curl, CURLOPT_USERNAME, jstr(aws, "access_key"));
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, jstr(aws, "secret_key"));
+    encode_signed_path(curl, url);
+
+    /* The client's own list has an empty "Expect:", which an older libcurl would sign but not send. */
+    struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
+    if (jstr(aws, "session_token")) {
+        AUTO(char) token = xformat("X-Amz-Security-Token: %s", jstr(aws, "session_token"));
+        headers = curl_slist_append(headers, token);
+    }
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    return headers;
+}

@@ -1,0 +1,152 @@
+#include "agentd/model/stream.h"
+
+#include <unistr.h>
+
+#include "agentd/model/failure.h"
+
+enum { PART_LIMIT = 4096, ESCAPE = 6 };
+static const size_t stream_limit = 256 * MIB;
+
+static Error *read_event(Stream *stream, const json_t *event) {
+    Error *err = NULL;
+    EACH_ITEM(event, item)
+        err = err ?: read_event(stream, item);
+    if (!json_is_object(event) || stream->draft.ended)
+        return err;
+    if (stream->draft.count > PART_LIMIT)
+        return failure_new(FAILURE_FINAL, "the reply has more than %d parts", PART_LIMIT);
+    const json_t *fault = jget(event, "error");
+    if (json_object_size(fault) || json_string_length(fault))
+        return failure_from_event(event);
+    return stream->protocol->read(&stream->draft, event);
+}
+
+/* Whether `text` starts with the \u escape of a surrogate whose second digit is one of `digits`. */
+static bool is_surrogate(const char *text, size_t length, const char *digits) {
+    return length >= ESCAPE && text[0] == '\\' && text[1] == 'u' && (text[2] | 0x20) == 'd' && text[3] &&
+           strchr(digits, text[3] | 0x20);
+}
+
+/* The size of the first half of a character that `text`, the rest of a JSON string, consists of; or 0. */
+static size_t first_half(const char *text, size_t length) {
+    const char *quote = memchr(text, '"', MIN(length, ESCAPE + 1));
+    size_t size = quote ? (size_t)(quote - text) : 0;
+    ucs4_t character;
+    bool incomplete = size && u8_mbtoucr(&character, (const uint8_t *)text, size) == -2;
+    return incomplete || is_surrogate(text, size, "89ab") ? size : 0;
+}
+
+/* Servers that stream raw tokens can end one event's string in mid-character, and go on in the next. Joins
+ * such halves, and turns what is still broken into U+FFFD. */
+static void mend(Buf *out, Buf *half, const char *data, size_t length) {
+    AUTO_BUF joined = {0};
+    for (size_t at = 0; at < length; at++) {
+        bool second_half = (data[at] & 0xC0) == 0x80 || is_surrogate(data + at, length - at, "cdef");
+        if (at && data[at - 1] == '"' && second_half && half->length) {
+            buf_add(&joined, half->data, half->length);
+            buf_clear(half);
+        }
+        buf_add(&joined, data + at, 1);
+    }
+    AUTO_BUF kept = {0};
+    for (size_t at = 0, size; at < joined.length; at += size) {
+        const char *text = joined.data + at;
+        size_t left = joined.length - at;
+        bool high = is_surrogate(text, left, "89ab");
+        if ((size = first_half(text, left))) {
+            buf_clear(half);
+            buf_add(half, text, size);
+        } else if (high && is_surrogate(text + ESCAPE, left - ESCAPE, "cdef")) {
+            buf_add(&kept, text, size = 2 * ESCAPE);
+        } else if (high || is_surrogate(text, left, "cdef")) {
+            buf_add(&kept, "\\ufffd", size = ESCAPE);
+        } else {
+            buf_add(&kept, text, size = *text == '\\' && left > 1 ? 2 : 1);
+        }
+    }
+    text_add_repaired(out, buf_text(&kept), kept.length);
+}
+
+static Error *parse_event(Stream *stream, const char *data, size_t length, json_t **event) {
+    AUTO(Error) fault = json_parse(data, length, event);
+    if (!fault)
+        return NULL;
+    AUTO_BUF mended = {0};
+    mend(&mended, &stream->half, data, length);
+    AUTO(Error) lasting = json_parse(mended.data, mended.length, event);
+    return lasting ? failure_new(FAILURE_PASSING, "the reply is broken: %s", fault->message) : NULL;
+}
+
+static Error *read_text(Stream *stream, const char *data, size_t length) {
+    AUTO(json_t) event = NULL;
+    return parse_event(stream, data, length, &event) ?: read_event(stream, event);
+}
+
+static Error *sse_arrived(const SseEvent *event, void *user) {
+    Stream *stream = user;
+    Draft *draft = &stream->draft;
+    const char *data = event->data + strspn(event->data, " \t\n");
+    if (draft->ended)
+        return NULL;
+    if (text_is(event->name, "error")) {
+        AUTO(json_t) fault = NULL;
+        error_free(json_parse(event->data, event->length, &fault));
+        return failure_from_event(fault = fault ?: json_text(data));
+    }
+    if (text_after(data, "[DONE]")) {
+        /* Some Chat Completions servers give no finish reason; no other protocol's reply ends this way. */
+        draft->whole |= stream->protocol->ends_with_done && (draft->text.length || draft->count);
+        draft->ended = true;
+        return NULL;
+    }
+    return *data == '{' ? read_text(stream, event->data, event->length) : NULL; /* else a keep-alive */
+}
+
+static Error *read_frames(Stream *stream) {
+    Buf *pending = &stream->pending;
+    size_t used = 0, size;
+    Error *err;
+    do {
+        AUTO(json_t) event = NULL;
+        size = 0;
+        err = stream->protocol->unframe(pending->data + used, pending->length - used, &size, &event)
+                  ?: read_event(stream, event);
+        used += size;
+    } while (size && !err);
+    if (used)
+        buf_consume(pending, used);
+    return err;
+}
+
+Error *stream_feed(Stream *stream, const char *bytes, size_t length) {
+    if ((stream->received += length) > stream_limit)
+        return failure_new(FAILURE_FINAL, "the reply is larger than %s", size_text(stream_limit).text);
+    if (stream->protocol->unframe) {
+        buf_add(&stream->pending, bytes, length);
+        return read_frames(stream);
+    }
+    /* Content types are often wrong, so the first byte decides. */
+    for (size_t i = 0; i < length && stream->form == FORM_UNKNOWN; i++)
+        if (!strchr(" \t\r\n", bytes[i]))
+            stream->form = bytes[i] == '{' || bytes[i] == '[' ? FORM_DOCUMENT : FORM_EVENTS;
+    if (stream->form != FORM_DOCUMENT)
+        return sse_feed(&stream->sse, bytes, length, sse_arrived, stream);
+    buf_add(&stream->pending, bytes, length);
+    return NULL;
+}
+
+Error *stream_end(Stream *stream) {
+    Error *err = stream->form == FORM_DOCUMENT
+                     ? read_text(stream, stream->pending.data, stream->pending.length)
+                     : sse_feed(&stream->sse, "\n\n", 2, sse_arrived, stream);
+    if (err || stream->draft.whole)
+        return err;
+    return failure_new(FAILURE_PASSING, "the stream ended before the reply did");
+}
+
+void stream_clear(Stream *stream) {
+    draft_clear(&stream->draft);
+    sse_clear(&stream->sse);
+    buf_clear(&stream->pending);
+    buf_clear(&stream->half);
+}

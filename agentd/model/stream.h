@@ -1,0 +1,21 @@
+/* Turns the bytes of a 2xx reply, split anywhere, into a Draft. */
+#pragma once
+
+#include "agentd/model/protocol.h"
+#include "lib/net/sse.h"
+
+/* Starts zeroed, but for `protocol` and the draft's sink. */
+typedef struct {
+    const Protocol *protocol;
+    Draft draft;
+    enum { FORM_UNKNOWN, FORM_EVENTS, FORM_DOCUMENT } form;
+    size_t received;
+    SseParser sse;
+    Buf pending; /* of a frame or a document */
+    Buf half;    /* of a character that the last event ended with */
+} Stream;
+
+MUST_USE Error *stream_feed(Stream *stream, const char *bytes, size_t length);
+/* Fails unless the reply is whole. */
+MUST_USE Error *stream_end(Stream *stream);
+void stream_clear(Stream *stream);

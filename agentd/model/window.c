@@ -1,0 +1,115 @@
+#include "agentd/model/window.h"
+
+#include "lib/net/http_client.h"
+#include "lib/net/url.h"
+
+enum { KEEP_MS = 30000, OLLAMA_DEFAULT = 4096 };
+
+typedef struct {
+    Op op;
+    const json_t *model;
+    uint64_t idle_ms;
+    char *key;
+    const struct Server *server;
+} Probe;
+
+typedef struct Server {
+    const char *name;
+    const char *load_path; /* optional: a POST that loads the model, as only a loaded one has a size */
+    const char *path;
+    int64_t (*read)(const json_t *page, const char *model);
+    int64_t otherwise;
+} Server;
+
+static json_t *learned; /* by server and model: {tokens, until} */
+
+static int64_t read_ollama(const json_t *page, const char *model) {
+    AUTO(char) tagged = xformat("%s:latest", model);
+    EACH_ITEM(jget(page, "models"), loaded) {
+        const char *name = jstr_or(loaded, "name", "");
+        if (strcasecmp(name, model) == 0 || strcasecmp(name, tagged) == 0)
+            return jint(loaded, "context_length");
+    }
+    return 0;
+}
+
+static int64_t read_llama(const json_t *page, const char *model) {
+    return jint(jget(page, "default_generation_settings"), "n_ctx");
+}
+
+static int64_t read_vllm(const json_t *page, const char *model) {
+    EACH_ITEM(jget(page, "data"), served)
+        if (jstr_is(served, "id", model))
+            return jint(served, "max_model_len");
+    return 0;
+}
+
+static const Server servers[] = {
+    {"ollama", "/api/generate", "/api/ps", read_ollama, OLLAMA_DEFAULT},
+    {"llama.cpp", NULL, "/props", read_llama, 0},
+    {"vllm", NULL, "/v1/models", read_vllm, 0},
+};
+
+static void ask(Probe *probe, const char *path, const json_t *body, OpDone *done) {
+    AUTO(char) root = url_join(jstr(probe->model, "base_url"), "");
+    if (text_ends_with(root, "/v1/"))
+        root[strlen(root) - strlen("v1/")] = '\0';
+    AUTO(char) url = url_join(root, path);
+    HttpRequest request = {
+        .url = url, .bearer = jstr(probe->model, "api_key"), .json = body, .idle_ms = probe->idle_ms};
+    http_start(&request, THEN(probe, done));
+}
+
+static void described(Error *err, json_t *result, void *user) {
+    Probe *probe = user;
+    AUTO(json_t) response = result;
+    AUTO(json_t) page = NULL;
+    const char *body = jstr_or(response, "body", "");
+    error_free(json_parse(body, strlen(body), &page));
+    json_int_t tokens = probe->server->read(page, jstr(probe->model, "model"));
+    if (tokens > 0)
+        json_object_set_new(
+            learned = learned ?: json_object(), probe->key,
+            json_pack("{s:I, s:I}", "tokens", tokens, "until", (json_int_t)clock_monotonic_ms() + KEEP_MS));
+    else if (!jget(probe->model, "exact_window"))
+        tokens = probe->server->otherwise;
+    op_finish(&probe->op, err, !err && tokens > 0 ? json_integer(tokens) : NULL);
+}
+
+static void loaded(Error *err, json_t *response, void *user) {
+    Probe *probe = user;
+    json_decref(response); /* a refusal to load is reported by the real request */
+    if (err)
+        op_finish(&probe->op, err, NULL);
+    else
+        ask(probe, probe->server->path, NULL, described);
+}
+
+static void probe_clear(void *self) {
+    free(((Probe *)self)->key);
+}
+
+Op *window_learn_start(const json_t *model, uint64_t idle_ms, Then then) {
+    static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
+    Probe *probe = op_new(&type, then);
+    probe->model = model;
+    probe->idle_ms = idle_ms;
+    probe->key = xformat("%s %s", jstr(model, "base_url"), jstr(model, "model"));
+    for (size_t i = 0; i < COUNT(servers); i++)
+        if (jstr_is(model, "probe", servers[i].name))
+            probe->server = &servers[i];
+    const json_t *known = jget(learned, probe->key);
+    if (!probe->server || jint(known, "until") > (int64_t)clock_monotonic_ms()) {
+        op_finish(&probe->op, NULL, json_incref(jget(known, "tokens")));
+    } else if (probe->server->load_path) {
+        AUTO(json_t) body = json_pack("{s:O, s:b}", "model", jget(model, "model"), "stream", false);
+        ask(probe, probe->server->load_path, body, loaded);
+    } else {
+        ask(probe, probe->server->path, NULL, described);
+    }
+    return &probe->op;
+}
+
+void windows_close(void) {
+    json_decref(MOVE(learned));
+}
