@@ -12,7 +12,7 @@ static const char keywords[] = " ! { } if then elif else do while until ";
 static const char wrappers[] =
     " env sudo doas command builtin exec nohup nice ionice timeout time xargs busybox "
     "stdbuf setsid chroot flock strace taskset unshare coproc function ";
-static const char shells[] = " sh bash dash ash ksh zsh su source . ";
+static const char shells[] = " sh bash dash ash ksh zsh source . ";
 static const char evaluators[] = " eval watch trap ";
 static const char find_actions[] = " -exec -execdir -ok -okdir ";
 
@@ -77,16 +77,16 @@ static void read_backquotes(Reader *reader, Word *word) {
 
 static void read_quoted(Reader *reader, Word *word, const char *stops);
 
-/* The inside of ${…} or $((…)), up to and past `closer`. Shells disagree about quotes there. */
+/* The inside of ${…} or $((…)), up to and past `closer`. Shells disagree about quotes and <(…) there. */
 static void read_braced(Reader *reader, char closer) {
     Word inside = {0};
     unsigned open = 0;
     if (++reader->depth > DEPTH_LIMIT)
         abandon(reader);
     for (bool closed = false; !closed;) {
-        read_quoted(reader, &inside, closer == '}' ? "}'\"" : "()'\"");
+        read_quoted(reader, &inside, closer == '}' ? "(}'\"" : "()'\"");
         char stop = *reader->at;
-        if (!stop || stop == '\'' || stop == '"') {
+        if (!stop || stop == '\'' || stop == '"' || (stop == '(' && closer == '}')) {
             abandon(reader);
             break;
         }
@@ -224,19 +224,40 @@ static void note_run(Reader *reader, const json_t *words, size_t first) {
     }
 }
 
-/* A shell runs the text after -c, a file that we cannot see into, or its input. */
+static void note_program(Reader *reader, const json_t *words, size_t first, bool certain);
+
+/* Words that are read again as commands, in which an expansion could bring in anything. */
+static void read_again(Reader *reader, const json_t *words, size_t first, size_t end, bool certain) {
+    AUTO_BUF text = {0};
+    for (size_t i = first; i < end; i++) {
+        buf_printf(&text, "%s ", word_at(words, i));
+        if (certain && jget(json_array_get(words, i), "known"))
+            give_up(reader);
+    }
+    read_text(reader, buf_text(&text));
+}
+
+/* A shell runs the text after -c, a script, or its input. */
 static void note_shell(Reader *reader, const json_t *words, size_t first, bool certain) {
-    bool has_text = false, reads_input = true;
+    bool has_text = false, takes_value = false;
     for (size_t i = first + 1; i < json_array_size(words); i++) {
         const char *word = word_at(words, i);
-        if (has_text)
-            read_text(reader, word);
-        if (text_is(word, "-s") || text_after(word, "/dev/") || text_after(word, "/proc/"))
+        bool is_option = word[0] == '-' || word[0] == '+', is_short = is_option && word[1] != '-';
+        if (text_is(word, "--version"))
+            return;
+        if ((is_short && strchr(word, 's')) || text_after(word, "/dev/") || text_after(word, "/proc/"))
             break;
-        has_text = has_text || (word[0] == '-' && word[1] != '-' && strchr(word, 'c'));
-        reads_input = reads_input && word[0] == '-' && !text_is(word, "--version");
+        if (!is_option && !takes_value) {
+            if (has_text)
+                read_again(reader, words, i, i + 1, certain);
+            else
+                note_program(reader, words, i, certain);
+            return;
+        }
+        has_text = has_text || (is_short && strchr(word, 'c'));
+        takes_value = is_short && strpbrk(word, "oO");
     }
-    if (reads_input && certain)
+    if (certain)
         give_up(reader);
 }
 
@@ -250,12 +271,8 @@ static void note_program(Reader *reader, const json_t *words, size_t first, bool
     note_run(reader, words, first);
     if (is_among(name, shells))
         note_shell(reader, words, first, certain);
-    if (!is_among(name, evaluators))
-        return;
-    AUTO_BUF rest = {0};
-    for (size_t i = first + 1; i < json_array_size(words); i++)
-        buf_printf(&rest, "%s ", word_at(words, i));
-    read_text(reader, buf_text(&rest));
+    if (is_among(name, evaluators))
+        read_again(reader, words, first + 1, json_array_size(words), certain);
 }
 
 /* Wrappers' options vary, so each word after one is tried as the program. */
@@ -263,6 +280,8 @@ static void note_command(Reader *reader, const json_t *words) {
     bool wrapped = false, finding = false, leading = true;
     for (size_t i = 0; i < json_array_size(words); i++) {
         const char *word = word_at(words, i), *before = i ? word_at(words, i - 1) : "";
+        if (leading && text_is(before, "command") && strcasecmp(word, "-v") == 0)
+            return;
         if (finding && is_among(before, find_actions))
             leading = true;
         if (leading && (is_assignment(word) || is_among(word, keywords)))
@@ -271,7 +290,7 @@ static void note_command(Reader *reader, const json_t *words) {
         if (leading || wrapped)
             note_program(reader, words, i, leading && !is_option);
         bool wraps = leading && is_among(program_name(word), wrappers);
-        bool may_be_value = wrapped && before[0] == '-' && !text_is(before, "-v");
+        bool may_be_value = wrapped && before[0] == '-';
         finding = finding || text_is(program_name(word), "find");
         leading = leading && (wraps || is_option || may_be_value);
         wrapped = wrapped || wraps;

@@ -132,9 +132,8 @@ static void page_read(Error *err, json_t *taken_rows, void *self) {
     AUTO_BUF page = {0};
     buf_add(&page, text, kept);
     if (kept < length)
-        buf_printf(
-            &page, "\n[More follows: read on with offset %lld]",
-            (long long)(jint(paging->call->arguments, "offset") + u8_mbsnlen((const uint8_t *)text, kept)));
+        buf_printf(&page, "\n[More follows: read on with offset %zu]",
+                   (size_t)jint(paging->call->arguments, "offset") + u8_mbsnlen((const uint8_t *)text, kept));
     op_finish(&paging->op, NULL, json_text(buf_text(&page)));
 }
 

@@ -148,6 +148,12 @@ static bool command_is_caught(Trial *trial, const char *glob, const char *line) 
     return false;
 }
 
+/* "lsx=1 rm y" starts with "ls", but runs rm. */
+static bool part_is_covered(const Trial *trial, const char *glob) {
+    bool assigns = memchr(trial->part, '=', strcspn(trial->part, " \t"));
+    return (!assigns || memchr(glob, '=', literal_length(glob))) && glob_matches(trial, glob, trial->part);
+}
+
 static bool value_matches(Trial *trial, ValueKind kind, const char *glob, const char *value) {
     if (kind == VALUE_PATH)
         return path_matches(trial, glob, value);
@@ -156,7 +162,7 @@ static bool value_matches(Trial *trial, ValueKind kind, const char *glob, const 
     if (!trial->grants)
         return command_is_caught(trial, glob, value);
     if (trial->part)
-        return glob_matches(trial, glob, trial->part);
+        return part_is_covered(trial, glob);
     return text_is(glob, "*") || (!strpbrk(glob, "*?[") && strcasecmp(glob, value) == 0);
 }
 

@@ -1,19 +1,19 @@
 /* The file tools, as the daemon sees them. Each names the tool host's `method` that does its work. */
 #include <fnmatch.h>
 
-#include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/overflow.h"
+#include "agentd/tools/shell.h"
 #include "lib/base/embed.h"
 #include "lib/base/redact.h"
 
-enum { POST_EDIT_TIMEOUT_MS = 120000, POST_EDIT_OUTPUT_BYTES = 8192 };
+enum { POST_EDIT_TIMEOUT_MS = 120000 };
 
 EMBED(filesystem_definitions, "agentd/tools/files/filesystem.json");
 
 typedef struct {
     Op op;
     const ToolCall *call;
-    Buf report, output;
+    json_t *report;
     size_t next_command; /* in `post_edit` */
 } FileCall;
 
@@ -23,27 +23,17 @@ static const json_t *command_at(const FileCall *file, size_t index) {
     return json_array_get(jget(file->call->toolset->config, "post_edit"), index);
 }
 
-static void command_printed(int stream, const char *data, size_t length, void *self) {
+static void command_ended(Error *err, json_t *output, void *self) {
     FileCall *file = self;
-    if (file->output.length < POST_EDIT_OUTPUT_BYTES)
-        buf_add(&file->output, data, length);
-}
-
-static void command_ended(Error *taken_err, json_t *taken_exit, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) exit = taken_exit;
-    FileCall *file = self;
-    if (op_stopped(&file->op))
-        return;
-    if (!err && jint_or(exit, "status", -1) == 0) {
+    json_decref(output);
+    if (err || op_stopped(&file->op))
+        op_finish(&file->op,
+                  error_wrap(err, "%s\nThe change is saved, but the post_edit command `%s` failed",
+                             json_string_value(file->report),
+                             jstr(command_at(file, file->next_command - 1), "cmd")),
+                  NULL);
+    else
         run_next_command(file);
-        return;
-    }
-    op_finish(&file->op,
-              error_new(ERR_FAILED, "%s\nThe change is saved, but the post_edit command `%s` failed: %s",
-                        buf_text(&file->report), jstr(command_at(file, file->next_command - 1), "cmd"),
-                        err ? err->message : buf_text(&file->output)),
-              NULL);
 }
 
 static bool command_applies(const json_t *command, const char *path) {
@@ -58,19 +48,14 @@ static void run_next_command(FileCall *file) {
     while ((command = command_at(file, file->next_command++)) && !command_applies(command, path))
         continue;
     if (!command) {
-        op_finish(&file->op, NULL, json_text(buf_text(&file->report)));
+        op_finish(&file->op, NULL, json_incref(file->report));
         return;
     }
     /* Commands are written with a bare $path, so it must stay one word and never read as an option. */
     AUTO(char) script =
         xformat("%s%s", strpbrk(path, " \t\n*?[") ? "IFS=; set -f; " : "", jstr_or(command, "cmd", ""));
-    AUTO(json_t) argv = json_pack("[s, s, s]", "sh", "-c", script);
     AUTO(json_t) env = json_pack("{s:s+}", "path", *path == '-' ? "./" : "", path);
-    buf_clear(&file->output);
-    op_limit(program_start(&(Program){.argv = argv, .env = env, .on_output = command_printed},
-                           THEN(file, command_ended)),
-             POST_EDIT_TIMEOUT_MS,
-             error_new(ERR_TIMEOUT, "it ran past the limit of %s", duration_text(POST_EDIT_TIMEOUT_MS).text));
+    shell_run_start(script, env, POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
 
 static void worked(Error *err, json_t *result, void *self) {
@@ -79,8 +64,7 @@ static void worked(Error *err, json_t *result, void *self) {
         op_finish(&file->op, err, result);
         return;
     }
-    buf_puts(&file->report, json_string_value(result) ?: "");
-    json_decref(result);
+    file->report = result;
     run_next_command(file);
 }
 
@@ -116,9 +100,7 @@ static bool writes_marker(const json_t *arguments) {
 }
 
 static void file_call_clear(void *self) {
-    FileCall *file = self;
-    buf_clear(&file->report);
-    buf_clear(&file->output);
+    json_decref(((FileCall *)self)->report);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {

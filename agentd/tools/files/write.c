@@ -39,7 +39,7 @@ static Error *write_file(const json_t *params, json_t **result) {
         return err;
     AUTO(char) folder = path_parent(real);
     err = dir_create(folder, 0777);
-    AUTO_FD lock = lock_folder_of(real);
+    __attribute__((unused)) AUTO_FD lock = lock_folder_of(real);
     err = err ?: replace_file(real, path, content, strlen(content));
     if (!err)
         *result = json_textf("Wrote %zu bytes to %s", strlen(content), path);
@@ -110,7 +110,7 @@ static Error *edit_file(const json_t *params, json_t **result) {
     Error *err = place_find(path, true, &real);
     if (err)
         return err;
-    AUTO_FD lock = lock_folder_of(real);
+    __attribute__((unused)) AUTO_FD lock = lock_folder_of(real);
     bool repeated = false;
     size_t count = json_array_size(jget(params, "edits"));
     err = read_whole(real, path, &content) ?: place_check_text(path, buf_text(&content), content.length);

@@ -205,6 +205,7 @@ static void commands_are_judged_one_by_one(void **state) {
                           "ls <(id)",
                           "(ls)",
                           "X=1 ls",
+                          "lsx=1 id",
                           "ls ${X:-y}",
                           "",
                           "echo rm x",

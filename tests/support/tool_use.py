@@ -1,0 +1,72 @@
+"""Has a scripted model call tools, and serves the web pages that they ask for."""
+
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+from tests.support.model_server import calls, say
+from tests.support.swarm import agent
+
+
+def tool_user(name, *toolsets, **keys):
+    """An agent on Anthropic's protocol, whose results say whether they failed."""
+    return agent(name, model=f"anthropic/{name}", toolsets=list(toolsets), **keys)
+
+
+def ninetrix_agent(name, *tools, **keys):
+    runtime = {"provider": "anthropic", "model": name}
+    return {"metadata": {"role": name}, "runtime": runtime, "tools": list(tools), **keys}
+
+
+def use(swarm, model, name, *made, yolo=True, **fields):
+    """The results that the model gets for one reply with these calls."""
+    model.script(name, [calls(*made), say("done")])
+    run = swarm.invoke(agent=name, yolo=yolo, **fields)
+    assert run["status"] == "completed", run
+    return model.requests(name)[-1].results
+
+
+def text_of(result):
+    assert not result.failed, result.text
+    return result.text
+
+
+def assert_failed(result, part):
+    assert result.failed and part in result.text, result
+
+
+class PageHandler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body)
+        self.server.seen.append(request)
+        page = self.server.pages.get(self.path.partition("?")[0], (404, {}, "no such page"))
+        page = page(request) if callable(page) else page
+        status, headers, text = page if isinstance(page, tuple) else (200, {}, page)
+        data = text.encode() if isinstance(text, str) else text
+        with suppress(OSError):  # the client stops reading at its limit
+            self.send_response(status)
+            for name, value in {"Content-Type": "text/html", "Content-Length": len(data), **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(data)
+
+    do_POST = do_DELETE = do_CONNECT = do_GET
+
+
+@contextmanager
+def web_site(host="127.0.0.1"):
+    """`pages` maps a path to text, (status, headers, text), or a function from the request to either."""
+    with ThreadingHTTPServer((host, 0), PageHandler) as site:
+        site.pages, site.seen, site.url = {}, [], f"http://{host}:{site.server_port}"
+        threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield site
+        finally:
+            site.shutdown()
