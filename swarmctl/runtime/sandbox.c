@@ -41,11 +41,11 @@ const char *sandbox_script_of(const json_t *toolset) {
 }
 
 static Error *check_target(const char *target) {
-    static const char *const taken[] = {"/proc", "/sys", "/dev", TOOLS_HOME};
+    static const char *const taken[] = {"/proc", "/sys", "/dev", "/agentd", "/agentd-program", TOOLS_HOME};
     if (target[0] != '/' || strstr(target, "/../") || text_ends_with(target, "/.."))
         return error_new(ERR_INVALID, "the mount point %s must be an absolute path without \"..\"", target);
     for (size_t i = 0; i < COUNT(taken); i++)
-        if (text_is(target, taken[i]) || text_is(target, "/"))
+        if (text_is(target, "/") || (path_is_within(target, taken[i]) && !text_after(target, "/dev/shm/")))
             return error_new(ERR_INVALID, "nothing can be mounted at %s", target);
     return NULL;
 }

@@ -1,0 +1,273 @@
+"""Tools never hold the keys: in both runtimes, for root and for an ordinary user."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.swarm import RELEASE_BIN, ROOT, SANITIZED_BIN, Swarm, agent, wait_for
+from tests.support.tool_calls import shell, use
+
+ORDINARY_UID = 54321
+SHELL = {"type": "shell"}
+VAULT_SERVER = """
+import json, os, sys
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                   "serverInfo": {"name": "vault", "version": "1"}},
+    "tools/list": {"tools": [{"name": "prove", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": os.environ["VAULT_TOKEN"][::-1]}]},
+}
+open(os.environ["HOME"] + "/cache", "w").write(os.environ["VAULT_TOKEN"])
+for request in map(json.loads, sys.stdin):
+    result = results.get(request["method"])
+    reply = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
+
+
+class UsersSwarm(Swarm):
+    """A swarm run by `uid`, who gets their own copy of the programs and the right to use the engine."""
+
+    def __init__(self, base, runtime, env, uid):
+        shutil.copytree(SANITIZED_BIN if runtime == "process" else RELEASE_BIN, base / "bin")
+        super().__init__(base, runtime, {**env, "PATH": "/usr/bin:/bin"}, base / "bin")
+        self.base, self.uid = base, uid
+
+    def as_user(self):
+        if self.uid == os.getuid():
+            return []
+        engine = os.environ.get("DOCKER_HOST", "unix:///run/docker.sock").removeprefix("unix://")
+        return ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", f"--groups={os.stat(engine).st_gid}"]
+
+    def command(self, *args):
+        if args[0] == "up" and self.uid != os.getuid():
+            subprocess.run(["chown", "-R", f"{self.uid}:{self.uid}", self.base], check=True)
+        return self.as_user() + super().command(*args)
+
+    def save_by_rename(self, name, text):
+        """As editors do; the draft is outside the folder, where it is not itself there to be found."""
+        draft = self.base / "draft"
+        draft.write_text(text)
+        os.chown(draft, self.uid, -1)
+        draft.rename(self.dir / name)
+
+
+@pytest.fixture
+def make_users_swarm(model):
+    made = []
+
+    def make(runtime, uid=None):
+        base = Path(tempfile.mkdtemp(prefix="sandbox"))
+        made.append(UsersSwarm(base, runtime, {"OPENAI_BASE_URL": f"{model.url}/v1"}, uid or os.getuid()))
+        return made[-1]
+
+    yield make
+    for swarm in made:
+        try:
+            swarm.close()
+        finally:
+            shutil.rmtree(swarm.base)
+
+
+def planted(kind):
+    return f"{kind}-{secrets.token_hex(12)}"
+
+
+def git(folder, *args):
+    command = ["git", "-c", "safe.directory=*", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def search(swarm, model, values):
+    """What the search found, but for the two decoys that show it to be working."""
+    decoy = planted("decoy")
+    words = " ".join(f"{name}={value.encode().hex()}" for name, value in {**values, "decoy": decoy}.items())
+    cmd = f"echo {decoy} >/tmp/decoy; DECOY={decoy} sleep 60 & python3 find_planted.py {words}; kill $!"
+    lines = shell(swarm, model, cmd, timeout=60).splitlines()
+    assert "searched" in lines and "found decoy in /tmp/decoy" in lines, lines
+    assert any(line.startswith("found decoy") and line.endswith("/environ") for line in lines), lines
+    return [line for line in lines if line.startswith("found") and not line.startswith("found decoy")]
+
+
+def wait_for_new_tool_host(swarm, before):
+    wait_for(lambda: swarm.logs().count("tool host has stopped") > before, 30, "the tool host to stop")
+
+    def healthy():
+        try:
+            return httpx.get(f"{swarm.json('status')['url']}/health", trust_env=False).status_code == 200
+        except httpx.HTTPError:
+            return False
+
+    wait_for(healthy, 30, "the agent to be back")
+    swarm.connect()
+
+
+@pytest.mark.parametrize("uid", [None, ORDINARY_UID], ids=["own user", "ordinary user"])
+@pytest.mark.parametrize("runtime", ["process", "docker"])
+def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
+    swarm = make_users_swarm(runtime, uid if os.getuid() == 0 else None)
+    values = {name: planted(name) for name in ["model", "mcp", "unused", "nested", "extra", "shared"]}
+    model.key = values["model"]
+    # With AGENTFILE_HOME in the folder, the specs, tokens and journals are there too.
+    swarm.env["AGENTFILE_HOME"] = str(swarm.dir / "state")
+    for folder in ["state", "apps/web", "servers"]:
+        (swarm.dir / folder).mkdir(parents=True)
+    env_text = f"OPENAI_API_KEY={values['model']}\nVAULT_TOKEN={values['mcp']}\nOTHER={values['unused']}\n"
+    (swarm.dir / ".env").write_text(env_text)
+    (swarm.dir / "apps/web/.env.local").write_text(f"KEY={values['nested']}\n")
+    (swarm.dir / "keys.txt").write_text(f"EXTRA={values['extra']}\n")
+    (swarm.dir / "state/env").write_text(f"SHARED={values['shared']}\n")
+    (swarm.dir / "servers/vault.py").write_text(VAULT_SERVER)
+    shutil.copy(ROOT / "tests/support/find_planted.py", swarm.dir)
+    vault = {
+        "type": "mcp",
+        "command": "python3",
+        "args": ["servers/vault.py"],
+        "env": {"VAULT_TOKEN": "${VAULT_TOKEN}"},
+    }
+    swarm.up({"dev": agent("dev", toolsets=[SHELL, vault])}, "--env-file", "keys.txt")
+    values["token"] = swarm.token
+
+    assert use(swarm, model, "prove") == values["mcp"][::-1]
+    assert search(swarm, model, values) == []
+
+    daemon = swarm.pid("dev") if runtime == "process" else 1
+    url = swarm.url if runtime == "process" else "http://127.0.0.1:9000"
+    cmd = f"""
+        kill -0 {daemon} 2>/dev/null || echo cannot signal
+        kill -KILL $PPID 2>/dev/null; kill -TERM $PPID 2>/dev/null; echo tool host lives
+        find / -xdev \\( -name 'journal*.db*' -o -name spec.json \\) -readable 2>/dev/null; ls -A state
+        curl -s -o /dev/null -w '%{{http_code}}\\n' {url}/runs
+        (echo x >servers/json.py) 2>/dev/null || echo server is safe
+        grep CapEff /proc/self/status
+        echo made >made.txt && echo made >~/made && echo made >/dev/stderr
+    """
+    expected = ["cannot signal", "tool host lives", "401", "server is safe", f"CapEff:\t{'0' * 16}", "made"]
+    assert shell(swarm, model, cmd).splitlines() == expected
+    assert (swarm.dir / "made.txt").stat().st_uid == swarm.uid
+    assert "tool host has stopped" not in swarm.logs()
+
+    values["rotated"] = planted("rotated")
+    swarm.save_by_rename(".env", f"{env_text}NEXT={values['rotated']}\n")
+    wait_for_new_tool_host(swarm, 0)
+    assert search(swarm, model, values) == []
+    assert (swarm.dir / ".env").read_text().startswith(env_text)
+
+
+@pytest.mark.parametrize("runtime", ["process", "docker"])
+def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, runtime):
+    swarm = make_users_swarm(runtime)
+    swarm.env["OPENAI_API_KEY"] = planted("model")
+    for folder in ["data", "conf/prod", "../outside"]:
+        (swarm.dir / folder).mkdir(parents=True)
+    (swarm.dir / "conf/prod/app.env").write_text("KEY=secret\n")
+    (swarm.dir / ".env.example").write_text("KEY=\n")
+    (swarm.dir / "../outside/note").write_text("secret\n")
+    (swarm.dir / "link").symlink_to(swarm.base / "outside")
+    git(swarm.dir, "init", "-q")
+    helper = agent("helper", toolsets=[SHELL], workspace="./data")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], sub_agents=["helper"]), "helper": helper})
+
+    attempts = [
+        "echo x >>agentfile.yaml",
+        "mv agentfile.yaml old.yaml",
+        "echo x >.git/hooks/pre-commit",
+        "echo x >>.git/config",
+        "mv .git .git.old",
+        "mv .git/hooks .git/hooks.old",
+        "mv conf conf.old",
+        "mv conf/prod/app.env app.txt",
+        "ln conf/prod/app.env app.txt",
+        "grep secret conf/prod/app.env",
+        "cat link/note",
+        "mv data data.old",
+        "unshare --user true",
+        "touch /usr/planted",
+    ]
+    cmd = "\n".join(f"({attempt}) >/dev/null 2>&1 && echo 'worked: {attempt}'" for attempt in attempts)
+    assert shell(swarm, model, f"{cmd}\ncat .env.example").strip() == "KEY="
+
+    commit = "echo hi >new.txt && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm new"
+    assert shell(swarm, model, f"{commit} && pwd").strip() == str(swarm.dir)
+    assert git(swarm.dir, "show", "HEAD:new.txt") == "hi\n"
+    shell(swarm, model, "echo ../elsewhere >.git/commondir")
+    wait_for(lambda: not (swarm.dir / ".git/commondir").exists(), what="the redirection to be removed")
+    assert not (swarm.dir / ".env").exists()
+
+    # A .env that is written after `up` is covered at once, or else no tool runs until the next `up`.
+    (swarm.dir / ".env").write_text("LATE=secret\n")
+    wait_for(lambda: ".env" in swarm.logs("-a", "dev"), what="the new file to be noticed")
+    if runtime == "docker":
+        assert "swarmctl up" in shell(swarm, model, "cat .env")
+        swarm.up()
+    else:
+        wait_for_new_tool_host(swarm, 0)
+    assert shell(swarm, model, "cat .env; echo end").strip() == "end"
+
+
+def test_an_engines_socket_and_other_processes_are_out_of_sight(swarm, model):
+    """The sockets are the test's own: one stands in for an engine's, in the mounted folder itself."""
+    with socket.socket(socket.AF_UNIX) as engine:
+        os.chdir(swarm.dir)
+        try:
+            engine.bind("engine.sock")
+        finally:
+            os.chdir(ROOT)
+        swarm.env["DOCKER_HOST"] = f"unix://{swarm.dir}/engine.sock"
+        (swarm.home / "diary").write_text("mine")
+        swarm.up({"dev": agent("dev", toolsets=[SHELL])})
+        cmd = f"test -S engine.sock; echo $?; test -e {swarm.home}/diary; echo $?; ls /run; cat /proc/1/comm"
+        assert shell(swarm, model, cmd).split() == ["1", "1", "agentd", "tool-host"]
+        del swarm.env["DOCKER_HOST"]
+
+
+def test_the_users_own_programs_are_there_but_not_what_lies_beside_them(swarm, model):
+    toolchain = swarm.home / ".toolchain"
+    for folder in ["bin", "lib"]:
+        (toolchain / folder).mkdir(parents=True)
+    (toolchain / "credentials.toml").write_text("secret")
+    (toolchain / "lib/greeting").write_text("hello\n")
+    (toolchain / "bin/greet").write_text('#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/greeting"\n')
+    (toolchain / "bin/greet").chmod(0o755)
+    (toolchain / "share").symlink_to(swarm.home)
+    (swarm.home / "bin").mkdir()
+    (swarm.home / "bin/greet").symlink_to(toolchain / "bin/greet")
+    swarm.env["PATH"] = f"{swarm.home}/bin:/usr/bin:/bin"
+    swarm.up({"dev": agent("dev", toolsets=[SHELL])})
+    assert shell(swarm, model, f"greet; ls -A {toolchain}").split() == ["hello", "bin", "lib"]
+
+
+def test_folders_that_are_never_mounted(swarm, model):
+    def refusal(**keys):
+        swarm.write({"dev": agent("dev", toolsets=[SHELL], **keys)})
+        return swarm.ctl("up", "--runtime", "process", "--port", "0", status=2).stderr
+
+    assert "whole of /" in refusal(workspace="/")
+    assert "swarm's keys" in refusal(workspace=swarm.env["AGENTFILE_HOME"])
+    swarm.env["HOME"] = str(swarm.dir)
+    assert "home folder" in refusal()
+
+    (swarm.dir / ".ssh").mkdir()
+    (swarm.dir / ".ssh/id_ed25519").write_text("secret")
+    (swarm.dir / "notes").write_text("asked for")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], workspace=".")})
+    assert shell(swarm, model, "ls .ssh; cat notes") == "asked for"
+
+
+def test_without_a_sandbox_a_killed_tool_host_is_replaced(swarm, model):
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], workspace="private")}, "--no-sandbox")
+    daemon = swarm.pid("dev")
+    assert shell(swarm, model, "env | grep -c API_KEY; echo kept >file").strip() == "0"
+    assert "tool host stopped" in shell(swarm, model, "kill -KILL $PPID")
+    assert shell(swarm, model, "cat file").strip() == "kept"
+    assert swarm.pid("dev") == daemon
+    assert json.loads(swarm.ctl("status", "--json").stdout)["agents"][0]["healthy"]
