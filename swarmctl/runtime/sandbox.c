@@ -6,6 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "lib/spec/toolsets.h"
+#include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/sandbox_parts.h"
 
 #define PRIVATE_WORKSPACE "/workspace"
@@ -96,6 +97,7 @@ static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspac
 
 typedef struct {
     const json_t *swarm, *agent;
+    const char *empty_file;
     json_t *mounts;          /* the agent's folders */
     const json_t *workspace; /* one of them, or NULL */
 } Folders;
@@ -116,6 +118,7 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
             json_array_append(paths, jget(mount, "target"));
     json_t *tools = json_pack("{s:b, s:o, s:s, s:o, s:o}", "programs", programs, "workspace", workspace,
                               "home", TOOLS_HOME, "folders", paths, "env", env);
+    json_object_set_new(tools, "empty_file", json_text(folders->empty_file));
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
     if (programs && uses_host_image(folders->agent, image))
         sandbox_add_toolchains(toolsets, jstr(workspace, "source"), mounts, env);
@@ -180,6 +183,14 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_object_set_new(sidecar, "id", json_string(id));
 }
 
+/* Not /dev/null, which `git add` would choke on. It also makes AGENTFILE_HOME, so that it can be covered. */
+static Error *make_empty_file(char **real) {
+    AUTO(char) home = agentfile_home();
+    AUTO(char) path = path_join(home, "empty");
+    Error *err = access(path, F_OK) == 0 ? NULL : dir_create(home, 0700) ?: file_write(path, "", 0, 0444);
+    return err ?: (*real = realpath(path, NULL)) ? NULL : error_errno("open %s", path);
+}
+
 Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
     AUTO(json_t) own = json_array();
@@ -194,10 +205,13 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
         return NULL;
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
-    Error *err = needs_folders ? add_folders(agent, mounts, &workspace) : NULL;
+    AUTO(char) empty_file = NULL;
+    Error *err = make_empty_file(&empty_file);
+    if (!err && needs_folders)
+        err = add_folders(agent, mounts, &workspace);
     if (err)
         return err;
-    Folders folders = {swarm, agent, mounts, workspace};
+    Folders folders = {swarm, agent, empty_file, mounts, workspace};
     json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image")));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)

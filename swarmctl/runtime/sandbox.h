@@ -5,6 +5,7 @@
  *    mounts: [{source, target, read_only,    in order; the workspace's own and its read-only parts included
  *              host?}],                      one of the user's own toolchains, for `image: host` alone
  *    masks: [{target, is_dir}],              to cover with something empty, after the mounts
+ *    empty_file,                             on this machine, to cover a file with
  *    folders, env, guards, sidecar?, starts_at_home?}   for the tool host's arguments */
 #pragma once
 

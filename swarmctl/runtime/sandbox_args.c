@@ -85,12 +85,12 @@ static Error *confine(json_t *config, const json_t *tools, const char *home, con
                                       "tools need bubblewrap to keep them away from the keys, and "
                                       "it is not installed"),
                             "install the package bubblewrap, use --runtime docker, or pass --no-sandbox");
-    AUTO(char) empty = xformat("%s.empty", home);
-    Error *err = access(empty, F_OK) == 0 ? NULL : file_write(empty, "", 0, 0444);
+
     json_object_set_new(config, "bubblewrap",
-                        json_pack("{s:s, s:o, s:o}", "program", program, "empty_file", json_text(empty),
-                                  "mounts", bubblewrap_mounts(tools, home, private_workspace)));
-    return err;
+                        json_pack("{s:s, s:O, s:o}", "program", program, "empty_file",
+                                  jget(tools, "empty_file"), "mounts",
+                                  bubblewrap_mounts(tools, home, private_workspace)));
+    return NULL;
 }
 
 /* With no mounts, every folder is where the host has it. */

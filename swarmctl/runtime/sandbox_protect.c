@@ -52,7 +52,7 @@ static json_t *state_and_engines(void) {
                                           "/sys"};
     AUTO(char) home = sandbox_user_home();
     AUTO(char) state = agentfile_home();
-    error_free(dir_create(state, 0700)); /* only what exists can be covered */
+
     json_t *paths = json_array();
     add_existing(paths, ".", state);
     for (size_t i = 0; i < COUNT(engines); i++)
