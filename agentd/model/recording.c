@@ -11,11 +11,13 @@
 enum { EXCERPT_BYTES = 120 };
 
 static int record_fd = -1;
+static Id take;       /* tells this process's records from older ones in the file */
 static json_t *plays; /* by key, how often it has been asked for */
 
 void model_record_to(int fd) {
     fd_close(&record_fd);
     record_fd = fd;
+    take = id_new();
 }
 
 void recording_close(void) {
@@ -73,8 +75,8 @@ void recording_add(const ModelTurn *turn, const json_t *reply) {
     if (record_fd < 0)
         return;
     AUTO(json_t) request = request_of(turn);
-    AUTO(json_t) record = json_pack("{s:s, s:O, s:o}", "key", key_of(request).text, "request", request,
-                                    "reply", redact_json(reply));
+    AUTO(json_t) record = json_pack("{s:s, s:s, s:O, s:o}", "key", key_of(request).text, "take", take.text,
+                                    "request", request, "reply", redact_json(reply));
     AUTO_BUF line = {0};
     buf_json(&line, record);
     buf_puts(&line, "\n");

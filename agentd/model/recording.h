@@ -3,6 +3,6 @@
 
 #include "agentd/model/model.h"
 
-/* Appends {key, request, reply} as one line, if model_record_to() has been given a file. */
+/* Appends {key, take, request, reply} as one line, if model_record_to() has been given a file. */
 void recording_add(const ModelTurn *turn, const json_t *reply);
 void recording_close(void);
