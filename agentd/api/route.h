@@ -1,13 +1,15 @@
 /* What a route implements: TABLE_ROW(routes, my_route). */
 #pragma once
 
+#include "lib/base/id.h"
 #include "lib/net/http_server.h"
 
 typedef enum { ALLOW_ANYONE = 0, ALLOW_USER = 1, ALLOW_PEER = 2, ALLOW_MEMBER = 4 } Access;
 
 typedef struct {
     Access kind;
-    char *name;
+    char *name;    /* such as "user:admin" or "peer:writer" */
+    json_t *entry; /* its row in the spec's `callers` */
 } Caller;
 
 typedef struct Route Route;
@@ -17,9 +19,10 @@ typedef struct {
     Exchange *exchange;
     const Route *route;
     Caller caller;
-    char *params[2]; /* the path's {placeholders}, in order */
-    json_t *body;    /* an object; empty if none was sent */
-    int status;      /* 200, unless the route changes it */
+    bool names_agent; /* it came as /agents/THIS-AGENT/… */
+    char *params[2];  /* the path's {placeholders}, in order */
+    json_t *body;     /* an object; empty if none was sent */
+    int status;       /* 200, unless the route changes it */
 } Request;
 
 struct Route {
@@ -34,3 +37,6 @@ struct Route {
     Op *(*start)(Request *request, Then then);
 };
 DECLARE_TABLE(Route, routes);
+
+/* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */
+Id request_trace_id(const Request *request);

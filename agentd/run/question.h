@@ -5,3 +5,20 @@
 /* Puts {message, schema?} to whoever watches the top run and waits, across restarts if the tool is run again.
  * Gives their answer, any JSON value; ERR_FORBIDDEN if they decline. */
 Op *question_ask_start(const ToolCall *call, const json_t *question, Then then);
+
+/* Settles one of the run's own questions with {approve, reason?, always?} or {answer}, on behalf of `by`. */
+MUST_USE Error *question_settle(Run *run, const char *id, const json_t *reply, const char *by);
+
+/* For calls.c. `call` is a call's index in the latest reply. */
+
+/* {question, answer?} if approval was asked for; else NULL. Borrowed. */
+const json_t *question_approval(const Run *run, size_t call);
+void question_ask_approval(Run *run, size_t call, const char *tool, const json_t *arguments);
+/* `what`, with the reason in `answer` if there is one. */
+MUST_USE Error *question_refusal(const json_t *answer, const char *what);
+/* Closes the call's open questions. */
+void questions_withdraw(Run *run, size_t call);
+/* Gives one row if a person has approved this tool for the rest of the top run's thread. */
+Op *question_grant_start(const Run *run, const char *tool, Then then);
+/* What such approvals are tied to: the top run's agent, caller and thread. The caller owns it. */
+json_t *question_scope(const Run *run);

@@ -58,6 +58,11 @@ json_t *json_share(const json_t *value) {
     return json_incref((json_t *)value);
 }
 
+void jset(json_t *object, const char *key, json_t *value) {
+    if (value && !json_is_null(value))
+        json_object_set_new_nocheck(object, key, value);
+}
+
 json_t *json_textn(const char *text, size_t length) {
     if (!text)
         return json_null();
@@ -80,12 +85,31 @@ json_t *json_textf(const char *format, ...) {
     return json_text(text);
 }
 
+/* Half of jansson's own limit, so that whatever is accepted can be wrapped, stored and read back. */
+enum { MAX_DEPTH = 1024 };
+
+static bool is_deeper(const json_t *value, int levels) {
+    if (levels < 0)
+        return true;
+    EACH_ITEM(value, item)
+        if (is_deeper(item, levels - 1))
+            return true;
+    EACH_MEMBER(value, key, member)
+        if (is_deeper(member, levels - 1))
+            return true;
+    return false;
+}
+
 Error *json_parse(const char *text, size_t length, json_t **out) {
     json_error_t fault;
     json_t *value = json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
     if (!value)
         return error_new(ERR_INVALID, "invalid JSON at line %d, column %d: %s", fault.line, fault.column,
                          fault.text);
+    if (length > 2 * MAX_DEPTH && is_deeper(value, MAX_DEPTH)) {
+        json_decref(value);
+        return error_new(ERR_INVALID, "JSON is nested deeper than the limit of %d levels", MAX_DEPTH);
+    }
     *out = value;
     return NULL;
 }

@@ -33,6 +33,9 @@ bool json_array_has(const json_t *array, const char *text);
 /* A new reference to a value that will not be changed. */
 json_t *json_share(const json_t *value);
 
+/* Sets the member unless `value`, which is taken, is NULL or null. */
+void jset(json_t *object, const char *key, json_t *value);
+
 /* Strings from bytes of any origin: invalid UTF-8 becomes U+FFFD. NULL gives JSON's null. */
 json_t *json_text(const char *text);
 json_t *json_textn(const char *text, size_t length);

@@ -5,6 +5,11 @@
 
 typedef enum { LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR } LogLevel;
 
+/* From now on, lines of the lowest level are written in batches, from the loop. */
+void log_start_batching(void);
+/* Writes what is held, and stops batching. */
+void log_stop_batching(void);
+
 /* `trace_id` may be NULL. */
 PRINTF(3) void log_line(LogLevel level, const char *trace_id, const char *format, ...);
 

@@ -9,7 +9,8 @@
 #include "lib/base/macros.h"
 
 static sd_event *event;
-static TAILQ_HEAD(, Soon) due = TAILQ_HEAD_INITIALIZER(due);
+static TAILQ_HEAD(, Soon) due[2] = {TAILQ_HEAD_INITIALIZER(due[0]),
+                                    TAILQ_HEAD_INITIALIZER(due[1])}; /* by `last` */
 
 /* These calls fail only when memory or descriptors have run out. */
 static void must(int result) {
@@ -31,17 +32,22 @@ void loop_close(void) {
     event = sd_event_unref(event);
 }
 
+/* Bounded, so that work which keeps deferring itself cannot starve I/O. */
+static void run_due(bool last) {
+    Soon *soon;
+    for (int turns = 1024; turns && (soon = TAILQ_FIRST(&due[last])); turns--) {
+        Callback *callback = soon->callback;
+        soon_clear(soon);
+        callback(soon->user);
+    }
+}
+
 void loop_run_until(const bool *done) {
     while (!*done) {
-        /* Bounded, so that work which keeps deferring itself cannot starve I/O. */
-        Soon *soon;
-        for (int turns = 1024; turns && (soon = TAILQ_FIRST(&due)); turns--) {
-            Callback *callback = soon->callback;
-            soon_clear(soon);
-            callback(soon->user);
-        }
+        run_due(false);
+        run_due(true);
         if (!*done)
-            must(sd_event_run(loop_event(), TAILQ_EMPTY(&due) ? UINT64_MAX : 0));
+            must(sd_event_run(loop_event(), TAILQ_EMPTY(&due[0]) && TAILQ_EMPTY(&due[1]) ? UINT64_MAX : 0));
     }
 }
 
@@ -61,14 +67,20 @@ int64_t clock_unix_ms(void) {
 
 void soon_set(Soon *soon, Callback *callback, void *user) {
     if (!soon->callback)
-        TAILQ_INSERT_TAIL(&due, soon, link);
+        TAILQ_INSERT_TAIL(&due[soon->last], soon, link);
     soon->callback = callback;
     soon->user = user;
 }
 
+void soon_set_last(Soon *soon, Callback *callback, void *user) {
+    soon_clear(soon);
+    soon->last = true;
+    soon_set(soon, callback, user);
+}
+
 void soon_clear(Soon *soon) {
     if (soon->callback)
-        TAILQ_REMOVE(&due, soon, link);
+        TAILQ_REMOVE(&due[soon->last], soon, link);
     soon->callback = NULL;
 }
 

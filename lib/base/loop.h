@@ -25,8 +25,11 @@ typedef struct Soon {
     TAILQ_ENTRY(Soon) link;
     Callback *callback;
     void *user;
+    bool last;
 } Soon;
 void soon_set(Soon *soon, Callback *callback, void *user);
+/* Likewise, but after all others, to gather what they produce. */
+void soon_set_last(Soon *soon, Callback *callback, void *user);
 void soon_clear(Soon *soon);
 
 /* Runs once, at most 3% late. Setting it again moves it. */

@@ -276,6 +276,8 @@ static void set_route(Transfer *transfer, const HttpRequest *request) {
         curl_easy_setopt(curl, CURLOPT_PIPEWAIT, 1L);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* lets libcurl cache the parsed bundle */
     }
+    if (secure && getenv("AGENTD_CA_FILE")) /* in a foreign image, the bundle is not where libcurl looks */
+        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AGENTD_CA_FILE"));
     if (ca)
         curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
                          (&(struct curl_blob){(char *)ca, strlen(ca), CURL_BLOB_COPY}));

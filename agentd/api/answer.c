@@ -1,0 +1,155 @@
+#include "agentd/api/answer.h"
+
+#include "agentd/run/cursor.h"
+#include "agentd/run/events.h"
+#include "agentd/run/registry.h"
+#include "agentd/store/journal.h"
+#include "lib/net/sse.h"
+
+enum { STREAM_BATCH_BYTES = 64 * 1024 };
+
+typedef struct {
+    Op op;
+    Request *request;
+    RunAction *action;
+    Run *run;
+} Lookup;
+
+static void looked_up(Error *err, json_t *nothing, void *user) {
+    Lookup *lookup = user;
+    const Caller *caller = &lookup->request->caller;
+    bool visible = lookup->run && (caller->kind == ALLOW_USER ||
+                                   jstr_is(lookup->run->state.accepted, "caller", caller->name));
+    if (!err && !visible)
+        err = error_remedy(
+            error_code(error_new(ERR_NOT_FOUND, "there is no run or question %s", lookup->request->params[0]),
+                       "run_not_found"),
+            "swarmctl runs");
+    if (err || op_stopped(&lookup->op))
+        op_finish(&lookup->op, err, NULL);
+    else
+        lookup->action(lookup->request, lookup->run, THEN(lookup, op_forward));
+}
+
+static void lookup_clear(void *self) {
+    run_release(((Lookup *)self)->run);
+}
+
+Op *answer_with_run_start(Request *request, RunAction *action, Then then) {
+    static const OpType type = {.size = sizeof(Lookup), .clear = lookup_clear};
+    Lookup *lookup = op_new(&type, then);
+    lookup->request = request;
+    lookup->action = action;
+    registry_find_start(request_trace_id(request).text, &lookup->run, THEN(lookup, looked_up));
+    return &lookup->op;
+}
+
+bool run_exists(const Run *run, const void *unused) {
+    return true;
+}
+
+typedef struct {
+    Op op;
+    Run *run;
+    Watcher watcher;
+    RunCondition *ready;
+    json_t *object;
+    size_t records; /* that the object stands on */
+} Snapshot;
+
+static void snapshot_check(void *self) {
+    Snapshot *snapshot = self;
+    const Run *run = snapshot->run;
+    if (op_stopped(&snapshot->op))
+        return;
+    if (!snapshot->object && snapshot->ready(run, NULL)) {
+        snapshot->object = run_object(&run->state);
+        snapshot->records = json_array_size(run->state.records);
+    }
+    if (snapshot->object && run->synced >= snapshot->records)
+        op_finish(&snapshot->op, NULL, MOVE(snapshot->object));
+    else if (journal_fault())
+        op_finish(&snapshot->op, error_wrap(error_copy(journal_fault()), "run %s is held up", run->trace_id),
+                  NULL);
+}
+
+static void snapshot_clear(void *self) {
+    Snapshot *snapshot = self;
+    run_unwatch(snapshot->run, &snapshot->watcher);
+    json_decref(snapshot->object);
+}
+
+Op *answer_object_start(Run *run, RunCondition *ready, Then then) {
+    static const OpType type = {.size = sizeof(Snapshot), .clear = snapshot_clear};
+    Snapshot *snapshot = op_new(&type, then);
+    snapshot->run = run;
+    snapshot->ready = ready;
+    run_watch(run, &snapshot->watcher, snapshot_check, snapshot);
+    snapshot_check(snapshot);
+    return &snapshot->op;
+}
+
+typedef struct {
+    Op op;
+    Exchange *exchange;
+    Watcher watcher;
+    Cursor cursor;
+    bool whole_tree, told_of_fault;
+} Stream;
+
+static bool add_event(const json_t *event, const char *id, void *out) {
+    sse_add(out, id, event);
+    return ((Buf *)out)->length < STREAM_BATCH_BYTES;
+}
+
+/* The one event that cannot come from the journal. */
+static void tell_of_fault(Stream *stream, Buf *out) {
+    const Error *fault = journal_fault();
+    if (fault && !stream->told_of_fault) {
+        AUTO(json_t) event =
+            event_custom("notice", config_agent_name(), stream->cursor.run->trace_id, error_to_json(fault));
+        sse_add(out, NULL, event);
+    }
+    stream->told_of_fault = fault;
+}
+
+static bool pull_events(Buf *out, void *user) {
+    Stream *stream = user;
+    const RunState *state = &stream->cursor.run->state;
+    size_t end = SIZE_MAX;
+    if (state->ended && !(stream->whole_tree && state->running_children))
+        end = stream->whole_tree ? json_array_size(state->records) : state->ended_place + 1;
+    cursor_read(&stream->cursor, end, add_event, out);
+    if (stream->cursor.place < end)
+        tell_of_fault(stream, out);
+    return stream->cursor.place < end;
+}
+
+static void stream_check(void *self) {
+    Stream *stream = self;
+    const Run *run = stream->cursor.run;
+    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->drafts) ||
+        json_object_size(stream->cursor.open) || journal_fault())
+        exchange_wake(stream->exchange);
+}
+
+static void stream_clear(void *self) {
+    Stream *stream = self;
+    cursor_clear(&stream->cursor);
+    run_unwatch(stream->cursor.run, &stream->watcher);
+}
+
+/* Ends with the exchange. */
+Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then) {
+    static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
+    Stream *stream = op_new(&type, then);
+    stream->exchange = request->exchange;
+    stream->whole_tree = whole_tree;
+    run_watch(run, &stream->watcher, stream_check, stream);
+    Error *err = cursor_init(&stream->cursor, run, exchange_header(request->exchange, "Last-Event-ID"));
+    if (err)
+        op_finish(&stream->op, err, NULL);
+    else
+        exchange_stream(request->exchange, 200, "text/event-stream", pull_events, stream);
+    return &stream->op;
+}

@@ -1,0 +1,17 @@
+/* Answering a request about one run. */
+#pragma once
+
+#include "agentd/api/route.h"
+#include "agentd/run/run.h"
+
+typedef Op *RunAction(Request *request, Run *run, Then then);
+/* Finds the run whose id `params[0]` starts with, if the caller may see it, and acts on it. */
+Op *answer_with_run_start(Request *request, RunAction *action, Then then);
+
+/* Gives the run object once `ready` holds and all that it says is on disk. Fails if the journal does. */
+Op *answer_object_start(Run *run, RunCondition *ready, Then then);
+/* Streams its events, from Last-Event-ID: to its own end, or with `whole_tree` until its background agents'
+ * too. */
+Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then);
+
+bool run_exists(const Run *run, const void *unused);

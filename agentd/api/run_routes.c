@@ -1,0 +1,50 @@
+/* The routes for one run. */
+#include "agentd/api/answer.h"
+#include "agentd/run/budget.h"
+#include "agentd/run/question.h"
+#include "agentd/run/trace.h"
+
+static Op *show(Request *request, Run *run, Then then) {
+    return answer_object_start(run, run_exists, then);
+}
+
+static Op *follow(Request *request, Run *run, Then then) {
+    return answer_events_start(request, run, true, then);
+}
+
+static bool has_stopped_all(const Run *run, const void *unused) {
+    return run->state.ended && !run->state.running_children;
+}
+
+static Op *cancel(Request *request, Run *run, Then then) {
+    run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", strchr(request->caller.name, ':') + 1));
+    return answer_object_start(run, has_stopped_all, then);
+}
+
+static Op *grant(Request *request, Run *run, Then then) {
+    budget_grant(run, request->body);
+    return op_return(NULL, json_object(), then);
+}
+
+static Op *settle(Request *request, Run *run, Then then) {
+    Error *err = question_settle(run, request->params[0], request->body, request->caller.name);
+    return err ? op_return(err, NULL, then) : answer_object_start(run, run_exists, then);
+}
+
+static Op *trace(Request *request, Run *run, Then then) {
+    return op_return(NULL, trace_of_run(&run->state), then);
+}
+
+#define RUN_ROUTE(action, method, path, access)                                                              \
+    static Op *action##_start(Request *request, Then then) {                                                 \
+        return answer_with_run_start(request, action, then);                                                 \
+    }                                                                                                        \
+    static const Route action##_route = {method, path, access, .finds_run = true, .start = action##_start};  \
+    TABLE_ROW(routes, action##_route)
+
+RUN_ROUTE(show, "GET", "/runs/{trace_id}", ALLOW_USER | ALLOW_PEER);
+RUN_ROUTE(follow, "GET", "/runs/{trace_id}/events", ALLOW_USER | ALLOW_PEER);
+RUN_ROUTE(cancel, "POST", "/runs/{trace_id}/cancel", ALLOW_USER | ALLOW_PEER);
+RUN_ROUTE(grant, "POST", "/runs/{trace_id}/allowance", ALLOW_PEER);
+RUN_ROUTE(settle, "POST", "/questions/{id}", ALLOW_USER);
+RUN_ROUTE(trace, "GET", "/traces/{trace_id}", ALLOW_USER);

@@ -1,0 +1,55 @@
+#include "agentd/api/spec_routes.h"
+
+#include "agentd/api/route.h"
+#include "agentd/front/prune.h"
+#include "agentd/run/config.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/spec/spec.h"
+
+static const char *spec_path;
+
+Error *spec_file_read(const char *path, json_t **spec) {
+    AUTO(json_t) read = NULL;
+    spec_path = path;
+    Error *err = file_read_json(path, &read) ?: spec_check(read);
+    if (!err)
+        *spec = MOVE(read);
+    return err;
+}
+
+void spec_put_in_force(const json_t *spec) {
+    config_apply(spec);
+    const json_t *settings = jget(spec, "settings");
+    http_set_body_limit((size_t)jint_or(jget(settings, "limits"), "max_request_bytes", (int64_t)(32 * MIB)));
+    prune_regularly(jget(spec, "agents") ? (uint64_t)jint(settings, "retention_ms") : 0);
+}
+
+/* Saved first, so that a restart never goes back to the old one. It is small and rare enough for the loop. */
+static Op *replace(const json_t *spec, Then then) {
+    Error *err = spec_check(spec);
+    if (!err && !jstr_is(spec, "name", config_agent_name()))
+        err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", config_agent_name(),
+                        jstr(spec, "name"));
+    err = err ?: file_write_json(spec_path, spec, 0600);
+    if (err)
+        return op_return(err, NULL, then);
+    spec_put_in_force(spec);
+    log_info(NULL, "new settings are in force");
+    return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
+}
+
+static Op *put_start(Request *request, Then then) {
+    return replace(request->body, then);
+}
+
+static Op *patch_start(Request *request, Then then) {
+    AUTO(json_t) spec = json_copy(config_current()->spec);
+    json_object_update(spec, request->body);
+    return replace(spec, then);
+}
+
+static const Route put_spec = {"PUT", "/spec", ALLOW_USER, .start = put_start};
+static const Route patch_spec = {"PATCH", "/spec", ALLOW_USER, .start = patch_start};
+TABLE_ROW(routes, put_spec);
+TABLE_ROW(routes, patch_spec);

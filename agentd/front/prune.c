@@ -1,0 +1,134 @@
+/* Removing whole finished trees, whose runs lie in several journals: every agent first names the trees that
+ * must stay, and then all remove the rest. */
+#include "agentd/front/prune.h"
+
+#include "agentd/api/route.h"
+#include "agentd/front/members.h"
+#include "agentd/run/thread.h"
+#include "agentd/store/sweep.h"
+#include "lib/base/log.h"
+
+enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
+
+/* This agent's part: the survey, or with `keep` the removal. */
+static Op *sweep_here(const json_t *order, Then then) {
+    if (!json_is_array(jget(order, "keep")))
+        return sweep_survey_start(jint(order, "before_ms"), then);
+    thread_forget_all();
+    return sweep_start(jint(order, "before_ms"), jget(order, "keep"), then);
+}
+
+static Op *sweep_route_start(Request *request, Then then) {
+    return sweep_here(request->body, then);
+}
+
+static const Route sweep_route = {"POST", "/sweep", ALLOW_USER, .start = sweep_route_start};
+TABLE_ROW(routes, sweep_route);
+
+typedef struct {
+    Op op;
+    json_t *order;
+} Prune;
+
+static void order_all(Prune *prune, OpDone *done) {
+    Op *all = op_all(false, THEN(prune, done));
+    sweep_here(prune->order, op_all_slot(all));
+    members_ask_start(&(HttpRequest){.url = "/sweep", .json = prune->order}, op_all_slot(all));
+}
+
+/* Every agent's result, or the first that failed. */
+static Error *gather(const json_t *results, json_t *each) {
+    json_array_append(each, json_array_get(results, 0));
+    EACH_MEMBER(json_array_get(results, 1), name, answer) {
+        if (jget(answer, "error"))
+            return error_remedy(
+                error_wrap(error_from_json(ERR_UNAVAILABLE, jget(answer, "error")), "agent %s", name),
+                "pruning needs every agent: see swarmctl status");
+        json_array_append(each, jget(answer, "result"));
+    }
+    return NULL;
+}
+
+static void swept(Error *err, json_t *results, void *user) {
+    Prune *prune = user;
+    AUTO(json_t) counts = json_array();
+    err = err ?: gather(results, counts);
+    json_decref(results);
+    json_int_t total = 0;
+    EACH_ITEM(counts, count)
+        total += json_integer_value(count);
+    if (total)
+        log_info(NULL, "pruned %lld runs", (long long)total);
+    op_finish(&prune->op, err, json_pack("{s:I}", "runs", total));
+}
+
+static void surveyed(Error *err, json_t *results, void *user) {
+    Prune *prune = user;
+    AUTO(json_t) lists = json_array();
+    err = err ?: gather(results, lists);
+    json_decref(results);
+    if (err || op_stopped(&prune->op)) {
+        op_finish(&prune->op, err, NULL);
+        return;
+    }
+    jset(prune->order, "keep", json_array());
+    EACH_ITEM(lists, list)
+        json_array_extend(jget(prune->order, "keep"), list);
+    order_all(prune, swept);
+}
+
+static void prune_clear(void *self) {
+    json_decref(((Prune *)self)->order);
+}
+
+static Op *prune_start(uint64_t age_ms, Then then) {
+    static const OpType type = {.size = sizeof(Prune), .clear = prune_clear};
+    Prune *prune = op_new(&type, then);
+    prune->order = json_pack("{s:I}", "before_ms", (json_int_t)MAX(clock_unix_ms() - (int64_t)age_ms, 0));
+    order_all(prune, surveyed);
+    return &prune->op;
+}
+
+static Op *prune_route_start(Request *request, Then then) {
+    const json_t *age = jget(request->body, "older_than_s");
+    if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
+        return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
+                         then);
+    return prune_start((uint64_t)(json_number_value(age) * 1000), then);
+}
+
+static const Route prune_route = {"POST", "/prune", ALLOW_USER, .front_only = true,
+                                  .start = prune_route_start};
+TABLE_ROW(routes, prune_route);
+
+static struct {
+    uint64_t ms;
+    Timer timer;
+    Op *running;
+} retention;
+
+static void check_retention(void *unused);
+
+static void retention_applied(Error *err, json_t *result, void *unused) {
+    retention.running = NULL;
+    if (err && !error_is(err, ERR_CANCELLED))
+        log_warn(NULL, "apply the retention: %s", err->message);
+    if (retention.ms)
+        timer_set(&retention.timer, MIN(MAX(retention.ms / 4, FIRST_CHECK_MS), LONGEST_INTERVAL_MS),
+                  check_retention, NULL);
+    error_free(err);
+    json_decref(result);
+}
+
+static void check_retention(void *unused) {
+    retention.running = prune_start(retention.ms, (Then){.done = retention_applied});
+}
+
+void prune_regularly(uint64_t retention_ms) {
+    retention.ms = retention_ms;
+    timer_clear(&retention.timer);
+    if (retention.running)
+        op_cancel(retention.running);
+    else if (retention_ms)
+        timer_set(&retention.timer, FIRST_CHECK_MS, check_retention, NULL);
+}

@@ -1,0 +1,10 @@
+/* The front door passes a user's request on to another agent, and its reply back as it comes. */
+#pragma once
+
+#include "agentd/api/route.h"
+
+/* Names the user, for an agent that sees only the front door's token. */
+#define RELAYED_USER_HEADER "Agentfile-User"
+
+/* Relays to the agent that has the request's run; fails with `not_found`, which is taken, if none has. */
+Op *relay_to_holder_start(Request *request, Error *not_found, Then then);

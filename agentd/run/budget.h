@@ -1,0 +1,23 @@
+/* One budget for a whole tree. Usage flows up with the events. A child that is the only branch at work is
+ * given all that is left; one that shares it asks its parent before it spends again, and so on up to the top.
+ */
+#pragma once
+
+#include "agentd/run/run.h"
+
+/* A new run's limits: the tighter of the agent's `own` and those `given` by its caller. The caller owns them.
+ */
+json_t *budget_limits_for(const json_t *own, const json_t *given);
+
+/* Whether the run knows what is left, as of its record at `place` or later. If not, it asks and is told. */
+bool budget_is_known(Run *run, size_t place);
+/* The parent's answer: {place, max_tokens?, max_cost?}. */
+void budget_grant(Run *run, const json_t *grant);
+/* {max_tokens?, max_cost?}: what is left, which may be nothing. The caller owns it. */
+json_t *budget_left(const Run *run);
+
+/* The limit that forbids spending more, or NULL. */
+MUST_USE Error *budget_check(const Run *run);
+/* Notes one of the run's own model calls, after its record. */
+void budget_count(Run *run, const json_t *usage);
+void budget_set_spent_today(double usd);

@@ -1,0 +1,16 @@
+/* The tool calls of a run's latest reply: side by side, unless they have side effects, which keep their
+ * order. */
+#pragma once
+
+#include "agentd/run/run.h"
+
+bool calls_have_begun(const Run *run);
+/* Starts each call that may start. */
+void calls_advance(Run *run);
+/* Cancels those in flight, and gives the rest a result that says so. */
+void calls_stop(Run *run);
+void calls_clear(Run *run);
+
+/* Where a call in flight stands in its reply, and how many questions it has asked, this one included. */
+size_t call_index(const ToolCall *call);
+unsigned call_count_question(const ToolCall *call);

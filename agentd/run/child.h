@@ -1,0 +1,37 @@
+/* Handoffs: runs on other agents, which this run starts, follows and stops. Every delegation tool, and a
+ * conversation that changes hands, is this one mechanism. */
+#pragma once
+
+#include "agentd/run/run.h"
+
+typedef struct {
+    const char *key; /* the same when it is asked for again after a crash, and unique in the run */
+    const char *agent;
+    const json_t *message, *context;
+    const json_t *conversation; /* for an agent that takes the thread over */
+    bool background;
+    bool beside_others; /* something else in this run may spend while it does */
+} Handoff;
+
+/* Records the handoff, unless its key is on record already; it is posted once that is on disk. Refuses one
+ * past the depth or the budget. `*out` lasts as long as the run. */
+MUST_USE Error *child_start(Run *run, const Handoff *handoff, Child **out);
+/* Gives the child's answer, or why it has none. */
+Op *child_wait_start(Run *run, const Child *child, Then then);
+/* Takes `why`. Does nothing to a child that has ended or is being stopped. */
+void child_stop(Run *run, const Child *child, Error *why);
+
+/* For a child that has ended: why it has no answer, or NULL. */
+MUST_USE Error *child_error(const Child *child);
+/* {task_id, agent, task, status, output, error?}. The caller owns it. */
+json_t *child_summary(const Run *run, const Child *child);
+
+/* Keeps a link to each child that has not ended, and brings a cancel to each that was given up on. */
+void children_advance(Run *run);
+bool children_any_down(const Run *run);
+/* No connection to any of them is left. */
+bool children_are_quiet(const Run *run);
+
+/* For link.c: how a child ends. `event` is its own last event; `why` is taken. */
+void child_finish(Run *run, Child *child, json_t *event);
+void child_give_up(Run *run, Child *child, Error *why, bool may_be_running);

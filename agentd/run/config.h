@@ -1,0 +1,29 @@
+/* A spec in force, with its tools. A run keeps the one that it began with. */
+#pragma once
+
+#include "agentd/tools/toolbox.h"
+#include "lib/base/id.h"
+
+typedef struct {
+    json_t *spec;
+    const json_t *settings;
+    Toolbox *toolbox;
+    Id pinned; /* the journal's copy of the settings that a run keeps across restarts */
+    unsigned references;
+} Config;
+
+/* Puts a checked spec in force for the runs to come. The journal must be open. */
+void config_apply(const json_t *spec);
+/* Borrowed until the loop's next turn. */
+Config *config_current(void);
+const char *config_agent_name(void);
+
+Config *config_keep(Config *config);
+void config_release(Config *config);
+/* Done when every run has released its config and all tools are closed. */
+Op *config_close_start(Then then);
+
+/* `settings` with the part that was pinned for an earlier run put back. The caller owns it. */
+json_t *config_settings_as_pinned(const Config *config, const json_t *pinned);
+/* The agent's model with this label, present, former or a toolset's; else NULL. Borrowed. */
+const json_t *config_find_model(const Config *config, const char *label);

@@ -1,0 +1,21 @@
+/* A listener's place in a run's events. It is all that a listener costs: live events, a replay and a
+ * reconnect are the same read from the run's synced records and its drafts. */
+#pragma once
+
+#include "agentd/run/run.h"
+
+typedef struct {
+    Run *run;
+    size_t place, index; /* the next event: its record, and its position among that record's */
+    json_t *open;        /* messages that were begun: id to {agent?, trace_id?, sent} */
+    Buf id;
+} Cursor;
+
+/* Gets each event with the id that resumes after it; returns false when it has enough for now. */
+typedef bool EventSink(const json_t *event, const char *id, void *user);
+
+/* `id` is a Last-Event-ID, or NULL for the start. The run is borrowed. Clear the cursor even on failure. */
+MUST_USE Error *cursor_init(Cursor *cursor, Run *run, const char *id);
+void cursor_clear(Cursor *cursor);
+/* Reads no further than the record before `end`. */
+void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user);

@@ -1,0 +1,153 @@
+#include "agentd/run/run.h"
+
+#include "agentd/run/calls.h"
+#include "agentd/run/clock.h"
+#include "agentd/run/draft.h"
+#include "agentd/run/registry.h"
+#include "agentd/run/thread.h"
+#include "agentd/store/journal.h"
+#include "agentd/store/run_table.h"
+#include "lib/base/log.h"
+
+typedef struct {
+    Run *run;
+    uint64_t ticket;
+} Unsynced;
+
+static Buf unsynced; /* of Unsynced: one for each record on its way to the disk, in order */
+
+static void run_clear(void *self) {
+    Run *run = self;
+    soon_clear(&run->advance);
+    drafts_clear(run);
+    state_clear(&run->state);
+    json_decref(run->settings);
+    calls_clear(run);
+    thread_leave(run); /* only now, for a halted run: its model call borrowed the history */
+    config_release(run->config);
+}
+
+Run *run_new(int64_t number) {
+    static const OpType type = {.size = sizeof(Run), .clear = run_clear};
+    Run *run = op_new(&type, DETACHED);
+    state_init(&run->state);
+    TAILQ_INIT(&run->drafts);
+    run->number = number;
+    run->references = 1;
+    return run;
+}
+
+Run *run_keep(Run *run) {
+    run->references++;
+    return run;
+}
+
+void run_release(Run *run) {
+    if (run && !--run->references)
+        op_finish(&run->op, NULL, NULL);
+}
+
+Run *run_from_rows(const json_t *rows, size_t *at) {
+    Run *run = run_new(jint(json_array_get(rows, *at), "number"));
+    for (; jint(json_array_get(rows, *at), "number") == run->number; (*at)++, run->synced++)
+        state_apply(&run->state, jget(json_array_get(rows, *at), "record"));
+    run->trace_id = state_trace_id(&run->state);
+    return run;
+}
+
+void run_append(Run *run, json_t *record) {
+    AUTO(json_t) owned = record;
+    if (!run->is_live)
+        return;
+    RunState *state = &run->state;
+    jset(record, "at", json_integer(clock_unix_ms()));
+    jset(record, "clock", json_integer((json_int_t)clock_read(run)));
+    size_t place = json_array_size(state->records);
+    state_apply(state, record);
+    if (state->ended == record || state_is_settled(state))
+        run_table_update(run->number, state->ended, state->ended_place, state_is_settled(state));
+    buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
+            sizeof(Unsynced));
+    run_changed(run);
+}
+
+void run_journal_changed(void *unused) {
+    static bool was_faulty;
+    const Unsynced *queue = (const Unsynced *)unsynced.data;
+    size_t done = 0;
+    for (; done < unsynced.length / sizeof *queue && queue[done].ticket <= journal_synced(); done++) {
+        queue[done].run->synced++;
+        run_changed(queue[done].run);
+        run_release(queue[done].run);
+    }
+    buf_consume(&unsynced, done * sizeof *queue);
+    if (was_faulty != (journal_fault() != NULL))
+        EACH_ENTRY(Run, registry_live_runs(), run)
+            run_changed(run);
+    was_faulty = journal_fault();
+}
+
+bool run_is_synced(const Run *run) {
+    return run->synced == json_array_size(run->state.records);
+}
+
+void run_notify(Run *run) {
+    Watcher *watcher;
+    LIST_FOREACH(watcher, &run->watchers, link)
+        watcher->callback(watcher->user);
+}
+
+void run_changed(Run *run) {
+    run_notify(run);
+    if (run->is_live)
+        soon_set(&run->advance, run_advance, run);
+}
+
+void run_notice(Run *run, const char *code, const char *message) {
+    log_warn(run->trace_id, "%s", message);
+    run_append(run, RECORD("notice", "s:{s:s, s:o}", "notice", "code", code, "message", json_text(message)));
+}
+
+int64_t run_limit(const Run *run, const char *name) {
+    return jint(jget(run->settings, "limits"), name);
+}
+
+void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user) {
+    *watcher = (Watcher){.callback = callback, .user = user};
+    LIST_INSERT_HEAD(&run_keep(run)->watchers, watcher, link);
+}
+
+void run_unwatch(Run *run, Watcher *watcher) {
+    LIST_REMOVE(watcher, link);
+    run_release(run);
+}
+
+typedef struct {
+    Op op;
+    Run *run;
+    Watcher watcher;
+    RunCondition *condition;
+    const void *argument;
+} Wait;
+
+static void wait_check(void *self) {
+    Wait *wait = self;
+    if (!op_stopped(&wait->op) && wait->condition(wait->run, wait->argument))
+        op_finish(&wait->op, NULL, NULL);
+}
+
+static void wait_clear(void *self) {
+    Wait *wait = self;
+    run_unwatch(wait->run, &wait->watcher);
+}
+
+Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then then) {
+    static const OpType type = {.size = sizeof(Wait), .clear = wait_clear};
+    Wait *wait = op_new(&type, then);
+    wait->run = run;
+    wait->condition = condition;
+    wait->argument = argument;
+    run_watch(run, &wait->watcher, wait_check, wait);
+    wait_check(wait);
+    return &wait->op;
+}

@@ -1,0 +1,86 @@
+/* A run: one agent answering one message. Every step is a record; state.h says what the records amount to,
+ * and advance.c what to do next, so resuming a run and running it are the same code. */
+#pragma once
+
+#include "agentd/run/config.h"
+#include "agentd/run/state.h"
+
+/* Told of each record, sync and piece of text. The callback must not change the run or its watchers. */
+typedef struct Watcher {
+    LIST_ENTRY(Watcher) link;
+    Callback *callback;
+    void *user;
+} Watcher;
+
+struct Run {
+    Op op; /* the parent of all its work */
+    RunState state;
+    int64_t number;
+    const char *trace_id;
+    size_t synced; /* records that are on disk */
+    unsigned references;
+    LIST_HEAD(, Watcher) watchers;
+    TAILQ_HEAD(, Draft) drafts;
+
+    /* The rest is for a live run: one that has work left in this process. */
+    bool is_live;
+    Config *config;
+    json_t *settings;
+    bool is_active; /* counts against max_concurrent_runs */
+    Soon advance;
+    Op *step; /* the model call, or what it waits for */
+    struct Round *round;
+    struct {
+        struct Thread *thread;
+        TAILQ_ENTRY(Run) link;
+        bool has_turn;
+        size_t messages_fed;
+    } queue;
+    struct {
+        uint64_t base_ms, since_ms; /* `since_ms` is 0 while it stands still */
+        Timer alarm;
+    } clock;
+    struct {
+        size_t asked_place, granted_place;
+        int64_t tokens_when_asked, max_tokens;
+        double cost_when_asked, max_cost;
+        bool warned;
+    } budget;
+    Timer hold; /* set while a resumed run is kept from going on */
+    bool awaits_parent, is_suspect;
+};
+
+Run *run_keep(Run *run);
+void run_release(Run *run);
+DEFINE_AUTO(Run, run_release)
+
+/* A run that is not live, from the journal's rows at `*at`, which moves past them. The caller releases it. */
+Run *run_from_rows(const json_t *rows, size_t *at);
+
+/* A record of this type with these members, given as to json_pack(); run_append() takes it. */
+#define RECORD(type, format, ...) json_pack("{s:s, " format "}", "type", type, __VA_ARGS__)
+/* Applies the record and queues it for the journal. Does nothing once the run is no longer live. */
+void run_append(Run *run, json_t *record);
+bool run_is_synced(const Run *run);
+/* Tells the watchers, and has the run look for its next step. */
+void run_changed(Run *run);
+void run_notify(Run *run);
+void run_notice(Run *run, const char *code, const char *message);
+
+/* Ends the run and all below it: cancelled for ERR_CANCELLED, else failed. Takes `why`. */
+void run_stop(Run *run, Error *why);
+/* One of its `limits`; 0 if it has none. */
+int64_t run_limit(const Run *run, const char *name);
+
+void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user);
+void run_unwatch(Run *run, Watcher *watcher);
+
+typedef bool RunCondition(const Run *run, const void *argument);
+/* Done once the condition holds. */
+Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then then);
+
+/* Starts whatever the state calls for. Only the loop calls it; use run_changed(). */
+void run_advance(void *run);
+/* For the journal's `on_change`. */
+void run_journal_changed(void *unused);
+Run *run_new(int64_t number);

@@ -1,0 +1,31 @@
+/* A conversation: its history, and the queue that keeps its runs from interleaving. A thread belongs to one
+ * caller, so nobody reads another's by guessing its id. */
+#pragma once
+
+#include "agentd/model/history.h"
+#include "agentd/run/run.h"
+
+/* Refuses a message that would have to wait for a person's answer to an earlier one. `thread_id` may be NULL.
+ */
+MUST_USE Error *thread_check_free(const char *caller, const char *thread_id);
+void thread_join(Run *run);
+/* Once its end is on disk, where a later reading of the thread will find it. Leaving twice is harmless. */
+void thread_leave(Run *run);
+/* Whether it is this run's turn, with the history at hand. If not, the run is told when it is. */
+bool thread_take_turn(Run *run);
+/* Drops the histories that are kept in memory. */
+void thread_forget_all(void);
+
+/* These are for the run whose turn it is, and borrowed. */
+History *thread_history(Run *run);
+/* The label of the model that it began with. */
+const char *thread_model(const Run *run);
+/* The agent that has taken the conversation over, or NULL. */
+const char *thread_owner(const Run *run);
+/* The same for the thread's whole life, and unique on this agent. */
+const char *thread_key(const Run *run);
+
+/* The messages that `agent` has not seen, in the neutral form. The caller owns the array. */
+json_t *thread_news_for(const Run *run, const char *agent);
+/* What a run that took a conversation over has added to it. The caller owns the array. */
+json_t *thread_additions(const RunState *state);

@@ -1,0 +1,162 @@
+#include "agentd/run/turn.h"
+
+#include <sodium.h>
+
+#include "agentd/model/model.h"
+#include "agentd/run/budget.h"
+#include "agentd/run/draft.h"
+#include "agentd/run/thread.h"
+#include "lib/base/log.h"
+#include "lib/base/redact.h"
+
+enum { MESSAGE_ID_DIGITS = 16 };
+
+typedef struct {
+    Op op;
+    Run *run;
+    ModelTurn request;
+    Buf system;
+    json_t *tools;
+    Draft *drafts[2]; /* by DeltaKind */
+    uint64_t started_ms;
+} Turn;
+
+static Id new_message_id(DeltaKind kind) {
+    Id whole = id_new(), id = {{REASONING_MARK}};
+    memcpy(id.text + (kind == DELTA_REASONING), whole.text + strlen(whole.text) - MESSAGE_ID_DIGITS,
+           MESSAGE_ID_DIGITS);
+    return id;
+}
+
+static void delta_arrived(DeltaKind kind, const char *text, size_t length, void *user) {
+    Turn *turn = user;
+    Run *run = turn->run;
+    if (!turn->drafts[kind])
+        turn->drafts[kind] =
+            draft_open(run, run, new_message_id(kind).text, config_agent_name(), run->trace_id);
+    draft_add(run, turn->drafts[kind], text, length);
+}
+
+static void drop_drafts(Turn *turn) {
+    drafts_drop(turn->run, turn->run);
+    memset(turn->drafts, 0, sizeof turn->drafts);
+}
+
+static void attempt_failed(const json_t *retry, void *user) {
+    Turn *turn = user;
+    const json_t *error = jget(retry, "error");
+    drop_drafts(turn);
+    log_warn(turn->run->trace_id, "retrying %s: %s", jstr_or(retry, "model", "the model"),
+             json_string_value(error) ?: jstr_or(error, "message", "it failed"));
+    run_append(turn->run, RECORD("retry", "s:o", "retry", redact_json(retry)));
+    budget_count(turn->run, jget(retry, "usage"));
+}
+
+/* The draft's id, so that listeners keep what they have of it; a new one if the text turned out otherwise. */
+static json_t *message_id(const Turn *turn, DeltaKind kind, const json_t *text) {
+    const Draft *draft = turn->drafts[kind];
+    if (!json_string_length(text))
+        return NULL;
+    AUTO(json_t) shown = redact_json(text);
+    bool continues = draft && draft->text.length <= json_string_length(shown) &&
+                     memcmp(buf_text(&draft->text), json_string_value(shown), draft->text.length) == 0;
+    return json_string_nocheck(continues ? draft->id : new_message_id(kind).text);
+}
+
+static void replied(Error *err, json_t *message, void *user) {
+    Turn *turn = user;
+    Run *run = turn->run;
+    if (err && jget(message, "usage")) {
+        run_append(run, RECORD("retry", "s:{s:O}", "retry", "usage", jget(message, "usage")));
+        budget_count(run, jget(message, "usage"));
+    } else if (!err) {
+        json_t *ids = json_object();
+        if (jstr_is(message, "role", "assistant")) {
+            jset(ids, "reasoning", message_id(turn, DELTA_REASONING, jget(message, "reasoning")));
+            jset(ids, "text", message_id(turn, DELTA_TEXT, jget(message, "text")));
+        }
+        run_append(run, RECORD("reply", "s:O, s:o, s:I", "message", message, "ids", ids, "duration_ms",
+                               (json_int_t)(clock_monotonic_ms() - turn->started_ms)));
+        budget_count(run, jget(message, "usage"));
+    }
+    json_decref(message);
+    drop_drafts(turn);
+    if (err && !op_stopped(&turn->op))
+        run_stop(run, MOVE(err));
+    op_finish(&turn->op, err, NULL);
+}
+
+static void add_part(Buf *system, const char *part) {
+    if (text_is_blank(part))
+        return;
+    if (system->length)
+        buf_puts(system, "\n\n");
+    buf_puts(system, part);
+}
+
+static void compose_system_prompt(const Run *run, Buf *system) {
+    const json_t *prompt = jget(run->settings, "prompt");
+    add_part(system, jstr(prompt, "head"));
+    add_part(system, toolbox_instructions(run->config->toolbox));
+    if (jbool(prompt, "add_date")) {
+        /* The run's own day, so that the prompt stays the same throughout it. */
+        char date[32];
+        struct tm parts;
+        strftime(date, sizeof date, "Today's date: %F",
+                 localtime_r(&(time_t){jint(run->state.accepted, "at") / 1000}, &parts));
+        add_part(system, date);
+    }
+    add_part(system, jstr(prompt, "tail"));
+}
+
+static const json_t *choose_model(const Run *run) {
+    const json_t *own = jget(run->settings, "model"), *choices = jget(run->settings, "model_choices");
+    const json_t *for_results = config_find_model(run->config, run->state.next_model);
+    const json_t *model = for_results ?: config_find_model(run->config, thread_model(run)) ?: own;
+    if (for_results || model != own || !choices)
+        return model;
+    return json_array_get(choices, randombytes_uniform((uint32_t)json_array_size(choices)));
+}
+
+static void note_missing_tools(Run *run) {
+    const json_t *missing = toolbox_missing(run->config->toolbox);
+    if (json_array_size(missing) > json_array_size(run->state.missing_tools))
+        run_append(run, RECORD("missing_tools", "s:o", "toolsets", json_deep_copy(missing)));
+}
+
+static void turn_clear(void *self) {
+    Turn *turn = self;
+    buf_clear(&turn->system);
+    json_decref(turn->tools);
+}
+
+Op *turn_start(Run *run, Then then) {
+    static const OpType type = {.size = sizeof(Turn), .clear = turn_clear};
+    Turn *turn = op_new(&type, then);
+    turn->run = run;
+    turn->started_ms = clock_monotonic_ms();
+    turn->tools = json_share(toolbox_offers(run->config->toolbox));
+    compose_system_prompt(run, &turn->system);
+    note_missing_tools(run);
+    turn->request = (ModelTurn){
+        .agent = config_agent_name(),
+        .trace_id = run->trace_id,
+        .settings = run->settings,
+        .model = choose_model(run),
+        .system = buf_text(&turn->system),
+        .tools = turn->tools,
+        .history = thread_history(run),
+        .on_delta = delta_arrived,
+        .on_retry = attempt_failed,
+    };
+    model_turn_start(&turn->request, THEN(turn, replied));
+    return &turn->op;
+}
+
+json_t *turn_text_so_far(const Run *run) {
+    const Draft *draft;
+    TAILQ_FOREACH(draft, &run->drafts, link)
+        if (draft->source == run && *draft->id != REASONING_MARK && draft->text.length)
+            return json_textn(draft->text.data, draft->text.length);
+    return redact_json(run->state.text) ?: json_string("");
+}

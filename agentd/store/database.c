@@ -1,0 +1,211 @@
+#include "agentd/store/database.h"
+
+#include <sqlite3.h>
+
+#include "lib/base/embed.h"
+
+EMBED(schema_1, "agentd/store/schema.sql");
+
+/* Each takes the format one further. One that has been released is never edited. */
+static const char *const migrations[] = {schema_1};
+
+enum { APPLICATION_ID = 0x41474e54, LOCK_WAIT_MS = 1500 };
+
+typedef struct {
+    const char *sql;
+    sqlite3_stmt *compiled;
+} Prepared;
+
+static sqlite3 *db;
+static Buf prepared; /* of Prepared, found by the address of their text */
+
+static void pack_text(Buf *values, const char *text, const json_t *json) {
+    size_t at = values->length;
+    ssize_t length = -1;
+    buf_add(values, &length, sizeof length);
+    if (!text && !json)
+        return;
+    if (text)
+        buf_puts(values, text);
+    else
+        buf_json(values, json);
+    length = (ssize_t)(values->length - at - sizeof length);
+    memcpy(values->data + at, &length, sizeof length);
+}
+
+void statement_pack(Statement *statement, const char *sql, const char *types, va_list values) {
+    *statement = (Statement){.sql = sql, .types = types};
+    for (const char *type = types; *type; type++) {
+        if (*type == 'i')
+            buf_add(&statement->values, &(int64_t){va_arg(values, int64_t)}, sizeof(int64_t));
+        else if (*type == 'f')
+            buf_add(&statement->values, &(double){va_arg(values, double)}, sizeof(double));
+        else if (*type == 's')
+            pack_text(&statement->values, va_arg(values, const char *), NULL);
+        else
+            pack_text(&statement->values, NULL, va_arg(values, const json_t *));
+    }
+}
+
+static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
+    const char *at = statement->values.data;
+    for (int i = 0; statement->types[i]; i++) {
+        union {
+            int64_t integer;
+            double real;
+            ssize_t length;
+        } value;
+        bool is_text = !strchr("if", statement->types[i]);
+        size_t size = is_text ? sizeof value.length : sizeof value;
+        memcpy(&value, at, size);
+        at += size;
+        if (statement->types[i] == 'i') {
+            sqlite3_bind_int64(compiled, i + 1, value.integer);
+        } else if (!is_text) {
+            sqlite3_bind_double(compiled, i + 1, value.real);
+        } else if (value.length >= 0) {
+            sqlite3_bind_text64(compiled, i + 1, at, (uint64_t)value.length, SQLITE_STATIC, SQLITE_UTF8);
+            at += value.length;
+        }
+    }
+}
+
+static Error *last_error(void) {
+    int code = sqlite3_errcode(db), number = code == SQLITE_IOERR ? sqlite3_system_errno(db) : 0;
+    bool of_statement = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT || code == SQLITE_TOOBIG;
+    if (code == SQLITE_BUSY)
+        return error_new(ERR_CONFLICT, "another agentd is using it");
+    return error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
+                     number ? ": " : "", number ? strerror(number) : "");
+}
+
+static sqlite3_stmt *compile(const char *sql) {
+    const Prepared *all = (const Prepared *)prepared.data;
+    for (size_t i = 0; i < prepared.length / sizeof *all; i++)
+        if (all[i].sql == sql)
+            return all[i].compiled;
+    Prepared fresh = {.sql = sql};
+    if (sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, &fresh.compiled, NULL) == SQLITE_OK)
+        buf_add(&prepared, &fresh, sizeof fresh);
+    return fresh.compiled;
+}
+
+static json_t *read_column(sqlite3_stmt *compiled, int column, bool is_json) {
+    int type = sqlite3_column_type(compiled, column);
+    if (type == SQLITE_NULL)
+        return json_null();
+    if (type == SQLITE_INTEGER)
+        return json_integer(sqlite3_column_int64(compiled, column));
+    if (type == SQLITE_FLOAT)
+        return json_real(sqlite3_column_double(compiled, column));
+    const char *text = (const char *)sqlite3_column_text(compiled, column);
+    size_t length = (size_t)sqlite3_column_bytes(compiled, column);
+    return is_json ? json_loadb(text, length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+                   : json_textn(text, length);
+}
+
+static Error *read_row(sqlite3_stmt *compiled, json_t *rows) {
+    json_t *row = json_object();
+    json_array_append_new(rows, row);
+    for (int column = 0; column < sqlite3_column_count(compiled); column++) {
+        const char *name = sqlite3_column_name(compiled, column);
+        bool is_json = text_ends_with(name, "_json");
+        json_t *value = read_column(compiled, column, is_json);
+        if (!value)
+            return error_new(ERR_FAILED, "a stored %s is damaged", name);
+        json_object_setn_new_nocheck(row, name, strlen(name) - (is_json ? strlen("_json") : 0), value);
+    }
+    return NULL;
+}
+
+Error *database_run(const Statement *statement, json_t **rows) {
+    sqlite3_stmt *compiled = compile(statement->sql);
+    if (!compiled)
+        return last_error();
+    bind_values(compiled, statement);
+    AUTO(json_t) found = rows ? json_array() : NULL;
+    Error *err = NULL;
+    for (int step; !err && (step = sqlite3_step(compiled)) != SQLITE_DONE;)
+        if (step != SQLITE_ROW)
+            err = last_error();
+        else if (rows)
+            err = read_row(compiled, found);
+    sqlite3_reset(compiled);
+    sqlite3_clear_bindings(compiled);
+    if (rows && !err)
+        *rows = MOVE(found);
+    return err;
+}
+
+bool database_only_reads(const Statement *statement) {
+    return sqlite3_stmt_readonly(compile(statement->sql));
+}
+
+static Error *run_plain(const char *sql, json_t **rows) {
+    return database_run(&(Statement){.sql = sql, .types = ""}, rows);
+}
+
+Error *database_begin(void) {
+    return run_plain("BEGIN", NULL);
+}
+
+Error *database_commit(void) {
+    return run_plain("COMMIT", NULL);
+}
+
+void database_roll_back(void) {
+    if (!sqlite3_get_autocommit(db))
+        error_free(run_plain("ROLLBACK", NULL));
+}
+
+static Error *run_script(const char *sql) {
+    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error();
+}
+
+static Error *read_format(size_t *format) {
+    AUTO(json_t) rows = NULL;
+    Error *err = run_plain("SELECT * FROM pragma_user_version, pragma_application_id", &rows);
+    if (err)
+        return err;
+    const json_t *row = json_array_get(rows, 0);
+    *format = (size_t)jint(row, "user_version");
+    if (*format && jint(row, "application_id") != APPLICATION_ID)
+        return error_new(ERR_INVALID, "it is not an agent's journal");
+    if (*format > COUNT(migrations))
+        return error_remedy(error_new(ERR_INVALID, "it has format %zu, and this version reads up to %zu",
+                                      *format, COUNT(migrations)),
+                            "upgrade swarmctl");
+    return NULL;
+}
+
+static Error *migrate(size_t format) {
+    Error *err = format ? NULL : run_script("PRAGMA auto_vacuum = INCREMENTAL");
+    err = err ?: run_script("PRAGMA journal_mode = WAL");
+    for (; !err && format < COUNT(migrations); format++) {
+        AUTO(char) script =
+            xformat("BEGIN; %s; PRAGMA user_version = %zu; PRAGMA application_id = %d; COMMIT",
+                    migrations[format], format + 1, APPLICATION_ID);
+        err = run_script(script);
+    }
+    return err;
+}
+
+Error *database_open(const char *path) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL))
+        return last_error();
+    sqlite3_busy_timeout(db, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
+    size_t format = 0;
+    /* The exclusive lock keeps a second daemon out, and spares a lock call for each commit. */
+    return run_script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+                      "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
+               ?: read_format(&format) ?: migrate(format) ?: run_script("BEGIN EXCLUSIVE; COMMIT");
+}
+
+void database_close(void) {
+    const Prepared *all = (const Prepared *)prepared.data;
+    for (size_t i = 0; i < prepared.length / sizeof *all; i++)
+        sqlite3_finalize(all[i].compiled);
+    buf_clear(&prepared);
+    sqlite3_close(MOVE(db));
+}

@@ -1,0 +1,23 @@
+/* The SQLite connection behind the journal. Once it is open, only the journal's thread uses it. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* A statement with its values packed by statement_pack(). */
+typedef struct {
+    const char *sql, *types;
+    Buf values;
+} Statement;
+
+void statement_pack(Statement *statement, const char *sql, const char *types, va_list values);
+
+/* Creates or migrates the file. Refuses, untouched, one from a newer version or in use by another daemon. */
+MUST_USE Error *database_open(const char *path);
+void database_close(void);
+
+/* `rows` may be NULL. The disk's faults are ERR_STORAGE. */
+MUST_USE Error *database_run(const Statement *statement, json_t **rows);
+bool database_only_reads(const Statement *statement);
+MUST_USE Error *database_begin(void);
+MUST_USE Error *database_commit(void);
+void database_roll_back(void);

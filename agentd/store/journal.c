@@ -1,0 +1,249 @@
+#include "agentd/store/journal.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "agentd/store/database.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+
+enum { RETRY_MS = 500 };
+
+typedef struct Query Query;
+
+typedef struct Job {
+    STAILQ_ENTRY(Job) link;
+    Statement statement;
+    uint64_t ticket; /* 0 for a query */
+    Query *query;    /* the loop's alone; NULL once the query is cancelled */
+    json_t *rows;
+    Error *err;
+} Job;
+typedef STAILQ_HEAD(Jobs, Job) Jobs;
+
+struct Query {
+    Op op;
+    Job *job;
+};
+
+/* The loop's side. */
+static struct {
+    char *path;
+    Callback *on_change;
+    Jobs gathered;
+    uint64_t tickets, synced;
+    Error *fault;
+    Soon hand_over;
+    Timer retry;
+    Watch watch;
+    pthread_t thread;
+} journal = {.gathered = STAILQ_HEAD_INITIALIZER(journal.gathered)};
+
+/* Between the loop and the thread. */
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    int done_fd;
+    Jobs queued, done;
+    bool has_work, closing;
+    Error *fault;
+} shared = {
+    .lock = PTHREAD_MUTEX_INITIALIZER,
+    .wake = PTHREAD_COND_INITIALIZER,
+    .queued = STAILQ_HEAD_INITIALIZER(shared.queued),
+    .done = STAILQ_HEAD_INITIALIZER(shared.done),
+};
+
+static void job_free(Job *job) {
+    buf_clear(&job->statement.values);
+    json_decref(job->rows);
+    error_free(job->err);
+    free(job);
+}
+
+/* A query's own error is its answer; the disk's fails the whole batch. */
+static Error *commit(Jobs *batch) {
+    Error *err = database_begin();
+    for (Job *job = STAILQ_FIRST(batch); job && !err; job = STAILQ_NEXT(job, link)) {
+        err = database_run(&job->statement, job->ticket ? NULL : &job->rows);
+        if (!job->ticket && !error_is(err, ERR_STORAGE))
+            job->err = MOVE(err);
+    }
+    err = err ?: database_commit();
+    if (err)
+        database_roll_back();
+    return error_remedy(error_wrap(err, "the journal cannot be written"),
+                        "free some disk space; runs carry on when there is room");
+}
+
+/* Answers the queries of a failed batch from what is on disk, and leaves its writes in it. */
+static void answer_queries(Jobs *batch, const Error *fault, Jobs *done) {
+    Jobs writes = STAILQ_HEAD_INITIALIZER(writes);
+    for (Job *job; (job = STAILQ_FIRST(batch));) {
+        STAILQ_REMOVE_HEAD(batch, link);
+        STAILQ_INSERT_TAIL(job->ticket ? &writes : done, job, link);
+        if (job->ticket)
+            continue;
+        json_decref(MOVE(job->rows));
+        error_free(job->err);
+        job->err = database_only_reads(&job->statement) ? database_run(&job->statement, &job->rows)
+                                                        : error_copy(fault);
+    }
+    STAILQ_CONCAT(batch, &writes);
+}
+
+static void *commit_batches(void *unused) {
+    Jobs batch = STAILQ_HEAD_INITIALIZER(batch);
+    for (bool closing = false; !closing;) {
+        pthread_mutex_lock(&shared.lock);
+        while (!shared.has_work)
+            pthread_cond_wait(&shared.wake, &shared.lock);
+        shared.has_work = false;
+        closing = shared.closing;
+        STAILQ_CONCAT(&batch, &shared.queued);
+        pthread_mutex_unlock(&shared.lock);
+
+        Jobs done = STAILQ_HEAD_INITIALIZER(done);
+        Error *fault = commit(&batch);
+        if (fault)
+            answer_queries(&batch, fault, &done);
+        if (!fault || closing)
+            STAILQ_CONCAT(&done, &batch);
+        if (STAILQ_EMPTY(&batch))
+            error_free(MOVE(fault));
+
+        pthread_mutex_lock(&shared.lock);
+        STAILQ_CONCAT(&shared.done, &done);
+        error_free(shared.fault);
+        shared.fault = fault;
+        pthread_mutex_unlock(&shared.lock);
+        eventfd_write(shared.done_fd, 1);
+    }
+    return NULL;
+}
+
+static void hand_over(void *closing) {
+    pthread_mutex_lock(&shared.lock);
+    STAILQ_CONCAT(&shared.queued, &journal.gathered);
+    shared.has_work = true;
+    shared.closing = closing;
+    pthread_mutex_unlock(&shared.lock);
+    pthread_cond_signal(&shared.wake);
+}
+
+/* Takes `fault`. */
+static void note_fault(Error *fault) {
+    if (fault && !journal.fault)
+        log_error(NULL, "%s", fault->message);
+    if (!fault && journal.fault)
+        log_info(NULL, "the journal can be written again");
+    error_free(journal.fault);
+    journal.fault = fault;
+    if (fault)
+        timer_set(&journal.retry, RETRY_MS, hand_over, NULL);
+}
+
+static void collect(uint32_t events, void *unused) {
+    eventfd_read(shared.done_fd, &(eventfd_t){0});
+    Jobs done = STAILQ_HEAD_INITIALIZER(done);
+    pthread_mutex_lock(&shared.lock);
+    STAILQ_CONCAT(&done, &shared.done);
+    Error *fault = error_copy(shared.fault);
+    pthread_mutex_unlock(&shared.lock);
+
+    note_fault(fault);
+    for (Job *job = STAILQ_FIRST(&done), *next; job; job = next) {
+        next = STAILQ_NEXT(job, link);
+        journal.synced = MAX(journal.synced, job->ticket);
+        if (job->query) {
+            job->query->job = NULL;
+            op_finish(&job->query->op, MOVE(job->err), MOVE(job->rows));
+        }
+        job_free(job);
+    }
+    journal.on_change(NULL);
+}
+
+static Job *queue_job(const char *sql, const char *types, va_list values) {
+    Job *job = xalloc(sizeof *job);
+    statement_pack(&job->statement, sql, types, values);
+    STAILQ_INSERT_TAIL(&journal.gathered, job, link);
+    soon_set_last(&journal.hand_over, hand_over, NULL); /* what one callback writes is committed together */
+    return job;
+}
+
+uint64_t journal_write(const char *sql, const char *types, ...) {
+    va_list values;
+    va_start(values, types);
+    Job *job = queue_job(sql, types, values);
+    va_end(values);
+    return job->ticket = ++journal.tickets;
+}
+
+static void query_clear(void *self) {
+    Query *query = self;
+    if (query->job)
+        query->job->query = NULL;
+}
+
+Op *journal_query_start(Then then, const char *sql, const char *types, ...) {
+    static const OpType type = {.size = sizeof(Query), .clear = query_clear};
+    Query *query = op_new(&type, then);
+    va_list values;
+    va_start(values, types);
+    query->job = queue_job(sql, types, values);
+    va_end(values);
+    query->job->query = query;
+    return &query->op;
+}
+
+uint64_t journal_synced(void) {
+    return journal.synced;
+}
+
+const Error *journal_fault(void) {
+    return journal.fault;
+}
+
+static json_int_t size_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+json_t *journal_sizes(void) {
+    AUTO(char) log_path = xformat("%s-wal", journal.path);
+    struct statvfs disk = {0};
+    statvfs(journal.path, &disk);
+    return json_pack("{s:I, s:I, s:I}", "journal_bytes", size_of(journal.path) + size_of(log_path),
+                     "disk_free_bytes", (json_int_t)disk.f_bavail * (json_int_t)disk.f_frsize, "disk_bytes",
+                     (json_int_t)disk.f_blocks * (json_int_t)disk.f_frsize);
+}
+
+Error *journal_open(const char *dir, Callback *on_change) {
+    journal.path = path_join(dir, "journal.db");
+    journal.on_change = on_change;
+    Error *err = dir_create(dir, 0700) ?: database_open(journal.path);
+    if (err)
+        return error_wrap(err, "open the journal %s", journal.path);
+    shared.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    watch_set(&journal.watch, shared.done_fd, EPOLLIN, collect, NULL);
+    errno = pthread_create(&journal.thread, NULL, commit_batches, NULL);
+    return errno ? error_errno("start the journal's thread") : NULL;
+}
+
+void journal_close(void) {
+    soon_clear(&journal.hand_over);
+    timer_clear(&journal.retry);
+    hand_over(&journal);
+    pthread_join(journal.thread, NULL);
+    for (Job *job; (job = STAILQ_FIRST(&shared.done));) {
+        STAILQ_REMOVE_HEAD(&shared.done, link);
+        job_free(job);
+    }
+    watch_clear(&journal.watch);
+    fd_close(&shared.done_fd);
+    database_close();
+    free(MOVE(journal.path));
+}

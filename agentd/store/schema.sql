@@ -1,0 +1,48 @@
+-- Format 1. `records` is the state; `runs` indexes it, and the other tables hold what outlives a run.
+
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY,
+    trace_id TEXT NOT NULL,
+    root_trace_id TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    thread_id TEXT, -- NULL where it is the trace id, as in a thread's first run, which spares an index entry
+    idempotency_key TEXT,
+    settings TEXT NOT NULL,
+    status TEXT, -- these three once it has ended
+    ended_record INTEGER,
+    ended_ms INTEGER,
+    unsettled INTEGER -- 1 until it has ended and no child is left to follow or cancel
+);
+CREATE UNIQUE INDEX runs_by_trace ON runs (trace_id);
+CREATE INDEX runs_by_thread ON runs (thread_id) WHERE thread_id IS NOT NULL;
+CREATE INDEX runs_by_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL;
+CREATE INDEX runs_unsettled ON runs (unsettled) WHERE unsettled IS NOT NULL;
+
+-- id is the run's number << 32 | the record's place in the run.
+CREATE TABLE records (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+
+-- The prompt and limits that a run began with, which hold no key.
+CREATE TABLE settings (hash TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+-- Background agents, by the thread that started them.
+CREATE TABLE background (trace_id TEXT PRIMARY KEY, run INTEGER NOT NULL, thread TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX background_by_thread ON background (thread);
+CREATE INDEX background_by_run ON background (run);
+
+CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
+    DELETE FROM records WHERE id BETWEEN old.number << 32 AND (old.number << 32) + 0xffffffff;
+    DELETE FROM background WHERE run = old.number;
+END;
+
+-- Tools that a person has approved for the rest of a thread.
+CREATE TABLE grants (scope TEXT, tool TEXT, PRIMARY KEY (scope, tool)) WITHOUT ROWID;
+
+-- Dollars by UTC day since 1970.
+CREATE TABLE spending (day INTEGER PRIMARY KEY, usd REAL NOT NULL);
+
+-- Todo lists and memories.
+CREATE TABLE items (store TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (store, id));
+
+-- One row. `running` is still 1 at start after a crash.
+CREATE TABLE daemon (running INTEGER NOT NULL);
+INSERT INTO daemon VALUES (0);

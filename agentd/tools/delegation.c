@@ -1,0 +1,174 @@
+/* transfer_to_agent, transfer_to_agents_parallel, transfer_task and handoff. */
+#include "agentd/tools/delegation.h"
+
+#include "agentd/run/child.h"
+
+json_t *delegation_agent_schema(const Toolset *toolset, const char *list) {
+    AUTO_BUF roster = {0};
+    buf_puts(&roster, "Which agent:");
+    EACH_ITEM(jget(toolset->config, list), name) {
+        const char *description = jstr(jget(toolset->config, "descriptions"), json_string_value(name));
+        bool described = !text_is_blank(description);
+        buf_printf(&roster, "\n- %s%s%s", json_string_value(name), described ? ": " : "",
+                   described ? description : "");
+    }
+    return json_pack("{s:s, s:O, s:s}", "type", "string", "enum", jget(toolset->config, list), "description",
+                     roster.data);
+}
+
+json_t *delegation_task_message(const json_t *arguments) {
+    const char *expected = jstr(arguments, "expected_output");
+    return text_is_blank(expected)
+               ? json_incref(jget(arguments, "task"))
+               : json_textf("%s\n\nExpected output: %s", jstr(arguments, "task"), expected);
+}
+
+static json_t *transfer_schema(const Toolset *toolset) {
+    return json_pack("{s:s, s:{s:o, s:{s:s, s:s}, s:{s:s, s:s}}, s:[s, s]}", "type", "object",
+                     "properties",                                               //
+                     "agent", delegation_agent_schema(toolset, "collaborators"), //
+                     "message", "type", "string", "description",
+                     "The work to do, with all that the agent needs: it sees nothing of this conversation", //
+                     "context", "type", "object", "description", "Data to pass along with the message",     //
+                     "required", "agent", "message");
+}
+
+static json_t *parallel_schema(const Toolset *toolset) {
+    return json_pack("{s:s, s:{s:{s:s, s:i, s:o}}, s:[s]}", "type", "object", "properties",          //
+                     "transfers", "type", "array", "minItems", 1, "items", transfer_schema(toolset), //
+                     "required", "transfers");
+}
+
+static json_t *task_schema(const Toolset *toolset) {
+    return json_pack("{s:s, s:{s:o, s:{s:s, s:s}, s:{s:s, s:s}}, s:[s, s]}", "type", "object",
+                     "properties",                                            //
+                     "agent", delegation_agent_schema(toolset, "sub_agents"), //
+                     "task", "type", "string", "description",
+                     "The task, with all that the agent needs: it sees nothing of this conversation", //
+                     "expected_output", "type", "string", "description", "What it should hand back",  //
+                     "required", "agent", "task");
+}
+
+static json_t *handoff_schema(const Toolset *toolset) {
+    return json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", //
+                     "agent", delegation_agent_schema(toolset, "handoffs"), "required", "agent");
+}
+
+static Op *hand_off(const ToolCall *call, size_t position, Handoff handoff, Then then) {
+    AUTO(char) key = xformat("%s-%zu", call->id, position);
+    handoff.key = key;
+    handoff.beside_others |= json_array_size(call->run->state.calls) > 1;
+    Child *child = NULL;
+    Error *err = text_is_blank(json_string_value(handoff.message))
+                     ? error_new(ERR_INVALID, "the message for %s is empty", handoff.agent)
+                     : child_start(call->run, &handoff, &child);
+    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+}
+
+static Handoff handoff_of(const json_t *transfer) {
+    return (Handoff){.agent = jstr(transfer, "agent"),
+                     .message = jget(transfer, "message"),
+                     .context = jget(transfer, "context")};
+}
+
+static Op *transfer_start(const ToolCall *call, Then then) {
+    return hand_off(call, 0, handoff_of(call->arguments), then);
+}
+
+static Op *task_start(const ToolCall *call, Then then) {
+    AUTO(json_t) message = delegation_task_message(call->arguments);
+    return hand_off(call, 0, (Handoff){.agent = jstr(call->arguments, "agent"), .message = message}, then);
+}
+
+typedef struct {
+    Op op;
+    const char *agent;
+} Branch;
+
+/* One branch's failure is its own status, not the whole call's. */
+static void branch_done(Error *err, json_t *answer, void *user) {
+    Branch *branch = user;
+    json_t *block = err ? json_textf("[%s] failed: %s", branch->agent, err->message)
+                        : json_textf("[%s] completed: %s", branch->agent, json_string_value(answer));
+    op_finish(&branch->op, NULL, json_pack("{s:o, s:b}", "text", block, "failed", err != NULL));
+    error_free(err);
+    json_decref(answer);
+}
+
+static void branches_done(Error *err, json_t *blocks, void *op) {
+    AUTO_BUF text = {0};
+    bool all_failed = true;
+    EACH_ITEM(blocks, block) {
+        buf_printf(&text, "%s%s", block_index ? "\n\n" : "", jstr(block, "text"));
+        all_failed = all_failed && jbool(block, "failed");
+    }
+    json_decref(blocks);
+    if (!err && all_failed)
+        err = error_new(ERR_FAILED, "%s", buf_text(&text));
+    op_finish(op, err, err ? NULL : json_textn(text.data, text.length));
+}
+
+static Op *parallel_start(const ToolCall *call, Then then) {
+    static const OpType whole = {.size = sizeof(Op)}, part = {.size = sizeof(Branch)};
+    Op *op = op_new(&whole, then), *all = op_all(false, (Then){op, branches_done, op});
+    EACH_ITEM(jget(call->arguments, "transfers"), transfer) {
+        Handoff handoff = handoff_of(transfer);
+        handoff.beside_others = true;
+        Branch *branch = op_new(&part, op_all_slot(all));
+        branch->agent = handoff.agent;
+        hand_off(call, transfer_index, handoff, THEN(branch, branch_done));
+    }
+    return op;
+}
+
+/* The conversation moves once this round's calls have their results. */
+static Op *move_start(const ToolCall *call, Then then) {
+    const char *agent = jstr(call->arguments, "agent");
+    run_append(call->run, RECORD("moved", "s:s", "agent", agent));
+    return op_return(NULL,
+                     json_textf("%s has handed the conversation to %s, who answers from here on.",
+                                config_agent_name(), agent),
+                     then);
+}
+
+static const struct {
+    const char *name, *list;
+    size_t least_agents;
+    bool ordered;
+    json_t *(*schema)(const Toolset *toolset);
+    Op *(*start)(const ToolCall *call, Then then);
+    const char *description;
+} tools[] = {
+    {"transfer_to_agent", "collaborators", 1, false, transfer_schema, transfer_start,
+     "Hands work to another agent and returns its answer."},
+    {"transfer_to_agents_parallel", "collaborators", 2, false, parallel_schema, parallel_start,
+     "Hands independent pieces of work to several agents at once, and returns their answers in the same "
+     "order."},
+    {"transfer_task", "sub_agents", 1, true, task_schema, task_start,
+     "Gives a task to a sub-agent, waits for it to finish and returns its answer."},
+    {"handoff", "handoffs", 1, true, handoff_schema, move_start,
+     "Passes this conversation, with its history, to another agent, who then answers the user in your "
+     "place."},
+};
+
+static void delegation_open(Toolset *toolset) {
+    json_t *offered = json_array();
+    for (size_t i = 0; i < COUNT(tools); i++)
+        if (json_array_size(jget(toolset->config, tools[i].list)) >= tools[i].least_agents)
+            json_array_append_new(offered,
+                                  json_pack("{s:s, s:s, s:o, s:s, s:b}", "name", tools[i].name, "description",
+                                            tools[i].description, "parameters", tools[i].schema(toolset),
+                                            "effect", "delegates", "ordered", tools[i].ordered));
+    toolset_offer(toolset, offered);
+}
+
+static Op *delegation_call_start(const ToolCall *call, Then then) {
+    size_t i = 0;
+    while (!jstr_is(call->tool, "name", tools[i].name))
+        i++;
+    return tools[i].start(call, then);
+}
+
+static const ToolsetType delegation = {
+    .name = "delegation", .open = delegation_open, .call_start = delegation_call_start};
+TABLE_ROW(toolset_types, delegation);
