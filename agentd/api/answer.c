@@ -128,7 +128,7 @@ static bool pull_events(Buf *out, void *user) {
 static void stream_check(void *self) {
     Stream *stream = self;
     const Run *run = stream->cursor.run;
-    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->drafts) ||
+    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
         json_object_size(stream->cursor.open) || journal_fault())
         exchange_wake(stream->exchange);
 }

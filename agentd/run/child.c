@@ -2,8 +2,8 @@
 
 #include "agentd/run/budget.h"
 #include "agentd/run/clock.h"
-#include "agentd/run/draft.h"
 #include "agentd/run/events.h"
+#include "agentd/run/live_text.h"
 #include "agentd/run/question.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/journal.h"
@@ -130,10 +130,10 @@ void child_stop(Run *run, const Child *child, Error *why) {
 static json_t *output_so_far(const Run *run, const Child *child) {
     AUTO_BUF text = {0};
     buf_add(&text, json_string_value(child->said), json_string_length(child->said));
-    const Draft *draft;
-    TAILQ_FOREACH(draft, &run->drafts, link)
-        if (text_is(draft->trace_id, child->trace_id) && *draft->id != REASONING_MARK)
-            buf_printf(&text, "%s%s", text.length ? "\n\n" : "", buf_text(&draft->text));
+    const LiveText *live;
+    TAILQ_FOREACH(live, &run->live_texts, link)
+        if (text_is(live->trace_id, child->trace_id) && *live->id != REASONING_MARK)
+            buf_printf(&text, "%s%s", text.length ? "\n\n" : "", buf_text(&live->text));
     return json_textn(buf_text(&text), text.length);
 }
 
@@ -149,7 +149,7 @@ json_t *child_summary(const Run *run, const Child *child) {
 
 /* Takes `record`. */
 static void record_end(Run *run, Child *child, json_t *record) {
-    drafts_drop(run, child);
+    live_texts_drop(run, child);
     run_append(run, record);
     save_background(run, child);
 }

@@ -1,7 +1,7 @@
 #include "agentd/run/cursor.h"
 
-#include "agentd/run/draft.h"
 #include "agentd/run/events.h"
+#include "agentd/run/live_text.h"
 
 /* An id is "PLACE.INDEX", then "~MESSAGE:BYTES" for each message that is partly sent. */
 
@@ -100,7 +100,7 @@ static void discard_lost_messages(Reading *reading) {
     json_t *open;
     void *next;
     json_object_foreach_safe(reading->cursor->open, next, id, open) {
-        if (draft_find(run, id) || jget(run->state.message_ids, id))
+        if (live_text_find(run, id) || jget(run->state.message_ids, id))
             continue;
         Message message = {id, jstr_or(open, "agent", config_agent_name()),
                            jstr_or(open, "trace_id", run->trace_id), clock_unix_ms()};
@@ -137,9 +137,9 @@ void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user) {
     /* Only what is on disk: after a crash, a later record could take the place of one that was not. */
     while (reading.wants_more && cursor->place < MIN(end, cursor->run->synced))
         send_record(&reading);
-    const Draft *draft;
-    TAILQ_FOREACH(draft, &cursor->run->drafts, link)
-        if (draft->place <= cursor->place && cursor->place < end && draft->text.length)
-            send_text(&reading, &(Message){draft->id, draft->agent, draft->trace_id, clock_unix_ms()},
-                      draft->text.data, draft->text.length);
+    const LiveText *live;
+    TAILQ_FOREACH(live, &cursor->run->live_texts, link)
+        if (live->place <= cursor->place && cursor->place < end && live->text.length)
+            send_text(&reading, &(Message){live->id, live->agent, live->trace_id, clock_unix_ms()},
+                      live->text.data, live->text.length);
 }

@@ -1,5 +1,5 @@
 /* A listener's place in a run's events. It is all that a listener costs: live events, a replay and a
- * reconnect are the same read from the run's synced records and its drafts. */
+ * reconnect are the same read from the run's synced records and its live text. */
 #pragma once
 
 #include "agentd/run/run.h"

@@ -1,8 +1,8 @@
 /* The connection to one child: posts the handoff, relays its events, and re-attaches until it has ended. */
 #include "agentd/run/budget.h"
 #include "agentd/run/child.h"
-#include "agentd/run/draft.h"
 #include "agentd/run/events.h"
+#include "agentd/run/live_text.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
@@ -79,18 +79,18 @@ static void relay(Link *link, json_t *event) {
 
 static void relay_text(Link *link, const json_t *event, const char *part) {
     const char *id = jstr_or(event, "messageId", "");
-    Draft *draft = draft_find(link->run, id);
-    if (!draft && text_is(part, "START")) {
-        draft_open(link->run, link->child, id, jstr(event, "agent"), jstr(event, "trace_id"));
-    } else if (draft && text_is(part, "CONTENT")) {
-        draft_add(link->run, draft, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")));
-    } else if (draft && text_is(part, "END")) {
-        buf_add(&draft->text, draft->held.data, draft->held.length);
+    LiveText *live = live_text_find(link->run, id);
+    if (!live && text_is(part, "START")) {
+        live_text_open(link->run, link->child, id, jstr(event, "agent"), jstr(event, "trace_id"));
+    } else if (live && text_is(part, "CONTENT")) {
+        live_text_add(link->run, live, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")));
+    } else if (live && text_is(part, "END")) {
+        buf_add(&live->text, live->held.data, live->held.length);
         json_t *fields = json_pack("{s:s, s:o, s:O*}", "messageId", id, "text",
-                                   json_textn(buf_text(&draft->text), draft->text.length), "timestamp",
+                                   json_textn(buf_text(&live->text), live->text.length), "timestamp",
                                    jget(event, "timestamp"));
-        relay(link, event_new("MESSAGE", draft->agent, draft->trace_id, fields));
-        draft_close(link->run, draft);
+        relay(link, event_new("MESSAGE", live->agent, live->trace_id, fields));
+        live_text_close(link->run, live);
     }
 }
 
@@ -101,9 +101,9 @@ static void take_event(Link *link, json_t *event) {
     if (part) {
         relay_text(link, event, part);
     } else if (text_is(name, "discard")) {
-        Draft *draft = draft_find(link->run, jstr(jget(event, "value"), "messageId"));
-        if (draft)
-            draft_close(link->run, draft);
+        LiveText *live = live_text_find(link->run, jstr(jget(event, "value"), "messageId"));
+        if (live)
+            live_text_close(link->run, live);
     } else if (text_is(name, "allowance")) {
         json_decref(link->asked);
         link->asked = json_incref(jget(event, "value"));

@@ -2,7 +2,7 @@
 
 #include "agentd/run/calls.h"
 #include "agentd/run/clock.h"
-#include "agentd/run/draft.h"
+#include "agentd/run/live_text.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/journal.h"
@@ -19,7 +19,7 @@ static Buf unsynced; /* of Unsynced: one for each record on its way to the disk,
 static void run_clear(void *self) {
     Run *run = self;
     soon_clear(&run->advance);
-    drafts_clear(run);
+    live_texts_clear(run);
     state_clear(&run->state);
     json_decref(run->settings);
     calls_clear(run);
@@ -31,7 +31,7 @@ Run *run_new(int64_t number) {
     static const OpType type = {.size = sizeof(Run), .clear = run_clear};
     Run *run = op_new(&type, DETACHED);
     state_init(&run->state);
-    TAILQ_INIT(&run->drafts);
+    TAILQ_INIT(&run->live_texts);
     run->number = number;
     run->references = 1;
     return run;

@@ -20,7 +20,7 @@ struct Run {
     size_t synced; /* records that are on disk */
     unsigned references;
     LIST_HEAD(, Watcher) watchers;
-    TAILQ_HEAD(, Draft) drafts;
+    TAILQ_HEAD(, LiveText) live_texts;
 
     /* The rest is for a live run: one that has work left in this process. */
     bool is_live;

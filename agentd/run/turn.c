@@ -4,7 +4,7 @@
 
 #include "agentd/model/model.h"
 #include "agentd/run/budget.h"
-#include "agentd/run/draft.h"
+#include "agentd/run/live_text.h"
 #include "agentd/run/thread.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
@@ -17,7 +17,7 @@ typedef struct {
     ModelTurn request;
     Buf system;
     json_t *tools;
-    Draft *drafts[2]; /* by DeltaKind */
+    LiveText *live_texts[2]; /* by DeltaKind */
     uint64_t started_ms;
 } Turn;
 
@@ -31,36 +31,37 @@ static Id new_message_id(DeltaKind kind) {
 static void delta_arrived(DeltaKind kind, const char *text, size_t length, void *user) {
     Turn *turn = user;
     Run *run = turn->run;
-    if (!turn->drafts[kind])
-        turn->drafts[kind] =
-            draft_open(run, run, new_message_id(kind).text, config_agent_name(), run->trace_id);
-    draft_add(run, turn->drafts[kind], text, length);
+    if (!turn->live_texts[kind])
+        turn->live_texts[kind] =
+            live_text_open(run, run, new_message_id(kind).text, config_agent_name(), run->trace_id);
+    live_text_add(run, turn->live_texts[kind], text, length);
 }
 
-static void drop_drafts(Turn *turn) {
-    drafts_drop(turn->run, turn->run);
-    memset(turn->drafts, 0, sizeof turn->drafts);
+static void drop_texts(Turn *turn) {
+    live_texts_drop(turn->run, turn->run);
+    memset(turn->live_texts, 0, sizeof turn->live_texts);
 }
 
 static void attempt_failed(const json_t *retry, void *user) {
     Turn *turn = user;
     const json_t *error = jget(retry, "error");
-    drop_drafts(turn);
+    drop_texts(turn);
     log_warn(turn->run->trace_id, "retrying %s: %s", jstr_or(retry, "model", "the model"),
              json_string_value(error) ?: jstr_or(error, "message", "it failed"));
     run_append(turn->run, RECORD("retry", "s:o", "retry", redact_json(retry)));
     budget_count(turn->run, jget(retry, "usage"));
 }
 
-/* The draft's id, so that listeners keep what they have of it; a new one if the text turned out otherwise. */
+/* The streamed text's id, so that listeners keep what they have of it; a new one if the text turned out
+ * otherwise. */
 static json_t *message_id(const Turn *turn, DeltaKind kind, const json_t *text) {
-    const Draft *draft = turn->drafts[kind];
+    const LiveText *live = turn->live_texts[kind];
     if (!json_string_length(text))
         return NULL;
     AUTO(json_t) shown = redact_json(text);
-    bool continues = draft && draft->text.length <= json_string_length(shown) &&
-                     memcmp(buf_text(&draft->text), json_string_value(shown), draft->text.length) == 0;
-    return json_string_nocheck(continues ? draft->id : new_message_id(kind).text);
+    bool continues = live && live->text.length <= json_string_length(shown) &&
+                     memcmp(buf_text(&live->text), json_string_value(shown), live->text.length) == 0;
+    return json_string_nocheck(continues ? live->id : new_message_id(kind).text);
 }
 
 static void replied(Error *err, json_t *message, void *user) {
@@ -80,7 +81,7 @@ static void replied(Error *err, json_t *message, void *user) {
         budget_count(run, jget(message, "usage"));
     }
     json_decref(message);
-    drop_drafts(turn);
+    drop_texts(turn);
     if (err && !op_stopped(&turn->op))
         run_stop(run, MOVE(err));
     op_finish(&turn->op, err, NULL);
@@ -154,9 +155,9 @@ Op *turn_start(Run *run, Then then) {
 }
 
 json_t *turn_text_so_far(const Run *run) {
-    const Draft *draft;
-    TAILQ_FOREACH(draft, &run->drafts, link)
-        if (draft->source == run && *draft->id != REASONING_MARK && draft->text.length)
-            return json_textn(draft->text.data, draft->text.length);
+    const LiveText *live;
+    TAILQ_FOREACH(live, &run->live_texts, link)
+        if (live->source == run && *live->id != REASONING_MARK && live->text.length)
+            return json_textn(live->text.data, live->text.length);
     return redact_json(run->state.text) ?: json_string("");
 }

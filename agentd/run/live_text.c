@@ -1,0 +1,53 @@
+#include "agentd/run/live_text.h"
+
+#include "lib/base/redact.h"
+
+LiveText *live_text_open(Run *run, const void *source, const char *id, const char *agent,
+                         const char *trace_id) {
+    LiveText *live = xalloc(sizeof *live);
+    *live = (LiveText){.source = source,
+                       .id = xstrdup(id),
+                       .agent = xstrdup(agent),
+                       .trace_id = xstrdup(trace_id),
+                       .place = json_array_size(run->state.records)};
+    TAILQ_INSERT_TAIL(&run->live_texts, live, link);
+    return live;
+}
+
+LiveText *live_text_find(const Run *run, const char *id) {
+    LiveText *live;
+    TAILQ_FOREACH(live, &run->live_texts, link)
+        if (text_is(live->id, id))
+            break;
+    return live;
+}
+
+void live_text_add(Run *run, LiveText *live, const char *text, size_t length) {
+    buf_add(&live->held, text, length);
+    buf_consume(&live->held, redact_add(&live->text, buf_text(&live->held), live->held.length, true));
+    run_notify(run);
+}
+
+void live_text_close(Run *run, LiveText *live) {
+    TAILQ_REMOVE(&run->live_texts, live, link);
+    buf_clear(&live->text);
+    buf_clear(&live->held);
+    free(live->id);
+    free(live->agent);
+    free(live->trace_id);
+    free(live);
+    run_notify(run);
+}
+
+void live_texts_drop(Run *run, const void *source) {
+    for (LiveText *live = TAILQ_FIRST(&run->live_texts), *next; live; live = next) {
+        next = TAILQ_NEXT(live, link);
+        if (live->source == source)
+            live_text_close(run, live);
+    }
+}
+
+void live_texts_clear(Run *run) {
+    while (!TAILQ_EMPTY(&run->live_texts))
+        live_text_close(run, TAILQ_FIRST(&run->live_texts));
+}
