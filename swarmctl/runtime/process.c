@@ -129,9 +129,8 @@ static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json
             return error_remedy(error_new(ERR_FAILED, "one of its MCP servers runs from the image %s",
                                           jstr(sidecar, "image")),
                                 "use --runtime docker, or give the server a command of this machine");
-        AUTO(char) own_dir = xformat("%s/sidecar-%s", dir, id);
         AUTO(json_t) args = NULL;
-        Error *err = sandbox_process_args(jget(sidecar, "tools"), own_dir, no_sandbox, &args);
+        Error *err = sandbox_process_args(jget(sidecar, "tools"), dir, no_sandbox, &args);
         if (err)
             return err;
         /* Relative to the agent's folder, whose own path may be too long for a socket's. */
@@ -146,6 +145,7 @@ static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json
 /* The command lines go in the shape, so that whatever changes them replaces the agent. */
 static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
     json_t *shape = jget(agent, "shape");
+    AUTO(char) tools_dir = path_join(dir, "tools");
     json_t *daemon = json_pack("[s, s, s, s, s, s]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
                                text_after(jstr(agent, "url"), "http://"));
     json_object_set_new(shape, "programs", json_pack("[o]", daemon));
@@ -154,7 +154,6 @@ static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
         json_array_append(daemon, jget(shape, "record"));
     }
     if (jget(shape, "tools")) {
-        AUTO(char) tools_dir = path_join(dir, "tools");
         AUTO(json_t) args = NULL;
         Error *err = sandbox_process_args(jget(shape, "tools"), tools_dir, jbool(plan, "no_sandbox"), &args);
         if (err)
@@ -162,7 +161,7 @@ static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
         json_array_append_new(daemon, json_string("--"));
         json_array_extend(daemon, args);
     }
-    return add_sidecars(agent, dir, jbool(plan, "no_sandbox"), jget(shape, "programs"));
+    return add_sidecars(agent, tools_dir, jbool(plan, "no_sandbox"), jget(shape, "programs"));
 }
 
 static void drop_container_settings(const char *name, json_t *shape) {
