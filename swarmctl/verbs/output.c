@@ -7,7 +7,7 @@
 
 enum { MAX_COLUMNS = 16 };
 
-static bool has_colour(FILE *out) {
+bool output_has_colour(FILE *out) {
     return text_is_blank(getenv("NO_COLOR")) && !text_is(getenv("TERM"), "dumb") && isatty(fileno(out));
 }
 
@@ -18,7 +18,7 @@ static void print(FILE *out, Style style, const char *text) {
     AUTO_BUF shown = {0};
     redact_add(&clean, text, strlen(text), false);
     text_add_printable(&shown, clean.data, clean.length);
-    if (style && has_colour(out))
+    if (style && output_has_colour(out))
         fprintf(out, "\033[%dm%s\033[0m", codes[style], buf_text(&shown));
     else
         fputs(buf_text(&shown), out);
@@ -45,11 +45,20 @@ void output_progress(const char *format, ...) {
     output(stderr, PLAIN, "%s\n", text);
 }
 
-void output_json(const json_t *value) {
+static void print_json(const json_t *value, size_t terminal_layout) {
     /* Escaped to ASCII on a terminal, where C1 controls would act. */
-    size_t layout = isatty(STDOUT_FILENO) ? JSON_INDENT(2) | JSON_ENSURE_ASCII : JSON_COMPACT;
+    size_t layout = isatty(STDOUT_FILENO) ? terminal_layout | JSON_ENSURE_ASCII : JSON_COMPACT;
     json_dumpf(value, stdout, layout | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     putchar('\n');
+}
+
+void output_json(const json_t *value) {
+    print_json(value, JSON_INDENT(2));
+}
+
+void output_json_line(const json_t *value) {
+    print_json(value, JSON_COMPACT);
+    fflush(stdout);
 }
 
 static const char *cell_text(const json_t *cell) {

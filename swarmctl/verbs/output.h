@@ -7,7 +7,8 @@
 
 typedef enum { PLAIN, BOLD, DIM, RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN } Style;
 
-/* Styled only on a terminal, and never under NO_COLOR. */
+/* Text is styled only on a terminal, and never under NO_COLOR. */
+bool output_has_colour(FILE *out);
 PRINTF(3) void output(FILE *out, Style style, const char *format, ...);
 /* A steady colour for an agent. */
 Style output_style_of(const char *name);
@@ -15,5 +16,7 @@ Style output_style_of(const char *name);
 PRINTF(1) void output_progress(const char *format, ...);
 /* One document, indented on a terminal. */
 void output_json(const json_t *value);
+/* One line of a stream. */
+void output_json_line(const json_t *value);
 /* `rows` is an array of arrays of strings; the first is the heading. */
 void output_table(const json_t *rows);

@@ -1,0 +1,35 @@
+/* A running swarm, as one command talks to it. For the top of a program. */
+#pragma once
+
+#include "lib/base/id.h"
+#include "swarmctl/swarm/swarm.h"
+
+typedef struct {
+    const json_t *args;
+    json_t *pool; /* replaced if the swarm comes back at another address */
+} Client;
+
+void client_clear(Client *client);
+#define AUTO_CLIENT __attribute__((cleanup(client_clear))) Client
+
+/* Finds the swarm that `args` mean, and checks their --agent. */
+MUST_USE Error *client_open(Client *client, const json_t *args);
+MUST_USE Error *client_check_agent(const Client *client);
+/* Finds the same swarm again. */
+MUST_USE Error *client_reopen(Client *client);
+/* --agent, or the entry agent. Borrowed. */
+const char *client_agent(const Client *client);
+/* What a suggested command needs to reach this swarm: " --name SWARM" or "". The caller frees it. */
+MUST_USE char *client_options(const Client *client);
+
+/* One request to `agent` (NULL: the front door); a POST if it has a `body`. `reply` may be NULL. */
+MUST_USE PRINTF(5) Error *client_call(const Client *client, const char *agent, const json_t *body,
+                                      json_t **reply, const char *path_format, ...);
+/* The newest `limit` runs of `agent` (NULL: of every agent) that match `query`, such as "&top=true". */
+MUST_USE Error *client_list_runs(const Client *client, const char *agent, const char *query, size_t limit,
+                                 json_t **runs);
+
+/* A trace id as the user typed it. */
+MUST_USE Error *client_parse_trace_id(const char *text, Id *id);
+/* The operands from `first` on, with spaces between them. The caller frees the text. */
+MUST_USE char *client_words(const json_t *args, size_t first);

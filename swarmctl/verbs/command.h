@@ -1,0 +1,12 @@
+/* An agentfile's `commands`: a message "/name words" stands for that command's instruction. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* The word after the slash if `message` looks like a command, not like a path; else NULL. The caller frees
+ * it.
+ */
+MUST_USE char *command_name(const char *message);
+/* `instruction` for what was typed after the name. That fills each `${args…}`, or follows the text if it has
+ * none. The caller frees the message. */
+MUST_USE char *command_expand(const char *instruction, const char *typed);

@@ -1,0 +1,34 @@
+#include "swarmctl/verbs/conversation.h"
+#include "swarmctl/verbs/line.h"
+
+static Error *ask_for_message(char **message) {
+    Error *err = line_read("Message: ", NULL, message);
+    return err || !text_is_blank(*message) ? err : error_new(ERR_INVALID, "the message is empty");
+}
+
+static Error *invoke(const json_t *args) {
+    AUTO_CONVERSATION conversation = {0};
+    AUTO(char) message = NULL;
+    return conversation_prepare(&conversation, args, 0, &message)
+               ?: swarm_find(args, &conversation.client.pool)
+               ?: conversation_begin(&conversation)
+               ?: (message ? NULL : ask_for_message(&message))
+               ?: conversation_send(&conversation, message);
+}
+
+static const Flag flags[] = {
+    {"detach", 'd', NULL, "Print the run's id and leave it running", false},
+    {0},
+};
+
+static const Verb invoke_verb = {
+    .name = "invoke",
+    .operands = "[MESSAGE]",
+    .max_operands = SIZE_MAX,
+    .help = "Send a message to an agent and watch its tree work",
+    .details = "The answer goes to stdout and the progress to stderr. Ctrl-C cancels the whole tree.",
+    .group = GROUP_RUNS,
+    .flags = {conversation_flags, flags},
+    .run = invoke,
+};
+TABLE_ROW(verbs, invoke_verb);

@@ -1,0 +1,16 @@
+/* Shows a tree's events as they come. Where stdout and stderr are both a terminal, the top run's text streams
+ * to stdout; otherwise all of it is progress, and stdout is left for the answer. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct Live Live;
+
+Live *live_new(void);
+void live_free(Live *live);
+/* The first event is the top run's. */
+void live_show(Live *live, const json_t *event);
+/* Ends the open line, so that something else can be printed. Accepts NULL. */
+void live_flush(Live *live);
+/* Whether `answer` is the last thing that was said on the terminal. */
+bool live_has_shown(const Live *live, const char *answer);

@@ -1,0 +1,90 @@
+#include <time.h>
+
+#include "lib/net/url.h"
+#include "swarmctl/verbs/describe.h"
+#include "swarmctl/verbs/question.h"
+
+enum { DEFAULT_RUNS = 20, MAX_RUNS = 1000, MESSAGE_BYTES = 40 };
+
+static json_t *age_of(const json_t *run) {
+    struct tm parts = {0};
+    if (!strptime(jstr_or(run, "started_at", ""), "%Y-%m-%dT%H:%M:%S", &parts))
+        return json_null();
+    time_t seconds = MAX(time(NULL) - timegm(&parts), 1);
+    return json_textf("%s ago", duration_text((uint64_t)seconds * 1000).text);
+}
+
+static json_t *row_of(const json_t *run) {
+    AUTO_BUF message = {0};
+    text_add_excerpt(&message, jstr_or(run, "message", ""), MESSAGE_BYTES);
+    json_t *status = json_textf("%s%s", jstr(run, "status"), jbool(run, "scripted") ? " (scripted)" : "");
+    return json_pack("[s?, s?, o, o, s, s, s, s]", jstr(run, "trace_id"), jstr(run, "agent"), status,
+                     age_of(run), describe_duration(run).text, describe_tokens(run).text,
+                     describe_cost(run).text, buf_text(&message));
+}
+
+static void print_runs(const Client *client, const json_t *runs) {
+    AUTO(json_t) rows = json_pack("[[s, s, s, s, s, s, s, s]]", "ID", "AGENT", "STATUS", "STARTED", "TOOK",
+                                  "TOKENS", "COST", "MESSAGE");
+    AUTO(json_t) questions = json_object(); /* by id: one shows on every run above it */
+    EACH_ITEM(runs, run) {
+        json_array_append_new(rows, row_of(run));
+        EACH_ITEM(jget(run, "questions"), question)
+            json_object_set(questions, jstr(question, "id"), question);
+    }
+    output_table(rows);
+    fflush(stdout);
+    AUTO(char) options = client_options(client);
+    EACH_MEMBER(questions, id, question) {
+        fputc('\n', stderr);
+        question_show(question);
+        question_show_commands(question, options);
+    }
+}
+
+static void add_filter(Buf *query, const char *name, const char *value) {
+    AUTO(char) escaped = value ? url_escape(value) : NULL;
+    if (escaped)
+        buf_printf(query, "&%s=%s", name, escaped);
+}
+
+static Error *list_runs(const json_t *args) {
+    AUTO_BUF query = {0};
+    add_filter(&query, "top", jbool(args, "all") || jget(args, "agent") ? NULL : "true");
+    add_filter(&query, "status", jstr(args, "status"));
+    add_filter(&query, "thread_id", jstr(args, "thread-id"));
+    AUTO_CLIENT client = {0};
+    AUTO(json_t) runs = NULL;
+    int64_t limit = DEFAULT_RUNS;
+    Error *err = verb_number(args, "limit", 1, MAX_RUNS, &limit)
+                     ?: client_open(&client, args)
+                     ?: client_list_runs(&client, jstr(args, "agent"), buf_text(&query), (size_t)limit, &runs);
+    if (err)
+        return err;
+    AUTO(json_t) document = json_pack("{s:O}", "runs", runs);
+    if (jbool(args, "json"))
+        output_json(document);
+    else if (json_array_size(runs))
+        print_runs(&client, runs);
+    else
+        output_progress("no runs");
+    return NULL;
+}
+
+static const Flag flags[] = {
+    {"agent", 'a', "AGENT", "Only this agent's runs, those handed to it included", false},
+    {"all", 0, NULL, "Include the runs that agents handed to each other", false},
+    {"status", 0, "STATUS", "running, waiting, completed, failed, cancelled or unfinished", false},
+    {"thread-id", 0, "THREAD", "Only this conversation", false},
+    {"limit", 'n', "N", "How many to show (default: 20)", false},
+    {0},
+};
+
+static const Verb runs_verb = {
+    .name = "runs",
+    .help = "List runs, newest first, and the questions they wait on",
+    .group = GROUP_RUNS,
+    .flags = {flags},
+    .run = list_runs,
+};
+TABLE_ROW(verbs, runs_verb);

@@ -1,0 +1,102 @@
+/* approve, deny and answer. */
+#include "swarmctl/verbs/output.h"
+#include "swarmctl/verbs/question.h"
+
+enum { MAX_RUNS = 1000 };
+
+static Error *settle(const Client *client, const json_t *reply, const char *verdict) {
+    const char *id = verb_operand(client->args, 0);
+    Error *err = question_settle(client, id, reply);
+    if (error_is(err, ERR_NOT_FOUND))
+        return error_remedy(err, "swarmctl runs shows the open questions and their ids");
+    if (err)
+        return err;
+    AUTO(json_t) document = json_pack("{s:o, s:s}", "id", json_text(id), "status", verdict);
+    if (jbool(client->args, "json"))
+        output_json(document);
+    else
+        output(stdout, PLAIN, "%s %s\n", verdict, id);
+    return NULL;
+}
+
+static Error *approve(const json_t *args) {
+    AUTO_CLIENT client = {0};
+    AUTO(json_t) reply = json_pack("{s:b, s:b}", "approve", true, "always", jbool(args, "always"));
+    return client_open(&client, args) ?: settle(&client, reply, "approved");
+}
+
+static Error *deny(const json_t *args) {
+    AUTO_CLIENT client = {0};
+    AUTO(char) words = client_words(args, 1);
+    const char *reason = jstr_or(args, "reason", words);
+    AUTO(json_t) reply =
+        json_pack("{s:b, s:o*}", "approve", false, "reason", *reason ? json_text(reason) : NULL);
+    return client_open(&client, args) ?: settle(&client, reply, "denied");
+}
+
+/* The question's schema says whether "42" is a number or a text. */
+static Error *parse_answer(const Client *client, json_t **answer) {
+    AUTO(json_t) runs = NULL;
+    AUTO(char) text = client_words(client->args, 1);
+    const json_t *schema = NULL;
+    Error *err = client_list_runs(client, NULL, "&status=unfinished", MAX_RUNS, &runs);
+    EACH_ITEM(runs, run)
+        EACH_ITEM(jget(run, "questions"), question)
+            if (jstr_is(question, "id", verb_operand(client->args, 0)))
+                schema = jget(question, "schema");
+    return err ?: question_parse_answer(text, schema, answer);
+}
+
+static Error *answer(const json_t *args) {
+    AUTO_CLIENT client = {0};
+    json_t *value = NULL;
+    Error *err = client_open(&client, args) ?: parse_answer(&client, &value);
+    AUTO(json_t) reply = json_pack("{s:o*}", "answer", value);
+    return err ?: settle(&client, reply, "answered");
+}
+
+static const Flag approve_flags[] = {
+    {"always", 0, NULL, "Also allow this agent that tool for the rest of the thread", false},
+    {0},
+};
+
+static const Verb approve_verb = {
+    .name = "approve",
+    .operands = "ID",
+    .min_operands = 1,
+    .max_operands = 1,
+    .help = "Allow the tool call that a question is about",
+    .group = GROUP_RUNS,
+    .flags = {approve_flags},
+    .run = approve,
+};
+TABLE_ROW(verbs, approve_verb);
+
+static const Flag deny_flags[] = {
+    {"reason", 0, "TEXT", "The reason, which the model is told", false},
+    {0},
+};
+
+static const Verb deny_verb = {
+    .name = "deny",
+    .operands = "ID [REASON]",
+    .min_operands = 1,
+    .max_operands = SIZE_MAX,
+    .help = "Refuse a tool call, or decline to answer",
+    .group = GROUP_RUNS,
+    .flags = {deny_flags},
+    .run = deny,
+};
+TABLE_ROW(verbs, deny_verb);
+
+static const Verb answer_verb = {
+    .name = "answer",
+    .operands = "ID TEXT",
+    .min_operands = 2,
+    .max_operands = SIZE_MAX,
+    .help = "Answer an agent's question",
+    .details = "If the question wants a number, a list or a form, write TEXT as JSON.",
+    .group = GROUP_RUNS,
+    .run = answer,
+};
+TABLE_ROW(verbs, answer_verb);
