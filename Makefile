@@ -5,8 +5,8 @@ CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := -j$(shell nproc)
 
-COMMON_PACKAGES := libcurl jansson libsystemd libsodium
-AGENTD_PACKAGES := libmicrohttpd sqlite3 libpcre2-8 gumbo
+COMMON_PACKAGES := libcurl jansson libsystemd libsodium libpcre2-8
+AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo
 SWARMCTL_PACKAGES := yaml-0.1 libarchive libedit
 libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 

@@ -100,14 +100,22 @@ static Error *parse_operands(const Verb *verb, int count, char **words, json_t *
 }
 
 static void interrupted(uint32_t number, void *user) {
-    op_interrupt_await(error_new(ERR_INTERRUPTED, "interrupted"));
+    Error *err = error_new(ERR_INTERRUPTED, "interrupted");
+    op_interrupt_await(error_code(err, number == SIGINT ? NULL : "terminated"));
+}
+
+/* As under nohup. A signal that is watched is delivered even so. */
+static bool is_ignored(int number) {
+    struct sigaction action;
+    return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
 static Error *run_verb(const Verb *verb, const json_t *args) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     Watch watches[COUNT(numbers)] = {0};
     for (size_t i = 0; i < COUNT(numbers); i++)
-        watch_signal(&watches[i], numbers[i], interrupted, NULL);
+        if (numbers[i] != SIGHUP || !is_ignored(SIGHUP))
+            watch_signal(&watches[i], numbers[i], interrupted, NULL);
     Error *err = verb->run(args);
     for (size_t i = 0; i < COUNT(numbers); i++)
         watch_clear(&watches[i]);
