@@ -79,12 +79,16 @@ static void add_tools_volume(Draft *draft, const char *part, const char *in_data
         container_add_volume(draft->container, &volume);
 }
 
-static void add_tools(Draft *draft, const json_t *tools, const char *home_part) {
+/* `sidecar` is its id, or NULL. It shares the agent's private workspace if it names the same place. */
+static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
     json_t *container = draft->container;
     const json_t *workspace = jget(tools, "workspace");
-    add_tools_volume(draft, home_part, HOME_DIR, jstr_or(tools, "home", HOME_DIR));
-    if (workspace && !jget(workspace, "source"))
-        add_tools_volume(draft, "workspace", WORKSPACE_DIR, jstr(workspace, "target"));
+    bool is_agents = json_equal(workspace, jget(jget(draft->shape, "tools"), "workspace"));
+    AUTO(char) home_part = sidecar ? xformat("%s-home", sidecar) : xstrdup("home");
+    AUTO(char) workspace_part = is_agents ? xstrdup("workspace") : xformat("%s-workspace", sidecar);
+    add_tools_volume(draft, home_part, HOME_DIR, jstr(tools, "home"));
+    if (!jget(workspace, "source"))
+        add_tools_volume(draft, workspace_part, WORKSPACE_DIR, jstr(workspace, "target"));
     json_t *scratch = json_pack("{s:s}", "/tmp", "exec,mode=1777");
     EACH_ITEM(jget(tools, "mounts"), mount) {
         if (jbool(mount, "host") && !jbool(draft->root, "host"))
@@ -107,13 +111,13 @@ static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, 
     Draft draft = {0};
     draft_begin(&draft, job, sidecar, ROLE_SIDECAR);
     AUTO(char) socket_part = xformat("%s-socket", id);
-    AUTO(char) home_part = xformat("%s-home", id);
+
     AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
     container_add_volume(draft.container, &(Volume){.target = SOCKET_DIR, .part = socket_part});
 
     container_add_arguments(draft.container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
                                                        SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
-    add_tools(&draft, jget(sidecar, "tools"), home_part);
+    add_tools(&draft, jget(sidecar, "tools"), id);
     return draft_launch_start(&draft, name, then);
 }
 
@@ -196,7 +200,7 @@ static Op *start_daemon(Job *job) {
     }
     if (jget(draft.shape, "tools")) {
         container_add_arguments(container, json_pack("[s]", "--"));
-        add_tools(&draft, jget(draft.shape, "tools"), "home");
+        add_tools(&draft, jget(draft.shape, "tools"), NULL);
     }
     AUTO(char) name = name_of_agent(jstr(draft.plan, "swarm"), draft.name);
     return draft_launch_start(&draft, name, NEXT_ANYWAY(job));
