@@ -181,7 +181,7 @@ for line in sys.stdin:
         "tools/call": {"content": [{"type": "text", "text": f"{len(os.environ['TOKEN'])} letters"}]},
     }
     known = request["method"] in results
-    outcome = {"result": results[request["method"]]} if known else {"error": {"code": -32601, "message": "no"}}
+    outcome = {"result": results[request["method"]]} if known else {"error": {"code": -32601, "message": ""}}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
 """

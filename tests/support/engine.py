@@ -29,7 +29,7 @@ class Engine(httpx.Client):
             self.delete(f"/images/{image}", params={"force": 1})
         super().__exit__(*exception)
 
-    def call(self, method, path, body=None, content=None, headers=None, **params):
+    def call(self, method, path, /, body=None, content=None, headers=None, **params):
         response = self.request(method, path, json=body, content=content, headers=headers, params=params)
         assert response.status_code < 400, f"{method} {path}: {response.text}"
         return response
