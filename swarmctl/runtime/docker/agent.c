@@ -101,7 +101,7 @@ static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
         if (jbool(mask, "is_dir"))
             json_object_set_new(scratch, jstr(mask, "target"), json_text("ro,mode=555"));
         else
-            container_add_bind(container, "/dev/null", jstr(mask, "target"), true);
+            container_add_bind(container, jstr(tools, "empty_file"), jstr(mask, "target"), true);
     }
     container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", scratch, "PidsLimit", PROCESS_LIMIT));
     container_add_arguments(container, sandbox_tool_host_args(tools));
