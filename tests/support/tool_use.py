@@ -11,7 +11,7 @@ from tests.support.swarm import agent
 
 def tool_user(name, *toolsets, **keys):
     """An agent on Anthropic's protocol, whose results say whether they failed."""
-    return agent(name, model=f"anthropic/{name}", toolsets=list(toolsets), **keys)
+    return agent(name, model=f"anthropic/{name}", toolsets=list(toolsets), context_window=2_000_000, **keys)
 
 
 def ninetrix_agent(name, *tools, **keys):
