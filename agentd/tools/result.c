@@ -16,9 +16,10 @@ static void deliver(Error *err, json_t *text, void *self) {
               err ? NULL : json_pack("{s:o, s:b}", "text", text, "failed", calling->failed));
 }
 
+/* Some protocols have no flag for a failed result, so its text says so. */
 static void add_outcome(Buf *text, const ToolCall *call, const Error *err, const json_t *result) {
     if (err)
-        buf_printf(text, "%s%s%s", err->message, err->remedy ? "\nTry: " : "", err->remedy ?: "");
+        buf_printf(text, "Error: %s%s%s", err->message, err->remedy ? "\nTry: " : "", err->remedy ?: "");
     else if (!json_is_string(result) && result && !json_is_null(result))
         buf_json(text, result);
     else if (!toon_is_wanted(jstr(call->toolset->config, "toon"), call) || !toon_add(text, result))
@@ -39,7 +40,7 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
         *nul = ' ';
     redact_add(&clean, buf_text(&raw), raw.length, false);
     if (text_is_blank(clean.data))
-        buf_puts(&clean, err ? "(failed, with no output)" : "(no output)");
+        buf_puts(&clean, "(no output)");
     AUTO(json_t) text = json_textn(clean.data, clean.length);
     if (json_string_length(text) > overflow_limit(calling->call->spec))
         overflow_start(calling->call, text, THEN(calling, deliver));

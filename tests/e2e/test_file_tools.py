@@ -192,6 +192,10 @@ def test_listings_and_searches_skip_what_git_ignores(swarm, model):
     assert_failed(broken, "regular expression")
     assert text_of(listed) == "FILE .gitignore\nFILE build\nFILE main.c\nDIR  top\n"
     assert text_of(tree) == ".gitignore\nbuild\nmain.c\ntop/\n  x\n"
+    plant(swarm.dir, {"code.py": "a = 1\r\n\r\n  def f():\r\n\r\n"})
+    for regex, lines in [(r"^\s*def", [3]), (r"1\s+def", []), (r"^$", [2, 4]), (r"[^:]$", [1])]:
+        found = text_of(use(swarm, model, "root", search(regex, "code.py", is_regex=True))[0])
+        assert re.findall(r"code.py:(\d+)", found) == list(map(str, lines)), regex
     assert len(paths(use(swarm, model, "all", search("needle"))[0])) == 12
 
 

@@ -1,10 +1,12 @@
 import json
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import httpx
 
-from tests.support.model_server import call, calls, say
+from tests.support.model_server import Gate, call, calls, say
 from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use
 
 SHARED_TODO = {"type": "todo", "shared": True}
@@ -85,6 +87,16 @@ def test_an_agent_reaches_only_its_stores_and_a_repeated_call_adds_nothing(swarm
         assert member.post("/stores", json={**adding, "add": ["text"]}).status_code == 400
         assert member.post("/invoke", json={"message": "go"}).status_code == 403
     assert text_of(use(swarm, model, "one", call("list_todos"))[0]) == "todo_1 [pending] once\n"
+
+    # A call waits for an entry agent that is restarting.
+    gate = Gate()
+    model.script("one", [calls(call("create_todo", description="late"), chunks=("Now.", gate)), say("done")])
+    run = swarm.invoke(agent="one", detach=True)
+    gate.wait_reached()
+    os.kill(swarm.pid("root"), signal.SIGKILL)
+    gate.open()
+    assert swarm.wait(run["trace_id"])["status"] == "completed"
+    assert text_of(model.requests("one")[-1].results[0]) == "todo_2 [pending] late\n"
 
 
 def test_ninetrix_memory_is_each_agents_own(swarm, model):

@@ -42,6 +42,10 @@ class PageHandler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def handle(self):
+        with suppress(OSError):  # the client stops reading at its limits
+            super().handle()
+
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         request = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body)
@@ -50,12 +54,11 @@ class PageHandler(BaseHTTPRequestHandler):
         page = page(request) if callable(page) else page
         status, headers, text = page if isinstance(page, tuple) else (200, {}, page)
         data = text.encode() if isinstance(text, str) else text
-        with suppress(OSError):  # the client stops reading at its limit
-            self.send_response(status)
-            for name, value in {"Content-Type": "text/html", "Content-Length": len(data), **headers}.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(data)
+        self.send_response(status)
+        for name, value in {"Content-Type": "text/html", "Content-Length": len(data), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(data)
 
     do_POST = do_DELETE = do_CONNECT = do_GET
 

@@ -1,5 +1,6 @@
 /* Searching the text of files. Runs inside the tool host. */
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <pcre2.h>
@@ -16,6 +17,7 @@ enum { CHUNK_BYTES = 256 * 1024, PREVIEW_BYTES = 300, PREVIEW_LEAD = 100 };
 typedef struct {
     pcre2_code *regex;
     pcre2_match_data *match;
+    bool by_line;
     const char *prefix; /* of the paths shown */
     const char *path;
     size_t line; /* the number of the first line in `window` */
@@ -46,15 +48,29 @@ static bool is_done(const Search *search) {
     return search->err || search->found.length > WALK_OUTPUT_LIMIT;
 }
 
+/* Where the first match starts, or NULL. */
+static const char *find(Search *search, const char *text, const char *end) {
+    int code = pcre2_match(search->regex, (PCRE2_SPTR)text, (size_t)(end - text), 0, 0, search->match, NULL);
+    if (code < PCRE2_ERROR_NOMATCH)
+        search->err = error_new(ERR_INVALID, "the regular expression takes too much work on %s%s",
+                                search->prefix, search->path);
+    return code < 0 ? NULL : text + pcre2_get_ovector_pointer(search->match)[0];
+}
+
+static const char *find_by_line(Search *search, const char *at, const char *end) {
+    const char *hit = NULL;
+    for (const char *line_end; at < end && !hit && !search->err; at = line_end + (line_end < end)) {
+        line_end = memchr(at, '\n', (size_t)(end - at)) ?: end;
+        hit = find(search, at, line_end - (line_end > at && line_end[-1] == '\r'));
+    }
+    return hit;
+}
+
 /* Reports each line's first match. `more`: lines follow, so those here must be counted. */
 static void search_lines(Search *search, const char *text, size_t length, bool more) {
     const char *at = text, *end = text + length;
     while (at < end && !is_done(search)) {
-        int code = pcre2_match(search->regex, (PCRE2_SPTR)at, (size_t)(end - at), 0, 0, search->match, NULL);
-        if (code < PCRE2_ERROR_NOMATCH)
-            search->err = error_new(ERR_INVALID, "the regular expression takes too much work on %s%s",
-                                    search->prefix, search->path);
-        const char *hit = code < 0 ? NULL : at + pcre2_get_ovector_pointer(search->match)[0];
+        const char *hit = search->by_line ? find_by_line(search, at, end) : find(search, at, end);
         if (!hit || (hit == end && end[-1] == '\n'))
             break;
         const char *before = memrchr(at, '\n', (size_t)(hit - at)), *line = before ? before + 1 : at;
@@ -102,6 +118,16 @@ static WalkStep search_entry(const WalkEntry *entry, void *user) {
     return is_done(search) ? WALK_STOP : WALK_ON;
 }
 
+/* Searching many lines at once is faster, and gives the same unless the expression can see past a line's end.
+ */
+static bool may_cross_lines(const char *regex) {
+    for (const char *at = regex; (at = strchr(at, '\\')) && at[1]; at += 2)
+        if (isalnum((unsigned char)at[1]) && !strchr("bBdwS", at[1]))
+            return true;
+    return strstr(regex, "[^") || strstr(regex, "[:") || strstr(regex, "(*") || strpbrk(regex, "\t\r\n") ||
+           (strstr(regex, "(?") && (!text_after(regex, "(?i)") || strstr(regex + 1, "(?")));
+}
+
 static Error *compile(Search *search, const char *query, bool is_regex) {
     int code;
     size_t offset;
@@ -116,6 +142,7 @@ static Error *compile(Search *search, const char *query, bool is_regex) {
         pcre2_get_error_message(code, reason, sizeof reason);
         return error_new(ERR_INVALID, "invalid regular expression at offset %zu: %s", offset, reason);
     }
+    search->by_line = is_regex && may_cross_lines(query);
     pcre2_jit_compile(search->regex, PCRE2_JIT_COMPLETE);
     search->match = pcre2_match_data_create(1, NULL);
     return NULL;
