@@ -1,0 +1,313 @@
+# Each case has an agentfile, which lies in work/project and is loaded from work, and part of the swarm that it
+# `gives`, or of its `error`. It may have `env`, further `files`, and `options`.
+
+ninetrix defaults and prompt:
+  files:
+    work/project/skills/a/SKILL.md: "---\r\nname: a\r\n---\r\nSkill A.\r\n"
+    work/project/skills/b/instructions.md: Skill B.
+  file: |
+    volumes:
+      notes: {host_path: ./notes, container_path: /notes/, read_only: yes}
+    agents:
+      lead:
+        metadata:
+          role: coordinator
+          goal: Get it done
+          instructions: "  Be brief.\n"
+          constraints: [No guessing, No jargon]
+          description: Leads
+        runtime: {resources: {cpu: 0.5, memory: 512Mi, base_image: "python:3.12"}}
+        collaborators: [root, root]
+        volumes: [notes]
+        skills: [./skills/a, {source: skills/b}]
+        packages: [jq, "pip:requests>=2", "npm:left-pad"]
+        tools:
+          - shell
+          - {name: b, source: "builtin://bash", dependencies: {apt: [git]}}
+      root:
+        runtime: {provider: OpenAI, model: gpt-4o, temperature: 0.3, max_turns: 7, resources: {memory: 2g}}
+        transfer_timeout: 45
+        output_type: {type: object, properties: {ok: {enum: [yes, no, 1, null]}}}
+  gives:
+    entry: lead
+    agents:
+      lead:
+        description: Leads
+        image: python:3.12
+        resources: {cpu: 0.5, memory_bytes: 536870912}
+        packages: {apt: [jq, git], pip: [requests>=2], npm: [left-pad]}
+        workspace: private
+        volumes: [{source: "@/work/notes", target: /notes, read_only: true}]
+        model_choice: {provider: anthropic, model: claude-sonnet-4-6, max_tokens: 8192, temperature: null}
+        secrets: [sk-anthropic-0123456789]
+        settings:
+          collaborators: [root]
+          rate_limit: null
+          history: {max_tokens: 90000}
+          limits: {max_depth: 2, max_iterations: 20, default_max_cost: 1, max_cost: null, transfer_timeout_ms: 300000}
+          toolsets: [{type: builtin, name: bash, unasked: true}]
+          prompt:
+            head: |-
+              You are a coordinator.
+
+              Goal: Get it done
+
+              Instructions:
+              Be brief.
+
+              Constraints:
+              - No guessing
+              - No jargon
+
+              These folders are mounted for you:
+              - /notes (read-only)
+
+              Skill A.
+
+              ---
+
+              Skill B.
+      root:
+        resources: {memory_bytes: 2000000000}
+        model_choice: {provider: openai, temperature: 0.3}
+        secrets: [sk-openai-0123456789]
+        settings:
+          limits: {max_iterations: 7, transfer_timeout_ms: 45000}
+          output: {schema: {properties: {ok: {enum: ["yes", "no", 1, null]}}}}
+
+docker agent defaults and prompt:
+  files: {AGENTS.md: Far., work/AGENTS.md: Near., home/AGENTS.md: Mine.}
+  file: |
+    #!/usr/bin/env docker agent run
+    agents:
+      Web Search:
+        model: openai/gpt-4o
+        description: Finds things
+        think: true
+        todo: {shared: true}
+        workspace: ./drafts
+      root:
+        model: anthropic/claude-sonnet-4-6
+        instruction: 'Reply as {"ok": true}. Keep {city} and a lone { as they are.'
+        sub_agents: Web Search
+        add_date: true
+        add_prompt_files: [AGENTS.md]
+        num_history_items: 12
+        commands:
+          - hi: Say hello to $USER and ${args[0]}
+          - bye: {description: Leave, instruction: Say goodbye}
+        toolsets: [{type: shell, model: openai/gpt-4o-mini}]
+  gives:
+    entry: root
+    agents:
+      Web-Search:
+        workspace: "@/work/project/drafts"
+        workspace_is_default: null
+        settings: {toolsets: [{type: think}, {type: todo, shared: true}]}
+      root:
+        workspace: "@/work"
+        workspace_is_default: true
+        settings:
+          sub_agents: [Web-Search]
+          model_choices: null
+          history: {max_items: 12, max_tokens: null}
+          limits: {max_iterations: 50, default_max_cost: null, transfer_timeout_ms: null}
+          toolsets: [{type: shell, unasked: null, model: {label: openai/gpt-4o-mini}}]
+          commands:
+            hi: {instruction: "Say hello to $USER and ${args[0]}"}
+            bye: {description: Leave, instruction: Say goodbye}
+          prompt:
+            add_date: true
+            tail: "Near.\n\nMine."
+            head: |-
+              You lead a team. When one of these agents suits a task better than you do, delegate it with transfer_task:
+              - Web-Search: Finds things
+
+              Reply as {"ok": true}. Keep {city} and a lone { as they are.
+
+named models and providers:
+  env: {GATEWAY_KEY: gateway-0123456789}
+  file: |
+    providers:
+      gateway: {base_url: "https://gateway.example/v1", token_key: GATEWAY_KEY}
+    models:
+      fast: {provider: gateway, model: org/small, temperature: 0, price: {input: 1, output: 2}}
+      old: {type: openai, model: 4.10}
+      short: openai/gpt-4o
+      mix: {model: "fast, short"}
+      unused: {provider: openai, model: "${env.NOT_SET}", routing: [{model: fast}]}
+    agents:
+      a: {model: mix, context_window: 4_096, fallback: {models: [old], retries: -1, cooldown: 90}}
+  gives:
+    agents:
+      a:
+        model_choice: {provider: gateway, model: org/small, temperature: 0, context_window: 4096, price: {output: 2}}
+        settings:
+          model: {label: gateway/org/small, base_url: "https://gateway.example/v1", api_key: gateway-0123456789}
+          model_choices: [{label: gateway/org/small}, {label: openai/gpt-4o}]
+          fallback: {models: [{label: openai/4.10}], retries: 0, cooldown_ms: 90000}
+
+limits and permissions:
+  file: |
+    limits: {max_depth: 1, timeout: 2h, max_tokens: 2e6, max_request_bytes: 1MiB, running_tasks: 3}
+    retention: 7d
+    permissions: {deny: ["shell:cmd=rm *"], allow: read_file}
+    governance:
+      max_budget_per_run: 5
+      budget_warning_usd: 4
+      rate_limit: 3_requests_per_minute
+      human_approval: {actions: [bash], notify_url: "https://hooks.example/ask"}
+    agents:
+      a: {runtime: {}, limits: {timeout: 90s}, permissions: {deny: [fetch]}}
+      b: {runtime: {}, governance: {rate_limit: 2_rps}}
+      c: {runtime: {}, limits: {max_cost: 0.25}}
+      d: {runtime: {}, governance: {human_approval: {enabled: off, actions: [bash]}}}
+  gives:
+    limits: {running_tasks: 3}
+    agents:
+      a:
+        settings:
+          limits: {max_depth: 1, timeout_ms: 90000, max_tokens: 2000000, max_request_bytes: 1048576, max_cost: 5,
+                   warn_cost: 4, default_max_cost: null, running_tasks: null}
+          retention_ms: 604800000
+          rate_limit: {calls: 3, per_ms: 60000}
+          notify_url: https://hooks.example/ask
+          permissions: {deny: ["shell:cmd=rm *", fetch], allow: [read_file], ask: [bash]}
+      b:
+        settings:
+          limits: {timeout_ms: 7200000, max_cost: null, default_max_cost: 1}
+          rate_limit: {calls: 2, per_ms: 1000}
+          permissions: {deny: ["shell:cmd=rm *"], ask: []}
+      c: {settings: {limits: {max_cost: 0.25}}}
+      d: {settings: {permissions: {ask: []}}}
+
+variables:
+  env: {TEAM: blue, API_TOKEN: token-0123456789, TURNS: "9", TRICK: "${env.TEAM}"}
+  file: |
+    persistence: {url: "${env.NOT_SET}"}
+    agents:
+      a:
+        model: openai/${env.TEAM}-${TEAM}
+        max_iterations: ${env.TURNS}
+        instruction: ${env.TEAM} ${TEAM} $TEAM $${env.TEAM} $$5 ${env.NO || env.TEAM} ${ env.NO ?? "}" } ${env.TRICK} ${
+        workspace: ~/${env.TEAM}/${TEAM}/${NO:-x}
+        toolsets:
+          - type: script
+            env: {A: "${env.TEAM} ${TEAM} $TEAM $$TEAM", B: "${API_TOKEN}", C: 010, D: }
+            shell:
+              hello: {cmd: "echo ${TEAM} $$ ${env.TEAM}", args: {TEAM: {}}}
+          - type: api
+            api_config:
+              name: look
+              endpoint: https://api.example/${TEAM}/${id}?$top=1
+              args: {id: {type: string}}
+              headers: {X-Team: "${env.TEAM} ${TEAM}"}
+  gives:
+    agents:
+      a:
+        workspace: "@/home/blue/blue/x"
+        secrets: [sk-openai-0123456789, token-0123456789]
+        settings:
+          model: {model: "blue-${TEAM}"}
+          limits: {max_iterations: 9}
+          prompt: {head: "blue ${TEAM} $TEAM ${env.TEAM} $$5 blue } ${env.TEAM} ${"}
+          toolsets:
+            - env: {A: blue blue blue $TEAM, B: token-0123456789, C: "010", D: ""}
+              shell: {hello: {cmd: "echo ${TEAM} $$ blue"}}
+            - api_config: {endpoint: "https://api.example/blue/${id}?$top=1", headers: {X-Team: blue blue}}
+
+mcp definitions:
+  file: |
+    mcps:
+      wiki: {command: wiki-server, args: [--port, 80], env: {A: one, B: two}, instruction: Theirs, tools: [read]}
+      unused: {remote: {url: "https://mcp.example", headers: {Authorization: "${env.NOT_SET}"}}}
+    agents:
+      a:
+        model: openai/m
+        toolsets: [{type: mcp, ref: wiki, env: {B: mine}, instruction: Mine}]
+  gives:
+    agents:
+      a:
+        workspace: "@/work"
+        settings:
+          toolsets:
+            - {type: mcp, command: wiki-server, args: [--port, "80"], env: {A: one, B: mine}, instruction: Mine,
+               tools: [read], servers: [wiki]}
+
+anchors, merge keys and an environment:
+  options: {environment: prod}
+  file: |
+    x-first: &first {model: openai/first, instruction: First}
+    x-second: &second {model: openai/second, description: Second, max_iterations: 3}
+    agents:
+      a:
+        instruction: Own
+        <<: [*first, *second]
+        permissions: &rules {deny: [shell], ask: [fetch]}
+      b: {<<: *second, permissions: *rules}
+    environments:
+      prod:
+        agents:
+          a: {max_iterations: 4, permissions: {deny: [write_file]}}
+      other:
+        agents: {a: {model: "${env.NOT_SET}", code_mode_tools: true}}
+  gives:
+    agents:
+      a:
+        description: Second
+        settings:
+          model: {label: openai/first}
+          prompt: {head: Own}
+          limits: {max_iterations: 4}
+          permissions: {deny: [write_file], ask: [fetch]}
+      b: {settings: {limits: {max_iterations: 3}, permissions: {deny: [shell]}}}
+
+changes from the command line:
+  options:
+    models: [a=openai/for-a, openai/for-all]
+    former_models: {a: [{provider: anthropic, model: before}, {provider: groq, model: keyless}]}
+    changes:
+      added: {new: {agent: {model: openai/new, max_iterations: 2}, parents: [a]}}
+      removed: [gone]
+      models: {new: anthropic/changed}
+  file: |
+    agents:
+      a: {model: groq/no-key, collaborators: [gone, b]}
+      b: {model: groq/no-key}
+      gone: {model: groq/no-key, code_mode_tools: true}
+  gives:
+    agents:
+      a:
+        former_models: [{label: anthropic/before}]
+        settings: {model: {label: openai/for-a}, collaborators: [b, new]}
+      b: {settings: {model: {label: openai/for-all}}}
+      new: {settings: {model: {label: anthropic/changed}, limits: {max_iterations: 2}}}
+      gone: null
+
+a missing key:
+  file: "agents: {a: {model: groq/m}}"
+  error: GROQ_API_KEY
+
+a base url from the project with a key from elsewhere:
+  files: {work/project/.env: "URL=https://elsewhere.example/v1"}
+  file: |
+    models:
+      m: {provider: openai, model: m, token_key: OPENAI_API_KEY, base_url: "${env.URL}"}
+    agents: {a: {model: m}}
+  error: comes from the .env
+
+the keys of features to come:
+  file: |
+    triggers: [{type: schedule, cron: "0 9 * * *", target_agent: a}]
+    rag:
+      docs: {docs: [./docs], strategies: [{type: bm25, k1: 1.5}]}
+    tasks:
+      draft: {agent: a, steps: [{run: make, timeout: 5m}], materials_from: [draft]}
+    agents:
+      a:
+        model: openai/m
+        rag: [docs]
+        execution: {mode: planned, thinking: {enabled: true}}
+        hooks: {pre_tool_use: [{matcher: shell, hooks: [{type: command, command: check}]}]}
+        toolsets: [{type: model_picker, models: [openai/n], defer: true}]
+  error: cannot run
