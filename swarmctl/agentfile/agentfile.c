@@ -93,7 +93,11 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
                      "an agentfile starts with \"agents:\"; swarmctl init writes one");
         return;
     }
-    loader->file = check_node(loader, &agentfile_field, apply_environment(loader, root));
+    root = apply_environment(loader, root);
+    const Node *listed = node_get(root, "agents");
+    if (listed && listed->kind == NODE_MAP && !roster_has_room(loader, listed->count, listed->at))
+        return;
+    loader->file = check_node(loader, &agentfile_field, root);
     roster_build(loader);
     if (!json_object_size(loader->agents) || report_is_full(loader->report))
         return;

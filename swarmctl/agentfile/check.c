@@ -133,17 +133,19 @@ static void check_member(Walk walk, const Field *field, const Node *key, const N
         json_object_set_new(object, key->text, value);
 }
 
+/* A schema may be empty; the agents, a list or a text may not. */
+static bool is_missing(const Field *row, const Node *given) {
+    return node_is_null(given) || (!given->count && (row->kind != KIND_MAP || row->defines));
+}
+
 static void check_required(Walk walk, const Field *field, const Node *node, const json_t *object) {
     const char *type = jstr(object, "type");
     EACH_FIELD(field->rows, row) {
-        bool needed = row->required || words_have(row->needed_by, type);
-        const Node *given = needed ? node_get(node, row->key) : NULL;
-        bool missing = node_is_null(given) ? !jget(object, row->key) : !given->count;
-        if (needed && missing &&
-            !(given && given->kind == NODE_MAP && row->kind == KIND_MAP && !row->defines))
-            report_add(walk.loader->report, PROBLEM_ERROR, walk.key, "%s%s needs \"%s\"",
-                       row->required ? "" : "type ",
-                       row->required ? field->title ? "this entry" : walk.name : type, row->key);
+        bool implied = field->implied_type && text_is(row->key, "type");
+        bool for_type = words_have(row->needed_by, type);
+        if ((row->required || for_type) && !implied && is_missing(row, node_get(node, row->key)))
+            report_add(walk.loader->report, PROBLEM_ERROR, walk.key, "%s%s needs \"%s\"", for_type ? "type " : "",
+                       for_type ? type : field->key ?: "this entry", row->key);
     }
 }
 

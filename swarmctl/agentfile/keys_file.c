@@ -136,6 +136,15 @@ static const Field route_keys[] = {
     {0},
 };
 
+static const Field efforts[] = {VALUE("none"),   VALUE("minimal"), VALUE("low"),
+                                VALUE("medium"), VALUE("high"),    {0}};
+
+static const Field budget_keys[] = {
+    KEY("effort", "The same as stating it alone.", TEXT, .rows = efforts),
+    KEY("tokens", "The same as stating it alone.", WHOLE, .min = -1),
+    {0},
+};
+
 #define KEYS_ELSEWHERE "put the key in ~/.agentfile/env, and name its variable with token_key"
 #define VARIABLES_ELSEWHERE "put variables in a toolset's env, or in a file given to --env-file"
 
@@ -151,8 +160,8 @@ static const Field model_keys[] = {
     KEY("frequency_penalty", "Not sent unless stated.", NUMBER, .min = -2, .max = 2),
     KEY("presence_penalty", "Not sent unless stated.", NUMBER, .min = -2, .max = 2),
     KEY("thinking_budget", "Tokens or effort for reasoning; 0 is off, and -1 leaves it to the model.",
-        EITHER(FORM(WHOLE, .min = -1),
-               FORM(ONE_OF(VALUE("none"), VALUE("minimal"), VALUE("low"), VALUE("medium"), VALUE("high"))))),
+        EITHER(FORM(WHOLE, .min = -1), FORM(TEXT, .rows = efforts),
+               FORM(OBJECT(budget_keys), .strict = true))),
     KEY("parallel_tool_calls", "Default: true.", FLAG),
     KEY("track_usage", "Whether the server is asked for token counts. Default: true.", FLAG),
     KEY("provider_opts", "Options of one provider.", MAP(ANY)),

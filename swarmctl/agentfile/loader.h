@@ -56,6 +56,8 @@ MUST_USE char *path_resolve(const char *base, const char *path);
 
 /* roster.c: fills in `agents`, `entry`, `ninetrix` and `overrides`, with the command line's changes made. */
 void roster_build(Loader *loader);
+/* Reports more agents than the stated limit, and then leaves none. */
+bool roster_has_room(Loader *loader, size_t count, Spot at);
 /* The agent that a checked name refers to, reporting it if there is none. */
 json_t *roster_need(Loader *loader, const json_t *name);
 /* The keys through which one agent calls others; ends with NULL. */

@@ -38,6 +38,10 @@ static void add_choice(Search *search, const char *provider, const char *model, 
                        const json_t *settings) {
     AUTO(json_t) choice = json_copy((json_t *)settings) ?: json_object();
     json_object_set_new(choice, "model", json_text(model));
+    const json_t *budget = jget(settings, "thinking_budget");
+    report_conflict(search->loader, jget(budget, "effort"), "effort", jget(budget, "tokens"), "tokens");
+    if (json_is_object(budget))
+        json_object_set(choice, "thinking_budget", jget(budget, "effort") ?: jget(budget, "tokens") ?: json_null());
     if (set_provider(search->loader, choice, provider, written))
         json_array_append(search->choices, choice);
 }

@@ -122,6 +122,17 @@ static void choose_models(Loader *loader, const json_t *changes) {
     }
 }
 
+bool roster_has_room(Loader *loader, size_t count, Spot at) {
+    size_t limit = stated_limit("AGENTFILE_MAX_AGENTS", 250);
+    if (count <= limit)
+        return true;
+    problem_hint(
+        report_add(loader->report, PROBLEM_ERROR, at, "%zu agents are past the limit of %zu", count, limit),
+        "AGENTFILE_MAX_AGENTS raises it");
+    json_object_clear(loader->agents);
+    return false;
+}
+
 void roster_build(Loader *loader) {
     const json_t *agents = jget(loader->file, "agents"), *changes = jget(loader->options, "changes");
     EACH_MEMBER(agents, name, agent) {
@@ -133,14 +144,8 @@ void roster_build(Loader *loader) {
         loader->entry = xstrdup("root");
     }
     enrol_all(loader, changes);
-    size_t limit = stated_limit("AGENTFILE_MAX_AGENTS", 250);
-    if (json_object_size(loader->agents) > limit) {
-        problem_hint(report_key(loader, PROBLEM_ERROR, agents, "%zu agents are past the limit of %zu",
-                                json_object_size(loader->agents), limit),
-                     "AGENTFILE_MAX_AGENTS raises it");
-        json_object_clear(loader->agents);
+    if (!roster_has_room(loader, json_object_size(loader->agents), (Spot){0}))
         return;
-    }
     EACH_MEMBER(loader->agents, name, agent)
         settle_links(loader, name, agent, jget(changes, "removed"));
     choose_models(loader, changes);

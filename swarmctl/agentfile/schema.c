@@ -50,7 +50,7 @@ static json_t *schema_of(const Field *field, json_t *definitions) {
     switch (field->kind) {
     case KIND_TEXT:
         return field->rows ? or_variable(json_pack("{so}", "enum", field_names(field->rows)))
-                           : json_pack("{s[sss]}", "type", "string", "number", "boolean");
+                           : json_pack("{s[ssss]}", "type", "string", "number", "boolean", "null");
     case KIND_FLAG:
         return or_variable(json_pack("{s[bbssss]}", "enum", true, false, "yes", "no", "on", "off"));
     case KIND_WHOLE:

@@ -7,9 +7,6 @@
 
 #include "swarmctl/agentfile/source.h"
 
-#define obstack_chunk_alloc xmalloc
-#define obstack_chunk_free free
-
 /* Aliases may repeat long texts up to this many times the size limit. Deeper nesting would outgrow the stack.
  */
 enum { TEXT_GROWTH = 16, DEEPEST = 2000, MAX_TAB_REPAIRS = 20 };
@@ -336,7 +333,7 @@ static const Node *parse(Document *document, size_t max_size) {
 
 Error *document_read(Document *document, const char *path, const Node **root) {
     Report *report = &document->report;
-    obstack_init(&document->nodes);
+    obstack_specify_allocation(&document->nodes, 0, _Alignof(Node), xmalloc, free);
     report->path = xstrdup(path);
     size_t max_size = stated_limit("AGENTFILE_MAX_BYTES", 4 * MIB);
     AUTO(Error) err = source_read(path, max_size, &report->text);

@@ -131,7 +131,8 @@ named models and providers:
     providers:
       gateway: {base_url: "https://gateway.example/v1", token_key: GATEWAY_KEY}
     models:
-      fast: {provider: gateway, model: org/small, temperature: 0, price: {input: 1, output: 2}}
+      fast: {provider: gateway, model: org/small, temperature: 0, price: {input: 1, output: 2},
+             thinking_budget: {effort: Low}}
       old: {type: openai, model: 4.10}
       short: openai/gpt-4o
       mix: {model: "fast, short"}
@@ -141,7 +142,8 @@ named models and providers:
   gives:
     agents:
       a:
-        model_choice: {provider: gateway, model: org/small, temperature: 0, context_window: 4096, price: {output: 2}}
+        model_choice: {provider: gateway, model: org/small, temperature: 0, context_window: 4096, price: {output: 2},
+                       thinking_budget: low}
         settings:
           model: {label: gateway/org/small, base_url: "https://gateway.example/v1", api_key: gateway-0123456789}
           model_choices: [{label: gateway/org/small}, {label: openai/gpt-4o}]
