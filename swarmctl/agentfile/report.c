@@ -93,6 +93,17 @@ static int compare_problems(const void *first, const void *second) {
     return (int)(a->at.line - b->at.line) ?: (int)(a->at.column - b->at.column) ?: strcmp(a->message, b->message);
 }
 
+/* It looks like a space, and YAML does not take it for one; the damage often shows only on the next line. */
+static void blame_no_break_space(Report *report, Problem *problem) {
+    for (unsigned line = MAX(problem->at.line, 2) - 1; line <= problem->at.line; line++) {
+        const char *start = report_line(report, line);
+        AUTO(char) text = xstrndup(start, strnlen(start, EXCERPT_WIDTH));
+        *strchrnul(text, '\n') = '\0';
+        if (strstr(text, "\u00A0"))
+            problem_hint(problem, "line %u holds a no-break space; replace it with an ordinary one", line);
+    }
+}
+
 void report_settle(Report *report, const json_t *used) {
     Problem **all = problems(report);
     size_t count = problem_count(report), kept = 0;
@@ -106,6 +117,9 @@ void report_settle(Report *report, const json_t *used) {
         else
             all[kept++] = all[i];
     }
+    for (size_t i = 0; i < kept; i++)
+        if (all[i]->severity == PROBLEM_ERROR)
+            blame_no_break_space(report, all[i]);
     buf_resize(&report->problems, kept * sizeof *all);
 }
 

@@ -299,9 +299,8 @@ static bool explain_failure(Parser *parser, bool may_repair) {
     /* libyaml notices these only later; the fault is where the key or quote began. */
     if (state->context && (strstr(problem, "expected ':'") || strstr(problem, "end of stream") || !*line))
         at = spot_of(state->context_mark, state->context_mark);
-    bool pasted = memmem(line, strcspn(line, "\n"), "\u00A0", 2);
     problem_hint(report_add(report, PROBLEM_ERROR, at, "invalid YAML: %s", problem), "%s",
-                 pasted ? "replace the line's no-break spaces with ordinary ones" : syntax_hint(problem));
+                 text_after(line, "```") ? "remove the Markdown fence" : syntax_hint(problem));
     return false;
 }
 

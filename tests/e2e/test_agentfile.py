@@ -75,6 +75,8 @@ ERRORS = [
     (HEAD + "  a:\n    model: openai/n\n", 4, 3, '"a" is given twice, on line 2 and line 4'),
     (HEAD + "\tinstruction: x\n", 4, 1, "tab"),
     (HEAD + "\u00a0 \u00a0 instruction: x\n", 4, 1, "no-break space"),
+    ("agents:\n  a:\n    model:\u00a0a/b\n    instruction: x\n", 4, 16, "line 3 holds a no-break space"),
+    ("```yaml\n" + HEAD + "```\n", 1, 1, "Markdown fence"),
     (HEAD + "    instruction: Note: this\n", 4, 22, "in quotes"),
     (HEAD + '    instruction: "open\n\n', 4, 18, "close the quote"),
     (HEAD + "    instruction: {city}\n", 4, 18, "must be text, not a mapping"),

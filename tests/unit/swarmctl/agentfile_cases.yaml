@@ -132,7 +132,7 @@ named models and providers:
       gateway: {base_url: "https://gateway.example/v1", token_key: GATEWAY_KEY}
     models:
       fast: {provider: gateway, model: org/small, temperature: 0, price: {input: 1, output: 2},
-             thinking_budget: {effort: Low}}
+             thinking_budget: {effort: low}}
       old: {type: openai, model: 4.10}
       short: openai/gpt-4o
       mix: {model: "fast, short"}
