@@ -58,15 +58,6 @@ static const Node *apply_environment(Loader *loader, const Node *root) {
     return chosen && chosen->kind == NODE_MAP ? node_overlay(&loader->document, root, chosen) : root;
 }
 
-static void add_commands(json_t *settings, const json_t *written) {
-    EACH_ITEM(written, group)
-        add_commands(settings, group);
-    EACH_MEMBER(written, name, command)
-        json_object_set_new(member_or_new(settings, "commands", json_object), name,
-                            json_is_string(command) ? json_pack("{sO}", "instruction", command)
-                                                    : json_incref(command));
-}
-
 static json_t *build_agent(Loader *loader, const char *name, const json_t *agent, int64_t longest_path) {
     json_t *built = json_pack("{s{} s[]}", "settings", "secrets"), *settings = jget(built, "settings");
     copy_members(built, agent, "description image");
@@ -77,7 +68,7 @@ static json_t *build_agent(Loader *loader, const char *name, const json_t *agent
             json_pack("{sO* sO*}", "cpu", jget(resources, "cpu"), "memory_bytes", jget(resources, "memory")));
     copy_members(settings, agent,
                  "collaborators sub_agents handoffs welcome_message add_description_parameter");
-    add_commands(settings, jget(agent, "commands"));
+    commands_build(loader, jget(agent, "commands"), built);
     models_build(loader, name, agent, built);
     tools_build(loader, agent, built);
     mounts_build(loader, agent, built);

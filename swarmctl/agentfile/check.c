@@ -118,8 +118,7 @@ static bool row_applies(Walk walk, const Field *row, const char *type) {
 }
 
 static void check_member(Walk walk, const Field *field, const Node *key, const Node *node, json_t *object) {
-    static const Field anything = {.kind = KIND_ANY};
-    const Field *row = field_find(field->rows, key->text) ?: field->open ? &anything : NULL;
+    const Field *row = field_find(field->rows, key->text) ?: field->others;
     walk.name = key->text;
     walk.key = key->at;
     if (!row)

@@ -5,11 +5,13 @@
 enum { MAX_EXPRESSION = 1024 };
 
 bool looks_like_credential(const char *name) {
-    static const char *const words[] = {"key",  "token", "secret", "passw", "credential", "authoriz",
-                                        "_pat", "_auth", "cookie", "_pass", "_dsn",       "webhook"};
+    /* Each must end a word: MAX_TOKENS and KEYWORDS are no secrets. */
+    static const char *const words[] = {
+        "key",           "token", "secret", "password", "passwd", "passphrase", "credential", "credentials",
+        "authorization", "auth",  "cookie", "webhook",  "_pat",   "_pass",      "_pwd",       "_dsn"};
     for (size_t i = 0; i < COUNT(words); i++)
         for (const char *at = name; (at = strcasestr(at, words[i])); at++)
-            if (words[i][0] != '_' || !isalpha((unsigned char)at[strlen(words[i])]))
+            if (!isalpha((unsigned char)at[strlen(words[i])]))
                 return true;
     return false;
 }

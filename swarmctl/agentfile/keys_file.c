@@ -16,8 +16,9 @@ const Field limit_keys[] = {
         .positive = true),
     KEY("reconnect_timeout", "How long a handoff waits for an agent that is down.", DURATION,
         .positive = true),
-    KEY("tool_timeout", "Time for one call to an MCP server. In a Ninetrix file the default is 30s.",
-        DURATION, .positive = true),
+    KEY("tool_timeout",
+        "Time for one call to an MCP server or a script. In a Ninetrix file the default is 30s.", DURATION,
+        .positive = true),
     KEY("model_idle_timeout", "How long a model may stay silent before the attempt fails.", DURATION,
         .positive = true),
     KEY("max_repeats", "Identical calls with identical results after which a run is stopped.", WHOLE),
@@ -145,6 +146,25 @@ static const Field budget_keys[] = {
     {0},
 };
 
+static const Field api_types[] = {VALUE("openai_chatcompletions"), VALUE("openai_responses"), {0}};
+
+static const Field option_keys[] = {
+    KEY("extra_body", "Added to each request's body.", MAP(ANY)),
+    KEY("top_k", "Not sent unless stated.", WHOLE),
+    KEY("disable_prompt_caching", "For Claude.", FLAG),
+    KEY("interleaved_thinking", "For Claude.", FLAG),
+    KEY("api_type", "For an OpenAI-compatible service.", TEXT, .rows = api_types),
+    KEY("api_version", "For Azure.", TEXT),
+    KEY("region", "For Bedrock.", TEXT),
+    KEY("profile", "For Bedrock.", TEXT),
+    KEY("endpoint_url", "For Bedrock.", URL),
+    KEY("runtime_flags", "Tunes Docker Model Runner's server.", ANY, .inert = true),
+    KEY("speculative_draft_model", "Tunes Docker Model Runner's server.", TEXT, .inert = true),
+    KEY("speculative_num_tokens", "Tunes Docker Model Runner's server.", WHOLE, .inert = true),
+    KEY("speculative_acceptance_rate", "Tunes Docker Model Runner's server.", NUMBER, .inert = true),
+    {0},
+};
+
 #define KEYS_ELSEWHERE "put the key in ~/.agentfile/env, and name its variable with token_key"
 #define VARIABLES_ELSEWHERE "put variables in a toolset's env, or in a file given to --env-file"
 
@@ -164,7 +184,9 @@ static const Field model_keys[] = {
                FORM(OBJECT(budget_keys), .strict = true))),
     KEY("parallel_tool_calls", "Default: true.", FLAG),
     KEY("track_usage", "Whether the server is asked for token counts. Default: true.", FLAG),
-    KEY("provider_opts", "Options of one provider.", MAP(ANY)),
+    KEY("provider_opts", "Options of one provider; any that is not listed is unsupported.",
+        OBJECT(option_keys),
+        .others = &(const Field){ANY, .unsupported = "fields of the request's body go under extra_body"}),
     KEY("context_window", "Tokens. Default: from the model table or the server.", WHOLE, .positive = true),
     KEY("price", "Overrides the model table.", PRICE),
     KEY("routing", "Picks a model by the message.", LIST(OBJECT(route_keys)),
@@ -177,8 +199,7 @@ static const Field model_keys[] = {
 static const Field provider_keys[] = {
     KEY("base_url", "Where the API is.", URL, .required = true),
     KEY("token_key", "The variable that holds the key.", TEXT, .check = check_key_variable),
-    KEY("api_type", "Default: `openai_chatcompletions`.",
-        ONE_OF(VALUE("openai_chatcompletions"), VALUE("openai_responses"))),
+    KEY("api_type", "Default: `openai_chatcompletions`.", TEXT, .rows = api_types),
     KEY("api_key", "", ANY, .retired = KEYS_ELSEWHERE),
     {0},
 };

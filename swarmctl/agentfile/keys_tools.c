@@ -92,7 +92,8 @@ const Field toolset_keys[] = {
     KEY("remote", "A server that is reached over HTTP.", OBJECT(remote_keys), .types = "mcp"),
     KEY("name", "A prefix for the tools' names.", TEXT, .types = "mcp a2a"),
     KEY("config", "Settings of a catalogue entry.", ANY, .types = "mcp"),
-    KEY("version", "Where the program comes from, if it is missing.", TEXT, .types = "mcp lsp"),
+    KEY("version", "The version of a catalogue entry. No program is installed for a `command`.", TEXT,
+        .types = "mcp lsp"),
     KEY("env", "Variables for its programs.", VARIABLES, .types = "shell script mcp lsp"),
     KEY("file_types", "The file endings that it serves.", TEXTS, .types = "lsp"),
     KEY("shell", "The tools, by name.", MAP(OBJECT(script_keys), .title = "script"), .types = "script",
@@ -201,7 +202,7 @@ const Field rag_keys[] = {
     KEY("docs", "Files and folders.", LIST(PATH)),
     KEY("respect_vcs", "Leaves out what git ignores. Default: true.", FLAG),
     KEY("tool", "The search tool.", OBJECT(rag_tool_keys)),
-    KEY("strategies", "Ways to search.", LIST(OBJECT(strategy_keys), .open = true)),
+    KEY("strategies", "Ways to search.", LIST(OBJECT(strategy_keys), .others = &(const Field){ANY})),
     KEY("results", "What a search gives.", OBJECT(result_keys)),
     {0},
 };

@@ -179,8 +179,9 @@ static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **m
     if (err)
         return err;
     json_array_append_new(resolver->all, *model);
-    const char *key = jstr(*model, "api_key");
-    if (key && env_project_gives(env, jstr(choice, "base_url")) && !env_project_gives(env, key))
+    const char *key = jstr(*model, "api_key") ?: jstr(jget(*model, "aws"), "secret_key");
+    const char *url = jstr(choice, "base_url") ?: jstr(jget(choice, "provider_opts"), "endpoint_url");
+    if (key && env_project_gives(env, url) && !env_project_gives(env, key))
         return error_remedy(error_new(ERR_INVALID,
                                       "the base_url of %s comes from the .env, and its key does not",
                                       jstr(*model, "label")),

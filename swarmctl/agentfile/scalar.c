@@ -1,12 +1,11 @@
 /* Single values: variables are expanded, then the text is read as the kind that its row names. */
+#include <curl/urlapi.h>
 #include <math.h>
 
 #include "lib/base/redact.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/check.h"
 #include "swarmctl/agentfile/source.h"
-
-#include <curl/urlapi.h>
 
 const char *kind_phrase(Kind kind) {
     static const char *const phrases[] = {
@@ -36,7 +35,9 @@ static void keep_credentials(Walk walk, const json_t *used) {
     EACH_MEMBER(used, name, value) {
         const char *text = json_string_value(value);
         AUTO(char) password = strstr(text, "://") ? url_part(text, CURLUPART_PASSWORD) : NULL;
-        if (password || looks_like_credential(name) || looks_like_credential(walk.name)) {
+        bool names_a_file = *text == '/' && !access(text, F_OK);
+        if (password ||
+            (!names_a_file && (looks_like_credential(name) || looks_like_credential(walk.name)))) {
             json_object_set_new(walk.loader->credentials, text, json_true());
             redact_add_secret(text);
         }

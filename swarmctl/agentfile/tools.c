@@ -50,6 +50,10 @@ static void warn_if_idle(Loader *loader, const json_t *agent, const json_t *tool
     if (needs && !json_array_size(jget(agent, needs)))
         report_value(loader, PROBLEM_WARNING, jget(toolset, "type"), "%s has no agents to call without %s",
                      type, needs);
+    if (jget(toolset, "command") && jget(toolset, "version") && !jstr_is(toolset, "version", "false"))
+        problem_hint(report_key(loader, PROBLEM_WARNING, jget(toolset, "version"),
+                                "\"version\" does not install %s", jstr(toolset, "command")),
+                     "if the agent's image lacks it, add it to packages");
     if (type && jget(toolset, "timeout") && !words_have("fetch api", type))
         report_key(loader, PROBLEM_WARNING, jget(toolset, "timeout"), "\"timeout\" means nothing to type %s",
                    type);

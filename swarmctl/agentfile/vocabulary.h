@@ -46,7 +46,7 @@ struct Field {
     bool defines;            /* a map whose entries matter only if something uses them */
     bool has_args;           /* the names under its `args` are not variables */
     bool strict;             /* an unknown key in it is an error */
-    bool open;               /* it takes any further keys */
+    const Field *others;     /* what any further key in it is */
     bool inert;              /* changes no result, so nothing in it is expanded */
     const char *unsupported; /* the nearest alternative; `up` refuses a file that turns this on */
     const char *retired;     /* what to write instead; always an error */

@@ -155,6 +155,20 @@ def test_warnings_and_unsupported_keys_leave_a_file_valid_but_up_refuses(swarm):
     assert not list(swarm.home.glob(".agentfile/pools/*.json"))
 
 
+def test_what_nothing_would_honour_is_unsupported(swarm):
+    result = verdict(
+        swarm,
+        HEAD + "    fallback: {models: [vertex]}\n"
+        "    commands:\n"
+        "      fine: Look at ${args.join(' ')}! Then stop (please).\n"
+        "      mapped: ${args.map(a => a)}\n"
+        "      calling: Fix !shell(cmd=make)\n"
+        "models:\n"
+        "  vertex: {provider: google, model: m, provider_opts: {top_k: 3, project: p}}\n",
+    )
+    assert_problems(result["unsupported"], [(7, 15, "mapped"), (8, 16, "calling"), (10, 66, "project")])
+
+
 def test_a_repeated_key_stops_up(swarm):
     swarm.write(
         HEAD + "    permissions: {deny: [shell]}\n" + "\n" * 19 + "    permissions: {allow: [shell]}\n"

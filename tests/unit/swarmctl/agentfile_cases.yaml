@@ -184,7 +184,8 @@ limits and permissions:
       d: {settings: {permissions: {ask: []}}}
 
 variables:
-  env: {TEAM: blue, API_TOKEN: token-0123456789, TURNS: "9", TRICK: "${env.TEAM}"}
+  env: {TEAM: blue, API_TOKEN: token-0123456789, TURNS: "9", TRICK: "${env.TEAM}", KEYWORDS: plain words,
+        KEY_FILE: /dev/null, DB: "postgres://me:hunter2@db/x"}
   file: |
     persistence: {url: "${env.NOT_SET}"}
     agents:
@@ -195,7 +196,7 @@ variables:
         workspace: ~/${env.TEAM}/${TEAM}/${NO:-x}
         toolsets:
           - type: script
-            env: {A: "${env.TEAM} ${TEAM} $TEAM $$TEAM", B: "${API_TOKEN}", C: 010, D: }
+            env: {A: "${env.TEAM} ${TEAM} $TEAM $$TEAM", B: "${API_TOKEN}", C: 010, D: , E: $KEYWORDS $KEY_FILE $DB}
             shell:
               hello: {cmd: "echo ${TEAM} $$ ${env.TEAM}", args: {TEAM: {}}}
           - type: api
@@ -208,7 +209,7 @@ variables:
     agents:
       a:
         workspace: "@/home/blue/blue/x"
-        secrets: [sk-openai-0123456789, token-0123456789]
+        secrets: [sk-openai-0123456789, token-0123456789, "postgres://me:hunter2@db/x"]
         settings:
           model: {model: "blue-${TEAM}"}
           limits: {max_iterations: 9}
