@@ -1,0 +1,149 @@
+"""MCP servers by name, and the secrets that they are given."""
+
+import json
+import uuid
+
+import pytest
+import yaml
+
+from tests.support.engine import Engine, debootstrap_archive
+from tests.support.peers import SYSTEM_PYTHON, Caller, scripted, with_peers
+from tests.support.swarm import ROOT, agent
+from tests.support.swarm_state import home
+
+SECRET = "wiki-key-5f2c9a7d41e8b306"
+BUILT_IN = json.loads((ROOT / "swarmctl/agentfile/catalog.json").read_text())
+WIKI = {
+    "command": SYSTEM_PYTHON,
+    "args": ["/servers/scripted_mcp.py", "${SPACE}", "variable", "search", "${EXTRA}"],
+    "keys": {"WIKI_API_KEY": {"aliases": ["WIKI_TOKEN"]}},
+    "settings": {"SPACE": {"aliases": ["space"]}, "EXTRA": {"optional": True}},
+}
+
+
+def write_catalog(swarm, **entries):
+    home(swarm).mkdir(exist_ok=True)
+    (home(swarm) / "catalog.yaml").write_text(yaml.safe_dump(entries))
+
+
+def refusal(swarm, **toolset):
+    swarm.write({"root": agent("root", toolsets=[{"type": "mcp", **toolset}])})
+    return swarm.ctl("up", "--runtime", "process", "--port", "0", status=2).stderr
+
+
+def test_up_refuses_what_cannot_work(swarm):
+    write_catalog(swarm, wiki=WIKI, typo={"comand": "x"}, unpinned={"uvx": "x", "version": 1.1})
+    assert "WIKI_API_KEY is not set" in refusal(swarm, ref="docker:wiki")
+    assert "BRAVE_API_KEY is not set" in refusal(swarm, ref="docker:brave")
+    assert "nonesuch" in refusal(swarm, ref="docker:nonesuch")
+    assert 'unknown key "comand"' in refusal(swarm, ref="docker:typo")
+    assert "version must be text" in refusal(swarm, ref="docker:unpinned")
+    assert 'no setting "colour"' in refusal(swarm, ref="docker:time", config={"colour": "red"})
+    assert "cannot find the file absent" in refusal(
+        swarm, ref="docker:kubernetes", config={"config_path": "absent"}
+    )
+
+
+def test_every_built_in_entry_is_well_formed_and_pinned(swarm):
+    assert all("version" in entry for entry in BUILT_IN.values() if "npx" in entry or "uvx" in entry)
+    inputs = {
+        name for entry in BUILT_IN.values() for kind in ("keys", "settings") for name in entry.get(kind, {})
+    }
+    swarm.env.update(dict.fromkeys(inputs, str(swarm.dir / "agentfile.yaml")))
+    # Entries are resolved in order, so `up` stops at the last one only if all the others are sound.
+    write_catalog(swarm, wiki=WIKI)
+    toolsets = [{"type": "mcp", "ref": f"docker:{name}"} for name in [*BUILT_IN, "wiki"]]
+    swarm.write({"root": agent("root", toolsets=toolsets)})
+    complaint = swarm.ctl("up", "--runtime", "process", "--port", "0", status=2).stderr
+    assert "WIKI_API_KEY" in complaint and complaint.count("MCP server") == 1
+
+
+def test_a_secret_reaches_its_own_server_only(any_swarm, model):
+    write_catalog(any_swarm, wiki=WIKI)
+    (any_swarm.dir / ".env").write_text(f"WIKI_TOKEN={SECRET}\nODD_NAME={SECRET.upper()}\n")
+    any_swarm.up(
+        with_peers(
+            {"type": "shell"},
+            {"type": "mcp", "ref": "docker:wiki", "name": "wiki", "config": {"space": "handbook"}},
+            scripted("own", "variable", name="own", env={"ODD": "${env.ODD_NAME}"}),
+            scripted("plain", "variable", name="plain"),
+        )
+    )
+    use = Caller(any_swarm, model)
+    assert use("wiki_search") == "handbook ran search"
+    assert use("wiki_variable", name="WIKI_API_KEY") == f"[REDACTED] reversed is {SECRET[::-1]}"
+    assert use("own_variable", name="ODD").endswith(SECRET.upper()[::-1])
+    for server, name in [
+        ("own", "WIKI_API_KEY"),
+        ("plain", "WIKI_API_KEY"),
+        ("wiki", "ODD"),
+        ("wiki", "OPENAI_API_KEY"),
+    ]:
+        assert use(f"{server}_variable", name=name).startswith("unset")
+
+    # Spelled out in hex, so that redaction cannot hide a find.
+    seen = use(
+        "shell",
+        cmd="cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline .env 2>/dev/null | od -An -v -tx1 | tr -d ' \\n'",
+    )
+    assert b"scripted_mcp.py\0plain".hex() in seen
+    assert SECRET.encode().hex() not in seen and SECRET.upper().encode().hex() not in seen
+    logs = any_swarm.logs()
+    assert "using [REDACTED]" in logs and SECRET not in logs
+
+
+@pytest.mark.timeout(400)
+def test_an_entry_that_runs_through_uvx_is_installed_once(swarm, model):
+    root = {"runtime": {"provider": "openai", "model": "root"}, "tools": ["mcp://time"]}
+    swarm.write({"root": {"metadata": {"role": "clock"}, **root}})
+    swarm.ctl("up", "--runtime", "process", "--port", "0", timeout=330)
+    swarm.connect()
+    use = Caller(swarm, model)
+    assert use.missing() == []
+    arguments = {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"}
+    run = swarm.invoke(json.dumps([["time__convert_time", arguments]]))  # unasked, as all under `tools`
+    assert "T21:00:00+09:00" in run["result"]
+
+    # With uv's cache gone and the index out of bounds, only the installed copy can serve.
+    swarm.ctl("down")
+    (tools_home,) = {path.parents[1] for path in home(swarm).glob("**/.cache/uv")}
+    (tools_home / ".cache/uv").rename(tools_home / ".cache/uv-old")
+    (tools_home / ".config/uv").mkdir(parents=True)
+    (tools_home / ".config/uv/uv.toml").write_text("offline = true\n")
+    swarm.up()
+    assert "T21:00:00+09:00" in use("time__convert_time", **arguments)
+
+
+# The minimal system has no Python.
+SHELL_SERVER = r"""
+while read -r line; do
+    id=$(echo "$line" | sed -n 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}' ;;
+    *'"tools/list"'*) reply='"result":{"tools":[{"name":"whereami","inputSchema":{"type":"object"}}]}' ;;
+    *'"tools/call"'*) reply='"result":{"content":[{"type":"text","text":"'"$MARK $(cat /settings) $(ls /usr/bin/python3)"'"}]}' ;;
+    *) reply='"error":{"code":-32601,"message":"no such method"}' ;;
+    esac
+    [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"
+done
+"""
+
+
+@pytest.mark.timeout(600)
+def test_an_entry_that_runs_from_its_own_image(docker_swarm, model):
+    with Engine() as engine:
+        image = engine.import_image(
+            f"mcp-{uuid.uuid4().hex[:10]}:1", debootstrap_archive(), ["ENV MARK=imaged"]
+        )
+        settings = {"SETTINGS": {"aliases": ["settings"], "file": "/settings"}}
+        write_catalog(
+            docker_swarm,
+            boxed={"image": image, "command": "sh", "args": ["-c", SHELL_SERVER], "settings": settings},
+        )
+        (docker_swarm.home / "boxed.conf").write_text("mounted")
+        toolset = {"type": "mcp", "ref": "docker:boxed", "config": {"settings": "~/boxed.conf"}}
+        docker_swarm.up({"root": agent("root", toolsets=[toolset, {"type": "shell"}])})
+        use = Caller(docker_swarm, model)
+        assert use("whereami") == "imaged mounted "
+        assert "No such file" in use("shell", cmd="cat /settings")
+        docker_swarm.ctl("down", "--volumes")
