@@ -4,7 +4,7 @@
 
 #include "lib/base/file.h"
 
-/* For an npx package, on a machine whose system folders have no Node.js. */
+/* For an npx package, on a machine that has no Node.js. */
 #define NODE_IMAGE "node:22-slim"
 
 typedef struct {
@@ -195,6 +195,16 @@ static json_t *uvx_args(const Use *use, const char *version) {
     return args;
 }
 
+static bool is_installed(const char *program) {
+    AUTO(char) folders = xstrdup(getenv("PATH") ?: "");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO(char) path = path_join(folder, program);
+        if (access(path, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void set_command(const Use *use) {
     const char *command = jstr(use->entry, "command"), *image = jstr(use->entry, "image"),
                *npx = jstr(use->entry, "npx");
@@ -203,7 +213,7 @@ static void set_command(const Use *use) {
     if (npx) {
         command = "npx";
         args = json_pack("[s, o]", "--yes", json_textf("%s@%s", npx, version ?: "latest"));
-        if (!image && access("/usr/bin/npx", X_OK) && access("/usr/local/bin/npx", X_OK))
+        if (!image && !is_installed(command))
             image = NODE_IMAGE;
     } else if (jget(use->entry, "uvx")) {
         command = "uvx";

@@ -116,12 +116,13 @@ def test_an_entry_that_runs_through_uvx_is_installed_once(swarm, model):
 
 # The minimal system has no Python.
 SHELL_SERVER = r"""
+facts="$MARK $(cat /settings) $(ls /usr/bin/python3)"
 while read -r line; do
     id=$(echo "$line" | sed -n 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/p')
     case $line in
     *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}' ;;
     *'"tools/list"'*) reply='"result":{"tools":[{"name":"whereami","inputSchema":{"type":"object"}}]}' ;;
-    *'"tools/call"'*) reply='"result":{"content":[{"type":"text","text":"'"$MARK $(cat /settings) $(ls /usr/bin/python3)"'"}]}' ;;
+    *'"tools/call"'*) reply='"result":{"content":[{"type":"text","text":"'"$facts"'"}]}' ;;
     *) reply='"error":{"code":-32601,"message":"no such method"}' ;;
     esac
     [ -z "$id" ] || echo "{\"jsonrpc\":\"2.0\",\"id\":$id,$reply}"

@@ -172,9 +172,8 @@ def wakeups(pid):
 def test_an_idle_server_wakes_nobody_and_a_stubborn_one_is_ended(swarm, model):
     mark = uuid.uuid4().hex
     wrapper = swarm.dir / "wrapper.sh"
-    wrapper.write_text(
-        f"#!/bin/sh\n{SYSTEM_PYTHON} /servers/scripted_mcp.py {mark} --stubborn --ignores-probe ping\necho over\n"
-    )
+    server = f"{SYSTEM_PYTHON} /servers/scripted_mcp.py {mark} --stubborn --ignores-probe ping"
+    wrapper.write_text(f"#!/bin/sh\n{server}\necho over\n")
     wrapper.chmod(0o755)
     swarm.up(with_peers({"type": "mcp", "command": "./wrapper.sh"}))
     assert Caller(swarm, model)("ping") == f"{mark} ran ping"

@@ -94,8 +94,8 @@ static void program_ended(Error *err, json_t *result, void *user) {
     self->program = NULL;
     end_log_line(self);
     if (error_is(err, ERR_NOT_FOUND))
-        err = error_remedy(err, "tools see only system folders such as /usr and /opt: install it there, add "
-                                "it with `packages`, or give the agent an `image` that has it");
+        err = error_remedy(
+            err, "install it on your PATH, add it with `packages`, or give the agent an `image` that has it");
     op_finish(&self->op, err ?: exit_error(self, outcome), NULL);
 }
 

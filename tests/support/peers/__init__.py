@@ -16,7 +16,7 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 
 
 def environment(name):
-    """The Python environment of NAME.txt. It is made with the system's Python, which sandboxed tools can see."""
+    """The Python environment of NAME.txt, made with the system's Python, which every sandbox has."""
     ENVIRONMENTS.mkdir(parents=True, exist_ok=True)
     with open(ENVIRONMENTS / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -58,7 +58,7 @@ def sdk_http_server(name):
 
 
 class Caller:
-    """Has the agent `root` call tools: each run makes the calls in its message, and answers with their results."""
+    """Has the agent `root` call tools: a run makes the calls in its message, and gives their results."""
 
     def __init__(self, swarm, model):
         self.swarm, self.model = swarm, model

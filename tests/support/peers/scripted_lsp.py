@@ -1,4 +1,4 @@
-"""A language server for what the real ones in these tests lack: pulled diagnostics, hints, hierarchies, bad edits."""
+"""A language server for what the real ones here lack: pulled diagnostics, hints, hierarchies, bad edits."""
 
 import json
 import os

@@ -1,5 +1,6 @@
-"""An MCP server of the older era, on stdio, with the faults of real ones. Usage: scripted_mcp.py LABEL [WORD...]
+"""An MCP server of the older era, on stdio, with the faults of real ones.
 
+Usage: scripted_mcp.py LABEL [WORD...]
 A word is a fault (see `has`), or else the name of a tool that answers "LABEL ran NAME".
 """
 
