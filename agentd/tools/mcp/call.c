@@ -59,8 +59,8 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
              jstr_or(params, "message", ""));
 }
 
-/* The older era does not say which call a question belongs to, except by the HTTP stream that it came on. It
- * must never reach the person who watches another run. */
+/* The older era does not say which call a question belongs to, except by the HTTP stream that it came on.
+ * Rather than guess between runs, we ask nobody. */
 static McpCall *find_asker(McpToolset *toolset, const json_t *stream) {
     McpCall *call, *found = NULL;
     LIST_FOREACH(call, &toolset->calls, link) {

@@ -185,13 +185,14 @@ static void refused(Exchange *exchange, int64_t status, Error *err) {
     /* The protocol says 404; servers made from the SDKs' examples say 400. */
     bool forgotten =
         exchange->session_id && (status == 404 || (status == 400 && strcasestr(err->message, "session")));
+    bool has_listened = http->session->listen_delay_ms; /* else a 404 only means that there is no stream */
     if (is_initialize(exchange) && wrong_place && !http->sse && !jsonrpc_error_number(err)) {
         http->refusal = MOVE(err);
         open_sse(http);
         mcp_http_send(&http->op, exchange->message, NULL);
-    } else if (!exchange->message && !http->sse && wrong_place &&
-               !(forgotten && http->session->listen_delay_ms)) {
-        err->kind = ERR_METHOD;
+    } else if (!exchange->message && !http->sse && !(forgotten && has_listened)) {
+        if (status == 501 || (status < 500 && status != 409 && status != 429))
+            err->kind = ERR_METHOD;
     } else if (forgotten) {
         err = error_code(err, exchange->last_event ? "lost" : "unreachable");
         if (text_is(exchange->session_id, http->session_id))

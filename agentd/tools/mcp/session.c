@@ -72,8 +72,7 @@ static void listening_ended(Error *err, json_t *result, void *user) {
     AUTO(Error) why = err;
     json_decref(result);
     session->listening = NULL;
-    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) ||
-        jsonrpc_error_number(why) == JSONRPC_NO_METHOD)
+    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why))
         return;
     session->listen_delay_ms =
         backoff_ms(session->listen_delay_ms, clock_monotonic_ms() - session->listening_since_ms);
