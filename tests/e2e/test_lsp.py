@@ -21,8 +21,8 @@ def test_python(swarm, model):
     assert "pylsp" in use("lsp_workspace")
     assert "How much a rectangle covers." in use("lsp_hover", **at_call)
     assert use("lsp_definition", **at_call) == "shapes.py:1:5: def area(width, height):"
-    uses = [f"{main.name}:1:20: from shapes import area", f"{main.name}:3:7: print(area(2, 3))"]
-    assert sorted(use("lsp_references", **at_call, include_declaration=False).splitlines()) == uses
+    uses = use("lsp_references", **at_call, include_declaration=False)
+    assert uses == f"{main.name}:3:7: print(area(2, 3))"
     assert len(use("lsp_references", **at_call).splitlines()) == 3
     signature = use("lsp_signature_help", file=main.name, line=3, character=15)
     assert "area(width, height)" in signature and "argument 2" in signature

@@ -10,7 +10,7 @@ from tests.support.swarm import wait_for
 def check_calls(use, name, protocol):
     # Over modern HTTP the SDK refuses a call whose Mcp-Param-Name header is not this argument.
     assert use(f"{name}_greet", name=" Zoë ") == "Hello,  Zoë "
-    assert use(f"{name}_picture") == "[image: image/png, 3.0 KiB, not shown]"
+    assert use(f"{name}_picture") == "[image: image/png, 3 KiB, not shown]"
     trace_id = use.start(f"{name}_about")
     about = json.loads(use.result(trace_id))
     assert about["protocol"] == protocol

@@ -35,9 +35,8 @@ static void connection_ended(Error *err, json_t *result, void *user) {
     uint64_t since_ms = keeper->ready_since_ms;
     keeper->delay_ms = backoff_ms(keeper->delay_ms, since_ms ? clock_monotonic_ms() - since_ms : 0);
     keeper->ready_since_ms = 0;
-    if (since_ms) {
-        log_warn(NULL, "%s; starting it again", why->message);
-    } else {
+    log_warn(NULL, "%s (next try within %s)", why->message, duration_text(keeper->delay_ms).text);
+    if (!since_ms) {
         release_waiters(keeper, why);
         toolset_fail(&keeper->toolset, MOVE(why));
     }
