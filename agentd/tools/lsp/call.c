@@ -8,7 +8,7 @@ enum { DEFAULT_LIMIT_MS = 120000, CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
 
 typedef struct {
     Op op;
-    ToolCall call;
+    const ToolCall *call;
     Keeper *keeper;
     json_t *reading; /* from "lsp.read" */
     json_t *hashes;  /* of the open files, as the server had them when it was asked */
@@ -16,7 +16,7 @@ typedef struct {
 } LspCall;
 
 static bool is_tool(const LspCall *call, const char *name) {
-    return jstr_is(call->call.tool, "name", name);
+    return jstr_is(call->call->tool, "name", name);
 }
 
 static bool can(const LspServer *server, const json_t *tool) {
@@ -47,9 +47,9 @@ static void answered(Error *err, json_t *result, void *user) {
         op_finish(&call->op, error_wrap(err, "%s", call->keeper->label), NULL);
         return;
     }
-    AUTO(json_t) params = json_pack("{s:O, s:O*, s:O, s:o}", "tool", jget(call->call.tool, "name"), "path",
+    AUTO(json_t) params = json_pack("{s:O, s:O*, s:O, s:o}", "tool", jget(call->call->tool, "name"), "path",
                                     jget(call->reading, "path"), "hashes", call->hashes, "answer", result);
-    toolhost_call_start(jstr_is(call->call.tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
+    toolhost_call_start(jstr_is(call->call->tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
                         THEN(call, op_forward));
 }
 
@@ -61,7 +61,7 @@ static void item_found(Error *err, json_t *result, void *user) {
         return;
     }
     AUTO(json_t) items = result;
-    const char *method = jstr(jget(call->call.tool, "directions"), jstr(call->call.arguments, "direction"));
+    const char *method = jstr(jget(call->call->tool, "directions"), jstr(call->call->arguments, "direction"));
     LspServer *server = go_on(call, err);
     if (server)
         jsonrpc_request_start(&server->rpc, method, json_pack("{s:O}", "item", json_array_get(items, 0)),
@@ -82,7 +82,7 @@ static json_t *diagnostics_within(const LspServer *server, const char *path, con
 }
 
 static json_t *request_params(const LspCall *call, const LspServer *server) {
-    const json_t *arguments = call->call.arguments, *reading = call->reading;
+    const json_t *arguments = call->call->arguments, *reading = call->reading;
     const char *path = jstr(reading, "path");
     if (!path)
         return json_pack("{s:O}", "query", jget(arguments, "query"));
@@ -109,7 +109,7 @@ static json_t *request_params(const LspCall *call, const LspServer *server) {
 
 static void ask(Error *err, json_t *result, void *user) {
     LspCall *call = user;
-    const json_t *tool = call->call.tool;
+    const json_t *tool = call->call->tool;
     json_decref(call->reading);
     call->reading = result;
     LspServer *server = go_on(call, err);
@@ -158,17 +158,18 @@ static Error *check_file_type(const Keeper *keeper, const char *file) {
 
 static void read_files(Error *err, json_t *result, void *user) {
     LspCall *call = user;
-    LspServer *server = go_on(call, err ?: check_file_type(call->keeper, jstr(call->call.arguments, "file")));
+    LspServer *server =
+        go_on(call, err ?: check_file_type(call->keeper, jstr(call->call->arguments, "file")));
     if (!server)
         return;
     if (is_tool(call, "lsp_workspace")) {
         op_finish(&call->op, NULL, describe(server));
-    } else if (!can(server, call->call.tool) && !is_tool(call, "lsp_diagnostics")) {
+    } else if (!can(server, call->call->tool) && !is_tool(call, "lsp_diagnostics")) {
         op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->keeper->label),
                   NULL);
     } else {
         AUTO(json_t) params =
-            json_pack("{s:O, s:o, s:b}", "arguments", call->call.arguments, "hashes",
+            json_pack("{s:O, s:o, s:b}", "arguments", call->call->arguments, "hashes",
                       lsp_document_hashes(server), "to_end", is_tool(call, "lsp_inlay_hints"));
         toolhost_call_start("lsp.read", params, THEN(call, ask));
     }
@@ -183,7 +184,7 @@ static void call_clear(void *self) {
 Op *lsp_call_start(const ToolCall *tool_call, Then then) {
     static const OpType type = {.size = sizeof(LspCall), .clear = call_clear};
     LspCall *call = op_new(&type, then);
-    call->call = *tool_call;
+    call->call = tool_call;
     call->keeper = (Keeper *)tool_call->toolset;
     keeper_wait_start(call->keeper, THEN(call, read_files));
     uint64_t limit_ms = (uint64_t)jint_or(jget(jget(tool_call->spec, "settings"), "limits"),

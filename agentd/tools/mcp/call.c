@@ -13,7 +13,7 @@ enum {
 
 typedef struct McpCall {
     Op op;
-    ToolCall call;
+    const ToolCall *call;
     McpToolset *toolset;
     LIST_ENTRY(McpCall) link;
     json_t *request_id; /* while one is in flight */
@@ -54,8 +54,8 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
         return;
     call->logged_at_ms = now_ms;
     AUTO(char) total = jget(params, "total") ? xformat(" of %g", jnum(params, "total")) : NULL;
-    log_info(call->call.trace_id, "%s: %s is at %g%s %s", toolset->keeper.label,
-             jstr(call->call.tool, "name"), jnum(params, "progress"), total ?: "",
+    log_info(call->call->trace_id, "%s: %s is at %g%s %s", toolset->keeper.label,
+             jstr(call->call->tool, "name"), jnum(params, "progress"), total ?: "",
              jstr_or(params, "message", ""));
 }
 
@@ -66,7 +66,7 @@ static McpCall *find_asker(McpToolset *toolset, const json_t *stream) {
     LIST_FOREACH(call, &toolset->calls, link) {
         if (op_stopped(&call->op) || (stream ? !json_equal(stream, call->request_id) : call->questions))
             continue;
-        if (found && !text_is(found->call.trace_id, call->call.trace_id))
+        if (found && !text_is(found->call->trace_id, call->call->trace_id))
             return NULL;
         found = call;
     }
@@ -101,7 +101,7 @@ void mcp_call_elicit(McpSession *session, const json_t *request, const json_t *s
     Asking *asking = xalloc(sizeof *asking);
     *asking = (Asking){call, jsonrpc_reply_start(&session->rpc, request, &call->op)};
     count_question(call, 1);
-    mcp_elicit_start(&call->call, jget(request, "params"), (Then){asking->reply, elicited, asking});
+    mcp_elicit_start(call->call, jget(request, "params"), (Then){asking->reply, elicited, asking});
 }
 
 static void send_when_ready(McpCall *call);
@@ -126,7 +126,7 @@ static void gather_inputs(McpCall *call) {
         send_when_ready(call);
     } else if (jstr_is(input, "method", "elicitation/create")) {
         count_question(call, 1);
-        mcp_elicit_start(&call->call, jget(input, "params"), THEN(call, input_given));
+        mcp_elicit_start(call->call, jget(input, "params"), THEN(call, input_given));
     } else {
         op_finish(&call->op,
                   error_new(ERR_FAILED, "the tool needs %s, which is not supported",
@@ -213,7 +213,7 @@ static void became_ready(Error *err, json_t *result, void *user) {
     } else if (!session || !session->open) {
         send_when_ready(call);
     } else {
-        mcp_request_start(session, "tools/call", json_copy(call->params), call->call.tool,
+        mcp_request_start(session, "tools/call", json_copy(call->params), call->call->tool,
                           THEN(call, answered));
         call->request_id = json_integer(session->rpc.last_id);
         LIST_INSERT_HEAD(&call->toolset->calls, call, link);
@@ -236,7 +236,7 @@ static void call_clear(void *self) {
 Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     static const OpType type = {.size = sizeof(McpCall), .clear = call_clear};
     McpCall *call = op_new(&type, then);
-    call->call = *tool_call;
+    call->call = tool_call;
     call->toolset = (McpToolset *)tool_call->toolset;
     call->limit_ms = (uint64_t)jint(jget(jget(tool_call->spec, "settings"), "limits"), "tool_timeout_ms");
     call->token = id_hash_text(tool_call->id);
