@@ -1,9 +1,7 @@
 /* Single values: variables are expanded, then the text is read as the kind that its row names. */
-#include <curl/urlapi.h>
 #include <math.h>
 
 #include "lib/base/redact.h"
-#include "lib/net/url.h"
 #include "swarmctl/agentfile/check.h"
 #include "swarmctl/agentfile/source.h"
 
@@ -31,12 +29,17 @@ void report_unsupported(Walk walk, Spot at, const char *what, const char *altern
     problem_within(problem_hint(problem, "%s", alternative), walk.definition);
 }
 
+/* In a URL of any scheme, such as a database's. */
+static bool has_password(const char *text) {
+    const char *scheme_end = strstr(text, "://"), *at = scheme_end ? strrchr(scheme_end, '@') : NULL;
+    return at && memchr(scheme_end + 1, ':', (size_t)(at - scheme_end - 1));
+}
+
 static void keep_credentials(Walk walk, const json_t *used) {
     EACH_MEMBER(used, name, value) {
         const char *text = json_string_value(value);
-        AUTO(char) password = strstr(text, "://") ? url_part(text, CURLUPART_PASSWORD) : NULL;
         bool names_a_file = *text == '/' && !access(text, F_OK);
-        if (password ||
+        if (has_password(text) ||
             (!names_a_file && (looks_like_credential(name) || looks_like_credential(walk.name)))) {
             json_object_set_new(walk.loader->credentials, text, json_true());
             redact_add_secret(text);
