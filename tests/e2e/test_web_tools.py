@@ -91,6 +91,14 @@ def test_fetch_reads_pages_and_guards_addresses(swarm, model, site, other_site):
     assert text_of(use(swarm, model, "open", fetch(f"{site.url}/to-other"))[0]) == "private"
 
 
+def test_fetch_in_a_container_judges_a_name_by_its_address(docker_swarm, model):
+    agents = {"root": {}, "listed": {"allow_private_ips": ["0.0.0.0/0"]}}
+    docker_swarm.up({name: tool_user(name, {"type": "fetch", **keys}) for name, keys in agents.items()})
+    assert_failed(use(docker_swarm, model, "root", fetch("http://listed:9000/health"))[0], "private")
+    health = text_of(use(docker_swarm, model, "listed", fetch("http://root:9000/health"))[0])
+    assert json.loads(health)["agent"] == "root"
+
+
 def test_a_proxy_is_given_only_the_address_that_was_judged(swarm, model, site, other_site):
     swarm.env["http_proxy"] = site.url
     swarm.up({"root": tool_user("root", {"type": "fetch", "allow_private_ips": ["127.0.0.2"]})})

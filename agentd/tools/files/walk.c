@@ -130,9 +130,11 @@ static WalkStep list_entry(const WalkEntry *entry, void *user) {
 }
 
 static Error *list(const json_t *params, Listing listing, json_t **result) {
+    const char *nothing =
+        jbool(params, "ignore_vcs") ? "(empty, but for anything that git ignores)" : "(empty)";
     Error *err = walk_folder(params, list_entry, &listing);
     if (!err)
-        *result = json_text(listing.text.length ? listing.text.data : "(empty directory)");
+        *result = json_text(listing.text.length ? listing.text.data : nothing);
     buf_clear(&listing.text);
     return err;
 }
