@@ -1,4 +1,5 @@
 /* A list for each conversation or, with `shared`, one for the swarm. */
+#include "agentd/run/thread.h"
 #include "agentd/tools/store.h"
 #include "lib/base/embed.h"
 
@@ -56,7 +57,7 @@ static json_t *request_of(const ToolCall *call) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    AUTO(char) own_list = xformat("todo:%s", call->thread_id);
+    AUTO(char) own_list = xformat("todo:%s", thread_key(call->run));
     Then step = tool_report_then(call, report, then);
     store_start(call, own_list, request_of(call), step);
     return step.parent;

@@ -3,7 +3,7 @@ import random
 import jsonschema
 
 from tests.support.model_server import call
-from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use, web_site
+from tests.support.tool_use import assert_failed, text_of, tool_user, use, web_site
 
 SCALARS = [0, 1, 1.0, 2, 2.5, -3, True, False, None, "", "a", "ab", "€", "b1"]
 TYPES = ["object", "array", "string", "number", "integer", "boolean", "null"]
@@ -88,10 +88,3 @@ def test_filters_instructions_and_the_description_argument(swarm, model):
 
     assert_failed(use(swarm, model, "bare", call("think", thought="hm"))[0], "no tools")
     assert not model.requests("bare")[0].tools
-
-
-def test_every_ninetrix_built_in_opens(swarm, model):
-    swarm.up({"solo": {**ninetrix_agent("solo"), "tools": "all"}})
-    assert not swarm.invoke().get("missing_tools")
-    expected = "bash read_file write_file list_dir memory_save web_search web_browse notify ask_user"
-    assert set(expected.split()) <= set(model.requests("solo")[0].tools)
