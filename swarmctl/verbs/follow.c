@@ -23,7 +23,7 @@ typedef struct {
     Live *live;
 
     Op *stream;
-    Op *waiter;       /* ends when the stream has news for the loop */
+    bool idle;        /* the loop waits for news from the stream */
     Error *trouble;   /* why the stream or a request last failed */
     uint64_t lost_ms; /* when, counting from the first of a series */
     bool may_exist;   /* the request may have reached the agent */
@@ -40,16 +40,16 @@ typedef struct {
     bool cancel_sent;
 } Follow;
 
-static void wake(Follow *follow) {
-    if (follow->waiter)
-        op_finish(follow->waiter, NULL, NULL);
+static void wake(const Follow *follow) {
+    if (follow->idle)
+        op_interrupt_await(error_new(ERR_CANCELLED, "there is news"));
 }
 
 static Error *await_news(Follow *follow, uint64_t ms) {
-    follow->waiter = op_sleep(ms, AWAITED);
-    Error *err = AWAIT(NULL, follow->waiter);
-    follow->waiter = NULL;
-    return err;
+    follow->idle = true;
+    AUTO(Error) err = AWAIT(NULL, op_sleep(ms, AWAITED));
+    follow->idle = false;
+    return error_is(err, ERR_INTERRUPTED) ? MOVE(err) : NULL;
 }
 
 PRINTF(2) static void tell(const Follow *follow, const char *format, ...) {
