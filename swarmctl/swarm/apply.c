@@ -16,7 +16,7 @@
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/verbs/output.h"
 
-enum { SPEC_ANSWER_MS = 30000, DRAIN_POLL_MS = 50, RUNTIME_STEP_MS = 300000 };
+enum { SPEC_ANSWER_MS = 30000, RUNTIME_STEP_MS = 300000 };
 
 typedef struct {
     const Runtime *runtime;
@@ -77,7 +77,7 @@ static Error *survey(Apply *apply, const Target *target) {
     apply->live = json_incref(jget(live, "agents")) ?: json_object();
     apply->door_answers = !fault;
     apply->token_refused = !target->old || jstr_is(fault, "code", "unauthenticated");
-    return NULL;
+    return health_ask_again(apply->door, apply->statuses);
 }
 
 /* The front door stays where it is unless another port is asked for. */
@@ -116,7 +116,8 @@ static void keep_what_lingers(Apply *apply, json_t *roster) {
         json_t *now = jget(roster, name);
         if (!jget(apply->live, name) || apply->token_refused)
             continue;
-        if (!now && !jstr_is(apply->door, "entry", name)) {
+        bool exited = jstr_is(jget(apply->live, name), "state", "exited");
+        if (!now && !exited && !jstr_is(apply->door, "entry", name)) {
             json_object_set_new(roster, name, now = json_copy(before));
             json_object_set_new(now, "retiring", json_true());
             continue;
@@ -208,31 +209,6 @@ static Error *admit_new_callers(Apply *apply) {
     return send_specs(apply->door, "PATCH", patches);
 }
 
-static Error *refresh_statuses(Apply *apply, const json_t *pool) {
-    json_decref(MOVE(apply->statuses));
-    return health_statuses(pool, &apply->statuses, NULL);
-}
-
-/* Runs that wait for a person are not waited for. */
-static Error *drain(Apply *apply, const json_t *pool, const json_t *names) {
-    for (bool told = false, busy = json_object_size(names); busy; told = true) {
-        Error *err =
-            (told ? AWAIT(NULL, op_sleep(DRAIN_POLL_MS, AWAITED)) : NULL) ?: refresh_statuses(apply, pool);
-        if (err)
-            return err;
-        busy = false;
-        EACH_MEMBER(names, name, outcome) {
-            const json_t *status = jget(apply->statuses, name);
-            int64_t running = jint(status, "active_runs") - jint(status, "waiting_runs");
-            busy = busy || running > 0;
-            if (running > 0 && !told)
-                output_progress("  %s: finishing %lld run%s first", name, (long long)running,
-                                running > 1 ? "s" : "");
-        }
-    }
-    return NULL;
-}
-
 static Op *remove_going_start(Apply *apply, Then then) {
     Op *all = op_all(false, then);
     EACH_MEMBER(apply->going, name, outcome)
@@ -285,7 +261,7 @@ static Error *start_agents(Apply *apply) {
     AUTO(json_t) leaving = json_object();
     if (jstr_is(apply->going, last_entry, "removed") && apply->door_answers)
         set_text(leaving, last_entry, "removed");
-    Error *err = drain(apply, apply->door, leaving);
+    Error *err = json_object_size(leaving) ? health_wait_idle(apply->door, leaving, &apply->statuses) : NULL;
     if (err)
         return err;
     apply->began_starting = true;
@@ -337,6 +313,10 @@ static void undo(Apply *apply) {
         return;
     }
     warn_of(await_whole(remove_all_start, apply));
+    if (jbool(apply->door, "running")) { /* its agents had been removed by other means */
+        json_object_set_new(apply->door, "running", json_false());
+        warn_of(pool_write(apply->door));
+    }
     if (apply->began_starting)
         output_progress("Removed what was started; nothing is left running.");
 }
@@ -366,7 +346,7 @@ static Error *retire(Apply *apply) {
             set_text(retiring, name, "retiring");
         lingers = lingers || jbool(agent, "retiring") || jget(agent, "former_peers");
     }
-    Error *err = lingers ? refresh_statuses(apply, apply->pool) ?: drain(apply, apply->pool, retiring) : NULL;
+    Error *err = lingers ? health_wait_idle(apply->pool, retiring, &apply->statuses) : NULL;
     if (err || !lingers)
         return err;
     json_object_update(apply->outcomes, retiring);
@@ -423,8 +403,9 @@ Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
     }
     say_if_port_moved(apply, target->port);
     if (json_object_size(apply->live))
-        err = (starts ? refresh_statuses(apply, pool) : NULL) ?: update_specs(apply, true) ?: retire(apply);
-    if (!err)
-        *outcomes = MOVE(apply->outcomes);
-    return err;
+        err = (starts ? health_refresh(pool, &apply->statuses) : NULL) ?: update_specs(apply, true) ?: retire(apply);
+    if (err)
+        return error_remedy(err, "swarmctl up again, to finish the change");
+    *outcomes = MOVE(apply->outcomes);
+    return NULL;
 }

@@ -13,6 +13,7 @@ enum {
     WATCH_MS = 300,
     MAX_RESTARTS = 5,
     LAST_LINES = 10,
+    IDLE_POLL_MS = 50,
 };
 
 static Op *statuses_start(const json_t *pool, Then then) {
@@ -23,11 +24,10 @@ static void read_statuses(const json_t *answer, json_t **statuses, json_t **faul
     *statuses = json_object();
     EACH_ITEM(jget(answer, "agents"), status)
         json_object_set(*statuses, jstr(status, "name"), status);
-    if (fault)
-        *fault = json_incref(jget(answer, "fault"));
+    *fault = json_incref(jget(answer, "fault"));
 }
 
-Error *health_statuses(const json_t *pool, json_t **statuses, json_t **fault) {
+static Error *ask_door(const json_t *pool, json_t **statuses, json_t **fault) {
     AUTO(json_t) answer = NULL;
     Error *err = AWAIT(&answer, statuses_start(pool, AWAITED));
     if (!err)
@@ -50,7 +50,7 @@ Error *health_survey(const Runtime *runtime, json_t *pool, bool measure, json_t 
     if (jget(found, "url"))
         json_object_set(pool, "url", jget(found, "url"));
     if (entry && !jstr_is(entry, "state", "exited")) {
-        err = health_statuses(pool, statuses, fault);
+        err = ask_door(pool, statuses, fault);
     } else {
         AUTO(json_t) answer = json_pack("{s:{s:s, s:s}}", "fault", "code", "unreachable", "message",
                                         "the entry agent is not running");
@@ -59,6 +59,49 @@ Error *health_survey(const Runtime *runtime, json_t *pool, bool measure, json_t 
     if (!err)
         *live = MOVE(found);
     return err;
+}
+
+Error *health_ask_again(const json_t *pool, json_t *statuses) {
+    AUTO(json_t) answers = NULL;
+    Op *all = op_all(false, AWAITED);
+    HttpRequest request = {.url = "/status", .timeout_ms = ANSWER_MS};
+    EACH_MEMBER(statuses, name, status)
+        if (!health_answered(status) && jstr_is(jget(status, "error"), "code", "timeout"))
+            swarm_try_start(pool, name, &request, op_all_slot(all));
+    Error *err = AWAIT(&answers, all);
+    EACH_ITEM(answers, status)
+        json_object_set(statuses, jstr(status, "name"), status);
+    return err;
+}
+
+Error *health_refresh(const json_t *pool, json_t **statuses) {
+    AUTO(json_t) fault = NULL;
+    json_decref(MOVE(*statuses));
+    Error *err = ask_door(pool, statuses, &fault);
+    return err ?: fault ? error_from_json(ERR_UNAVAILABLE, fault) : health_ask_again(pool, *statuses);
+}
+
+Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses) {
+    uint64_t heard_ms = clock_monotonic_ms();
+    for (bool told = false;; told = true) {
+        Error *err = health_refresh(pool, statuses);
+        bool busy = false, silent = false;
+        EACH_MEMBER(err ? NULL : names, name, value) {
+            const json_t *status = jget(*statuses, name);
+            long long running = jint(status, "active_runs") - jint(status, "waiting_runs");
+            busy = busy || running > 0;
+            silent = silent || (status && !health_answered(status));
+            if (running > 0 && !told)
+                output_progress("  %s: finishing %lld run%s first", name, running, running > 1 ? "s" : "");
+        }
+        /* One that has just crashed will be back with its runs. */
+        heard_ms = silent ? heard_ms : clock_monotonic_ms();
+        if (!busy && (!silent || clock_monotonic_ms() - heard_ms > ANSWER_MS))
+            return err;
+        err = AWAIT(NULL, op_sleep(IDLE_POLL_MS, AWAITED));
+        if (err)
+            return err;
+    }
 }
 
 typedef struct {

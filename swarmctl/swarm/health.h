@@ -3,14 +3,20 @@
 
 #include "swarmctl/runtime/runtime.h"
 
-/* Gives each agent that the front door knows, by name, as GET /agents does. `*fault` (which may be NULL) is
- * {code, message} if the front door did not answer. The caller owns both. */
-MUST_USE Error *health_statuses(const json_t *pool, json_t **statuses, json_t **fault);
+/* `statuses` maps each agent that the front door knows to its entry in GET /agents. */
+
 /* Whether the agent itself gave this status. */
 bool health_answered(const json_t *status);
-/* Those, and beside them the runtime's inspect_start(). `pool` needs only `swarm`; its `url` is corrected. */
+/* The runtime's inspect_start() and the statuses. `*fault` is NULL, or {code, message} if the front door did
+ * not answer. `pool` needs only `swarm`; its `url` is corrected. The caller owns the results. */
 MUST_USE Error *health_survey(const Runtime *runtime, json_t *pool, bool measure, json_t **live,
                               json_t **statuses, json_t **fault);
+/* Gives more time to the agents that were too slow for the front door: busy is not dead. */
+MUST_USE Error *health_ask_again(const json_t *pool, json_t *statuses);
+/* Replaces `*statuses`. A front door that does not answer is an error. */
+MUST_USE Error *health_refresh(const json_t *pool, json_t **statuses);
+/* Refreshes them until the agents in `names` have no runs left but those that wait for a person. */
+MUST_USE Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses);
 
 /* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and says so with the
  * word that `wanted` maps it to. If one exits first, its last log lines are printed and that is the error. */

@@ -34,6 +34,9 @@ static void answered(Error *err, json_t *result, void *user) {
     if (err && text_is(err->code, "unreachable"))
         err = error_remedy(error_wrap(err, "reach %s", request->door),
                            "swarmctl status to see its agents, or swarmctl up to start them");
+    else if (error_is(err, ERR_UNAUTHENTICATED))
+        err = error_remedy(error_wrap(err, "reach %s", request->door),
+                           "swarmctl up, since another swarm may have its port by now");
     op_finish(&request->op, err, result);
 }
 

@@ -4,6 +4,7 @@
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "swarmctl/agentfile/agentfile.h"
+#include "swarmctl/agentfile/env.h"
 #include "swarmctl/swarm/apply.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
@@ -91,6 +92,8 @@ static Error *load(Up *up, const json_t *pool) {
 }
 
 static Error *adopt_project(Up *up, const json_t *pool) {
+    AUTO(char) home = agentfile_home(); /* it may be relative to where we are now */
+    setenv("AGENTFILE_HOME", home, true);
     if (chdir(jstr(pool, "folder")) < 0)
         return error_errno("enter %s, the folder of %s", jstr(pool, "folder"), jstr(pool, "swarm"));
     return project_new(jstr(pool, "file"), &up->project);

@@ -5,6 +5,7 @@ import random
 
 import httpx
 
+from tests.support.engine import Engine
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import KEY, agent
 from tests.support.swarm_state import rows, specs
@@ -26,7 +27,12 @@ def apply(swarm, agents=None):
 
 
 def identities(swarm):
-    return {name: (row["pid"], row["container"], row["restarts"]) for name, row in rows(swarm).items()}
+    """What a restart or a replacement would change."""
+    if swarm.runtime == "process":
+        return {name: row["pid"] for name, row in rows(swarm).items()}
+    with Engine() as engine:
+        containers = {name: engine.inspect(row["container"]) for name, row in rows(swarm).items()}
+    return {name: (found["Id"], found["State"]["StartedAt"]) for name, found in containers.items()}
 
 
 def models(swarm):
@@ -201,6 +207,7 @@ def test_agents_are_added_removed_and_given_models(any_swarm, model):
         assert why in swarm.ctl("agent", *words, status=2).stderr
 
     kept = "added math, removed finder, writer uses anthropic/poet"
+    assert kept in swarm.ctl("status").stdout
     done = swarm.ctl("up")
     assert kept in done.stderr and "up to date" in done.stdout
     swarm.ctl("down")

@@ -72,6 +72,21 @@ def test_a_daemon_that_cannot_start_stays_down(swarm):
     assert "the-finder exited" in swarm.ctl("restart", "the-finder", status=1).stderr
 
 
+def test_up_does_not_replace_an_agent_that_is_only_slow(swarm):
+    swarm.up(PAIR)
+    os.kill(pid := swarm.pid("the-finder"), signal.SIGSTOP)
+    with swarm.spawn("up") as up:
+        try:
+            for _ in range(
+                2
+            ):  # each lasts until the front door gives up on it, so it has done so for `up` too
+                assert not rows(swarm)["the-finder"]["healthy"]
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        assert "up to date" in up.communicate()[0]
+    assert swarm.pid("the-finder") == pid
+
+
 def test_down_ends_a_frozen_swarm(swarm):
     swarm.up(PAIR)
     pids = [row["pid"] for row in rows(swarm).values()]
