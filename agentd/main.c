@@ -15,7 +15,7 @@
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 
-enum { CLOSE_TOOLS_MS = 500, STOP_TOOL_HOST_MS = 300 };
+enum { CLOSE_TOOLS_MS = 700, STOP_TOOL_HOST_MS = 200 };
 
 static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOST:PORT] [--record FILE]\n"
                             "              [--user UID:GID --tool-user UID:GID] [-- TOOL HOST ARGUMENTS]\n\n"
@@ -84,6 +84,7 @@ static Error *serve(const Launch *launch) {
     AUTO(json_t) spec = NULL;
     Error *err = http_listen(launch->listen, &listener) ?: isolation_start(launch, &record_fd);
     umask(077);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
     watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
     watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
     err = err ?: spec_file_read(launch->spec_path, &spec) ?: journal_open(launch->state_dir, run_journal_changed);

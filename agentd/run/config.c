@@ -97,11 +97,23 @@ const json_t *config_find_model(const Config *config, const char *label) {
     const json_t *own = jget(config->settings, "model");
     if (jstr_is(own, "label", label))
         return own;
-    EACH_ITEM(jget(config->spec, "former_models"), model)
-        if (jstr_is(model, "label", label))
-            return model;
+    const json_t *lists[] = {jget(config->settings, "model_choices"), jget(config->spec, "former_models")};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        EACH_ITEM(lists[i], model)
+            if (jstr_is(model, "label", label))
+                return model;
     EACH_ITEM(jget(config->settings, "toolsets"), toolset)
         if (jstr_is(jget(toolset, "model"), "label", label))
             return jget(toolset, "model");
     return NULL;
+}
+
+json_t *config_model_with_current_keys(const json_t *model) {
+    const json_t *now = current ? config_find_model(current, jstr(model, "label")) : NULL;
+    if (!now || now == model || !json_equal(jget(now, "base_url"), jget(model, "base_url")))
+        return json_share(model);
+    json_t *renewed = json_copy((json_t *)model);
+    jset(renewed, "api_key", json_incref(jget(now, "api_key")));
+    jset(renewed, "aws", json_incref(jget(now, "aws")));
+    return renewed;
 }

@@ -175,12 +175,9 @@ static void stream_ended(Error *err, json_t *nothing, void *user) {
 }
 
 static void attach(Link *link) {
-    const Run *run = link->run;
-    const json_t *accepted = run->state.accepted;
-    const char *trace = jstr(accepted, "outer_trace") ?: jstr_or(accepted, "root_trace_id", run->trace_id);
-    AUTO(json_t) headers = json_pack(
-        "{s:s, s:s, s:o, s:s*}", "Accept", "text/event-stream", "Idempotency-Key", link->child->trace_id,
-        "traceparent", json_textf("00-%s-%s-01", trace, run->trace_id + 16), "Last-Event-ID", link->cursor);
+    AUTO(json_t) headers = json_pack("{s:s, s:s, s:o, s:s*}", "Accept", "text/event-stream",
+                                     "Idempotency-Key", link->child->trace_id, "traceparent",
+                                     run_traceparent(link->run), "Last-Event-ID", link->cursor);
     HttpRequest request = {.json = jget(link->child->started, "request"),
                            .headers = headers,
                            .idle_ms = SILENCE_MS,

@@ -108,13 +108,20 @@ void run_notice(Run *run, const char *code, const char *message) {
     run_append(run, RECORD("notice", "s:{s:s, s:o}", "notice", "code", code, "message", json_text(message)));
 }
 
+json_t *run_traceparent(const Run *run) {
+    const json_t *accepted = run->state.accepted;
+    const char *trace = jstr(accepted, "outer_trace") ?: jstr_or(accepted, "root_trace_id", run->trace_id);
+    return json_textf("00-%s-%s-01", trace, run->trace_id + 16);
+}
+
 int64_t run_limit(const Run *run, const char *name) {
     return jint(jget(run->settings, "limits"), name);
 }
 
 void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user) {
     *watcher = (Watcher){.callback = callback, .user = user};
-    LIST_INSERT_HEAD(&run_keep(run)->watchers, watcher, link);
+    run_keep(run);
+    LIST_INSERT_HEAD(&run->watchers, watcher, link);
 }
 
 void run_unwatch(Run *run, Watcher *watcher) {

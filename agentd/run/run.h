@@ -69,6 +69,8 @@ void run_notice(Run *run, const char *code, const char *message);
 
 /* Ends the run and all below it: cancelled for ERR_CANCELLED, else failed. Takes `why`. */
 void run_stop(Run *run, Error *why);
+/* The W3C header for a call that it makes: the tree is the trace and the run the span. The caller owns it. */
+json_t *run_traceparent(const Run *run);
 /* One of its `limits`; 0 if it has none. */
 int64_t run_limit(const Run *run, const char *name);
 

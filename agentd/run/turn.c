@@ -16,7 +16,7 @@ typedef struct {
     Run *run;
     ModelTurn request;
     Buf system;
-    json_t *tools;
+    json_t *model, *tools;
     LiveText *live_texts[2]; /* by DeltaKind */
     uint64_t started_ms;
 } Turn;
@@ -128,6 +128,7 @@ static void note_missing_tools(Run *run) {
 static void turn_clear(void *self) {
     Turn *turn = self;
     buf_clear(&turn->system);
+    json_decref(turn->model);
     json_decref(turn->tools);
 }
 
@@ -136,6 +137,7 @@ Op *turn_start(Run *run, Then then) {
     Turn *turn = op_new(&type, then);
     turn->run = run;
     turn->started_ms = clock_monotonic_ms();
+    turn->model = config_model_with_current_keys(choose_model(run));
     turn->tools = json_share(toolbox_offers(run->config->toolbox));
     compose_system_prompt(run, &turn->system);
     note_missing_tools(run);
@@ -143,7 +145,7 @@ Op *turn_start(Run *run, Then then) {
         .agent = config_agent_name(),
         .trace_id = run->trace_id,
         .settings = run->settings,
-        .model = choose_model(run),
+        .model = turn->model,
         .system = buf_text(&turn->system),
         .tools = turn->tools,
         .history = thread_history(run),

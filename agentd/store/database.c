@@ -73,6 +73,8 @@ static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
 static Error *last_error(void) {
     int code = sqlite3_errcode(db), number = code == SQLITE_IOERR ? sqlite3_system_errno(db) : 0;
     bool of_statement = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT || code == SQLITE_TOOBIG;
+    if (code == SQLITE_NOTADB)
+        return error_new(ERR_INVALID, "it is damaged, or not a journal");
     if (code == SQLITE_BUSY)
         return error_new(ERR_CONFLICT, "another agentd is using it");
     return error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
