@@ -157,7 +157,7 @@ void child_signal(pid_t pid, int number) {
 /* Orphans become our children, so each round uncovers the next generation. */
 static bool kill_children(void) {
     AUTO_BUF list = {0};
-    AUTO(Error) unread = file_read("/proc/thread-self/children", 16 * MIB, &list);
+    error_free(file_read("/proc/thread-self/children", 16 * MIB, &list));
     bool killed = false;
     char *rest = (char *)buf_text(&list);
     for (pid_t pid; (pid = (pid_t)strtol(rest, &rest, 10)) > 0;) {

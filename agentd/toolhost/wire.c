@@ -86,7 +86,7 @@ static Error *malformed(void) {
 
 Error *wire_parse_reply(const char *line, size_t length, json_t **result) {
     AUTO(json_t) reply = NULL;
-    AUTO(Error) fault = json_parse(line, length, &reply);
+    error_free(json_parse(line, length, &reply));
     if (jget(reply, "error")) {
         /* The later kinds steer a run, and a tool must not be able to claim them. */
         json_int_t kind = json_integer_value(jget(reply, "kind"));
