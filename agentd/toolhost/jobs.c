@@ -118,8 +118,7 @@ static Error *start_program(Job *job) {
     }
     for (size_t i = WIRE_STDIN; i < WIRE_FDS; i++)
         fd_close(&job->fds[i]);
-    /* It may hold a server's secret, and workers are forked from this memory. */
-    explicit_bzero(job->request.data, job->request.length);
+
     buf_clear(&job->request);
     return err;
 }

@@ -36,7 +36,8 @@ static Error *check_guards(void) {
     if (!broken)
         return NULL;
     const char *path = jstr(broken, "path");
-    bool restarts = jbool(broken, "remounts");
+    bool is_link = readlink(path, &(char){0}, 1) > 0; /* which nothing can be mounted on */
+    bool restarts = jbool(broken, "remounts") && !is_link;
     Error *err = restarts ? error_new(ERR_UNAVAILABLE,
                                       "%s is protected and has changed, so all tools were stopped to protect "
                                       "it again; they are back in a moment",
@@ -120,7 +121,7 @@ static Error *settle_in(void) {
     setrlimit(RLIMIT_NOFILE, &files);
     setsid(); /* so as to outlive a kill of the daemon's group, and clean up */
     close_range(DOOR_FD + 1, ~0U, 0);
-    umask(022);
+    umask(022); /* the daemon's own is for its private files */
     set_environment();
     if (fcntl(DOOR_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_NAME, "tool-host", 0, 0, 0) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)

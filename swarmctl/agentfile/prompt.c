@@ -5,6 +5,7 @@
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/source.h"
+#include "swarmctl/runtime/sandbox.h"
 
 static const size_t max_included_bytes = 4 * MIB;
 
@@ -66,7 +67,8 @@ static bool is_planted(const Loader *loader, const char *path, const char *real)
             return true;
     }
     bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
-    return in_project && !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
+    bool leaves = !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
+    return in_project && (leaves || sandbox_is_secret(real));
 }
 
 /* Returns whether there is such a file; what keeps it from being read is reported at `written`. */

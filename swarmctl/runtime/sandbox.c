@@ -112,16 +112,16 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
     bool programs = false;
     EACH_ITEM(toolsets, toolset)
         programs = programs || toolset_runs_programs(toolset);
-    json_t *paths = json_pack("[O]", jget(workspace, "target")), *env = json_object();
+    json_t *paths = json_pack("[O]", jget(workspace, "target"));
     EACH_MEMBER(folders->mounts, target, mount)
         if (!json_array_has(paths, target))
             json_array_append(paths, jget(mount, "target"));
     json_t *tools = json_pack("{s:b, s:o, s:s, s:o, s:o}", "programs", programs, "workspace", workspace,
-                              "home", TOOLS_HOME, "folders", paths, "env", env);
+                              "home", TOOLS_HOME, "folders", paths, "env", json_object());
     json_object_set_new(tools, "empty_file", json_text(folders->empty_file));
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
     if (programs && uses_host_image(folders->agent, image))
-        sandbox_add_toolchains(toolsets, jstr(workspace, "source"), mounts, env);
+        sandbox_add_toolchains(folders->swarm, toolsets, mounts, tools);
     sandbox_protect(folders->swarm, mounts, tools);
     return tools;
 }
@@ -183,6 +183,17 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_object_set_new(sidecar, "id", json_string(id));
 }
 
+/* It becomes one argument of a command line, which the kernel holds to 128 KiB. */
+static Error *check_size(const json_t *tools) {
+    AUTO(char) text = json_compact(tools);
+    if (strlen(text) <= 100 * KIB)
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "its folders hold too many repositories and env files to protect (%zu paths)",
+                  json_array_size(jget(tools, "guards"))),
+        "run swarmctl in one project's folder, or set the agent's `workspace` to one");
+}
+
 /* Not /dev/null, which `git add` would choke on. It also makes AGENTFILE_HOME, so that it can be covered. */
 static Error *make_empty_file(char **real) {
     AUTO(char) home = agentfile_home();
@@ -219,5 +230,5 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
             plan_sidecar(&folders, toolset, sidecars);
     if (json_object_size(sidecars))
         json_object_set(shape, "sidecars", sidecars);
-    return NULL;
+    return check_size(jget(shape, "tools"));
 }

@@ -15,6 +15,9 @@
  * toolset with a `sidecar` its `id`. Refuses a mount that is unsafe. */
 MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
 
+/* Whether `path`, which has no links, is of a kind that is hidden from tools wherever it lies. */
+bool sandbox_is_secret(const char *path);
+
 /* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
  * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */
 json_t *sandbox_tool_host_args(const json_t *tools);

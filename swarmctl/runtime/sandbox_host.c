@@ -32,13 +32,21 @@ json_t *sandbox_host_paths(void) {
 }
 
 typedef struct {
-    json_t *mounts, *system, *seen;
+    json_t *mounts, *system, *writable, *seen;
     const char *home;
 } Search;
 
 static bool is_system(const Search *search, const char *path) {
     EACH_ITEM(search->system, folder)
         if (path_is_within(path, jstr(folder, "target")))
+            return true;
+    return false;
+}
+
+/* There, another agent's tools could swap a program's folder for a link to the keys. */
+static bool is_writable(const Search *search, const char *path) {
+    EACH_ITEM(search->writable, folder)
+        if (path_is_within(path, json_string_value(folder)))
             return true;
     return false;
 }
@@ -52,15 +60,15 @@ static void add_path(Search *search, const char *path) {
     if (!source || is_system(search, path) || mounts_find(search->mounts, path) || holds_home(search, source))
         return;
     AUTO(Error) refused = sandbox_check_source(source);
-    if (refused)
+    if (refused || is_writable(search, source))
         return;
     /* One that was added earlier may lie inside it, behind a link. */
     const char *target;
     json_t *mount;
     void *next;
-    json_object_foreach_safe(search->mounts, next, target,
-                             mount) if (jbool(mount, "host") && path_is_within(target, path))
-        json_object_del(search->mounts, target);
+    json_object_foreach_safe(search->mounts, next, target, mount)
+        if (jbool(mount, "host") && path_is_within(target, path))
+            json_object_del(search->mounts, target);
     json_object_set(mounts_add(search->mounts, source, path, true), "host", json_true());
 }
 
@@ -176,12 +184,27 @@ static void add_variables(Search *search, json_t *env) {
     }
 }
 
-void sandbox_add_toolchains(const json_t *toolsets, const char *workspace, json_t *mounts, json_t *env) {
+static json_t *writable_folders(const json_t *swarm) {
+    json_t *folders = json_array();
+    EACH_MEMBER(jget(swarm, "agents"), name, agent) {
+        if (!jstr_is(agent, "workspace", "private"))
+            paths_add_existing(folders, NULL, jstr_or(agent, "workspace", ""));
+        EACH_ITEM(jget(agent, "volumes"), volume)
+            if (!jbool(volume, "read_only"))
+                paths_add_existing(folders, NULL, jstr(volume, "source"));
+    }
+    return folders;
+}
+
+void sandbox_add_toolchains(const json_t *swarm, const json_t *toolsets, json_t *mounts, json_t *tools) {
+    const char *workspace = jstr(jget(tools, "workspace"), "source");
+    json_t *env = jget(tools, "env");
+    AUTO(json_t) writable = writable_folders(swarm);
     AUTO(char) home = sandbox_user_home();
     AUTO(json_t) system = sandbox_host_paths();
     AUTO(json_t) seen = json_object();
     AUTO(json_t) kept = json_object();
-    Search search = {mounts, system, seen, home};
+    Search search = {mounts, system, writable, seen, home};
     add_search_path(&search, getenv("PATH") ?: "", kept);
     add_search_path(&search, SYSTEM_PATH, kept);
     follow_links(&search, "/usr/local/bin");

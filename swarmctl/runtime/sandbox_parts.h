@@ -8,6 +8,8 @@ json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool 
 /* The deepest mount that holds the tools' `path`, or NULL. Borrowed. */
 json_t *mounts_find(const json_t *mounts, const char *path);
 
+/* Appends the path, without links, if it exists. `folder` is for a relative `name`, and may be NULL. */
+void paths_add_existing(json_t *paths, const char *folder, const char *name);
 /* The user's home folder without links, or NULL. The caller frees it. */
 MUST_USE char *sandbox_user_home(void);
 /* The script that a toolset's `command` runs, as written: its first argument of that kind. Borrowed, or NULL.
@@ -21,5 +23,5 @@ MUST_USE Error *sandbox_check_source(const char *source);
 void sandbox_protect(const json_t *swarm, json_t *mounts, json_t *tools);
 
 /* Adds the programs that the user has outside the system's folders, and the variables that they need.
- * `workspace` is its folder on this machine, or NULL. */
-void sandbox_add_toolchains(const json_t *toolsets, const char *workspace, json_t *mounts, json_t *env);
+ * They go in `mounts` and `tools.env`. */
+void sandbox_add_toolchains(const json_t *swarm, const json_t *toolsets, json_t *mounts, json_t *tools);

@@ -30,7 +30,7 @@ static bool is_folder(const char *path) {
     return stat(path, &found) == 0 && S_ISDIR(found.st_mode);
 }
 
-static void add_existing(json_t *paths, const char *folder, const char *name) {
+void paths_add_existing(json_t *paths, const char *folder, const char *name) {
     AUTO(char) path = name[0] == '/' || folder ? path_join(folder, name) : NULL;
     AUTO(char) real = path ? realpath(path, NULL) : NULL;
     if (real)
@@ -54,12 +54,12 @@ static json_t *state_and_engines(void) {
     AUTO(char) state = agentfile_home();
 
     json_t *paths = json_array();
-    add_existing(paths, ".", state);
+    paths_add_existing(paths, ".", state);
     for (size_t i = 0; i < COUNT(engines); i++)
-        add_existing(paths, home, engines[i]);
+        paths_add_existing(paths, home, engines[i]);
     const char *socket = text_after(getenv("DOCKER_HOST") ?: "", "unix://");
     if (socket)
-        add_existing(paths, ".", socket);
+        paths_add_existing(paths, ".", socket);
     return paths;
 }
 
@@ -106,7 +106,7 @@ static void guard_exactly(Guarding *guarding, const char *path, Rule rule) {
 /* Guards what `name` leads to, if anything. */
 static void guard(Guarding *guarding, const char *folder, const char *name, Rule rule) {
     AUTO(json_t) found = json_array();
-    add_existing(found, folder, name);
+    paths_add_existing(found, folder, name);
     EACH_ITEM(found, path)
         guard_exactly(guarding, json_string_value(path), rule);
 }
@@ -131,6 +131,11 @@ static bool is_env_file(const char *name) {
     for (size_t i = 0; i < COUNT(samples); i++)
         matches = matches && !strcasestr(name, samples[i]);
     return matches;
+}
+
+bool sandbox_is_secret(const char *path) {
+    AUTO(Error) closed = sandbox_check_source(path);
+    return closed || is_env_file(basename(path));
 }
 
 typedef void Visit(Guarding *guarding, const char *path, bool is_dir, int depth);

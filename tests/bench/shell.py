@@ -56,6 +56,8 @@ def measure(scratch):
                 yield Figure(f"idle agent with a tool host, PSS ({runtime})", idle, "MB", at_most=10)
                 extra = statistics.median(extra_ms(swarm) for _ in range(3))
                 yield Figure(f"shell call beyond spawning directly ({runtime})", extra, "ms", at_most=2)
-                yield Figure(f"/health with tools busy, p99 ({runtime})", busy_health_ms(swarm), "ms", at_most=10)
+                yield Figure(
+                    f"/health with tools busy, p99 ({runtime})", busy_health_ms(swarm), "ms", at_most=10
+                )
             finally:
                 swarm.close()

@@ -1,6 +1,5 @@
 """Tools never hold the keys: in both runtimes, for root and for an ordinary user."""
 
-import json
 import os
 import secrets
 import shutil
@@ -214,14 +213,11 @@ def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, 
     assert shell(swarm, model, "cat .env; echo end").strip() == "end"
 
 
-def test_an_engines_socket_and_other_processes_are_out_of_sight(swarm, model):
-    """The sockets are the test's own: one stands in for an engine's, in the mounted folder itself."""
+def test_an_engines_socket_and_other_processes_are_out_of_sight(swarm, model, monkeypatch):
+    """A socket of the test's own stands in for the engine's, in the mounted folder itself."""
     with socket.socket(socket.AF_UNIX) as engine:
-        os.chdir(swarm.dir)
-        try:
-            engine.bind("engine.sock")
-        finally:
-            os.chdir(ROOT)
+        monkeypatch.chdir(swarm.dir)
+        engine.bind("engine.sock")
         swarm.env["DOCKER_HOST"] = f"unix://{swarm.dir}/engine.sock"
         (swarm.home / "diary").write_text("mine")
         swarm.up({"dev": agent("dev", toolsets=[SHELL])})
@@ -236,7 +232,9 @@ def test_the_users_own_programs_are_there_but_not_what_lies_beside_them(swarm, m
         (toolchain / folder).mkdir(parents=True)
     (toolchain / "credentials.toml").write_text("secret")
     (toolchain / "lib/greeting").write_text("hello\n")
-    (toolchain / "bin/greet").write_text('#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/greeting"\n')
+    (toolchain / "bin/greet").write_text(
+        '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/greeting"\n'
+    )
     (toolchain / "bin/greet").chmod(0o755)
     (toolchain / "share").symlink_to(swarm.home)
     (swarm.home / "bin").mkdir()
@@ -246,13 +244,30 @@ def test_the_users_own_programs_are_there_but_not_what_lies_beside_them(swarm, m
     assert shell(swarm, model, f"greet; ls -A {toolchain}").split() == ["hello", "bin", "lib"]
 
 
+def test_no_agent_gets_programs_from_a_folder_that_another_can_write(swarm, model):
+    (swarm.dir / ".venv/bin").mkdir(parents=True)
+    swarm.env["PATH"] = f"{swarm.dir}/.venv/bin:/usr/bin:/bin"
+    apart = agent("apart", toolsets=[SHELL], workspace="private")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], sub_agents=["apart"]), "apart": apart})
+    assert shell(swarm, model, "echo $PATH").startswith(f"{swarm.dir}/.venv/bin:")
+    assert shell(swarm, model, f"test -e {swarm.dir} || echo absent", by="apart") == "absent\n"
+
+
 def test_folders_that_are_never_mounted(swarm, model):
     def refusal(**keys):
         swarm.write({"dev": agent("dev", toolsets=[SHELL], **keys)})
         return swarm.ctl("up", "--runtime", "process", "--port", "0", status=2).stderr
 
+    (swarm.dir / ".env.local").write_text("KEY=secret")
+    (swarm.dir / "AGENTS.md").symlink_to(".env.local")
+    assert "leads to an env file" in refusal(add_prompt_files=["AGENTS.md"])
     assert "whole of /" in refusal(workspace="/")
     assert "swarm's keys" in refusal(workspace=swarm.env["AGENTFILE_HOME"])
+    (swarm.dir / "many").mkdir()
+    for number in range(1000):
+        (swarm.dir / f"many/{number}.env").touch()
+    assert "too many" in refusal()
+    shutil.rmtree(swarm.dir / "many")
     swarm.env["HOME"] = str(swarm.dir)
     assert "home folder" in refusal()
 
@@ -270,4 +285,4 @@ def test_without_a_sandbox_a_killed_tool_host_is_replaced(swarm, model):
     assert "tool host stopped" in shell(swarm, model, "kill -KILL $PPID")
     assert shell(swarm, model, "cat file").strip() == "kept"
     assert swarm.pid("dev") == daemon
-    assert json.loads(swarm.ctl("status", "--json").stdout)["agents"][0]["healthy"]
+    assert swarm.json("status")["agents"][0]["healthy"]

@@ -52,18 +52,18 @@ def test_results(any_swarm, model):
 
     assert shell(swarm, model, "true") == "(no output)"
     assert shell(swarm, model, "echo 1; echo 2 >&2; echo $COLOUR; cat") == "1\n2\nblue\n"
-    assert shell(swarm, model, "echo oops; exit 3") == "exit status 3\noops\n"
+    assert shell(swarm, model, "echo oops; exit 3") == "Error: exit status 3\noops\n"
     assert "signal 11" in shell(swarm, model, "kill -SEGV $$")
     assert shell(swarm, model, "pwd", cwd="sub") == f"{swarm.dir}/sub\n"
     assert "enter the folder nowhere" in shell(swarm, model, "pwd", cwd="nowhere")
     assert shell(swarm, model, "yes | head -1") == "y\n"
-    assert shell(swarm, model, r"printf 'a\0b'; false") == "exit status 1\na b"
+    assert shell(swarm, model, r"printf 'a\0b'; false") == "Error: exit status 1\na b"
     shell(swarm, model, "touch allowed\0; touch other")
     assert not (swarm.dir / "allowed").exists()
 
     split = r"printf '\342'; sleep 0.1; printf '\202\254\377'"
     assert shell(swarm, model, split) == "€\ufffd"
-    assert shell(swarm, model, f"{split}; false") == "exit status 1\n€\ufffd"
+    assert shell(swarm, model, f"{split}; false") == "Error: exit status 1\n€\ufffd"
 
     saved = re.search(r"/\S+/tool-results/\w+\.txt", shell(swarm, model, "seq 200000")).group()
     assert shell(swarm, model, f"seq 200000 | cmp - {saved} && echo whole") == "whole\n"
@@ -73,7 +73,7 @@ def test_results(any_swarm, model):
 
     command = sleeper()
     late = shell(swarm, model, f"echo so far; {command} & {command}", timeout=1)
-    assert late == "timed out after 1s, and was killed\nso far\n"
+    assert late == "Error: timed out after 1s, and was killed\nso far\n"
     wait_for(lambda: not running(daemon, command), what="the whole group to be killed")
 
     model.script("dev", [calls(call("shell", cmd=f"{command} & {command}", timeout=600)), say("done")])
