@@ -4,6 +4,8 @@
 
 #include "swarmctl/verbs/output.h"
 
+enum { READ_MS = 30000 };
+
 void client_clear(Client *client) {
     json_decref(client->pool);
 }
@@ -43,7 +45,7 @@ Error *client_call(const Client *client, const char *agent, const json_t *body, 
     va_start(args, path_format);
     AUTO(char) path = xvformat(path_format, args);
     va_end(args);
-    HttpRequest request = {.url = path, .json = body};
+    HttpRequest request = {.url = path, .json = body, .timeout_ms = body ? 0 : READ_MS};
     return AWAIT(reply, swarm_request_start(client->pool, agent, &request, AWAITED));
 }
 

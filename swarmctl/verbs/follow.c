@@ -65,15 +65,15 @@ PRINTF(2) static void tell(const Follow *follow, const char *format, ...) {
 static void show(Follow *follow, const json_t *event) {
     if (follow->asked)
         json_array_append_new(follow->backlog, json_share(event));
-    else if (follow->live)
+    else if (follow->live && !follow->interrupt)
         live_show(follow->live, event);
     else if (jbool(follow->client->args, "events"))
         output_json_line(event);
 }
 
-static void stop_prompt(Follow *follow, ErrorKind kind) {
+static void withdraw_prompt(const Follow *follow) {
     if (follow->asked)
-        op_interrupt_await(error_new(kind, "the question was settled elsewhere"));
+        op_interrupt_await(error_new(ERR_CONFLICT, "the question was settled elsewhere"));
 }
 
 static Error *event_came(const SseEvent *sse, void *user) {
@@ -95,7 +95,7 @@ static Error *event_came(const SseEvent *sse, void *user) {
     bool is_end = jstr_is(event, "type", "RUN_FINISHED") || jstr_is(event, "type", "RUN_ERROR");
     if (is_end && jstr_is(event, "trace_id", follow->trace_id.text) && !follow->ended) {
         follow->ended = json_share(jget(event, "run"));
-        stop_prompt(follow, ERR_CONFLICT);
+        withdraw_prompt(follow);
         wake(follow);
     } else if (jstr_is(event, "name", "question")) {
         follow->has_question = true;
@@ -103,7 +103,7 @@ static Error *event_came(const SseEvent *sse, void *user) {
     } else if (jstr_is(event, "name", "answer")) {
         follow->answers++;
         if (jstr_is(jget(event, "value"), "id", follow->asked))
-            stop_prompt(follow, ERR_CONFLICT);
+            withdraw_prompt(follow);
     }
     return NULL;
 }
@@ -131,8 +131,8 @@ static void stream_ended(Error *err, json_t *result, void *user) {
     json_decref(result);
     follow->stream = NULL;
     keep_trouble(follow, err ?: error_new(ERR_UNAVAILABLE, "the stream ended early"));
-    stop_prompt(follow, ERR_UNAVAILABLE);
-    wake(follow);
+    if (follow->idle || follow->asked)
+        op_interrupt_await(error_new(ERR_CANCELLED, "the stream ended"));
 }
 
 static void open_stream(Follow *follow) {
@@ -205,29 +205,29 @@ static Error *unless_passing(Follow *follow, Error *err) {
     return NULL;
 }
 
+/* Whatever else goes wrong, the question is put again if it is still open. */
 static Error *prompt(Follow *follow, const json_t *question) {
     AUTO(json_t) reply = NULL;
     live_flush(follow->live);
     follow->asked = jstr(question, "id");
-    Error *err = question_ask(question, &reply);
+    AUTO(Error) err = question_ask(question, &reply);
     follow->asked = NULL;
-    err = err ?: question_settle(follow->client, jstr(question, "id"), reply);
-    if (error_is(err, ERR_CONFLICT) || error_is(err, ERR_INVALID)) {
+    err = err ?: error_wrap(question_settle(follow->client, jstr(question, "id"), reply), "send the answer");
+    bool leaving = error_is(err, ERR_INTERRUPTED) || error_is(err, ERR_WAITING);
+    if (err && !leaving && err->kind != ERR_CANCELLED)
         tell(follow, "%s", err->message);
-        error_free(MOVE(err));
-    }
     EACH_ITEM(follow->backlog, event)
         show(follow, event);
     json_array_clear(follow->backlog);
-    return err;
+    return leaving ? MOVE(err) : NULL;
 }
 
-/* Events are replayed from the start, so only the run itself can say what is still open. */
+/* Events are replayed from the start, so only the runs themselves can say what is still open. */
 static Error *serve_question(Follow *follow) {
     AUTO(json_t) run = NULL;
     follow->has_question = false;
     size_t answers = follow->answers;
-    Error *err = client_call(follow->client, NULL, NULL, &run, "/runs/%s", follow->trace_id.text);
+    Error *err = question_fetch_open(follow->client, follow->trace_id, &run);
     const json_t *question = json_array_get(jget(run, "questions"), 0);
     if (!err && !question)
         return NULL;
@@ -235,7 +235,7 @@ static Error *serve_question(Follow *follow) {
     if (err || follow->ended || !follow->stream || answers != follow->answers)
         return unless_passing(follow, err);
     if (follow->live && line_has_terminal() && !error_is(err = prompt(follow, question), ERR_WAITING))
-        return unless_passing(follow, err);
+        return err;
     error_free(err);
     live_flush(follow->live);
     return outcome_of_waiting(follow->client, run);
@@ -284,6 +284,8 @@ static Error *run_to_end(Follow *follow) {
             !jbool(follow->client->args, "no-cancel")) {
             follow->interrupt = err;
             follow->interrupt_ms = clock_monotonic_ms();
+            if (isatty(STDERR_FILENO))
+                fputc('\r', stderr); /* over the echoed ^C */
             tell(follow, "cancelling the run");
         } else if (err) {
             return err;

@@ -13,10 +13,13 @@
 
 enum { HISTORY_LINES = 1000, MAX_INPUT_MIB = 256 };
 
-typedef struct {
+/* There is one terminal, so there is one editor, made on first use. */
+static struct {
+    EditLine *editor;
+    History *history;
     const char *prompt;
-    Error *err;
-} Reading;
+    Error *err; /* what interrupted this line */
+} reading;
 
 typedef struct {
     Op op;
@@ -42,12 +45,6 @@ static Op *key_wait_start(Then then) {
     return &wait->op;
 }
 
-static Reading *reading_of(EditLine *editor) {
-    Reading *reading;
-    el_get(editor, EL_CLIENTDATA, &reading);
-    return reading;
-}
-
 static Error *await_input(void) {
     bool ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 1;
     return ready ? NULL : AWAIT(NULL, key_wait_start(AWAITED));
@@ -64,14 +61,14 @@ Error *line_read_all(Buf *text) {
     return error_new(ERR_TOO_LARGE, "stdin holds more than the limit of %d MiB", MAX_INPUT_MIB);
 }
 
-static bool read_byte(Reading *reading, char *byte) {
-    reading->err = reading->err ?: await_input();
-    return !reading->err && read(STDIN_FILENO, byte, 1) == 1;
+static bool read_byte(char *byte) {
+    reading.err = reading.err ?: await_input();
+    return !reading.err && read(STDIN_FILENO, byte, 1) == 1;
 }
 
 static int read_character(EditLine *editor, wchar_t *character) {
     mbstate_t state = {0};
-    for (char byte; read_byte(reading_of(editor), &byte);) {
+    for (char byte; read_byte(&byte);) {
         size_t used = mbrtowc(character, &byte, 1, &state);
         if (used == (size_t)-1)
             *character = 0xFFFD;
@@ -85,7 +82,7 @@ static int read_character(EditLine *editor, wchar_t *character) {
 static unsigned char take_paste(EditLine *editor, int key) {
     AUTO_BUF pasted = {0};
     size_t mark = strlen(PASTE_ENDS);
-    for (char byte, last = 0; read_byte(reading_of(editor), &byte); last = byte) {
+    for (char byte, last = 0; read_byte(&byte); last = byte) {
         if (byte != '\n' || last != '\r')
             buf_add(&pasted, byte == '\r' ? "\n" : &byte, 1);
         if (pasted.length >= mark && text_is(pasted.data + pasted.length - mark, PASTE_ENDS)) {
@@ -99,15 +96,14 @@ static unsigned char take_paste(EditLine *editor, int key) {
 }
 
 static const char *prompt_of(EditLine *editor) {
-    return reading_of(editor)->prompt;
+    return reading.prompt;
 }
 
-static EditLine *editor_new(Reading *reading, History *earlier) {
+static EditLine *editor_new(History *earlier) {
     /* With no locale set, libedit would drop all but ASCII. */
     if (text_is(nl_langinfo(CODESET), "ANSI_X3.4-1968"))
         setlocale(LC_CTYPE, "C.UTF-8");
     EditLine *editor = el_init("swarmctl", stdin, stderr, stderr);
-    el_set(editor, EL_CLIENTDATA, reading);
     el_set(editor, EL_PROMPT, prompt_of);
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_SIGNAL, 1);
@@ -126,28 +122,31 @@ static void mark_pastes(bool on) {
         fputs(on ? "\033[?2004h" : "\033[?2004l", stderr);
 }
 
-Error *line_read(const char *prompt, const char *history_file, char **line) {
+static void load_history(const char *file) {
     HistEvent event;
-    History *earlier = history_init();
-    history(earlier, &event, H_SETSIZE, HISTORY_LINES);
-    history(earlier, &event, H_SETUNIQUE, 1);
-    if (history_file)
-        history(earlier, &event, H_LOAD, history_file);
-    Reading reading = {.prompt = prompt};
-    EditLine *editor = editor_new(&reading, earlier);
+    history(reading.history, &event, H_CLEAR);
+    history(reading.history, &event, H_SETSIZE, HISTORY_LINES);
+    history(reading.history, &event, H_SETUNIQUE, 1);
+    if (file)
+        history(reading.history, &event, H_LOAD, file);
+}
+
+Error *line_read(const char *prompt, const char *history_file, char **line) {
+    reading.history = reading.history ?: history_init();
+    reading.editor = reading.editor ?: editor_new(reading.history);
+    reading.prompt = prompt;
+    load_history(history_file);
     mark_pastes(true);
-    int length = 0;
-    const char *typed = el_gets(editor, &length);
+    const char *typed = el_gets(reading.editor, &(int){0});
     mark_pastes(false);
     bool whole = !reading.err && typed && text_ends_with(typed, "\n");
     *line = whole ? xstrndup(typed, strlen(typed) - 1) : NULL;
     if (!whole)
         fputc('\n', stderr);
     if (history_file && !text_is_blank(*line)) {
-        history(earlier, &event, H_ENTER, *line);
-        history(earlier, &event, H_SAVE, history_file);
+        HistEvent event;
+        history(reading.history, &event, H_ENTER, *line);
+        history(reading.history, &event, H_SAVE, history_file);
     }
-    el_end(editor);
-    history_end(earlier);
-    return reading.err;
+    return MOVE(reading.err);
 }

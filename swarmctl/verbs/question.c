@@ -160,3 +160,32 @@ Error *question_settle(const Client *client, const char *id, const json_t *reply
     AUTO(char) escaped = url_escape(id);
     return client_call(client, NULL, reply, NULL, "/questions/%s", escaped);
 }
+
+/* A run hears of an answer a little after the run below it that asked. One that cannot be reached is taken to
+ * be waiting still. */
+static Error *keep_if_open(const Client *client, const json_t *run, json_t *question, json_t *open) {
+    AUTO(json_t) asker = NULL;
+    const char *asker_id = jstr_or(question, "trace_id", "");
+    AUTO(Error) err = jstr_is(run, "trace_id", asker_id)
+                          ? NULL
+                          : client_call(client, NULL, NULL, &asker, "/runs/%s", asker_id);
+    bool is_open = !asker;
+    EACH_ITEM(jget(asker, "questions"), own)
+        is_open = is_open || jstr_is(own, "id", jstr(question, "id"));
+    if (is_open)
+        json_array_append(open, question);
+    return error_is(err, ERR_INTERRUPTED) ? MOVE(err) : NULL;
+}
+
+Error *question_fetch_open(const Client *client, Id trace_id, json_t **out) {
+    AUTO(json_t) run = NULL;
+    AUTO(json_t) open = json_array();
+    Error *err = client_call(client, NULL, NULL, &run, "/runs/%s", trace_id.text);
+    EACH_ITEM(jget(run, "questions"), question)
+        err = err ?: keep_if_open(client, run, question, open);
+    if (err)
+        return err;
+    json_object_set(run, "questions", open);
+    *out = MOVE(run);
+    return NULL;
+}
