@@ -110,7 +110,8 @@ def test_names_pages_and_results(swarm, model):
     assert swarm.invoke('[["huge", {}]]', yolo=True, thread_id=thread)["status"] == "completed"
     earlier, cut = (result.text for message in model.requests()[-1].messages for result in message.results)
     assert earlier == "paged ran one"
-    assert cut.startswith("0123456789") and len(cut) <= 100 * 1024 and "of its 5000000 bytes are missing" in cut
+    assert cut.startswith("0123456789") and len(cut) <= 100 * 1024
+    assert "of its 5000000 bytes are missing" in cut
 
     swarm.ctl("restart")
     swarm.connect()
