@@ -7,6 +7,7 @@
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/catalog_entry.h"
+#include "swarmctl/agentfile/expand.h"
 
 EMBED(built_in_catalog, "swarmctl/agentfile/catalog.json");
 EMBED(uvx_script, "swarmctl/agentfile/catalog_uvx.txt");
@@ -59,18 +60,6 @@ static Error *apply_catalog(json_t *toolset, const Env *env, json_t *secrets, js
     return error_wrap(err, "MCP server %s", name);
 }
 
-static bool names_a_secret(const char *name) {
-    static const char *const words[] = {"key",        "token", "secret", "passw",
-                                        "credential", "auth",  "cookie", "_pat"};
-    static const char *const but[] = {"path", "file", "dir", "author", "url"};
-    bool found = false;
-    for (size_t i = 0; i < COUNT(words); i++)
-        found = found || strcasestr(name, words[i]);
-    for (size_t i = 0; i < COUNT(but); i++)
-        found = found && (!strcasestr(name, but[i]) || strcasestr(name, "authorization"));
-    return found;
-}
-
 /* Notes `value` if its name marks it as secret, and a password inside it if it is a URL. */
 static bool note_secret(const char *name, const char *value, json_t *secrets) {
     if (!value)
@@ -79,7 +68,7 @@ static bool note_secret(const char *name, const char *value, json_t *secrets) {
     const char *colon = at ? memchr(authority + 3, ':', (size_t)(at - authority - 3)) : NULL;
     if (colon)
         json_array_append_new(secrets, json_textn(colon + 1, (size_t)(at - colon - 1)));
-    else if (names_a_secret(name))
+    else if (looks_like_credential(name) && !authority && *value != '/') /* not AUTH_URL or KEY_FILE */
         add_name(secrets, text_after(value, "Bearer ") ?: text_after(value, "Basic ") ?: value);
     EACH_ITEM(secrets, secret)
         if (json_string_length(secret) && strstr(value, json_string_value(secret)))

@@ -1,5 +1,6 @@
 """The mcp toolset against servers that misbehave."""
 
+import json
 import re
 import time
 import uuid
@@ -170,25 +171,63 @@ def wakeups(pid):
     return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", statuses)))
 
 
-def test_an_idle_server_wakes_nobody_and_a_stubborn_one_is_ended(swarm, model):
-    mark = uuid.uuid4().hex
-    wrapper = swarm.dir / "wrapper.sh"
-    server = f"{SYSTEM_PYTHON} /servers/scripted_mcp.py {mark} --stubborn --ignores-probe ping"
-    wrapper.write_text(f"#!/bin/sh\n{server}\necho over\n")
-    wrapper.chmod(0o755)
-    swarm.up(with_peers({"type": "mcp", "command": "./wrapper.sh"}))
-    assert Caller(swarm, model)("ping") == f"{mark} ran ping"
-    assert processes_with(mark)
+def test_idle_servers_wake_nobody(swarm, model):
+    with ScriptedHttp(TOKEN, streams=True) as server:
+        swarm.up(with_peers(scripted("local", "ping"), remote("mail", f"{server.url}/mcp/")))
+        use = Caller(swarm, model)
 
-    pid = swarm.pid("root")
-    swarm.http.close()
+        # The stream of changes ends because the server has restarted; the agent finds its way back unasked.
+        wait_for(lambda: server.listeners)
+        server.sessions.clear()
+        server.listeners[0].set()
+        wait_for(lambda: len(server.listeners) == 2)
+        assert (use("mail_send"), use("ping"), server.refused) == ("send is done", "local ran ping", [])
 
-    def slept_through_a_while():
-        before = wakeups(pid)
-        time.sleep(1.5)
-        return wakeups(pid) == before
+        pid = swarm.pid("root")
+        swarm.http.close()
 
-    wait_for(slept_through_a_while, what="the daemon to fall silent")
+        def slept_through_a_while():
+            before = wakeups(pid)
+            time.sleep(2)
+            return wakeups(pid) == before
+
+        wait_for(slept_through_a_while, what="the daemon to fall silent")
+
+
+def test_a_stubborn_server_is_ended(swarm, model):
+    def start(*faults):
+        mark = uuid.uuid4().hex
+        server = f"{SYSTEM_PYTHON} /servers/scripted_mcp.py {mark} ping --stubborn {' '.join(faults)}"
+        swarm.up(with_peers({"type": "mcp", "command": "sh", "args": ["-c", f"{server}; echo over"]}))
+        assert Caller(swarm, model)("ping") == f"{mark} ran ping"
+        assert processes_with(mark)
+        return mark
+
+    replaced = start("--ignores-probe")
+    last = start()
+    wait_for(lambda: not processes_with(replaced), what="the replaced server to go")
+    traces = [swarm.dir / "input-closed", swarm.dir / "signalled"]
+    for trace in traces:
+        trace.unlink()
     swarm.ctl("down")
-    assert (swarm.dir / "input-closed").exists() and (swarm.dir / "signalled").exists()
-    assert not processes_with(mark)
+    assert all(trace.exists() for trace in traces)
+    assert not processes_with(last)
+
+
+def test_answers_are_fitted_to_the_form_and_no_clock_runs_meanwhile(swarm, model):
+    swarm.up(with_peers(scripted("asker", "confirm"), limits={"tool_timeout": "2s"}))
+    use = Caller(swarm, model)
+
+    def outcome(fields, *answers, pause=0):
+        trace_id, question = use.start("confirm", **fields), None
+        for answer in answers:
+            question = use.question(trace_id, after=question)
+            time.sleep(pause)
+            use.settle(question, answer=answer)
+        return json.loads(use.result(trace_id))
+
+    assert outcome({}, "Yes", pause=2.5) == {"action": "accept", "content": {}}
+    assert outcome({}, "perhaps", "no") == {"action": "decline"}
+    assert outcome({"age": {"type": "integer"}}, "old", "42")["content"] == {"age": 42}
+    assert outcome({"code": {"type": "string"}}, "42")["content"] == {"code": "42"}
+    assert outcome({"age": {"type": "integer"}}, "a", "b", "c") == {"action": "cancel"}

@@ -64,6 +64,11 @@ def test_both_eras_over_every_transport(swarm, model):
             check_elicitation(use, name)
         assert "Greet before you count." in model.requests()[-1].system
 
+        # Here a question does not say which of two runs it is for, so neither is asked.
+        use.start("oldstdio_wait", key="other")
+        wait_for(lambda: use("oldstdio_state", key="other") == "waiting")
+        assert use("oldstdio_book") == "cancel"
+
         # Only the server's hint lets a tool run unasked.
         assert swarm.invoke(json.dumps([["http_greet", {"name": "x"}]]))["status"] == "completed"
         assert swarm.invoke(json.dumps([["http_about", {}]]))["status"] == "waiting"

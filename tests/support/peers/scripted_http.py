@@ -11,19 +11,22 @@ TOOLS = ["send", "drop", "break_stream", "detour"]
 class ScriptedHttp(ThreadingHTTPServer):
     """It serves /mcp/, to which /mcp redirects. /away redirects, and /sse points, to `elsewhere`."""
 
-    def __init__(self, token, elsewhere=""):
+    def __init__(self, token, elsewhere="", streams=False):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.token, self.elsewhere = token, elsewhere
         self.sessions, self.ran, self.refused, self.seen = set(), [], [], []
         self.forgets_at_once = False
         self.owed = None
+        self.streams, self.listeners = streams, []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
+        for hang_up in self.listeners:
+            hang_up.set()
         self.shutdown()
         self.server_close()
 
@@ -50,8 +53,15 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(200, f"event: endpoint\ndata: {self.server.elsewhere}\n\n", "text/event-stream")
         elif self.headers["Last-Event-ID"] == "e1":
             self.reply(200, f"id: e2\ndata: {self.server.owed}\n\n", "text/event-stream")
-        else:
+        elif not self.server.streams:
             self.reply(405)
+        elif self.headers["Mcp-Session-Id"] not in self.server.sessions:
+            self.reply(404)
+        else:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+            self.server.listeners.append(hang_up := threading.Event())
+            hang_up.wait(100)
+            self.close_connection = True
 
     def do_DELETE(self):
         self.server.sessions.discard(self.headers["Mcp-Session-Id"])

@@ -47,6 +47,10 @@ def run(name, arguments, meta):
                 method="notifications/progress",
                 params={"progressToken": meta["progressToken"], "progress": step},
             )
+    if name == "confirm":
+        form = {"type": "object", "properties": arguments}
+        send(id="q", method="elicitation/create", params={"message": "Sure?", "requestedSchema": form})
+        return {"content": [{"type": "text", "text": json.dumps(json.loads(next(sys.stdin))["result"])}]}
     if name == "fail":
         return {"content": [{"type": "text", "text": "no such row"}], "isError": True}
     if name == "structured":
