@@ -62,6 +62,7 @@ deps:
 test-deps: deps
 	@scripts/install-packages test
 	@scripts/make-venv $(VENV) tests/requirements.txt
+	@$(VENV)/bin/python -m tests.support.peers
 
 test: test-deps
 	@$(MAKE) all sanitize

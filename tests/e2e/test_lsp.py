@@ -44,8 +44,6 @@ def test_python(swarm, model):
     assert "def surface(width" in shapes.read_text() and "print(surface(2, 3))" in main.read_text()
     assert main.stat().st_mode & 0o777 == 0o755
 
-    (swarm.dir / "link.py").symlink_to("/servers/../etc/passwd")
-    assert "outside the workspace" in use("lsp_diagnostics", file="link.py")
     assert "handles only .py files" in use("lsp_diagnostics", file="agentfile.yaml")
     assert "has no line 99" in use("lsp_hover", file="shapes.py", line=99, character=1)
     assert "does not support" in use("lsp_workspace_symbols", query="area")
@@ -119,6 +117,9 @@ def test_hints_hierarchies_bad_edits_and_a_crash(swarm, model):
         result = use("lsp_rename", **start, new_name=wish)
         assert "no file was changed" in result and reason in result
     assert source.read_text() == "one\ntwo"
+
+    (swarm.dir / "link.txt").symlink_to("/home/.tools/outside.txt")
+    assert "outside the workspace" in use("lsp_diagnostics", file="link.txt")
 
     assert "exited with status 7" in use("lsp_hover", **start)
     assert use("lsp_diagnostics", file="a.txt").endswith("one\ntwo")

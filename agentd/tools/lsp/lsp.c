@@ -7,7 +7,7 @@
 
 EMBED(lsp_definitions, "agentd/tools/lsp/lsp.json");
 
-enum { SHUTDOWN_LIMIT_MS = 1000 };
+enum { SHUTDOWN_LIMIT_MS = 150 };
 
 static json_t *workspace_folders(void) {
     const char *folder = toolhost_workspace() ?: "/";

@@ -1,4 +1,5 @@
 /* One tool call. It is sent a second time only if the server cannot have run it. */
+#include "agentd/run/run.h"
 #include "agentd/tools/mcp/session.h"
 #include "lib/base/id.h"
 #include "lib/base/log.h"
@@ -240,7 +241,7 @@ Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     call->toolset = (McpToolset *)tool_call->toolset;
     call->limit_ms = (uint64_t)jint(jget(jget(tool_call->spec, "settings"), "limits"), "tool_timeout_ms");
     call->token = id_hash_text(tool_call->id);
-    json_t *traceparent = json_textf("00-%s-%.16s-01", tool_call->trace_id, call->token.text);
+    json_t *traceparent = run_traceparent(tool_call->run);
     call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name", jget(tool_call->tool, "name"), "arguments",
                              tool_call->arguments, "_meta", "progressToken", call->token.text, "traceparent",
                              traceparent);

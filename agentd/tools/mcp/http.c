@@ -8,7 +8,7 @@ enum {
     RESUME_DELAY_MS = 500,
     RESUME_TRIES = 3,
     NOTICE_LIMIT_MS = 30000,
-    LEAVE_LIMIT_MS = 1000
+    LEAVE_LIMIT_MS = 600
 };
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
-enum { GRACE_MS = 700, LINE_BYTES = 500, HELD_BYTES = 16384, LINES_PER_SECOND = 100, LAST_LINES = 3 };
+enum { GRACE_MS = 250, LINE_BYTES = 500, HELD_BYTES = 16384, LINES_PER_SECOND = 100, LAST_LINES = 3 };
 
 typedef struct {
     Op op;

@@ -3,7 +3,10 @@
 import json
 import os
 import sys
+from pathlib import Path
 
+OUTSIDE = Path.home() / "outside.txt"
+OUTSIDE.write_text("not in the workspace")
 texts = {}
 
 
@@ -24,7 +27,7 @@ def item(name, uri):
 def renamed(uri, wish):
     good = [{"range": span(0, 0, 1), "newText": "X"}]
     return {
-        "outside": {"changes": {uri: good, "file:///etc/passwd": good}},
+        "outside": {"changes": {uri: good, OUTSIDE.as_uri(): good}},
         "overlap": {"changes": {uri: [*good, {"range": span(0, 0, 2), "newText": "Y"}]}},
         "move": {"documentChanges": [{"textDocument": {"uri": uri}, "edits": good}, {"kind": "rename"}]},
     }[wish]
