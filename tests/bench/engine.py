@@ -72,13 +72,15 @@ def measure(scratch):
     try:
         with Engine() as engine:
             for what, keys in (("no tools", {}), ("a shell", {"toolsets": [{"type": "shell"}]})):
-                swarm.up({"lead": agent("gpt-4o", **keys)})
-                yield Figure(
-                    f"PSS of a lone idle container with {what}",
-                    pss_mb(family(swarm.pid("lead"))),
-                    "MB",
-                    at_most=10,
-                )
+                swarm.up({name: {**settings, **keys} for name, settings in team(3).items()})
+                most = max(pss_mb(family(swarm.pid(name))) for name in team(3))
+                yield Figure(f"PSS of an idle container with {what}, one of 3", most, "MB", at_most=10)
+            swarm.up(team(1))
+            yield Figure(
+                "PSS of an idle container that shares its libraries with none",
+                pss_mb(family(swarm.pid("lead"))),
+                "MB",
+            )
             image = engine.inspect(f"{swarm.name}-lead")["Image"]
             swarm.ctl("down")
             for size in (3, 10):

@@ -7,6 +7,7 @@ import socket
 import stat
 from pathlib import Path
 
+import httpx
 import pytest
 
 from tests.support.engine import Engine, free_port
@@ -125,7 +126,7 @@ def test_a_killed_agent_returns_on_its_port_and_its_log_goes_on(docker_swarm, mo
 def test_an_agent_that_runs_out_of_memory_returns(docker_swarm, engine):
     swarm = docker_swarm
     swarm.up({"solo": limited("solo", memory="24Mi")})
-    with pytest.raises(Exception, match=r"disconnected|reset|Broken pipe"):
+    with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
         swarm.invoke("x" * 30_000_000)
     wait_for(lambda: engine.inspect(f"{swarm.name}-solo")["RestartCount"], what="the restart")
     wait_for(lambda: swarm.json("status", status=None)["agents"][0]["healthy"], what="health")

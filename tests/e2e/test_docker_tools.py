@@ -93,7 +93,9 @@ def test_a_foreign_image_with_packages(engine, docker_swarm, model, tmp_path):
     (package / "usr/bin/greet").chmod(0o755)
     (tmp_path / "extra/etc/apt/sources.list").write_text("deb [trusted=yes] file:/srv/packages ./\n")
     script = f"""dpkg-deb -b {package} {source}/greet.deb && cd {source} && dpkg-scanpackages . > Packages &&
-        cp {debootstrap_archive()} {tmp_path}/root.tar && tar -rf {tmp_path}/root.tar -C {tmp_path}/extra ."""
+        cp {debootstrap_archive()} {tmp_path}/root.tar && cd {tmp_path} &&
+        tar --delete -f root.tar ./etc/apt/sources.list &&
+        tar -rf root.tar -C extra ./etc/apt/sources.list ./srv/packages"""
     subprocess.run(script, shell=True, check=True, capture_output=True)
     changes = ["USER 1234", 'ENTRYPOINT ["/bin/false"]', 'CMD ["x"]', "ENV FLAVOUR=mint"]
     image = engine.import_image(f"{swarm.name}:1", tmp_path / "root.tar", changes)

@@ -46,13 +46,13 @@ static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const 
     draft->name = jstr(job->state, "agent");
     draft->agent = jget(jget(draft->plan, "agents"), draft->name);
     draft->shape = jget(draft->agent, "shape");
-    draft->tool_user = jstr_or(jget(jget(draft->plan, "docker"), "facts"), "tool_user", "65534:65534");
+    draft->tool_user = jstr(jget(jget(draft->plan, "docker"), "facts"), "tool_user");
     const json_t *root = draft->root = jget(unit, "root");
     draft->container = container_new(draft->plan, draft->name, role, jstr(root, "image"), ROOT_USER);
     container_configure(draft->container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
     draft->tar = tar_begin(&draft->archive);
     container_add_volume(draft->container, &(Volume){.target = DATA_DIR});
-    if (jbool(root, "foreign"))
+    if (jbool(root, "program_volume"))
         container_add_volume(draft->container, &(Volume){.target = PROGRAM_DIR,
                                                          .part = jstr(draft->shape, "agentd"),
                                                          .shared = true,

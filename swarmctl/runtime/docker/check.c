@@ -34,7 +34,7 @@ static Op *check_engine(Job *job) {
                     jbool(facts, "desktop")    ? "Docker Desktop"
                     : jbool(facts, "rootless") ? "rootless engine"
                                                : "engine",
-                    jstr(facts, "version"), jstr(facts, "socket")));
+                    jstr(facts, "version"), engine_socket()));
     bool uses_loopback = json_array_size(jget(jget(job->state, "plan"), "loopback_ports"));
     if (uses_loopback && jbool(facts, "remapped"))
         fail(job, "localhost",

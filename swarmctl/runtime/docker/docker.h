@@ -1,10 +1,10 @@
 /* The parts of the `docker` row; runtime.h says what each does.
  *
  * Preparing adds to the plan
- *   docker: {image, facts?}           our own image, and the engine's facts if anything needs them
+ *   docker: {image, facts}                our own image, and engine_facts_start()'s result
  * and to each shape and sidecar
- *   root: {image, foreign?, host?}    what its container starts from: another image than ours, or ours with
- * the host's programs mounted over it */
+ *   root: {image, host, program_volume}   what its container starts from, and whether the host's programs and
+ *                                         agentd are mounted over that */
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"

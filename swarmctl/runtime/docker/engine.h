@@ -22,8 +22,13 @@ PRINTF(3) Op *engine_start(const EngineCall *call, Then then, const char *path, 
 #define ENGINE_POST(body) (&(EngineCall){.http = {.method = "POST", .json = (body)}})
 #define ENGINE_DELETE (&(EngineCall){.http.method = "DELETE", .absent_ok = true})
 
-/* Gives {version, socket, cpus, desktop, rootless, remapped, local, tool_user}. An engine is `local` if it
- * sees this machine's files; `tool_user` is the "UID:GID" in a container that is this user on the host. */
+/* Its path, once a call has been made. */
+const char *engine_socket(void);
+
+/* Gives {version, cpus, desktop, rootless, remapped} and
+ *   local           it sees this machine's files
+ *   copies_images   each container has its own copy of an image's files in memory, where those of a volume
+ * are shared tool_user       the "UID:GID" in a container that is this user on the host */
 Op *engine_facts_start(Then then);
 /* The same from the engine's /info. The caller owns the result. */
 json_t *engine_facts_of(const json_t *info);

@@ -19,31 +19,24 @@ static const char *own_image(const json_t *plan) {
     return jstr(jget(plan, "docker"), "image");
 }
 
-/* Asking for them makes the engine start several programs, so a plain swarm does without. */
-static bool needs_facts(const json_t *plan) {
-    bool needs = json_array_size(jget(plan, "loopback_ports"));
-    EACH_MEMBER(jget(plan, "agents"), name, agent) {
-        const json_t *shape = jget(agent, "shape");
-        needs |= jget(shape, "tools") || jget(shape, "sidecars") || jget(shape, "record") ||
-                 jget(shape, "image") || jget(jget(shape, "resources"), "cpu");
-    }
-    return needs;
+static const json_t *facts_of(const json_t *plan) {
+    return jget(jget(plan, "docker"), "facts");
 }
 
 static Op *look_around(Job *job) {
     Op *all = op_all(true, NEXT(job));
     docker_survey_start(jstr(plan_of(job), "swarm"), op_all_slot(all));
     image_own_start(op_all_slot(all));
-    if (needs_facts(plan_of(job)))
-        engine_facts_start(op_all_slot(all));
+    engine_facts_start(op_all_slot(all));
     return all;
 }
 
 static Op *keep_findings(Job *job) {
-    json_t *facts = json_array_get(job->last, 2);
+
     job_set(job, "survey", json_incref(json_array_get(job->last, 0)));
     json_object_set_new(plan_of(job), "docker",
-                        json_pack("{s:O, s:O*}", "image", json_array_get(job->last, 1), "facts", facts));
+                        json_pack("{s:O, s:O}", "image", json_array_get(job->last, 1), "facts",
+                                  json_array_get(job->last, 2)));
     if (getuid() == strtoul(DAEMON_USER, NULL, 10))
         return job_end(job,
                        error_remedy(error_new(ERR_FAILED, "your uid is the one that agentd keeps for itself"),
@@ -65,7 +58,7 @@ static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit,
     const json_t *source = jget(unit, "image") ? unit : shape;
     const json_t *packages = has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
     const char *image = jstr(source, "image");
-    bool local = jbool(jget(jget(plan, "docker"), "facts"), "local");
+    bool local = jbool(facts_of(plan), "local");
     if (!image && (packages || jbool(jget(unit, "tools"), "programs")))
         image = local && !packages ? HOST_IMAGE : FALLBACK_IMAGE;
     bool host = text_is(image, HOST_IMAGE), foreign = image && !host;
@@ -74,7 +67,8 @@ static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit,
                                                        ? "packages cannot be added to `image: host`"
                                                        : "`image: host` needs an engine on this machine"),
                             "name another image, such as " FALLBACK_IMAGE);
-    json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "foreign", foreign);
+    json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "program_volume",
+                             foreign || jbool(facts_of(plan), "copies_images"));
     json_object_set_new(unit, "root", root);
     if (!foreign)
         return NULL;
@@ -163,20 +157,17 @@ static Op *explain_network(Job *job) {
     return job_end(job, err, NULL);
 }
 
-/* The engine fills a new volume from the image of the first container that mounts it. */
+/* The engine fills a new volume from the image of the first container that is created with it. */
 static Op *fill_program_volume(Job *job) {
     const json_t *plan = plan_of(job);
     AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, own_image(plan), DAEMON_USER);
-    AUTO(char) name = name_of_part(jstr(plan, "swarm"), NULL, "copy");
-    json_object_del(container_host(container), "RestartPolicy");
-    container_add_arguments(container, json_pack("[s]", "--version"));
     container_add_volume(container,
                          &(Volume){.target = PROGRAM_DIR, .part = own_image(plan), .from_image = true});
-    return container_launch_start(name, container, NULL, NEXT(job));
+    return engine_start(ENGINE_POST(container), NEXT(job), "/containers/create");
 }
 
 static Op *remove_filler(Job *job) {
-    return container_remove_start(json_string_value(job->last), NEXT(job));
+    return engine_start(ENGINE_DELETE, NEXT(job), "/containers/%s", jstr(job->last, "Id"));
 }
 
 static Op *create_missing(Job *job) {
@@ -189,7 +180,8 @@ static Op *create_missing(Job *job) {
     Op *all = op_all(false, NEXT(job));
     if (!survey_has(survey, network))
         job_start(network_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
-    if (json_object_size(jget(job->state, "wanted")) && !survey_has(survey, program))
+    if ((json_object_size(jget(job->state, "wanted")) || jbool(facts_of(plan), "copies_images")) &&
+        !survey_has(survey, program))
         job_start(program_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
     EACH_ITEM(jget(plan, "loopback_ports"), port) {
         AUTO(char) relay = docker_relay_name(swarm, (int)json_integer_value(port));
