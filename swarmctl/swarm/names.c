@@ -173,15 +173,20 @@ static Error *select_kin(const json_t *known, const json_t *project, bool has_fi
     return NULL;
 }
 
+/* A pool that could not be listed may be there all the same, and say why. */
+static Error *check_unlisted(const char *name) {
+    AUTO(json_t) pool = NULL;
+    return swarm_name_check(name) ?: pool_read(name, &pool);
+}
+
 Error *swarms_select(const json_t *known, const json_t *args, bool to_delete, json_t **out) {
     const char *name = jstr(args, "name"), *given = jstr(args, "file");
+    if (name && !swarms_named(known, name))
+        return check_unlisted(name)
+                   ?: not_found(known, error_new(ERR_NOT_FOUND, "no swarm is named %s", name));
     if (name) {
-        /* A pool that is not listed may say why. */
-        json_t *pool = json_incref(swarms_named(known, name));
-        Error *err = pool ? NULL : swarm_name_check(name) ?: pool_read(name, &pool);
-        if (pool)
-            *out = pool;
-        return err ?: pool ? NULL : not_found(known, error_new(ERR_NOT_FOUND, "no swarm is named %s", name));
+        *out = json_incref(swarms_named(known, name));
+        return NULL;
     }
     AUTO(char) file = NULL;
     AUTO(json_t) project = NULL;
@@ -206,9 +211,11 @@ Error *swarm_find(const json_t *args, json_t **pool) {
     if (!jbool(found, "running"))
         return not_found(known, error_new(ERR_NOT_FOUND, "the swarm %s is not running", name));
     if (jbool(found, "lost"))
-        return error_remedy(
-            error_new(ERR_FAILED, "the swarm %s exists, but its pool file is missing or damaged", name),
-            "swarmctl up to take it back with new tokens, or swarmctl down");
+        return check_unlisted(name)
+                   ?: error_remedy(error_new(ERR_FAILED,
+                                             "the swarm %s exists, but its pool file is missing or damaged",
+                                             name),
+                                   "swarmctl up to take it back with new tokens, or swarmctl down");
     *pool = MOVE(found);
     return NULL;
 }

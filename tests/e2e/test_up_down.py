@@ -1,6 +1,7 @@
 """A swarm's life: up, status, logs, restart and down, and each way that up can fail."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -11,7 +12,7 @@ import httpx
 
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import KEY, agent, wait_for
-from tests.support.swarm_state import pool_path, remains, rows, spoil_journal
+from tests.support.swarm_state import pool_path, remains, rows, specs, spoil_journal
 
 TEAM = {
     "lead": agent("lead", collaborators=["finder", "writer"]),
@@ -126,7 +127,7 @@ def test_an_agent_that_exits_fails_up_and_is_named(any_swarm):
     before = pids(swarm)
     failed = swarm.write(TEAM).ctl("up", status=1, timeout=30).stderr
     assert re.search(r"writer exited with status \d+ before it was ready", failed)
-    assert "not a database" in failed
+    assert "journal.db: it is damaged" in failed
     assert re.search(r"Still running: (lead, finder|finder, lead)\.", failed)
     assert pids(swarm) == before
     assert [row["name"] for row in swarm.http.get("/agents").json()["agents"]] == list(pair)
@@ -166,6 +167,54 @@ def test_ctrl_c_removes_what_up_created(any_swarm):
         assert "nothing is left running" in up.stderr.read()
         assert up.wait() == 130
     assert not remains(swarm, stored=True) and not pool_path(swarm).exists()
+
+
+def test_an_up_that_is_cut_short_on_a_live_swarm(swarm):
+    lead = {"lead": agent("lead")}
+    swarm.up(lead)
+    before = pids(swarm)
+    silent = {"type": "mcp", "command": "sleep", "args": ["600"]}
+    more = {"quick": agent("quick"), "slow": agent("slow", toolsets=[silent])}
+    for number in (signal.SIGINT, signal.SIGKILL):
+        with swarm.write({**lead, **more}).spawn("up") as up:
+            assert any("quick: started" in line for line in up.stderr)
+            up.send_signal(number)
+            assert ("Still running: lead." in up.stderr.read()) == (number == signal.SIGINT)
+        assert set(specs(swarm)) == ({"lead"} if number == signal.SIGINT else {"lead", *more})
+
+    # The next up clears away what the killed one left.
+    assert "slow: removed" in swarm.up(lead).stderr
+    assert set(specs(swarm)) == {"lead"} and pids(swarm) == before
+    assert [row["name"] for row in swarm.http.get("/agents").json()["agents"]] == ["lead"]
+
+
+def test_the_options_of_up_reach_the_agents(any_swarm, model):
+    swarm = any_swarm
+    (swarm.dir / "more.env").write_text("TOPIC=bees\n")
+    stage = {"stage": {"agents": {"lead": {"instruction": "Write about ${env.TOPIC}."}}}}
+    options = ("--env-file", "more.env", "--environment", "stage", "--model", "openai/other")
+    model.script("other", [say("They hum.")])
+    swarm.up({"lead": agent("lead")}, *options, "--record", "tapes/new", environments=stage)
+    assert swarm.invoke()["result"] == "They hum."
+    assert "Write about bees." in model.requests("other")[0].system
+    tape = swarm.dir / "tapes/new/lead.jsonl"
+    wait_for(lambda: "hum" in tape.read_text())
+    assert KEY not in tape.read_text() and tape.stat().st_uid == os.getuid()
+
+    swarm.ctl("up", *options, "--replay", "tapes/new", env={"OPENAI_API_KEY": ""})
+    assert swarm.invoke()["result"] == "They hum." and len(model.requests("other")) == 1
+
+
+def test_a_pool_from_a_later_version_is_left_alone(swarm):
+    swarm.up({"lead": agent("lead")})
+    text = pool_path(swarm).read_text()
+    pool_path(swarm).write_text(later := json.dumps({**json.loads(text), "format": 99}))
+    try:
+        for words in (["up"], ["status"], ["status", "--name", swarm.name], ["down"]):
+            assert "has format 99" in swarm.ctl(*words, status=1).stderr
+        assert pool_path(swarm).read_text() == later
+    finally:
+        pool_path(swarm).write_text(text)
 
 
 def test_a_lost_pool_and_a_changed_file(any_swarm):
