@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from tests.support.peers import Caller, python_in, sdk_http_server, with_peers
-from tests.support.swarm import wait_for
+from tests.support.swarm import agent, wait_for
 
 
 def check_calls(use, name, protocol):
@@ -98,3 +98,11 @@ def test_the_time_and_git_servers(any_swarm, model):
     assert "The first commit" in use("git_log", repo_path=".")
     use("git_add", repo_path=".", files=["notes.txt"])
     assert "A  notes.txt" in git("status", "--short")
+
+
+def test_a_container_reaches_a_server_on_the_hosts_loopback(docker_swarm, model):
+    with sdk_http_server("current") as url:
+        toolsets = [{"type": "mcp", "name": way, "remote": {"url": f"{url}/{way}"}} for way in ("mcp", "sse")]
+        docker_swarm.up({"root": agent("root", toolsets=toolsets)})
+        use = Caller(docker_swarm, model)
+        assert [use("mcp_greet", name="a"), use("sse_greet", name="b")] == ["Hello, a", "Hello, b"]
