@@ -118,6 +118,8 @@ def test_a_foreign_image_with_packages(engine, docker_swarm, model, tmp_path):
     )
     assert said.split("\n")[:3] == ["hello from a package", "mint", "no cc"]
 
+    swarm.ctl("restart")
+    assert shell(swarm, model, "cat /tmp/lost; stat -c %a /tmp").split() == ["c", "1777"]
     swarm.ctl("down")
     assert "Adding packages" not in swarm.up().stderr
     assert shell(swarm, model, "cat kept ~/kept; ls /tmp").split() == ["a", "b"]

@@ -21,7 +21,8 @@ typedef struct {
 
 static void add_folder(Draft *draft, const char *owner, const Volume *volume) {
     container_add_volume(draft->container, volume);
-    tar_add_folder(draft->tar, IN_DATA_DIR(volume->target), 0700, owner);
+    tar_add_folder(draft->tar, IN_DATA_DIR(volume->target), text_is(volume->target, TMP_DIR) ? 01777 : 0700,
+                   owner);
 }
 
 static void add_limits(Draft *draft) {
@@ -71,12 +72,10 @@ static Op *draft_launch_start(Draft *draft, const char *name, Then then) {
 }
 
 /* Mounted twice: where the upload can give it to the tool user, and where tools expect it. */
-static void add_tools_volume(Draft *draft, const char *part, const char *in_data_dir, const char *target) {
-    Volume volume = {.target = in_data_dir, .part = part, .stored = true};
+static void add_tools_volume(Draft *draft, Volume volume, const char *target) {
     add_folder(draft, draft->tool_user, &volume);
     volume.target = target;
-    if (!text_is(target, in_data_dir))
-        container_add_volume(draft->container, &volume);
+    container_add_volume(draft->container, &volume);
 }
 
 /* `sidecar` is its id, or NULL. It shares the agent's private workspace if it names the same place. */
@@ -84,26 +83,29 @@ static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
     json_t *container = draft->container;
     const json_t *workspace = jget(tools, "workspace");
     bool is_agents = json_equal(workspace, jget(jget(draft->shape, "tools"), "workspace"));
-    AUTO(char) home_part = sidecar ? xformat("%s-home", sidecar) : xstrdup("home");
-    AUTO(char) workspace_part = is_agents ? xstrdup("workspace") : xformat("%s-workspace", sidecar);
-    add_tools_volume(draft, home_part, HOME_DIR, jstr(tools, "home"));
+    AUTO(char) prefix = sidecar ? xformat("%s-", sidecar) : xstrdup("");
+    AUTO(char) home = xformat("%shome", prefix);
+    AUTO(char) tmp = xformat("%stmp", prefix);
+    AUTO(char) work = xformat("%sworkspace", is_agents ? "" : prefix);
+    add_tools_volume(draft, (Volume){.target = HOME_DIR, .part = home, .stored = true}, jstr(tools, "home"));
+    /* Not a tmpfs: a run that resumes after a crash finds its files, and they count against no memory limit.
+     */
+    add_tools_volume(draft, (Volume){.target = TMP_DIR, .part = tmp}, "/tmp");
     if (!jget(workspace, "source"))
-        add_tools_volume(draft, workspace_part, WORKSPACE_DIR, jstr(workspace, "target"));
-    json_t *scratch = json_pack("{s:s}", "/tmp", "exec,mode=1777");
-    EACH_ITEM(jget(tools, "mounts"), mount) {
-        if (jbool(mount, "host") && !jbool(draft->root, "host"))
-            continue;
-        container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
-                           jbool(mount, "read_only"));
-        json_object_del(scratch, jstr(mount, "target"));
-    }
+        add_tools_volume(draft, (Volume){.target = WORKSPACE_DIR, .part = work, .stored = true},
+                         jstr(workspace, "target"));
+    json_t *covers = json_object();
+    EACH_ITEM(jget(tools, "mounts"), mount)
+        if (!jbool(mount, "host") || jbool(draft->root, "host"))
+            container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
+                               jbool(mount, "read_only"));
     EACH_ITEM(jget(tools, "masks"), mask) {
         if (jbool(mask, "is_dir"))
-            json_object_set_new(scratch, jstr(mask, "target"), json_text("ro,mode=555"));
+            json_object_set_new(covers, jstr(mask, "target"), json_text("ro,mode=555"));
         else
             container_add_bind(container, jstr(tools, "empty_file"), jstr(mask, "target"), true);
     }
-    container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", scratch, "PidsLimit", PROCESS_LIMIT));
+    container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", covers, "PidsLimit", PROCESS_LIMIT));
     container_add_arguments(container, sandbox_tool_host_args(tools));
 }
 

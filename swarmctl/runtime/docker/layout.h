@@ -7,8 +7,8 @@
 
 /* agentd with all that it needs: part of our image, and a read-only volume in any other. */
 #define PROGRAM_DIR "/agentd-program"
-#define LOADER_PATH PROGRAM_DIR "/ld.so"
-#define AGENTD_PATH PROGRAM_DIR "/agentd"
+#define LOADER_PATH PROGRAM_DIR "/agentd" /* ld.so, after which the process is named */
+#define AGENTD_PATH PROGRAM_DIR "/agentd.elf"
 #define BUSYBOX_PATH PROGRAM_DIR "/busybox"
 #define CA_PATH PROGRAM_DIR "/ca-certificates.crt"
 
@@ -16,6 +16,7 @@
 #define DATA_DIR "/agentd"
 #define HOME_DIR DATA_DIR "/home"
 #define WORKSPACE_DIR DATA_DIR "/workspace"
+#define TMP_DIR DATA_DIR "/tmp"
 #define RECORD_PATH DATA_DIR "/record"
 #define SOCKET_DIR DATA_DIR "/socket" /* in a sidecar */
 
