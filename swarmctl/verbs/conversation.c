@@ -38,7 +38,7 @@ static Error *read_message(const json_t *args, size_t first, Buf *message) {
     Error *err = line_read_all(message);
     if (text_after(buf_text(message), "\uFEFF"))
         buf_consume(message, strlen("\uFEFF"));
-    while (message->length && memchr("\r\n", message->data[message->length - 1], 2))
+    while (message->length && strspn(message->data + message->length - 1, "\r\n"))
         buf_resize(message, message->length - 1);
     return err;
 }

@@ -158,20 +158,24 @@ def test_messages_threads_and_bad_usage(swarm, model):
 
 
 def test_parallel_speakers_keep_their_lines(swarm, model):
-    rng = random.Random(7)
+    rng, gate = random.Random(7), Gate()
     lines = {name: [f"{name} {n} " + "é" * rng.randrange(60) for n in range(40)] for name in ("a", "b", "c")}
 
     def in_pieces(name):
         text = "\n".join(lines[name])
         cuts = [0, *sorted(rng.sample(range(1, len(text)), 150)), len(text)]
-        return say(*(text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)), delay=0.001)
+        return say(gate, *(text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)), delay=0.001)
 
     replies = {"job 0": in_pieces("a"), "job 1": in_pieces("b"), "job 2": in_pieces("c")}
     model.script("lead", [fan_out("left", "left", "right"), say("done")])
     for name in ("left", "right"):
         model.on(name, lambda request: replies[request.last_user])
     swarm.up(TEAM)
-    progress = swarm.ctl("invoke", "go").stderr
+    invoke = Piped(swarm, "invoke", "go")
+    invoke.expect("→", times=3)
+    gate.open()
+    assert invoke.finish() == (0, "done\n")
+    progress = invoke.progress
     spoken = [
         [line for line in said_by(label, progress) if line[0] != "✓"] for label in ("left", "left#2", "right")
     ]
