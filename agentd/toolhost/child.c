@@ -127,8 +127,8 @@ static Error *run_method(const json_t *request, json_t **result) {
     return error_new(ERR_NOT_FOUND, "the tool host has no method \"%s\"", jstr_or(request, "method", ""));
 }
 
-static _Noreturn void become_worker(int connection) {
-    if (!leave_tool_host())
+static _Noreturn void become_worker(int connection, int input) {
+    if (!leave_tool_host() || (input >= 0 && dup2(input, STDIN_FILENO) < 0))
         _exit(EXIT_FAILURE);
     close_range(STDERR_FILENO + 1, connection - 1, 0);
     close_range(connection + 1, ~0U, 0);
@@ -139,12 +139,12 @@ static _Noreturn void become_worker(int connection) {
     _exit(fd_write_all(connection, "a reply", reply.data, reply.length) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-Error *child_run_method(int connection, pid_t *pid) {
+Error *child_run_method(int connection, int input, pid_t *pid) {
     pid_t child = fork();
     if (child < 0)
         return error_errno("start a process for the tool");
     if (child == 0)
-        become_worker(connection);
+        become_worker(connection, input);
     *pid = child;
     return NULL;
 }

@@ -99,7 +99,7 @@ static void start_workers(void) {
             return;
         if (!job->is_method || job->pid || job->answered)
             continue;
-        AUTO(Error) err = child_run_method(job->fds[WIRE_CONNECTION], &job->pid);
+        AUTO(Error) err = child_run_method(job->fds[WIRE_CONNECTION], job->fds[WIRE_STDIN], &job->pid);
         if (err)
             answer(job, err, NULL);
         else

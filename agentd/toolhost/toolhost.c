@@ -148,7 +148,10 @@ static bool send_far_ends(const Call *call) {
         fds[WIRE_STDERR] = fds[WIRE_STDOUT];
     AUTO_FD sidecar = call->sidecar ? connect_sidecar(call->sidecar) : -1;
     int door = call->sidecar ? sidecar : isolation_door();
-    return door >= 0 && wire_send_fds(door, fds, call->is_program ? WIRE_FDS : 1) >= 0;
+    size_t count = 0;
+    while (count < WIRE_FDS && fds[count] >= 0)
+        count++;
+    return door >= 0 && wire_send_fds(door, fds, count) >= 0;
 }
 
 /* A tool host may be busy, still starting, or being replaced. */
@@ -195,15 +198,6 @@ static Error *send_request(Call *call, const json_t *request) {
     connection_ready(EPOLLOUT, call);
     deliver(call);
     return NULL;
-}
-
-Op *toolhost_call_start(const char *method, const json_t *params, Then then) {
-    Call *call = call_new(NULL, then);
-    AUTO(json_t) request = json_pack("{s:s, s:O*}", "method", method, "params", params);
-    Error *err = send_request(call, request);
-    if (err)
-        finish(call, err, NULL);
-    return &call->op;
 }
 
 static Error *open_pipe(Call *call, int stream) {
@@ -278,4 +272,22 @@ void program_close_input(Op *program) {
     Call *call = (Call *)program;
     call->closes_input = true;
     input_ready(EPOLLOUT, call);
+}
+
+Op *toolhost_feed_start(const char *method, const json_t *params, const char *data, size_t length,
+                        Then then) {
+    Call *call = call_new(NULL, then);
+    AUTO(json_t) request = json_pack("{s:s, s:O*}", "method", method, "params", params);
+    Error *err = (data ? open_pipe(call, WIRE_STDIN) : NULL) ?: send_request(call, request);
+    if (err) {
+        finish(call, err, NULL);
+    } else if (data) {
+        program_write(&call->op, data, length);
+        program_close_input(&call->op);
+    }
+    return &call->op;
+}
+
+Op *toolhost_call_start(const char *method, const json_t *params, Then then) {
+    return toolhost_feed_start(method, params, NULL, 0, then);
 }

@@ -13,6 +13,8 @@ DECLARE_TABLE(HostMethod, host_methods);
 
 /* Gives the method's result or error. A cancel kills the work. */
 Op *toolhost_call_start(const char *method, const json_t *params, Then then);
+/* The same, with `data` on the method's stdin: encoding megabytes as JSON would hold up the loop. */
+Op *toolhost_feed_start(const char *method, const json_t *params, const char *data, size_t length, Then then);
 
 typedef struct {
     const char *sidecar; /* a sidecar's socket; NULL for the agent's own tool host */

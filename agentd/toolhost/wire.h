@@ -1,8 +1,9 @@
 /* How the daemon and a tool host talk.
  *
  * The daemon opens a call by sending descriptors through the tool host's door, a SOCK_SEQPACKET socket: a
- * connection for that call alone and, for a program, its three standard streams. So output flows through
- * ordinary pipes, with their back-pressure, and no descriptor ever travels toward the daemon.
+ * connection for that call alone and, for a program, its three standard streams (a method may have stdin). So
+ * output flows through ordinary pipes, with their back-pressure, and no descriptor ever travels toward the
+ * daemon.
  *
  * The connection carries one line of JSON each way. The request is {method, params} or {argv | command, env?,
  * cwd?, grace_ms}; the reply is {result} or {error, kind}. Ending the request's direction cancels the call.

@@ -65,9 +65,9 @@ static void remove_old_files(const char *folder) {
 static Error *save_file(const json_t *params, json_t **result) {
     AUTO(char) folder = overflow_folder();
     AUTO(char) path = xformat("%s/%s.txt", folder, jstr(params, "id"));
-    const char *text = jstr(params, "text");
+    AUTO_BUF text = {0};
     remove_old_files(folder);
-    Error *err = dir_create(folder, 0700) ?: file_write(path, text, strlen(text), 0600);
+    Error *err = fd_read_all(STDIN_FILENO, "the result", SAVED_LIMIT, &text) ?: dir_create(folder, 0700) ?: file_write(path, text.data, text.length, 0600);
     if (!err)
         *result = json_text(path);
     return err;
@@ -187,17 +187,18 @@ Op *overflow_start(const ToolCall *call, const json_t *text, Then then) {
     paging->text = json_share(text);
     paging->id = id_new();
     const char *whole = json_string_value(text);
-    AUTO(json_t) params = json_pack("{s:s, s:s%}", "id", paging->id.text, "text", whole,
-                                    text_cut(whole, json_string_length(text), SAVED_LIMIT));
+    size_t length = text_cut(whole, json_string_length(text), SAVED_LIMIT);
     if (overflow_goes_to_file(call->spec)) {
-        toolhost_call_start(save_method.name, params, THEN(paging, saved));
+        AUTO(json_t) params = json_pack("{s:s}", "id", paging->id.text);
+        toolhost_feed_start(save_method.name, params, whole, length, THEN(paging, saved));
         return &paging->op;
     }
+    AUTO(char) body = xstrndup(whole, length);
     journal_write("DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE store = 'results' "
                   "ORDER BY id DESC LIMIT -1 OFFSET ?)",
                   "i", (int64_t)RESULTS_KEPT - 1);
     journal_query_start(THEN(paging, saved),
                         "INSERT INTO items (store, id, body) VALUES ('results', ? || '.txt', ?)", "ss",
-                        paging->id.text, jstr(params, "text"));
+                        paging->id.text, body);
     return &paging->op;
 }

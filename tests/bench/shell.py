@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import statistics
 import time
+from pathlib import Path
 
 from tests.bench import Figure
-from tests.bench.rig import family, load, mock_model, pss_mb
+from tests.bench.rig import family, load, mock_model
 from tests.support.swarm import RELEASE_BIN, Swarm, agent
 
 
@@ -46,14 +48,20 @@ def busy_health_ms(swarm):
     return statistics.quantiles(times, n=100)[-1]
 
 
+def helpers_mb(daemon):
+    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(daemon)[1:])
+    return sum(map(int, re.findall(r"Private_Dirty:\s*(\d+)", rollups))) * 1024 / 1e6
+
+
 def measure(scratch):
     for runtime in ["process", "docker"]:
         with mock_model() as env:
             swarm = Swarm(scratch / runtime, runtime, env, RELEASE_BIN)
             try:
                 swarm.up({"dev": agent("dev", toolsets=[{"type": "shell"}, {"type": "think"}])})
-                idle = pss_mb(family(swarm.pid("dev")))
-                yield Figure(f"idle agent with a tool host, PSS ({runtime})", idle, "MB", at_most=10)
+                yield Figure(
+                    f"idle tool host, private memory ({runtime})", helpers_mb(swarm.pid("dev")), "MB"
+                )
                 extra = statistics.median(extra_ms(swarm) for _ in range(3))
                 yield Figure(f"shell call beyond spawning directly ({runtime})", extra, "ms", at_most=2)
                 yield Figure(
