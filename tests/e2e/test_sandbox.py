@@ -1,11 +1,13 @@
 """Tools never hold the keys: in both runtimes, for root and for an ordinary user."""
 
+import json
 import os
 import secrets
 import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -286,3 +288,36 @@ def test_without_a_sandbox_a_killed_tool_host_is_replaced(swarm, model):
     assert shell(swarm, model, "cat file").strip() == "kept"
     assert swarm.pid("dev") == daemon
     assert swarm.json("status")["agents"][0]["healthy"]
+
+
+@pytest.mark.parametrize(
+    "stand_in, cause", [("/dev/null", "not installed"), ("/bin/false", "exited at once")]
+)
+def test_without_a_working_bubblewrap_an_agent_with_tools_does_not_start(swarm, stand_in, cause):
+    swarm.write({"dev": agent("dev", toolsets=[SHELL])})
+    without = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", stand_in, "/usr/bin/bwrap"]
+    up = swarm.command("up", "--runtime", "process", "--port", "0")
+    done = subprocess.run(without + up, cwd=swarm.dir, env=swarm.env, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert cause in done.stderr and "--no-sandbox" in done.stderr
+
+
+@pytest.mark.parametrize("local", [True, False], ids=["process", "container"])
+def test_in_a_container_a_sidecar_refuses_the_tools_own_user(tmp_path, monkeypatch, local):
+    monkeypatch.chdir(tmp_path)
+    config = json.dumps({"workspace": str(tmp_path), "local": local})
+    command = [SANITIZED_BIN / "agentd", "tool-host", "--listen", "door", config]
+    near, far = socket.socketpair()
+    with subprocess.Popen(command) as sidecar, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
+        try:
+            wait_for(lambda: door.connect_ex("door") == 0, what="the sidecar to listen")
+            near.sendall(b'{"command": "exit 7"}\n')
+            reply = b""
+            with near, open(os.devnull, "r+") as null, suppress(ConnectionError):
+                with far:
+                    socket.send_fds(door, [b"x"], [far.fileno(), *[null.fileno()] * 3])
+                near.settimeout(15)
+                reply = near.recv(100)
+            assert reply == (b'{"result":{"status":7}}\n' if local else b"")
+        finally:
+            sidecar.terminate()
