@@ -44,6 +44,10 @@ Op *answer_with_run_start(Request *request, RunAction *action, Then then) {
     return &lookup->op;
 }
 
+bool run_has_ended_or_waits(const Run *run, const void *unused) {
+    return !text_is(state_status(&run->state), "running");
+}
+
 bool run_exists(const Run *run, const void *unused) {
     return true;
 }

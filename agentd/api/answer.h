@@ -15,3 +15,4 @@ Op *answer_object_start(Run *run, RunCondition *ready, Then then);
 Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then);
 
 bool run_exists(const Run *run, const void *unused);
+bool run_has_ended_or_waits(const Run *run, const void *unused);
