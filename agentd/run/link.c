@@ -85,7 +85,7 @@ static void relay_text(Link *link, const json_t *event, const char *part) {
     } else if (live && text_is(part, "CONTENT")) {
         live_text_add(link->run, live, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")));
     } else if (live && text_is(part, "END")) {
-        buf_add(&live->text, live->held.data, live->held.length);
+        live_text_finish(live);
         json_t *fields = json_pack("{s:s, s:o, s:O*}", "messageId", id, "text",
                                    json_textn(buf_text(&live->text), live->text.length), "timestamp",
                                    jget(event, "timestamp"));

@@ -2,6 +2,10 @@
 
 #include "lib/base/redact.h"
 
+/* So little of a secret gives nothing away, and holding it back would clip every word that ends in the "s" of
+ * "sk-". Where it was a secret, the text on record differs, so listeners drop this one and get that. */
+enum { HARMLESS_BYTES = 3 };
+
 LiveText *live_text_open(Run *run, const void *source, const char *id, const char *agent,
                          const char *trace_id) {
     LiveText *live = xalloc(sizeof *live);
@@ -22,10 +26,27 @@ LiveText *live_text_find(const Run *run, const char *id) {
     return live;
 }
 
+static void release_held(LiveText *live, bool more) {
+    AUTO_BUF clean = {0};
+    const char *held = buf_text(&live->held);
+    size_t used = redact_add(&clean, held, live->held.length, more), repeated = 0;
+    size_t early = text_cut(held + used, live->held.length - used, HARMLESS_BYTES);
+    buf_add(&clean, held + used, early);
+    while (repeated < MIN(live->shown, clean.length) && clean.data[repeated] == held[repeated])
+        repeated++;
+    buf_add(&live->text, buf_text(&clean) + repeated, clean.length - repeated);
+    buf_consume(&live->held, used);
+    live->shown = early;
+}
+
 void live_text_add(Run *run, LiveText *live, const char *text, size_t length) {
     buf_add(&live->held, text, length);
-    buf_consume(&live->held, redact_add(&live->text, buf_text(&live->held), live->held.length, true));
+    release_held(live, true);
     run_notify(run);
+}
+
+void live_text_finish(LiveText *live) {
+    release_held(live, false);
 }
 
 void live_text_close(Run *run, LiveText *live) {

@@ -11,12 +11,15 @@ typedef struct LiveText {
     size_t place; /* the count of records before it */
     Buf text;     /* redacted */
     Buf held;     /* what may be the start of a secret */
+    size_t shown; /* bytes of that which are in `text` all the same */
 } LiveText;
 
 LiveText *live_text_open(Run *run, const void *source, const char *id, const char *agent,
                          const char *trace_id);
 LiveText *live_text_find(const Run *run, const char *id);
 void live_text_add(Run *run, LiveText *live, const char *text, size_t length);
+/* No more follows, so what was held is no secret. */
+void live_text_finish(LiveText *live);
 void live_text_close(Run *run, LiveText *live);
 /* Closes those of one source. */
 void live_texts_drop(Run *run, const void *source);
