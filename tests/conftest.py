@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.swarm import KEY, Swarm
+from tests.support.swarm import Swarm, model_env
 
 
 @pytest.fixture
@@ -15,15 +15,9 @@ def model():
 def make_swarm(tmp_path, model):
     """Makes swarms whose OpenAI and Anthropic models are the test's model server."""
     made = []
-    env = {
-        "OPENAI_BASE_URL": f"{model.url}/v1",
-        "OPENAI_API_KEY": KEY,
-        "ANTHROPIC_BASE_URL": model.url,
-        "ANTHROPIC_API_KEY": KEY,
-    }
 
     def make(runtime="process", **options):
-        made.append(Swarm(tmp_path / str(len(made)), runtime, env, **options))
+        made.append(Swarm(tmp_path / str(len(made)), runtime, model_env(model), **options))
         return made[-1]
 
     yield make

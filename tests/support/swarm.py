@@ -35,6 +35,16 @@ def agent(name, **keys):
     }
 
 
+def model_env(model):
+    """Points OpenAI and Anthropic models at the model server."""
+    return {
+        "OPENAI_BASE_URL": f"{model.url}/v1",
+        "OPENAI_API_KEY": KEY,
+        "ANTHROPIC_BASE_URL": model.url,
+        "ANTHROPIC_API_KEY": KEY,
+    }
+
+
 def read_events(response):
     """Yields each event of an SSE response, with its SSE id under `_id`."""
     last_id = None
