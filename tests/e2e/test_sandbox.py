@@ -136,7 +136,8 @@ def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
         "env": {"VAULT_TOKEN": "${VAULT_TOKEN}"},
     }
     swarm.up({"dev": agent("dev", toolsets=[SHELL, vault])}, "--env-file", "keys.txt")
-    values["token"] = swarm.token
+    values["token"], values["journal"] = swarm.token, planted("journal")
+    assert swarm.invoke(values["journal"])["status"] == "completed"
 
     assert use(swarm, model, "prove") == values["mcp"][::-1]
     assert search(swarm, model, values) == []
@@ -146,7 +147,6 @@ def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
     cmd = f"""
         kill -0 {daemon} 2>/dev/null || echo cannot signal
         kill -KILL $PPID 2>/dev/null; kill -TERM $PPID 2>/dev/null; echo tool host lives
-        find / -xdev \\( -name 'journal*.db*' -o -name spec.json \\) -readable 2>/dev/null; ls -A state
         curl -s -o /dev/null -w '%{{http_code}}\\n' {url}/runs
         (echo x >servers/json.py) 2>/dev/null || echo server is safe
         grep CapEff /proc/self/status
@@ -162,6 +162,7 @@ def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
     wait_for_new_tool_host(swarm, 0)
     assert search(swarm, model, values) == []
     assert (swarm.dir / ".env").read_text().startswith(env_text)
+    wait_for(lambda: use(swarm, model, "prove") == values["mcp"][::-1], 30, "the sidecar to be back")
 
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])
