@@ -20,7 +20,7 @@ sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
 
-.PHONY: all binaries unit sanitize test demo bench chaos test-real lint format deps test-deps clean
+.PHONY: all binaries unit sanitize test demo bench chaos test-slow test-real lint format deps test-deps clean
 .SECONDEXPANSION:
 .SECONDARY:
 
@@ -78,6 +78,10 @@ bench: test-deps all
 chaos: test-deps all
 	$(VENV)/bin/python -m tests.chaos $(CHAOS)
 
+test-slow: test-deps all
+	@scripts/install-packages test-slow
+	TEST_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/pytest --timeout 900 $(or $(TESTS),tests/slow)
+
 test-real: test-deps all
 	$(VENV)/bin/pytest -s tests/real
 
@@ -93,14 +97,14 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy
 lint: test-deps
 	@clang-format --dry-run --Werror $(C_FILES)
 	@$(MAKE) $(JOBS) -s -k $(TIDY)
-	$(VENV)/bin/ruff check -q tests
-	$(VENV)/bin/ruff format -q --check tests
+	$(VENV)/bin/ruff check -q tests examples
+	$(VENV)/bin/ruff format -q --check tests examples
 	shellcheck .ci/run scripts/*
 	scripts/check-includes
 
 format: test-deps
 	@clang-format -i $(C_FILES)
-	$(VENV)/bin/ruff format -q tests
+	$(VENV)/bin/ruff format -q tests examples
 
 clean:
 	rm -rf $(BUILD)

@@ -158,7 +158,8 @@ Op *question_grant_start(const Run *run, const char *tool, Then then) {
 
 static void approve_always(Run *run, const char *tool, const json_t *fields) {
     AUTO(json_t) scope = question_scope(run);
-    journal_write("INSERT OR IGNORE INTO grants VALUES (?, ?)", "ss", json_string_value(scope), tool);
+    journal_write("INSERT OR IGNORE INTO grants VALUES (?, ?, ?)", "ssi", json_string_value(scope), tool,
+                  run->number);
     EACH_MEMBER(run->state.asked, key, asked) {
         const json_t *question = jget(asked, "question");
         if (!jget(asked, "answer") && jstr_is(question, "kind", "approval") &&

@@ -29,19 +29,24 @@ CREATE TABLE background (trace_id TEXT PRIMARY KEY, run INTEGER NOT NULL, thread
 CREATE INDEX background_by_thread ON background (thread);
 CREATE INDEX background_by_run ON background (run);
 
-CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
-    DELETE FROM records WHERE id BETWEEN old.number << 32 AND (old.number << 32) + 0xffffffff;
-    DELETE FROM background WHERE run = old.number;
-END;
 
 -- Tools that a person has approved for the rest of a thread.
-CREATE TABLE grants (scope TEXT, tool TEXT, PRIMARY KEY (scope, tool)) WITHOUT ROWID;
+CREATE TABLE grants (scope TEXT, tool TEXT, run INTEGER NOT NULL, PRIMARY KEY (scope, tool)) WITHOUT ROWID;
+CREATE INDEX grants_by_run ON grants (run);
 
 -- Dollars by UTC day since 1970.
 CREATE TABLE spending (day INTEGER PRIMARY KEY, usd REAL NOT NULL);
 
 -- Todo lists and memories.
 CREATE TABLE items (store TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (store, id));
+
+-- A thread's runs are removed together, so what belongs to the thread goes with any of them.
+CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
+    DELETE FROM records WHERE id BETWEEN old.number << 32 AND (old.number << 32) + 0xffffffff;
+    DELETE FROM background WHERE run = old.number;
+    DELETE FROM grants WHERE run = old.number;
+    DELETE FROM items WHERE store = 'own:todo:' || old.caller || char(10) || coalesce(old.thread_id, old.trace_id);
+END;
 
 -- One row. `running` is still 1 at start after a crash.
 CREATE TABLE daemon (running INTEGER NOT NULL);

@@ -298,3 +298,15 @@ def test_pruning_removes_only_whole_finished_trees(swarm, model):
     wait_for(lambda: kept() == [[waiting]] * 2)
     swarm.ctl("down")
     assert journal_of(swarm, "worker").stat().st_size < 400_000
+
+
+def test_a_pruned_thread_leaves_no_todos_or_approvals_behind(swarm, model):
+    steps = [calls(call("create_todo", description="plum"), call("list_todos")), shell("true"), say("done")]
+    model.script("solo", steps)
+    swarm.up({"solo": agent("solo", toolsets=[{"type": "todo"}, {"type": "shell"}])})
+    for _ in range(2):
+        run = swarm.invoke(thread_id="k")
+        assert model.requests("solo")[-1].results[1].text.count("plum") == 1
+        swarm.http.post(f"/questions/{run['questions'][0]['id']}", json={"approve": True, "always": True})
+        swarm.wait(run["trace_id"])
+        wait_for(lambda: swarm.json("prune", "--older-than", "0s")["runs"])
