@@ -25,7 +25,7 @@ typedef struct {
     Op *stream;
     bool idle;        /* the loop waits for news from the stream */
     Error *trouble;   /* why the stream or a request last failed */
-    uint64_t lost_ms; /* when, counting from the first of a series */
+    uint64_t lost_ms; /* when, counting from the first of a series; 0 once connected */
     bool may_exist;   /* the request may have reached the agent */
     bool told_lost;
 
@@ -117,6 +117,7 @@ static Error *head_came(const json_t *response, void *user) {
     follow->may_exist = true;
     follow->told_lost = false;
     follow->lost_ms = 0;
+    wake(follow);
     return NULL;
 }
 
@@ -253,7 +254,7 @@ static Error *step(Follow *follow) {
         return reconnect(follow);
     if (follow->interrupt && !follow->cancel_sent && *follow->trace_id.text)
         return send_cancel(follow);
-    if (follow->has_question && !follow->interrupt)
+    if (follow->has_question && !follow->interrupt && !follow->lost_ms)
         return serve_question(follow);
     return await_news(follow, follow->interrupt ? LONGEST_PAUSE_MS : RECONNECT_MS);
 }
