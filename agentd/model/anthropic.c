@@ -14,8 +14,7 @@ void claude_add_thinking(const json_t *model, json_t *body) {
     if (!thinking)
         return;
     if (jstr_is(thinking, "effort", "none")) {
-        if (!jbool(model, "always_thinks"))
-            json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "disabled"));
+        json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "disabled"));
     } else if (jstr_is(model, "thinking_style", "adaptive")) {
         json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "adaptive"));
         if (jstr(thinking, "effort"))

@@ -44,7 +44,7 @@ bool failure_blames(const Error *err, const char *const *words) {
 }
 
 static Failure sort(int64_t status, const char *text) {
-    if (status == 401 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
+    if (status == 401 || status == 403 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
         return FAILURE_KEY;
     if (status == 429)
         return strstr(text, "insufficient_quota") ? FAILURE_FINAL : FAILURE_RATE;

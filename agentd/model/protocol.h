@@ -1,5 +1,16 @@
-/* What a wire protocol implements: TABLE_ROW(protocols, my_protocol). The keys of a `model` are listed in
- * docs/spec.md. */
+/* What a wire protocol implements: TABLE_ROW(protocols, my_protocol).
+ *
+ * A `model` is {label, provider, protocol, model, base_url}, and any of
+ *   api_key, key_name, key_header, query, aws, beta      how to reach it
+ *   max_tokens, temperature and the like, extra_body     as the file states them, if the model takes them
+ *   thinking        {effort?, tokens}; an effort of "none" is off. `thinking_style` says which one it takes
+ *   price, local, context_window                         `exact_window`: stated by the file
+ *   probe           the kind of server to ask for the real window
+ *   cache           prompt caching must be asked for
+ *   output_format   when the provider may enforce a schema: "always", "without_tools" or "never"
+ *   call_ids        "short" (nine letters or digits) or "any"; default: one word of up to 40 characters
+ *   signed_calls, needs_reasoning                        a call is refused without a signature, or reasoning
+ *   result_status, max_tools, max_tokens_field           what it takes, and under which name */
 #pragma once
 
 #include "agentd/model/draft.h"

@@ -15,6 +15,7 @@ typedef struct {
     size_t place;  /* of the model being asked; see model_at() */
     size_t models; /* how many have been asked */
     Buf failures;  /* of the models before this one */
+    bool outage;   /* one of them would fail other threads too */
 } Turn;
 
 /* By a model's label, {place, until}: the fallback that answered in its stead, and is asked first for now. */
@@ -50,7 +51,7 @@ static void keep_stand_in(const Turn *turn) {
 static void succeed(Turn *turn, json_t *message) {
     const ModelTurn *given = &turn->asking.turn;
     const json_t *output = jget(given->settings, "output");
-    if (turn->models > 1)
+    if (turn->outage)
         keep_stand_in(turn);
     recording_add(given, message);
     if (output)
@@ -67,6 +68,7 @@ static void answered(Error *err, json_t *message, void *user) {
         succeed(turn, message);
     } else if (turn->asking.has_another) {
         buf_printf(&turn->failures, "%s: %s; ", jstr(model, "label"), err->message);
+        turn->outage |= failure_of(err) != FAILURE_OVERFLOW;
         asking_report_retry(&turn->asking, model, err, 0);
         error_free(err);
         turn->place = (turn->place + 1) % model_count(turn);

@@ -8,7 +8,10 @@
  *   keys, urls  the variables that may hold its key and its base URL
  *   elsewhere   the protocol to speak when the base URL is on another host
  *   auto        its model for `model: auto`, which takes the first preset that has a key
- * `rules`: each, in order, sets keys of the `provider`'s `models` (a regular expression), `but` some. */
+ * `rules`: each, in order, sets keys of the `provider`'s `models` (a regular expression), `but` some.
+ * agentd/model/protocol.h explains a model's keys. These are used here alone:
+ *   fixed_sampling  it refuses a temperature and the like: "always", or "when_thinking"
+ *   thinks_unasked, always_thinks, max_output */
 EMBED(providers_json, "swarmctl/agentfile/providers.json");
 
 enum { OLLAMA_PORT = 11434 };
@@ -172,22 +175,18 @@ static Error *add_url(Resolving *r) {
     return NULL;
 }
 
-static Error *choose_api(const Resolving *r) {
-    const char *type = jstr(r->choice, "api_type") ?: jstr(jget(r->choice, "provider_opts"), "api_type");
-    if (text_is(type, "openai_responses") || text_is(type, "openai_chatcompletions"))
-        set_text(r->model, "protocol", text_is(type, "openai_responses") ? "responses" : "chat");
-    else if (type)
-        return error_new(ERR_INVALID, "api_type must be openai_chatcompletions or openai_responses");
-    return NULL;
-}
-
 static Error *add_server(Resolving *r) {
-    bool bedrock = jstr_is(r->model, "protocol", "bedrock");
-    return add_key(r)
-               ?: (bedrock ? provider_add_aws(r->model, jget(r->choice, "provider_opts"), r->env, r->secrets) : NULL)
-               ?: add_url(r)
-               ?: provider_add_traits(r->model, r->name, table("rules"), r->choice)
-               ?: choose_api(r);
+    const json_t *options = jget(r->choice, "provider_opts");
+    Error *err = add_key(r);
+    if (!err && jstr_is(r->model, "protocol", "bedrock"))
+        err = provider_add_aws(r->model, options, r->env, r->secrets);
+    if ((err = err ?: add_url(r)))
+        return err;
+    provider_add_traits(r->model, r->name, table("rules"), r->choice);
+    const char *api = jstr(r->choice, "api_type") ?: jstr(options, "api_type");
+    if (api)
+        set_text(r->model, "protocol", text_is(api, "openai_responses") ? "responses" : "chat");
+    return NULL;
 }
 
 static json_t *start_model(const json_t *choice, const json_t *preset) {

@@ -5,8 +5,7 @@
 
 /* Adds what the rules and the price table say of it, then the choice's own settings, in the forms that this
  * model takes. `provider` is its preset's name, or NULL. */
-MUST_USE Error *provider_add_traits(json_t *model, const char *provider, const json_t *rules,
-                                    const json_t *choice);
+void provider_add_traits(json_t *model, const char *provider, const json_t *rules, const json_t *choice);
 /* Adds Bedrock's address and, unless it has a bearer key, the credentials to sign with. */
 MUST_USE Error *provider_add_aws(json_t *model, const json_t *options, const Env *env, json_t *secrets);
 /* Adds an agent's `replies` from a script, or its `recording` from a --record folder. */

@@ -85,7 +85,8 @@ static void add_thinking(json_t *model, const json_t *budget) {
     bool off = jstr_is(thinking, "effort", "none");
     if ((off && jbool(model, "always_thinks")) ||
         (jstr_is(thinking, "effort", "minimal") && jstr_is(model, "thinking_style", "adaptive")))
-        json_object_set_new(thinking, "effort", json_string("low"));
+        json_object_update_new(thinking,
+                               json_pack("{s:s, s:I}", "effort", "low", "tokens", efforts[1].tokens));
     /* A model that cannot reason refuses even to be told not to. */
     bool moot = off && !jget(model, "thinking_style") && !jbool(model, "local") &&
                 !jstr_is(model, "protocol", "gemini");
@@ -115,30 +116,15 @@ static void copy_words(json_t *model, const json_t *from, const char *const *key
             json_object_set(model, *keys, jget(from, *keys));
 }
 
-static Error *add_options(json_t *model, const json_t *options) {
-    /* Those after `top_k` are read elsewhere, or only tune the speed of Docker Model Runner's server. */
-    AUTO(json_t) known = json_pack(
-        "[s, s, s, s, s, s, s, s, s, s, s, s, s]", "extra_body", "disable_prompt_caching",
-        "interleaved_thinking", "top_k", "api_type", "api_version", "region", "profile", "endpoint_url",
-        "runtime_flags", "speculative_draft_model", "speculative_num_tokens", "speculative_acceptance_rate");
-    EACH_MEMBER(options, key, value)
-        if (!json_array_has(known, key)) {
-            AUTO(char) list = text_list(known);
-            return error_remedy(
-                error_new(ERR_INVALID, "%s: provider_opts.%s is not supported", jstr(model, "label"), key),
-                "use one of: %s", list);
-        }
-    if (jget(options, "extra_body") && !json_is_object(jget(options, "extra_body")))
-        return error_new(ERR_INVALID, "%s: provider_opts.extra_body must be a map", jstr(model, "label"));
+static void add_options(json_t *model, const json_t *options) {
     copy_words(model, options, (const char *const[]){"extra_body", "top_k", NULL});
     if (jbool(options, "disable_prompt_caching"))
         json_object_del(model, "cache");
     if (jbool(options, "interleaved_thinking") && jstr_is(model, "thinking_style", "budget"))
         json_object_set_new(model, "beta", json_string("interleaved-thinking-2025-05-14"));
-    return NULL;
 }
 
-Error *provider_add_traits(json_t *model, const char *provider, const json_t *rules, const json_t *choice) {
+void provider_add_traits(json_t *model, const char *provider, const json_t *rules, const json_t *choice) {
     static const char *const stated[] = {
         "max_tokens", "parallel_tool_calls", "track_usage", "context_window", "price", NULL};
     static const char *const sampling[] = {"temperature",      "top_p", "top_k", "frequency_penalty",
@@ -154,10 +140,9 @@ Error *provider_add_traits(json_t *model, const char *provider, const json_t *ru
                   (jstr_is(model, "protocol", "bedrock") && jget(model, "max_output"));
     if (claude)
         settle_claude_limits(model);
-    Error *err = add_options(model, jget(choice, "provider_opts"));
+    add_options(model, jget(choice, "provider_opts"));
     bool fixed = jstr_is(model, "fixed_sampling", "always") ||
                  ((claude || jget(model, "fixed_sampling")) && is_thinking(model));
     for (size_t i = 0; fixed && sampling[i]; i++)
         json_object_del(model, sampling[i]);
-    return err;
 }

@@ -58,9 +58,10 @@ def test_history_limits_keep_calls_with_their_results(swarm, model):
     }
     swarm.up({**agents, "tokens": agent("tokens", toolsets=think, runtime={"history_window_tokens": 400})})
     pair = calls(call("think", thought="x " * 20), call("think", thought="y " * 20))
+    other = calls(call("think", thought="v " * 20), call("think", thought="w " * 20))
 
     def check(name):
-        model.script(name, [pair, pair, say("answer")])
+        model.sequence(name, [pair, other, say("answer")] * 3)
         for message in ("one", "two", "three"):
             assert swarm.invoke(message, agent=name, thread_id="t")["result"] == "answer"
         last = model.requests(name)[-1]

@@ -109,8 +109,8 @@ SETTINGS = [
     ),
     (
         "anthropic/claude-haiku-4-5-20251001",
-        {"temperature": 0.2, "max_tokens": 1000, "thinking_budget": 4000},
-        {"temperature": None, "max_tokens": 5000, "thinking": {"type": "enabled", "budget_tokens": 4000}},
+        {"temperature": 0.2, "max_tokens": 2000, "thinking_budget": 4000},
+        {"temperature": None, "max_tokens": 6000, "thinking": {"type": "enabled", "budget_tokens": 4000}},
         0.006,
     ),
     (

@@ -67,7 +67,8 @@ def stream(request, reply):
         yield sse({"error": {"message": "Overloaded", "type": "server_error", "code": None}})
     if reply.cut or reply.breaks:
         return
-    yield delta("length" if reply.finish == "length" else "tool_calls" if reply.calls else "stop")
+    reasons = {"length": "length", "refusal": "stop" if reply.chunks else "content_filter"}
+    yield delta(reasons.get(reply.finish, "tool_calls" if reply.calls else "stop"))
     if request.body.get("stream_options", {}).get("include_usage"):
         used, made, cached = reply.tokens
         usage = {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}

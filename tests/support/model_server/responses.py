@@ -97,6 +97,8 @@ def stream(request, reply):
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": used + made,
     }
-    status = "incomplete" if reply.finish == "length" else "completed"
-    details = {"reason": "max_output_tokens"} if reply.finish == "length" else None
+    reason = {"length": "max_output_tokens", "refusal": None if reply.chunks else "content_filter"}.get(
+        reply.finish
+    )
+    status, details = ("incomplete", {"reason": reason}) if reason else ("completed", None)
     yield event(f"response.{status}", response=response(status, usage=usage, incomplete_details=details))

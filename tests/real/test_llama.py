@@ -1,0 +1,126 @@
+"""A real model on the host's loopback, behind agents in containers. Downloads are kept in build/real."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support.protocols import custom, shown_text
+from tests.support.swarm import ROOT, wait_for
+
+pytestmark = pytest.mark.timeout(1800)
+
+MODEL, CACHE, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", ROOT / "build/real", 2048
+INSIST = {"tool_choice": "required"}
+APIS = {
+    "chat": {"provider": "llama.cpp"},
+    "responses": {"provider": "llama.cpp", "provider_opts": {"api_type": "openai_responses"}},
+    "anthropic": {"provider": "anthropic"},
+}
+
+
+def server_program():
+    program = shutil.which("llama-server") or CACHE / "llama/bin/llama-server"
+    if not shutil.which(program):
+        assert shutil.which("micromamba"), "put llama-server on the PATH, or micromamba to install it with"
+        install = [
+            "micromamba",
+            "create",
+            "-y",
+            "-p",
+            CACHE / "llama",
+            "-c",
+            "conda-forge",
+            "llama.cpp=*=cpu*",
+        ]
+        subprocess.run(install, check=True)
+    return program
+
+
+def weights():
+    file, here = CACHE / "smollm2.gguf", ROOT / "tests/real"
+    if not file.exists():
+        subprocess.run([ROOT / "scripts/make-venv", CACHE / "venv", here / "requirements.txt"], check=True)
+        subprocess.run([CACHE / "venv/bin/python", here / "to_gguf.py", MODEL, file], check=True)
+    return file
+
+
+@pytest.fixture(scope="module")
+def llama():
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+
+    def is_ready():
+        assert server.poll() is None, f"llama-server stopped; see {log.name}"
+        with contextlib.suppress(httpx.TransportError):
+            return httpx.get(f"{url}/health", trust_env=False).is_success
+
+    # The model's own template has no place for tools, so llama.cpp is given one that has.
+    template = ["--jinja", "--chat-template-file", ROOT / "tests/real/tools.jinja"]
+    options = ["-m", weights(), "--port", port, "-c", CONTEXT, "--parallel", 1, "--threads", 1, *template]
+    with open(CACHE / "server.log", "w") as log:
+        with subprocess.Popen([server_program(), *map(str, options)], stdout=log, stderr=log) as server:
+            try:
+                wait_for(is_ready, 120, "llama-server")
+                yield url
+            finally:
+                server.terminate()
+
+
+def up(swarm, url, agents):
+    del swarm.env["ANTHROPIC_API_KEY"]
+    usual = {"model": "smollm2", "base_url": url, "temperature": 0, "max_tokens": 200}
+    insistent = {"provider": "llama.cpp", "provider_opts": {"extra_body": INSIST}}
+    swarm.up(
+        agents, models={name: {**usual, **keys} for name, keys in {**APIS, "insistent": insistent}.items()}
+    )
+    swarm.http.timeout = 600
+
+
+def test_it_answers_with_streaming_and_usage(llama, docker_swarm):
+    swarm = docker_swarm
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    agents = {api: {"model": api, "instruction": "Answer in one short sentence."} for api in APIS}
+    up(
+        swarm,
+        llama,
+        {**agents, "strict": {**agents["chat"], "structured_output": {"name": "city", "schema": schema}}},
+    )
+    for api in APIS:
+        events = list(swarm.stream("What is the capital of France?", agent=api))
+        run, deltas = events[-1]["run"], sum(event["type"] == "TEXT_MESSAGE_CONTENT" for event in events)
+        print(f"\n{api}: {run['result']!r} in {deltas} deltas, {run['usage']}")
+        assert run["status"] == "completed" and "Paris" in run["result"], run
+        assert deltas > 1 and shown_text(events) == run["result"]
+        assert run["usage"]["input_tokens"] > 10 and run["usage"]["output_tokens"] >= deltas
+        assert run["usage"]["cost_usd"] == 0
+
+    run = swarm.invoke("Which city is the capital of France?", agent="strict")
+    print(f"structured: {run['result']!r}")
+    assert run["status"] == "completed" and '"city"' in run["result"], run
+
+    learned, reported = (swarm.invoke("word " * 3000, agent=api)["error"] for api in ("chat", "anthropic"))
+    assert learned["code"] == reported["code"] == "context_overflow"
+    assert f"window of {CONTEXT} tokens" in learned["message"]
+
+
+def test_a_handoff(llama, docker_swarm):
+    """So small a model seldom calls a tool of its own accord, so the server insists on the first call."""
+    swarm, question = docker_swarm, "What is the capital of France?"
+    lead = {"model": "chat", "instruction": "Ask the helper agent every question.", "sub_agents": ["helper"]}
+    forced = {**lead, "model": "insistent", "toolsets": [{"type": "transfer_task", "model": "chat"}]}
+    helper = {"model": "chat", "description": "Knows geography", "instruction": "Answer in a sentence."}
+    up(swarm, llama, {"lead": lead, "forced": {**forced, "max_iterations": 3}, "helper": helper})
+    for name in ("lead", "forced"):
+        events = list(swarm.stream(question, agent=name))
+        sent = "".join(event["delta"] for event in events if event["type"] == "TOOL_CALL_ARGS")
+        results = [event["content"] for event in events if event["type"] == "TOOL_CALL_RESULT"]
+        run = events[-1]["run"]
+        print(f"\n{name}: sent {sent!r}, got {results}; {run['status']}: {run['result']!r}")
+    assert "helper" in [event["agent"] for event in events if event["type"] == "RUN_FINISHED"]
+    assert len(custom(events, "usage")) >= 3, "the server took the call and its result back"
