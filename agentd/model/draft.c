@@ -98,7 +98,7 @@ Error *draft_stop(Draft *draft, const char *reason) {
 }
 
 int64_t draft_estimate_output(const Draft *draft) {
-    int64_t tokens = tokens_in(draft->text.data, draft->text.length) +
+    int64_t tokens = draft->unsaved_tokens + tokens_in(draft->text.data, draft->text.length) +
                      tokens_in(draft->reasoning.data, draft->reasoning.length);
     EACH_PART(draft, part)
         if (part->kind == PART_CALL)

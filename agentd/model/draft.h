@@ -31,6 +31,7 @@ typedef struct {
     Part **parts;
     size_t count;
     Tokens tokens;
+    int64_t unsaved_tokens; /* estimated: streamed, but not yet in any part */
     Stop stop;
     bool whole;                  /* the stream has shown that nothing of the reply is missing */
     bool ended;                  /* nothing more will come */

@@ -2,6 +2,7 @@
 #include "agentd/model/failure.h"
 #include "agentd/model/protocol.h"
 #include "agentd/model/schemas.h"
+#include "agentd/model/tokens.h"
 #include "agentd/model/wire.h"
 
 static char *path(const json_t *model) {
@@ -63,6 +64,7 @@ static void read_item(Draft *draft, int64_t index, const json_t *item) {
     Part *part;
     if (jstr_is(item, "type", "function_call")) {
         part = draft_add_call(draft, index, jstr(item, "call_id"), jstr(item, "name"));
+        draft->unsaved_tokens = 0;
         buf_add_string(&part->text, jget(item, "arguments"));
     } else if (jstr_is(item, "type", "message")) {
         part = draft_part(draft, PART_TEXT, index);
@@ -105,6 +107,8 @@ static Error *read_event(Draft *draft, const json_t *event) {
         draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(event, "delta"));
     else if (text_is(type, "reasoning_summary_text.delta") || text_is(type, "reasoning_text.delta"))
         draft_say(draft, DELTA_REASONING, NULL, jget(event, "delta"));
+    else if (text_is(type, "function_call_arguments.delta"))
+        draft->unsaved_tokens += tokens_in(jstr(event, "delta"), json_string_length(jget(event, "delta")));
     else if (text_is(type, "output_item.done"))
         read_item(draft, index, jget(event, "item"));
     else if (text_is(type, "completed") || text_is(type, "incomplete"))

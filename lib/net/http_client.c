@@ -1,7 +1,9 @@
 #include "lib/net/http_client.h"
 
 #include <ctype.h>
+#include <netdb.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "lib/net/curl_pool.h"
 #include "lib/net/url.h"
@@ -262,6 +264,23 @@ static void route_loopback(Transfer *transfer, int port) {
     }
 }
 
+/* libcurl takes no HTTP proxy on a unix socket, so the address of one on the host's loopback is swapped for
+ * the relay's as the socket is made. `addr` has room for any kind of address. */
+static curl_socket_t open_relayed(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
+    char host[INET6_ADDRSTRLEN] = "", port[8] = "";
+    getnameinfo(&address->addr, address->addrlen, host, sizeof host, port, sizeof port,
+                NI_NUMERICHOST | NI_NUMERICSERV);
+    const char *path = jstr(jget(network, "loopback"), port);
+    if (path && (text_after(host, "127.") || text_is(host, "::1"))) {
+        struct sockaddr_un relay = {.sun_family = AF_UNIX};
+        snprintf(relay.sun_path, sizeof relay.sun_path, "%s", path);
+        *address =
+            (struct curl_sockaddr){.family = AF_UNIX, .socktype = SOCK_STREAM, .addrlen = sizeof relay};
+        memcpy((char *)address + offsetof(struct curl_sockaddr, addr), &relay, sizeof relay);
+    }
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
 static void set_route(Transfer *transfer, const HttpRequest *request) {
     CURL *curl = transfer->curl;
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, request->unix_socket);
@@ -287,6 +306,8 @@ static void set_route(Transfer *transfer, const HttpRequest *request) {
     } else if (proxy && !port) {
         curl_easy_setopt(curl, CURLOPT_PROXY, proxy);
         curl_easy_setopt(curl, CURLOPT_NOPROXY, jstr_or(network, "no_proxy", ""));
+        if (request->reach == REACH_CONFIGURED && jget(network, "loopback") && url_loopback_port(proxy))
+            curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_relayed);
     }
 }
 

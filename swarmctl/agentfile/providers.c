@@ -184,6 +184,8 @@ static Error *add_server(Resolving *r) {
         return err;
     provider_add_traits(r->model, r->name, table("rules"), r->choice);
     const char *api = jstr(r->choice, "api_type") ?: jstr(options, "api_type");
+    if (!api && strstr(jstr(r->model, "base_url"), "/openai/deployments/"))
+        api = "openai_chatcompletions"; /* the only one on Azure's older paths */
     if (api)
         set_text(r->model, "protocol", text_is(api, "openai_responses") ? "responses" : "chat");
     return NULL;

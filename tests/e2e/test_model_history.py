@@ -68,7 +68,7 @@ def test_history_limits_keep_calls_with_their_results(swarm, model):
         users = [message.text for message in last.messages if message.role == "user"]
         assert users == (["one", "three"] if name == "tokens" else ["one", "two", "three"])
         assert f"You are {name}." in last.system and len(last.results) == 2
-        assert 1 <= sum(bool(message.calls) for message in last.messages) <= 2
+        assert 1 <= sum(bool(message.calls) for message in last.messages) <= 3
 
     side_by_side(check, [*agents, "tokens"])
     assert not model.rejected

@@ -14,7 +14,6 @@ from tests.support.swarm import ROOT, wait_for
 pytestmark = pytest.mark.timeout(1800)
 
 MODEL, CACHE, CONTEXT = "HuggingFaceTB/SmolLM2-135M-Instruct", ROOT / "build/real", 2048
-INSIST = {"tool_choice": "required"}
 APIS = {
     "chat": {"provider": "llama.cpp"},
     "responses": {"provider": "llama.cpp", "provider_opts": {"api_type": "openai_responses"}},
@@ -60,7 +59,7 @@ def llama():
         with contextlib.suppress(httpx.TransportError):
             return httpx.get(f"{url}/health", trust_env=False).is_success
 
-    # The model's own template has no place for tools, so llama.cpp is given one that has.
+    # The model's own template has no place for tools, and so small a model needs examples to call one.
     template = ["--jinja", "--chat-template-file", ROOT / "tests/real/tools.jinja"]
     options = ["-m", weights(), "--port", port, "-c", CONTEXT, "--parallel", 1, "--threads", 1, *template]
     with open(CACHE / "server.log", "w") as log:
@@ -75,10 +74,7 @@ def llama():
 def up(swarm, url, agents):
     del swarm.env["ANTHROPIC_API_KEY"]
     usual = {"model": "smollm2", "base_url": url, "temperature": 0, "max_tokens": 200}
-    insistent = {"provider": "llama.cpp", "provider_opts": {"extra_body": INSIST}}
-    swarm.up(
-        agents, models={name: {**usual, **keys} for name, keys in {**APIS, "insistent": insistent}.items()}
-    )
+    swarm.up(agents, models={api: {**usual, **keys} for api, keys in APIS.items()})
     swarm.http.timeout = 600
 
 
@@ -110,17 +106,12 @@ def test_it_answers_with_streaming_and_usage(llama, docker_swarm):
 
 
 def test_a_handoff(llama, docker_swarm):
-    """So small a model seldom calls a tool of its own accord, so the server insists on the first call."""
-    swarm, question = docker_swarm, "What is the capital of France?"
-    lead = {"model": "chat", "instruction": "Ask the helper agent every question.", "sub_agents": ["helper"]}
-    forced = {**lead, "model": "insistent", "toolsets": [{"type": "transfer_task", "model": "chat"}]}
-    helper = {"model": "chat", "description": "Knows geography", "instruction": "Answer in a sentence."}
-    up(swarm, llama, {"lead": lead, "forced": {**forced, "max_iterations": 3}, "helper": helper})
-    for name in ("lead", "forced"):
-        events = list(swarm.stream(question, agent=name))
-        sent = "".join(event["delta"] for event in events if event["type"] == "TOOL_CALL_ARGS")
-        results = [event["content"] for event in events if event["type"] == "TOOL_CALL_RESULT"]
-        run = events[-1]["run"]
-        print(f"\n{name}: sent {sent!r}, got {results}; {run['status']}: {run['result']!r}")
-    assert "helper" in [event["agent"] for event in events if event["type"] == "RUN_FINISHED"]
-    assert len(custom(events, "usage")) >= 3, "the server took the call and its result back"
+    lead = {"model": "chat", "instruction": "Ask the helper every question.", "collaborators": ["helper"]}
+    helper = {"model": "chat", "description": "Knows the answer", "instruction": "Answer in a sentence."}
+    up(docker_swarm, llama, {"lead": lead, "helper": helper})
+    events = list(docker_swarm.stream("What is the capital of France?"))
+    sent = "".join(event["delta"] for event in events if event["type"] == "TOOL_CALL_ARGS")
+    answers = {event["agent"]: event["result"] for event in events if event["type"] == "RUN_FINISHED"}
+    print(f"\nsent {sent}, answers {answers}")
+    assert list(answers) == ["helper", "lead"] and "Paris" in answers["lead"], events[-1]
+    assert len(custom(events, "usage")) >= 3

@@ -1,0 +1,117 @@
+/* Where each provider's requests would go. Nothing here connects. */
+#include "tests/unit/unit.h"
+
+#include "lib/base/file.h"
+#include "swarmctl/agentfile/providers.h"
+
+static const struct {
+    const char *provider, *model, *environment, *dotenv;
+    const char *protocol, *base_url; /* or no protocol, and part of the error */
+} cases[] = {
+    {"openai", "gpt-4o", "OPENAI_API_KEY=k", "", "responses", "https://api.openai.com/v1"},
+    {"openai", "m", "OPENAI_API_KEY=k OPENAI_BASE_URL=https://API.openai.com/v1/", "", "responses",
+     "https://API.openai.com/v1"},
+    {"openai", "m", "OPENAI_API_KEY=k OPENAI_BASE_URL=http://a.test/v1/chat/completions", "", "chat",
+     "http://a.test/v1"},
+    {"openai", "m", "OPENAI_API_KEY=k OPENAI_BASE_URL=a.test/v1", "", NULL, "starts with http://"},
+    {"openai", "m", "OPENAI_API_KEY=k", "OPENAI_BASE_URL=http://a.test", "responses",
+     "https://api.openai.com/v1"},
+    {"openai", "m", "", "OPENAI_API_KEY=k\nOPENAI_BASE_URL=http://a.test", "chat", "http://a.test"},
+    {"openai", "m", "OPENAI_API_KEY=k\r\nX:y", "", NULL, "line break"},
+    {"anthropic", "m", "ANTHROPIC_AUTH_TOKEN=k", "", "anthropic", "https://api.anthropic.com"},
+    {"anthropic", "m", "ANTHROPIC_API_KEY=k ANTHROPIC_BASE_URL=http://a.test/v1", "", "anthropic",
+     "http://a.test"},
+    {"gemini", "m", "GEMINI_API_KEY=k", "", "gemini", "https://generativelanguage.googleapis.com"},
+    {"google", "m", "GEMINI_API_KEY=k GOOGLE_GEMINI_BASE_URL=http://a.test/v1beta/openai/", "", "chat",
+     "http://a.test/v1beta/openai"},
+    {"azure", "m", "AZURE_API_KEY=k", "", NULL, "has no address"},
+    {"azure", "gpt-5.5", "AZURE_API_KEY=k AZURE_API_BASE=https://a.test", "", "responses",
+     "https://a.test/openai/v1"},
+    {"azure", "gpt-5.5",
+     "AZURE_API_KEY=k AZURE_API_BASE=https://a.test/openai/deployments/d/chat/completions?api-version=1", "",
+     "chat", "https://a.test/openai/deployments/d"},
+    {"bedrock", "m", "AWS_BEARER_TOKEN_BEDROCK=k AWS_REGION=eu-west-1", "", "bedrock",
+     "https://bedrock-runtime.eu-west-1.amazonaws.com"},
+    {"bedrock", "m", "AWS_BEARER_TOKEN_BEDROCK=k", "AWS_REGION=a.test/", NULL, "not an AWS region"},
+    {"bedrock", "m", "AWS_ACCESS_KEY_ID=i", "", NULL, "no AWS credentials"},
+    {"bedrock", "m", "AWS_ACCESS_KEY_ID=i AWS_SECRET_ACCESS_KEY=k",
+     "AWS_ENDPOINT_URL_BEDROCK_RUNTIME=http://a.test", "bedrock",
+     "https://bedrock-runtime.us-east-1.amazonaws.com"},
+    {"ollama", "m", "", "", "chat", "http://localhost:11434/v1"},
+    {"ollama", "m", "OLLAMA_HOST=0.0.0.0", "", "chat", "http://0.0.0.0:11434/v1"},
+    {"ollama", "m", "OLLAMA_HOST=:99", "", "chat", "http://127.0.0.1:99/v1"},
+    {"ollama", "m", "OLLAMA_HOST=[::1]", "", "chat", "http://[::1]:11434/v1"},
+    {"ollama", "m", "OLLAMA_HOST=https://a.test", "", "chat", "https://a.test/v1"},
+};
+
+static Env *env_with(const char *environment, const char *dotenv) {
+    char dir[] = "/tmp/providersXXXXXX";
+    assert_non_null(mkdtemp(dir));
+    clearenv();
+    setenv("HOME", dir, true);
+    AUTO(char) words = xstrdup(environment);
+    for (char *rest = words, *value; (value = strsep(&rest, " ")) && *value;) {
+        const char *name = strsep(&value, "=");
+        setenv(name, value, true);
+    }
+    AUTO(char) file = path_join(dir, ".env");
+    Env *env = NULL;
+    assert_ok(file_write(file, dotenv, strlen(dotenv), 0600) ?: env_load(dir, NULL, &env) ?: dir_remove(dir));
+    return env;
+}
+
+static Error *resolve(const char *provider, const char *name, const Env *env, json_t *secrets,
+                      json_t **model) {
+    AUTO(json_t) choice = json_pack("{s:s, s:s}", "provider", provider, "model", name);
+    return provider_resolve(choice, NULL, env, secrets, model);
+}
+
+static void each_address_and_protocol(void **state) {
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        AUTO(Env) env = env_with(cases[i].environment, cases[i].dotenv);
+        AUTO(json_t) secrets = json_array();
+        AUTO(json_t) model = NULL;
+        Error *err = resolve(cases[i].provider, cases[i].model, env, secrets, &model);
+        if (!cases[i].protocol) {
+            assert_fails(err, cases[i].base_url);
+            continue;
+        }
+        assert_ok(err);
+        assert_string_equal(jstr(model, "base_url"), cases[i].base_url);
+        assert_string_equal(jstr(model, "protocol"), cases[i].protocol);
+        assert_true(json_array_has(secrets, "k") || jbool(model, "local"));
+    }
+}
+
+static void ollama_is_known_by_its_port(void **state) {
+    AUTO(Env) env = env_with("OPENAI_API_KEY=ollama OPENAI_BASE_URL=http://a.test:11434/v1", "");
+    AUTO(json_t) secrets = json_array();
+    AUTO(json_t) model = NULL;
+    assert_ok(resolve("openai", "gpt-4o", env, secrets, &model));
+    assert_string_equal(jstr(model, "probe"), "ollama");
+    assert_true(jget(model, "price") && !jnum(jget(model, "price"), "output"));
+}
+
+static void a_projects_proxy_gets_only_the_projects_keys(void **state) {
+    for (int shared = 0; shared < 2; shared++) {
+        AUTO(Env) env =
+            env_with(shared ? "" : "XAI_API_KEY=mine", "HTTPS_PROXY=a.test:3128\nXAI_API_KEY=ours");
+        AUTO(json_t) secrets = json_array();
+        AUTO(json_t) network = NULL;
+        json_t *model = NULL;
+        assert_ok(resolve("xai", "m", env, secrets, &model));
+        AUTO(json_t) models = json_pack("[o]", model);
+        assert_ok(provider_network(models, env, secrets, &network));
+        assert_string_equal(jstr_or(network, "https_proxy", ""), shared ? "http://a.test:3128" : "");
+    }
+}
+
+static void auto_takes_the_first_provider_with_a_key(void **state) {
+    AUTO(Env) keyed = env_with("MISTRAL_API_KEY=k GEMINI_API_KEY=k", "");
+    assert_non_null(text_after(provider_auto_model(keyed), "google/"));
+    AUTO(Env) bare = env_with("", "");
+    assert_non_null(text_after(provider_auto_model(bare), "dmr/"));
+}
+
+UNIT_MAIN(TEST(each_address_and_protocol), TEST(ollama_is_known_by_its_port),
+          TEST(a_projects_proxy_gets_only_the_projects_keys), TEST(auto_takes_the_first_provider_with_a_key))
