@@ -1,4 +1,4 @@
-"""A Temporal workflow whose activity runs an agent. However often the activity is retried, the agent runs once."""
+"""A Temporal workflow whose activity runs an agent once, however often the activity is retried."""
 
 import os
 from datetime import timedelta

@@ -16,7 +16,8 @@ from tests.support.swarm import RELEASE_BIN, Swarm, agent, wait_for
 RUNS = 1000
 COPY_THE_FIRST_RUN = """
     CREATE TEMP TABLE copies AS
-        WITH RECURSIVE up(n) AS (SELECT max(number) + 1 FROM runs UNION ALL SELECT n + 1 FROM up WHERE n < {total})
+        WITH RECURSIVE up(n) AS
+            (SELECT max(number) + 1 FROM runs UNION ALL SELECT n + 1 FROM up WHERE n < {total})
         SELECT n, printf('%032x', n) AS id FROM up;
     INSERT INTO runs (number, trace_id, root_trace_id, caller, settings, status, ended_record, ended_ms)
         SELECT n, id, id, caller, settings, status, ended_record + ((n - 1) << 32), ended_ms

@@ -104,6 +104,9 @@ static Error *assemble(const json_t *files, Buf *archive) {
     Tar *tar = tar_begin(archive);
     Error *err = NULL;
     tar_add_folder(tar, &PROGRAM_DIR[1], 0755, ROOT_USER);
+    tar_add_folder(tar, &DATA_DIR[1], 0755,
+                   ROOT_USER); /* some storage drivers lock a parent that is only implied */
+    tar_add_folder(tar, &PRIVATE_DIR[1], 0755, ROOT_USER);
     tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
     tar_add_folder(tar, "tmp", 01777, ROOT_USER); /* a tmpfs takes its mode from the folder that it covers */
     tar_add_folder(tar, "bin", 0755, ROOT_USER);
