@@ -1,0 +1,118 @@
+#include "agentd/api/feed.h"
+
+#include "agentd/run/cursor.h"
+#include "agentd/run/events.h"
+#include "agentd/store/journal.h"
+
+enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
+
+typedef struct {
+    Op op;
+    Exchange *exchange;
+    Feed feed;
+    Watcher watcher;
+    Cursor cursor;
+    Buf *out;
+    bool told_of_fault, is_cut_short;
+} Stream;
+
+static bool add_event(const json_t *event, const char *id, void *user) {
+    Stream *stream = user;
+    stream->is_cut_short =
+        stream->is_cut_short || !stream->feed.translate(event, id, stream->out, stream->op.then.user);
+    return !stream->is_cut_short && stream->out->length < BATCH_BYTES;
+}
+
+/* The one event that cannot come from the journal. */
+static void tell_of_fault(Stream *stream) {
+    const Error *fault = journal_fault();
+    if (fault && !stream->told_of_fault) {
+        AUTO(json_t) event =
+            event_custom("notice", config_agent_name(), stream->cursor.run->trace_id, error_to_json(fault));
+        add_event(event, NULL, stream);
+    }
+    stream->told_of_fault = fault;
+}
+
+/* The count of records that the stream takes, as far as that is known. */
+static size_t end_of(const Stream *stream) {
+    const RunState *state = &stream->cursor.run->state;
+    if (state->ended && !stream->feed.whole_tree)
+        return state->ended_place + 1;
+    bool is_over = state->ended ? !state->running_children
+                                : stream->feed.stops_to_ask && text_is(state_status(state), "waiting");
+    return is_over ? json_array_size(state->records) : SIZE_MAX;
+}
+
+static bool pull(Buf *out, void *user) {
+    Stream *stream = user;
+    size_t end = end_of(stream);
+    stream->out = out;
+    cursor_read(&stream->cursor, end, add_event, stream);
+    if (stream->cursor.place < end)
+        tell_of_fault(stream);
+    else if (stream->feed.conclude && !stream->is_cut_short)
+        stream->feed.conclude(stream->cursor.run, out, stream->op.then.user);
+    return stream->cursor.place < end && !stream->is_cut_short;
+}
+
+static void stream_check(void *self) {
+    Stream *stream = self;
+    const Run *run = stream->cursor.run;
+    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
+        json_object_size(stream->cursor.open) || journal_fault())
+        exchange_wake(stream->exchange);
+}
+
+static void stream_clear(void *self) {
+    Stream *stream = self;
+    cursor_clear(&stream->cursor);
+    run_unwatch(stream->cursor.run, &stream->watcher);
+}
+
+Op *feed_start(Request *request, Run *run, const Feed *feed, Then then) {
+    static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
+    Stream *stream = op_new(&type, then);
+    stream->exchange = request->exchange;
+    stream->feed = *feed;
+    run_watch(run, &stream->watcher, stream_check, stream);
+    Error *err = cursor_init(&stream->cursor, run, feed->after);
+    if (err)
+        op_finish(&stream->op, err, NULL);
+    else
+        exchange_stream(request->exchange, 200, "text/event-stream", pull, stream);
+    return &stream->op;
+}
+
+bool feed_is_voice(const Run *run, const json_t *event) {
+    const char *trace_id = jstr_or(event, "trace_id", "");
+    if (text_is(trace_id, run->trace_id))
+        return true;
+    const Child *child = map_get(&run->state.children_by_key, trace_id);
+    return child && jget(jget(child->started, "request"), "conversation");
+}
+
+static char *news_in(const json_t *event) {
+    const char *agent = jstr_or(event, "agent", "");
+    const json_t *value = jget(event, "value");
+    if (jstr_is(event, "type", "RUN_STARTED"))
+        return xformat("%s has started", agent);
+    if (jstr_is(event, "type", "TOOL_CALL_START"))
+        return xformat("%s calls %s", agent, jstr_or(event, "toolCallName", "a tool"));
+    if (jstr_is(event, "type", "STEP_FINISHED"))
+        return xformat("%s: %s", jstr_or(event, "stepName", ""), jstr_or(event, "status", "ended"));
+    if (jstr_is(event, "name", "retry"))
+        return xformat("%s tries its model again", agent);
+    if (jstr_is(event, "name", "question"))
+        return xformat("%s waits for a person: question %s", agent, jstr_or(value, "id", ""));
+    return jstr_is(event, "name", "notice") ? xformat("%s: %s", agent, jstr_or(value, "message", "")) : NULL;
+}
+
+char *feed_describe(const json_t *event) {
+    AUTO(char) news = news_in(event);
+    if (!news)
+        return NULL;
+    Buf line = {0};
+    text_add_excerpt(&line, news, LINE_BYTES);
+    return buf_take(&line);
+}
