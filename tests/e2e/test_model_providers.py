@@ -245,6 +245,17 @@ def test_a_team_is_recorded_and_replayed_with_no_key(swarm, model):
     assert "--record" in swarm.ctl("up", "--runtime", "process", "--replay", swarm.dir, status=None).stderr
 
 
+def test_run_records_and_replays_in_containers(docker_swarm, model):
+    swarm = docker_swarm.write({"root": agent("m")})
+    model.script("m", [say("recorded once")])
+    for option in ("--record", "--replay"):
+        assert (
+            "recorded once" in swarm.ctl("run", "agentfile.yaml", "--port", "0", option, "tape", "hi").stdout
+        )
+        swarm.env.pop("OPENAI_API_KEY", None)
+    assert len(model.requests()) == 1
+
+
 def test_a_scripted_team_needs_no_server(swarm):
     script = swarm.dir / "replies.yaml"
     swarm.write(

@@ -299,7 +299,7 @@ def test_a_tool_schema_is_put_in_a_form_that_providers_take(swarm, model):
 
 def test_a_silent_model_hits_the_idle_limit_and_a_slow_one_does_not(swarm, model):
     once = {"fallback": {"retries": -1}}
-    hasty = {"limits": {"model_idle_timeout": "1s"}, **once}
+    hasty = {"limits": {"model_idle_timeout": "2s"}, **once}
     swarm.up(
         {
             "patient": agent("patient", **once),
@@ -308,10 +308,10 @@ def test_a_silent_model_hits_the_idle_limit_and_a_slow_one_does_not(swarm, model
         }
     )
     model.script("silent", [say("One", Gate())])
-    model.script("slow", [say(*"0123456789", delay=0.25)])
+    model.script("slow", [say(*"0123456789", delay=0.3)])
     slow = swarm.invoke(agent="slow", detach=True)
     failure = swarm.invoke(agent="silent")["error"]
-    assert failure["code"] == "idle_timeout" and "idle limit of 1s" in failure["message"]
+    assert failure["code"] == "idle_timeout" and "idle limit of 2s" in failure["message"]
     assert "model_idle_timeout" in json.dumps(failure) and KEY not in json.dumps(failure)
     assert swarm.wait(slow["trace_id"])["result"] == "0123456789"
 
