@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "agentd/api/audit.h"
 #include "agentd/api/router.h"
 #include "agentd/api/spec_routes.h"
 #include "agentd/front/prune.h"
@@ -68,6 +69,7 @@ static void stop(void) {
     sd_notify(0, "STOPPING=1");
     http_serve_stop();
     prune_regularly(0);
+    audit_flush();
     registry_halt();
     wait_at_most(CLOSE_TOOLS_MS, config_close_start);
     wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);

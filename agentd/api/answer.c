@@ -1,7 +1,9 @@
 #include "agentd/api/answer.h"
 
+#include "agentd/api/audit.h"
 #include "agentd/run/cursor.h"
 #include "agentd/run/events.h"
+#include "agentd/run/question.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 #include "lib/net/sse.h"
@@ -17,9 +19,11 @@ typedef struct {
 
 static void looked_up(Error *err, json_t *nothing, void *user) {
     Lookup *lookup = user;
-    const Caller *caller = &lookup->request->caller;
-    bool visible = lookup->run && (caller->kind == ALLOW_USER ||
-                                   jstr_is(lookup->run->state.accepted, "caller", caller->name));
+    bool visible = lookup->run && caller_may_see_run(&lookup->request->caller, lookup->run->state.accepted);
+    if (lookup->run && !visible) {
+        AUTO(char) why = xformat("run %s is not theirs to see", lookup->run->trace_id);
+        request_note_refusal(lookup->request, why);
+    }
     if (!err && !visible)
         err = error_remedy(
             error_code(error_new(ERR_NOT_FOUND, "there is no run or question %s", lookup->request->params[0]),
@@ -46,6 +50,27 @@ Op *answer_with_run_start(Request *request, RunAction *action, Then then) {
 
 bool run_has_ended_or_waits(const Run *run, const void *unused) {
     return !text_is(state_status(&run->state), "running");
+}
+
+void answer_cancel(const Request *request, Run *run) {
+    const RunState *state = &run->state;
+    if (request->caller.kind == ALLOW_USER && (state->ended ? state->running_children : !state->stopping))
+        audit_note(request->caller.name, "run.cancel", config_agent_name(), run->trace_id, NULL);
+    run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", caller_short_name(&request->caller)));
+}
+
+Error *answer_question(const Request *request, Run *run, const char *id, const json_t *reply) {
+    AUTO(json_t) question = json_incref(jget(run->state.questions, id));
+    Error *err = question_settle(run, id, reply, request->caller.name);
+    if (err)
+        return err;
+    const char *action = json_is_false(jget(reply, "approve"))   ? "question.deny"
+                         : jstr_is(question, "kind", "approval") ? "question.approve"
+                                                                 : "question.answer";
+    audit_note(request->caller.name, action, config_agent_name(), id,
+               json_pack("{s:O*, s:O*}", "tool", jget(question, "tool"), "always",
+                         jbool(reply, "always") ? json_true() : NULL));
+    return NULL;
 }
 
 bool run_exists(const Run *run, const void *unused) {

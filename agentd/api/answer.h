@@ -14,5 +14,9 @@ Op *answer_object_start(Run *run, RunCondition *ready, Then then);
  * too. */
 Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then);
 
+/* run_stop() and question_settle() for the request's caller, with their entries in the audit trail. */
+void answer_cancel(const Request *request, Run *run);
+MUST_USE Error *answer_question(const Request *request, Run *run, const char *id, const json_t *reply);
+
 bool run_exists(const Run *run, const void *unused);
 bool run_has_ended_or_waits(const Run *run, const void *unused);

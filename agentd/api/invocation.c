@@ -159,6 +159,15 @@ static Error *check_key(const char *key) {
     return NULL;
 }
 
+static Error *check_caller(const Caller *caller, const json_t *body) {
+    if (caller->kind == ALLOW_PEER || caller->is_admin)
+        return NULL;
+    if (jbool(body, "yolo"))
+        return error_remedy(error_new(ERR_FORBIDDEN, "yolo is for administrators"),
+                            "leave it out, and answer the run's questions");
+    return caller_check_agent(caller, config_agent_name());
+}
+
 Op *invocation_start(Request *request, const json_t *body, const char *key, Run **out, Then then) {
     static const OpType type = {.size = sizeof(Invocation), .clear = invocation_clear};
     Invocation *invocation = op_new(&type, then);
@@ -167,7 +176,7 @@ Op *invocation_start(Request *request, const json_t *body, const char *key, Run 
     invocation->out = out;
     invocation->key = text_is_blank(key) ? NULL : xstrdup(key);
     invocation->key_is_trace_id = request->caller.kind == ALLOW_PEER && id_is_valid(key);
-    Error *err = check_body(body) ?: check_key(key);
+    Error *err = check_body(body) ?: check_key(key) ?: check_caller(&request->caller, body);
     if (err || !invocation->key)
         key_looked_up(err, NULL, invocation);
     else if (invocation->key_is_trace_id)

@@ -1,34 +1,28 @@
 /* What a route implements: TABLE_ROW(routes, my_route). */
 #pragma once
 
-#include "lib/base/id.h"
-#include "lib/net/http_server.h"
-
-typedef enum { ALLOW_ANYONE = 0, ALLOW_USER = 1, ALLOW_PEER = 2, ALLOW_MEMBER = 4 } Access;
-
-typedef struct {
-    Access kind;
-    char *name;    /* such as "user:admin" or "peer:writer" */
-    json_t *entry; /* its row in the spec's `callers` */
-} Caller;
+#include "agentd/api/caller.h"
 
 typedef struct Route Route;
 
 /* Outlives the route's Op. */
-typedef struct {
+typedef struct Request {
     Exchange *exchange;
     const Route *route;
     Caller caller;
-    bool names_agent; /* it came as /agents/THIS-AGENT/… */
-    char *params[2];  /* the path's {placeholders}, in order */
-    json_t *body;     /* an object; empty if none was sent */
-    int status;       /* 200, unless the route changes it */
+    bool names_agent;         /* it came as /agents/THIS-AGENT/… */
+    char *other_agent;        /* it came as /agents/OTHER-AGENT/…, and is relayed */
+    char *params[2];          /* the path's {placeholders}, in order */
+    json_t *body;             /* an object; empty if none was sent */
+    int status;               /* 200, unless the route changes it */
+    LIST_ENTRY(Request) link; /* the router's, while an account's request is open */
+    bool is_dropped;
 } Request;
 
 struct Route {
     const char *method; /* NULL for any */
     const char *path;   /* such as "/runs/{trace_id}"; "{rest*}" takes all that is left */
-    unsigned access;
+    unsigned access;    /* of Access */
     bool front_only;
     bool raw_body;
     bool finds_run; /* params[0] starts with a trace id: the front door relays to the agent that has it */
@@ -40,3 +34,5 @@ DECLARE_TABLE(Route, routes);
 
 /* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */
 Id request_trace_id(const Request *request);
+/* For the audit trail, where a route refuses otherwise than by failing with ERR_FORBIDDEN. */
+void request_note_refusal(const Request *request, const char *why);

@@ -1,9 +1,12 @@
 #include "agentd/api/router.h"
 
-#include <sodium.h>
-
+#include "agentd/api/audit.h"
+#include "agentd/front/members.h"
 #include "agentd/front/relay.h"
+#include "agentd/front/users.h"
 #include "agentd/run/config.h"
+
+static LIST_HEAD(, Request) account_requests;
 
 bool router_is_front(void) {
     return jget(config_current()->spec, "agents");
@@ -14,43 +17,6 @@ Id request_trace_id(const Request *request) {
     if (strcspn(request->params[0], "-") == sizeof id.text - 1)
         memcpy(id.text, request->params[0], sizeof id.text - 1);
     return id_is_valid(id.text) ? id : (Id){{0}};
-}
-
-static json_t *caller_of_token(const char *token) {
-    size_t length = strlen(token);
-    EACH_ITEM(jget(config_current()->spec, "callers"), caller) {
-        const json_t *known = jget(caller, "token");
-        if (json_string_length(known) == length &&
-            sodium_memcmp(json_string_value(known), token, length) == 0)
-            return caller;
-    }
-    return NULL;
-}
-
-static Error *identify(Request *request) {
-    const char *header = exchange_header(request->exchange, "Authorization");
-    if (!header || strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
-        return error_remedy(
-            error_new(ERR_UNAUTHENTICATED, "this route needs the header Authorization: Bearer TOKEN"),
-            "swarmctl token");
-    header += strlen("Bearer ");
-    json_t *entry = caller_of_token(header + strspn(header, " "));
-    if (!entry)
-        return error_remedy(error_new(ERR_UNAUTHENTICATED, "the token is not valid for this agent"),
-                            "swarmctl token");
-    const char *kind = jstr(entry, "kind"), *name = jstr_or(entry, "name", "admin");
-    if (text_is(kind, "front")) {
-        kind = "user";
-        name = exchange_header(request->exchange, RELAYED_USER_HEADER) ?: "admin";
-    }
-    request->caller = (Caller){
-        .kind = text_is(kind, "user")   ? ALLOW_USER
-                : text_is(kind, "peer") ? ALLOW_PEER
-                                        : ALLOW_MEMBER,
-        .name = xformat("%s:%s", kind, name),
-        .entry = json_incref(entry),
-    };
-    return NULL;
 }
 
 /* Fills in `params`, unless that is NULL. */
@@ -72,42 +38,92 @@ static bool path_matches(const char *pattern, const char *path, char **params) {
     return !*path || text_is(path, "/");
 }
 
-/* The front door serves /agents/ITSELF/… directly. */
-static const char *own_path(Request *request) {
-    const char *path = exchange_path(request->exchange);
-    const char *rest = text_after(text_after(path, "/agents/"), config_agent_name());
-    request->names_agent = rest && *rest == '/' && router_is_front();
-    return request->names_agent ? rest : path;
+/* The route for `path` among those that start with `prefix`; `*allowed` is a method that it does take. */
+static const Route *route_for(const Request *request, const char *path, const char *prefix,
+                              const char **allowed) {
+    bool at_front = router_is_front() && !request->other_agent;
+    EACH_ROW(Route, routes, route) {
+        if (!path_matches(route->path, path, NULL) || (route->front_only && !at_front) ||
+            !text_after(route->path, prefix))
+            continue;
+        if (!route->method || text_is(route->method, exchange_method(request->exchange)))
+            return route;
+        *allowed = route->method;
+    }
+    return NULL;
+}
+
+/* Takes /agents/NAME off the front of a path that is for that agent. */
+static const char *path_on_agent(Request *request, const char **allowed) {
+    const char *path = exchange_path(request->exchange), *name = text_after(path, "/agents/");
+    const char *rest = name ? strchr(name, '/') : NULL;
+    if (!rest || !rest[1] || !router_is_front() || route_for(request, path, "/agents/", allowed))
+        return path;
+    request->names_agent = text_after(name, config_agent_name()) == rest;
+    request->other_agent = request->names_agent ? NULL : xstrndup(name, (size_t)(rest - name));
+    return rest;
 }
 
 static Error *find_route(Request *request) {
-    const char *path = own_path(request), *method = exchange_method(request->exchange), *allowed = NULL;
-    EACH_ROW(Route, routes, route) {
-        if (!path_matches(route->path, path, NULL) || (route->front_only && !router_is_front()))
-            continue;
-        allowed = route->method;
-        if (!allowed || text_is(allowed, method)) {
-            request->route = route;
-            path_matches(route->path, path, request->params);
-            return NULL;
-        }
+    const char *allowed = NULL, *path = path_on_agent(request, &allowed);
+    request->route = route_for(request, path, "/", &allowed);
+    if (request->route) {
+        path_matches(request->route->path, path, request->params);
+        return NULL;
     }
     if (!allowed)
         return error_new(ERR_NOT_FOUND, "there is no route %s", path);
     exchange_add_header(request->exchange, "Allow", allowed);
-    return error_new(ERR_METHOD, "%s takes %s, not %s", path, allowed, method);
+    return error_new(ERR_METHOD, "%s takes %s, not %s", path, allowed, exchange_method(request->exchange));
+}
+
+/* The one check of rights. A relayed request meets it twice: here for the other agent, and again there. */
+static Error *check_rights(const Request *request) {
+    unsigned access = request->route->access;
+    if (request->other_agent)
+        access = access & ALLOW_ANYONE ? ALLOW_USER : access & ~(unsigned)(ALLOW_PEER | ALLOW_MEMBER);
+    return caller_check_access(&request->caller, access, request->other_agent ?: config_agent_name(),
+                               request->route->path);
+}
+
+void request_note_refusal(const Request *request, const char *why) {
+    const Route *route = request->route;
+    const char *other = request->other_agent;
+    AUTO(char) target = route ? xformat("%s %s", route->method ?: "*", route->path) : xstrdup("no route");
+    audit_refusal(request->caller.name,
+                  !other                   ? config_agent_name()
+                  : jget(members(), other) ? other
+                                           : NULL,
+                  target, why);
+}
+
+/* Hands `err` back. Coming with no token at all is how a client finds out that it needs one. */
+static Error *noted(const Request *request, Error *err) {
+    if (error_is(err, ERR_FORBIDDEN) ||
+        (error_is(err, ERR_UNAUTHENTICATED) && exchange_header(request->exchange, "Authorization")))
+        request_note_refusal(request, err->message);
+    return err;
 }
 
 static Error *admit(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     *request = (Request){.exchange = exchange, .status = 200};
     AUTO(Error) no_route = find_route(request);
-    if (request->route && request->route->access == ALLOW_ANYONE)
+    if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
         return NULL;
-    Error *err = identify(request) ?: MOVE(no_route);
-    if (!err && !(request->route->access & request->caller.kind))
-        err = error_new(ERR_FORBIDDEN, "%s may not use %s", request->caller.name, request->route->path);
-    return err;
+    Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
+    if (!err && !request->caller.entry)
+        LIST_INSERT_HEAD(&account_requests, request, link);
+    return noted(request, err);
+}
+
+void router_drop_requests(const char *credential, const Request *spared) {
+    Request *request;
+    LIST_FOREACH(request, &account_requests, link)
+        if (request != spared && text_is(request->caller.credential.text, credential)) {
+            request->is_dropped = true;
+            exchange_abort(request->exchange);
+        }
 }
 
 static Error *read_body(Request *request) {
@@ -131,7 +147,7 @@ static Error *read_body(Request *request) {
 static void reply(Error *err, json_t *result, void *user) {
     Request *request = user;
     if (err)
-        exchange_reply_error(request->exchange, err);
+        exchange_reply_error(request->exchange, noted(request, err));
     else
         exchange_reply_json(request->exchange, request->status, result);
     json_decref(result);
@@ -151,9 +167,13 @@ static void reply_or_look_further(Error *err, json_t *result, void *user) {
 
 static void handle(Exchange *exchange) {
     Request *request = exchange_state(exchange);
-    Error *err = read_body(request);
+    if (request->is_dropped)
+        return;
+    Error *err = request->other_agent ? NULL : read_body(request);
     if (err)
         exchange_reply_error(exchange, err);
+    else if (request->other_agent)
+        relay_start(request, (Then){exchange_op(exchange), reply, request});
     else
         request->route->start(request,
                               (Then){exchange_op(exchange),
@@ -162,8 +182,10 @@ static void handle(Exchange *exchange) {
 
 static void release(void *state) {
     Request *request = state;
-    free(request->caller.name);
-    json_decref(request->caller.entry);
+    if (request->link.le_prev)
+        LIST_REMOVE(request, link);
+    caller_clear(&request->caller);
+    free(request->other_agent);
     json_decref(request->body);
     for (size_t i = 0; i < COUNT(request->params); i++)
         free(request->params[i]);
@@ -171,5 +193,5 @@ static void release(void *state) {
 
 Error *router_serve(int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    return http_serve(fd, &service);
+    return AWAIT(NULL, users_load_start(AWAITED)) ?: http_serve(fd, &service);
 }

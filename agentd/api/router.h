@@ -6,5 +6,8 @@
 /* Takes the listening socket. */
 MUST_USE Error *router_serve(int fd);
 
+/* Breaks off the open requests and streams of whoever has this credential, but for `spared`. */
+void router_drop_requests(const char *credential, const Request *spared);
+
 /* Whether this agent is the front door. */
 bool router_is_front(void);

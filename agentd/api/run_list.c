@@ -29,7 +29,7 @@ static bool is_of_live_runs(const char *status) {
 static Error *read_filter(const Request *request, RunFilter *filter) {
     const char *status = exchange_query(request->exchange, "status");
     *filter = (RunFilter){
-        .caller = request->caller.kind == ALLOW_PEER ? request->caller.name : NULL,
+        .caller = request->caller.is_admin ? NULL : request->caller.name,
         .thread_id = exchange_query(request->exchange, "thread_id"),
         .status = text_is_blank(status) ? NULL : status,
         .top_only = text_is(exchange_query(request->exchange, "top"), "true"),

@@ -1,7 +1,6 @@
 /* The routes for one run. */
 #include "agentd/api/answer.h"
 #include "agentd/run/budget.h"
-#include "agentd/run/question.h"
 #include "agentd/run/trace.h"
 
 static Op *show(Request *request, Run *run, Then then) {
@@ -17,7 +16,7 @@ static bool has_stopped_all(const Run *run, const void *unused) {
 }
 
 static Op *cancel(Request *request, Run *run, Then then) {
-    run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", strchr(request->caller.name, ':') + 1));
+    answer_cancel(request, run);
     return answer_object_start(run, has_stopped_all, then);
 }
 
@@ -27,7 +26,7 @@ static Op *grant(Request *request, Run *run, Then then) {
 }
 
 static Op *settle(Request *request, Run *run, Then then) {
-    Error *err = question_settle(run, request->params[0], request->body, request->caller.name);
+    Error *err = answer_question(request, run, request->params[0], request->body);
     return err ? op_return(err, NULL, then) : answer_object_start(run, run_exists, then);
 }
 
@@ -42,9 +41,9 @@ static Op *trace(Request *request, Run *run, Then then) {
     static const Route action##_route = {method, path, access, .finds_run = true, .start = action##_start};  \
     TABLE_ROW(routes, action##_route)
 
-RUN_ROUTE(show, "GET", "/runs/{trace_id}", ALLOW_USER | ALLOW_PEER);
-RUN_ROUTE(follow, "GET", "/runs/{trace_id}/events", ALLOW_USER | ALLOW_PEER);
-RUN_ROUTE(cancel, "POST", "/runs/{trace_id}/cancel", ALLOW_USER | ALLOW_PEER);
+RUN_ROUTE(show, "GET", "/runs/{trace_id}", ALLOW_ANY_USER | ALLOW_PEER);
+RUN_ROUTE(follow, "GET", "/runs/{trace_id}/events", ALLOW_ANY_USER | ALLOW_PEER);
+RUN_ROUTE(cancel, "POST", "/runs/{trace_id}/cancel", ALLOW_ANY_USER | ALLOW_PEER);
 RUN_ROUTE(grant, "POST", "/runs/{trace_id}/allowance", ALLOW_PEER);
-RUN_ROUTE(settle, "POST", "/questions/{id}", ALLOW_USER);
-RUN_ROUTE(trace, "GET", "/traces/{trace_id}", ALLOW_USER);
+RUN_ROUTE(settle, "POST", "/questions/{id}", ALLOW_ANY_USER);
+RUN_ROUTE(trace, "GET", "/traces/{trace_id}", ALLOW_ANY_USER);

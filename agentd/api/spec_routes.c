@@ -1,5 +1,6 @@
 #include "agentd/api/spec_routes.h"
 
+#include "agentd/api/audit.h"
 #include "agentd/api/route.h"
 #include "agentd/front/prune.h"
 #include "agentd/run/config.h"
@@ -25,8 +26,26 @@ void spec_put_in_force(const json_t *spec) {
     prune_regularly(jget(spec, "agents") ? (uint64_t)jint(settings, "retention_ms") : 0);
 }
 
+static void note_missing(const char *who, const char *action, const json_t *agents, const json_t *from) {
+    EACH_MEMBER(agents, name, agent)
+        if (!jget(from, name))
+            audit_note(who, action, name, NULL, NULL);
+}
+
+static void note_changes(const char *who, const json_t *old, const json_t *new) {
+    const json_t *was = jget(jget(jget(old, "settings"), "model"), "label");
+    const json_t *is = jget(jget(jget(new, "settings"), "model"), "label");
+    if (!json_equal(was, is))
+        audit_note(who, "model.change", config_agent_name(), json_string_value(is),
+                   json_pack("{s:O?}", "from", was));
+    else if (!json_equal(jget(old, "settings"), jget(new, "settings")))
+        audit_note(who, "settings.change", config_agent_name(), NULL, NULL);
+    note_missing(who, "agent.add", jget(new, "agents"), jget(old, "agents"));
+    note_missing(who, "agent.remove", jget(old, "agents"), jget(new, "agents"));
+}
+
 /* Saved first, so that a restart never goes back to the old one. It is small and rare enough for the loop. */
-static Op *replace(const json_t *spec, Then then) {
+static Op *replace(const Request *request, const json_t *spec, Then then) {
     Error *err = spec_check(spec);
     if (!err && !jstr_is(spec, "name", config_agent_name()))
         err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", config_agent_name(),
@@ -34,22 +53,23 @@ static Op *replace(const json_t *spec, Then then) {
     err = err ?: file_write_json(spec_path, spec, 0600);
     if (err)
         return op_return(err, NULL, then);
+    note_changes(request->caller.name, config_current()->spec, spec);
     spec_put_in_force(spec);
     log_info(NULL, "new settings are in force");
     return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
 }
 
 static Op *put_start(Request *request, Then then) {
-    return replace(request->body, then);
+    return replace(request, request->body, then);
 }
 
 static Op *patch_start(Request *request, Then then) {
     AUTO(json_t) spec = json_copy(config_current()->spec);
     json_object_update(spec, request->body);
-    return replace(spec, then);
+    return replace(request, spec, then);
 }
 
-static const Route put_spec = {"PUT", "/spec", ALLOW_USER, .start = put_start};
-static const Route patch_spec = {"PATCH", "/spec", ALLOW_USER, .start = patch_start};
+static const Route put_spec = {"PUT", "/spec", ALLOW_ADMIN, .start = put_start};
+static const Route patch_spec = {"PATCH", "/spec", ALLOW_ADMIN, .start = patch_start};
 TABLE_ROW(routes, put_spec);
 TABLE_ROW(routes, patch_spec);

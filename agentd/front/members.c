@@ -7,6 +7,16 @@ const json_t *members(void) {
     return jget(config_current()->spec, "agents");
 }
 
+json_t *members_usable_by(const Caller *caller) {
+    json_t *names = json_array();
+    if (caller_may_use(caller, config_agent_name()))
+        json_array_append_new(names, json_string(config_agent_name()));
+    EACH_MEMBER(members(), name, member)
+        if (caller_may_use(caller, name))
+            json_array_append_new(names, json_string(name));
+    return names;
+}
+
 char *member_address(const json_t *member, HttpRequest *request) {
     char *url = url_join(jstr(member, "url"), request->url);
     request->url = url;
@@ -44,19 +54,29 @@ static void survey_clear(void *self) {
     json_decref(((Survey *)self)->answers);
 }
 
-Op *members_ask_start(const HttpRequest *request, Then then) {
+Op *members_ask_for_start(const Caller *caller, const HttpRequest *request, Then then) {
     static const OpType type = {.size = sizeof(Survey), .clear = survey_clear};
     Survey *survey = op_new(&type, then);
     survey->answers = json_object();
-    survey->pending = json_object_size(members()) + 1;
+    survey->pending = 1;
+    AUTO(json_t) headers = caller ? caller_relay_headers(caller) : json_object();
+    json_object_update_missing(headers, (json_t *)request->headers);
     EACH_MEMBER(members(), name, member) {
+        if (caller && !caller_may_use(caller, name))
+            continue;
+        survey->pending++;
         Asked *asked = xalloc(sizeof *asked);
         *asked = (Asked){survey, json_object()};
         jset(survey->answers, name, asked->answer);
         HttpRequest addressed = *request;
+        addressed.headers = headers;
         AUTO(char) url = member_address(member, &addressed);
         http_json_start(&addressed, (Then){&survey->op, answered, asked});
     }
     count_one(survey);
     return &survey->op;
+}
+
+Op *members_ask_start(const HttpRequest *request, Then then) {
+    return members_ask_for_start(NULL, request, then);
 }

@@ -2,6 +2,7 @@
  * must stay, and then all remove the rest. */
 #include "agentd/front/prune.h"
 
+#include "agentd/api/audit.h"
 #include "agentd/api/route.h"
 #include "agentd/front/members.h"
 #include "agentd/run/thread.h"
@@ -12,6 +13,10 @@ enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
 
 /* This agent's part: the survey, or with `keep` the removal. */
 static Op *sweep_here(const json_t *order, Then then) {
+    if (jbool(order, "audit")) {
+        audit_erase(jint(order, "before_ms"));
+        return op_return(NULL, json_integer(0), then);
+    }
     if (!json_is_array(jget(order, "keep")))
         return sweep_survey_start(jint(order, "before_ms"), then);
     thread_forget_all();
@@ -22,12 +27,14 @@ static Op *sweep_route_start(Request *request, Then then) {
     return sweep_here(request->body, then);
 }
 
-static const Route sweep_route = {"POST", "/sweep", ALLOW_USER, .start = sweep_route_start};
+static const Route sweep_route = {"POST", "/sweep", ALLOW_ADMIN, .start = sweep_route_start};
 TABLE_ROW(routes, sweep_route);
 
 typedef struct {
     Op op;
     json_t *order;
+    bool erases_audit; /* afterwards, since removing a run leaves its start in the trail */
+    json_int_t total;
 } Prune;
 
 static void order_all(Prune *prune, OpDone *done) {
@@ -54,12 +61,16 @@ static void swept(Error *err, json_t *results, void *user) {
     AUTO(json_t) counts = json_array();
     err = err ?: gather(results, counts);
     json_decref(results);
-    json_int_t total = 0;
     EACH_ITEM(counts, count)
-        total += json_integer_value(count);
-    if (total)
-        log_info(NULL, "pruned %lld runs", (long long)total);
-    op_finish(&prune->op, err, json_pack("{s:I}", "runs", total));
+        prune->total += json_integer_value(count);
+    if (!err && prune->erases_audit && !jbool(prune->order, "audit")) {
+        jset(prune->order, "audit", json_true());
+        order_all(prune, swept);
+        return;
+    }
+    if (prune->total)
+        log_info(NULL, "pruned %lld runs", (long long)prune->total);
+    op_finish(&prune->op, err, json_pack("{s:I}", "runs", prune->total));
 }
 
 static void surveyed(Error *err, json_t *results, void *user) {
@@ -81,10 +92,11 @@ static void prune_clear(void *self) {
     json_decref(((Prune *)self)->order);
 }
 
-static Op *prune_start(uint64_t age_ms, Then then) {
+static Op *prune_start(uint64_t age_ms, bool erases_audit, Then then) {
     static const OpType type = {.size = sizeof(Prune), .clear = prune_clear};
     Prune *prune = op_new(&type, then);
     prune->order = json_pack("{s:I}", "before_ms", (json_int_t)MAX(clock_unix_ms() - (int64_t)age_ms, 0));
+    prune->erases_audit = erases_audit;
     order_all(prune, surveyed);
     return &prune->op;
 }
@@ -94,10 +106,14 @@ static Op *prune_route_start(Request *request, Then then) {
     if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
         return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
                          then);
-    return prune_start((uint64_t)(json_number_value(age) * 1000), then);
+    bool erases_audit = jbool(request->body, "audit");
+    Op *op = prune_start((uint64_t)(json_number_value(age) * 1000), erases_audit, then);
+    audit_note(request->caller.name, "prune", NULL, NULL,
+               json_pack("{s:O, s:b}", "older_than_s", age, "audit", erases_audit));
+    return op;
 }
 
-static const Route prune_route = {"POST", "/prune", ALLOW_USER, .front_only = true,
+static const Route prune_route = {"POST", "/prune", ALLOW_ADMIN, .front_only = true,
                                   .start = prune_route_start};
 TABLE_ROW(routes, prune_route);
 
@@ -121,7 +137,7 @@ static void retention_applied(Error *err, json_t *result, void *unused) {
 }
 
 static void check_retention(void *unused) {
-    retention.running = prune_start(retention.ms, (Then){.done = retention_applied});
+    retention.running = prune_start(retention.ms, false, (Then){.done = retention_applied});
 }
 
 void prune_regularly(uint64_t retention_ms) {

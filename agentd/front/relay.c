@@ -1,7 +1,6 @@
 #include "agentd/front/relay.h"
 
 #include "agentd/front/members.h"
-#include "agentd/run/config.h"
 
 enum { HIGH_WATER_BYTES = 256 * 1024, FIND_TIMEOUT_MS = 2000 };
 
@@ -97,7 +96,7 @@ static void transfer_ended(Error *err, json_t *response, void *user) {
 static json_t *headers_to_pass(const Request *request) {
     static const char *const names[] = {"Accept", "Content-Type", "Idempotency-Key", "Last-Event-ID",
                                         "traceparent"};
-    json_t *headers = json_pack("{s:s}", RELAYED_USER_HEADER, strchr(request->caller.name, ':') + 1);
+    json_t *headers = caller_relay_headers(&request->caller);
     for (size_t i = 0; i < COUNT(names); i++)
         jset(headers, names[i], json_text(exchange_header(request->exchange, names[i])));
     /* libcurl sends a request again if a reused connection dies unanswered; that must not start a second run.
@@ -111,10 +110,10 @@ static void send_on(Relay *relay, const char *agent, const char *target) {
     Exchange *exchange = relay->request->exchange;
     const json_t *member = jget(members(), agent);
     if (!member) {
-        AUTO(char) others = text_list(members());
+        AUTO(json_t) usable = members_usable_by(&relay->request->caller);
+        AUTO(char) names = text_list(usable);
         op_finish(&relay->op,
-                  error_new(ERR_NOT_FOUND, "there is no agent \"%s\"; the agents are %s%s%s", agent,
-                            config_agent_name(), *others ? ", " : "", others),
+                  error_new(ERR_NOT_FOUND, "there is no agent \"%s\"; the agents are %s", agent, names),
                   NULL);
         return;
     }
@@ -130,16 +129,12 @@ static void send_on(Relay *relay, const char *agent, const char *target) {
     relay->transfer = http_start(&request, THEN(relay, transfer_ended));
 }
 
-static Op *relay_start(Request *request, Then then) {
+Op *relay_start(Request *request, Then then) {
     Relay *relay = relay_new(request, then);
     const char *rest = text_after(exchange_target(request->exchange), "/agents/");
-    send_on(relay, request->params[0], rest ? rest + strcspn(rest, "/") : "/");
+    send_on(relay, request->other_agent, rest ? rest + strcspn(rest, "/") : "/");
     return &relay->op;
 }
-
-static const Route relay_route = {
-    NULL, "/agents/{name}/{rest*}", ALLOW_USER, .front_only = true, .raw_body = true, .start = relay_start};
-TABLE_ROW(routes, relay_route);
 
 static void holders_asked(Error *err, json_t *answers, void *user) {
     Relay *relay = user;

@@ -3,8 +3,7 @@
 
 #include "agentd/api/route.h"
 
-/* Names the user, for an agent that sees only the front door's token. */
-#define RELAYED_USER_HEADER "Agentfile-User"
-
+/* Relays to the request's `other_agent`. */
+Op *relay_start(Request *request, Then then);
 /* Relays to the agent that has the request's run; fails with `not_found`, which is taken, if none has. */
 Op *relay_to_holder_start(Request *request, Error *not_found, Then then);

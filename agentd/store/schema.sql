@@ -51,3 +51,24 @@ END;
 -- One row. `running` is still 1 at start after a crash.
 CREATE TABLE daemon (running INTEGER NOT NULL);
 INSERT INTO daemon VALUES (0);
+
+-- Accounts, at the front door. A token is kept only as its hash.
+CREATE TABLE users (name TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
+
+-- The audit trail is this table and run_starts. An id starts with its time.
+CREATE TABLE audit (
+    id TEXT PRIMARY KEY,
+    who TEXT NOT NULL,
+    action TEXT NOT NULL,
+    agent TEXT,
+    target TEXT,
+    detail TEXT,
+    count INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE VIEW run_starts AS
+SELECT trace_id AS id, caller AS who, 'run.start' AS action, NULL AS agent, trace_id AS target,
+    (SELECT '{"yolo":true}' FROM records WHERE id = number << 32 AND body ->> 'yolo') AS detail, 1 AS count
+FROM runs WHERE root_trace_id = trace_id;
+CREATE TRIGGER run_start_kept BEFORE DELETE ON runs BEGIN
+    INSERT OR IGNORE INTO audit SELECT * FROM run_starts WHERE id = old.trace_id;
+END;

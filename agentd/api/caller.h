@@ -1,0 +1,48 @@
+/* Who is calling, and what they may touch. docs/users.md gives the rules. */
+#pragma once
+
+#include "lib/base/id.h"
+#include "lib/net/http_server.h"
+
+/* Who may use a route. Nobody may use one that names none. */
+typedef enum {
+    ALLOW_USER = 1,      /* administrators, and the users assigned to the agent that serves it */
+    ALLOW_PEER = 2,      /* an agent that may hand work to this one */
+    ALLOW_MEMBER = 4,    /* an agent that shares a store */
+    ALLOW_ADMIN = 8,     /* administrators */
+    ALLOW_ANY_USER = 16, /* every person with a token: the route itself keeps them to what is theirs */
+    ALLOW_ANYONE = 32,   /* no token is looked at */
+} Access;
+
+/* Zeroed, it is nobody. */
+typedef struct {
+    Access kind; /* ALLOW_USER for every person, ALLOW_PEER or ALLOW_MEMBER */
+    char *name;  /* such as "user:admin" or "peer:writer" */
+    bool is_admin;
+    json_t *agents; /* the names that a user is assigned to */
+    json_t *entry;  /* its row in the spec's `callers`; NULL for an account */
+    Id credential;  /* the hash of a person's token, at the front door */
+} Caller;
+
+/* From the request's bearer token. Clear `caller` afterwards. */
+MUST_USE Error *caller_identify(const Exchange *exchange, Caller *caller);
+/* The person who has this `credential`, with their present rights; fails once their token is revoked. */
+MUST_USE Error *caller_of_credential(const char *credential, Caller *caller);
+void caller_clear(Caller *caller);
+/* Its name without the kind. Borrowed. */
+const char *caller_short_name(const Caller *caller);
+
+/* Refuses a caller that `access` does not name, for `what` on `agent`. */
+MUST_USE Error *caller_check_access(const Caller *caller, unsigned access, const char *agent,
+                                    const char *what);
+/* Whether it is an administrator, or a user assigned to the agent. */
+bool caller_may_use(const Caller *caller, const char *agent);
+MUST_USE Error *caller_check_agent(const Caller *caller, const char *agent);
+/* Whether it is an administrator, or `owner`, a name such as "user:alice". */
+bool caller_owns(const Caller *caller, const char *owner);
+/* Whether it may see, follow, cancel and answer for the run with this first record. */
+bool caller_may_see_run(const Caller *caller, const json_t *accepted);
+
+/* The headers with which the front door acts for a person on another agent; without them it acts as the
+ * administrator. The caller owns the object. */
+json_t *caller_relay_headers(const Caller *caller);
