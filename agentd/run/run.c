@@ -55,6 +55,12 @@ Run *run_from_rows(const json_t *rows, size_t *at) {
     return run;
 }
 
+/* These are followed by a model call, which is slower than the journal's own pace. */
+static bool can_wait(const json_t *record) {
+    const char *type = jstr(record, "type");
+    return text_is(type, "accepted") || text_is(type, "relay") || text_is(type, "child_ended");
+}
+
 void run_append(Run *run, json_t *record) {
     AUTO(json_t) owned = record;
     if (!run->is_live)
@@ -68,6 +74,8 @@ void run_append(Run *run, json_t *record) {
         run_table_update(run->number, state->ended, state->ended_place, state_is_settled(state));
     buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
             sizeof(Unsynced));
+    if (!can_wait(record))
+        journal_hurry();
     run_changed(run);
 }
 

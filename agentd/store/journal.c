@@ -9,7 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-enum { RETRY_MS = 500 };
+enum { RETRY_MS = 500, GATHER_MS = 2 };
 
 typedef struct Query Query;
 
@@ -36,7 +36,7 @@ static struct {
     uint64_t tickets, synced;
     Error *fault;
     Soon hand_over;
-    Timer retry;
+    Timer gathering, retry;
     Watch watch;
     pthread_t thread;
 } journal = {.gathered = STAILQ_HEAD_INITIALIZER(journal.gathered)};
@@ -166,11 +166,22 @@ static void collect(uint32_t events, void *unused) {
     journal.on_change(NULL);
 }
 
+void journal_hurry(void) {
+    soon_set_last(&journal.hand_over, hand_over, NULL); /* what one callback writes is committed together */
+}
+
+static void gathered_long_enough(void *unused) {
+    timer_clear(&journal.gathering);
+    if (!STAILQ_EMPTY(&journal.gathered))
+        hand_over(NULL);
+}
+
 static Job *queue_job(const char *sql, const char *types, va_list values) {
     Job *job = xalloc(sizeof *job);
     statement_pack(&job->statement, sql, types, values);
     STAILQ_INSERT_TAIL(&journal.gathered, job, link);
-    soon_set_last(&journal.hand_over, hand_over, NULL); /* what one callback writes is committed together */
+    if (!journal.gathering.source)
+        timer_set(&journal.gathering, GATHER_MS, gathered_long_enough, NULL);
     return job;
 }
 
@@ -196,6 +207,7 @@ Op *journal_query_start(Then then, const char *sql, const char *types, ...) {
     query->job = queue_job(sql, types, values);
     va_end(values);
     query->job->query = query;
+    journal_hurry();
     return &query->op;
 }
 
@@ -235,6 +247,7 @@ Error *journal_open(const char *dir, Callback *on_change) {
 
 void journal_close(void) {
     soon_clear(&journal.hand_over);
+    timer_clear(&journal.gathering);
     timer_clear(&journal.retry);
     hand_over(&journal);
     pthread_join(journal.thread, NULL);

@@ -4,8 +4,6 @@
 
 #include "lib/base/base.h"
 
-static const size_t dump_flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
-
 __attribute__((constructor)) static void share_allocation_policy(void) {
     json_set_alloc_funcs(xmalloc, free);
 }
@@ -114,15 +112,6 @@ Error *json_parse(const char *text, size_t length, json_t **out) {
     return NULL;
 }
 
-static int add_dumped(const char *data, size_t length, void *buf) {
-    buf_add(buf, data, length);
-    return 0;
-}
-
-void buf_json(Buf *buf, const json_t *value) {
-    json_dump_callback(value ?: json_null(), add_dumped, buf, dump_flags | JSON_COMPACT);
-}
-
 char *json_compact(const json_t *value) {
     Buf text = {0};
     buf_json(&text, value);
@@ -130,5 +119,5 @@ char *json_compact(const json_t *value) {
 }
 
 char *json_pretty(const json_t *value) {
-    return json_dumps(value ?: json_null(), dump_flags | JSON_INDENT(2));
+    return json_dumps(value ?: json_null(), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | JSON_INDENT(2));
 }

@@ -145,6 +145,45 @@ static void text_of_any_origin_is_made_safe(void **state) {
     assert_int_equal(text_cut("a€", 4, 3), 1);
 }
 
+static json_t *random_json(uint64_t *seed, int depth) {
+    static const char *const pieces[] = {"a", "\"", "\\", "\n", "\x01", "\x7F", "€", "😀", "/", "\t"};
+    static const json_int_t integers[] = {0, -1, 42, INT64_MAX, INT64_MIN};
+    static const double reals[] = {0, 0.7, -1e300, 3, 1.25e-7};
+    AUTO_BUF text = {0};
+    random_text(seed, pieces, COUNT(pieces), &text);
+    json_t *scalars[] = {json_string(buf_text(&text)),
+                         json_integer(integers[random_below(seed, 5)]),
+                         json_real(reals[random_below(seed, 5)]),
+                         json_null(),
+                         json_false(),
+                         json_array(),
+                         json_object()};
+    size_t kind = random_below(seed, COUNT(scalars));
+    json_t *value = json_incref(scalars[kind]);
+    for (size_t i = 0; i < COUNT(scalars); i++)
+        json_decref(scalars[i]);
+    for (size_t left = depth ? random_below(seed, 4) : 0; left; left--) {
+        buf_puts(&text, "k");
+        if (json_is_object(value))
+            json_object_set_new(value, text.data, random_json(seed, depth - 1));
+        else if (json_is_array(value))
+            json_array_append_new(value, random_json(seed, depth - 1));
+    }
+    return value;
+}
+
+static void json_is_written_as_jansson_would(void **state) {
+    for (uint64_t seed = 4, round = 0; round < ROUNDS; round++) {
+        AUTO(json_t) value = random_json(&seed, 4);
+        AUTO(char) ours = json_compact(value);
+        AUTO(char) theirs = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+        assert_string_equal(ours, theirs);
+    }
+    AUTO(json_t) broken = json_stringn_nocheck("a\xFF\0", 3);
+    AUTO(char) repaired = json_compact(broken);
+    assert_string_equal(repaired, "\"a\uFFFD\\u0000\"");
+}
+
 static void durations_are_read_as_people_write_them(void **state) {
     static const struct {
         const char *text;
@@ -171,4 +210,5 @@ static void loopback_urls_are_told_from_others(void **state) {
 UNIT_MAIN(TEST(sse_follows_the_standard), TEST(any_split_of_a_stream_gives_the_same_events),
           TEST(any_split_of_a_text_is_redacted_alike), TEST(every_op_is_done_once_and_after_its_children),
           TEST(a_group_keeps_order_and_a_limit_names_itself), TEST(text_of_any_origin_is_made_safe),
-          TEST(durations_are_read_as_people_write_them), TEST(loopback_urls_are_told_from_others))
+          TEST(json_is_written_as_jansson_would), TEST(durations_are_read_as_people_write_them),
+          TEST(loopback_urls_are_told_from_others))

@@ -1,0 +1,98 @@
+/* Compact JSON. Every record, event and request passes through here, and jansson's own writer takes several
+ * times as long: it decodes each character and checks each container for cycles. */
+#include <unistr.h>
+
+#include "lib/base/base.h"
+
+static void add_byte(Buf *buf, char byte) {
+    if (buf->length + 1 >= buf->capacity)
+        buf_reserve(buf, 1);
+    buf->data[buf->length++] = byte;
+}
+
+static void add_escape(Buf *buf, unsigned char byte) {
+    static const char letters[128] = {
+        ['"'] = '"', ['\\'] = '\\', ['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+    if (!letters[byte]) {
+        buf_printf(buf, "\\u%04X", byte);
+        return;
+    }
+    add_byte(buf, '\\');
+    add_byte(buf, letters[byte]);
+}
+
+static void add_run(Buf *buf, const char *text, size_t length, bool is_ascii) {
+    if (is_ascii || !u8_check((const uint8_t *)text, length))
+        buf_add(buf, text, length);
+    else
+        text_add_repaired(buf, text, length);
+}
+
+static void add_string(Buf *buf, const char *text, size_t length) {
+    add_byte(buf, '"');
+    size_t copied = 0;
+    bool is_ascii = true;
+    for (size_t at = 0; at < length; at++) {
+        unsigned char byte = (unsigned char)text[at];
+        is_ascii &= byte < 0x80;
+        if (byte >= ' ' && byte != '"' && byte != '\\')
+            continue;
+        add_run(buf, text + copied, at - copied, is_ascii);
+        add_escape(buf, byte);
+        copied = at + 1;
+        is_ascii = true;
+    }
+    add_run(buf, text + copied, length - copied, is_ascii);
+    add_byte(buf, '"');
+}
+
+static void add_integer(Buf *buf, json_int_t value) {
+    char digits[24], *end = digits + sizeof digits, *at = end;
+    for (uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value; at == end || rest; rest /= 10)
+        *--at = (char)('0' + rest % 10);
+    if (value < 0)
+        *--at = '-';
+    buf_add(buf, at, (size_t)(end - at));
+}
+
+static void add_other(Buf *buf, const json_t *value) {
+    char text[32];
+    buf_add(buf, text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+}
+
+static void add_value(Buf *buf, const json_t *value) {
+    char separator;
+    switch (value ? json_typeof(value) : JSON_NULL) {
+    case JSON_OBJECT:
+        separator = '{';
+        EACH_MEMBER(value, key, member) {
+            add_byte(buf, separator);
+            separator = ',';
+            add_string(buf, key, strlen(key));
+            add_byte(buf, ':');
+            add_value(buf, member);
+        }
+        buf_puts(buf, separator == '{' ? "{}" : "}");
+        break;
+    case JSON_ARRAY:
+        EACH_ITEM(value, item) {
+            add_byte(buf, item_index ? ',' : '[');
+            add_value(buf, item);
+        }
+        buf_puts(buf, json_array_size(value) ? "]" : "[]");
+        break;
+    case JSON_STRING:
+        add_string(buf, json_string_value(value), json_string_length(value));
+        break;
+    case JSON_INTEGER:
+        add_integer(buf, json_integer_value(value));
+        break;
+    default:
+        add_other(buf, value ?: json_null());
+    }
+}
+
+void buf_json(Buf *buf, const json_t *value) {
+    add_value(buf, value);
+    buf_resize(buf, buf->length); /* add_byte() leaves the NUL to this */
+}
