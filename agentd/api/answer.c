@@ -94,6 +94,8 @@ static void snapshot_check(void *self) {
     if (!snapshot->object && snapshot->ready(run, NULL)) {
         snapshot->object = run_object(&run->state);
         snapshot->records = json_array_size(run->state.records);
+        if (!run_is_synced(run))
+            journal_hurry();
     }
     if (snapshot->object && run->synced >= snapshot->records)
         op_finish(&snapshot->op, NULL, MOVE(snapshot->object));

@@ -17,8 +17,9 @@ static void add_once(json_t *array, const json_t *value) {
 
 /* Text for a model or a program, where a URL is not one that the daemon will call. */
 static bool is_prose(const char *key) {
-    static const char *const keys[] = {"prompt", "instruction", "description", "commands", "welcome_message",
-                                       "output", "env",         "args",        "headers",  "permissions"};
+    static const char *const keys[] = {"prompt",  "instruction", "description", "commands", "welcome_message",
+                                       "output",  "env",         "args",        "headers",  "permissions",
+                                       "replies", "recording",   "extra_body"};
     for (size_t i = 0; i < COUNT(keys); i++)
         if (text_is(key, keys[i]))
             return true;

@@ -31,6 +31,8 @@ def engine(folder):
     (folder / "daemon.json").write_text("{}")
     places = {"config-file": "daemon.json", "data-root": "data", "exec-root": "run", "pidfile": "pid"}
     command = [
+        "unshare",
+        "--mount",
         "dockerd",
         "--host",
         host,
