@@ -24,17 +24,22 @@ static char *read_after(const char *folder, const char *name, const char *mark) 
 
 static json_t *read_cgroup(const char *id, int64_t pid) {
     AUTO(char) process = xformat("/proc/%lld", (long long)pid);
+    bool has_group = false;
     for (size_t i = 0; i < COUNT(versions); i++) {
         AUTO(char) group = read_after(process, "cgroup", versions[i].mark);
         if (!group || !strstr(group, id))
             continue;
+        has_group = true;
         AUTO(char) folder = xformat("%s%s", versions[i].root, group);
         AUTO(char) usage = read_after(folder, versions[i].usage, "");
         AUTO(char) cache = read_after(folder, "memory.stat", versions[i].cache);
         if (usage && cache)
             return json_integer(MAX(strtoll(usage, NULL, 10) - strtoll(cache, NULL, 10), 0));
     }
-    return NULL;
+    /* Under a rootless engine it may have no cgroup of its own; the engine would report the whole session's.
+     */
+    AUTO(char) its_mount = read_after(process, "mountinfo", id);
+    return its_mount && !has_group ? json_null() : NULL;
 }
 
 static Op *ask_engine(Job *job) {
