@@ -9,6 +9,7 @@
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/server.h"
 #include "agentd/toolhost/user.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 
 enum { STOP_LIMIT_MS = 400 };
@@ -93,14 +94,23 @@ static Error *await_host(void) {
     return err;
 }
 
-static Error *open_record(const char *path, const User *owner, int *fd) {
-    if (owner && (setegid(owner->gid) < 0 || seteuid(owner->uid) < 0))
-        return error_errno("act as the tool user");
-    *fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+/* As `user`, if there is one. */
+static Error *open_as(const User *user, int folder, const char *path, int flags, int *fd) {
+    if (user && (setegid(user->gid) < 0 || seteuid(user->uid) < 0))
+        return error_errno("act as uid %u", user->uid);
+    *fd = openat(folder, path, flags | O_CLOEXEC, 0644);
     Error *err = *fd < 0 ? error_errno("open %s", path) : NULL;
-    if (owner && (seteuid(getuid()) < 0 || setegid(getgid()) < 0))
+    if (user && (seteuid(getuid()) < 0 || setegid(getgid()) < 0))
         abort();
     return err;
+}
+
+/* The file is the tool user's, but lies where only the daemon can get to it. */
+static Error *open_record(const char *path, const User *daemon, const User *owner, int *fd) {
+    AUTO(char) parent = path_parent(path);
+    AUTO_FD folder = -1;
+    return open_as(daemon, AT_FDCWD, parent, O_PATH, &folder)
+               ?: open_as(owner, folder, basename(path), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW, fd);
 }
 
 static Error *parse_users(const Launch *launch, User *own, User *tools) {
@@ -123,7 +133,7 @@ Error *isolation_start(const Launch *launch, int *record_fd) {
                              ?: await_host(),
                          "start the tool host");
     if (!err && launch->record_path)
-        err = open_record(launch->record_path, tool_user, record_fd);
+        err = open_record(launch->record_path, launch->user ? &own : NULL, tool_user, record_fd);
     if (!err && launch->user)
         err = user_become(own);
     if (!err && host.door >= 0)

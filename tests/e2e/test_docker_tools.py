@@ -10,6 +10,7 @@ import pytest
 from tests.support.engine import Engine, busybox_archive, debootstrap_archive, registry
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import KEY, agent
+from tests.support.tool_calls import use
 
 USER, PASSWORD = "ada", "open:sesame"
 HTPASSWD = "ada:$2b$04$v38hDNgR0CkwNs2PlkpCx.yA9BruGscEdg97E29eEh86U1dCubcVS\n"
@@ -24,10 +25,7 @@ def engine():
 
 
 def shell(swarm, model, command, name="solo"):
-    model.script(name, [calls(call("shell", cmd=command)), say("done")])
-    run = swarm.invoke(agent=name, yolo=True)
-    assert run["status"] == "completed", run
-    return model.requests(name)[-1].results[0].text
+    return use(swarm, model, "shell", by=name, cmd=command)
 
 
 def git(swarm, *args):
@@ -191,7 +189,7 @@ for line in sys.stdin:
 """
 
 
-def test_a_sidecar_and_the_relay_are_out_of_the_shells_reach(engine, docker_swarm, model):
+def test_a_sidecar_the_relay_and_a_record_are_out_of_the_shells_reach(engine, docker_swarm, model):
     swarm, secret = docker_swarm, "sidecar-secret-0123456789"
     swarm.env["VAULT_TOKEN"] = secret
     (swarm.dir / "server.py").write_text(SERVER)
@@ -201,12 +199,10 @@ def test_a_sidecar_and_the_relay_are_out_of_the_shells_reach(engine, docker_swar
         "args": ["server.py"],
         "env": {"TOKEN": "${env.VAULT_TOKEN}"},
     }
-    swarm.up({"solo": agent("solo", toolsets=[*SHELL, server])})
+    swarm.up({"solo": agent("solo", toolsets=[*SHELL, server])}, "--record", swarm.home / "record")
 
     def measured():
-        model.script("solo", [calls(call("measure")), say("done")])
-        swarm.invoke(yolo=True)
-        return model.requests("solo")[-1].results[0].text
+        return use(swarm, model, "measure", by="solo")
 
     def sidecars():
         containers = engine.owned_by(swarm.name)["containers"]
@@ -221,6 +217,8 @@ def test_a_sidecar_and_the_relay_are_out_of_the_shells_reach(engine, docker_swar
         shell(swarm, model, f"ls {' '.join(sockets)} /agentd/private/spec.json").count("Permission denied")
         == 3
     )
+    assert "letters" in (swarm.home / "record/solo.jsonl").read_text()
+    assert shell(swarm, model, "grep -rls letters /agentd; echo end").split() == ["end"]
     assert "cannot move" in shell(swarm, model, "mv /agentd/private /agentd/other")
 
     engine.call("POST", f"/containers/{sidecar}/stop")

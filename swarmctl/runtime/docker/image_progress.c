@@ -43,7 +43,7 @@ static void note_output(Progress *progress, const char *text) {
     AUTO(char) plain =
         xstrndup(text, strlen(text) - (text_ends_with(text, "\033[0m") ? strlen("\033[0m") : 0));
     if (text_after(plain, " ---> ") || text_after(plain, "Step ") ||
-        text_after(plain, "Removing intermediate"))
+        text_after(plain, "Removing intermediate") || text_after(plain, "Successfully "))
         return;
     Buf *output = &progress->output;
     buf_puts(output, plain);

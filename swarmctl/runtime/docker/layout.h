@@ -17,13 +17,13 @@
 #define HOME_DIR DATA_DIR "/home"
 #define WORKSPACE_DIR DATA_DIR "/workspace"
 #define TMP_DIR DATA_DIR "/tmp"
-#define RECORD_PATH DATA_DIR "/record"
 #define SOCKET_DIR DATA_DIR "/socket" /* in a sidecar */
 
 /* Only the daemon can enter it. */
 #define PRIVATE_DIR DATA_DIR "/private"
 #define SPEC_PATH PRIVATE_DIR "/spec.json"
 #define STATE_DIR PRIVATE_DIR "/state"
+#define RECORD_PATH PRIVATE_DIR "/record/traffic.jsonl"
 #define LOOPBACK_DIR PRIVATE_DIR "/loopback"
 /* Formats: a port's socket, and a sidecar's folder and socket. */
 #define LOOPBACK_SOCKET LOOPBACK_DIR "/%d"
