@@ -1,0 +1,25 @@
+/* GET /openapi.json is put together from the route table and the descriptions that stand beside the routes:
+ *
+ *   {"GET /things/{id}": {"summary": "…", "query": {"limit": SCHEMA}, "headers": {…}, "body": FORM, "200":
+ * FORM}, "GET /same/as/{id}": "GET /things/{id}", "schemas": {"Thing": SCHEMA}}
+ *
+ * A SCHEMA is JSON Schema, in which {"$ref": "Thing"} names one of any file's `schemas`. A FORM is a SCHEMA,
+ * a media type, a list of those, or null for no body. Path parameters, errors and security come from the
+ * route. */
+#pragma once
+
+#include "lib/base/base.h"
+#include "lib/base/embed.h"
+
+typedef struct {
+    const char *path, *text;
+} RouteDescriptions;
+DECLARE_TABLE(RouteDescriptions, route_descriptions);
+
+#define DESCRIBE_ROUTES(name, path)                                                                          \
+    EMBED(name##_api_text, path);                                                                            \
+    static const RouteDescriptions name##_api = {path, name##_api_text};                                     \
+    TABLE_ROW(route_descriptions, name##_api)
+
+/* The document of the front door, or of any other agent. The caller owns it. */
+MUST_USE Error *openapi_document(bool is_front, json_t **out);
