@@ -10,8 +10,8 @@ import time
 import httpx
 
 from tests.bench import Figure
-from tests.bench.rig import mock_model, pss_mb
-from tests.support.swarm import RELEASE_BIN, Swarm, agent, wait_for
+from tests.bench.rig import memory_mb, mock_model
+from tests.support.swarm import RELEASE_BIN, Swarm, agent
 
 RUNS = 1000
 COPY_THE_FIRST_RUN = """
@@ -68,7 +68,7 @@ def starting(swarm, first, total):
     swarm.up()
     assert swarm.run(f"{total:032x}")["status"] == "completed"
     times = [milliseconds_after_a_kill(swarm, lambda _: swarm.invoke("ping")) for _ in range(9)]
-    return statistics.median(times), pss_mb([wait_for(lambda: swarm.pid("solo"))])
+    return statistics.median(times), memory_mb(swarm.pid("solo"), "RssAnon")
 
 
 def measure(scratch):
@@ -83,6 +83,4 @@ def measure(scratch):
     yield Figure(
         "kill to next answer, with 1,000,000 finished runs", many[0], "ms", few[0], baseline, at_most=1.25
     )
-    yield Figure(
-        "daemon's memory, with 1,000,000 finished runs", many[1], "MB", few[1], baseline, at_most=1.25
-    )
+    yield Figure("daemon's heap, with 1,000,000 finished runs", many[1], "MB", few[1], baseline, at_most=1.25)

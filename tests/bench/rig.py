@@ -54,3 +54,8 @@ def cpu_ms(pids):
 def pss_mb(pids):
     lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+
+
+def memory_mb(pid, field):
+    """A field of the process's status, such as VmHWM."""
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
