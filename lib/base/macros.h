@@ -16,7 +16,7 @@
         if (*held)                                                                                           \
             release(*held);                                                                                  \
     }
-#define AUTO(T) __attribute__((cleanup(auto_##T))) T *
+#define AUTO(T) __attribute__((cleanup(auto_##T), unused)) T *
 #define MOVE(p)                                                                                              \
     ({                                                                                                       \
         __auto_type held_ = (p);                                                                             \

@@ -17,17 +17,27 @@ const Flag *verb_flag(const Verb *verb, size_t index) {
     return NULL;
 }
 
+static const Verb *next_by_name(VerbGroup group, const Verb *after) {
+    const Verb *next = NULL;
+    EACH_ROW(Verb, verbs, verb)
+        if (verb->group == group && (!after || strcmp(verb->name, after->name) > 0) &&
+            (!next || strcmp(verb->name, next->name) < 0))
+            next = verb;
+    return next;
+}
+
 void help_overview(FILE *out) {
     static const char *const titles[] = {[GROUP_SWARM] = "Swarms",
                                          [GROUP_RUNS] = "Runs",
                                          [GROUP_FILES] = "Agentfiles",
                                          [GROUP_ADMIN] = "Upkeep"};
-    fputs("Usage: swarmctl COMMAND [OPTIONS]\n\nRuns a team of AI agents from one agentfile.\n", out);
+    fputs("Usage: swarmctl COMMAND [OPTIONS]\n\nRuns a team of AI agents from one agentfile. Begin with "
+          "init, up and invoke.\n",
+          out);
     for (size_t group = 0; group < COUNT(titles); group++) {
         fprintf(out, "\n%s:\n", titles[group]);
-        EACH_ROW(Verb, verbs, verb)
-            if (verb->group == group)
-                fprintf(out, "  %-14s %s\n", verb->name, verb->help);
+        for (const Verb *verb = NULL; (verb = next_by_name(group, verb));)
+            fprintf(out, "  %-14s %s\n", verb->name, verb->help);
     }
     fputs("\nswarmctl COMMAND --help shows a command's options.\n", out);
 }
