@@ -88,8 +88,7 @@ static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
     AUTO(char) tmp = xformat("%stmp", prefix);
     AUTO(char) work = xformat("%sworkspace", is_agents ? "" : prefix);
     add_tools_volume(draft, (Volume){.target = HOME_DIR, .part = home, .stored = true}, jstr(tools, "home"));
-    /* Not a tmpfs: a run that resumes after a crash finds its files, and they count against no memory limit.
-     */
+    /* Not a tmpfs, so that a run which resumes after a crash finds its files. */
     add_tools_volume(draft, (Volume){.target = TMP_DIR, .part = tmp}, "/tmp");
     if (!jget(workspace, "source"))
         add_tools_volume(draft, (Volume){.target = WORKSPACE_DIR, .part = work, .stored = true},
@@ -113,10 +112,8 @@ static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, 
     Draft draft = {0};
     draft_begin(&draft, job, sidecar, ROLE_SIDECAR);
     AUTO(char) socket_part = xformat("%s-socket", id);
-
     AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
     container_add_volume(draft.container, &(Volume){.target = SOCKET_DIR, .part = socket_part});
-
     container_add_arguments(draft.container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
                                                        SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
     add_tools(&draft, jget(sidecar, "tools"), id);
