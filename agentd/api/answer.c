@@ -1,14 +1,11 @@
 #include "agentd/api/answer.h"
 
 #include "agentd/api/audit.h"
-#include "agentd/run/cursor.h"
-#include "agentd/run/events.h"
+#include "agentd/api/feed.h"
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 #include "lib/net/sse.h"
-
-enum { STREAM_BATCH_BYTES = 64 * 1024 };
 
 typedef struct {
     Op op;
@@ -120,67 +117,13 @@ Op *answer_object_start(Run *run, RunCondition *ready, Then then) {
     return &snapshot->op;
 }
 
-typedef struct {
-    Op op;
-    Exchange *exchange;
-    Watcher watcher;
-    Cursor cursor;
-    bool whole_tree, told_of_fault;
-} Stream;
-
-static bool add_event(const json_t *event, const char *id, void *out) {
+static bool add_event(const json_t *event, const char *id, Buf *out, void *unused) {
     sse_add(out, id, event);
-    return ((Buf *)out)->length < STREAM_BATCH_BYTES;
+    return true;
 }
 
-/* The one event that cannot come from the journal. */
-static void tell_of_fault(Stream *stream, Buf *out) {
-    const Error *fault = journal_fault();
-    if (fault && !stream->told_of_fault) {
-        AUTO(json_t) event =
-            event_custom("notice", config_agent_name(), stream->cursor.run->trace_id, error_to_json(fault));
-        sse_add(out, NULL, event);
-    }
-    stream->told_of_fault = fault;
-}
-
-static bool pull_events(Buf *out, void *user) {
-    Stream *stream = user;
-    const RunState *state = &stream->cursor.run->state;
-    size_t end = SIZE_MAX;
-    if (state->ended && !(stream->whole_tree && state->running_children))
-        end = stream->whole_tree ? json_array_size(state->records) : state->ended_place + 1;
-    cursor_read(&stream->cursor, end, add_event, out);
-    if (stream->cursor.place < end)
-        tell_of_fault(stream, out);
-    return stream->cursor.place < end;
-}
-
-static void stream_check(void *self) {
-    Stream *stream = self;
-    const Run *run = stream->cursor.run;
-    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
-        json_object_size(stream->cursor.open) || journal_fault())
-        exchange_wake(stream->exchange);
-}
-
-static void stream_clear(void *self) {
-    Stream *stream = self;
-    cursor_clear(&stream->cursor);
-    run_unwatch(stream->cursor.run, &stream->watcher);
-}
-
-/* Ends with the exchange. */
 Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then) {
-    static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
-    Stream *stream = op_new(&type, then);
-    stream->exchange = request->exchange;
-    stream->whole_tree = whole_tree;
-    run_watch(run, &stream->watcher, stream_check, stream);
-    Error *err = cursor_init(&stream->cursor, run, exchange_header(request->exchange, "Last-Event-ID"));
-    if (err)
-        op_finish(&stream->op, err, NULL);
-    else
-        exchange_stream(request->exchange, 200, "text/event-stream", pull_events, stream);
-    return &stream->op;
+    Feed feed = {add_event, .after = exchange_header(request->exchange, "Last-Event-ID"),
+                 .whole_tree = whole_tree};
+    return feed_start(request, run, &feed, then);
 }

@@ -19,13 +19,22 @@ static Error *check_flag(const json_t *body, const char *key) {
     return check_type(body, key, json_is_boolean(jget(body, key)), "true or false");
 }
 
+static Error *check_history(const json_t *body) {
+    bool fits = json_is_array(jget(body, "history"));
+    EACH_ITEM(jget(body, "history"), message)
+        fits = fits && json_object_size(message) == 2 && jstr(message, "text") &&
+               (jstr_is(message, "role", "user") || (message_index && jstr_is(message, "role", "assistant")));
+    return check_type(body, "history", fits,
+                      "a list of {role: \"user\" or \"assistant\", text} that starts with the user");
+}
+
 static Error *check_body(const json_t *body) {
     if (text_is_blank(jstr(body, "message")))
         return error_new(ERR_INVALID, "the body needs a \"message\", as text that is not empty");
     double timeout_s = jnum(body, "timeout_s");
     return check_id(body, "thread_id")
                ?: check_id(body, "parent_trace_id")
-               ?: check_flag(body, "yolo")
+               ?: check_history(body) ?: check_flag(body, "yolo")
                ?: check_flag(body, "detach")
                ?: check_type(body, "timeout_s", timeout_s > 0 && timeout_s < 1e11, "a number of seconds above 0");
 }
@@ -86,6 +95,7 @@ static json_t *first_record(const Invocation *invocation) {
     json_t *accepted = json_object();
     jset(accepted, "caller", json_text(request->caller.name));
     jset(accepted, "message", message_with_context(body));
+    jset(accepted, "history", json_incref(jget(body, "history")));
     copy_unless_empty(accepted, body, "thread_id");
     copy_unless_empty(accepted, body, "parent_trace_id");
     jset(accepted, "yolo", jbool(body, "yolo") ? json_true() : NULL);
@@ -94,7 +104,8 @@ static json_t *first_record(const Invocation *invocation) {
              json_pack("{s:I}", "timeout_ms", (json_int_t)MAX(jnum(body, "timeout_s") * 1000, 1)));
     if (request->caller.kind == ALLOW_PEER)
         add_place_in_tree(accepted, body);
-    AUTO(json_t) trace = trace_of_traceparent(exchange_header(request->exchange, "traceparent"));
+    AUTO(json_t) trace =
+        trace_of_traceparent(jstr(body, "traceparent") ?: exchange_header(request->exchange, "traceparent"));
     if (!json_equal(trace, jget(accepted, "root_trace_id")))
         jset(accepted, "outer_trace", MOVE(trace));
     if (invocation->key) {

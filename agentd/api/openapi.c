@@ -96,7 +96,7 @@ static json_t *operation_of(const char *key, const json_t *description, const Ro
         jset(operation, "requestBody",
              json_pack("{s:b, s:o}", "required", jget(body, "required") || jget(body, "$ref"), "content",
                        content_of(body)));
-    if (route && route->access == ALLOW_ANYONE)
+    if (route && route->access & ALLOW_ANYONE)
         jset(operation, "security", json_array());
     return operation;
 }
@@ -151,5 +151,5 @@ static Op *document_start(Request *request, Then then) {
     return op_return(err, document, then);
 }
 
-static const Route document_route = {"GET", "/openapi.json", ALLOW_USER, .start = document_start};
+static const Route document_route = {"GET", "/openapi.json", ALLOW_ANY_USER, .start = document_start};
 TABLE_ROW(routes, document_route);

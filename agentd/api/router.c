@@ -139,7 +139,7 @@ static Error *read_body(Request *request) {
         error_wrap(json_parse(text, body->length - (size_t)(text - body->data), &request->body), "the body");
     if (!err && !json_is_object(request->body))
         err = error_new(ERR_INVALID, "the body must be a JSON object");
-    if (!request->route->finds_run)
+    if (!request->route->finds_run && !request->route->is_door)
         buf_clear(body);
     return err;
 }
@@ -169,10 +169,11 @@ static void handle(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     if (request->is_dropped)
         return;
-    Error *err = request->other_agent ? NULL : read_body(request);
+    bool is_relayed = request->other_agent && !request->route->is_door;
+    Error *err = is_relayed ? NULL : read_body(request);
     if (err)
         exchange_reply_error(exchange, err);
-    else if (request->other_agent)
+    else if (is_relayed)
         relay_start(request, (Then){exchange_op(exchange), reply, request});
     else
         request->route->start(request,

@@ -17,6 +17,12 @@ json_t *members_usable_by(const Caller *caller) {
     return names;
 }
 
+Error *members_unknown(const Caller *caller, const char *name) {
+    AUTO(json_t) usable = members_usable_by(caller);
+    AUTO(char) names = text_list(usable);
+    return error_new(ERR_NOT_FOUND, "there is no agent \"%s\"; the agents are %s", name, names);
+}
+
 char *member_address(const json_t *member, HttpRequest *request) {
     char *url = url_join(jstr(member, "url"), request->url);
     request->url = url;

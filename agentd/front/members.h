@@ -8,6 +8,8 @@
 const json_t *members(void);
 /* The names of the agents that the caller may use, this one first. The caller owns the array. */
 json_t *members_usable_by(const Caller *caller);
+/* The error for a name that is none of them. */
+MAKES_ERROR Error *members_unknown(const Caller *caller, const char *name);
 /* Fills in the address and token of `request`, whose `url` is a path. The caller frees the URL that it
  * returns. */
 MUST_USE char *member_address(const json_t *member, HttpRequest *request);

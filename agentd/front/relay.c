@@ -94,8 +94,9 @@ static void transfer_ended(Error *err, json_t *response, void *user) {
 }
 
 static json_t *headers_to_pass(const Request *request) {
-    static const char *const names[] = {"Accept", "Content-Type", "Idempotency-Key", "Last-Event-ID",
-                                        "traceparent"};
+    static const char *const names[] = {"Accept",        "Content-Type", "Idempotency-Key",
+                                        "Last-Event-ID", "traceparent",  "MCP-Protocol-Version",
+                                        "Mcp-Method",    "Mcp-Name",     "Mcp-Session-Id"};
     json_t *headers = caller_relay_headers(&request->caller);
     for (size_t i = 0; i < COUNT(names); i++)
         jset(headers, names[i], json_text(exchange_header(request->exchange, names[i])));
@@ -110,11 +111,7 @@ static void send_on(Relay *relay, const char *agent, const char *target) {
     Exchange *exchange = relay->request->exchange;
     const json_t *member = jget(members(), agent);
     if (!member) {
-        AUTO(json_t) usable = members_usable_by(&relay->request->caller);
-        AUTO(char) names = text_list(usable);
-        op_finish(&relay->op,
-                  error_new(ERR_NOT_FOUND, "there is no agent \"%s\"; the agents are %s", agent, names),
-                  NULL);
+        op_finish(&relay->op, members_unknown(&relay->request->caller, agent), NULL);
         return;
     }
     AUTO(json_t) headers = headers_to_pass(relay->request);
@@ -131,8 +128,8 @@ static void send_on(Relay *relay, const char *agent, const char *target) {
 
 Op *relay_start(Request *request, Then then) {
     Relay *relay = relay_new(request, then);
-    const char *rest = text_after(exchange_target(request->exchange), "/agents/");
-    send_on(relay, request->other_agent, rest ? rest + strcspn(rest, "/") : "/");
+    const char *target = exchange_target(request->exchange), *rest = text_after(target, "/agents/");
+    send_on(relay, request->other_agent, rest ? rest + strcspn(rest, "/") : *target == '/' ? target : "/");
     return &relay->op;
 }
 

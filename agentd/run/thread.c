@@ -113,9 +113,19 @@ void thread_join(Run *run) {
     run->queue.thread = thread;
 }
 
+/* A conversation that began elsewhere starts from the history that its first message brings. */
+static void seed(Thread *thread, const RunState *state) {
+    json_t *history = jget(state->accepted, "history");
+    if (!history || json_array_size(thread->messages))
+        return;
+    json_array_extend(thread->messages, history);
+    drop_history(thread);
+}
+
 static void take_in(Thread *thread, const RunState *state) {
     if (!state->ended || jbool(state->ended, "forgotten"))
         return;
+    seed(thread, state);
     json_array_extend(thread->messages, state->messages);
     thread->model = thread->model ?: xstrdup(jstr(state->accepted, "model"));
     if (state->owner) {
@@ -149,6 +159,8 @@ bool thread_take_turn(Run *run) {
         thread->loading =
             run_table_thread_start(jstr(run->state.accepted, "caller"), state_thread_id(&run->state),
                                    run->number, THEN(thread, loaded));
+    if (thread->is_loaded && !run->queue.has_turn)
+        seed(thread, &run->state);
     return run->queue.has_turn = thread->is_loaded;
 }
 
