@@ -8,6 +8,7 @@
 #include "agentd/api/audit.h"
 #include "agentd/api/router.h"
 #include "agentd/api/spec_routes.h"
+#include "agentd/footprint.h"
 #include "agentd/front/prune.h"
 #include "agentd/model/model.h"
 #include "agentd/run/registry.h"
@@ -99,6 +100,7 @@ static Error *serve(const Launch *launch) {
         log_info(NULL, "%s is ready, on the model %s", config_agent_name(),
                  jstr(jget(config_current()->settings, "model"), "label"));
         log_start_batching();
+        footprint_release_code();
         sd_notify(0, "READY=1");
         loop_run_until(&stopping);
     }

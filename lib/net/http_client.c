@@ -31,6 +31,7 @@ static json_t *network;
 void http_set_network(const json_t *settings) {
     json_decref(network);
     network = json_share(settings);
+    curl_pool_give(curl_pool_take()); /* starts libcurl now, not in the first run's time */
 }
 
 void http_close(void) {
