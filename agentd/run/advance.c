@@ -4,6 +4,7 @@
 #include "agentd/run/child.h"
 #include "agentd/run/clock.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
 #include "agentd/store/journal.h"
@@ -32,8 +33,16 @@ static bool is_forgotten(const Run *run, const char *status) {
            (text_is(status, "failed") || !run->queue.has_turn || jget(state->accepted, "conversation"));
 }
 
+static bool may_end(Run *run, const char *status) {
+    AUTO(json_t) facts = stages_exist(run, BEFORE_END) ? json_pack("{s:s}", "status", status) : NULL;
+    return LIST_EMPTY(&run->stagings) &&
+           (!facts || stages_pass(&(Occasion){.run = run, .point = BEFORE_END, .facts = facts}));
+}
+
 static void end(Run *run, const char *status, const json_t *result, const json_t *error) {
     const RunState *state = &run->state;
+    if (!may_end(run, status))
+        return;
     json_t *record = RECORD("ended", "s:s, s:o, s:o", "status", status, "result",
                             redact_json(result) ?: json_string(""), "usage", usage_to_json(&state->usage));
     jset(record, "error", json_share(error));
@@ -60,6 +69,7 @@ static void wind_down(Run *run) {
     const RunState *state = &run->state;
     if (run->step)
         op_cancel(run->step);
+    stages_stop(run);
     if (state->calls_left)
         calls_stop(run);
     if (!run->step && !state->calls_left && !state->running_children)
@@ -129,9 +139,11 @@ static void take_next_turn(Run *run) {
                  state->text); /* the thread's first agent passes the conversation on, so no cycle nests */
         return;
     }
+    const char *owner = other_owner(run);
+    if (!state->turns && !owner && !stages_pass(&(Occasion){.run = run, .point = BEFORE_FIRST_TURN}))
+        return;
     if (!budget_is_known(run, state->step_place))
         return;
-    const char *owner = other_owner(run);
     Error *err = check_limits(run);
     if (!err && owner)
         err = send_conversation(run, owner);
@@ -170,11 +182,18 @@ static bool is_cleared(Run *run) {
     return !jstr_is(json_array_get(run->state.records, run->synced), "type", "crashed");
 }
 
+/* Nothing but the run's end waits for these stages. */
+static void announce_questions(Run *run) {
+    EACH_MEMBER(run->state.questions, id, question)
+        stages_pass(&(Occasion){.run = run, .point = ON_QUESTION, .key = id, .facts = question});
+}
+
 static void work(Run *run) {
     const RunState *state = &run->state;
     const json_t *reply = state->reply;
     if (run->step || !thread_take_turn(run) || run->hold.source || journal_fault() || !is_cleared(run))
         return;
+    announce_questions(run);
     if (jget(reply, "error"))
         run_stop(run, error_from_json(ERR_FAILED, jget(reply, "error")));
     else if (state->visitor)

@@ -56,6 +56,10 @@ bool budget_is_known(Run *run, size_t place) {
     return false;
 }
 
+bool budget_is_awaited(const Run *run) {
+    return run->budget.asked_place > run->budget.granted_place;
+}
+
 void budget_grant(Run *run, const json_t *grant) {
     if (!run->budget.asked_place || (size_t)jint(grant, "place") != run->budget.asked_place)
         return;

@@ -11,6 +11,8 @@ json_t *budget_limits_for(const json_t *own, const json_t *given);
 
 /* Whether the run knows what is left, as of its record at `place` or later. If not, it asks and is told. */
 bool budget_is_known(Run *run, size_t place);
+/* It has asked, and waits to be told. */
+bool budget_is_awaited(const Run *run);
 /* The parent's answer: {place, max_tokens?, max_cost?}. */
 void budget_grant(Run *run, const json_t *grant);
 /* {max_tokens?, max_cost?}: what is left, which may be nothing. The caller owns it. */

@@ -46,6 +46,7 @@ static json_t *request_for(const Run *run, const Handoff *handoff, json_t *chain
          json_pack("{s:s, s:O, s:o, s:o}", "root_trace_id", jstr_or(accepted, "root_trace_id", run->trace_id),
                    "chain", chain, "scope", question_scope(run), "limits",
                    limits_for(run, handoff, depth_left)));
+    jset(jget(request, "tree"), "helper", json_share(handoff->helper));
     if (handoff->conversation) {
         jset(request, "conversation", json_share(handoff->conversation));
         jset(request, "thread_id", json_string(id_hash_text(thread_key(run)).text));
@@ -67,8 +68,10 @@ Error *child_start(Run *run, const Handoff *handoff, Child **out) {
         return NULL;
     if (!run->is_live || run->state.stopping)
         return error_new(ERR_CANCELLED, "cancelled");
-    /* An agent that takes the conversation over stands in this run's place, not below it. */
-    int64_t depth_left = jint(jget(run->state.accepted, "limits"), "max_depth") - !handoff->conversation;
+    /* An agent that takes the conversation over stands in this run's place, not below it; a helper goes no
+     * deeper. */
+    int64_t depth_left =
+        jint(jget(run->state.accepted, "limits"), "max_depth") - !(handoff->conversation || handoff->helper);
     AUTO(json_t) chain = chain_to_here(run);
     Error *err = depth_left < 0 ? too_deep(chain, handoff->agent) : budget_check(run);
     if (err)

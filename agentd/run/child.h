@@ -9,6 +9,7 @@ typedef struct {
     const char *agent;
     const json_t *message, *context;
     const json_t *conversation; /* for an agent that takes the thread over */
+    const json_t *helper;       /* for a run on this same agent: see helper.h */
     bool background;
     bool beside_others; /* something else in this run may spend while it does */
 } Handoff;

@@ -27,5 +27,5 @@ Op *config_close_start(Then then);
 json_t *config_settings_as_pinned(const Config *config, const json_t *pinned);
 /* The model with today's keys, so that a run in progress outlasts a rotation. The caller owns it. */
 json_t *config_model_with_current_keys(const json_t *model);
-/* The agent's model with this label, present, former or a toolset's; else NULL. Borrowed. */
+/* The agent's model with this label, present, former or other; else NULL. Borrowed. */
 const json_t *config_find_model(const Config *config, const char *label);

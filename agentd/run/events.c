@@ -103,6 +103,19 @@ static void of_call_ended(const Source *from) {
                   "content", jget(record, "text"), "failed", jbool(record, "failed")));
 }
 
+static void of_aside(const Source *from) {
+    add_usage(from, jget(from->record, "usage"));
+}
+
+static void of_stage(const Source *from) {
+    const json_t *record = from->record, *outcome = jget(record, "outcome");
+    add_custom(from, "stage",
+               json_pack("{s:O, s:O*, s:b, s:O, s:O*}", "name", jget(record, "stage"), "summary",
+                         jget(outcome, "summary"), "failed",
+                         jbool(outcome, "failed") || jget(outcome, "error"), "duration_ms",
+                         jget(record, "duration_ms"), "toolCallId", jget(record, "call_id")));
+}
+
 static void of_question(const Source *from) {
     add_custom(from, "question", json_incref(jget(from->record, "question")));
 }
@@ -171,6 +184,8 @@ static const struct {
     {"child_ended", of_child_ended},
     {"allowance", of_allowance},
     {"notice", of_notice},
+    {"aside", of_aside},
+    {"stage", of_stage},
 };
 
 json_t *events_of_record(const RunState *state, size_t place) {

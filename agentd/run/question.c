@@ -21,10 +21,6 @@ typedef struct {
     json_t *body;
 } Notice;
 
-static bool is_saved(const Run *run, const void *place) {
-    return run->synced > *(const size_t *)place;
-}
-
 static void notified(Error *err, json_t *reply, void *user) {
     Notice *notice = user;
     Error *failure = err ?: http_error(reply);
@@ -55,7 +51,7 @@ static void notify(Run *run, const json_t *question, size_t place) {
     notice->body = json_pack("{s:s, s:I, s:O}", "thread_id", state_thread_id(&run->state), "step_index",
                              (json_int_t)run->state.turns, "args", jget(question, "arguments"));
     json_object_update(notice->body, (json_t *)question);
-    run_wait_start(run, is_saved, &notice->place, THEN(notice, post_notice));
+    run_wait_start(run, run_has_synced, &notice->place, THEN(notice, post_notice));
 }
 
 static void ask(Run *run, const char *key, const char *tool, const json_t *arguments, const json_t *details) {

@@ -5,6 +5,7 @@
 
 #include "agentd/run/budget.h"
 #include "agentd/run/clock.h"
+#include "agentd/run/helper.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/journal.h"
 #include "agentd/store/run_table.h"
@@ -103,7 +104,8 @@ Error *registry_accept(json_t *accepted, Run **out) {
     Error *err = check_room(config, accepted);
     if (err)
         return err;
-    const json_t *model = jget(config->settings, "model");
+    json_t *settings = helper_narrow(json_share(config->settings), accepted);
+    const json_t *model = jget(settings, "model");
     json_t *record =
         RECORD("accepted", "s:O, s:s", "model", jget(model, "label"), "settings", config->pinned.text);
     json_object_update(record, accepted);
@@ -115,7 +117,7 @@ Error *registry_accept(json_t *accepted, Run **out) {
     Run *run = run_new(++live.last_number);
     run->is_live = true;
     run->config = config_keep(config);
-    run->settings = json_share(config->settings);
+    run->settings = settings;
     run->trace_id = jstr(record, "trace_id");
     run_table_add(run->number, record);
     run_append(run, record);
@@ -152,7 +154,7 @@ static void resume(Run *run, const json_t *pinned) {
     const RunState *state = &run->state;
     run->is_live = true;
     run->config = config_keep(config_current());
-    run->settings = config_settings_as_pinned(run->config, pinned);
+    run->settings = helper_narrow(config_settings_as_pinned(run->config, pinned), state->accepted);
     run->clock.base_ms = state->clock_ms;
     run->is_suspect = live.crashed && !state->running_children && !json_object_size(state->questions);
     enlist(run);

@@ -99,6 +99,10 @@ bool run_is_synced(const Run *run) {
     return run->synced == json_array_size(run->state.records);
 }
 
+bool run_has_synced(const Run *run, const void *place) {
+    return run->synced > *(const size_t *)place;
+}
+
 void run_notify(Run *run) {
     Watcher *watcher;
     LIST_FOREACH(watcher, &run->watchers, link)

@@ -30,6 +30,8 @@ struct Run {
     Soon advance;
     Op *step; /* the model call, or what it waits for */
     struct Round *round;
+    LIST_HEAD(, Staging) stagings; /* the stages at work */
+    Op *aside;
     struct {
         struct Thread *thread;
         TAILQ_ENTRY(Run) link;
@@ -78,6 +80,8 @@ void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user);
 void run_unwatch(Run *run, Watcher *watcher);
 
 typedef bool RunCondition(const Run *run, const void *argument);
+/* The record at `*place`, a size_t, is on disk. */
+RunCondition run_has_synced;
 /* Done once the condition holds. */
 Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then then);
 

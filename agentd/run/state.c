@@ -74,6 +74,11 @@ static void apply_call_started(RunState *state, const json_t *record) {
     json_array_set_new(state->progress, (size_t)jint(record, "call"), json_true());
 }
 
+static void apply_call_returned(RunState *state, const json_t *record) {
+    made_progress(state);
+    json_array_set(state->progress, (size_t)jint(record, "call"), (json_t *)record);
+}
+
 /* Counts rounds in a row that brought nothing new, which also catches two calls taking turns. */
 static void count_repeats(RunState *state) {
     AUTO_BUF round = {0};
@@ -110,11 +115,41 @@ static void close_round(RunState *state) {
 }
 
 static void apply_call_ended(RunState *state, const json_t *record) {
-    made_progress(state);
-    json_array_set(state->progress, (size_t)jint(record, "call"), (json_t *)record);
+    apply_call_returned(state, record);
     state->next_model = state->next_model ?: jstr(record, "model");
     if (!--state->calls_left)
         close_round(state);
+}
+
+/* No model has seen the message yet, so it can still grow. */
+static void add_to_message(RunState *state, const char *note) {
+    size_t last = json_array_size(state->messages) - 1;
+    const json_t *message = json_array_get(state->messages, last);
+    bool joins = jstr_is(message, "role", "user");
+    json_t *text = joins ? json_textf("%s\n\n%s", jstr(message, "text"), note) : json_text(note);
+    if (joins)
+        json_array_remove(state->messages, last);
+    json_array_append_new(state->messages, json_pack("{s:s, s:o}", "role", "user", "text", text));
+}
+
+static void apply_stage(RunState *state, const json_t *record) {
+    const char *occasion = jstr(record, "occasion");
+    json_t *outcome = jget(record, "outcome");
+    if (!jget(state->stages, occasion))
+        jset(lazily(&state->stages), occasion, json_object());
+    jset(jget(state->stages, occasion), jstr(record, "stage"), json_incref(outcome) ?: json_true());
+    if (text_is(occasion, "start") && jstr(outcome, "note"))
+        add_to_message(state, jstr(outcome, "note"));
+}
+
+static void apply_aside(RunState *state, const json_t *record) {
+    made_progress(state);
+    usage_add(&state->usage, jget(record, "usage"));
+    jset(lazily(&state->asides), jstr(record, "key"), json_incref(jget(record, "answer")));
+}
+
+static void apply_memo(RunState *state, const json_t *record) {
+    jset(lazily(&state->memos), jstr(record, "key"), json_incref(jget(record, "value")));
 }
 
 static void apply_question(RunState *state, const json_t *record) {
@@ -249,6 +284,11 @@ static const struct {
     {"relay", apply_relay},
     {"call_started", apply_call_started},
     {"call_ended", apply_call_ended},
+    {"call_returned", apply_call_returned},
+    {"stage_started", apply_stage},
+    {"stage", apply_stage},
+    {"aside", apply_aside},
+    {"memo", apply_memo},
     {"child_started", apply_child_started},
     {"child_stop", apply_child_stop},
     {"child_ended", apply_child_ended},
@@ -285,8 +325,8 @@ void state_clear(RunState *state) {
         free(child);
     }
     map_clear(&state->children_by_key);
-    json_t *owned[] = {state->records, state->messages,  state->progress,   state->rounds,
-                       state->asked,   state->questions, state->message_ids};
+    json_t *owned[] = {state->records,   state->messages,    state->progress, state->rounds, state->asked,
+                       state->questions, state->message_ids, state->stages,   state->asides, state->memos};
     for (size_t i = 0; i < COUNT(owned); i++)
         json_decref(owned[i]);
 }

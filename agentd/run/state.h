@@ -44,11 +44,15 @@ typedef struct {
 
     /* The latest reply's calls. */
     const json_t *calls;
-    json_t *progress; /* for each: null, true once started, then its result */
+    json_t *progress; /* for each: null, true once started, then its latest record */
     size_t calls_left;
     const char *next_model;
     json_t *rounds; /* digests of earlier calls with their results */
     int64_t repeats;
+
+    json_t *stages; /* by occasion and stage: true once begun, then its outcome */
+    json_t *asides; /* answers by key */
+    json_t *memos;  /* what it has the thread remember */
 
     json_t *asked;     /* own questions by key: {question, answer?} */
     json_t *questions; /* open ones by id, children's included */

@@ -17,6 +17,7 @@ typedef struct Thread {
     json_t *messages; /* of the runs that have ended */
     History *history; /* the same, and what has been fed of the present run; made on demand */
     char *model, *owner;
+    json_t *memos;
 } Thread;
 
 static Map threads;
@@ -43,6 +44,7 @@ static void thread_clear(void *self) {
     Thread *thread = self;
     drop_history(thread);
     json_decref(thread->messages);
+    json_decref(thread->memos);
     free(thread->key);
     free(thread->model);
     free(thread->owner);
@@ -128,6 +130,8 @@ static void take_in(Thread *thread, const RunState *state) {
     seed(thread, state);
     json_array_extend(thread->messages, state->messages);
     thread->model = thread->model ?: xstrdup(jstr(state->accepted, "model"));
+    if (state->memos)
+        json_object_update(thread->memos = thread->memos ?: json_object(), state->memos);
     if (state->owner) {
         free(thread->owner);
         thread->owner = xstrdup(state->owner);
@@ -208,6 +212,18 @@ const char *thread_model(const Run *run) {
 
 const char *thread_owner(const Run *run) {
     return run->state.owner ?: run->queue.thread->owner;
+}
+
+const json_t *thread_earlier_messages(const Run *run) {
+    return run->queue.thread->messages;
+}
+
+const json_t *thread_recall(const Run *run, const char *key) {
+    return jget(run->state.memos, key) ?: jget(run->queue.thread->memos, key);
+}
+
+void thread_remember(Run *run, const char *key, json_t *value) {
+    run_append(run, RECORD("memo", "s:s, s:o", "key", key, "value", value));
 }
 
 const char *thread_key(const Run *run) {

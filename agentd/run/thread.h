@@ -22,6 +22,12 @@ History *thread_history(Run *run);
 const char *thread_model(const Run *run);
 /* The agent that has taken the conversation over, or NULL. */
 const char *thread_owner(const Run *run);
+/* What was said before this run. */
+const json_t *thread_earlier_messages(const Run *run);
+/* What this run, or else the latest that did so, had it remember under `key`; or NULL. */
+const json_t *thread_recall(const Run *run, const char *key);
+/* Takes `value`. */
+void thread_remember(Run *run, const char *key, json_t *value);
 /* The same for the thread's whole life, and unique on this agent. */
 const char *thread_key(const Run *run);
 

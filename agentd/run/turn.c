@@ -5,6 +5,7 @@
 #include "agentd/model/model.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/live_text.h"
+#include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
@@ -42,14 +43,18 @@ static void drop_texts(Turn *turn) {
     memset(turn->live_texts, 0, sizeof turn->live_texts);
 }
 
+void turn_note_retry(Run *run, const json_t *retry) {
+    const json_t *error = jget(retry, "error");
+    log_warn(run->trace_id, "retrying %s: %s", jstr_or(retry, "model", "the model"),
+             json_string_value(error) ?: jstr_or(error, "message", "it failed"));
+    run_append(run, RECORD("retry", "s:o", "retry", redact_json(retry)));
+    budget_count(run, jget(retry, "usage"));
+}
+
 static void attempt_failed(const json_t *retry, void *user) {
     Turn *turn = user;
-    const json_t *error = jget(retry, "error");
     drop_texts(turn);
-    log_warn(turn->run->trace_id, "retrying %s: %s", jstr_or(retry, "model", "the model"),
-             json_string_value(error) ?: jstr_or(error, "message", "it failed"));
-    run_append(turn->run, RECORD("retry", "s:o", "retry", redact_json(retry)));
-    budget_count(turn->run, jget(retry, "usage"));
+    turn_note_retry(turn->run, retry);
 }
 
 /* The streamed text's id, so that listeners keep what they have of it; a new one if the text turned out
@@ -87,6 +92,17 @@ static void replied(Error *err, json_t *message, void *user) {
     op_finish(&turn->op, err, NULL);
 }
 
+void turn_say(Run *run, const json_t *text) {
+    json_t *ids = json_object();
+    jset(ids, "text", json_string_length(text) ? json_string(new_message_id(DELTA_TEXT).text) : NULL);
+    run_append(
+        run, RECORD("reply", "s:{s:s, s:O}, s:o", "message", "role", "assistant", "text", text, "ids", ids));
+}
+
+ToolView turn_tool_view(const Run *run) {
+    return (ToolView){jget(run->settings, "only_tools"), thread_recall(run, "added_tools")};
+}
+
 static void add_part(Buf *system, const char *part) {
     if (text_is_blank(part))
         return;
@@ -98,7 +114,8 @@ static void add_part(Buf *system, const char *part) {
 static void compose_system_prompt(const Run *run, Buf *system) {
     const json_t *prompt = jget(run->settings, "prompt");
     add_part(system, jstr(prompt, "head"));
-    add_part(system, toolbox_instructions(run->config->toolbox));
+    if (!turn_tool_view(run).only)
+        add_part(system, toolbox_instructions(run->config->toolbox));
     if (jbool(prompt, "add_date")) {
         /* The run's own day, so that the prompt stays the same throughout it. */
         char date[32];
@@ -108,13 +125,21 @@ static void compose_system_prompt(const Run *run, Buf *system) {
         add_part(system, date);
     }
     add_part(system, jstr(prompt, "tail"));
+    EACH_MEMBER(stages_outcomes(run, BEFORE_FIRST_TURN, NULL), name, outcome)
+        add_part(system, jstr(outcome, "system"));
 }
 
 static const json_t *choose_model(const Run *run) {
     const json_t *own = jget(run->settings, "model"), *choices = jget(run->settings, "model_choices");
     const json_t *for_results = config_find_model(run->config, run->state.next_model);
-    const json_t *model = for_results ?: config_find_model(run->config, thread_model(run)) ?: own;
-    if (for_results || model != own || !choices)
+    const json_t *picked =
+        for_results
+            ?: jget(jget(run->settings, "other_models"), json_string_value(thread_recall(run, "model")));
+    if (picked)
+        return picked;
+    const json_t *model =
+        jstr_is(own, "label", thread_model(run)) ? own : config_find_model(run->config, thread_model(run)) ?: own;
+    if (model != own || !choices)
         return model;
     return json_array_get(choices, randombytes_uniform((uint32_t)json_array_size(choices)));
 }
@@ -138,7 +163,7 @@ Op *turn_start(Run *run, Then then) {
     turn->run = run;
     turn->started_ms = clock_monotonic_ms();
     turn->model = config_model_with_current_keys(choose_model(run));
-    turn->tools = json_share(toolbox_offers(run->config->toolbox));
+    turn->tools = toolbox_offers(run->config->toolbox, turn_tool_view(run));
     compose_system_prompt(run, &turn->system);
     note_missing_tools(run);
     turn->request = (ModelTurn){

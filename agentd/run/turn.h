@@ -5,5 +5,11 @@
 
 /* Records the reply, or stops the run. */
 Op *turn_start(Run *run, Then then);
+/* Records `text` as the agent's reply, with no model call. */
+void turn_say(Run *run, const json_t *text);
+/* Records a failed attempt, as ModelTurn's `on_retry` gives it. */
+void turn_note_retry(Run *run, const json_t *retry);
+/* Which of the agent's tools its model has. */
+ToolView turn_tool_view(const Run *run);
 /* The answer so far, with what the model is saying now. The caller owns it. */
 json_t *turn_text_so_far(const Run *run);

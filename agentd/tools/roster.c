@@ -4,7 +4,7 @@
 
 #include "lib/base/id.h"
 
-enum { TOOL_LIMIT = 128, NAME_LIMIT = 64, HASH_LENGTH = 8 };
+enum { DEFERRED_LIMIT = 2000, NAME_LIMIT = 64, HASH_LENGTH = 8 };
 
 /* The two dialects' names for one built-in tool or toolset. */
 static const char *const tool_twins[][2] = {
@@ -71,19 +71,24 @@ static void add_tools(Roster *roster, Toolset *toolset) {
         AUTO(char) wanted = xformat("%s%s", jstr_or(toolset->config, "prefix", ""), name);
         if (!is_kept(toolset, name, wanted))
             continue;
-        if (roster->count == TOOL_LIMIT)
+        const json_t *defer = jget(toolset->config, "defer");
+        bool deferred = json_is_true(defer) || json_array_has(defer, name) || json_array_has(defer, wanted);
+        if (deferred ? roster->count - roster->shown == DEFERRED_LIMIT : roster->shown == ROSTER_LIMIT) {
             dropped++;
-        else
-            roster->entries[roster->count++] =
-                (RosterEntry){.toolset = toolset, .tool = json_incref(tool), .wanted = MOVE(wanted)};
+            continue;
+        }
+        roster->shown += !deferred;
+        roster->entries[roster->count++] = (RosterEntry){
+            .toolset = toolset, .tool = json_incref(tool), .wanted = MOVE(wanted), .deferred = deferred};
     }
     if (toolset->failure)
         report_missing(roster, toolset, json_text(toolset->failure->message));
     else if (dropped)
         report_missing(
             roster, toolset,
-            json_textf("%zu of its tools are left out, as a model takes at most %d; choose with `tools`",
-                       dropped, TOOL_LIMIT));
+            json_textf(
+                "%zu of its tools are left out, as a model takes at most %d; choose with `tools` or `defer`",
+                dropped, ROSTER_LIMIT));
 }
 
 static bool claim(Roster *roster, RosterEntry *entry, const char *name) {
@@ -158,6 +163,8 @@ static void name_for_rules(const Roster *roster, RosterEntry *entry) {
         add_twins(entry->subject.names, own);
     if (text_is(own, "transfer_to_agents_parallel"))
         json_array_append_new(entry->subject.names, json_string("transfer_to_agent"));
+    if (text_is(own, "sub_agents_parallel"))
+        json_array_append_new(entry->subject.names, json_string("sub_agent"));
 }
 
 static json_t *offer_of(RosterEntry *entry, bool describe) {
@@ -182,16 +189,23 @@ void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool d
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += json_array_size(toolsets[i]->tools);
-    *roster = (Roster){xalloc(MIN(total, TOOL_LIMIT) * sizeof(RosterEntry)), 0, json_object(), json_array(),
-                       json_array()};
+    *roster = (Roster){.entries = xalloc(MIN(total, ROSTER_LIMIT + DEFERRED_LIMIT) * sizeof(RosterEntry)),
+                       .index = json_object(),
+                       .offers = json_array(),
+                       .deferred = json_object(),
+                       .missing = json_array()};
     for (int rank = 0; rank <= 2; rank++)
         for (size_t i = 0; i < count; i++)
             if (rank_of(toolsets[i]) == rank)
                 add_tools(roster, toolsets[i]);
     give_names(roster, contested);
-    for (size_t i = 0; i < roster->count; i++) {
-        name_for_rules(roster, &roster->entries[i]);
-        json_array_append_new(roster->offers, offer_of(&roster->entries[i], describe));
+    for (RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
+        name_for_rules(roster, entry);
+        entry->offer = offer_of(entry, describe);
+        if (entry->deferred)
+            jset(roster->deferred, entry->name, entry->offer);
+        else
+            json_array_append_new(roster->offers, entry->offer);
     }
 }
 
@@ -208,6 +222,7 @@ void roster_clear(Roster *roster) {
     free(roster->entries);
     json_decref(roster->index);
     json_decref(roster->offers);
+    json_decref(roster->deferred);
     json_decref(roster->missing);
     *roster = (Roster){0};
 }

@@ -4,21 +4,26 @@
 #include "agentd/tools/permissions.h"
 #include "agentd/tools/toolset.h"
 
+enum { ROSTER_LIMIT = 128 }; /* tools that a model is offered at once */
+
 typedef struct {
     Toolset *toolset;
     json_t *tool;
     char *wanted, *name; /* before and after it was made legal and distinct */
     bool described;      /* a `description` argument was added, which the tool must not get */
+    bool deferred;
+    json_t *offer; /* borrowed from the roster */
     Subject subject;
 } RosterEntry;
 
 /* Starts zeroed. */
 typedef struct {
     RosterEntry *entries;
-    size_t count;
-    json_t *index;   /* name to its place in `entries` */
-    json_t *offers;  /* as for toolbox_offers() */
-    json_t *missing; /* as for toolbox_missing() */
+    size_t count, shown;
+    json_t *index;    /* name to its place in `entries` */
+    json_t *offers;   /* as for toolbox_offers(), with none added */
+    json_t *deferred; /* as for toolbox_deferred() */
+    json_t *missing;  /* as for toolbox_missing() */
 } Roster;
 
 /* `contested` gathers the names that two servers have wanted, so that neither takes the name later, while

@@ -152,6 +152,11 @@ static json_t *configs_of(const json_t *spec) {
             json_array_append_new(configs, with_team(config, spec));
         else if (!describes_delegation(config))
             json_array_append(configs, config);
+    bool defers = false;
+    EACH_ITEM(configs, config)
+        defers = defers || jget(config, "defer");
+    if (defers)
+        json_array_insert_new(configs, 0, json_pack("{s:s}", "type", "deferred"));
     if (json_array_size(configs) && !overflow_goes_to_file(spec))
         json_array_append_new(configs, json_pack("{s:s}", "type", "saved_results"));
     return configs;
@@ -259,8 +264,46 @@ static const Roster *current_roster(Toolbox *toolbox) {
     return &toolbox->roster;
 }
 
-const json_t *toolbox_offers(Toolbox *toolbox) {
-    return current_roster(toolbox)->offers;
+static bool is_in_view(const RosterEntry *entry, ToolView view) {
+    return view.only ? json_array_has(view.only, entry->name)
+                     : !entry->deferred || json_array_has(view.added, entry->name);
+}
+
+json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
+    const Roster *roster = current_roster(toolbox);
+    if (!view.only && !view.added)
+        return json_incref(roster->offers);
+    /* Those added come last and in order, so that a provider's cache of the rest stays good. */
+    json_t *offers = view.only ? json_array() : json_copy(roster->offers);
+    AUTO(json_t) seen = json_object();
+    EACH_ITEM(view.only ?: view.added, name) {
+        const RosterEntry *entry = roster_find(roster, json_string_value(name));
+        if (entry && (view.only || entry->deferred) && !jget(seen, entry->name) &&
+            json_array_size(offers) < ROSTER_LIMIT) {
+            json_array_append(offers, entry->offer);
+            jset(seen, entry->name, json_true());
+        }
+    }
+    return offers;
+}
+
+json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
+    static const char *const own_kinds[] = {"user_prompt", "builtin:ask_user", "background_agents",
+                                            "deferred"};
+    const Roster *roster = current_roster(toolbox);
+    json_t *names = json_array();
+    for (const RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
+        bool lent = is_in_view(entry, view) && !jstr_is(entry->tool, "effect", "delegates");
+        for (size_t i = 0; i < COUNT(own_kinds); i++)
+            lent = lent && !text_is(entry->toolset->type->name, own_kinds[i]);
+        if (lent)
+            json_array_append_new(names, json_string(entry->name));
+    }
+    return names;
+}
+
+const json_t *toolbox_deferred(Toolbox *toolbox) {
+    return current_roster(toolbox)->deferred;
 }
 
 const char *toolbox_instructions(Toolbox *toolbox) {
@@ -272,8 +315,14 @@ const json_t *toolbox_missing(Toolbox *toolbox) {
     return current_roster(toolbox)->missing;
 }
 
-static Error *unknown_tool(const Roster *roster, const char *name) {
-    AUTO(char) names = text_list(roster->index);
+static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
+    if (!view.only && jget(toolbox_deferred(toolbox), name))
+        return error_new(ERR_NOT_FOUND, "%s is not loaded; call add_tool first", name);
+    AUTO(json_t) offers = toolbox_offers(toolbox, view);
+    AUTO(json_t) offered = json_array();
+    EACH_ITEM(offers, offer)
+        json_array_append(offered, jget(offer, "name"));
+    AUTO(char) names = text_list(offered);
     return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\"; %s%s", name,
                      *names ? "the tools are " : "this agent has no tools", names);
 }
@@ -319,7 +368,8 @@ static Error *denial(const char *name, Verdict verdict) {
 }
 
 static bool needs_approval(const RosterEntry *entry, VerdictKind verdict, bool yolo) {
-    if (jstr_is(entry->tool, "effect", "delegates") || verdict == VERDICT_ALLOW)
+    if ((jstr_is(entry->tool, "effect", "delegates") && !jget(entry->tool, "asks")) ||
+        verdict == VERDICT_ALLOW)
         return false;
     if (verdict == VERDICT_ASK)
         return true;
@@ -328,12 +378,18 @@ static bool needs_approval(const RosterEntry *entry, VerdictKind verdict, bool y
     return jget(entry->tool, "asks") ? jbool(entry->tool, "asks") : !jstr_is(entry->tool, "effect", "reads");
 }
 
-Error *toolbox_choose(Toolbox *toolbox, const char *name, const json_t *arguments, bool yolo,
+void tool_choice_clear(ToolChoice *choice) {
+    json_decref(choice->tool);
+    json_decref(choice->arguments);
+    *choice = (ToolChoice){0};
+}
+
+Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments, bool yolo,
                       ToolChoice *out) {
     const Roster *roster = current_roster(toolbox);
     const RosterEntry *entry = roster_find(roster, name);
-    if (!entry)
-        return unknown_tool(roster, name);
+    if (!entry || !is_in_view(entry, view))
+        return unknown_tool(toolbox, view, name);
     AUTO(json_t) checked = json_is_object(arguments) ? json_copy((json_t *)arguments) : json_object();
     Error *err = check_arguments(entry, checked);
     if (err)

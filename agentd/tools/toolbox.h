@@ -16,9 +16,21 @@ Op *toolbox_close_start(Toolbox *toolbox, Then then);
 bool toolbox_is_ready(const Toolbox *toolbox);
 Op *toolbox_ready_start(Toolbox *toolbox, Then then);
 
-/* Borrowed until the loop's next turn; take a reference to keep one. */
+/* The part of the tools that one run has. Both are arrays of names, or NULL. */
+typedef struct {
+    const json_t *only;
+    const json_t *added; /* of those that are deferred */
+} ToolView;
+
+/* The caller owns these. */
 /* [{name, description, parameters}], under names that every provider accepts. */
-const json_t *toolbox_offers(Toolbox *toolbox);
+json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
+/* The names of those that a helper can use: they neither delegate nor ask the user. */
+json_t *toolbox_lendable(Toolbox *toolbox, ToolView view);
+
+/* Borrowed until the loop's next turn; take a reference to keep one. */
+/* The offers that are held back until a run adds them, by name. */
+const json_t *toolbox_deferred(Toolbox *toolbox);
 /* For the system prompt; "" if there are none. */
 const char *toolbox_instructions(Toolbox *toolbox);
 /* [{toolset, error}] for those that have failed. */
@@ -30,9 +42,10 @@ typedef struct {
     json_t *arguments; /* owned: what the tool will get */
     bool asks;         /* a person must approve it first */
 } ToolChoice;
+void tool_choice_clear(ToolChoice *choice);
 /* An error (unknown tool, bad arguments, denied) is the call's result. */
-MUST_USE Error *toolbox_choose(Toolbox *toolbox, const char *name, const json_t *arguments, bool yolo,
-                               ToolChoice *out);
+MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments,
+                               bool yolo, ToolChoice *out);
 
 /* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
  * to the limit. It fails only when cancelled. */

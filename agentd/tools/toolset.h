@@ -15,7 +15,7 @@ typedef struct Toolset {
      *   "writes"     keeps its order, and starts once the journal is synced. It is never run twice, unless it
      *                is `repeatable`
      *   "delegates"  starts once the journal is synced, and re-attaches after a crash. With `ordered`, it
-     *                keeps its order too. It never needs approval
+     *                keeps its order too. It needs no approval, unless it states `asks`
      * By default a tool needs approval if it writes; `asks` overrides that. A `name` is the toolset's own,
      * of any form: the toolbox prefixes, filters and renames. */
     json_t *tools;

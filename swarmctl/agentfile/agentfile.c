@@ -70,6 +70,7 @@ static json_t *build_agent(Loader *loader, const char *name, const json_t *agent
                  "collaborators sub_agents handoffs welcome_message add_description_parameter");
     commands_build(loader, jget(agent, "commands"), built);
     models_build(loader, name, agent, built);
+    stages_build(loader, name, agent, built);
     tools_build(loader, agent, built);
     mounts_build(loader, agent, built);
     policy_build(loader, agent, longest_path, built);

@@ -58,10 +58,8 @@ static const Field command_keys[] = {
 #define COMMANDS MAP(EITHER(FORM(TEMPLATE), FORM(OBJECT(command_keys), .title = "command")))
 
 static const Field routing_keys[] = {
-    KEY("mode", "Who picks a collaborator. Default: `agent`.",
-        ONE_OF(VALUE("agent"),
-               VALUE("auto", .unsupported = "use agent, with a small model for the coordinator"))),
-    KEY("model", "For `auto`.", TEXT),
+    KEY("mode", "Who picks a collaborator. Default: `agent`.", ONE_OF(VALUE("agent"), VALUE("auto"))),
+    KEY("model", "For `auto`. Default: Claude Haiku on Anthropic, else the agent's.", TEXT),
     KEY("provider", "For `auto`.", TEXT),
     {0},
 };
@@ -75,7 +73,7 @@ static const Field one_hook_keys[] = {
 #define HOOKS LIST(OBJECT(one_hook_keys), .title = "hook")
 
 static const Field matcher_keys[] = {
-    KEY("matcher", "A regular expression for the tool's name.", TEXT),
+    KEY("matcher", "A regular expression for the tool's whole name.", TEXT, .check = check_pattern),
     KEY("hooks", "What runs.", HOOKS, .required = true),
     {0},
 };
@@ -83,8 +81,8 @@ static const Field matcher_keys[] = {
 static const Field hook_keys[] = {
     KEY("pre_tool_use", "Before a tool call.", LIST(OBJECT(matcher_keys))),
     KEY("post_tool_use", "After a tool call.", LIST(OBJECT(matcher_keys))),
-    KEY("session_start", "When a thread starts.", HOOKS),
-    KEY("session_end", "When a thread ends.", HOOKS),
+    KEY("session_start", "Before a run's first model call.", HOOKS),
+    KEY("session_end", "When a run ends, however it does.", HOOKS),
     KEY("on_user_input", "When the agent waits for a person.", HOOKS),
     {0},
 };
@@ -111,8 +109,7 @@ const Field agent_keys[] = {
     KEY("toolsets", "Tools that ask first, unless they are read-only or allowed.", LIST(TOOLSET)),
     KEY("tools", "Tools that run unasked: a built-in's name, a source, or `all`.",
         LIST(EITHER(FORM(TEXT), FORM(OBJECT(tool_keys), .title = "tool")))),
-    KEY("builtin", "Another way to write `tools: all`.", FLAG,
-        .unsupported = "list the built-ins that it needs under tools"),
+    KEY("builtin", "Another way to write `tools: all`.", FLAG),
     KEY("permissions", "Added to the top-level rules.", PERMISSIONS),
     KEY("limits", "Its own limits.", LIMITS),
     KEY("max_iterations", "Another name for `limits.max_iterations`.", WHOLE,
@@ -148,8 +145,7 @@ const Field agent_keys[] = {
     KEY("triggers", "What starts its runs.", TRIGGERS),
     KEY("rag", "Names under `rag`.", TEXTS,
         .unsupported = "add the filesystem toolset, which can search files"),
-    KEY("hooks", "Commands that run at points in a run.", OBJECT(hook_keys),
-        .unsupported = "block calls with permissions, and follow edits with post_edit"),
+    KEY("hooks", "Commands that run at points in a run.", OBJECT(hook_keys)),
     KEY("code_mode_tools", "Puts the tools behind a JavaScript tool.", FLAG,
         .unsupported = "remove it, and the model calls the same tools directly"),
     KEY("think", "An older way to add that toolset.", FLAG),

@@ -70,7 +70,7 @@ static const Field thinking_keys[] = {
     KEY("provider", "Default: the agent's.", TEXT),
     KEY("model", "Default: the agent's.", TEXT),
     KEY("max_tokens", "Default: 2048.", WHOLE),
-    KEY("temperature", "Default: 0.1.", NUMBER, .max = 2),
+    KEY("temperature", "Default: the agent's.", NUMBER, .max = 2),
     KEY("min_input_length", "Shorter messages skip the call. Default: 50.", WHOLE),
     KEY("prompt", "What to think about.", TEXT),
     {0},
@@ -78,16 +78,14 @@ static const Field thinking_keys[] = {
 
 const Field execution_keys[] = {
     KEY("mode", "Whether a plan is made first. Default: `direct`.",
-        ONE_OF(VALUE("direct"), VALUE("planned", .unsupported = "use direct, and add the todo toolset"))),
+        ONE_OF(VALUE("direct"), VALUE("planned"))),
     KEY("max_steps", "Steps in a plan. Default: 10.", WHOLE),
-    KEY("verify_steps", "Has a model judge each tool result.", FLAG,
-        .unsupported = "add a reviewing agent as a collaborator"),
+    KEY("verify_steps", "Has a model judge each tool result.", FLAG),
     KEY("verifier", "The model that judges.", OBJECT(verifier_keys)),
     KEY("on_step_failure", "What follows a step that is judged to have failed.",
         ONE_OF(VALUE("continue"), VALUE("abort"), VALUE("retry_once"))),
     KEY("thinking", "A model call without tools before the first turn.",
-        EITHER(FORM(FLAG), FORM(OBJECT(thinking_keys))),
-        .unsupported = "give the model a thinking_budget, or add the think toolset"),
+        EITHER(FORM(FLAG), FORM(OBJECT(thinking_keys)))),
     KEY("durability", "Runs always survive a crash.", FLAG, .inert = true),
     {0},
 };

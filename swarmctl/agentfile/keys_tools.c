@@ -14,7 +14,7 @@ const Field builtin_tools[] = {
     VALUE("ask_user"),
     VALUE("code_interpreter"),
     VALUE("scheduler", .unsupported = "call swarmctl invoke from cron"),
-    VALUE("sub_agent", .unsupported = "define the helper as an agent, and list it under collaborators"),
+    VALUE("sub_agent"),
     {0},
 };
 
@@ -35,7 +35,7 @@ static const Field toolset_types[] = {
     VALUE("handoff"),
     VALUE("a2a", .unsupported = "define the agent in this file, and list it under sub_agents"),
     VALUE("openapi", .unsupported = "write an api toolset for each operation that it needs"),
-    VALUE("model_picker", .unsupported = "give each model to a sub-agent"),
+    VALUE("model_picker"),
     VALUE("tasks", .unsupported = "use the todo toolset"),
     {0},
 };
@@ -83,8 +83,7 @@ const Field toolset_keys[] = {
     KEY("instruction", "Replaces the stock guidance, which `{ORIGINAL_INSTRUCTIONS}` puts back.", TEXT),
     KEY("model", "The model for the turn that reads its results.", TEXT),
     KEY("toon", "Regular expressions, with commas between, for tools whose JSON is recoded as TOON.", TEXT),
-    KEY("defer", "Tools that are hidden until the model looks for them.", EITHER(FORM(FLAG), FORM(TEXTS)),
-        .unsupported = "remove it, or keep fewer tools with `tools`"),
+    KEY("defer", "Tools that are hidden until the model looks for them.", EITHER(FORM(FLAG), FORM(TEXTS))),
     KEY("ref", "A name under `mcps`, or `docker:NAME` from the catalogue.", TEXT, .types = "mcp"),
     KEY("command", "The server's program.", PATH, .check = check_filled, .types = "mcp lsp",
         .needed_by = "lsp"),

@@ -68,6 +68,7 @@ int64_t graph_check(Loader *loader);
 
 /* Each of these adds its part to `built`, an agent of the swarm model, from the checked `agent`. */
 void models_build(Loader *loader, const char *name, const json_t *agent, json_t *built);
+void stages_build(Loader *loader, const char *name, const json_t *agent, json_t *built);
 void tools_build(Loader *loader, const json_t *agent, json_t *built);
 void mounts_build(Loader *loader, const json_t *agent, json_t *built);
 void policy_build(Loader *loader, const json_t *agent, int64_t longest_path, json_t *built);
@@ -76,6 +77,10 @@ void prompt_build(Loader *loader, const json_t *agent, json_t *built);
 
 /* models.c. The choices that a checked model reference stands for; the caller owns the array. */
 json_t *model_choices(Loader *loader, const json_t *reference);
+/* Adds to `other_models` the one that a block's `provider`, `model`, `max_tokens` and `temperature` describe;
+ * by default the agent's. */
+void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
+                          int64_t max_tokens, json_t *built);
 /* Replaces the choices in `built` with models, which takes their keys. */
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */

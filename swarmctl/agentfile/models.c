@@ -168,6 +168,46 @@ void models_build(Loader *loader, const char *name, const json_t *agent, json_t 
     json_object_set(settings, "output", jget(agent, "structured_output"));
 }
 
+static json_t *stage_choice(Loader *loader, const json_t *block, const json_t *own) {
+    const json_t *provider = jget(block, "provider"), *model = jget(block, "model");
+    const char *name =
+        text_is_blank(json_string_value(model)) ? jstr(own, "model") : json_string_value(model);
+    bool elsewhere = !text_is_blank(json_string_value(provider)) &&
+                     strcasecmp(json_string_value(provider), jstr(own, "provider")) != 0;
+    /* A provider such as OpenRouter has slashes in its own names. */
+    bool is_reference =
+        !provider && model &&
+        (jget(jget(loader->file, "models"), name) || (strchr(name, '/') && !strchr(jstr(own, "model"), '/')));
+    if (is_reference || elsewhere) {
+        AUTO(json_t) choices = is_reference ? model_choices(loader, model) : json_array();
+        if (elsewhere)
+            add_choice(&(Search){loader, choices, NULL, 0}, json_string_value(provider), name, provider,
+                       NULL);
+        return json_incref(json_array_get(choices, 0));
+    }
+    json_t *choice = json_copy((json_t *)own);
+    if (!jstr_is(own, "model", name)) {
+        json_object_set_new(choice, "model", json_text(name));
+        json_object_del(choice, "price");
+        json_object_del(choice, "context_window");
+    }
+    return choice;
+}
+
+void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
+                          int64_t max_tokens, json_t *built) {
+    const json_t *own = jget(built, "model_choice");
+    json_t *choice = own ? stage_choice(loader, jget(loader->overrides, name) ? NULL : block, own) : NULL;
+    if (!choice)
+        return;
+    json_object_del(choice, "thinking_budget");
+    copy_members(choice, block, "temperature");
+    json_object_del(choice, "max_tokens");
+    json_object_set_new(choice, jint(block, "max_tokens") ? "max_tokens" : "usual_max_tokens",
+                        json_integer(jint(block, "max_tokens") ?: max_tokens));
+    json_object_set_new(member_or_new(jget(built, "settings"), "other_models", json_object), stage, choice);
+}
+
 typedef struct {
     Loader *loader;
     json_t *context, *secrets, *all;
@@ -211,6 +251,20 @@ static Error *resolve_toolsets(const Resolver *resolver, const json_t *toolsets)
     return NULL;
 }
 
+static Error *resolve_others(const Resolver *resolver, json_t *choices) {
+    EACH_MEMBER(choices, name, choice) {
+        json_t *model = NULL;
+        Error *err = resolve(resolver, choice, &model);
+        if (err)
+            return err;
+        /* One that always thinks would spend a small limit before it had said a word. */
+        if (!jbool(model, "thinks_unasked"))
+            json_object_set(model, "max_tokens", jget(choice, "usual_max_tokens"));
+        json_object_set(choices, name, model);
+    }
+    return NULL;
+}
+
 static void resolve_former(const Resolver *resolver, const json_t *choices, json_t *built) {
     EACH_ITEM(choices, choice) {
         json_t *model = NULL;
@@ -228,6 +282,7 @@ Error *models_resolve(Loader *loader, const char *name, json_t *built) {
     Resolver resolver = {loader, context, jget(built, "secrets"), all};
     Error *err = resolve_list(&resolver, choices)
                      ?: resolve_list(&resolver, jget(jget(settings, "fallback"), "models"))
+                     ?: resolve_others(&resolver, jget(settings, "other_models"))
                      ?: resolve_toolsets(&resolver, jget(settings, "toolsets"));
     if (err)
         return err;

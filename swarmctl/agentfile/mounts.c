@@ -34,7 +34,9 @@ static void add_volume(Loader *loader, const json_t *entry, json_t *volumes, jso
 
 void mounts_build(Loader *loader, const json_t *agent, json_t *built) {
     const char *stated = jstr(agent, "workspace");
-    bool by_default = !stated && works_on_folder(jget(jget(built, "settings"), "toolsets"));
+    const json_t *settings = jget(built, "settings");
+    bool by_default = !stated && (works_on_folder(jget(settings, "toolsets")) ||
+                                  (jget(settings, "hooks") && !loader->ninetrix && !jget(agent, "tools")));
     AUTO(char) folder =
         stated && strcasecmp(stated, "private") != 0 ? path_resolve(loader->dir, stated) : NULL;
     json_object_set_new(built, "workspace", json_string_nocheck(by_default ? loader->workdir : folder ?: "private"));

@@ -71,8 +71,6 @@ static void add_toolset(Loader *loader, const json_t *agent, const json_t *writt
     check_arguments(loader, jget(toolset, "api_config"));
     EACH_MEMBER(jget(toolset, "shell"), name, script)
         check_arguments(loader, script);
-    EACH_ITEM(jget(toolset, "models"), reference)
-        json_decref(model_choices(loader, reference));
     const json_t *reference = jget(toolset, "model");
     AUTO(json_t) choices =
         text_is_blank(json_string_value(reference)) ? NULL : model_choices(loader, reference);
@@ -81,7 +79,8 @@ static void add_toolset(Loader *loader, const json_t *agent, const json_t *writt
     json_object_del(toolset, "model");
     json_object_set(toolset, "model", json_array_get(choices, 0));
     json_object_del(toolset, "sandbox");
-    json_object_del(toolset, "defer");
+    if (!jbool(toolset, "defer") && !json_array_size(jget(toolset, "defer")))
+        json_object_del(toolset, "defer");
 }
 
 /* Docker Agent's first version had these three as keys of the agent. */
@@ -110,8 +109,6 @@ static json_t *builtin_toolset(Loader *loader, const json_t *source, const char 
 }
 
 static const char *alternative_to(const char *source) {
-    if (!strcasecmp(source, "all"))
-        return "list the built-ins that the agent needs; scheduler and sub_agent are still to come";
     if (text_ends_with(source, ".py"))
         return "run the file from a script toolset, or serve it as an MCP server";
     return text_after(source, "openapi://") ? "write an api toolset for each operation that it needs"
@@ -123,7 +120,7 @@ static json_t *source_toolset(Loader *loader, const json_t *source) {
     if (server && *server)
         return json_pack("{ss ss}", "type", "mcp", "catalog", server);
     const char *builtin = text_after(text, "builtin://");
-    if (builtin || (!strpbrk(text, "/.") && strcasecmp(text, "all") != 0))
+    if (builtin || !strpbrk(text, "/."))
         return builtin_toolset(loader, source, builtin ?: text);
     problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
                               "the tool source \"%s\" is not supported yet", text),
@@ -155,10 +152,34 @@ static void add_tool(Loader *loader, const json_t *entry, json_t *built, json_t 
     json_object_set_new(seen, identity, json_true());
 }
 
+static void add_all_builtins(Loader *loader, json_t *built, json_t *seen) {
+    EACH_FIELD(builtin_tools, row) {
+        AUTO(json_t) name = json_string(row->key);
+        add_tool(loader, name, built, seen);
+    }
+}
+
+static void add_pickable_models(Loader *loader, const json_t *toolset, json_t *settings) {
+    if (jstr_is(toolset, "type", "model_picker") && jget(toolset, "models") &&
+        !json_array_size(jget(toolset, "models")))
+        report_key(loader, PROBLEM_ERROR, jget(toolset, "models"), "model_picker needs at least one model");
+    EACH_ITEM(jget(toolset, "models"), reference) {
+        AUTO(json_t) choices = model_choices(loader, reference);
+        AUTO(char) name = xformat("picked %s", json_string_value(reference));
+        if (json_array_size(choices) > 1)
+            report_value(loader, PROBLEM_ERROR, reference,
+                         "model_picker takes single models, not a list to draw from");
+        json_object_set(member_or_new(settings, "other_models", json_object), name,
+                        json_array_get(choices, 0));
+    }
+}
+
 void tools_build(Loader *loader, const json_t *agent, json_t *built) {
     json_t *toolsets = member_or_new(jget(built, "settings"), "toolsets", json_array);
-    EACH_ITEM(jget(agent, "toolsets"), toolset)
+    EACH_ITEM(jget(agent, "toolsets"), toolset) {
         add_toolset(loader, agent, toolset, toolsets);
+        add_pickable_models(loader, toolset, jget(built, "settings"));
+    }
     add_older_toolsets(loader, agent, toolsets);
     EACH_ITEM(jget(agent, "packages"), package) {
         const char *text = json_string_value(package);
@@ -168,7 +189,12 @@ void tools_build(Loader *loader, const json_t *agent, json_t *built) {
     }
     AUTO(json_t) seen = json_object();
     EACH_ITEM(jget(agent, "tools"), entry)
-        add_tool(loader, entry, built, seen);
+        if (json_is_string(entry) && !strcasecmp(json_string_value(entry), "all"))
+            add_all_builtins(loader, built, seen);
+        else
+            add_tool(loader, entry, built, seen);
+    if (jbool(agent, "builtin"))
+        add_all_builtins(loader, built, seen);
     EACH_ITEM(jget(agent, "rag"), name)
         definition_need(loader, "rag", name);
 }

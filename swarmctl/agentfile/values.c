@@ -1,5 +1,7 @@
 #include "swarmctl/agentfile/values.h"
 
+#include "lib/base/pattern.h"
+
 #include <ctype.h>
 #include <math.h>
 
@@ -126,6 +128,10 @@ const char *check_one_word(const char *text) {
     return check_filled(text)
                ?: strpbrk(text, " ,\t\n") ? "must be one name; a list is written [a, b]"
                                           : NULL;
+}
+
+const char *check_pattern(const char *text) {
+    return pattern_is_valid(text) ? NULL : "must be a regular expression, such as shell|edit_.*";
 }
 
 const char *check_url(const char *text) {

@@ -203,7 +203,9 @@ static Error *make_empty_file(char **real) {
 }
 
 Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
-    const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
+    AUTO(json_t) toolsets = json_copy(jget(jget(agent, "settings"), "toolsets")) ?: json_array();
+    if (jget(jget(agent, "settings"), "hooks"))
+        json_array_append_new(toolsets, json_pack("{s:s}", "type", "shell")); /* they need what it does */
     AUTO(json_t) own = json_array();
     bool needs_host = false, needs_folders = false;
     EACH_ITEM(toolsets, toolset) {

@@ -17,9 +17,9 @@ static void add_once(json_t *array, const json_t *value) {
 
 /* Text for a model or a program, where a URL is not one that the daemon will call. */
 static bool is_prose(const char *key) {
-    static const char *const keys[] = {"prompt",  "instruction", "description", "commands", "welcome_message",
-                                       "output",  "env",         "args",        "headers",  "permissions",
-                                       "replies", "recording",   "extra_body"};
+    static const char *const keys[] = {"prompt", "instruction", "description", "commands",  "welcome_message",
+                                       "output", "env",         "args",        "headers",   "permissions",
+                                       "hooks",  "routing",     "replies",     "recording", "extra_body"};
     for (size_t i = 0; i < COUNT(keys); i++)
         if (text_is(key, keys[i]))
             return true;
@@ -113,6 +113,9 @@ static json_t *peers_of(const json_t *agents, const char *name) {
     json_array_remove(reached, 0);
     json_array_extend(reached, jget(settings, "collaborators"));
     json_array_extend(reached, jget(settings, "sub_agents"));
+    EACH_ITEM(jget(settings, "toolsets"), toolset)
+        if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "sub_agent"))
+            json_array_append_new(reached, json_string(name)); /* its helpers are runs of its own */
     json_t *peers = json_array();
     EACH_ITEM(reached, peer)
         if (jget(agents, json_string_value(peer)))

@@ -163,6 +163,13 @@ static void noticed(Live *live, Speaker *speaker, const json_t *event) {
     speaker_note(speaker, YELLOW, "%s", jstr_or(jget(event, "value"), "message", ""));
 }
 
+static void staged(Live *live, Speaker *speaker, const json_t *event) {
+    const json_t *stage = jget(event, "value");
+    if (jstr(stage, "summary"))
+        note_excerpt(speaker, jbool(stage, "failed") ? YELLOW : DIM, "·", jstr_or(stage, "name", "stage"),
+                     jstr(stage, "summary"));
+}
+
 static const Kind kinds[] = {
     {"TEXT_MESSAGE_CONTENT", text_came},
     {"TEXT_MESSAGE_START", text_started},
@@ -179,6 +186,7 @@ static const Kind kinds[] = {
     {"retry", retrying},
     {"discard", discarded},
     {"notice", noticed},
+    {"stage", staged},
 };
 
 static Speaker *speaker_of(Live *live, const json_t *event) {

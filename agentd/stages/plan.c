@@ -1,0 +1,45 @@
+/* `execution.mode: planned`: a plan is made first, and joins the message. */
+#include "agentd/stages/consult.h"
+
+enum { DEFAULT_MAX_STEPS = 10 };
+
+static size_t max_steps(const Occasion *at) {
+    return (size_t)jint(jget(at->run->settings, "plan"), "max_steps") ?: DEFAULT_MAX_STEPS;
+}
+
+static json_t *conclude(const Occasion *at, const json_t *answer) {
+    AUTO(json_t) plan = aside_object(answer);
+    AUTO_BUF steps = {0};
+    size_t count = 0;
+    EACH_ITEM(jget(plan, "steps"), step) {
+        const char *what = json_string_value(step) ?: jstr(step, "description"), *tool = jstr(step, "tool");
+        if (text_is_blank(what) || count == max_steps(at))
+            continue;
+        buf_printf(&steps, "\n%zu. %s", ++count, what);
+        if (!text_is_blank(tool))
+            buf_printf(&steps, " (%s)", tool);
+    }
+    if (!count)
+        return consult_shrug(answer, "going on without a plan", "the model's answer held none");
+    AUTO(char) text = xformat("%s%s", jstr_or(plan, "goal", ""), steps.data);
+    return json_pack("{s:o, s:o}", "summary", json_text(text), "note",
+                     json_textf("Carry out this plan step by step, and then answer. %s%s",
+                                *text == '\n' ? "" : "Goal: ", text));
+}
+
+static Op *start(const Occasion *at, Then then) {
+    AUTO_BUF system = {0};
+    AUTO_BUF question = {0};
+    buf_printf(&system, "%s\n\nYour tools:", jstr_or(jget(at->run->settings, "prompt"), "head", ""));
+    aside_add_tools(&system, at->run);
+    buf_printf(
+        &system,
+        "\n\nDo not act yet. Write a plan of at most %zu steps for the request, as JSON alone:\n"
+        "{\"goal\": \"…\", \"steps\": [{\"id\": 1, \"description\": \"…\", \"tool\": \"a tool's name, or "
+        "null\"}]}",
+        max_steps(at));
+    aside_add_request(&question, at->run);
+    return consult_start(at, "plan", system.data, buf_text(&question), conclude, then);
+}
+
+const Stage stage_plan = {.name = "plan", .point = BEFORE_FIRST_TURN, .setting = "plan", .start = start};

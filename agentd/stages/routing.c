@@ -1,0 +1,101 @@
+/* `routing.mode: auto`: a short model call picks a collaborator, whose answer is the run's. */
+#include <ctype.h>
+
+#include "agentd/run/child.h"
+#include "agentd/run/turn.h"
+#include "agentd/stages/consult.h"
+
+static const json_t *collaborators(const Occasion *at) {
+    return jget(at->run->settings, "collaborators");
+}
+
+static bool has_collaborators(const Occasion *at) {
+    return json_array_size(collaborators(at));
+}
+
+static bool is_in_name(char letter) {
+    return isalnum((unsigned char)letter) || letter == '-' || letter == '_';
+}
+
+/* Where `name` first stands in `text` as a word of its own, or NULL. */
+static const char *find_name(const char *text, const char *name) {
+    for (const char *at = text; (at = strcasestr(at, name)); at++)
+        if ((at == text || !is_in_name(at[-1])) && !is_in_name(at[strlen(name)]))
+            return at;
+    return NULL;
+}
+
+static json_t *conclude(const Occasion *at, const json_t *answer) {
+    const char *earliest = NULL;
+    json_t *chosen = json_array_get(collaborators(at), 0);
+    EACH_ITEM(collaborators(at), name) {
+        const char *found = find_name(jstr(answer, "text"), json_string_value(name));
+        if (found && (!earliest || found < earliest)) {
+            earliest = found;
+            chosen = name;
+        }
+    }
+    AUTO(char) summary = xformat("%s gets the message", json_string_value(chosen));
+    json_t *outcome = earliest ? json_pack("{s:s}", "summary", summary)
+                               : consult_shrug(answer, summary, "the model named no collaborator");
+    jset(outcome, "agent", json_incref(chosen));
+    return outcome;
+}
+
+static Op *choose_start(const Occasion *at, Then then) {
+    AUTO_BUF system = {0};
+    AUTO_BUF question = {0};
+    buf_puts(&system, "Pick the agent that is best suited to the request, and answer with its name alone:");
+    EACH_ITEM(collaborators(at), item) {
+        const char *name = json_string_value(item);
+        buf_printf(&system, "\n- %s: %s", name, jstr_or(jget(at->run->settings, "routing"), name, ""));
+    }
+    aside_add_request(&question, at->run);
+    return consult_start(at, "routing", system.data, buf_text(&question), conclude, then);
+}
+
+const Stage stage_routing = {.name = "routing",
+                             .point = BEFORE_FIRST_TURN,
+                             .setting = "routing",
+                             .applies = has_collaborators,
+                             .start = choose_start};
+
+typedef struct {
+    Op op;
+    Run *run;
+} Passing;
+
+static void child_answered(Error *err, json_t *taken, void *self) {
+    AUTO(json_t) answer = taken;
+    Passing *passing = self;
+    if (!err && !op_stopped(&passing->op))
+        turn_say(passing->run, answer);
+    op_finish(&passing->op, err, NULL);
+}
+
+static Op *pass_on_start(const Occasion *at, Then then) {
+    static const OpType type = {.size = sizeof(Passing)};
+    Run *run = at->run;
+    AUTO_BUF earlier = {0};
+    aside_add_earlier(&earlier, run);
+    AUTO(json_t) context =
+        earlier.length ? json_textf("Earlier in the conversation:\n%s", earlier.data) : NULL;
+    Handoff handoff = {.key = "routed",
+                       .agent = jstr(jget(stages_outcomes(run, at->point, NULL), "routing"), "agent"),
+                       .message = jget(run->state.accepted, "message"),
+                       .context = context};
+    Child *child = NULL;
+    Error *err = child_start(run, &handoff, &child);
+    if (err)
+        return op_return(err, NULL, then);
+    Passing *passing = op_new(&type, then);
+    passing->run = run;
+    child_wait_start(run, child, THEN(passing, child_answered));
+    return &passing->op;
+}
+
+const Stage stage_routed = {.name = "routed",
+                            .point = BEFORE_FIRST_TURN,
+                            .setting = "routing",
+                            .applies = has_collaborators,
+                            .start = pass_on_start};

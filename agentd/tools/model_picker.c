@@ -1,0 +1,27 @@
+/* change_model and revert_model. The choice lasts for the thread. */
+#include "agentd/run/thread.h"
+
+static void open_toolset(Toolset *toolset) {
+    json_t *change =
+        json_pack("{s:s, s:{s:{s:s, s:O}}, s:[s]}", "type", "object", "properties", "model", "type", "string",
+                  "enum", jget(toolset->config, "models"), "required", "model");
+    toolset->instruction = xstrdup(
+        "## Models\nWith change_model you can move to a model that suits the work better: a stronger "
+        "one for what is hard, a cheaper one for what is easy. Call revert_model when that work is done.");
+    toolset_offer(toolset, json_pack("[{s:s, s:s, s:o, s:s}, {s:s, s:s, s:{}, s:s}]", //
+                                     "name", "change_model", "description",
+                                     "Has another model take the next turns of this conversation.",
+                                     "parameters", change, "effect", "reads", //
+                                     "name", "revert_model", "description", "Goes back to the usual model.",
+                                     "parameters", "effect", "reads"));
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    const char *name = jstr_is(call->tool, "name", "change_model") ? jstr(call->arguments, "model") : NULL;
+    thread_remember(call->run, "model", name ? json_textf("picked %s", name) : json_false());
+    return op_return(NULL, json_textf("The model is now %s.", name ?: "the usual one"), then);
+}
+
+static const ToolsetType model_picker = {
+    .name = "model_picker", .open = open_toolset, .call_start = call_start};
+TABLE_ROW(toolset_types, model_picker);

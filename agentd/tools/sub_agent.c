@@ -1,0 +1,128 @@
+/* Ninetrix's sub_agent. A helper is a handoff to this same agent, so permissions, hooks, budget, cancel and
+ * the journal hold for it as for any run; helper.c narrows its settings. */
+#include "agentd/run/child.h"
+#include "agentd/run/helper.h"
+#include "agentd/run/turn.h"
+#include "lib/base/embed.h"
+
+EMBED(sub_agent_definitions, "agentd/tools/sub_agent.json");
+
+enum { DEFAULT_MAX_CONCURRENT = 3 };
+
+/* The names of the tools that it asks for, out of those that a helper may have. */
+static Error *choose_tools(Run *run, const json_t *wanted, json_t *helper) {
+    AUTO(json_t) lendable = toolbox_lendable(run->config->toolbox, turn_tool_view(run));
+    bool all = json_array_has(wanted, "*");
+    EACH_ITEM(all ? NULL : wanted, name)
+        if (!json_array_has(lendable, json_string_value(name))) {
+            AUTO(char) names = text_list(lendable);
+            return error_new(ERR_INVALID, "a helper cannot have the tool \"%.100s\"; it can have %s",
+                             json_string_value(name), *names ? names : "none");
+        }
+    jset(helper, "tools", json_share(all ? lendable : wanted));
+    return NULL;
+}
+
+static Op *helper_start(const ToolCall *call, const json_t *task, size_t position, bool beside_others,
+                        Then then) {
+    AUTO(char) key = xformat("%s-%zu", call->id, position);
+    AUTO(json_t) helper = json_pack("{s:O*, s:O*, s:O*}", "model", jget(task, "model"), "max_turns",
+                                    jget(task, "max_turns"), "max_tokens", jget(task, "max_tokens"));
+    Handoff handoff = {.key = key,
+                       .agent = config_agent_name(),
+                       .message = jget(task, "task"),
+                       .helper = helper,
+                       .beside_others = beside_others};
+    Child *child = map_get(&call->run->state.children_by_key, key);
+    Error *err = child ? NULL
+                 : text_is_blank(jstr(task, "task"))
+                     ? error_new(ERR_INVALID, "the task is empty")
+                     : helper_check_model(call->run->settings, jstr(task, "model"))
+                           ?: choose_tools(call->run, jget(task, "tools"), helper)
+                           ?: child_start(call->run, &handoff, &child);
+    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+}
+
+typedef struct {
+    Op op;
+    const ToolCall *call;
+    const json_t *tasks;
+    json_t *blocks;
+    size_t started, ended, failed;
+} Pool;
+
+typedef struct {
+    Op op;
+    Pool *pool;
+    size_t position;
+} Job;
+
+static void start_next(Pool *pool);
+
+static void finish(Pool *pool) {
+    AUTO_BUF text = {0};
+    EACH_ITEM(pool->blocks, block)
+        buf_printf(&text, "%s%s", block_index ? "\n\n" : "", json_string_value(block));
+    if (pool->failed == pool->ended)
+        op_finish(&pool->op, error_new(ERR_FAILED, "%s", text.data), NULL);
+    else
+        op_finish(&pool->op, NULL, json_text(text.data));
+}
+
+static void job_done(Error *err, json_t *taken, void *self) {
+    AUTO(json_t) answer = taken;
+    Job *job = self;
+    Pool *pool = job->pool;
+    AUTO(char) number = xformat("task %zu", job->position + 1);
+    json_array_set_new(
+        pool->blocks, job->position,
+        json_textf("[%s] %s: %s", jstr_or(json_array_get(pool->tasks, job->position), "label", number),
+                   err ? "failed" : "completed", err ? err->message : json_string_value(answer)));
+    pool->failed += err != NULL;
+    op_finish(&job->op, err, NULL);
+    if (++pool->ended == json_array_size(pool->tasks))
+        finish(pool);
+    else
+        start_next(pool);
+}
+
+static void start_next(Pool *pool) {
+    static const OpType type = {.size = sizeof(Job)};
+    const json_t *task = json_array_get(pool->tasks, pool->started);
+    if (!task || op_stopped(&pool->op))
+        return;
+    Job *job = op_new(&type, (Then){.parent = &pool->op});
+    job->pool = pool;
+    job->position = pool->started++;
+    json_array_append_new(pool->blocks, json_null());
+    helper_start(pool->call, task, job->position, true, THEN(job, job_done));
+}
+
+static void pool_clear(void *self) {
+    json_decref(((Pool *)self)->blocks);
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    static const OpType type = {.size = sizeof(Pool), .clear = pool_clear};
+    if (jstr_is(call->tool, "name", "sub_agent"))
+        return helper_start(call, call->arguments, 0, false, then);
+    Pool *pool = op_new(&type, then);
+    pool->call = call;
+    pool->tasks = jget(call->arguments, "tasks");
+    pool->blocks = json_array();
+    size_t at_once = (size_t)jint_or(call->arguments, "max_concurrent", DEFAULT_MAX_CONCURRENT);
+    for (size_t i = 0; i < MIN(at_once, json_array_size(pool->tasks)); i++)
+        start_next(pool);
+    return &pool->op;
+}
+
+static void open_toolset(Toolset *toolset) {
+    toolset_offer_defined(toolset, sub_agent_definitions, "sub_agent");
+    json_t *one = jget(json_array_get(toolset->tools, 0), "parameters"),
+           *many = jget(json_array_get(toolset->tools, 1), "parameters");
+    jset(jget(jget(many, "properties"), "tasks"), "items", json_incref(one));
+}
+
+static const ToolsetType sub_agent = {
+    .name = "builtin:sub_agent", .open = open_toolset, .call_start = call_start};
+TABLE_ROW(toolset_types, sub_agent);

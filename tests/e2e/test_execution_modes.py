@@ -1,0 +1,156 @@
+import json
+
+from tests.support.events import custom, events_of, flatten, texts
+from tests.support.model_server import Gate, call, calls, error, say
+from tests.support.teams import kill
+from tests.support.tool_use import ninetrix_agent
+
+LONG = "Work out what is in the notes, and tell me what matters most in them."
+PLAN = {
+    "goal": "Know the notes",
+    "steps": [
+        {"id": n, "description": f"step {n}", "tool": "memory_save" if n == 1 else None} for n in (1, 2, 3)
+    ],
+}
+
+
+def verdict(ok, reason="it is so"):
+    return say(json.dumps({"ok": ok, "reason": reason}))
+
+
+def save(text):
+    return call("memory_save", content=text)
+
+
+def careful(name, on_failure="continue", **keys):
+    execution = {
+        "mode": "planned",
+        "max_steps": 2,
+        "verify_steps": True,
+        "verifier": {"model": "judge"},
+        "on_step_failure": on_failure,
+        "thinking": {"provider": "openai", "model": "thinker", "prompt": "List the risks."},
+    }
+    return ninetrix_agent(name, "memory", execution=execution, **keys)
+
+
+def plans_then(model, name, *replies, plan=f"Here it is:\n```json\n{json.dumps(PLAN)}\n```"):
+    model.on(name, lambda request: replies[request.turn] if request.tools else plan)
+
+
+def purposes(events):
+    return [usage.get("purpose") for usage in custom(events, "usage")]
+
+
+def test_thinking_planning_and_verifying(swarm, model):
+    swarm.up(
+        {
+            "root": careful("root"),
+            "strict": careful("strict", "abort"),
+            "patient": careful("patient", "retry_once"),
+            "poor": careful("poor", limits={"max_tokens": 30}),
+        }
+    )
+    model.script("thinker", [say("Mind the dates.")])
+    model.script("judge", [verdict(False, "nothing was found")])
+    plans_then(model, "root", calls(save("a")), say("done"))
+
+    events = list(swarm.stream(LONG))
+
+    thinking, planning, first, judging, last = model.requests()
+    assert (thinking.tools, thinking.last_user) == ([], LONG) and thinking.system.endswith("List the risks.")
+    assert "memory_save" in planning.system
+    assert first.system.endswith("Mind the dates.")
+    assert first.last_user.startswith(LONG)
+    assert first.last_user.endswith("Know the notes\n1. step 1 (memory_save)\n2. step 2")
+    assert judging.body["max_tokens"] == 128 and last.results[0].text in judging.last_user
+    assert purposes(events) == ["thinking", "plan", None, "verify", None]
+    stages = [(stage["name"], stage["failed"]) for stage in custom(events, "stage")]
+    assert stages == [("thinking", False), ("plan", False), ("verify", True)]
+    assert texts(events) == [("root", "done")]
+    assert events[-1]["run"]["usage"]["input_tokens"] == 50
+
+    plans_then(model, "strict", calls(save("first"), save("second")), say("done"))
+    run = swarm.invoke(agent="strict", thread_id="t")
+    assert (run["status"], run["error"]["code"]) == ("failed", "step_failed")
+    assert "nothing was found" in run["error"]["message"]
+    assert len(model.requests("thinker")) == 1, "a short message is not thought over"
+    model.script("judge", [verdict(True)])
+    plans_then(model, "strict", calls(call("memory_summary")), say("done"))
+    assert swarm.invoke("and now?", agent="strict", thread_id="t")["status"] == "completed"
+    kept = model.requests("strict")[-1].results[0].text
+    assert "second" not in kept and ("first" in kept or "1" in kept)
+
+    model.script("judge", [verdict(False)])
+    plans_then(model, "patient", calls(save("a")), calls(save("b")), say("done"))
+    assert swarm.invoke(agent="patient")["status"] == "completed"
+    once, twice = (request.results[0].text for request in model.requests("patient")[-2:])
+    assert "Try it once more" in once and "Do not try it again" in twice
+
+    model.script("judge", [error(400)])
+    plans_then(model, "strict", calls(save("a")), say("done"), plan="I would rather not.")
+    done = swarm.ctl("invoke", "-a", "strict", "go")
+    assert done.stdout.strip() == "done" and model.requests("strict")[-1].last_user == "go"
+    assert "without a plan" in done.stderr and "counts as passed" in done.stderr
+
+    plans_then(model, "poor", say("never"))
+    run = swarm.invoke(LONG, agent="poor")
+    assert (run["error"]["code"], len(model.requests("poor"))) == ("max_tokens", 1)
+
+
+def test_a_crash_repeats_no_finished_call_of_a_stage(swarm, model):
+    swarm.up({"root": careful("root")})
+    planning, judging = Gate(), Gate()
+    model.sequence("root", [say(planning), say(json.dumps(PLAN)), calls(save("a")), say("done")])
+    model.sequence("judge", [say(judging), verdict(True)])
+
+    run = swarm.invoke(LONG, detach=True)
+    for gate in (planning, judging):
+        gate.wait_reached()
+        kill(swarm, "root")
+        gate.open()
+
+    assert swarm.wait(run["trace_id"])["result"] == "done"
+    assert [
+        request.model for request in model.requests()
+    ] == "thinker root root root judge judge root".split()
+    last = model.requests("root")[-1]
+    assert last.last_user.count("Know the notes") == 1 and not last.results[0].failed
+    assert purposes(events_of(swarm, run["trace_id"])) == ["thinking", "plan", None, "verify", None]
+
+
+def test_auto_routing_gives_the_message_to_one_collaborator(swarm, model):
+    team = {name: ninetrix_agent(name, "memory") for name in ["tech", "tech-billing"]}
+    team["tech-billing"]["metadata"]["goal"] = "Settle invoices"
+    routing = {"mode": "auto", "model": "router"}
+    swarm.up({"desk": ninetrix_agent("desk", "memory", collaborators=list(team), routing=routing), **team})
+    for name in team:
+        model.script(name, [say(f"{name} here")])
+
+    model.script("router", [say("**Tech-Billing**.")])
+    run = swarm.invoke("my invoice is wrong", thread_id="t")
+
+    assert (run["result"], run["usage"]["input_tokens"]) == ("tech-billing here", 20)
+    assert "Settle invoices" in model.requests("router")[0].system
+    assert model.requests("tech-billing")[0].last_user == "my invoice is wrong"
+    assert [node["agent"] for node in flatten(swarm.json("trace", run["trace_id"]))] == [
+        "desk",
+        "tech-billing",
+    ]
+    assert purposes(events_of(swarm, run["trace_id"])) == ["routing", None]
+
+    gate = Gate()
+    model.script("router", [error(400)])
+    model.script("tech", [say(gate, "tech here")])
+    run = swarm.invoke("and the other?", thread_id="t", detach=True)
+    gate.wait_reached()
+    kill(swarm, "desk")
+    gate.open()
+    assert swarm.wait(run["trace_id"])["result"] == "tech here"
+    (request,) = model.requests("tech")
+    assert "my invoice is wrong" in request.last_user and len(model.requests("router")) == 2
+
+    model.script("tech", [error(400, "tech is ill")])
+    run = swarm.invoke()
+    assert run["status"] == "failed" and "tech is ill" in run["error"]["message"]
+    assert not model.requests("desk")
