@@ -12,6 +12,7 @@ PLAN = {
         {"id": n, "description": f"step {n}", "tool": "memory_save" if n == 1 else None} for n in (1, 2, 3)
     ],
 }
+FENCED_PLAN = f"Here it is:\n```json\n{json.dumps(PLAN)}\n```"
 
 
 def verdict(ok, reason="it is so"):
@@ -34,7 +35,7 @@ def careful(name, on_failure="continue", **keys):
     return ninetrix_agent(name, "memory", execution=execution, **keys)
 
 
-def plans_then(model, name, *replies, plan=f"Here it is:\n```json\n{json.dumps(PLAN)}\n```"):
+def plans_then(model, name, *replies, plan=FENCED_PLAN):
     model.on(name, lambda request: replies[request.turn] if request.tools else plan)
 
 
@@ -76,10 +77,10 @@ def test_thinking_planning_and_verifying(swarm, model):
     assert "nothing was found" in run["error"]["message"]
     assert len(model.requests("thinker")) == 1, "a short message is not thought over"
     model.script("judge", [verdict(True)])
-    plans_then(model, "strict", calls(call("memory_summary")), say("done"))
+    plans_then(model, "strict", calls(call("memory_recall")), say("done"))
     assert swarm.invoke("and now?", agent="strict", thread_id="t")["status"] == "completed"
     kept = model.requests("strict")[-1].results[0].text
-    assert "second" not in kept and ("first" in kept or "1" in kept)
+    assert "first" in kept and "second" not in kept
 
     model.script("judge", [verdict(False)])
     plans_then(model, "patient", calls(save("a")), calls(save("b")), say("done"))
