@@ -4,7 +4,7 @@
 /* Some older servers meet an unknown method with silence. */
 enum { PROBE_LIMIT_MS = 5000 };
 
-static const char *const legacy_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
+static const char *const legacy_versions[] = {MCP_LEGACY_VERSIONS};
 
 typedef struct {
     Op op;

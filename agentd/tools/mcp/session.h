@@ -3,9 +3,7 @@
 
 #include "agentd/tools/rpc/keeper.h"
 #include "lib/net/jsonrpc.h"
-
-#define MCP_MODERN_VERSION "2026-07-28"
-#define MCP_META "io.modelcontextprotocol/"
+#include "lib/net/mcp.h"
 
 typedef struct {
     Keeper keeper;
