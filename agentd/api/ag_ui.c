@@ -22,33 +22,35 @@ static Error *add_context(json_t *body, const json_t *items) {
     EACH_ITEM(items, item) {
         if (!jstr(item, "value"))
             return error_new(ERR_INVALID, "context[%zu] needs a \"value\", as text", item_index);
-        buf_printf(&text, "%s%s: %s", text.length ? "\n" : "", jstr_or(item, "description", ""), jstr(item, "value"));
+        buf_printf(&text, "%s%s: %s", text.length ? "\n" : "", jstr_or(item, "description", ""),
+                   jstr(item, "value"));
     }
     jset(body, "context", text.length ? json_textn(text.data, text.length) : NULL);
     return NULL;
 }
 
 static Error *read_message(const json_t *input, json_t **body) {
-    Error *err = chat_messages_to_body(jget(input, "messages"), body) ?: add_context(*body, jget(input, "context"));
+    Error *err =
+        chat_messages_to_body(jget(input, "messages"), body) ?: add_context(*body, jget(input, "context"));
     if (!err)
         jset(*body, "thread_id", json_incref(jget(input, "threadId")));
     return err;
 }
 
-/* It serves for either kind of question, which takes the part that it needs. Only a plain yes approves. */
-static json_t *reply_in(const json_t *entry) {
+static json_t *reply_in(const json_t *entry, bool is_approval) {
     json_t *payload = jget(entry, "payload");
-    if (jstr_is(entry, "status", "cancelled") || !payload)
+    if (jstr_is(entry, "status", "cancelled"))
         return json_pack("{s:b}", "approve", false);
-    json_t *approved = jget(payload, "approved");
-    return json_pack("{s:O, s:O*, s:s*}", "answer", payload, "approve", json_is_boolean(approved) ? approved : NULL,
-                     "reason", jstr(payload, "reason"));
+    if (!is_approval)
+        return json_pack("{s:O*}", "answer", payload);
+    return json_pack("{s:O*, s:s*}", "approve", jget(payload, "approved") ?: payload, "reason",
+                     jstr(payload, "reason"));
 }
 
 static Error *read_answer(Input *self, const json_t *entry, json_t *answers) {
     AUTO(char) id = xstrdup(jstr_or(entry, "interruptId", ""));
     char *place = id;
-    const char *question = strsep(&place, INTERRUPT_SEPARATOR), *run = strsep(&place, INTERRUPT_SEPARATOR);
+    const char *kind = strsep(&place, "@"), *question = strsep(&place, "@"), *run = strsep(&place, "@");
     if (!place || !*place || place[strspn(place, "0123456789")] || !id_is_valid(run) ||
         (*self->resumed.text && !text_is(run, self->resumed.text)))
         return error_new(ERR_INVALID, "\"interruptId\" is not the id of one of this thread's interrupts");
@@ -56,7 +58,7 @@ static Error *read_answer(Input *self, const json_t *entry, json_t *answers) {
         return error_new(ERR_INVALID, "\"status\" must be resolved or cancelled");
     memcpy(self->resumed.text, run, sizeof self->resumed.text);
     self->place = MAX(self->place, strtoull(place, NULL, 10));
-    jset(answers, question, reply_in(entry));
+    jset(answers, question, reply_in(entry, text_is(kind, "approval")));
     return NULL;
 }
 
@@ -72,7 +74,8 @@ static void entered(Error *err, json_t *nothing, void *user) {
 static Error *enter(Input *self, const json_t *input) {
     const json_t *resume = jget(input, "resume");
     if (!jstr(input, "threadId") || !jstr(input, "runId") || !json_is_array(jget(input, "messages")))
-        return error_new(ERR_INVALID, "the body needs \"threadId\" and \"runId\", as text, and a list of \"messages\"");
+        return error_new(ERR_INVALID,
+                         "the body needs \"threadId\" and \"runId\", as text, and a list of \"messages\"");
     if (resume && !json_is_array(resume))
         return error_new(ERR_INVALID, "\"resume\" must be a list");
     AUTO(json_t) answers = json_array_size(resume) ? json_object() : NULL;
@@ -81,8 +84,9 @@ static Error *enter(Input *self, const json_t *input) {
     EACH_ITEM(resume, entry)
         err = err ?: error_wrap(read_answer(self, entry, answers), "resume[%zu]", entry_index);
     if (!err)
-        door_enter_start(self->request, &(Entrance){answers, answers ? self->resumed.text : NULL, .body = body},
-                         &self->run, THEN(self, entered));
+        door_enter_start(self->request,
+                         &(Entrance){answers, answers ? self->resumed.text : NULL, .body = body}, &self->run,
+                         THEN(self, entered));
     return err;
 }
 

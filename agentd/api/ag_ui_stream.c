@@ -65,7 +65,8 @@ static void dismiss(Stream *self, const char *trace_id, const char *type, json_t
 }
 
 static json_t *run_ids(const Stream *self) {
-    return json_pack("{s:O, s:O}", "threadId", jget(self->input, "threadId"), "runId", jget(self->input, "runId"));
+    return json_pack("{s:O, s:O}", "threadId", jget(self->input, "threadId"), "runId",
+                     jget(self->input, "runId"));
 }
 
 static void begin(Stream *self) {
@@ -101,8 +102,9 @@ static void step_finished(Stream *self, const json_t *event) {
                 json_pack("{s:O*, s:{s:s}}", "result", jget(end, "result"), "outcome", "type", "success"));
     else
         dismiss(self, child, "SUBAGENT_ERROR",
-                json_pack("{s:s, s:O*}", "message", jstr(end, "message") ?: jstr_or(event, "status", "failed"),
-                          "code", jget(end, "code")));
+                json_pack("{s:s, s:O*}", "message",
+                          jstr(end, "message") ?: jstr_or(event, "status", "failed"), "code",
+                          jget(end, "code")));
     json_object_del(self->subagents, child);
 }
 
@@ -120,7 +122,8 @@ static bool is_reasoning(const json_t *message) {
 }
 
 /* Takes `value`. */
-static void send_about(Stream *self, const json_t *message, const char *type, const char *key, json_t *value) {
+static void send_about(Stream *self, const json_t *message, const char *type, const char *key,
+                       json_t *value) {
     json_t *fields = json_object();
     jset(fields, "messageId", json_incref(jget(message, "id")));
     jset(fields, key, value);
@@ -129,7 +132,8 @@ static void send_about(Stream *self, const json_t *message, const char *type, co
 
 static void open_message(Stream *self, const json_t *event, const json_t *tag) {
     OpenMessage *open = xalloc(sizeof *open);
-    json_t *message = open->message = add_message(self, jget(event, "messageId"), jstr_or(event, "role", "assistant"), tag);
+    json_t *message = open->message =
+        add_message(self, jget(event, "messageId"), jstr_or(event, "role", "assistant"), tag);
     map_put(&self->open, jstr(message, "id"), open);
     if (is_reasoning(message)) {
         send_about(self, message, "REASONING_START", NULL, NULL);
@@ -138,7 +142,8 @@ static void open_message(Stream *self, const json_t *event, const json_t *tag) {
     }
     jset(message, "name", json_incref(jget(event, "agent")));
     send(self, "TEXT_MESSAGE_START", tag,
-         json_pack("{s:O, s:s, s:O*}", "messageId", jget(message, "id"), "role", "assistant", "name", jget(message, "name")));
+         json_pack("{s:O, s:s, s:O*}", "messageId", jget(message, "id"), "role", "assistant", "name",
+                   jget(message, "name")));
 }
 
 static void store_text(const OpenMessage *open) {
@@ -157,7 +162,8 @@ static void take_back(Stream *self, const json_t *dropped) {
 
 static void close_message(Stream *self, OpenMessage *open) {
     const json_t *message = open->message;
-    send_about(self, message, is_reasoning(message) ? "REASONING_MESSAGE_END" : "TEXT_MESSAGE_END", NULL, NULL);
+    send_about(self, message, is_reasoning(message) ? "REASONING_MESSAGE_END" : "TEXT_MESSAGE_END", NULL,
+               NULL);
     if (is_reasoning(message))
         send_about(self, message, "REASONING_END", NULL, NULL);
     map_remove(&self->open, jstr(message, "id"));
@@ -191,20 +197,23 @@ static void tell_of_call(Stream *self, const json_t *event, const json_t *tag) {
     json_t *id = jget(event, "toolCallId"), *arguments = jget(event, "delta");
     if (!id || !json_is_string(arguments) || !json_is_string(self->call_name))
         return;
-    AUTO(char) key = call_key(jstr(event, "trace_id"), json_string_value(self->call_name), json_string_value(arguments));
+    AUTO(char) key =
+        call_key(jstr(event, "trace_id"), json_string_value(self->call_name), json_string_value(arguments));
     jset(self->calls, key, json_incref(id));
     if (!self->has_begun)
         return;
     jset(add_message(self, id, "assistant", tag), "toolCalls",
-         json_pack("[{s:O, s:s, s:{s:O, s:O}}]", "id", id, "type", "function", "function", "name", self->call_name,
-                   "arguments", arguments));
-    send(self, "TOOL_CALL_START", tag, json_pack("{s:O, s:O}", "toolCallId", id, "toolCallName", self->call_name));
+         json_pack("[{s:O, s:s, s:{s:O, s:O}}]", "id", id, "type", "function", "function", "name",
+                   self->call_name, "arguments", arguments));
+    send(self, "TOOL_CALL_START", tag,
+         json_pack("{s:O, s:O}", "toolCallId", id, "toolCallName", self->call_name));
     send(self, "TOOL_CALL_ARGS", tag, json_pack("{s:O, s:O}", "toolCallId", id, "delta", arguments));
     send(self, "TOOL_CALL_END", tag, json_pack("{s:O}", "toolCallId", id));
 }
 
 static void tell_of_result(Stream *self, const json_t *event, const json_t *tag) {
-    AUTO(json_t) fields = json_pack("{s:O*, s:O*}", "toolCallId", jget(event, "toolCallId"), "content", jget(event, "content"));
+    AUTO(json_t) fields =
+        json_pack("{s:O*, s:O*}", "toolCallId", jget(event, "toolCallId"), "content", jget(event, "content"));
     json_object_update(add_message(self, jget(event, "messageId"), "tool", tag), fields);
     jset(fields, "messageId", json_incref(jget(event, "messageId")));
     send(self, "TOOL_CALL_RESULT", tag, MOVE(fields));
@@ -226,7 +235,8 @@ static void count_usage(Stream *self, const json_t *call) {
 
 static void follow_custom(Stream *self, const json_t *event) {
     json_t *value = jget(event, "value");
-    OpenMessage *dropped = jstr_is(event, "name", "discard") ? map_get(&self->open, jstr_or(value, "messageId", "")) : NULL;
+    OpenMessage *dropped =
+        jstr_is(event, "name", "discard") ? map_get(&self->open, jstr_or(value, "messageId", "")) : NULL;
     if (dropped)
         dropped->is_dropped = true;
     else if (jstr_is(event, "name", "usage"))
@@ -281,10 +291,10 @@ static json_t *interrupt_of(const Stream *self, const json_t *question) {
                                              "approved", "type", "boolean", "reason", "type", "string", "required", "approved")
                                  : json_incref(jget(question, "schema")) ?: json_pack("{s:s}", "type", "string");
     return json_pack("{s:o, s:s, s:s, s:O*, s:o, s:s*, s:{s:O}}", "id",
-                     json_textf("%s" INTERRUPT_SEPARATOR "%s" INTERRUPT_SEPARATOR "%zu", jstr(question, "id"),
+                     json_textf("%s@%s@%s@%zu", jstr(question, "kind"), jstr(question, "id"),
                                 self->run->trace_id, json_array_size(self->run->state.records)),
-                     "reason", is_approval ? "tool_call" : "input_required", "message", text, //
-                     "toolCallId", jget(self->calls, key), "responseSchema", schema,          //
+                     "reason", is_approval ? "tool_call" : "input_required", "message", text,               //
+                     "toolCallId", jget(self->calls, key), "responseSchema", schema,                        //
                      "subagentRunId", self->knows_subagents && jget(self->subagents, asker) ? asker : NULL, //
                      "metadata", "question", question);
 }
@@ -300,10 +310,12 @@ static void suspend_subagents(Stream *self, void *place, const json_t *interrupt
         if (jstr_is(interrupt, "subagentRunId", trace_id))
             json_array_append(ids, jget(interrupt, "id"));
     dismiss(self, trace_id, "SUBAGENT_FINISHED",
-            json_pack("{s:{s:s, s:O*}}", "outcome", "type", "suspended", "interruptIds", json_array_size(ids) ? ids : NULL));
+            json_pack("{s:{s:s, s:O*}}", "outcome", "type", "suspended", "interruptIds",
+                      json_array_size(ids) ? ids : NULL));
 }
 
-/* Nothing may be open at a run's end. A message that is cut short here comes whole in the run that resumes. */
+/* Nothing may be open at a run's end. A message that is cut short here comes whole in the run that resumes.
+ */
 static void close_all(Stream *self, const json_t *interrupts) {
     while (json_object_size(self->open.table)) {
         OpenMessage *open = map_pointer(json_object_iter_value(json_object_iter(self->open.table)));
@@ -324,8 +336,9 @@ static void conclude(const Run *run, Buf *out, void *user) {
     close_all(self, interrupts);
 
     bool failed = error && !(jstr_is(ended, "status", "cancelled") && self->knows_subagents);
-    json_t *fields = failed ? json_pack("{s:O, s:O}", "message", jget(error, "message"), "code", jget(error, "code"))
-                            : run_ids(self);
+    json_t *fields =
+        failed ? json_pack("{s:O, s:O}", "message", jget(error, "message"), "code", jget(error, "code"))
+               : run_ids(self);
     if (!ended)
         jset(fields, "outcome", json_pack("{s:s, s:O}", "type", "interrupt", "interrupts", interrupts));
     else if (!error)

@@ -4,9 +4,8 @@
 #include "agentd/api/route.h"
 #include "agentd/run/run.h"
 
-/* An interrupt's id says where to carry on: the question's id, the top run's, and the count of its records that
- * the client has seen. */
-#define INTERRUPT_SEPARATOR "@"
+/* An interrupt's id says where to carry on: the question's kind and id, the top run's id, and the count of
+ * its records that the client has seen, with "@" between them. */
 
 /* Answers the RunAgentInput in the request's body with the events from record `place` on. Ends with the
  * exchange; the run is borrowed until then. */

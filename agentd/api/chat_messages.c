@@ -13,9 +13,9 @@ static Error *add_content(Buf *out, const json_t *content) {
     EACH_ITEM(content, part) {
         const json_t *text = jget(part, "text") ?: jget(part, "refusal");
         if (!json_is_string(text))
-            return error_remedy(
-                error_new(ERR_INVALID, "agents take only text, not a part of type \"%s\"", jstr_or(part, "type", "")),
-                "take it out of the conversation");
+            return error_remedy(error_new(ERR_INVALID, "agents take only text, not a part of type \"%s\"",
+                                          jstr_or(part, "type", "")),
+                                "take it out of the conversation");
         add_paragraph(out, text);
     }
     return NULL;
@@ -76,8 +76,9 @@ Error *chat_messages_to_body(const json_t *messages, json_t **out) {
         err = error_new(ERR_INVALID, "\"messages\" must be a list that ends with text from the user");
     if (err)
         return err;
-    *out = json_pack("{s:o, s:O*, s:o*}", "message", json_textn(asked.data, asked.length), //
-                     "history", json_array_size(history) ? history : NULL,                 //
-                     "context", instructions.length ? json_textn(instructions.data, instructions.length) : NULL);
+    *out =
+        json_pack("{s:o, s:O*, s:o*}", "message", json_textn(asked.data, asked.length), //
+                  "history", json_array_size(history) ? history : NULL,                 //
+                  "context", instructions.length ? json_textn(instructions.data, instructions.length) : NULL);
     return NULL;
 }

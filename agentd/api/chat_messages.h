@@ -3,7 +3,7 @@
 
 #include "lib/base/base.h"
 
-/* Makes a body for POST /invoke, which the caller owns. The user's messages at the end become `message`, and the
- * text before them `history`. System messages become `context`: the agent keeps its own prompt. Tool calls,
- * reasoning and sub-agents' messages are left out; content that is not text is refused. */
+/* Makes a body for POST /invoke, which the caller owns. The user's messages at the end become `message`, and
+ * the text before them `history`. System messages become `context`: the agent keeps its own prompt. Tool
+ * calls, reasoning and sub-agents' messages are left out; content that is not text is refused. */
 MUST_USE Error *chat_messages_to_body(const json_t *messages, json_t **out);

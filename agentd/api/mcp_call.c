@@ -55,7 +55,7 @@ static void make_cancellable(const Call *call) {
     map_put(&cancellables, name, self);
 }
 
-void mcp_call_cancel(const Request *request, const json_t *id) {
+void mcp_cancel_call(const Request *request, const json_t *id) {
     AUTO(char) name = name_of_call(request, id);
     const Cancellable *found = name ? map_get(&cancellables, name) : NULL;
     door_abandon(request, found ? found->run : NULL);
@@ -63,8 +63,8 @@ void mcp_call_cancel(const Request *request, const json_t *id) {
 
 /* Takes `text`. */
 static json_t *tool_result(json_t *text, const json_t *run, bool is_error) {
-    return json_pack("{s:[{s:s, s:o}], s:O*, s:b}", "content", "type", "text", "text", text, "structuredContent", run,
-                     "isError", is_error);
+    return json_pack("{s:[{s:s, s:o}], s:O*, s:b}", "content", "type", "text", "text", text,
+                     "structuredContent", run, "isError", is_error);
 }
 
 /* Takes `err`. */
@@ -72,7 +72,8 @@ static json_t *tool_failure(Error *err, const json_t *run) {
     AUTO(Error) owned = err;
     AUTO(json_t) told = error_to_json(err);
     const char *remedy = jstr(told, "remedy");
-    return tool_result(json_textf("%s%s%s", jstr(told, "message"), remedy ? "\ntry: " : "", remedy ?: ""), run, true);
+    return tool_result(json_textf("%s%s%s", jstr(told, "message"), remedy ? "\ntry: " : "", remedy ?: ""),
+                       run, true);
 }
 
 /* The state is only a pointer: whoever sends it back must have the right to the run. */
@@ -83,13 +84,14 @@ static json_t *input_required(const json_t *run) {
         json_t *form = mcp_question_form(question, &key);
         jset(requests, key, json_pack("{s:s, s:o}", "method", "elicitation/create", "params", form));
     }
-    return json_pack("{s:s, s:o, s:O}", "resultType", "input_required", "inputRequests", requests, "requestState",
-                     jget(run, "trace_id"));
+    return json_pack("{s:s, s:o, s:O}", "resultType", "input_required", "inputRequests", requests,
+                     "requestState", jget(run, "trace_id"));
 }
 
 static json_t *response_for(Call *self, const json_t *run) {
     self->is_answered = true;
-    bool can_ask = jstr_is(run, "status", "waiting") && mcp_is_modern(self->request) && mcp_can_ask(self->request);
+    bool can_ask =
+        jstr_is(run, "status", "waiting") && mcp_is_modern(self->request) && mcp_can_ask(self->request);
     return mcp_result(self->request, jstr_is(run, "status", "completed")
                                          ? tool_result(json_incref(jget(run, "result")), run, false)
                                      : can_ask ? input_required(run)
@@ -98,7 +100,8 @@ static json_t *response_for(Call *self, const json_t *run) {
 
 /* Takes `params`. */
 static void send_message(Buf *out, const char *id, const char *method, json_t *params) {
-    AUTO(json_t) message = json_pack("{s:s, s:s*, s:s, s:o}", "jsonrpc", "2.0", "id", id, "method", method, "params", params);
+    AUTO(json_t) message =
+        json_pack("{s:s, s:s*, s:s, s:o}", "jsonrpc", "2.0", "id", id, "method", method, "params", params);
     sse_add(out, NULL, message);
 }
 
@@ -109,7 +112,9 @@ static json_t *progress_token(const Call *self) {
 /* Progress also keeps a client's time limit from running out during a long reply. */
 static void report_progress(Call *self, const json_t *event, Buf *out) {
     bool writes_on = jget(event, "delta") && clock_monotonic_ms() - self->progress_ms >= WRITING_NEWS_MS;
-    AUTO(char) news = feed_describe(event) ?: writes_on ? xformat("%s is writing", jstr(event, "agent")) : NULL;
+    AUTO(char) news = feed_describe(event)
+                          ?: writes_on ? xformat("%s is writing", jstr(event, "agent"))
+                                       : NULL;
     if (!news)
         return;
     self->progress_ms = clock_monotonic_ms();
@@ -128,7 +133,8 @@ static void follow_questions(Call *self, const json_t *event, Buf *out) {
         jset(self->asked, id, json_string(key));
     } else if (jstr_is(event, "name", "answer") && jget(self->asked, id)) {
         /* It may have been settled elsewhere; a client that did answer ignores this. */
-        send_message(out, NULL, "notifications/cancelled", json_pack("{s:O}", "requestId", jget(self->asked, id)));
+        send_message(out, NULL, "notifications/cancelled",
+                     json_pack("{s:O}", "requestId", jget(self->asked, id)));
     }
 }
 
@@ -182,6 +188,13 @@ static void entered(Error *err, json_t *nothing, void *user) {
 
 static void enter(Call *self) {
     const json_t *arguments = jget(self->params, "arguments");
+    EACH_MEMBER(arguments, key, value)
+        if (!text_is(key, "message") && !text_is(key, "thread_id")) {
+            entered(
+                error_new(ERR_INVALID, "there is no argument \"%s\"; they are message and thread_id", key),
+                NULL, self);
+            return;
+        }
     const char *waiting_run = jstr(self->params, "requestState");
     AUTO(json_t) body = json_object();
     jset(body, "message", json_incref(jget(arguments, "message")));
@@ -192,7 +205,8 @@ static void enter(Call *self) {
         mcp_question_add_answer(answers, key, response);
     if (mcp_is_modern(self->request))
         exchange_watch_hangup(self->request->exchange);
-    door_enter_start(self->request, &(Entrance){answers, waiting_run, .body = body}, &self->run, THEN(self, entered));
+    door_enter_start(self->request, &(Entrance){answers, waiting_run, .body = body}, &self->run,
+                     THEN(self, entered));
 }
 
 static void call_clear(void *user) {
@@ -210,13 +224,10 @@ static Error *choose_tool(Request *request, const json_t *params) {
     Error *err = door_choose_agent(request, name);
     if (!err && !text_is(name, door_agent(request)))
         return error_new(ERR_NOT_FOUND, "the only tool at this address is %s", door_agent(request));
-    EACH_MEMBER(err ? NULL : jget(params, "arguments"), key, value)
-        if (!text_is(key, "message") && !text_is(key, "thread_id"))
-            return error_new(ERR_INVALID, "there is no argument \"%s\"; they are message and thread_id", key);
     return err;
 }
 
-Op *mcp_call_start(Request *request, Then then) {
+Op *mcp_serve_call_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Call), .clear = call_clear};
     const json_t *params = jget(request->body, "params");
     AUTO(Error) err = choose_tool(request, params);

@@ -10,9 +10,11 @@
 static json_t *field_of(const json_t *schema) {
     bool is_choice = json_is_string(json_array_get(jget(schema, "enum"), 0));
     const char *type = jstr(schema, "type") ?: is_choice ? "string" : NULL;
-    if (!text_is(type, "string") && !text_is(type, "number") && !text_is(type, "integer") && !text_is(type, "boolean"))
+    if (!text_is(type, "string") && !text_is(type, "number") && !text_is(type, "integer") &&
+        !text_is(type, "boolean"))
         return NULL;
-    static const char *const kept[] = {"title", "description", "minimum", "maximum", "minLength", "maxLength"};
+    static const char *const kept[] = {"title",   "description", "minimum",
+                                       "maximum", "minLength",   "maxLength"};
     json_t *field = json_pack("{s:s, s:O*}", "type", type, "enum", is_choice ? jget(schema, "enum") : NULL);
     for (size_t i = 0; i < COUNT(kept); i++)
         jset(field, kept[i], json_incref(jget(schema, kept[i])));
@@ -25,7 +27,8 @@ static json_t *whole_form(const json_t *schema) {
         jset(fields, name, field_of(property));
     if (!json_object_size(fields) || json_object_size(fields) != json_object_size(jget(schema, "properties")))
         return NULL;
-    return json_pack("{s:s, s:O, s:O*}", "type", "object", "properties", fields, "required", jget(schema, "required"));
+    return json_pack("{s:s, s:O, s:O*}", "type", "object", "properties", fields, "required",
+                     jget(schema, "required"));
 }
 
 json_t *mcp_question_form(const json_t *question, char **key) {
@@ -37,7 +40,8 @@ json_t *mcp_question_form(const json_t *question, char **key) {
         /* A field to fill in, since some clients accept an empty form unasked. */
         json_t *field = is_approval ? json_pack("{s:s, s:s}", "type", "boolean", "title", "Approve")
                                     : field_of(schema) ?: json_pack("{s:s}", "type", "string");
-        form = json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", name, field, "required", name);
+        form =
+            json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", name, field, "required", name);
     }
     AUTO(char) text = door_question_text(question);
     *key = xformat("%s:%s", jstr(question, "id"), name);

@@ -9,7 +9,7 @@
 
 DESCRIBE_ROUTES(mcp_server, "agentd/api/mcp_server.api.json");
 
-enum { PARSE_ERROR = -32700, BAD_REQUEST = -32600, HEADER_MISMATCH = -32020, BAD_VERSION = -32022 };
+enum { HEADER_MISMATCH = -32020, BAD_VERSION = -32022 };
 enum { LIST_TTL_MS = 10000, CANCEL_TIMEOUT_MS = 2000 };
 
 /* A session's id starts with this if its client can put a form to its user. */
@@ -37,7 +37,8 @@ bool mcp_can_ask(const Request *request) {
 }
 
 static json_t *server_info(void) {
-    return json_pack("{s:s, s:s}", "name", jstr_or(config_current()->spec, "swarm", "agentd"), "version", VERSION);
+    return json_pack("{s:s, s:s}", "name", jstr_or(config_current()->spec, "swarm", "agentd"), "version",
+                     VERSION);
 }
 
 json_t *mcp_result(const Request *request, json_t *result) {
@@ -53,13 +54,14 @@ static bool is_id(const json_t *id) {
 
 json_t *mcp_error(const Request *request, int number, const char *message) {
     json_t *id = jget(request->body, "id");
-    return json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", is_id(id) ? id : NULL, "error", "code", number,
-                     "message", json_text(message));
+    return json_pack("{s:s, s:O?, s:{s:i, s:o}}", "jsonrpc", "2.0", "id", is_id(id) ? id : NULL, "error",
+                     "code", number, "message", json_text(message));
 }
 
 static json_t *cacheable(const Request *request, json_t *result) {
     if (mcp_is_modern(request))
-        json_object_update_new(result, json_pack("{s:i, s:s}", "ttlMs", LIST_TTL_MS, "cacheScope", "private"));
+        json_object_update_new(result,
+                               json_pack("{s:i, s:s}", "ttlMs", LIST_TTL_MS, "cacheScope", "private"));
     return mcp_result(request, result);
 }
 
@@ -79,16 +81,18 @@ static json_t *all_versions(void) {
 
 static Op *initialize_start(Request *request, Then then) {
     const json_t *params = jget(request->body, "params");
-    AUTO(char) session = xformat("%s%s", has_forms(jget(params, "capabilities")) ? ASKING_SESSION : "", id_new().text);
+    AUTO(char) session =
+        xformat("%s%s", has_forms(jget(params, "capabilities")) ? ASKING_SESSION : "", id_new().text);
     exchange_add_header(request->exchange, "Mcp-Session-Id", session);
     json_t *result = json_pack("{s:s, s:{s:{}}, s:o}", "protocolVersion",
-                               legacy_version(jstr(params, "protocolVersion")) ?: legacy_versions[0], "capabilities",
-                               "tools", "serverInfo", server_info());
+                               legacy_version(jstr(params, "protocolVersion")) ?: legacy_versions[0],
+                               "capabilities", "tools", "serverInfo", server_info());
     return op_return(NULL, mcp_result(request, result), then);
 }
 
 static Op *discover_start(Request *request, Then then) {
-    json_t *result = json_pack("{s:o, s:{s:{}}}", "supportedVersions", all_versions(), "capabilities", "tools");
+    json_t *result =
+        json_pack("{s:o, s:{s:{}}}", "supportedVersions", all_versions(), "capabilities", "tools");
     return op_return(NULL, cacheable(request, result), then);
 }
 
@@ -99,10 +103,11 @@ static Op *ping_start(Request *request, Then then) {
 static json_t *tool_of(const json_t *agent) {
     const char *name = jstr(agent, "name"), *description = jstr(agent, "description");
     json_t *schema = json_pack(
-        "{s:s, s:{s:{s:s, s:s}, s:{s:s, s:s}}, s:[s], s:b}", "type", "object", "properties",          //
+        "{s:s, s:{s:{s:s, s:s}, s:{s:s, s:s}}, s:[s], s:b}", "type", "object", "properties",                //
         "message", "type", "string", "description", "The task or question, with all that it needs to know", //
         "thread_id", "type", "string", "description",
-        "Calls with the same thread_id are one conversation. Make up a unique one if you may want to follow up",
+        "Calls with the same thread_id are one conversation. Make up a unique one if you may want to follow "
+        "up",
         "required", "message", "additionalProperties", false);
     return json_pack("{s:s, s:o, s:o}", "name", name, "description",
                      json_textf("Ask the agent %s%s%s", name, description ? ": " : "", description ?: ""),
@@ -146,8 +151,10 @@ static const struct {
     unsigned eras;
     Op *(*start)(Request *request, Then then);
 } methods[] = {
-    {"tools/call", LEGACY | MODERN, mcp_call_start}, {"tools/list", LEGACY | MODERN, list_start},
-    {"initialize", LEGACY, initialize_start},        {"ping", LEGACY, ping_start},
+    {"tools/call", LEGACY | MODERN, mcp_serve_call_start},
+    {"tools/list", LEGACY | MODERN, list_start},
+    {"initialize", LEGACY, initialize_start},
+    {"ping", LEGACY, ping_start},
     {"server/discover", MODERN, discover_start},
 };
 
@@ -161,10 +168,11 @@ static void taken_in(Error *err, json_t *outcome, void *user) {
 
 /* The front door does not know which agent has the call. */
 static Op *cancel_start(Request *request, Then then) {
-    mcp_call_cancel(request, jget(jget(request->body, "params"), "requestId"));
+    mcp_cancel_call(request, jget(jget(request->body, "params"), "requestId"));
     AUTO(json_t) headers = json_object();
     jset(headers, "Mcp-Session-Id", json_text(exchange_header(request->exchange, "Mcp-Session-Id")));
-    HttpRequest post = {.url = "/mcp", .headers = headers, .json = request->body, .timeout_ms = CANCEL_TIMEOUT_MS};
+    HttpRequest post = {
+        .url = "/mcp", .headers = headers, .json = request->body, .timeout_ms = CANCEL_TIMEOUT_MS};
     return members_ask_for_start(&request->caller, &post, then);
 }
 
@@ -184,7 +192,8 @@ static Op *take_in_start(Request *request, Then then) {
 
 static json_t *refuse_version(const Request *request, const json_t *requested) {
     json_t *refusal = mcp_error(request, BAD_VERSION, "unsupported protocol version");
-    jset(jget(refusal, "error"), "data", json_pack("{s:o, s:O}", "supported", all_versions(), "requested", requested));
+    jset(jget(refusal, "error"), "data",
+         json_pack("{s:o, s:O}", "supported", all_versions(), "requested", requested));
     return refusal;
 }
 
@@ -223,10 +232,11 @@ static json_t *check_message(Request *request) {
     AUTO(Error) err = json_parse(text->data, text->length, &request->body);
     const json_t *message = request->body, *id = json_object_get(message, "id");
     if (err)
-        return mcp_error(request, PARSE_ERROR, err->message);
+        return mcp_error(request, JSONRPC_PARSE_ERROR, err->message);
     bool is_response = id && !jget(message, "method") && (jget(message, "result") || jget(message, "error"));
-    if (!jstr_is(message, "jsonrpc", "2.0") || (id && !is_id(id)) || !(jstr(message, "method") || is_response))
-        return mcp_error(request, BAD_REQUEST, "the body must be one JSON-RPC 2.0 message");
+    if (!jstr_is(message, "jsonrpc", "2.0") || (id && !is_id(id)) ||
+        !(jstr(message, "method") || is_response))
+        return mcp_error(request, JSONRPC_BAD_REQUEST, "the body must be one JSON-RPC 2.0 message");
     return !id || is_response ? NULL : mcp_is_modern(request) ? check_modern(request) : check_legacy(request);
 }
 
@@ -249,5 +259,6 @@ static Op *mcp_start(Request *request, Then then) {
     return op_return(NULL, mcp_error(request, JSONRPC_NO_METHOD, message), then);
 }
 
-static const Route mcp = {"POST", "/mcp", ALLOW_ANY_USER, .raw_body = true, .is_door = true, .start = mcp_start};
+static const Route mcp = {"POST",           "/mcp",          ALLOW_ANY_USER,
+                          .raw_body = true, .is_door = true, .start = mcp_start};
 TABLE_ROW(routes, mcp);

@@ -1,5 +1,6 @@
-/* The MCP door, in both eras: each agent is a tool. mcp_server.c reads the messages, mcp_call.c runs a tool, and
- * mcp_question.c puts a run's questions to the client's user. Nothing is kept for a session: its id says all. */
+/* The MCP door, in both eras: each agent is a tool. mcp_server.c reads the messages, mcp_call.c runs a tool,
+ * and mcp_question.c puts a run's questions to the client's user. Nothing is kept for a session: its id says
+ * all. */
 #pragma once
 
 #include "agentd/api/route.h"
@@ -14,12 +15,12 @@ json_t *mcp_result(const Request *request, json_t *result);
 json_t *mcp_error(const Request *request, int number, const char *message);
 
 /* Gives the response to `tools/call`, or streams it. */
-Op *mcp_call_start(Request *request, Then then);
+Op *mcp_serve_call_start(Request *request, Then then);
 /* Cancels the run of the call with this id in the request's session, if it is on this agent. */
-void mcp_call_cancel(const Request *request, const json_t *id);
+void mcp_cancel_call(const Request *request, const json_t *id);
 
-/* Sets `*key`, which the caller frees, to the name under which the answer is to come back. The caller owns the
- * params for `elicitation/create`. */
+/* Sets `*key`, which the caller frees, to the name under which the answer is to come back. The caller owns
+ * the params for `elicitation/create`. */
 json_t *mcp_question_form(const json_t *question, char **key);
 /* Adds the client's `response` under that key to `answers`, as door_settle_start() takes them. */
 void mcp_question_add_answer(json_t *answers, const char *key, const json_t *response);

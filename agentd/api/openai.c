@@ -29,14 +29,15 @@ static json_t *envelope(const Run *run, const char *object, json_t *choices) {
     char id[sizeof "chatcmpl-" + sizeof(Id)];
     stpcpy(stpcpy(id, "chatcmpl-"), run->trace_id);
     return json_pack("{s:s, s:s, s:I, s:s, s:o}", "id", id, "object", object, "created",
-                     (json_int_t)(jint(run->state.accepted, "at") / 1000), "model", config_agent_name(), "choices",
-                     choices);
+                     (json_int_t)(jint(run->state.accepted, "at") / 1000), "model", config_agent_name(),
+                     "choices", choices);
 }
 
 static json_t *usage_of(const json_t *usage) {
     json_int_t in = jint(usage, "input_tokens"), out = jint(usage, "output_tokens");
-    return json_pack("{s:I, s:I, s:I, s:{s:I}}", "prompt_tokens", in, "completion_tokens", out, "total_tokens",
-                     in + out, "prompt_tokens_details", "cached_tokens", (json_int_t)jint(usage, "cached_tokens"));
+    return json_pack("{s:I, s:I, s:I, s:{s:I}}", "prompt_tokens", in, "completion_tokens", out,
+                     "total_tokens", in + out, "prompt_tokens_details", "cached_tokens",
+                     (json_int_t)jint(usage, "cached_tokens"));
 }
 
 /* Takes `err`. */
@@ -59,7 +60,8 @@ static void send_delta(Completion *self, Buf *out, json_t *delta, const char *fi
         jset(delta, "role", json_string_nocheck("assistant"));
     self->has_begun = true;
     send_chunk(out, envelope(self->run, "chat.completion.chunk",
-                             json_pack("[{s:i, s:o, s:s?}]", "index", 0, "delta", delta, "finish_reason", finish_reason)));
+                             json_pack("[{s:i, s:o, s:s?}]", "index", 0, "delta", delta, "finish_reason",
+                                       finish_reason)));
 }
 
 static void send_content(Completion *self, Buf *out, bool starts_paragraph, const char *text, size_t length) {
@@ -94,10 +96,11 @@ static bool say(Completion *self, Buf *out, const json_t *delta) {
 
 static bool break_off(Completion *self, Buf *out) {
     self->goes_on = true;
-    Error *err = error_new(ERR_FAILED,
-                           "the model broke off, and began anew with other text than was sent. The run goes on; "
-                           "for its answer: swarmctl attach %s",
-                           self->run->trace_id);
+    Error *err =
+        error_new(ERR_FAILED,
+                  "the model broke off, and began anew with other text than was sent. The run goes on; "
+                  "for its answer: swarmctl attach %s",
+                  self->run->trace_id);
     send_chunk(out, failure(error_code(err, "answer_restarted")));
     return false;
 }
@@ -105,8 +108,9 @@ static bool break_off(Completion *self, Buf *out) {
 static bool follow_text(Completion *self, const json_t *event, const char *part, Buf *out) {
     if (text_is(part, "START"))
         begin_message(self, jstr(event, "messageId"));
-    bool fits = text_is(part, "CONTENT") ? say(self, out, jget(event, "delta"))
-                                         : !text_is(part, "END") || self->is_dropped || self->matched == self->said.length;
+    bool fits = text_is(part, "CONTENT")
+                    ? say(self, out, jget(event, "delta"))
+                    : !text_is(part, "END") || self->is_dropped || self->matched == self->said.length;
     return fits || break_off(self, out);
 }
 
@@ -165,9 +169,10 @@ static json_t *reply_for(Completion *self, const json_t *object) {
         self->request->status = STATUS_NO_ANSWER;
         return failure(door_failure(object));
     }
-    json_t *reply = envelope(self->run, "chat.completion",
-                             json_pack("[{s:i, s:{s:s, s:O}, s:s}]", "index", 0, "message", "role", "assistant",
-                                       "content", jget(object, "result"), "finish_reason", "stop"));
+    json_t *reply =
+        envelope(self->run, "chat.completion",
+                 json_pack("[{s:i, s:{s:s, s:O}, s:s}]", "index", 0, "message", "role", "assistant",
+                           "content", jget(object, "result"), "finish_reason", "stop"));
     jset(reply, "usage", usage_of(jget(object, "usage")));
     return reply;
 }
@@ -183,7 +188,8 @@ static void entered(Error *err, json_t *nothing, void *user) {
     if (err || op_stopped(&self->op))
         op_finish(&self->op, err, NULL);
     else if (jbool(self->request->body, "stream"))
-        feed_start(self->request, self->run, &(Feed){translate, .conclude = conclude}, THEN(self, op_forward));
+        feed_start(self->request, self->run, &(Feed){translate, .conclude = conclude},
+                   THEN(self, op_forward));
     else
         answer_object_start(self->run, run_has_ended_or_waits, THEN(self, answered));
 }
@@ -198,7 +204,8 @@ static void completion_clear(void *user) {
     free(self->message_id);
 }
 
-/* Settings of the model, such as its temperature, are the agentfile's to make. These would change the reply's form. */
+/* Settings of the model, such as its temperature, are the agentfile's to make. These would change the reply's
+ * form. */
 static Error *check_options(const json_t *body) {
     const json_t *choice = jget(body, "tool_choice"), *format = jget(body, "response_format");
     if (jget(body, "model") && !jstr(body, "model"))
@@ -208,7 +215,8 @@ static Error *check_options(const json_t *body) {
     if (jint_or(body, "n", 1) != 1)
         return error_new(ERR_INVALID, "\"n\" must be 1: a run gives one answer");
     if (choice && !jstr_is(body, "tool_choice", "auto") && !jstr_is(body, "tool_choice", "none"))
-        return error_new(ERR_INVALID, "\"tool_choice\" must be auto or none: an agent calls only its own tools");
+        return error_new(ERR_INVALID,
+                         "\"tool_choice\" must be auto or none: an agent calls only its own tools");
     if (format && !jstr_is(format, "type", "text"))
         return error_remedy(error_new(ERR_INVALID, "\"response_format\" must be text"),
                             "give the agent a structured_output in the agentfile");
@@ -263,7 +271,8 @@ static Op *model_start(Request *request, Then then) {
 static const Route completions = {"POST", "/v1/chat/completions", ALLOW_ANY_USER, .is_door = true,
                                   .start = completion_start};
 static const Route models = {"GET", "/v1/models", ALLOW_ANY_USER, .is_door = true, .start = models_start};
-static const Route model = {"GET", "/v1/models/{model}", ALLOW_ANY_USER, .is_door = true, .start = model_start};
+static const Route model = {"GET", "/v1/models/{model}", ALLOW_ANY_USER, .is_door = true,
+                            .start = model_start};
 TABLE_ROW(routes, completions);
 TABLE_ROW(routes, models);
 TABLE_ROW(routes, model);

@@ -3,7 +3,13 @@
 
 #include "lib/base/base.h"
 
-enum { JSONRPC_NO_METHOD = -32601, JSONRPC_BAD_PARAMS = -32602, JSONRPC_INTERNAL = -32603 };
+enum {
+    JSONRPC_PARSE_ERROR = -32700,
+    JSONRPC_BAD_REQUEST = -32600,
+    JSONRPC_NO_METHOD = -32601,
+    JSONRPC_BAD_PARAMS = -32602,
+    JSONRPC_INTERNAL = -32603
+};
 
 /* Messages are borrowed. A `context` is the transport's own business: it is passed along, and may be NULL. */
 typedef struct {

@@ -53,7 +53,8 @@ static Error *pass_on(Post *post, const char *text, size_t length) {
     if (!jget(message, "jsonrpc"))
         return err;
     if (is_initialize(post))
-        jset(post->bridge->session, "MCP-Protocol-Version", json_incref(jget(jget(message, "result"), "protocolVersion")));
+        jset(post->bridge->session, "MCP-Protocol-Version",
+             json_incref(jget(jget(message, "result"), "protocolVersion")));
     post->is_owed = post->is_owed && jget(message, "method");
     write_message(post->bridge, message);
     return NULL;
@@ -79,7 +80,8 @@ static void replied(Error *err, json_t *response, void *user) {
         }
     }
     if (!err && is_initialize(post))
-        jset(post->bridge->session, "Mcp-Session-Id", json_incref(jget(jget(response, "headers"), "mcp-session-id")));
+        jset(post->bridge->session, "Mcp-Session-Id",
+             json_incref(jget(jget(response, "headers"), "mcp-session-id")));
     err = err ?: pass_on(post, jstr(response, "body"), json_string_length(jget(response, "body"))) ?: http_error(response);
     op_finish(&post->op, err, NULL);
 }
@@ -88,13 +90,15 @@ static void send_post(Post *post) {
     const Client *client = post->bridge->client;
     const json_t *params = jget(post->message, "params");
     json_t *version = jget(jget(params, "_meta"), MCP_META "protocolVersion");
-    AUTO(json_t) headers = version ? json_pack("{s:O, s:O*, s:O*}", "MCP-Protocol-Version", version, "Mcp-Method",
-                                               jget(post->message, "method"), "Mcp-Name", jget(params, "name"))
-                                   : json_copy(post->bridge->session);
+    AUTO(json_t) headers = version
+                               ? json_pack("{s:O, s:O*, s:O*}", "MCP-Protocol-Version", version, "Mcp-Method",
+                                           jget(post->message, "method"), "Mcp-Name", jget(params, "name"))
+                               : json_copy(post->bridge->session);
     jset(headers, "Accept", json_string("application/json, text/event-stream"));
     jset(headers, "Idempotency-Key", json_string(id_new().text)); /* libcurl may send a request again */
     const char *agent = jstr(client->args, "agent");
-    AUTO(char) url = xformat("%s%s%s/mcp", jstr_or(client->pool, "url", ""), agent ? "/agents/" : "", agent ?: "");
+    AUTO(char) url =
+        xformat("%s%s%s/mcp", jstr_or(client->pool, "url", ""), agent ? "/agents/" : "", agent ?: "");
     HttpRequest request = {.url = url,
                            .bearer = jstr(client->pool, "token"),
                            .reach = REACH_SWARM,
@@ -168,7 +172,8 @@ static void read_input(void *self) {
         return;
     bridge->input_ended = count <= 0;
     Error *err = count < 0 ? error_errno("read the input")
-                           : frames_feed(&bridge->frames, count ? bytes : "\n", (size_t)count ?: 1, line_arrived, bridge);
+                           : frames_feed(&bridge->frames, count ? bytes : "\n", (size_t)count ?: 1,
+                                         line_arrived, bridge);
     if (bridge->input_ended)
         watch_clear(&bridge->input);
     else if (!bridge->input.source)
