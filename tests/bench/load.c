@@ -1,6 +1,7 @@
 /* A closed-loop load generator: `load PORT PATH TOKEN CONNECTIONS SECONDS BODY EXPECTED…` posts BODY to
  * 127.0.0.1 and prints its figures as JSON. Each `#` in BODY and EXPECTED becomes the request's number. Every
- * reply must be a 200 that holds each EXPECTED, in order; the first that is not ends the run. */
+ * reply must be a 200 that holds each EXPECTED, in order; the first that is not ends the run.
+ * LOAD_HEADERS in the environment holds further header lines. */
 #include <netinet/in.h>
 #include <stdio.h>
 #include <time.h>
@@ -18,7 +19,7 @@ typedef struct {
 } Connection;
 
 static struct {
-    const char *path, *token, *body;
+    const char *path, *token, *headers, *body;
     char **expected;
     unsigned long sent;
     Buf latencies; /* doubles */
@@ -44,9 +45,9 @@ static Error *send_request(Connection *connection) {
     const char *body = numbered(load.body, connection->number = ++load.sent);
     buf_consume(&load.request, load.request.length);
     buf_printf(&load.request,
-               "POST %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n"
+               "POST %s HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n%s"
                "Content-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s",
-               load.path, load.token, strlen(body), body);
+               load.path, load.token, load.headers, strlen(body), body);
     connection->sent_ms = now_ms();
     return fd_write_all(connection->fd, "the server", load.request.data, load.request.length);
 }
@@ -109,6 +110,7 @@ int main(int argc, char **argv) {
                             error_new(ERR_INVALID, "PORT PATH TOKEN CONNECTIONS SECONDS BODY EXPECTED…"));
     load.path = argv[2];
     load.token = argv[3];
+    load.headers = getenv("LOAD_HEADERS") ?: "";
     load.body = argv[6];
     load.expected = argv + 7;
     int epoll = epoll_create1(0);

@@ -23,11 +23,12 @@ def mock_model():
             mock.kill()
 
 
-def load(url, body, expected, connections=1, seconds=2, token="none"):
+def load(url, body, expected, connections=1, seconds=2, token="none", headers=None):
     """Gives {requests, per_second, median_ms, p99_ms}, or fails on a wrong reply. See load.c."""
     url = httpx.URL(url)
     words = [PROGRAMS / "load", url.port, url.path, token, connections, seconds, json.dumps(body), *expected]
-    return json.loads(subprocess.check_output(list(map(str, words))))
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
+    return json.loads(subprocess.check_output(list(map(str, words)), env={"LOAD_HEADERS": lines}))
 
 
 def _stat(pid):

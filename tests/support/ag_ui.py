@@ -1,4 +1,4 @@
-"""An AG-UI client: the official SDK reads each event, and the ordering rules of its browser client are asserted."""
+"""An AG-UI client: the official SDK reads each event, and the protocol's rules of order are asserted."""
 
 import json
 import uuid

@@ -5,7 +5,7 @@ from tests.support.swarm import agent, wait_for
 
 
 def start_team(swarm, model):
-    """lead hands work to writer, and writer to editor, whose one tool needs approval. Each echoes by default."""
+    """lead hands work to writer, and writer to editor, whose `think` needs approval. Each echoes."""
     for name in ("lead", "writer", "editor"):
         model.on(name, lambda request, name=name: say(f"{name} heard ", request.last_user))
     tools = [{"type": "think"}, {"type": "user_prompt"}]
