@@ -13,11 +13,12 @@
 #include "agentd/model/model.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
+#include "agentd/telemetry/otlp.h"
 #include "agentd/toolhost/isolation.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 
-enum { CLOSE_TOOLS_MS = 700, STOP_TOOL_HOST_MS = 200 };
+enum { LAST_EXPORT_MS = 200, CLOSE_TOOLS_MS = 700, STOP_TOOL_HOST_MS = 200 };
 
 static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOST:PORT] [--record FILE]\n"
                             "              [--user UID:GID --tool-user UID:GID] [-- TOOL HOST ARGUMENTS]\n\n"
@@ -72,6 +73,7 @@ static void stop(void) {
     prune_regularly(0);
     audit_flush();
     registry_halt();
+    wait_at_most(LAST_EXPORT_MS, otlp_close_start);
     wait_at_most(CLOSE_TOOLS_MS, config_close_start);
     wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);
     journal_close();

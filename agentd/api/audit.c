@@ -2,6 +2,7 @@
 
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
+#include "agentd/telemetry/metrics.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
@@ -48,6 +49,7 @@ static void window_closed(void *unused) {
 void audit_refusal(const char *who, const char *agent, const char *target, const char *why) {
     AUTO(char) key = who ? xformat("%s\n%s\n%s", who, agent ?: "", target) : xstrdup("");
     json_t *refusal = jget(refusals.recent, key);
+    metric_add(METRIC_REFUSALS, "", 1);
     if (refusal) {
         jset(refusal, "count", json_integer(jint(refusal, "count") + 1));
         return;

@@ -2,7 +2,7 @@
 
 #include "agentd/run/registry.h"
 
-enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55 };
+enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55, SPAN_DIGITS = 16 };
 
 static Error *check_type(const json_t *body, const char *key, bool fits, const char *what) {
     return !jget(body, key) || fits ? NULL : error_new(ERR_INVALID, "\"%s\" must be %s", key, what);
@@ -58,6 +58,12 @@ static json_t *trace_of_traceparent(const char *header) {
     if (header && strlen(header) >= TRACEPARENT_LENGTH && header[2] == '-' && !text_after(header, "ff"))
         memcpy(trace.text, header + 3, sizeof trace.text - 1);
     return id_is_valid(trace.text) && trace.text[strspn(trace.text, "0")] ? json_string(trace.text) : NULL;
+}
+
+static json_t *span_of_traceparent(const char *header) {
+    const char *span = header + strlen("00-") + sizeof(Id);
+    bool is_valid = span[-1] == '-' && strspn(span, "0123456789abcdef") == SPAN_DIGITS;
+    return is_valid && strspn(span, "0") < SPAN_DIGITS ? json_stringn(span, SPAN_DIGITS) : NULL;
 }
 
 static void copy_unless_empty(json_t *to, const json_t *from, const char *key) {

@@ -1,106 +1,153 @@
 /* GET /runs */
-#include "agentd/api/route.h"
+#include "agentd/api/paging.h"
+#include "agentd/api/router.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/run_table.h"
+#include "agentd/store/run_search.h"
 
-enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000 };
+enum { MAX_SEARCH_BYTES = 500 };
 
 typedef struct {
     Op op;
-    int64_t limit;
+    const Caller *caller;
+    RunFilter filter;
+    const char *live_status;
+    json_t *words, *runs;
+    Id before;
 } Listing;
-
-static Error *read_number(const Request *request, const char *name, int64_t most, int64_t *out) {
-    const char *text = exchange_query(request->exchange, name);
-    if (text_is_blank(text))
-        return NULL;
-    char *end;
-    int64_t number = strtoll(text, &end, 10);
-    if (*end || number < 1 || number > most)
-        return error_new(ERR_INVALID, "%s must be a whole number from 1 to %lld", name, (long long)most);
-    *out = number;
-    return NULL;
-}
 
 static bool is_of_live_runs(const char *status) {
     return text_is(status, "running") || text_is(status, "waiting") || text_is(status, "unfinished");
 }
 
-static Error *read_filter(const Request *request, RunFilter *filter) {
-    const char *status = exchange_query(request->exchange, "status");
-    *filter = (RunFilter){
-        .caller = request->caller.is_admin ? NULL : request->caller.name,
-        .thread_id = exchange_query(request->exchange, "thread_id"),
-        .status = text_is_blank(status) ? NULL : status,
-        .top_only = text_is(exchange_query(request->exchange, "top"), "true"),
-        .before = INT64_MAX,
-        .limit = DEFAULT_PAGE,
+/* A copy that outlasts the connection. */
+static const char *kept_text(Listing *listing, const char *text) {
+    if (!text)
+        return NULL;
+    json_t *copy = json_text(text);
+    json_array_append_new(listing->words, copy);
+    return json_string_value(copy);
+}
+
+static char *trimmed(const char *text) {
+    text += strspn(text, " \t\r\n");
+    size_t length = strlen(text);
+    while (length && strchr(" \t\r\n", text[length - 1]))
+        length--;
+    return xstrndup(text, length);
+}
+
+static Error *read_filter(const Request *request, Listing *listing) {
+    const char *status = kept_text(listing, paging_text(request, "status")), *before = NULL;
+    AUTO(char) text = paging_text(request, "q") ? trimmed(paging_text(request, "q")) : NULL;
+    listing->live_status = is_of_live_runs(status) ? status : NULL;
+    listing->filter = (RunFilter){
+        .owner = request->caller.is_admin ? NULL : request->caller.name,
+        .thread_id = kept_text(listing, paging_text(request, "thread_id")),
+        .status = listing->live_status ? NULL : status,
+        .text = kept_text(listing, text),
+        .top_only = text_is(paging_text(request, "top"), "true"),
     };
-    if (filter->status && !is_of_live_runs(status) && !text_is(status, "completed") &&
-        !text_is(status, "failed") && !text_is(status, "cancelled"))
+    if (listing->filter.status && !text_is(status, "completed") && !text_is(status, "failed") &&
+        !text_is(status, "cancelled"))
         return error_new(ERR_INVALID,
                          "status must be running, waiting, unfinished, completed, failed or cancelled");
-    return read_number(request, "limit", MAX_PAGE, &filter->limit)
-               ?: read_number(request, "before", INT64_MAX, &filter->before);
+    if (text && strlen(text) > MAX_SEARCH_BYTES)
+        return error_new(ERR_INVALID, "q may be up to %d bytes", MAX_SEARCH_BYTES);
+    Error *err = paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before);
+    listing->filter.before = kept_text(listing, before);
+    return err;
 }
 
-/* Takes `runs`. */
-static json_t *page_of(json_t *runs, int64_t limit, int64_t last_number) {
-    bool is_full = (int64_t)json_array_size(runs) == limit;
-    return json_pack("{s:o, s:o}", "runs", runs, "next",
-                     is_full ? json_textf("%lld", (long long)last_number) : json_null());
+static bool has_status(const Run *run, const char *live_status) {
+    return run && !run->state.ended &&
+           (text_is(live_status, "unfinished") || text_is(live_status, state_status(&run->state)));
 }
 
-static bool passes(const Run *run, const RunFilter *filter) {
-    const RunState *state = &run->state;
-    return !state->ended && run->number < filter->before &&
-           (text_is(filter->status, "unfinished") || text_is(filter->status, state_status(state))) &&
-           (!filter->caller || jstr_is(state->accepted, "caller", filter->caller)) &&
-           (!filter->thread_id || text_is(state_thread_id(state), filter->thread_id)) &&
-           (!filter->top_only || !jget(state->accepted, "root_trace_id"));
+static bool live_run_passes(const Listing *listing, const Run *run) {
+    const RunFilter *filter = &listing->filter;
+    return has_status(run, listing->live_status) && strcmp(run->trace_id, filter->before ?: "g") < 0 &&
+           caller_may_see_run(listing->caller, run->state.accepted) &&
+           (!filter->thread_id || text_is(state_thread_id(&run->state), filter->thread_id)) &&
+           (!filter->top_only || !jget(run->state.accepted, "root_trace_id"));
 }
 
-static json_t *live_page(const RunFilter *filter) {
+static int newest_first(const void *a, const void *b) {
+    return strcmp((*(Run *const *)b)->trace_id, (*(Run *const *)a)->trace_id);
+}
+
+static void add_live_runs(Listing *listing) {
     AUTO_BUF found = {0};
     EACH_ENTRY(Run, registry_live_runs(), run)
-        if (passes(run, filter))
+        if (live_run_passes(listing, run))
             buf_add(&found, &run, sizeof run);
-    Run *const *oldest_first = (Run **)found.data;
-    json_t *runs = json_array();
-    int64_t last = 0;
-    for (size_t i = found.length / sizeof *oldest_first;
-         i-- && (int64_t)json_array_size(runs) < filter->limit;) {
-        json_array_append_new(runs, run_object(&oldest_first[i]->state));
-        last = oldest_first[i]->number;
-    }
-    return page_of(runs, filter->limit, last);
+    Run **runs = (Run **)found.data;
+    size_t count = found.length / sizeof *runs;
+    if (count)
+        qsort(runs, count, sizeof *runs, newest_first);
+    for (size_t i = 0; i < MIN(count, (size_t)listing->filter.limit); i++)
+        json_array_append_new(listing->runs, run_object(&runs[i]->state));
 }
 
-static void rows_read(Error *err, json_t *rows, void *user) {
+static void add_row(Listing *listing, const json_t *row) {
+    const json_t *accepted = jget(row, "accepted");
+    const Run *live = map_get(registry_live_runs(), jstr(accepted, "trace_id"));
+    if (caller_may_see_run(listing->caller, accepted) &&
+        (!listing->live_status || has_status(live, listing->live_status)))
+        json_array_append_new(listing->runs, live ? run_object(&live->state)
+                                                  : run_object_of_records(accepted, jget(row, "ended")));
+}
+
+static void searched(Error *err, json_t *results, void *user) {
     Listing *listing = user;
-    json_t *runs = json_array();
-    int64_t last = 0;
-    EACH_ITEM(rows, row) {
-        const Run *live = map_get(registry_live_runs(), jstr(jget(row, "accepted"), "trace_id"));
-        json_array_append_new(runs, live ? run_object(&live->state)
-                                         : run_object_of_records(jget(row, "accepted"), jget(row, "ended")));
-        last = jint(row, "number");
+    AUTO(json_t) owned = results;
+    const json_t *rows = json_array_get(results, 0);
+    size_t limit = (size_t)listing->filter.limit;
+    EACH_ITEM(rows, row)
+        add_row(listing, row);
+    const json_t *last = jget(json_array_get(rows, limit - 1), "accepted")
+                             ?: json_array_get(json_array_get(results, 1), 0);
+    if (err || !last || json_array_size(listing->runs) >= limit || op_stopped(&listing->op)) {
+        op_finish(&listing->op, err, json_incref(listing->runs));
+        return;
     }
-    json_decref(rows);
-    op_finish(&listing->op, err, page_of(runs, listing->limit, last));
+    *stpncpy(listing->before.text, jstr(last, "trace_id"), sizeof listing->before.text - 1) = '\0';
+    listing->filter.before = listing->before.text;
+    run_search_start(&listing->filter, THEN(listing, searched));
 }
 
-static Op *list_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Listing)};
-    RunFilter filter;
-    Error *err = read_filter(request, &filter);
-    if (err || is_of_live_runs(filter.status))
-        return op_return(err, err ? NULL : live_page(&filter), then);
+static void listing_clear(void *self) {
+    Listing *listing = self;
+    json_decref(listing->words);
+    json_decref(listing->runs);
+}
+
+static Op *own_runs_start(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
     Listing *listing = op_new(&type, then);
-    listing->limit = filter.limit;
-    run_table_list_start(&filter, THEN(listing, rows_read));
+    listing->caller = &request->caller;
+    listing->words = json_array();
+    listing->runs = json_array();
+    Error *err = read_filter(request, listing);
+    bool is_theirs = request->caller.kind == ALLOW_PEER || caller_may_use(&request->caller, config_agent_name());
+    bool from_memory = listing->live_status && !listing->filter.text;
+    if (!err && is_theirs && from_memory)
+        add_live_runs(listing);
+    if (err || !is_theirs || from_memory)
+        op_finish(&listing->op, err, json_incref(listing->runs));
+    else
+        run_search_start(&listing->filter, THEN(listing, searched));
     return &listing->op;
 }
 
-static const Route list = {"GET", "/runs", ALLOW_USER | ALLOW_PEER, .start = list_start};
+static Op *list_start(Request *request, Then then) {
+    Paging paging = {.items = "runs", .id = "trace_id", .own_start = own_runs_start};
+    bool joined = text_is(paging_text(request, "all"), "true") && request->caller.kind == ALLOW_USER &&
+                  router_is_front() && !request->names_agent;
+    Error *err = paging_limit(request, &paging.limit);
+    if (!joined)
+        err = err ?: caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");
+    return err ? op_return(err, NULL, then) : paging_start(request, &paging, joined, then);
+}
+
+static const Route list = {"GET", "/runs", ALLOW_ANY_USER | ALLOW_PEER, .start = list_start};
 TABLE_ROW(routes, list);

@@ -1,7 +1,6 @@
 /* The routes for one run. */
 #include "agentd/api/answer.h"
 #include "agentd/run/budget.h"
-#include "agentd/run/trace.h"
 
 static Op *show(Request *request, Run *run, Then then) {
     return answer_object_start(run, run_exists, then);
@@ -30,10 +29,6 @@ static Op *settle(Request *request, Run *run, Then then) {
     return err ? op_return(err, NULL, then) : answer_object_start(run, run_exists, then);
 }
 
-static Op *trace(Request *request, Run *run, Then then) {
-    return op_return(NULL, trace_of_run(&run->state), then);
-}
-
 #define RUN_ROUTE(action, method, path, access)                                                              \
     static Op *action##_start(Request *request, Then then) {                                                 \
         return answer_with_run_start(request, action, then);                                                 \
@@ -46,4 +41,3 @@ RUN_ROUTE(follow, "GET", "/runs/{trace_id}/events", ALLOW_ANY_USER | ALLOW_PEER)
 RUN_ROUTE(cancel, "POST", "/runs/{trace_id}/cancel", ALLOW_ANY_USER | ALLOW_PEER);
 RUN_ROUTE(grant, "POST", "/runs/{trace_id}/allowance", ALLOW_PEER);
 RUN_ROUTE(settle, "POST", "/questions/{id}", ALLOW_ANY_USER);
-RUN_ROUTE(trace, "GET", "/traces/{trace_id}", ALLOW_ANY_USER);

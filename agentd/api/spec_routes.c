@@ -4,6 +4,7 @@
 #include "agentd/api/route.h"
 #include "agentd/front/prune.h"
 #include "agentd/run/config.h"
+#include "agentd/telemetry/telemetry.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/spec/spec.h"
@@ -21,6 +22,7 @@ Error *spec_file_read(const char *path, json_t **spec) {
 
 void spec_put_in_force(const json_t *spec) {
     config_apply(spec);
+    telemetry_configure(jget(spec, "telemetry"));
     const json_t *settings = jget(spec, "settings");
     http_set_body_limit((size_t)jint_or(jget(settings, "limits"), "max_request_bytes", (int64_t)(32 * MIB)));
     prune_regularly(jget(spec, "agents") ? (uint64_t)jint(settings, "retention_ms") : 0);

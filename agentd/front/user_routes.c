@@ -68,8 +68,6 @@ static Error *find_user(const Request *request, bool even_removed, json_t **out)
 static Error *set_agents(json_t *user, const json_t *wanted) {
     AUTO(json_t) known = members_usable_by(&(Caller){.is_admin = true});
     AUTO(json_t) agents = json_array();
-    if (!json_is_array(wanted))
-        return error_new(ERR_INVALID, "\"agents\" must be a list of agents' names");
     EACH_ITEM(wanted, item) {
         const char *agent = json_string_value(item);
         if (!json_array_has(known, agent) && !json_array_has(jget(user, "agents"), agent)) {
@@ -87,15 +85,32 @@ static Error *set_agents(json_t *user, const json_t *wanted) {
     return NULL;
 }
 
+/* The agents after `agents` has replaced them, `assign` added to them and `unassign` taken from them. */
+static Error *change_agents(json_t *user, const json_t *body) {
+    AUTO(json_t) agents = json_array();
+    AUTO(json_t) all = json_copy(jget(body, "agents") ?: jget(user, "agents"));
+    json_array_extend(all, jget(body, "assign"));
+    EACH_ITEM(jget(body, "unassign"), agent)
+        if (!json_array_has(all, json_string_value(agent)))
+            return error_new(ERR_INVALID, "the user is not assigned to \"%.100s\"", json_string_value(agent) ?: "");
+    EACH_ITEM(all, agent)
+        if (!json_array_has(jget(body, "unassign"), json_string_value(agent)))
+            json_array_append(agents, agent);
+    return set_agents(user, agents);
+}
+
 static Error *set_rights(json_t *user, const json_t *body) {
-    EACH_MEMBER(body, key, value)
-        if (!text_is(key, "name") && !text_is(key, "role") && !text_is(key, "agents"))
-            return error_new(ERR_INVALID, "a user has a \"name\", a \"role\" and \"agents\", not \"%.100s\"",
-                             key);
+    EACH_MEMBER(body, key, value) {
+        bool is_list = text_is(key, "agents") || text_is(key, "assign") || text_is(key, "unassign");
+        if (is_list && !json_is_array(value))
+            return error_new(ERR_INVALID, "\"%s\" must be a list of agents' names", key);
+        if (!is_list && !text_is(key, "name") && !text_is(key, "role"))
+            return error_new(ERR_INVALID, "a user has a \"name\", a \"role\" and \"agents\", not \"%.100s\"", key);
+    }
     if (jget(body, "role") && !jstr_is(body, "role", "admin") && !jstr_is(body, "role", "user"))
-        return error_new(ERR_INVALID, "\"role\" must be \"admin\" or \"user\"");
+        return error_new(ERR_INVALID, "the role must be \"admin\" or \"user\"");
     jset(user, "role", json_incref(jget(body, "role")));
-    return jget(body, "agents") ? set_agents(user, jget(body, "agents")) : NULL;
+    return change_agents(user, body);
 }
 
 static bool loses_something(const json_t *before, const json_t *after) {

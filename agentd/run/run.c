@@ -7,6 +7,7 @@
 #include "agentd/run/thread.h"
 #include "agentd/store/journal.h"
 #include "agentd/store/run_table.h"
+#include "agentd/telemetry/telemetry.h"
 #include "lib/base/log.h"
 
 typedef struct {

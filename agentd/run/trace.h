@@ -2,6 +2,13 @@
 
 #include "agentd/run/state.h"
 
-/* The run object with `children`, recursively. It is drawn from the events that flowed into this run's
- * journal, so it needs no other agent to be up. The caller owns it. */
-json_t *trace_of_run(const RunState *state);
+typedef struct {
+    const json_t *down; /* the names of agents that are out of reach now, or NULL */
+    bool whole;         /* no text is cut */
+} TraceOptions;
+
+/* The run object with `children` and `spans`, recursively, from the events that its children have sent up. The
+ * caller owns it. */
+json_t *trace_of_run(const RunState *state, const TraceOptions *options);
+/* The names of the agents that have unfinished runs below it, as keys. The caller owns the object. */
+json_t *trace_agents_at_work(const RunState *state);

@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include "agentd/store/text_search.h"
 #include "lib/base/embed.h"
 
 EMBED(schema_1, "agentd/store/schema.sql");
@@ -197,6 +198,7 @@ Error *database_open(const char *path) {
     if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL))
         return last_error();
     sqlite3_busy_timeout(db, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
+    text_search_register(db);
     size_t format = 0;
     /* The exclusive lock keeps a second daemon out, and spares a lock call for each commit. */
     return run_script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"

@@ -80,16 +80,3 @@ Op *run_table_unsettled_start(Then then) {
         " ON id BETWEEN number << 32 AND (number << 32) + 0xffffffff WHERE unsettled = 1 ORDER BY number, id",
         "");
 }
-
-#define LIST_RUNS(condition, number)                                                                         \
-    "SELECT number, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"                    \
-    " (SELECT body FROM records WHERE id = ended_record) AS ended_json FROM runs WHERE " condition           \
-    " AND (?1 IS NULL OR caller = ?1) AND (?3 IS NULL OR status = ?3) AND (NOT ?6 OR root_trace_id = "       \
-    "trace_id) AND " number " < ?4 ORDER BY " number " DESC LIMIT ?5"
-
-Op *run_table_list_start(const RunFilter *filter, Then then) {
-    return journal_query_start(then,
-                               filter->thread_id ? LIST_RUNS(IN_THREAD, "+number") : LIST_RUNS("1", "number"),
-                               "sssiii", filter->caller, filter->thread_id, filter->status, filter->before,
-                               filter->limit, (int64_t)filter->top_only);
-}

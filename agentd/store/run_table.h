@@ -20,12 +20,3 @@ Op *run_table_by_key_start(const char *caller, const char *key, Then then);
 Op *run_table_thread_start(const char *caller, const char *thread_id, int64_t before, Then then);
 /* Each run's first row also has its `settings`. */
 Op *run_table_unsettled_start(Then then);
-
-typedef struct {
-    const char *caller, *thread_id; /* NULL for any */
-    const char *status;             /* of a run that has ended; NULL for any run */
-    bool top_only;
-    int64_t before, limit;
-} RunFilter;
-/* Gives rows of {number, accepted, ended}, newest first. */
-Op *run_table_list_start(const RunFilter *filter, Then then);

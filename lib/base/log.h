@@ -1,6 +1,9 @@
 /* A daemon's log: one redacted, printable line for each thing that happened, on stderr. */
 #pragma once
 
+#include <jansson.h>
+#include <stdbool.h>
+
 #include "lib/base/macros.h"
 
 typedef enum { LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR } LogLevel;
@@ -9,6 +12,16 @@ typedef enum { LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR } LogLevel;
 void log_start_batching(void);
 /* Writes what is held, and stops batching. */
 void log_stop_batching(void);
+
+/* Lines are text unless `as_json`, and then name their `agent`, which must last. `root_of` gives the top run of
+ * a run below one, or NULL. */
+void log_configure(bool as_json, const char *agent, const char *(*root_of)(const char *trace_id));
+
+/* For those who read logs, in either form. A line's RFC 3339 time, within it; NULL if it is not one of ours. */
+enum { LOG_TIME_LENGTH = sizeof "2027-01-01T12:00:00.000Z" - 1 };
+const char *log_time_of(const char *line, size_t length);
+/* {time?, level?, message, trace_id?, root_trace_id?}. The caller owns it. */
+json_t *log_parse(const char *line);
 
 /* `trace_id` may be NULL. */
 PRINTF(3) void log_line(LogLevel level, const char *trace_id, const char *format, ...);

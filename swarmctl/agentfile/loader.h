@@ -87,5 +87,7 @@ MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
 /* Reports a checked MCP toolset that does not say in exactly one way where its server is. */
 void mcp_check_source(Loader *loader, const json_t *toolset);
+/* telemetry.c. Adds what the OTEL_* variables and AGENTFILE_LOG_FORMAT ask for. */
+MUST_USE Error *telemetry_resolve(Loader *loader, json_t *built);
 /* references.c: the names used by definitions and blocks that no agent is built from. */
 void references_check(Loader *loader);

@@ -1,13 +1,13 @@
 /* Reads and follows the two log files that a supervisor keeps. */
-#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/base/log.h"
 #include "lib/spec/supervisor.h"
 #include "swarmctl/runtime/process.h"
 
-enum { POLL_MS = 50, STAMP_LENGTH = sizeof "2027-01-01T12:00:00.000Z" - 1 };
+enum { POLL_MS = 50 };
 
 typedef struct {
     Op op;
@@ -26,8 +26,9 @@ static void read_more(Reader *reader) {
 
 /* A line without a time of its own, such as a crash report's, goes with the one before it. */
 static bool is_recent(Reader *reader, const char *line, size_t length) {
-    if (!reader->reached_since && length >= STAMP_LENGTH && isdigit((unsigned char)*line) && line[10] == 'T')
-        reader->reached_since = memcmp(line, time_text(reader->request.since_ms).text, STAMP_LENGTH) >= 0;
+    const char *time = reader->reached_since ? NULL : log_time_of(line, length);
+    if (time)
+        reader->reached_since = memcmp(time, time_text(reader->request.since_ms).text, LOG_TIME_LENGTH) >= 0;
     return reader->reached_since;
 }
 

@@ -54,6 +54,7 @@ static json_t *shape_new(const json_t *model, const char *name, const json_t *ag
     find_loopback_ports(jget(agent, "settings"), ports);
     find_loopback_ports(jget(agent, "former_models"), ports);
     find_loopback_ports(jget(agent, "network"), ports);
+    find_loopback_ports(jget(jget(jget(agent, "telemetry"), "otlp"), "url"), ports);
     copy_key(shape, agent, "resources");
     copy_key(shape, agent, "image");
     copy_key(shape, agent, "packages");
@@ -203,6 +204,7 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
         json_object_set_new(spec, "front", access_to(pool, "member", name, jstr(pool, "entry")));
     copy_key(spec, agent, "description");
     copy_key(spec, agent, "network");
+    copy_key(spec, agent, "telemetry");
     copy_key(spec, agent, "former_models");
     copy_key(spec, agent, "settings");
     add_routes(spec, planned);

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "lib/net/url.h"
+#include "swarmctl/swarm/remote.h"
 #include "swarmctl/verbs/output.h"
 
 enum { READ_MS = 30000 };
@@ -11,18 +13,24 @@ void client_clear(Client *client) {
 }
 
 Error *client_check_agent(const Client *client) {
+    if (!client_agent(client))
+        return error_remedy(error_new(ERR_FORBIDDEN, "no agent is assigned to you"), "ask an administrator");
     return swarm_check_agent(client->pool, client_agent(client));
 }
 
-Error *client_open(Client *client, const json_t *args) {
+Error *client_find(Client *client, const json_t *args) {
     client->args = args;
-    return swarm_find(args, &client->pool) ?: client_check_agent(client);
+    return remote_is_given() ? remote_find(args, &client->pool) : swarm_find(args, &client->pool);
+}
+
+Error *client_open(Client *client, const json_t *args) {
+    return client_find(client, args) ?: client_check_agent(client);
 }
 
 Error *client_reopen(Client *client) {
     AUTO(json_t) named = json_pack("{s:O}", "name", jget(client->pool, "swarm"));
     json_t *pool = NULL;
-    Error *err = swarm_find(named, &pool);
+    Error *err = remote_is_given() ? remote_find(named, &pool) : swarm_find(named, &pool);
     if (!err) {
         json_decref(client->pool);
         client->pool = pool;
@@ -31,7 +39,11 @@ Error *client_reopen(Client *client) {
 }
 
 const char *client_agent(const Client *client) {
-    return jstr(client->args, "agent") ?: jstr(client->pool, "entry");
+    json_t *agents = jget(client->pool, "agents");
+    const char *entry = jstr(client->pool, "entry");
+    return jstr(client->args, "agent")
+               ?: jget(agents, entry) ? entry
+                                      : json_object_iter_key(json_object_iter(agents));
 }
 
 char *client_options(const Client *client) {
@@ -82,6 +94,12 @@ Error *client_list_runs(const Client *client, const char *agent, const char *que
     }
     *runs = newest(all, limit);
     return NULL;
+}
+
+void client_add_filter(Buf *query, const char *name, const char *value) {
+    AUTO(char) escaped = value ? url_escape(value) : NULL;
+    if (escaped)
+        buf_printf(query, "&%s=%s", name, escaped);
 }
 
 Error *client_parse_trace_id(const char *text, Id *id) {

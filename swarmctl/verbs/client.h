@@ -12,12 +12,14 @@ typedef struct {
 void client_clear(Client *client);
 #define AUTO_CLIENT __attribute__((cleanup(client_clear))) Client
 
-/* Finds the swarm that `args` mean, and checks their --agent. */
+/* Finds the swarm that `args` mean, or that AGENTFILE_URL and AGENTFILE_TOKEN give. */
+MUST_USE Error *client_find(Client *client, const json_t *args);
+/* The same, and checks their --agent. */
 MUST_USE Error *client_open(Client *client, const json_t *args);
 MUST_USE Error *client_check_agent(const Client *client);
 /* Finds the same swarm again. */
 MUST_USE Error *client_reopen(Client *client);
-/* --agent, or the entry agent. Borrowed. */
+/* --agent, or the entry agent; for a user who is not assigned to that, their first. Borrowed. */
 const char *client_agent(const Client *client);
 /* What a suggested command needs to reach this swarm: " --name SWARM" or "". The caller frees it. */
 MUST_USE char *client_options(const Client *client);
@@ -28,6 +30,9 @@ MUST_USE PRINTF(5) Error *client_call(const Client *client, const char *agent, c
 /* The newest `limit` runs of `agent` (NULL: of every agent) that match `query`, such as "&top=true". */
 MUST_USE Error *client_list_runs(const Client *client, const char *agent, const char *query, size_t limit,
                                  json_t **runs);
+
+/* Appends "&name=value", unless the value is NULL. */
+void client_add_filter(Buf *query, const char *name, const char *value);
 
 /* A trace id as the user typed it. */
 MUST_USE Error *client_parse_trace_id(const char *text, Id *id);

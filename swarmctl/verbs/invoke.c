@@ -10,7 +10,7 @@ static Error *invoke(const json_t *args) {
     AUTO_CONVERSATION conversation = {0};
     AUTO(char) message = NULL;
     return conversation_prepare(&conversation, args, 0, &message)
-               ?: swarm_find(args, &conversation.client.pool)
+               ?: client_find(&conversation.client, args)
                ?: conversation_begin(&conversation)
                ?: (message ? NULL : ask_for_message(&message))
                ?: conversation_send(&conversation, message);

@@ -1,19 +1,20 @@
-#include <ctype.h>
 #include <math.h>
 #include <time.h>
 
+#include "lib/base/log.h"
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/swarm/swarm.h"
+#include "swarmctl/verbs/client.h"
 #include "swarmctl/verbs/output.h"
 
-enum { ROSTER_POLL_MS = 500, STAMP_LENGTH = sizeof "2027-01-01T12:00:00.000Z" - 1 };
+enum { ROSTER_POLL_MS = 500 };
 
 typedef struct {
     Op op;
     const Runtime *runtime;
     const json_t *args;
     LogRequest request;
+    Id trace; /* empty for every line */
     json_t *streams; /* agent to true while it is read, then to when that ended */
     json_t *held;    /* without following: agent to its lines, to be merged by time */
     size_t open;
@@ -28,7 +29,9 @@ typedef struct {
 
 static void print_line(const json_t *args, const char *agent, const char *line) {
     if (jbool(args, "json")) {
-        AUTO(json_t) row = json_pack("{s:s, s:s}", "agent", agent, "line", line);
+        AUTO(json_t) row = log_parse(line);
+        jset(row, "agent", json_string(agent));
+        jset(row, "line", json_string(line));
         AUTO(char) text = json_dumps(row, JSON_COMPACT | JSON_ENSURE_ASCII);
         puts(text);
     } else {
@@ -40,6 +43,8 @@ static void print_line(const json_t *args, const char *agent, const char *line) 
 static void line_arrived(const char *line, size_t length, void *user) {
     Stream *stream = user;
     Logs *logs = stream->logs;
+    if (!memmem(line, length, logs->trace.text, strlen(logs->trace.text)))
+        return;
     AUTO(json_t) text = json_textn(line, length);
     if (!logs->request.follow) {
         json_array_append(jget(logs->held, stream->agent), text);
@@ -57,7 +62,7 @@ typedef struct {
 
 static int by_time(const void *a, const void *b) {
     const Line *x = a, *y = b;
-    return strncmp(x->stamp, y->stamp, STAMP_LENGTH) ?: x->order < y->order ? -1 : 1;
+    return strncmp(x->stamp, y->stamp, LOG_TIME_LENGTH) ?: x->order < y->order ? -1 : 1;
 }
 
 static void print_merged(const Logs *logs) {
@@ -69,9 +74,9 @@ static void print_merged(const Logs *logs) {
         const char *stamp = ""; /* a line without a time stays behind the one before it */
         EACH_ITEM(texts, item) {
             const char *text = json_string_value(item);
-            if (strlen(text) >= STAMP_LENGTH && isdigit((unsigned char)*text) && text[10] == 'T' &&
-                strncmp(text, stamp, STAMP_LENGTH) > 0)
-                stamp = text;
+            const char *time = log_time_of(text, strlen(text));
+            if (time && strncmp(time, stamp, LOG_TIME_LENGTH) > 0)
+                stamp = time;
             *next = (Line){stamp, agent, text, (size_t)(next - lines)};
             next++;
         }
@@ -180,6 +185,9 @@ static Error *run(const json_t *args) {
     LogRequest request = {.tail = -1, .follow = !jbool(args, "no-follow"), .on_line = line_arrived};
     Error *err = verb_number(args, "tail", 0, INT32_MAX, &request.tail) ?: parse_since(jstr(args, "since"), &request.since_ms)
                      ?: swarm_find(args, &pool) ?: runtime_find(jstr(pool, "runtime"), &runtime);
+    Id trace = {{0}};
+    if (jstr(args, "trace"))
+        err = err ?: client_parse_trace_id(jstr(args, "trace"), &trace);
     EACH_ITEM(jget(args, "agent"), name)
         err = err ?: swarm_check_agent(pool, json_string_value(name));
     if (err)
@@ -189,6 +197,7 @@ static Error *run(const json_t *args) {
     logs->runtime = runtime;
     logs->args = args;
     logs->request = request;
+    logs->trace = trace;
     logs->streams = json_object();
     logs->held = json_object();
     open_streams(logs, pool);
@@ -204,6 +213,7 @@ static const Flag flags[] = {
     {"agent", 'a', "AGENT", "Only this agent", true},
     {"tail", 'n', "N", "Start with each agent's last N lines", false},
     {"since", 0, "TIME", "Only lines since then: 10m, or 2027-01-31T09:00:00Z", false},
+    {"trace", 0, "ID", "Only the lines of this run; for a top run, of its whole tree", false},
     {"no-follow", 0, NULL, "Print what there is, and stop", false},
     {0},
 };

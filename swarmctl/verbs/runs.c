@@ -1,6 +1,5 @@
 #include <time.h>
 
-#include "lib/net/url.h"
 #include "swarmctl/verbs/describe.h"
 #include "swarmctl/verbs/question.h"
 
@@ -42,17 +41,12 @@ static void print_runs(const Client *client, const json_t *runs) {
     }
 }
 
-static void add_filter(Buf *query, const char *name, const char *value) {
-    AUTO(char) escaped = value ? url_escape(value) : NULL;
-    if (escaped)
-        buf_printf(query, "&%s=%s", name, escaped);
-}
-
 static Error *list_runs(const json_t *args) {
     AUTO_BUF query = {0};
-    add_filter(&query, "top", jbool(args, "all") || jget(args, "agent") ? NULL : "true");
-    add_filter(&query, "status", jstr(args, "status"));
-    add_filter(&query, "thread_id", jstr(args, "thread-id"));
+    client_add_filter(&query, "top", jbool(args, "all") || jget(args, "agent") ? NULL : "true");
+    client_add_filter(&query, "status", jstr(args, "status"));
+    client_add_filter(&query, "thread_id", jstr(args, "thread-id"));
+    client_add_filter(&query, "q", jstr(args, "search"));
     AUTO_CLIENT client = {0};
     AUTO(json_t) runs = NULL;
     int64_t limit = DEFAULT_RUNS;
@@ -76,6 +70,7 @@ static const Flag flags[] = {
     {"all", 0, NULL, "Include the runs that agents handed to each other", false},
     {"status", 0, "STATUS", "running, waiting, completed, failed, cancelled or unfinished", false},
     {"thread-id", 0, "THREAD", "Only this conversation", false},
+    {"search", 0, "TEXT", "Only runs with this in their message, result or ids", false},
     {"limit", 'n', "N", "How many to show (default: 20)", false},
     {0},
 };

@@ -1,29 +1,8 @@
 #include "swarmctl/verbs/client.h"
 #include "swarmctl/verbs/describe.h"
+#include "swarmctl/verbs/waterfall.h"
 
-enum { MESSAGE_BYTES = 40, DETAIL_BYTES = 200 };
-
-static json_t *tokens_of(const json_t *run, const char *key) {
-    return jget(run, "usage") ? json_textf("%lld", (long long)jint(jget(run, "usage"), key)) : json_null();
-}
-
-/* `branch` leads to this run's name, and `trunk` to its children's branches. */
-static void add_rows(json_t *rows, const json_t *run, const char *branch, const char *trunk) {
-    AUTO_BUF message = {0};
-    text_add_excerpt(&message, jstr_or(run, "message", ""), MESSAGE_BYTES);
-    json_array_append_new(rows, json_pack("[o, s?, s, o, o, s, s?, s]",
-                                          json_textf("%s%s", branch, jstr(run, "agent")), jstr(run, "status"),
-                                          describe_duration(run).text, tokens_of(run, "input_tokens"),
-                                          tokens_of(run, "output_tokens"), describe_cost(run).text,
-                                          jstr(run, "model"), buf_text(&message)));
-    const json_t *children = jget(run, "children");
-    EACH_ITEM(children, child) {
-        bool last = child_index + 1 == json_array_size(children);
-        AUTO(char) child_branch = xformat("%s%s", trunk, last ? "└─ " : "├─ ");
-        AUTO(char) child_trunk = xformat("%s%s", trunk, last ? "   " : "│  ");
-        add_rows(rows, child, child_branch, child_trunk);
-    }
-}
+enum { DETAIL_BYTES = 200 };
 
 /* What has no room in the table. Returns whether any run is scripted. */
 static bool print_details(const json_t *run) {
@@ -31,6 +10,8 @@ static bool print_details(const json_t *run) {
     text_add_excerpt(&fault, jstr_or(jget(run, "error"), "message", ""), DETAIL_BYTES);
     if (fault.length && !jstr_is(run, "status", "cancelled"))
         output(stdout, RED, "%s: %s\n", jstr(run, "agent"), fault.data);
+    if (jget(run, "gap") && !fault.length)
+        output(stdout, YELLOW, "gap: %s\n", jstr(jget(run, "gap"), "message"));
     EACH_ITEM(jget(run, "questions"), question)
         if (jstr_is(question, "trace_id", jstr(run, "trace_id")))
             output(stdout, YELLOW, "%s waits on question %s, about %s\n", jstr(run, "agent"),
@@ -44,11 +25,8 @@ static bool print_details(const json_t *run) {
     return scripted;
 }
 
-static void print_tree(const json_t *top) {
-    AUTO(json_t) rows = json_pack("[[s, s, s, s, s, s, s, s]]", "AGENT", "STATUS", "TOOK", "TOKENS IN", "OUT",
-                                  "COST", "MODEL", "MESSAGE");
-    add_rows(rows, top, "", "");
-    output_table(rows);
+static void print_tree(const json_t *top, bool with_spans) {
+    waterfall_print(top, with_spans);
     putchar('\n');
     if (print_details(top))
         output(stdout, YELLOW, "scripted: these replies came from a file, not from a model\n");
@@ -66,19 +44,27 @@ static Error *trace(const json_t *args) {
     Id id;
     Error *err = client_parse_trace_id(verb_operand(args, 0), &id)
                      ?: client_open(&client, args)
-                     ?: client_call(&client, NULL, NULL, &top, "/traces/%s", id.text);
-    if (!err)
-        (jbool(args, "json") ? output_json : print_tree)(top);
+                     ?: client_call(&client, NULL, NULL, &top, "/traces/%s%s", id.text, jbool(args, "json") ? "?whole=true" : "");
+    if (!err && jbool(args, "json"))
+        output_json(top);
+    else if (!err)
+        print_tree(top, !jbool(args, "runs"));
     return err;
 }
+
+static const Flag flags[] = {
+    {"runs", 0, NULL, "Only the runs, without their model calls and tools", false},
+    {0},
+};
 
 static const Verb trace_verb = {
     .name = "trace",
     .operands = "ID",
     .min_operands = 1,
     .max_operands = 1,
-    .help = "Show a run's call tree, with times, tokens and cost",
+    .help = "Draw a run's call tree as a waterfall, with times, tokens and cost",
     .group = GROUP_RUNS,
+    .flags = {flags},
     .run = trace,
 };
 TABLE_ROW(verbs, trace_verb);

@@ -1,0 +1,9 @@
+/* A swarm as one of its users reaches it: with AGENTFILE_TOKEN, at AGENTFILE_URL or on this machine. */
+#pragma once
+
+#include "lib/base/base.h"
+
+bool remote_is_given(void);
+/* Gives a pool with only {swarm, url, token, entry, agents, remote}; `agents` are the user's. The caller owns
+ * it. */
+MUST_USE Error *remote_find(const json_t *args, json_t **pool);
