@@ -112,8 +112,10 @@ static json_t *first_record(const Invocation *invocation) {
              json_pack("{s:I}", "timeout_ms", (json_int_t)MAX(jnum(body, "timeout_s") * 1000, 1)));
     if (request->caller.kind == ALLOW_PEER)
         add_place_in_tree(accepted, body);
-    AUTO(json_t) trace =
-        trace_of_traceparent(jstr(body, "traceparent") ?: exchange_header(request->exchange, "traceparent"));
+    const char *traceparent = jstr(body, "traceparent") ?: exchange_header(request->exchange, "traceparent");
+    AUTO(json_t) trace = trace_of_traceparent(traceparent);
+    if (trace && !jget(accepted, "root_trace_id"))
+        jset(accepted, "outer_span", span_of_traceparent(traceparent));
     if (!json_equal(trace, jget(accepted, "root_trace_id")))
         jset(accepted, "outer_trace", MOVE(trace));
     if (invocation->key) {

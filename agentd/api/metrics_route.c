@@ -17,7 +17,8 @@ static void all_answered(Error *err, json_t *answers, void *user) {
     if (caller_may_use(&scrape->request->caller, config_agent_name()))
         json_array_append_new(agents, metrics_samples());
     EACH_MEMBER(answers, name, answer)
-        json_array_append_new(agents, json_incref(jget(answer, "result")) ?: metrics_samples_of_down_agent(name));
+        json_array_append_new(agents,
+                              json_incref(jget(answer, "result")) ?: metrics_samples_of_down_agent(name));
     json_decref(answers);
     AUTO_BUF text = {0};
     metrics_write(&text, agents);

@@ -104,8 +104,8 @@ static void searched(Error *err, json_t *results, void *user) {
     size_t limit = (size_t)listing->filter.limit;
     EACH_ITEM(rows, row)
         add_row(listing, row);
-    const json_t *last = jget(json_array_get(rows, limit - 1), "accepted")
-                             ?: json_array_get(json_array_get(results, 1), 0);
+    const json_t *last =
+        jget(json_array_get(rows, limit - 1), "accepted") ?: json_array_get(json_array_get(results, 1), 0);
     if (err || !last || json_array_size(listing->runs) >= limit || op_stopped(&listing->op)) {
         op_finish(&listing->op, err, json_incref(listing->runs));
         return;
@@ -128,7 +128,8 @@ static Op *own_runs_start(Request *request, Then then) {
     listing->words = json_array();
     listing->runs = json_array();
     Error *err = read_filter(request, listing);
-    bool is_theirs = request->caller.kind == ALLOW_PEER || caller_may_use(&request->caller, config_agent_name());
+    bool is_theirs =
+        request->caller.kind == ALLOW_PEER || caller_may_use(&request->caller, config_agent_name());
     bool from_memory = listing->live_status && !listing->filter.text;
     if (!err && is_theirs && from_memory)
         add_live_runs(listing);
@@ -145,7 +146,9 @@ static Op *list_start(Request *request, Then then) {
                   router_is_front() && !request->names_agent;
     Error *err = paging_limit(request, &paging.limit);
     if (!joined)
-        err = err ?: caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");
+        err = err
+                  ?: caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(),
+                                         "/runs");
     return err ? op_return(err, NULL, then) : paging_start(request, &paging, joined, then);
 }
 

@@ -34,7 +34,8 @@ static void all_probed(Error *err, json_t *results, void *user) {
     TraceOptions options = {tracing->down, span || text_is(paging_text(tracing->request, "whole"), "true")};
     AUTO(json_t) trace = trace_of_run(&tracing->run->state, &options);
     json_t *result = json_incref(span ? find_span(trace, span) : trace);
-    op_finish(&tracing->op, result ? NULL : error_new(ERR_NOT_FOUND, "the run has no span %.100s", span), result);
+    op_finish(&tracing->op, result ? NULL : error_new(ERR_NOT_FOUND, "the run has no span %.100s", span),
+              result);
 }
 
 typedef struct {

@@ -92,7 +92,8 @@ static Error *change_agents(json_t *user, const json_t *body) {
     json_array_extend(all, jget(body, "assign"));
     EACH_ITEM(jget(body, "unassign"), agent)
         if (!json_array_has(all, json_string_value(agent)))
-            return error_new(ERR_INVALID, "the user is not assigned to \"%.100s\"", json_string_value(agent) ?: "");
+            return error_new(ERR_INVALID, "the user is not assigned to \"%.100s\"",
+                             json_string_value(agent) ?: "");
     EACH_ITEM(all, agent)
         if (!json_array_has(jget(body, "unassign"), json_string_value(agent)))
             json_array_append(agents, agent);
@@ -105,7 +106,8 @@ static Error *set_rights(json_t *user, const json_t *body) {
         if (is_list && !json_is_array(value))
             return error_new(ERR_INVALID, "\"%s\" must be a list of agents' names", key);
         if (!is_list && !text_is(key, "name") && !text_is(key, "role"))
-            return error_new(ERR_INVALID, "a user has a \"name\", a \"role\" and \"agents\", not \"%.100s\"", key);
+            return error_new(ERR_INVALID, "a user has a \"name\", a \"role\" and \"agents\", not \"%.100s\"",
+                             key);
     }
     if (jget(body, "role") && !jstr_is(body, "role", "admin") && !jstr_is(body, "role", "user"))
         return error_new(ERR_INVALID, "the role must be \"admin\" or \"user\"");

@@ -75,6 +75,7 @@ void run_append(Run *run, json_t *record) {
         run_table_update(run->number, state->ended, state->ended_place, state_is_settled(state));
     buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
             sizeof(Unsynced));
+    telemetry_take(run, record);
     if (!can_wait(record))
         journal_hurry();
     run_changed(run);

@@ -41,8 +41,22 @@ static void take_usage(Spans *spans, const json_t *value, int64_t at) {
         return;
     /* The duration covers the attempts before it, too. */
     int64_t began = MIN(MAX(at - jint(value, "duration_ms"), spans->asking_since), at);
-    end(begin_attempt(spans, "model", jget(value, "model"), began), at, NULL);
-    spans->asking_since = 0;
+    json_t *span = begin_attempt(spans, "model", jget(value, "model"), began);
+    end(span, at, NULL);
+    jset(span, "purpose", json_incref(jget(value, "purpose")));
+    spans->asking_since = jget(value, "purpose") && spans->asking_since ? at : 0;
+}
+
+/* The stages that are model calls have their spans already. */
+static void take_stage(Spans *spans, const json_t *value, int64_t at) {
+    const json_t *last = json_array_get(spans->list, json_array_size(spans->list) - 1);
+    if (jstr_is(last, "purpose", jstr(value, "name")))
+        return;
+    AUTO(json_t) error = jbool(value, "failed") ? json_text(jstr_or(value, "summary", "it failed")) : NULL;
+    json_t *span = begin(spans, json_object(), "hook", jget(value, "name"), at - jint(value, "duration_ms"));
+    end(span, at, error);
+    jset(span, "text", error ? NULL : json_incref(jget(value, "summary")));
+    spans->asking_since = spans->asking_since ? at : 0;
 }
 
 static void take_retry(Spans *spans, const json_t *value, int64_t at) {
@@ -69,7 +83,8 @@ static json_t *close_span(Spans *spans, const char *id, int64_t at, const json_t
 }
 
 static void take_answer(Spans *spans, const json_t *value, int64_t at) {
-    AUTO(json_t) error = jbool(value, "approve") ? NULL : json_string(jget(value, "by") ? "refused" : "withdrawn");
+    AUTO(json_t) error =
+        jbool(value, "approve") ? NULL : json_string(jget(value, "by") ? "refused" : "withdrawn");
     jset(close_span(spans, jstr(value, "id"), at, error), "by", json_incref(jget(value, "by")));
 }
 
@@ -78,6 +93,8 @@ static void take_custom(Spans *spans, const char *name, const json_t *value, int
         take_usage(spans, value, at);
     else if (text_is(name, "retry"))
         take_retry(spans, value, at);
+    else if (text_is(name, "stage"))
+        take_stage(spans, value, at);
     else if (text_is(name, "question"))
         jset(open_span(spans, jstr(value, "id"), "question", jget(value, "tool"), at), "text",
              json_incref(jget(value, "message")));

@@ -1,5 +1,6 @@
-/* One run's model calls, retries, tools and questions as timed spans, from its own events. A span is {id, kind,
- * name, status, at, duration_ms} with what docs/observability.md lists; `at` is Unix time in milliseconds. */
+/* One run's model calls, retries, tools and questions as timed spans, from its own events. A span is {id,
+ * kind, name, status, at, duration_ms} with what docs/observability.md lists; `at` is Unix time in
+ * milliseconds. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -7,9 +8,9 @@
 /* Starts zeroed. */
 typedef struct {
     json_t *list;
-    json_t *open;    /* tools and questions, by id */
-    json_t *attempt; /* what is known of the model call in progress */
-    json_t *model;   /* the name of the last one */
+    json_t *open;         /* tools and questions, by id */
+    json_t *attempt;      /* what is known of the model call in progress */
+    json_t *model;        /* the name of the last one */
     int64_t asking_since; /* 0 unless a model call is the next thing to end */
     bool tool_failed;     /* the last one to end, as each does when its run is stopped */
     int64_t last_at;

@@ -96,8 +96,9 @@ static json_t *gap_of(const Node *node, const TraceOptions *options, int64_t ori
     bool is_unfinished = jstr_is(run, "status", "running") || jstr_is(run, "status", "waiting");
     json_t *why = is_unfinished && json_array_has(options->down, jstr(run, "agent"))
                       ? json_textf("%s is down; the run goes on when it is back", jstr(run, "agent"))
-                  : jstr_is(error, "code", "unreachable") && node->parent ? json_incref(jget(error, "message"))
-                                                                          : NULL;
+                  : jstr_is(error, "code", "unreachable") && node->parent
+                      ? json_incref(jget(error, "message"))
+                      : NULL;
     int64_t since_ms = node->spans.last_at ?: node->started_ms;
     return why ? json_pack("{s:I, s:o}", "start_ms", (json_int_t)MAX(since_ms - origin_ms, 0), "message", why)
                : NULL;

@@ -7,8 +7,8 @@ typedef struct {
     bool whole;         /* no text is cut */
 } TraceOptions;
 
-/* The run object with `children` and `spans`, recursively, from the events that its children have sent up. The
- * caller owns it. */
+/* The run object with `children` and `spans`, recursively, from the events that its children have sent up.
+ * The caller owns it. */
 json_t *trace_of_run(const RunState *state, const TraceOptions *options);
 /* The names of the agents that have unfinished runs below it, as keys. The caller owns the object. */
 json_t *trace_agents_at_work(const RunState *state);

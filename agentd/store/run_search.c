@@ -2,7 +2,8 @@
 
 #include "agentd/store/journal.h"
 
-#define OLDEST_IN_REACH "SELECT trace_id FROM runs WHERE trace_id < ?1 ORDER BY trace_id DESC LIMIT 1 OFFSET 3999"
+#define OLDEST_IN_REACH                                                                                      \
+    "SELECT trace_id FROM runs WHERE trace_id < ?1 ORDER BY trace_id DESC LIMIT 1 OFFSET 3999"
 
 #define RECORD_AT(id, what) "(SELECT " what " FROM records WHERE id = " id ")"
 #define ACCEPTED(what) RECORD_AT("number << 32", what)

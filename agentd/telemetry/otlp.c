@@ -18,7 +18,7 @@ enum {
 
 static struct {
     json_t *settings;
-    Buf queue;           /* spans as JSON, a line each, which takes a tenth of the memory that objects do */
+    Buf queue; /* spans as JSON, a line each, which takes a tenth of the memory that objects do */
     size_t batch_bytes, batch_spans; /* those at its start that are on their way */
     Op *transfer, *closing;
     Timer timer;
@@ -77,7 +77,8 @@ static void write_batch(Buf *body) {
     buf_puts(body, "{\"resourceSpans\":[{\"resource\":");
     AUTO(json_t) resource = otlp_resource(jget(exporter.settings, "resource"));
     buf_json(body, resource);
-    buf_puts(body, ",\"scopeSpans\":[{\"scope\":{\"name\":\"agentd\",\"version\":\"" VERSION "\"},\"spans\":[");
+    buf_puts(body,
+             ",\"scopeSpans\":[{\"scope\":{\"name\":\"agentd\",\"version\":\"" VERSION "\"},\"spans\":[");
     exporter.batch_bytes = exporter.batch_spans = 0;
     while (exporter.batch_bytes < MIN(exporter.queue.length, BATCH_BYTES)) {
         const char *line = exporter.queue.data + exporter.batch_bytes;

@@ -13,23 +13,25 @@ typedef struct Field {
     const struct Field *fields;
 } Field;
 
-static const Field any_value[] = {
-    {"stringValue", 1, TEXT}, {"intValue", 3, NUMBER_IN_TEXT}, {"doubleValue", 4, REAL}, {0}};
-static const Field key_value[] = {{"key", 1, TEXT}, {"value", 2, MESSAGE, any_value}, {0}};
-static const Field status[] = {{"message", 2, TEXT}, {"code", 3, NUMBER}, {0}};
+static const Field any_value[] = {{"stringValue", 1, TEXT, NULL},
+                                  {"intValue", 3, NUMBER_IN_TEXT, NULL},
+                                  {"doubleValue", 4, REAL, NULL},
+                                  {0}};
+static const Field key_value[] = {{"key", 1, TEXT, NULL}, {"value", 2, MESSAGE, any_value}, {0}};
+static const Field status[] = {{"message", 2, TEXT, NULL}, {"code", 3, NUMBER, NULL}, {0}};
 static const Field span[] = {
-    {"traceId", 1, HEX},
-    {"spanId", 2, HEX},
-    {"parentSpanId", 4, HEX},
-    {"name", 5, TEXT},
-    {"kind", 6, NUMBER},
-    {"startTimeUnixNano", 7, FIXED_IN_TEXT},
-    {"endTimeUnixNano", 8, FIXED_IN_TEXT},
+    {"traceId", 1, HEX, NULL},
+    {"spanId", 2, HEX, NULL},
+    {"parentSpanId", 4, HEX, NULL},
+    {"name", 5, TEXT, NULL},
+    {"kind", 6, NUMBER, NULL},
+    {"startTimeUnixNano", 7, FIXED_IN_TEXT, NULL},
+    {"endTimeUnixNano", 8, FIXED_IN_TEXT, NULL},
     {"attributes", 9, MESSAGE, key_value},
     {"status", 15, MESSAGE, status},
     {0},
 };
-static const Field scope[] = {{"name", 1, TEXT}, {"version", 2, TEXT}, {0}};
+static const Field scope[] = {{"name", 1, TEXT, NULL}, {"version", 2, TEXT, NULL}, {0}};
 static const Field scope_spans[] = {{"scope", 1, MESSAGE, scope}, {"spans", 2, MESSAGE, span}, {0}};
 static const Field resource[] = {{"attributes", 1, MESSAGE, key_value}, {0}};
 static const Field resource_spans[] = {
@@ -52,7 +54,8 @@ static void add_bytes(Buf *out, const Field *field, const json_t *value) {
         add_message(&bytes, field->fields, value);
     else if (field->form == TEXT)
         buf_add(&bytes, text, length);
-    else if (sodium_hex2bin((uint8_t *)buf_reserve(&bytes, length), length, text, length, NULL, NULL, NULL) == 0)
+    else if (sodium_hex2bin((uint8_t *)buf_reserve(&bytes, length), length, text, length, NULL, NULL, NULL) ==
+             0)
         buf_resize(&bytes, length / 2);
     add_varint(out, field->number << 3 | WIRE_BYTES);
     add_varint(out, bytes.length);

@@ -22,15 +22,18 @@ static json_t *attribute_list(const json_t *attributes) {
 
 json_t *otlp_resource(const json_t *attributes) {
     const Config *config = config_current();
-    AUTO(json_t) all = json_pack("{s:s, s:s}", "service.name", config_agent_name(), "service.version", VERSION);
+    AUTO(json_t) all =
+        json_pack("{s:s, s:s}", "service.name", config_agent_name(), "service.version", VERSION);
     json_object_update(all, (json_t *)attributes);
-    jset(all, "service.namespace", json_incref(jget(all, "service.namespace") ?: jget(config->spec, "swarm")));
+    jset(all, "service.namespace",
+         json_incref(jget(all, "service.namespace") ?: jget(config->spec, "swarm")));
     return json_pack("{s:o}", "attributes", attribute_list(all));
 }
 
 /* These two agree with run_traceparent(). */
 static const char *trace_of(const RunState *state) {
-    return jstr(state->accepted, "outer_trace") ?: jstr_or(state->accepted, "root_trace_id", state_trace_id(state));
+    return jstr(state->accepted, "outer_trace")
+               ?: jstr_or(state->accepted, "root_trace_id", state_trace_id(state));
 }
 
 static const char *span_of(const char *id) {
@@ -56,9 +59,13 @@ static json_t *messages_of(const char *role, const json_t *text, const char *fin
 }
 
 static const char *provider_name(const char *provider) {
-    static const char *const renamed[][2] = {
-        {"google", "gcp.gemini"}, {"amazon-bedrock", "aws.bedrock"}, {"bedrock", "aws.bedrock"},
-        {"azure", "azure.ai.openai"}, {"mistral", "mistral_ai"}, {"xai", "x_ai"}};
+    static const char *const renamed[][2] = {{"google", "gcp.gemini"},
+                                             {"gemini", "gcp.gemini"},
+                                             {"amazon-bedrock", "aws.bedrock"},
+                                             {"bedrock", "aws.bedrock"},
+                                             {"azure", "azure.ai.openai"},
+                                             {"mistral", "mistral_ai"},
+                                             {"xai", "x_ai"}};
     for (size_t i = 0; i < COUNT(renamed); i++)
         if (text_is(provider, renamed[i][0]))
             return renamed[i][1];
@@ -101,11 +108,11 @@ static json_t *span_new(const RunState *state, const Span *span, json_t *attribu
     jset(attributes, "gen_ai.agent.name", json_string(config_agent_name()));
     jset(attributes, "gen_ai.conversation.id", redact_text(state_thread_id(state)));
     jset(attributes, "error.type", json_text(span->error_type));
-    json_t *made = json_pack("{s:s, s:s, s:s*, s:o, s:i, s:o, s:o, s:o}", "traceId", trace_of(state), "spanId",
-                             span->id, "parentSpanId", span->parent, "name",
-                             json_textf("%s %.200s", span->operation, span->subject ?: ""), "kind", span->kind,
-                             "startTimeUnixNano", nanoseconds(span->at), "endTimeUnixNano",
-                             nanoseconds(span->at + span->duration_ms), "attributes", attribute_list(attributes));
+    json_t *made = json_pack(
+        "{s:s, s:s, s:s*, s:o, s:i, s:o, s:o, s:o}", "traceId", trace_of(state), "spanId", span->id,
+        "parentSpanId", span->parent, "name", json_textf("%s %.200s", span->operation, span->subject ?: ""),
+        "kind", span->kind, "startTimeUnixNano", nanoseconds(span->at), "endTimeUnixNano",
+        nanoseconds(span->at + span->duration_ms), "attributes", attribute_list(attributes));
     if (span->error_type)
         jset(made, "status", json_pack("{s:i, s:o*}", "code", STATUS_ERROR, "message", cut(span->error)));
     return made;
@@ -115,9 +122,9 @@ static json_t *span_new(const RunState *state, const Span *span, json_t *attribu
  * may quote what a model or tool said, so they are content, here and below. */
 static json_t *span_of_run(const RunState *state, bool content) {
     const json_t *accepted = state->accepted, *ended = state->ended, *error = jget(ended, "error");
-    AUTO(json_t) attributes = json_pack("{s:s, s:O, s:O}", "agentd.trace_id", state_trace_id(state),
-                                        "agentd.caller", jget(accepted, "caller"), "agentd.status",
-                                        jget(ended, "status"));
+    AUTO(json_t) attributes =
+        json_pack("{s:s, s:O, s:O}", "agentd.trace_id", state_trace_id(state), "agentd.caller",
+                  jget(accepted, "caller"), "agentd.status", jget(ended, "status"));
     add_model(attributes, jstr(accepted, "model"));
     if (content) {
         AUTO(json_t) message = redact_json(jget(accepted, "message"));
@@ -154,6 +161,7 @@ static void describe_tool(const json_t *step, bool content, Span *span, json_t *
 static void describe_model_call(const json_t *step, bool content, Span *span, json_t *attributes) {
     add_model(attributes, jstr(step, "name"));
     add_usage(attributes, jget(step, "usage"));
+    jset(attributes, "agentd.purpose", json_incref(jget(step, "purpose")));
     span->operation = "chat";
     span->subject = jstr(attributes, "gen_ai.request.model");
     span->kind = KIND_CLIENT;
@@ -185,7 +193,7 @@ json_t *otlp_spans_of_run(const RunState *state, bool content) {
     AUTO(json_t) steps = spans_finish(&spans, state_trace_id(state), jint(state->ended, "at"));
     json_t *all = json_pack("[o]", span_of_run(state, content));
     EACH_ITEM(steps, step)
-        if (!jstr_is(step, "kind", "question"))
+        if (!jstr_is(step, "kind", "question") && !jstr_is(step, "kind", "hook"))
             json_array_append_new(all, span_of_step(state, step, content));
     return all;
 }

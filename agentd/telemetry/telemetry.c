@@ -52,7 +52,8 @@ void telemetry_take(const Run *run, const json_t *record) {
             metric_add(METRIC_MODEL_SECONDS, jstr(usage, "model"), jnum(record, "duration_ms") / 1000);
     } else if (text_is(type, "ended")) {
         metric_add(METRIC_RUNS, jstr(record, "status"), 1);
-        metric_add(METRIC_RUN_SECONDS, "", MAX(jnum(record, "at") - jnum(run->state.accepted, "at"), 0) / 1000);
+        metric_add(METRIC_RUN_SECONDS, "",
+                   MAX(jnum(record, "at") - jnum(run->state.accepted, "at"), 0) / 1000);
         otlp_export_run(&run->state);
     } else if (text_is(type, "retry")) {
         const json_t *retry = jget(record, "retry");

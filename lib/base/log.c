@@ -60,9 +60,9 @@ static void add_json(LogLevel level, const char *message, const char *trace_id, 
     static const char *const names[] = {"info", "warn", "error"};
     AUTO_BUF text = {0};
     text_add_excerpt(&text, message, LINE_MAX_BYTES);
-    AUTO(json_t) line = json_pack("{s:s, s:s, s:s*, s:s, s:s*, s:s*}", "time", time_text(clock_unix_ms()).text,
-                                  "level", names[level], "agent", form.agent, "message", buf_text(&text),
-                                  "trace_id", trace_id, "root_trace_id", root);
+    AUTO(json_t) line = json_pack("{s:s, s:s, s:s*, s:s, s:s*, s:s*}", "time",
+                                  time_text(clock_unix_ms()).text, "level", names[level], "agent", form.agent,
+                                  "message", buf_text(&text), "trace_id", trace_id, "root_trace_id", root);
     buf_json(&held, line);
 }
 

@@ -13,11 +13,12 @@ void log_start_batching(void);
 /* Writes what is held, and stops batching. */
 void log_stop_batching(void);
 
-/* Lines are text unless `as_json`, and then name their `agent`, which must last. `root_of` gives the top run of
- * a run below one, or NULL. */
+/* Lines are text unless `as_json`, and then name their `agent`, which must last. `root_of` gives the top run
+ * of a run below one, or NULL. */
 void log_configure(bool as_json, const char *agent, const char *(*root_of)(const char *trace_id));
 
-/* For those who read logs, in either form. A line's RFC 3339 time, within it; NULL if it is not one of ours. */
+/* For those who read logs, in either form. A line's RFC 3339 time, within it; NULL if it is not one of ours.
+ */
 enum { LOG_TIME_LENGTH = sizeof "2027-01-01T12:00:00.000Z" - 1 };
 const char *log_time_of(const char *line, size_t length);
 /* {time?, level?, message, trace_id?, root_trace_id?}. The caller owns it. */

@@ -141,7 +141,7 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
     err = refusal(loader.report);
     EACH_MEMBER(agents, name, built)
         err = err
-                  ?: error_wrap(models_resolve(&loader, name, built) ?: tools_resolve(&loader, built),
+                  ?: error_wrap(models_resolve(&loader, name, built) ?: tools_resolve(&loader, built) ?: telemetry_resolve(&loader, built),
                                 "agent %s", name);
     if (err)
         return err;

@@ -55,11 +55,13 @@ static Error *read_number(const Env *env, const char *name, double most, json_t 
 static Error *read_sampler(const Env *env, json_t *otlp) {
     const char *sampler = env_get(env, "OTEL_TRACES_SAMPLER") ?: "";
     jset(otlp, "ratio", json_real(strcasestr(sampler, "always_off") ? 0 : 1));
-    return strcasestr(sampler, "traceidratio") ? read_number(env, "OTEL_TRACES_SAMPLER_ARG", 1, otlp, "ratio") : NULL;
+    return strcasestr(sampler, "traceidratio") ? read_number(env, "OTEL_TRACES_SAMPLER_ARG", 1, otlp, "ratio")
+                                               : NULL;
 }
 
 static Error *read_address(const Env *env, const char *name, json_t *otlp) {
-    const char *endpoint = env_get(env, name) ?: "http://localhost:4318", *protocol = OTLP_NAME(env, "PROTOCOL");
+    const char *endpoint = env_get(env, name) ?: "http://localhost:4318",
+               *protocol = OTLP_NAME(env, "PROTOCOL");
     AUTO(char) scheme = url_part(endpoint, CURLUPART_SCHEME);
     if (!strstr(endpoint, "://") || (!text_is(scheme, "http") && !text_is(scheme, "https")))
         return error_new(ERR_INVALID, "%s must be an http or https URL", name);
@@ -67,8 +69,8 @@ static Error *read_address(const Env *env, const char *name, json_t *otlp) {
     jset(otlp, "url", json_text(url));
     bool is_binary = says(env, protocol, "http/protobuf");
     if (env_get(env, protocol) && !is_binary && !says(env, protocol, "http/json"))
-        return error_remedy(error_new(ERR_INVALID, "%s is %s, but agents send http/protobuf or http/json", protocol,
-                                      env_get(env, protocol)),
+        return error_remedy(error_new(ERR_INVALID, "%s is %s, but agents send http/protobuf or http/json",
+                                      protocol, env_get(env, protocol)),
                             "use the collector's HTTP port (4318), or set OTEL_TRACES_EXPORTER=none");
     jset(otlp, "protocol", json_string(is_binary ? "http/protobuf" : "http/json"));
     return NULL;
@@ -94,13 +96,15 @@ static Error *read_otlp(const Env *env, json_t *built) {
     const char *endpoint = OTLP_NAME(env, "ENDPOINT"), *headers = OTLP_NAME(env, "HEADERS");
     if (!wants_export(env, endpoint))
         return NULL;
-    json_t *otlp = json_pack("{s:{}, s:{}, s:i, s:i, s:b}", "headers", "resource", "timeout_ms", DEFAULT_TIMEOUT_MS,
-                             "delay_ms", DEFAULT_DELAY_MS, "content",
+    json_t *otlp = json_pack("{s:{}, s:{}, s:i, s:i, s:b}", "headers", "resource", "timeout_ms",
+                             DEFAULT_TIMEOUT_MS, "delay_ms", DEFAULT_DELAY_MS, "content",
                              says(env, "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true"));
     jset(member_or_new(built, "telemetry", json_object), "otlp", otlp);
     if (env_get(env, endpoint) && env_get(env, headers) && !env_get_for_key(env, endpoint, headers))
-        return error_remedy(error_new(ERR_INVALID, "the .env sets %s, but %s comes from elsewhere and is not sent "
-                                                   "where a project says", endpoint, headers),
+        return error_remedy(error_new(ERR_INVALID,
+                                      "the .env sets %s, but %s comes from elsewhere and is not sent "
+                                      "where a project says",
+                                      endpoint, headers),
                             "set both in one place");
     Error *err = read_address(env, endpoint, otlp)
                      ?: read_pairs(env, headers, jget(otlp, "headers"))
@@ -118,6 +122,7 @@ Error *telemetry_resolve(Loader *loader, json_t *built) {
     if (says(loader->env, format, "json"))
         jset(member_or_new(built, "telemetry", json_object), "log_format", json_string("json"));
     else if (env_get(loader->env, format) && !says(loader->env, format, "text"))
-        return error_new(ERR_INVALID, "%s must be text or json, not \"%s\"", format, env_get(loader->env, format));
+        return error_new(ERR_INVALID, "%s must be text or json, not \"%s\"", format,
+                         env_get(loader->env, format));
     return read_otlp(loader->env, built);
 }

@@ -34,8 +34,9 @@ static void answered(Error *err, json_t *result, void *user) {
     Request *request = user;
     if (err && text_is(err->code, "unreachable"))
         err = error_remedy(error_wrap(err, "reach %s", request->door),
-                           request->is_remote ? "check AGENTFILE_URL, and that the swarm is up" :
-                           "swarmctl status to see its agents, or swarmctl up to start them");
+                           request->is_remote
+                               ? "check AGENTFILE_URL, and that the swarm is up"
+                               : "swarmctl status to see its agents, or swarmctl up to start them");
     else if (error_is(err, ERR_UNAUTHENTICATED) && request->is_remote)
         err = error_remedy(error_wrap(err, "reach %s", request->door),
                            "check AGENTFILE_TOKEN, or ask an administrator for a new one");
@@ -55,7 +56,8 @@ Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest
     const char *base = jstr_or(pool, "url", "");
     request->theirs = *theirs;
     request->is_remote = jbool(pool, "remote");
-    request->door = jstr(pool, "swarm") ? xformat("the swarm %s at %s", jstr(pool, "swarm"), base) : xstrdup(base);
+    request->door =
+        jstr(pool, "swarm") ? xformat("the swarm %s at %s", jstr(pool, "swarm"), base) : xstrdup(base);
     if (!*base) {
         answered(error_code(error_new(ERR_UNAVAILABLE, "its entry agent is not running"), "unreachable"),
                  NULL, request);

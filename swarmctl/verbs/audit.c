@@ -24,13 +24,14 @@ static json_t *cell(const char *text) {
 }
 
 static void print_entries(const json_t *entries) {
-    AUTO(json_t) rows = json_pack("[[s, s, s, s, s, s]]", "TIME", "WHO", "ACTION", "AGENT", "TARGET", "DETAILS");
+    AUTO(json_t) rows =
+        json_pack("[[s, s, s, s, s, s]]", "TIME", "WHO", "ACTION", "AGENT", "TARGET", "DETAILS");
     EACH_ITEM(entries, entry) {
         const char *who = jstr(entry, "who");
-        json_array_append_new(rows, json_pack("[o, o, o, o, o, o]", json_textf("%.19sZ", jstr_or(entry, "at", "")),
-                                              cell(text_after(who, "user:") ?: who), cell(jstr(entry, "action")),
-                                              cell(jstr(entry, "agent")), cell(jstr(entry, "target")),
-                                              details_of(entry)));
+        json_array_append_new(
+            rows, json_pack("[o, o, o, o, o, o]", json_textf("%.19sZ", jstr_or(entry, "at", "")),
+                            cell(text_after(who, "user:") ?: who), cell(jstr(entry, "action")),
+                            cell(jstr(entry, "agent")), cell(jstr(entry, "target")), details_of(entry)));
     }
     output_table(rows);
 }

@@ -14,7 +14,7 @@ typedef struct {
     const Runtime *runtime;
     const json_t *args;
     LogRequest request;
-    Id trace; /* empty for every line */
+    Id trace;        /* empty for every line */
     json_t *streams; /* agent to true while it is read, then to when that ended */
     json_t *held;    /* without following: agent to its lines, to be merged by time */
     size_t open;

@@ -15,7 +15,8 @@ static Error *prune(const json_t *args) {
     AUTO(json_t) removed = NULL;
     uint64_t age_ms = 0;
     Error *err = parse_age(jstr(args, "older-than"), &age_ms) ?: client_open(&client, args);
-    AUTO(json_t) body = json_pack("{s:f, s:b}", "older_than_s", (double)age_ms / 1000, "audit", jbool(args, "audit"));
+    AUTO(json_t) body =
+        json_pack("{s:f, s:b}", "older_than_s", (double)age_ms / 1000, "audit", jbool(args, "audit"));
     if ((err = err ?: client_call(&client, NULL, body, &removed, "/prune")))
         return err;
     long long count = jint(removed, "runs");

@@ -24,7 +24,11 @@ static int64_t last_end(const json_t *run) {
 
 static const char *mark_of(const json_t *item) {
     const char *kind = jstr(item, "kind");
-    return !kind ? "█" : text_is(kind, "tool") ? "─" : text_is(kind, "question") ? "?" : jget(item, "error") ? "x" : "━";
+    return !kind                       ? "█"
+           : text_is(kind, "tool")     ? "─"
+           : text_is(kind, "question") ? "?"
+           : jget(item, "error")       ? "x"
+                                       : "━";
 }
 
 static int cell_at(const Waterfall *waterfall, int64_t ms) {
@@ -43,7 +47,8 @@ static json_t *bar_of(const Waterfall *waterfall, const json_t *item) {
 }
 
 static json_t *tokens_of(const json_t *item, const char *key) {
-    return jget(item, "usage") ? json_textf("%lld", (long long)jint(jget(item, "usage"), key)) : json_string("");
+    return jget(item, "usage") ? json_textf("%lld", (long long)jint(jget(item, "usage"), key))
+                               : json_string("");
 }
 
 static json_t *excerpt(const char *before, const char *text, size_t limit) {
@@ -55,14 +60,16 @@ static json_t *excerpt(const char *before, const char *text, size_t limit) {
 
 static void add_row(Waterfall *waterfall, const json_t *item, const char *branch) {
     const char *kind = jstr(item, "kind");
-    AUTO(char) before = xformat("%s%s%s", branch, kind ?: "", kind ? " " : "");
+    AUTO(char) before = xformat("%s%s%s", branch, jstr(item, "purpose") ?: kind ?: "", kind ? " " : "");
     const char *detail = jstr(item, "message") ?: jstr(item, "error") ?: jstr(item, "arguments") ?: jstr(item, "text");
     json_array_append_new(
         waterfall->rows,
-        json_pack("[o, o, o, s, o, o, s, o]", excerpt(before, jstr(item, kind ? "name" : "agent"), NAME_BYTES),
-                  bar_of(waterfall, item), json_textf("%s%s", jstr(item, "status"), jget(item, "gap") ? " (gap)" : ""),
-                  describe_duration(item).text, tokens_of(item, "input_tokens"), tokens_of(item, "output_tokens"),
-                  jget(item, "usage") ? describe_cost(item).text : "", excerpt("", detail, DETAIL_BYTES)));
+        json_pack("[o, o, o, s, o, o, s, o]",
+                  excerpt(before, jstr(item, kind ? "name" : "agent"), NAME_BYTES), bar_of(waterfall, item),
+                  json_textf("%s%s", jstr(item, "status"), jget(item, "gap") ? " (gap)" : ""),
+                  describe_duration(item).text, tokens_of(item, "input_tokens"),
+                  tokens_of(item, "output_tokens"), jget(item, "usage") ? describe_cost(item).text : "",
+                  excerpt("", detail, DETAIL_BYTES)));
 }
 
 /* By count, not by time: a child starts on another clock, and often within the same millisecond. */
@@ -72,7 +79,8 @@ static bool comes_first(const json_t *spans, size_t index, const json_t *child) 
 
 /* `branch` leads to this run's name, and `trunk` to the branches below it. */
 static void add_run(Waterfall *waterfall, const json_t *run, const char *branch, const char *trunk) {
-    const json_t *spans = waterfall->with_spans ? jget(run, "spans") : NULL, *children = jget(run, "children");
+    const json_t *spans = waterfall->with_spans ? jget(run, "spans") : NULL,
+                 *children = jget(run, "children");
     add_row(waterfall, run, branch);
     size_t count = json_array_size(spans) + json_array_size(children);
     for (size_t s = 0, c = 0; s + c < count;) {

@@ -59,12 +59,12 @@ def test_a_tree_streams_live_and_can_be_inspected(any_swarm, model):
         ("left", "completed"),
         ("right", "failed"),
     ]
-    drawn = swarm.ctl("trace", top).stdout
+    drawn = swarm.ctl("trace", top, "--runs").stdout
     usage = tree["usage"]
     assert re.search(
-        rf"^lead +completed +\S+s +{usage['input_tokens']} +{usage['output_tokens']} ", drawn, re.M
+        rf"^lead +\|█+\| +completed +\S+s +{usage['input_tokens']} +{usage['output_tokens']} ", drawn, re.M
     )
-    assert re.search(r"^├─ left +completed .* job 0\n└─ right +failed ", drawn, re.M)
+    assert re.search(r"^├─ left .* completed .* job 0\n└─ right .* failed ", drawn, re.M)
     assert re.search(r"^right: .*no such luck", drawn, re.M)
     child = tree["children"][0]["trace_id"]
     assert swarm.ctl("attach", child).stdout == "first half second half\n"
