@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "agentd/api/audit.h"
+#include "agentd/api/openapi.h"
 #include "agentd/api/router.h"
 #include "agentd/front/members.h"
 #include "agentd/front/users.h"
@@ -212,6 +213,8 @@ static Op *remove_start(Request *request, Then then) {
     jset(user, "agents", json_array());
     return save(request, "user.remove", user, false, then);
 }
+
+DESCRIBE_ROUTES(users, "agentd/front/users.api.json");
 
 #define USER_ROUTE(name, method, path, access)                                                               \
     static const Route name##_route = {method, path, access, .front_only = true, .start = name##_start};     \

@@ -27,11 +27,12 @@ static void add_node(Map *nodes, Node *parent, json_t *object, int64_t started_m
 
 /* A child that could not be reached has no events of its own, yet belongs in the picture. */
 static json_t *unheard_run(const json_t *step, const json_t *root) {
-    return json_pack("{s:s, s:s, s:O, s:n, s:O, s:O, s:O, s:o, s:n, s:[], s:s, s:i}", "status", "running",
-                     "result", "", "agent", jget(step, "stepName"), "thread_id", "trace_id",
+    return json_pack("{s:s, s:s, s:O, s:n, s:O, s:O, s:O, s:o, s:n, s:[], s:s, s:i, s:O*}", "status",
+                     "running", "result", "", "agent", jget(step, "stepName"), "thread_id", "trace_id",
                      jget(step, "child_trace_id"), "parent_trace_id", jget(step, "trace_id"), "root_trace_id",
                      jget(root, "root_trace_id"), "usage", usage_to_json(&(Usage){0}), "error", "questions",
-                     "started_at", time_text(jint(step, "timestamp")).text, "duration_ms", 0);
+                     "started_at", time_text(jint(step, "timestamp")).text, "duration_ms", 0,
+                     "parent_span_id", jget(step, "toolCallId"));
 }
 
 static void take_step_end(Node *child, const json_t *event) {

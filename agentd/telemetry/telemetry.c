@@ -27,10 +27,11 @@ static void count_usage(const json_t *usage) {
 }
 
 static bool is_offered(const Run *run, const char *tool) {
-    EACH_ITEM(toolbox_offers(run->config->toolbox), offer)
+    AUTO(json_t) offers = toolbox_offers(run->config->toolbox, (ToolView){0});
+    EACH_ITEM(offers, offer)
         if (jstr_is(offer, "name", tool))
             return true;
-    return false;
+    return jget(toolbox_deferred(run->config->toolbox), tool);
 }
 
 /* A name that a model made up gets no series of its own. */
@@ -45,8 +46,8 @@ static void count_call(const Run *run, const json_t *record) {
 
 void telemetry_take(const Run *run, const json_t *record) {
     const char *type = jstr(record, "type");
-    if (text_is(type, "reply")) {
-        const json_t *usage = jget(jget(record, "message"), "usage");
+    if (text_is(type, "reply") || text_is(type, "aside")) {
+        const json_t *usage = jget(jget(record, "message") ?: record, "usage");
         count_usage(usage);
         if (jstr(usage, "model"))
             metric_add(METRIC_MODEL_SECONDS, jstr(usage, "model"), jnum(record, "duration_ms") / 1000);
