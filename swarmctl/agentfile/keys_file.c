@@ -188,7 +188,7 @@ static const Field model_keys[] = {
     KEY("context_window", "Tokens. Default: from the model table or the server.", WHOLE, .positive = true),
     KEY("price", "Overrides the model table.", PRICE),
     KEY("routing", "Picks a model by the message.", LIST(OBJECT(route_keys)),
-        .unsupported = "give each model to a sub-agent, and let a coordinator choose"),
+        .unsupported = "give each model to a sub-agent, or add the model_picker toolset"),
     KEY("api_key", "", ANY, .retired = KEYS_ELSEWHERE),
     KEY("env", "", ANY, .retired = VARIABLES_ELSEWHERE),
     {0},
