@@ -5,7 +5,7 @@ import json
 from tests.support.ag_ui import Chat
 from tests.support.doors import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
-from tests.support.teams import fan_out, transfer
+from tests.support.teams import fan_out, kill, transfer
 
 
 def test_a_conversation_with_sub_agents_retries_and_failures(swarm, model):
@@ -91,6 +91,7 @@ def test_questions_are_interrupts(swarm, model):
         assert swarm.http.post(chat.path, json=body, headers=headers).status_code == status
     assert swarm.http.post("/ag-ui", json=body, headers=ann).status_code == 403
     latest_run(swarm, "editor", "waiting")
+    kill(swarm, "writer")
     assert "Error" not in chat.resume(interrupt, payload={"approved": True})["result"]
     (approval,) = swarm.http.get("/audit?action=question").json()["entries"]
     assert (approval["who"], approval["action"]) == ("user:ann", "question.approve")

@@ -13,6 +13,7 @@ from mcp.types import ElicitResult
 
 from tests.support.doors import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
+from tests.support.peers import environment
 from tests.support.teams import transfer
 
 MODERN = "2026-07-28"
@@ -121,6 +122,32 @@ def test_calls_progress_cancelling_and_questions(swarm, model, transport):
     for mode in ERAS:
         asyncio.run(check_calls(swarm, model, transport, mode))
         asyncio.run(check_questions(swarm, model, transport, mode))
+
+
+OLDER_CLIENT = """
+import asyncio, sys
+from mcp import ClientSession, types
+from mcp.client.streamable_http import streamablehttp_client as connect
+
+async def approve(context, params):
+    return types.ElicitResult(action="accept", content={"approve": True})
+
+async def main():
+    async with connect(sys.argv[1], {"Authorization": "Bearer " + sys.argv[2]}) as (read, write, _):
+        async with ClientSession(read, write, elicitation_callback=approve) as session:
+            await session.initialize()
+            print((await session.call_tool("editor", {"message": "go"})).content[0].text)
+
+asyncio.run(main())
+"""
+
+
+def test_the_sdk_from_before_the_modern_era(swarm, model):
+    start_team(swarm, model)
+    uses(model, "editor", think())
+    command = [environment("legacy") / "bin/python", "-c", OLDER_CLIENT, f"{swarm.url}/mcp", swarm.token]
+    printed = subprocess.check_output(command, text=True, timeout=60)
+    assert printed.startswith("editor: ") and "Error" not in printed
 
 
 def request(method, id=1, **params):

@@ -1,6 +1,7 @@
 """The OpenAI-compatible door, through the official SDK."""
 
 import json
+import random
 import re
 
 import openai
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.doors import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
+from tests.support.swarm import agent
 from tests.support.teams import transfer
 
 HI = [{"role": "user", "content": "hi"}]
@@ -145,4 +147,44 @@ def test_retries_failures_approvals_and_stopping(swarm, model):
     with pytest.raises(openai.APITimeoutError):
         client.with_options(max_retries=0, timeout=1).chat.completions.create(model="editor", messages=HI)
     latest_run(swarm, "editor", "cancelled")
+    gate.open()
+
+
+def test_however_a_reply_is_cut_and_retried_no_text_is_doubled(swarm, model):
+    schema = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
+    swarm.up(
+        {
+            "lead": agent("lead", collaborators=["strict"]),
+            "strict": agent("strict", structured_output={"name": "count", "schema": schema}),
+        }
+    )
+    client, dice = client_of(swarm), random.Random(7)
+
+    def pieces(text):
+        cuts = sorted(dice.sample(range(1, len(text)), min(2, len(text) - 1)))
+        return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
+
+    for _ in range(5):
+        answer = "".join(dice.choices("aé字🙂", k=12))
+        part, gate = answer[: dice.randint(1, 12)], Gate()
+        model.sequence("lead", [say(*pieces(part), gate, cut=True), say(*pieces(answer))])
+        assert stream_text(client, "lead", lambda text, p=part, g=gate: text == p and g.open()) == answer
+
+    model.sequence("strict", [say('{"n": "one"}'), say('{"n": 1}')])
+    assert json.loads(stream_text(client, "strict")) == {"n": 1}
+
+
+def test_a_daemon_that_stops_cancels_nothing_and_keeps_the_history(swarm, model):
+    gate = Gate()
+    model.sequence("lead", [say("Half ", gate), say("Whole")])
+    swarm.up({"lead": agent("lead")})
+    messages = [*HI, {"role": "assistant", "content": "Hello Ann"}, *HI]
+    with client_of(swarm).chat.completions.create(model="lead", messages=messages, stream=True) as stream:
+        trace_id = next(stream).id.removeprefix("chatcmpl-")
+        swarm.ctl("restart")
+    swarm.connect()
+    assert swarm.wait(trace_id)["result"] == "Whole"
+    assert "Hello Ann" in json.dumps(model.requests("lead")[-1].body)
+    swarm.invoke("more", thread_id=trace_id)
+    assert json.dumps(model.requests("lead")[-1].body).count("Hello Ann") == 1
     gate.open()
