@@ -109,6 +109,8 @@ static void of_aside(const Source *from) {
 
 static void of_stage(const Source *from) {
     const json_t *record = from->record, *outcome = jget(record, "outcome");
+    if (jbool(outcome, "silent"))
+        return;
     add_custom(from, "stage",
                json_pack("{s:O, s:O*, s:b, s:O, s:O*}", "name", jget(record, "stage"), "summary",
                          jget(outcome, "summary"), "failed",
@@ -127,10 +129,18 @@ static void of_answer(const Source *from) {
                          "by", jget(record, "by")));
 }
 
+/* A tool's handoff has its call's id as its key, or as the start of it. */
+static json_t *call_of_handoff(const Source *from) {
+    const char *key = jstr(from->record, "key"), *rest = text_after(key, state_trace_id(from->state));
+    for (int parts = 0; rest && *rest && parts < 2; parts++)
+        rest = strchrnul(rest + 1, '-');
+    return rest ? json_textn(key, (size_t)(rest - key)) : NULL;
+}
+
 static void of_child_started(const Source *from) {
     add(from, "STEP_STARTED",
-        json_pack("{s:O, s:O}", "stepName", jget(from->record, "agent"), "child_trace_id",
-                  jget(from->record, "child")));
+        json_pack("{s:O, s:O, s:o*}", "stepName", jget(from->record, "agent"), "child_trace_id",
+                  jget(from->record, "child"), "toolCallId", call_of_handoff(from)));
 }
 
 static void of_relay(const Source *from) {

@@ -49,9 +49,11 @@ static void take_usage(Spans *spans, const json_t *value, int64_t at) {
 
 /* The stages that are model calls have their spans already. */
 static void take_stage(Spans *spans, const json_t *value, int64_t at) {
-    const json_t *last = json_array_get(spans->list, json_array_size(spans->list) - 1);
-    if (jstr_is(last, "purpose", jstr(value, "name")))
+    json_t *last = json_array_get(spans->list, json_array_size(spans->list) - 1);
+    if (jstr_is(last, "purpose", jstr(value, "name"))) {
+        jset(last, "text", json_incref(jget(value, "summary")));
         return;
+    }
     AUTO(json_t) error = jbool(value, "failed") ? json_text(jstr_or(value, "summary", "it failed")) : NULL;
     json_t *span = begin(spans, json_object(), "hook", jget(value, "name"), at - jint(value, "duration_ms"));
     end(span, at, error);

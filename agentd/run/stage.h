@@ -24,6 +24,7 @@ typedef struct {
     bool (*applies)(const Occasion *at); /* optional */
     /* `at` lasts until it is done. An error stops the run. Gives the outcome, all of it optional:
      *   summary, failed   for those who watch
+     *   silent            gives no event
      *   note              text added to the user's message, or after a call to its result
      *   system            text added to the run's system prompt
      *   refusal           why the call must not run

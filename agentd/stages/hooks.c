@@ -220,7 +220,9 @@ static Op *chain_start(const Occasion *at, const char *kind, Then then) {
     chain->hooks = hooks_for(at, kind);
     chain->input = input_for(at, kind);
     chain->outcome = json_object();
-    if (at->was_interrupted && json_array_size(chain->hooks)) {
+    if (!json_array_size(chain->hooks)) {
+        jset(chain->outcome, "silent", json_true());
+    } else if (at->was_interrupted) {
         fail(chain, "it was interrupted by a restart of the agent, and was not run again");
         json_array_clear(chain->hooks);
     }

@@ -65,12 +65,17 @@ typedef struct {
     Run *run;
 } Passing;
 
+/* The handoff has events of its own. */
+static json_t *silence(void) {
+    return json_pack("{s:b}", "silent", true);
+}
+
 static void child_answered(Error *err, json_t *taken, void *self) {
     AUTO(json_t) answer = taken;
     Passing *passing = self;
     if (!err && !op_stopped(&passing->op))
         turn_say(passing->run, answer);
-    op_finish(&passing->op, err, NULL);
+    op_finish(&passing->op, err, silence());
 }
 
 static Op *pass_on_start(const Occasion *at, Then then) {
@@ -87,7 +92,7 @@ static Op *pass_on_start(const Occasion *at, Then then) {
     Child *child = NULL;
     Error *err = child_start(run, &handoff, &child);
     if (err)
-        return op_return(err, NULL, then);
+        return op_return(err, silence(), then);
     Passing *passing = op_new(&type, then);
     passing->run = run;
     child_wait_start(run, child, THEN(passing, child_answered));

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import resource
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -14,6 +13,7 @@ import httpx
 import pytest
 
 from tests.support.events import custom, events_of, texts
+from tests.support.journal import cuts_of_journal, journal_of
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
 from tests.support.teams import kill, shell, shell_agent, transfer, wait_until_back
@@ -23,10 +23,6 @@ PAIR = {"lead": agent("lead", collaborators=["worker"]), "worker": shell_agent("
 
 def lines(path):
     return path.read_text().split() if path.exists() else []
-
-
-def journal_of(swarm, name):
-    return next(path for path in swarm.home.rglob("journal.db") if name in path.parts)
 
 
 @contextlib.contextmanager
@@ -159,30 +155,16 @@ def test_a_run_resumes_from_each_of_its_records(swarm, model):
         return swarm.wait(trace_id)
 
     finish()
-    swarm.ctl("down")
-    journal, whole = journal_of(swarm, "lead"), swarm.reports.parent / "whole.db"
-    shutil.copy(journal, whole)
-    with contextlib.closing(sqlite3.connect(whole)) as db:
-        kinds = [
-            kind for (kind,) in db.execute("SELECT json_extract(body, '$.type') FROM records ORDER BY id")
-        ]
-    assert {"question", "answer", "call_started", "child_started", "relay", "child_ended"} <= set(kinds)
-
-    for count in range(1, len(kinds)):
-        shutil.copy(whole, journal)
-        with contextlib.closing(sqlite3.connect(journal)) as db, db:
-            db.execute("DELETE FROM records WHERE id & 0xffffffff >= ?", [count])
-            db.execute("UPDATE runs SET unsettled = 1, status = NULL, ended_record = NULL")
+    for kept in cuts_of_journal(swarm, "lead"):
         (swarm.dir / "sent").write_text("")
         before = {name: len(model.requests(name)) for name in ("lead", "worker")}
         swarm.up()
-        kept = kinds[:count]
         assert finish()["result"] == "lead done", kept
         assert texts(list(events_of(swarm, trace_id))) == [("worker", "ok"), ("lead", "lead done")], kept
         assert len(lines(swarm.dir / "sent")) == ("call_started" not in kept), kept
         assert len(model.requests("lead")) - before["lead"] == 3 - kept.count("reply"), kept
         assert len(model.requests("worker")) - before["worker"] == ("child_started" not in kept), kept
-        swarm.ctl("down")
+    assert {"question", "answer", "call_started", "child_started", "relay", "child_ended"} <= set(kept)
     assert not model.rejected
 
 

@@ -1,8 +1,9 @@
 import json
 
 from tests.support.events import custom, events_of, flatten, texts
+from tests.support.journal import cuts_of_journal
 from tests.support.model_server import Gate, call, calls, error, say
-from tests.support.teams import kill
+from tests.support.teams import fan_out, kill
 from tests.support.tool_use import ninetrix_agent
 
 LONG = "Work out what is in the notes, and tell me what matters most in them."
@@ -68,6 +69,8 @@ def test_thinking_planning_and_verifying(swarm, model):
     assert purposes(events) == ["thinking", "plan", None, "verify", None]
     stages = [(stage["name"], stage["failed"]) for stage in custom(events, "stage")]
     assert stages == [("thinking", False), ("plan", False), ("verify", True)]
+    spans = swarm.json("trace", events[0]["trace_id"])["spans"]
+    assert [span["purpose"] for span in spans if "purpose" in span] == ["thinking", "plan", "verify"]
     assert texts(events) == [("root", "done")]
     assert events[-1]["run"]["usage"]["input_tokens"] == 50
 
@@ -99,25 +102,44 @@ def test_thinking_planning_and_verifying(swarm, model):
     assert (run["error"]["code"], len(model.requests("poor"))) == ("max_tokens", 1)
 
 
-def test_a_crash_repeats_no_finished_call_of_a_stage(swarm, model):
-    swarm.up({"root": careful("root")})
-    planning, judging = Gate(), Gate()
-    model.sequence("root", [say(planning), say(json.dumps(PLAN)), calls(save("a")), say("done")])
-    model.sequence("judge", [say(judging), verdict(True)])
+def test_a_run_with_every_stage_resumes_from_each_of_its_records(swarm, model):
+    note = [{"type": "command", "command": "echo hook >> log"}]
+    hooks = {kind: note for kind in ["session_start", "session_end"]}
+    hooks |= {kind: [{"hooks": note}] for kind in ["pre_tool_use", "post_tool_use"]}
+    swarm.up({"root": careful("root", hooks=hooks, workspace=".") | {"tools": ["bash"]}})
+    model.script("judge", [verdict(True)])
+    plans_then(model, "root", calls(call("bash", command="echo call >> log")), say("done"))
+    trace_id = swarm.invoke(LONG)["trace_id"]
 
-    run = swarm.invoke(LONG, detach=True)
-    for gate in (planning, judging):
-        gate.wait_reached()
-        kill(swarm, "root")
-        gate.open()
+    for kept in cuts_of_journal(swarm, "root"):
+        (swarm.dir / "log").write_text("")
+        before = len(model.requests())
+        swarm.up()
+        assert swarm.wait(trace_id)["result"] == "done", kept
+        log, asked = (swarm.dir / "log").read_text().split(), model.requests()[before:]
+        begun, answered = kept.count("stage_started"), kept.count("aside") + kept.count("reply")
+        blocked = begun == 2 and kept[-1] == "stage_started"
+        unknown = kept[-1] == "call_started"
+        assert log.count("call") == ("call_started" not in kept and not blocked), kept
+        assert log.count("hook") == 4 - begun - (blocked or unknown), kept
+        assert len(asked) == 5 - answered - (blocked or unknown), kept
+        assert all(request.last_user.count("Know the notes") == 1 for request in asked if request.tools), kept
+    assert kept.count("stage") == 7 and "call_returned" in kept
 
-    assert swarm.wait(run["trace_id"])["result"] == "done"
-    assert [
-        request.model for request in model.requests()
-    ] == "thinker root root root judge judge root".split()
-    last = model.requests("root")[-1]
-    assert last.last_user.count("Know the notes") == 1 and not last.results[0].failed
-    assert purposes(events_of(swarm, run["trace_id"])) == ["thinking", "plan", None, "verify", None]
+
+def test_stages_in_parallel_branches_share_one_budget(swarm, model):
+    team = {name: careful(name) for name in ["a", "b"]}
+    swarm.up({"lead": ninetrix_agent("lead", collaborators=list(team), limits={"max_tokens": 1000}), **team})
+    model.script("lead", [fan_out("a", "b"), say("done")])
+    for name in team:
+        plans_then(model, name, calls(*(call("memory_search", query=str(n)) for n in range(4))), say("done"))
+
+    model.script("judge", [verdict(True)])
+    assert swarm.invoke()["usage"]["input_tokens"] == 10 * len(model.requests()) == 160
+
+    model.script("judge", [say('{"ok": true}', usage=(1000, 0))])
+    assert swarm.invoke()["error"]["code"] == "max_tokens"
+    assert len(model.requests("judge")) - 8 <= len(team)
 
 
 def test_auto_routing_gives_the_message_to_one_collaborator(swarm, model):
@@ -139,6 +161,7 @@ def test_auto_routing_gives_the_message_to_one_collaborator(swarm, model):
         "tech-billing",
     ]
     assert purposes(events_of(swarm, run["trace_id"])) == ["routing", None]
+    assert "routing" in swarm.ctl("trace", run["trace_id"]).stdout
 
     gate = Gate()
     model.script("router", [error(400)])

@@ -65,7 +65,8 @@ def helper_requests(model):
     return [request for request in model.requests("root") if request.system.startswith("You are a helper")]
 
 
-def test_a_helper_has_only_what_it_is_lent_and_obeys_the_rules(swarm, model):
+def test_a_helper_has_only_what_it_is_lent_and_obeys_the_rules(any_swarm, model):
+    swarm = any_swarm
     guard = [{"matcher": "bash", "hooks": [{"type": "command", "command": "! grep -q hooked"}]}]
     root = ninetrix_agent(
         "root",
@@ -102,7 +103,11 @@ def test_a_helper_has_only_what_it_is_lent_and_obeys_the_rules(swarm, model):
     assert text_of(answer) == "tried"
     assert_failed(asking, "cannot have the tool")
     assert_failed(dear, "cannot have the model")
-    assert run["usage"]["input_tokens"] == 40 and len(flatten(swarm.json("trace", run["trace_id"]))) == 2
+    assert run["usage"]["input_tokens"] == 40
+    top, helper = flatten(swarm.json("trace", run["trace_id"]))
+    assert [span["name"] for span in top["spans"] if span.get("id") == helper["parent_span_id"]] == [
+        "sub_agent"
+    ]
 
 
 def test_helpers_side_by_side_under_one_budget_cancel_and_journal(swarm, model):

@@ -44,7 +44,7 @@ class ModelServer:
                 connection.shutdown(socket.SHUT_RDWR)
 
     def on(self, model, answer):
-        """`answer(request)` gives a reply or text; it may block."""
+        """`answer(request)` gives a reply or text; it may block. `None` stands for any other model."""
         self._answers[model] = answer
 
     def script(self, model, replies):
@@ -78,7 +78,7 @@ class ModelServer:
             return error(401, "Incorrect API key provided", code="invalid_api_key")
         if request.fault:
             return error(400, request.fault, code="invalid_request_error")
-        reply = self._answers.get(request.model, lambda _: "ok")(request)
+        reply = (self._answers.get(request.model) or self._answers.get(None, lambda _: "ok"))(request)
         reply = say(reply) if isinstance(reply, str) else reply
         named = [replace(made, id=made.id or f"call_{next(self._ids)}") for made in reply.calls]
         if reply.signature and named:
