@@ -3,7 +3,8 @@
 python -m tests.peer_files FOLDER...
 
 A folder with an expected.tsv (file, valid, entry_agent, agents) is checked against it, and against the JSON
-Schema. In any other, each YAML example in its *.txt manuals is made a whole file, and must be valid.
+Schema; at least 80% of its files must have nothing unsupported, and each of those is started and must answer.
+In any other, each YAML example in its *.txt manuals is made a whole file, and must be valid.
 """
 
 import csv
@@ -17,6 +18,7 @@ from pathlib import Path
 import jsonschema
 import yaml
 
+from tests.peer_runs import Outside, fault_of_run
 from tests.support.swarm import RELEASE_BIN
 
 FILE_KEYS = ("agents", "models", "mcps", "permissions")
@@ -41,6 +43,24 @@ def check_table(folder):
         expected = [row["valid"] == "yes", row["entry_agent"], row["agents"].split(",")]
         right = [verdict["valid"], verdict["entry"], verdict["agents"]] == expected
         yield row["file"], verdict, right and schema.is_valid(yaml.safe_load(path.read_text())) == expected[0]
+
+
+def check_runs(folder, results):
+    answered = supported = 0
+    with Outside() as outside:
+        for name, verdict, _ in results:
+            if verdict["unsupported"]:
+                print(
+                    f"unsupported: {name}: {' | '.join(item['message'] for item in verdict['unsupported'])}"
+                )
+            elif verdict["valid"]:
+                fault = fault_of_run(folder / name, verdict["agents"], outside)
+                supported += 1
+                answered += not fault
+                if fault:
+                    print(f"no answer: {name}: {fault}")
+    print(f"{folder}: {answered} of {supported} started and answered")
+    return answered == supported >= 0.8 * len(results)
 
 
 def whole_file(example):
@@ -71,14 +91,16 @@ def check_manuals(folder):
 def main(folders):
     passed = bool(folders)
     for folder in map(Path, folders):
-        results = list((check_table if (folder / "expected.tsv").exists() else check_manuals)(folder))
+        has_table = (folder / "expected.tsv").exists()
+        results = list((check_table if has_table else check_manuals)(folder))
         for name, verdict, right in results:
             if not right:
                 print(f"wrong: {name}: {json.dumps(verdict)}")
         right = sum(result[2] for result in results)
         runnable = sum(verdict["valid"] and not verdict["unsupported"] for _, verdict, _ in results)
         print(f"{folder}: {right} of {len(results)} as expected; {runnable} with nothing unsupported")
-        passed = passed and 0 < right == len(results)
+        ran = not has_table or check_runs(folder, results)
+        passed = passed and ran and 0 < right == len(results)
     return 0 if passed else 1
 
 
