@@ -4,6 +4,7 @@
 
 #include "agentd/api/route.h"
 #include "agentd/api/router.h"
+#include "agentd/run/config.h"
 
 DESCRIBE_ROUTES(runs, "agentd/api/runs.api.json");
 DESCRIBE_ROUTES(agent, "agentd/api/agent.api.json");
@@ -93,9 +94,9 @@ static json_t *operation_of(const char *key, const json_t *description, const Ro
                                   jget(description, "summary"), "parameters", parameters_of(key, description),
                                   "responses", responses_of(description));
     if (body)
-        jset(operation, "requestBody",
-             json_pack("{s:b, s:o}", "required", jget(body, "required") || jget(body, "$ref"), "content",
-                       content_of(body)));
+        jset(
+            operation, "requestBody",
+            json_pack("{s:b, s:o}", "required", jget(body, "required") != NULL, "content", content_of(body)));
     if (route && route->access & ALLOW_ANYONE)
         jset(operation, "security", json_array());
     return operation;
@@ -112,7 +113,7 @@ static void add_operation(json_t *paths, const char *key, const json_t *descript
     AUTO(char) method = xstrndup(key, strcspn(key, " "));
     AUTO(char) path = xstrdup(key + strcspn(key, "/"));
     const Route *route = route_of(method, path);
-    if (route && route->front_only && !is_front)
+    if (!is_front && (route ? route->front_only : text_after(path, "/agents/") != NULL))
         return;
     for (char *at = method; *at; at++)
         *at = (char)tolower(*at);
@@ -124,7 +125,7 @@ static void add_operation(json_t *paths, const char *key, const json_t *descript
     jset(jget(paths, path), method, operation_of(key, description, route));
 }
 
-Error *openapi_document(bool is_front, json_t **out) {
+static Error *make_document(bool is_front, json_t **out) {
     AUTO(json_t) descriptions = json_object();
     AUTO(json_t) schemas = json_object();
     Error *err = gather(descriptions, schemas);
@@ -136,10 +137,10 @@ Error *openapi_document(bool is_front, json_t **out) {
                       json_is_string(description) ? jget(descriptions, json_string_value(description))
                                                   : description,
                       is_front);
-    /* A relative address, so that another agent's document is right under /agents/NAME/ too. */
+    AUTO(char) base = is_front ? xstrdup("/") : xformat("/agents/%s", config_agent_name());
     *out = json_pack("{s:s, s:{s:s, s:s}, s:[{s:s}], s:[{s:[]}], s:o, s:{s:O, s:{s:{s:s, s:s}}}}", //
                      "openapi", "3.1.0", "info", "title", "agentd", "version", VERSION,            //
-                     "servers", "url", ".", "security", "token", "paths", paths,                   //
+                     "servers", "url", base, "security", "token", "paths", paths,                  //
                      "components", "schemas", schemas, "securitySchemes", "token", "type", "http", "scheme",
                      "bearer");
     return NULL;
@@ -147,7 +148,7 @@ Error *openapi_document(bool is_front, json_t **out) {
 
 static Op *document_start(Request *request, Then then) {
     json_t *document = NULL;
-    Error *err = openapi_document(router_is_front(), &document);
+    Error *err = make_document(router_is_front(), &document);
     return op_return(err, document, then);
 }
 

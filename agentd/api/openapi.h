@@ -20,6 +20,3 @@ DECLARE_TABLE(RouteDescriptions, route_descriptions);
     EMBED(name##_api_text, path);                                                                            \
     static const RouteDescriptions name##_api = {path, name##_api_text};                                     \
     TABLE_ROW(route_descriptions, name##_api)
-
-/* The document of the front door, or of any other agent. The caller owns it. */
-MUST_USE Error *openapi_document(bool is_front, json_t **out);

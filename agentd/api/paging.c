@@ -22,6 +22,13 @@ Error *paging_number(const Request *request, const char *name, int64_t most, int
     return NULL;
 }
 
+Error *paging_flag(const Request *request, const char *name, bool *out) {
+    const char *text = paging_text(request, name) ?: "false";
+    *out = strcasecmp(text, "true") == 0;
+    return *out || strcasecmp(text, "false") == 0 ? NULL
+                                                  : error_new(ERR_INVALID, "%s must be true or false", name);
+}
+
 Error *paging_limit(const Request *request, int64_t *out) {
     *out = DEFAULT_PAGE;
     return paging_number(request, "limit", MAX_PAGE, out);

@@ -7,6 +7,8 @@
 const char *paging_text(const Request *request, const char *name);
 /* `*out` stays as it is if the parameter is absent. */
 MUST_USE Error *paging_number(const Request *request, const char *name, int64_t most, int64_t *out);
+/* False if the parameter is absent. */
+MUST_USE Error *paging_flag(const Request *request, const char *name, bool *out);
 /* The `limit` parameter, or its default. */
 MUST_USE Error *paging_limit(const Request *request, int64_t *out);
 /* The `before` parameter, an id; NULL if it is absent. Borrowed. */

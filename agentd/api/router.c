@@ -38,9 +38,8 @@ static bool path_matches(const char *pattern, const char *path, char **params) {
     return !*path || text_is(path, "/");
 }
 
-/* The route for `path` among those that start with `prefix`; `*allowed` is a method that it does take. */
-static const Route *route_for(const Request *request, const char *path, const char *prefix,
-                              const char **allowed) {
+/* The route for `path` among those that start with `prefix`; else adds the methods that it does take. */
+static const Route *route_for(const Request *request, const char *path, const char *prefix, Buf *allowed) {
     bool at_front = router_is_front() && !request->other_agent;
     EACH_ROW(Route, routes, route) {
         if (!path_matches(route->path, path, NULL) || (route->front_only && !at_front) ||
@@ -48,13 +47,13 @@ static const Route *route_for(const Request *request, const char *path, const ch
             continue;
         if (!route->method || text_is(route->method, exchange_method(request->exchange)))
             return route;
-        *allowed = route->method;
+        buf_printf(allowed, "%s%s", allowed->length ? ", " : "", route->method);
     }
     return NULL;
 }
 
 /* Takes /agents/NAME off the front of a path that is for that agent. */
-static const char *path_on_agent(Request *request, const char **allowed) {
+static const char *path_on_agent(Request *request, Buf *allowed) {
     const char *path = exchange_path(request->exchange), *name = text_after(path, "/agents/");
     const char *rest = name ? strchr(name, '/') : NULL;
     if (!rest || !rest[1] || !router_is_front() || route_for(request, path, "/agents/", allowed))
@@ -65,16 +64,18 @@ static const char *path_on_agent(Request *request, const char **allowed) {
 }
 
 static Error *find_route(Request *request) {
-    const char *allowed = NULL, *path = path_on_agent(request, &allowed);
+    AUTO_BUF allowed = {0};
+    const char *path = path_on_agent(request, &allowed);
     request->route = route_for(request, path, "/", &allowed);
     if (request->route) {
         path_matches(request->route->path, path, request->params);
         return NULL;
     }
-    if (!allowed)
+    if (!allowed.length)
         return error_new(ERR_NOT_FOUND, "there is no route %s", path);
-    exchange_add_header(request->exchange, "Allow", allowed);
-    return error_new(ERR_METHOD, "%s takes %s, not %s", path, allowed, exchange_method(request->exchange));
+    exchange_add_header(request->exchange, "Allow", allowed.data);
+    return error_new(ERR_METHOD, "%s takes %s, not %s", path, allowed.data,
+                     exchange_method(request->exchange));
 }
 
 /* The one check of rights. A relayed request meets it twice: here for the other agent, and again there. */

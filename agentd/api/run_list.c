@@ -45,7 +45,6 @@ static Error *read_filter(const Request *request, Listing *listing) {
         .thread_id = kept_text(listing, paging_text(request, "thread_id")),
         .status = listing->live_status ? NULL : status,
         .text = kept_text(listing, text),
-        .top_only = text_is(paging_text(request, "top"), "true"),
     };
     if (listing->filter.status && !text_is(status, "completed") && !text_is(status, "failed") &&
         !text_is(status, "cancelled"))
@@ -53,7 +52,7 @@ static Error *read_filter(const Request *request, Listing *listing) {
                          "status must be running, waiting, unfinished, completed, failed or cancelled");
     if (text && strlen(text) > MAX_SEARCH_BYTES)
         return error_new(ERR_INVALID, "q may be up to %d bytes", MAX_SEARCH_BYTES);
-    Error *err = paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before);
+    Error *err = paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before) ?: paging_flag(request, "top", &listing->filter.top_only);
     listing->filter.before = kept_text(listing, before);
     return err;
 }
@@ -142,9 +141,9 @@ static Op *own_runs_start(Request *request, Then then) {
 
 static Op *list_start(Request *request, Then then) {
     Paging paging = {.items = "runs", .id = "trace_id", .own_start = own_runs_start};
-    bool joined = text_is(paging_text(request, "all"), "true") && request->caller.kind == ALLOW_USER &&
-                  router_is_front() && !request->names_agent;
-    Error *err = paging_limit(request, &paging.limit);
+    bool all = false;
+    Error *err = paging_flag(request, "all", &all) ?: paging_limit(request, &paging.limit);
+    bool joined = all && request->caller.kind == ALLOW_USER && router_is_front() && !request->names_agent;
     if (!joined)
         err = err
                   ?: caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(),

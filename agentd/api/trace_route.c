@@ -26,12 +26,14 @@ static json_t *find_span(const json_t *run, const char *id) {
 static void all_probed(Error *err, json_t *results, void *user) {
     Tracing *tracing = user;
     json_decref(results);
+    bool whole = false;
+    err = err ?: paging_flag(tracing->request, "whole", &whole);
     if (err || op_stopped(&tracing->op)) {
         op_finish(&tracing->op, err, NULL);
         return;
     }
     const char *span = paging_text(tracing->request, "span");
-    TraceOptions options = {tracing->down, span || text_is(paging_text(tracing->request, "whole"), "true")};
+    TraceOptions options = {tracing->down, span || whole};
     AUTO(json_t) trace = trace_of_run(&tracing->run->state, &options);
     json_t *result = json_incref(span ? find_span(trace, span) : trace);
     op_finish(&tracing->op, result ? NULL : error_new(ERR_NOT_FOUND, "the run has no span %.100s", span),

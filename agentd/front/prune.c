@@ -7,6 +7,7 @@
 #include "agentd/front/members.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/sweep.h"
+#include "lib/base/json_schema.h"
 #include "lib/base/log.h"
 
 enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
@@ -23,8 +24,16 @@ static Op *sweep_here(const json_t *order, Then then) {
     return sweep_start(jint(order, "before_ms"), jget(order, "keep"), then);
 }
 
+static Error *check_order(const json_t *order) {
+    AUTO(json_t) schema = json_pack("{s:{s:{s:s}, s:{s:s}, s:{s:s, s:{s:s}}}}", "properties",   //
+                                    "audit", "type", "boolean", "before_ms", "type", "integer", //
+                                    "keep", "type", "array", "items", "type", "string");
+    return json_schema_check(schema, order);
+}
+
 static Op *sweep_route_start(Request *request, Then then) {
-    return sweep_here(request->body, then);
+    Error *err = check_order(request->body);
+    return err ? op_return(err, NULL, then) : sweep_here(request->body, then);
 }
 
 static const Route sweep_route = {"POST", "/sweep", ALLOW_ADMIN, .start = sweep_route_start};
@@ -106,6 +115,9 @@ static Op *prune_route_start(Request *request, Then then) {
     if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
         return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
                          then);
+    Error *err = check_order(request->body);
+    if (err)
+        return op_return(err, NULL, then);
     bool erases_audit = jbool(request->body, "audit");
     Op *op = prune_start((uint64_t)(json_number_value(age) * 1000), erases_audit, then);
     audit_note(request->caller.name, "prune", NULL, NULL,

@@ -191,8 +191,8 @@ static Op *add_start(Request *request, Then then) {
 static Op *change_start(Request *request, Then then) {
     AUTO(json_t) user = NULL;
     Error *err = find_user(request, false, &user) ?: set_rights(user, request->body);
-    if (!err && jstr(request->body, "name") &&
-        strcasecmp(jstr(request->body, "name"), jstr(user, "name")) != 0)
+    if (!err && jget(request->body, "name") &&
+        strcasecmp(jstr_or(request->body, "name", ""), jstr(user, "name")) != 0)
         err = error_new(ERR_INVALID, "a user's name cannot be changed");
     return err ? op_return(err, NULL, then) : save(request, "user.change", user, false, then);
 }
