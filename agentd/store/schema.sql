@@ -72,3 +72,23 @@ FROM runs WHERE root_trace_id = trace_id;
 CREATE TRIGGER run_start_kept BEFORE DELETE ON runs BEGIN
     INSERT OR IGNORE INTO audit SELECT * FROM run_starts WHERE id = old.trace_id;
 END;
+
+-- At the front door: the Tasks created on the running swarm, and every Task run (agentd/tasks/dispatch.h).
+CREATE TABLE tasks (name TEXT PRIMARY KEY, task TEXT NOT NULL);
+CREATE TABLE task_runs (
+    number INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    task TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    key TEXT UNIQUE,
+    status TEXT, -- once it has ended
+    settled INTEGER, -- when it had ended and passed its chain on
+    sheet TEXT NOT NULL
+);
+CREATE INDEX task_runs_by_task ON task_runs (task);
+CREATE INDEX task_runs_by_age ON task_runs (settled);
+
+-- At a Task's agent: its work (agentd/tasks/work.h), and its log in pieces, each up to the byte `until`.
+CREATE TABLE task_work (id TEXT PRIMARY KEY, ended INTEGER, sheet TEXT NOT NULL);
+CREATE TABLE task_log (id TEXT NOT NULL, until INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (id, until));

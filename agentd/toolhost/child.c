@@ -121,14 +121,20 @@ static Error *read_request(int connection, json_t **request) {
 }
 
 static Error *run_method(const json_t *request, json_t **result) {
+    const char *folder = jstr(jget(request, "params"), HOST_METHOD_FOLDER);
+    if (folder && chdir(folder) < 0)
+        return error_errno("enter the folder %s", folder);
     EACH_ROW(HostMethod, host_methods, method)
         if (jstr_is(request, "method", method->name))
             return method->run(jget(request, "params"), result);
     return error_new(ERR_NOT_FOUND, "the tool host has no method \"%s\"", jstr_or(request, "method", ""));
 }
 
-static _Noreturn void become_worker(int connection, int input) {
-    if (!leave_tool_host() || (input >= 0 && dup2(input, STDIN_FILENO) < 0))
+static _Noreturn void become_worker(int connection, const int *streams) {
+    bool ready = leave_tool_host();
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+        ready = ready && (streams[fd] < 0 || dup2(streams[fd], fd) >= 0);
+    if (!ready)
         _exit(EXIT_FAILURE);
     close_range(STDERR_FILENO + 1, connection - 1, 0);
     close_range(connection + 1, ~0U, 0);
@@ -139,12 +145,12 @@ static _Noreturn void become_worker(int connection, int input) {
     _exit(fd_write_all(connection, "a reply", reply.data, reply.length) ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-Error *child_run_method(int connection, int input, pid_t *pid) {
+Error *child_run_method(int connection, const int *streams, pid_t *pid) {
     pid_t child = fork();
     if (child < 0)
         return error_errno("start a process for the tool");
     if (child == 0)
-        become_worker(connection, input);
+        become_worker(connection, streams);
     *pid = child;
     return NULL;
 }

@@ -7,8 +7,9 @@
 
 /* `request` is a program's, as in wire.h; `streams` are its standard three. */
 MUST_USE Error *child_run_program(const json_t *request, const int *streams, pid_t *pid);
-/* The child reads a method's request from `connection` and writes the reply there. `input` may be -1. */
-MUST_USE Error *child_run_method(int connection, int input, pid_t *pid);
+/* The child reads a method's request from `connection` and writes the reply there. `streams` are its stdin
+ * and stdout, or -1. */
+MUST_USE Error *child_run_method(int connection, const int *streams, pid_t *pid);
 /* Signals its process group. */
 void child_signal(pid_t pid, int number);
 /* Kills and reaps every descendant, whatever group or session it has moved to. */

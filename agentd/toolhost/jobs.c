@@ -99,7 +99,9 @@ static void start_workers(void) {
             return;
         if (!job->is_method || job->pid || job->answered)
             continue;
-        AUTO(Error) err = child_run_method(job->fds[WIRE_CONNECTION], job->fds[WIRE_STDIN], &job->pid);
+        AUTO(Error) err = child_run_method(job->fds[WIRE_CONNECTION], job->fds + WIRE_STDIN, &job->pid);
+        fd_close(&job->fds[WIRE_STDIN]);
+        fd_close(&job->fds[WIRE_STDOUT]);
         if (err)
             answer(job, err, NULL);
         else

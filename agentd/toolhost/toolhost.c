@@ -291,3 +291,14 @@ Op *toolhost_feed_start(const char *method, const json_t *params, const char *da
 Op *toolhost_call_start(const char *method, const json_t *params, Then then) {
     return toolhost_feed_start(method, params, NULL, 0, then);
 }
+
+Op *toolhost_pipe_start(const char *method, const json_t *params, int input, int output, Then then) {
+    Call *call = call_new(NULL, then);
+    AUTO(json_t) request = json_pack("{s:s, s:O*}", "method", method, "params", params);
+    call->far_ends[WIRE_STDIN] = input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC);
+    call->far_ends[WIRE_STDOUT] = output;
+    Error *err = send_request(call, request);
+    if (err)
+        finish(call, err, NULL);
+    return &call->op;
+}

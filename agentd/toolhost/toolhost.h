@@ -10,11 +10,15 @@ typedef struct {
     Error *(*run)(const json_t *params, json_t **result);
 } HostMethod;
 DECLARE_TABLE(HostMethod, host_methods);
+/* Among any method's params: the folder to run in, in place of the workspace. */
+#define HOST_METHOD_FOLDER "working_folder"
 
 /* Gives the method's result or error. A cancel kills the work. */
 Op *toolhost_call_start(const char *method, const json_t *params, Then then);
 /* The same, with `data` on the method's stdin: encoding megabytes as JSON would hold up the loop. */
 Op *toolhost_feed_start(const char *method, const json_t *params, const char *data, size_t length, Then then);
+/* The same, with these descriptors, which are taken, as its stdin and stdout. Either may be -1. */
+Op *toolhost_pipe_start(const char *method, const json_t *params, int input, int output, Then then);
 
 typedef struct {
     const char *sidecar; /* a sidecar's socket; NULL for the agent's own tool host */

@@ -1,7 +1,7 @@
 /* How the daemon and a tool host talk.
  *
  * The daemon opens a call by sending descriptors through the tool host's door, a SOCK_SEQPACKET socket: a
- * connection for that call alone and, for a program, its three standard streams (a method may have stdin). So
+ * connection for that call alone and, for a program, its three standard streams (a method may have two). So
  * output flows through ordinary pipes, with their back-pressure, and no descriptor ever travels toward the
  * daemon.
  *

@@ -23,6 +23,10 @@ void redact_clear(void) {
     memset(opens_secret, 0, sizeof opens_secret);
 }
 
+size_t redact_longest(void) {
+    return json_string_length(json_array_get(secrets, 0));
+}
+
 bool redact_finds(const char *text, size_t length) {
     EACH_ITEM(secrets, secret)
         if (memmem(text, length, json_string_value(secret), json_string_length(secret)))

@@ -13,6 +13,8 @@
 void redact_add_secret(const char *value);
 void redact_clear(void);
 bool redact_finds(const char *text, size_t length);
+/* The length of the longest secret: how far the pieces of a search must overlap. */
+size_t redact_longest(void);
 
 /* Appends `text`, redacted, and returns how much of it was used. With `more`, an end that may be the start of
  * a secret is left unused: offer it again with what follows. Any split gives the same output. */

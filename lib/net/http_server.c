@@ -25,6 +25,11 @@ struct Exchange {
         bool ended, broken, is_sse;
         Timer heartbeat;
     } stream;
+    struct {
+        bool is_on, has_begun;
+        ExchangeTake *take;
+        void *user;
+    } deferred;
     Watch hangup;
     max_align_t state[];
 };
@@ -193,10 +198,40 @@ static Error *body_too_large(void) {
 static void admit(Exchange *exchange) {
     exchange->admitted = true;
     Error *err = server.service->admit(exchange);
-    if (!err && strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
+    if (!err && !exchange->deferred.is_on && strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
         err = body_too_large();
     if (err)
         exchange_reply_error(exchange, err);
+}
+
+void exchange_defer_body(Exchange *exchange) {
+    exchange->deferred.is_on = true;
+}
+
+void exchange_take_body(Exchange *exchange, ExchangeTake *take, void *user) {
+    exchange->deferred.take = take;
+    exchange->deferred.user = user;
+    exchange_wake(exchange);
+}
+
+/* Whether the request goes on to its reply. That can be sent only before or after the body, and a client
+ * that has not asked whether to send one might miss an early reply. */
+static bool advance_deferred(Exchange *exchange, const char *data, size_t *length) {
+    ExchangeTake *take = exchange->response ? NULL : exchange->deferred.take;
+    if (!exchange->deferred.has_begun) {
+        exchange->deferred.has_begun = take || (exchange->response && !exchange_header(exchange, "Expect"));
+        return !exchange->deferred.has_begun;
+    }
+    if (!*length) {
+        if (take)
+            MOVE(exchange->deferred.take)(NULL, 0, exchange->deferred.user);
+        return true;
+    }
+    if (exchange->response)
+        *length = 0;
+    else if (take)
+        *length -= take(data, *length, exchange->deferred.user);
+    return *length;
 }
 
 static enum MHD_Result request_advanced(void *user, struct MHD_Connection *connection, const char *path,
@@ -207,7 +242,15 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
         exchange->path = path;
         exchange->method = method;
         admit(exchange);
-        if (!exchange->response)
+        if (!exchange->response && !exchange->deferred.is_on)
+            return MHD_YES;
+        if (!exchange->response) {
+            server.service->handle(exchange);
+            if (!advance_deferred(exchange, data, length))
+                return MHD_YES;
+        }
+    } else if (exchange->deferred.is_on) {
+        if (!advance_deferred(exchange, data, length))
             return MHD_YES;
     } else if (*length) {
         exchange->too_large = exchange->too_large || exchange->body.length + *length > server.body_limit;

@@ -37,6 +37,14 @@ const char *exchange_path(const Exchange *exchange);
 const char *exchange_target(const Exchange *exchange);
 Buf *exchange_body(Exchange *exchange);
 
+/* For admit(): the body is not collected and has no limit. handle() sees the head alone, and the body waits
+ * for exchange_take_body(); what is left of it at the reply is dropped. */
+void exchange_defer_body(Exchange *exchange);
+/* Gives how much of `data` it has taken; after less than all, it is not called again until exchange_wake().
+ * A `length` of 0 is the end. */
+typedef size_t ExchangeTake(const char *data, size_t length, void *user);
+void exchange_take_body(Exchange *exchange, ExchangeTake *take, void *user);
+
 /* Only the first reply counts, and none once the client has gone. */
 void exchange_add_header(Exchange *exchange, const char *name, const char *value);
 /* Takes the content of `body`. */

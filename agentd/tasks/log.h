@@ -1,0 +1,11 @@
+/* A Task run's log, in the journal of the agent that does the work. It never holds a secret. */
+#pragma once
+
+#include "lib/base/base.h"
+
+PRINTF(2) void task_log_line(const char *id, const char *format, ...);
+/* Gives {text}: the log from that byte on. */
+Op *task_log_read_start(const char *id, int64_t from, Then then);
+
+/* Runs a command in `folder`, and logs its output. Fails unless it exits with status 0. */
+Op *task_log_command_start(const char *id, const char *command, const char *folder, Then then);

@@ -1,0 +1,10 @@
+/* A Task's definition, as the agentfile, a package and POST /tasks all give it:
+ *   {name, agent, description?, materials_from: [name], outputs: [path],
+ *    steps: [{run | prompt, retry?, timeout_ms?, on_failure?}]} */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* Checks `written`, in which a step may have a `timeout` such as "5m", and gives the form above. The caller
+ * owns it. */
+MUST_USE Error *task_define(const char *name, const json_t *written, json_t **task);
