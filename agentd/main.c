@@ -14,6 +14,7 @@
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 #include "agentd/telemetry/otlp.h"
+#include "agentd/tasks/dispatch.h"
 #include "agentd/toolhost/isolation.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
@@ -72,6 +73,7 @@ static void stop(void) {
     http_serve_stop();
     prune_regularly(0);
     audit_flush();
+    tasks_halt();
     registry_halt();
     wait_at_most(LAST_EXPORT_MS, otlp_close_start);
     wait_at_most(CLOSE_TOOLS_MS, config_close_start);
@@ -97,7 +99,7 @@ static Error *serve(const Launch *launch) {
         return err;
     model_record_to(record_fd);
     spec_put_in_force(spec);
-    err = AWAIT(NULL, registry_resume_start(AWAITED)) ?: router_serve(listener);
+    err = AWAIT(NULL, registry_resume_start(AWAITED)) ?: AWAIT(NULL, tasks_resume_start(AWAITED)) ?: router_serve(listener);
     if (!err) {
         log_info(NULL, "%s is ready, on the model %s", config_agent_name(),
                  jstr(jget(config_current()->settings, "model"), "label"));

@@ -115,6 +115,8 @@ static Error *admit(Exchange *exchange) {
     Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
     if (!err && !request->caller.entry)
         LIST_INSERT_HEAD(&account_requests, request, link);
+    if (!err && !request->other_agent && request->route->streams_body)
+        exchange_defer_body(exchange);
     return noted(request, err);
 }
 

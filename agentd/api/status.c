@@ -3,6 +3,7 @@
 
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
+#include "agentd/tasks/work.h"
 
 static Op *health_start(Request *request, Then then) {
     if (journal_fault())
@@ -28,7 +29,7 @@ static json_t *present_status(void) {
                   "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !journal_fault(),  //
                   "error", journal_fault() ? error_to_json(journal_fault()) : NULL,                 //
                   "spec_hash", jget(config->spec, "hash"),                                          //
-                  "active_runs", (json_int_t)registry_active_count(), "waiting_runs", waiting);
+                  "active_runs", (json_int_t)(registry_active_count() + work_count()), "waiting_runs", waiting);
     json_object_update_new(status, journal_sizes());
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(config->toolbox)) ?: json_array());
     jset(status, "welcome_message", json_incref(jget(config->settings, "welcome_message")));

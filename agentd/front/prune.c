@@ -7,6 +7,7 @@
 #include "agentd/front/members.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/sweep.h"
+#include "agentd/tasks/dispatch.h"
 #include "lib/base/json_schema.h"
 #include "lib/base/log.h"
 
@@ -97,6 +98,16 @@ static void surveyed(Error *err, json_t *results, void *user) {
     order_all(prune, swept);
 }
 
+static void tasks_pruned(Error *err, json_t *count, void *user) {
+    Prune *prune = user;
+    prune->total = json_integer_value(count);
+    json_decref(count);
+    if (err || op_stopped(&prune->op))
+        op_finish(&prune->op, error_wrap(err, "remove old Task runs"), NULL);
+    else
+        order_all(prune, surveyed);
+}
+
 static void prune_clear(void *self) {
     json_decref(((Prune *)self)->order);
 }
@@ -106,7 +117,7 @@ static Op *prune_start(uint64_t age_ms, bool erases_audit, Then then) {
     Prune *prune = op_new(&type, then);
     prune->order = json_pack("{s:I}", "before_ms", (json_int_t)MAX(clock_unix_ms() - (int64_t)age_ms, 0));
     prune->erases_audit = erases_audit;
-    order_all(prune, surveyed);
+    dispatch_prune_start(jint(prune->order, "before_ms"), THEN(prune, tasks_pruned));
     return &prune->op;
 }
 

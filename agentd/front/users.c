@@ -37,11 +37,16 @@ const json_t *users_by_credential(const char *credential) {
     return router_is_front() ? jget(by_credential, credential) : NULL;
 }
 
+static const json_t *account_of(const char *caller) {
+    return jget(by_name, text_after(caller, "user:") ?: "");
+}
+
+bool users_is_admin(const char *caller) {
+    return text_is(caller, "user:" BUILT_IN_ADMIN) || jstr_is(account_of(caller), "role", "admin");
+}
+
 bool users_may_use(const char *caller, const char *agent) {
-    const char *name = text_after(caller, "user:");
-    const json_t *user = name ? jget(by_name, name) : NULL;
-    return text_is(name, BUILT_IN_ADMIN) || jstr_is(user, "role", "admin") ||
-           json_array_has(jget(user, "agents"), agent);
+    return users_is_admin(caller) || json_array_has(jget(account_of(caller), "agents"), agent);
 }
 
 Op *users_save_start(json_t *user, Then then) {

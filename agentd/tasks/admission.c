@@ -1,5 +1,6 @@
 /* From a wish to a Task run that is saved: the limits, its folder and its materials. */
 #include "agentd/api/audit.h"
+#include "agentd/front/users.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/catalog.h"
@@ -72,7 +73,6 @@ static void place_materials(Error *err, json_t *result, void *self) {
     }
     if (has_failed(admission, body_pipe_open(ends), NULL))
         return;
-    /* The writer's failure comes first, and explains the reader's. */
     Op *both = op_all(true, THEN(admission, place_materials));
     order_materials_start(agent_of(admission), sheet_id(admission->sheet), ends[0], op_all_slot(both));
     if (admission->upload) {
@@ -186,7 +186,7 @@ Op *dispatch_start(const json_t *wish, Exchange *upload, Then then) {
                             "SELECT id, agent, sheet -> '$.work.files' AS files_json FROM task_runs "
                             "WHERE task = ?1 AND status = 'completed' AND (?2 IS NULL OR caller = ?2) "
                             "AND (?3 IS NULL OR id = ?3) ORDER BY number DESC LIMIT 1",
-                            "sss", json_string_value(name), jbool(wish, "is_admin") ? NULL : jstr(wish, "caller"),
+                            "sss", json_string_value(name), users_is_admin(jstr(wish, "caller")) ? NULL : jstr(wish, "caller"),
                             jstr(jget(wish, "chain"), json_string_value(name)));
     return &admission->op;
 }

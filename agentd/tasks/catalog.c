@@ -95,52 +95,66 @@ typedef struct {
     Op op;
     Request *request;
     json_t *task;
-} Creation;
+} Change;
 
-/* Memory follows the order of the journal's queue, and the reply waits for the disk. */
-static void agent_checked(Error *err, json_t *nothing, void *self) {
-    Creation *creation = self;
-    json_t *task = creation->task;
-    json_decref(nothing);
-    if ((err = err ?: error_copy(journal_fault())) || op_stopped(&creation->op)) {
-        op_finish(&creation->op, err, NULL);
-        return;
-    }
-    creation->request->status = jget(created, jstr(task, "name")) ? 200 : 201;
-    remember(task);
-    journal_write("INSERT INTO tasks VALUES (?1 ->> 'name', ?1) ON CONFLICT DO UPDATE SET task = ?1", "j", task);
-    audit_note(creation->request->caller.name, "task.create", jstr(task, "agent"), jstr(task, "name"), NULL);
-    journal_flush_start(shown(task), THEN(creation, op_forward));
+static void change_clear(void *self) {
+    json_decref(((Change *)self)->task);
 }
 
-static void creation_clear(void *self) {
-    json_decref(((Creation *)self)->task);
+static Change *change_new(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Change), .clear = change_clear};
+    Change *change = op_new(&type, then);
+    change->request = request;
+    return change;
+}
+
+static void saved(Error *err, json_t *rows, void *self) {
+    Change *change = self;
+    json_decref(rows);
+    op_finish(&change->op, err, op_stopped(&change->op) ? NULL : shown(change->task));
+}
+
+/* The change itself is a queued write, which outlasts a full disk, so the journal comes to agree with memory. */
+static void answer_when_saved(Change *change, const char *action) {
+    audit_note(change->request->caller.name, action, jstr(change->task, "agent"), jstr(change->task, "name"), NULL);
+    journal_query_start(THEN(change, saved), "DELETE FROM tasks WHERE 0", "");
+}
+
+static void agent_checked(Error *err, json_t *nothing, void *self) {
+    Change *change = self;
+    json_decref(nothing);
+    if (err || op_stopped(&change->op)) {
+        op_finish(&change->op, err, NULL);
+        return;
+    }
+    change->request->status = jget(created, jstr(change->task, "name")) ? 200 : 201;
+    remember(change->task);
+    journal_write("INSERT INTO tasks VALUES (?1 ->> 'name', ?1) ON CONFLICT DO UPDATE SET task = ?1", "j", change->task);
+    answer_when_saved(change, "task.create");
 }
 
 static Op *create_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Creation), .clear = creation_clear};
-    Creation *creation = op_new(&type, then);
+    Change *change = change_new(request, then);
     const char *name = jstr_or(request->body, "name", "");
-    creation->request = request;
-    Error *err = task_define(name, request->body, &creation->task)
-                     ?: check_changeable(name) ?: check_references(creation->task);
+    Error *err = task_define(name, request->body, &change->task) ?: check_changeable(name) ?: check_references(change->task);
     if (err)
-        op_finish(&creation->op, err, NULL);
+        op_finish(&change->op, err, NULL);
     else
-        order_start(jstr(creation->task, "agent"), "check", NULL, THEN(creation, agent_checked));
-    return &creation->op;
+        order_start(jstr(change->task, "agent"), "check", NULL, THEN(change, agent_checked));
+    return &change->op;
 }
 
 static Op *delete_start(Request *request, Then then) {
     const char *name = request->params[0];
-    AUTO(json_t) task = json_share(jget(created, name));
-    Error *err = check_changeable(name) ?: task ? error_copy(journal_fault()) : catalog_not_found(name);
+    Error *err = check_changeable(name) ?: jget(created, name) ? NULL : catalog_not_found(name);
     if (err)
         return op_return(err, NULL, then);
+    Change *change = change_new(request, then);
+    change->task = json_share(jget(created, name));
     json_object_del(created, name);
     journal_write("DELETE FROM tasks WHERE name = ?", "s", name);
-    audit_note(request->caller.name, "task.remove", jstr(task, "agent"), name, NULL);
-    return journal_flush_start(shown(task), then);
+    answer_when_saved(change, "task.remove");
+    return &change->op;
 }
 
 static const Route list_route = {"GET", "/tasks", ALLOW_ANY_USER, .front_only = true, .start = list_start};

@@ -75,8 +75,8 @@ static void continue_chain(Dispatch *dispatch) {
     const json_t *state = dispatch->sheet.state;
     json_t *then = json_copy(jget(state, "then")), *chain = json_copy(jget(state, "chain")) ?: json_object();
     jset(chain, jstr(jget(state, "task"), "name"), json_share(jget(state, "id")));
-    AUTO(json_t) wish = json_pack("{s:O, s:O, s:O*, s:O*, s:O, s:o, s:o}", "name", json_array_get(then, 0), "caller",
-                                  jget(state, "caller"), "is_admin", jget(state, "is_admin"), "yolo",
+    AUTO(json_t) wish = json_pack("{s:O, s:O, s:O*, s:O, s:o, s:o}", "name", json_array_get(then, 0), "caller",
+                                  jget(state, "caller"), "yolo",
                                   jget(state, "yolo"), "key", jget(state, "id"), "then", then, "chain", chain);
     json_array_remove(then, 0);
     Error *err = check_chain(state, jstr(wish, "name"));

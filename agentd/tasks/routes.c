@@ -42,8 +42,8 @@ static Op *start(Request *request, Then then) {
     bool yolo = text_is(exchange_query(exchange, "yolo"), "true");
     bool has_body = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) ||
                     exchange_header(exchange, "Transfer-Encoding");
-    AUTO(json_t) wish = json_pack("{s:o, s:s, s:b, s:[]}", "name", json_text(request->params[0]), "caller",
-                                  request->caller.name, "is_admin", request->caller.is_admin, "then");
+    AUTO(json_t) wish = json_pack("{s:o, s:s, s:[]}", "name", json_text(request->params[0]), "caller",
+                                  request->caller.name, "then");
     jset(wish, "yolo", yolo ? json_true() : NULL);
     jset(wish, "key", text_is_blank(key) ? NULL : json_textf("%s %s", request->caller.name, key));
     Error *err = read_chain(request, jget(wish, "then"));

@@ -74,7 +74,7 @@ static Error *check_task(const char *user, const char *name) {
         return error_new(ERR_NOT_FOUND, "there is no Task \"%s\"", name);
     if (users_may_use(user, jstr(task, "agent")))
         return NULL;
-    audit_note(user, "refused", jstr(task, "agent"), name, NULL);
+    audit_refusal(user, jstr(task, "agent"), name, "the Task's agent is not assigned to this user");
     return error_new(ERR_FORBIDDEN, "this user may not start the Task %s", name);
 }
 
@@ -90,8 +90,7 @@ static Op *call_start(const ToolCall *call, Then then) {
         return op_return(err, NULL, then);
     Starting *starting = op_new(&type, then);
     starting->call = call;
-    AUTO(json_t) wish = json_pack("{s:s, s:s, s:b, s:s, s:O*}", "name", name, "caller", user, "is_admin",
-                                  users_is_admin(user), "key", call->id, "yolo",
+    AUTO(json_t) wish = json_pack("{s:s, s:s, s:s, s:O*}", "name", name, "caller", user, "key", call->id, "yolo",
                                   jget(call->run->state.accepted, "yolo"));
     dispatch_start(wish, NULL, THEN(starting, run_moved));
     return &starting->op;

@@ -4,6 +4,7 @@
  *              remounts?,      a restart would mount it again
  *              only_file?,     a folder of this name is harmless
  *              forbidden?}],   must be absent instead, and is removed
+ *    programs?,                its image has programs, as Tasks need
  *    local?,                   the process runtime: it runs as the daemon's own user
  *    bubblewrap?}              see confine.h */
 #pragma once

@@ -1,6 +1,6 @@
 /* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
 #include "agentd/tools/shell.h"
-#include "agentd/tools/toolset.h"
+#include "agentd/tools/workdir.h"
 
 static json_t *parameters_of(const json_t *script) {
     json_t *properties = json_object(), *required = json_array();
@@ -61,7 +61,7 @@ static Op *script_call_start(const ToolCall *call, Then then) {
     Error *err = add_arguments(env, script, call->arguments);
     if (err)
         return op_return(err, NULL, then);
-    Program program = {.command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir")};
+    Program program = {.command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: workdir_of(call)};
     int64_t timeout_ms = jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
     return shell_program_start(program, NULL, (uint64_t)timeout_ms, then);
 }

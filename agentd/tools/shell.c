@@ -2,7 +2,7 @@
 #include "agentd/tools/shell.h"
 
 #include "agentd/tools/shell_jobs.h"
-#include "agentd/tools/toolset.h"
+#include "agentd/tools/workdir.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 
@@ -54,6 +54,8 @@ static Op *shell_call_start(const ToolCall *call, Then then) {
     Error *err = read_program(call, "cmd", "cwd", &program);
     if (err)
         return op_return(err, NULL, then);
+    AUTO(char) cwd = workdir_resolve(call, program.cwd);
+    program.cwd = cwd;
     if (text_is(name, "run_background_job"))
         return shell_jobs_run_start(jobs, program, then);
     return shell_program_start(program, NULL, timeout_ms(call, SHELL_SECONDS), then);
@@ -81,7 +83,8 @@ static Op *bash_call_start(const ToolCall *call, Then then) {
         app_is_real = app_is_real || path_is_within(json_string_value(folder), "/app");
     bool moves = program.cwd && path_is_within(program.cwd, "/app") && !app_is_real;
     AUTO(char) moved = moves ? xformat(".%s", text_after(program.cwd, "/app")) : NULL;
-    program.cwd = moved ?: program.cwd;
+    AUTO(char) cwd = workdir_resolve(call, moved ?: program.cwd);
+    program.cwd = cwd;
     return shell_program_start(program, NULL, timeout_ms(call, BASH_SECONDS), then);
 }
 
@@ -91,7 +94,7 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return shell_program_start((Program){.argv = argv}, jget(call->arguments, "code"),
+    return shell_program_start((Program){.argv = argv, .cwd = workdir_of(call)}, jget(call->arguments, "code"),
                                timeout_ms(call, SHELL_SECONDS), then);
 }
 

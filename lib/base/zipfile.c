@@ -198,14 +198,16 @@ Error *zipfile_pack(const json_t *files, bool compress, int fd) {
     return NULL;
 }
 
-static Error *gather_entry(const char *dir, const char *prefix, const char *name, json_t *files) {
+static Error *gather_entry(const char *dir, const char *prefix, const char *name, json_t *files, json_t *others) {
     AUTO(char) path = path_join(dir, name);
     struct stat about;
     if (lstat(path, &about) < 0)
         return error_errno("read %s", path);
     AUTO(char) inner = xformat("%s%s%s", prefix, name, S_ISDIR(about.st_mode) ? "/" : "");
     if (S_ISDIR(about.st_mode))
-        return zipfile_gather(path, inner, files);
+        return zipfile_gather(path, inner, files, others);
+    if (!S_ISREG(about.st_mode) && json_array_append_new(others, json_text(path)) == 0)
+        return NULL;
     if (!S_ISREG(about.st_mode))
         return error_remedy(error_new(ERR_INVALID, "%s is a link or a device, not a file or folder", path),
                             "put a copy in its place");
@@ -214,7 +216,7 @@ static Error *gather_entry(const char *dir, const char *prefix, const char *name
     return NULL;
 }
 
-Error *zipfile_gather(const char *dir, const char *prefix, json_t *files) {
+Error *zipfile_gather(const char *dir, const char *prefix, json_t *files, json_t *others) {
     struct dirent **entries;
     int count = scandir(dir, &entries, NULL, alphasort);
     if (count < 0)
@@ -223,7 +225,7 @@ Error *zipfile_gather(const char *dir, const char *prefix, json_t *files) {
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (!err && !text_is(name, ".") && !text_is(name, ".."))
-            err = gather_entry(dir, prefix, name, files);
+            err = gather_entry(dir, prefix, name, files, others);
         free(entries[i]);
     }
     free(entries);
@@ -239,4 +241,16 @@ Error *zipfile_scratch(const char *dir, int *fd) {
     unlink(path);
     *fd = made;
     return NULL;
+}
+
+Error *zipfile_open(const char *path, int *fd) {
+    struct stat about;
+    if (stat(path, &about) < 0)
+        return error_errno("open %s", path);
+    if (S_ISREG(about.st_mode) && about.st_size)
+        return (*fd = open(path, O_RDONLY | O_CLOEXEC)) < 0 ? error_errno("open %s", path) : NULL;
+    if (!S_ISDIR(about.st_mode))
+        return error_new(ERR_INVALID, "%s is neither a ZIP file nor a folder", path);
+    AUTO(json_t) files = json_object();
+    return zipfile_gather(path, "", files, NULL) ?: zipfile_scratch(NULL, fd) ?: zipfile_pack(files, false, *fd);
 }

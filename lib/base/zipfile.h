@@ -21,7 +21,10 @@ MUST_USE Error *zipfile_unpack(int fd, const char *dir, Unpacking how);
 /* Writes `files`, from name to path, into the empty file `fd`. Packing is quicker without `compress`. */
 MUST_USE Error *zipfile_pack(const json_t *files, bool compress, int fd);
 
-/* Adds each file below `dir` to `files`, named `prefix` and its path from there. Refuses links. */
-MUST_USE Error *zipfile_gather(const char *dir, const char *prefix, json_t *files);
+/* Adds each file below `dir` to `files`, named `prefix` and its path from there. The paths of links
+ * and devices go in `others`; if that is NULL, they are refused. */
+MUST_USE Error *zipfile_gather(const char *dir, const char *prefix, json_t *files, json_t *others);
+/* Opens a ZIP, or packs a folder into one that has no name. */
+MUST_USE Error *zipfile_open(const char *path, int *fd);
 /* A file in `dir` (NULL: TMPDIR) that has no name, and so leaves nothing behind. */
 MUST_USE Error *zipfile_scratch(const char *dir, int *fd);

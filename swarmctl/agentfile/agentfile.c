@@ -34,7 +34,7 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used, loader->credentials, loader->file, loader->agents, loader->overrides};
+    json_t *values[] = {loader->used, loader->credentials, loader->file, loader->agents, loader->overrides, loader->tasks};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);
@@ -90,6 +90,7 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
     if (listed && listed->kind == NODE_MAP && !roster_has_room(loader, listed->count, listed->at))
         return;
     loader->file = check_node(loader, &agentfile_field, root);
+    packages_add_models(loader);
     roster_build(loader);
     if (!json_object_size(loader->agents) || report_is_full(loader->report))
         return;
@@ -97,6 +98,7 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
     EACH_MEMBER(loader->agents, name, agent)
         json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
     references_check(loader);
+    tasks_build(loader, agents);
 }
 
 /* Fills `agents` with all but what takes keys. Only a file that cannot be read is an Error. */
@@ -107,6 +109,7 @@ static Error *analyse(Loader *loader, const char *path, json_t *agents) {
     loader->credentials = json_object();
     loader->agents = json_object();
     loader->overrides = json_object();
+    loader->tasks = json_object();
     loader->dir = path_parent(path);
     loader->workdir = xstrdup(jstr(loader->options, "workdir")) ?: getcwd(NULL, 0) ?: xstrdup(loader->dir);
     Error *err = document_read(&loader->document, path, &root)
@@ -150,6 +153,7 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
     *swarm = json_pack("{sO* ss so so sO sO}", "name", jget(loader.file, "name"), "entry", loader.entry,
                        "file", json_string_nocheck(path), "limits", limits, "env_files",
                        env_files(loader.env), "agents", agents);
+    json_object_set(*swarm, "tasks", loader.tasks);
     return NULL;
 }
 

@@ -12,17 +12,19 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
 /* `options`, all optional:
  *   environment, env_files: [path], models: ["[AGENT=]PROVIDER/MODEL"], replay: folder
  *   workdir: the absolute working folder, if it is not the current one
- *   changes: {added: {name: {agent: {agentfile keys}, parents: [name]}}, removed: [name],
- *             models: {name: model}}
+ *   changes: {added: {name: {agent: {agentfile keys}, parents: [name], package?: {dir, models, tasks}}},
+ *             removed: [name], models: {name: model}, task_agents?: [name]}
  *   former_models: {agent: [choice]}, to resolve as well wherever their keys are still to be had
  *
  * Prints errors and warnings with their source lines on stderr, and refuses what is unsupported. Gives
- *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent}}
+ *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent},
+ *    tasks: {name: as in lib/spec/task.h}}
  * with the limits of the swarm as a whole, and the agents in file order, each
  *   {description?, settings, secrets, network, former_models?    as in docs/spec.md
  *    model_choice,                                               `settings.model` before it took its key
  *    image?, packages?: {apt?, pip?, npm?}, resources?: {cpu?, memory_bytes?},
  *    workspace: an absolute folder on the host, or "private"; workspace_is_default?: no key asked for it,
+ *    does_tasks?, skills?: {name: its folder or file},
  *    volumes: [{source (absolute), target, read_only}]} */
 MUST_USE Error *agentfile_load(const char *path, const json_t *options, json_t **swarm);
 /* Checks the file with no keys, network or other files, printing its problems on `out` unless that is NULL.

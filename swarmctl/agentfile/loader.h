@@ -24,6 +24,7 @@ typedef struct {
     json_t *credentials;   /* as keys: values of variables that look like secrets */
     json_t *file, *agents; /* checked */
     json_t *overrides;     /* agent to the model that the command line gives it */
+    json_t *tasks;         /* by name, as in lib/spec/task.h */
     bool ninetrix;
     char *entry;
 } Loader;
@@ -89,5 +90,9 @@ MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
 void mcp_check_source(Loader *loader, const json_t *toolset);
 /* telemetry.c. Adds what the OTEL_* variables and AGENTFILE_LOG_FORMAT ask for. */
 MUST_USE Error *telemetry_resolve(Loader *loader, json_t *built);
+/* tasks.c. Adds the named models of imported packages to the file's; and, once the agents are built, fills in
+ * `tasks`. */
+void packages_add_models(Loader *loader);
+void tasks_build(Loader *loader, json_t *agents);
 /* references.c: the names used by definitions and blocks that no agent is built from. */
 void references_check(Loader *loader);

@@ -8,7 +8,8 @@ static void check_triggers(Loader *loader, const json_t *triggers) {
 }
 
 static void check_task(Loader *loader, const json_t *task) {
-    if (jget(task, "agent"))
+    const json_t *removed = jget(jget(loader->options, "changes"), "removed");
+    if (jget(task, "agent") && !json_array_has(removed, jstr(task, "agent")))
         roster_need(loader, jget(task, "agent"));
     EACH_ITEM(jget(task, "materials_from"), name)
         definition_need(loader, "tasks", name);

@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/spec/task.h"
 #include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/sandbox_parts.h"
@@ -42,7 +43,7 @@ const char *sandbox_script_of(const json_t *toolset) {
 }
 
 static Error *check_target(const char *target) {
-    static const char *const taken[] = {"/proc", "/sys", "/dev", "/agentd", "/agentd-program", TOOLS_HOME};
+    static const char *const taken[] = {"/proc", "/sys", "/dev", "/agentd", "/agentd-program", TOOLS_HOME, SKILLS_FOLDER};
     if (target[0] != '/' || strstr(target, "/../") || text_ends_with(target, "/.."))
         return error_new(ERR_INVALID, "the mount point %s must be an absolute path without \"..\"", target);
     for (size_t i = 0; i < COUNT(taken); i++)
@@ -106,10 +107,17 @@ static bool uses_host_image(const json_t *agent, const char *image) {
     return image ? text_is(image, "host") : !jget(agent, "packages");
 }
 
-static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image) {
+static void add_skills(const char *copy, json_t *tools) {
+    AUTO(json_t) mounts = json_object();
+    json_array_append(jget(tools, "mounts"), mounts_add(mounts, copy, SKILLS_FOLDER, true));
+    json_array_append_new(jget(tools, "folders"), json_string(SKILLS_FOLDER));
+    jset(jget(tools, "env"), SKILLS_VARIABLE, json_string(SKILLS_FOLDER));
+}
+
+static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image, bool is_agents) {
     json_t *workspace = json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
                                   jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
-    bool programs = false;
+    bool programs = is_agents && jbool(folders->agent, "does_tasks");
     EACH_ITEM(toolsets, toolset)
         programs = programs || toolset_runs_programs(toolset);
     json_t *paths = json_pack("[O]", jget(workspace, "target"));
@@ -123,6 +131,8 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
     if (programs && uses_host_image(folders->agent, image))
         sandbox_add_toolchains(folders->swarm, toolsets, mounts, tools);
     sandbox_protect(folders->swarm, mounts, tools);
+    if (is_agents && jget(folders->agent, "skills_copy"))
+        add_skills(jstr(folders->agent, "skills_copy"), tools);
     return tools;
 }
 
@@ -174,7 +184,7 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_t *sidecar = jget(toolset, "sidecar");
     const char *image = jstr(sidecar, "image");
     AUTO(json_t) alone = json_pack("[O]", toolset);
-    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"));
+    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"), false);
     json_object_set_new(tools, "starts_at_home", json_boolean(!starts_in_workspace(folders, toolset)));
     json_array_extend(jget(tools, "mounts"), jget(sidecar, "mounts"));
     AUTO(char) id = sidecar_id(toolset, sidecars);
@@ -202,15 +212,21 @@ static Error *make_empty_file(char **real) {
     return err ?: (*real = realpath(path, NULL)) ? NULL : error_errno("open %s", path);
 }
 
+bool sandbox_needs_folders(const json_t *agent) {
+    EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset)
+        if (toolset_touches_files(toolset) || toolset_runs_programs(toolset))
+            return true;
+    return jbool(agent, "does_tasks");
+}
+
 Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     AUTO(json_t) toolsets = json_copy(jget(jget(agent, "settings"), "toolsets")) ?: json_array();
     if (jget(jget(agent, "settings"), "hooks"))
         json_array_append_new(toolsets, json_pack("{s:s}", "type", "shell")); /* they need what it does */
     AUTO(json_t) own = json_array();
-    bool needs_host = false, needs_folders = false;
+    bool needs_folders = sandbox_needs_folders(agent), needs_host = needs_folders;
     EACH_ITEM(toolsets, toolset) {
         needs_host = needs_host || toolset_needs_host(toolset);
-        needs_folders = needs_folders || toolset_touches_files(toolset) || toolset_runs_programs(toolset);
         if (!jget(toolset, "sidecar"))
             json_array_append(own, toolset);
     }
@@ -225,7 +241,7 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     if (err)
         return err;
     Folders folders = {swarm, agent, empty_file, mounts, workspace};
-    json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image")));
+    json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image"), true));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)
         if (jget(toolset, "sidecar"))

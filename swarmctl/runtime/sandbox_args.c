@@ -1,5 +1,6 @@
 /* A shape's `tools` as the tool host's one argument: see agentd/toolhost/server.h and confine.h. */
 #include "lib/base/file.h"
+#include "lib/spec/task.h"
 #include "swarmctl/runtime/sandbox.h"
 
 /* A proxy that needs a password is left out, as is one on a loopback that the tools do not share. */
@@ -24,8 +25,8 @@ static json_t *base_config(const json_t *tools, bool local) {
         if (local && !jbool(guard, "forbidden"))
             json_object_set(guard, "remounts", json_true());
     }
-    return json_pack("{s:O, s:O*, s:o, s:o, s:b}", "workspace", jget(jget(tools, "workspace"), "target"),
-                     "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local);
+    return json_pack("{s:O, s:O*, s:o, s:o, s:b, s:b}", "workspace", jget(jget(tools, "workspace"), "target"),
+                     "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local, "programs", jbool(tools, "programs"));
 }
 
 static json_t *as_args(json_t *config, const json_t *tools) {
@@ -106,7 +107,9 @@ static Error *leave_open(json_t *config, const json_t *tools, const char *home,
         const char *source = jstr(mount, "source"), *target = jstr(mount, "target");
         if (jbool(mount, "host") || jbool(mount, "optional") || jstr_is(workspace, "target", target))
             continue;
-        if (!text_is(source, target))
+        if (text_is(target, SKILLS_FOLDER))
+            jset(jget(config, "env"), SKILLS_VARIABLE, json_text(source));
+        else if (!text_is(source, target))
             return error_remedy(
                 error_new(ERR_INVALID, "%s cannot be mounted at %s under --no-sandbox", source, target),
                 "leave out --no-sandbox");

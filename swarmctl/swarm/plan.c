@@ -5,6 +5,7 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/toolsets.h"
 #include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/swarm/skills.h"
 
 enum { MAX_FORMER_MODELS = 8 };
 
@@ -90,7 +91,7 @@ Error *plan_new(const json_t *project, const char *swarm, json_t *model, const j
         json_object_set_new(agents, name, json_pack("{s:o}", "shape", shape));
         EACH_ITEM(jget(shape, "loopback_ports"), port)
             add_once(ports, port);
-        Error *err = error_wrap(sandbox_plan(model, agent, shape), "%s", name);
+        Error *err = error_wrap(skills_copy(swarm, model, agent) ?: sandbox_plan(model, agent, shape), "%s", name);
         if (err)
             return err;
     }
@@ -158,6 +159,7 @@ json_t *plan_roster(const json_t *plan, const json_t *model, const json_t *old) 
                                       "former_models", choices_of(jget(old, name), choice), "peers",
                                       peers_of(jget(model, "agents"), name), "stores",
                                       toolsets_shared_stores(jget(settings, "toolsets"))));
+        copy_key(jget(roster, name), agent, "does_tasks");
     }
     return roster;
 }
@@ -192,6 +194,16 @@ static void add_routes(json_t *spec, const json_t *planned) {
     }
 }
 
+/* A package is known by its folder, which is new at each import. */
+static json_t *spec_tasks(const json_t *model, const json_t *pool) {
+    json_t *packages = json_object();
+    EACH_MEMBER(jget(jget(pool, "changes"), "added"), name, added)
+        if (jget(added, "package"))
+            jset(packages, name, json_text(basename(jstr(jget(added, "package"), "dir"))));
+    return json_pack("{s:O*, s:O*, s:o}", "declared", jget(model, "tasks"), "limits", jget(model, "limits"),
+                     "packages", packages);
+}
+
 static json_t *spec_new(const json_t *model, const json_t *pool, const char *name, const json_t *planned) {
     const json_t *agent = jget(jget(model, "agents"), name);
     json_t *secrets = json_array();
@@ -202,6 +214,8 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
     json_object_update_new(spec, access_of(pool, name));
     if (!jstr_is(pool, "entry", name) && json_array_size(jget(jget(jget(pool, "agents"), name), "stores")))
         json_object_set_new(spec, "front", access_to(pool, "member", name, jstr(pool, "entry")));
+    if (jstr_is(pool, "entry", name))
+        jset(spec, "tasks", spec_tasks(model, pool));
     copy_key(spec, agent, "description");
     copy_key(spec, agent, "network");
     copy_key(spec, agent, "telemetry");

@@ -100,6 +100,26 @@ Error *pool_delete(const char *swarm) {
     return delete_from(swarm, true) ?: delete_from(swarm, false);
 }
 
+static char *files_folder(const char *swarm) {
+    AUTO(char) home = agentfile_home();
+    AUTO(char) real = realpath(home, NULL);
+    return xformat("%s/files%s%s", real ?: home, swarm ? "/" : "", swarm ?: "");
+}
+
+Error *pool_file_path(const char *swarm, const char *name, char **path) {
+    AUTO(char) home = agentfile_home();
+    Error *err = dir_create(home, 0700);
+    AUTO(char) folder = files_folder(swarm);
+    if (!(err = err ?: dir_create(folder, 0700)))
+        *path = path_join(folder, name);
+    return err;
+}
+
+bool pool_holds_file(const char *path) {
+    AUTO(char) folder = files_folder(NULL);
+    return path_is_within(path, folder);
+}
+
 char *pool_describe_changes(const json_t *changes) {
     AUTO(json_t) parts = json_array();
     EACH_MEMBER(jget(changes, "added"), name, added)

@@ -5,7 +5,7 @@
  *    named,                   by --name, rather than by its file
  *    token, seed,             the administrator's token, and what the agents' tokens are derived from
  *    options, changes,        of the last `up`, and of `agent …`: see agentfile_load()
- *    agents: {name: {url, model, model_choice, former_models, peers: [name], stores: [name],
+ *    agents: {name: {url, model, model_choice, former_models, peers: [name], stores: [name], does_tasks?,
  *                    former_peers?,    no longer its peers, but a run in progress may still call them
  *                    retiring?}}}      no longer in the file, but its runs have not ended */
 #pragma once
@@ -22,6 +22,12 @@ MUST_USE Error *pool_write(const json_t *pool);
 MUST_USE Error *pool_delete(const char *swarm);
 /* A pool's `changes` in words; empty if there are none. The caller frees the text. */
 MUST_USE char *pool_describe_changes(const json_t *changes);
+
+/* A place named `name` among the swarm's own files, which go with its pool: copies of Skills, and imported
+ * packages. The caller frees the path. */
+MUST_USE Error *pool_file_path(const char *swarm, const char *name, char **path);
+/* Whether a path that has no links is among any swarm's own files. */
+bool pool_holds_file(const char *path);
 
 /* Held by whatever changes a swarm. */
 typedef struct PoolLock PoolLock;

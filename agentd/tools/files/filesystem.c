@@ -3,6 +3,7 @@
 
 #include "agentd/tools/overflow.h"
 #include "agentd/tools/shell.h"
+#include "agentd/tools/workdir.h"
 #include "lib/base/embed.h"
 #include "lib/base/redact.h"
 
@@ -55,7 +56,7 @@ static void run_next_command(FileCall *file) {
     AUTO(char) script =
         xformat("%s%s", strpbrk(path, " \t\n*?[") ? "IFS=; set -f; " : "", jstr_or(command, "cmd", ""));
     AUTO(json_t) env = json_pack("{s:s+}", "path", *path == '-' ? "./" : "", path);
-    shell_run_start(script, env, POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
+    shell_program_start((Program){.command = script, .env = env, .cwd = workdir_of(file->call)}, NULL, POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
 
 static void worked(Error *err, json_t *result, void *self) {
@@ -68,13 +69,18 @@ static void worked(Error *err, json_t *result, void *self) {
     run_next_command(file);
 }
 
-static void work(FileCall *file) {
+static void ask_host(FileCall *file, const char *method, OpDone *done) {
     const ToolCall *call = file->call;
     AUTO(json_t) params = json_copy((json_t *)call->arguments);
     json_object_set_new(params, "ignore_vcs",
                         json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
     json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
-    toolhost_call_start(jstr(call->tool, "method"), params, THEN(file, worked));
+    json_object_set_new(params, HOST_METHOD_FOLDER, json_text(workdir_of(call)));
+    toolhost_call_start(method, params, THEN(file, done));
+}
+
+static void work(FileCall *file) {
+    ask_host(file, jstr(file->call->tool, "method"), worked);
 }
 
 static void peeked(Error *err, json_t *taken_content, void *self) {
@@ -108,7 +114,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     FileCall *file = op_new(&type, then);
     file->call = call;
     if (jbool(call->tool, "edits") && writes_marker(call->arguments))
-        toolhost_call_start("files.peek", call->arguments, THEN(file, peeked));
+        ask_host(file, "files.peek", peeked);
     else
         work(file);
     return &file->op;

@@ -1,0 +1,190 @@
+/* A package is made from the agentfile as it is written, so that a variable stays a variable. */
+#include <ctype.h>
+
+#include "lib/base/file.h"
+#include "lib/base/redact.h"
+#include "lib/base/zipfile.h"
+#include "swarmctl/agentfile/agentfile.h"
+#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/package/package.h"
+#include "swarmctl/swarm/skills.h"
+#include "swarmctl/verbs/output.h"
+
+enum { FILE_LIMIT = 256 * MIB };
+
+typedef struct {
+    const char *name;
+    const json_t *file;  /* as written */
+    const json_t *added; /* its entry in the pool's changes, or NULL */
+    json_t *models;      /* the named ones that it uses */
+    char *replies;       /* the file of its scripted model */
+} Export;
+
+static bool names_agent(const char *written, const char *name) {
+    AUTO(char) safe = written ? agent_safe_name(written) : NULL;
+    return text_is(safe, name);
+}
+
+static void carry_model(json_t *text, void *user) {
+    Export *export = user;
+    const char *script = text_after(json_string_value(text), "scripted/");
+    if (script) {
+        export->replies = export->replies ?: xstrdup(script);
+        json_string_set(text, PACKAGE_SCRIPTED_MODEL);
+        return;
+    }
+    AUTO(char) names = xstrdup(json_string_value(text));
+    for (char *rest = names, *name; (name = strsep(&rest, ","));) {
+        name += strspn(name, " ");
+        json_t *model = jget(jget(jget(export->added, "package"), "models"), name)
+                            ?: jget(jget(export->file, "models"), name);
+        if (!model || jget(export->models, name))
+            continue;
+        model = json_is_string(model) ? json_pack("{s:o}", "model", json_copy(model)) : json_deep_copy(model);
+        jset(export->models, name, model);
+        json_object_update_missing(model, jget(jget(export->file, "providers"), jstr_or(model, "provider", "")));
+        package_visit_models(model, carry_model, export);
+    }
+}
+
+/* What the agent takes from the rest of the file goes with it, but for other agents. */
+static void take_in_definitions(const json_t *file, json_t *agent) {
+    EACH_ITEM(jget(agent, "volumes"), volume)
+        if (json_is_string(volume))
+            json_array_set(jget(agent, "volumes"), volume_index, jget(jget(file, "volumes"), json_string_value(volume)));
+    EACH_ITEM(jget(agent, "toolsets"), toolset) {
+        json_t *server = jget(jget(file, "mcps"), jstr_or(toolset, "ref", ""));
+        if (server && !json_object_del(toolset, "ref"))
+            json_object_update_missing_new(toolset, json_deep_copy(server));
+    }
+    EACH_MEMBER(jget(file, "permissions"), verdict, rules) {
+        json_t *own = member_or_new(agent, "permissions", json_object), *all = json_array();
+        const json_t *lists[] = {rules, jget(own, verdict)};
+        for (size_t i = 0; i < COUNT(lists); i++)
+            (json_is_array(lists[i]) ? json_array_extend : json_array_append)(all, (json_t *)lists[i]);
+        jset(own, verdict, all);
+    }
+    if (!jget(agent, "governance"))
+        jset(agent, "governance", json_deep_copy(jget(file, "governance")));
+    for (const char *const *key = link_keys; *key; key++)
+        if (json_object_del(agent, *key) == 0)
+            output_progress("Its %s are left out: an imported agent calls no other.", *key);
+}
+
+static json_t *agent_of(const Export *export, const json_t *changes, const json_t *built) {
+    json_t *agent = json_deep_copy(jget(export->added, "agent"));
+    EACH_MEMBER(jget(export->file, "agents"), name, written)
+        if (!agent && names_agent(name, export->name))
+            agent = json_deep_copy(written);
+    take_in_definitions(export->file, agent);
+    if (jget(jget(changes, "models"), export->name)) {
+        jset(agent, "model", json_copy(jget(jget(changes, "models"), export->name)));
+        json_object_del(jget(agent, "runtime"), "provider");
+        json_object_del(jget(agent, "runtime"), "model");
+    }
+    json_object_del(agent, "skills");
+    EACH_MEMBER(jget(built, "skills"), skill, source)
+        json_array_append_new(member_or_new(agent, "skills", json_array), json_textf("skills/%s", skill));
+    return agent;
+}
+
+static void add_task(json_t *tasks, const char *name, const json_t *written, const char *agent) {
+    if (!names_agent(jstr(written, "agent"), agent))
+        return;
+    json_t *task = json_object();
+    AUTO(json_t) copy = json_deep_copy(written);
+    copy_members(task, copy, "description materials_from steps outputs");
+    EACH_ITEM(jget(task, "steps"), step) {
+        if (jget(step, "timeout_ms"))
+            jset(step, "timeout", json_textf("%lldms", (long long)jint(step, "timeout_ms")));
+        json_object_del(step, "timeout_ms");
+    }
+    jset(tasks, name, task);
+}
+
+static json_t *tasks_of(const Export *export, const json_t *created) {
+    json_t *tasks = json_object();
+    EACH_MEMBER(jget(export->file, "tasks"), name, task)
+        add_task(tasks, name, task, export->name);
+    EACH_MEMBER(jget(jget(export->added, "package"), "tasks"), name, task)
+        add_task(tasks, name, task, export->name);
+    EACH_ITEM(created, task)
+        if (jstr_is(task, "source", "created"))
+            add_task(tasks, jstr(task, "name"), task, export->name);
+    return tasks;
+}
+
+/* A key that is written out becomes a variable, which the next owner supplies. */
+static void replace_written_keys(json_t *value, bool holds_keys) {
+    EACH_ITEM(value, item)
+        replace_written_keys(item, holds_keys);
+    EACH_MEMBER(value, key, member) {
+        bool is_key = text_is(key, "api_key") || (holds_keys && looks_like_credential(key));
+        replace_written_keys(member, holds_keys || words_have("env headers config", key));
+        if (!is_key || !json_is_string(member) || strchr(json_string_value(member), '$'))
+            continue;
+        AUTO(char) variable = xstrdup(key);
+        for (char *at = variable; *at; at++)
+            *at = isalnum((unsigned char)*at) ? (char)toupper((unsigned char)*at) : '_';
+        output_progress("The value of %s is left out; the package asks for the variable %s.", key, variable);
+        json_object_set_new(value, key, json_textf("${env.%s}", variable));
+    }
+}
+
+static Error *check_for_secrets(const json_t *model, const json_t *files) {
+    EACH_MEMBER(jget(model, "agents"), name, agent)
+        EACH_ITEM(jget(agent, "secrets"), secret)
+            redact_add_secret(json_string_value(secret));
+    EACH_MEMBER(files, name, path) {
+        AUTO_BUF content = {0};
+        Error *err = file_read(json_string_value(path), FILE_LIMIT, &content);
+        if (!err && redact_finds(buf_text(&content), content.length))
+            err = error_remedy(error_new(ERR_FAILED, "its %s would hold one of the swarm's secrets", name),
+                               "write ${env.NAME} in its place");
+        if (err)
+            return err;
+    }
+    return NULL;
+}
+
+/* JSON, which is YAML too. `*fd` keeps the file alive. */
+static Error *add_document(json_t *files, const char *name, const json_t *document, int *fd) {
+    AUTO(char) text = json_pretty(document);
+    Error *err = zipfile_scratch(NULL, fd) ?: fd_write_all(*fd, name, text, strlen(text));
+    jset(files, name, json_textf("/proc/self/fd/%d", *fd));
+    return err;
+}
+
+static Error *add_replies(json_t *files, const char *file, const Export *export, int *fd) {
+    AUTO(char) dir = path_parent(file);
+    AUTO(char) path = path_join(dir, export->replies);
+    AUTO(json_t) script = NULL;
+    Error *err = yaml_file_load(path, &script);
+    AUTO(json_t) own = json_pack("{s:O*}", export->name, jget(script, export->name));
+    return err ?: add_document(files, "replies.yaml", own, fd);
+}
+
+Error *package_write(const char *file, const json_t *options, const char *name, const json_t *created, int fd) {
+    AUTO(json_t) model = NULL;
+    AUTO(json_t) written = NULL;
+    Error *err = agentfile_load(file, options, &model) ?: yaml_file_load(file, &written);
+    const json_t *built = jget(jget(model, "agents"), name), *changes = jget(options, "changes");
+    AUTO(char) names = text_list(jget(model, "agents"));
+    if (err || !built)
+        return err ?: error_new(ERR_INVALID, "there is no agent \"%s\"; the agents are %s", name, names);
+    Export export = {name, written, jget(jget(changes, "added"), name), json_object(), NULL};
+    json_t *agent = agent_of(&export, changes, built);
+    package_visit_models(agent, carry_model, &export);
+    AUTO(json_t) manifest = json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PACKAGE_FORMAT, "name", name, "agent",
+                                      agent, "models", export.models, "tasks", tasks_of(&export, created));
+    replace_written_keys(manifest, false);
+    AUTO(json_t) files = json_object();
+    AUTO_FD manifest_fd = -1;
+    AUTO_FD replies_fd = -1;
+    err = add_document(files, PACKAGE_MANIFEST, manifest, &manifest_fd)
+              ?: (export.replies ? add_replies(files, file, &export, &replies_fd) : NULL)
+              ?: skills_gather(model, built, "skills/", files)
+              ?: check_for_secrets(model, files) ?: zipfile_pack(files, true, fd);
+    free(export.replies);
+    return err;
+}

@@ -1,0 +1,126 @@
+#include "swarmctl/swarm/skills.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+#include "lib/base/zipfile.h"
+#include "lib/spec/task.h"
+#include "swarmctl/agentfile/source.h"
+#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/swarm/pool.h"
+#include "swarmctl/verbs/output.h"
+
+enum { FILE_LIMIT = 256 * MIB, DESCRIPTION_BYTES = 1024 };
+
+static bool is_left_out(const json_t *model, const char *name, const char *path) {
+    bool in_package = pool_holds_file(path); /* which lies among what tools are otherwise kept from */
+    return strstr(name, "/.git/") || strstr(name, "/__pycache__/") || json_array_has(jget(model, "env_files"), path) ||
+           (!in_package && sandbox_is_secret(path));
+}
+
+Error *skills_gather(const json_t *model, const json_t *agent, const char *prefix, json_t *files) {
+    AUTO(json_t) found = json_object();
+    AUTO(json_t) links = json_array();
+    Error *err = NULL;
+    EACH_MEMBER(jget(agent, "skills"), skill, source) {
+        struct stat about;
+        bool is_file = stat(json_string_value(source), &about) == 0 && S_ISREG(about.st_mode);
+        AUTO(char) name = xformat("%s%s/%s", prefix, skill, is_file ? "SKILL.md" : "");
+        if (is_file)
+            json_object_set(found, name, source);
+        else
+            err = err ?: zipfile_gather(json_string_value(source), name, found, links);
+    }
+    EACH_MEMBER(found, name, path)
+        if (!is_left_out(model, name, json_string_value(path)))
+            json_object_set(files, name, path);
+    EACH_ITEM(links, link)
+        output_progress("%s is left out of its Skill: it is not a file or a folder.", json_string_value(link));
+    return err;
+}
+
+/* The `description` of its front matter, which may go on over indented lines. */
+static void add_description(Buf *listing, const char *path) {
+    AUTO_BUF text = {0};
+    error_free(path ? source_read(path, FILE_LIMIT, &text) : NULL);
+    const char *end = text_after(buf_text(&text), "---\n") ? strstr(text.data + 3, "\n---") : NULL;
+    const char *start = end ? text_after(strstr(text.data, "\ndescription:"), "\ndescription:") : NULL;
+    if (!start || start > end)
+        return;
+    start += strspn(start, " >|-");
+    for (end = strchr(start, '\n'); end[1] == ' ';)
+        end = strchrnul(end + 1, '\n');
+    AUTO(char) description = source_trim(start, (size_t)(end - start));
+    buf_puts(listing, "\n");
+    text_add_excerpt(listing, description, DESCRIPTION_BYTES);
+    buf_puts(listing, "\n");
+}
+
+static void write_listing(Buf *listing, const json_t *agent, const json_t *files) {
+    buf_puts(listing, "# Skills\n\nThis agent has these Skills and no others. They are read-only. In a Task's folder "
+                      "they are under\n`skills/`, and anywhere under `$" SKILLS_VARIABLE "`.\n");
+    EACH_MEMBER(jget(agent, "skills"), skill, source) {
+        AUTO(char) manual = xformat("%s/SKILL.md", skill);
+        buf_printf(listing, "\n## %s\n", skill);
+        add_description(listing, jstr(files, manual));
+        buf_puts(listing, "\n");
+        EACH_MEMBER(files, name, path)
+            if (path_is_within(name, skill))
+                buf_printf(listing, "- `skills/%s`\n", name);
+    }
+}
+
+/* Adds a line for each file to `digests`, and with `folder` writes it there too. */
+static Error *read_files(const json_t *files, const char *folder, Buf *digests) {
+    EACH_MEMBER(files, name, path) {
+        AUTO_BUF content = {0};
+        AUTO(char) target = folder ? path_join(folder, name) : NULL;
+        AUTO(char) parent = target ? path_parent(target) : NULL;
+        mode_t mode = access(json_string_value(path), X_OK) == 0 ? 0555 : 0444;
+        Error *err = file_read(json_string_value(path), FILE_LIMIT, &content);
+        if (!err && target)
+            err = dir_create(parent, 0755) ?: file_write(target, buf_text(&content), content.length, mode);
+        if (err)
+            return err;
+        buf_printf(digests, "%s %o %s\n", id_hash(buf_text(&content), content.length).text, mode, name);
+    }
+    return NULL;
+}
+
+static Error *write_copy(const json_t *files, const Buf *listing, const char *folder) {
+    AUTO(char) draft = xformat("%s.new", folder);
+    AUTO(char) tools = path_join(draft, "TOOLS.md");
+    AUTO_BUF digests = {0};
+    Error *err = dir_remove(draft) ?: dir_create(draft, 0755) ?: read_files(files, draft, &digests)
+                 ?: file_write(tools, listing->data, listing->length, 0444);
+    return err ?: rename(draft, folder) < 0 ? error_errno("make %s", folder) : NULL;
+}
+
+static void tell_model(json_t *agent) {
+    json_t *prompt = jget(jget(agent, "settings"), "prompt");
+    const char *tail = jstr(prompt, "tail");
+    jset(prompt, "tail",
+         json_textf("Your Skills' files are in " SKILLS_FOLDER ", read-only, and listed in " SKILLS_FOLDER
+                    "/TOOLS.md.%s%s", tail ? "\n\n" : "", tail ?: ""));
+}
+
+Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
+    if (!json_object_size(jget(agent, "skills")) || !sandbox_needs_folders(agent))
+        return NULL;
+    AUTO(json_t) files = json_object();
+    AUTO_BUF listing = {0};
+    AUTO_BUF digests = {0};
+    AUTO(char) folder = NULL;
+    Error *err = skills_gather(model, agent, "", files) ?: read_files(files, NULL, &digests);
+    write_listing(&listing, agent, files);
+    buf_puts(&digests, listing.data);
+    err = err ?: pool_file_path(swarm, id_hash_text(digests.data).text, &folder);
+    if (err || (access(folder, F_OK) < 0 && (err = write_copy(files, &listing, folder))))
+        return error_wrap(err, "copy its Skills");
+    jset(agent, "skills_copy", json_text(folder));
+    if (json_object_size(files) > json_object_size(jget(agent, "skills")))
+        tell_model(agent);
+    return NULL;
+}
