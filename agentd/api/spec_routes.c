@@ -44,6 +44,9 @@ static void note_changes(const char *who, const json_t *old, const json_t *new) 
         audit_note(who, "settings.change", config_agent_name(), NULL, NULL);
     note_missing(who, "agent.add", jget(new, "agents"), jget(old, "agents"));
     note_missing(who, "agent.remove", jget(old, "agents"), jget(new, "agents"));
+    EACH_MEMBER(jget(jget(new, "tasks"), "packages"), name, package)
+        if (!json_equal(package, jget(jget(jget(old, "tasks"), "packages"), name)))
+            audit_note(who, "agent.import", name, json_string_value(package), NULL);
 }
 
 /* Saved first, so that a restart never goes back to the old one. It is small and rare enough for the loop. */

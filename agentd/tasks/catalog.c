@@ -1,7 +1,6 @@
 #include "agentd/tasks/catalog.h"
 
 #include "agentd/api/audit.h"
-#include "agentd/api/caller.h"
 #include "agentd/api/route.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"

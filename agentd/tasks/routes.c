@@ -1,11 +1,13 @@
 /* The front door's routes for Task runs. */
-#include "agentd/api/caller.h"
+#include "agentd/api/openapi.h"
 #include "agentd/api/route.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/catalog.h"
 #include "agentd/tasks/dispatch.h"
 #include "agentd/tasks/orders.h"
 #include "lib/net/body_pipe.h"
+
+DESCRIBE_ROUTES(tasks, "agentd/tasks/tasks.api.json");
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000, MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
 

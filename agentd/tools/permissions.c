@@ -22,7 +22,7 @@ static const Synonyms synonyms[] = {
 typedef struct {
     const Subject *subject;
     const json_t *arguments;
-    const char *workspace;
+    const char *workspace, *folder;
     bool grants;      /* an allow rule must cover all that the call does; the others, any of it */
     const char *part; /* while granting: the one command of a chain that is being judged */
     Commands commands;
@@ -112,11 +112,11 @@ static void add_plain_path(Buf *plain, const char *base, const char *path) {
 }
 
 /* A path matches however it is spelled: absolute or relative, with or without a final slash. */
-static bool path_matches(const Trial *trial, const char *glob, const char *path) {
+static bool path_matches_from(const Trial *trial, const char *start, const char *glob, const char *path) {
     AUTO_BUF plain = {0};
     AUTO_BUF base = {0};
-    add_plain_path(&base, "/", trial->workspace ?: "/workspace");
-    add_plain_path(&plain, base.data, path);
+    add_plain_path(&base, "/", start);
+    add_plain_path(&plain, trial->folder ?: base.data, path);
     const char *relative = text_after(plain.data, base.data);
     AUTO(json_t) forms = json_pack("[s, s#]", plain.data, plain.data, (int)MAX(plain.length - 1, 1));
     if (relative) {
@@ -130,6 +130,11 @@ static bool path_matches(const Trial *trial, const char *glob, const char *path)
     if (bare && !relative)
         return !trial->grants && glob_matches(trial, glob, path);
     return any_matches(trial, bare && *bare ? bare : glob, forms);
+}
+
+static bool path_matches(const Trial *trial, const char *glob, const char *path) {
+    return path_matches_from(trial, trial->workspace ?: "/workspace", glob, path) ||
+           (trial->folder && path_matches_from(trial, trial->folder, glob, path));
 }
 
 static bool command_is_caught(Trial *trial, const char *glob, const char *line) {
@@ -231,13 +236,13 @@ static bool is_allowed(Trial *trial, const json_t *rules) {
 }
 
 Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
-                          const char *workspace) {
+                          const char *workspace, const char *folder) {
     const json_t *deny = jget(permissions, "deny"), *allow = jget(permissions, "allow"),
                  *ask = jget(permissions, "ask");
     Verdict verdict = {0};
     if (!json_array_size(deny) && !json_array_size(allow) && !json_array_size(ask))
         return verdict;
-    Trial trial = {.subject = subject, .arguments = arguments, .workspace = workspace};
+    Trial trial = {.subject = subject, .arguments = arguments, .workspace = workspace, .folder = folder};
     Synonyms command = synonyms_of("cmd");
     AUTO(json_t) lines = values_of(&trial, &command);
     EACH_ITEM(lines, line)

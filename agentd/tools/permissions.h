@@ -20,6 +20,6 @@ typedef struct {
     bool uncertain;   /* the command is not plain enough to show that the rule misses it */
 } Verdict;
 
-/* `workspace`, which may be NULL, is what relative paths start from. */
+/* Relative paths start from `workspace`, or from `folder` where the call works in one. Either may be NULL. */
 Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
-                          const char *workspace);
+                          const char *workspace, const char *folder);

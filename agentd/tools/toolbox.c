@@ -385,7 +385,7 @@ void tool_choice_clear(ToolChoice *choice) {
 }
 
 Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments, bool yolo,
-                      ToolChoice *out) {
+                      const char *workdir, ToolChoice *out) {
     const Roster *roster = current_roster(toolbox);
     const RosterEntry *entry = roster_find(roster, name);
     if (!entry || !is_in_view(entry, view))
@@ -395,7 +395,7 @@ Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const j
     if (err)
         return error_wrap(err, "invalid arguments for %s", name);
     Verdict verdict = permissions_judge(jget(toolbox->settings, "permissions"), &entry->subject, checked,
-                                        toolhost_workspace());
+                                        toolhost_workspace(), workdir);
     if (verdict.kind == VERDICT_DENY)
         return denial(name, verdict);
     *out = (ToolChoice){entry->toolset, json_incref(entry->tool), MOVE(checked),

@@ -45,7 +45,7 @@ typedef struct {
 void tool_choice_clear(ToolChoice *choice);
 /* An error (unknown tool, bad arguments, denied) is the call's result. */
 MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments,
-                               bool yolo, ToolChoice *out);
+                               bool yolo, const char *workdir, ToolChoice *out);
 
 /* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
  * to the limit. It fails only when cancelled. */

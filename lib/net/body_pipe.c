@@ -64,6 +64,7 @@ static size_t take_body(const char *data, size_t length, void *self) {
 
 Op *body_receive_start(Exchange *exchange, int fd, Then then) {
     Piping *piping = piping_new(exchange, fd, then);
+    exchange_watch_hangup(exchange);
     exchange_take_body(exchange, take_body, piping);
     return &piping->op;
 }

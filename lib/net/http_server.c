@@ -89,9 +89,16 @@ void exchange_abort(Exchange *exchange) {
     exchange_wake(exchange);
 }
 
+static int socket_of(const Exchange *exchange) {
+    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 static void hung_up(uint32_t events, void *user) {
     Exchange *exchange = user;
     watch_clear(&exchange->hangup);
+    /* libmicrohttpd misses a close that arrives with the last bytes that it reads, until its timeout. */
+    if (exchange->deferred.take)
+        shutdown(socket_of(exchange), SHUT_RDWR);
     exchange_abort(exchange);
 }
 
@@ -99,7 +106,7 @@ void exchange_watch_hangup(Exchange *exchange) {
     if (exchange->connection)
         watch_set(
             &exchange->hangup,
-            MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+            socket_of(exchange),
             EPOLLRDHUP, hung_up, exchange);
 }
 

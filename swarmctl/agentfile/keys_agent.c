@@ -124,7 +124,7 @@ const Field agent_keys[] = {
     KEY("workspace", "Its working folder, from the agentfile's folder; or `private`.", PATH,
         .check = check_filled),
     KEY("volumes", "Names under `volumes`, or volumes.", LIST(EITHER(FORM(TEXT), FORM(VOLUME)))),
-    KEY("skills", "Folders whose `SKILL.md` joins the system prompt.",
+    KEY("skills", "Folders whose `SKILL.md` joins the system prompt, and whose files its tools get.",
         EITHER(FORM(FLAG, .unsupported = "list the skills' folders, such as [./skills/review]"),
                FORM(LIST(EITHER(FORM(PATH), FORM(OBJECT(skill_keys))))))),
     KEY("add_date", "Adds today's date to the system prompt.", FLAG),

@@ -6,6 +6,7 @@
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/source.h"
 #include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/swarm/pool.h"
 
 static const size_t max_included_bytes = 4 * MIB;
 
@@ -68,7 +69,7 @@ static bool is_planted(const Loader *loader, const char *path, const char *real)
     }
     bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
     bool leaves = !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
-    return in_project && (leaves || sandbox_is_secret(real));
+    return in_project && !(pool_holds_file(path) && text_is(path, real)) && (leaves || sandbox_is_secret(real));
 }
 
 /* Returns whether there is such a file; what keeps it from being read is reported at `written`. */
@@ -90,7 +91,19 @@ static const char *past_front_matter(const char *text) {
     return close ? strchrnul(close + 1, '\n') : text;
 }
 
-static void add_skill(Loader *loader, Buf *skills, const json_t *source) {
+/* For swarmctl/swarm/skills.h. A `SKILL.md` stands for its folder, and any other file for itself. */
+static void note_skill(Loader *loader, const json_t *source, const char *path, json_t *built) {
+    AUTO(char) place = text_is(basename(path), "SKILL.md") ? path_parent(path) : xstrdup(path);
+    AUTO(char) real = realpath(place, NULL);
+    json_t *skills = member_or_new(built, "skills", json_object);
+    const char *name = basename(place);
+    if (jget(skills, name) && !jstr_is(skills, name, real))
+        report_value(loader, PROBLEM_WARNING, source, "another skill is named \"%s\", so tools get only its files", name);
+    else
+        jset(skills, name, json_text(real));
+}
+
+static void add_skill(Loader *loader, Buf *skills, const json_t *source, json_t *built) {
     const char *written = json_string_value(source);
     if (text_is(written, "local") || strstr(written, "://")) {
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
@@ -99,7 +112,7 @@ static void add_skill(Loader *loader, Buf *skills, const json_t *source) {
         return;
     }
     AUTO(char) path = path_resolve(loader->dir, written);
-    if (!path_is_within(path, loader->dir)) {
+    if (!path_is_within(path, loader->dir) && !pool_holds_file(path)) {
         report_value(loader, PROBLEM_ERROR, source, "the skill \"%s\" is outside the agentfile's folder",
                      written);
         return;
@@ -112,18 +125,20 @@ static void add_skill(Loader *loader, Buf *skills, const json_t *source) {
     if (!read_included(loader, source, path, &text) && !read_included(loader, source, standard, &text) &&
         !read_included(loader, source, older, &text))
         report_value(loader, PROBLEM_WARNING, source, "the skill is left out: there is no %s", standard);
+    else
+        note_skill(loader, source, path, built);
     const char *body = past_front_matter(buf_text(&text));
     AUTO(char) trimmed = source_trim(body, strlen(body));
     if (*trimmed)
         buf_printf(skills, "%s%s", skills->length ? "\n\n---\n\n" : "", trimmed);
 }
 
-static void add_skills(Loader *loader, Buf *prompt, const json_t *entries) {
+static void add_skills(Loader *loader, Buf *prompt, const json_t *entries, json_t *built) {
     AUTO_BUF skills = {0};
     EACH_ITEM(entries, entry) {
         const json_t *source = json_is_string(entry) ? entry : jget(entry, "source");
         if (source)
-            add_skill(loader, &skills, source);
+            add_skill(loader, &skills, source, built);
     }
     if (skills.length)
         buf_puts(part(prompt), skills.data);
@@ -182,7 +197,7 @@ void prompt_build(Loader *loader, const json_t *agent, json_t *built) {
         add_persona(&head, agent);
         add_volumes(&head, jget(built, "volumes"));
     }
-    add_skills(loader, &head, jget(agent, "skills"));
+    add_skills(loader, &head, jget(agent, "skills"), built);
     if (jbool(agent, "add_environment_info"))
         add_environment(&tail, jstr(built, "workspace"));
     EACH_ITEM(loader->deploying ? jget(agent, "add_prompt_files") : NULL, name)

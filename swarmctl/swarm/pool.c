@@ -96,14 +96,15 @@ Error *pool_write(const json_t *pool) {
     return err || json_equal(saved, pool) ? err : file_write_json(path, pool, 0600);
 }
 
-Error *pool_delete(const char *swarm) {
-    return delete_from(swarm, true) ?: delete_from(swarm, false);
-}
-
 static char *files_folder(const char *swarm) {
     AUTO(char) home = agentfile_home();
     AUTO(char) real = realpath(home, NULL);
     return xformat("%s/files%s%s", real ?: home, swarm ? "/" : "", swarm ?: "");
+}
+
+Error *pool_delete(const char *swarm) {
+    AUTO(char) files = files_folder(swarm);
+    return dir_remove(files) ?: delete_from(swarm, true) ?: delete_from(swarm, false);
 }
 
 Error *pool_file_path(const char *swarm, const char *name, char **path) {

@@ -78,7 +78,7 @@ static Error *read_files(const json_t *files, const char *folder, Buf *digests) 
         AUTO_BUF content = {0};
         AUTO(char) target = folder ? path_join(folder, name) : NULL;
         AUTO(char) parent = target ? path_parent(target) : NULL;
-        mode_t mode = access(json_string_value(path), X_OK) == 0 ? 0555 : 0444;
+        mode_t mode = access(json_string_value(path), X_OK) == 0 ? 0755 : 0644;
         Error *err = file_read(json_string_value(path), FILE_LIMIT, &content);
         if (!err && target)
             err = dir_create(parent, 0755) ?: file_write(target, buf_text(&content), content.length, mode);
@@ -94,7 +94,7 @@ static Error *write_copy(const json_t *files, const Buf *listing, const char *fo
     AUTO(char) tools = path_join(draft, "TOOLS.md");
     AUTO_BUF digests = {0};
     Error *err = dir_remove(draft) ?: dir_create(draft, 0755) ?: read_files(files, draft, &digests)
-                 ?: file_write(tools, listing->data, listing->length, 0444);
+                 ?: file_write(tools, listing->data, listing->length, 0644);
     return err ?: rename(draft, folder) < 0 ? error_errno("make %s", folder) : NULL;
 }
 

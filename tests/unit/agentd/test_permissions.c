@@ -70,7 +70,7 @@ static void assert_names(const Agent *agent, const char *expected) {
 static VerdictKind judge(const Agent *agent, json_t *rules, const char *tool, json_t *arguments) {
     const RosterEntry *entry = roster_find(&agent->roster, tool);
     assert_non_null(entry);
-    VerdictKind kind = permissions_judge(rules, &entry->subject, arguments, "/project").kind;
+    VerdictKind kind = permissions_judge(rules, &entry->subject, arguments, "/project", NULL).kind;
     json_decref(rules);
     json_decref(arguments);
     return kind;
