@@ -12,7 +12,8 @@ Op *users_load_start(Then then);
 /* Borrowed until the next change. The first gives them by name. */
 const json_t *users_all(void);
 const json_t *users_by_credential(const char *credential);
-/* Whether `caller`, a name such as "user:alice", is at present an administrator; or else assigned to the agent. */
+/* Whether `caller`, a name such as "user:alice", is at present an administrator; or else assigned to the
+ * agent. */
 bool users_is_admin(const char *caller);
 bool users_may_use(const char *caller, const char *agent);
 

@@ -181,7 +181,8 @@ static Error *choose(Slot *slot, const json_t *arguments) {
         return error_new(ERR_INVALID, "%s", jstr(call, "fault"));
     tool_choice_clear(&slot->choice);
     return toolbox_choose(run->config->toolbox, turn_tool_view(run), jstr_or(call, "name", ""), arguments,
-                          jbool(run->state.accepted, "yolo"), jstr(run->state.accepted, "workdir"), &slot->choice);
+                          jbool(run->state.accepted, "yolo"), jstr(run->state.accepted, "workdir"),
+                          &slot->choice);
 }
 
 static Error *take_verdict(Slot *slot, const json_t *outcome) {

@@ -36,13 +36,17 @@ static Error *check_limits(const char *agent) {
         jset(busy, its_agent, json_true());
     }
     if (own >= most_own)
-        return error_remedy(error_code(error_new(ERR_CONFLICT, "%s is busy: it runs %lld Task%s, and that is the "
-                                                 "limit tasks_per_agent", agent, (long long)own, own == 1 ? "" : "s"),
+        return error_remedy(error_code(error_new(ERR_CONFLICT,
+                                                 "%s is busy: it runs %lld Task%s, and that is the "
+                                                 "limit tasks_per_agent",
+                                                 agent, (long long)own, own == 1 ? "" : "s"),
                                        "agent_busy"),
                             "start it when that has ended, or raise limits.tasks_per_agent");
     if (!own && (int64_t)json_object_size(busy) >= jint_or(limits, "running_tasks", DEFAULT_RUNNING_TASKS))
-        return error_remedy(error_code(error_new(ERR_BUSY, "%zu agents are running Tasks, and that is the limit "
-                                                 "running_tasks", json_object_size(busy)),
+        return error_remedy(error_code(error_new(ERR_BUSY,
+                                                 "%zu agents are running Tasks, and that is the limit "
+                                                 "running_tasks",
+                                                 json_object_size(busy)),
                                        "running_tasks"),
                             "start it when one has ended, or raise limits.running_tasks");
     return NULL;
@@ -91,14 +95,17 @@ static Error *choose_sources(Admission *admission, const json_t *found) {
         const char *name = json_string_value(item);
         json_t *source = json_array_get(json_array_get(found, item_index + 1), 0);
         if (!source && !admission->upload)
-            return error_remedy(error_code(error_new(ERR_CONFLICT, "its materials come from the Task %s, which "
-                                                     "has no completed run", name),
+            return error_remedy(error_code(error_new(ERR_CONFLICT,
+                                                     "its materials come from the Task %s, which "
+                                                     "has no completed run",
+                                                     name),
                                            "no_materials"),
                                 "start %s first, or send materials", name);
         EACH_ITEM(jget(source, "files"), file) {
             const char *path = jstr(file, "path"), *other = jstr(givers, path);
             if (other && !text_is(other, name))
-                return error_new(ERR_CONFLICT, "the Tasks %s and %s would both give it %s", other, name, path);
+                return error_new(ERR_CONFLICT, "the Tasks %s and %s would both give it %s", other, name,
+                                 path);
             jset(givers, path, json_string(name));
         }
         json_array_append(admission->sources, source);
@@ -186,7 +193,8 @@ Op *dispatch_start(const json_t *wish, Exchange *upload, Then then) {
                             "SELECT id, agent, sheet -> '$.work.files' AS files_json FROM task_runs "
                             "WHERE task = ?1 AND status = 'completed' AND (?2 IS NULL OR caller = ?2) "
                             "AND (?3 IS NULL OR id = ?3) ORDER BY number DESC LIMIT 1",
-                            "sss", json_string_value(name), users_is_admin(jstr(wish, "caller")) ? NULL : jstr(wish, "caller"),
+                            "sss", json_string_value(name),
+                            users_is_admin(jstr(wish, "caller")) ? NULL : jstr(wish, "caller"),
                             jstr(jget(wish, "chain"), json_string_value(name)));
     return &admission->op;
 }

@@ -86,7 +86,8 @@ static Error *check_references(const json_t *task) {
         return error_new(ERR_INVALID, "there is no agent \"%s\"", jstr(task, "agent"));
     EACH_ITEM(jget(task, "materials_from"), source)
         if (!catalog_find(json_string_value(source)))
-            return error_new(ERR_INVALID, "materials_from: there is no Task \"%s\"", json_string_value(source));
+            return error_new(ERR_INVALID, "materials_from: there is no Task \"%s\"",
+                             json_string_value(source));
     return NULL;
 }
 
@@ -113,9 +114,11 @@ static void saved(Error *err, json_t *rows, void *self) {
     op_finish(&change->op, err, op_stopped(&change->op) ? NULL : shown(change->task));
 }
 
-/* The change itself is a queued write, which outlasts a full disk, so the journal comes to agree with memory. */
+/* The change itself is a queued write, which outlasts a full disk, so the journal comes to agree with memory.
+ */
 static void answer_when_saved(Change *change, const char *action) {
-    audit_note(change->request->caller.name, action, jstr(change->task, "agent"), jstr(change->task, "name"), NULL);
+    audit_note(change->request->caller.name, action, jstr(change->task, "agent"), jstr(change->task, "name"),
+               NULL);
     journal_query_start(THEN(change, saved), "DELETE FROM tasks WHERE 0", "");
 }
 
@@ -128,7 +131,8 @@ static void agent_checked(Error *err, json_t *nothing, void *self) {
     }
     change->request->status = jget(created, jstr(change->task, "name")) ? 200 : 201;
     remember(change->task);
-    journal_write("INSERT INTO tasks VALUES (?1 ->> 'name', ?1) ON CONFLICT DO UPDATE SET task = ?1", "j", change->task);
+    journal_write("INSERT INTO tasks VALUES (?1 ->> 'name', ?1) ON CONFLICT DO UPDATE SET task = ?1", "j",
+                  change->task);
     answer_when_saved(change, "task.create");
 }
 

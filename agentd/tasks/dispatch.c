@@ -66,7 +66,8 @@ static Error *check_chain(const json_t *state, const char *name) {
     if (jget(state, "stop"))
         return error_from_json(ERR_CANCELLED, jget(state, "stop"));
     if (task && !users_may_use(jstr(state, "caller"), jstr(task, "agent")))
-        return error_new(ERR_FORBIDDEN, "%s may no longer use %s", jstr(state, "caller"), jstr(task, "agent"));
+        return error_new(ERR_FORBIDDEN, "%s may no longer use %s", jstr(state, "caller"),
+                         jstr(task, "agent"));
     return NULL;
 }
 
@@ -75,9 +76,9 @@ static void continue_chain(Dispatch *dispatch) {
     const json_t *state = dispatch->sheet.state;
     json_t *then = json_copy(jget(state, "then")), *chain = json_copy(jget(state, "chain")) ?: json_object();
     jset(chain, jstr(jget(state, "task"), "name"), json_share(jget(state, "id")));
-    AUTO(json_t) wish = json_pack("{s:O, s:O, s:O*, s:O, s:o, s:o}", "name", json_array_get(then, 0), "caller",
-                                  jget(state, "caller"), "yolo",
-                                  jget(state, "yolo"), "key", jget(state, "id"), "then", then, "chain", chain);
+    AUTO(json_t) wish = json_pack("{s:O, s:O, s:O*, s:O, s:o, s:o}", "name", json_array_get(then, 0),
+                                  "caller", jget(state, "caller"), "yolo", jget(state, "yolo"), "key",
+                                  jget(state, "id"), "then", then, "chain", chain);
     json_array_remove(then, 0);
     Error *err = check_chain(state, jstr(wish, "name"));
     if (err)
@@ -130,10 +131,10 @@ static void advance(void *self) {
     } else if (dispatch_has_ended(state)) {
         settle(dispatch);
     } else {
-        AUTO(json_t) order = json_pack("{s:O, s:O, s:O, s:O*, s:O*, s:I}", "id", jget(state, "id"), "task",
-                                       jget(state, "task"), "caller", jget(state, "caller"), "yolo",
-                                       jget(state, "yolo"), "stop", jget(state, "stop"), "after",
-                                       (json_int_t)jint(work, "version"));
+        AUTO(json_t) order =
+            json_pack("{s:O, s:O, s:O, s:O*, s:O*, s:I}", "id", jget(state, "id"), "task",
+                      jget(state, "task"), "caller", jget(state, "caller"), "yolo", jget(state, "yolo"),
+                      "stop", jget(state, "stop"), "after", (json_int_t)jint(work, "version"));
         dispatch->waiting =
             order_start(jstr(jget(state, "task"), "agent"), "follow", order, NEXT(dispatch, agent_answered));
     }
@@ -171,7 +172,9 @@ static json_t *steps_of(const json_t *sheet) {
 
 json_t *dispatch_object(const json_t *sheet) {
     const json_t *work = jget(sheet, "work"), *task = jget(sheet, "task");
-    const char *status = jstr(work, "status") ?: json_array_size(jget(work, "questions")) ? "waiting" : "running";
+    const char *status = jstr(work, "status")
+                             ?: json_array_size(jget(work, "questions")) ? "waiting"
+                                                                         : "running";
     json_t *outputs = json_array(), *files = json_array();
     EACH_ITEM(text_is(status, "completed") ? jget(work, "files") : NULL, file) {
         json_array_append(outputs, jget(file, "path"));
@@ -179,13 +182,13 @@ json_t *dispatch_object(const json_t *sheet) {
     }
     int64_t started = jint(sheet, "started_ms"), ended = jint_or(work, "ended_ms", clock_unix_ms());
     AUTO(json_t) object =
-        json_pack("{s:O, s:O, s:O, s:s, s:O?, s:o, s:o, s:o, s:o, s:O, s:O, s:O?, s:s, s:I, s:O}", //
-                  "id", jget(sheet, "id"), "task", jget(task, "name"), "agent", jget(task, "agent"), //
+        json_pack("{s:O, s:O, s:O, s:s, s:O?, s:o, s:o, s:o, s:o, s:O, s:O, s:O?, s:s, s:I, s:O}",    //
+                  "id", jget(sheet, "id"), "task", jget(task, "name"), "agent", jget(task, "agent"),  //
                   "status", status, "error", jget(work, "error"), "outputs", outputs, "files", files, //
                   "steps", steps_of(sheet), "questions", json_share(jget(work, "questions")) ?: json_array(),
-                  "caller", jget(sheet, "caller"), "thread_id", jget(sheet, "id"), "model", jget(work, "model"),
-                  "started_at", time_text(started).text, "duration_ms", (json_int_t)MAX(ended - started, 0),
-                  "version", jget(sheet, "version"));
+                  "caller", jget(sheet, "caller"), "thread_id", jget(sheet, "id"), "model",
+                  jget(work, "model"), "started_at", time_text(started).text, "duration_ms",
+                  (json_int_t)MAX(ended - started, 0), "version", jget(sheet, "version"));
     static const char *const passed[] = {"materials_from", "then", "next", "next_error"};
     for (size_t i = 0; i < COUNT(passed); i++)
         jset(object, passed[i], json_share(jget(sheet, passed[i])));
@@ -227,10 +230,11 @@ static void old_run_found(Error *err, json_t *rows, void *self) {
 
 /* A chain that is under way keeps the runs that its later Tasks draw on. */
 static void find_old_run(Pruning *pruning) {
-    journal_query_start(THEN(pruning, old_run_found),
-                        "SELECT id, agent FROM task_runs WHERE settled < ? AND id NOT IN (SELECT value FROM "
-                        "task_runs AS live, json_each(live.sheet, '$.chain') WHERE live.settled IS NULL) LIMIT 1",
-                        "i", pruning->before_ms);
+    journal_query_start(
+        THEN(pruning, old_run_found),
+        "SELECT id, agent FROM task_runs WHERE settled < ? AND id NOT IN (SELECT value FROM "
+        "task_runs AS live, json_each(live.sheet, '$.chain') WHERE live.settled IS NULL) LIMIT 1",
+        "i", pruning->before_ms);
 }
 
 static void pruning_clear(void *self) {
@@ -255,7 +259,8 @@ static void resume(Error *err, json_t *results, void *op) {
 Op *tasks_resume_start(Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then), *all = op_all(true, (Then){op, resume, op});
-    journal_query_start(op_all_slot(all), "SELECT sheet AS sheet_json FROM task_runs WHERE settled IS NULL", "");
+    journal_query_start(op_all_slot(all), "SELECT sheet AS sheet_json FROM task_runs WHERE settled IS NULL",
+                        "");
     catalog_load_start(op_all_slot(all));
     work_resume_start(op_all_slot(all));
     return op;

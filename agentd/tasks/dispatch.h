@@ -1,8 +1,7 @@
-/* The front door's side of Task runs: it admits them under the swarm's limits, places their materials, follows
- * their agents, and goes on with chains. Its sheet is
- *   {id, version, task: its definition, caller, yolo?, key?, materials_from: [id], started_ms,
- *    then: [the Tasks still to come], chain: {Task: id of its run in this chain},
- *    stop?, work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?} */
+/* The front door's side of Task runs: it admits them under the swarm's limits, places their materials,
+ * follows their agents, and goes on with chains. Its sheet is {id, version, task: its definition, caller,
+ * yolo?, key?, materials_from: [id], started_ms, then: [the Tasks still to come], chain: {Task: id of its run
+ * in this chain}, stop?, work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?} */
 #pragma once
 
 #include "agentd/tasks/sheet.h"

@@ -59,8 +59,9 @@ static Error *unpack(const json_t *params, json_t **result) {
     AUTO_FD zip = -1;
     Error *err = zipfile_scratch(jstr(params, "folder"), &zip) ?: pass(STDIN_FILENO, zip, NULL, most, &size);
     if (!err && size > most)
-        err = error_remedy(error_new(ERR_TOO_LARGE, "it is past the limit of %s", size_text(how.max_bytes).text),
-                           RAISE_LIMIT);
+        err = error_remedy(
+            error_new(ERR_TOO_LARGE, "it is past the limit of %s", size_text(how.max_bytes).text),
+            RAISE_LIMIT);
     return error_wrap(err ?: zipfile_unpack(zip, materials, how), "the material ZIP");
 }
 

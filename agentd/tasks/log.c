@@ -115,7 +115,8 @@ Op *task_log_command_start(const char *id, const char *text, const char *folder,
     command->rest.half = REST_HALF_BYTES;
     /* Buffered output would be lost with a step that is killed. */
     AUTO(json_t) env = json_pack("{s:s, s:s}", "TASK_RUN_ID", id, "PYTHONUNBUFFERED", "1");
-    Program program = {.command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed};
+    Program program = {
+        .command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed};
     program_start(&program, THEN(command, ended));
     return &command->op;
 }

@@ -16,7 +16,8 @@ enum { ORDER_TIMEOUT_MS = 60000 };
 static Error *check_workspace(void) {
     if (jbool(server_config(), "programs"))
         return NULL;
-    Error *err = error_new(ERR_CONFLICT, "%s was started with no workspace to run Tasks in", config_agent_name());
+    Error *err =
+        error_new(ERR_CONFLICT, "%s was started with no workspace to run Tasks in", config_agent_name());
     return error_remedy(error_code(err, "no_workspace"), "create its first Task with swarmctl task create");
 }
 
@@ -123,8 +124,8 @@ Op *order_materials_start(const char *agent, const char *id, int fd, Then then) 
     if (is_self(agent))
         return folder_unpack_start(id, fd, then);
     AUTO(char) path = xformat("/task-files/%s", id);
-    return send_to(agent, (HttpRequest){.method = "PUT", .url = path, .content_type = "application/zip"}, fd, -1,
-                   then);
+    return send_to(agent, (HttpRequest){.method = "PUT", .url = path, .content_type = "application/zip"}, fd,
+                   -1, then);
 }
 
 Op *order_outputs_start(const char *agent, const char *id, const char *path, int fd, Then then) {

@@ -59,8 +59,8 @@ static Op *start(Request *request, Then then) {
     return op;
 }
 
-static const Route start_route = {"POST", "/tasks/{name}/runs", ALLOW_ANY_USER, .front_only = true,
-                                  .streams_body = true, .start = start};
+static const Route start_route = {
+    "POST", "/tasks/{name}/runs", ALLOW_ANY_USER, .front_only = true, .streams_body = true, .start = start};
 TABLE_ROW(routes, start_route);
 
 typedef struct Lookup Lookup;
@@ -145,8 +145,9 @@ static void answer_unless(Lookup *lookup, bool waits, uint64_t ms) {
         return;
     }
     exchange_watch_hangup(lookup->request->exchange);
-    op_limit(sheet_read_start(&dispatches, jstr(sheet, "id"), jint(sheet, "version"), THEN(lookup, sheet_arrived)),
-             ms, error_new(ERR_TIMEOUT, "no change"));
+    op_limit(
+        sheet_read_start(&dispatches, jstr(sheet, "id"), jint(sheet, "version"), THEN(lookup, sheet_arrived)),
+        ms, error_new(ERR_TIMEOUT, "no change"));
 }
 
 static void show(Lookup *lookup) {
@@ -178,13 +179,14 @@ static void send_log(Lookup *lookup) {
 
 static Op *write_outputs(void *self, int fd, Then then) {
     Lookup *lookup = self;
-    return order_outputs_start(agent_of(lookup->sheet), jstr(lookup->sheet, "id"), lookup->request->params[1], fd,
-                               then);
+    return order_outputs_start(agent_of(lookup->sheet), jstr(lookup->sheet, "id"), lookup->request->params[1],
+                               fd, then);
 }
 
 static void send_outputs(Lookup *lookup) {
     const char *path = lookup->request->params[1];
-    AUTO(char) name = path ? xstrdup(basename(path)) : xformat("%s.zip", jstr(jget(lookup->sheet, "task"), "name"));
+    AUTO(char) name =
+        path ? xstrdup(basename(path)) : xformat("%s.zip", jstr(jget(lookup->sheet, "task"), "name"));
     body_send_start(lookup->request->exchange, path ? "application/octet-stream" : "application/zip", name,
                     write_outputs, lookup, THEN(lookup, op_forward));
 }

@@ -33,10 +33,10 @@ static json_t *tasks_of(const char *user) {
     json_t *tasks = json_array();
     EACH_MEMBER(all, name, task)
         if (users_may_use(user, jstr(task, "agent")))
-            json_array_append_new(tasks, json_pack("{s:s, s:O, s:O*, s:O, s:O}", "name", name, "agent",
-                                                   jget(task, "agent"), "description", jget(task, "description"),
-                                                   "materials_from", jget(task, "materials_from"), "outputs",
-                                                   jget(task, "outputs")));
+            json_array_append_new(
+                tasks, json_pack("{s:s, s:O, s:O*, s:O, s:O}", "name", name, "agent", jget(task, "agent"),
+                                 "description", jget(task, "description"), "materials_from",
+                                 jget(task, "materials_from"), "outputs", jget(task, "outputs")));
     return tasks;
 }
 
@@ -52,8 +52,10 @@ static void run_moved(Error *err, json_t *taken, void *self) {
     if (jstr_is(run, "status", "running"))
         sheet_read_start(&dispatches, starting->id, jint(sheet, "version"), THEN(starting, run_moved));
     else if (jget(run, "error"))
-        op_finish(&starting->op,
-                  error_wrap(error_from_json(ERR_FAILED, jget(run, "error")), "the Task run %s", starting->id), NULL);
+        op_finish(
+            &starting->op,
+            error_wrap(error_from_json(ERR_FAILED, jget(run, "error")), "the Task run %s", starting->id),
+            NULL);
     else
         op_finish(&starting->op, NULL,
                   as_text(json_pack("{s:s, s:O, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
@@ -82,7 +84,8 @@ static Op *call_start(const ToolCall *call, Then then) {
     static const OpType type = {.size = sizeof(Starting), .clear = starting_clear};
     const char *user = user_of(call), *name = jstr(call->arguments, "name");
     if (!user)
-        return op_return(error_new(ERR_FORBIDDEN, "Tasks are started only for a user who asks for one"), NULL, then);
+        return op_return(error_new(ERR_FORBIDDEN, "Tasks are started only for a user who asks for one"), NULL,
+                         then);
     if (jstr_is(call->tool, "name", "list_swarm_tasks"))
         return op_return(NULL, as_text(tasks_of(user)), then);
     Error *err = check_task(user, name);
@@ -90,8 +93,8 @@ static Op *call_start(const ToolCall *call, Then then) {
         return op_return(err, NULL, then);
     Starting *starting = op_new(&type, then);
     starting->call = call;
-    AUTO(json_t) wish = json_pack("{s:s, s:s, s:s, s:O*}", "name", name, "caller", user, "key", call->id, "yolo",
-                                  jget(call->run->state.accepted, "yolo"));
+    AUTO(json_t) wish = json_pack("{s:s, s:s, s:s, s:O*}", "name", name, "caller", user, "key", call->id,
+                                  "yolo", jget(call->run->state.accepted, "yolo"));
     dispatch_start(wish, NULL, THEN(starting, run_moved));
     return &starting->op;
 }
@@ -100,5 +103,6 @@ static void offer_tools(Toolset *toolset) {
     toolset_offer_defined(toolset, task_tools, toolset->type->name);
 }
 
-static const ToolsetType task_dispatch = {.name = "task_dispatch", .open = offer_tools, .call_start = call_start};
+static const ToolsetType task_dispatch = {
+    .name = "task_dispatch", .open = offer_tools, .call_start = call_start};
 TABLE_ROW(toolset_types, task_dispatch);

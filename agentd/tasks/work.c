@@ -104,7 +104,10 @@ static void attempt_ended(Error *taken, json_t *nothing, void *self) {
     bool cancelled = error_is(err, ERR_CANCELLED);
     bool retries = err && !cancelled && jint(progress, "attempts") <= jint(step_of(work), "retry");
     jset(progress, "status",
-         json_string(!err ? "completed" : cancelled ? "cancelled" : retries ? "retrying" : "failed"));
+         json_string(!err        ? "completed"
+                     : cancelled ? "cancelled"
+                     : retries   ? "retrying"
+                                 : "failed"));
     json_object_del(progress, "error");
     jset(progress, "error", err ? redact_text(err->message) : NULL);
     if (err && !cancelled)
@@ -115,7 +118,8 @@ static void attempt_ended(Error *taken, json_t *nothing, void *self) {
         end(work, MOVE(err));
     } else if (err && !jstr_is(step_of(work), "on_failure", "continue")) {
         bool is_plain = text_is(err->code, "failed");
-        end(work, error_wrap(is_plain ? error_code(MOVE(err), "step_failed") : MOVE(err), "step %zu", number));
+        end(work,
+            error_wrap(is_plain ? error_code(MOVE(err), "step_failed") : MOVE(err), "step %zu", number));
     } else {
         jset(work->sheet.state, "step", json_integer((json_int_t)number));
         sheet_save(&work->sheet, advance);
@@ -152,20 +156,21 @@ static void run_moved(void *self) {
 static json_t *message_of(const Work *work, const char *folder) {
     const json_t *task = jget(work->sheet.state, "task");
     AUTO(char) outputs = text_list(jget(task, "outputs"));
-    return json_textf("%s\n\n[This is a step of the Task \"%s\". Your working folder is %s, and its input files "
-                      "are under materials/.%s%s%s]",
-                      jstr(step_of(work), "prompt"), jstr(task, "name"), folder,
-                      *outputs ? " By the Task's end, these files must be there: " : "", outputs,
-                      *outputs ? "." : "");
+    return json_textf(
+        "%s\n\n[This is a step of the Task \"%s\". Your working folder is %s, and its input files "
+        "are under materials/.%s%s%s]",
+        jstr(step_of(work), "prompt"), jstr(task, "name"), folder,
+        *outputs ? " By the Task's end, these files must be there: " : "", outputs, *outputs ? "." : "");
 }
 
 static json_t *first_record(const Work *work) {
     const json_t *state = work->sheet.state, *timeout = jget(step_of(work), "timeout_ms");
     AUTO(char) folder = folder_of(id_of(work));
-    return json_pack("{s:O, s:O, s:s, s:o, s:s, s:O, s:O*, s:o*}", "trace_id", jget(progress_of(work), "trace_id"),
-                     "caller", jget(state, "caller"), "thread_id", id_of(work), "message",
-                     message_of(work, folder), "workdir", folder, "model", jget(state, "model"), "yolo",
-                     jget(state, "yolo"), "limits", timeout ? json_pack("{s:O}", "timeout_ms", timeout) : NULL);
+    return json_pack("{s:O, s:O, s:s, s:o, s:s, s:O, s:O*, s:o*}", "trace_id",
+                     jget(progress_of(work), "trace_id"), "caller", jget(state, "caller"), "thread_id",
+                     id_of(work), "message", message_of(work, folder), "workdir", folder, "model",
+                     jget(state, "model"), "yolo", jget(state, "yolo"), "limits",
+                     timeout ? json_pack("{s:O}", "timeout_ms", timeout) : NULL);
 }
 
 typedef struct {
@@ -201,7 +206,8 @@ static void prompt(Work *work) {
     static const OpType type = {.size = sizeof(Prompting), .clear = prompting_clear};
     Prompting *prompting = op_new(&type, NEXT(work, NULL));
     prompting->work = work;
-    registry_find_start(jstr(progress_of(work), "trace_id"), &prompting->known, THEN(prompting, run_looked_up));
+    registry_find_start(jstr(progress_of(work), "trace_id"), &prompting->known,
+                        THEN(prompting, run_looked_up));
 }
 
 static void launch(void *self) {
@@ -214,9 +220,9 @@ static void launch(void *self) {
     } else {
         AUTO(char) folder = folder_of(id_of(work));
         uint64_t ms = (uint64_t)jint(step, "timeout_ms");
-        work->activity =
-            op_limit(task_log_command_start(id_of(work), jstr(step, "run"), folder, NEXT(work, attempt_ended)), ms,
-                     error_new(ERR_TIMEOUT, "timed out after %s, and was killed", duration_text(ms).text));
+        work->activity = op_limit(
+            task_log_command_start(id_of(work), jstr(step, "run"), folder, NEXT(work, attempt_ended)), ms,
+            error_new(ERR_TIMEOUT, "timed out after %s, and was killed", duration_text(ms).text));
     }
 }
 
@@ -272,7 +278,8 @@ static void advance(void *self) {
     else if (step)
         begin_attempt(work);
     else
-        work->activity = folder_verify_start(id_of(work), json_string_value(output), NEXT(work, output_verified));
+        work->activity =
+            folder_verify_start(id_of(work), json_string_value(output), NEXT(work, output_verified));
 }
 
 static void ask_to_stop(Work *work, const json_t *why) {
@@ -289,11 +296,12 @@ static void begin(const json_t *order) {
     json_t *steps = json_array();
     EACH_ITEM(jget(jget(order, "task"), "steps"), step)
         json_array_append_new(steps, json_pack("{s:s, s:i}", "status", "pending", "attempts", 0));
-    json_t *state = json_pack("{s:O, s:O, s:O, s:O*, s:O, s:o, s:[], s:[]}", "id", jget(order, "id"), "task",
-                              jget(order, "task"), "caller", jget(order, "caller"), "yolo", jget(order, "yolo"),
-                              "model", jget(jget(config_current()->settings, "model"), "label"), "steps", steps,
-                              "files", "questions");
-    log_info(jstr(order, "id"), "Task %s started by %s", jstr(jget(order, "task"), "name"), jstr(order, "caller"));
+    json_t *state = json_pack(
+        "{s:O, s:O, s:O, s:O*, s:O, s:o, s:[], s:[]}", "id", jget(order, "id"), "task", jget(order, "task"),
+        "caller", jget(order, "caller"), "yolo", jget(order, "yolo"), "model",
+        jget(jget(config_current()->settings, "model"), "label"), "steps", steps, "files", "questions");
+    log_info(jstr(order, "id"), "Task %s started by %s", jstr(jget(order, "task"), "name"),
+             jstr(order, "caller"));
     sheet_save(sheet_new(&works, state), advance);
 }
 
@@ -310,7 +318,8 @@ static void sheet_found(Error *err, json_t *sheet, void *self) {
         op_finish(&following->op, err, sheet);
     } else if (jint(order, "after") || !jget(order, "task") || !jstr(order, "caller")) {
         op_finish(&following->op,
-                  error_new(ERR_NOT_FOUND, "the journal of %s has lost this Task run", config_agent_name()), NULL);
+                  error_new(ERR_NOT_FOUND, "the journal of %s has lost this Task run", config_agent_name()),
+                  NULL);
     } else {
         if (!map_get(&works.live, id))
             begin(order);
@@ -349,7 +358,8 @@ static void resume(Error *err, json_t *rows, void *op) {
 Op *work_resume_start(Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then);
-    journal_query_start((Then){op, resume, op}, "SELECT sheet AS sheet_json FROM task_work WHERE ended IS NULL", "");
+    journal_query_start((Then){op, resume, op},
+                        "SELECT sheet AS sheet_json FROM task_work WHERE ended IS NULL", "");
     return op;
 }
 

@@ -1,7 +1,8 @@
 /* Doing a Task, on the agent that it belongs to. Its sheet is
  *   {id, version, task: its definition, caller, yolo?, model,
  *    step: the present one's index, steps: [{status, attempts, error?, trace_id?}], questions?,
- *    files: [the outputs verified so far], status?, error?, ended_ms?}     the last three once it has ended */
+ *    files: [the outputs verified so far], status?, error?, ended_ms?}     the last three once it has ended
+ */
 #pragma once
 
 #include "lib/base/base.h"

@@ -61,7 +61,8 @@ static Op *script_call_start(const ToolCall *call, Then then) {
     Error *err = add_arguments(env, script, call->arguments);
     if (err)
         return op_return(err, NULL, then);
-    Program program = {.command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: workdir_of(call)};
+    Program program = {
+        .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: workdir_of(call)};
     int64_t timeout_ms = jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
     return shell_program_start(program, NULL, (uint64_t)timeout_ms, then);
 }

@@ -94,8 +94,8 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return shell_program_start((Program){.argv = argv, .cwd = workdir_of(call)}, jget(call->arguments, "code"),
-                               timeout_ms(call, SHELL_SECONDS), then);
+    return shell_program_start((Program){.argv = argv, .cwd = workdir_of(call)},
+                               jget(call->arguments, "code"), timeout_ms(call, SHELL_SECONDS), then);
 }
 
 static const ToolsetType code_interpreter = {

@@ -177,7 +177,8 @@ static bool add_file(zip_t *zip, const char *name, const char *path, bool compre
     }
     zip_uint32_t mode = S_IFREG | (about.st_mode & S_IXUSR ? 0755 : 0644);
     return zip_file_set_external_attributes(zip, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX, mode << 16) == 0 &&
-           zip_set_file_compression(zip, (zip_uint64_t)index, compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 0) == 0;
+           zip_set_file_compression(zip, (zip_uint64_t)index, compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 0) ==
+               0;
 }
 
 Error *zipfile_pack(const json_t *files, bool compress, int fd) {
@@ -198,7 +199,8 @@ Error *zipfile_pack(const json_t *files, bool compress, int fd) {
     return NULL;
 }
 
-static Error *gather_entry(const char *dir, const char *prefix, const char *name, json_t *files, json_t *others) {
+static Error *gather_entry(const char *dir, const char *prefix, const char *name, json_t *files,
+                           json_t *others) {
     AUTO(char) path = path_join(dir, name);
     struct stat about;
     if (lstat(path, &about) < 0)

@@ -104,10 +104,7 @@ static void hung_up(uint32_t events, void *user) {
 
 void exchange_watch_hangup(Exchange *exchange) {
     if (exchange->connection)
-        watch_set(
-            &exchange->hangup,
-            socket_of(exchange),
-            EPOLLRDHUP, hung_up, exchange);
+        watch_set(&exchange->hangup, socket_of(exchange), EPOLLRDHUP, hung_up, exchange);
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
@@ -205,7 +202,8 @@ static Error *body_too_large(void) {
 static void admit(Exchange *exchange) {
     exchange->admitted = true;
     Error *err = server.service->admit(exchange);
-    if (!err && !exchange->deferred.is_on && strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
+    if (!err && !exchange->deferred.is_on &&
+        strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
         err = body_too_large();
     if (err)
         exchange_reply_error(exchange, err);

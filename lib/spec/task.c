@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/json_schema.h"
-#include "lib/base/embed.h"
 #include "lib/base/zipfile.h"
 
 enum { MAX_NAME_BYTES = 64 };

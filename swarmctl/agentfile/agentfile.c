@@ -34,7 +34,8 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used, loader->credentials, loader->file, loader->agents, loader->overrides, loader->tasks};
+    json_t *values[] = {loader->used,   loader->credentials, loader->file,
+                        loader->agents, loader->overrides,   loader->tasks};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);

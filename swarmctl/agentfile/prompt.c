@@ -69,7 +69,8 @@ static bool is_planted(const Loader *loader, const char *path, const char *real)
     }
     bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
     bool leaves = !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
-    return in_project && !(pool_holds_file(path) && text_is(path, real)) && (leaves || sandbox_is_secret(real));
+    return in_project && !(pool_holds_file(path) && text_is(path, real)) &&
+           (leaves || sandbox_is_secret(real));
 }
 
 /* Returns whether there is such a file; what keeps it from being read is reported at `written`. */
@@ -98,7 +99,8 @@ static void note_skill(Loader *loader, const json_t *source, const char *path, j
     json_t *skills = member_or_new(built, "skills", json_object);
     const char *name = basename(place);
     if (jget(skills, name) && !jstr_is(skills, name, real))
-        report_value(loader, PROBLEM_WARNING, source, "another skill is named \"%s\", so tools get only its files", name);
+        report_value(loader, PROBLEM_WARNING, source,
+                     "another skill is named \"%s\", so tools get only its files", name);
     else
         jset(skills, name, json_text(real));
 }

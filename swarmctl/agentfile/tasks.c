@@ -16,7 +16,8 @@ static json_t *check_section(Loader *loader, const json_t *package, const char *
 }
 
 void packages_add_models(Loader *loader) {
-    int64_t count = 0, most = jint_or(jget(loader->file, "limits"), "imported_agents", DEFAULT_IMPORTED_AGENTS);
+    int64_t count = 0,
+            most = jint_or(jget(loader->file, "limits"), "imported_agents", DEFAULT_IMPORTED_AGENTS);
     EACH_MEMBER(jget(changes_of(loader), "added"), name, added) {
         AUTO(json_t) models = check_section(loader, jget(added, "package"), "models");
         if (models && loader->file)
@@ -25,7 +26,8 @@ void packages_add_models(Loader *loader) {
     }
     if (count > most)
         problem_hint(report_add(loader->report, PROBLEM_ERROR, (Spot){0},
-                                "%lld imported agents are past the limit of %lld", (long long)count, (long long)most),
+                                "%lld imported agents are past the limit of %lld", (long long)count,
+                                (long long)most),
                      "remove one with swarmctl agent remove, or raise limits.imported_agents");
 }
 
@@ -52,8 +54,9 @@ static void add_task(Loader *loader, const char *name, const json_t *checked, js
         json_object_del(step, "timeout");
     }
     json_t *task = NULL;
-    AUTO(Error) err = jget(loader->tasks, name) ? error_new(ERR_INVALID, "the swarm has one of that name already")
-                                                : task_define(name, written, &task);
+    AUTO(Error) err = jget(loader->tasks, name)
+                          ? error_new(ERR_INVALID, "the swarm has one of that name already")
+                          : task_define(name, written, &task);
     if (err) {
         report_key(loader, PROBLEM_ERROR, checked, "the Task \"%s\": %s", name, err->message);
         return;

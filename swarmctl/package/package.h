@@ -1,5 +1,5 @@
-/* An agent package: a ZIP with a manifest, `skills/NAME/…`, and `replies.yaml` for a scripted model. The manifest
- * is {format, name, agent: {agentfile keys}, models?, tasks?}, with no variable expanded. */
+/* An agent package: a ZIP with a manifest, `skills/NAME/…`, and `replies.yaml` for a scripted model. The
+ * manifest is {format, name, agent: {agentfile keys}, models?, tasks?}, with no variable expanded. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -10,8 +10,8 @@ enum { PACKAGE_FORMAT = 1 };
 
 /* Packs an agent of `file` into the empty file `fd`. `options` are as for agentfile_load(), and `created` has
  * the Tasks that were made on the running swarm. */
-MUST_USE Error *package_write(const char *file, const json_t *options, const char *name, const json_t *created,
-                              int fd);
+MUST_USE Error *package_write(const char *file, const json_t *options, const char *name,
+                              const json_t *created, int fd);
 
 /* Unpacks a ZIP, or copies a folder, among the swarm's files. Gives its checked manifest, with that `dir` and
  * the manifest's own folder, `top`. The caller owns it. */

@@ -24,7 +24,8 @@ static Error *find_top(const char *dir, char **top) {
         if (!found && text_is(text_after(strchr(name, '/'), "/"), PACKAGE_MANIFEST))
             found = json_string_value(path);
     if (!err && !found)
-        err = error_remedy(error_new(ERR_INVALID, "it has no " PACKAGE_MANIFEST), "swarmctl agent export writes one");
+        err = error_remedy(error_new(ERR_INVALID, "it has no " PACKAGE_MANIFEST),
+                           "swarmctl agent export writes one");
     if (!err)
         *top = path_parent(found);
     return err;
@@ -37,7 +38,8 @@ static Error *check_format(const json_t *manifest) {
                             "upgrade swarmctl");
     if (jint(manifest, "format") != PACKAGE_FORMAT || !jstr(manifest, "name") ||
         !json_is_object(jget(manifest, "agent")))
-        return error_new(ERR_INVALID, PACKAGE_MANIFEST " needs format: %d, a name and an agent", PACKAGE_FORMAT);
+        return error_new(ERR_INVALID, PACKAGE_MANIFEST " needs format: %d, a name and an agent",
+                         PACKAGE_FORMAT);
     EACH_MEMBER(manifest, key, value) {
         if (!words_have("format name agent models tasks", key))
             return error_new(ERR_INVALID, PACKAGE_MANIFEST " has the unknown key \"%s\"", key);
@@ -157,7 +159,8 @@ static json_t *tasks_of(const json_t *manifest, const char *agent) {
             jset(task, "materials_from", sources = json_pack("[O]", sources));
         EACH_ITEM(sources, source)
             if (jget(written, json_string_value(source) ?: ""))
-                json_array_set_new(sources, source_index, json_textf("%s%s", prefix, json_string_value(source)));
+                json_array_set_new(sources, source_index,
+                                   json_textf("%s%s", prefix, json_string_value(source)));
         jset(tasks, renamed, task);
     }
     return tasks;
@@ -175,7 +178,7 @@ Error *package_install(const json_t *manifest, const char *name, const char *par
     Error *err = renaming.replies ? save_replies(&renaming) : NULL;
     free(renaming.replies);
     if (!err)
-        *added = json_pack("{s:O, s:[s], s:{s:O, s:O, s:o}}", "agent", agent, "parents", parent, "package", "dir",
-                           jget(manifest, "dir"), "models", models, "tasks", tasks_of(manifest, name));
+        *added = json_pack("{s:O, s:[s], s:{s:O, s:O, s:o}}", "agent", agent, "parents", parent, "package",
+                           "dir", jget(manifest, "dir"), "models", models, "tasks", tasks_of(manifest, name));
     return err;
 }

@@ -42,7 +42,8 @@ static void carry_model(json_t *text, void *user) {
             continue;
         model = json_is_string(model) ? json_pack("{s:o}", "model", json_copy(model)) : json_deep_copy(model);
         jset(export->models, name, model);
-        json_object_update_missing(model, jget(jget(export->file, "providers"), jstr_or(model, "provider", "")));
+        json_object_update_missing(model,
+                                   jget(jget(export->file, "providers"), jstr_or(model, "provider", "")));
         package_visit_models(model, carry_model, export);
     }
 }
@@ -51,7 +52,8 @@ static void carry_model(json_t *text, void *user) {
 static void take_in_definitions(const json_t *file, json_t *agent) {
     EACH_ITEM(jget(agent, "volumes"), volume)
         if (json_is_string(volume))
-            json_array_set(jget(agent, "volumes"), volume_index, jget(jget(file, "volumes"), json_string_value(volume)));
+            json_array_set(jget(agent, "volumes"), volume_index,
+                           jget(jget(file, "volumes"), json_string_value(volume)));
     EACH_ITEM(jget(agent, "toolsets"), toolset) {
         json_t *server = jget(jget(file, "mcps"), jstr_or(toolset, "ref", ""));
         if (server && !json_object_del(toolset, "ref"))
@@ -164,7 +166,8 @@ static Error *add_replies(json_t *files, const char *file, const Export *export,
     return err ?: add_document(files, "replies.yaml", own, fd);
 }
 
-Error *package_write(const char *file, const json_t *options, const char *name, const json_t *created, int fd) {
+Error *package_write(const char *file, const json_t *options, const char *name, const json_t *created,
+                     int fd) {
     AUTO(json_t) model = NULL;
     AUTO(json_t) written = NULL;
     Error *err = agentfile_load(file, options, &model) ?: yaml_file_load(file, &written);
@@ -175,8 +178,9 @@ Error *package_write(const char *file, const json_t *options, const char *name, 
     Export export = {name, written, jget(jget(changes, "added"), name), json_object(), NULL};
     json_t *agent = agent_of(&export, changes, built);
     package_visit_models(agent, carry_model, &export);
-    AUTO(json_t) manifest = json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PACKAGE_FORMAT, "name", name, "agent",
-                                      agent, "models", export.models, "tasks", tasks_of(&export, created));
+    AUTO(json_t) manifest =
+        json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PACKAGE_FORMAT, "name", name, "agent", agent,
+                  "models", export.models, "tasks", tasks_of(&export, created));
     replace_written_keys(manifest, false);
     AUTO(json_t) files = json_object();
     AUTO_FD manifest_fd = -1;

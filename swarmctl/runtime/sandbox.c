@@ -43,7 +43,8 @@ const char *sandbox_script_of(const json_t *toolset) {
 }
 
 static Error *check_target(const char *target) {
-    static const char *const taken[] = {"/proc", "/sys", "/dev", "/agentd", "/agentd-program", TOOLS_HOME, SKILLS_FOLDER};
+    static const char *const taken[] = {"/proc",           "/sys",     "/dev",       "/agentd",
+                                        "/agentd-program", TOOLS_HOME, SKILLS_FOLDER};
     if (target[0] != '/' || strstr(target, "/../") || text_ends_with(target, "/.."))
         return error_new(ERR_INVALID, "the mount point %s must be an absolute path without \"..\"", target);
     for (size_t i = 0; i < COUNT(taken); i++)

@@ -26,7 +26,8 @@ static json_t *base_config(const json_t *tools, bool local) {
             json_object_set(guard, "remounts", json_true());
     }
     return json_pack("{s:O, s:O*, s:o, s:o, s:b, s:b}", "workspace", jget(jget(tools, "workspace"), "target"),
-                     "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local, "programs", jbool(tools, "programs"));
+                     "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local,
+                     "programs", jbool(tools, "programs"));
 }
 
 static json_t *as_args(json_t *config, const json_t *tools) {

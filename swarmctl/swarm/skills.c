@@ -16,8 +16,8 @@ enum { FILE_LIMIT = 256 * MIB, DESCRIPTION_BYTES = 1024 };
 
 static bool is_left_out(const json_t *model, const char *name, const char *path) {
     bool in_package = pool_holds_file(path); /* which lies among what tools are otherwise kept from */
-    return strstr(name, "/.git/") || strstr(name, "/__pycache__/") || json_array_has(jget(model, "env_files"), path) ||
-           (!in_package && sandbox_is_secret(path));
+    return strstr(name, "/.git/") || strstr(name, "/__pycache__/") ||
+           json_array_has(jget(model, "env_files"), path) || (!in_package && sandbox_is_secret(path));
 }
 
 Error *skills_gather(const json_t *model, const json_t *agent, const char *prefix, json_t *files) {
@@ -37,7 +37,8 @@ Error *skills_gather(const json_t *model, const json_t *agent, const char *prefi
         if (!is_left_out(model, name, json_string_value(path)))
             json_object_set(files, name, path);
     EACH_ITEM(links, link)
-        output_progress("%s is left out of its Skill: it is not a file or a folder.", json_string_value(link));
+        output_progress("%s is left out of its Skill: it is not a file or a folder.",
+                        json_string_value(link));
     return err;
 }
 
@@ -59,8 +60,9 @@ static void add_description(Buf *listing, const char *path) {
 }
 
 static void write_listing(Buf *listing, const json_t *agent, const json_t *files) {
-    buf_puts(listing, "# Skills\n\nThis agent has these Skills and no others. They are read-only. In a Task's folder "
-                      "they are under\n`skills/`, and anywhere under `$" SKILLS_VARIABLE "`.\n");
+    buf_puts(listing,
+             "# Skills\n\nThis agent has these Skills and no others. They are read-only. In a Task's folder "
+             "they are under\n`skills/`, and anywhere under `$" SKILLS_VARIABLE "`.\n");
     EACH_MEMBER(jget(agent, "skills"), skill, source) {
         AUTO(char) manual = xformat("%s/SKILL.md", skill);
         buf_printf(listing, "\n## %s\n", skill);
@@ -103,7 +105,8 @@ static void tell_model(json_t *agent) {
     const char *tail = jstr(prompt, "tail");
     jset(prompt, "tail",
          json_textf("Your Skills' files are in " SKILLS_FOLDER ", read-only, and listed in " SKILLS_FOLDER
-                    "/TOOLS.md.%s%s", tail ? "\n\n" : "", tail ?: ""));
+                    "/TOOLS.md.%s%s",
+                    tail ? "\n\n" : "", tail ?: ""));
 }
 
 Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {

@@ -4,8 +4,8 @@
 
 #include "lib/base/base.h"
 
-/* Adds the files of the swarm model's `agent`, from "PREFIXSKILL/PATH" to a path on this machine. Env files and
- * links are left out. */
+/* Adds the files of the swarm model's `agent`, from "PREFIXSKILL/PATH" to a path on this machine. Env files
+ * and links are left out. */
 MUST_USE Error *skills_gather(const json_t *model, const json_t *agent, const char *prefix, json_t *files);
 /* If its tools can use them, copies them with a TOOLS.md into a folder that is named after their content, and
  * sets the agent's `skills_copy` to that. */

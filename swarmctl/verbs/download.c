@@ -42,7 +42,8 @@ static Error *fetch(int fd, void *user) {
     Saving *saving = op_new(&type, AWAITED);
     saving->path = wanted->path;
     saving->fd = fd;
-    swarm_request_start(wanted->client->pool, NULL, &(HttpRequest){.url = wanted->route, .on_data = data_arrived},
+    swarm_request_start(wanted->client->pool, NULL,
+                        &(HttpRequest){.url = wanted->route, .on_data = data_arrived},
                         THEN(saving, op_forward));
     return AWAIT(NULL, &saving->op);
 }

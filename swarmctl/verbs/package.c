@@ -1,7 +1,7 @@
 /* `agent export` and `agent import`. */
+#include "swarmctl/package/package.h"
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/package/package.h"
 #include "swarmctl/verbs/client.h"
 #include "swarmctl/verbs/download.h"
 #include "swarmctl/verbs/line.h"
@@ -20,7 +20,8 @@ static Error *find_source(Source *source) {
     AUTO_CLIENT client = {0};
     AUTO(Error) none = client_open(&client, source->args);
     if (none)
-        return jget(source->args, "name") ? MOVE(none) : agentfile_find(jstr(source->args, "file"), &source->file);
+        return jget(source->args, "name") ? MOVE(none)
+                                          : agentfile_find(jstr(source->args, "file"), &source->file);
     source->file = xstrdup(jstr(client.pool, "file"));
     source->options = json_copy(jget(client.pool, "options")) ?: json_object();
     jset(source->options, "changes", json_share(jget(client.pool, "changes")));
@@ -78,21 +79,25 @@ static Error *get_word(const json_t *args, const json_t *requests) {
     if (!json_array_size(requests) || jbool(args, "allow-host"))
         return NULL;
     AUTO(char) answer = NULL;
-    Error *err = line_has_terminal() && !jbool(args, "json") ? line_read("Allow that? [y/N] ", NULL, &answer) : NULL;
+    Error *err =
+        line_has_terminal() && !jbool(args, "json") ? line_read("Allow that? [y/N] ", NULL, &answer) : NULL;
     if (err || (answer && (!strcasecmp(answer, "y") || !strcasecmp(answer, "yes"))))
         return err;
-    return error_remedy(error_new(ERR_FORBIDDEN, "the package was not imported: it asks for more than its own "
-                                                 "container"),
+    return error_remedy(error_new(ERR_FORBIDDEN,
+                                  "the package was not imported: it asks for more than its own "
+                                  "container"),
                         "if you trust it with what is listed above, add --allow-host");
 }
 
 static Error *add_package(const json_t *args, const json_t *pool, json_t *changes) {
     const char *name = jstr(args, "as");
     const json_t *present = jget(jget(pool, "agents"), name);
-    bool is_taken = (present && !jbool(present, "retiring")) || json_array_has(jget(changes, "removed"), name);
+    bool is_taken =
+        (present && !jbool(present, "retiring")) || json_array_has(jget(changes, "removed"), name);
     if (is_taken && !jget(jget(jget(changes, "added"), name), "package"))
-        return error_remedy(error_new(ERR_CONFLICT, "%s has an agent %s that was not imported", jstr(pool, "swarm"), name),
-                            "choose another name with --as");
+        return error_remedy(
+            error_new(ERR_CONFLICT, "%s has an agent %s that was not imported", jstr(pool, "swarm"), name),
+            "choose another name with --as");
     json_t *added = NULL;
     Error *err = package_install(jget(args, "manifest"), name, jstr(pool, "entry"), &added);
     json_t *agent = jget(added, "agent");
@@ -108,7 +113,8 @@ static Error *import_agent(const json_t *given) {
     AUTO(json_t) pool = NULL;
     AUTO(json_t) changed = NULL;
     json_t *manifest = NULL;
-    Error *err = swarm_find(args, &pool) ?: package_open(verb_operand(args, 0), jstr(pool, "swarm"), &manifest);
+    Error *err =
+        swarm_find(args, &pool) ?: package_open(verb_operand(args, 0), jstr(pool, "swarm"), &manifest);
     if (err)
         return err;
     jset(args, "manifest", manifest);
@@ -154,7 +160,8 @@ static const Verb import_verb = {
     .min_operands = 1,
     .max_operands = 1,
     .help = "Add a package to the running swarm as a sub-agent, or update it",
-    .details = "It shows what the package asks for. Anything beyond the agent's own container needs your word.",
+    .details =
+        "It shows what the package asks for. Anything beyond the agent's own container needs your word.",
     .group = GROUP_SWARM,
     .flags = {import_flags},
     .run = import_agent,

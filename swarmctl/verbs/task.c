@@ -1,6 +1,6 @@
 /* The `task` verbs that define and list. */
-#include "lib/net/url.h"
 #include "lib/spec/task.h"
+#include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/verbs/client.h"
@@ -13,12 +13,14 @@ static Error *add_steps(const json_t *args, json_t *task) {
     Error *err = verb_number(args, "retry", 0, 100, &retry);
     const char *kind = jget(args, "run") ? "run" : "prompt";
     if (jget(args, "run") && jget(args, "prompt"))
-        return err ?: error_remedy(error_new(ERR_INVALID, "--run and --prompt together leave their order open"),
-                                   "list the steps in a file, and give it with --from");
+        return err
+                   ?: error_remedy(
+                          error_new(ERR_INVALID, "--run and --prompt together leave their order open"),
+                          "list the steps in a file, and give it with --from");
     EACH_ITEM(jget(args, kind), text)
         json_array_append_new(member_or_new(task, "steps", json_array),
-                              json_pack("{s:O, s:O*, s:o*}", kind, text, "timeout", jget(args, "timeout"), "retry",
-                                        retry < 0 ? NULL : json_integer(retry)));
+                              json_pack("{s:O, s:O*, s:o*}", kind, text, "timeout", jget(args, "timeout"),
+                                        "retry", retry < 0 ? NULL : json_integer(retry)));
     return err;
 }
 
@@ -92,10 +94,12 @@ static Error *list(const json_t *args) {
     AUTO_CLIENT client = {0};
     AUTO(json_t) reply = NULL;
     Error *err = client_open(&client, args) ?: client_call(&client, NULL, NULL, &reply, "/tasks");
-    AUTO(json_t) rows = json_pack("[[s, s, s, s, s]]", "TASK", "AGENT", "MATERIALS FROM", "OUTPUTS", "DESCRIPTION");
+    AUTO(json_t) rows =
+        json_pack("[[s, s, s, s, s]]", "TASK", "AGENT", "MATERIALS FROM", "OUTPUTS", "DESCRIPTION");
     EACH_ITEM(jget(reply, "tasks"), task)
         json_array_append_new(rows, json_pack("[O, O, o, o, o]", jget(task, "name"), jget(task, "agent"),
-                                              list_cell(jget(task, "materials_from")), list_cell(jget(task, "outputs")),
+                                              list_cell(jget(task, "materials_from")),
+                                              list_cell(jget(task, "outputs")),
                                               cell(jstr_or(task, "description", ""))));
     if (!err)
         jbool(args, "json") ? output_json(reply) : output_table(rows);
@@ -118,8 +122,8 @@ static Error *list_runs(const json_t *args) {
     Error *err = verb_number(args, "limit", 1, MAX_RUNS, &limit) ?: client_open(&client, args)
                  ?: client_call(&client, NULL, NULL, &reply, "/task-runs?limit=%lld%s%s", (long long)limit,
                                 name ? "&task=" : "", name ?: "");
-    AUTO(json_t) rows =
-        json_pack("[[s, s, s, s, s, s, s, s]]", "ID", "TASK", "AGENT", "STATUS", "BY", "STARTED", "TOOK", "RESULT");
+    AUTO(json_t) rows = json_pack("[[s, s, s, s, s, s, s, s]]", "ID", "TASK", "AGENT", "STATUS", "BY",
+                                  "STARTED", "TOOK", "RESULT");
     EACH_ITEM(jget(reply, "runs"), run)
         json_array_append_new(rows, row_of_run(run));
     if (!err)
@@ -155,11 +159,14 @@ static const Verb create_verb = {
     .flags = {create_flags},
     .run = create,
 };
-static const Verb remove_verb = {"task remove", "NAME", 1, 1, "Remove a Task that was created; its runs stay",
-                                 .group = GROUP_RUNS, .run = remove_task};
-static const Verb list_verb = {"task list", .help = "List the swarm's Tasks", .group = GROUP_RUNS, .run = list};
-static const Verb runs_verb = {"task runs", "[NAME]", 0, 1, "List Task runs, newest first", .group = GROUP_RUNS,
-                               .flags = {runs_flags}, .run = list_runs};
+static const Verb remove_verb = {
+    "task remove",     "NAME", 1, 1, "Remove a Task that was created; its runs stay", .group = GROUP_RUNS,
+    .run = remove_task};
+static const Verb list_verb = {"task list", .help = "List the swarm's Tasks", .group = GROUP_RUNS,
+                               .run = list};
+static const Verb runs_verb = {
+    "task runs",           "[NAME]",        0, 1, "List Task runs, newest first", .group = GROUP_RUNS,
+    .flags = {runs_flags}, .run = list_runs};
 TABLE_ROW(verbs, create_verb);
 TABLE_ROW(verbs, remove_verb);
 TABLE_ROW(verbs, list_verb);

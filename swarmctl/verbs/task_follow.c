@@ -90,17 +90,20 @@ static Error *serve_question(Follow *follow, const json_t *question) {
         return err;
     question_show_commands(question, options);
     return error_remedy(error_new(ERR_WAITING, "the Task waits for an answer"),
-                        "one of the commands above, then swarmctl task attach %s%s", jstr(follow->run, "id"), options);
+                        "one of the commands above, then swarmctl task attach %s%s", jstr(follow->run, "id"),
+                        options);
 }
 
 static Error *follow_one(Follow *follow) {
     AUTO(char) id = xstrdup(jstr(follow->run, "id"));
     if (!follow->is_quiet)
-        output(stderr, BOLD, "Task %s, on %s: run %s\n", jstr(follow->run, "task"), jstr(follow->run, "agent"), id);
+        output(stderr, BOLD, "Task %s, on %s: run %s\n", jstr(follow->run, "task"),
+               jstr(follow->run, "agent"), id);
     for (follow->log_bytes = 0;;) {
         const json_t *question = json_array_get(jget(follow->run, "questions"), 0);
-        Error *err =
-            follow->is_quiet ? NULL : only_interrupts(task_print_log(follow->client, id, stderr, &follow->log_bytes));
+        Error *err = follow->is_quiet
+                         ? NULL
+                         : only_interrupts(task_print_log(follow->client, id, stderr, &follow->log_bytes));
         if (!err && question && !jget(follow->settled, jstr(question, "id")))
             err = serve_question(follow, question);
         if (err || is_over(follow->run) || (err = refresh(follow, id, jint(follow->run, "version"))))
@@ -112,15 +115,17 @@ static void print_outputs(const Follow *follow) {
     const json_t *run = follow->run;
     AUTO(char) outputs = text_list(jget(run, "outputs"));
     if (!follow->is_quiet && jstr_is(run, "status", "completed"))
-        output(stdout, PLAIN, "%s %s completed%s%s\n", jstr(run, "id"), jstr(run, "task"), *outputs ? ": " : "", outputs);
+        output(stdout, PLAIN, "%s %s completed%s%s\n", jstr(run, "id"), jstr(run, "task"),
+               *outputs ? ": " : "", outputs);
     fflush(stdout);
 }
 
 /* A Task that was rejected has no run, so one stands in for it. */
 static void take_rejection(Follow *follow) {
     const json_t *last = follow->run;
-    follow->run = json_pack("{s:n, s:O, s:n, s:s, s:O, s:[]}", "id", "task", json_array_get(jget(last, "then"), 0),
-                            "agent", "status", "failed", "error", jget(last, "next_error"), "outputs");
+    follow->run =
+        json_pack("{s:n, s:O, s:n, s:s, s:O, s:[]}", "id", "task", json_array_get(jget(last, "then"), 0),
+                  "agent", "status", "failed", "error", jget(last, "next_error"), "outputs");
     json_decref((json_t *)last);
 }
 
@@ -138,7 +143,8 @@ static Error *follow_chain(Follow *follow) {
             return err;
     }
     const json_t *error = jget(follow->run, "error");
-    return error ? error_wrap(error_from_json(ERR_FAILED, error), "the Task %s", jstr(follow->run, "task")) : NULL;
+    return error ? error_wrap(error_from_json(ERR_FAILED, error), "the Task %s", jstr(follow->run, "task"))
+                 : NULL;
 }
 
 Error *task_stop(const Client *client, json_t **run) {
@@ -167,7 +173,8 @@ Error *task_follow(Client *client, const json_t *run) {
     if (follow.is_quiet)
         output_json(follow.run);
     else if (!err && json_array_size(jget(follow.run, "outputs")))
-        output_progress("To get the files: swarmctl task outputs %s -o DIR%s", jstr(follow.run, "id"), options);
+        output_progress("To get the files: swarmctl task outputs %s -o DIR%s", jstr(follow.run, "id"),
+                        options);
     json_decref(follow.run);
     json_decref(follow.earlier);
     json_decref(follow.settled);

@@ -23,13 +23,18 @@ static Error *start(const json_t *args) {
     AUTO(json_t) run = NULL;
     AUTO_FD zip = -1;
     const char *materials = jstr(args, "materials");
-    Error *err = client_open(&client, args) ?: materials ? error_wrap(zipfile_open(materials, &zip), "--materials") : NULL;
+    Error *err = client_open(&client, args)
+                     ?: materials ? error_wrap(zipfile_open(materials, &zip), "--materials")
+                                  : NULL;
     /* With Expect, a refusal comes before the upload. */
     AUTO(json_t) headers = json_pack("{s:s, s:s*}", "Idempotency-Key", id_new().text, "Expect",
                                      materials ? "100-continue" : NULL);
     AUTO(char) route = start_route(args);
-    HttpRequest request = {
-        .method = "POST", .url = route, .headers = headers, .body_fd = MAX(zip, 0), .content_type = "application/zip"};
+    HttpRequest request = {.method = "POST",
+                           .url = route,
+                           .headers = headers,
+                           .body_fd = MAX(zip, 0),
+                           .content_type = "application/zip"};
     err = err ?: AWAIT(&run, swarm_request_start(client.pool, NULL, &request, AWAITED));
     if (err || !jbool(args, "detach"))
         return err ?: task_follow(&client, run);
@@ -54,8 +59,9 @@ static Error *open_run(Client *client, const json_t *args, json_t **run) {
     AUTO(json_t) page = NULL;
     err = client_call(client, NULL, NULL, &page, "/task-runs?limit=1&task=%s", name);
     if (!err && !(*run = json_incref(json_array_get(jget(page, "runs"), 0))))
-        err = error_remedy(error_new(ERR_NOT_FOUND, "\"%s\" is neither a Task run's id nor a Task that has run", word),
-                           "swarmctl task runs");
+        err = error_remedy(
+            error_new(ERR_NOT_FOUND, "\"%s\" is neither a Task run's id nor a Task that has run", word),
+            "swarmctl task runs");
     return err;
 }
 
@@ -89,7 +95,8 @@ static Error *stop(const json_t *args) {
         output_json(run);
     else if (!err)
         output(stdout, PLAIN, "%s %s is %s\n", jstr(run, "id"), jstr(run, "task"),
-               jstr_is(run, "status", "running") ? "to stop as soon as its agent answers" : jstr(run, "status"));
+               jstr_is(run, "status", "running") ? "to stop as soon as its agent answers"
+                                                 : jstr(run, "status"));
     return err;
 }
 
@@ -163,13 +170,16 @@ static const Verb start_verb = {
     .flags = {start_flags},
     .run = start,
 };
-static const Verb attach_verb = {"task attach", "ID", 1, 1, "Follow a Task run and the rest of its chain",
-                                 BY_ID, GROUP_RUNS, .run = attach};
-static const Verb log_verb = {"task log", "ID", 1, 1, "Print a Task run's log", BY_ID, GROUP_RUNS, .run = print_log};
-static const Verb stop_verb = {"task stop", "ID", 1, 1, "Stop a Task run and the rest of its chain",
-                               BY_ID, GROUP_RUNS, .run = stop};
-static const Verb outputs_verb = {"task outputs", "ID [PATH]", 1, 2, "Save a Task run's verified outputs, or one of them",
-                                  BY_ID, GROUP_RUNS, {outputs_flags}, outputs};
+static const Verb attach_verb = {
+    "task attach", "ID",         1, 1, "Follow a Task run and the rest of its chain", BY_ID,
+    GROUP_RUNS,    .run = attach};
+static const Verb log_verb = {"task log",      "ID", 1, 1, "Print a Task run's log", BY_ID, GROUP_RUNS,
+                              .run = print_log};
+static const Verb stop_verb = {
+    "task stop", "ID", 1, 1, "Stop a Task run and the rest of its chain", BY_ID, GROUP_RUNS, .run = stop};
+static const Verb outputs_verb = {
+    "task outputs", "ID [PATH]",     1,      2, "Save a Task run's verified outputs, or one of them", BY_ID,
+    GROUP_RUNS,     {outputs_flags}, outputs};
 TABLE_ROW(verbs, start_verb);
 TABLE_ROW(verbs, attach_verb);
 TABLE_ROW(verbs, log_verb);

@@ -17,7 +17,9 @@ def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
     source, swarm = make_swarm(), make_swarm()
     skill = source.dir / "skills/count"
     skill.mkdir(parents=True)
-    (skill / "SKILL.md").write_text("---\r\ndescription: >\r\n  Counts\r\n  lines.\r\n---\r\nUse count.sh.\r\n")
+    (skill / "SKILL.md").write_text(
+        "---\r\ndescription: >\r\n  Counts\r\n  lines.\r\n---\r\nUse count.sh.\r\n"
+    )
     (skill / "count.sh").write_text("#!/bin/sh\nwc -l < $1\n")
     (skill / "count.sh").chmod(0o755)
     (skill / ".env").write_text("HIDDEN=1\n")
@@ -29,7 +31,10 @@ def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
         "counter": agent("counter", model="warm", skills=["./skills/count"], sub_agents=["keyed"]),
         "keyed": agent("keyed", toolsets=[shell]),
     }
-    steps = ["skills/count/count.sh materials/a > n", "cp TOOLS.md tools; ls -A skills/count/ ../../ >> tools"]
+    steps = [
+        "skills/count/count.sh materials/a > n",
+        "cp TOOLS.md tools; ls -A skills/count/ ../../ >> tools",
+    ]
     source.up(
         agents,
         models={"warm": {"provider": "openai", "model": "counter", "temperature": 0.5}},
@@ -44,7 +49,9 @@ def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
     manifest = unzipped((source.dir / "keyed.zip").read_bytes())["agent.yaml"].decode()
     assert "${env.API_TOKEN}" in manifest and not any(text in manifest for text in [TOKEN, KEY, "north"])
     (skill / "notes").write_text(f"key: {KEY}")
-    assert "would hold one of the swarm's secrets" in source.ctl("agent", "export", "counter", status=1).stderr
+    assert (
+        "would hold one of the swarm's secrets" in source.ctl("agent", "export", "counter", status=1).stderr
+    )
     assert not list(source.dir.glob("counter*")) + list(source.dir.glob(".*.part"))
 
     swarm.up({"main": agent("main")}, models={"warm": "openai/main"}, limits={"imported_agents": 2})
@@ -96,7 +103,10 @@ def test_a_package_gets_nothing_of_the_host_without_the_administrators_word(swar
         ({"agent": {"tools": ["mcp://github"]}}, "mcp://github"),
         ({"agent": {"add_prompt_files": ["notes.md"]}}, "notes.md"),
         ({"agent": {"model": "scripted/../x.yaml"}}, "a file on the host"),
-        ({"models": {"m": {"provider": "openai", "model": "x", "base_url": "https://x.example"}}}, "base_url"),
+        (
+            {"models": {"m": {"provider": "openai", "model": "x", "base_url": "https://x.example"}}},
+            "base_url",
+        ),
         ({"tasks": reading}, "host variable ${env.REGION}"),
         ({"tasks": {"t": {"steps": [{"run": "true"}], "materials_from": ["own"]}}}, "another agent's Task"),
     ]
@@ -113,7 +123,10 @@ def test_a_package_gets_nothing_of_the_host_without_the_administrators_word(swar
         ({"name": "../x"}, "../x"),
         ({"limits": {}}, "unknown key"),
     ]:
-        assert cause in swarm.ctl("agent", "import", write_package(swarm, **keys), "--allow-host", status=2).stderr
+        assert (
+            cause
+            in swarm.ctl("agent", "import", write_package(swarm, **keys), "--allow-host", status=2).stderr
+        )
     assert "--as" in swarm.ctl("agent", "import", write_package(swarm, name="main"), status=1).stderr
     assert list(specs(swarm)) == ["main"] and not list(home(swarm).glob("files/*/*"))
 

@@ -15,8 +15,21 @@ import httpx
 
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import KEY, ROOT, agent, wait_for
-from tests.support.tasks import HOLD, audit, do, ended, folder, held, log, output, start, task, until
-from tests.support.tasks import unzipped, zipped
+from tests.support.tasks import (
+    HOLD,
+    audit,
+    do,
+    ended,
+    folder,
+    held,
+    log,
+    output,
+    start,
+    task,
+    until,
+    unzipped,
+    zipped,
+)
 from tests.support.teams import kill
 
 
@@ -101,7 +114,12 @@ def test_steps_retry_time_out_go_on_and_stop(swarm):
     tasks = {
         "flaky": task("main", {"run": third_time, "retry": 5}, outputs=["tries"]),
         "hopeless": task("main", {"run": "echo try >> tries; exit 7", "retry": 1}, "touch after"),
-        "slow": task("main", {"run": "sleep 60", "timeout": "100ms", "on_failure": "continue"}, "echo 3 > n", outputs=["n"]),
+        "slow": task(
+            "main",
+            {"run": "sleep 60", "timeout": "100ms", "on_failure": "continue"},
+            "echo 3 > n",
+            outputs=["n"],
+        ),
         "loud": task("main", "seq 1000000; printf 'caf\\303\\251\\033[2J'"),
         "hold": task("main", f"echo waiting; {HOLD}", "touch after"),
         "double": task("other", "expr $(cat materials/n) \\* 2 > m", outputs=["m"], materials_from=["slow"]),
@@ -143,7 +161,9 @@ def test_steps_retry_time_out_go_on_and_stop(swarm):
     assert runs[0]["status"] == "cancelled"
     page = swarm.http.get("/task-runs?limit=5").json()
     rest = swarm.http.get(f"/task-runs?before={page['next']}").json()
-    assert [run["id"] for run in page["runs"] + rest["runs"]] == [run["id"] for run in runs] and not rest["next"]
+    assert [run["id"] for run in page["runs"] + rest["runs"]] == [run["id"] for run in runs] and not rest[
+        "next"
+    ]
     wait_for(lambda: swarm.ctl("prune", "--older-than", "0s") and not swarm.json("task", "runs")["runs"])
     assert not list(swarm.dir.glob("*/task-runs/*"))
 
@@ -173,7 +193,10 @@ def test_material_zips(swarm):
     swarm.up(team("main", "far"), tasks=tasks, limits={"max_zip_bytes": "4MiB", "max_zip_entries": 50})
     for data in [as_on_windows("Prüfung\\größe.txt", "1"), as_on_macos("Prüfung/größe.txt", "1")]:
         assert output(swarm, do(swarm, "list-main", data), "names").decode() == "./Prüfung/größe.txt\n"
-    assert output(swarm, do(swarm, "list-far", zipped({"検査/結果.csv": "1"})), "names").decode() == "./検査/結果.csv\n"
+    assert (
+        output(swarm, do(swarm, "list-far", zipped({"検査/結果.csv": "1"})), "names").decode()
+        == "./検査/結果.csv\n"
+    )
 
     content = random.Random(1).randbytes(3 << 20)
     (swarm.dir / "in").mkdir()
@@ -194,7 +217,10 @@ def test_material_zips(swarm):
     bomb = zipped({"zeros": bytes(5 << 20)})
     good = zipped({"a": "some text"}, zipfile.ZIP_STORED)
     refused = {
-        **{zipped({"a": "1", name: "1"}): "would escape" for name in ["../x", "a/../../x", "..\\x", "/x", "C:\\x"]},
+        **{
+            zipped({"a": "1", name: "1"}): "would escape"
+            for name in ["../x", "a/../../x", "..\\x", "/x", "C:\\x"]
+        },
         zipped({link: "/etc/passwd"}): "is a link",
         bomb: "past the limit of 4",
         bomb.replace(struct.pack("<I", 5 << 20), struct.pack("<I", 100)): "damaged",
@@ -210,7 +236,8 @@ def test_material_zips(swarm):
             response = swarm.http.post(f"/tasks/{name}/runs", content=data)
             assert response.status_code in (400, 413) and cause in response.text, (name, cause, response.text)
         with socket.create_connection(("127.0.0.1", httpx.URL(swarm.url).port)) as client:
-            head = f"POST /tasks/{name}/runs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {swarm.token}\r\n"
+            head = f"POST /tasks/{name}/runs HTTP/1.1\r\nHost: localhost\r\n"
+            head += f"Authorization: Bearer {swarm.token}\r\n"
             client.sendall(f"{head}Content-Length: 999999\r\nExpect: 100-continue\r\n\r\n".encode())
             assert client.recv(100).startswith(b"HTTP/1.1 100")
             client.sendall(good)
@@ -233,7 +260,11 @@ def test_both_limits_hold_under_a_race_and_a_restart(swarm):
 
     def race(wanted, **options):
         with ThreadPoolExecutor(len(wanted)) as pool:
-            return list(pool.map(lambda name: swarm.http.post(f"/tasks/{name}/runs", content=materials, **options), wanted))
+            return list(
+                pool.map(
+                    lambda name: swarm.http.post(f"/tasks/{name}/runs", content=materials, **options), wanted
+                )
+            )
 
     responses = race(names * 4)
     runs = [response.json() for response in responses if response.status_code == 202]
@@ -256,14 +287,20 @@ def test_both_limits_hold_under_a_race_and_a_restart(swarm):
     twins = race(["a6"] * 4, headers={"Idempotency-Key": "k"})
     assert len({response.json()["id"] for response in twins}) == 1
 
-    swarm.up(team(*names), tasks={name: task(name, HOLD) for name in names}, limits={"running_tasks": 6, "tasks_per_agent": 2})
+    swarm.up(
+        team(*names),
+        tasks={name: task(name, HOLD) for name in names},
+        limits={"running_tasks": 6, "tasks_per_agent": 2},
+    )
     assert sorted(response.status_code for response in race(["a1"] * 4)) == [202, 202, 409, 409]
 
 
 def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     count = "echo ran >> ../../count"
     tasks = {
-        "write": task("writer", HOLD, {"prompt": "Write it", "retry": 1}, {"prompt": "Check it"}, outputs=["a", "b"]),
+        "write": task(
+            "writer", HOLD, {"prompt": "Write it", "retry": 1}, {"prompt": "Check it"}, outputs=["a", "b"]
+        ),
         "think": task("writer", count, {"prompt": "Think"}, "touch a", outputs=["a"]),
         "late": task("writer", {"prompt": "Think", "timeout": "200ms"}),
         "unsafe": task("writer", f"{count}; {HOLD}"),
@@ -274,7 +311,9 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     rules = {"allow": ["write_file"], "deny": ["write_file:path=kept/*"]}
     swarm.up(agents, tasks=tasks, permissions=rules)
     writes = [call("write_file", path=path, content="text") for path in ["a", "../../kept/x"]]
-    model.sequence("writer", [error(400), calls(*writes, call("shell", cmd="cp a b")), say("written"), say("checked")])
+    model.sequence(
+        "writer", [error(400), calls(*writes, call("shell", cmd="cp a b")), say("written"), say("checked")]
+    )
     run = start(swarm, "write")
     release = held(swarm, run)
     swarm.ctl("agent", "model", "writer", "openai/newer")
@@ -284,7 +323,9 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     swarm.ctl("approve", waiting["questions"][0]["id"])
     run = until(swarm, run, lambda now: now["status"] in ("completed", "failed"))
     assert (output(swarm, run, "b"), run["steps"][1]["attempts"]) == (b"text", 2)
-    assert "denied" in model.requests("writer")[2].results[1].text and not (swarm.dir / "writer/kept").exists()
+    assert (
+        "denied" in model.requests("writer")[2].results[1].text and not (swarm.dir / "writer/kept").exists()
+    )
     assert [message.role for message in model.requests("writer")[-1].messages].count("user") >= 2
     conversation = swarm.http.get(f"/agents/writer/runs?thread_id={run['thread_id']}").json()["runs"]
     assert [step["result"] for step in conversation] == ["checked", "written", ""]
@@ -318,7 +359,9 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     swarm.up()
     release()
     run = ended(swarm, run)
-    assert (run["status"], run["steps"][0]["attempts"]) == ("completed", 2) and "interrupted" in log(swarm, run)
+    assert (run["status"], run["steps"][0]["attempts"]) == ("completed", 2) and "interrupted" in log(
+        swarm, run
+    )
 
 
 def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
@@ -348,7 +391,11 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
         token = swarm.http.post("/users", json={"name": name, "agents": agents}).json()["token"]
         return {"Authorization": f"Bearer {token}"}
 
-    roles = {"ann": account("ann", "main", "open"), "bob": account("bob", "open"), "eve": account("eve", "main")}
+    roles = {
+        "ann": account("ann", "main", "open"),
+        "bob": account("bob", "open"),
+        "eve": account("eve", "main"),
+    }
     roles |= {"admin": {}, "nobody": {"Authorization": "Bearer none"}}
     do(swarm, "theirs")
     run = ended(swarm, start(swarm, "mine", headers=roles["ann"]))
@@ -360,7 +407,10 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
         "POST /tasks/mine/runs?then=theirs,none": [403, 403, 403, 404],
         "POST /tasks/mine/runs?yolo=true": [403, 403, 403, 202],
         "POST /tasks/theirs/runs": [403, 403, 403, 202],
-        **{f"GET /task-runs/{run['id']}{path}": [200, 404, 404, 200] for path in ["", "/log", "/outputs", "/outputs/a"]},
+        **{
+            f"GET /task-runs/{run['id']}{path}": [200, 404, 404, 200]
+            for path in ["", "/log", "/outputs", "/outputs/a"]
+        },
         f"POST /task-runs/{run['id']}/stop": [200, 404, 404, 200],
         f"GET /agents/open/task-files/{run['id']}": [403, 403, 403, 200],
         "PUT /agents/open/task-files/none": [403, 403, 403, 400],
@@ -370,7 +420,9 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
         got = [swarm.http.request(*route.split(), headers=headers).status_code for headers in roles.values()]
         assert got == [*statuses, 401], route
     wait_for(lambda: {row["status"] for row in swarm.http.get("/task-runs").json()["runs"]} == {"completed"})
-    lists = {name: swarm.http.get("/task-runs", headers=roles[name]).json()["runs"] for name in ["ann", "bob"]}
+    lists = {
+        name: swarm.http.get("/task-runs", headers=roles[name]).json()["runs"] for name in ["ann", "bob"]
+    }
     assert [row["id"] for row in lists["ann"]] == [run["id"]] and not lists["bob"]
     assert swarm.http.get("/tasks", headers=roles["eve"]).json() == {"tasks": []}
     assert swarm.http.post("/tasks/x/runs", headers=roles["ann"]).json()["error"]["code"] == "no_materials"
@@ -384,6 +436,9 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
     listed, refused, done = (result.text for result in model.requests("main")[-1].results)
     assert [row["name"] for row in json.loads(listed)] == ["mine", "x"] and "may not start" in refused
     assert json.loads(done)["outputs"] == ["a"]
-    assert (audit(swarm, "task.start")[-1]["target"], audit(swarm, "task.start")[-1]["who"]) == (json.loads(done)["id"], "user:ann")
+    assert (audit(swarm, "task.start")[-1]["target"], audit(swarm, "task.start")[-1]["who"]) == (
+        json.loads(done)["id"],
+        "user:ann",
+    )
     swarm.ctl("task", "remove", "x")
     assert swarm.http.get("/tasks/x").status_code == 404

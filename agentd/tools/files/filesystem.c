@@ -56,7 +56,8 @@ static void run_next_command(FileCall *file) {
     AUTO(char) script =
         xformat("%s%s", strpbrk(path, " \t\n*?[") ? "IFS=; set -f; " : "", jstr_or(command, "cmd", ""));
     AUTO(json_t) env = json_pack("{s:s+}", "path", *path == '-' ? "./" : "", path);
-    shell_program_start((Program){.command = script, .env = env, .cwd = workdir_of(file->call)}, NULL, POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
+    shell_program_start((Program){.command = script, .env = env, .cwd = workdir_of(file->call)}, NULL,
+                        POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
 
 static void worked(Error *err, json_t *result, void *self) {
