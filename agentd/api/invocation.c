@@ -77,8 +77,10 @@ static void add_place_in_tree(json_t *accepted, const json_t *body) {
     copy_unless_empty(accepted, tree, "root_trace_id");
     copy_unless_empty(accepted, tree, "scope");
     jset(accepted, "chain", json_incref(jget(tree, "chain")));
-    if (text_is(text_after(jstr(accepted, "caller"), "peer:"), config_agent_name()))
+    if (text_is(text_after(jstr(accepted, "caller"), "peer:"), config_agent_name())) {
         jset(accepted, "helper", json_incref(jget(tree, "helper")));
+        copy_unless_empty(accepted, jget(tree, "helper"), "workdir");
+    }
     jset(accepted, "limits", json_incref(jget(tree, "limits")));
     jset(accepted, "conversation", json_incref(jget(body, "conversation")));
 }

@@ -2,6 +2,7 @@
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/tools/shell.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/pattern.h"
 #include "lib/base/redact.h"
@@ -188,9 +189,11 @@ static void run_next(Chain *chain) {
 
 static json_t *input_for(const Occasion *at, const char *kind) {
     const RunState *state = &at->run->state;
-    json_t *input = json_pack("{s:s, s:s, s:s, s:s*, s:s}", "session_id", state_thread_id(state), "trace_id",
-                              at->run->trace_id, "agent", config_agent_name(), "cwd", toolhost_workspace(),
-                              "hook_event_name", kind);
+    const char *workspace = toolhost_workspace() ?: "/", *workdir = jstr(state->accepted, "workdir");
+    AUTO(char) folder = workdir ? path_join(workspace, workdir) : xstrdup(workspace);
+    json_t *input =
+        json_pack("{s:s, s:s, s:s, s:s*, s:s}", "session_id", state_thread_id(state), "trace_id",
+                  at->run->trace_id, "agent", config_agent_name(), "cwd", folder, "hook_event_name", kind);
     jset(input, "tool_name", json_incref(jget(at->facts, "tool")));
     jset(input, "tool_input", json_incref(jget(at->facts, "arguments")));
     jset(input, at->point == ON_QUESTION ? "question_id" : "tool_use_id", json_text(at->key));

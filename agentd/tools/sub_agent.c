@@ -3,6 +3,7 @@
 #include "agentd/run/child.h"
 #include "agentd/run/helper.h"
 #include "agentd/run/turn.h"
+#include "agentd/tools/workdir.h"
 #include "lib/base/embed.h"
 
 EMBED(sub_agent_definitions, "agentd/tools/sub_agent.json");
@@ -28,6 +29,7 @@ static Op *helper_start(const ToolCall *call, const json_t *task, size_t positio
     AUTO(char) key = xformat("%s-%zu", call->id, position);
     AUTO(json_t) helper = json_pack("{s:O*, s:O*, s:O*}", "model", jget(task, "model"), "max_turns",
                                     jget(task, "max_turns"), "max_tokens", jget(task, "max_tokens"));
+    jset(helper, "workdir", json_text(workdir_of(call)));
     Handoff handoff = {.key = key,
                        .agent = config_agent_name(),
                        .message = jget(task, "task"),

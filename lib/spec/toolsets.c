@@ -30,6 +30,8 @@ static unsigned needs_of(const json_t *toolset) {
     AUTO(char) kind = toolset_kind(toolset);
     bool serves = text_is(kind, "mcp") && !jget(toolset, "remote");
     unsigned needs = serves || json_array_size(jget(toolset, "post_edit")) ? PROGRAMS : 0;
+    if (text_is(kind, "skills") && json_object_size(jget(toolset, "local")))
+        needs |= FILES;
     for (size_t i = 0; i < COUNT(kinds); i++)
         if (text_is(kinds[i].kind, kind))
             needs |= kinds[i].needs;

@@ -124,9 +124,10 @@ const Field agent_keys[] = {
     KEY("workspace", "Its working folder, from the agentfile's folder; or `private`.", PATH,
         .check = check_filled),
     KEY("volumes", "Names under `volumes`, or volumes.", LIST(EITHER(FORM(TEXT), FORM(VOLUME)))),
-    KEY("skills", "Folders whose `SKILL.md` joins the system prompt, and whose files its tools get.",
-        EITHER(FORM(FLAG, .unsupported = "list the skills' folders, such as [./skills/review]"),
-               FORM(LIST(EITHER(FORM(PATH), FORM(OBJECT(skill_keys))))))),
+    KEY("skills",
+        "Folders whose `SKILL.md` joins the system prompt, and whose files its tools get. `true`, `local` or "
+        "a URL gives skills that are read on demand.",
+        EITHER(FORM(FLAG), FORM(LIST(EITHER(FORM(PATH), FORM(OBJECT(skill_keys))))))),
     KEY("add_date", "Adds today's date to the system prompt.", FLAG),
     KEY("add_environment_info", "Adds facts about the folder and the system.", FLAG),
     KEY("add_prompt_files", "Adds files, sought from the working folder upward and in the home folder.",

@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/source.h"
 #include "swarmctl/runtime/sandbox.h"
 #include "swarmctl/swarm/pool.h"
@@ -107,7 +108,9 @@ static void note_skill(Loader *loader, const json_t *source, const char *path, j
 
 static void add_skill(Loader *loader, Buf *skills, const json_t *source, json_t *built) {
     const char *written = json_string_value(source);
-    if (text_is(written, "local") || strstr(written, "://")) {
+    if (skill_source_is_searched(written))
+        return;
+    if (strstr(written, "://")) {
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
                                   "the skill source \"%s\" is not supported yet", written),
                      "keep the skill beside the agentfile, and list its folder, such as ./skills/review");
@@ -200,6 +203,7 @@ void prompt_build(Loader *loader, const json_t *agent, json_t *built) {
         add_volumes(&head, jget(built, "volumes"));
     }
     add_skills(loader, &head, jget(agent, "skills"), built);
+    skills_search(loader, jget(agent, "skills"), built);
     if (jbool(agent, "add_environment_info"))
         add_environment(&tail, jstr(built, "workspace"));
     EACH_ITEM(loader->deploying ? jget(agent, "add_prompt_files") : NULL, name)

@@ -84,6 +84,9 @@ static json_t *agent_of(const Export *export, const json_t *changes, const json_
         json_object_del(jget(agent, "runtime"), "provider");
         json_object_del(jget(agent, "runtime"), "model");
     }
+    EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
+        if (jstr_is(toolset, "type", "skills"))
+            output_progress("Skills that are read on demand are left out; list a folder to include it.");
     json_object_del(agent, "skills");
     EACH_MEMBER(jget(built, "skills"), skill, source)
         json_array_append_new(member_or_new(agent, "skills", json_array), json_textf("skills/%s", skill));

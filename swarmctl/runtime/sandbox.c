@@ -115,10 +115,14 @@ static void add_skills(const char *copy, json_t *tools) {
     jset(jget(tools, "env"), SKILLS_VARIABLE, json_string(SKILLS_FOLDER));
 }
 
+static bool runs_own_commands(const json_t *agent) {
+    return jbool(agent, "does_tasks") || jget(jget(agent, "settings"), "hooks");
+}
+
 static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image, bool is_agents) {
     json_t *workspace = json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
                                   jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
-    bool programs = is_agents && jbool(folders->agent, "does_tasks");
+    bool programs = is_agents && runs_own_commands(folders->agent);
     EACH_ITEM(toolsets, toolset)
         programs = programs || toolset_runs_programs(toolset);
     json_t *paths = json_pack("[O]", jget(workspace, "target"));
@@ -217,13 +221,11 @@ bool sandbox_needs_folders(const json_t *agent) {
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset)
         if (toolset_touches_files(toolset) || toolset_runs_programs(toolset))
             return true;
-    return jbool(agent, "does_tasks");
+    return runs_own_commands(agent);
 }
 
 Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
-    AUTO(json_t) toolsets = json_copy(jget(jget(agent, "settings"), "toolsets")) ?: json_array();
-    if (jget(jget(agent, "settings"), "hooks"))
-        json_array_append_new(toolsets, json_pack("{s:s}", "type", "shell")); /* they need what it does */
+    const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
     AUTO(json_t) own = json_array();
     bool needs_folders = sandbox_needs_folders(agent), needs_host = needs_folders;
     EACH_ITEM(toolsets, toolset) {

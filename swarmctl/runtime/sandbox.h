@@ -15,7 +15,7 @@
  * toolset with a `sidecar` its `id`. Refuses a mount that is unsafe. */
 MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
 
-/* Whether the swarm model's `agent` has tools or Tasks that work on files. */
+/* Whether the swarm model's `agent` has tools, hooks or Tasks that work on files. */
 bool sandbox_needs_folders(const json_t *agent);
 
 /* Whether `path`, which has no links, is of a kind that is hidden from tools wherever it lies. */

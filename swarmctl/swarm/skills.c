@@ -7,12 +7,13 @@
 #include "lib/base/id.h"
 #include "lib/base/zipfile.h"
 #include "lib/spec/task.h"
+#include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/source.h"
 #include "swarmctl/runtime/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/verbs/output.h"
 
-enum { FILE_LIMIT = 256 * MIB, DESCRIPTION_BYTES = 1024 };
+enum { FILE_LIMIT = 256 * MIB };
 
 static bool is_left_out(const json_t *model, const char *name, const char *path) {
     bool in_package = pool_holds_file(path); /* which lies among what tools are otherwise kept from */
@@ -42,21 +43,13 @@ Error *skills_gather(const json_t *model, const json_t *agent, const char *prefi
     return err;
 }
 
-/* The `description` of its front matter, which may go on over indented lines. */
 static void add_description(Buf *listing, const char *path) {
     AUTO_BUF text = {0};
+    AUTO_BUF description = {0};
     error_free(path ? source_read(path, FILE_LIMIT, &text) : NULL);
-    const char *end = text_after(buf_text(&text), "---\n") ? strstr(text.data + 3, "\n---") : NULL;
-    const char *start = end ? text_after(strstr(text.data, "\ndescription:"), "\ndescription:") : NULL;
-    if (!start || start > end)
-        return;
-    start += strspn(start, " >|-");
-    for (end = strchr(start, '\n'); end[1] == ' ';)
-        end = strchrnul(end + 1, '\n');
-    AUTO(char) description = source_trim(start, (size_t)(end - start));
-    buf_puts(listing, "\n");
-    text_add_excerpt(listing, description, DESCRIPTION_BYTES);
-    buf_puts(listing, "\n");
+    skill_add_description(&description, buf_text(&text));
+    if (description.length)
+        buf_printf(listing, "\n%s\n", description.data);
 }
 
 static void write_listing(Buf *listing, const json_t *agent, const json_t *files) {
@@ -110,6 +103,8 @@ static void tell_model(json_t *agent) {
 }
 
 Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
+    if (jget(agent, "found_skills")) /* only now, so that no package holds them */
+        json_object_update_missing(member_or_new(agent, "skills", json_object), jget(agent, "found_skills"));
     if (!json_object_size(jget(agent, "skills")) || !sandbox_needs_folders(agent))
         return NULL;
     AUTO(json_t) files = json_object();

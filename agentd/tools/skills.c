@@ -1,0 +1,178 @@
+/* Skills that are read on demand: local ones from the agent's copy in the tool host, others from their site.
+ */
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/place.h"
+#include "agentd/tools/toolset.h"
+#include "lib/base/embed.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/net/http_client.h"
+#include "lib/net/url.h"
+#include "lib/spec/task.h"
+
+EMBED(skills_definitions, "agentd/tools/skills.json");
+
+enum {
+    FILE_BYTES = 4 << 20,
+    TIMEOUT_MS = 30000,
+    DESCRIPTION_BYTES = 1024,
+    RETRY_MS = 1000,
+    LAST_RETRY_MS = 300000
+};
+
+typedef struct {
+    Toolset toolset;
+    json_t *skills; /* name to {description, site?} */
+    size_t sites_read;
+    uint64_t retry_ms;
+    Op *loading, *closing;
+} Skills;
+
+static const OpType plain = {.size = sizeof(Op)};
+
+static Op *get(const char *site, const char *path, Then then) {
+    AUTO(char) tail = xformat("/.well-known/skills/%s", path);
+    AUTO(char) url = url_join(site, tail);
+    return http_start(&(HttpRequest){.url = url, .timeout_ms = TIMEOUT_MS, .max_bytes = FILE_BYTES}, then);
+}
+
+static const char *next_site(const Skills *skills) {
+    return json_string_value(json_array_get(jget(skills->toolset.config, "urls"), skills->sites_read));
+}
+
+static void offer(Skills *skills) {
+    toolset_offer_defined(&skills->toolset, skills_definitions, "skills");
+    Buf text = {0};
+    buf_puts(&text, skills->toolset.instruction);
+    EACH_MEMBER(skills->skills, name, skill) {
+        buf_printf(&text, "\n- %s: ", name);
+        text_add_excerpt(&text, jstr_or(skill, "description", ""), DESCRIPTION_BYTES);
+    }
+    free(skills->toolset.instruction);
+    skills->toolset.instruction = buf_take(&text);
+}
+
+static void read_next_site(Error *err, json_t *nothing, void *self);
+
+static Error *take_index(Skills *skills, const json_t *reply) {
+    AUTO(json_t) index = NULL;
+    const json_t *body = jget(reply, "body");
+    Error *err =
+        http_error(reply) ?: json_parse(json_string_value(body) ?: "", json_string_length(body), &index);
+    if (err || !json_is_array(jget(index, "skills")))
+        return err ?: error_new(ERR_FAILED, "its index has no list of skills");
+    EACH_ITEM(jget(index, "skills"), skill)
+        if (!text_is_blank(jstr(skill, "name")) && !jget(skills->skills, jstr(skill, "name")))
+            jset(skills->skills, jstr(skill, "name"),
+                 json_pack("{s:s*, s:s}", "description", jstr(skill, "description"), "site",
+                           next_site(skills)));
+    return NULL;
+}
+
+static void index_arrived(Error *err, json_t *taken, void *self) {
+    AUTO(json_t) reply = taken;
+    Skills *skills = self;
+    err = op_stopped(skills->loading) ? err : err ?: take_index(skills, reply);
+    if (!err || op_stopped(skills->loading)) {
+        skills->sites_read++;
+        read_next_site(err, NULL, skills);
+        return;
+    }
+    toolset_fail(&skills->toolset, error_wrap(err, "read the skills of %s", next_site(skills)));
+    log_warn(NULL, "%s", skills->toolset.failure->message);
+    skills->retry_ms = MIN(MAX(skills->retry_ms * 2, RETRY_MS), LAST_RETRY_MS);
+    op_sleep(skills->retry_ms, (Then){skills->loading, read_next_site, skills});
+}
+
+static void read_next_site(Error *err, json_t *nothing, void *self) {
+    Skills *skills = self;
+    error_free(err);
+    if (op_stopped(skills->loading))
+        return;
+    if (next_site(skills))
+        get(next_site(skills), "index.json", (Then){skills->loading, index_arrived, skills});
+    else
+        offer(skills);
+}
+
+static void loading_ended(Error *err, json_t *nothing, void *self) {
+    Skills *skills = self;
+    json_decref(skills->skills);
+    op_finish(skills->closing, err, NULL);
+}
+
+static void open_toolset(Toolset *toolset) {
+    Skills *skills = (Skills *)toolset;
+    skills->skills = json_object();
+    EACH_MEMBER(jget(toolset->config, "local"), name, description)
+        jset(skills->skills, name, json_pack("{s:O}", "description", description));
+    skills->loading = op_new(&plain, (Then){NULL, loading_ended, skills});
+    read_next_site(NULL, NULL, skills);
+}
+
+static Op *close_start(Toolset *toolset, Then then) {
+    Skills *skills = (Skills *)toolset;
+    op_finish(skills->loading, NULL, NULL);
+    return skills->closing = op_new(&plain, then);
+}
+
+/* Runs inside the tool host. The copy is read-only and holds no links. */
+static Error *read_local(const json_t *params, json_t **result) {
+    AUTO(char) path = path_join(getenv(SKILLS_VARIABLE) ?: SKILLS_FOLDER, jstr(params, "path"));
+    AUTO_BUF text = {0};
+    Error *err = file_read(path, FILE_BYTES, &text) ?: place_check_text(path, buf_text(&text), text.length);
+    if (!err)
+        *result = json_textn(buf_text(&text), text.length);
+    return err;
+}
+
+static const HostMethod read_method = {"skills.read", read_local};
+TABLE_ROW(host_methods, read_method);
+
+static Error *report_page(const ToolCall *call, const json_t *reply, Buf *text) {
+    buf_add(text, json_string_value(jget(reply, "body")), json_string_length(jget(reply, "body")));
+    return http_error(reply);
+}
+
+/* Adds "/" and each part of `path`, escaped if it is for a URL. */
+static Error *add_path(Buf *out, const char *path, bool escapes) {
+    AUTO(char) parts = xstrdup(path);
+    for (char *rest = parts, *part; (part = strtok_r(rest, "/", &rest));) {
+        if (text_is(part, "..") || *path == '/')
+            return error_new(ERR_INVALID, "the path must lead into the skill's folder");
+        AUTO(char) escaped = escapes ? url_escape(part) : NULL;
+        buf_printf(out, "/%s", escaped ?: part);
+    }
+    return NULL;
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    const json_t *all = ((Skills *)call->toolset)->skills;
+    const char *name =
+        jstr(call->arguments, jstr_is(call->tool, "name", "read_skill") ? "name" : "skill_name");
+    const char *site = jstr(jget(all, name), "site");
+    if (!jget(all, name)) {
+        AUTO(char) names = text_list(all);
+        return op_return(error_new(ERR_NOT_FOUND, "there is no skill \"%.100s\"; there are %s", name, names),
+                         NULL, then);
+    }
+    AUTO_BUF path = {0};
+    Error *err =
+        add_path(&path, name, site) ?: add_path(&path, jstr_or(call->arguments, "path", "SKILL.md"), site);
+    if (err)
+        return op_return(err, NULL, then);
+    if (site) {
+        Then step = tool_report_then(call, report_page, then);
+        get(site, path.data + 1, step);
+        return step.parent;
+    }
+    AUTO(json_t) params = json_pack("{s:s}", "path", path.data + 1);
+    return toolhost_call_start("skills.read", params, then);
+}
+
+static const ToolsetType skills = {.name = "skills",
+                                   .size = sizeof(Skills),
+                                   .open = open_toolset,
+                                   .call_start = call_start,
+                                   .close_start = close_start};
+TABLE_ROW(toolset_types, skills);
