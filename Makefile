@@ -36,6 +36,15 @@ $(BUILD)/obj/%.o: %.c $$(wildcard $$(addprefix $$(dir $$*),*.json *.yaml *.sql *
 	@echo "  cc $<"
 	@$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
+# The dashboard's files, for page.c. The folders are there to notice a file that has gone.
+WEB := agentd/front/web
+WEB_FILES := $(sort $(shell cd $(WEB) && find * -regex '.*\.\(html\|css\|js\|svg\)'))
+$(BUILD)/web.bundle: $(addprefix $(WEB)/,$(WEB_FILES) $(sort $(dir $(WEB_FILES))))
+	@mkdir -p $(@D)
+	@for file in $(WEB_FILES); do printf '%s\0' $$file; cat $(WEB)/$$file; printf '\0'; done >$@
+$(BUILD)/obj/agentd/front/page.o: $(BUILD)/web.bundle
+$(BUILD)/obj/agentd/front/page.o: ALL_CFLAGS += -Wa,-I$(BUILD)
+
 # An archive, so that each program links only the part of lib that it uses.
 $(BUILD)/lib.a: $(call objects,lib)
 	@rm -f $@ && $(AR) rcs $@ $^
@@ -101,6 +110,7 @@ lint: test-deps
 	$(VENV)/bin/ruff format -q --check tests examples
 	shellcheck .ci/run scripts/*
 	scripts/check-includes
+	tsc -p $(WEB)/jsconfig.json
 
 format: test-deps
 	@clang-format -i $(C_FILES)

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "agentd/front/sessions.h"
 #include "agentd/front/users.h"
 #include "agentd/run/config.h"
 #include "agentd/run/owner.h"
@@ -80,6 +81,15 @@ Error *caller_of_credential(const char *credential, Caller *caller) {
     return caller_of_account(credential, caller);
 }
 
+static Error *caller_of_hash(Id hash, Caller *caller) {
+    const char *behind = sessions_credential(hash.text);
+    if (!behind)
+        return caller_of_account(hash.text, caller);
+    Error *err = caller_of_credential(behind, caller);
+    caller->session = hash;
+    return err;
+}
+
 Error *caller_identify(const Exchange *exchange, Caller *caller) {
     const char *header = exchange_header(exchange, "Authorization");
     if (!header || strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
@@ -90,7 +100,7 @@ Error *caller_identify(const Exchange *exchange, Caller *caller) {
     const char *token = header + strspn(header, " ");
     json_t *entry = spec_entry_of(token);
     if (!entry)
-        return caller_of_account(id_hash_text(token).text, caller);
+        return caller_of_hash(id_hash_text(token), caller);
     *caller = jstr_is(entry, "kind", "front") ? relayed_caller(exchange, entry) : caller_of_entry(entry);
     return NULL;
 }

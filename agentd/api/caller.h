@@ -22,6 +22,7 @@ typedef struct {
     json_t *agents; /* the names that a user is assigned to */
     json_t *entry;  /* its row in the spec's `callers`; NULL for an account */
     Id credential;  /* the hash of a person's token, at the front door */
+    Id session;     /* the hash of the dashboard session's token that stood for it, if one did */
 } Caller;
 
 /* From the request's bearer token. Clear `caller` afterwards. */

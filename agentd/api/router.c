@@ -1,8 +1,10 @@
 #include "agentd/api/router.h"
 
 #include "agentd/api/audit.h"
+#include "agentd/front/browser.h"
 #include "agentd/front/members.h"
 #include "agentd/front/relay.h"
+#include "agentd/front/sessions.h"
 #include "agentd/front/users.h"
 #include "agentd/run/config.h"
 
@@ -110,6 +112,9 @@ static Error *admit(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     *request = (Request){.exchange = exchange, .status = 200};
     AUTO(Error) no_route = find_route(request);
+    Error *foreign = browser_check(exchange);
+    if (foreign)
+        return noted(request, foreign);
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
         return NULL;
     Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
@@ -197,5 +202,5 @@ static void release(void *state) {
 
 Error *router_serve(int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    return AWAIT(NULL, users_load_start(AWAITED)) ?: http_serve(fd, &service);
+    return AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(AWAITED)) ?: http_serve(fd, &service);
 }

@@ -1,8 +1,10 @@
 #include "agentd/api/spec_routes.h"
 
 #include "agentd/api/audit.h"
+#include "agentd/api/chosen_model.h"
 #include "agentd/api/route.h"
 #include "agentd/front/prune.h"
+#include "agentd/run/activity.h"
 #include "agentd/run/config.h"
 #include "agentd/telemetry/telemetry.h"
 #include "lib/base/file.h"
@@ -10,6 +12,11 @@
 #include "lib/spec/spec.h"
 
 static const char *spec_path;
+static json_t *given;
+
+const json_t *spec_as_given(void) {
+    return given;
+}
 
 Error *spec_file_read(const char *path, json_t **spec) {
     AUTO(json_t) read = NULL;
@@ -21,7 +28,11 @@ Error *spec_file_read(const char *path, json_t **spec) {
 }
 
 void spec_put_in_force(const json_t *spec) {
-    config_apply(spec);
+    AUTO(json_t) replaced = given;
+    AUTO(json_t) effective = chosen_model_over(spec);
+    given = json_share(spec);
+    config_apply(effective);
+    activity_changed();
     telemetry_configure(jget(spec, "telemetry"));
     const json_t *settings = jget(spec, "settings");
     http_set_body_limit((size_t)jint_or(jget(settings, "limits"), "max_request_bytes", (int64_t)(32 * MIB)));
@@ -58,7 +69,7 @@ static Op *replace(const Request *request, const json_t *spec, Then then) {
     err = err ?: file_write_json(spec_path, spec, 0600);
     if (err)
         return op_return(err, NULL, then);
-    note_changes(request->caller.name, config_current()->spec, spec);
+    note_changes(request->caller.name, given, spec);
     spec_put_in_force(spec);
     log_info(NULL, "new settings are in force");
     return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
@@ -69,7 +80,7 @@ static Op *put_start(Request *request, Then then) {
 }
 
 static Op *patch_start(Request *request, Then then) {
-    AUTO(json_t) spec = json_copy(config_current()->spec);
+    AUTO(json_t) spec = json_copy(given);
     json_object_update(spec, request->body);
     return replace(request, spec, then);
 }

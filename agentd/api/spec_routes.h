@@ -7,3 +7,5 @@
 MUST_USE Error *spec_file_read(const char *path, json_t **spec);
 /* The journal must be open. */
 void spec_put_in_force(const json_t *spec);
+/* The one in force, before a chosen model was laid over it. Borrowed. */
+const json_t *spec_as_given(void);

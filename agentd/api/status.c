@@ -1,6 +1,7 @@
 /* GET /health and GET /status */
 #include "agentd/api/status.h"
 
+#include "agentd/api/chosen_model.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/work.h"
@@ -16,6 +17,17 @@ static Op *health_start(Request *request, Then then) {
 
 static const Route health = {"GET", "/health", ALLOW_ANYONE, .start = health_start};
 TABLE_ROW(routes, health);
+
+/* Those that it hands work to itself: the spec's peers also have the far end of a chain of handoffs. */
+static json_t *peer_names(const Config *config) {
+    json_t *names = json_array();
+    EACH_MEMBER(jget(config->spec, "peers"), name, peer)
+        if (json_array_has(jget(config->settings, "collaborators"), name) ||
+            json_array_has(jget(config->settings, "sub_agents"), name) ||
+            json_array_has(jget(config->settings, "handoffs"), name))
+            json_array_append_new(names, json_string(name));
+    return names;
+}
 
 static json_t *present_status(void) {
     const Config *config = config_current();
@@ -34,6 +46,9 @@ static json_t *present_status(void) {
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(config->toolbox)) ?: json_array());
     jset(status, "welcome_message", json_incref(jget(config->settings, "welcome_message")));
     jset(status, "commands", json_incref(jget(config->settings, "commands")));
+    jset(status, "peers", peer_names(config));
+    jset(status, "models", chosen_model_options());
+    jset(status, "chosen_model", json_incref(jget(config->spec, "chosen_model")));
     return status;
 }
 

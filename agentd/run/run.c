@@ -1,5 +1,6 @@
 #include "agentd/run/run.h"
 
+#include "agentd/run/activity.h"
 #include "agentd/run/calls.h"
 #include "agentd/run/clock.h"
 #include "agentd/run/live_text.h"
@@ -71,6 +72,7 @@ void run_append(Run *run, json_t *record) {
     jset(record, "clock", json_integer((json_int_t)clock_read(run)));
     size_t place = json_array_size(state->records);
     state_apply(state, record);
+    activity_note_record(record);
     if (state->ended == record || state_is_settled(state))
         run_table_update(run->number, state->ended, state->ended_place, state_is_settled(state));
     buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
@@ -83,6 +85,7 @@ void run_append(Run *run, json_t *record) {
 
 void run_journal_changed(void *unused) {
     static bool was_faulty;
+    static uint64_t was_synced;
     const Unsynced *queue = (const Unsynced *)unsynced.data;
     size_t done = 0;
     for (; done < unsynced.length / sizeof *queue && queue[done].ticket <= journal_synced(); done++) {
@@ -91,6 +94,9 @@ void run_journal_changed(void *unused) {
         run_release(queue[done].run);
     }
     buf_consume(&unsynced, done * sizeof *queue);
+    if (was_faulty != (journal_fault() != NULL) || was_synced != journal_synced())
+        activity_changed();
+    was_synced = journal_synced();
     if (was_faulty != (journal_fault() != NULL))
         EACH_ENTRY(Run, registry_live_runs(), run)
             run_changed(run);

@@ -20,7 +20,7 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent},
  *    tasks: {name: as in lib/spec/task.h}}
  * with the limits of the swarm as a whole, and the agents in file order, each
- *   {description?, settings, secrets, network, former_models?    as in docs/spec.md
+ *   {description?, settings, secrets, network, former_models?, spare_models?    as in docs/spec.md
  *    model_choice,                                               `settings.model` before it took its key
  *    image?, packages?: {apt?, pip?, npm?}, resources?: {cpu?, memory_bytes?},
  *    workspace: an absolute folder on the host, or "private"; workspace_is_default?: no key asked for it,

@@ -1,8 +1,8 @@
 /* The `commands` of the chat, which a file may write in three ways. */
 #include <ctype.h>
 
+#include "lib/spec/command.h"
 #include "swarmctl/agentfile/loader.h"
-#include "swarmctl/verbs/command.h"
 
 /* Docker Agent runs !tool(…) and puts the result in its place. */
 static bool calls_a_tool(const char *text) {

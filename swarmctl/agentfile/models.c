@@ -3,7 +3,12 @@
 #include "swarmctl/agentfile/providers.h"
 #include "swarmctl/agentfile/source.h"
 
-enum { MAX_LOOKUPS = 200, NINETRIX_MAX_TOKENS = 8192, NINETRIX_HISTORY_TOKENS = 90000 };
+enum {
+    MAX_LOOKUPS = 200,
+    MAX_SPARE_MODELS = 32,
+    NINETRIX_MAX_TOKENS = 8192,
+    NINETRIX_HISTORY_TOKENS = 90000
+};
 
 typedef struct {
     Loader *loader;
@@ -274,6 +279,44 @@ static void resolve_former(const Resolver *resolver, const json_t *choices, json
     }
 }
 
+static bool opens_with_same_key(const json_t *model, const json_t *held) {
+    static const char *const keys[] = {"base_url", "api_key", "aws"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (jget(model, keys[i]) != jget(held, keys[i]) &&
+            !json_equal(jget(model, keys[i]), jget(held, keys[i])))
+            return false;
+    return jget(model, "base_url");
+}
+
+/* The file's named models, and those that the providers of `held` suggest. */
+static json_t *spare_choices(Loader *loader, const json_t *held) {
+    AUTO(json_t) open = json_object();
+    Search search = {loader, json_array(), open, 0};
+    EACH_MEMBER(jget(loader->file, "models"), name, definition)
+        if (json_array_size(search.choices) < MAX_SPARE_MODELS)
+            add_named(&search, name, definition, NULL);
+    EACH_ITEM(held, model)
+        EACH_ITEM(provider_suggestions(model), suggested)
+            add_choice(&search, jstr(model, "provider"), json_string_value(suggested), NULL, NULL);
+    return search.choices;
+}
+
+/* What the dashboard may switch the agent to: models that take no key or address but those that it has. */
+static void resolve_spare(const Resolver *resolver, const char *name, json_t *built) {
+    AUTO(json_t) choices = spare_choices(resolver->loader, resolver->all);
+    AUTO(json_t) secrets = json_array();
+    EACH_ITEM(choices, choice) {
+        AUTO(json_t) model = NULL;
+        copy_members(choice, jget(jget(resolver->loader->agents, name), "runtime"), "temperature max_tokens");
+        AUTO(Error) err = provider_resolve(choice, resolver->context, resolver->loader->env, secrets, &model);
+        bool has_key = false;
+        EACH_ITEM(resolver->all, held)
+            has_key = has_key || opens_with_same_key(model, held);
+        if (has_key && !strcasestr(jstr(model, "label"), "embed"))
+            json_array_append(member_or_new(built, "spare_models", json_array), model);
+    }
+}
+
 Error *models_resolve(Loader *loader, const char *name, json_t *built) {
     json_t *settings = jget(built, "settings"), *choices = jget(settings, "model_choices"), *network = NULL;
     AUTO(json_t) context = json_pack("{ss so ss*}", "agent", name, "dir", json_string_nocheck(loader->dir),
@@ -287,6 +330,7 @@ Error *models_resolve(Loader *loader, const char *name, json_t *built) {
     if (err)
         return err;
     resolve_former(&resolver, jget(jget(loader->options, "former_models"), name), built);
+    resolve_spare(&resolver, name, built);
     json_object_set(settings, "model", json_array_get(choices, 0));
     if (json_array_size(choices) < 2)
         json_object_del(settings, "model_choices");

@@ -68,5 +68,6 @@ void policy_build(Loader *loader, const json_t *agent, int64_t longest_path, jso
     if (parse_rate(jstr_or(governance, "rate_limit", ""), &calls, &per_ms) && calls)
         json_object_set_new(settings, "rate_limit",
                             json_pack("{sI sI}", "calls", (json_int_t)calls, "per_ms", (json_int_t)per_ms));
+    copy_members(settings, loader->file, "allowed_hosts");
     json_object_set(settings, "retention_ms", jget(loader->file, "retention"));
 }

@@ -8,6 +8,7 @@
  *   keys, urls  the variables that may hold its key and its base URL
  *   elsewhere   the protocol to speak when the base URL is on another host
  *   auto        its model for `model: auto`, which takes the first preset that has a key
+ *   suggested   the models that the dashboard offers to an agent that has its key
  * `rules`: each, in order, sets keys of the `provider`'s `models` (a regular expression), `but` some.
  * agentd/model/protocol.h explains a model's keys. These are used here alone:
  *   fixed_sampling  it refuses a temperature and the like: "always", or "when_thinking"
@@ -44,6 +45,11 @@ const char *provider_auto_model(const Env *env) {
             break;
         }
     return label;
+}
+
+const json_t *provider_suggestions(const json_t *model) {
+    const json_t *preset = jget(table("presets"), jstr_or(model, "provider", ""));
+    return jstr_is(model, "base_url", jstr(preset, "base_url")) ? jget(preset, "suggested") : NULL;
 }
 
 typedef struct {
@@ -192,7 +198,7 @@ static Error *add_server(Resolving *r) {
 }
 
 static json_t *start_model(const json_t *choice, const json_t *preset) {
-    static const char *const for_us[] = {"keys", "urls", "elsewhere", "auto"};
+    static const char *const for_us[] = {"keys", "urls", "elsewhere", "auto", "suggested"};
     json_t *model = json_pack("{s:o, s:O, s:O, s:s, s:s}", "label",
                               json_textf("%s/%s", jstr(choice, "provider"), jstr(choice, "model")),
                               "provider", jget(choice, "provider"), "model", jget(choice, "model"),

@@ -7,6 +7,9 @@
 json_t *provider_names(void);
 /* "provider/model" for `model: auto`. Borrowed. */
 const char *provider_auto_model(const Env *env);
+/* Other models to offer beside this resolved one, if it is on its provider's own servers; else NULL.
+ * Borrowed. */
+const json_t *provider_suggestions(const json_t *model);
 
 /* `choice` is {provider, model}, with any of Docker Agent's model keys under their own names, a custom
  * provider's `base_url`, `token_key` and `api_type` merged in, and our `context_window` and `price` ({input,

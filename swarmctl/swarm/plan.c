@@ -221,6 +221,7 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
     copy_key(spec, agent, "network");
     copy_key(spec, agent, "telemetry");
     copy_key(spec, agent, "former_models");
+    copy_key(spec, agent, "spare_models");
     copy_key(spec, agent, "settings");
     add_routes(spec, planned);
     json_object_set_new(spec, "hash", hash_of(spec));

@@ -6,6 +6,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/swarm/apply.h"
+#include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
@@ -257,7 +258,7 @@ Error *swarm_up(const json_t *args, json_t **pool, bool *was_running) {
               ?: converge(&up, (int)port, pool, was_running);
     if (!err)
         say_changes(&up);
-    return err;
+    return err ?: chosen_models_settle(*pool, jbool(args, "reset"), jget(up.options, "models"));
 }
 
 Error *swarm_change(const json_t *args, SwarmEdit *edit, json_t **pool) {

@@ -1,5 +1,6 @@
 /* `agent add`, `agent remove` and `agent model`: changes to a running swarm, kept on top of its file. */
 #include "swarmctl/agentfile/agentfile.h"
+#include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/verbs/output.h"
 
@@ -84,7 +85,9 @@ static Error *set_model(const json_t *args, const json_t *pool, json_t *changes)
 
 static Error *apply(const json_t *args, SwarmEdit *edit) {
     AUTO(json_t) pool = NULL;
-    Error *err = swarm_change(args, edit, &pool);
+    AUTO(json_t) overrides =
+        edit == set_model ? json_pack("[o]", json_textf("%s=", verb_operand(args, 0))) : NULL;
+    Error *err = swarm_change(args, edit, &pool) ?: chosen_models_settle(pool, false, overrides);
     if (err)
         return err;
     output_progress("The file is as it was. Each up keeps this change, until swarmctl up --reset.");

@@ -2,8 +2,8 @@
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
+#include "lib/spec/command.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/verbs/command.h"
 #include "swarmctl/verbs/line.h"
 #include "swarmctl/verbs/output.h"
 

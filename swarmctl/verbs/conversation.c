@@ -2,7 +2,7 @@
 
 #include <unistr.h>
 
-#include "swarmctl/verbs/command.h"
+#include "lib/spec/command.h"
 #include "swarmctl/verbs/follow.h"
 #include "swarmctl/verbs/line.h"
 #include "swarmctl/verbs/output.h"

@@ -1,4 +1,4 @@
-#include "swarmctl/verbs/command.h"
+#include "lib/spec/command.h"
 
 #define SPACES " \t\r\n"
 

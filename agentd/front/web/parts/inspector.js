@@ -1,0 +1,71 @@
+/** @file One node of a call tree: its figures, messages, arguments and result. */
+import { get, path, query } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { asText, cost, duration, person } from "../core/format.js";
+import { markdown } from "./markdown.js";
+import { argumentList, badge, codeBlock, facts, notice, section, when } from "./widgets.js";
+
+/** @typedef {import("./waterfall.js").Row} Row */
+
+/** @param {import("../core/types.js").Usage} [usage] */
+function tokenDetail(usage) {
+  if (!usage?.input_tokens && !usage?.output_tokens) return "";
+  const [input, output, cached] = [usage.input_tokens, usage.output_tokens, usage.cached_tokens ?? 0];
+  const inCache = cached ? ` (${cached.toLocaleString("en")} cached)` : "";
+  return `${input.toLocaleString("en")} in${inCache}, ${output.toLocaleString("en")} out`;
+}
+
+/** @param {import("../core/types.js").Trace} run */
+const runParts = (run) => [
+  run.error && notice(run.error, run.status),
+  (run.input ?? run.message) && section("Message", h("p", "plain", run.input ?? run.message)),
+  run.result && section("Result", typeof run.result === "string" ? markdown(run.result) : codeBlock(asText(run.result))),
+];
+
+/** @param {import("../core/types.js").Span} span */
+const spanParts = (span) => [
+  span.error && span.error !== span.result && notice({ message: span.error }),
+  span.reasoning && section("Reasoning", h("p", "plain muted", span.reasoning)),
+  span.text && section(span.kind === "question" ? "Question" : "Reply", markdown(span.text)),
+  span.arguments && section("Arguments", argumentList(span.arguments)),
+  span.result && section("Result", codeBlock(span.result)),
+];
+
+/** @param {Row} row */
+export function inspect(row) {
+  const { run, span } = row;
+  const isRun = row.kind === "agent";
+  return h(
+    "div",
+    "card inspector",
+    h("header", {}, h("h2", {}, row.name), badge(row.status)),
+    facts({
+      Agent: !isRun && run.agent,
+      Model: isRun && run.model,
+      Started: when((span ?? run).started_at),
+      Time: duration(row.duration_ms),
+      Tokens: tokenDetail(row.usage),
+      Cost: cost(row.usage),
+      "Settled by": person(span?.by),
+    }),
+    span ? spanParts(span) : isRun ? runParts(run) : notice({ message: row.note ?? "" }),
+  );
+}
+
+/**
+ * A tree holds only the start of long texts; this gives the row with all of them.
+ * @param {Row} row @param {string} traceId The tree's. @param {AbortSignal} signal @returns {Promise<?Row>}
+ * Null if it is whole already.
+ */
+export async function inFull(row, traceId, signal) {
+  const { run, span } = row;
+  if (span?.truncated) return { ...row, span: await get(path`/traces/${traceId}` + query({ span: span.id }), signal) };
+  if (row.kind !== "agent" || run.input != null || !mayBeCut(run.message)) return null;
+  return { ...row, run: { ...run, input: (await get(path`/traces/${run.trace_id}`, signal)).input } };
+}
+
+/**
+ * A run object has the first 200 bytes of its message, less a split character.
+ * @param {string} [message]
+ */
+export const mayBeCut = (message = "") => new TextEncoder().encode(message).length > 196;

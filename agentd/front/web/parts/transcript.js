@@ -1,0 +1,153 @@
+/** @file One run's events as a conversation: text, tool calls, questions, and each handoff nested in its place. */
+import { path } from "../core/api.js";
+import { fill, h } from "../core/dom.js";
+import { asText, cost, duration, faultText, tokens } from "../core/format.js";
+import { icon } from "./icons.js";
+import { markdown } from "./markdown.js";
+import { questionCard } from "./question.js";
+import { argumentList, badge, codeBlock, notice } from "./widgets.js";
+
+/** @typedef {import("../core/types.js").RunEvent} RunEvent */
+
+/** Text that grows, drawn at most once a frame, and less often once that gets slow. */
+class GrowingText {
+  element = h("div");
+  text = "";
+  #isDue = false;
+  #drawMs = 0;
+
+  /** @param {string} more */
+  add(more) {
+    this.text += more;
+    if (this.#isDue) return;
+    this.#isDue = true;
+    setTimeout(() => this.#draw(), Math.max(16, 4 * this.#drawMs));
+  }
+
+  #draw() {
+    const began = performance.now();
+    fill(this.element, markdown(this.text));
+    this.#isDue = false;
+    this.#drawMs = performance.now() - began;
+  }
+}
+
+/** @param {import("./icons.js").IconName} picture @param {string} title */
+function foldable(picture, title, open = false) {
+  const state = h("span", "fold-state");
+  const body = h("div", "flow");
+  const summary = h("summary", {}, icon("chevron"), icon(picture), h("span", {}, title), state);
+  return { element: h("details", { class: "step", open }, summary, body), state, body, text: "" };
+}
+
+export class Transcript {
+  #flow = h("div", "flow");
+  #questions = h("div", "flow");
+  #footer = h("footer", {}, badge("running"));
+  element = h("div", "reply", this.#flow, this.#questions, this.#footer);
+  /**
+   * By message id.
+   * @type {Map<string, GrowingText>}
+   */
+  #texts = new Map();
+  /**
+   * By the id of a tool call, a reasoning message or a child run.
+   * @type {Map<string, ReturnType<typeof foldable>>}
+   */
+  #steps = new Map();
+  /** @type {Map<string, Element>} */
+  #cards = new Map();
+  /** @type {GrowingText | undefined} */
+  #lastOwnText;
+  #traceId;
+
+  /** @param {string} traceId */
+  constructor(traceId) {
+    this.#traceId = traceId;
+  }
+
+  /** @param {RunEvent} event @param {Element} element */
+  #add(event, element) {
+    (this.#steps.get(event.trace_id)?.body ?? this.#flow).append(element);
+  }
+
+  /** @param {RunEvent} event @param {string} id @param {ReturnType<typeof foldable>} step */
+  #addStep(event, id, step) {
+    this.#steps.set(id, step);
+    this.#add(event, step.element);
+    return step;
+  }
+
+  /** @param {RunEvent} event */
+  take(event) {
+    if (event.type.includes("_MESSAGE_")) this.#takeText(event);
+    else if (event.type.startsWith("TOOL_CALL_")) this.#takeCall(event);
+    else if (event.type.startsWith("STEP_")) this.#takeHandoff(event);
+    else if (event.type === "CUSTOM") this.#takeCustom(event);
+    else if (event.type === "RUN_FINISHED" || event.type === "RUN_ERROR") this.#takeEnd(event);
+  }
+
+  /** @param {RunEvent} event */
+  #takeText(event) {
+    if (event.type.endsWith("_CONTENT")) this.#texts.get(event.messageId)?.add(event.delta);
+    if (!event.type.endsWith("_START") || this.#texts.has(event.messageId)) return;
+    const text = new GrowingText();
+    this.#texts.set(event.messageId, text);
+    if (event.type.startsWith("REASONING")) {
+      this.#addStep(event, event.messageId, foldable("model", "Reasoning")).body.append(text.element);
+      return;
+    }
+    this.#add(event, text.element);
+    if (event.trace_id === this.#traceId) this.#lastOwnText = text;
+  }
+
+  /** @param {RunEvent} event */
+  #takeCall(event) {
+    const step = this.#steps.get(event.toolCallId) ?? this.#addStep(event, event.toolCallId, foldable("tool", event.toolCallName));
+    if (event.type === "TOOL_CALL_ARGS") step.text += event.delta;
+    if (event.type === "TOOL_CALL_END") step.body.append(argumentList(step.text));
+    if (event.type !== "TOOL_CALL_RESULT") return;
+    step.body.append(codeBlock(event.content));
+    fill(step.state, event.failed && badge("failed"));
+  }
+
+  /** @param {RunEvent} event */
+  #takeHandoff(event) {
+    const id = event.child_trace_id;
+    const step = this.#steps.get(id) ?? this.#addStep(event, id, foldable("agent", event.stepName, true));
+    step.element.classList.add("handoff");
+    fill(step.state, badge(event.status ?? "running"));
+  }
+
+  /** @param {RunEvent} event */
+  #takeCustom(event) {
+    const { name, value } = event;
+    if (name === "discard") {
+      (this.#steps.get(value.messageId) ?? this.#texts.get(value.messageId))?.element.remove();
+    } else if (name === "retry") {
+      this.#add(event, h("p", "aside", icon("retry"), `Trying ${value.model} again: ${faultText(value.error)}`));
+    } else if (name === "notice") {
+      this.#add(event, h("p", "aside", icon("warning"), value.message));
+    } else if (name === "question" || name === "answer") {
+      if (name === "question") this.#cards.set(value.id, this.#questions.appendChild(questionCard(value)));
+      else this.#cards.get(value.id)?.remove();
+      const state = this.#questions.childElementCount ? "waiting" : "running";
+      this.#footer.querySelector(".badge")?.replaceWith(badge(state));
+    }
+  }
+
+  /** @param {RunEvent} event */
+  #takeEnd(event) {
+    /** @type {import("../core/types.js").Run} */
+    const run = event.run;
+    const isOwn = event.trace_id === this.#traceId;
+    // After a handoff of the conversation, the last word is another agent's.
+    if (isOwn && !run.error && asText(run.result).trim() !== (this.#lastOwnText?.text ?? "").trim())
+      this.#add(event, markdown(asText(run.result)));
+    if (run.error) this.#add(event, notice(run.error, run.status));
+    if (!isOwn) return;
+    const used = tokens(run.usage) && `${tokens(run.usage)} tokens`;
+    const figures = [duration(run.duration_ms), used, run.usage.cost_usd != null && cost(run.usage), run.scripted && "scripted"];
+    fill(this.#footer, figures.filter(Boolean).join(" · "), h("a", { href: path`#/runs/${run.trace_id}` }, "Call tree"));
+  }
+}
