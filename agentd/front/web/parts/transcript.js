@@ -116,6 +116,8 @@ export class Transcript {
     const id = event.child_trace_id;
     const step = this.#steps.get(id) ?? this.#addStep(event, id, foldable("agent", event.stepName, true));
     step.element.classList.add("handoff");
+    // Work that went well folds away, which leaves the answer in view.
+    if (event.status === "completed") step.element.open = false;
     fill(step.state, badge(event.status ?? "running"));
   }
 

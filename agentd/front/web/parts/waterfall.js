@@ -61,6 +61,7 @@ function ticks(total) {
 /** @param {Row} row @param {boolean} isFolded */
 function rowElement(row, isFolded) {
   const isRun = row.kind === "agent";
+  const isModel = row.kind === "model" || row.kind === "retry";
   const element = h(
     "div",
     {
@@ -77,8 +78,9 @@ function rowElement(row, isFolded) {
       "span-name",
       h("span", "fold", isRun && icon("chevron")),
       icon(ICONS[row.kind] ?? "tool"),
-      h("span", "label", row.name),
-      row.status !== "completed" && h("span", { class: "state", "data-tone": row.status }, row.status),
+      h("span", { class: "label", title: row.name }, isModel ? row.name.replace(/^[^/ ]+\//, "") : row.name),
+      row.status !== "completed" && row.kind !== "retry" && h("span", { class: "state", "data-tone": row.status }, row.status),
+      row.kind === "retry" && h("span", { class: "state", "data-tone": "waiting" }, "retried"),
       row.note && h("span", "note", row.note.slice(0, 200)),
     ),
     h("div", "track", h("div", "bar")),

@@ -1,7 +1,9 @@
 /** @file The small pieces that pages are made of. */
+import { ApiError } from "../core/api.js";
 import { fill, h, redraw, sync } from "../core/dom.js";
 import { asText, faithful, moment } from "../core/format.js";
 import { keepFresh } from "../core/live.js";
+import { swarm } from "../core/swarm.js";
 import { icon } from "./icons.js";
 
 /**
@@ -160,6 +162,12 @@ export function watch(page, read) {
   else page.root.prepend(slot);
   return keepFresh(page.signal, read, (error) => {
     page.root.classList.toggle("failing", Boolean(error));
-    report(slot, error);
+    const status = error instanceof ApiError ? error.status : null;
+    const isOffline = status === 0 && !swarm.connected; // the frame says so already
+    redraw(slot, isOffline ? null : error?.message, (message) =>
+      status === 404 || status === 403
+        ? h("div", "card", empty("search", status === 404 ? "Not found" : "Not allowed", sentence(message)))
+        : notice(error ?? { message }),
+    );
   });
 }
