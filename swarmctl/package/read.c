@@ -95,7 +95,7 @@ void package_visit_models(json_t *value, void (*visit)(json_t *text, void *user)
         EACH_ITEM(text_is(key, "models") ? member : NULL, item)
             if (json_is_string(item))
                 visit(item, user);
-        if (words_have("fallback toolsets", key))
+        if (words_have("fallback toolsets execution thinking verifier", key))
             package_visit_models(member, visit, user);
     }
 }

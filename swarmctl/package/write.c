@@ -66,6 +66,8 @@ static void take_in_definitions(const json_t *file, json_t *agent) {
             (json_is_array(lists[i]) ? json_array_extend : json_array_append)(all, (json_t *)lists[i]);
         jset(own, verdict, all);
     }
+    if (!json_object_size(jget(agent, "execution")))
+        jset(agent, "execution", json_deep_copy(jget(file, "execution")));
     if (!jget(agent, "governance"))
         jset(agent, "governance", json_deep_copy(jget(file, "governance")));
     for (const char *const *key = link_keys; *key; key++)

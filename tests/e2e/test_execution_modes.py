@@ -3,6 +3,7 @@ import json
 from tests.support.events import custom, events_of, flatten, texts
 from tests.support.journal import cuts_of_journal
 from tests.support.model_server import Gate, call, calls, error, say
+from tests.support.swarm import agent
 from tests.support.teams import fan_out, kill
 from tests.support.tool_use import ninetrix_agent
 
@@ -178,3 +179,19 @@ def test_auto_routing_gives_the_message_to_one_collaborator(swarm, model):
     run = swarm.invoke()
     assert run["status"] == "failed" and "tech is ill" in run["error"]["message"]
     assert not model.requests("desk")
+
+
+def test_the_top_level_block_applies_and_goes_with_an_exported_agent(make_swarm, model):
+    first, second = make_swarm(), make_swarm()
+    execution = {"thinking": {"model": "deep", "min_input_length": 0}}
+    first.up(
+        {"root": agent("root")},
+        execution=execution,
+        models={"deep": {"provider": "openai", "model": "thinker"}},
+    )
+    assert first.invoke()["result"] == "ok"
+    first.ctl("agent", "export", "root", "-o", second.dir / "root.zip")
+    second.up({"lead": agent("lead")})
+    second.ctl("agent", "import", "root.zip", "--as", "guest", "--allow-host")
+    assert second.invoke(agent="guest")["result"] == "ok"
+    assert [request.model for request in model.requests()] == ["thinker", "root"] * 2
