@@ -9,7 +9,7 @@
 
 #include "lib/base/file.h"
 
-enum { MAX_NAME_BYTES = 1024, MAX_DEPTH = 64 };
+enum { MAX_NAME_BYTES = 1024, MAX_DEPTH = 64, CONTENTS_BYTES_PER_ENTRY = 400 };
 
 DEFINE_AUTO(zip_t, zip_discard)
 DEFINE_AUTO(zip_file_t, zip_fclose)
@@ -126,45 +126,67 @@ static Error *unpack_entry(zip_t *zip, zip_uint64_t index, const char *dir, cons
     return fd < 0 ? error_errno("write \"%s\"", entry.name) : copy_content(zip, index, &entry, fd);
 }
 
-Error *zipfile_unpack(int fd, const char *dir, Unpacking how) {
-    int fault = 0, copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    AUTO(zip_t) zip = zip_fdopen(copy, 0, &fault);
-    if (!zip) {
-        fd_close(&copy);
-        return error_new(ERR_INVALID, "it is not a ZIP file, or it is cut short or damaged");
+/* libzip's own file source writes beside a path and renames, which a killed process would leave behind; and
+ * it cannot be stopped from reading a table of contents of any size into memory. */
+typedef struct {
+    int fd;
+    uint64_t may_read;
+    Error *failure;
+} Store;
+
+static zip_int64_t serve_store(void *user, void *data, zip_uint64_t length, zip_source_cmd_t command) {
+    Store *store = user;
+    const zip_source_args_seek_t *seek = data;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_STAT:
+        ((zip_stat_t *)data)->size = (zip_uint64_t)lseek(store->fd, 0, SEEK_END);
+        ((zip_stat_t *)data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_READ:
+        store->may_read -= MIN(store->may_read, length);
+        return store->may_read ? read(store->fd, data, length) : -1;
+    case ZIP_SOURCE_WRITE:
+        store->failure = store->failure ?: fd_write_all(store->fd, "the ZIP", data, length);
+        return store->failure ? -1 : (zip_int64_t)length;
+    case ZIP_SOURCE_SEEK:
+    case ZIP_SOURCE_SEEK_WRITE:
+        return lseek(store->fd, seek->offset, seek->whence) < 0 ? -1 : 0;
+    case ZIP_SOURCE_TELL:
+    case ZIP_SOURCE_TELL_WRITE:
+        return lseek(store->fd, 0, SEEK_CUR);
+    case ZIP_SOURCE_ERROR:
+        memcpy(data, (int[]){ZIP_ER_READ, EIO}, 2 * sizeof(int));
+        return 2 * sizeof(int);
+    default:
+        return 0;
     }
+}
+
+static zip_t *open_store(Store *store, int flags) {
+    zip_source_t *source = zip_source_function_create(serve_store, store, NULL);
+    zip_t *zip = zip_open_from_source(source, flags, NULL);
+    if (!zip)
+        zip_source_free(source);
+    return zip;
+}
+
+Error *zipfile_unpack(int fd, const char *dir, Unpacking how) {
+    Store store = {fd, MIB + how.max_entries * CONTENTS_BYTES_PER_ENTRY, NULL};
+    AUTO(zip_t) zip = open_store(&store, ZIP_RDONLY);
+    if (!store.may_read)
+        return error_remedy(error_new(ERR_TOO_LARGE, "its table of contents is past the limit of %llu entries",
+                                      (unsigned long long)how.max_entries),
+                            "%s", how.remedy);
+    if (!zip)
+        return error_new(ERR_INVALID, "it is not a ZIP file, or it is cut short or damaged");
+    store.may_read = UINT64_MAX;
     zip_uint64_t count = (zip_uint64_t)zip_get_num_entries(zip, 0);
     Error *err = check_entries(zip, count, &how) ?: dir_create(dir, 0777);
     for (zip_uint64_t i = 0; !err && i < count; i++)
         err = unpack_entry(zip, i, dir, &how);
     return err;
-}
-
-typedef struct {
-    int fd;
-    Error *failure;
-} Target;
-
-/* libzip's own file source writes beside a path and renames, which a killed process would leave behind. */
-static zip_int64_t write_to_target(void *user, void *data, zip_uint64_t length, zip_source_cmd_t command) {
-    Target *target = user;
-    const zip_source_args_seek_t *seek = data;
-    switch (command) {
-    case ZIP_SOURCE_SUPPORTS:
-        return ZIP_SOURCE_SUPPORTS_WRITABLE;
-    case ZIP_SOURCE_WRITE:
-        target->failure = target->failure ?: fd_write_all(target->fd, "the ZIP", data, length);
-        return target->failure ? -1 : (zip_int64_t)length;
-    case ZIP_SOURCE_SEEK_WRITE:
-        return lseek(target->fd, seek->offset, seek->whence) < 0 ? -1 : 0;
-    case ZIP_SOURCE_TELL_WRITE:
-        return lseek(target->fd, 0, SEEK_CUR);
-    case ZIP_SOURCE_ERROR:
-        memcpy(data, (int[]){ZIP_ER_WRITE, 0}, 2 * sizeof(int));
-        return 2 * sizeof(int);
-    default:
-        return 0;
-    }
 }
 
 static bool add_file(zip_t *zip, const char *name, const char *path, bool compress) {
@@ -185,16 +207,15 @@ Error *zipfile_pack(const json_t *files, bool compress, int fd) {
     static const char empty[22] = "PK\5\6"; /* which libzip will not write */
     if (!json_object_size(files))
         return fd_write_all(fd, "the ZIP", empty, sizeof empty);
-    Target target = {fd, NULL};
-    AUTO(zip_t) zip =
-        zip_open_from_source(zip_source_function_create(write_to_target, &target, NULL), ZIP_TRUNCATE, NULL);
+    Store store = {.fd = fd};
+    AUTO(zip_t) zip = open_store(&store, ZIP_TRUNCATE);
     if (!zip)
         return error_new(ERR_FAILED, "cannot begin a ZIP");
     EACH_MEMBER(files, name, path)
         if (!add_file(zip, name, json_string_value(path), compress))
             return error_errno("pack %s", json_string_value(path));
     if (zip_close(zip) < 0)
-        return target.failure ?: error_new(ERR_FAILED, "pack the files: %s", zip_strerror(zip));
+        return store.failure ?: error_new(ERR_FAILED, "pack the files: %s", zip_strerror(zip));
     zip = NULL;
     return NULL;
 }

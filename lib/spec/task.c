@@ -51,7 +51,18 @@ static Error *add_output(json_t *outputs, const char *written) {
     return NULL;
 }
 
-Error *task_define(const char *name, const json_t *written, json_t **out) {
+/* As in an agentfile, one item may stand alone. */
+static json_t *with_lists(const json_t *given) {
+    static const char *const lists[] = {"steps", "outputs", "materials_from"};
+    json_t *task = json_copy((json_t *)given);
+    for (size_t i = 0; i < COUNT(lists); i++)
+        if (jget(task, lists[i]) && !json_is_array(jget(task, lists[i])))
+            jset(task, lists[i], json_pack("[O]", jget(task, lists[i])));
+    return task;
+}
+
+Error *task_define(const char *name, const json_t *given, json_t **out) {
+    AUTO(json_t) written = with_lists(given);
     AUTO(json_t) schema = json_loads(task_schema, 0, NULL);
     AUTO(json_t) task = json_pack("{s:o}", "name", json_text(name));
     Error *err = check_name(name) ?: json_schema_check(schema, written);

@@ -9,6 +9,6 @@
 #define SKILLS_FOLDER "/skills"
 #define SKILLS_VARIABLE "SKILLS_DIR"
 
-/* Checks `written`, in which a step may have a `timeout` such as "5m", and gives the form above. The caller
+/* Checks `given`, in which a step may have a `timeout` such as "5m", and gives the form above. The caller
  * owns it. */
-MUST_USE Error *task_define(const char *name, const json_t *written, json_t **task);
+MUST_USE Error *task_define(const char *name, const json_t *given, json_t **task);

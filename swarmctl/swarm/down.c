@@ -12,6 +12,8 @@ static Error *list_unfinished(const json_t *pool, json_t *runs) {
     HttpRequest request = {.url = "/runs?status=unfinished&limit=1000", .timeout_ms = LIST_ANSWER_MS};
     EACH_MEMBER(jget(pool, "agents"), name, agent)
         swarm_try_start(pool, name, &request, op_all_slot(all));
+    request.url = "/task-runs?status=unfinished&limit=1000";
+    swarm_try_start(pool, NULL, &request, op_all_slot(all));
     Error *err = AWAIT(&answers, all);
     AUTO(json_t) silent = json_array();
     size_t index = 0;
@@ -21,6 +23,7 @@ static Error *list_unfinished(const json_t *pool, json_t *runs) {
         if (jget(answer, "fault"))
             json_array_append_new(silent, json_string(name));
     }
+    json_array_extend(runs, jget(json_array_get(answers, index), "runs"));
     AUTO(char) list = text_list(silent);
     if (*list)
         output_progress("No list of unfinished runs came from: %s.", list);
@@ -37,8 +40,9 @@ static void say_unfinished(const json_t *pool, const json_t *runs, bool volumes)
     for (size_t i = 0; i < MIN(count, MAX_RUNS_SHOWN); i++) {
         const json_t *run = json_array_get(runs, i);
         AUTO_BUF message = {0};
-        text_add_excerpt(&message, jstr_or(run, "message", ""), MESSAGE_EXCERPT);
-        output_progress("  %s  %s  %s  %s", jstr_or(run, "trace_id", ""), jstr_or(run, "agent", ""),
+        buf_puts(&message, jget(run, "task") ? "the Task " : "");
+        text_add_excerpt(&message, jstr(run, "task") ?: jstr_or(run, "message", ""), MESSAGE_EXCERPT);
+        output_progress("  %s  %s  %s  %s", jstr(run, "trace_id") ?: jstr_or(run, "id", ""), jstr_or(run, "agent", ""),
                         jstr_or(run, "status", ""), buf_text(&message));
     }
     if (count > MAX_RUNS_SHOWN)

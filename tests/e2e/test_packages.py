@@ -1,6 +1,7 @@
 import json
+import shutil
 
-from tests.support.swarm import KEY, agent
+from tests.support.swarm import KEY, ROOT, agent
 from tests.support.swarm_state import home, specs
 from tests.support.tasks import audit, do, output, task, unzipped, zipped
 
@@ -101,6 +102,9 @@ def test_a_package_gets_nothing_of_the_host_without_the_administrators_word(swar
         ({"agent": {"toolsets": [{"type": "mcp", "ref": "docker:github"}]}}, "docker:github"),
         ({"agent": {"toolsets": [{"type": "todo", "shared": True}]}}, "shared"),
         ({"agent": {"tools": ["mcp://github"]}}, "mcp://github"),
+        ({"agent": {"image": "their/image"}}, "their/image"),
+        ({"agent": {"limits": {"max_cost": 1000}}}, "max_cost"),
+        ({"agent": {"governance": {"human_approval": {"enabled": False}}}}, "governance"),
         ({"agent": {"add_prompt_files": ["notes.md"]}}, "notes.md"),
         ({"agent": {"model": "scripted/../x.yaml"}}, "a file on the host"),
         (
@@ -132,3 +136,12 @@ def test_a_package_gets_nothing_of_the_host_without_the_administrators_word(swar
 
     swarm.ctl("agent", "import", write_package(swarm, mount, tasks=reading), "--allow-host")
     assert output(swarm, do(swarm, "read"), "a") == b"of the host\nnorth\n"
+
+
+def test_a_scripted_agent_is_exported_with_no_swarm_running(swarm):
+    shutil.copytree(ROOT / "examples/inspection", swarm.dir / "example")
+    swarm.ctl("agent", "export", "planner", "-f", "example")
+    swarm.up({"main": agent("main")})
+    swarm.ctl("agent", "import", "planner.zip", "--as", "second", "--allow-host")
+    run = do(swarm, "second.plan", zipped({"defect-analysis.md": "", "sop-match.md": ""}))
+    assert b"Clean the stencil" in output(swarm, run, "recommended-steps.md")

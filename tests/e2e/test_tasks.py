@@ -6,6 +6,7 @@ import signal
 import socket
 import stat
 import struct
+import subprocess
 import unicodedata
 import zipfile
 from collections import Counter
@@ -208,6 +209,12 @@ def test_material_zips(swarm):
     assert unzipped((swarm.dir / "out.zip").read_bytes()) == {"d/données 1.bin": content, "d/empty": b""}
     assert (swarm.dir / "out/d/données 1.bin").read_bytes() == content
     assert (swarm.dir / "out/d/empty").read_bytes() == b""
+    for path in ["outputs", "outputs/d/données 1.bin"]:
+        with swarm.http.stream("GET", f"/task-runs/{run['id']}/{path}") as left_early:
+            assert "attachment" in left_early.headers["Content-Disposition"]
+    curl = ["curl", "-sf", "--noproxy", "*", "-H", f"Authorization: Bearer {swarm.token}", "-X", "POST"]
+    started = subprocess.check_output([*curl, "-T", swarm.dir / "out.zip", f"{swarm.url}/tasks/list-far/runs"])
+    assert output(swarm, ended(swarm, json.loads(started)), "names").count(b"\n") == 2
     run = swarm.json("task", "start", "list-main", "--materials", "out.zip")
     assert output(swarm, run, "names").decode() == "./d/données 1.bin\n./d/empty\n"
     assert unzipped(swarm.http.get(f"/task-runs/{do(swarm, 'nothing')['id']}/outputs").content) == {}
@@ -225,6 +232,7 @@ def test_material_zips(swarm):
         bomb: "past the limit of 4",
         bomb.replace(struct.pack("<I", 5 << 20), struct.pack("<I", 100)): "damaged",
         zipped({str(n): "" for n in range(51)}): "past the limit of 50",
+        zipped({f"{n:0900}": "" for n in range(1500)}): "its table of contents is past",
         zipped({"a": "1", "./a": "2"}): "is there already",
         bytes(6 << 20): "past the limit of 4",
         good.replace(b"some text", b"same text"): "damaged",
@@ -303,6 +311,7 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
         ),
         "think": task("writer", count, {"prompt": "Think"}, "touch a", outputs=["a"]),
         "late": task("writer", {"prompt": "Think", "timeout": "200ms"}),
+        "ponder": task("writer", {"prompt": "Think", "retry": 3}),
         "unsafe": task("writer", f"{count}; {HOLD}"),
         "safe": task("writer", {"run": HOLD, "retry": 1}),
         "last": task("main", "cp materials/a a", outputs=["a"], materials_from=["think"]),
@@ -334,12 +343,14 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     gate = Gate()
     model.on("newer", lambda _: say("so", gate))
     assert do(swarm, "late")["error"]["code"] == "timeout"
-    run = start(swarm, "late")
-    assert swarm.json("task", "stop", run["id"])["status"] in ("cancelled", "failed")
-    gate.reached.clear()
+    run = start(swarm, "ponder")
+    step = until(swarm, run, lambda now: "trace_id" in now["steps"][0])["steps"][0]
+    swarm.wait(step["trace_id"], "running")
+    assert swarm.json("task", "stop", run["id"])["status"] == "cancelled"
+    assert swarm.run(step["trace_id"])["error"]["message"] == "stopped by admin"
     run = start(swarm, "think", then="last")
     step = until(swarm, run, lambda now: now["steps"][1]["status"] == "running")["steps"][1]
-    gate.wait_reached()
+    swarm.wait(step["trace_id"], "running")
     kill(swarm, "writer")
     kill(swarm, "main")
     gate.open()
@@ -355,7 +366,7 @@ def test_prompt_steps_ask_keep_their_model_and_survive_crashes(swarm, model):
     assert (swarm.dir / "writer/count").read_text() == "ran\n" * 2
     run = start(swarm, "safe")
     release = held(swarm, run)
-    swarm.ctl("down")
+    assert f"{run['id']}  writer  running  the Task safe" in swarm.ctl("down").stderr
     swarm.up()
     release()
     run = ended(swarm, run)
@@ -369,7 +380,7 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
     definition = {"name": "x", **task("open", "true")}
     assert swarm.http.post("/tasks", json=definition).json()["error"]["code"] == "no_workspace"
     swarm.ctl("task", "create", "mine", "-a", "open", "--run", "echo 1 > a", "-o", "a", "--timeout", "1m")
-    (swarm.dir / "t.yaml").write_text("agent: closed\nsteps: [{run: echo 2 > b}]\noutputs: [b]\n")
+    (swarm.dir / "t.yaml").write_text("agent: closed\nsteps: [{run: echo 2 > b}]\noutputs: b\n")
     swarm.ctl("task", "create", "theirs", "--from", "t.yaml")
     for change, cause in [
         ({"outputs": ["../x"]}, "would escape"),
