@@ -104,15 +104,16 @@ static void page_read(Error *err, json_t *taken, void *self) {
 
 static Op *list(Request *request, Then then) {
     Lookup *lookup = lookup_new(request, then);
-    journal_query_start(THEN(lookup, page_read),
-                        "SELECT number, sheet AS sheet_json, "
-                        "lead(1) OVER (ORDER BY number DESC) AS has_older FROM task_runs "
-                        "WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3) "
-                        "AND (?5 IS NULL OR coalesce(status, 'unfinished') = ?5) ORDER BY number DESC LIMIT ?4",
-                        "issis", query_number(request, "before") ?: INT64_MAX,
-                        exchange_query(request->exchange, "task"),
-                        request->caller.is_admin ? NULL : request->caller.name,
-                        MIN(query_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE), exchange_query(request->exchange, "status"));
+    journal_query_start(
+        THEN(lookup, page_read),
+        "SELECT number, sheet AS sheet_json, "
+        "lead(1) OVER (ORDER BY number DESC) AS has_older FROM task_runs "
+        "WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3) "
+        "AND (?5 IS NULL OR coalesce(status, 'unfinished') = ?5) ORDER BY number DESC LIMIT ?4",
+        "issis", query_number(request, "before") ?: INT64_MAX, exchange_query(request->exchange, "task"),
+        request->caller.is_admin ? NULL : request->caller.name,
+        MIN(query_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE),
+        exchange_query(request->exchange, "status"));
     return &lookup->op;
 }
 

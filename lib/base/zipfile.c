@@ -176,7 +176,8 @@ Error *zipfile_unpack(int fd, const char *dir, Unpacking how) {
     Store store = {fd, MIB + how.max_entries * CONTENTS_BYTES_PER_ENTRY, NULL};
     AUTO(zip_t) zip = open_store(&store, ZIP_RDONLY);
     if (!store.may_read)
-        return error_remedy(error_new(ERR_TOO_LARGE, "its table of contents is past the limit of %llu entries",
+        return error_remedy(error_new(ERR_TOO_LARGE,
+                                      "its table of contents is past the limit of %llu entries",
                                       (unsigned long long)how.max_entries),
                             "%s", how.remedy);
     if (!zip)

@@ -42,8 +42,8 @@ static void say_unfinished(const json_t *pool, const json_t *runs, bool volumes)
         AUTO_BUF message = {0};
         buf_puts(&message, jget(run, "task") ? "the Task " : "");
         text_add_excerpt(&message, jstr(run, "task") ?: jstr_or(run, "message", ""), MESSAGE_EXCERPT);
-        output_progress("  %s  %s  %s  %s", jstr(run, "trace_id") ?: jstr_or(run, "id", ""), jstr_or(run, "agent", ""),
-                        jstr_or(run, "status", ""), buf_text(&message));
+        output_progress("  %s  %s  %s  %s", jstr(run, "trace_id") ?: jstr_or(run, "id", ""),
+                        jstr_or(run, "agent", ""), jstr_or(run, "status", ""), buf_text(&message));
     }
     if (count > MAX_RUNS_SHOWN)
         output_progress("  and %zu more", count - MAX_RUNS_SHOWN);

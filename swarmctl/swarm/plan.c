@@ -217,6 +217,7 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
         json_object_set_new(spec, "front", access_to(pool, "member", name, jstr(pool, "entry")));
     if (jstr_is(pool, "entry", name))
         jset(spec, "tasks", spec_tasks(model, pool));
+    copy_key(spec, agent, "skill_list");
     copy_key(spec, agent, "description");
     copy_key(spec, agent, "network");
     copy_key(spec, agent, "telemetry");

@@ -43,24 +43,28 @@ Error *skills_gather(const json_t *model, const json_t *agent, const char *prefi
     return err;
 }
 
-static void add_description(Buf *listing, const char *path) {
-    AUTO_BUF text = {0};
-    AUTO_BUF description = {0};
-    error_free(path ? source_read(path, FILE_LIMIT, &text) : NULL);
-    skill_add_description(&description, buf_text(&text));
-    if (description.length)
-        buf_printf(listing, "\n%s\n", description.data);
+static json_t *list_skills(const json_t *agent) {
+    json_t *list = json_array();
+    EACH_MEMBER(jget(agent, "skills"), skill, source) {
+        AUTO(char) manual = path_join(json_string_value(source), "SKILL.md");
+        AUTO_BUF text = {0};
+        AUTO_BUF description = {0};
+        error_free(
+            source_read(access(manual, F_OK) == 0 ? manual : json_string_value(source), FILE_LIMIT, &text));
+        skill_add_description(&description, buf_text(&text));
+        json_array_append_new(
+            list, json_pack("{s:s, s:o}", "name", skill, "description", json_text(buf_text(&description))));
+    }
+    return list;
 }
 
 static void write_listing(Buf *listing, const json_t *agent, const json_t *files) {
     buf_puts(listing,
              "# Skills\n\nThis agent has these Skills and no others. They are read-only. In a Task's folder "
              "they are under\n`skills/`, and anywhere under `$" SKILLS_VARIABLE "`.\n");
-    EACH_MEMBER(jget(agent, "skills"), skill, source) {
-        AUTO(char) manual = xformat("%s/SKILL.md", skill);
-        buf_printf(listing, "\n## %s\n", skill);
-        add_description(listing, jstr(files, manual));
-        buf_puts(listing, "\n");
+    EACH_ITEM(jget(agent, "skill_list"), item) {
+        const char *skill = jstr(item, "name"), *description = jstr(item, "description");
+        buf_printf(listing, "\n## %s\n\n%s%s", skill, description, *description ? "\n\n" : "");
         EACH_MEMBER(files, name, path)
             if (path_is_within(name, skill))
                 buf_printf(listing, "- `skills/%s`\n", name);
@@ -105,7 +109,10 @@ static void tell_model(json_t *agent) {
 Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
     if (jget(agent, "found_skills")) /* only now, so that no package holds them */
         json_object_update_missing(member_or_new(agent, "skills", json_object), jget(agent, "found_skills"));
-    if (!json_object_size(jget(agent, "skills")) || !sandbox_needs_folders(agent))
+    if (!json_object_size(jget(agent, "skills")))
+        return NULL;
+    jset(agent, "skill_list", list_skills(agent));
+    if (!sandbox_needs_folders(agent))
         return NULL;
     AUTO(json_t) files = json_object();
     AUTO_BUF listing = {0};

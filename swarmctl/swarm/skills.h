@@ -7,6 +7,6 @@
 /* Adds the files of the swarm model's `agent`, from "PREFIXSKILL/PATH" to a path on this machine. Env files
  * and links are left out. */
 MUST_USE Error *skills_gather(const json_t *model, const json_t *agent, const char *prefix, json_t *files);
-/* If its tools can use them, copies them with a TOOLS.md into a folder that is named after their content, and
- * sets the agent's `skills_copy` to that. */
+/* Sets the agent's `skill_list`. If its tools can use them, copies them with a TOOLS.md into a folder that is
+ * named after their content, and sets the agent's `skills_copy` to that. */
 MUST_USE Error *skills_copy(const char *swarm, const json_t *model, json_t *agent);

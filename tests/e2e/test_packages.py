@@ -61,6 +61,8 @@ def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
     run = do(swarm, "count", zipped({"a": "1\n2\n"}))
     assert output(swarm, run, "n") == b"2\n"
     assert b"Counts lines." in b" ".join(output(swarm, run, "tools").split())
+    (listed,) = swarm.http.get("/agents/counter/skills").json()["skills"]
+    assert (listed["name"], listed["description"].split()) == ("count", ["Counts", "lines."])
     assert do(swarm, "ask")["steps"][0]["timeout_ms"] == 90_000
     request = model.requests("counter")[-1]
     assert request.body["temperature"] == 0.5 and "Use count.sh." in request.system

@@ -213,7 +213,9 @@ def test_material_zips(swarm):
         with swarm.http.stream("GET", f"/task-runs/{run['id']}/{path}") as left_early:
             assert "attachment" in left_early.headers["Content-Disposition"]
     curl = ["curl", "-sf", "--noproxy", "*", "-H", f"Authorization: Bearer {swarm.token}", "-X", "POST"]
-    started = subprocess.check_output([*curl, "-T", swarm.dir / "out.zip", f"{swarm.url}/tasks/list-far/runs"])
+    started = subprocess.check_output(
+        [*curl, "-T", swarm.dir / "out.zip", f"{swarm.url}/tasks/list-far/runs"]
+    )
     assert output(swarm, ended(swarm, json.loads(started)), "names").count(b"\n") == 2
     run = swarm.json("task", "start", "list-main", "--materials", "out.zip")
     assert output(swarm, run, "names").decode() == "./d/données 1.bin\n./d/empty\n"
@@ -413,6 +415,7 @@ def test_tasks_are_created_live_and_kept_to_each_users_rights(swarm, model):
     table = {  # ann, bob, eve, admin
         "GET /tasks/mine": [200, 200, 403, 200],
         "GET /tasks/theirs": [403, 403, 403, 200],
+        "GET /agents/open/skills": [200, 200, 403, 200],
         "POST /tasks": [403, 403, 403, 400],
         "DELETE /tasks/none": [403, 403, 403, 404],
         "POST /tasks/mine/runs?then=theirs,none": [403, 403, 403, 404],
