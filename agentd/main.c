@@ -8,6 +8,7 @@
 #include "agentd/api/audit.h"
 #include "agentd/api/chosen_model.h"
 #include "agentd/api/router.h"
+#include "agentd/api/spec_file.h"
 #include "agentd/api/spec_routes.h"
 #include "agentd/footprint.h"
 #include "agentd/front/prune.h"
@@ -95,7 +96,10 @@ static Error *serve(const Launch *launch) {
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
     watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
     watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
-    err = err ?: spec_file_read(launch->spec_path, &spec) ?: journal_open(launch->state_dir, run_journal_changed) ?: AWAIT(NULL, chosen_model_load_start(AWAITED));
+    err = err ?: spec_file_read(launch, &spec);
+    err = err ?: jget(spec, "tls") ? http_use_tls(jget(spec, "tls")) : NULL;
+    err = err ?: journal_open(launch->state_dir, run_journal_changed);
+    err = err ?: AWAIT(NULL, chosen_model_load_start(AWAITED));
     if (err)
         return err;
     model_record_to(record_fd);

@@ -3,28 +3,18 @@
 #include "agentd/api/audit.h"
 #include "agentd/api/chosen_model.h"
 #include "agentd/api/route.h"
+#include "agentd/api/spec_file.h"
 #include "agentd/front/prune.h"
 #include "agentd/run/activity.h"
 #include "agentd/run/config.h"
 #include "agentd/telemetry/telemetry.h"
-#include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/spec/spec.h"
 
-static const char *spec_path;
 static json_t *given;
 
 const json_t *spec_as_given(void) {
     return given;
-}
-
-Error *spec_file_read(const char *path, json_t **spec) {
-    AUTO(json_t) read = NULL;
-    spec_path = path;
-    Error *err = file_read_json(path, &read) ?: spec_check(read);
-    if (!err)
-        *spec = MOVE(read);
-    return err;
 }
 
 void spec_put_in_force(const json_t *spec) {
@@ -60,13 +50,13 @@ static void note_changes(const char *who, const json_t *old, const json_t *new) 
             audit_note(who, "agent.import", name, json_string_value(package), NULL);
 }
 
-/* Saved first, so that a restart never goes back to the old one. It is small and rare enough for the loop. */
+/* Saved first, so that a restart never goes back to the old one. */
 static Op *replace(const Request *request, const json_t *spec, Then then) {
     Error *err = spec_check(spec);
     if (!err && !jstr_is(spec, "name", config_agent_name()))
         err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", config_agent_name(),
                         jstr(spec, "name"));
-    err = err ?: file_write_json(spec_path, spec, 0600);
+    err = err ?: spec_file_write(spec);
     if (err)
         return op_return(err, NULL, then);
     note_changes(request->caller.name, given, spec);

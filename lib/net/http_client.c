@@ -252,6 +252,12 @@ static bool set_body(Transfer *transfer, const HttpRequest *request) {
     return true;
 }
 
+static void connect_to(Transfer *transfer, const char *host) {
+    AUTO(char) rule = xformat("::%s:", host);
+    transfer->connect_to = curl_slist_append(NULL, rule);
+    curl_easy_setopt(transfer->curl, CURLOPT_CONNECT_TO, transfer->connect_to);
+}
+
 /* Sends a URL on the host's loopback through the relay's socket, or to the name that the engine gives it. */
 static void route_loopback(Transfer *transfer, int port) {
     AUTO(char) key = xformat("%d", port);
@@ -259,9 +265,7 @@ static void route_loopback(Transfer *transfer, int port) {
     if (way && way[0] == '/') {
         curl_easy_setopt(transfer->curl, CURLOPT_UNIX_SOCKET_PATH, way);
     } else if (way) {
-        AUTO(char) rule = xformat("::%s:", way);
-        transfer->connect_to = curl_slist_append(NULL, rule);
-        curl_easy_setopt(transfer->curl, CURLOPT_CONNECT_TO, transfer->connect_to);
+        connect_to(transfer, way);
     }
 }
 
@@ -282,12 +286,38 @@ static curl_socket_t open_relayed(void *user, curlsocktype purpose, struct curl_
     return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+static void trust_only(CURL *curl, const char *pem) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
+                     (&(struct curl_blob){(char *)pem, strlen(pem), CURL_BLOB_COPY}));
+}
+
+/* Asking by name gets the swarm's own certificate, also from a front door that has a public one. */
+static void secure_within_swarm(Transfer *transfer, const HttpRequest *request) {
+    const char *authority = request->authority ?: jstr(network, "authority");
+    if (!authority) { /* someone else's swarm */
+        if (getenv("SSL_CERT_FILE"))
+            curl_easy_setopt(transfer->curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
+        return;
+    }
+    curl_easy_setopt(transfer->curl, CURLOPT_CAPATH, NULL);
+    trust_only(transfer->curl, authority);
+    AUTO(char) host = url_part(request->url, CURLUPART_HOST);
+    if (!url_host_is_address(host))
+        return;
+    AUTO(char) url =
+        xformat("https://" FRONT_DOOR_NAME "%s", request->url + strlen("https://") + strlen(host));
+    curl_easy_setopt(transfer->curl, CURLOPT_URL, url);
+    connect_to(transfer, host);
+}
+
 static void set_route(Transfer *transfer, const HttpRequest *request) {
     CURL *curl = transfer->curl;
     curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, request->unix_socket);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (request->reach == REACH_SWARM) {
         curl_easy_setopt(curl, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
+        if (text_after(request->url, "https://"))
+            secure_within_swarm(transfer, request);
         return;
     }
     bool secure = strncasecmp(request->url, "https:", 6) == 0;
@@ -299,8 +329,7 @@ static void set_route(Transfer *transfer, const HttpRequest *request) {
     if (secure && getenv("AGENTD_CA_FILE")) /* in a foreign image, the bundle is not where libcurl looks */
         curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AGENTD_CA_FILE"));
     if (ca)
-        curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
-                         (&(struct curl_blob){(char *)ca, strlen(ca), CURL_BLOB_COPY}));
+        trust_only(curl, ca);
     int port = proxy || jget(network, "loopback") ? url_loopback_port(request->url) : 0;
     if (port && request->reach == REACH_CONFIGURED) {
         route_loopback(transfer, port);
@@ -349,8 +378,8 @@ Op *http_start(const HttpRequest *request, Then then) {
     transfer->response = json_pack("{s:{}}", "headers");
     transfer->curl = curl_pool_take();
     set_defaults(transfer);
-    set_route(transfer, request);
     curl_easy_setopt(transfer->curl, CURLOPT_URL, request->url);
+    set_route(transfer, request);
     curl_easy_setopt(transfer->curl, CURLOPT_CUSTOMREQUEST, request->method);
     if (text_is(request->method, "HEAD"))
         curl_easy_setopt(transfer->curl, CURLOPT_NOBODY, 1L);

@@ -6,6 +6,9 @@
 #include "lib/base/base.h"
 #include "lib/net/sse.h"
 
+/* In the entry agent's certificate, for those in the swarm that know it only by its address. */
+#define FRONT_DOOR_NAME "front-door.invalid"
+
 typedef enum {
     REACH_CONFIGURED, /* a URL that the user wrote: proxies, private CAs and the host's loopback apply */
     REACH_SWARM,      /* an agent or the engine: no proxy, and no cached address */
@@ -19,6 +22,7 @@ typedef struct {
     const char *url, *unix_socket, *bearer;
     const json_t *headers; /* name to text; a line break in either is refused */
     HttpReach reach;
+    const char *authority; /* for REACH_SWARM over TLS: the swarm's CA in PEM; default: the network's */
 
     const json_t *json;       /* the body, as one of these three */
     Buf *body;                /* taken: left empty */
@@ -51,7 +55,8 @@ MUST_USE Error *http_error(const json_t *response);
 /* Holds back or releases the rest of a streamed body. */
 void http_pause(Op *request, bool paused);
 
-/* {proxy?, https_proxy?, no_proxy?, ca_pem?, loopback?: {"PORT": "/socket" or "host"}}: see lib/spec/spec.h.
+/* {proxy?, https_proxy?, no_proxy?, ca_pem?, authority?, loopback?: {"PORT": "/socket" or "host"}}: see
+ * lib/spec/spec.h.
  */
 void http_set_network(const json_t *network);
 /* Closes pooled connections. No request may be running. */

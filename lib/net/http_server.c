@@ -4,6 +4,8 @@
 #include <microhttpd.h>
 #include <sys/resource.h>
 
+#include "lib/net/tls_identity.h"
+
 enum { IDLE_TIMEOUT_S = 120, HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024, CONNECTION_MEMORY = 16 * 1024 };
 
 struct Exchange {
@@ -39,6 +41,7 @@ static struct {
     const HttpService *service;
     OpType exchange_type;
     size_t body_limit;
+    bool tls;
     Watch watch;
     Timer timer;
     uint64_t timer_due_ms;
@@ -319,18 +322,33 @@ static unsigned raise_descriptor_limit(void) {
     return (unsigned)limit.rlim_cur / 2;
 }
 
+Error *http_use_tls(const json_t *tls) {
+    server.tls = true;
+    return tls_identity_load(tls);
+}
+
+bool http_serves_tls(void) {
+    return server.tls;
+}
+
 Error *http_serve(int fd, const HttpService *service) {
     server.service = service;
     server.exchange_type = (OpType){.size = sizeof(Exchange) + service->state_size, .clear = exchange_clear};
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    server.daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO, 0, NULL, NULL,
-                                     request_advanced, NULL,                                        //
+    struct MHD_OptionItem tls[] = {
+        {server.tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0, tls_identity_choose},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server.tls ? MHD_USE_TLS : MHD_USE_TURBO);
+    server.daemon = MHD_start_daemon(flags, 0, NULL, NULL, request_advanced, NULL,                  //
                                      MHD_OPTION_LISTEN_SOCKET, fd,                                  //
                                      MHD_OPTION_URI_LOG_CALLBACK, request_began, NULL,              //
                                      MHD_OPTION_NOTIFY_COMPLETED, request_ended, NULL,              //
                                      MHD_OPTION_CONNECTION_LIMIT, raise_descriptor_limit(),         //
                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, //
                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,       //
+                                     MHD_OPTION_ARRAY, tls,                                         //
                                      MHD_OPTION_SIGPIPE_HANDLED_BY_APP, 1, MHD_OPTION_END);
     if (!server.daemon)
         return error_errno("start the HTTP server");

@@ -19,6 +19,10 @@ typedef struct {
 
 /* `address` is "HOST:PORT". Descriptor 3 is used instead if the socket was passed in, as systemd does. */
 MUST_USE Error *http_listen(const char *address, int *fd);
+/* Before http_serve(): {certificate, key, names, public?: {certificate, key}}, in PEM. A client that asks for
+ * none of `names` gets the public one. */
+MUST_USE Error *http_use_tls(const json_t *tls);
+bool http_serves_tls(void);
 /* Takes `fd`. There is one server to a process. */
 MUST_USE Error *http_serve(int fd, const HttpService *service);
 void http_set_body_limit(size_t bytes);

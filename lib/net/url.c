@@ -39,6 +39,14 @@ int url_loopback_port(const char *url) {
     bool loopback = inet_pton(AF_INET, host, &address) == 1
                         ? !address.s_addr || ntohl(address.s_addr) >> 24 == IN_LOOPBACKNET
                         : strcasecmp(host, "localhost") == 0 || text_is(host, "[::1]");
-    AUTO(char) port = loopback ? url_part(url, CURLUPART_PORT) : NULL;
+    return loopback ? url_port(url) : 0;
+}
+
+int url_port(const char *url) {
+    AUTO(char) port = url_part(url, CURLUPART_PORT);
     return port ? (int)strtol(port, NULL, 10) : 0;
+}
+
+bool url_host_is_address(const char *host) {
+    return host && inet_pton(AF_INET, host, &(struct in_addr){0}) == 1;
 }

@@ -10,3 +10,7 @@ MUST_USE char *url_join(const char *base, const char *path);
 MUST_USE char *url_part(const char *url, int part);
 /* The port of a URL on localhost, 127.0.0.0/8, 0.0.0.0 or [::1]; else 0. */
 int url_loopback_port(const char *url);
+/* 0 if it is no URL. */
+int url_port(const char *url);
+/* Whether a URL's host is an IPv4 address, not a name. */
+bool url_host_is_address(const char *host);

@@ -61,7 +61,7 @@ static const Node *apply_environment(Loader *loader, const Node *root) {
 
 static json_t *build_agent(Loader *loader, const char *name, const json_t *agent, int64_t longest_path) {
     json_t *built = json_pack("{s{} s[]}", "settings", "secrets"), *settings = jget(built, "settings");
-    copy_members(built, agent, "description image");
+    copy_members(built, agent, "description placement image");
     const json_t *resources = jget(jget(agent, "runtime"), "resources");
     if (jget(resources, "cpu") || jget(resources, "memory"))
         json_object_set_new(

@@ -83,10 +83,6 @@ static Op *swarms_start(Then then) {
     return op_return(NULL, swarms, then);
 }
 
-static json_t *url_of(int port) {
-    return json_textf("http://127.0.0.1:%d", port);
-}
-
 static int take_listener(const char *agent) {
     int fd = (int)jint_or(listeners, agent, -1);
     json_object_del(listeners, agent);
@@ -102,22 +98,23 @@ static void close_listeners(void) {
 /* An agent keeps its port when it is replaced, so that its callers need not be told. */
 static Error *choose_url(json_t *plan, const char *name, json_t *agent, const json_t *live) {
     const json_t *old = jget(jget(live, "agents"), name);
+    const char *host = jstr(jget(agent, "shape"), "host");
     bool is_entry = jstr_is(plan, "entry", name), same_role = old && jbool(old, "entry") == is_entry;
-    int port = is_entry ? (int)jint(plan, "port") : same_role ? url_loopback_port(jstr(old, "url")) : 0;
+    int port = is_entry ? (int)jint(plan, "port") : same_role ? url_port(jstr(old, "url")) : 0;
     const json_t *holder = NULL;
     EACH_MEMBER(jget(live, "agents"), other_name, other)
         if (is_entry ? jbool(other, "entry") : other == old)
             holder = other;
-    if (holder && !jstr_is(holder, "state", "exited") && url_loopback_port(jstr(holder, "url")) == port) {
-        json_object_set_new(agent, "url", url_of(port));
+    if (holder && !jstr_is(holder, "state", "exited") && url_port(jstr(holder, "url")) == port) {
+        json_object_set_new(agent, "url", runtime_url(host, port));
         return NULL;
     }
     int fd = -1;
-    Error *err = runtime_listen(&port, !is_entry || !jbool(plan, "port_is_chosen"), &fd);
+    Error *err = runtime_listen(host, &port, !is_entry || !jbool(plan, "port_is_chosen"), &fd);
     if (err)
         return err;
     json_object_set_new(listeners, name, json_integer(fd));
-    json_object_set_new(agent, "url", url_of(port));
+    json_object_set_new(agent, "url", runtime_url(host, port));
     return NULL;
 }
 
@@ -146,8 +143,9 @@ static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json
 static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
     json_t *shape = jget(agent, "shape");
     AUTO(char) tools_dir = path_join(dir, "tools");
-    json_t *daemon = json_pack("[s, s, s, s, s, s]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
-                               text_after(jstr(agent, "url"), "http://"));
+    json_t *daemon =
+        json_pack("[s, s, s, s, s, o]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
+                  json_textf("%s:%d", jstr_or(shape, "host", "127.0.0.1"), url_port(jstr(agent, "url"))));
     json_object_set_new(shape, "programs", json_pack("[o]", daemon));
     if (jget(shape, "record")) {
         json_array_append_new(daemon, json_string("--record"));
@@ -219,6 +217,7 @@ static Error *write_agent(const char *dir, const char *name, const json_t *agent
     AUTO(json_t) launch = json_pack("{s:s, s:O, s:O, s:b, s:O, s:o}", "name", name, "url", jget(agent, "url"),
                                     "shape_hash", jget(agent, "shape_hash"), "entry", jbool(shape, "entry"),
                                     "programs", jget(shape, "programs"), "env", env);
+    json_object_set(launch, "host", jget(shape, "host"));
     AUTO(char) state = path_join(dir, STATE_DIR);
     AUTO(char) spec_path = path_join(dir, SPEC_FILE);
     AUTO(char) launch_path = path_join(dir, SUPERVISOR_LAUNCH);
@@ -252,9 +251,10 @@ static void spawned(Error *err, json_t *result, void *user) {
 static Op *start_start(const json_t *plan, const char *name, Then then) {
     const json_t *agent = jget(jget(plan, "agents"), name);
     AUTO(char) dir = process_agent_dir(jstr(plan, "swarm"), name);
-    int listener = take_listener(name), port = url_loopback_port(jstr(agent, "url"));
+    int listener = take_listener(name), port = url_port(jstr(agent, "url"));
     Error *err =
-        (listener < 0 ? runtime_listen(&port, false, &listener) : NULL) ?: write_agent(dir, name, agent);
+        (listener < 0 ? runtime_listen(jstr(jget(agent, "shape"), "host"), &port, false, &listener) : NULL)
+            ?: write_agent(dir, name, agent);
     if (err) {
         fd_close(&listener);
         return op_return(err, NULL, then);
@@ -328,7 +328,7 @@ static Error *try_programs(const json_t *plan, const json_t *agent) {
     if (!mkdtemp(dir))
         return error_errno("create %s", dir);
     AUTO(json_t) trial = json_deep_copy(agent);
-    json_object_set_new(trial, "url", url_of(0));
+    json_object_set_new(trial, "url", runtime_url(NULL, 0));
     Error *err = add_programs(plan, dir, trial);
     error_free(dir_remove(dir));
     return err;

@@ -209,8 +209,10 @@ Op *process_restart_start(const char *dir, Then then) {
                          NULL, then);
     int pidfd = open_supervisor(dir);
     if (pidfd < 0) {
-        int port = url_loopback_port(jstr(agent, "url")), listener = -1;
-        Error *err = error_remedy(runtime_listen(&port, false, &listener), "swarmctl up");
+        AUTO(json_t) launch = read_json(dir, SUPERVISOR_LAUNCH);
+        int port = url_port(jstr(agent, "url")), listener = -1;
+        Error *err =
+            error_remedy(runtime_listen(jstr(launch, "host"), &port, false, &listener), "swarmctl up");
         return err ? op_return(err, NULL, then) : process_spawn_start(dir, listener, then);
     }
     Control *control = control_new(dir, pidfd, then);

@@ -38,9 +38,11 @@ Error *runtime_find(const char *name, const Runtime **out) {
 }
 
 /* Returns -1 with errno set if it fails. */
-static int listen_on(int *port) {
+static int listen_on(const char *host, int *port) {
     struct sockaddr_in address = {
         .sin_family = AF_INET, .sin_port = htons((uint16_t)*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    if (host)
+        inet_pton(AF_INET, host, &address.sin_addr);
     socklen_t length = sizeof address;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
@@ -55,15 +57,18 @@ static int listen_on(int *port) {
     return fd;
 }
 
-Error *runtime_listen(int *port, bool may_move, int *fd) {
+Error *runtime_listen(const char *host, int *port, bool may_move, int *fd) {
     int last = may_move && *port ? MIN(*port + MAX_PORT_MOVES, UINT16_MAX) : *port;
     for (int next = *port; next <= last; next++) {
-        int listener = listen_on(&next);
+        int listener = listen_on(host, &next);
         if (listener >= 0) {
             *port = next;
             *fd = listener;
             return NULL;
         }
+        if (errno == EADDRNOTAVAIL)
+            return error_remedy(error_new(ERR_INVALID, "%s is not an address of this machine", host),
+                                "--host 0.0.0.0 takes them all");
         if (errno != EADDRINUSE)
             return error_remedy(error_errno("listen on port %d", next), "choose another with --port");
     }
@@ -72,8 +77,14 @@ Error *runtime_listen(int *port, bool may_move, int *fd) {
 }
 
 bool runtime_port_is_free(int port) {
-    AUTO_FD fd = listen_on(&port);
+    AUTO_FD fd = listen_on(NULL, &port);
     return fd >= 0 || errno != EADDRINUSE;
+}
+
+json_t *runtime_url(const char *host, int port) {
+    if (!host || text_is(host, "127.0.0.1"))
+        return json_textf("http://127.0.0.1:%d", port);
+    return json_textf("https://%s:%d", text_is(host, "0.0.0.0") ? "127.0.0.1" : host, port);
 }
 
 json_t *runtime_check(const char *check, const Error *err, const char *detail) {

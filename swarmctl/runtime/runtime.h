@@ -3,10 +3,11 @@
  * A plan is
  *   {swarm, owner, file, folder, entry,   `owner` identifies the agentfile and working folder
  *    port, port_is_chosen, no_sandbox,    port 0 is any; one not chosen moves to the next free one
+ *    host?, registry?,                    from --host, unless that is loopback, and --registry
  *    loopback_ports: [port],              on the host's loopback, named by some agent's settings
  *    agents: {name: {shape, shape_hash, spec, url}}}
  * An agent's shape is what cannot change without replacing it:
- *   {entry, loopback_ports, resources?, image?, packages?, record?: a file on the host,
+ *   {entry, host?, placement?, loopback_ports, resources?, image?, packages?, record?: a file on the host,
  *    tools?: see sandbox.h; absent if it needs no tool host,
  *    sidecars?: {id: {image?, tools}}}    a toolset names its own in `sidecar.id`
  *
@@ -53,9 +54,12 @@ DECLARE_TABLE(Runtime, runtimes);
 MUST_USE Error *runtime_agentd_path(char **path);
 /* ERR_INVALID, with the names there are, for an unknown one. */
 MUST_USE Error *runtime_find(const char *name, const Runtime **out);
-/* Listens on `*port` of 127.0.0.1 and sets it to the port taken: any for 0, and with `may_move` the next free
- * one. ERR_CONFLICT, with a remedy, if it is taken. The caller closes `*fd`. */
-MUST_USE Error *runtime_listen(int *port, bool may_move, int *fd);
+/* Listens on `*port` of `host` (NULL: 127.0.0.1) and sets it to the port taken: any for 0, and with
+ * `may_move` the next free one. ERR_CONFLICT, with a remedy, if it is taken. The caller closes `*fd`. */
+MUST_USE Error *runtime_listen(const char *host, int *port, bool may_move, int *fd);
 bool runtime_port_is_free(int port);
+/* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller owns
+ * it. */
+json_t *runtime_url(const char *host, int port);
 /* A row of check_start's result, which says `detail` unless there is an `err`. The caller owns it. */
 json_t *runtime_check(const char *check, const Error *err, const char *detail);

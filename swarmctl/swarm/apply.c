@@ -14,6 +14,7 @@
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
+#include "swarmctl/swarm/tls.h"
 #include "swarmctl/verbs/output.h"
 
 enum { SPEC_ANSWER_MS = 30000, RUNTIME_STEP_MS = 300000 };
@@ -82,13 +83,13 @@ static Error *survey(Apply *apply, const Target *target) {
 
 /* The front door stays where it is unless another port is asked for. */
 static Error *choose_port(Apply *apply, int asked) {
-    int last = url_loopback_port(jstr(apply->door, "url"));
+    int last = url_port(jstr(apply->door, "url"));
     bool is_up = json_object_size(apply->live);
     const json_t *entry = jget(apply->live, jstr_or(apply->door, "entry", jstr(apply->pool, "entry")));
     bool held = is_up && asked == last && !jstr_is(entry, "state", "exited");
     if (asked > 0 && !held) {
         AUTO_FD fd = -1;
-        Error *err = runtime_port_is_free(asked) ? NULL : runtime_listen(&asked, false, &fd);
+        Error *err = runtime_port_is_free(asked) ? NULL : runtime_listen(NULL, &asked, false, &fd);
         if (err)
             return err;
     }
@@ -137,7 +138,7 @@ static void keep_what_lingers(Apply *apply, json_t *roster) {
 static bool must_replace(const Apply *apply, const char *name, const json_t *live) {
     bool is_entry = jstr_is(apply->pool, "entry", name);
     bool moves = is_entry && jbool(apply->plan, "port_is_chosen") &&
-                 jint(apply->plan, "port") != url_loopback_port(jstr(apply->door, "url"));
+                 jint(apply->plan, "port") != url_port(jstr(apply->door, "url"));
     /* Behind a front door that does not answer, the others may be well. */
     bool silent = !health_answered(jget(apply->statuses, name)) && (apply->door_answers || is_entry);
     return apply->token_refused || moves || silent || jstr_is(live, "state", "exited") ||
@@ -146,7 +147,7 @@ static bool must_replace(const Apply *apply, const char *name, const json_t *liv
 
 static Error *make_plan(Apply *apply) {
     Error *err =
-        create_record_files(apply) ?: AWAIT(NULL, apply->runtime->prepare_start(apply->plan, AWAITED));
+        create_record_files(apply) ?: AWAIT(NULL, apply->runtime->prepare_start(apply->plan, AWAITED)) ?: tls_plan(apply->plan, apply->pool);
     if (err)
         return err;
     json_t *roster = plan_roster(apply->plan, apply->model, jget(apply->door, "agents"));
@@ -366,7 +367,7 @@ static Error *retire(Apply *apply) {
 }
 
 static void say_if_port_moved(const Apply *apply, int asked) {
-    int64_t wanted = jint(apply->plan, "port"), port = url_loopback_port(jstr(apply->pool, "url"));
+    int64_t wanted = jint(apply->plan, "port"), port = url_port(jstr(apply->pool, "url"));
     if (asked < 0 && port != wanted && jget(apply->starting, jstr(apply->pool, "entry")))
         output_progress("Port %lld is taken, so the swarm is on port %lld.", (long long)wanted,
                         (long long)port);

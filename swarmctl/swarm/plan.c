@@ -6,6 +6,7 @@
 #include "lib/spec/toolsets.h"
 #include "swarmctl/runtime/sandbox.h"
 #include "swarmctl/swarm/skills.h"
+#include "swarmctl/swarm/tls.h"
 
 enum { MAX_FORMER_MODELS = 8 };
 
@@ -59,6 +60,9 @@ static json_t *shape_new(const json_t *model, const char *name, const json_t *ag
     copy_key(shape, agent, "resources");
     copy_key(shape, agent, "image");
     copy_key(shape, agent, "packages");
+    copy_key(shape, agent, "placement");
+    if (jbool(shape, "entry"))
+        copy_key(shape, options, "host");
     if (jstr(options, "record"))
         json_object_set_new(shape, "record", json_textf("%s/%s.jsonl", jstr(options, "record"), name));
     return shape;
@@ -85,6 +89,8 @@ Error *plan_new(const json_t *project, const char *swarm, json_t *model, const j
     copy_key(plan, project, "owner");
     copy_key(plan, project, "file");
     copy_key(plan, project, "folder");
+    copy_key(plan, options, "host");
+    copy_key(plan, options, "registry");
     EACH_MEMBER(jget(model, "agents"), name, agent) {
         drop_current_model(agent);
         json_t *shape = shape_new(model, name, agent, options);
@@ -181,13 +187,16 @@ static json_t *spec_peers(const json_t *model, const json_t *pool, const char *n
     return peers;
 }
 
+static json_t *network_of(json_t *spec) {
+    if (!jget(spec, "network"))
+        json_object_set_new(spec, "network", json_object());
+    return jget(spec, "network");
+}
+
 /* What the runtime decided: how the host's loopback and each sidecar are reached. */
 static void add_routes(json_t *spec, const json_t *planned) {
-    if (jget(planned, "loopback")) {
-        if (!jget(spec, "network"))
-            json_object_set_new(spec, "network", json_object());
-        copy_key(jget(spec, "network"), planned, "loopback");
-    }
+    if (jget(planned, "loopback"))
+        copy_key(network_of(spec), planned, "loopback");
     EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), toolset) {
         json_t *sidecar = jget(toolset, "sidecar");
         if (jstr(sidecar, "id"))
@@ -225,6 +234,9 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
     copy_key(spec, agent, "spare_models");
     copy_key(spec, agent, "settings");
     add_routes(spec, planned);
+    copy_key(spec, planned, "tls");
+    if (tls_authority(pool))
+        jset(network_of(spec), "authority", json_string(tls_authority(pool)));
     json_object_set_new(spec, "hash", hash_of(spec));
     return spec;
 }

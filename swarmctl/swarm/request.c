@@ -1,6 +1,7 @@
 /* Requests to a swarm's front door. */
 #include "lib/net/url.h"
 #include "swarmctl/swarm/swarm.h"
+#include "swarmctl/swarm/tls.h"
 
 /* It stands between the transfer and the caller, so it passes the caller's own `user` to each callback. */
 typedef struct {
@@ -69,6 +70,7 @@ Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest
     ours.url = url;
     ours.bearer = jstr(pool, "token");
     ours.reach = REACH_SWARM;
+    ours.authority = tls_authority(pool);
     ours.on_head = theirs->on_head ? head_arrived : NULL;
     ours.on_data = theirs->on_data ? data_arrived : NULL;
     ours.on_event = theirs->on_event ? event_arrived : NULL;

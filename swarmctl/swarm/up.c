@@ -3,6 +3,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/swarm/apply.h"
@@ -13,9 +14,14 @@
 #include "swarmctl/verbs/output.h"
 
 const Flag swarm_up_flags[] = {
-    {"runtime", 0, "NAME", "docker (the default) or process; a running swarm keeps its own", false},
-    {"port", 0, "N", "The front door's port on 127.0.0.1 (default: 9000 or the next free one; 0: any)",
+    {"runtime", 0, "NAME", "docker (the default), process or cluster; a running swarm keeps its own", false},
+    {"port", 0, "N", "The front door's port (default: 9000 or the next free one; 0: any)", false},
+    {"host", 0, "ADDRESS",
+     "Publish the front door on this address, or 0.0.0.0, with TLS (default: 127.0.0.1)", false},
+    {"tls-cert", 0, "FILE", "The front door's certificate chain, in place of one from the swarm's authority",
      false},
+    {"tls-key", 0, "FILE", "Its key", false},
+    {"registry", 0, "HOST[/PATH]", "In a cluster, where the nodes get the agents' images", false},
     {"env-file", 0, "FILE", "Read keys and variables from this file too", true},
     {"environment", 0, "NAME", "Apply this entry of the file's `environments`", false},
     {"model", 0, "[AGENT=]PROVIDER/MODEL", "Use this model for one agent, or for all", true},
@@ -32,7 +38,30 @@ static json_t *absolute(const char *path) {
     return joined ? json_text(joined) : NULL;
 }
 
+/* Loopback needs no mention. */
+static const char *public_host(const json_t *args) {
+    const char *host = jstr(args, "host");
+    return text_is(host, "127.0.0.1") || text_is(host, "localhost") ? NULL : host;
+}
+
+static Error *check_publishing(const json_t *args) {
+    const char *host = public_host(args), *registry = jstr(args, "registry");
+    if (host && !url_host_is_address(host))
+        return error_remedy(error_new(ERR_INVALID, "--host takes an IPv4 address, not \"%s\"", host),
+                            "--host 0.0.0.0 takes them all");
+    if (!jget(args, "tls-cert") != !jget(args, "tls-key"))
+        return error_new(ERR_INVALID, "--tls-cert and --tls-key go together");
+    if (registry && (!*registry || strstr(registry, "//") || text_ends_with(registry, "/") ||
+                     registry[strspn(registry, "abcdefghijklmnopqrstuvwxyz0123456789._-/:")]))
+        return error_new(ERR_INVALID,
+                         "--registry takes the start of an image's name, such as registry.example.com/team");
+    return NULL;
+}
+
 Error *swarm_options(const json_t *args, json_t **options) {
+    Error *err = check_publishing(args);
+    if (err)
+        return err;
     if (jget(args, "record") && jget(args, "replay"))
         return error_new(ERR_INVALID, "--record and --replay cannot be used together");
     json_t *env_files = json_array(), *models = json_array();
@@ -45,6 +74,10 @@ Error *swarm_options(const json_t *args, json_t **options) {
                   "environment", jget(args, "environment") ? json_text(jstr(args, "environment")) : NULL,
                   "record", absolute(jstr(args, "record")), "replay", absolute(jstr(args, "replay")),
                   "no_sandbox", jbool(args, "no-sandbox"));
+    jset(*options, "host", json_text(public_host(args)));
+    jset(*options, "tls_cert", absolute(jstr(args, "tls-cert")));
+    jset(*options, "tls_key", absolute(jstr(args, "tls-key")));
+    jset(*options, "registry", json_text(jstr(args, "registry")));
     return NULL;
 }
 
@@ -215,6 +248,9 @@ static json_t *next_pool(const Up *up) {
                              kept_token(up->old, "token"), "seed", kept_token(up->old, "seed"), "options",
                              up->options, "changes", jget(up->loaded_with, "changes"));
     json_object_update(pool, up->project);
+    jset(pool, "tls", json_deep_copy(jget(up->old, "tls")));
+    if (!jget(up->options, "registry"))
+        json_object_set(up->options, "registry", jget(jget(up->old, "options"), "registry"));
     return pool;
 }
 

@@ -48,14 +48,14 @@ static Error *check_runtime(const Runtime *runtime, const json_t *plan, json_t *
 }
 
 static Error *check_port(int asked, const json_t *pool, json_t *checks) {
-    int own = jbool(pool, "running") ? url_loopback_port(jstr(pool, "url")) : 0;
+    int own = jbool(pool, "running") ? url_port(jstr(pool, "url")) : 0;
     int wanted = asked < 0 ? AGENT_PORT : asked, port = wanted;
     AUTO_FD fd = -1;
     if (own && (asked <= 0 || asked == own)) {
         AUTO(char) detail = xformat("%s has port %d", jstr(pool, "swarm"), own);
         return add_check(checks, "port", NULL, detail);
     }
-    Error *err = runtime_listen(&port, asked < 0, &fd);
+    Error *err = runtime_listen(NULL, &port, asked < 0, &fd);
     AUTO(char) detail = wanted && port != wanted ? xformat("%d is taken, so up will use %d", wanted, port)
                                                  : xformat("%d is free", port);
     return add_check(checks, "port", err, detail);

@@ -5,6 +5,7 @@
 #include "lib/net/jsonrpc.h"
 #include "lib/net/jsonrpc_frames.h"
 #include "lib/net/mcp.h"
+#include "swarmctl/swarm/tls.h"
 #include "swarmctl/verbs/client.h"
 
 typedef struct {
@@ -102,6 +103,7 @@ static void send_post(Post *post) {
     HttpRequest request = {.url = url,
                            .bearer = jstr(client->pool, "token"),
                            .reach = REACH_SWARM,
+                           .authority = tls_authority(client->pool),
                            .headers = headers,
                            .json = post->message,
                            .on_event = event_arrived};

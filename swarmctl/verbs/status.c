@@ -22,7 +22,7 @@ static json_t *agent_row(const char *name, const json_t *pooled, const json_t *l
                             "model", jget(status, "model") ?: jget(pooled, "model"), "retiring",
                             jbool(pooled, "retiring"), "disk_filling", disk_is_filling(status));
     copy_keys(row, live,
-              (const char *[]){"pid", "container", "restarts", "exit_status", "memory_bytes", NULL});
+              (const char *[]){"pid", "container", "node", "restarts", "exit_status", "memory_bytes", NULL});
     copy_keys(row, status,
               (const char *[]){"active_runs", "waiting_runs", "journal_bytes", "disk_free_bytes",
                                "disk_bytes", "scripted", "missing_tools", NULL});

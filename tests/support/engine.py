@@ -112,9 +112,9 @@ def debootstrap_archive():
 
 
 @contextmanager
-def registry(folder, htpasswd=None):
-    """Debian's docker-registry on loopback, storing in `folder`; yields its HOST:PORT."""
-    address = f"127.0.0.1:{free_port()}"
+def registry(folder, htpasswd=None, address=None):
+    """Debian's docker-registry, on loopback by default, storing in `folder`; yields its HOST:PORT."""
+    address = address or f"127.0.0.1:{free_port()}"
     config = {
         "version": "0.1",
         "storage": {"filesystem": {"rootdirectory": str(folder / "storage")}},

@@ -8,7 +8,7 @@
 #include "swarmctl/runtime/docker/tar.h"
 #include "swarmctl/runtime/sandbox.h"
 
-enum { PROCESS_LIMIT = 16384, PORT_ATTEMPTS = 5 };
+enum { PORT_ATTEMPTS = 5 };
 
 /* A container being described, and the upload that goes with it. */
 typedef struct {
@@ -164,7 +164,8 @@ static void add_addresses(Draft *draft, int port) {
     AUTO(char) inner = xformat("%d/tcp", AGENT_PORT);
     json_object_set_new(container, "ExposedPorts", json_pack("{s:{}}", inner));
     container_configure(container, json_pack("{s:{s:[{s:s, s:o}]}}", "PortBindings", inner, "HostIp",
-                                             "127.0.0.1", "HostPort", json_textf("%d", port)));
+                                             jstr_or(draft->shape, "host", "127.0.0.1"), "HostPort",
+                                             json_textf("%d", port)));
 }
 
 /* The port is always named to the engine, which would choose another at each restart. */
@@ -176,7 +177,7 @@ static Op *choose_port(Job *job) {
     if (port && jget(job->state, "port"))
         port = (int)jint(job->state, "port") + 1;
     AUTO_FD fd = -1;
-    Error *err = runtime_listen(&port, !jbool(plan, "port_is_chosen"), &fd);
+    Error *err = runtime_listen(jstr(plan, "host"), &port, !jbool(plan, "port_is_chosen"), &fd);
     job_set(job, "port", json_integer(port));
     return err ? job_end(job, err, NULL) : NULL;
 }
@@ -223,7 +224,7 @@ static Op *give_url_or_retry(Job *job) {
     if (job->failure)
         return job_end(job, MOVE(job->failure), NULL);
     return job_end(job, NULL,
-                   port ? json_pack("{s:o}", "url", json_textf("http://127.0.0.1:%d", port)) : json_object());
+                   port ? json_pack("{s:o}", "url", runtime_url(jstr(plan, "host"), port)) : json_object());
 }
 
 Op *docker_agent_start(const json_t *plan, const char *agent, Then then) {

@@ -35,4 +35,4 @@ Op *container_remove_start(const char *id, Then then);
 /* Gives the containers that labels_filter() would match, running or not. */
 Op *containers_list_start(const char *swarm, const char *agent, const char *role, Then then);
 
-enum { STOP_SECONDS = 3 };
+enum { STOP_SECONDS = 3, PROCESS_LIMIT = 16384 };

@@ -19,6 +19,10 @@ Op *docker_down_start(const char *swarm, bool volumes, Then then);
 Op *docker_logs_start(const LogRequest *request, Then then);
 Op *docker_check_start(const json_t *plan, Then then);
 
+/* The log of the one of the engine's `kind`, "containers" or "services", that `list` gives. */
+typedef Op *LogSourceList(const char *swarm, const char *agent, const char *role, Then then);
+Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceList *list, Then then);
+
 /* Gives the three lists below, for one swarm or for all (NULL). */
 Op *docker_survey_start(const char *swarm, Then then);
 json_t *survey_containers(const json_t *survey);

@@ -12,6 +12,12 @@ MUST_USE Error *image_own_name(char **name);
  * only what the engine lacks. */
 Op *image_foreign_start(const char *reference, const json_t *packages, Then then);
 
+/* For tools that run programs, where the host's cannot be had. */
+#define IMAGE_WITH_PROGRAMS "python:3.12-slim"
+bool image_has_packages(const json_t *packages);
+/* The header with the user's credentials, if any, for the image's registry. The caller owns it. */
+json_t *image_registry_headers(const char *reference);
+
 /* The parts of "[REGISTRY/]NAME[:TAG][@DIGEST]": {registry, repository, tag}. The caller owns them. */
 MUST_USE Error *image_reference_parse(const char *reference, json_t **parts);
 

@@ -32,6 +32,13 @@ Error *image_reference_parse(const char *reference, json_t **parts) {
     return NULL;
 }
 
+bool image_has_packages(const json_t *packages) {
+    EACH_MEMBER(packages, kind, names)
+        if (json_array_size(names))
+            return true;
+    return false;
+}
+
 static Op *look_for_base(Job *job) {
     json_t *parts = NULL;
     Error *err = image_reference_parse(jstr(job->state, "reference"), &parts);
@@ -46,6 +53,16 @@ static json_t *authorization(const json_t *credentials) {
     AUTO(char) encoded = sodium_bin2base64(xalloc(size), size, (unsigned char *)text, strlen(text),
                                            sodium_base64_VARIANT_URLSAFE);
     return json_pack("{s:s}", "X-Registry-Auth", encoded);
+}
+
+json_t *image_registry_headers(const char *reference) {
+    AUTO(json_t) parts = NULL;
+    AUTO(json_t) credentials = NULL;
+    if (!text_after(reference, "sha256:"))
+        error_free(image_reference_parse(reference, &parts)
+                       ?: docker_config_credentials(jstr(parts, "registry"), &credentials));
+    credentials = credentials ?: json_object();
+    return authorization(credentials);
 }
 
 static Op *pull_base(Job *job) {

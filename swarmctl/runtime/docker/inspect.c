@@ -129,7 +129,8 @@ static Op *give_report(Job *job) {
         EACH_MEMBER(jget(container_host(detail), "PortBindings"), inner, bindings)
             json_object_set_new(
                 report, "url",
-                json_textf("http://127.0.0.1:%s", jstr_or(json_array_get(bindings, 0), "HostPort", "")));
+                runtime_url(jstr(json_array_get(bindings, 0), "HostIp"),
+                            (int)strtol(jstr_or(json_array_get(bindings, 0), "HostPort", ""), NULL, 10)));
     }
     return job_end(job, NULL, report);
 }

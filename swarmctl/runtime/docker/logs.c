@@ -12,6 +12,8 @@ typedef struct {
     Op op;
     LogRequest request;
     char *swarm, *agent;
+    const char *kind;
+    LogSourceList *list;
     LogFrames frames;
     int64_t began_ns;
     bool resuming, was_exited;
@@ -56,8 +58,8 @@ static void stream(Log *log, const char *id) {
     AUTO(char) tail =
         log->resuming || request->tail < 0 ? xstrdup("all") : xformat("%lld", (long long)request->tail);
     engine_start(&(EngineCall){.http.on_data = data_arrived, .slow = true}, THEN(log, stream_ended),
-                 "/containers/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&tail=%s&since=%lld.%09lld", id,
-                 request->follow, tail, (long long)(since / 1000000000), (long long)(since % 1000000000));
+                 "/%s/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&tail=%s&since=%lld.%09lld", log->kind,
+                 id, request->follow, tail, (long long)(since / 1000000000), (long long)(since % 1000000000));
 }
 
 static void listed(Error *err, json_t *result, void *user) {
@@ -68,7 +70,7 @@ static void listed(Error *err, json_t *result, void *user) {
     log->was_exited = exited;
     log->misses = err || container ? 0 : log->misses + 1;
     if (container && !unchanged)
-        stream(log, jstr(container, "Id"));
+        stream(log, jstr(container, "Id") ?: jstr(container, "ID"));
     else
         look_again(log, err);
 }
@@ -78,7 +80,7 @@ static void look(Error *err, json_t *result, void *user) {
     if (err)
         op_finish(&log->op, err, NULL);
     else
-        containers_list_start(log->swarm, log->agent, ROLE_AGENT, THEN(log, listed));
+        log->list(log->swarm, log->agent, ROLE_AGENT, THEN(log, listed));
 }
 
 static void log_clear(void *self) {
@@ -88,13 +90,19 @@ static void log_clear(void *self) {
     log_frames_clear(&log->frames);
 }
 
-Op *docker_logs_start(const LogRequest *request, Then then) {
+Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceList *list, Then then) {
     static const OpType type = {.size = sizeof(Log), .clear = log_clear};
     Log *log = op_new(&type, then);
     log->request = *request;
+    log->kind = kind;
+    log->list = list;
     log->swarm = xstrdup(request->swarm);
     log->agent = xstrdup(request->agent);
     log->began_ns = clock_unix_ms() * 1000000;
     look(NULL, NULL, log);
     return &log->op;
+}
+
+Op *docker_logs_start(const LogRequest *request, Then then) {
+    return docker_logs_of_start(request, "containers", containers_list_start, then);
 }

@@ -8,7 +8,6 @@
 #include "swarmctl/runtime/docker/names.h"
 
 #define HOST_IMAGE "host"
-#define FALLBACK_IMAGE "python:3.12-slim"
 #define MTU_OPTION "com.docker.network.driver.mtu"
 
 static json_t *plan_of(const Job *job) {
@@ -45,28 +44,21 @@ static Op *keep_findings(Job *job) {
     return NULL;
 }
 
-static bool has_packages(const json_t *packages) {
-    EACH_MEMBER(packages, kind, names)
-        if (json_array_size(names))
-            return true;
-    return false;
-}
-
 /* Gives `unit`, a shape or one of its sidecars, its `root`. `wanted` gathers the foreign images, each once,
  * as {reference, packages?, roots: [those that await its id]}. */
 static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit, json_t *wanted) {
     const json_t *source = jget(unit, "image") ? unit : shape;
-    const json_t *packages = has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
+    const json_t *packages = image_has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
     const char *image = jstr(source, "image");
     bool local = jbool(facts_of(plan), "local");
     if (!image && (packages || jbool(jget(unit, "tools"), "programs")))
-        image = local && !packages ? HOST_IMAGE : FALLBACK_IMAGE;
+        image = local && !packages ? HOST_IMAGE : IMAGE_WITH_PROGRAMS;
     bool host = text_is(image, HOST_IMAGE), foreign = image && !host;
     if (host && (packages || !local))
         return error_remedy(error_new(ERR_INVALID, packages
                                                        ? "packages cannot be added to `image: host`"
                                                        : "`image: host` needs an engine on this machine"),
-                            "name another image, such as " FALLBACK_IMAGE);
+                            "name another image, such as " IMAGE_WITH_PROGRAMS);
     json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "program_volume",
                              foreign || jbool(facts_of(plan), "copies_images"));
     json_object_set_new(unit, "root", root);
@@ -84,7 +76,8 @@ static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit,
 static void give_addresses(const char *name, json_t *agent) {
     json_t *shape = jget(agent, "shape"), *loopback = json_object(), *sockets = json_object();
     AUTO(char) alias = name_in_dns(name);
-    json_object_set_new(agent, "url", json_textf("http://%s.:%d", alias, AGENT_PORT));
+    json_object_set_new(agent, "url",
+                        json_textf("%s://%s.:%d", jget(shape, "host") ? "https" : "http", alias, AGENT_PORT));
     EACH_ITEM(jget(shape, "loopback_ports"), port) {
         AUTO(char) key = json_compact(port);
         json_object_set_new(loopback, key, json_textf(LOOPBACK_SOCKET, (int)json_integer_value(port)));

@@ -18,18 +18,18 @@ KEY_HEADERS = ["authorization", "x-api-key", "x-goog-api-key", "api-key"]
 class ModelServer:
     """`tls` is an ssl.SSLContext. Set `key` to have every other key refused."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, host="127.0.0.1"):
         self.key = None
         self.rejected = []
         self.pages = {}  # path to JSON, for what a local server says about itself
         self._answers, self._requests, self._signatures = {}, [], {}
         self._ids, self._closing, self._connections = itertools.count(1), threading.Event(), set()
-        self._http = Listener(("127.0.0.1", 0), Handler)
+        self._http = Listener((host, 0), Handler)
         self._http.owner = self
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
         self.port = self._http.server_address[1]
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}"
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()

@@ -1,0 +1,68 @@
+#include "swarmctl/runtime/cluster/cluster.h"
+
+#include <stdio.h>
+
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/engine.h"
+#include "swarmctl/runtime/docker/names.h"
+
+static Op *ask_nodes(Job *job) {
+    return engine_start(ENGINE_GET, NEXT_ANYWAY(job), "/nodes");
+}
+
+static Op *explain(Job *job) {
+    if (!job->failure)
+        return NULL;
+    Error *err = MOVE(job->failure);
+    if (!err->remedy)
+        err = error_remedy(
+            error_code(error_wrap(err, "the cluster runtime needs a Swarm mode manager"), "no_manager"),
+            "run swarmctl on a manager, or make this engine one: docker swarm init");
+    return job_end(job, err, NULL);
+}
+
+Op *cluster_nodes_start(Then then) {
+    static Step *const steps[] = {ask_nodes, explain, NULL};
+    return job_start(steps, NULL, then);
+}
+
+/* A manager sees itself connect from its own loopback. */
+const char *node_address(const json_t *node) {
+    static char manager[64];
+    const char *with_port = jstr(jget(node, "ManagerStatus"), "Addr");
+    if (!with_port)
+        return jstr_or(jget(node, "Status"), "Addr", "");
+    snprintf(manager, sizeof manager, "%.*s", (int)strcspn(with_port, ":"), with_port);
+    return manager;
+}
+
+Op *cluster_list_start(const char *kind, const char *swarm, const char *agent, const char *role, Then then) {
+    AUTO(char) filter = labels_filter(swarm, agent, role);
+    return engine_start(ENGINE_GET, then, "/%s?%s", kind, filter);
+}
+
+const char *spec_label(const json_t *listed, const char *label) {
+    return label_of(jget(listed, "Spec"), label);
+}
+
+static Op *list_services(const char *swarm, const char *agent, const char *role, Then then) {
+    return cluster_list_start("services", swarm, agent, role, then);
+}
+
+static Op *logs_start(const LogRequest *request, Then then) {
+    return docker_logs_of_start(request, "services", list_services, then);
+}
+
+static const Runtime cluster_runtime = {
+    .name = "cluster",
+    .swarms_start = cluster_swarms_start,
+    .inspect_start = cluster_inspect_start,
+    .prepare_start = cluster_prepare_start,
+    .start_start = cluster_agent_start,
+    .remove_start = cluster_remove_start,
+    .restart_start = cluster_restart_start,
+    .down_start = cluster_down_start,
+    .logs_start = logs_start,
+    .check_start = cluster_check_start,
+};
+TABLE_ROW(runtimes, cluster_runtime);

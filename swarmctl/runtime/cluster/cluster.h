@@ -1,0 +1,51 @@
+/* The parts of the `cluster` row, on Docker Swarm mode; runtime.h says what each does.
+ *
+ * An agent is a service, with one more for each sidecar. Its *home* is a config object that names the node
+ * which holds its volumes; it outlives `down`, so that the agent comes back to its journal.
+ *
+ * Preparing gives each shape and sidecar an `image` that every node can get. */
+#pragma once
+
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/runtime.h"
+
+#define TOOL_USER "1000:1000"
+#define LABEL_NODE "agentfile.node"
+#define LABEL_VOLUMES "agentfile.volumes"
+#define LABEL_NETWORK                                                                                        \
+    "agentfile.cluster" /* not LABEL_SWARM, or the docker runtime would take it for its own */
+
+Op *cluster_swarms_start(Then then);
+Op *cluster_inspect_start(const char *swarm, bool measure, Then then);
+Op *cluster_prepare_start(json_t *plan, Then then);
+Op *cluster_agent_start(const json_t *plan, const char *agent, Then then);
+Op *cluster_remove_start(const char *swarm, const char *agent, Then then);
+Op *cluster_restart_start(const char *swarm, const char *agent, Then then);
+Op *cluster_down_start(const char *swarm, bool volumes, Then then);
+Op *cluster_check_start(const json_t *plan, Then then);
+
+/* Gives the nodes, or says how to make this engine a manager. */
+Op *cluster_nodes_start(Then then);
+/* Borrowed. */
+const char *node_address(const json_t *node);
+/* Gives the "services", "secrets" or "configs" that labels_filter() would match. */
+Op *cluster_list_start(const char *kind, const char *swarm, const char *agent, const char *role, Then then);
+/* A label of one of those. Borrowed. */
+const char *spec_label(const json_t *listed, const char *label);
+
+/* Gives the service's tasks. */
+Op *tasks_start(const char *service, Then then);
+/* The latest of the service's among `tasks` that has got as far as a node, or else the latest. Borrowed. */
+const json_t *task_latest(const json_t *tasks, const char *service);
+/* Gives the service's first task, other than `old` (or NULL), once it has started, even if it has ended
+ * since. Fails if no node will run it. */
+Op *task_await_start(const char *service, const char *old, Then then);
+/* Gives the latest task of a service that runs once, when it has ended. */
+Op *task_await_end_start(const char *service, Then then);
+
+/* Refuses what cannot work away from this machine. */
+MUST_USE Error *cluster_check_plan(const json_t *plan, size_t node_count);
+/* Gives the reference of an image with agentd and the folders for `tools` (or NULL), on top of `base` (or
+ * NULL) with `packages`. It is pushed to `registry`, unless that is NULL. */
+Op *cluster_image_start(const char *base, const json_t *packages, const json_t *tools, const char *registry,
+                        Then then);

@@ -1,0 +1,95 @@
+/* A service takes no upload, so all that a container needs is in its image: agentd, and the folders from
+ * which new volumes take their owners. */
+#include "swarmctl/runtime/docker/image.h"
+
+#include "lib/base/id.h"
+#include "swarmctl/runtime/cluster/cluster.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/docker/tar.h"
+
+static Op *get_own(Job *job) {
+    return image_own_start(NEXT(job));
+}
+
+static Op *get_base(Job *job) {
+    job_set(job, "own", json_incref(job->last));
+    const char *base = jstr(job->state, "base");
+    return base ? image_foreign_start(base, jget(job->state, "packages"), NEXT(job)) : NULL;
+}
+
+static void add_folders(const json_t *tools, Buf *archive) {
+    Tar *tar = tar_begin(archive);
+    tar_add_folder(tar, &DATA_DIR[1], 0755, ROOT_USER);
+    tar_add_folder(tar, &PRIVATE_DIR[1], 0700, DAEMON_USER);
+    tar_add_folder(tar, &STATE_DIR[1], 0700, DAEMON_USER);
+    tar_add_folder(tar, "tmp", 01777, ROOT_USER);
+    if (tools) {
+        tar_add_folder(tar, jstr(tools, "home") + 1, 0700, TOOL_USER);
+        tar_add_folder(tar, jstr(jget(tools, "workspace"), "target") + 1, 0700, TOOL_USER);
+    }
+    tar_end(tar);
+}
+
+static Op *look_for_build(Job *job) {
+    const char *registry = jstr(job->state, "registry");
+    AUTO_BUF recipe = {0};
+    AUTO_BUF folders = {0};
+    AUTO_BUF context = {0};
+    buf_printf(&recipe, "FROM %s\nADD folders.tar /\nLABEL " LABEL_IMAGE "=cluster\n",
+               json_string_value(job->last));
+    if (jstr(job->state, "base"))
+        buf_printf(&recipe, "COPY --from=%s " PROGRAM_DIR " " PROGRAM_DIR "\n", jstr(job->state, "own"));
+    add_folders(jget(job->state, "tools"), &folders);
+    Tar *tar = tar_begin(&context);
+    tar_add_file(tar, "Dockerfile", 0644, ROOT_USER, &recipe);
+    tar_add_file(tar, "folders.tar", 0644, ROOT_USER, &folders);
+    tar_end(tar);
+    job_set(job, "context", json_stringn_nocheck(context.data, context.length));
+    job_set(job, "reference",
+            json_textf("%s%sagentd-cluster:%.16s", registry ?: "", registry ? "/" : "",
+                       id_hash(context.data, context.length).text));
+    return engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", jstr(job->state, "reference"));
+}
+
+static Op *build(Job *job) {
+    if (json_is_object(job->last))
+        return NULL;
+    Buf context = {0};
+    buf_add(&context, jstr(job->state, "context"), json_string_length(jget(job->state, "context")));
+    AUTO(char) path = xformat("/build?t=%s&forcerm=1", jstr(job->state, "reference"));
+    return image_progress_start(&(HttpRequest){.body = &context, .content_type = "application/x-tar"}, path,
+                                NULL, NEXT(job));
+}
+
+/* Even if it was pushed before: the registry may have lost it, and says at once if it has not. */
+static Op *push(Job *job) {
+    const char *reference = jstr(job->state, "reference");
+    if (!jstr(job->state, "registry"))
+        return engine_start(ENGINE_GET, NEXT(job), "/images/%s/json", reference);
+    AUTO(json_t) headers = image_registry_headers(reference);
+    const char *tag = strrchr(reference, ':');
+    AUTO(char) path = xformat("/images/%.*s/push?tag=%s", (int)(tag - reference), reference, tag + 1);
+    return image_progress_start(&(HttpRequest){.headers = headers}, path, NULL, NEXT_ANYWAY(job));
+}
+
+/* With no registry, the one node is given the image's id, which it never tries to pull. */
+static Op *give_reference(Job *job) {
+    const char *registry = jstr(job->state, "registry");
+    if (job->failure)
+        return job_end(job,
+                       error_remedy(error_wrap(MOVE(job->failure), "push %s", jstr(job->state, "reference")),
+                                    "check the --registry; if it is private: docker login %.*s",
+                                    (int)strcspn(registry, "/"), registry),
+                       NULL);
+    return job_end(job, NULL, json_incref(registry ? jget(job->state, "reference") : jget(job->last, "Id")));
+}
+
+Op *cluster_image_start(const char *base, const json_t *packages, const json_t *tools, const char *registry,
+                        Then then) {
+    static Step *const steps[] = {get_own, get_base, look_for_build, build, push, give_reference, NULL};
+    return job_start(steps,
+                     json_pack("{s:s*, s:O*, s:O*, s:s*}", "base", base, "packages", packages, "tools", tools,
+                               "registry", registry),
+                     then);
+}

@@ -1,0 +1,78 @@
+"""A front door beyond 127.0.0.1 is TLS. Another loopback address stands in for a public one."""
+
+import ssl
+import subprocess
+
+import httpx
+import pytest
+
+from tests.support.model_server import say
+from tests.support.swarm import agent
+from tests.support.teams import transfer
+
+HOST = "127.0.0.2"
+CYCLE = {"lead": agent("lead", collaborators=["aide"]), "aide": agent("aide", collaborators=["lead"])}
+
+
+def health(url, trusted):
+    return httpx.get(
+        f"{url}/health", verify=ssl.create_default_context(cadata=trusted), trust_env=False
+    ).json()
+
+
+def make_certificate(folder, name):
+    files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem"]
+    subject = ["-subj", "/CN=swarm.example", "-addext", f"subjectAltName=IP:{HOST}"]
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    subprocess.run(["openssl", "req", "-x509", *key, *files, *subject], check=True, capture_output=True)
+    return (folder / f"{name}.pem").read_text()
+
+
+def test_publishing_the_front_door(any_swarm, model):
+    swarm = any_swarm
+    model.on(
+        "lead",
+        lambda r: transfer("aide") if r.last_user == "go" and not r.turn else say(f"heard {r.last_user}"),
+    )
+    model.on("aide", lambda r: say(r.results[0].text) if r.turn else transfer("lead", "back"))
+
+    def round_trip():
+        assert swarm.ctl("invoke", "go").stdout == "heard go\n"
+        assert model.requests("lead")[-1].results[0].text == "heard back"
+
+    swarm.up(CYCLE)
+    swarm.ctl("certificate", status=1)
+    inner = swarm.pid("aide")
+    swarm.up(None, "--host", HOST)
+    assert swarm.url.startswith(f"https://{HOST}:") and swarm.pid("aide") == inner
+    authority = swarm.ctl("certificate").stdout
+    assert health(swarm.url, authority)["status"] == "ok"
+    with pytest.raises(httpx.TransportError):
+        httpx.get(swarm.url.replace("https", "http") + "/health", trust_env=False)
+    round_trip()
+    assert "up to date" in swarm.up(None, "--host", HOST).stdout
+
+    own = make_certificate(swarm.home, "own")
+    swarm.up(None, "--host", HOST, "--tls-cert", swarm.home / "own.pem", "--tls-key", swarm.home / "own.key")
+    assert health(swarm.url, own)["status"] == "ok"
+    round_trip()
+
+    swarm.up()
+    assert swarm.url.startswith("http://127.0.0.1:")
+    round_trip()
+
+
+def test_what_cannot_be_published_is_refused(swarm):
+    swarm.write(CYCLE)
+    make_certificate(swarm.home, "one")
+    make_certificate(swarm.home, "other")
+    mismatched = ["--tls-cert", swarm.home / "one.pem", "--tls-key", swarm.home / "other.key"]
+    for words, cause in [
+        (["--host", "swarm.example"], "IPv4 address"),
+        (mismatched[:2], "go together"),
+        (mismatched, "add --host"),
+        (["--host", HOST, *mismatched], "belong together"),
+    ]:
+        refused = swarm.ctl("up", "--runtime", "process", "--port", "0", *words, status=None)
+        assert refused.returncode and cause in refused.stderr
+    assert "docker swarm init" in swarm.ctl("up", "--runtime", "cluster", status=1).stderr

@@ -1,0 +1,203 @@
+"""Three real engines in Swarm mode, in network namespaces of the test's own, with a registry."""
+
+import contextlib
+import json
+import shutil
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.support.engine import busybox_archive, registry
+from tests.support.model_server import Gate, ModelServer, call, calls, say
+from tests.support.swarm import KEY, ROOT, Swarm, agent, model_env, wait_for
+from tests.support.teams import fan_out, shell, shell_agent
+
+HUB, NODES = "10.213.0.1", {f"node{n}": f"10.213.0.1{n}" for n in (1, 2, 3)}
+REGISTRY = f"{HUB}:5000"
+SECRET = "mcp-secret-0123456789"
+MCP_SERVER = r"""
+while read -r line; do
+    id=$(echo "$line" | busybox sed -n 's/.*"id":\([0-9]*\).*/\1/p')
+    case $line in
+    *'"initialize"'*) reply='"result":{"protocolVersion":"2025-06-18","capabilities":{"tools":{}}}' ;;
+    *'"tools/list"'*) reply='"result":{"tools":[{"name":"size","inputSchema":{"type":"object"}}]}' ;;
+    *'"tools/call"'*) reply='"result":{"content":[{"type":"text","text":"'$${#TOKEN}'"}]}' ;;
+    *) reply='"error":{"code":-32601,"message":"no"}' ;;
+    esac
+    [ -z "$id" ] || echo '{"jsonrpc":"2.0","id":'"$id,$reply}"
+done
+"""
+
+
+def test_a_swarm_over_three_hosts(tmp_path):
+    apart = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    blank = "mount -t tmpfs none /run && mkdir -p /etc/docker && mount -t tmpfs none /etc/docker"
+    scenario = [sys.executable, "-m", "tests.slow.test_cluster", tmp_path]
+    subprocess.run([*apart, "sh", "-c", f'{blank} && "$@"; exit', "sh", *scenario], cwd=ROOT, check=True)
+    for node in NODES:
+        shutil.rmtree(tmp_path / node)
+
+
+def run(line):
+    return subprocess.run(line.split(), check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+def docker(line, node="node1"):
+    return run(f"docker -H unix:///run/{node}.sock {line}")
+
+
+def start_node(base, node, address):
+    run(f"ip netns add {node}")
+    run(f"ip link add {node} master hub up type veth peer eth0 netns {node}")
+    for line in (
+        f"addr add {address}/24 dev eth0",
+        "link set eth0 up",
+        "link set lo up",
+        f"route add default via {HUB}",
+    ):
+        run(f"ip -n {node} {line}")
+    log = base / f"{node}.log"
+    engine = f"dockerd --data-root {base / node} --exec-root /run/{node} --pidfile /run/{node}.pid"
+    options = f"--host unix:///run/{node}.sock --insecure-registry {REGISTRY}"
+    apart = ["nsenter", f"--net=/run/netns/{node}", "unshare", "--uts", "--mount"]
+    subprocess.Popen(
+        [*apart, "sh", "-c", f"hostname {node} && exec {engine} {options}"], stderr=log.open("w")
+    )
+    return log
+
+
+def start_cluster(base):
+    for line in ("link set lo up", "link add hub up type bridge", f"addr add {HUB}/24 dev hub"):
+        run(f"ip {line}")
+    for log in [start_node(base, node, address) for node, address in NODES.items()]:
+        wait_for(lambda log=log: "API listen on" in log.read_text(), 90, "an engine")
+    docker(f"swarm init --advertise-addr {NODES['node1']} --dispatcher-heartbeat 1s")
+    for node in ("node2", "node3"):
+        docker(f"swarm join --token {docker('swarm join-token -q worker')} {NODES['node1']}:2377", node)
+
+
+def on(node):
+    return {"placement": [f"node.hostname=={node}"]}
+
+
+def team():
+    tools = {"image": "tools:1", "workspace": "private"}
+    server = {"type": "mcp", "command": "sh", "args": ["-c", MCP_SERVER], "env": {"TOKEN": "${env.MCP_KEY}"}}
+    return {
+        "lead": agent("lead", collaborators=["scribe", "free"], **on("node1")),
+        "scribe": shell_agent("scribe", **tools, **on("node2")),
+        "free": agent(
+            "free",
+            toolsets=[server],
+            permissions={"allow": ["size"]},
+            placement=["node.role==worker"],
+            **tools,
+        ),
+    }
+
+
+def nodes_of(swarm):
+    return {row["name"]: row["node"] for row in swarm.json("status")["agents"]}
+
+
+def leftovers():
+    kinds = ("service ls -q", "secret ls -q", "network ls -q --filter label=agentfile.cluster")
+    return [docker(line) for line in kinds]
+
+
+def check_refusals(swarm):
+    up = ["up", "--runtime", "cluster", "--registry", REGISTRY]
+    swarm.write({"lead": shell_agent("lead")})
+    assert "workspace: private" in swarm.ctl(*up, status=2).stderr
+    swarm.write({"lead": agent("lead")})
+    assert (
+        "every node can reach"
+        in swarm.ctl(*up, status=2, env={"OPENAI_BASE_URL": "http://localhost:1/v1"}).stderr
+    )
+    assert "--registry" in swarm.ctl(*up[:3], status=2).stderr
+    swarm.write({"lead": agent("lead", **on("nowhere"))})
+    assert "no suitable node" in swarm.ctl(*up, status=1).stderr
+    assert leftovers() == [""] * 3
+
+
+def check_handoffs(swarm, model):
+    model.script("lead", [fan_out("scribe", "free"), say("done")])
+    model.script("scribe", [shell("cat /run/secrets/*; echo one >> sent; cat sent"), say("written")])
+    model.script("free", [calls(call("size")), say("measured")])
+    assert swarm.ctl("invoke", "go").stdout == "done\n"
+    said = model.requests("scribe")[-1].results[0].text
+    assert "Permission denied" in said and said.count("one") == 1
+    assert model.requests("free")[-1].results[0].text == str(len(SECRET))
+
+    trusted = ssl.create_default_context(cadata=swarm.ctl("certificate").stdout)
+    assert swarm.url.startswith(f"https://{NODES['node1']}:")
+    assert httpx.get(f"{swarm.url}/health", verify=trusted, trust_env=False).status_code == 200
+    assert KEY not in docker(f"service inspect {swarm.name}-scribe") + swarm.logs()
+    assert "[scribe]" in swarm.logs()
+
+
+def check_live_change(swarm, model, agents):
+    pid = swarm.pid("scribe")
+    agents["scribe"]["instruction"] = "A new prompt."
+    swarm.up(agents)
+    assert swarm.pid("scribe") == pid
+    swarm.ctl("restart", "scribe")
+    assert swarm.pid("scribe") != pid
+    swarm.invoke(agent="scribe")
+    assert "A new prompt." in model.requests("scribe")[-1].system
+
+
+def check_cut_off(swarm, model):
+    gate = Gate()
+    model.script("lead", [fan_out("scribe"), say("done")])
+    model.script("scribe", [shell("echo cut >> cuts"), say("Half ", gate, "way")])
+    started = swarm.invoke(detach=True)
+    gate.wait_reached()
+    run("ip link set node2 down")
+    wait_for(lambda: docker("node inspect node2 -f {{.Status.State}}") == "down", 90, "the node to be missed")
+    assert swarm.run(started["trace_id"])["status"] == "running"
+    gate.open()
+    run("ip link set node2 up")
+    assert swarm.wait(started["trace_id"], seconds=180)["result"] == "done"
+    assert model.requests("lead")[-1].results[0].text == "[scribe] completed: Half way"
+    runs = swarm.http.get("/agents/scribe/runs").json()["runs"]
+    assert [run["root_trace_id"] for run in runs].count(started["trace_id"]) == 1
+    model.script("scribe", [shell("cat cuts"), say("read")])
+    swarm.invoke(agent="scribe")
+    assert model.requests("scribe")[-1].results[0].text.split() == ["cut"]
+
+
+def check_down(swarm, base):
+    nodes, runs = nodes_of(swarm), swarm.http.get("/agents/free/runs").json()["runs"]
+    swarm.ctl("down")
+    assert leftovers() == [""] * 3
+    stored = [path for node in NODES for path in (base / node / "volumes").rglob("*") if path.is_file()]
+    assert not [path for path in stored if KEY.encode() in path.read_bytes()]
+    swarm.up()
+    assert nodes_of(swarm) == nodes and swarm.http.get("/agents/free/runs").json()["runs"] == runs
+    swarm.ctl("down", "--volumes")
+    assert leftovers() == [""] * 3 and docker("config ls -q") == ""
+    assert not [path for node in NODES for path in (base / node / "volumes").rglob("journal.db")]
+
+
+def main(base):
+    start_cluster(base)
+    docker(f"import {busybox_archive(base)} tools:1")
+    with registry(base, address=REGISTRY), ModelServer(host=HUB) as model:
+        env = {**model_env(model), "DOCKER_HOST": "unix:///run/node1.sock", "MCP_KEY": SECRET}
+        with contextlib.closing(Swarm(base, "cluster", env)) as swarm:
+            check_refusals(swarm)
+            agents = team()
+            swarm.up(agents, "--registry", REGISTRY)
+            assert nodes_of(swarm)["scribe"] == "node2", json.dumps(nodes_of(swarm))
+            check_handoffs(swarm, model)
+            check_live_change(swarm, model, agents)
+            check_cut_off(swarm, model)
+            check_down(swarm, base)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
