@@ -61,5 +61,5 @@ Error *browser_check(const Exchange *exchange) {
     if (origin ? !is_own_origin(origin, host)
                : site && !text_is(site, "same-origin") && !text_is(site, "none") && !follows_link)
         return error_code(error_new(ERR_FORBIDDEN, "other web pages may not use this API"), "foreign_origin");
-    return check_host(host);
+    return http_serves_tls() ? NULL : check_host(host); /* no rebound name would match the certificate */
 }

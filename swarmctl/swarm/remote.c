@@ -35,6 +35,7 @@ static Error *find_door(const json_t *args, json_t *pool) {
     AUTO(json_t) local = NULL;
     Error *err = swarm_find(args, &local);
     jset(pool, "url", json_incref(jget(local, "url")));
+    jset(pool, "tls", json_incref(jget(local, "tls")));
     return error_remedy(err, "set AGENTFILE_URL to the swarm's address");
 }
 
