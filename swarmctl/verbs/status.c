@@ -1,6 +1,7 @@
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/swarm/swarm.h"
+#include "swarmctl/swarm/remote.h"
+#include "swarmctl/verbs/client.h"
 #include "swarmctl/verbs/output.h"
 
 /* Little room by either measure: a tenth of a large disk is still plenty. */
@@ -45,15 +46,16 @@ static json_t *runs_cell(const json_t *agent) {
     return waiting ? json_textf("%lld (%lld waiting)", active, waiting) : json_textf("%lld", active);
 }
 
+static const char *health_text(const json_t *agent) {
+    return jbool(agent, "healthy") ? "healthy" : jget(agent, "active_runs") ? "unhealthy" : "no answer";
+}
+
 static json_t *table_row(const json_t *agent) {
     json_t *state =
         jstr_is(agent, "state", "exited") && jint(agent, "exit_status")
             ? json_textf("exited (%lld)", (long long)jint(agent, "exit_status"))
             : json_textf("%s%s", jstr(agent, "state"), jbool(agent, "retiring") ? " (retiring)" : "");
-    const char *health = jbool(agent, "healthy")      ? "healthy"
-                         : jget(agent, "active_runs") ? "unhealthy"
-                                                      : "no answer";
-    return json_pack("[O, o, s, O?, o, o, o, s?, o]", jget(agent, "name"), state, health,
+    return json_pack("[O, o, s, O?, o, o, o, s?, o]", jget(agent, "name"), state, health_text(agent),
                      jget(agent, "model"), runs_cell(agent), size_cell(agent, "memory_bytes"),
                      size_cell(agent, "journal_bytes"),
                      jget(agent, "uptime_ms") ? duration_text((uint64_t)jint(agent, "uptime_ms")).text : NULL,
@@ -100,7 +102,28 @@ static void print(const json_t *report) {
     print_notes(jget(report, "agents"));
 }
 
+/* A user has only what the front door tells of their agents. */
+static Error *run_remote(const json_t *args) {
+    AUTO_CLIENT client = {0};
+    AUTO(json_t) report = NULL;
+    Error *err = client_find(&client, args) ?: client_call(&client, NULL, NULL, &report, "/agents");
+    if (err)
+        return err;
+    copy_keys(report, client.pool, (const char *[]){"swarm", "url", "entry", NULL});
+    AUTO(json_t) rows = json_pack("[[s, s, s, s]]", "AGENT", "HEALTH", "MODEL", "RUNS");
+    EACH_ITEM(jget(report, "agents"), agent)
+        json_array_append_new(rows, json_pack("[s?, s, s?, o]", jstr(agent, "name"), health_text(agent),
+                                              jstr(agent, "model"), runs_cell(agent)));
+    if (jbool(args, "json"))
+        output_json(report);
+    else
+        output_table(rows);
+    return NULL;
+}
+
 static Error *run(const json_t *args) {
+    if (remote_is_given())
+        return run_remote(args);
     AUTO(json_t) pool = NULL;
     AUTO(json_t) live = NULL;
     AUTO(json_t) statuses = NULL;
