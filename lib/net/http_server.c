@@ -176,8 +176,12 @@ static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t ro
             buf_resize(pending, exchange->stream.sent = 0);
         return (ssize_t)length;
     }
-    if (exchange->stream.ended || exchange->stream.broken)
-        return exchange->stream.ended ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
+    if (exchange->stream.ended)
+        return MHD_CONTENT_READER_END_OF_STREAM;
+    if (exchange->stream.broken) {
+        shutdown(socket_of(exchange), SHUT_RDWR); /* the library would close it only at its next event */
+        return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
     suspend(exchange);
     return 0;
 }

@@ -79,14 +79,16 @@ def test_every_route_against_every_role(swarm, model):
         allowed = rights[route]
         if prefix == "/agents/inner" and "anyone" in allowed:
             allowed = {"assigned"}  # the front door relays nothing for strangers
-        if prefix and route[1] == "/metrics":
-            allowed = {"assigned"}
+        if "listing" in allowed:
+            allowed = {"assigned" if prefix else "user"}
         if "{trace_id}" in route[1] and run == top:
             allowed = allowed - {"peer"}  # a peer has only the runs that it started
         path = route[1].replace("{trace_id}", run).replace("/questions/{id}", f"/questions/{run}-1")
         path = re.sub(
             r"\{.*?\}", "nothing", path.replace("/agents/{name}", "/agents/lead").replace("{model}", "lead")
         )
+        if route[1].startswith("/v1/models/") and prefix:
+            path = path.replace("lead", prefix.split("/")[2])
         if is_refused(who, route[0], prefix + path) == bool(allowed & {"anyone", *words.split()}):
             wrong.append(f"{role}: {route[0]} {prefix}{route[1]}")
 
@@ -149,7 +151,7 @@ def test_a_user_has_their_own_trees_and_no_more(swarm, model):
     ] == ["user:bob"]
     assert bob.http.get("/runs", params={"q": "private"}).json()["runs"] == []
 
-    # Her tree's runs are listed on an agent of hers; without its top agent, the tree is no longer hers to see.
+    # Her tree's runs are listed on her agents, and are hers only while its top agent is.
     swarm.ctl("user", "assign", "alice", "leaf")
     listed = alice.http.get("/runs", params={"all": "true"}).json()["runs"]
     assert [row["agent"] for row in listed] == ["leaf", "lead"]
@@ -270,7 +272,7 @@ def test_the_audit_trail(swarm, model):
 
     def summary(**filters):
         keys = ("who", "action", "agent", "target", "count")
-        return sorted((tuple(entry[key] or "" for key in keys) for entry in trail(swarm, **filters)))
+        return sorted(tuple(entry[key] or "" for key in keys) for entry in trail(swarm, **filters))
 
     expected = sorted(
         [

@@ -45,7 +45,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Collector(ThreadingHTTPServer):
-    """`spans` holds (resource attributes, span). It answers with `statuses` first, and only while `answers` is set."""
+    """`spans` holds (resource attributes, span). It answers while `answers` is set, `statuses` first."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
