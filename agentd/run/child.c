@@ -54,6 +54,13 @@ static json_t *request_for(const Run *run, const Handoff *handoff, json_t *chain
     return request;
 }
 
+/* What names a remote agent in the journal, where its URL, which may hold a key, does not belong. */
+static json_t *remote_of(const Run *run, const Handoff *handoff) {
+    const json_t *peer = jget(jget(run->config->spec, "peers"), handoff->agent);
+    const char *url = handoff->remote_url ?: jbool(peer, "a2a") ? jstr(peer, "url") : NULL;
+    return url ? json_string(id_hash_text(url).text) : NULL;
+}
+
 static void save_background(const Run *run, const Child *child) {
     if (!jstr(child->started, "background") || !run->is_live)
         return;
@@ -73,13 +80,14 @@ Error *child_start(Run *run, const Handoff *handoff, Child **out) {
     int64_t depth_left =
         jint(jget(run->state.accepted, "limits"), "max_depth") - !(handoff->conversation || handoff->helper);
     AUTO(json_t) chain = chain_to_here(run);
-    Error *err = depth_left < 0 ? too_deep(chain, handoff->agent) : budget_check(run);
+    bool is_too_deep = depth_left < 0 && !handoff->remote_url; /* a tool is no level of the tree */
+    Error *err = is_too_deep ? too_deep(chain, handoff->agent) : budget_check(run);
     if (err)
         return err;
     log_info(run->trace_id, "handoff to %s", handoff->agent);
-    run_append(run, RECORD("child_started", "s:s, s:s, s:s, s:s*, s:o", "child", id_new().text, "key",
+    run_append(run, RECORD("child_started", "s:s, s:s, s:s, s:s*, s:o*, s:o", "child", id_new().text, "key",
                            handoff->key, "agent", handoff->agent, "background",
-                           handoff->background ? thread_key(run) : NULL, "request",
+                           handoff->background ? thread_key(run) : NULL, "remote", remote_of(run, handoff), "request",
                            request_for(run, handoff, chain, depth_left)));
     *out = TAILQ_LAST(&run->state.children, Children);
     save_background(run, *out);

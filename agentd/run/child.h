@@ -1,4 +1,4 @@
-/* Handoffs: runs on other agents, which this run starts, follows and stops. Every delegation tool, and a
+/* Handoffs: runs on other agents, here or remote, which this run starts, follows and stops. Every delegation tool, and a
  * conversation that changes hands, is this one mechanism. */
 #pragma once
 
@@ -10,6 +10,7 @@ typedef struct {
     const json_t *message, *context;
     const json_t *conversation; /* for an agent that takes the thread over */
     const json_t *helper;       /* for a run on this same agent: see helper.h */
+    const char *remote_url;     /* for a remote agent that is not among the `peers` */
     bool background;
     bool beside_others; /* something else in this run may spend while it does */
 } Handoff;
@@ -33,6 +34,6 @@ bool children_any_down(const Run *run);
 /* No connection to any of them is left. */
 bool children_are_quiet(const Run *run);
 
-/* For link.c: how a child ends. `event` is its own last event; `why` is taken. */
+/* For links: how a child ends. `event` is its own last event; `why` is taken. */
 void child_finish(Run *run, Child *child, json_t *event);
 void child_give_up(Run *run, Child *child, Error *why, bool may_be_running);

@@ -90,17 +90,17 @@ typedef struct {
     char *key;
 } Asking;
 
-static const json_t *answer_to(const Run *run, const char *key) {
+const json_t *question_answer(const Run *run, const char *key) {
     return jget(jget(run->state.asked, key), "answer");
 }
 
 static bool is_answered(const Run *run, const void *key) {
-    return answer_to(run, key);
+    return question_answer(run, key);
 }
 
 static void answered(Error *err, json_t *nothing, void *user) {
     Asking *asking = user;
-    const json_t *answer = answer_to(asking->run, asking->key);
+    const json_t *answer = question_answer(asking->run, asking->key);
     if (!err && !jget(answer, "answer"))
         err = question_refusal(answer, "the user declined to answer");
     op_finish(&asking->op, err, err ? NULL : json_incref(jget(answer, "answer")));
@@ -128,6 +128,19 @@ static void record_answer(Run *run, const char *key, const json_t *fields) {
                             jget(jget(jget(run->state.asked, key), "question"), "id"));
     json_object_update(record, (json_t *)fields);
     run_append(run, record);
+}
+
+void question_ask_for(Run *run, const Child *child, const char *key, const char *message) {
+    if (jget(run->state.asked, key))
+        return;
+    AUTO(json_t) arguments = json_object();
+    AUTO(json_t) details = json_pack("{s:o}", "message", json_text(message));
+    ask(run, key, child->agent, arguments, details);
+}
+
+void question_withdraw(Run *run, const char *key) {
+    if (jget(run->state.asked, key) && !question_answer(run, key))
+        record_answer(run, key, NULL);
 }
 
 void questions_withdraw(Run *run, size_t call) {
@@ -188,7 +201,7 @@ Error *question_settle(Run *run, const char *id, const json_t *reply, const char
     const char *key = key_of_id(run, id);
     if (!key)
         return error_new(ERR_NOT_FOUND, "there is no question %s", id);
-    if (answer_to(run, key) || run->state.stopping)
+    if (question_answer(run, key) || run->state.stopping)
         return error_code(error_new(ERR_CONFLICT, "question %s is already settled", id), "already_settled");
     const json_t *question = jget(jget(run->state.asked, key), "question");
     Error *err = check_reply(question, reply);

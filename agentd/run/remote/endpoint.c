@@ -1,0 +1,278 @@
+#include "agentd/run/remote/endpoint.h"
+
+#include <netdb.h>
+
+#include "agentd/tools/web/address.h"
+#include "lib/net/jsonrpc.h"
+#include "lib/net/url.h"
+
+enum {
+    CARD_TIMEOUT_MS = 15000,
+    CALL_TIMEOUT_MS = 30000,
+    SILENCE_MS = 120000,
+    MAX_CARD_BYTES = 1 << 20,
+    MAX_REPLY_BYTES = 32 << 20,
+};
+
+DEFINE_AUTO(CURLU, curl_url_cleanup)
+
+/* `url` with another path and query. */
+static char *with_path(const char *url, const char *path, const char *query) {
+    AUTO(CURLU) parsed = curl_url();
+    char *text = NULL;
+    if (curl_url_set(parsed, CURLUPART_URL, url, 0) || curl_url_set(parsed, CURLUPART_PATH, path, 0) ||
+        curl_url_set(parsed, CURLUPART_QUERY, query, 0) || curl_url_get(parsed, CURLUPART_URL, &text, 0))
+        return xstrdup(url);
+    char *own = xstrdup(text);
+    curl_free(text);
+    return own;
+}
+
+/* With no slash at its end. */
+static char *path_of(const char *url) {
+    char *path = url_part(url, CURLUPART_PATH) ?: xstrdup("");
+    for (size_t length = strlen(path); length && path[length - 1] == '/';)
+        path[--length] = '\0';
+    return path;
+}
+
+static bool same_part(const char *a, const char *b, int part) {
+    AUTO(char) first = url_part(a, part);
+    AUTO(char) second = url_part(b, part);
+    return first && second && !strcasecmp(first, second);
+}
+
+typedef enum { UNDER_URL, OLDER_NAME, BESIDE_URL, PLACES } CardPlace;
+
+static char *card_url(const char *url, CardPlace place) {
+    AUTO(char) path = path_of(url);
+    AUTO(char) query = url_part(url, CURLUPART_QUERY);
+    if (text_ends_with(path, ".json"))
+        return place == UNDER_URL ? xstrdup(url) : NULL;
+    if (place == PLACES || (place == BESIDE_URL && !*path))
+        return NULL;
+    if (place == BESIDE_URL)
+        *strrchr(path, '/') = '\0';
+    AUTO(char) whole = xformat("%s%s", path, place == OLDER_NAME ? "/.well-known/agent.json" : A2A_CARD_PATH);
+    return with_path(url, whole, query);
+}
+
+static bool is_jsonrpc(const json_t *interface, const char *key) {
+    return jstr(interface, "url") && !strcasecmp(jstr_or(interface, key, "JSONRPC"), "JSONRPC");
+}
+
+static const json_t *best_interface(const json_t *card, bool *legacy) {
+    static const char *const versions[] = {"1.", "0."};
+    for (size_t i = 0; i < COUNT(versions); i++)
+        EACH_ITEM(jget(card, "supportedInterfaces"), interface) {
+            *legacy = i;
+            if (is_jsonrpc(interface, "protocolBinding") &&
+                text_after(jstr_or(interface, "protocolVersion", "1.0"), versions[i]))
+                return interface;
+        }
+    *legacy = true;
+    if (is_jsonrpc(card, "preferredTransport"))
+        return card;
+    EACH_ITEM(jget(card, "additionalInterfaces"), interface)
+        if (is_jsonrpc(interface, "transport"))
+            return interface;
+    return NULL;
+}
+
+/* A server behind a proxy or in a container often names itself as it sees itself: on its own loopback, or
+ * without TLS. The user's address is the one that reaches it. */
+static bool means_same_server(const char *given, const char *named) {
+    if (!same_part(given, named, CURLUPART_HOST)) {
+        AUTO(char) host = url_part(named, CURLUPART_HOST);
+        return url_loopback_port(named) || text_is(host, "[::]");
+    }
+    return !same_part(given, named, CURLUPART_SCHEME) ? !strncasecmp(given, "https:", strlen("https:"))
+                                                      : same_part(given, named, CURLUPART_PORT);
+}
+
+static void set_address(json_t *endpoint, const json_t *remote, const char *named) {
+    const char *given = jstr(remote, "url");
+    if (!means_same_server(given, named)) {
+        jset(endpoint, "url", json_text(named));
+        jset(endpoint, "is_foreign", json_boolean(!same_part(given, named, CURLUPART_HOST)));
+        return;
+    }
+    AUTO(char) path = url_part(named, CURLUPART_PATH);
+    AUTO(char) query = url_part(named, CURLUPART_QUERY) ?: url_part(given, CURLUPART_QUERY);
+    AUTO(char) url = with_path(given, path, query);
+    jset(endpoint, "url", json_text(url));
+    jset(endpoint, "headers", json_incref(jget(remote, "headers")));
+}
+
+static Error *read_card(const json_t *remote, const json_t *card, json_t **out) {
+    bool legacy;
+    const json_t *interface = best_interface(card, &legacy);
+    AUTO(char) scheme = url_part(jstr(interface, "url"), CURLUPART_SCHEME);
+    if (!text_is(scheme, "http") && !text_is(scheme, "https"))
+        return error_new(ERR_FAILED, "its card names no HTTP address for A2A 1.0 or 0.3 over JSON-RPC");
+    *out = json_pack("{s:O, s:b, s:b}", "card", card, "legacy", legacy, "streams",
+                     jbool(jget(card, "capabilities"), "streaming"));
+    jset(*out, "tenant", text_is_blank(jstr(interface, "tenant")) ? NULL : json_text(jstr(interface, "tenant")));
+    set_address(*out, remote, jstr(interface, "url"));
+    return NULL;
+}
+
+typedef struct {
+    Op op;
+    json_t *remote;
+    CardPlace place;
+} Search;
+
+static void seek_card(Search *search);
+
+/* A card beside the URL may be another agent's. It counts only if the URL is the endpoint that it names. */
+static bool is_the_one(const Search *search, const json_t *endpoint) {
+    AUTO(char) given = path_of(jstr(search->remote, "url"));
+    AUTO(char) named = path_of(jstr(endpoint, "url"));
+    return search->place != BESIDE_URL || text_is(given, named);
+}
+
+static void card_arrived(Error *err, json_t *taken, void *user) {
+    AUTO(json_t) card = taken;
+    AUTO(json_t) endpoint = NULL;
+    Search *search = user;
+    err = err ?: read_card(search->remote, card, &endpoint);
+    if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) || (!err && !is_the_one(search, endpoint))) {
+        error_free(err);
+        search->place++;
+        seek_card(search);
+        return;
+    }
+    if (error_is(err, ERR_UNAUTHENTICATED))
+        err = error_remedy(err, "give it its credentials under headers, in the agentfile");
+    op_finish(&search->op, error_wrap(err, "read its agent card"), MOVE(endpoint));
+}
+
+static void seek_card(Search *search) {
+    AUTO(char) url = card_url(jstr_or(search->remote, "url", ""), search->place);
+    if (!url) {
+        op_finish(&search->op,
+                  error_remedy(error_new(ERR_NOT_FOUND, "there is no agent card at its url, or at " A2A_CARD_PATH " under it"),
+                               "correct the url; it may also be the card's own"),
+                  NULL);
+        return;
+    }
+    HttpRequest request = {.url = url,
+                           .headers = jget(search->remote, "headers"),
+                           .timeout_ms = CARD_TIMEOUT_MS,
+                           .max_bytes = MAX_CARD_BYTES};
+    http_json_start(&request, THEN(search, card_arrived));
+}
+
+static void search_clear(void *self) {
+    json_decref(((Search *)self)->remote);
+}
+
+Op *endpoint_find_start(const json_t *remote, Then then) {
+    static const OpType type = {.size = sizeof(Search), .clear = search_clear};
+    Search *search = op_new(&type, then);
+    search->remote = json_share(remote);
+    seek_card(search);
+    return &search->op;
+}
+
+typedef struct {
+    Op op;
+    SseHandler *on_event;
+    bool is_foreign, is_message, met_private_address;
+    int64_t status;
+} Call;
+
+static curl_socket_t open_if_public(void *user, curlsocktype purpose, struct curl_sockaddr *to) {
+    char address[NI_MAXHOST] = "";
+    getnameinfo(&to->addr, to->addrlen, address, sizeof address, NULL, 0, NI_NUMERICHOST);
+    if (address_is_public(address))
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    ((Call *)user)->met_private_address = true;
+    return CURL_SOCKET_BAD;
+}
+
+static void configure(CURL *curl, void *user) {
+    Call *call = user;
+    /* libcurl sends a request again, unasked, when a reused connection dies with no reply. A reused one would
+     * also pass the guard by. */
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(call->is_message || call->is_foreign));
+    if (call->is_foreign) {
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, call);
+    }
+}
+
+static Error *head_arrived(const json_t *response, void *user) {
+    ((Call *)user)->status = jint(response, "status");
+    return NULL;
+}
+
+static Error *event_arrived(const SseEvent *event, void *user) {
+    Call *call = user;
+    return op_stopped(&call->op) ? NULL : call->on_event(event, call->op.then.user);
+}
+
+Error *endpoint_result(const json_t *response, const json_t **out) {
+    if (jget(response, "error")) {
+        AUTO(json_t) brief = json_copy(jget(response, "error"));
+        json_object_del(brief, "data"); /* it only repeats the code */
+        return jsonrpc_error(brief);
+    }
+    if (!json_is_object(jget(response, "result")))
+        return error_new(ERR_FAILED, "its reply is not a JSON-RPC result");
+    *out = jget(response, "result");
+    return NULL;
+}
+
+static Error *transport_fault(const Call *call, Error *err) {
+    bool unsent = !call->status && text_is(err->code, "unreachable");
+    if (unsent && call->met_private_address) {
+        error_free(err);
+        err = error_remedy(error_new(ERR_FORBIDDEN, "its card names another host, at a private address"),
+                           "if you trust that host, write its address in the agentfile");
+    }
+    bool refused = call->status / 100 == 4 || call->status == 503;
+    return error_code(err, unsent || refused ? ENDPOINT_NOT_TAKEN : "remote_failed");
+}
+
+static void replied(Error *err, json_t *taken, void *user) {
+    AUTO(json_t) response = taken;
+    Call *call = user;
+    const json_t *result = NULL;
+    if (err && !(call->status / 100 == 2 && jsonrpc_error_number(err)))
+        err = transport_fault(call, err);
+    else if (!err && !(call->on_event && json_is_null(response)))
+        err = endpoint_result(response, &result);
+    op_finish(&call->op, err, json_share(result));
+}
+
+Op *endpoint_call_start(const json_t *endpoint, EndpointCall what, Then then) {
+    static const OpType type = {.size = sizeof(Call)};
+    Call *call = op_new(&type, then);
+    bool legacy = jbool(endpoint, "legacy");
+    call->on_event = what.on_event;
+    call->is_foreign = jbool(endpoint, "is_foreign");
+    call->is_message = what.method == A2A_SEND || what.method == A2A_STREAM;
+
+    jset(what.params, "tenant", legacy ? NULL : json_incref(jget(endpoint, "tenant")));
+    AUTO(json_t) body = json_pack("{s:s, s:i, s:s, s:o}", "jsonrpc", "2.0", "id", 1, "method",
+                                  a2a_method_name(what.method, legacy), "params", what.params);
+    AUTO(json_t) headers = json_pack("{s:s, s:s, s:o}", A2A_VERSION_HEADER, legacy ? "0.3" : "1.0", "Accept",
+                                     what.on_event ? "text/event-stream" : "application/json", "traceparent",
+                                     what.traceparent);
+    json_object_update(headers, jget(endpoint, "headers"));
+    /* A message is never timed out: its reply may be the only word of its task. */
+    HttpRequest request = {.url = jstr(endpoint, "url"),
+                           .headers = headers,
+                           .json = body,
+                           .reach = call->is_foreign ? REACH_PUBLIC : REACH_CONFIGURED,
+                           .timeout_ms = call->is_message || what.on_event ? 0 : CALL_TIMEOUT_MS,
+                           .idle_ms = what.method == A2A_SUBSCRIBE ? SILENCE_MS : 0,
+                           .max_bytes = MAX_REPLY_BYTES,
+                           .on_head = head_arrived,
+                           .on_event = what.on_event ? event_arrived : NULL,
+                           .configure = configure};
+    http_json_start(&request, THEN(call, replied));
+    return &call->op;
+}

@@ -1,0 +1,88 @@
+/* The a2a toolset: a tool for each skill on a remote agent's card. A call is a handoff to that agent. */
+#include <ctype.h>
+
+#include "agentd/run/child.h"
+#include "agentd/run/remote/endpoint.h"
+#include "agentd/tools/rpc/keeper.h"
+
+enum { START_LIMIT_MS = 20000, MAX_SKILLS = 128, MAX_DESCRIPTION_BYTES = 2000, MAX_NAME_BYTES = 200 };
+
+static const char *agent_of(const Toolset *toolset) {
+    return jstr_or(toolset->config, "name", "a2a");
+}
+
+static json_t *snake_case(const char *prefix, const char *name) {
+    AUTO(char) whole = xformat("%s %.*s", prefix, MAX_NAME_BYTES, name);
+    AUTO_BUF snake = {0};
+    for (const char *at = whole; *at; at++)
+        if (isalnum((unsigned char)*at))
+            buf_printf(&snake, "%s%c", snake.length && !isalnum((unsigned char)at[-1]) ? "_" : "", tolower(*at));
+    return json_string(snake.data ?: "agent");
+}
+
+/* `skill` may be the card itself. */
+static json_t *tool_of(const Toolset *toolset, const json_t *skill) {
+    AUTO_BUF description = {0};
+    text_add_excerpt(&description, jstr_or(skill, "description", ""), MAX_DESCRIPTION_BYTES);
+    const char *name = text_is_blank(jstr(skill, "id")) ? jstr_or(skill, "name", "") : jstr(skill, "id");
+    /* Repeatable, since a second start re-attaches. */
+    return json_pack("{s:o, s:s, s:s, s:b, s:{s:s, s:{s:{s:s, s:s}}, s:[s]}}", //
+                     "name", snake_case(jstr_or(toolset->config, "name", ""), name), "description",
+                     buf_text(&description), "effect", "writes", "repeatable", true, //
+                     "parameters", "type", "object", "properties", "message", "type", "string", "description",
+                     "The request, with all that the agent needs: it sees nothing of this conversation", //
+                     "required", "message");
+}
+
+typedef struct {
+    Op op;
+    Keeper *keeper;
+} Discovery;
+
+/* Once it has the card, the discovery lasts until the toolset closes. */
+static void card_found(Error *err, json_t *taken, void *user) {
+    AUTO(json_t) endpoint = taken;
+    Discovery *discovery = user;
+    if (err || op_stopped(&discovery->op)) {
+        op_finish(&discovery->op, err, NULL);
+        return;
+    }
+    const Toolset *toolset = &discovery->keeper->toolset;
+    json_t *tools = json_array();
+    EACH_ITEM(jget(jget(endpoint, "card"), "skills"), skill)
+        if (skill_index <= MAX_SKILLS) /* one more, so that the roster says that some are left out */
+            json_array_append_new(tools, tool_of(toolset, skill));
+    if (!json_array_size(tools))
+        json_array_append_new(tools, tool_of(toolset, jget(endpoint, "card")));
+    keeper_ready(discovery->keeper, tools);
+}
+
+static void discover(Keeper *keeper, Then then) {
+    static const OpType type = {.size = sizeof(Discovery)};
+    Discovery *discovery = op_new(&type, then);
+    discovery->keeper = keeper;
+    keeper_starting(keeper, &discovery->op, START_LIMIT_MS);
+    endpoint_find_start(keeper->toolset.config, THEN(discovery, card_found));
+}
+
+static void open_toolset(Toolset *toolset) {
+    keeper_open((Keeper *)toolset, xformat("remote agent %s", agent_of(toolset)), discover);
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    Handoff handoff = {.key = call->id,
+                       .agent = agent_of(call->toolset),
+                       .message = jget(call->arguments, "message"),
+                       .remote_url = jstr(call->toolset->config, "url")};
+    Child *child = NULL;
+    Error *err = text_is_blank(json_string_value(handoff.message)) ? error_new(ERR_INVALID, "the message is empty")
+                                                                   : child_start(call->run, &handoff, &child);
+    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+}
+
+static const ToolsetType a2a = {.name = "a2a",
+                                .size = sizeof(Keeper),
+                                .open = open_toolset,
+                                .call_start = call_start,
+                                .close_start = keeper_close_start};
+TABLE_ROW(toolset_types, a2a);

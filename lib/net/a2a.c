@@ -1,0 +1,127 @@
+#include "lib/net/a2a.h"
+
+#include <sodium.h>
+
+/* Each row has 1.0's name, then 0.3's. */
+static const char *const methods[][2] = {
+    [A2A_SEND] = {"SendMessage", "message/send"},
+    [A2A_STREAM] = {"SendStreamingMessage", "message/stream"},
+    [A2A_GET] = {"GetTask", "tasks/get"},
+    [A2A_CANCEL] = {"CancelTask", "tasks/cancel"},
+    [A2A_SUBSCRIBE] = {"SubscribeToTask", "tasks/resubscribe"},
+    [A2A_LIST] = {"ListTasks", NULL},
+};
+static const char *const states[][2] = {
+    [A2A_UNKNOWN] = {"TASK_STATE_UNSPECIFIED", "unknown"},
+    [A2A_SUBMITTED] = {"TASK_STATE_SUBMITTED", "submitted"},
+    [A2A_WORKING] = {"TASK_STATE_WORKING", "working"},
+    [A2A_INPUT_REQUIRED] = {"TASK_STATE_INPUT_REQUIRED", "input-required"},
+    [A2A_AUTH_REQUIRED] = {"TASK_STATE_AUTH_REQUIRED", "auth-required"},
+    [A2A_COMPLETED] = {"TASK_STATE_COMPLETED", "completed"},
+    [A2A_FAILED] = {"TASK_STATE_FAILED", "failed"},
+    [A2A_CANCELED] = {"TASK_STATE_CANCELED", "canceled"},
+    [A2A_REJECTED] = {"TASK_STATE_REJECTED", "rejected"},
+};
+static const char *const kinds[][2] = {
+    [A2A_TASK] = {"task", "task"},
+    [A2A_MESSAGE] = {"message", "message"},
+    [A2A_STATUS_UPDATE] = {"statusUpdate", "status-update"},
+    [A2A_ARTIFACT_UPDATE] = {"artifactUpdate", "artifact-update"},
+};
+static const char *const roles[][2] = {{"ROLE_USER", "user"}, {"ROLE_AGENT", "agent"}};
+
+const char *a2a_method_name(A2aMethod method, bool legacy) {
+    return methods[method][legacy];
+}
+
+const char *a2a_state_name(A2aState state, bool legacy) {
+    return states[state][legacy];
+}
+
+A2aState a2a_state_of(const char *name) {
+    for (A2aState state = 0; state < COUNT(states); state++)
+        if (text_is(name, states[state][0]) || text_is(name, states[state][1]))
+            return state;
+    return A2A_UNKNOWN;
+}
+
+json_t *a2a_marked(A2aKind kind, json_t *object, bool legacy) {
+    if (legacy)
+        jset(object, "kind", json_string_nocheck(kinds[kind][1]));
+    return object;
+}
+
+json_t *a2a_wrap(A2aKind kind, json_t *object, bool legacy) {
+    return legacy ? a2a_marked(kind, object, true) : json_pack("{s:o}", kinds[kind][0], object);
+}
+
+const json_t *a2a_unwrap(const json_t *result, A2aKind *kind) {
+    for (*kind = 0; *kind < A2A_KINDS; (*kind)++) {
+        if (jstr_is(result, "kind", kinds[*kind][1]))
+            return result;
+        if (json_is_object(jget(result, kinds[*kind][0])))
+            return jget(result, kinds[*kind][0]);
+    }
+    *kind = A2A_TASK;
+    return jstr(result, "id") && jget(result, "status") ? result : NULL;
+}
+
+json_t *a2a_parts(json_t *text, bool legacy) {
+    return json_pack("[{s:s*, s:o}]", "kind", legacy ? "text" : NULL, "text", text);
+}
+
+json_t *a2a_message(bool from_agent, json_t *text, json_t *fields, bool legacy) {
+    jset(fields, "role", json_string_nocheck(roles[from_agent][legacy]));
+    jset(fields, "parts", a2a_parts(text, legacy));
+    return a2a_marked(A2A_MESSAGE, fields, legacy);
+}
+
+bool a2a_is_from_agent(const json_t *message) {
+    return jstr_is(message, "role", roles[true][0]) || jstr_is(message, "role", roles[true][1]);
+}
+
+bool a2a_part_is_file(const json_t *part) {
+    return jget(part, "file") || jget(part, "raw") || jget(part, "url");
+}
+
+static bool add_decoded(Buf *text, const char *base64) {
+    size_t size = strlen(base64), length;
+    AUTO(char) bytes = xmalloc(size + 1);
+    if (sodium_base642bin((unsigned char *)bytes, size, base64, size, "\r\n", &length, NULL,
+                          sodium_base64_VARIANT_ORIGINAL))
+        return false;
+    text_add_repaired(text, bytes, length);
+    return true;
+}
+
+static void add_file(Buf *text, const json_t *part) {
+    const json_t *file = jget(part, "file");
+    const char *type = jstr(part, "mediaType") ?: jstr_or(file, "mimeType", "of unknown type");
+    const char *bytes = jstr(part, "raw") ?: jstr(file, "bytes"), *url = jstr(part, "url") ?: jstr(file, "uri");
+    bool is_text = text_after(type, "text/") || text_after(type, "application/json");
+    if (!bytes || !is_text || !add_decoded(text, bytes))
+        buf_printf(text, "[a file, %s, %s: %s]", jstr(part, "filename") ?: jstr_or(file, "name", "unnamed"), type,
+                   url ?: "its content is left out");
+}
+
+void a2a_add_parts(Buf *text, const json_t *parts) {
+    bool after_text = true;
+    EACH_ITEM(parts, part) {
+        const json_t *words = jget(part, "text");
+        /* Text parts are often the chunks of one stream, so nothing is put between them. */
+        if (text->length && !(words && after_text))
+            buf_puts(text, "\n");
+        after_text = words;
+        if (words)
+            buf_add(text, json_string_value(words) ?: "", json_string_length(words));
+        else if (jget(part, "data"))
+            buf_json(text, jget(part, "data"));
+        else if (a2a_part_is_file(part))
+            add_file(text, part);
+    }
+}
+
+bool a2a_version_is(const char *version, const char *major_minor) {
+    const char *rest = text_after(version, major_minor);
+    return rest && (!*rest || *rest == '.');
+}
