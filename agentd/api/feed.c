@@ -48,6 +48,8 @@ static bool pull(Buf *out, void *user) {
     Stream *stream = user;
     size_t end = end_of(stream);
     stream->out = out;
+    if (stream->feed.introduce)
+        MOVE(stream->feed.introduce)(out, stream->op.then.user);
     cursor_read(&stream->cursor, end, add_event, stream);
     if (stream->cursor.place < end)
         tell_of_fault(stream);

@@ -10,6 +10,8 @@ typedef struct {
     bool (*translate)(const json_t *event, const char *id, Buf *out, void *user);
     /* Optional: the last words, once the run has ended or stopped to ask. */
     void (*conclude)(const Run *run, Buf *out, void *user);
+    /* Optional: the first words, which wait for no event. */
+    void (*introduce)(Buf *out, void *user);
     const char *after; /* an event's id; NULL for the start */
     bool stops_to_ask; /* ends as soon as the run waits for a person */
     bool whole_tree;   /* goes on past the run's end, until its background agents' */

@@ -87,8 +87,8 @@ Error *child_start(Run *run, const Handoff *handoff, Child **out) {
     log_info(run->trace_id, "handoff to %s", handoff->agent);
     run_append(run, RECORD("child_started", "s:s, s:s, s:s, s:s*, s:o*, s:o", "child", id_new().text, "key",
                            handoff->key, "agent", handoff->agent, "background",
-                           handoff->background ? thread_key(run) : NULL, "remote", remote_of(run, handoff), "request",
-                           request_for(run, handoff, chain, depth_left)));
+                           handoff->background ? thread_key(run) : NULL, "remote", remote_of(run, handoff),
+                           "request", request_for(run, handoff, chain, depth_left)));
     *out = TAILQ_LAST(&run->state.children, Children);
     save_background(run, *out);
     return NULL;

@@ -1,5 +1,5 @@
-/* Handoffs: runs on other agents, here or remote, which this run starts, follows and stops. Every delegation tool, and a
- * conversation that changes hands, is this one mechanism. */
+/* Handoffs: runs on other agents, here or remote, which this run starts, follows and stops. Every delegation
+ * tool, and a conversation that changes hands, is this one mechanism. */
 #pragma once
 
 #include "agentd/run/run.h"

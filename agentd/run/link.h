@@ -35,7 +35,8 @@ void link_pause(Link *link, uint64_t longest_ms);
 /* Pauses before the next try; or, if the fault is lasting, returns it. Takes `err`. */
 MUST_USE Error *link_note_outage(Link *link, Error *err);
 void link_note_contact(Link *link);
-/* A child that is being stopped is given a moment to end by itself; then `give_up` is called with the link. */
+/* A child that is being stopped is given a moment to end by itself; then `give_up` is called with the link.
+ */
 void link_await_stop(Link *link, Callback *give_up);
 /* A child that was given up on has been told so, or never will be. */
 void link_release(Link *link);

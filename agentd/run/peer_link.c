@@ -1,4 +1,5 @@
-/* The link to an agent of the swarm: posts the handoff, relays its events, and re-attaches until it has ended. */
+/* The link to an agent of the swarm: posts the handoff, relays its events, and re-attaches until it has
+ * ended. */
 #include "agentd/run/budget.h"
 #include "agentd/run/events.h"
 #include "agentd/run/link.h"
@@ -24,7 +25,8 @@ typedef struct {
 static Op *post(PeerLink *link, const char *path, HttpRequest request, OpDone *done) {
     const json_t *peer = link_peer(&link->base);
     if (!peer || jbool(peer, "a2a"))
-        return op_return(error_new(ERR_NOT_FOUND, "it is no longer in the swarm"), NULL, THEN(&link->base, done));
+        return op_return(error_new(ERR_NOT_FOUND, "it is no longer in the swarm"), NULL,
+                         THEN(&link->base, done));
     AUTO(char) url = url_join(jstr(peer, "url"), path);
     request.method = "POST";
     request.url = url;
@@ -41,8 +43,9 @@ static void post_to_run(PeerLink *link, const char *action, const json_t *body, 
 /* Takes `event`. */
 static void relay(PeerLink *link, json_t *event) {
     /* Without the part on open messages: after our own crash we would need them from their start. */
-    run_append(link->base.run, RECORD("relay", "s:s, s:s#, s:o", "child", link->base.child->trace_id, "cursor",
-                                 link->cursor, (int)strcspn(link->cursor, "~"), "event", event));
+    run_append(link->base.run,
+               RECORD("relay", "s:s, s:s#, s:o", "child", link->base.child->trace_id, "cursor", link->cursor,
+                      (int)strcspn(link->cursor, "~"), "event", event));
 }
 
 static void relay_text(PeerLink *link, const json_t *event, const char *part) {
@@ -51,7 +54,8 @@ static void relay_text(PeerLink *link, const json_t *event, const char *part) {
     if (!live && text_is(part, "START")) {
         live_text_open(link->base.run, link->base.child, id, jstr(event, "agent"), jstr(event, "trace_id"));
     } else if (live && text_is(part, "CONTENT")) {
-        live_text_add(link->base.run, live, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")));
+        live_text_add(link->base.run, live, jstr_or(event, "delta", ""),
+                      json_string_length(jget(event, "delta")));
     } else if (live && text_is(part, "END")) {
         live_text_finish(live);
         json_t *fields = json_pack("{s:s, s:o, s:O*}", "messageId", id, "text",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agentd/run/state.h"
 #include "agentd/tools/toolset.h"
 
 /* Puts {message, schema?} to whoever watches the top run and waits, across restarts if the tool is run again.
@@ -9,7 +10,8 @@ Op *question_ask_start(const ToolCall *call, const json_t *question, Then then);
 /* Settles one of the run's own questions with {approve, reason?, always?} or {answer}, on behalf of `by`. */
 MUST_USE Error *question_settle(Run *run, const char *id, const json_t *reply, const char *by);
 
-/* For a remote child, which cannot ask for itself. `key` names the question, and asking again does nothing. */
+/* For a remote child, which cannot ask for itself. `key` names the question, and asking again does nothing.
+ */
 void question_ask_for(Run *run, const Child *child, const char *key, const char *message);
 /* {answer?, reason?} once it is settled; else NULL. Borrowed. */
 const json_t *question_answer(const Run *run, const char *key);

@@ -16,7 +16,8 @@ static json_t *snake_case(const char *prefix, const char *name) {
     AUTO_BUF snake = {0};
     for (const char *at = whole; *at; at++)
         if (isalnum((unsigned char)*at))
-            buf_printf(&snake, "%s%c", snake.length && !isalnum((unsigned char)at[-1]) ? "_" : "", tolower(*at));
+            buf_printf(&snake, "%s%c", snake.length && !isalnum((unsigned char)at[-1]) ? "_" : "",
+                       tolower(*at));
     return json_string(snake.data ?: "agent");
 }
 
@@ -75,8 +76,9 @@ static Op *call_start(const ToolCall *call, Then then) {
                        .message = jget(call->arguments, "message"),
                        .remote_url = jstr(call->toolset->config, "url")};
     Child *child = NULL;
-    Error *err = text_is_blank(json_string_value(handoff.message)) ? error_new(ERR_INVALID, "the message is empty")
-                                                                   : child_start(call->run, &handoff, &child);
+    Error *err = text_is_blank(json_string_value(handoff.message))
+                     ? error_new(ERR_INVALID, "the message is empty")
+                     : child_start(call->run, &handoff, &child);
     return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
 }
 

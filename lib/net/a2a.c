@@ -97,17 +97,20 @@ static bool add_decoded(Buf *text, const char *base64) {
 static void add_file(Buf *text, const json_t *part) {
     const json_t *file = jget(part, "file");
     const char *type = jstr(part, "mediaType") ?: jstr_or(file, "mimeType", "of unknown type");
-    const char *bytes = jstr(part, "raw") ?: jstr(file, "bytes"), *url = jstr(part, "url") ?: jstr(file, "uri");
+    const char *bytes = jstr(part, "raw") ?: jstr(file, "bytes"),
+               *url = jstr(part, "url") ?: jstr(file, "uri");
     bool is_text = text_after(type, "text/") || text_after(type, "application/json");
     if (!bytes || !is_text || !add_decoded(text, bytes))
-        buf_printf(text, "[a file, %s, %s: %s]", jstr(part, "filename") ?: jstr_or(file, "name", "unnamed"), type,
-                   url ?: "its content is left out");
+        buf_printf(text, "[a file, %s, %s: %s]", jstr(part, "filename") ?: jstr_or(file, "name", "unnamed"),
+                   type, url ?: "its content is left out");
 }
 
 void a2a_add_parts(Buf *text, const json_t *parts) {
     bool after_text = true;
     EACH_ITEM(parts, part) {
         const json_t *words = jget(part, "text");
+        if (!words && !jget(part, "data") && !a2a_part_is_file(part))
+            continue;
         /* Text parts are often the chunks of one stream, so nothing is put between them. */
         if (text->length && !(words && after_text))
             buf_puts(text, "\n");
@@ -116,7 +119,7 @@ void a2a_add_parts(Buf *text, const json_t *parts) {
             buf_add(text, json_string_value(words) ?: "", json_string_length(words));
         else if (jget(part, "data"))
             buf_json(text, jget(part, "data"));
-        else if (a2a_part_is_file(part))
+        else
             add_file(text, part);
     }
 }

@@ -97,7 +97,8 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
         return;
     int64_t longest_path = graph_check(loader);
     EACH_MEMBER(loader->agents, name, agent)
-        json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
+        if (!jget(agent, "url"))
+            json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
     references_check(loader);
     tasks_build(loader, agents);
 }
@@ -154,6 +155,7 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
     *swarm = json_pack("{sO* ss so so sO sO}", "name", jget(loader.file, "name"), "entry", loader.entry,
                        "file", json_string_nocheck(path), "limits", limits, "env_files",
                        env_files(loader.env), "agents", agents);
+    jset(*swarm, "remotes", remotes_build(&loader));
     json_object_set(*swarm, "tasks", loader.tasks);
     return NULL;
 }
@@ -168,8 +170,9 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
     if (out)
         report_print(loader.report, out);
     json_t *names = json_array();
-    EACH_MEMBER(agents, name, built)
-        json_array_append_new(names, json_string(name));
+    EACH_MEMBER(json_object_size(agents) ? loader.agents : NULL, name, agent)
+        if (!jbool(agent, "unnamed"))
+            json_array_append_new(names, json_string(name));
     *verdict = json_pack("{sb ss? so so so so}", "valid", !report_count(report, PROBLEM_ERROR), "entry",
                          loader.entry, "agents", names, "errors", report_json(report, PROBLEM_ERROR),
                          "warnings", report_json(report, PROBLEM_WARNING), "unsupported",

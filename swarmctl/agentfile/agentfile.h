@@ -19,6 +19,7 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  * Prints errors and warnings with their source lines on stderr, and refuses what is unsupported. Gives
  *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent},
  *    tasks: {name: as in lib/spec/task.h}}
+ *   and remotes: {name: {peer: its row in a spec's `peers`, secrets}}, which get no container;
  * with the limits of the swarm as a whole, and the agents in file order, each
  *   {description?, settings, secrets, network, former_models?, spare_models?    as in docs/spec.md
  *    model_choice,                                               `settings.model` before it took its key

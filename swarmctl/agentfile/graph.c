@@ -153,7 +153,7 @@ static void build_graph(Graph *graph) {
     for (Vertex *vertex = graph->vertices; vertex < graph->vertices + graph->count; vertex++) {
         Buf edges = {0};
         for (const char *const *key = link_keys; *key; key++)
-            EACH_ITEM(jget(vertex->agent, *key), link)
+            EACH_ITEM(jget(vertex->agent, "url") ? NULL : jget(vertex->agent, *key), link)
                 buf_add(&edges, &(Edge){&graph->vertices[jint(places, json_string_value(link))], link},
                         sizeof(Edge));
         vertex->edge_count = edges.length / sizeof(Edge);

@@ -33,7 +33,7 @@ static const Field toolset_types[] = {
     VALUE("background_agents"),
     VALUE("transfer_task"),
     VALUE("handoff"),
-    VALUE("a2a", .unsupported = "define the agent in this file, and list it under sub_agents"),
+    VALUE("a2a"),
     VALUE("openapi", .unsupported = "write an api toolset for each operation that it needs"),
     VALUE("model_picker"),
     VALUE("tasks", .unsupported = "use the todo toolset"),

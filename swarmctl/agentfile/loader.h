@@ -64,6 +64,13 @@ json_t *roster_need(Loader *loader, const json_t *name);
 /* The keys through which one agent calls others; ends with NULL. */
 extern const char *const link_keys[];
 
+/* remotes.c. Makes an agent of the URL in `link`, which then holds that agent's name. */
+void remote_enrol(Loader *loader, json_t *link);
+/* Reports keys that do not go with an agent's being remote, or not. */
+void remote_check(Loader *loader, const char *name, const json_t *agent);
+/* The swarm model's `remotes`. The caller owns it. */
+json_t *remotes_build(const Loader *loader);
+
 /* graph.c: checks cycles and depth, and returns the longest path without a repeat, or a bound on it. */
 int64_t graph_check(Loader *loader);
 
@@ -86,6 +93,8 @@ void models_add_for_stage(Loader *loader, const char *name, const char *stage, c
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */
 MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
+/* Adds to `secrets` the credentials that occur in `value`. */
+void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets);
 /* Reports a checked MCP toolset that does not say in exactly one way where its server is. */
 void mcp_check_source(Loader *loader, const json_t *toolset);
 /* telemetry.c. Adds what the OTEL_* variables and AGENTFILE_LOG_FORMAT ask for. */

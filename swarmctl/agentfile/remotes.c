@@ -15,7 +15,8 @@ static char *name_in(const char *url) {
         if (isalpha((unsigned char)*part) && !text_is(part, "a2a") && !text_ends_with(part, ".json"))
             last = part;
     /* A name is shown everywhere, and a part of the URL may be a key. */
-    char *name = xformat("%.40s", isalpha((unsigned char)*last) && !redact_finds(last, strlen(last)) ? last : "remote");
+    char *name = xformat(
+        "%.40s", isalpha((unsigned char)*last) && !redact_finds(last, strlen(last)) ? last : "remote");
     for (char *at = name; *at; at++)
         *at = isalnum((unsigned char)*at) || *at == '_' ? *at : '-';
     return name;
@@ -40,7 +41,8 @@ void remote_enrol(Loader *loader, json_t *link) {
 void remote_check(Loader *loader, const char *name, const json_t *agent) {
     const json_t *url = jget(agent, "url");
     if (!url && jget(agent, "headers"))
-        report_key(loader, PROBLEM_ERROR, jget(agent, "headers"), "\"headers\" is for a remote agent, which has a url");
+        report_key(loader, PROBLEM_ERROR, jget(agent, "headers"),
+                   "\"headers\" is for a remote agent, which has a url");
     if (url && text_is_blank(json_string_value(url)))
         report_value(loader, PROBLEM_ERROR, url, "the url of \"%s\" is empty", name);
     if (url && text_is(name, loader->entry))
@@ -48,7 +50,8 @@ void remote_check(Loader *loader, const char *name, const json_t *agent) {
                      "add an agent that hands work to it");
     EACH_MEMBER(url ? agent : NULL, key, value)
         if (!words_have("url headers description unnamed", key))
-            problem_hint(report_key(loader, PROBLEM_ERROR, value, "\"%s\" would not reach the remote agent \"%s\"", key, name),
+            problem_hint(report_key(loader, PROBLEM_ERROR, value,
+                                    "\"%s\" would not reach the remote agent \"%s\"", key, name),
                          "an agent with a url takes only description and headers");
 }
 

@@ -11,6 +11,9 @@ json_t *roster_need(Loader *loader, const json_t *name) {
         problem_suggest(
             report_value(loader, PROBLEM_ERROR, name, "unknown agent \"%s\"", json_string_value(name)), safe,
             loader->agents);
+    else if (jget(agent, "url"))
+        report_value(loader, PROBLEM_ERROR, name, "\"%s\" is a remote agent, which can only be handed work",
+                     safe);
     return agent;
 }
 
@@ -79,8 +82,7 @@ static bool is_valid_link(Loader *loader, const char *from, const json_t *link, 
         return true;
     else if (strchr(text, '/'))
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, link,
-                                  "the %s agent \"%s\" is not supported yet",
-                                  strstr(text, "://") ? "remote" : "registry", text),
+                                  "the registry agent \"%s\" is not supported yet", text),
                      "define the agent in this file");
     else if (!json_array_has(removed, name))
         roster_need(loader, link);
@@ -93,6 +95,8 @@ static void settle_links(Loader *loader, const char *name, json_t *agent, const 
         json_t *kept = json_array();
         AUTO(json_t) seen = json_object();
         EACH_ITEM(jget(agent, *key), link) {
+            if (strstr(json_string_value(link), "://"))
+                remote_enrol(loader, link);
             AUTO(char) safe = agent_safe_name(json_string_value(link));
             if (jget(seen, safe) || !is_valid_link(loader, name, link, removed))
                 continue;
@@ -137,7 +141,9 @@ void roster_build(Loader *loader) {
     const json_t *agents = jget(loader->file, "agents"), *changes = jget(loader->options, "changes");
     EACH_MEMBER(agents, name, agent) {
         loader->ninetrix |= jget(agent, "runtime") || jget(agent, "metadata");
-        loader->entry = loader->entry ?: agent_safe_name(name);
+        if (!loader->entry &&
+            (!jget(agent, "url") || !json_object_iter_next((json_t *)agents, json_object_key_to_iter(name))))
+            loader->entry = agent_safe_name(name); /* the first that runs here, or else the last */
     }
     if (!loader->ninetrix && jget(agents, "root")) {
         free(loader->entry);
@@ -146,7 +152,10 @@ void roster_build(Loader *loader) {
     enrol_all(loader, changes);
     if (!roster_has_room(loader, json_object_size(loader->agents), (Spot){0}))
         return;
-    EACH_MEMBER(loader->agents, name, agent)
-        settle_links(loader, name, agent, jget(changes, "removed"));
+    EACH_MEMBER(loader->agents, name, agent) {
+        remote_check(loader, name, agent);
+        if (!jget(agent, "url"))
+            settle_links(loader, name, agent, jget(changes, "removed"));
+    }
     choose_models(loader, changes);
 }

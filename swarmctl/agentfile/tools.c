@@ -199,7 +199,7 @@ void tools_build(Loader *loader, const json_t *agent, json_t *built) {
         definition_need(loader, "rag", name);
 }
 
-static void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {
+void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {
     EACH_ITEM(value, item)
         collect_secrets(loader, item, secrets);
     EACH_MEMBER(value, key, member)

@@ -211,7 +211,8 @@ static Error *write_agent(const char *dir, const char *name, const json_t *agent
     json_t *env = json_object();
     EACH_MEMBER(jget(jget(agent, "spec"), "peers"), peer_name, peer) {
         AUTO(char) variable = spec_peer_variable(peer_name);
-        json_object_set(env, variable, jget(peer, "url"));
+        if (!jbool(peer, "a2a"))
+            json_object_set(env, variable, jget(peer, "url"));
     }
     const json_t *shape = jget(agent, "shape");
     AUTO(json_t) launch = json_pack("{s:s, s:O, s:O, s:b, s:O, s:o}", "name", name, "url", jget(agent, "url"),

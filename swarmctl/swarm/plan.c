@@ -50,12 +50,51 @@ static void copy_key(json_t *to, const json_t *from, const char *key) {
         json_object_set_new(to, key, json_deep_copy(jget(from, key)));
 }
 
+/* A thread's first agent calls each agent that the conversation moves to, so it needs the whole chain.
+ * Gives the names that are keys of `among`. */
+static json_t *peers_of(const json_t *agents, const char *name, const json_t *among) {
+    const json_t *settings = jget(jget(agents, name), "settings");
+    AUTO(json_t) reached = json_array();
+    AUTO(json_t) seen = json_pack("{s:b}", name, true);
+    json_array_append_new(reached, json_string(name));
+    EACH_ITEM(reached, from) {
+        EACH_ITEM(jget(jget(jget(agents, json_string_value(from)), "settings"), "handoffs"), to) {
+            if (!jget(seen, json_string_value(to)))
+                json_array_append(reached, to);
+            json_object_set_new(seen, json_string_value(to), json_true());
+        }
+    }
+    json_array_remove(reached, 0);
+    json_array_extend(reached, jget(settings, "collaborators"));
+    json_array_extend(reached, jget(settings, "sub_agents"));
+    EACH_ITEM(jget(settings, "toolsets"), toolset)
+        if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "sub_agent"))
+            json_array_append_new(reached, json_string(name)); /* its helpers are runs of its own */
+    json_t *peers = json_array();
+    EACH_ITEM(reached, peer)
+        if (jget(among, json_string_value(peer)))
+            add_once(peers, peer);
+    return peers;
+}
+
+static json_t *remotes_of(const json_t *model, const char *name) {
+    const json_t *all = jget(model, "remotes");
+    AUTO(json_t) names = json_object_size(all) ? peers_of(jget(model, "agents"), name, all) : NULL;
+    json_t *remotes = json_object();
+    EACH_ITEM(names, remote)
+        json_object_set(remotes, json_string_value(remote), jget(all, json_string_value(remote)));
+    return remotes;
+}
+
 static json_t *shape_new(const json_t *model, const char *name, const json_t *agent, const json_t *options) {
     json_t *ports = json_array();
     json_t *shape = json_pack("{s:b, s:o}", "entry", jstr_is(model, "entry", name), "loopback_ports", ports);
     find_loopback_ports(jget(agent, "settings"), ports);
     find_loopback_ports(jget(agent, "former_models"), ports);
     find_loopback_ports(jget(agent, "network"), ports);
+    AUTO(json_t) remotes = remotes_of(model, name);
+    EACH_MEMBER(remotes, remote_name, remote)
+        find_loopback_ports(jget(remote, "peer"), ports);
     find_loopback_ports(jget(jget(jget(agent, "telemetry"), "otlp"), "url"), ports);
     copy_key(shape, agent, "resources");
     copy_key(shape, agent, "image");
@@ -106,32 +145,6 @@ Error *plan_new(const json_t *project, const char *swarm, json_t *model, const j
     return NULL;
 }
 
-/* A thread's first agent calls each agent that the conversation moves to, so it needs the whole chain. */
-static json_t *peers_of(const json_t *agents, const char *name) {
-    const json_t *settings = jget(jget(agents, name), "settings");
-    AUTO(json_t) reached = json_array();
-    AUTO(json_t) seen = json_pack("{s:b}", name, true);
-    json_array_append_new(reached, json_string(name));
-    EACH_ITEM(reached, from) {
-        EACH_ITEM(jget(jget(jget(agents, json_string_value(from)), "settings"), "handoffs"), to) {
-            if (!jget(seen, json_string_value(to)))
-                json_array_append(reached, to);
-            json_object_set_new(seen, json_string_value(to), json_true());
-        }
-    }
-    json_array_remove(reached, 0);
-    json_array_extend(reached, jget(settings, "collaborators"));
-    json_array_extend(reached, jget(settings, "sub_agents"));
-    EACH_ITEM(jget(settings, "toolsets"), toolset)
-        if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "sub_agent"))
-            json_array_append_new(reached, json_string(name)); /* its helpers are runs of its own */
-    json_t *peers = json_array();
-    EACH_ITEM(reached, peer)
-        if (jget(agents, json_string_value(peer)))
-            add_once(peers, peer);
-    return peers;
-}
-
 static bool same_model(const json_t *a, const json_t *b) {
     return jstr_is(a, "provider", jstr(b, "provider")) && jstr_is(a, "model", jstr(b, "model"));
 }
@@ -164,7 +177,7 @@ json_t *plan_roster(const json_t *plan, const json_t *model, const json_t *old) 
                                       jget(jget(jget(plan, "agents"), name), "url"), "model",
                                       jget(jget(settings, "model"), "label"), "model_choice", choice,
                                       "former_models", choices_of(jget(old, name), choice), "peers",
-                                      peers_of(jget(model, "agents"), name), "stores",
+                                      peers_of(jget(model, "agents"), name, jget(model, "agents")), "stores",
                                       toolsets_shared_stores(jget(settings, "toolsets"))));
         copy_key(jget(roster, name), agent, "does_tasks");
     }
@@ -221,6 +234,12 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
         add_once(secrets, secret);
     json_t *spec = json_pack("{s:i, s:O, s:s, s:o, s:o}", "format", SPEC_FORMAT, "swarm", jget(pool, "swarm"),
                              "name", name, "peers", spec_peers(model, pool, name), "secrets", secrets);
+    AUTO(json_t) remotes = remotes_of(model, name);
+    EACH_MEMBER(remotes, remote_name, remote) {
+        json_object_set(jget(spec, "peers"), remote_name, jget(remote, "peer"));
+        EACH_ITEM(jget(remote, "secrets"), secret)
+            add_once(secrets, secret);
+    }
     json_object_update_new(spec, access_of(pool, name));
     if (!jstr_is(pool, "entry", name) && json_array_size(jget(jget(jget(pool, "agents"), name), "stores")))
         json_object_set_new(spec, "front", access_to(pool, "member", name, jstr(pool, "entry")));

@@ -24,7 +24,9 @@ static int number_of(const Error *err) {
         return A2A_TASK_NOT_FOUND;
     if (text_is(err->code, "thread_busy"))
         return A2A_UNSUPPORTED;
-    return jsonrpc_error_number(err) ?: err->kind == ERR_INVALID || err->kind == ERR_CONFLICT ? JSONRPC_BAD_PARAMS : 0;
+    return jsonrpc_error_number(err)
+               ?: err->kind == ERR_INVALID || err->kind == ERR_CONFLICT ? JSONRPC_BAD_PARAMS
+                                                                        : 0;
 }
 
 static json_t *details_of(int number) {
@@ -41,15 +43,15 @@ static json_t *details_of(int number) {
     };
     for (size_t i = 0; i < COUNT(reasons); i++)
         if (reasons[i].number == number)
-            return json_pack("[{s:s, s:s, s:s}]", "@type", "type.googleapis.com/google.rpc.ErrorInfo", "reason",
-                             reasons[i].reason, "domain", "a2a-protocol.org");
+            return json_pack("[{s:s, s:s, s:s}]", "@type", "type.googleapis.com/google.rpc.ErrorInfo",
+                             "reason", reasons[i].reason, "domain", "a2a-protocol.org");
     return NULL;
 }
 
 static json_t *envelope(const Call *call, const char *key, json_t *value) {
     json_t *id = jget(call->rpc, "id");
-    return json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", json_is_string(id) || json_is_number(id) ? id : NULL,
-                     key, value);
+    return json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id",
+                     json_is_string(id) || json_is_number(id) ? id : NULL, key, value);
 }
 
 json_t *call_response(const Call *call, json_t *result) {
@@ -65,10 +67,11 @@ void call_finish(Call *call, Error *err, json_t *result) {
         response = call_response(call, result);
     if (number) {
         bool is_reused = text_is(err->code, "idempotency_mismatch");
-        response = envelope(call, "error",
-                            json_pack("{s:i, s:o, s:o*}", "code", number, "message",
-                                      json_text(is_reused ? "this messageId was used for another message" : err->message),
-                                      "data", call->legacy ? NULL : details_of(number)));
+        response = envelope(
+            call, "error",
+            json_pack("{s:i, s:o, s:o*}", "code", number, "message",
+                      json_text(is_reused ? "this messageId was used for another message" : err->message),
+                      "data", call->legacy ? NULL : details_of(number)));
         error_free(MOVE(err));
     }
     op_finish(&call->op, err, response);
@@ -98,7 +101,8 @@ static void task_found(Error *err, json_t *nothing, void *user) {
     if (call->method == A2A_GET) {
         answer_object_start(call->run, run_exists, THEN(call, task_read));
     } else if (call->run->state.ended) {
-        call_finish(call, call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED), NULL);
+        call_finish(call, call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED),
+                    NULL);
     } else if (call->method == A2A_CANCEL) {
         answer_cancel(call->request, call->run);
         answer_object_start(call->run, has_ended, THEN(call, task_read));
@@ -120,7 +124,8 @@ static Error *read_method(Call *call, const char *name) {
 }
 
 static Error *check_version(const Exchange *exchange) {
-    const char *version = exchange_header(exchange, A2A_VERSION_HEADER) ?: exchange_query(exchange, A2A_VERSION_HEADER);
+    const char *version =
+        exchange_header(exchange, A2A_VERSION_HEADER) ?: exchange_query(exchange, A2A_VERSION_HEADER);
     if (text_is_blank(version) || a2a_version_is(version, "1.0") || a2a_version_is(version, "0.3"))
         return NULL;
     return call_error(A2A_BAD_VERSION, error_new(ERR_INVALID, "this agent speaks A2A 1.0 and 0.3"));
@@ -128,12 +133,14 @@ static Error *check_version(const Exchange *exchange) {
 
 static Error *read_params(Call *call) {
     call->params = jget(call->rpc, "params");
-    const json_t *length = jget(jget(call->params, "configuration"), "historyLength") ?: jget(call->params, "historyLength");
+    const json_t *length =
+        jget(jget(call->params, "configuration"), "historyLength") ?: jget(call->params, "historyLength");
     call->history_length = length ? json_integer_value(length) : -1;
     if (length && (!json_is_integer(length) || call->history_length < 0))
         return error_new(ERR_INVALID, "historyLength must be a whole number");
     bool names_task = call->method == A2A_GET || call->method == A2A_CANCEL || call->method == A2A_SUBSCRIBE;
-    return names_task && !jstr(call->params, "id") ? error_new(ERR_INVALID, "params needs the task's id") : NULL;
+    return names_task && !jstr(call->params, "id") ? error_new(ERR_INVALID, "params needs the task's id")
+                                                   : NULL;
 }
 
 static Error *read_call(Call *call) {
@@ -144,7 +151,8 @@ static Error *read_call(Call *call) {
         return call_error(PARSE_ERROR, err);
     const char *method = jstr(call->rpc, "method");
     if (!method || !jstr_is(call->rpc, "jsonrpc", "2.0"))
-        return call_error(INVALID_REQUEST, error_new(ERR_INVALID, "the body must be one JSON-RPC 2.0 request"));
+        return call_error(INVALID_REQUEST,
+                          error_new(ERR_INVALID, "the body must be one JSON-RPC 2.0 request"));
     call->legacy = strchr(method, '/');
     return check_version(call->request->exchange) ?: read_method(call, method) ?: read_params(call);
 }
@@ -172,10 +180,12 @@ static Op *call_start(Request *request, Then then) {
     else if (call->method == A2A_LIST)
         list_serve(call);
     else
-        door_enter_start(request, &(Entrance){.trace_id = jstr(call->params, "id")}, &call->run, THEN(call, task_found));
+        door_enter_start(request, &(Entrance){.trace_id = jstr(call->params, "id")}, &call->run,
+                         THEN(call, task_found));
     return &call->op;
 }
 
-static const Route a2a_route = {"POST", "/a2a", ALLOW_USER, .raw_body = true, .is_door = true, .start = call_start};
+static const Route a2a_route = {"POST",           "/a2a",          ALLOW_USER,
+                                .raw_body = true, .is_door = true, .start = call_start};
 TABLE_ROW(routes, a2a_route);
 DESCRIBE_ROUTES(a2a, "agentd/api/a2a/a2a.api.json");

@@ -1,6 +1,6 @@
 /* GET /.well-known/agent-card.json */
-#include "agentd/api/router.h"
 #include "agentd/api/route.h"
+#include "agentd/api/router.h"
 #include "agentd/run/config.h"
 #include "lib/net/a2a.h"
 
@@ -14,7 +14,7 @@ static json_t *endpoint_url(const Request *request) {
     const Exchange *exchange = request->exchange;
     AUTO(char) host = first_of(exchange_header(exchange, "X-Forwarded-Host") ?: exchange_header(exchange, "Host") ?: "");
     AUTO(char) scheme = first_of(exchange_header(exchange, "X-Forwarded-Proto") ?: "");
-    bool is_secure = *scheme ? !strcasecmp(scheme, "https") : SERVES_TLS;
+    bool is_secure = *scheme ? !strcasecmp(scheme, "https") : http_serves_tls();
     bool is_named = request->names_agent || !router_is_front();
     if (!*host || strpbrk(host, "/\\@?#"))
         return NULL;
@@ -28,8 +28,8 @@ static json_t *interface_of(json_t *url, const char *version) {
 
 /* A reader that names no version may know either, and each passes over the other's fields. */
 static void add_legacy_fields(json_t *card, json_t *url) {
-    json_object_update_new(card, json_pack("{s:O, s:s, s:s, s:[{s:[]}]}", "url", url, "protocolVersion", "0.3.0",
-                                           "preferredTransport", "JSONRPC", "security", "bearer"));
+    json_object_update_new(card, json_pack("{s:O, s:s, s:s, s:[{s:[]}]}", "url", url, "protocolVersion",
+                                           "0.3.0", "preferredTransport", "JSONRPC", "security", "bearer"));
     json_object_update_new(jget(jget(card, "securitySchemes"), "bearer"),
                            json_pack("{s:s, s:s}", "type", "http", "scheme", "bearer"));
 }
@@ -40,17 +40,18 @@ static Op *card_start(Request *request, Then then) {
         return op_return(error_new(ERR_INVALID, "the Host header must name this server"), NULL, then);
     const char *name = config_agent_name(), *given = jstr(config_current()->spec, "description");
     AUTO(json_t) description = text_is_blank(given) ? json_textf("The agent %s", name) : json_string(given);
-    json_t *card = json_pack(
-        "{s:s, s:O, s:s, s:[o, o], s:{s:b, s:b}, s:[s, s], s:[s], s:[{s:s, s:s, s:O, s:[s]}], s:{s:{s:{s:s}}},"
-        " s:[{s:{s:{s:[]}}}]}",
-        "name", name, "description", description, "version", VERSION,                        //
-        "supportedInterfaces", interface_of(url, "1.0"), interface_of(url, "0.3"),           //
-        "capabilities", "streaming", true, "pushNotifications", false,                       //
-        "defaultInputModes", "text/plain", "application/json",                               //
-        "defaultOutputModes", "text/plain",                                                  //
-        "skills", "id", name, "name", name, "description", description, "tags", "agent",     //
-        "securitySchemes", "bearer", "httpAuthSecurityScheme", "scheme", "Bearer",           //
-        "securityRequirements", "schemes", "bearer", "list");
+    json_t *card =
+        json_pack("{s:s, s:O, s:s, s:[o, o], s:{s:b, s:b}, s:[s, s], s:[s], s:[{s:s, s:s, s:O, s:[s]}], "
+                  "s:{s:{s:{s:s}}},"
+                  " s:[{s:{s:{s:[]}}}]}",
+                  "name", name, "description", description, "version", VERSION,                    //
+                  "supportedInterfaces", interface_of(url, "1.0"), interface_of(url, "0.3"),       //
+                  "capabilities", "streaming", true, "pushNotifications", false,                   //
+                  "defaultInputModes", "text/plain", "application/json",                           //
+                  "defaultOutputModes", "text/plain",                                              //
+                  "skills", "id", name, "name", name, "description", description, "tags", "agent", //
+                  "securitySchemes", "bearer", "httpAuthSecurityScheme", "scheme", "Bearer",       //
+                  "securityRequirements", "schemes", "bearer", "list");
     if (!a2a_version_is(exchange_header(request->exchange, A2A_VERSION_HEADER), "1.0"))
         add_legacy_fields(card, url);
     exchange_add_header(request->exchange, "Cache-Control", "private, max-age=60");

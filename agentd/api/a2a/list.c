@@ -20,7 +20,8 @@ static int64_t page_size(const Call *call) {
 
 static json_t *listed_task(const Call *call, const json_t *row) {
     const Run *live = map_get(registry_live_runs(), jstr(jget(row, "accepted"), "trace_id"));
-    AUTO(json_t) object = live ? run_object(&live->state) : run_object_of_records(jget(row, "accepted"), jget(row, "ended"));
+    AUTO(json_t) object =
+        live ? run_object(&live->state) : run_object_of_records(jget(row, "accepted"), jget(row, "ended"));
     AUTO(json_t) first = json_pack("[O]", jget(row, "accepted"));
     json_t *task = task_of(call, object, first);
     if (!jbool(call->params, "includeArtifacts"))
@@ -31,16 +32,18 @@ static json_t *listed_task(const Call *call, const json_t *row) {
 static void rows_read(Error *err, json_t *taken, void *user) {
     AUTO(json_t) results = taken;
     Call *call = user;
-    const json_t *totals = json_array_get(json_array_get(results, 0), 0), *rows = json_array_get(results, 1), *last = NULL;
+    const json_t *totals = json_array_get(json_array_get(results, 0), 0), *rows = json_array_get(results, 1),
+                 *last = NULL;
     if (!err && !jint(totals, "time_is_valid"))
         err = error_new(ERR_INVALID, "statusTimestampAfter must be a time such as 2027-01-01T12:00:00Z");
     json_t *tasks = json_array();
     EACH_ITEM(rows, row)
         if ((int64_t)row_index < page_size(call))
             json_array_append_new(tasks, listed_task(call, last = row));
-    json_t *next = json_array_size(rows) > json_array_size(tasks)
-                       ? json_textf("%lld.%lld", (long long)jint(last, "rank"), (long long)jint(last, "number"))
-                       : json_string("");
+    json_t *next =
+        json_array_size(rows) > json_array_size(tasks)
+            ? json_textf("%lld.%lld", (long long)jint(last, "rank"), (long long)jint(last, "number"))
+            : json_string("");
     call_finish(call, err,
                 json_pack("{s:o, s:o, s:I, s:I}", "tasks", tasks, "nextPageToken", next, "pageSize",
                           (json_int_t)page_size(call), "totalSize", (json_int_t)jint(totals, "total")));
@@ -76,7 +79,8 @@ static const char *filter(const Call *call, const char *key) {
 void list_serve(Call *call) {
     const char *status = NULL;
     int64_t rank = INT64_MAX, number = INT64_MAX;
-    Error *err = read_status(jget(call->params, "status"), &status) ?: read_token(filter(call, "pageToken"), &rank, &number);
+    Error *err = read_status(jget(call->params, "status"), &status)
+                     ?: read_token(filter(call, "pageToken"), &rank, &number);
     if (!err && (page_size(call) < 1 || page_size(call) > MAX_PAGE))
         err = error_new(ERR_INVALID, "pageSize must be from 1 to %d", MAX_PAGE);
     if (err) {
@@ -90,14 +94,16 @@ void list_serve(Call *call) {
     const char *caller = call->request->caller.name, *context = filter(call, "contextId"),
                *since = filter(call, "statusTimestampAfter");
     Op *all = op_all(true, THEN(call, rows_read));
-    journal_query_start(op_all_slot(all),
-                        "SELECT count(*) AS total, ?5 IS NULL OR julianday(?5) IS NOT NULL AS time_is_valid" MATCHING,
-                        "sssjs", caller, context, status, waiting, since);
-    journal_query_start(op_all_slot(all),
-                        "SELECT number, rank, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"
-                        " (SELECT body FROM records WHERE id = ended_record) AS ended_json"
-                        " FROM (SELECT number, ended_record, " RANK " AS rank" MATCHING
-                        " AND (rank, number) < (?6, ?7) ORDER BY rank DESC, number DESC LIMIT ?8)"
-                        " ORDER BY rank DESC, number DESC",
-                        "sssjsiii", caller, context, status, waiting, since, rank, number, page_size(call) + 1);
+    journal_query_start(
+        op_all_slot(all),
+        "SELECT count(*) AS total, ?5 IS NULL OR julianday(?5) IS NOT NULL AS time_is_valid" MATCHING,
+        "sssjs", caller, context, status, waiting, since);
+    journal_query_start(
+        op_all_slot(all),
+        "SELECT number, rank, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"
+        " (SELECT body FROM records WHERE id = ended_record) AS ended_json"
+        " FROM (SELECT number, ended_record, " RANK " AS rank" MATCHING
+        " AND (rank, number) < (?6, ?7) ORDER BY rank DESC, number DESC LIMIT ?8)"
+        " ORDER BY rank DESC, number DESC",
+        "sssjsiii", caller, context, status, waiting, since, rank, number, page_size(call) + 1);
 }

@@ -42,11 +42,13 @@ static Error *check_message(const Call *call) {
     if (text_is_blank(jstr(message, "messageId")) || !jstr(message, "role") || a2a_is_from_agent(message) ||
         !json_array_size(jget(message, "parts")))
         return error_new(ERR_INVALID, "params.message needs a messageId, the user's role and some parts");
-    if ((jget(message, "taskId") && !jstr(message, "taskId")) || (jget(message, "contextId") && !jstr(message, "contextId")))
+    if ((jget(message, "taskId") && !jstr(message, "taskId")) ||
+        (jget(message, "contextId") && !jstr(message, "contextId")))
         return error_new(ERR_INVALID, "taskId and contextId must be text");
     EACH_ITEM(jget(message, "parts"), part) {
         if (a2a_part_is_file(part))
-            return call_error(A2A_BAD_CONTENT_TYPE, error_new(ERR_INVALID, "this agent takes text and data, not files"));
+            return call_error(A2A_BAD_CONTENT_TYPE,
+                              error_new(ERR_INVALID, "this agent takes text and data, not files"));
         if (!jstr(part, "text") && !jget(part, "data"))
             return error_new(ERR_INVALID, "each part needs text or data");
     }
@@ -58,7 +60,9 @@ static Error *check_message(const Call *call) {
 static void reported(Error *err, json_t *taken, void *user) {
     AUTO(json_t) object = taken;
     Call *call = user;
-    call_finish(call, err, err ? NULL : a2a_wrap(A2A_TASK, task_of(call, object, call->run->state.records), call->legacy));
+    call_finish(call, err,
+                err ? NULL
+                    : a2a_wrap(A2A_TASK, task_of(call, object, call->run->state.records), call->legacy));
 }
 
 static void entered(Error *err, json_t *nothing, void *user) {
@@ -68,10 +72,12 @@ static void entered(Error *err, json_t *nothing, void *user) {
         return;
     if (json_object_size(jget(call->rpc, SETTLED))) {
         AUTO(char) key = key_of(message_of(call));
-        run_append(call->run, RECORD(MESSAGE_RECORD, "s:s, s:o", "key", key, "message", text_of(message_of(call))));
+        run_append(call->run,
+                   RECORD(MESSAGE_RECORD, "s:s, s:o", "key", key, "message", text_of(message_of(call))));
     }
     const json_t *configuration = jget(call->params, "configuration");
-    bool at_once = jbool(configuration, "returnImmediately") || json_is_false(jget(configuration, "blocking"));
+    bool at_once =
+        jbool(configuration, "returnImmediately") || json_is_false(jget(configuration, "blocking"));
     if (call->method == A2A_STREAM)
         stream_serve(call);
     else
@@ -97,8 +103,9 @@ static bool is_one_of(const char *text, const char *const *words) {
 
 /* The body of a POST /questions/{id}. Only a plain yes approves. */
 static Error *reply_to(const json_t *question, const json_t *message, json_t **out) {
-    static const char *const yes[] = {"yes", "y", "approve", "approved", NULL},
-                             *const no[] = {"no", "n", "deny", "denied", NULL};
+    static const char *const yes[] = {"yes", "y", "approve", "approved", NULL}, *const no[] = {
+                                                                                    "no", "n", "deny",
+                                                                                    "denied", NULL};
     const json_t *parts = jget(message, "parts");
     json_t *data = json_array_size(parts) == 1 ? jget(json_array_get(parts, 0), "data") : NULL;
     AUTO(json_t) text = text_of(message);
@@ -122,13 +129,15 @@ static Error *answers_for(const json_t *task, const json_t *message, json_t *ans
     EACH_ITEM(jget(task, "history"), earlier)
         if (earlier_index && jstr_is(earlier, "messageId", key))
             return NULL;
-    const json_t *status = jget(task, "status"), *question = jget(jget(jget(status, "message"), "metadata"), "question");
+    const json_t *status = jget(task, "status"),
+                 *question = jget(jget(jget(status, "message"), "metadata"), "question");
     if (a2a_state_of(jstr(status, "state")) >= A2A_COMPLETED)
         return call_task_ended(A2A_UNSUPPORTED);
     if (!question)
         return call_error(A2A_UNSUPPORTED,
-                          error_new(ERR_CONFLICT, "the task is at work and has asked nothing; a message with its "
-                                                  "contextId and no taskId waits its turn"));
+                          error_new(ERR_CONFLICT,
+                                    "the task is at work and has asked nothing; a message with its "
+                                    "contextId and no taskId waits its turn"));
     json_t *reply = NULL;
     Error *err = reply_to(question, message, &reply);
     jset(answers, jstr(question, "id"), reply);
@@ -164,7 +173,8 @@ static void other_task_found(Error *err, json_t *taken, void *call) {
     AUTO(json_t) response = taken;
     const json_t *refusal = jget(response, "error");
     if (refusal)
-        err = call_error((int)jint(refusal, "code"), error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
+        err = call_error((int)jint(refusal, "code"),
+                         error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
     answer(call, err, jget(response, "result"));
 }
 
@@ -186,7 +196,8 @@ static void find_task(Call *call, const char *id) {
 static void start_task(Call *call) {
     const json_t *message = message_of(call);
     AUTO(char) key = key_of(message);
-    AUTO(json_t) body = json_pack("{s:o, s:O*}", "message", text_of(message), "thread_id", jget(message, "contextId"));
+    AUTO(json_t) body =
+        json_pack("{s:o, s:O*}", "message", text_of(message), "thread_id", jget(message, "contextId"));
     json_object_del(call->rpc, SETTLED);
     door_enter_start(call->request, &(Entrance){.body = body, .key = key}, &call->run, THEN(call, entered));
 }

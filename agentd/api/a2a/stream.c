@@ -26,8 +26,8 @@ static void add_text(Call *call, Buf *out, const char *text, size_t length, bool
         buf_resize(&call->sent, 0);
     buf_add(&call->sent, text, length);
     add(call, out, A2A_ARTIFACT_UPDATE,
-        json_pack("{s:o, s:b, s:b}", "artifact", task_artifact(json_textn(text, length), call->legacy), "append",
-                  append, "lastChunk", is_last));
+        json_pack("{s:o, s:b, s:b}", "artifact", task_artifact(json_textn(text, length), call->legacy),
+                  "append", append, "lastChunk", is_last));
 }
 
 static void add_delta(Call *call, Buf *out, const json_t *event) {
@@ -36,7 +36,8 @@ static void add_delta(Call *call, Buf *out, const json_t *event) {
         free(call->message_id);
         call->message_id = xstrdup(jstr(event, "messageId"));
     }
-    add_text(call, out, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")), goes_on, false);
+    add_text(call, out, jstr_or(event, "delta", ""), json_string_length(jget(event, "delta")), goes_on,
+             false);
 }
 
 static void add_progress(const Call *call, Buf *out, const json_t *event, const char *id) {
@@ -82,7 +83,8 @@ static void conclude(const Run *run, Buf *out, void *user) {
     const json_t *result = jget(run->state.ended, "result");
     size_t length = json_string_length(result);
     if (length || (result && call->message_id)) {
-        bool was_sent = length == call->sent.length && !memcmp(buf_text(&call->sent), json_string_value(result), length);
+        bool was_sent =
+            length == call->sent.length && !memcmp(buf_text(&call->sent), json_string_value(result), length);
         add_text(call, out, json_string_value(result), was_sent ? 0 : length, was_sent, true);
     }
     add_present_status(call, out, true);

@@ -57,7 +57,8 @@ static json_t *history_of(const Call *call, const json_t *object, const json_t *
     EACH_ITEM(records, record)
         if (!record_index || jstr_is(record, "type", MESSAGE_RECORD))
             json_array_append_new(history,
-                                  message_of(object, false, json_incref(jget(record, "key") ?: jget(object, "trace_id")),
+                                  message_of(object, false,
+                                             json_incref(jget(record, "key") ?: jget(object, "trace_id")),
                                              redact_json(jget(record, "message")), call->legacy));
     while (call->history_length >= 0 && json_array_size(history) > (size_t)call->history_length)
         json_array_remove(history, 0);

@@ -112,7 +112,8 @@ static Error *read_card(const json_t *remote, const json_t *card, json_t **out) 
         return error_new(ERR_FAILED, "its card names no HTTP address for A2A 1.0 or 0.3 over JSON-RPC");
     *out = json_pack("{s:O, s:b, s:b}", "card", card, "legacy", legacy, "streams",
                      jbool(jget(card, "capabilities"), "streaming"));
-    jset(*out, "tenant", text_is_blank(jstr(interface, "tenant")) ? NULL : json_text(jstr(interface, "tenant")));
+    jset(*out, "tenant",
+         text_is_blank(jstr(interface, "tenant")) ? NULL : json_text(jstr(interface, "tenant")));
     set_address(*out, remote, jstr(interface, "url"));
     return NULL;
 }
@@ -137,7 +138,8 @@ static void card_arrived(Error *err, json_t *taken, void *user) {
     AUTO(json_t) endpoint = NULL;
     Search *search = user;
     err = err ?: read_card(search->remote, card, &endpoint);
-    if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) || (!err && !is_the_one(search, endpoint))) {
+    if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) ||
+        (!err && !is_the_one(search, endpoint))) {
         error_free(err);
         search->place++;
         seek_card(search);
@@ -151,10 +153,12 @@ static void card_arrived(Error *err, json_t *taken, void *user) {
 static void seek_card(Search *search) {
     AUTO(char) url = card_url(jstr_or(search->remote, "url", ""), search->place);
     if (!url) {
-        op_finish(&search->op,
-                  error_remedy(error_new(ERR_NOT_FOUND, "there is no agent card at its url, or at " A2A_CARD_PATH " under it"),
-                               "correct the url; it may also be the card's own"),
-                  NULL);
+        op_finish(
+            &search->op,
+            error_remedy(error_new(ERR_NOT_FOUND,
+                                   "there is no agent card at its url, or at " A2A_CARD_PATH " under it"),
+                         "correct the url; it may also be the card's own"),
+            NULL);
         return;
     }
     HttpRequest request = {.url = url,
@@ -258,9 +262,9 @@ Op *endpoint_call_start(const json_t *endpoint, EndpointCall what, Then then) {
     jset(what.params, "tenant", legacy ? NULL : json_incref(jget(endpoint, "tenant")));
     AUTO(json_t) body = json_pack("{s:s, s:i, s:s, s:o}", "jsonrpc", "2.0", "id", 1, "method",
                                   a2a_method_name(what.method, legacy), "params", what.params);
-    AUTO(json_t) headers = json_pack("{s:s, s:s, s:o}", A2A_VERSION_HEADER, legacy ? "0.3" : "1.0", "Accept",
-                                     what.on_event ? "text/event-stream" : "application/json", "traceparent",
-                                     what.traceparent);
+    AUTO(json_t) headers =
+        json_pack("{s:s, s:s, s:o}", A2A_VERSION_HEADER, legacy ? "0.3" : "1.0", "Accept",
+                  what.on_event ? "text/event-stream" : "application/json", "traceparent", what.traceparent);
     json_object_update(headers, jget(endpoint, "headers"));
     /* A message is never timed out: its reply may be the only word of its task. */
     HttpRequest request = {.url = jstr(endpoint, "url"),

@@ -11,8 +11,8 @@ Op *endpoint_find_start(const json_t *remote, Then then);
 
 typedef struct {
     A2aMethod method;
-    json_t *params; /* taken */
-    json_t *traceparent; /* taken */
+    json_t *params;       /* taken */
+    json_t *traceparent;  /* taken */
     SseHandler *on_event; /* for a method that streams */
 } EndpointCall;
 

@@ -73,11 +73,14 @@ static void find_endpoint(RemoteLink *link) {
     const json_t *address = address_of(&link->base);
     Then then = THEN(&link->base, endpoint_found);
     link->call = address ? endpoint_find_start(address, then)
-                         : op_return(error_new(ERR_NOT_FOUND, "its address is no longer in the agentfile"), NULL, then);
+                         : op_return(error_new(ERR_NOT_FOUND, "its address is no longer in the agentfile"),
+                                     NULL, then);
 }
 
 static Error *take(RemoteLink *link, const json_t *result, bool is_reply) {
-    return result && !op_stopped(&link->base.op) && link->base.run->is_live ? remote_take(link, result, is_reply) : NULL;
+    return result && !op_stopped(&link->base.op) && link->base.run->is_live
+               ? remote_take(link, result, is_reply)
+               : NULL;
 }
 
 static Error *take_event(RemoteLink *link, const SseEvent *event, bool is_reply) {
@@ -162,9 +165,11 @@ static json_t *next_message(const RemoteLink *link) {
         add_request(&text, request);
     redact_add(&clean, buf_text(&text), text.length, false);
     if (!context && jget(request, "conversation"))
-        context = jget(thread_last_by(run, child->agent), "context_id");
-    json_t *ids = json_pack("{s:s, s:O*, s:O*}", "messageId", id, "taskId", jget(link->facts, "task"), "contextId", context);
-    return a2a_message(false, json_textn(buf_text(&clean), clean.length), ids, jbool(link->endpoint, "legacy"));
+        context = thread_recall(run, jstr(child->started, "remote"));
+    json_t *ids = json_pack("{s:s, s:O*, s:O*}", "messageId", id, "taskId", jget(link->facts, "task"),
+                            "contextId", context);
+    return a2a_message(false, json_textn(buf_text(&clean), clean.length), ids,
+                       jbool(link->endpoint, "legacy"));
 }
 
 static void send_message(RemoteLink *link) {
@@ -218,9 +223,10 @@ static void follow(RemoteLink *link) {
 }
 
 static Error *outcome_unknown(void) {
-    return error_code(error_new(ERR_FAILED, "the connection was lost before it named a task, so the outcome is "
-                                            "unknown. The message was not sent again. Check whether it took "
-                                            "effect before you repeat it."),
+    return error_code(error_new(ERR_FAILED,
+                                "the connection was lost before it named a task, so the outcome is "
+                                "unknown. The message was not sent again. Check whether it took "
+                                "effect before you repeat it."),
                       "outcome_unknown");
 }
 
@@ -236,7 +242,8 @@ static void searched(Error *err, json_t *taken, void *user) {
     if (!link_fault_may_pass(err)) {
         error_free(err);
         /* Only its ids: a listed task has no artifacts. */
-        AUTO(json_t) ids = json_pack("{s:{s:O*, s:O*}}", "task", "id", jget(found, "id"), "contextId", jget(found, "contextId"));
+        AUTO(json_t) ids = json_pack("{s:{s:O*, s:O*}}", "task", "id", jget(found, "id"), "contextId",
+                                     jget(found, "contextId"));
         err = found ? take(link, ids, false) : outcome_unknown();
     }
     call_ended(link, err);

@@ -14,8 +14,8 @@ typedef struct {
 
 /* Takes `event`. `digest` may be NULL. */
 static void relay(Mirror *mirror, json_t *event, const char *digest) {
-    run_append(mirror->run, RECORD("relay", "s:s, s:s*, s:o", "child", mirror->child->trace_id, "digest", digest,
-                                   "event", event));
+    run_append(mirror->run, RECORD("relay", "s:s, s:s*, s:o", "child", mirror->child->trace_id, "digest",
+                                   digest, "event", event));
     if (digest)
         jset(mirror->said, digest, json_true());
 }
@@ -24,10 +24,11 @@ static void relay(Mirror *mirror, json_t *event, const char *digest) {
 static json_t *run_object_of(const Mirror *mirror, json_t *taken) {
     AUTO(json_t) ended = taken;
     const json_t *started = mirror->child->started, *request = jget(started, "request");
-    AUTO(json_t) accepted = json_pack(
-        "{s:s, s:s, s:O, s:O, s:O, s:o}", "trace_id", mirror->child->trace_id, "parent_trace_id",
-        mirror->run->trace_id, "root_trace_id", jget(jget(request, "tree"), "root_trace_id"), "message",
-        jget(request, "message"), "at", jget(started, "at"), "caller", json_textf("peer:%s", config_agent_name()));
+    AUTO(json_t) accepted =
+        json_pack("{s:s, s:s, s:O, s:O, s:O, s:o}", "trace_id", mirror->child->trace_id, "parent_trace_id",
+                  mirror->run->trace_id, "root_trace_id", jget(jget(request, "tree"), "root_trace_id"),
+                  "message", jget(request, "message"), "at", jget(started, "at"), "caller",
+                  json_textf("peer:%s", config_agent_name()));
     json_t *object = run_object_of_records(accepted, ended);
     jset(object, "agent", json_string(mirror->child->agent));
     jset(object, "remote", json_true());
@@ -42,11 +43,12 @@ void mirror_open(Mirror *mirror, Run *run, Child *child) {
             jset(mirror->said, jstr(record, "digest"), json_true());
     }
     if (!child->ended && !json_object_size(child->open))
-        relay(mirror,
-              event_new("RUN_STARTED", child->agent, child->trace_id,
-                        json_pack("{s:s, s:s, s:s, s:o}", "threadId", child->trace_id, "runId", child->trace_id,
-                                  "parentRunId", run->trace_id, "run", run_object_of(mirror, NULL))),
-              NULL);
+        relay(
+            mirror,
+            event_new("RUN_STARTED", child->agent, child->trace_id,
+                      json_pack("{s:s, s:s, s:s, s:o}", "threadId", child->trace_id, "runId", child->trace_id,
+                                "parentRunId", run->trace_id, "run", run_object_of(mirror, NULL))),
+            NULL);
 }
 
 void mirror_clear(Mirror *mirror) {
@@ -77,8 +79,8 @@ static LiveText *open_text(Mirror *mirror) {
 
 static void record_text(Mirror *mirror, LiveText *live, Id digest) {
     live_text_finish(live);
-    json_t *fields =
-        json_pack("{s:s, s:o}", "messageId", live->id, "text", json_textn(buf_text(&live->text), live->text.length));
+    json_t *fields = json_pack("{s:s, s:o}", "messageId", live->id, "text",
+                               json_textn(buf_text(&live->text), live->text.length));
     relay(mirror, event_new("MESSAGE", live->agent, live->trace_id, fields), digest.text);
     live_text_close(mirror->run, live);
 }
@@ -98,7 +100,9 @@ static void replace(Mirror *mirror, Artifact *artifact, Buf *text) {
 }
 
 Error *mirror_artifact(Mirror *mirror, const json_t *given, bool append) {
-    Id id = id_hash_text(jstr_or(given, "artifactId", ""));
+    if (!jstr(given, "artifactId"))
+        return error_new(ERR_FAILED, "it sent an artifact with no id");
+    Id id = id_hash_text(jstr(given, "artifactId"));
     Artifact *artifact = map_get(&mirror->artifacts, id.text);
     if (!artifact)
         map_put(&mirror->artifacts, id.text, artifact = xalloc(sizeof *artifact));
@@ -143,7 +147,7 @@ void mirror_flush(Mirror *mirror) {
             record_text(mirror, MOVE(artifact->live), digest_of(&artifact->text));
 }
 
-void mirror_end(Mirror *mirror, const json_t *last_words, const char *context_id, Error *why_not) {
+void mirror_end(Mirror *mirror, const json_t *last_words, Error *why_not) {
     AUTO(Error) err = why_not;
     AUTO_BUF answer = {0};
     mirror_flush(mirror);
@@ -155,15 +159,17 @@ void mirror_end(Mirror *mirror, const json_t *last_words, const char *context_id
         a2a_add_parts(&answer, jget(last_words, "parts"));
         say_once(mirror, &answer);
     }
-    AUTO(json_t) ended =
-        json_pack("{s:s, s:o, s:o*, s:I}", "status", !err ? "completed" : err->kind == ERR_CANCELLED ? "cancelled" : "failed",
-                  "result", json_textn(buf_text(&answer), answer.length), "error", err ? error_to_json(err) : NULL, "at",
-                  (json_int_t)clock_unix_ms());
+    AUTO(json_t) ended = json_pack("{s:s, s:o, s:o*, s:I}", "status",
+                                   !err                         ? "completed"
+                                   : err->kind == ERR_CANCELLED ? "cancelled"
+                                                                : "failed",
+                                   "result", json_textn(buf_text(&answer), answer.length), "error",
+                                   err ? error_to_json(err) : NULL, "at", (json_int_t)clock_unix_ms());
     AUTO(json_t) object = run_object_of(mirror, redact_json(ended));
     AUTO(json_t) event = event_of_end(object);
     if (!err && jget(jget(mirror->child->started, "request"), "conversation"))
         jset(event, "conversation",
-             json_pack("[{s:s, s:O, s:s, s:s*}]", "role", "assistant", "text", jget(object, "result"), "by",
-                       mirror->child->agent, "context_id", context_id));
+             json_pack("[{s:s, s:O, s:s}]", "role", "assistant", "text", jget(object, "result"), "by",
+                       mirror->child->agent));
     child_finish(mirror->run, mirror->child, event);
 }

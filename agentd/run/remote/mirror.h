@@ -16,11 +16,11 @@ typedef struct {
 void mirror_open(Mirror *mirror, Run *run, Child *child);
 void mirror_clear(Mirror *mirror);
 
-/* These fail once the task has said more than the limit. */
+/* These also fail once the task has said more than the limit. */
 MUST_USE Error *mirror_artifact(Mirror *mirror, const json_t *artifact, bool append);
 MUST_USE Error *mirror_message(Mirror *mirror, const json_t *message);
 /* Puts the artifacts' text so far on record. */
 void mirror_flush(Mirror *mirror);
 
 /* Ends the child. Its answer is its artifacts, or else `last_words`, a message or NULL. Takes `why_not`. */
-void mirror_end(Mirror *mirror, const json_t *last_words, const char *context_id, Error *why_not);
+void mirror_end(Mirror *mirror, const json_t *last_words, Error *why_not);

@@ -1,6 +1,7 @@
 #include "agentd/run/remote/task.h"
 
 #include "agentd/run/question.h"
+#include "agentd/run/thread.h"
 #include "lib/base/redact.h"
 
 enum { MAX_ID_BYTES = 1024, MAX_QUESTION_BYTES = 16 * 1024, MAX_REASON_BYTES = 2000 };
@@ -62,7 +63,8 @@ static void ask(RemoteLink *link, const json_t *status, bool is_reply) {
     AUTO(char) refusal = MOVE(link->refusal);
     AUTO_BUF text = {0};
     if (is_same && !is_reply)
-        buf_printf(&text, "(Your answer %s%.500s)\n", refusal ? "was refused: " : "may not have arrived.", refusal ?: "");
+        buf_printf(&text, "(Your answer %s%.500s)\n", refusal ? "was refused: " : "may not have arrived.",
+                   refusal ?: "");
     add_words(&text, jget(status, "message"), MAX_QUESTION_BYTES);
     withdraw_question(link);
     mirror_flush(&link->mirror);
@@ -90,7 +92,11 @@ static Error *failure_of(A2aState state, const json_t *status) {
 
 static void end(RemoteLink *link, const json_t *last_words, Error *why_not) {
     withdraw_question(link);
-    mirror_end(&link->mirror, why_not ? NULL : last_words, jstr(link->facts, "context"), why_not);
+    const json_t *started = link->base.child->started, *context = jget(link->facts, "context");
+    if (context && !why_not &&
+        jget(jget(started, "request"), "conversation")) /* for the thread's next message */
+        thread_remember(link->base.run, jstr(started, "remote"), json_share(context));
+    mirror_end(&link->mirror, why_not ? NULL : last_words, why_not);
 }
 
 static const json_t *last_words_of(const json_t *task) {
@@ -115,7 +121,9 @@ static Error *take_status(RemoteLink *link, const json_t *holder, bool is_reply)
             withdraw_question(link);
             remote_note(link, json_pack("{s:I}", "sent", (json_int_t)jint(link->facts, "asked") + 1));
         }
-        return a2a_is_from_agent(jget(status, "message")) ? mirror_message(&link->mirror, jget(status, "message")) : NULL;
+        return a2a_is_from_agent(jget(status, "message"))
+                   ? mirror_message(&link->mirror, jget(status, "message"))
+                   : NULL;
     }
     return NULL;
 }
@@ -126,7 +134,9 @@ static Error *learn_ids(RemoteLink *link, const char *task, const char *context)
     task = text_is_blank(task) ? NULL : task;
     context = text_is_blank(context) ? NULL : context;
     if (jget(link->facts, "task"))
-        return !task || jstr_is(link->facts, "task", task) ? NULL : error_new(ERR_FAILED, "it spoke of another task");
+        return !task || jstr_is(link->facts, "task", task)
+                   ? NULL
+                   : error_new(ERR_FAILED, "it spoke of another task");
     if (task || context)
         remote_note(link, json_pack("{s:s*, s:s*}", "task", task, "context", context));
     return NULL;
@@ -162,7 +172,14 @@ Error *remote_take(RemoteLink *link, const json_t *result, bool is_reply) {
     }
     if (!jget(link->facts, "task"))
         return error_new(ERR_FAILED, "it gave its task no id");
-    return kind == A2A_TASK            ? take_task(link, item, is_reply)
-           : kind == A2A_STATUS_UPDATE ? take_status(link, item, true)
-                                       : mirror_artifact(&link->mirror, jget(item, "artifact"), jbool(item, "append"));
+    /* A subscription may have missed a part of an artifact, so the end is read from the task itself. */
+    if (kind == A2A_STATUS_UPDATE && !is_reply && link->stream &&
+        a2a_state_of(jstr(jget(item, "status"), "state")) >= A2A_COMPLETED) {
+        op_cancel(link->stream);
+        return NULL;
+    }
+    return kind == A2A_TASK ? take_task(link, item, is_reply)
+           : kind == A2A_STATUS_UPDATE
+               ? take_status(link, item, true)
+               : mirror_artifact(&link->mirror, jget(item, "artifact"), jbool(item, "append"));
 }

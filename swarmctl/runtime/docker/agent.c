@@ -157,7 +157,8 @@ static void add_addresses(Draft *draft, int port) {
                                   alias));
     EACH_MEMBER(jget(jget(draft->agent, "spec"), "peers"), peer, details) {
         AUTO(char) variable = spec_peer_variable(peer);
-        container_add_variable(container, json_textf("%s=http://%s:%d", variable, peer, AGENT_PORT));
+        if (!jbool(details, "a2a"))
+            container_add_variable(container, json_textf("%s=http://%s:%d", variable, peer, AGENT_PORT));
     }
     if (!port)
         return;
