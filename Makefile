@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 JOBS := -j$(shell nproc)
 
 COMMON_PACKAGES := gnutls libcurl jansson libsystemd libsodium libpcre2-8 libzip
-AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo
+AGENTD_PACKAGES := yaml-0.1 libmicrohttpd sqlite3 gumbo
 SWARMCTL_PACKAGES := yaml-0.1 libarchive libedit
 libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 

@@ -18,6 +18,7 @@
 #include "agentd/tasks/dispatch.h"
 #include "agentd/telemetry/otlp.h"
 #include "agentd/toolhost/isolation.h"
+#include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 
@@ -74,6 +75,7 @@ static void stop(void) {
     sd_notify(0, "STOPPING=1");
     http_serve_stop();
     prune_regularly(0);
+    schedules_stop();
     audit_flush();
     tasks_halt();
     registry_halt();
@@ -109,6 +111,7 @@ static Error *serve(const Launch *launch) {
         log_info(NULL, "%s is ready, on the model %s", config_agent_name(),
                  jstr(jget(config_current()->settings, "model"), "label"));
         log_start_batching();
+        schedules_follow_spec();
         footprint_release_code();
         sd_notify(0, "READY=1");
         loop_run_until(&stopping);

@@ -7,6 +7,7 @@
 #include "agentd/front/sessions.h"
 #include "agentd/front/users.h"
 #include "agentd/run/config.h"
+#include "agentd/triggers/webhooks.h"
 
 static LIST_HEAD(, Request) account_requests;
 
@@ -71,6 +72,11 @@ static Error *find_route(Request *request) {
     request->route = route_for(request, path, "/", &allowed);
     if (request->route) {
         path_matches(request->route->path, path, request->params);
+        return NULL;
+    }
+    if (text_is(exchange_method(request->exchange), "POST") &&
+        (request->route = webhook_route_at(exchange_path(request->exchange)))) {
+        free(MOVE(request->other_agent)); /* the front door serves every agent's */
         return NULL;
     }
     if (!allowed.length)

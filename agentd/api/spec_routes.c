@@ -8,6 +8,7 @@
 #include "agentd/run/activity.h"
 #include "agentd/run/config.h"
 #include "agentd/telemetry/telemetry.h"
+#include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
 #include "lib/spec/spec.h"
 
@@ -61,6 +62,7 @@ static Op *replace(const Request *request, const json_t *spec, Then then) {
         return op_return(err, NULL, then);
     note_changes(request->caller.name, given, spec);
     spec_put_in_force(spec);
+    schedules_follow_spec();
     log_info(NULL, "new settings are in force");
     return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
 }

@@ -31,7 +31,7 @@ static uint64_t serial_of(const json_t *model) {
     return ++serials;
 }
 
-static json_t *key_headers(const json_t *model, const Protocol *protocol) {
+json_t *endpoint_key_headers(const json_t *model, const Protocol *protocol) {
     const char *key = jstr(model, "api_key"), *name = jstr(model, "key_header") ?: protocol->key_header;
     if (!key)
         return json_object();
@@ -51,7 +51,7 @@ static Endpoint make(const Setup *setup) {
     AUTO(char) url = url_join(jstr_or(model, "base_url", ""), path);
     const char *query = jstr(model, "query");
     endpoint.url = query ? xformat("%s%c%s", url, strchr(url, '?') ? '&' : '?', query) : MOVE(url);
-    endpoint.headers = key_headers(model, endpoint.protocol);
+    endpoint.headers = endpoint_key_headers(model, endpoint.protocol);
 
     AUTO(json_t) tools = schemas_portable_tools(setup->tools, (size_t)jint_or(model, "max_tools", INT32_MAX));
     AUTO(json_t) draft = json_object();

@@ -16,3 +16,5 @@ typedef struct {
 /* Borrowed until the next call. The model's protocol is one with a server. */
 const Endpoint *endpoint_for(const Setup *setup);
 void endpoints_close(void);
+/* The headers that carry the model's key. The caller owns them. */
+json_t *endpoint_key_headers(const json_t *model, const Protocol *protocol);

@@ -91,15 +91,27 @@ static Error *exhausted(const char *limit, Error *err) {
     return error_remedy(error_code(err, limit), "raise limits.%s", limit);
 }
 
+static const double rounding = 1e-9;
+
+Error *budget_check_day(const json_t *settings) {
+    double daily = jnum(jget(settings, "limits"), "max_cost_per_day");
+    if (daily <= 0 || spent_today() < daily - rounding)
+        return NULL;
+    return exhausted("max_cost_per_day",
+                     error_new(ERR_FAILED, "%s has spent $%.2f today (UTC), and its max_cost_per_day is $%g",
+                               config_agent_name(), spent_today(), daily));
+}
+
+void budget_spend(double usd) {
+    budget_set_spent_today(spent_today() + usd);
+    run_table_add_spending(today.day, usd);
+}
+
 Error *budget_check(const Run *run) {
-    static const double rounding = 1e-9;
     const json_t *limits = limits_of(run);
-    double daily = jnum(jget(run->settings, "limits"), "max_cost_per_day");
-    if (daily > 0 && spent_today() >= daily - rounding)
-        return exhausted("max_cost_per_day",
-                         error_new(ERR_FAILED,
-                                   "%s has spent $%.2f today (UTC), and its max_cost_per_day is $%g",
-                                   config_agent_name(), spent_today(), daily));
+    Error *err = budget_check_day(run->settings);
+    if (err)
+        return err;
     if (!jget(limits, "max_tokens") && !jget(limits, "max_cost"))
         return NULL;
     AUTO(json_t) left = budget_left(run);
@@ -118,8 +130,7 @@ void budget_count(Run *run, const json_t *usage) {
     double usd = jnum(usage, "budget_usd"), spent = run->state.usage.budget_usd;
     if (usd <= 0)
         return;
-    budget_set_spent_today(spent_today() + usd);
-    run_table_add_spending(today.day, usd);
+    budget_spend(usd);
     double line =
         jnum(jget(run->settings, "limits"), "warn_cost") ?: jnum(limits_of(run), "max_cost") * warning_share;
     if (line > 0 && spent >= line && !run->budget.warned) {

@@ -22,4 +22,7 @@ json_t *budget_left(const Run *run);
 MUST_USE Error *budget_check(const Run *run);
 /* Notes one of the run's own model calls, after its record. */
 void budget_count(Run *run, const json_t *usage);
+/* The same two for the day's limit alone, for what is spent outside any run. */
+MUST_USE Error *budget_check_day(const json_t *settings);
+void budget_spend(double usd);
 void budget_set_spent_today(double usd);

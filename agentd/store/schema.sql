@@ -48,6 +48,9 @@ CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
     DELETE FROM items WHERE store = 'own:todo:' || old.caller || char(10) || coalesce(old.thread_id, old.trace_id);
 END;
 
+-- `last` is the last tick that ran, or when the schedule began, in Unix seconds.
+CREATE TABLE schedules (id TEXT PRIMARY KEY, body TEXT NOT NULL, last INTEGER NOT NULL);
+
 -- One row. `running` is still 1 at start after a crash.
 CREATE TABLE daemon (running INTEGER NOT NULL);
 INSERT INTO daemon VALUES (0);

@@ -1,6 +1,6 @@
 #include "lib/spec/toolsets.h"
 
-enum { FILES = 1, PROGRAMS = 2, WEB = 4 };
+enum { FILES = 1, PROGRAMS = 2, PARSES = 4 };
 
 static const struct {
     const char *kind;
@@ -10,10 +10,13 @@ static const struct {
     {"shell", FILES | PROGRAMS},
     {"script", FILES | PROGRAMS},
     {"lsp", FILES | PROGRAMS},
-    {"fetch", WEB},
-    {"builtin:web_browse", WEB},
-    {"builtin:web_search", WEB},
-    {"builtin:notify", WEB},
+    {"tasks", FILES},
+    {"fetch", PARSES},
+    {"openapi", PARSES},
+    {"rag", PARSES},
+    {"builtin:web_browse", PARSES},
+    {"builtin:web_search", PARSES},
+    {"builtin:notify", PARSES},
     {"builtin:filesystem", FILES},
     {"builtin:bash", FILES | PROGRAMS},
     {"builtin:shell", FILES | PROGRAMS},

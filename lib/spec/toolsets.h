@@ -10,7 +10,7 @@ MUST_USE char *toolset_kind(const json_t *toolset);
 bool toolset_touches_files(const json_t *toolset);
 /* Also true of a stdio MCP server (once resolved, and even in a sidecar), and of `post_edit`. */
 bool toolset_runs_programs(const json_t *toolset);
-/* Either of the above, or it reads the web: names are resolved and pages parsed there, away from the keys. */
+/* Either of the above, or it reads the web or documents, which are parsed there, away from the keys. */
 bool toolset_needs_host(const json_t *toolset);
 
 /* The name of the store that it shares with other agents, or NULL. The caller frees the text. */

@@ -99,6 +99,7 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
     EACH_MEMBER(loader->agents, name, agent)
         if (!jget(agent, "url"))
             json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
+    triggers_build(loader, agents);
     references_check(loader);
     tasks_build(loader, agents);
 }

@@ -37,8 +37,7 @@
 #define EXECUTION OBJECT(execution_keys), .title = "execution"
 #define TOOLSET OBJECT(toolset_keys), .title = "toolset"
 #define VOLUME OBJECT(volume_keys), .title = "volume"
-#define TRIGGERS LIST(OBJECT(trigger_keys), .title = "trigger"), \
-    .unsupported = "call POST /invoke, or swarmctl invoke, from cron or from your own service"
+#define TRIGGERS LIST(OBJECT(trigger_keys), .title = "trigger")
 #define AGENT OBJECT(agent_keys), .title = "agent", .gathers = true
 /* clang-format on */
 

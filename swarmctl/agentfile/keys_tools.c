@@ -4,18 +4,10 @@
 #define PRIVATE_ADDRESSES EITHER(FORM(FLAG), FORM(TEXTS))
 
 const Field builtin_tools[] = {
-    VALUE("bash"),
-    VALUE("shell"),
-    VALUE("filesystem"),
-    VALUE("memory"),
-    VALUE("web_search"),
-    VALUE("web_browse"),
-    VALUE("notify"),
-    VALUE("ask_user"),
-    VALUE("code_interpreter"),
-    VALUE("scheduler", .unsupported = "call swarmctl invoke from cron"),
-    VALUE("sub_agent"),
-    {0},
+    VALUE("bash"),      VALUE("shell"),      VALUE("filesystem"),
+    VALUE("memory"),    VALUE("web_search"), VALUE("web_browse"),
+    VALUE("notify"),    VALUE("ask_user"),   VALUE("code_interpreter"),
+    VALUE("scheduler"), VALUE("sub_agent"),  {0},
 };
 
 static const Field toolset_types[] = {
@@ -34,9 +26,9 @@ static const Field toolset_types[] = {
     VALUE("transfer_task"),
     VALUE("handoff"),
     VALUE("a2a"),
-    VALUE("openapi", .unsupported = "write an api toolset for each operation that it needs"),
+    VALUE("openapi"),
     VALUE("model_picker"),
-    VALUE("tasks", .unsupported = "use the todo toolset"),
+    VALUE("tasks"),
     {0},
 };
 
@@ -101,10 +93,12 @@ const Field toolset_keys[] = {
     KEY("post_edit", "Commands to run after a file changes.", LIST(OBJECT(post_edit_keys)),
         .types = "filesystem"),
     KEY("shared", "One list for all agents.", FLAG, .types = "todo"),
-    KEY("path", "Names the store; agents that name the same one share it.", PATH, .types = "memory tasks"),
-    KEY("timeout", "Seconds for one call of `fetch` or `api`. Default: 30.", WHOLE),
+    KEY("path", "Names the store, or the task list's file; agents that name the same one share it.", PATH,
+        .types = "memory tasks"),
+    KEY("timeout", "Seconds for one call of `fetch`, `api` or `openapi`. Default: 30.", WHOLE),
     KEY("allow_private_ips", "Lets it reach private addresses: all, or those listed.", PRIVATE_ADDRESSES,
-        .types = "fetch"),
+        .types = "fetch openapi"),
+    KEY("base_url", "Where the API is. Default: the document's first server.", URL, .types = "openapi"),
     KEY("api_config", "The tool, for `api`.", OBJECT(api_keys), .has_args = true, .needed_by = "api"),
     KEY("url", "Where the service is.", URL, .types = "a2a openapi", .needed_by = "a2a openapi"),
     KEY("headers", "Sent with each request.", HEADERS, .types = "a2a openapi"),
@@ -136,14 +130,14 @@ static const Field dependency_keys[] = {
 
 const Field tool_keys[] = {
     KEY("name", "A label.", TEXT, .required = true),
-    KEY("source", "`builtin://NAME` or `mcp://NAME`.", TEXT, .check = check_filled, .required = true),
+    KEY("source", "`builtin://NAME`, `mcp://NAME` or `openapi://URL`.", TEXT, .check = check_filled,
+        .required = true),
     KEY("actions", "The only functions to keep.", LIST(TEXT, .check = check_one_word)),
-    KEY("base_url", "The search service, for `web_search`.", URL),
+    KEY("base_url", "The search service, for `web_search`; or the API, for an OpenAPI source.", URL),
     KEY("allow_private_ips", "Lets a web tool reach private addresses: all, or those listed.",
         PRIVATE_ADDRESSES),
     KEY("dependencies", "What it needs in the image.", OBJECT(dependency_keys)),
-    KEY("auth", "A credential for an OpenAPI source.", OBJECT(auth_keys),
-        .unsupported = "use an api toolset, or an mcp toolset with remote.headers"),
+    KEY("auth", "A credential for an OpenAPI source.", OBJECT(auth_keys)),
     {0},
 };
 
@@ -156,26 +150,42 @@ static const Field rag_tool_keys[] = {
 
 static const Field chunking_keys[] = {
     KEY("size", "Characters. Default: 1500.", WHOLE),
-    KEY("overlap", "Characters.", WHOLE),
-    KEY("respect_word_boundaries", "Cuts between words.", FLAG),
+    KEY("overlap", "Characters. Default: 75.", WHOLE),
+    KEY("respect_word_boundaries", "Cuts between words. Default: true.", FLAG),
     KEY("code_aware", "Cuts between declarations.", FLAG),
     {0},
 };
 
 static const Field strategy_keys[] = {
-    KEY("type", "How documents are found; each takes further keys of its own.",
-        ONE_OF(VALUE("bm25"), VALUE("chunked-embeddings"), VALUE("semantic-embeddings")), .required = true),
+    KEY("type", "How documents are found.",
+        ONE_OF(VALUE("bm25"), VALUE("chunked-embeddings"),
+               VALUE("semantic-embeddings", .unsupported = "use chunked-embeddings, with reranking")),
+        .required = true),
     KEY("docs", "Further documents.", LIST(PATH)),
-    KEY("database", "Where the index is kept.", PATH),
-    KEY("limit", "Results. Default: 5.", WHOLE),
+    KEY("respect_vcs", "Default: the collection's.", FLAG),
+    KEY("limit", "Results. Default: 5.", WHOLE, .max = 1000),
+    KEY("threshold", "The lowest score to keep; 1 is the highest there is.", NUMBER, .max = 1),
     KEY("chunking", "How documents are cut up.", OBJECT(chunking_keys)),
+    KEY("k1", "For `bm25`: how much a repeated word adds. Default: 1.5.", NUMBER),
+    KEY("b", "For `bm25`: how much length counts against a chunk. Default: 0.75.", NUMBER, .max = 1),
+    KEY("embedding_model", "Default: `openai/text-embedding-3-small`.", TEXT),
+    KEY("vector_dimensions", "The size of an embedding.", WHOLE),
+    KEY("similarity_metric", "Default: `cosine_similarity`.",
+        ONE_OF(VALUE("cosine_similarity"), VALUE("euclidean"))),
+    KEY("batch_size", "Chunks in one request for embeddings. Default: 50.", WHOLE, .max = 2048),
+    KEY("max_embedding_concurrency", "Such requests at once. Default: 3.", WHOLE, .max = 32),
+    KEY("chat_model", "For `semantic-embeddings`.", TEXT, .types = "semantic-embeddings"),
+    KEY("semantic_prompt", "For `semantic-embeddings`.", TEXT, .types = "semantic-embeddings", .inert = true),
+    KEY("ast_context", "For `semantic-embeddings`.", FLAG, .types = "semantic-embeddings"),
+    KEY("max_indexing_concurrency", "Documents are read one after another.", WHOLE, .inert = true),
+    KEY("database", "The index is kept with the agent's own state.", PATH, .inert = true),
     {0},
 };
 
 static const Field fusion_keys[] = {
     KEY("strategy", "Default: `rrf`.", ONE_OF(VALUE("rrf"), VALUE("weighted"), VALUE("max"))),
     KEY("k", "For `rrf`. Default: 60.", WHOLE),
-    KEY("weights", "For `weighted`.", MAP(NUMBER)),
+    KEY("weights", "For `weighted`: each strategy's type to its weight.", MAP(NUMBER)),
     {0},
 };
 
@@ -198,10 +208,10 @@ static const Field result_keys[] = {
 };
 
 const Field rag_keys[] = {
-    KEY("docs", "Files and folders.", LIST(PATH)),
+    KEY("docs", "Files, folders and globs, from the agentfile's folder.", LIST(PATH)),
     KEY("respect_vcs", "Leaves out what git ignores. Default: true.", FLAG),
     KEY("tool", "The search tool.", OBJECT(rag_tool_keys)),
-    KEY("strategies", "Ways to search.", LIST(OBJECT(strategy_keys), .others = &(const Field){ANY})),
+    KEY("strategies", "Ways to search. Default: `bm25`.", LIST(OBJECT(strategy_keys))),
     KEY("results", "What a search gives.", OBJECT(result_keys)),
     {0},
 };

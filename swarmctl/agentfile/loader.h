@@ -103,5 +103,13 @@ MUST_USE Error *telemetry_resolve(Loader *loader, json_t *built);
  * `tasks`. */
 void packages_add_models(Loader *loader);
 void tasks_build(Loader *loader, json_t *agents);
+/* triggers.c: adds to the built `agents`, once they all are. */
+void triggers_build(Loader *loader, json_t *agents);
+/* rag.c: the toolset for a checked name under `rag`, or NULL. The caller owns it. */
+json_t *rag_toolset(Loader *loader, const json_t *name);
+/* prompt.c: whether `path`, which leads to `real`, is a secret or a link out of the project. */
+bool path_is_planted(const Loader *loader, const char *path, const char *real);
+/* gateway.c: the toolset for mcp://SERVER in a file with `mcp_gateway`. The caller owns it. */
+json_t *gateway_toolset(Loader *loader, const char *server);
 /* references.c: the names used by definitions and blocks that no agent is built from. */
 void references_check(Loader *loader);

@@ -245,15 +245,21 @@ static Error *resolve_list(const Resolver *resolver, json_t *choices) {
     return NULL;
 }
 
+static Error *resolve_member(const Resolver *resolver, json_t *owner, const char *key) {
+    json_t *model = NULL;
+    Error *err = jget(owner, key) ? resolve(resolver, jget(owner, key), &model) : NULL;
+    json_object_set(owner, key, model);
+    return err;
+}
+
 static Error *resolve_toolsets(const Resolver *resolver, const json_t *toolsets) {
+    Error *err = NULL;
     EACH_ITEM(toolsets, toolset) {
-        json_t *model = NULL;
-        Error *err = jget(toolset, "model") ? resolve(resolver, jget(toolset, "model"), &model) : NULL;
-        if (err)
-            return err;
-        json_object_set(toolset, "model", model);
+        err = err ?: resolve_member(resolver, toolset, "model") ?: resolve_member(resolver, toolset, "reranker");
+        EACH_ITEM(jget(toolset, "strategies"), strategy)
+            err = err ?: resolve_member(resolver, strategy, "model");
     }
-    return NULL;
+    return err;
 }
 
 static Error *resolve_others(const Resolver *resolver, json_t *choices) {

@@ -4,7 +4,8 @@
 /* Whether there is a Docker Agent toolset that its author expects to work on the current folder. */
 static bool works_on_folder(const json_t *toolsets) {
     EACH_ITEM(toolsets, toolset)
-        if (words_have("filesystem shell script lsp", jstr(toolset, "type")) || jget(toolset, "command"))
+        if (words_have("filesystem shell script lsp tasks", jstr(toolset, "type")) ||
+            jget(toolset, "command"))
             return true;
     return false;
 }

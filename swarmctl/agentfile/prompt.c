@@ -62,7 +62,7 @@ static void add_volumes(Buf *prompt, const json_t *volumes) {
 }
 
 /* Tools may write in the project, so a link there could bring any file of the user's into a prompt. */
-static bool is_planted(const Loader *loader, const char *path, const char *real) {
+bool path_is_planted(const Loader *loader, const char *path, const char *real) {
     EACH_ITEM(env_files(loader->env), env_file) {
         AUTO(char) secret = realpath(json_string_value(env_file), NULL);
         if (text_is(secret, real))
@@ -80,7 +80,7 @@ static bool read_included(Loader *loader, const json_t *written, const char *pat
     struct stat info;
     if (!real || stat(real, &info) || !S_ISREG(info.st_mode))
         return false;
-    AUTO(Error) err = is_planted(loader, path, real)
+    AUTO(Error) err = path_is_planted(loader, path, real)
                           ? error_new(ERR_INVALID, "%s leads to an env file, or out of the project", path)
                           : source_read(real, max_included_bytes, text);
     if (err)

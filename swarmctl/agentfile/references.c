@@ -1,12 +1,6 @@
 /* Checks the names that a file uses outside its agents' own settings. */
 #include "swarmctl/agentfile/loader.h"
 
-static void check_triggers(Loader *loader, const json_t *triggers) {
-    EACH_ITEM(triggers, trigger)
-        if (!text_is_blank(jstr(trigger, "target_agent")))
-            roster_need(loader, jget(trigger, "target_agent"));
-}
-
 static void check_task(Loader *loader, const json_t *task) {
     const json_t *removed = jget(jget(loader->options, "changes"), "removed");
     if (jget(task, "agent") && !json_array_has(removed, jstr(task, "agent")))
@@ -29,7 +23,6 @@ static void check_server(Loader *loader, const json_t *server) {
 }
 
 void references_check(Loader *loader) {
-    check_triggers(loader, jget(loader->file, "triggers"));
     EACH_MEMBER(jget(loader->file, "tasks"), name, task)
         check_task(loader, task);
     EACH_MEMBER(jget(loader->file, "mcps"), name, server)

@@ -54,7 +54,7 @@ static void warn_if_idle(Loader *loader, const json_t *agent, const json_t *tool
         problem_hint(report_key(loader, PROBLEM_WARNING, jget(toolset, "version"),
                                 "\"version\" does not install %s", jstr(toolset, "command")),
                      "if the agent's image lacks it, add it to packages");
-    if (type && jget(toolset, "timeout") && !words_have("fetch api", type))
+    if (type && jget(toolset, "timeout") && !words_have("fetch api openapi", type))
         report_key(loader, PROBLEM_WARNING, jget(toolset, "timeout"), "\"timeout\" means nothing to type %s",
                    type);
     if (type && jget(toolset, "api_config") && !text_is(type, "api"))
@@ -111,14 +111,19 @@ static json_t *builtin_toolset(Loader *loader, const json_t *source, const char 
 static const char *alternative_to(const char *source) {
     if (text_ends_with(source, ".py"))
         return "run the file from a script toolset, or serve it as an MCP server";
-    return text_after(source, "openapi://") ? "write an api toolset for each operation that it needs"
-                                            : "use an MCP server for the service";
+    return "use an MCP server for the service";
 }
 
 static json_t *source_toolset(Loader *loader, const json_t *source) {
     const char *text = json_string_value(source), *server = text_after(text, "mcp://");
+    if (server && *server && jget(loader->file, "mcp_gateway"))
+        return gateway_toolset(loader, server);
     if (server && *server)
         return json_pack("{ss ss}", "type", "mcp", "catalog", server);
+    const char *document = text_after(text, "openapi://");
+    if (document)
+        return json_pack("{ss ss+}", "type", "openapi", "url", strstr(document, "://") ? "" : "https://",
+                         document);
     const char *builtin = text_after(text, "builtin://");
     if (builtin || !strpbrk(text, "/."))
         return builtin_toolset(loader, source, builtin ?: text);
@@ -144,6 +149,10 @@ static void add_tool(Loader *loader, const json_t *entry, json_t *built, json_t 
         return;
     json_object_set_new(toolset, "unasked", json_true());
     copy_members(toolset, entry, "base_url allow_private_ips");
+    if (jstr_is(toolset, "type", "openapi"))
+        copy_members(toolset, entry, "auth");
+    else if (jget(entry, "auth"))
+        report_key(loader, PROBLEM_WARNING, jget(entry, "auth"), "\"auth\" is only for an openapi:// source");
     if (json_array_size(jget(entry, "actions")))
         json_object_set(toolset, "tools", jget(entry, "actions"));
     AUTO(char) identity = json_compact(toolset);
@@ -196,7 +205,7 @@ void tools_build(Loader *loader, const json_t *agent, json_t *built) {
     if (jbool(agent, "builtin"))
         add_all_builtins(loader, built, seen);
     EACH_ITEM(jget(agent, "rag"), name)
-        definition_need(loader, "rag", name);
+        json_array_append_new(toolsets, rag_toolset(loader, name));
 }
 
 void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {

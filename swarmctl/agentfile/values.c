@@ -1,5 +1,7 @@
 #include "swarmctl/agentfile/values.h"
 
+#include "lib/spec/cron.h"
+
 #include "lib/base/pattern.h"
 
 #include <ctype.h>
@@ -168,8 +170,5 @@ const char *check_rate(const char *text) {
 }
 
 const char *check_cron(const char *text) {
-    size_t fields = 0;
-    for (const char *at = text; *(at += strspn(at, " \t")); at += strcspn(at, " \t"))
-        fields++;
-    return fields == 5 ? NULL : "must have five fields, such as \"0 9 * * 1-5\"";
+    return cron_parse(text, &(Cron){0});
 }

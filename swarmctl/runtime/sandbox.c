@@ -69,10 +69,31 @@ static Error *add_folder(json_t *mounts, const char *path, const char *target, b
     return err;
 }
 
-static Error *check_default_workspace(const char *path) {
+static bool holds_home(const char *folder) {
     AUTO(char) home = sandbox_user_home();
+    return home && path_is_within(home, folder);
+}
+
+/* Read-only, at their own path. Where no other tool could look around, the whole project is mounted: then a
+ * file that an editor replaces is still seen, and the project's .gitignore applies. */
+static Error *add_documents(const json_t *index, bool others_see_files, json_t *mounts) {
+    const char *project = jstr_or(index, "project", "/");
+    Error *err = NULL;
+    EACH_ITEM(jget(index, "docs"), root) {
+        const char *path = jstr(root, "path");
+        if (!others_see_files && path_is_within(path, project) && !holds_home(project))
+            path = project;
+        const json_t *around = mounts_find(mounts, path);
+        json_t *added;
+        if (!jstr_is(around, "source", jstr(around, "target")) && !access(path, F_OK))
+            err = err ?: add_folder(mounts, path, NULL, true, &added);
+    }
+    return err;
+}
+
+static Error *check_default_workspace(const char *path) {
     AUTO(char) folder = realpath(path, NULL);
-    if (!home || !folder || !path_is_within(home, folder))
+    if (!folder || !holds_home(folder))
         return NULL;
     return error_remedy(
         error_new(ERR_INVALID, "its tools would work in %s, and so reach all of your home folder", folder),
@@ -241,6 +262,9 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     Error *err = make_empty_file(&empty_file);
     if (!err && needs_folders)
         err = add_folders(agent, mounts, &workspace);
+    EACH_ITEM(toolsets, toolset)
+        EACH_ITEM(jget(toolset, "strategies"), strategy)
+            err = err ?: add_documents(jget(strategy, "index"), needs_folders, mounts);
     if (err)
         return err;
     Folders folders = {swarm, agent, empty_file, mounts, workspace};

@@ -49,3 +49,12 @@ json_t *access_of(const json_t *pool, const char *agent) {
     }
     return json_pack("{s:o, s:o*}", "callers", callers, "agents", relayed);
 }
+
+void access_add_webhook_secrets(const json_t *pool, json_t *spec) {
+    EACH_ITEM(jget(jget(spec, "settings"), "webhooks"), webhook) {
+        if (!jget(webhook, "secret"))
+            jset(webhook, "secret",
+                 edge_token(pool, "webhook", jstr(webhook, "endpoint"), jstr(webhook, "agent")));
+        json_array_append(jget(spec, "secrets"), jget(webhook, "secret"));
+    }
+}

@@ -19,9 +19,10 @@ static void add_once(json_t *array, const json_t *value) {
 
 /* Text for a model or a program, where a URL is not one that the daemon will call. */
 static bool is_prose(const char *key) {
-    static const char *const keys[] = {"prompt", "instruction", "description", "commands",  "welcome_message",
-                                       "output", "env",         "args",        "headers",   "permissions",
-                                       "hooks",  "routing",     "replies",     "recording", "extra_body"};
+    static const char *const keys[] = {"prompt",          "instruction", "description", "commands",
+                                       "welcome_message", "output",      "env",         "args",
+                                       "headers",         "permissions", "hooks",       "routing",
+                                       "replies",         "recording",   "extra_body",  "message"};
     for (size_t i = 0; i < COUNT(keys); i++)
         if (text_is(key, keys[i]))
             return true;
@@ -256,6 +257,7 @@ static json_t *spec_new(const json_t *model, const json_t *pool, const char *nam
     copy_key(spec, planned, "tls");
     if (tls_authority(pool))
         jset(network_of(spec), "authority", json_string(tls_authority(pool)));
+    access_add_webhook_secrets(pool, spec);
     json_object_set_new(spec, "hash", hash_of(spec));
     return spec;
 }

@@ -18,5 +18,7 @@ void plan_specs(json_t *plan, const json_t *model, const json_t *pool);
 /* The part of an agent's spec that says who may call it and whom it relays to: {callers, agents?}. The caller
  * owns it. */
 json_t *access_of(const json_t *pool, const char *agent);
+/* Gives each of a spec's webhooks that has no secret one that lasts as long as the pool's seed. */
+void access_add_webhook_secrets(const json_t *pool, json_t *spec);
 /* {url, token} with which `caller`, as a `kind` of caller, reaches `callee`. The caller owns it. */
 json_t *access_to(const json_t *pool, const char *kind, const char *caller, const char *callee);

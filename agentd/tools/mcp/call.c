@@ -242,9 +242,9 @@ Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     call->limit_ms = (uint64_t)jint(jget(jget(tool_call->spec, "settings"), "limits"), "tool_timeout_ms");
     call->token = id_hash_text(tool_call->id);
     json_t *traceparent = run_traceparent(tool_call->run);
-    call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name", jget(tool_call->tool, "name"), "arguments",
-                             tool_call->arguments, "_meta", "progressToken", call->token.text, "traceparent",
-                             traceparent);
+    call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name", jget(tool_call->tool, "remote_name"),
+                             "arguments", tool_call->arguments, "_meta", "progressToken", call->token.text,
+                             "traceparent", traceparent);
     send_when_ready(call);
     return &call->op;
 }

@@ -32,7 +32,7 @@ static json_t *header_value(const json_t *value) {
 
 void mcp_add_mirror_headers(json_t *headers, const json_t *message, const json_t *tool) {
     json_object_set(headers, "Mcp-Method", jget(message, "method"));
-    json_object_set_new(headers, "Mcp-Name", header_value(jget(tool, "name")));
+    json_object_set_new(headers, "Mcp-Name", header_value(jget(tool, "remote_name")));
     EACH_MEMBER(jget(tool, "mirrored"), name, path) {
         const json_t *value = jget(jget(message, "params"), "arguments");
         EACH_ITEM(path, step)

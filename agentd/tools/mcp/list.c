@@ -14,7 +14,10 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
     const char *name = jstr(tool, "name");
     if (text_is_blank(name))
         return error_new(ERR_INVALID, "it has no name");
-    if (jget(listing->tools, name))
+    /* A gateway offers many servers' tools, and this toolset is one server's. */
+    const char *own =
+        text_after(name, jstr_or(listing->session->toolset->keeper.toolset.config, "remote_prefix", ""));
+    if (!own || jget(listing->tools, name))
         return NULL;
     const json_t *schema = jget(tool, "inputSchema");
     json_t *mirrored = NULL;
@@ -28,8 +31,9 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
     const char *description = jstr(tool, "description") ?: jstr_or(tool, "title", "");
     const char *effect = jbool(jget(tool, "annotations"), "readOnlyHint") ? "reads" : "writes";
     json_object_set_new(listing->tools, name,
-                        json_pack("{s:s, s:s, s:o, s:s, s:o*}", "name", name, "description", description,
-                                  "parameters", parameters, "effect", effect, "mirrored", mirrored));
+                        json_pack("{s:s, s:s, s:s, s:o, s:s, s:o*}", "name", own, "remote_name", name,
+                                  "description", description, "parameters", parameters, "effect", effect,
+                                  "mirrored", mirrored));
     return NULL;
 }
 

@@ -15,9 +15,10 @@ DEFINE_AUTO(CURLU, curl_url_cleanup)
 
 typedef struct {
     Op op;
-    char *method, *url;
+    char *method, *url, *sent, *content_type;
+    size_t max_bytes;
     json_t *headers, *json, *allowed;
-    bool configured, obeys_robots, cut;
+    bool configured, holds_key, obeys_robots, cut;
     unsigned redirects;
     char *robots_url, *robots;
     json_t *addresses; /* judged, and still to try */
@@ -89,7 +90,7 @@ static void finish(Visit *visit) {
                         visit->url, "type", type, "text", text, "binary", binary, "cut", visit->cut));
 }
 
-static bool same_origin(const char *a, const char *b) {
+bool web_same_origin(const char *a, const char *b) {
     static const int parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
     for (size_t i = 0; i < COUNT(parts); i++) {
         AUTO(char) first = url_part(a, parts[i]);
@@ -104,7 +105,7 @@ static Error *follow(Visit *visit, const char *location) {
     AUTO(char) next = web_resolve(visit->url, location);
     if (!next)
         return error_new(ERR_FAILED, "it redirects to %.200s, which is not an http or https URL", location);
-    if (visit->configured && !same_origin(visit->url, next))
+    if ((visit->configured || visit->holds_key) && !web_same_origin(visit->url, next))
         return error_new(ERR_FORBIDDEN,
                          "it redirects to another server, which must not get its headers: %.200s", next);
     if (++visit->redirects > REDIRECT_LIMIT)
@@ -143,7 +144,7 @@ static Error *head_arrived(const json_t *head, void *self) {
 
 static Error *data_arrived(const char *data, size_t length, void *self) {
     Visit *visit = self;
-    size_t room = WEB_BODY_LIMIT - visit->body.length;
+    size_t room = visit->max_bytes - visit->body.length;
     buf_add(&visit->body, data, MIN(length, room));
     visit->cut = length > room;
     return visit->cut ? error_new(ERR_TOO_LARGE, "the reply is too large") : NULL;
@@ -169,10 +170,14 @@ static void send_request(Visit *visit) {
         json_array_remove(visit->addresses, 0);
     }
     buf_clear(&visit->body);
+    AUTO_BUF sent = {0};
+    buf_puts(&sent, visit->sent ?: "");
     HttpRequest request = {.method = visit->method,
                            .url = visit->url,
                            .headers = visit->headers,
                            .json = visit->json,
+                           .body = visit->sent ? &sent : NULL,
+                           .content_type = visit->content_type,
                            .reach = visit->configured ? REACH_CONFIGURED : REACH_PUBLIC,
                            .max_bytes = WEB_BODY_LIMIT,
                            .on_head = head_arrived,
@@ -206,7 +211,7 @@ static void robots_arrived(Error *err, json_t *taken_reply, void *self) {
 static void consult_robots(Visit *visit) {
     if (!visit->obeys_robots) {
         send_request(visit);
-    } else if (visit->robots_url && same_origin(visit->robots_url, visit->url)) {
+    } else if (visit->robots_url && web_same_origin(visit->robots_url, visit->url)) {
         send_if_robots_allow(visit);
     } else {
         free(visit->robots_url);
@@ -269,6 +274,8 @@ static void begin_hop(Visit *visit) {
 static void visit_clear(void *self) {
     Visit *visit = self;
     free(visit->method);
+    free(visit->sent);
+    free(visit->content_type);
     free(visit->url);
     free(visit->robots_url);
     free(visit->robots);
@@ -288,9 +295,13 @@ Op *web_start(const WebRequest *request, Then then) {
     visit->url = request->url ? web_resolve(NULL, request->url + strspn(request->url, " \t\n")) : NULL;
     visit->headers = json_share(request->headers);
     visit->json = json_share(request->json);
+    visit->sent = xstrdup(request->body);
+    visit->content_type = xstrdup(request->content_type);
+    visit->max_bytes = request->max_bytes ?: WEB_BODY_LIMIT;
     visit->allowed = json_share(request->allowed);
     visit->addresses = json_array();
     visit->configured = request->configured;
+    visit->holds_key = request->holds_key;
     visit->obeys_robots = request->obeys_robots;
     uint64_t ms = request->timeout_ms ?: DEFAULT_TIMEOUT_MS;
     op_limit(&visit->op, ms,

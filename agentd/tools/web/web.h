@@ -8,16 +8,19 @@ typedef struct {
     const char *method; /* default: GET. Redirects are followed for GET alone */
     const char *url;
     const json_t *headers, *json;
-    uint64_t timeout_ms; /* default: 30 s */
-    /* The user wrote the URL's host: any address will do, and a redirect may not leave it, as the headers may
-     * hold a key. Otherwise the guard applies, which needs the tool host. */
+    const char *body, *content_type; /* in place of `json` */
+    size_t max_bytes;                /* default: WEB_BODY_LIMIT */
+    uint64_t timeout_ms;             /* default: 30 s */
+    /* The user wrote the URL's host: any address will do. Otherwise the guard applies, which needs the tool
+     * host. */
     bool configured;
+    bool holds_key;        /* so a redirect may not leave the host; `configured` implies it */
     const json_t *allowed; /* see address_is_allowed() */
     bool obeys_robots;
 } WebRequest;
 
 /* Gives {status, url, type, text, binary, cut} for any status. `url` is the last one, `type` is the
- * Content-Type, and `cut` says that `text` is only the first WEB_BODY_LIMIT bytes. */
+ * Content-Type, and `cut` says that `text` is only the first `max_bytes`. */
 Op *web_start(const WebRequest *request, Then then);
 #define WEB_BODY_LIMIT MIB
 
@@ -26,5 +29,6 @@ MUST_USE Error *web_error(const json_t *reply);
 /* `reference` made absolute, or NULL unless that is an http or https URL. `base` may be NULL. The caller
  * frees it. */
 MUST_USE char *web_resolve(const char *base, const char *reference);
+bool web_same_origin(const char *a, const char *b);
 /* Offers a toolset's tools, if its `allow_private_ips` is well formed. */
 void web_open_toolset(Toolset *toolset, const char *definitions);

@@ -7,7 +7,7 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from . import anthropic, bedrock, chat, gemini, responses
+from . import anthropic, bedrock, chat, embeddings, gemini, responses
 from .replies import Gate, error, say
 from .wire import Invalid, Request, require, sse
 
@@ -21,6 +21,7 @@ class ModelServer:
     def __init__(self, tls=None, host="127.0.0.1"):
         self.key = None
         self.rejected = []
+        self.embedder = embeddings.Embedder()
         self.pages = {}  # path to JSON, for what a local server says about itself
         self._answers, self._requests, self._signatures = {}, [], {}
         self._ids, self._closing, self._connections = itertools.count(1), threading.Event(), set()
@@ -121,6 +122,8 @@ class Handler(BaseHTTPRequestHandler):
         elif protocol:
             request = Request(protocol.NAME, self.path, self.headers, data, {})
             self.send_reply(protocol, request, self.owner._answer(protocol, request))
+        elif re.fullmatch(embeddings.PATH, path):
+            self.send_json(*self.owner.embedder.answer(path, self.headers, json.loads(data)), {})
         elif path in self.owner.pages:
             page = self.owner.pages[path]
             self.send_json(200, page() if callable(page) else page, {})

@@ -299,18 +299,9 @@ a base url from the project with a key from elsewhere:
     agents: {a: {model: m}}
   error: comes from the .env
 
-the keys of features to come:
+a strategy that is not supported:
   file: |
-    triggers: [{type: schedule, cron: "0 9 * * *", target_agent: a}]
     rag:
-      docs: {docs: [./docs], strategies: [{type: bm25, k1: 1.5}]}
-    tasks:
-      draft: {agent: a, steps: [{run: make, timeout: 5m}], materials_from: [draft]}
-    agents:
-      a:
-        model: openai/m
-        rag: [docs]
-        execution: {mode: planned, thinking: {enabled: true}}
-        hooks: {pre_tool_use: [{matcher: shell, hooks: [{type: command, command: check}]}]}
-        toolsets: [{type: model_picker, models: [openai/n], defer: true}]
+      docs: {docs: [.], strategies: [{type: semantic-embeddings, chat_model: openai/m}]}
+    agents: {a: {model: openai/m, rag: [docs]}}
   error: cannot run

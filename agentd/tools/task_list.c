@@ -1,0 +1,257 @@
+/* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
+ * workspace. All but the last two functions run inside the tool host. */
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/place.h"
+#include "agentd/tools/toolset.h"
+#include "lib/base/embed.h"
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+
+enum { ID_LENGTH = 8 };
+#define FILE_LIMIT (16 * MIB)
+
+EMBED(task_list_definitions, "agentd/tools/task_list.json");
+
+typedef Error *Action(json_t *tasks, const json_t *arguments, json_t **result);
+
+static Error *read_text(const char *path, Buf *text) {
+    AUTO(char) real = NULL;
+    AUTO_FD fd = -1;
+    Error *err = place_find(path, false, &real) ?: place_open(real, path, &fd)
+                     ?: fd_read_all(fd, path, FILE_LIMIT, text) ?: place_check_text(path, buf_text(text), text->length);
+    if (!err && text_after(buf_text(text), BYTE_ORDER_MARK))
+        buf_consume(text, strlen(BYTE_ORDER_MARK));
+    return err;
+}
+
+static Error *find(const json_t *tasks, const char *id, json_t **task) {
+    *task = jget(tasks, id ?: "");
+    return json_is_object(*task) ? NULL : error_new(ERR_NOT_FOUND, "there is no task \"%s\"", id ?: "");
+}
+
+static const char *status_of(const json_t *tasks, const json_t *task) {
+    EACH_ITEM(jstr_is(task, "status", "done") ? NULL : jget(task, "dependencies"), id) {
+        const json_t *other = jget(tasks, json_string_value(id) ?: "");
+        if (other && !jstr_is(other, "status", "done"))
+            return "blocked";
+    }
+    return jstr_or(task, "status", "pending");
+}
+
+static json_t *shown(const json_t *tasks, const json_t *task) {
+    json_t *copy = json_copy((json_t *)task);
+    jset(copy, "effectiveStatus", json_string(status_of(tasks, task)));
+    return copy;
+}
+
+/* `seen` holds the ids that have been looked into. */
+static bool waits_for(const json_t *tasks, const char *id, const char *goal, json_t *seen) {
+    if (!id || text_is(id, goal) || jget(seen, id))
+        return text_is(id, goal);
+    jset(seen, id, json_true());
+    EACH_ITEM(jget(jget(tasks, id), "dependencies"), next)
+        if (waits_for(tasks, json_string_value(next), goal, seen))
+            return true;
+    return false;
+}
+
+static Error *depend(const json_t *tasks, json_t *task, const char *id) {
+    AUTO(json_t) seen = json_object();
+    json_t *other;
+    Error *err = find(tasks, id, &other);
+    if (!err && waits_for(tasks, id, jstr(task, "id"), seen))
+        err = error_new(ERR_INVALID, "that would make %s wait for itself", jstr(task, "id"));
+    if (!jget(task, "dependencies"))
+        jset(task, "dependencies", json_array());
+    if (!err && !json_array_has(jget(task, "dependencies"), id))
+        json_array_append_new(jget(task, "dependencies"), json_string(id));
+    return err;
+}
+
+static void forget_dependency(json_t *task, const char *id) {
+    json_t *dependencies = jget(task, "dependencies");
+    for (size_t i = json_array_size(dependencies); i--;)
+        if (text_is(json_string_value(json_array_get(dependencies, i)), id))
+            json_array_remove(dependencies, i);
+}
+
+static Error *touch(const json_t *tasks, json_t *task, json_t **result) {
+    jset(task, "updatedAt", json_string(time_text(clock_unix_ms()).text));
+    *result = shown(tasks, task);
+    return NULL;
+}
+
+static Error *edit(const json_t *tasks, json_t *task, const json_t *arguments, json_t **result) {
+    static const char *const keys[] = {"title", "description", "priority", "status"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (!text_is_blank(jstr(arguments, keys[i])))
+            jset(task, keys[i], json_incref(jget(arguments, keys[i])));
+    AUTO_BUF text = {0};
+    Error *err = text_is_blank(jstr(arguments, "path")) ? NULL : read_text(jstr(arguments, "path"), &text);
+    if (text.length)
+        jset(task, "description", json_textn(text.data, text.length));
+    if (jget(arguments, "dependencies"))
+        jset(task, "dependencies", json_array());
+    EACH_ITEM(jget(arguments, "dependencies"), id)
+        err = err ?: depend(tasks, task, json_string_value(id));
+    return err ?: touch(tasks, task, result);
+}
+
+static Error *create_task(json_t *tasks, const json_t *arguments, json_t **result) {
+    Id random;
+    const char *id = random.text + sizeof random.text - 1 - ID_LENGTH;
+    do
+        random = id_new();
+    while (jget(tasks, id));
+    json_t *task = json_pack("{s:s, s:s, s:s, s:s, s:s, s:[], s:s}", "id", id, "title", "", "description", "",
+                             "priority", "medium", "status", "pending", "dependencies", "createdAt",
+                             time_text(clock_unix_ms()).text);
+    jset(tasks, id, task);
+    return edit(tasks, task, arguments, result);
+}
+
+static Error *get_task(json_t *tasks, const json_t *arguments, json_t **result) {
+    json_t *task;
+    Error *err = find(tasks, jstr(arguments, "id"), &task);
+    *result = err ? NULL : shown(tasks, task);
+    return err;
+}
+
+static Error *update_task(json_t *tasks, const json_t *arguments, json_t **result) {
+    json_t *task;
+    return find(tasks, jstr(arguments, "id"), &task) ?: edit(tasks, task, arguments, result);
+}
+
+static Error *delete_task(json_t *tasks, const json_t *arguments, json_t **result) {
+    const char *id = jstr(arguments, "id");
+    json_t *task;
+    Error *err = find(tasks, id, &task);
+    if (err)
+        return err;
+    json_object_del(tasks, id);
+    EACH_MEMBER(tasks, key, other)
+        forget_dependency(other, id);
+    *result = json_pack("{s:s}", "deleted", id);
+    return NULL;
+}
+
+enum { PRIORITIES = 4 };
+
+static int rank_of(const json_t *tasks, const json_t *task) {
+    int priority = jstr_is(task, "priority", "critical") ? 0
+                   : jstr_is(task, "priority", "high")   ? 1
+                   : jstr_is(task, "priority", "low")    ? 3
+                                                         : 2;
+    return priority + (text_is(status_of(tasks, task), "blocked") ? PRIORITIES : 0);
+}
+
+static Error *list_tasks(json_t *tasks, const json_t *arguments, json_t **result) {
+    const char *status = jstr(arguments, "status"), *priority = jstr(arguments, "priority");
+    *result = json_array();
+    for (int rank = 0; rank < 2 * PRIORITIES; rank++)
+        EACH_MEMBER(tasks, id, task)
+            if (rank_of(tasks, task) == rank && (!status || text_is(status, status_of(tasks, task))) &&
+                (!priority || jstr_is(task, "priority", priority)))
+                json_array_append_new(*result, shown(tasks, task));
+    return NULL;
+}
+
+static Error *next_task(json_t *tasks, const json_t *arguments, json_t **result) {
+    const json_t *best = NULL;
+    EACH_MEMBER(tasks, id, task)
+        if (!jstr_is(task, "status", "done") &&
+            rank_of(tasks, task) < (best ? rank_of(tasks, best) : PRIORITIES))
+            best = task;
+    *result = best ? shown(tasks, best) : json_string("No task can be started: all are done or blocked.");
+    return NULL;
+}
+
+static Error *add_dependency(json_t *tasks, const json_t *arguments, json_t **result) {
+    json_t *task;
+    return find(tasks, jstr(arguments, "taskId"), &task)
+               ?: depend(tasks, task, jstr(arguments, "dependsOnId")) ?: touch(tasks, task, result);
+}
+
+static Error *remove_dependency(json_t *tasks, const json_t *arguments, json_t **result) {
+    json_t *task;
+    Error *err = find(tasks, jstr(arguments, "taskId"), &task);
+    if (err)
+        return err;
+    forget_dependency(task, jstr(arguments, "dependsOnId"));
+    return touch(tasks, task, result);
+}
+
+static Action *action_named(const char *name) {
+    static const struct {
+        const char *name;
+        Action *action;
+    } actions[] = {{"create_task", create_task},
+                   {"get_task", get_task},
+                   {"update_task", update_task},
+                   {"delete_task", delete_task},
+                   {"list_tasks", list_tasks},
+                   {"add_dependency", add_dependency},
+                   {"remove_dependency", remove_dependency}};
+    for (size_t i = 0; i < COUNT(actions); i++)
+        if (text_is(actions[i].name, name))
+            return actions[i].action;
+    return next_task;
+}
+
+/* A file that holds something else is refused, so that it is never overwritten. */
+static Error *load(const char *path, json_t **list) {
+    AUTO_BUF text = {0};
+    Error *err = access(path, F_OK) ? NULL : read_text(path, &text);
+    if (!err && text_is_blank(text.data))
+        *list = json_pack("{s:{}}", "tasks");
+    else
+        err = err ?: error_wrap(json_parse(text.data, text.length, list), "%s", path);
+    return err
+               ?: json_is_object(jget(*list, "tasks"))
+                  ? NULL
+                  : error_new(ERR_INVALID, "%s is not a list of tasks", path);
+}
+
+/* The lock is on the folder, as the file is replaced. Agents that share the folder share the list. */
+static Error *use_list(const json_t *params, json_t **result) {
+    const char *path = jstr(params, "path");
+    bool writes = jstr_is(params, "effect", "writes");
+    AUTO(char) real = NULL;
+    Error *err = place_find(path, true, &real);
+    if (err)
+        return err;
+    AUTO(char) folder = path_parent(real);
+    err = writes ? dir_create(folder, 0777) : NULL;
+    AUTO_FD lock = writes && !err ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (writes && !err && flock(lock, LOCK_EX))
+        err = error_errno("lock %s", folder);
+    AUTO(json_t) list = NULL;
+    AUTO(json_t) outcome = NULL;
+    err = err ?: load(path, &list)
+              ?: action_named(jstr(params, "name"))(jget(list, "tasks"), jget(params, "arguments"), &outcome)
+              ?: writes ? file_write_json(real, list, 0644) : NULL;
+    if (!err)
+        *result = MOVE(outcome);
+    return err;
+}
+
+static const HostMethod use_list_method = {"task_list.use", use_list};
+TABLE_ROW(host_methods, use_list_method);
+
+static Op *call_start(const ToolCall *call, Then then) {
+    AUTO(json_t) params = json_pack(
+        "{s:s, s:O, s:O, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
+        jget(call->tool, "name"), "effect", jget(call->tool, "effect"), "arguments", call->arguments);
+    return toolhost_call_start(use_list_method.name, params, then);
+}
+
+static void open_toolset(Toolset *toolset) {
+    toolset_offer_defined(toolset, task_list_definitions, "tasks");
+}
+
+static const ToolsetType task_list_toolset = {
+    .name = "tasks", .open = open_toolset, .call_start = call_start};
+TABLE_ROW(toolset_types, task_list_toolset);

@@ -1,0 +1,213 @@
+/* A tool for each operation of an OpenAPI document. */
+#include <sodium.h>
+
+#include "agentd/tools/chores.h"
+#include "agentd/tools/rpc/keeper.h"
+#include "agentd/tools/web/openapi_read.h"
+#include "agentd/tools/web/service.h"
+#include "lib/base/log.h"
+#include "lib/net/url.h"
+
+typedef struct {
+    Toolset toolset;
+    Op *reading;
+    uint64_t retry_ms;
+} Openapi;
+
+static void read_document(Error *cancelled, json_t *nothing, void *self);
+
+/* Takes `err`. A server that is still starting, or down for a while, is asked again. */
+static void fail(Openapi *api, Error *err) {
+    if (op_stopped(api->reading)) {
+        error_free(err);
+        return;
+    }
+    err = error_wrap(err, "read the OpenAPI document");
+    if (!api->toolset.failure)
+        log_warn(NULL, "%s", err->message);
+    toolset_fail(&api->toolset, err);
+    api->retry_ms = backoff_ms(api->retry_ms, 0);
+    op_sleep(api->retry_ms, (Then){api->reading, read_document, api});
+}
+
+static void tools_read(Error *err, json_t *tools, void *self) {
+    Openapi *api = self;
+    if (err)
+        fail(api, err);
+    else
+        toolset_offer(&api->toolset, tools);
+}
+
+static json_t *basic_credential(const json_t *auth) {
+    AUTO(char) pair = xformat("%s:%s", jstr_or(auth, "username", ""), jstr_or(auth, "password", ""));
+    size_t size = sodium_base64_encoded_len(strlen(pair), sodium_base64_VARIANT_ORIGINAL);
+    AUTO(char) encoded = xalloc(size);
+    sodium_bin2base64(encoded, size, (unsigned char *)pair, strlen(pair), sodium_base64_VARIANT_ORIGINAL);
+    return json_textf("Basic %s", encoded);
+}
+
+/* `headers`, and what `auth` adds. The caller owns them. */
+static json_t *headers_of(const json_t *config) {
+    json_t *headers = json_copy(jget(config, "headers")) ?: json_object(), *auth = jget(config, "auth");
+    if (jstr_is(auth, "type", "basic"))
+        jset(headers, "Authorization", basic_credential(auth));
+    else if (jstr_is(auth, "type", "header"))
+        jset(headers, jstr_or(auth, "header_name", "X-API-Key"), json_incref(jget(auth, "token")));
+    else if (jget(auth, "token") && !jstr_is(auth, "type", "api_key_query"))
+        jset(headers, "Authorization", json_textf("Bearer %s", jstr(auth, "token")));
+    return headers;
+}
+
+static void document_arrived(Error *err, json_t *taken_reply, void *self) {
+    AUTO(json_t) reply = taken_reply;
+    Openapi *api = self;
+    err = err ?: web_error(reply);
+    if (!err && jbool(reply, "cut"))
+        err = error_new(ERR_TOO_LARGE, "it is larger than the limit of %s",
+                        size_text(OPENAPI_DOCUMENT_LIMIT).text);
+    if (err) {
+        fail(api, err);
+        return;
+    }
+    AUTO(json_t) headers = headers_of(api->toolset.config);
+    AUTO(json_t) params = json_pack("{s:[s, s, s]}", "headers", "Authorization", "Content-Type", "Host");
+    EACH_MEMBER(headers, name, value)
+        json_array_append_new(jget(params, "headers"), json_string(name));
+    toolhost_feed_start(openapi_read_method.name, params, jstr(reply, "text"),
+                        json_string_length(jget(reply, "text")), (Then){api->reading, tools_read, api});
+}
+
+/* With `base_url` elsewhere, the document's host is not the API's, and gets none of its credentials. */
+static void read_document(Error *cancelled, json_t *nothing, void *self) {
+    Openapi *api = self;
+    const json_t *config = api->toolset.config;
+    const char *url = jstr(config, "url");
+    error_free(cancelled);
+    AUTO(json_t) headers = web_same_origin(url, jstr_or(config, "base_url", url)) ? headers_of(config) : NULL;
+    WebRequest request = {
+        .url = url, .headers = headers, .configured = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
+    if (!op_stopped(api->reading))
+        web_start(&request, (Then){api->reading, document_arrived, api});
+}
+
+static void open_toolset(Toolset *toolset) {
+    Openapi *api = (Openapi *)toolset;
+    api->reading = chores_new();
+    read_document(NULL, NULL, api);
+}
+
+static Op *close_start(Toolset *toolset, Then then) {
+    return chores_close_start(((Openapi *)toolset)->reading, NULL, NULL, then);
+}
+
+static json_t *joined(const json_t *value, const char *separator) {
+    if (!json_is_array(value))
+        return json_share(value);
+    AUTO_BUF text = {0};
+    EACH_ITEM(value, item) {
+        AUTO(char) part = service_text(item);
+        buf_printf(&text, "%s%s", item_index ? separator : "", part);
+    }
+    return json_text(buf_text(&text));
+}
+
+static void add_pairs(Buf *pairs, const char *name, const json_t *value, const char *style) {
+    bool is_deep = text_is(style, "deep"), explodes = is_deep || text_is(style, "each");
+    if (!explodes || (!json_is_array(value) && !json_is_object(value))) {
+        AUTO(json_t) text = joined(value, style);
+        service_add_pair(pairs, name, text);
+        return;
+    }
+    EACH_ITEM(value, item)
+        service_add_pair(pairs, name, item);
+    EACH_MEMBER(value, key, member) {
+        AUTO(char) inner = is_deep ? xformat("%s[%s]", name, key) : xstrdup(key);
+        add_pairs(pairs, inner, member, style);
+    }
+}
+
+typedef struct {
+    json_t *path, *headers, *body;
+    Buf query, cookies;
+} Parts;
+
+static void parts_clear(Parts *parts) {
+    json_decref(parts->path);
+    json_decref(parts->headers);
+    json_decref(parts->body);
+    buf_clear(&parts->query);
+    buf_clear(&parts->cookies);
+}
+
+static void place_argument(Parts *parts, const json_t *place, json_t *value) {
+    const char *in = jstr(place, "in"), *name = jstr_or(place, "name", "");
+    AUTO(json_t) simple = joined(value, ",");
+    AUTO(char) text = service_text(simple);
+    if (text_is(in, "field")) {
+        parts->body = parts->body ?: json_object();
+        json_object_set(parts->body, name, value);
+    } else if (text_is(in, "body") && !parts->body) {
+        parts->body = json_incref(value);
+    } else if (json_is_null(value)) {
+        return;
+    } else if (text_is(in, "path")) {
+        jset(parts->path, name,
+             *text ? MOVE(simple) : json_string(".")); /* refused: it would name another path */
+    } else if (text_is(in, "query")) {
+        add_pairs(&parts->query, name, value, jstr_or(place, "style", "each"));
+    } else if (text_is(in, "header")) {
+        jset(parts->headers, name, json_text(text));
+    } else if (text_is(in, "cookie")) {
+        AUTO(char) escaped = url_escape(text);
+        buf_printf(&parts->cookies, "%s%s=%s", parts->cookies.length ? "; " : "", name, escaped);
+    }
+}
+
+static void add_body(Buf *text, const json_t *body, const char *media) {
+    if (strstr(media, "json"))
+        body ? buf_json(text, body) : buf_puts(text, "{}");
+    else if (json_is_string(body))
+        buf_puts(text, json_string_value(body));
+    else
+        EACH_MEMBER(body, name, value)
+            add_pairs(text, name, value, "deep");
+}
+
+static Op *call_start(const ToolCall *call, Then then) {
+    const json_t *config = call->toolset->config, *tool = call->tool, *auth = jget(config, "auth");
+    __attribute__((cleanup(parts_clear)))
+    Parts parts = {.path = json_object(), .headers = headers_of(config)};
+    EACH_MEMBER(call->arguments, name, value)
+        place_argument(&parts, jget(jget(tool, "places"), name), value);
+    if (jstr_is(auth, "type", "api_key_query"))
+        service_add_pair(&parts.query, jstr_or(auth, "query_param", "api_key"), jget(auth, "token"));
+    if (parts.cookies.length && !jget(parts.headers, "Cookie"))
+        jset(parts.headers, "Cookie", json_text(parts.cookies.data));
+
+    const char *document = jstr(config, "url"), *media = jstr(tool, "media");
+    AUTO(char) server =
+        xstrdup(jstr(config, "base_url")) ?: web_resolve(document, jstr_or(tool, "server", "/"));
+    AUTO(char) template = url_join(server ?: "", jstr_or(tool, "path", ""));
+    AUTO_BUF url = {0};
+    AUTO_BUF body = {0};
+    Error *err = service_fill(&url, template, "{", parts.path);
+    if (err)
+        return op_return(error_remedy(err, "nor can it be empty"), NULL, then);
+    service_add_query(&url, &parts.query);
+    if (media)
+        add_body(&body, parts.body, media);
+    /* A host that only the document names is guarded like one that a model chose. */
+    WebRequest request = {.method = jstr(tool, "method"),
+                          .url = buf_text(&url),
+                          .headers = parts.headers,
+                          .body = media ? buf_text(&body) : NULL,
+                          .content_type = media,
+                          .configured = jget(config, "base_url") || web_same_origin(document, buf_text(&url)),
+                          .holds_key = true,
+                          .allowed = jget(config, "allow_private_ips")};
+    return service_call_start(call, &request, then);
+}
+
+static const ToolsetType openapi_toolset = {"openapi", sizeof(Openapi), open_toolset, call_start,
+                                            close_start};
+TABLE_ROW(toolset_types, openapi_toolset);

@@ -1,0 +1,278 @@
+#include "agentd/tools/web/openapi_read.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+
+#include "agentd/tools/web/yaml_json.h"
+#include "lib/base/file.h"
+
+/* Schemas refer to each other without end; past these bounds one accepts anything. */
+enum { MAX_SCHEMA_DEPTH = 6, MAX_SCHEMAS_PER_ARGUMENT = 300, MAX_REFERENCE_HOPS = 16, MAX_TEXT_BYTES = 1000 };
+
+static const json_t *document;
+
+static const json_t *step_into(const json_t *value, char *step) {
+    char *to = step;
+    for (const char *from = step; *from; from++)
+        *to++ = (char)(*from != '~' || !from[1] ? *from : *++from == '1' ? '/' : '~');
+    *to = '\0';
+    return json_is_array(value) ? json_array_get(value, strtoul(step, NULL, 10)) : jget(value, step);
+}
+
+/* NULL for a reference to another document. */
+static const json_t *followed(const json_t *value) {
+    for (int hops = 0; jstr(value, "$ref") && hops < MAX_REFERENCE_HOPS; hops++) {
+        const char *pointer = text_after(jstr(value, "$ref"), "#/");
+        char *steps = pointer ? curl_easy_unescape(NULL, pointer, 0, NULL) : NULL;
+        value = steps ? document : NULL;
+        for (char *rest = steps, *step; (step = strsep(&rest, "/"));)
+            value = step_into(value, step);
+        curl_free(steps);
+    }
+    return value;
+}
+
+static json_t *shortened(const char *text) {
+    return text_is_blank(text) ? NULL : json_textn(text, text_cut(text, strlen(text), MAX_TEXT_BYTES));
+}
+
+static json_t *list_in(json_t *schema, const char *key, json_t *(*make)(void)) {
+    if (!jget(schema, key))
+        jset(schema, key, make());
+    return jget(schema, key);
+}
+
+/* Adds to `schema` what a model needs of `written`, with references written out and `allOf` merged. */
+static void add_schema(json_t *schema, const json_t *written, int depth, int *budget);
+
+static json_t *schema_of(const json_t *written, int depth, int *budget) {
+    json_t *schema = json_object();
+    add_schema(schema, written, depth, budget);
+    return schema;
+}
+
+static void add_members(json_t *schema, const json_t *written, int depth, int *budget) {
+    const json_t *properties = jget(written, "properties");
+    EACH_MEMBER(properties, name, property)
+        if (!jbool(followed(property), "readOnly"))
+            jset(list_in(schema, "properties", json_object), name, schema_of(property, depth + 1, budget));
+    EACH_ITEM(jget(written, "required"), item) {
+        const char *name = json_string_value(item);
+        if (name && !jbool(followed(jget(properties, name)), "readOnly") &&
+            !json_array_has(jget(schema, "required"), name))
+            json_array_append(list_in(schema, "required", json_array), item);
+    }
+}
+
+static void add_schema(json_t *schema, const json_t *written, int depth, int *budget) {
+    static const char *const plain[] = {"type", "enum", "format", "default", "minimum", "maximum"};
+    written = followed(written);
+    if (depth > MAX_SCHEMA_DEPTH || --*budget < 0)
+        return;
+    for (size_t i = 0; i < COUNT(plain); i++)
+        jset(schema, plain[i], json_incref(jget(written, plain[i])));
+    if (jbool(written, "nullable") && jstr(schema, "type"))
+        jset(schema, "type", json_pack("[s, s]", jstr(schema, "type"), "null"));
+    jset(schema, "description", shortened(jstr(written, "description")));
+    add_members(schema, written, depth, budget);
+    if (jget(written, "items") || jstr_is(written, "type", "array"))
+        jset(schema, "items", schema_of(jget(written, "items"), depth + 1, budget));
+    EACH_ITEM(jget(written, "allOf"), part)
+        add_schema(schema, part, depth + 1, budget);
+    EACH_ITEM(jget(written, "oneOf") ?: jget(written, "anyOf"), choice)
+        json_array_append_new(list_in(schema, "anyOf", json_array), schema_of(choice, depth + 1, budget));
+}
+
+static json_t *argument_schema(const json_t *written) {
+    return schema_of(written, 0, &(int){MAX_SCHEMAS_PER_ARGUMENT});
+}
+
+/* Some providers take no other characters in an argument's name. */
+static char *plain_name(const char *text) {
+    char *name = xformat("%.60s", text);
+    for (char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '-')
+            *at = '_';
+    return name;
+}
+
+/* Takes `place` and `schema`. */
+static void add_argument(json_t *tool, const char *wanted, json_t *place, json_t *schema, bool required) {
+    json_t *parameters = jget(tool, "parameters"), *places = jget(tool, "places");
+    AUTO(char) plain = plain_name(wanted);
+    AUTO(char) name =
+        jget(places, plain) ? xformat("%s_%zu", plain, json_object_size(places)) : xstrdup(plain);
+    jset(places, name, place);
+    jset(jget(parameters, "properties"), name, schema);
+    if (required)
+        json_array_append_new(list_in(parameters, "required", json_array), json_string(name));
+}
+
+static void add_field(json_t *tool, const char *field, json_t *schema, bool required) {
+    AUTO(char) name = xformat("body_%s", field);
+    add_argument(tool, name, json_pack("{s:s, s:s}", "in", "field", "name", field), schema, required);
+}
+
+static void add_body(json_t *tool, const char *media, const json_t *written, bool required) {
+    bool is_json = strstr(media, "json"), has_fields = is_json || text_after(media, FORM_MEDIA);
+    AUTO(json_t) schema = has_fields ? argument_schema(written) : json_pack("{s:s}", "type", "string");
+    jset(tool, "media", json_string(strchr(media, '*') ? "application/json" : media));
+    EACH_MEMBER(jget(schema, "properties"), field, property)
+        add_field(tool, field, json_incref(property), json_array_has(jget(schema, "required"), field));
+    if (!jget(schema, "properties"))
+        add_argument(tool, "body", json_pack("{s:s, s:s}", "in", "body", "name", "body"), MOVE(schema),
+                     required);
+}
+
+/* False if it needs a multipart body. */
+static bool add_request_body(json_t *tool, const json_t *body) {
+    const char *best = NULL;
+    int best_rank = 0;
+    EACH_MEMBER(jget(body, "content"), media, content) {
+        int rank = text_is(media, "application/json")            ? 4
+                   : strstr(media, "json") || strchr(media, '*') ? 3
+                   : text_after(media, FORM_MEDIA)               ? 2
+                                                                 : !text_after(media, "multipart/");
+        best = rank > best_rank ? media : best;
+        best_rank = MAX(rank, best_rank);
+    }
+    if (best)
+        add_body(tool, strchr(best, '*') ? "application/json" : best,
+                 jget(jget(jget(body, "content"), best), "schema"), jbool(body, "required"));
+    return best || !json_object_size(jget(body, "content"));
+}
+
+/* "each" repeats the name for each item, "deep" writes name[key], and anything else goes between the items.
+ */
+static const char *style_of(const json_t *parameter) {
+    const char *style = jstr(parameter, "style") ?: jstr_or(parameter, "collectionFormat", "");
+    bool explodes =
+        jget(document, "swagger") ? text_is(style, "multi") : !json_is_false(jget(parameter, "explode"));
+    if (text_after(style, "pipe"))
+        return "|";
+    if (text_is(style, "spaceDelimited") || text_is(style, "ssv"))
+        return " ";
+    return text_is(style, "deepObject") ? "deep" : explodes ? "each" : ",";
+}
+
+/* False for a file, which only a multipart body can carry. */
+static bool add_parameter(json_t *tool, const json_t *parameter) {
+    const char *in = jstr(parameter, "in"), *name = jstr(parameter, "name");
+    bool required = jbool(parameter, "required") || text_is(in, "path");
+    if (text_is(in, "body")) {
+        add_body(tool, "application/json", jget(parameter, "schema"), required);
+        return true;
+    }
+    json_t *schema = argument_schema(jget(parameter, "schema") ?: parameter);
+    jset(schema, "description", shortened(jstr(parameter, "description")));
+    if (text_is(in, "formData")) {
+        jset(tool, "media", json_string(FORM_MEDIA));
+        add_field(tool, name, schema, required);
+    } else {
+        add_argument(tool, name,
+                     json_pack("{s:s, s:s, s:s}", "in", in, "name", name, "style", style_of(parameter)),
+                     schema, required);
+    }
+    return !jstr_is(parameter, "type", "file");
+}
+
+static bool is_configured_header(const json_t *parameter, const json_t *headers) {
+    EACH_ITEM(jstr_is(parameter, "in", "header") ? headers : NULL, name)
+        if (!strcasecmp(json_string_value(name), jstr(parameter, "name")))
+            return true;
+    return false;
+}
+
+/* The operation's own replace those of its path. */
+static void gather_parameters(json_t *all, const json_t *owner, const json_t *headers) {
+    EACH_ITEM(jget(owner, "parameters"), item) {
+        const json_t *parameter = followed(item);
+        if (!jstr(parameter, "in") || !jstr(parameter, "name") || is_configured_header(parameter, headers))
+            continue;
+        AUTO(char) key = xformat("%s %s", jstr(parameter, "in"), jstr(parameter, "name"));
+        jset(all, key, json_share(parameter));
+    }
+}
+
+/* It may be relative to the document's URL. */
+static json_t *server_of(const json_t *operation, const json_t *item) {
+    const json_t *server = json_array_get(jget(operation, "servers"), 0)
+                               ?: json_array_get(jget(item, "servers"), 0)
+                               ?: json_array_get(jget(document, "servers"), 0);
+    const char *host = jstr(document, "host"), *rest = jstr_or(server, "url", "/");
+    if (jget(document, "swagger")) {
+        const json_t *schemes = jget(document, "schemes");
+        const char *scheme = json_array_has(schemes, "https")  ? "https://"
+                             : json_array_has(schemes, "http") ? "http://"
+                                                               : "//";
+        return json_textf("%s%s%s", host ? scheme : "", host ?: "", jstr_or(document, "basePath", "/"));
+    }
+    AUTO_BUF url = {0};
+    for (const char *open, *close; (open = strchr(rest, '{')) && (close = strchr(open, '}'));
+         rest = close + 1) {
+        AUTO(char) name = xstrndup(open + 1, (size_t)(close - open - 1));
+        buf_printf(&url, "%.*s%s", (int)(open - rest), rest,
+                   jstr_or(jget(jget(server, "variables"), name), "default", ""));
+    }
+    return json_textf("%s%s", buf_text(&url), rest);
+}
+
+static json_t *name_of(const json_t *operation, const char *method, const char *path) {
+    if (!text_is_blank(jstr(operation, "operationId")))
+        return json_incref(jget(operation, "operationId"));
+    AUTO_BUF name = {0};
+    buf_puts(&name, method);
+    for (const char *at = path; *(at += strspn(at, "/{}")); at += strcspn(at, "/{}"))
+        buf_printf(&name, "_%.*s", (int)strcspn(at, "/{}"), at);
+    return json_textn(name.data, name.length);
+}
+
+static json_t *tool_of(const char *path, const json_t *item, const char *method, const json_t *headers) {
+    const json_t *operation = jget(item, method);
+    AUTO(char) verb = xstrdup(method);
+    for (char *at = verb; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    const char *summary = jstr_or(operation, "summary", ""), *details = jstr_or(operation, "description", "");
+    AUTO(char) description =
+        xformat("%s %s%s%s%s%s", verb, path, *summary ? ": " : "", summary, *details ? "\n" : "", details);
+    AUTO(json_t) tool =
+        json_pack("{s:o, s:o, s:s, s:s, s:s, s:o, s:{}, s:{s:s, s:{}, s:b}}", "name",
+                  name_of(operation, method, path), "description", shortened(description), "effect",
+                  strstr("get head options", method) ? "reads" : "writes", "method", verb, "path", path,
+                  "server", server_of(operation, item), "places", "parameters", "type", "object",
+                  "properties", "additionalProperties", false);
+    AUTO(json_t) parameters = json_object();
+    gather_parameters(parameters, item, headers);
+    gather_parameters(parameters, operation, headers);
+    EACH_MEMBER(parameters, key, parameter)
+        if (!add_parameter(tool, parameter))
+            return NULL;
+    return add_request_body(tool, followed(jget(operation, "requestBody"))) ? MOVE(tool) : NULL;
+}
+
+/* `params` is {headers: [name]}: those that the toolset sets, which a model may not. */
+static Error *read_tools(const json_t *params, json_t **result) {
+    static const char *const methods[] = {"get", "put", "post", "delete", "options", "head", "patch"};
+    AUTO_BUF input = {0};
+    AUTO(json_t) parsed = NULL;
+    Error *err = fd_read_all(STDIN_FILENO, "the document", OPENAPI_DOCUMENT_LIMIT + 1, &input);
+    const char *text = text_after(buf_text(&input), "\uFEFF") ?: buf_text(&input);
+    err = err
+              ?: (text[strspn(text, " \t\r\n")] == '{' ? json_parse : yaml_json_parse)(text, strlen(text),
+                                                                                       &parsed);
+    if (!err && !jget(parsed, "openapi") && !jget(parsed, "swagger"))
+        err = error_new(ERR_INVALID, "it is not an OpenAPI document");
+    if (err)
+        return err;
+    document = parsed;
+    *result = json_array();
+    EACH_MEMBER(jget(parsed, "paths"), path, item)
+        for (size_t i = 0; i < COUNT(methods) && *path == '/'; i++)
+            if (json_is_object(jget(followed(item), methods[i])))
+                json_array_append_new(*result,
+                                      tool_of(path, followed(item), methods[i], jget(params, "headers")));
+    return NULL;
+}
+
+const HostMethod openapi_read_method = {"openapi.read", read_tools};
+TABLE_ROW(host_methods, openapi_read_method);

@@ -1,0 +1,191 @@
+#include "agentd/triggers/webhooks.h"
+
+#include <sodium.h>
+
+#include "agentd/api/answer.h"
+#include "agentd/api/invocation.h"
+#include "agentd/front/members.h"
+
+#define PREFIX "/webhooks"
+
+enum { UNPROCESSABLE = 422, FORWARD_TIMEOUT_MS = 30000 };
+
+char *webhook_path(const json_t *webhook) {
+    bool is_own = jstr_is(webhook, "agent", config_agent_name());
+    return xformat("%s%s" PREFIX "%s", is_own ? "" : "/agents/", is_own ? "" : jstr(webhook, "agent"),
+                   jstr(webhook, "endpoint"));
+}
+
+static bool is_at(const json_t *webhook, const char *path) {
+    path = text_after(text_after(path, "/agents/"), jstr(webhook, "agent")) ?: path;
+    const char *spellings[] = {path, text_after(path, PREFIX)};
+    for (size_t i = 0; i < COUNT(spellings); i++) {
+        const char *rest = text_after(spellings[i], jstr(webhook, "endpoint"));
+        if (text_is(rest, "") || text_is(rest, "/"))
+            return true;
+    }
+    return false;
+}
+
+/* Compares digests, so that the time taken tells nothing of either. */
+static bool is_same_secret(const char *given, const char *secret) {
+    return given && text_is(id_hash_text(given).text, id_hash_text(secret).text);
+}
+
+static const char *signature_of(Exchange *exchange) {
+    return text_after(exchange_header(exchange, "X-Hub-Signature-256"), "sha256=");
+}
+
+static bool is_signed_with(Exchange *exchange, const char *secret) {
+    if (!signature_of(exchange))
+        return false;
+    const Buf *body = exchange_body(exchange);
+    unsigned char digest[crypto_auth_hmacsha256_BYTES];
+    char hex[2 * sizeof digest + 1];
+    crypto_auth_hmacsha256_state state;
+    crypto_auth_hmacsha256_init(&state, (const unsigned char *)secret, strlen(secret));
+    crypto_auth_hmacsha256_update(&state, (const unsigned char *)buf_text(body), body->length);
+    crypto_auth_hmacsha256_final(&state, digest);
+    return is_same_secret(signature_of(exchange), sodium_bin2hex(hex, sizeof hex, digest, sizeof digest));
+}
+
+static bool knows_secret(Exchange *exchange, const char *secret) {
+    const char *header = exchange_header(exchange, "Authorization") ?: "";
+    const char *bearer =
+        strncasecmp(header, "Bearer ", strlen("Bearer ")) ? NULL : header + strlen("Bearer ");
+    return !text_is_blank(secret) &&
+           (is_same_secret(bearer, secret) || is_same_secret(exchange_query(exchange, "token"), secret) ||
+            is_same_secret(exchange_header(exchange, "X-Gitlab-Token"), secret) ||
+            is_signed_with(exchange, secret));
+}
+
+/* Sets the request's caller: a person, or for whoever has the secret a user who may use that agent alone. No
+ * account can have such a name. */
+static Error *admit_sender(Request *request, const json_t **found) {
+    const json_t *first = NULL;
+    EACH_ITEM(jget(config_current()->settings, "webhooks"), webhook) {
+        if (!is_at(webhook, exchange_path(request->exchange)))
+            continue;
+        first = first ?: webhook;
+        if (!knows_secret(request->exchange, jstr(webhook, "secret")))
+            continue;
+        request->caller = (Caller){.kind = ALLOW_USER,
+                                   .name = xformat("user:webhook%s", jstr(webhook, "endpoint")),
+                                   .agents = json_pack("[O]", jget(webhook, "agent"))};
+        *found = webhook;
+        return NULL;
+    }
+    AUTO(Error) unknown = caller_identify(request->exchange, &request->caller);
+    if (unknown || request->caller.kind != ALLOW_USER)
+        return error_remedy(error_new(ERR_UNAUTHENTICATED, "a webhook needs its secret"),
+                            "send Authorization: Bearer SECRET; swarmctl trigger list shows it");
+    if (!first)
+        return error_remedy(error_new(ERR_NOT_FOUND, "there is no such webhook"), "swarmctl trigger list");
+    *found = first;
+    return caller_check_access(&request->caller, ALLOW_USER, jstr(first, "agent"), "a webhook");
+}
+
+/* As for POST /invoke, or NULL. With a `message` of the webhook's own, any payload will do. */
+static json_t *invocation_of(const json_t *webhook, const Buf *payload) {
+    if (!text_is_blank(jstr(webhook, "message")))
+        return json_pack("{s:O, s:o*, s:b}", "message", jget(webhook, "message"), "context",
+                         payload->length ? json_textn(payload->data, payload->length) : NULL, "detach", true);
+    const char *text = text_after(buf_text(payload), "\uFEFF") ?: buf_text(payload);
+    AUTO(json_t) sent = NULL;
+    error_free(json_parse(text, payload->length - (size_t)(text - buf_text(payload)), &sent));
+    if (text_is_blank(jstr(sent, "message")))
+        return NULL;
+    return json_pack("{s:O, s:O*, s:O*, s:b}", "message", jget(sent, "message"), "context",
+                     jget(sent, "context"), "thread_id", jget(sent, "thread_id"), "detach", true);
+}
+
+/* What the sender keeps the same when it delivers again. */
+static Id key_of(const json_t *webhook, Exchange *exchange) {
+    static const char *const names[] = {"Idempotency-Key", "Webhook-Id", "X-GitHub-Delivery",
+                                        "X-Gitlab-Event-UUID", "X-Hub-Signature-256"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *value = exchange_header(exchange, names[i]);
+        AUTO(char) key = text_is_blank(value) ? NULL : xformat("%s\n%s", jstr(webhook, "endpoint"), value);
+        if (key)
+            return id_hash_text(key);
+    }
+    return id_new();
+}
+
+typedef struct {
+    Op op;
+    Request *request;
+    Run *run;
+} Delivery;
+
+/* The sender learns the run's id and nothing else, even of a run that has ended. */
+static void answered(Error *err, json_t *taken_run, void *self) {
+    AUTO(json_t) run = taken_run;
+    Delivery *delivery = self;
+    json_t *id = jget(run, "trace_id");
+    delivery->request->status = 202;
+    op_finish(&delivery->op, err,
+              err ? NULL : json_pack("{s:O?, s:O?, s:s}", "run_id", id, "trace_id", id, "status", "queued"));
+}
+
+static void accepted(Error *err, json_t *nothing, void *self) {
+    Delivery *delivery = self;
+    if (err || op_stopped(&delivery->op))
+        op_finish(&delivery->op, err, NULL);
+    else
+        answer_object_start(delivery->run, run_exists, THEN(delivery, answered));
+}
+
+static void forward(Delivery *delivery, const json_t *member, const json_t *body, const char *key) {
+    AUTO(json_t) headers = caller_relay_headers(&delivery->request->caller);
+    jset(headers, "Idempotency-Key", json_string(key));
+    HttpRequest request = {
+        .url = "/invoke", .headers = headers, .json = body, .timeout_ms = FORWARD_TIMEOUT_MS};
+    AUTO(char) url = member_address(member, &request);
+    http_json_start(&request, THEN(delivery, answered));
+}
+
+static Op *refuse_payload(Request *request, Then then) {
+    AUTO(Error) err = error_remedy(error_new(ERR_INVALID, "the body must be JSON with a \"message\""),
+                                   "or give the trigger a message, and it takes any body");
+    request->status = UNPROCESSABLE;
+    return op_return(NULL, json_pack("{s:o}", "error", error_to_json(err)), then);
+}
+
+static void delivery_clear(void *self) {
+    run_release(((Delivery *)self)->run);
+}
+
+static Op *deliver_start(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Delivery), .clear = delivery_clear};
+    const json_t *webhook = NULL;
+    Error *err = admit_sender(request, &webhook);
+    if (err)
+        return op_return(err, NULL, then);
+    AUTO(json_t) body = invocation_of(webhook, exchange_body(request->exchange));
+    if (!body)
+        return refuse_payload(request, then);
+    Delivery *delivery = op_new(&type, then);
+    delivery->request = request;
+    Id key = key_of(webhook, request->exchange);
+    const json_t *member = jget(members(), jstr(webhook, "agent"));
+    if (member)
+        forward(delivery, member, body, key.text);
+    else if (jstr_is(webhook, "agent", config_agent_name()))
+        invocation_start(request, body, key.text, &delivery->run, THEN(delivery, accepted));
+    else
+        op_finish(&delivery->op, error_new(ERR_UNAVAILABLE, "%s is not running", jstr(webhook, "agent")),
+                  NULL);
+    return &delivery->op;
+}
+
+static const Route webhook_route = {"POST",           PREFIX "/{endpoint*}", ALLOW_ANYONE, .front_only = true,
+                                    .raw_body = true, .start = deliver_start};
+TABLE_ROW(routes, webhook_route);
+
+const Route *webhook_route_at(const char *path) {
+    EACH_ITEM(jget(config_current()->settings, "webhooks"), webhook)
+        if (is_at(webhook, path))
+            return &webhook_route;
+    return NULL;
+}

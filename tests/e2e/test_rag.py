@@ -1,0 +1,145 @@
+"""Retrieval: keywords, embeddings, fusion and reranking."""
+
+import json
+import random
+import re
+
+from tests.support.model_server import call
+from tests.support.swarm import KEY, wait_for
+from tests.support.tool_use import assert_failed, text_of, tool_user, use
+
+WORDS = "river stone cloud meadow lantern copper harbour willow ember thistle".split()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+def filler(rng, words):
+    return " ".join(rng.choices(WORDS, k=words))
+
+
+def searcher(swarm, model):
+    def search(tool, *queries):
+        results = use(swarm, model, "root", *(call(tool, query=query) for query in queries))
+        return results if len(results) > 1 else results[0]
+
+    return search
+
+
+def paths_in(result):
+    return re.findall(r"^\[\d+\] (\S+)", text_of(result), re.M)
+
+
+def test_the_answer_is_found_in_one_of_many_documents_and_only_changes_are_read(any_swarm, model):
+    swarm, rng = any_swarm, random.Random(7)
+    write(swarm.dir, {f"docs/{n // 20}/{n}.md": filler(rng, 200) for n in range(200)})
+    secret = "A blork's favourite food is pickled moonbeams."
+    files = {
+        "docs/3/61.md": f"{filler(rng, 400)} {secret} {filler(rng, 400)}",
+        "guide.txt": "\ufeffCafé hours\r\nare nine to five.\r\n",
+        "docs/tokyo.md": "東京の人口は千四百万人です",
+        "docs/photo.png": b"\x89PNG\0zebra",
+        "docs/draft.tmp": "zebra",
+        "docs/.env": "zebra=1",
+        ".gitignore": "*.tmp\n",
+        "notes/deep/a.md": "narwhal",
+        "notes/deep/a.txt": "zebra",
+        "other.md": "zebra",
+    }
+    write(swarm.dir, files)
+    (swarm.dir / "docs/link.md").symlink_to("../other.md")
+    source = {"docs": ["./docs", "guide.txt", "notes/**/*.md"], "tool": {"instruction": "Ask the library."}}
+    swarm.up({"root": tool_user("root", rag=["library"])}, rag={"library": source})
+    search = searcher(swarm, model)
+    queries = ["What foods do blorks like?", "CAFE", "人口", "narwhal", "zebra", '"river* AND (NEAR -', "?!"]
+    food, cafe, tokyo, narwhal, zebra, syntax, marks = search("library", *queries)
+    assert set(paths_in(food)) == {"docs/3/61.md"} and secret in food.text
+    assert text_of(cafe) == "[1] guide.txt\nCafé hours\nare nine to five.\n\n"
+    assert paths_in(tokyo) == ["docs/tokyo.md"] and paths_in(narwhal) == ["notes/deep/a.md"]
+    assert not paths_in(zebra) and "photo.png is a binary file" in zebra.text
+    assert len(paths_in(syntax)) == 5 and not paths_in(marks)
+    assert "Ask the library." in model.requests("root")[-1].system
+
+    def reads():
+        return re.findall(r"rag library \(bm25\): (\d+) documents, (\d+) read", swarm.logs())
+
+    assert reads() == [("203", "204")]
+    swarm.ctl("down")
+    write(swarm.dir, {"docs/0/1.md": "Quokkas smile."})
+    (swarm.dir / "docs/3/61.md").unlink()
+    swarm.up()
+    quokka, food = search("library", "quokka", "blork")
+    assert paths_in(quokka) == ["docs/0/1.md"] and not paths_in(food)
+    wait_for(lambda: reads()[-1:] == [("202", "1")])
+    write(swarm.dir, {"guide.new": "Closed for the winter."})
+    (swarm.dir / "guide.new").replace(swarm.dir / "guide.txt")
+    wait_for(lambda: paths_in(search("library", "winter")) == ["guide.txt"])
+
+
+def test_embeddings_fusion_and_reranking(swarm, model):
+    files = {
+        "docs/car.md": "automobile upkeep",
+        "docs/both.md": "car repair manual",
+        "docs/copy.md": "car repair manual",
+        "docs/long.md": "car " + filler(random.Random(1), 60),
+        "docs/cat.md": "cats purr",
+    }
+    write(swarm.dir, files)
+    model.embedder.synonyms = {"automobile": "car", "upkeep": "repair"}
+    model.embedder.faults = [429]
+    swarm.env.update(GOOGLE_API_KEY=KEY, GOOGLE_GEMINI_BASE_URL=model.url)
+    vectors = {"type": "chunked-embeddings", "embedding_model": "openai/text-embedding-3-small"}
+    vectors |= {"threshold": 0.5, "batch_size": 2, "vector_dimensions": 256}
+    words = {"type": "bm25", "database": "./bm25.db"}
+
+    def source(*strategies, **results):
+        return {"docs": ["docs"], "strategies": list(strategies), "results": results}
+
+    weights = {"strategy": "weighted", "weights": {"bm25": 0, "chunked-embeddings": 1}}
+    small = {"size": 40, "overlap": 10}
+    rag = {
+        "hybrid": source(vectors, words, fusion={"strategy": "rrf", "k": 1}, include_score=True),
+        "weighted": source(vectors, words, fusion=weights, limit=1),
+        "gemini": source({**vectors, "embedding_model": "google/gemini-embedding-001"}, deduplicate=False),
+        "wrong": source({**vectors, "embedding_model": "openai/other"}),
+        "judged": source(words, reranking={"model": "openai/judge", "criteria": "Prefer long texts."}),
+        "flat": source({**words, "k1": 0, "b": 0}, include_score=True),
+        "strict": source({**words, "threshold": 0.6}),
+        "whole": source({**words, "chunking": small}, return_full_content=True),
+    }
+    swarm.up({"root": tool_user("root", rag=list(rag))}, rag=rag)
+    search = searcher(swarm, model)
+    hybrid = search("hybrid", "car repair")
+    assert paths_in(hybrid) == ["docs/both.md", "docs/car.md", "docs/long.md"]
+    assert "(score 0.8333)" in hybrid.text  # first by its words, and second by meaning
+    assert paths_in(search("weighted", "car repair")) == ["docs/car.md"]
+    assert sorted(paths_in(search("gemini", "car repair"))) == ["docs/both.md", "docs/car.md", "docs/copy.md"]
+    assert_failed(search("wrong", "car"), "1536 dimensions, and vector_dimensions is 256")
+    assert re.findall(r"score (\S+)\)", search("flat", "car").text) == ["0.5390"] * 2  # ln(1 + 2.5 / 3.5)
+    assert paths_in(search("strict", "car")) == ["docs/both.md"]
+    assert text_of(search("whole", "river")) == f"[1] docs/long.md\n{files['docs/long.md']}\n\n"
+    assert max(map(len, model.embedder.batches)) == 2
+
+    model.script("judge", [json.dumps({"scores": [0.2, 0.9]})])
+    assert paths_in(search("judged", "car")) == ["docs/long.md"]
+    assert "Prefer long texts." in model.requests("judge")[0].system
+    model.script("judge", ["no idea"])
+    unjudged = search("judged", "car")
+    assert len(paths_in(unjudged)) == 2 and "not reranked" in unjudged.text
+
+    model.embedder.batches.clear()
+    write(swarm.dir, {"docs/cat.md": "cats purr", "docs/dog.md": "dogs bark"})
+    assert paths_in(search("hybrid", "dogs")) == ["docs/dog.md"]
+    assert model.embedder.batches == [["dogs bark"], ["dogs"]]
+    model.embedder.faults = [401]
+    partial = search("hybrid", "dogs")
+    assert paths_in(partial) == ["docs/dog.md"] and "chunked-embeddings search failed" in partial.text
+
+
+def test_a_link_cannot_bring_outside_files_into_a_collection(swarm):
+    (swarm.dir / "docs").symlink_to(swarm.home)
+    swarm.write({"root": tool_user("root", rag=["library"])}, rag={"library": {"docs": ["docs"]}})
+    assert "leads out of the project" in swarm.json("validate", status=2)["errors"][0]["message"]
