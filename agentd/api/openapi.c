@@ -41,7 +41,10 @@ static json_t *content_of(const json_t *form) {
     if (json_is_object(form))
         jset(content, "application/json", json_pack("{s:O}", "schema", form));
     else if (json_is_string(form))
-        jset(content, json_string_value(form), json_object());
+        jset(content, json_string_value(form),
+             text_after(json_string_value(form), "application/")
+                 ? json_pack("{s:{s:s, s:s}}", "schema", "type", "string", "format", "binary")
+                 : json_object());
     EACH_ITEM(form, choice)
         json_object_update_new(content, content_of(choice));
     return content;

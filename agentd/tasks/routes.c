@@ -1,6 +1,6 @@
 /* The front door's routes for Task runs. */
 #include "agentd/api/openapi.h"
-#include "agentd/api/route.h"
+#include "agentd/api/paging.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/catalog.h"
 #include "agentd/tasks/dispatch.h"
@@ -10,6 +10,20 @@
 DESCRIBE_ROUTES(tasks, "agentd/tasks/tasks.api.json");
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000, MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
+
+static Error *check_query(const Request *request) {
+    static const char *const numbers[] = {"before", "limit", "after", "wait_ms", "from"};
+    for (size_t i = 0; i < COUNT(numbers); i++) {
+        const char *text = exchange_query(request->exchange, numbers[i]) ?: "";
+        if (text[strspn(text, "0123456789")])
+            return error_new(ERR_INVALID, "%s must be a whole number", numbers[i]);
+    }
+    const char *status = exchange_query(request->exchange, "status");
+    if (status && !text_is(status, "unfinished") && !text_is(status, "completed") &&
+        !text_is(status, "failed") && !text_is(status, "cancelled"))
+        return error_new(ERR_INVALID, "status must be unfinished, completed, failed or cancelled");
+    return NULL;
+}
 
 static int64_t query_number(const Request *request, const char *name) {
     return MAX(strtoll(exchange_query(request->exchange, name) ?: "0", NULL, 10), 0);
@@ -41,14 +55,15 @@ static Op *start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Exchange *exchange = request->exchange;
     const char *key = exchange_header(exchange, "Idempotency-Key");
-    bool yolo = text_is(exchange_query(exchange, "yolo"), "true");
+    bool yolo = false;
+    Error *err = paging_flag(request, "yolo", &yolo);
     bool has_body = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) ||
                     exchange_header(exchange, "Transfer-Encoding");
     AUTO(json_t) wish = json_pack("{s:o, s:s, s:[]}", "name", json_text(request->params[0]), "caller",
                                   request->caller.name, "then");
     jset(wish, "yolo", yolo ? json_true() : NULL);
     jset(wish, "key", text_is_blank(key) ? NULL : json_textf("%s %s", request->caller.name, key));
-    Error *err = read_chain(request, jget(wish, "then"));
+    err = err ?: read_chain(request, jget(wish, "then"));
     if (!err && yolo && !request->caller.is_admin)
         err = error_new(ERR_FORBIDDEN, "only an administrator may use yolo");
     if (err)
@@ -103,6 +118,9 @@ static void page_read(Error *err, json_t *taken, void *self) {
 }
 
 static Op *list(Request *request, Then then) {
+    Error *err = check_query(request);
+    if (err)
+        return op_return(err, NULL, then);
     Lookup *lookup = lookup_new(request, then);
     journal_query_start(
         THEN(lookup, page_read),
@@ -193,6 +211,9 @@ static void send_outputs(Lookup *lookup) {
 }
 
 static Op *look_up(Request *request, void (*act)(Lookup *lookup), Then then) {
+    Error *err = check_query(request);
+    if (err)
+        return op_return(err, NULL, then);
     Lookup *lookup = lookup_new(request, then);
     lookup->act = act;
     sheet_read_start(&dispatches, request->params[0], 0, THEN(lookup, sheet_arrived));

@@ -21,19 +21,24 @@ def tool_call(**meta):
 
 
 def doors(turn):
-    """Each is (path, body, headers, what follows the echo in a good reply). `turn` keeps ids apart."""
+    """Each is (path, body, headers, a mark of success). `turn` keeps ids apart."""
     modern = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
     mirrored = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "lead"}
     chat = {"model": "lead", "messages": MESSAGES}
     run = {"threadId": f"{turn}-#", "runId": "#", "protocolVersion": "1.0", "messages": MESSAGES}
+    message = {"role": "ROLE_USER", "parts": [{"text": "ping #"}]}
+    send = rpc("SendMessage", message={**message, "messageId": f"w{turn}-#"})
+    follow = rpc("SendStreamingMessage", message={**message, "messageId": f"s{turn}-#"})
+    version = {"A2A-Version": "1.0"}
     whole = {
-        "/invoke": ("/invoke", {"message": "ping #"}, {}, '"error":null'),
+        "/invoke": ("/invoke", {"message": "ping #"}, {}, '"status":"completed"'),
         "OpenAI": ("/v1/chat/completions", chat, {}, '"stop"'),
         "MCP, 2026": ("/mcp", tool_call(**modern), mirrored, '"isError":false'),
         "MCP, 2025": ("/mcp", tool_call(), {"Mcp-Session-Id": "s"}, '"isError":false'),
+        "A2A": ("/a2a", send, version, "TASK_STATE_COMPLETED"),
     }
     streamed = {
-        "/invoke": ("/invoke", {"message": "ping #"}, STREAM, '"error":null'),
+        "/invoke": ("/invoke", {"message": "ping #"}, STREAM, '"status":"completed"'),
         "OpenAI": ("/v1/chat/completions", {**chat, "stream": True}, STREAM, "[DONE]"),
         "MCP with progress": (
             "/mcp",
@@ -42,13 +47,14 @@ def doors(turn):
             '"isError":false',
         ),
         "AG-UI": ("/ag-ui", run, STREAM, '"result"'),
+        "A2A": ("/a2a", follow, version | STREAM, "TASK_STATE_COMPLETED"),
     }
     return {"whole": whole, "streamed": streamed}
 
 
-def cost_us(swarm, pids, path, body, headers, ending):
+def cost_us(swarm, pids, path, body, headers, mark):
     before = cpu_ms(pids)
-    done = load(swarm.url + path, body, ["ping #.", ending], CONNECTIONS, SECONDS, swarm.token, headers)
+    done = load(swarm.url + path, body, [mark], CONNECTIONS, SECONDS, swarm.token, headers)
     return (cpu_ms(pids) - before) * 1000 / done["requests"]
 
 

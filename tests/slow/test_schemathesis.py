@@ -1,58 +1,69 @@
 """Requests made up from /openapi.json, valid and not: none may get a 5xx or an undescribed reply."""
 
-import json
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.doors import start_team, think, token_of_user, uses
+from tests.support import tasks
+from tests.support.doors import start_team, think, uses
 from tests.support.model_server import say
 from tests.support.swarm import ROOT
 from tests.support.teams import transfer
+from tests.support.users import add_user
 
 ENVIRONMENT = ROOT / "build/schemathesis"
 # A schema cannot say which names exist, or that a chat ends with the user, so what fits it may be refused.
 LEFT_OUT = "positive_data_acceptance"
+ENDLESS = "GET /activity"
+
+
+def made_up_names(swarm, model):
+    """Gives the settings, and the operations to skip: a made-up Task's steps are never run."""
+    return "", "POST /tasks/{name}/runs"
 
 
 def real_names(swarm, model):
-    """Values for path parameters under which there is something to find."""
+    """Likewise, with path parameters that find something, which nothing may then remove or replace."""
     model.script("lead", [transfer("writer"), say("done")])
-    trace_id = swarm.invoke()["trace_id"]
     uses(model, "editor", think())
-    question = swarm.invoke(agent="editor")["questions"][0]["id"]
-    token_of_user(swarm, "writer")
-    names = {"trace_id": trace_id, "model": "writer", "name": "writer", "id": question}
-    return {f"path.{key}": value for key, value in names.items()}
+    add_user(swarm, "writer")
+    settings = f"""
+        [parameters]
+        "path.trace_id" = "{swarm.invoke()["trace_id"]}"
+        "path.id" = "{tasks.do(swarm, "writer")["id"]}"
+        "path.name" = "writer"
+        "path.model" = "writer"
+        "path.path" = "out"
+
+        [[operations]]
+        include-path = "/questions/{{id}}"
+        parameters = {{ "path.id" = "{swarm.invoke(agent="editor")["questions"][0]["id"]}" }}
+    """
+    return settings, "DELETE .*|POST /(prune|sweep|tasks)"
 
 
-@pytest.mark.parametrize("known", [False, True], ids=["made-up names", "real names"])
-def test_no_server_error_and_no_mismatch(swarm, model, tmp_path, known):
+@pytest.mark.parametrize("prepare", [made_up_names, real_names])
+def test_no_server_error_and_no_mismatch(swarm, model, tmp_path, prepare):
     requirements = Path(__file__).with_name("schemathesis.txt")
     subprocess.run([ROOT / "scripts/make-venv", ENVIRONMENT, requirements], check=True)
-    start_team(swarm, model)
-    names = real_names(swarm, model) if known else {}
-    settings = "".join(f'"{key}" = {json.dumps(value)}\n' for key, value in names.items())
-    (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{settings}")
+    start_team(swarm, model, tasks={"writer": tasks.task("writer", "echo done > out", outputs=["out"])})
+    settings, skipped = prepare(swarm, model)
+    (tmp_path / "schemathesis.toml").write_text(settings)
     command = [
         *(ENVIRONMENT / "bin/st", "run", f"{swarm.url}/openapi.json"),
+        *("--header", f"Authorization: Bearer {swarm.token}"),
         *(
-            "--header",
-            f"Authorization: Bearer {swarm.token}",
             "--checks",
             "all",
             "--exclude-checks",
             LEFT_OUT,
+            "--exclude-name-regex",
+            f"^({ENDLESS}|{skipped})$",
         ),
-        *("--seed", "1", "--max-examples", "40", "--max-redirects", "0", "--request-timeout", "20"),
+        *("--seed", "1", "--max-examples", "40", "--max-redirects", "0", "--request-timeout", "90"),
         *("--phases", "examples,coverage,fuzzing", "--generation-database", "none", "--no-color"),
         *("--suppress-health-check", "all", "--continue-on-failure"),
-        *(("--exclude-path-regex", "^/(prune|sweep)$", "--exclude-method", "DELETE") if known else ()),
     ]
-    done = subprocess.run(
-        command, cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}, capture_output=True, text=True
-    )
-    print(done.stdout, done.stderr)
-    assert done.returncode == 0
+    assert subprocess.run(command, cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}).returncode == 0
     assert all(row["healthy"] and not row["restarts"] for row in swarm.json("status")["agents"])

@@ -4,7 +4,7 @@ from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent, wait_for
 
 
-def start_team(swarm, model):
+def start_team(swarm, model, **top):
     """lead hands work to writer, and writer to editor, whose `think` needs approval. Each echoes."""
     for name in ("lead", "writer", "editor"):
         model.on(name, lambda request, name=name: say(f"{name} heard ", request.last_user))
@@ -14,7 +14,8 @@ def start_team(swarm, model):
             "lead": agent("lead", collaborators=["writer", "editor"], handoffs=["writer"]),
             "writer": agent("writer", collaborators=["editor"]),
             "editor": agent("editor", toolsets=tools, permissions={"ask": ["think"]}),
-        }
+        },
+        **top,
     )
 
 
