@@ -108,7 +108,7 @@ lint: test-deps
 	@$(MAKE) $(JOBS) -s -k $(TIDY)
 	$(VENV)/bin/ruff check -q tests examples
 	$(VENV)/bin/ruff format -q --check tests examples
-	shellcheck .ci/run scripts/*
+	shellcheck .ci/run scripts/* deploy/man/generate deploy/completions/*.bash
 	scripts/check-includes
 	tsc -p $(WEB)/jsconfig.json
 
@@ -118,5 +118,7 @@ format: test-deps
 
 clean:
 	rm -rf $(BUILD)
+
+include deploy/install.mk
 
 -include $(shell find $(BUILD)/obj $(BUILD)/tidy -name '*.d' 2>/dev/null)

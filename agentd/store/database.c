@@ -10,7 +10,7 @@ EMBED(schema_1, "agentd/store/schema.sql");
 /* Each takes the format one further. One that has been released is never edited. */
 static const char *const migrations[] = {schema_1};
 
-enum { APPLICATION_ID = 0x41474e54, LOCK_WAIT_MS = 1500 };
+enum { APPLICATION_ID = 0x41474e54, LOCK_WAIT_MS = 1500, CHECKPOINT_PAGES = 1000 };
 
 typedef struct {
     const char *sql;
@@ -163,6 +163,15 @@ void database_roll_back(void) {
 
 static Error *run_script(const char *sql) {
     return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error();
+}
+
+Error *database_pin(void) {
+    sqlite3_wal_autocheckpoint(db, 0);
+    return sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ? last_error() : NULL;
+}
+
+Error *database_unpin(void) {
+    return sqlite3_wal_autocheckpoint(db, CHECKPOINT_PAGES) ? last_error() : NULL;
 }
 
 static Error *read_format(size_t *format) {

@@ -21,3 +21,8 @@ bool database_only_reads(const Statement *statement);
 MUST_USE Error *database_begin(void);
 MUST_USE Error *database_commit(void);
 void database_roll_back(void);
+
+/* Brings the main file up to date and keeps it so, for copying: until it is unpinned, commits only grow the
+ * log. */
+MUST_USE Error *database_pin(void);
+MUST_USE Error *database_unpin(void);

@@ -18,6 +18,7 @@ typedef struct Job {
     Statement statement;
     uint64_t ticket; /* 0 for a query */
     Query *query;    /* the loop's alone; NULL once the query is cancelled */
+    Error *(*call)(void);
     json_t *rows;
     Error *err;
 } Job;
@@ -34,6 +35,7 @@ static struct {
     Callback *on_change;
     Jobs gathered;
     uint64_t tickets, synced;
+    bool is_held;
     Error *fault;
     Soon hand_over;
     Timer gathering, retry;
@@ -111,6 +113,9 @@ static void *commit_batches(void *unused) {
             answer_queries(&batch, fault, &done);
         if (!fault || closing)
             STAILQ_CONCAT(&done, &batch);
+        for (Job *job = STAILQ_FIRST(&done); job; job = STAILQ_NEXT(job, link))
+            if (job->call && !job->err)
+                job->err = job->call() ?: error_copy(fault);
         if (STAILQ_EMPTY(&batch))
             error_free(MOVE(fault));
 
@@ -125,6 +130,8 @@ static void *commit_batches(void *unused) {
 }
 
 static void hand_over(void *closing) {
+    if (journal.is_held && !closing)
+        return;
     pthread_mutex_lock(&shared.lock);
     STAILQ_CONCAT(&shared.queued, &journal.gathered);
     shared.has_work = true;
@@ -209,6 +216,18 @@ Op *journal_query_start(Then then, const char *sql, const char *types, ...) {
     query->job->query = query;
     journal_hurry();
     return &query->op;
+}
+
+Op *journal_call_start(Error *(*call)(void), Then then) {
+    Query *query = (Query *)journal_query_start(then, "SELECT 1", "");
+    query->job->call = call;
+    return &query->op;
+}
+
+void journal_hold(bool held) {
+    journal.is_held = false;
+    hand_over(NULL);
+    journal.is_held = held;
 }
 
 uint64_t journal_synced(void) {

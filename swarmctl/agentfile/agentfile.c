@@ -174,9 +174,9 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
     EACH_MEMBER(json_object_size(agents) ? loader.agents : NULL, name, agent)
         if (!jbool(agent, "unnamed"))
             json_array_append_new(names, json_string(name));
-    *verdict = json_pack("{sb ss? so so so so}", "valid", !report_count(report, PROBLEM_ERROR), "entry",
+    *verdict = json_pack("{sb ss? so so so so sO*}", "valid", !report_count(report, PROBLEM_ERROR), "entry",
                          loader.entry, "agents", names, "errors", report_json(report, PROBLEM_ERROR),
                          "warnings", report_json(report, PROBLEM_WARNING), "unsupported",
-                         report_json(report, PROBLEM_UNSUPPORTED));
+                         report_json(report, PROBLEM_UNSUPPORTED), "name", jget(loader.file, "name"));
     return NULL;
 }

@@ -10,6 +10,7 @@
 #include "lib/spec/supervisor.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/storage.h"
 #include "swarmctl/verbs/output.h"
 
 #define OWNER_FILE "swarm.json"
@@ -176,7 +177,7 @@ static void drop_container_settings(const char *name, json_t *shape) {
         output_progress("warning: %s runs as a process of this machine, without its %s", name, list);
 }
 
-static Error *record_owner(const json_t *plan) {
+Error *process_record_owner(const json_t *plan) {
     AUTO(char) agents = swarm_path(jstr(plan, "swarm"), "agents");
     AUTO(char) path = swarm_path(jstr(plan, "swarm"), OWNER_FILE);
     AUTO(json_t) owner = json_pack("{s:O, s:O, s:O}", "owner", jget(plan, "owner"), "file",
@@ -187,7 +188,7 @@ static Error *record_owner(const json_t *plan) {
 static Error *prepare(json_t *plan) {
     AUTO(char) agentd = NULL;
     struct stat binary;
-    Error *err = runtime_agentd_path(&agentd) ?: record_owner(plan);
+    Error *err = runtime_agentd_path(&agentd) ?: process_record_owner(plan);
     if (err || stat(agentd, &binary) < 0)
         return err ?: error_errno("read %s", agentd);
     AUTO(json_t) live = inspect(jstr(plan, "swarm"), false);
@@ -197,7 +198,8 @@ static Error *prepare(json_t *plan) {
         AUTO(char) dir = process_agent_dir(jstr(plan, "swarm"), name);
         drop_container_settings(name, jget(agent, "shape"));
         json_object_set_new(jget(agent, "shape"), "agentd",
-                            json_textf("%lld %lld", (long long)binary.st_size, (long long)binary.st_mtime));
+                            json_textf("%lld %lld %llu", (long long)binary.st_size,
+                                       (long long)binary.st_mtime, (unsigned long long)binary.st_ino));
         err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(add_programs(plan, dir, agent), "%s", name);
     }
     return err;
@@ -361,5 +363,6 @@ static const Runtime process_runtime = {
     .down_start = down_start,
     .logs_start = process_logs_start,
     .check_start = check_start,
+    .storage = &process_storage,
 };
 TABLE_ROW(runtimes, process_runtime);

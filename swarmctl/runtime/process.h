@@ -7,6 +7,9 @@
 /* The caller frees the path. */
 MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 
+/* Notes whose the swarm of a plan or pool is, unless that is known. */
+MUST_USE Error *process_record_owner(const json_t *plan);
+
 /* The agent as Runtime.inspect_start gives it, or NULL if its folder has no launch file. The caller owns it.
  * It also has the launch file's `name`, `url` and `entry`. */
 json_t *process_inspect(const char *dir, bool measure);

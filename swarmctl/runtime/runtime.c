@@ -9,8 +9,8 @@ enum { MAX_PORT_MOVES = 1000 };
 
 Error *runtime_agentd_path(char **path) {
     static const char *const places[] = {"agentd", "../libexec/swarmctl/agentd", "../sbin/agentd"};
-    AUTO(char) self = realpath("/proc/self/exe", NULL);
-    if (!self)
+    char self[PATH_MAX] = ""; /* not realpath(), which fails once an upgrade has replaced the file */
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return error_errno("find swarmctl's own folder");
     AUTO(char) dir = path_parent(self);
     for (size_t i = 0; i < COUNT(places); i++) {

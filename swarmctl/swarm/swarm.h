@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/net/http_client.h"
+#include "swarmctl/swarm/pool.h"
 #include "swarmctl/verbs/verb.h"
 
 /* Finds the running swarm that --file, --name or this folder means. Gives its pool, which has at least
@@ -18,6 +19,10 @@ extern const Flag swarm_up_flags[];
 MUST_USE Error *swarm_options(const json_t *args, json_t **options);
 /* Starts the swarm or brings it in line with its file. `*was_running` says which. */
 MUST_USE Error *swarm_up(const json_t *args, json_t **pool, bool *was_running);
+/* Locks the name that swarm_up() would take, but needs no key and starts nothing. Gives its next pool, which
+ * has no `agents`, and whether it has run before. The caller owns the pool and the lock. */
+MUST_USE Error *swarm_claim(const json_t *args, const char *runtime, json_t **pool, bool *has_state,
+                            PoolLock **lock);
 MUST_USE Error *swarm_down(const json_t *pool, bool volumes);
 /* The same, and gives the runs that it found unfinished. The caller owns the array. */
 MUST_USE Error *swarm_stop(const json_t *pool, bool volumes, json_t **unfinished);

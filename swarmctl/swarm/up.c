@@ -14,7 +14,7 @@
 #include "swarmctl/verbs/output.h"
 
 const Flag swarm_up_flags[] = {
-    {"runtime", 0, "NAME", "docker (the default), process or cluster; a running swarm keeps its own", false},
+    {"runtime", 0, "RUNTIME", "docker (the default), process or cluster; a running swarm keeps its own", false},
     {"port", 0, "N", "The front door's port (default: 9000 or the next free one; 0: any)", false},
     {"host", 0, "ADDRESS",
      "Publish the front door on this address, or 0.0.0.0, with TLS (default: 127.0.0.1)", false},
@@ -295,6 +295,27 @@ Error *swarm_up(const json_t *args, json_t **pool, bool *was_running) {
     if (!err)
         say_changes(&up);
     return err ?: chosen_models_settle(*pool, jbool(args, "reset"), jget(up.options, "models"));
+}
+
+Error *swarm_claim(const json_t *args, const char *runtime, json_t **pool, bool *has_state, PoolLock **lock) {
+    AUTO_UP up = {.args = args,
+                  .known = pool_list(),
+                  .name = xstrdup(jstr(args, "name")),
+                  .options = json_object(),
+                  .loaded_with = json_pack("{s:o}", "changes", changes_of(NULL))};
+    Error *err = runtime_find(runtime, &up.runtime) ?: find_project(&up) ?: agentfile_validate(jstr(up.project, "file"), NULL, NULL, &up.model);
+    if (!err && !jstr(up.model, "entry"))
+        err = error_remedy(error_new(ERR_INVALID, "%s has errors", jstr(up.project, "file")),
+                           "swarmctl validate");
+    err = err ?: ask_runtimes(&up) ?: up.name ? claim(&up, up.name) : claim_name_of_file(&up, own_swarm(&up));
+    /* If the runtime is out of reach, that must show before anything is deleted. */
+    err = err ?: AWAIT(NULL, up.runtime->inspect_start(up.name, false, AWAITED));
+    if (err)
+        return err;
+    *has_state = up.old || swarms_named(up.known, up.name);
+    *pool = next_pool(&up);
+    *lock = MOVE(up.lock);
+    return NULL;
 }
 
 Error *swarm_change(const json_t *args, SwarmEdit *edit, json_t **pool) {

@@ -139,7 +139,7 @@ TABLE_ROW(verbs, add_verb);
 
 static const Verb remove_verb = {
     .name = "agent remove",
-    .operands = "NAME",
+    .operands = "AGENT",
     .min_operands = 1,
     .max_operands = 1,
     .help = "Take an agent out of the running swarm, once its runs have ended",
@@ -150,7 +150,7 @@ TABLE_ROW(verbs, remove_verb);
 
 static const Verb model_verb = {
     .name = "agent model",
-    .operands = "NAME PROVIDER/MODEL",
+    .operands = "AGENT PROVIDER/MODEL",
     .min_operands = 2,
     .max_operands = 2,
     .help = "Change one running agent's model, for its new threads",

@@ -1,8 +1,9 @@
+#include "swarmctl/verbs/logs.h"
+
 #include <math.h>
 #include <time.h>
 
 #include "lib/base/log.h"
-#include "swarmctl/runtime/runtime.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/verbs/client.h"
 #include "swarmctl/verbs/output.h"
@@ -178,22 +179,16 @@ static Error *parse_since(const char *text, int64_t *since_ms) {
                : NULL;
 }
 
-static Error *run(const json_t *args) {
+Op *logs_print_start(const json_t *args, const json_t *pool, const Runtime *runtime, LogRequest request,
+                     Then then) {
     static const OpType type = {.size = sizeof(Logs), .clear = logs_clear};
-    AUTO(json_t) pool = NULL;
-    const Runtime *runtime = NULL;
-    LogRequest request = {.tail = -1, .follow = !jbool(args, "no-follow"), .on_line = line_arrived};
-    Error *err = verb_number(args, "tail", 0, INT32_MAX, &request.tail) ?: parse_since(jstr(args, "since"), &request.since_ms)
-                     ?: swarm_find(args, &pool) ?: runtime_find(jstr(pool, "runtime"), &runtime);
     Id trace = {{0}};
-    if (jstr(args, "trace"))
-        err = err ?: client_parse_trace_id(jstr(args, "trace"), &trace);
-    EACH_ITEM(jget(args, "agent"), name)
-        err = err ?: swarm_check_agent(pool, json_string_value(name));
+    Error *err = jstr(args, "trace") ? client_parse_trace_id(jstr(args, "trace"), &trace) : NULL;
     if (err)
-        return err;
+        return op_return(err, NULL, then);
+    request.on_line = line_arrived;
     request.swarm = jstr(pool, "swarm");
-    Logs *logs = op_new(&type, AWAITED);
+    Logs *logs = op_new(&type, then);
     logs->runtime = runtime;
     logs->args = args;
     logs->request = request;
@@ -203,7 +198,20 @@ static Error *run(const json_t *args) {
     open_streams(logs, pool);
     if (request.follow)
         timer_set(&logs->timer, ROSTER_POLL_MS, follow_roster, logs);
-    err = AWAIT(NULL, &logs->op);
+    return &logs->op;
+}
+
+static Error *run(const json_t *args) {
+    AUTO(json_t) pool = NULL;
+    const Runtime *runtime = NULL;
+    LogRequest request = {.tail = -1, .follow = !jbool(args, "no-follow")};
+    Error *err = verb_number(args, "tail", 0, INT32_MAX, &request.tail) ?: parse_since(jstr(args, "since"), &request.since_ms)
+                     ?: swarm_find(args, &pool) ?: runtime_find(jstr(pool, "runtime"), &runtime);
+    EACH_ITEM(jget(args, "agent"), name)
+        err = err ?: swarm_check_agent(pool, json_string_value(name));
+    if (err)
+        return err;
+    err = AWAIT(NULL, logs_print_start(args, pool, runtime, request, AWAITED));
     if (error_is(err, ERR_INTERRUPTED))
         *err->message = '\0'; /* it is the usual way out */
     return err;

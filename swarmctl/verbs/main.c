@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "swarmctl/verbs/complete.h"
 #include "swarmctl/verbs/help.h"
 
 enum { MAX_FLAGS = 32, FIRST_LONG_ONLY = 256 };
@@ -129,6 +130,10 @@ static Error *dispatch(int argc, char **argv) {
     }
     if (text_is(argv[1], "--version")) {
         puts("swarmctl " VERSION);
+        return NULL;
+    }
+    if (text_is(argv[1], "__complete")) {
+        complete_words(argc - 2, argv + 2);
         return NULL;
     }
     const Verb *verb = NULL;

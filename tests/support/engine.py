@@ -7,6 +7,7 @@ import platform
 import socket
 import subprocess
 import tempfile
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -78,10 +79,11 @@ def busybox_archive(folder):
     return folder / "root.tar"
 
 
-def debootstrap_archive():
+def debootstrap_archive(packages=()):
     """A minimal system of this machine's release, from its own mirror. It is made once."""
     release = platform.freedesktop_os_release()["VERSION_CODENAME"]
-    archive = ROOT / f"build/images/{release}.tar"
+    include = [f"--include={','.join(packages)}"] if packages else []
+    archive = ROOT / f"build/images/{release}-{zlib.crc32(repr(include).encode()):x}.tar"
     archive.parent.mkdir(parents=True, exist_ok=True)
     with open(archive.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -96,7 +98,7 @@ def debootstrap_archive():
             ]
             mirror = subprocess.check_output(ask, text=True).split()[0]
             with tempfile.TemporaryDirectory(dir=archive.parent) as root:
-                subprocess.run(["debootstrap", "--variant=minbase", release, root, mirror], check=True)
+                subprocess.run(["debootstrap", "--variant=minbase", *include, release, root, mirror], check=True)
                 bulk = [
                     "dev",
                     "usr/share/doc",

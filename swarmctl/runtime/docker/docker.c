@@ -1,6 +1,8 @@
 /* The default runtime: a container for each agent, on a bridge network of the swarm's own. */
 #include "swarmctl/runtime/docker/docker.h"
 
+#include "swarmctl/runtime/storage.h"
+
 static const Runtime docker_runtime = {
     .name = "docker",
     .swarms_start = docker_swarms_start,
@@ -12,5 +14,6 @@ static const Runtime docker_runtime = {
     .down_start = docker_down_start,
     .logs_start = docker_logs_start,
     .check_start = docker_check_start,
+    .storage = &docker_storage,
 };
 TABLE_ROW(runtimes, docker_runtime);

@@ -1,0 +1,31 @@
+/* A backup is a .tar.gz of, in this order:
+ *   backup.json            {format, version, created_at, swarm, runtime, changes, agents}; the last two are
+ * the pool's agents/AGENT/PART/…    see storage.h digest                 BLAKE2b of the data and names of all
+ * the above, in hex It holds no spec, and neither the pool's token nor its seed. */
+#pragma once
+
+#include "swarmctl/backup/tarball.h"
+#include "swarmctl/runtime/runtime.h"
+#include "swarmctl/runtime/storage.h"
+
+#define BACKUP_MANIFEST "backup.json"
+#define BACKUP_DIGEST "digest"
+enum { BACKUP_FORMAT = 1 };
+
+/* Of a swarm that runs or is down, whose lock the caller holds. `path` appears whole or not at all. */
+MUST_USE Error *backup_write(json_t *pool, const char *path);
+
+/* Whether the file begins as a backup does. */
+bool backup_is_at(const char *path);
+/* Reads the whole file and checks it. The caller owns the manifest. */
+MUST_USE Error *backup_verify(int fd, json_t **manifest);
+/* Gives the parts in a verified backup to the runtime of `pool`, which has none yet. */
+MUST_USE Error *backup_unpack(int fd, const json_t *pool);
+
+/* For the two halves. */
+
+MUST_USE Error *backup_storage(const char *runtime, const Storage **storage);
+/* The folder of each part that these agents may have, to {agent, part}. The caller owns it. */
+json_t *backup_folders(const json_t *agents);
+/* The caller frees the text. */
+MUST_USE char *backup_digest_text(crypto_generichash_state *digest);

@@ -1,0 +1,30 @@
+#include "lib/net/url.h"
+#include "swarmctl/backup/backup.h"
+
+Error *backup_storage(const char *name, const Storage **storage) {
+    const Runtime *runtime = NULL;
+    Error *err = runtime_find(name, &runtime);
+    if (err || !runtime->storage)
+        return err ?: error_new(ERR_INVALID, "backup and restore do not work in the %s runtime", name);
+    *storage = runtime->storage;
+    return NULL;
+}
+
+/* Not a sidecar's home, where a server may have saved the key that it was given. */
+json_t *backup_folders(const json_t *agents) {
+    static const char *const parts[] = {PART_JOURNAL, PART_WORKSPACE, PART_HOME};
+    json_t *folders = json_object();
+    for (size_t i = 0; i < COUNT(parts); i++)
+        EACH_MEMBER(agents, name, agent) {
+            AUTO(char) escaped = url_escape(name);
+            AUTO(char) folder = xformat("agents/%s/%s", escaped, parts[i]);
+            json_object_set_new(folders, folder, json_pack("{s:s, s:s}", "agent", name, "part", parts[i]));
+        }
+    return folders;
+}
+
+char *backup_digest_text(crypto_generichash_state *digest) {
+    unsigned char bytes[crypto_generichash_BYTES];
+    crypto_generichash_final(digest, bytes, sizeof bytes);
+    return sodium_bin2hex(xalloc(2 * sizeof bytes + 1), 2 * sizeof bytes + 1, bytes, sizeof bytes);
+}

@@ -1,0 +1,12 @@
+/* Keeps the main files of a running swarm's journals as they all were at one instant: agentd/api/snapshot.c.
+ */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct Snapshot Snapshot;
+
+/* It lasts for as long as the loop runs now and then. `pool` is borrowed until it ends. */
+MUST_USE Error *snapshot_take(const json_t *pool, Snapshot **out);
+/* Takes `snapshot`, which may be NULL. Fails if a file may have changed meanwhile. */
+MUST_USE Error *snapshot_end(Snapshot *snapshot);

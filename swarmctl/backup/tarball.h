@@ -1,0 +1,39 @@
+/* Tar archives in files. Long copies run the loop now and then, for its timers and for Ctrl-C. */
+#pragma once
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <sodium.h>
+
+#include "lib/base/base.h"
+
+typedef struct archive Tarball;
+typedef struct archive_entry TarEntry;
+DEFINE_AUTO(Tarball, archive_free)
+DEFINE_AUTO(TarEntry, archive_entry_free)
+
+/* Both begin at the start of the file. `fd` is borrowed. */
+MUST_USE Error *tarball_open(int fd, Tarball **reader);
+MUST_USE Error *tarball_create(int fd, bool compressed, Tarball **writer);
+/* NULL unless a libarchive call returned a `status` that is worse than a warning. */
+MUST_USE Error *tarball_check(Tarball *tarball, la_ssize_t status);
+/* `*entry` is borrowed, and NULL at the end. */
+MUST_USE Error *tarball_next(Tarball *reader, TarEntry **entry);
+
+/* A plain copy of `entry`, which lies in the folder `from`, as it would be in `to`: with no owner, attributes
+ * or set-id bits. `*moved` is NULL for a device, pipe or socket. Refuses an entry that leads out of `from`.
+ */
+MUST_USE Error *tarball_move(TarEntry *entry, const char *from, const char *to, TarEntry **moved);
+/* Writes `entry` with the data that `reader` is at, and adds both to `digest`. Either of `writer` and
+ * `digest` may be NULL. */
+MUST_USE Error *tarball_copy(Tarball *reader, TarEntry *entry, Tarball *writer,
+                             crypto_generichash_state *digest);
+
+/* Adds all that is in `path`, as the folder `name`. It follows no link, even one that a tool swaps in
+ * meanwhile. */
+MUST_USE Error *tarball_add_folder(Tarball *writer, const char *path, const char *name);
+/* Unpacks the archive's folder `name` as `path`, and writes nowhere else. */
+MUST_USE Error *tarball_extract(Tarball *reader, const char *name, const char *path);
+
+/* An empty file in `dir` that has no name. The caller closes it. */
+MUST_USE Error *tarball_scratch_file(const char *dir, int *fd);

@@ -1,0 +1,111 @@
+#include <fcntl.h>
+
+#include "lib/base/file.h"
+#include "swarmctl/backup/backup.h"
+#include "swarmctl/backup/snapshot.h"
+
+typedef struct {
+    crypto_generichash_state digest;
+    const json_t *pool;
+    const Storage *storage;
+    const char *dir;
+    Tarball *out;
+    Snapshot *snapshot; /* NULL if no agent runs */
+} Backup;
+
+static Error *add_text(Backup *backup, const char *name, const char *text) {
+    AUTO(TarEntry) entry = archive_entry_new();
+    archive_entry_set_pathname(entry, name);
+    archive_entry_set_mode(entry, AE_IFREG | 0600);
+    archive_entry_set_mtime(entry, clock_unix_ms() / 1000, 0);
+    archive_entry_set_size(entry, (la_int64_t)strlen(text));
+    return tarball_check(backup->out, archive_write_header(backup->out, entry))
+               ?: tarball_check(backup->out, archive_write_data(backup->out, text, strlen(text)));
+}
+
+static Error *add_manifest(Backup *backup) {
+    const json_t *pool = backup->pool;
+    AUTO(json_t) manifest =
+        json_pack("{s:i, s:s, s:s, s:O, s:O, s:O*, s:O}", "format", BACKUP_FORMAT, "version", VERSION,
+                  "created_at", time_text(clock_unix_ms()).text, "swarm", jget(pool, "swarm"), "runtime",
+                  jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
+    AUTO(char) text = json_pretty(manifest);
+    crypto_generichash_update(&backup->digest, (unsigned char *)text, strlen(text));
+    return add_text(backup, BACKUP_MANIFEST, text);
+}
+
+static Error *add_part(Backup *backup, const Stored *stored, const char *folder) {
+    AUTO_FD fd = -1;
+    AUTO(Tarball) reader = NULL;
+    AUTO(Error) err = tarball_scratch_file(backup->dir, &fd) ?: backup->storage->save(stored, fd);
+    if (error_is(err, ERR_NOT_FOUND) && !text_is(stored->part, PART_JOURNAL))
+        return NULL;
+    err = err ?: tarball_open(fd, &reader);
+    for (TarEntry *entry; !err && !(err = tarball_next(reader, &entry)) && entry;) {
+        AUTO(TarEntry) moved = NULL;
+        /* The log holds what came after the snapshot. */
+        if (backup->snapshot && text_is(archive_entry_pathname(entry), PART_JOURNAL "/journal.db-wal"))
+            continue;
+        err = tarball_move(entry, stored->part, folder, &moved)
+                  ?: moved ? tarball_copy(reader, moved, backup->out, &backup->digest)
+                           : NULL;
+    }
+    return error_wrap(MOVE(err), "copy the %s of %s", stored->part, stored->agent);
+}
+
+static Error *add_parts(Backup *backup, bool journals) {
+    AUTO(json_t) folders = backup_folders(jget(backup->pool, "agents"));
+    Error *err = NULL;
+    EACH_MEMBER(folders, folder, part)
+        if (!err && jstr_is(part, "part", PART_JOURNAL) == journals)
+            err = add_part(backup, &(Stored){backup->pool, jstr(part, "agent"), jstr(part, "part")}, folder);
+    return err;
+}
+
+/* The runtime knows better than the pool, as after a reboot. */
+static Error *add_journals(Backup *backup, json_t *pool) {
+    const Runtime *runtime = NULL;
+    AUTO(json_t) live = NULL;
+    Error *err = runtime_find(jstr(pool, "runtime"), &runtime)
+                     ?: AWAIT(&live, runtime->inspect_start(jstr(pool, "swarm"), false, AWAITED));
+    bool runs = false;
+    EACH_MEMBER(jget(live, "agents"), name, agent)
+        runs = runs || !jstr_is(agent, "state", "exited");
+    if (jstr(live, "owner") && !jstr_is(live, "owner", jstr(pool, "owner")))
+        return error_new(ERR_CONFLICT, "its name now belongs to the swarm of %s",
+                         jstr_or(live, "file", "another project"));
+    const json_t *entry = jget(jget(live, "agents"), jstr(pool, "entry"));
+    jset(pool, "url",
+         entry && !jstr_is(entry, "state", "exited") ? json_incref(jget(live, "url")) : json_string(""));
+    err = err ?: (runs ? snapshot_take(pool, &backup->snapshot) : NULL) ?: add_parts(backup, true);
+    AUTO(Error) lost = snapshot_end(MOVE(backup->snapshot));
+    return err ?: MOVE(lost);
+}
+
+static Error *write_all(Backup *backup, json_t *pool, int fd) {
+    crypto_generichash_init(&backup->digest, NULL, 0, crypto_generichash_BYTES);
+    AUTO(Tarball) out = NULL;
+    Error *err = tarball_create(fd, true, &out);
+    backup->out = out;
+    err = err ?: add_manifest(backup) ?: add_journals(backup, pool) ?: add_parts(backup, false);
+    AUTO(char) digest = backup_digest_text(&backup->digest);
+    return err ?: add_text(backup, BACKUP_DIGEST, digest) ?: tarball_check(out, archive_write_close(out));
+}
+
+Error *backup_write(json_t *pool, const char *path) {
+    AUTO(char) dir = path_parent(path);
+    AUTO(char) draft = xformat("%s.part-XXXXXX", path);
+    Backup backup = {.pool = pool, .dir = dir};
+    AUTO_FD folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FD fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("create %s", path);
+    Error *err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd);
+    if (!err && (fsync(fd) < 0 || rename(draft, path) < 0))
+        err = error_errno("write %s", path);
+    if (err)
+        unlink(draft);
+    else
+        fsync(folder);
+    return err;
+}

@@ -1,0 +1,71 @@
+/* The engine reads and writes a volume through a container that has it mounted, and that need never run. */
+#include "swarmctl/runtime/storage.h"
+
+#include "lib/base/file.h"
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/docker/layout.h"
+#include "swarmctl/runtime/docker/names.h"
+
+static Error *create_holder(const Stored *stored, json_t **holder) {
+    AUTO(json_t) image = NULL;
+    Error *err = AWAIT(&image, image_own_start(AWAITED));
+    if (err)
+        return err;
+    AUTO(json_t) container =
+        container_new(stored->pool, stored->agent, ROLE_HELPER, json_string_value(image), DAEMON_USER);
+    AUTO(char) target = path_join(DATA_DIR, stored->part);
+    container_add_volume(container, &(Volume){.target = DATA_DIR});
+    container_add_volume(container, &(Volume){.target = target, .part = stored->part, .stored = true});
+    return AWAIT(holder, engine_start(ENGINE_POST(container), AWAITED, "/containers/create"));
+}
+
+typedef struct {
+    Op op;
+    int fd;
+} Transfer;
+
+static Error *data_arrived(const char *data, size_t length, void *user) {
+    return fd_write_all(((Transfer *)user)->fd, "a scratch file", data, length);
+}
+
+static Error *transfer(const Stored *stored, const HttpRequest *request, const char *below, int fd) {
+    static const OpType type = {.size = sizeof(Transfer)};
+    AUTO(json_t) holder = NULL;
+    Error *err = create_holder(stored, &holder);
+    if (err)
+        return err;
+    Transfer *self = op_new(&type, AWAITED);
+    self->fd = fd;
+    engine_start(&(EngineCall){.http = *request, .slow = true}, THEN(self, op_forward),
+                 "/containers/%s/archive?path=" DATA_DIR "/%s", jstr(holder, "Id"), below);
+    err = AWAIT(NULL, &self->op);
+    error_free(AWAIT(NULL, container_remove_start(jstr(holder, "Id"), AWAITED))); /* else `down` does */
+    return err;
+}
+
+static Error *save(const Stored *stored, int fd) {
+    AUTO(char) name = name_of_part(jstr(stored->pool, "swarm"), stored->agent, stored->part);
+    Error *err = AWAIT(NULL, engine_start(ENGINE_GET, AWAITED, "/volumes/%s", name));
+    if (err)
+        return err;
+    err = transfer(stored, &(HttpRequest){.on_data = data_arrived}, stored->part, fd);
+    if (error_is(err, ERR_NOT_FOUND)) /* the part does exist, so it may not be passed over */
+        err->kind = ERR_FAILED;
+    return err;
+}
+
+static Error *owner_of(const char *part, char **owner) {
+    AUTO(json_t) facts = NULL;
+    Error *err = AWAIT(&facts, engine_facts_start(AWAITED));
+    if (!err)
+        *owner = xstrdup(text_is(part, PART_JOURNAL) ? DAEMON_USER : jstr(facts, "tool_user"));
+    return err;
+}
+
+static Error *load(const Stored *stored, int fd) {
+    return transfer(
+        stored, &(HttpRequest){.method = "PUT", .body_fd = fd, .content_type = "application/x-tar"}, "", fd);
+}
+
+const Storage docker_storage = {save, owner_of, load};

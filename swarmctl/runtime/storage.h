@@ -1,0 +1,26 @@
+/* What a runtime keeps of an agent across `down`, for backup and restore. These calls run the loop. */
+#pragma once
+
+#include "lib/base/base.h"
+
+#define PART_JOURNAL "journal"
+#define PART_WORKSPACE "workspace" /* a private one */
+#define PART_HOME "home"           /* of its tools */
+
+typedef struct {
+    const json_t *pool;
+    const char *agent, *part;
+} Stored;
+
+/* A part travels as a tar archive in a regular file, with one top folder that has the part's name. */
+struct Storage {
+    /* ERR_NOT_FOUND if the agent has no such part. */
+    Error *(*save)(const Stored *stored, int fd);
+    /* Optional: the "UID:GID" that the archive given to `load` must name. The caller frees it. */
+    Error *(*owner)(const char *part, char **owner);
+    /* Creates the part. */
+    Error *(*load)(const Stored *stored, int fd);
+};
+typedef struct Storage Storage;
+
+extern const Storage process_storage, docker_storage;

@@ -1,0 +1,87 @@
+#include <fcntl.h>
+
+#include "swarmctl/backup/backup.h"
+#include "swarmctl/swarm/swarm.h"
+#include "swarmctl/verbs/output.h"
+
+/* Leaves `*lock` held, and the swarm with no state. */
+static Error *clear(const json_t *args, const json_t *pool, PoolLock **lock) {
+    const char *swarm = jstr(pool, "swarm");
+    if (!jbool(args, "replace"))
+        return error_remedy(error_new(ERR_CONFLICT, "the swarm %s has journals of its own", swarm),
+                            "--replace, which stops it and deletes them; or another --name");
+    AUTO(json_t) since = NULL;
+    pool_unlock(MOVE(*lock));
+    Error *err = swarm_down(pool, true) ?: pool_lock(swarm, lock) ?: pool_read(swarm, &since);
+    return err ?: since ? error_new(ERR_CONFLICT, "the swarm %s has just been started again", swarm) : NULL;
+}
+
+/* Half a swarm must not be left for `up` to find. */
+static Error *fill(int fd, const json_t *manifest, json_t *pool) {
+    const Runtime *runtime = NULL;
+    json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
+                                           jget(pool, "runtime"), "agents", jget(manifest, "agents"),
+                                           "changes", jget(manifest, "changes")));
+    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool) ?: pool_write(pool);
+    if (err && runtime)
+        error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED)));
+    return err;
+}
+
+static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t **pool) {
+    const char *runtime = jstr(args, "runtime") ?: jstr(manifest, "runtime");
+    const Storage *storage = NULL;
+    AUTO(PoolLock) lock = NULL;
+    bool has_state;
+    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool);
+}
+
+static void report(const json_t *args, const json_t *manifest, const json_t *pool) {
+    const char *swarm = jstr(pool ?: manifest, "swarm"), *runtime = jstr(pool ?: manifest, "runtime");
+    const char *at = jstr(manifest, "created_at");
+    AUTO(json_t) facts = json_pack("{s:s, s:s, s:s}", "swarm", swarm, "runtime", runtime, "created_at", at);
+    if (jbool(args, "json"))
+        output_json(facts);
+    else
+        output(stdout, PLAIN, pool ? "%s is restored as of %s\n" : "This is a whole backup of %s as of %s\n",
+               swarm, at);
+    if (pool)
+        output_progress(
+            "To start it, and resume the runs that were unfinished then: swarmctl up --runtime %s%s%s",
+            runtime, jbool(pool, "named") ? " --name " : "", jbool(pool, "named") ? swarm : "");
+}
+
+static Error *run(const json_t *args) {
+    const char *path = verb_operand(args, 0);
+    AUTO(json_t) manifest = NULL;
+    AUTO(json_t) pool = NULL;
+    AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("open %s", path);
+    Error *err = backup_verify(fd, &manifest)
+                     ?: jbool(args, "check") ? NULL
+                                             : restore(args, fd, manifest, &pool);
+    if (!err)
+        report(args, manifest, pool);
+    return error_wrap(err, "restore %s", path);
+}
+
+static const Flag flags[] = {
+    {"runtime", 0, "RUNTIME", "The runtime to restore it for (default: the one that it ran in)", false},
+    {"replace", 0, NULL, "Stop the swarm and delete its present state, once the backup is checked", false},
+    {"check", 0, NULL, "Only check that the backup is whole", false},
+    {0},
+};
+
+static const Verb restore_verb = {
+    .name = "restore",
+    .operands = "FILE",
+    .min_operands = 1,
+    .max_operands = 1,
+    .help = "Give this agentfile's swarm the state in a backup",
+    .details = "It starts nothing and needs no key: the next up resumes the runs that were unfinished.",
+    .group = GROUP_ADMIN,
+    .flags = {flags},
+    .run = run,
+};
+TABLE_ROW(verbs, restore_verb);
