@@ -14,7 +14,8 @@
 #include "swarmctl/verbs/output.h"
 
 const Flag swarm_up_flags[] = {
-    {"runtime", 0, "RUNTIME", "docker (the default), process or cluster; a running swarm keeps its own", false},
+    {"runtime", 0, "RUNTIME", "docker (the default), process or cluster; a running swarm keeps its own",
+     false},
     {"port", 0, "N", "The front door's port (default: 9000 or the next free one; 0: any)", false},
     {"host", 0, "ADDRESS",
      "Publish the front door on this address, or 0.0.0.0, with TLS (default: 127.0.0.1)", false},

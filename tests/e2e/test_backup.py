@@ -20,7 +20,8 @@ from tests.support.swarm_state import agent_dir, remains
 from tests.support.teams import kill, shell, shell_agent, transfer
 from tests.support.tool_calls import use
 
-MAKE_FILES = r"""mkdir -p deep/er && echo 'echo ran' > deep/er/tool && chmod 755 deep/er/tool && ln deep/er/tool twin
+MAKE_FILES = r"""mkdir -p deep/er && echo 'echo ran' > deep/er/tool && chmod 755 deep/er/tool
+ln deep/er/tool twin
 echo odd > "$(printf 'caf\351')" && echo long > "é$(printf %0150d 0)" && ln -s "$LINK" link && mkfifo pipe
 chmod 555 deep && echo kept > ~/note"""
 READ_FILES = (
@@ -80,7 +81,8 @@ def children(journal, kind):
 def test_the_journals_of_a_busy_swarm_agree_with_each_other(make_swarm, model, tmp_path):
     swarm, stop, finished = make_swarm(bin_dir=RELEASE_BIN), threading.Event(), []
     (swarm.dir / "replies.yaml").write_text(
-        "lead: [{calls: [{name: transfer_to_agent, arguments: {agent: aide, message: go}}]}, done]\naide: [did]"
+        "lead: [{calls: [{name: transfer_to_agent, arguments: {agent: aide, message: go}}]}, done]\n"
+        "aide: [did]"
     )
     scripted = {"model": "scripted/replies.yaml"}
     swarm.up({"lead": agent("lead", collaborators=["aide"], **scripted), "aide": agent("aide", **scripted)})
