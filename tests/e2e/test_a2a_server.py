@@ -6,8 +6,10 @@ import uuid
 import httpx
 import pytest
 from a2a.client import A2ACardResolver, ClientConfig, create_client
+from a2a.compat.v0_3 import types as legacy
 from a2a.helpers.proto_helpers import get_artifact_text, get_message_text, new_text_message
 from a2a.types import (
+    AgentCard,
     CancelTaskRequest,
     GetTaskRequest,
     ListTasksRequest,
@@ -18,6 +20,7 @@ from a2a.types import (
     TaskState,
 )
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError, UnsupportedOperationError
+from google.protobuf.json_format import ParseDict
 
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
@@ -182,6 +185,8 @@ def test_addresses_rights_repeats_and_bad_requests(swarm, model):
             swarm.http.get(card, headers={"Host": "localhost:81"}).json()["url"]
             == f"http://localhost:81{path}/a2a"
         )
+        assert ParseDict(swarm.http.get(card, headers={"A2A-Version": "1.0"}).json(), AgentCard()).skills
+        assert legacy.AgentCard.model_validate(swarm.http.get(card).json()).security
         assert swarm.http.get(card, headers={"Authorization": ""}).status_code == 401
 
     for path in ("/a2a", "/agents/inner/a2a"):

@@ -65,6 +65,13 @@ static json_t *history_of(const Call *call, const json_t *object, const json_t *
     return history;
 }
 
+static json_t *metadata_of(const json_t *object) {
+    const json_t *usage = jget(object, "usage");
+    return json_pack("{s:{s:O, s:O, s:O*}, s:O*, s:O*}", "usage", "inputTokens", jget(usage, "input_tokens"),
+                     "outputTokens", jget(usage, "output_tokens"), "costUsd", jget(usage, "cost_usd"),
+                     "scripted", jget(object, "scripted"), "missingTools", jget(object, "missing_tools"));
+}
+
 json_t *task_of(const Call *call, const json_t *object, const json_t *records) {
     json_t *task = json_object(), *result = jget(object, "result");
     A2aState state = task_state(jstr(object, "status"));
@@ -75,8 +82,6 @@ json_t *task_of(const Call *call, const json_t *object, const json_t *records) {
         jset(task, "artifacts", json_pack("[o]", task_artifact(json_incref(result), call->legacy)));
     if (call->history_length)
         jset(task, "history", history_of(call, object, records));
-    jset(task, "metadata",
-         json_pack("{s:O, s:O*, s:O*}", "usage", jget(object, "usage"), "scripted", jget(object, "scripted"),
-                   "missing_tools", jget(object, "missing_tools")));
+    jset(task, "metadata", metadata_of(object));
     return a2a_marked(A2A_TASK, task, call->legacy);
 }
