@@ -2,11 +2,12 @@
 
 import json
 import os
+import random
 import signal
 
 import pytest
 
-from tests.support.a2a_peer import Peer
+from tests.support.a2a_peer import Peer, spoil
 from tests.support.events import custom, events_of, flatten, texts
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import KEY, agent, wait_for
@@ -233,6 +234,15 @@ def test_cards_and_replies_are_not_trusted(swarm, model, make_peer):
         "limit"
         in replying(task("WORKING", artifacts=[{"artifactId": str(n)} for n in range(1001)]))["result"]
     )
+    rng = random.Random(1)
+    artifact = {"artifactId": "a", "parts": [{"text": "x"}, {"raw": "eA==", "mediaType": "text/plain"}]}
+    sound = [
+        task("WORKING", artifacts=[artifact]),
+        {"artifactUpdate": {"artifact": artifact, "append": True}},
+    ]
+    for _ in range(25):
+        result = replying(*spoil(sound, rng), task("COMPLETED"))["result"]
+        assert result.startswith(("x", "\n", "[a file", "(no output)", "Error: agent far failed: it")), result
     peer.close()
     peer.thread.join()
     assert "reconnect_timeout" in swarm.invoke("far hi")["result"]

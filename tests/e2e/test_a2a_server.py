@@ -1,6 +1,7 @@
 """The A2A door, under the official SDK's client and under plain HTTP."""
 
 import asyncio
+import random
 import uuid
 
 import httpx
@@ -22,6 +23,7 @@ from a2a.types import (
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError, UnsupportedOperationError
 from google.protobuf.json_format import ParseDict
 
+from tests.support.a2a_peer import spoil
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
 from tests.support.teams import transfer
@@ -224,3 +226,21 @@ def test_addresses_rights_repeats_and_bad_requests(swarm, model):
     hers = rpc("SendMessage", inner, alice, message=message("ask"))["task"]["id"]
     assert rpc("SendMessage", inner, alice, message=message("Oslo", taskId=hers))["task"]["artifacts"]
     assert [task["id"] for task in rpc("ListTasks", inner, alice)["tasks"]] == [hers]
+
+    rng = random.Random(1)
+    for _ in range(200):
+        params = {
+            "id": hers,
+            "message": message(
+                "hi", contextId="c", **rng.choice([{}, {"taskId": hers}, {"taskId": waiting}])
+            ),
+            "configuration": {"historyLength": 1, "returnImmediately": True},
+            "status": "TASK_STATE_WORKING",
+            "pageSize": 2,
+            "pageToken": "9.9",
+            "statusTimestampAfter": "2027-01-01T00:00:00Z",
+        }
+        method = rng.choice(["SendMessage", "message/send", "GetTask", "tasks/cancel", "ListTasks"])
+        outcome = rpc(method, rng.choice(["/a2a", inner]), **spoil(params, rng))
+        assert isinstance(outcome, dict) or outcome in (-32001, -32002, -32004, -32602), (method, outcome)
+    assert rpc("GetTask", inner, id=waiting)["status"]["state"] == "TASK_STATE_INPUT_REQUIRED"

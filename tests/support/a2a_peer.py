@@ -129,3 +129,14 @@ class Peer:
         self.mute = False
         self.released.set()
         self.server.should_exit = self.server.force_exit = True
+
+
+def spoil(value, rng):
+    """A copy of a JSON list or object in which some members are of the wrong kind."""
+
+    def member(one):
+        if rng.random() < 0.08:
+            return rng.choice([None, -1, 1.5, True, "", "x\0", [], {}, [None]])
+        return spoil(one, rng) if isinstance(one, dict | list) else one
+
+    return {k: member(v) for k, v in value.items()} if isinstance(value, dict) else [member(v) for v in value]

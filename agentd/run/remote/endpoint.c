@@ -147,7 +147,8 @@ static void card_arrived(Error *err, json_t *taken, void *user) {
     }
     if (error_is(err, ERR_UNAUTHENTICATED))
         err = error_remedy(err, "give it its credentials under headers, in the agentfile");
-    op_finish(&search->op, error_wrap(err, "read its agent card"), MOVE(endpoint));
+    op_finish(&search->op, error_code(error_wrap(err, "read its agent card"), "remote_failed"),
+              MOVE(endpoint));
 }
 
 static void seek_card(Search *search) {
