@@ -154,3 +154,21 @@ def test_helpers_side_by_side_under_one_budget_cancel_and_journal(swarm, model):
     swarm.wait(run["trace_id"])
     gate.open()
     assert [node["status"] for node in flatten(swarm.json("trace", run["trace_id"]))] == ["cancelled"] * 2
+
+
+def test_tools_all_gives_every_built_in(swarm, model):
+    swarm.up(
+        {
+            "all": ninetrix_agent("all") | {"tools": "all"},
+            "flag": ninetrix_agent("flag", "bash", builtin=True),
+        }
+    )
+    for name in ["all", "flag"]:
+        (result,) = use(swarm, model, name, call("bash", command="echo $((6 * 7))"), yolo=False)
+        assert "42" in text_of(result)
+        tools = model.requests(name)[-1].tools
+        one_of_each = (
+            "read_file memory_save schedule_list web_search web_browse notify ask_user code_interpreter"
+        )
+        assert {*one_of_each.split(), "sub_agent"} <= set(tools)
+        assert [tool for tool in tools if "bash" in tool] == ["bash"]
