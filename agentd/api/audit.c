@@ -75,7 +75,7 @@ static void rows_read(Error *err, json_t *rows, void *op) {
 /* Each half is cut to the page by itself, so that it walks its index no further than it must. */
 #define NEWEST_OF(source, agent)                                                                             \
     "SELECT * FROM (SELECT id, who, action, " agent " AS agent, target, detail AS detail_json, count"        \
-    " FROM " source " WHERE id < ?1 AND (?2 IS NULL OR who IN (?2, 'user:' || ?2))"                          \
+    " FROM " source " WHERE id < ?1 AND (?2 IS NULL OR who IN (?2, 'user:' || lower(?2)))"                   \
     " AND (?3 IS NULL OR ?3 IN (action, substr(action, 1, instr(action, '.') - 1)))"                         \
     " AND (?4 IS NULL OR ?4 = " agent ") ORDER BY id DESC LIMIT ?5)"
 

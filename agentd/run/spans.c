@@ -25,11 +25,7 @@ static void end(json_t *span, int64_t at, const json_t *error) {
 }
 
 static json_t *begin_attempt(Spans *spans, const char *kind, const json_t *model, int64_t at) {
-    if (model) {
-        json_decref(spans->model);
-        spans->model = json_share(model);
-    }
-    return begin(spans, MOVE(spans->attempt) ?: json_object(), kind, spans->model, at);
+    return begin(spans, MOVE(spans->attempt) ?: json_object(), kind, model ?: spans->model, at);
 }
 
 /* A failed attempt's usage has no duration, and comes before the event that tells of the failure. */
@@ -45,6 +41,10 @@ static void take_usage(Spans *spans, const json_t *value, int64_t at) {
     end(span, at, NULL);
     jset(span, "purpose", json_incref(jget(value, "purpose")));
     spans->asking_since = jget(value, "purpose") && spans->asking_since ? at : 0;
+    if (!jget(value, "purpose") && jget(value, "model")) {
+        json_decref(spans->model);
+        spans->model = json_incref(jget(value, "model"));
+    }
 }
 
 /* The stages that are model calls have their spans already. */

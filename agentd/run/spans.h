@@ -10,7 +10,7 @@ typedef struct {
     json_t *list;
     json_t *open;         /* tools and questions, by id */
     json_t *attempt;      /* what is known of the model call in progress */
-    json_t *model;        /* the name of the last one */
+    json_t *model;        /* the conversation's latest */
     int64_t asking_since; /* 0 unless a model call is the next thing to end */
     bool tool_failed;     /* the last one to end, as each does when its run is stopped */
     int64_t last_at;

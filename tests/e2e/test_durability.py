@@ -116,6 +116,7 @@ def test_a_child_that_stays_down_is_one_tool_error(docker_swarm, model):
     assert "worker" in result.text and "reconnect_timeout" in result.text and "Two words" not in result.text
     tree = swarm.http.get(f"/traces/{events[0]['trace_id']}").json()
     assert tree["children"][0]["error"]["code"] == "unreachable"
+    assert "reconnect_timeout" in tree["children"][0]["gap"]["message"] and "gap" not in tree
 
 
 def test_a_run_survives_running_out_of_memory(docker_swarm, model):

@@ -65,6 +65,7 @@ def test_a_tree_in_traces_metrics_and_logs(swarm, model):
     assert swarm.http.get(f"/traces/{top}", params={"span": "none"}).status_code == 404
     for parent, child in [(lead, mid), (mid, leaf)]:
         handoff = parent["spans"][child["after_spans"] - 1]
+        assert child["parent_span_id"] == handoff["id"]
         assert handoff["result"] == child["result"] and handoff["start_ms"] <= child["start_ms"]
         assert child["start_ms"] + child["duration_ms"] <= handoff["start_ms"] + handoff["duration_ms"]
     spans = [span for run in (lead, mid, leaf) for span in run["spans"]]
@@ -75,7 +76,6 @@ def test_a_tree_in_traces_metrics_and_logs(swarm, model):
     assert [{**span, "start_ms": 0} for span in own] == [{**span, "start_ms": 0} for span in leaf["spans"]]
 
     drawn = swarm.ctl("trace", top).stdout
-    print(drawn)
     steps = [
         re.sub(r"^[│├└─ ]*", "", line.split("  |")[0]).strip() for line in drawn.split("\n\n")[0].splitlines()
     ]
@@ -140,6 +140,26 @@ def test_a_tree_in_traces_metrics_and_logs(swarm, model):
     }
     recent = swarm.logs("--since", line["time"])
     assert third in recent and other not in recent
+
+
+def test_side_calls_hooks_and_failures_are_spans(swarm, model):
+    model.sequence("solo", [calls(call("think", thought="hm")), error(401, "bad key")])
+    hooks = {"pre_tool_use": [{"matcher": "*", "hooks": [{"type": "command", "command": "true"}]}]}
+    swarm.up(
+        {"solo": agent("solo", toolsets=[{"type": "think"}], hooks=hooks)},
+        execution={"thinking": {"model": "deep", "min_input_length": 0}},
+        models={"deep": {"provider": "openai", "model": "thinker"}},
+    )
+    spans = swarm.json("trace", swarm.invoke()["trace_id"])["spans"]
+    assert [(span.get("purpose", span["kind"]), span["name"], span["status"]) for span in spans] == [
+        ("thinking", "openai/thinker", "completed"),
+        ("model", "openai/solo", "completed"),
+        ("tool", "think", "completed"),
+        ("hook", "pre_tool_use", "completed"),
+        ("model", "openai/solo", "failed"),
+    ]
+    assert "bad key" in spans[-1]["error"]
+    assert metrics_of(swarm)['agentd_input_tokens_total{agent="solo",model="openai/thinker"}'] == 10
 
 
 def test_a_tree_with_an_agent_down_shows_the_gap(swarm, model):

@@ -290,7 +290,7 @@ def test_the_audit_trail(swarm, model):
         ]
     )
     assert summary() == expected
-    assert summary(user="alice", action="run", agent="leaf") == [
+    assert summary(user="Alice", action="run", agent="leaf") == [
         row for row in expected if row[0] == "user:alice" and row[1].startswith("run.")
     ]
     entries = trail(swarm)
