@@ -25,7 +25,7 @@ def plant(folder, documents):
     for n in range(documents):
         path = folder / f"{n // 100}/{n}.md"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"needle{n} {words(rng, WORDS_EACH)}")
+        path.write_text(f"needle{n} " * 6 + words(rng, WORDS_EACH))
 
 
 def timed_ms(action):
@@ -79,7 +79,8 @@ def measure(scratch):
             yield Figure("indexing 10,000 documents", large, "ms", 4 * small, "4 x 2,500", at_most=1.3)
             yield Figure("the slowest /health meanwhile", health, "ms", at_most=50)
             rng = random.Random(2)
-            times = [search_ms(swarm, rng.randrange(LARGE), words(rng, 4)) for _ in range(QUERIES)]
+            common = (" ".join(rng.choices(VOCABULARY[:300], k=4)) for _ in range(QUERIES))
+            times = [search_ms(swarm, rng.randrange(LARGE), more) for more in common]
             yield Figure("a run with one BM25 query of them", statistics.median(times), "ms", at_most=20)
             time.sleep(1.1)
             yield Figure("the same after a pause, with a check of every file", search_ms(swarm, 9), "ms")

@@ -1,8 +1,11 @@
 """Retrieval: keywords, embeddings, fusion and reranking."""
 
 import json
+import math
 import random
 import re
+
+import pytest
 
 from tests.support.model_server import call
 from tests.support.swarm import KEY, wait_for
@@ -137,6 +140,28 @@ def test_embeddings_fusion_and_reranking(swarm, model):
     model.embedder.faults = [401]
     partial = search("hybrid", "dogs")
     assert paths_in(partial) == ["docs/dog.md"] and "chunked-embeddings search failed" in partial.text
+
+
+def test_bm25_ranks_as_its_formula_does(swarm, model):
+    rng, k1, b = random.Random(3), 1.2, 0.6
+    texts = [rng.choices(WORDS, range(10, 0, -1), k=rng.randint(1, 12)) + [f"own{n}"] for n in range(300)]
+    write(swarm.dir, {f"docs/{n}": " ".join(text) for n, text in enumerate(texts)})
+    source = {"docs": ["docs"], "strategies": [{"type": "bm25", "k1": k1, "b": b}]}
+    swarm.up({"root": tool_user("root", rag=["library"])}, rag={"library": source})
+    mean = sum(map(len, texts)) / len(texts)
+    having = {word: sum(word in text for text in texts) for word in WORDS}
+
+    def score(text, query):
+        damping = k1 * (1 - b + b * len(text) / mean)
+        weights = {word: math.log(1 + (300.5 - having[word]) / (having[word] + 0.5)) for word in query}
+        return sum(weights[word] * text.count(word) / (text.count(word) + damping) for word in query)
+
+    queries = [rng.sample(WORDS, rng.randint(1, 4)) for _ in range(12)]
+    for query, result in zip(
+        queries, searcher(swarm, model)("library", *map(" ".join, queries)), strict=True
+    ):
+        found = [score(texts[int(path.removeprefix("docs/"))], query) for path in paths_in(result)]
+        assert found == pytest.approx(sorted((score(text, query) for text in texts), reverse=True)[:5])
 
 
 def test_a_link_cannot_bring_outside_files_into_a_collection(swarm):

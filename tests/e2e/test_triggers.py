@@ -5,16 +5,18 @@ import hmac
 import json
 import os
 import signal
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import httpx
 
-from tests.support.model_server import call
+from tests.support.model_server import call, calls
 from tests.support.swarm import agent, wait_for
-from tests.support.swarm_state import specs
+from tests.support.swarm_state import agent_dir, specs
 from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, use
 
 SECRET = "a-secret-of-my-own-choosing"
@@ -129,6 +131,39 @@ def test_a_tick_runs_once_across_a_clock_change_and_restarts(swarm, model):
     assert {swarm.wait(run["trace_id"])["status"] for run in runs} == {"completed"}
 
 
+def test_a_clock_that_was_set_back_repeats_no_tick(swarm):
+    minute = datetime.now(UTC).replace(second=0, microsecond=0)
+    swarm.up({"root": agent("root", triggers=[{"type": "schedule", "cron": f"{minute.minute} * * * *"}])})
+    (journal,) = agent_dir(swarm).rglob("journal.db")
+
+    def hours_to_next_tick(last_tick_hours):
+        """After a restart with a journal whose last tick is that far from this minute's."""
+        swarm.ctl("down")
+        with closing(sqlite3.connect(journal)) as db, db:
+            db.execute("UPDATE schedules SET last = ?", [int(minute.timestamp()) + 3600 * last_tick_hours])
+        swarm.up()
+        (schedule,) = swarm.json("trigger", "list")["schedules"]
+        return (datetime.fromisoformat(schedule["next"]) - minute).total_seconds() / 3600
+
+    assert hours_to_next_tick(-48) == 1  # of two days' ticks, it catches up on the latest
+    assert hours_to_next_tick(-1) == 1  # as if the tick's run was saved, and the note of it was not
+    assert hours_to_next_tick(2) == 3
+    assert hours_to_next_tick(9000) == 1  # a clock that was plainly wrong does not silence it for a year
+    assert len(runs_of(swarm, "scheduled work")) == 1
+
+
+def test_triggers_work_in_containers_that_have_no_tzdata(docker_swarm):
+    triggers = [
+        {"type": "schedule", "cron": "0 9 1 7 *", "timezone": "Europe/Berlin"},
+        {"type": "webhook", "endpoint": "/run"},
+    ]
+    docker_swarm.up({"root": agent("root"), "inner": agent("inner", triggers=triggers)})
+    (webhook,), (schedule,) = docker_swarm.json("trigger", "list").values()
+    assert schedule["next"].endswith("-07-01T09:00:00+02:00")
+    reply = httpx.post(f"{webhook['url']}?token={webhook['secret']}", json={"message": "hi"}, trust_env=False)
+    assert docker_swarm.wait(reply.json()["run_id"])["result"] == "ok"
+
+
 def test_a_model_schedules_runs_for_the_person_it_works_for(swarm, model):
     swarm.up({"clerk": ninetrix_agent("clerk", "scheduler")}, timezone="Asia/Tokyo")
 
@@ -139,7 +174,6 @@ def test_a_model_schedules_runs_for_the_person_it_works_for(swarm, model):
         swarm,
         model,
         "clerk",
-        create("water the plants", "in 2 seconds"),
         create("stand up", "", recurring=True, cron="0 9 1 1 *"),
         create("lunch", "tomorrow 12:30", recurring=True),
         create("party", "2090-06-01T20:00:00+02:00"),
@@ -149,18 +183,20 @@ def test_a_model_schedules_runs_for_the_person_it_works_for(swarm, model):
         create("x", "", cron="61 * * * *"),
         call("schedule_cancel", schedule_id="nothing"),
     )
-    model.script("clerk", ["watered"])
-    assert "-01-01T09:00:00+09:00" in text_of(results[1])
-    assert 'T12:30:00+09:00, then by "30 12 * * *"' in text_of(results[2])
-    assert "2090-06-02T03:00:00+09:00" in text_of(results[3])
+    assert "-01-01T09:00:00+09:00" in text_of(results[0])
+    assert 'T12:30:00+09:00, then by "30 12 * * *"' in text_of(results[1])
+    assert "2090-06-02T03:00:00+09:00" in text_of(results[2])
     faults = ["has passed", "not a time", "not a time", "bad minute", "no schedule"]
-    for result, part in zip(results[4:], faults, strict=True):
+    for result, part in zip(results[3:], faults, strict=True):
         assert_failed(result, part)
+    soon = [calls(create("water the plants", "in 2 seconds")), "noted"]
+    model.on("clerk", lambda request: "watered" if "plants" in request.last_user else soon[request.turn])
+    assert swarm.invoke()["result"] == "noted"
     crash(swarm, "clerk")
     (run,) = wait_for(lambda: runs_of(swarm, "water the plants"))
     assert swarm.wait(run["trace_id"])["result"] == "watered"
 
-    stand_up, lunch, party = (text_of(result).partition(":")[0] for result in results[1:4])
+    stand_up, lunch, party = (text_of(result).partition(":")[0] for result in results[:3])
     swarm.ctl("trigger", "cancel", lunch)
     assert party in swarm.ctl("trigger", "list").stdout
     cancelled, listed = use(

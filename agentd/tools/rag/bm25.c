@@ -6,7 +6,7 @@
 
 #include "agentd/tools/rag/index.h"
 
-enum { MAX_TERMS = 64 };
+enum { MAX_TERMS = 64, MAX_HITS = 1000 };
 
 static const char common_words[] =
     " a an and are as at be but by can did do does for from had has have how i if in is it its me my of on "
@@ -16,6 +16,8 @@ static const char common_words[] =
 typedef struct {
     double k1, b, average_length, weights[MAX_TERMS];
     int terms;
+    size_t wanted;
+    double best[MAX_HITS]; /* the `wanted` highest scores so far, lowest first */
 } Scoring;
 
 static int count_row(const Fts5ExtensionApi *api, Fts5Context *row, void *count) {
@@ -37,23 +39,41 @@ static void weigh_terms(Scoring *scoring, const Fts5ExtensionApi *api, Fts5Conte
 }
 
 /* The mean over the query's terms, so that one threshold suits short and long queries. */
+static double score_of(const Scoring *scoring, const int *times, int length) {
+    double sum = 0, damping = scoring->k1 * (1 - scoring->b + scoring->b * length / scoring->average_length);
+    for (int term = 0; term < scoring->terms; term++)
+        if (times[term])
+            sum += scoring->weights[term] * times[term] * (scoring->k1 + 1) / (times[term] + damping);
+    return sum / scoring->terms;
+}
+
+static void note_score(Scoring *scoring, double score) {
+    for (size_t at = 0; at < scoring->wanted && scoring->best[at] < score; at++) {
+        if (at)
+            scoring->best[at - 1] = scoring->best[at];
+        scoring->best[at] = score;
+    }
+}
+
 static void score_row(const Fts5ExtensionApi *api, Fts5Context *row, sqlite3_context *out, int count,
                       sqlite3_value **values) {
     Scoring *scoring = api->xUserData(row);
     if (!scoring->terms)
         weigh_terms(scoring, api, row);
-    int length = 0;
-    api->xColumnSize(row, 0, &length);
-    double sum = 0, damping = scoring->k1 * (1 - scoring->b + scoring->b * length / scoring->average_length);
+    int times[MAX_TERMS] = {0}, length = 0;
     for (int term = 0; term < scoring->terms; term++) {
         Fts5PhraseIter places;
-        int column = -1, offset, times = 0;
+        int column = -1, offset;
         for (api->xPhraseFirst(row, term, &places, &column, &offset); column >= 0;
              api->xPhraseNext(row, &places, &column, &offset))
-            times++;
-        sum += times ? scoring->weights[term] * times * (scoring->k1 + 1) / (times + damping) : 0;
+            times[term]++;
     }
-    sqlite3_result_double(out, sum / scoring->terms);
+    /* Looking up its length is most of the cost, and is spared for a chunk that would lose at any length. */
+    if (score_of(scoring, times, 0) >= scoring->best[0])
+        api->xColumnSize(row, 0, &length);
+    double score = score_of(scoring, times, length);
+    note_score(scoring, score);
+    sqlite3_result_double(out, score);
 }
 
 static Error *add_scoring(sqlite3 *db, Scoring *scoring) {
@@ -95,7 +115,9 @@ static Error *search(const json_t *params, json_t **result) {
     add_terms(&match, buf_text(&query), false);
     if (!match.length)
         add_terms(&match, buf_text(&query), true);
-    Scoring scoring = {.k1 = jnum(params, "k1"), .b = jnum(params, "b")};
+    Scoring scoring = {.k1 = jnum(params, "k1"),
+                       .b = jnum(params, "b"),
+                       .wanted = MIN((size_t)jint(params, "limit"), MAX_HITS)};
     AUTO(sqlite3) db = NULL;
     AUTO(sqlite3_stmt) best = NULL;
     AUTO(json_t) hits = json_array();

@@ -79,7 +79,7 @@ Error *index_open(const json_t *params, sqlite3 **out) {
     Error *err = dir_create(folder, 0700);
     if (err)
         return err;
-    int code = sqlite3_open(path, &db) ?: sqlite3_busy_timeout(db, LOCK_WAIT_MS)
+    int code = sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL) ?: sqlite3_busy_timeout(db, LOCK_WAIT_MS)
                    ?: sqlite3_create_function(db, "spaced", 1, SQLITE_UTF8 | SQLITE_INNOCUOUS, NULL, spaced, NULL, NULL);
     err = index_check(db, code)
               ?: index_run(db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY") ?: create_if_new(db);
