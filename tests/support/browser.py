@@ -1,7 +1,11 @@
 """Debian's Chromium, driven by Playwright, on a swarm's dashboard."""
 
+import os
 import shutil
+import subprocess
+import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -10,8 +14,11 @@ expect.set_options(timeout=20_000)
 
 @contextmanager
 def chromium():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        source, library = Path(__file__).with_name("steady_network.c"), f"{folder}/steady_network.so"
+        subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+        env = {**os.environ, "LD_PRELOAD": library}
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=env)
         try:
             yield browser
         finally:
@@ -23,7 +30,8 @@ class Visitor:
 
     def __init__(self, browser, swarm, **options):
         self.swarm, self.problems = swarm, []
-        self.context = browser.new_context(**{"viewport": {"width": 1360, "height": 820}, **options})
+        defaults = {"viewport": {"width": 1360, "height": 820}, "reduced_motion": "reduce"}
+        self.context = browser.new_context(**{**defaults, **options})
         self.context.set_default_timeout(20_000)
         self.context.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
         self.context.on("weberror", lambda error: self.problems.append(str(error.error)))

@@ -287,6 +287,19 @@ changes from the command line:
       new: {settings: {model: {label: anthropic/changed}, limits: {max_iterations: 2}}}
       gone: null
 
+spare models take no other key or address:
+  file: |
+    models:
+      big: {provider: openai, model: big}
+      elsewhere: {provider: openai, model: m, base_url: "http://127.0.0.1:1/v1"}
+      vectors: {provider: openai, model: text-embedding-3-small}
+      rival: {provider: anthropic, model: m}
+    agents: {a: {model: openai/m}}
+  gives:
+    agents:
+      a:
+        spare_models: [{label: openai/big}, {label: openai/gpt-5-nano}, {label: openai/gpt-5-mini}, {label: openai/gpt-5}]
+
 a missing key:
   file: "agents: {a: {model: groq/m}}"
   error: GROQ_API_KEY

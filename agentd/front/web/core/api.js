@@ -12,6 +12,12 @@ export class ApiError extends Error {
 }
 
 /**
+ * Whether asking again would get the same answer.
+ * @param {unknown} error
+ */
+export const isRefusal = (error) => error instanceof ApiError && error.status >= 400 && error.status < 500;
+
+/**
  * A template tag that escapes what is put into a path.
  * @param {TemplateStringsArray} parts @param {...string} values
  */

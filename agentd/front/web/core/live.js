@@ -1,8 +1,9 @@
 /** @file Keeping a page up to date: it reads again when the swarm reports a change, and rests while hidden. */
+import { isRefusal } from "./api.js";
 import { sleep } from "./stream.js";
 import { onChange } from "./swarm.js";
 
-const PAUSE_MS = 250;
+const PAUSE_MS = 150;
 const TICK_MS = 1000;
 
 /**
@@ -29,6 +30,7 @@ export function keepFresh(signal, read, onOutcome) {
         if (await read()) tick = setTimeout(refresh, TICK_MS);
         onOutcome(null);
       } catch (error) {
+        if (!isRefusal(error)) tick = setTimeout(refresh, 3 * TICK_MS);
         if (!signal.aborted) onOutcome(/** @type {Error} */ (error));
       }
       // A busy swarm gets at least as much rest as it took to answer.

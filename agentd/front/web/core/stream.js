@@ -1,7 +1,7 @@
 /** @file Server-sent events over fetch, since EventSource cannot send a token. */
-import { ApiError, send } from "./api.js";
+import { isRefusal, send } from "./api.js";
 
-const RETRY_MS = 1500;
+const RETRY_MS = 1000;
 
 /** @param {number} ms */
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -26,7 +26,7 @@ async function* linesOf(response) {
 export async function follow(target, onEvent, { signal, onBreak }) {
   /** @type {Record<string, string>} */
   const headers = {};
-  while (!signal?.aborted) {
+  for (let failures = 0; !signal?.aborted; failures++) {
     try {
       let id, data;
       for await (const line of linesOf(await send("GET", target, { headers, signal }))) {
@@ -36,13 +36,14 @@ export async function follow(target, onEvent, { signal, onBreak }) {
         if (id) headers["Last-Event-ID"] = id;
         onEvent(JSON.parse(data));
         data = undefined;
+        failures = 0;
       }
       return;
     } catch (error) {
       if (signal?.aborted) return;
-      if (error instanceof ApiError && error.status >= 400 && error.status < 500) throw error;
+      if (isRefusal(error)) throw error;
     }
-    onBreak?.();
-    await sleep(RETRY_MS);
+    if (failures) onBreak?.(); // one break is only a hiccup
+    await sleep(failures ? RETRY_MS : 100);
   }
 }

@@ -1,6 +1,7 @@
 /** @file What every page knows: who is signed in, the agents, and what they are doing now. */
 import { get } from "./api.js";
 import { openFeed } from "./feed.js";
+import { sleep } from "./stream.js";
 
 export const swarm = {
   /** @type {import("./types.js").Me} */
@@ -40,6 +41,9 @@ export async function readAgents() {
 /** @type {number | undefined} */
 let rereading;
 
+/** While the swarm is out of reach, its return is what brings the next try. */
+const reread = () => readAgents().catch(() => swarm.connected && (rereading = setTimeout(reread, 2000)));
+
 /** @param {import("./feed.js").News} news */
 function take({ connected, agents }) {
   swarm.connected = connected;
@@ -47,7 +51,7 @@ function take({ connected, agents }) {
   for (const activity of agents) {
     if (swarm.activity.get(activity.agent)?.state !== activity.state) {
       clearTimeout(rereading);
-      rereading = setTimeout(() => readAgents().catch(() => {}), 100);
+      rereading = setTimeout(reread, 100);
     }
     swarm.activity.set(activity.agent, activity);
   }
@@ -55,6 +59,6 @@ function take({ connected, agents }) {
 }
 
 export async function joinSwarm() {
-  await readAgents();
+  while (await readAgents().catch(() => true)) await sleep(1000);
   openFeed(take);
 }

@@ -79,6 +79,7 @@
  * @property {string} [result]
  * @property {string} [error]
  * @property {string} [by]
+ * @property {string} [purpose]
  * @property {boolean} [truncated]
  */
 
@@ -109,6 +110,7 @@
  * @property {string} started_at
  * @property {number} duration_ms
  * @property {string} [next]
+ * @property {Fault} [next_error]
  */
 
 export {};

@@ -77,6 +77,9 @@ export function askToCreate() {
     list.append(step.element);
   }
   async function run() {
+    /** @type {{tasks: Task[]}} */
+    const { tasks } = await get("/tasks");
+    if (tasks.some((task) => task.name === name.value.trim())) throw new Error("there is a Task of that name already");
     const task = await call("POST", "/tasks", {
       name: name.value.trim(),
       agent: agent.value,

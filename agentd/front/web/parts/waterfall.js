@@ -7,7 +7,7 @@ import { icon } from "./icons.js";
  * @typedef {import("../core/types.js").Trace} Trace
  * @typedef {object} Row
  * @property {string} id
- * @property {string} kind agent, model, retry, tool, question or gap
+ * @property {string} kind agent, model, retry, hook, tool, question or gap
  * @property {string} name
  * @property {string} [note]
  * @property {string} status
@@ -20,7 +20,7 @@ import { icon } from "./icons.js";
  */
 
 /** @type {Record<string, import("./icons.js").IconName>} */
-const ICONS = { agent: "agent", model: "model", retry: "retry", tool: "tool", question: "question", gap: "warning" };
+const ICONS = { agent: "agent", model: "model", retry: "retry", hook: "link", tool: "tool", question: "question", gap: "warning" };
 
 /** @param {Trace} run @param {Set<string>} folded @param {Row[]} rows */
 function flatten(run, folded, depth = 0, rows = []) {
@@ -31,7 +31,7 @@ function flatten(run, folded, depth = 0, rows = []) {
   const below = { depth: depth + 1, run };
   for (const part of [...(run.spans ?? []), ...run.children].sort((a, b) => a.start_ms - b.start_ms)) {
     if ("children" in part) flatten(part, folded, depth + 1, rows);
-    else rows.push({ ...part, note: part.error, span: part, ...below });
+    else rows.push({ ...part, note: part.error ?? part.purpose, span: part, ...below });
   }
   if (gap) {
     const times = { start_ms: gap.start_ms, duration_ms: Math.max(0, start_ms + duration_ms - gap.start_ms) };

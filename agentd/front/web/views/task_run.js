@@ -54,18 +54,20 @@ function logTail(id, signal) {
   const target = path`/task-runs/${id}/log`;
   const decoder = new TextDecoder();
   let from = 0;
+  /** A long log comes in several pieces. */
   async function read() {
-    const bytes = await (await send("GET", target + query({ from }), { signal })).arrayBuffer();
-    if (!bytes.byteLength) return;
+    for (let bytes; (bytes = await (await send("GET", target + query({ from }), { signal })).arrayBuffer()).byteLength; ) add(bytes);
+  }
+  /** @param {ArrayBuffer} bytes */
+  function add(bytes) {
     from += bytes.byteLength;
     const isAtEnd = element.scrollTop + element.clientHeight >= element.scrollHeight - 20;
     element.append(decoder.decode(bytes, { stream: true }));
     const text = element.textContent ?? "";
-    if (text.length > LOG_CHARACTERS) fill(element, `…${text.slice(-LOG_CHARACTERS)}`);
+    if (text.length > LOG_CHARACTERS) fill(element, `(swarmctl task log ${id} has what came before)\n${text.slice(-LOG_CHARACTERS)}`);
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
-  const save = button("Download log", () => download(target, `${id}.log`), { picture: "download" });
-  return { element: section("Log", element, h("div", "actions", save)), read };
+  return { element: section("Log", element), read };
 }
 
 /** @type {import("../core/router.js").View} */
@@ -82,7 +84,7 @@ export function showTaskRun(page) {
     const started = [when(run.started_at), ` by ${person(run.caller)}`];
     redraw(top, [isUnfinished(run.status), run.next], () => title(run));
     fill(figures, h("div", "card summary", facts({ Status: badge(run.status), Agent: run.agent, Started: started, Time: duration(run.duration_ms) })));
-    report(problem, run.error, run.status);
+    report(problem, run.error ?? run.next_error, run.error ? run.status : "failed");
     sync(questions, run.questions ?? [], (question) => question.id, (question) => questionCard(question));
     redraw(files, run.status === "completed" && run.files?.length ? run.files : null, () => outputs(run));
     redraw(steps, run.steps, (all) => section("Steps", stepList(all)));
