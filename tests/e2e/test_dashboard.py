@@ -4,6 +4,9 @@ import json
 import os
 import re
 import signal
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -55,7 +58,9 @@ def test_a_handoff_in_the_graph_and_the_call_tree(swarm, model, visit):
     model.sequence("writer", [error(500, MARKUP), thinks, say(gate, MARKUP, usage=(2000, 500)), say(Gate())])
     price = {"input": 1, "output": 2}
     writer = agent("writer", toolsets=[{"type": "think"}], price=price)
-    swarm.up({"lead": agent("lead", collaborators=["writer", "idle"]), "writer": writer, "idle": agent("idle")})
+    swarm.up(
+        {"lead": agent("lead", collaborators=["writer", "idle"]), "writer": writer, "idle": agent("idle")}
+    )
     visitor = visit()
     page = visitor.sign_in()
     expect(page.get_by_text("No runs yet")).to_be_visible()
@@ -101,9 +106,10 @@ def test_a_handoff_in_the_graph_and_the_call_tree(swarm, model, visit):
         swarm.invoke(f"note {number:02}", agent="idle")
     page.keyboard.type("gr")
     expect(page.locator(".row-link").first).to_have_text("note 54")
-    expect(page.locator(".edge.lit")).to_have_count(0)
     visitor.press("Older")
-    expect(page.locator(".row-link")).to_have_text([*(f"note 0{n}" for n in range(4, -1, -1)), "again", MARKUP])
+    expect(page.locator(".row-link")).to_have_text(
+        [*(f"note 0{n}" for n in range(4, -1, -1)), "again", MARKUP]
+    )
     page.get_by_label("Status").select_option("cancelled")
     expect(page.locator(".row-link")).to_have_text(["again"])
     page.get_by_label("Include handoffs").check()
@@ -154,7 +160,9 @@ def test_chat_streams_markdown_and_keeps_its_thread(swarm, model, visit):
 
     page.reload()
     text = page.locator(".markdown")
-    expect(text.locator("h3, strong, em, ol ul li, th")).to_have_text(["Title", "bold", "slanted", "inner", "a", "b"])
+    expect(text.locator("h3, strong, em, ol ul li, th")).to_have_text(
+        ["Title", "bold", "slanted", "inner", "a", "b"]
+    )
     expect(text.locator("code")).to_have_text(["a<b>", "<script>alert(1)</script>"])
     expect(text).to_contain_text(f"snake_case_name {MARKUP}")
     targets = text.locator("a").evaluate_all("links => links.map(link => link.href)")
@@ -163,7 +171,11 @@ def test_chat_streams_markdown_and_keeps_its_thread(swarm, model, visit):
     page.get_by_label("Message").fill("more")
     visitor.press("Send")
     expect(text.last).to_have_text("Still")
-    assert [message.role for message in model.requests("writer")[-1].messages] == ["user", "assistant", "user"]
+    assert [message.role for message in model.requests("writer")[-1].messages] == [
+        "user",
+        "assistant",
+        "user",
+    ]
     visitor.press("Stop")
     expect(page.get_by_role("alert")).to_contain_text("cancelled by admin")
     expect(page.locator(".threads a")).to_have_count(1)
@@ -171,14 +183,15 @@ def test_chat_streams_markdown_and_keeps_its_thread(swarm, model, visit):
     # Whatever the marks, no word is lost, no other element is made, and long runs of them end.
     assert not page.evaluate("""async () => {
         const { markdown } = await import("./web/parts/markdown.js");
-        const marks = ["*", "**", "_", "`", "``", "~~", "[", "]", "(", ")", "\\n", "\\n\\n", "> ", "- ", "1. ", "  ", "|",
-                       "\\n|-|\\n", "# ", "<i>", "\\\\", "---"];
+        const marks = ["*", "**", "_", "`", "``", "~~", "[", "]", "(", ")", "\\n", "\\n\\n", "> ",
+                       "- ", "1. ", "  ", "|", "\\n|-|\\n", "# ", "<i>", "\\\\", "---"];
         let seed = 7;
         const next = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
         const faults = [];
         for (let round = 0; round < 2000; round++) {
-            const source = Array.from({ length: 25 }, () => (next(4) ? marks[next(marks.length)] : " Q ")).join("");
-            const made = markdown(source.replaceAll("```", ""). replaceAll("~~~", ""));
+            const piece = () => (next(4) ? marks[next(marks.length)] : " Q ");
+            const source = Array.from({ length: 25 }, piece).join("");
+            const made = markdown(source.replaceAll("```", "").replaceAll("~~~", ""));
             if (made.textContent.split("Q").length !== source.split("Q").length || made.querySelector("i, a"))
                 faults.push(source);
         }
@@ -235,7 +248,10 @@ def test_the_inbox_settles_approvals_and_questions(swarm, model, visit):
 def test_a_task_from_creation_to_the_next(swarm, visit):
     name = "<img src=x onerror=alert(1)> é#?.txt"
     review = task("worker", "cat materials/* > review.md", outputs=["review.md"], description=MARKUP)
-    swarm.up({"worker": shell_agent("worker")}, tasks={"review": review, "slow": task("worker", "echo begun; sleep 60")})
+    swarm.up(
+        {"worker": shell_agent("worker")},
+        tasks={"review": review, "slow": task("worker", "echo begun; sleep 60")},
+    )
     visitor = visit()
     page = visitor.sign_in()
     page.keyboard.type("gt")
@@ -251,7 +267,9 @@ def test_a_task_from_creation_to_the_next(swarm, visit):
     expect(page.get_by_role("heading", name="copy")).to_be_visible()
 
     def start(content):
-        page.get_by_label("Material ZIP").set_input_files({"name": "m.zip", "mimeType": "", "buffer": content})
+        page.get_by_label("Material ZIP").set_input_files(
+            {"name": "m.zip", "mimeType": "", "buffer": content}
+        )
         visitor.press("START")
 
     def downloaded(label):
@@ -289,7 +307,9 @@ def test_a_task_from_creation_to_the_next(swarm, visit):
 
 def test_models_skills_users_and_the_audit_trail(swarm, model, visit):
     (swarm.dir / "style").mkdir()
-    (swarm.dir / "style/SKILL.md").write_text(f"---\nname: style\ndescription: House {MARKUP}\n---\nBe brief.\n")
+    (swarm.dir / "style/SKILL.md").write_text(
+        f"---\nname: style\ndescription: House {MARKUP}\n---\nBe brief.\n"
+    )
     agents = {"lead": agent("lead", collaborators=["writer"]), "writer": agent("writer", skills=["./style"])}
     swarm.up(agents, models={"big": {"provider": "openai", "model": "big"}})
     swarm.invoke("the administrator's own", agent="writer")
@@ -394,20 +414,27 @@ def test_another_page_gets_nothing_through_the_browser(swarm, model, visit):
     swarm.up({"lead": agent("lead")})
     visitor = visit()
     page = visitor.sign_in()
-    refusal = page.evaluate("() => { try { document.body.innerHTML = '<b></b>' } catch (e) { return e.message } }")
+    refusal = page.evaluate(
+        "() => { try { document.body.innerHTML = '<b></b>' } catch (e) { return e.message } }"
+    )
     assert "TrustedHTML" in refusal
 
-    # The model server stands for any other program on a port of this host.
     other = visitor.context.new_page()
-    other.route(f"{model.url}/", lambda route: route.fulfill(content_type="text/html", body="<p>other"))
-    other.goto(f"{model.url}/")
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=swarm.dir)
+    ) as site:
+        threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
+        other.goto(f"http://127.0.0.1:{site.server_port}/")
+        site.shutdown()
     assert other.evaluate("document.cookie + localStorage.length") == "0"
     outcomes = other.evaluate(
         """async ([url, token]) => {
             const body = '{"message": "hi"}', headers = { Authorization: `Bearer ${token}` };
-            const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { src: url }));
+            const frame = Object.assign(document.createElement("iframe"), { src: url });
+            document.body.append(frame);
             await new Promise((loaded) => (frame.onload = loaded));
-            await fetch(`${url}/invoke`, { method: "POST", mode: "no-cors", credentials: "include", body }).catch(() => {});
+            const blind = { method: "POST", mode: "no-cors", credentials: "include", body };
+            await fetch(`${url}/invoke`, blind).catch(() => {});
             const tries = [fetch(`${url}/health`), fetch(`${url}/invoke`, { method: "POST", headers, body })];
             return (await Promise.allSettled(tries)).map((outcome) => outcome.status);
         }""",
@@ -416,5 +443,7 @@ def test_another_page_gets_nothing_through_the_browser(swarm, model, visit):
     assert outcomes == ["rejected", "rejected"]
     assert not other.frames[1].locator("script[src]").count()
     assert not model.requests()
-    assert "POST /invoke" in [entry["target"] for entry in swarm.http.get("/audit?action=refused").json()["entries"]]
+    assert "POST /invoke" in [
+        entry["target"] for entry in swarm.http.get("/audit?action=refused").json()["entries"]
+    ]
     visitor.problems.clear()

@@ -1,4 +1,4 @@
-"""The dashboard's server side: its files, sessions, other origins, the activity stream and the chosen model."""
+"""The dashboard's server side: files, sessions, other origins, the activity stream and the chosen model."""
 
 import json
 import sqlite3
@@ -55,7 +55,10 @@ def test_files_origins_and_sessions(swarm):
         (403, "/", {"Host": "agents.example.com.example"}),
         (403, "/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}),
         (200, "/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}),
-        *((200, "/", {"Host": name}) for name in ["LOCALHOST:1", "[::1]:9000", "lead.:9000", "agents.example.com"]),
+        *(
+            (200, "/", {"Host": name})
+            for name in ["LOCALHOST:1", "[::1]:9000", "lead.:9000", "agents.example.com"]
+        ),
         (200, "/me", {**admin, "Origin": listed}),
         (403, "/me", {**admin, "Origin": f"{listed}:8443"}),
     ]:
@@ -80,10 +83,14 @@ def test_files_origins_and_sessions(swarm):
     alice = open_session(client, swarm.http.post("/users", json={"name": "alice"}).json()["token"])
     expiring = open_session(client, swarm.token)
     swarm.ctl("down")
-    (journal,) = (path for path in swarm.home.rglob("*") if path.is_file() and path.read_bytes()[:6] == b"SQLite")
+    (journal,) = (
+        path for path in swarm.home.rglob("*") if path.is_file() and path.read_bytes()[:6] == b"SQLite"
+    )
     assert token.encode() not in journal.read_bytes()
     with sqlite3.connect(journal) as database:
-        database.execute("UPDATE sessions SET expires_ms = 1 WHERE expires_ms = (SELECT max(expires_ms) FROM sessions)")
+        database.execute(
+            "UPDATE sessions SET expires_ms = 1 WHERE expires_ms = (SELECT max(expires_ms) FROM sessions)"
+        )
     database.close()
     swarm.up()
     client.base_url = swarm.url
@@ -104,11 +111,16 @@ def test_activity_tells_each_person_of_their_own(swarm, model):
     alice = bearer(swarm.http.post("/users", json={"name": "alice", "agents": ["ops"]}).json()["token"])
     assert swarm.http.get("/agents/lead/activity", headers=alice).status_code == 403
     assert [row["peers"] for row in swarm.http.get("/agents").json()["agents"]] == [["ops"], []]
-    with swarm.http.stream("GET", "/activity") as all_, swarm.http.stream("GET", "/activity", headers=alice) as own:
+    with (
+        swarm.http.stream("GET", "/activity") as all_,
+        swarm.http.stream("GET", "/activity", headers=alice) as own,
+    ):
         lines, hers = read_events(all_), read_events(own)
         (question,) = swarm.invoke()["questions"]
         line = next(line for line in lines if line["agent"] == "lead" and line["waiting_runs"])
-        assert line["questions"] == [question["id"]] and line["handoffs"] == {"ops": {"active": 1, "total": 1}}
+        assert line["questions"] == [question["id"]] and line["handoffs"] == {
+            "ops": {"active": 1, "total": 1}
+        }
         line = next(line for line in hers if line["agent"] != "ops" or line["waiting_runs"])
         assert (line["agent"], line["questions"]) == ("ops", [])
         swarm.http.post(f"/questions/{question['id']}", json={"approve": True})

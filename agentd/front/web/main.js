@@ -48,7 +48,15 @@ function startRouting() {
       const params = match(pattern, parts);
       if (params) return view({ root, params, query, signal: visit.signal });
     }
-    fill(root, empty("search", "There is no such page", "The link may be cut short.", linkButton("Go to the swarm", "#/")));
+    fill(
+      root,
+      empty(
+        "search",
+        "There is no such page",
+        "The link may be cut short.",
+        linkButton("Go to the swarm", "#/"),
+      ),
+    );
   }
   addEventListener("hashchange", route);
   route();

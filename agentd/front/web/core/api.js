@@ -53,7 +53,11 @@ export async function send(method, target, { body, headers, signal } = {}) {
     },
   }).catch((error) => {
     if (signal?.aborted) throw error;
-    throw new ApiError(0, { code: "unreachable", message: "the swarm does not answer", remedy: "swarmctl status" });
+    throw new ApiError(0, {
+      code: "unreachable",
+      message: "the swarm does not answer",
+      remedy: "swarmctl status",
+    });
   });
   if (response.ok) return response;
   const reply = await response.json().catch(() => null);

@@ -49,7 +49,9 @@ const shown = new WeakMap();
 
 /** @param {Element} old @param {Element} fresh */
 function replaceKeepingFocus(old, fresh) {
-  const place = [old, ...old.querySelectorAll(FOCUSABLE)].findIndex((each) => each === document.activeElement);
+  const place = [old, ...old.querySelectorAll(FOCUSABLE)].findIndex(
+    (each) => each === document.activeElement,
+  );
   old.replaceWith(fresh);
   const heir = [fresh, ...fresh.querySelectorAll(FOCUSABLE)][place];
   if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });

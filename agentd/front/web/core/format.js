@@ -62,7 +62,10 @@ export const asText = (value) => (typeof value === "string" ? value : (JSON.stri
  * @param {string} text
  */
 export const faithful = (text) =>
-  text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\u2028\u2029]/gu, (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`);
+  text.replace(
+    /(?![\n\t])[\p{Cc}\p{Cf}\u2028\u2029]/gu,
+    (mark) => `\\u{${mark.codePointAt(0)?.toString(16)}}`,
+  );
 
 /** @param {string} status */
 export const isUnfinished = (status) => status === "running" || status === "waiting";

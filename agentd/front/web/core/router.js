@@ -18,7 +18,8 @@ export function currentAddress() {
 /** @param {string} pattern Such as "runs/*". @param {string[]} parts @returns {?string[]} */
 export function match(pattern, parts) {
   const wanted = pattern.split("/").filter(Boolean);
-  if (wanted.length !== parts.length || wanted.some((part, i) => part !== "*" && part !== parts[i])) return null;
+  if (wanted.length !== parts.length || wanted.some((part, i) => part !== "*" && part !== parts[i]))
+    return null;
   try {
     return parts.filter((_, i) => wanted[i] === "*").map(decodeURIComponent);
   } catch {

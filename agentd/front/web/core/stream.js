@@ -8,7 +8,9 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** @param {Response} response @returns {AsyncGenerator<string>} */
 async function* linesOf(response) {
-  const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+  const reader = /** @type {ReadableStream} */ (response.body)
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let rest = "";
   for (let chunk; !(chunk = await reader.read()).done; ) {
     const lines = chunk.value.split("\n");

@@ -25,7 +25,8 @@ export const isAdmin = () => swarm.me.role === "admin";
 export const agentNamed = (name) => swarm.agents.find((agent) => agent.name === name);
 
 /** A question waits in every run above it, so several agents may report it. */
-export const openQuestions = () => new Set([...swarm.activity.values()].flatMap((each) => each.questions ?? []));
+export const openQuestions = () =>
+  new Set([...swarm.activity.values()].flatMap((each) => each.questions ?? []));
 
 let readings = 0;
 

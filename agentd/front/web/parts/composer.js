@@ -49,7 +49,12 @@ export function composer(agent, say, stop) {
     stopButton.hidden = !isBusy;
   }
   setBusy(false);
-  const hints = h("div", "hints", commands, h("small", "muted wide", "Enter sends, Shift+Enter starts a line"));
+  const hints = h(
+    "div",
+    "hints",
+    commands,
+    h("small", "muted wide", "Enter sends, Shift+Enter starts a line"),
+  );
   const element = h("div", "composer", problem, h("div", "box", box, sendButton, stopButton), hints);
   return { element, setBusy, focus: () => box.focus() };
 }

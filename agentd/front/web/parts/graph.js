@@ -13,7 +13,8 @@ export function agentBadge(name) {
   const { active_runs: active = 0, waiting_runs: waiting = 0 } = swarm.activity.get(name) ?? {};
   if (!swarm.connected) return badge("unknown");
   if (!agent?.healthy) return badge(agent?.model ? "unhealthy" : "down", "failed");
-  if (active > waiting) return badge(`${active - waiting} running${waiting ? `, ${waiting} waiting` : ""}`, "running");
+  if (active > waiting)
+    return badge(`${active - waiting} running${waiting ? `, ${waiting} waiting` : ""}`, "running");
   return waiting ? badge(`${waiting} waiting`, "waiting") : badge("ready", "completed");
 }
 
@@ -50,9 +51,24 @@ function card(name) {
   const state = agent && agentBadge(name);
   return h(
     agent ? "a" : "div",
-    { class: "node", href: agent && path`#/agents/${name}`, "data-agent": name, "data-tone": state?.dataset.tone },
-    h("div", "node-name", icon("agent"), h("strong", {}, name), name === swarm.me.entry && h("small", "tag", "entry")),
-    h("div", { class: "node-model", title: agent?.model }, agent ? (agent.model ?? "does not answer") : "elsewhere"),
+    {
+      class: "node",
+      href: agent && path`#/agents/${name}`,
+      "data-agent": name,
+      "data-tone": state?.dataset.tone,
+    },
+    h(
+      "div",
+      "node-name",
+      icon("agent"),
+      h("strong", {}, name),
+      name === swarm.me.entry && h("small", "tag", "entry"),
+    ),
+    h(
+      "div",
+      { class: "node-model", title: agent?.model },
+      agent ? (agent.model ?? "does not answer") : "elsewhere",
+    ),
     state,
   );
 }
@@ -71,11 +87,28 @@ function curve(from, to, frame) {
 
 /** @param {AbortSignal} signal */
 export function graph(signal) {
-  const arrow = { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, orient: "auto" };
-  const marker = svg("marker", { ...arrow, markerUnits: "userSpaceOnUse" }, svg("path", { d: "M0 0 8 4 0 8z" }));
+  const arrow = {
+    id: "arrow",
+    viewBox: "0 0 8 8",
+    refX: 7,
+    refY: 4,
+    markerWidth: 8,
+    markerHeight: 8,
+    orient: "auto",
+  };
+  const marker = svg(
+    "marker",
+    { ...arrow, markerUnits: "userSpaceOnUse" },
+    svg("path", { d: "M0 0 8 4 0 8z" }),
+  );
   const edges = svg("g", {});
   const rows = h("div", "layers");
-  const element = h("div", "graph", svg("svg", { class: "edges", "aria-hidden": "true" }, marker, edges), rows);
+  const element = h(
+    "div",
+    "graph",
+    svg("svg", { class: "edges", "aria-hidden": "true" }, marker, edges),
+    rows,
+  );
   /** @type {Map<string, {total: number, litUntil: number}>} */
   const seen = new Map();
 
@@ -98,20 +131,33 @@ export function graph(signal) {
   function drawEdges() {
     const frame = element.getBoundingClientRect();
     const nodes = [...rows.querySelectorAll(".node")];
-    const boxes = new Map(nodes.map((node) => [node.getAttribute("data-agent"), node.getBoundingClientRect()]));
+    const boxes = new Map(
+      nodes.map((node) => [node.getAttribute("data-agent"), node.getBoundingClientRect()]),
+    );
     const all = swarm.agents.flatMap(({ name }) => peersOf(name).map((to) => ({ from: name, to })));
-    sync(edges, all, ({ from, to }) => `${from} ${to}`, () => svg("path", { "marker-end": "url(#arrow)" }));
+    sync(
+      edges,
+      all,
+      ({ from, to }) => `${from} ${to}`,
+      () => svg("path", { "marker-end": "url(#arrow)" }),
+    );
     all.forEach(({ from, to }, i) => {
       const [start, end] = [boxes.get(from), boxes.get(to)];
       const d = start && end && curve(start, end, frame);
-      assign(edges.children[i], { d, class: isLit(from, to) ? "edge lit" : "edge", "data-edge": `${from} ${to}` });
+      assign(edges.children[i], {
+        d,
+        class: isLit(from, to) ? "edge lit" : "edge",
+        "data-edge": `${from} ${to}`,
+      });
     });
   }
 
   function draw() {
     const names = layers();
     sync(rows, [...names.keys()], String, () => h("div", "layer"));
-    names.forEach((row, i) => sync(rows.children[i], row, String, card, (name) => card(name).textContent ?? ""));
+    names.forEach((row, i) =>
+      sync(rows.children[i], row, String, card, (name) => card(name).textContent ?? ""),
+    );
     drawEdges();
   }
 

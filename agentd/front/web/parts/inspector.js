@@ -19,7 +19,8 @@ function tokenDetail(usage) {
 const runParts = (run) => [
   run.error && notice(run.error, run.status),
   (run.input ?? run.message) && section("Message", h("p", "plain", run.input ?? run.message)),
-  run.result && section("Result", typeof run.result === "string" ? markdown(run.result) : codeBlock(asText(run.result))),
+  run.result &&
+    section("Result", typeof run.result === "string" ? markdown(run.result) : codeBlock(asText(run.result))),
 ];
 
 /** @param {import("../core/types.js").Span} span */
@@ -59,7 +60,8 @@ export function inspect(row) {
  */
 export async function inFull(row, traceId, signal) {
   const { run, span } = row;
-  if (span?.truncated) return { ...row, span: await get(path`/traces/${traceId}` + query({ span: span.id }), signal) };
+  if (span?.truncated)
+    return { ...row, span: await get(path`/traces/${traceId}` + query({ span: span.id }), signal) };
   if (row.kind !== "agent" || run.input != null || !mayBeCut(run.message)) return null;
   return { ...row, run: { ...run, input: (await get(path`/traces/${run.trace_id}`, signal)).input } };
 }

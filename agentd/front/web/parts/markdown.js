@@ -33,7 +33,8 @@ const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
 const DIVIDER = /^ *\|? ?:?-[-:| ]*$/;
 
 /** @param {string} target @param {Leaf[]} label */
-const link = (target, label) => h("a", { href: target, title: target, target: "_blank", rel: "noreferrer" }, label);
+const link = (target, label) =>
+  h("a", { href: target, title: target, target: "_blank", rel: "noreferrer" }, label);
 
 /** @param {RegExpMatchArray} found @param {number} depth @returns {Leaf} */
 function mark(found, depth) {
@@ -81,14 +82,22 @@ class Lines {
 }
 
 /** @param {Lines} lines */
-const startsTable = (lines) => lines.peek().includes("|") && lines.peek(1).includes("|") && DIVIDER.test(lines.peek(1));
+const startsTable = (lines) =>
+  lines.peek().includes("|") && lines.peek(1).includes("|") && DIVIDER.test(lines.peek(1));
 
 /** @param {Lines} lines */
 function table(lines) {
   /** @param {string} line @param {"th" | "td"} tag */
   const row = (line, tag) => {
-    const cells = line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/);
-    return h("tr", {}, cells.map((cell) => h(tag, {}, inline(cell.trim()))));
+    const cells = line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/);
+    return h(
+      "tr",
+      {},
+      cells.map((cell) => h(tag, {}, inline(cell.trim()))),
+    );
   };
   const head = row(lines.take(), "th");
   lines.take();
@@ -136,7 +145,9 @@ function block(lines, depth) {
   if (startsTable(lines)) return table(lines);
   const opens = [FENCE, HEADING, RULE, QUOTE, ITEM];
   const first = lines.take();
-  const rest = lines.takeWhile((line) => line.trim() && !opens.some((one) => one.test(line)) && !startsTable(lines));
+  const rest = lines.takeWhile(
+    (line) => line.trim() && !opens.some((one) => one.test(line)) && !startsTable(lines),
+  );
   return h("p", {}, inline([first, ...rest].join("\n")));
 }
 

@@ -19,7 +19,9 @@ export function pager(query, controls, reload) {
   /** @param {HTMLInputElement | HTMLSelectElement} control */
   const valueOf = (control) =>
     control instanceof HTMLInputElement && control.type === "checkbox"
-      ? control.checked ? "true" : ""
+      ? control.checked
+        ? "true"
+        : ""
       : control.value.trim();
   /** @returns {Record<string, string>} */
   const fields = () => ({
@@ -35,7 +37,8 @@ export function pager(query, controls, reload) {
   }
 
   for (const control of controls) {
-    if (control instanceof HTMLInputElement && control.type === "checkbox") control.checked = query.has(control.name);
+    if (control instanceof HTMLInputElement && control.type === "checkbox")
+      control.checked = query.has(control.name);
     else control.value = query.get(control.name) ?? "";
     control.addEventListener("input", () => {
       clearTimeout(typing);

@@ -26,7 +26,10 @@ function entryFor(label, schema, required) {
   const isNumber = schema.type === "number" || schema.type === "integer";
   const isJson = schema.type === "array" || schema.type === "object";
   /** @type {(choice: unknown, index: number) => [string, string]} */
-  const option = (choice, index) => [String(index), choice === true ? "Yes" : choice === false ? "No" : asText(choice)];
+  const option = (choice, index) => [
+    String(index),
+    choice === true ? "Yes" : choice === false ? "No" : asText(choice),
+  ];
   const control = choices
     ? select({ required }, [["", "Choose…"], ...choices.map(option)], String(choices.indexOf(schema.default)))
     : h("input", {
@@ -56,7 +59,9 @@ function approvalForm(question, settle) {
       "actions",
       button("Approve", () => settle(() => ({ approve: true }), "Approved"), { kind: "primary" }),
       always,
-      button("Deny", () => settle(() => ({ approve: false, reason: reason.value }), "Denied"), { kind: "danger" }),
+      button("Deny", () => settle(() => ({ approve: false, reason: reason.value }), "Denied"), {
+        kind: "danger",
+      }),
       reason,
     ),
   ];
@@ -73,7 +78,12 @@ function answerForm(question, settle) {
   const decline = button("Decline", () => settle(() => ({ approve: false }), "Declined"));
   return [
     h("p", "plain", faithful(question.message ?? "")),
-    h("form", { onsubmit }, entry.elements, h("div", "actions", h("button", "button primary", "Answer"), decline)),
+    h(
+      "form",
+      { onsubmit },
+      entry.elements,
+      h("div", "actions", h("button", "button primary", "Answer"), decline),
+    ),
   ];
 }
 

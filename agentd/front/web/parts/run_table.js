@@ -13,7 +13,11 @@ const COLUMNS = [
     title: "Message",
     style: "main",
     cell: (run) => [
-      h("a", { class: "row-link", href: path`#/runs/${run.trace_id}` }, run.message?.trim() || "(no message)"),
+      h(
+        "a",
+        { class: "row-link", href: path`#/runs/${run.trace_id}` },
+        run.message?.trim() || "(no message)",
+      ),
       run.status === "failed" && h("small", "error", run.error?.message),
     ],
   },

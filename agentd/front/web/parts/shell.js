@@ -21,7 +21,8 @@ const SECTIONS = [
 ];
 const sections = () => SECTIONS.filter(({ admin }) => !admin || isAdmin());
 
-export const applyTheme = () => assign(document.documentElement, { "data-theme": localStorage.getItem("theme") });
+export const applyTheme = () =>
+  assign(document.documentElement, { "data-theme": localStorage.getItem("theme") });
 
 /** Switching back to the system's own theme follows the system again. */
 function switchTheme() {
@@ -38,7 +39,14 @@ function showKeys() {
     ["↑ ↓ ← →", "Move through a call tree"],
     ["?", "This list"],
   ];
-  const rows = keys.map(([key, what]) => [h("dt", {}, key.split(" ").map((one) => h("kbd", {}, one))), h("dd", {}, what)]);
+  const rows = keys.map(([key, what]) => [
+    h(
+      "dt",
+      {},
+      key.split(" ").map((one) => h("kbd", {}, one)),
+    ),
+    h("dd", {}, what),
+  ]);
   openDialog("Keyboard", h("dl", "keys", rows));
 }
 
@@ -52,7 +60,8 @@ function listenToKeys() {
   /** @type {Record<string, () => void>} */
   const actions = {
     "?": showKeys,
-    "/": () => /** @type {?HTMLElement} */ (document.querySelector("main [type=search], main textarea"))?.focus(),
+    "/": () =>
+      /** @type {?HTMLElement} */ (document.querySelector("main [type=search], main textarea"))?.focus(),
     j: () => moveRow(1),
     k: () => moveRow(-1),
   };
@@ -88,7 +97,12 @@ export function openShell() {
   const links = sections().map(({ name, title, picture }) =>
     h("a", { href: `#/${name}` }, icon(picture), h("span", {}, title), name === "inbox" && waiting),
   );
-  const brand = h("div", "brand", h("img", { src: "web/icon.svg", alt: "" }), h("strong", {}, swarm.me.swarm));
+  const brand = h(
+    "div",
+    "brand",
+    h("img", { src: "web/icon.svg", alt: "" }),
+    h("strong", {}, swarm.me.swarm),
+  );
   const connection = h("div", "connection");
   const main = h("main");
   const sidebar = h("aside", "sidebar", brand, h("nav", { "aria-label": "Sections" }, links), account());
@@ -100,7 +114,10 @@ export function openShell() {
     const { size } = openQuestions();
     fill(waiting, size > 0 && size);
     document.title = `${size ? `(${size}) ` : ""}${title} · ${swarm.me.swarm}`;
-    const lost = { message: "The swarm does not answer. This page carries on when it does.", remedy: "swarmctl status" };
+    const lost = {
+      message: "The swarm does not answer. This page carries on when it does.",
+      remedy: "swarmctl status",
+    };
     report(connection, swarm.connected ? null : lost, "waiting");
   }
   onChange(update);

@@ -17,7 +17,8 @@ async function start(task, materials) {
 /** @param {Task} task */
 export function askToStart(task) {
   const file = h("input", { type: "file", accept: ".zip,application/zip" });
-  const earlier = task.materials_from?.length && `It also gets the latest outputs of ${task.materials_from.join(", ")}.`;
+  const earlier =
+    task.materials_from?.length && `It also gets the latest outputs of ${task.materials_from.join(", ")}.`;
   const content = [
     h("p", "muted", `${task.agent} runs it in a fresh folder. `, earlier || ""),
     field("Material ZIP", file, "Optional. It is unpacked under materials/."),
@@ -31,8 +32,13 @@ export async function askToPassOn(run) {
   const { tasks } = await get("/tasks");
   const following = tasks[tasks.findIndex((task) => task.name === run.task) + 1];
   const likeliest = tasks.find((task) => task.materials_from?.includes(run.task)) ?? following;
-  const next = select({ required: true }, tasks.map((task) => [task.name, `${task.name} (${task.agent})`]), likeliest?.name);
-  const passOn = async () => start(next.value, await (await send("GET", path`/task-runs/${run.id}/outputs`)).blob());
+  const next = select(
+    { required: true },
+    tasks.map((task) => [task.name, `${task.name} (${task.agent})`]),
+    likeliest?.name,
+  );
+  const passOn = async () =>
+    start(next.value, await (await send("GET", path`/task-runs/${run.id}/outputs`)).blob());
   const content = field("Next Task", next, `It starts with these outputs of ${run.task} as its materials.`);
   openDialog("Pass the outputs on", content, { label: "START", run: passOn });
 }
@@ -40,14 +46,25 @@ export async function askToPassOn(run) {
 /** @param {() => void} onRemove */
 function stepFields(onRemove) {
   const text = h("textarea", { required: true, rows: 2 });
-  const kind = select({}, [["prompt", "Prompt"], ["run", "Command"]]);
+  const kind = select({}, [
+    ["prompt", "Prompt"],
+    ["run", "Command"],
+  ]);
   const retry = h("input", { type: "number", min: 0, placeholder: "0" });
   const timeout = h("input", { placeholder: "such as 5m" });
-  const onFailure = select({}, [["stop", "Stop"], ["continue", "Continue"]]);
+  const onFailure = select({}, [
+    ["stop", "Stop"],
+    ["continue", "Continue"],
+  ]);
   const element = h(
     "fieldset",
     {},
-    h("legend", "actions", "Step", button("Remove step", onRemove, { kind: "quiet", picture: "close", bare: true })),
+    h(
+      "legend",
+      "actions",
+      "Step",
+      button("Remove step", onRemove, { kind: "quiet", picture: "close", bare: true }),
+    ),
     field("What to do", text),
     field("Kind", kind),
     field("Retries", retry),
@@ -65,7 +82,10 @@ function stepFields(onRemove) {
 
 export function askToCreate() {
   const name = h("input", { required: true, autocomplete: "off" });
-  const agent = select({}, swarm.agents.map((each) => each.name));
+  const agent = select(
+    {},
+    swarm.agents.map((each) => each.name),
+  );
   const description = h("input");
   const outputs = h("textarea", { rows: 2, placeholder: "report.md" });
   const list = h("div", "flow");
@@ -79,13 +99,17 @@ export function askToCreate() {
   async function run() {
     /** @type {{tasks: Task[]}} */
     const { tasks } = await get("/tasks");
-    if (tasks.some((task) => task.name === name.value.trim())) throw new Error("there is a Task of that name already");
+    if (tasks.some((task) => task.name === name.value.trim()))
+      throw new Error("there is a Task of that name already");
     const task = await call("POST", "/tasks", {
       name: name.value.trim(),
       agent: agent.value,
       description: description.value.trim() || undefined,
       steps: steps.filter((step) => step.element.isConnected).map((step) => step.read()),
-      outputs: outputs.value.split("\n").map((line) => line.trim()).filter(Boolean),
+      outputs: outputs.value
+        .split("\n")
+        .map((line) => line.trim())
+        .filter(Boolean),
     });
     go(path`#/tasks/${task.name}`);
   }

@@ -18,7 +18,12 @@ function item(step) {
   const tree = step.trace_id && [" · ", h("a", { href: path`#/runs/${step.trace_id}` }, "Call tree")];
   const text = h("p", step.run == null ? "plain" : "plain mono", step.run ?? step.prompt);
   const about = h("small", "muted", notes.filter(Boolean).join(" · "), tree);
-  return h("li", {}, h("div", {}, text, about, step.error && h("p", "error plain", faultText(step.error))), step.status && badge(step.status));
+  return h(
+    "li",
+    {},
+    h("div", {}, text, about, step.error && h("p", "error plain", faultText(step.error))),
+    step.status && badge(step.status),
+  );
 }
 
 /** @param {Step[]} steps */

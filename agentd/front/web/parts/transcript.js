@@ -103,7 +103,9 @@ export class Transcript {
 
   /** @param {RunEvent} event */
   #takeCall(event) {
-    const step = this.#steps.get(event.toolCallId) ?? this.#addStep(event, event.toolCallId, foldable("tool", event.toolCallName));
+    const step =
+      this.#steps.get(event.toolCallId) ??
+      this.#addStep(event, event.toolCallId, foldable("tool", event.toolCallName));
     if (event.type === "TOOL_CALL_ARGS") step.text += event.delta;
     if (event.type === "TOOL_CALL_END") step.body.append(argumentList(step.text));
     if (event.type !== "TOOL_CALL_RESULT") return;
@@ -127,7 +129,10 @@ export class Transcript {
     if (name === "discard") {
       (this.#steps.get(value.messageId) ?? this.#texts.get(value.messageId))?.element.remove();
     } else if (name === "retry") {
-      this.#add(event, h("p", "aside", icon("retry"), `Trying ${value.model} again: ${faultText(value.error)}`));
+      this.#add(
+        event,
+        h("p", "aside", icon("retry"), `Trying ${value.model} again: ${faultText(value.error)}`),
+      );
     } else if (name === "notice") {
       this.#add(event, h("p", "aside", icon("warning"), value.message));
     } else if (name === "question" || name === "answer") {
@@ -149,7 +154,16 @@ export class Transcript {
     if (run.error) this.#add(event, notice(run.error, run.status));
     if (!isOwn) return;
     const used = tokens(run.usage) && `${tokens(run.usage)} tokens`;
-    const figures = [duration(run.duration_ms), used, run.usage.cost_usd != null && cost(run.usage), run.scripted && "scripted"];
-    fill(this.#footer, figures.filter(Boolean).join(" · "), h("a", { href: path`#/runs/${run.trace_id}` }, "Call tree"));
+    const figures = [
+      duration(run.duration_ms),
+      used,
+      run.usage.cost_usd != null && cost(run.usage),
+      run.scripted && "scripted",
+    ];
+    fill(
+      this.#footer,
+      figures.filter(Boolean).join(" · "),
+      h("a", { href: path`#/runs/${run.trace_id}` }, "Call tree"),
+    );
   }
 }

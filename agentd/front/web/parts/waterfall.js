@@ -20,7 +20,15 @@ import { icon } from "./icons.js";
  */
 
 /** @type {Record<string, import("./icons.js").IconName>} */
-const ICONS = { agent: "agent", model: "model", retry: "retry", hook: "link", tool: "tool", question: "question", gap: "warning" };
+const ICONS = {
+  agent: "agent",
+  model: "model",
+  retry: "retry",
+  hook: "link",
+  tool: "tool",
+  question: "question",
+  gap: "warning",
+};
 
 /** @param {Trace} run @param {Set<string>} folded @param {Row[]} rows */
 function flatten(run, folded, depth = 0, rows = []) {
@@ -35,7 +43,15 @@ function flatten(run, folded, depth = 0, rows = []) {
   }
   if (gap) {
     const times = { start_ms: gap.start_ms, duration_ms: Math.max(0, start_ms + duration_ms - gap.start_ms) };
-    rows.push({ id: `${id}-gap`, kind: "gap", name: "Gap", note: gap.message, status: "failed", ...times, ...below });
+    rows.push({
+      id: `${id}-gap`,
+      kind: "gap",
+      name: "Gap",
+      note: gap.message,
+      status: "failed",
+      ...times,
+      ...below,
+    });
   }
   return rows;
 }
@@ -79,7 +95,9 @@ function rowElement(row, isFolded) {
       h("span", "fold", isRun && icon("chevron")),
       icon(ICONS[row.kind] ?? "tool"),
       h("span", { class: "label", title: row.name }, isModel ? row.name.replace(/^[^/ ]+\//, "") : row.name),
-      row.status !== "completed" && row.kind !== "retry" && h("span", { class: "state", "data-tone": row.status }, row.status),
+      row.status !== "completed" &&
+        row.kind !== "retry" &&
+        h("span", { class: "state", "data-tone": row.status }, row.status),
       row.kind === "retry" && h("span", { class: "state", "data-tone": "waiting" }, "retried"),
       row.note && h("span", "note", row.note.slice(0, 200)),
     ),
@@ -104,7 +122,11 @@ export function waterfall(selected, onSelect) {
   let rows = [];
   const axis = h("div", "track axis");
   const body = h("div", { role: "tree", tabindex: 0, "aria-label": "Call tree", onclick, onkeydown });
-  const titles = [h("div", "number", "Time"), h("div", "number wide", "Tokens"), h("div", "number wide", "Cost")];
+  const titles = [
+    h("div", "number", "Time"),
+    h("div", "number wide", "Tokens"),
+    h("div", "number wide", "Cost"),
+  ];
   const element = h("div", "card waterfall", h("div", "span head", h("div", {}, "Call"), axis, titles), body);
 
   function markSelected() {
@@ -123,8 +145,15 @@ export function waterfall(selected, onSelect) {
     element.style.setProperty("--total", String(total));
     fill(axis, ticks(total));
     /** @param {Row} row */
-    const stamp = (row) => [row.name, row.note, row.status, row.duration_ms, tokens(row.usage), folded.has(row.id)].join();
-    sync(body, rows, (row) => row.id, (row) => rowElement(row, folded.has(row.id)), stamp);
+    const stamp = (row) =>
+      [row.name, row.note, row.status, row.duration_ms, tokens(row.usage), folded.has(row.id)].join();
+    sync(
+      body,
+      rows,
+      (row) => row.id,
+      (row) => rowElement(row, folded.has(row.id)),
+      stamp,
+    );
     markSelected();
   }
 
@@ -154,7 +183,8 @@ export function waterfall(selected, onSelect) {
     const at = rows.findIndex((row) => row.id === selected);
     const row = rows[at] ?? rows[0];
     const isOpen = row.kind === "agent" && !folded.has(row.id);
-    const parent = () => rows.find(({ id }) => id === (row.kind === "agent" ? row.run.parent_trace_id : row.run.trace_id));
+    const parent = () =>
+      rows.find(({ id }) => id === (row.kind === "agent" ? row.run.parent_trace_id : row.run.trace_id));
     /** @type {Record<string, () => void>} */
     const moves = {
       ArrowDown: () => select(rows[at + 1]),

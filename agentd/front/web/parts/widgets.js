@@ -16,14 +16,21 @@ import { icon } from "./icons.js";
 const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {string} status Also its colour, unless `tone` is given. */
-export const badge = (status, tone = status) => h("span", { class: "badge", "data-tone": tone }, sentence(status));
+export const badge = (status, tone = status) =>
+  h("span", { class: "badge", "data-tone": tone }, sentence(status));
 
 /** @param {string} time */
-export const when = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, moment(time));
+export const when = (time) =>
+  h("time", { datetime: time, title: new Date(time).toLocaleString() }, moment(time));
 
 /** @param {string} title @param {Child} about @param {...Child} actions */
 export const heading = (title, about, ...actions) =>
-  h("header", "heading", h("div", {}, h("h1", {}, title), h("p", "muted", about)), h("div", "actions", ...actions));
+  h(
+    "header",
+    "heading",
+    h("div", {}, h("h1", {}, title), h("p", "muted", about)),
+    h("div", "actions", ...actions),
+  );
 
 /** @param {string} title @param {...Child} content */
 export const section = (title, ...content) => h("section", "section", h("h2", {}, title), ...content);
@@ -43,11 +50,17 @@ export const notice = ({ message, remedy }, tone = "failed") =>
 
 /** @param {Element} slot @param {?Problem} [problem] Without one, the slot is emptied. */
 export const report = (slot, problem, tone = "failed") =>
-  redraw(slot, problem && { message: problem.message, remedy: problem.remedy }, (shown) => notice(shown, tone));
+  redraw(slot, problem && { message: problem.message, remedy: problem.remedy }, (shown) =>
+    notice(shown, tone),
+  );
 
 /** @param {Element} slot @param {string[]} [agents] Those that a list had to go without. */
 export const reportMissing = (slot, agents = []) =>
-  report(slot, agents.length ? { message: `Not shown: ${agents.join(", ")} did not answer.` } : null, "waiting");
+  report(
+    slot,
+    agents.length ? { message: `Not shown: ${agents.join(", ")} did not answer.` } : null,
+    "waiting",
+  );
 
 /** @param {string} text */
 export function toast(text, tone = "completed") {
@@ -79,7 +92,8 @@ export function button(label, action, { kind, picture, bare } = {}) {
 }
 
 /** @param {string} label @param {string} href @param {IconName} [picture] */
-export const linkButton = (label, href, picture) => h("a", { class: "button", href }, picture && icon(picture), label);
+export const linkButton = (label, href, picture) =>
+  h("a", { class: "button", href }, picture && icon(picture), label);
 
 /** @param {string} text */
 export const copy = (text) => navigator.clipboard.writeText(text).then(() => toast("Copied"));
@@ -96,13 +110,21 @@ export const field = (label, control, hint) =>
  */
 export function select(attributes, options, chosen) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-  return h("select", attributes, pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label)));
+  return h(
+    "select",
+    attributes,
+    pairs.map(([value, label]) => h("option", { value, selected: value === chosen }, label)),
+  );
 }
 
 /** @param {Record<string, Child>} pairs Empty ones are left out. */
 export function facts(pairs) {
   const given = Object.entries(pairs).filter(([, value]) => value);
-  return h("dl", "facts", given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))));
+  return h(
+    "dl",
+    "facts",
+    given.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
 }
 
 /** @param {string} text */
@@ -121,7 +143,10 @@ export function argumentList(given) {
   }
   if (!value || typeof value !== "object" || Array.isArray(value)) return codeBlock(faithful(asText(value)));
   const pairs = Object.entries(value);
-  const rows = pairs.map(([name, each]) => [h("dt", {}, faithful(name)), h("dd", {}, codeBlock(faithful(asText(each))))]);
+  const rows = pairs.map(([name, each]) => [
+    h("dt", {}, faithful(name)),
+    h("dd", {}, codeBlock(faithful(asText(each)))),
+  ]);
   return pairs.length ? h("dl", "arguments", rows) : h("p", "muted", "No arguments");
 }
 
@@ -137,11 +162,20 @@ export function argumentList(given) {
  */
 export function table(columns, keyOf, whenEmpty) {
   const body = h("tbody");
-  const head = h("tr", {}, columns.map(({ title, style }) => h("th", { class: style, scope: "col" }, title)));
+  const head = h(
+    "tr",
+    {},
+    columns.map(({ title, style }) => h("th", { class: style, scope: "col" }, title)),
+  );
   const whole = h("table", "table", h("thead", {}, head), body);
   const element = h("div", "card", h("p", "loading", "Loading…"));
   /** @param {T} item */
-  const row = (item) => h("tr", {}, columns.map(({ cell, style }) => h("td", { class: style }, cell(item))));
+  const row = (item) =>
+    h(
+      "tr",
+      {},
+      columns.map(({ cell, style }) => h("td", { class: style }, cell(item))),
+    );
   /** @param {T[]} items */
   function show(items) {
     sync(body, items, keyOf, row);

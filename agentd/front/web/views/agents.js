@@ -4,7 +4,19 @@ import { fill, h, redraw } from "../core/dom.js";
 import { faultText, moment, size } from "../core/format.js";
 import { agentNamed, isAdmin, onChange, readAgents, swarm } from "../core/swarm.js";
 import { agentBadge } from "../parts/graph.js";
-import { button, empty, facts, heading, linkButton, notice, section, select, table, toast, watch } from "../parts/widgets.js";
+import {
+  button,
+  empty,
+  facts,
+  heading,
+  linkButton,
+  notice,
+  section,
+  select,
+  table,
+  toast,
+  watch,
+} from "../parts/widgets.js";
 
 /** @typedef {import("../core/types.js").Agent} Agent */
 
@@ -23,9 +35,14 @@ export function showAgents(page) {
     { title: "Model", style: "wide muted", cell: (agent) => agent.model },
     { title: "State", cell: (agent) => agentBadge(agent.name) },
   ];
-  const list = table(columns, (agent) => agent.name, () => empty("agent", "No agent is assigned to you", "Ask an administrator."));
+  const list = table(
+    columns,
+    (agent) => agent.name,
+    () => empty("agent", "No agent is assigned to you", "Ask an administrator."),
+  );
   fill(page.root, heading("Agents", "Each has its own model, tools and Skills."), list.element);
-  const draw = () => list.show(swarm.agents.map((agent) => ({ ...agent, state: agentBadge(agent.name).textContent })));
+  const draw = () =>
+    list.show(swarm.agents.map((agent) => ({ ...agent, state: agentBadge(agent.name).textContent })));
   onChange(draw, page.signal);
   draw();
 }
@@ -61,7 +78,8 @@ function modelSection({ name, model, models = [], chosen_model: chosen }) {
       "card summary flow",
       isAdmin() ? controls : h("strong", {}, model),
       chosen?.in_force && h("p", {}, `${origin}, in place of ${chosen.instead_of}.`),
-      chosen?.in_force === false && notice({ message: `${origin}, which this agent no longer has.` }, "waiting"),
+      chosen?.in_force === false &&
+        notice({ message: `${origin}, which this agent no longer has.` }, "waiting"),
       isAdmin() && advice,
     ),
   );
@@ -69,7 +87,10 @@ function modelSection({ name, model, models = [], chosen_model: chosen }) {
 
 /** @param {Agent} agent */
 function about(agent) {
-  const peers = agent.peers?.map((peer, i) => [i ? ", " : "", agentNamed(peer) ? h("a", { href: path`#/agents/${peer}` }, peer) : peer]);
+  const peers = agent.peers?.map((peer, i) => [
+    i ? ", " : "",
+    agentNamed(peer) ? h("a", { href: path`#/agents/${peer}` }, peer) : peer,
+  ]);
   const figures = facts({
     State: agentBadge(agent.name),
     "Hands work to": peers?.length && peers,
@@ -85,7 +106,9 @@ function about(agent) {
       linkButton("Chat", path`#/chat/${agent.name}`, "chat"),
     ),
     agent.error && notice({ remedy: `swarmctl logs -a ${agent.name}`, ...agent.error }),
-    agent.missing_tools?.map(({ toolset, error }) => notice({ message: `It goes without ${toolset}: ${faultText(error)}` }, "waiting")),
+    agent.missing_tools?.map(({ toolset, error }) =>
+      notice({ message: `It goes without ${toolset}: ${faultText(error)}` }, "waiting"),
+    ),
     h("div", "card summary", figures),
   );
 }
@@ -93,15 +116,21 @@ function about(agent) {
 /** @type {import("../core/router.js").View} */
 export function showAgent(page) {
   const [name] = page.params;
-  if (!agentNamed(name)) return fill(page.root, empty("agent", "There is no such agent", "It has left the swarm, or is not assigned to you."));
+  if (!agentNamed(name))
+    return fill(
+      page.root,
+      empty("agent", "There is no such agent", "It has left the swarm, or is not assigned to you."),
+    );
   const [top, model] = [h("div", "slot"), h("div", "slot")];
   /** @type {import("../parts/widgets.js").Column<{name: string, description?: string}>[]} */
   const columns = [
     { title: "Skill", cell: (skill) => h("strong", {}, skill.name) },
     { title: "Description", style: "main wraps", cell: (skill) => skill.description },
   ];
-  const skills = table(columns, (skill) => skill.name, () =>
-    empty("tool", "No Skills", "A Skill is a folder with a SKILL.md and scripts, given to one agent."),
+  const skills = table(
+    columns,
+    (skill) => skill.name,
+    () => empty("tool", "No Skills", "A Skill is a folder with a SKILL.md and scripts, given to one agent."),
   );
   const skillSection = section("Skills", skills.element);
   page.root.classList.add("reading");
@@ -109,7 +138,13 @@ export function showAgent(page) {
   watch(page, async () => {
     const agent = agentNamed(name) ?? { name, healthy: false };
     redraw(top, { ...agent, state: agentBadge(name).textContent }, about);
-    redraw(model, agent.model ? { name, model: agent.model, models: agent.models, chosen_model: agent.chosen_model } : null, modelSection);
+    redraw(
+      model,
+      agent.model
+        ? { name, model: agent.model, models: agent.models, chosen_model: agent.chosen_model }
+        : null,
+      modelSection,
+    );
     skillSection.hidden = !agent.model;
     if (agent.model) skills.show((await get(path`/agents/${name}/skills`, page.signal)).skills);
   });

@@ -23,7 +23,9 @@ const ACTIONS = [
 /** @param {AuditEntry} entry */
 function subject({ action, target, detail }) {
   const traceId = /^(run|question)\./.test(action) && /^[0-9a-f]{32}/.exec(target ?? "")?.[0];
-  const pairs = Object.entries(detail ?? {}).map(([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  const pairs = Object.entries(detail ?? {}).map(
+    ([key, value]) => `${key}: ${typeof value === "string" ? value : JSON.stringify(value)}`,
+  );
   const text = faithful(pairs.join(", "));
   return [
     traceId ? h("a", { class: "mono", href: path`#/runs/${traceId}` }, target) : faithful(target ?? ""),
@@ -37,7 +39,10 @@ const COLUMNS = [
   { title: "Who", cell: (entry) => person(entry.who) },
   {
     title: "Action",
-    cell: ({ action, count = 1 }) => [h("span", action === "refused" ? "tag error" : "tag", action), count > 1 && ` ×${count}`],
+    cell: ({ action, count = 1 }) => [
+      h("span", action === "refused" ? "tag error" : "tag", action),
+      count > 1 && ` ×${count}`,
+    ],
   },
   { title: "Agent", style: "wide", cell: (entry) => entry.agent },
   { title: "What", style: "main", cell: subject },
@@ -48,12 +53,26 @@ export function showAudit(page) {
   const controls = [
     h("input", { type: "search", name: "user", placeholder: "A user's name", "aria-label": "User" }),
     select({ name: "action", "aria-label": "Action" }, ACTIONS),
-    select({ name: "agent", "aria-label": "Agent" }, [["", "All agents"], ...swarm.agents.map(({ name }) => name)]),
+    select({ name: "agent", "aria-label": "Agent" }, [
+      ["", "All agents"],
+      ...swarm.agents.map(({ name }) => name),
+    ]),
   ];
   const pages = pager(page.query, controls, () => refresh());
   const missing = h("div", "slot");
-  const list = table(COLUMNS, (entry) => `${entry.agent} ${entry.id}`, () => empty("audit", "No entry matches", "Try fewer filters."));
-  fill(page.root, heading("Audit", "Who did what, and when."), h("div", "filters", controls), missing, list.element, pages.element);
+  const list = table(
+    COLUMNS,
+    (entry) => `${entry.agent} ${entry.id}`,
+    () => empty("audit", "No entry matches", "Try fewer filters."),
+  );
+  fill(
+    page.root,
+    heading("Audit", "Who did what, and when."),
+    h("div", "filters", controls),
+    missing,
+    list.element,
+    pages.element,
+  );
   const refresh = watch(page, async () => {
     const found = await get("/audit" + query(pages.fields()), page.signal);
     list.show(found.entries);

@@ -36,7 +36,13 @@ function threadList(agent, currentThread, signal) {
     // A key keeps its first place and its last value: the latest thread first, named by its oldest message.
     const firsts = new Map(runs.filter(isMine).map((run) => [run.thread_id, run]));
     const threads = [...firsts.values()].map((run) => ({ run, isOpen: run.thread_id === currentThread() }));
-    sync(element, threads, ({ run }) => run.thread_id, link, ({ run, isOpen }) => run.trace_id + isOpen);
+    sync(
+      element,
+      threads,
+      ({ run }) => run.thread_id,
+      link,
+      ({ run, isOpen }) => run.trace_id + isOpen,
+    );
   }
   keepFresh(signal, read, () => {});
   return element;
@@ -108,7 +114,12 @@ class Conversation {
     const { runs, next } = await get(path`/agents/${this.agent}/runs` + filters, this.signal);
     if (!runs.length && !before) throw new Error("this conversation was removed, or is not yours to see");
     if (!runs.every(isMine))
-      this.turns.append(notice({ message: "This is someone else's conversation: the agent will not see it when you write." }, "waiting"));
+      this.turns.append(
+        notice(
+          { message: "This is someone else's conversation: the agent will not see it when you write." },
+          "waiting",
+        ),
+      );
     this.turns.querySelector(":scope > .button")?.remove();
     this.turns.prepend(...runs.reverse().map((run) => this.#turn(run)));
     if (next) this.turns.prepend(button("Show earlier messages", () => this.loadEarlier(next)));
@@ -135,22 +146,40 @@ class Conversation {
 /** @type {import("../core/router.js").View} */
 export function showChat(page) {
   const agent = agentNamed(page.params[0] ?? swarm.agents[0]?.name);
-  if (!agent) return fill(page.root, empty("chat", "There is no such agent", "It has left the swarm, or is not assigned to you."));
+  if (!agent)
+    return fill(
+      page.root,
+      empty("chat", "There is no such agent", "It has left the swarm, or is not assigned to you."),
+    );
   const { name } = agent;
   const talk = new Conversation(name, page.query.get("thread"), page.signal);
   const problem = h("div", "slot");
-  const input = composer(agent, (message) => talk.say(message), () => talk.stop());
+  const input = composer(
+    agent,
+    (message) => talk.say(message),
+    () => talk.stop(),
+  );
   talk.onActive = () => input.setBusy(Boolean(talk.active));
-  const picker = select({ "aria-label": "Agent" }, swarm.agents.map((each) => each.name), name);
+  const picker = select(
+    { "aria-label": "Agent" },
+    swarm.agents.map((each) => each.name),
+    name,
+  );
   picker.onchange = () => go(path`#/chat/${picker.value}`);
   const fresh = button("New chat", () => go(path`#/chat/${name}`), { picture: "plus", bare: true });
   page.root.classList.add("chat");
   fill(
     page.root,
-    h("div", "chat-side", h("div", "actions", picker, fresh), threadList(name, () => talk.thread, page.signal)),
+    h(
+      "div",
+      "chat-side",
+      h("div", "actions", picker, fresh),
+      threadList(name, () => talk.thread, page.signal),
+    ),
     h("div", "chat-main", problem, scroller(talk.turns, page.signal), input.element),
   );
-  if (!talk.thread) talk.turns.append(empty("chat", `Chat with ${name}`, agent.welcome_message ?? agent.description));
+  if (!talk.thread)
+    talk.turns.append(empty("chat", `Chat with ${name}`, agent.welcome_message ?? agent.description));
   else talk.loadEarlier(null).catch((error) => report(problem, error));
   input.focus();
 }

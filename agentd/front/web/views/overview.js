@@ -13,8 +13,18 @@ function figures() {
   const { size } = openQuestions();
   const isWell = healthy === swarm.agents.length;
   return [
-    { label: "Agents healthy", value: `${healthy} of ${swarm.agents.length}`, href: "#/agents", tone: !isWell && "failed" },
-    { label: "Runs at work", value: running, href: "#/runs?status=running&handoffs=true", tone: running > 0 && "running" },
+    {
+      label: "Agents healthy",
+      value: `${healthy} of ${swarm.agents.length}`,
+      href: "#/agents",
+      tone: !isWell && "failed",
+    },
+    {
+      label: "Runs at work",
+      value: running,
+      href: "#/runs?status=running&handoffs=true",
+      tone: running > 0 && "running",
+    },
     { label: "Waiting for a person", value: size, href: "#/inbox", tone: size > 0 && "waiting" },
   ].map((figure) => (swarm.connected ? figure : { ...figure, value: "–", tone: false }));
 }
@@ -27,11 +37,20 @@ const tile = ({ label, value, href, tone }) =>
 export function showOverview(page) {
   const tiles = h("div", "tiles");
   const recent = runTable(() =>
-    empty("runs", "No runs yet", "Send an agent a message, and watch the handoffs light up.", linkButton("Start a chat", "#/chat")),
+    empty(
+      "runs",
+      "No runs yet",
+      "Send an agent a message, and watch the handoffs light up.",
+      linkButton("Start a chat", "#/chat"),
+    ),
   );
   fill(
     page.root,
-    heading("Swarm", "Who can hand work to whom, and what they are doing now.", linkButton("New chat", "#/chat", "chat")),
+    heading(
+      "Swarm",
+      "Who can hand work to whom, and what they are doing now.",
+      linkButton("New chat", "#/chat", "chat"),
+    ),
     tiles,
     h("div", "card", graph(page.signal)),
     section("Latest runs", recent.element),

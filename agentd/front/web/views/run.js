@@ -8,7 +8,17 @@ import { confirmThen } from "../parts/dialog.js";
 import { inFull, inspect } from "../parts/inspector.js";
 import { questionCard } from "../parts/question.js";
 import { allRows, waterfall } from "../parts/waterfall.js";
-import { badge, button, facts, heading, linkButton, shareButton, toast, watch, when } from "../parts/widgets.js";
+import {
+  badge,
+  button,
+  facts,
+  heading,
+  linkButton,
+  shareButton,
+  toast,
+  watch,
+  when,
+} from "../parts/widgets.js";
 
 /**
  * @typedef {import("../core/types.js").Trace} Trace
@@ -18,14 +28,18 @@ import { badge, button, facts, heading, linkButton, shareButton, toast, watch, w
 /** @param {Trace} trace @param {boolean} isActive */
 function title(trace, isActive) {
   const cancel = () =>
-    confirmThen("Cancel this run?", "It stops, with everything that it handed to other agents.", "Cancel run", () =>
-      call("POST", path`/runs/${trace.trace_id}/cancel`),
+    confirmThen(
+      "Cancel this run?",
+      "It stops, with everything that it handed to other agents.",
+      "Cancel run",
+      () => call("POST", path`/runs/${trace.trace_id}/cancel`),
     );
   const chat = path`#/chat/${trace.agent}` + query({ thread: trace.thread_id });
   return heading(
     trace.message?.trim() || "(no message)",
     [h("a", { href: "#/runs" }, "Runs"), " / ", h("span", "mono", trace.trace_id)],
-    trace.root_trace_id !== trace.trace_id && linkButton("Whole tree", path`#/runs/${trace.root_trace_id}`, "runs"),
+    trace.root_trace_id !== trace.trace_id &&
+      linkButton("Whole tree", path`#/runs/${trace.root_trace_id}`, "runs"),
     trace.caller === `user:${swarm.me.name}` && linkButton("Open chat", chat, "chat"),
     shareButton(),
     isActive && button("Cancel", cancel, { kind: "danger", picture: "stop" }),
@@ -54,7 +68,12 @@ export function showRun(page) {
   /** @type {Row[]} */
   let rows = [];
   let inspected = "";
-  const [top, figures, questions, side] = [h("div", "slot"), h("div", "slot"), h("div", "slot flow"), h("div", "side")];
+  const [top, figures, questions, side] = [
+    h("div", "slot"),
+    h("div", "slot"),
+    h("div", "slot flow"),
+    h("div", "side"),
+  ];
   const tree = waterfall(selected, (id) => {
     selected = id;
     remember({ node: id });
@@ -82,7 +101,12 @@ export function showRun(page) {
     const isActive = rows.some((row) => row.kind === "agent" && isUnfinished(row.status));
     redraw(top, isActive, () => title(trace, isActive));
     fill(figures, h("div", "card summary", summary(trace, rows)));
-    sync(questions, trace.questions, (question) => question.id, (question) => questionCard(question));
+    sync(
+      questions,
+      trace.questions,
+      (question) => question.id,
+      (question) => questionCard(question),
+    );
     body.hidden = false;
     tree.show(trace);
     showNode();

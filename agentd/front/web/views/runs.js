@@ -10,8 +10,16 @@ const STATUSES = ["running", "waiting", "completed", "failed", "cancelled"];
 
 /** @type {import("../core/router.js").View} */
 export function showRuns(page) {
-  const search = h("input", { type: "search", name: "q", placeholder: "Search messages, results and ids", "aria-label": "Search" });
-  const agents = select({ name: "agent", "aria-label": "Agent" }, [["", "All agents"], ...swarm.agents.map(({ name }) => name)]);
+  const search = h("input", {
+    type: "search",
+    name: "q",
+    placeholder: "Search messages, results and ids",
+    "aria-label": "Search",
+  });
+  const agents = select({ name: "agent", "aria-label": "Agent" }, [
+    ["", "All agents"],
+    ...swarm.agents.map(({ name }) => name),
+  ]);
   const statuses = select({ name: "status", "aria-label": "Status" }, [["", "Any status"], ...STATUSES]);
   const withHandoffs = h("input", { type: "checkbox", name: "handoffs" });
   const pages = pager(page.query, [search, agents, statuses, withHandoffs], () => refresh());
@@ -19,7 +27,12 @@ export function showRuns(page) {
   const list = runTable(() =>
     pages.isFiltered()
       ? empty("search", "No run matches", "Try fewer words or filters, or include handoffs.")
-      : empty("runs", "No runs yet", "Each message to an agent starts one.", linkButton("Start a chat", "#/chat")),
+      : empty(
+          "runs",
+          "No runs yet",
+          "Each message to an agent starts one.",
+          linkButton("Start a chat", "#/chat"),
+        ),
   );
   fill(
     page.root,

@@ -6,7 +6,19 @@ import { confirmThen } from "../parts/dialog.js";
 import { questionCard } from "../parts/question.js";
 import { askToPassOn } from "../parts/task_forms.js";
 import { stepList } from "../parts/task_steps.js";
-import { badge, button, facts, heading, linkButton, report, section, shareButton, table, watch, when } from "../parts/widgets.js";
+import {
+  badge,
+  button,
+  facts,
+  heading,
+  linkButton,
+  report,
+  section,
+  shareButton,
+  table,
+  watch,
+  when,
+} from "../parts/widgets.js";
 
 /** @typedef {import("../core/types.js").TaskRun} TaskRun */
 
@@ -15,12 +27,21 @@ const LOG_CHARACTERS = 200_000;
 /** @param {TaskRun} run */
 function title(run) {
   const stop = () =>
-    confirmThen(`Stop ${run.task}?`, "The step in progress is cut off, and no outputs are kept.", "Stop Task", () =>
-      call("POST", path`/task-runs/${run.id}/stop`),
+    confirmThen(
+      `Stop ${run.task}?`,
+      "The step in progress is cut off, and no outputs are kept.",
+      "Stop Task",
+      () => call("POST", path`/task-runs/${run.id}/stop`),
     );
   return heading(
     run.task,
-    [h("a", { href: "#/tasks" }, "Tasks"), " / ", h("a", { href: path`#/tasks/${run.task}` }, run.task), " / ", h("span", "mono", run.id)],
+    [
+      h("a", { href: "#/tasks" }, "Tasks"),
+      " / ",
+      h("a", { href: path`#/tasks/${run.task}` }, run.task),
+      " / ",
+      h("span", "mono", run.id),
+    ],
     shareButton(),
     run.next && linkButton("Next in the chain", path`#/tasks/-/${run.next}`),
     isUnfinished(run.status) && button("Stop", stop, { kind: "danger", picture: "stop" }),
@@ -31,16 +52,31 @@ function title(run) {
 function outputs(run) {
   const base = path`/task-runs/${run.id}/outputs`;
   /** @param {string} file */
-  const save = (file) => download(`${base}/${file.split("/").map(encodeURIComponent).join("/")}`, file.split("/").at(-1) ?? file);
+  const save = (file) =>
+    download(`${base}/${file.split("/").map(encodeURIComponent).join("/")}`, file.split("/").at(-1) ?? file);
   /** @type {import("../parts/widgets.js").Column<{path: string, bytes: number}>[]} */
   const columns = [
     { title: "File", style: "main", cell: (file) => faithful(file.path) },
     { title: "Size", style: "number muted", cell: (file) => size(file.bytes) },
-    { title: "", cell: (file) => h("div", "actions", button("Download", () => save(file.path), { kind: "quiet", picture: "download" })) },
+    {
+      title: "",
+      cell: (file) =>
+        h(
+          "div",
+          "actions",
+          button("Download", () => save(file.path), { kind: "quiet", picture: "download" }),
+        ),
+    },
   ];
-  const list = table(columns, (file) => file.path, () => h("div"));
+  const list = table(
+    columns,
+    (file) => file.path,
+    () => h("div"),
+  );
   list.show(run.files ?? []);
-  const all = button("Download ZIP", () => download(base, `${run.task}-outputs.zip`), { picture: "download" });
+  const all = button("Download ZIP", () => download(base, `${run.task}-outputs.zip`), {
+    picture: "download",
+  });
   const passOn = button("Pass to the next Task", () => askToPassOn(run), { kind: "primary" });
   return section("Outputs", list.element, h("div", "actions", passOn, all));
 }
@@ -56,7 +92,11 @@ function logTail(id, signal) {
   let from = 0;
   /** A long log comes in several pieces. */
   async function read() {
-    for (let bytes; (bytes = await (await send("GET", target + query({ from }), { signal })).arrayBuffer()).byteLength; ) add(bytes);
+    for (
+      let bytes;
+      (bytes = await (await send("GET", target + query({ from }), { signal })).arrayBuffer()).byteLength;
+    )
+      add(bytes);
   }
   /** @param {ArrayBuffer} bytes */
   function add(bytes) {
@@ -64,7 +104,8 @@ function logTail(id, signal) {
     const isAtEnd = element.scrollTop + element.clientHeight >= element.scrollHeight - 20;
     element.append(decoder.decode(bytes, { stream: true }));
     const text = element.textContent ?? "";
-    if (text.length > LOG_CHARACTERS) fill(element, `(swarmctl task log ${id} has what came before)\n${text.slice(-LOG_CHARACTERS)}`);
+    if (text.length > LOG_CHARACTERS)
+      fill(element, `(swarmctl task log ${id} has what came before)\n${text.slice(-LOG_CHARACTERS)}`);
     if (isAtEnd) element.scrollTop = element.scrollHeight;
   }
   return { element: section("Log", element), read };
@@ -83,9 +124,26 @@ export function showTaskRun(page) {
     const run = await get(path`/task-runs/${id}`, page.signal);
     const started = [when(run.started_at), ` by ${person(run.caller)}`];
     redraw(top, [isUnfinished(run.status), run.next], () => title(run));
-    fill(figures, h("div", "card summary", facts({ Status: badge(run.status), Agent: run.agent, Started: started, Time: duration(run.duration_ms) })));
+    fill(
+      figures,
+      h(
+        "div",
+        "card summary",
+        facts({
+          Status: badge(run.status),
+          Agent: run.agent,
+          Started: started,
+          Time: duration(run.duration_ms),
+        }),
+      ),
+    );
     report(problem, run.error ?? run.next_error, run.error ? run.status : "failed");
-    sync(questions, run.questions ?? [], (question) => question.id, (question) => questionCard(question));
+    sync(
+      questions,
+      run.questions ?? [],
+      (question) => question.id,
+      (question) => questionCard(question),
+    );
     redraw(files, run.status === "completed" && run.files?.length ? run.files : null, () => outputs(run));
     redraw(steps, run.steps, (all) => section("Steps", stepList(all)));
     log.element.hidden = false;

@@ -20,12 +20,23 @@ const TASK_COLUMNS = [
   {
     title: "Task",
     style: "main",
-    cell: (task) => [h("a", { class: "row-link", href: path`#/tasks/${task.name}` }, task.name), h("small", "muted", task.description)],
+    cell: (task) => [
+      h("a", { class: "row-link", href: path`#/tasks/${task.name}` }, task.name),
+      h("small", "muted", task.description),
+    ],
   },
   { title: "Agent", cell: (task) => task.agent },
   { title: "Steps", style: "wide muted", cell: (task) => count(task.steps.length, "step") },
   { title: "Outputs", style: "wide muted", cell: (task) => count(task.outputs.length, "file") },
-  { title: "", cell: (task) => h("div", "actions", button("Start", () => askToStart(task), { picture: "play" })) },
+  {
+    title: "",
+    cell: (task) =>
+      h(
+        "div",
+        "actions",
+        button("Start", () => askToStart(task), { picture: "play" }),
+      ),
+  },
 ];
 
 /** @type {import("../parts/widgets.js").Column<TaskRun>[]} */
@@ -49,13 +60,20 @@ const RUN_COLUMNS = [
  * @param {import("../core/router.js").Page} page @param {?string} task @param {() => Promise<void>} readRest
  */
 function watchWithRuns(page, task, readRest) {
-  const list = table(RUN_COLUMNS, (run) => run.id, () => empty("runs", "Nothing has run yet", "A Task runs only when someone starts it."));
+  const list = table(
+    RUN_COLUMNS,
+    (run) => run.id,
+    () => empty("runs", "Nothing has run yet", "A Task runs only when someone starts it."),
+  );
   const pages = pager(page.query, [], () => refresh());
   page.root.append(section("Task runs", list.element), pages.element);
   const refresh = watch(page, async () => {
     await readRest();
     /** @type {{runs: TaskRun[], next: ?string}} */
-    const { runs, next } = await get("/task-runs" + query({ task, limit: 20, ...pages.fields() }), page.signal);
+    const { runs, next } = await get(
+      "/task-runs" + query({ task, limit: 20, ...pages.fields() }),
+      page.signal,
+    );
     list.show(runs);
     pages.show(next);
     return runs.some((run) => isUnfinished(run.status));
@@ -64,8 +82,14 @@ function watchWithRuns(page, task, readRest) {
 
 /** @type {import("../core/router.js").View} */
 export function showTasks(page) {
-  const advice = isAdmin() ? "Create one here, or declare it under tasks: in the agentfile." : "An administrator can create one.";
-  const list = table(TASK_COLUMNS, (task) => task.name, () => empty("tasks", "No Tasks yet", advice));
+  const advice = isAdmin()
+    ? "Create one here, or declare it under tasks: in the agentfile."
+    : "An administrator can create one.";
+  const list = table(
+    TASK_COLUMNS,
+    (task) => task.name,
+    () => empty("tasks", "No Tasks yet", advice),
+  );
   const create = isAdmin() && button("New Task", askToCreate, { kind: "primary", picture: "plus" });
   fill(page.root, heading("Tasks", "Repeatable jobs: files in, verified files out.", create), list.element);
   watchWithRuns(page, null, async () => list.show((await get("/tasks", page.signal)).tasks));
@@ -83,8 +107,18 @@ function definition(task) {
     isAdmin() && task.source === "created" && button("Delete", remove, { kind: "danger" }),
     button("Start", () => askToStart(task), { kind: "primary", picture: "play" }),
   );
-  const about = facts({ Agent: task.agent, "Materials from": task.materials_from?.join(", "), Outputs: task.outputs.join(", ") });
-  return h("div", "flow roomy", title, h("div", "card summary", about), section("Steps", stepList(task.steps)));
+  const about = facts({
+    Agent: task.agent,
+    "Materials from": task.materials_from?.join(", "),
+    Outputs: task.outputs.join(", "),
+  });
+  return h(
+    "div",
+    "flow roomy",
+    title,
+    h("div", "card summary", about),
+    section("Steps", stepList(task.steps)),
+  );
 }
 
 /** @type {import("../core/router.js").View} */
@@ -92,5 +126,7 @@ export function showTask(page) {
   const [name] = page.params;
   const top = h("div", "slot");
   fill(page.root, top);
-  watchWithRuns(page, name, async () => redraw(top, await get(path`/tasks/${name}`, page.signal), definition));
+  watchWithRuns(page, name, async () =>
+    redraw(top, await get(path`/tasks/${name}`, page.signal), definition),
+  );
 }
