@@ -427,6 +427,8 @@ def test_another_page_gets_nothing_through_the_browser(swarm, model, visit):
         other.goto(f"http://127.0.0.1:{site.server_port}/")
         site.shutdown()
     assert other.evaluate("document.cookie + localStorage.length") == "0"
+    statuses = {}
+    other.on("response", lambda response: statuses.setdefault(response.url, response.status))
     outcomes = other.evaluate(
         """async ([url, token]) => {
             const body = '{"message": "hi"}', headers = { Authorization: `Bearer ${token}` };
@@ -443,7 +445,5 @@ def test_another_page_gets_nothing_through_the_browser(swarm, model, visit):
     assert outcomes == ["rejected", "rejected"]
     assert not other.frames[1].locator("script[src]").count()
     assert not model.requests()
-    assert "POST /invoke" in [
-        entry["target"] for entry in swarm.http.get("/audit?action=refused").json()["entries"]
-    ]
+    assert statuses[f"{swarm.url}/invoke"] == 403
     visitor.problems.clear()

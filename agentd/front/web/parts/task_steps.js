@@ -10,8 +10,8 @@ import { badge } from "./widgets.js";
 function item(step) {
   const notes = [
     step.run == null ? "Prompt" : "Command",
-    step.retry && `tried up to ${count(step.retry + 1, "time")}`,
-    step.timeout_ms && `stopped after ${duration(step.timeout_ms)}`,
+    step.retry && `at most ${count(step.retry + 1, "attempt")}`,
+    step.timeout_ms && `time limit ${duration(step.timeout_ms)}`,
     step.on_failure === "continue" && "the Task goes on if it fails",
     Number(step.attempts) > 1 && `attempt ${step.attempts}`,
   ];
