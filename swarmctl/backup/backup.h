@@ -1,7 +1,10 @@
 /* A backup is a .tar.gz of, in this order:
- *   backup.json            {format, version, created_at, swarm, runtime, changes, agents}; the last two are
- * the pool's agents/AGENT/PART/…    see storage.h digest                 BLAKE2b of the data and names of all
- * the above, in hex It holds no spec, and neither the pool's token nor its seed. */
+ *   backup.json            {format, version, created_at, swarm, runtime, changes, agents, files}
+ *   agents/AGENT/PART/…    see storage.h
+ *   files/…                the swarm's files, such as imported packages
+ *   digest                 BLAKE2b of the data and names of all the above, in hex
+ * `changes` and `agents` are the pool's, and `files` is where they expect the swarm's files. It holds no
+ * spec, and none of the pool's secrets. */
 #pragma once
 
 #include "swarmctl/backup/tarball.h"
@@ -25,7 +28,9 @@ MUST_USE Error *backup_unpack(int fd, const json_t *pool);
 /* For the two halves. */
 
 MUST_USE Error *backup_storage(const char *runtime, const Storage **storage);
-/* The folder of each part that these agents may have, to {agent, part}. The caller owns it. */
+/* For the part that has no agent. */
+extern const Storage backup_files_storage;
+/* The folder of each part that these agents may have, to {agent?, part}. The caller owns it. */
 json_t *backup_folders(const json_t *agents);
 /* The caller frees the text. */
 MUST_USE char *backup_digest_text(crypto_generichash_state *digest);

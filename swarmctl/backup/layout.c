@@ -1,5 +1,6 @@
 #include "lib/net/url.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/swarm/pool.h"
 
 Error *backup_storage(const char *name, const Storage **storage) {
     const Runtime *runtime = NULL;
@@ -9,6 +10,18 @@ Error *backup_storage(const char *name, const Storage **storage) {
     *storage = runtime->storage;
     return NULL;
 }
+
+static Error *save_files(const Stored *stored, int fd) {
+    AUTO(char) folder = pool_files_folder(jstr(stored->pool, "swarm"));
+    return tarball_pack(folder, stored->part, fd);
+}
+
+static Error *load_files(const Stored *stored, int fd) {
+    AUTO(char) folder = pool_files_folder(jstr(stored->pool, "swarm"));
+    return tarball_unpack(fd, stored->part, folder);
+}
+
+const Storage backup_files_storage = {.save = save_files, .load = load_files};
 
 /* Not a sidecar's home, where a server may have saved the key that it was given. */
 json_t *backup_folders(const json_t *agents) {
@@ -20,6 +33,7 @@ json_t *backup_folders(const json_t *agents) {
             AUTO(char) folder = xformat("agents/%s/%s", escaped, parts[i]);
             json_object_set_new(folders, folder, json_pack("{s:s, s:s}", "agent", name, "part", parts[i]));
         }
+    json_object_set_new(folders, "files", json_pack("{s:s}", "part", "files"));
     return folders;
 }
 

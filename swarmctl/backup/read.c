@@ -36,7 +36,7 @@ static Error *read_manifest(Reading *reading) {
         return error_remedy(err, "upgrade swarmctl");
     }
     bool is_whole = jint(manifest, "format") == BACKUP_FORMAT && jstr(manifest, "runtime") &&
-                    jstr(manifest, "swarm") && jstr(manifest, "created_at") &&
+                    jstr(manifest, "swarm") && jstr(manifest, "created_at") && jstr(manifest, "files") &&
                     json_is_object(jget(manifest, "agents"));
     return err ?: is_whole ? NULL : error_new(ERR_INVALID, "%s lacks some of its keys", BACKUP_MANIFEST);
 }
@@ -58,14 +58,14 @@ static Error *copy_part(Reading *reading, const char *folder, const char *part, 
 }
 
 static Error *load_part(Reading *reading, const char *folder, const Stored *stored) {
-    const Storage *storage = reading->storage;
+    const Storage *storage = stored->agent ? reading->storage : &backup_files_storage;
     AUTO(char) home = agentfile_home();
     AUTO(char) owner = NULL;
     AUTO_FD fd = -1;
     AUTO(Tarball) writer = NULL;
     Error *err = (storage->owner ? storage->owner(stored->part, &owner) : NULL) ?: tarball_scratch_file(home, &fd) ?: tarball_create(fd, false, &writer)
                      ?: copy_part(reading, folder, stored->part, writer, owner) ?: tarball_check(writer, archive_write_close(writer)) ?: storage->load(stored, fd);
-    return error_wrap(err, "the %s of %s", stored->part, stored->agent);
+    return error_wrap(err, "the %s of %s", stored->part, stored->agent ?: "the swarm");
 }
 
 static Error *read_parts(Reading *reading) {

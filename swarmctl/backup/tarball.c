@@ -162,12 +162,17 @@ static Error *add_entry(Tarball *writer, int parent, const char *leaf, const cha
                                   : add_data(writer, fd, found.st_size, name);
 }
 
-Error *tarball_add_folder(Tarball *writer, const char *path, const char *name) {
-    return add_entry(writer, AT_FDCWD, path, name);
+Error *tarball_pack(const char *path, const char *name, int fd) {
+    AUTO(Tarball) writer = NULL;
+    AUTO(char) real = realpath(path, NULL);
+    if (!real)
+        return error_errno("open %s", path);
+    return tarball_create(fd, false, &writer) ?: add_entry(writer, AT_FDCWD, real, name) ?: tarball_check(writer, archive_write_close(writer));
 }
 
-Error *tarball_extract(Tarball *reader, const char *name, const char *path) {
-    Error *err = dir_create(path, 0700);
+Error *tarball_unpack(int fd, const char *name, const char *path) {
+    AUTO(Tarball) reader = NULL;
+    Error *err = tarball_open(fd, &reader) ?: dir_create(path, 0700);
     AUTO(char) real = realpath(path, NULL); /* as libarchive refuses a link anywhere in a path */
     if (err || !real)
         return err ?: error_errno("open %s", path);
@@ -181,7 +186,9 @@ Error *tarball_extract(Tarball *reader, const char *name, const char *path) {
                   ?: moved ? tarball_copy(reader, moved, disk, NULL)
                            : NULL;
     }
-    return err ?: tarball_check(disk, archive_write_close(disk));
+    err = err ?: tarball_check(disk, archive_write_close(disk));
+    AUTO_FD dir = open(real, O_RDONLY | O_CLOEXEC);
+    return err ?: dir >= 0 && syncfs(dir) < 0 ? error_errno("write %s", path) : NULL;
 }
 
 Error *tarball_scratch_file(const char *dir, int *out) {

@@ -29,11 +29,11 @@ MUST_USE Error *tarball_move(TarEntry *entry, const char *from, const char *to, 
 MUST_USE Error *tarball_copy(Tarball *reader, TarEntry *entry, Tarball *writer,
                              crypto_generichash_state *digest);
 
-/* Adds all that is in `path`, as the folder `name`. It follows no link, even one that a tool swaps in
- * meanwhile. */
-MUST_USE Error *tarball_add_folder(Tarball *writer, const char *path, const char *name);
+/* Makes `fd` an archive of all that is in `path`, as the folder `name`; ERR_NOT_FOUND if there is no `path`.
+ * It follows no link, even one that a tool swaps in meanwhile. */
+MUST_USE Error *tarball_pack(const char *path, const char *name, int fd);
 /* Unpacks the archive's folder `name` as `path`, and writes nowhere else. */
-MUST_USE Error *tarball_extract(Tarball *reader, const char *name, const char *path);
+MUST_USE Error *tarball_unpack(int fd, const char *name, const char *path);
 
 /* An empty file in `dir` that has no name. The caller closes it. */
 MUST_USE Error *tarball_scratch_file(const char *dir, int *fd);

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/snapshot.h"
+#include "swarmctl/swarm/pool.h"
 
 typedef struct {
     crypto_generichash_state digest;
@@ -29,15 +30,18 @@ static Error *add_manifest(Backup *backup) {
         json_pack("{s:i, s:s, s:s, s:O, s:O, s:O*, s:O}", "format", BACKUP_FORMAT, "version", VERSION,
                   "created_at", time_text(clock_unix_ms()).text, "swarm", jget(pool, "swarm"), "runtime",
                   jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
+    AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
+    jset(manifest, "files", json_text(files));
     AUTO(char) text = json_pretty(manifest);
     crypto_generichash_update(&backup->digest, (unsigned char *)text, strlen(text));
     return add_text(backup, BACKUP_MANIFEST, text);
 }
 
 static Error *add_part(Backup *backup, const Stored *stored, const char *folder) {
+    const Storage *storage = stored->agent ? backup->storage : &backup_files_storage;
     AUTO_FD fd = -1;
     AUTO(Tarball) reader = NULL;
-    AUTO(Error) err = tarball_scratch_file(backup->dir, &fd) ?: backup->storage->save(stored, fd);
+    AUTO(Error) err = tarball_scratch_file(backup->dir, &fd) ?: storage->save(stored, fd);
     if (error_is(err, ERR_NOT_FOUND) && !text_is(stored->part, PART_JOURNAL))
         return NULL;
     err = err ?: tarball_open(fd, &reader);
@@ -50,7 +54,7 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
                   ?: moved ? tarball_copy(reader, moved, backup->out, &backup->digest)
                            : NULL;
     }
-    return error_wrap(MOVE(err), "copy the %s of %s", stored->part, stored->agent);
+    return error_wrap(MOVE(err), "copy the %s of %s", stored->part, stored->agent ?: "the swarm");
 }
 
 static Error *add_parts(Backup *backup, bool journals) {

@@ -1,5 +1,3 @@
-#include <fcntl.h>
-
 #include "lib/base/file.h"
 #include "swarmctl/backup/tarball.h"
 #include "swarmctl/runtime/process.h"
@@ -14,18 +12,12 @@ static char *folder_of(const Stored *stored) {
 
 static Error *save(const Stored *stored, int fd) {
     AUTO(char) folder = folder_of(stored);
-    AUTO(Tarball) writer = NULL;
-    if (access(folder, F_OK) < 0)
-        return error_errno("open %s", folder);
-    return tarball_create(fd, false, &writer) ?: tarball_add_folder(writer, folder, stored->part) ?: tarball_check(writer, archive_write_close(writer));
+    return tarball_pack(folder, stored->part, fd);
 }
 
 static Error *load(const Stored *stored, int fd) {
     AUTO(char) folder = folder_of(stored);
-    AUTO(Tarball) reader = NULL;
-    Error *err = process_record_owner(stored->pool) ?: tarball_open(fd, &reader) ?: tarball_extract(reader, stored->part, folder);
-    AUTO_FD dir = open(folder, O_RDONLY | O_CLOEXEC);
-    return err ?: dir >= 0 && syncfs(dir) < 0 ? error_errno("write %s", folder) : NULL;
+    return process_record_owner(stored->pool) ?: tarball_unpack(fd, stored->part, folder);
 }
 
 const Storage process_storage = {.save = save, .load = load};

@@ -96,28 +96,28 @@ Error *pool_write(const json_t *pool) {
     return err || json_equal(saved, pool) ? err : file_write_json(path, pool, 0600);
 }
 
-static char *files_folder(const char *swarm) {
+char *pool_files_folder(const char *swarm) {
     AUTO(char) home = agentfile_home();
     AUTO(char) real = realpath(home, NULL);
     return xformat("%s/files%s%s", real ?: home, swarm ? "/" : "", swarm ?: "");
 }
 
 Error *pool_delete(const char *swarm) {
-    AUTO(char) files = files_folder(swarm);
+    AUTO(char) files = pool_files_folder(swarm);
     return dir_remove(files) ?: delete_from(swarm, true) ?: delete_from(swarm, false);
 }
 
 Error *pool_file_path(const char *swarm, const char *name, char **path) {
     AUTO(char) home = agentfile_home();
     Error *err = dir_create(home, 0700);
-    AUTO(char) folder = files_folder(swarm);
+    AUTO(char) folder = pool_files_folder(swarm);
     if (!(err = err ?: dir_create(folder, 0700)))
         *path = path_join(folder, name);
     return err;
 }
 
 bool pool_holds_file(const char *path) {
-    AUTO(char) folder = files_folder(NULL);
+    AUTO(char) folder = pool_files_folder(NULL);
     return path_is_within(path, folder);
 }
 

@@ -16,15 +16,31 @@ static Error *clear(const json_t *args, const json_t *pool, PoolLock **lock) {
     return err ?: since ? error_new(ERR_CONFLICT, "the swarm %s has just been started again", swarm) : NULL;
 }
 
+/* Paths in the folder `from` get the folder `to`, also where a provider's name precedes them. */
+static void move_paths(json_t *value, const char *from, const char *to) {
+    const char *text = json_string_value(value), *at = text ? strstr(text, from) : NULL;
+    if (at && at[strlen(from)] == '/') {
+        AUTO(char) moved = xformat("%.*s%s%s", (int)(at - text), text, to, at + strlen(from));
+        json_string_set_nocheck(value, moved);
+    }
+    EACH_ITEM(value, item)
+        move_paths(item, from, to);
+    EACH_MEMBER(value, key, member)
+        move_paths(member, from, to);
+}
+
 /* Half a swarm must not be left for `up` to find. */
 static Error *fill(int fd, const json_t *manifest, json_t *pool) {
     const Runtime *runtime = NULL;
     json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
                                            jget(pool, "runtime"), "agents", jget(manifest, "agents"),
                                            "changes", jget(manifest, "changes")));
+    AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
+    move_paths(pool, jstr(manifest, "files"), files);
     Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool) ?: pool_write(pool);
     if (err && runtime)
-        error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED)));
+        error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED))
+                       ?: pool_delete(jstr(pool, "swarm")));
     return err;
 }
 

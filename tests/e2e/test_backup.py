@@ -39,7 +39,12 @@ def test_a_waiting_run_files_and_users_move_to_another_machine(make_swarm, model
     old.up(team)
     keys = old.home / ".agentfile/env"
     keys.write_text(f"OPENAI_API_KEY={KEY}\n")
-    old.ctl("agent", "add", "extra", "-i", "You are extra.")
+    package = tmp_path / "package"
+    (package / "skills/sums").mkdir(parents=True)
+    (package / "skills/sums/SKILL.md").write_text("---\nname: sums\ndescription: Adds\n---\nCarry the one.\n")
+    manifest = {"format": 1, "name": "extra", "agent": agent("extra", skills=["skills/sums"])}
+    (package / "agent.yaml").write_text(json.dumps(manifest))
+    old.ctl("agent", "import", package)
     use(old, model, "shell", cmd=f"LINK={keys}; {MAKE_FILES}")
     alice = old.http.post("/users", json={"name": "alice", "agents": ["lead"]}).json()["token"]
     model.script("lead", [transfer("dev"), say("all done")])
@@ -55,6 +60,7 @@ def test_a_waiting_run_files_and_users_move_to_another_machine(make_swarm, model
         secret for secret in (KEY, alice, pool["token"], pool["seed"]) if secret.encode() in content
     ] == []
 
+    old.ctl("down", "--volumes")
     new.write(team)
     done = new.ctl("restore", archive, "--runtime", target, env={"OPENAI_API_KEY": ""})
     assert f"swarmctl up --runtime {target}" in done.stderr and not remains(new)
@@ -65,6 +71,7 @@ def test_a_waiting_run_files_and_users_move_to_another_machine(make_swarm, model
     assert printed.split() == ["ran", "echo", "ran", "odd", "long", "kept", str(keys), "555"]
     assert new.http.get("/me", headers={"Authorization": f"Bearer {alice}"}).json()["name"] == "alice"
     assert [row["name"] for row in new.json("status")["agents"]] == ["lead", "dev", "extra"]
+    assert "sums" in new.http.get("/agents/extra/skills").text
 
 
 def journal_in(archive, name, folder):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
+from tests.support.engine import Engine
 from tests.support.installation import make, output_of
 from tests.support.model_server import say
 from tests.support.swarm import KEY, ROOT, agent, wait_for
@@ -149,6 +150,10 @@ def test_up_moves_a_waiting_run_to_the_upgraded_daemon(prefix, make_swarm, model
     swarm.ctl("approve", run["questions"][0]["id"])
     assert swarm.wait(run["trace_id"])["result"] == "all done" and swarm.json("status")["url"] == url
     assert (swarm.dir / "log").read_text() == "once\n" and len(model.requests()) == 4
+    if runtime == "docker":
+        with Engine() as engine:
+            engine.images.append(engine.inspect(f"{swarm.name}-lead")["Image"])
+            swarm.ctl("down")
 
 
 def test_serve_tells_systemd_how_the_swarm_is(any_swarm, model, tmp_path):

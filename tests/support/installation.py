@@ -13,4 +13,4 @@ def output_of(*command, **options):
 def make(*arguments, folder=ROOT):
     """As a user types it, and not as a child of the make that runs the tests."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
-    return output_of("make", "-C", folder, *arguments, env=env)
+    return output_of("make", "--no-print-directory", "-C", folder, *arguments, env=env)

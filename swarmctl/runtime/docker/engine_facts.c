@@ -29,6 +29,14 @@ static Op *ask_info(Job *job) {
 }
 
 static Op *give_facts(Job *job) {
+    if (jget(job->last, "BuildahVersion")) {
+        Error *err =
+            error_new(ERR_FAILED,
+                      "the engine at %s is Podman %s, which cannot run agents: a container's volumes do not "
+                      "keep the owners that an upload gives them, so the daemon could not open its journal",
+                      engine_socket(), jstr_or(job->last, "ServerVersion", ""));
+        return job_end(job, error_remedy(err, "point DOCKER_HOST at Docker, or use --runtime process"), NULL);
+    }
     return job_end(job, NULL, engine_facts_of(job->last));
 }
 

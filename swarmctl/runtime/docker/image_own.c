@@ -149,7 +149,6 @@ static Op *import_image(Job *job) {
         return job_end(job, err, NULL);
     output_progress("Making the image %s (%s)", name, size_text(archive.length).text);
     AUTO(char) label = url_escape("LABEL " LABEL_IMAGE "=agentd");
-    /* The tag goes in `repo`, as Podman takes no other. */
     AUTO(char) path = xformat("/images/create?fromSrc=-&repo=%s&changes=%s", name, label);
     return image_progress_start(&(HttpRequest){.body = &archive, .content_type = "application/x-tar"}, path,
                                 NULL, NEXT(job));
