@@ -100,7 +100,7 @@ static json_t *operation_of(const char *key, const json_t *description, const Ro
         jset(
             operation, "requestBody",
             json_pack("{s:b, s:o}", "required", jget(body, "required") != NULL, "content", content_of(body)));
-    if (route && route->access & ALLOW_ANYONE)
+    if (route && route->access & ALLOW_ANYONE && !jbool(description, "needs_token"))
         jset(operation, "security", json_array());
     return operation;
 }

@@ -1,11 +1,13 @@
 /* GET /openapi.json is put together from the route table and the descriptions that stand beside the routes:
  *
- *   {"GET /things/{id}": {"summary": "…", "query": {"limit": SCHEMA}, "headers": {…}, "body": FORM, "200":
- * FORM}, "GET /same/as/{id}": "GET /things/{id}", "schemas": {"Thing": SCHEMA}}
+ *   {"GET /things/{id}": {"summary": "…", "query": {"limit": SCHEMA}, "headers": {…},
+ *                         "body": FORM, "200": FORM},
+ *    "GET /same/as/{id}": "GET /things/{id}",
+ *    "schemas": {"Thing": SCHEMA}}
  *
  * A SCHEMA is JSON Schema, in which {"$ref": "Thing"} names one of any file's `schemas`. A FORM is a SCHEMA,
  * a media type, a list of those, or null for no body. Path parameters, errors and security come from the
- * route. */
+ * route; one that admits anyone and then checks a token itself says "needs_token": true. */
 #pragma once
 
 #include "lib/base/base.h"

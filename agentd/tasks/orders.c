@@ -143,7 +143,7 @@ static Op *order_route_start(Request *request, Then then) {
 
 static Op *materials_route_start(Request *request, Then then) {
     int ends[2];
-    Error *err = check_id(request->params[0]) ?: body_pipe_open(ends);
+    Error *err = check_workspace() ?: check_id(request->params[0]) ?: body_pipe_open(ends);
     if (err)
         return op_return(err, NULL, then);
     Op *all = op_all(true, then);
@@ -158,6 +158,9 @@ static Op *write_outputs(void *user, int fd, Then then) {
 }
 
 static Op *outputs_route_start(Request *request, Then then) {
+    Error *err = check_workspace();
+    if (err)
+        return op_return(err, NULL, then);
     return body_send_start(request->exchange, "application/octet-stream", NULL, write_outputs, request, then);
 }
 

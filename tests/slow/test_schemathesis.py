@@ -13,9 +13,18 @@ from tests.support.teams import transfer
 from tests.support.users import add_user
 
 ENVIRONMENT = ROOT / "build/schemathesis"
-# A schema cannot say which names exist, or that a chat ends with the user, so what fits it may be refused.
-LEFT_OUT = "positive_data_acceptance"
 ENDLESS = "GET /activity"
+CHECKS = """
+    # A schema cannot say which names exist, or that a chat ends with the user.
+    [checks]
+    enabled = true
+    positive_data_acceptance.enabled = false
+
+    # JSON-RPC gives its errors with status 200.
+    [[operations]]
+    include-path = "/a2a"
+    checks.negative_data_rejection.enabled = false
+"""
 
 
 def made_up_names(swarm, model):
@@ -35,6 +44,7 @@ def real_names(swarm, model):
         "path.name" = "writer"
         "path.model" = "writer"
         "path.path" = "out"
+        "path.endpoint" = "writer"
 
         [[operations]]
         include-path = "/questions/{{id}}"
@@ -47,20 +57,14 @@ def real_names(swarm, model):
 def test_no_server_error_and_no_mismatch(swarm, model, tmp_path, prepare):
     requirements = Path(__file__).with_name("schemathesis.txt")
     subprocess.run([ROOT / "scripts/make-venv", ENVIRONMENT, requirements], check=True)
-    start_team(swarm, model, tasks={"writer": tasks.task("writer", "echo done > out", outputs=["out"])})
+    task = tasks.task("writer", "echo done > out", outputs=["out"])
+    start_team(swarm, model, tasks={"writer": task}, triggers=[{"type": "webhook", "endpoint": "/writer"}])
     settings, skipped = prepare(swarm, model)
-    (tmp_path / "schemathesis.toml").write_text(settings)
+    (tmp_path / "schemathesis.toml").write_text(settings + CHECKS)
     command = [
         *(ENVIRONMENT / "bin/st", "run", f"{swarm.url}/openapi.json"),
         *("--header", f"Authorization: Bearer {swarm.token}"),
-        *(
-            "--checks",
-            "all",
-            "--exclude-checks",
-            LEFT_OUT,
-            "--exclude-name-regex",
-            f"^({ENDLESS}|{skipped})$",
-        ),
+        *("--exclude-name-regex", f"^({ENDLESS}|{skipped})$"),
         *("--seed", "1", "--max-examples", "40", "--max-redirects", "0", "--request-timeout", "90"),
         *("--phases", "examples,coverage,fuzzing", "--generation-database", "none", "--no-color"),
         *("--suppress-health-check", "all", "--continue-on-failure"),
