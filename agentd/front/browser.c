@@ -49,6 +49,8 @@ static bool is_own_origin(const char *origin, const char *host) {
 }
 
 Error *browser_check(const Exchange *exchange) {
+    if (text_is(exchange_path(exchange), "/health")) /* it tells a page nothing, and probes go by any name */
+        return NULL;
     const char *origin = exchange_header(exchange, "Origin"),
                *site = exchange_header(exchange, "Sec-Fetch-Site");
     const char *host = exchange_header(exchange, "Host") ?: "";

@@ -4,7 +4,7 @@ import subprocess
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import ROOT
 
-TREE = r"^editor +completed .*\n├─ researcher +completed .*\n└─ writer +completed "
+TREE = r"^editor .* completed .*\n(.*\n)*├─ researcher .* completed .*\n(.*\n)*├─ writer .* completed "
 
 
 def demo(swarm, env):

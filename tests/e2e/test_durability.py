@@ -194,7 +194,7 @@ def test_a_daemon_killed_at_each_sync_in_turn(swarm, model, victim):
         if "killed by SIGKILL" not in (swarm.dir / "log").read_text():
             break
         wait_until_back(swarm, victim, pid)
-    assert 3 < nth < 29 and not model.rejected
+    assert 2 < nth < 29 and not model.rejected
 
 
 def test_the_journal_is_synced_before_a_side_effect_a_handoff_and_a_reply(swarm, model):

@@ -131,6 +131,7 @@ done
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.timeout(600)
 def test_an_entry_that_runs_from_its_own_image(docker_swarm, model):
     with Engine() as engine:
         image = engine.import_image(

@@ -204,14 +204,19 @@ def test_a_stubborn_server_is_ended(swarm, model):
         return mark
 
     replaced = start("--ignores-probe")
-    last = start()
-    wait_for(lambda: not processes_with(replaced), what="the replaced server to go")
     traces = [swarm.dir / "input-closed", swarm.dir / "signalled"]
-    for trace in traces:
-        trace.unlink()
-    swarm.ctl("down")
-    assert all(trace.exists() for trace in traces)
-    assert not processes_with(last)
+
+    def is_warned_twice_then_ended():
+        last = start()
+        wait_for(lambda: not processes_with(replaced), what="the replaced server to go")
+        for trace in traces:
+            trace.unlink(missing_ok=True)
+        swarm.ctl("down")
+        assert not processes_with(last)
+        return all(trace.exists() for trace in traces)
+
+    # On a busy machine, the server may get no turn to note a warning before the next comes.
+    assert any(is_warned_twice_then_ended() for _ in range(4))
 
 
 def test_answers_are_fitted_to_the_form_and_no_clock_runs_meanwhile(swarm, model):

@@ -1,7 +1,6 @@
 """Three real engines in Swarm mode, in network namespaces of the test's own, with a registry."""
 
 import contextlib
-import json
 import shutil
 import ssl
 import subprocess
@@ -18,6 +17,9 @@ from tests.support.teams import fan_out, shell, shell_agent
 HUB, NODES = "10.213.0.1", {f"node{n}": f"10.213.0.1{n}" for n in (1, 2, 3)}
 REGISTRY = f"{HUB}:5000"
 SECRET = "mcp-secret-0123456789"
+TASKS = {
+    "stamping": {"agent": "scribe", "steps": [{"run": "sh skills/stamp/stamp.sh"}], "outputs": ["stamped"]}
+}
 MCP_SERVER = r"""
 while read -r line; do
     id=$(echo "$line" | busybox sed -n 's/.*"id":\([0-9]*\).*/\1/p')
@@ -88,7 +90,7 @@ def team():
     server = {"type": "mcp", "command": "sh", "args": ["-c", MCP_SERVER], "env": {"TOKEN": "${env.MCP_KEY}"}}
     return {
         "lead": agent("lead", collaborators=["scribe", "free"], **on("node1")),
-        "scribe": shell_agent("scribe", **tools, **on("node2")),
+        "scribe": shell_agent("scribe", skills=["./stamp"], **tools, **on("node2")),
         "free": agent(
             "free",
             toolsets=[server],
@@ -97,6 +99,12 @@ def team():
             **tools,
         ),
     }
+
+
+def write_skill(folder):
+    folder.mkdir()
+    (folder / "SKILL.md").write_text("Stamps a note.")
+    (folder / "stamp.sh").write_text("cat materials/note > stamped; echo stamped >> stamped")
 
 
 def nodes_of(swarm):
@@ -142,12 +150,20 @@ def check_handoffs(swarm, model):
 def check_live_change(swarm, model, agents):
     pid = swarm.pid("scribe")
     agents["scribe"]["instruction"] = "A new prompt."
-    swarm.up(agents)
+    swarm.up(agents, tasks=TASKS)
     assert swarm.pid("scribe") == pid
     swarm.ctl("restart", "scribe")
     assert swarm.pid("scribe") != pid
     swarm.invoke(agent="scribe")
     assert "A new prompt." in model.requests("scribe")[-1].system
+
+
+def check_task(swarm):
+    (swarm.dir / "in").mkdir()
+    (swarm.dir / "in/note").write_text("hello\n")
+    started = swarm.json("task", "start", "stamping", "--materials", "in")
+    swarm.ctl("task", "outputs", started["id"], "-o", "out")
+    assert (swarm.dir / "out/stamped").read_text() == "hello\nstamped\n"
 
 
 def check_cut_off(swarm, model):
@@ -191,10 +207,12 @@ def main(base):
         with contextlib.closing(Swarm(base, "cluster", env)) as swarm:
             check_refusals(swarm)
             agents = team()
-            swarm.up(agents, "--registry", REGISTRY)
-            assert nodes_of(swarm)["scribe"] == "node2", json.dumps(nodes_of(swarm))
+            write_skill(swarm.dir / "stamp")
+            swarm.up(agents, "--registry", REGISTRY, tasks=TASKS)
+            assert nodes_of(swarm)["scribe"] == "node2"
             check_handoffs(swarm, model)
             check_live_change(swarm, model, agents)
+            check_task(swarm)
             check_cut_off(swarm, model)
             check_down(swarm, base)
 

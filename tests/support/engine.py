@@ -98,9 +98,9 @@ def debootstrap_archive(packages=()):
             ]
             mirror = subprocess.check_output(ask, text=True).split()[0]
             with tempfile.TemporaryDirectory(dir=archive.parent) as root:
-                subprocess.run(
-                    ["debootstrap", "--variant=minbase", *include, release, root, mirror], check=True
-                )
+                # Apart, so that its mounts go with it however it ends.
+                words = ["debootstrap", "--variant=minbase", *include, release, root, mirror]
+                subprocess.run(["unshare", "--mount", *words], check=True)
                 bulk = [
                     "dev",
                     "usr/share/doc",

@@ -1,8 +1,11 @@
-/* A service takes no upload, so all that a container needs is in its image: agentd, and the folders from
- * which new volumes take their owners. */
+/* A service takes no upload, so all that a container needs is in its image: agentd, the agent's Skills, and
+ * the folders from which new volumes take their owners. */
 #include "swarmctl/runtime/docker/image.h"
 
+#include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/base/zipfile.h"
+#include "lib/spec/task.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
@@ -18,7 +21,21 @@ static Op *get_base(Job *job) {
     return base ? image_foreign_start(base, jget(job->state, "packages"), NEXT(job)) : NULL;
 }
 
-static void add_folders(const json_t *tools, Buf *archive) {
+static Error *add_skills(Tar *tar, const char *folder) {
+    AUTO(json_t) files = json_object();
+    AUTO(json_t) parents = json_object();
+    Error *err = zipfile_gather(folder, SKILLS_FOLDER "/", files, NULL);
+    EACH_MEMBER(files, target, source) {
+        AUTO_BUF content = {0};
+        err = err ?: file_read(json_string_value(source), 256 * MIB, &content);
+        tar_add_parents(tar, target, parents);
+        tar_add_file(tar, target + 1, access(json_string_value(source), X_OK) == 0 ? 0755 : 0644, ROOT_USER,
+                     &content);
+    }
+    return err;
+}
+
+static Error *add_folders(const json_t *tools, Buf *archive) {
     Tar *tar = tar_begin(archive);
     tar_add_folder(tar, &DATA_DIR[1], 0755, ROOT_USER);
     tar_add_folder(tar, &PRIVATE_DIR[1], 0700, DAEMON_USER);
@@ -28,7 +45,9 @@ static void add_folders(const json_t *tools, Buf *archive) {
         tar_add_folder(tar, jstr(tools, "home") + 1, 0700, TOOL_USER);
         tar_add_folder(tar, jstr(jget(tools, "workspace"), "target") + 1, 0700, TOOL_USER);
     }
+    Error *err = jstr(tools, "skills") ? add_skills(tar, jstr(tools, "skills")) : NULL;
     tar_end(tar);
+    return err;
 }
 
 static Op *look_for_build(Job *job) {
@@ -40,7 +59,9 @@ static Op *look_for_build(Job *job) {
                json_string_value(job->last));
     if (jstr(job->state, "base"))
         buf_printf(&recipe, "COPY --from=%s " PROGRAM_DIR " " PROGRAM_DIR "\n", jstr(job->state, "own"));
-    add_folders(jget(job->state, "tools"), &folders);
+    Error *err = add_folders(jget(job->state, "tools"), &folders);
+    if (err)
+        return job_end(job, err, NULL);
     Tar *tar = tar_begin(&context);
     tar_add_file(tar, "Dockerfile", 0644, ROOT_USER, &recipe);
     tar_add_file(tar, "folders.tar", 0644, ROOT_USER, &folders);

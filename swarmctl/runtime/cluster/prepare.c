@@ -1,15 +1,24 @@
 /* What a cluster's agents share: images and the overlay network. */
 #include "lib/spec/spec.h"
+#include "lib/spec/task.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
 
+static json_t *skills_of(const json_t *tools) {
+    EACH_ITEM(jget(tools, "mounts"), mount)
+        if (jstr_is(mount, "target", SKILLS_FOLDER))
+            return jget(mount, "source");
+    return NULL;
+}
+
 static Error *check_unit(const json_t *unit) {
     const json_t *tools = jget(unit, "tools");
     const char *folder = jstr(jget(tools, "workspace"), "source");
     EACH_ITEM(jget(tools, "mounts"), mount)
-        folder = folder ?: jbool(mount, "host") ? NULL : jstr(mount, "source");
+        if (!folder && !jbool(mount, "host") && !jstr_is(mount, "target", SKILLS_FOLDER))
+            folder = jstr(mount, "source");
     if (folder)
         return error_remedy(error_new(ERR_INVALID, "it uses %s, which only this machine has", folder),
                             "give it `workspace: private` and no volumes, and put the files in its `image`");
@@ -64,9 +73,9 @@ static void want_image(json_t *wanted, const json_t *shape, json_t *unit) {
     const char *base = jstr(source, "image")
                            ?: packages || jbool(tools, "programs") ? IMAGE_WITH_PROGRAMS
                                                                    : NULL;
-    json_t *folders =
-        tools ? json_pack("{s:O, s:O}", "home", jget(tools, "home"), "workspace", jget(tools, "workspace"))
-              : NULL;
+    json_t *folders = tools ? json_pack("{s:O, s:O, s:O*}", "home", jget(tools, "home"), "workspace",
+                                        jget(tools, "workspace"), "skills", skills_of(tools))
+                            : NULL;
     AUTO(json_t) want =
         json_pack("{s:s*, s:O*, s:o*, s:[]}", "base", base, "packages", packages, "tools", folders, "users");
     AUTO(char) key = json_compact(want);
@@ -88,12 +97,12 @@ static void complete_agent(json_t *wanted, const char *name, json_t *agent) {
     AUTO(char) alias = name_in_dns(name);
     jset(agent, "url", json_textf("https://%s.:%d", alias, AGENT_PORT));
     jset(agent, "sidecar_sockets", sockets);
-    forget_this_machine(shape);
     want_image(wanted, shape, shape);
+    forget_this_machine(shape);
     EACH_MEMBER(jget(shape, "sidecars"), id, sidecar) {
         jset(sockets, id, json_textf(SIDECAR_DIR SOCKET_NAME, id));
-        forget_this_machine(sidecar);
         want_image(wanted, shape, sidecar);
+        forget_this_machine(sidecar);
     }
 }
 

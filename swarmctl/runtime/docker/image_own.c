@@ -100,29 +100,19 @@ Error *image_own_name(char **name) {
     return list_files(&files) ?: name_files(files, name);
 }
 
-/* Some storage drivers close to other users any folder that an archive only implies. */
-static void add_parents(Tar *tar, const char *path, json_t *added) {
-    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        AUTO(char) folder = xstrndup(path + 1, (size_t)(slash - path - 1));
-        if (!jget(added, folder))
-            tar_add_folder(tar, folder, 0755, ROOT_USER);
-        json_object_set_new(added, folder, json_true());
-    }
-}
-
 static Error *assemble(const json_t *files, Buf *archive) {
     AUTO(json_t) folders = json_object();
     Tar *tar = tar_begin(archive);
     Error *err = NULL;
-    add_parents(tar, LOOPBACK_DIR, folders);
+    tar_add_parents(tar, LOOPBACK_DIR, folders);
     tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
-    add_parents(tar, "/bin/sh", folders);
+    tar_add_parents(tar, "/bin/sh", folders);
     tar_add_link(tar, "bin/sh", BUSYBOX_PATH);
     tar_add_link(tar, "bin/busybox", BUSYBOX_PATH);
     EACH_MEMBER(files, target, source) {
         AUTO_BUF content = {0};
         err = err ?: file_read(json_string_value(source), FILE_LIMIT, &content);
-        add_parents(tar, target, folders);
+        tar_add_parents(tar, target, folders);
         tar_add_file(tar, target + 1, 0755, ROOT_USER, &content);
     }
     tar_end(tar);

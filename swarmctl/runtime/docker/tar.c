@@ -50,3 +50,12 @@ void tar_add_link(Tar *tar, const char *path, const char *target) {
 void tar_end(Tar *tar) {
     archive_write_free(tar);
 }
+
+void tar_add_parents(Tar *tar, const char *path, json_t *added) {
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        AUTO(char) folder = xstrndup(path + 1, (size_t)(slash - path - 1));
+        if (!jget(added, folder))
+            tar_add_folder(tar, folder, 0755, "0:0");
+        json_object_set_new(added, folder, json_true());
+    }
+}
