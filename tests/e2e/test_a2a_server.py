@@ -126,7 +126,7 @@ async def exercise(http, url, version, gates):
     waiting = await send("ask")
     if version == "1.0":
         paused = await plain.list_tasks(ListTasksRequest(status=TaskState.TASK_STATE_INPUT_REQUIRED))
-        assert [task.id for task in paused.tasks] == [waiting.id]
+        assert list(paused.tasks) == [waiting]
         first = await plain.list_tasks(ListTasksRequest(page_size=4))
         rest = await plain.list_tasks(
             ListTasksRequest(page_token=first.next_page_token, include_artifacts=True)

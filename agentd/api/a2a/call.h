@@ -36,11 +36,14 @@ void list_serve(Call *call);
 /* Streams the task as it stands, then its updates. */
 void stream_serve(Call *call);
 
-/* task.c. `object` is a run object, and `records` are the run's, or only its first. The caller owns these. */
+/* task.c. `object` is a run object, and `records` are the run's, or, once it has ended, only its first. The
+ * caller owns these. */
 #define ANSWER_ARTIFACT "answer"
 #define MESSAGE_RECORD "a2a_message"
 json_t *task_of(const Call *call, const json_t *object, const json_t *records);
-json_t *task_status(const json_t *object, const json_t *accepted, bool legacy);
+json_t *task_status(const json_t *object, const json_t *records, bool legacy);
+/* When an unfinished run last began or ceased to wait, or else started; in Unix milliseconds. */
+int64_t task_changed_at(const json_t *records);
 /* Takes `text`. */
 json_t *task_artifact(json_t *text, bool legacy);
 A2aState task_state(const char *run_status);

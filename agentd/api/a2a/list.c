@@ -1,18 +1,19 @@
-/* ListTasks: the caller's own runs on this agent, the unfinished first and then by when they ended. */
+/* ListTasks: the caller's own runs on this agent, the latest change of status first. */
 #include "agentd/api/a2a/call.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 100 };
 
-/* ?3 is a run's status, and ?4 the numbers of the runs that wait. */
+/* ?4 has [number, status, time of that] for each run that has not ended. */
 #define MATCHING                                                                                             \
-    " FROM runs WHERE caller = ?1 AND root_trace_id = trace_id"                                              \
-    " AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)"                                                \
-    " AND (?3 IS NULL OR ?3 = coalesce(status,"                                                              \
-    " iif(number IN (SELECT value FROM json_each(?4)), 'waiting', 'running')))"                              \
-    " AND (?5 IS NULL OR status IS NULL OR ended_ms >= round((julianday(?5) - 2440587.5) * 86400000))"
-#define RANK "iif(status IS NULL, 1 << 60, ended_ms)"
+    "WITH live AS MATERIALIZED (SELECT value ->> 0 AS run, value ->> 1 AS state, value ->> 2 AS at FROM "    \
+    "json_each(?4)),"                                                                                        \
+    " matching AS (SELECT number, ended_record, coalesce(at, ended_ms) AS rank FROM runs LEFT JOIN live ON " \
+    "run = number"                                                                                           \
+    " WHERE caller = ?1 AND root_trace_id = trace_id AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)" \
+    " AND (?3 IS NULL OR ?3 = coalesce(state, status))"                                                      \
+    " AND (?5 IS NULL OR rank >= round((julianday(?5) - 2440587.5) * 86400000))) "
 
 static int64_t page_size(const Call *call) {
     return jint_or(call->params, "pageSize", DEFAULT_PAGE);
@@ -23,7 +24,7 @@ static json_t *listed_task(const Call *call, const json_t *row) {
     AUTO(json_t) object =
         live ? run_object(&live->state) : run_object_of_records(jget(row, "accepted"), jget(row, "ended"));
     AUTO(json_t) first = json_pack("[O]", jget(row, "accepted"));
-    json_t *task = task_of(call, object, first);
+    json_t *task = task_of(call, object, live ? live->state.records : first);
     if (!jbool(call->params, "includeArtifacts"))
         json_object_del(task, "artifacts");
     return task;
@@ -87,23 +88,26 @@ void list_serve(Call *call) {
         call_finish(call, err, NULL);
         return;
     }
-    AUTO(json_t) waiting = json_array();
+    AUTO(json_t) live = json_array();
     EACH_ENTRY(Run, registry_live_runs(), run)
-        if (text_is(state_status(&run->state), "waiting"))
-            json_array_append_new(waiting, json_integer(run->number));
+        if (!run->state.ended)
+            json_array_append_new(live,
+                                  json_pack("[I, s, I]", (json_int_t)run->number, state_status(&run->state),
+                                            (json_int_t)task_changed_at(run->state.records)));
     const char *caller = call->request->caller.name, *context = filter(call, "contextId"),
                *since = filter(call, "statusTimestampAfter");
     Op *all = op_all(true, THEN(call, rows_read));
     journal_query_start(
         op_all_slot(all),
-        "SELECT count(*) AS total, ?5 IS NULL OR julianday(?5) IS NOT NULL AS time_is_valid" MATCHING,
-        "sssjs", caller, context, status, waiting, since);
+        MATCHING
+        "SELECT count(*) AS total, ?5 IS NULL OR julianday(?5) IS NOT NULL AS time_is_valid FROM matching",
+        "sssjs", caller, context, status, live, since);
     journal_query_start(
         op_all_slot(all),
-        "SELECT number, rank, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"
-        " (SELECT body FROM records WHERE id = ended_record) AS ended_json"
-        " FROM (SELECT number, ended_record, " RANK " AS rank" MATCHING
-        " AND (rank, number) < (?6, ?7) ORDER BY rank DESC, number DESC LIMIT ?8)"
-        " ORDER BY rank DESC, number DESC",
-        "sssjsiii", caller, context, status, waiting, since, rank, number, page_size(call) + 1);
+        MATCHING "SELECT number, rank, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"
+                 " (SELECT body FROM records WHERE id = ended_record) AS ended_json"
+                 " FROM (SELECT * FROM matching WHERE (rank, number) < (?6, ?7) ORDER BY rank DESC, number "
+                 "DESC LIMIT ?8)"
+                 " ORDER BY rank DESC, number DESC",
+        "sssjsiii", caller, context, status, live, since, rank, number, page_size(call) + 1);
 }

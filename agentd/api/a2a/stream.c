@@ -53,7 +53,7 @@ static void add_progress(const Call *call, Buf *out, const json_t *event, const 
 
 static void add_present_status(const Call *call, Buf *out, bool is_last) {
     AUTO(json_t) object = run_object(&call->run->state);
-    add_status(call, out, task_status(object, call->run->state.accepted, call->legacy), is_last);
+    add_status(call, out, task_status(object, call->run->state.records, call->legacy), is_last);
 }
 
 static bool translate(const json_t *event, const char *id, Buf *out, void *user) {

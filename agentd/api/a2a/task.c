@@ -38,12 +38,24 @@ static json_t *status_message(const json_t *object, bool legacy) {
     return message;
 }
 
-json_t *task_status(const json_t *object, const json_t *accepted, bool legacy) {
+int64_t task_changed_at(const json_t *records) {
+    for (size_t place = json_array_size(records); place--;) {
+        const json_t *record = json_array_get(records, place);
+        const char *what = jstr(jget(record, "event"), "name") ?: jstr(record, "type");
+        if (!place || text_is(what, "question") || text_is(what, "answer"))
+            return jint(record, "at");
+    }
+    return 0;
+}
+
+json_t *task_status(const json_t *object, const json_t *records, bool legacy) {
+    A2aState state = task_state(jstr(object, "status"));
+    int64_t at = state < A2A_COMPLETED ? task_changed_at(records)
+                                       : jint(json_array_get(records, 0), "at") + jint(object, "duration_ms");
     json_t *status = json_object();
-    jset(status, "state", json_string_nocheck(a2a_state_name(task_state(jstr(object, "status")), legacy)));
+    jset(status, "state", json_string_nocheck(a2a_state_name(state, legacy)));
     jset(status, "message", status_message(object, legacy));
-    jset(status, "timestamp",
-         json_string_nocheck(time_text(jint(accepted, "at") + jint(object, "duration_ms")).text));
+    jset(status, "timestamp", json_string_nocheck(time_text(at).text));
     return status;
 }
 
@@ -77,7 +89,7 @@ json_t *task_of(const Call *call, const json_t *object, const json_t *records) {
     A2aState state = task_state(jstr(object, "status"));
     jset(task, "id", json_incref(jget(object, "trace_id")));
     jset(task, "contextId", json_incref(jget(object, "thread_id")));
-    jset(task, "status", task_status(object, json_array_get(records, 0), call->legacy));
+    jset(task, "status", task_status(object, records, call->legacy));
     if (state == A2A_COMPLETED || (state > A2A_COMPLETED && json_string_length(result)))
         jset(task, "artifacts", json_pack("[o]", task_artifact(json_incref(result), call->legacy)));
     if (call->history_length)
