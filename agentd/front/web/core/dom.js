@@ -15,11 +15,18 @@ export function assign(element, attributes) {
   }
 }
 
+/** @param {ParentNode} parent @param {Child[]} children */
+function append(parent, children) {
+  for (const child of children) {
+    if (Array.isArray(child)) append(parent, child);
+    else if (child || child === 0) parent.append(child instanceof Node ? child : String(child));
+  }
+}
+
 /** @param {Element} element @param {...Child} children These replace what it held. */
 export function fill(element, ...children) {
   const fragment = new DocumentFragment();
-  for (const child of children.flat(2))
-    if (child || child === 0) fragment.append(child instanceof Node ? child : String(child));
+  append(fragment, children);
   element.replaceChildren(fragment);
 }
 
@@ -29,8 +36,9 @@ export function fill(element, ...children) {
  */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
-  assign(element, typeof attributes === "string" ? { class: attributes || null } : attributes);
-  if (children.length) fill(element, ...children);
+  if (typeof attributes === "string") element.className = attributes;
+  else assign(element, attributes);
+  append(element, children);
   return element;
 }
 
@@ -38,7 +46,7 @@ export function h(tag, attributes = {}, ...children) {
 export function svg(tag, attributes, ...children) {
   const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
   assign(element, attributes);
-  fill(element, ...children);
+  append(element, children);
   return element;
 }
 
