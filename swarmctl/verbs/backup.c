@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "lib/base/file.h"
+#include "swarmctl/agentfile/env.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/verbs/output.h"
@@ -12,7 +13,11 @@
 /* A file is replaced only if it is plainly an earlier backup: `backup agentfile.yaml` is an easy slip. */
 static Error *choose_path(const char *given, const char *swarm, char **out) {
     AUTO(char) here = getcwd(NULL, 0);
-    AUTO(char) path = path_join(here ?: "/", given ?: "");
+    AUTO(char) home = agentfile_home(); /* by default, as tools may work in this folder */
+    AUTO(char) path = given ? path_join(here ?: "/", given) : path_join(home, "backups");
+    Error *err = given ? NULL : dir_create(path, 0700);
+    if (err)
+        return err;
     struct stat found;
     bool exists = stat(path, &found) == 0;
     if (exists && S_ISDIR(found.st_mode)) {
@@ -63,7 +68,7 @@ static const Verb backup_verb = {
     .help = "Save the swarm's journals, users and private workspaces, while it runs or is down",
     .details =
         "The journals are all as of one instant. Keys, the agentfile and mounted folders are left out.\n"
-        "In a folder, by default this one, it is saved as SWARM-TIME.tar.gz.",
+        "In a folder, by default AGENTFILE_HOME/backups, it is saved as SWARM-TIME.tar.gz.",
     .group = GROUP_ADMIN,
     .run = run,
 };

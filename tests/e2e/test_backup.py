@@ -175,7 +175,7 @@ def test_a_bad_backup_or_a_slip_costs_nothing(swarm, make_swarm, model, tmp_path
     swarm.up({"solo": agent("solo")})
     first = swarm.invoke()["trace_id"]
     swarm.ctl("backup")
-    (archive,) = swarm.dir.glob(f"{swarm.name}-*.tar.gz")
+    (archive,) = swarm.home.glob(f".agentfile/backups/{swarm.name}-*.tar.gz")
     second, bad = swarm.invoke()["trace_id"], tmp_path / "bad"
     assert "is not a backup" in swarm.ctl("backup", "agentfile.yaml", status=2).stderr
     assert "--replace" in swarm.ctl("restore", archive, status=1).stderr
