@@ -85,6 +85,8 @@ void prompt_build(Loader *loader, const json_t *agent, json_t *built);
 
 /* models.c. The choices that a checked model reference stands for; the caller owns the array. */
 json_t *model_choices(Loader *loader, const json_t *reference);
+/* The same for an entry of `models`, whatever its name holds. */
+json_t *model_choices_named(Loader *loader, const char *name);
 /* Adds to `other_models` the one that a block's `provider`, `model`, `max_tokens` and `temperature` describe;
  * by default the agent's. */
 void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,

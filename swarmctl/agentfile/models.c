@@ -113,6 +113,13 @@ json_t *model_choices(Loader *loader, const json_t *reference) {
     return search.choices;
 }
 
+json_t *model_choices_named(Loader *loader, const char *name) {
+    AUTO(json_t) open = json_object();
+    Search search = {loader, json_array(), open, 0};
+    add_named(&search, name, jget(jget(loader->file, "models"), name), NULL);
+    return search.choices;
+}
+
 static json_t *runtime_choices(Loader *loader, const json_t *runtime) {
     const json_t *provider = jget(runtime, "provider"), *model = jget(runtime, "model");
     const char *name = json_string_value(model) ?: "claude-sonnet-4-6";
@@ -296,11 +303,12 @@ static bool opens_with_same_key(const json_t *model, const json_t *held) {
 
 /* The file's named models, and those that the providers of `held` suggest. */
 static json_t *spare_choices(Loader *loader, const json_t *held) {
-    AUTO(json_t) open = json_object();
-    Search search = {loader, json_array(), open, 0};
-    EACH_MEMBER(jget(loader->file, "models"), name, definition)
-        if (json_array_size(search.choices) < MAX_SPARE_MODELS)
-            add_named(&search, name, definition, NULL);
+    Search search = {loader, json_array(), NULL, 0};
+    EACH_MEMBER(jget(loader->file, "models"), name, definition) {
+        bool has_room = json_array_size(search.choices) < MAX_SPARE_MODELS;
+        AUTO(json_t) named = has_room ? model_choices_named(loader, name) : NULL;
+        json_array_extend(search.choices, named);
+    }
     EACH_ITEM(held, model)
         EACH_ITEM(provider_suggestions(model), suggested)
             add_choice(&search, jstr(model, "provider"), json_string_value(suggested), NULL, NULL);

@@ -30,8 +30,7 @@ void references_check(Loader *loader) {
     /* Last, and forgotten afterwards: looking a model up must not make it count as used. */
     json_t *used = json_copy(loader->used);
     EACH_MEMBER(jget(loader->file, "models"), name, model) {
-        AUTO(json_t) reference = json_string(name);
-        json_decref(model_choices(loader, reference));
+        json_decref(model_choices_named(loader, name));
         EACH_ITEM(jget(model, "routing"), route)
             json_decref(model_choices(loader, jget(route, "model")));
     }
