@@ -50,7 +50,7 @@ def test_files_origins_and_sessions(swarm):
         (200, "/me", {**admin, **rebound}),  # not a browser
         (401, "/me", {"Cookie": f"session={swarm.token}"}),
         (403, "/", rebound),
-        (403, "/health", rebound),
+        (200, "/health", rebound),  # probes go by any name
         (403, "/", {"Host": "127.0.0.1.example"}),
         (403, "/", {"Host": "agents.example.com.example"}),
         (403, "/", {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "iframe"}),
