@@ -1,7 +1,6 @@
 /* Lets a model have its agent run later, for the person whose run it is. */
 #include <time.h>
 
-#include "agentd/front/users.h"
 #include "agentd/run/owner.h"
 #include "agentd/run/run.h"
 #include "agentd/triggers/schedules.h"
@@ -117,7 +116,7 @@ static Error *create(const ToolCall *call, const char *owner, const char *id) {
                   json_textf("Scheduled task, to be done now: %s%s%s", jstr(call->arguments, "description"),
                              has_channel ? "\nThe result is for: " : "", has_channel ? channel : ""));
     AUTO(char) top_agent = run_top_agent(call->run->state.accepted);
-    if (users_may_use(owner, top_agent))
+    if (text_after(owner, "user:") && !text_after(owner, "user:webhook/")) /* an account */
         jset(schedule, "top_agent", json_text(top_agent));
     Error *err = add_cron(schedule, jstr(call->arguments, "cron"))
                      ?: add_first_time(schedule, call->arguments, jget(call->toolset->config, "zone"));

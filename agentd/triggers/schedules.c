@@ -2,8 +2,7 @@
  * neither a restart nor a clock that is set back can run one twice. */
 #include "agentd/triggers/schedules.h"
 
-#include "agentd/api/router.h"
-#include "agentd/front/users.h"
+#include "agentd/front/standing.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"
 #include "lib/base/log.h"
@@ -98,6 +97,7 @@ typedef struct {
     char *id, *caller, *key;
     int64_t tick;
     Run *earlier;
+    bool is_unwanted;
 } Firing;
 
 static char *key_of(const char *id, int64_t tick) {
@@ -109,8 +109,7 @@ static const char *why_to_skip(const Firing *firing, const Schedule *schedule) {
     const Run *last = registry_live_by_key(firing->caller, last_key);
     if (last && text_is(state_status(&last->state), "running"))
         return "its last run is still at work";
-    const char *owner = jstr(schedule->body, "top_agent") ? firing->caller : NULL;
-    if (owner && router_is_front() && !users_may_use(owner, jstr(schedule->body, "top_agent")))
+    if (firing->is_unwanted)
         return "whoever it was made for may no longer use the agent";
     return NULL;
 }
@@ -127,9 +126,11 @@ static Error *start_run(const Firing *firing, const Schedule *schedule) {
                            &run);
 }
 
-static void key_looked_up(Error *taken_err, json_t *nothing, void *self) {
+static void looked_up(Error *taken_err, json_t *findings, void *self) {
     AUTO(Error) err = taken_err;
     Firing *firing = self;
+    firing->is_unwanted = json_is_false(json_array_get(findings, 1));
+    json_decref(findings);
     Schedule *schedule = op_stopped(&firing->op) || !keeper.root ? NULL : map_get(&keeper.all, firing->id);
     op_finish(&firing->op, NULL, NULL);
     if (!schedule || !schedule->is_firing)
@@ -164,7 +165,10 @@ static void fire(Schedule *schedule, int64_t tick) {
     firing->caller = xstrdup(jstr(schedule->body, "owner")) ?: xformat("schedule:%s", firing->id);
     firing->key = key_of(firing->id, tick);
     firing->tick = tick;
-    registry_find_by_key_start(firing->caller, firing->key, &firing->earlier, THEN(firing, key_looked_up));
+    Op *all = op_all(false, THEN(firing, looked_up));
+    registry_find_by_key_start(firing->caller, firing->key, &firing->earlier, op_all_slot(all));
+    if (jstr(schedule->body, "top_agent"))
+        standing_check_start(firing->caller, jstr(schedule->body, "top_agent"), op_all_slot(all));
 }
 
 static int alarm_rang(sd_event_source *source, uint64_t usec, void *unused) {

@@ -67,6 +67,8 @@ static void add_plain_path(Buf *name, const char *path) {
 char *toolset_shared_store(const json_t *toolset) {
     if (jstr_is(toolset, "type", "todo") && jbool(toolset, "shared"))
         return xstrdup("todo");
+    if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "scheduler"))
+        return xstrdup("schedules"); /* holds nothing, but lets the agent ask the front door about accounts */
     if (!jstr_is(toolset, "type", "memory"))
         return NULL;
     Buf name = {0};

@@ -231,3 +231,25 @@ def test_faults_in_triggers_are_named(swarm):
     errors = json.dumps(verdict["errors"])
     assert all(part in errors for part in ["bad hour", "Europe/Atlantis", "16 characters", "two webhooks"])
     assert len(verdict["unsupported"]) == 1
+
+
+def test_a_removed_users_schedule_does_not_run_on_an_inner_agent(swarm, model):
+    swarm.up({"lead": ninetrix_agent("lead", "scheduler"), "clerk": ninetrix_agent("clerk", "scheduler")})
+
+    def reply(request):
+        order = call("schedule_create", description=f"remind {request.last_user}", time="in 4 seconds")
+        return "done" if request.turn or "remind" in request.last_user else calls(order)
+
+    model.on("clerk", reply)
+    for name in ("gone", "stays"):
+        token = swarm.http.post("/users", json={"name": name, "agents": ["clerk"]}).json()["token"]
+        headers = {"Authorization": f"Bearer {token}"}
+        swarm.http.post("/agents/clerk/invoke", json={"message": name}, headers=headers).raise_for_status()
+        if name == "gone":
+            swarm.http.delete("/users/gone").raise_for_status()
+
+    def reminded():
+        return [request.last_user for request in model.requests("clerk") if "remind" in request.last_user]
+
+    assert [text.split()[-1] for text in wait_for(reminded)] == ["stays"]
+    assert "may no longer use the agent" in swarm.logs("-a", "clerk")
