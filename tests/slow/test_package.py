@@ -155,6 +155,25 @@ def test_a_unit_keeps_a_swarm_through_an_upgrade_and_a_reboot(machine, model, ru
         machine.sh(f"systemctl disable --now {unit}; {ctl} down --volumes --name {name}")
 
 
+def test_the_watchdog_replaces_a_frozen_agent(machine):
+    unit, ctl = "swarmctl-process@frozen", "runuser -u swarmctl -- swarmctl"
+    machine.sh(f"""install -d -o swarmctl /var/lib/swarmctl/frozen; cd /var/lib/swarmctl/frozen; swarmctl init
+        mkdir /etc/systemd/system/{unit}.service.d; cd /etc/systemd/system/{unit}.service.d
+        printf '[Service]\\nWatchdogSec=5\\nRestartSec=0\\nEnvironment="OPTIONS=--port 0"\\n' > quick.conf
+        systemctl start {unit}""")
+    try:
+        frozen = json.loads(machine.sh(f"{ctl} status --json --name frozen"))["agents"][-1]["pid"]
+        machine.sh(f"kill -STOP {frozen}")
+        wait_for(lambda: machine.show(unit, "NRestarts") != "0", 60, "the watchdog")
+        wait_for(lambda: machine.show(unit, "ActiveState") == "active", 60, "the restart")
+        assert "Watchdog timeout" in machine.sh(f"journalctl -u {unit}")
+        assert all(
+            row["healthy"] for row in json.loads(machine.sh(f"{ctl} status --json --name frozen"))["agents"]
+        )
+    finally:
+        machine.sh(f"systemctl stop {unit}")
+
+
 def test_purging_leaves_only_the_swarms_state(machine):
     assert (
         machine.sh("dpkg --purge swarmctl >/dev/null; find /usr /etc/systemd -name '*swarmctl*' -type f")
