@@ -89,7 +89,8 @@ def test_files_origins_and_sessions(swarm):
     assert token.encode() not in journal.read_bytes()
     with sqlite3.connect(journal) as database:
         database.execute(
-            "UPDATE sessions SET expires_ms = 1 WHERE expires_ms = (SELECT max(expires_ms) FROM sessions)"
+            "UPDATE sessions SET expires_ms = 1 WHERE (credential, expires_ms) = "
+            "(SELECT credential, max(expires_ms) FROM sessions GROUP BY credential HAVING count(*) = 2)"
         )
     database.close()
     swarm.up()
