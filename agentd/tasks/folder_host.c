@@ -57,7 +57,7 @@ static Error *unpack(const json_t *params, json_t **result) {
     AUTO(char) materials = path_join(jstr(params, "folder"), "materials");
     how.keeps_existing = rmdir(materials) < 0;
     AUTO_FD zip = -1;
-    Error *err = zipfile_scratch(jstr(params, "folder"), &zip) ?: pass(STDIN_FILENO, zip, NULL, most, &size);
+    Error *err = file_scratch(jstr(params, "folder"), &zip) ?: pass(STDIN_FILENO, zip, NULL, most, &size);
     if (!err && size > most)
         err = error_remedy(
             error_new(ERR_TOO_LARGE, "it is past the limit of %s", size_text(how.max_bytes).text),
@@ -136,7 +136,7 @@ static Error *pack(const char *folder, const json_t *files, int *zip) {
             return err;
         jset(paths, jstr(file, "path"), json_textf("%s/%s", folder, jstr(file, "path")));
     }
-    return zipfile_scratch(folder, zip) ?: zipfile_pack(paths, false, *zip);
+    return file_scratch(folder, zip) ?: zipfile_pack(paths, false, *zip);
 }
 
 static Error *send_files(const json_t *params, json_t **result) {

@@ -58,6 +58,17 @@ Error *file_write_json(const char *path, const json_t *value, mode_t mode) {
     return file_write(path, text, strlen(text), mode);
 }
 
+Error *file_scratch(const char *dir, int *fd) {
+    dir = dir ?: getenv("TMPDIR") ?: "/var/tmp"; /* /tmp is often held in memory */
+    AUTO(char) path = path_join(dir, ".scratch-XXXXXX");
+    int made = mkostemp(path, O_CLOEXEC);
+    if (made < 0)
+        return error_errno("make a file in %s", dir);
+    unlink(path);
+    *fd = made;
+    return NULL;
+}
+
 Error *dir_create(const char *path, mode_t mode) {
     if (mkdir(path, mode) == 0 || errno == EEXIST)
         return NULL;

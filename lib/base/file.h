@@ -14,6 +14,8 @@ MUST_USE Error *file_read_json(const char *path, json_t **out);
 /* Atomic and synced: readers see the old content or the new. */
 MUST_USE Error *file_write(const char *path, const void *data, size_t length, mode_t mode);
 MUST_USE Error *file_write_json(const char *path, const json_t *value, mode_t mode);
+/* An empty file in `dir` (NULL: TMPDIR) that has no name, and so leaves nothing behind. */
+MUST_USE Error *file_scratch(const char *dir, int *fd);
 /* With any missing parents. */
 MUST_USE Error *dir_create(const char *path, mode_t mode);
 /* Follows no links; a missing path is fine. */

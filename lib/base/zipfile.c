@@ -256,17 +256,6 @@ Error *zipfile_gather(const char *dir, const char *prefix, json_t *files, json_t
     return err;
 }
 
-Error *zipfile_scratch(const char *dir, int *fd) {
-    dir = dir ?: getenv("TMPDIR") ?: "/var/tmp"; /* /tmp is often held in memory */
-    AUTO(char) path = path_join(dir, ".zip-XXXXXX");
-    int made = mkostemp(path, O_CLOEXEC);
-    if (made < 0)
-        return error_errno("make a file in %s", dir);
-    unlink(path);
-    *fd = made;
-    return NULL;
-}
-
 Error *zipfile_open(const char *path, int *fd) {
     struct stat about;
     if (stat(path, &about) < 0)
@@ -276,5 +265,5 @@ Error *zipfile_open(const char *path, int *fd) {
     if (!S_ISDIR(about.st_mode))
         return error_new(ERR_INVALID, "%s is neither a ZIP file nor a folder", path);
     AUTO(json_t) files = json_object();
-    return zipfile_gather(path, "", files, NULL) ?: zipfile_scratch(NULL, fd) ?: zipfile_pack(files, false, *fd);
+    return zipfile_gather(path, "", files, NULL) ?: file_scratch(NULL, fd) ?: zipfile_pack(files, false, *fd);
 }

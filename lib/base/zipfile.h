@@ -26,5 +26,3 @@ MUST_USE Error *zipfile_pack(const json_t *files, bool compress, int fd);
 MUST_USE Error *zipfile_gather(const char *dir, const char *prefix, json_t *files, json_t *others);
 /* Opens a ZIP, or packs a folder into one that has no name. */
 MUST_USE Error *zipfile_open(const char *path, int *fd);
-/* A file in `dir` (NULL: TMPDIR) that has no name, and so leaves nothing behind. */
-MUST_USE Error *zipfile_scratch(const char *dir, int *fd);

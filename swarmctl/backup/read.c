@@ -63,7 +63,7 @@ static Error *load_part(Reading *reading, const char *folder, const Stored *stor
     AUTO(char) owner = NULL;
     AUTO_FD fd = -1;
     AUTO(Tarball) writer = NULL;
-    Error *err = (storage->owner ? storage->owner(stored->part, &owner) : NULL) ?: tarball_scratch_file(home, &fd) ?: tarball_create(fd, false, &writer)
+    Error *err = (storage->owner ? storage->owner(stored->part, &owner) : NULL) ?: file_scratch(home, &fd) ?: tarball_create(fd, false, &writer)
                      ?: copy_part(reading, folder, stored->part, writer, owner) ?: tarball_check(writer, archive_write_close(writer)) ?: storage->load(stored, fd);
     return error_wrap(err, "the %s of %s", stored->part, stored->agent ?: "the swarm");
 }

@@ -190,13 +190,3 @@ Error *tarball_unpack(int fd, const char *name, const char *path) {
     AUTO_FD dir = open(real, O_RDONLY | O_CLOEXEC);
     return err ?: dir >= 0 && syncfs(dir) < 0 ? error_errno("write %s", path) : NULL;
 }
-
-Error *tarball_scratch_file(const char *dir, int *out) {
-    AUTO(char) path = path_join(dir, ".swarmctl-XXXXXX");
-    int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return error_errno("create a file in %s", dir);
-    unlink(path);
-    *out = fd;
-    return NULL;
-}

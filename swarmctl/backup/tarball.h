@@ -34,6 +34,3 @@ MUST_USE Error *tarball_copy(Tarball *reader, TarEntry *entry, Tarball *writer,
 MUST_USE Error *tarball_pack(const char *path, const char *name, int fd);
 /* Unpacks the archive's folder `name` as `path`, and writes nowhere else. */
 MUST_USE Error *tarball_unpack(int fd, const char *name, const char *path);
-
-/* An empty file in `dir` that has no name. The caller closes it. */
-MUST_USE Error *tarball_scratch_file(const char *dir, int *fd);

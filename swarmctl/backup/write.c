@@ -41,7 +41,7 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
     const Storage *storage = stored->agent ? backup->storage : &backup_files_storage;
     AUTO_FD fd = -1;
     AUTO(Tarball) reader = NULL;
-    AUTO(Error) err = tarball_scratch_file(backup->dir, &fd) ?: storage->save(stored, fd);
+    AUTO(Error) err = file_scratch(backup->dir, &fd) ?: storage->save(stored, fd);
     if (error_is(err, ERR_NOT_FOUND) && !text_is(stored->part, PART_JOURNAL))
         return NULL;
     err = err ?: tarball_open(fd, &reader);

@@ -157,7 +157,7 @@ static Error *check_for_secrets(const json_t *model, const json_t *files) {
 /* JSON, which is YAML too. `*fd` keeps the file alive. */
 static Error *add_document(json_t *files, const char *name, const json_t *document, int *fd) {
     AUTO(char) text = json_pretty(document);
-    Error *err = zipfile_scratch(NULL, fd) ?: fd_write_all(*fd, name, text, strlen(text));
+    Error *err = file_scratch(NULL, fd) ?: fd_write_all(*fd, name, text, strlen(text));
     jset(files, name, json_textf("/proc/self/fd/%d", *fd));
     return err;
 }
