@@ -144,15 +144,28 @@ static Error *not_found(const json_t *known, Error *err) {
                  : error_remedy(err, "swarmctl up");
 }
 
+/* Among equal kin: one that runs, then the project's default one. For deleting, a stopped default ties with a
+ * running one from --name, so that `down` and then `down --volumes` cannot mean two different swarms. */
+static int rank_of(const json_t *swarm, Kinship kin, bool to_delete) {
+    bool running = jbool(swarm, "running"), is_default = kin == SAME_PROJECT && !jbool(swarm, "named");
+    return kin ? 4 * (int)kin + (to_delete && is_default && !running ? 2 : 2 * running + is_default) : 0;
+}
+
+static Error *none_from_file(const json_t *known, const char *file) {
+    EACH_ITEM(known, swarm)
+        if (jbool(swarm, "running") && jstr_is(swarm, "file", file))
+            return error_new(ERR_NOT_FOUND,
+                             "%s runs from this file but belongs to the folder %s; to mean it, add --name %s",
+                             jstr(swarm, "swarm"), jstr_or(swarm, "folder", "?"), jstr(swarm, "swarm"));
+    return error_new(ERR_NOT_FOUND, "no swarm is running from %s", file);
+}
+
 static Error *select_kin(const json_t *known, const json_t *project, bool has_file, bool to_delete,
                          json_t **out) {
     AUTO(json_t) best = json_object();
     int best_rank = 1;
     EACH_ITEM(known, swarm) {
-        Kinship kin = kinship(swarm, project, has_file, to_delete);
-        int rank =
-            kin ? 4 * (int)kin + 2 * jbool(swarm, "running") + (kin == SAME_PROJECT && !jbool(swarm, "named"))
-                : 0;
+        int rank = rank_of(swarm, kinship(swarm, project, has_file, to_delete), to_delete);
         if (rank > best_rank)
             json_object_clear(best);
         if (rank >= best_rank)
@@ -161,9 +174,8 @@ static Error *select_kin(const json_t *known, const json_t *project, bool has_fi
     }
     json_t *first = json_object_iter_value(json_object_iter(best));
     if (!first)
-        return not_found(
-            known, has_file ? error_new(ERR_NOT_FOUND, "no swarm is running from %s", jstr(project, "file"))
-                            : error_new(ERR_NOT_FOUND, "no swarm is running"));
+        return not_found(known, has_file ? none_from_file(known, jstr(project, "file"))
+                                         : error_new(ERR_NOT_FOUND, "no swarm is running"));
     if (json_object_size(best) > 1 && (jbool(first, "running") || to_delete)) {
         AUTO(char) list = text_list(best);
         return error_remedy(error_new(ERR_INVALID, "there are several swarms: %s", list),

@@ -273,6 +273,23 @@ def test_two_projects_with_one_name(any_swarm):
     assert "belongs to" in swarm.ctl("up", "--runtime", swarm.runtime, "--name", names[0], status=1).stderr
 
 
+def test_deleting_takes_no_other_swarm_of_the_same_file(swarm):
+    swarm.up({"lead": agent("lead")})
+    second, project = f"{swarm.name}-live", swarm.dir
+    swarm.ctl("up", "--runtime", "process", "--port", "0", "--name", second)
+    assert swarm.json("down")["swarm"] == swarm.name
+    assert "several swarms" in swarm.ctl("down", "--volumes", status=2).stderr
+    assert swarm.json("status")["swarm"] == second
+    swarm.ctl("down", "--volumes", "--name", swarm.name)
+    assert swarm.json("down", "--volumes")["swarm"] == second
+
+    swarm.dir = project.parent
+    swarm.ctl("up", "--runtime", "process", "--port", "0", "-f", project / "agentfile.yaml")
+    swarm.dir = project
+    assert f"add --name {swarm.name}" in swarm.ctl("down", "--volumes").stderr
+    assert swarm.json("status")["swarm"] == swarm.name
+
+
 def test_ports(any_swarm):
     swarm = any_swarm
     swarm.up({"lead": agent("lead", collaborators=["finder"]), "finder": agent("finder")})
