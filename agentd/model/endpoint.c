@@ -53,7 +53,7 @@ static Endpoint make(const Setup *setup) {
     endpoint.url = query ? xformat("%s%c%s", url, strchr(url, '?') ? '&' : '?', query) : MOVE(url);
     endpoint.headers = endpoint_key_headers(model, endpoint.protocol);
 
-    AUTO(json_t) tools = schemas_portable_tools(setup->tools, (size_t)jint_or(model, "max_tools", INT32_MAX));
+    AUTO(json_t) tools = schemas_portable_tools(setup->tools);
     AUTO(json_t) draft = json_object();
     endpoint.protocol->prepare(&(Setup){model, tools, setup->output, setup->has_calls}, draft,
                                endpoint.headers);

@@ -10,7 +10,7 @@
  *   output_format   when the provider may enforce a schema: "always", "without_tools" or "never"
  *   call_ids        "short" (nine letters or digits) or "any"; default: one word of up to 40 characters
  *   signed_calls, needs_reasoning                        a call is refused without a signature, or reasoning
- *   result_status, max_tools, max_tokens_field           what it takes, and under which name */
+ *   result_status, max_tokens_field                      what it takes, and under which name */
 #pragma once
 
 #include "agentd/model/draft.h"

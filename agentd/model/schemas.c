@@ -1,7 +1,6 @@
 #include "agentd/model/schemas.h"
 
 #include "agentd/model/protocol.h"
-#include "lib/base/log.h"
 
 static const char *const unions[] = {"allOf", "anyOf", "oneOf"};
 static const char *const schema_maps[] = {"properties", "$defs", "definitions"};
@@ -48,8 +47,6 @@ static void merge_branch(json_t *root, const json_t *branch, bool binding) {
 }
 
 static json_t *portable_root(const json_t *schema) {
-    if (jget(schema, "type") && !allows_type(schema, "object"))
-        return NULL;
     json_t *root = json_is_object(schema) ? json_deep_copy(schema) : json_object();
     json_object_set_new(root, "type", json_string("object"));
     member_object(root, "properties");
@@ -67,20 +64,14 @@ static json_t *portable_root(const json_t *schema) {
     return root;
 }
 
-json_t *schemas_portable_tools(const json_t *tools, size_t limit) {
+json_t *schemas_portable_tools(const json_t *tools) {
     json_t *portable = NULL;
     EACH_ITEM(tools, tool) {
         const char *name = jstr(tool, "name"), *description = jstr(tool, "description");
-        AUTO(json_t) schema = portable_root(jget(tool, "parameters"));
-        if (!schema)
-            log_warn(NULL, "tool %s is left out: its arguments are not an object", name);
-        else if (json_array_size(portable) == limit)
-            log_warn(NULL, "tool %s is left out: the model takes at most %zu tools", name, limit);
-        else
-            json_array_append_new(portable = portable ?: json_array(),
-                                  json_pack("{s:s, s:s, s:O}", "name", name, "description",
-                                            text_is_blank(description) ? name : description, "parameters",
-                                            schema));
+        json_array_append_new(portable = portable ?: json_array(),
+                              json_pack("{s:s, s:s, s:o}", "name", name, "description",
+                                        text_is_blank(description) ? name : description, "parameters",
+                                        portable_root(jget(tool, "parameters"))));
     }
     return portable;
 }

@@ -4,9 +4,8 @@
 
 #include "lib/base/base.h"
 
-/* The tools that can be offered, each with a plain object at its schema's root; NULL if there are none. Logs
- * those that are left out. */
-json_t *schemas_portable_tools(const json_t *tools, size_t limit);
+/* The tools, each with a plain object at its schema's root; NULL if there are none. */
+json_t *schemas_portable_tools(const json_t *tools);
 /* For constrained decoding: basic keywords only, and every object closed. NULL if that would rule out valid
  * values or, with `all_required`, if a property is optional. */
 json_t *schema_closed(const json_t *schema, bool all_required);

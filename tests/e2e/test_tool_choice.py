@@ -9,6 +9,16 @@ from tests.support.teams import kill
 from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use
 
 
+def test_a_run_says_that_it_went_without_the_tools_past_the_limit(swarm, model):
+    scripts = {f"job{n}": {"cmd": "true", "description": "Does a chore"} for n in range(130)}
+    swarm.up({"root": tool_user("root", {"type": "script", "shell": scripts})})
+    model.script("root", [say("Done.")])
+    run = swarm.invoke()
+    assert run["status"] == "completed" and model.requests("root")[0].tools == list(scripts)[:128]
+    [missing] = run["missing_tools"]
+    assert missing["toolset"] == "script" and "2 of its tools are left out" in missing["error"]
+
+
 def test_a_picked_model_and_an_added_tool_last_for_the_thread(swarm, model):
     scripts = {f"job{n}": {"cmd": f"echo did {n}", "description": f"Does chore {n}"} for n in range(150)}
     scripts["weather"] = {"cmd": "echo sunny", "description": "Gives the forecast for a city"}

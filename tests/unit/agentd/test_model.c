@@ -250,19 +250,18 @@ static void any_history_makes_a_valid_request_that_fits(void **state) {
 
 static void a_union_at_a_schemas_root_is_flattened(void **state) {
     AUTO(json_t) tools =
-        parsed("[{'name':'text','parameters':{'type':'string'}},"
-               " {'name':'either','parameters':{'$defs':{'A':{'properties':{'a':{'type':'string'}},'required'"
+        parsed("[{'name':'either','parameters':{'$defs':{'A':{'properties':{'a':{'type':'string'}},'required'"
                ":['a']}},"
                "  "
                "'oneOf':[{'$ref':'#/$defs/"
                "A'},{'properties':{'a':{'type':'null'},'b':{}}}],'allOf':[{'required':['b']}]}},"
-               " {'name':'bare'}, {'name':'extra'}]");
+               " {'name':'bare'}]");
     AUTO(json_t) expected =
         parsed("[{'name':'either','description':'either','parameters':{'type':'object','required':['b'],"
                "  '$defs':{'A':{'properties':{'a':{'type':'string'}},'required':['a']}},"
                "  'properties':{'a':{'anyOf':[{'type':'string'},{'type':'null'}]},'b':{}}}},"
                " {'name':'bare','description':'bare','parameters':{'type':'object','properties':{}}}]");
-    AUTO(json_t) portable = schemas_portable_tools(tools, 2);
+    AUTO(json_t) portable = schemas_portable_tools(tools);
     assert_true(json_equal(portable, expected));
 }
 
