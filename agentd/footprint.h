@@ -1,5 +1,6 @@
 #pragma once
 
-/* Unmaps the code that has been run so far; what is still needed comes back from the page cache. Most of it is the
- * start-up of libraries that libcurl links and we never use, which the kernel can then reclaim first. */
+/* Unmaps the code that has been run so far; what is still needed comes back from the page cache. Most of it
+ * is the start-up of libraries that libcurl links and we never use, which the kernel can then reclaim first.
+ */
 void footprint_release_code(void);
