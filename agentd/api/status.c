@@ -35,13 +35,14 @@ static json_t *present_status(void) {
     json_int_t waiting = 0;
     EACH_ENTRY(Run, registry_live_runs(), run)
         waiting += text_is(state_status(&run->state), "waiting");
-    json_t *status = json_pack(
-        "{s:s, s:O?, s:O?, s:b, s:b, s:o?, s:O?, s:I, s:I}", "name", config_agent_name(), //
-        "description", jget(config->spec, "description"), "model", jget(model, "label"),  //
-        "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !journal_fault(),  //
-        "error", journal_fault() ? error_to_json(journal_fault()) : NULL,                 //
-        "spec_hash", jget(config->spec, "hash"),                                          //
-        "active_runs", (json_int_t)(registry_active_count() + work_count()), "waiting_runs", waiting);
+    json_t *status =
+        json_pack("{s:s, s:O?, s:O?, s:b, s:b, s:o?, s:O?, s:I, s:I}", "name", config_agent_name(), //
+                  "description", jget(config->spec, "description"), "model", jget(model, "label"),  //
+                  "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !journal_fault(),  //
+                  "error", journal_fault() ? error_to_json(journal_fault()) : NULL,                 //
+                  "spec_hash", jget(config->spec, "hash"),                                          //
+                  "active_runs", (json_int_t)registry_active_count() + (json_int_t)work_count(),
+                  "waiting_runs", waiting);
     json_object_update_new(status, journal_sizes());
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(config->toolbox)) ?: json_array());
     jset(status, "welcome_message", json_incref(jget(config->settings, "welcome_message")));
