@@ -144,10 +144,22 @@ static const json_t *choose_model(const Run *run) {
     return json_array_get(choices, randombytes_uniform((uint32_t)json_array_size(choices)));
 }
 
+static bool lists_toolset(const json_t *list, const json_t *missing) {
+    EACH_ITEM(list, known)
+        if (json_equal(jget(known, "toolset"), jget(missing, "toolset")))
+            return true;
+    return false;
+}
+
+/* The run keeps every toolset that any of its turns went without, also one that has come back since. */
 static void note_missing_tools(Run *run) {
-    const json_t *missing = toolbox_missing(run->config->toolbox);
-    if (json_array_size(missing) > json_array_size(run->state.missing_tools))
-        run_append(run, RECORD("missing_tools", "s:o", "toolsets", json_deep_copy(missing)));
+    const json_t *noted = run->state.missing_tools;
+    json_t *all = NULL;
+    EACH_ITEM(toolbox_missing(run->config->toolbox), missing)
+        if (!lists_toolset(noted, missing))
+            json_array_append_new(all = all ?: json_deep_copy(noted) ?: json_array(), json_deep_copy(missing));
+    if (all)
+        run_append(run, RECORD("missing_tools", "s:o", "toolsets", all));
 }
 
 static void turn_clear(void *self) {

@@ -6,7 +6,7 @@ import time
 import uuid
 from pathlib import Path
 
-from tests.support.model_server import error
+from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.peers import SYSTEM_PYTHON, Caller, scripted, with_peers
 from tests.support.peers.scripted_http import ScriptedHttp
 from tests.support.swarm import agent, wait_for
@@ -119,6 +119,25 @@ def test_names_pages_and_results(swarm, model):
     assert use.offered() == offered
     assert {name: use(name) for name in odd} == odd
     assert not model.rejected
+
+
+def test_a_run_names_every_server_that_it_went_without(swarm, model):
+    first = scripted("first", "--needs-file", "query", name="first")
+    swarm.up(with_peers(first, scripted("second", "--needs-no-file", "crash", name="second")))
+    use, gate = Caller(swarm, model), Gate()
+
+    def held(request):
+        gate.reached.set()
+        gate.opened.wait(60)
+        return calls(call("second_crash")) if request.turn < 2 else say("Done.")
+
+    model.on("root", held)
+    trace_id = swarm.invoke(yolo=True, detach=True)["trace_id"]
+    gate.wait_reached()
+    (swarm.dir / "mended").touch()
+    wait_for(lambda: not use.missing(), seconds=50, what="the mended server")
+    gate.open()
+    assert [missing["toolset"] for missing in swarm.wait(trace_id)["missing_tools"]] == ["first", "second"]
 
 
 def test_a_bad_server_is_tried_again_and_spares_the_rest(swarm, model):

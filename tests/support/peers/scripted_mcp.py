@@ -68,6 +68,8 @@ if has("needs-file"):
         starts.write(f"{time.monotonic()}\n")
     if not Path("mended").exists():
         sys.exit("the database is locked")
+if has("needs-no-file") and Path("mended").exists():
+    sys.exit("the file is in the way")
 if has("stubborn"):
     signal.signal(signal.SIGTERM, lambda *_: Path("signalled").touch())
 print(f"{label} is starting", flush=True)
