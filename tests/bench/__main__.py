@@ -1,10 +1,18 @@
-"""Runs the benchmarks named on the command line, or all, and prints one Markdown table."""
+"""Runs the benchmarks named on the command line, or all, and prints one Markdown table.
+
+A run of all of them also writes the table and its chart into docs/performance.md."""
 
 import importlib
 import pkgutil
+import re
 import sys
 import tempfile
 from pathlib import Path
+
+from tests.bench.chart import chart
+from tests.support.swarm import ROOT
+
+HEADING = "| what | ours | baseline | ratio | goal |\n|---|---|---|---|---|"
 
 
 def number(value):
@@ -26,15 +34,29 @@ def row(figure):
     return f"| {' | '.join(cells)} |"
 
 
-def main(wanted):
-    names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    print("| what | ours | baseline | ratio | goal |\n|---|---|---|---|---|", flush=True)
-    for name in wanted or [name for name in names if name != "__main__"]:
+def measure_all(names):
+    for name in names:
         measure = getattr(importlib.import_module(f"tests.bench.{name}"), "measure", None)
         if measure:
             with tempfile.TemporaryDirectory(prefix="bench") as scratch:
                 for figure in measure(Path(scratch)):
                     print(row(figure), flush=True)
+                    yield figure
+
+
+def publish(figures):
+    page = ROOT / "docs/performance.md"
+    table = "\n".join([HEADING, *map(row, figures)]) + "\n"
+    page.write_text(re.sub(r"(?m)^\| what \| ours .*\n(\|.*\n)*", lambda _: table, page.read_text()))
+    page.with_suffix(".svg").write_text(chart(figures))
+
+
+def main(wanted):
+    names = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])} - {"__main__"}
+    print(HEADING, flush=True)
+    figures = list(measure_all(wanted or sorted(names, key=lambda name: (name != "invocations", name))))
+    if not wanted:
+        publish(figures)
 
 
 main(sys.argv[1:])

@@ -57,7 +57,7 @@ class Bare:
 def compare(swarm, bare):
     """Medians of (our up, our up again, our down, bare up, bare down), taking turns."""
     rounds = []
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if len(bare.names) < 50 else 3):
         ours = [timed(swarm.ctl, *words) for words in (("up", "--port", 0), ("up",), ("down",))]
         try:
             up = timed(bare.up)
@@ -83,7 +83,7 @@ def measure(scratch):
             )
             image = engine.inspect(f"{swarm.name}-lead")["Image"]
             swarm.ctl("down")
-            for size in (3, 10):
+            for size in (3, 10, 50):
                 swarm.write(team(size))
                 up, again, down, bare_up, bare_down = compare(
                     swarm, Bare(engine, image, f"{swarm.name}-bare", size)

@@ -1,4 +1,4 @@
-"""Invocations through agentd and through Ninetrix's own agent server: one agentfile, one mock, one run."""
+"""Invocations through agentd, Ninetrix's own agent server and a framework: one team, one mock, one run."""
 
 import fcntl
 import json
@@ -20,7 +20,7 @@ from tests.bench.rig import cpu_ms, family, load, mock_model, parent_of, pss_mb
 from tests.support.swarm import RELEASE_BIN, ROOT, Swarm, wait_for
 
 HERE = Path(__file__).parent
-NINETRIX_VENV = ROOT / "build/ninetrix"
+VENVS = {name: ROOT / "build" / name for name in ("ninetrix", "framework")}
 PORTS = {"orchestrator": 9100, "researcher": 9101, "writer": 9102}  # the namespace is ours alone
 REPEATS = 3
 # Each is (message, connections, how many times the answer holds the echo).
@@ -28,7 +28,7 @@ LOADS = {
     "1 connection": ("ping #", 1, 1),
     "32 connections": ("ping #", 32, 1),
     "one handoff": ("handoff researcher ping #", 1, 1),
-    "fan-out to two": ("fanout researcher,writer ping #", 1, 2),
+    "fan-out to 8": (f"fanout {','.join(['researcher', 'writer'] * 4)} ping #", 1, 8),
 }
 
 
@@ -92,7 +92,7 @@ def start_ours(scratch, model, names=PORTS):
 
 @contextmanager
 def start_ninetrix(scratch, model):
-    python, folder = NINETRIX_VENV / "bin/python", scratch / "ninetrix"
+    python, folder = VENVS["ninetrix"] / "bin/python", scratch / "ninetrix"
     folder.mkdir(exist_ok=True)
     (folder / "agentfile.yaml").write_text(agentfile())
     urls = {name: f"http://127.0.0.1:{port}" for name, port in PORTS.items()}
@@ -123,6 +123,19 @@ def start_ninetrix(scratch, model):
         yield time.monotonic() - began, f"{urls['orchestrator']}/invoke", "none", pids
 
 
+@contextmanager
+def start_framework(scratch, model):
+    port = PORTS["orchestrator"]
+    url, began = f"http://127.0.0.1:{port}/invoke", time.monotonic()
+    command = [VENVS["framework"] / "bin/python", HERE / "framework/server.py", str(port)]
+    with subprocess.Popen(command, env=model) as server, httpx.Client(trust_env=False, timeout=60) as http:
+        try:
+            wait_for(lambda: answers(http, url), 120, "the framework")
+            yield time.monotonic() - began, url, "none", [server.pid]
+        finally:
+            server.kill()
+
+
 def survey(start, scratch, model):
     with start(scratch, model):
         pass  # warms the page cache
@@ -134,7 +147,8 @@ def survey(start, scratch, model):
 
 def compare(scratch):
     with mock_model() as model:
-        ours, theirs = survey(start_ours, scratch, model), survey(start_ninetrix, scratch, model)
+        starts = (start_ours, start_ninetrix, start_framework)
+        ours, theirs, framework = (survey(start, scratch, model) for start in starts)
         with start_ours(scratch, model, ["orchestrator"]) as (*_, pids):
             alone = pss_mb(pids)
         # About the size of an agent's request, and streamed like it.
@@ -142,30 +156,31 @@ def compare(scratch):
         url = f"{model['OPENAI_BASE_URL']}/chat/completions"
         ceiling = load(url, {"stream": True, "messages": messages}, ['"ping #"', "[DONE]"], 32)["per_second"]
 
-    def beside(what, name, key, unit, **goal):
-        return Figure(f"{what}, {name}", ours[name][key], unit, theirs[name][key], "Ninetrix", **goal)
+    def beside(what, name, key, unit, bound=None, goals=(None, None)):
+        for peer, figures, goal in (("Ninetrix", theirs, goals[0]), ("openai-agents", framework, goals[1])):
+            limit = {bound: goal} if bound else {}
+            yield Figure(f"{what}, {name}", ours[name][key], unit, figures[name][key], peer, **limit)
 
-    yield beside("invocations", "1 connection", "per_second", "a second")
-    yield beside("invocations", "32 connections", "per_second", "a second", at_least=15)
-    for name in LOADS:
-        yield beside("CPU per invocation", name, "cpu_ms", "ms")
-    for name in ("1 connection", "one handoff", "fan-out to two"):
-        yield beside("median latency", name, "median_ms", "ms")
-        yield beside("p99 latency", name, "p99_ms", "ms")
-    yield Figure(
-        "start of three agents to their first answers", ours["start"], "s", theirs["start"], "Ninetrix"
-    )
+    yield from beside("invocations", "32 connections", "per_second", "a second", "at_least", (30, 20))
+    yield from beside("CPU per invocation", "32 connections", "cpu_ms", "ms", "at_most", (1 / 30, 1 / 20))
+    yield from beside("median latency", "1 connection", "median_ms", "ms")
+    for name in ("one handoff", "fan-out to 8"):
+        yield from beside("median latency", name, "median_ms", "ms", "at_most", (1 / 10, 1 / 2))
+        yield from beside("p99 latency", name, "p99_ms", "ms", "at_most", (1 / 10, 1 / 2))
+    started = "start of three agents to their first answers"
+    yield Figure(started, ours["start"], "s", theirs["start"], "Ninetrix", at_most=1 / 30)
     yield Figure("PSS of one idle agent alone, all its processes", alone, "MB", at_most=10)
-    yield Figure("PSS for each of three idle agents", ours["idle"], "MB", theirs["idle"], "Ninetrix")
+    yield Figure(
+        "PSS for each of three idle agents", ours["idle"], "MB", theirs["idle"], "Ninetrix", at_most=1 / 20
+    )
     yield Figure("the same, after these loads", ours["after"], "MB", theirs["after"], "Ninetrix")
     busiest = ours["32 connections"]["per_second"]
     yield Figure("the mock model's own ceiling", ceiling, "a second", busiest, "our invocations")
 
 
 def measure(scratch):
-    subprocess.run(
-        [ROOT / "scripts/make-venv", NINETRIX_VENV, HERE / "ninetrix/requirements.txt"], check=True
-    )
+    for name, venv in VENVS.items():
+        subprocess.run([ROOT / "scripts/make-venv", venv, HERE / name / "requirements.txt"], check=True)
     # Ninetrix listens on every interface with no authentication, so both run where there is only loopback.
     isolated = ["unshare", "--map-root-user", "--net", sys.executable, "-m", __name__, scratch]
     for line in subprocess.check_output(isolated, cwd=ROOT).splitlines():
