@@ -23,6 +23,7 @@ static struct {
     Map by_trace, by_key;
     size_t active;
     int64_t last_number;
+    Id last_stored; /* no run that is only in the journal has a higher trace id */
     bool crashed;
     Timer trim;
 } live;
@@ -71,7 +72,13 @@ static void give_memory_back(void *unused) {
         malloc_trim(0);
 }
 
+static void note_stored(const char *trace_id) {
+    if (id_is_valid(trace_id) && strcmp(trace_id, live.last_stored.text) > 0)
+        memcpy(live.last_stored.text, trace_id, sizeof live.last_stored.text);
+}
+
 void registry_retire(Run *run) {
+    note_stored(run->trace_id);
     AUTO(char) key = key_of(run);
     if (key)
         map_remove(&live.by_key, key);
@@ -180,6 +187,7 @@ static void opened(Error *err, json_t *results, void *op) {
     AUTO(json_t) owned = results;
     const json_t *facts = json_array_get(json_array_get(results, 0), 0), *rows = json_array_get(results, 1);
     live.last_number = jint(facts, "last_number");
+    note_stored(jstr(facts, "last_trace_id"));
     live.crashed = jint(facts, "crashed");
     budget_set_spent_today(jnum(facts, "spent_today"));
     for (size_t at = 0; at < json_array_size(rows);) {
@@ -238,6 +246,9 @@ static Find *find_new(Run *known, Run **out, Then then) {
 
 Op *registry_find_start(const char *trace_id, Run **out, Then then) {
     Find *find = find_new(map_get(&live.by_trace, trace_id), out, then);
+    if (strcmp(trace_id, live.last_stored.text) >
+        0) /* as for nearly every handoff, since ids start with the time */
+        op_finish(&find->op, NULL, NULL);
     if (!op_stopped(&find->op))
         run_table_by_trace_start(trace_id, THEN(find, found_rows));
     return &find->op;

@@ -9,7 +9,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
-enum { RETRY_MS = 500, GATHER_MS = 2 };
+enum { RETRY_MS = 500, GATHER_MS = 5 };
 
 typedef struct Query Query;
 
@@ -38,6 +38,7 @@ static struct {
     bool is_held;
     Error *fault;
     Soon hand_over;
+    uint64_t gathered_at_ms; /* when the first of them was */
     Timer gathering, retry;
     Watch watch;
     pthread_t thread;
@@ -177,18 +178,26 @@ void journal_hurry(void) {
     soon_set_last(&journal.hand_over, hand_over, NULL); /* what one callback writes is committed together */
 }
 
-static void gathered_long_enough(void *unused) {
+/* A hurry leaves the timer running, which is cheaper than stopping it; so it may find only newer writes. */
+static void check_gathered(void *unused) {
+    uint64_t age_ms = clock_monotonic_ms() - journal.gathered_at_ms;
     timer_clear(&journal.gathering);
-    if (!STAILQ_EMPTY(&journal.gathered))
+    if (STAILQ_EMPTY(&journal.gathered))
+        return;
+    if (age_ms < GATHER_MS)
+        timer_set(&journal.gathering, GATHER_MS - age_ms, check_gathered, NULL);
+    else
         hand_over(NULL);
 }
 
 static Job *queue_job(const char *sql, const char *types, va_list values) {
     Job *job = xalloc(sizeof *job);
     statement_pack(&job->statement, sql, types, values);
+    if (STAILQ_EMPTY(&journal.gathered))
+        journal.gathered_at_ms = clock_monotonic_ms();
     STAILQ_INSERT_TAIL(&journal.gathered, job, link);
     if (!journal.gathering.source)
-        timer_set(&journal.gathering, GATHER_MS, gathered_long_enough, NULL);
+        timer_set(&journal.gathering, GATHER_MS, check_gathered, NULL);
     return job;
 }
 

@@ -15,7 +15,7 @@ void journal_close(void);
 
 /* Queues a statement that cannot fail but for the disk, and returns its ticket. */
 uint64_t journal_write(const char *sql, const char *types, ...);
-/* A write waits up to 2 ms for others to share its sync, unless this says that something waits for it. */
+/* A write waits up to 5 ms for others to share its sync, unless this says that something waits for it. */
 void journal_hurry(void);
 /* The highest ticket that is on disk. */
 uint64_t journal_synced(void);

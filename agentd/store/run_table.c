@@ -11,6 +11,7 @@ Op *run_table_open_start(Then then) {
     Op *op = journal_query_start(
         then,
         "SELECT running AS crashed, (SELECT max(number) FROM runs) AS last_number,"
+        " (SELECT max(trace_id) FROM runs) AS last_trace_id,"
         " (SELECT usd FROM spending WHERE day = unixepoch() / 86400) AS spent_today FROM daemon",
         "");
     journal_write("UPDATE daemon SET running = 1", "");

@@ -3,7 +3,8 @@
 
 #include "lib/base/base.h"
 
-/* Gives {last_number, crashed, spent_today}, and notes that a daemon is running until run_table_close(). */
+/* Gives {last_number, last_trace_id, crashed, spent_today}, and notes that a daemon is running until
+ * run_table_close(). */
 Op *run_table_open_start(Then then);
 void run_table_close(void);
 

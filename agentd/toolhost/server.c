@@ -1,4 +1,5 @@
 #include "agentd/toolhost/server.h"
+#include "agentd/footprint.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -150,6 +151,7 @@ void server_run(void) {
         door_open(DOOR_FD);
         finished = send(DOOR_FD, "", 1, MSG_NOSIGNAL) < 0; /* says that we are ready */
     }
+    footprint_release_code();
     loop_run_until(&finished);
     jobs_abort(error_new(ERR_UNAVAILABLE, "the tool host was stopped"));
     guards_check(jget(config, "guards"));

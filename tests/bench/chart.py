@@ -16,10 +16,10 @@ def chart(figures):
         f'<text x="{LABELS}" y="{ROW}" font-weight="bold">times better than the peer</text>',
     ]
     for number, (figure, gain) in enumerate(zip(compared, gains, strict=True)):
-        y, length = ROW * (number + 2), BARS * gain / max(gains)
+        y, length, colour = ROW * (number + 2), BARS * gain / max(gains), COLOURS[figure.baseline_name]
         parts += [
             f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(figure.what)}</text>',
-            f'<rect x="{LABELS}" y="{y - 11}" width="{length:.0f}" height="14" fill="{COLOURS[figure.baseline_name]}"/>',
+            f'<rect x="{LABELS}" y="{y - 11}" width="{length:.0f}" height="14" fill="{colour}"/>',
             f'<text x="{LABELS + length + 6:.0f}" y="{y}">{gain:.1f}× {figure.baseline_name}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])
