@@ -326,7 +326,10 @@ static void resolve_spare(const Resolver *resolver, const char *name, json_t *bu
         bool has_key = false;
         EACH_ITEM(resolver->all, held)
             has_key = has_key || opens_with_same_key(model, held);
-        if (has_key && !strcasestr(jstr(model, "label"), "embed"))
+        bool is_new = true; /* two held models of one provider suggest the same */
+        EACH_ITEM(jget(built, "spare_models"), spare)
+            is_new = is_new && !jstr_is(spare, "label", jstr(model, "label"));
+        if (has_key && is_new && !strcasestr(jstr(model, "label"), "embed"))
             json_array_append(member_or_new(built, "spare_models", json_array), model);
     }
 }

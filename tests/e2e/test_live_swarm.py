@@ -277,3 +277,14 @@ def test_handoff_chains_and_shared_stores_get_tokens(swarm):
     members = [(c["name"], c["token"]) for c in now["root"]["callers"] if c["kind"] == "member"]
     assert members == [(name, spec["front"]["token"]) for name, spec in now.items() if "front" in spec]
     assert [name for name, _ in members] == ["a"]
+
+
+def test_a_second_up_changes_nothing_for_hosted_models(swarm):
+    swarm.env.update(OPENAI_BASE_URL="", ANTHROPIC_BASE_URL="")  # nothing here calls them
+    aide = {
+        **agent("aide"),
+        "model": "anthropic/claude-sonnet-4-5",
+        "fallback": {"models": ["openai/gpt-4o"]},
+    }
+    swarm.up({"lead": agent("gpt-4o", collaborators=["aide"]), "aide": aide})
+    assert "up to date" in swarm.up().stdout
