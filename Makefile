@@ -20,7 +20,7 @@ sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
 
-.PHONY: all binaries unit sanitize test demo bench chaos test-slow test-real lint format deps test-deps clean
+.PHONY: all binaries unit sanitize test demo bench chaos fuzz test-slow test-real lint format deps test-deps clean
 .SECONDEXPANSION:
 .SECONDARY:
 
@@ -60,10 +60,18 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $$(call objects,$$(*D)) $(BUILD)/li
 	$(call link,$(AGENTD_PACKAGES) $(SWARMCTL_PACKAGES) cmocka)
 $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(BUILD)/lib.a
 	$(call link,$(AGENTD_PACKAGES))
+# Likewise tests/fuzz/PART/*.c.
+$(BUILD)/harness/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/obj/tests/fuzz/,fuzz.o mutate.o) \
+		$$(call objects,$$(*D)) $(BUILD)/lib.a
+	$(call link,$(AGENTD_PACKAGES) $(SWARMCTL_PACKAGES))
+# glibc's obstack macros align a pointer by adding to NULL.
+%/fuzz/obj/swarmctl/agentfile/yaml.o %/fuzz/obj/swarmctl/agentfile/node.o: ALL_CFLAGS += -fno-sanitize=pointer-overflow
+
+sanitized = CFLAGS='-O1 -g -fno-omit-frame-pointer' \
+	SANITIZE='-fsanitize=address,undefined $1 -fno-sanitize-recover=all'
 
 sanitize: deps
-	@$(MAKE) $(JOBS) binaries unit BUILD=$(BUILD)/asan CFLAGS='-O1 -g -fno-omit-frame-pointer' \
-		SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all'
+	@$(MAKE) $(JOBS) binaries unit BUILD=$(BUILD)/asan $(call sanitized)
 
 deps:
 	@scripts/install-packages build
@@ -86,6 +94,13 @@ bench: test-deps all
 
 chaos: test-deps all
 	$(VENV)/bin/python -m tests.chaos $(CHAOS)
+
+SECONDS := 60
+FUZZ := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*/*.c))
+fuzz: deps
+	@scripts/install-packages fuzz
+	@$(MAKE) $(JOBS) $(FUZZ:%=$(BUILD)/fuzz/harness/%) BUILD=$(BUILD)/fuzz CC=clang $(call sanitized,-fsanitize=fuzzer)
+	@scripts/fuzz $(BUILD)/fuzz $(SECONDS) $(FUZZ)
 
 test-slow: test-deps all
 	@scripts/install-packages test-slow

@@ -1,0 +1,10 @@
+// Dictionary: agentd/model/chat.c agentd/model/draft.c agentd/model/failure.c
+#include "tests/fuzz/agentd/stream.h"
+
+static json_t *parse(const char *text, size_t length, size_t piece) {
+    return read_stream("chat", text, length, piece);
+}
+
+void fuzz(const char *text, size_t length) {
+    require_any_split(parse, text, length);
+}

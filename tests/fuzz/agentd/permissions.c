@@ -1,0 +1,27 @@
+// The first line is a rule. The rest is a call's arguments or, if it is no JSON object, a command line, which
+// is only read.
+// Dictionary: agentd/tools/permissions.c agentd/tools/command.c
+#include "agentd/tools/permissions.h"
+#include "tests/fuzz/fuzz.h"
+
+static VerdictKind judge(const char *list, const char *rule, const json_t *arguments, const char *folder) {
+    AUTO(json_t) names = json_pack("[s]", "shell");
+    AUTO(json_t) properties = json_pack("{s:{}, s:{}, s:{}, s:{}}", "cmd", "cwd", "paths", "url");
+    AUTO(json_t) permissions = json_pack("{s:[s]}", list, rule);
+    Subject subject = {.names = names, .loose_names = names, .properties = properties};
+    return permissions_judge(permissions, &subject, arguments, "/work", folder).kind;
+}
+
+void fuzz(const char *text, size_t length) {
+    const char *rest = strchrnul(text, '\n'), *folder = length % 2 ? "/work/sub" : NULL;
+    AUTO(json_t) first = json_textn(text, (size_t)(rest - text));
+    AUTO(json_t) arguments = NULL;
+    rest += *rest != '\0';
+    if (*rest == '{')
+        error_free(json_parse(rest, strlen(rest), &arguments));
+    arguments = arguments ?: json_pack("{s:o}", "cmd", json_text(rest));
+    const char *rule = json_string_value(first);
+    bool allowed = judge("allow", rule, arguments, folder) == VERDICT_ALLOW;
+    bool denied = judge("deny", rule, arguments, folder) == VERDICT_DENY;
+    REQUIRE(denied || !allowed); /* a rule catches at least what it would grant */
+}
