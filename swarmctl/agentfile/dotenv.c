@@ -12,6 +12,7 @@ typedef struct {
     json_t *variables;
     Buf value;
     char *needs;
+    size_t copied; /* by all references so far */
 } Reader;
 
 static size_t name_length(const char *text) {
@@ -35,7 +36,7 @@ static const char *past_spaces(const char *at) {
 static bool read_reference(Reader *reader) {
     const char *start = text_after(reader->at, "${");
     size_t length = start ? name_length(start) : 0;
-    if (!length)
+    if (!length || reader->copied > max_file_bytes)
         return false;
     const char *fallback = text_after(start + length, ":-");
     const char *end = fallback ? fallback + strcspn(fallback, "$}\n") : start + length;
@@ -43,12 +44,14 @@ static bool read_reference(Reader *reader) {
         return false;
     AUTO(char) name = xstrndup(start, length);
     const char *value = jstr(reader->variables, name) ?: reader->trusted ? getenv(name) : NULL;
-    if (value && (*value || !fallback) && reader->value.length < 64 * KIB)
+    if (value && (*value || !fallback)) {
+        reader->copied += strlen(value);
         buf_puts(&reader->value, value);
-    else if (fallback && text_is_blank(value))
+    } else if (fallback) {
         buf_add(&reader->value, fallback, (size_t)(end - fallback));
-    else if (!reader->needs)
+    } else if (!reader->needs) {
         reader->needs = MOVE(name);
+    }
     reader->at = end + 1;
     return true;
 }
@@ -120,6 +123,8 @@ static const char *read_line(Reader *reader) {
     AUTO(char) needs = MOVE(reader->needs);
     if (fault)
         return fault;
+    if (reader->copied > max_file_bytes)
+        return "the ${NAME} references so far stand for more text than an env file may hold";
     json_t *value = needs ? json_pack("{ss}", "needs", needs) : json_string(text);
     if (!value)
         return "the value is not UTF-8; save the file as UTF-8";

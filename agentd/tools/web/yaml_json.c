@@ -2,8 +2,12 @@
 
 #include <yaml.h>
 
-/* Aliases can make a short text stand for a value without end. */
-enum { MAX_DEPTH = 128, MAX_NODES = 4000000 };
+/* Aliases can make a short text stand for a value without end. Long text counts as several nodes. */
+enum { MAX_DEPTH = 128, MAX_NODES = 4000000, BYTES_PER_NODE = 32 };
+
+static long text_cost(const yaml_node_t *node) {
+    return node && node->type == YAML_SCALAR_NODE ? (long)(node->data.scalar.length / BYTES_PER_NODE) : 0;
+}
 
 static json_t *scalar_json(const yaml_node_t *node) {
     const char *text = (const char *)node->data.scalar.value;
@@ -14,7 +18,7 @@ static json_t *scalar_json(const yaml_node_t *node) {
 
 static json_t *node_json(yaml_document_t *document, int index, int depth, long *budget) {
     const yaml_node_t *node = yaml_document_get_node(document, index);
-    *budget = depth > MAX_DEPTH ? -1 : *budget - 1;
+    *budget = depth > MAX_DEPTH ? -1 : *budget - 1 - text_cost(node);
     if (!node || *budget < 0)
         return json_null();
     if (node->type == YAML_SCALAR_NODE)
@@ -30,7 +34,10 @@ static json_t *node_json(yaml_document_t *document, int index, int depth, long *
          pair++) {
         const yaml_node_t *key = yaml_document_get_node(document, pair->key);
         const char *name = key->type == YAML_SCALAR_NODE ? (const char *)key->data.scalar.value : "";
+        *budget -= text_cost(key);
         AUTO(json_t) value = node_json(document, pair->value, depth + 1, budget);
+        if (*budget < 0)
+            break;
         if (text_is(name, "<<"))
             json_object_update_missing(object, value);
         else

@@ -3,6 +3,7 @@
 #include "agentd/tools/web/address.h"
 #include "agentd/tools/web/html.h"
 #include "agentd/tools/web/robots.h"
+#include "agentd/tools/web/yaml_json.h"
 #include "tests/unit/unit.h"
 
 static void assert_all(const char *addresses, bool is_public) {
@@ -118,6 +119,17 @@ static void json_becomes_toon(void **state) {
     assert_false(toon_add(&out, prose));
 }
 
-UNIT_MAIN(TEST(special_addresses_are_not_public), TEST(the_opt_in_covers_only_what_it_lists),
-          TEST(robots_rules_go_by_group_and_length), TEST(pages_become_text_or_markdown),
-          TEST(no_nesting_of_tags_loses_a_word), TEST(json_becomes_toon))
+static void aliases_of_long_text_count_toward_the_limit(void **state) {
+    for (int as_key = 0; as_key < 2; as_key++) {
+        AUTO_BUF text = {0};
+        buf_printf(&text, "- &a %s%01000000d%s\n", as_key ? "{? " : "", 0, as_key ? "x : 1}" : "x");
+        for (int i = 0; i < 200; i++)
+            buf_puts(&text, "- *a\n");
+        AUTO(json_t) value = NULL;
+        assert_fails(yaml_json_parse(text.data, text.length, &value), "passes the limit");
+    }
+}
+
+UNIT_MAIN(TEST(aliases_of_long_text_count_toward_the_limit), TEST(special_addresses_are_not_public),
+          TEST(the_opt_in_covers_only_what_it_lists), TEST(robots_rules_go_by_group_and_length),
+          TEST(pages_become_text_or_markdown), TEST(no_nesting_of_tags_loses_a_word), TEST(json_becomes_toon))

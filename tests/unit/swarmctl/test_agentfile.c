@@ -127,6 +127,11 @@ static void env_files_read_as_people_write_them(void **state) {
     assert_string_equal(jstr(wide, "K"), "v");
     assert_fails(read_dotenv("A=1\nK=\"open\n", 12, NULL), ".env:2: a quote is never closed");
     assert_fails(read_dotenv("A=\"\n\"\nK v\n", 10, NULL), ".env:3: this line is not NAME=value");
+    AUTO_BUF copies = {0};
+    buf_printf(&copies, "A=%060000d\n", 0);
+    for (int i = 0; i < 100; i++)
+        buf_printf(&copies, "B%d=${A}\n", i);
+    assert_fails(read_dotenv(copies.data, copies.length, &wide), ".env:71: the ${NAME} references so far");
 }
 
 static void a_project_cannot_redirect_or_copy_other_keys(void **state) {
