@@ -129,10 +129,9 @@ Error *stream_feed(Stream *stream, const char *bytes, size_t length) {
     for (size_t i = 0; i < length && stream->form == FORM_UNKNOWN; i++)
         if (!strchr(" \t\r\n", bytes[i]))
             stream->form = bytes[i] == '{' || bytes[i] == '[' ? FORM_DOCUMENT : FORM_EVENTS;
-    if (stream->form != FORM_DOCUMENT)
-        return sse_feed(&stream->sse, bytes, length, sse_arrived, stream);
-    buf_add(&stream->pending, bytes, length);
-    return NULL;
+    if (stream->form != FORM_EVENTS) /* until it has, both readers get everything */
+        buf_add(&stream->pending, bytes, length);
+    return stream->form == FORM_DOCUMENT ? NULL : sse_feed(&stream->sse, bytes, length, sse_arrived, stream);
 }
 
 Error *stream_end(Stream *stream) {

@@ -122,6 +122,19 @@ static void any_split_gives_the_same_events(void **state) {
     }
 }
 
+static void what_precedes_a_document_counts_in_any_split(void **state) {
+    AUTO(char) bytes = quoted(" \n {'choices':[{'message':{'content':'a'}}]}");
+    size_t length = strlen(bytes);
+    uint64_t seed = 1;
+    for (int sound = 1; sound >= 0; sound--) {
+        *bytes = sound ? ' ' : '\0';
+        for (size_t most = 0; most < 2; most++) {
+            AUTO(json_t) outcome = read_split(0, bytes, length, most, &seed);
+            assert_int_equal(jstr_is(jget(outcome, "reply"), "text", "a"), sound);
+        }
+    }
+}
+
 static void a_stream_cut_anywhere_is_no_answer(void **state) {
     uint64_t seed = 2;
     for (size_t sample = 0; sample < COUNT(samples); sample++) {
@@ -265,6 +278,6 @@ static void a_union_at_a_schemas_root_is_flattened(void **state) {
     assert_true(json_equal(portable, expected));
 }
 
-UNIT_MAIN(TEST(any_split_gives_the_same_events), TEST(a_stream_cut_anywhere_is_no_answer),
-          TEST(damaged_bytes_give_the_same_deltas_in_any_split),
+UNIT_MAIN(TEST(what_precedes_a_document_counts_in_any_split), TEST(any_split_gives_the_same_events),
+          TEST(a_stream_cut_anywhere_is_no_answer), TEST(damaged_bytes_give_the_same_deltas_in_any_split),
           TEST(any_history_makes_a_valid_request_that_fits), TEST(a_union_at_a_schemas_root_is_flattened))
