@@ -20,7 +20,7 @@ sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*/test_*.c))
 
-.PHONY: all binaries unit sanitize test demo bench chaos fuzz test-slow test-real lint format deps test-deps clean
+.PHONY: all binaries unit sanitize test demo bench chaos soak fuzz test-slow test-real lint format deps test-deps clean
 .SECONDEXPANSION:
 .SECONDARY:
 
@@ -101,6 +101,9 @@ fuzz: deps
 	@scripts/install-packages fuzz
 	@$(MAKE) $(JOBS) $(FUZZ:%=$(BUILD)/fuzz/harness/%) BUILD=$(BUILD)/fuzz CC=clang $(call sanitized,-fsanitize=fuzzer)
 	@scripts/fuzz $(BUILD)/fuzz $(SECONDS) $(FUZZ)
+
+soak: test-deps all
+	$(VENV)/bin/python -m tests.soak $(SOAK)
 
 test-slow: test-deps all
 	@scripts/install-packages test-slow

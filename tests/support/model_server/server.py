@@ -60,6 +60,11 @@ class ModelServer:
     def requests(self, model=None):
         return [request for request in list(self._requests) if model in (None, request.model)]
 
+    def forget_requests(self):
+        """Keeps a long test's memory flat. Returns how many there were."""
+        forgotten, self._requests = self._requests, []
+        return len(forgotten)
+
     def _read(self, protocol, request):
         try:
             request.body = json.loads(request.data.decode())

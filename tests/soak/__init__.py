@@ -1,0 +1,118 @@
+"""Works a small swarm at a steady pace, and checks that every run ends and that no daemon grows."""
+
+import os
+import random
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from tests.soak.work import AGENTS, WEIGHTS, script
+from tests.support.swarm import wait_for
+
+CORE_SHARE = 0.24  # for the swarm and the test together
+SAMPLES, JOBS_IN_A_ROUND, JOBS_AT_ONCE = 60, 24, 8
+
+
+class Sample(NamedTuple):
+    """Of a daemon and the processes under it."""
+
+    kib: int
+    descriptors: int
+
+
+SLACK = Sample(kib=256, descriptors=4)  # for the heap's gaps, and for connections kept to be used again
+
+
+def family(pid):
+    children = [child for task in Path(f"/proc/{pid}/task").iterdir() for child in read(task / "children")]
+    return [pid, *(member for child in children for member in family(child))]
+
+
+def read(path):
+    return Path(path).read_text().split()
+
+
+def sample(pid):
+    def kib(status):
+        return sum(int(status[status.index(key) + 1]) for key in ("RssAnon:", "VmSwap:"))
+
+    def attempt():
+        try:
+            members = family(pid)
+            return Sample(
+                sum(kib(read(f"/proc/{member}/status")) for member in members),
+                sum(len(os.listdir(f"/proc/{member}/fd")) for member in members),
+            )
+        except (OSError, ValueError):  # a tool's process is just ending
+            return None
+
+    return wait_for(attempt, what=f"process {pid} and its children to be there to measure")
+
+
+def cpu_seconds(pids):
+    members = [member for pid in pids for member in family(pid)]
+    ticks = sum(int(field) for member in members for field in read(f"/proc/{member}/stat")[13:17])
+    return ticks / os.sysconf("SC_CLK_TCK") + time.process_time()
+
+
+def growth(samples):
+    """What is higher in the last quarter than in the second. The first is for caches and pools to fill."""
+    quarter = max(len(samples) // 4, 1)
+    early, late = samples[quarter : 2 * quarter], samples[-quarter:]
+    for field, slack in SLACK._asdict().items():
+        before, after = (median(getattr(one, field) for one in part) for part in (early, late))
+        if after > before + slack:
+            yield f"{field} went from {before} to {after}"
+
+
+def all_runs_have_ended(swarm):
+    page = swarm.http.get("/runs", params={"all": "true", "status": "unfinished"}).json()
+    return not page["runs"] and not page.get("missing")
+
+
+def soak(swarm, model, seconds, seed):
+    """Prints the samples, and returns the counts and what grew. A wrong outcome fails an assertion."""
+    chance, counts, samples = random.Random(seed), Counter(), {name: [] for name in AGENTS}
+    script(model)
+    swarm.up(AGENTS)
+    pids = {name: swarm.pid(name) for name in AGENTS}
+    started, cpu_before, cpu, due = time.monotonic(), cpu_seconds(pids.values()), 0, 0
+    print("seconds", *(f"{name + ' KiB/fds':>16}" for name in AGENTS), flush=True)
+
+    with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
+        while (elapsed := time.monotonic() - started) < seconds:
+            jobs = chance.choices(list(WEIGHTS), WEIGHTS.values(), k=JOBS_IN_A_ROUND)
+            for future in [pool.submit(job, swarm, random.Random(chance.random())) for job in jobs]:
+                future.result()
+            wait_for(lambda: all_runs_have_ended(swarm), 60, "every run to end")
+            assert not model.rejected, model.rejected[0].fault
+            counts.update(job.__name__.replace("_", " ") for job in jobs)
+            counts["model requests"] += model.forget_requests()
+
+            with suppress(FileNotFoundError, ProcessLookupError):  # the next round makes up for it
+                cpu = cpu_seconds(pids.values()) - cpu_before
+            time.sleep(max(0, started + cpu / CORE_SHARE - time.monotonic()))
+            if elapsed >= due:
+                due += seconds / SAMPLES
+                for name, pid in pids.items():
+                    samples[name].append(sample(pid))
+                row = ("{:>12}/{:<3}".format(*taken[-1]) for taken in samples.values())
+                print(f"{elapsed:7.0f}", *row, flush=True)
+
+    assert {name: swarm.pid(name) for name in AGENTS} == pids, "an agent was restarted"
+    counts["runs"] = sum(count_runs(swarm, name) for name in AGENTS)
+    counts["CPU seconds"] = round(cpu)
+    return counts, [f"{name}: {fault}" for name, taken in samples.items() for fault in growth(taken)]
+
+
+def count_runs(swarm, name):
+    count, page = 0, {"next": ""}
+    while page["next"] is not None:
+        before = {"before": page["next"]} if page["next"] else {}
+        page = swarm.http.get(f"/agents/{name}/runs", params={"limit": 1000, **before}).json()
+        count += len(page["runs"])
+    return count
