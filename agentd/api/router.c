@@ -124,6 +124,8 @@ static Error *admit(Exchange *exchange) {
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
         return NULL;
     Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
+    if (!err)
+        exchange_vouch(exchange);
     if (!err && !request->caller.entry)
         LIST_INSERT_HEAD(&account_requests, request, link);
     if (!err && !request->other_agent && request->route->streams_body)

@@ -162,6 +162,7 @@ static Op *deliver_start(Request *request, Then then) {
     Error *err = admit_sender(request, &webhook);
     if (err)
         return op_return(err, NULL, then);
+    exchange_vouch(request->exchange);
     AUTO(json_t) body = invocation_of(webhook, exchange_body(request->exchange));
     if (!body)
         return refuse_payload(request, then);

@@ -4,9 +4,11 @@
 #include <microhttpd.h>
 #include <sys/resource.h>
 
+#include "lib/net/strangers.h"
 #include "lib/net/tls_identity.h"
 
 enum { IDLE_TIMEOUT_S = 120, HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024, CONNECTION_MEMORY = 16 * 1024 };
+enum { MAX_STRANGERS = 4096, STRANGERS_FULL_BODIES = 2 };
 
 struct Exchange {
     Op op;
@@ -40,7 +42,7 @@ static struct {
     struct MHD_Daemon *daemon;
     const HttpService *service;
     OpType exchange_type;
-    size_t body_limit;
+    size_t body_limit, stranger_places;
     bool tls;
     Watch watch;
     Timer timer;
@@ -92,8 +94,17 @@ void exchange_abort(Exchange *exchange) {
     exchange_wake(exchange);
 }
 
-static int socket_of(const Exchange *exchange) {
-    return MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+static int socket_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static Stranger *stranger_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+void exchange_vouch(Exchange *exchange) {
+    if (exchange->connection)
+        stranger_vouch(stranger_of(exchange->connection));
 }
 
 static void hung_up(uint32_t events, void *user) {
@@ -101,13 +112,13 @@ static void hung_up(uint32_t events, void *user) {
     watch_clear(&exchange->hangup);
     /* libmicrohttpd misses a close that arrives with the last bytes that it reads, until its timeout. */
     if (exchange->deferred.take)
-        shutdown(socket_of(exchange), SHUT_RDWR);
+        shutdown(socket_of(exchange->connection), SHUT_RDWR);
     exchange_abort(exchange);
 }
 
 void exchange_watch_hangup(Exchange *exchange) {
     if (exchange->connection)
-        watch_set(&exchange->hangup, socket_of(exchange), EPOLLRDHUP, hung_up, exchange);
+        watch_set(&exchange->hangup, socket_of(exchange->connection), EPOLLRDHUP, hung_up, exchange);
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
@@ -179,7 +190,8 @@ static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t ro
     if (exchange->stream.ended)
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (exchange->stream.broken) {
-        shutdown(socket_of(exchange), SHUT_RDWR); /* the library would close it only at its next event */
+        shutdown(socket_of(exchange->connection),
+                 SHUT_RDWR); /* the library would close it only at its next event */
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
     suspend(exchange);
@@ -246,6 +258,16 @@ static bool advance_deferred(Exchange *exchange, const char *data, size_t *lengt
     return *length;
 }
 
+static void collect(Exchange *exchange, const char *data, size_t length) {
+    exchange->too_large = exchange->too_large || exchange->body.length + length > server.body_limit;
+    if (exchange->too_large) {
+        buf_clear(&exchange->body);
+        return;
+    }
+    buf_add(&exchange->body, data, length);
+    stranger_hold(stranger_of(exchange->connection), length, STRANGERS_FULL_BODIES * server.body_limit);
+}
+
 static enum MHD_Result request_advanced(void *user, struct MHD_Connection *connection, const char *path,
                                         const char *method, const char *version, const char *data,
                                         size_t *length, void **state) {
@@ -265,9 +287,7 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
         if (!advance_deferred(exchange, data, length))
             return MHD_YES;
     } else if (*length) {
-        exchange->too_large = exchange->too_large || exchange->body.length + *length > server.body_limit;
-        if (!exchange->too_large)
-            buf_add(&exchange->body, data, *length);
+        collect(exchange, data, *length);
         *length = 0;
         return MHD_YES;
     } else if (!exchange->handled) {
@@ -307,6 +327,7 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
     Exchange *exchange = MOVE(*state);
     if (!exchange)
         return;
+    stranger_served(stranger_of(connection));
     exchange->connection = NULL;
     exchange->suspended = false;
     LIST_REMOVE(exchange, link);
@@ -317,13 +338,20 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
     op_finish(&exchange->op, NULL, NULL);
 }
 
-/* Every waiting run may hold a caller's connection and a model's. */
+static void connection_changed(void *user, struct MHD_Connection *connection, void **stranger,
+                               enum MHD_ConnectionNotificationCode change) {
+    if (change == MHD_CONNECTION_NOTIFY_STARTED)
+        *stranger = stranger_new(socket_of(connection), server.stranger_places);
+    else
+        stranger_free(*stranger);
+}
+
 static unsigned raise_descriptor_limit(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)1 << 20);
     setrlimit(RLIMIT_NOFILE, &limit);
-    return (unsigned)limit.rlim_cur / 2;
+    return (unsigned)limit.rlim_cur;
 }
 
 Error *http_use_tls(const json_t *tls) {
@@ -344,12 +372,17 @@ Error *http_serve(int fd, const HttpService *service) {
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
         {MHD_OPTION_END, 0, NULL},
     };
+    unsigned descriptors = raise_descriptor_limit();
+    server.stranger_places = MIN(descriptors / 8, MAX_STRANGERS);
+    /* Every waiting run may hold a caller's connection and a model's. */
+    unsigned connections = descriptors / 2 + (unsigned)server.stranger_places;
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server.tls ? MHD_USE_TLS : MHD_USE_TURBO);
     server.daemon = MHD_start_daemon(flags, 0, NULL, NULL, request_advanced, NULL,                  //
                                      MHD_OPTION_LISTEN_SOCKET, fd,                                  //
                                      MHD_OPTION_URI_LOG_CALLBACK, request_began, NULL,              //
+                                     MHD_OPTION_NOTIFY_CONNECTION, connection_changed, NULL,        //
                                      MHD_OPTION_NOTIFY_COMPLETED, request_ended, NULL,              //
-                                     MHD_OPTION_CONNECTION_LIMIT, raise_descriptor_limit(),         //
+                                     MHD_OPTION_CONNECTION_LIMIT, connections,                      //
                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, //
                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,       //
                                      MHD_OPTION_ARRAY, tls,                                         //

@@ -41,6 +41,9 @@ const char *exchange_path(const Exchange *exchange);
 const char *exchange_target(const Exchange *exchange);
 Buf *exchange_body(Exchange *exchange);
 
+/* The client has shown a token. Until then its connection may be dropped: see strangers.h. */
+void exchange_vouch(Exchange *exchange);
+
 /* For admit(): the body is not collected and has no limit. handle() sees the head alone, and the body waits
  * for exchange_take_body(); what is left of it at the reply is dropped. */
 void exchange_defer_body(Exchange *exchange);
