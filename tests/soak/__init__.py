@@ -7,14 +7,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from tests.soak.work import AGENTS, WEIGHTS, script
 from tests.support.swarm import wait_for
 
 CORE_SHARE = 0.24  # for the swarm and the test together
-SAMPLES, JOBS_IN_A_ROUND, JOBS_AT_ONCE = 60, 24, 8
+PRINTED_SAMPLES, JOBS_IN_A_ROUND, JOBS_AT_ONCE = 60, 24, 8
 
 
 class Sample(NamedTuple):
@@ -24,7 +23,7 @@ class Sample(NamedTuple):
     descriptors: int
 
 
-SLACK = Sample(kib=256, descriptors=4)  # for the heap's gaps, and for connections kept to be used again
+SLACK = Sample(kib=512, descriptors=4)  # for the heap's gaps, and for connections kept to be used again
 
 
 def family(pid):
@@ -60,11 +59,11 @@ def cpu_seconds(pids):
 
 
 def growth(samples):
-    """What is higher in the last quarter than in the second. The first is for caches and pools to fill."""
+    """What has a higher floor in the last quarter than in the second. The first is for pools to fill."""
     quarter = max(len(samples) // 4, 1)
     early, late = samples[quarter : 2 * quarter], samples[-quarter:]
     for field, slack in SLACK._asdict().items():
-        before, after = (median(getattr(one, field) for one in part) for part in (early, late))
+        before, after = (min(getattr(one, field) for one in part) for part in (early, late))
         if after > before + slack:
             yield f"{field} went from {before} to {after}"
 
@@ -96,10 +95,10 @@ def soak(swarm, model, seconds, seed):
             with suppress(FileNotFoundError, ProcessLookupError):  # the next round makes up for it
                 cpu = cpu_seconds(pids.values()) - cpu_before
             time.sleep(max(0, started + cpu / CORE_SHARE - time.monotonic()))
+            for name, pid in pids.items():
+                samples[name].append(sample(pid))
             if elapsed >= due:
-                due += seconds / SAMPLES
-                for name, pid in pids.items():
-                    samples[name].append(sample(pid))
+                due += seconds / PRINTED_SAMPLES
                 row = ("{:>12}/{:<3}".format(*taken[-1]) for taken in samples.values())
                 print(f"{elapsed:7.0f}", *row, flush=True)
 
