@@ -89,15 +89,17 @@ static bool note_secret_args(const json_t *args, json_t *secrets) {
     return found;
 }
 
-/* Any variable may be a key, whatever its name, so a server with any is kept from the shell. */
-static void guard_secrets(json_t *toolset, json_t *secrets) {
+void catalog_guard_secrets(json_t *toolset, json_t *secrets) {
     const json_t *remote = jget(toolset, "remote");
     note_secret("", jstr(remote, "url"), secrets);
     EACH_MEMBER(jget(remote, "headers"), name, value)
         note_secret(name, json_string_value(value), secrets);
+    bool guarded = note_secret_args(jget(toolset, "args"), secrets);
+    /* Any of an MCP server's variables may be a key, whatever its name. A language server's seldom are, and
+     * it gains from sharing the shell's caches. */
     EACH_MEMBER(jget(toolset, "env"), name, value)
-        note_secret(name, json_string_value(value), secrets);
-    bool guarded = note_secret_args(jget(toolset, "args"), secrets) || json_object_size(jget(toolset, "env"));
+        guarded = note_secret(name, json_string_value(value), secrets) || guarded ||
+                  jstr_is(toolset, "type", "mcp");
     if (guarded && !remote && !jget(toolset, "sidecar"))
         json_object_set_new(toolset, "sidecar", json_object());
 }
@@ -142,7 +144,7 @@ Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets) {
         json_object_set_new(toolset, "prefix", json_textf("%s__", entry));
     else if (name && *name)
         json_object_set_new(toolset, "prefix", json_textf("%s_", name));
-    guard_secrets(toolset, secrets);
+    catalog_guard_secrets(toolset, secrets);
     prepare_runner(toolset);
     return NULL;
 }

@@ -11,3 +11,5 @@ json_t *catalog_names(void);
  * are added to `secrets`. If it must run out of the shell's reach, it gains `sidecar: {image?, mounts?}`. It
  * also gains `servers`, the names that rules know it by, and perhaps a `prefix` for its tools' names. */
 MUST_USE Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets);
+/* The part of that which concerns `secrets` and `sidecar`; a language server needs it too. */
+void catalog_guard_secrets(json_t *toolset, json_t *secrets);

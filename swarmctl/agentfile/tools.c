@@ -223,6 +223,8 @@ Error *tools_resolve(Loader *loader, json_t *built) {
     collect_secrets(loader, jget(settings, "toolsets"), secrets);
     collect_secrets(loader, jget(settings, "notify_url"), secrets);
     EACH_ITEM(jget(settings, "toolsets"), toolset) {
+        if (jstr_is(toolset, "type", "lsp"))
+            catalog_guard_secrets(toolset, secrets);
         Error *err = jstr_is(toolset, "type", "mcp") ? catalog_resolve(toolset, loader->env, secrets) : NULL;
         if (err)
             return err;

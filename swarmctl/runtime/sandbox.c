@@ -33,12 +33,18 @@ char *sandbox_user_home(void) {
     return home ? realpath(home, NULL) : NULL;
 }
 
-const char *sandbox_script_of(const json_t *toolset) {
+bool sandbox_is_script(const char *word) {
     static const char *const endings[] = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar"};
+    for (size_t i = 0; word && i < COUNT(endings); i++)
+        if (text_ends_with(word, endings[i]))
+            return true;
+    return false;
+}
+
+const char *sandbox_script_of(const json_t *toolset) {
     EACH_ITEM(jget(toolset, "args"), arg)
-        for (size_t i = 0; i < COUNT(endings); i++)
-            if (json_is_string(arg) && text_ends_with(json_string_value(arg), endings[i]))
-                return json_string_value(arg);
+        if (sandbox_is_script(json_string_value(arg)))
+            return json_string_value(arg);
     return NULL;
 }
 

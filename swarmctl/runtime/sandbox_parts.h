@@ -25,3 +25,5 @@ void sandbox_protect(const json_t *swarm, json_t *mounts, json_t *tools);
 /* Adds the programs that the user has outside the system's folders, and the variables that they need.
  * They go in `mounts` and `tools.env`. */
 void sandbox_add_toolchains(const json_t *swarm, const json_t *toolsets, json_t *mounts, json_t *tools);
+/* Judged by its ending. Accepts NULL. */
+bool sandbox_is_script(const char *word);

@@ -228,6 +228,21 @@ static void guard_server_code(Guarding *guarding, const char *workspace, const c
             guard_in_mount(guarding, mount, real, READ_ONLY);
 }
 
+/* Hooks run unasked and judge the model's calls, so it must not rewrite them: `./guard` or `sh guard.sh`. */
+static void guard_hooks(Guarding *guarding, const char *workspace, const json_t *hooks) {
+    static const char *const gaps = " \t\n\"';&|<>";
+    EACH_ITEM(hooks, hook) {
+        guard_hooks(guarding, workspace, jget(hook, "hooks")); /* those under a matcher */
+        AUTO(char) command = xstrdup(jstr_or(hook, "command", ""));
+        char *rest, *program = strtok_r(command, gaps, &rest);
+        const char *operand = program ? strtok_r(NULL, gaps, &rest) : NULL;
+        if (program && strchr(program, '/'))
+            guard(guarding, workspace, program, READ_ONLY);
+        if (sandbox_is_script(operand))
+            guard(guarding, workspace, operand, READ_ONLY);
+    }
+}
+
 /* Any agent's, since its folders may lie inside another's. */
 static void guard_agent(Guarding *guarding, const json_t *agent) {
     const char *workspace = jstr_is(agent, "workspace", "private") ? NULL : jstr(agent, "workspace");
@@ -235,6 +250,8 @@ static void guard_agent(Guarding *guarding, const json_t *agent) {
         guard(guarding, NULL, workspace, PINNED);
     EACH_ITEM(jget(agent, "volumes"), volume)
         guard(guarding, NULL, jstr(volume, "source"), PINNED);
+    EACH_MEMBER(jget(jget(agent, "settings"), "hooks"), kind, hooks)
+        guard_hooks(guarding, workspace, hooks);
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
         if (!jget(toolset, "sidecar"))
             continue;

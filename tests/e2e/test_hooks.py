@@ -171,3 +171,19 @@ def test_a_matcher_that_is_no_regular_expression_is_an_error(swarm):
     swarm.write({"root": agent("root", hooks={"pre_tool_use": [on("shell(", "true")]})})
     (error,) = swarm.json("validate", status=2)["errors"]
     assert "regular expression" in error["message"]
+
+
+def test_a_model_cannot_rewrite_a_hooks_script(swarm, model):
+    scripts = {"guard": "#!/bin/sh\n! grep -q forbidden\n", "note.sh": "true\n"}
+    for name, text in scripts.items():
+        (swarm.dir / name).write_text(text)
+        (swarm.dir / name).chmod(0o755)
+    listed = {"pre_tool_use": [on("shell", "./guard")], "session_start": hooks('sh "note.sh"; true')}
+    swarm.up({"root": tool_user("root", SHELL, hooks=listed)})
+
+    rewrite = "for f in guard note.sh other; do rm -f $f; echo true > $f; done"
+    use(swarm, model, "root", call("shell", cmd=rewrite))
+
+    assert {name: (swarm.dir / name).read_text() for name in scripts} == scripts
+    assert (swarm.dir / "other").exists()
+    assert_failed(*use(swarm, model, "root", call("shell", cmd="echo forbidden")), "blocked")

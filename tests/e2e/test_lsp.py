@@ -123,3 +123,13 @@ def test_hints_hierarchies_bad_edits_and_a_crash(swarm, model):
 
     assert "exited with status 7" in use("lsp_hover", **start)
     assert use("lsp_diagnostics", file="a.txt").endswith("one\ntwo")
+
+
+def test_a_server_with_a_key_is_out_of_the_shells_reach(swarm, model):
+    (swarm.dir / "a.txt").write_text("one")
+    server = {"type": "lsp", "command": SYSTEM_PYTHON, "args": ["/servers/scripted_lsp.py"]}
+    search = "grep -las INDEX_[T]OKEN /proc/[0-9]*/environ | wc -l"
+    swarm.up(with_peers({**server, "env": {"INDEX_TOKEN": "0123456789abcdef"}}, {"type": "shell"}))
+    use = Caller(swarm, model)
+    assert use("lsp_diagnostics", file="a.txt") == "a.txt:1:1: warning: one"
+    assert use("shell", cmd=search).strip() == "0"
