@@ -186,4 +186,4 @@ def test_a_model_cannot_rewrite_a_hooks_script(swarm, model):
 
     assert {name: (swarm.dir / name).read_text() for name in scripts} == scripts
     assert (swarm.dir / "other").exists()
-    assert_failed(*use(swarm, model, "root", call("shell", cmd="echo forbidden")), "blocked")
+    assert_failed(*use(swarm, model, "root", call("shell", cmd="echo forbidden")), "not run")
