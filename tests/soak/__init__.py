@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.bench.rig import family
 from tests.soak.work import AGENTS, WEIGHTS, script
 from tests.support.swarm import wait_for
 
@@ -24,11 +25,6 @@ class Sample(NamedTuple):
 
 
 SLACK = Sample(kib=512, descriptors=4)  # for the heap's gaps, and for connections kept to be used again
-
-
-def family(pid):
-    children = [child for task in Path(f"/proc/{pid}/task").iterdir() for child in read(task / "children")]
-    return [pid, *(member for child in children for member in family(child))]
 
 
 def read(path):
