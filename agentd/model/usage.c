@@ -26,7 +26,7 @@ json_t *usage_of(const json_t *model, const Tokens *tokens) {
     const json_t *price = jget(model, "price");
     double micros = price ? cost_at(price, tokens)
                           : (double)tokens->input * assumed_input + (double)tokens->output * assumed_output;
-    json_t *dollars = json_real(micros / 1e6);
+    json_t *dollars = json_dollars(micros / 1e6);
     return json_pack("{s:O?, s:I, s:I, s:I, s:O?, s:o}", "model", jget(model, "label"), "input_tokens",
                      (json_int_t)tokens->input, "output_tokens", (json_int_t)tokens->output, "cached_tokens",
                      (json_int_t)tokens->cached, "cost_usd", price ? dollars : NULL, "budget_usd", dollars);

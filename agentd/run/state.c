@@ -16,7 +16,7 @@ void usage_add(Usage *usage, const json_t *call) {
 json_t *usage_to_json(const Usage *usage) {
     return json_pack("{s:I, s:I, s:I, s:o}", "input_tokens", (json_int_t)usage->input_tokens, "output_tokens",
                      (json_int_t)usage->output_tokens, "cached_tokens", (json_int_t)usage->cached_tokens,
-                     "cost_usd", usage->cost_unknown ? json_null() : json_real(usage->cost_usd));
+                     "cost_usd", usage->cost_unknown ? json_null() : json_dollars(usage->cost_usd));
 }
 
 /* Most runs never need these objects. */

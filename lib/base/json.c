@@ -1,5 +1,6 @@
 #include "lib/base/json.h"
 
+#include <math.h>
 #include <unistr.h>
 
 #include "lib/base/base.h"
@@ -81,6 +82,10 @@ json_t *json_textf(const char *format, ...) {
     AUTO(char) text = xvformat(format, args);
     va_end(args);
     return json_text(text);
+}
+
+json_t *json_dollars(double usd) {
+    return json_real(round(usd * 1e12) / 1e12);
 }
 
 /* Half of jansson's own limit, so that whatever is accepted can be wrapped, stored and read back. */

@@ -41,6 +41,9 @@ json_t *json_text(const char *text);
 json_t *json_textn(const char *text, size_t length);
 PRINTF(1) json_t *json_textf(const char *format, ...);
 
+/* A sum of money, without the noise that adding leaves in its last digits. */
+json_t *json_dollars(double usd);
+
 /* Any JSON value. ERR_INVALID names the fault and its position. */
 MUST_USE Error *json_parse(const char *text, size_t length, json_t **out);
 /* Compact. */

@@ -1,5 +1,6 @@
 /* Compact JSON. Every record, event and request passes through here, and jansson's own writer takes several
  * times as long: it decodes each character and checks each container for cycles. */
+#include <float.h>
 #include <unistr.h>
 
 #include "lib/base/base.h"
@@ -55,9 +56,15 @@ static void add_integer(Buf *buf, json_int_t value) {
     buf_add(buf, at, (size_t)(end - at));
 }
 
+/* A real gets the digits that it takes to read it back: rounded, the largest ones would overflow. */
 static void add_other(Buf *buf, const json_t *value) {
     char text[32];
-    buf_add(buf, text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+    for (size_t digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        text[json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits))] = '\0';
+        if (!json_is_real(value) || strtod(text, NULL) == json_real_value(value))
+            break;
+    }
+    buf_puts(buf, text);
 }
 
 static void add_value(Buf *buf, const json_t *value) {

@@ -184,6 +184,14 @@ static void json_is_written_as_jansson_would(void **state) {
     assert_string_equal(repaired, "\"a\uFFFD\\u0000\"");
 }
 
+static void a_real_is_read_back_as_it_was(void **state) {
+    static const char numbers[] = "[0.1,3.141592653589793,1700000000.1234567,-1.7976931348623157e308]";
+    AUTO(json_t) value = NULL;
+    assert_ok(json_parse(numbers, strlen(numbers), &value));
+    AUTO(char) text = json_compact(value);
+    assert_string_equal(text, numbers);
+}
+
 static void durations_are_read_as_people_write_them(void **state) {
     static const struct {
         const char *text;
@@ -210,5 +218,5 @@ static void loopback_urls_are_told_from_others(void **state) {
 UNIT_MAIN(TEST(sse_follows_the_standard), TEST(any_split_of_a_stream_gives_the_same_events),
           TEST(any_split_of_a_text_is_redacted_alike), TEST(every_op_is_done_once_and_after_its_children),
           TEST(a_group_keeps_order_and_a_limit_names_itself), TEST(text_of_any_origin_is_made_safe),
-          TEST(json_is_written_as_jansson_would), TEST(durations_are_read_as_people_write_them),
-          TEST(loopback_urls_are_told_from_others))
+          TEST(json_is_written_as_jansson_would), TEST(a_real_is_read_back_as_it_was),
+          TEST(durations_are_read_as_people_write_them), TEST(loopback_urls_are_told_from_others))
