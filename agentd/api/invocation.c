@@ -95,7 +95,7 @@ typedef struct {
 } Invocation;
 
 static Id digest_of(const json_t *body) {
-    AUTO(char) text = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS | JSON_REAL_PRECISION(15));
+    AUTO(char) text = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS | json_exact_reals(body));
     return id_hash_text(text);
 }
 

@@ -124,5 +124,5 @@ char *json_compact(const json_t *value) {
 }
 
 char *json_pretty(const json_t *value) {
-    return json_dumps(value ?: json_null(), JSON_ENCODE_ANY | JSON_REAL_PRECISION(15) | JSON_INDENT(2));
+    return json_dumps(value ?: json_null(), JSON_ENCODE_ANY | json_exact_reals(value) | JSON_INDENT(2));
 }

@@ -46,6 +46,9 @@ json_t *json_dollars(double usd);
 
 /* Any JSON value. ERR_INVALID names the fault and its position. */
 MUST_USE Error *json_parse(const char *text, size_t length, json_t **out);
+/* The flag for jansson's writers that gives the reals in `value` the digits that it takes to read them back.
+ * Rounded, the largest ones would overflow. */
+size_t json_exact_reals(const json_t *value);
 /* Compact. */
 void buf_json(Buf *buf, const json_t *value);
 /* The caller frees the text. */

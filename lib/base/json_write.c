@@ -1,6 +1,7 @@
 /* Compact JSON. Every record, event and request passes through here, and jansson's own writer takes several
  * times as long: it decodes each character and checks each container for cycles. */
 #include <float.h>
+#include <stdio.h>
 #include <unistr.h>
 
 #include "lib/base/base.h"
@@ -56,15 +57,32 @@ static void add_integer(Buf *buf, json_int_t value) {
     buf_add(buf, at, (size_t)(end - at));
 }
 
-/* A real gets the digits that it takes to read it back: rounded, the largest ones would overflow. */
-static void add_other(Buf *buf, const json_t *value) {
-    char text[32];
-    for (size_t digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        text[json_dumpb(value, text, sizeof text - 1, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits))] = '\0';
-        if (!json_is_real(value) || strtod(text, NULL) == json_real_value(value))
+static size_t real_digits(double real) {
+    size_t digits = DBL_DIG;
+    for (char text[32]; digits < DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", (int)digits, real);
+        if (strtod(text, NULL) == real)
             break;
     }
-    buf_puts(buf, text);
+    return digits;
+}
+
+static size_t most_digits(const json_t *value, size_t digits) {
+    EACH_ITEM(value, item)
+        digits = most_digits(item, digits);
+    EACH_MEMBER(value, key, member)
+        digits = most_digits(member, digits);
+    size_t own = json_is_real(value) ? real_digits(json_real_value(value)) : 0;
+    return MAX(digits, own);
+}
+
+size_t json_exact_reals(const json_t *value) {
+    return JSON_REAL_PRECISION(most_digits(value, DBL_DIG));
+}
+
+static void add_other(Buf *buf, const json_t *value) {
+    char text[32];
+    buf_add(buf, text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY | json_exact_reals(value)));
 }
 
 static void add_value(Buf *buf, const json_t *value) {

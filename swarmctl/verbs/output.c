@@ -48,7 +48,7 @@ void output_progress(const char *format, ...) {
 static void print_json(const json_t *value, size_t terminal_layout) {
     /* Escaped to ASCII on a terminal, where C1 controls would act. */
     size_t layout = isatty(STDOUT_FILENO) ? terminal_layout | JSON_ENSURE_ASCII : JSON_COMPACT;
-    json_dumpf(value, stdout, layout | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_dumpf(value, stdout, layout | JSON_ENCODE_ANY | json_exact_reals(value));
     putchar('\n');
 }
 

@@ -190,6 +190,10 @@ static void a_real_is_read_back_as_it_was(void **state) {
     assert_ok(json_parse(numbers, strlen(numbers), &value));
     AUTO(char) text = json_compact(value);
     assert_string_equal(text, numbers);
+    AUTO(char) pretty = json_pretty(value);
+    AUTO(json_t) read_back = NULL;
+    assert_ok(json_parse(pretty, strlen(pretty), &read_back));
+    assert_true(json_equal(value, read_back));
 }
 
 static void durations_are_read_as_people_write_them(void **state) {
