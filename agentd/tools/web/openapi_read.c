@@ -9,7 +9,17 @@
 /* Schemas refer to each other without end; past these bounds one accepts anything. */
 enum { MAX_SCHEMA_DEPTH = 6, MAX_SCHEMAS_PER_ARGUMENT = 300, MAX_REFERENCE_HOPS = 16, MAX_TEXT_BYTES = 1000 };
 
+/* References also multiply a short document, so all that is written out counts toward this. */
+enum { MAX_TOOLS_BYTES = 64 * MIB, BYTES_PER_SCHEMA = 64 };
+
 static const json_t *document;
+static int64_t room;
+
+static bool has_room_for(const json_t *value) {
+    AUTO(char) text = room >= 0 && value ? json_compact(value) : NULL;
+    room -= text ? (int64_t)strlen(text) : 0;
+    return room >= 0;
+}
 
 static const json_t *step_into(const json_t *value, char *step) {
     char *to = step;
@@ -54,7 +64,7 @@ static json_t *schema_of(const json_t *written, int depth, int *budget) {
 static void add_members(json_t *schema, const json_t *written, int depth, int *budget) {
     const json_t *properties = jget(written, "properties");
     EACH_MEMBER(properties, name, property)
-        if (!jbool(followed(property), "readOnly"))
+        if (room >= 0 && !jbool(followed(property), "readOnly"))
             jset(list_in(schema, "properties", json_object), name, schema_of(property, depth + 1, budget));
     EACH_ITEM(jget(written, "required"), item) {
         const char *name = json_string_value(item);
@@ -67,13 +77,14 @@ static void add_members(json_t *schema, const json_t *written, int depth, int *b
 static void add_schema(json_t *schema, const json_t *written, int depth, int *budget) {
     static const char *const plain[] = {"type", "enum", "format", "default", "minimum", "maximum"};
     written = followed(written);
-    if (depth > MAX_SCHEMA_DEPTH || --*budget < 0)
+    if ((room -= BYTES_PER_SCHEMA) < 0 || depth > MAX_SCHEMA_DEPTH || --*budget < 0)
         return;
-    for (size_t i = 0; i < COUNT(plain); i++)
+    for (size_t i = 0; i < COUNT(plain) && has_room_for(jget(written, plain[i])); i++)
         jset(schema, plain[i], json_incref(jget(written, plain[i])));
     if (jbool(written, "nullable") && jstr(schema, "type"))
         jset(schema, "type", json_pack("[s, s]", jstr(schema, "type"), "null"));
     jset(schema, "description", shortened(jstr(written, "description")));
+    room -= (int64_t)json_string_length(jget(schema, "description"));
     add_members(schema, written, depth, budget);
     if (jget(written, "items") || jstr_is(written, "type", "array"))
         jset(schema, "items", schema_of(jget(written, "items"), depth + 1, budget));
@@ -245,7 +256,7 @@ static json_t *tool_of(const char *path, const json_t *item, const char *method,
     gather_parameters(parameters, item, headers);
     gather_parameters(parameters, operation, headers);
     EACH_MEMBER(parameters, key, parameter)
-        if (!add_parameter(tool, parameter))
+        if (room < 0 || !add_parameter(tool, parameter))
             return NULL;
     return add_request_body(tool, followed(jget(operation, "requestBody"))) ? MOVE(tool) : NULL;
 }
@@ -265,12 +276,19 @@ static Error *read_tools(const json_t *params, json_t **result) {
     if (err)
         return err;
     document = parsed;
-    *result = json_array();
+    room = MAX_TOOLS_BYTES;
+    AUTO(json_t) tools = json_array();
     EACH_MEMBER(jget(parsed, "paths"), path, item)
-        for (size_t i = 0; i < COUNT(methods) && *path == '/'; i++)
-            if (json_is_object(jget(followed(item), methods[i])))
-                json_array_append_new(*result,
-                                      tool_of(path, followed(item), methods[i], jget(params, "headers")));
+        for (size_t i = 0; i < COUNT(methods) && *path == '/'; i++) {
+            if (!json_is_object(jget(followed(item), methods[i])))
+                continue;
+            AUTO(json_t) tool = tool_of(path, followed(item), methods[i], jget(params, "headers"));
+            if (!has_room_for(tool))
+                return error_new(ERR_TOO_LARGE, "with its references written out, it passes the limit of %s",
+                                 size_text(MAX_TOOLS_BYTES).text);
+            json_array_append(tools, tool);
+        }
+    *result = MOVE(tools);
     return NULL;
 }
 

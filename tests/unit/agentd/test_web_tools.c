@@ -2,8 +2,10 @@
 #include "agentd/tools/toon.h"
 #include "agentd/tools/web/address.h"
 #include "agentd/tools/web/html.h"
+#include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/robots.h"
 #include "agentd/tools/web/yaml_json.h"
+#include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
 static void assert_all(const char *addresses, bool is_public) {
@@ -130,6 +132,21 @@ static void aliases_of_long_text_count_toward_the_limit(void **state) {
     }
 }
 
-UNIT_MAIN(TEST(aliases_of_long_text_count_toward_the_limit), TEST(special_addresses_are_not_public),
+static void references_cannot_multiply_a_document_without_end(void **state) {
+    AUTO_BUF text = {0};
+    buf_printf(&text, "openapi: 3\nbig: {enum: [x%01000000d]}\n", 0);
+    buf_puts(&text, "item: {get: {parameters: [{in: query, name: a, schema: {$ref: '#/big'}}]}}\npaths:\n");
+    for (int i = 0; i < 100; i++)
+        buf_printf(&text, "  /%d: {$ref: '#/item'}\n", i);
+    AUTO_FD file = -1;
+    assert_ok(file_scratch(NULL, &file));
+    assert_int_equal(pwrite(file, text.data, text.length, 0), text.length);
+    assert_int_equal(dup2(file, STDIN_FILENO), STDIN_FILENO);
+    AUTO(json_t) tools = NULL;
+    assert_fails(openapi_read_method.run(NULL, &tools), "references written out");
+}
+
+UNIT_MAIN(TEST(references_cannot_multiply_a_document_without_end),
+          TEST(aliases_of_long_text_count_toward_the_limit), TEST(special_addresses_are_not_public),
           TEST(the_opt_in_covers_only_what_it_lists), TEST(robots_rules_go_by_group_and_length),
           TEST(pages_become_text_or_markdown), TEST(no_nesting_of_tags_loses_a_word), TEST(json_becomes_toon))
