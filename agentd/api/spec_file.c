@@ -33,7 +33,7 @@ Error *spec_file_read(const Launch *launch, json_t **spec) {
     Error *err = file_read_json(plain_path, &first);
     const char *secret = jstr(first, "seal");
     if (secret) {
-        sealed_path = path_join(launch->state_dir, "spec.sealed");
+        sealed_path = path_join(launch->state_dir, SPEC_SEALED_NAME);
         crypto_generichash(seal, sizeof seal, (const unsigned char *)secret, strlen(secret), NULL, 0);
     }
     AUTO(json_t) latest = (secret ? unseal() : NULL) ?: json_incref(first);

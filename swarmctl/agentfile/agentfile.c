@@ -178,5 +178,9 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
                          loader.entry, "agents", names, "errors", report_json(report, PROBLEM_ERROR),
                          "warnings", report_json(report, PROBLEM_WARNING), "unsupported",
                          report_json(report, PROBLEM_UNSUPPORTED), "name", jget(loader.file, "name"));
+    json_t *placements = json_object();
+    EACH_MEMBER(agents, name, built)
+        jset(placements, name, json_incref(jget(built, "placement")));
+    jset(*verdict, "placements", placements);
     return NULL;
 }

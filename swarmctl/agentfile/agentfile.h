@@ -29,7 +29,8 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  *    volumes: [{source (absolute), target, read_only}]} */
 MUST_USE Error *agentfile_load(const char *path, const json_t *options, json_t **swarm);
 /* Checks the file with no keys, network or other files, printing its problems on `out` unless that is NULL.
- * Gives {valid, entry, agents: [name], errors, warnings, unsupported, name?}. */
+ * Gives {valid, entry, agents: [name], errors, warnings, unsupported, name?, placements: {agent:
+ * [constraint]}}. */
 MUST_USE Error *agentfile_validate(const char *path, const json_t *options, FILE *out, json_t **verdict);
 
 /* Any YAML or JSON file, as JSON, under the agentfile's limits. Errors give file, line and column. */

@@ -22,8 +22,9 @@ MUST_USE Error *backup_write(json_t *pool, const char *path);
 bool backup_is_at(const char *path);
 /* Reads the whole file and checks it. The caller owns the manifest. */
 MUST_USE Error *backup_verify(int fd, json_t **manifest);
-/* Gives the parts in a verified backup to the runtime of `pool`, which has none yet. */
-MUST_USE Error *backup_unpack(int fd, const json_t *pool);
+/* Gives the parts in a verified backup to the runtime of `pool`, which has none yet. `placements` is by
+ * agent. */
+MUST_USE Error *backup_unpack(int fd, const json_t *pool, const json_t *placements);
 
 /* For the two halves. */
 

@@ -5,13 +5,9 @@
 Error *backup_storage(const char *name, const Storage **storage) {
     const Runtime *runtime = NULL;
     Error *err = runtime_find(name, &runtime);
-    if (err || !runtime->storage)
-        return err
-                   ?: error_remedy(
-                          error_new(ERR_INVALID, "backup and restore do not work in the %s runtime", name),
-                          "swarmctl down, then copy its volumes on each node");
-    *storage = runtime->storage;
-    return NULL;
+    if (!err)
+        *storage = runtime->storage;
+    return err;
 }
 
 static Error *save_files(const Stored *stored, int fd) {

@@ -12,6 +12,7 @@ typedef struct {
     TarEntry *entry; /* the one that `in` is at */
     json_t *manifest;
     const json_t *pool; /* NULL to verify and no more */
+    const json_t *placements;
     const Storage *storage;
 } Reading;
 
@@ -72,7 +73,8 @@ static Error *read_parts(Reading *reading) {
     AUTO(json_t) folders = backup_folders(jget(reading->manifest, "agents"));
     Error *err = NULL;
     EACH_MEMBER(folders, folder, part) {
-        Stored stored = {reading->pool, jstr(part, "agent"), jstr(part, "part")};
+        Stored stored = {reading->pool, jstr(part, "agent"), jstr(part, "part"), NULL};
+        stored.placement = stored.agent ? jget(reading->placements, stored.agent) : NULL;
         if (!err && reading->entry && path_is_within(archive_entry_pathname(reading->entry) ?: "", folder))
             err = reading->pool ? load_part(reading, folder, &stored)
                                 : copy_part(reading, folder, stored.part, NULL, NULL);
@@ -111,8 +113,8 @@ Error *backup_verify(int fd, json_t **manifest) {
     return error_wrap(err, "it is damaged, or not a backup");
 }
 
-Error *backup_unpack(int fd, const json_t *pool) {
-    Reading reading = {.pool = pool};
+Error *backup_unpack(int fd, const json_t *pool, const json_t *placements) {
+    Reading reading = {.pool = pool, .placements = placements};
     Error *err = backup_storage(jstr(pool, "runtime"), &reading.storage) ?: read_all(&reading, fd);
     json_decref(reading.manifest);
     return err;

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
+#include "lib/spec/spec.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/snapshot.h"
 #include "swarmctl/swarm/pool.h"
@@ -37,6 +38,12 @@ static Error *add_manifest(Backup *backup) {
     return add_text(backup, BACKUP_MANIFEST, text);
 }
 
+/* The log holds what came after the snapshot, and a spec holds keys. */
+static bool is_left_out(const Backup *backup, const char *path) {
+    return (backup->snapshot && text_is(path, PART_JOURNAL "/journal.db-wal")) ||
+           text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME);
+}
+
 static Error *add_part(Backup *backup, const Stored *stored, const char *folder) {
     const Storage *storage = stored->agent ? backup->storage : &backup_files_storage;
     AUTO_FD fd = -1;
@@ -47,8 +54,7 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
     err = err ?: tarball_open(fd, &reader);
     for (TarEntry *entry; !err && !(err = tarball_next(reader, &entry)) && entry;) {
         AUTO(TarEntry) moved = NULL;
-        /* The log holds what came after the snapshot. */
-        if (backup->snapshot && text_is(archive_entry_pathname(entry), PART_JOURNAL "/journal.db-wal"))
+        if (is_left_out(backup, archive_entry_pathname(entry) ?: ""))
             continue;
         err = tarball_move(entry, stored->part, folder, &moved)
                   ?: moved ? tarball_copy(reader, moved, backup->out, &backup->digest)
@@ -62,7 +68,8 @@ static Error *add_parts(Backup *backup, bool journals) {
     Error *err = NULL;
     EACH_MEMBER(folders, folder, part)
         if (!err && jstr_is(part, "part", PART_JOURNAL) == journals)
-            err = add_part(backup, &(Stored){backup->pool, jstr(part, "agent"), jstr(part, "part")}, folder);
+            err = add_part(backup, &(Stored){backup->pool, jstr(part, "agent"), jstr(part, "part"), NULL},
+                           folder);
     return err;
 }
 

@@ -47,7 +47,7 @@ typedef struct {
     Op *(*logs_start)(const LogRequest *request, Then then);
     /* For `doctor`: gives [{check, ok, detail, remedy?}]. `plan` may be NULL. */
     Op *(*check_start)(const json_t *plan, Then then);
-    const struct Storage *storage; /* see storage.h; without it there is no backup or restore */
+    const struct Storage *storage; /* see storage.h */
 } Runtime;
 DECLARE_TABLE(Runtime, runtimes);
 

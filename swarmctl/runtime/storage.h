@@ -10,6 +10,7 @@
 typedef struct {
     const json_t *pool;
     const char *agent, *part;
+    const json_t *placement; /* for `load`: the agent's, if it has one */
 } Stored;
 
 /* A part travels as a tar archive in a regular file, with one top folder that has the part's name. */
@@ -20,7 +21,9 @@ struct Storage {
     Error *(*owner)(const char *part, char **owner);
     /* Creates the part. */
     Error *(*load)(const Stored *stored, int fd);
+    /* Optional: gets ready for `load`, before a restore deletes anything. */
+    Error *(*prepare)(const json_t *pool);
 };
 typedef struct Storage Storage;
 
-extern const Storage process_storage, docker_storage;
+extern const Storage process_storage, docker_storage, cluster_storage;

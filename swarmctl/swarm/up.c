@@ -250,6 +250,8 @@ static json_t *next_pool(const Up *up) {
                              up->options, "changes", jget(up->loaded_with, "changes"));
     json_object_update(pool, up->project);
     jset(pool, "tls", json_deep_copy(jget(up->old, "tls")));
+    if (!jbool(up->old, "running")) /* issued anew, for the addresses and nodes that there are now */
+        json_object_clear(jget(jget(pool, "tls"), "agents"));
     if (!jget(up->options, "registry"))
         json_object_set(up->options, "registry", jget(jget(up->old, "options"), "registry"));
     return pool;
@@ -302,9 +304,8 @@ Error *swarm_claim(const json_t *args, const char *runtime, json_t **pool, bool 
     AUTO_UP up = {.args = args,
                   .known = pool_list(),
                   .name = xstrdup(jstr(args, "name")),
-                  .options = json_object(),
                   .loaded_with = json_pack("{s:o}", "changes", changes_of(NULL))};
-    Error *err = runtime_find(runtime, &up.runtime) ?: find_project(&up) ?: agentfile_validate(jstr(up.project, "file"), NULL, NULL, &up.model);
+    Error *err = runtime_find(runtime, &up.runtime) ?: swarm_options(args, &up.options) ?: find_project(&up) ?: agentfile_validate(jstr(up.project, "file"), NULL, NULL, &up.model);
     if (!err && !jstr(up.model, "entry"))
         err = error_remedy(error_new(ERR_INVALID, "%s has errors", jstr(up.project, "file")),
                            "swarmctl validate");

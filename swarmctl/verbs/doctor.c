@@ -33,6 +33,8 @@ static Error *check_file(const json_t *args, const json_t *pool, json_t *checks,
     if (err)
         return err;
     json_object_set(options, "changes", jbool(args, "reset") ? NULL : jget(pool, "changes"));
+    if (!jget(options, "registry"))
+        json_object_set(options, "registry", jget(jget(pool, "options"), "registry"));
     err = MOVE(missing) ?: project_new(file, &project) ?: agentfile_load(file, options, model);
     AUTO(char) name = err ? NULL : xstrdup(jstr(pool, "swarm") ?: jstr(args, "name")) ?: swarm_name_of(*model, project);
     err = err ?: plan_new(project, name, *model, options, plan);

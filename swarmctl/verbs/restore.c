@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/verbs/output.h"
@@ -29,15 +30,30 @@ static void move_paths(json_t *value, const char *from, const char *to) {
         move_paths(member, from, to);
 }
 
+/* Where the next `up` will want each agent, those that `swarmctl agent` added included. */
+static Error *read_placements(const json_t *manifest, const json_t *pool, json_t **placements) {
+    AUTO(json_t) options = json_copy(jget(pool, "options"));
+    AUTO(json_t) verdict = NULL;
+    jset(options, "changes", json_deep_copy(jget(manifest, "changes")));
+    Error *err = agentfile_validate(jstr(pool, "file"), options, NULL, &verdict);
+    const char *environment = jstr(options, "environment");
+    const json_t *fault = json_array_get(jget(verdict, "errors"), 0);
+    if (environment && fault)
+        return error_remedy(error_new(ERR_INVALID, "%s", jstr_or(fault, "message", "the file has errors")),
+                            "swarmctl validate --environment %s", environment);
+    *placements = json_incref(jget(verdict, "placements"));
+    return err;
+}
+
 /* Half a swarm must not be left for `up` to find. */
-static Error *fill(int fd, const json_t *manifest, json_t *pool) {
+static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *placements) {
     const Runtime *runtime = NULL;
     json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
                                            jget(pool, "runtime"), "agents", jget(manifest, "agents"),
                                            "changes", jget(manifest, "changes")));
     AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
     move_paths(pool, jstr(manifest, "files"), files);
-    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool) ?: pool_write(pool);
+    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements) ?: pool_write(pool);
     if (err && runtime)
         error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED))
                        ?: pool_delete(jstr(pool, "swarm")));
@@ -48,8 +64,9 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t
     const char *runtime = jstr(args, "runtime") ?: jstr(manifest, "runtime");
     const Storage *storage = NULL;
     AUTO(PoolLock) lock = NULL;
+    AUTO(json_t) placements = NULL;
     bool has_state;
-    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool);
+    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: read_placements(manifest, *pool, &placements) ?: (storage->prepare ? storage->prepare(*pool) : NULL) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool, placements);
 }
 
 static void report(const json_t *args, const json_t *manifest, const json_t *pool) {
@@ -85,6 +102,11 @@ static Error *run(const json_t *args) {
 static const Flag flags[] = {
     {"runtime", 0, "RUNTIME", "The runtime to restore it for (default: the one that it ran in)", false},
     {"replace", 0, NULL, "Stop the swarm and delete its present state, once the backup is checked", false},
+    {"registry", 0, "HOST[/PATH]", "In a cluster, where the nodes get their images (default: the swarm's)",
+     false},
+    {"environment", 0, "NAME", "In a cluster, read each `placement` with this entry of `environments`",
+     false},
+    {"env-file", 0, "FILE", "In a cluster, read each `placement` with this file's variables too", true},
     {"check", 0, NULL, "Only check that the backup is whole", false},
     {0},
 };

@@ -25,6 +25,7 @@ static Error *run_validate(const json_t *args) {
             json_pack("{sb sn s[] s[{si si so}] s[] s[]}", "valid", false, "entry", "agents", "errors",
                       "line", 0, "column", 0, "message", json_text(err->message), "warnings", "unsupported");
     }
+    json_object_del(verdict, "placements");
     size_t errors = json_array_size(jget(verdict, "errors"));
     if (json)
         output_json(verdict);

@@ -2,9 +2,11 @@
 
 import contextlib
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import httpx
@@ -116,6 +118,18 @@ def leftovers():
     return [docker(line) for line in kinds]
 
 
+def journals(base):
+    return [path for node in NODES for path in (base / node / "volumes").rglob("journal.db")]
+
+
+def assert_nothing_left(base):
+    assert leftovers() == [""] * 3 and docker("config ls -q") == "" and not journals(base)
+
+
+def helpers(kind="service"):
+    return docker(f"{kind} ls -q --filter label=agentfile.role=helper")
+
+
 def check_refusals(swarm):
     up = ["up", "--runtime", "cluster", "--registry", REGISTRY]
     swarm.write({"lead": shell_agent("lead")})
@@ -129,6 +143,16 @@ def check_refusals(swarm):
     swarm.write({"lead": agent("lead", **on("nowhere"))})
     assert "no suitable node" in swarm.ctl(*up, status=1).stderr
     assert leftovers() == [""] * 3
+
+
+def check_failed_first_up(swarm, base):
+    swarm.write(
+        {"lead": agent("lead", collaborators=["lost"], **on("node3")), "lost": agent("lost", **on("nowhere"))}
+    )
+    failed = swarm.ctl("up", "--runtime", "cluster", "--registry", REGISTRY, status=1).stderr
+    assert "start lost: no suitable node" in failed and "warning" not in failed
+    assert_nothing_left(base)
+    assert swarm.json("ls", "--all") == []
 
 
 def check_handoffs(swarm, model):
@@ -156,6 +180,34 @@ def check_live_change(swarm, model, agents):
     assert swarm.pid("scribe") != pid
     swarm.invoke(agent="scribe")
     assert "A new prompt." in model.requests("scribe")[-1].system
+
+
+def check_verbs(swarm, model):
+    assert [(row["state"], row["url"]) for row in swarm.json("ls")] == [("running", swarm.url)]
+    assert "3 of 3 nodes ready" in swarm.ctl("doctor").stdout
+    (swarm.dir / "extra.yaml").write_text("instruction: Help.\nplacement: [node.hostname==node3]\n")
+    swarm.ctl("agent", "add", "extra", "--from", "extra.yaml", "--model", "openai/extra")
+    model.script("extra", [say("here")])
+    assert swarm.invoke(agent="extra")["result"] == "here" and nodes_of(swarm)["extra"] == "node3"
+
+
+def check_following(swarm, agents):
+    seen = swarm.home / "followed"
+
+    def starts():
+        return seen.read_text().count("scribe is ready")
+
+    with seen.open("w") as out, swarm.spawn("logs", "scribe", stdout=out) as follower:
+        try:
+            before = swarm.logs("scribe").count("scribe is ready")
+            wait_for(lambda: starts() == before, what="the log so far")
+            swarm.ctl("restart", "scribe")
+            wait_for(lambda: starts() == before + 1, what="the log after a restart")
+            agents["scribe"]["runtime"] = {"resources": {"memory": "500Mi"}}
+            assert "replaced" in str(swarm.up(agents, tasks=TASKS))
+            wait_for(lambda: starts() == before + 2, what="the log of the new service")
+        finally:
+            follower.terminate()
 
 
 def check_task(swarm):
@@ -186,6 +238,96 @@ def check_cut_off(swarm, model):
     assert model.requests("scribe")[-1].results[0].text.split() == ["cut"]
 
 
+@contextlib.contextmanager
+def transfer_ports_closed(node):
+    rule = "PREROUTING -t raw -p tcp --dport 19900:19999 -j DROP"
+    run(f"ip netns exec {node} iptables -I {rule}")
+    yield
+    run(f"ip netns exec {node} iptables -D {rule}")
+
+
+@contextlib.contextmanager
+def in_mid_transfer(swarm, node, *words):
+    """Gives the command, slowed down, and its helper on `node` once that runs tar on a workspace."""
+
+    def busy():
+        rows = docker("ps --no-trunc --format {{.ID}}:{{.Command}} -f name=transfer", node).splitlines()
+        found = [row.split(":")[0] for row in rows if row.endswith(' workspace"')]
+        return found and "tar -" in docker(f"top {found[0]}", node) and found[0]
+
+    run(f"ip netns exec {node} tc qdisc add dev eth0 root tbf rate 8mbit burst 32k latency 100ms")
+    with swarm.spawn(*words) as command:
+        helper = wait_for(busy, 60, "the transfer")
+        yield command, helper
+    run(f"ip netns exec {node} tc qdisc del dev eth0 root")
+
+
+def check_failed_backups(swarm):
+    with transfer_ports_closed("node1"):
+        assert "ports 19900 to 19999" in swarm.ctl("backup", "failed", status=1).stderr
+    with in_mid_transfer(swarm, "node2", "backup", "failed") as (backup, helper):
+        url = f"https://{NODES['node2']}:{docker(f'port {helper} 9000', 'node2').split(':')[-1]}/tar"
+        assert httpx.get(url, verify=False, trust_env=False).status_code == 401
+        assert docker(f"logs {helper}", "node2") == ""
+        docker(f"kill {helper}", "node2")
+        assert "node2 was cut" in backup.communicate()[1] and backup.returncode == 1
+    assert helpers() == helpers("secret") == ""
+    with in_mid_transfer(swarm, "node2", "backup", "failed") as (backup, _):
+        backup.send_signal(signal.SIGINT)
+        assert backup.wait() == 130
+    assert helpers() == helpers("secret") == "" and not list(swarm.dir.glob("failed*"))
+
+
+def check_backup(swarm, model, agents):
+    def scribe_runs(line):
+        model.script("scribe", [shell(line), say("ran")])
+        swarm.invoke(agent="scribe")
+        return model.requests("scribe")[-1].results[0].text
+
+    def runs():
+        return {name: swarm.http.get(f"/agents/{name}/runs").json()["runs"] for name in nodes_of(swarm)}
+
+    scribe_runs("busybox head -c 20000000 /dev/urandom > big; busybox ln -s /bin/sh link; echo hi > ~/.note")
+    survey = (
+        "busybox sha256sum big; busybox stat -c '%n %a %u' . big; busybox readlink link; cat ~/.note;"
+        ": >> big && : > ~/new && echo writable"
+    )
+    files = scribe_runs(survey)
+    assert files.split()[-2:] == ["hi", "writable"]
+    check_failed_backups(swarm)
+    before = runs()
+    swarm.ctl("backup", "saved")
+    assert helpers() == helpers("secret") == ""
+    with tarfile.open(swarm.dir / "saved") as saved:
+        assert not [name for name in saved.getnames() if "sealed" in name or name.endswith("-wal")]
+    scribe_runs("busybox rm big")
+
+    agents["scribe"].update(on("node3"))
+    swarm.write(agents, tasks=TASKS)
+    assert "push" in swarm.ctl("restore", "saved", "--replace", "--registry", f"{HUB}:1", status=1).stderr
+    assert swarm.invoke(agent="extra")["result"] == "here"
+    swarm.ctl("restore", "saved", "--replace")
+    assert leftovers() == [""] * 3
+    swarm.ctl("backup", "while-down")
+    swarm.up()
+    assert nodes_of(swarm)["scribe"] == nodes_of(swarm)["extra"] == "node3"
+    assert runs() == before and scribe_runs(survey) == files
+    swarm.ctl("agent", "remove", "extra")
+    assert "extra" not in docker("service ls")
+
+
+def check_failed_restores(swarm, agents, base):
+    restore = ["restore", "while-down", "--registry", REGISTRY]
+    assert "--registry" in swarm.ctl(*restore[:2], status=2).stderr
+    swarm.write({**agents, "scribe": {**agents["scribe"], **on("nowhere")}}, tasks=TASKS)
+    assert "no suitable node" in swarm.ctl(*restore, status=1).stderr
+    assert_nothing_left(base)
+    (volume,) = (base / "node1/volumes").glob("*-lead-cluster-journal-*/_data")
+    (volume / "journal.db").write_text("newer")
+    assert "node1 still has files" in swarm.ctl(*restore, status=1).stderr
+    assert (volume / "journal.db").read_text() == "newer" and leftovers() == [""] * 3
+
+
 def check_down(swarm, base):
     nodes, runs = nodes_of(swarm), swarm.http.get("/agents/free/runs").json()["runs"]
     swarm.ctl("down")
@@ -195,8 +337,7 @@ def check_down(swarm, base):
     swarm.up()
     assert nodes_of(swarm) == nodes and swarm.http.get("/agents/free/runs").json()["runs"] == runs
     swarm.ctl("down", "--volumes")
-    assert leftovers() == [""] * 3 and docker("config ls -q") == ""
-    assert not [path for node in NODES for path in (base / node / "volumes").rglob("journal.db")]
+    assert_nothing_left(base)
 
 
 def main(base):
@@ -206,15 +347,20 @@ def main(base):
         env = {**model_env(model), "DOCKER_HOST": "unix:///run/node1.sock", "MCP_KEY": SECRET}
         with contextlib.closing(Swarm(base, "cluster", env)) as swarm:
             check_refusals(swarm)
+            check_failed_first_up(swarm, base)
             agents = team()
             write_skill(swarm.dir / "stamp")
             swarm.up(agents, "--registry", REGISTRY, tasks=TASKS)
             assert nodes_of(swarm)["scribe"] == "node2"
             check_handoffs(swarm, model)
             check_live_change(swarm, model, agents)
+            check_verbs(swarm, model)
+            check_following(swarm, agents)
             check_task(swarm)
             check_cut_off(swarm, model)
+            check_backup(swarm, model, agents)
             check_down(swarm, base)
+            check_failed_restores(swarm, agents, base)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
-#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/docker/engine.h"
 #include "swarmctl/runtime/docker/names.h"
 
 enum { MAX_SECRET_BYTES = 511999, ANY_PORT_FROM = 20000, ANY_PORT_COUNT = 10000 };
@@ -19,21 +19,6 @@ static const json_t *planned(const Job *job) {
     return jget(jget(plan_of(job), "agents"), jstr(job->state, "agent"));
 }
 
-static json_t *base64(const char *text) {
-    size_t size = sodium_base64_encoded_len(strlen(text), sodium_base64_VARIANT_ORIGINAL);
-    AUTO(char) encoded = sodium_bin2base64(xalloc(size), size, (const unsigned char *)text, strlen(text),
-                                           sodium_base64_VARIANT_ORIGINAL);
-    return json_string(encoded);
-}
-
-/* Named by chance: the data of a secret or config never changes, and they are found by their labels. */
-static Op *create_object(Job *job, const char *kind, json_t *labels, const char *data) {
-    job_set(job, "name", json_textf("agentfile-%s", id_new().text));
-    AUTO(json_t) body = json_pack("{s:O, s:o, s:o}", "Name", jget(job->state, "name"), "Labels", labels,
-                                  "Data", base64(data));
-    return engine_start(ENGINE_POST(body), NEXT(job), "/%s/create", kind);
-}
-
 static Op *look_around(Job *job) {
     Op *all = op_all(true, NEXT(job));
     cluster_list_start("configs", jstr(plan_of(job), "swarm"), jstr(job->state, "agent"), NULL,
@@ -42,18 +27,10 @@ static Op *look_around(Job *job) {
     return all;
 }
 
-static bool is_published(const json_t *services, int port) {
-    EACH_ITEM(services, service)
-        EACH_ITEM(jget(jget(jget(service, "Spec"), "EndpointSpec"), "Ports"), published)
-            if (jint(published, "PublishedPort") == port)
-                return true;
-    return false;
-}
-
 /* Always named to the engine, which would choose another for each new task. */
 static int choose_port(const json_t *plan, const json_t *services) {
     int port = (int)jint(plan, "port") ?: ANY_PORT_FROM + (int)randombytes_uniform(ANY_PORT_COUNT);
-    while (!jbool(plan, "port_is_chosen") && is_published(services, port))
+    while (!jbool(plan, "port_is_chosen") && services_publish(services, port))
         port++;
     return port;
 }
@@ -75,17 +52,14 @@ static Op *create_secret(Job *job) {
                                               size_text(strlen(text)).text),
                                     "shorten its prompt, script or recording"),
                        NULL);
-    return create_object(job, "secrets", labels_new(plan, jstr(job->state, "agent"), ROLE_PASSING), text);
+    return cluster_secret_start(labels_new(plan, jstr(job->state, "agent"), ROLE_PASSING), text, NEXT(job));
 }
 
 static Op *create_service(Job *job) {
     json_t *service = jget(job->state, "service");
     if (jstr(job->state, "node"))
         service_pin(service, jstr(job->state, "node"));
-    AUTO(json_t) headers =
-        image_registry_headers(jstr(jget(jget(service, "TaskTemplate"), "ContainerSpec"), "Image"));
-    return engine_start(&(EngineCall){.http = {.method = "POST", .json = service, .headers = headers}},
-                        NEXT(job), "/services/create");
+    return cluster_service_start(service, NEXT(job));
 }
 
 static Op *await_task(Job *job) {
@@ -127,13 +101,11 @@ static Op *start_services(Job *job) {
     static Step *const steps[] = {take_next_service, create_service, await_task, read_service,
                                   pin_service,       go_round,       NULL};
     const char *agent = jstr(job->state, "agent");
-    AUTO(json_t) secret =
-        json_pack("{s:O, s:O}", "ID", jget(job->last, "ID"), "Name", jget(job->state, "name"));
     json_t *services = json_array(), *volumes = json_array();
     EACH_MEMBER(jget(jget(planned(job), "shape"), "sidecars"), id, sidecar)
         json_array_append_new(services, service_of_sidecar(plan_of(job), agent, id));
     json_array_append_new(services,
-                          service_of_daemon(plan_of(job), agent, secret, (int)jint(job->state, "port")));
+                          service_of_daemon(plan_of(job), agent, job->last, (int)jint(job->state, "port")));
     EACH_ITEM(services, service)
         service_list_volumes(service, volumes);
     job_set(job, "volumes", volumes);
@@ -141,24 +113,12 @@ static Op *start_services(Job *job) {
                      NEXT(job));
 }
 
-/* An earlier home's volumes stay on the list, though the agent may have no use for them now. */
 static Op *record_home(Job *job) {
     job_set(job, "node", json_incref(job->last));
-    json_t *volumes = jget(job->state, "volumes");
-    AUTO(char) earlier = xstrdup(spec_label(jget(job->state, "home"), LABEL_VOLUMES));
-    for (char *rest = earlier, *name; (name = strsep(&rest, ", "));)
-        if (*name && !json_array_has(volumes, name))
-            json_array_append_new(volumes, json_string(name));
-    AUTO(char) list = text_list(volumes);
-    json_t *labels = labels_new(plan_of(job), jstr(job->state, "agent"), ROLE_STORED);
-    json_object_update_new(labels, json_pack("{s:O, s:s, s:O}", LABEL_NODE, job->last, LABEL_VOLUMES, list,
-                                             LABEL_IMAGE, jget(jget(planned(job), "shape"), "image")));
-    return create_object(job, "configs", labels, "The labels say which node holds this agent's volumes.\n");
-}
-
-static Op *remove_earlier_home(Job *job) {
-    const char *id = jstr(jget(job->state, "home"), "ID");
-    return id ? engine_start(ENGINE_DELETE, NEXT(job), "/configs/%s", id) : NULL;
+    return home_record_start(jget(job->state, "home"),
+                             labels_new(plan_of(job), jstr(job->state, "agent"), ROLE_STORED),
+                             jstr(job->state, "node"), jget(job->state, "volumes"),
+                             jstr(jget(planned(job), "shape"), "image"), NEXT(job));
 }
 
 static Op *read_node(Job *job) {
@@ -173,7 +133,7 @@ static Op *give_url(Job *job) {
 }
 
 Op *cluster_agent_start(const json_t *plan, const char *agent, Then then) {
-    static Step *const steps[] = {look_around,         create_secret, start_services, record_home,
-                                  remove_earlier_home, read_node,     give_url,       NULL};
+    static Step *const steps[] = {look_around, create_secret, start_services, record_home, read_node,
+                                  give_url,    NULL};
     return job_start(steps, json_pack("{s:O, s:s}", "plan", plan, "agent", agent), then);
 }

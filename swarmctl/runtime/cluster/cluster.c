@@ -5,16 +5,18 @@
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/engine.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/storage.h"
 
 static Op *ask_nodes(Job *job) {
     return engine_start(ENGINE_GET, NEXT_ANYWAY(job), "/nodes");
 }
 
+/* A manager that is locked or has no quorum fails too, but its services are still there. */
 static Op *explain(Job *job) {
     if (!job->failure)
         return NULL;
     Error *err = MOVE(job->failure);
-    if (!err->remedy)
+    if (strstr(err->message, "not a swarm manager") || error_is(err, ERR_NOT_FOUND))
         err = error_remedy(
             error_code(error_wrap(err, "the cluster runtime needs a Swarm mode manager"), "no_manager"),
             "run swarmctl on a manager, or make this engine one: docker swarm init");
@@ -64,5 +66,6 @@ static const Runtime cluster_runtime = {
     .down_start = cluster_down_start,
     .logs_start = logs_start,
     .check_start = cluster_check_start,
+    .storage = &cluster_storage,
 };
 TABLE_ROW(runtimes, cluster_runtime);

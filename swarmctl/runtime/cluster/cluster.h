@@ -20,6 +20,8 @@ Op *cluster_inspect_start(const char *swarm, bool measure, Then then);
 Op *cluster_prepare_start(json_t *plan, Then then);
 Op *cluster_agent_start(const json_t *plan, const char *agent, Then then);
 Op *cluster_remove_start(const char *swarm, const char *agent, Then then);
+/* Removes the swarm's helper services and their secrets. */
+Op *cluster_dismiss_start(const char *swarm, Then then);
 Op *cluster_restart_start(const char *swarm, const char *agent, Then then);
 Op *cluster_down_start(const char *swarm, bool volumes, Then then);
 Op *cluster_check_start(const json_t *plan, Then then);
@@ -33,18 +35,32 @@ Op *cluster_list_start(const char *kind, const char *swarm, const char *agent, c
 /* A label of one of those. Borrowed. */
 const char *spec_label(const json_t *listed, const char *label);
 
+/* Creates it, and gives {ID}. */
+Op *cluster_service_start(const json_t *service, Then then);
+/* Whether one of these listed services has the port. */
+bool services_publish(const json_t *services, int port);
+/* Takes `labels`, and gives {ID, Name}. */
+Op *cluster_secret_start(json_t *labels, const char *data, Then then);
+/* The names of a listed home's volumes; none for NULL. The caller owns the array. */
+json_t *home_volumes(const json_t *home);
+/* Updates `home`, which keeps its earlier volumes too, or makes one if that is NULL. `image` is one that the
+ * node can run. Takes `labels`. */
+Op *home_record_start(const json_t *home, json_t *labels, const char *node, const json_t *volumes,
+                      const char *image, Then then);
+
 /* Gives the service's tasks. */
 Op *tasks_start(const char *service, Then then);
 /* The latest of the service's among `tasks` that has got as far as a node, or else the latest. Borrowed. */
 const json_t *task_latest(const json_t *tasks, const char *service);
 /* Gives the service's first task, other than `old` (or NULL), once it has started, even if it has ended
- * since. Fails if no node will run it. */
+ * since. Fails if no node will run it, or its node is lost. */
 Op *task_await_start(const char *service, const char *old, Then then);
 /* Gives the latest task of a service that runs once, when it has ended. */
 Op *task_await_end_start(const char *service, Then then);
 
 /* Refuses what cannot work away from this machine. */
 MUST_USE Error *cluster_check_plan(const json_t *plan, size_t node_count);
+MUST_USE Error *cluster_check_registry(const char *registry, size_t node_count);
 /* Gives the reference of an image with agentd and the folders for `tools` (or NULL), on top of `base` (or
  * NULL) with `packages`. It is pushed to `registry`, unless that is NULL. */
 Op *cluster_image_start(const char *base, const json_t *packages, const json_t *tools, const char *registry,

@@ -4,20 +4,24 @@
 #include "swarmctl/runtime/docker/log_frames.h"
 #include "swarmctl/runtime/docker/names.h"
 
-enum { SERVICES, HOMES, NODES };
+enum { SERVICES, HOMES };
 
-static Op *survey(Job *job) {
-    Op *all = op_all(false, NEXT_ANYWAY(job));
-    cluster_list_start("services", jstr(job->state, "swarm"), NULL, NULL, op_all_slot(all));
-    cluster_list_start("configs", jstr(job->state, "swarm"), NULL, NULL, op_all_slot(all));
-    cluster_nodes_start(op_all_slot(all));
-    return all;
+static Op *ask_nodes(Job *job) {
+    return cluster_nodes_start(NEXT_ANYWAY(job));
 }
 
 /* An engine that is no manager has no swarms here; `up` says why when it prepares. */
+static Op *survey(Job *job) {
+    if (job->failure)
+        return text_is(job->failure->code, "no_manager") ? NULL : job_end(job, MOVE(job->failure), NULL);
+    job_set(job, "nodes", json_incref(job->last));
+    Op *all = op_all(false, NEXT(job));
+    cluster_list_start("services", jstr(job->state, "swarm"), NULL, NULL, op_all_slot(all));
+    cluster_list_start("configs", jstr(job->state, "swarm"), NULL, NULL, op_all_slot(all));
+    return all;
+}
+
 static Op *keep_survey(Job *job) {
-    if (job->failure && job->failure->remedy && !text_is(job->failure->code, "no_manager"))
-        return job_end(job, MOVE(job->failure), NULL);
     job_set(job, "survey", json_incref(job->last) ?: json_array());
     return NULL;
 }
@@ -29,12 +33,15 @@ static const json_t *surveyed(const Job *job, size_t part) {
 static json_t *swarms_of(const Job *job) {
     json_t *swarms = json_object();
     for (size_t part = SERVICES; part <= HOMES; part++)
-        EACH_ITEM(surveyed(job, part), item)
-            if (!jget(swarms, spec_label(item, LABEL_SWARM)))
-                jset(swarms, spec_label(item, LABEL_SWARM),
+        EACH_ITEM(surveyed(job, part), item) {
+            const char *name = spec_label(item, LABEL_SWARM);
+            bool runs = part == SERVICES && !text_is(spec_label(item, LABEL_ROLE), ROLE_HELPER);
+            if (runs || !jget(swarms, name))
+                jset(swarms, name,
                      json_pack("{s:s*, s:s*, s:s*, s:b}", "owner", spec_label(item, LABEL_OWNER), "file",
                                spec_label(item, LABEL_FILE), "folder", spec_label(item, LABEL_FOLDER),
-                               "running", part == SERVICES));
+                               "running", runs));
+        }
     return swarms;
 }
 
@@ -43,7 +50,7 @@ static Op *give_swarms(Job *job) {
 }
 
 Op *cluster_swarms_start(Then then) {
-    static Step *const steps[] = {survey, keep_survey, give_swarms, NULL};
+    static Step *const steps[] = {ask_nodes, survey, keep_survey, give_swarms, NULL};
     return job_start(steps, json_object(), then);
 }
 
@@ -55,7 +62,7 @@ static Op *list_tasks(Job *job) {
 }
 
 static const json_t *node_of(const Job *job, const json_t *task) {
-    EACH_ITEM(surveyed(job, NODES), node)
+    EACH_ITEM(jget(job->state, "nodes"), node)
         if (jstr_is(node, "ID", jstr(task, "NodeID")))
             return node;
     return NULL;
@@ -96,12 +103,8 @@ static Op *give_report(Job *job) {
 }
 
 Op *cluster_inspect_start(const char *swarm, bool measure, Then then) {
-    static Step *const steps[] = {survey, keep_survey, list_tasks, give_report, NULL};
+    static Step *const steps[] = {ask_nodes, survey, keep_survey, list_tasks, give_report, NULL};
     return job_start(steps, json_pack("{s:s}", "swarm", swarm), then);
-}
-
-static Op *ask_nodes(Job *job) {
-    return cluster_nodes_start(NEXT_ANYWAY(job));
 }
 
 static Op *give_checks(Job *job) {

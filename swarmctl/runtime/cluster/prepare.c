@@ -44,6 +44,14 @@ static Error *check_shape(const json_t *shape) {
     return err;
 }
 
+Error *cluster_check_registry(const char *registry, size_t node_count) {
+    if (registry || node_count <= 1)
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "the other nodes need a registry to get the agents' images from"),
+        "add --registry, such as --registry registry.example.com/team");
+}
+
 Error *cluster_check_plan(const json_t *plan, size_t node_count) {
     Error *err = NULL;
     EACH_MEMBER(jget(plan, "agents"), name, agent)
@@ -51,11 +59,7 @@ Error *cluster_check_plan(const json_t *plan, size_t node_count) {
     if (!err && jget(plan, "host"))
         err = error_remedy(error_new(ERR_INVALID, "Swarm mode publishes a port on every address of its node"),
                            "leave --host out");
-    if (!err && plan && node_count > 1 && !jstr(plan, "registry"))
-        err = error_remedy(
-            error_new(ERR_INVALID, "the other nodes need a registry to get the agents' images from"),
-            "swarmctl up --runtime cluster --registry registry.example.com/team");
-    return err;
+    return err ?: plan ? cluster_check_registry(jstr(plan, "registry"), node_count) : NULL;
 }
 
 static json_t *plan_of(const Job *job) {

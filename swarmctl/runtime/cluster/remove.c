@@ -1,13 +1,14 @@
 /* Restarting and removing. All is found by label, so neither the agentfile nor the pool is needed. */
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
-#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/docker/engine.h"
 #include "swarmctl/runtime/docker/names.h"
 
 enum { RETRY_MS = 100, LINGER_MS = 30000 };
 
 static Op *list(Job *job, const char *kind) {
-    return cluster_list_start(kind, jstr(job->state, "swarm"), jstr(job->state, "agent"), NULL, NEXT(job));
+    return cluster_list_start(kind, jstr(job->state, "swarm"), jstr(job->state, "agent"),
+                              jstr(job->state, "role"), NEXT(job));
 }
 
 static Op *delete_listed(Job *job, const char *kind) {
@@ -56,18 +57,24 @@ static Op *delete_secrets(Job *job) {
     return delete_listed(job, "secrets");
 }
 
-Op *cluster_remove_start(const char *swarm, const char *agent, Then then) {
+static Op *remove_start(const char *swarm, const char *agent, const char *role, Then then) {
     static Step *const steps[] = {list_services, delete_services, await_tasks_gone,
                                   list_secrets,  delete_secrets,  NULL};
-    return job_start(steps, json_pack("{s:s, s:s*}", "swarm", swarm, "agent", agent), then);
+    return job_start(steps, json_pack("{s:s, s:s*, s:s*}", "swarm", swarm, "agent", agent, "role", role),
+                     then);
+}
+
+Op *cluster_remove_start(const char *swarm, const char *agent, Then then) {
+    return remove_start(swarm, agent, NULL, then);
+}
+
+Op *cluster_dismiss_start(const char *swarm, Then then) {
+    return remove_start(swarm, NULL, ROLE_HELPER, then);
 }
 
 static Op *create_eraser(Job *job) {
-    const json_t *home = jget(job->state, "home");
-    AUTO(json_t) service = service_to_erase(home);
-    AUTO(json_t) headers = image_registry_headers(spec_label(home, LABEL_IMAGE));
-    return engine_start(&(EngineCall){.http = {.method = "POST", .json = service, .headers = headers}},
-                        NEXT(job), "/services/create");
+    AUTO(json_t) service = service_to_erase(jget(job->state, "home"));
+    return cluster_service_start(service, NEXT(job));
 }
 
 static Op *await_eraser(Job *job) {

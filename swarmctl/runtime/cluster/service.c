@@ -9,6 +9,8 @@
 #include "swarmctl/runtime/sandbox.h"
 
 #define SECRET_NAME "spec.json"
+#define SECRET_PATH "/run/secrets/" SECRET_NAME
+#define TRANSFER_DIR "/transfer"
 
 enum { MAX_NAME = 63 };
 static const json_int_t second_ns = 1000000000;
@@ -55,12 +57,33 @@ static void mount_volume(json_t *service, const char *name, const char *target, 
                      "ReadOnly", read_only));
 }
 
-/* `unit` is a sidecar's id, or NULL. */
+char *service_volume_name(const char *swarm, const char *agent, const char *unit, const char *part) {
+    AUTO(char) whole = xformat("cluster-%s%s%s", unit ?: "", unit ? "-" : "", part);
+    return name_of_part(swarm, agent, whole);
+}
+
 static void mount_part(json_t *service, const char *unit, const char *part, const char *target,
                        bool read_only) {
-    AUTO(char) whole = xformat("cluster-%s%s%s", unit ?: "", unit ? "-" : "", part);
-    AUTO(char) name = name_of_part(label_of(service, LABEL_SWARM), label_of(service, LABEL_AGENT), whole);
+    AUTO(char) name =
+        service_volume_name(label_of(service, LABEL_SWARM), label_of(service, LABEL_AGENT), unit, part);
     mount_volume(service, name, target, read_only);
+}
+
+static void mount_secret(json_t *service, const json_t *secret, const char *owner) {
+    AUTO(char) id = xstrndup(owner, strcspn(owner, ":"));
+    jset(container_of(service), "Secrets",
+         json_pack("[{s:O, s:O, s:{s:s, s:s, s:s, s:i}}]", "SecretID", jget(secret, "ID"), "SecretName",
+                   jget(secret, "Name"), "File", "Name", SECRET_NAME, "UID", id, "GID", id, "Mode", 0400));
+}
+
+static void publish(json_t *service, int port) {
+    jset(jget(service, "EndpointSpec"), "Ports",
+         json_pack("[{s:s, s:i, s:i, s:s}]", "Protocol", "tcp", "TargetPort", AGENT_PORT, "PublishedPort",
+                   port, "PublishMode", "host"));
+}
+
+static json_t *constraints_of(const json_t *service) {
+    return jget(jget(task_of(service), "Placement"), "Constraints");
 }
 
 static json_t *unit_new(const json_t *plan, const char *agent, char *name, const char *role,
@@ -81,13 +104,13 @@ static json_t *unit_new(const json_t *plan, const char *agent, char *name, const
                   "RestartPolicy", "Condition", "any", "Delay", second_ns / 2,                        //
                   "Resources", "Limits", "NanoCPUs", (json_int_t)(jnum(resources, "cpu") * 1e9),
                   "MemoryBytes", jget(resources, "memory_bytes"), "Pids", PROCESS_LIMIT));
-    json_array_extend(jget(jget(task_of(service), "Placement"), "Constraints"), jget(shape, "placement"));
+    json_array_extend(constraints_of(service), jget(shape, "placement"));
     return service;
 }
 
 static void add_tools(json_t *service, const json_t *tools, const char *sidecar) {
-    mount_part(service, sidecar, "home", jstr(tools, "home"), false);
-    mount_part(service, NULL, "workspace", jstr(jget(tools, "workspace"), "target"), false);
+    mount_part(service, sidecar, PART_HOME, jstr(tools, "home"), false);
+    mount_part(service, NULL, PART_WORKSPACE, jstr(jget(tools, "workspace"), "target"), false);
     mount_volume(service, NULL, "/tmp", false);
     extend(service, "Args", sandbox_tool_host_args(tools));
 }
@@ -112,30 +135,24 @@ static void add_addresses(json_t *service, const char *agent, const json_t *spec
         extend(service, "Env", json_pack("[o]", json_textf("%s=https://%s:%d", variable, peer, AGENT_PORT)));
     }
     if (port)
-        jset(jget(service, "EndpointSpec"), "Ports",
-             json_pack("[{s:s, s:i, s:i, s:s}]", "Protocol", "tcp", "TargetPort", AGENT_PORT, "PublishedPort",
-                       port, "PublishMode", "host"));
+        publish(service, port);
 }
 
 json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *secret, int port) {
     const json_t *planned = jget(jget(plan, "agents"), agent), *shape = jget(planned, "shape");
     json_t *service = unit_new(plan, agent, name_of_agent(jstr(plan, "swarm"), agent), ROLE_AGENT, shape);
     json_object_set(jget(service, "Labels"), LABEL_SHAPE, jget(planned, "shape_hash"));
-    AUTO(char) daemon = xstrndup(DAEMON_USER, strcspn(DAEMON_USER, ":"));
-    jset(container_of(service), "Secrets",
-         json_pack("[{s:O, s:O, s:{s:s, s:s, s:s, s:i}}]", "SecretID", jget(secret, "ID"), "SecretName",
-                   jget(secret, "Name"), "File", "Name", SECRET_NAME, "UID", daemon, "GID", daemon, "Mode",
-                   0400));
+    mount_secret(service, secret, DAEMON_USER);
     add_addresses(service, agent, jget(planned, "spec"), port);
-    mount_part(service, NULL, "journal", STATE_DIR, false);
+    mount_part(service, NULL, PART_JOURNAL, STATE_DIR, false);
     EACH_MEMBER(jget(shape, "sidecars"), id, sidecar) {
         AUTO(char) target = xformat(SIDECAR_DIR, id);
         mount_part(service, id, "socket", target, true);
     }
     extend(service, "Args",
-           json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", "/run/secrets/" SECRET_NAME, "--state",
-                     STATE_DIR, "--listen", json_textf("0.0.0.0:%d", AGENT_PORT), "--user", DAEMON_USER,
-                     "--tool-user", TOOL_USER));
+           json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", SECRET_PATH, "--state", STATE_DIR,
+                     "--listen", json_textf("0.0.0.0:%d", AGENT_PORT), "--user", DAEMON_USER, "--tool-user",
+                     TOOL_USER));
     if (jget(shape, "tools")) {
         extend(service, "Args", json_pack("[s]", "--"));
         add_tools(service, jget(shape, "tools"), NULL);
@@ -143,21 +160,46 @@ json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *s
     return service;
 }
 
-json_t *service_to_erase(const json_t *home) {
-    json_t *labels =
-        json_pack("{s:s, s:s}", LABEL_SWARM, spec_label(home, LABEL_SWARM), LABEL_ROLE, ROLE_HELPER);
-    json_t *service = service_new(xformat("erase-%s", id_new().text), labels, spec_label(home, LABEL_IMAGE));
+/* Takes `labels`. */
+static json_t *helper_new(const char *job, json_t *labels, const char *image) {
+    json_t *service = service_new(xformat("%s-%s", job, id_new().text), labels, image);
     jset(task_of(service), "RestartPolicy", json_pack("{s:s}", "Condition", "none"));
+    return service;
+}
+
+json_t *service_to_erase(const json_t *home) {
+    json_t *labels = json_copy(jget(jget(home, "Spec"), "Labels"));
+    jset(labels, LABEL_ROLE, json_string(ROLE_HELPER));
+    json_t *service = helper_new("erase", labels, spec_label(home, LABEL_IMAGE));
     jset(container_of(service), "Command",
          json_pack("[s, s, s, s]", BUSYBOX_PATH, "sh", "-c",
-                   BUSYBOX_PATH " rm -rf /erase/*/* /erase/*/.[!.]* /erase/*/..?*"));
-    AUTO(char) list = xstrdup(spec_label(home, LABEL_VOLUMES));
-    for (char *rest = list, *name; (name = strsep(&rest, ", "));) {
-        AUTO(char) target = xformat("/erase/%s", name);
-        if (*name)
-            mount_volume(service, name, target, false);
+                   BUSYBOX_PATH " find /erase -mindepth 2 -maxdepth 2 -print0 | " BUSYBOX_PATH
+                                " xargs -0 " BUSYBOX_PATH " rm -rf"));
+    AUTO(json_t) volumes = home_volumes(home);
+    EACH_ITEM(volumes, name) {
+        AUTO(char) target = xformat("/erase/%s", json_string_value(name));
+        mount_volume(service, json_string_value(name), target, false);
     }
     service_pin(service, spec_label(home, LABEL_NODE));
+    return service;
+}
+
+json_t *service_to_transfer(const Stored *stored, const char *image, const json_t *secret, int port,
+                            bool read_only) {
+    json_t *service = helper_new("transfer", labels_new(stored->pool, NULL, ROLE_HELPER), image);
+    json_object_update_new(container_of(service),
+                           json_pack("{s:[s, s, s, s], s:[s, s, o, s, s, s], s:[s], s:[s, s, s]}",       //
+                                     "Command", LOADER_PATH, "--library-path", PROGRAM_DIR, AGENTD_PATH, //
+                                     "Args", "transfer", SECRET_PATH, json_textf("0.0.0.0:%d", AGENT_PORT),
+                                     BUSYBOX_PATH, TRANSFER_DIR, stored->part, //
+                                     "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_DAC_OVERRIDE",
+                                     "CAP_CHOWN", "CAP_FOWNER"));
+    AUTO(char) volume = service_volume_name(jstr(stored->pool, "swarm"), stored->agent, NULL, stored->part);
+    AUTO(char) target = xformat(TRANSFER_DIR "/%s", stored->part);
+    mount_volume(service, volume, target, read_only);
+    mount_secret(service, secret, ROOT_USER);
+    publish(service, port);
+    json_array_extend(constraints_of(service), (json_t *)stored->placement);
     return service;
 }
 
@@ -168,6 +210,5 @@ void service_list_volumes(const json_t *service, json_t *names) {
 }
 
 void service_pin(json_t *service, const char *node) {
-    json_array_append_new(jget(jget(task_of(service), "Placement"), "Constraints"),
-                          json_textf("node.id==%s", node));
+    json_array_append_new(constraints_of(service), json_textf("node.id==%s", node));
 }

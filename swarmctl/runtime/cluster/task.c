@@ -54,6 +54,16 @@ static Error *check_placeable(Job *job) {
         "until swarmctl down --volumes");
 }
 
+/* The manager gives up on the tasks of a node that it has lost, and replaces none that runs once. */
+static Error *check_wanted(const json_t *tasks) {
+    bool wanted = !json_array_size(tasks);
+    EACH_ITEM(tasks, task)
+        wanted = wanted || !jstr_is(task, "DesiredState", "shutdown");
+    return wanted ? NULL
+                  : error_remedy(error_new(ERR_FAILED, "its node is lost"),
+                                 "again, once docker node ls shows that node ready");
+}
+
 static Op *judge(Job *job) {
     const json_t *task = task_latest(job->last, jstr(job->state, "service"));
     bool is_new = !jstr_is(task, "ID", jstr(job->state, "old"));
@@ -65,7 +75,7 @@ static Op *judge(Job *job) {
                        NULL);
     if (is_new && has_started(task) && !(jbool(job->state, "to_end") && has_state(task, "running")))
         return job_end(job, NULL, json_share(task));
-    Error *err = check_placeable(job);
+    Error *err = check_placeable(job) ?: check_wanted(job->last);
     return err ? job_end(job, err, NULL) : job_repeat(job, op_sleep(POLL_MS, NEXT(job)));
 }
 

@@ -6,7 +6,7 @@
 #include "swarmctl/runtime/docker/names.h"
 
 /* An agent that `up` replaces has no container for a moment. */
-enum { LOOK_AGAIN_MS = 250, LOOKS_UNTIL_GONE = 12 };
+enum { LOOK_AGAIN_MS = 250, LOOKS_UNTIL_GONE = 12, WATCH_MS = 1000 };
 
 typedef struct {
     Op op;
@@ -14,13 +14,15 @@ typedef struct {
     char *swarm, *agent;
     const char *kind;
     LogSourceList *list;
+    Op *stream;
+    char *source; /* the id of what `stream` is from */
     LogFrames frames;
     int64_t began_ns;
     bool resuming, was_exited;
     int misses;
 } Log;
 
-static OpDone look, listed;
+static OpDone look, listed, watch;
 
 static Error *data_arrived(const char *data, size_t length, void *user) {
     Log *log = user;
@@ -42,6 +44,7 @@ static void look_again(Log *log, Error *err) {
 static void stream_ended(Error *err, json_t *result, void *user) {
     Log *log = user;
     json_decref(result);
+    log->stream = NULL;
     if (!op_stopped(&log->op))
         log_frames_end(&log->frames, log->request.on_line, log->op.then.user);
     log->resuming = true;
@@ -57,9 +60,12 @@ static void stream(Log *log, const char *id) {
         since = MAX(since, log->began_ns);
     AUTO(char) tail =
         log->resuming || request->tail < 0 ? xstrdup("all") : xformat("%lld", (long long)request->tail);
-    engine_start(&(EngineCall){.http.on_data = data_arrived, .slow = true}, THEN(log, stream_ended),
-                 "/%s/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&tail=%s&since=%lld.%09lld", log->kind,
-                 id, request->follow, tail, (long long)(since / 1000000000), (long long)(since % 1000000000));
+    free(log->source);
+    log->source = xstrdup(id);
+    log->stream = engine_start(
+        &(EngineCall){.http.on_data = data_arrived, .slow = true}, THEN(log, stream_ended),
+        "/%s/%s/logs?stdout=1&stderr=1&timestamps=1&follow=%d&tail=%s&since=%lld.%09lld", log->kind, id,
+        request->follow, tail, (long long)(since / 1000000000), (long long)(since % 1000000000));
 }
 
 static void listed(Error *err, json_t *result, void *user) {
@@ -83,10 +89,29 @@ static void look(Error *err, json_t *result, void *user) {
         log->list(log->swarm, log->agent, ROLE_AGENT, THEN(log, listed));
 }
 
+/* A service's stream stays open when the service is removed. */
+static void watched(Error *err, json_t *result, void *user) {
+    Log *log = user;
+    AUTO(json_t) services = result;
+    if (!err && log->stream && !jstr_is(json_array_get(services, 0), "ID", log->source))
+        op_cancel_with(log->stream, error_new(ERR_NOT_FOUND, "its service has been removed"));
+    error_free(err);
+    if (!op_stopped(&log->op))
+        op_sleep(WATCH_MS, THEN(log, watch));
+}
+
+static void watch(Error *err, json_t *result, void *user) {
+    Log *log = user;
+    if (!err)
+        log->list(log->swarm, log->agent, ROLE_AGENT, THEN(log, watched));
+    error_free(err);
+}
+
 static void log_clear(void *self) {
     Log *log = self;
     free(log->swarm);
     free(log->agent);
+    free(log->source);
     log_frames_clear(&log->frames);
 }
 
@@ -100,6 +125,8 @@ Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceL
     log->agent = xstrdup(request->agent);
     log->began_ns = clock_unix_ms() * 1000000;
     look(NULL, NULL, log);
+    if (request->follow && text_is(kind, "services"))
+        watch(NULL, NULL, log);
     return &log->op;
 }
 

@@ -68,4 +68,4 @@ static Error *load(const Stored *stored, int fd) {
         stored, &(HttpRequest){.method = "PUT", .body_fd = fd, .content_type = "application/x-tar"}, "", fd);
 }
 
-const Storage docker_storage = {save, owner_of, load};
+const Storage docker_storage = {.save = save, .owner = owner_of, .load = load};
