@@ -152,6 +152,11 @@ def check_failed_first_up(swarm, base):
     failed = swarm.ctl("up", "--runtime", "cluster", "--registry", REGISTRY, status=1).stderr
     assert "start lost: no suitable node" in failed and "warning" not in failed
     assert_nothing_left(base)
+    swarm.write({"lead": agent("lead")})
+    taken = ["--port", "7946"]  # by every node's engine
+    failed = swarm.ctl("up", "--runtime", "cluster", "--registry", REGISTRY, *taken, status=1).stderr
+    assert "address already in use" in failed and "--port" in failed
+    assert_nothing_left(base)
     assert swarm.json("ls", "--all") == []
 
 
@@ -306,7 +311,10 @@ def check_backup(swarm, model, agents):
     swarm.write(agents, tasks=TASKS)
     assert "push" in swarm.ctl("restore", "saved", "--replace", "--registry", f"{HUB}:1", status=1).stderr
     assert swarm.invoke(agent="extra")["result"] == "here"
-    swarm.ctl("restore", "saved", "--replace")
+    swarm.ctl("restore", "saved", "--runtime", "process", "--name", "twin")
+    swarm.ctl("backup", "of-twin", "--name", "twin")
+    swarm.ctl("down", "--volumes", "--name", "twin")
+    swarm.ctl("restore", "of-twin", "--runtime", "cluster", "--replace")
     assert leftovers() == [""] * 3
     swarm.ctl("backup", "while-down")
     swarm.up()

@@ -64,18 +64,28 @@ static Error *check_wanted(const json_t *tasks) {
                                  "again, once docker node ls shows that node ready");
 }
 
+/* A container that never ran has no log to say why. */
+static Error *check_accepted(const json_t *task) {
+    const char *why = jstr_or(jget(task, "Status"), "Err", "");
+    if (!has_state(task, "rejected") && !text_after(why, "starting container failed"))
+        return NULL;
+    Error *err = error_new(ERR_FAILED, "its node refused it: %s", why);
+    if (has_state(task, "rejected"))
+        return error_remedy(err, "check that every node can pull from the --registry");
+    bool port_is_taken = strstr(why, "address already in use") || strstr(why, "port is already allocated");
+    return port_is_taken ? error_remedy(err, "free that port on the node; for up, choose another with --port")
+                         : err;
+}
+
 static Op *judge(Job *job) {
     const json_t *task = task_latest(job->last, jstr(job->state, "service"));
     bool is_new = !jstr_is(task, "ID", jstr(job->state, "old"));
-    if (is_new && has_state(task, "rejected"))
-        return job_end(job,
-                       error_remedy(error_new(ERR_FAILED, "its node refused it: %s",
-                                              jstr_or(jget(task, "Status"), "Err", "")),
-                                    "check that every node can pull from the --registry"),
-                       NULL);
+    Error *err = is_new ? check_accepted(task) : NULL;
+    if (err)
+        return job_end(job, err, NULL);
     if (is_new && has_started(task) && !(jbool(job->state, "to_end") && has_state(task, "running")))
         return job_end(job, NULL, json_share(task));
-    Error *err = check_placeable(job) ?: check_wanted(job->last);
+    err = check_placeable(job) ?: check_wanted(job->last);
     return err ? job_end(job, err, NULL) : job_repeat(job, op_sleep(POLL_MS, NEXT(job)));
 }
 
