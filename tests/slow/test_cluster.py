@@ -202,9 +202,9 @@ def check_following(swarm, agents):
     def starts():
         return seen.read_text().count("scribe is ready")
 
-    with seen.open("w") as out, swarm.spawn("logs", "scribe", stdout=out) as follower:
+    with seen.open("w") as out, swarm.spawn("logs", "--agent", "scribe", stdout=out) as follower:
         try:
-            before = swarm.logs("scribe").count("scribe is ready")
+            before = swarm.logs("--agent", "scribe").count("scribe is ready")
             wait_for(lambda: starts() == before, what="the log so far")
             swarm.ctl("restart", "scribe")
             wait_for(lambda: starts() == before + 1, what="the log after a restart")
@@ -241,6 +241,7 @@ def check_cut_off(swarm, model):
     model.script("scribe", [shell("cat cuts"), say("read")])
     swarm.invoke(agent="scribe")
     assert model.requests("scribe")[-1].results[0].text.split() == ["cut"]
+    docker("swarm update --dispatcher-heartbeat 10s")  # or a busy machine loses nodes by itself
 
 
 @contextlib.contextmanager
@@ -256,6 +257,7 @@ def in_mid_transfer(swarm, node, *words):
     """Gives the command, slowed down, and its helper on `node` once that runs tar on a workspace."""
 
     def busy():
+        assert command.poll() is None, command.stderr.read()
         rows = docker("ps --no-trunc --format {{.ID}}:{{.Command}} -f name=transfer", node).splitlines()
         found = [row.split(":")[0] for row in rows if row.endswith(' workspace"')]
         return found and "tar -" in docker(f"top {found[0]}", node) and found[0]
