@@ -117,6 +117,7 @@ static Error *admit(Exchange *exchange) {
     const char *token = text_after(exchange_header(exchange, "Authorization") ?: "", "Bearer ");
     if (!token || !text_is(id_hash_text(token).text, transfer.token_hash.text))
         return error_new(ERR_UNAUTHENTICATED, "that is not this transfer's token");
+    exchange_vouch(exchange);
     stay_a_while();
     if (text_is(exchange_method(exchange), "PUT"))
         exchange_defer_body(exchange);
