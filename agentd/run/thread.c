@@ -211,7 +211,9 @@ const char *thread_model(const Run *run) {
 }
 
 const char *thread_owner(const Run *run) {
-    return run->state.owner ?: run->queue.thread->owner;
+    /* Being given the conversation outdates whom this agent once passed it to. */
+    bool was_given = jget(run->state.accepted, "conversation");
+    return run->state.owner ?: was_given ? NULL : run->queue.thread->owner;
 }
 
 const json_t *thread_earlier_messages(const Run *run) {

@@ -139,6 +139,10 @@ def test_a_conversation_moves_and_stays(swarm, model):
     assert talk("last") == "front here"
     assert heard("front") == ["plum", "via front billing", "again", "via billing legal front", "last"]
     assert "billing here" in str(model.requests("front")[-1].body)
+    asked_legal = len(model.requests("legal"))
+    assert talk("via front billing") == "billing here"  # though billing last passed it on to legal
+    assert talk("still") == "billing here"
+    assert len(model.requests("legal")) == asked_legal
     assert not model.rejected
 
 
