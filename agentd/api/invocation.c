@@ -131,6 +131,9 @@ static Error *accept_new(Invocation *invocation) {
     if (!text_is_blank(exchange_header(invocation->request->exchange, "Last-Event-ID")))
         return error_new(ERR_NOT_FOUND,
                          "the run that Last-Event-ID belongs to is not in this agent's journal");
+    /* A parent that has hung up either posts again, or has sent a cancel that may have found no run. */
+    if (invocation->key_is_trace_id && exchange_has_hung_up(invocation->request->exchange))
+        return error_new(ERR_CANCELLED, "its parent has gone");
     Run *run = NULL;
     Error *err = registry_accept(first_record(invocation), &run);
     if (!err)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <microhttpd.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include "lib/net/strangers.h"
@@ -119,6 +120,10 @@ static void hung_up(uint32_t events, void *user) {
 void exchange_watch_hangup(Exchange *exchange) {
     if (exchange->connection)
         watch_set(&exchange->hangup, socket_of(exchange->connection), EPOLLRDHUP, hung_up, exchange);
+}
+
+bool exchange_has_hung_up(const Exchange *exchange) {
+    return !exchange->connection || poll(&(struct pollfd){socket_of(exchange), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {

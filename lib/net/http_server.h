@@ -71,3 +71,5 @@ void exchange_wake(Exchange *exchange);
 void exchange_abort(Exchange *exchange);
 /* Notices at once if the client goes while it waits for a reply. Streams do so anyway. */
 void exchange_watch_hangup(Exchange *exchange);
+/* Asks the socket now, for a request that may have lain unread. */
+bool exchange_has_hung_up(const Exchange *exchange);

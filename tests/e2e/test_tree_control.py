@@ -115,6 +115,21 @@ def test_a_cancel_reaches_a_child_that_was_down(swarm, model):
     assert len(model.requests("leaf")) == 1
 
 
+def test_a_cancel_reaches_a_handoff_that_lay_unread(swarm, model):
+    model.script("lead", [transfer("worker", "too late")])
+    model.script("worker", [say("done")])
+    swarm.up({"lead": agent("lead", collaborators=["worker"]), "worker": agent("worker")})
+    os.kill(worker := swarm.pid("worker"), signal.SIGSTOP)
+    for event in swarm.stream():
+        if event["type"] == "STEP_STARTED":
+            assert cancel(swarm, event)["status"] == "cancelled"
+    os.kill(worker, signal.SIGCONT)
+
+    assert swarm.invoke("in time", agent="worker")["result"] == "done"
+    assert [run["message"] for run in runs_of(swarm, "worker")] == ["in time"]
+    assert [request.last_user for request in model.requests("worker")] == ["in time"]
+
+
 def test_a_budget_follows_a_handoff(swarm, model):
     model.script("lead", [transfer("worker", usage=(200, 100)), say("never")])
     think_for_ever(model, "worker", (300, 100))
