@@ -44,7 +44,7 @@ static struct {
     const HttpService *service;
     OpType exchange_type;
     size_t body_limit, stranger_places;
-    bool tls;
+    bool tls, stopping;
     Watch watch;
     Timer timer;
     uint64_t timer_due_ms;
@@ -123,7 +123,7 @@ void exchange_watch_hangup(Exchange *exchange) {
 }
 
 bool exchange_has_hung_up(const Exchange *exchange) {
-    return !exchange->connection || poll(&(struct pollfd){socket_of(exchange), POLLRDHUP, 0}, 1, 0) > 0;
+    return !exchange->connection || poll(&(struct pollfd){socket_of(exchange->connection), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
@@ -277,6 +277,8 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
                                         const char *method, const char *version, const char *data,
                                         size_t *length, void **state) {
     Exchange *exchange = *state;
+    if (server.stopping && !exchange->response)
+        return MHD_NO;
     if (!exchange->admitted) {
         exchange->path = path;
         exchange->method = method;
@@ -406,6 +408,7 @@ void http_set_body_limit(size_t bytes) {
 void http_serve_stop(void) {
     if (!server.daemon)
         return;
+    server.stopping = true;
     Exchange *exchange;
     LIST_FOREACH(exchange, &server.exchanges, link)
         exchange_abort(exchange); /* stopping with a suspended connection aborts */

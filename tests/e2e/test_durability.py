@@ -5,9 +5,12 @@ import os
 import re
 import resource
 import signal
+import socket
 import sqlite3
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -140,6 +143,26 @@ def test_a_run_that_keeps_crashing_its_daemon_is_failed(swarm, model):
     assert run["error"]["code"] == "crash_loop"
     assert len(model.requests("solo")) == 5
     assert swarm.invoke("hello", thread_id=run["thread_id"])["result"] == "fine"
+
+
+def test_a_stop_is_clean_while_requests_arrive(swarm, model):
+    swarm.up({"solo": agent("solo")})
+    pid, address = swarm.pid("solo"), httpx.URL(swarm.url)
+
+    def ask_until_dropped():
+        with socket.create_connection((address.host, address.port)) as client, contextlib.suppress(OSError):
+            client.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n" * 5000)
+            while client.recv(65536):
+                busy.set()
+
+    busy = threading.Event()
+    with ThreadPoolExecutor() as pool:
+        for _ in range(4):
+            pool.submit(ask_until_dropped)
+        assert busy.wait(15)
+        os.kill(pid, signal.SIGTERM)
+    wait_until_back(swarm, "solo", pid)
+    assert "the daemon exited with status 0" in swarm.logs()
 
 
 def test_a_run_resumes_from_each_of_its_records(swarm, model):
