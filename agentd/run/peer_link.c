@@ -203,7 +203,8 @@ static void advance(Link *base) {
     } else if (child->stop) {
         stop(link);
     } else if (!link->stream) {
-        if (!link->base.pause && link->base.run->synced > child->started_place)
+        /* Re-attaching lets the child go on, so a cancel from above must have had its chance. */
+        if (!link->base.pause && !base->run->awaits_parent && base->run->synced > child->started_place)
             attach(link);
     } else if (link->asked && !link->call && budget_is_known(link->base.run, link->asked_at)) {
         grant_allowance(link);

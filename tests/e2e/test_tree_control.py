@@ -115,6 +115,28 @@ def test_a_cancel_reaches_a_child_that_was_down(swarm, model):
     assert len(model.requests("leaf")) == 1
 
 
+def test_a_cancelled_branch_stays_still_when_it_comes_back(swarm, model):
+    gate = Gate()
+    script_chain(model)
+    model.script("leaf", [say(gate, "never")])
+    swarm.up(chain(agent("leaf")))
+    run = swarm.invoke(detach=True)
+    gate.wait_reached()
+    lead, *branch = (swarm.pid(name) for name in ("lead", "mid", "leaf"))
+    for pid in branch:
+        os.kill(pid, signal.SIGSTOP)
+    assert cancel(swarm, run)["status"] == "cancelled"
+
+    os.kill(lead, signal.SIGSTOP)  # so that the branch is back before the cancel is sent again
+    for pid in branch:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: swarm.logs().count("run resumed") == 2)
+    time.sleep(0.7)
+    os.kill(lead, signal.SIGCONT)
+    assert swarm.wait(runs_of(swarm, "leaf")[0]["trace_id"])["status"] == "cancelled"
+    assert len(model.requests("leaf")) == 1
+
+
 def test_a_cancel_reaches_a_handoff_that_lay_unread(swarm, model):
     model.script("lead", [transfer("worker", "too late")])
     model.script("worker", [say("done")])
