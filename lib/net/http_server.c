@@ -27,7 +27,7 @@ struct Exchange {
         void *user;
         Buf pending;
         size_t sent;
-        bool ended, broken, is_sse;
+        bool ended, broken, is_mid_line;
         Timer heartbeat;
     } stream;
     struct {
@@ -172,7 +172,7 @@ void exchange_reply_error(Exchange *exchange, Error *err) {
 /* Keeps proxies from closing a quiet stream, and lets its client tell quiet from dead. */
 static void beat(void *user) {
     Exchange *exchange = user;
-    if (exchange->suspended) {
+    if (exchange->suspended && !exchange->stream.is_mid_line) { /* a relay gets its bytes in any pieces */
         buf_puts(&exchange->stream.pending, ":\n");
         exchange_wake(exchange);
     }
@@ -188,6 +188,7 @@ static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t ro
     if (length) {
         memcpy(out, pending->data + exchange->stream.sent, length);
         exchange->stream.sent += length;
+        exchange->stream.is_mid_line = out[length - 1] != '\n';
         if (exchange->stream.sent == pending->length)
             buf_resize(pending, exchange->stream.sent = 0);
         return (ssize_t)length;
