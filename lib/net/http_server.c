@@ -123,7 +123,8 @@ void exchange_watch_hangup(Exchange *exchange) {
 }
 
 bool exchange_has_hung_up(const Exchange *exchange) {
-    return !exchange->connection || poll(&(struct pollfd){socket_of(exchange->connection), POLLRDHUP, 0}, 1, 0) > 0;
+    return !exchange->connection ||
+           poll(&(struct pollfd){socket_of(exchange->connection), POLLRDHUP, 0}, 1, 0) > 0;
 }
 
 void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
