@@ -83,14 +83,12 @@ async def check_calls(swarm, model, transport, mode):
             task = asyncio.create_task(ask(client, name))
             await asyncio.to_thread(gate.wait_reached)
             task.cancel()
-                        await asyncio.to_thread(latest_run, swarm, name, "cancelled")
+            await asyncio.to_thread(latest_run, swarm, name, "cancelled")
             gate.open()
 
         # This also drains the cancelled call's reply: the SDK raises if one arrives while it is closing.
         model.on("writer", lambda request: say("still here"))
         assert (await ask(client, "writer")).content[0].text == "still here"
-
-
 
 
 async def check_questions(swarm, model, transport, mode):
