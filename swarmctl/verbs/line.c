@@ -137,6 +137,8 @@ Error *line_read(const char *prompt, const char *history_file, char **line) {
     reading.prompt = prompt;
     load_history(history_file);
     mark_pastes(true);
+    /* libedit would show the prompt first, and lose a Ctrl-D that came before it had set the terminal up. */
+    el_set(reading.editor, EL_PREP_TERM, 1);
     const char *typed = el_gets(reading.editor, &(int){0});
     mark_pastes(false);
     bool whole = !reading.err && typed && text_ends_with(typed, "\n");

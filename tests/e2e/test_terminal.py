@@ -111,6 +111,15 @@ def test_questions_at_a_terminal(any_swarm, model):
         assert swarm.json("runs")["runs"][0]["status"] == left
 
 
+def test_a_key_counts_from_the_moment_its_prompt_shows(swarm):
+    swarm.up({"solo": agent("solo")})
+    slow_terminal = ["strace", "-o", "/dev/null", "-e", "trace=ioctl", "-e", "inject=ioctl:delay_enter=50ms"]
+    terminal = Terminal(swarm, "invoke", under=slow_terminal, ASAN_OPTIONS="detect_leaks=0")
+    terminal.expect_exact("Message: ")
+    terminal.sendeof()
+    assert terminal.finish() == 2
+
+
 def test_chat(any_swarm, model):
     swarm = any_swarm
     special = {"hang": say("thinking hard", Gate()), "fail": error(400, "out of luck")}

@@ -12,8 +12,8 @@ from tests.support.swarm import wait_for
 class Terminal(pexpect.spawn):
     """`screen` is all that the terminal has been sent."""
 
-    def __init__(self, swarm, *args, **env):
-        program, *words = swarm.command(*args)
+    def __init__(self, swarm, *args, under=(), **env):
+        program, *words = *under, *swarm.command(*args)
         env = {**swarm.env, "TERM": "xterm", "NO_COLOR": "1", **env}
         super().__init__(
             program, words, cwd=swarm.dir, env=env, encoding="utf-8", timeout=30, dimensions=(40, 120)
