@@ -6,7 +6,7 @@
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/source.h"
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 
 static const size_t max_included_bytes = 4 * MIB;

@@ -8,7 +8,7 @@
  *    agents: {name: {shape, shape_hash, spec, url}}}
  * An agent's shape is what cannot change without replacing it:
  *   {entry, host?, placement?, loopback_ports, resources?, image?, packages?, record?: a file on the host,
- *    tools?: see sandbox.h; absent if it needs no tool host,
+ *    tools?: see sandbox/sandbox.h; absent if it needs no tool host,
  *    sidecars?: {id: {image?, tools}}}    a toolset names its own in `sidecar.id`
  *
  * JSON arguments are borrowed until the Op is done. Progress goes to output_progress(). */

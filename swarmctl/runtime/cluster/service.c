@@ -6,7 +6,7 @@
 #include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 #define SECRET_NAME "spec.json"
 #define SECRET_PATH "/run/secrets/" SECRET_NAME

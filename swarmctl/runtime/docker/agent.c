@@ -6,7 +6,7 @@
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/tar.h"
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 enum { PORT_ATTEMPTS = 5 };
 

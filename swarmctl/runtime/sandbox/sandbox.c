@@ -1,5 +1,5 @@
 /* Which folders an agent and each of its sidecars get. */
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 #include <sys/stat.h>
 
@@ -8,7 +8,7 @@
 #include "lib/spec/task.h"
 #include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/runtime/sandbox_parts.h"
+#include "swarmctl/runtime/sandbox/parts.h"
 
 #define PRIVATE_WORKSPACE "/workspace"
 #define TOOLS_HOME "/home/.tools"

@@ -6,8 +6,8 @@
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/runtime.h"
-#include "swarmctl/runtime/sandbox.h"
-#include "swarmctl/runtime/sandbox_parts.h"
+#include "swarmctl/runtime/sandbox/parts.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 enum { SEARCH_DEPTH = 3 };
 

@@ -5,7 +5,7 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/spec/supervisor.h"
-#include "swarmctl/runtime/process.h"
+#include "swarmctl/runtime/process/process.h"
 
 enum { POLL_MS = 50 };
 

@@ -1,7 +1,7 @@
+#include "swarmctl/runtime/storage.h"
 #include "lib/base/file.h"
 #include "swarmctl/backup/tarball.h"
-#include "swarmctl/runtime/process.h"
-#include "swarmctl/runtime/storage.h"
+#include "swarmctl/runtime/process/process.h"
 
 static char *folder_of(const Stored *stored) {
     AUTO(char) dir = process_agent_dir(jstr(stored->pool, "swarm"), stored->agent);

@@ -1,7 +1,7 @@
 /* A shape's `tools` as the tool host's one argument: see agentd/toolhost/server.h and confine.h. */
 #include "lib/base/file.h"
 #include "lib/spec/task.h"
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 /* A proxy that needs a password is left out, as is one on a loopback that the tools do not share. */
 static void add_proxies(json_t *env, bool local) {

@@ -1,5 +1,5 @@
 /* The process runtime: the same daemons, as local processes on loopback. */
-#include "swarmctl/runtime/process.h"
+#include "swarmctl/runtime/process/process.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/supervisor.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/runtime/sandbox.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/runtime/storage.h"
 #include "swarmctl/verbs/output.h"
 

@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/runtime/sandbox.h"
-#include "swarmctl/runtime/sandbox_parts.h"
+#include "swarmctl/runtime/sandbox/parts.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 #define SYSTEM_FOLDERS "/{usr,opt,bin,sbin,lib,lib32,lib64,libx32,nix/store}"
 #define SYSTEM_SETTINGS                                                                                      \

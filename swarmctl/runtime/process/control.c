@@ -8,7 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "lib/spec/supervisor.h"
-#include "swarmctl/runtime/process.h"
+#include "swarmctl/runtime/process/process.h"
 
 enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000, RESTART_POLL_MS = 5 };
 
