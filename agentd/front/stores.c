@@ -1,6 +1,6 @@
 /* POST /stores: other agents use the shared stores in the entry agent's journal. */
 #include "agentd/api/route.h"
-#include "agentd/tools/store.h"
+#include "agentd/tools/stores/store.h"
 #include "lib/base/json_schema.h"
 
 static Error *check_request(const json_t *body) {

@@ -1,7 +1,7 @@
 /* A spec in force, with its tools. A run keeps the one that it began with. */
 #pragma once
 
-#include "agentd/tools/toolbox.h"
+#include "agentd/toolbox/toolbox.h"
 #include "lib/base/id.h"
 
 typedef struct {

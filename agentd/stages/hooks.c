@@ -1,7 +1,7 @@
 /* Hooks: the user's commands, run in the tool host. An occasion's hooks run one after another. */
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
-#include "agentd/tools/shell.h"
+#include "agentd/tools/shell/run.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/pattern.h"

@@ -1,5 +1,7 @@
 #include "agentd/tools/chores.h"
 
+enum { FIRST_DELAY_MS = 1000, LONGEST_DELAY_MS = 300000, STEADY_MS = 30000 };
+
 typedef struct {
     Op op;
     Op *closing;
@@ -29,4 +31,8 @@ Op *chores_close_start(Op *op, Callback *last, void *user, Then then) {
     chores->user = user;
     op_cancel(op);
     return chores->closing = op_new(&type, then);
+}
+
+uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms) {
+    return !last_ms || worked_ms >= STEADY_MS ? FIRST_DELAY_MS : MIN(2 * last_ms, LONGEST_DELAY_MS);
 }

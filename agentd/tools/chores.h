@@ -8,3 +8,6 @@ Op *chores_new(void);
 /* For `close_start`: cancels the work, and is done when none of it can touch the toolset any more.
  * `last` (or NULL) runs just before. */
 Op *chores_close_start(Op *chores, Callback *last, void *user, Then then);
+
+/* The pause before the next try, given the last pause (0 at first) and how long the last try worked. */
+uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms);

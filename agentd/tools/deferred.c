@@ -1,7 +1,7 @@
 /* search_tool and add_tool, for the tools that `defer` hides. One that is added stays for the thread. */
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
-#include "agentd/tools/roster.h"
+#include "agentd/toolbox/roster.h"
 #include "lib/base/embed.h"
 
 EMBED(deferred_definitions, "agentd/tools/deferred.json");

@@ -1,6 +1,7 @@
 /* Skills that are read on demand: local ones from the agent's copy in the tool host, others from their site.
  */
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/chores.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
@@ -12,23 +13,15 @@
 
 EMBED(skills_definitions, "agentd/tools/skills.json");
 
-enum {
-    FILE_BYTES = 4 << 20,
-    TIMEOUT_MS = 30000,
-    DESCRIPTION_BYTES = 1024,
-    RETRY_MS = 1000,
-    LAST_RETRY_MS = 300000
-};
+enum { FILE_BYTES = 4 << 20, TIMEOUT_MS = 30000, DESCRIPTION_BYTES = 1024 };
 
 typedef struct {
     Toolset toolset;
     json_t *skills; /* name to {description, site?} */
     size_t sites_read;
     uint64_t retry_ms;
-    Op *loading, *closing;
+    Op *loading;
 } Skills;
-
-static const OpType plain = {.size = sizeof(Op)};
 
 static Op *get(const char *site, const char *path, Then then) {
     AUTO(char) tail = xformat("/.well-known/skills/%s", path);
@@ -80,7 +73,7 @@ static void index_arrived(Error *err, json_t *taken, void *self) {
     }
     toolset_fail(&skills->toolset, error_wrap(err, "read the skills of %s", next_site(skills)));
     log_warn(NULL, "%s", skills->toolset.failure->message);
-    skills->retry_ms = MIN(MAX(skills->retry_ms * 2, RETRY_MS), LAST_RETRY_MS);
+    skills->retry_ms = backoff_ms(skills->retry_ms, 0);
     op_sleep(skills->retry_ms, (Then){skills->loading, read_next_site, skills});
 }
 
@@ -95,10 +88,8 @@ static void read_next_site(Error *err, json_t *nothing, void *self) {
         offer(skills);
 }
 
-static void loading_ended(Error *err, json_t *nothing, void *self) {
-    Skills *skills = self;
-    json_decref(skills->skills);
-    op_finish(skills->closing, err, NULL);
+static void forget_skills(void *self) {
+    json_decref(((Skills *)self)->skills);
 }
 
 static void open_toolset(Toolset *toolset) {
@@ -106,14 +97,12 @@ static void open_toolset(Toolset *toolset) {
     skills->skills = json_object();
     EACH_MEMBER(jget(toolset->config, "local"), name, description)
         jset(skills->skills, name, json_pack("{s:O}", "description", description));
-    skills->loading = op_new(&plain, (Then){NULL, loading_ended, skills});
+    skills->loading = chores_new();
     read_next_site(NULL, NULL, skills);
 }
 
 static Op *close_start(Toolset *toolset, Then then) {
-    Skills *skills = (Skills *)toolset;
-    op_finish(skills->loading, NULL, NULL);
-    return skills->closing = op_new(&plain, then);
+    return chores_close_start(((Skills *)toolset)->loading, forget_skills, toolset, then);
 }
 
 /* Runs inside the tool host. The copy is read-only and holds no links. */

@@ -22,7 +22,7 @@ typedef struct Toolset {
     char *instruction; /* the stock text for the system prompt, or NULL */
     Error *failure;    /* why it has no tools at present */
     bool starting;
-    unsigned references, version;
+    unsigned references;
 } Toolset;
 
 /* Borrowed until the call is done. */
@@ -58,6 +58,15 @@ void toolset_fail(Toolset *toolset, Error *why);
  * form {key: {instruction?, tools}}. There, `arguments` (properties) and `required` stand for `parameters`.
  */
 void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key);
+
+/* The schema for the {args?, required?} of a tool that the agentfile declares. The caller owns it. */
+json_t *tool_parameters_of(const json_t *declared);
+
+/* The Task's folder, if the run is a Task's step; NULL for the workspace. Borrowed. */
+const char *workdir_of(const ToolCall *call);
+/* Where a program starts, given the `cwd` (or NULL) that the call asks for. The caller frees it; NULL is the
+ * workspace. */
+MUST_USE char *workdir_resolve(const ToolCall *call, const char *cwd);
 
 /* For a tool that is one step and then a report: `report` turns the step's result into the tool's text, or
  * fails. Start the step with the Then that this gives, and return its `parent`. */

@@ -1,9 +1,9 @@
 /* The file tools, as the daemon sees them. Each names the tool host's `method` that does its work. */
 #include <fnmatch.h>
 
-#include "agentd/tools/overflow.h"
-#include "agentd/tools/shell.h"
-#include "agentd/tools/workdir.h"
+#include "agentd/toolbox/overflow.h"
+#include "agentd/tools/shell/run.h"
+#include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/redact.h"
 

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "agentd/toolbox/overflow.h"
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/overflow.h"
 #include "lib/base/file.h"
 
 enum { PROBE_BYTES = 8192 };

@@ -2,16 +2,10 @@
 
 #include "lib/base/log.h"
 
-enum { FIRST_DELAY_MS = 1000, LONGEST_DELAY_MS = 300000, STEADY_MS = 30000 };
-
 typedef struct KeeperWaiter {
     Op op;
     LIST_ENTRY(KeeperWaiter) link;
 } Waiter;
-
-uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms) {
-    return !last_ms || worked_ms >= STEADY_MS ? FIRST_DELAY_MS : MIN(2 * last_ms, LONGEST_DELAY_MS);
-}
 
 static void release_waiters(Keeper *keeper, const Error *err) {
     Waiter *waiter;

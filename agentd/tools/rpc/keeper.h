@@ -1,6 +1,7 @@
 /* A toolset whose tools live in a server: keeps one connection to it, and starts it again with back-off. */
 #pragma once
 
+#include "agentd/tools/chores.h"
 #include "agentd/tools/toolset.h"
 
 typedef struct Keeper Keeper;
@@ -32,6 +33,3 @@ void keeper_ready(Keeper *keeper, json_t *tools);
 Op *keeper_wait_start(Keeper *keeper, Then then);
 /* The connection, or NULL if there is none that still works. */
 void *keeper_connection(const Keeper *keeper);
-
-/* The pause before the next try, given the last pause (0 at first) and how long the last try worked. */
-uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms);

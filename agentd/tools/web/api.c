@@ -8,21 +8,12 @@ static void open_toolset(Toolset *toolset) {
     AUTO(char) method = xstrdup(jstr_or(api, "method", "GET"));
     for (char *at = method; *at; at++)
         *at = (char)toupper((unsigned char)*at);
-    json_t *properties = json_object();
-    EACH_MEMBER(jget(api, "args"), name, schema) {
-        json_t *property = json_is_object(schema) ? json_copy(schema) : json_object();
-        if (!jget(property, "type") && !jget(property, "enum") && !jget(property, "anyOf") &&
-            !jget(property, "oneOf"))
-            json_object_set_new(property, "type", json_string("string"));
-        json_object_set_new(properties, name, property);
-    }
+    json_t *parameters = tool_parameters_of(api);
+    jset(parameters, "additionalProperties", json_false());
     bool reads = text_is(method, "GET") || text_is(method, "HEAD");
-    toolset_offer(toolset,
-                  json_pack("[{s:s, s:s, s:s, s:s, s:{s:s, s:o, s:O*, s:b}}]", "name",
-                            jstr_or(api, "name", "api"), "description", jstr_or(api, "instruction", ""),
-                            "effect", reads ? "reads" : "writes", "method", method, "parameters", "type",
-                            "object", "properties", properties, "required", jget(api, "required"),
-                            "additionalProperties", false));
+    toolset_offer(toolset, json_pack("[{s:s, s:s, s:s, s:s, s:o}]", "name", jstr_or(api, "name", "api"),
+                                     "description", jstr_or(api, "instruction", ""), "effect",
+                                     reads ? "reads" : "writes", "method", method, "parameters", parameters));
 }
 
 static Op *call_start(const ToolCall *call, Then then) {

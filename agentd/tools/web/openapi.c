@@ -2,7 +2,6 @@
 #include <sodium.h>
 
 #include "agentd/tools/chores.h"
-#include "agentd/tools/rpc/keeper.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/service.h"
 #include "lib/base/log.h"

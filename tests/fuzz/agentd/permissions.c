@@ -1,7 +1,7 @@
 // The first line is a rule. The rest is a call's arguments or, if it is no JSON object, a command line, which
 // is only read.
-// Dictionary: agentd/tools/permissions.c agentd/tools/command.c
-#include "agentd/tools/permissions.h"
+// Dictionary: agentd/toolbox/permissions.c agentd/toolbox/command.c
+#include "agentd/toolbox/permissions.h"
 #include "tests/fuzz/fuzz.h"
 
 static VerdictKind judge(const char *list, const char *rule, const json_t *arguments, const char *folder) {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "agentd/tools/roster.h"
+#include "agentd/toolbox/roster.h"
 #include "lib/base/file.h"
 #include "tests/unit/unit.h"
 

@@ -1,5 +1,5 @@
 /* What the web tools decide without a network. */
-#include "agentd/tools/toon.h"
+#include "agentd/toolbox/toon.h"
 #include "agentd/tools/web/address.h"
 #include "agentd/tools/web/html.h"
 #include "agentd/tools/web/openapi_read.h"

@@ -1,4 +1,4 @@
-#include "agentd/tools/toon.h"
+#include "agentd/toolbox/toon.h"
 
 #include <ctype.h>
 

@@ -11,16 +11,5 @@ static inline Op *shell_run_start(const char *command, const json_t *env, uint64
     return shell_program_start((Program){.command = command, .env = env}, NULL, timeout_ms, then);
 }
 
-/* A program's output in bounded memory: past twice `half`, the middle is dropped. */
-typedef struct {
-    size_t half;
-    Buf head, tail;
-    uint64_t total;
-} Transcript;
-
-void transcript_add(Transcript *transcript, const char *data, size_t length);
-void transcript_print(const Transcript *transcript, Buf *out);
-void transcript_clear(Transcript *transcript);
-
 /* How a program ended, from program_start()'s outcome. The caller frees the text. */
 MUST_USE char *shell_describe_end(const Error *err, const json_t *result);

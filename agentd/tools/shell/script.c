@@ -1,19 +1,6 @@
 /* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
-#include "agentd/tools/shell.h"
-#include "agentd/tools/workdir.h"
-
-static json_t *parameters_of(const json_t *script) {
-    json_t *properties = json_object(), *required = json_array();
-    EACH_MEMBER(jget(script, "args"), name, given) {
-        json_t *property = json_is_object(given) ? json_deep_copy(given) : json_object();
-        if (!jget(property, "type") && !jget(property, "anyOf") && !jget(property, "oneOf") &&
-            !jget(property, "enum"))
-            json_object_set_new(property, "type", json_string("string"));
-        json_object_set_new(properties, name, property);
-    }
-    json_array_extend(required, jget(script, "required"));
-    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
-}
+#include "agentd/tools/shell/run.h"
+#include "agentd/tools/toolset.h"
 
 static void script_open(Toolset *toolset) {
     json_t *tools = json_array();
@@ -22,7 +9,7 @@ static void script_open(Toolset *toolset) {
             json_share(jget(script, "description")) ?: json_textf("Run the script %s.", name);
         json_array_append_new(tools,
                               json_pack("{s:s, s:o, s:o, s:s}", "name", name, "description", description,
-                                        "parameters", parameters_of(script), "effect", "writes"));
+                                        "parameters", tool_parameters_of(script), "effect", "writes"));
     }
     toolset_offer(toolset, tools);
 }

@@ -1,14 +1,13 @@
 /* The `shell` toolset, and the built-ins `bash` and `code_interpreter`. */
-#include "agentd/tools/shell.h"
-
-#include "agentd/tools/shell_jobs.h"
-#include "agentd/tools/workdir.h"
+#include "agentd/tools/shell/jobs.h"
+#include "agentd/tools/shell/run.h"
+#include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 
 enum { SHELL_SECONDS = 30, BASH_SECONDS = 60, LONGEST_SECONDS = 1000000 };
 
-EMBED(shell_definitions, "agentd/tools/shell.json");
+EMBED(shell_definitions, "agentd/tools/shell/shell.json");
 
 typedef struct {
     Toolset toolset;

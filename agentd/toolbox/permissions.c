@@ -1,8 +1,8 @@
-#include "agentd/tools/permissions.h"
+#include "agentd/toolbox/permissions.h"
 
 #include <fnmatch.h>
 
-#include "agentd/tools/command.h"
+#include "agentd/toolbox/command.h"
 #include "lib/base/file.h"
 
 typedef enum { VALUE_TEXT, VALUE_COMMAND, VALUE_PATH } ValueKind;

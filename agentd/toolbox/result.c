@@ -1,7 +1,7 @@
 /* Turns a tool's outcome into what the model is told. */
-#include "agentd/tools/overflow.h"
-#include "agentd/tools/toolbox.h"
-#include "agentd/tools/toon.h"
+#include "agentd/toolbox/overflow.h"
+#include "agentd/toolbox/toolbox.h"
+#include "agentd/toolbox/toon.h"
 #include "lib/base/redact.h"
 
 typedef struct {
@@ -55,26 +55,4 @@ Op *toolbox_call_start(const ToolCall *call, Then then) {
     if (!op_stopped(&calling->op))
         call->toolset->type->call_start(call, THEN(calling, tool_done));
     return &calling->op;
-}
-
-typedef struct {
-    Op op;
-    const ToolCall *call;
-    ToolReport *report;
-} Reporting;
-
-static void step_done(Error *err, json_t *taken_result, void *self) {
-    AUTO(json_t) result = taken_result;
-    Reporting *reporting = self;
-    AUTO_BUF text = {0};
-    err = err ?: reporting->report(reporting->call, result, &text);
-    op_finish(&reporting->op, err, err ? NULL : json_textn(buf_text(&text), text.length));
-}
-
-Then tool_report_then(const ToolCall *call, ToolReport *report, Then then) {
-    static const OpType type = {.size = sizeof(Reporting)};
-    Reporting *reporting = op_new(&type, then);
-    reporting->call = call;
-    reporting->report = report;
-    return THEN(reporting, step_done);
 }

@@ -1,4 +1,4 @@
-#include "agentd/tools/store.h"
+#include "agentd/tools/stores/store.h"
 
 #include "agentd/store/journal.h"
 #include "lib/net/http_client.h"

@@ -1,6 +1,8 @@
-#include "agentd/tools/shell_jobs.h"
+#include "agentd/tools/shell/jobs.h"
 
-#include "agentd/tools/shell.h"
+#include "agentd/tools/chores.h"
+#include "agentd/tools/shell/run.h"
+#include "agentd/tools/shell/transcript.h"
 #include "lib/base/id.h"
 
 enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };
@@ -24,11 +26,9 @@ struct Job {
     Transcript output;
 };
 
-/* The parent of every job's program. */
 struct ShellJobs {
-    Op op;
+    Op *programs;
     TAILQ_HEAD(, Job) all;
-    Op *closing;
 };
 
 static void job_free(ShellJobs *jobs, Job *job) {
@@ -40,28 +40,22 @@ static void job_free(ShellJobs *jobs, Job *job) {
     free(job);
 }
 
-static void jobs_clear(void *self) {
+static void jobs_free(void *self) {
     ShellJobs *jobs = self;
     while (!TAILQ_EMPTY(&jobs->all))
         job_free(jobs, TAILQ_FIRST(&jobs->all));
-    op_finish(jobs->closing, NULL, NULL);
+    free(jobs);
 }
 
 ShellJobs *shell_jobs_new(void) {
-    static const OpType type = {.size = sizeof(ShellJobs), .clear = jobs_clear};
-    ShellJobs *jobs = op_new(&type, DETACHED);
+    ShellJobs *jobs = xalloc(sizeof *jobs);
+    jobs->programs = chores_new();
     TAILQ_INIT(&jobs->all);
     return jobs;
 }
 
-static void ignore_cancel(void *self) {
-}
-
 Op *shell_jobs_close_start(ShellJobs *jobs, Then then) {
-    static const OpType type = {.size = sizeof(Op), .cancel = ignore_cancel};
-    jobs->closing = op_new(&type, then);
-    op_finish(&jobs->op, NULL, NULL);
-    return jobs->closing;
+    return chores_close_start(jobs->programs, jobs_free, jobs, then);
 }
 
 static void add_summary(Buf *text, const Job *job) {
@@ -151,7 +145,7 @@ Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
     program.merges_output = true;
     program.grace_ms = STOP_GRACE_MS;
     program.on_output = printed;
-    job->program = program_start(&program, (Then){&jobs->op, ended, job});
+    job->program = program_start(&program, (Then){jobs->programs, ended, job});
     /* A short wait shows the model a command that fails at once. */
     Look *look = look_start(job, then);
     op_sleep(FIRST_LOOK_MS, THEN(look, first_look));

@@ -1,4 +1,4 @@
-#include "agentd/tools/roster.h"
+#include "agentd/toolbox/roster.h"
 
 #include <ctype.h>
 

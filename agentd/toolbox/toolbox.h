@@ -5,9 +5,8 @@
 
 typedef struct Toolbox Toolbox;
 
-/* Opens `settings.toolsets`, and {type: "delegation", collaborators, sub_agents, handoffs, descriptions} if
- * the agent has peers; `background_agents` gets the same keys added. Toolsets of `previous` (or NULL) whose
- * config is unchanged are shared, not opened again. */
+/* Opens the toolsets of configs.h. Those of `previous` (or NULL) whose config is unchanged are shared, not
+ * opened again. */
 Toolbox *toolbox_new(const json_t *spec, Toolbox *previous);
 /* Frees it, closing the toolsets that no other toolbox shares. */
 Op *toolbox_close_start(Toolbox *toolbox, Then then);

@@ -1,4 +1,4 @@
-#include "agentd/tools/overflow.h"
+#include "agentd/toolbox/overflow.h"
 
 #include <dirent.h>
 #include <unistr.h>
@@ -13,7 +13,7 @@
 enum { DEFAULT_LIMIT = 100 * 1024, LEAST_LIMIT = 1024, NOTE_BYTES = 512, RESULTS_KEPT = 50 };
 #define SAVED_LIMIT (16 * MIB)
 
-EMBED(overflow_definitions, "agentd/tools/overflow.json");
+EMBED(overflow_definitions, "agentd/toolbox/overflow.json");
 
 size_t overflow_limit(const json_t *spec) {
     int64_t limit = jint(jget(jget(spec, "settings"), "limits"), "max_tool_result_bytes");

@@ -1,6 +1,6 @@
 /* Reads what sh and bash agree on. Where they differ, or the text is beyond it, it says that anything may
  * run. */
-#include "agentd/tools/command.h"
+#include "agentd/toolbox/command.h"
 
 #include <ctype.h>
 #include <stdio.h>

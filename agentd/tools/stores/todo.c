@@ -1,11 +1,11 @@
 /* A list for each conversation or, with `shared`, one for the swarm. */
 #include "agentd/run/thread.h"
-#include "agentd/tools/store.h"
+#include "agentd/tools/stores/store.h"
 #include "lib/base/embed.h"
 
 #define ID_PREFIX "todo_"
 
-EMBED(todo_definitions, "agentd/tools/todo.json");
+EMBED(todo_definitions, "agentd/tools/stores/todo.json");
 
 static const char *number_of(const json_t *update) {
     return text_after(jstr(update, "id"), ID_PREFIX) ?: jstr(update, "id");

@@ -1,7 +1,7 @@
 /* The tools of several toolsets under one set of names that every provider accepts. */
 #pragma once
 
-#include "agentd/tools/permissions.h"
+#include "agentd/toolbox/permissions.h"
 #include "agentd/tools/toolset.h"
 
 enum { ROSTER_LIMIT = 128 }; /* tools that a model is offered at once */

@@ -2,12 +2,12 @@
  */
 #include <unicase.h>
 
-#include "agentd/tools/store.h"
+#include "agentd/tools/stores/store.h"
 #include "lib/base/embed.h"
 
 enum { DAY_LENGTH = sizeof "2000-01-01" - 1 };
 
-EMBED(memory_definitions, "agentd/tools/memory.json");
+EMBED(memory_definitions, "agentd/tools/stores/memory.json");
 
 static ShortText today(void) {
     ShortText day = time_text(clock_unix_ms());

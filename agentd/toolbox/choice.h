@@ -1,0 +1,8 @@
+/* Whether a call may go ahead: its arguments, the permission rules, and the need for approval. */
+#pragma once
+
+#include "agentd/toolbox/roster.h"
+#include "agentd/toolbox/toolbox.h"
+
+MUST_USE Error *choice_make(const RosterEntry *entry, const json_t *arguments, const json_t *permissions,
+                            bool yolo, const char *workdir, ToolChoice *out);

@@ -1,0 +1,12 @@
+/* Which toolsets an agent's spec calls for. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* In a toolset's `instruction`, the place of its stock text. */
+#define STOCK_INSTRUCTION "{ORIGINAL_INSTRUCTIONS}"
+
+/* `settings.toolsets`, and those that follow from the rest: `deferred`, `saved_results` and, if the agent has
+ * peers, {type: "delegation", collaborators, sub_agents, handoffs, descriptions}. `background_agents` gets
+ * the same keys added. The caller owns the array. */
+json_t *toolset_configs(const json_t *spec);

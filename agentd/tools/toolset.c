@@ -1,0 +1,72 @@
+/* What toolsets share. toolset_offer() and toolset_fail() are the toolbox's. */
+#include "agentd/tools/toolset.h"
+
+#include "agentd/run/run.h"
+#include "lib/base/file.h"
+
+void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key) {
+    AUTO(json_t) all = NULL;
+    Error *err = json_parse(definitions, strlen(definitions), &all);
+    if (err) {
+        toolset_fail(toolset, err);
+        return;
+    }
+    json_t *tools = jget(jget(all, key), "tools");
+    EACH_ITEM(tools, tool) {
+        if (jget(tool, "parameters"))
+            continue;
+        json_object_set_new(tool, "parameters",
+                            json_pack("{s:s, s:o, s:O*}", "type", "object", "properties",
+                                      json_share(jget(tool, "arguments")) ?: json_object(), "required",
+                                      jget(tool, "required")));
+        json_object_del(tool, "arguments");
+        json_object_del(tool, "required");
+    }
+    free(toolset->instruction);
+    toolset->instruction = xstrdup(jstr(jget(all, key), "instruction"));
+    toolset_offer(toolset, json_incref(tools));
+}
+
+json_t *tool_parameters_of(const json_t *declared) {
+    json_t *properties = json_object(), *required = json_array();
+    EACH_MEMBER(jget(declared, "args"), name, given) {
+        json_t *property = json_is_object(given) ? json_copy(given) : json_object();
+        if (!jget(property, "type") && !jget(property, "anyOf") && !jget(property, "oneOf") &&
+            !jget(property, "enum"))
+            json_object_set_new(property, "type", json_string("string"));
+        json_object_set_new(properties, name, property);
+    }
+    json_array_extend(required, jget(declared, "required"));
+    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
+}
+
+const char *workdir_of(const ToolCall *call) {
+    return call->run ? jstr(call->run->state.accepted, "workdir") : NULL;
+}
+
+char *workdir_resolve(const ToolCall *call, const char *cwd) {
+    const char *folder = workdir_of(call);
+    return folder && cwd ? path_join(folder, cwd) : xstrdup(cwd ?: folder);
+}
+
+typedef struct {
+    Op op;
+    const ToolCall *call;
+    ToolReport *report;
+} Reporting;
+
+static void step_done(Error *err, json_t *taken_result, void *self) {
+    AUTO(json_t) result = taken_result;
+    Reporting *reporting = self;
+    AUTO_BUF text = {0};
+    err = err ?: reporting->report(reporting->call, result, &text);
+    op_finish(&reporting->op, err, err ? NULL : json_textn(buf_text(&text), text.length));
+}
+
+Then tool_report_then(const ToolCall *call, ToolReport *report, Then then) {
+    static const OpType type = {.size = sizeof(Reporting)};
+    Reporting *reporting = op_new(&type, then);
+    reporting->call = call;
+    reporting->report = report;
+    return THEN(reporting, step_done);
+}
