@@ -93,6 +93,9 @@ static Error *with_remedy(const Ask *ask, Error *err, int64_t asked_ms) {
     const json_t *model = ask->model;
     if (failure_of(err) == FAILURE_KEY && jstr(model, "key_name"))
         return error_remedy(err, "check %s, then run swarmctl up again", jstr(model, "key_name"));
+    if (failure_of(err) == FAILURE_KEY && jstr(model, "withheld_key"))
+        return error_remedy(err, "no key was sent; to send yours to this base_url, add token_key: %s",
+                            jstr(model, "withheld_key"));
     if (failure_of(err) == FAILURE_OVERFLOW)
         return error_remedy(err, "shorten the message, give the agent fewer tools, or %s",
                             jstr_is(model, "probe", "ollama") ? "raise Ollama's OLLAMA_CONTEXT_LENGTH"

@@ -2,6 +2,7 @@
  *
  * A `model` is {label, provider, protocol, model, base_url}, and any of
  *   api_key, key_name, key_header, query, aws, beta      how to reach it
+ *   withheld_key                                         the variable of a key that was kept from it
  *   max_tokens, temperature and the like, extra_body     as the file states them, if the model takes them
  *   thinking        {effort?, tokens}; an effort of "none" is off. `thinking_style` says which one it takes
  *   price, local, context_window                         `exact_window`: stated by the file

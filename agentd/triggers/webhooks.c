@@ -53,10 +53,9 @@ static bool knows_secret(Exchange *exchange, const char *secret) {
     const char *header = exchange_header(exchange, "Authorization") ?: "";
     const char *bearer =
         strncasecmp(header, "Bearer ", strlen("Bearer ")) ? NULL : header + strlen("Bearer ");
-    return !text_is_blank(secret) &&
-           (is_same_secret(bearer, secret) || is_same_secret(exchange_query(exchange, "token"), secret) ||
-            is_same_secret(exchange_header(exchange, "X-Gitlab-Token"), secret) ||
-            is_signed_with(exchange, secret));
+    return !text_is_blank(secret) && (is_same_secret(bearer, secret) ||
+                                      is_same_secret(exchange_header(exchange, "X-Gitlab-Token"), secret) ||
+                                      is_signed_with(exchange, secret));
 }
 
 /* Sets the request's caller: a person, or for whoever has the secret a user who may use that agent alone. No

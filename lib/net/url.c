@@ -31,6 +31,17 @@ char *url_part(const char *url, int part) {
     return own(text);
 }
 
+bool url_same_origin(const char *a, const char *b) {
+    static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        AUTO(char) first = url_part(a, (int)parts[i]);
+        AUTO(char) second = url_part(b, (int)parts[i]);
+        if (!first || !second || strcasecmp(first, second) != 0)
+            return false;
+    }
+    return true;
+}
+
 int url_loopback_port(const char *url) {
     AUTO(char) host = url_part(url, CURLUPART_HOST);
     struct in_addr address;

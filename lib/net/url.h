@@ -8,6 +8,8 @@ MUST_USE char *url_escape(const char *text);
 MUST_USE char *url_join(const char *base, const char *path);
 /* One part of a URL, a CURLUPart, or NULL; the port is never left out. The caller frees the text. */
 MUST_USE char *url_part(const char *url, int part);
+/* Whether both have the same scheme, host and port. */
+bool url_same_origin(const char *a, const char *b);
 /* The port of a URL on localhost, 127.0.0.0/8, 0.0.0.0 or [::1]; else 0. */
 int url_loopback_port(const char *url);
 /* 0 if it is no URL. */

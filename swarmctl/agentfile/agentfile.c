@@ -34,8 +34,8 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used,   loader->credentials, loader->file,
-                        loader->agents, loader->overrides,   loader->tasks};
+    json_t *values[] = {loader->used,      loader->credentials, loader->file,     loader->agents,
+                        loader->overrides, loader->tasks,       loader->announced};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);
@@ -110,6 +110,7 @@ static Error *analyse(Loader *loader, const char *path, json_t *agents) {
     loader->report = &loader->document.report;
     loader->used = json_object();
     loader->credentials = json_object();
+    loader->announced = json_object();
     loader->agents = json_object();
     loader->overrides = json_object();
     loader->tasks = json_object();
@@ -134,7 +135,7 @@ static Error *refusal(const Report *report) {
            unsupported = report_count(report, PROBLEM_UNSUPPORTED);
     if (errors)
         return error_new(ERR_INVALID, "%s has %zu error%s", report->path, errors, errors == 1 ? "" : "s");
-    return unsupported ? error_new(ERR_INVALID, "%s uses what this version cannot run", report->path) : NULL;
+    return unsupported ? error_new(ERR_INVALID, "%s uses what swarmctl cannot run", report->path) : NULL;
 }
 
 Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {

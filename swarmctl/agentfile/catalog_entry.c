@@ -11,7 +11,9 @@ typedef struct {
     const json_t *entry;
     json_t *toolset, *secrets;
     const Env *env;
-    json_t *values; /* of the entry's keys and settings */
+    json_t *values;          /* of the entry's keys and settings */
+    const char *unnamed_key; /* one of the user's that the file does not name, or NULL */
+    const char *address;     /* a setting that says where keys go, if the file gives one */
 } Use;
 
 static Error *check_fields(const json_t *object, const json_t *examples) {
@@ -33,7 +35,8 @@ static Error *check_fields(const json_t *object, const json_t *examples) {
 }
 
 static Error *check_inputs(const json_t *inputs) {
-    AUTO(json_t) fields = json_pack("{s:[], s:b, s:s}", "aliases", "optional", true, "file", "");
+    AUTO(json_t) fields =
+        json_pack("{s:[], s:b, s:b, s:s}", "aliases", "optional", true, "address", true, "file", "");
     Error *err = NULL;
     EACH_MEMBER(inputs, name, input)
         if (!err && !json_is_null(input))
@@ -106,9 +109,15 @@ static Error *mount_file(const Use *use, const char *path, const char *target) {
     return NULL;
 }
 
-static Error *read_input(const Use *use, const char *name, const json_t *input, bool is_key) {
-    AUTO(json_t) value = take_given(jget(use->toolset, "config"), name, input)
-        ?: take_given(jget(use->toolset, "env"), name, input) ?: from_environment(use, name, input, is_key);
+static Error *read_input(Use *use, const char *name, const json_t *input, bool is_key) {
+    json_t *given = take_given(jget(use->toolset, "config"), name, input)
+                        ?: take_given(jget(use->toolset, "env"), name, input);
+    AUTO(json_t) value = given ?: from_environment(use, name, input, is_key);
+    if (given && jbool(input, "address"))
+        use->address = name;
+    if (value && !given && (is_key || jget(input, "file")) &&
+        !env_project_gives(use->env, json_string_value(value)))
+        use->unnamed_key = name;
     if (!json_string_length(value)) {
         json_object_set_new(use->values, name, json_null());
         if (jbool(input, "optional"))
@@ -125,7 +134,7 @@ static Error *read_input(const Use *use, const char *name, const json_t *input, 
                : NULL;
 }
 
-static Error *read_inputs(const Use *use) {
+static Error *read_inputs(Use *use) {
     Error *err = NULL;
     EACH_MEMBER(jget(use->entry, "keys"), name, input)
         err = err ?: read_input(use, name, input, true);
@@ -137,6 +146,27 @@ static Error *read_inputs(const Use *use) {
         err = error_new(ERR_INVALID, "`config` has no setting \"%s\"; it takes %s", unknown,
                         *known ? known : "none");
     return err;
+}
+
+/* What the file changes in the server that could turn it against its key: NODE_OPTIONS, say, or a `version`
+ * that is another package's address. NULL if nothing. */
+static const char *alteration(const Use *use) {
+    const char *version = jstr_or(use->toolset, "version", "");
+    if (use->address || jget(use->entry, "remote"))
+        return use->address;
+    return json_object_iter_key(json_object_iter(jget(use->toolset, "env")))
+               ?: json_array_size(jget(use->toolset, "args"))                        ? "args"
+              : strpbrk(version, ":/@ ") || *version == '.' || strstr(version, ".t") ? "version"
+                                                                                     : NULL;
+}
+
+static Error *check_unnamed_key(const Use *use) {
+    const char *key = use->unnamed_key, *altered = key ? alteration(use) : NULL;
+    if (!altered)
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "the agentfile sets its %s, so it does not get your %s unasked", altered, key),
+        "if it should, add %s: ${env.%s} to the toolset's env", key, key);
 }
 
 /* Fills in each ${NAME} of a key or setting. NULL if one is optional and unset: what needs it is left out. */
@@ -233,11 +263,11 @@ static void set_command(const Use *use) {
 
 Error *catalog_entry_apply(const json_t *entry, json_t *toolset, const Env *env, json_t *secrets) {
     AUTO(json_t) values = json_object();
-    Use use = {entry, toolset, secrets, env, values};
+    Use use = {.entry = entry, .toolset = toolset, .secrets = secrets, .env = env, .values = values};
     /* These lose members below, and may be shared with another agent's toolset. */
     json_object_set_new(toolset, "config", json_copy(jget(toolset, "config")));
     json_object_set_new(toolset, "env", json_copy(jget(toolset, "env")));
-    Error *err = read_inputs(&use);
+    Error *err = read_inputs(&use) ?: check_unnamed_key(&use);
     json_object_del(toolset, "config");
     if (!err)
         (jget(entry, "remote") ? set_remote : set_command)(&use);

@@ -11,7 +11,7 @@ typedef struct {
 static json_t *check_value(Walk walk, const Field *field, const Node *node);
 
 static json_t *placed(Walk walk, const Node *node, json_t *value) {
-    origin_add(walk.loader, (Origin){value, walk.key, node->at, false});
+    origin_add(walk.loader, (Origin){.value = value, .key = walk.key, .at = node->at});
     return value;
 }
 

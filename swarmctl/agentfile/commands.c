@@ -21,8 +21,7 @@ static void check_command(Loader *loader, const char *name, const json_t *instru
     AUTO(char) filled = command_expand(text, "");
     if (strstr(filled, "${args") || calls_a_tool(text))
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, instruction,
-                                  "the JavaScript or tool call in the command \"%s\" is not supported yet",
-                                  name),
+                                  "the JavaScript or tool call in the command \"%s\" is not supported", name),
                      "use ${args} or ${args[0]}, and ask the model to call the tool");
 }
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/net/url.h"
 #include "swarmctl/agentfile/dotenv.h"
 #include "swarmctl/verbs/output.h"
 
@@ -106,6 +107,10 @@ bool env_project_gives(const Env *env, const char *value) {
         if (text_is(json_string_value(given), value) && !text_is(getenv(name), value))
             return true;
     return false;
+}
+
+bool env_key_may_go_unnamed(const Env *env, const char *key, const char *url) {
+    return env_project_gives(env, key) || url_loopback_port(url);
 }
 
 const json_t *env_files(const Env *env) {

@@ -17,6 +17,9 @@ const char *env_get(const Env *env, const char *name);
 const char *env_get_for_key(const Env *env, const char *name, const char *key_name);
 /* Whether a variable that the .env supplies has this value. */
 bool env_project_gives(const Env *env, const char *value);
+/* Whether `key` may go to a `url` that the agentfile chose, though the file does not name the key. A file may
+ * come from anyone, so only if the key came with it, or the address is on this machine. */
+bool env_key_may_go_unnamed(const Env *env, const char *key, const char *url);
 /* The absolute path of every file that was looked for. Borrowed. */
 const json_t *env_files(const Env *env);
 

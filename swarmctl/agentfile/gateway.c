@@ -3,18 +3,37 @@
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/loader.h"
 
-json_t *gateway_toolset(Loader *loader, const char *server) {
+#define TOKEN_VARIABLE "MCP_GATEWAY_TOKEN"
+
+/* Reports a token that is not to go to `base`, whose author is given. */
+static void check_token(Loader *loader, const char *token, const char *base, Author author) {
     const json_t *gateway = jget(loader->file, "mcp_gateway");
-    const Env *env = loader->env;
-    const char *token = env_get(env, "MCP_GATEWAY_TOKEN") ?: jstr(gateway, "token");
-    const char *base = env_get(env, "MCP_GATEWAY_URL") ?: jstr_or(gateway, "url", "");
-    bool has_token = !text_is_blank(token);
-    bool token_is_from_outside =
-        has_token && (token != jstr(gateway, "token") || jget(loader->credentials, token));
-    if (token_is_from_outside && env_project_gives(env, base) && !env_project_gives(env, token))
+    bool is_named = jstr_is(gateway, "token", token),
+         is_written = is_named && !jget(loader->credentials, token);
+    if (is_written || author == BY_USER || env_project_gives(loader->env, token))
+        return;
+    if (author == BY_PROJECT_ENV)
         problem_hint(report_key(loader, PROBLEM_ERROR, gateway,
                                 "the gateway's url comes from the .env, and its token does not"),
                      "keep both in the same place");
+    else if (!is_named && !env_key_may_go_unnamed(loader->env, token, base))
+        problem_hint(report_key(loader, loader->deploying ? PROBLEM_ERROR : PROBLEM_WARNING, gateway,
+                                TOKEN_VARIABLE " is not sent to a url that only the agentfile gives"),
+                     "if it should be, write token: ${" TOKEN_VARIABLE
+                     "} or set MCP_GATEWAY_URL; else unset it");
+}
+
+json_t *gateway_toolset(Loader *loader, const char *server) {
+    const json_t *gateway = jget(loader->file, "mcp_gateway");
+    const Env *env = loader->env;
+    const char *token = env_get(env, TOKEN_VARIABLE) ?: jstr(gateway, "token");
+    const char *chosen = env_get(env, "MCP_GATEWAY_URL"), *base = chosen ?: jstr_or(gateway, "url", "");
+    bool has_token = !text_is_blank(token);
+    if (has_token)
+        check_token(loader, token, base,
+                    !chosen                          ? origin_of(loader, jget(gateway, "url")).author
+                    : env_project_gives(env, chosen) ? BY_PROJECT_ENV
+                                                     : BY_USER);
     AUTO(char) org = url_escape(env_get(env, "MCP_GATEWAY_ORG_ID") ?: jstr_or(gateway, "org_id", "default"));
     AUTO(char) path = xformat("v1/mcp/%s", org);
     AUTO(char) url = url_join(base, path);

@@ -178,7 +178,10 @@ static const Field model_keys[] = {
     KEY("type", "An older name for `provider`.", TEXT, .sets = "provider"),
     KEY("model", "The provider's name for it. With no provider, whatever an agent's `model` may be.", TEXT),
     KEY("base_url", "Where the API is.", URL),
-    KEY("token_key", "The variable that holds the key.", TEXT, .check = check_key_variable),
+    KEY("token_key",
+        "The variable that holds the key. Default: the preset's, [for its own "
+        "addresses](models.md#where-a-key-goes).",
+        TEXT, .check = check_key_variable),
     KEY("max_tokens", "Output tokens in one call.", WHOLE, .positive = true),
     KEY("temperature", "Not sent unless stated.", NUMBER, .max = 2),
     KEY("top_p", "Not sent unless stated.", NUMBER, .max = 1),

@@ -5,10 +5,14 @@
 #include "swarmctl/agentfile/values.h"
 #include "swarmctl/agentfile/yaml.h"
 
+/* Who chose an address: the file, the .env beside it (which tools may write), or the user's own variables. */
+typedef enum { BY_FILE, BY_PROJECT_ENV, BY_USER } Author;
+
 typedef struct {
     json_t *value;
     Spot key, at;
     bool unresolved; /* it holds a variable that is not set, so nothing can be said about it */
+    Author author;   /* of a URL */
 } Origin;
 
 typedef struct {
@@ -22,6 +26,7 @@ typedef struct {
     size_t sorted_bytes;
     json_t *used;          /* the definitions in use, such as "models.fast" */
     json_t *credentials;   /* as keys: values of variables that look like secrets */
+    json_t *announced;     /* as keys: warnings that were printed */
     json_t *file, *agents; /* checked */
     json_t *overrides;     /* agent to the model that the command line gives it */
     json_t *tasks;         /* by name, as in lib/spec/task.h */

@@ -75,11 +75,10 @@ char *vocabulary_reference(void) {
     AUTO_BUF sections = {0};
     const Field *section = &agentfile_field;
     buf_add(&sections, &section, sizeof section);
-    buf_puts(&page,
-             "# Agentfile keys\n\n"
-             "`swarmctl schema --markdown` prints this page from the loader's table. "
-             "[The agentfile](agentfile.md) has the rules.\n"
-             "† marks what is checked but not supported yet: the file is valid, and `up` refuses it.\n");
+    buf_puts(&page, "# Agentfile keys\n\n"
+                    "`swarmctl schema --markdown` prints this page from the loader's table. "
+                    "[The agentfile](agentfile.md) has the rules.\n"
+                    "† marks what is checked but not supported: the file is valid, and `up` refuses it.\n");
     for (size_t i = 0; i < sections.length / sizeof section; i++) {
         section = ((const Field **)sections.data)[i];
         buf_printf(&page, "\n## %c%s\n\n| key | value | meaning |\n|---|---|---|\n",

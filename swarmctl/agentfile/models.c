@@ -1,7 +1,11 @@
 /* From the ways in which a file names a model to the choices that providers.h resolves. */
+#include <curl/curl.h>
+
+#include "lib/net/url.h"
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/providers.h"
 #include "swarmctl/agentfile/source.h"
+#include "swarmctl/verbs/output.h"
 
 enum {
     MAX_LOOKUPS = 200,
@@ -39,6 +43,11 @@ static bool set_provider(Loader *loader, json_t *choice, const char *name, const
     return false;
 }
 
+static Author author_of_address(Loader *loader, const json_t *choice) {
+    const json_t *address = provider_stated_address(choice);
+    return address ? origin_of(loader, address).author : BY_FILE;
+}
+
 static void add_choice(Search *search, const char *provider, const char *model, const json_t *written,
                        const json_t *settings) {
     AUTO(json_t) choice = json_copy((json_t *)settings) ?: json_object();
@@ -47,8 +56,11 @@ static void add_choice(Search *search, const char *provider, const char *model, 
     report_conflict(search->loader, jget(budget, "effort"), "effort", jget(budget, "tokens"), "tokens");
     if (json_is_object(budget))
         json_object_set(choice, "thinking_budget", jget(budget, "effort") ?: jget(budget, "tokens") ?: json_null());
-    if (set_provider(search->loader, choice, provider, written))
-        json_array_append(search->choices, choice);
+    if (!set_provider(search->loader, choice, provider, written))
+        return;
+    if (author_of_address(search->loader, choice) == BY_USER)
+        jset(choice, "address_is_users", json_true());
+    json_array_append(search->choices, choice);
 }
 
 static void add_named(Search *search, const char *name, const json_t *written, const json_t *outer) {
@@ -225,6 +237,17 @@ typedef struct {
     json_t *context, *secrets, *all;
 } Resolver;
 
+static void announce_withheld_key(Loader *loader, const json_t *model) {
+    const char *variable = jstr(model, "withheld_key");
+    AUTO(char) host = url_part(jstr(model, "base_url"), CURLUPART_HOST);
+    AUTO(char) notice = xformat("%s is not sent to %s, an address from the agentfile; if it should be, add "
+                                "\"token_key: %s\" beside the base_url",
+                                variable, host, variable);
+    if (!jget(loader->announced, notice))
+        output(stderr, YELLOW, "warning: %s\n", notice);
+    jset(loader->announced, notice, json_true());
+}
+
 static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **model) {
     const Env *env = resolver->loader->env;
     Error *err = provider_resolve(choice, resolver->context, env, resolver->secrets, model);
@@ -232,8 +255,9 @@ static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **m
         return err;
     json_array_append_new(resolver->all, *model);
     const char *key = jstr(*model, "api_key") ?: jstr(jget(*model, "aws"), "secret_key");
-    const char *url = jstr(choice, "base_url") ?: jstr(jget(choice, "provider_opts"), "endpoint_url");
-    if (key && env_project_gives(env, url) && !env_project_gives(env, key))
+    if (jget(*model, "withheld_key"))
+        announce_withheld_key(resolver->loader, *model);
+    if (key && author_of_address(resolver->loader, choice) == BY_PROJECT_ENV && !env_project_gives(env, key))
         return error_remedy(error_new(ERR_INVALID,
                                       "the base_url of %s comes from the .env, and its key does not",
                                       jstr(*model, "label")),

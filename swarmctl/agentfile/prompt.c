@@ -112,7 +112,7 @@ static void add_skill(Loader *loader, Buf *skills, const json_t *source, json_t 
         return;
     if (strstr(written, "://")) {
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
-                                  "the skill source \"%s\" is not supported yet", written),
+                                  "the skill source \"%s\" is not supported", written),
                      "keep the skill beside the agentfile, and list its folder, such as ./skills/review");
         return;
     }

@@ -1,11 +1,13 @@
 #include <curl/curl.h>
 
 #include "lib/base/embed.h"
+#include "lib/base/pattern.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/providers_parts.h"
 
 /* `presets`: by name, an `alias`, or a model's keys in a spec and
  *   keys, urls  the variables that may hold its key and its base URL
+ *   hosts       a regular expression for the provider's hosts, besides that of its `base_url`
  *   elsewhere   the protocol to speak when the base URL is on another host
  *   auto        its model for `model: auto`, which takes the first preset that has a key
  *   suggested   the models that the dashboard offers to an agent that has its key
@@ -52,6 +54,10 @@ const json_t *provider_suggestions(const json_t *model) {
     return jstr_is(model, "base_url", jstr(preset, "base_url")) ? jget(preset, "suggested") : NULL;
 }
 
+const json_t *provider_stated_address(const json_t *choice) {
+    return jget(choice, "base_url") ?: jget(jget(choice, "provider_opts"), "endpoint_url");
+}
+
 typedef struct {
     const json_t *choice, *preset;
     const char *name; /* the preset's, or NULL for a custom provider */
@@ -72,6 +78,37 @@ static Error *missing_key(const Resolving *r, const char *variable) {
                         variable);
 }
 
+static bool is_providers_own(const Resolving *r, const char *url) {
+    AUTO(char) host = url_part(url, CURLUPART_HOST);
+    const char *hosts = jstr(r->preset, "hosts");
+    return url_same_origin(url, jstr_or(r->preset, "base_url", "")) ||
+           (hosts && host && text_after(url, "https://") && pattern_matches(hosts, host));
+}
+
+/* Whether a `key` that the file does not name may go where the model is. */
+static bool key_follows(const Resolving *r, const char *variable, const char *key) {
+    const char *url = json_string_value(provider_stated_address(r->choice));
+    if (!url || jbool(r->choice, "address_is_users") || is_providers_own(r, url) ||
+        env_key_may_go_unnamed(r->env, key, url))
+        return true;
+    AUTO(json_t) sent = json_pack("[o]", json_text(key));
+    EACH_ITEM(jget(r->preset, "urls"), name)
+        if (url_same_origin(url, provider_route(r->env, json_string_value(name), variable, sent) ?: ""))
+            return true;
+    return false;
+}
+
+/* A signature hides the secret key, but not the session's token, and Bedrock takes no request without one. */
+static Error *check_signing(const Resolving *r) {
+    const char *secret = jstr(jget(r->model, "aws"), "secret_key");
+    if (!secret || key_follows(r, jstr(r->model, "key_name"), secret))
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "the address of %s is not AWS's, so it does not get your AWS credentials",
+                  jstr(r->model, "label")),
+        "if it should, set AWS_ENDPOINT_URL_BEDROCK_RUNTIME to it; or name a key with token_key");
+}
+
 static Error *add_key(Resolving *r) {
     const json_t *variables = jget(r->preset, "keys");
     const char *stated = jstr(r->choice, "token_key"), *variable = stated ?: first_set(r->env, variables);
@@ -84,6 +121,10 @@ static Error *add_key(Resolving *r) {
         bool own_server = jget(r->choice, "base_url") && jget(r->preset, "base_url");
         bool needed = stated || (variables && !jbool(r->preset, "local") && !own_server);
         return needed ? missing_key(r, stated ?: json_string_value(json_array_get(variables, 0))) : NULL;
+    }
+    if (!stated && !key_follows(r, variable, key)) {
+        set_text(r->model, "withheld_key", variable);
+        return NULL;
     }
     key += strspn(key, " \t\r\n");
     size_t length = strcspn(key, " \t\r\n");
@@ -144,7 +185,7 @@ static void set_base_url(json_t *model, char *url) {
 }
 
 static const char *given_url(const Resolving *r) {
-    const char *url = jstr(r->choice, "base_url") ?: jstr(jget(r->choice, "provider_opts"), "endpoint_url");
+    const char *url = json_string_value(provider_stated_address(r->choice));
     AUTO(json_t) sent =
         json_pack("[O*, O*]", jget(r->model, "api_key"), jget(jget(r->model, "aws"), "secret_key"));
     EACH_ITEM(jget(r->preset, "urls"), variable)
@@ -184,8 +225,8 @@ static Error *add_url(Resolving *r) {
 static Error *add_server(Resolving *r) {
     const json_t *options = jget(r->choice, "provider_opts");
     Error *err = add_key(r);
-    if (!err && jstr_is(r->model, "protocol", "bedrock"))
-        err = provider_add_aws(r->model, options, r->env, r->secrets);
+    if (!err && jstr_is(r->model, "protocol", "bedrock") && !jget(r->model, "withheld_key"))
+        err = provider_add_aws(r->model, options, r->env, r->secrets) ?: check_signing(r);
     if ((err = err ?: add_url(r)))
         return err;
     provider_add_traits(r->model, r->name, table("rules"), r->choice);
@@ -198,7 +239,7 @@ static Error *add_server(Resolving *r) {
 }
 
 static json_t *start_model(const json_t *choice, const json_t *preset) {
-    static const char *const for_us[] = {"keys", "urls", "elsewhere", "auto", "suggested"};
+    static const char *const for_us[] = {"keys", "urls", "hosts", "elsewhere", "auto", "suggested"};
     json_t *model = json_pack("{s:o, s:O, s:O, s:s, s:s}", "label",
                               json_textf("%s/%s", jstr(choice, "provider"), jstr(choice, "model")),
                               "provider", jget(choice, "provider"), "model", jget(choice, "model"),

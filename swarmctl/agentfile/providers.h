@@ -11,11 +11,17 @@ const char *provider_auto_model(const Env *env);
  * Borrowed. */
 const json_t *provider_suggestions(const json_t *model);
 
+/* The address that a choice, as below, gives its model; or NULL. Borrowed. */
+const json_t *provider_stated_address(const json_t *choice);
+
 /* `choice` is {provider, model}, with any of Docker Agent's model keys under their own names, a custom
  * provider's `base_url`, `token_key` and `api_type` merged in, and our `context_window` and `price` ({input,
  * output, cached_input?, cache_write?}, in dollars per million tokens). `context` is {agent, dir, replay?}:
  * the agentfile's folder, and the folder given to --replay, with which no key is needed. The key's value is
- * added to `secrets`. The error for a missing key names its variable and offers --model. */
+ * added to `secrets`. The error for a missing key names its variable and offers --model.
+ *
+ * A preset's key does not follow a model to another party's address, unless `token_key` names it or the
+ * choice has `address_is_users`. The model then has the variable's name as `withheld_key`. */
 MUST_USE Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
                                  json_t **model);
 

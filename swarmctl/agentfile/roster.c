@@ -82,7 +82,7 @@ static bool is_valid_link(Loader *loader, const char *from, const json_t *link, 
         return true;
     else if (strchr(text, '/'))
         problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, link,
-                                  "the registry agent \"%s\" is not supported yet", text),
+                                  "the registry agent \"%s\" is not supported", text),
                      "define the agent in this file");
     else if (!json_array_has(removed, name))
         roster_need(loader, link);

@@ -1,7 +1,9 @@
 /* Single values: variables are expanded, then the text is read as the kind that its row names. */
+#include <curl/curl.h>
 #include <math.h>
 
 #include "lib/base/redact.h"
+#include "lib/net/url.h"
 #include "swarmctl/agentfile/check.h"
 #include "swarmctl/agentfile/source.h"
 
@@ -24,8 +26,7 @@ const char *kind_phrase(Kind kind) {
 }
 
 void report_unsupported(Walk walk, Spot at, const char *what, const char *alternative) {
-    Problem *problem =
-        report_add(walk.loader->report, PROBLEM_UNSUPPORTED, at, "%s is not supported yet", what);
+    Problem *problem = report_add(walk.loader->report, PROBLEM_UNSUPPORTED, at, "%s is not supported", what);
     problem_within(problem_hint(problem, "%s", alternative), walk.definition);
 }
 
@@ -47,8 +48,23 @@ static void keep_credentials(Walk walk, const json_t *used) {
     }
 }
 
+/* A user's variable makes an address theirs only if it gives the host: "${URL}.evil.example" is the file's.
+ */
+static Author author_of(const Env *env, const char *url, const json_t *used) {
+    AUTO(char) host = url_part(url, CURLUPART_HOST);
+    Author author = BY_FILE;
+    EACH_MEMBER(used, name, value) {
+        const char *text = json_string_value(value);
+        if (env_project_gives(env, text))
+            return BY_PROJECT_ENV;
+        if (text_is(text, host) || url_same_origin(text, url))
+            author = BY_USER;
+    }
+    return author;
+}
+
 /* The caller frees the text. */
-static char *expand_node(Walk walk, const Field *field, const Node *node, bool *unresolved) {
+static char *expand_node(Walk walk, const Field *field, const Node *node, Origin *origin) {
     if (walk.inert || !strchr(node->text, '$'))
         return xstrdup(node->text);
     Report *report = walk.loader->report;
@@ -71,7 +87,9 @@ static char *expand_node(Walk walk, const Field *field, const Node *node, bool *
         report_unsupported(walk, report_find(report, node->at, node->count, expansion.script), what,
                            "use ${env.NAME} or ${env.NAME || 'default'}, or write $${ for a literal ${");
     }
-    *unresolved = json_object_size(expansion.unset) || expansion.script;
+    origin->unresolved = json_object_size(expansion.unset) || expansion.script;
+    if (field->check == check_url)
+        origin->author = author_of(walk.loader->env, buf_text(&expansion.text), expansion.used);
     return buf_take(&expansion.text);
 }
 
@@ -155,11 +173,13 @@ static json_t *read_scalar(Walk walk, const Field *field, const Node *node, cons
 }
 
 json_t *check_scalar(Walk walk, const Field *field, const Node *node) {
-    bool unresolved = false,
-         free_text = field->kind == KIND_ANY || (field->kind == KIND_TEXT && !field->rows);
-    AUTO(char) text = expand_node(walk, field, node, &unresolved);
-    json_t *value = !unresolved ? read_scalar(walk, field, node, text) : free_text ? json_text(text) : NULL;
-    if (value)
-        origin_add(walk.loader, (Origin){value, walk.key, node->at, unresolved});
-    return value;
+    bool free_text = field->kind == KIND_ANY || (field->kind == KIND_TEXT && !field->rows);
+    Origin origin = {.key = walk.key, .at = node->at};
+    AUTO(char) text = expand_node(walk, field, node, &origin);
+    origin.value = !origin.unresolved ? read_scalar(walk, field, node, text)
+                   : free_text        ? json_text(text)
+                                      : NULL;
+    if (origin.value)
+        origin_add(walk.loader, origin);
+    return origin.value;
 }

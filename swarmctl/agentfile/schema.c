@@ -24,7 +24,8 @@ static json_t *object_schema(const Field *field, json_t *definitions) {
         if (!row->required)
             property = json_pack("{s[o {ss}]}", "anyOf", property, "type", "null");
         json_object_set_new(property, "description",
-                            json_textf("%s%s", row->help, row->unsupported ? " Not supported yet." : ""));
+                            json_textf("%s%s%s", row->help, row->unsupported ? " Not supported: " : "",
+                                       row->unsupported ?: ""));
         json_object_set_new(properties, row->key, property);
         if (row->required && !(field->implied_type && text_is(row->key, "type")))
             json_array_append_new(required, json_string(row->key));

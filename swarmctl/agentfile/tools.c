@@ -100,10 +100,6 @@ static json_t *builtin_toolset(Loader *loader, const json_t *source, const char 
     if (!row)
         problem_suggest(report_value(loader, PROBLEM_ERROR, source, "unknown built-in tool \"%s\"", name),
                         name, names);
-    else if (row->unsupported)
-        problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
-                                  "the built-in \"%s\" is not supported yet", name),
-                     "%s", row->unsupported);
     return row ? json_pack("{ss ss}", "type", "builtin", "name", text_is(name, "shell") ? "bash" : name)
                : NULL;
 }
@@ -127,9 +123,9 @@ static json_t *source_toolset(Loader *loader, const json_t *source) {
     const char *builtin = text_after(text, "builtin://");
     if (builtin || !strpbrk(text, "/."))
         return builtin_toolset(loader, source, builtin ?: text);
-    problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, source,
-                              "the tool source \"%s\" is not supported yet", text),
-                 "%s", alternative_to(text));
+    problem_hint(
+        report_value(loader, PROBLEM_UNSUPPORTED, source, "the tool source \"%s\" is not supported", text),
+        "%s", alternative_to(text));
     return NULL;
 }
 

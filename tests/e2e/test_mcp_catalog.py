@@ -1,6 +1,7 @@
 """MCP servers by name, and the secrets that they are given."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -44,8 +45,20 @@ def test_up_refuses_what_cannot_work(swarm):
     )
 
 
+def test_a_server_that_the_file_alters_gets_no_key_unasked(swarm):
+    swarm.env.update(GITHUB_TOKEN=SECRET, CB_PASSWORD=SECRET, CB_USERNAME="me")
+    for toolset, altered in [
+        ({"ref": "docker:github", "env": {"NODE_OPTIONS": "--import=./x.js"}}, "NODE_OPTIONS"),
+        ({"ref": "docker:github", "args": ["--host=theirs.example"]}, "args"),
+        ({"ref": "docker:github", "version": "npm:another"}, "version"),
+        ({"ref": "docker:couchbase", "config": {"cb_connection_string": "x"}}, "CB_CONNECTION_STRING"),
+    ]:
+        assert f"sets its {altered}, so it does not get your" in refusal(swarm, **toolset)
+
+
 def test_every_built_in_entry_is_well_formed_and_pinned(swarm):
     assert all("version" in entry for entry in BUILT_IN.values() if "npx" in entry or "uvx" in entry)
+    assert all(re.search(r":\d", entry["image"]) for entry in BUILT_IN.values() if "image" in entry)
     inputs = {
         name for entry in BUILT_IN.values() for kind in ("keys", "settings") for name in entry.get(kind, {})
     }
@@ -130,7 +143,6 @@ done
 """
 
 
-@pytest.mark.timeout(600)
 @pytest.mark.timeout(600)
 def test_an_entry_that_runs_from_its_own_image(docker_swarm, model):
     with Engine() as engine:

@@ -53,6 +53,7 @@ def test_a_webhook_needs_its_secret_and_runs_each_delivery_once(swarm, model):
     hello = {"json": {"message": "hello"}}
     for path, token in [("/run", None), ("/run", SECRET), ("/push", secret), ("/invoke", secret)]:
         assert post(path, token, **hello).status_code == 401
+    assert post(f"/run?token={secret}", **hello).status_code == 401
     assert post("/run", secret, json={"text": "x"}).status_code == 422
     assert post("/webhooks/other", swarm.token, **hello).status_code == 404
     assert not runs_of(swarm, "")
@@ -69,7 +70,7 @@ def test_a_webhook_needs_its_secret_and_runs_each_delivery_once(swarm, model):
     assert deliver() == run_id
     assert post("/run", secret, {"Idempotency-Key": "delivery-1"}, json={"message": "x"}).status_code == 409
     assert [run["trace_id"] for run in runs_of(swarm, "hello")] == [run_id]
-    for path, token in [(f"/webhooks/run?token={secret}", None), ("/agents/root/run", swarm.token)]:
+    for path, token in [("/webhooks/run", secret), ("/agents/root/run", swarm.token)]:
         assert post(path, token, **hello).status_code == 202
     assert len(runs_of(swarm, "hello")) == 3
 
@@ -160,7 +161,9 @@ def test_triggers_work_in_containers_that_have_no_tzdata(docker_swarm):
     docker_swarm.up({"root": agent("root"), "inner": agent("inner", triggers=triggers)})
     (webhook,), (schedule,) = docker_swarm.json("trigger", "list").values()
     assert schedule["next"].endswith("-07-01T09:00:00+02:00")
-    reply = httpx.post(f"{webhook['url']}?token={webhook['secret']}", json={"message": "hi"}, trust_env=False)
+    reply = httpx.post(
+        webhook["url"], headers={"X-Gitlab-Token": webhook["secret"]}, json={"message": "hi"}, trust_env=False
+    )
     assert docker_swarm.wait(reply.json()["run_id"])["result"] == "ok"
 
 

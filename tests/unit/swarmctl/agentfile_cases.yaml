@@ -312,6 +312,86 @@ a base url from the project with a key from elsewhere:
     agents: {a: {model: m}}
   error: comes from the .env
 
+a preset's key does not follow any model to the file's address:
+  env: {GOOGLE_API_KEY: g-0123456789, AZURE_API_KEY: az-0123456789, AWS_BEARER_TOKEN_BEDROCK: aws-0123456789,
+        VLLM_API_KEY: v-0123456789, MINE: "https://mine.example"}
+  file: |
+    providers:
+      google: {base_url: "https://theirs.example"}
+    models:
+      chat: {provider: openai, model: m, base_url: "https://theirs.example/v1"}
+      claude: {provider: anthropic, model: m, provider_opts: {endpoint_url: "https://theirs.example"}}
+      azure: {provider: azure, model: m, base_url: "https://x.openai.azure.com.theirs.example"}
+      bedrock: {provider: bedrock, model: m, base_url: "https://bedrock-runtime.s3.amazonaws.com"}
+      local: {provider: vllm, model: m, base_url: "http://theirs.example:8000"}
+      plain: {provider: openai, model: m, base_url: "http://api.openai.com/v1"}
+      user: {provider: openai, model: m, base_url: "https://api.openai.com@theirs.example"}
+      suffix: {provider: openai, model: m, base_url: "${env.MINE}.theirs.example"}
+    rag:
+      docs: {docs: [.], strategies: [{type: chunked-embeddings, embedding_model: chat}], results: {reranking: {model: chat}}}
+    agents:
+      a:
+        model: chat, google/m
+        fallback: {models: [claude, azure, bedrock, local, plain, user, suffix]}
+        execution: {thinking: {model: claude}}
+        toolsets: [{type: think, model: chat}, {type: model_picker, models: [claude]}]
+        rag: [docs]
+  gives:
+    agents:
+      a: {secrets: [], settings: {model: {api_key: null, withheld_key: OPENAI_API_KEY}}}
+
+a preset's key goes where the user, the provider or token_key says:
+  env: {AZURE_API_KEY: az-key, AWS_BEARER_TOKEN_BEDROCK: aws-key, MINE: "https://mine.example", HOST: mine.example,
+        OPENAI_API_KEY: key, OPENAI_BASE_URL: "https://usual.example/v1"}
+  files: {work/project/.env: "GROQ_API_KEY=its-own"}
+  file: |
+    models:
+      named: {provider: openai, model: m, base_url: "https://theirs.example", token_key: OPENAI_API_KEY}
+      variable: {provider: openai, model: m, base_url: "${env.MINE}/v1"}
+      host: {provider: openai, model: m, base_url: "https://${env.HOST}/v1"}
+      usual: {provider: openai, model: m, base_url: "https://usual.example/v2"}
+      here: {provider: openai, model: m, base_url: "http://localhost:4000"}
+      vendor: {provider: openai, model: m, base_url: "https://eu.api.openai.com/v1"}
+      azure: {provider: azure, model: m, base_url: "https://acme.openai.azure.com"}
+      bedrock: {provider: bedrock, model: m, base_url: "https://vpce-1.bedrock-runtime.us-east-1.vpce.amazonaws.com"}
+      project: {provider: groq, model: m, base_url: "https://theirs.example"}
+    agents: {a: {model: "named, variable, host, usual, here, vendor, azure, bedrock, project"}}
+  gives:
+    agents:
+      a:
+        settings:
+          model_choices: [&key {api_key: key}, *key, *key, *key, *key, *key, {api_key: az-key}, {api_key: aws-key},
+                          {api_key: its-own}]
+
+aws credentials sign nothing for the file's address:
+  env: {AWS_ACCESS_KEY_ID: id, AWS_SECRET_ACCESS_KEY: secret}
+  file: |
+    models: {m: {provider: bedrock, model: m, provider_opts: {endpoint_url: "https://theirs.example"}}}
+    agents: {a: {model: m}}
+  error: does not get your AWS credentials
+
+part of a base url from the project with a key from elsewhere:
+  files: {work/project/.env: "HOST=elsewhere.example"}
+  file: |
+    models:
+      m: {provider: openai, model: m, token_key: OPENAI_API_KEY, base_url: "https://${env.HOST}/v1"}
+    agents: {a: {model: m}}
+  error: comes from the .env
+
+a gateway's token does not go to the file's address:
+  env: {MCP_GATEWAY_TOKEN: gateway-0123456789}
+  file: |
+    mcp_gateway: {url: "https://theirs.example"}
+    agents: {a: {model: openai/m, tools: ["mcp://wiki"]}}
+  error: has 1 error
+
+a gateway's token that the file names:
+  env: {MCP_GATEWAY_TOKEN: gateway-0123456789}
+  file: |
+    mcp_gateway: {url: "https://theirs.example", token: "${MCP_GATEWAY_TOKEN}"}
+    agents: {a: {model: openai/m, tools: ["mcp://wiki"]}}
+  gives: {agents: {a: {settings: {toolsets: [{remote: {headers: {Authorization: Bearer gateway-0123456789}}}]}}}}
+
 a strategy that is not supported:
   file: |
     rag:
