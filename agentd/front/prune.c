@@ -1,5 +1,5 @@
-/* Removing whole finished trees, whose runs lie in several journals: every agent first names the trees that
- * must stay, and then all remove the rest. */
+/* Removing whole finished trees, whose runs lie in several journals. A message may come to an old thread at
+ * any moment, so the top run's journal decides: top runs go first, and then the runs whose top has gone. */
 #include "agentd/front/prune.h"
 
 #include "agentd/api/audit.h"
@@ -13,21 +13,25 @@
 
 enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
 
-/* This agent's part: the survey, or with `keep` the removal. */
+/* Every agent takes each step before any takes the next. A survey's result is the next step's `keep`. */
+typedef enum { SURVEY_WORK, REMOVE_TOPS, SURVEY_TOPS, REMOVE_REST, ERASE_AUDIT } Step;
+
+/* This agent's part of {step, before_ms, keep?}. */
 static Op *sweep_here(const json_t *order, Then then) {
-    if (jbool(order, "audit")) {
-        audit_erase(jint(order, "before_ms"));
+    int64_t step = jint(order, "step"), before_ms = jint(order, "before_ms");
+    if (step == ERASE_AUDIT) {
+        audit_erase(before_ms);
         return op_return(NULL, json_integer(0), then);
     }
-    if (!json_is_array(jget(order, "keep")))
-        return sweep_survey_start(jint(order, "before_ms"), then);
+    if (step != REMOVE_TOPS && step != REMOVE_REST)
+        return sweep_survey_start(before_ms, step == SURVEY_TOPS, then);
     thread_forget_all();
-    return sweep_start(jint(order, "before_ms"), jget(order, "keep"), then);
+    return sweep_start(before_ms, step == REMOVE_TOPS, jget(order, "keep"), then);
 }
 
 static Error *check_order(const json_t *order) {
-    AUTO(json_t) schema = json_pack("{s:{s:{s:s}, s:{s:s}, s:{s:s, s:{s:s}}}}", "properties",   //
-                                    "audit", "type", "boolean", "before_ms", "type", "integer", //
+    AUTO(json_t) schema = json_pack("{s:{s:{s:s}, s:{s:s}, s:{s:s, s:{s:s}}}}", "properties",  //
+                                    "step", "type", "integer", "before_ms", "type", "integer", //
                                     "keep", "type", "array", "items", "type", "string");
     return json_schema_check(schema, order);
 }
@@ -43,15 +47,9 @@ TABLE_ROW(routes, sweep_route);
 typedef struct {
     Op op;
     json_t *order;
-    bool erases_audit; /* afterwards, since removing a run leaves its start in the trail */
+    Step last_step; /* the audit trail's comes last, since removing a run leaves its start there */
     json_int_t total;
 } Prune;
-
-static void order_all(Prune *prune, OpDone *done) {
-    Op *all = op_all(false, THEN(prune, done));
-    sweep_here(prune->order, op_all_slot(all));
-    members_ask_start(&(HttpRequest){.url = "/sweep", .json = prune->order}, op_all_slot(all));
-}
 
 /* Every agent's result, or the first that failed. */
 static Error *gather(const json_t *results, json_t *each) {
@@ -66,16 +64,21 @@ static Error *gather(const json_t *results, json_t *each) {
     return NULL;
 }
 
-static void swept(Error *err, json_t *results, void *user) {
+static void take_step(Prune *prune, int64_t step);
+
+static void step_taken(Error *err, json_t *results, void *user) {
     Prune *prune = user;
-    AUTO(json_t) counts = json_array();
-    err = err ?: gather(results, counts);
+    AUTO(json_t) outcomes = json_array();
+    err = err ?: gather(results, outcomes);
     json_decref(results);
-    EACH_ITEM(counts, count)
-        prune->total += json_integer_value(count);
-    if (!err && prune->erases_audit && !jbool(prune->order, "audit")) {
-        jset(prune->order, "audit", json_true());
-        order_all(prune, swept);
+    jset(prune->order, "keep", json_array());
+    EACH_ITEM(outcomes, outcome) {
+        prune->total += json_integer_value(outcome);
+        json_array_extend(jget(prune->order, "keep"), outcome);
+    }
+    int64_t step = jint(prune->order, "step");
+    if (!err && !op_stopped(&prune->op) && step < prune->last_step) {
+        take_step(prune, step + 1);
         return;
     }
     if (prune->total)
@@ -83,19 +86,11 @@ static void swept(Error *err, json_t *results, void *user) {
     op_finish(&prune->op, err, json_pack("{s:I}", "runs", prune->total));
 }
 
-static void surveyed(Error *err, json_t *results, void *user) {
-    Prune *prune = user;
-    AUTO(json_t) lists = json_array();
-    err = err ?: gather(results, lists);
-    json_decref(results);
-    if (err || op_stopped(&prune->op)) {
-        op_finish(&prune->op, err, NULL);
-        return;
-    }
-    jset(prune->order, "keep", json_array());
-    EACH_ITEM(lists, list)
-        json_array_extend(jget(prune->order, "keep"), list);
-    order_all(prune, swept);
+static void take_step(Prune *prune, int64_t step) {
+    jset(prune->order, "step", json_integer(step));
+    Op *all = op_all(false, THEN(prune, step_taken));
+    sweep_here(prune->order, op_all_slot(all));
+    members_ask_start(&(HttpRequest){.url = "/sweep", .json = prune->order}, op_all_slot(all));
 }
 
 static void tasks_pruned(Error *err, json_t *count, void *user) {
@@ -105,7 +100,7 @@ static void tasks_pruned(Error *err, json_t *count, void *user) {
     if (err || op_stopped(&prune->op))
         op_finish(&prune->op, error_wrap(err, "remove old Task runs"), NULL);
     else
-        order_all(prune, surveyed);
+        take_step(prune, SURVEY_WORK);
 }
 
 static void prune_clear(void *self) {
@@ -116,7 +111,7 @@ static Op *prune_start(uint64_t age_ms, bool erases_audit, Then then) {
     static const OpType type = {.size = sizeof(Prune), .clear = prune_clear};
     Prune *prune = op_new(&type, then);
     prune->order = json_pack("{s:I}", "before_ms", (json_int_t)MAX(clock_unix_ms() - (int64_t)age_ms, 0));
-    prune->erases_audit = erases_audit;
+    prune->last_step = erases_audit ? ERASE_AUDIT : REMOVE_REST;
     dispatch_prune_start(jint(prune->order, "before_ms"), THEN(prune, tasks_pruned));
     return &prune->op;
 }
@@ -126,9 +121,8 @@ static Op *prune_route_start(Request *request, Then then) {
     if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
         return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
                          then);
-    Error *err = check_order(request->body);
-    if (err)
-        return op_return(err, NULL, then);
+    if (jget(request->body, "audit") && !json_is_boolean(jget(request->body, "audit")))
+        return op_return(error_new(ERR_INVALID, "\"audit\" must be true or false"), NULL, then);
     bool erases_audit = jbool(request->body, "audit");
     Op *op = prune_start((uint64_t)(json_number_value(age) * 1000), erases_audit, then);
     audit_note(request->caller.name, "prune", NULL, NULL,

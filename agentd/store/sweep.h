@@ -4,8 +4,9 @@
 
 #include "lib/base/base.h"
 
-/* Gives the root trace ids of the trees begun before then that must stay, as far as this agent knows: those
- * with a run here that is unsettled or ended since, or in a thread that has such a run. */
-Op *sweep_survey_start(int64_t before_ms, Then then);
-/* Removes the runs of all other trees begun before then, a batch at a time. Gives their count. */
-Op *sweep_start(int64_t before_ms, const json_t *keep, Then then);
+/* Gives the root trace ids of the trees begun before then that have a run here which is unsettled, or ended
+ * since. With `all_tops`, also those of all such trees whose top run is here. */
+Op *sweep_survey_start(int64_t before_ms, bool all_tops, Then then);
+/* Removes the top runs, or else those below them, of the trees begun before then, but for those in `keep`. A
+ * thread goes in one step, and only if all of it may go at that moment. Gives the count of runs. */
+Op *sweep_start(int64_t before_ms, bool tops, const json_t *keep, Then then);
