@@ -10,12 +10,15 @@ typedef struct Request {
     Exchange *exchange;
     const Route *route;
     Caller caller;
-    bool names_agent;         /* it came as /agents/THIS-AGENT/… */
-    char *other_agent;        /* it came as /agents/OTHER-AGENT/…, and is relayed */
-    char *params[2];          /* the path's {placeholders}, in order */
-    json_t *body;             /* an object; empty if none was sent */
-    int status;               /* 200, unless the route changes it */
-    LIST_ENTRY(Request) link; /* the router's, while an account's request is open */
+    bool names_agent;  /* it came as /agents/THIS-AGENT/… */
+    char *other_agent; /* it came as /agents/OTHER-AGENT/…, and is relayed */
+    char *params[2];   /* the path's {placeholders}, in order */
+    json_t *body;      /* an object; empty if none was sent */
+    int status;        /* 200, unless the route changes it */
+
+    /* The router's, for ending it with the account or session that it came under. */
+    LIST_ENTRY(Request) link;
+    Timer session_end;
     bool is_dropped;
 } Request;
 
@@ -31,6 +34,9 @@ struct Route {
     /* Its result is the JSON reply and its error the error reply, unless it has replied through the exchange.
      * It is cancelled if the client goes. */
     Op *(*start)(Request *request, Then then);
+    /* Optional, with `finds_run`: answers in place of an agent that may have the run and is out of reach,
+     * from what the `others` (an array of names) know. Fails if that is nothing. */
+    Op *(*stand_in)(Request *request, const json_t *others, Then then);
 };
 DECLARE_TABLE(Route, routes);
 

@@ -9,7 +9,7 @@
 #include "agentd/run/config.h"
 #include "agentd/triggers/webhooks.h"
 
-static LIST_HEAD(, Request) account_requests;
+static LIST_HEAD(, Request) revocable_requests;
 
 bool router_is_front(void) {
     return jget(config_current()->spec, "agents");
@@ -114,6 +114,29 @@ static Error *noted(const Request *request, Error *err) {
     return err;
 }
 
+static void drop(void *user) {
+    Request *request = user;
+    request->is_dropped = true;
+    exchange_abort(request->exchange);
+}
+
+void router_drop_requests(const char *token_hash, const Request *spared) {
+    Request *request;
+    LIST_FOREACH(request, &revocable_requests, link)
+        if (request != spared && (text_is(request->caller.credential.text, token_hash) ||
+                                  text_is(request->caller.session.text, token_hash)))
+            drop(request);
+}
+
+/* A request lasts no longer than the account or session that it came under. */
+static void tie_to_token(Request *request) {
+    const char *session = request->caller.session.text;
+    if (*session || !request->caller.entry)
+        LIST_INSERT_HEAD(&revocable_requests, request, link);
+    if (*session)
+        timer_set(&request->session_end, sessions_left_ms(session), drop, request);
+}
+
 static Error *admit(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     *request = (Request){.exchange = exchange, .status = 200};
@@ -124,22 +147,13 @@ static Error *admit(Exchange *exchange) {
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
         return NULL;
     Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
-    if (!err)
-        exchange_vouch(exchange);
-    if (!err && !request->caller.entry)
-        LIST_INSERT_HEAD(&account_requests, request, link);
-    if (!err && !request->other_agent && request->route->streams_body)
+    if (err)
+        return noted(request, err);
+    exchange_vouch(exchange);
+    tie_to_token(request);
+    if (!request->other_agent && request->route->streams_body)
         exchange_defer_body(exchange);
-    return noted(request, err);
-}
-
-void router_drop_requests(const char *credential, const Request *spared) {
-    Request *request;
-    LIST_FOREACH(request, &account_requests, link)
-        if (request != spared && text_is(request->caller.credential.text, credential)) {
-            request->is_dropped = true;
-            exchange_abort(request->exchange);
-        }
+    return NULL;
 }
 
 static Error *read_body(Request *request) {
@@ -201,6 +215,7 @@ static void release(void *state) {
     Request *request = state;
     if (request->link.le_prev)
         LIST_REMOVE(request, link);
+    timer_clear(&request->session_end);
     caller_clear(&request->caller);
     free(request->other_agent);
     json_decref(request->body);
@@ -210,5 +225,5 @@ static void release(void *state) {
 
 Error *router_serve(int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    return AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(AWAITED)) ?: http_serve(fd, &service);
+    return AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(fd, AWAITED)) ?: http_serve(fd, &service);
 }

@@ -1,8 +1,11 @@
 #include "agentd/front/sessions.h"
 
+#include <sys/stat.h>
+#include <systemd/sd-id128.h>
+
 #include "agentd/api/audit.h"
 #include "agentd/api/openapi.h"
-#include "agentd/api/route.h"
+#include "agentd/api/router.h"
 #include "agentd/store/journal.h"
 
 enum { LINK_MS = 5 * 60 * 1000, SESSION_MS = 7 * 24 * 3600 * 1000, MOST_PER_PERSON = 32 };
@@ -11,6 +14,7 @@ DESCRIBE_ROUTES(sessions, "agentd/front/sessions.api.json");
 
 /* A secret's hash to {credential, expires_ms}, the oldest first. Links are not saved. */
 static json_t *links, *sessions;
+static Id listener;
 
 static const char *credential_in(const json_t *table, const char *hash) {
     const json_t *entry = jget(table, hash);
@@ -21,9 +25,16 @@ const char *sessions_credential(const char *token_hash) {
     return credential_in(sessions, token_hash);
 }
 
-static void forget(json_t *table, const char *hash) {
-    if (table == sessions)
+uint64_t sessions_left_ms(const char *token_hash) {
+    return (uint64_t)MAX(jint(jget(sessions, token_hash), "expires_ms") - clock_unix_ms(), 0);
+}
+
+/* `spared` may be NULL. */
+static void forget(json_t *table, const char *hash, const Request *spared) {
+    if (table == sessions) {
         journal_write("DELETE FROM sessions WHERE hash = ?", "s", hash);
+        router_drop_requests(hash, spared);
+    }
     json_object_del(table, hash);
 }
 
@@ -34,12 +45,12 @@ static void make_room(json_t *table, const char *credential) {
     size_t theirs = 0;
     EACH_MEMBER(all, hash, entry) {
         if (!credential_in(all, hash))
-            forget(table, hash);
+            forget(table, hash, NULL);
         else if (jstr_is(entry, "credential", credential) && !theirs++)
             oldest = hash;
     }
     if (theirs >= MOST_PER_PERSON)
-        forget(table, oldest);
+        forget(table, oldest, NULL);
 }
 
 /* Gives {KEY: the new secret, expires_at}. */
@@ -51,7 +62,8 @@ static json_t *issue(json_t *table, const char *credential, int64_t lifetime_ms,
     jset(table, hash.text,
          json_pack("{s:s, s:I}", "credential", credential, "expires_ms", (json_int_t)expires_ms));
     if (table == sessions)
-        journal_write("INSERT INTO sessions VALUES (?, ?, ?)", "ssi", hash.text, credential, expires_ms);
+        journal_write("INSERT INTO sessions VALUES (?, ?, ?, ?)", "ssis", hash.text, credential, expires_ms,
+                      listener.text);
     return json_pack("{s:s, s:s}", key, secret, "expires_at", time_text(expires_ms).text);
 }
 
@@ -64,10 +76,25 @@ static void loaded(Error *err, json_t *rows, void *op) {
     op_finish(op, err, NULL);
 }
 
-Op *sessions_load_start(Then then) {
+/* Once our socket has closed, another program may have had the port, and a browser will have given it the
+ * session. So a session ends with the socket, unless TLS has kept such a program from passing for us. */
+static Id identify_listener(int fd) {
+    struct stat about;
+    sd_id128_t boot;
+    if (http_serves_tls())
+        return (Id){"tls"};
+    if (fstat(fd, &about) < 0 || sd_id128_get_boot(&boot) < 0)
+        return id_new();
+    return id_hash((uint64_t[]){boot.qwords[0], boot.qwords[1], about.st_ino}, 3 * sizeof(uint64_t));
+}
+
+Op *sessions_load_start(int listener_fd, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then);
-    journal_query_start((Then){op, loaded, op}, "SELECT * FROM sessions ORDER BY expires_ms", "");
+    listener = identify_listener(listener_fd);
+    journal_write("DELETE FROM sessions WHERE listener != ?", "s", listener.text);
+    journal_query_start((Then){op, loaded, op},
+                        "SELECT * FROM sessions WHERE listener = ? ORDER BY expires_ms", "s", listener.text);
     return op;
 }
 
@@ -87,7 +114,7 @@ static Op *open_start(Request *request, Then then) {
                      ? caller_of_credential(credential, &request->caller)
                      : error_remedy(error_new(ERR_UNAUTHENTICATED, "this link has been used, or is too old"),
                                     "swarmctl dashboard");
-    forget(links, hash.text);
+    forget(links, hash.text, NULL);
     if (err)
         return op_return(err, NULL, then);
     audit_note(request->caller.name, "session.open", NULL, NULL, NULL);
@@ -98,7 +125,7 @@ static Op *open_start(Request *request, Then then) {
 static Op *close_start(Request *request, Then then) {
     if (!*request->caller.session.text)
         return op_return(error_new(ERR_INVALID, "this token is not a session's"), NULL, then);
-    forget(sessions, request->caller.session.text);
+    forget(sessions, request->caller.session.text, request);
     audit_note(request->caller.name, "session.close", NULL, NULL, NULL);
     return op_return(NULL, json_object(), then);
 }

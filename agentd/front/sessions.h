@@ -4,6 +4,9 @@
 
 #include "lib/base/base.h"
 
-Op *sessions_load_start(Then then);
+/* Takes up the sessions that were opened on this listening socket, and forgets the rest. */
+Op *sessions_load_start(int listener_fd, Then then);
 /* The credential that the token with this hash stands for, or NULL. Borrowed. */
 const char *sessions_credential(const char *token_hash);
+/* How long that session has left. */
+uint64_t sessions_left_ms(const char *token_hash);

@@ -97,7 +97,12 @@ CREATE TABLE task_work (id TEXT PRIMARY KEY, ended INTEGER, sheet TEXT NOT NULL)
 CREATE TABLE task_log (id TEXT NOT NULL, until INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (id, until));
 
 -- The dashboard's sessions, at the front door: the hash of a session's token, and of the token that it stands for.
-CREATE TABLE sessions (hash TEXT PRIMARY KEY, credential TEXT NOT NULL, expires_ms INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE sessions (
+    hash TEXT PRIMARY KEY,
+    credential TEXT NOT NULL,
+    expires_ms INTEGER NOT NULL,
+    listener TEXT NOT NULL -- the socket that it was opened on
+) WITHOUT ROWID;
 
 -- At most one row: the model that an administrator chose over the file's, or NULL.
 CREATE TABLE chosen_model (id INTEGER PRIMARY KEY, body TEXT);

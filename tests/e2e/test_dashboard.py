@@ -401,6 +401,8 @@ def test_sign_in_themes_a_narrow_window_and_outages(swarm, model, visit):
     swarm.ctl("down")
     expect(page.get_by_role("alert").first).to_contain_text("does not answer")
     swarm.ctl("up", "--runtime", "process", "--port", port)
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    page.goto(swarm.json("dashboard")["url"])
     expect(page.locator(".node .badge")).to_have_text(["Ready"] * 3)
     expect(page.get_by_role("alert")).to_have_count(0)
     visitor.go(f"/runs/{'0' * 32}")

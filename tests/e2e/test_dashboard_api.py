@@ -1,16 +1,21 @@
 """The dashboard's server side: files, sessions, other origins, the activity stream and the chosen model."""
 
+import contextlib
 import json
+import os
+import signal
 import sqlite3
 import stat
 from pathlib import Path
 
 import httpx
+import pytest
 
+from tests.support.journal import journal_of
 from tests.support.model_server import say
 from tests.support.swarm import KEY, ROOT, agent, read_events, wait_for
 from tests.support.swarm_state import specs
-from tests.support.teams import kill, shell, shell_agent, transfer
+from tests.support.teams import kill, shell, shell_agent, transfer, wait_until_back
 
 
 def bearer(token):
@@ -80,29 +85,54 @@ def test_files_origins_and_sessions(swarm):
     token = redeem(client, code).json()["token"]
     assert [redeem(client, other).status_code for other in (code, token, swarm.token, "")] == [401] * 4
     assert client.post("/sign-in-links", headers=bearer(token)).status_code == 403
-    alice = open_session(client, swarm.http.post("/users", json={"name": "alice"}).json()["token"])
-    expiring = open_session(client, swarm.token)
+
+
+def test_a_session_ends_with_its_streams_and_never_outlasts_the_port(swarm):
+    swarm.up({"lead": agent("lead")})
+    client = httpx.Client(base_url=swarm.url, trust_env=False, timeout=30)
+    hers = swarm.http.post("/users", json={"name": "alice", "agents": ["lead"]}).json()["token"]
+
+    def is_open(session):
+        return client.get("/me", headers=session).status_code == 200
+
+    def ends(session, act):
+        with client.stream("GET", "/activity", headers=session) as stream:
+            lines = read_events(stream)
+            next(lines)
+            act()
+            with pytest.raises(httpx.RemoteProtocolError):
+                list(lines)
+        return not is_open(session)
+
+    oldest, leaving, staying = (open_session(client, swarm.token) for _ in range(3))
+    assert ends(leaving, lambda: client.delete("/sessions/current", headers=leaving).raise_for_status())
+    assert ends(oldest, lambda: [open_session(client, swarm.token) for _ in range(31)])
+    assert ends(open_session(client, hers), lambda: swarm.ctl("user", "remove", "alice"))
+    assert is_open(staying)
+
+    # The supervisor keeps the socket through a crash. Adding a user waits for the disk.
+    expired = open_session(client, swarm.http.post("/users", json={"name": "bob"}).json()["token"])
+    swarm.http.post("/users", json={"name": "carol"}).raise_for_status()
+    pid, journal = swarm.pid("lead"), journal_of(swarm, "lead")
+    supervisor = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        os.kill(pid, signal.SIGKILL)
+        with contextlib.closing(sqlite3.connect(journal, timeout=30)) as database, database:
+            database.execute(
+                "UPDATE sessions SET expires_ms = 1"
+                " WHERE credential = (SELECT body ->> 'credential' FROM users WHERE name = 'bob')"
+            )
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    wait_until_back(swarm, "lead", pid)
+    assert is_open(staying) and not is_open(expired)
+
     swarm.ctl("down")
-    (journal,) = (
-        path for path in swarm.home.rglob("*") if path.is_file() and path.read_bytes()[:6] == b"SQLite"
-    )
-    assert token.encode() not in journal.read_bytes()
-    with sqlite3.connect(journal) as database:
-        database.execute(
-            "UPDATE sessions SET expires_ms = 1 WHERE (credential, expires_ms) = "
-            "(SELECT credential, max(expires_ms) FROM sessions GROUP BY credential HAVING count(*) = 2)"
-        )
-    database.close()
+    assert staying["Authorization"].split()[1].encode() not in journal.read_bytes()
     swarm.up()
     client.base_url = swarm.url
-
-    def names():
-        return [client.get("/me", headers=one).json().get("name") for one in (bearer(token), alice, expiring)]
-
-    assert names() == ["admin", "alice", None]
-    swarm.http.post("/users/alice/token").raise_for_status()
-    client.delete("/sessions/current", headers=bearer(token)).raise_for_status()
-    assert names() == [None] * 3
+    assert not is_open(staying)
 
 
 def test_activity_tells_each_person_of_their_own(swarm, model):

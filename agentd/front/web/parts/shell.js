@@ -3,6 +3,7 @@ import { call } from "../core/api.js";
 import { assign, fill, h } from "../core/dom.js";
 import { go } from "../core/router.js";
 import { dropSession } from "../core/session.js";
+import { closeStreams } from "../core/stream.js";
 import { isAdmin, onChange, openQuestions, swarm } from "../core/swarm.js";
 import { openDialog } from "./dialog.js";
 import { icon } from "./icons.js";
@@ -80,7 +81,10 @@ function listenToKeys() {
 }
 
 function account() {
-  const signOut = () => call("DELETE", "/sessions/current").then(dropSession);
+  function signOut() {
+    closeStreams(); // before the swarm breaks them off, which a browser reports as a fault
+    return call("DELETE", "/sessions/current").finally(dropSession);
+  }
   return h(
     "div",
     "account",
