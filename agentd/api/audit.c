@@ -6,7 +6,7 @@
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
-enum { REFUSAL_WINDOW_MS = 60000, TIME_DIGITS = 12 };
+enum { REFUSAL_WINDOW_MS = 60000 };
 
 static Id add_entry(const char *who, const char *action, const char *agent, const char *target,
                     json_t *detail) {
@@ -65,10 +65,8 @@ void audit_refusal(const char *who, const char *agent, const char *target, const
 }
 
 static void rows_read(Error *err, json_t *rows, void *op) {
-    EACH_ITEM(rows, row) {
-        AUTO(char) time = xstrndup(jstr(row, "id"), TIME_DIGITS);
-        jset(row, "at", json_string(time_text(strtoll(time, NULL, 16)).text));
-    }
+    EACH_ITEM(rows, row)
+        jset(row, "at", json_string(time_text(id_time_ms(jstr(row, "id"))).text));
     op_finish(op, err, rows);
 }
 

@@ -1,10 +1,11 @@
 /* GET /traces/{trace_id} */
 #include "agentd/api/answer.h"
 #include "agentd/api/paging.h"
+#include "agentd/api/trace_parts.h"
 #include "agentd/front/members.h"
 #include "agentd/run/trace.h"
 
-enum { PROBE_TIMEOUT_MS = 1000 };
+enum { PROBE_TIMEOUT_MS = 1000, PARTS_TIMEOUT_MS = 10000 };
 
 typedef struct {
     Op op;
@@ -23,21 +24,19 @@ static json_t *find_span(const json_t *run, const char *id) {
     return found;
 }
 
+static Error *read_whole(const Request *request, bool *whole) {
+    Error *err = paging_flag(request, "whole", whole);
+    *whole = *whole || paging_text(request, "span");
+    return err;
+}
+
 static void all_probed(Error *err, json_t *results, void *user) {
     Tracing *tracing = user;
     json_decref(results);
-    bool whole = false;
-    err = err ?: paging_flag(tracing->request, "whole", &whole);
-    if (err || op_stopped(&tracing->op)) {
-        op_finish(&tracing->op, err, NULL);
-        return;
-    }
-    const char *span = paging_text(tracing->request, "span");
-    TraceOptions options = {tracing->down, span || whole};
-    AUTO(json_t) trace = trace_of_run(&tracing->run->state, &options);
-    json_t *result = json_incref(span ? find_span(trace, span) : trace);
-    op_finish(&tracing->op, result ? NULL : error_new(ERR_NOT_FOUND, "the run has no span %.100s", span),
-              result);
+    TraceOptions options = {.down = tracing->down};
+    bool stopped = op_stopped(&tracing->op);
+    err = err ?: stopped ? NULL : read_whole(tracing->request, &options.whole);
+    op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(&tracing->run->state, &options));
 }
 
 typedef struct {
@@ -76,10 +75,15 @@ static void tracing_clear(void *self) {
     json_decref(((Tracing *)self)->down);
 }
 
-static Op *trace(Request *request, Run *run, Then then) {
+static Tracing *tracing_new(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Tracing), .clear = tracing_clear};
     Tracing *tracing = op_new(&type, then);
     tracing->request = request;
+    return tracing;
+}
+
+static Op *trace(Request *request, Run *run, Then then) {
+    Tracing *tracing = tracing_new(request, then);
     tracing->run = run;
     tracing->down = json_array();
     Op *all = op_all(false, THEN(tracing, all_probed));
@@ -89,10 +93,56 @@ static Op *trace(Request *request, Run *run, Then then) {
     return &tracing->op;
 }
 
-static Op *trace_start(Request *request, Then then) {
-    return answer_with_run_start(request, trace, then);
+/* Gives what the request asks for of the tree. */
+static void traced(Error *err, json_t *tree, void *user) {
+    Tracing *tracing = user;
+    AUTO(json_t) owned = tree;
+    const char *span = err || op_stopped(&tracing->op) ? NULL : paging_text(tracing->request, "span");
+    json_t *result = json_incref(span ? find_span(tree, span) : tree);
+    if (span && !result)
+        err = error_new(ERR_NOT_FOUND, "the run has no span %.100s", span);
+    op_finish(&tracing->op, err, result);
 }
 
-static const Route trace_route = {"GET", "/traces/{trace_id}", ALLOW_ANY_USER, .finds_run = true,
-                                  .start = trace_start};
+static Op *trace_start(Request *request, Then then) {
+    if (exchange_query(request->exchange, "parts"))
+        return trace_parts_start(request, trace, then);
+    Tracing *tracing = tracing_new(request, then);
+    answer_with_run_start(request, trace, THEN(tracing, traced));
+    return &tracing->op;
+}
+
+static void parts_arrived(Error *err, json_t *lists, void *user) {
+    Tracing *tracing = user;
+    json_t *tree = trace_of_parts(request_trace_id(tracing->request).text, lists);
+    traced(err ?: tree ? NULL : error_new(ERR_NOT_FOUND, "no agent has a part of it"), tree, tracing);
+}
+
+static Op *stand_in(Request *request, const json_t *others, Then then) {
+    bool whole = false;
+    Error *err = read_whole(request, &whole);
+    if (err)
+        return op_return(err, NULL, then);
+    Tracing *tracing = tracing_new(request, then);
+    Op *all = op_all(false, THEN(tracing, parts_arrived));
+    trace_parts_start(request, trace, op_all_slot(all));
+    AUTO(char) path =
+        xformat("/traces/%s?parts=true%s", request_trace_id(request).text, whole ? "&whole=true" : "");
+    AUTO(json_t) headers = caller_relay_headers(&request->caller);
+    EACH_ITEM(others, name) {
+        const json_t *member = jget(members(), json_string_value(name));
+        HttpRequest get = {.url = path, .headers = headers, .timeout_ms = PARTS_TIMEOUT_MS};
+        AUTO(char) url = member ? member_address(member, &get) : NULL;
+        if (url)
+            http_json_start(&get, op_all_slot(all));
+    }
+    return &tracing->op;
+}
+
+static const Route trace_route = {"GET",
+                                  "/traces/{trace_id}",
+                                  ALLOW_ANY_USER,
+                                  .finds_run = true,
+                                  .start = trace_start,
+                                  .stand_in = stand_in};
 TABLE_ROW(routes, trace_route);

@@ -11,7 +11,7 @@ typedef struct {
     Op *transfer;
     Buf pending;
     bool is_streaming, is_paused, is_complete;
-    Error *not_found;
+    Error *not_found; /* why the run cannot be had */
 } Relay;
 
 static void relay_clear(void *self) {
@@ -137,23 +137,39 @@ Op *relay_start(Request *request, Then then) {
     return &relay->op;
 }
 
+static void stood_in(Error *err, json_t *result, void *user) {
+    Relay *relay = user;
+    op_finish(&relay->op, err ? MOVE(relay->not_found) : NULL, result);
+    error_free(err);
+}
+
 static void holders_asked(Error *err, json_t *answers, void *user) {
     Relay *relay = user;
+    Request *request = relay->request;
     AUTO(json_t) owned = answers;
+    AUTO(json_t) others = json_array();
     const char *silent = NULL;
     EACH_MEMBER(op_stopped(&relay->op) ? NULL : answers, name, answer) {
         if (jget(answer, "result")) {
-            send_on(relay, name, exchange_target(relay->request->exchange));
+            send_on(relay, name, exchange_target(request->exchange));
             return;
         }
-        if (!jstr_is(jget(answer, "error"), "code", "run_not_found"))
+        if (jstr_is(jget(answer, "error"), "code", "run_not_found"))
+            json_array_append_new(others, json_string(name));
+        else
             silent = name;
     }
-    if (silent)
-        err = error_remedy(error_new(ERR_UNAVAILABLE, "no agent that answered has %s, and %s is out of reach",
-                                     relay->request->params[0], silent),
-                           "swarmctl status");
-    op_finish(&relay->op, err ?: MOVE(relay->not_found), NULL);
+    if (silent) {
+        error_free(relay->not_found);
+        relay->not_found =
+            error_remedy(error_new(ERR_UNAVAILABLE, "no agent that answered has %s, and %s is out of reach",
+                                   request->params[0], silent),
+                         "swarmctl status");
+    }
+    if (silent && request->route->stand_in)
+        request->route->stand_in(request, others, THEN(relay, stood_in));
+    else
+        op_finish(&relay->op, err ?: MOVE(relay->not_found), NULL);
 }
 
 Op *relay_to_holder_start(Request *request, Error *not_found, Then then) {

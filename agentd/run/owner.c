@@ -15,3 +15,10 @@ char *run_owner(const json_t *accepted) {
 char *run_top_agent(const json_t *accepted) {
     return line_at(jstr_or(accepted, "scope", config_agent_name()));
 }
+
+char *run_top_thread(const json_t *accepted) {
+    const char *scope = jstr_or(accepted, "scope", "");
+    for (int line = 0; line < 2 && strchr(scope, '\n'); line++)
+        scope = strchr(scope, '\n') + 1;
+    return xstrdup(scope);
+}

@@ -7,3 +7,5 @@
 MUST_USE char *run_owner(const json_t *accepted);
 /* The agent that has the top run. The caller frees the name. */
 MUST_USE char *run_top_agent(const json_t *accepted);
+/* For a run below the top: the top run's thread. The caller frees the id. */
+MUST_USE char *run_top_thread(const json_t *accepted);

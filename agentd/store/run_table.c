@@ -55,6 +55,12 @@ Op *run_table_by_trace_start(const char *trace_id, Then then) {
     return journal_query_start(then, SELECT_RECORDS "WHERE trace_id = ? ORDER BY id", "s", trace_id);
 }
 
+Op *run_table_below_start(const char *root_trace_id, Then then) {
+    return journal_query_start(
+        then, SELECT_RECORDS "WHERE root_trace_id = ?1 AND trace_id != ?1 ORDER BY number, id", "s",
+        root_trace_id);
+}
+
 Op *run_table_by_key_start(const char *caller, const char *key, Then then) {
     return journal_query_start(then,
                                SELECT_RECORDS "WHERE caller = ? AND idempotency_key = ? ORDER BY number, id",

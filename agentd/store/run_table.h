@@ -17,6 +17,7 @@ void run_table_add_spending(int64_t day, double usd);
 
 /* These give rows of {number, record}, in order. */
 Op *run_table_by_trace_start(const char *trace_id, Then then);
+Op *run_table_below_start(const char *root_trace_id, Then then);
 Op *run_table_by_key_start(const char *caller, const char *key, Then then);
 Op *run_table_thread_start(const char *caller, const char *thread_id, int64_t before, Then then);
 /* Each run's first row also has its `settings`. */

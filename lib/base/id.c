@@ -23,6 +23,12 @@ Id id_new(void) {
     return id_of(bytes);
 }
 
+int64_t id_time_ms(const char *text) {
+    char digits[13] = {0};
+    memcpy(digits, text, strnlen(text, sizeof digits - 1));
+    return strtoll(digits, NULL, 16);
+}
+
 Id id_hash(const void *data, size_t length) {
     unsigned char bytes[ID_BYTES];
     crypto_generichash(bytes, sizeof bytes, data, length, NULL, 0);

@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* 32 lower-case hex digits. */
 typedef struct {
@@ -10,6 +11,8 @@ typedef struct {
 
 /* Starts with the time, so that new ids land together in an index; the last 10 bytes are random. */
 Id id_new(void);
+/* When id_new() made it, in Unix milliseconds. */
+int64_t id_time_ms(const char *text);
 /* A BLAKE2b digest. */
 Id id_hash(const void *data, size_t length);
 Id id_hash_text(const char *text);

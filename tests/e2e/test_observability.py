@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.support.events import flatten
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import KEY, agent, wait_for
 from tests.support.teams import transfer
+from tests.support.users import add_user
 
 CHAIN = {
     "lead": agent("lead", collaborators=["mid"]),
@@ -192,6 +194,37 @@ def test_a_tree_with_an_agent_down_shows_the_gap(swarm, model):
     assert [(span["kind"], span["status"]) for span in runs[2]["spans"]] == [("model", "failed")]
     assert [span["kind"] for span in runs[0]["spans"]] == ["model", "tool"]
     gate.open()
+
+
+def test_a_tree_whose_top_agent_is_down_shows_what_is_below(swarm, model):
+    model.script("top", [transfer("mid"), transfer("leaf"), say("top done")])
+    script_chain(model)
+    swarm.up({**CHAIN, "top": agent("top", collaborators=["mid", "leaf"])})
+    alice, bob = add_user(swarm, "alice", "top"), add_user(swarm, "bob", "top", "mid", "leaf")
+    path = f"/traces/{alice.invoke(agent='top', thread_id='ours')['trace_id']}"
+    whole = alice.http.get(path).json()
+    think = flatten(whole)[2]["spans"][2]
+
+    pid = swarm.pid("top")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with ThreadPoolExecutor() as pool:
+            drawn = pool.submit(swarm.ctl, "trace", whole["trace_id"])
+            asked = [(alice, {}), (alice, {"span": think["id"]}), (bob, {})]
+            tree, span, refused = pool.map(lambda one: one[0].http.get(path, params=one[1]), asked)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert re.search(r"top +\|░+\| +running \(gap\)", drawn.result().stdout)
+    assert json.loads(span.json()["arguments"]) == {"thought": LONG} and refused.status_code == 503
+    top, *below = flatten(tree.json())
+    assert (top["agent"], top["caller"], top["thread_id"]) == ("top", "user:alice", "ours")
+    assert "top is down" in top["gap"]["message"]
+
+    def facts(run):
+        return run["trace_id"], run["result"], run["usage"], len(run["spans"]), len(run["children"])
+
+    assert [facts(run) for run in below] == [facts(run) for run in flatten(whole)[1:]]
+    assert below[0]["start_ms"] <= below[1]["start_ms"] < below[2]["spans"][0]["start_ms"]
 
 
 def test_searching_runs_agrees_with_a_plain_search(swarm, model):
