@@ -6,10 +6,10 @@
 #include <systemd/sd-daemon.h>
 
 #include "agentd/api/audit.h"
-#include "agentd/api/chosen_model.h"
 #include "agentd/api/router.h"
-#include "agentd/api/spec_file.h"
-#include "agentd/api/spec_routes.h"
+#include "agentd/api/routes/chosen_model.h"
+#include "agentd/api/routes/spec.h"
+#include "agentd/api/routes/spec_file.h"
 #include "agentd/footprint.h"
 #include "agentd/front/prune.h"
 #include "agentd/model/model.h"

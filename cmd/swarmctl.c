@@ -1,4 +1,4 @@
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/cli/verb.h"
 
 int main(int argc, char **argv) {
     return swarmctl_main(argc, argv);

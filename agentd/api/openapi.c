@@ -6,9 +6,6 @@
 #include "agentd/api/router.h"
 #include "agentd/run/config.h"
 
-DESCRIBE_ROUTES(runs, "agentd/api/runs.api.json");
-DESCRIBE_ROUTES(agent, "agentd/api/agent.api.json");
-
 static void expand_references(json_t *node) {
     if (jstr(node, "$ref"))
         jset(node, "$ref", json_textf("#/components/schemas/%s", jstr(node, "$ref")));

@@ -1,5 +1,5 @@
 /* GET /agents */
-#include "agentd/api/status.h"
+#include "agentd/api/routes/status.h"
 #include "agentd/front/members.h"
 #include "agentd/run/config.h"
 

@@ -6,7 +6,7 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/dotenv.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 struct Env {
     json_t *layers, *paths; /* each file's variables and path, the strongest first */

@@ -5,7 +5,7 @@
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/providers.h"
 #include "swarmctl/agentfile/source.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum {
     MAX_LOOKUPS = 200,

@@ -6,7 +6,7 @@
 
 #include "lib/base/redact.h"
 #include "swarmctl/agentfile/expand.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { MAX_PROBLEMS = 10000, MAX_SHOWN = 50, MAX_MESSAGE = 2000, MAX_LISTED = 24, EXCERPT_WIDTH = 110 };
 

@@ -1,4 +1,5 @@
-/* Keeps the main files of a running swarm's journals as they all were at one instant: agentd/api/snapshot.c.
+/* Keeps the main files of a running swarm's journals as they all were at one instant:
+ * agentd/api/routes/snapshot.c.
  */
 #pragma once
 

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { BLOCK_BYTES = 64 * 1024, BREATH_MS = 100, KEPT_MODE_BITS = 01777 };
 

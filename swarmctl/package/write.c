@@ -8,7 +8,7 @@
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/package/package.h"
 #include "swarmctl/swarm/skills.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { FILE_LIMIT = 256 * MIB };
 

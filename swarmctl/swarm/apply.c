@@ -15,7 +15,7 @@
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/swarm/tls.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { SPEC_ANSWER_MS = 30000, RUNTIME_STEP_MS = 300000 };
 

@@ -1,7 +1,7 @@
 #include "swarmctl/swarm/chosen_models.h"
 
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 static bool is_overridden(const char *agent, const json_t *overrides) {
     EACH_ITEM(overrides, item) {

@@ -1,7 +1,7 @@
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 /* The list is a courtesy, so a sick swarm gets little time to give it. */
 enum { LIST_ANSWER_MS = 2000, MAX_RUNS_SHOWN = 20, MESSAGE_EXCERPT = 60 };

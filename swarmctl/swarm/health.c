@@ -1,7 +1,7 @@
 #include "swarmctl/swarm/health.h"
 
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum {
     ANSWER_MS = 8000,

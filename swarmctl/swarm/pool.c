@@ -7,7 +7,7 @@
 
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { LOCK_POLL_MS = 20, LOCK_WAIT_MS = 60000 };
 

@@ -11,7 +11,7 @@
 #include "swarmctl/agentfile/source.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { FILE_LIMIT = 256 * MIB };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/net/http_client.h"
+#include "swarmctl/cli/verb.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/verb.h"
 
 /* Finds the running swarm that --file, --name or this folder means. Gives its pool, which has at least
  * {swarm, runtime, url, token, entry, file, agents: {name: {…}}}. The caller owns it. */

@@ -11,7 +11,7 @@
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 const Flag swarm_up_flags[] = {
     {"runtime", 0, "RUNTIME", "docker (the default), process or cluster; a running swarm keeps its own",

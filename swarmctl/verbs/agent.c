@@ -2,7 +2,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 static bool take_out(json_t *names, const char *name) {
     EACH_ITEM(names, item)

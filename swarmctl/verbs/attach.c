@@ -1,4 +1,4 @@
-#include "swarmctl/verbs/follow.h"
+#include "swarmctl/client/follow.h"
 
 static Error *attach(const json_t *args) {
     AUTO_CLIENT client = {0};

@@ -1,5 +1,5 @@
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 enum { DEFAULT_ENTRIES = 50, PAGE = 1000, DETAIL_BYTES = 120 };
 

@@ -5,10 +5,10 @@
 
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/env.h"
+#include "swarmctl/cli/verb.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/terminal/output.h"
 
 /* A file is replaced only if it is plainly an earlier backup: `backup agentfile.yaml` is an easy slip. */
 static Error *choose_path(const char *given, const char *swarm, char **out) {

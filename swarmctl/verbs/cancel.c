@@ -1,5 +1,5 @@
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/describe.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/describe.h"
 
 static Error *cancel(const json_t *args) {
     AUTO_CLIENT client = {0};

@@ -1,6 +1,6 @@
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/swarm/tls.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 static Error *run(const json_t *args) {
     AUTO(json_t) pool = NULL;

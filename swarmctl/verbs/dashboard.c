@@ -5,8 +5,8 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 /* In its own session, so that the browser outlives the terminal. */
 static Error *launch(const char *program, const char *address) {

@@ -5,7 +5,7 @@
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { ANSWER_MS = 10000 };
 

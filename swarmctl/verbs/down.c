@@ -1,7 +1,7 @@
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 /* Unless a pool is plainly the one meant, the runtimes are asked too, as the right one's pool may be lost. */
 static Error *find(const json_t *args, json_t **out) {

@@ -6,8 +6,8 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/providers.h"
 #include "swarmctl/agentfile/values.h"
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/cli/verb.h"
+#include "swarmctl/terminal/output.h"
 
 EMBED(starter_agentfile, "swarmctl/verbs/init_agentfile.yaml");
 EMBED(starter_replies, "swarmctl/verbs/init_replies.yaml");

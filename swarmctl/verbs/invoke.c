@@ -1,5 +1,5 @@
-#include "swarmctl/verbs/conversation.h"
-#include "swarmctl/verbs/line.h"
+#include "swarmctl/client/conversation.h"
+#include "swarmctl/terminal/line.h"
 
 static Error *ask_for_message(char **message) {
     Error *err = line_read("Message: ", NULL, message);

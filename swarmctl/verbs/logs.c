@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "lib/base/log.h"
+#include "swarmctl/client/client.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { ROSTER_POLL_MS = 500 };
 

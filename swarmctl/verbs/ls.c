@@ -1,7 +1,7 @@
+#include "swarmctl/cli/verb.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/terminal/output.h"
 
 /* By the runtime's account, since a pool outlives a reboot. */
 static const char *state_of(const json_t *swarm, const json_t *live) {

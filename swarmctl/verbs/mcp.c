@@ -5,8 +5,8 @@
 #include "lib/net/jsonrpc.h"
 #include "lib/net/jsonrpc_frames.h"
 #include "lib/net/mcp.h"
+#include "swarmctl/client/client.h"
 #include "swarmctl/swarm/tls.h"
-#include "swarmctl/verbs/client.h"
 
 typedef struct {
     Op op;

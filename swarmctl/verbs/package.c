@@ -2,10 +2,10 @@
 #include "swarmctl/package/package.h"
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/download.h"
-#include "swarmctl/verbs/line.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/client/download.h"
+#include "swarmctl/terminal/line.h"
+#include "swarmctl/terminal/output.h"
 
 enum { SHOWN_BYTES = 400 };
 

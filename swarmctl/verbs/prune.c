@@ -1,5 +1,5 @@
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 /* A bare number means seconds elsewhere; here that slip would remove nearly everything. */
 static Error *parse_age(const char *text, uint64_t *ms) {

@@ -1,7 +1,7 @@
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 static Error *choose_agents(const json_t *args, const json_t *pool, json_t *wanted) {
     EACH_ITEM(jget(args, "operands"), name) {

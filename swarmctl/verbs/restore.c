@@ -3,7 +3,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 /* Leaves `*lock` held, and the swarm with no state. */
 static Error *clear(const json_t *args, const json_t *pool, PoolLock **lock) {

@@ -1,5 +1,5 @@
-#include "swarmctl/verbs/chat.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/chat.h"
+#include "swarmctl/terminal/output.h"
 
 /* Background agents outlive the run that started them, and would resume at the next `up`. */
 static void cancel_leftovers(const Conversation *conversation) {

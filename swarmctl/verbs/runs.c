@@ -1,7 +1,7 @@
 #include <time.h>
 
-#include "swarmctl/verbs/describe.h"
-#include "swarmctl/verbs/question.h"
+#include "swarmctl/client/question.h"
+#include "swarmctl/terminal/describe.h"
 
 enum { DEFAULT_RUNS = 20, MAX_RUNS = 1000, MESSAGE_BYTES = 40 };
 

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "swarmctl/agentfile/vocabulary.h"
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/cli/verb.h"
 
 static Error *run_schema(const json_t *args) {
     bool markdown = jbool(args, "markdown");

@@ -5,8 +5,8 @@
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
+#include "swarmctl/terminal/output.h"
 #include "swarmctl/verbs/logs.h"
-#include "swarmctl/verbs/output.h"
 
 enum { LONGEST_INTERVAL_MS = 15000, CHECKS_PER_WATCHDOG = 4 };
 

@@ -1,6 +1,6 @@
 /* approve, deny and answer. */
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/question.h"
+#include "swarmctl/client/question.h"
+#include "swarmctl/terminal/output.h"
 
 enum { MAX_RUNS = 1000 };
 

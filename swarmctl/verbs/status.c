@@ -1,8 +1,8 @@
+#include "swarmctl/client/client.h"
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/remote.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 /* Little room by either measure: a tenth of a large disk is still plenty. */
 static bool disk_is_filling(const json_t *status) {

@@ -3,8 +3,8 @@
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/loader.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 enum { DEFAULT_RUNS = 20, MAX_RUNS = 1000, NOTE_BYTES = 60 };
 

@@ -2,9 +2,9 @@
 #include "lib/base/file.h"
 #include "lib/base/zipfile.h"
 #include "lib/net/url.h"
-#include "swarmctl/verbs/download.h"
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/task_follow.h"
+#include "swarmctl/client/download.h"
+#include "swarmctl/client/task_follow.h"
+#include "swarmctl/terminal/output.h"
 
 static char *start_route(const json_t *args) {
     Buf route = {0};

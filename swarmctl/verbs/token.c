@@ -1,5 +1,5 @@
 #include "swarmctl/swarm/swarm.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 static Error *run(const json_t *args) {
     AUTO(json_t) pool = NULL;

@@ -1,6 +1,6 @@
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/describe.h"
-#include "swarmctl/verbs/waterfall.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/describe.h"
+#include "swarmctl/terminal/waterfall.h"
 
 enum { DETAIL_BYTES = 200 };
 

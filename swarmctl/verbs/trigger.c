@@ -1,6 +1,6 @@
 #include "lib/net/url.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 enum { MESSAGE_BYTES = 50 };
 

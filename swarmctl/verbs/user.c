@@ -1,7 +1,7 @@
 /* user add, remove, assign, token and list. */
 #include "lib/net/url.h"
-#include "swarmctl/verbs/client.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/client/client.h"
+#include "swarmctl/terminal/output.h"
 
 /* One request about the user that the first operand names. */
 static Error *call(const Client *client, const char *method, const char *action, const json_t *body,

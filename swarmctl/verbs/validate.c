@@ -1,6 +1,6 @@
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/verbs/output.h"
-#include "swarmctl/verbs/verb.h"
+#include "swarmctl/cli/verb.h"
+#include "swarmctl/terminal/output.h"
 
 static void print_summary(const json_t *verdict) {
     size_t agents = json_array_size(jget(verdict, "agents"));

@@ -11,7 +11,7 @@
 #include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/tar.h"
 #include "swarmctl/runtime/runtime.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 #define REPOSITORY "agentd"
 

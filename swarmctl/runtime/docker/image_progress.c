@@ -1,6 +1,6 @@
 /* Imports, pulls and builds answer 200 at once, then report progress and failure as lines of JSON. */
 #include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { REPORT_EVERY_MS = 2000, OUTPUT_KEPT_BYTES = 1500 };
 

@@ -9,7 +9,7 @@
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/log_frames.h"
 #include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 enum { FIRST_LINE_TIMEOUT_MS = 20000 };
 

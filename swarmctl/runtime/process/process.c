@@ -11,7 +11,7 @@
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/runtime/storage.h"
-#include "swarmctl/verbs/output.h"
+#include "swarmctl/terminal/output.h"
 
 #define OWNER_FILE "swarm.json"
 #define SPEC_FILE "spec.json"

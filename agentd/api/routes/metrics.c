@@ -1,0 +1,48 @@
+/* GET /metrics: at the front door, of every agent that the caller may use. */
+#include "agentd/telemetry/metrics.h"
+#include "agentd/api/router.h"
+#include "agentd/front/members.h"
+#include "agentd/run/config.h"
+
+enum { SCRAPE_TIMEOUT_MS = 2000 };
+
+typedef struct {
+    Op op;
+    Request *request;
+} Scrape;
+
+static void all_answered(Error *err, json_t *answers, void *user) {
+    Scrape *scrape = user;
+    AUTO(json_t) agents = json_array();
+    if (caller_may_use(&scrape->request->caller, config_agent_name()))
+        json_array_append_new(agents, metrics_samples());
+    EACH_MEMBER(answers, name, answer)
+        json_array_append_new(agents,
+                              json_incref(jget(answer, "result")) ?: metrics_samples_of_down_agent(name));
+    json_decref(answers);
+    AUTO_BUF text = {0};
+    metrics_write(&text, agents);
+    if (!err)
+        exchange_reply(scrape->request->exchange, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
+    op_finish(&scrape->op, err, json_null());
+}
+
+static Op *scrape_start(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Scrape)};
+    bool joins = router_is_front() && !request->names_agent;
+    Error *err = joins ? NULL : caller_check_agent(&request->caller, config_agent_name());
+    if (err || (!joins && exchange_query(request->exchange, "parts")))
+        return op_return(err, err ? NULL : metrics_samples(), then);
+    Scrape *scrape = op_new(&type, then);
+    scrape->request = request;
+    if (joins)
+        members_ask_for_start(&request->caller,
+                              &(HttpRequest){.url = "/metrics?parts=true", .timeout_ms = SCRAPE_TIMEOUT_MS},
+                              THEN(scrape, all_answered));
+    else
+        all_answered(NULL, NULL, scrape);
+    return &scrape->op;
+}
+
+static const Route metrics_route = {"GET", "/metrics", ALLOW_ANY_USER, .start = scrape_start};
+TABLE_ROW(routes, metrics_route);

@@ -1,0 +1,148 @@
+/* GET /traces/{trace_id} */
+#include "agentd/run/trace.h"
+#include "agentd/api/answer.h"
+#include "agentd/api/paging.h"
+#include "agentd/api/routes/trace_parts.h"
+#include "agentd/front/members.h"
+
+enum { PROBE_TIMEOUT_MS = 1000, PARTS_TIMEOUT_MS = 10000 };
+
+typedef struct {
+    Op op;
+    Request *request;
+    Run *run;
+    json_t *down;
+} Tracing;
+
+static json_t *find_span(const json_t *run, const char *id) {
+    EACH_ITEM(jget(run, "spans"), span)
+        if (jstr_is(span, "id", id))
+            return span;
+    json_t *found = NULL;
+    EACH_ITEM(jget(run, "children"), child)
+        found = found ?: find_span(child, id);
+    return found;
+}
+
+static Error *read_whole(const Request *request, bool *whole) {
+    Error *err = paging_flag(request, "whole", whole);
+    *whole = *whole || paging_text(request, "span");
+    return err;
+}
+
+static void all_probed(Error *err, json_t *results, void *user) {
+    Tracing *tracing = user;
+    json_decref(results);
+    TraceOptions options = {.down = tracing->down};
+    bool stopped = op_stopped(&tracing->op);
+    err = err ?: stopped ? NULL : read_whole(tracing->request, &options.whole);
+    op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(&tracing->run->state, &options));
+}
+
+typedef struct {
+    Op op;
+    json_t *down, *name;
+} Probe;
+
+static void probed(Error *err, json_t *response, void *user) {
+    Probe *probe = user;
+    if (err)
+        json_array_append(probe->down, probe->name);
+    error_free(err);
+    json_decref(response);
+    op_finish(&probe->op, NULL, json_null());
+}
+
+static void probe_clear(void *self) {
+    json_decref(((Probe *)self)->name);
+}
+
+/* Adds the agent to `down` if it does not answer. Only the front door knows the address of every agent. */
+static void probe_start(const char *name, json_t *down, Op *all) {
+    static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
+    const json_t *agent = jget(members() ?: jget(config_current()->spec, "peers"), name);
+    if (!jstr(agent, "token"))
+        return;
+    Probe *probe = op_new(&type, op_all_slot(all));
+    probe->down = down;
+    probe->name = json_text(name);
+    HttpRequest request = {.url = "/health", .timeout_ms = PROBE_TIMEOUT_MS};
+    AUTO(char) url = member_address(agent, &request);
+    http_start(&request, THEN(probe, probed));
+}
+
+static void tracing_clear(void *self) {
+    json_decref(((Tracing *)self)->down);
+}
+
+static Tracing *tracing_new(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Tracing), .clear = tracing_clear};
+    Tracing *tracing = op_new(&type, then);
+    tracing->request = request;
+    return tracing;
+}
+
+static Op *trace(Request *request, Run *run, Then then) {
+    Tracing *tracing = tracing_new(request, then);
+    tracing->run = run;
+    tracing->down = json_array();
+    Op *all = op_all(false, THEN(tracing, all_probed));
+    AUTO(json_t) at_work = trace_agents_at_work(&run->state);
+    EACH_MEMBER(at_work, name, yes)
+        probe_start(name, tracing->down, all);
+    return &tracing->op;
+}
+
+/* Gives what the request asks for of the tree. */
+static void traced(Error *err, json_t *tree, void *user) {
+    Tracing *tracing = user;
+    AUTO(json_t) owned = tree;
+    const char *span = err || op_stopped(&tracing->op) ? NULL : paging_text(tracing->request, "span");
+    json_t *result = json_incref(span ? find_span(tree, span) : tree);
+    if (span && !result)
+        err = error_new(ERR_NOT_FOUND, "the run has no span %.100s", span);
+    op_finish(&tracing->op, err, result);
+}
+
+static Op *trace_start(Request *request, Then then) {
+    if (exchange_query(request->exchange, "parts"))
+        return trace_parts_start(request, trace, then);
+    Tracing *tracing = tracing_new(request, then);
+    answer_with_run_start(request, trace, THEN(tracing, traced));
+    return &tracing->op;
+}
+
+static void parts_arrived(Error *err, json_t *lists, void *user) {
+    Tracing *tracing = user;
+    json_t *tree = trace_of_parts(request_trace_id(tracing->request).text, lists);
+    traced(err ?: tree ? NULL : error_new(ERR_NOT_FOUND, "no agent has a part of it"), tree, tracing);
+}
+
+static Op *stand_in(Request *request, const json_t *others, Then then) {
+    bool whole = false;
+    Error *err = read_whole(request, &whole);
+    if (err)
+        return op_return(err, NULL, then);
+    Tracing *tracing = tracing_new(request, then);
+    Op *all = op_all(false, THEN(tracing, parts_arrived));
+    trace_parts_start(request, trace, op_all_slot(all));
+    AUTO(char) path =
+        xformat("/traces/%s?parts=true%s", request_trace_id(request).text, whole ? "&whole=true" : "");
+    AUTO(json_t) headers = caller_relay_headers(&request->caller);
+    EACH_ITEM(others, name) {
+        const json_t *member = jget(members(), json_string_value(name));
+        HttpRequest get = {.url = path, .headers = headers, .timeout_ms = PARTS_TIMEOUT_MS};
+        AUTO(char) url = member ? member_address(member, &get) : NULL;
+        if (url)
+            http_json_start(&get, op_all_slot(all));
+    }
+    return &tracing->op;
+}
+
+static const Route trace_route = {"GET",
+                                  "/traces/{trace_id}",
+                                  ALLOW_ANY_USER,
+                                  .finds_run = true,
+                                  .start = trace_start,
+                                  .stand_in = stand_in};
+TABLE_ROW(routes, trace_route);

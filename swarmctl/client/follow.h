@@ -1,0 +1,10 @@
+/* Follows a run to its end: shows its tree, puts its questions to the user, reconnects after a crash or a
+ * restart, cancels it on Ctrl-C, and prints its outcome. The error is the run's, if it did not complete. */
+#pragma once
+
+#include "swarmctl/client/client.h"
+
+/* Posts `body` to the client's agent. The run starts once, however often the request must be sent.
+ * `*trace_id` is set as soon as it is known, also if an error follows. */
+MUST_USE Error *follow_new_run(Client *client, const json_t *body, Id *trace_id);
+MUST_USE Error *follow_run(Client *client, Id trace_id);

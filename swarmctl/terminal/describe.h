@@ -1,0 +1,13 @@
+/* Runs, in words. */
+#pragma once
+
+#include "swarmctl/terminal/output.h"
+
+bool run_has_ended(const json_t *run);
+Style describe_status_style(const json_t *run);
+/* Each is "-" if it is not known. */
+ShortText describe_duration(const json_t *run);
+ShortText describe_tokens(const json_t *run);
+ShortText describe_cost(const json_t *run);
+/* "completed in 1.2s, 330 tokens, $0.0012". The caller frees the text. */
+MUST_USE char *describe_outcome(const json_t *run);

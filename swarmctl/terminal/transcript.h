@@ -1,0 +1,28 @@
+/* Lines from several speakers at once, kept readable. One speaker at a time streams into the open line; the
+ * others' lines wait until it ends, or has kept them waiting too long. */
+#pragma once
+
+#include "swarmctl/terminal/output.h"
+
+typedef struct Transcript Transcript;
+typedef struct Speaker Speaker;
+
+Transcript *transcript_new(void);
+/* Shows what is still waiting. */
+void transcript_free(Transcript *transcript);
+
+/* The speaker with this id, or NULL. */
+Speaker *transcript_find(const Transcript *transcript, const char *id);
+/* Its lines go to stderr, each after its name. If it is `bare`, its text goes to stdout, as it is. */
+Speaker *transcript_join(Transcript *transcript, const char *id, const char *name, bool bare);
+/* Ends the open line and shows all whole lines, so that something else can be printed. */
+void transcript_flush(Transcript *transcript);
+
+/* Its name, with a number if another speaker had that name when it joined. */
+const char *speaker_label(const Speaker *speaker);
+void speaker_say(Speaker *speaker, const char *text, size_t length);
+/* Ends what it was saying. */
+void speaker_pause(Speaker *speaker);
+/* A line about it, not by it. */
+PRINTF(3) void speaker_note(Speaker *speaker, Style style, const char *format, ...);
+void speaker_leave(Speaker *speaker);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "swarmctl/verbs/conversation.h"
-
-/* Takes messages at the terminal until the user leaves. */
-MUST_USE Error *chat(Conversation *conversation);
