@@ -36,6 +36,8 @@ typedef struct {
      * peers reach it, and may set `loopback` (see docs/spec.md) and `sidecar_sockets` ({id: path}) beside it.
      * It may add to a shape, such as the image's id; `shape_hash` and `spec` are made afterwards. */
     Op *(*prepare_start)(json_t *plan, Then then);
+    /* Optional: does in one go what all the agents that are keys of `agents` need before start_start(). */
+    Op *(*stage_start)(const json_t *plan, const json_t *agents, Then then);
     /* Creates and starts one agent and its sidecars, without waiting for it to be ready. For the entry agent,
      * gives {url}: the front door, as the host reaches it. */
     Op *(*start_start)(const json_t *plan, const char *agent, Then then);

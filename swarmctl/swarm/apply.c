@@ -243,16 +243,33 @@ static void started(Error *err, json_t *result, void *user) {
     op_finish(&start->op, error_wrap(err, "start %s", start->name), result);
 }
 
-static Op *start_all_start(Apply *apply, Then then) {
+static void staged(Error *err, json_t *result, void *user) {
     static const OpType type = {.size = sizeof(Start)};
-    Op *all = op_all(false, then);
+    Start *whole = user;
+    Apply *apply = whole->apply;
+    json_decref(result);
+    if (err) {
+        op_finish(&whole->op, err, NULL);
+        return;
+    }
+    Op *all = op_all(false, THEN(whole, op_forward));
     EACH_MEMBER(apply->starting, name, outcome) {
         Start *start = op_new(&type, op_all_slot(all));
         start->apply = apply;
         start->name = name;
         apply->runtime->start_start(apply->plan, name, THEN(start, started));
     }
-    return all;
+}
+
+static Op *start_all_start(Apply *apply, Then then) {
+    static const OpType type = {.size = sizeof(Start)};
+    Start *whole = op_new(&type, then);
+    whole->apply = apply;
+    if (apply->runtime->stage_start && json_object_size(apply->starting))
+        apply->runtime->stage_start(apply->plan, apply->starting, THEN(whole, staged));
+    else
+        staged(NULL, NULL, whole);
+    return &whole->op;
 }
 
 /* Both at once as far as Ctrl-C goes, so that it leaves no agent removed and not replaced. */
@@ -289,15 +306,14 @@ static void undo_on_live_swarm(Apply *apply) {
     AUTO(json_t) live = NULL;
     warn_of(AWAIT(&live, apply->runtime->inspect_start(apply->swarm, false, AWAITED)));
     json_object_clear(apply->going);
-    AUTO(json_t) left = json_array();
-    EACH_MEMBER(jget(live, "agents"), name, agent) {
-        bool running = jstr_is(agent, "state", "running");
-        bool ours = apply->began_starting && jget(apply->starting, name);
-        if (ours && (!running || !jget(apply->live, name)))
+    /* One that has no container may have been given its spec all the same. */
+    EACH_MEMBER(live && apply->began_starting ? apply->starting : NULL, name, outcome)
+        if (!jstr_is(jget(jget(live, "agents"), name), "state", "running") || !jget(apply->live, name))
             set_text(apply->going, name, "undone");
-        else if (running)
+    AUTO(json_t) left = json_array();
+    EACH_MEMBER(jget(live, "agents"), name, agent)
+        if (jstr_is(agent, "state", "running") && !jget(apply->going, name))
             json_array_append_new(left, json_string(name));
-    }
     warn_of(remove_going(apply));
     json_object_set(apply->door, "url", jget(live, "url"));
     if (json_array_has(left, jstr(apply->door, "entry")))

@@ -209,6 +209,33 @@ def test_a_local_server_may_start_late_or_move_without_a_new_container(docker_sw
     assert engine.inspect(f"{swarm.name}-solo")["Id"] == container
 
 
+def test_what_a_killed_or_failed_up_had_staged_is_cleared(docker_swarm, engine):
+    swarm = docker_swarm
+    swarm.up({"a": agent("a")})
+    first = engine.inspect(f"{swarm.name}-a")
+    [private] = [mount["Name"] for mount in first["Mounts"] if mount["Destination"] == "/agentd/private"]
+    holder = {
+        "Image": first["Image"],
+        "Cmd": ["none"],
+        "Labels": {"agentfile.swarm": swarm.name, "agentfile.role": "holder"},
+        "HostConfig": {"Binds": [f"{private}:/held"]},
+    }
+    engine.call("POST", "/containers/create", holder)
+    replaced = agent("a", runtime={"resources": {"memory": "500Mi"}})
+    assert "replaced" in swarm.up({"a": replaced}).stderr
+
+    stranger = {"Image": first["Image"], "Cmd": ["none"]}
+    stranger = engine.call("POST", "/containers/create", stranger, name=f"{swarm.name}-b").json()["Id"]
+    try:
+        swarm.write({"a": replaced, "b": agent("b")})
+        assert "is taken" in swarm.ctl("up", status=1).stderr
+    finally:
+        engine.delete(f"/containers/{stranger}")
+    owned = engine.owned_by(swarm.name)
+    assert sorted(one["Labels"]["agentfile.role"] for one in owned["containers"]) == ["agent", "helper"]
+    assert not [volume for volume in owned["volumes"] if "-b-private" in volume["Name"]]
+
+
 def test_an_interrupted_up_leaves_nothing(docker_swarm, engine):
     swarm = docker_swarm.write({"a": agent("a"), "b": agent("b")})
     with swarm.spawn("up", "--port", "0") as up:

@@ -61,7 +61,6 @@ Op *task_await_end_start(const char *service, Then then);
 /* Refuses what cannot work away from this machine. */
 MUST_USE Error *cluster_check_plan(const json_t *plan, size_t node_count);
 MUST_USE Error *cluster_check_registry(const char *registry, size_t node_count);
-/* Gives the reference of an image with agentd and the folders for `tools` (or NULL), on top of `base` (or
- * NULL) with `packages`. It is pushed to `registry`, unless that is NULL. */
-Op *cluster_image_start(const char *base, const json_t *packages, const json_t *tools, const char *registry,
-                        Then then);
+/* Gives the reference of an image with agentd. `recipe` is as in docker/image.h, and may also have `tools`,
+ * whose folders the image gets, and a `registry` to push it to. */
+Op *cluster_image_start(const json_t *recipe, Then then);

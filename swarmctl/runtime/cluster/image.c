@@ -17,8 +17,7 @@ static Op *get_own(Job *job) {
 
 static Op *get_base(Job *job) {
     job_set(job, "own", json_incref(job->last));
-    const char *base = jstr(job->state, "base");
-    return base ? image_foreign_start(base, jget(job->state, "packages"), NEXT(job)) : NULL;
+    return jget(job->state, "base") ? image_foreign_start(job->state, NEXT(job)) : NULL;
 }
 
 static Error *add_skills(Tar *tar, const char *folder) {
@@ -106,11 +105,7 @@ static Op *give_reference(Job *job) {
     return job_end(job, NULL, json_incref(registry ? jget(job->state, "reference") : jget(job->last, "Id")));
 }
 
-Op *cluster_image_start(const char *base, const json_t *packages, const json_t *tools, const char *registry,
-                        Then then) {
+Op *cluster_image_start(const json_t *recipe, Then then) {
     static Step *const steps[] = {get_own, get_base, look_for_build, build, push, give_reference, NULL};
-    return job_start(steps,
-                     json_pack("{s:s*, s:O*, s:O*, s:s*}", "base", base, "packages", packages, "tools", tools,
-                               "registry", registry),
-                     then);
+    return job_start(steps, json_copy((json_t *)recipe), then);
 }

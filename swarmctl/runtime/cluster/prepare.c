@@ -70,22 +70,15 @@ static Op *ask_nodes(Job *job) {
     return cluster_nodes_start(NEXT(job));
 }
 
-/* `wanted` gathers, for each image to make, {base?, packages?, tools?, users: [the units that run it]}. */
-static void want_image(json_t *wanted, const json_t *shape, json_t *unit) {
-    const json_t *source = jget(unit, "image") ? unit : shape, *tools = jget(unit, "tools");
-    const json_t *packages = image_has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
-    const char *base = jstr(source, "image")
-                           ?: packages || jbool(tools, "programs") ? IMAGE_WITH_PROGRAMS
-                                                                   : NULL;
-    json_t *folders = tools ? json_pack("{s:O, s:O, s:O*}", "home", jget(tools, "home"), "workspace",
-                                        jget(tools, "workspace"), "skills", skills_of(tools))
-                            : NULL;
-    AUTO(json_t) want =
-        json_pack("{s:s*, s:O*, s:o*, s:[]}", "base", base, "packages", packages, "tools", folders, "users");
-    AUTO(char) key = json_compact(want);
-    if (!jget(wanted, key))
-        json_object_set(wanted, key, want);
-    json_array_append(jget(jget(wanted, key), "users"), unit);
+static void want_image(const Job *job, const json_t *shape, json_t *unit) {
+    const json_t *tools = jget(unit, "tools");
+    AUTO(json_t) recipe = image_recipe_of(shape, unit, IMAGE_WITH_PROGRAMS);
+    jset(recipe, "registry", json_incref(jget(plan_of(job), "registry")));
+    if (tools)
+        jset(recipe, "tools",
+             json_pack("{s:O, s:O, s:O*}", "home", jget(tools, "home"), "workspace", jget(tools, "workspace"),
+                       "skills", skills_of(tools)));
+    image_want(jget(job->state, "wanted"), recipe, unit);
 }
 
 /* The tool host's arguments were planned for this machine, whose programs and paths no node has. */
@@ -96,23 +89,23 @@ static void forget_this_machine(json_t *unit) {
     json_object_del(jget(tools, "env"), "PATH");
 }
 
-static void complete_agent(json_t *wanted, const char *name, json_t *agent) {
+static void complete_agent(const Job *job, const char *name, json_t *agent) {
     json_t *shape = jget(agent, "shape"), *sockets = json_object();
     AUTO(char) alias = name_in_dns(name);
     jset(agent, "url", json_textf("https://%s.:%d", alias, AGENT_PORT));
     jset(agent, "sidecar_sockets", sockets);
-    want_image(wanted, shape, shape);
+    want_image(job, shape, shape);
     forget_this_machine(shape);
     EACH_MEMBER(jget(shape, "sidecars"), id, sidecar) {
         jset(sockets, id, json_textf(SIDECAR_DIR SOCKET_NAME, id));
-        want_image(wanted, shape, sidecar);
+        want_image(job, shape, sidecar);
         forget_this_machine(sidecar);
     }
 }
 
 static Op *complete_plan(Job *job) {
-    json_t *plan = plan_of(job), *wanted = json_object(), *names = json_array();
-    job_set(job, "wanted", wanted);
+    json_t *plan = plan_of(job), *names = json_array();
+    job_set(job, "wanted", json_object());
     jset(plan, "front_names", names);
     EACH_ITEM(job->last, node) {
         json_array_append_new(names, json_text(node_address(node)));
@@ -122,25 +115,15 @@ static Op *complete_plan(Job *job) {
     if (err)
         return job_end(job, err, NULL);
     EACH_MEMBER(jget(plan, "agents"), name, agent)
-        complete_agent(wanted, name, agent);
+        complete_agent(job, name, agent);
     return image_own_start(NEXT(job)); /* once, before the images that are made from it */
 }
 
 static Op *make_images(Job *job) {
-    Op *all = op_all(true, NEXT(job));
-    EACH_MEMBER(jget(job->state, "wanted"), key, want)
-        cluster_image_start(jstr(want, "base"), jget(want, "packages"), jget(want, "tools"),
-                            jstr(plan_of(job), "registry"), op_all_slot(all));
-    return all;
+    return image_wants_start(jget(job->state, "wanted"), cluster_image_start, NEXT(job));
 }
 
 static Op *look_for_network(Job *job) {
-    size_t index = 0;
-    EACH_MEMBER(jget(job->state, "wanted"), key, want) {
-        EACH_ITEM(jget(want, "users"), unit)
-            json_object_set(unit, "image", json_array_get(job->last, index));
-        index++;
-    }
     AUTO(char) name = name_of_network(jstr(plan_of(job), "swarm"));
     job_set(job, "network", json_text(name));
     return engine_start(ENGINE_FIND, NEXT(job), "/networks/%s", name);

@@ -38,7 +38,8 @@ static const char *registry_of(const json_t *pool) {
 }
 
 static Error *make_image(const json_t *pool, json_t **image) {
-    return AWAIT(image, cluster_image_start(NULL, NULL, NULL, registry_of(pool), AWAITED));
+    AUTO(json_t) recipe = json_pack("{s:s*}", "registry", registry_of(pool));
+    return AWAIT(image, cluster_image_start(recipe, AWAITED));
 }
 
 static const char *node_name(const Helper *helper) {

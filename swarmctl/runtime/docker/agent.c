@@ -1,29 +1,20 @@
 /* The containers of one agent: its daemon's, and its sidecars'. */
 #include "lib/spec/spec.h"
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/docker/volumes.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 
 enum { PORT_ATTEMPTS = 5 };
 
-/* A container being described, and the upload that goes with it. */
+/* A container being described. */
 typedef struct {
     const json_t *plan, *agent, *shape, *root;
     const char *name, *tool_user;
     json_t *container;
-    Buf archive;
-    Tar *tar;
 } Draft;
-
-static void add_folder(Draft *draft, const char *owner, const Volume *volume) {
-    container_add_volume(draft->container, volume);
-    tar_add_folder(draft->tar, IN_DATA_DIR(volume->target), text_is(volume->target, TMP_DIR) ? 01777 : 0700,
-                   owner);
-}
 
 static void add_limits(Draft *draft) {
     const json_t *resources = jget(draft->shape, "resources");
@@ -51,13 +42,10 @@ static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const 
     const json_t *root = draft->root = jget(unit, "root");
     draft->container = container_new(draft->plan, draft->name, role, jstr(root, "image"), ROOT_USER);
     container_configure(draft->container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
-    draft->tar = tar_begin(&draft->archive);
-    container_add_volume(draft->container, &(Volume){.target = DATA_DIR});
     if (jbool(root, "program_volume"))
-        container_add_volume(draft->container, &(Volume){.target = PROGRAM_DIR,
-                                                         .part = jstr(draft->shape, "agentd"),
-                                                         .shared = true,
-                                                         .read_only = true});
+        container_add_volume(
+            draft->container,
+            &(Volume){.target = PROGRAM_DIR, .part = jstr(draft->shape, "agentd"), .read_only = true});
     AUTO(json_t) host_paths = jbool(root, "host") ? sandbox_host_paths() : NULL;
     EACH_ITEM(host_paths, path)
         container_add_bind(draft->container, jstr(path, "source"), jstr(path, "target"), true);
@@ -65,34 +53,8 @@ static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const 
     add_limits(draft);
 }
 
-static Op *draft_launch_start(Draft *draft, const char *name, Then then) {
-    AUTO(json_t) container = draft->container;
-    tar_end(draft->tar);
-    return container_launch_start(name, container, &draft->archive, then);
-}
-
-/* Mounted twice: where the upload can give it to the tool user, and where tools expect it. */
-static void add_tools_volume(Draft *draft, Volume volume, const char *target) {
-    add_folder(draft, draft->tool_user, &volume);
-    volume.target = target;
-    container_add_volume(draft->container, &volume);
-}
-
-/* `sidecar` is its id, or NULL. It shares the agent's private workspace if it names the same place. */
-static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
+static void add_tools(Draft *draft, const json_t *tools) {
     json_t *container = draft->container;
-    const json_t *workspace = jget(tools, "workspace");
-    bool is_agents = json_equal(workspace, jget(jget(draft->shape, "tools"), "workspace"));
-    AUTO(char) prefix = sidecar ? xformat("%s-", sidecar) : xstrdup("");
-    AUTO(char) home = xformat("%shome", prefix);
-    AUTO(char) tmp = xformat("%stmp", prefix);
-    AUTO(char) work = xformat("%sworkspace", is_agents ? "" : prefix);
-    add_tools_volume(draft, (Volume){.target = HOME_DIR, .part = home, .stored = true}, jstr(tools, "home"));
-    /* Not a tmpfs, so that a run which resumes after a crash finds its files. */
-    add_tools_volume(draft, (Volume){.target = TMP_DIR, .part = tmp}, "/tmp");
-    if (!jget(workspace, "source"))
-        add_tools_volume(draft, (Volume){.target = WORKSPACE_DIR, .part = work, .stored = true},
-                         jstr(workspace, "target"));
     json_t *covers = json_object();
     EACH_ITEM(jget(tools, "mounts"), mount)
         if (!jbool(mount, "host") || jbool(draft->root, "host"))
@@ -111,13 +73,13 @@ static void add_tools(Draft *draft, const json_t *tools, const char *sidecar) {
 static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, Then then) {
     Draft draft = {0};
     draft_begin(&draft, job, sidecar, ROLE_SIDECAR);
-    AUTO(char) socket_part = xformat("%s-socket", id);
+    AUTO(json_t) container = draft.container;
     AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
-    container_add_volume(draft.container, &(Volume){.target = SOCKET_DIR, .part = socket_part});
-    container_add_arguments(draft.container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
-                                                       SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
-    add_tools(&draft, jget(sidecar, "tools"), id);
-    return draft_launch_start(&draft, name, then);
+    volumes_mount(container, draft.plan, draft.name, id);
+    container_add_arguments(container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
+                                                 SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
+    add_tools(&draft, jget(sidecar, "tools"));
+    return container_launch_start(name, container, then);
 }
 
 static const json_t *shape_of(const Job *job) {
@@ -129,23 +91,6 @@ static Op *start_sidecars(Job *job) {
     EACH_MEMBER(jget(shape_of(job), "sidecars"), id, sidecar)
         start_sidecar(job, id, sidecar, op_all_slot(all));
     return all;
-}
-
-static void add_private_folder(Draft *draft) {
-    /* Tools that run as root own DATA_DIR and could swap a plain folder in it, but not a mount point. */
-    if (jget(draft->shape, "tools"))
-        container_add_volume(draft->container, &(Volume){.target = PRIVATE_DIR});
-    tar_add_folder(draft->tar, IN_DATA_DIR(PRIVATE_DIR), 0700, DAEMON_USER);
-    AUTO_BUF spec = {0};
-    buf_json(&spec, jget(draft->agent, "spec"));
-    tar_add_file(draft->tar, IN_DATA_DIR(SPEC_PATH), 0600, DAEMON_USER, &spec);
-    add_folder(draft, DAEMON_USER, &(Volume){.target = STATE_DIR, .part = "journal", .stored = true});
-    add_folder(draft, DAEMON_USER, &(Volume){.target = LOOPBACK_DIR, .part = "loopback", .shared = true});
-    EACH_MEMBER(jget(draft->shape, "sidecars"), id, sidecar) {
-        AUTO(char) target = xformat(SIDECAR_DIR, id);
-        AUTO(char) part = xformat("%s-socket", id);
-        container_add_volume(draft->container, &(Volume){.target = target, .part = part, .read_only = true});
-    }
 }
 
 static void add_addresses(Draft *draft, int port) {
@@ -186,10 +131,10 @@ static Op *choose_port(Job *job) {
 static Op *start_daemon(Job *job) {
     Draft draft = {0};
     draft_begin(&draft, job, shape_of(job), ROLE_AGENT);
-    json_t *container = draft.container;
+    AUTO(json_t) container = draft.container;
     json_object_set(jget(container, "Labels"), LABEL_SHAPE, jget(draft.agent, "shape_hash"));
     container_add_variable(container, json_text("SQLITE_TMPDIR=" STATE_DIR));
-    add_private_folder(&draft);
+    volumes_mount(container, draft.plan, draft.name, NULL);
     add_addresses(&draft, (int)jint(job->state, "port"));
     container_add_arguments(container,
                             json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", SPEC_PATH, "--state",
@@ -201,10 +146,10 @@ static Op *start_daemon(Job *job) {
     }
     if (jget(draft.shape, "tools")) {
         container_add_arguments(container, json_pack("[s]", "--"));
-        add_tools(&draft, jget(draft.shape, "tools"), NULL);
+        add_tools(&draft, jget(draft.shape, "tools"));
     }
     AUTO(char) name = name_of_agent(jstr(draft.plan, "swarm"), draft.name);
-    return draft_launch_start(&draft, name, NEXT_ANYWAY(job));
+    return container_launch_start(name, container, NEXT_ANYWAY(job));
 }
 
 /* Another swarm may have taken the port since it was chosen. */

@@ -65,14 +65,12 @@ void container_add_variable(json_t *container, json_t *variable) {
 void container_add_volume(json_t *container, const Volume *volume) {
     json_t *labels = json_copy(jget(container, "Labels"));
     json_object_del(labels, LABEL_SHAPE);
-    if (volume->shared)
-        json_object_del(labels, LABEL_AGENT);
-    json_object_set_new(labels, LABEL_ROLE, json_text(volume->stored ? ROLE_STORED : ROLE_PASSING));
-    AUTO(char) name = volume->part
-                          ? name_of_part(jstr(labels, LABEL_SWARM), jstr(labels, LABEL_AGENT), volume->part)
-                          : NULL;
+    json_object_del(labels, LABEL_AGENT);
+    jset(labels, LABEL_AGENT, json_text(volume->agent));
+    jset(labels, LABEL_ROLE, json_text(volume->stored ? ROLE_STORED : ROLE_PASSING));
+    AUTO(char) name = name_of_part(jstr(labels, LABEL_SWARM), volume->agent, volume->part);
     json_array_append_new(jget(container_host(container), "Mounts"),
-                          json_pack("{s:s, s:s*, s:s, s:b, s:{s:b, s:o}}", "Type", "volume", "Source", name,
+                          json_pack("{s:s, s:s, s:s, s:b, s:{s:b, s:o}}", "Type", "volume", "Source", name,
                                     "Target", volume->target, "ReadOnly", volume->read_only, "VolumeOptions",
                                     "NoCopy", !volume->from_image, "Labels", labels));
 }
@@ -119,16 +117,6 @@ static Op *remove_leftover(Job *job) {
     return job_repeat(job, container_remove_start(jstr(job->last, "Id"), NEXT(job)));
 }
 
-static Op *upload(Job *job) {
-    const json_t *archive = jget(job->state, "archive");
-    if (!archive)
-        return NULL;
-    Buf body = {0};
-    buf_add(&body, json_string_value(archive), json_string_length(archive));
-    EngineCall call = {.http = {.method = "PUT", .body = &body, .content_type = "application/x-tar"}};
-    return engine_start(&call, NEXT(job), "/containers/%s/archive?path=" DATA_DIR, jstr(job->state, "id"));
-}
-
 static Op *start(Job *job) {
     return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/start", jstr(job->state, "id"));
 }
@@ -137,14 +125,9 @@ static Op *give_id(Job *job) {
     return job_end(job, NULL, json_incref(jget(job->state, "id")));
 }
 
-Op *container_launch_start(const char *name, const json_t *container, Buf *archive, Then then) {
-    static Step *const steps[] = {create, look_for_namesake, remove_leftover, upload, start, give_id, NULL};
-    json_t *state = json_pack("{s:s, s:O}", "name", name, "container", container);
-    if (archive) {
-        json_object_set_new(state, "archive", json_stringn_nocheck(archive->data, archive->length));
-        buf_clear(archive);
-    }
-    return job_start(steps, state, then);
+Op *container_launch_start(const char *name, const json_t *container, Then then) {
+    static Step *const steps[] = {create, look_for_namesake, remove_leftover, start, give_id, NULL};
+    return job_start(steps, json_pack("{s:s, s:O}", "name", name, "container", container), then);
 }
 
 static Op *stop(Job *job) {

@@ -16,9 +16,8 @@ void container_add_variable(json_t *container, json_t *variable);
 
 typedef struct {
     const char *target;
-    const char *part; /* as for name_of_part(); without one, the volume goes when the container goes */
-    bool shared;      /* the swarm's, not the agent's */
-    bool stored;      /* outlives `down` */
+    const char *agent, *part; /* as for name_of_part() */
+    bool stored;              /* outlives `down` */
     bool read_only;
     bool from_image; /* a new volume starts with what the image has at `target` */
 } Volume;
@@ -27,10 +26,9 @@ typedef struct {
 void container_add_volume(json_t *container, const Volume *volume);
 void container_add_bind(json_t *container, const char *source, const char *target, bool read_only);
 
-/* Creates the container, in place of any that an earlier attempt left, uploads `archive` (taken; may be NULL)
- * to DATA_DIR and starts it. Gives its id. */
-Op *container_launch_start(const char *name, const json_t *container, Buf *archive, Then then);
-/* Stops and removes it, with its unnamed volumes. */
+/* Creates the container, in place of any that an earlier attempt left, and starts it. Gives its id. */
+Op *container_launch_start(const char *name, const json_t *container, Then then);
+/* Stops and removes it, with the unnamed volumes that its image asked for. */
 Op *container_remove_start(const char *id, Then then);
 /* Gives the containers that labels_filter() would match, running or not. */
 Op *containers_list_start(const char *swarm, const char *agent, const char *role, Then then);

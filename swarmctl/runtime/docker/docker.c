@@ -8,6 +8,7 @@ static const Runtime docker_runtime = {
     .swarms_start = docker_swarms_start,
     .inspect_start = docker_inspect_start,
     .prepare_start = docker_prepare_start,
+    .stage_start = docker_stage_start,
     .start_start = docker_agent_start,
     .remove_start = docker_remove_start,
     .restart_start = docker_restart_start,

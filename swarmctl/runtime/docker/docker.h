@@ -12,6 +12,7 @@
 Op *docker_swarms_start(Then then);
 Op *docker_inspect_start(const char *swarm, bool measure, Then then);
 Op *docker_prepare_start(json_t *plan, Then then);
+Op *docker_stage_start(const json_t *plan, const json_t *agents, Then then);
 Op *docker_agent_start(const json_t *plan, const char *agent, Then then);
 Op *docker_remove_start(const char *swarm, const char *agent, Then then);
 Op *docker_restart_start(const char *swarm, const char *agent, Then then);

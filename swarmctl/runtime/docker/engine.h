@@ -4,9 +4,7 @@
 #include "lib/net/http_client.h"
 
 typedef struct {
-    /* Its method, headers, body and `on_data`, as for http_start(); `json` and `headers` are kept by
-     * reference.
-     */
+    /* Its method, headers, body and `on_data`, as for http_start(). `json` and `headers` are shared. */
     HttpRequest http;
     bool absent_ok; /* 404 gives null */
     bool slow;      /* may take any time, and a cancel stops it */
@@ -27,8 +25,8 @@ const char *engine_socket(void);
 
 /* Gives {version, cpus, desktop, rootless, remapped} and
  *   local           it sees this machine's files
- *   copies_images   each container has its own copy of an image's files in memory, where those of a volume
- * are shared tool_user       the "UID:GID" in a container that is this user on the host */
+ *   copies_images   containers share a volume's files in memory, but not an image's
+ *   tool_user       the "UID:GID" in a container that is this user on the host */
 Op *engine_facts_start(Then then);
 /* The same from the engine's /info. The caller owns the result. */
 json_t *engine_facts_of(const json_t *info);

@@ -8,13 +8,23 @@ Op *image_own_start(Then then);
 /* Whether this machine has all that goes into it. The caller frees the name. */
 MUST_USE Error *image_own_name(char **name);
 
-/* Gives the id of the image `reference` with `packages` ({apt, pip, npm}, or NULL) added. Pulls and builds
- * only what the engine lacks. */
-Op *image_foreign_start(const char *reference, const json_t *packages, Then then);
-
 /* For tools that run programs, where the host's cannot be had. */
 #define IMAGE_WITH_PROGRAMS "python:3.12-slim"
-bool image_has_packages(const json_t *packages);
+
+/* What `unit`, a shape or one of its sidecars, runs in: {base?, packages?: {apt, pip, npm}}. `for_programs`
+ * is the base for tools that run programs and name none. The caller owns the recipe. */
+json_t *image_recipe_of(const json_t *shape, const json_t *unit, const char *for_programs);
+
+/* Gives a recipe's image. */
+typedef Op *ImageMake(const json_t *recipe, Then then);
+/* As an id, for a recipe that has a base. Pulls and builds only what the engine lacks. */
+ImageMake image_foreign_start;
+
+/* Notes in `wants`, an object, that `user` awaits the image of `recipe`. */
+void image_want(json_t *wants, const json_t *recipe, json_t *user);
+/* Makes each one, and sets its users' `image`. `wants` is borrowed until it is done. */
+Op *image_wants_start(const json_t *wants, ImageMake *make, Then then);
+
 /* The header with the user's credentials, if any, for the image's registry. The caller owns it. */
 json_t *image_registry_headers(const char *reference);
 

@@ -32,13 +32,6 @@ Error *image_reference_parse(const char *reference, json_t **parts) {
     return NULL;
 }
 
-bool image_has_packages(const json_t *packages) {
-    EACH_MEMBER(packages, kind, names)
-        if (json_array_size(names))
-            return true;
-    return false;
-}
-
 static Op *look_for_base(Job *job) {
     json_t *parts = NULL;
     Error *err = image_reference_parse(jstr(job->state, "reference"), &parts);
@@ -173,8 +166,11 @@ static Op *give_id(Job *job) {
     return job_end(job, NULL, json_incref(jget(job->last, "Id")));
 }
 
-Op *image_foreign_start(const char *reference, const json_t *packages, Then then) {
+Op *image_foreign_start(const json_t *recipe, Then then) {
     static Step *const steps[] = {look_for_base, pull_base,  find_base, look_for_build,
                                   build,         find_build, give_id,   NULL};
-    return job_start(steps, json_pack("{s:s, s:O*}", "reference", reference, "packages", packages), then);
+    return job_start(
+        steps,
+        json_pack("{s:s, s:O*}", "reference", jstr(recipe, "base"), "packages", jget(recipe, "packages")),
+        then);
 }

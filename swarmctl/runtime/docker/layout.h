@@ -12,16 +12,13 @@
 #define BUSYBOX_PATH PROGRAM_DIR "/busybox"
 #define CA_PATH PROGRAM_DIR "/ca-certificates.crt"
 
-/* A volume with the others mounted below it, so that one upload gives each its owner. */
 #define DATA_DIR "/agentd"
-#define HOME_DIR DATA_DIR "/home"
-#define WORKSPACE_DIR DATA_DIR "/workspace"
-#define TMP_DIR DATA_DIR "/tmp"
 #define SOCKET_DIR DATA_DIR "/socket" /* in a sidecar */
 
 /* Only the daemon can enter it. */
 #define PRIVATE_DIR DATA_DIR "/private"
-#define SPEC_PATH PRIVATE_DIR "/spec.json"
+#define SPEC_NAME "spec.json"
+#define SPEC_PATH PRIVATE_DIR "/" SPEC_NAME
 #define STATE_DIR PRIVATE_DIR "/state"
 #define RECORD_PATH PRIVATE_DIR "/record/traffic.jsonl"
 #define LOOPBACK_DIR PRIVATE_DIR "/loopback"
@@ -30,5 +27,6 @@
 #define SIDECAR_DIR PRIVATE_DIR "/sidecar-%s"
 #define SOCKET_NAME "/tool-host"
 
-/* As an upload to DATA_DIR names one of these. */
-#define IN_DATA_DIR(path) (&(path)[sizeof DATA_DIR])
+/* Volumes, beside those of storage.h. The second is a format, for a sidecar's id. */
+#define PART_LOOPBACK "loopback"
+#define PART_SOCKET "%s-socket"

@@ -17,15 +17,15 @@
 #define ROLE_AGENT "agent"
 #define ROLE_SIDECAR "sidecar"
 #define ROLE_HELPER "helper"
+#define ROLE_HOLDER "holder"
 /* Volumes and the network: what outlives `down`, and what does not. */
 #define ROLE_STORED "stored"
 #define ROLE_PASSING "passing"
 
 char *name_of_network(const char *swarm);
 char *name_of_agent(const char *swarm, const char *agent);
-/* For all else. It ends with a hash, since "a-b" with "c" would otherwise be "a" with "b-c". `agent` may be
- * NULL.
- */
+/* For all else. It ends with a hash, since "a-b" with "c" would otherwise be "a" with "b-c". `agent` is
+ * NULL for what the swarm shares. */
 char *name_of_part(const char *swarm, const char *agent, const char *part);
 /* An alias that is a valid DNS label and no other container's name, whatever the agent is called. */
 char *name_in_dns(const char *agent);

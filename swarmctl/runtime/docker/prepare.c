@@ -6,6 +6,7 @@
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/docker/volumes.h"
 
 #define HOST_IMAGE "host"
 #define MTU_OPTION "com.docker.network.driver.mtu"
@@ -31,7 +32,6 @@ static Op *look_around(Job *job) {
 }
 
 static Op *keep_findings(Job *job) {
-
     job_set(job, "survey", json_incref(json_array_get(job->last, 0)));
     json_object_set_new(plan_of(job), "docker",
                         json_pack("{s:O, s:O}", "image", json_array_get(job->last, 1), "facts",
@@ -44,31 +44,21 @@ static Op *keep_findings(Job *job) {
     return NULL;
 }
 
-/* Gives `unit`, a shape or one of its sidecars, its `root`. `wanted` gathers the foreign images, each once,
- * as {reference, packages?, roots: [those that await its id]}. */
+/* Gives `unit`, a shape or one of its sidecars, its `root`. A foreign image goes in `wanted`. */
 static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit, json_t *wanted) {
-    const json_t *source = jget(unit, "image") ? unit : shape;
-    const json_t *packages = image_has_packages(jget(source, "packages")) ? jget(source, "packages") : NULL;
-    const char *image = jstr(source, "image");
     bool local = jbool(facts_of(plan), "local");
-    if (!image && (packages || jbool(jget(unit, "tools"), "programs")))
-        image = local && !packages ? HOST_IMAGE : IMAGE_WITH_PROGRAMS;
-    bool host = text_is(image, HOST_IMAGE), foreign = image && !host;
-    if (host && (packages || !local))
-        return error_remedy(error_new(ERR_INVALID, packages
+    AUTO(json_t) recipe = image_recipe_of(shape, unit, local ? HOST_IMAGE : IMAGE_WITH_PROGRAMS);
+    bool host = jstr_is(recipe, "base", HOST_IMAGE), foreign = jget(recipe, "base") && !host;
+    if (host && (jget(recipe, "packages") || !local))
+        return error_remedy(error_new(ERR_INVALID, jget(recipe, "packages")
                                                        ? "packages cannot be added to `image: host`"
                                                        : "`image: host` needs an engine on this machine"),
                             "name another image, such as " IMAGE_WITH_PROGRAMS);
     json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "program_volume",
                              foreign || jbool(facts_of(plan), "copies_images"));
     json_object_set_new(unit, "root", root);
-    if (!foreign)
-        return NULL;
-    AUTO(json_t) want = json_pack("{s:s, s:O*, s:[]}", "reference", image, "packages", packages, "roots");
-    AUTO(char) key = json_compact(want);
-    if (!jget(wanted, key))
-        json_object_set(wanted, key, want);
-    json_array_append(jget(jget(wanted, key), "roots"), root);
+    if (foreign)
+        image_want(wanted, recipe, root);
     return NULL;
 }
 
@@ -86,8 +76,8 @@ static void give_addresses(const char *name, json_t *agent) {
         json_object_set_new(sockets, id, json_textf(SIDECAR_DIR SOCKET_NAME, id));
     json_object_set_new(agent, "loopback", loopback);
     json_object_set_new(agent, "sidecar_sockets", sockets);
-    json_object_del(shape,
-                    "loopback_ports"); /* every agent has the relays' volume, so no port needs a new one */
+    /* Every agent has the relays' volume, so no port needs a new container. */
+    json_object_del(shape, "loopback_ports");
 }
 
 static Op *complete_agents(Job *job) {
@@ -108,20 +98,7 @@ static Op *complete_agents(Job *job) {
 }
 
 static Op *get_images(Job *job) {
-    Op *all = op_all(true, NEXT(job));
-    EACH_MEMBER(jget(job->state, "wanted"), key, want)
-        image_foreign_start(jstr(want, "reference"), jget(want, "packages"), op_all_slot(all));
-    return all;
-}
-
-static Op *keep_images(Job *job) {
-    size_t index = 0;
-    EACH_MEMBER(jget(job->state, "wanted"), key, want) {
-        EACH_ITEM(jget(want, "roots"), root)
-            json_object_set(root, "image", json_array_get(job->last, index));
-        index++;
-    }
-    return NULL;
+    return image_wants_start(jget(job->state, "wanted"), image_foreign_start, NEXT(job));
 }
 
 static Op *look_at_default_bridge(Job *job) {
@@ -153,7 +130,7 @@ static Op *explain_network(Job *job) {
 /* The engine fills a new volume from the image of the first container that is created with it. */
 static Op *fill_program_volume(Job *job) {
     const json_t *plan = plan_of(job);
-    AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, own_image(plan), DAEMON_USER);
+    AUTO(json_t) container = volumes_holder_new(plan, NULL, own_image(plan));
     container_add_volume(container,
                          &(Volume){.target = PROGRAM_DIR, .part = own_image(plan), .from_image = true});
     return engine_start(ENGINE_POST(container), NEXT(job), "/containers/create");
@@ -171,6 +148,9 @@ static Op *create_missing(Job *job) {
     AUTO(char) network = name_of_network(swarm);
     AUTO(char) program = name_of_part(swarm, NULL, own_image(plan));
     Op *all = op_all(false, NEXT(job));
+    EACH_ITEM(survey_containers(survey), container) /* a killed swarmctl's, which keeps volumes in use */
+        if (text_is(label_of(container, LABEL_ROLE), ROLE_HOLDER))
+            container_remove_start(jstr(container, "Id"), op_all_slot(all));
     if (!survey_has(survey, network))
         job_start(network_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
     if ((json_object_size(jget(job->state, "wanted")) || jbool(facts_of(plan), "copies_images")) &&
@@ -185,7 +165,7 @@ static Op *create_missing(Job *job) {
 }
 
 Op *docker_prepare_start(json_t *plan, Then then) {
-    static Step *const steps[] = {look_around,    keep_findings, complete_agents, get_images, keep_images,
-                                  create_missing, NULL};
+    static Step *const steps[] = {look_around, keep_findings,  complete_agents,
+                                  get_images,  create_missing, NULL};
     return job_start(steps, json_pack("{s:O}", "plan", plan), then);
 }

@@ -51,13 +51,13 @@ static Op *launch(Job *job) {
     AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, jstr(docker, "image"), DAEMON_USER);
     container_configure(container, json_pack("{s:s}", "NetworkMode", desktop ? "bridge" : "host"));
     container_add_volume(container,
-                         &(Volume){.target = LOOPBACK_DIR, .part = "loopback", .from_image = true});
+                         &(Volume){.target = LOOPBACK_DIR, .part = PART_LOOPBACK, .from_image = true});
     container_add_arguments(container, json_pack("[s, o, o]", "relay", json_textf(LOOPBACK_SOCKET, port),
                                                  json_textf("%d", port)));
     if (desktop)
         container_add_arguments(container, json_pack("[s]", "host.docker.internal"));
     AUTO(char) name = docker_relay_name(jstr(plan, "swarm"), port);
-    return container_launch_start(name, container, NULL, NEXT(job));
+    return container_launch_start(name, container, NEXT(job));
 }
 
 /* The relay tries the port once its socket is ready, and says how that went. */

@@ -1,22 +1,21 @@
-/* The engine reads and writes a volume through a container that has it mounted, and that need never run. */
+/* Backup and restore, through a holder of the volume. */
 #include "swarmctl/runtime/storage.h"
 
 #include "lib/base/file.h"
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/docker/volumes.h"
 
 static Error *create_holder(const Stored *stored, json_t **holder) {
     AUTO(json_t) image = NULL;
     Error *err = AWAIT(&image, image_own_start(AWAITED));
     if (err)
         return err;
-    AUTO(json_t) container =
-        container_new(stored->pool, stored->agent, ROLE_HELPER, json_string_value(image), DAEMON_USER);
+    AUTO(json_t) container = volumes_holder_new(stored->pool, stored->agent, json_string_value(image));
     AUTO(char) target = path_join(DATA_DIR, stored->part);
-    container_add_volume(container, &(Volume){.target = DATA_DIR});
-    container_add_volume(container, &(Volume){.target = target, .part = stored->part, .stored = true});
+    container_add_volume(
+        container, &(Volume){.target = target, .agent = stored->agent, .part = stored->part, .stored = true});
     return AWAIT(holder, engine_start(ENGINE_POST(container), AWAITED, "/containers/create"));
 }
 
