@@ -1,9 +1,12 @@
 /* `agentd transfer SECRET HOST:PORT BUSYBOX DIR PART` moves the folder DIR/PART to or from swarmctl, which in
- * a cluster cannot reach a node's volumes otherwise. SECRET is a file of {token, tls}. GET /       {empty},
- * or why tar failed GET /tar    the folder; the reply breaks off if tar fails PUT /tar    fills it It serves
- * one transfer to one caller, so it may block. Names of files go to that caller, never to a log. */
+ * a cluster cannot reach a node's volumes otherwise. SECRET is a file of {token, tls}.
+ *   GET /       {empty}, or why tar failed
+ *   GET /tar    the folder; the reply breaks off if tar fails
+ *   PUT /tar    fills it
+ * It serves one transfer to one caller, so it may block. File names go to that caller, never to a log. */
 #include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -13,7 +16,7 @@
 #include "lib/base/id.h"
 #include "lib/net/http_server.h"
 
-enum { BLOCK_BYTES = 64 * 1024, COMPLAINT_BYTES = 300, ABANDONED_MS = 120000 };
+enum { BLOCK_BYTES = 64 * 1024, COMPLAINT_BYTES = 300, ABANDONED_MS = 120000, OPEN_FOLDERS = 64 };
 
 static struct {
     const char *busybox, *part;
@@ -81,6 +84,19 @@ static bool give(Buf *out, void *exchange) {
     return transfer.fault;
 }
 
+static int own_link(const char *path, const struct stat *found, int kind, struct FTW *place) {
+    static struct stat top;
+    if (!place->level)
+        top = *found;
+    return kind == FTW_SL ? lchown(path, top.st_uid, top.st_gid) : 0;
+}
+
+/* busybox's tar gives an owner to everything but links. All of a part has one owner. */
+static Error *own_links(void) {
+    return nftw(transfer.part, own_link, OPEN_FOLDERS, FTW_PHYS) ? error_errno("give links their owner")
+                                                                 : NULL;
+}
+
 static Error *sync_part(void) {
     AUTO_FD folder = open(transfer.part, O_RDONLY | O_CLOEXEC);
     return folder < 0 || syncfs(folder) < 0 ? error_errno("write the volume") : NULL;
@@ -99,7 +115,7 @@ static size_t take(const char *data, size_t length, void *exchange) {
     if (length) /* if tar has gone, its status says why */
         error_free(fd_write_all(transfer.pipe, "tar", data, length));
     else
-        reply(exchange, end_tar() ?: sync_part(), false);
+        reply(exchange, end_tar() ?: own_links() ?: sync_part(), false);
     return length;
 }
 

@@ -1,6 +1,7 @@
 #include "swarmctl/runtime/runtime.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
@@ -72,13 +73,27 @@ Error *runtime_listen(const char *host, int *port, bool may_move, int *fd) {
         if (errno != EADDRINUSE)
             return error_remedy(error_errno("listen on port %d", next), "choose another with --port");
     }
-    return error_remedy(error_new(ERR_CONFLICT, "port %d is taken by another program", *port),
+    return runtime_port_taken(*port);
+}
+
+Error *runtime_port_taken(int port) {
+    return error_remedy(error_new(ERR_CONFLICT, "port %d is taken by another program", port),
                         "choose another with --port N, or any free one with --port 0");
 }
 
-bool runtime_port_is_free(int port) {
-    AUTO_FD fd = listen_on(NULL, &port);
-    return fd >= 0 || errno != EADDRINUSE;
+bool runtime_port_answers(const char *host, int port) {
+    AUTO(char) service = xformat("%d", port);
+    struct addrinfo *found = NULL;
+    bool answers = false;
+    if (getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
+        return false;
+    for (const struct addrinfo *address = found; address && !answers; address = address->ai_next) {
+        AUTO_FD fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+        answers = connect(fd, address->ai_addr, address->ai_addrlen) == 0;
+    }
+    freeaddrinfo(found);
+    return answers;
 }
 
 json_t *runtime_url(const char *host, int port) {

@@ -32,6 +32,9 @@ typedef struct {
      * container, shape_hash, started_ms, restarts, exit_status?, memory_bytes?}}}. `state` is "running",
      * "restarting" or "exited". `memory_bytes` only with `measure`. */
     Op *(*inspect_start)(const char *swarm, bool measure, Then then);
+    /* Optional: ERR_CONFLICT if `port` is taken where the plan's entry agent will run. Without it, that is
+     * this machine. It runs the loop. */
+    Error *(*check_port)(const json_t *plan, int port);
     /* Makes what agents share (network, images, relay), if it is not there. Sets each agent's `url`, as its
      * peers reach it, and may set `loopback` (see docs/spec.md) and `sidecar_sockets` ({id: path}) beside it.
      * It may add to a shape, such as the image's id; `shape_hash` and `spec` are made afterwards. */
@@ -60,7 +63,10 @@ MUST_USE Error *runtime_find(const char *name, const Runtime **out);
 /* Listens on `*port` of `host` (NULL: 127.0.0.1) and sets it to the port taken: any for 0, and with
  * `may_move` the next free one. ERR_CONFLICT, with a remedy, if it is taken. The caller closes `*fd`. */
 MUST_USE Error *runtime_listen(const char *host, int *port, bool may_move, int *fd);
-bool runtime_port_is_free(int port);
+/* Whether something accepts connections there. A NULL `host` is loopback, of either family. */
+bool runtime_port_answers(const char *host, int port);
+/* ERR_CONFLICT, with a remedy. */
+MUST_USE Error *runtime_port_taken(int port);
 /* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller owns
  * it. */
 json_t *runtime_url(const char *host, int port);

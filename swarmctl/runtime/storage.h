@@ -21,8 +21,9 @@ struct Storage {
     Error *(*owner)(const char *part, char **owner);
     /* Creates the part. */
     Error *(*load)(const Stored *stored, int fd);
-    /* Optional: gets ready for `load`, before a restore deletes anything. */
-    Error *(*prepare)(const json_t *pool);
+    /* Optional: tries all that `load` will need for these agents, before a restore deletes anything. It may
+     * narrow their `placements`, which are by agent. */
+    Error *(*prepare)(const json_t *pool, const json_t *agents, json_t *placements);
 };
 typedef struct Storage Storage;
 

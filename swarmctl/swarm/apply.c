@@ -81,18 +81,21 @@ static Error *survey(Apply *apply, const Target *target) {
     return health_ask_again(apply->door, apply->statuses);
 }
 
+static Error *check_local_port(const json_t *plan, int port) {
+    AUTO_FD fd = -1;
+    return runtime_listen(jstr(plan, "host"), &port, false, &fd);
+}
+
 /* The front door stays where it is unless another port is asked for. */
 static Error *choose_port(Apply *apply, int asked) {
     int last = url_port(jstr(apply->door, "url"));
     bool is_up = json_object_size(apply->live);
     const json_t *entry = jget(apply->live, jstr_or(apply->door, "entry", jstr(apply->pool, "entry")));
     bool held = is_up && asked == last && !jstr_is(entry, "state", "exited");
-    if (asked > 0 && !held) {
-        AUTO_FD fd = -1;
-        Error *err = runtime_port_is_free(asked) ? NULL : runtime_listen(NULL, &asked, false, &fd);
-        if (err)
-            return err;
-    }
+    Error *err =
+        asked > 0 && !held ? (apply->runtime->check_port ?: check_local_port)(apply->plan, asked) : NULL;
+    if (err)
+        return err;
     if (asked >= 0 || (is_up && last))
         json_object_set_new(apply->plan, "port", json_integer(asked > 0 ? asked : last));
     json_object_set_new(apply->plan, "port_is_chosen", json_boolean(asked > 0));

@@ -66,7 +66,7 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t
     AUTO(PoolLock) lock = NULL;
     AUTO(json_t) placements = NULL;
     bool has_state;
-    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: read_placements(manifest, *pool, &placements) ?: (storage->prepare ? storage->prepare(*pool) : NULL) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool, placements);
+    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: read_placements(manifest, *pool, &placements) ?: (storage->prepare ? storage->prepare(*pool, jget(manifest, "agents"), placements) : NULL) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool, placements);
 }
 
 static void report(const json_t *args, const json_t *manifest, const json_t *pool) {

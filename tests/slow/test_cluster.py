@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import signal
+import socket
 import ssl
 import subprocess
 import sys
@@ -160,6 +161,17 @@ def check_failed_first_up(swarm, base):
     assert swarm.json("ls", "--all") == []
 
 
+def check_port_of_the_entry_node(swarm):
+    """What listens where swarmctl runs is no obstacle; what listens on the node is, before anything stops."""
+    swarm.write({"lead": agent("lead", **on("node2"))})
+    with socket.create_server(("127.0.0.1", 9123)):
+        swarm.ctl("up", "--runtime", "cluster", "--registry", REGISTRY, "--port", 9123)
+    pid = swarm.pid("lead")
+    assert "on node2: port 7946 is taken" in swarm.ctl("up", "--port", 7946, status=1).stderr
+    assert swarm.pid("lead") == pid
+    swarm.ctl("down", "--volumes")
+
+
 def check_handoffs(swarm, model):
     model.script("lead", [fan_out("scribe", "free"), say("done")])
     model.script("scribe", [shell("cat /run/secrets/*; echo one >> sent; cat sent"), say("written")])
@@ -296,7 +308,7 @@ def check_backup(swarm, model, agents):
 
     scribe_runs("busybox head -c 20000000 /dev/urandom > big; busybox ln -s /bin/sh link; echo hi > ~/.note")
     survey = (
-        "busybox sha256sum big; busybox stat -c '%n %a %u' . big; busybox readlink link; cat ~/.note;"
+        "busybox sha256sum big; busybox stat -c '%n %a %u' . big link; busybox readlink link; cat ~/.note;"
         ": >> big && : > ~/new && echo writable"
     )
     files = scribe_runs(survey)
@@ -312,6 +324,11 @@ def check_backup(swarm, model, agents):
     agents["scribe"].update(on("node3"))
     swarm.write(agents, tasks=TASKS)
     assert "push" in swarm.ctl("restore", "saved", "--replace", "--registry", f"{HUB}:1", status=1).stderr
+    swarm.write({**agents, "free": {**agents["free"], **on("nowhere")}}, tasks=TASKS)
+    assert "no suitable node" in swarm.ctl("restore", "saved", "--replace", status=1).stderr
+    swarm.write(agents, tasks=TASKS)
+    with transfer_ports_closed("node1"):
+        assert "ports 19900 to 19999" in swarm.ctl("restore", "saved", "--replace", status=1).stderr
     assert swarm.invoke(agent="extra")["result"] == "here"
     swarm.ctl("restore", "saved", "--runtime", "process", "--name", "twin")
     swarm.ctl("backup", "of-twin", "--name", "twin")
@@ -358,6 +375,7 @@ def main(base):
         with contextlib.closing(Swarm(base, "cluster", env)) as swarm:
             check_refusals(swarm)
             check_failed_first_up(swarm, base)
+            check_port_of_the_entry_node(swarm)
             agents = team()
             write_skill(swarm.dir / "stamp")
             swarm.up(agents, "--registry", REGISTRY, tasks=TASKS)

@@ -35,6 +35,21 @@ static int choose_port(const json_t *plan, const json_t *services) {
     return port;
 }
 
+/* An entry agent with no home has no node yet, and nothing to lose if its start fails. */
+Error *cluster_check_port(const json_t *plan, int port) {
+    AUTO(json_t) homes = NULL;
+    AUTO(json_t) node = NULL;
+    Error *err = AWAIT(NULL, cluster_nodes_start(AWAITED))
+                     ?: AWAIT(&homes, cluster_list_start("configs", jstr(plan, "swarm"), jstr(plan, "entry"),
+                                                         NULL, AWAITED));
+    const char *id = spec_label(json_array_get(homes, 0), LABEL_NODE);
+    if (err || !id || (err = AWAIT(&node, engine_start(ENGINE_GET, AWAITED, "/nodes/%s", id))))
+        return err;
+    if (!runtime_port_answers(node_address(node), port))
+        return NULL;
+    return error_wrap(runtime_port_taken(port), "on %s", jstr_or(jget(node, "Description"), "Hostname", id));
+}
+
 static Op *create_secret(Job *job) {
     const json_t *plan = plan_of(job), *home = json_array_get(json_array_get(job->last, 0), 0);
     job_set(job, "home", json_share(home));

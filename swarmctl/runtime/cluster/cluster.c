@@ -59,6 +59,7 @@ static const Runtime cluster_runtime = {
     .name = "cluster",
     .swarms_start = cluster_swarms_start,
     .inspect_start = cluster_inspect_start,
+    .check_port = cluster_check_port,
     .prepare_start = cluster_prepare_start,
     .start_start = cluster_agent_start,
     .remove_start = cluster_remove_start,

@@ -12,11 +12,12 @@
 #define TOOL_USER "1000:1000"
 #define LABEL_NODE "agentfile.node"
 #define LABEL_VOLUMES "agentfile.volumes"
-#define LABEL_NETWORK                                                                                        \
-    "agentfile.cluster" /* not LABEL_SWARM, or the docker runtime would take it for its own */
+/* In place of LABEL_SWARM, or the docker runtime would take the network for its own. */
+#define LABEL_NETWORK "agentfile.cluster"
 
 Op *cluster_swarms_start(Then then);
 Op *cluster_inspect_start(const char *swarm, bool measure, Then then);
+MUST_USE Error *cluster_check_port(const json_t *plan, int port);
 Op *cluster_prepare_start(json_t *plan, Then then);
 Op *cluster_agent_start(const json_t *plan, const char *agent, Then then);
 Op *cluster_remove_start(const char *swarm, const char *agent, Then then);

@@ -210,5 +210,5 @@ void service_list_volumes(const json_t *service, json_t *names) {
 }
 
 void service_pin(json_t *service, const char *node) {
-    json_array_append_new(constraints_of(service), json_textf("node.id==%s", node));
+    json_array_append_new(constraints_of(service), json_textf(NODE_CONSTRAINT, node));
 }

@@ -3,6 +3,9 @@
 
 #include "swarmctl/runtime/storage.h"
 
+/* A format, for a node's id. */
+#define NODE_CONSTRAINT "node.id==%s"
+
 /* `secret` is the engine's {ID, Name} for the spec, and `port` the one to publish, or 0. */
 json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *secret, int port);
 json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id);

@@ -37,11 +37,6 @@ static const char *registry_of(const json_t *pool) {
     return jstr(jget(pool, "options"), "registry");
 }
 
-static Error *make_image(const json_t *pool, json_t **image) {
-    AUTO(json_t) recipe = json_pack("{s:s*}", "registry", registry_of(pool));
-    return AWAIT(image, cluster_image_start(recipe, AWAITED));
-}
-
 static const char *node_name(const Helper *helper) {
     return jstr_or(jget(helper->node, "Description"), "Hostname", "its node");
 }
@@ -81,18 +76,20 @@ static Error *make_secret(Helper *helper, json_t **secret) {
                  cluster_secret_start(labels_new(helper->stored->pool, NULL, ROLE_HELPER), text, AWAITED));
 }
 
-static Error *launch(Helper *helper, bool read_only) {
+/* On the node of `home`, unless that is NULL. */
+static Error *launch(Helper *helper, bool read_only, const json_t *home) {
     const Stored *stored = helper->stored;
     AUTO(json_t) secret = NULL;
     AUTO(json_t) created = NULL;
     AUTO(json_t) task = NULL;
-    Error *err = make_image(stored->pool, &helper->image) ?: choose_port(helper) ?: make_secret(helper, &secret);
+    AUTO(json_t) recipe = json_pack("{s:s*}", "registry", registry_of(stored->pool));
+    Error *err = AWAIT(&helper->image, cluster_image_start(recipe, AWAITED)) ?: choose_port(helper) ?: make_secret(helper, &secret);
     if (err)
         return err;
     AUTO(json_t) service =
         service_to_transfer(stored, json_string_value(helper->image), secret, helper->port, read_only);
-    if (helper->home)
-        service_pin(service, spec_label(helper->home, LABEL_NODE));
+    if (home)
+        service_pin(service, spec_label(home, LABEL_NODE));
     err = AWAIT(&created, cluster_service_start(service, AWAITED))
               ?: AWAIT(&task, task_await_start(jstr(created, "ID"), NULL, AWAITED));
     const json_t *status = jget(task, "Status");
@@ -180,21 +177,23 @@ static Error *save(const Stored *stored, int fd) {
     AUTO(json_t) volumes = home_volumes(helper.home);
     if (err || !json_array_has(volumes, helper.volume))
         return err ?: error_new(ERR_NOT_FOUND, "no node is known to hold it");
-    err = launch(&helper, true) ?: reach(&helper, NULL) ?: move(&helper, (HttpRequest){.on_data = data_arrived});
+    err = launch(&helper, true, helper.home) ?: reach(&helper, NULL) ?: move(&helper, (HttpRequest){.on_data = data_arrived});
     return dismiss(&helper, err);
 }
 
-/* Before the first byte, so that `down --volumes` finds half a part. Files that no home accounts for may be
- * newer than the backup, as when only the manager was lost. */
-static Error *claim_volume(Helper *helper) {
+/* Files that no home accounts for may be newer than the backup, as when only the manager was lost. */
+static Error *check_empty(Helper *helper) {
     AUTO(json_t) answer = NULL;
     Error *err = reach(helper, &answer);
-    if (err || !jbool(answer, "empty"))
-        return err
-                   ?: error_remedy(error_new(ERR_CONFLICT, "%s still has files in the volume %s",
-                                             node_name(helper), helper->volume),
-                                   "if you do not need them, on that node: docker volume rm %s",
-                                   helper->volume);
+    if (err || jbool(answer, "empty"))
+        return err;
+    return error_remedy(
+        error_new(ERR_CONFLICT, "%s still has files in the volume %s", node_name(helper), helper->volume),
+        "if you do not need them, on that node: docker volume rm %s", helper->volume);
+}
+
+/* Before the first byte, so that `down --volumes` finds half a part. */
+static Error *claim_volume(Helper *helper) {
     AUTO(json_t) volumes = json_pack("[s]", helper->volume);
     json_t *labels = labels_new(helper->stored->pool, helper->stored->agent, ROLE_STORED);
     return AWAIT(NULL, home_record_start(helper->home, labels, jstr(helper->node, "ID"), volumes,
@@ -205,7 +204,7 @@ static Error *load(const Stored *stored, int fd) {
     AUTO_HELPER helper = {.stored = stored};
     HttpRequest upload = {.method = "PUT", .body_fd = fd, .content_type = "application/x-tar"};
     return dismiss(&helper,
-                   find_home(&helper) ?: launch(&helper, false) ?: claim_volume(&helper) ?: move(&helper, upload));
+                   find_home(&helper) ?: launch(&helper, false, helper.home) ?: check_empty(&helper) ?: claim_volume(&helper) ?: move(&helper, upload));
 }
 
 static Error *owner_of(const char *part, char **owner) {
@@ -213,10 +212,29 @@ static Error *owner_of(const char *part, char **owner) {
     return NULL;
 }
 
-static Error *prepare(const json_t *pool) {
+/* Finds a node that will take the agent's journal, and keeps the agent to it. */
+static Error *try_node(const json_t *pool, const char *agent, json_t *placements) {
+    Stored stored = {pool, agent, PART_JOURNAL, jget(placements, agent)};
+    AUTO_HELPER helper = {.stored = &stored};
+    Error *err = find_home(&helper) ?: launch(&helper, true, NULL);
+    const char *node = jstr(helper.node, "ID");
+    bool will_be_erased = text_is(spec_label(helper.home, LABEL_NODE), node);
+    err = err ?: will_be_erased ? reach(&helper, NULL) : check_empty(&helper);
+    if (!err) {
+        json_t *narrowed = json_deep_copy(stored.placement) ?: json_array();
+        json_array_append_new(narrowed, json_textf(NODE_CONSTRAINT, node));
+        jset(placements, agent, narrowed);
+    }
+    return error_wrap(dismiss(&helper, err), "find a node for %s", agent);
+}
+
+static Error *prepare(const json_t *pool, const json_t *agents, json_t *placements) {
     AUTO(json_t) nodes = NULL;
-    return AWAIT(&nodes, cluster_nodes_start(AWAITED))
-               ?: cluster_check_registry(registry_of(pool), json_array_size(nodes)) ?: make_image(pool, NULL);
+    Error *err = AWAIT(&nodes, cluster_nodes_start(AWAITED))
+                     ?: cluster_check_registry(registry_of(pool), json_array_size(nodes));
+    EACH_MEMBER(agents, name, agent)
+        err = err ?: try_node(pool, name, placements);
+    return err;
 }
 
 const Storage cluster_storage = {.save = save, .owner = owner_of, .load = load, .prepare = prepare};

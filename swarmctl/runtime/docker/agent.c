@@ -162,10 +162,7 @@ static Op *give_url_or_retry(Job *job) {
         job_set(job, "attempts", json_integer(attempts));
         if (attempts < PORT_ATTEMPTS && !(jbool(plan, "port_is_chosen") && jint(plan, "port")))
             return job_repeat(job, op_return(NULL, NULL, NEXT(job)));
-        return job_end(job,
-                       error_remedy(error_new(ERR_CONFLICT, "port %d is in use", port),
-                                    "choose another with --port, or any free one with --port 0"),
-                       NULL);
+        return job_end(job, runtime_port_taken(port), NULL);
     }
     if (job->failure)
         return job_end(job, MOVE(job->failure), NULL);

@@ -1,7 +1,5 @@
 /* A bridge network cannot reach the host's loopback. For each port there that an agent is configured to use,
  * a container on the host's network serves a unix socket in a volume that only the daemons can enter. */
-#include <netdb.h>
-
 #include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/engine.h"
@@ -66,28 +64,13 @@ static Op *await_verdict(Job *job) {
     return first_line_start(json_string_value(job->last), NEXT_ANYWAY(job));
 }
 
-static bool host_listens_on(int port) {
-    AUTO(char) service = xformat("%d", port);
-    struct addrinfo *found = NULL;
-    bool listens = false;
-    if (getaddrinfo(NULL, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
-        return false;
-    for (const struct addrinfo *address = found; address && !listens; address = address->ai_next) {
-        AUTO_FD fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
-        listens = connect(fd, address->ai_addr, address->ai_addrlen) == 0;
-    }
-    freeaddrinfo(found);
-    return listens;
-}
-
 /* A server that is not running yet is no fault, unless the engine would not reach it either way. */
 static Error *judge(const char *verdict, int port, const json_t *facts) {
     if (text_after(verdict, "reached"))
         return NULL;
     if (!text_after(verdict, "unreached"))
         return error_new(ERR_FAILED, "the relay failed: %s", verdict);
-    if (!host_listens_on(port) && !jbool(facts, "rootless")) {
+    if (!runtime_port_answers(NULL, port) && !jbool(facts, "rootless")) {
         output_progress("Nothing listens on localhost:%d yet", port);
         return NULL;
     }
