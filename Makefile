@@ -100,7 +100,7 @@ FUZZ := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*/*.c))
 fuzz: deps
 	@scripts/install-packages fuzz
 	@$(MAKE) $(JOBS) $(FUZZ:%=$(BUILD)/fuzz/harness/%) BUILD=$(BUILD)/fuzz CC=clang $(call sanitized,-fsanitize=fuzzer)
-	@scripts/fuzz $(BUILD)/fuzz $(SECONDS) $(FUZZ)
+	@echo $(FUZZ) | xargs -n 1 -P $(shell nproc) scripts/fuzz $(BUILD)/fuzz $(SECONDS)
 
 soak: test-deps all
 	$(VENV)/bin/python -m tests.soak $(SOAK)
