@@ -11,6 +11,8 @@ enum {
     SILENCE_MS = 50000, /* three missed heartbeats */
     CALL_TIMEOUT_MS = 5000,
     LAST_CANCEL_RETRY_MS = 3000,
+    LAST_BUSY_RETRY_MS = 1000,
+    LONGEST_BUSY_MS = 30 * 60000, /* two trees may each wait for a place that the other holds */
 };
 
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     bool was_posted, is_attached, cancel_sent;
     json_t *asked; /* the child's request for an allowance */
     size_t asked_at;
+    uint64_t busy_since_ms;
 } PeerLink;
 
 static Op *post(PeerLink *link, const char *path, HttpRequest request, OpDone *done) {
@@ -112,13 +115,28 @@ static Error *head_arrived(const json_t *response, void *user) {
     return NULL;
 }
 
+/* An agent at its limit of runs is waited for, unless this run's own chain may be what fills it. Takes `err`,
+ * and returns it to give up. */
+static Error *wait_for_room(PeerLink *link, Error *err) {
+    const Child *child = link->base.child;
+    link->busy_since_ms = link->busy_since_ms ?: clock_monotonic_ms();
+    if (json_array_has(jget(jget(jget(child->started, "request"), "tree"), "chain"), child->agent) ||
+        clock_monotonic_ms() - link->busy_since_ms >= LONGEST_BUSY_MS)
+        return err;
+    error_free(err);
+    link_note_contact(&link->base);
+    link_pause(&link->base, LAST_BUSY_RETRY_MS);
+    return NULL;
+}
+
 static void stream_ended(Error *err, json_t *nothing, void *user) {
     PeerLink *link = user;
     json_decref(nothing);
     link->stream = NULL;
     link->is_attached = false;
     if (!op_stopped(&link->base.op) && !link->base.child->ended && !link->base.child->stop) {
-        err = link_note_outage(&link->base, err ?: error_new(ERR_UNAVAILABLE, "its stream ended early"));
+        err = err ?: error_new(ERR_UNAVAILABLE, "its stream ended early");
+        err = err->kind == ERR_BUSY ? wait_for_room(link, err) : link_note_outage(&link->base, err);
         if (err)
             child_give_up(link->base.run, link->base.child, MOVE(err), true);
     }
