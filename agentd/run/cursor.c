@@ -3,7 +3,9 @@
 #include "agentd/run/events.h"
 #include "agentd/run/live_text.h"
 
-/* An id is "PLACE.INDEX", then "~MESSAGE:BYTES" for each message that is partly sent. */
+/* An id is "PLACE.INDEX", then "~MESSAGE:BYTES" for each message that is partly sent. It has to fit in a
+ * header, so further messages wait for a place, or for their end. */
+enum { MAX_OPEN_MESSAGES = 32 };
 
 static bool read_number(const char **at, size_t *number) {
     size_t digits = strspn(*at, "0123456789");
@@ -139,7 +141,8 @@ void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user) {
         send_record(&reading);
     const LiveText *live;
     TAILQ_FOREACH(live, &cursor->run->live_texts, link)
-        if (live->place <= cursor->place && cursor->place < end && live->text.length)
+        if (live->place <= cursor->place && cursor->place < end && live->text.length &&
+            (json_object_size(cursor->open) < MAX_OPEN_MESSAGES || jget(cursor->open, live->id)))
             send_text(&reading, &(Message){live->id, live->agent, live->trace_id, clock_unix_ms()},
                       live->text.data, live->text.length);
 }

@@ -1,6 +1,8 @@
 """Handing work to other agents, under each of its names."""
 
 import re
+import threading
+import time
 
 from tests.support.events import events_of, flatten, texts
 from tests.support.model_server import Gate, call, calls, error, say
@@ -81,6 +83,42 @@ def test_a_failed_child_is_a_tool_error(swarm, model):
     assert "researcher" in single and "bad day" in single and "Two words" not in parallel
     assert [e["failed"] for e in events if e["type"] == "TOOL_CALL_RESULT"] == [False, True]
     assert swarm.invoke(thread_id=events[0]["threadId"])["status"] == "completed"
+
+
+def test_a_busy_child_is_waited_for_unless_it_waits_for_us(swarm, model):
+    gate = Gate()
+    twice = [call("transfer_to_agent", agent="clerk", message=part) for part in "ab"]
+    model.script("lead", [calls(*twice), say("done")])
+    model.script("clerk", [transfer("lead", chunks=(gate,)), say("filed")])
+    agents = {"lead": agent("lead", collaborators=["clerk"]), "clerk": agent("clerk", collaborators=["lead"])}
+    swarm.up(agents, limits={"max_concurrent_runs": 1, "reconnect_timeout": "1ms"})
+    run = swarm.invoke(detach=True)
+    gate.wait_reached()
+    time.sleep(0.3)  # far past the reconnect_timeout
+    gate.open()
+    assert swarm.wait(run["trace_id"])["result"] == "done"
+    assert [result.text for result in model.requests("lead")[-1].results] == ["filed", "filed"]
+    assert "lead is at its limit of 1 concurrent runs" in model.requests("clerk")[-1].results[0].text
+
+
+def test_a_stream_of_many_speakers_resumes_from_a_short_id(swarm, model):
+    gate, count = Gate(), 40
+    model.script("lead", [fan_out(*["writer"] * count), say("done")])
+    model.on("writer", lambda request: say("On ", gate, request.last_user))
+    swarm.up(NEWSROOM)
+    seen = []
+    for event in swarm.stream():
+        seen.append(event)
+        if sum(e.get("delta") == "On " for e in seen) == 32:
+            break
+    wait_for(lambda: len(model.requests("writer")) == count)
+    rest = events_of(swarm, seen[0]["trace_id"], seen[-1]["_id"])
+    threading.Timer(0.3, gate.open).start()
+    events = seen + list(rest)
+    assert sorted(texts(events)) == sorted(
+        [("lead", "done"), *(("writer", f"On part {i}") for i in range(count))]
+    )
+    assert max(event["_id"].count("~") for event in events) in (32, 33)
 
 
 def test_ping_pong_is_bounded(swarm, model):
