@@ -78,8 +78,11 @@ static Error *last_error(void) {
         return error_new(ERR_INVALID, "it is damaged, or not a journal");
     if (code == SQLITE_BUSY)
         return error_new(ERR_CONFLICT, "another agentd is using it");
-    return error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
-                     number ? ": " : "", number ? strerror(number) : "");
+    Error *err = error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
+                           number ? ": " : "", number ? strerror(number) : "");
+    if (code == SQLITE_FULL || code == SQLITE_IOERR)
+        return error_remedy(err, "free some disk space; runs carry on when there is room");
+    return code == SQLITE_CORRUPT ? error_remedy(err, "swarmctl restore, from a backup") : err;
 }
 
 static sqlite3_stmt *compile(const char *sql) {

@@ -66,19 +66,28 @@ static void job_free(Job *job) {
     free(job);
 }
 
+/* Trying it again would hold up every run for ever, and leaving it out would falsify one. Nothing outside has
+ * come to depend on it, so the daemon starts again from what is on disk. */
+static void give_up_on_write(const Job *job, const Error *err) {
+    fprintf(stderr, "the journal refused \"%s\": %s\n", job->statement.sql, err->message);
+    _exit(EXIT_FAILURE);
+}
+
 /* A query's own error is its answer; the disk's fails the whole batch. */
 static Error *commit(Jobs *batch) {
     Error *err = database_begin();
     for (Job *job = STAILQ_FIRST(batch); job && !err; job = STAILQ_NEXT(job, link)) {
         err = database_run(&job->statement, job->ticket ? NULL : &job->rows);
-        if (!job->ticket && !error_is(err, ERR_STORAGE))
-            job->err = MOVE(err);
+        if (!err || err->kind == ERR_STORAGE)
+            continue;
+        if (job->ticket)
+            give_up_on_write(job, err);
+        job->err = MOVE(err);
     }
     err = err ?: database_commit();
     if (err)
         database_roll_back();
-    return error_remedy(error_wrap(err, "the journal cannot be written"),
-                        "free some disk space; runs carry on when there is room");
+    return error_wrap(err, "the journal cannot be written");
 }
 
 /* Answers the queries of a failed batch from what is on disk, and leaves its writes in it. */

@@ -264,6 +264,22 @@ def test_a_full_disk_holds_runs_up_until_there_is_room(swarm, model):
     assert lines(swarm.dir / "sent") == ["one"] and swarm.pid("solo") == pid
 
 
+def test_a_record_that_the_journal_refuses_holds_up_no_other_run(swarm, model):
+    swarm.up({"solo": agent("solo")})
+    swarm.ctl("down")
+    with contextlib.closing(sqlite3.connect(journal_of(swarm, "solo"))) as db:
+        db.execute(
+            "CREATE TRIGGER picky BEFORE INSERT ON records WHEN new.body LIKE '%poison%'"
+            " BEGIN SELECT raise(ABORT, 'not this one'); END"
+        )
+    swarm.up()
+    pid = swarm.pid("solo")
+    with pytest.raises(httpx.TransportError):
+        swarm.invoke("poison")
+    wait_until_back(swarm, "solo", pid)
+    assert swarm.invoke()["status"] == "completed" and "not this one" in swarm.logs()
+
+
 def test_a_journal_in_use_or_from_a_newer_version_is_refused(swarm, model):
     swarm.up({"solo": agent("solo")})
     journal = journal_of(swarm, "solo")
