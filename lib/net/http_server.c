@@ -153,20 +153,30 @@ void exchange_reply(Exchange *exchange, int status, const char *content_type, Bu
     buf_clear(body);
 }
 
-void exchange_reply_json(Exchange *exchange, int status, const json_t *body) {
+static Buf json_body(const json_t *value) {
     Buf text = {0};
-    buf_json(&text, body);
+    buf_json(&text, value);
     buf_puts(&text, "\n");
+    return text;
+}
+
+static Buf error_body(const Error *err) {
+    AUTO(json_t) value = json_pack("{s:o}", "error", error_to_json(err));
+    return json_body(value);
+}
+
+void exchange_reply_json(Exchange *exchange, int status, const json_t *body) {
+    Buf text = json_body(body);
     exchange_reply(exchange, status, "application/json", &text);
 }
 
 void exchange_reply_error(Exchange *exchange, Error *err) {
-    AUTO(json_t) body = json_pack("{s:o}", "error", error_to_json(err));
+    Buf body = error_body(err);
     if (err->kind == ERR_UNAUTHENTICATED)
         exchange_add_header(exchange, "WWW-Authenticate", "Bearer");
     if (err->kind == ERR_BUSY)
         exchange_add_header(exchange, "Retry-After", "1");
-    exchange_reply_json(exchange, error_http_status(err), body);
+    exchange_reply(exchange, error_http_status(err), "application/json", &body);
     error_free(err);
 }
 
@@ -265,12 +275,32 @@ static bool advance_deferred(Exchange *exchange, const char *data, size_t *lengt
     return *length;
 }
 
+/* libmicrohttpd sends no reply in the middle of a body, and this one may have no end. The rest is read and
+ * dropped, for a client that looks for a reply only once it has sent everything. */
+static void refuse_mid_body(Exchange *exchange) {
+    AUTO(Error) err = body_too_large();
+    AUTO_BUF body = error_body(err);
+    AUTO_BUF reply = {0};
+    buf_printf(&reply,
+               "HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
+               "Content-Length: %zu\r\n\r\n%s",
+               body.length, body.data);
+    struct MHD_Connection *connection = exchange->connection;
+    if (server.tls)
+        gnutls_record_send(
+            MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, reply.data,
+            reply.length);
+    else
+        send(socket_of(connection), reply.data, reply.length, MSG_DONTWAIT);
+    exchange->too_large = true;
+    buf_clear(&exchange->body);
+}
+
 static void collect(Exchange *exchange, const char *data, size_t length) {
-    exchange->too_large = exchange->too_large || exchange->body.length + length > server.body_limit;
-    if (exchange->too_large) {
-        buf_clear(&exchange->body);
+    if (!exchange->too_large && exchange->body.length + length > server.body_limit)
+        refuse_mid_body(exchange);
+    if (exchange->too_large)
         return;
-    }
     buf_add(&exchange->body, data, length);
     stranger_hold(stranger_of(exchange->connection), length, STRANGERS_FULL_BODIES * server.body_limit);
 }
@@ -299,12 +329,11 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
         collect(exchange, data, *length);
         *length = 0;
         return MHD_YES;
+    } else if (exchange->too_large) {
+        return MHD_NO;
     } else if (!exchange->handled) {
         exchange->handled = true;
-        if (exchange->too_large)
-            exchange_reply_error(exchange, body_too_large());
-        else
-            server.service->handle(exchange);
+        server.service->handle(exchange);
     }
     if (exchange->response)
         return MHD_queue_response(connection, (unsigned)exchange->status, exchange->response);

@@ -78,6 +78,11 @@ def test_a_body_a_result_or_a_zip_far_past_its_limit(release, model):
         head = f"POST /invoke HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {release.token}\r\n"
         raw.sendall(f"{head}Content-Length: {1 << 40}\r\n\r\n".encode())
         assert b"limit of 32 MiB" in raw.makefile("rb").read()
+    with socket.create_connection(address(release), timeout=30) as raw:
+        raw.sendall(f"{head}Transfer-Encoding: chunked\r\n\r\n{1 << 40:x}\r\n".encode() + bytes(33 * MIB))
+        refusal = http.client.HTTPResponse(raw)
+        refusal.begin()
+        assert refusal.status == 413 and b"limit of 32 MiB" in refusal.read()
     unannounced = release.http.post("/invoke", content=(bytes(MIB) for _ in range(200)))
     assert unannounced.status_code == 413 and "limit of 32 MiB" in unannounced.text
 

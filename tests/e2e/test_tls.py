@@ -50,6 +50,8 @@ def test_publishing_the_front_door(any_swarm, model):
     with pytest.raises(httpx.TransportError):
         httpx.get(swarm.url.replace("https", "http") + "/health", trust_env=False)
     round_trip()
+    too_long = swarm.http.post("/invoke", content=(bytes(1 << 20) for _ in range(33)))
+    assert too_long.status_code == 413 and "limit of 32 MiB" in too_long.text
     ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}'
     assert '"result":{}' in swarm.ctl("mcp", input=ping).stdout
     assert "up to date" in swarm.up(None, "--host", HOST).stdout
