@@ -106,15 +106,6 @@ int64_t draft_estimate_output(const Draft *draft) {
     return tokens;
 }
 
-static bool nests_within(const json_t *value, int levels) {
-    bool within = levels >= 0;
-    EACH_ITEM(value, item)
-        within = within && nests_within(item, levels - 1);
-    EACH_MEMBER(value, key, member)
-        within = within && nests_within(member, levels - 1);
-    return within;
-}
-
 static Error *parse_arguments(const char *text, size_t length, json_t **out) {
     AUTO(json_t) value = NULL;
     Error *err = text_is_blank(text) ? NULL : json_parse(text, length, &value);
@@ -124,7 +115,7 @@ static Error *parse_arguments(const char *text, size_t length, json_t **out) {
         return parse_arguments(json_string_value(value), json_string_length(value), out);
     if (value && !json_is_null(value) && !json_is_object(value))
         return error_new(ERR_INVALID, "the arguments must be a JSON object");
-    if (!nests_within(value, ARGUMENT_DEPTH_LIMIT))
+    if (json_is_deeper(value, ARGUMENT_DEPTH_LIMIT))
         return error_new(ERR_INVALID, "the arguments nest deeper than %d levels", ARGUMENT_DEPTH_LIMIT);
     *out = json_is_object(value) ? MOVE(value) : json_object();
     return NULL;

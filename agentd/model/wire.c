@@ -1,30 +1,10 @@
 #include "agentd/model/wire.h"
 
-static void add_string(Buf *out, const char *text, size_t length) {
-    buf_add(out, "\"", 1);
-    size_t start = 0;
-    for (size_t i = 0; i < length; i++) {
-        unsigned char byte = text[i];
-        if (byte >= ' ' && byte != '"' && byte != '\\')
-            continue;
-        buf_add(out, text + start, i - start);
-        start = i + 1;
-        if (byte >= ' ' || byte == '\n')
-            buf_add(out, (char[]){'\\', byte == '\n' ? 'n' : text[i]}, 2);
-        else
-            buf_printf(out, "\\u%04x", byte);
-    }
-    buf_add(out, text + start, length - start);
-    buf_add(out, "\"", 1);
-}
-
 static void add_value(Buf *out, const json_t *value, bool quoted) {
     if (quoted) {
         AUTO_BUF text = {0};
         buf_json(&text, value);
-        add_string(out, text.data, text.length);
-    } else if (json_is_string(value)) {
-        add_string(out, json_string_value(value), json_string_length(value));
+        buf_json_string(out, text.data, text.length);
     } else {
         buf_json(out, value);
     }
@@ -41,7 +21,7 @@ void wire(Buf *out, const char *template, ...) {
     for (const char *at = template; *at;) {
         if (*at == '%' && at[1] == 's') {
             const char *text = va_arg(args, const char *);
-            add_string(out, text, strlen(text));
+            buf_json_string(out, text, strlen(text));
             at += 2;
         } else if (*at == '%') {
             add_value(out, va_arg(args, const json_t *), at[1] == 'q');

@@ -91,14 +91,14 @@ json_t *json_dollars(double usd) {
 /* Half of jansson's own limit, so that whatever is accepted can be wrapped, stored and read back. */
 enum { MAX_DEPTH = 1024 };
 
-static bool is_deeper(const json_t *value, int levels) {
+bool json_is_deeper(const json_t *value, int levels) {
     if (levels < 0)
         return true;
     EACH_ITEM(value, item)
-        if (is_deeper(item, levels - 1))
+        if (json_is_deeper(item, levels - 1))
             return true;
     EACH_MEMBER(value, key, member)
-        if (is_deeper(member, levels - 1))
+        if (json_is_deeper(member, levels - 1))
             return true;
     return false;
 }
@@ -109,7 +109,7 @@ Error *json_parse(const char *text, size_t length, json_t **out) {
     if (!value)
         return error_new(ERR_INVALID, "invalid JSON at line %d, column %d: %s", fault.line, fault.column,
                          fault.text);
-    if (length > 2 * MAX_DEPTH && is_deeper(value, MAX_DEPTH)) {
+    if (length > 2 * MAX_DEPTH && json_is_deeper(value, MAX_DEPTH)) {
         json_decref(value);
         return error_new(ERR_INVALID, "JSON is nested deeper than the limit of %d levels", MAX_DEPTH);
     }

@@ -46,11 +46,14 @@ json_t *json_dollars(double usd);
 
 /* Any JSON value. ERR_INVALID names the fault and its position. */
 MUST_USE Error *json_parse(const char *text, size_t length, json_t **out);
+/* Whether anything in `value` lies more than `levels` below it. */
+bool json_is_deeper(const json_t *value, int levels);
 /* The flag for jansson's writers that gives the reals in `value` the digits that it takes to read them back.
  * Rounded, the largest ones would overflow. */
 size_t json_exact_reals(const json_t *value);
 /* Compact. */
 void buf_json(Buf *buf, const json_t *value);
+void buf_json_string(Buf *buf, const char *text, size_t length);
 /* The caller frees the text. */
 MUST_USE char *json_compact(const json_t *value);
 MUST_USE char *json_pretty(const json_t *value);

@@ -121,3 +121,8 @@ void buf_json(Buf *buf, const json_t *value) {
     add_value(buf, value);
     buf_resize(buf, buf->length); /* add_byte() leaves the NUL to this */
 }
+
+void buf_json_string(Buf *buf, const char *text, size_t length) {
+    add_string(buf, text, length);
+    buf_resize(buf, buf->length);
+}
