@@ -57,9 +57,12 @@ Run *run_from_rows(const json_t *rows, size_t *at) {
     return run;
 }
 
-/* These are followed by a model call, which is slower than the journal's own pace. */
-static bool can_wait(const json_t *record) {
+/* These are followed by a model call, which is slower than the journal's own pace. A side effect's result is
+ * hurried all the same, since a crash would lose it for good. */
+static bool can_wait(const RunState *before, const json_t *record) {
     const char *type = jstr(record, "type");
+    if (text_is(type, "call_ended"))
+        return !json_is_true(json_array_get(before->progress, (size_t)jint(record, "call")));
     return text_is(type, "accepted") || text_is(type, "relay") || text_is(type, "child_ended");
 }
 
@@ -71,6 +74,8 @@ void run_append(Run *run, json_t *record) {
     jset(record, "at", json_integer(clock_unix_ms()));
     jset(record, "clock", json_integer((json_int_t)clock_read(run)));
     size_t place = json_array_size(state->records);
+    if (!can_wait(state, record))
+        journal_hurry();
     state_apply(state, record);
     activity_note_record(record);
     if (state->ended == record || state_is_settled(state))
@@ -78,8 +83,6 @@ void run_append(Run *run, json_t *record) {
     buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
             sizeof(Unsynced));
     telemetry_take(run, record);
-    if (!can_wait(record))
-        journal_hurry();
     run_changed(run);
 }
 
