@@ -407,6 +407,9 @@ def test_sign_in_themes_a_narrow_window_and_outages(swarm, model, visit):
     expect(page.get_by_role("alert")).to_have_count(0)
     visitor.go(f"/runs/{'0' * 32}")
     expect(page.get_by_text("Not found")).to_be_visible()
+    visitor.go("/")
+    page.reload()  # the last page would ask again at each change
+    expect(page.locator(".node")).to_have_count(3)
     visitor.expect_failed_requests()
     visitor.press("Sign out")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

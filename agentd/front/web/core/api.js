@@ -37,13 +37,25 @@ export function query(fields) {
  * @property {AbortSignal} [signal]
  */
 
+const signingOut = new AbortController();
+
+/** @type {Promise<never>} What a request comes to once the page is on its way out. */
+const never = new Promise(() => {});
+
+/** Ends the page's requests first: the swarm would refuse or break them off, which a browser logs as faults. */
+export function signOut() {
+  signingOut.abort();
+  const headers = { Authorization: `Bearer ${sessionToken()}` };
+  return fetch("./sessions/current", { method: "DELETE", headers }).finally(dropSession);
+}
+
 /** @param {string} method @param {string} target @param {Options} options @returns {Promise<Response>} */
 export async function send(method, target, { body, headers, signal } = {}) {
   const token = sessionToken();
   const isJson = body && !(body instanceof Blob);
   const response = await fetch(`.${target}`, {
     method,
-    signal,
+    signal: /** @type {any} */ (AbortSignal).any([signingOut.signal, signal ?? signingOut.signal]),
     cache: "no-store",
     body: body instanceof Blob ? body : JSON.stringify(body),
     headers: {
@@ -52,6 +64,7 @@ export async function send(method, target, { body, headers, signal } = {}) {
       ...headers,
     },
   }).catch((error) => {
+    if (signingOut.signal.aborted) return never;
     if (signal?.aborted) throw error;
     throw new ApiError(0, {
       code: "unreachable",

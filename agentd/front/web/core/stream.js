@@ -3,11 +3,6 @@ import { isRefusal, send } from "./api.js";
 
 const RETRY_MS = 1000;
 
-const everyStream = new AbortController();
-
-/** Closes this page's streams for good. */
-export const closeStreams = () => everyStream.abort();
-
 /** @param {number} ms */
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -30,12 +25,10 @@ async function* linesOf(response) {
  * @param {string} target @param {(event: any) => void} onEvent
  * @param {{signal?: AbortSignal, onBreak?: () => void}} options
  */
-export async function follow(target, onEvent, { signal: own, onBreak }) {
-  /** @type {AbortSignal} */
-  const signal = /** @type {any} */ (AbortSignal).any([everyStream.signal, own ?? everyStream.signal]);
+export async function follow(target, onEvent, { signal, onBreak }) {
   /** @type {Record<string, string>} */
   const headers = {};
-  for (let failures = 0; !signal.aborted; failures++) {
+  for (let failures = 0; !signal?.aborted; failures++) {
     try {
       let id, data;
       for await (const line of linesOf(await send("GET", target, { headers, signal }))) {
@@ -49,7 +42,7 @@ export async function follow(target, onEvent, { signal: own, onBreak }) {
       }
       return;
     } catch (error) {
-      if (signal.aborted) return;
+      if (signal?.aborted) return;
       if (isRefusal(error)) throw error;
     }
     if (failures) onBreak?.(); // one break is only a hiccup

@@ -1,9 +1,7 @@
 /** @file What surrounds every page: navigation, the connection's state, the theme and the keyboard. */
-import { call } from "../core/api.js";
+import { signOut } from "../core/api.js";
 import { assign, fill, h } from "../core/dom.js";
 import { go } from "../core/router.js";
-import { dropSession } from "../core/session.js";
-import { closeStreams } from "../core/stream.js";
 import { isAdmin, onChange, openQuestions, swarm } from "../core/swarm.js";
 import { openDialog } from "./dialog.js";
 import { icon } from "./icons.js";
@@ -81,10 +79,6 @@ function listenToKeys() {
 }
 
 function account() {
-  function signOut() {
-    closeStreams(); // before the swarm breaks them off, which a browser reports as a fault
-    return call("DELETE", "/sessions/current").finally(dropSession);
-  }
   return h(
     "div",
     "account",
