@@ -92,11 +92,11 @@ static Error *parse_operands(const Verb *verb, int count, char **words, json_t *
     json_object_set_new(args, "operands", operands);
     for (int i = 0; i < count; i++)
         json_array_append_new(operands, json_string_nocheck(words[i]));
-    if ((size_t)count >= verb->min_operands && (size_t)count <= verb->max_operands)
+    bool too_few = (size_t)count < verb->min_operands && !jbool(args, "help");
+    if (!too_few && (size_t)count <= verb->max_operands)
         return NULL;
-    Error *err = (size_t)count < verb->min_operands
-                     ? error_new(ERR_INVALID, "%s needs %s", verb->name, verb->operands)
-                     : error_new(ERR_INVALID, "unexpected argument \"%s\"", words[verb->max_operands]);
+    Error *err = too_few ? error_new(ERR_INVALID, "%s needs %s", verb->name, verb->operands)
+                         : error_new(ERR_INVALID, "unexpected argument \"%s\"", words[verb->max_operands]);
     return error_remedy(err, "swarmctl %s --help", verb->name);
 }
 
@@ -140,11 +140,11 @@ static Error *dispatch(int argc, char **argv) {
     int words = 0;
     AUTO(json_t) args = json_object();
     Error *err = find_verb(argc, argv, &verb, &words) ?: parse_flags(verb, argc - words, argv + words, args);
-    if (!err && jbool(args, "help")) {
-        help_verb(verb);
-        return NULL;
-    }
-    return err ?: parse_operands(verb, argc - words - optind, argv + words + optind, args) ?: run_verb(verb, args);
+    err = err ?: parse_operands(verb, argc - words - optind, argv + words + optind, args);
+    if (err || !jbool(args, "help"))
+        return err ?: run_verb(verb, args);
+    help_verb(verb);
+    return NULL;
 }
 
 int swarmctl_main(int argc, char **argv) {

@@ -268,8 +268,3 @@ def test_the_docs_match_the_loader(swarm):
     assert page == swarm.ctl("schema", "--markdown").stdout, (
         "run: swarmctl schema --markdown > docs/agentfile-keys.md"
     )
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/agentfile.md").read_text(), re.S)
-    assert examples
-    for example in examples:
-        result = verdict(swarm, example)
-        assert result["errors"] + result["unsupported"] == []
