@@ -2,10 +2,17 @@
 
 #include "lib/base/base.h"
 
-enum { SECRET_MIN_LENGTH = 12 };
+enum { SECRET_MIN_LENGTH = 12, OPENING_BITS = 16 };
 
-static json_t *secrets;        /* longest first, so one that contains another goes whole */
-static bool opens_secret[256]; /* by first byte */
+static json_t *secrets; /* longest first, so one that contains another goes whole */
+/* What secrets start with, so that a search costs little more with a token for each of 250 agents. */
+static struct { bool by_byte[256], by_hash[1 << OPENING_BITS]; } openings;
+
+static bool *opening_of(const char *text) {
+    uint64_t word;
+    memcpy(&word, text, sizeof word);
+    return &openings.by_hash[word * 0x9E3779B97F4A7C15 >> (64 - OPENING_BITS)];
+}
 
 void redact_add_secret(const char *value) {
     size_t length = value ? strlen(value) : 0, at = 0;
@@ -15,27 +22,22 @@ void redact_add_secret(const char *value) {
     while (json_string_length(json_array_get(secrets, at)) > length)
         at++;
     json_array_insert_new(secrets, at, json_string_nocheck(value));
-    opens_secret[(unsigned char)value[0]] = true;
+    openings.by_byte[(unsigned char)*value] = *opening_of(value) = true;
 }
 
 void redact_clear(void) {
     json_decref(MOVE(secrets));
-    memset(opens_secret, 0, sizeof opens_secret);
+    memset(&openings, 0, sizeof openings);
 }
 
 size_t redact_longest(void) {
     return json_string_length(json_array_get(secrets, 0));
 }
 
-bool redact_finds(const char *text, size_t length) {
-    EACH_ITEM(secrets, secret)
-        if (memmem(text, length, json_string_value(secret), json_string_length(secret)))
-            return true;
-    return false;
-}
-
 /* The length of the secret that `text` starts with or, with `more`, may yet start with. */
 static size_t secret_at(const char *text, size_t length, bool more) {
+    if (length < SECRET_MIN_LENGTH ? !more || !openings.by_byte[(unsigned char)*text] : !*opening_of(text))
+        return 0;
     EACH_ITEM(secrets, secret) {
         size_t size = json_string_length(secret);
         if ((size <= length || more) && memcmp(text, json_string_value(secret), MIN(size, length)) == 0)
@@ -44,10 +46,17 @@ static size_t secret_at(const char *text, size_t length, bool more) {
     return 0;
 }
 
+bool redact_finds(const char *text, size_t length) {
+    for (size_t at = 0; at < length; at++)
+        if (secret_at(text + at, length - at, false))
+            return true;
+    return false;
+}
+
 size_t redact_add(Buf *out, const char *text, size_t length, bool more) {
     size_t used = 0, at = 0;
     while (at < length) {
-        size_t size = opens_secret[(unsigned char)text[at]] ? secret_at(text + at, length - at, more) : 0;
+        size_t size = secret_at(text + at, length - at, more);
         if (size > length - at)
             break;
         if (size) {
