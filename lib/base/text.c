@@ -77,6 +77,19 @@ static json_t *names_of(const json_t *names) {
     return keys;
 }
 
+bool text_add_filled(Buf *buf, const char *text, const json_t *values) {
+    for (const char *open, *close; (open = strstr(text, "${")) && (close = strchr(open, '}'));
+         text = close + 1) {
+        const json_t *value = json_object_getn(values, open + 2, (size_t)(close - open - 2));
+        if (json_is_null(value))
+            return false;
+        buf_add(buf, text, (size_t)((value ? open : close + 1) - text));
+        buf_puts(buf, json_string_value(value) ?: "");
+    }
+    buf_puts(buf, text);
+    return true;
+}
+
 char *text_list(const json_t *names) {
     Buf list = {0};
     AUTO(json_t) all = names_of(names);

@@ -23,6 +23,8 @@ void text_add_repaired(Buf *buf, const char *text, size_t length);
 void text_add_printable(Buf *buf, const char *text, size_t length);
 /* Printable, on one line, and cut to `limit` bytes with an ellipsis. */
 void text_add_excerpt(Buf *buf, const char *text, size_t limit);
+/* With each ${NAME} that is a key of `values` replaced by its text. False, at once, if that is null. */
+bool text_add_filled(Buf *buf, const char *text, const json_t *values);
 /* An array's strings, or an object's keys, with ", " between them. The caller frees the text. */
 MUST_USE char *text_list(const json_t *names);
 /* The one of `names` (as for text_list) that `word` is likely a slip for, or NULL. Borrowed. */

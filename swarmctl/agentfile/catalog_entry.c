@@ -173,17 +173,7 @@ static Error *check_unnamed_key(const Use *use) {
 static json_t *fill(const Use *use, const json_t *pattern) {
     AUTO(json_t) source = as_text(pattern);
     AUTO_BUF text = {0};
-    const char *at = json_string_value(source), *open, *close;
-    while ((open = strstr(at, "${")) && (close = strchr(open, '}'))) {
-        const json_t *value = json_object_getn(use->values, open + 2, (size_t)(close - open - 2));
-        if (json_is_null(value))
-            return NULL;
-        buf_add(&text, at, (size_t)((value ? open : close + 1) - at));
-        buf_puts(&text, json_string_value(value) ?: "");
-        at = close + 1;
-    }
-    buf_puts(&text, at);
-    return json_text(buf_text(&text));
+    return text_add_filled(&text, json_string_value(source), use->values) ? json_text(buf_text(&text)) : NULL;
 }
 
 static json_t *fill_map(const Use *use, const json_t *patterns) {

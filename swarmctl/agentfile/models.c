@@ -288,7 +288,7 @@ static Error *resolve_toolsets(const Resolver *resolver, const json_t *toolsets)
     EACH_ITEM(toolsets, toolset) {
         err = err ?: resolve_member(resolver, toolset, "model") ?: resolve_member(resolver, toolset, "reranker");
         EACH_ITEM(jget(toolset, "strategies"), strategy)
-            err = err ?: resolve_member(resolver, strategy, "model");
+            err = err ?: resolve_member(resolver, strategy, "model") ?: resolve_member(resolver, strategy, "chat_model");
     }
     return err;
 }

@@ -83,13 +83,19 @@ static json_t *build_strategy(Loader *loader, const json_t *name, const json_t *
     EACH_ITEM(earlier, other)
         twins += jstr_is(jget(other, "index"), "type", type);
     jset(index, "family", name_from(json_pack("[O s i]", name, type, twins)));
+    json_t *chat_model = one_model(loader, jget(written, "chat_model"));
+    json_t *prompt =
+        text_is_blank(jstr(written, "semantic_prompt")) ? NULL : jget(written, "semantic_prompt");
+    if (prompt && !strstr(json_string_value(prompt), "${content}"))
+        report_value(loader, PROBLEM_ERROR, prompt,
+                     "\"semantic_prompt\" needs ${content}, which stands for the chunk");
     jset(index, "recipe",
-         name_from(json_pack("[O O? O? O? O?]", jget(index, "chunking"), jget(model, "provider"),
-                             jget(model, "model"), jget(model, "base_url"),
-                             jget(index, "vector_dimensions"))));
-    return json_pack("{so so* sI sI}", "index", index, "model", model, "batch_size",
-                     (json_int_t)(jint(written, "batch_size") ?: BATCH_SIZE), "concurrency",
-                     (json_int_t)(jint(written, "max_embedding_concurrency") ?: CONCURRENCY));
+         name_from(json_pack("[O O? O? O? O? O? O?]", jget(index, "chunking"), jget(model, "provider"),
+                             jget(model, "model"), jget(model, "base_url"), jget(index, "vector_dimensions"),
+                             jget(chat_model, "model"), prompt)));
+    return json_pack("{so so* so* sO* sI sI}", "index", index, "model", model, "chat_model", chat_model,
+                     "prompt", prompt, "batch_size", (json_int_t)(jint(written, "batch_size") ?: BATCH_SIZE),
+                     "concurrency", (json_int_t)(jint(written, "max_embedding_concurrency") ?: CONCURRENCY));
 }
 
 static void check_weights(Loader *loader, const json_t *source) {

@@ -142,6 +142,35 @@ def test_embeddings_fusion_and_reranking(swarm, model):
     assert paths_in(partial) == ["docs/dog.md"] and "chunked-embeddings search failed" in partial.text
 
 
+def test_semantic_embeddings_find_a_chunk_by_its_summary(swarm, model):
+    files = {
+        "src/a.c": "int f(int x) { return x % 2; } // ${path}",
+        "src/b.c": "void g(void);",
+        "src/c.c": "zebra",
+    }
+    write(swarm.dir, files)
+    summaries = {"a.c": "tells odd numbers", "b.c": "sends mail", "c.c": " ", "d.c": "paints walls"}
+    model.on("writer", lambda request: summaries[request.last_user.split()[0]])
+    strategy = {"type": "semantic-embeddings", "chat_model": "openai/writer", "threshold": 0.3}
+    strategy |= {"semantic_prompt": "${basename} ${path} ${chunk_index}${ast_context}: ${content}"}
+    source = {"docs": ["src"], "strategies": [{**strategy, "embedding_batch_size": 2}]}
+    model.embedder.faults = [401, 401]
+    swarm.up({"root": tool_user("root", rag=["code"])}, rag={"code": source})
+    wait_for(lambda: "the embedder is unwell" in swarm.logs())
+    search = searcher(swarm, model)
+    assert text_of(search("code", "odd numbers")) == f"[1] src/a.c\n{files['src/a.c']}\n\n"
+    assert paths_in(search("code", "zebra")) == ["src/c.c"]  # with no summary, by its own text
+
+    def asked():
+        return sorted(request.last_user for request in model.requests("writer"))
+
+    # Each was asked for once, though the first try at embedding failed.
+    assert asked() == [f"{path[4:]} {path} 0: {text}" for path, text in files.items()]
+    write(swarm.dir, {"src/d.c": "void h(void);"})
+    wait_for(lambda: paths_in(search("code", "paints walls")) == ["src/d.c"])
+    assert len(asked()) == 4
+
+
 def test_bm25_ranks_as_its_formula_does(swarm, model):
     rng, k1, b = random.Random(3), 1.2, 0.6
     texts = [rng.choices(WORDS, range(10, 0, -1), k=rng.randint(1, 12)) + [f"own{n}"] for n in range(300)]

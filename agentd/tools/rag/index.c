@@ -116,6 +116,10 @@ Error *index_read_document(const char *path, Buf *text) {
     return NULL;
 }
 
+const char *index_shown_path(const json_t *params, const char *path) {
+    return text_after(text_after(path, jstr(params, "project")), "/") ?: path;
+}
+
 Error *index_add_hit(sqlite3 *db, const json_t *params, int64_t chunk, double score, json_t *hits) {
     if (jget(params, "threshold") && score < jnum(params, "threshold"))
         return NULL;
@@ -132,8 +136,7 @@ Error *index_add_hit(sqlite3 *db, const json_t *params, int64_t chunk, double sc
     if (jbool(params, "whole"))
         error_free(index_read_document(path, &whole)); /* if it has just gone, the chunk will do */
     json_array_append_new(
-        hits, json_pack("{s:o, s:s#, s:o, s:f}", "path",
-                        json_text(text_after(text_after(path, jstr(params, "project")), "/") ?: path),
+        hits, json_pack("{s:o, s:s#, s:o, s:f}", "path", json_text(index_shown_path(params, path)),
                         "modified", time_text(sqlite3_column_int64(row, 1)).text, (int)strlen("2000-01-01"),
                         "text", json_text(whole.length ? whole.data : index_text(row, 2)), "score", score));
     return NULL;

@@ -15,8 +15,11 @@
 extern const HostMethod rag_scan_method;
 /* With `query`; gives hits. */
 extern const HostMethod rag_bm25_method;
-/* With `after` and `count`; gives [{id, hash, text}], the next chunks that have no vector. */
+/* With `after` and `count`; gives [{id, hash, text, path, place, summary?}], the next chunks that have no
+ * vector. */
 extern const HostMethod rag_pending_method;
+/* Keeps a `summary` for the chunks with this `hash`. */
+extern const HostMethod rag_summary_method;
 /* These take the provider's reply on their input. The first has `hashes` and gives {tokens}; the second
  * gives {tokens, hits}. */
 extern const HostMethod rag_store_method, rag_nearest_method;
@@ -34,6 +37,8 @@ MUST_USE Error *index_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **state
 MUST_USE Error *index_step(sqlite3_stmt *statement);
 const char *index_text(sqlite3_stmt *statement, int column);
 
+/* A document's path as a model is shown it: from the project's folder, if it is in there. Borrowed. */
+const char *index_shown_path(const json_t *params, const char *path);
 /* Adds a chunk to `hits`, unless its score is under the threshold. */
 MUST_USE Error *index_add_hit(sqlite3 *db, const json_t *params, int64_t chunk, double score, json_t *hits);
 /* A document's text as UTF-8, with plain line ends. */

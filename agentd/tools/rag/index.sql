@@ -18,6 +18,7 @@ CREATE INDEX IF NOT EXISTS chunks_by_hash ON chunks (hash) WHERE hash IS NOT NUL
 
 -- By a chunk's text, so that a changed document pays only for its changed chunks. A vector is floats.
 CREATE TABLE IF NOT EXISTS vectors (hash TEXT NOT NULL UNIQUE, vector BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS summaries (hash TEXT NOT NULL UNIQUE, summary TEXT NOT NULL);
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
     text, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
 );

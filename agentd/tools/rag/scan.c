@@ -39,10 +39,19 @@ static void note_skipped(Scan *scan, const char *why) {
         json_array_append_new(scan->skipped, json_text(why));
 }
 
-static Error *add_chunk(const Scan *scan, int64_t document, const char *text) {
+/* Of all that its embedding depends on. A summary is also made from the document's path. */
+static Id hash_of(const Scan *scan, const char *path, const char *text) {
+    if (!jstr_is(scan->params, "type", "semantic-embeddings"))
+        return id_hash_text(text);
+    AUTO(char) both = xformat("%s\n%s", path, text);
+    return id_hash_text(both);
+}
+
+static Error *add_chunk(const Scan *scan, int64_t document, const char *path, const char *text) {
     bool embeds = !jstr_is(scan->params, "type", "bm25");
     sqlite3_bind_int64(scan->add_chunk, 1, document);
-    sqlite3_bind_text(scan->add_chunk, 2, embeds ? id_hash_text(text).text : NULL, -1, SQLITE_TRANSIENT);
+    sqlite3_bind_text(scan->add_chunk, 2, embeds ? hash_of(scan, path, text).text : NULL, -1,
+                      SQLITE_TRANSIENT);
     sqlite3_bind_text(scan->add_chunk, 3, text, -1, SQLITE_STATIC);
     Error *err = index_step(scan->add_chunk);
     sqlite3_bind_int64(scan->add_words, 1, sqlite3_last_insert_rowid(scan->db));
@@ -50,12 +59,12 @@ static Error *add_chunk(const Scan *scan, int64_t document, const char *text) {
     return err ?: embeds ? NULL : index_step(scan->add_words);
 }
 
-static Error *add_chunks(const Scan *scan, int64_t document, const Buf *text) {
+static Error *add_chunks(const Scan *scan, int64_t document, const char *path, const Buf *text) {
     Error *err = NULL;
     for (size_t start = 0, next; !err && start < text->length; start = next) {
         size_t end = chunk_end(text->data, text->length, start, jget(scan->params, "chunking"), &next);
         AUTO(char) chunk = xstrndup(text->data + start, end - start);
-        err = text_is_blank(chunk) ? NULL : add_chunk(scan, document, chunk);
+        err = text_is_blank(chunk) ? NULL : add_chunk(scan, document, path, chunk);
     }
     return err;
 }
@@ -85,8 +94,9 @@ static Error *read_document(Scan *scan, const char *path, const char *stamp, con
                      ?: index_step(scan->add_document);
     /* Another scan of the same index may have been first. */
     return err
-               ?: sqlite3_changes(scan->db) ? add_chunks(scan, sqlite3_last_insert_rowid(scan->db), &text)
-                                            : NULL;
+               ?: sqlite3_changes(scan->db)
+                  ? add_chunks(scan, sqlite3_last_insert_rowid(scan->db), path, &text)
+                  : NULL;
 }
 
 static Error *look_at(Scan *scan, const char *path, const struct stat *status) {
@@ -143,7 +153,7 @@ static Error *begin(Scan *scan) {
     return err ?: index_check(scan->db, sqlite3_reset(known));
 }
 
-static Error *summarise(Scan *scan, json_t **result) {
+static Error *report(Scan *scan, json_t **result) {
     AUTO(sqlite3_stmt) faults = NULL;
     AUTO(sqlite3_stmt) lacking = NULL;
     Error *err =
@@ -172,9 +182,12 @@ static Error *scan_documents(const json_t *params, json_t **result) {
     EACH_MEMBER(scan.unseen, path, stamp)
         err = err ?: begin_change(&scan) ?: remove_document(&scan, path);
     if (!err && scan.changes)
-        err = index_run(scan.db, "DELETE FROM vectors WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE "
-                                 "chunks.hash = vectors.hash); COMMIT");
-    return err ?: summarise(&scan, result);
+        err = index_run(
+            scan.db,
+            "DELETE FROM vectors WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE hash = vectors.hash);"
+            "DELETE FROM summaries WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE hash = summaries.hash);"
+            "COMMIT");
+    return err ?: report(&scan, result);
 }
 
 const HostMethod rag_scan_method = {"rag.scan", scan_documents};

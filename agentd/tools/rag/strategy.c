@@ -2,6 +2,7 @@
 
 #include "agentd/tools/rag/embed.h"
 #include "agentd/tools/rag/index.h"
+#include "agentd/tools/rag/summary.h"
 
 /* The strategy's `index`, with the members of `more`, which is taken. The caller owns it. */
 static json_t *params_with(const json_t *strategy, json_t *more) {
@@ -13,7 +14,7 @@ typedef struct {
     Op op;
     const json_t *strategy;
     json_t *scanned;
-    int64_t last_chunk;
+    json_t *chunks; /* the pending ones at hand */
 } Refresh;
 
 static void ask_what_is_pending(Error *err, json_t *ignored, void *self);
@@ -22,37 +23,53 @@ static void embed_batch(const json_t *strategy, const json_t *chunks, size_t fro
     AUTO(json_t) texts = json_array();
     AUTO(json_t) params = params_with(strategy, json_pack("{s:[]}", "hashes"));
     for (size_t i = from; i < MIN(to, json_array_size(chunks)); i++) {
-        json_array_append(texts, jget(json_array_get(chunks, i), "text"));
-        json_array_append(jget(params, "hashes"), jget(json_array_get(chunks, i), "hash"));
+        const json_t *chunk = json_array_get(chunks, i);
+        json_array_append(texts, jget(chunk, "summary") ?: jget(chunk, "text"));
+        json_array_append(jget(params, "hashes"), jget(chunk, "hash"));
     }
     embed_start(jget(strategy, "model"), texts, rag_store_method.name, params, then);
 }
 
-static void embed_pending(Error *err, json_t *taken_chunks, void *self) {
-    AUTO(json_t) chunks = taken_chunks;
+/* Finishes the refresh if it has failed, has been stopped or `is_done`. Takes `err`. */
+static bool ends(Refresh *refresh, Error *err, bool is_done) {
+    if (!err && !is_done && !op_stopped(&refresh->op))
+        return false;
+    op_finish(&refresh->op, err, err ? NULL : MOVE(refresh->scanned));
+    return true;
+}
+
+static void embed_pending(Error *err, json_t *nothing, void *self) {
     Refresh *refresh = self;
-    size_t count = json_array_size(chunks), batch = (size_t)jint(refresh->strategy, "batch_size");
-    if (err || !count || op_stopped(&refresh->op)) {
-        op_finish(&refresh->op, err, err ? NULL : MOVE(refresh->scanned));
+    size_t batch = (size_t)jint(refresh->strategy, "batch_size");
+    if (ends(refresh, err, false))
         return;
-    }
-    refresh->last_chunk = jint(json_array_get(chunks, count - 1), "id");
     Op *all = op_all(false, THEN(refresh, ask_what_is_pending)); /* what is paid for is kept */
-    for (size_t from = 0; from < count; from += batch)
-        embed_batch(refresh->strategy, chunks, from, from + batch, op_all_slot(all));
+    for (size_t from = 0; from < json_array_size(refresh->chunks); from += batch)
+        embed_batch(refresh->strategy, refresh->chunks, from, from + batch, op_all_slot(all));
+}
+
+static void pending_listed(Error *err, json_t *chunks, void *self) {
+    Refresh *refresh = self;
+    json_decref(refresh->chunks);
+    refresh->chunks = chunks;
+    if (ends(refresh, err, !json_array_size(chunks)))
+        return;
+    if (jget(refresh->strategy, "chat_model"))
+        summaries_start(refresh->strategy, chunks, THEN(refresh, embed_pending));
+    else
+        embed_pending(NULL, NULL, refresh);
 }
 
 static void ask_what_is_pending(Error *err, json_t *ignored, void *self) {
     Refresh *refresh = self;
     json_decref(ignored);
-    if (err || op_stopped(&refresh->op) || !jbool(refresh->scanned, "needs_vectors")) {
-        op_finish(&refresh->op, err, err ? NULL : MOVE(refresh->scanned));
+    if (ends(refresh, err, !jbool(refresh->scanned, "needs_vectors")))
         return;
-    }
+    const json_t *last = json_array_get(refresh->chunks, json_array_size(refresh->chunks) - 1);
     json_int_t count = jint(refresh->strategy, "batch_size") * jint(refresh->strategy, "concurrency");
     AUTO(json_t) params = params_with(
-        refresh->strategy, json_pack("{s:I, s:I}", "after", (json_int_t)refresh->last_chunk, "count", count));
-    toolhost_call_start(rag_pending_method.name, params, THEN(refresh, embed_pending));
+        refresh->strategy, json_pack("{s:I, s:I}", "after", (json_int_t)jint(last, "id"), "count", count));
+    toolhost_call_start(rag_pending_method.name, params, THEN(refresh, pending_listed));
 }
 
 static void scanned(Error *err, json_t *result, void *self) {
@@ -61,7 +78,9 @@ static void scanned(Error *err, json_t *result, void *self) {
 }
 
 static void refresh_clear(void *self) {
-    json_decref(((Refresh *)self)->scanned);
+    Refresh *refresh = self;
+    json_decref(refresh->scanned);
+    json_decref(refresh->chunks);
 }
 
 Op *strategy_refresh_start(const json_t *strategy, bool is_first, Then then) {

@@ -1,5 +1,5 @@
-/* The daemon's side of one way to search. A strategy is {index, model?, batch_size?, concurrency?}; see
- * index.h for the first. It is borrowed until the Op is done. */
+/* The daemon's side of one way to search. A strategy is {index, model?, chat_model?, prompt?, batch_size?,
+ * concurrency?}; see index.h for the first. It is borrowed until the Op is done. */
 #pragma once
 
 #include "lib/base/base.h"

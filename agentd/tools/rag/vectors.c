@@ -6,21 +6,44 @@
 
 #define REPLY_LIMIT (256 * MIB)
 
+static const char pending_query[] =
+    "SELECT chunks.id, chunks.hash, text, path, summary,"
+    "       chunks.id - (SELECT min(id) FROM chunks AS first WHERE first.document = chunks.document) "
+    "FROM chunks CROSS JOIN documents ON documents.id = document LEFT JOIN summaries USING (hash) "
+    "WHERE chunks.id > ? AND chunks.hash NOT IN (SELECT hash FROM vectors) ORDER BY chunks.id LIMIT ?";
+
+static json_t *pending_chunk(const json_t *params, sqlite3_stmt *row) {
+    return json_pack("{s:I, s:o, s:o, s:o, s:o, s:I}", "id", sqlite3_column_int64(row, 0), "hash",
+                     json_text(index_text(row, 1)), "text", json_text(index_text(row, 2)), "path",
+                     json_text(index_shown_path(params, index_text(row, 3))), "summary",
+                     json_text(index_text(row, 4)), "place", sqlite3_column_int64(row, 5));
+}
+
 static Error *list_pending(const json_t *params, json_t **result) {
     AUTO(sqlite3) db = NULL;
     AUTO(sqlite3_stmt) rows = NULL;
     AUTO(json_t) chunks = json_array();
     Error *err = index_open(params, &db)
-        ?: index_prepare(db, "SELECT id, hash, text FROM chunks WHERE id > ? AND hash NOT IN (SELECT hash FROM vectors) ORDER BY id LIMIT ?", &rows)
+        ?: index_prepare(db, pending_query, &rows)
         ?: index_check(db, sqlite3_bind_int64(rows, 1, jint(params, "after")) ?: sqlite3_bind_int64(rows, 2, jint(params, "count")));
     while (!err && sqlite3_step(rows) == SQLITE_ROW)
-        json_array_append_new(chunks, json_pack("{s:I, s:o, s:o}", "id", sqlite3_column_int64(rows, 0),
-                                                "hash", json_text(index_text(rows, 1)), "text",
-                                                json_text(index_text(rows, 2))));
+        json_array_append_new(chunks, pending_chunk(params, rows));
     err = err ?: index_check(db, sqlite3_reset(rows));
     if (!err)
         *result = MOVE(chunks);
     return err;
+}
+
+static Error *keep_summary(const json_t *params, json_t **result) {
+    AUTO(sqlite3) db = NULL;
+    AUTO(sqlite3_stmt) insert = NULL;
+    Error *err = index_open(params, &db)
+                     ?: index_prepare(db, "INSERT OR IGNORE INTO summaries VALUES (?, ?)", &insert);
+    if (err)
+        return err;
+    sqlite3_bind_text(insert, 1, jstr(params, "hash"), -1, SQLITE_STATIC);
+    sqlite3_bind_text(insert, 2, jstr(params, "summary"), -1, SQLITE_STATIC);
+    return index_step(insert);
 }
 
 /* Gives {vectors, tokens?} from OpenAI's form, whose items say their place, or from Gemini's. */
@@ -127,7 +150,9 @@ static Error *find_nearest(const json_t *params, json_t **result) {
 }
 
 const HostMethod rag_pending_method = {"rag.pending", list_pending}, rag_store_method = {"rag.store", store},
-                 rag_nearest_method = {"rag.nearest", find_nearest};
+                 rag_nearest_method = {"rag.nearest", find_nearest},
+                 rag_summary_method = {"rag.summary", keep_summary};
+TABLE_ROW(host_methods, rag_summary_method);
 TABLE_ROW(host_methods, rag_pending_method);
 TABLE_ROW(host_methods, rag_store_method);
 TABLE_ROW(host_methods, rag_nearest_method);
