@@ -1,6 +1,6 @@
 /* An agent's `toolsets` and `tools`, as the one list that a spec has. */
 #include "swarmctl/agentfile/catalog.h"
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/docker_run.h"
 
 /* The keys of the toolset beat those of the entry under `mcps` that it refers to. */
 static void apply_definition(Loader *loader, json_t *toolset) {
@@ -21,10 +21,7 @@ static void build_mcp(Loader *loader, const json_t *written, json_t *toolset) {
     const char *catalog = text_after(jstr(toolset, "ref"), "docker:");
     if (catalog)
         json_object_set_new(toolset, "catalog", json_string(catalog));
-    if (text_is(basename(jstr_or(toolset, "command", "")), "docker"))
-        problem_hint(report_value(loader, PROBLEM_UNSUPPORTED, jget(toolset, "command"),
-                                  "\"command: docker\" is not supported, since tools never get the engine"),
-                     "use ref: docker:NAME, with the server's image in the catalogue");
+    docker_run_translate(loader, toolset);
 }
 
 void mcp_check_source(Loader *loader, const json_t *toolset) {

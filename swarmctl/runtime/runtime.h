@@ -9,7 +9,7 @@
  * An agent's shape is what cannot change without replacing it:
  *   {entry, host?, placement?, loopback_ports, resources?, image?, packages?, record?: a file on the host,
  *    tools?: see sandbox/sandbox.h; absent if it needs no tool host,
- *    sidecars?: {id: {image?, tools}}}    a toolset names its own in `sidecar.id`
+ *    sidecars?: {id: {image?, uses_entrypoint?, tools}}}    a toolset names its own in `sidecar.id`
  *
  * JSON arguments are borrowed until the Op is done. Progress goes to output_progress(). */
 #pragma once

@@ -4,6 +4,7 @@
 #include "lib/net/url.h"
 #include "lib/spec/spec.h"
 #include "lib/spec/toolsets.h"
+#include "swarmctl/agentfile/docker_run.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"
@@ -215,6 +216,10 @@ static void add_routes(json_t *spec, const json_t *planned) {
         json_t *sidecar = jget(toolset, "sidecar");
         if (jstr(sidecar, "id"))
             json_object_set(sidecar, "socket", jget(jget(planned, "sidecar_sockets"), jstr(sidecar, "id")));
+        if (jget(sidecar, "run")) {
+            const json_t *unit = jget(jget(jget(planned, "shape"), "sidecars"), jstr(sidecar, "id"));
+            docker_run_complete(toolset, jget(jget(unit, "root"), "image_config"));
+        }
     }
 }
 

@@ -7,7 +7,7 @@ import uuid
 import pytest
 import yaml
 
-from tests.support.engine import Engine, debootstrap_archive
+from tests.support.engine import Engine, busybox_archive, debootstrap_archive
 from tests.support.peers import SYSTEM_PYTHON, Caller, scripted, with_peers
 from tests.support.swarm import ROOT, agent
 from tests.support.swarm_state import home
@@ -161,3 +161,55 @@ def test_an_entry_that_runs_from_its_own_image(docker_swarm, model):
         assert use("whereami") == "imaged mounted "
         assert "No such file" in use("shell", cmd="cat /settings")
         docker_swarm.ctl("down", "--volumes")
+
+
+def docker_run(*args, **keys):
+    return {"type": "mcp", "command": "docker", "args": ["run", "-i", "--rm", *args], **keys}
+
+
+def test_docker_run_starts_the_image_beside_the_agent(docker_swarm, model, tmp_path):
+    swarm = docker_swarm
+    (swarm.dir / "data").mkdir()
+    (swarm.dir / "data/note").write_text("mounted")
+    facts = (
+        f'facts="$0 $* $MARK $PWD $(cat /data/note) $(echo x >/data/new || echo kept) $(cat {swarm.dir}/*)"'
+    )
+    script = re.sub("(?m)^facts=.*", lambda _: facts, SHELL_SERVER).replace("sed ", "busybox sed ")
+    (tmp_path / "root/app").mkdir(parents=True)
+    (tmp_path / "root/app/serve").write_text(f"#!/bin/sh{script}")
+    (tmp_path / "root/app/serve").chmod(0o755)
+    changes = ['ENTRYPOINT ["./serve"]', 'CMD ["usual"]', "WORKDIR /app", "ENV MARK=imaged"]
+    with Engine() as engine:
+        image = engine.import_image(f"mcp-{uuid.uuid4().hex[:10]}:1", busybox_archive(tmp_path), changes)
+        swarm.env["MARK"] = "passed"
+        toolsets = [
+            docker_run("-v", "./data:/data:ro", image, name="plain"),
+            docker_run("-e", "MARK", "-v", "./data:/data", image, "own", "words", name="given"),
+            docker_run("--entrypoint", "/app/serve", "-w", "/bin", image, name="other"),
+            {"type": "filesystem"},
+        ]
+        try:
+            swarm.up({"root": agent("root", toolsets=toolsets)})
+            use = Caller(swarm, model)
+            assert use("plain_whereami").split() == "./serve usual imaged /app mounted kept".split()
+            assert use("given_whereami").split() == "./serve own words passed /app mounted".split()
+            assert use("other_whereami").split() == "/app/serve imaged /bin kept".split()
+            assert (swarm.dir / "data/new").exists()
+        finally:
+            swarm.ctl("down", "--volumes", status=None)
+
+
+def test_docker_commands_that_need_more_than_a_sidecar_are_refused(swarm):
+    cases = {
+        'but "docker run"': {"type": "mcp", "command": "docker", "args": ["mcp", "gateway", "run"]},
+        "option --privileged": docker_run("--privileged", "image"),
+        "option -id": docker_run("-id", "image"),
+        "mounting a socket": docker_run("-v", "/run/some.sock:/some.sock", "image"),
+        "no path on the host": docker_run("--mount", "type=volume,src=named,dst=/data", "image"),
+        "server's network": docker_run("--network=host", "image"),
+    }
+    verdict = swarm.write({"root": agent("root", toolsets=list(cases.values()))}).json("validate")
+    for part, found in zip(cases, verdict["unsupported"], strict=True):
+        assert part in found["message"]
+    assert "needs an image" in refusal(swarm, **docker_run("-e"))
+    assert "the swarm's keys" in refusal(swarm, **docker_run("-v", f"{home(swarm)}:/state", "image"))

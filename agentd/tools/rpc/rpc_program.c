@@ -120,6 +120,7 @@ Op *rpc_program_start(const Keeper *keeper, Framing framing, JsonRpc *rpc, Then 
         .sidecar = jstr(jget(config, "sidecar"), "socket"),
         .argv = argv,
         .env = jget(config, "env"),
+        .cwd = jstr(config, "cwd"),
         .has_input = true,
         .grace_ms = GRACE_MS,
         .on_output = output_arrived,

@@ -8,8 +8,8 @@
 /* A first start may have to install the server. */
 enum { PROGRAM_START_LIMIT_MS = 300000 };
 
-/* Runs the toolset's {command, args?, env?, sidecar?} and hands its messages to `rpc`. Always ends with an
- * error: one with the code "exited" gives the status and the program's last words. */
+/* Runs the toolset's {command, args?, env?, cwd?, sidecar?} and hands its messages to `rpc`. Always ends with
+ * an error: one with the code "exited" gives the status and the program's last words. */
 Op *rpc_program_start(const Keeper *keeper, Framing framing, JsonRpc *rpc, Then then);
 /* `program` may be NULL or stopped; a request then fails with the code "unreachable". */
 void rpc_program_send(Op *program, JsonRpc *rpc, const json_t *message);

@@ -55,7 +55,7 @@ static Op *look_for_build(Job *job) {
     AUTO_BUF folders = {0};
     AUTO_BUF context = {0};
     buf_printf(&recipe, "FROM %s\nADD folders.tar /\nLABEL " LABEL_IMAGE "=cluster\n",
-               json_string_value(job->last));
+               jstr(job->state, "base") ? jstr(job->last, "image") : jstr(job->state, "own"));
     if (jstr(job->state, "base"))
         buf_printf(&recipe, "COPY --from=%s " PROGRAM_DIR " " PROGRAM_DIR "\n", jstr(job->state, "own"));
     Error *err = add_folders(jget(job->state, "tools"), &folders);
@@ -102,7 +102,9 @@ static Op *give_reference(Job *job) {
                                     "check the --registry; if it is private: docker login %.*s",
                                     (int)strcspn(registry, "/"), registry),
                        NULL);
-    return job_end(job, NULL, json_incref(registry ? jget(job->state, "reference") : jget(job->last, "Id")));
+    return job_end(
+        job, NULL,
+        json_pack("{s:O*}", "image", registry ? jget(job->state, "reference") : jget(job->last, "Id")));
 }
 
 Op *cluster_image_start(const json_t *recipe, Then then) {

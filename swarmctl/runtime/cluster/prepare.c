@@ -22,6 +22,9 @@ static Error *check_unit(const json_t *unit) {
     if (folder)
         return error_remedy(error_new(ERR_INVALID, "it uses %s, which only this machine has", folder),
                             "give it `workspace: private` and no volumes, and put the files in its `image`");
+    if (jbool(unit, "uses_entrypoint"))
+        return error_remedy(error_new(ERR_INVALID, "`docker run` is only for --runtime docker"),
+                            "give the server an entry in the catalogue, with its image and command");
     if (jstr_is(unit, "image", "host"))
         return error_remedy(error_new(ERR_INVALID, "`image: host` means this machine's programs"),
                             "name another image, such as " IMAGE_WITH_PROGRAMS);

@@ -15,14 +15,14 @@ MUST_USE Error *image_own_name(char **name);
  * is the base for tools that run programs and name none. The caller owns the recipe. */
 json_t *image_recipe_of(const json_t *shape, const json_t *unit, const char *for_programs);
 
-/* Gives a recipe's image. */
+/* Gives a recipe's {image, image_config?}; the second is the engine's `Config`. */
 typedef Op *ImageMake(const json_t *recipe, Then then);
 /* As an id, for a recipe that has a base. Pulls and builds only what the engine lacks. */
 ImageMake image_foreign_start;
 
 /* Notes in `wants`, an object, that `user` awaits the image of `recipe`. */
 void image_want(json_t *wants, const json_t *recipe, json_t *user);
-/* Makes each one, and sets its users' `image`. `wants` is borrowed until it is done. */
+/* Makes each one, and sets those in its users. `wants` is borrowed until it is done. */
 Op *image_wants_start(const json_t *wants, ImageMake *make, Then then);
 
 /* The header with the user's credentials, if any, for the image's registry. The caller owns it. */

@@ -162,13 +162,15 @@ static Op *find_build(Job *job) {
                : engine_start(ENGINE_GET, NEXT(job), "/images/%s/json", jstr(job->state, "built"));
 }
 
-static Op *give_id(Job *job) {
-    return job_end(job, NULL, json_incref(jget(job->last, "Id")));
+static Op *give_image(Job *job) {
+    return job_end(
+        job, NULL,
+        json_pack("{s:O*, s:O*}", "image", jget(job->last, "Id"), "image_config", jget(job->last, "Config")));
 }
 
 Op *image_foreign_start(const json_t *recipe, Then then) {
-    static Step *const steps[] = {look_for_base, pull_base,  find_base, look_for_build,
-                                  build,         find_build, give_id,   NULL};
+    static Step *const steps[] = {look_for_base, pull_base,  find_base,  look_for_build,
+                                  build,         find_build, give_image, NULL};
     return job_start(
         steps,
         json_pack("{s:s, s:O*}", "reference", jstr(recipe, "base"), "packages", jget(recipe, "packages")),

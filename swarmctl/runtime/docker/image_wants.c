@@ -28,7 +28,7 @@ typedef struct {
 static void made(Error *err, json_t *image, void *user) {
     Making *making = user;
     EACH_ITEM(err ? NULL : making->users, one)
-        json_object_set(one, "image", image);
+        json_object_update(one, image);
     op_finish(&making->op, err, image);
 }
 

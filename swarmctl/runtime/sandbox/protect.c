@@ -260,6 +260,8 @@ static void guard_agent(Guarding *guarding, const json_t *agent) {
         guard_server_code(guarding, workspace, sandbox_script_of(toolset));
         EACH_ITEM(jget(jget(toolset, "sidecar"), "mounts"), mount)
             guard(guarding, NULL, jstr(mount, "source"), HIDDEN);
+        EACH_ITEM(jget(jget(jget(toolset, "sidecar"), "run"), "volumes"), volume)
+            guard(guarding, NULL, jstr(volume, "source"), PINNED);
     }
 }
 

@@ -11,6 +11,7 @@
 #include "swarmctl/runtime/sandbox/parts.h"
 
 #define PRIVATE_WORKSPACE "/workspace"
+#define APART_WORKSPACE "/home/.workspace"
 #define TOOLS_HOME "/home/.tools"
 
 json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool read_only) {
@@ -225,6 +226,25 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_object_set_new(sidecar, "id", json_string(id));
 }
 
+/* As under `docker run`, it sees its own volumes and none of the agent's folders. */
+static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidecars) {
+    AUTO(json_t) mounts = json_object();
+    AUTO(json_t) workspace = json_pack("{s:s}", "target", APART_WORKSPACE);
+    Error *err = NULL;
+    json_t *added;
+    EACH_ITEM(jget(jget(jget(toolset, "sidecar"), "run"), "volumes"), volume)
+        err = err
+                  ?: add_folder(mounts, jstr(volume, "source"), jstr(volume, "target"),
+                                jbool(volume, "read_only"), &added);
+    if (err)
+        return err;
+    folders.mounts = mounts;
+    folders.workspace = workspace;
+    plan_sidecar(&folders, toolset, sidecars);
+    jset(jget(sidecars, jstr(jget(toolset, "sidecar"), "id")), "uses_entrypoint", json_true());
+    return NULL;
+}
+
 /* It becomes one argument of a command line, which the kernel holds to 128 KiB. */
 static Error *check_size(const json_t *tools) {
     AUTO(char) text = json_compact(tools);
@@ -277,9 +297,11 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image"), true));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)
-        if (jget(toolset, "sidecar"))
+        if (jget(jget(toolset, "sidecar"), "run"))
+            err = err ?: plan_sidecar_apart(folders, toolset, sidecars);
+        else if (jget(toolset, "sidecar"))
             plan_sidecar(&folders, toolset, sidecars);
     if (json_object_size(sidecars))
         json_object_set(shape, "sidecars", sidecars);
-    return check_size(jget(shape, "tools"));
+    return err ?: check_size(jget(shape, "tools"));
 }

@@ -392,9 +392,31 @@ a gateway's token that the file names:
     agents: {a: {model: openai/m, tools: ["mcp://wiki"]}}
   gives: {agents: {a: {settings: {toolsets: [{remote: {headers: {Authorization: Bearer gateway-0123456789}}}]}}}}
 
-a strategy that is not supported:
+docker run becomes a sidecar:
+  env: {FROM_SHELL: shell, API_TOKEN: token-0123456789}
   file: |
-    rag:
-      docs: {docs: [.], strategies: [{type: semantic-embeddings, chat_model: openai/m}]}
-    agents: {a: {model: openai/m, rag: [docs]}}
-  error: cannot run
+    agents:
+      a:
+        model: openai/m
+        toolsets:
+          - type: mcp
+            command: docker
+            args: [run, -i, --rm, -e, FROM_SHELL, -e, OWN, --env=A=b=c, -eUNSET, -e, API_TOKEN, --name, x, -v, "./in:/in:z,ro",
+                   --mount, "type=bind,src=~/out,dst=/out", -w, /app, "ghcr.io/org/wiki:1.2", stdio, -e, last]
+            env: {OWN: own, DOCKER_HOST: unused}
+  gives:
+    agents:
+      a:
+        workspace: private
+        secrets: [sk-openai-0123456789, token-0123456789]
+        settings:
+          toolsets:
+            - command: null
+              servers: [wiki]
+              args: [stdio, -e, last]
+              env: {FROM_SHELL: shell, OWN: own, A: b=c, UNSET: null, DOCKER_HOST: null}
+              sidecar:
+                image: ghcr.io/org/wiki:1.2
+                run:
+                  workdir: /app
+                  volumes: [{source: "@/work/in", target: /in, read_only: true}, {source: "@/home/out", read_only: false}]
