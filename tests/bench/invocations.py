@@ -16,13 +16,13 @@ import httpx
 import yaml
 
 from tests.bench import Figure
-from tests.bench.rig import cpu_ms, family, load, mock_model, parent_of, pss_mb
+from tests.bench.rig import cpu_ms, family, load, mock_model, parent_of, pss_mb, wakeups
 from tests.support.swarm import RELEASE_BIN, ROOT, Swarm, wait_for
 
 HERE = Path(__file__).parent
 VENVS = {name: ROOT / "build" / name for name in ("ninetrix", "framework")}
 PORTS = {"orchestrator": 9100, "researcher": 9101, "writer": 9102}  # the namespace is ours alone
-REPEATS = 3
+REPEATS, IDLE_SECONDS = 3, 5
 # Each is (message, connections, how many times the answer holds the echo).
 LOADS = {
     "1 connection": ("ping #", 1, 1),
@@ -136,13 +136,21 @@ def start_framework(scratch, model):
             server.kill()
 
 
+def idle_wakeups(pids):
+    time.sleep(1.5)  # for what follows the last request
+    before = wakeups(pids)
+    time.sleep(IDLE_SECONDS)
+    return wakeups(pids) - before
+
+
 def survey(start, scratch, model):
     with start(scratch, model):
         pass  # warms the page cache
     with start(scratch, model) as (took, url, token, pids):
         idle = pss_mb(pids) / len(PORTS)
         loads = run_loads(url, token, pids)
-        return {"start": took, "idle": idle, "after": pss_mb(pids) / len(PORTS), **loads}
+        after, woken = pss_mb(pids) / len(PORTS), idle_wakeups(pids)
+        return {"start": took, "idle": idle, "after": after, "wakeups": woken, **loads}
 
 
 def compare(scratch):
@@ -174,6 +182,8 @@ def compare(scratch):
         "PSS for each of three idle agents", ours["idle"], "MB", theirs["idle"], "Ninetrix", at_most=1 / 20
     )
     yield Figure("the same, after these loads", ours["after"], "MB", theirs["after"], "Ninetrix")
+    woken = f"wake-ups in {IDLE_SECONDS} idle seconds after them"
+    yield Figure(woken, ours["wakeups"], "times", theirs["wakeups"], "Ninetrix", at_most=0)
     busiest = ours["32 connections"]["per_second"]
     yield Figure("the mock model's own ceiling", ceiling, "a second", busiest, "our invocations")
 
