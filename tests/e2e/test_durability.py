@@ -309,11 +309,10 @@ def test_pruning_removes_only_whole_finished_trees(swarm, model):
     waiting = swarm.invoke()["trace_id"]
     time.sleep(0.05)
     cut = time.monotonic()
+    time.sleep(3)  # room for the request to prune to arrive late
     recent = swarm.invoke(thread_id=old[0], yolo=True)["trace_id"]
     assert swarm.json("prune", "--older-than", "1h")["runs"] == 0
-    assert swarm.http.post("/prune", json={"older_than_s": time.monotonic() - cut + 0.02}).json() == {
-        "runs": 4
-    }
+    assert swarm.http.post("/prune", json={"older_than_s": time.monotonic() - cut}).json() == {"runs": 4}
     assert kept() == [[old[0], waiting, recent]] * 2
 
     swarm.up(agents, retention="1s")

@@ -235,24 +235,22 @@ def test_deadlines(swarm, model):
 
     run = swarm.invoke(timeout_s=1)
     assert (run["status"], run["error"]["code"]) == ("failed", "timeout")
-    assert swarm.wait(runs_of(swarm, "leaf")[0]["trace_id"])["status"] == "cancelled"
-
     assert swarm.invoke()["result"] == "lead done"
     assert "transfer_timeout of 3s" in model.requests("mid")[-1].results[0].text
-    assert swarm.wait(runs_of(swarm, "leaf")[0]["trace_id"])["status"] == "cancelled"
+    assert {swarm.wait(run["trace_id"])["status"] for run in runs_of(swarm, "leaf")} == {"cancelled"}
 
 
 def test_no_clock_runs_while_waiting_or_down(swarm, model):
     gate = Gate()
     script_chain(model)
     model.script("leaf", [shell("true"), say(gate, "leaf done")])
-    swarm.up(chain(shell_agent("leaf", asks=True)), limits={"timeout": "4s", "transfer_timeout": "4s"})
+    swarm.up(chain(shell_agent("leaf", asks=True)), limits={"timeout": "6s", "transfer_timeout": "6s"})
     run = swarm.invoke()
-    time.sleep(4.2)
+    time.sleep(6.2)
     swarm.http.post(f"/questions/{run['questions'][0]['id']}", json={"approve": True}).raise_for_status()
     gate.wait_reached()
     swarm.ctl("down")
-    time.sleep(4.2)
+    time.sleep(6.2)
     gate.open()
     swarm.up()
     assert swarm.wait(run["trace_id"])["result"] == "lead done"
