@@ -61,7 +61,7 @@ const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
     return jget(run->state.stages, name);
 }
 
-bool stages_are_busy(const Run *run, Point point, const char *key) {
+static bool stages_are_busy(const Run *run, Point point, const char *key) {
     const Staging *staging;
     LIST_FOREACH(staging, &run->stagings, link)
         if (staging->at.point == point && (!key || text_is(staging->at.key, key)))

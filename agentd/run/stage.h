@@ -41,7 +41,5 @@ bool stages_apply(const Occasion *at);
 bool stages_pass(const Occasion *at);
 /* The outcomes so far by stage name, in order; `true` for one that is only begun. Borrowed, or NULL. */
 const json_t *stages_outcomes(const Run *run, Point point, const char *key);
-/* Whether this occasion has a stage at work. */
-bool stages_are_busy(const Run *run, Point point, const char *key);
 /* Cancels all but those before the end, which clean up. */
 void stages_stop(Run *run);

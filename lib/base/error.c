@@ -107,7 +107,7 @@ void error_free(Error *err) {
     free(err);
 }
 
-int error_exit_status(const Error *err) {
+static int error_exit_status(const Error *err) {
     return err ? kinds[err->kind].exit_status : 0;
 }
 

@@ -50,7 +50,6 @@ static inline bool error_is(const Error *err, ErrorKind kind) {
     return err && err->kind == kind;
 }
 
-int error_exit_status(const Error *err);
 int error_http_status(const Error *err);
 ErrorKind error_kind_of_http_status(long status);
 

@@ -91,14 +91,3 @@ void curl_pool_give(CURL *curl) {
     curl_easy_reset(curl);
     pool.spare[pool.spare_count++] = curl;
 }
-
-void curl_pool_close(void) {
-    if (!pool.multi)
-        return;
-    while (pool.spare_count)
-        curl_easy_cleanup(pool.spare[--pool.spare_count]);
-    curl_multi_cleanup(MOVE(pool.multi));
-    timer_clear(&pool.timer);
-    soon_clear(&pool.soon);
-    curl_global_cleanup();
-}

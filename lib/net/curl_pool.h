@@ -10,4 +10,3 @@ CURL *curl_pool_take(void);
 void curl_pool_run(CURL *curl, CurlEnded *ended);
 /* Stops the transfer, if it runs, and takes the handle back. Not from inside a libcurl callback either. */
 void curl_pool_give(CURL *curl);
-void curl_pool_close(void);

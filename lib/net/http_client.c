@@ -34,11 +34,6 @@ void http_set_network(const json_t *settings) {
     curl_pool_give(curl_pool_take()); /* starts libcurl now, not in the first run's time */
 }
 
-void http_close(void) {
-    http_set_network(NULL);
-    curl_pool_close();
-}
-
 static bool succeeded(const json_t *response) {
     return jint(response, "status") / 100 == 2;
 }

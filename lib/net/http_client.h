@@ -59,5 +59,3 @@ void http_pause(Op *request, bool paused);
  * lib/spec/spec.h.
  */
 void http_set_network(const json_t *network);
-/* Closes pooled connections. No request may be running. */
-void http_close(void);
