@@ -5,6 +5,7 @@
  *   handoff AGENT REST  transfer_to_agent, with REST as the message
  *   fanout A,B,… REST   transfer_to_agents_parallel, with REST for each
  *   tool NAME JSON      a call of that tool
+ *   calls N NAME JSON   N calls of it
  *   tokens N            N words, a chunk each
  *   anything else       "echo MESSAGE.", as is the reply to a tool's result
  */
@@ -38,6 +39,19 @@ static json_t *tool_call(const char *name, const json_t *arguments) {
                      "type", "function", "function", "name", name, "arguments", text);
 }
 
+static json_t *choose_calls(const char *message);
+
+static json_t *many_calls(long count, const char *call) {
+    AUTO(char) message = xformat("tool %s", call);
+    json_t *calls = json_array();
+    for (long index = 0; index < count; index++) {
+        AUTO(json_t) one = choose_calls(message);
+        jset(json_array_get(one, 0), "index", json_integer(index));
+        json_array_extend(calls, one);
+    }
+    return calls;
+}
+
 /* The calls that `message` asks for, or NULL. */
 static json_t *choose_calls(const char *message) {
     AUTO(char) copy = xstrdup(message);
@@ -45,6 +59,8 @@ static json_t *choose_calls(const char *message) {
     AUTO(json_t) arguments = NULL;
     if (rest && text_is(verb, "tool"))
         return tool_call(target, arguments = json_loads(rest, 0, NULL) ?: json_object());
+    if (rest && text_is(verb, "calls"))
+        return many_calls(strtol(target, NULL, 10), rest);
     if (rest && text_is(verb, "handoff"))
         return tool_call("transfer_to_agent",
                          arguments = json_pack("{s:s, s:s}", "agent", target, "message", rest));
