@@ -1,63 +1,69 @@
 #include "swarmctl/terminal/transcript.h"
 
+#include "lib/base/map.h"
+
 enum { PATIENCE_MS = 1500 };
 
 struct Speaker {
     TAILQ_ENTRY(Speaker) link;
     Transcript *transcript;
     char *id, *label;
+    json_t *namesakes; /* its name's row in the transcript's */
     Style colour;
-    bool bare;
+    bool bare, is_queued;
     Buf unfinished; /* the start of a line, not yet shown */
 };
 
 struct Transcript {
-    TAILQ_HEAD(, Speaker) speakers;
-    Speaker *floor;  /* whose line is open */
-    json_t *waiting; /* [{label?, colour, style, text}] */
+    Map speakers;                /* by id */
+    json_t *namesakes;           /* by name: {present, joined}, counted from when none was present */
+    Speaker *floor;              /* whose line is open */
+    TAILQ_HEAD(, Speaker) queue; /* those who have begun a line meanwhile */
+    json_t *waiting;             /* [{label?, colour, style, text}] */
     Timer patience;
 };
 
 Transcript *transcript_new(void) {
     Transcript *transcript = xalloc(sizeof *transcript);
-    TAILQ_INIT(&transcript->speakers);
+    TAILQ_INIT(&transcript->queue);
+    transcript->namesakes = json_object();
     transcript->waiting = json_array();
     return transcript;
 }
 
 void transcript_free(Transcript *transcript) {
-    while (!TAILQ_EMPTY(&transcript->speakers))
-        speaker_leave(TAILQ_FIRST(&transcript->speakers));
+    for (void *first; (first = json_object_iter(transcript->speakers.table));)
+        speaker_leave(map_pointer(json_object_iter_value(first)));
     transcript_flush(transcript);
+    map_clear(&transcript->speakers);
+    json_decref(transcript->namesakes);
     json_decref(transcript->waiting);
     free(transcript);
 }
 
 Speaker *transcript_find(const Transcript *transcript, const char *id) {
-    Speaker *speaker;
-    TAILQ_FOREACH(speaker, &transcript->speakers, link)
-        if (text_is(speaker->id, id))
-            return speaker;
-    return NULL;
+    return map_get(&transcript->speakers, id);
 }
 
-static char *free_label(const Transcript *transcript, const char *name) {
-    long highest = 0;
-    Speaker *speaker;
-    TAILQ_FOREACH(speaker, &transcript->speakers, link) {
-        const char *rest = text_after(speaker->label, name);
-        if (rest && (!*rest || *rest == '#'))
-            highest = MAX(highest, *rest ? strtol(rest + 1, NULL, 10) : 1);
-    }
-    return highest ? xformat("%s#%ld", name, highest + 1) : xstrdup(name);
+static long long count_up(json_t *counts, const char *key, int step) {
+    jset(counts, key, json_integer(jint(counts, key) + step));
+    return jint(counts, key);
 }
 
 Speaker *transcript_join(Transcript *transcript, const char *id, const char *name, bool bare) {
+    if (!jint(jget(transcript->namesakes, name), "present"))
+        jset(transcript->namesakes, name, json_object());
+    json_t *namesakes = jget(transcript->namesakes, name);
+    count_up(namesakes, "present", 1);
+    long long number = count_up(namesakes, "joined", 1);
     Speaker *speaker = xalloc(sizeof *speaker);
-    *speaker = (Speaker){
-        .transcript = transcript, .id = xstrdup(id), .label = free_label(transcript, name), .bare = bare};
+    *speaker = (Speaker){.transcript = transcript,
+                         .id = xstrdup(id),
+                         .label = number > 1 ? xformat("%s#%lld", name, number) : xstrdup(name),
+                         .namesakes = namesakes,
+                         .bare = bare};
     speaker->colour = output_style_of(speaker->label);
-    TAILQ_INSERT_TAIL(&transcript->speakers, speaker, link);
+    map_put(&transcript->speakers, id, speaker);
     return speaker;
 }
 
@@ -87,22 +93,27 @@ void transcript_flush(Transcript *transcript) {
     json_array_clear(transcript->waiting);
 }
 
+static void clear_unfinished(Speaker *speaker) {
+    buf_resize(&speaker->unfinished, 0);
+    if (speaker->is_queued)
+        TAILQ_REMOVE(&speaker->transcript->queue, speaker, link);
+    speaker->is_queued = false;
+}
+
 static void stream_unfinished(Speaker *speaker) {
     if (speaker->transcript->floor != speaker && !speaker->bare)
         output(stderr, speaker->colour, "[%s] ", speaker->label);
     speaker->transcript->floor = speaker;
     output(stream_of(speaker), PLAIN, "%s", buf_text(&speaker->unfinished));
     fflush(stream_of(speaker));
-    buf_consume(&speaker->unfinished, speaker->unfinished.length);
+    clear_unfinished(speaker);
 }
 
 static void pass_floor(void *user) {
     Transcript *transcript = user;
     transcript_flush(transcript);
-    Speaker *speaker;
-    TAILQ_FOREACH(speaker, &transcript->speakers, link)
-        if (speaker->unfinished.length && !transcript->floor)
-            stream_unfinished(speaker);
+    if (!TAILQ_EMPTY(&transcript->queue))
+        stream_unfinished(TAILQ_FIRST(&transcript->queue));
 }
 
 static void add_line(Speaker *speaker, bool labelled, Style style, const char *text) {
@@ -123,7 +134,7 @@ static void end_line(Speaker *speaker) {
         return;
     }
     add_line(speaker, !speaker->bare, PLAIN, buf_text(&speaker->unfinished));
-    buf_consume(&speaker->unfinished, speaker->unfinished.length);
+    clear_unfinished(speaker);
 }
 
 void speaker_say(Speaker *speaker, const char *text, size_t length) {
@@ -136,8 +147,12 @@ void speaker_say(Speaker *speaker, const char *text, size_t length) {
     }
     buf_puts(&speaker->unfinished, rest);
     const Speaker *floor = speaker->transcript->floor;
-    if (speaker->unfinished.length && (!floor || floor == speaker))
+    if (speaker->unfinished.length && (!floor || floor == speaker)) {
         stream_unfinished(speaker);
+    } else if (speaker->unfinished.length && !speaker->is_queued) {
+        TAILQ_INSERT_TAIL(&speaker->transcript->queue, speaker, link);
+        speaker->is_queued = true;
+    }
 }
 
 void speaker_pause(Speaker *speaker) {
@@ -158,7 +173,8 @@ void speaker_note(Speaker *speaker, Style style, const char *format, ...) {
 
 void speaker_leave(Speaker *speaker) {
     speaker_pause(speaker);
-    TAILQ_REMOVE(&speaker->transcript->speakers, speaker, link);
+    count_up(speaker->namesakes, "present", -1);
+    map_remove(&speaker->transcript->speakers, speaker->id);
     free(speaker->id);
     free(speaker->label);
     buf_clear(&speaker->unfinished);

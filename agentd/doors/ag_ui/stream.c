@@ -15,7 +15,7 @@ typedef struct {
     size_t first_place;
     bool has_begun;
 
-    json_t *subagents; /* those at work, parents first: trace id to {name, parent?, end?} */
+    json_t *subagents; /* those at work, parents first: trace id to {name, parent?, end?, asks?} */
     json_t *calls;     /* call_key() to the id of the latest such call */
     json_t *call_name; /* of the call being read */
     json_t *usage;     /* by model */
@@ -150,25 +150,29 @@ static void store_text(const OpenMessage *open) {
     jset(open->message, "content", json_textn(buf_text(&open->text), open->text.length));
 }
 
-static void take_back(Stream *self, const json_t *dropped) {
-    size_t index = json_array_size(self->messages) - 1;
-    while (json_array_get(self->messages, index) != dropped)
-        index--;
-    json_array_remove(self->messages, index);
+/* Gives the client all its messages but the dropped ones, whose id is null. */
+static void send_snapshot(Stream *self) {
+    json_t *kept = json_array();
+    EACH_ITEM(self->messages, message)
+        if (!json_is_null(json_object_get(message, "id")))
+            json_array_append(kept, message);
+    json_decref(self->messages);
+    self->messages = kept;
     EACH_ENTRY(OpenMessage, &self->open, open)
         store_text(open);
-    send(self, "MESSAGES_SNAPSHOT", NULL, json_pack("{s:O}", "messages", self->messages));
+    send(self, "MESSAGES_SNAPSHOT", NULL, json_pack("{s:O}", "messages", kept));
 }
 
+/* One that is dropped leaves the client at the next snapshot. */
 static void close_message(Stream *self, OpenMessage *open) {
-    const json_t *message = open->message;
+    json_t *message = open->message;
     send_about(self, message, is_reasoning(message) ? "REASONING_MESSAGE_END" : "TEXT_MESSAGE_END", NULL,
                NULL);
     if (is_reasoning(message))
         send_about(self, message, "REASONING_END", NULL, NULL);
     map_remove(&self->open, jstr(message, "id"));
     if (open->is_dropped)
-        take_back(self, message);
+        json_object_set_new(message, "id", json_null());
     else
         store_text(open);
     buf_clear(&open->text);
@@ -184,7 +188,10 @@ static void follow_message(Stream *self, const json_t *event, const char *part, 
         buf_add(&open->text, json_string_value(delta), json_string_length(delta));
         send_about(self, open->message, jstr(event, "type"), "delta", json_incref(delta));
     } else if (open) {
+        bool is_dropped = open->is_dropped;
         close_message(self, open);
+        if (is_dropped)
+            send_snapshot(self);
     }
 }
 
@@ -300,29 +307,36 @@ static json_t *interrupt_of(const Stream *self, const json_t *question) {
 }
 
 /* Children before their parents. */
-static void suspend_subagents(Stream *self, void *place, const json_t *interrupts) {
-    if (!place)
-        return;
-    suspend_subagents(self, json_object_iter_next(self->subagents, place), interrupts);
-    const char *trace_id = json_object_iter_key(place);
+static void suspend_subagents(Stream *self, const json_t *interrupts) {
+    EACH_ITEM(interrupts, interrupt) {
+        json_t *asker = jget(self->subagents, jstr_or(interrupt, "subagentRunId", ""));
+        if (asker && !jget(asker, "asks"))
+            jset(asker, "asks", json_array());
+        json_array_append(jget(asker, "asks"), jget(interrupt, "id"));
+    }
     AUTO(json_t) ids = json_array();
-    EACH_ITEM(interrupts, interrupt)
-        if (jstr_is(interrupt, "subagentRunId", trace_id))
-            json_array_append(ids, jget(interrupt, "id"));
-    dismiss(self, trace_id, "SUBAGENT_FINISHED",
-            json_pack("{s:{s:s, s:O*}}", "outcome", "type", "suspended", "interruptIds",
-                      json_array_size(ids) ? ids : NULL));
+    EACH_MEMBER(self->subagents, trace_id, subagent)
+        json_array_append_new(ids, json_string(trace_id));
+    for (size_t i = json_array_size(ids); i--;) {
+        const char *trace_id = json_string_value(json_array_get(ids, i));
+        dismiss(self, trace_id, "SUBAGENT_FINISHED",
+                json_pack("{s:{s:s, s:O*}}", "outcome", "type", "suspended", "interruptIds",
+                          jget(jget(self->subagents, trace_id), "asks")));
+    }
 }
 
 /* Nothing may be open at a run's end. A message that is cut short here comes whole in the run that resumes.
  */
 static void close_all(Stream *self, const json_t *interrupts) {
+    bool any_open = json_object_size(self->open.table);
     while (json_object_size(self->open.table)) {
         OpenMessage *open = map_pointer(json_object_iter_value(json_object_iter(self->open.table)));
         open->is_dropped = true;
         close_message(self, open);
     }
-    suspend_subagents(self, json_object_iter(self->subagents), interrupts);
+    if (any_open)
+        send_snapshot(self);
+    suspend_subagents(self, interrupts);
 }
 
 static void conclude(const Run *run, Buf *out, void *user) {
