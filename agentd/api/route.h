@@ -40,6 +40,8 @@ struct Route {
 };
 DECLARE_TABLE(Route, routes);
 
+/* For a route with `raw_body`: any JSON value, with or without a byte order mark. The caller owns it. */
+MUST_USE Error *request_parse_body(const Request *request, json_t **out);
 /* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */
 Id request_trace_id(const Request *request);
 /* For the audit trail, where a route refuses otherwise than by failing with ERR_FORBIDDEN. */

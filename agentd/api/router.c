@@ -156,6 +156,12 @@ static Error *admit(Exchange *exchange) {
     return NULL;
 }
 
+Error *request_parse_body(const Request *request, json_t **out) {
+    const Buf *body = exchange_body(request->exchange);
+    const char *text = text_after(buf_text(body), "\uFEFF") ?: buf_text(body);
+    return json_parse(text, body->length - (size_t)(text - buf_text(body)), out);
+}
+
 static Error *read_body(Request *request) {
     Buf *body = exchange_body(request->exchange);
     if (request->route->raw_body)
@@ -164,9 +170,7 @@ static Error *read_body(Request *request) {
         request->body = json_object();
         return NULL;
     }
-    const char *text = text_after(body->data, "\uFEFF") ?: body->data;
-    Error *err =
-        error_wrap(json_parse(text, body->length - (size_t)(text - body->data), &request->body), "the body");
+    Error *err = error_wrap(request_parse_body(request, &request->body), "the body");
     if (!err && !json_is_object(request->body))
         err = error_new(ERR_INVALID, "the body must be a JSON object");
     if (!request->route->finds_run && !request->route->is_door)

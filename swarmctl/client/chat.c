@@ -42,7 +42,7 @@ static void print_help(const json_t *commands) {
 static Error *greet(Conversation *conversation, bool *has_turns) {
     const Client *client = &conversation->client;
     AUTO(char) thread = url_escape(conversation->thread_id);
-    AUTO(char) query = xformat("&thread_id=%s", thread);
+    AUTO(char) query = xformat("&mine=true&thread_id=%s", thread);
     AUTO(json_t) earlier = NULL;
     Error *err = conversation_meet(conversation)
                      ?: client_list_runs(client, client_agent(client), query, RECAP_TURNS, &earlier);

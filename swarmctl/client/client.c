@@ -61,39 +61,21 @@ Error *client_call(const Client *client, const char *agent, const json_t *body, 
     return AWAIT(reply, swarm_request_start(client->pool, agent, &request, AWAITED));
 }
 
-static int newest_first(const void *a, const void *b) {
-    return strcmp(jstr_or(*(json_t *const *)b, "started_at", ""),
-                  jstr_or(*(json_t *const *)a, "started_at", ""));
-}
-
-static json_t *newest(const json_t *runs, size_t limit) {
-    size_t count = json_array_size(runs);
-    json_t **order = xalloc(count * sizeof *order), *kept = json_array();
-    EACH_ITEM(runs, run)
-        order[run_index] = run;
-    qsort(order, count, sizeof *order, newest_first);
-    for (size_t i = 0; i < MIN(count, limit); i++)
-        json_array_append(kept, order[i]);
-    free(order);
-    return kept;
+void client_warn_of_missing(const json_t *page, const char *items) {
+    EACH_ITEM(jget(page, "missing"), name)
+        output(stderr, YELLOW, "%s is out of reach, so its %s are left out\n", json_string_value(name),
+               items);
 }
 
 Error *client_list_runs(const Client *client, const char *agent, const char *query, size_t limit,
                         json_t **runs) {
-    AUTO(json_t) all = json_array();
-    EACH_MEMBER(jget(client->pool, "agents"), name, member) {
-        if (agent && !text_is(agent, name))
-            continue;
-        AUTO(json_t) page = NULL;
-        AUTO(Error) err = client_call(client, name, NULL, &page, "/runs?limit=%zu%s", limit, query);
-        if (err && (agent || err->kind != ERR_UNAVAILABLE || jstr_is(client->pool, "entry", name)))
-            return MOVE(err);
-        if (err)
-            output(stderr, YELLOW, "the runs of %s are left out: %s\n", name, err->message);
-        json_array_extend(all, jget(page, "runs"));
-    }
-    *runs = newest(all, limit);
-    return NULL;
+    AUTO(json_t) page = NULL;
+    Error *err = client_call(client, agent, NULL, &page, "/runs?limit=%zu%s%s", limit, query,
+                             agent ? "" : "&all=true");
+    if (!err)
+        *runs = json_incref(jget(page, "runs"));
+    client_warn_of_missing(page, "runs");
+    return err;
 }
 
 void client_add_filter(Buf *query, const char *name, const char *value) {

@@ -30,6 +30,8 @@ MUST_USE PRINTF(5) Error *client_call(const Client *client, const char *agent, c
 /* The newest `limit` runs of `agent` (NULL: of every agent) that match `query`, such as "&top=true". */
 MUST_USE Error *client_list_runs(const Client *client, const char *agent, const char *query, size_t limit,
                                  json_t **runs);
+/* Says on stderr which agents' `items` a joined page lacks. */
+void client_warn_of_missing(const json_t *page, const char *items);
 
 /* Appends "&name=value", unless the value is NULL. */
 void client_add_filter(Buf *query, const char *name, const char *value);

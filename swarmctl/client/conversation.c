@@ -11,7 +11,7 @@ const Flag conversation_flags[] = {
     {"agent", 'a', "AGENT", "The agent to talk to (default: the entry agent)", false},
     {"message", 'm', "TEXT", "The message; - reads it from stdin", false},
     {"thread-id", 0, "THREAD", "Continue this conversation, or start one with this name", false},
-    {"continue", 'c', NULL, "Continue the agent's latest conversation", false},
+    {"continue", 'c', NULL, "Continue your latest conversation with the agent", false},
     {"yolo", 0, NULL, "Skip approvals in the whole tree, but for ask and deny rules", false},
     {"timeout", 0, "DURATION", "Stop the tree after this long, such as 90s or 5m", false},
     {"events", 0, NULL, "Print the tree's events as JSON Lines", false},
@@ -80,7 +80,7 @@ Error *conversation_prepare(Conversation *conversation, const json_t *args, size
 
 static Error *find_latest_thread(const Client *client, char **thread_id) {
     AUTO(json_t) runs = NULL;
-    Error *err = client_list_runs(client, client_agent(client), "&top=true", 1, &runs);
+    Error *err = client_list_runs(client, client_agent(client), "&top=true&mine=true", 1, &runs);
     *thread_id = xstrdup(jstr(json_array_get(runs, 0), "thread_id"));
     if (err || *thread_id)
         return err;

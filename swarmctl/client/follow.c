@@ -228,14 +228,15 @@ static Error *serve_question(Follow *follow) {
     AUTO(json_t) run = NULL;
     follow->has_question = false;
     size_t answers = follow->answers;
-    Error *err = question_fetch_open(follow->client, follow->trace_id, &run);
+    bool can_ask = follow->live && line_has_terminal();
+    Error *err = question_fetch_open(follow->client, follow->trace_id, can_ask ? 1 : SIZE_MAX, &run);
     const json_t *question = json_array_get(jget(run, "questions"), 0);
     if (!err && !question)
         return NULL;
     follow->has_question = true;
     if (err || follow->ended || !follow->stream || answers != follow->answers)
         return unless_passing(follow, err);
-    if (follow->live && line_has_terminal() && !error_is(err = prompt(follow, question), ERR_WAITING))
+    if (can_ask && !error_is(err = prompt(follow, question), ERR_WAITING))
         return err;
     error_free(err);
     live_flush(follow->live);

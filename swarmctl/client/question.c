@@ -177,12 +177,13 @@ static Error *keep_if_open(const Client *client, const json_t *run, json_t *ques
     return error_is(err, ERR_INTERRUPTED) ? MOVE(err) : NULL;
 }
 
-Error *question_fetch_open(const Client *client, Id trace_id, json_t **out) {
+Error *question_fetch_open(const Client *client, Id trace_id, size_t most, json_t **out) {
     AUTO(json_t) run = NULL;
     AUTO(json_t) open = json_array();
     Error *err = client_call(client, NULL, NULL, &run, "/runs/%s", trace_id.text);
     EACH_ITEM(jget(run, "questions"), question)
-        err = err ?: keep_if_open(client, run, question, open);
+        if (!err && json_array_size(open) < most)
+            err = keep_if_open(client, run, question, open);
     if (err)
         return err;
     json_object_set(run, "questions", open);

@@ -80,8 +80,10 @@ static Error *only_interrupts(Error *err) {
 static Error *serve_question(Follow *follow, const json_t *question) {
     AUTO(char) options = client_options(follow->client);
     AUTO(json_t) reply = NULL;
-    question_show(question);
-    Error *err = !follow->is_quiet && line_has_terminal() ? question_ask(question, &reply) : NULL;
+    bool can_ask = !follow->is_quiet && line_has_terminal();
+    if (!can_ask)
+        question_show(question);
+    Error *err = can_ask ? question_ask(question, &reply) : NULL;
     if (reply) {
         jset(follow->settled, jstr(question, "id"), json_true());
         return only_interrupts(question_settle(follow->client, jstr(question, "id"), reply));

@@ -61,6 +61,12 @@ void output_json_line(const json_t *value) {
     fflush(stdout);
 }
 
+json_t *output_cell(const char *text, size_t limit) {
+    AUTO_BUF excerpt = {0};
+    text_add_excerpt(&excerpt, text ?: "", limit);
+    return json_text(text ? buf_text(&excerpt) : NULL);
+}
+
 static const char *cell_text(const json_t *cell) {
     return json_string_value(cell) ?: "-";
 }

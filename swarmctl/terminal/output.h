@@ -18,5 +18,7 @@ PRINTF(1) void output_progress(const char *format, ...);
 void output_json(const json_t *value);
 /* One line of a stream. */
 void output_json_line(const json_t *value);
-/* `rows` is an array of arrays of strings; the first is the heading. */
+/* A table's cell: an excerpt of at most `limit` bytes, on one line. NULL gives null. The caller owns it. */
+json_t *output_cell(const char *text, size_t limit);
+/* `rows` is an array of arrays of strings, or nulls for "-"; the first is the heading. */
 void output_table(const json_t *rows);

@@ -51,25 +51,19 @@ static json_t *tokens_of(const json_t *item, const char *key) {
                                : json_string("");
 }
 
-static json_t *excerpt(const char *before, const char *text, size_t limit) {
-    AUTO_BUF shown = {0};
-    buf_puts(&shown, before);
-    text_add_excerpt(&shown, text ?: "", limit);
-    return json_text(buf_text(&shown));
-}
-
 static void add_row(Waterfall *waterfall, const json_t *item, const char *branch) {
     const char *kind = jstr(item, "kind");
-    AUTO(char) before = xformat("%s%s%s", branch, jstr(item, "purpose") ?: kind ?: "", kind ? " " : "");
+    AUTO_BUF step = {0};
+    buf_printf(&step, "%s%s%s", branch, jstr(item, "purpose") ?: kind ?: "", kind ? " " : "");
+    text_add_excerpt(&step, jstr_or(item, kind ? "name" : "agent", ""), NAME_BYTES);
     const char *detail = jstr(item, "message") ?: jstr(item, "error") ?: jstr(item, "arguments") ?: jstr(item, "text");
     json_array_append_new(
         waterfall->rows,
-        json_pack("[o, o, o, s, o, o, s, o]",
-                  excerpt(before, jstr(item, kind ? "name" : "agent"), NAME_BYTES), bar_of(waterfall, item),
+        json_pack("[o, o, o, s, o, o, s, o]", json_text(buf_text(&step)), bar_of(waterfall, item),
                   json_textf("%s%s", jstr(item, "status"), jget(item, "gap") ? " (gap)" : ""),
                   describe_duration(item).text, tokens_of(item, "input_tokens"),
                   tokens_of(item, "output_tokens"), jget(item, "usage") ? describe_cost(item).text : "",
-                  excerpt("", detail, DETAIL_BYTES)));
+                  output_cell(detail ?: "", DETAIL_BYTES)));
 }
 
 /* By count, not by time: a child starts on another clock, and often within the same millisecond. */

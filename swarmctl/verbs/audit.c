@@ -3,9 +3,12 @@
 
 enum { DEFAULT_ENTRIES = 50, PAGE = 1000, DETAIL_BYTES = 120 };
 
+static json_t *cell(const char *text) {
+    return output_cell(text, DETAIL_BYTES);
+}
+
 static json_t *details_of(const json_t *entry) {
     AUTO_BUF all = {0};
-    AUTO_BUF shown = {0};
     if (jint(entry, "count") > 1)
         buf_printf(&all, "%lld times", (long long)jint(entry, "count"));
     EACH_MEMBER(jget(entry, "detail"), key, value) {
@@ -13,14 +16,7 @@ static json_t *details_of(const json_t *entry) {
         if (*text)
             buf_printf(&all, "%s%s: %s", all.length ? "; " : "", key, json_string_value(value) ?: text);
     }
-    text_add_excerpt(&shown, buf_text(&all), DETAIL_BYTES);
-    return json_text(buf_text(&shown));
-}
-
-static json_t *cell(const char *text) {
-    AUTO_BUF shown = {0};
-    text_add_excerpt(&shown, text ?: "-", DETAIL_BYTES);
-    return json_text(buf_text(&shown));
+    return cell(buf_text(&all));
 }
 
 static void print_entries(const json_t *entries) {
@@ -73,8 +69,7 @@ static Error *audit(const json_t *args) {
         print_entries(jget(trail, "entries"));
     else
         output_progress("no entries");
-    EACH_ITEM(jget(trail, "missing"), name)
-        output(stderr, YELLOW, "%s is out of reach, so its entries are left out\n", json_string_value(name));
+    client_warn_of_missing(trail, "entries");
     return NULL;
 }
 

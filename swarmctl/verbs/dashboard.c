@@ -54,7 +54,7 @@ static Error *run(const json_t *args) {
         return NULL;
     }
     output(stdout, PLAIN, "%s\n", link);
-    output_progress("This link signs in one browser as the administrator, within five minutes.");
+    output_progress("This link signs in one browser as you, within five minutes.");
     AUTO(Error) unopened = has_browser() && !jbool(args, "no-open") ? open_in_browser(link) : NULL;
     if (unopened)
         output_progress("Open it yourself: %s", unopened->message);

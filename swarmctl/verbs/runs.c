@@ -14,12 +14,10 @@ static json_t *age_of(const json_t *run) {
 }
 
 static json_t *row_of(const json_t *run) {
-    AUTO_BUF message = {0};
-    text_add_excerpt(&message, jstr_or(run, "message", ""), MESSAGE_BYTES);
     json_t *status = json_textf("%s%s", jstr(run, "status"), jbool(run, "scripted") ? " (scripted)" : "");
-    return json_pack("[s?, s?, o, o, s, s, s, s]", jstr(run, "trace_id"), jstr(run, "agent"), status,
+    return json_pack("[s?, s?, o, o, s, s, s, o]", jstr(run, "trace_id"), jstr(run, "agent"), status,
                      age_of(run), describe_duration(run).text, describe_tokens(run).text,
-                     describe_cost(run).text, buf_text(&message));
+                     describe_cost(run).text, output_cell(jstr(run, "message"), MESSAGE_BYTES));
 }
 
 static void print_runs(const Client *client, const json_t *runs) {

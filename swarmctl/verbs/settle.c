@@ -2,8 +2,6 @@
 #include "swarmctl/client/question.h"
 #include "swarmctl/terminal/output.h"
 
-enum { MAX_RUNS = 1000 };
-
 static Error *settle(const Client *client, const json_t *reply, const char *verdict) {
     const char *id = verb_operand(client->args, 0);
     Error *err = question_settle(client, id, reply);
@@ -34,17 +32,19 @@ static Error *deny(const json_t *args) {
     return client_open(&client, args) ?: settle(&client, reply, "denied");
 }
 
-/* The question's schema says whether "42" is a number or a text. */
+/* The question's schema says whether "42" is a number or a text. Its id starts with its run's; if there is no
+ * such run, sending the answer says so. */
 static Error *parse_answer(const Client *client, json_t **answer) {
-    AUTO(json_t) runs = NULL;
+    const char *id = verb_operand(client->args, 0);
+    AUTO(char) run_id = xstrndup(id, strcspn(id, "-"));
     AUTO(char) text = client_words(client->args, 1);
+    AUTO(json_t) run = NULL;
+    AUTO(Error) err = id_is_valid(run_id) ? client_call(client, NULL, NULL, &run, "/runs/%s", run_id) : NULL;
     const json_t *schema = NULL;
-    Error *err = client_list_runs(client, NULL, "&status=unfinished", MAX_RUNS, &runs);
-    EACH_ITEM(runs, run)
-        EACH_ITEM(jget(run, "questions"), question)
-            if (jstr_is(question, "id", verb_operand(client->args, 0)))
-                schema = jget(question, "schema");
-    return err ?: question_parse_answer(text, schema, answer);
+    EACH_ITEM(jget(run, "questions"), question)
+        if (jstr_is(question, "id", id))
+            schema = jget(question, "schema");
+    return err && err->kind != ERR_NOT_FOUND ? MOVE(err) : question_parse_answer(text, schema, answer);
 }
 
 static Error *answer(const json_t *args) {

@@ -79,15 +79,9 @@ static Error *remove_task(const json_t *args) {
            ?: report(args, task, "removed");
 }
 
-static json_t *cell(const char *text) {
-    AUTO_BUF excerpt = {0};
-    text_add_excerpt(&excerpt, text, NOTE_BYTES);
-    return json_text(buf_text(&excerpt));
-}
-
 static json_t *list_cell(const json_t *names) {
     AUTO(char) text = text_list(names);
-    return cell(text);
+    return output_cell(text, NOTE_BYTES);
 }
 
 static Error *list(const json_t *args) {
@@ -100,7 +94,7 @@ static Error *list(const json_t *args) {
         json_array_append_new(rows, json_pack("[O, O, o, o, o]", jget(task, "name"), jget(task, "agent"),
                                               list_cell(jget(task, "materials_from")),
                                               list_cell(jget(task, "outputs")),
-                                              cell(jstr_or(task, "description", ""))));
+                                              output_cell(jstr_or(task, "description", ""), NOTE_BYTES)));
     if (!err)
         jbool(args, "json") ? output_json(reply) : output_table(rows);
     return err;
@@ -111,7 +105,7 @@ static json_t *row_of_run(const json_t *run) {
     return json_pack("[O, O, O, O, s, O, s, o]", jget(run, "id"), jget(run, "task"), jget(run, "agent"),
                      jget(run, "status"), strchr(jstr(run, "caller"), ':') + 1, jget(run, "started_at"),
                      duration_text((uint64_t)jint(run, "duration_ms")).text,
-                     error ? cell(error) : list_cell(jget(run, "outputs")));
+                     error ? output_cell(error, NOTE_BYTES) : list_cell(jget(run, "outputs")));
 }
 
 static Error *list_runs(const json_t *args) {

@@ -34,12 +34,10 @@ static void print_triggers(const json_t *all) {
         json_array_append_new(hooks, json_pack("[s?, s?, s?]", jstr(webhook, "agent"), jstr(webhook, "url"),
                                                jstr(webhook, "secret")));
     EACH_ITEM(jget(all, "schedules"), schedule) {
-        AUTO_BUF message = {0};
-        text_add_excerpt(&message, jstr_or(schedule, "message", ""), MESSAGE_BYTES);
-        json_array_append_new(ticks, json_pack("[s?, s?, s, s?, s, s]", jstr(schedule, "agent"),
+        json_array_append_new(ticks, json_pack("[s?, s?, s, s?, s, o]", jstr(schedule, "agent"),
                                                jstr(schedule, "id"), jstr_or(schedule, "cron", "once"),
                                                jstr(schedule, "next"), jstr_or(schedule, "owner", "the file"),
-                                               buf_text(&message)));
+                                               output_cell(jstr(schedule, "message"), MESSAGE_BYTES)));
     }
     bool has_hooks = json_array_size(hooks) > 1, has_ticks = json_array_size(ticks) > 1;
     if (has_hooks)

@@ -10,7 +10,8 @@ import subprocess
 
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
-from tests.support.terminal import Piped
+from tests.support.terminal import Piped, Terminal
+from tests.support.users import add_user
 
 TEAM = {
     "lead": agent("lead", collaborators=["left", "right"]),
@@ -122,6 +123,7 @@ def test_messages_threads_and_bad_usage(swarm, model):
         return [message.text for message in model.requests("solo")[-1].messages if message.role == "user"]
 
     assert heard("--thread-id", "my notes & more", "one") == ["one"]
+    add_user(swarm, "ann", "solo").invoke("hers, and later")
     assert heard("--continue", "two") == ["one", "two"]
     assert heard("three") == ["three"]
     assert heard("--thread-id", "my notes & more", "four") == ["one", "two", "four"]
@@ -347,3 +349,12 @@ def test_scripted_runs_are_labelled(swarm):
     assert run["scripted"] and "(scripted)" in swarm.ctl("invoke", "--detach", "hi").stderr
     assert "(scripted)" in swarm.ctl("runs").stdout
     assert "scripted: " in swarm.ctl("trace", run["trace_id"]).stdout
+
+
+def test_a_task_puts_its_question_once(swarm, model):
+    model.script("solo", [calls(call("think", thought="a plan")), say("done")])
+    solo = agent("solo", toolsets=[{"type": "think"}], permissions={"ask": ["think"]})
+    swarm.up({"solo": solo}, tasks={"plan": {"agent": "solo", "steps": [{"prompt": "Plan it"}]}})
+    terminal = Terminal(swarm, "task", "start", "plan")
+    terminal.reply("Allow it?", "y")
+    assert terminal.finish() == 0 and terminal.screen.count("? solo wants to call think") == 1

@@ -185,6 +185,7 @@ def test_rights_refusals_and_piped_input(swarm, model, tmp_path):
         ({"json": [request("ping")]}, 400, -32600),
         ({"json": request("ping", id=None)}, 400, -32600),
         ({"json": request("prompts/list")}, 200, -32601),
+        ({"content": "\ufeff" + json.dumps(request("prompts/list"))}, 200, -32601),
         ({"json": request("tools/list", cursor="")}, 200, -32602),
         ({"json": request("ping"), "headers": {"MCP-Protocol-Version": "1999"}}, 400, -32022),
         ({**modern("tools/list"), "headers": {}}, 400, -32020),

@@ -1,6 +1,7 @@
 /* GET /runs */
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
+#include "agentd/run/owner.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/run_search.h"
 
@@ -41,7 +42,6 @@ static Error *read_filter(const Request *request, Listing *listing) {
     AUTO(char) text = paging_text(request, "q") ? trimmed(paging_text(request, "q")) : NULL;
     listing->live_status = is_of_live_runs(status) ? status : NULL;
     listing->filter = (RunFilter){
-        .owner = request->caller.is_admin ? NULL : request->caller.name,
         .thread_id = kept_text(listing, paging_text(request, "thread_id")),
         .status = listing->live_status ? NULL : status,
         .text = kept_text(listing, text),
@@ -52,7 +52,9 @@ static Error *read_filter(const Request *request, Listing *listing) {
                          "status must be running, waiting, unfinished, completed, failed or cancelled");
     if (text && strlen(text) > MAX_SEARCH_BYTES)
         return error_new(ERR_INVALID, "q may be up to %d bytes", MAX_SEARCH_BYTES);
-    Error *err = paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before) ?: paging_flag(request, "top", &listing->filter.top_only);
+    bool only_own = false;
+    Error *err = paging_flag(request, "mine", &only_own) ?: paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before) ?: paging_flag(request, "top", &listing->filter.top_only);
+    listing->filter.owner = request->caller.is_admin && !only_own ? NULL : request->caller.name;
     listing->filter.before = kept_text(listing, before);
     return err;
 }
@@ -62,10 +64,17 @@ static bool has_status(const Run *run, const char *live_status) {
            (text_is(live_status, "unfinished") || text_is(live_status, state_status(&run->state)));
 }
 
+static bool is_for_caller(const Listing *listing, const json_t *accepted) {
+    if (!listing->caller->is_admin || !listing->filter.owner)
+        return caller_may_see_run(listing->caller, accepted);
+    AUTO(char) owner = run_owner(accepted);
+    return text_is(owner, listing->filter.owner);
+}
+
 static bool live_run_passes(const Listing *listing, const Run *run) {
     const RunFilter *filter = &listing->filter;
     return has_status(run, listing->live_status) && strcmp(run->trace_id, filter->before ?: "g") < 0 &&
-           caller_may_see_run(listing->caller, run->state.accepted) &&
+           is_for_caller(listing, run->state.accepted) &&
            (!filter->thread_id || text_is(state_thread_id(&run->state), filter->thread_id)) &&
            (!filter->top_only || !jget(run->state.accepted, "root_trace_id"));
 }
@@ -90,8 +99,7 @@ static void add_live_runs(Listing *listing) {
 static void add_row(Listing *listing, const json_t *row) {
     const json_t *accepted = jget(row, "accepted");
     const Run *live = map_get(registry_live_runs(), jstr(accepted, "trace_id"));
-    if (caller_may_see_run(listing->caller, accepted) &&
-        (!listing->live_status || has_status(live, listing->live_status)))
+    if (is_for_caller(listing, accepted) && (!listing->live_status || has_status(live, listing->live_status)))
         json_array_append_new(listing->runs, live ? run_object(&live->state)
                                                   : run_object_of_records(accepted, jget(row, "ended")));
 }

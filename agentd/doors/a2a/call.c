@@ -6,8 +6,6 @@
 #include "agentd/front/relay.h"
 #include "lib/net/jsonrpc.h"
 
-enum { PARSE_ERROR = -32700, INVALID_REQUEST = -32600 };
-
 Error *call_error(int number, Error *err) {
     AUTO(Error) plain = err;
     AUTO(json_t) error = json_pack("{s:i, s:o}", "code", number, "message", json_text(plain->message));
@@ -144,14 +142,12 @@ static Error *read_params(Call *call) {
 }
 
 static Error *read_call(Call *call) {
-    const Buf *body = exchange_body(call->request->exchange);
-    const char *text = text_after(buf_text(body), "\uFEFF") ?: buf_text(body);
-    Error *err = json_parse(text, body->length - (size_t)(text - buf_text(body)), &call->rpc);
+    Error *err = request_parse_body(call->request, &call->rpc);
     if (err)
-        return call_error(PARSE_ERROR, err);
+        return call_error(JSONRPC_PARSE_ERROR, err);
     const char *method = jstr(call->rpc, "method");
     if (!method || !jstr_is(call->rpc, "jsonrpc", "2.0"))
-        return call_error(INVALID_REQUEST,
+        return call_error(JSONRPC_BAD_REQUEST,
                           error_new(ERR_INVALID, "the body must be one JSON-RPC 2.0 request"));
     call->legacy = strchr(method, '/');
     return check_version(call->request->exchange) ?: read_method(call, method) ?: read_params(call);

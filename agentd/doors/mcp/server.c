@@ -228,8 +228,7 @@ static json_t *check_legacy(const Request *request) {
 }
 
 static json_t *check_message(Request *request) {
-    const Buf *text = exchange_body(request->exchange);
-    AUTO(Error) err = json_parse(text->data, text->length, &request->body);
+    AUTO(Error) err = request_parse_body(request, &request->body);
     const json_t *message = request->body, *id = json_object_get(message, "id");
     if (err)
         return mcp_error(request, JSONRPC_PARSE_ERROR, err->message);

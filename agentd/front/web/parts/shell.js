@@ -113,7 +113,7 @@ export function openShell() {
     fill(waiting, size > 0 && size);
     document.title = `${size ? `(${size}) ` : ""}${title} · ${swarm.me.swarm}`;
     const lost = {
-      message: "The swarm does not answer. This page carries on when it does.",
+      message: "The swarm does not answer. This page keeps trying.",
       remedy: "swarmctl status",
     };
     report(connection, swarm.connected ? null : lost, "waiting");

@@ -32,9 +32,9 @@ function threadList(agent, currentThread, signal) {
   async function read() {
     if (!agentNamed(agent)?.healthy) return;
     /** @type {import("../core/types.js").RunPage} */
-    const { runs } = await get(path`/agents/${agent}/runs?top=true&limit=100`, signal);
+    const { runs } = await get(path`/agents/${agent}/runs?top=true&mine=true&limit=100`, signal);
     // A key keeps its first place and its last value: the latest thread first, named by its oldest message.
-    const firsts = new Map(runs.filter(isMine).map((run) => [run.thread_id, run]));
+    const firsts = new Map(runs.map((run) => [run.thread_id, run]));
     const threads = [...firsts.values()].map((run) => ({ run, isOpen: run.thread_id === currentThread() }));
     sync(
       element,
