@@ -62,6 +62,6 @@ Op *task_await_end_start(const char *service, Then then);
 /* Refuses what cannot work away from this machine. */
 MUST_USE Error *cluster_check_plan(const json_t *plan, size_t node_count);
 MUST_USE Error *cluster_check_registry(const char *registry, size_t node_count);
-/* Gives the reference of an image with agentd. `recipe` is as in docker/image.h, and may also have `tools`,
- * whose folders the image gets, and a `registry` to push it to. */
+/* Gives {image}, the reference of one with agentd. `recipe` is as in docker/image.h, and may also have
+ * `tools`, whose folders the image gets, and a `registry` to push it to. */
 Op *cluster_image_start(const json_t *recipe, Then then);

@@ -87,7 +87,7 @@ static Error *launch(Helper *helper, bool read_only, const json_t *home) {
     if (err)
         return err;
     AUTO(json_t) service =
-        service_to_transfer(stored, json_string_value(helper->image), secret, helper->port, read_only);
+        service_to_transfer(stored, jstr(helper->image, "image"), secret, helper->port, read_only);
     if (home)
         service_pin(service, spec_label(home, LABEL_NODE));
     err = AWAIT(&created, cluster_service_start(service, AWAITED))
@@ -197,7 +197,7 @@ static Error *claim_volume(Helper *helper) {
     AUTO(json_t) volumes = json_pack("[s]", helper->volume);
     json_t *labels = labels_new(helper->stored->pool, helper->stored->agent, ROLE_STORED);
     return AWAIT(NULL, home_record_start(helper->home, labels, jstr(helper->node, "ID"), volumes,
-                                         json_string_value(helper->image), AWAITED));
+                                         jstr(helper->image, "image"), AWAITED));
 }
 
 static Error *load(const Stored *stored, int fd) {
