@@ -6,7 +6,15 @@ from functools import partial
 import pytest
 
 from tests.support.model_server import call, calls, say
-from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use, web_site
+from tests.support.tool_use import (
+    assert_failed,
+    make_certificate,
+    ninetrix_agent,
+    text_of,
+    tool_user,
+    use,
+    web_site,
+)
 
 ONLY_THE_SITE = {"allow_private_ips": ["127.0.0.1"]}
 PAGE = "<script>hidden()</script><h1>Café</h1><p>See <a href='/more'>more</a>."
@@ -89,6 +97,38 @@ def test_fetch_reads_pages_and_guards_addresses(swarm, model, site, other_site):
     released.set()
     assert not other_site.seen and "/closed" not in [request.path for request in site.seen]
     assert text_of(use(swarm, model, "open", fetch(f"{site.url}/to-other"))[0]) == "private"
+
+
+def test_fetch_over_https_checks_the_name_that_was_asked_for(swarm, model, site, tmp_path):
+    trusted, unknown = (make_certificate(tmp_path, name, "DNS:localhost") for name in ["trusted", "unknown"])
+    swarm.env["SSL_CERT_FILE"] = str(trusted[0])
+    swarm.up({"root": tool_user("root", {"type": "fetch", **ONLY_THE_SITE})})
+    with web_site(certificate=trusted) as secure, web_site(certificate=unknown) as impostor:
+        url = f"https://localhost:{secure.server_port}"
+        secure.pages |= {"/page": PAGE, "/robots.txt": "User-agent: *\nDisallow: /closed"}
+        site.pages["/up"] = moved(f"{url}/page")
+        urls = [f"{url}/page", f"{site.url}/up", f"{url}/closed", f"{secure.url}/page"]
+        urls.append(f"https://localhost:{impostor.server_port}/page")
+        direct, upgraded, closed, misnamed, untrusted = use(swarm, model, "root", *map(fetch, urls))
+    assert text_of(direct) == text_of(upgraded) == "Café\n\nSee more."
+    assert_failed(closed, "robots.txt forbids")
+    assert_failed(misnamed, "subject name")
+    assert_failed(untrusted, "certificate")
+    assert not impostor.seen and all(seen.headers["host"].startswith("localhost") for seen in secure.seen)
+
+
+def test_a_page_is_read_in_the_encoding_that_it_declares(swarm, model, site):
+    old = '<meta http-equiv="Content-Type" content="text/html; charset=windows-1251">Привет'
+    site.pages |= {
+        "/old": old.encode("cp1251"),
+        "/new": "<META CHARSET='koi8-r'>Привет".encode("koi8-r"),
+        "/wide": "<p>Привет".encode("utf-16"),
+        "/overruled": (200, {"Content-Type": "text/html; charset=utf-8"}, old),
+        "/marked": (200, {"Content-Type": "text/html; charset=latin1"}, "\ufeffПривет"),
+    }
+    swarm.up({"root": tool_user("root", {"type": "fetch", **ONLY_THE_SITE})})
+    results = use(swarm, model, "root", *(fetch(site.url + path) for path in site.pages))
+    assert [text_of(result) for result in results] == ["Привет"] * 5
 
 
 def test_fetch_in_a_container_judges_a_name_by_its_address(docker_swarm, model):

@@ -1,5 +1,7 @@
 """Has a scripted model call tools, and serves the web pages that they ask for."""
 
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -36,6 +38,16 @@ def assert_failed(result, part):
     assert result.failed and part in result.text, result
 
 
+def make_certificate(folder, name, subject):
+    """Self-signed, for a `subject` such as DNS:localhost. Gives the paths of it and of its key."""
+    certificate, key = folder / f"{name}.pem", folder / f"{name}.key"
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={subject}"]
+    kind = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    command = ["openssl", "req", "-x509", *kind, "-keyout", key, "-out", certificate, *names]
+    subprocess.run(command, check=True, capture_output=True)
+    return certificate, key
+
+
 class PageHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
@@ -64,10 +76,16 @@ class PageHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_site(host="127.0.0.1"):
-    """`pages` maps a path to text, (status, headers, text), or a function from the request to either."""
+def web_site(host="127.0.0.1", certificate=None):
+    """`pages` maps a path to text, (status, headers, text), or a function from the request to either.
+    `certificate` is the paths of one and of its key, for HTTPS."""
     with ThreadingHTTPServer((host, 0), PageHandler) as site:
-        site.pages, site.seen, site.url = {}, [], f"http://{host}:{site.server_port}"
+        site.pages, site.seen = {}, []
+        site.url = f"{'https' if certificate else 'http'}://{host}:{site.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*certificate)
+            site.socket = context.wrap_socket(site.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield site

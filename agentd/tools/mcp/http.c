@@ -1,5 +1,6 @@
 #include "agentd/tools/mcp/http.h"
 
+#include "agentd/tools/web/web.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
@@ -53,21 +54,8 @@ static bool awaits_answer(const Exchange *exchange) {
 
 /* NULL unless `reference` stays on the server of `base`: our headers hold its keys. */
 static char *resolve_nearby(const char *base, const char *reference) {
-    CURLU *url = curl_url();
-    char *joined = NULL;
-    if (!curl_url_set(url, CURLUPART_URL, base, 0) && !curl_url_set(url, CURLUPART_URL, reference, 0))
-        curl_url_get(url, CURLUPART_URL, &joined, 0);
-    AUTO(char) resolved = xstrdup(joined);
-    curl_free(joined);
-    curl_url_cleanup(url);
-    static const int parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
-    for (size_t i = 0; resolved && i < COUNT(parts); i++) {
-        AUTO(char) ours = url_part(base, parts[i]);
-        AUTO(char) theirs = url_part(resolved, parts[i]);
-        if (!text_is(ours, theirs))
-            return NULL;
-    }
-    return MOVE(resolved);
+    AUTO(char) resolved = web_resolve(base, reference);
+    return resolved && url_same_origin(base, resolved) ? MOVE(resolved) : NULL;
 }
 
 static void release_held(Http *http) {

@@ -2,7 +2,7 @@
 #include <unistr.h>
 
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/web/html.h"
+#include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/web.h"
 #include "lib/base/embed.h"
 
@@ -11,8 +11,11 @@ enum { DEFAULT_MAX_CHARS = 10000 };
 EMBED(fetch_definitions, "agentd/tools/web/fetch.json");
 
 static Error *render_page(const json_t *params, json_t **result) {
-    AUTO(GumboOutput) page = html_parse(jstr(params, "text"));
-    AUTO(char) text = html_render(page->root, jbool(params, "markdown"), jstr(params, "url"));
+    AUTO(HtmlPage) page = NULL;
+    Error *err = html_parse(jstr(params, "text"), &page);
+    if (err)
+        return err;
+    AUTO(char) text = html_render(html_root(page), jbool(params, "markdown"), jstr(params, "url"));
     *result = json_text(text);
     return NULL;
 }

@@ -5,15 +5,16 @@
 
 #include "lib/base/base.h"
 
-/* Keeps pointers into `html`. */
-GumboOutput *html_parse(const char *html);
-void html_free(GumboOutput *page);
-DEFINE_AUTO(GumboOutput, html_free)
+typedef struct HtmlPage HtmlPage;
+
+/* Keeps pointers into `html`. ERR_TOO_LARGE for a page whose tree would take too much memory. */
+MUST_USE Error *html_parse(const char *html, HtmlPage **page);
+const GumboNode *html_root(const HtmlPage *page);
+void html_free(HtmlPage *page);
+DEFINE_AUTO(HtmlPage, html_free)
 
 /* Borrowed, or NULL. */
 const char *html_attribute(const GumboNode *node, const char *name);
-/* What a reader would see of `node`. Links are made absolute from `url`. The caller frees the text. */
-MUST_USE char *html_render(const GumboNode *node, bool markdown, const char *url);
 
 enum { HTML_DEPTH_LIMIT = 512 };
 

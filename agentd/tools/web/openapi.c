@@ -7,6 +7,8 @@
 #include "lib/base/log.h"
 #include "lib/net/url.h"
 
+enum { PARSE_LIMIT_MS = 30000 };
+
 typedef struct {
     Toolset toolset;
     Op *reading;
@@ -69,11 +71,16 @@ static void document_arrived(Error *err, json_t *taken_reply, void *self) {
         return;
     }
     AUTO(json_t) headers = headers_of(api->toolset.config);
-    AUTO(json_t) params = json_pack("{s:[s, s, s]}", "headers", "Authorization", "Content-Type", "Host");
+    AUTO(json_t) params = json_pack("{s:[s, s, s], s:O*}", "headers", "Authorization", "Content-Type", "Host",
+                                    "only", jget(api->toolset.config, "tools"));
     EACH_MEMBER(headers, name, value)
         json_array_append_new(jget(params, "headers"), json_string(name));
-    toolhost_feed_start(openapi_read_method.name, params, jstr(reply, "text"),
-                        json_string_length(jget(reply, "text")), (Then){api->reading, tools_read, api});
+    Op *parsing =
+        toolhost_feed_start(openapi_read_method.name, params, jstr(reply, "text"),
+                            json_string_length(jget(reply, "text")), (Then){api->reading, tools_read, api});
+    op_limit(
+        parsing, PARSE_LIMIT_MS,
+        error_new(ERR_TIMEOUT, "it is too tangled to read within %s", duration_text(PARSE_LIMIT_MS).text));
 }
 
 /* With `base_url` elsewhere, the document's host is not the API's, and gets none of its credentials. */
@@ -82,7 +89,7 @@ static void read_document(Error *cancelled, json_t *nothing, void *self) {
     const json_t *config = api->toolset.config;
     const char *url = jstr(config, "url");
     error_free(cancelled);
-    AUTO(json_t) headers = web_same_origin(url, jstr_or(config, "base_url", url)) ? headers_of(config) : NULL;
+    AUTO(json_t) headers = url_same_origin(url, jstr_or(config, "base_url", url)) ? headers_of(config) : NULL;
     WebRequest request = {
         .url = url, .headers = headers, .configured = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
     if (!op_stopped(api->reading))
@@ -201,7 +208,7 @@ static Op *call_start(const ToolCall *call, Then then) {
                           .headers = parts.headers,
                           .body = media ? buf_text(&body) : NULL,
                           .content_type = media,
-                          .configured = jget(config, "base_url") || web_same_origin(document, buf_text(&url)),
+                          .configured = jget(config, "base_url") || url_same_origin(document, buf_text(&url)),
                           .holds_key = true,
                           .allowed = jget(config, "allow_private_ips")};
     return service_call_start(call, &request, then);

@@ -3,22 +3,33 @@
 #include <ctype.h>
 #include <curl/curl.h>
 
-#include "agentd/tools/web/yaml_json.h"
+#include "agentd/tools/web/document.h"
 #include "lib/base/file.h"
 
 /* Schemas refer to each other without end; past these bounds one accepts anything. */
 enum { MAX_SCHEMA_DEPTH = 6, MAX_SCHEMAS_PER_ARGUMENT = 300, MAX_REFERENCE_HOPS = 16, MAX_TEXT_BYTES = 1000 };
 
-/* References also multiply a short document, so all that is written out counts toward this. */
-enum { MAX_TOOLS_BYTES = 64 * MIB, BYTES_PER_SCHEMA = 64 };
+/* References also multiply a short document. So what is written out counts toward a limit, at about the
+ * memory that it takes, and so does what is only looked at. */
+enum { MAX_TOOLS_BYTES = 64 * MIB, OBJECT_BYTES = 256, VALUE_BYTES = 96, LOOK_BYTES = 16 };
 
 static const json_t *document;
 static int64_t room;
 
-static bool has_room_for(const json_t *value) {
-    AUTO(char) text = room >= 0 && value ? json_compact(value) : NULL;
-    room -= text ? (int64_t)strlen(text) : 0;
-    return room >= 0;
+static bool spend(size_t bytes) {
+    return (room -= (int64_t)bytes) >= 0;
+}
+
+static bool spend_on(const json_t *value) {
+    if (!spend((json_is_object(value) ? OBJECT_BYTES : VALUE_BYTES) + json_string_length(value)))
+        return false;
+    EACH_ITEM(value, item)
+        if (!spend_on(item))
+            return false;
+    EACH_MEMBER(value, key, member)
+        if (!spend(strlen(key)) || !spend_on(member))
+            return false;
+    return true;
 }
 
 static const json_t *step_into(const json_t *value, char *step) {
@@ -29,9 +40,11 @@ static const json_t *step_into(const json_t *value, char *step) {
     return json_is_array(value) ? json_array_get(value, strtoul(step, NULL, 10)) : jget(value, step);
 }
 
-/* NULL for a reference to another document. */
+/* NULL for a reference to another document, and once there is no room. */
 static const json_t *followed(const json_t *value) {
     for (int hops = 0; jstr(value, "$ref") && hops < MAX_REFERENCE_HOPS; hops++) {
+        if (!spend(json_string_length(jget(value, "$ref"))))
+            return NULL;
         const char *pointer = text_after(jstr(value, "$ref"), "#/");
         char *steps = pointer ? curl_easy_unescape(NULL, pointer, 0, NULL) : NULL;
         value = steps ? document : NULL;
@@ -39,11 +52,12 @@ static const json_t *followed(const json_t *value) {
             value = step_into(value, step);
         curl_free(steps);
     }
-    return value;
+    return spend(LOOK_BYTES) ? value : NULL;
 }
 
 static json_t *shortened(const char *text) {
-    return text_is_blank(text) ? NULL : json_textn(text, text_cut(text, strlen(text), MAX_TEXT_BYTES));
+    return text && *text ? json_textn(text, text_cut(text, strnlen(text, MAX_TEXT_BYTES + 1), MAX_TEXT_BYTES))
+                         : NULL;
 }
 
 static json_t *list_in(json_t *schema, const char *key, json_t *(*make)(void)) {
@@ -61,37 +75,56 @@ static json_t *schema_of(const json_t *written, int depth, int *budget) {
     return schema;
 }
 
+/* The caller owns the set. */
+static json_t *required_of(const json_t *schema) {
+    json_t *names = json_object();
+    EACH_ITEM(jget(schema, "required"), name)
+        if (spend_on(name))
+            jset(names, json_string_value(name), json_true());
+    return names;
+}
+
 static void add_members(json_t *schema, const json_t *written, int depth, int *budget) {
     const json_t *properties = jget(written, "properties");
-    EACH_MEMBER(properties, name, property)
-        if (room >= 0 && !jbool(followed(property), "readOnly"))
+    EACH_MEMBER(properties, name, property) {
+        if (!spend(strlen(name)))
+            return;
+        if (!jbool(followed(property), "readOnly"))
             jset(list_in(schema, "properties", json_object), name, schema_of(property, depth + 1, budget));
+    }
+    AUTO(json_t) required = required_of(schema);
     EACH_ITEM(jget(written, "required"), item) {
         const char *name = json_string_value(item);
-        if (name && !jbool(followed(jget(properties, name)), "readOnly") &&
-            !json_array_has(jget(schema, "required"), name))
-            json_array_append(list_in(schema, "required", json_array), item);
+        if (!spend_on(item))
+            return;
+        if (!name || jget(required, name) || jbool(followed(jget(properties, name)), "readOnly"))
+            continue;
+        jset(required, name, json_true());
+        json_array_append(list_in(schema, "required", json_array), item);
     }
 }
 
 static void add_schema(json_t *schema, const json_t *written, int depth, int *budget) {
     static const char *const plain[] = {"type", "enum", "format", "default", "minimum", "maximum"};
     written = followed(written);
-    if ((room -= BYTES_PER_SCHEMA) < 0 || depth > MAX_SCHEMA_DEPTH || --*budget < 0)
+    if (!spend(OBJECT_BYTES) || depth > MAX_SCHEMA_DEPTH || --*budget < 0)
         return;
-    for (size_t i = 0; i < COUNT(plain) && has_room_for(jget(written, plain[i])); i++)
-        jset(schema, plain[i], json_incref(jget(written, plain[i])));
+    for (size_t i = 0; i < COUNT(plain); i++)
+        if (jget(written, plain[i]) && spend_on(jget(written, plain[i])))
+            jset(schema, plain[i], json_incref(jget(written, plain[i])));
     if (jbool(written, "nullable") && jstr(schema, "type"))
-        jset(schema, "type", json_pack("[s, s]", jstr(schema, "type"), "null"));
+        jset(schema, "type", json_pack("[O, s]", jget(schema, "type"), "null"));
     jset(schema, "description", shortened(jstr(written, "description")));
-    room -= (int64_t)json_string_length(jget(schema, "description"));
+    spend(json_string_length(jget(schema, "description")));
     add_members(schema, written, depth, budget);
     if (jget(written, "items") || jstr_is(written, "type", "array"))
         jset(schema, "items", schema_of(jget(written, "items"), depth + 1, budget));
-    EACH_ITEM(jget(written, "allOf"), part)
-        add_schema(schema, part, depth + 1, budget);
-    EACH_ITEM(jget(written, "oneOf") ?: jget(written, "anyOf"), choice)
-        json_array_append_new(list_in(schema, "anyOf", json_array), schema_of(choice, depth + 1, budget));
+    const json_t *parts = jget(written, "allOf"), *choices = jget(written, "oneOf") ?: jget(written, "anyOf");
+    for (size_t i = 0; i < json_array_size(parts) && room >= 0; i++)
+        add_schema(schema, json_array_get(parts, i), depth + 1, budget);
+    for (size_t i = 0; i < json_array_size(choices) && room >= 0; i++)
+        json_array_append_new(list_in(schema, "anyOf", json_array),
+                              schema_of(json_array_get(choices, i), depth + 1, budget));
 }
 
 static json_t *argument_schema(const json_t *written) {
@@ -113,6 +146,7 @@ static void add_argument(json_t *tool, const char *wanted, json_t *place, json_t
     AUTO(char) plain = plain_name(wanted);
     AUTO(char) name =
         jget(places, plain) ? xformat("%s_%zu", plain, json_object_size(places)) : xstrdup(plain);
+    spend_on(place);
     jset(places, name, place);
     jset(jget(parameters, "properties"), name, schema);
     if (required)
@@ -128,8 +162,9 @@ static void add_body(json_t *tool, const char *media, const json_t *written, boo
     bool is_json = strstr(media, "json"), has_fields = is_json || text_after(media, FORM_MEDIA);
     AUTO(json_t) schema = has_fields ? argument_schema(written) : json_pack("{s:s}", "type", "string");
     jset(tool, "media", json_string(strchr(media, '*') ? "application/json" : media));
+    AUTO(json_t) needed = required_of(schema);
     EACH_MEMBER(jget(schema, "properties"), field, property)
-        add_field(tool, field, json_incref(property), json_array_has(jget(schema, "required"), field));
+        add_field(tool, field, json_incref(property), jget(needed, field));
     if (!jget(schema, "properties"))
         add_argument(tool, "body", json_pack("{s:s, s:s}", "in", "body", "name", "body"), MOVE(schema),
                      required);
@@ -144,6 +179,7 @@ static bool add_request_body(json_t *tool, const json_t *body) {
                    : strstr(media, "json") || strchr(media, '*') ? 3
                    : text_after(media, FORM_MEDIA)               ? 2
                                                                  : !text_after(media, "multipart/");
+        spend(LOOK_BYTES + strlen(media));
         best = rank > best_rank ? media : best;
         best_rank = MAX(rank, best_rank);
     }
@@ -201,6 +237,7 @@ static void gather_parameters(json_t *all, const json_t *owner, const json_t *he
         if (!jstr(parameter, "in") || !jstr(parameter, "name") || is_configured_header(parameter, headers))
             continue;
         AUTO(char) key = xformat("%s %s", jstr(parameter, "in"), jstr(parameter, "name"));
+        spend(strlen(key));
         jset(all, key, json_share(parameter));
     }
 }
@@ -221,6 +258,8 @@ static json_t *server_of(const json_t *operation, const json_t *item) {
     AUTO_BUF url = {0};
     for (const char *open, *close; (open = strchr(rest, '{')) && (close = strchr(open, '}'));
          rest = close + 1) {
+        if (url.length > MAX_TEXT_BYTES)
+            break;
         AUTO(char) name = xstrndup(open + 1, (size_t)(close - open - 1));
         buf_printf(&url, "%.*s%s", (int)(open - rest), rest,
                    jstr_or(jget(jget(server, "variables"), name), "default", ""));
@@ -245,13 +284,15 @@ static json_t *tool_of(const char *path, const json_t *item, const char *method,
         *at = (char)toupper((unsigned char)*at);
     const char *summary = jstr_or(operation, "summary", ""), *details = jstr_or(operation, "description", "");
     AUTO(char) description =
-        xformat("%s %s%s%s%s%s", verb, path, *summary ? ": " : "", summary, *details ? "\n" : "", details);
+        xformat("%s %s%s%.*s%s%.*s", verb, path, *summary ? ": " : "", MAX_TEXT_BYTES + 1, summary,
+                *details ? "\n" : "", MAX_TEXT_BYTES + 1, details);
     AUTO(json_t) tool =
         json_pack("{s:o, s:o, s:s, s:s, s:s, s:o, s:{}, s:{s:s, s:{}, s:b}}", "name",
                   name_of(operation, method, path), "description", shortened(description), "effect",
                   strstr("get head options", method) ? "reads" : "writes", "method", verb, "path", path,
                   "server", server_of(operation, item), "places", "parameters", "type", "object",
                   "properties", "additionalProperties", false);
+    spend_on(tool);
     AUTO(json_t) parameters = json_object();
     gather_parameters(parameters, item, headers);
     gather_parameters(parameters, operation, headers);
@@ -261,16 +302,20 @@ static json_t *tool_of(const char *path, const json_t *item, const char *method,
     return add_request_body(tool, followed(jget(operation, "requestBody"))) ? MOVE(tool) : NULL;
 }
 
-/* `params` is {headers: [name]}: those that the toolset sets, which a model may not. */
+static bool is_wanted(const json_t *operation, const char *method, const char *path, const json_t *only) {
+    AUTO(json_t) name = json_is_object(operation) ? name_of(operation, method, path) : NULL;
+    return name && (!json_array_size(only) || json_array_has(only, json_string_value(name)));
+}
+
+/* `params` is {headers: [name], only?: [name]}: the headers that the toolset sets, which a model may not, and
+ * the operations that it keeps. */
 static Error *read_tools(const json_t *params, json_t **result) {
     static const char *const methods[] = {"get", "put", "post", "delete", "options", "head", "patch"};
     AUTO_BUF input = {0};
     AUTO(json_t) parsed = NULL;
-    Error *err = fd_read_all(STDIN_FILENO, "the document", OPENAPI_DOCUMENT_LIMIT + 1, &input);
-    const char *text = text_after(buf_text(&input), "\uFEFF") ?: buf_text(&input);
-    err = err
-              ?: (text[strspn(text, " \t\r\n")] == '{' ? json_parse : yaml_json_parse)(text, strlen(text),
-                                                                                       &parsed);
+    Error *err = fd_read_all(STDIN_FILENO, "the document", OPENAPI_DOCUMENT_LIMIT + 1, &input)
+                     ?: document_parse(buf_text(&input), &parsed);
+    buf_clear(&input);
     if (!err && !jget(parsed, "openapi") && !jget(parsed, "swagger"))
         err = error_new(ERR_INVALID, "it is not an OpenAPI document");
     if (err)
@@ -278,16 +323,17 @@ static Error *read_tools(const json_t *params, json_t **result) {
     document = parsed;
     room = MAX_TOOLS_BYTES;
     AUTO(json_t) tools = json_array();
-    EACH_MEMBER(jget(parsed, "paths"), path, item)
-        for (size_t i = 0; i < COUNT(methods) && *path == '/'; i++) {
-            if (!json_is_object(jget(followed(item), methods[i])))
-                continue;
-            AUTO(json_t) tool = tool_of(path, followed(item), methods[i], jget(params, "headers"));
-            if (!has_room_for(tool))
-                return error_new(ERR_TOO_LARGE, "with its references written out, it passes the limit of %s",
-                                 size_text(MAX_TOOLS_BYTES).text);
-            json_array_append(tools, tool);
-        }
+    EACH_MEMBER(jget(parsed, "paths"), path, written) {
+        const json_t *item = *path == '/' ? followed(written) : NULL;
+        for (size_t i = 0; i < COUNT(methods) && room >= 0; i++)
+            if (is_wanted(jget(item, methods[i]), methods[i], path, jget(params, "only")))
+                json_array_append_new(tools, tool_of(path, item, methods[i], jget(params, "headers")));
+    }
+    if (room < 0)
+        return error_new(
+            ERR_TOO_LARGE,
+            "with its references written out, it passes the limit of %s; choose operations with `tools`",
+            size_text(MAX_TOOLS_BYTES).text);
     *result = MOVE(tools);
     return NULL;
 }

@@ -9,7 +9,13 @@
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
-enum { DEFAULT_TIMEOUT_MS = 30000, REDIRECT_LIMIT = 10, URL_LIMIT = 8192, ERROR_BODY_BYTES = 2000 };
+enum {
+    DEFAULT_TIMEOUT_MS = 30000,
+    REDIRECT_LIMIT = 10,
+    URL_LIMIT = 8192,
+    ERROR_BODY_BYTES = 2000,
+    META_BYTES = 1024
+};
 
 DEFINE_AUTO(CURLU, curl_url_cleanup)
 
@@ -68,10 +74,31 @@ static bool goes_on(Visit *visit, Error *err) {
     return !op_stopped(&visit->op);
 }
 
+/* What follows "charset=" in `text`, or NULL. The caller frees it. */
+static char *charset_in(const char *text) {
+    const char *label = text ? strcasestr(text, "charset=") : NULL;
+    if (!label)
+        return NULL;
+    label += strlen("charset=");
+    label += strspn(label, "\"'");
+    return xstrndup(label, strcspn(label, "\"'; />"));
+}
+
+/* As a browser judges it: by a byte order mark, then the header, then the page's own tag. */
+static char *charset_of(const Buf *body, const char *type) {
+    AUTO(char) start = xstrndup(buf_text(body), MIN(body->length, META_BYTES));
+    if (text_after(start, "\uFEFF"))
+        return xstrdup("UTF-8");
+    if (text_after(start, "\xFF\xFE") || text_after(start, "\xFE\xFF"))
+        return xstrdup("UTF-16");
+    AUTO(char) own = strcasestr(type, "html") ? charset_in(strcasestr(start, "<meta")) : NULL;
+    bool is_readable =
+        own && strncasecmp(own, "UTF-16", strlen("UTF-16")) != 0; /* we have just read it as bytes */
+    return charset_in(type) ?: xstrdup(is_readable ? own : "UTF-8");
+}
+
 static json_t *text_of(const Buf *body, const char *type) {
-    const char *label = strcasestr(type, "charset=");
-    label = label ? label + strlen("charset=") + strspn(label + strlen("charset="), "\"") : "UTF-8";
-    AUTO(char) charset = xstrndup(label, strcspn(label, "\"; /"));
+    AUTO(char) charset = charset_of(body, type);
     size_t length = 0;
     AUTO(char) text = strcasecmp(charset, "UTF-8") == 0
                           ? NULL
@@ -90,22 +117,11 @@ static void finish(Visit *visit) {
                         visit->url, "type", type, "text", text, "binary", binary, "cut", visit->cut));
 }
 
-bool web_same_origin(const char *a, const char *b) {
-    static const int parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
-    for (size_t i = 0; i < COUNT(parts); i++) {
-        AUTO(char) first = url_part(a, parts[i]);
-        AUTO(char) second = url_part(b, parts[i]);
-        if (!text_is(first, second))
-            return false;
-    }
-    return true;
-}
-
 static Error *follow(Visit *visit, const char *location) {
     AUTO(char) next = web_resolve(visit->url, location);
     if (!next)
         return error_new(ERR_FAILED, "it redirects to %.200s, which is not an http or https URL", location);
-    if ((visit->configured || visit->holds_key) && !web_same_origin(visit->url, next))
+    if ((visit->configured || visit->holds_key) && !url_same_origin(visit->url, next))
         return error_new(ERR_FORBIDDEN,
                          "it redirects to another server, which must not get its headers: %.200s", next);
     if (++visit->redirects > REDIRECT_LIMIT)
@@ -211,7 +227,7 @@ static void robots_arrived(Error *err, json_t *taken_reply, void *self) {
 static void consult_robots(Visit *visit) {
     if (!visit->obeys_robots) {
         send_request(visit);
-    } else if (visit->robots_url && web_same_origin(visit->robots_url, visit->url)) {
+    } else if (visit->robots_url && url_same_origin(visit->robots_url, visit->url)) {
         send_if_robots_allow(visit);
     } else {
         free(visit->robots_url);

@@ -29,6 +29,5 @@ MUST_USE Error *web_error(const json_t *reply);
 /* `reference` made absolute, or NULL unless that is an http or https URL. `base` may be NULL. The caller
  * frees it. */
 MUST_USE char *web_resolve(const char *base, const char *reference);
-bool web_same_origin(const char *a, const char *b);
 /* Offers a toolset's tools, if its `allow_private_ips` is well formed. */
 void web_open_toolset(Toolset *toolset, const char *definitions);

@@ -2,7 +2,7 @@
 #include <curl/curl.h>
 
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/web/html.h"
+#include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/web.h"
 #include "lib/base/embed.h"
 #include "lib/net/url.h"
@@ -47,9 +47,11 @@ static void find_results(const GumboNode *node, unsigned depth, json_t *results)
 }
 
 static Error *read_results(const json_t *params, json_t **result) {
-    AUTO(GumboOutput) page = html_parse(jstr(params, "text"));
-    find_results(page->root, 0, *result = json_array());
-    return NULL;
+    AUTO(HtmlPage) page = NULL;
+    Error *err = html_parse(jstr(params, "text"), &page);
+    if (!err)
+        find_results(html_root(page), 0, *result = json_array());
+    return err;
 }
 
 static const HostMethod results_method = {"web.results", read_results};

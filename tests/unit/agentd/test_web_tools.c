@@ -1,10 +1,10 @@
 /* What the web tools decide without a network. */
 #include "agentd/toolbox/toon.h"
 #include "agentd/tools/web/address.h"
-#include "agentd/tools/web/html.h"
+#include "agentd/tools/web/document.h"
+#include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/robots.h"
-#include "agentd/tools/web/yaml_json.h"
 #include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
@@ -61,8 +61,9 @@ static void robots_rules_go_by_group_and_length(void **state) {
 }
 
 static void assert_renders(const char *html, bool markdown, const char *expected) {
-    AUTO(GumboOutput) page = html_parse(html);
-    AUTO(char) text = html_render(page->root, markdown, "https://a.example/docs/page");
+    AUTO(HtmlPage) page = NULL;
+    assert_ok(html_parse(html, &page));
+    AUTO(char) text = html_render(html_root(page), markdown, "https://a.example/docs/page");
     assert_string_equal(text, expected);
 }
 
@@ -98,8 +99,9 @@ static void no_nesting_of_tags_loses_a_word(void **state) {
             if (random_below(&seed, 3) == 0)
                 buf_printf(&html, "w%zu;", words++);
         }
-        AUTO(GumboOutput) page = html_parse(html.data);
-        AUTO(char) text = html_render(page->root, round % 2, "https://a.example/");
+        AUTO(HtmlPage) page = NULL;
+        assert_ok(html_parse(html.data, &page));
+        AUTO(char) text = html_render(html_root(page), round % 2, "https://a.example/");
         while (words--) {
             AUTO(char) word = xformat("w%zu;", words);
             if (!strstr(text, word))
@@ -121,32 +123,75 @@ static void json_becomes_toon(void **state) {
     assert_false(toon_add(&out, prose));
 }
 
-static void aliases_of_long_text_count_toward_the_limit(void **state) {
-    for (int as_key = 0; as_key < 2; as_key++) {
-        AUTO_BUF text = {0};
-        buf_printf(&text, "- &a %s%01000000d%s\n", as_key ? "{? " : "", 0, as_key ? "x : 1}" : "x");
-        for (int i = 0; i < 200; i++)
-            buf_puts(&text, "- *a\n");
-        AUTO(json_t) value = NULL;
-        assert_fails(yaml_json_parse(text.data, text.length, &value), "passes the limit");
-    }
+static void add_repeated(Buf *text, const char *format, int count) {
+    for (int i = 0; i < count; i++)
+        for (const char *at = format; *at; at++)
+            *at == '%'   ? buf_printf(text, "%d", i)
+            : *at == '^' ? buf_printf(text, "%d", i + 1)
+                         : buf_add(text, at, 1);
 }
 
-static void references_cannot_multiply_a_document_without_end(void **state) {
+static void a_short_page_cannot_take_memory_without_end(void **state) {
+    AUTO_BUF html = {0};
+    add_repeated(&html, "<p><b id=%>", 500);
+    add_repeated(&html, "<p>x", 2000);
+    AUTO(HtmlPage) page = NULL;
+    assert_fails(html_parse(html.data, &page), "too tangled");
+    buf_clear(&html);
+    buf_printf(&html, "<base href=/%05000d/>", 0);
+    add_repeated(&html, "<a href=x>y</a>", 5000);
+    assert_ok(html_parse(html.data, &page));
+    AUTO(char) text = html_render(html_root(page), true, "https://a.example/");
+    assert_true(text_after(text, "[y](https://a.example/000") && text_ends_with(text, "left out]"));
+}
+
+static void yaml_aliases_and_merges_are_followed(void **state) {
+    AUTO(json_t) value = NULL;
+    assert_ok(document_parse(
+        "\uFEFFa: &a {x: 1, y: '2'}\r\nb: &b {y: 3, z: [~, 1.5]}\r\nc: {x: 0, <<: [*a, *b]}\r\n200: *a",
+        &value));
+    AUTO(char) text = json_compact(jget(value, "c"));
+    assert_string_equal(text, "{\"x\":0,\"y\":\"2\",\"z\":[null,1.5]}");
+    assert_true(json_equal(jget(value, "200"), jget(value, "a")));
+    assert_fails(document_parse("a: &a [*a]", &value), "no anchor");
+    assert_fails(document_parse("", &value), "empty");
+}
+
+/* The document is `head`, then `repeated` with % and ^ as the count and the next, then `tail`. */
+static Error *read_operations(const char *head, const char *repeated, int count, const char *tail,
+                              const json_t *params) {
     AUTO_BUF text = {0};
-    buf_printf(&text, "openapi: 3\nbig: {enum: [x%01000000d]}\n", 0);
-    buf_puts(&text, "item: {get: {parameters: [{in: query, name: a, schema: {$ref: '#/big'}}]}}\npaths:\n");
-    for (int i = 0; i < 100; i++)
-        buf_printf(&text, "  /%d: {$ref: '#/item'}\n", i);
+    buf_puts(&text, head);
+    add_repeated(&text, repeated, count);
+    buf_puts(&text, tail);
     AUTO_FD file = -1;
     assert_ok(file_scratch(NULL, &file));
     assert_int_equal(pwrite(file, text.data, text.length, 0), text.length);
     assert_int_equal(dup2(file, STDIN_FILENO), STDIN_FILENO);
     AUTO(json_t) tools = NULL;
-    assert_fails(openapi_read_method.run(NULL, &tools), "references written out");
+    return openapi_read_method.run(params, &tools);
 }
 
-UNIT_MAIN(TEST(references_cannot_multiply_a_document_without_end),
-          TEST(aliases_of_long_text_count_toward_the_limit), TEST(special_addresses_are_not_public),
+static void a_document_cannot_take_memory_without_end(void **state) {
+    const char *counted = "1000000 values or 128 levels", *multiplied = "references written out";
+    assert_fails(read_operations("{\"a\": [", "1,", 1000000, "1]}", NULL), counted);
+    assert_fails(read_operations("- a\n", "- a\n", 1000000, "", NULL), counted);
+    assert_fails(read_operations("", "[", 200, "", NULL), counted);
+    assert_fails(read_operations("- &a0 x\n", "- &a^ [*a%]\n", 200, "", NULL), counted);
+    AUTO(char) key = xformat("- &a {? x%01000000d : 1}\n", 0);
+    assert_fails(read_operations(key, "- {<<: *a}\n", 200, "", NULL), counted);
+
+#define OPERATION "{get: {parameters: [{in: query, name: a, schema: {$ref: '#/big'}}]}}"
+    assert_fails(read_operations("openapi: 3\na0: &a0 x\n", "a^: &a^ [*a%, *a%]\n", 60,
+                                 "big: {enum: *a60}\npaths: {/a: " OPERATION "}", NULL),
+                 multiplied);
+    AUTO(char) head = xformat("openapi: 3\nbig: {enum: [x%01000000d]}\nitem: " OPERATION "\npaths:\n", 0);
+    assert_fails(read_operations(head, "  /%: {$ref: '#/item'}\n", 100, "", NULL), multiplied);
+    AUTO(json_t) chosen = json_pack("{s:[s]}", "only", "get_7");
+    assert_ok(read_operations(head, "  /%: {$ref: '#/item'}\n", 100, "", chosen));
+}
+
+UNIT_MAIN(TEST(a_document_cannot_take_memory_without_end), TEST(a_short_page_cannot_take_memory_without_end),
+          TEST(yaml_aliases_and_merges_are_followed), TEST(special_addresses_are_not_public),
           TEST(the_opt_in_covers_only_what_it_lists), TEST(robots_rules_go_by_group_and_length),
           TEST(pages_become_text_or_markdown), TEST(no_nesting_of_tags_loses_a_word), TEST(json_becomes_toon))
