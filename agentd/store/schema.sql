@@ -38,7 +38,8 @@ CREATE INDEX grants_by_run ON grants (run);
 CREATE TABLE spending (day INTEGER PRIMARY KEY, usd REAL NOT NULL);
 
 -- Todo lists and memories.
-CREATE TABLE items (store TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (store, id));
+CREATE TABLE items (store TEXT NOT NULL, id TEXT NOT NULL, number INTEGER, body TEXT NOT NULL, UNIQUE (store, id));
+CREATE INDEX items_by_number ON items (store, number);
 
 -- A thread's runs are removed together, so what belongs to the thread goes with any of them.
 CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
@@ -87,13 +88,14 @@ CREATE TABLE task_runs (
     key TEXT UNIQUE,
     status TEXT, -- once it has ended
     settled INTEGER, -- when it had ended and passed its chain on
-    sheet TEXT NOT NULL
+    sheet TEXT NOT NULL,
+    definition TEXT NOT NULL
 );
 CREATE INDEX task_runs_by_task ON task_runs (task);
 CREATE INDEX task_runs_by_age ON task_runs (settled);
 
 -- At a Task's agent: its work (agentd/tasks/work.h), and its log in pieces, each up to the byte `until`.
-CREATE TABLE task_work (id TEXT PRIMARY KEY, ended INTEGER, sheet TEXT NOT NULL);
+CREATE TABLE task_work (id TEXT PRIMARY KEY, ended INTEGER, sheet TEXT NOT NULL, definition TEXT NOT NULL);
 CREATE TABLE task_log (id TEXT NOT NULL, until INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (id, until));
 
 -- The dashboard's sessions, at the front door: the hash of a session's token, and of the token that it stands for.

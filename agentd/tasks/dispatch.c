@@ -19,17 +19,24 @@ typedef struct {
 
 SheetKind dispatches = {
     .op_type = {.size = sizeof(Dispatch), .clear = sheet_clear},
-    .save_sql = "INSERT INTO task_runs (id, task, agent, caller, key, sheet) VALUES (?1 ->> 'id', "
-                "?1 ->> '$.task.name', ?1 ->> '$.task.agent', ?1 ->> 'caller', ?1 ->> 'key', ?1) "
-                "ON CONFLICT (id) DO UPDATE SET sheet = ?1, status = ?1 ->> '$.work.status', "
-                "settled = ?1 ->> 'settled'",
-    .load_sql = "SELECT sheet AS sheet_json FROM task_runs WHERE id = ?",
+    .insert_sql =
+        "INSERT INTO task_runs (id, task, agent, caller, key, sheet, definition) "
+        "VALUES (?1 ->> 'id', ?2 ->> 'name', ?2 ->> 'agent', ?1 ->> 'caller', ?1 ->> 'key', ?1, ?2) "
+        "ON CONFLICT (id) DO UPDATE SET sheet = ?1",
+    .update_sql = "UPDATE task_runs SET sheet = ?1, status = ?1 ->> '$.work.status', "
+                  "settled = ?1 ->> 'settled' WHERE id = ?1 ->> 'id'",
+    .load_sql = "SELECT " SHEET_COLUMN " FROM task_runs WHERE id = ?",
 };
 
 static bool halted;
 
 bool dispatch_has_ended(const json_t *sheet) {
     return jget(jget(sheet, "work"), "status");
+}
+
+const char *dispatch_status(const json_t *sheet) {
+    const json_t *work = jget(sheet, "work");
+    return jstr(work, "status") ?: json_array_size(jget(work, "questions")) ? "waiting" : "running";
 }
 
 static void audit(const Sheet *sheet, const char *who, const char *action, json_t *detail) {
@@ -39,13 +46,9 @@ static void audit(const Sheet *sheet, const char *who, const char *action, json_
     audit_note(who, action, jstr(task, "agent"), sheet_id(sheet), detail);
 }
 
-static void retire(void *self) {
-    op_finish(self, NULL, NULL);
-}
-
 static void settle(Dispatch *dispatch) {
     jset(dispatch->sheet.state, "settled", json_integer(clock_unix_ms()));
-    sheet_save(&dispatch->sheet, retire);
+    sheet_save(&dispatch->sheet, sheet_retire);
 }
 
 static void chain_moved_on(Error *err, json_t *next, void *self) {
@@ -108,11 +111,13 @@ static void agent_answered(Error *taken, json_t *work, void *self) {
         dispatch->waiting = op_sleep(error_is(err, ERR_CANCELLED) ? 0 : RETRY_MS, NEXT(dispatch, rested));
         return;
     }
-    if (err)
-        work = json_pack("{s:s, s:o, s:I, s:O*}", "status", "failed", "error", error_to_json(err), "ended_ms",
-                         (json_int_t)clock_unix_ms(), "steps", jget(jget(state, "work"), "steps"));
-    jset(state, "work", json_copy(work));
-    json_object_del(jget(state, "work"), "task");
+    if (err) {
+        work = json_copy(jget(state, "work")) ?: json_object();
+        json_object_update_new(work, json_pack("{s:s, s:o, s:I, s:[]}", "status", "failed", "error",
+                                               error_to_json(err), "ended_ms", (json_int_t)clock_unix_ms(),
+                                               "questions"));
+    }
+    jset(state, "work", json_incref(work));
     if (dispatch_has_ended(state))
         audit(&dispatch->sheet, jstr(state, "caller"), "task.end",
               json_pack("{s:O, s:O*}", "status", jget(work, "status"), "error", jget(work, "error")));
@@ -131,10 +136,10 @@ static void advance(void *self) {
     } else if (dispatch_has_ended(state)) {
         settle(dispatch);
     } else {
-        AUTO(json_t) order =
-            json_pack("{s:O, s:O, s:O, s:O*, s:O*, s:I}", "id", jget(state, "id"), "task",
-                      jget(state, "task"), "caller", jget(state, "caller"), "yolo", jget(state, "yolo"),
-                      "stop", jget(state, "stop"), "after", (json_int_t)jint(work, "version"));
+        AUTO(json_t) order = json_pack("{s:O, s:O*, s:O, s:O*, s:O*, s:I}", "id", jget(state, "id"), "task",
+                                       work ? NULL : jget(state, "task"), "caller", jget(state, "caller"),
+                                       "yolo", jget(state, "yolo"), "stop", jget(state, "stop"), "after",
+                                       (json_int_t)jint(work, "version"));
         dispatch->waiting =
             order_start(jstr(jget(state, "task"), "agent"), "follow", order, NEXT(dispatch, agent_answered));
     }
@@ -163,8 +168,7 @@ static json_t *steps_of(const json_t *sheet) {
     json_t *steps = json_array();
     EACH_ITEM(jget(jget(sheet, "task"), "steps"), defined) {
         json_t *step = json_copy(defined);
-        json_object_update_new(step, json_pack("{s:s, s:i}", "status", "pending", "attempts", 0));
-        json_object_update(step, json_array_get(jget(jget(sheet, "work"), "steps"), defined_index));
+        json_object_update_new(step, work_progress(jget(sheet, "work"), defined_index));
         json_array_append_new(steps, step);
     }
     return steps;
@@ -172,9 +176,7 @@ static json_t *steps_of(const json_t *sheet) {
 
 json_t *dispatch_object(const json_t *sheet) {
     const json_t *work = jget(sheet, "work"), *task = jget(sheet, "task");
-    const char *status = jstr(work, "status")
-                             ?: json_array_size(jget(work, "questions")) ? "waiting"
-                                                                         : "running";
+    const char *status = dispatch_status(sheet);
     json_t *outputs = json_array(), *files = json_array();
     EACH_ITEM(text_is(status, "completed") ? jget(work, "files") : NULL, file) {
         json_array_append(outputs, jget(file, "path"));
@@ -259,8 +261,7 @@ static void resume(Error *err, json_t *results, void *op) {
 Op *tasks_resume_start(Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then), *all = op_all(true, (Then){op, resume, op});
-    journal_query_start(op_all_slot(all), "SELECT sheet AS sheet_json FROM task_runs WHERE settled IS NULL",
-                        "");
+    journal_query_start(op_all_slot(all), "SELECT " SHEET_COLUMN " FROM task_runs WHERE settled IS NULL", "");
     catalog_load_start(op_all_slot(all));
     work_resume_start(op_all_slot(all));
     return op;

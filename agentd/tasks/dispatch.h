@@ -1,7 +1,9 @@
 /* The front door's side of Task runs: it admits them under the swarm's limits, places their materials,
- * follows their agents, and goes on with chains. Its sheet is {id, version, task: its definition, caller,
- * yolo?, key?, materials_from: [id], started_ms, then: [the Tasks still to come], chain: {Task: id of its run
- * in this chain}, stop?, work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?} */
+ * follows their agents, and goes on with chains. Its sheet is
+ *   {id, version, task: its definition, caller, yolo?, key?, materials_from: [id], started_ms,
+ *    then: [the Tasks still to come], chain: {Task: id of its run in this chain}, stop?,
+ *    work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?}
+ */
 #pragma once
 
 #include "agentd/tasks/sheet.h"
@@ -16,6 +18,7 @@ Op *dispatch_start(const json_t *wish, Exchange *upload, Then then);
 void dispatch_stop(const char *id, const char *who);
 /* The run as the API shows it. The caller owns it. */
 json_t *dispatch_object(const json_t *sheet);
+const char *dispatch_status(const json_t *sheet);
 bool dispatch_has_ended(const json_t *sheet);
 
 /* Removes the runs that ended before then, with their folders. Gives their number. */

@@ -124,7 +124,7 @@ static Op *list(Request *request, Then then) {
     Lookup *lookup = lookup_new(request, then);
     journal_query_start(
         THEN(lookup, page_read),
-        "SELECT number, sheet AS sheet_json, "
+        "SELECT number, " SHEET_COLUMN ", "
         "lead(1) OVER (ORDER BY number DESC) AS has_older FROM task_runs "
         "WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3) "
         "AND (?5 IS NULL OR coalesce(status, 'unfinished') = ?5) ORDER BY number DESC LIMIT ?4",

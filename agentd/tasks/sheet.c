@@ -15,11 +15,24 @@ const char *sheet_id(const Sheet *sheet) {
     return jstr(sheet->state, "id");
 }
 
+json_t *sheet_without_task(const json_t *state) {
+    json_t *rest = json_copy((json_t *)state);
+    json_object_del(rest, "task");
+    return rest;
+}
+
+static json_t *snapshot(const json_t *state) {
+    AUTO(json_t) rest = sheet_without_task(state);
+    json_t *copy = json_deep_copy(rest);
+    json_object_set(copy, "task", jget(state, "task"));
+    return copy;
+}
+
 void *sheet_new(SheetKind *kind, json_t *state) {
     Sheet *sheet = op_new(&kind->op_type, DETACHED);
     sheet->kind = kind;
     sheet->state = state;
-    sheet->saved = jget(state, "version") ? json_deep_copy(state) : NULL;
+    sheet->saved = jget(state, "version") ? snapshot(state) : NULL;
     map_put(&kind->live, sheet_id(sheet), sheet);
     return sheet;
 }
@@ -86,8 +99,13 @@ static void write_state(Error *err, json_t *nothing, void *self) {
     json_t *state = saving->sheet->state;
     jset(state, "version", json_integer(jint(state, "version") + 1));
     json_decref(saving->state);
-    saving->state = json_deep_copy(state);
-    journal_query_start(THEN(saving, written), saving->sheet->kind->save_sql, "j", state);
+    saving->state = snapshot(state);
+    const SheetKind *kind = saving->sheet->kind;
+    AUTO(json_t) rest = sheet_without_task(state);
+    if (saving->sheet->saved)
+        journal_query_start(THEN(saving, written), kind->update_sql, "j", rest);
+    else
+        journal_query_start(THEN(saving, written), kind->insert_sql, "jj", rest, jget(state, "task"));
 }
 
 static void saving_clear(void *self) {
@@ -100,6 +118,10 @@ void sheet_save(Sheet *sheet, Callback *then) {
     saving->sheet = sheet;
     saving->then = then;
     write_state(NULL, NULL, saving);
+}
+
+void sheet_retire(void *sheet) {
+    op_finish(sheet, NULL, NULL);
 }
 
 static void loaded(Error *err, json_t *rows, void *op) {

@@ -21,13 +21,6 @@ static const char *user_of(const ToolCall *call) {
     return text_after(caller, "user:") && !jget(accepted, "workdir") ? caller : NULL;
 }
 
-/* Takes `value`. */
-static json_t *as_text(json_t *value) {
-    AUTO(json_t) owned = value;
-    AUTO(char) text = json_compact(value);
-    return json_string(text);
-}
-
 static json_t *tasks_of(const char *user) {
     AUTO(json_t) all = catalog_all();
     json_t *tasks = json_array();
@@ -48,18 +41,20 @@ static void run_moved(Error *err, json_t *taken, void *self) {
         return;
     }
     starting->id = starting->id ?: xstrdup(jstr(sheet, "id"));
-    AUTO(json_t) run = dispatch_object(sheet);
-    if (jstr_is(run, "status", "running"))
+    if (text_is(dispatch_status(sheet), "running")) {
         sheet_read_start(&dispatches, starting->id, jint(sheet, "version"), THEN(starting, run_moved));
-    else if (jget(run, "error"))
+        return;
+    }
+    AUTO(json_t) run = dispatch_object(sheet);
+    if (jget(run, "error"))
         op_finish(
             &starting->op,
             error_wrap(error_from_json(ERR_FAILED, jget(run, "error")), "the Task run %s", starting->id),
             NULL);
     else
         op_finish(&starting->op, NULL,
-                  as_text(json_pack("{s:s, s:O, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
-                                    "outputs", jget(run, "outputs"), "questions", jget(run, "questions"))));
+                  json_pack("{s:s, s:O, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
+                            "outputs", jget(run, "outputs"), "questions", jget(run, "questions")));
 }
 
 /* A cancel reaches the Task; a daemon that only stops comes back to it. */
@@ -87,7 +82,7 @@ static Op *call_start(const ToolCall *call, Then then) {
         return op_return(error_new(ERR_FORBIDDEN, "Tasks are started only for a user who asks for one"), NULL,
                          then);
     if (jstr_is(call->tool, "name", "list_swarm_tasks"))
-        return op_return(NULL, as_text(tasks_of(user)), then);
+        return op_return(NULL, tasks_of(user), then);
     Error *err = check_task(user, name);
     if (err)
         return op_return(err, NULL, then);

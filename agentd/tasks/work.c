@@ -36,9 +36,9 @@ static void work_clear(void *self) {
 
 static SheetKind works = {
     .op_type = {.size = sizeof(Work), .clear = work_clear},
-    .save_sql = "INSERT INTO task_work (id, sheet) VALUES (?1 ->> 'id', ?1) "
-                "ON CONFLICT DO UPDATE SET sheet = ?1, ended = ?1 ->> 'ended_ms'",
-    .load_sql = "SELECT sheet AS sheet_json FROM task_work WHERE id = ?",
+    .insert_sql = "INSERT OR REPLACE INTO task_work VALUES (?1 ->> 'id', NULL, ?1, ?2)",
+    .update_sql = "UPDATE task_work SET sheet = ?1, ended = ?1 ->> 'ended_ms' WHERE id = ?1 ->> 'id'",
+    .load_sql = "SELECT " SHEET_COLUMN " FROM task_work WHERE id = ?",
 };
 
 static const char *id_of(const Work *work) {
@@ -55,11 +55,30 @@ static const json_t *step_of(const Work *work) {
 }
 
 static json_t *progress_of(const Work *work) {
-    return json_array_get(jget(work->sheet.state, "steps"), step_index(work));
+    return jget(work->sheet.state, "progress");
 }
 
-static void retire(void *self) {
-    op_finish(self, NULL, NULL);
+static json_t *new_progress(const char *status, int attempts) {
+    return json_pack("{s:s, s:i}", "status", status, "attempts", attempts);
+}
+
+json_t *work_progress(const json_t *sheet, size_t index) {
+    AUTO(char) key = xformat("%zu", index);
+    size_t present = (size_t)jint(sheet, "step");
+    return json_share(index == present ? jget(sheet, "progress") : jget(jget(sheet, "past"), key))
+               ?: index < present ? new_progress("completed", 1)
+                                  : new_progress("pending", 0);
+}
+
+/* A step that went as most do leaves nothing in the sheet, so that a save costs the same at any step. */
+static void go_to_next_step(Work *work) {
+    json_t *state = work->sheet.state;
+    AUTO(json_t) usual = new_progress("completed", 1);
+    AUTO(char) key = xformat("%zu", step_index(work));
+    if (!json_equal(progress_of(work), usual))
+        jset(jget(state, "past"), key, json_incref(progress_of(work)));
+    jset(state, "progress", new_progress("pending", 0));
+    jset(state, "step", json_integer(jint(state, "step") + 1));
 }
 
 /* Takes `err`. */
@@ -74,7 +93,7 @@ static void end(Work *work, Error *err) {
     task_log_line(id_of(work), "== %s%s%s", status, err ? ": " : "", err ? err->message : "");
     log_info(id_of(work), "Task %s %s", jstr(jget(state, "task"), "name"), status);
     error_free(err);
-    sheet_save(&work->sheet, retire);
+    sheet_save(&work->sheet, sheet_retire);
 }
 
 static void advance(void *self);
@@ -121,7 +140,7 @@ static void attempt_ended(Error *taken, json_t *nothing, void *self) {
         end(work,
             error_wrap(is_plain ? error_code(MOVE(err), "step_failed") : MOVE(err), "step %zu", number));
     } else {
-        jset(work->sheet.state, "step", json_integer((json_int_t)number));
+        go_to_next_step(work);
         sheet_save(&work->sheet, advance);
     }
 }
@@ -293,13 +312,11 @@ static void ask_to_stop(Work *work, const json_t *why) {
 }
 
 static void begin(const json_t *order) {
-    json_t *steps = json_array();
-    EACH_ITEM(jget(jget(order, "task"), "steps"), step)
-        json_array_append_new(steps, json_pack("{s:s, s:i}", "status", "pending", "attempts", 0));
-    json_t *state = json_pack(
-        "{s:O, s:O, s:O, s:O*, s:O, s:o, s:[], s:[]}", "id", jget(order, "id"), "task", jget(order, "task"),
-        "caller", jget(order, "caller"), "yolo", jget(order, "yolo"), "model",
-        jget(jget(config_current()->settings, "model"), "label"), "steps", steps, "files", "questions");
+    json_t *state =
+        json_pack("{s:O, s:O, s:O, s:O*, s:O, s:o, s:{}, s:[], s:[]}", "id", jget(order, "id"), "task",
+                  jget(order, "task"), "caller", jget(order, "caller"), "yolo", jget(order, "yolo"), "model",
+                  jget(jget(config_current()->settings, "model"), "label"), "progress",
+                  new_progress("pending", 0), "past", "files", "questions");
     log_info(jstr(order, "id"), "Task %s started by %s", jstr(jget(order, "task"), "name"),
              jstr(order, "caller"));
     sheet_save(sheet_new(&works, state), advance);
@@ -310,12 +327,17 @@ typedef struct {
     json_t *order;
 } Following;
 
+static void give_news(Error *err, json_t *sheet, void *self) {
+    op_finish(self, err, sheet_without_task(sheet));
+    json_decref(sheet);
+}
+
 static void sheet_found(Error *err, json_t *sheet, void *self) {
     Following *following = self;
     const json_t *order = following->order;
     const char *id = jstr(order, "id");
     if (err || sheet || op_stopped(&following->op)) {
-        op_finish(&following->op, err, sheet);
+        give_news(err, sheet, following);
     } else if (jint(order, "after") || !jget(order, "task") || !jstr(order, "caller")) {
         op_finish(&following->op,
                   error_new(ERR_NOT_FOUND, "the journal of %s has lost this Task run", config_agent_name()),
@@ -324,7 +346,7 @@ static void sheet_found(Error *err, json_t *sheet, void *self) {
         if (!map_get(&works.live, id))
             begin(order);
         ask_to_stop(map_get(&works.live, id), jget(order, "stop"));
-        sheet_read_start(&works, id, 0, THEN(following, op_forward));
+        sheet_read_start(&works, id, 0, THEN(following, give_news));
     }
 }
 
@@ -358,8 +380,8 @@ static void resume(Error *err, json_t *rows, void *op) {
 Op *work_resume_start(Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then);
-    journal_query_start((Then){op, resume, op},
-                        "SELECT sheet AS sheet_json FROM task_work WHERE ended IS NULL", "");
+    journal_query_start((Then){op, resume, op}, "SELECT " SHEET_COLUMN " FROM task_work WHERE ended IS NULL",
+                        "");
     return op;
 }
 

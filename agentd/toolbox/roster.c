@@ -116,10 +116,10 @@ static void claim_another(Roster *roster, RosterEntry *entry, const json_t *cont
 
 static void give_names(Roster *roster, json_t *contested) {
     RosterEntry *end = roster->entries + roster->count;
+    AUTO(json_t) served = json_object();
     for (RosterEntry *entry = roster->entries; entry < end; entry++)
-        for (RosterEntry *other = roster->entries; other < entry; other++)
-            if (is_server(other->toolset) && text_is(other->wanted, entry->wanted))
-                json_object_set_new(contested, entry->wanted, json_true());
+        if (is_server(entry->toolset))
+            jset(jget(served, entry->wanted) ? contested : served, entry->wanted, json_true());
     for (RosterEntry *entry = roster->entries; entry < end; entry++)
         if (!is_server(entry->toolset) || !jget(contested, entry->wanted))
             claim(roster, entry, entry->wanted);

@@ -1,8 +1,5 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
  * workspace. All but the last two functions run inside the tool host. */
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/toolset.h"
@@ -19,9 +16,7 @@ typedef Error *Action(json_t *tasks, const json_t *arguments, json_t **result);
 
 static Error *read_text(const char *path, Buf *text) {
     AUTO(char) real = NULL;
-    AUTO_FD fd = -1;
-    Error *err = place_find(path, false, &real) ?: place_open(real, path, &fd)
-                     ?: fd_read_all(fd, path, FILE_LIMIT, text) ?: place_check_text(path, buf_text(text), text->length);
+    Error *err = place_find(path, false, &real) ?: place_read_text(real, path, FILE_LIMIT, text);
     if (!err && text_after(buf_text(text), BYTE_ORDER_MARK))
         buf_consume(text, strlen(BYTE_ORDER_MARK));
     return err;
@@ -47,28 +42,36 @@ static json_t *shown(const json_t *tasks, const json_t *task) {
     return copy;
 }
 
-/* `seen` holds the ids that have been looked into. */
-static bool waits_for(const json_t *tasks, const char *id, const char *goal, json_t *seen) {
-    if (!id || text_is(id, goal) || jget(seen, id))
-        return text_is(id, goal);
-    jset(seen, id, json_true());
-    EACH_ITEM(jget(jget(tasks, id), "dependencies"), next)
-        if (waits_for(tasks, json_string_value(next), goal, seen))
+static bool waits_for_itself(const json_t *tasks, const json_t *task) {
+    AUTO(json_t) seen = json_object();
+    AUTO(json_t) queue = json_copy(jget(task, "dependencies"));
+    EACH_ITEM(queue, item) {
+        const char *id = json_string_value(item) ?: "";
+        if (jget(tasks, id) == task)
             return true;
+        if (!jget(seen, id))
+            json_array_extend(queue, jget(jget(tasks, id), "dependencies"));
+        jset(seen, id, json_true());
+    }
     return false;
 }
 
-static Error *depend(const json_t *tasks, json_t *task, const char *id) {
-    AUTO(json_t) seen = json_object();
-    json_t *other;
-    Error *err = find(tasks, id, &other);
-    if (!err && waits_for(tasks, id, jstr(task, "id"), seen))
-        err = error_new(ERR_INVALID, "that would make %s wait for itself", jstr(task, "id"));
-    if (!jget(task, "dependencies"))
-        jset(task, "dependencies", json_array());
-    if (!err && !json_array_has(jget(task, "dependencies"), id))
-        json_array_append_new(jget(task, "dependencies"), json_string(id));
-    return err;
+static Error *add_dependencies(const json_t *tasks, json_t *task, const json_t *ids) {
+    AUTO(json_t) all = json_object();
+    EACH_ITEM(jget(task, "dependencies"), id)
+        jset(all, json_string_value(id) ?: "", json_incref(id));
+    EACH_ITEM(ids, id) {
+        Error *err = find(tasks, json_string_value(id), &(json_t *){NULL});
+        if (err)
+            return err;
+        jset(all, json_string_value(id), json_incref(id));
+    }
+    jset(task, "dependencies", json_array());
+    EACH_MEMBER(all, key, id)
+        json_array_append(jget(task, "dependencies"), id);
+    return waits_for_itself(tasks, task)
+               ? error_new(ERR_INVALID, "that would make %s wait for itself", jstr_or(task, "id", "the task"))
+               : NULL;
 }
 
 static void forget_dependency(json_t *task, const char *id) {
@@ -93,10 +96,10 @@ static Error *edit(const json_t *tasks, json_t *task, const json_t *arguments, j
     Error *err = text_is_blank(jstr(arguments, "path")) ? NULL : read_text(jstr(arguments, "path"), &text);
     if (text.length)
         jset(task, "description", json_textn(text.data, text.length));
-    if (jget(arguments, "dependencies"))
-        jset(task, "dependencies", json_array());
-    EACH_ITEM(jget(arguments, "dependencies"), id)
-        err = err ?: depend(tasks, task, json_string_value(id));
+    if (!err && jget(arguments, "dependencies")) {
+        json_object_del(task, "dependencies");
+        err = add_dependencies(tasks, task, jget(arguments, "dependencies"));
+    }
     return err ?: touch(tasks, task, result);
 }
 
@@ -171,8 +174,9 @@ static Error *next_task(json_t *tasks, const json_t *arguments, json_t **result)
 
 static Error *add_dependency(json_t *tasks, const json_t *arguments, json_t **result) {
     json_t *task;
+    AUTO(json_t) ids = json_pack("[O]", jget(arguments, "dependsOnId"));
     return find(tasks, jstr(arguments, "taskId"), &task)
-               ?: depend(tasks, task, jstr(arguments, "dependsOnId")) ?: touch(tasks, task, result);
+               ?: add_dependencies(tasks, task, ids) ?: touch(tasks, task, result);
 }
 
 static Error *remove_dependency(json_t *tasks, const json_t *arguments, json_t **result) {
@@ -215,7 +219,16 @@ static Error *load(const char *path, json_t **list) {
                   : error_new(ERR_INVALID, "%s is not a list of tasks", path);
 }
 
-/* The lock is on the folder, as the file is replaced. Agents that share the folder share the list. */
+/* A list that could not be read again is not written. */
+static Error *save(const char *real, const char *path, const json_t *list) {
+    AUTO(char) json = json_pretty(list);
+    AUTO(char) text = xformat("%s\n", json);
+    if (strlen(text) > FILE_LIMIT)
+        return error_new(ERR_TOO_LARGE, "%s is unchanged: it would pass the limit of %s", path,
+                         size_text(FILE_LIMIT).text);
+    return place_write(real, path, text, strlen(text));
+}
+
 static Error *use_list(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
     bool writes = jstr_is(params, "effect", "writes");
@@ -225,14 +238,12 @@ static Error *use_list(const json_t *params, json_t **result) {
         return err;
     AUTO(char) folder = path_parent(real);
     err = writes ? dir_create(folder, 0777) : NULL;
-    AUTO_FD lock = writes && !err ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (writes && !err && flock(lock, LOCK_EX))
-        err = error_errno("lock %s", folder);
+    __attribute__((unused)) AUTO_FD lock = writes ? place_lock(real) : -1;
     AUTO(json_t) list = NULL;
     AUTO(json_t) outcome = NULL;
     err = err ?: load(path, &list)
               ?: action_named(jstr(params, "name"))(jget(list, "tasks"), jget(params, "arguments"), &outcome)
-              ?: writes ? file_write_json(real, list, 0644) : NULL;
+              ?: writes ? save(real, path, list) : NULL;
     if (!err)
         *result = MOVE(outcome);
     return err;
@@ -245,7 +256,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) params = json_pack(
         "{s:s, s:O, s:O, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
         jget(call->tool, "name"), "effect", jget(call->tool, "effect"), "arguments", call->arguments);
-    return toolhost_call_start(use_list_method.name, params, then);
+    return place_call_start(use_list_method.name, params, then);
 }
 
 static void open_toolset(Toolset *toolset) {

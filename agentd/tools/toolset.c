@@ -40,6 +40,10 @@ json_t *tool_parameters_of(const json_t *declared) {
     return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
 }
 
+uint64_t tool_timeout_ms(const ToolCall *call) {
+    return (uint64_t)jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
+}
+
 const char *workdir_of(const ToolCall *call) {
     return call->run ? jstr(call->run->state.accepted, "workdir") : NULL;
 }

@@ -42,7 +42,8 @@ struct ToolsetType {
     /* Calls toolset_offer() or toolset_fail(), now or later, and again whenever that changes. A toolset
      * outlives a new spec that leaves its config as it was. */
     void (*open)(Toolset *toolset);
-    /* Gives the text for the model, as a JSON string. An error becomes a failed result, not a failed run. */
+    /* Gives the text for the model, as a JSON string, or any other value to be shown as JSON. An error
+     * becomes a failed result, not a failed run. */
     Op *(*call_start)(const ToolCall *call, Then then);
     /* Optional: stops what it runs. The toolset is freed when this is done. */
     Op *(*close_start)(Toolset *toolset, Then then);
@@ -61,6 +62,9 @@ void toolset_offer_defined(Toolset *toolset, const char *definitions, const char
 
 /* The schema for the {args?, required?} of a tool that the agentfile declares. The caller owns it. */
 json_t *tool_parameters_of(const json_t *declared);
+
+/* For a call to a program or server that the agentfile names. */
+uint64_t tool_timeout_ms(const ToolCall *call);
 
 /* The Task's folder, if the run is a Task's step; NULL for the workspace. Borrowed. */
 const char *workdir_of(const ToolCall *call);

@@ -1,6 +1,7 @@
 #include "lib/base/zipfile.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <uninorm.h>
@@ -73,11 +74,15 @@ static Error *read_entry(zip_t *zip, zip_uint64_t index, Entry *entry) {
     return err;
 }
 
-static Error *check_entries(zip_t *zip, zip_uint64_t count, const Unpacking *how) {
+static Error *check_count(uint64_t count, const Unpacking *how) {
     if (count > how->max_entries)
         return error_remedy(error_new(ERR_TOO_LARGE, "its %llu entries are past the limit of %llu",
                                       (unsigned long long)count, (unsigned long long)how->max_entries),
                             "%s", how->remedy);
+    return NULL;
+}
+
+static Error *check_entries(zip_t *zip, zip_uint64_t count, const Unpacking *how) {
     uint64_t room = how->max_bytes;
     for (zip_uint64_t i = 0; i < count; i++) {
         AUTO_ENTRY entry = {0};
@@ -172,7 +177,22 @@ static zip_t *open_store(Store *store, int flags) {
     return zip;
 }
 
+/* libzip counts entries only once it has read them all. A ZIP with more than 65,535 says how many in a record
+ * that is at a fixed place, unless it has a comment. Gives 0 for any other. */
+static uint64_t stated_entries(int fd) {
+    enum { RECORD_FROM_END = 98, COUNT_AT = 32 };
+    char record[COUNT_AT + sizeof(uint64_t)];
+    uint64_t count = 0;
+    if (pread(fd, record, sizeof record, lseek(fd, 0, SEEK_END) - RECORD_FROM_END) == sizeof record &&
+        memcmp(record, "PK\6\6", 4) == 0)
+        memcpy(&count, record + COUNT_AT, sizeof count);
+    return le64toh(count);
+}
+
 Error *zipfile_unpack(int fd, const char *dir, Unpacking how) {
+    Error *err = check_count(stated_entries(fd), &how);
+    if (err)
+        return err;
     Store store = {fd, MIB + how.max_entries * CONTENTS_BYTES_PER_ENTRY, NULL};
     AUTO(zip_t) zip = open_store(&store, ZIP_RDONLY);
     if (!store.may_read)
@@ -184,7 +204,7 @@ Error *zipfile_unpack(int fd, const char *dir, Unpacking how) {
         return error_new(ERR_INVALID, "it is not a ZIP file, or it is cut short or damaged");
     store.may_read = UINT64_MAX;
     zip_uint64_t count = (zip_uint64_t)zip_get_num_entries(zip, 0);
-    Error *err = check_entries(zip, count, &how) ?: dir_create(dir, 0777);
+    err = check_count(count, &how) ?: check_entries(zip, count, &how) ?: dir_create(dir, 0777);
     for (zip_uint64_t i = 0; !err && i < count; i++)
         err = unpack_entry(zip, i, dir, &how);
     return err;

@@ -17,8 +17,9 @@ const Field limit_keys[] = {
     KEY("reconnect_timeout", "How long a handoff waits for an agent that is down.", DURATION,
         .positive = true),
     KEY("tool_timeout",
-        "Time for one call to an MCP server or a script. In a Ninetrix file the default is 30s.", DURATION,
-        .positive = true),
+        "Time for one call to an MCP server, a language server or a script. Default: 10m, or 30s in a "
+        "Ninetrix file.",
+        DURATION, .positive = true),
     KEY("model_idle_timeout", "How long a model may stay silent before the attempt fails.", DURATION,
         .positive = true),
     KEY("max_repeats", "Identical calls with identical results after which a run is stopped.", WHOLE),

@@ -1,7 +1,12 @@
 /* An agent's limits and permissions, from its own blocks and the file's. */
 #include "swarmctl/agentfile/loader.h"
 
-enum { DEFAULT_DEPTH = 2, DEFAULT_ITERATIONS = 50, NINETRIX_ITERATIONS = 20 };
+enum {
+    DEFAULT_DEPTH = 2,
+    DEFAULT_ITERATIONS = 50,
+    NINETRIX_ITERATIONS = 20,
+    DEFAULT_TOOL_TIMEOUT_MS = 600000
+};
 
 static void add_limits(json_t *limits, const json_t *written) {
     EACH_MEMBER(written, key, value) {
@@ -27,6 +32,7 @@ static json_t *build_limits(Loader *loader, const json_t *agent, const json_t *g
                             int64_t longest_path) {
     json_t *limits = json_pack("{sI si}", "max_depth", (json_int_t)MAX(longest_path, DEFAULT_DEPTH),
                                "max_iterations", loader->ninetrix ? NINETRIX_ITERATIONS : DEFAULT_ITERATIONS);
+    jset(limits, "tool_timeout_ms", json_integer(DEFAULT_TOOL_TIMEOUT_MS));
     if (loader->ninetrix)
         json_object_update_new(limits, json_pack("{sf si si}", "default_max_cost", 1.0, "transfer_timeout_ms",
                                                  300000, "tool_timeout_ms", 30000));

@@ -153,6 +153,16 @@ def test_the_task_list_orders_work_and_is_shared_through_its_file(swarm, model):
     assert_failed(use(swarm, model, "odd", call("create_task", title="x"))[0], "not a list of tasks")
     assert (swarm.dir / "package.json").read_text() == '{"name": "mine"}'
 
+    (swarm.dir / "tasks.json").chmod(0o600)
+    do("one", call("create_task", title="private"))
+    assert (swarm.dir / "tasks.json").stat().st_mode & 0o777 == 0o600
+    (swarm.dir / "plan.md").write_text("\n" * (9 << 20) + "x")
+    too_long, listed = use(
+        swarm, model, "one", call("create_task", title="x", path="plan.md"), call("list_tasks")
+    )
+    assert_failed(too_long, "limit of 16 MiB")
+    assert len(json.loads(text_of(listed))) == 3
+
 
 def test_an_agent_gets_only_its_own_servers_from_a_gateway(swarm, model):
     token, names = "gateway-token-0123456789", ["wiki__read", "wiki__erase", "bank__pay"]

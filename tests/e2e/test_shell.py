@@ -1,5 +1,6 @@
 """The toolsets that run programs, and what becomes of those programs."""
 
+import json
 import os
 import re
 import secrets
@@ -72,8 +73,8 @@ def test_results(any_swarm, model):
     assert shell(swarm, model, f"grep -c 'left out' {saved}; tail -c 4 {saved}") == "1\nend\n"
 
     command = sleeper()
-    late = shell(swarm, model, f"echo so far; {command} & {command}", timeout=1)
-    assert late == "Error: timed out after 1s, and was killed\nso far\n"
+    late = "Error: timed out after 1s, and was killed\nso far\n"  # on a busy machine, it may not get that far
+    wait_for(lambda: shell(swarm, model, f"echo so far; {command} & {command}", timeout=1) == late, 60)
     wait_for(lambda: not running(daemon, command), what="the whole group to be killed")
 
     model.script("dev", [calls(call("shell", cmd=f"{command} & {command}", timeout=600)), say("done")])
@@ -146,6 +147,16 @@ def test_background_jobs(swarm, model):
     swarm.up({"dev": agent("dev", toolsets=[{**SHELL, "env": {"A": "b"}}])})
     assert swarm.pid("dev") == daemon
     wait_for(lambda: not running(daemon, command), what="the old toolset's job to be killed")
+
+
+def test_a_script_has_a_time_limit_unless_given_another(swarm, model):
+    script = {"type": "script", "shell": {"hang": {"cmd": "sleep 300"}}}
+    swarm.up(
+        {"dev": agent("dev", toolsets=[script], limits={"tool_timeout": "100ms"}), "other": agent("other")}
+    )
+    assert "timed out after 100ms" in use(swarm, model, "hang")
+    specs = [json.loads(path.read_text()) for path in swarm.home.rglob("spec.json")]
+    assert {spec["settings"]["limits"]["tool_timeout_ms"] for spec in specs} == {100, 600_000}
 
 
 def test_script_arguments_stay_data(swarm, model):

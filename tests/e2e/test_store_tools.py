@@ -30,7 +30,7 @@ def test_shared_stores_span_agents_and_outlive_down(any_swarm, model):
     updated, unknown, created, listed = run(
         "one",
         call("update_todos", updates=[{"id": "todo_1", "status": "completed"}]),
-        call("update_todos", updates=[{"id": "todo_9", "status": "completed"}]),
+        call("update_todos", updates=[{"id": id, "status": "completed"} for id in ["todo_9", "todo_2x"]]),
         call("create_todo", description="test"),
         call("list_todos"),
         yolo=False,

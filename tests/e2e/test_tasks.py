@@ -140,7 +140,9 @@ def test_steps_retry_time_out_go_on_and_stop(swarm):
     first = swarm.json("task", "start", "slow", "double", "--detach")
     run = swarm.json("task", "attach", first["id"])
     assert output(swarm, run, "m") == b"6\n" and run["materials_from"] == [first["id"]]
-    assert "timed out after 100ms" in run["earlier"][0]["steps"][0]["error"]
+    timed_out, went_on = run["earlier"][0]["steps"]
+    assert "timed out after 100ms" in timed_out["error"]
+    assert (went_on["status"], went_on["attempts"]) == ("completed", 1)
     assert output(swarm, do(swarm, "double", zipped({"n": "5"})), "m") == b"10\n"
 
     text = log(swarm, do(swarm, "loud"))
@@ -234,6 +236,9 @@ def test_material_zips(swarm):
         bomb: "past the limit of 4",
         bomb.replace(struct.pack("<I", 5 << 20), struct.pack("<I", 100)): "damaged",
         zipped({str(n): "" for n in range(51)}): "past the limit of 50",
+        zipped({f"{n:x}": "" for n in range(1 << 16)}, zipfile.ZIP_STORED)[
+            -98:
+        ]: "its 65536 entries are past",
         zipped({f"{n:0900}": "" for n in range(1500)}): "its table of contents is past",
         zipped({"a": "1", "./a": "2"}): "is there already",
         bytes(6 << 20): "past the limit of 4",

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include "agentd/toolbox/overflow.h"
+#include "agentd/tools/files/place.h"
 #include "agentd/tools/shell/run.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
@@ -77,7 +78,7 @@ static void ask_host(FileCall *file, const char *method, OpDone *done) {
                         json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
     json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
     json_object_set_new(params, HOST_METHOD_FOLDER, json_text(workdir_of(call)));
-    toolhost_call_start(method, params, THEN(file, done));
+    place_call_start(method, params, THEN(file, done));
 }
 
 static void work(FileCall *file) {

@@ -4,7 +4,6 @@
 #include <limits.h>
 
 #include "agentd/tools/files/place.h"
-#include "lib/base/file.h"
 
 struct IgnoreRule {
     char *pattern;
@@ -30,9 +29,8 @@ void ignore_add(Ignore *ignore, const char *pattern, size_t base) {
 }
 
 void ignore_add_file(Ignore *ignore, const char *file, size_t base) {
-    AUTO_FD fd = -1;
     AUTO_BUF text = {0};
-    AUTO(Error) err = place_open(file, file, &fd) ?: fd_read_all(fd, file, MIB, &text);
+    AUTO(Error) err = place_read(file, file, MIB, &text);
     if (err || !text.length)
         return;
     char *rest = (char *)text_after(text.data, BYTE_ORDER_MARK) ?: text.data;

@@ -3,13 +3,23 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "agentd/toolbox/overflow.h"
 #include "agentd/toolhost/toolhost.h"
 #include "lib/base/file.h"
 
-enum { PROBE_BYTES = 8192 };
+enum { PROBE_BYTES = 8192, WORK_LIMIT_MS = 600000 };
+
+Op *place_call_start(const char *method, const json_t *params, Then then) {
+    return op_limit(
+        toolhost_call_start(method, params, then), WORK_LIMIT_MS,
+        error_new(
+            ERR_TIMEOUT,
+            "stopped after %s; another program may hold a lock on the folder, or the search is too wide",
+            duration_text(WORK_LIMIT_MS).text));
+}
 
 /* Like realpath(), but what does not exist yet is kept as written. */
 static char *resolve(const char *path) {
@@ -81,4 +91,33 @@ Error *place_check_text(const char *path, const char *start, size_t length) {
     if (memchr(start, '\0', MIN(length, PROBE_BYTES)))
         return error_new(ERR_INVALID, "%s is a binary file, not text", path);
     return NULL;
+}
+
+Error *place_read(const char *real, const char *path, size_t limit, Buf *content) {
+    AUTO_FD fd = -1;
+    return place_open(real, path, &fd) ?: fd_read_all(fd, path, limit, content);
+}
+
+Error *place_read_text(const char *real, const char *path, size_t limit, Buf *content) {
+    return place_read(real, path, limit, content)
+               ?: place_check_text(path, buf_text(content), content->length);
+}
+
+int place_lock(const char *real) {
+    AUTO(char) folder = path_parent(real);
+    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
+    return fd;
+}
+
+Error *place_write(const char *real, const char *path, const char *data, size_t length) {
+    mode_t mask = umask(022);
+    umask(mask);
+    struct stat old = {.st_mode = S_IFREG | (0666 & ~mask)};
+    if (stat(real, &old) == 0 && access(real, W_OK) < 0)
+        return error_errno("write %s", path);
+    if (!S_ISREG(old.st_mode))
+        return error_new(ERR_INVALID, "%s is %s", path,
+                         S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
+    return file_write(real, data, length, old.st_mode & 0777);
 }

@@ -1,6 +1,4 @@
 /* Changing files. Runs inside the tool host. */
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "agentd/toolhost/toolhost.h"
@@ -10,27 +8,6 @@
 
 #define EDIT_LIMIT (32 * MIB)
 
-/* Edits from other runs and agents take turns. The folder is locked because a write replaces the file. Where
- * the file system has no locks, writes are still atomic. */
-static int lock_folder_of(const char *real) {
-    AUTO(char) folder = path_parent(real);
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
-    return fd;
-}
-
-static Error *replace_file(const char *real, const char *path, const char *data, size_t length) {
-    mode_t mask = umask(022);
-    umask(mask);
-    struct stat old = {.st_mode = S_IFREG | (0666 & ~mask)};
-    if (stat(real, &old) == 0 && access(real, W_OK) < 0)
-        return error_errno("write %s", path);
-    if (!S_ISREG(old.st_mode))
-        return error_new(ERR_INVALID, "%s is %s", path,
-                         S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
-    return file_write(real, data, length, old.st_mode & 0777);
-}
-
 static Error *write_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path"), *content = jstr(params, "content");
     AUTO(char) real = NULL;
@@ -39,16 +16,11 @@ static Error *write_file(const json_t *params, json_t **result) {
         return err;
     AUTO(char) folder = path_parent(real);
     err = dir_create(folder, 0777);
-    __attribute__((unused)) AUTO_FD lock = lock_folder_of(real);
-    err = err ?: replace_file(real, path, content, strlen(content));
+    __attribute__((unused)) AUTO_FD lock = place_lock(real);
+    err = err ?: place_write(real, path, content, strlen(content));
     if (!err)
         *result = json_textf("Wrote %zu bytes to %s", strlen(content), path);
     return err;
-}
-
-static Error *read_whole(const char *real, const char *path, Buf *content) {
-    AUTO_FD fd = -1;
-    return place_open(real, path, &fd) ?: fd_read_all(fd, path, EDIT_LIMIT, content);
 }
 
 static char *with_line_ends(const char *text, bool crlf) {
@@ -110,15 +82,15 @@ static Error *edit_file(const json_t *params, json_t **result) {
     Error *err = place_find(path, true, &real);
     if (err)
         return err;
-    __attribute__((unused)) AUTO_FD lock = lock_folder_of(real);
+    __attribute__((unused)) AUTO_FD lock = place_lock(real);
     bool repeated = false;
     size_t count = json_array_size(jget(params, "edits"));
-    err = read_whole(real, path, &content) ?: place_check_text(path, buf_text(&content), content.length);
+    err = place_read_text(real, path, EDIT_LIMIT, &content);
     EACH_ITEM(jget(params, "edits"), edit)
         err = err
                   ?: error_wrap(apply_edit(&content, edit, &repeated), "%s is unchanged: edit %zu of %zu",
                                 path, edit_index + 1, count);
-    err = err ?: replace_file(real, path, buf_text(&content), content.length);
+    err = err ?: place_write(real, path, buf_text(&content), content.length);
     if (!err)
         *result =
             json_textf("Made %zu edit%s in %s%s", count, count == 1 ? "" : "s", path,
@@ -133,7 +105,7 @@ static Error *peek_file(const json_t *params, json_t **result) {
     AUTO_BUF content = {0};
     Error *err = place_find(path, true, &real);
     if (!err && access(real, F_OK) == 0)
-        err = read_whole(real, path, &content);
+        err = place_read(real, path, EDIT_LIMIT, &content);
     if (!err)
         *result = json_textn(buf_text(&content), content.length);
     return err;

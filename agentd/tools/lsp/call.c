@@ -4,7 +4,7 @@
 #include "agentd/tools/lsp/server.h"
 #include "agentd/tools/lsp/source.h"
 
-enum { DEFAULT_LIMIT_MS = 120000, CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
+enum { CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
 
 typedef struct {
     Op op;
@@ -187,8 +187,7 @@ Op *lsp_call_start(const ToolCall *tool_call, Then then) {
     call->call = tool_call;
     call->keeper = (Keeper *)tool_call->toolset;
     keeper_wait_start(call->keeper, THEN(call, read_files));
-    uint64_t limit_ms = (uint64_t)jint_or(jget(jget(tool_call->spec, "settings"), "limits"),
-                                          "tool_timeout_ms", DEFAULT_LIMIT_MS);
+    uint64_t limit_ms = tool_timeout_ms(tool_call);
     return op_limit(&call->op, limit_ms,
                     error_new(ERR_TIMEOUT, "%s did not answer within the tool_timeout of %s",
                               call->keeper->label, duration_text(limit_ms).text));

@@ -1,10 +1,7 @@
 /* Saves a language server's edits. All are checked before any file is written. Runs inside the tool host. */
-#include <sys/stat.h>
-
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/lsp/source.h"
-#include "lib/base/file.h"
 
 typedef struct {
     size_t start, end, order;
@@ -21,14 +18,14 @@ static int compare_edits(const void *left, const void *right) {
     return a->order < b->order ? -1 : 1;
 }
 
-static Error *apply_edits(const Source *source, const json_t *list, Buf *out) {
+static Error *apply_edits(Source *source, const json_t *list, Buf *out) {
     size_t count = json_array_size(list), at = 0;
     Edit *edits = xalloc(count * sizeof *edits);
     EACH_ITEM(list, item) {
         const json_t *range = jget(item, "range");
-        edits[item_index] =
-            (Edit){source_offset(source, jget(range, "start")), source_offset(source, jget(range, "end")),
-                   item_index, range ? jstr(item, "newText") : NULL};
+        size_t start = source_seek(source, jget(range, "start")).at;
+        edits[item_index] = (Edit){start, source_seek(source, jget(range, "end")).at, item_index,
+                                   range ? jstr(item, "newText") : NULL};
     }
     qsort(edits, count, sizeof *edits, compare_edits);
     size_t i = 0;
@@ -98,10 +95,8 @@ static Error *save_edits(const json_t *params, json_t **result) {
         return error_new(ERR_NOT_FOUND, "there is nothing to rename at that position");
     AUTO_BUF report = {0};
     EACH_MEMBER(planned, path, content) {
-        struct stat old;
-        err = stat(path, &old) < 0 ? error_errno("%s", path)
-                                   : file_write(path, json_string_value(content), json_string_length(content),
-                                                old.st_mode & 0777);
+        err =
+            place_write(path, path_for_model(path), json_string_value(content), json_string_length(content));
         if (err)
             return error_wrap(err, "%sStopped", buf_text(&report));
         buf_printf(&report, "Changed %s\n", path_for_model(path));

@@ -1,44 +1,61 @@
 /* A language server's answers, as text for a model. Runs inside the tool host, which can read the lines. */
-#include <unistr.h>
-
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/lsp/source.h"
+#include "lib/base/map.h"
 
 enum { PREVIEW_BYTES = 200 };
+#define KEPT_BYTES (32 * MIB)
 
 typedef struct {
     Buf text;
     const char *path; /* the file that was asked about */
-    char *shown;      /* the file of the last place; `source` holds it, if it may be read */
-    Source source;
+    Map sources;      /* by path; one that may not be read has no lines */
+    size_t kept_bytes;
 } Page;
+
+static void forget_sources(Page *page) {
+    EACH_ENTRY(Source, &page->sources, source) {
+        source_clear(source);
+        free(source);
+    }
+    map_clear(&page->sources);
+    page->kept_bytes = 0;
+}
+
+/* A server's places may go back and forth between files. */
+static Source *source_of(Page *page, const char *path) {
+    Source *source = map_get(&page->sources, path);
+    if (source)
+        return source;
+    if (page->kept_bytes > KEPT_BYTES)
+        forget_sources(page);
+    map_put(&page->sources, path, source = xalloc(sizeof *source));
+    error_free(source_load(source, path));
+    page->kept_bytes += source->content.length;
+    return source;
+}
+
+/* A long line is left out, not cut: half a secret would escape redaction. */
+static void add_line(Page *page, const char *start) {
+    AUTO(char) words = xstrndup(start + strspn(start, " \t"), PREVIEW_BYTES + 1);
+    size_t length = strcspn(words, "\r\n");
+    if (length <= PREVIEW_BYTES)
+        buf_printf(&page->text, ": %.*s", (int)length, words);
+}
 
 /* "path:line:character", with the character counted as the tools count it. */
 static void add_place(Page *page, const char *uri, const json_t *position, bool with_line) {
-    char *path = uri ? uri_to_path(uri) : xstrdup(page->path ?: "");
-    if (!text_is(path, page->shown)) {
-        source_clear(&page->source);
-        error_free(source_load(&page->source, path));
-    }
-    free(page->shown);
-    page->shown = path;
+    AUTO(char) path = uri ? uri_to_path(uri) : xstrdup(page->path ?: "");
     buf_puts(&page->text, path_for_model(path));
     if (!position)
         return;
-    const Source *source = &page->source;
-    size_t line = (size_t)jint(position, "line"), character = (size_t)jint(position, "character");
-    const char *start = line < source->lines ? buf_text(&source->content) + source->starts[line] : NULL;
-    if (start)
-        character =
-            u8_mbsnlen((const uint8_t *)start, source_offset(source, position) - source->starts[line]);
-    buf_printf(&page->text, ":%zu:%zu", line + 1, character + 1);
-    if (start && with_line) {
-        AUTO(char) whole = xstrndup(start, source_line_end(source, line) - source->starts[line]);
-        /* A long line is left out, not cut: half a secret would escape redaction. */
-        const char *words = whole + strspn(whole, " \t");
-        if (strlen(words) <= PREVIEW_BYTES)
-            buf_printf(&page->text, ": %s", words);
-    }
+    Source *source = source_of(page, path);
+    SourcePlace place = source_seek(source, position);
+    bool is_known = place.line < source->lines;
+    buf_printf(&page->text, ":%zu:%zu", place.line + 1,
+               (size_t)(is_known ? place.characters : jint(position, "character")) + 1);
+    if (is_known && with_line)
+        add_line(page, buf_text(&source->content) + source->starts[place.line]);
 }
 
 static const json_t *start_of(const json_t *item) {
@@ -162,8 +179,7 @@ static Error *render(const json_t *params, json_t **result) {
     }
     *result = json_text(text_is_blank(page.text.data) ? renderers[row].nothing : page.text.data);
     buf_clear(&page.text);
-    free(page.shown);
-    source_clear(&page.source);
+    forget_sources(&page);
     return NULL;
 }
 

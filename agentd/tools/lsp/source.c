@@ -6,7 +6,6 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/place.h"
-#include "lib/base/file.h"
 #include "lib/net/url.h"
 
 #define SOURCE_LIMIT (8 * MIB)
@@ -26,9 +25,9 @@ static void find_lines(Source *source) {
 }
 
 Error *source_load(Source *source, const char *path) {
-    AUTO_FD fd = -1;
     Buf *content = &source->content;
-    Error *err = place_find(path, false, &source->path) ?: place_open(source->path, path, &fd) ?: fd_read_all(fd, path, SOURCE_LIMIT, content) ?: place_check_text(path, buf_text(content), content->length);
+    Error *err =
+        place_find(path, false, &source->path) ?: place_read_text(source->path, path, SOURCE_LIMIT, content);
     if (!err && (u8_check((const uint8_t *)buf_text(content), content->length) ||
                  strlen(buf_text(content)) < content->length))
         err = error_new(ERR_INVALID, "%s is not UTF-8 text", path);
@@ -48,10 +47,6 @@ Id source_hash(const Source *source) {
     return id_hash(buf_text(&source->content), source->content.length);
 }
 
-size_t source_line_end(const Source *source, size_t line) {
-    return source->starts[line] + strcspn(buf_text(&source->content) + source->starts[line], "\r\n");
-}
-
 /* Moves `*at` over one character, unless it is at the end of its line. Returns its length in UTF-16 units. */
 static int step(const Source *source, size_t *at) {
     const char *here = buf_text(&source->content) + *at;
@@ -60,14 +55,18 @@ static int step(const Source *source, size_t *at) {
     return bytes == 4 ? 2 : bytes > 0;
 }
 
-size_t source_offset(const Source *source, const json_t *position) {
+/* Goes on from the last place if it can, so that many places in one long line cost one pass. */
+SourcePlace source_seek(Source *source, const json_t *position) {
     size_t line = (size_t)jint(position, "line");
+    int64_t wanted = jint(position, "character");
     if (line >= source->lines)
-        return source->content.length;
-    size_t at = source->starts[line];
-    for (int64_t left = jint(position, "character"), units = 1; left > 0 && units; left -= units)
-        units = step(source, &at);
-    return at;
+        return (SourcePlace){.line = line, .at = source->content.length};
+    SourcePlace *place = &source->last;
+    if (place->line != line || place->units > wanted || !place->units)
+        *place = (SourcePlace){.line = line, .at = source->starts[line]};
+    for (int units; place->units < wanted && (units = step(source, &place->at)); place->characters++)
+        place->units += units;
+    return *place;
 }
 
 static json_t *position_of(const Source *source, int64_t line, int64_t character) {

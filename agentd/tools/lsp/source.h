@@ -5,12 +5,18 @@
 #include "lib/base/base.h"
 #include "lib/base/id.h"
 
+typedef struct {
+    size_t line, at;           /* `at` is the byte in the file */
+    int64_t units, characters; /* before it in its line */
+} SourcePlace;
+
 /* Starts zeroed. */
 typedef struct {
     char *path; /* the real one */
     Buf content;
     size_t *starts; /* of each line in `content`; the first comes after any byte order mark */
     size_t lines;
+    SourcePlace last;
 } Source;
 
 /* Inside the tool host only. Refuses a file outside the workspace, and one that is not UTF-8 text. */
@@ -19,10 +25,8 @@ void source_clear(Source *source);
 #define AUTO_SOURCE __attribute__((cleanup(source_clear))) Source
 
 Id source_hash(const Source *source);
-/* The byte at {line, character}; a position past the end of a line or of the file stands for that end. */
-size_t source_offset(const Source *source, const json_t *position);
-/* The byte after a line's last character. */
-size_t source_line_end(const Source *source, size_t line);
+/* A {line, character} past the end of a line or of the file stands for that end. */
+SourcePlace source_seek(Source *source, const json_t *position);
 
 /* The caller owns these. A URI that names no file is returned as it is. */
 json_t *path_to_uri(const char *path);

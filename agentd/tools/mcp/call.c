@@ -239,7 +239,7 @@ Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     McpCall *call = op_new(&type, then);
     call->call = tool_call;
     call->toolset = (McpToolset *)tool_call->toolset;
-    call->limit_ms = (uint64_t)jint(jget(jget(tool_call->spec, "settings"), "limits"), "tool_timeout_ms");
+    call->limit_ms = tool_timeout_ms(tool_call);
     call->token = id_hash_text(tool_call->id);
     json_t *traceparent = run_traceparent(tool_call->run);
     call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name", jget(tool_call->tool, "remote_name"),

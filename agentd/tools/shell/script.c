@@ -50,8 +50,7 @@ static Op *script_call_start(const ToolCall *call, Then then) {
         return op_return(err, NULL, then);
     Program program = {
         .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: workdir_of(call)};
-    int64_t timeout_ms = jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
-    return shell_program_start(program, NULL, (uint64_t)timeout_ms, then);
+    return shell_program_start(program, NULL, tool_timeout_ms(call), then);
 }
 
 static const ToolsetType script = {.name = "script", .open = script_open, .call_start = script_call_start};

@@ -18,8 +18,9 @@ void transcript_print(const Transcript *transcript, Buf *out) {
     if (dropped)
         buf_printf(out, "\n[%" PRIu64 " bytes of output were left out here]\n", dropped);
     buf_add(out, buf_text(&transcript->tail) + transcript->tail.length - last, last);
-    for (size_t at = start + strlen(buf_text(out) + start); at < out->length; at += strlen(out->data + at))
-        out->data[at] = ' '; /* a NUL would end an error's message */
+    for (size_t at = start; at < out->length; at++)
+        if (!out->data[at])
+            out->data[at] = ' '; /* a NUL would end an error's message */
 }
 
 void transcript_clear(Transcript *transcript) {

@@ -37,23 +37,25 @@ Op *store_serve_start(const json_t *request, Then then) {
     if (jget(request, "add"))
         journal_query_start(
             THEN(call, queried),
-            "INSERT INTO items (store, id, body) SELECT ?1, ?2 || ':' || key, json_set(value, "
-            "'$.number', key + 1 + (SELECT count(*) FROM items WHERE store = ?1)) FROM json_each(?3) "
+            "WITH first (number) AS (SELECT coalesce(max(number), 0) + 1 FROM items WHERE store = ?1) "
+            "INSERT INTO items SELECT ?1, ?2 || ':' || key, number + key, "
+            "json_set(value, '$.number', number + key) FROM first, json_each(?3) "
             "WHERE true ON CONFLICT (store, id) DO UPDATE SET body = body RETURNING body AS item_json",
             "ssj", store, id, jget(request, "add"));
     else if (jget(request, "change"))
         journal_query_start(
             THEN(call, queried),
-            "UPDATE items SET body = json_patch(body, ?3 -> ('$.\"' || (body ->> 'number') || '\"')) "
-            "WHERE store = ?1 AND coalesce(body ->> 'deleted', ?2) = ?2 "
-            "AND CAST(body ->> 'number' AS TEXT) IN (SELECT key FROM json_each(?3)) "
-            "RETURNING body AS item_json",
+            /* Not an UPDATE, in which the order of the join cannot be chosen. */
+            "INSERT INTO items SELECT store, items.id, number, json_patch(body, value) "
+            "FROM json_each(?3) CROSS JOIN items ON store = ?1 AND number = CAST(key AS INTEGER) "
+            "WHERE CAST(number AS TEXT) = key AND coalesce(body ->> 'deleted', ?2) = ?2 "
+            "ON CONFLICT (store, id) DO UPDATE SET body = excluded.body RETURNING body AS item_json",
             "ssj", store, id, jget(request, "change"));
     else
         journal_query_start(
             THEN(call, queried),
             "SELECT body AS item_json FROM items WHERE store = ? AND body ->> 'deleted' IS NULL "
-            "ORDER BY rowid",
+            "ORDER BY number",
             "s", store);
     return &call->op;
 }

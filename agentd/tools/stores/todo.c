@@ -11,21 +11,16 @@ static const char *number_of(const json_t *update) {
     return text_after(jstr(update, "id"), ID_PREFIX) ?: jstr(update, "id");
 }
 
-static bool holds_number(const json_t *todos, const char *number) {
-    EACH_ITEM(todos, todo) {
-        AUTO(char) text = json_compact(jget(todo, "number"));
-        if (text_is(text, number))
-            return true;
-    }
-    return false;
-}
-
 static Error *report(const ToolCall *call, const json_t *todos, Buf *text) {
-    EACH_ITEM(todos, todo)
-        buf_printf(text, ID_PREFIX "%lld [%s] %s\n", (long long)jint(todo, "number"),
-                   jstr_or(todo, "status", ""), jstr_or(todo, "description", ""));
+    AUTO(json_t) found = json_object();
+    EACH_ITEM(todos, todo) {
+        AUTO(char) number = json_compact(jget(todo, "number"));
+        jset(found, number, json_true());
+        buf_printf(text, ID_PREFIX "%s [%s] %s\n", number, jstr_or(todo, "status", ""),
+                   jstr_or(todo, "description", ""));
+    }
     EACH_ITEM(jget(call->arguments, "updates"), update)
-        if (!holds_number(todos, number_of(update)))
+        if (!jget(found, number_of(update)))
             return error_new(ERR_NOT_FOUND, "there is no todo \"%s\"%s%s", jstr(update, "id"),
                              text->length ? "; these were updated:\n" : "", buf_text(text));
     if (!text->length)
