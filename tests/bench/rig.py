@@ -58,6 +58,16 @@ def wakeups(pids):
     return sum(int(count) for text in statuses for count in re.findall(r"ctxt_switches:\s+(\d+)", text))
 
 
+def reaped_cpu_ms(pids):
+    """Of their children that have ended."""
+    return sum(int(ticks) for pid in pids for ticks in _stat(pid)[13:15]) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
+def thread_cpu_ms(folder):
+    """Exact, for one thread's folder in /proc."""
+    return int((folder / "schedstat").read_text().split()[0]) / 1e6
+
+
 def pss_mb(pids):
     lines = (line for pid in pids for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
