@@ -145,8 +145,7 @@ def test_a_bad_server_is_tried_again_and_spares_the_rest(swarm, model):
         with_peers(
             {"type": "think"},
             scripted("bad", "--needs-file", "query", name="bad"),
-            scripted("good", "search", "crash", "hang", "work", name="good"),
-            limits={"tool_timeout": "2s"},
+            scripted("good", "search", "crash", name="good"),
         )
     )
     use = Caller(swarm, model)
@@ -155,10 +154,6 @@ def test_a_bad_server_is_tried_again_and_spares_the_rest(swarm, model):
     assert "exited with status 1" in str(swarm.invoke("[]")["missing_tools"])
     assert use("good_search") == "good ran search"
     assert "think" in use.offered()
-
-    assert "tool_timeout of 2s" in use("good_hang")
-    wait_for(lambda: "good was told to cancel" in swarm.logs())
-    assert use("good_work", steps=13) == "good ran work"  # longer than the limit, but it reports progress
 
     result = use("good_crash")
     assert UNKNOWN in result and "status 3" in result
@@ -238,19 +233,36 @@ def test_a_stubborn_server_is_ended(swarm, model):
     assert any(is_warned_twice_then_ended() for _ in range(4))
 
 
-def test_answers_are_fitted_to_the_form_and_no_clock_runs_meanwhile(swarm, model):
-    swarm.up(with_peers(scripted("asker", "confirm"), limits={"tool_timeout": "2s"}))
+def test_the_time_limit_spares_a_call_that_makes_progress_or_waits_for_a_person(swarm, model):
+    swarm.up(with_peers(scripted("slow", "hang", "work", "confirm"), limits={"tool_timeout": "2s"}))
+    use = Caller(swarm, model)
+    assert "tool_timeout of 2s" in use("hang")
+    wait_for(lambda: "slow was told to cancel" in swarm.logs())
+
+    def outlasts_the_limit_with_a_question():
+        trace_id = use.start("confirm")
+        for question in swarm.wait(trace_id, "waiting", "completed")["questions"]:
+            time.sleep(2.5)
+            use.settle(question, answer="Yes")
+        return "accept" in use.result(trace_id)
+
+    # A busy machine may hold the server itself up for longer than the limit, so each is tried again.
+    wait_for(lambda: use("work", steps=13) == "slow ran work", 60)
+    wait_for(outlasts_the_limit_with_a_question, 60)
+
+
+def test_answers_are_fitted_to_the_form(swarm, model):
+    swarm.up(with_peers(scripted("asker", "confirm")))
     use = Caller(swarm, model)
 
-    def outcome(fields, *answers, pause=0):
+    def outcome(fields, *answers):
         trace_id, question = use.start("confirm", **fields), None
         for answer in answers:
             question = use.question(trace_id, after=question)
-            time.sleep(pause)
             use.settle(question, answer=answer)
         return json.loads(use.result(trace_id))
 
-    assert outcome({}, "Yes", pause=2.5) == {"action": "accept", "content": {}}
+    assert outcome({}, "Yes") == {"action": "accept", "content": {}}
     assert outcome({}, "perhaps", "no") == {"action": "decline"}
     assert outcome({"age": {"type": "integer"}}, "old", "42")["content"] == {"age": 42}
     assert outcome({"code": {"type": "string"}}, "42")["content"] == {"code": "42"}

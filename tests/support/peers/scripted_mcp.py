@@ -50,7 +50,8 @@ def run(name, arguments, meta):
     if name == "confirm":
         form = {"type": "object", "properties": arguments}
         send(id="q", method="elicitation/create", params={"message": "Sure?", "requestedSchema": form})
-        return {"content": [{"type": "text", "text": json.dumps(json.loads(next(sys.stdin))["result"])}]}
+        answer = json.loads(next(sys.stdin)).get("result")  # none if the call was cancelled first
+        return {"content": [{"type": "text", "text": json.dumps(answer)}]}
     if name == "fail":
         return {"content": [{"type": "text", "text": "no such row"}], "isError": True}
     if name == "structured":
