@@ -2,7 +2,8 @@
 
 #include "swarmctl/swarm/swarm.h"
 
-enum { ANSWER_MS = 10000, RENEW_MS = 15000, ATTEMPTS = 3 };
+/* An agent syncs its journal before it answers, behind whatever else waits for the disk. */
+enum { ANSWER_MS = 30000, RENEW_MS = 15000, ATTEMPTS = 3 };
 
 struct Snapshot {
     const json_t *pool;

@@ -1,6 +1,4 @@
-/* Keeps the main files of a running swarm's journals as they all were at one instant:
- * agentd/api/routes/snapshot.c.
- */
+/* Keeps the main files of a running swarm's journals as they all were at one instant. */
 #pragma once
 
 #include "lib/base/base.h"

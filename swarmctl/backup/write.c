@@ -4,6 +4,7 @@
 #include "lib/spec/spec.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/snapshot.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 
 typedef struct {
@@ -103,15 +104,33 @@ static Error *write_all(Backup *backup, json_t *pool, int fd) {
     return err ?: add_text(backup, BACKUP_DIGEST, digest) ?: tarball_check(out, archive_write_close(out));
 }
 
+/* Tools run as the file's owner, so its mode does not keep them from the journals in it. */
+static Error *check_out_of_reach(const char *dir) {
+    AUTO(char) real = realpath(dir, NULL);
+    AUTO(json_t) pools = real && !sandbox_is_closed(real) ? pool_list() : NULL;
+    EACH_ITEM(pools, pool)
+        EACH_MEMBER(jget(pool, "tools_reach"), folder, unused)
+            if (path_is_within(real, folder))
+                return error_remedy(
+                    error_new(ERR_INVALID,
+                              "the tools of %s can read %s, and a backup holds every conversation",
+                              jstr(pool, "swarm"), folder),
+                    "name a folder outside it, or none for AGENTFILE_HOME/backups");
+    return NULL;
+}
+
 Error *backup_write(json_t *pool, const char *path) {
     AUTO(char) dir = path_parent(path);
+    Error *err = check_out_of_reach(dir);
+    if (err)
+        return err;
     AUTO(char) draft = xformat("%s.part-XXXXXX", path);
     Backup backup = {.pool = pool, .dir = dir};
     AUTO_FD folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return error_errno("create %s", path);
-    Error *err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd);
+    err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd);
     if (!err && (fsync(fd) < 0 || rename(draft, path) < 0))
         err = error_errno("write %s", path);
     if (err)

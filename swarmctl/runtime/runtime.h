@@ -5,6 +5,7 @@
  *    port, port_is_chosen, no_sandbox,    port 0 is any; one not chosen moves to the next free one
  *    host?, registry?,                    from --host, unless that is loopback, and --registry
  *    loopback_ports: [port],              on the host's loopback, named by some agent's settings
+ *    tools_reach: {path: true},           the folders of this machine that some agent's tools can read
  *    agents: {name: {shape, shape_hash, spec, url}}}
  * An agent's shape is what cannot change without replacing it:
  *   {entry, host?, placement?, loopback_ports, resources?, image?, packages?, record?: a file on the host,

@@ -157,6 +157,7 @@ static Error *make_plan(Apply *apply) {
     keep_what_lingers(apply, roster);
     json_object_set_new(apply->pool, "agents", roster);
     json_object_set(apply->pool, "url", jget(apply->door, "url"));
+    json_object_set(apply->pool, "tools_reach", jget(apply->plan, "tools_reach"));
     plan_specs(apply->plan, apply->model, apply->pool);
 
     EACH_MEMBER(jget(apply->plan, "agents"), name, agent) {

@@ -138,13 +138,14 @@ Error *plan_new(const json_t *project, const char *swarm, json_t *model, const j
         json_object_set_new(agents, name, json_pack("{s:o}", "shape", shape));
         EACH_ITEM(jget(shape, "loopback_ports"), port)
             add_once(ports, port);
-        Error *err =
-            error_wrap(skills_copy(swarm, model, agent) ?: sandbox_plan(model, agent, shape), "%s", name);
+        Error *err = error_wrap(skills_copy(swarm, model, agent), "%s", name);
         if (err)
             return err;
     }
-    *out = MOVE(plan);
-    return NULL;
+    Error *err = sandbox_plan(model, plan);
+    if (!err)
+        *out = MOVE(plan);
+    return err;
 }
 
 static bool same_model(const json_t *a, const json_t *b) {

@@ -5,6 +5,7 @@
  *    named,                   by --name, rather than by its file
  *    token, seed,             the administrator's token, and what the agents' tokens are derived from
  *    options, changes,        of the last `up`, and of `agent …`: see agentfile_load()
+ *    tools_reach,             its last plan's
  *    agents: {name: {url, model, model_choice, former_models, peers: [name], stores: [name], does_tasks?,
  *                    former_peers?,    no longer its peers, but a run in progress may still call them
  *                    retiring?}}}      no longer in the file, but its runs have not ended */

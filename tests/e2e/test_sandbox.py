@@ -216,6 +216,71 @@ def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, 
     assert shell(swarm, model, "cat .env; echo end").strip() == "end"
 
 
+@pytest.mark.parametrize("runtime", ["process", "docker"])
+def test_a_later_copy_of_the_keys_is_never_read(make_swarm, model, runtime):
+    swarm = make_swarm(runtime)
+    (swarm.dir / ".env").write_text("KEY=secret\n")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL])})
+    shutil.copy(swarm.dir / ".env", swarm.dir / ".env.swp")
+    wait_for(lambda: ".env.swp" in swarm.logs(), what="the copy to be noticed")
+    if runtime == "docker":
+        assert "swarmctl up" in shell(swarm, model, "cat .env.swp")
+        (swarm.dir / ".env.swp").unlink()
+    else:
+        wait_for_new_tool_host(swarm, 0)
+    assert shell(swarm, model, "cat .env* 2>/dev/null; echo end").strip() == "end"
+
+
+def writable(swarm, model, *folders):
+    attempts = (f"touch {folder}/planted 2>/dev/null && echo {folder};" for folder in folders)
+    return shell(swarm, model, " ".join(attempts) + " true").split()
+
+
+def test_what_a_hook_loads_is_read_only(swarm, model):
+    for script in ["checks/guard.py", "later/note.sh", "src/app.py"]:
+        (swarm.dir / script).parent.mkdir()
+        (swarm.dir / script).touch()
+    command = "STRICT=1 python3 -B checks/guard.py src/app.py && sh later/note.sh"
+    swarm.up(
+        {"dev": agent("dev", toolsets=[SHELL], hooks={"session_start": [{"type": "command", "command": command}]})}
+    )
+    assert writable(swarm, model, "checks", "later", "src", ".") == ["src", "."]
+
+
+def test_a_server_with_a_secret_runs_nothing_that_the_shell_can_write(swarm, model):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", swarm.dir / ".venv"], check=True)
+    for folder in ["bin", "servers", "node_modules"]:
+        (swarm.dir / folder).mkdir()
+    (swarm.dir / "servers/vault.py").write_text(VAULT_SERVER.replace('["VAULT_TOKEN"][::-1]', '["PATH"]'))
+    swarm.env |= {"PATH": f"{swarm.dir}/bin:{swarm.dir}/.venv/bin:/usr/bin:/bin", "TOKEN": planted("mcp")}
+    vault = {"type": "mcp", "command": "python3", "args": ["servers/vault.py"]}
+    swarm.up({"dev": agent("dev", toolsets=[SHELL, {**vault, "env": {"VAULT_TOKEN": "${TOKEN}"}}])})
+    assert use(swarm, model, "prove").startswith(f"{swarm.dir}/.venv/bin:/usr/bin:")
+    folders = ["bin", ".venv/bin", ".venv/lib", "servers", "node_modules"]
+    assert writable(swarm, model, *folders) == ["bin", "node_modules"]
+
+
+def test_a_workspace_that_up_creates_is_guarded_from_the_start(swarm, model):
+    inner = agent("inner", toolsets=[SHELL], workspace="./fresh")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], sub_agents=["inner"]), "inner": inner})
+    assert shell(swarm, model, "mv fresh moved 2>/dev/null || echo stays").strip() == "stays"
+    assert "up to date" in swarm.up().stdout
+
+
+def test_a_backup_never_lies_open_to_tools(swarm, model, tmp_path):
+    swarm.env["AGENTFILE_HOME"] = str(swarm.dir / "state")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL])})
+    (tmp_path / "link").symlink_to(swarm.dir)
+    for place in [".", "saved.tar.gz", tmp_path / "link/saved"]:
+        assert "tools of" in swarm.ctl("backup", place, status=2).stderr
+    assert not list(swarm.dir.glob("*saved*"))
+
+    shutil.copy(swarm.json("backup")["file"], swarm.dir / "copy.tar.gz")
+    shutil.make_archive(swarm.dir / "other", "gztar", swarm.reports)
+    swarm.up()
+    assert shell(swarm, model, "find *.tar.gz state/* -size +0 2>/dev/null; true").split() == ["other.tar.gz"]
+
+
 def test_an_engines_socket_and_other_processes_are_out_of_sight(swarm, model, monkeypatch):
     """A socket of the test's own stands in for the engine's, in the mounted folder itself."""
     with socket.socket(socket.AF_UNIX) as engine:

@@ -212,8 +212,8 @@ def test_an_installation_outlives_its_clone(prefix_from_a_clone, model, uid, run
         output_of("swarmctl", "up", "--runtime", runtime, "--port", "0", **person)
         assert "all done" in output_of("swarmctl", "invoke", "-a", "lead", "go", **person)
         assert (folder / "note").stat().st_uid == uid
-        output_of("swarmctl", "backup", "saved.tar.gz", **person)
-        output_of("swarmctl", "restore", "--replace", "saved.tar.gz", **person)
+        output_of("swarmctl", "backup", home / "saved.tar.gz", **person)
+        output_of("swarmctl", "restore", "--replace", home / "saved.tar.gz", **person)
         output_of("swarmctl", "up", "--runtime", runtime, "--port", "0", **person)
         assert "completed" in output_of("swarmctl", "runs", **person)
     finally:

@@ -32,12 +32,14 @@ json_t *sandbox_host_paths(void) {
 }
 
 typedef struct {
-    json_t *mounts, *system, *writable, *seen;
+    const Ground *ground;
+    json_t *mounts, *seen;
+    const json_t *keeper;
     const char *home;
 } Search;
 
 static bool is_system(const Search *search, const char *path) {
-    EACH_ITEM(search->system, folder)
+    EACH_ITEM(search->ground->system, folder)
         if (path_is_within(path, jstr(folder, "target")))
             return true;
     return false;
@@ -45,10 +47,7 @@ static bool is_system(const Search *search, const char *path) {
 
 /* There, another agent's tools could swap a program's folder for a link to the keys. */
 static bool is_writable(const Search *search, const char *path) {
-    EACH_ITEM(search->writable, folder)
-        if (path_is_within(path, json_string_value(folder)))
-            return true;
-    return false;
+    return mounts_find(search->ground->writable, path);
 }
 
 static bool holds_home(const Search *search, const char *folder) {
@@ -59,8 +58,7 @@ static void add_path(Search *search, const char *path) {
     AUTO(char) source = realpath(path, NULL);
     if (!source || is_system(search, path) || mounts_find(search->mounts, path) || holds_home(search, source))
         return;
-    AUTO(Error) refused = sandbox_check_source(source);
-    if (refused || is_writable(search, source))
+    if (sandbox_is_closed(source) || is_writable(search, source))
         return;
     /* One that was added earlier may lie inside it, behind a link. */
     const char *target;
@@ -156,14 +154,24 @@ static void add_named(Search *search, const char *word, const char *workspace) {
         add_path(search, path);
 }
 
+/* The shell could plant a program there. The folder of the keeper's own command is read-only: see code.c. */
+static bool would_expose_keeper(const Search *search, const char *folder) {
+    if (!search->keeper || !is_writable(search, folder))
+        return false;
+    AUTO(char) own = code_folder_on_path(jstr(search->keeper, "command"));
+    return !text_is(own, folder);
+}
+
 /* The folders of `path` that tools will have, then the system's. */
 static void add_search_path(Search *search, const char *path, json_t *kept) {
     AUTO(char) copy = xstrdup(path);
     for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));) {
         AUTO(char) folder = *entry == '/' ? realpath(entry, NULL) : NULL;
-        if (folder && !is_system(search, folder))
+        if (!folder || would_expose_keeper(search, folder))
+            continue;
+        if (!is_system(search, folder))
             add_program_folder(search, folder);
-        if (folder && (is_system(search, folder) || mounts_find(search->mounts, folder)))
+        if (is_system(search, folder) || mounts_find(search->mounts, folder))
             json_object_set_nocheck(kept, folder, json_true());
     }
 }
@@ -184,34 +192,21 @@ static void add_variables(Search *search, json_t *env) {
     }
 }
 
-static json_t *writable_folders(const json_t *swarm) {
-    json_t *folders = json_array();
-    EACH_MEMBER(jget(swarm, "agents"), name, agent) {
-        if (!jstr_is(agent, "workspace", "private"))
-            paths_add_existing(folders, NULL, jstr_or(agent, "workspace", ""));
-        EACH_ITEM(jget(agent, "volumes"), volume)
-            if (!jbool(volume, "read_only"))
-                paths_add_existing(folders, NULL, jstr(volume, "source"));
-    }
-    return folders;
-}
-
-void sandbox_add_toolchains(const json_t *swarm, const json_t *toolsets, json_t *mounts, json_t *tools) {
+void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const json_t *keeper,
+                            json_t *mounts, json_t *tools) {
     const char *workspace = jstr(jget(tools, "workspace"), "source");
     json_t *env = jget(tools, "env");
-    AUTO(json_t) writable = writable_folders(swarm);
     AUTO(char) home = sandbox_user_home();
-    AUTO(json_t) system = sandbox_host_paths();
     AUTO(json_t) seen = json_object();
     AUTO(json_t) kept = json_object();
-    Search search = {mounts, system, writable, seen, home};
+    Search search = {ground, mounts, seen, keeper, home};
     add_search_path(&search, getenv("PATH") ?: "", kept);
     add_search_path(&search, SYSTEM_PATH, kept);
     follow_links(&search, "/usr/local/bin");
     add_variables(&search, env);
     EACH_ITEM(toolsets, toolset) {
         add_named(&search, jstr(toolset, "command"), workspace);
-        add_named(&search, sandbox_script_of(toolset), workspace);
+        add_named(&search, code_script_of(toolset), workspace);
     }
     AUTO_BUF path = {0};
     EACH_MEMBER(kept, folder, yes)

@@ -3,6 +3,14 @@
 
 #include "lib/base/base.h"
 
+/* What is found out about this machine once, for all of a swarm's agents. */
+typedef struct {
+    json_t *system;   /* sandbox_host_paths() */
+    json_t *writable; /* the set of folders that some agent's tools can write */
+    json_t *rules;    /* rules_of_swarm() */
+    json_t *searched; /* rules_of_folder(), by folder */
+} Ground;
+
 /* Replaces any mount at `target`, and gives the new one, borrowed. */
 json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool read_only);
 /* The deepest mount that holds the tools' `path`, or NULL. Borrowed. */
@@ -12,18 +20,21 @@ json_t *mounts_find(const json_t *mounts, const char *path);
 void paths_add_existing(json_t *paths, const char *folder, const char *name);
 /* The user's home folder without links, or NULL. The caller frees it. */
 MUST_USE char *sandbox_user_home(void);
-/* The script that a toolset's `command` runs, as written: its first argument of that kind. Borrowed, or NULL.
- */
-const char *sandbox_script_of(const json_t *toolset);
+
+/* The script that a toolset's `command` runs, as written. Borrowed, or NULL. */
+const char *code_script_of(const json_t *toolset);
+/* Whether one of the agent's secrets is in the toolset's `env` or `args`. */
+bool code_holds_secret(const json_t *agent, const json_t *toolset);
+/* The folder on the PATH that has this bare command, without links, or NULL. The caller frees it. */
+MUST_USE char *code_folder_on_path(const char *command);
 
 /* Refuses a folder that no tool may be given. */
 MUST_USE Error *sandbox_check_source(const char *source);
 /* Sets `mounts`, `masks` and `guards` in `tools`: the given mounts, with what is secret in them hidden and
  * what this machine would later run or obey made read-only. */
-void sandbox_protect(const json_t *swarm, json_t *mounts, json_t *tools);
+void sandbox_protect(const Ground *ground, json_t *mounts, json_t *tools);
 
 /* Adds the programs that the user has outside the system's folders, and the variables that they need.
- * They go in `mounts` and `tools.env`. */
-void sandbox_add_toolchains(const json_t *swarm, const json_t *toolsets, json_t *mounts, json_t *tools);
-/* Judged by its ending. Accepts NULL. */
-bool sandbox_is_script(const char *word);
+ * They go in `mounts` and `tools.env`. `keeper` is the one of `toolsets` that holds a secret, or NULL. */
+void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const json_t *keeper,
+                            json_t *mounts, json_t *tools);

@@ -9,6 +9,7 @@
 #include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/env.h"
 #include "swarmctl/runtime/sandbox/parts.h"
+#include "swarmctl/runtime/sandbox/rules.h"
 
 #define PRIVATE_WORKSPACE "/workspace"
 #define APART_WORKSPACE "/home/.workspace"
@@ -32,21 +33,6 @@ json_t *mounts_find(const json_t *mounts, const char *path) {
 char *sandbox_user_home(void) {
     const char *home = getenv("HOME");
     return home ? realpath(home, NULL) : NULL;
-}
-
-bool sandbox_is_script(const char *word) {
-    static const char *const endings[] = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".php", ".jar"};
-    for (size_t i = 0; word && i < COUNT(endings); i++)
-        if (text_ends_with(word, endings[i]))
-            return true;
-    return false;
-}
-
-const char *sandbox_script_of(const json_t *toolset) {
-    EACH_ITEM(jget(toolset, "args"), arg)
-        if (sandbox_is_script(json_string_value(arg)))
-            return json_string_value(arg);
-    return NULL;
 }
 
 static Error *check_target(const char *target) {
@@ -126,7 +112,8 @@ static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspac
 }
 
 typedef struct {
-    const json_t *swarm, *agent;
+    const Ground *ground;
+    const json_t *agent;
     const char *empty_file;
     json_t *mounts;          /* the agent's folders */
     const json_t *workspace; /* one of them, or NULL */
@@ -161,9 +148,11 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
                               "home", TOOLS_HOME, "folders", paths, "env", json_object());
     json_object_set_new(tools, "empty_file", json_text(folders->empty_file));
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
+    const json_t *server = is_agents ? NULL : json_array_get(toolsets, 0);
     if (programs && uses_host_image(folders->agent, image))
-        sandbox_add_toolchains(folders->swarm, toolsets, mounts, tools);
-    sandbox_protect(folders->swarm, mounts, tools);
+        sandbox_add_toolchains(folders->ground, toolsets,
+                               code_holds_secret(folders->agent, server) ? server : NULL, mounts, tools);
+    sandbox_protect(folders->ground, mounts, tools);
     if (is_agents && jget(folders->agent, "skills_copy"))
         add_skills(jstr(folders->agent, "skills_copy"), tools);
     return tools;
@@ -179,22 +168,11 @@ static bool names_something_in(const char *folder, const char *word) {
     return access(path, F_OK) == 0 || access(module, F_OK) == 0;
 }
 
-static bool holds_secret(const json_t *agent, const json_t *toolset) {
-    AUTO(json_t) given = json_pack("[O*, O*]", jget(toolset, "env"), jget(toolset, "args"));
-    AUTO(char) text = json_compact(given);
-    EACH_ITEM(jget(agent, "secrets"), secret) {
-        AUTO(char) quoted = json_compact(secret);
-        if (json_string_length(secret) && memmem(text, strlen(text), quoted + 1, strlen(quoted) - 2))
-            return true;
-    }
-    return false;
-}
-
 /* Launchers and interpreters load code from the folder that they start in, where the shell could plant some.
  * So a server with a secret starts there only if its command line needs that. */
 static bool starts_in_workspace(const Folders *folders, const json_t *toolset) {
     const char *folder = jstr(folders->workspace, "source"), *command = jstr_or(toolset, "command", "");
-    if (!holds_secret(folders->agent, toolset))
+    if (!code_holds_secret(folders->agent, toolset))
         return true;
     bool needed = strchr(command, '/') && names_something_in(folder, command);
     EACH_ITEM(jget(toolset, "args"), arg)
@@ -256,11 +234,11 @@ static Error *check_size(const json_t *tools) {
         "run swarmctl in one project's folder, or set the agent's `workspace` to one");
 }
 
-/* Not /dev/null, which `git add` would choke on. It also makes AGENTFILE_HOME, so that it can be covered. */
+/* Not /dev/null, which `git add` would choke on. */
 static Error *make_empty_file(char **real) {
     AUTO(char) home = agentfile_home();
     AUTO(char) path = path_join(home, "empty");
-    Error *err = access(path, F_OK) == 0 ? NULL : dir_create(home, 0700) ?: file_write(path, "", 0, 0444);
+    Error *err = access(path, F_OK) == 0 ? NULL : file_write(path, "", 0, 0444);
     return err ?: (*real = realpath(path, NULL)) ? NULL : error_errno("open %s", path);
 }
 
@@ -271,7 +249,7 @@ bool sandbox_needs_folders(const json_t *agent) {
     return runs_own_commands(agent);
 }
 
-Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
+static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
     const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
     AUTO(json_t) own = json_array();
     bool needs_folders = sandbox_needs_folders(agent), needs_host = needs_folders;
@@ -293,7 +271,7 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
             err = err ?: add_documents(jget(strategy, "index"), needs_folders, mounts);
     if (err)
         return err;
-    Folders folders = {swarm, agent, empty_file, mounts, workspace};
+    Folders folders = {ground, agent, empty_file, mounts, workspace};
     json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image"), true));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)
@@ -304,4 +282,50 @@ Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape) {
     if (json_object_size(sidecars))
         json_object_set(shape, "sidecars", sidecars);
     return err ?: check_size(jget(shape, "tools"));
+}
+
+/* Before any rule is made, since a folder that does not exist yet cannot be guarded from another agent. */
+static Error *create_folders(const json_t *agent, json_t *writable) {
+    if (!sandbox_needs_folders(agent))
+        return NULL;
+    AUTO(json_t) mounts = json_object();
+    json_t *workspace = NULL;
+    Error *err = add_folders(agent, mounts, &workspace);
+    EACH_MEMBER(mounts, target, mount)
+        if (!jbool(mount, "read_only"))
+            jset(writable, jstr(mount, "source"), json_true());
+    return err;
+}
+
+static void add_reach(const Ground *ground, const json_t *tools, json_t *reach) {
+    EACH_ITEM(jget(tools, "mounts"), mount)
+        if (!jbool(mount, "optional")) /* which lies inside another */
+            jset(reach, jstr(mount, "source"), json_true());
+    bool has_hosts_programs = jget(jget(tools, "env"), "PATH");
+    EACH_ITEM(has_hosts_programs ? ground->system : NULL, path)
+        jset(reach, jstr(path, "source"), json_true());
+}
+
+Error *sandbox_plan(const json_t *swarm, json_t *plan) {
+    AUTO(json_t) writable = json_object();
+    AUTO(char) home = agentfile_home();
+    Error *err = dir_create(home, 0700); /* so that it can be covered */
+    EACH_MEMBER(jget(swarm, "agents"), name, agent)
+        err = err ?: error_wrap(create_folders(agent, writable), "%s", name);
+    if (err)
+        return err;
+    AUTO(json_t) system = sandbox_host_paths();
+    AUTO(json_t) rules = rules_of_swarm(swarm);
+    AUTO(json_t) searched = json_object();
+    Ground ground = {system, writable, rules, searched};
+    json_t *reach = json_object();
+    jset(plan, "tools_reach", reach);
+    EACH_MEMBER(jget(swarm, "agents"), name, agent) {
+        json_t *shape = jget(jget(jget(plan, "agents"), name), "shape");
+        err = err ?: error_wrap(plan_agent(&ground, agent, shape), "%s", name);
+        add_reach(&ground, jget(shape, "tools"), reach);
+        EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
+            add_reach(&ground, jget(sidecar, "tools"), reach);
+    }
+    return err;
 }

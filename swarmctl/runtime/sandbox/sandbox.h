@@ -11,14 +11,18 @@
 
 #include "lib/base/base.h"
 
-/* Adds `tools` and `sidecars` to `shape`, as far as the swarm model's `agent` needs them, and gives each
- * toolset with a `sidecar` its `id`. Refuses a mount that is unsafe. */
-MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *agent, json_t *shape);
+/* Adds `tools` and `sidecars` to each shape of `plan`, as far as the swarm model's agent needs them, and
+ * gives each toolset with a `sidecar` its `id`. Sets the plan's `tools_reach`. Refuses a mount that is
+ * unsafe. */
+MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *plan);
 
 /* Whether the swarm model's `agent` has tools, hooks or Tasks that work on files. */
 bool sandbox_needs_folders(const json_t *agent);
 
-/* Whether `path`, which has no links, is of a kind that is hidden from tools wherever it lies. */
+/* Whether `path`, which has no links, lies in a folder that is hidden from all tools, such as AGENTFILE_HOME.
+ */
+bool sandbox_is_closed(const char *path);
+/* The same, or it is of a kind that is hidden wherever it lies. */
 bool sandbox_is_secret(const char *path);
 
 /* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host

@@ -1,0 +1,118 @@
+/* Hooks judge the model's calls, and some servers hold secrets, so tools must not change the code of either.
+ */
+#include "lib/base/file.h"
+#include "swarmctl/runtime/sandbox/parts.h"
+#include "swarmctl/runtime/sandbox/rules.h"
+
+static bool has_ending(const char *word, const char *const *endings) {
+    for (; word && *endings; endings++)
+        if (text_ends_with(word, *endings))
+            return true;
+    return false;
+}
+
+static bool is_for_node(const char *word) {
+    return has_ending(word, (const char *const[]){".js", ".mjs", ".cjs", ".ts", NULL});
+}
+
+static bool is_script(const char *word) {
+    return is_for_node(word) ||
+           has_ending(word, (const char *const[]){".py", ".sh", ".rb", ".php", ".jar", NULL});
+}
+
+const char *code_script_of(const json_t *toolset) {
+    EACH_ITEM(jget(toolset, "args"), arg)
+        if (is_script(json_string_value(arg)))
+            return json_string_value(arg);
+    return NULL;
+}
+
+bool code_holds_secret(const json_t *agent, const json_t *toolset) {
+    AUTO(json_t) given = json_pack("[O*, O*]", jget(toolset, "env"), jget(toolset, "args"));
+    AUTO(char) text = json_compact(given);
+    EACH_ITEM(jget(agent, "secrets"), secret) {
+        AUTO(char) quoted = json_compact(secret);
+        if (json_string_length(secret) && memmem(text, strlen(text), quoted + 1, strlen(quoted) - 2))
+            return true;
+    }
+    return false;
+}
+
+char *code_folder_on_path(const char *command) {
+    AUTO(char) path = command && !strchr(command, '/') ? xstrdup(getenv("PATH")) : NULL;
+    for (char *rest = path, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO(char) program = path_join(folder, command);
+        if (*folder == '/' && access(program, X_OK) == 0)
+            return realpath(folder, NULL);
+    }
+    return NULL;
+}
+
+/* With the modules beside it. Gives its folder, or NULL if there is no such file; the caller frees that. */
+static char *guard_file(json_t *rules, const char *base, const char *word) {
+    AUTO(char) path = word && (base || *word == '/') ? path_join(base, word) : NULL;
+    if (!path || access(path, F_OK) < 0)
+        return NULL;
+    AUTO(char) folder = path_parent(path);
+    rules_add(rules, NULL, path, READ_ONLY);
+    rules_add(rules, NULL, folder, CODE_FOLDER);
+    return realpath(folder, NULL);
+}
+
+/* The virtual environment that `folder` is the `bin` of, and the node_modules that it is in or loads from. */
+static void guard_packages(json_t *rules, const char *folder, bool loads_node_modules) {
+    AUTO(char) mark = path_join(folder, "../pyvenv.cfg");
+    if (access(mark, F_OK) == 0)
+        rules_add(rules, folder, "..", CODE_FOLDER);
+    if (!loads_node_modules && !strstr(folder, "/node_modules/"))
+        return;
+    AUTO(char) above = xstrdup(folder);
+    for (char *slash; (slash = strrchr(above, '/')); *slash = '\0')
+        rules_add(rules, above, "node_modules", READ_ONLY);
+}
+
+static void guard_server(json_t *rules, const json_t *agent, const char *workspace, const json_t *toolset) {
+    const char *command = jstr_or(toolset, "command", ""), *script = code_script_of(toolset);
+    bool secret = code_holds_secret(agent, toolset);
+    AUTO(char) on_path = secret ? code_folder_on_path(command) : NULL;
+    AUTO(char) of_command = guard_file(rules, strchr(command, '/') ? workspace : on_path, command);
+    AUTO(char) of_script = guard_file(rules, workspace, script);
+    if (secret && of_command)
+        guard_packages(rules, of_command, is_for_node(command));
+    if (secret && of_script)
+        guard_packages(rules, of_script, is_for_node(script));
+}
+
+/* `./guard`, `MODE=strict python3 -u guard.py` or `uv run guard.py`; not a later file, which it may work on.
+ */
+static void guard_command(json_t *rules, const char *workspace, char *command) {
+    static const char *const gaps = " \t\"'";
+    char *rest, *word = strtok_r(command, gaps, &rest);
+    while (word && strchr(word, '='))
+        word = strtok_r(NULL, gaps, &rest);
+    if (word && strchr(word, '/'))
+        free(guard_file(rules, workspace, word));
+    while (word && (word = strtok_r(NULL, gaps, &rest)) && (*word == '-' || text_is(word, "run")))
+        continue;
+    if (is_script(word))
+        free(guard_file(rules, workspace, word));
+}
+
+static void guard_hooks(json_t *rules, const char *workspace, const json_t *hooks) {
+    EACH_ITEM(hooks, hook) {
+        guard_hooks(rules, workspace, jget(hook, "hooks")); /* those under a matcher */
+        AUTO(char) line = xstrdup(jstr(hook, "command"));
+        for (char *rest = line, *command; (command = strsep(&rest, "\n;&|()"));) {
+            command[strcspn(command, "<>")] = '\0';
+            guard_command(rules, workspace, command);
+        }
+    }
+}
+
+void rules_add_code(json_t *rules, const json_t *agent, const char *workspace) {
+    EACH_MEMBER(jget(jget(agent, "settings"), "hooks"), kind, hooks)
+        guard_hooks(rules, workspace, hooks);
+    EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset)
+        if (jget(toolset, "sidecar"))
+            guard_server(rules, agent, workspace, toolset);
+}

@@ -1,0 +1,232 @@
+#include "swarmctl/runtime/sandbox/rules.h"
+
+#include <dirent.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "swarmctl/agentfile/env.h"
+#include "swarmctl/backup/backup.h"
+#include "swarmctl/runtime/sandbox/parts.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
+
+enum { SEARCH_DEPTH = 3 };
+
+void paths_add_existing(json_t *paths, const char *folder, const char *name) {
+    AUTO(char) path = name[0] == '/' || folder ? path_join(folder, name) : NULL;
+    AUTO(char) real = path ? realpath(path, NULL) : NULL;
+    if (real)
+        json_array_append_new(paths, json_text(real));
+}
+
+/* Each of these gives away every swarm's keys and journals, or the whole machine. */
+static json_t *state_and_engines(void) {
+    static const char *const engines[] = {"/run/docker.sock",
+                                          "/run/docker",
+                                          "/run/containerd",
+                                          "/run/podman",
+                                          "/run/user",
+                                          "/var/lib/docker",
+                                          ".docker",
+                                          ".local/share/docker",
+                                          ".local/share/containers",
+                                          "/proc",
+                                          "/sys"};
+    AUTO(char) home = sandbox_user_home();
+    AUTO(char) state = agentfile_home();
+    json_t *paths = json_array();
+    paths_add_existing(paths, ".", state);
+    for (size_t i = 0; i < COUNT(engines); i++)
+        paths_add_existing(paths, home, engines[i]);
+    const char *socket = text_after(getenv("DOCKER_HOST") ?: "", "unix://");
+    if (socket)
+        paths_add_existing(paths, ".", socket);
+    return paths;
+}
+
+Error *sandbox_check_source(const char *source) {
+    if (text_is(source, "/"))
+        return error_remedy(error_new(ERR_INVALID, "tools cannot be given the whole of /"),
+                            "set the agent's `workspace` or volume to a project's folder");
+    AUTO(json_t) closed = state_and_engines();
+    EACH_ITEM(closed, path)
+        if (path_is_within(source, json_string_value(path)))
+            return error_new(ERR_INVALID, "tools cannot be given %s: %s would lead them to the swarm's keys",
+                             source, json_string_value(path));
+    return NULL;
+}
+
+static void add_exactly(json_t *rules, const char *path, Rule rule) {
+    if (jint_or(rules, path, -1) < rule)
+        json_object_set_new_nocheck(rules, path, json_integer(rule));
+}
+
+void rules_add(json_t *rules, const char *folder, const char *name, Rule rule) {
+    AUTO(json_t) found = json_array();
+    paths_add_existing(found, folder, name);
+    EACH_ITEM(found, path)
+        add_exactly(rules, json_string_value(path), rule);
+}
+
+/* Also guards the name itself, which may be a link, or appear only later. */
+static void add_name(json_t *rules, const char *path, Rule rule) {
+    AUTO(char) parent = path_parent(path);
+    AUTO(char) folder = realpath(parent, NULL);
+    AUTO(char) name = folder ? path_join(folder, basename(path)) : NULL;
+    if (name)
+        add_exactly(rules, name, rule);
+    if (rule != FORBIDDEN)
+        rules_add(rules, ".", path, rule);
+}
+
+static bool is_env_file(const char *name) {
+    static const char *const patterns[] = {".env.*", ".env~", ".env-*", ".envrc", "*.env", "..env*.sw?"};
+    static const char *const samples[] = {"example", "sample", "template", ".dist", "default"};
+    if (!strcasestr(name, "env"))
+        return false;
+    bool matches = false;
+    for (size_t i = 0; i < COUNT(patterns); i++)
+        matches = matches || fnmatch(patterns[i], name, FNM_CASEFOLD) == 0;
+    for (size_t i = 0; matches && i < COUNT(samples); i++)
+        matches = !strcasestr(name, samples[i]);
+    return matches;
+}
+
+bool sandbox_is_closed(const char *path) {
+    AUTO(Error) closed = sandbox_check_source(path);
+    return closed;
+}
+
+bool sandbox_is_secret(const char *path) {
+    return sandbox_is_closed(path) || is_env_file(basename(path));
+}
+
+typedef void Visit(json_t *rules, const char *path, bool is_dir, int depth);
+
+/* Links are left out: tools can make them, and what they lead to is found under its own name. */
+static void each_entry(json_t *rules, const char *folder, int depth, Visit *visit) {
+    DIR *listing = depth < 0 ? NULL : opendir(folder);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        AUTO(char) path = path_join(folder, entry->d_name);
+        struct stat found = {.st_mode = DTTOIF(entry->d_type)};
+        if (entry->d_type == DT_UNKNOWN)
+            lstat(path, &found);
+        bool is_dots = text_is(entry->d_name, ".") || text_is(entry->d_name, "..");
+        if (!is_dots && (S_ISDIR(found.st_mode) || S_ISREG(found.st_mode)))
+            visit(rules, path, S_ISDIR(found.st_mode), depth);
+    }
+    if (listing)
+        closedir(listing);
+}
+
+/* A repository's hooks and settings run as the user at their next git command, and so do a submodule's. */
+static void guard_git_folder(json_t *rules, const char *path, bool is_dir, int depth) {
+    AUTO(char) head = path_join(path, "HEAD");
+    if (!is_dir || access(head, F_OK) < 0) {
+        each_entry(rules, path, depth - 1, guard_git_folder);
+        return;
+    }
+    AUTO(char) hooks = path_join(path, "hooks");
+    AUTO(char) redirect = path_join(path, "commondir"); /* would have git read both from elsewhere */
+    AUTO(char) modules = path_join(path, "modules");
+    mkdir(hooks, 0777);
+    rules_add(rules, path, "hooks", READ_ONLY);
+    rules_add(rules, path, "config", READ_ONLY);
+    rules_add(rules, path, "config.worktree", READ_ONLY);
+    rules_add(rules, path, "worktrees", READ_ONLY);
+    if (access(redirect, F_OK) < 0)
+        add_name(rules, redirect, FORBIDDEN);
+    each_entry(rules, modules, SEARCH_DEPTH, guard_git_folder);
+}
+
+static void guard_entry(json_t *rules, const char *path, bool is_dir, int depth) {
+    const char *name = basename(path);
+    if (text_is(name, ".git") && is_dir)
+        guard_git_folder(rules, path, true, 0);
+    else if (text_is(name, ".git"))
+        add_exactly(rules, path, READ_ONLY);
+    else if (!is_dir && (is_env_file(name) || (text_ends_with(name, ".tar.gz") && backup_is_at(path))))
+        add_exactly(rules, path, HIDDEN_FILE);
+    else if (is_dir && name[0] != '.' && !text_is(name, "node_modules"))
+        each_entry(rules, path, depth - 1, guard_entry);
+}
+
+json_t *rules_of_folder(const char *folder) {
+    json_t *rules = json_object();
+    each_entry(rules, folder, SEARCH_DEPTH, guard_entry);
+    return rules;
+}
+
+/* For when the user does ask for the home folder. */
+static void guard_home(json_t *rules) {
+    static const char *const secrets[] = {".ssh",
+                                          ".gnupg",
+                                          ".aws",
+                                          ".azure",
+                                          ".kube",
+                                          ".netrc",
+                                          ".npmrc",
+                                          ".pypirc",
+                                          ".config/gh",
+                                          ".config/gcloud",
+                                          ".bashrc",
+                                          ".zshrc",
+                                          ".git-credentials",
+                                          ".zshenv",
+                                          ".profile",
+                                          ".bash_profile",
+                                          ".zprofile",
+                                          ".bash_history",
+                                          ".zsh_history"};
+    AUTO(char) home = sandbox_user_home();
+    for (size_t i = 0; i < COUNT(secrets); i++)
+        rules_add(rules, home, secrets[i], HIDDEN);
+    rules_add(rules, home, ".gitconfig", READ_ONLY);
+}
+
+/* Any agent's, since its folders may lie inside another's. */
+static void guard_agent(json_t *rules, const json_t *agent) {
+    const char *workspace = jstr_is(agent, "workspace", "private") ? NULL : jstr(agent, "workspace");
+    if (workspace)
+        rules_add(rules, NULL, workspace, PINNED);
+    EACH_ITEM(jget(agent, "volumes"), volume)
+        rules_add(rules, NULL, jstr(volume, "source"), PINNED);
+    rules_add_code(rules, agent, workspace);
+    EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
+        EACH_ITEM(jget(jget(toolset, "sidecar"), "mounts"), mount)
+            rules_add(rules, NULL, jstr(mount, "source"), HIDDEN);
+        EACH_ITEM(jget(jget(jget(toolset, "sidecar"), "run"), "volumes"), volume)
+            rules_add(rules, NULL, jstr(volume, "source"), PINNED);
+    }
+}
+
+/* An editor or its user may copy the keys at any time, so these names are watched before they exist. */
+static void guard_env_file(json_t *rules, const char *path) {
+    static const char *const copies[][2] = {{"", "~"},    {"", ".swp"},    {".", ".swp"},
+                                            {"#", "#"},   {"", ".save"},   {"", ".bak"},
+                                            {"", ".old"}, {"", ".backup"}, {"", ".orig"}};
+    add_name(rules, path, HIDDEN_FILE);
+    AUTO(char) folder = access(path, F_OK) == 0 ? path_parent(path) : NULL;
+    for (size_t i = 0; folder && i < COUNT(copies); i++) {
+        AUTO(char) copy = xformat("%s/%s%s%s", folder, copies[i][0], basename(path), copies[i][1]);
+        add_name(rules, copy, HIDDEN_FILE);
+    }
+}
+
+json_t *rules_of_swarm(const json_t *swarm) {
+    json_t *rules = json_object();
+    AUTO(json_t) closed = state_and_engines();
+    EACH_ITEM(closed, path)
+        add_exactly(rules, json_string_value(path), HIDDEN);
+    EACH_ITEM(jget(swarm, "env_files"), path)
+        guard_env_file(rules, json_string_value(path));
+    rules_add(rules, ".", jstr_or(swarm, "file", ""), READ_ONLY);
+    AUTO(char) agentd = NULL;
+    error_free(runtime_agentd_path(&agentd));
+    rules_add(rules, ".", agentd ?: "/proc/self/exe", READ_ONLY);
+    rules_add(rules, NULL, "/proc/self/exe", READ_ONLY);
+    EACH_MEMBER(jget(swarm, "agents"), name, agent)
+        guard_agent(rules, agent);
+    guard_home(rules);
+    return rules;
+}
