@@ -242,7 +242,11 @@ def test_what_a_hook_loads_is_read_only(swarm, model):
         (swarm.dir / script).touch()
     command = "STRICT=1 python3 -B checks/guard.py src/app.py && sh later/note.sh"
     swarm.up(
-        {"dev": agent("dev", toolsets=[SHELL], hooks={"session_start": [{"type": "command", "command": command}]})}
+        {
+            "dev": agent(
+                "dev", toolsets=[SHELL], hooks={"session_start": [{"type": "command", "command": command}]}
+            )
+        }
     )
     assert writable(swarm, model, "checks", "later", "src", ".") == ["src", "."]
 
