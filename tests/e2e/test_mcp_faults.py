@@ -160,6 +160,7 @@ def test_a_bad_server_is_tried_again_and_spares_the_rest(swarm, model):
     assert use("good_search") == "good ran search"
     assert (swarm.dir / "crashes.txt").read_text() == "ran\n"
 
+    wait_for(lambda: swarm.logs().count("the database is locked (next try") >= 2, what="a second try")
     (swarm.dir / "mended").touch()
     wait_for(lambda: not use.missing(), seconds=70, what="the mended server")
     assert use("bad_query") == "bad ran query"
