@@ -33,7 +33,7 @@ Op *door_enter_start(Request *request, const Entrance *entrance, Run **out, Then
 /* For a protocol in which hanging up means stop: cancels the run (or NULL) if it is still at work. */
 void door_abandon(const Request *request, Run *run);
 
-/* What a question asks of a person, as printable text. The caller frees it. */
+/* What a question asks of a person, with nothing in it hidden. The caller frees it. */
 MUST_USE char *door_question_text(const json_t *question);
 /* That, and how to settle it, in Markdown, for a client that cannot carry the answer itself. */
 void door_explain_question(Buf *out, const json_t *question);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <time.h>
+#include <unictype.h>
 #include <unistr.h>
 
 #include "lib/base/base.h"
@@ -56,6 +57,18 @@ void text_add_repaired(Buf *buf, const char *text, size_t length) {
 
 void text_add_printable(Buf *buf, const char *text, size_t length) {
     add_characters(buf, text, length, false);
+}
+
+void text_add_spelled_out(Buf *buf, const char *text, size_t length) {
+    for (size_t at = 0, size; at < length; at += size) {
+        ucs4_t c;
+        size = (size_t)u8_mbtouc(&c, (const uint8_t *)text + at, length - at);
+        if (is_control(c) || uc_is_general_category_withtable(c, UC_CATEGORY_MASK_Cf | UC_CATEGORY_MASK_Zl |
+                                                                     UC_CATEGORY_MASK_Zp))
+            buf_printf(buf, "\\u{%x}", c);
+        else
+            text_add_repaired(buf, text + at, size);
+    }
 }
 
 void text_add_excerpt(Buf *buf, const char *text, size_t limit) {

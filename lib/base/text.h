@@ -21,6 +21,8 @@ size_t text_cut(const char *text, size_t length, size_t limit);
 void text_add_repaired(Buf *buf, const char *text, size_t length);
 /* Safe for a terminal: repaired, and without control characters other than newline and tab. */
 void text_add_printable(Buf *buf, const char *text, size_t length);
+/* For what a person is to approve: control and invisible characters, but for newline and tab, as \u{200b}. */
+void text_add_spelled_out(Buf *buf, const char *text, size_t length);
 /* Printable, on one line, and cut to `limit` bytes with an ellipsis. */
 void text_add_excerpt(Buf *buf, const char *text, size_t limit);
 /* With each ${NAME} that is a key of `values` replaced by its text. False, at once, if that is null. */

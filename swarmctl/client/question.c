@@ -18,15 +18,12 @@ static void show_block(const char *indent, const char *text) {
         output(stderr, PLAIN, "%s%s\n", indent, line);
 }
 
-/* What is approved must be what is seen: text that a terminal would not show as it is appears escaped. */
 static char *faithful_text(const json_t *value) {
-    AUTO(char) pretty = json_is_string(value) ? NULL : json_pretty(value);
-    const char *text = pretty ?: json_string_value(value);
-    size_t length = pretty ? strlen(pretty) : json_string_length(value);
-    AUTO_BUF shown = {0};
-    text_add_printable(&shown, text, length);
-    return length && shown.length == length ? buf_take(&shown)
-                                            : json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    AUTO(char) pretty = json_string_length(value) ? NULL : json_pretty(value);
+    Buf shown = {0};
+    text_add_spelled_out(&shown, pretty ?: json_string_value(value),
+                         pretty ? strlen(pretty) : json_string_length(value));
+    return buf_take(&shown);
 }
 
 static void show_argument(const char *name, const json_t *value) {

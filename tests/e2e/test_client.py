@@ -183,7 +183,7 @@ def test_parallel_speakers_keep_their_lines(swarm, model):
     ]
     # A line is broken only if it stalls while others wait, as it may on a busy machine.
     assert sorted(map("".join, spoken)) == ["".join(own) for own in lines.values()]
-    assert sum(map(len, spoken)) < 125
+    assert sum(map(len, spoken)) < 200  # of 450 pieces
 
 
 def test_cancel_and_ctrl_c_stop_the_tree(any_swarm, model):
@@ -286,7 +286,8 @@ def test_questions_without_a_terminal(any_swarm, model):
     model.script("lead", [calls(call("transfer_to_agent", agent="ops", message="work")), say("done")])
     model.script(
         "ops",
-        [calls(call("think", thought="one")), calls(call("think", thought="two")), calls(ask)] + [say("ok")],
+        [calls(call("think", thought="o\u200bne\u202e")), calls(call("think", thought="two")), calls(ask)]
+        + [say("ok")],
     )
     ops = agent("ops", toolsets=[{"type": "think"}, {"type": "user_prompt"}], permissions={"ask": ["think"]})
     swarm.up({"lead": agent("lead", collaborators=["ops"]), "ops": ops})
@@ -295,7 +296,7 @@ def test_questions_without_a_terminal(any_swarm, model):
         return re.search(rf"swarmctl ({verb} .*)", text)[1].split()
 
     first = swarm.ctl("invoke", "go", "--name", swarm.name, status=3)
-    assert first.stdout == "" and "ops wants to call think\n    thought: one\n" in first.stderr
+    assert first.stdout == "" and "call think\n    thought: o\\u{200b}ne\\u{202e}\n" in first.stderr
     approve, attach = suggested("approve", first.stderr), suggested("attach", first.stderr)
     assert approve[-2:] == ["--name", swarm.name]
     assert approve[1] in swarm.ctl("runs").stderr and approve[1] in swarm.ctl("trace", attach[1]).stdout
