@@ -10,18 +10,6 @@ const char *paging_text(const Request *request, const char *name) {
     return text_is_blank(text) ? NULL : text;
 }
 
-Error *paging_number(const Request *request, const char *name, int64_t most, int64_t *out) {
-    const char *text = paging_text(request, name);
-    if (!text)
-        return NULL;
-    char *end;
-    int64_t number = strtoll(text, &end, 10);
-    if (*end || number < 1 || number > most)
-        return error_new(ERR_INVALID, "%s must be a whole number from 1 to %lld", name, (long long)most);
-    *out = number;
-    return NULL;
-}
-
 Error *paging_flag(const Request *request, const char *name, bool *out) {
     const char *text = paging_text(request, name) ?: "false";
     *out = strcasecmp(text, "true") == 0;
@@ -30,8 +18,13 @@ Error *paging_flag(const Request *request, const char *name, bool *out) {
 }
 
 Error *paging_limit(const Request *request, int64_t *out) {
-    *out = DEFAULT_PAGE;
-    return paging_number(request, "limit", MAX_PAGE, out);
+    const char *text = paging_text(request, "limit");
+    char *end = "";
+    int64_t limit = text ? strtoll(text, &end, 10) : DEFAULT_PAGE;
+    if (*end || limit < 1 || limit > MAX_PAGE)
+        return error_new(ERR_INVALID, "limit must be a whole number from 1 to %d", MAX_PAGE);
+    *out = limit;
+    return NULL;
 }
 
 Error *paging_before(const Request *request, const char **out) {

@@ -5,8 +5,6 @@
 
 /* A query parameter, or NULL if it is absent or blank. Borrowed. */
 const char *paging_text(const Request *request, const char *name);
-/* `*out` stays as it is if the parameter is absent. */
-MUST_USE Error *paging_number(const Request *request, const char *name, int64_t most, int64_t *out);
 /* False if the parameter is absent. */
 MUST_USE Error *paging_flag(const Request *request, const char *name, bool *out);
 /* The `limit` parameter, or its default. */

@@ -2,6 +2,7 @@
 
 #include "agentd/api/audit.h"
 #include "agentd/front/browser.h"
+#include "agentd/front/holder.h"
 #include "agentd/front/members.h"
 #include "agentd/front/relay.h"
 #include "agentd/front/sessions.h"
@@ -194,7 +195,7 @@ static void reply_or_look_further(Error *err, json_t *result, void *user) {
                             !request->names_agent && request->caller.kind == ALLOW_USER &&
                             !op_stopped(exchange);
     if (may_be_elsewhere)
-        relay_to_holder_start(request, err, (Then){exchange, reply, request});
+        holder_relay_start(request, err, (Then){exchange, reply, request});
     else
         reply(err, result, request);
 }
@@ -208,7 +209,7 @@ static void handle(Exchange *exchange) {
     if (err)
         exchange_reply_error(exchange, err);
     else if (is_relayed)
-        relay_start(request, (Then){exchange_op(exchange), reply, request});
+        relay_start(request, request->other_agent, (Then){exchange_op(exchange), reply, request});
     else
         request->route->start(request,
                               (Then){exchange_op(exchange),

@@ -171,7 +171,7 @@ typedef struct {
 
 static Op *go_in(Request *request, const Entrance *entrance, Run **out, Then then) {
     if (request->other_agent)
-        return relay_start(request, then);
+        return relay_start(request, request->other_agent, then);
     buf_clear(exchange_body(request->exchange));
     if (!entrance->trace_id)
         return invocation_start(request, entrance->body,
@@ -231,7 +231,7 @@ char *door_question_text(const json_t *question) {
         buf_printf(&raw, "%s asks: %s", jstr(question, "agent"), jstr_or(question, "message", ""));
     }
     Buf text = {0};
-    text_add_printable(&text, raw.data, raw.length);
+    text_add_spelled_out(&text, raw.data, raw.length);
     return buf_take(&text);
 }
 

@@ -2,7 +2,7 @@
 
 #include "agentd/front/members.h"
 
-enum { HIGH_WATER_BYTES = 256 * 1024, FIND_TIMEOUT_MS = 2000 };
+enum { HIGH_WATER_BYTES = 256 * 1024 };
 
 typedef struct {
     Op op;
@@ -11,21 +11,12 @@ typedef struct {
     Op *transfer;
     Buf pending;
     bool is_streaming, is_paused, is_complete;
-    Error *not_found; /* why the run cannot be had */
 } Relay;
 
 static void relay_clear(void *self) {
     Relay *relay = self;
     buf_clear(&relay->pending);
-    error_free(relay->not_found);
     free(relay->agent);
-}
-
-static Relay *relay_new(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Relay), .clear = relay_clear};
-    Relay *relay = op_new(&type, then);
-    relay->request = request;
-    return relay;
 }
 
 static bool pull(Buf *out, void *user) {
@@ -130,55 +121,11 @@ static void send_on(Relay *relay, const char *agent, const char *target) {
     relay->transfer = http_start(&request, THEN(relay, transfer_ended));
 }
 
-Op *relay_start(Request *request, Then then) {
-    Relay *relay = relay_new(request, then);
+Op *relay_start(Request *request, const char *agent, Then then) {
+    static const OpType type = {.size = sizeof(Relay), .clear = relay_clear};
+    Relay *relay = op_new(&type, then);
+    relay->request = request;
     const char *target = exchange_target(request->exchange), *rest = text_after(target, "/agents/");
-    send_on(relay, request->other_agent, rest ? rest + strcspn(rest, "/") : *target == '/' ? target : "/");
-    return &relay->op;
-}
-
-static void stood_in(Error *err, json_t *result, void *user) {
-    Relay *relay = user;
-    op_finish(&relay->op, err ? MOVE(relay->not_found) : NULL, result);
-    error_free(err);
-}
-
-static void holders_asked(Error *err, json_t *answers, void *user) {
-    Relay *relay = user;
-    Request *request = relay->request;
-    AUTO(json_t) owned = answers;
-    AUTO(json_t) others = json_array();
-    const char *silent = NULL;
-    EACH_MEMBER(op_stopped(&relay->op) ? NULL : answers, name, answer) {
-        if (jget(answer, "result")) {
-            send_on(relay, name, exchange_target(request->exchange));
-            return;
-        }
-        if (jstr_is(jget(answer, "error"), "code", "run_not_found"))
-            json_array_append_new(others, json_string(name));
-        else
-            silent = name;
-    }
-    if (silent) {
-        error_free(relay->not_found);
-        relay->not_found =
-            error_remedy(error_new(ERR_UNAVAILABLE, "no agent that answered has %s, and %s is out of reach",
-                                   request->params[0], silent),
-                         "swarmctl status");
-    }
-    if (silent && request->route->stand_in)
-        request->route->stand_in(request, others, THEN(relay, stood_in));
-    else
-        op_finish(&relay->op, err ?: MOVE(relay->not_found), NULL);
-}
-
-Op *relay_to_holder_start(Request *request, Error *not_found, Then then) {
-    Id trace_id = request_trace_id(request);
-    if (!*trace_id.text)
-        return op_return(not_found, NULL, then);
-    Relay *relay = relay_new(request, then);
-    relay->not_found = not_found;
-    AUTO(char) path = xformat("/runs/%s", trace_id.text);
-    members_ask_start(&(HttpRequest){.url = path, .timeout_ms = FIND_TIMEOUT_MS}, THEN(relay, holders_asked));
+    send_on(relay, agent, rest ? rest + strcspn(rest, "/") : *target == '/' ? target : "/");
     return &relay->op;
 }

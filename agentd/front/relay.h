@@ -3,7 +3,4 @@
 
 #include "agentd/api/route.h"
 
-/* Relays to the request's `other_agent`. */
-Op *relay_start(Request *request, Then then);
-/* Relays to the agent that has the request's run; fails with `not_found`, which is taken, if none has. */
-Op *relay_to_holder_start(Request *request, Error *not_found, Then then);
+Op *relay_start(Request *request, const char *agent, Then then);

@@ -5,7 +5,7 @@
 #include "agentd/api/routes/trace_parts.h"
 #include "agentd/front/members.h"
 
-enum { PROBE_TIMEOUT_MS = 1000, PARTS_TIMEOUT_MS = 10000 };
+enum { PROBE_TIMEOUT_MS = 2000, PARTS_TIMEOUT_MS = 10000 };
 
 typedef struct {
     Op op;

@@ -172,7 +172,7 @@ static Op *call_start(Request *request, Then then) {
     else if (call->method == A2A_SEND || call->method == A2A_STREAM)
         send_serve(call);
     else if (request->other_agent)
-        relay_start(request, THEN(call, op_forward));
+        relay_start(request, request->other_agent, THEN(call, op_forward));
     else if (call->method == A2A_LIST)
         list_serve(call);
     else
