@@ -1,6 +1,7 @@
 #include "swarmctl/client/task_follow.h"
 
 #include "swarmctl/client/question.h"
+#include "swarmctl/terminal/describe.h"
 #include "swarmctl/terminal/line.h"
 #include "swarmctl/terminal/output.h"
 
@@ -44,13 +45,9 @@ Error *task_print_log(const Client *client, const char *id, FILE *out, size_t *f
     }
 }
 
-static bool has_ended(const json_t *run) {
-    return !jstr_is(run, "status", "running") && !jstr_is(run, "status", "waiting");
-}
-
 static bool is_over(const json_t *run) {
     bool goes_on = jstr_is(run, "status", "completed") && json_array_size(jget(run, "then"));
-    return has_ended(run) && (!goes_on || jget(run, "next") || jget(run, "next_error"));
+    return run_has_ended(run) && (!goes_on || jget(run, "next") || jget(run, "next_error"));
 }
 
 /* Waits out a restart of the front door. */

@@ -6,12 +6,6 @@ bool run_has_ended(const json_t *run) {
     return run && !jstr_is(run, "status", "running") && !jstr_is(run, "status", "waiting");
 }
 
-Style describe_status_style(const json_t *run) {
-    if (jstr_is(run, "status", "completed"))
-        return GREEN;
-    return jstr_is(run, "status", "failed") ? RED : YELLOW;
-}
-
 ShortText describe_duration(const json_t *run) {
     return jget(run, "duration_ms") ? duration_text((uint64_t)jint(run, "duration_ms")) : unknown;
 }

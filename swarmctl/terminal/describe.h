@@ -4,7 +4,6 @@
 #include "swarmctl/terminal/output.h"
 
 bool run_has_ended(const json_t *run);
-Style describe_status_style(const json_t *run);
 /* Each is "-" if it is not known. */
 ShortText describe_duration(const json_t *run);
 ShortText describe_tokens(const json_t *run);

@@ -38,7 +38,7 @@ def calls(count):
 
 
 def tree(width, message="tokens 20"):
-    return f"fanout {','.join(['leaf'] * width)} {message}"
+    return f"calls {width} transfer_to_agent {json.dumps({'agent': 'leaf', 'message': message})}"
 
 
 def history(count):

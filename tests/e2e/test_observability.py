@@ -177,16 +177,18 @@ def test_a_tree_with_an_agent_down_shows_the_gap(swarm, model):
         )
     )
     assert [(span["kind"], span["status"]) for span in runs[2]["spans"]] == [("model", "running")]
-    assert not any("gap" in run for run in runs)
+    wait_for(lambda: not any("gap" in run for run in flatten(swarm.json("trace", top))))
+
+    def are_up():
+        metrics = metrics_of(swarm)
+        return [metrics[f'agentd_up{{agent="{name}"}}'] for name in CHAIN]
 
     pid = swarm.pid("leaf")
     os.kill(pid, signal.SIGSTOP)
-    try:
-        drawn = swarm.ctl("trace", top).stdout
+    try:  # on a busy machine, another agent may be late with an answer too
+        drawn = wait_for(lambda: (text := swarm.ctl("trace", top).stdout).count("(gap)") == 1 and text, 60)
         assert re.search(r"─ leaf +\|[ █]*░+\| +running \(gap\)", drawn) and "gap: leaf is down" in drawn
-        assert drawn.count("(gap)") == 1
-        metrics = metrics_of(swarm)
-        assert (metrics['agentd_up{agent="leaf"}'], metrics['agentd_up{agent="mid"}']) == (0, 1)
+        wait_for(lambda: are_up() == [1, 1, 0], 60)
     finally:
         os.kill(pid, signal.SIGCONT)
     swarm.http.post(f"/runs/{top}/cancel")

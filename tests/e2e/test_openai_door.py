@@ -1,5 +1,7 @@
 """The OpenAI-compatible door, through the official SDK."""
 
+import contextlib
+import http.client
 import json
 import random
 import re
@@ -144,8 +146,10 @@ def test_retries_failures_approvals_and_stopping(swarm, model):
             next(stream)
         latest_run(swarm, name, "cancelled")
     model.on("editor", lambda request: say(gate))
-    with pytest.raises(openai.APITimeoutError):
-        client.with_options(max_retries=0, timeout=1).chat.completions.create(model="editor", messages=HI)
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", swarm.http.base_url.port)) as plain:
+        body = json.dumps({"model": "editor", "messages": HI})
+        plain.request("POST", "/v1/chat/completions", body, {"Authorization": f"Bearer {swarm.token}"})
+        latest_run(swarm, "editor", "running")
     latest_run(swarm, "editor", "cancelled")
     gate.open()
 
