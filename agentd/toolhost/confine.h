@@ -1,7 +1,8 @@
 /* Starts a tool host of the process runtime: a fresh agentd with an empty environment, inside bubblewrap if
- * its config has bubblewrap: {program, empty_file, mounts: [{source, target, read_only?, mask?, only_file?,
- * optional?}]} A mask covers `target` if `source` exists. That is judged at each start, so a new env file is
- * hidden too. */
+ * its config has
+ *   bubblewrap: {program, empty_file, mounts: [{source, target, read_only?, mask?, only_file?, optional?}]}
+ * A mask covers `target` if `source` exists. That is judged at each start, so a new env file is hidden too.
+ */
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,4 @@
 #include "agentd/toolhost/server.h"
-#include "agentd/footprint.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -8,6 +7,7 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
+#include "agentd/footprint.h"
 #include "agentd/launch.h"
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/guards.h"

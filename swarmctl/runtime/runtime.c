@@ -5,6 +5,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
+#include "lib/net/url.h"
 
 enum { MAX_PORT_MOVES = 1000 };
 
@@ -100,6 +101,22 @@ json_t *runtime_url(const char *host, int port) {
     if (!host || text_is(host, "127.0.0.1"))
         return json_textf("http://127.0.0.1:%d", port);
     return json_textf("https://%s:%d", text_is(host, "0.0.0.0") ? "127.0.0.1" : host, port);
+}
+
+json_t *runtime_proxies(bool shares_loopback) {
+    static const char *const names[] = {"http_proxy", "https_proxy", "no_proxy",
+                                        "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
+    json_t *variables = json_object();
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+        if (!value)
+            continue;
+        const char *scheme_end = strstr(value, "://"); /* it may have none, or one that no URL parser knows */
+        AUTO(char) url = xformat("http://%s", scheme_end ? scheme_end + strlen("://") : value);
+        if (shares_loopback || !strcasecmp(names[i], "no_proxy") || !url_loopback_port(url))
+            jset(variables, names[i], json_text(value));
+    }
+    return variables;
 }
 
 json_t *runtime_check(const char *check, const Error *err, const char *detail) {

@@ -71,5 +71,8 @@ MUST_USE Error *runtime_port_taken(int port);
 /* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller owns
  * it. */
 json_t *runtime_url(const char *host, int port);
+/* The user's proxy variables, for programs that do or do not share this machine's loopback. The caller owns
+ * the object. */
+json_t *runtime_proxies(bool shares_loopback);
 /* A row of check_start's result, which says `detail` unless there is an `err`. The caller owns it. */
 json_t *runtime_check(const char *check, const Error *err, const char *detail);

@@ -13,6 +13,7 @@
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
+#include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/swarm/tls.h"
 #include "swarmctl/terminal/output.h"
@@ -427,6 +428,9 @@ Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
         err = (starts ? health_refresh(pool, &apply->statuses) : NULL) ?: update_specs(apply, true) ?: retire(apply);
     if (err)
         return error_remedy(err, "swarmctl up again, to finish the change");
+    if (json_object_size(jget(pool, "agents")) ==
+        json_object_size(jget(apply->model, "agents"))) /* none is retiring */
+        skills_drop_unused(apply->swarm, apply->model);
     *outcomes = MOVE(apply->outcomes);
     return NULL;
 }

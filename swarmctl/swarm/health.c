@@ -11,6 +11,7 @@ enum {
     TOOLS_NOTICE_MS = 3000,
     TOOLS_LIMIT_MS = 15 * 60000, /* packages may be installing */
     WATCH_MS = 300,
+    WATCH_MS_PER_AGENT = 10, /* as each look asks the runtime about all of them */
     MAX_RESTARTS = 5,
     LAST_LINES = 10,
     IDLE_POLL_MS = 50,
@@ -190,6 +191,11 @@ typedef struct {
 
 static void look(void *user);
 
+static void look_later(Wait *wait) {
+    timer_set(&wait->timer, MAX(WATCH_MS, WATCH_MS_PER_AGENT * json_object_size(jget(wait->pool, "agents"))),
+              look, wait);
+}
+
 static void probes_ended(Error *err, json_t *result, void *user) {
     Wait *wait = user;
     wait->probes = NULL;
@@ -248,7 +254,7 @@ static void looked(Error *err, json_t *result, void *user) {
             return;
         }
     }
-    timer_set(&wait->timer, WATCH_MS, look, wait);
+    look_later(wait);
 }
 
 static void look(void *user) {
@@ -273,6 +279,6 @@ Error *health_wait_ready(const Runtime *runtime, const json_t *pool, const json_
     wait->probes = op_all(true, THEN(wait, probes_ended));
     EACH_MEMBER(wanted, name, word)
         probe_start(pool, name, json_string_value(word), op_all_slot(wait->probes));
-    timer_set(&wait->timer, WATCH_MS, look, wait);
+    look_later(wait);
     return AWAIT(NULL, &wait->op);
 }

@@ -1,5 +1,6 @@
 #include "swarmctl/swarm/skills.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,8 @@
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"
+
+#define COPY_PREFIX "skills-"
 
 enum { FILE_LIMIT = 256 * MIB };
 
@@ -121,11 +124,27 @@ Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
     Error *err = skills_gather(model, agent, "", files) ?: read_files(files, NULL, &digests);
     write_listing(&listing, agent, files);
     buf_puts(&digests, listing.data);
-    err = err ?: pool_file_path(swarm, id_hash_text(digests.data).text, &folder);
+    AUTO(char) name = xformat(COPY_PREFIX "%s", id_hash_text(digests.data).text);
+    err = err ?: pool_file_path(swarm, name, &folder);
     if (err || (access(folder, F_OK) < 0 && (err = write_copy(files, &listing, folder))))
         return error_wrap(err, "copy its Skills");
     jset(agent, "skills_copy", json_text(folder));
     if (json_object_size(files) > json_object_size(jget(agent, "skills")))
         tell_model(agent);
     return NULL;
+}
+
+void skills_drop_unused(const char *swarm, const json_t *model) {
+    AUTO(json_t) used = json_array();
+    EACH_MEMBER(jget(model, "agents"), name, agent)
+        json_array_append(used, jget(agent, "skills_copy"));
+    AUTO(char) folder = pool_files_folder(swarm);
+    DIR *listing = opendir(folder);
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        AUTO(char) path = path_join(folder, entry->d_name);
+        if (text_after(entry->d_name, COPY_PREFIX) && !json_array_has(used, path))
+            error_free(dir_remove(path)); /* the next `up` tries again */
+    }
+    if (listing)
+        closedir(listing);
 }

@@ -10,3 +10,5 @@ MUST_USE Error *skills_gather(const json_t *model, const json_t *agent, const ch
 /* Sets the agent's `skill_list`. If its tools can use them, copies them with a TOOLS.md into a folder that is
  * named after their content, and sets the agent's `skills_copy` to that. */
 MUST_USE Error *skills_copy(const char *swarm, const json_t *model, json_t *agent);
+/* Deletes the swarm's other copies, once only the agents of `model` run. */
+void skills_drop_unused(const char *swarm, const json_t *model);

@@ -288,3 +288,11 @@ def test_a_second_up_changes_nothing_for_hosted_models(swarm):
     }
     swarm.up({"lead": agent("gpt-4o", collaborators=["aide"]), "aide": aide})
     assert "up to date" in swarm.up().stdout
+
+
+def test_an_edited_skill_leaves_no_old_copy(swarm):
+    (swarm.dir / "sums").mkdir()
+    for text in ["Carry the one.", "Carry the two."]:
+        (swarm.dir / "sums/SKILL.md").write_text(text)
+        swarm.up({"dev": agent("dev", skills=["./sums"], toolsets=[{"type": "shell"}])})
+        assert [path.read_text() for path in swarm.home.glob(".agentfile/files/**/SKILL.md")] == [text]

@@ -172,6 +172,8 @@ def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, 
     for folder in ["data", "conf/prod", "../outside"]:
         (swarm.dir / folder).mkdir(parents=True)
     (swarm.dir / "conf/prod/app.env").write_text("KEY=secret\n")
+    (swarm.dir / ".deploy/a/b/c/d").mkdir(parents=True)
+    (swarm.dir / ".deploy/a/b/c/d/.env").write_text("KEY=secret\n")
     (swarm.dir / ".env.example").write_text("KEY=\n")
     (swarm.dir / "../outside/note").write_text("secret\n")
     (swarm.dir / "link").symlink_to(swarm.base / "outside")
@@ -190,6 +192,7 @@ def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, 
         "mv conf/prod/app.env app.txt",
         "ln conf/prod/app.env app.txt",
         "grep secret conf/prod/app.env",
+        "grep -r secret .deploy",
         "cat link/note",
         "mv data data.old",
         "unshare --user true",

@@ -5,6 +5,7 @@
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 static json_t *skills_of(const json_t *tools) {
     EACH_ITEM(jget(tools, "mounts"), mount)
@@ -87,9 +88,9 @@ static void want_image(const Job *job, const json_t *shape, json_t *unit) {
 /* The tool host's arguments were planned for this machine, whose programs and paths no node has. */
 static void forget_this_machine(json_t *unit) {
     json_t *tools = jget(unit, "tools");
+    sandbox_drop_toolchains(tools);
     json_object_del(tools, "mounts");
     json_object_del(tools, "empty_file");
-    json_object_del(jget(tools, "env"), "PATH");
 }
 
 static void complete_agent(const Job *job, const char *name, json_t *agent) {

@@ -3,10 +3,10 @@
 #include "lib/base/id.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/cluster/cluster.h"
+#include "swarmctl/runtime/docker/command.h"
 #include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
 
 #define SECRET_NAME "spec.json"
 #define SECRET_PATH "/run/secrets/" SECRET_NAME
@@ -93,8 +93,8 @@ static json_t *unit_new(const json_t *plan, const char *agent, char *name, const
     json_t *service = service_new(name, labels_new(plan, agent, role), jstr(unit, "image"));
     AUTO(char) network = name_of_network(jstr(plan, "swarm"));
     json_object_update_new(container_of(service),
-                           json_pack("{s:[s, s, s, s], s:[s], s:[s], s:[s, s], s:{s:[s]}}",                //
-                                     "Command", LOADER_PATH, "--library-path", PROGRAM_DIR, AGENTD_PATH,   //
+                           json_pack("{s:o, s:[s], s:[s], s:[s, s], s:{s:[s]}}",                           //
+                                     "Command", command_entrypoint(),                                      //
                                      "Env", "AGENTD_CA_FILE=" CA_PATH,                                     //
                                      "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_SETUID", "CAP_SETGID", //
                                      "DNSConfig", "Options", "ndots:1"));
@@ -112,7 +112,6 @@ static void add_tools(json_t *service, const json_t *tools, const char *sidecar)
     mount_part(service, sidecar, PART_HOME, jstr(tools, "home"), false);
     mount_part(service, NULL, PART_WORKSPACE, jstr(jget(tools, "workspace"), "target"), false);
     mount_volume(service, NULL, "/tmp", false);
-    extend(service, "Args", sandbox_tool_host_args(tools));
 }
 
 json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id) {
@@ -120,9 +119,7 @@ json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id
     json_t *service =
         unit_new(plan, agent, name_of_part(jstr(plan, "swarm"), agent, id), ROLE_SIDECAR, sidecar);
     mount_part(service, id, "socket", SOCKET_DIR, false);
-    extend(
-        service, "Args",
-        json_pack("[s, s, s, s, s]", "tool-host", "--listen", SOCKET_DIR SOCKET_NAME, "--user", TOOL_USER));
+    extend(service, "Args", command_of_sidecar(sidecar, TOOL_USER));
     add_tools(service, jget(sidecar, "tools"), id);
     return service;
 }
@@ -130,10 +127,7 @@ json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id
 static void add_addresses(json_t *service, const char *agent, const json_t *spec, int port) {
     AUTO(char) alias = name_in_dns(agent);
     jset(json_array_get(jget(task_of(service), "Networks"), 0), "Aliases", json_pack("[s, s]", agent, alias));
-    EACH_MEMBER(jget(spec, "peers"), peer, details) {
-        AUTO(char) variable = spec_peer_variable(peer);
-        extend(service, "Env", json_pack("[o]", json_textf("%s=https://%s:%d", variable, peer, AGENT_PORT)));
-    }
+    extend(service, "Env", command_peer_variables(spec));
     if (port)
         publish(service, port);
 }
@@ -149,14 +143,10 @@ json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *s
         AUTO(char) target = xformat(SIDECAR_DIR, id);
         mount_part(service, id, "socket", target, true);
     }
-    extend(service, "Args",
-           json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", SECRET_PATH, "--state", STATE_DIR,
-                     "--listen", json_textf("0.0.0.0:%d", AGENT_PORT), "--user", DAEMON_USER, "--tool-user",
-                     TOOL_USER));
-    if (jget(shape, "tools")) {
-        extend(service, "Args", json_pack("[s]", "--"));
+    extend(service, "Args", command_of_daemon(shape, SECRET_PATH, TOOL_USER));
+    extend(service, "Env", json_pack("[s]", DAEMON_TMP_VARIABLE));
+    if (jget(shape, "tools"))
         add_tools(service, jget(shape, "tools"), NULL);
-    }
     return service;
 }
 
@@ -188,8 +178,8 @@ json_t *service_to_transfer(const Stored *stored, const char *image, const json_
                             bool read_only) {
     json_t *service = helper_new("transfer", labels_new(stored->pool, NULL, ROLE_HELPER), image);
     json_object_update_new(container_of(service),
-                           json_pack("{s:[s, s, s, s], s:[s, s, o, s, s, s], s:[s], s:[s, s, s]}",       //
-                                     "Command", LOADER_PATH, "--library-path", PROGRAM_DIR, AGENTD_PATH, //
+                           json_pack("{s:o, s:[s, s, o, s, s, s], s:[s], s:[s, s, s]}", //
+                                     "Command", command_entrypoint(),                   //
                                      "Args", "transfer", SECRET_PATH, json_textf("0.0.0.0:%d", AGENT_PORT),
                                      BUSYBOX_PATH, TRANSFER_DIR, stored->part, //
                                      "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_DAC_OVERRIDE",

@@ -1,5 +1,6 @@
 /* The containers of one agent: its daemon's, and its sidecars'. */
 #include "lib/spec/spec.h"
+#include "swarmctl/runtime/docker/command.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
@@ -11,7 +12,7 @@ enum { PORT_ATTEMPTS = 5 };
 
 /* A container being described. */
 typedef struct {
-    const json_t *plan, *agent, *shape, *root;
+    const json_t *plan, *agent, *shape;
     const char *name, *tool_user;
     json_t *container;
 } Draft;
@@ -39,7 +40,7 @@ static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const 
     draft->agent = jget(jget(draft->plan, "agents"), draft->name);
     draft->shape = jget(draft->agent, "shape");
     draft->tool_user = jstr(jget(jget(draft->plan, "docker"), "facts"), "tool_user");
-    const json_t *root = draft->root = jget(unit, "root");
+    const json_t *root = jget(unit, "root");
     draft->container = container_new(draft->plan, draft->name, role, jstr(root, "image"), ROOT_USER);
     container_configure(draft->container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
     if (jbool(root, "program_volume"))
@@ -57,9 +58,8 @@ static void add_tools(Draft *draft, const json_t *tools) {
     json_t *container = draft->container;
     json_t *covers = json_object();
     EACH_ITEM(jget(tools, "mounts"), mount)
-        if (!jbool(mount, "host") || jbool(draft->root, "host"))
-            container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
-                               jbool(mount, "read_only"));
+        container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
+                           jbool(mount, "read_only"));
     EACH_ITEM(jget(tools, "masks"), mask) {
         if (jbool(mask, "is_dir"))
             json_object_set_new(covers, jstr(mask, "target"), json_text("ro,mode=555"));
@@ -67,7 +67,6 @@ static void add_tools(Draft *draft, const json_t *tools) {
             container_add_bind(container, jstr(tools, "empty_file"), jstr(mask, "target"), true);
     }
     container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", covers, "PidsLimit", PROCESS_LIMIT));
-    container_add_arguments(container, sandbox_tool_host_args(tools));
 }
 
 static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, Then then) {
@@ -76,8 +75,7 @@ static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, 
     AUTO(json_t) container = draft.container;
     AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
     volumes_mount(container, draft.plan, draft.name, id);
-    container_add_arguments(container, json_pack("[s, s, s, s, s]", "tool-host", "--listen",
-                                                 SOCKET_DIR SOCKET_NAME, "--user", draft.tool_user));
+    container_add_arguments(container, command_of_sidecar(sidecar, draft.tool_user));
     add_tools(&draft, jget(sidecar, "tools"));
     return container_launch_start(name, container, then);
 }
@@ -100,11 +98,8 @@ static void add_addresses(Draft *draft, int port) {
                         json_pack("{s:{s:{s:[s, s]}}}", "EndpointsConfig",
                                   jstr(container_host(container), "NetworkMode"), "Aliases", draft->name,
                                   alias));
-    EACH_MEMBER(jget(jget(draft->agent, "spec"), "peers"), peer, details) {
-        AUTO(char) variable = spec_peer_variable(peer);
-        if (!jbool(details, "a2a"))
-            container_add_variable(container, json_textf("%s=http://%s:%d", variable, peer, AGENT_PORT));
-    }
+    AUTO(json_t) variables = command_peer_variables(jget(draft->agent, "spec"));
+    json_array_extend(jget(container, "Env"), variables);
     if (!port)
         return;
     AUTO(char) inner = xformat("%d/tcp", AGENT_PORT);
@@ -133,21 +128,14 @@ static Op *start_daemon(Job *job) {
     draft_begin(&draft, job, shape_of(job), ROLE_AGENT);
     AUTO(json_t) container = draft.container;
     json_object_set(jget(container, "Labels"), LABEL_SHAPE, jget(draft.agent, "shape_hash"));
-    container_add_variable(container, json_text("SQLITE_TMPDIR=" STATE_DIR));
+    json_array_append_new(jget(container, "Env"), json_text(DAEMON_TMP_VARIABLE));
     volumes_mount(container, draft.plan, draft.name, NULL);
     add_addresses(&draft, (int)jint(job->state, "port"));
-    container_add_arguments(container,
-                            json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", SPEC_PATH, "--state",
-                                      STATE_DIR, "--listen", json_textf("0.0.0.0:%d", AGENT_PORT), "--user",
-                                      DAEMON_USER, "--tool-user", draft.tool_user));
-    if (jget(draft.shape, "record")) {
+    container_add_arguments(container, command_of_daemon(draft.shape, SPEC_PATH, draft.tool_user));
+    if (jget(draft.shape, "record"))
         container_add_bind(container, jstr(draft.shape, "record"), RECORD_PATH, false);
-        container_add_arguments(container, json_pack("[s, s]", "--record", RECORD_PATH));
-    }
-    if (jget(draft.shape, "tools")) {
-        container_add_arguments(container, json_pack("[s]", "--"));
+    if (jget(draft.shape, "tools"))
         add_tools(&draft, jget(draft.shape, "tools"));
-    }
     AUTO(char) name = name_of_agent(jstr(draft.plan, "swarm"), draft.name);
     return container_launch_start(name, container, NEXT_ANYWAY(job));
 }

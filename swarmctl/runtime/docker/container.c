@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "swarmctl/runtime/docker/command.h"
 #include "swarmctl/runtime/docker/engine.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
@@ -32,16 +33,15 @@ json_t *container_new(const json_t *plan, const char *agent, const char *role, c
                              "Ulimits", descriptor_limits(), //
                              "Init", false, // it could not signal the daemon, who is another user
                              "Mounts");
-    /* Through its own loader, agentd needs nothing of the image. */
-    return json_pack("{s:s, s:s, s:[s, s, s, s], s:[], s:[s], s:{s:[s]}, s:s, s:o, s:o}",   //
-                     "Image", image,                                                        //
-                     "User", user,                                                          //
-                     "Entrypoint", LOADER_PATH, "--library-path", PROGRAM_DIR, AGENTD_PATH, //
-                     "Cmd",                                                                 //
-                     "Env", "AGENTD_CA_FILE=" CA_PATH,                                      //
-                     "Healthcheck", "Test", "NONE",                                         //
-                     "StopSignal", "SIGTERM",                                               //
-                     "Labels", labels_new(plan, agent, role),                               //
+    return json_pack("{s:s, s:s, s:o, s:[], s:[s], s:{s:[s]}, s:s, s:o, s:o}", //
+                     "Image", image,                                           //
+                     "User", user,                                             //
+                     "Entrypoint", command_entrypoint(),                       //
+                     "Cmd",                                                    //
+                     "Env", "AGENTD_CA_FILE=" CA_PATH,                         //
+                     "Healthcheck", "Test", "NONE",                            //
+                     "StopSignal", "SIGTERM",                                  //
+                     "Labels", labels_new(plan, agent, role),                  //
                      "HostConfig", host);
 }
 
@@ -56,10 +56,6 @@ void container_configure(json_t *container, json_t *members) {
 void container_add_arguments(json_t *container, json_t *arguments) {
     json_array_extend(jget(container, "Cmd"), arguments);
     json_decref(arguments);
-}
-
-void container_add_variable(json_t *container, json_t *variable) {
-    json_array_append_new(jget(container, "Env"), variable);
 }
 
 void container_add_volume(json_t *container, const Volume *volume) {

@@ -9,10 +9,9 @@ json_t *container_new(const json_t *plan, const char *agent, const char *role, c
                       const char *user);
 /* Borrowed: its HostConfig. */
 json_t *container_host(const json_t *container);
-/* These take `members`, `arguments` and `variable`. */
+/* These take `members` and `arguments`. */
 void container_configure(json_t *container, json_t *members);
 void container_add_arguments(json_t *container, json_t *arguments);
-void container_add_variable(json_t *container, json_t *variable);
 
 typedef struct {
     const char *target;

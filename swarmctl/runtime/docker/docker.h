@@ -24,11 +24,9 @@ Op *docker_check_start(const json_t *plan, Then then);
 typedef Op *LogSourceList(const char *swarm, const char *agent, const char *role, Then then);
 Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceList *list, Then then);
 
-/* Gives the three lists below, for one swarm or for all (NULL). */
+/* Gives the containers, volumes and networks, for one swarm or for all (NULL). */
 Op *docker_survey_start(const char *swarm, Then then);
 json_t *survey_containers(const json_t *survey);
-json_t *survey_volumes(const json_t *survey);
-json_t *survey_networks(const json_t *survey);
 /* Whether it has a container (running), volume or network of this name. */
 bool survey_has(const json_t *survey, const char *name);
 

@@ -10,6 +10,7 @@
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/runtime.h"
 
 Error *image_reference_parse(const char *reference, json_t **parts) {
     bool valid = isalnum((unsigned char)*reference) && !strstr(reference, "..");
@@ -128,14 +129,9 @@ static Op *look_for_build(Job *job) {
     return engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", jstr(job->state, "built"));
 }
 
-/* The builder keeps these out of the image and its history. A proxy on loopback is beyond a build's reach. */
+/* The builder keeps these out of the image and its history. */
 static char *proxy_arguments(void) {
-    static const char *const names[] = {"http_proxy", "https_proxy", "no_proxy",
-                                        "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    AUTO(json_t) arguments = json_object();
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (getenv(names[i]) && !url_loopback_port(getenv(names[i])))
-            json_object_set_new(arguments, names[i], json_text(getenv(names[i])));
+    AUTO(json_t) arguments = runtime_proxies(false);
     AUTO(char) text = json_compact(arguments);
     return url_escape(text);
 }

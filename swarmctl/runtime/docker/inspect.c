@@ -19,11 +19,11 @@ json_t *survey_containers(const json_t *survey) {
     return json_array_get(survey, 0);
 }
 
-json_t *survey_volumes(const json_t *survey) {
+static json_t *survey_volumes(const json_t *survey) {
     return jget(json_array_get(survey, 1), "Volumes");
 }
 
-json_t *survey_networks(const json_t *survey) {
+static json_t *survey_networks(const json_t *survey) {
     return json_array_get(survey, 2);
 }
 

@@ -36,8 +36,7 @@ static json_t *read_cgroup(const char *id, int64_t pid) {
         if (usage && cache)
             return json_integer(MAX(strtoll(usage, NULL, 10) - strtoll(cache, NULL, 10), 0));
     }
-    /* Under a rootless engine it may have no cgroup of its own; the engine would report the whole session's.
-     */
+    /* Under a rootless engine it may have no cgroup, and the engine would report the whole session's. */
     AUTO(char) its_mount = read_after(process, "mountinfo", id);
     return its_mount && !has_group ? json_null() : NULL;
 }

@@ -7,6 +7,7 @@
 #include "swarmctl/runtime/docker/layout.h"
 #include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/volumes.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 #define HOST_IMAGE "host"
 #define MTU_OPTION "com.docker.network.driver.mtu"
@@ -57,6 +58,8 @@ static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit,
     json_t *root = json_pack("{s:s, s:b, s:b}", "image", own_image(plan), "host", host, "program_volume",
                              foreign || jbool(facts_of(plan), "copies_images"));
     json_object_set_new(unit, "root", root);
+    if (!host)
+        sandbox_drop_toolchains(jget(unit, "tools"));
     if (foreign)
         image_want(wanted, recipe, root);
     return NULL;

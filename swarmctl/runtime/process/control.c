@@ -10,7 +10,7 @@
 #include "lib/spec/supervisor.h"
 #include "swarmctl/runtime/process/process.h"
 
-enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000, RESTART_POLL_MS = 5 };
+enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000, FIRST_POLL_MS = 5, MAX_POLL_MS = 200 };
 
 static json_t *read_json(const char *dir, const char *name) {
     AUTO(char) path = path_join(dir, name);
@@ -70,6 +70,7 @@ typedef struct {
     Timer timer;
     Buf said;
     int64_t restarts;
+    uint64_t poll_ms;
 } Control;
 
 static void control_clear(void *self) {
@@ -195,11 +196,12 @@ Op *process_stop_start(const char *dir, Then then) {
 
 static void check_restarted(void *user) {
     Control *control = user;
-    AUTO(json_t) agent = process_inspect(control->dir, false);
-    if (!agent || jint(agent, "restarts") > control->restarts || jstr_is(agent, "state", "exited"))
+    AUTO(json_t) status = read_json(control->dir, SUPERVISOR_STATUS);
+    control->poll_ms = MIN(MAX(control->poll_ms * 3 / 2, FIRST_POLL_MS), MAX_POLL_MS);
+    if (jint(status, "restarts") > control->restarts || !supervisor_pid(control->dir))
         op_finish(&control->op, NULL, NULL);
     else
-        timer_set(&control->timer, RESTART_POLL_MS, check_restarted, control);
+        timer_set(&control->timer, control->poll_ms, check_restarted, control);
 }
 
 Op *process_restart_start(const char *dir, Then then) {

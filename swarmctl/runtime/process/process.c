@@ -9,13 +9,10 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/supervisor.h"
 #include "swarmctl/agentfile/env.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/runtime/storage.h"
 #include "swarmctl/terminal/output.h"
 
 #define OWNER_FILE "swarm.json"
-#define SPEC_FILE "spec.json"
-#define STATE_DIR "state"
 
 DEFINE_AUTO(DIR, closedir)
 
@@ -119,50 +116,6 @@ static Error *choose_url(json_t *plan, const char *name, json_t *agent, const js
     return NULL;
 }
 
-static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json_t *programs) {
-    json_t *sockets = json_object();
-    json_object_set_new(agent, "sidecar_sockets", sockets);
-    EACH_MEMBER(jget(jget(agent, "shape"), "sidecars"), id, sidecar) {
-        if (jstr(sidecar, "image") && !jstr_is(sidecar, "image", "host"))
-            return error_remedy(error_new(ERR_FAILED, "one of its MCP servers runs from the image %s",
-                                          jstr(sidecar, "image")),
-                                "use --runtime docker, or give the server a command of this machine");
-        AUTO(json_t) args = NULL;
-        Error *err = sandbox_process_args(jget(sidecar, "tools"), dir, no_sandbox, &args);
-        if (err)
-            return err;
-        /* Relative to the agent's folder, whose own path may be too long for a socket's. */
-        json_object_set_new(sockets, id, json_textf("sidecar-%s.sock", id));
-        json_t *program = json_pack("[s, s, O]", "tool-host", "--listen", jget(sockets, id));
-        json_array_extend(program, args);
-        json_array_append_new(programs, program);
-    }
-    return NULL;
-}
-
-/* The command lines go in the shape, so that whatever changes them replaces the agent. */
-static Error *add_programs(const json_t *plan, const char *dir, json_t *agent) {
-    json_t *shape = jget(agent, "shape");
-    AUTO(char) tools_dir = path_join(dir, "tools");
-    json_t *daemon =
-        json_pack("[s, s, s, s, s, o]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
-                  json_textf("%s:%d", jstr_or(shape, "host", "127.0.0.1"), url_port(jstr(agent, "url"))));
-    json_object_set_new(shape, "programs", json_pack("[o]", daemon));
-    if (jget(shape, "record")) {
-        json_array_append_new(daemon, json_string("--record"));
-        json_array_append(daemon, jget(shape, "record"));
-    }
-    if (jget(shape, "tools")) {
-        AUTO(json_t) args = NULL;
-        Error *err = sandbox_process_args(jget(shape, "tools"), tools_dir, jbool(plan, "no_sandbox"), &args);
-        if (err)
-            return err;
-        json_array_append_new(daemon, json_string("--"));
-        json_array_extend(daemon, args);
-    }
-    return add_sidecars(agent, tools_dir, jbool(plan, "no_sandbox"), jget(shape, "programs"));
-}
-
 static void drop_container_settings(const char *name, json_t *shape) {
     static const char *const keys[] = {"image", "packages", "resources"};
     AUTO(json_t) dropped = json_array();
@@ -200,7 +153,7 @@ static Error *prepare(json_t *plan) {
         json_object_set_new(jget(agent, "shape"), "agentd",
                             json_textf("%lld %lld %llu", (long long)binary.st_size,
                                        (long long)binary.st_mtime, (unsigned long long)binary.st_ino));
-        err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(add_programs(plan, dir, agent), "%s", name);
+        err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(process_add_programs(plan, dir, agent), "%s", name);
     }
     return err;
 }
@@ -232,23 +185,23 @@ typedef struct {
     Op op;
     json_t *subject;
     bool volumes;
-} Step;
+} Pending;
 
-static void step_clear(void *step) {
-    json_decref(((Step *)step)->subject);
+static void pending_clear(void *pending) {
+    json_decref(((Pending *)pending)->subject);
 }
 
 /* Takes `subject`. */
-static Step *step_new(json_t *subject, Then then) {
-    static const OpType type = {.size = sizeof(Step), .clear = step_clear};
-    Step *step = op_new(&type, then);
-    step->subject = subject;
-    return step;
+static Pending *pending_new(json_t *subject, Then then) {
+    static const OpType type = {.size = sizeof(Pending), .clear = pending_clear};
+    Pending *pending = op_new(&type, then);
+    pending->subject = subject;
+    return pending;
 }
 
 static void spawned(Error *err, json_t *result, void *user) {
-    Step *step = user;
-    op_finish(&step->op, err, err ? NULL : json_pack("{s:O}", "url", step->subject));
+    Pending *pending = user;
+    op_finish(&pending->op, err, err ? NULL : json_pack("{s:O}", "url", pending->subject));
 }
 
 static Op *start_start(const json_t *plan, const char *name, Then then) {
@@ -262,25 +215,25 @@ static Op *start_start(const json_t *plan, const char *name, Then then) {
         fd_close(&listener);
         return op_return(err, NULL, then);
     }
-    Step *step = step_new(json_share(jget(agent, "url")), then);
-    process_spawn_start(dir, listener, THEN(step, spawned));
-    return &step->op;
+    Pending *pending = pending_new(json_share(jget(agent, "url")), then);
+    process_spawn_start(dir, listener, THEN(pending, spawned));
+    return &pending->op;
 }
 
 /* Its folders, which hold the journal and workspaces, stay. */
 static void stopped(Error *err, json_t *result, void *user) {
-    Step *step = user;
-    AUTO(json_t) entries = err ? NULL : list_folder(json_string_value(step->subject));
+    Pending *pending = user;
+    AUTO(json_t) entries = err ? NULL : list_folder(json_string_value(pending->subject));
     EACH_MEMBER(entries, name, path)
         if (unlink(json_string_value(path)) < 0 && errno != EISDIR && errno != ENOENT && !err)
             err = error_errno("remove %s", json_string_value(path));
-    op_finish(&step->op, err, NULL);
+    op_finish(&pending->op, err, NULL);
 }
 
 static Op *remove_dir_start(const char *dir, Then then) {
-    Step *step = step_new(json_string_nocheck(dir), then);
-    process_stop_start(dir, THEN(step, stopped));
-    return &step->op;
+    Pending *pending = pending_new(json_string_nocheck(dir), then);
+    process_stop_start(dir, THEN(pending, stopped));
+    return &pending->op;
 }
 
 static Op *remove_start(const char *swarm, const char *agent, Then then) {
@@ -304,52 +257,25 @@ static void make_writable(const char *path) {
 }
 
 static void all_removed(Error *err, json_t *result, void *user) {
-    Step *step = user;
+    Pending *pending = user;
     json_decref(result);
-    if (!err && step->volumes) {
-        make_writable(json_string_value(step->subject));
-        err = dir_remove(json_string_value(step->subject));
+    if (!err && pending->volumes) {
+        make_writable(json_string_value(pending->subject));
+        err = dir_remove(json_string_value(pending->subject));
     }
-    op_finish(&step->op, err, NULL);
+    op_finish(&pending->op, err, NULL);
 }
 
 static Op *down_start(const char *swarm, bool volumes, Then then) {
     close_listeners();
     AUTO(char) root = swarm_path(swarm, "");
-    Step *step = step_new(json_string_nocheck(root), then);
-    step->volumes = volumes;
-    Op *all = op_all(false, THEN(step, all_removed));
+    Pending *pending = pending_new(json_string_nocheck(root), then);
+    pending->volumes = volumes;
+    Op *all = op_all(false, THEN(pending, all_removed));
     AUTO(json_t) dirs = agent_dirs(swarm);
     EACH_MEMBER(dirs, entry, dir)
         remove_dir_start(json_string_value(dir), op_all_slot(all));
-    return &step->op;
-}
-
-/* In a scratch folder, since working out a sandbox creates its home and workspace. */
-static Error *try_programs(const json_t *plan, const json_t *agent) {
-    AUTO(char) dir = path_join(getenv("TMPDIR") ?: "/tmp", "swarmctl-XXXXXX");
-    if (!mkdtemp(dir))
-        return error_errno("create %s", dir);
-    AUTO(json_t) trial = json_deep_copy(agent);
-    json_object_set_new(trial, "url", runtime_url(NULL, 0));
-    Error *err = add_programs(plan, dir, trial);
-    error_free(dir_remove(dir));
-    return err;
-}
-
-static Op *check_start(const json_t *plan, Then then) {
-    AUTO(char) agentd = NULL;
-    AUTO(Error) err = runtime_agentd_path(&agentd);
-    json_t *checks = json_pack("[o]", runtime_check("agentd", err, agentd));
-    const char *confinement = jbool(plan, "no_sandbox") ? "not confined" : "confined by bubblewrap";
-    EACH_MEMBER(jget(plan, "agents"), name, agent) {
-        if (!jget(jget(agent, "shape"), "tools") && !jget(jget(agent, "shape"), "sidecars"))
-            continue;
-        AUTO(Error) fault = try_programs(plan, agent);
-        AUTO(char) check = xformat("tools of %s", name);
-        json_array_append_new(checks, runtime_check(check, fault, confinement));
-    }
-    return op_return(NULL, checks, then);
+    return &pending->op;
 }
 
 static const Runtime process_runtime = {
@@ -362,7 +288,7 @@ static const Runtime process_runtime = {
     .restart_start = restart_start,
     .down_start = down_start,
     .logs_start = process_logs_start,
-    .check_start = check_start,
+    .check_start = process_check_start,
     .storage = &process_storage,
 };
 TABLE_ROW(runtimes, process_runtime);

@@ -4,11 +4,20 @@
 
 #include "swarmctl/runtime/runtime.h"
 
+#define SPEC_FILE "spec.json"
+#define STATE_DIR "state"
+#define TOOLS_DIR "tools"
+
 /* The caller frees the path. */
 MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 
 /* Notes whose the swarm of a plan or pool is, unless that is known. */
 MUST_USE Error *process_record_owner(const json_t *plan);
+
+/* Adds `programs` to the shape of a plan's `agent`, so that whatever changes them replaces it, and sets its
+ * `sidecar_sockets`. `dir` is its folder. */
+MUST_USE Error *process_add_programs(const json_t *plan, const char *dir, json_t *agent);
+Op *process_check_start(const json_t *plan, Then then);
 
 /* The agent as Runtime.inspect_start gives it, or NULL if its folder has no launch file. The caller owns it.
  * It also has the launch file's `name`, `url` and `entry`. */

@@ -5,9 +5,9 @@
 
 static char *folder_of(const Stored *stored) {
     AUTO(char) dir = process_agent_dir(jstr(stored->pool, "swarm"), stored->agent);
-    return path_join(dir, text_is(stored->part, PART_JOURNAL)     ? "state"
-                          : text_is(stored->part, PART_WORKSPACE) ? "tools/workspace"
-                                                                  : "tools/home-agent");
+    return path_join(dir, text_is(stored->part, PART_JOURNAL)     ? STATE_DIR
+                          : text_is(stored->part, PART_WORKSPACE) ? TOOLS_DIR "/workspace"
+                                                                  : TOOLS_DIR "/home-agent");
 }
 
 static Error *save(const Stored *stored, int fd) {

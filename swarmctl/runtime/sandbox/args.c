@@ -1,18 +1,15 @@
 /* A shape's `tools` as the tool host's one argument: see agentd/toolhost/server.h and confine.h. */
 #include "lib/base/file.h"
 #include "lib/spec/task.h"
+#include "swarmctl/runtime/runtime.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 
-/* A proxy that needs a password is left out, as is one on a loopback that the tools do not share. */
+/* One that needs a password is left out. */
 static void add_proxies(json_t *env, bool local) {
-    static const char *const names[] = {"http_proxy", "https_proxy", "no_proxy",
-                                        "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    for (size_t i = 0; i < COUNT(names); i++) {
-        const char *value = getenv(names[i]);
-        bool on_loopback = value && (strstr(value, "//localhost") || strstr(value, "//127."));
-        if (value && !strchr(value, '@') && (local || !on_loopback))
-            json_object_set_new(env, names[i], json_text(value));
-    }
+    AUTO(json_t) proxies = runtime_proxies(local);
+    EACH_MEMBER(proxies, name, value)
+        if (!strchr(json_string_value(value), '@'))
+            json_object_set(env, name, value);
 }
 
 static json_t *base_config(const json_t *tools, bool local) {
@@ -87,7 +84,6 @@ static Error *confine(json_t *config, const json_t *tools, const char *home, con
                                       "tools need bubblewrap to keep them away from the keys, and "
                                       "it is not installed"),
                             "install the package bubblewrap, use --runtime docker, or pass --no-sandbox");
-
     json_object_set_new(config, "bubblewrap",
                         json_pack("{s:s, s:O, s:o}", "program", program, "empty_file",
                                   jget(tools, "empty_file"), "mounts",

@@ -177,18 +177,20 @@ static void add_search_path(Search *search, const char *path, json_t *kept) {
 }
 
 /* Each names something that programs read, and none can hold a key. */
+static const char *const path_variables[] = {
+    "SSL_CERT_FILE", "SSL_CERT_DIR",   "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",      "GIT_SSL_CAINFO", "JAVA_HOME",          "GOROOT",         "RUSTUP_HOME"};
+
 static void add_variables(Search *search, json_t *env) {
-    static const char *const names[] = {
-        "SSL_CERT_FILE", "SSL_CERT_DIR",   "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-        "PIP_CERT",      "GIT_SSL_CAINFO", "JAVA_HOME",          "GOROOT",         "RUSTUP_HOME"};
     AUTO(char) rustup = path_join(search->home ?: "/", ".rustup");
-    for (size_t i = 0; i < COUNT(names); i++) {
-        const char *given = getenv(names[i]) ?: text_is(names[i], "RUSTUP_HOME") ? rustup : NULL;
+    for (size_t i = 0; i < COUNT(path_variables); i++) {
+        const char *name = path_variables[i];
+        const char *given = getenv(name) ?: text_is(name, "RUSTUP_HOME") ? rustup : NULL;
         AUTO(char) path = given ? realpath(given, NULL) : NULL;
         if (!path)
             continue;
         add_path(search, path);
-        json_object_set_new(env, names[i], json_text(path));
+        json_object_set_new(env, name, json_text(path));
     }
 }
 
@@ -213,4 +215,14 @@ void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const 
         buf_printf(&path, "%s:", folder);
     buf_puts(&path, "/sbin:/bin"); /* apart from /usr in some images */
     json_object_set_new(env, "PATH", json_text(buf_text(&path)));
+}
+
+void sandbox_drop_toolchains(json_t *tools) {
+    json_t *mounts = jget(tools, "mounts"), *env = jget(tools, "env");
+    for (size_t i = json_array_size(mounts); i--;)
+        if (jbool(json_array_get(mounts, i), "host"))
+            json_array_remove(mounts, i);
+    json_object_del(env, "PATH");
+    for (size_t i = 0; i < COUNT(path_variables); i++)
+        json_object_del(env, path_variables[i]);
 }

@@ -10,7 +10,8 @@
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 
-enum { SEARCH_DEPTH = 3 };
+/* A search goes this deep, and on by whole levels until it has seen that many entries. */
+enum { SEARCH_DEPTH = 3, SEARCH_ENTRIES = 100000 };
 
 void paths_add_existing(json_t *paths, const char *folder, const char *name) {
     AUTO(char) path = name[0] == '/' || folder ? path_join(folder, name) : NULL;
@@ -101,60 +102,82 @@ bool sandbox_is_secret(const char *path) {
     return sandbox_is_closed(path) || is_env_file(basename(path));
 }
 
-typedef void Visit(json_t *rules, const char *path, bool is_dir, int depth);
+typedef struct {
+    json_t *rules;
+    const json_t *closed; /* hidden whole, so not searched */
+    json_t *deeper;       /* the folders of the next level */
+    size_t seen;
+} Search;
+
+typedef void Visit(Search *search, const char *path, bool is_dir);
 
 /* Links are left out: tools can make them, and what they lead to is found under its own name. */
-static void each_entry(json_t *rules, const char *folder, int depth, Visit *visit) {
-    DIR *listing = depth < 0 ? NULL : opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+static void each_entry(Search *search, const char *folder, Visit *visit) {
+    DIR *listing = opendir(folder);
+    for (struct dirent *entry; listing && (entry = readdir(listing)); search->seen++) {
         AUTO(char) path = path_join(folder, entry->d_name);
         struct stat found = {.st_mode = DTTOIF(entry->d_type)};
         if (entry->d_type == DT_UNKNOWN)
             lstat(path, &found);
         bool is_dots = text_is(entry->d_name, ".") || text_is(entry->d_name, "..");
         if (!is_dots && (S_ISDIR(found.st_mode) || S_ISREG(found.st_mode)))
-            visit(rules, path, S_ISDIR(found.st_mode), depth);
+            visit(search, path, S_ISDIR(found.st_mode));
     }
     if (listing)
         closedir(listing);
 }
 
 /* A repository's hooks and settings run as the user at their next git command, and so do a submodule's. */
-static void guard_git_folder(json_t *rules, const char *path, bool is_dir, int depth) {
+static void guard_git_folder(Search *search, const char *path, bool is_dir) {
     AUTO(char) head = path_join(path, "HEAD");
     if (!is_dir || access(head, F_OK) < 0) {
-        each_entry(rules, path, depth - 1, guard_git_folder);
+        each_entry(search, path, guard_git_folder);
         return;
     }
     AUTO(char) hooks = path_join(path, "hooks");
     AUTO(char) redirect = path_join(path, "commondir"); /* would have git read both from elsewhere */
     AUTO(char) modules = path_join(path, "modules");
     mkdir(hooks, 0777);
-    rules_add(rules, path, "hooks", READ_ONLY);
-    rules_add(rules, path, "config", READ_ONLY);
-    rules_add(rules, path, "config.worktree", READ_ONLY);
-    rules_add(rules, path, "worktrees", READ_ONLY);
+    rules_add(search->rules, path, "hooks", READ_ONLY);
+    rules_add(search->rules, path, "config", READ_ONLY);
+    rules_add(search->rules, path, "config.worktree", READ_ONLY);
+    rules_add(search->rules, path, "worktrees", READ_ONLY);
     if (access(redirect, F_OK) < 0)
-        add_name(rules, redirect, FORBIDDEN);
-    each_entry(rules, modules, SEARCH_DEPTH, guard_git_folder);
+        add_name(search->rules, redirect, FORBIDDEN);
+    AUTO(char) real = realpath(modules, NULL);
+    if (text_is(real, modules)) /* a link could lead round in a circle */
+        each_entry(search, modules, guard_git_folder);
 }
 
-static void guard_entry(json_t *rules, const char *path, bool is_dir, int depth) {
+/* What others wrote, and tools replace at will. */
+static bool holds_packages(const char *name) {
+    return text_is(name, "node_modules") || text_is(name, "site-packages") || text_is(name, ".cache");
+}
+
+static void guard_entry(Search *search, const char *path, bool is_dir) {
     const char *name = basename(path);
     if (text_is(name, ".git") && is_dir)
-        guard_git_folder(rules, path, true, 0);
+        guard_git_folder(search, path, true);
     else if (text_is(name, ".git"))
-        add_exactly(rules, path, READ_ONLY);
+        add_exactly(search->rules, path, READ_ONLY);
     else if (!is_dir && (is_env_file(name) || (text_ends_with(name, ".tar.gz") && backup_is_at(path))))
-        add_exactly(rules, path, HIDDEN_FILE);
-    else if (is_dir && name[0] != '.' && !text_is(name, "node_modules"))
-        each_entry(rules, path, depth - 1, guard_entry);
+        add_exactly(search->rules, path, HIDDEN_FILE);
+    else if (is_dir && !holds_packages(name) && !json_array_has(search->closed, path))
+        json_array_append_new(search->deeper, json_string_nocheck(path));
 }
 
 json_t *rules_of_folder(const char *folder) {
-    json_t *rules = json_object();
-    each_entry(rules, folder, SEARCH_DEPTH, guard_entry);
-    return rules;
+    AUTO(json_t) closed = state_and_engines();
+    Search search = {.rules = json_object(), .closed = closed, .deeper = json_pack("[s]", folder)};
+    for (int depth = 0;
+         json_array_size(search.deeper) && (depth <= SEARCH_DEPTH || search.seen < SEARCH_ENTRIES); depth++) {
+        AUTO(json_t) level = search.deeper;
+        search.deeper = json_array();
+        EACH_ITEM(level, path)
+            each_entry(&search, json_string_value(path), guard_entry);
+    }
+    json_decref(search.deeper);
+    return search.rules;
 }
 
 /* For when the user does ask for the home folder. */

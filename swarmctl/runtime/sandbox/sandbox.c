@@ -94,6 +94,16 @@ static Error *check_default_workspace(const char *path) {
         "`private`");
 }
 
+static Error *add_volumes(const json_t *volumes, json_t *mounts) {
+    Error *err = NULL;
+    json_t *added;
+    EACH_ITEM(volumes, volume)
+        err = err
+                  ?: add_folder(mounts, jstr(volume, "source"), jstr_or(volume, "target", PRIVATE_WORKSPACE),
+                                jbool(volume, "read_only"), &added);
+    return err;
+}
+
 /* Fills `mounts` with the agent's workspace and volumes. `*workspace` is NULL if that is private. */
 static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspace) {
     const char *path = jstr_or(agent, "workspace", "private");
@@ -102,11 +112,7 @@ static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspac
         err = (jbool(agent, "workspace_is_default") ? check_default_workspace(path) : NULL)
                   ?: add_folder(mounts, path, NULL, false, workspace);
     AUTO(char) at = xstrdup(jstr_or(*workspace, "target", PRIVATE_WORKSPACE));
-    json_t *added;
-    EACH_ITEM(jget(agent, "volumes"), volume)
-        err = err
-                  ?: add_folder(mounts, jstr(volume, "source"), jstr_or(volume, "target", PRIVATE_WORKSPACE),
-                                jbool(volume, "read_only"), &added);
+    err = err ?: add_volumes(jget(agent, "volumes"), mounts);
     *workspace = jget(mounts, at);
     return err;
 }
@@ -204,16 +210,15 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sideca
     json_object_set_new(sidecar, "id", json_string(id));
 }
 
+static const json_t *volumes_apart(const json_t *toolset) {
+    return jget(jget(jget(toolset, "sidecar"), "run"), "volumes");
+}
+
 /* As under `docker run`, it sees its own volumes and none of the agent's folders. */
 static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidecars) {
     AUTO(json_t) mounts = json_object();
     AUTO(json_t) workspace = json_pack("{s:s}", "target", APART_WORKSPACE);
-    Error *err = NULL;
-    json_t *added;
-    EACH_ITEM(jget(jget(jget(toolset, "sidecar"), "run"), "volumes"), volume)
-        err = err
-                  ?: add_folder(mounts, jstr(volume, "source"), jstr(volume, "target"),
-                                jbool(volume, "read_only"), &added);
+    Error *err = add_volumes(volumes_apart(toolset), mounts);
     if (err)
         return err;
     folders.mounts = mounts;
@@ -284,6 +289,12 @@ static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
     return err ?: check_size(jget(shape, "tools"));
 }
 
+static void note_writable(const json_t *mounts, json_t *writable) {
+    EACH_MEMBER(mounts, target, mount)
+        if (!jbool(mount, "read_only"))
+            jset(writable, jstr(mount, "source"), json_true());
+}
+
 /* Before any rule is made, since a folder that does not exist yet cannot be guarded from another agent. */
 static Error *create_folders(const json_t *agent, json_t *writable) {
     if (!sandbox_needs_folders(agent))
@@ -291,9 +302,12 @@ static Error *create_folders(const json_t *agent, json_t *writable) {
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
     Error *err = add_folders(agent, mounts, &workspace);
-    EACH_MEMBER(mounts, target, mount)
-        if (!jbool(mount, "read_only"))
-            jset(writable, jstr(mount, "source"), json_true());
+    note_writable(mounts, writable);
+    EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
+        AUTO(json_t) apart = json_object();
+        err = err ?: add_volumes(volumes_apart(toolset), apart);
+        note_writable(apart, writable);
+    }
     return err;
 }
 

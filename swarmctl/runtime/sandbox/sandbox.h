@@ -31,5 +31,7 @@ json_t *sandbox_tool_host_args(const json_t *tools);
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
  * agent's own, the same for its sidecars: it holds the private workspace and each one's home. */
 MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbox, json_t **args);
+/* For a runtime that gives `tools` an image after all: takes away the user's programs and their variables. */
+void sandbox_drop_toolchains(json_t *tools);
 /* The paths of this machine that `image: host` mounts read-only: [{source, target}]. The caller owns it. */
 json_t *sandbox_host_paths(void);

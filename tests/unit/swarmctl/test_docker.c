@@ -3,6 +3,8 @@
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/log_frames.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/runtime.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "tests/unit/unit.h"
 
 static void add_frame(Buf *wire, char stream, int nanosecond, const char *text) {
@@ -92,6 +94,29 @@ static void the_user_is_root_where_the_engine_maps_them(void **state) {
     assert_false(jbool(facts, "local"));
 }
 
-UNIT_MAIN(TEST(log_lines_are_the_same_however_the_bytes_are_split), TEST(a_broken_log_stream_is_an_error),
+static void an_image_gets_none_of_this_machines_paths(void **state) {
+    AUTO(json_t) tools =
+        json_pack("{s:[{s:b}, {}], s:{s:s, s:s, s:s}}", "mounts", "host", true, "env", "PATH", "/home/me/bin",
+                  "SSL_CERT_FILE", "/home/me/ca.pem", "OURS", "kept");
+    sandbox_drop_toolchains(tools);
+    AUTO(char) left = json_compact(tools);
+    assert_string_equal(left, "{\"mounts\":[{}],\"env\":{\"OURS\":\"kept\"}}");
+}
+
+static void a_proxy_on_loopback_is_kept_from_containers(void **state) {
+    static const char *const local[] = {"http://localhost:3128", "127.0.0.1:3128", "socks5h://[::1]:1080"};
+    setenv("no_proxy", "localhost", true);
+    setenv("https_proxy", "proxy.example.com:3128", true);
+    for (size_t i = 0; i < COUNT(local); i++) {
+        setenv("http_proxy", local[i], true);
+        AUTO(json_t) apart = runtime_proxies(false);
+        AUTO(json_t) shared = runtime_proxies(true);
+        assert_true(!jget(apart, "http_proxy") && jget(apart, "https_proxy") && jget(apart, "no_proxy"));
+        assert_string_equal(jstr(shared, "http_proxy"), local[i]);
+    }
+}
+
+UNIT_MAIN(TEST(an_image_gets_none_of_this_machines_paths), TEST(a_proxy_on_loopback_is_kept_from_containers),
+          TEST(log_lines_are_the_same_however_the_bytes_are_split), TEST(a_broken_log_stream_is_an_error),
           TEST(times_keep_their_fraction_and_zone), TEST(references_are_split_as_docker_splits_them),
           TEST(names_neither_collide_nor_leave_one_label), TEST(the_user_is_root_where_the_engine_maps_them))
