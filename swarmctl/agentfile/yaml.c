@@ -10,6 +10,7 @@
 /* Aliases may repeat long texts up to this many times the size limit. Deeper nesting would outgrow the stack.
  */
 enum { TEXT_GROWTH = 16, DEEPEST = 2000, MAX_TAB_REPAIRS = 20 };
+enum { LARGEST = UINT32_MAX / TEXT_GROWTH / 2 }; /* a node counts in 32 bits */
 
 typedef struct {
     Document *document;
@@ -23,7 +24,7 @@ typedef struct {
 
 size_t stated_limit(const char *variable, size_t standard) {
     size_t chosen = strtoull(getenv(variable) ?: "", NULL, 10);
-    return chosen ? MIN(chosen, UINT32_MAX / TEXT_GROWTH / 2) : standard;
+    return chosen ?: standard;
 }
 
 static Spot spot_of(yaml_mark_t start, yaml_mark_t end) {
@@ -310,7 +311,7 @@ static const Node *parse(Document *document, size_t max_size) {
         Parser parser = {.document = document,
                          .report = report,
                          .anchors = json_object(),
-                         .max_nodes = stated_limit("AGENTFILE_MAX_NODES", 1000000),
+                         .max_nodes = MIN(stated_limit("AGENTFILE_MAX_NODES", 1000000), LARGEST),
                          .max_bytes = max_size * TEXT_GROWTH,
                          .max_levels = MIN(stated_limit("AGENTFILE_MAX_LEVELS", 64), DEEPEST)};
         void *start = obstack_alloc(&document->nodes, 0);
@@ -334,7 +335,7 @@ Error *document_read(Document *document, const char *path, const Node **root) {
     Report *report = &document->report;
     obstack_specify_allocation(&document->nodes, 0, _Alignof(Node), xmalloc, free);
     report->path = xstrdup(path);
-    size_t max_size = stated_limit("AGENTFILE_MAX_BYTES", 4 * MIB);
+    size_t max_size = MIN(stated_limit("AGENTFILE_MAX_BYTES", 4 * MIB), LARGEST);
     AUTO(Error) err = source_read(path, max_size, &report->text);
     if (err && err->kind != ERR_TOO_LARGE)
         return MOVE(err);

@@ -10,8 +10,9 @@
 
 static Error *unpack(const char *path, const char *dir) {
     AUTO_FD fd = -1;
-    Unpacking how = {stated_limit("AGENTFILE_MAX_PACKAGE_BYTES", ZIP_DEFAULT_BYTES), ZIP_DEFAULT_ENTRIES,
-                     "AGENTFILE_MAX_PACKAGE_BYTES raises the size", false};
+    Unpacking how = {stated_limit("AGENTFILE_MAX_PACKAGE_BYTES", ZIP_DEFAULT_BYTES),
+                     stated_limit("AGENTFILE_MAX_PACKAGE_ENTRIES", ZIP_DEFAULT_ENTRIES),
+                     "AGENTFILE_MAX_PACKAGE_BYTES and AGENTFILE_MAX_PACKAGE_ENTRIES raise the limits", false};
     return zipfile_open(path, &fd) ?: zipfile_unpack(fd, dir, how);
 }
 
@@ -95,7 +96,7 @@ void package_visit_models(json_t *value, void (*visit)(json_t *text, void *user)
         EACH_ITEM(text_is(key, "models") ? member : NULL, item)
             if (json_is_string(item))
                 visit(item, user);
-        if (words_have("fallback toolsets execution thinking verifier", key))
+        if (words_have("runtime fallback toolsets routing execution thinking verifier", key))
             package_visit_models(member, visit, user);
     }
 }

@@ -1,5 +1,6 @@
 /* A package is made from the agentfile as it is written, so that a variable stays a variable. */
 #include <ctype.h>
+#include <fcntl.h>
 
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
@@ -10,7 +11,7 @@
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/terminal/output.h"
 
-enum { FILE_LIMIT = 256 * MIB };
+enum { BLOCK_BYTES = 64 * KIB };
 
 typedef struct {
     const char *name;
@@ -56,8 +57,11 @@ static void take_in_definitions(const json_t *file, json_t *agent) {
                            jget(jget(file, "volumes"), json_string_value(volume)));
     EACH_ITEM(jget(agent, "toolsets"), toolset) {
         json_t *server = jget(jget(file, "mcps"), jstr_or(toolset, "ref", ""));
-        if (server && !json_object_del(toolset, "ref"))
-            json_object_update_missing_new(toolset, json_deep_copy(server));
+        if (!server)
+            continue;
+        json_object_del(toolset, "ref");
+        json_object_update_missing(jget(toolset, "env"), jget(server, "env"));
+        json_object_update_missing_new(toolset, json_deep_copy(server));
     }
     EACH_MEMBER(jget(file, "permissions"), verdict, rules) {
         json_t *own = member_or_new(agent, "permissions", json_object), *all = json_array();
@@ -127,7 +131,7 @@ static void replace_written_keys(json_t *value, bool holds_keys) {
         replace_written_keys(item, holds_keys);
     EACH_MEMBER(value, key, member) {
         bool is_key = text_is(key, "api_key") || (holds_keys && looks_like_credential(key));
-        replace_written_keys(member, holds_keys || words_have("env headers config", key));
+        replace_written_keys(member, holds_keys || words_have("env headers config auth triggers", key));
         if (!is_key || !json_is_string(member) || strchr(json_string_value(member), '$'))
             continue;
         AUTO(char) variable = xstrdup(key);
@@ -138,20 +142,28 @@ static void replace_written_keys(json_t *value, bool holds_keys) {
     }
 }
 
+static Error *check_file(const char *name, const char *path) {
+    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_BUF window = {0};
+    ssize_t got = -1;
+    while (fd >= 0 && (got = read(fd, buf_reserve(&window, BLOCK_BYTES), BLOCK_BYTES)) > 0) {
+        buf_resize(&window, window.length + (size_t)got);
+        if (redact_finds(window.data, window.length))
+            return error_remedy(error_new(ERR_FAILED, "its %s would hold one of the swarm's secrets", name),
+                                "write ${env.NAME} in its place");
+        buf_consume(&window, window.length - MIN(window.length, redact_longest()));
+    }
+    return got < 0 ? error_errno("read %s", path) : NULL;
+}
+
 static Error *check_for_secrets(const json_t *model, const json_t *files) {
     EACH_MEMBER(jget(model, "agents"), name, agent)
         EACH_ITEM(jget(agent, "secrets"), secret)
             redact_add_secret(json_string_value(secret));
-    EACH_MEMBER(files, name, path) {
-        AUTO_BUF content = {0};
-        Error *err = file_read(json_string_value(path), FILE_LIMIT, &content);
-        if (!err && redact_finds(buf_text(&content), content.length))
-            err = error_remedy(error_new(ERR_FAILED, "its %s would hold one of the swarm's secrets", name),
-                               "write ${env.NAME} in its place");
-        if (err)
-            return err;
-    }
-    return NULL;
+    Error *err = NULL;
+    EACH_MEMBER(files, name, path)
+        err = err ?: check_file(name, json_string_value(path));
+    return err;
 }
 
 /* JSON, which is YAML too. `*fd` keeps the file alive. */
@@ -180,6 +192,8 @@ Error *package_write(const char *file, const json_t *options, const char *name, 
     AUTO(char) names = text_list(jget(model, "agents"));
     if (err || !built)
         return err ?: error_new(ERR_INVALID, "there is no agent \"%s\"; the agents are %s", name, names);
+    json_object_update_recursive(written,
+                                 jget(jget(written, "environments"), jstr_or(options, "environment", "")));
     Export export = {name, written, jget(jget(changes, "added"), name), json_object(), NULL};
     json_t *agent = agent_of(&export, changes, built);
     package_visit_models(agent, carry_model, &export);

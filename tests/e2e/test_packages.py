@@ -1,5 +1,6 @@
 import json
 import shutil
+import zipfile
 
 from tests.support.swarm import KEY, ROOT, agent
 from tests.support.swarm_state import home, specs
@@ -12,6 +13,35 @@ def write_package(swarm, agent=None, files=None, **keys):
     manifest = {"format": 1, "name": "guest", "agent": {"instruction": "Help.", **(agent or {})}, **keys}
     (swarm.dir / "p.zip").write_bytes(zipped({"agent.yaml": json.dumps(manifest), **(files or {})}))
     return "p.zip"
+
+
+def test_a_package_is_the_agent_as_it_runs_less_every_written_key(swarm):
+    worker = agent(
+        "worker",
+        toolsets=[{"type": "mcp", "ref": "wiki", "env": {"OWN": "2"}}],
+        tools=[
+            {
+                "name": "api",
+                "source": "openapi://http://127.0.0.1:1",
+                "auth": {"type": "bearer", "token": TOKEN},
+            }
+        ],
+        triggers=[{"type": "webhook", "endpoint": "/in", "secret": TOKEN}],
+        routing={"model": "quick"},
+    )
+    swarm.up(
+        {"main": agent("main")},
+        *("--environment", "live"),
+        mcps={"wiki": {"command": "true", "env": {"SHARED": "1"}}},
+        models={"quick": "openai/quick"},
+        environments={"live": {"agents": {"worker": worker}, "permissions": {"deny": ["shell"]}}},
+    )
+    swarm.ctl("agent", "export", "worker")
+    text = unzipped((swarm.dir / "worker.zip").read_bytes())["agent.yaml"].decode()
+    manifest = json.loads(text)
+    assert TOKEN not in text and "${env.SECRET}" in text and "${env.TOKEN}" in text
+    assert manifest["agent"]["toolsets"][0]["env"] == {"OWN": "2", "SHARED": "1"}
+    assert manifest["agent"]["permissions"] == {"deny": ["shell"]} and list(manifest["models"]) == ["quick"]
 
 
 def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
@@ -49,7 +79,7 @@ def test_an_agent_moves_to_another_swarm_without_its_secrets(make_swarm, model):
     source.ctl("agent", "export", "keyed")
     manifest = unzipped((source.dir / "keyed.zip").read_bytes())["agent.yaml"].decode()
     assert "${env.API_TOKEN}" in manifest and not any(text in manifest for text in [TOKEN, KEY, "north"])
-    (skill / "notes").write_text(f"key: {KEY}")
+    (skill / "notes").write_text("x" * (2**16 - 9) + KEY)  # across two blocks
     assert (
         "would hold one of the swarm's secrets" in source.ctl("agent", "export", "counter", status=1).stderr
     )
@@ -147,3 +177,13 @@ def test_a_scripted_agent_is_exported_with_no_swarm_running(swarm):
     swarm.ctl("agent", "import", "planner.zip", "--as", "second", "--allow-host")
     run = do(swarm, "second.plan", zipped({"defect-analysis.md": "", "sop-match.md": ""}))
     assert b"Clean the stencil" in output(swarm, run, "recommended-steps.md")
+
+
+def test_the_limits_on_a_package_can_be_raised(swarm):
+    swarm.up({"main": agent("main")})
+    package = write_package(swarm, {"model": "openai/guest"}, {"more": "x"})
+    for variable in ("AGENTFILE_MAX_PACKAGE_ENTRIES", "AGENTFILE_MAX_PACKAGE_BYTES"):
+        assert variable in swarm.ctl("agent", "import", package, env={variable: "1"}, status=1).stderr
+    with zipfile.ZipFile(swarm.dir / package, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("large", bytes(130 * 2**20))
+    swarm.ctl("agent", "import", package, env={"AGENTFILE_MAX_PACKAGE_BYTES": str(3 * 2**30)})
