@@ -130,7 +130,7 @@ static bool is_empty(void) {
 }
 
 static Error *admit(Exchange *exchange) {
-    const char *token = text_after(exchange_header(exchange, "Authorization") ?: "", "Bearer ");
+    const char *token = exchange_bearer(exchange);
     if (!token || !text_is(id_hash_text(token).text, transfer.token_hash.text))
         return error_new(ERR_UNAUTHENTICATED, "that is not this transfer's token");
     exchange_vouch(exchange);

@@ -91,13 +91,11 @@ static Error *caller_of_hash(Id hash, Caller *caller) {
 }
 
 Error *caller_identify(const Exchange *exchange, Caller *caller) {
-    const char *header = exchange_header(exchange, "Authorization");
-    if (!header || strncasecmp(header, "Bearer ", strlen("Bearer ")) != 0)
+    const char *token = exchange_bearer(exchange);
+    if (!token)
         return error_remedy(
             error_new(ERR_UNAUTHENTICATED, "this route needs the header Authorization: Bearer TOKEN"),
             "swarmctl token");
-    header += strlen("Bearer ");
-    const char *token = header + strspn(header, " ");
     json_t *entry = spec_entry_of(token);
     if (!entry)
         return caller_of_hash(id_hash_text(token), caller);

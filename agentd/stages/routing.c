@@ -30,7 +30,8 @@ static json_t *conclude(const Occasion *at, const json_t *answer) {
     json_t *chosen = json_array_get(collaborators(at), 0);
     EACH_ITEM(collaborators(at), name) {
         const char *found = find_name(jstr(answer, "text"), json_string_value(name));
-        if (found && (!earliest || found < earliest)) {
+        if (found && (!earliest || found < earliest ||
+                      (found == earliest && json_string_length(name) > json_string_length(chosen)))) {
             earliest = found;
             chosen = name;
         }

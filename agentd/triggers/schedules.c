@@ -20,6 +20,7 @@ typedef struct {
     int64_t last; /* its last tick, or when it began */
     int64_t not_before;
     bool is_firing;
+    int64_t next, next_as_of; /* a tick to come and when it was worked out; `next` is 0 if unknown */
 } Schedule;
 
 static struct {
@@ -27,9 +28,10 @@ static struct {
     bool is_loaded;
     Map all;
     sd_event_source *alarm;
+    Soon look; /* one for all the ticks that end together */
 } keeper;
 
-static void look_at_clock(void);
+static void look_at_clock(void *unused);
 
 static int64_t now_s(void) {
     return clock_unix_ms() / 1000;
@@ -43,7 +45,9 @@ static const json_t *scheduler_config(void) {
 }
 
 static const json_t *zone_of(const Schedule *schedule) {
-    return jget(jget(schedule->body, "owner") ? scheduler_config() : schedule->body, "zone");
+    if (jget(schedule->body, "owner"))
+        return jget(scheduler_config(), "zone");
+    return jget(jget(config_current()->settings, "zones"), jstr_or(schedule->body, "timezone", ""));
 }
 
 static bool repeats(const Schedule *schedule) {
@@ -51,14 +55,18 @@ static bool repeats(const Schedule *schedule) {
 }
 
 /* The latest tick that is due and not too late, else the next one to come. */
-static int64_t tick_to_run(const Schedule *schedule, int64_t now) {
+static int64_t tick_to_run(Schedule *schedule, int64_t now) {
     int64_t first = jint(schedule->body, "first");
     if (!repeats(schedule))
         return first;
+    if (schedule->next_as_of <= now && now < schedule->next)
+        return schedule->next;
     int64_t after = MAX(schedule->last > now + WRONG_CLOCK_S ? now : schedule->last, now - CATCH_UP_S);
     int64_t tick = first > after ? first : cron_next(&schedule->cron, zone_of(schedule), after);
-    for (int64_t later; (later = cron_next(&schedule->cron, zone_of(schedule), tick)) <= now;)
+    for (int64_t later; tick <= now && (later = cron_next(&schedule->cron, zone_of(schedule), tick)) <= now;)
         tick = later;
+    schedule->next = tick > now ? tick : 0;
+    schedule->next_as_of = now;
     return tick;
 }
 
@@ -73,12 +81,9 @@ static Schedule *keep(const json_t *body, int64_t last) {
 }
 
 static void save(const Schedule *schedule) {
-    if (!schedule)
-        return;
-    AUTO(json_t) body = json_copy(schedule->body);
-    json_object_del(body, "zone");
-    journal_write("INSERT OR REPLACE INTO schedules VALUES (?, ?, ?)", "sji", jstr(body, "id"), body,
-                  schedule->last);
+    if (schedule)
+        journal_write("INSERT OR REPLACE INTO schedules VALUES (?, ?, ?)", "sji", jstr(schedule->body, "id"),
+                      schedule->body, schedule->last);
 }
 
 static void schedule_free(Schedule *schedule) {
@@ -142,11 +147,12 @@ static void looked_up(Error *taken_err, json_t *findings, void *self) {
         schedule->not_before = now_s() + RETRY_S;
     } else if (repeats(schedule)) {
         schedule->last = firing->tick;
+        schedule->next = 0;
         save(schedule);
     } else {
         erase(schedule);
     }
-    look_at_clock();
+    soon_set_last(&keeper.look, look_at_clock, NULL);
 }
 
 static void firing_clear(void *self) {
@@ -172,7 +178,7 @@ static void fire(Schedule *schedule, int64_t tick) {
 }
 
 static int alarm_rang(sd_event_source *source, uint64_t usec, void *unused) {
-    look_at_clock();
+    look_at_clock(NULL);
     return 0;
 }
 
@@ -182,7 +188,7 @@ static bool is_in_force(const Schedule *schedule) {
 }
 
 /* The alarm is on the wall clock, so it also rings when that is set forward or the machine wakes. */
-static void look_at_clock(void) {
+static void look_at_clock(void *unused) {
     int64_t now = now_s(), next = INT64_MAX;
     EACH_ENTRY(Schedule, &keeper.all, schedule) {
         if (schedule->is_firing || !is_in_force(schedule))
@@ -211,10 +217,12 @@ static void match_spec(void) {
             save(keep(body, now_s()));
         }
     }
+    EACH_ENTRY(Schedule, &keeper.all, schedule)
+        schedule->next = 0; /* its zone may have changed */
     EACH_ENTRY(Schedule, &(Map){unlisted}, schedule)
         if (!jget(schedule->body, "owner"))
             erase(schedule);
-    look_at_clock();
+    look_at_clock(NULL);
 }
 
 static void loaded(Error *taken_err, json_t *taken_rows, void *root) {
@@ -249,6 +257,7 @@ void schedules_follow_spec(void) {
 void schedules_stop(void) {
     if (keeper.root)
         op_cancel(MOVE(keeper.root));
+    soon_clear(&keeper.look);
     keeper.alarm = sd_event_source_disable_unref(keeper.alarm);
     EACH_ENTRY(Schedule, &keeper.all, schedule)
         schedule_free(schedule);
@@ -261,6 +270,12 @@ Op *schedules_ready_start(Then then) {
     return journal_query_start(then, "SELECT 1", "");
 }
 
+/* A tick that is being started is as good as run. */
+static int64_t next_tick(Schedule *schedule, int64_t now) {
+    return schedule->is_firing && repeats(schedule) ? cron_next(&schedule->cron, zone_of(schedule), now)
+                                                    : tick_to_run(schedule, now);
+}
+
 json_t *schedules_list(const char *owner) {
     json_t *list = json_array();
     EACH_ENTRY(Schedule, &keeper.all, schedule) {
@@ -270,7 +285,7 @@ json_t *schedules_list(const char *owner) {
                 list, json_pack("{s:O, s:O, s:O*, s:s, s:O*, s:s}", "id", jget(body, "id"), "message",
                                 jget(body, "message"), "cron", jget(body, "cron"), "timezone",
                                 jstr_or(zone, "name", "UTC"), "owner", jget(body, "owner"), "next",
-                                zone_text(zone, tick_to_run(schedule, now_s())).text));
+                                zone_text(zone, next_tick(schedule, now_s())).text));
     }
     return list;
 }
@@ -279,7 +294,7 @@ void schedules_add(json_t *schedule) {
     if (!map_get(&keeper.all, jstr(schedule, "id")))
         save(keep(schedule, now_s() - 1));
     json_decref(schedule);
-    look_at_clock();
+    look_at_clock(NULL);
 }
 
 Error *schedules_cancel(const char *id, const char *owner) {
@@ -290,6 +305,6 @@ Error *schedules_cancel(const char *id, const char *owner) {
         return error_remedy(error_new(ERR_CONFLICT, "the schedule %s is in the agentfile", id),
                             "remove it there, and run swarmctl up");
     erase(schedule);
-    look_at_clock();
+    look_at_clock(NULL);
     return NULL;
 }

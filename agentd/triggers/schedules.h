@@ -1,8 +1,8 @@
 /* Runs that start by the clock: the spec's `schedules`, and those that a model makes with `scheduler`.
  *
- * A schedule is {id, message, cron?, first?, zone?, owner?}: it ticks at `first`, in Unix seconds, and from
- * then on by `cron`. One with an `owner` was made by a model, for that caller; if that is an account, it has
- * the `top_agent` that they used. */
+ * A schedule is {id, message, cron?, first?, timezone?, owner?}: it ticks at `first`, in Unix seconds, and
+ * from then on by `cron`. One with an `owner` was made by a model, for that caller; if that is an account, it
+ * has the `top_agent` that they used. */
 #pragma once
 
 #include "lib/base/base.h"

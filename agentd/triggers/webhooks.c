@@ -50,10 +50,7 @@ static bool is_signed_with(Exchange *exchange, const char *secret) {
 }
 
 static bool knows_secret(Exchange *exchange, const char *secret) {
-    const char *header = exchange_header(exchange, "Authorization") ?: "";
-    const char *bearer =
-        strncasecmp(header, "Bearer ", strlen("Bearer ")) ? NULL : header + strlen("Bearer ");
-    return !text_is_blank(secret) && (is_same_secret(bearer, secret) ||
+    return !text_is_blank(secret) && (is_same_secret(exchange_bearer(exchange), secret) ||
                                       is_same_secret(exchange_header(exchange, "X-Gitlab-Token"), secret) ||
                                       is_signed_with(exchange, secret));
 }

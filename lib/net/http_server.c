@@ -466,6 +466,14 @@ const char *exchange_header(const Exchange *exchange, const char *name) {
     return look_up(exchange, MHD_HEADER_KIND, name);
 }
 
+const char *exchange_bearer(const Exchange *exchange) {
+    static const char scheme[] = "Bearer ";
+    const char *header = exchange_header(exchange, "Authorization");
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return NULL;
+    return header + strlen(scheme) + strspn(header + strlen(scheme), " ");
+}
+
 const char *exchange_query(const Exchange *exchange, const char *name) {
     return look_up(exchange, MHD_GET_ARGUMENT_KIND, name);
 }

@@ -34,6 +34,7 @@ Op *exchange_op(Exchange *exchange);
 void *exchange_state(Exchange *exchange);
 /* These are borrowed; the first four are valid only until the exchange's Op stops. The path is decoded. */
 const char *exchange_header(const Exchange *exchange, const char *name);
+const char *exchange_bearer(const Exchange *exchange);
 const char *exchange_query(const Exchange *exchange, const char *name);
 const char *exchange_method(const Exchange *exchange);
 const char *exchange_path(const Exchange *exchange);

@@ -77,6 +77,24 @@ json_t *definition_need(Loader *loader, const char *section, const json_t *name)
     return definition;
 }
 
+static void add_strings(Buf *all, const json_t *value) {
+    EACH_ITEM(value, item)
+        add_strings(all, item);
+    EACH_MEMBER(value, key, member)
+        add_strings(all, member);
+    if (json_is_string(value))
+        buf_add(all, json_string_value(value), json_string_length(value) + 1);
+}
+
+void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {
+    AUTO_BUF all = {0};
+    add_strings(&all, value);
+    EACH_MEMBER(all.length ? loader->credentials : NULL, credential, unused)
+        if (memmem(all.data, all.length, credential, strlen(credential)) &&
+            !json_array_has(secrets, credential))
+            json_array_append_new(secrets, json_string(credential));
+}
+
 json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void)) {
     if (!jget(object, key))
         json_object_set_new(object, key, make());

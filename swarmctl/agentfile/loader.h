@@ -53,6 +53,8 @@ void origins_clear(Loader *loader);
 json_t *definition_use(Loader *loader, const char *section, const char *name);
 /* The same for the entry that the checked `name` refers to, reporting it if there is none. */
 json_t *definition_need(Loader *loader, const char *section, const json_t *name);
+/* Adds to `secrets` the credentials that occur in `value`. */
+void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets);
 /* `object[key]`, which `make` creates if it is absent. */
 json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));
 /* Copies each of the space-separated `keys` that `from` has. */
@@ -100,8 +102,6 @@ void models_add_for_stage(Loader *loader, const char *name, const char *stage, c
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */
 MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
-/* Adds to `secrets` the credentials that occur in `value`. */
-void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets);
 /* Reports a checked MCP toolset that does not say in exactly one way where its server is. */
 void mcp_check_source(Loader *loader, const json_t *toolset);
 /* telemetry.c. Adds what the OTEL_* variables and AGENTFILE_LOG_FORMAT ask for. */

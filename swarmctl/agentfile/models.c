@@ -101,8 +101,7 @@ static void add_reference(Search *search, const char *text, const json_t *writte
     }
     Problem *problem = report_value(loader, PROBLEM_ERROR, written, "unknown model \"%s\"", text);
     problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-4o, or a name defined under models");
-    if (problem && text_closest(text, named))
-        problem_suggest(problem, text, named);
+    problem_suggest_closest(problem, text, named);
 }
 
 static void add_references(Search *search, const json_t *written, const json_t *settings) {

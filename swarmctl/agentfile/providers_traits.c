@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include "lib/base/embed.h"
+#include "lib/base/map.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/providers_parts.h"
 
@@ -17,13 +18,17 @@ static const struct {
     json_int_t tokens;
 } efforts[] = {{"none", 0}, {"minimal", 1024}, {"low", 2048}, {"medium", 8192}, {"high", 16384}};
 
+/* The few patterns are compiled once, as every model of every agent is tried against them. */
 static bool find(const char *pattern, const char *text, regmatch_t *found) {
-    regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED) != 0)
-        return false;
-    bool matched = regexec(&compiled, text, found != NULL, found, 0) == 0;
-    regfree(&compiled);
-    return matched;
+    static Map known;
+    regex_t *compiled = map_get(&known, pattern);
+    if (!compiled) {
+        compiled = xalloc(sizeof *compiled);
+        if (regcomp(compiled, pattern, REG_EXTENDED) != 0)
+            abort(); /* they are all our own */
+        map_put(&known, pattern, compiled);
+    }
+    return regexec(compiled, text, found != NULL, found, 0) == 0;
 }
 
 /* "global.anthropic.claude-opus-4-5-20251101-v1:0" and "anthropic/claude-opus-4.5" are "claude-opus-4-5". */

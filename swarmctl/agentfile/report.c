@@ -8,11 +8,14 @@
 #include "swarmctl/agentfile/expand.h"
 #include "swarmctl/terminal/output.h"
 
+/* Seeking a close name or an exact column takes a pass over much of the file, so only this many get one. */
+enum { MAX_EXPLAINED = 200 };
 enum { MAX_PROBLEMS = 10000, MAX_SHOWN = 50, MAX_MESSAGE = 2000, MAX_LISTED = 24, EXCERPT_WIDTH = 110 };
 
 struct Problem {
     Severity severity;
     Spot at;
+    bool is_late; /* among so many that no close name is sought for it */
     char *message, *hint, *definition;
 };
 
@@ -41,7 +44,10 @@ Problem *report_vadd(Report *report, Severity severity, Spot at, const char *for
     }
     Buf message = {0};
     text_add_excerpt(&message, json_string_value(redacted), MAX_MESSAGE);
-    *problem = (Problem){.severity = severity, .at = at, .message = buf_take(&message)};
+    *problem = (Problem){.severity = severity,
+                         .at = at,
+                         .is_late = problem_count(report) > MAX_EXPLAINED,
+                         .message = buf_take(&message)};
     return problem;
 }
 
@@ -64,11 +70,18 @@ Problem *problem_hint(Problem *problem, const char *format, ...) {
     return problem;
 }
 
+bool problem_suggest_closest(Problem *problem, const char *word, const json_t *names) {
+    size_t count = json_array_size(names) + json_object_size(names);
+    const char *closest = problem && !problem->is_late && count < 1000 ? text_closest(word, names) : NULL;
+    if (closest)
+        problem_hint(problem, "did you mean \"%s\"?", closest);
+    return closest;
+}
+
 Problem *problem_suggest(Problem *problem, const char *word, const json_t *names) {
     size_t count = json_array_size(names) + json_object_size(names);
-    const char *closest = problem && count < 1000 ? text_closest(word, names) : NULL;
-    if (closest)
-        return problem_hint(problem, "did you mean \"%s\"?", closest);
+    if (problem_suggest_closest(problem, word, names))
+        return problem;
     if (!count || count > MAX_LISTED)
         return problem;
     AUTO(char) list = text_list(names);
@@ -183,7 +196,7 @@ Spot report_spot_at(Report *report, size_t offset) {
 }
 
 Spot report_find(Report *report, Spot value, size_t length, const char *word) {
-    if (!value.line || value.column > 1000)
+    if (!value.line || value.column > 1000 || problem_count(report) > MAX_EXPLAINED)
         return value;
     const char *line = report_line(report, value.line), *start = line + strnlen(line, value.column - 1);
     /* Indentation makes a value longer in the file. */

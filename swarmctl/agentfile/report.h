@@ -34,6 +34,8 @@ PRINTF(2) Problem *problem_hint(Problem *problem, const char *format, ...);
 Problem *problem_suggest(Problem *problem, const char *word, const json_t *names);
 /* The problem matters only if this definition, such as "models.fast", is used. NULL changes nothing. */
 Problem *problem_within(Problem *problem, const char *definition);
+/* Only the first half of problem_suggest(); says whether a name was close. */
+bool problem_suggest_closest(Problem *problem, const char *word, const json_t *names);
 
 /* Puts the problems in file order, once each, less those within a definition that is not a key of `used`. */
 void report_settle(Report *report, const json_t *used);

@@ -89,12 +89,18 @@ static bool is_valid_link(Loader *loader, const char *from, const json_t *link, 
     return false;
 }
 
+static size_t max_agents(void) {
+    return stated_limit("AGENTFILE_MAX_AGENTS", 250);
+}
+
 /* Leaves in each list the safe names of other agents, once each. */
 static void settle_links(Loader *loader, const char *name, json_t *agent, const json_t *removed) {
     for (const char *const *key = link_keys; *key; key++) {
         json_t *kept = json_array();
         AUTO(json_t) seen = json_object();
         EACH_ITEM(jget(agent, *key), link) {
+            if (strstr(json_string_value(link), "://") && json_object_size(loader->agents) > max_agents())
+                break;
             if (strstr(json_string_value(link), "://"))
                 remote_enrol(loader, link);
             AUTO(char) safe = agent_safe_name(json_string_value(link));
@@ -127,7 +133,7 @@ static void choose_models(Loader *loader, const json_t *changes) {
 }
 
 bool roster_has_room(Loader *loader, size_t count, Spot at) {
-    size_t limit = stated_limit("AGENTFILE_MAX_AGENTS", 250);
+    size_t limit = max_agents();
     if (count <= limit)
         return true;
     problem_hint(
@@ -157,5 +163,7 @@ void roster_build(Loader *loader) {
         if (!jget(agent, "url"))
             settle_links(loader, name, agent, jget(changes, "removed"));
     }
-    choose_models(loader, changes);
+    /* Each address among the links has become an agent. */
+    if (roster_has_room(loader, json_object_size(loader->agents), origin_of(loader, agents).at))
+        choose_models(loader, changes);
 }

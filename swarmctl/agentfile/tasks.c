@@ -31,21 +31,9 @@ void packages_add_models(Loader *loader) {
                      "remove one with swarmctl agent remove, or raise limits.imported_agents");
 }
 
-/* A variable's value in a step must be kept out of logs and outputs, as in any tool. */
-static void add_secrets(const Loader *loader, const json_t *task, json_t *agents) {
-    EACH_ITEM(jget(task, "steps"), step) {
-        EACH_MEMBER(loader->credentials, secret, unused) {
-            if (!strstr(jstr(step, "run") ?: jstr(step, "prompt"), secret))
-                continue;
-            json_array_append_new(jget(jget(agents, jstr(task, "agent")), "secrets"), json_text(secret));
-            json_array_append_new(jget(jget(agents, loader->entry), "secrets"), json_text(secret));
-        }
-    }
-}
-
 static void add_task(Loader *loader, const char *name, const json_t *checked, json_t *agents) {
     AUTO(char) agent = agent_safe_name(jstr_or(checked, "agent", ""));
-    if (!jget(agents, agent) || report_count(loader->report, PROBLEM_ERROR))
+    if (!jget(agents, agent))
         return;
     AUTO(json_t) written = json_deep_copy(checked);
     jset(written, "agent", json_string(agent));
@@ -63,15 +51,20 @@ static void add_task(Loader *loader, const char *name, const json_t *checked, js
     }
     jset(loader->tasks, name, task);
     jset(jget(agents, agent), "does_tasks", json_true());
-    add_secrets(loader, task, agents);
+    /* A variable's value in a step must be kept out of logs and outputs, as in any tool. */
+    collect_secrets(loader, jget(task, "steps"), jget(jget(agents, agent), "secrets"));
+    collect_secrets(loader, jget(task, "steps"), jget(jget(agents, loader->entry), "secrets"));
 }
 
 void tasks_build(Loader *loader, json_t *agents) {
+    /* A Task that has lost a faulty key would be reported a second time. */
+    if (report_count(loader->report, PROBLEM_ERROR))
+        return;
     EACH_MEMBER(jget(loader->file, "tasks"), name, task)
         add_task(loader, name, task, agents);
     EACH_MEMBER(jget(changes_of(loader), "added"), agent, added) {
         AUTO(json_t) tasks = check_section(loader, jget(added, "package"), "tasks");
-        EACH_MEMBER(tasks, name, task)
+        EACH_MEMBER(report_count(loader->report, PROBLEM_ERROR) ? NULL : tasks, name, task)
             add_task(loader, name, task, agents);
     }
     bool any = false;

@@ -201,16 +201,6 @@ void tools_build(Loader *loader, const json_t *agent, json_t *built) {
         json_array_append_new(toolsets, rag_toolset(loader, name));
 }
 
-void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets) {
-    EACH_ITEM(value, item)
-        collect_secrets(loader, item, secrets);
-    EACH_MEMBER(value, key, member)
-        collect_secrets(loader, member, secrets);
-    EACH_MEMBER(json_is_string(value) ? loader->credentials : NULL, credential, unused)
-        if (strstr(json_string_value(value), credential) && !json_array_has(secrets, credential))
-            json_array_append_new(secrets, json_string(credential));
-}
-
 Error *tools_resolve(Loader *loader, json_t *built) {
     json_t *settings = jget(built, "settings"), *secrets = jget(built, "secrets");
     collect_secrets(loader, jget(settings, "toolsets"), secrets);

@@ -9,6 +9,7 @@ typedef struct {
     Loader *loader;
     json_t *agents;
     json_t *zones; /* by name, as each takes a while to load */
+    json_t *seen;  /* how often each schedule's time, and each webhook's place, has come up */
 } Building;
 
 static json_t *zone_of(const Building *building, const json_t *name) {
@@ -25,29 +26,36 @@ static json_t *list_in(const Building *building, const char *agent, const char *
     return member_or_new(jget(jget(building->agents, agent), "settings"), key, json_array);
 }
 
+/* How many times it came up before. */
+static int count_twins(const Building *building, const char *identity) {
+    int twins = (int)jint(building->seen, identity);
+    jset(building->seen, identity, json_integer(twins + 1));
+    return twins;
+}
+
 /* Its id comes from when it runs, so that a new message does not make its last tick due again. */
 static void add_schedule(const Building *building, const char *agent, const json_t *trigger) {
     json_t *schedules = list_in(building, agent, "schedules");
     json_t *zone = zone_of(building, jget(trigger, "timezone") ?: jget(building->loader->file, "timezone"));
-    int twins = 0;
-    EACH_ITEM(schedules, other)
-        twins += jget(other, "zone") == zone && jstr_is(other, "cron", jstr(trigger, "cron"));
-    AUTO(char) identity =
-        xformat("%s\n%s\n%s\n%d", agent, jstr_or(trigger, "cron", ""), jstr_or(zone, "name", ""), twins);
+    AUTO(char) when = xformat("%s\n%s\n%s", agent, jstr_or(trigger, "cron", ""), jstr_or(zone, "name", ""));
+    AUTO(char) identity = xformat("%s\n%d", when, count_twins(building, when));
+    json_t *zones = member_or_new(jget(jget(building->agents, agent), "settings"), "zones", json_object);
+    json_object_set(zones, jstr(zone, "name"), zone);
     const char *message = jstr(trigger, "message");
-    json_array_append_new(schedules, json_pack("{ss# sO* sO* ss}", "id", id_hash_text(identity).text, 12,
-                                               "cron", jget(trigger, "cron"), "zone", zone, "message",
-                                               text_is_blank(message) ? "Do your scheduled work." : message));
+    json_array_append_new(schedules,
+                          json_pack("{ss# sO* sO* ss}", "id", id_hash_text(identity).text, 12, "cron",
+                                    jget(trigger, "cron"), "timezone", jget(zone, "name"), "message",
+                                    text_is_blank(message) ? "Do your scheduled work." : message));
 }
 
 static void add_webhook(const Building *building, const char *agent, const json_t *trigger) {
     Loader *loader = building->loader;
     json_t *webhooks = list_in(building, loader->entry, "webhooks"), *secret = jget(trigger, "secret");
     AUTO(char) endpoint = path_resolve("/", jstr_or(trigger, "endpoint", ""));
-    EACH_ITEM(webhooks, other)
-        if (jstr_is(other, "agent", agent) && jstr_is(other, "endpoint", endpoint))
-            report_value(loader, PROBLEM_ERROR, jget(trigger, "endpoint"), "%s has two webhooks at %s", agent,
-                         endpoint);
+    AUTO(char) place = xformat("%s %s", agent, endpoint);
+    if (count_twins(building, place))
+        report_value(loader, PROBLEM_ERROR, jget(trigger, "endpoint"), "%s has two webhooks at %s", agent,
+                     endpoint);
     if (secret && json_string_length(secret) < MIN_SECRET_LENGTH)
         problem_hint(report_key(loader, PROBLEM_ERROR, secret, "\"secret\" must have at least %d characters",
                                 MIN_SECRET_LENGTH),
@@ -84,7 +92,8 @@ static void add_triggers(const Building *building, const json_t *triggers, const
 
 void triggers_build(Loader *loader, json_t *agents) {
     AUTO(json_t) zones = json_object();
-    Building building = {loader, agents, zones};
+    AUTO(json_t) seen = json_object();
+    Building building = {loader, agents, zones, seen};
     json_t *usual_zone = zone_of(&building, jget(loader->file, "timezone"));
     EACH_MEMBER(loader->agents, name, agent) {
         add_triggers(&building, jget(agent, "triggers"), name);

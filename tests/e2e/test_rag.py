@@ -69,7 +69,7 @@ def test_the_answer_is_found_in_one_of_many_documents_and_only_changes_are_read(
     def reads():
         return re.findall(r"rag library \(bm25\): (\d+) documents, (\d+) read", swarm.logs())
 
-    assert reads() == [("203", "204")]
+    assert wait_for(reads) == [("203", "204")]
     swarm.ctl("down")
     write(swarm.dir, {"docs/0/1.md": "Quokkas smile."})
     (swarm.dir / "docs/3/61.md").unlink()

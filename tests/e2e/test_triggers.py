@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -117,7 +118,8 @@ def test_a_tick_runs_once_across_a_clock_change_and_restarts(swarm, model):
         zone((0, -4)),
     ]
     for one, changing in zip(settings["schedules"], zones, strict=False):
-        one["zone"] = changing
+        one["timezone"] = one["id"]
+        settings["zones"][one["id"]] = changing
     assert swarm.http.patch("/spec", json={"settings": settings}).status_code == 200
     wait_for(lambda: any(request.last_user == "repeated" for request in model.requests()))
     pid = swarm.pid("root")
@@ -238,21 +240,24 @@ def test_faults_in_triggers_are_named(swarm):
 
 def test_a_removed_users_schedule_does_not_run_on_an_inner_agent(swarm, model):
     swarm.up({"lead": ninetrix_agent("lead", "scheduler"), "clerk": ninetrix_agent("clerk", "scheduler")})
+    removed = threading.Event()
 
     def reply(request):
-        order = call("schedule_create", description=f"remind {request.last_user}", time="in 4 seconds")
+        assert removed.wait(60)
+        order = call("schedule_create", description=f"remind {request.last_user}", time="in 1 second")
         return "done" if request.turn or "remind" in request.last_user else calls(order)
 
     model.on("clerk", reply)
     for name in ("gone", "stays"):
         token = swarm.http.post("/users", json={"name": name, "agents": ["clerk"]}).json()["token"]
         headers = {"Authorization": f"Bearer {token}"}
-        swarm.http.post("/agents/clerk/invoke", json={"message": name}, headers=headers).raise_for_status()
-        if name == "gone":
-            swarm.http.delete("/users/gone").raise_for_status()
+        body = {"message": name, "detach": True}
+        swarm.http.post("/agents/clerk/invoke", json=body, headers=headers).raise_for_status()
+    swarm.http.delete("/users/gone").raise_for_status()
+    removed.set()
+    wait_for(lambda: "may no longer use the agent" in swarm.logs("-a", "clerk"), 30)
 
     def reminded():
         return [request.last_user for request in model.requests("clerk") if "remind" in request.last_user]
 
     assert [text.split()[-1] for text in wait_for(reminded)] == ["stays"]
-    assert "may no longer use the agent" in swarm.logs("-a", "clerk")
