@@ -110,7 +110,7 @@ class Outside(ExitStack):
 
 def stand_in_catalog():
     """Each entry takes the settings that it did, but needs none."""
-    entries = json.loads((ROOT / "swarmctl/agentfile/catalog.json").read_text())
+    entries = json.loads((ROOT / "swarmctl/agentfile/mcp/catalog.json").read_text())
     return {
         name: MCP_PROGRAM
         | {

@@ -1,7 +1,5 @@
 #include "swarmctl/agentfile/loader.h"
 
-#include "lib/base/file.h"
-
 void origin_add(Loader *loader, Origin origin) {
     /* true, false and null are shared by all. */
     if (json_is_boolean(origin.value) || json_is_null(origin.value))
@@ -105,17 +103,4 @@ void copy_members(json_t *to, const json_t *from, const char *keys) {
     EACH_MEMBER(from, key, value)
         if (words_have(keys, key))
             json_object_set(to, key, value);
-}
-
-char *path_resolve(const char *base, const char *path) {
-    bool at_home = getenv("HOME") && (text_is(path, "~") || text_after(path, "~/"));
-    AUTO(char) whole = at_home ? xformat("%s%s", getenv("HOME"), path + 1) : path_join(base, path);
-    Buf clean = {0};
-    for (char *saved, *part = strtok_r(whole, "/", &saved); part; part = strtok_r(NULL, "/", &saved))
-        if (text_is(part, "..") && clean.length)
-            buf_resize(&clean, (size_t)(strrchr(clean.data, '/') - clean.data));
-        else if (!text_is(part, "..") && !text_is(part, "."))
-            buf_printf(&clean, "/%s", part);
-    buf_puts(&clean, clean.length ? "" : "/");
-    return buf_take(&clean);
 }

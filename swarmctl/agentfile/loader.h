@@ -1,9 +1,10 @@
-/* What the stages of a load share. check.c turns the YAML into JSON that holds only valid values, with one
- * spelling for each; the later stages build the swarm from that, and can still point at any value's line. */
+/* What the stages of a load share. keys/check.c turns the YAML into JSON that holds only valid values, with
+ * one spelling for each; the later stages build the swarm from that, and can still point at any value's line.
+ */
 #pragma once
 
-#include "swarmctl/agentfile/values.h"
-#include "swarmctl/agentfile/yaml.h"
+#include "swarmctl/agentfile/keys/values.h"
+#include "swarmctl/agentfile/yaml/yaml.h"
 
 /* Who chose an address: the file, the .env beside it (which tools may write), or the user's own variables. */
 typedef enum { BY_FILE, BY_PROJECT_ENV, BY_USER } Author;
@@ -34,7 +35,7 @@ typedef struct {
     char *entry;
 } Loader;
 
-/* check.c. NULL if the value is null or invalid. The caller owns the result. */
+/* keys/check.c. NULL if the value is null or invalid. The caller owns the result. */
 json_t *check_node(Loader *loader, const Field *field, const Node *node);
 
 /* loader.c. These point at a checked value, or at its key, and return NULL if nothing was reported. */
@@ -59,8 +60,11 @@ void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets)
 json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));
 /* Copies each of the space-separated `keys` that `from` has. */
 void copy_members(json_t *to, const json_t *from, const char *keys);
-/* Absolute, with no "." or ".."; "~" is the home folder. The caller frees it. */
+
+/* paths.c. Absolute, with no "." or ".."; "~" is the home folder. The caller frees it. */
 MUST_USE char *path_resolve(const char *base, const char *path);
+/* Whether `path`, which leads to `real`, is a secret or a link out of the project. */
+bool path_is_planted(const Loader *loader, const char *path, const char *real);
 
 /* roster.c: fills in `agents`, `entry`, `ninetrix` and `overrides`, with the command line's changes made. */
 void roster_build(Loader *loader);
@@ -90,15 +94,19 @@ void policy_build(Loader *loader, const json_t *agent, int64_t longest_path, jso
 void commands_build(Loader *loader, const json_t *commands, json_t *built);
 void prompt_build(Loader *loader, const json_t *agent, json_t *built);
 
-/* models.c. The choices that a checked model reference stands for; the caller owns the array. */
+/* models/choices.c. The choices that a checked model reference stands for; the caller owns the array. */
 json_t *model_choices(Loader *loader, const json_t *reference);
 /* The same for an entry of `models`, whatever its name holds. */
 json_t *model_choices_named(Loader *loader, const char *name);
+/* The same for the file's named models, and those that the providers of the resolved `held` suggest. */
+json_t *model_choices_spare(Loader *loader, const json_t *held);
+/* Who gave a choice its `base_url`. */
+Author model_address_author(Loader *loader, const json_t *choice);
 /* Adds to `other_models` the one that a block's `provider`, `model`, `max_tokens` and `temperature` describe;
  * by default the agent's. */
 void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
                           int64_t max_tokens, json_t *built);
-/* Replaces the choices in `built` with models, which takes their keys. */
+/* models/resolve.c. Replaces the choices in `built` with models, which takes their keys. */
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */
 MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
@@ -114,9 +122,7 @@ void tasks_build(Loader *loader, json_t *agents);
 void triggers_build(Loader *loader, json_t *agents);
 /* rag.c: the toolset for a checked name under `rag`, or NULL. The caller owns it. */
 json_t *rag_toolset(Loader *loader, const json_t *name);
-/* prompt.c: whether `path`, which leads to `real`, is a secret or a link out of the project. */
-bool path_is_planted(const Loader *loader, const char *path, const char *real);
-/* gateway.c: the toolset for mcp://SERVER in a file with `mcp_gateway`. The caller owns it. */
+/* mcp/gateway.c: the toolset for mcp://SERVER in a file with `mcp_gateway`. The caller owns it. */
 json_t *gateway_toolset(Loader *loader, const char *server);
 /* references.c: the names used by definitions and blocks that no agent is built from. */
 void references_check(Loader *loader);

@@ -5,8 +5,7 @@
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/skill_search.h"
-#include "swarmctl/agentfile/source.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/agentfile/yaml/source.h"
 #include "swarmctl/swarm/pool.h"
 
 static const size_t max_included_bytes = 4 * MIB;
@@ -59,19 +58,6 @@ static void add_volumes(Buf *prompt, const json_t *volumes) {
     EACH_ITEM(volumes, volume)
         buf_printf(prompt, "\n- %s (%s)", jstr(volume, "target"),
                    jbool(volume, "read_only") ? "read-only" : "read-write");
-}
-
-/* Tools may write in the project, so a link there could bring any file of the user's into a prompt. */
-bool path_is_planted(const Loader *loader, const char *path, const char *real) {
-    EACH_ITEM(env_files(loader->env), env_file) {
-        AUTO(char) secret = realpath(json_string_value(env_file), NULL);
-        if (text_is(secret, real))
-            return true;
-    }
-    bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
-    bool leaves = !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
-    return in_project && !(pool_holds_file(path) && text_is(path, real)) &&
-           (leaves || sandbox_is_secret(real));
 }
 
 /* Returns whether there is such a file; what keeps it from being read is reported at `written`. */

@@ -3,7 +3,7 @@
 #include <glob.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/source.h"
+#include "swarmctl/agentfile/yaml/source.h"
 
 enum { DESCRIPTION_BYTES = 1024, MAX_NESTING = 4 };
 

@@ -1,6 +1,6 @@
 /* An agent's `toolsets` and `tools`, as the one list that a spec has. */
-#include "swarmctl/agentfile/catalog.h"
-#include "swarmctl/agentfile/docker_run.h"
+#include "swarmctl/agentfile/mcp/catalog.h"
+#include "swarmctl/agentfile/mcp/docker_run.h"
 
 /* The keys of the toolset beat those of the entry under `mcps` that it refers to. */
 static void apply_definition(Loader *loader, json_t *toolset) {

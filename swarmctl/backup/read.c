@@ -1,7 +1,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 
 static const size_t max_text_bytes = 64 * MIB;

@@ -4,7 +4,7 @@
 #include "lib/net/url.h"
 #include "lib/spec/spec.h"
 #include "lib/spec/toolsets.h"
-#include "swarmctl/agentfile/docker_run.h"
+#include "swarmctl/agentfile/mcp/docker_run.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"

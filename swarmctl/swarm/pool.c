@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/terminal/output.h"
 
 enum { LOCK_POLL_MS = 20, LOCK_WAIT_MS = 60000 };

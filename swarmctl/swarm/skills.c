@@ -9,7 +9,7 @@
 #include "lib/base/zipfile.h"
 #include "lib/spec/task.h"
 #include "swarmctl/agentfile/skill_search.h"
-#include "swarmctl/agentfile/source.h"
+#include "swarmctl/agentfile/yaml/source.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"

@@ -5,7 +5,7 @@
 #include "lib/base/id.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/swarm/apply.h"
 #include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/names.h"

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/cli/verb.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"

@@ -4,7 +4,7 @@
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/client/client.h"
 #include "swarmctl/terminal/output.h"
 

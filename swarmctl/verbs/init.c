@@ -4,8 +4,8 @@
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/providers.h"
-#include "swarmctl/agentfile/values.h"
+#include "swarmctl/agentfile/keys/values.h"
+#include "swarmctl/agentfile/models/providers.h"
 #include "swarmctl/cli/verb.h"
 #include "swarmctl/terminal/output.h"
 

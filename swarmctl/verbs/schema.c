@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "swarmctl/agentfile/vocabulary.h"
+#include "swarmctl/agentfile/keys/vocabulary.h"
 #include "swarmctl/cli/verb.h"
 
 static Error *run_schema(const json_t *args) {

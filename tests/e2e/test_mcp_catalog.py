@@ -13,7 +13,7 @@ from tests.support.swarm import ROOT, agent
 from tests.support.swarm_state import home
 
 SECRET = "wiki-key-5f2c9a7d41e8b306"
-BUILT_IN = json.loads((ROOT / "swarmctl/agentfile/catalog.json").read_text())
+BUILT_IN = json.loads((ROOT / "swarmctl/agentfile/mcp/catalog.json").read_text())
 WIKI = {
     "command": SYSTEM_PYTHON,
     "args": ["/servers/scripted_mcp.py", "${SPACE}", "variable", "search", "${EXTRA}"],

@@ -8,10 +8,9 @@
 
 enum { MAX_TERMS = 64, MAX_HITS = 1000 };
 
-static const char common_words[] =
-    " a an and are as at be but by can did do does for from had has have how i if in is it its me my of on "
-    "or "
-    "s so t that the their there these they this to was we were what when where which who why will with you ";
+static const char common_words[] = " a an and are as at be but by can did do does for from had has have how "
+                                   "i if in is it its me my of on or s so t that the their there these they "
+                                   "this to was we were what when where which who why will with you ";
 
 typedef struct {
     double k1, b, average_length, weights[MAX_TERMS];

@@ -8,7 +8,7 @@
 #include "lib/net/url.h"
 #include "lib/spec/spec.h"
 #include "lib/spec/supervisor.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/runtime/storage.h"
 #include "swarmctl/terminal/output.h"
 

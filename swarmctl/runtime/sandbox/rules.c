@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"

@@ -7,7 +7,7 @@
 #include "lib/base/id.h"
 #include "lib/spec/task.h"
 #include "lib/spec/toolsets.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/rules.h"
 

@@ -1,5 +1,5 @@
-// Dictionary: swarmctl/agentfile/dotenv.c
-#include "swarmctl/agentfile/dotenv.h"
+// Dictionary: swarmctl/agentfile/env/dotenv.c
+#include "swarmctl/agentfile/env/dotenv.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(const char *text, size_t length) {

@@ -3,8 +3,8 @@
 
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/dotenv.h"
-#include "swarmctl/agentfile/env.h"
+#include "swarmctl/agentfile/env/dotenv.h"
+#include "swarmctl/agentfile/env/env.h"
 
 static char *scratch;
 

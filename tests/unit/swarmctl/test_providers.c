@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/providers.h"
+#include "swarmctl/agentfile/models/providers.h"
 
 static const struct {
     const char *provider, *model, *environment, *dotenv;

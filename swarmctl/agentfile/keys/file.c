@@ -1,0 +1,276 @@
+/* The keys at the top of a file, and the blocks that an agent may also have. */
+#include "swarmctl/agentfile/keys/keys.h"
+
+const Field limit_keys[] = {
+    KEY("max_depth", "Handoffs below the first agent. Default: 2, or the file's longest path.", WHOLE),
+    KEY("max_iterations", "Model calls in one run; 0 is no limit. Default: 50, or 20 in a Ninetrix file.",
+        WHOLE),
+    KEY("timeout", "Time for a whole tree, less time spent waiting for a person or down.", DURATION,
+        .positive = true),
+    KEY("max_tokens", "Tokens for a whole tree.", WHOLE, .positive = true),
+    KEY("max_cost", "US dollars for a whole tree. Default: none, or 1 in a Ninetrix file.", NUMBER,
+        .positive = true),
+    KEY("warn_cost", "US dollars at which a run warns, once.", NUMBER),
+    KEY("max_cost_per_day", "US dollars that each agent may spend in a day.", NUMBER, .positive = true),
+    KEY("transfer_timeout", "Time for one handoff. Default: none, or 5m in a Ninetrix file.", DURATION,
+        .positive = true),
+    KEY("reconnect_timeout", "How long a handoff waits for an agent that is down.", DURATION,
+        .positive = true),
+    KEY("tool_timeout",
+        "Time for one call to an MCP server, a language server or a script. Default: 10m, or 30s in a "
+        "Ninetrix file.",
+        DURATION, .positive = true),
+    KEY("model_idle_timeout", "How long a model may stay silent before the attempt fails.", DURATION,
+        .positive = true),
+    KEY("max_repeats", "Identical calls with identical results after which a run is stopped.", WHOLE),
+    KEY("max_concurrent_runs", "Runs at once in one agent. Default: 10000.", WHOLE, .positive = true),
+    KEY("max_request_bytes", "Size of a request's body. Default: 32MiB.", SIZE, .positive = true),
+    KEY("max_tool_result_bytes", "Size of one tool result given to a model. Default: 100KiB.", SIZE,
+        .positive = true),
+    KEY("max_zip_bytes", "Size of a Task's material ZIP, unpacked. Default: 2GiB.", SIZE, .positive = true),
+    KEY("max_zip_entries", "Entries in a Task's material ZIP. Default: 100000.", WHOLE, .positive = true),
+    KEY("running_tasks", "Agents that may run Tasks at once. Default: 5.", WHOLE, .positive = true,
+        .top_only = true),
+    KEY("tasks_per_agent", "Tasks that one agent may run at once. Default: 1.", WHOLE, .positive = true,
+        .top_only = true),
+    KEY("imported_agents", "Agents that may be imported. Default: 10.", WHOLE, .top_only = true),
+    {0},
+};
+
+const Field permission_keys[] = {
+    KEY("deny", "Calls that are refused. A rule is `TOOL` or `TOOL:argument=GLOB`.",
+        LIST(TEXT, .check = check_rule)),
+    KEY("allow", "Calls that run unasked, unless denied.", LIST(TEXT, .check = check_rule)),
+    KEY("ask", "Calls that need approval, even under `--yolo`.", LIST(TEXT, .check = check_rule)),
+    {0},
+};
+
+static const Field approval_keys[] = {
+    KEY("enabled", "Default: true.", FLAG),
+    KEY("actions", "Tools that need approval.", LIST(TEXT, .check = check_rule)),
+    KEY("notify_url", "Is told of each question.", URL),
+    {0},
+};
+
+const Field governance_keys[] = {
+    KEY("max_budget_per_run", "Another name for `limits.max_cost`.", NUMBER, .positive = true),
+    KEY("budget_warning_usd", "Another name for `limits.warn_cost`.", NUMBER),
+    KEY("rate_limit", "Model calls, such as `10_requests_per_minute`, `10_rpm` or `none`.", TEXT,
+        .check = check_rate),
+    KEY("human_approval", "Which calls a person must approve.", OBJECT(approval_keys), .strict = true),
+    {0},
+};
+
+static const Field verifier_keys[] = {
+    KEY("provider", "Default: the agent's.", TEXT),
+    KEY("model", "Default: the agent's.", TEXT),
+    KEY("max_tokens", "Default: 128.", WHOLE),
+    {0},
+};
+
+static const Field thinking_keys[] = {
+    KEY("enabled", "Default: true.", FLAG),
+    KEY("provider", "Default: the agent's.", TEXT),
+    KEY("model", "Default: the agent's.", TEXT),
+    KEY("max_tokens", "Default: 2048.", WHOLE),
+    KEY("temperature", "Default: the agent's.", NUMBER, .max = 2),
+    KEY("min_input_length", "Shorter messages skip the call. Default: 50.", WHOLE),
+    KEY("prompt", "What to think about.", TEXT),
+    {0},
+};
+
+const Field execution_keys[] = {
+    KEY("mode", "Whether a plan is made first. Default: `direct`.",
+        ONE_OF(VALUE("direct"), VALUE("planned"))),
+    KEY("max_steps", "Steps in a plan. Default: 10.", WHOLE),
+    KEY("verify_steps", "Has a model judge each tool result.", FLAG),
+    KEY("verifier", "The model that judges.", OBJECT(verifier_keys)),
+    KEY("on_step_failure", "What follows a step that is judged to have failed.",
+        ONE_OF(VALUE("continue"), VALUE("abort"), VALUE("retry_once"))),
+    KEY("thinking", "A model call without tools before the first turn.",
+        EITHER(FORM(FLAG), FORM(OBJECT(thinking_keys)))),
+    KEY("durability", "Runs always survive a crash.", FLAG, .inert = true),
+    {0},
+};
+
+const Field trigger_keys[] = {
+    KEY("type", "What starts a run.",
+        ONE_OF(VALUE("webhook"), VALUE("schedule"),
+               VALUE("channel", .unsupported = "have the chat service call a webhook trigger")),
+        .required = true),
+    KEY("target_agent", "Default: the entry agent.", TEXT),
+    KEY("endpoint", "The path to serve.", TEXT, .check = check_one_word, .needed_by = "webhook"),
+    KEY("secret", "What a sender proves itself with. Default: one that is made for it.", TEXT,
+        .syntax = SYNTAX_URL, .types = "webhook"),
+    KEY("port", "Webhooks are served at the front door's port.", WHOLE, .max = 65535, .inert = true),
+    KEY("cron", "When, in cron's five fields.", TEXT, .check = check_cron, .needed_by = "schedule"),
+    KEY("timezone", "Such as `Europe/Paris`. Default: the top-level one.", TEXT, .types = "schedule"),
+    KEY("message", "What the run is told; a webhook's payload follows it.", TEXT),
+    KEY("channels", "Chat services.", TEXTS, .needed_by = "channel"),
+    KEY("bot", "Which bot answers.", TEXT),
+    KEY("session_mode", "What counts as one thread.", ONE_OF(VALUE("per_chat"), VALUE("per_message"))),
+    KEY("verbose", "Shows tool calls in the chat.", FLAG),
+    KEY("allowed_ids", "Who may write.", TEXTS),
+    KEY("reject_message", "What anyone else is told.", TEXT),
+    {0},
+};
+
+const Field volume_keys[] = {
+    KEY("name", "A label.", TEXT, .inert = true),
+    KEY("provider", "Default: `local`.",
+        ONE_OF(VALUE("local"), VALUE("s3", .unsupported = "sync the bucket to a folder, and use that"))),
+    KEY("host_path", "A folder on the host, from the working folder.", PATH),
+    KEY("container_path", "Where the agent sees it. Default: `/workspace`.", PATH,
+        .check = check_mount_point),
+    KEY("read_only", "Default: false.", FLAG),
+    KEY("bucket", "For `s3`.", PATH),
+    KEY("prefix", "For `s3`.", PATH),
+    KEY("sync", "For `s3`.", ONE_OF(VALUE("bidirectional"), VALUE("download-only"), VALUE("upload-only"))),
+    {0},
+};
+
+const Field price_keys[] = {
+    KEY("input", "US dollars for a million tokens.", NUMBER, .required = true),
+    KEY("output", "US dollars for a million tokens.", NUMBER, .required = true),
+    KEY("cached_input", "For tokens read from the provider's cache.", NUMBER),
+    KEY("cache_write", "For tokens written to it.", NUMBER),
+    {0},
+};
+
+static const Field route_keys[] = {
+    KEY("model", "The model for such messages.", TEXT, .required = true),
+    KEY("examples", "Messages that it should get.", TEXTS),
+    {0},
+};
+
+static const Field efforts[] = {VALUE("none"),   VALUE("minimal"), VALUE("low"),
+                                VALUE("medium"), VALUE("high"),    {0}};
+
+static const Field budget_keys[] = {
+    KEY("effort", "The same as stating it alone.", TEXT, .rows = efforts),
+    KEY("tokens", "The same as stating it alone.", WHOLE, .min = -1),
+    {0},
+};
+
+static const Field api_types[] = {VALUE("openai_chatcompletions"), VALUE("openai_responses"), {0}};
+
+static const Field option_keys[] = {
+    KEY("extra_body", "Added to each request's body.", MAP(ANY)),
+    KEY("top_k", "Not sent unless stated.", WHOLE),
+    KEY("disable_prompt_caching", "For Claude.", FLAG),
+    KEY("interleaved_thinking", "For Claude.", FLAG),
+    KEY("api_type", "For an OpenAI-compatible service.", TEXT, .rows = api_types),
+    KEY("api_version", "For Azure.", TEXT),
+    KEY("region", "For Bedrock.", TEXT),
+    KEY("profile", "For Bedrock.", TEXT),
+    KEY("endpoint_url", "For Bedrock.", URL),
+    KEY("runtime_flags", "Tunes Docker Model Runner's server.", ANY, .inert = true),
+    KEY("speculative_draft_model", "Tunes Docker Model Runner's server.", TEXT, .inert = true),
+    KEY("speculative_num_tokens", "Tunes Docker Model Runner's server.", WHOLE, .inert = true),
+    KEY("speculative_acceptance_rate", "Tunes Docker Model Runner's server.", NUMBER, .inert = true),
+    {0},
+};
+
+#define KEYS_ELSEWHERE "put the key in ~/.agentfile/env, and name its variable with token_key"
+#define VARIABLES_ELSEWHERE "put variables in a toolset's env, or in a file given to --env-file"
+
+static const Field model_keys[] = {
+    KEY("provider", "A preset, or a name under `providers`.", TEXT),
+    KEY("type", "An older name for `provider`.", TEXT, .sets = "provider"),
+    KEY("model", "The provider's name for it. With no provider, whatever an agent's `model` may be.", TEXT),
+    KEY("base_url", "Where the API is.", URL),
+    KEY("token_key",
+        "The variable that holds the key. Default: the preset's, [for its own "
+        "addresses](models.md#where-a-key-goes).",
+        TEXT, .check = check_key_variable),
+    KEY("max_tokens", "Output tokens in one call.", WHOLE, .positive = true),
+    KEY("temperature", "Not sent unless stated.", NUMBER, .max = 2),
+    KEY("top_p", "Not sent unless stated.", NUMBER, .max = 1),
+    KEY("frequency_penalty", "Not sent unless stated.", NUMBER, .min = -2, .max = 2),
+    KEY("presence_penalty", "Not sent unless stated.", NUMBER, .min = -2, .max = 2),
+    KEY("thinking_budget", "Tokens or effort for reasoning; 0 is off, and -1 leaves it to the model.",
+        EITHER(FORM(WHOLE, .min = -1), FORM(TEXT, .rows = efforts),
+               FORM(OBJECT(budget_keys), .strict = true))),
+    KEY("parallel_tool_calls", "Default: true.", FLAG),
+    KEY("track_usage", "Whether the server is asked for token counts. Default: true.", FLAG),
+    KEY("provider_opts", "Options of one provider; any that is not listed is unsupported.",
+        OBJECT(option_keys),
+        .others = &(const Field){ANY, .unsupported = "fields of the request's body go under extra_body"}),
+    KEY("context_window", "Tokens. Default: from the model table or the server.", WHOLE, .positive = true),
+    KEY("price", "Overrides the model table.", PRICE),
+    KEY("routing", "Picks a model by the message.", LIST(OBJECT(route_keys)),
+        .unsupported = "give each model to a sub-agent, or add the model_picker toolset"),
+    KEY("api_key", "", ANY, .retired = KEYS_ELSEWHERE),
+    KEY("env", "", ANY, .retired = VARIABLES_ELSEWHERE),
+    {0},
+};
+
+static const Field provider_keys[] = {
+    KEY("base_url", "Where the API is.", URL, .required = true),
+    KEY("token_key", "The variable that holds the key.", TEXT, .check = check_key_variable),
+    KEY("api_type", "Default: `openai_chatcompletions`.", TEXT, .rows = api_types),
+    KEY("api_key", "", ANY, .retired = KEYS_ELSEWHERE),
+    {0},
+};
+
+static const Field gateway_keys[] = {
+    KEY("url", "Where the gateway is.", URL, .required = true),
+    KEY("token", "Its bearer token.", TEXT, .syntax = SYNTAX_URL),
+    KEY("org_id", "Default: `default`.", TEXT),
+    KEY("workspace_id", "An older name for `org_id`.", TEXT, .sets = "org_id"),
+    {0},
+};
+
+static const Field step_keys[] = {
+    KEY("run", "A command.", TEXT),
+    KEY("prompt", "A message for the agent.", TEXT),
+    KEY("retry", "Further tries.", WHOLE),
+    KEY("timeout", "Time for one try.", DURATION, .positive = true),
+    KEY("on_failure", "Default: `stop`.", ONE_OF(VALUE("stop"), VALUE("continue"))),
+    {0},
+};
+
+static const Field task_keys[] = {
+    KEY("agent", "Who does it.", TEXT, .required = true),
+    KEY("description", "What it is for.", TEXT),
+    KEY("materials_from", "Tasks whose outputs it starts from.", TEXTS),
+    KEY("steps", "Each has `run` or `prompt`.", LIST(OBJECT(step_keys)), .required = true),
+    KEY("outputs", "Files that it must leave.", TEXTS),
+    {0},
+};
+
+static const Field file_keys[] = {
+    KEY("name", "The swarm's name. Default: the entry agent's.", TEXT, .check = check_swarm_name),
+    KEY("agents", "The agents, by name.", MAP(AGENT), .check_name = check_agent_name, .required = true,
+        .defines = true),
+    KEY("models", "Models that agents refer to by name.",
+        MAP(EITHER(FORM(TEXT), FORM(OBJECT(model_keys), .title = "model", .gathers = true))),
+        .defines = true),
+    KEY("providers", "OpenAI-compatible services, by name.", MAP(OBJECT(provider_keys), .title = "provider"),
+        .check_name = check_provider_name, .defines = true),
+    KEY("mcps", "MCP servers that toolsets refer to with `ref`.", MAP(TOOLSET, .implied_type = "mcp"),
+        .defines = true),
+    KEY("volumes", "Folders that agents refer to by name.", MAP(VOLUME), .defines = true),
+    KEY("permissions", "Rules for every agent.", PERMISSIONS),
+    KEY("limits", "Limits for every agent that does not state its own.", LIMITS),
+    KEY("allowed_hosts", "Public host names that browsers may reach the front door by.", TEXTS),
+    KEY("retention", "How long finished trees are kept. Default: for ever.", DURATION, .positive = true),
+    KEY("governance", "For every agent that has no such block.", GOVERNANCE),
+    KEY("execution", "For every agent that has no such block.", EXECUTION),
+    KEY("environments", "Parts of a file, one of which `--environment` lays over this one.",
+        MAP(.kind = KIND_OVERLAY)),
+    KEY("tasks", "Jobs with files in and verified files out.", MAP(OBJECT(task_keys), .title = "task")),
+    KEY("triggers", "What starts runs.", TRIGGERS),
+    KEY("timezone", "For schedules, such as `Europe/Paris`. Default: `UTC`.", TEXT),
+    KEY("rag", "Document collections that agents refer to by name.",
+        MAP(OBJECT(rag_keys), .title = "rag source"), .defines = true),
+    KEY("mcp_gateway", "A gateway that runs the `mcp://` servers.", OBJECT(gateway_keys), .gathers = true),
+    KEY("version", "The dialect's version.", TEXT, .inert = true),
+    KEY("schema_version", "The dialect's version.", TEXT, .inert = true),
+    KEY("metadata", "Author, licence and the like.", MAP(ANY), .inert = true),
+    KEY("persistence", "Each agent keeps a journal of its own.", ANY, .inert = true),
+    KEY("env", "", ANY, .retired = VARIABLES_ELSEWHERE),
+    {0},
+};
+
+const Field agentfile_field = {.key = "an agentfile", OBJECT(file_keys), .title = "top level"};

@@ -1,0 +1,220 @@
+/* The keys of toolsets, tools and document collections. */
+#include "swarmctl/agentfile/keys/keys.h"
+
+#define PRIVATE_ADDRESSES EITHER(FORM(FLAG), FORM(TEXTS))
+
+const Field builtin_tools[] = {
+    VALUE("bash"),      VALUE("shell"),      VALUE("filesystem"),
+    VALUE("memory"),    VALUE("web_search"), VALUE("web_browse"),
+    VALUE("notify"),    VALUE("ask_user"),   VALUE("code_interpreter"),
+    VALUE("scheduler"), VALUE("sub_agent"),  {0},
+};
+
+static const Field toolset_types[] = {
+    VALUE("filesystem"),
+    VALUE("shell"),
+    VALUE("script"),
+    VALUE("mcp"),
+    VALUE("lsp"),
+    VALUE("think"),
+    VALUE("todo"),
+    VALUE("memory"),
+    VALUE("fetch"),
+    VALUE("api"),
+    VALUE("user_prompt"),
+    VALUE("background_agents"),
+    VALUE("transfer_task"),
+    VALUE("handoff"),
+    VALUE("a2a"),
+    VALUE("openapi"),
+    VALUE("model_picker"),
+    VALUE("tasks"),
+    {0},
+};
+
+static const Field remote_keys[] = {
+    KEY("url", "Where the server is.", URL, .required = true),
+    KEY("transport_type", "Default: `streamable`.",
+        ONE_OF(VALUE("streamable"), VALUE("streamable-http"), VALUE("sse"))),
+    KEY("headers", "Sent with each request.", HEADERS),
+    {0},
+};
+
+static const Field script_keys[] = {
+    KEY("cmd", "A shell command, which gets the arguments as variables.", TEXT, .required = true),
+    KEY("description", "What the model is told.", TEXT),
+    KEY("args", "Each argument's JSON Schema.", MAP(ANY)),
+    KEY("required", "Arguments that must be given.", TEXTS),
+    KEY("env", "Further variables.", VARIABLES),
+    KEY("working_dir", "Where it runs.", PATH),
+    {0},
+};
+
+static const Field api_keys[] = {
+    KEY("name", "The tool's name.", TEXT),
+    KEY("endpoint", "A URL, in which `${argument}` is filled in.", URL, .required = true),
+    KEY("method", "Default: `GET`.",
+        ONE_OF(VALUE("GET"), VALUE("POST"), VALUE("PUT"), VALUE("PATCH"), VALUE("DELETE"), VALUE("HEAD"))),
+    KEY("instruction", "What the model is told.", TEXT),
+    KEY("args", "Each argument's JSON Schema.", MAP(ANY)),
+    KEY("required", "Arguments that must be given.", TEXTS),
+    KEY("headers", "Sent with each request.", HEADERS),
+    KEY("output_schema", "Describes the reply.", JSON_SCHEMA, .inert = true),
+    {0},
+};
+
+static const Field post_edit_keys[] = {
+    KEY("path", "A glob for the file's name.", TEXT, .required = true),
+    KEY("cmd", "A shell command, with the file in `$path`.", TEXT, .required = true),
+    {0},
+};
+
+const Field toolset_keys[] = {
+    KEY("type", "Which tools it gives.", TEXT, .rows = toolset_types, .required = true),
+    KEY("tools", "The only ones to keep.", LIST(TEXT, .check = check_one_word)),
+    KEY("instruction", "Replaces the stock guidance, which `{ORIGINAL_INSTRUCTIONS}` puts back.", TEXT),
+    KEY("model", "The model for the turn that reads its results.", TEXT),
+    KEY("toon", "Regular expressions, with commas between, for tools whose JSON is recoded as TOON.", TEXT),
+    KEY("defer", "Tools that are hidden until the model looks for them.", EITHER(FORM(FLAG), FORM(TEXTS))),
+    KEY("ref", "A name under `mcps`, or `docker:NAME` from the catalogue.", TEXT, .types = "mcp"),
+    KEY("command", "The server's program.", PATH, .check = check_filled, .types = "mcp lsp",
+        .needed_by = "lsp"),
+    KEY("args", "The program's arguments.", TEXTS, .types = "mcp lsp"),
+    KEY("remote", "A server that is reached over HTTP.", OBJECT(remote_keys), .types = "mcp"),
+    KEY("name", "A prefix for the tools' names.", TEXT, .types = "mcp a2a"),
+    KEY("config", "Settings of a catalogue entry.", ANY, .types = "mcp"),
+    KEY("version", "The version of a catalogue entry. No program is installed for a `command`.", TEXT,
+        .types = "mcp lsp"),
+    KEY("env", "Variables for its programs.", VARIABLES, .types = "shell script mcp lsp"),
+    KEY("file_types", "The file endings that it serves.", TEXTS, .types = "lsp"),
+    KEY("shell", "The tools, by name.", MAP(OBJECT(script_keys), .title = "script"), .types = "script",
+        .needed_by = "script"),
+    KEY("ignore_vcs", "Leaves out what git ignores. Default: true.", FLAG, .types = "filesystem"),
+    KEY("post_edit", "Commands to run after a file changes.", LIST(OBJECT(post_edit_keys)),
+        .types = "filesystem"),
+    KEY("shared", "One list for all agents.", FLAG, .types = "todo"),
+    KEY("path", "Names the store, or the task list's file; agents that name the same one share it.", PATH,
+        .types = "memory tasks"),
+    KEY("timeout", "Seconds for one call of `fetch`, `api` or `openapi`. Default: 30.", WHOLE),
+    KEY("allow_private_ips", "Lets it reach private addresses: all, or those listed.", PRIVATE_ADDRESSES,
+        .types = "fetch openapi"),
+    KEY("base_url", "Where the API is. Default: the document's first server.", URL, .types = "openapi"),
+    KEY("api_config", "The tool, for `api`.", OBJECT(api_keys), .has_args = true, .needed_by = "api"),
+    KEY("url", "Where the service is.", URL, .types = "a2a openapi", .needed_by = "a2a openapi"),
+    KEY("headers", "Sent with each request.", HEADERS, .types = "a2a openapi"),
+    KEY("models", "What the model may switch to.", TEXTS, .types = "model_picker",
+        .needed_by = "model_picker"),
+    KEY("sandbox", "Docker Agent drops it too; tools are always kept apart.", ANY, .inert = true),
+    KEY("env_file", "", ANY, .retired = "list the variables under env, and give the file to --env-file"),
+    {0},
+};
+
+static const Field auth_keys[] = {
+    KEY("type", "How the credential is sent.",
+        ONE_OF(VALUE("bearer"), VALUE("basic"), VALUE("header"), VALUE("api_key_query"))),
+    KEY("token", "The credential.", TEXT, .syntax = SYNTAX_URL),
+    KEY("header_name", "For `header`.", TEXT),
+    KEY("username", "For `basic`.", TEXT, .syntax = SYNTAX_URL),
+    KEY("password", "For `basic`.", TEXT, .syntax = SYNTAX_URL),
+    KEY("query_param", "For `api_key_query`.", TEXT),
+    {0},
+};
+
+static const Field dependency_keys[] = {
+    KEY("apt", "Added to `packages`.", LIST(TEXT, .check = check_package)),
+    KEY("pip", "Added to `packages`.", LIST(TEXT, .check = check_package)),
+    KEY("install", "A command that installs more.", TEXT,
+        .unsupported = "build an image, and name it under image"),
+    {0},
+};
+
+const Field tool_keys[] = {
+    KEY("name", "A label.", TEXT, .required = true),
+    KEY("source", "`builtin://NAME`, `mcp://NAME` or `openapi://URL`.", TEXT, .check = check_filled,
+        .required = true),
+    KEY("actions", "The only functions to keep.", LIST(TEXT, .check = check_one_word)),
+    KEY("base_url", "The search service, for `web_search`; or the API, for an OpenAPI source.", URL),
+    KEY("allow_private_ips", "Lets a web tool reach private addresses: all, or those listed.",
+        PRIVATE_ADDRESSES),
+    KEY("dependencies", "What it needs in the image.", OBJECT(dependency_keys)),
+    KEY("auth", "A credential for an OpenAPI source.", OBJECT(auth_keys)),
+    {0},
+};
+
+static const Field rag_tool_keys[] = {
+    KEY("name", "Default: the collection's.", TEXT),
+    KEY("description", "What the model is told.", TEXT),
+    KEY("instruction", "Guidance for the system prompt.", TEXT),
+    {0},
+};
+
+static const Field chunking_keys[] = {
+    KEY("size", "Characters. Default: 1500.", WHOLE),
+    KEY("overlap", "Characters. Default: 75.", WHOLE),
+    KEY("respect_word_boundaries", "Cuts between words. Default: true.", FLAG),
+    KEY("code_aware", "Cuts between declarations.", FLAG),
+    {0},
+};
+
+static const Field strategy_keys[] = {
+    KEY("type", "How documents are found.",
+        ONE_OF(VALUE("bm25"), VALUE("chunked-embeddings"), VALUE("semantic-embeddings")), .required = true),
+    KEY("docs", "Further documents.", LIST(PATH)),
+    KEY("respect_vcs", "Default: the collection's.", FLAG),
+    KEY("limit", "Results. Default: 5.", WHOLE, .max = 1000),
+    KEY("threshold", "The lowest score to keep; 1 is the highest there is.", NUMBER, .max = 1),
+    KEY("chunking", "How documents are cut up.", OBJECT(chunking_keys)),
+    KEY("k1", "For `bm25`: how much a repeated word adds. Default: 1.5.", NUMBER),
+    KEY("b", "For `bm25`: how much length counts against a chunk. Default: 0.75.", NUMBER, .max = 1),
+    KEY("embedding_model", "Default: `openai/text-embedding-3-small`.", TEXT),
+    KEY("vector_dimensions", "The size of an embedding.", WHOLE),
+    KEY("similarity_metric", "Default: `cosine_similarity`.",
+        ONE_OF(VALUE("cosine_similarity"), VALUE("euclidean"))),
+    KEY("batch_size", "Chunks in one request for embeddings. Default: 50.", WHOLE, .max = 2048),
+    KEY("embedding_batch_size", "Another name for `batch_size`.", WHOLE, .max = 2048, .sets = "batch_size"),
+    KEY("max_embedding_concurrency", "Such requests, or those for summaries, at once. Default: 3.", WHOLE,
+        .max = 32),
+    KEY("chat_model", "Writes the summary of each chunk.", TEXT, .check = check_filled,
+        .types = "semantic-embeddings", .needed_by = "semantic-embeddings"),
+    KEY("semantic_prompt", "Asks for it, with `${content}`, `${path}`, `${basename}` and `${chunk_index}`.",
+        TEMPLATE, .types = "semantic-embeddings"),
+    KEY("ast_context", "No code is parsed, so `${ast_context}` is empty.", FLAG,
+        .types = "semantic-embeddings", .inert = true),
+    KEY("max_indexing_concurrency", "Documents are read one after another.", WHOLE, .inert = true),
+    KEY("database", "The index is kept with the agent's own state.", PATH, .inert = true),
+    {0},
+};
+
+static const Field fusion_keys[] = {
+    KEY("strategy", "Default: `rrf`.", ONE_OF(VALUE("rrf"), VALUE("weighted"), VALUE("max"))),
+    KEY("k", "For `rrf`. Default: 60.", WHOLE),
+    KEY("weights", "For `weighted`: each strategy's type to its weight.", MAP(NUMBER)),
+    {0},
+};
+
+static const Field reranking_keys[] = {
+    KEY("model", "The model that scores results.", TEXT, .required = true),
+    KEY("top_k", "How many it scores.", WHOLE),
+    KEY("threshold", "The lowest score to keep. Default: 0.5.", NUMBER),
+    KEY("criteria", "What makes a result good.", TEXT),
+    {0},
+};
+
+static const Field result_keys[] = {
+    KEY("limit", "Default: 15.", WHOLE),
+    KEY("deduplicate", "Default: true.", FLAG),
+    KEY("include_score", "Shows each result's score.", FLAG),
+    KEY("return_full_content", "Gives whole documents.", FLAG),
+    KEY("fusion", "How the strategies' results are joined.", OBJECT(fusion_keys)),
+    KEY("reranking", "Orders the results with a model.", OBJECT(reranking_keys)),
+    {0},
+};
+
+const Field rag_keys[] = {
+    KEY("docs", "Files, folders and globs, from the agentfile's folder.", LIST(PATH)),
+    KEY("respect_vcs", "Leaves out what git ignores. Default: true.", FLAG),
+    KEY("tool", "The search tool.", OBJECT(rag_tool_keys)),
+    KEY("strategies", "Ways to search. Default: `bm25`.", LIST(OBJECT(strategy_keys), .gathers = true)),
+    KEY("results", "What a search gives.", OBJECT(result_keys)),
+    {0},
+};

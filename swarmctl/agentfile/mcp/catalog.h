@@ -1,0 +1,15 @@
+/* MCP servers known by name: `mcp://NAME` and `ref: docker:NAME`. */
+#pragma once
+
+#include "swarmctl/agentfile/env/env.h"
+
+/* The names in the built-in catalogue and the user's. The caller owns the array. */
+json_t *catalog_names(void);
+
+/* Completes an `mcp` toolset of a spec, in place; every one passes through here. With `catalog: NAME`, it
+ * gains that entry's command, image or remote, and a missing key is an error. Secret values that it carries
+ * are added to `secrets`. If it must run out of the shell's reach, it gains `sidecar: {image?, mounts?}`. It
+ * also gains `servers`, the names that rules know it by, and perhaps a `prefix` for its tools' names. */
+MUST_USE Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets);
+/* The part of that which concerns `secrets` and `sidecar`; a language server needs it too. */
+void catalog_guard_secrets(json_t *toolset, json_t *secrets);

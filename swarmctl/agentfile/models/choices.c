@@ -1,0 +1,241 @@
+/* From the ways in which a file names a model to the choices that providers.h resolves. */
+#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/models/providers.h"
+#include "swarmctl/agentfile/yaml/source.h"
+
+enum {
+    MAX_LOOKUPS = 200,
+    MAX_SPARE_MODELS = 32,
+    NINETRIX_MAX_TOKENS = 8192,
+    NINETRIX_HISTORY_TOKENS = 90000
+};
+
+typedef struct {
+    Loader *loader;
+    json_t *choices;
+    json_t *open; /* as keys: the named models being looked into */
+    unsigned lookups;
+} Search;
+
+static void add_references(Search *search, const json_t *written, const json_t *settings);
+
+/* Takes the provider's name as its table spells it, with a custom provider's keys. */
+static bool set_provider(Loader *loader, json_t *choice, const char *name, const json_t *written) {
+    const json_t *custom = definition_use(loader, "providers", name);
+    AUTO(json_t) names = provider_names();
+    const char *known = custom ? name : NULL;
+    EACH_ITEM(names, preset)
+        if (!known && !strcasecmp(json_string_value(preset), name))
+            known = json_string_value(preset);
+    json_object_update_missing(choice, (json_t *)custom);
+    if (custom && !jget(choice, "api_type"))
+        json_object_set_new(choice, "api_type", json_string("openai_chatcompletions"));
+    if (known || jget(choice, "base_url"))
+        return json_object_set_new(choice, "provider", json_text(known ?: name)) == 0;
+    EACH_MEMBER(jget(loader->file, "providers"), other, definition)
+        json_array_append_new(names, json_string(other));
+    problem_suggest(report_value(loader, PROBLEM_ERROR, written, "unknown provider \"%s\"", name), name,
+                    names);
+    return false;
+}
+
+Author model_address_author(Loader *loader, const json_t *choice) {
+    const json_t *address = provider_stated_address(choice);
+    return address ? origin_of(loader, address).author : BY_FILE;
+}
+
+static void add_choice(Search *search, const char *provider, const char *model, const json_t *written,
+                       const json_t *settings) {
+    AUTO(json_t) choice = json_copy((json_t *)settings) ?: json_object();
+    json_object_set_new(choice, "model", json_text(model));
+    const json_t *budget = jget(settings, "thinking_budget");
+    report_conflict(search->loader, jget(budget, "effort"), "effort", jget(budget, "tokens"), "tokens");
+    if (json_is_object(budget))
+        json_object_set(choice, "thinking_budget", jget(budget, "effort") ?: jget(budget, "tokens") ?: json_null());
+    if (!set_provider(search->loader, choice, provider, written))
+        return;
+    if (model_address_author(search->loader, choice) == BY_USER)
+        jset(choice, "address_is_users", json_true());
+    json_array_append(search->choices, choice);
+}
+
+static void add_named(Search *search, const char *name, const json_t *written, const json_t *outer) {
+    Loader *loader = search->loader;
+    const json_t *definition = definition_use(loader, "models", name);
+    const json_t *provider = jget(definition, "provider");
+    const json_t *model = json_is_string(definition) ? definition : jget(definition, "model");
+    AUTO(json_t) settings = json_object();
+    json_object_update(settings, (json_t *)definition);
+    json_object_update(settings, (json_t *)outer);
+    if (jget(search->open, name)) {
+        report_value(loader, PROBLEM_ERROR, written, "the model \"%s\" is defined in terms of itself", name);
+    } else if (text_is_blank(json_string_value(model))) {
+        report_key(loader, PROBLEM_ERROR, definition, "the model \"%s\" needs \"model\"", name);
+    } else if (!text_is_blank(json_string_value(provider))) {
+        add_choice(search, json_string_value(provider), json_string_value(model), provider, settings);
+    } else {
+        json_object_set_new(search->open, name, json_true());
+        add_references(search, model, settings);
+        json_object_del(search->open, name);
+    }
+}
+
+static void add_reference(Search *search, const char *text, const json_t *written, const json_t *settings) {
+    Loader *loader = search->loader;
+    const json_t *named = jget(loader->file, "models");
+    if (jget(named, text)) {
+        add_named(search, text, written, settings);
+        return;
+    }
+    text = strcasecmp(text, "auto") ? text : provider_auto_model(loader->env);
+    const char *slash = strchr(text, '/');
+    AUTO(char) provider = slash ? source_trim(text, (size_t)(slash - text)) : NULL;
+    AUTO(char) model = slash ? source_trim(slash + 1, strlen(slash + 1)) : NULL;
+    if (slash && *provider && *model) {
+        add_choice(search, provider, model, written, settings);
+        return;
+    }
+    Problem *problem = report_value(loader, PROBLEM_ERROR, written, "unknown model \"%s\"", text);
+    problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-4o, or a name defined under models");
+    problem_suggest_closest(problem, text, named);
+}
+
+static void add_references(Search *search, const json_t *written, const json_t *settings) {
+    for (const char *at = json_string_value(written), *end; at; at = *end ? end + 1 : NULL) {
+        end = strchrnul(at, ',');
+        AUTO(char) text = source_trim(at, (size_t)(end - at));
+        if (search->lookups++ == MAX_LOOKUPS)
+            report_value(search->loader, PROBLEM_ERROR, written, "this names more than %d models",
+                         MAX_LOOKUPS);
+        if (search->lookups > MAX_LOOKUPS)
+            return;
+        add_reference(search, text, written, settings);
+    }
+}
+
+json_t *model_choices(Loader *loader, const json_t *reference) {
+    AUTO(json_t) open = json_object();
+    Search search = {loader, json_array(), open, 0};
+    add_references(&search, reference, NULL);
+    return search.choices;
+}
+
+json_t *model_choices_named(Loader *loader, const char *name) {
+    AUTO(json_t) open = json_object();
+    Search search = {loader, json_array(), open, 0};
+    add_named(&search, name, jget(jget(loader->file, "models"), name), NULL);
+    return search.choices;
+}
+
+static json_t *runtime_choices(Loader *loader, const json_t *runtime) {
+    const json_t *provider = jget(runtime, "provider"), *model = jget(runtime, "model");
+    const char *name = json_string_value(model) ?: "claude-sonnet-4-6";
+    /* With no provider beside it, the model may be written in the other dialect's way. */
+    if (!provider && (strchr(name, '/') || jget(jget(loader->file, "models"), name)))
+        return model_choices(loader, model);
+    Search search = {loader, json_array(), NULL, 0};
+    add_choice(&search, json_string_value(provider) ?: "anthropic", name, provider, NULL);
+    return search.choices;
+}
+
+static json_t *agent_choices(Loader *loader, const char *name, const json_t *agent) {
+    const json_t *runtime = jget(agent, "runtime"), *model = jget(agent, "model");
+    const char *rival = jget(runtime, "model") ? "model" : "provider";
+    AUTO(char) rival_path = xformat("runtime.%s", rival);
+    report_conflict(loader, model, "model", jget(runtime, rival), rival_path);
+    AUTO(json_t) automatic = json_string("auto");
+    const json_t *reference = jget(loader->overrides, name) ?: model ?: loader->ninetrix ? NULL : automatic;
+    json_t *choices = reference ? model_choices(loader, reference) : runtime_choices(loader, runtime);
+    EACH_ITEM(choices, choice) {
+        copy_members(choice, runtime, "temperature max_tokens");
+        copy_members(choice, agent, "context_window price");
+        if (loader->ninetrix && !model && !jget(choice, "max_tokens"))
+            json_object_set_new(choice, "max_tokens", json_integer(NINETRIX_MAX_TOKENS));
+    }
+    return choices;
+}
+
+static void build_fallback(Loader *loader, const json_t *written, json_t *settings) {
+    if (!written)
+        return;
+    json_t *fallback = member_or_new(settings, "fallback", json_object);
+    json_t *models = member_or_new(fallback, "models", json_array);
+    EACH_ITEM(jget(written, "models"), reference) {
+        AUTO(json_t) choices = model_choices(loader, reference);
+        json_array_extend(models, choices);
+    }
+    if (jint(written, "retries"))
+        json_object_set_new(fallback, "retries", json_integer(MAX(jint(written, "retries"), 0)));
+    if (jint(written, "cooldown"))
+        json_object_set(fallback, "cooldown_ms", jget(written, "cooldown"));
+}
+
+void models_build(Loader *loader, const char *name, const json_t *agent, json_t *built) {
+    json_t *settings = jget(built, "settings");
+    json_t *choices = agent_choices(loader, name, agent);
+    json_object_set(built, "model_choice", json_array_get(choices, 0));
+    json_object_set_new(settings, "model_choices", choices);
+    build_fallback(loader, jget(agent, "fallback"), settings);
+    int64_t tokens = jint_or(jget(agent, "runtime"), "history_window_tokens",
+                             loader->ninetrix && !jget(agent, "model") ? NINETRIX_HISTORY_TOKENS : 0);
+    if (tokens)
+        json_object_set_new(member_or_new(settings, "history", json_object), "max_tokens",
+                            json_integer(tokens));
+    if (jint(agent, "num_history_items"))
+        json_object_set(member_or_new(settings, "history", json_object), "max_items",
+                        jget(agent, "num_history_items"));
+    json_object_set(settings, "output", jget(agent, "structured_output"));
+}
+
+static json_t *stage_choice(Loader *loader, const json_t *block, const json_t *own) {
+    const json_t *provider = jget(block, "provider"), *model = jget(block, "model");
+    const char *name =
+        text_is_blank(json_string_value(model)) ? jstr(own, "model") : json_string_value(model);
+    bool elsewhere = !text_is_blank(json_string_value(provider)) &&
+                     strcasecmp(json_string_value(provider), jstr(own, "provider")) != 0;
+    /* A provider such as OpenRouter has slashes in its own names. */
+    bool is_reference =
+        !provider && model &&
+        (jget(jget(loader->file, "models"), name) || (strchr(name, '/') && !strchr(jstr(own, "model"), '/')));
+    if (is_reference || elsewhere) {
+        AUTO(json_t) choices = is_reference ? model_choices(loader, model) : json_array();
+        if (elsewhere)
+            add_choice(&(Search){loader, choices, NULL, 0}, json_string_value(provider), name, provider,
+                       NULL);
+        return json_incref(json_array_get(choices, 0));
+    }
+    json_t *choice = json_copy((json_t *)own);
+    if (!jstr_is(own, "model", name)) {
+        json_object_set_new(choice, "model", json_text(name));
+        json_object_del(choice, "price");
+        json_object_del(choice, "context_window");
+    }
+    return choice;
+}
+
+void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
+                          int64_t max_tokens, json_t *built) {
+    const json_t *own = jget(built, "model_choice");
+    json_t *choice = own ? stage_choice(loader, jget(loader->overrides, name) ? NULL : block, own) : NULL;
+    if (!choice)
+        return;
+    json_object_del(choice, "thinking_budget");
+    copy_members(choice, block, "temperature");
+    json_object_del(choice, "max_tokens");
+    json_object_set_new(choice, jint(block, "max_tokens") ? "max_tokens" : "usual_max_tokens",
+                        json_integer(jint(block, "max_tokens") ?: max_tokens));
+    json_object_set_new(member_or_new(jget(built, "settings"), "other_models", json_object), stage, choice);
+}
+
+json_t *model_choices_spare(Loader *loader, const json_t *held) {
+    Search search = {loader, json_array(), NULL, 0};
+    EACH_MEMBER(jget(loader->file, "models"), name, definition) {
+        bool has_room = json_array_size(search.choices) < MAX_SPARE_MODELS;
+        AUTO(json_t) named = has_room ? model_choices_named(loader, name) : NULL;
+        json_array_extend(search.choices, named);
+    }
+    EACH_ITEM(held, model)
+        EACH_ITEM(provider_suggestions(model), suggested)
+            add_choice(&search, jstr(model, "provider"), json_string_value(suggested), NULL, NULL);
+    return search.choices;
+}

@@ -1,0 +1,260 @@
+#include <curl/curl.h>
+
+#include "lib/base/embed.h"
+#include "lib/base/pattern.h"
+#include "lib/net/url.h"
+#include "swarmctl/agentfile/models/parts.h"
+
+/* `presets`: by name, an `alias`, or a model's keys in a spec and
+ *   keys, urls  the variables that may hold its key and its base URL
+ *   hosts       a regular expression for the provider's hosts, besides that of its `base_url`
+ *   elsewhere   the protocol to speak when the base URL is on another host
+ *   auto        its model for `model: auto`, which takes the first preset that has a key
+ *   suggested   the models that the dashboard offers to an agent that has its key
+ * `rules`: each, in order, sets keys of the `provider`'s `models` (a regular expression), `but` some.
+ * agentd/model/protocol.h explains a model's keys. These are used here alone:
+ *   fixed_sampling  it refuses a temperature and the like: "always", or "when_thinking"
+ *   thinks_unasked, always_thinks, max_output */
+EMBED(providers_json, "swarmctl/agentfile/models/providers.json");
+
+enum { OLLAMA_PORT = 11434 };
+
+static const json_t *table(const char *name) {
+    static json_t *tables;
+    tables = tables ?: json_loads(providers_json, 0, NULL);
+    return jget(tables, name);
+}
+
+json_t *provider_names(void) {
+    json_t *names = json_array();
+    EACH_MEMBER(table("presets"), name, preset)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
+static const char *first_set(const Env *env, const json_t *variables) {
+    EACH_ITEM(variables, variable)
+        if (env_get(env, json_string_value(variable)))
+            return json_string_value(variable);
+    return NULL;
+}
+
+const char *provider_auto_model(const Env *env) {
+    static char label[128];
+    EACH_MEMBER(table("presets"), name, preset)
+        if (jstr(preset, "auto") && (jbool(preset, "local") || first_set(env, jget(preset, "keys")))) {
+            snprintf(label, sizeof label, "%s/%s", name, jstr(preset, "auto"));
+            break;
+        }
+    return label;
+}
+
+const json_t *provider_suggestions(const json_t *model) {
+    const json_t *preset = jget(table("presets"), jstr_or(model, "provider", ""));
+    return jstr_is(model, "base_url", jstr(preset, "base_url")) ? jget(preset, "suggested") : NULL;
+}
+
+const json_t *provider_stated_address(const json_t *choice) {
+    return jget(choice, "base_url") ?: jget(jget(choice, "provider_opts"), "endpoint_url");
+}
+
+typedef struct {
+    const json_t *choice, *preset;
+    const char *name; /* the preset's, or NULL for a custom provider */
+    const Env *env;
+    json_t *model, *secrets;
+} Resolving;
+
+static void set_text(json_t *model, const char *key, const char *text) {
+    json_object_set_new(model, key, json_text(text));
+}
+
+static Error *missing_key(const Resolving *r, const char *variable) {
+    Error *err =
+        error_new(ERR_FAILED, "%s needs a key, and %s is not set", jstr(r->model, "label"), variable);
+    return error_remedy(error_code(err, "missing_key"),
+                        "set %s in the environment or in ~/.agentfile/env, or choose another model with "
+                        "--model PROVIDER/MODEL",
+                        variable);
+}
+
+static bool is_providers_own(const Resolving *r, const char *url) {
+    AUTO(char) host = url_part(url, CURLUPART_HOST);
+    const char *hosts = jstr(r->preset, "hosts");
+    return url_same_origin(url, jstr_or(r->preset, "base_url", "")) ||
+           (hosts && host && text_after(url, "https://") && pattern_matches(hosts, host));
+}
+
+/* Whether a `key` that the file does not name may go where the model is. */
+static bool key_follows(const Resolving *r, const char *variable, const char *key) {
+    const char *url = json_string_value(provider_stated_address(r->choice));
+    if (!url || jbool(r->choice, "address_is_users") || is_providers_own(r, url) ||
+        env_key_may_go_unnamed(r->env, key, url))
+        return true;
+    AUTO(json_t) sent = json_pack("[o]", json_text(key));
+    EACH_ITEM(jget(r->preset, "urls"), name)
+        if (url_same_origin(url, provider_route(r->env, json_string_value(name), variable, sent) ?: ""))
+            return true;
+    return false;
+}
+
+/* A signature hides the secret key, but not the session's token, and Bedrock takes no request without one. */
+static Error *check_signing(const Resolving *r) {
+    const char *secret = jstr(jget(r->model, "aws"), "secret_key");
+    if (!secret || key_follows(r, jstr(r->model, "key_name"), secret))
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID, "the address of %s is not AWS's, so it does not get your AWS credentials",
+                  jstr(r->model, "label")),
+        "if it should, set AWS_ENDPOINT_URL_BEDROCK_RUNTIME to it; or name a key with token_key");
+}
+
+static Error *add_key(Resolving *r) {
+    const json_t *variables = jget(r->preset, "keys");
+    const char *stated = jstr(r->choice, "token_key"), *variable = stated ?: first_set(r->env, variables);
+    const char *key = variable ? env_get(r->env, variable) : NULL;
+    bool signs = jstr_is(r->model, "protocol", "bedrock");
+    if (signs && !stated && (!key || text_is(variable, "AWS_ACCESS_KEY_ID")))
+        return NULL;
+    if (!key) {
+        /* A server that the file itself names may well need none. */
+        bool own_server = jget(r->choice, "base_url") && jget(r->preset, "base_url");
+        bool needed = stated || (variables && !jbool(r->preset, "local") && !own_server);
+        return needed ? missing_key(r, stated ?: json_string_value(json_array_get(variables, 0))) : NULL;
+    }
+    if (!stated && !key_follows(r, variable, key)) {
+        set_text(r->model, "withheld_key", variable);
+        return NULL;
+    }
+    key += strspn(key, " \t\r\n");
+    size_t length = strcspn(key, " \t\r\n");
+    if (!text_is_blank(key + length))
+        return error_new(ERR_INVALID, "%s has a space or a line break inside it", variable);
+    json_t *trimmed = json_textn(key, length);
+    json_array_append(r->secrets, trimmed);
+    json_object_set_new(r->model, "api_key", trimmed);
+    set_text(r->model, "key_name", variable);
+    if (text_is(variable, "ANTHROPIC_AUTH_TOKEN"))
+        set_text(r->model, "key_header", "Authorization");
+    return NULL;
+}
+
+/* A local server is often named by its host alone, as in OLLAMA_HOST=0.0.0.0. */
+static char *complete_local_url(const char *given, const char *usual) {
+    AUTO(char) port = url_part(usual, CURLUPART_PORT);
+    AUTO(char) usual_path = url_part(usual, CURLUPART_PATH);
+    bool has_port = strchr(strrchr(given, ']') ?: given, ':');
+    AUTO(char) url = strstr(given, "://") ? xstrdup(given)
+                     : has_port           ? xformat("http://%s%s", *given == ':' ? "127.0.0.1" : "", given)
+                                          : xformat("http://%s:%s", given, port);
+    AUTO(char) path = url_part(url, CURLUPART_PATH);
+    return text_is(path, "/") ? url_join(url, usual_path) : MOVE(url);
+}
+
+/* Azure has a plain API under /openai/v1, and an older one with a path for each deployment. */
+static char *complete_azure_url(Resolving *r, const char *url) {
+    const char *version = jstr(jget(r->choice, "provider_opts"), "api_version");
+    if (strstr(url, "/openai/deployments/") && !strchr(url, '?')) {
+        AUTO(char) escaped = url_escape(version ?: env_get(r->env, "OPENAI_API_VERSION") ?: "2024-10-21");
+        json_object_set_new(r->model, "query", json_textf("api-version=%s", escaped));
+    }
+    return strstr(url, "/openai/") ? xstrdup(url) : url_join(url, "openai/v1");
+}
+
+/* Takes off what the protocol adds itself, and what follows a question mark. */
+static void set_base_url(json_t *model, char *url) {
+    char *query = strchr(url, '?');
+    if (query) {
+        *query = '\0';
+        set_text(model, "query", query + 1);
+    }
+    const char *version = jstr_is(model, "protocol", "anthropic") ? "/v1"
+                          : jstr_is(model, "protocol", "gemini")  ? "/v1beta"
+                                                                  : "/chat/completions";
+    while (text_ends_with(url, "/"))
+        url[strlen(url) - 1] = '\0';
+    if (text_ends_with(url, version))
+        url[strlen(url) - strlen(version)] = '\0';
+    set_text(model, "base_url", url);
+}
+
+static const char *given_url(const Resolving *r) {
+    const char *url = json_string_value(provider_stated_address(r->choice));
+    AUTO(json_t) sent =
+        json_pack("[O*, O*]", jget(r->model, "api_key"), jget(jget(r->model, "aws"), "secret_key"));
+    EACH_ITEM(jget(r->preset, "urls"), variable)
+        url = url ?: provider_route(r->env, json_string_value(variable), jstr(r->model, "key_name"), sent);
+    return url;
+}
+
+static Error *add_url(Resolving *r) {
+    const char *label = jstr(r->model, "label"), *usual = jstr(r->model, "base_url");
+    const char *given = given_url(r) ?: usual;
+    if (!given)
+        return error_remedy(error_new(ERR_INVALID, "%s has no address", label), "give the model a base_url%s",
+                            text_is(r->name, "azure") ? ", or set AZURE_OPENAI_ENDPOINT" : "");
+    AUTO(char) url = jbool(r->preset, "local")   ? complete_local_url(given, usual)
+                     : text_is(r->name, "azure") ? complete_azure_url(r, given)
+                                                 : xstrdup(given);
+    AUTO(char) scheme = url_part(url, CURLUPART_SCHEME);
+    if (!text_is(scheme, "http") && !text_is(scheme, "https"))
+        return error_new(ERR_INVALID, "the base URL of %s must be a URL that starts with http:// or https://",
+                         label);
+    AUTO(char) password = url_part(url, CURLUPART_PASSWORD);
+    if (password)
+        json_array_append_new(r->secrets, json_text(password));
+    if (jget(r->preset, "elsewhere") && !url_same_origin(url, usual))
+        json_object_set(r->model, "protocol", jget(r->preset, "elsewhere"));
+    if (text_is(r->name, "google") && strstr(url, "/openai"))
+        set_text(r->model, "protocol", "chat");
+    AUTO(char) port = url_part(url, CURLUPART_PORT);
+    if (jstr_is(r->model, "protocol", "chat") && port && strtol(port, NULL, 10) == OLLAMA_PORT) {
+        set_text(r->model, "probe", "ollama"); /* under any name, it drops what does not fit */
+        json_object_set_new(r->model, "local", json_true());
+    }
+    set_base_url(r->model, url);
+    return NULL;
+}
+
+static Error *add_server(Resolving *r) {
+    const json_t *options = jget(r->choice, "provider_opts");
+    Error *err = add_key(r);
+    if (!err && jstr_is(r->model, "protocol", "bedrock") && !jget(r->model, "withheld_key"))
+        err = provider_add_aws(r->model, options, r->env, r->secrets) ?: check_signing(r);
+    if ((err = err ?: add_url(r)))
+        return err;
+    provider_add_traits(r->model, r->name, table("rules"), r->choice);
+    const char *api = jstr(r->choice, "api_type") ?: jstr(options, "api_type");
+    if (!api && strstr(jstr(r->model, "base_url"), "/openai/deployments/"))
+        api = "openai_chatcompletions"; /* the only one on Azure's older paths */
+    if (api)
+        set_text(r->model, "protocol", text_is(api, "openai_responses") ? "responses" : "chat");
+    return NULL;
+}
+
+static json_t *start_model(const json_t *choice, const json_t *preset) {
+    static const char *const for_us[] = {"keys", "urls", "hosts", "elsewhere", "auto", "suggested"};
+    json_t *model = json_pack("{s:o, s:O, s:O, s:s, s:s}", "label",
+                              json_textf("%s/%s", jstr(choice, "provider"), jstr(choice, "model")),
+                              "provider", jget(choice, "provider"), "model", jget(choice, "model"),
+                              "protocol", "chat", "output_format", "without_tools");
+    json_object_update(model, (json_t *)preset);
+    for (size_t i = 0; i < COUNT(for_us); i++)
+        json_object_del(model, for_us[i]);
+    return model;
+}
+
+Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
+                        json_t **out) {
+    const char *name = jstr(choice, "provider"), *agent = jstr(context, "agent");
+    name = jstr_or(jget(table("presets"), name), "alias", name);
+    const json_t *preset = jget(table("presets"), name);
+    AUTO(json_t) model = start_model(choice, preset);
+    Resolving r = {choice, preset, preset ? name : NULL, env, model, secrets};
+    Error *err = text_is(name, "scripted") ? provider_add_script(model, jstr(context, "dir"), agent)
+                 : jstr(context, "replay") ? provider_add_recording(model, jstr(context, "replay"), agent)
+                                           : add_server(&r);
+    if (!err)
+        *out = MOVE(model);
+    return err;
+}

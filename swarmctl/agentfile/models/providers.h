@@ -1,0 +1,30 @@
+/* Provider presets: from a model as a file names it to the model in a spec. */
+#pragma once
+
+#include "swarmctl/agentfile/env/env.h"
+
+/* Every preset's name, "scripted" included. The caller owns the array. */
+json_t *provider_names(void);
+/* "provider/model" for `model: auto`. Borrowed. */
+const char *provider_auto_model(const Env *env);
+/* Other models to offer beside this resolved one, if it is on its provider's own servers; else NULL.
+ * Borrowed. */
+const json_t *provider_suggestions(const json_t *model);
+
+/* The address that a choice, as below, gives its model; or NULL. Borrowed. */
+const json_t *provider_stated_address(const json_t *choice);
+
+/* `choice` is {provider, model}, with any of Docker Agent's model keys under their own names, a custom
+ * provider's `base_url`, `token_key` and `api_type` merged in, and our `context_window` and `price` ({input,
+ * output, cached_input?, cache_write?}, in dollars per million tokens). `context` is {agent, dir, replay?}:
+ * the agentfile's folder, and the folder given to --replay, with which no key is needed. The key's value is
+ * added to `secrets`. The error for a missing key names its variable and offers --model.
+ *
+ * A preset's key does not follow a model to another party's address, unless `token_key` names it or the
+ * choice has `address_is_users`. The model then has the variable's name as `withheld_key`. */
+MUST_USE Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
+                                 json_t **model);
+
+/* The spec's `network`, less `loopback`, for an agent with these resolved `models`: proxies and private CAs.
+ */
+MUST_USE Error *provider_network(const json_t *models, const Env *env, json_t *secrets, json_t **network);

@@ -1,0 +1,142 @@
+/* Gives each of an agent's choices its address and key. */
+#include <curl/curl.h>
+
+#include "lib/net/url.h"
+#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/models/providers.h"
+#include "swarmctl/terminal/output.h"
+
+typedef struct {
+    Loader *loader;
+    json_t *context, *secrets, *all;
+} Resolver;
+
+static void announce_withheld_key(Loader *loader, const json_t *model) {
+    const char *variable = jstr(model, "withheld_key");
+    AUTO(char) host = url_part(jstr(model, "base_url"), CURLUPART_HOST);
+    AUTO(char) notice = xformat("%s is not sent to %s, an address from the agentfile; if it should be, add "
+                                "\"token_key: %s\" beside the base_url",
+                                variable, host, variable);
+    if (!jget(loader->announced, notice))
+        output(stderr, YELLOW, "warning: %s\n", notice);
+    jset(loader->announced, notice, json_true());
+}
+
+static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **model) {
+    const Env *env = resolver->loader->env;
+    Error *err = provider_resolve(choice, resolver->context, env, resolver->secrets, model);
+    if (err)
+        return err;
+    json_array_append_new(resolver->all, *model);
+    const char *key = jstr(*model, "api_key") ?: jstr(jget(*model, "aws"), "secret_key");
+    if (jget(*model, "withheld_key"))
+        announce_withheld_key(resolver->loader, *model);
+    if (key && model_address_author(resolver->loader, choice) == BY_PROJECT_ENV &&
+        !env_project_gives(env, key))
+        return error_remedy(error_new(ERR_INVALID,
+                                      "the base_url of %s comes from the .env, and its key does not",
+                                      jstr(*model, "label")),
+                            "keep both in the same place");
+    return NULL;
+}
+
+static Error *resolve_list(const Resolver *resolver, json_t *choices) {
+    EACH_ITEM(choices, choice) {
+        json_t *model = NULL;
+        Error *err = resolve(resolver, choice, &model);
+        if (err)
+            return err;
+        json_array_set(choices, choice_index, model);
+    }
+    return NULL;
+}
+
+static Error *resolve_member(const Resolver *resolver, json_t *owner, const char *key) {
+    json_t *model = NULL;
+    Error *err = jget(owner, key) ? resolve(resolver, jget(owner, key), &model) : NULL;
+    json_object_set(owner, key, model);
+    return err;
+}
+
+static Error *resolve_toolsets(const Resolver *resolver, const json_t *toolsets) {
+    Error *err = NULL;
+    EACH_ITEM(toolsets, toolset) {
+        err = err ?: resolve_member(resolver, toolset, "model") ?: resolve_member(resolver, toolset, "reranker");
+        EACH_ITEM(jget(toolset, "strategies"), strategy)
+            err = err ?: resolve_member(resolver, strategy, "model") ?: resolve_member(resolver, strategy, "chat_model");
+    }
+    return err;
+}
+
+static Error *resolve_others(const Resolver *resolver, json_t *choices) {
+    EACH_MEMBER(choices, name, choice) {
+        json_t *model = NULL;
+        Error *err = resolve(resolver, choice, &model);
+        if (err)
+            return err;
+        /* One that always thinks would spend a small limit before it had said a word. */
+        if (!jbool(model, "thinks_unasked"))
+            json_object_set(model, "max_tokens", jget(choice, "usual_max_tokens"));
+        json_object_set(choices, name, model);
+    }
+    return NULL;
+}
+
+static void resolve_former(const Resolver *resolver, const json_t *choices, json_t *built) {
+    EACH_ITEM(choices, choice) {
+        json_t *model = NULL;
+        AUTO(Error) err = resolve(resolver, choice, &model);
+        if (!err)
+            json_array_append(member_or_new(built, "former_models", json_array), model);
+    }
+}
+
+static bool opens_with_same_key(const json_t *model, const json_t *held) {
+    static const char *const keys[] = {"base_url", "api_key", "aws"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        if (jget(model, keys[i]) != jget(held, keys[i]) &&
+            !json_equal(jget(model, keys[i]), jget(held, keys[i])))
+            return false;
+    return jget(model, "base_url");
+}
+
+/* What the dashboard may switch the agent to: models that take no key or address but those that it has. */
+static void resolve_spare(const Resolver *resolver, const char *name, json_t *built) {
+    AUTO(json_t) choices = model_choices_spare(resolver->loader, resolver->all);
+    AUTO(json_t) secrets = json_array();
+    EACH_ITEM(choices, choice) {
+        AUTO(json_t) model = NULL;
+        copy_members(choice, jget(jget(resolver->loader->agents, name), "runtime"), "temperature max_tokens");
+        AUTO(Error) err = provider_resolve(choice, resolver->context, resolver->loader->env, secrets, &model);
+        bool has_key = false;
+        EACH_ITEM(resolver->all, held)
+            has_key = has_key || opens_with_same_key(model, held);
+        bool is_new = true; /* two held models of one provider suggest the same */
+        EACH_ITEM(jget(built, "spare_models"), spare)
+            is_new = is_new && !jstr_is(spare, "label", jstr(model, "label"));
+        if (has_key && is_new && !strcasestr(jstr(model, "label"), "embed"))
+            json_array_append(member_or_new(built, "spare_models", json_array), model);
+    }
+}
+
+Error *models_resolve(Loader *loader, const char *name, json_t *built) {
+    json_t *settings = jget(built, "settings"), *choices = jget(settings, "model_choices"), *network = NULL;
+    AUTO(json_t) context = json_pack("{ss so ss*}", "agent", name, "dir", json_string_nocheck(loader->dir),
+                                     "replay", jstr(loader->options, "replay"));
+    AUTO(json_t) all = json_array();
+    Resolver resolver = {loader, context, jget(built, "secrets"), all};
+    Error *err = resolve_list(&resolver, choices)
+                     ?: resolve_list(&resolver, jget(jget(settings, "fallback"), "models"))
+                     ?: resolve_others(&resolver, jget(settings, "other_models"))
+                     ?: resolve_toolsets(&resolver, jget(settings, "toolsets"));
+    if (err)
+        return err;
+    resolve_former(&resolver, jget(jget(loader->options, "former_models"), name), built);
+    resolve_spare(&resolver, name, built);
+    json_object_set(settings, "model", json_array_get(choices, 0));
+    if (json_array_size(choices) < 2)
+        json_object_del(settings, "model_choices");
+    err = provider_network(all, loader->env, resolver.secrets, &network);
+    json_object_set_new(built, "network", network ?: json_object());
+    return err;
+}

@@ -1,0 +1,47 @@
+/* YAML as a tree that remembers positions. An alias shares its anchor's node, and merge keys are applied. */
+#pragma once
+
+#include <obstack.h>
+
+#include "swarmctl/agentfile/yaml/report.h"
+
+typedef enum { NODE_SCALAR, NODE_LIST, NODE_MAP } NodeKind;
+
+typedef struct Node Node;
+struct Node {
+    Spot at;
+    unsigned kind : 2, plain : 1, height : 29; /* a plain scalar has no quotes, so may be a number or null */
+    uint32_t count;                            /* a list's items, a map's pairs or a scalar's bytes */
+    uint32_t total_nodes, total_bytes;         /* with aliases written out */
+    union {
+        const char *text;
+        const Node **items; /* in a map, keys and values alternate; the keys are distinct scalars */
+    };
+};
+
+/* Owns every node. */
+typedef struct {
+    Report report;
+    struct obstack nodes;
+} Document;
+
+/* Reads the file into `document`, which must be cleared whatever happens. Faults in the text, or a limit that
+ * it passes, go into the report; `*root` stays NULL if they leave no tree. */
+MUST_USE Error *document_read(Document *document, const char *path, const Node **root);
+void document_clear(Document *document);
+
+/* `over` on top of `base`: maps merge, and anything else is replaced. */
+const Node *node_overlay(Document *document, const Node *base, const Node *over);
+const Node *node_from_json(Document *document, const json_t *value);
+
+/* True for NULL, too. */
+bool node_is_null(const Node *node);
+/* The value of a map's key, or NULL. */
+const Node *node_get(const Node *map, const char *key);
+/* A scalar's text, or NULL. */
+const char *node_text(const Node *node);
+/* A scalar by YAML 1.2's rules, in which `no` and `1.10.2` are text. The caller owns it. */
+json_t *node_scalar_json(const Node *node);
+
+/* The value of a variable such as AGENTFILE_MAX_BYTES, which raises a stated limit. */
+size_t stated_limit(const char *variable, size_t standard);
