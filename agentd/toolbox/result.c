@@ -26,6 +26,39 @@ static void add_outcome(Buf *text, const ToolCall *call, const Error *err, const
         buf_add(text, json_string_value(result) ?: "", json_string_length(result));
 }
 
+/* Where a tool has left text out, it puts an ellipsis or a note in brackets on a line of its own. */
+static size_t cut_mark_at(const char *at) {
+    static const char *const marks[] = {"…", "\n[", " here]\n"};
+    for (size_t i = 0; i < COUNT(marks); i++)
+        if (*at == *marks[i] && text_after(at, marks[i]))
+            return strlen(marks[i]);
+    return 0;
+}
+
+static void add_piece(Buf *out, const char *piece, size_t length, bool ends_at_cut) {
+    size_t first = redact_end_after(piece, length);
+    size_t last = ends_at_cut ? redact_start_before(piece + first, length - first) : 0;
+    buf_puts(out, first ? REDACTED : "");
+    buf_add(out, piece + first, length - first - last);
+    buf_puts(out, last ? REDACTED : "");
+}
+
+/* A tool may have cut its text in the middle of a secret, as the tool host knows none. What is past `shown`
+ * will come through here again if it is read. */
+static void redact_at_cuts(Buf *out, const Buf *text, size_t shown) {
+    const char *start = buf_text(text), *piece = start, *end = start + MIN(text->length, shown);
+    for (const char *at = start; at < end;) {
+        size_t mark = cut_mark_at(at);
+        if (mark) {
+            add_piece(out, piece, (size_t)(at - piece), true);
+            buf_add(out, at, mark);
+            piece = at + mark;
+        }
+        at += mark ?: 1;
+    }
+    add_piece(out, piece, text->length - (size_t)(piece - start), false);
+}
+
 static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
     AUTO(Error) err = taken_err;
     AUTO(json_t) result = taken_result;
@@ -38,7 +71,11 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
     add_outcome(&raw, calling->call, err, result);
     for (char *nul = raw.data; nul && (nul = memchr(nul, '\0', raw.length - (size_t)(nul - raw.data)));)
         *nul = ' ';
-    redact_add(&clean, buf_text(&raw), raw.length, false);
+    AUTO_BUF redacted = {0};
+    redact_add(&redacted, buf_text(&raw), raw.length, false);
+    buf_clear(&raw);
+    redact_at_cuts(&clean, &redacted, 2 * overflow_limit(calling->call->spec));
+    buf_clear(&redacted);
     if (text_is_blank(clean.data))
         buf_puts(&clean, "(no output)");
     AUTO(json_t) text = json_textn(clean.data, clean.length);

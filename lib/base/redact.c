@@ -70,6 +70,22 @@ size_t redact_add(Buf *out, const char *text, size_t length, bool more) {
     return at;
 }
 
+size_t redact_start_before(const char *text, size_t length) {
+    EACH_ITEM(secrets, secret)
+        for (size_t size = MIN(json_string_length(secret), length); size >= SECRET_MIN_LENGTH; size--)
+            if (memcmp(text + length - size, json_string_value(secret), size) == 0)
+                return size;
+    return 0;
+}
+
+size_t redact_end_after(const char *text, size_t length) {
+    EACH_ITEM(secrets, secret)
+        for (size_t size = MIN(json_string_length(secret), length); size >= SECRET_MIN_LENGTH; size--)
+            if (memcmp(text, json_string_value(secret) + json_string_length(secret) - size, size) == 0)
+                return size;
+    return 0;
+}
+
 static json_t *redacted_string(const char *text, size_t length) {
     AUTO_BUF clean = {0};
     redact_add(&clean, text, length, false);

@@ -19,6 +19,10 @@ size_t redact_longest(void);
 /* Appends `text`, redacted, and returns how much of it was used. With `more`, an end that may be the start of
  * a secret is left unused: offer it again with what follows. Any split gives the same output. */
 size_t redact_add(Buf *out, const char *text, size_t length, bool more);
+/* For text that someone else has cut: how many of its last bytes are the start of a secret, and how many of
+ * its first are the end of one. A piece too short to be a key gives 0. */
+size_t redact_start_before(const char *text, size_t length);
+size_t redact_end_after(const char *text, size_t length);
 /* A JSON string, repaired like json_text(). The caller owns it. */
 json_t *redact_text(const char *text);
 /* A new reference to `value`, or a copy of it where a string needed redacting. */

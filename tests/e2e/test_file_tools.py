@@ -196,6 +196,7 @@ def test_listings_and_searches_skip_what_git_ignores(swarm, model):
     for regex, lines in [(r"^\s*def", [3]), (r"1\s+def", []), (r"^$", [2, 4]), (r"[^:]$", [1])]:
         found = text_of(use(swarm, model, "root", search(regex, "code.py", is_regex=True))[0])
         assert re.findall(r"code.py:(\d+)", found) == list(map(str, lines)), regex
+    assert_failed(use(swarm, model, "root", search("needle", "blob"))[0], "a binary file")
     assert len(paths(use(swarm, model, "all", search("needle"))[0])) == 12
 
 
@@ -230,6 +231,16 @@ def test_a_huge_result_is_cut_and_the_rest_can_be_read(swarm, model):
         read_on("lead", first, lambda at: call("read_saved_result", file=saved, offset=at), "offset") == whole
     )
     assert "read_saved_result" in model.requests("lead")[-1].tools
+
+
+def test_a_secret_stays_hidden_where_a_tool_cuts_through_it(swarm, model):
+    page = 2048 - 512
+    plant(swarm.dir, {"bundle": f"{KEY}{'.' * 85}pin{'.' * 182}{KEY}", "line": "." * (page - 14) + KEY})
+    swarm.up({"root": tool_user("root", FILES, limits={"max_tool_result_bytes": 2048})})
+    reads = (call("read_file", path="line", byte_offset=offset) for offset in [0, page])
+    preview, first, second = map(text_of, use(swarm, model, "root", search("pin", "bundle"), *reads))
+    assert preview == f"bundle:1:114: …[REDACTED]{'.' * 85}pin{'.' * 182}[REDACTED]…\n"
+    assert ".[REDACTED]\n[14 more bytes" in first and second == "[REDACTED]"
 
 
 def test_ninetrix_file_tools(swarm, model):

@@ -10,7 +10,7 @@
 #include "agentd/toolhost/toolhost.h"
 #include "lib/base/file.h"
 
-enum { PROBE_BYTES = 8192, WORK_LIMIT_MS = 600000 };
+enum { WORK_LIMIT_MS = 600000 };
 
 Op *place_call_start(const char *method, const json_t *params, Then then) {
     return op_limit(

@@ -13,6 +13,7 @@ MUST_USE Error *place_find(const char *path, bool writing, char **real);
 MUST_USE char *place_root(const char *real);
 /* Opens a regular file to read. `path` is for messages. */
 MUST_USE Error *place_open(const char *real, const char *path, int *fd);
+enum { PROBE_BYTES = 8192 };
 /* ERR_INVALID unless a file that starts with these bytes is text that the tools can read. */
 MUST_USE Error *place_check_text(const char *path, const char *start, size_t length);
 /* All of a regular file, of at most `limit` bytes; the second refuses what is not text. */

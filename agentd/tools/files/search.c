@@ -164,7 +164,10 @@ static Error *search_path(Search *search, const json_t *params) {
     AUTO_FD fd = -1;
     search->prefix = "";
     search->path = path;
-    if (!(err = place_open(real, path, &fd)))
+    char start[PROBE_BYTES];
+    err = place_open(real, path, &fd);
+    ssize_t got = err ? 0 : pread(fd, start, sizeof start, 0);
+    if (!(err = err ?: place_check_text(path, start, (size_t)MAX(got, 0))))
         search_file(search, fd);
     return err;
 }

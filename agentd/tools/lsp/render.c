@@ -35,7 +35,7 @@ static Source *source_of(Page *page, const char *path) {
     return source;
 }
 
-/* A long line is left out, not cut: half a secret would escape redaction. */
+/* A long line is left out. */
 static void add_line(Page *page, const char *start) {
     AUTO(char) words = xstrndup(start + strspn(start, " \t"), PREVIEW_BYTES + 1);
     size_t length = strcspn(words, "\r\n");
