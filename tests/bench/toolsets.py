@@ -156,7 +156,7 @@ def _(job, n):
     )
 
 
-@case("memories searched, listed and changed", 300)
+@case("memories searched, listed and changed", 200)
 def _(job, n):
     job.up("memory")
     for line in lines(n):

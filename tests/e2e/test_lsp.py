@@ -1,6 +1,8 @@
 """The lsp toolset against python-lsp-server, clangd, and a scripted server for what those lack."""
 
+from tests.support.model_server import call, calls, say
 from tests.support.peers import SYSTEM_PYTHON, Caller, python_in, with_peers
+from tests.support.tasks import do, task
 
 SHAPES = '''def area(width, height):
     """How much a rectangle covers."""
@@ -123,6 +125,15 @@ def test_hints_hierarchies_bad_edits_and_a_crash(swarm, model):
 
     assert "exited with status 7" in use("lsp_hover", **start)
     assert use("lsp_diagnostics", file="a.txt").endswith("one\ntwo")
+
+
+def test_a_tasks_step_names_files_from_its_own_folder(swarm, model):
+    (swarm.dir / "a.txt").write_text("the workspace's")
+    server = {"type": "lsp", "command": SYSTEM_PYTHON, "args": ["/servers/scripted_lsp.py"]}
+    swarm.up(with_peers(server), tasks={"check": task("root", "printf own > a.txt", {"prompt": "Check"})})
+    model.script("root", [calls(call("lsp_diagnostics", file="a.txt")), say("done")])
+    assert do(swarm, "check")["status"] == "completed"
+    assert model.requests("root")[-1].results[0].text == "a.txt:1:1: warning: own"
 
 
 def test_a_server_with_a_key_is_out_of_the_shells_reach(swarm, model):

@@ -1,7 +1,6 @@
 """A front door beyond 127.0.0.1 is TLS. Another loopback address stands in for a public one."""
 
 import ssl
-import subprocess
 
 import httpx
 import pytest
@@ -9,6 +8,7 @@ import pytest
 from tests.support.model_server import say
 from tests.support.swarm import agent
 from tests.support.teams import transfer
+from tests.support.tool_use import make_certificate
 
 HOST = "127.0.0.2"
 CYCLE = {"lead": agent("lead", collaborators=["aide"]), "aide": agent("aide", collaborators=["lead"])}
@@ -18,14 +18,6 @@ def health(url, trusted):
     return httpx.get(
         f"{url}/health", verify=ssl.create_default_context(cadata=trusted), trust_env=False
     ).json()
-
-
-def make_certificate(folder, name):
-    files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.pem"]
-    subject = ["-subj", "/CN=swarm.example", "-addext", f"subjectAltName=IP:{HOST}"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
-    subprocess.run(["openssl", "req", "-x509", *key, *files, *subject], check=True, capture_output=True)
-    return (folder / f"{name}.pem").read_text()
 
 
 def test_publishing_the_front_door(any_swarm, model):
@@ -56,7 +48,7 @@ def test_publishing_the_front_door(any_swarm, model):
     assert '"result":{}' in swarm.ctl("mcp", input=ping).stdout
     assert "up to date" in swarm.up(None, "--host", HOST).stdout
 
-    own = make_certificate(swarm.home, "own")
+    own = make_certificate(swarm.home, "own", f"IP:{HOST}")[0].read_text()
     swarm.up(None, "--host", HOST, "--tls-cert", swarm.home / "own.pem", "--tls-key", swarm.home / "own.key")
     assert health(swarm.url, own)["status"] == "ok"
     round_trip()
@@ -68,8 +60,8 @@ def test_publishing_the_front_door(any_swarm, model):
 
 def test_what_cannot_be_published_is_refused(swarm):
     swarm.write(CYCLE)
-    make_certificate(swarm.home, "one")
-    make_certificate(swarm.home, "other")
+    make_certificate(swarm.home, "one", f"IP:{HOST}")
+    make_certificate(swarm.home, "other", f"IP:{HOST}")
     mismatched = ["--tls-cert", swarm.home / "one.pem", "--tls-key", swarm.home / "other.key"]
     for words, cause in [
         (["--host", "swarm.example"], "IPv4 address"),

@@ -34,6 +34,11 @@ static LspServer *go_on(LspCall *call, Error *err) {
     return op_stopped(&call->op) ? NULL : server;
 }
 
+static void ask_host(LspCall *call, const char *method, json_t *params, OpDone *done) {
+    jset(params, HOST_METHOD_FOLDER, json_text(workdir_of(call->call)));
+    toolhost_call_start(method, params, THEN(call, done));
+}
+
 static void read_files(Error *err, json_t *result, void *user);
 
 static void answered(Error *err, json_t *result, void *user) {
@@ -49,8 +54,8 @@ static void answered(Error *err, json_t *result, void *user) {
     }
     AUTO(json_t) params = json_pack("{s:O, s:O*, s:O, s:o}", "tool", jget(call->call->tool, "name"), "path",
                                     jget(call->reading, "path"), "hashes", call->hashes, "answer", result);
-    toolhost_call_start(jstr_is(call->call->tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
-                        THEN(call, op_forward));
+    ask_host(call, jstr_is(call->call->tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
+             op_forward);
 }
 
 /* A hierarchy is asked for in two steps: first the item at the position, then its relatives. */
@@ -171,7 +176,7 @@ static void read_files(Error *err, json_t *result, void *user) {
         AUTO(json_t) params =
             json_pack("{s:O, s:o, s:b}", "arguments", call->call->arguments, "hashes",
                       lsp_document_hashes(server), "to_end", is_tool(call, "lsp_inlay_hints"));
-        toolhost_call_start("lsp.read", params, THEN(call, ask));
+        ask_host(call, "lsp.read", params, ask);
     }
 }
 
