@@ -70,12 +70,13 @@ static void batch_found(Error *err, json_t *rows, void *user) {
         op_finish(&sweep->op, err, json_integer(sweep->count));
 }
 
-/* Runs go on being served between batches. */
+/* Runs go on being served between batches. Each reads all of `keep`, so it grows with that. */
 static void find_batch(Sweep *sweep) {
     journal_query_start(THEN(sweep, batch_found),
                         "SELECT max(number) AS last FROM (SELECT number FROM runs WHERE number > ?3"
-                        " AND " BEGUN_BEFORE " AND " IS_TOP " = ?2 ORDER BY number LIMIT 1000)",
-                        "iii", sweep->before_ms, sweep->tops, sweep->after_number);
+                        " AND " BEGUN_BEFORE " AND " IS_TOP " = ?2 ORDER BY number LIMIT 1000 + ?4)",
+                        "iiii", sweep->before_ms, sweep->tops, sweep->after_number,
+                        (int64_t)json_array_size(sweep->keep) / 2);
 }
 
 static void sweep_clear(void *self) {
