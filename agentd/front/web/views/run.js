@@ -36,7 +36,7 @@ function title(trace, isActive) {
     );
   const chat = path`#/chat/${trace.agent}` + query({ thread: trace.thread_id });
   return heading(
-    trace.message?.trim() || "(no message)",
+    trace.message?.trim() || trace.gap?.message || "(no message)",
     [h("a", { href: "#/runs" }, "Runs"), " / ", h("span", "mono", trace.trace_id)],
     trace.root_trace_id !== trace.trace_id &&
       linkButton("Whole tree", path`#/runs/${trace.root_trace_id}`, "runs"),
