@@ -1,4 +1,4 @@
-"""invoke, attach, runs, trace, cancel, prune and run, without a terminal."""
+"""invoke, attach, runs, trace, cancel, prune and run. test_terminal.py has the chat and the prompts."""
 
 import json
 import os
