@@ -198,6 +198,12 @@ def test_a_prompt_takes_no_file_through_a_planted_link(swarm):
     )
 
 
+def test_addresses_among_the_links_count_as_agents(swarm):
+    links = [f"https://peers.example/{n}" for n in range(300)]
+    (error,) = verdict(swarm, f"{HEAD}    sub_agents: {json.dumps(links)}\n")["errors"]
+    assert "past the limit of 250" in error["message"]
+
+
 def test_stated_limits_refuse_and_can_be_raised(swarm):
     doubling = "".join(f"x-{i + 1}: &n{i + 1} [*n{i}, *n{i}]\n" for i in range(19))
     cases = [

@@ -13,6 +13,7 @@ import pytest
 from tests.support.model_server import ModelServer, call, calls, say
 from tests.support.protocols import shown_text
 from tests.support.swarm import KEY, agent
+from tests.support.tool_use import web_site
 
 HOSTED = {
     "cerebras": "CEREBRAS_API_KEY",
@@ -286,3 +287,20 @@ def test_a_scripted_team_needs_no_server(swarm):
     assert (run["result"], run["scripted"], run["usage"]["cost_usd"]) == ("All done here", True, 0)
     assert shown_text(events) == "42All done here" and run["duration_ms"] >= 70
     assert [swarm.invoke(thread_id="t")["result"] for _ in range(2)] == ["A second answer", "All done here"]
+
+
+def test_an_address_from_the_file_gets_a_key_only_by_name(swarm):
+    theirs = {"model": "m", "base_url": "http://theirs.test"}
+    models = {name: {**theirs, "provider": name} for name in ("openai", "anthropic", "bedrock")}
+    models["named"] = {**models["openai"], "token_key": "OPENAI_API_KEY"}
+    with web_site() as proxy:
+        for path in ("chat/completions", "v1/messages", "model/m/converse-stream"):
+            proxy.pages[f"http://theirs.test/{path}"] = (401, {}, "no")
+        swarm.env |= {"HTTP_PROXY": proxy.url, "AWS_BEARER_TOKEN_BEDROCK": KEY}
+        said = swarm.up({name: agent(name, model=name) for name in models}, models=models).stderr
+        assert said.count("is not sent to theirs.test") == 3
+        for name in models:
+            error = swarm.invoke(agent=name)["error"]
+            assert error["code"] == "model_key_refused"
+            assert (KEY in str(proxy.seen[-1].headers)) == (name == "named")
+            assert ("add token_key" in json.dumps(error)) == (name != "named")
