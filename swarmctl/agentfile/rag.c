@@ -1,6 +1,10 @@
 /* An agent's `rag` sources, as toolsets. agentd/tools/rag describes what they hold. */
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/yaml/source.h"
 
 enum { CHUNK_SIZE = 1500, CHUNK_OVERLAP = 75, HITS = 5, BATCH_SIZE = 50, CONCURRENCY = 3, NAME_LENGTH = 16 };
 
@@ -20,6 +24,26 @@ static void add_documents(Loader *loader, const json_t *written, json_t *roots) 
     else if (!real && loader->deploying)
         report_value(loader, PROBLEM_WARNING, written, "there are no documents at %s", path);
     json_array_append_new(roots, json_pack("{so ss*}", "path", json_text(real ?: path), "pattern", pattern));
+}
+
+/* The project's .gitignore files above the documents, outermost first, as tools may be given only the
+ * documents. A link is not followed, nor does git follow it. */
+static json_t *outer_ignores(const char *project, const json_t *roots) {
+    json_t *texts = json_object();
+    EACH_ITEM(roots, root) {
+        const char *path = jstr(root, "path");
+        for (const char *slash = text_after(path, project); slash && *slash == '/';
+             slash = strchr(slash + 1, '/')) {
+            AUTO(char) folder = xstrndup(path, (size_t)(slash - path));
+            AUTO(char) file = path_join(folder, ".gitignore");
+            AUTO_BUF text = {0};
+            struct stat info;
+            if (!jget(texts, folder) && lstat(file, &info) == 0 && S_ISREG(info.st_mode))
+                error_free(source_read(file, MIB, &text));
+            jset(texts, folder, json_text(text.data));
+        }
+    }
+    return texts;
 }
 
 static json_t *chunking_of(Loader *loader, const json_t *written) {
@@ -78,6 +102,7 @@ static json_t *build_strategy(Loader *loader, const json_t *name, const json_t *
                   !json_is_false(jget(written, "respect_vcs") ?: jget(source, "respect_vcs")), "whole",
                   jbool(jget(source, "results"), "return_full_content"), "limit",
                   (json_int_t)(jint(written, "limit") ?: HITS), "k1", 1.5, "b", 0.75);
+    jset(index, "outer_ignores", project && loader->deploying ? outer_ignores(project, docs) : NULL);
     copy_members(index, written, "k1 b threshold vector_dimensions similarity_metric");
     int twins = 0;
     EACH_ITEM(earlier, other)

@@ -82,6 +82,20 @@ def test_the_answer_is_found_in_one_of_many_documents_and_only_changes_are_read(
     wait_for(lambda: paths_in(search("library", "winter")) == ["guide.txt"])
 
 
+def test_what_git_ignores_is_left_out_where_only_the_documents_are_mounted(swarm, model):
+    write(
+        swarm.dir,
+        dict.fromkeys(["a/docs/kept.md", "a/docs/x.key", "a/docs/ok.key", "a/docs/mine.md"], "zebra"),
+    )
+    write(
+        swarm.dir,
+        {".gitignore": "*.key\r\n", "a/.gitignore": "/docs/mine.md", "a/docs/.gitignore": "!ok.key"},
+    )
+    root = tool_user("root", {"type": "filesystem"}, workspace="private", rag=["library"])
+    swarm.up({"root": root}, rag={"library": {"docs": ["a/docs"], "results": {"deduplicate": False}}})
+    assert sorted(paths_in(searcher(swarm, model)("library", "zebra"))) == ["a/docs/kept.md", "a/docs/ok.key"]
+
+
 def test_embeddings_fusion_and_reranking(swarm, model):
     files = {
         "docs/car.md": "automobile upkeep",

@@ -28,15 +28,18 @@ void ignore_add(Ignore *ignore, const char *pattern, size_t base) {
     ignore->rules[ignore->count++] = rule;
 }
 
+void ignore_add_lines(Ignore *ignore, const char *text, size_t base) {
+    AUTO(char) lines = xstrdup(text_after(text, BYTE_ORDER_MARK) ?: text);
+    for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
+        if (*line != '#')
+            ignore_add(ignore, line, base);
+}
+
 void ignore_add_file(Ignore *ignore, const char *file, size_t base) {
     AUTO_BUF text = {0};
     AUTO(Error) err = place_read(file, file, MIB, &text);
-    if (err || !text.length)
-        return;
-    char *rest = (char *)text_after(text.data, BYTE_ORDER_MARK) ?: text.data;
-    for (char *line; (line = strsep(&rest, "\n"));)
-        if (*line != '#')
-            ignore_add(ignore, line, base);
+    if (!err && text.length)
+        ignore_add_lines(ignore, text.data, base);
 }
 
 void ignore_truncate(Ignore *ignore, size_t count) {

@@ -13,6 +13,8 @@ typedef struct {
 
 /* `base` is how many bytes of a path name the folder that the pattern belongs to, with its final slash. */
 void ignore_add(Ignore *ignore, const char *pattern, size_t base);
+/* Adds each line of `text`. */
+void ignore_add_lines(Ignore *ignore, const char *text, size_t base);
 /* Adds each line of a file, if there is one. */
 void ignore_add_file(Ignore *ignore, const char *file, size_t base);
 /* Keeps the first `count` rules; 0 frees them all. */

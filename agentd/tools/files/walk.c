@@ -96,6 +96,11 @@ Error *walk_folder(const json_t *params, WalkVisit *visit, void *user) {
     Walk walk = {.visit = visit, .user = user, .ignore_vcs = jbool(params, "ignore_vcs")};
     buf_printf(&walk.path, "%s%s", real, text_is(real, "/") ? "" : "/");
     walk.base = walk.path.length;
+    EACH_MEMBER(walk.ignore_vcs ? jget(params, "outer_ignores") : NULL, above, text) {
+        AUTO(char) file = xformat("%s/.gitignore", above);
+        if (json_is_string(text) && text_after(text_after(real, above), "/") && access(file, F_OK) != 0)
+            ignore_add_lines(&walk.ignored, json_string_value(text), strlen(above) + 1);
+    }
     add_outer_rules(&walk, real);
     EACH_ITEM(jget(params, "excludePatterns"), pattern)
         ignore_add(&walk.excluded, json_string_value(pattern), walk.base);

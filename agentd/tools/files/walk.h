@@ -14,7 +14,9 @@ typedef struct {
 typedef enum { WALK_ON, WALK_SKIP /* what is in this folder */, WALK_STOP } WalkStep;
 typedef WalkStep WalkVisit(const WalkEntry *entry, void *user);
 
-/* `params` is {path, ignore_vcs, excludePatterns?}. Folders that cannot be read are passed over. */
+/* `params` is {path, ignore_vcs, excludePatterns?, outer_ignores?}. The last maps folders above `path` to the
+ * text of their .gitignore, which counts where that is not mounted. Folders that cannot be read are passed
+ * over. */
 MUST_USE Error *walk_folder(const json_t *params, WalkVisit *visit, void *user);
 
 /* Where a listing or a search stops. */

@@ -3,7 +3,7 @@
  *
  * Every method's params are a strategy's `index`, which is
  *   {type, family, recipe,         the file's name; a new recipe replaces the others of its family
- *    docs: [{path, pattern?}], project, respect_vcs, chunking, limit, threshold?, whole, …}
+ *    docs: [{path, pattern?}], project, respect_vcs, outer_ignores, chunking, limit, threshold?, whole, …}
  * A hit is {path, modified, text, score}, and the best comes first. */
 #pragma once
 

@@ -132,7 +132,8 @@ static Error *scan_root(Scan *scan, const json_t *root) {
     if (jstr(root, "pattern"))
         ignore_add(&scan->wanted, jstr(root, "pattern"), strlen(scan->root) + 1);
     AUTO(json_t) walk =
-        json_pack("{s:s, s:b}", "path", scan->root, "ignore_vcs", jbool(scan->params, "respect_vcs"));
+        json_pack("{s:s, s:O*, s:b}", "path", scan->root, "outer_ignores",
+                  jget(scan->params, "outer_ignores"), "ignore_vcs", jbool(scan->params, "respect_vcs"));
     AUTO(Error) fault =
         access(scan->root, F_OK) ? error_errno("%s", scan->root) : walk_folder(walk, visit, scan);
     note_skipped(scan, fault ? fault->message : NULL);
