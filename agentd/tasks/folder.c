@@ -7,11 +7,12 @@
 #include "agentd/toolhost/toolhost.h"
 #include "lib/base/redact.h"
 #include "lib/net/body_pipe.h"
+#include "lib/spec/task.h"
 
 enum { BLOCK_BYTES = 128 * 1024 };
 
 char *folder_of(const char *id) {
-    return xformat("%s/task-runs/%s", toolhost_workspace() ?: "", id);
+    return xformat("%s/" TASK_RUNS_FOLDER "/%s", toolhost_workspace() ?: "", id);
 }
 
 /* Takes `params`. */

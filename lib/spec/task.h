@@ -8,6 +8,8 @@
 /* Where an agent's tools find its Skills, and the variable that says so. */
 #define SKILLS_FOLDER "/skills"
 #define SKILLS_VARIABLE "SKILLS_DIR"
+/* In the workspace: a folder for each run. */
+#define TASK_RUNS_FOLDER "task-runs"
 
 /* Checks `given`, in which a step may have a `timeout` such as "5m", and gives the form above. The caller
  * owns it. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/spec/task.h"
 #include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/runtime/sandbox/parts.h"
@@ -149,9 +150,10 @@ static void guard_git_folder(Search *search, const char *path, bool is_dir) {
         each_entry(search, modules, guard_git_folder);
 }
 
-/* What others wrote, and tools replace at will. */
-static bool holds_packages(const char *name) {
-    return text_is(name, "node_modules") || text_is(name, "site-packages") || text_is(name, ".cache");
+/* What is in these was put there for tools, which must be able to delete it. */
+static bool is_for_tools(const char *name) {
+    return text_is(name, "node_modules") || text_is(name, "site-packages") || text_is(name, ".cache") ||
+           text_is(name, TASK_RUNS_FOLDER);
 }
 
 static void guard_entry(Search *search, const char *path, bool is_dir) {
@@ -162,7 +164,7 @@ static void guard_entry(Search *search, const char *path, bool is_dir) {
         add_exactly(search->rules, path, READ_ONLY);
     else if (!is_dir && (is_env_file(name) || (text_ends_with(name, ".tar.gz") && backup_is_at(path))))
         add_exactly(search->rules, path, HIDDEN_FILE);
-    else if (is_dir && !holds_packages(name) && !json_array_has(search->closed, path))
+    else if (is_dir && !is_for_tools(name) && !json_array_has(search->closed, path))
         json_array_append_new(search->deeper, json_string_nocheck(path));
 }
 
