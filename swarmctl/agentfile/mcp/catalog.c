@@ -17,7 +17,7 @@ static char *user_catalog_path(void) {
     return path_join(home, "catalog.yaml");
 }
 
-/* `*out` is set even on failure, with the built-in entries at least. The user's replace those of one name. */
+/* The user's entries replace the built-in ones of one name. `*out` is set even on failure. */
 static Error *catalog_load(json_t **out) {
     *out = json_loads(built_in_catalog, 0, NULL);
     AUTO(char) path = user_catalog_path();
@@ -27,15 +27,6 @@ static Error *catalog_load(json_t **out) {
         return error_new(ERR_INVALID, "%s must map the names of MCP servers to their entries", path);
     json_object_update(*out, own);
     return err;
-}
-
-json_t *catalog_names(void) {
-    AUTO(json_t) catalog = NULL;
-    error_free(catalog_load(&catalog)); /* reported when an entry is used */
-    json_t *names = json_array();
-    EACH_MEMBER(catalog, name, entry)
-        json_array_append_new(names, json_string(name));
-    return names;
 }
 
 static void add_name(json_t *names, const char *name) {

@@ -3,9 +3,6 @@
 
 #include "swarmctl/agentfile/env/env.h"
 
-/* The names in the built-in catalogue and the user's. The caller owns the array. */
-json_t *catalog_names(void);
-
 /* Completes an `mcp` toolset of a spec, in place; every one passes through here. With `catalog: NAME`, it
  * gains that entry's command, image or remote, and a missing key is an error. Secret values that it carries
  * are added to `secrets`. If it must run out of the shell's reach, it gains `sidecar: {image?, mounts?}`. It
