@@ -338,6 +338,10 @@ def test_folders_that_are_never_mounted(swarm, model):
     assert "leads to an env file" in refusal(add_prompt_files=["AGENTS.md"])
     assert "whole of /" in refusal(workspace="/")
     assert "swarm's keys" in refusal(workspace=swarm.env["AGENTFILE_HOME"])
+    latin = swarm.dir / os.fsdecode(b"caf\xe9.env")
+    latin.touch()
+    assert "not UTF-8" in refusal()
+    latin.unlink()
     (swarm.dir / "many").mkdir()
     for number in range(1000):
         (swarm.dir / f"many/{number}.env").touch()

@@ -320,6 +320,20 @@ static void add_reach(const Ground *ground, const json_t *tools, json_t *reach) 
         jset(reach, jstr(path, "source"), json_true());
 }
 
+/* Mounts are described in JSON, which cannot name these. */
+static Error *check_names(const json_t *searched) {
+    EACH_MEMBER(searched, folder, rules)
+        EACH_MEMBER(rules, path, rule) {
+            AUTO(json_t) shown = json_text(path);
+            if (!text_is(json_string_value(shown), path))
+                return error_remedy(error_new(ERR_INVALID,
+                                              "%s cannot be kept from tools, as its path is not UTF-8",
+                                              json_string_value(shown)),
+                                    "rename it, or its folder");
+        }
+    return NULL;
+}
+
 Error *sandbox_plan(const json_t *swarm, json_t *plan) {
     AUTO(json_t) writable = json_object();
     AUTO(char) home = agentfile_home();
@@ -341,5 +355,5 @@ Error *sandbox_plan(const json_t *swarm, json_t *plan) {
         EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
             add_reach(&ground, jget(sidecar, "tools"), reach);
     }
-    return err;
+    return err ?: check_names(searched);
 }
