@@ -1,5 +1,6 @@
 #include "lib/base/loop.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,10 @@
 
 #include "lib/base/macros.h"
 
+enum { READY_BATCH = 256 };
+
 static sd_event *event;
+static sd_event_source *descriptors;
 static TAILQ_HEAD(, Soon) due[2] = {TAILQ_HEAD_INITIALIZER(due[0]),
                                     TAILQ_HEAD_INITIALIZER(due[1])}; /* by `last` */
 
@@ -29,6 +33,7 @@ sd_event *loop_event(void) {
 }
 
 void loop_close(void) {
+    descriptors = sd_event_source_disable_unref(descriptors);
     event = sd_event_unref(event);
 }
 
@@ -103,22 +108,56 @@ void timer_clear(Timer *timer) {
     timer->source = sd_event_source_disable_unref(timer->source);
 }
 
-static int descriptor_ready(sd_event_source *source, int fd, uint32_t events, void *user) {
-    Watch *watch = user;
-    watch->callback(events, watch->user);
+static void forget_pending(Watch *watch) {
+    if (watch->pending)
+        MOVE(watch->pending)->data.ptr = NULL;
+}
+
+static int dispatch_ready(sd_event_source *source, int fd, uint32_t events, void *unused) {
+    static struct epoll_event ready[READY_BATCH];
+    int count = epoll_wait(fd, ready, COUNT(ready), 0);
+    for (int i = 0; i < count; i++)
+        ((Watch *)ready[i].data.ptr)->pending = &ready[i];
+    for (int i = 0; i < count; i++) {
+        Watch *watch = ready[i].data.ptr;
+        if (!watch)
+            continue;
+        watch->pending = NULL;
+        watch->callback(ready[i].events, watch->user);
+    }
     return 0;
+}
+
+/* sd-event dispatches one source for each wait, and the kernel polls all that are ready again in each. With
+ * many ready at once that is quadratic, so the descriptors have an epoll of their own. */
+static int descriptor_set(void) {
+    if (!descriptors) {
+        int fd = epoll_create1(EPOLL_CLOEXEC);
+        must(fd < 0 ? -errno
+                    : sd_event_add_io(loop_event(), &descriptors, fd, EPOLLIN, dispatch_ready, NULL));
+        sd_event_source_set_io_fd_own(descriptors, true);
+    }
+    return sd_event_source_get_io_fd(descriptors);
 }
 
 bool watch_set(Watch *watch, int fd, uint32_t events, WatchCallback *callback, void *user) {
     watch->callback = callback;
     watch->user = user;
-    if (watch->source)
-        return sd_event_source_set_io_events(watch->source, events) >= 0;
-    return sd_event_add_io(loop_event(), &watch->source, fd, events, descriptor_ready, watch) >= 0;
+    if (watch->is_set && watch->events == events)
+        return true;
+    forget_pending(watch);
+    struct epoll_event wanted = {events, {.ptr = watch}};
+    if (epoll_ctl(descriptor_set(), watch->is_set ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &wanted) < 0)
+        return false;
+    watch->fd = fd;
+    watch->events = events;
+    return watch->is_set = true;
 }
 
 static int signal_arrived(sd_event_source *source, const struct signalfd_siginfo *info, void *user) {
-    return descriptor_ready(source, -1, info->ssi_signo, user);
+    Watch *watch = user;
+    watch->callback(info->ssi_signo, watch->user);
+    return 0;
 }
 
 void watch_signal(Watch *watch, int number, WatchCallback *callback, void *user) {
@@ -128,9 +167,13 @@ void watch_signal(Watch *watch, int number, WatchCallback *callback, void *user)
     sigprocmask(SIG_BLOCK, &set, NULL);
     watch_clear(watch);
     *watch = (Watch){.callback = callback, .user = user};
-    must(sd_event_add_signal(loop_event(), &watch->source, number, signal_arrived, watch));
+    must(sd_event_add_signal(loop_event(), &watch->signal, number, signal_arrived, watch));
 }
 
 void watch_clear(Watch *watch) {
-    watch->source = sd_event_source_disable_unref(watch->source);
+    forget_pending(watch);
+    if (watch->is_set)
+        epoll_ctl(descriptor_set(), EPOLL_CTL_DEL, watch->fd, NULL);
+    watch->is_set = false;
+    watch->signal = sd_event_source_disable_unref(watch->signal);
 }

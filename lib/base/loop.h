@@ -20,7 +20,8 @@ int64_t clock_unix_ms(void);
 
 /* Soon, Timer and Watch are embedded in their owner, start zeroed, and are cleared before it is freed. */
 
-/* Runs once, after the current callback and before the loop waits. Asking twice runs it once. */
+/* Runs once, after the callbacks of all that is ready and before the loop waits. Asking twice runs it once.
+ */
 typedef struct Soon {
     TAILQ_ENTRY(Soon) link;
     Callback *callback;
@@ -45,7 +46,11 @@ void timer_clear(Timer *timer);
  * for what cannot be polled, such as a regular file. */
 typedef void WatchCallback(uint32_t events, void *user);
 typedef struct {
-    sd_event_source *source;
+    bool is_set; /* on a descriptor */
+    int fd;
+    uint32_t events;
+    struct epoll_event *pending; /* while it waits its turn among those that are ready */
+    sd_event_source *signal;
     WatchCallback *callback;
     void *user;
 } Watch;

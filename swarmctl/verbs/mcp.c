@@ -178,7 +178,7 @@ static void read_input(void *self) {
                                          line_arrived, bridge);
     if (bridge->input_ended)
         watch_clear(&bridge->input);
-    else if (!bridge->input.source)
+    else if (!bridge->input.is_set)
         soon_set(&bridge->more_input, read_input, bridge);
     if (err || (bridge->input_ended && LIST_EMPTY(&bridge->posts)))
         op_finish(&bridge->op, err, NULL);
