@@ -40,15 +40,19 @@ static bool is_control(ucs4_t c) {
 }
 
 static void add_characters(Buf *buf, const char *text, size_t length, bool controls) {
-    for (size_t at = 0; at < length;) {
+    size_t copied = 0;
+    for (size_t at = 0, size; at < length; at += size) {
         ucs4_t c;
-        size_t size = (size_t)u8_mbtouc(&c, (const uint8_t *)text + at, length - at);
+        size = (size_t)u8_mbtouc(&c, (const uint8_t *)text + at, length - at);
+        if (c != 0xFFFD && (controls || !is_control(c)))
+            continue;
+        buf_add(buf, text + copied, at - copied);
         if (c == 0xFFFD)
             buf_puts(buf, "\uFFFD");
-        else if (controls || !is_control(c))
-            buf_add(buf, text + at, size);
-        at += size;
+        copied = at + size;
     }
+    if (copied < length)
+        buf_add(buf, text + copied, length - copied);
 }
 
 void text_add_repaired(Buf *buf, const char *text, size_t length) {
