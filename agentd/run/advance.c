@@ -35,7 +35,7 @@ static bool is_forgotten(const Run *run, const char *status) {
 
 static bool may_end(Run *run, const char *status) {
     AUTO(json_t) facts = stages_exist(run, BEFORE_END) ? json_pack("{s:s}", "status", status) : NULL;
-    return LIST_EMPTY(&run->stagings) &&
+    return !json_object_size(run->stagings.table) &&
            (!facts || stages_pass(&(Occasion){.run = run, .point = BEFORE_END, .facts = facts}));
 }
 

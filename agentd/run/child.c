@@ -108,26 +108,29 @@ Error *child_error(const Child *child) {
                       child->agent);
 }
 
-typedef struct {
+typedef struct Waiting {
     Op op;
-    const Child *child;
+    LIST_ENTRY(Waiting) link;
 } Waiting;
 
-static bool has_ended(const Run *run, const void *child) {
-    return ((const Child *)child)->ended;
+static void tell_waiters(const Child *child) {
+    Waiting *waiting;
+    LIST_FOREACH(waiting, &child->waiters, link) {
+        Error *err = child_error(child);
+        op_finish(&waiting->op, err, err ? NULL : json_incref(jget(outcome_of(child), "result")));
+    }
 }
 
-static void ended(Error *err, json_t *nothing, void *user) {
-    Waiting *waiting = user;
-    err = err ?: child_error(waiting->child);
-    op_finish(&waiting->op, err, err ? NULL : json_incref(jget(outcome_of(waiting->child), "result")));
+static void waiting_clear(void *self) {
+    LIST_REMOVE((Waiting *)self, link);
 }
 
-Op *child_wait_start(Run *run, const Child *child, Then then) {
-    static const OpType type = {.size = sizeof(Waiting)};
+Op *child_wait_start(Child *child, Then then) {
+    static const OpType type = {.size = sizeof(Waiting), .clear = waiting_clear};
     Waiting *waiting = op_new(&type, then);
-    waiting->child = child;
-    run_wait_start(run, has_ended, child, THEN(waiting, ended));
+    LIST_INSERT_HEAD(&child->waiters, waiting, link);
+    if (child->ended)
+        tell_waiters(child);
     return &waiting->op;
 }
 
@@ -163,6 +166,8 @@ static void record_end(Run *run, Child *child, json_t *record) {
     live_texts_drop(run, child);
     run_append(run, record);
     save_background(run, child);
+    if (child->ended) /* not so in a run that has been halted */
+        tell_waiters(child);
 }
 
 static json_t *closing_event(const json_t *opening, const json_t *error) {

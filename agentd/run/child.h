@@ -19,7 +19,7 @@ typedef struct {
  * past the depth or the budget. `*out` lasts as long as the run. */
 MUST_USE Error *child_start(Run *run, const Handoff *handoff, Child **out);
 /* Gives the child's answer, or why it has none. */
-Op *child_wait_start(Run *run, const Child *child, Then then);
+Op *child_wait_start(Child *child, Then then);
 /* Takes `why`. Does nothing to a child that has ended or is being stopped. */
 void child_stop(Run *run, const Child *child, Error *why);
 

@@ -49,9 +49,9 @@ void clock_advance(Run *run) {
         next = deadline;
     Child *child;
     TAILQ_FOREACH(child, &run->state.children, link) {
-        uint64_t due = (uint64_t)jint(child->started, "clock") + transfer_limit;
         if (!transfer_limit || child->ended || child->stop)
             continue;
+        uint64_t due = (uint64_t)jint(child->started, "clock") + transfer_limit;
         if (now >= due)
             child_stop(run, child, overdue("transfer_timeout", "the handoff", transfer_limit));
         else

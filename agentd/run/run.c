@@ -24,6 +24,7 @@ static void run_clear(void *self) {
     live_texts_clear(run);
     state_clear(&run->state);
     json_decref(run->settings);
+    map_clear(&run->stagings);
     calls_clear(run);
     thread_leave(run); /* only now, for a halted run: its model call borrowed the history */
     config_release(run->config);

@@ -30,7 +30,7 @@ struct Run {
     Soon advance;
     Op *step; /* the model call, or what it waits for */
     struct Round *round;
-    LIST_HEAD(, Staging) stagings; /* the stages at work */
+    Map stagings; /* the stages at work, by occasion */
     Op *aside;
     struct {
         struct Thread *thread;

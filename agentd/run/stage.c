@@ -20,9 +20,9 @@
 STAGES(DECLARE)
 static const Stage *const stages[] = {STAGES(ROW)};
 
-typedef struct Staging {
+typedef struct {
     Op op;
-    LIST_ENTRY(Staging) link;
+    char *occasion;
     const Stage *stage;
     Occasion at;
     size_t started_place;
@@ -61,19 +61,10 @@ const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
     return jget(run->state.stages, name);
 }
 
-static bool stages_are_busy(const Run *run, Point point, const char *key) {
-    const Staging *staging;
-    LIST_FOREACH(staging, &run->stagings, link)
-        if (staging->at.point == point && (!key || text_is(staging->at.key, key)))
-            return true;
-    return false;
-}
-
 static json_t *record_of(const Staging *staging, const char *type) {
     const Occasion *at = &staging->at;
-    AUTO(char) name = name_of(at->point, at->key);
-    return RECORD(type, "s:s, s:s, s:s*", "stage", staging->stage->name, "occasion", name, "call_id",
-                  at->point == BEFORE_CALL || at->point == AFTER_CALL ? at->key : NULL);
+    return RECORD(type, "s:s, s:s, s:s*", "stage", staging->stage->name, "occasion", staging->occasion,
+                  "call_id", at->point == BEFORE_CALL || at->point == AFTER_CALL ? at->key : NULL);
 }
 
 static void stage_done(Error *err, json_t *taken, void *self) {
@@ -103,7 +94,8 @@ static void launch(Error *err, json_t *nothing, void *self) {
 
 static void staging_clear(void *self) {
     Staging *staging = self;
-    LIST_REMOVE(staging, link);
+    map_remove(&staging->at.run->stagings, staging->occasion);
+    free(staging->occasion);
     free((char *)staging->at.key);
     json_decref((json_t *)staging->at.facts);
     run_changed(staging->at.run);
@@ -115,7 +107,8 @@ static void start(const Stage *stage, const Occasion *at, bool was_begun) {
     Staging *staging = op_new(&type, (Then){.parent = &run->op});
     staging->stage = stage;
     staging->at = (Occasion){run, at->point, xstrdup(at->key), json_share(at->facts), was_begun};
-    LIST_INSERT_HEAD(&run->stagings, staging, link);
+    staging->occasion = name_of(at->point, at->key);
+    map_put(&run->stagings, staging->occasion, staging);
     if (!stage->has_effects || was_begun) {
         launch(NULL, NULL, staging);
         return;
@@ -126,7 +119,8 @@ static void start(const Stage *stage, const Occasion *at, bool was_begun) {
 }
 
 bool stages_pass(const Occasion *at) {
-    if (stages_are_busy(at->run, at->point, at->key))
+    AUTO(char) occasion = at->run->stagings.table ? name_of(at->point, at->key) : NULL;
+    if (map_get(&at->run->stagings, occasion))
         return false;
     const json_t *outcomes = stages_outcomes(at->run, at->point, at->key);
     for (size_t i = 0; i < COUNT(stages); i++) {
@@ -144,8 +138,7 @@ bool stages_pass(const Occasion *at) {
 }
 
 void stages_stop(Run *run) {
-    Staging *staging;
-    LIST_FOREACH(staging, &run->stagings, link)
+    EACH_ENTRY(Staging, &run->stagings, staging)
         if (staging->at.point != BEFORE_END)
             op_cancel(&staging->op);
 }

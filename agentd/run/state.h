@@ -22,12 +22,14 @@ typedef struct Child {
     const char *trace_id, *agent;
     const json_t *started, *ended;
     size_t started_place;
-    const json_t *stop;  /* the error that it is being stopped with */
-    const char *cursor;  /* the id of the last event that was saved */
-    const json_t *said;  /* its last whole message */
-    json_t *open;        /* the runs, steps and questions below that have begun and not ended */
-    bool loose;          /* given up on, and still to be told so */
-    struct Link *driver; /* not state: what follows it in this process */
+    const json_t *stop; /* the error that it is being stopped with */
+    const char *cursor; /* the id of the last event that was saved */
+    const json_t *said; /* its last whole message */
+    json_t *open;       /* the runs, steps and questions below that have begun and not ended */
+    bool loose;         /* given up on, and still to be told so */
+    /* Not state: what follows it in this process, and what waits for its end. */
+    struct Link *driver;
+    LIST_HEAD(, Waiting) waiters;
 } Child;
 
 typedef struct {

@@ -96,7 +96,7 @@ static Op *pass_on_start(const Occasion *at, Then then) {
         return op_return(err, silence(), then);
     Passing *passing = op_new(&type, then);
     passing->run = run;
-    child_wait_start(run, child, THEN(passing, child_answered));
+    child_wait_start(child, THEN(passing, child_answered));
     return &passing->op;
 }
 

@@ -79,7 +79,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     Error *err = text_is_blank(json_string_value(handoff.message))
                      ? error_new(ERR_INVALID, "the message is empty")
                      : child_start(call->run, &handoff, &child);
-    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+    return err ? op_return(err, NULL, then) : child_wait_start(child, then);
 }
 
 static const ToolsetType a2a = {.name = "a2a",

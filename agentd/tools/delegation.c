@@ -62,7 +62,7 @@ static Op *hand_off(const ToolCall *call, size_t position, Handoff handoff, Then
     Error *err = text_is_blank(json_string_value(handoff.message))
                      ? error_new(ERR_INVALID, "the message for %s is empty", handoff.agent)
                      : child_start(call->run, &handoff, &child);
-    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+    return err ? op_return(err, NULL, then) : child_wait_start(child, then);
 }
 
 static Handoff handoff_of(const json_t *transfer) {

@@ -42,7 +42,7 @@ static Op *helper_start(const ToolCall *call, const json_t *task, size_t positio
                      : helper_check_model(call->run->settings, jstr(task, "model"))
                            ?: choose_tools(call->run, jget(task, "tools"), helper)
                            ?: child_start(call->run, &handoff, &child);
-    return err ? op_return(err, NULL, then) : child_wait_start(call->run, child, then);
+    return err ? op_return(err, NULL, then) : child_wait_start(child, then);
 }
 
 typedef struct {
