@@ -65,7 +65,8 @@ $(BUILD)/harness/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/obj/tests/f
 		$$(call objects,$$(*D)) $(BUILD)/lib.a
 	$(call link,$(AGENTD_PACKAGES) $(SWARMCTL_PACKAGES))
 # glibc's obstack macros align a pointer by adding to NULL.
-%/fuzz/obj/swarmctl/agentfile/yaml.o %/fuzz/obj/swarmctl/agentfile/node.o: ALL_CFLAGS += -fno-sanitize=pointer-overflow
+%/fuzz/obj/swarmctl/agentfile/yaml/yaml.o %/fuzz/obj/swarmctl/agentfile/yaml/node.o: \
+	ALL_CFLAGS += -fno-sanitize=pointer-overflow
 
 sanitized = CFLAGS='-O1 -g -fno-omit-frame-pointer' \
 	SANITIZE='-fsanitize=address,undefined $1 -fno-sanitize-recover=all'
