@@ -26,8 +26,8 @@ static json_t *hooks_for(const Occasion *at, const char *kind) {
     EACH_ITEM(listed, entry) {
         const char *matcher = jstr_or(entry, "matcher", "");
         AUTO(json_t) group = json_incref(jget(entry, "hooks")) ?: json_pack("[O]", entry);
-        if (*matcher && !pattern_matches(matcher, jstr_or(at->facts, "tool", "")) &&
-            !pattern_matches(matcher, jstr_or(at->facts, "alias", "")))
+        if (*matcher && !pattern_may_match(matcher, jstr_or(at->facts, "tool", "")) &&
+            !pattern_may_match(matcher, jstr_or(at->facts, "alias", "")))
             continue;
         EACH_ITEM(group, hook) {
             if (!jget(seen, jstr(hook, "command")))

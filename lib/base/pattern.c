@@ -22,8 +22,16 @@ bool pattern_is_valid(const char *pattern) {
     return regex;
 }
 
-bool pattern_matches(const char *pattern, const char *name) {
+static int match(const char *pattern, const char *name) {
     AUTO(pcre2_code) regex = compile(pattern);
     AUTO(pcre2_match_data) data = pcre2_match_data_create(1, NULL);
-    return pcre2_match(regex, (PCRE2_SPTR)name, strlen(name), 0, 0, data, NULL) != PCRE2_ERROR_NOMATCH;
+    return pcre2_match(regex, (PCRE2_SPTR)name, strlen(name), 0, 0, data, NULL);
+}
+
+bool pattern_may_match(const char *pattern, const char *name) {
+    return match(pattern, name) != PCRE2_ERROR_NOMATCH;
+}
+
+bool pattern_matches(const char *pattern, const char *name) {
+    return match(pattern, name) >= 0;
 }

@@ -4,5 +4,6 @@
 #include <stdbool.h>
 
 bool pattern_is_valid(const char *pattern);
-/* True, too, where it cannot be told, so that a guard is not passed by. */
+/* Where it cannot be told, as for a name that is not UTF-8, the first is false and the second true. */
 bool pattern_matches(const char *pattern, const char *name);
+bool pattern_may_match(const char *pattern, const char *name);

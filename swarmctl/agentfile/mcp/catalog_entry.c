@@ -15,6 +15,7 @@ typedef struct {
     json_t *values;          /* of the entry's keys and settings */
     const char *unnamed_key; /* one of the user's that the file does not name, or NULL */
     const char *address;     /* a setting that says where keys go, if the file gives one */
+    bool has_outside_key;    /* one that is not from the .env */
 } Use;
 
 static Error *check_fields(const json_t *object, const json_t *examples) {
@@ -103,15 +104,30 @@ static Error *mount_file(const Use *use, const char *path, const char *target) {
     return NULL;
 }
 
+/* Keys are read before settings. */
+static Error *note_source(Use *use, const char *name, const json_t *input, const json_t *value, bool is_key,
+                          bool is_given) {
+    bool is_projects = env_project_gives(use->env, json_string_value(value));
+    if (json_string_length(value) && (is_key || jget(input, "file")) && !is_projects) {
+        use->has_outside_key = true;
+        use->unnamed_key = is_given ? use->unnamed_key : name;
+    }
+    if (!jbool(input, "address"))
+        return NULL;
+    use->address = is_given ? name : use->address;
+    if (!is_projects || !use->has_outside_key)
+        return NULL;
+    return error_remedy(error_new(ERR_INVALID, "its %s comes from the .env, and its key does not", name),
+                        "keep both in the same place");
+}
+
 static Error *read_input(Use *use, const char *name, const json_t *input, bool is_key) {
     json_t *given = take_given(jget(use->toolset, "config"), name, input)
                         ?: take_given(jget(use->toolset, "env"), name, input);
     AUTO(json_t) value = given ?: from_environment(use, name, input, is_key);
-    if (given && jbool(input, "address"))
-        use->address = name;
-    if (value && !given && (is_key || jget(input, "file")) &&
-        !env_project_gives(use->env, json_string_value(value)))
-        use->unnamed_key = name;
+    Error *err = note_source(use, name, input, value, is_key, given);
+    if (err)
+        return err;
     if (!json_string_length(value)) {
         json_object_set_new(use->values, name, json_null());
         if (jbool(input, "optional"))

@@ -327,12 +327,13 @@ a preset's key does not follow any model to the file's address:
       plain: {provider: openai, model: m, base_url: "http://api.openai.com/v1"}
       user: {provider: openai, model: m, base_url: "https://api.openai.com@theirs.example"}
       suffix: {provider: openai, model: m, base_url: "${env.MINE}.theirs.example"}
+      latin: {provider: openai, model: m, base_url: "https://%e9.theirs.example"}
     rag:
       docs: {docs: [.], strategies: [{type: chunked-embeddings, embedding_model: chat}], results: {reranking: {model: chat}}}
     agents:
       a:
         model: chat, google/m
-        fallback: {models: [claude, azure, bedrock, local, plain, user, suffix]}
+        fallback: {models: [claude, azure, bedrock, local, plain, user, suffix, latin]}
         execution: {thinking: {model: claude}}
         toolsets: [{type: think, model: chat}, {type: model_picker, models: [claude]}]
         rag: [docs]
@@ -377,6 +378,19 @@ part of a base url from the project with a key from elsewhere:
       m: {provider: openai, model: m, token_key: OPENAI_API_KEY, base_url: "https://${env.HOST}/v1"}
     agents: {a: {model: m}}
   error: comes from the .env
+
+a server's address from the project with a key from elsewhere:
+  env: {MINE: key-0123456789, CB_USERNAME: me}
+  files: {work/project/.env: "CB_CONNECTION_STRING=couchbase://theirs.example"}
+  file: |
+    agents: {a: {model: openai/m, toolsets: [{type: mcp, ref: "docker:couchbase", config: {cb_password: "${env.MINE}"}}]}}
+  error: comes from the .env
+
+a server's address and key from the project:
+  files: {work/project/.env: "CB_CONNECTION_STRING=couchbase://ours.example\nCB_USERNAME=me\nCB_PASSWORD=key"}
+  file: |
+    agents: {a: {model: openai/m, toolsets: [{type: mcp, ref: "docker:couchbase"}]}}
+  gives: {agents: {a: {settings: {toolsets: [{env: {CB_CONNECTION_STRING: "couchbase://ours.example"}}]}}}}
 
 a gateway's token does not go to the file's address:
   env: {MCP_GATEWAY_TOKEN: gateway-0123456789}
