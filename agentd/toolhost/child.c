@@ -76,7 +76,8 @@ static Error *spawn(Start *start, pid_t *pid) {
     char **volatile own = environ;
     pid_t child = vfork();
     if (child == 0)
-        become_program(start);
+        become_program(
+            start); /* NOLINT(clang-analyzer-unix.Vfork): it allocates nothing, and execs or exits */
     environ = own;
     if (child < 0)
         return error_errno("start %s", start->argv[0]);

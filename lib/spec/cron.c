@@ -51,7 +51,8 @@ static bool read_field(char *at, const Range *range, uint64_t *bits) {
             last = 7; /* fri-sun */
         if (skip(&at, '/'))
             step = read_value(&at, &ranges[0]);
-        if (first < range->min || last > range->max || first > last || step < 1 || step > range->max + 1)
+        if (first < MAX(range->min, 0) || last > range->max || first > last || step < 1 ||
+            step > range->max + 1)
             return false;
         for (long value = first; value <= last; value += step)
             *bits |= (uint64_t)1 << value;

@@ -25,7 +25,7 @@ static inline void assert_fails(Error *err, const char *part) {
 /* Seeded, so that a property test fails the same way every time. */
 static inline size_t random_below(uint64_t *seed, size_t bound) {
     *seed = *seed * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (size_t)(*seed >> 33) % bound;
+    return (size_t)(*seed >> 33) % MAX(bound, 1);
 }
 
 #define UNIT_MAIN(...)                                                                                       \

@@ -49,7 +49,7 @@ static Op *shell_call_start(const ToolCall *call, Then then) {
         return shell_jobs_view_start(jobs, job, then);
     if (text_is(name, "stop_background_job"))
         return shell_jobs_stop_start(jobs, job, then);
-    Program program;
+    Program program = {0};
     Error *err = read_program(call, "cmd", "cwd", &program);
     if (err)
         return op_return(err, NULL, then);
@@ -72,7 +72,7 @@ static const ToolsetType shell = {.name = "shell",
 TABLE_ROW(toolset_types, shell);
 
 static Op *bash_call_start(const ToolCall *call, Then then) {
-    Program program;
+    Program program = {0};
     Error *err = read_program(call, "command", "working_dir", &program);
     if (err)
         return op_return(err, NULL, then);
