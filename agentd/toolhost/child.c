@@ -75,7 +75,7 @@ static _Noreturn void become_program(Start *start) {
 static Error *spawn(Start *start, pid_t *pid) {
     char **volatile own = environ;
     pid_t child = vfork();
-    if (child == 0)
+    if (child == 0) /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork): it allocates nothing, and never returns */
         become_program(
             start); /* NOLINT(clang-analyzer-unix.Vfork): it allocates nothing, and execs or exits */
     environ = own;
@@ -150,7 +150,7 @@ Error *child_run_method(int connection, const int *streams, pid_t *pid) {
     pid_t child = fork();
     if (child < 0)
         return error_errno("start a process for the tool");
-    if (child == 0)
+    if (child == 0) /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork): it allocates nothing, and never returns */
         become_worker(connection, streams);
     *pid = child;
     return NULL;
