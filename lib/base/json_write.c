@@ -6,6 +6,8 @@
 
 #include "lib/base/base.h"
 
+enum { REAL_BYTES = 32 };
+
 static void add_byte(Buf *buf, char byte) {
     if (buf->length + 1 >= buf->capacity)
         buf_reserve(buf, 1);
@@ -57,14 +59,21 @@ static void add_integer(Buf *buf, json_int_t value) {
     buf_add(buf, at, (size_t)(end - at));
 }
 
-static size_t real_digits(double real) {
-    size_t digits = DBL_DIG;
-    for (char text[32]; digits < DBL_DECIMAL_DIG; digits++) {
-        snprintf(text, sizeof text, "%.*g", (int)digits, real);
-        if (strtod(text, NULL) == real)
-            break;
+/* With as few digits as it takes to read it back, and gives their count. */
+static size_t write_real(char text[REAL_BYTES], double real) {
+    for (size_t digits = DBL_DIG;; digits++) {
+        snprintf(text, REAL_BYTES, "%.*g", (int)digits, real);
+        if (digits == DBL_DECIMAL_DIG || strtod(text, NULL) == real)
+            return digits;
     }
-    return digits;
+}
+
+static void add_real(Buf *buf, double real) {
+    char text[REAL_BYTES];
+    write_real(text, real);
+    buf_puts(buf, text);
+    if (!strpbrk(text, ".e"))
+        buf_puts(buf, ".0");
 }
 
 static size_t most_digits(const json_t *value, size_t digits) {
@@ -72,17 +81,12 @@ static size_t most_digits(const json_t *value, size_t digits) {
         digits = most_digits(item, digits);
     EACH_MEMBER(value, key, member)
         digits = most_digits(member, digits);
-    size_t own = json_is_real(value) ? real_digits(json_real_value(value)) : 0;
+    size_t own = json_is_real(value) ? write_real((char[REAL_BYTES]){0}, json_real_value(value)) : 0;
     return MAX(digits, own);
 }
 
 size_t json_exact_reals(const json_t *value) {
     return JSON_REAL_PRECISION(most_digits(value, DBL_DIG));
-}
-
-static void add_other(Buf *buf, const json_t *value) {
-    char text[32];
-    buf_add(buf, text, json_dumpb(value, text, sizeof text, JSON_ENCODE_ANY | json_exact_reals(value)));
 }
 
 static void add_value(Buf *buf, const json_t *value) {
@@ -112,8 +116,11 @@ static void add_value(Buf *buf, const json_t *value) {
     case JSON_INTEGER:
         add_integer(buf, json_integer_value(value));
         break;
+    case JSON_REAL:
+        add_real(buf, json_real_value(value));
+        break;
     default:
-        add_other(buf, value ?: json_null());
+        buf_puts(buf, json_is_true(value) ? "true" : json_is_false(value) ? "false" : "null");
     }
 }
 
