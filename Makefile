@@ -12,8 +12,9 @@ libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
 LANGUAGE := -std=gnu17 -I. -D_GNU_SOURCE -DVERSION='"$(VERSION)"'
-HARDENING := -fstack-protector-strong -fPIE $(if $(SANITIZE),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) $(if $(CI),-Werror) $(HARDENING) $(SANITIZE) $(CFLAGS)
+HARDENING := -fstack-protector-strong -fPIE $(if $(SANITIZE),-DSANITIZED,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+# Link-time optimisation would lose the files that sources EMBED.
+ALL_CFLAGS := $(LANGUAGE) $(WARNINGS) $(if $(CI),-Werror) $(HARDENING) $(SANITIZE) $(CFLAGS) -fno-lto
 ALL_LDFLAGS := -pie -Wl,--as-needed,-z,relro,-z,now $(SANITIZE) $(LDFLAGS)
 
 sources = $(sort $(shell find $1 -name '*.c' 2>/dev/null))

@@ -1,8 +1,11 @@
 #include "agentd/footprint.h"
 
 #include <link.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#include "lib/base/json.h"
 
 static int release_object(struct dl_phdr_info *object, size_t size, void *unused) {
     uintptr_t page = (uintptr_t)getpagesize();
@@ -20,4 +23,9 @@ static int release_object(struct dl_phdr_info *object, size_t size, void *unused
 
 void footprint_release_code(void) {
     dl_iterate_phdr(release_object, NULL);
+}
+
+void footprint_release_heap(void) {
+    json_release_spares();
+    malloc_trim(0);
 }

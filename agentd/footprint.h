@@ -4,3 +4,5 @@
  * is the start-up of libraries that libcurl links and we never use, which the kernel can then reclaim first.
  */
 void footprint_release_code(void);
+/* Gives freed memory back to the system. */
+void footprint_release_heap(void);

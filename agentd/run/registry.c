@@ -1,8 +1,8 @@
 #include "agentd/run/registry.h"
 
-#include <malloc.h>
 #include <sodium.h>
 
+#include "agentd/footprint.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/clock.h"
 #include "agentd/run/helper.h"
@@ -69,7 +69,7 @@ void registry_deactivate(Run *run) {
 static void give_memory_back(void *unused) {
     timer_clear(&live.trim);
     if (!json_object_size(live.by_trace.table))
-        malloc_trim(0);
+        footprint_release_heap();
 }
 
 static void note_stored(const char *trace_id) {

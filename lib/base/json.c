@@ -5,8 +5,9 @@
 
 #include "lib/base/base.h"
 
+/* Here, since the linker leaves out a file of the archive that nothing calls. */
 __attribute__((constructor)) static void share_allocation_policy(void) {
-    json_set_alloc_funcs(xmalloc, free);
+    json_use_own_memory();
 }
 
 json_t *jget(const json_t *object, const char *key) {

@@ -57,3 +57,9 @@ void buf_json_string(Buf *buf, const char *text, size_t length);
 /* The caller frees the text. */
 MUST_USE char *json_compact(const json_t *value);
 MUST_USE char *json_pretty(const json_t *value);
+
+/* Has jansson abort when memory runs out, and keep some freed blocks for reuse. It is called before main().
+ */
+void json_use_own_memory(void);
+/* Frees those that this thread keeps. */
+void json_release_spares(void);
