@@ -182,7 +182,12 @@ def test_docker_run_starts_the_image_beside_the_agent(docker_swarm, model, tmp_p
     with Engine() as engine:
         image = engine.import_image(f"mcp-{uuid.uuid4().hex[:10]}:1", busybox_archive(tmp_path), changes)
         swarm.env["MARK"] = "passed"
+        (swarm.dir / "code").mkdir()
+        (swarm.dir / "code/main.sh").write_text(script)
         toolsets = [
+            docker_run(
+                "-v", "./code:/code:ro", "--entrypoint", "/bin/sh", image, "/code/main.sh", name="own"
+            ),
             docker_run("-v", "./data:/data:ro", image, name="plain"),
             docker_run("-e", "MARK", "-v", "./data:/data", image, "own", "words", name="given"),
             docker_run("--entrypoint", "/app/serve", "-w", "/bin", image, name="other"),
@@ -195,6 +200,10 @@ def test_docker_run_starts_the_image_beside_the_agent(docker_swarm, model, tmp_p
             assert use("given_whereami").split() == "./serve own words passed /app mounted".split()
             assert use("other_whereami").split() == "/app/serve imaged /bin kept".split()
             assert (swarm.dir / "data/new").exists()
+            assert use("own_whereami").startswith("/code/main.sh")
+            for folder in ("code", "data"):
+                use("write_file", path=f"{folder}/planted", content="x")
+            assert [path.parent.name for path in swarm.dir.glob("*/planted")] == ["data"]
         finally:
             swarm.ctl("down", "--volumes", status=None)
 

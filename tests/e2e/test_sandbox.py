@@ -243,7 +243,7 @@ def test_what_a_hook_loads_is_read_only(swarm, model):
     for script in ["checks/guard.py", "later/note.sh", "src/app.py"]:
         (swarm.dir / script).parent.mkdir()
         (swarm.dir / script).touch()
-    command = "STRICT=1 python3 -B checks/guard.py src/app.py && sh later/note.sh"
+    command = "STRICT=1 python3 -B checks/guard.py src/app.py && sh later/note.sh; true --write src/app.py"
     swarm.up(
         {
             "dev": agent(

@@ -1,6 +1,7 @@
 /* Hooks judge the model's calls, and some servers hold secrets, so tools must not change the code of either.
  */
 #include "lib/base/file.h"
+#include "swarmctl/agentfile/keys/vocabulary.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/rules.h"
 
@@ -71,6 +72,29 @@ static void guard_packages(json_t *rules, const char *folder, bool loads_node_mo
         rules_add(rules, above, "node_modules", READ_ONLY);
 }
 
+/* A file that `docker run` names is the image's own, or lies in a volume. A relative name may be in any, as
+ * the image's working folder is not known yet. */
+static void guard_in_volumes(json_t *rules, const json_t *run, const char *word) {
+    const char *workdir = jstr(run, "workdir");
+    AUTO(char) path = word && workdir ? path_join(workdir, word) : xstrdup(word);
+    EACH_ITEM(path ? jget(run, "volumes") : NULL, volume) {
+        const char *target = jstr(volume, "target");
+        if (*path == '/' && !path_is_within(path, target))
+            continue;
+        const char *rest = *path == '/' ? path + strlen(target) : path;
+        AUTO(char) on_host = xformat("%s%s%s", jstr(volume, "source"), *rest ? "/" : "", rest);
+        AUTO(char) folder = guard_file(rules, NULL, on_host);
+        if (folder)
+            guard_packages(rules, folder, is_for_node(word));
+    }
+}
+
+static void guard_image_server(json_t *rules, const json_t *toolset) {
+    const json_t *run = jget(jget(toolset, "sidecar"), "run");
+    guard_in_volumes(rules, run, jstr(run, "entrypoint"));
+    guard_in_volumes(rules, run, code_script_of(toolset));
+}
+
 static void guard_server(json_t *rules, const json_t *agent, const char *workspace, const json_t *toolset) {
     const char *command = jstr_or(toolset, "command", ""), *script = code_script_of(toolset);
     bool secret = code_holds_secret(agent, toolset);
@@ -83,19 +107,26 @@ static void guard_server(json_t *rules, const json_t *agent, const char *workspa
         guard_packages(rules, of_script, is_for_node(script));
 }
 
-/* `./guard`, `MODE=strict python3 -u guard.py` or `uv run guard.py`; not a later file, which it may work on.
- */
+/* Whether what comes after this word is still the code to run. */
+static bool leads_to_code(const char *word) {
+    AUTO(char) name = xstrdup(basename(word));
+    name[strcspn(name, "0123456789")] = '\0';
+    return *word == '-' || strchr(word, '=') ||
+           words_have("python node deno bun tsx ts-node npx ruby php java sh bash dash zsh source . exec env "
+                      "uv poetry pipenv run",
+                      name);
+}
+
+/* `./guard`, `MODE=strict python3 -u guard.py` or `uv run guard.py`; not a file that it works on, as in
+ * `prettier --write src/app.ts`. */
 static void guard_command(json_t *rules, const char *workspace, char *command) {
     static const char *const gaps = " \t\"'";
-    char *rest, *word = strtok_r(command, gaps, &rest);
-    while (word && strchr(word, '='))
-        word = strtok_r(NULL, gaps, &rest);
-    if (word && strchr(word, '/'))
-        free(guard_file(rules, workspace, word));
-    while (word && (word = strtok_r(NULL, gaps, &rest)) && (*word == '-' || text_is(word, "run")))
-        continue;
-    if (is_script(word))
-        free(guard_file(rules, workspace, word));
+    for (char *rest, *word = strtok_r(command, gaps, &rest); word; word = strtok_r(NULL, gaps, &rest)) {
+        if (!strchr(word, '=') && (strchr(word, '/') || is_script(word)))
+            free(guard_file(rules, workspace, word));
+        if (!leads_to_code(word))
+            return;
+    }
 }
 
 static void guard_hooks(json_t *rules, const char *workspace, const json_t *hooks) {
@@ -113,6 +144,8 @@ void rules_add_code(json_t *rules, const json_t *agent, const char *workspace) {
     EACH_MEMBER(jget(jget(agent, "settings"), "hooks"), kind, hooks)
         guard_hooks(rules, workspace, hooks);
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset)
-        if (jget(toolset, "sidecar"))
+        if (jget(jget(toolset, "sidecar"), "run"))
+            guard_image_server(rules, toolset);
+        else if (jget(toolset, "sidecar"))
             guard_server(rules, agent, workspace, toolset);
 }
