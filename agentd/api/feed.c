@@ -13,7 +13,8 @@ typedef struct {
     Watcher watcher;
     Cursor cursor;
     Buf *out;
-    bool told_of_fault, is_cut_short;
+    Soon opening;
+    bool is_open, told_of_fault, is_cut_short;
 } Stream;
 
 static bool add_event(const json_t *event, const char *id, void *user) {
@@ -58,16 +59,27 @@ static bool pull(Buf *out, void *user) {
     return stream->cursor.place < end && !stream->is_cut_short;
 }
 
+static void open_stream(void *self) {
+    Stream *stream = self;
+    stream->is_open = true;
+    if (!op_stopped(&stream->op))
+        exchange_stream_now(stream->exchange, 200, "text/event-stream", pull, stream);
+}
+
+/* Even the head of the reply waits until the run is on disk. */
 static void stream_check(void *self) {
     Stream *stream = self;
     const Run *run = stream->cursor.run;
-    if (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
-        json_object_size(stream->cursor.open) || journal_fault())
+    if (!stream->is_open && (run->synced || journal_fault()))
+        soon_set(&stream->opening, open_stream, stream);
+    else if (stream->is_open && (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
+                                 json_object_size(stream->cursor.open) || journal_fault()))
         exchange_wake(stream->exchange);
 }
 
 static void stream_clear(void *self) {
     Stream *stream = self;
+    soon_clear(&stream->opening);
     cursor_clear(&stream->cursor);
     run_unwatch(stream->cursor.run, &stream->watcher);
 }
@@ -82,7 +94,7 @@ Op *feed_start(Request *request, Run *run, const Feed *feed, Then then) {
     if (err)
         op_finish(&stream->op, err, NULL);
     else
-        exchange_stream(request->exchange, 200, "text/event-stream", pull, stream);
+        stream_check(stream);
     return &stream->op;
 }
 

@@ -229,6 +229,18 @@ void exchange_stream(Exchange *exchange, int status, const char *content_type, E
             MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, stream_wanted, exchange, NULL));
 }
 
+void exchange_stream_now(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
+                         void *user) {
+    if (!can_reply(exchange))
+        return;
+    if (pull(&exchange->stream.pending, user)) {
+        exchange_stream(exchange, status, content_type, pull, user);
+        return;
+    }
+    exchange_add_header(exchange, "Cache-Control", "no-store");
+    exchange_reply(exchange, status, content_type, &exchange->stream.pending);
+}
+
 static Error *body_too_large(void) {
     return error_remedy(error_new(ERR_TOO_LARGE, "the request body is over the limit of %s",
                                   size_text(server.body_limit).text),

@@ -67,6 +67,10 @@ void exchange_reply_error(Exchange *exchange, Error *err);
 typedef bool ExchangePull(Buf *out, void *user);
 void exchange_stream(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
                      void *user);
+/* Likewise, but pulls once before it returns. A stream that ends there leaves in one write instead of three.
+ */
+void exchange_stream_now(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
+                         void *user);
 void exchange_wake(Exchange *exchange);
 /* Ends a stream so that the client sees it broken, not complete. */
 void exchange_abort(Exchange *exchange);
