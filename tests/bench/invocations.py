@@ -7,6 +7,7 @@ import statistics
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -159,6 +160,9 @@ def compare(scratch):
         ours, theirs, framework = (survey(start, scratch, model) for start in starts)
         with start_ours(scratch, model, ["orchestrator"]) as (*_, pids):
             alone = pss_mb(pids)
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+            with start_ours(Path(memory), model) as (_, *served):
+                diskless = run_loads(*served)
         # About the size of an agent's request, and streamed like it.
         messages = [{"role": "system", "content": "Be brief. " * 150}, {"role": "user", "content": "ping #"}]
         url = f"{model['OPENAI_BASE_URL']}/chat/completions"
@@ -175,6 +179,9 @@ def compare(scratch):
     for name in ("one handoff", "fan-out to 8"):
         yield from beside("median latency", name, "median_ms", "ms", "at_most", (1 / 10, 1 / 2))
         yield from beside("p99 latency", name, "p99_ms", "ms", "at_most", (1 / 10, 1 / 2))
+        for key, what in (("median_ms", "median"), ("p99_ms", "p99")):
+            what = f"{what} latency, {name}, with no disk under the journal"
+            yield Figure(what, diskless[name][key], "ms", theirs[name][key], "Ninetrix")
     started = "start of three agents to their first answers"
     yield Figure(started, ours["start"], "s", theirs["start"], "Ninetrix", at_most=1 / 30)
     yield Figure("PSS of one idle agent alone, all its processes", alone, "MB", at_most=10)

@@ -49,7 +49,11 @@ class Job:
 
     def up(self, *toolsets, others=(), top=None, **keys):
         toolsets = [{"type": one} if isinstance(one, str) else one for one in toolsets]
-        servers = {"host_path": str(Path(__file__).parent), "container_path": "/servers", "read_only": True}
+        servers = {
+            "host_path": str(Path(__file__).parent / "servers"),
+            "container_path": "/servers",
+            "read_only": True,
+        }
         root = agent(
             "root", toolsets=toolsets, context_window=10**8, volumes=[servers], workspace=".", **keys
         )
@@ -79,7 +83,7 @@ def server(kind, *args, **keys):
     return {
         "type": kind,
         "command": "/usr/bin/python3",
-        "args": ["/servers/bulk_server.py", kind, *args],
+        "args": ["/servers/bulk.py", kind, *args],
         **keys,
     }
 
