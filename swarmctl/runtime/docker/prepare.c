@@ -143,22 +143,25 @@ static Op *remove_filler(Job *job) {
     return engine_start(ENGINE_DELETE, NEXT(job), "/containers/%s", jstr(job->last, "Id"));
 }
 
-static Op *create_missing(Job *job) {
-    static Step *const network_steps[] = {look_at_default_bridge, create_network, explain_network, NULL};
-    static Step *const program_steps[] = {fill_program_volume, remove_filler, NULL};
+/* For docker_stage_start(), since only agents that start need these. */
+static Op *note_missing(Job *job) {
+    const json_t *plan = plan_of(job), *survey = jget(job->state, "survey");
+    AUTO(char) network = name_of_network(jstr(plan, "swarm"));
+    AUTO(char) program = name_of_part(jstr(plan, "swarm"), NULL, own_image(plan));
+    bool uses_program =
+        json_object_size(jget(job->state, "wanted")) || jbool(facts_of(plan), "copies_images");
+    jset(jget(plan, "docker"), "lacks_network", json_boolean(!survey_has(survey, network)));
+    jset(jget(plan, "docker"), "lacks_program", json_boolean(uses_program && !survey_has(survey, program)));
+    return NULL;
+}
+
+static Op *clear_holders_and_start_relays(Job *job) {
     const json_t *plan = plan_of(job), *survey = jget(job->state, "survey");
     const char *swarm = jstr(plan, "swarm");
-    AUTO(char) network = name_of_network(swarm);
-    AUTO(char) program = name_of_part(swarm, NULL, own_image(plan));
     Op *all = op_all(false, NEXT(job));
     EACH_ITEM(survey_containers(survey), container) /* a killed swarmctl's, which keeps volumes in use */
         if (text_is(label_of(container, LABEL_ROLE), ROLE_HOLDER))
             container_remove_start(jstr(container, "Id"), op_all_slot(all));
-    if (!survey_has(survey, network))
-        job_start(network_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
-    if ((json_object_size(jget(job->state, "wanted")) || jbool(facts_of(plan), "copies_images")) &&
-        !survey_has(survey, program))
-        job_start(program_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
     EACH_ITEM(jget(plan, "loopback_ports"), port) {
         AUTO(char) relay = docker_relay_name(swarm, (int)json_integer_value(port));
         if (!survey_has(survey, relay))
@@ -168,7 +171,20 @@ static Op *create_missing(Job *job) {
 }
 
 Op *docker_prepare_start(json_t *plan, Then then) {
-    static Step *const steps[] = {look_around, keep_findings,  complete_agents,
-                                  get_images,  create_missing, NULL};
+    static Step *const steps[] = {look_around, keep_findings, complete_agents,
+                                  get_images,  note_missing,  clear_holders_and_start_relays,
+                                  NULL};
     return job_start(steps, json_pack("{s:O}", "plan", plan), then);
+}
+
+Op *docker_stage_start(const json_t *plan, const json_t *agents, Then then) {
+    static Step *const network_steps[] = {look_at_default_bridge, create_network, explain_network, NULL};
+    static Step *const program_steps[] = {fill_program_volume, remove_filler, NULL};
+    Op *all = op_all(false, then);
+    if (jbool(jget(plan, "docker"), "lacks_network"))
+        job_start(network_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
+    if (jbool(jget(plan, "docker"), "lacks_program"))
+        job_start(program_steps, json_pack("{s:O}", "plan", plan), op_all_slot(all));
+    volumes_fill_start(plan, agents, op_all_slot(all));
+    return all;
 }

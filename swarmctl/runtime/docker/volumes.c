@@ -129,7 +129,7 @@ static Op *give_outcome(Job *job) {
 }
 
 /* One upload for all: each costs the engine a process and a mount of the root, a fifth of a whole start. */
-Op *docker_stage_start(const json_t *plan, const json_t *agents, Then then) {
+Op *volumes_fill_start(const json_t *plan, const json_t *agents, Then then) {
     static Step *const steps[] = {create_holder, upload, remove_holder, give_outcome, NULL};
     AUTO_BUF archive = {0};
     AUTO(json_t) staged = json_object();
