@@ -18,6 +18,10 @@ class Figure:
         return self.ours if self.baseline is None else self.ours / self.baseline
 
     @property
+    def has_goal(self):
+        return self.at_most is not None or self.at_least is not None
+
+    @property
     def met(self):
         too_high = self.at_most is not None and self.score > self.at_most
         too_low = self.at_least is not None and self.score < self.at_least

@@ -13,6 +13,8 @@ from tests.bench.chart import chart
 from tests.support.swarm import ROOT
 
 HEADING = "| what | ours | baseline | ratio | goal |\n|---|---|---|---|---|"
+# These try dozens of cases at two sizes. All are printed, and those nearest to their goals are published.
+SWEEPS, WORST_SHOWN = ("growth", "scale", "toolsets"), 4
 
 
 def number(value):
@@ -34,14 +36,22 @@ def row(figure):
     return f"| {' | '.join(cells)} |"
 
 
+def measure_one(name):
+    measure = getattr(importlib.import_module(f"tests.bench.{name}"), "measure", lambda scratch: [])
+    with tempfile.TemporaryDirectory(prefix="bench") as scratch:
+        for figure in measure(Path(scratch)):
+            print(row(figure), flush=True)
+            yield figure
+
+
+def worst_of(figures):
+    ranked = sorted(figures, key=lambda figure: figure.score / figure.at_most, reverse=True)
+    return [figure for place, figure in enumerate(ranked) if place < WORST_SHOWN or not figure.met]
+
+
 def measure_all(names):
     for name in names:
-        measure = getattr(importlib.import_module(f"tests.bench.{name}"), "measure", None)
-        if measure:
-            with tempfile.TemporaryDirectory(prefix="bench") as scratch:
-                for figure in measure(Path(scratch)):
-                    print(row(figure), flush=True)
-                    yield figure
+        yield from worst_of(measure_one(name)) if name in SWEEPS else measure_one(name)
 
 
 def publish(figures):

@@ -7,7 +7,9 @@ LABELS, BARS, ROW = 330, 360, 20
 
 
 def chart(figures):
-    compared = [figure for figure in figures if figure.baseline_name in COLOURS]
+    compared = [
+        figure for figure in figures if figure.baseline_name in COLOURS and figure.has_goal and figure.ours
+    ]
     gains = [figure.score if figure.unit == "a second" else 1 / figure.score for figure in compared]
     width, height = LABELS + BARS + 150, ROW * (len(compared) + 2)
     parts = [
