@@ -1,43 +1,14 @@
 #include "lib/net/http_server.h"
 
 #include <fcntl.h>
-#include <microhttpd.h>
-#include <poll.h>
 #include <sys/resource.h>
 
+#include "lib/net/exchange.h"
 #include "lib/net/strangers.h"
 #include "lib/net/tls_identity.h"
 
-enum { IDLE_TIMEOUT_S = 120, HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024, CONNECTION_MEMORY = 16 * 1024 };
+enum { IDLE_TIMEOUT_S = 120, CONNECTION_MEMORY = 16 * 1024 };
 enum { MAX_STRANGERS = 4096, STRANGERS_FULL_BODIES = 2 };
-
-struct Exchange {
-    Op op;
-    struct MHD_Connection *connection; /* NULL once it has gone */
-    LIST_ENTRY(Exchange) link;
-    const char *method, *path;
-    char *target;
-    Buf body;
-    bool admitted, handled, too_large, suspended;
-    int status;
-    struct MHD_Response *response;
-    json_t *headers;
-    struct {
-        ExchangePull *pull;
-        void *user;
-        Buf pending;
-        size_t sent;
-        bool ended, broken, is_mid_line;
-        Timer heartbeat;
-    } stream;
-    struct {
-        bool is_on, has_begun;
-        ExchangeTake *take;
-        void *user;
-    } deferred;
-    Watch hangup;
-    max_align_t state[];
-};
 
 static struct {
     struct MHD_Daemon *daemon;
@@ -66,7 +37,7 @@ static void drive(void *user) {
         return;
     uint64_t due_ms = clock_monotonic_ms() + ms;
     if (!ms) {
-        soon_set(&server.soon, drive, NULL);
+        http_server_wake();
     } else if (!server.timer_due_ms || due_ms < server.timer_due_ms) { /* firing early is harmless */
         server.timer_due_ms = due_ms;
         timer_set(&server.timer, ms, timer_due, NULL);
@@ -77,26 +48,8 @@ static void sockets_ready(uint32_t events, void *user) {
     drive(NULL);
 }
 
-static void suspend(Exchange *exchange) {
-    exchange->suspended = true;
-    MHD_suspend_connection(exchange->connection);
-}
-
-void exchange_wake(Exchange *exchange) {
-    if (!exchange->suspended)
-        return;
-    exchange->suspended = false;
-    MHD_resume_connection(exchange->connection);
-    soon_set(&server.soon, drive, NULL); /* resuming does not wake the epoll descriptor */
-}
-
-void exchange_abort(Exchange *exchange) {
-    exchange->stream.broken = true;
-    exchange_wake(exchange);
-}
-
-static int socket_of(struct MHD_Connection *connection) {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+void http_server_wake(void) {
+    soon_set(&server.soon, drive, NULL);
 }
 
 static Stranger *stranger_of(struct MHD_Connection *connection) {
@@ -106,139 +59,6 @@ static Stranger *stranger_of(struct MHD_Connection *connection) {
 void exchange_vouch(Exchange *exchange) {
     if (exchange->connection)
         stranger_vouch(stranger_of(exchange->connection));
-}
-
-static void hung_up(uint32_t events, void *user) {
-    Exchange *exchange = user;
-    watch_clear(&exchange->hangup);
-    /* libmicrohttpd misses a close that arrives with the last bytes that it reads, until its timeout. */
-    if (exchange->deferred.take)
-        shutdown(socket_of(exchange->connection), SHUT_RDWR);
-    exchange_abort(exchange);
-}
-
-void exchange_watch_hangup(Exchange *exchange) {
-    if (exchange->connection)
-        watch_set(&exchange->hangup, socket_of(exchange->connection), EPOLLRDHUP, hung_up, exchange);
-}
-
-bool exchange_has_hung_up(const Exchange *exchange) {
-    return !exchange->connection ||
-           poll(&(struct pollfd){socket_of(exchange->connection), POLLRDHUP, 0}, 1, 0) > 0;
-}
-
-void exchange_add_header(Exchange *exchange, const char *name, const char *value) {
-    exchange->headers = exchange->headers ?: json_object();
-    json_object_set_new(exchange->headers, name, json_text(value));
-}
-
-static bool can_reply(const Exchange *exchange) {
-    return exchange->connection && !exchange->response;
-}
-
-static void respond(Exchange *exchange, int status, const char *content_type, struct MHD_Response *response) {
-    MHD_add_response_header(response, "Content-Type", content_type);
-    EACH_MEMBER(exchange->headers, name, value)
-        MHD_add_response_header(response, name, json_string_value(value));
-    exchange->status = status;
-    exchange->response = response;
-    exchange_wake(exchange);
-}
-
-void exchange_reply(Exchange *exchange, int status, const char *content_type, Buf *body) {
-    size_t length = body->length;
-    if (can_reply(exchange))
-        respond(exchange, status, content_type,
-                MHD_create_response_from_buffer(length, buf_take(body), MHD_RESPMEM_MUST_FREE));
-    buf_clear(body);
-}
-
-static Buf json_body(const json_t *value) {
-    Buf text = {0};
-    buf_json(&text, value);
-    buf_puts(&text, "\n");
-    return text;
-}
-
-static Buf error_body(const Error *err) {
-    AUTO(json_t) value = json_pack("{s:o}", "error", error_to_json(err));
-    return json_body(value);
-}
-
-void exchange_reply_json(Exchange *exchange, int status, const json_t *body) {
-    Buf text = json_body(body);
-    exchange_reply(exchange, status, "application/json", &text);
-}
-
-void exchange_reply_error(Exchange *exchange, Error *err) {
-    Buf body = error_body(err);
-    if (err->kind == ERR_UNAUTHENTICATED)
-        exchange_add_header(exchange, "WWW-Authenticate", "Bearer");
-    if (err->kind == ERR_BUSY)
-        exchange_add_header(exchange, "Retry-After", "1");
-    exchange_reply(exchange, error_http_status(err), "application/json", &body);
-    error_free(err);
-}
-
-/* Keeps proxies from closing a quiet stream, and lets its client tell quiet from dead. */
-static void beat(void *user) {
-    Exchange *exchange = user;
-    if (exchange->suspended && !exchange->stream.is_mid_line) { /* a relay gets its bytes in any pieces */
-        buf_puts(&exchange->stream.pending, ":\n");
-        exchange_wake(exchange);
-    }
-    timer_set(&exchange->stream.heartbeat, HEARTBEAT_MS, beat, exchange);
-}
-
-static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t room) {
-    Exchange *exchange = user;
-    Buf *pending = &exchange->stream.pending;
-    if (!pending->length && !exchange->stream.ended && !exchange->stream.broken)
-        exchange->stream.ended = !exchange->stream.pull(pending, exchange->stream.user);
-    size_t length = MIN(room, pending->length - exchange->stream.sent);
-    if (length) {
-        memcpy(out, pending->data + exchange->stream.sent, length);
-        exchange->stream.sent += length;
-        exchange->stream.is_mid_line = out[length - 1] != '\n';
-        if (exchange->stream.sent == pending->length)
-            buf_resize(pending, exchange->stream.sent = 0);
-        return (ssize_t)length;
-    }
-    if (exchange->stream.ended)
-        return MHD_CONTENT_READER_END_OF_STREAM;
-    if (exchange->stream.broken) {
-        shutdown(socket_of(exchange->connection),
-                 SHUT_RDWR); /* the library would close it only at its next event */
-        return MHD_CONTENT_READER_END_WITH_ERROR;
-    }
-    suspend(exchange);
-    return 0;
-}
-
-void exchange_stream(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
-                     void *user) {
-    if (!can_reply(exchange))
-        return;
-    exchange->stream.pull = pull;
-    exchange->stream.user = user;
-    if (text_after(content_type, "text/event-stream"))
-        timer_set(&exchange->stream.heartbeat, HEARTBEAT_MS, beat, exchange);
-    exchange_add_header(exchange, "Cache-Control", "no-store");
-    exchange_watch_hangup(exchange);
-    respond(exchange, status, content_type,
-            MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, stream_wanted, exchange, NULL));
-}
-
-void exchange_stream_now(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
-                         void *user) {
-    if (!can_reply(exchange))
-        return;
-    if (pull(&exchange->stream.pending, user)) {
-        exchange_stream(exchange, status, content_type, pull, user);
-        return;
-    }
-    exchange_add_header(exchange, "Cache-Control", "no-store");
-    exchange_reply(exchange, status, content_type, &exchange->stream.pending);
 }
 
 static Error *body_too_large(void) {
@@ -291,7 +111,7 @@ static bool advance_deferred(Exchange *exchange, const char *data, size_t *lengt
  * dropped, for a client that looks for a reply only once it has sent everything. */
 static void refuse_mid_body(Exchange *exchange) {
     AUTO(Error) err = body_too_large();
-    AUTO_BUF body = error_body(err);
+    AUTO_BUF body = http_error_body(err);
     AUTO_BUF reply = {0};
     buf_printf(&reply,
                "HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/json\r\n"
@@ -303,7 +123,7 @@ static void refuse_mid_body(Exchange *exchange) {
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, reply.data,
             reply.length);
     else
-        send(socket_of(connection), reply.data, reply.length, MSG_DONTWAIT);
+        send(connection_socket(connection), reply.data, reply.length, MSG_DONTWAIT);
     exchange->too_large = true;
     buf_clear(&exchange->body);
 }
@@ -351,7 +171,7 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
         return MHD_queue_response(connection, (unsigned)exchange->status, exchange->response);
     if (exchange->stream.broken)
         return MHD_NO;
-    suspend(exchange);
+    exchange_suspend(exchange);
     return MHD_YES;
 }
 
@@ -391,7 +211,7 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
 static void connection_changed(void *user, struct MHD_Connection *connection, void **stranger,
                                enum MHD_ConnectionNotificationCode change) {
     if (change == MHD_CONNECTION_NOTIFY_STARTED)
-        *stranger = stranger_new(socket_of(connection), server.stranger_places);
+        *stranger = stranger_new(connection_socket(connection), server.stranger_places);
     else
         stranger_free(*stranger);
 }
@@ -460,48 +280,4 @@ void http_serve_stop(void) {
     timer_clear(&server.timer);
     MHD_stop_daemon(MOVE(server.daemon));
     soon_clear(&server.soon);
-}
-
-Op *exchange_op(Exchange *exchange) {
-    return &exchange->op;
-}
-
-void *exchange_state(Exchange *exchange) {
-    return exchange->state;
-}
-
-static const char *look_up(const Exchange *exchange, enum MHD_ValueKind kind, const char *name) {
-    return exchange->connection ? MHD_lookup_connection_value(exchange->connection, kind, name) : NULL;
-}
-
-const char *exchange_header(const Exchange *exchange, const char *name) {
-    return look_up(exchange, MHD_HEADER_KIND, name);
-}
-
-const char *exchange_bearer(const Exchange *exchange) {
-    static const char scheme[] = "Bearer ";
-    const char *header = exchange_header(exchange, "Authorization");
-    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
-        return NULL;
-    return header + strlen(scheme) + strspn(header + strlen(scheme), " ");
-}
-
-const char *exchange_query(const Exchange *exchange, const char *name) {
-    return look_up(exchange, MHD_GET_ARGUMENT_KIND, name);
-}
-
-const char *exchange_method(const Exchange *exchange) {
-    return exchange->method;
-}
-
-const char *exchange_path(const Exchange *exchange) {
-    return exchange->path;
-}
-
-const char *exchange_target(const Exchange *exchange) {
-    return exchange->target;
-}
-
-Buf *exchange_body(Exchange *exchange) {
-    return &exchange->body;
 }

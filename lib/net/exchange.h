@@ -1,0 +1,42 @@
+/* What exchange.c and http_server.c share. Everyone else uses http_server.h. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "lib/net/http_server.h"
+
+struct Exchange {
+    Op op;
+    struct MHD_Connection *connection; /* NULL once it has gone */
+    LIST_ENTRY(Exchange) link;
+    const char *method, *path;
+    char *target;
+    Buf body;
+    bool admitted, handled, too_large, suspended;
+    int status;
+    struct MHD_Response *response;
+    json_t *headers;
+    struct {
+        ExchangePull *pull;
+        void *user;
+        Buf pending;
+        size_t sent;
+        bool ended, broken, is_mid_line;
+        Timer heartbeat;
+    } stream;
+    struct {
+        bool is_on, has_begun;
+        ExchangeTake *take;
+        void *user;
+    } deferred;
+    Watch hangup;
+    max_align_t state[];
+};
+
+/* Until exchange_wake(). */
+void exchange_suspend(Exchange *exchange);
+/* Has the server look at its connections soon. */
+void http_server_wake(void);
+int connection_socket(struct MHD_Connection *connection);
+/* The caller clears it. */
+Buf http_error_body(const Error *err);
