@@ -16,8 +16,6 @@ json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool 
 /* The deepest mount that holds the tools' `path`, or NULL. Borrowed. */
 json_t *mounts_find(const json_t *mounts, const char *path);
 
-/* Appends the path, without links, if it exists. `folder` is for a relative `name`, and may be NULL. */
-void paths_add_existing(json_t *paths, const char *folder, const char *name);
 /* The user's home folder without links, or NULL. The caller frees it. */
 MUST_USE char *sandbox_user_home(void);
 

@@ -14,7 +14,8 @@
 /* A search goes this deep, and on by whole levels until it has seen that many entries. */
 enum { SEARCH_DEPTH = 3, SEARCH_ENTRIES = 100000 };
 
-void paths_add_existing(json_t *paths, const char *folder, const char *name) {
+/* Appends the path, without links, if it exists. `folder` is for a relative `name`, and may be NULL. */
+static void paths_add_existing(json_t *paths, const char *folder, const char *name) {
     AUTO(char) path = name[0] == '/' || folder ? path_join(folder, name) : NULL;
     AUTO(char) real = path ? realpath(path, NULL) : NULL;
     if (real)
