@@ -74,6 +74,8 @@ static void take_in_definitions(const json_t *file, json_t *agent) {
         jset(agent, "execution", json_deep_copy(jget(file, "execution")));
     if (!jget(agent, "governance"))
         jset(agent, "governance", json_deep_copy(jget(file, "governance")));
+    if (json_object_del(agent, "rag") == 0)
+        output_progress("Its rag sources are left out, as their documents stay here.");
     for (const char *const *key = link_keys; *key; key++)
         if (json_object_del(agent, *key) == 0)
             output_progress("Its %s are left out: an imported agent calls no other.", *key);

@@ -179,6 +179,15 @@ def test_a_scripted_agent_is_exported_with_no_swarm_running(swarm):
     assert b"Clean the stencil" in output(swarm, run, "recommended-steps.md")
 
 
+def test_an_agent_leaves_its_documents_behind(swarm):
+    (swarm.dir / "notes.md").write_text("private")
+    notes = {"docs": ["notes.md"], "strategies": [{"type": "bm25"}]}
+    swarm.up({"main": agent("main", rag=["notes"])}, rag={"notes": notes})
+    assert "rag sources are left out" in swarm.ctl("agent", "export", "main").stderr
+    swarm.ctl("agent", "import", "main.zip", "--as", "second")
+    assert swarm.invoke(agent="second")["status"] == "completed"
+
+
 def test_the_limits_on_a_package_can_be_raised(swarm):
     swarm.up({"main": agent("main")})
     package = write_package(swarm, {"model": "openai/guest"}, {"more": "x"})
