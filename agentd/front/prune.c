@@ -121,7 +121,7 @@ static Op *prune_route_start(Request *request, Then then) {
     if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
         return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
                          then);
-    if (jget(request->body, "audit") && !json_is_boolean(jget(request->body, "audit")))
+    if (json_object_get(request->body, "audit") && !json_is_boolean(jget(request->body, "audit")))
         return op_return(error_new(ERR_INVALID, "\"audit\" must be true or false"), NULL, then);
     bool erases_audit = jbool(request->body, "audit");
     Op *op = prune_start((uint64_t)(json_number_value(age) * 1000), erases_audit, then);
