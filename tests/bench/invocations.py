@@ -17,7 +17,8 @@ import httpx
 import yaml
 
 from tests.bench import Figure
-from tests.bench.rig import cpu_ms, family, load, mock_model, parent_of, pss_mb, wakeups
+from tests.bench.rig import cpu_ms, family, load, mock_model, parent_of, pss_mb
+from tests.support.processes import wakeups
 from tests.support.swarm import RELEASE_BIN, ROOT, Swarm, wait_for
 
 HERE = Path(__file__).parent
@@ -139,9 +140,9 @@ def start_framework(scratch, model):
 
 def idle_wakeups(pids):
     time.sleep(1.5)  # for what follows the last request
-    before = wakeups(pids)
+    before = wakeups(*pids)
     time.sleep(IDLE_SECONDS)
-    return wakeups(pids) - before
+    return wakeups(*pids) - before
 
 
 def survey(start, scratch, model):

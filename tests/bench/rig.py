@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,11 +50,6 @@ def family(pid):
 
 def cpu_ms(pids):
     return sum(int(ticks) for pid in pids for ticks in _stat(pid)[11:13]) * 1000 / os.sysconf("SC_CLK_TCK")
-
-
-def wakeups(pids):
-    statuses = (path.read_text() for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/status"))
-    return sum(int(count) for text in statuses for count in re.findall(r"ctxt_switches:\s+(\d+)", text))
 
 
 def reaped_cpu_ms(pids):

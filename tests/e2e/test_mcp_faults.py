@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.peers import SYSTEM_PYTHON, Caller, scripted, with_peers
 from tests.support.peers.scripted_http import ScriptedHttp
+from tests.support.processes import wakeups
 from tests.support.swarm import agent, wait_for
 
 TOKEN = "mcp-token-0123456789abcdef"
@@ -179,11 +180,6 @@ def processes_with(word):
         except OSError:
             pass  # it has just ended
     return found
-
-
-def wakeups(pid):
-    statuses = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status"))
-    return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", statuses)))
 
 
 def test_idle_servers_wake_nobody(swarm, model):
