@@ -1,0 +1,84 @@
+#include "lib/spec/secret_files.h"
+
+#include <fnmatch.h>
+
+#include "lib/base/base.h"
+
+const char *const credential_stores[] = {".aws",
+                                         ".azure",
+                                         ".bash_history",
+                                         ".boto",
+                                         ".cargo/credentials",
+                                         ".cargo/credentials.toml",
+                                         ".config/gcloud",
+                                         ".config/gh",
+                                         ".docker/config.json",
+                                         ".dockercfg",
+                                         ".gem/credentials",
+                                         ".git-credentials",
+                                         ".gnupg",
+                                         ".htpasswd",
+                                         ".kube",
+                                         ".my.cnf",
+                                         ".netrc",
+                                         ".npmrc",
+                                         ".pgpass",
+                                         ".pypirc",
+                                         ".s3cfg",
+                                         ".ssh",
+                                         ".terraform.d/credentials.tfrc.json",
+                                         ".terraformrc",
+                                         ".vault-token",
+                                         ".yarnrc.yml",
+                                         ".zsh_history",
+                                         "_netrc",
+                                         NULL};
+
+static bool matches_any(const char *name, const char *const *patterns, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+bool name_is_env_file(const char *name) {
+    static const char *const patterns[] = {".env.*", ".env~", ".env-*", ".envrc", "*.env", "..env*.sw?"};
+    static const char *const samples[] = {"*example*", "*sample*", "*template*", "*.dist*", "*default*"};
+    return strcasestr(name, "env") && matches_any(name, patterns, COUNT(patterns)) &&
+           !matches_any(name, samples, COUNT(samples));
+}
+
+static bool name_is_key_file(const char *name) {
+    static const char *const ssh_keys[] = {"id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"};
+    static const char *const endings[] = {".key", ".pem", ".p8",       ".p12",    ".pfx",
+                                          ".ppk", ".jks", ".keystore", ".tfstate"};
+    const char *ending = strrchr(name, '.');
+    if (!ending)
+        return matches_any(name, ssh_keys, COUNT(ssh_keys));
+    for (size_t i = 0; i < COUNT(endings); i++)
+        if (strcasecmp(ending, endings[i]) == 0)
+            return true;
+    return text_ends_with(name, ".tfstate.backup");
+}
+
+static bool is_in_credential_store(const char *path) {
+    for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+        for (const char *const *store = credential_stores; *store; store++) {
+            size_t length = slash[1] == **store ? strlen(*store) : 0;
+            if (length && strncasecmp(slash + 1, *store, length) == 0 && strchr("/", slash[1 + length]))
+                return true;
+        }
+    return false;
+}
+
+/* A remote's URL may hold a token. Submodules keep their settings further down in .git. */
+static bool is_git_config(const char *path, const char *name) {
+    return (strcasecmp(name, "config") == 0 || strcasecmp(name, "config.worktree") == 0) &&
+           strcasestr(path, ".git/");
+}
+
+bool path_holds_secrets(const char *path) {
+    const char *name = basename(path);
+    return name_is_env_file(name) || name_is_key_file(name) || is_git_config(path, name) ||
+           is_in_credential_store(path);
+}
