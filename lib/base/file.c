@@ -102,6 +102,12 @@ char *path_parent(const char *path) {
     return xstrdup(dirname(copy));
 }
 
+char *path_expand_home(const char *path) {
+    const char *home = getenv("HOME");
+    bool at_home = home && (text_is(path, "~") || text_after(path, "~/"));
+    return at_home ? xformat("%s%s", home, path + 1) : xstrdup(path);
+}
+
 bool path_is_within(const char *path, const char *dir) {
     const char *rest = text_after(path, dir);
     return rest && (!*rest || *rest == '/' || text_ends_with(dir, "/"));

@@ -24,5 +24,7 @@ MUST_USE Error *dir_remove(const char *path);
 /* The caller frees these. An absolute `path` ignores `base`. */
 MUST_USE char *path_join(const char *base, const char *path);
 MUST_USE char *path_parent(const char *path);
+/* With HOME for a first part that is "~", as in a shell. */
+MUST_USE char *path_expand_home(const char *path);
 /* Whether `path` is `dir` or below it, by their text alone. */
 bool path_is_within(const char *path, const char *dir);
