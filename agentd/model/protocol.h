@@ -6,6 +6,7 @@
  *   max_tokens, temperature and the like, extra_body     as the file states them, if the model takes them
  *   thinking        {effort?, tokens}; an effort of "none" is off. `thinking_style` says which one it takes
  *   price, local, context_window                         `exact_window`: stated by the file
+ *   assumed_price   what a cost limit counts while there is no `price`
  *   probe           the kind of server to ask for the real window
  *   cache           prompt caching must be asked for
  *   output_format   when the provider may enforce a schema: "always", "without_tools" or "never"

@@ -1,7 +1,6 @@
 #include "agentd/model/usage.h"
 
-/* Dollars per million tokens that a cost limit counts when the price is unknown. */
-static const double assumed_input = 1, assumed_output = 3;
+#include "lib/spec/price.h"
 
 int64_t usage_count(const json_t *object, const char *key, int64_t fallback) {
     int64_t count = jint_or(object, key, fallback);
@@ -24,8 +23,10 @@ static double cost_at(const json_t *price, const Tokens *tokens) {
 
 json_t *usage_of(const json_t *model, const Tokens *tokens) {
     const json_t *price = jget(model, "price");
-    double micros = price ? cost_at(price, tokens)
-                          : (double)tokens->input * assumed_input + (double)tokens->output * assumed_output;
+    const json_t *counted = price ?: jget(model, "assumed_price");
+    double micros = counted
+                        ? cost_at(counted, tokens)
+                        : (double)(tokens->input * UNPRICED_INPUT_USD + tokens->output * UNPRICED_OUTPUT_USD);
     json_t *dollars = json_dollars(micros / 1e6);
     return json_pack("{s:O?, s:I, s:I, s:I, s:O?, s:o}", "model", jget(model, "label"), "input_tokens",
                      (json_int_t)tokens->input, "output_tokens", (json_int_t)tokens->output, "cached_tokens",

@@ -1,6 +1,6 @@
 # A team of three. `swarmctl up` starts it, and `swarmctl schema --markdown` lists every key.
 models:
-  # PROVIDER/MODEL, such as anthropic/claude-sonnet-4-6, openai/gpt-4o or ollama/qwen3.
+  # PROVIDER/MODEL, such as anthropic/claude-sonnet-4-6, openai/gpt-6.1-terra or ollama/qwen3.
   # Put the provider's key, such as OPENAI_API_KEY=..., in ~/.agentfile/env.
   main: MODEL_GOES_HERE
 

@@ -3,6 +3,9 @@
 
 #include "swarmctl/agentfile/models/providers.h"
 
+/* The name in the tables: "global.anthropic.claude-opus-4-6-v1" and "anthropic/claude-opus-4.6" are both
+ * "claude-opus-4-6". The caller frees it. */
+MUST_USE char *model_plain_name(const char *model);
 /* Adds what the rules and the price table say of it, then the choice's own settings, in the forms that this
  * model takes. `provider` is its preset's name, or NULL. */
 void provider_add_traits(json_t *model, const char *provider, const json_t *rules, const json_t *choice);

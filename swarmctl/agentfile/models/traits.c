@@ -2,14 +2,10 @@
 #include <ctype.h>
 #include <regex.h>
 
-#include "lib/base/embed.h"
 #include "lib/base/map.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/models/parts.h"
-
-/* By provider, or "*" for models that cost about the same anywhere, then by plain name: {context_window,
- * price}. A price's `long` applies to a request of more than `above` input tokens. */
-EMBED(prices_json, "swarmctl/agentfile/models/prices.json");
+#include "swarmctl/agentfile/models/prices.h"
 
 enum { CLAUDE_MIN_THINKING = 1024, CLAUDE_USUAL_OUTPUT = 32000, MODEST_OUTPUT = 8192 };
 
@@ -31,8 +27,7 @@ static bool find(const char *pattern, const char *text, regmatch_t *found) {
     return regexec(compiled, text, found != NULL, found, 0) == 0;
 }
 
-/* "global.anthropic.claude-opus-4-5-20251101-v1:0" and "anthropic/claude-opus-4.5" are "claude-opus-4-5". */
-static char *plain_name(const char *model) {
+char *model_plain_name(const char *model) {
     char *name = xstrdup(strrchr(model, '/') ? strrchr(model, '/') + 1 : model);
     for (char *at = name; *at; at++)
         *at = (char)tolower((unsigned char)*at);
@@ -48,22 +43,22 @@ static char *plain_name(const char *model) {
 }
 
 static void add_known(json_t *model, const char *provider, const json_t *rules) {
-    static json_t *prices;
-    prices = prices ?: json_loads(prices_json, 0, NULL);
-    AUTO(char) name = plain_name(jstr(model, "model"));
+    AUTO(char) name = model_plain_name(jstr(model, "model"));
     EACH_ITEM(rules, rule)
         if ((!jget(rule, "provider") || jstr_is(rule, "provider", provider)) &&
             find(jstr(rule, "models"), name, NULL) &&
             !(jget(rule, "but") && find(jstr(rule, "but"), name, NULL)))
             json_object_update(model, jget(rule, "set"));
-    json_t *listed = jget(jget(prices, provider), name) ?: jget(jget(prices, "*"), name);
+    const json_t *listed = prices_find(provider, name);
     if (!listed && !jget(model, "api_key") && !jget(model, "aws") &&
         url_loopback_port(jstr(model, "base_url")))
         json_object_set_new(model, "local", json_true());
     if (jbool(model, "local"))
         json_object_set_new(model, "price", json_pack("{s:i, s:i}", "input", 0, "output", 0));
+    else if (listed)
+        json_object_update(model, (json_t *)listed);
     else
-        json_object_update(model, listed);
+        jset(model, "assumed_price", prices_assume(provider, name));
 }
 
 /* {effort?, tokens}, since a model takes one or the other. No effort leaves it to the model. */

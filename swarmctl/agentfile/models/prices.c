@@ -1,0 +1,110 @@
+#include "swarmctl/agentfile/models/prices.h"
+
+#include "lib/base/embed.h"
+#include "lib/spec/price.h"
+#include "swarmctl/agentfile/models/retirements.h"
+#include "swarmctl/terminal/output.h"
+
+/* By provider, or "*" for models that cost about the same anywhere, then by plain name: {context_window,
+ * price}. A price's `long` applies to a request of more than `above` input tokens. The figures are from
+ * LiteLLM 1.115 and genai-prices 0.4. */
+EMBED(prices_json, "swarmctl/agentfile/models/prices.json");
+
+static const char letters[] = "abcdefghijklmnopqrstuvwxyz";
+
+static const json_t *table(void) {
+    static json_t *prices;
+    return prices = prices ?: json_loads(prices_json, 0, NULL);
+}
+
+const json_t *prices_find(const char *provider, const char *name) {
+    return jget(jget(table(), provider), name) ?: jget(jget(table(), "*"), name);
+}
+
+/* A name without its versions: "gpt-6.2-sol" gives ["gpt", "sol"]. The caller owns the array. */
+static json_t *words_of(const char *name) {
+    json_t *words = json_array();
+    for (size_t length; *(name += strcspn(name, letters)); name += length) {
+        length = strspn(name, letters);
+        json_array_append_new(words, json_stringn(name, length));
+    }
+    return words;
+}
+
+/* How many of `words` are in `name`; none unless both start with the same one. */
+static int shared_words(const json_t *words, const char *name) {
+    AUTO(json_t) others = words_of(name);
+    int count = 0;
+    if (json_equal(json_array_get(words, 0), json_array_get(others, 0)))
+        EACH_ITEM(words, word)
+            count += json_array_has(others, json_string_value(word));
+    return count;
+}
+
+static double dearness(const json_t *price) {
+    return jnum(price, "input") + jnum(price, "output");
+}
+
+/* A family is the listed models that share the most words with the name, or else those of its provider.
+ * Retired ones count only if there is no other, as their prices say little about a new model's. */
+json_t *prices_assume(const char *provider, const char *name) {
+    AUTO(json_t) words = words_of(name);
+    const json_t *best = NULL;
+    const char *best_name = NULL;
+    int best_rank = 0;
+    EACH_MEMBER(table(), section, rows)
+        EACH_MEMBER(rows, listed, row) {
+            int shared = shared_words(words, listed);
+            if (!shared && !text_is(section, provider))
+                continue;
+            int rank = 1 + 2 * shared + !retirement_is_listed(listed);
+            const json_t *price = jget(row, "price");
+            if (rank > best_rank || (rank == best_rank && dearness(price) >= dearness(best))) {
+                best = price;
+                best_name = listed;
+                best_rank = rank;
+            }
+        }
+    json_t *assumed = json_copy((json_t *)best);
+    if (assumed)
+        jset(assumed, "of", json_string(best_name));
+    return assumed;
+}
+
+/* Models are found at any depth of an agent's settings: in fallbacks, stages and toolsets. */
+static void collect_unpriced(const json_t *value, json_t *by_label) {
+    if (jstr(value, "protocol") && jstr(value, "label")) {
+        if (jget(value, "base_url") && !jget(value, "price"))
+            jset(by_label, jstr(value, "label"), json_share(value));
+        return;
+    }
+    EACH_ITEM(value, item)
+        collect_unpriced(item, by_label);
+    EACH_MEMBER(value, key, member)
+        collect_unpriced(member, by_label);
+}
+
+static void warn_of(const char *label, const json_t *assumed) {
+    AUTO(char) rate = assumed ? xformat("$%g in and $%g out, like %s, the dearest of its family",
+                                        jnum(assumed, "input"), jnum(assumed, "output"), jstr(assumed, "of"))
+                              : xformat("$%d in and $%d out", UNPRICED_INPUT_USD, UNPRICED_OUTPUT_USD);
+    output(stderr, YELLOW,
+           "warning: the price of %s is unknown, so cost limits count a million tokens as %s; state its "
+           "\"price\" to change that\n",
+           label, rate);
+}
+
+void prices_warn_of_unknown(const json_t *agents) {
+    /* One agent's limit also covers the agents that it calls. */
+    bool is_limited = false;
+    AUTO(json_t) unpriced = json_object();
+    EACH_MEMBER(agents, name, agent) {
+        const json_t *settings = jget(agent, "settings"), *limits = jget(settings, "limits");
+        is_limited |=
+            jget(limits, "max_cost") || jget(limits, "default_max_cost") || jget(limits, "max_cost_per_day");
+        collect_unpriced(settings, unpriced);
+    }
+    if (is_limited)
+        EACH_MEMBER(unpriced, label, model)
+            warn_of(label, jget(model, "assumed_price"));
+}
