@@ -2,7 +2,7 @@
 
 #include <netdb.h>
 
-#include "agentd/tools/web/address.h"
+#include "lib/net/address.h"
 #include "lib/net/jsonrpc.h"
 #include "lib/net/url.h"
 

@@ -4,8 +4,8 @@
 #include <uniconv.h>
 
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/web/address.h"
 #include "agentd/tools/web/robots.h"
+#include "lib/net/address.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 

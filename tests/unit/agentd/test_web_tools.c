@@ -1,11 +1,11 @@
 /* What the web tools decide without a network. */
 #include "agentd/toolbox/toon.h"
-#include "agentd/tools/web/address.h"
 #include "agentd/tools/web/document.h"
 #include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/robots.h"
 #include "lib/base/file.h"
+#include "lib/net/address.h"
 #include "tests/unit/unit.h"
 
 static void assert_all(const char *addresses, bool is_public) {

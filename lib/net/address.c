@@ -1,4 +1,4 @@
-#include "agentd/tools/web/address.h"
+#include "lib/net/address.h"
 
 #include <arpa/inet.h>
 
