@@ -4,6 +4,7 @@
 
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/models/prices.h"
 
 Error *agentfile_find(const char *given, char **path) {
     static const char *const names[] = {"agentfile.yaml", "agentfile.yml"};
@@ -152,6 +153,7 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
                                 "agent %s", name);
     if (err)
         return err;
+    prices_warn_of_unknown(agents);
     json_t *limits = json_object();
     copy_members(limits, jget(loader.file, "limits"), "running_tasks tasks_per_agent imported_agents");
     *swarm = json_pack("{sO* ss so so sO sO}", "name", jget(loader.file, "name"), "entry", loader.entry,

@@ -105,7 +105,7 @@ Author model_address_author(Loader *loader, const json_t *choice);
 /* Adds to `other_models` the one that a block's `provider`, `model`, `max_tokens` and `temperature` describe;
  * by default the agent's. */
 void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
-                          int64_t max_tokens, json_t *built);
+                          json_t *built);
 /* models/resolve.c. Replaces the choices in `built` with models, which takes their keys. */
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */

@@ -1,8 +1,6 @@
 /* What an agent adds to its runs: hooks, execution modes and routing. */
 #include "swarmctl/agentfile/loader.h"
 
-enum { THINKING_TOKENS = 2048, VERDICT_TOKENS = 128, NAME_TOKENS = 64 };
-
 /* Turns the stage on, with those `keys` of `block`. */
 static json_t *add_stage(json_t *settings, const char *name, const json_t *block, const char *keys) {
     json_t *stage = member_or_new(settings, name, json_object);
@@ -18,11 +16,11 @@ static void add_execution(Loader *loader, const char *name, const json_t *execut
     if (jbool(execution, "verify_steps")) {
         json_object_set(add_stage(settings, "verify", NULL, ""), "on_failure",
                         jget(execution, "on_step_failure"));
-        models_add_for_stage(loader, name, "verify", jget(execution, "verifier"), VERDICT_TOKENS, built);
+        models_add_for_stage(loader, name, "verify", jget(execution, "verifier"), built);
     }
     if (thinking && !json_is_false(thinking) && !json_is_false(jget(thinking, "enabled"))) {
         add_stage(settings, "thinking", thinking, "min_input_length prompt");
-        models_add_for_stage(loader, name, "thinking", thinking, THINKING_TOKENS, built);
+        models_add_for_stage(loader, name, "thinking", thinking, built);
     }
 }
 
@@ -56,7 +54,7 @@ static void add_routing(Loader *loader, const char *name, const json_t *agent, j
     if (!jget(block, "model") &&
         text_is(jstr(block, "provider") ?: jstr(jget(built, "model_choice"), "provider"), "anthropic"))
         json_object_set_new(block, "model", json_string("claude-haiku-4-5-20251001"));
-    models_add_for_stage(loader, name, "routing", block, NAME_TOKENS, built);
+    models_add_for_stage(loader, name, "routing", block, built);
 }
 
 void stages_build(Loader *loader, const char *name, const json_t *agent, json_t *built) {

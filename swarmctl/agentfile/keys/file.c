@@ -64,7 +64,7 @@ const Field governance_keys[] = {
 static const Field verifier_keys[] = {
     KEY("provider", "Default: the agent's.", TEXT),
     KEY("model", "Default: the agent's.", TEXT),
-    KEY("max_tokens", "Default: 128.", WHOLE),
+    KEY("max_tokens", "Default: the model's own.", WHOLE),
     {0},
 };
 
@@ -72,7 +72,7 @@ static const Field thinking_keys[] = {
     KEY("enabled", "Default: true.", FLAG),
     KEY("provider", "Default: the agent's.", TEXT),
     KEY("model", "Default: the agent's.", TEXT),
-    KEY("max_tokens", "Default: 2048.", WHOLE),
+    KEY("max_tokens", "Default: the model's own.", WHOLE),
     KEY("temperature", "Default: the agent's.", NUMBER, .max = 2),
     KEY("min_input_length", "Shorter messages skip the call. Default: 50.", WHOLE),
     KEY("prompt", "What to think about.", TEXT),

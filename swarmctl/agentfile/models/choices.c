@@ -1,6 +1,7 @@
 /* From the ways in which a file names a model to the choices that providers.h resolves. */
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/agentfile/models/providers.h"
+#include "swarmctl/agentfile/models/retirements.h"
 #include "swarmctl/agentfile/yaml/source.h"
 
 enum {
@@ -56,6 +57,7 @@ static void add_choice(Search *search, const char *provider, const char *model, 
         return;
     if (model_address_author(search->loader, choice) == BY_USER)
         jset(choice, "address_is_users", json_true());
+    retirement_check(search->loader, choice, jget(settings, "model") ?: written);
     json_array_append(search->choices, choice);
 }
 
@@ -96,7 +98,7 @@ static void add_reference(Search *search, const char *text, const json_t *writte
         return;
     }
     Problem *problem = report_value(loader, PROBLEM_ERROR, written, "unknown model \"%s\"", text);
-    problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-4o, or a name defined under models");
+    problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-6.1-terra, or a name defined under models");
     problem_suggest_closest(problem, text, named);
 }
 
@@ -134,7 +136,7 @@ static json_t *runtime_choices(Loader *loader, const json_t *runtime) {
     if (!provider && (strchr(name, '/') || jget(jget(loader->file, "models"), name)))
         return model_choices(loader, model);
     Search search = {loader, json_array(), NULL, 0};
-    add_choice(&search, json_string_value(provider) ?: "anthropic", name, provider, NULL);
+    add_choice(&search, json_string_value(provider) ?: "anthropic", name, provider ?: model, NULL);
     return search.choices;
 }
 
@@ -209,12 +211,13 @@ static json_t *stage_choice(Loader *loader, const json_t *block, const json_t *o
         json_object_set_new(choice, "model", json_text(name));
         json_object_del(choice, "price");
         json_object_del(choice, "context_window");
+        retirement_check(loader, choice, model);
     }
     return choice;
 }
 
 void models_add_for_stage(Loader *loader, const char *name, const char *stage, const json_t *block,
-                          int64_t max_tokens, json_t *built) {
+                          json_t *built) {
     const json_t *own = jget(built, "model_choice");
     json_t *choice = own ? stage_choice(loader, jget(loader->overrides, name) ? NULL : block, own) : NULL;
     if (!choice)
@@ -222,8 +225,8 @@ void models_add_for_stage(Loader *loader, const char *name, const char *stage, c
     json_object_del(choice, "thinking_budget");
     copy_members(choice, block, "temperature");
     json_object_del(choice, "max_tokens");
-    json_object_set_new(choice, jint(block, "max_tokens") ? "max_tokens" : "usual_max_tokens",
-                        json_integer(jint(block, "max_tokens") ?: max_tokens));
+    if (jint(block, "max_tokens")) /* no small default: a model may spend it all on reasoning */
+        copy_members(choice, block, "max_tokens");
     json_object_set_new(member_or_new(jget(built, "settings"), "other_models", json_object), stage, choice);
 }
 

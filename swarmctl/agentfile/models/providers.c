@@ -25,6 +25,10 @@ static const json_t *table(const char *name) {
     return jget(tables, name);
 }
 
+const char *provider_preset_name(const char *name) {
+    return jstr_or(jget(table("presets"), name), "alias", name);
+}
+
 json_t *provider_names(void) {
     json_t *names = json_array();
     EACH_MEMBER(table("presets"), name, preset)
@@ -246,8 +250,7 @@ static json_t *start_model(const json_t *choice, const json_t *preset) {
 
 Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
                         json_t **out) {
-    const char *name = jstr(choice, "provider"), *agent = jstr(context, "agent");
-    name = jstr_or(jget(table("presets"), name), "alias", name);
+    const char *name = provider_preset_name(jstr(choice, "provider")), *agent = jstr(context, "agent");
     const json_t *preset = jget(table("presets"), name);
     AUTO(json_t) model = start_model(choice, preset);
     Resolving r = {choice, preset, preset ? name : NULL, env, model, secrets};

@@ -74,9 +74,6 @@ static Error *resolve_others(const Resolver *resolver, json_t *choices) {
         Error *err = resolve(resolver, choice, &model);
         if (err)
             return err;
-        /* One that always thinks would spend a small limit before it had said a word. */
-        if (!jbool(model, "thinks_unasked"))
-            json_object_set(model, "max_tokens", jget(choice, "usual_max_tokens"));
         json_object_set(choices, name, model);
     }
     return NULL;

@@ -30,7 +30,7 @@ void retirement_check(Loader *loader, const json_t *choice, const json_t *writte
     if (provider_stated_address(choice))
         return; /* another server keeps its own list */
     const char *provider = jstr(choice, "provider"), *model = jstr(choice, "model");
-    const json_t *rows = jget(table(), provider);
+    const json_t *rows = jget(table(), provider_preset_name(provider));
     AUTO(char) plain = model_plain_name(model);
     const json_t *row = jget(rows, model) ?: jget(rows, plain);
     const char *date = jstr(row, "on");
