@@ -85,7 +85,8 @@ test-deps: deps
 
 test: test-deps
 	@$(MAKE) all sanitize
-	$(VENV)/bin/pytest -n 4 $(TESTS)
+	@$(VENV)/bin/python -m tests.release.build
+	$(VENV)/bin/pytest -n 4 --dist loadgroup $(TESTS)
 
 demo: all
 	@scripts/demo
