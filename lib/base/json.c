@@ -3,7 +3,7 @@
 #include <math.h>
 #include <unistr.h>
 
-#include "lib/base/base.h"
+#include "lib/base/json_mend.h"
 
 /* Here, since the linker leaves out a file of the archive that nothing calls. */
 __attribute__((constructor)) static void share_allocation_policy(void) {
@@ -104,7 +104,7 @@ bool json_is_deeper(const json_t *value, int levels) {
     return false;
 }
 
-Error *json_parse(const char *text, size_t length, json_t **out) {
+Error *json_parse_strict(const char *text, size_t length, json_t **out) {
     json_error_t fault;
     json_t *value = json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
     if (!value)
@@ -116,6 +116,23 @@ Error *json_parse(const char *text, size_t length, json_t **out) {
     }
     *out = value;
     return NULL;
+}
+
+Error *json_parse(const char *text, size_t length, json_t **out) {
+    AUTO(Error) err = json_parse_strict(text, length, out);
+    AUTO_BUF mended = {0};
+    if (err && json_mend(&mended, text ?: "", length))
+        return json_parse_strict(buf_text(&mended), mended.length, out);
+    return MOVE(err);
+}
+
+Error *json_parse_reply(const char *text, size_t length, json_t **out) {
+    AUTO(Error) err = json_parse(text, length, out);
+    if (!err || !length || !u8_check((const uint8_t *)text, length))
+        return MOVE(err);
+    AUTO_BUF repaired = {0};
+    text_add_repaired(&repaired, text, length);
+    return json_parse(repaired.data, repaired.length, out);
 }
 
 char *json_compact(const json_t *value) {

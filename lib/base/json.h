@@ -44,7 +44,7 @@ PRINTF(1) json_t *json_textf(const char *format, ...);
 /* A sum of money, without the noise that adding leaves in its last digits. */
 json_t *json_dollars(double usd);
 
-/* Any JSON value. ERR_INVALID names the fault and its position. */
+/* Any value that JavaScript or Python would read (json_mend.h). ERR_INVALID names the fault and where. */
 MUST_USE Error *json_parse(const char *text, size_t length, json_t **out);
 /* Whether anything in `value` lies more than `levels` below it. */
 bool json_is_deeper(const json_t *value, int levels);

@@ -1,6 +1,7 @@
 #include "lib/base/json_schema.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include "lib/base/json_mend.h"
 #include <math.h>
 #include <pcre2.h>
 #include <unistr.h>
@@ -400,9 +401,23 @@ static const json_t *follow(Check *check, const char *reference) {
     return at;
 }
 
+static bool has_type(const json_t *schema, const char *name) {
+    return jstr_is(schema, "type", name) || json_array_has(jget(schema, "type"), name);
+}
+
+/* An integer too long to hold was read as a string of its digits. Where a number is wanted, it is judged as
+ * one. */
+static json_t *number_meant(const json_t *schema, const json_t *value) {
+    if (!json_is_long_integer(value) || !(has_type(schema, "integer") || has_type(schema, "number")))
+        return NULL;
+    return json_real(strtod(json_string_value(value), NULL));
+}
+
 static void check_value(Check *check, const json_t *schema, const json_t *value) {
     if (!schema || !spend(check, 1))
         return;
+    AUTO(json_t) number = number_meant(schema, value);
+    value = number ?: value;
     if (json_is_false(schema))
         fault(check, "is not allowed");
     if (!json_is_object(schema) || !check_type(check, schema, value))

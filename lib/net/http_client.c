@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "lib/base/json_mend.h"
 #include "lib/net/curl_pool.h"
 #include "lib/net/url.h"
 
@@ -40,7 +41,7 @@ static bool succeeded(const json_t *response) {
 
 static Error *parse_body(const json_t *response, json_t **out) {
     const json_t *body = jget(response, "body");
-    return json_parse(json_string_value(body), json_string_length(body), out);
+    return json_parse_reply(json_string_value(body), json_string_length(body), out);
 }
 
 Error *http_error(const json_t *response) {

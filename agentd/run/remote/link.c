@@ -4,6 +4,7 @@
 #include "agentd/run/remote/endpoint.h"
 #include "agentd/run/remote/task.h"
 #include "agentd/run/thread.h"
+#include "lib/base/json_mend.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 #include "lib/net/jsonrpc.h"
@@ -88,7 +89,8 @@ static Error *take_event(RemoteLink *link, const SseEvent *event, bool is_reply)
         return NULL;
     AUTO(json_t) response = NULL;
     const json_t *result = NULL;
-    Error *err = json_parse(event->data, event->length, &response) ?: endpoint_result(response, &result);
+    Error *err =
+        json_parse_reply(event->data, event->length, &response) ?: endpoint_result(response, &result);
     if (!err && link->base.down_since_ms)
         link_note_contact(&link->base);
     return err ?: take(link, result, is_reply);

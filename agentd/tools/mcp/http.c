@@ -1,6 +1,7 @@
 #include "agentd/tools/mcp/http.h"
 
 #include "agentd/tools/web/web.h"
+#include "lib/base/json_mend.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
@@ -78,7 +79,7 @@ static Error *endpoint_arrived(Http *http, const char *reference) {
 
 static Error *deliver(Exchange *exchange, const char *text, size_t length) {
     AUTO(json_t) message = NULL;
-    Error *err = json_parse(text, length, &message);
+    Error *err = json_parse_reply(text, length, &message);
     if (!err)
         jsonrpc_receive(&exchange->http->session->rpc, message, exchange->id);
     return err;
@@ -158,7 +159,7 @@ static void open_sse(Http *http) {
 static Error *status_error(const json_t *response) {
     const json_t *text = jget(response, "body");
     AUTO(json_t) body = NULL;
-    error_free(json_parse(json_string_value(text), json_string_length(text), &body));
+    error_free(json_parse_reply(json_string_value(text), json_string_length(text), &body));
     int64_t status = jint(response, "status");
     if (status == 401 || status == 403)
         return error_remedy(http_error(response),

@@ -62,6 +62,9 @@ static Error *read_reply(const json_t *params, size_t count, json_t **out) {
     EACH_ITEM(vectors, vector) {
         if (!err && !json_array_size(vector))
             err = error_new(ERR_FAILED, "it lacks an embedding");
+        EACH_ITEM(vector, number)
+            if (!err && !json_is_number(number))
+                err = error_new(ERR_FAILED, "an embedding holds something that is not a number");
         if (!err && wanted && json_array_size(vector) != wanted)
             err = error_new(ERR_FAILED, "its embeddings have %zu dimensions, and vector_dimensions is %zu",
                             json_array_size(vector), wanted);

@@ -1,6 +1,7 @@
 #include "agentd/tools/rpc/rpc_program.h"
 
 #include "agentd/toolhost/toolhost.h"
+#include "lib/base/json_mend.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
@@ -55,9 +56,8 @@ static void log_arrived(RpcProgram *self, const char *data, size_t length) {
  * somebody would wait for in vain, so it ends the connection. */
 static void frame_arrived(const char *text, size_t length, void *user) {
     RpcProgram *self = user;
-    AUTO(json_t) repaired = json_textn(text, length);
     AUTO(json_t) message = NULL;
-    AUTO(Error) err = json_parse(json_string_value(repaired), json_string_length(repaired), &message);
+    AUTO(Error) err = json_parse_reply(text, length, &message);
     if (!err)
         jsonrpc_receive(self->rpc, message, NULL);
     else if (*text == '{' && strstr(text, "\"jsonrpc\""))

@@ -87,7 +87,9 @@ static json_t *scalar_of(const yaml_event_t *event, bool is_key) {
     const char *text = (const char *)event->data.scalar.value;
     if (is_key || event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
         return json_text(text);
-    return !*text || text_is(text, "~") ? json_null() : json_loads(text, JSON_DECODE_ANY, NULL) ?: json_text(text);
+    if (!*text || text_is(text, "~"))
+        return json_null();
+    return json_loads(text, JSON_DECODE_ANY, NULL) ?: json_loads(text, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL) ?: json_text(text);
 }
 
 static Error *read_node(Reader *reader, int depth, bool is_key, json_t **out);
