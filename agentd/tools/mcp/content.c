@@ -11,7 +11,9 @@ static void add_binary(Buf *text, const char *what, const json_t *holder, const 
 
 static void add_block(Buf *text, const json_t *block) {
     const json_t *resource = jget(block, "resource");
-    if (jstr(block, "text")) {
+    if (json_is_string(block)) {
+        add_string(text, block);
+    } else if (jstr(block, "text")) {
         add_string(text, jget(block, "text"));
     } else if (jstr(block, "data")) {
         add_binary(text, jstr_or(block, "type", "data"), block, "data");
@@ -25,20 +27,60 @@ static void add_block(Buf *text, const json_t *block) {
     }
 }
 
+/* Whether the block's text is `value`, or holds it as JSON, perhaps among other words. */
+static bool says(const json_t *block, const json_t *value) {
+    const json_t *words = jget(block, "text") ?: jget(jget(block, "resource"), "text");
+    if (!json_is_string(words) || json_equal(words, value))
+        return json_is_string(words);
+    const char *start = json_string_value(words), *end = start + json_string_length(words);
+    if (json_is_object(value) || json_is_array(value)) {
+        const char *last = strrchr(start, json_is_object(value) ? '}' : ']');
+        start = strchr(start, json_is_object(value) ? '{' : '[');
+        if (!start || !last || last < start)
+            return false;
+        end = last + 1;
+    }
+    AUTO(json_t) parsed = NULL;
+    error_free(json_parse(start, (size_t)(end - start), &parsed));
+    return json_equal(parsed, value);
+}
+
+static bool repeats(const json_t *blocks, const json_t *value) {
+    bool item_by_item = json_array_size(value) && json_array_size(value) == json_array_size(blocks);
+    EACH_ITEM(blocks, block) {
+        if (says(block, value))
+            return true;
+        item_by_item = item_by_item && says(block, json_array_get(value, block_index));
+    }
+    return item_by_item || json_equal(blocks, value);
+}
+
+/* SDKs and servers put a value that is no object under one of these keys. */
+static const json_t *unwrapped(const json_t *structured) {
+    if (json_object_size(structured) != 1)
+        return NULL;
+    return jget(structured, "result") ?: jget(structured, "content");
+}
+
 Error *mcp_result_text(const json_t *result, json_t **out) {
+    const json_t *content = jget(result, "content"), *structured = jget(result, "structuredContent");
+    AUTO(json_t) blocks = json_is_array(content) ? json_share(content) : json_pack("[O*]", content);
     AUTO_BUF text = {0};
-    bool has_text = false;
-    EACH_ITEM(jget(result, "content"), block) {
+    EACH_ITEM(blocks, block) {
         buf_puts(&text, block_index ? "\n" : "");
         add_block(&text, block);
-        has_text = has_text || jstr(block, "text");
     }
-    if (!has_text && jget(result, "structuredContent")) { /* else the text repeats it */
+    const json_t *inner = unwrapped(structured);
+    if (structured && !repeats(blocks, structured) && !(inner && repeats(blocks, inner))) {
         buf_puts(&text, text.length ? "\n" : "");
-        buf_json(&text, jget(result, "structuredContent"));
+        buf_json(&text, structured);
     }
-    if (jbool(result, "isError"))
-        return error_new(ERR_FAILED, "%s", text.length ? text.data : "the tool failed, and did not say why");
-    *out = json_textn(buf_text(&text), text.length);
-    return NULL;
+    if (!jbool(result, "isError")) {
+        *out = json_textn(buf_text(&text), text.length);
+        return NULL;
+    }
+    for (size_t at = 0; at < text.length; at++)
+        if (!text.data[at])
+            text.data[at] = ' '; /* a NUL would end the message */
+    return error_new(ERR_FAILED, "%s", text.length ? text.data : "the tool failed, and did not say why");
 }

@@ -54,6 +54,8 @@ def run(name, arguments, meta):
         return {"content": [{"type": "text", "text": json.dumps(answer)}]}
     if name == "fail":
         return {"content": [{"type": "text", "text": "no such row"}], "isError": True}
+    if name == "reply":
+        return json.loads(arguments["result"])
     if name == "structured":
         return {"content": [], "structuredContent": {"rows": 2}}
     if name == "variable":
