@@ -160,24 +160,26 @@ static void saved(Error *taken_err, json_t *taken_path, void *self) {
     if (op_stopped(&paging->op))
         return;
     const char *text = json_string_value(paging->text);
-    size_t length = json_string_length(paging->text),
-           kept = text_cut(text, length, overflow_page(paging->call->spec));
+    size_t length = json_string_length(paging->text), half = overflow_page(paging->call->spec) / 2;
+    size_t kept = text_cut(text, length, half), resumed = text_cut(text, length, length - half);
     const char *part = length > SAVED_LIMIT ? "Its first 16 MiB are" : "All of it is";
     AUTO_BUF cut = {0};
     buf_add(&cut, text, kept);
-    buf_printf(&cut, "\n[The result was cut: %zu of its %zu bytes are missing here. ", length - kept, length);
+    buf_printf(&cut, "\n[The result was cut: %zu of its %zu bytes are missing here. ", resumed - kept,
+               length);
     if (err) {
         buf_puts(&cut, "They could not be saved: ");
         text_add_excerpt(&cut, err->message, NOTE_BYTES / 2);
     } else if (json_is_string(path)) {
-        buf_printf(&cut, "%s saved in %s ; the rest starts at byte_offset %zu", part, json_string_value(path),
+        buf_printf(&cut, "%s saved in %s ; they start at byte_offset %zu", part, json_string_value(path),
                    kept);
     } else {
         offer_reader();
         buf_printf(&cut, "%s saved in %s.txt ; call read_saved_result with that file and offset %zu", part,
                    paging->id.text, u8_mbsnlen((const uint8_t *)text, kept));
     }
-    buf_puts(&cut, "]");
+    buf_puts(&cut, "]\n");
+    buf_add(&cut, text + resumed, length - resumed);
     op_finish(&paging->op, NULL, json_textn(cut.data, cut.length));
 }
 

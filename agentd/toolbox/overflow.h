@@ -10,7 +10,7 @@ size_t overflow_page(const json_t *spec);
 /* Whether the agent has a tool to read a file with. If not, results are kept in the journal, and the toolset
  * `saved_results` reads them. */
 bool overflow_goes_to_file(const json_t *spec);
-/* Gives the start of `text` and a note on the rest, within the limit. It fails only when cancelled. */
+/* Gives the start and end of `text`, with a note between, within the limit. It fails only when cancelled. */
 Op *overflow_start(const ToolCall *call, const json_t *text, Then then);
 
 /* Inside the tool host: where such files are. The caller frees the path. */

@@ -43,11 +43,13 @@ static void add_piece(Buf *out, const char *piece, size_t length, bool ends_at_c
     buf_puts(out, last ? REDACTED : "");
 }
 
-/* A tool may have cut its text in the middle of a secret, as the tool host knows none. What is past `shown`
- * will come through here again if it is read. */
+/* A tool may have cut its text in the middle of a secret, as the tool host knows none. What is further than
+ * `shown` from both ends will come through here again if it is read. */
 static void redact_at_cuts(Buf *out, const Buf *text, size_t shown) {
-    const char *start = buf_text(text), *piece = start, *end = start + MIN(text->length, shown);
+    const char *start = buf_text(text), *piece = start, *end = start + text->length;
     for (const char *at = start; at < end;) {
+        if ((size_t)(at - start) > shown && (size_t)(end - at) > shown)
+            at = end - shown;
         size_t mark = cut_mark_at(at);
         if (mark) {
             add_piece(out, piece, (size_t)(at - piece), true);

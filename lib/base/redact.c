@@ -23,6 +23,12 @@ void redact_add_secret(const char *value) {
         at++;
     json_array_insert_new(secrets, at, json_string_nocheck(value));
     openings.by_byte[(unsigned char)*value] = *opening_of(value) = true;
+    /* A program's output loses the CR of each CRLF. */
+    AUTO_BUF without_cr = {0};
+    for (const char *byte = value; *byte; byte++)
+        buf_add(&without_cr, byte, *byte != '\r');
+    if (without_cr.length < length)
+        redact_add_secret(without_cr.data);
 }
 
 void redact_clear(void) {

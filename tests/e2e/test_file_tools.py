@@ -208,7 +208,8 @@ def test_a_huge_result_is_cut_and_the_rest_can_be_read(swarm, model):
 
     def read_on(name, page, next_call, marker):
         pieces = []
-        while note := re.search(rf"\n\[[^\n]* {marker} (\d+)\]$", page):
+        assert page.endswith(whole[-30_000:])
+        while note := re.search(rf"\n\[[^\n]* {marker} (\d+)\]$", page, re.M):
             assert len(page.encode()) <= 100 * 1024
             pieces.append(page[: note.start()])
             page = text_of(use(swarm, model, name, next_call(int(note[1])))[0])

@@ -6,7 +6,7 @@
 #include "lib/base/id.h"
 
 enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };
-#define KEPT_HALF (48 * KIB) /* so that a view fits in one result */
+#define KEPT_HALF (48 * KIB) /* so that a view usually fits in one result */
 
 typedef struct Job Job;
 
@@ -23,6 +23,7 @@ struct Job {
     char *id, *command, *end;
     Op *program; /* while it runs */
     uint64_t started_ms, ended_ms;
+    Screen screen; /* empty once it has ended */
     Transcript output;
 };
 
@@ -69,6 +70,7 @@ static json_t *view_of(const Job *job) {
     AUTO_BUF text = {0};
     add_summary(&text, job);
     transcript_print(&job->output, &text);
+    screen_print(&job->screen, &text);
     return json_textn(text.data, text.length);
 }
 
@@ -93,8 +95,9 @@ static Look *look_start(Job *job, Then then) {
     return look;
 }
 
-static void printed(int stream, const char *data, size_t length, void *job) {
-    transcript_add(&((Job *)job)->output, data, length);
+static void printed(int stream, const char *data, size_t length, void *user) {
+    Job *job = user;
+    transcript_draw(&job->output, &job->screen, data, length);
 }
 
 static void ended(Error *taken_err, json_t *taken_result, void *user) {
@@ -102,6 +105,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *user) {
     AUTO(json_t) result = taken_result;
     Job *job = user;
     job->program = NULL;
+    transcript_end(&job->output, &job->screen);
     job->ended_ms = clock_monotonic_ms();
     job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : shell_describe_end(err, result);
     while (!LIST_EMPTY(&job->looks))

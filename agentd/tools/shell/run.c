@@ -15,15 +15,19 @@ char *shell_describe_end(const Error *err, const json_t *result) {
 
 typedef struct {
     Op op;
+    Screen screen;
     Transcript output;
 } Running;
 
 static void running_clear(void *self) {
-    transcript_clear(&((Running *)self)->output);
+    Running *running = self;
+    screen_clear(&running->screen);
+    transcript_clear(&running->output);
 }
 
 static void printed(int stream, const char *data, size_t length, void *self) {
-    transcript_add(&((Running *)self)->output, data, length);
+    Running *running = self;
+    transcript_draw(&running->output, &running->screen, data, length);
 }
 
 static void ended(Error *taken_err, json_t *taken_result, void *self) {
@@ -33,12 +37,12 @@ static void ended(Error *taken_err, json_t *taken_result, void *self) {
     if (op_stopped(&running->op))
         return;
     AUTO_BUF text = {0};
+    transcript_end(&running->output, &running->screen);
     transcript_print(&running->output, &text);
     if (jint_or(result, "status", -1) == 0) {
         op_finish(&running->op, NULL, json_textn(buf_text(&text), text.length));
         return;
     }
-    /* First, where it survives the cutting of a long result. */
     AUTO(char) end = shell_describe_end(err, result);
     op_finish(
         &running->op,

@@ -3,8 +3,9 @@
 
 #include "agentd/toolhost/toolhost.h"
 
-/* Gives what `program` printed on both streams, as a JSON string. A failure, or running past `timeout_ms` (0
- * for no limit), is an error whose message says so and then holds that output. `input` may be NULL. */
+/* Gives what `program` printed on both streams, as plain text in a JSON string. A failure, or running past
+ * `timeout_ms` (0 for no limit), is an error whose message says so and then holds that output. `input` may be
+ * NULL. */
 Op *shell_program_start(Program program, const json_t *input, uint64_t timeout_ms, Then then);
 
 static inline Op *shell_run_start(const char *command, const json_t *env, uint64_t timeout_ms, Then then) {
