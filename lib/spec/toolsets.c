@@ -12,6 +12,7 @@ static const struct {
     {"lsp", FILES | PROGRAMS},
     {"tasks", FILES},
     {"fetch", PARSES},
+    {"api", PARSES},
     {"openapi", PARSES},
     {"rag", PARSES},
     {"builtin:web_browse", PARSES},

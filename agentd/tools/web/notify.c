@@ -13,6 +13,9 @@ static Error *report(const ToolCall *call, const json_t *reply, Buf *text) {
 static Op *call_start(const ToolCall *call, Then then) {
     const char *message = jstr(call->arguments, "message"), *url = jstr(call->arguments, "webhook_url");
     if (!jstr_is(call->arguments, "channel", "webhook")) {
+        if (!text_is_blank(url))
+            return op_return(error_new(ERR_INVALID, "webhook_url is only for the channel \"webhook\""), NULL,
+                             then);
         log_info(call->trace_id, "notification: %s", message);
         return op_return(NULL, json_string("The notification is in the log."), then);
     }

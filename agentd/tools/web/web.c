@@ -1,21 +1,16 @@
 #include "agentd/tools/web/web.h"
 
 #include <netdb.h>
-#include <uniconv.h>
 
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/shell/transcript.h"
+#include "agentd/tools/web/charset.h"
 #include "agentd/tools/web/robots.h"
 #include "lib/net/address.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
-enum {
-    DEFAULT_TIMEOUT_MS = 30000,
-    REDIRECT_LIMIT = 10,
-    URL_LIMIT = 8192,
-    ERROR_BODY_BYTES = 2000,
-    META_BYTES = 1024
-};
+enum { DEFAULT_TIMEOUT_MS = 30000, REDIRECT_LIMIT = 10, URL_LIMIT = 8192, ERROR_BODY_BYTES = 2000 };
 
 DEFINE_AUTO(CURLU, curl_url_cleanup)
 
@@ -55,8 +50,10 @@ Error *web_error(const json_t *reply) {
     if (jint(reply, "status") / 100 == 2)
         return NULL;
     const char *text = jbool(reply, "binary") ? "" : jstr(reply, "text");
-    return error_new(ERR_FAILED, "HTTP %lld%s%.*s", (long long)jint(reply, "status"), *text ? ": " : "",
-                     (int)text_cut(text, strlen(text), ERROR_BODY_BYTES), text);
+    AUTO_BUF excerpt = {0};
+    transcript_excerpt(&excerpt, text, strlen(text), ERROR_BODY_BYTES);
+    return error_new(ERR_FAILED, "HTTP %lld%s%s", (long long)jint(reply, "status"), *text ? ": " : "",
+                     buf_text(&excerpt));
 }
 
 void web_open_toolset(Toolset *toolset, const char *definitions) {
@@ -74,46 +71,20 @@ static bool goes_on(Visit *visit, Error *err) {
     return !op_stopped(&visit->op);
 }
 
-/* What follows "charset=" in `text`, or NULL. The caller frees it. */
-static char *charset_in(const char *text) {
-    const char *label = text ? strcasestr(text, "charset=") : NULL;
-    if (!label)
-        return NULL;
-    label += strlen("charset=");
-    label += strspn(label, "\"'");
-    return xstrndup(label, strcspn(label, "\"'; />"));
+static const char *type_of(const Visit *visit) {
+    return jstr_or(jget(visit->head, "headers"), "content-type", "");
 }
 
-/* As a browser judges it: by a byte order mark, then the header, then the page's own tag. */
-static char *charset_of(const Buf *body, const char *type) {
-    AUTO(char) start = xstrndup(buf_text(body), MIN(body->length, META_BYTES));
-    if (text_after(start, "\uFEFF"))
-        return xstrdup("UTF-8");
-    if (text_after(start, "\xFF\xFE") || text_after(start, "\xFE\xFF"))
-        return xstrdup("UTF-16");
-    AUTO(char) own = strcasestr(type, "html") ? charset_in(strcasestr(start, "<meta")) : NULL;
-    bool is_readable =
-        own && strncasecmp(own, "UTF-16", strlen("UTF-16")) != 0; /* we have just read it as bytes */
-    return charset_in(type) ?: xstrdup(is_readable ? own : "UTF-8");
-}
-
-static json_t *text_of(const Buf *body, const char *type) {
-    AUTO(char) charset = charset_of(body, type);
-    size_t length = 0;
-    AUTO(char) text = strcasecmp(charset, "UTF-8") == 0
-                          ? NULL
-                          : (char *)u8_conv_from_encoding(charset, iconveh_question_mark, buf_text(body),
-                                                          body->length, NULL, NULL, &length);
-    return text ? json_textn(text, length) : json_textn(buf_text(body), body->length);
-}
-
-static void finish(Visit *visit) {
-    const char *type = jstr_or(jget(visit->head, "headers"), "content-type", "");
-    json_t *text = text_of(&visit->body, type);
-    bool binary =
-        strlen(json_string_value(text)) < json_string_length(text) || strcasestr(type, "application/pdf");
+static void decoded(Error *err, json_t *taken_text, void *self) {
+    AUTO(json_t) text = taken_text;
+    Visit *visit = self;
+    if (!goes_on(visit, error_wrap(err, "decode the reply")))
+        return;
+    const char *type = type_of(visit);
+    bool binary = strlen(json_string_value(text) ?: "") < json_string_length(text) ||
+                  strcasestr(type, "application/pdf");
     op_finish(&visit->op, NULL,
-              json_pack("{s:O, s:s, s:s, s:o, s:b, s:b}", "status", jget(visit->head, "status"), "url",
+              json_pack("{s:O, s:s, s:s, s:O, s:b, s:b}", "status", jget(visit->head, "status"), "url",
                         visit->url, "type", type, "text", text, "binary", binary, "cut", visit->cut));
 }
 
@@ -146,7 +117,7 @@ static void replied(Error *err, json_t *taken_reply, void *self) {
     if (try_next)
         send_request(visit);
     else if (!location || jint(visit->head, "status") / 100 != 3 || !text_is(visit->method, "GET"))
-        finish(visit);
+        charset_decode_start(&visit->body, type_of(visit), THEN(visit, decoded));
     else if (goes_on(visit, follow(visit, location)))
         begin_hop(visit);
 }

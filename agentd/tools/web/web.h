@@ -24,7 +24,7 @@ typedef struct {
 Op *web_start(const WebRequest *request, Then then);
 #define WEB_BODY_LIMIT MIB
 
-/* NULL for a 2xx reply; else its status and the start of its text. */
+/* NULL for a 2xx reply; else its status and the start and end of its text. */
 MUST_USE Error *web_error(const json_t *reply);
 /* `reference` made absolute, or NULL unless that is an http or https URL. `base` may be NULL. The caller
  * frees it. */
