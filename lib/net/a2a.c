@@ -105,22 +105,34 @@ static void add_file(Buf *text, const json_t *part) {
                    type, url ?: "its content is left out");
 }
 
+/* Protobuf's JSON leaves an empty text out, so a part may hold nothing but words about itself. */
+static bool has_content(const json_t *part) {
+    EACH_MEMBER(part, key, value) {
+        AUTO(char) word = xformat(" %s ", key);
+        if (!json_is_null(value) && !strstr(" kind type metadata mediaType filename ", word))
+            return true;
+    }
+    return false;
+}
+
 void a2a_add_parts(Buf *text, const json_t *parts) {
     bool after_text = true;
     EACH_ITEM(parts, part) {
-        const json_t *words = jget(part, "text");
-        if (!words && !jget(part, "data") && !a2a_part_is_file(part))
+        const json_t *words = jstr(part, "text") ? jget(part, "text") : NULL;
+        if (!words && !has_content(part))
             continue;
         /* Text parts are often the chunks of one stream, so nothing is put between them. */
         if (text->length && !(words && after_text))
             buf_puts(text, "\n");
         after_text = words;
         if (words)
-            buf_add(text, json_string_value(words) ?: "", json_string_length(words));
+            buf_add(text, json_string_value(words), json_string_length(words));
         else if (jget(part, "data"))
             buf_json(text, jget(part, "data"));
-        else
+        else if (a2a_part_is_file(part))
             add_file(text, part);
+        else
+            buf_json(text, part); /* a kind that is newer than we are */
     }
 }
 

@@ -1,6 +1,5 @@
 """Remote agents: the official SDK's server, a server that misbehaves, and another of our swarms."""
 
-import json
 import os
 import random
 import signal
@@ -178,9 +177,8 @@ def test_the_toolset_a_bare_url_and_a_conversation(swarm, model, make_peer):
 
 def test_cards_and_replies_are_not_trusted(swarm, model, make_peer):
     peer, other = make_peer(), make_peer()
-    lead_of(
-        swarm, model, {"far": peer.url, "absent": f"{peer.url}/typo"}, limits={"reconnect_timeout": "200ms"}
-    )
+    urls = {"far": f"{peer.url}/.well-known/agent-card.json", "absent": f"{peer.url}/typo"}
+    lead_of(swarm, model, urls, limits={"reconnect_timeout": "200ms"})
     assert "there is no agent card" in swarm.invoke("absent hi")["result"]
 
     def through(url):
@@ -189,21 +187,15 @@ def test_cards_and_replies_are_not_trusted(swarm, model, make_peer):
 
     assert through("http://0.0.0.0:1/rpc") == "echo: hi"  # as a server in a container names itself
     assert through(f"{other.url}/rpc") == "echo: hi"
-    assert len(other.requests) == 1 and SECRET not in repr(other.requests)
     port = other.url.rpartition(":")[2]
     assert "private address" in through(f"http://[::ffff:127.0.0.1]:{port}/rpc")
-    assert len(other.requests) == 1
+    assert not other.requests
     assert "no HTTP address" in through("file:///rpc")
 
-    def replying(*results):
-        async def app(scope, receive, send):
-            await receive()
-            body = "".join(f"data: {json.dumps({'id': 1, 'result': r})}\n\n" for r in results)
-            await send({"type": "http.response.start", "status": 200, "headers": []})
-            await send({"type": "http.response.body", "body": body.encode()})
+    peer.card["supportedInterfaces"][0]["url"] = peer.url
 
-        other.app = app
-        peer.card["supportedInterfaces"][0]["url"] = other.url
+    def replying(*results):
+        peer.script = results
         events = list(swarm.stream("far hi"))
         assert {who for who, _ in texts(events)} <= {"lead", "far"} and not custom(events, "question")
         return events[-1]["run"]
@@ -242,7 +234,9 @@ def test_cards_and_replies_are_not_trusted(swarm, model, make_peer):
     ]
     for _ in range(25):
         result = replying(*spoil(sound, rng), task("COMPLETED"))["result"]
-        assert result.startswith(("x", "\n", "[a file", "(no output)", "Error: agent far failed: it")), result
+        assert result.startswith(("x", "\n", "[a file", "{", "(no output)", "Error: agent far failed: it")), (
+            result
+        )
     peer.close()
     peer.thread.join()
     assert "reconnect_timeout" in swarm.invoke("far hi")["result"]

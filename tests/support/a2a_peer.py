@@ -19,7 +19,7 @@ from a2a.server.routes import create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, Part
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tests.support.swarm import wait_for
@@ -76,6 +76,8 @@ class Peer:
         self.messages, self.contexts, self.cancelled, self.requests = [], [], [], []
         self.waiting, self.released = threading.Event(), threading.Event()
         self.mute = False  # while set, a message is acted on and its reply is held back
+        self.script = None  # if set, the results that any call streams, in place of the SDK's
+        self.prefix = ""  # of every path, as a proxy takes it off
         self.socket = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.socket.getsockname()[1]}"
         address = {"url": f"{self.url}/rpc", "protocolVersion": version}
@@ -120,7 +122,14 @@ class Peer:
                 await asyncio.sleep(0.01)
             await send(event)
 
-        await self.app(scope, noting, holding)
+        if self.script is not None and scope["method"] == "POST":
+            await noting()
+            body = "".join(f"data: {json.dumps({'id': 1, 'result': result})}\n\n" for result in self.script)
+            await Response(body)(scope, receive, send)
+        elif scope["path"].startswith(self.prefix):
+            await self.app({**scope, "path": scope["path"].removeprefix(self.prefix)}, noting, holding)
+        else:
+            await Response(status_code=404)(scope, receive, send)
 
     def methods(self):
         return [json.loads(request["body"])["method"] for request in self.requests if request["body"]]

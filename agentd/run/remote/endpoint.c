@@ -44,16 +44,31 @@ static bool same_part(const char *a, const char *b, int part) {
 
 typedef enum { UNDER_URL, OLDER_NAME, BESIDE_URL, PLACES } CardPlace;
 
-static char *card_url(const char *url, CardPlace place) {
+static bool names_card(const char *url) {
     AUTO(char) path = path_of(url);
-    AUTO(char) query = url_part(url, CURLUPART_QUERY);
-    if (text_ends_with(path, ".json"))
-        return place == UNDER_URL ? xstrdup(url) : NULL;
+    return text_ends_with(path, ".json");
+}
+
+/* The path under which the agent is served, if its card is at `place`. NULL if there is no such place. */
+static char *base_path(const char *url, CardPlace place) {
+    AUTO(char) path = path_of(url);
+    if (names_card(url)) {
+        const char *folder = strstr(path, "/.well-known/");
+        return place == UNDER_URL ? xstrndup(path, folder ? (size_t)(folder - path) : 0) : NULL;
+    }
     if (place == PLACES || (place == BESIDE_URL && !*path))
         return NULL;
     if (place == BESIDE_URL)
         *strrchr(path, '/') = '\0';
-    AUTO(char) whole = xformat("%s%s", path, place == OLDER_NAME ? "/.well-known/agent.json" : A2A_CARD_PATH);
+    return MOVE(path);
+}
+
+static char *card_url(const char *url, CardPlace place) {
+    AUTO(char) base = base_path(url, place);
+    if (!base || names_card(url))
+        return base ? xstrdup(url) : NULL;
+    AUTO(char) query = url_part(url, CURLUPART_QUERY);
+    AUTO(char) whole = xformat("%s%s", base, place == OLDER_NAME ? "/.well-known/agent.json" : A2A_CARD_PATH);
     return with_path(url, whole, query);
 }
 
@@ -79,32 +94,35 @@ static const json_t *best_interface(const json_t *card, bool *legacy) {
     return NULL;
 }
 
-/* A server behind a proxy or in a container often names itself as it sees itself: on its own loopback, or
- * without TLS. The user's address is the one that reaches it. */
-static bool means_same_server(const char *given, const char *named) {
-    if (!same_part(given, named, CURLUPART_HOST)) {
-        AUTO(char) host = url_part(named, CURLUPART_HOST);
-        return url_loopback_port(named) || text_is(host, "[::]");
-    }
-    return !same_part(given, named, CURLUPART_SCHEME) ? !strncasecmp(given, "https:", strlen("https:"))
-                                                      : same_part(given, named, CURLUPART_PORT);
+/* Where the user wrote only a card's address, the card may send us to another host. */
+static bool is_elsewhere(const char *given, const char *named) {
+    AUTO(char) host = url_part(named, CURLUPART_HOST);
+    return names_card(given) && !same_part(given, named, CURLUPART_HOST) && !url_loopback_port(named) &&
+           !text_is(host, "[::]");
 }
 
-static void set_address(json_t *endpoint, const json_t *remote, const char *named) {
+/* A server behind a proxy or a port mapping names itself as it sees itself. The user's address is the one
+ * that reaches it, so the card gives only the path, to which a proxy may have added a prefix. */
+static void set_address(json_t *endpoint, const json_t *remote, CardPlace place, const char *named) {
     const char *given = jstr(remote, "url");
-    if (!means_same_server(given, named)) {
+    if (is_elsewhere(given, named)) {
         jset(endpoint, "url", json_text(named));
-        jset(endpoint, "is_foreign", json_boolean(!same_part(given, named, CURLUPART_HOST)));
+        jset(endpoint, "is_foreign", json_true());
         return;
     }
-    AUTO(char) path = url_part(named, CURLUPART_PATH);
+    AUTO(char) base = base_path(given, place);
+    AUTO(char) own = url_part(named, CURLUPART_PATH) ?: xstrdup("/");
+    const char *rest = text_after(own, base);
+    bool is_whole = url_same_origin(given, named) || (rest && (!*rest || *rest == '/'));
+    AUTO(char) path = xformat("%s%s", is_whole ? "" : base, own);
     AUTO(char) query = url_part(named, CURLUPART_QUERY) ?: url_part(given, CURLUPART_QUERY);
     AUTO(char) url = with_path(given, path, query);
     jset(endpoint, "url", json_text(url));
     jset(endpoint, "headers", json_incref(jget(remote, "headers")));
+    jset(endpoint, "card_differs", json_boolean(!url_same_origin(given, named)));
 }
 
-static Error *read_card(const json_t *remote, const json_t *card, json_t **out) {
+static Error *read_card(const json_t *remote, CardPlace place, const json_t *card, json_t **out) {
     bool legacy;
     const json_t *interface = best_interface(card, &legacy);
     AUTO(char) scheme = url_part(jstr(interface, "url"), CURLUPART_SCHEME);
@@ -114,7 +132,7 @@ static Error *read_card(const json_t *remote, const json_t *card, json_t **out) 
                      jbool(jget(card, "capabilities"), "streaming"));
     jset(*out, "tenant",
          text_is_blank(jstr(interface, "tenant")) ? NULL : json_text(jstr(interface, "tenant")));
-    set_address(*out, remote, jstr(interface, "url"));
+    set_address(*out, remote, place, jstr(interface, "url"));
     return NULL;
 }
 
@@ -137,7 +155,7 @@ static void card_arrived(Error *err, json_t *taken, void *user) {
     AUTO(json_t) card = taken;
     AUTO(json_t) endpoint = NULL;
     Search *search = user;
-    err = err ?: read_card(search->remote, card, &endpoint);
+    err = err ?: read_card(search->remote, search->place, card, &endpoint);
     if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) ||
         (!err && !is_the_one(search, endpoint))) {
         error_free(err);
@@ -184,7 +202,7 @@ Op *endpoint_find_start(const json_t *remote, Then then) {
 typedef struct {
     Op op;
     SseHandler *on_event;
-    bool is_foreign, is_message, met_private_address;
+    bool is_foreign, card_differs, is_message, met_private_address;
     int64_t status;
 } Call;
 
@@ -237,6 +255,9 @@ static Error *transport_fault(const Call *call, Error *err) {
         err = error_remedy(error_new(ERR_FORBIDDEN, "its card names another host, at a private address"),
                            "if you trust that host, write its address in the agentfile");
     }
+    if (call->card_differs && (call->status == 404 || call->status == 405))
+        err =
+            error_remedy(err, "its card names another address; if the agent is there, write that as its url");
     bool refused = call->status / 100 == 4 || call->status == 503;
     return error_code(err, unsent || refused ? ENDPOINT_NOT_TAKEN : "remote_failed");
 }
@@ -258,6 +279,7 @@ Op *endpoint_call_start(const json_t *endpoint, EndpointCall what, Then then) {
     bool legacy = jbool(endpoint, "legacy");
     call->on_event = what.on_event;
     call->is_foreign = jbool(endpoint, "is_foreign");
+    call->card_differs = jbool(endpoint, "card_differs");
     call->is_message = what.method == A2A_SEND || what.method == A2A_STREAM;
 
     jset(what.params, "tenant", legacy ? NULL : json_incref(jget(endpoint, "tenant")));

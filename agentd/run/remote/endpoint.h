@@ -1,11 +1,11 @@
-/* A remote A2A agent's card, and calls to the address that it names. The card is not trusted. */
+/* A remote A2A agent's card, and calls to it. The card is not trusted. */
 #pragma once
 
 #include "lib/net/a2a.h"
 #include "lib/net/http_client.h"
 
 /* `remote` is {url, headers?}, as the user wrote them. Gives its endpoint:
- *   {card, url, headers?, legacy, streams, tenant?, is_foreign?}
+ *   {card, url, headers?, legacy, streams, tenant?, is_foreign?, card_differs?}
  * with `headers` only if `url` has the origin that they were written for. */
 Op *endpoint_find_start(const json_t *remote, Then then);
 

@@ -2,6 +2,7 @@
 
 #include "agentd/run/question.h"
 #include "agentd/run/thread.h"
+#include "agentd/tools/shell/transcript.h"
 #include "lib/base/redact.h"
 
 enum { MAX_ID_BYTES = 1024, MAX_QUESTION_BYTES = 16 * 1024, MAX_REASON_BYTES = 2000 };
@@ -36,14 +37,12 @@ void remote_give_up(RemoteLink *link, Error *why) {
                   jint(link->facts, "sent") > link->is_cleared_to_send);
 }
 
-/* Redacted before it is cut. */
 static void add_words(Buf *text, const json_t *message, size_t limit) {
     AUTO_BUF raw = {0};
     AUTO_BUF clean = {0};
     a2a_add_parts(&raw, jget(message, "parts"));
-    redact_add(&clean, buf_text(&raw), raw.length, false);
-    text_add_printable(text, buf_text(&clean), text_cut(buf_text(&clean), clean.length, limit));
-    buf_puts(text, clean.length > limit ? "… (cut short)" : "");
+    transcript_excerpt(&clean, buf_text(&raw), raw.length, limit);
+    text_add_printable(text, buf_text(&clean), clean.length);
 }
 
 static Id identity_of(const json_t *status) {
@@ -90,20 +89,13 @@ static Error *failure_of(A2aState state, const json_t *status) {
     return state == A2A_CANCELED ? err : error_code(err, "remote_failed");
 }
 
-static void end(RemoteLink *link, const json_t *last_words, Error *why_not) {
+static void end(RemoteLink *link, const json_t *holder, Error *why_not) {
     withdraw_question(link);
     const json_t *started = link->base.child->started, *context = jget(link->facts, "context");
     if (context && !why_not &&
         jget(jget(started, "request"), "conversation")) /* for the thread's next message */
         thread_remember(link->base.run, jstr(started, "remote"), json_share(context));
-    mirror_end(&link->mirror, why_not ? NULL : last_words, why_not);
-}
-
-static const json_t *last_words_of(const json_t *task) {
-    const json_t *last = NULL;
-    EACH_ITEM(jget(task, "history"), message)
-        last = a2a_is_from_agent(message) ? message : NULL;
-    return jget(jget(task, "status"), "message") ?: last;
+    mirror_end(&link->mirror, holder, why_not);
 }
 
 /* `holder` is a task or an update of its status. */
@@ -111,7 +103,7 @@ static Error *take_status(RemoteLink *link, const json_t *holder, bool is_reply)
     const json_t *status = jget(holder, "status");
     A2aState state = a2a_state_of(jstr(status, "state"));
     if (state >= A2A_COMPLETED) {
-        end(link, last_words_of(holder), failure_of(state, status));
+        end(link, holder, failure_of(state, status));
     } else if (state == A2A_AUTH_REQUIRED) {
         return failure_of(state, status);
     } else if (state == A2A_INPUT_REQUIRED) {
@@ -144,11 +136,9 @@ static Error *learn_ids(RemoteLink *link, const char *task, const char *context)
 
 static Error *take_task(RemoteLink *link, const json_t *task, bool is_reply) {
     const json_t *status = jget(task, "status");
-    EACH_ITEM(jget(task, "artifacts"), artifact) {
-        Error *err = mirror_artifact(&link->mirror, artifact, false);
-        if (err)
-            return err;
-    }
+    Error *err = mirror_artifacts(&link->mirror, task);
+    if (err)
+        return err;
     /* The stream that an answer opens may start with the task as it stood before. */
     bool is_stale = is_reply && link->stream && a2a_state_of(jstr(status, "state")) == A2A_INPUT_REQUIRED &&
                     jstr_is(link->facts, "question", identity_of(status).text);
@@ -178,8 +168,7 @@ Error *remote_take(RemoteLink *link, const json_t *result, bool is_reply) {
         op_cancel(link->stream);
         return NULL;
     }
-    return kind == A2A_TASK ? take_task(link, item, is_reply)
-           : kind == A2A_STATUS_UPDATE
-               ? take_status(link, item, true)
-               : mirror_artifact(&link->mirror, jget(item, "artifact"), jbool(item, "append"));
+    if (kind == A2A_TASK)
+        return take_task(link, item, is_reply);
+    return kind == A2A_STATUS_UPDATE ? take_status(link, item, true) : mirror_update(&link->mirror, item);
 }
