@@ -34,14 +34,23 @@ static void admit(void *unused) {
     }
 }
 
-Op *rate_wait_start(const json_t *limit, Then then) {
+void rate_set_limit(const json_t *limit) {
+    double now = (double)clock_monotonic_ms(), calls = jnum(limit, "calls");
+    /* What was sent under the old limit counts against the new one. */
+    double sent = rate_is_limited() ? MAX(full_at_ms - now, 0) / interval_ms : 0;
+    interval_ms = calls > 0 ? jnum(limit, "per_ms") / calls : 0;
+    burst_ms = interval_ms * MAX(calls - 1, 0);
+    full_at_ms = now + interval_ms * MIN(sent, calls);
+    admit(NULL);
+}
+
+bool rate_is_limited(void) {
+    return interval_ms > 0;
+}
+
+Op *rate_admit_start(Then then) {
     static const OpType type = {.size = sizeof(Waiter), .clear = dequeue};
     Waiter *waiter = op_new(&type, then);
-    double calls = jnum(limit, "calls"), interval = calls > 0 ? jnum(limit, "per_ms") / calls : 0;
-    if (interval < interval_ms || interval > interval_ms)
-        full_at_ms = 0; /* a new limit starts with a full bucket */
-    interval_ms = interval;
-    burst_ms = interval * MAX(calls - 1, 0);
     waiter->queued = true;
     TAILQ_INSERT_TAIL(&waiters, waiter, link);
     admit(NULL);

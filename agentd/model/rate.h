@@ -3,5 +3,9 @@
 
 #include "lib/base/base.h"
 
-/* Done when a request may go out, in the order of asking. `limit` is {calls, per_ms}. */
-Op *rate_wait_start(const json_t *limit, Then then);
+/* `limit` is {calls, per_ms}, or NULL for none. It holds at once, also for requests that wait. */
+void rate_set_limit(const json_t *limit);
+bool rate_is_limited(void);
+/* Done when a request may go out, in the order of asking. */
+Op *rate_admit_start(Then then);
+#define rate_wait_start(limit, then) rate_admit_start(then)

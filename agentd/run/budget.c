@@ -109,7 +109,7 @@ void budget_spend(double usd) {
 
 Error *budget_check(const Run *run) {
     const json_t *limits = limits_of(run);
-    Error *err = budget_check_day(run->settings);
+    Error *err = budget_check_day(config_current()->settings);
     if (err)
         return err;
     if (!jget(limits, "max_tokens") && !jget(limits, "max_cost"))

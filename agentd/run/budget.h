@@ -18,7 +18,7 @@ void budget_grant(Run *run, const json_t *grant);
 /* {max_tokens?, max_cost?}: what is left, which may be nothing. The caller owns it. */
 json_t *budget_left(const Run *run);
 
-/* The limit that forbids spending more, or NULL. */
+/* The limit that forbids spending more, or NULL. The day's is the one in force now. */
 MUST_USE Error *budget_check(const Run *run);
 /* Notes one of the run's own model calls, after its record. */
 void budget_count(Run *run, const json_t *usage);

@@ -15,6 +15,7 @@ typedef struct {
     ToolCall call;
     size_t index;
     char *id;
+    Config *config; /* the one that judged it */
     ToolChoice choice;
     Grant grant;
     bool is_screened;     /* the stages before it have passed it */
@@ -32,18 +33,32 @@ void calls_clear(Run *run) {
     for (size_t i = 0; run->round && i < run->round->count; i++) {
         Slot *slot = &run->round->slots[i];
         tool_choice_clear(&slot->choice);
+        config_release(slot->config);
         free(slot->id);
     }
     free(MOVE(run->round));
 }
 
-bool calls_have_begun(const Run *run) {
+static bool has_round(const Run *run) {
     return run->round && run->round->reply_place == run->state.reply_place;
+}
+
+bool calls_have_begun(const Run *run) {
+    static const char *const signs[] = {"call_", "stage", "question", "child_started"};
+    const RunState *state = &run->state;
+    if (has_round(run))
+        return true;
+    /* An earlier daemon may have begun them. */
+    for (size_t place = state->reply_place + 1; place < json_array_size(state->records); place++)
+        for (size_t i = 0; i < COUNT(signs); i++)
+            if (text_after(jstr(json_array_get(state->records, place), "type"), signs[i]))
+                return true;
+    return false;
 }
 
 static Round *round_of(Run *run) {
     const RunState *state = &run->state;
-    if (calls_have_begun(run))
+    if (has_round(run))
         return run->round;
     calls_clear(run);
     size_t count = json_array_size(state->calls);
@@ -109,10 +124,9 @@ static void fail_call(Slot *slot, Error *err) {
 
 /* What the stages around it are told. The caller owns it. */
 static json_t *facts_of(const Slot *slot) {
-    return json_pack("{s:O, s:o, s:O}", "tool", jget(asked_call(slot), "name"), "alias",
-                     json_textf("%s%s", jstr_or(slot->choice.toolset->config, "prefix", ""),
-                                jstr(slot->choice.tool, "name")),
-                     "arguments", slot->choice.arguments);
+    json_t *facts = json_copy(slot->choice.names);
+    json_object_set(facts, "arguments", slot->choice.arguments);
+    return facts;
 }
 
 /* Records the result apart from the call's end, if stages come between the two. */
@@ -158,10 +172,11 @@ static void launch(Slot *slot) {
         .trace_id = run->trace_id,
         .thread_id = state_thread_id(&run->state),
         .id = slot->id,
-        .spec = run->config->spec,
+        .spec = slot->config->spec,
         .toolset = slot->choice.toolset,
         .tool = slot->choice.tool,
         .arguments = slot->choice.arguments,
+        .path_rules = slot->choice.path_rules,
     };
     slot->op = toolbox_call_start(&slot->call, (Then){&run->op, call_done, slot});
 }
@@ -172,39 +187,97 @@ static Error *interrupted(void) {
                      "It was not run again. Check whether it took effect before you repeat it.");
 }
 
+/* A handoff that is under way is only followed again after a restart, so no guard has a say any more. */
+static bool has_handed_off(const Slot *slot) {
+    const Map *children = &slot->call.run->state.children_by_key;
+    AUTO(char) first = children->table ? xformat("%s-0", slot->id) : NULL;
+    return first && (map_get(children, slot->id) || map_get(children, first));
+}
+
+/* The tool as `config` has it, under its rules. A run keeps only the collaborators that it began with. */
+static Error *choose_in(const Config *config, const Run *run, ToolRequest request, ToolChoice *out) {
+    bool is_kept = config != run->config && toolbox_is_transfer(run->config->toolbox, request.name);
+    request.workdir = jstr(run->state.accepted, "workdir");
+    request.yolo = jbool(run->state.accepted, "yolo");
+    return toolbox_choose(is_kept ? run->config->toolbox : config->toolbox, turn_tool_view(run), &request,
+                          out);
+}
+
 static Error *choose(Slot *slot, const json_t *arguments) {
-    const Run *run = slot->call.run;
     const json_t *call = asked_call(slot);
-    if (json_is_true(progress_of(slot)))
+    tool_choice_clear(&slot->choice);
+    if (json_is_true(progress_of(slot)) && !slot->started_place)
         return interrupted();
     if (jstr(call, "fault"))
         return error_new(ERR_INVALID, "%s", jstr(call, "fault"));
-    tool_choice_clear(&slot->choice);
-    return toolbox_choose(run->config->toolbox, turn_tool_view(run), jstr_or(call, "name", ""), arguments,
-                          jbool(run->state.accepted, "yolo"), jstr(run->state.accepted, "workdir"),
-                          &slot->choice);
+    ToolRequest request = {.name = jstr_or(call, "name", ""), .arguments = arguments};
+    request.permissions = has_handed_off(slot) ? NULL : jget(slot->config->settings, "permissions");
+    return choose_in(slot->config, slot->call.run, request, &slot->choice);
+}
+
+static void toolbox_opened(Error *err, json_t *nothing, void *user) {
+    Slot *slot = user;
+    slot->op = NULL;
+    error_free(err);
+    run_changed(slot->call.run);
+}
+
+/* Until it is launched, a call is judged again by each new spec, as it would be after a restart. A refusal
+ * ends the call. */
+static bool is_chosen(Slot *slot) {
+    if (slot->config != config_current()) {
+        tool_choice_clear(&slot->choice);
+        config_release(slot->config);
+        slot->config = config_keep(config_current());
+        slot->is_screened = false;
+    }
+    if (slot->choice.tool)
+        return true;
+    if (!toolbox_is_ready(slot->config->toolbox)) {
+        slot->op =
+            toolbox_ready_start(slot->config->toolbox, (Then){&slot->call.run->op, toolbox_opened, slot});
+        return false;
+    }
+    Error *err = choose(slot, jget(asked_call(slot), "arguments"));
+    bool passed = !err;
+    if (err)
+        fail_call(slot, err);
+    return passed;
+}
+
+bool calls_would_be_guarded(Run *run, const char *name, const json_t *arguments) {
+    ToolChoice choice = {0};
+    ToolRequest request = {.name = name, .arguments = arguments, .permissions = config_policy("permissions")};
+    AUTO(Error) err = choose_in(config_current(), run, request, &choice);
+    bool guarded = err || choice.asks ||
+                   stages_apply(&(Occasion){.run = run, .point = BEFORE_CALL, .facts = choice.names});
+    tool_choice_clear(&choice);
+    return guarded;
 }
 
 static Error *take_verdict(Slot *slot, const json_t *outcome) {
     if (jstr(outcome, "refusal"))
         return error_new(ERR_FORBIDDEN, "%s", jstr(outcome, "refusal"));
     Error *err = jget(outcome, "arguments") ? choose(slot, jget(outcome, "arguments")) : NULL;
-    if (jbool(outcome, "asks")) {
-        slot->choice.asks = true;
-        slot->grant = GRANT_NONE;
-    }
+    if (jbool(outcome, "asks"))
+        slot->choice.asks = slot->choice.asks_again = true;
     return error_wrap(err, "with the arguments that a hook gave it");
 }
 
 /* The stages before a call see it in its turn, and before a person does. A refusal ends the call. */
 static bool is_screened(Slot *slot, bool in_turn) {
     Run *run = slot->call.run;
-    if (slot->is_screened || !stages_exist(run, BEFORE_CALL))
+    if (slot->is_screened)
         return true;
-    AUTO(json_t) facts = facts_of(slot);
-    Occasion at = {.run = run, .point = BEFORE_CALL, .key = slot->id, .facts = facts};
-    if ((!in_turn && stages_apply(&at)) || !stages_pass(&at))
+    if (stages_exist(run, BEFORE_CALL) && !has_handed_off(slot)) {
+        AUTO(json_t) facts = facts_of(slot);
+        Occasion at = {.run = run, .point = BEFORE_CALL, .key = slot->id, .facts = facts};
+        if ((!in_turn && stages_apply(&at)) || !stages_pass(&at))
+            return false;
+    } else if (stages_are_at_work(run, BEFORE_CALL, slot->id)) {
         return false;
+    }
+    /* What a hook has said holds even if the hook is gone by now. */
     Error *err = NULL;
     EACH_MEMBER(stages_outcomes(run, BEFORE_CALL, slot->id), name, outcome)
         err = err ?: take_verdict(slot, outcome);
@@ -232,9 +305,10 @@ static bool is_approved(Slot *slot) {
         fail_call(slot, question_refusal(answer, "the user refused this call, so it was not run"));
     if (asked)
         return jbool(answer, "approve");
-    if (!slot->choice.asks || slot->grant == GRANT_HELD)
+    Grant grant = slot->choice.asks_again ? GRANT_NONE : slot->grant;
+    if (!slot->choice.asks || grant == GRANT_HELD || has_handed_off(slot))
         return true;
-    if (slot->grant == GRANT_UNKNOWN)
+    if (grant == GRANT_UNKNOWN)
         slot->op = question_grant_start(run, tool, (Then){&run->op, grant_read, slot});
     else
         question_ask_approval(run, slot->index, tool, slot->choice.arguments);
@@ -274,12 +348,10 @@ static void advance_call(Slot *slot, bool any_before, bool ordered_before) {
             end_returned_call(slot);
         return;
     }
-    Error *err = slot->choice.tool ? NULL : choose(slot, jget(asked_call(slot), "arguments"));
+    if (slot->op || !is_chosen(slot))
+        return;
     bool in_turn = is_ordered(slot) ? !any_before : !ordered_before;
-    if (err)
-        fail_call(slot, err);
-    else if (!slot->op && is_screened(slot, in_turn) && is_approved(slot) && in_turn &&
-             is_safe_to_launch(slot))
+    if (is_screened(slot, in_turn) && is_approved(slot) && in_turn && is_safe_to_launch(slot))
         launch(slot);
 }
 
@@ -292,7 +364,7 @@ void calls_advance(Run *run) {
         if (has_ended(slot))
             continue;
         any_before = true;
-        /* One that returned before a restart has not been looked up since. */
+        /* One that returned before a restart, or waits for its toolset, has not been looked up. */
         ordered_before = ordered_before || is_ordered(slot) || !slot->choice.tool;
     }
 }

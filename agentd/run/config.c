@@ -1,10 +1,14 @@
 #include "agentd/run/config.h"
 
+#include "agentd/model/rate.h"
+#include "agentd/run/registry.h"
 #include "agentd/store/run_table.h"
 #include "lib/base/redact.h"
 #include "lib/net/http_client.h"
 
-static const char *const pinned_keys[] = {"prompt", "limits", "output"};
+/* These go to the journal, so none may hold a key. */
+static const char *const pinned_keys[] = {"prompt", "limits",   "output", "history",
+                                          "plan",   "thinking", "verify", "routing"};
 
 static Config *current;
 static char agent_name[256];
@@ -52,6 +56,13 @@ void config_apply(const json_t *spec) {
     current->toolbox = toolbox_new(spec, previous ? previous->toolbox : NULL);
     open_toolboxes++;
     config_release(previous);
+    rate_set_limit(jget(current->settings, "rate_limit"));
+    EACH_ENTRY(Run, registry_live_runs(), run) /* so that calls that wait are judged again */
+        run_changed(run);
+}
+
+const json_t *config_policy(const char *key) {
+    return current ? jget(current->settings, key) : NULL;
 }
 
 Config *config_current(void) {

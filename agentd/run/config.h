@@ -1,4 +1,6 @@
-/* A spec in force, with its tools. A run keeps the one that it began with. */
+/* A spec in force, with its tools. A run keeps the one that it began with, for its prompt, model and limits
+ * and the tools that its model is offered. What guards a call or the agent's spending is always the current
+ * one's, as it would be after a restart. docs/durability.md has the table. */
 #pragma once
 
 #include "agentd/toolbox/toolbox.h"
@@ -12,11 +14,14 @@ typedef struct {
     unsigned references;
 } Config;
 
-/* Puts a checked spec in force for the runs to come. The journal must be open. */
+/* Puts a checked spec in force. The journal must be open. */
 void config_apply(const json_t *spec);
 /* Borrowed until the loop's next turn. */
 Config *config_current(void);
 const char *config_agent_name(void);
+/* One of the settings in force now, whichever a run began with. NULL if it is unset, or the daemon is
+ * closing. Borrowed until the loop's next turn. */
+const json_t *config_policy(const char *key);
 
 Config *config_keep(Config *config);
 void config_release(Config *config);

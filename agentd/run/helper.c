@@ -45,7 +45,7 @@ static json_t *model_for(const json_t *settings, const json_t *helper) {
 
 json_t *helper_narrow(json_t *settings, const json_t *accepted) {
     static const char *const dropped[] = {"output", "plan", "thinking", "verify", "routing", "model_choices"};
-    const json_t *helper = jget(accepted, "helper"), *hooks = jget(settings, "hooks");
+    const json_t *helper = jget(accepted, "helper");
     if (!helper)
         return settings;
     AUTO(json_t) own = settings;
@@ -58,9 +58,5 @@ json_t *helper_narrow(json_t *settings, const json_t *accepted) {
     jset(narrow, "model", model_for(own, helper));
     jset(narrow, "limits",
          capped(jget(own, "limits"), "max_iterations", jint_or(helper, "max_turns", DEFAULT_MAX_TURNS)));
-    if (hooks)
-        jset(narrow, "hooks",
-             json_pack("{s:O*, s:O*}", "pre_tool_use", jget(hooks, "pre_tool_use"), "post_tool_use",
-                       jget(hooks, "post_tool_use")));
     return narrow;
 }

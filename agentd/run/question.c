@@ -18,6 +18,7 @@ typedef struct {
     Op op;
     Run *run;
     size_t place;
+    char *url;
     json_t *body;
 } Notice;
 
@@ -33,21 +34,22 @@ static void notified(Error *err, json_t *reply, void *user) {
 static void post_notice(Error *err, json_t *nothing, void *user) {
     Notice *notice = user;
     error_free(err);
-    HttpRequest request = {.url = jstr(notice->run->settings, "notify_url"),
-                           .json = notice->body,
-                           .timeout_ms = NOTIFY_TIMEOUT_MS};
+    HttpRequest request = {.url = notice->url, .json = notice->body, .timeout_ms = NOTIFY_TIMEOUT_MS};
     http_start(&request, THEN(notice, notified));
 }
 
 static void notice_clear(void *self) {
-    json_decref(((Notice *)self)->body);
+    Notice *notice = self;
+    free(notice->url);
+    json_decref(notice->body);
 }
 
-static void notify(Run *run, const json_t *question, size_t place) {
+static void notify(Run *run, const char *url, const json_t *question, size_t place) {
     static const OpType type = {.size = sizeof(Notice), .clear = notice_clear};
     Notice *notice = op_new(&type, (Then){.parent = &run->op});
     notice->run = run;
     notice->place = place;
+    notice->url = xstrdup(url);
     notice->body = json_pack("{s:s, s:I, s:O}", "thread_id", state_thread_id(&run->state), "step_index",
                              (json_int_t)run->state.turns, "args", jget(question, "arguments"));
     json_object_update(notice->body, (json_t *)question);
@@ -64,8 +66,9 @@ static void ask(Run *run, const char *key, const char *tool, const json_t *argum
     AUTO(json_t) shown = redact_json(question);
     log_info(run->trace_id, "tool %s waits for a person: question %s", tool, jstr(question, "id"));
     run_append(run, RECORD("question", "s:s, s:O", "key", key, "question", shown));
-    if (jstr(run->settings, "notify_url"))
-        notify(run, shown, place);
+    const char *url = json_string_value(config_policy("notify_url"));
+    if (url)
+        notify(run, url, shown, place);
 }
 
 const json_t *question_approval(const Run *run, size_t call) {

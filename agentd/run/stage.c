@@ -35,7 +35,8 @@ static char *name_of(Point point, const char *key) {
 }
 
 static bool is_set(const Stage *stage, const Run *run, Point point) {
-    return stage->point == point && jget(run->settings, stage->setting);
+    return stage->point == point &&
+           (stage->is_policy ? config_policy(stage->setting) : jget(run->settings, stage->setting));
 }
 
 static bool applies(const Stage *stage, const Occasion *at) {
@@ -118,9 +119,13 @@ static void start(const Stage *stage, const Occasion *at, bool was_begun) {
     run_wait_start(run, run_has_synced, &staging->started_place, THEN(staging, launch));
 }
 
+bool stages_are_at_work(const Run *run, Point point, const char *key) {
+    AUTO(char) occasion = run->stagings.table ? name_of(point, key) : NULL;
+    return map_get(&run->stagings, occasion);
+}
+
 bool stages_pass(const Occasion *at) {
-    AUTO(char) occasion = at->run->stagings.table ? name_of(at->point, at->key) : NULL;
-    if (map_get(&at->run->stagings, occasion))
+    if (stages_are_at_work(at->run, at->point, at->key))
         return false;
     const json_t *outcomes = stages_outcomes(at->run, at->point, at->key);
     for (size_t i = 0; i < COUNT(stages); i++) {

@@ -10,7 +10,7 @@ typedef struct {
     Run *run;
     Point point;
     const char *key; /* tells it from the run's other occasions at this point; a call's is its id */
-    /* Around a call: {tool, alias, arguments}, where `alias` is the name that its toolset asked for, and then
+    /* Around a call: {tool, alias?, stand_in?, arguments}, with the names of roster.h, and then
      * {text, failed} too. On a question: the question. Before the end: {status}. */
     const json_t *facts;
     bool was_interrupted; /* a stage with effects was begun by a daemon that has gone */
@@ -31,11 +31,13 @@ typedef struct {
      *   arguments, asks   the call's new arguments, which are checked again; a person must approve it
      *   error             {code, message}: the run fails */
     Op *(*start)(const Occasion *at, Then then);
+    bool is_policy; /* its setting is the one in force now, not the one that the run began with */
 } Stage;
 
 /* False when no stage of the agent's could run at this point. It is cheap. */
 bool stages_exist(const Run *run, Point point);
 bool stages_apply(const Occasion *at);
+bool stages_are_at_work(const Run *run, Point point, const char *key);
 /* Whether each stage that applies has its outcome. If not, the next is started, and the run told of its end.
  */
 bool stages_pass(const Occasion *at);

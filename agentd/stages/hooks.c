@@ -1,4 +1,6 @@
 /* Hooks: the user's commands, run in the tool host. An occasion's hooks run one after another. */
+#include <ctype.h>
+
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/tools/shell/run.h"
@@ -9,38 +11,93 @@
 
 enum { DEFAULT_TIMEOUT_S = 60, BLOCKING_STATUS = 2, OUTPUT_BYTES = 8 << 20, TEXT_BYTES = 16 << 10 };
 
+/* One run of a hook. */
+typedef struct {
+    json_t *hook;
+    const char *tool; /* what the hook is told that the tool is called; NULL if this is no call */
+    bool is_second;   /* the same hook as the one before, under the tool's other name */
+} Step;
+
 typedef struct {
     Op op;
     const Occasion *at;
     const char *kind;
-    json_t *hooks, *input, *outcome;
+    Buf steps;
     size_t next;
+    const Step *step;
+    json_t *input, *outcome;
+    json_t *shown; /* the arguments that the present hook is given */
     Op *program;
     Buf printed[2];
 } Chain;
 
-/* Each command once. The caller owns the array. */
-static json_t *hooks_for(const Occasion *at, const char *kind) {
-    json_t *listed = jget(jget(at->run->settings, "hooks"), kind), *hooks = json_array();
+static bool is_about_call(const Occasion *at) {
+    return at->point == BEFORE_CALL || at->point == AFTER_CALL;
+}
+
+/* The names under which a hook with this matcher runs. A hook that tests `tool_name` for "shell" must see a
+ * background job too, and one that tests for "run_background_job" must still see that, so there may be two.
+ */
+static size_t names_for(const Occasion *at, const char *matcher, const char *names[2]) {
+    if (!is_about_call(at)) {
+        names[0] = jstr(at->facts, "tool");
+        return 1;
+    }
+    const char *known[] = {jstr(at->facts, "tool"), jstr(at->facts, "stand_in")};
+    const char *alias = jstr(at->facts, "alias");
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (known[i] && (!*matcher || pattern_may_match(matcher, known[i])))
+            names[count++] = known[i];
+    if (!count && alias && pattern_may_match(matcher, alias))
+        names[count++] = alias;
+    return count;
+}
+
+/* Each command once. A helper is no session of its own, so only its calls have hooks. */
+static void find_steps(Buf *steps, const Occasion *at, const char *kind) {
+    if (jget(at->run->state.accepted, "helper") && !is_about_call(at))
+        return;
     AUTO(json_t) seen = json_object();
-    EACH_ITEM(listed, entry) {
-        const char *matcher = jstr_or(entry, "matcher", "");
+    EACH_ITEM(jget(config_policy("hooks"), kind), entry) {
+        const char *names[2];
+        size_t count = names_for(at, jstr_or(entry, "matcher", ""), names);
         AUTO(json_t) group = json_incref(jget(entry, "hooks")) ?: json_pack("[O]", entry);
-        if (*matcher && !pattern_may_match(matcher, jstr_or(at->facts, "tool", "")) &&
-            !pattern_may_match(matcher, jstr_or(at->facts, "alias", "")))
-            continue;
-        EACH_ITEM(group, hook) {
-            if (!jget(seen, jstr(hook, "command")))
-                json_array_append(hooks, hook);
+        EACH_ITEM(count ? group : NULL, hook) {
+            for (size_t i = 0; i < count && !jget(seen, jstr(hook, "command")); i++)
+                buf_add(steps, &(Step){json_incref(hook), names[i], i > 0}, sizeof(Step));
             jset(seen, jstr(hook, "command"), json_true());
         }
     }
-    return hooks;
+}
+
+static const Step *step_at(const Buf *steps, size_t index) {
+    return index < steps->length / sizeof(Step) ? (const Step *)steps->data + index : NULL;
+}
+
+static void steps_clear(Buf *steps) {
+    for (size_t i = 0; step_at(steps, i); i++)
+        json_decref(step_at(steps, i)->hook);
+    buf_clear(steps);
 }
 
 static bool has_hooks(const Occasion *at, const char *kind) {
-    AUTO(json_t) hooks = hooks_for(at, kind);
-    return json_array_size(hooks);
+    __attribute__((cleanup(steps_clear))) Buf steps = {0};
+    find_steps(&steps, at, kind);
+    return steps.length;
+}
+
+/* `bash` has other names than `shell` for its arguments. The caller owns the result. */
+static json_t *respelled(const Chain *chain, json_t *arguments, bool for_hook) {
+    static const char *const names[][2] = {{"command", "cmd"}, {"working_dir", "cwd"}};
+    if (!jstr_is(chain->at->facts, "tool", "bash") || !text_is(chain->step->tool, "shell"))
+        return json_incref(arguments);
+    json_t *copy = json_copy(arguments);
+    for (size_t i = 0; i < COUNT(names); i++) {
+        jset(copy, names[i][for_hook], json_incref(jget(arguments, names[i][!for_hook])));
+        json_object_del(copy, names[i][!for_hook]);
+    }
+    return copy;
 }
 
 /* Adds a line to one of the outcome's texts. */
@@ -50,29 +107,43 @@ static void add_text(Chain *chain, const char *key, const char *text) {
     AUTO(json_t) clean = redact_text(text + strspn(text, " \t\r\n"));
     const char *shown = json_string_value(clean), *before = jstr(chain->outcome, key);
     size_t length = text_cut(shown, strlen(shown), TEXT_BYTES);
+    AUTO(char) mark =
+        text_is_blank(shown + length) ? NULL : xformat("\n[cut at %s]", size_text(TEXT_BYTES).text);
     while (length && strchr(" \t\r\n", shown[length - 1]))
         length--;
-    jset(chain->outcome, key, json_textf("%s%s%.*s", before ?: "", before ? "\n" : "", (int)length, shown));
+    AUTO(char) line = xformat("%.*s%s", (int)length, shown, mark ?: "");
+    if (!before)
+        jset(chain->outcome, key, json_text(line));
+    else if (!chain->step->is_second || !text_ends_with(before, line))
+        jset(chain->outcome, key, json_textf("%s\n%s", before, line));
 }
 
 static void add_context(Chain *chain, const char *text) {
     add_text(chain, chain->at->point == BEFORE_FIRST_TURN ? "system" : "note", text);
 }
 
-/* Only a call that is still to come can be blocked. Of one that has run, the model hears the objection. */
+/* A call that is still to come is blocked. One that has run cannot be, so the run stops. */
 static void object(Chain *chain, const char *reason) {
-    AUTO(char) text =
-        xformat("%s by a %s hook%s%s", chain->at->point == BEFORE_CALL ? "blocked" : "objected to",
-                chain->kind, text_is_blank(reason) ? "" : ": ", reason ?: "");
-    add_text(chain, chain->at->point == BEFORE_CALL ? "refusal" : "note", text);
+    Point point = chain->at->point;
+    const char *deed = point == AFTER_CALL ? "the run was stopped" : "objected to";
+    AUTO(char) text = xformat("%s by a %s hook%s%s", point == BEFORE_CALL ? "blocked" : deed, chain->kind,
+                              text_is_blank(reason) ? "" : ": ", reason ?: "");
+    add_text(chain, point == BEFORE_CALL ? "refusal" : "note", text);
     add_text(chain, "summary", text);
     jset(chain->outcome, "failed", json_true());
+    if (point == AFTER_CALL)
+        jset(chain->outcome, "error",
+             json_pack("{s:s, s:O}", "code", "stopped_by_hook", "message", jget(chain->outcome, "summary")));
 }
 
 static void fail(Chain *chain, const char *how) {
     const char *said = buf_text(&chain->printed[1]);
     AUTO(char) text = xformat("a %s hook failed: %s%s%s", chain->kind, how, *said ? "\n" : "", said);
     log_warn(chain->at->run->trace_id, "a %s hook failed: %s", chain->kind, how);
+    if (chain->at->point == AFTER_CALL && jstr_is(chain->step->hook, "on_error", "block")) {
+        object(chain, text);
+        return;
+    }
     if (chain->at->point == BEFORE_CALL) {
         add_text(chain, "refusal", "this call was not run, as its check did not pass:");
         add_text(chain, "refusal", text);
@@ -81,12 +152,38 @@ static void fail(Chain *chain, const char *how) {
     jset(chain->outcome, "failed", json_true());
 }
 
+/* Docker Agent reads an answer's keys in any case. The caller owns the result. */
+static json_t *with_lower_keys(json_t *answer) {
+    if (!json_is_object(answer))
+        return json_incref(answer);
+    json_t *lower = json_object();
+    EACH_MEMBER(answer, written, value) {
+        AUTO(char) key = xstrdup(written);
+        for (char *at = key; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        jset(lower, key, text_is(key, "hook_specific_output") ? with_lower_keys(value) : json_incref(value));
+    }
+    return lower;
+}
+
+/* Why the answer objects, which may be ""; NULL if it does not. */
+static const char *objection_of(const json_t *answer) {
+    const json_t *specific = jget(answer, "hook_specific_output");
+    if (json_is_false(jget(answer, "continue")))
+        return jstr(answer, "stop_reason") ?: jstr_or(answer, "reason", "");
+    if (jstr_is(answer, "decision", "block"))
+        return jstr_or(answer, "reason", "");
+    if (jstr_is(specific, "permission_decision", "deny"))
+        return jstr_or(specific, "permission_decision_reason", "");
+    return NULL;
+}
+
 /* An answer that is not understood may have been meant to block. */
 static const char *fault_of(const json_t *answer) {
     const json_t *specific = jget(answer, "hook_specific_output"), *input = jget(specific, "updated_input");
     const json_t *permission = jget(specific, "permission_decision"), *decision = jget(answer, "decision");
     AUTO(json_t) known = json_pack("[s, s, s, s]", "", "allow", "ask", "deny");
-    if (jget(answer, "hookSpecificOutput"))
+    if (jget(answer, "hookspecificoutput"))
         return "write hook_specific_output and its keys in snake case";
     if (jget(answer, "permission_decision") || (specific && !json_is_object(specific)))
         return "permission_decision belongs in the object hook_specific_output";
@@ -104,18 +201,14 @@ static void take_answer(Chain *chain, const json_t *answer) {
     const json_t *specific = jget(answer, "hook_specific_output");
     add_text(chain, "summary", jstr(answer, "system_message"));
     add_context(chain, jstr(specific, "additional_context"));
-    if (json_is_false(jget(answer, "continue")))
-        object(chain, jstr(answer, "stop_reason") ?: jstr(answer, "reason"));
-    else if (jstr_is(answer, "decision", "block"))
-        object(chain, jstr(answer, "reason"));
-    else if (jstr_is(specific, "permission_decision", "deny"))
-        object(chain, jstr(specific, "permission_decision_reason"));
+    if (objection_of(answer))
+        object(chain, objection_of(answer));
     if (chain->at->point != BEFORE_CALL)
         return;
     if (jstr_is(specific, "permission_decision", "ask"))
         jset(chain->outcome, "asks", json_true());
-    jset(chain->outcome, "arguments", json_incref(jget(specific, "updated_input")));
-    jset(chain->input, "tool_input", json_incref(jget(specific, "updated_input")));
+    if (jget(specific, "updated_input"))
+        jset(chain->outcome, "arguments", respelled(chain, jget(specific, "updated_input"), false));
 }
 
 static void take_output(Chain *chain) {
@@ -130,10 +223,11 @@ static void take_output(Chain *chain) {
             add_context(chain, text);
         return;
     }
-    AUTO(json_t) answer = NULL;
-    AUTO(Error) err = error_wrap(json_parse(json, strlen(json), &answer), "its output is not valid JSON");
+    AUTO(json_t) written = NULL;
+    AUTO(Error) err = error_wrap(json_parse(json, strlen(json), &written), "its output is not valid JSON");
+    AUTO(json_t) answer = with_lower_keys(written);
     const char *fault = err ? err->message : fault_of(answer);
-    if (fault)
+    if (fault && !objection_of(answer))
         fail(chain, fault);
     else
         take_answer(chain, answer);
@@ -168,15 +262,17 @@ static void hook_ended(Error *taken_err, json_t *taken_result, void *self) {
     run_next(chain);
 }
 
-static void run_next(Chain *chain) {
-    const json_t *hook = json_array_get(chain->hooks, chain->next++);
-    if (!hook || jget(chain->outcome, "refusal")) {
-        op_finish(&chain->op, NULL, json_incref(chain->outcome));
-        return;
+static void start_step(Chain *chain) {
+    const json_t *hook = chain->step->hook;
+    if (!chain->step->is_second) {
+        json_decref(chain->shown);
+        chain->shown = json_incref(jget(chain->outcome, "arguments") ?: jget(chain->at->facts, "arguments"));
     }
-    buf_clear(&chain->printed[0]);
-    buf_clear(&chain->printed[1]);
-    Program program = {.command = jstr(hook, "command"), .has_input = true, .on_output = printed};
+    jset(chain->input, "tool_name", json_text(chain->step->tool));
+    jset(chain->input, "tool_input", respelled(chain, chain->shown, true));
+    AUTO(json_t) env = json_pack("{s:o}", "TRACEPARENT", run_traceparent(chain->at->run));
+    json_object_update(env, jget(hook, "env"));
+    Program program = {.command = jstr(hook, "command"), .env = env, .has_input = true, .on_output = printed};
     uint64_t timeout_ms = (uint64_t)(jint(hook, "timeout") ?: DEFAULT_TIMEOUT_S) * 1000;
     chain->program = op_limit(program_start(&program, THEN(chain, hook_ended)), timeout_ms,
                               error_new(ERR_TIMEOUT, "timed out after %s", duration_text(timeout_ms).text));
@@ -187,6 +283,20 @@ static void run_next(Chain *chain) {
     program_close_input(chain->program);
 }
 
+static void run_next(Chain *chain) {
+    while (!jget(chain->outcome, "refusal") && (chain->step = step_at(&chain->steps, chain->next++))) {
+        buf_clear(&chain->printed[0]);
+        buf_clear(&chain->printed[1]);
+        if (!chain->at->was_interrupted) {
+            start_step(chain);
+            return;
+        }
+        if (chain->next == 1 || jstr_is(chain->step->hook, "on_error", "block"))
+            fail(chain, "it was interrupted by a restart of the agent, and was not run again");
+    }
+    op_finish(&chain->op, NULL, json_incref(chain->outcome));
+}
+
 static json_t *input_for(const Occasion *at, const char *kind) {
     const RunState *state = &at->run->state;
     const char *workspace = toolhost_workspace() ?: "/", *workdir = jstr(state->accepted, "workdir");
@@ -194,8 +304,11 @@ static json_t *input_for(const Occasion *at, const char *kind) {
     json_t *input =
         json_pack("{s:s, s:s, s:s, s:s*, s:s}", "session_id", state_thread_id(state), "trace_id",
                   at->run->trace_id, "agent", config_agent_name(), "cwd", folder, "hook_event_name", kind);
-    jset(input, "tool_name", json_incref(jget(at->facts, "tool")));
-    jset(input, "tool_input", json_incref(jget(at->facts, "arguments")));
+    jset(input, "agent_name", json_string(config_agent_name()));
+    if (is_about_call(at) && jbool(state->accepted, "yolo"))
+        jset(input, "safety_policy", json_string("unsafe"));
+    if (jbool(at->facts, "failed"))
+        jset(input, "tool_error", json_true());
     jset(input, at->point == ON_QUESTION ? "question_id" : "tool_use_id", json_text(at->key));
     jset(input, "tool_response", json_incref(jget(at->facts, "text")));
     jset(input, "tool_failed", json_incref(jget(at->facts, "failed")));
@@ -208,7 +321,8 @@ static json_t *input_for(const Occasion *at, const char *kind) {
 
 static void chain_clear(void *self) {
     Chain *chain = self;
-    json_decref(chain->hooks);
+    steps_clear(&chain->steps);
+    json_decref(chain->shown);
     json_decref(chain->input);
     json_decref(chain->outcome);
     buf_clear(&chain->printed[0]);
@@ -220,15 +334,11 @@ static Op *chain_start(const Occasion *at, const char *kind, Then then) {
     Chain *chain = op_new(&type, then);
     chain->at = at;
     chain->kind = kind;
-    chain->hooks = hooks_for(at, kind);
+    find_steps(&chain->steps, at, kind);
     chain->input = input_for(at, kind);
     chain->outcome = json_object();
-    if (!json_array_size(chain->hooks)) {
+    if (!chain->steps.length)
         jset(chain->outcome, "silent", json_true());
-    } else if (at->was_interrupted) {
-        fail(chain, "it was interrupted by a restart of the agent, and was not run again");
-        json_array_clear(chain->hooks);
-    }
     run_next(chain);
     return &chain->op;
 }
@@ -250,7 +360,7 @@ static bool awaits_message(const Occasion *at) {
     static Op *id##_start(const Occasion *at, Then then) {                                                   \
         return chain_start(at, kind, then);                                                                  \
     }                                                                                                        \
-    const Stage stage_##id = {kind, where, "hooks", true, id##_applies, id##_start}
+    const Stage stage_##id = {kind, where, "hooks", true, id##_applies, id##_start, true}
 
 HOOK_STAGE(session_start, "session_start", BEFORE_FIRST_TURN,
            has_hooks(at, "session_start") || has_hooks(at, "session_end"));

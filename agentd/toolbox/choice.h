@@ -4,5 +4,4 @@
 #include "agentd/toolbox/roster.h"
 #include "agentd/toolbox/toolbox.h"
 
-MUST_USE Error *choice_make(const RosterEntry *entry, const json_t *arguments, const json_t *permissions,
-                            bool yolo, const char *workdir, ToolChoice *out);
+MUST_USE Error *choice_make(const RosterEntry *entry, const ToolRequest *request, ToolChoice *out);

@@ -1,9 +1,10 @@
 #include "agentd/toolbox/permissions.h"
 
-#include <fnmatch.h>
+#include <ctype.h>
+#include <math.h>
 
 #include "agentd/toolbox/command.h"
-#include "lib/base/file.h"
+#include "agentd/toolbox/glob.h"
 
 typedef enum { VALUE_TEXT, VALUE_COMMAND, VALUE_PATH } ValueKind;
 
@@ -22,39 +23,36 @@ static const Synonyms synonyms[] = {
 typedef struct {
     const Subject *subject;
     const json_t *arguments;
-    const char *workspace, *folder;
+    PathBase base;
     bool grants;      /* an allow rule must cover all that the call does; the others, any of it */
     const char *part; /* while granting: the one command of a chain that is being judged */
+    bool by_own_name; /* rules that only name its toolset, or another tool, are passed over */
     Commands commands;
     bool uncertain;
 } Trial;
 
-static size_t literal_length(const char *glob) {
-    return strcspn(glob, "*?[\\");
-}
+typedef struct {
+    const char *argument, *glob;
+} Condition;
 
-static bool glob_matches(const Trial *trial, const char *glob, const char *text) {
-    size_t literal = strcspn(glob, "*?[");
-    if (text_is(glob + literal, "*"))
-        return strncasecmp(glob, text, literal) == 0;
-    return strcasecmp(glob, text) == 0 ||
-           fnmatch(glob, text, FNM_CASEFOLD | (trial->grants ? FNM_PATHNAME : 0)) == 0;
+typedef struct {
+    char *text; /* cut up into the rest */
+    const char *name;
+    Condition *conditions;
+    size_t count;
+} Rule;
+
+static void rule_clear(Rule *rule) {
+    free(rule->text);
+    free(rule->conditions);
 }
+#define AUTO_RULE __attribute__((cleanup(rule_clear))) Rule
 
 static bool any_matches(const Trial *trial, const char *glob, const json_t *texts) {
     EACH_ITEM(texts, text)
-        if (glob_matches(trial, glob, json_string_value(text)))
+        if (glob_matches(glob, json_string_value(text), trial->grants))
             return true;
     return false;
-}
-
-static bool name_matches(const Trial *trial, const char *glob) {
-    const Subject *subject = trial->subject;
-    EACH_ITEM(subject->toolsets, toolset)
-        if (strcasecmp(glob, json_string_value(toolset)) == 0)
-            return true;
-    return any_matches(trial, glob, subject->names) ||
-           (!trial->grants && !jget(subject->taken, glob) && any_matches(trial, glob, subject->loose_names));
 }
 
 static Synonyms synonyms_of(const char *name) {
@@ -65,16 +63,43 @@ static Synonyms synonyms_of(const char *name) {
     return (Synonyms){VALUE_TEXT, {name}};
 }
 
+/* Punctuation is all alike, since an API's `filter.name` is offered as `filter_name`. */
+static bool is_same_argument(const char *one, const char *other) {
+    for (; *one && *other; one++, other++) {
+        int a = (unsigned char)*one, b = (unsigned char)*other;
+        if (tolower(a) != tolower(b) && !(ispunct(a) && ispunct(b)))
+            return false;
+    }
+    return *one == *other;
+}
+
 static bool is_synonym(const Synonyms *wanted, const char *key) {
     for (size_t i = 0; i < COUNT(wanted->names) && wanted->names[i]; i++)
-        if (strcasecmp(wanted->names[i], key) == 0)
+        if (is_same_argument(wanted->names[i], key))
             return true;
     return false;
 }
 
-static void add_values(json_t *texts, const json_t *value) {
+static bool is_path(const char *argument) {
+    Synonyms path = synonyms_of("path");
+    return is_synonym(&path, argument);
+}
+
+static bool has_argument(const json_t *object, const char *argument) {
+    Synonyms wanted = synonyms_of(argument);
+    EACH_MEMBER(object, key, value)
+        if (is_synonym(&wanted, key))
+            return true;
+    return false;
+}
+
+/* For a guard, 5.0 is also 5. */
+static void add_values(json_t *texts, const json_t *value, bool grants) {
     EACH_ITEM(value, item)
-        add_values(texts, item);
+        add_values(texts, item, grants);
+    if (!grants && json_is_real(value) &&
+        !islessgreater(json_real_value(value), floor(json_real_value(value))))
+        json_array_append_new(texts, json_textf("%.0f", json_real_value(value)));
     AUTO(char) text = json_is_string(value) || json_is_array(value) ? NULL : json_compact(value);
     if (!json_is_array(value))
         json_array_append_new(texts, text ? json_string(text) : json_share(value));
@@ -89,65 +114,33 @@ static json_t *values_of(const Trial *trial, const Synonyms *wanted) {
         if (trial->grants && !json_object_get(declared, key))
             continue;
         if (is_synonym(wanted, key))
-            add_values(texts, value);
+            add_values(texts, value, trial->grants);
         else if (!trial->grants)
             EACH_ITEM(value, item)
                 EACH_MEMBER(item, inner_key, inner)
                     if (is_synonym(wanted, inner_key))
-                        add_values(texts, inner);
+                        add_values(texts, inner, trial->grants);
     }
+    /* A server fills in its own defaults. Its word for that is enough to stop a call, but not to grant one.
+     */
+    EACH_MEMBER(trial->grants ? NULL : declared, key, schema)
+        if (jget(schema, "default") && !jget(trial->arguments, key) && is_synonym(wanted, key))
+            add_values(texts, jget(schema, "default"), false);
     return texts;
 }
 
-/* Absolute, without "." and "..", and ending in a slash. */
-static void add_plain_path(Buf *plain, const char *base, const char *path) {
-    AUTO(char) whole = path_join(base, path);
-    buf_puts(plain, "/");
-    for (char *rest = whole, *part; (part = strsep(&rest, "/"));)
-        if (text_is(part, "..") && plain->length > 1)
-            buf_resize(plain,
-                       (size_t)((char *)memrchr(plain->data, '/', plain->length - 1) - plain->data) + 1);
-        else if (*part && !text_is(part, ".") && !text_is(part, ".."))
-            buf_printf(plain, "%s/", part);
-}
-
-/* A path matches however it is spelled: absolute or relative, with or without a final slash. */
-static bool path_matches_from(const Trial *trial, const char *start, const char *glob, const char *path) {
-    AUTO_BUF plain = {0};
-    AUTO_BUF base = {0};
-    add_plain_path(&base, "/", start);
-    add_plain_path(&plain, trial->folder ?: base.data, path);
-    const char *relative = text_after(plain.data, base.data);
-    AUTO(json_t) forms = json_pack("[s, s#]", plain.data, plain.data, (int)MAX(plain.length - 1, 1));
-    if (relative) {
-        json_array_append_new(forms, json_string(*relative ? relative : "./"));
-        json_array_append_new(forms,
-                              *relative ? json_stringn(relative, strlen(relative) - 1) : json_string("."));
-    }
-    if (!trial->grants)
-        json_array_append_new(forms, json_string(path));
-    const char *bare = text_after(glob, "./");
-    if (bare && !relative)
-        return !trial->grants && glob_matches(trial, glob, path);
-    return any_matches(trial, bare && *bare ? bare : glob, forms);
-}
-
-static bool path_matches(const Trial *trial, const char *glob, const char *path) {
-    return path_matches_from(trial, trial->workspace ?: "/workspace", glob, path) ||
-           (trial->folder && path_matches_from(trial, trial->folder, glob, path));
-}
-
 static bool command_is_caught(Trial *trial, const char *glob, const char *line) {
-    if (glob_matches(trial, glob, line) || any_matches(trial, glob, trial->commands.parts))
+    if (glob_matches(glob, line, trial->grants) || any_matches(trial, glob, trial->commands.parts))
         return true;
     EACH_ITEM(trial->commands.runs, run) {
         AUTO(char) open_ended = xformat("%s ", json_string_value(run)); /* xargs adds the arguments */
-        if (glob_matches(trial, glob, json_string_value(run)) || glob_matches(trial, glob, open_ended))
+        if (glob_matches(glob, json_string_value(run), trial->grants) ||
+            glob_matches(glob, open_ended, trial->grants))
             return true;
     }
     EACH_ITEM(trial->commands.openings, opening) {
         size_t length = json_string_length(opening);
-        if (length <= literal_length(glob) && strncasecmp(glob, json_string_value(opening), length) == 0)
+        if (length <= glob_literal_length(glob) && strncasecmp(glob, json_string_value(opening), length) == 0)
             return trial->uncertain = true;
     }
     return false;
@@ -156,14 +149,15 @@ static bool command_is_caught(Trial *trial, const char *glob, const char *line) 
 /* "lsx=1 rm y" starts with "ls", but runs rm. */
 static bool part_is_covered(const Trial *trial, const char *glob) {
     bool assigns = memchr(trial->part, '=', strcspn(trial->part, " \t"));
-    return (!assigns || memchr(glob, '=', literal_length(glob))) && glob_matches(trial, glob, trial->part);
+    return (!assigns || memchr(glob, '=', glob_literal_length(glob))) &&
+           glob_matches(glob, trial->part, trial->grants);
 }
 
 static bool value_matches(Trial *trial, ValueKind kind, const char *glob, const char *value) {
     if (kind == VALUE_PATH)
-        return path_matches(trial, glob, value);
+        return glob_matches_path(glob, value, trial->base, trial->grants);
     if (kind == VALUE_TEXT)
-        return glob_matches(trial, glob, value);
+        return glob_matches(glob, value, trial->grants);
     if (!trial->grants)
         return command_is_caught(trial, glob, value);
     if (trial->part)
@@ -171,24 +165,23 @@ static bool value_matches(Trial *trial, ValueKind kind, const char *glob, const 
     return text_is(glob, "*") || (!strpbrk(glob, "*?[") && strcasecmp(glob, value) == 0);
 }
 
-static bool condition_holds(Trial *trial, const char *name, const char *glob) {
-    Synonyms wanted = synonyms_of(name);
+static bool condition_holds(Trial *trial, Condition condition) {
+    Synonyms wanted = synonyms_of(condition.argument);
     AUTO(json_t) values = values_of(trial, &wanted);
     EACH_ITEM(values, value)
-        if (value_matches(trial, wanted.kind, glob, json_string_value(value)) != trial->grants)
+        if (value_matches(trial, wanted.kind, condition.glob, json_string_value(value)) != trial->grants)
             return !trial->grants;
     return trial->grants && json_array_size(values);
 }
 
 /* The colon before the next condition. Any other belongs to the value, as in a URL. */
 static char *next_condition(const Trial *trial, char *value) {
+    const json_t *declared = trial->subject->properties; /* a tool that declares none takes any */
     for (char *colon = value; (colon = strchr(colon, ':')); colon++) {
         size_t length = strcspn(colon + 1, ":=");
         AUTO(char) name = xstrndup(colon + 1, length);
-        Synonyms wanted = synonyms_of(name);
-        EACH_MEMBER(trial->subject->properties, key, property)
-            if (colon[length + 1] == '=' && is_synonym(&wanted, key))
-                return colon;
+        if (colon[length + 1] == '=' && (declared ? has_argument(declared, name) : !strpbrk(name, "/ *?")))
+            return colon;
     }
     return NULL;
 }
@@ -200,19 +193,43 @@ static char *trim(char *text) {
     return text + strspn(text, " ");
 }
 
-static bool rule_matches(Trial *trial, const char *rule) {
-    AUTO(char) name = xstrdup(rule);
-    char *colon = memrchr(name, ':', strchr(name, '=') ? strcspn(name, "=") : 0);
+static Rule rule_parse(const Trial *trial, const char *text) {
+    Rule rule = {.text = xstrdup(text)};
+    char *colon = memrchr(rule.text, ':', strchr(text, '=') ? strcspn(text, "=") : 0);
     if (colon)
         *colon = '\0';
-    bool matches = name_matches(trial, trim(name));
-    trial->uncertain = false;
-    while (matches && colon) {
+    rule.name = trim(rule.text);
+    while (colon) {
         char *glob = colon + 1, *argument = strsep(&glob, "=");
         if ((colon = next_condition(trial, glob)))
             *colon = '\0';
-        matches = condition_holds(trial, trim(argument), glob);
+        rule.conditions = xrealloc(rule.conditions, (rule.count + 1) * sizeof *rule.conditions);
+        rule.conditions[rule.count++] = (Condition){trim(argument), glob};
     }
+    return rule;
+}
+
+static bool has_path_condition(const Rule *rule) {
+    for (size_t i = 0; i < rule->count; i++)
+        if (is_path(rule->conditions[i].argument))
+            return true;
+    return false;
+}
+
+static bool name_matches(const Trial *trial, const Rule *rule) {
+    if (trial->by_own_name)
+        return subject_is_named_itself(trial->subject, rule->name, trial->grants);
+    return subject_is_named(trial->subject, rule->name, trial->grants) ||
+           (!trial->grants && has_path_condition(rule) &&
+            subject_handles_files_like(trial->subject, rule->name));
+}
+
+static bool rule_matches(Trial *trial, const char *text) {
+    AUTO_RULE rule = rule_parse(trial, text);
+    bool matches = name_matches(trial, &rule);
+    trial->uncertain = false;
+    for (size_t i = 0; matches && i < rule.count; i++)
+        matches = condition_holds(trial, rule.conditions[i]);
     return matches;
 }
 
@@ -232,7 +249,22 @@ static bool is_allowed(Trial *trial, const json_t *rules) {
         trial->part = json_string_value(part);
         allowed = allowed && first_match(trial, rules, true);
     }
+    trial->part = NULL;
     return allowed;
+}
+
+/* `allow` comes before `ask`, but allowing a toolset does not undo an `ask` that spells out one of its tools.
+ */
+static bool is_singled_out(Trial *trial, const json_t *ask, const json_t *allow) {
+    AUTO(json_t) spelled_out = json_array();
+    EACH_ITEM(ask, rule)
+        if (json_is_string(rule) &&
+            glob_literal_length(json_string_value(rule)) >= strcspn(json_string_value(rule), ":"))
+            json_array_append(spelled_out, rule);
+    trial->by_own_name = true;
+    bool singled_out = first_match(trial, spelled_out, false) && !is_allowed(trial, allow);
+    trial->by_own_name = false;
+    return singled_out;
 }
 
 Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
@@ -242,18 +274,114 @@ Verdict permissions_judge(const json_t *permissions, const Subject *subject, con
     Verdict verdict = {0};
     if (!json_array_size(deny) && !json_array_size(allow) && !json_array_size(ask))
         return verdict;
-    Trial trial = {.subject = subject, .arguments = arguments, .workspace = workspace, .folder = folder};
+    Trial trial = {.subject = subject, .arguments = arguments, .base = {workspace, folder}};
     Synonyms command = synonyms_of("cmd");
     AUTO(json_t) lines = values_of(&trial, &command);
     EACH_ITEM(lines, line)
         commands_read(&trial.commands, json_string_value(line));
     if ((verdict.rule = first_match(&trial, deny, false)))
         verdict.kind = VERDICT_DENY;
-    else if (is_allowed(&trial, allow))
+    else if (is_allowed(&trial, allow) && !is_singled_out(&trial, ask, allow))
         verdict.kind = VERDICT_ALLOW;
     else if ((verdict.rule = first_match(&trial, ask, false)))
         verdict.kind = VERDICT_ASK;
     verdict.uncertain = verdict.rule && trial.uncertain;
     commands_clear(&trial.commands);
     return verdict;
+}
+
+static const char *const list_names[] = {
+    [VERDICT_ALLOW] = "allow", [VERDICT_ASK] = "ask", [VERDICT_DENY] = "deny"};
+
+/* The globs of the rule's path conditions, if it has any and the rest of it fits the call; else NULL. */
+static json_t *path_globs(Trial *trial, const char *text) {
+    AUTO_RULE rule = rule_parse(trial, text);
+    if (!has_path_condition(&rule) || !name_matches(trial, &rule))
+        return NULL;
+    AUTO(json_t) globs = json_array();
+    for (size_t i = 0; i < rule.count; i++)
+        if (is_path(rule.conditions[i].argument))
+            json_array_append_new(globs, json_string(rule.conditions[i].glob));
+        else if (!condition_holds(trial, rule.conditions[i]))
+            return NULL;
+    return MOVE(globs);
+}
+
+/* Whether an `allow` rule covers the call whatever its paths are. */
+static bool is_allowed_anywhere(Trial *trial, const json_t *permissions) {
+    AUTO(json_t) pathless = json_array();
+    EACH_ITEM(jget(permissions, "allow"), text) {
+        AUTO_RULE rule = rule_parse(trial, json_string_value(text) ?: "");
+        if (!has_path_condition(&rule))
+            json_array_append(pathless, text);
+    }
+    return is_allowed(trial, pathless) && !is_singled_out(trial, jget(permissions, "ask"), pathless);
+}
+
+/* Gives [{verdict, rule, globs}], in the order that they are tried. */
+json_t *permissions_path_rules(const json_t *permissions, const Subject *subject, const json_t *arguments,
+                               const char *workspace, const char *folder) {
+    static const VerdictKind order[] = {VERDICT_DENY, VERDICT_ALLOW, VERDICT_ASK};
+    Trial trial = {.subject = subject, .arguments = arguments, .base = {workspace, folder}};
+    bool is_free = is_allowed_anywhere(&trial, permissions);
+    bool is_asked = permissions_judge(permissions, subject, arguments, workspace, folder).kind == VERDICT_ASK;
+    AUTO(json_t) rules = json_array();
+    for (size_t i = 0; i < COUNT(order); i++)
+        EACH_ITEM(jget(permissions, list_names[order[i]]), rule) {
+            const char *text = json_string_value(rule) ?: "";
+            trial.grants = order[i] == VERDICT_ALLOW;
+            if (order[i] == VERDICT_ASK && (is_free || (is_asked && rule_matches(&trial, text))))
+                continue;
+            json_t *globs = path_globs(&trial, text);
+            if (globs)
+                json_array_append_new(
+                    rules, json_pack("{s:i, s:s, s:o}", "verdict", order[i], "rule", text, "globs", globs));
+        }
+    return json_array_size(rules) ? MOVE(rules) : NULL;
+}
+
+static bool path_rule_fits(const json_t *rule, const char *path, PathBase base) {
+    EACH_ITEM(jget(rule, "globs"), glob)
+        if (!glob_matches_path(json_string_value(glob), path, base, jint(rule, "verdict") == VERDICT_ALLOW))
+            return false;
+    return true;
+}
+
+Verdict permissions_judge_path(const json_t *path_rules, const char *path, const char *workspace,
+                               const char *folder) {
+    EACH_ITEM(path_rules, rule)
+        if (path_rule_fits(rule, path, (PathBase){workspace, folder}))
+            return (Verdict){.kind = (VerdictKind)jint(rule, "verdict"), .rule = jstr(rule, "rule")};
+    return (Verdict){0};
+}
+
+bool permissions_allow_by_name(const json_t *path_rules, const char *path, const char *workspace,
+                               const char *folder) {
+    EACH_ITEM(path_rules, rule) {
+        const char *name = basename(json_string_value(json_array_get(jget(rule, "globs"), 0)));
+        if (jint(rule, "verdict") == VERDICT_ALLOW && name[strspn(name, "*")] &&
+            path_rule_fits(rule, path, (PathBase){workspace, folder}))
+            return true;
+    }
+    return false;
+}
+
+json_t *permissions_paths_in(const json_t *arguments) {
+    Synonyms path = synonyms_of("path");
+    return values_of(&(Trial){.subject = &(Subject){.properties = NULL}, .arguments = arguments}, &path);
+}
+
+static bool may_have_argument(const Subject *subject, const char *argument) {
+    EACH_MEMBER(subject->properties, key, schema)
+        if (has_argument(jget(jget(schema, "items"), "properties"), argument))
+            return true;
+    return !subject->properties || has_argument(subject->properties, argument) ||
+           (subject->files && is_path(argument));
+}
+
+bool permissions_rule_concerns(const char *text, bool grants, const Subject *subject) {
+    Trial trial = {.subject = subject, .grants = grants};
+    AUTO_RULE rule = rule_parse(&trial, text);
+    return name_matches(&trial, &rule) &&
+           (!rule.count || may_have_argument(subject, rule.conditions[0].argument));
 }

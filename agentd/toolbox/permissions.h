@@ -1,16 +1,7 @@
 /* Judges one call by an agent's `allow`, `ask` and `deny` rules. docs/permissions.md gives their meaning. */
 #pragma once
 
-#include "lib/base/base.h"
-
-/* What rules may call a tool. The first three are arrays of text. */
-typedef struct {
-    json_t *names;
-    json_t *loose_names; /* good for deny and ask only, and not where a rule spells out a name in `taken` */
-    json_t *toolsets;    /* matched whole, never by a glob */
-    const json_t *taken; /* its keys are the names of all the agent's tools */
-    const json_t *properties; /* its keys are the tool's arguments */
-} Subject;
+#include "agentd/toolbox/subject.h"
 
 typedef enum { VERDICT_NONE, VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY } VerdictKind;
 
@@ -23,3 +14,18 @@ typedef struct {
 /* Relative paths start from `workspace`, or from `folder` where the call works in one. Either may be NULL. */
 Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
                           const char *workspace, const char *folder);
+
+/* The rules that are left to decide on each file that the call reaches, as by a search or a link. They are
+ * JSON, as they go to the tool host. NULL if there are none; else the caller owns them. */
+json_t *permissions_path_rules(const json_t *permissions, const Subject *subject, const json_t *arguments,
+                               const char *workspace, const char *folder);
+Verdict permissions_judge_path(const json_t *path_rules, const char *path, const char *workspace,
+                               const char *folder);
+/* Whether one of them allows the path by its name, and not merely as one of the files of a folder. */
+bool permissions_allow_by_name(const json_t *path_rules, const char *path, const char *workspace,
+                               const char *folder);
+/* The paths that the arguments name, as they are written. The caller owns the array. */
+json_t *permissions_paths_in(const json_t *arguments);
+
+/* Whether the rule could fit any call of this tool: by its name, and by its first condition's argument. */
+bool permissions_rule_concerns(const char *rule, bool grants, const Subject *subject);

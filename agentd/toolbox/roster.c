@@ -22,7 +22,7 @@ static bool is_server(const Toolset *toolset) {
     return jstr_is(toolset->config, "type", "mcp");
 }
 
-static const char *label_of(const Toolset *toolset) {
+const char *roster_label(const Toolset *toolset) {
     const json_t *config = toolset->config;
     return json_string_value(json_array_get(jget(config, "servers"), 0))
                ?: jstr_or(config, "name", jstr_or(config, "type", "tools"));
@@ -46,40 +46,42 @@ static bool is_legal(const char *name) {
     return text_is(legal, name) && strlen(name) <= NAME_LIMIT;
 }
 
-static void add_twins(json_t *names, const char *name) {
-    json_array_append_new(names, json_string(name));
-    for (size_t i = 0; i < COUNT(tool_twins); i++)
-        for (size_t side = 0; side < 2; side++)
-            if (text_is(tool_twins[i][side], name))
-                json_array_append_new(names, json_string(tool_twins[i][!side]));
+static bool is_api(const Toolset *toolset) {
+    return jstr_is(toolset->config, "type", "openapi");
 }
 
-static bool is_kept(const Toolset *toolset, const char *name, const char *wanted) {
-    const json_t *filter = jget(toolset->config, "tools");
-    return !json_array_size(filter) || json_array_has(filter, name) || json_array_has(filter, wanted);
+static char *wanted_name(const Toolset *toolset, const json_t *tool) {
+    return xformat("%s%s", jstr_or(toolset->config, "prefix", ""), jstr_or(tool, "name", ""));
+}
+
+bool roster_lists(const Toolset *toolset, const json_t *list, const json_t *tool) {
+    const char *name = jstr_or(tool, "name", "");
+    AUTO(char) wanted = wanted_name(toolset, tool);
+    return json_array_has(list, wanted) ||
+           (is_api(toolset) ? tool_is_listed(list, name) : json_array_has(list, name));
 }
 
 static void report_missing(Roster *roster, const Toolset *toolset, json_t *error) {
-    json_array_append_new(roster->missing,
-                          json_pack("{s:o, s:o}", "toolset", json_text(label_of(toolset)), "error", error));
+    json_array_append_new(roster->missing, json_pack("{s:o, s:o}", "toolset",
+                                                     json_text(roster_label(toolset)), "error", error));
 }
 
 static void add_tools(Roster *roster, Toolset *toolset) {
     size_t dropped = 0;
     EACH_ITEM(toolset->tools, tool) {
-        const char *name = jstr_or(tool, "name", "");
-        AUTO(char) wanted = xformat("%s%s", jstr_or(toolset->config, "prefix", ""), name);
-        if (!is_kept(toolset, name, wanted))
+        const json_t *filter = jget(toolset->config, "tools"), *defer = jget(toolset->config, "defer");
+        if (json_array_size(filter) && !roster_lists(toolset, filter, tool))
             continue;
-        const json_t *defer = jget(toolset->config, "defer");
-        bool deferred = json_is_true(defer) || json_array_has(defer, name) || json_array_has(defer, wanted);
+        bool deferred = json_is_true(defer) || roster_lists(toolset, defer, tool);
         if (deferred ? roster->count - roster->shown == DEFERRED_LIMIT : roster->shown == ROSTER_LIMIT) {
             dropped++;
             continue;
         }
         roster->shown += !deferred;
-        roster->entries[roster->count++] = (RosterEntry){
-            .toolset = toolset, .tool = json_incref(tool), .wanted = MOVE(wanted), .deferred = deferred};
+        roster->entries[roster->count++] = (RosterEntry){.toolset = toolset,
+                                                         .tool = json_incref(tool),
+                                                         .wanted = wanted_name(toolset, tool),
+                                                         .deferred = deferred};
     }
     if (toolset->failure)
         report_missing(roster, toolset, json_text(toolset->failure->message));
@@ -89,6 +91,8 @@ static void add_tools(Roster *roster, Toolset *toolset) {
             json_textf(
                 "%zu of its tools are left out, as a model takes at most %d; choose with `tools` or `defer`",
                 dropped, ROSTER_LIMIT));
+    if (!toolset->failure && toolset->left_out)
+        report_missing(roster, toolset, json_text(toolset->left_out));
 }
 
 static bool claim(Roster *roster, RosterEntry *entry, const char *name) {
@@ -101,7 +105,7 @@ static bool claim(Roster *roster, RosterEntry *entry, const char *name) {
 
 /* Made from the tool's own names, so that it is the same after a restart. */
 static void claim_another(Roster *roster, RosterEntry *entry, const json_t *contested) {
-    const char *label = label_of(entry->toolset);
+    const char *label = roster_label(entry->toolset);
     bool clashes = jget(contested, entry->wanted) || jget(roster->index, entry->wanted);
     AUTO(char) longer = xformat("%s%s%s", clashes ? label : "", clashes ? "_" : "", entry->wanted);
     AUTO(char) legal = legal_name(longer);
@@ -128,43 +132,88 @@ static void give_names(Roster *roster, json_t *contested) {
             claim_another(roster, entry, contested);
 }
 
-/* A name that another tool is offered under must not earn this one a grant. Takes `name`. */
-static void add_alias(Subject *subject, json_t *name) {
-    json_array_append_new(
-        jget(subject->taken, json_string_value(name)) ? subject->loose_names : subject->names, name);
+/* A name that another tool is offered under must not earn this one a grant. */
+static void add_unless_taken(Subject *subject, NameKind kind, const char *name, size_t server_length) {
+    subject_add_name(subject, jget(subject->taken, name) ? NAME_LOOSE : kind, name, server_length);
+}
+
+static void add_twins(Subject *subject, NameKind kind, const char *name) {
+    for (size_t i = 0; i < COUNT(tool_twins); i++)
+        for (size_t side = 0; side < 2; side++)
+            if (text_is(tool_twins[i][side], name))
+                subject_add_name(subject, kind, tool_twins[i][!side], 0);
+}
+
+/* How much of `name` is the server's name, which was put before the tool's own. */
+static size_t server_length_in(const RosterEntry *entry, const char *name) {
+    const char *prefix = jstr(entry->toolset->config, "prefix");
+    AUTO(char) server = legal_name(prefix ?: roster_label(entry->toolset));
+    AUTO(char) whole = legal_name(name);
+    AUTO(char) own = legal_name(jstr_or(entry->tool, "name", ""));
+    size_t length = strlen(server);
+    while (length && server[length - 1] == '_')
+        length--;
+    return text_after(whole, server) && !text_is(whole, own) ? length : 0;
 }
 
 static void name_server_tool(RosterEntry *entry) {
     Subject *subject = &entry->subject;
     const char *own = jstr_or(entry->tool, "name", "");
-    add_alias(subject, json_text(entry->wanted));
-    json_array_append_new(subject->loose_names, json_text(own));
+    subject_add_name(subject, NAME_OWN, entry->name, server_length_in(entry, entry->name));
+    add_unless_taken(subject, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
+    subject_add_name(subject, NAME_LOOSE, own, 0);
     EACH_ITEM(jget(entry->toolset->config, "servers"), item) {
         const char *server = json_string_value(item) ?: "";
-        add_alias(subject, json_textf("mcp:%s:%s", server, own));
-        add_alias(subject, json_textf("%s_%s", server, own));
-        add_alias(subject, json_textf("%s__%s", server, own));
-        json_array_append_new(subject->toolsets, json_textf("mcp:%s", server));
+        char *aliases[] = {xformat("mcp:%s:%s", server, own), xformat("%s_%s", server, own),
+                           xformat("%s__%s", server, own)};
+        for (size_t i = 0; i < COUNT(aliases); i++) {
+            add_unless_taken(subject, NAME_ALIAS, aliases[i], 0);
+            free(aliases[i]);
+        }
+        AUTO(char) qualified = xformat("mcp:%s", server);
+        subject_add_name(subject, NAME_TOOLSET, qualified, 0);
         if (!jget(subject->taken, server))
-            json_array_append_new(subject->toolsets, json_text(server));
+            subject_add_name(subject, NAME_TOOLSET, server, 0);
     }
 }
 
-static void name_for_rules(const Roster *roster, RosterEntry *entry) {
-    const json_t *config = entry->toolset->config;
+static void name_local_tool(RosterEntry *entry) {
+    Subject *subject = &entry->subject;
     const char *own = jstr_or(entry->tool, "name", "");
-    entry->subject = (Subject){json_pack("[s]", entry->name), json_array(), json_array(), roster->index,
-                               jget(jget(entry->tool, "parameters"), "properties")};
-    add_twins(entry->subject.toolsets,
-              jstr_or(config, jstr_is(config, "type", "builtin") ? "name" : "type", ""));
+    subject_add_name(subject, NAME_OWN, entry->name, 0);
+    subject_add_name(subject, NAME_OWN, own, 0);
+    add_twins(subject, NAME_ALIAS, own);
+    if (text_is(own, "transfer_to_agents_parallel") || text_is(own, "sub_agents_parallel")) {
+        entry->alias = text_is(own, "sub_agents_parallel") ? "sub_agent" : "transfer_to_agent";
+        subject_add_name(subject, NAME_ALIAS, entry->alias, 0);
+    }
+    if (is_api(entry->toolset)) {
+        entry->stand_in = tool_plain_name(own);
+        add_unless_taken(subject, NAME_OWN, entry->stand_in, 0);
+    } else if (text_is(own, "run_background_job") || text_is(own, "bash")) {
+        entry->stand_in = xstrdup("shell");
+        add_twins(subject, NAME_STAND_IN, entry->stand_in);
+    }
+    if (text_is(entry->stand_in, entry->name))
+        free(MOVE(entry->stand_in));
+    if (entry->stand_in)
+        subject_add_name(subject, NAME_STAND_IN, entry->stand_in, 0);
+    if (jget(entry->tool, "files"))
+        subject->files = jstr_is(entry->tool, "files", "reads") ? FILES_READ : FILES_WRITTEN;
+}
+
+static void name_for_guards(const Roster *roster, RosterEntry *entry) {
+    const json_t *config = entry->toolset->config;
+    const char *kind = jstr_or(config, jstr_is(config, "type", "builtin") ? "name" : "type", "");
+    entry->subject =
+        (Subject){.taken = roster->index, .properties = jget(jget(entry->tool, "parameters"), "properties")};
+    entry->alias = text_is(entry->wanted, entry->name) ? NULL : entry->wanted;
     if (is_server(entry->toolset))
         name_server_tool(entry);
     else
-        add_twins(entry->subject.names, own);
-    if (text_is(own, "transfer_to_agents_parallel"))
-        json_array_append_new(entry->subject.names, json_string("transfer_to_agent"));
-    if (text_is(own, "sub_agents_parallel"))
-        json_array_append_new(entry->subject.names, json_string("sub_agent"));
+        name_local_tool(entry);
+    subject_add_name(&entry->subject, NAME_TOOLSET, kind, 0);
+    add_twins(&entry->subject, NAME_TOOLSET, kind);
 }
 
 static json_t *offer_of(RosterEntry *entry, bool describe) {
@@ -200,7 +249,7 @@ void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool d
                 add_tools(roster, toolsets[i]);
     give_names(roster, contested);
     for (RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
-        name_for_rules(roster, entry);
+        name_for_guards(roster, entry);
         entry->offer = offer_of(entry, describe);
         if (entry->deferred)
             jset(roster->deferred, entry->name, entry->offer);
@@ -215,9 +264,8 @@ void roster_clear(Roster *roster) {
         json_decref(entry->tool);
         free(entry->wanted);
         free(entry->name);
-        json_decref(entry->subject.names);
-        json_decref(entry->subject.loose_names);
-        json_decref(entry->subject.toolsets);
+        free(entry->stand_in);
+        subject_clear(&entry->subject);
     }
     free(roster->entries);
     json_decref(roster->index);

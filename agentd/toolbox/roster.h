@@ -14,6 +14,9 @@ typedef struct {
     bool deferred;
     json_t *offer; /* borrowed from the roster */
     Subject subject;
+    /* For hooks; either may be NULL. A matcher also knows it by `alias`. What guards `stand_in` guards it. */
+    const char *alias;
+    char *stand_in;
 } RosterEntry;
 
 /* Starts zeroed. */
@@ -30,5 +33,9 @@ typedef struct {
  * the other is down. */
 void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool describe, json_t *contested);
 void roster_clear(Roster *roster);
+/* Whether a toolset's `tools` or `defer` list has this tool of its. */
+bool roster_lists(const Toolset *toolset, const json_t *list, const json_t *tool);
+/* What messages call a toolset. Borrowed. */
+const char *roster_label(const Toolset *toolset);
 /* Borrowed, or NULL. */
 const RosterEntry *roster_find(const Roster *roster, const char *name);

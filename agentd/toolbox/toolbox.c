@@ -2,6 +2,7 @@
 
 #include "agentd/toolbox/choice.h"
 #include "agentd/toolbox/configs.h"
+#include "agentd/toolbox/guard_report.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 #include "lib/spec/toolsets.h"
@@ -15,6 +16,7 @@ struct Toolbox {
     Roster roster;
     char *instructions;
     json_t *contested;
+    json_t *guard_report; /* made when it is first asked for */
 };
 
 typedef struct Waiter {
@@ -105,6 +107,7 @@ static void closing_clear(void *self) {
     json_decref(toolset->tools);
     error_free(toolset->failure);
     free(toolset->instruction);
+    free(toolset->left_out);
     free(toolset);
 }
 
@@ -130,6 +133,7 @@ Op *toolbox_close_start(Toolbox *toolbox, Then then) {
             toolset_close(toolbox->toolsets[i], op_all_slot(all));
     json_decref(toolbox->settings);
     json_decref(toolbox->contested);
+    json_decref(toolbox->guard_report);
     free(toolbox->instructions);
     free(toolbox->toolsets);
     free(toolbox);
@@ -174,6 +178,7 @@ static const Roster *current_roster(Toolbox *toolbox) {
     if (toolbox->made_at == changes)
         return &toolbox->roster;
     toolbox->made_at = changes;
+    json_decref(MOVE(toolbox->guard_report));
     roster_build(&toolbox->roster, toolbox->toolsets, toolbox->count,
                  jbool(toolbox->settings, "add_description_parameter"), toolbox->contested);
     AUTO(json_t) missing = toolbox->roster.missing;
@@ -249,11 +254,22 @@ static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
                      *names ? "the tools are " : "this agent has no tools", names);
 }
 
-Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments, bool yolo,
-                      const char *workdir, ToolChoice *out) {
+const json_t *toolbox_guard_report(Toolbox *toolbox) {
     const Roster *roster = current_roster(toolbox);
-    const RosterEntry *entry = roster_find(roster, name);
+    if (!toolbox->guard_report)
+        toolbox->guard_report =
+            guard_report_new(roster, toolbox->toolsets, toolbox->count, toolbox->settings);
+    return toolbox->guard_report;
+}
+
+bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
+    const RosterEntry *entry = roster_find(current_roster(toolbox), name);
+    return entry && jstr_is(entry->toolset->config, "type", "delegation");
+}
+
+Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out) {
+    const RosterEntry *entry = roster_find(current_roster(toolbox), request->name);
     if (!entry || !is_in_view(entry, view))
-        return unknown_tool(toolbox, view, name);
-    return choice_make(entry, arguments, jget(toolbox->settings, "permissions"), yolo, workdir, out);
+        return unknown_tool(toolbox, view, request->name);
+    return choice_make(entry, request, out);
 }

@@ -35,16 +35,33 @@ const char *toolbox_instructions(Toolbox *toolbox);
 /* [{toolset, error}] for those that have failed. */
 const json_t *toolbox_missing(Toolbox *toolbox);
 
+/* The guards that fit none of its tools: {rules, notes}. `rules` maps each rule, up to its first "=", to
+ * whether it fits, since one that several agents share needs only one of them. `notes` tells of filters and
+ * matchers. */
+const json_t *toolbox_guard_report(Toolbox *toolbox);
+
+/* Whether this is one of the tools that hand work to the agent's own collaborators. */
+bool toolbox_is_transfer(Toolbox *toolbox, const char *name);
+
+typedef struct {
+    const char *name;
+    const json_t *arguments, *permissions;
+    bool yolo;
+    const char *workdir;
+} ToolRequest;
+
 typedef struct {
     Toolset *toolset;
-    json_t *tool;      /* owned */
-    json_t *arguments; /* owned: what the tool will get */
-    bool asks;         /* a person must approve it first */
+    json_t *tool;       /* owned */
+    json_t *arguments;  /* owned: what the tool will get */
+    json_t *names;      /* owned: {tool, alias?, stand_in?}, for hooks */
+    json_t *path_rules; /* owned, or NULL */
+    bool asks;          /* a person must approve it first */
+    bool asks_again;    /* even one who has said "always" to this tool */
 } ToolChoice;
 void tool_choice_clear(ToolChoice *choice);
 /* An error (unknown tool, bad arguments, denied) is the call's result. */
-MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const char *name, const json_t *arguments,
-                               bool yolo, const char *workdir, ToolChoice *out);
+MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out);
 
 /* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
  * to the limit. It fails only when cancelled. */

@@ -40,6 +40,24 @@ json_t *tool_parameters_of(const json_t *declared) {
     return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
 }
 
+char *tool_plain_name(const char *name) {
+    Buf plain = {0};
+    bool parted = false;
+    for (const char *at = name; *at; at++)
+        if (strchr("/-._", *at)) {
+            parted = plain.length;
+        } else if (*at != '{' && *at != '}') {
+            buf_printf(&plain, "%s%c", parted ? "_" : "", *at);
+            parted = false;
+        }
+    return buf_take(&plain);
+}
+
+bool tool_is_listed(const json_t *list, const char *name) {
+    AUTO(char) plain = json_array_size(list) ? tool_plain_name(name) : NULL;
+    return plain && (json_array_has(list, name) || json_array_has(list, plain));
+}
+
 uint64_t tool_timeout_ms(const ToolCall *call) {
     return (uint64_t)jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
 }
@@ -50,7 +68,9 @@ const char *workdir_of(const ToolCall *call) {
 
 char *workdir_resolve(const ToolCall *call, const char *cwd) {
     const char *folder = workdir_of(call);
-    return folder && cwd ? path_join(folder, cwd) : xstrdup(cwd ?: folder);
+    if (!cwd)
+        return xstrdup(folder);
+    return folder && *cwd != '~' ? path_join(folder, cwd) : xstrdup(cwd);
 }
 
 typedef struct {

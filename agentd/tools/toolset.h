@@ -15,12 +15,14 @@ typedef struct Toolset {
      *   "writes"     keeps its order, and starts once the journal is synced. It is never run twice, unless it
      *                is `repeatable`
      *   "delegates"  starts once the journal is synced, and re-attaches after a crash. With `ordered`, it
-     *                keeps its order too. It needs no approval, unless it states `asks`
+     *                keeps its order too
      * By default a tool needs approval if it writes; `asks` overrides that. A `name` is the toolset's own,
-     * of any form: the toolbox prefixes, filters and renames. */
+     * of any form: the toolbox prefixes, filters and renames. One that "reads" or "writes" the text of files
+     * says so in `files`, and is `blind` if it shows none of it. */
     json_t *tools;
     char *instruction; /* the stock text for the system prompt, or NULL */
     Error *failure;    /* why it has no tools at present */
+    char *left_out;    /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
     bool starting;
     unsigned references;
 } Toolset;
@@ -32,8 +34,9 @@ typedef struct {
     const char *id; /* unique in the swarm, and the same when the call is run again after a crash */
     const json_t *spec;
     Toolset *toolset;
-    const json_t *tool;      /* its entry in `tools` */
-    const json_t *arguments; /* valid by the tool's schema */
+    const json_t *tool;       /* its entry in `tools` */
+    const json_t *arguments;  /* valid by the tool's schema */
+    const json_t *path_rules; /* for permissions_judge_path(), if the tool states `files`; may be NULL */
 } ToolCall;
 
 struct ToolsetType {
@@ -62,6 +65,12 @@ void toolset_offer_defined(Toolset *toolset, const char *definitions, const char
 
 /* The schema for the {args?, required?} of a tool that the agentfile declares. The caller owns it. */
 json_t *tool_parameters_of(const json_t *declared);
+
+/* The name that Docker Agent gives to an OpenAPI operation: delete_repo for delete-repo. The caller frees it.
+ */
+MUST_USE char *tool_plain_name(const char *name);
+/* Whether a list of names, such as a toolset's `tools`, has this one in either spelling. */
+bool tool_is_listed(const json_t *list, const char *name);
 
 /* For a call to a program or server that the agentfile names. */
 uint64_t tool_timeout_ms(const ToolCall *call);

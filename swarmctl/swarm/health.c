@@ -82,6 +82,47 @@ Error *health_refresh(const json_t *pool, json_t **statuses) {
     return err ?: fault ? error_from_json(ERR_UNAVAILABLE, fault) : health_ask_again(pool, *statuses);
 }
 
+/* A top-level rule is given to every agent, and needs to fit a tool of only one. */
+static void add_rule_warnings(json_t *warnings, const json_t *statuses) {
+    AUTO(json_t) holders = json_object();
+    AUTO(json_t) fitting = json_object();
+    EACH_MEMBER(statuses, name, status) {
+        if (!health_answered(status))
+            return;
+        EACH_MEMBER(jget(jget(status, "guards"), "rules"), rule, fits) {
+            if (json_is_true(fits))
+                jset(fitting, rule, json_true());
+            if (!jget(holders, rule))
+                jset(holders, rule, json_array());
+            json_array_append_new(jget(holders, rule), json_string(name));
+        }
+    }
+    EACH_MEMBER(holders, rule, agents) {
+        AUTO(char) names = text_list(agents);
+        if (!jget(fitting, rule))
+            json_array_append_new(warnings, json_textf("%s: the %s matches no tool", names, rule));
+    }
+}
+
+json_t *health_guard_warnings(const json_t *statuses) {
+    json_t *warnings = json_array();
+    add_rule_warnings(warnings, statuses);
+    EACH_MEMBER(statuses, name, status)
+        EACH_ITEM(jget(jget(status, "guards"), "notes"), note)
+            json_array_append_new(warnings, json_textf("%s: %s", name, json_string_value(note) ?: ""));
+    return warnings;
+}
+
+void health_warn_of_guards(const json_t *pool) {
+    AUTO(json_t) statuses = NULL;
+    AUTO(Error) err = health_refresh(pool, &statuses);
+    if (err)
+        output(stderr, YELLOW, "warning: the rules were not checked against the tools: %s\n", err->message);
+    AUTO(json_t) warnings = health_guard_warnings(statuses);
+    EACH_ITEM(warnings, warning)
+        output(stderr, YELLOW, "warning: %s\n", json_string_value(warning));
+}
+
 Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses) {
     uint64_t heard_ms = clock_monotonic_ms();
     for (bool told = false;; told = true) {

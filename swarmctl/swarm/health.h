@@ -18,6 +18,11 @@ MUST_USE Error *health_refresh(const json_t *pool, json_t **statuses);
 /* Refreshes them until the agents in `names` have no runs left but those that wait for a person. */
 MUST_USE Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses);
 
+/* Sentences about the rules, filters and hook matchers that match no tool. The caller owns the array. */
+json_t *health_guard_warnings(const json_t *statuses);
+/* Asks for those, and prints them. */
+void health_warn_of_guards(const json_t *pool);
+
 /* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and says so with the
  * word that `wanted` maps it to. If one exits first, its last log lines are printed and that is the error. */
 MUST_USE Error *health_wait_ready(const Runtime *runtime, const json_t *pool, const json_t *wanted);

@@ -100,6 +100,8 @@ static void print(const json_t *report) {
     if (*changes)
         output(stdout, PLAIN, "Changed on top of the file: %s.\n", changes);
     print_notes(jget(report, "agents"));
+    EACH_ITEM(jget(report, "warnings"), warning)
+        output(stdout, YELLOW, "%s\n", json_string_value(warning));
 }
 
 /* A user has only what the front door tells of their agents. */
@@ -143,6 +145,7 @@ static Error *run(const json_t *args) {
               (const char *[]){"swarm", "runtime", "url", "entry", "file", "folder", "changes", NULL});
     copy_keys(report, live, (const char *[]){"network", NULL});
     json_object_set_new(report, "agents", agents);
+    json_object_set_new(report, "warnings", health_guard_warnings(statuses));
     if (jbool(args, "json"))
         output_json(report);
     else

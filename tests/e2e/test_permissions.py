@@ -90,7 +90,7 @@ def test_two_approvals_at_once_and_always(swarm, model):
 def test_rules_hold_under_yolo_and_across_chained_commands(swarm, model):
     rules = {
         "allow": ["shell:cmd=echo *", "write_file:path=out/*"],
-        "ask": ["write_file", "read_file:path=private*", "transfer_task"],
+        "ask": ["write_file", "read_file:path=private*"],
         "deny": ["shell:cmd=touch *", "transfer_task:agent=barred"],
     }
     agents = {"root": tool_user("root", FILES, SHELL, sub_agents=["helper", "barred"])}

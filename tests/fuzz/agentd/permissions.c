@@ -5,10 +5,10 @@
 #include "tests/fuzz/fuzz.h"
 
 static VerdictKind judge(const char *list, const char *rule, const json_t *arguments, const char *folder) {
-    AUTO(json_t) names = json_pack("[s]", "shell");
     AUTO(json_t) properties = json_pack("{s:{}, s:{}, s:{}, s:{}}", "cmd", "cwd", "paths", "url");
     AUTO(json_t) permissions = json_pack("{s:[s]}", list, rule);
-    Subject subject = {.names = names, .loose_names = names, .properties = properties};
+    __attribute__((cleanup(subject_clear))) Subject subject = {.properties = properties};
+    subject_add_name(&subject, NAME_OWN, "shell", 0);
     return permissions_judge(permissions, &subject, arguments, "/work", folder).kind;
 }
 

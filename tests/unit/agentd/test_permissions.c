@@ -152,7 +152,13 @@ static void rules_match_names_and_arguments(void **state) {
         {"SHELL", "run_background_job", "{}", true, true},
         {"shell", "bash", "{}", true, true},
         {"bash", "run_background_job", "{}", true, true},
-        {"sh*", "run_background_job", "{}", false, false},
+        {"sh*", "run_background_job", "{}", true, false},
+        {"shell*:cmd=touch*", "run_background_job", "{'cmd': 'touch b'}", true, false},
+        {"*ash*", "shell", "{}", true, false},
+        {"shell:timeout=5", "shell", "{'timeout': 5.0}", true, false},
+        {"shell:cmd=rm \\*", "shell", "{'cmd': 'rm *'}", true, true},
+        {"fetch:urls=*MÜNCHEN*", "fetch", "{'urls': ['münchen.example']}", true, true},
+        {"write_file:path=*", "write_file", "{'path': '~/a'}", true, false},
         {"list_dir", "list_directory", "{}", true, true},
         {"web_browse", "fetch", "{}", true, true},
         {"shell:cmd=rm *", "run_background_job", "{'cmd': 'rm x'}", true, true},
@@ -190,6 +196,37 @@ static void rules_match_names_and_arguments(void **state) {
             hits(&agent, "ask", cases[i].rule, cases[i].tool, cases[i].arguments) != cases[i].denies ||
             hits(&agent, "allow", cases[i].rule, cases[i].tool, cases[i].arguments) != cases[i].allows)
             fail_msg("%s on %s %s", cases[i].rule, cases[i].tool, cases[i].arguments);
+}
+
+static void a_glob_grants_nothing_for_a_servers_name(void **state) {
+    AUTO_AGENT bare = {0}, prefixed = {0};
+    add(&bare, "{'type': 'mcp', 'servers': ['code_search']}", "search_code delete_item");
+    assert_true(hits(&bare, "allow", "*search*", "search_code", "{}"));
+    assert_false(hits(&bare, "allow", "*search*", "delete_item", "{}"));
+    assert_false(hits(&bare, "allow", "code_*", "delete_item", "{}"));
+    assert_true(hits(&bare, "allow", "mcp:code_search:del*", "delete_item", "{}"));
+    add(&prefixed, "{'type': 'mcp', 'servers': ['code_search'], 'prefix': 'code_search_'}",
+        "search_code delete_item");
+    assert_true(hits(&prefixed, "allow", "*search*", "code_search_search_code", "{}"));
+    assert_false(hits(&prefixed, "allow", "*search*", "code_search_delete_item", "{}"));
+    assert_true(hits(&prefixed, "allow", "code_search_*", "code_search_delete_item", "{}"));
+    assert_true(hits(&prefixed, "allow", "*_delete_*", "code_search_delete_item", "{}"));
+}
+
+static void an_operation_has_two_spellings(void **state) {
+    AUTO_AGENT agent = {0};
+    add(&agent, "{'type': 'openapi', 'tools': ['repos_get', 'delete-repo']}", "repos/-get delete-repo other");
+    assert_names(&agent, "repos_-get, delete-repo");
+    assert_true(hits(&agent, "deny", "delete_repo", "delete-repo", "{}"));
+    assert_true(hits(&agent, "allow", "repos_g*", "repos_-get", "{}"));
+}
+
+static void allowing_a_toolset_does_not_undo_an_ask_for_one_tool(void **state) {
+    AUTO_AGENT agent = {0};
+    add(&agent, "{'type': 'shell'}", "shell run_background_job");
+    const char *rules = "{'allow': ['shell'], 'ask': ['run_background_job', 'shell']}";
+    assert_int_equal(judge(&agent, parse(rules), "run_background_job", parse("{}")), VERDICT_ASK);
+    assert_int_equal(judge(&agent, parse(rules), "shell", parse("{}")), VERDICT_ALLOW);
 }
 
 static void commands_are_judged_one_by_one(void **state) {
@@ -367,5 +404,6 @@ static void real_shells_run_nothing_that_the_rules_missed(void **state) {
 
 UNIT_MAIN(TEST(one_name_on_two_servers), TEST(names_that_providers_refuse),
           TEST(prefixes_filters_and_the_count), TEST(rules_match_names_and_arguments),
-          TEST(commands_are_judged_one_by_one), TEST(long_commands_take_bounded_work),
-          TEST(real_shells_run_nothing_that_the_rules_missed))
+          TEST(a_glob_grants_nothing_for_a_servers_name), TEST(an_operation_has_two_spellings),
+          TEST(allowing_a_toolset_does_not_undo_an_ask_for_one_tool), TEST(commands_are_judged_one_by_one),
+          TEST(long_commands_take_bounded_work), TEST(real_shells_run_nothing_that_the_rules_missed))

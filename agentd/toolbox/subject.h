@@ -1,0 +1,33 @@
+/* What permission rules may call a tool. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef enum {
+    NAME_OWN,      /* for any rule */
+    NAME_ALIAS,    /* `allow` must spell it out, or at least its "mcp:" */
+    NAME_LOOSE,    /* for `deny` and `ask`, unless the rule spells out the name of another tool */
+    NAME_STAND_IN, /* for `deny` and `ask`: the name of a tool whose guards hold for this one too */
+    NAME_TOOLSET,  /* matched whole, never by a glob */
+} NameKind;
+
+typedef enum { FILES_NONE, FILES_READ, FILES_WRITTEN } FileAccess;
+
+/* Starts zeroed. */
+typedef struct {
+    Buf names;
+    const json_t *taken;      /* its keys are the names of all the agent's tools */
+    const json_t *properties; /* the schemas of the tool's arguments, by name */
+    FileAccess files;         /* what it does with the text of files */
+} Subject;
+
+/* The first `server_length` bytes of `name` are the name of the tool's server. */
+void subject_add_name(Subject *subject, NameKind kind, const char *name, size_t server_length);
+void subject_clear(Subject *subject);
+
+/* Whether a rule with this name is about the tool. */
+bool subject_is_named(const Subject *subject, const char *glob, bool grants);
+/* The same, by its own names alone. */
+bool subject_is_named_itself(const Subject *subject, const char *glob, bool grants);
+/* Whether `glob` names one of the usual file tools that do with a file what this tool does. */
+bool subject_handles_files_like(const Subject *subject, const char *glob);

@@ -1,0 +1,171 @@
+"""Rules and hooks stop a call under any of its names, and with the arguments that it will really have."""
+
+import json
+
+import pytest
+
+from tests.support.model_server import call, calls, say
+from tests.support.peers import scripted, with_peers
+from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use, web_site
+
+SHELL = {"type": "shell"}
+DEPLOY = {
+    "type": "script",
+    "shell": {"deploy": {"cmd": "touch $target", "args": {"target": {"type": "string", "default": "prod"}}}},
+}
+
+
+def hook(kind, matcher, command, **keys):
+    return {kind: [{"matcher": matcher, "hooks": [{"type": "command", "command": command, **keys}]}]}
+
+
+def blocks(text):
+    return f"if grep -qF '{text}'; then exit 2; fi"
+
+
+def run_of(swarm, model, *made, **fields):
+    model.script("root", [calls(*made), say("done")])
+    return swarm.invoke(**fields)
+
+
+@pytest.fixture
+def repos():
+    force = {"name": "force.level", "in": "query", "schema": {"type": "string", "default": "all"}}
+    operations = {
+        "get": {"operationId": "get-repo"},
+        "delete": {"operationId": "delete-repo", "parameters": [force]},
+    }
+    with web_site() as site:
+        document = {"openapi": "3.0.3", "servers": [{"url": site.url}], "paths": {"/repo": operations}}
+        site.pages |= {"/api.json": json.dumps(document), "/repo": "fine"}
+        site.toolset = {"type": "openapi", "url": f"{site.url}/api.json"}
+        yield site
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        {"permissions": {"deny": ["delete_repo"]}},
+        {"permissions": {"deny": ["delete-repo:force.level=all"]}},
+        {"hooks": hook("pre_tool_use", "delete_repo", "exit 2")},
+        {"hooks": hook("pre_tool_use", "*", blocks('"tool_name":"delete_repo"'))},
+    ],
+    ids=["rule", "default", "matcher", "tool_name"],
+)
+def test_an_operation_is_guarded_under_either_spelling(swarm, model, repos, guard):
+    swarm.up({"root": tool_user("root", repos.toolset, **guard)})
+
+    deleted, read = use(swarm, model, "root", call("delete-repo"), call("get-repo"))
+
+    assert deleted.failed and "fine" in text_of(read)
+    assert "DELETE" not in [request.method for request in repos.seen]
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        {"permissions": {"deny": ["shell*:cmd=touch*"]}},
+        {"hooks": hook("pre_tool_use", "shell", blocks('"cmd":"touch'))},
+        {"hooks": hook("pre_tool_use", "*", blocks('"tool_name":"shell","tool_input":{"cmd":"touch'))},
+    ],
+    ids=["rule", "matcher", "tool_name"],
+)
+def test_what_guards_the_shell_guards_every_way_to_run_a_command(swarm, model, guard):
+    swarm.up({"root": tool_user("root", SHELL, tools=["bash"], **guard)})
+    made = [call("run_background_job", cmd="touch a"), call("bash", command="touch b")]
+
+    results = use(swarm, model, "root", *made, call("bash", command="echo fine"))
+
+    assert [result.failed for result in results] == [True, True, False]
+
+
+def test_a_hook_that_sees_a_call_under_two_names_rewrites_it_once(swarm, model):
+    script = (
+        "import json, sys; given = json.load(sys.stdin)['tool_input'];"
+        "new = {key: 'echo ' + value for key, value in given.items()};"
+        "print(json.dumps({'hook_specific_output': {'updated_input': new}}))"
+    )
+    rewrite = hook("pre_tool_use", "*", f'python3 -c "{script}"')
+    swarm.up({"root": ninetrix_agent("root", "bash", hooks=rewrite)})
+
+    (result,) = use(swarm, model, "root", call("bash", command="true"))
+
+    assert text_of(result).strip() == "true"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["echo too risky >&2; exit 2", """echo '{"Continue": false, "stop_reason": "too risky"}'"""],
+    ids=["status", "answer"],
+)
+def test_an_objection_after_a_call_stops_the_run(swarm, model, command):
+    swarm.up({"root": tool_user("root", SHELL, hooks=hook("post_tool_use", "shell", command))})
+
+    run = run_of(swarm, model, call("shell", cmd="touch one"), call("shell", cmd="touch two"), yolo=True)
+
+    assert (run["status"], run["error"]["code"]) == ("failed", "stopped_by_hook")
+    assert "too risky" in run["error"]["message"]
+    assert (swarm.dir / "one").exists() and not (swarm.dir / "two").exists()
+    assert len(model.requests("root")) == 1
+
+
+def test_a_hook_gets_the_fields_that_docker_agent_gives(swarm, model):
+    swarm.up({"root": tool_user("root", SHELL, hooks=hook("post_tool_use", "*", "cat > given"))})
+
+    use(swarm, model, "root", call("shell", cmd="false"))
+
+    given = json.loads((swarm.dir / "given").read_text())
+    wanted = {"agent_name": "root", "tool_error": True, "safety_policy": "unsafe"}
+    assert {key: given.get(key) for key in wanted} == wanted
+
+
+def test_a_hooks_long_text_says_that_it_was_cut(swarm, model):
+    swarm.up({"root": tool_user("root", SHELL, hooks=hook("post_tool_use", "*", "seq 10000"))})
+
+    (result,) = use(swarm, model, "root", call("shell", cmd="true"))
+
+    assert "[cut at 16" in text_of(result)
+
+
+def test_an_ask_rule_holds_a_delegation(swarm, model):
+    root = tool_user("root", sub_agents=["helper"], permissions={"ask": ["transfer_task"]})
+    swarm.up({"root": root, "helper": tool_user("helper")})
+    model.script("helper", [say("helped")])
+
+    run = run_of(swarm, model, call("transfer_task", agent="helper", task="go on"))
+
+    assert run["status"] == "waiting" and not model.requests("helper")
+    swarm.ctl("approve", run["questions"][0]["id"])
+    swarm.wait(run["trace_id"], "completed")
+    assert text_of(model.requests("root")[-1].results[0]) == "helped"
+
+
+def test_a_glob_grants_no_tool_for_its_servers_name(swarm, model):
+    server = scripted("index", "search_code", "delete_item", name="code_search")
+    swarm.up(with_peers(server, permissions={"allow": ["*search*"]}))
+
+    assert run_of(swarm, model, call("code_search_search_code"))["status"] == "completed"
+    assert run_of(swarm, model, call("code_search_delete_item"))["status"] == "waiting"
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        {"permissions": {"deny": ["deploy:target=prod"]}},
+        {"hooks": hook("pre_tool_use", "deploy", blocks('"target":"prod"'))},
+    ],
+    ids=["rule", "hook"],
+)
+def test_a_scripts_default_is_guarded(swarm, model, guard):
+    swarm.up({"root": tool_user("root", DEPLOY, **guard)})
+
+    by_default, staging = use(swarm, model, "root", call("deploy"), call("deploy", target="staging"))
+
+    assert_failed(by_default, " by ")
+    assert text_of(staging) and not (swarm.dir / "prod").exists()
+
+
+def test_a_person_is_shown_a_scripts_default(swarm, model):
+    swarm.up({"root": tool_user("root", DEPLOY)})
+
+    assert run_of(swarm, model, call("deploy"))["questions"][0]["arguments"] == {"target": "prod"}
