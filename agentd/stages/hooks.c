@@ -4,10 +4,10 @@
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/tools/shell/run.h"
+#include "agentd/tools/shell/transcript.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/pattern.h"
-#include "lib/base/redact.h"
 
 enum { DEFAULT_TIMEOUT_S = 60, BLOCKING_STATUS = 2, OUTPUT_BYTES = 8 << 20, TEXT_BYTES = 16 << 10 };
 
@@ -104,14 +104,14 @@ static json_t *respelled(const Chain *chain, json_t *arguments, bool for_hook) {
 static void add_text(Chain *chain, const char *key, const char *text) {
     if (text_is_blank(text))
         return;
-    AUTO(json_t) clean = redact_text(text + strspn(text, " \t\r\n"));
-    const char *shown = json_string_value(clean), *before = jstr(chain->outcome, key);
-    size_t length = text_cut(shown, strlen(shown), TEXT_BYTES);
-    AUTO(char) mark =
-        text_is_blank(shown + length) ? NULL : xformat("\n[cut at %s]", size_text(TEXT_BYTES).text);
+    text += strspn(text, " \t\r\n");
+    AUTO_BUF excerpt = {0};
+    transcript_excerpt(&excerpt, text, strlen(text), TEXT_BYTES);
+    const char *shown = buf_text(&excerpt), *before = jstr(chain->outcome, key);
+    size_t length = excerpt.length;
     while (length && strchr(" \t\r\n", shown[length - 1]))
         length--;
-    AUTO(char) line = xformat("%.*s%s", (int)length, shown, mark ?: "");
+    AUTO(char) line = xstrndup(shown, length);
     if (!before)
         jset(chain->outcome, key, json_text(line));
     else if (!chain->step->is_second || !text_ends_with(before, line))

@@ -198,8 +198,11 @@ static void name_local_tool(RosterEntry *entry) {
         free(MOVE(entry->stand_in));
     if (entry->stand_in)
         subject_add_name(subject, NAME_STAND_IN, entry->stand_in, 0);
-    if (jget(entry->tool, "files"))
-        subject->files = jstr_is(entry->tool, "files", "reads") ? FILES_READ : FILES_WRITTEN;
+    static const char *const accesses[] = {
+        [FILES_NAMED] = "names", [FILES_READ] = "reads", [FILES_WRITTEN] = "writes"};
+    for (FileAccess access = FILES_NAMED; access < COUNT(accesses); access++)
+        if (jstr_is(entry->tool, "files", accesses[access]))
+            subject->files = access;
 }
 
 static void name_for_guards(const Roster *roster, RosterEntry *entry) {

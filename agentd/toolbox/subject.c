@@ -60,6 +60,6 @@ bool subject_is_named_itself(const Subject *subject, const char *glob, bool gran
 bool subject_handles_files_like(const Subject *subject, const char *glob) {
     static const char *const usual[][2] = {
         [FILES_READ] = {"read_file", "read_multiple_files"}, [FILES_WRITTEN] = {"write_file", "edit_file"}};
-    return subject->files && (glob_matches(glob, usual[subject->files][0], false) ||
-                              glob_matches(glob, usual[subject->files][1], false));
+    return usual[subject->files][0] && (glob_matches(glob, usual[subject->files][0], false) ||
+                                        glob_matches(glob, usual[subject->files][1], false));
 }

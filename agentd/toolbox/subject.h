@@ -11,14 +11,14 @@ typedef enum {
     NAME_TOOLSET,  /* matched whole, never by a glob */
 } NameKind;
 
-typedef enum { FILES_NONE, FILES_READ, FILES_WRITTEN } FileAccess;
+typedef enum { FILES_NONE, FILES_NAMED, FILES_READ, FILES_WRITTEN } FileAccess;
 
 /* Starts zeroed. */
 typedef struct {
     Buf names;
     const json_t *taken;      /* its keys are the names of all the agent's tools */
     const json_t *properties; /* the schemas of the tool's arguments, by name */
-    FileAccess files;         /* what it does with the text of files */
+    FileAccess files;         /* what it does with files: only names them, or reads or writes their text */
 } Subject;
 
 /* The first `server_length` bytes of `name` are the name of the tool's server. */

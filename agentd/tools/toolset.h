@@ -17,7 +17,7 @@ typedef struct Toolset {
      *   "delegates"  starts once the journal is synced, and re-attaches after a crash. With `ordered`, it
      *                keeps its order too
      * By default a tool needs approval if it writes; `asks` overrides that. A `name` is the toolset's own,
-     * of any form: the toolbox prefixes, filters and renames. One that "reads" or "writes" the text of files
+     * of any form: the toolbox prefixes, filters and renames. One that "names", "reads" or "writes" files
      * says so in `files`, and is `blind` if it shows none of it. */
     json_t *tools;
     char *instruction; /* the stock text for the system prompt, or NULL */

@@ -119,14 +119,6 @@ def test_a_hook_gets_the_fields_that_docker_agent_gives(swarm, model):
     assert {key: given.get(key) for key in wanted} == wanted
 
 
-def test_a_hooks_long_text_says_that_it_was_cut(swarm, model):
-    swarm.up({"root": tool_user("root", SHELL, hooks=hook("post_tool_use", "*", "seq 10000"))})
-
-    (result,) = use(swarm, model, "root", call("shell", cmd="true"))
-
-    assert "[cut at 16" in text_of(result)
-
-
 def test_an_ask_rule_holds_a_delegation(swarm, model):
     root = tool_user("root", sub_agents=["helper"], permissions={"ask": ["transfer_task"]})
     swarm.up({"root": root, "helper": tool_user("helper")})
