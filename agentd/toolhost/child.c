@@ -100,10 +100,8 @@ Error *child_run_program(const json_t *request, const int *streams, pid_t *pid) 
     Error *err = check_texts(argv, "a command") ?: check_texts(env, "a variable");
     if (err)
         return err;
-    Start start = {.argv = text_list_of(argv),
-                   .env = text_list_of(env),
-                   .cwd = jstr_or(request, "cwd", "."),
-                   .streams = streams};
+    AUTO(char) cwd = path_expand_home(jstr_or(request, "cwd", "."));
+    Start start = {.argv = text_list_of(argv), .env = text_list_of(env), .cwd = cwd, .streams = streams};
     err = spawn(&start, pid);
     free(start.argv);
     free(start.env);
@@ -131,6 +129,15 @@ static Error *run_method(const json_t *request, json_t **result) {
     return error_new(ERR_NOT_FOUND, "the tool host has no method \"%s\"", jstr_or(request, "method", ""));
 }
 
+/* An image has no converters for our libc but those that came with us. */
+static void use_own_converters(void) {
+    AUTO(char) program = realpath("/proc/self/exe", NULL);
+    AUTO(char) folder = path_parent(program ?: "/");
+    AUTO(char) converters = path_join(folder, "gconv");
+    if (access(converters, F_OK) == 0)
+        setenv("GCONV_PATH", converters, true);
+}
+
 static _Noreturn void become_worker(int connection, const int *streams) {
     bool ready = leave_tool_host();
     for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
@@ -139,6 +146,7 @@ static _Noreturn void become_worker(int connection, const int *streams) {
         _exit(EXIT_FAILURE);
     close_range(STDERR_FILENO + 1, connection - 1, 0);
     close_range(connection + 1, ~0U, 0);
+    use_own_converters();
     json_t *request = NULL, *result = NULL;
     Error *err = read_request(connection, &request) ?: run_method(request, &result);
     Buf reply = {0};

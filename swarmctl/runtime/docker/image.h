@@ -19,6 +19,8 @@ json_t *image_recipe_of(const json_t *shape, const json_t *unit, const char *for
 typedef Op *ImageMake(const json_t *recipe, Then then);
 /* As an id, for a recipe that has a base. Pulls and builds only what the engine lacks. */
 ImageMake image_foreign_start;
+/* The same, but it only looks: for one that the engine lacks, it gives {}. */
+ImageMake image_foreign_find_start;
 
 /* Notes in `wants`, an object, that `user` awaits the image of `recipe`. */
 void image_want(json_t *wants, const json_t *recipe, json_t *user);

@@ -119,7 +119,7 @@ static void add_install_steps(Buf *dockerfile, const json_t *packages) {
 static Op *look_for_build(Job *job) {
     AUTO_BUF steps = {0};
     add_install_steps(&steps, jget(job->state, "packages"));
-    if (!steps.length)
+    if (!steps.length || !jstr(job->last, "Id"))
         return NULL;
     AUTO(char) dockerfile =
         xformat("FROM %s\nUSER 0\n%sLABEL " LABEL_IMAGE "=packages\n", jstr(job->last, "Id"), steps.data);
@@ -164,11 +164,17 @@ static Op *give_image(Job *job) {
         json_pack("{s:O*, s:O*}", "image", jget(job->last, "Id"), "image_config", jget(job->last, "Config")));
 }
 
+static json_t *state_of(const json_t *recipe) {
+    return json_pack("{s:s, s:O*}", "reference", jstr(recipe, "base"), "packages", jget(recipe, "packages"));
+}
+
+Op *image_foreign_find_start(const json_t *recipe, Then then) {
+    static Step *const steps[] = {look_for_base, look_for_build, give_image, NULL};
+    return job_start(steps, state_of(recipe), then);
+}
+
 Op *image_foreign_start(const json_t *recipe, Then then) {
     static Step *const steps[] = {look_for_base, pull_base,  find_base,  look_for_build,
                                   build,         find_build, give_image, NULL};
-    return job_start(
-        steps,
-        json_pack("{s:s, s:O*}", "reference", jstr(recipe, "base"), "packages", jget(recipe, "packages")),
-        then);
+    return job_start(steps, state_of(recipe), then);
 }

@@ -1,4 +1,5 @@
 /* The image of agentd, its libraries, busybox and the CA certificates, made from this machine's own files. */
+#include <glob.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
@@ -23,16 +24,18 @@ static void add_if_present(json_t *files, const char *target, const char *source
         json_object_set_new(files, target, json_text(source));
 }
 
-/* What iconv loads for the commonest character sets of web pages. It looks only where it was installed. */
+/* What iconv loads to read pages and files in other character sets. */
 static void add_converters(json_t *files, const char *libc) {
-    static const char *const names[] = {"gconv-modules", "CP1252.so", "ISO8859-1.so", "ISO8859-15.so",
-                                        "UTF-16.so"};
     AUTO(char) real = realpath(libc, NULL);
     AUTO(char) folder = path_parent(real ?: libc);
-    for (size_t i = 0; i < COUNT(names); i++) {
-        AUTO(char) path = xformat("%s/gconv/%s", folder, names[i]);
-        add_if_present(files, path, path);
+    AUTO(char) pattern = xformat("%s/gconv/{*.so,gconv-modules,gconv-modules.d/*}", folder);
+    glob_t found = {0};
+    glob(pattern, GLOB_BRACE, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO(char) target = xformat(PROGRAM_DIR "%s", found.gl_pathv[i] + strlen(folder));
+        add_if_present(files, target, found.gl_pathv[i]);
     }
+    globfree(&found);
 }
 
 /* A line of the loader's list: "\tNAME => PATH (ADDRESS)", or "\tPATH (ADDRESS)" for the loader itself. */

@@ -24,10 +24,20 @@ static const json_t *facts_of(const json_t *plan) {
     return jget(jget(plan, "docker"), "facts");
 }
 
+static bool is_dry_run(const Job *job) {
+    return jbool(plan_of(job), "dry_run");
+}
+
+static Op *name_own_image(Then then) {
+    AUTO(char) name = NULL;
+    Error *err = image_own_name(&name);
+    return op_return(err, json_text(name), then);
+}
+
 static Op *look_around(Job *job) {
     Op *all = op_all(true, NEXT(job));
     docker_survey_start(jstr(plan_of(job), "swarm"), op_all_slot(all));
-    image_own_start(op_all_slot(all));
+    (is_dry_run(job) ? name_own_image : image_own_start)(op_all_slot(all));
     engine_facts_start(op_all_slot(all));
     return all;
 }
@@ -101,7 +111,8 @@ static Op *complete_agents(Job *job) {
 }
 
 static Op *get_images(Job *job) {
-    return image_wants_start(jget(job->state, "wanted"), image_foreign_start, NEXT(job));
+    ImageMake *make = is_dry_run(job) ? image_foreign_find_start : image_foreign_start;
+    return image_wants_start(jget(job->state, "wanted"), make, NEXT(job));
 }
 
 static Op *look_at_default_bridge(Job *job) {
@@ -156,6 +167,8 @@ static Op *note_missing(Job *job) {
 }
 
 static Op *clear_holders_and_start_relays(Job *job) {
+    if (is_dry_run(job))
+        return NULL;
     const json_t *plan = plan_of(job), *survey = jget(job->state, "survey");
     const char *swarm = jstr(plan, "swarm");
     Op *all = op_all(false, NEXT(job));

@@ -141,7 +141,9 @@ Error *process_record_owner(const json_t *plan) {
 static Error *prepare(json_t *plan) {
     AUTO(char) agentd = NULL;
     struct stat binary;
-    Error *err = runtime_agentd_path(&agentd) ?: process_record_owner(plan);
+    Error *err = runtime_agentd_path(&agentd);
+    if (!err && !jbool(plan, "dry_run"))
+        err = process_record_owner(plan);
     if (err || stat(agentd, &binary) < 0)
         return err ?: error_errno("read %s", agentd);
     AUTO(json_t) live = inspect(jstr(plan, "swarm"), false);
@@ -155,6 +157,8 @@ static Error *prepare(json_t *plan) {
                                        (long long)binary.st_mtime, (unsigned long long)binary.st_ino));
         err = err ?: choose_url(plan, name, agent, live) ?: error_wrap(process_add_programs(plan, dir, agent), "%s", name);
     }
+    if (jbool(plan, "dry_run"))
+        close_listeners();
     return err;
 }
 

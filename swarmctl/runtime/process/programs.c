@@ -4,7 +4,7 @@
 #include "swarmctl/runtime/process/process.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 
-static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json_t *programs) {
+static Error *add_sidecars(json_t *agent, const char *dir, const json_t *plan, json_t *programs) {
     json_t *sockets = json_object();
     json_object_set_new(agent, "sidecar_sockets", sockets);
     EACH_MEMBER(jget(jget(agent, "shape"), "sidecars"), id, sidecar) {
@@ -13,7 +13,7 @@ static Error *add_sidecars(json_t *agent, const char *dir, bool no_sandbox, json
                                           jstr(sidecar, "image")),
                                 "use --runtime docker, or give the server a command of this machine");
         AUTO(json_t) args = NULL;
-        Error *err = sandbox_process_args(jget(sidecar, "tools"), dir, no_sandbox, &args);
+        Error *err = sandbox_process_args(jget(sidecar, "tools"), dir, plan, &args);
         if (err)
             return err;
         /* Relative to the agent's folder, whose own path may be too long for a socket's. */
@@ -38,25 +38,20 @@ Error *process_add_programs(const json_t *plan, const char *dir, json_t *agent) 
     }
     if (jget(shape, "tools")) {
         AUTO(json_t) args = NULL;
-        Error *err = sandbox_process_args(jget(shape, "tools"), tools_dir, jbool(plan, "no_sandbox"), &args);
+        Error *err = sandbox_process_args(jget(shape, "tools"), tools_dir, plan, &args);
         if (err)
             return err;
         json_array_append_new(daemon, json_string("--"));
         json_array_extend(daemon, args);
     }
-    return add_sidecars(agent, tools_dir, jbool(plan, "no_sandbox"), jget(shape, "programs"));
+    return add_sidecars(agent, tools_dir, plan, jget(shape, "programs"));
 }
 
-/* In a scratch folder, since working out a sandbox creates its home and workspace. */
 static Error *try_programs(const json_t *plan, const json_t *agent) {
-    AUTO(char) dir = path_join(getenv("TMPDIR") ?: "/tmp", "swarmctl-XXXXXX");
-    if (!mkdtemp(dir))
-        return error_errno("create %s", dir);
+    AUTO(json_t) dry_plan = json_pack("{s:b, s:b}", "dry_run", true, "no_sandbox", jbool(plan, "no_sandbox"));
     AUTO(json_t) trial = json_deep_copy(agent);
     json_object_set_new(trial, "url", runtime_url(NULL, 0));
-    Error *err = process_add_programs(plan, dir, trial);
-    error_free(dir_remove(dir));
-    return err;
+    return process_add_programs(dry_plan, "/", trial);
 }
 
 Op *process_check_start(const json_t *plan, Then then) {

@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "lib/spec/task.h"
 #include "swarmctl/runtime/runtime.h"
+#include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 
 /* One that needs a password is left out. */
@@ -115,21 +116,22 @@ static Error *leave_open(json_t *config, const json_t *tools, const char *home,
     return NULL;
 }
 
-static Error *make_folder(const char *dir, const char *name, char **real) {
+static Error *make_folder(const json_t *plan, const char *dir, const char *name, char **real) {
     AUTO(char) path = path_join(dir, name);
-    Error *err = dir_create(path, 0700);
-    return err ?: (*real = realpath(path, NULL)) ? NULL : error_errno("open %s", path);
+    Error *err = jbool(plan, "dry_run") ? NULL : dir_create(path, 0700);
+    *real = sandbox_resolve(path);
+    return err;
 }
 
-Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbox, json_t **args) {
+Error *sandbox_process_args(const json_t *tools, const char *dir, const json_t *plan, json_t **args) {
     AUTO(char) home = NULL;
     AUTO(char) workspace = NULL;
     AUTO(json_t) config = base_config(tools, true);
     AUTO(char) home_name = xformat("home-%s", jstr_or(tools, "sidecar", "agent"));
-    Error *err = make_folder(dir, home_name, &home);
+    Error *err = make_folder(plan, dir, home_name, &home);
     if (!err && !jget(jget(tools, "workspace"), "source"))
-        err = make_folder(dir, "workspace", &workspace);
-    err = err ?: (no_sandbox ? leave_open : confine)(config, tools, home, workspace);
+        err = make_folder(plan, dir, "workspace", &workspace);
+    err = err ?: (jbool(plan, "no_sandbox") ? leave_open : confine)(config, tools, home, workspace);
     if (!err)
         *args = as_args(config, tools);
     return err;

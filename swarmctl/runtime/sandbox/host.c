@@ -154,6 +154,19 @@ static void add_named(Search *search, const char *word, const char *workspace) {
         add_path(search, path);
 }
 
+json_t *sandbox_named_programs(const json_t *toolset) {
+    const char *words[] = {jstr(toolset, "command"), code_script_of(toolset)};
+    AUTO(json_t) system = sandbox_host_paths();
+    Search search = {.ground = &(Ground){.system = system}};
+    json_t *paths = json_array();
+    for (size_t i = 0; i < COUNT(words); i++) {
+        AUTO(char) real = words[i] && *words[i] == '/' ? realpath(words[i], NULL) : NULL;
+        if (real && !(is_system(&search, words[i]) && is_system(&search, real)))
+            json_array_append_new(paths, json_text(words[i]));
+    }
+    return paths;
+}
+
 /* The shell could plant a program there. The folder of the keeper's own command is read-only: see code.c. */
 static bool would_expose_keeper(const Search *search, const char *folder) {
     if (!search->keeper || !is_writable(search, folder))

@@ -9,6 +9,7 @@ typedef struct {
     json_t *writable; /* the set of folders that some agent's tools can write */
     json_t *rules;    /* rules_of_swarm() */
     json_t *searched; /* rules_of_folder(), by folder */
+    bool dry_run;     /* nothing may be created */
 } Ground;
 
 /* Replaces any mount at `target`, and gives the new one, borrowed. */
@@ -16,6 +17,8 @@ json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool 
 /* The deepest mount that holds the tools' `path`, or NULL. Borrowed. */
 json_t *mounts_find(const json_t *mounts, const char *path);
 
+/* `path` without links, or as it is if nothing is there yet. The caller frees it. */
+MUST_USE char *sandbox_resolve(const char *path);
 /* The user's home folder without links, or NULL. The caller frees it. */
 MUST_USE char *sandbox_user_home(void);
 

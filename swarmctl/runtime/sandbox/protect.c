@@ -49,7 +49,7 @@ static void guard_all(Guarding *guarding, const json_t *rules) {
 /* Agents often share a folder, which is searched once. Borrowed. */
 static const json_t *rules_in(const Ground *ground, const char *folder) {
     if (!jget(ground->searched, folder))
-        json_object_set_new_nocheck(ground->searched, folder, rules_of_folder(folder));
+        json_object_set_new_nocheck(ground->searched, folder, rules_of_folder(folder, ground->dry_run));
     return jget(ground->searched, folder);
 }
 

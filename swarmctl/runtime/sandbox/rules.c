@@ -1,18 +1,15 @@
 #include "swarmctl/runtime/sandbox/rules.h"
 
 #include <dirent.h>
-#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/spec/secret_files.h"
 #include "lib/spec/task.h"
 #include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
-
-/* A search goes this deep, and on by whole levels until it has seen that many entries. */
-enum { SEARCH_DEPTH = 3, SEARCH_ENTRIES = 100000 };
 
 /* Appends the path, without links, if it exists. `folder` is for a relative `name`, and may be NULL. */
 static void paths_add_existing(json_t *paths, const char *folder, const char *name) {
@@ -82,33 +79,20 @@ static void add_name(json_t *rules, const char *path, Rule rule) {
         rules_add(rules, ".", path, rule);
 }
 
-static bool is_env_file(const char *name) {
-    static const char *const patterns[] = {".env.*", ".env~", ".env-*", ".envrc", "*.env", "..env*.sw?"};
-    static const char *const samples[] = {"example", "sample", "template", ".dist", "default"};
-    if (!strcasestr(name, "env"))
-        return false;
-    bool matches = false;
-    for (size_t i = 0; i < COUNT(patterns); i++)
-        matches = matches || fnmatch(patterns[i], name, FNM_CASEFOLD) == 0;
-    for (size_t i = 0; matches && i < COUNT(samples); i++)
-        matches = !strcasestr(name, samples[i]);
-    return matches;
-}
-
 bool sandbox_is_closed(const char *path) {
     AUTO(Error) closed = sandbox_check_source(path);
     return closed;
 }
 
 bool sandbox_is_secret(const char *path) {
-    return sandbox_is_closed(path) || is_env_file(basename(path));
+    return sandbox_is_closed(path) || name_is_env_file(basename(path));
 }
 
 typedef struct {
     json_t *rules;
     const json_t *closed; /* hidden whole, so not searched */
     json_t *deeper;       /* the folders of the next level */
-    size_t seen;
+    bool dry_run;
 } Search;
 
 typedef void Visit(Search *search, const char *path, bool is_dir);
@@ -116,14 +100,18 @@ typedef void Visit(Search *search, const char *path, bool is_dir);
 /* Links are left out: tools can make them, and what they lead to is found under its own name. */
 static void each_entry(Search *search, const char *folder, Visit *visit) {
     DIR *listing = opendir(folder);
-    for (struct dirent *entry; listing && (entry = readdir(listing)); search->seen++) {
-        AUTO(char) path = path_join(folder, entry->d_name);
+    AUTO_BUF path = {0};
+    buf_printf(&path, "%s/", folder);
+    size_t folder_length = path.length;
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        buf_resize(&path, folder_length);
+        buf_puts(&path, entry->d_name);
         struct stat found = {.st_mode = DTTOIF(entry->d_type)};
         if (entry->d_type == DT_UNKNOWN)
-            lstat(path, &found);
+            lstat(path.data, &found);
         bool is_dots = text_is(entry->d_name, ".") || text_is(entry->d_name, "..");
         if (!is_dots && (S_ISDIR(found.st_mode) || S_ISREG(found.st_mode)))
-            visit(search, path, S_ISDIR(found.st_mode));
+            visit(search, path.data, S_ISDIR(found.st_mode));
     }
     if (listing)
         closedir(listing);
@@ -139,7 +127,8 @@ static void guard_git_folder(Search *search, const char *path, bool is_dir) {
     AUTO(char) hooks = path_join(path, "hooks");
     AUTO(char) redirect = path_join(path, "commondir"); /* would have git read both from elsewhere */
     AUTO(char) modules = path_join(path, "modules");
-    mkdir(hooks, 0777);
+    if (!search->dry_run)
+        mkdir(hooks, 0777); /* as git itself does; else a tool could make it, and fill it */
     rules_add(search->rules, path, "hooks", READ_ONLY);
     rules_add(search->rules, path, "config", READ_ONLY);
     rules_add(search->rules, path, "config.worktree", READ_ONLY);
@@ -163,17 +152,16 @@ static void guard_entry(Search *search, const char *path, bool is_dir) {
         guard_git_folder(search, path, true);
     else if (text_is(name, ".git"))
         add_exactly(search->rules, path, READ_ONLY);
-    else if (!is_dir && (is_env_file(name) || (text_ends_with(name, ".tar.gz") && backup_is_at(path))))
+    else if (!is_dir && (name_is_env_file(name) || (text_ends_with(name, ".tar.gz") && backup_is_at(path))))
         add_exactly(search->rules, path, HIDDEN_FILE);
     else if (is_dir && !is_for_tools(name) && !json_array_has(search->closed, path))
         json_array_append_new(search->deeper, json_string_nocheck(path));
 }
 
-json_t *rules_of_folder(const char *folder) {
+json_t *rules_of_folder(const char *folder, bool dry_run) {
     AUTO(json_t) closed = state_and_engines();
-    Search search = {.rules = json_object(), .closed = closed, .deeper = json_pack("[s]", folder)};
-    for (int depth = 0;
-         json_array_size(search.deeper) && (depth <= SEARCH_DEPTH || search.seen < SEARCH_ENTRIES); depth++) {
+    Search search = {json_object(), closed, json_pack("[s]", folder), dry_run};
+    while (json_array_size(search.deeper)) {
         AUTO(json_t) level = search.deeper;
         search.deeper = json_array();
         EACH_ITEM(level, path)
@@ -185,28 +173,13 @@ json_t *rules_of_folder(const char *folder) {
 
 /* For when the user does ask for the home folder. */
 static void guard_home(json_t *rules) {
-    static const char *const secrets[] = {".ssh",
-                                          ".gnupg",
-                                          ".aws",
-                                          ".azure",
-                                          ".kube",
-                                          ".netrc",
-                                          ".npmrc",
-                                          ".pypirc",
-                                          ".config/gh",
-                                          ".config/gcloud",
-                                          ".bashrc",
-                                          ".zshrc",
-                                          ".git-credentials",
-                                          ".zshenv",
-                                          ".profile",
-                                          ".bash_profile",
-                                          ".zprofile",
-                                          ".bash_history",
-                                          ".zsh_history"};
+    static const char *const profiles[] = {".bashrc", ".bash_profile", ".profile",
+                                           ".zshrc",  ".zshenv",       ".zprofile"};
     AUTO(char) home = sandbox_user_home();
-    for (size_t i = 0; i < COUNT(secrets); i++)
-        rules_add(rules, home, secrets[i], HIDDEN);
+    for (const char *const *store = credential_stores; *store; store++)
+        rules_add(rules, home, *store, HIDDEN);
+    for (size_t i = 0; i < COUNT(profiles); i++)
+        rules_add(rules, home, profiles[i], HIDDEN);
     rules_add(rules, home, ".gitconfig", READ_ONLY);
 }
 

@@ -17,7 +17,7 @@ typedef enum {
 /* Those that hold wherever the paths are mounted. The caller owns them. */
 json_t *rules_of_swarm(const json_t *swarm);
 /* For what a search of `folder` finds. The caller owns them. */
-json_t *rules_of_folder(const char *folder);
+json_t *rules_of_folder(const char *folder, bool dry_run);
 
 /* Guards what `name` leads to, if anything. `folder` is for a relative name, and may be NULL. */
 void rules_add(json_t *rules, const char *folder, const char *name, Rule rule);

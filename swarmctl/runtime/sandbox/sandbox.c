@@ -30,6 +30,10 @@ json_t *mounts_find(const json_t *mounts, const char *path) {
     return found;
 }
 
+char *sandbox_resolve(const char *path) {
+    return realpath(path, NULL) ?: xstrdup(path);
+}
+
 char *sandbox_user_home(void) {
     const char *home = getenv("HOME");
     return home ? realpath(home, NULL) : NULL;
@@ -46,17 +50,20 @@ static Error *check_target(const char *target) {
     return NULL;
 }
 
+Error *sandbox_check_mount(const char *source, const char *target) {
+    return sandbox_check_source(source) ?: check_target(target ?: source);
+}
+
 /* Without `target`, it keeps its own path, so that paths in prompts and compiler output stay meaningful. */
 static Error *add_folder(json_t *mounts, const char *path, const char *target, bool read_only,
                          json_t **mount) {
-    Error *err = read_only ? NULL : dir_create(path, 0777);
-    AUTO(char) source = err ? NULL : realpath(path, NULL);
-    if (!source)
-        return err ?: error_errno("mount %s", path);
+    if (read_only && access(path, F_OK) < 0)
+        return error_errno("mount %s", path);
+    AUTO(char) source = sandbox_resolve(path);
     AUTO(char) at = xstrdup(target ?: source);
     while (strlen(at) > 1 && text_ends_with(at, "/"))
         at[strlen(at) - 1] = '\0';
-    err = sandbox_check_source(source) ?: check_target(at);
+    Error *err = sandbox_check_mount(source, at);
     if (!err)
         *mount = mounts_add(mounts, source, at, read_only);
     return err;
@@ -240,11 +247,12 @@ static Error *check_size(const json_t *tools) {
 }
 
 /* Not /dev/null, which `git add` would choke on. */
-static Error *make_empty_file(char **real) {
+static Error *make_empty_file(bool dry_run, char **real) {
     AUTO(char) home = agentfile_home();
     AUTO(char) path = path_join(home, "empty");
-    Error *err = access(path, F_OK) == 0 ? NULL : file_write(path, "", 0, 0444);
-    return err ?: (*real = realpath(path, NULL)) ? NULL : error_errno("open %s", path);
+    Error *err = dry_run || access(path, F_OK) == 0 ? NULL : file_write(path, "", 0, 0444);
+    *real = sandbox_resolve(path);
+    return err;
 }
 
 bool sandbox_needs_folders(const json_t *agent) {
@@ -268,7 +276,7 @@ static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
     AUTO(char) empty_file = NULL;
-    Error *err = make_empty_file(&empty_file);
+    Error *err = make_empty_file(ground->dry_run, &empty_file);
     if (!err && needs_folders)
         err = add_folders(agent, mounts, &workspace);
     EACH_ITEM(toolsets, toolset)
@@ -289,24 +297,29 @@ static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
     return err ?: check_size(jget(shape, "tools"));
 }
 
-static void note_writable(const json_t *mounts, json_t *writable) {
-    EACH_MEMBER(mounts, target, mount)
-        if (!jbool(mount, "read_only"))
-            jset(writable, jstr(mount, "source"), json_true());
+static Error *create_writable(const Ground *ground, const json_t *mounts) {
+    EACH_MEMBER(mounts, target, mount) {
+        if (jbool(mount, "read_only"))
+            continue;
+        Error *err = ground->dry_run ? NULL : dir_create(jstr(mount, "source"), 0777);
+        if (err)
+            return err;
+        AUTO(char) source = sandbox_resolve(jstr(mount, "source"));
+        jset(ground->writable, source, json_true());
+    }
+    return NULL;
 }
 
 /* Before any rule is made, since a folder that does not exist yet cannot be guarded from another agent. */
-static Error *create_folders(const json_t *agent, json_t *writable) {
+static Error *create_folders(const Ground *ground, const json_t *agent) {
     if (!sandbox_needs_folders(agent))
         return NULL;
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
-    Error *err = add_folders(agent, mounts, &workspace);
-    note_writable(mounts, writable);
+    Error *err = add_folders(agent, mounts, &workspace) ?: create_writable(ground, mounts);
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
         AUTO(json_t) apart = json_object();
-        err = err ?: add_volumes(volumes_apart(toolset), apart);
-        note_writable(apart, writable);
+        err = err ?: add_volumes(volumes_apart(toolset), apart) ?: create_writable(ground, apart);
     }
     return err;
 }
@@ -336,16 +349,17 @@ static Error *check_names(const json_t *searched) {
 
 Error *sandbox_plan(const json_t *swarm, json_t *plan) {
     AUTO(json_t) writable = json_object();
+    AUTO(json_t) system = sandbox_host_paths();
+    AUTO(json_t) searched = json_object();
+    Ground ground = {
+        .system = system, .writable = writable, .searched = searched, .dry_run = jbool(plan, "dry_run")};
     AUTO(char) home = agentfile_home();
-    Error *err = dir_create(home, 0700); /* so that it can be covered */
+    Error *err = ground.dry_run ? NULL : dir_create(home, 0700); /* so that it can be covered */
     EACH_MEMBER(jget(swarm, "agents"), name, agent)
-        err = err ?: error_wrap(create_folders(agent, writable), "%s", name);
+        err = err ?: error_wrap(create_folders(&ground, agent), "%s", name);
     if (err)
         return err;
-    AUTO(json_t) system = sandbox_host_paths();
-    AUTO(json_t) rules = rules_of_swarm(swarm);
-    AUTO(json_t) searched = json_object();
-    Ground ground = {system, writable, rules, searched};
+    AUTO(json_t) rules = ground.rules = rules_of_swarm(swarm);
     json_t *reach = json_object();
     jset(plan, "tools_reach", reach);
     EACH_MEMBER(jget(swarm, "agents"), name, agent) {

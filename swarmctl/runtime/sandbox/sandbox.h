@@ -13,8 +13,14 @@
 
 /* Adds `tools` and `sidecars` to each shape of `plan`, as far as the swarm model's agent needs them, and
  * gives each toolset with a `sidecar` its `id`. Sets the plan's `tools_reach`. Refuses a mount that is
- * unsafe. */
+ * unsafe. Creates nothing if the plan has `dry_run`. */
 MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *plan);
+
+/* Refuses a folder that no tool may be given, or a `target` (NULL: the same path) where none can be. */
+MUST_USE Error *sandbox_check_mount(const char *source, const char *target);
+/* The toolset's command and script, where it names them by absolute paths outside the system's folders, and
+ * so has them mounted. The caller owns the array. */
+json_t *sandbox_named_programs(const json_t *toolset);
 
 /* Whether the swarm model's `agent` has tools, hooks or Tasks that work on files. */
 bool sandbox_needs_folders(const json_t *agent);
@@ -30,7 +36,7 @@ bool sandbox_is_secret(const char *path);
 json_t *sandbox_tool_host_args(const json_t *tools);
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
  * agent's own, the same for its sidecars: it holds the private workspace and each one's home. */
-MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, bool no_sandbox, json_t **args);
+MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, const json_t *plan, json_t **args);
 /* For a runtime that gives `tools` an image after all: takes away the user's programs and their variables. */
 void sandbox_drop_toolchains(json_t *tools);
 /* The paths of this machine that `image: host` mounts read-only: [{source, target}]. The caller owns it. */
