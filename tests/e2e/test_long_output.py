@@ -6,6 +6,7 @@ import sys
 
 from tests.support.model_server import call
 from tests.support.swarm import KEY, agent, wait_for
+from tests.support.tasks import do, log, task
 from tests.support.tool_calls import shell, use
 from tests.support.tool_use import assert_failed, tool_user, web_site
 from tests.support.tool_use import use as use_all
@@ -65,3 +66,30 @@ def test_the_error_of_an_api_keeps_its_end(swarm, model):
         (result,) = use_all(swarm, model, "root", call("rows"))
     assert_failed(result, "HTTP 500: Traceback")
     assert "left out here" in result.text and result.text.endswith("KeyError: 'id'")
+
+
+def test_a_hook_is_heard_to_its_end(swarm, model):
+    hook = {"type": "command", "command": f"seq 9000; {BAR}; exit 2"}
+    swarm.up(
+        {"dev": agent("dev", toolsets=[SHELL], hooks={"pre_tool_use": [{"matcher": "*", "hooks": [hook]}]})}
+    )
+    result = shell(swarm, model, "true")
+    assert ": 1\n2\n" in result and "left out here" in result and f"\n9000\n{LAST_FRAME.strip()}" in result
+
+
+def test_a_tasks_log_is_plain_text(swarm):
+    coloured = f"{KEY[:8]}\\033[1m{KEY[8:]}"
+    (swarm.dir / "bar.sh").write_text(f"{BAR}; printf '{coloured}'")
+    steps = task("dev", f"bash {swarm.dir}/bar.sh")
+    swarm.up({"dev": agent("dev", toolsets=[SHELL], workspace=".")}, tasks={"build": steps})
+    assert f"\n{LAST_FRAME}[REDACTED]\n" in log(swarm, do(swarm, "build"))
+
+
+def test_a_reply_that_is_too_large_to_read_says_so(swarm, model):
+    with web_site() as site:
+        site.pages["/rows"] = 200, {"Content-Type": "text/plain"}, "a row\n" * 200_000
+        api = {"type": "api", "api_config": {"name": "rows", "endpoint": f"{site.url}/rows"}}
+        swarm.up({"root": tool_user("root", api, {"type": "fetch", "allow_private_ips": ["127.0.0.1"]})})
+        fetch = call("fetch", urls=[f"{site.url}/rows"], format="text")
+        for result in use_all(swarm, model, "root", call("rows"), fetch):
+            assert result.text.endswith("is larger than 1 MiB; only that much was read]")

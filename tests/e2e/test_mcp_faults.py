@@ -86,7 +86,9 @@ def test_names_pages_and_results(swarm, model):
     )
     use = Caller(swarm, model)
     offered = use.offered()
-    assert use.missing() == [] and len(offered) == len(set(offered))
+    (looping,) = use.missing()
+    assert "its list of tools repeats a page" in str(looping)
+    assert len(offered) == len(set(offered))
 
     (swarm.dir / "a.txt").write_text("from the disk")
     assert use("read_file", path="a.txt") == "from the disk"

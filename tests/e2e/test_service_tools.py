@@ -192,3 +192,12 @@ def test_an_agent_gets_only_its_own_servers_from_a_gateway(swarm, model):
         assert text_of(read) == "wiki__read [REDACTED]"
         assert erase.failed and pay.failed
         assert sum(b"tools/call" in request.body for request in site.seen) == 1
+
+
+def test_an_operation_that_is_left_out_is_named(swarm):
+    upload = {"operationId": "upload", "requestBody": {"content": {"multipart/form-data": {}}}}
+    with web_site() as site:
+        site.pages["/api.json"] = json.dumps({"openapi": "3.0.3", "paths": {"/files": {"post": upload}}})
+        swarm.up({"root": tool_user("root", {"type": "openapi", "url": f"{site.url}/api.json"})})
+        missing = wait_for(lambda: swarm.http.get("/status").json().get("missing_tools"))
+    assert "multipart body are left out: upload" in str(missing)

@@ -1,13 +1,14 @@
 #include "agentd/tools/mcp/http.h"
 #include "lib/base/log.h"
 
-enum { MAX_PAGES = 1000, MAX_TOOLS = 10000 };
+enum { MAX_PAGES = 1000, MAX_TOOLS = 10000, FAULTS_BYTES = 500 };
 
 typedef struct {
     Op op;
     McpSession *session;
     json_t *tools;   /* by name, in the server's order */
     json_t *cursors; /* those that were followed */
+    Buf faults;      /* why tools are left out */
 } Listing;
 
 static Error *add_tool(Listing *listing, const json_t *tool) {
@@ -45,12 +46,30 @@ static const char *why_to_stop(const Listing *listing, const char *cursor) {
     return NULL;
 }
 
+static void leave_out(Listing *listing, const char *what, const char *why) {
+    log_warn(NULL, "%s: %s %s", listing->session->toolset->keeper.label, what, why);
+    if (listing->faults.length <= FAULTS_BYTES)
+        buf_printf(&listing->faults, "%s%s %s", listing->faults.length ? "; " : "", what, why);
+}
+
+static void finish(Listing *listing) {
+    Toolset *toolset = &listing->session->toolset->keeper.toolset;
+    AUTO_BUF faults = {0};
+    text_add_excerpt(&faults, buf_text(&listing->faults), FAULTS_BYTES);
+    free(toolset->left_out);
+    toolset->left_out = faults.length ? xstrdup(faults.data) : NULL;
+    json_t *tools = json_array();
+    EACH_MEMBER(listing->tools, name, tool)
+        json_array_append(tools, tool);
+    op_finish(&listing->op, NULL, tools);
+}
+
 static void ask_for_page(Listing *listing, const char *cursor);
 
 static void page_arrived(Error *err, json_t *result, void *user) {
     Listing *listing = user;
     AUTO(json_t) page = result;
-    const char *label = listing->session->toolset->keeper.label, *cursor = jstr(page, "nextCursor");
+    const char *cursor = jstr(page, "nextCursor");
     if (err) {
         op_finish(&listing->op, error_wrap(err, "list its tools"), NULL);
         return;
@@ -58,7 +77,7 @@ static void page_arrived(Error *err, json_t *result, void *user) {
     EACH_ITEM(jget(page, "tools"), tool) {
         AUTO(Error) fault = add_tool(listing, tool);
         if (fault)
-            log_warn(NULL, "%s: a tool is left out: %s", label, fault->message);
+            leave_out(listing, "a tool is left out:", fault->message);
     }
     const char *stop = cursor ? why_to_stop(listing, cursor) : NULL;
     if (cursor && !stop) {
@@ -67,11 +86,8 @@ static void page_arrived(Error *err, json_t *result, void *user) {
         return;
     }
     if (stop)
-        log_warn(NULL, "%s: its list of tools %s, so the listing stops here", label, stop);
-    json_t *tools = json_array();
-    EACH_MEMBER(listing->tools, name, tool)
-        json_array_append(tools, tool);
-    op_finish(&listing->op, NULL, tools);
+        leave_out(listing, "some tools may be missing, as its list of tools", stop);
+    finish(listing);
 }
 
 static void ask_for_page(Listing *listing, const char *cursor) {
@@ -83,6 +99,7 @@ static void listing_clear(void *self) {
     Listing *listing = self;
     json_decref(listing->tools);
     json_decref(listing->cursors);
+    buf_clear(&listing->faults);
 }
 
 Op *mcp_list_start(McpSession *session, Then then) {

@@ -29,7 +29,7 @@ static bool would_be_run(const char *command, const char *value) {
 /* Only declared arguments become variables. */
 static Error *add_arguments(json_t *env, const json_t *script, const json_t *arguments) {
     EACH_MEMBER(jget(script, "args"), name, declared) {
-        json_t *value = jget(arguments, name) ?: jget(declared, "default");
+        json_t *value = jget(arguments, name);
         AUTO(char) text = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
         if (would_be_run(jstr_or(script, "cmd", ""), text))
             return error_new(ERR_INVALID, "the shell could run part of the argument \"%s\" as a command",

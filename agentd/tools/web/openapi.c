@@ -7,7 +7,7 @@
 #include "lib/base/log.h"
 #include "lib/net/url.h"
 
-enum { PARSE_LIMIT_MS = 30000 };
+enum { PARSE_LIMIT_MS = 30000, NAMES_BYTES = 500 };
 
 typedef struct {
     Toolset toolset;
@@ -31,12 +31,21 @@ static void fail(Openapi *api, Error *err) {
     op_sleep(api->retry_ms, (Then){api->reading, read_document, api});
 }
 
-static void tools_read(Error *err, json_t *tools, void *self) {
+static void tools_read(Error *err, json_t *taken, void *self) {
+    AUTO(json_t) read = taken;
     Openapi *api = self;
-    if (err)
+    if (err) {
         fail(api, err);
-    else
-        toolset_offer(&api->toolset, tools);
+        return;
+    }
+    if (json_array_size(jget(read, "multipart"))) {
+        AUTO(char) names = text_list(jget(read, "multipart"));
+        Buf note = {0};
+        buf_puts(&note, "operations that need a multipart body are left out: ");
+        text_add_excerpt(&note, names, NAMES_BYTES);
+        api->toolset.left_out = buf_take(&note);
+    }
+    toolset_offer(&api->toolset, json_incref(jget(read, "tools")));
 }
 
 static json_t *basic_credential(const json_t *auth) {

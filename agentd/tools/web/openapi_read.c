@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 
+#include "agentd/tools/toolset.h"
 #include "agentd/tools/web/document.h"
 #include "lib/base/file.h"
 
@@ -302,9 +303,18 @@ static json_t *tool_of(const char *path, const json_t *item, const char *method,
     return add_request_body(tool, followed(jget(operation, "requestBody"))) ? MOVE(tool) : NULL;
 }
 
+static void add_operation(json_t *read, const char *path, const json_t *item, const char *method,
+                          const json_t *headers) {
+    json_t *tool = tool_of(path, item, method, headers);
+    if (tool)
+        json_array_append_new(jget(read, "tools"), tool);
+    else
+        json_array_append_new(jget(read, "multipart"), name_of(jget(item, method), method, path));
+}
+
 static bool is_wanted(const json_t *operation, const char *method, const char *path, const json_t *only) {
     AUTO(json_t) name = json_is_object(operation) ? name_of(operation, method, path) : NULL;
-    return name && (!json_array_size(only) || json_array_has(only, json_string_value(name)));
+    return name && (!json_array_size(only) || tool_is_listed(only, json_string_value(name)));
 }
 
 /* `params` is {headers: [name], only?: [name]}: the headers that the toolset sets, which a model may not, and
@@ -322,19 +332,19 @@ static Error *read_tools(const json_t *params, json_t **result) {
         return err;
     document = parsed;
     room = MAX_TOOLS_BYTES;
-    AUTO(json_t) tools = json_array();
+    AUTO(json_t) read = json_pack("{s:[], s:[]}", "tools", "multipart");
     EACH_MEMBER(jget(parsed, "paths"), path, written) {
         const json_t *item = *path == '/' ? followed(written) : NULL;
         for (size_t i = 0; i < COUNT(methods) && room >= 0; i++)
             if (is_wanted(jget(item, methods[i]), methods[i], path, jget(params, "only")))
-                json_array_append_new(tools, tool_of(path, item, methods[i], jget(params, "headers")));
+                add_operation(read, path, item, methods[i], jget(params, "headers"));
     }
     if (room < 0)
         return error_new(
             ERR_TOO_LARGE,
             "with its references written out, it passes the limit of %s; choose operations with `tools`",
             size_text(MAX_TOOLS_BYTES).text);
-    *result = MOVE(tools);
+    *result = MOVE(read);
     return NULL;
 }
 

@@ -6,7 +6,8 @@
 
 #include "agentd/toolhost/toolhost.h"
 
-/* The document is on its input. Gives the tools. */
+/* The document is on its input. Gives {tools, multipart}; the second names the operations that are left out
+ * for their body. */
 extern const HostMethod openapi_read_method;
 #define OPENAPI_DOCUMENT_LIMIT (32 * MIB)
 #define FORM_MEDIA "application/x-www-form-urlencoded"

@@ -8,9 +8,9 @@
 void fuzz(const char *text, size_t length) {
     REQUIRE(freopen(fuzz_file(text, length), "r", stdin));
     AUTO(json_t) params = json_pack("{s:[s]}", "headers", "Authorization");
-    AUTO(json_t) tools = NULL;
-    AUTO(Error) err = openapi_read_method.run(params, &tools);
-    EACH_ITEM(tools, tool) {
+    AUTO(json_t) read = NULL;
+    AUTO(Error) err = openapi_read_method.run(params, &read);
+    EACH_ITEM(jget(read, "tools"), tool) {
         REQUIRE(jstr(tool, "name") && jstr(tool, "server") && jget(tool, "parameters"));
         require_storable(tool);
     }
