@@ -13,6 +13,7 @@
 enum {
     RETRIES = 3,
     RETRIES_WITH_FALLBACK = 2,
+    UNUSABLE_RETRIES = 2, /* each is paid for in full */
     FIRST_DELAY_MS = 500,
     DELAY_LIMIT_MS = 8000,
     ASKED_WAIT_LIMIT_MS = 120000,
@@ -24,6 +25,10 @@ enum {
     SQUEEZE_FLOOR = 128,
 };
 
+static const char reminder[] =
+    "Your reply could not be used: it was empty or unfinished, or held a tool call as text. Make the call "
+    "through the tool interface, or answer in words. To quote a call, explain it and put it in a code block.";
+
 typedef struct {
     Op op;
     Asking *asking;
@@ -34,7 +39,7 @@ typedef struct {
     Prompt prompt;
     History *summary_request; /* while compacting */
     bool probed, plain, unenforced;
-    int retries;
+    int retries, unusable_replies;
 } Ask;
 
 static void begin(Ask *ask);
@@ -78,6 +83,8 @@ static int64_t retry_delay_ms(Ask *ask, const Error *err, int64_t asked_ms) {
     Failure failure = failure_of(err);
     if (failure == FAILURE_LOADING && clock_monotonic_ms() - ask->started_ms < ask->idle_ms)
         return LOADING_DELAY_MS;
+    if (failure == FAILURE_UNUSABLE)
+        return ask->unusable_replies++ < UNUSABLE_RETRIES ? 0 : -1;
     const json_t *fallback = jget(ask->asking->turn.settings, "fallback");
     int64_t retries =
         jint_or(fallback, "retries", ask->asking->has_another ? RETRIES_WITH_FALLBACK : RETRIES);
@@ -125,6 +132,8 @@ static void recover(Ask *ask, Error *err, int64_t asked_ms) {
 static void attempted(Error *err, json_t *result, void *user) {
     Ask *ask = user;
     AUTO(json_t) outcome = result;
+    if (!err && ask->summary_request)
+        err = compaction_check(outcome);
     if (err || op_stopped(&ask->op))
         ask->asking->spent = json_incref(jget(outcome, "usage"));
     if (err)
@@ -150,8 +159,16 @@ static Error *prepare_prompt(Ask *ask) {
         ask->prompt = compaction_prompt(ask->model, turn->history, &ask->space, &ask->fit);
         ask->summary_request = ask->prompt.history;
     } else {
-        ask->prompt =
-            (Prompt){setup, turn->system, turn->history, ask->fit.view, ask->plain, ask->fit.tokens};
+        ask->prompt = (Prompt){setup,
+                               turn->system,
+                               turn->history,
+                               ask->fit.view,
+                               ask->plain,
+                               ask->fit.tokens,
+                               .wants_json = output != NULL};
+        /* The same request usually does, and keeps the history as the model saw it. */
+        if (ask->unusable_replies == UNUSABLE_RETRIES)
+            ask->prompt.reminder = reminder;
     }
     return NULL;
 }
@@ -183,11 +200,10 @@ static void probed(Error *err, json_t *result, void *user) {
 }
 
 static void begin(Ask *ask) {
-    const json_t *rate_limit = jget(ask->asking->turn.settings, "rate_limit");
     if (jstr(ask->model, "probe") && !ask->probed)
         window_learn_start(ask->model, ask->idle_ms, THEN(ask, probed));
-    else if (rate_limit)
-        rate_wait_start(rate_limit, THEN(ask, send_request));
+    else if (rate_is_limited())
+        rate_admit_start(THEN(ask, send_request));
     else
         send_request(NULL, NULL, ask);
 }

@@ -1,6 +1,7 @@
 #include "agentd/model/attempt.h"
 
 #include "agentd/model/failure.h"
+#include "agentd/model/review.h"
 #include "agentd/model/sigv4.h"
 #include "agentd/model/stream.h"
 #include "lib/net/http_client.h"
@@ -73,6 +74,7 @@ static void responded(Error *err, json_t *result, void *user) {
             error_free(MOVE(err));
         else
             err = err ?: stream_end(&attempt->stream);
+        err = review_reply(&attempt->stream.draft, attempt->prompt, err);
         op_finish(&attempt->op, err, err ? NULL : finished_reply(attempt));
     }
 }

@@ -245,6 +245,8 @@ static const Protocol chat_protocol = {
     .open = open_messages,
     .write = write_message,
     .ends_with_done = true,
+    .any_stop_reason = true,
+    .may_run_tools = true,
     .read = read_event,
     .native = native,
 };

@@ -1,5 +1,7 @@
 #include "agentd/model/compaction.h"
 
+#include "agentd/model/failure.h"
+#include "agentd/model/review.h"
 #include "agentd/model/tokens.h"
 
 enum { PIECE_FLOOR = 48, SUMMARY_FLOOR = 64, SUMMARY_LIMIT = 4000 };
@@ -67,15 +69,23 @@ Prompt compaction_prompt(const json_t *model, const History *history, const Spac
     return prompt;
 }
 
+Error *compaction_check(const json_t *reply) {
+    const json_t *error = jget(reply, "error");
+    bool refused = jstr_is(error, "code", "refused");
+    if (!refused && !text_is_blank(jstr(reply, "text")))
+        return NULL;
+    return failure_new(refused ? FAILURE_POLICY : FAILURE_UNUSABLE, "the thread could not be summarised: %s",
+                       jstr_or(error, "message", "the reply was empty"));
+}
+
 json_t *compaction_message(const History *history, const Fit *fit, const json_t *reply) {
-    AUTO(json_t) summary = tokens_clip(jget(reply, "text"), summary_tokens(fit));
+    AUTO(json_t) said = json_text(review_after_thoughts(jstr(reply, "text")));
+    AUTO(json_t) summary = tokens_clip(said, summary_tokens(fit));
     AUTO_BUF text = {0};
-    if (text_is_blank(json_string_value(summary)) || jstr_is(jget(reply, "error"), "code", "refused")) {
-        buf_puts(&text, "[The start of this conversation is left out, to fit the model's context.]");
-    } else {
-        buf_puts(&text, "[A summary of the conversation so far, which no longer fits in full]\n\n");
-        buf_add_string(&text, summary);
-    }
+    buf_puts(&text, "[A summary of the conversation so far, which no longer fits in full]\n\n");
+    buf_add_string(&text, summary);
+    if (jget(reply, "error"))
+        buf_puts(&text, "\n\n[The summary was cut off here, so it lacks what came later.]");
     return json_pack("{s:s, s:o, s:I, s:O, s:b}", "role", "compaction", "text", buf_to_json(&text), "kept",
                      (json_int_t)(history->count - fit->fold), "usage", jget(reply, "usage"), "again", true);
 }

@@ -7,5 +7,7 @@
 /* The request for a summary of what `fit` folds. It is plain text, with no tools, so any model can take it.
  * The caller frees its history. */
 Prompt compaction_prompt(const json_t *model, const History *history, const Space *space, const Fit *fit);
-/* The compaction message, from the model's reply to that. The caller owns it. */
+/* Fails if the model's reply to that holds no summary, so that nothing is folded away without one. */
+MUST_USE Error *compaction_check(const json_t *reply);
+/* The compaction message, from a reply that passed. The caller owns it. */
 json_t *compaction_message(const History *history, const Fit *fit, const json_t *reply);

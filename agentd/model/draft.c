@@ -5,11 +5,13 @@
 #include "agentd/model/tokens.h"
 #include "lib/base/id.h"
 
-enum { ARGUMENT_DEPTH_LIMIT = 100, ID_LIMIT = 256 };
+enum { ARGUMENT_DEPTH_LIMIT = 100, ID_LIMIT = 256, REASON_LIMIT = 60 };
 
 Part *draft_add(Draft *draft, PartKind kind, int64_t index) {
     Part *part = xalloc(sizeof *part);
     *part = (Part){.kind = kind, .index = index};
+    if (kind == PART_CALL)
+        draft->text_at_call = draft->text.length;
     draft->parts = xrealloc(draft->parts, (draft->count + 1) * sizeof part);
     return draft->parts[draft->count++] = part;
 }
@@ -73,12 +75,37 @@ static bool is_one_of(const char *word, const char *words) {
     return strcasestr(words, padded);
 }
 
+static Stop stop_of(const char *reason) {
+    static const char *const words[] = {
+        [STOP_DONE] = " stop end_turn stop_sequence completed ",
+        [STOP_CALLS] = " tool_calls tool_use function_call ",
+        [STOP_PAUSED] = " pause_turn ",
+        [STOP_UNFINISHED] =
+            " schema_enforcement_failed continuation server_timeout missing_thought_signature ",
+        [STOP_LENGTH] = " length max_tokens max_output_tokens ",
+        [STOP_REFUSED] = (" refusal content_filter content_filtered guardrail_intervened safety sensitive"
+                          " recitation prohibited_content blocklist spii language escalation model_armor"
+                          " pup_limited_disabled image_safety image_prohibited_content image_recitation "),
+    };
+    for (Stop stop = STOP_DONE; stop < COUNT(words); stop++)
+        if (is_one_of(reason, words[stop]))
+            return stop;
+    return STOP_UNKNOWN;
+}
+
 Error *draft_stop(Draft *draft, const char *reason) {
     if (!reason || !*reason)
         return NULL;
-    if (draft->stop == STOP_UNKNOWN)
-        draft->stop = STOP_DONE;
-    if (text_is(reason, "stop"))
+    /* Some servers follow the real reason with a plain "stop". */
+    Stop stop = stop_of(reason);
+    if (stop > draft->stop) {
+        AUTO_BUF excerpt = {0};
+        text_add_excerpt(&excerpt, reason, REASON_LIMIT);
+        free(draft->reason);
+        draft->reason = xstrdup(buf_text(&excerpt));
+        draft->stop = stop;
+    }
+    if (stop != STOP_UNKNOWN)
         return NULL;
     if (is_one_of(reason, " model_context_window_exceeded model_length "))
         return failure_new(FAILURE_OVERFLOW, "the context filled up before the reply ended");
@@ -86,14 +113,6 @@ Error *draft_stop(Draft *draft, const char *reason) {
                           " malformed_model_output malformed_function_call malformed_response"
                           " unexpected_tool_call too_many_tool_calls "))
         return failure_new(FAILURE_PASSING, "the reply ended with \"%s\"", reason);
-    if (is_one_of(reason, " length max_tokens max_output_tokens "))
-        draft->stop = STOP_LENGTH;
-    else if (is_one_of(reason,
-                       " refusal content_filter content_filtered guardrail_intervened safety sensitive"
-                       " recitation prohibited_content blocklist spii language "))
-        draft->stop = STOP_REFUSED;
-    else if (text_is(reason, "pause_turn"))
-        draft->stop = STOP_PAUSED;
     return NULL;
 }
 
@@ -151,8 +170,9 @@ static json_t *settle_calls(Draft *draft, const History *history) {
     return calls;
 }
 
-static void set_error(json_t *reply, const char *code, const char *message) {
-    json_object_set_new(reply, "error", json_pack("{s:s, s:s}", "code", code, "message", message));
+/* Takes `message`. */
+static void set_error(json_t *reply, const char *code, json_t *message) {
+    json_object_set_new(reply, "error", json_pack("{s:s, s:o}", "code", code, "message", message));
 }
 
 json_t *draft_reply(Draft *draft, const History *history) {
@@ -160,9 +180,11 @@ json_t *draft_reply(Draft *draft, const History *history) {
     if (draft->reasoning.length)
         json_object_set_new(reply, "reasoning", buf_to_json(&draft->reasoning));
     if (draft->stop == STOP_LENGTH)
-        set_error(reply, "max_output_tokens", "the reply was cut off at the model's max_tokens");
+        set_error(reply, "max_output_tokens", json_string("the reply was cut off at the model's max_tokens"));
     else if (draft->stop == STOP_REFUSED)
-        set_error(reply, "refused", "the model or its provider's filter refused to answer");
+        set_error(reply, "refused",
+                  json_textf("the model or its provider's filter refused to answer (%s)",
+                             draft->reason ?: "refusal"));
     else if ((calls = settle_calls(draft, history)))
         json_object_set_new(reply, "calls", calls);
     else if (draft->stop == STOP_PAUSED)
@@ -181,6 +203,7 @@ void draft_clear(Draft *draft) {
         free(part);
     }
     free(draft->parts);
+    free(draft->reason);
     buf_clear(&draft->text);
     buf_clear(&draft->reasoning);
 }

@@ -22,7 +22,17 @@ typedef struct {
     json_t *arguments; /* set by draft_reply(), which also settles `id` and `name` */
 } Part;
 
-typedef enum { STOP_UNKNOWN, STOP_DONE, STOP_PAUSED, STOP_LENGTH, STOP_REFUSED } Stop;
+/* Of several in one reply, the one that is last here counts. */
+typedef enum {
+    STOP_NONE,    /* no reason was given */
+    STOP_UNKNOWN, /* the reason is new to us */
+    STOP_DONE,
+    STOP_CALLS,
+    STOP_PAUSED,
+    STOP_UNFINISHED, /* the provider says that the reply must not be used as it is */
+    STOP_LENGTH,
+    STOP_REFUSED,
+} Stop;
 
 /* Starts zeroed, but for `sink`. */
 typedef struct {
@@ -32,7 +42,9 @@ typedef struct {
     size_t count;
     Tokens tokens;
     int64_t unsaved_tokens; /* estimated: streamed, but not yet in any part */
+    size_t text_at_call;    /* the length of `text` when the latest call began */
     Stop stop;
+    char *reason;                /* the provider's word for `stop`, or NULL */
     bool whole;                  /* the stream has shown that nothing of the reply is missing */
     bool ended;                  /* nothing more will come */
     const char *reasoning_field; /* a constant: where the server put its reasoning */

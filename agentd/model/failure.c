@@ -8,6 +8,8 @@ static const char *const codes[] = {
     [FAILURE_FINAL] = "model_error",         [FAILURE_KEY] = "model_key_refused",
     [FAILURE_PASSING] = "model_unavailable", [FAILURE_RATE] = "model_rate_limited",
     [FAILURE_LOADING] = "model_loading",     [FAILURE_OVERFLOW] = "context_overflow",
+    [FAILURE_UNUSABLE] = "unusable_reply",   [FAILURE_POLICY] = "refused",
+    [FAILURE_ACTED] = "model_interrupted",
 };
 
 /* Providers share no code for an overflow. */
@@ -16,6 +18,12 @@ static const char *const *const overflow_words =
           "context_length_exceeded", "context length", "context window", "context size", "input token count",
           "reduce the length of the messages", "input is too long", "maximum prompt length",
           "maximum model length");
+
+/* The codes and phrases with which providers stop a request for its content. */
+static const char *const *const policy_words =
+    WORDS("misalignment_policy_violation", "cyber_policy", "bio_policy", "content_policy_violation",
+          "ResponsibleAIPolicyViolation", "content management policy", "content filtering policy",
+          "violating our usage policy", "violates usage guidelines", "Content Exists Risk", "flagged_input");
 
 Error *failure_new(Failure failure, const char *format, ...) {
     va_list args;
@@ -32,11 +40,11 @@ Failure failure_of(const Error *err) {
     return err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ? FAILURE_PASSING : FAILURE_FINAL;
 }
 
-static bool mentions(const char *text, const char *const *words) {
-    for (; *words; words++)
-        if (strcasestr(text, *words))
-            return true;
-    return false;
+/* The first of `words` that is in `text`, or NULL. */
+static const char *mentions(const char *text, const char *const *words) {
+    while (*words && !strcasestr(text, *words))
+        words++;
+    return *words;
 }
 
 bool failure_blames(const Error *err, const char *const *words) {
@@ -44,6 +52,8 @@ bool failure_blames(const Error *err, const char *const *words) {
 }
 
 static Failure sort(int64_t status, const char *text) {
+    if (mentions(text, policy_words))
+        return FAILURE_POLICY;
     if (status == 401 || status == 403 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
         return FAILURE_KEY;
     if (status == 429)
@@ -64,11 +74,16 @@ static const json_t *detail_of(const json_t *body) {
 static void add_message(Buf *out, const json_t *detail, const char *whole) {
     const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "Message");
     text_add_excerpt(out, message ?: whole, MESSAGE_LIMIT);
-    const char *upstream = jstr(jget(detail, "metadata"), "raw"); /* a gateway's own message says little */
-    if (upstream) {
+    /* A gateway's own message says little, and so does that of a policy stop. */
+    const char *more =
+        jstr(jget(detail, "metadata"), "raw") ?: jstr(jget(detail, "misalignment"), "detailed_explanation");
+    if (more) {
         buf_puts(out, ": ");
-        text_add_excerpt(out, upstream, MESSAGE_LIMIT);
+        text_add_excerpt(out, more, MESSAGE_LIMIT);
     }
+    const char *policy = mentions(whole, policy_words);
+    if (policy)
+        buf_printf(out, " (stopped by the provider's policy: %s)", policy);
 }
 
 Error *failure_from_event(const json_t *event) {

@@ -10,6 +10,9 @@ typedef enum {
     FAILURE_RATE,     /* likewise, or another model */
     FAILURE_LOADING,  /* the server is not ready yet */
     FAILURE_OVERFLOW, /* a smaller request may do */
+    FAILURE_UNUSABLE, /* the reply is no answer; the next one may be */
+    FAILURE_POLICY,   /* the provider has stopped the work, so no other model may carry it on */
+    FAILURE_ACTED,    /* the server has run tools of its own, which asking again would repeat */
 } Failure;
 
 MAKES_ERROR PRINTF(2) Error *failure_new(Failure failure, const char *format, ...);

@@ -103,7 +103,11 @@ static Error *read_event(Draft *draft, const json_t *event) {
         };
     EACH_ITEM(jget(jget(candidate, "content"), "parts"), part)
         read_part(draft, part);
-    bool blocked = jget(jget(event, "promptFeedback"), "blockReason");
+    const char *blocked = jstr(jget(event, "promptFeedback"), "blockReason");
+    if (blocked) {
+        error_free(draft_stop(draft, blocked)); /* whatever the word, it is a refusal */
+        draft->stop = STOP_REFUSED;
+    }
     const char *reason = blocked ? "refusal" : jstr(candidate, "finishReason");
     draft->whole |= reason != NULL;
     return draft_stop(draft, reason);

@@ -80,10 +80,14 @@ static void add_entry(Buf *out, Entry *entry, const Endpoint *endpoint, const js
     buf_add(out, entry->wire.data, entry->wire.length);
 }
 
+static void add_text(Buf *out, const Endpoint *endpoint, Role role, const char *words) {
+    AUTO(json_t) text = json_string(words);
+    endpoint->protocol->write(out, &(Message){.role = role, .model = endpoint->setup.model, .text = text});
+}
+
 /* Bedrock, Mistral and many chat templates insist that the two sides take turns. */
 static void add_filler(Buf *out, const Endpoint *endpoint, Role role) {
-    AUTO(json_t) text = json_string(role == ROLE_USER ? "Continue." : "(no reply)");
-    endpoint->protocol->write(out, &(Message){.role = role, .model = endpoint->setup.model, .text = text});
+    add_text(out, endpoint, role, role == ROLE_USER ? "Continue." : "(no reply)");
 }
 
 void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint) {
@@ -110,5 +114,9 @@ void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint) {
         add_filler(out, endpoint, ROLE_USER);
     if (protocol->mark_cache && jbool(prompt->setup.model, "cache"))
         protocol->mark_cache(out);
+    if (prompt->reminder) {
+        add_filler(out, endpoint, ROLE_ASSISTANT);
+        add_text(out, endpoint, ROLE_USER, prompt->reminder);
+    }
     wire(out, "]}");
 }

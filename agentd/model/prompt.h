@@ -8,8 +8,10 @@ typedef struct {
     const char *system;
     History *history;
     View view;
-    bool plain;     /* leave out every `native` part */
-    int64_t tokens; /* estimated, for the whole request */
+    bool plain;           /* leave out every `native` part */
+    int64_t tokens;       /* estimated, for the whole request */
+    bool wants_json;      /* the agent has an output schema */
+    const char *reminder; /* a last user message that is not part of the history, or NULL */
 } Prompt;
 
 void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint);

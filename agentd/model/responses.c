@@ -93,11 +93,11 @@ static Error *read_response(Draft *draft, const json_t *response) {
         EACH_ITEM(jget(response, "output"), item)
             read_item(draft, (int64_t)item_index, item);
     draft->whole = draft->ended = true;
-    if (!jstr_is(response, "status", "incomplete"))
-        return NULL;
-    bool filtered = jstr_is(jget(response, "incomplete_details"), "reason", "content_filter");
-    draft->stop = filtered ? STOP_REFUSED : STOP_LENGTH;
-    return NULL;
+    const char *status = jstr_or(response, "status", "completed");
+    Error *err = draft_stop(draft, jstr_or(jget(response, "incomplete_details"), "reason", status));
+    if (!text_is(status, "completed"))
+        draft->stop = MAX(draft->stop, STOP_UNFINISHED);
+    return err;
 }
 
 static Error *read_event(Draft *draft, const json_t *event) {

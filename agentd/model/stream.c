@@ -3,6 +3,7 @@
 #include <unistr.h>
 
 #include "agentd/model/failure.h"
+#include "lib/base/json_mend.h"
 
 enum { PART_LIMIT = 4096, ESCAPE = 6 };
 static const size_t stream_limit = 256 * MIB;
@@ -52,14 +53,9 @@ static void mend(Buf *out, Buf *half, const char *data, size_t length) {
     for (size_t at = 0, size; at < joined.length; at += size) {
         const char *text = joined.data + at;
         size_t left = joined.length - at;
-        bool high = is_surrogate(text, left, "89ab");
         if ((size = first_half(text, left))) {
             buf_clear(half);
             buf_add(half, text, size);
-        } else if (high && is_surrogate(text + ESCAPE, left - ESCAPE, "cdef")) {
-            buf_add(&kept, text, size = 2 * ESCAPE);
-        } else if (high || is_surrogate(text, left, "cdef")) {
-            buf_add(&kept, "\\ufffd", size = ESCAPE);
         } else {
             buf_add(&kept, text, size = *text == '\\' && left > 1 ? 2 : 1);
         }
@@ -68,7 +64,7 @@ static void mend(Buf *out, Buf *half, const char *data, size_t length) {
 }
 
 static Error *parse_event(Stream *stream, const char *data, size_t length, json_t **event) {
-    AUTO(Error) fault = json_parse(data, length, event);
+    AUTO(Error) fault = json_parse_strict(data, length, event);
     if (!fault)
         return NULL;
     AUTO_BUF mended = {0};

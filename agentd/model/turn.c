@@ -59,6 +59,10 @@ static void succeed(Turn *turn, json_t *message) {
     op_finish(&turn->op, NULL, message);
 }
 
+static bool allows_fallback(Failure failure) {
+    return failure != FAILURE_POLICY && failure != FAILURE_ACTED;
+}
+
 static void answered(Error *err, json_t *message, void *user) {
     Turn *turn = user;
     const json_t *model = model_at(turn, turn->place);
@@ -66,9 +70,9 @@ static void answered(Error *err, json_t *message, void *user) {
         op_finish(&turn->op, err, message);
     } else if (!err) {
         succeed(turn, message);
-    } else if (turn->asking.has_another) {
+    } else if (turn->asking.has_another && allows_fallback(failure_of(err))) {
         buf_printf(&turn->failures, "%s: %s; ", jstr(model, "label"), err->message);
-        turn->outage |= failure_of(err) != FAILURE_OVERFLOW;
+        turn->outage |= failure_of(err) != FAILURE_OVERFLOW && failure_of(err) != FAILURE_UNUSABLE;
         asking_report_retry(&turn->asking, model, err, 0);
         error_free(err);
         turn->place = (turn->place + 1) % model_count(turn);

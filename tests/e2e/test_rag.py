@@ -164,7 +164,7 @@ def test_semantic_embeddings_find_a_chunk_by_its_summary(swarm, model):
     }
     write(swarm.dir, files)
     summaries = {"a.c": "tells odd numbers", "b.c": "sends mail", "c.c": " ", "d.c": "paints walls"}
-    model.on("writer", lambda request: summaries[request.last_user.split()[0]])
+    model.on("writer", lambda request: summaries[request.messages[0].text.split()[0]])
     strategy = {"type": "semantic-embeddings", "chat_model": "openai/writer", "threshold": 0.3}
     strategy |= {"semantic_prompt": "${basename} ${path} ${chunk_index}${ast_context}: ${content}"}
     source = {"docs": ["src"], "strategies": [{**strategy, "embedding_batch_size": 2}]}
@@ -176,13 +176,13 @@ def test_semantic_embeddings_find_a_chunk_by_its_summary(swarm, model):
     assert paths_in(search("code", "zebra")) == ["src/c.c"]  # with no summary, by its own text
 
     def asked():
-        return sorted(request.last_user for request in model.requests("writer"))
+        return sorted(request.last_user for request in model.requests("writer") if len(request.messages) == 1)
 
-    # Each was asked for once, though the first try at embedding failed.
-    assert asked() == [f"{path[4:]} {path} 0: {text}" for path, text in files.items()]
+    # A summary was asked for once, though the first try at embedding failed. A blank one was asked for again.
+    assert asked() == [f"{path[4:]} {path} 0: {files[path]}" for path in [*files, "src/c.c"]]
     write(swarm.dir, {"src/d.c": "void h(void);"})
     wait_for(lambda: paths_in(search("code", "paints walls")) == ["src/d.c"])
-    assert len(asked()) == 4
+    assert len(asked()) == 5
 
 
 def test_bm25_ranks_as_its_formula_does(swarm, model):

@@ -1,6 +1,8 @@
 #include "agentd/tools/rag/summary.h"
 
+#include "agentd/model/failure.h"
 #include "agentd/model/model.h"
+#include "agentd/model/review.h"
 #include "agentd/run/budget.h"
 #include "agentd/tools/rag/index.h"
 
@@ -39,14 +41,17 @@ static void answered(Error *err, json_t *taken_reply, void *self) {
     AUTO(json_t) reply = taken_reply;
     Summary *summary = self;
     count_cost(reply, summary);
+    /* One chunk that the model will not describe must not keep the rest from being found. */
+    if (err && (failure_of(err) == FAILURE_UNUSABLE || failure_of(err) == FAILURE_POLICY))
+        error_free(MOVE(err));
     if (err || op_stopped(&summary->op)) {
         op_finish(&summary->op, error_wrap(err, "summarise with %s", jstr(summary->turn.model, "label")),
                   NULL);
         return;
     }
-    /* One chunk that the model will not describe must not keep the rest from being found. */
-    bool is_usable = !text_is_blank(jstr(reply, "text")) && !jstr_is(jget(reply, "error"), "code", "refused");
-    const char *said = jstr(is_usable ? reply : summary->chunk, "text");
+    const char *said = review_after_thoughts(jstr_or(reply, "text", ""));
+    if (text_is_blank(said) || jget(reply, "error"))
+        said = jstr(summary->chunk, "text");
     jset(summary->chunk, "summary",
          json_textf("File: %s\n\n%.*s", jstr(summary->chunk, "path"),
                     (int)text_cut(said, strlen(said), SUMMARY_BYTES), said));
@@ -71,8 +76,7 @@ static Op *summary_start(const json_t *strategy, json_t *chunk, Then then) {
     Summary *summary = op_new(&type, then);
     summary->strategy = strategy;
     summary->chunk = chunk;
-    summary->settings = json_pack("{s:O*, s:O*}", "limits", jget(settings, "limits"), "rate_limit",
-                                  jget(settings, "rate_limit"));
+    summary->settings = json_pack("{s:O*}", "limits", jget(settings, "limits"));
     summary->turn = (ModelTurn){.agent = config_agent_name(),
                                 .settings = summary->settings,
                                 .model = jget(strategy, "chat_model"),

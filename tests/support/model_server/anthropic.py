@@ -107,7 +107,7 @@ def stream(request, reply):
         yield event("error", error={"type": "overloaded_error", "message": "Overloaded"})
     if reply.cut or reply.breaks:
         return
-    reason = STOP_REASONS.get(reply.finish, "tool_use" if reply.calls else "end_turn")
+    reason = reply.reason or STOP_REASONS.get(reply.finish, "tool_use" if reply.calls else "end_turn")
     stop = {"stop_reason": reason, "stop_sequence": None}
     yield event("message_delta", delta=stop, usage={"output_tokens": made})
     yield event("message_stop")

@@ -100,7 +100,7 @@ def stream(request, reply):
         yield frame("serviceUnavailableException", {"message": "Overloaded"}, "exception")
     if reply.cut or reply.breaks:
         return
-    reason = STOP_REASONS.get(reply.finish, "tool_use" if reply.calls else "end_turn")
+    reason = reply.reason or STOP_REASONS.get(reply.finish, "tool_use" if reply.calls else "end_turn")
     yield frame("messageStop", {"stopReason": reason})
     used, made, cached = reply.tokens
     usage = {"inputTokens": used - cached, "cacheReadInputTokens": cached, "outputTokens": made}

@@ -68,7 +68,7 @@ def stream(request, reply):
     if reply.cut or reply.breaks:
         return
     reasons = {"length": "length", "refusal": "stop" if reply.chunks else "content_filter"}
-    yield delta(reasons.get(reply.finish, "tool_calls" if reply.calls else "stop"))
+    yield delta(reply.reason or reasons.get(reply.finish, "tool_calls" if reply.calls else "stop"))
     if request.body.get("stream_options", {}).get("include_usage"):
         used, made, cached = reply.tokens
         usage = {"prompt_tokens": used, "completion_tokens": made, "total_tokens": used + made}

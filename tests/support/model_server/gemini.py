@@ -69,5 +69,5 @@ def stream(request, reply):
     used, made, cached = reply.tokens
     usage = {"promptTokenCount": used, "cachedContentTokenCount": cached}
     usage |= {"candidatesTokenCount": made - made // 2, "thoughtsTokenCount": made // 2}
-    reason = {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.finish, "STOP")
+    reason = reply.reason or {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(reply.finish, "STOP")
     yield chunk({"text": "", **signature}, usage=usage, finishReason=reason)

@@ -38,6 +38,8 @@ class Reply:
     reasoning: str = ""
     signature: str = ""  # a later request that has this reply's calls without it is refused
     finish: str = "stop"  # or "length", "refusal"
+    reason: str | None = None  # the protocol's own word for how the reply ends, in place of `finish`
+    hidden_tokens: int = 0  # spent on reasoning first, so a request with a lower limit gets no reply
     cut: bool = False  # the stream closes cleanly after the chunks, or within the first call's arguments
     breaks: bool = False  # the protocol's in-stream "overloaded" error follows the chunks
     status: int = 200

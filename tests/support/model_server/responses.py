@@ -97,8 +97,9 @@ def stream(request, reply):
         "output_tokens_details": {"reasoning_tokens": 0},
         "total_tokens": used + made,
     }
-    reason = {"length": "max_output_tokens", "refusal": None if reply.chunks else "content_filter"}.get(
-        reply.finish
-    )
+    reason = reply.reason or {
+        "length": "max_output_tokens",
+        "refusal": None if reply.chunks else "content_filter",
+    }.get(reply.finish)
     status, details = ("incomplete", {"reason": reason}) if reason else ("completed", None)
     yield event(f"response.{status}", response=response(status, usage=usage, incomplete_details=details))

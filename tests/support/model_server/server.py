@@ -15,6 +15,12 @@ PROTOCOLS = [chat, anthropic, responses, gemini, bedrock]
 KEY_HEADERS = ["authorization", "x-api-key", "x-goog-api-key", "api-key"]
 
 
+def output_limit(body):
+    fields = body | body.get("generationConfig", {}) | body.get("inferenceConfig", {})
+    names = ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "maxTokens"]
+    return next((fields[name] for name in names if name in fields), float("inf"))
+
+
 class ModelServer:
     """`tls` is an ssl.SSLContext. Set `key` to have every other key refused."""
 
@@ -86,6 +92,8 @@ class ModelServer:
             return error(400, request.fault, code="invalid_request_error")
         reply = (self._answers.get(request.model) or self._answers.get(None, lambda _: "ok"))(request)
         reply = say(reply) if isinstance(reply, str) else reply
+        if output_limit(request.body) <= reply.hidden_tokens:
+            return say(finish="length")
         named = [replace(made, id=made.id or f"call_{next(self._ids)}") for made in reply.calls]
         if reply.signature and named:
             self._signatures[request.model, named[0].id] = reply.signature
