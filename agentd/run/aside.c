@@ -1,6 +1,8 @@
 #include "agentd/run/aside.h"
 
+#include "agentd/model/failure.h"
 #include "agentd/model/model.h"
+#include "agentd/model/review.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
@@ -39,13 +41,21 @@ static void replied(Error *taken_err, json_t *taken_reply, void *self) {
     AUTO(json_t) reply = taken_reply;
     Asking *asking = self;
     const char *fault = err ? err->message : jstr(jget(reply, "error"), "message");
-    json_t *answer = json_pack("{s:o}", "text", redact_json(jget(reply, "text")) ?: json_string(""));
+    bool refused = jstr_is(jget(reply, "error"), "code", "refused");
+    const char *text = refused ? "" : review_after_thoughts(jstr_or(reply, "text", ""));
+    json_t *answer = json_pack("{s:o}", "text", redact_text(text));
     jset(answer, "fault", fault ? redact_text(fault) : NULL);
     json_t *record = RECORD("aside", "s:s, s:O, s:I", "key", asking->key, "answer", answer, "duration_ms",
                             (json_int_t)(clock_monotonic_ms() - asking->started_ms));
     jset(record, "usage", usage_for(asking, reply));
     run_append(asking->run, record);
     budget_count(asking->run, jget(reply, "usage"));
+    if (err && failure_of(err) == FAILURE_POLICY) {
+        run_stop(asking->run, error_copy(err));
+        op_finish(&asking->op, MOVE(err), NULL);
+        json_decref(answer);
+        return;
+    }
     op_finish(&asking->op, NULL, answer);
 }
 
@@ -99,8 +109,8 @@ Op *aside_start(Run *run, const Aside *aside, Then then) {
     asking->purpose = xstrdup(aside->purpose);
     asking->system = xstrdup(aside->system);
     asking->model = config_model_with_current_keys(aside->model);
-    asking->settings = json_pack("{s:O*, s:O*, s:O*}", "limits", jget(run->settings, "limits"), "rate_limit",
-                                 jget(run->settings, "rate_limit"), "prompt", jget(run->settings, "prompt"));
+    asking->settings = json_pack("{s:O*, s:O*}", "limits", jget(run->settings, "limits"), "prompt",
+                                 jget(run->settings, "prompt"));
     asking->request = (ModelTurn){
         .agent = config_agent_name(),
         .trace_id = run->trace_id,

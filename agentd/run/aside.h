@@ -12,7 +12,7 @@ typedef struct {
 } Aside;
 
 /* Gives {text, fault?}, from the journal if it was asked before; `fault` says why the text is missing or cut
- * short. It fails only when the run is being stopped, which a used-up budget brings about. */
+ * short. It fails only when the run is being stopped, as by a used-up budget or a provider's policy. */
 Op *aside_start(Run *run, const Aside *aside, Then then);
 
 /* The JSON object in an answer, whatever surrounds it, or NULL. The caller owns it. */

@@ -1,9 +1,12 @@
 /* `routing.mode: auto`: a short model call picks a collaborator, whose answer is the run's. */
 #include <ctype.h>
 
+#include "agentd/run/calls.h"
 #include "agentd/run/child.h"
 #include "agentd/run/turn.h"
 #include "agentd/stages/consult.h"
+
+enum { EXCERPT_BYTES = 200 };
 
 static const json_t *collaborators(const Occasion *at) {
     return jget(at->run->settings, "collaborators");
@@ -25,22 +28,33 @@ static const char *find_name(const char *text, const char *name) {
     return NULL;
 }
 
-static json_t *conclude(const Occasion *at, const json_t *answer) {
-    const char *earliest = NULL;
-    json_t *chosen = json_array_get(collaborators(at), 0);
-    EACH_ITEM(collaborators(at), name) {
-        const char *found = find_name(jstr(answer, "text"), json_string_value(name));
-        if (found && (!earliest || found < earliest ||
-                      (found == earliest && json_string_length(name) > json_string_length(chosen)))) {
-            earliest = found;
-            chosen = name;
+/* The collaborator that `text` starts with, or else the only one that it names; NULL if there is none. */
+static const char *chosen_in(const Occasion *at, const char *text) {
+    const char *start = text + strspn(text, " \t\r\n*`\"'"), *named = NULL;
+    size_t count = 0;
+    EACH_ITEM(collaborators(at), item) {
+        const char *name = json_string_value(item), *found = find_name(text, name);
+        if (found == start)
+            return name;
+        if (found) {
+            named = name;
+            count++;
         }
     }
-    AUTO(char) summary = xformat("%s gets the message", json_string_value(chosen));
-    json_t *outcome = earliest ? json_pack("{s:s}", "summary", summary)
-                               : consult_shrug(answer, summary, "the model named no collaborator");
-    jset(outcome, "agent", json_incref(chosen));
-    return outcome;
+    return count == 1 ? named : NULL;
+}
+
+static json_t *conclude(const Occasion *at, const json_t *answer) {
+    const char *fault = jstr(answer, "fault"), *chosen = fault ? NULL : chosen_in(at, jstr(answer, "text"));
+    if (chosen)
+        return json_pack("{s:o, s:s}", "summary", json_textf("%s gets the message", chosen), "agent", chosen);
+    AUTO_BUF cause = {0};
+    buf_puts(&cause, fault ?: "the model answered: ");
+    if (!fault)
+        text_add_excerpt(&cause, jstr(answer, "text"), EXCERPT_BYTES);
+    AUTO(json_t) summary = json_textf("no collaborator was picked, as %s", cause.data);
+    return json_pack("{s:O, s:b, s:{s:s, s:O}}", "summary", summary, "failed", true, "error", "code",
+                     "routing_failed", "message", summary);
 }
 
 static Op *choose_start(const Occasion *at, Then then) {
@@ -90,6 +104,12 @@ static Op *pass_on_start(const Occasion *at, Then then) {
                        .agent = jstr(jget(stages_outcomes(run, at->point, NULL), "routing"), "agent"),
                        .message = jget(run->state.accepted, "message"),
                        .context = context};
+    /* If the transfer is guarded, the agent takes the turn itself, so that it is judged like any other call.
+     */
+    AUTO(json_t) arguments = json_pack("{s:s, s:O}", "agent", handoff.agent, "message", handoff.message);
+    if (!map_get(&run->state.children_by_key, handoff.key) &&
+        calls_would_be_guarded(run, "transfer_to_agent", arguments))
+        return op_return(NULL, silence(), then);
     Child *child = NULL;
     Error *err = child_start(run, &handoff, &child);
     if (err)

@@ -20,11 +20,16 @@ static bool is_second_try(const Occasion *at) {
     return false;
 }
 
-static void add_consequence(const Occasion *at, const char *reason, json_t *outcome) {
+static void add_consequence(const Occasion *at, bool is_judged, const char *reason, json_t *outcome) {
     const json_t *settings = jget(at->run->settings, "verify");
     if (jstr_is(settings, "on_failure", "abort")) {
         jset(outcome, "error",
              json_pack("{s:s, s:O}", "code", "step_failed", "message", jget(outcome, "summary")));
+    } else if (jstr_is(settings, "on_failure", "retry_once") && !is_judged) {
+        /* The step may well have worked, and doing it again could repeat its effects. */
+        jset(outcome, "note",
+             json_textf("[This step could not be verified. Judge its result yourself, and say in your answer "
+                        "that it was not verified.]"));
     } else if (jstr_is(settings, "on_failure", "retry_once")) {
         bool retries = !is_second_try(at);
         jset(outcome, "retries", json_boolean(retries));
@@ -36,16 +41,21 @@ static void add_consequence(const Occasion *at, const char *reason, json_t *outc
 }
 
 static json_t *conclude(const Occasion *at, const json_t *answer) {
-    AUTO(json_t) verdict = aside_object(answer);
+    AUTO(json_t) verdict = jget(answer, "fault") ? NULL : aside_object(answer);
     const char *tool = jstr(at->facts, "tool"), *reason = jstr_or(verdict, "reason", "no reason was given");
     bool passed = jbool(verdict, "ok") || jstr_is(verdict, "ok", "true");
-    if (!passed && !json_is_false(jget(verdict, "ok")) && !jstr_is(verdict, "ok", "false"))
-        return consult_shrug(answer, "the step counts as passed", "the model's answer held no verdict");
-    json_t *outcome = json_pack("{s:s, s:b, s:o}", "tool", tool, "failed", !passed, "summary",
-                                passed ? json_textf("%s passed", tool)
-                                       : json_textf("%s failed verification: %s", tool, reason));
+    bool rejected = json_is_false(jget(verdict, "ok")) || jstr_is(verdict, "ok", "false");
+    json_t *outcome = json_pack("{s:s, s:b}", "tool", tool, "failed", !passed);
+    if (passed)
+        jset(outcome, "summary", json_textf("%s passed", tool));
+    else if (rejected)
+        jset(outcome, "summary", json_textf("%s failed verification: %s", tool, reason));
+    else
+        jset(outcome, "summary",
+             json_textf("%s could not be verified: %s", tool,
+                        jstr_or(answer, "fault", "the model's answer held no verdict")));
     if (!passed)
-        add_consequence(at, reason, outcome);
+        add_consequence(at, rejected, reason, outcome);
     return outcome;
 }
 

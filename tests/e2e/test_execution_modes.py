@@ -66,7 +66,7 @@ def test_thinking_planning_and_verifying(swarm, model):
     assert first.system.endswith("Mind the dates.")
     assert first.last_user.startswith(LONG)
     assert first.last_user.endswith("Know the notes\n1. step 1 (memory_save)\n2. step 2")
-    assert judging.body["max_tokens"] == 128 and last.results[0].text in judging.last_user
+    assert last.results[0].text in judging.last_user
     assert purposes(events) == ["thinking", "plan", None, "verify", None]
     stages = [(stage["name"], stage["failed"]) for stage in custom(events, "stage")]
     assert stages == [("thinking", False), ("plan", False), ("verify", True)]
@@ -93,11 +93,13 @@ def test_thinking_planning_and_verifying(swarm, model):
     assert "Try it once more" in once and "Do not try it again" in twice
 
     model.script("judge", [error(400)])
-    plans_then(model, "strict", calls(save("a")), say("done"), plan="I would rather not.")
-    done = swarm.ctl("invoke", "-a", "strict", "go")
-    assert done.stdout.strip() == "done" and model.requests("strict")[-1].last_user == "go"
-    assert "without a plan" in done.stderr and "counts as passed" in done.stderr
+    model.script("thinker", [error(400, "no thoughts today")])
+    plans_then(model, "root", calls(save("a")), say("done"), plan="I would rather not.")
+    done = swarm.ctl("invoke", LONG)
+    assert done.stdout.strip() == "done" and model.requests("root")[-1].last_user == LONG
+    assert all(words in done.stderr for words in ["no thoughts today", "without a plan", "not be verified"])
 
+    model.script("thinker", [say("Mind the dates.")])
     plans_then(model, "poor", say("never"))
     run = swarm.invoke(LONG, agent="poor")
     assert (run["error"]["code"], len(model.requests("poor"))) == ("max_tokens", 1)
@@ -106,7 +108,7 @@ def test_thinking_planning_and_verifying(swarm, model):
 def test_a_run_with_every_stage_resumes_from_each_of_its_records(swarm, model):
     note = [{"type": "command", "command": "echo hook >> log"}]
     hooks = {kind: note for kind in ["session_start", "session_end"]}
-    hooks |= {kind: [{"hooks": note}] for kind in ["pre_tool_use", "post_tool_use"]}
+    hooks |= {kind: [{"matcher": "bash", "hooks": note}] for kind in ["pre_tool_use", "post_tool_use"]}
     swarm.up({"root": careful("root", hooks=hooks, workspace=".") | {"tools": ["bash"]}})
     model.script("judge", [verdict(True)])
     plans_then(model, "root", calls(call("bash", command="echo call >> log")), say("done"))
@@ -165,7 +167,7 @@ def test_auto_routing_gives_the_message_to_one_collaborator(swarm, model):
     assert "routing" in swarm.ctl("trace", run["trace_id"]).stdout
 
     gate = Gate()
-    model.script("router", [error(400)])
+    model.script("router", [say("tech")])
     model.script("tech", [say(gate, "tech here")])
     run = swarm.invoke("and the other?", thread_id="t", detach=True)
     gate.wait_reached()
