@@ -47,7 +47,7 @@ def as_agentfile(fragment, top_keys):
             tasks.setdefault(source, {"agent": task["agent"], "steps": [{"run": "true"}], "outputs": ["a"]})
     for keys in agents.values():
         if "url" not in keys:
-            keys.setdefault("model", "openai/gpt-4o")
+            keys.setdefault("model", "openai/gpt-6.1-terra")
     return whole
 
 

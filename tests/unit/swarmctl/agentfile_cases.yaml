@@ -298,7 +298,7 @@ spare models take no other key or address:
   gives:
     agents:
       a:
-        spare_models: [{label: openai/big}, {label: openai/gpt-5-nano}, {label: openai/gpt-5-mini}, {label: openai/gpt-5}]
+        spare_models: [{label: openai/big}, {label: openai/gpt-6-luna}, {label: openai/gpt-6.1-terra}, {label: openai/gpt-6.2-sol}]
 
 a missing key:
   file: "agents: {a: {model: groq/m}}"
