@@ -2,11 +2,11 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <time.h>
 
 #include "lib/base/alloc.h"
-#include "lib/base/loop.h"
 
-enum { ID_BYTES = 16, TIME_BYTES = 6, TOKEN_BYTES = 32 };
+enum { ID_BYTES = 16, TIME_BYTES = 6, TOKEN_BYTES = 32, NS_PER_MS = 1000000 };
 
 static Id id_of(const unsigned char *bytes) {
     Id id;
@@ -16,10 +16,14 @@ static Id id_of(const unsigned char *bytes) {
 
 Id id_new(void) {
     unsigned char bytes[ID_BYTES];
-    uint64_t now = (uint64_t)clock_unix_ms();
+    struct timespec clock;
+    clock_gettime(CLOCK_REALTIME, &clock);
+    uint64_t now = (uint64_t)clock.tv_sec * 1000 + (uint64_t)clock.tv_nsec / NS_PER_MS;
     for (int i = 0; i < TIME_BYTES; i++)
         bytes[i] = (unsigned char)(now >> (8 * (TIME_BYTES - 1 - i)));
-    randombytes_buf(bytes + TIME_BYTES, ID_BYTES - TIME_BYTES);
+    /* The fraction of the millisecond keeps its runs and audit entries, which are listed by id, in order. */
+    bytes[TIME_BYTES] = (unsigned char)(clock.tv_nsec % NS_PER_MS * 256 / NS_PER_MS);
+    randombytes_buf(bytes + TIME_BYTES + 1, ID_BYTES - TIME_BYTES - 1);
     return id_of(bytes);
 }
 

@@ -9,7 +9,7 @@ typedef struct {
     char text[33];
 } Id;
 
-/* Starts with the time, so that new ids land together in an index; the last 10 bytes are random. */
+/* Starts with the time, to 4 microseconds, so that ids sort by age; the last 9 bytes are random. */
 Id id_new(void);
 /* When id_new() made it, in Unix milliseconds. */
 int64_t id_time_ms(const char *text);

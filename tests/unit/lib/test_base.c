@@ -1,3 +1,4 @@
+#include "lib/base/id.h"
 #include "lib/base/redact.h"
 #include "lib/net/sse.h"
 #include "lib/net/url.h"
@@ -219,8 +220,20 @@ static void loopback_urls_are_told_from_others(void **state) {
     assert_int_equal(url_loopback_port("not a url"), 0);
 }
 
+static void ids_of_one_millisecond_sort_by_age(void **state) {
+    Id last = id_new();
+    for (int i = 0; i < 100; i++) {
+        nanosleep(&(struct timespec){.tv_nsec = 10000}, NULL);
+        Id next = id_new();
+        assert_true(strcmp(last.text, next.text) < 0);
+        last = next;
+    }
+    assert_in_range(clock_unix_ms() - id_time_ms(last.text), 0, 5000);
+}
+
 UNIT_MAIN(TEST(sse_follows_the_standard), TEST(any_split_of_a_stream_gives_the_same_events),
           TEST(any_split_of_a_text_is_redacted_alike), TEST(every_op_is_done_once_and_after_its_children),
           TEST(a_group_keeps_order_and_a_limit_names_itself), TEST(text_of_any_origin_is_made_safe),
           TEST(json_is_written_as_jansson_would), TEST(a_real_is_read_back_as_it_was),
-          TEST(durations_are_read_as_people_write_them), TEST(loopback_urls_are_told_from_others))
+          TEST(durations_are_read_as_people_write_them), TEST(loopback_urls_are_told_from_others),
+          TEST(ids_of_one_millisecond_sort_by_age))
