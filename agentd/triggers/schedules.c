@@ -19,6 +19,7 @@ typedef struct {
     Cron cron;
     int64_t last; /* its last tick, or when it began */
     int64_t not_before;
+    int64_t missed; /* the tick that the log last said was missed */
     bool is_firing;
     int64_t next, next_as_of; /* a tick to come and when it was worked out; `next` is 0 if unknown */
 } Schedule;
@@ -54,6 +55,19 @@ static bool repeats(const Schedule *schedule) {
     return jget(schedule->body, "cron");
 }
 
+/* Says once that ticks between the last one and `tick` will never run. */
+static void note_missed(Schedule *schedule, int64_t tick) {
+    int64_t first = jint(schedule->body, "first");
+    int64_t due =
+        first > schedule->last ? first : cron_next(&schedule->cron, zone_of(schedule), schedule->last);
+    if (due >= tick || due == schedule->missed)
+        return;
+    schedule->missed = due;
+    log_warn(NULL, "schedule %s missed its ticks from %s, while the agent was away; it goes on at %s",
+             jstr(schedule->body, "id"), zone_text(zone_of(schedule), due).text,
+             zone_text(zone_of(schedule), tick).text);
+}
+
 /* The latest tick that is due and not too late, else the next one to come. */
 static int64_t tick_to_run(Schedule *schedule, int64_t now) {
     int64_t first = jint(schedule->body, "first");
@@ -65,6 +79,7 @@ static int64_t tick_to_run(Schedule *schedule, int64_t now) {
     int64_t tick = first > after ? first : cron_next(&schedule->cron, zone_of(schedule), after);
     for (int64_t later; tick <= now && (later = cron_next(&schedule->cron, zone_of(schedule), tick)) <= now;)
         tick = later;
+    note_missed(schedule, tick);
     schedule->next = tick > now ? tick : 0;
     schedule->next_as_of = now;
     return tick;

@@ -81,6 +81,15 @@ static Error *admit_sender(Request *request, const json_t **found) {
     return caller_check_access(&request->caller, ALLOW_USER, jstr(first, "agent"), "a webhook");
 }
 
+/* The payload's `context`, joined by any fields of the sender's own, which the model would otherwise miss. */
+static json_t *context_of(json_t *sent) {
+    AUTO(json_t) rest = json_copy(sent);
+    json_object_del(rest, "message");
+    json_object_del(rest, "thread_id");
+    bool has_others = json_object_size(rest) > (json_object_get(rest, "context") ? 1 : 0);
+    return json_incref(has_others ? rest : jget(sent, "context"));
+}
+
 /* As for POST /invoke, or NULL. With a `message` of the webhook's own, any payload will do. */
 static json_t *invocation_of(const json_t *webhook, const Buf *payload) {
     if (!text_is_blank(jstr(webhook, "message")))
@@ -91,8 +100,8 @@ static json_t *invocation_of(const json_t *webhook, const Buf *payload) {
     error_free(json_parse(text, payload->length - (size_t)(text - buf_text(payload)), &sent));
     if (text_is_blank(jstr(sent, "message")))
         return NULL;
-    return json_pack("{s:O, s:O*, s:O*, s:b}", "message", jget(sent, "message"), "context",
-                     jget(sent, "context"), "thread_id", jget(sent, "thread_id"), "detach", true);
+    return json_pack("{s:O, s:o*, s:O*, s:b}", "message", jget(sent, "message"), "context", context_of(sent),
+                     "thread_id", jget(sent, "thread_id"), "detach", true);
 }
 
 /* What the sender keeps the same when it delivers again. */
