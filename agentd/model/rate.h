@@ -8,4 +8,3 @@ void rate_set_limit(const json_t *limit);
 bool rate_is_limited(void);
 /* Done when a request may go out, in the order of asking. */
 Op *rate_admit_start(Then then);
-#define rate_wait_start(limit, then) rate_admit_start(then)

@@ -190,7 +190,9 @@ static void name_local_tool(RosterEntry *entry) {
     if (is_api(entry->toolset)) {
         entry->stand_in = tool_plain_name(own);
         add_unless_taken(subject, NAME_OWN, entry->stand_in, 0);
-    } else if (text_is(own, "run_background_job") || text_is(own, "bash")) {
+    } else if (text_is(own, "bash")) {
+        entry->alias = "shell";
+    } else if (text_is(own, "run_background_job")) {
         entry->stand_in = xstrdup("shell");
         add_twins(subject, NAME_STAND_IN, entry->stand_in);
     }

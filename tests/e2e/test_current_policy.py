@@ -4,9 +4,11 @@ import time
 
 import pytest
 
+from tests.support.events import custom, events_of
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
 from tests.support.teams import kill, shell, shell_agent, transfer
+from tests.support.tool_use import ninetrix_agent
 
 with_and_without_a_restart = pytest.mark.parametrize("restarts", [False, True], ids=["running", "restarted"])
 THINK = [{"type": "think"}]
@@ -41,9 +43,9 @@ def approve_and_wait(swarm, run):
     [
         ({"permissions": {"deny": ["shell"]}}, "denied by the permission rule"),
         ({"hooks": before_shell("exit 2")}, "blocked by a pre_tool_use hook"),
-        ({"toolsets": THINK}, 'there is no tool "shell"'),
+        ({"toolsets": [{"type": "shell", "tools": ["list_background_jobs"]}]}, 'there is no tool "shell"'),
     ],
-    ids=["rule", "hook", "toolset"],
+    ids=["rule", "hook", "filter"],
 )
 @with_and_without_a_restart
 def test_a_new_guard_stops_a_call_that_waits(swarm, model, keys, reason, restarts):
@@ -77,6 +79,23 @@ def test_a_lower_daily_budget_holds_for_a_run_in_progress(swarm, model, restarts
 
     ended = approve_and_wait(swarm, run)
     assert (ended["status"], ended["error"]["code"]) == ("failed", "max_cost_per_day")
+
+
+@with_and_without_a_restart
+def test_a_run_keeps_the_verification_that_it_began_with(swarm, model, restarts):
+    def careful(verifies):
+        execution = {"verify_steps": verifies, "mode": "planned"}
+        return {"root": ninetrix_agent("root", "bash", execution=execution, permissions={"ask": ["bash"]})}
+
+    swarm.up(careful(True))
+    replies = [calls(call("bash", command="true")), say("done")]
+    model.on("root", lambda request: replies[request.turn] if request.tools else say('{"ok": true}'))
+    run = swarm.invoke()
+
+    change(swarm, careful(False), restarts)
+
+    approve_and_wait(swarm, run)
+    assert "verify" in [usage.get("purpose") for usage in custom(events_of(swarm, run["trace_id"]), "usage")]
 
 
 def test_a_question_outlasts_a_restart_when_the_days_budget_is_spent(swarm, model):

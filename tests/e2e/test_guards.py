@@ -161,3 +161,52 @@ def test_a_person_is_shown_a_scripts_default(swarm, model):
     swarm.up({"root": tool_user("root", DEPLOY)})
 
     assert run_of(swarm, model, call("deploy"))["questions"][0]["arguments"] == {"target": "prod"}
+
+
+def test_a_filter_knows_an_operation_by_either_spelling(swarm, model, repos):
+    swarm.up({"root": tool_user("root", {**repos.toolset, "tools": ["get_repo"]})})
+
+    (read,) = use(swarm, model, "root", call("get-repo"))
+
+    assert "fine" in text_of(read) and "delete-repo" not in model.requests("root")[0].tools
+
+
+def test_guards_that_match_no_tool_are_reported(swarm):
+    files = {"type": "filesystem", "tools": ["read_file", "raed_file"]}
+    agents = {
+        "root": tool_user("root", SHELL, hooks=hook("pre_tool_use", "Bash", "true")),
+        "reader": tool_user("reader", files, permissions={"ask": ["shell"]}),
+    }
+
+    said = swarm.up(agents, permissions={"deny": ["shel", "shell:comand=rm *", "shell:cmd=rm *"]}).stderr
+
+    warnings = swarm.json("status")["warnings"]
+    assert sorted(warnings) == [
+        'reader: "raed_file", in the filter of toolset filesystem, matches no tool',
+        'reader: the ask rule "shell" matches no tool',
+        'root, reader: the deny rule "shel" matches no tool',
+        'root, reader: the deny rule "shell:comand=…" matches no tool',
+        'root: the pre_tool_use matcher "Bash" matches no tool',
+    ]
+    shown = swarm.ctl("status").stdout
+    assert all(warning in said and warning in shown for warning in warnings)
+
+
+def test_a_toolset_that_is_down_raises_no_alarm_about_its_rules(swarm, repos):
+    down = {**repos.toolset, "url": f"{repos.url}/gone.json", "tools": ["get_repo"]}
+
+    swarm.up({"root": tool_user("root", down)}, permissions={"deny": ["delete_repo"]})
+
+    assert swarm.json("status")["warnings"] == []
+
+
+def test_automatic_routing_does_not_pass_an_ask_rule_by(swarm, model):
+    keys = {"routing": {"mode": "auto", "model": "router"}, "permissions": {"ask": ["transfer_to_agent"]}}
+    team = {name: ninetrix_agent(name) for name in ["billing", "tech"]}
+    swarm.up({"root": ninetrix_agent("root", collaborators=list(team), **keys), **team})
+    model.script("router", [say("billing")])
+    model.script("billing", [say("refunded")])
+
+    run = run_of(swarm, model, call("transfer_to_agent", agent="billing", message="refund"))
+
+    assert run["status"] == "waiting" and not model.requests("billing")
