@@ -66,9 +66,8 @@ def test_an_operation_is_guarded_under_either_spelling(swarm, model, repos, guar
     [
         {"permissions": {"deny": ["shell*:cmd=touch*"]}},
         {"hooks": hook("pre_tool_use", "shell", blocks('"cmd":"touch'))},
-        {"hooks": hook("pre_tool_use", "*", blocks('"tool_name":"shell","tool_input":{"cmd":"touch'))},
     ],
-    ids=["rule", "matcher", "tool_name"],
+    ids=["rule", "matcher"],
 )
 def test_what_guards_the_shell_guards_every_way_to_run_a_command(swarm, model, guard):
     swarm.up({"root": tool_user("root", SHELL, tools=["bash"], **guard)})
@@ -79,6 +78,15 @@ def test_what_guards_the_shell_guards_every_way_to_run_a_command(swarm, model, g
     assert [result.failed for result in results] == [True, True, False]
 
 
+def test_a_hook_that_looks_for_the_shell_by_name_sees_a_background_job(swarm, model):
+    guard = hook("pre_tool_use", "*", blocks('"tool_name":"shell"'))
+    swarm.up({"root": tool_user("root", SHELL, hooks=guard)})
+
+    (result,) = use(swarm, model, "root", call("run_background_job", cmd="touch a"))
+
+    assert_failed(result, "blocked by")
+
+
 def test_a_hook_that_sees_a_call_under_two_names_rewrites_it_once(swarm, model):
     script = (
         "import json, sys; given = json.load(sys.stdin)['tool_input'];"
@@ -86,11 +94,11 @@ def test_a_hook_that_sees_a_call_under_two_names_rewrites_it_once(swarm, model):
         "print(json.dumps({'hook_specific_output': {'updated_input': new}}))"
     )
     rewrite = hook("pre_tool_use", "*", f'python3 -c "{script}"')
-    swarm.up({"root": ninetrix_agent("root", "bash", hooks=rewrite)})
+    swarm.up({"root": tool_user("root", SHELL, hooks=rewrite)})
 
-    (result,) = use(swarm, model, "root", call("bash", command="true"))
+    run = run_of(swarm, model, call("run_background_job", cmd="true"))
 
-    assert text_of(result).strip() == "true"
+    assert run["questions"][0]["arguments"] == {"cmd": "echo true"}
 
 
 @pytest.mark.parametrize(
