@@ -1,9 +1,11 @@
 """Replies that are not in UTF-8."""
 
+import uuid
 from pathlib import Path
 
 import pytest
 
+from tests.support.engine import Engine, busybox_archive
 from tests.support.model_server import call
 from tests.support.tool_use import text_of, tool_user, use, web_site
 
@@ -37,6 +39,13 @@ def site():
         yield served
 
 
+@pytest.fixture
+def bare_image(tmp_path):
+    """Tests name it before their swarm, so that it is removed after the containers."""
+    with Engine() as engine:
+        yield engine.import_image(f"bare-{uuid.uuid4().hex}:1", busybox_archive(tmp_path))
+
+
 def api(site, path):
     return {"type": "api", "api_config": {"name": "ask", "endpoint": site.url + path}}
 
@@ -47,6 +56,11 @@ def test_every_usual_charset_is_read(any_swarm, model, site):
     any_swarm.up({"root": tool_user("root", asking)})
     results = use(any_swarm, model, "root", *(call("ask", label=label) for label, _, _ in PAGES))
     assert [text_of(result) for result in results] == [text for _, _, text in PAGES]
+
+
+def test_an_image_needs_no_converters_of_its_own(bare_image, docker_swarm, model, site):
+    docker_swarm.up({"root": tool_user("root", api(site, "/euc-jp"), image=bare_image)})
+    assert text_of(use(docker_swarm, model, "root", call("ask"))[0]) == "日本語"
 
 
 def test_a_feed_is_read_by_its_xml_declaration(swarm, model, site):
