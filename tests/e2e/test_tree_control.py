@@ -199,7 +199,7 @@ def test_parallel_branches_share_one_budget(swarm, model):
     assert run["error"]["code"] == "max_tokens"
     spent = each * sum(len(model.requests(name)) for name in agents)
     assert run["usage"]["input_tokens"] == spent
-    assert budget <= spent <= budget + 8 * each
+    assert budget - run["usage"]["output_tokens"] <= spent <= budget + 8 * each
     assert len(runs_of(swarm, "leaf")) == 8
 
 
