@@ -179,6 +179,8 @@ json_t *draft_reply(Draft *draft, const History *history) {
     json_t *reply = json_pack("{s:s, s:o}", "role", "assistant", "text", buf_to_json(&draft->text)), *calls;
     if (draft->reasoning.length)
         json_object_set_new(reply, "reasoning", buf_to_json(&draft->reasoning));
+    if (draft->server_ran_tools)
+        json_object_set_new(reply, "server_ran_tools", json_true());
     if (draft->stop == STOP_LENGTH)
         set_error(reply, "max_output_tokens", json_string("the reply was cut off at the model's max_tokens"));
     else if (draft->stop == STOP_REFUSED)

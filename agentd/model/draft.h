@@ -45,6 +45,7 @@ typedef struct {
     size_t text_at_call;    /* the length of `text` when the latest call began */
     Stop stop;
     char *reason;                /* the provider's word for `stop`, or NULL */
+    bool server_ran_tools;       /* asking again could repeat their effects */
     bool whole;                  /* the stream has shown that nothing of the reply is missing */
     bool ended;                  /* nothing more will come */
     const char *reasoning_field; /* a constant: where the server put its reasoning */

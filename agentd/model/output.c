@@ -1,5 +1,6 @@
 #include "agentd/model/output.h"
 
+#include "lib/base/json_mend.h"
 #include "lib/base/json_schema.h"
 
 char *output_system_prompt(const char *system, const json_t *output) {
@@ -17,9 +18,10 @@ bool output_can_be_enforced(const json_t *output, const json_t *model, const jso
     return able && jstr_is(jget(output, "schema"), "type", "object");
 }
 
-/* Models wrap their JSON in code fences and remarks. Narrows `*text` to it. */
+/* Models wrap their JSON in code fences and remarks. Narrows `*text` to it. The parse is strict, as the
+ * caller gets this very text. */
 static Error *find_json(const char **text, size_t *length, const json_t *schema, json_t **value) {
-    Error *err = json_parse(*text, *length, value);
+    Error *err = json_parse_strict(*text, *length, value);
     const char *brackets = jstr_is(schema, "type", "array") ? "[]" : "{}";
     const char *first = memchr(*text, brackets[0], *length), *last = memrchr(*text, brackets[1], *length);
     if (!err || !first || !last || last < first)
@@ -27,7 +29,7 @@ static Error *find_json(const char **text, size_t *length, const json_t *schema,
     error_free(err);
     *text = first;
     *length = (size_t)(last - first) + 1;
-    return json_parse(*text, *length, value);
+    return json_parse_strict(*text, *length, value);
 }
 
 static bool was_repaired(const History *history) {
@@ -48,7 +50,7 @@ void output_check(const json_t *output, const History *history, json_t *reply) {
     if (!fault) {
         if (text != jstr(reply, "text") || length != json_string_length(jget(reply, "text")))
             json_object_set_new(reply, "result", json_textn(text, length));
-    } else if (was_repaired(history)) {
+    } else if (was_repaired(history) || jbool(reply, "server_ran_tools")) {
         json_t *message = json_textf("the answer does not fit the output schema: %s", fault->message);
         json_object_set_new(reply, "error",
                             json_pack("{s:s, s:o}", "code", "invalid_output", "message", message));

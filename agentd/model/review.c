@@ -76,6 +76,7 @@ Error *review_reply(Draft *draft, const Prompt *prompt, Error *err) {
     const char *foreign = protocol->may_run_tools ? foreign_tool(draft, prompt->setup.tools) : NULL;
     if (!foreign || (!err && !has_run_its_calls(draft, prompt->setup.tools)))
         return err ?: check_whole(draft, prompt, protocol);
+    draft->server_ran_tools = true;
     EACH_PART(draft, part)
         if (part->kind == PART_CALL)
             part->kind = PART_OTHER;

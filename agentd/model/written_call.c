@@ -93,8 +93,10 @@ const char *written_call_find(const char *text, const json_t *tools, bool is_jso
     if (!length || !strchr(">}])`", text[length - 1]))
         return NULL;
     if (text[length - 1] == '`') { /* only a code block that is the whole reply */
-        const char *body = text_after(text, "```") ? strchr(text, '\n') : NULL, *end = text + length - 3;
-        return body && body < end && !is_json ? find_json(body, (size_t)(end - body), tools) : NULL;
+        const char *body = text_after(text, "```") ? strchr(text, '\n') : NULL;
+        const char *end = body ? strstr(body, "\n```") : NULL;
+        bool is_whole = end && end + strlen("\n```") == text + length;
+        return is_whole && !is_json ? find_json(body, (size_t)(end - body), tools) : NULL;
     }
     const char *name = find_markup(text, tools) ?: find_python(text, length, tools);
     return name || is_json ? name : find_json(text, length, tools);

@@ -40,6 +40,12 @@ def test_it_is_not_asked_again_once_it_has_shown_a_call(swarm, model):
         assert run["error"]["code"] == "model_interrupted" and cause in run["error"]["message"]
 
 
+def test_its_answer_is_not_sent_back_for_repair(swarm, model):
+    swarm.up({"root": agent("m", structured_output={"name": "report", "schema": {"type": "object"}})})
+    model.script("m", [raw(RAN, chunk(content="Deployed."), chunk("stop"), "[DONE]")])
+    assert (swarm.invoke()["error"]["code"], len(model.requests())) == ("invalid_output", 1)
+
+
 @pytest.mark.parametrize("toolsets, reason", [([], "tool_calls"), (THINK, "stop")])
 def test_a_model_that_only_misnames_a_tool_is_told(swarm, model, toolsets, reason):
     swarm.up({"root": agent("m", toolsets=toolsets)})

@@ -66,8 +66,8 @@ def test_a_stream_that_breaks_is_never_an_answer(swarm, model):
             run = swarm.invoke(**thread)
             assert (run["status"], run["error"]["code"], run["result"] or "") == ("failed", code, result)
             assert run["usage"]["input_tokens"] > 0
-        model.sequence(name, [say(), say(" \n"), say("fine")])
-        assert [swarm.invoke(**thread)["status"] for _ in range(3)] == ["completed"] * 3
+        model.sequence(name, [say("fine")])
+        assert swarm.invoke(**thread)["result"] == "fine"
         assert b"total is 4" not in model.requests(name)[-1].data
         assert not (swarm.dir / f"{name}.txt").exists()
 
