@@ -2,13 +2,14 @@
  */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/chores.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/text_file.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
+#include "lib/spec/secret_files.h"
 #include "lib/spec/task.h"
 
 EMBED(skills_definitions, "agentd/tools/skills.json");
@@ -108,10 +109,13 @@ static Op *close_start(Toolset *toolset, Then then) {
 /* Runs inside the tool host. The copy is read-only and holds no links. */
 static Error *read_local(const json_t *params, json_t **result) {
     AUTO(char) path = path_join(getenv(SKILLS_VARIABLE) ?: SKILLS_FOLDER, jstr(params, "path"));
-    AUTO_BUF text = {0};
-    Error *err = file_read(path, FILE_BYTES, &text) ?: place_check_text(path, buf_text(&text), text.length);
+    AUTO(char) within = path_join("/", jstr(params, "path"));
+    if (path_holds_secrets(within))
+        return error_new(ERR_FORBIDDEN, "%s may hold secrets, so it is not shown", within + 1);
+    AUTO_TEXT_FILE file = {0};
+    Error *err = text_file_read(&file, path, path, FILE_BYTES);
     if (!err)
-        *result = json_textn(buf_text(&text), text.length);
+        *result = json_textn(file.text, file.length);
     return err;
 }
 
@@ -129,6 +133,8 @@ static Error *add_path(Buf *out, const char *path, bool escapes) {
     for (char *rest = parts, *part; (part = strtok_r(rest, "/", &rest));) {
         if (text_is(part, "..") || *path == '/')
             return error_new(ERR_INVALID, "the path must lead into the skill's folder");
+        if (text_is(part, "."))
+            continue;
         AUTO(char) escaped = escapes ? url_escape(part) : NULL;
         buf_printf(out, "/%s", escaped ?: part);
     }

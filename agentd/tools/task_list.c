@@ -1,7 +1,11 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
  * workspace. All but the last two functions run inside the tool host. */
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/save.h"
+#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/text_file.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
@@ -13,14 +17,6 @@ enum { ID_LENGTH = 8 };
 EMBED(task_list_definitions, "agentd/tools/task_list.json");
 
 typedef Error *Action(json_t *tasks, const json_t *arguments, json_t **result);
-
-static Error *read_text(const char *path, Buf *text) {
-    AUTO(char) real = NULL;
-    Error *err = place_find(path, false, &real) ?: place_read_text(real, path, FILE_LIMIT, text);
-    if (!err && text_after(buf_text(text), BYTE_ORDER_MARK))
-        buf_consume(text, strlen(BYTE_ORDER_MARK));
-    return err;
-}
 
 static Error *find(const json_t *tasks, const char *id, json_t **task) {
     *task = jget(tasks, id ?: "");
@@ -92,11 +88,8 @@ static Error *edit(const json_t *tasks, json_t *task, const json_t *arguments, j
     for (size_t i = 0; i < COUNT(keys); i++)
         if (!text_is_blank(jstr(arguments, keys[i])))
             jset(task, keys[i], json_incref(jget(arguments, keys[i])));
-    AUTO_BUF text = {0};
-    Error *err = text_is_blank(jstr(arguments, "path")) ? NULL : read_text(jstr(arguments, "path"), &text);
-    if (text.length)
-        jset(task, "description", json_textn(text.data, text.length));
-    if (!err && jget(arguments, "dependencies")) {
+    Error *err = NULL;
+    if (jget(arguments, "dependencies")) {
         json_object_del(task, "dependencies");
         err = add_dependencies(tasks, task, jget(arguments, "dependencies"));
     }
@@ -205,45 +198,68 @@ static Action *action_named(const char *name) {
     return next_task;
 }
 
+/* The text of the file that `path` names becomes the description. */
+static Error *read_description(const json_t *params, json_t *arguments) {
+    const char *path = jstr(arguments, "path");
+    if (text_is_blank(path))
+        return NULL;
+    if (!text_is_blank(jstr(arguments, "description")))
+        return error_new(ERR_INVALID,
+                         "give a description, or the path of a file that holds one, but not both");
+    AUTO(char) real = NULL;
+    AUTO_TEXT_FILE file = {0};
+    Error *err = screen_find(params, path, false, &real) ?: text_file_read(&file, real, path, FILE_LIMIT);
+    if (!err)
+        jset(arguments, "description", json_textn(file.text, file.length));
+    return err;
+}
+
 /* A file that holds something else is refused, so that it is never overwritten. */
-static Error *load(const char *path, json_t **list) {
-    AUTO_BUF text = {0};
-    Error *err = access(path, F_OK) ? NULL : read_text(path, &text);
-    if (!err && text_is_blank(text.data))
+static Error *load(TextFile *file, const char *real, const char *path, json_t **list) {
+    Error *err = access(real, F_OK) ? NULL : text_file_read(file, real, path, FILE_LIMIT);
+    if (err)
+        return err;
+    AUTO(char) text = xstrndup(file->text ?: "", file->length);
+    if (text_is_blank(text))
         *list = json_pack("{s:{}}", "tasks");
-    else
-        err = err ?: error_wrap(json_parse(text.data, text.length, list), "%s", path);
-    return err
-               ?: json_is_object(jget(*list, "tasks"))
-                  ? NULL
-                  : error_new(ERR_INVALID, "%s is not a list of tasks", path);
+    else if ((err = json_parse(file->text, file->length, list)))
+        return error_wrap(err, "%s", path);
+    if (!json_is_object(jget(*list, "tasks")) || !text_file_is_decoded(file))
+        return error_new(ERR_INVALID, "%s is not a list of tasks", path);
+    return NULL;
 }
 
 /* A list that could not be read again is not written. */
-static Error *save(const char *real, const char *path, const json_t *list) {
+static Error *save(const TextFile *file, const char *real, const char *path, const json_t *list) {
     AUTO(char) json = json_pretty(list);
-    AUTO(char) text = xformat("%s\n", json);
-    if (strlen(text) > FILE_LIMIT)
-        return error_new(ERR_TOO_LARGE, "%s is unchanged: it would pass the limit of %s", path,
-                         size_text(FILE_LIMIT).text);
-    return place_write(real, path, text, strlen(text));
+    AUTO(char) lines = xformat("%s\n", json);
+    AUTO_BUF text = {0};
+    AUTO_BUF bytes = {0};
+    line_ends_add_like_file(&text, (Span){lines, strlen(lines)}, (Span){file->text, file->length});
+    Error *err = text_file_encode(file, text.data, text.length, &bytes);
+    if (!err && bytes.length > FILE_LIMIT)
+        err = error_new(ERR_TOO_LARGE, "it would pass the limit of %s", size_text(FILE_LIMIT).text);
+    return error_wrap(err, "%s is unchanged", path) ?: save_file(real, path, bytes.data, bytes.length);
 }
 
 static Error *use_list(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
     bool writes = jstr_is(params, "effect", "writes");
+    AUTO(json_t) arguments = json_copy(jget(params, "arguments"));
     AUTO(char) real = NULL;
-    Error *err = place_find(path, true, &real);
+    Error *err = read_description(params, arguments) ?: place_find(path, true, &real);
     if (err)
         return err;
     AUTO(char) folder = path_parent(real);
     err = writes ? dir_create(folder, 0777) : NULL;
     __attribute__((unused)) AUTO_FD lock = writes ? place_lock(real) : -1;
+    AUTO_TEXT_FILE file = {0};
     AUTO(json_t) list = NULL;
     AUTO(json_t) outcome = NULL;
-    err = err ?: load(path, &list)
-              ?: action_named(jstr(params, "name"))(jget(list, "tasks"), jget(params, "arguments"), &outcome)
-              ?: writes ? save(real, path, list) : NULL;
+    err = err ?: load(&file, real, path, &list)
+              ?: action_named(jstr(params, "name"))(jget(list, "tasks"), arguments, &outcome);
+    if (!err && writes)
+        err = save(&file, real, path, list);
     if (!err)
         *result = MOVE(outcome);
     return err;
@@ -256,6 +272,8 @@ static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) params = json_pack(
         "{s:s, s:O, s:O, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
         jget(call->tool, "name"), "effect", jget(call->tool, "effect"), "arguments", call->arguments);
+    screen_add_params(params, call);
+    json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
     return place_call_start(use_list_method.name, params, then);
 }
 

@@ -2,10 +2,13 @@
 #include <fnmatch.h>
 
 #include "agentd/toolbox/overflow.h"
+#include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
 #include "agentd/tools/shell/run.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
+#include "lib/base/file.h"
 #include "lib/base/redact.h"
 
 enum { POST_EDIT_TIMEOUT_MS = 120000 };
@@ -53,10 +56,15 @@ static void run_next_command(FileCall *file) {
         op_finish(&file->op, NULL, json_incref(file->report));
         return;
     }
-    /* Commands are written with a bare $path, so it must stay one word and never read as an option. */
-    AUTO(char) script =
-        xformat("%s%s", strpbrk(path, " \t\n*?[") ? "IFS=; set -f; " : "", jstr_or(command, "cmd", ""));
-    AUTO(json_t) env = json_pack("{s:s+}", "path", *path == '-' ? "./" : "", path);
+    const char *folder = workdir_of(file->call) ?: toolhost_workspace();
+    AUTO(char) whole = path_join(folder, path);
+    /* Commands are written with a bare $path or $file, so it must stay one word and never read as an option.
+     */
+    const char *line = jstr_or(command, "cmd", "");
+    const char *used = strstr(line, "$file") || strstr(line, "${file") ? whole : path;
+    AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", line);
+    AUTO(json_t) env =
+        json_pack("{s:s+, s:o}", "path", *path == '-' ? "./" : "", path, "file", json_text(whole));
     shell_program_start((Program){.command = script, .env = env, .cwd = workdir_of(file->call)}, NULL,
                         POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
@@ -77,7 +85,7 @@ static void ask_host(FileCall *file, const char *method, OpDone *done) {
     json_object_set_new(params, "ignore_vcs",
                         json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
     json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
-    json_object_set_new(params, HOST_METHOD_FOLDER, json_text(workdir_of(call)));
+    screen_add_params(params, call);
     place_call_start(method, params, THEN(file, done));
 }
 

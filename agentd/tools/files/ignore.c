@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/text_file.h"
 
 struct IgnoreRule {
     char *pattern;
@@ -36,10 +36,11 @@ void ignore_add_lines(Ignore *ignore, const char *text, size_t base) {
 }
 
 void ignore_add_file(Ignore *ignore, const char *file, size_t base) {
-    AUTO_BUF text = {0};
-    AUTO(Error) err = place_read(file, file, MIB, &text);
-    if (!err && text.length)
-        ignore_add_lines(ignore, text.data, base);
+    AUTO_TEXT_FILE rules = {0};
+    AUTO(Error) err = text_file_read(&rules, file, file, MIB);
+    AUTO(char) text = err ? NULL : xstrndup(rules.text, rules.length);
+    if (text)
+        ignore_add_lines(ignore, text, base);
 }
 
 void ignore_truncate(Ignore *ignore, size_t count) {

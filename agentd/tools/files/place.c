@@ -56,14 +56,24 @@ static bool is_saved_result(const char *real) {
     return folder && path_is_within(real, folder);
 }
 
+/* A shell would read "~ann/x" or "$HOME/x" as a home folder, so no folder of that name is made. */
+static bool names_another_home(const char *path) {
+    AUTO(char) first = xstrndup(path, strcspn(path, "/"));
+    bool is_home =
+        (*first == '~' && strchr(path, '/')) || text_is(first, "$HOME") || text_is(first, "${HOME}");
+    return is_home && access(first, F_OK) < 0;
+}
+
 Error *place_find(const char *path, bool writing, char **real) {
     if (strlen(path) >= PATH_MAX)
         return error_new(ERR_INVALID, "the path is longer than the limit of %d bytes", PATH_MAX);
-    AUTO(char) found = resolve(*path ? path : ".");
+    AUTO(char) expanded = path_expand_home(*path ? path : ".");
+    bool is_elsewhere = names_another_home(expanded);
+    AUTO(char) found = resolve(expanded);
     if (!found)
         return error_errno("%s", path);
     AUTO(char) root = place_root(found);
-    if (!root && (writing || !is_saved_result(found))) {
+    if (is_elsewhere || (!root && (writing || !is_saved_result(found)))) {
         AUTO(char) folders = text_list(toolhost_folders());
         return error_remedy(error_new(ERR_FORBIDDEN, "%s is outside the workspace", path),
                             "use a path within %s", folders);
@@ -85,22 +95,10 @@ Error *place_open(const char *real, const char *path, int *fd) {
     return NULL;
 }
 
-Error *place_check_text(const char *path, const char *start, size_t length) {
-    if (length >= 2 && (memcmp(start, "\xFF\xFE", 2) == 0 || memcmp(start, "\xFE\xFF", 2) == 0))
-        return error_new(ERR_INVALID, "%s is saved as UTF-16, and these tools read UTF-8", path);
-    if (memchr(start, '\0', MIN(length, PROBE_BYTES)))
-        return error_new(ERR_INVALID, "%s is a binary file, not text", path);
-    return NULL;
-}
-
-Error *place_read(const char *real, const char *path, size_t limit, Buf *content) {
-    AUTO_FD fd = -1;
-    return place_open(real, path, &fd) ?: fd_read_all(fd, path, limit, content);
-}
-
-Error *place_read_text(const char *real, const char *path, size_t limit, Buf *content) {
-    return place_read(real, path, limit, content)
-               ?: place_check_text(path, buf_text(content), content->length);
+const char *path_for_model(const char *path) {
+    char folder[PATH_MAX];
+    const char *rest = getcwd(folder, sizeof folder) ? text_after(path, folder) : NULL;
+    return rest && *rest == '/' ? rest + 1 : path;
 }
 
 int place_lock(const char *real) {
@@ -108,16 +106,4 @@ int place_lock(const char *real) {
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));
     return fd;
-}
-
-Error *place_write(const char *real, const char *path, const char *data, size_t length) {
-    mode_t mask = umask(022);
-    umask(mask);
-    struct stat old = {.st_mode = S_IFREG | (0666 & ~mask)};
-    if (stat(real, &old) == 0 && access(real, W_OK) < 0)
-        return error_errno("write %s", path);
-    if (!S_ISREG(old.st_mode))
-        return error_new(ERR_INVALID, "%s is %s", path,
-                         S_ISDIR(old.st_mode) ? "a directory" : "not a regular file");
-    return file_write(real, data, length, old.st_mode & 0777);
 }

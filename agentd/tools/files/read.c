@@ -1,76 +1,103 @@
 /* Reading files, a page at a time. Runs inside the tool host. */
+#include <unistr.h>
 
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/text_file.h"
 
-enum { DEFAULT_LINES = 5000, CHUNK_BYTES = 65536 };
+enum { NUMBERED_LINES = 5000, NUMBER_BYTES = 32 };
 
+/* What to read: past `byte_offset` bytes and then `offset` lines, at most `limit` lines and `room` bytes. */
 typedef struct {
-    int fd;
-    const char *path;
-    off_t at, size;
-} Source;
+    size_t byte_offset, offset, limit, room;
+    bool by_lines, numbered;
+} Range;
 
-static Error *read_at(const Source *source, size_t length, Buf *out) {
-    ssize_t got = pread(source->fd, buf_reserve(out, length), length, source->at);
-    if (got < 0)
-        return error_errno("read %s", source->path);
-    buf_resize(out, out->length + (size_t)got);
-    return NULL;
+/* With its line end. */
+static size_t line_length(const TextFile *file, size_t at, char separator) {
+    const char *end = memchr(file->text + at, separator, file->length - at);
+    return end ? (size_t)(end - file->text) - at + 1 : file->length - at;
 }
 
-/* The caller closes `source->fd`, even on failure. */
-static Error *source_open(Source *source, const char *path, off_t from) {
-    *source = (Source){.fd = -1, .path = path};
+static void add_numbered(Buf *out, size_t number, const char *line, size_t length) {
+    length -= length && line[length - 1] == '\n';
+    length -= length && line[length - 1] == '\r';
+    buf_printf(out, "%6zu\t%.*s\n", number, (int)length, line);
+}
+
+static void add_range(Buf *out, const TextFile *file, const char *path, Range range) {
+    char separator = line_separator((Span){file->text, file->length});
+    size_t at = MIN(range.byte_offset, file->length), line = 0,
+           room = range.room - (range.numbered ? NUMBER_BYTES : 0);
+    for (; line < range.offset && at < file->length; line++)
+        at += line_length(file, at, separator);
+    bool is_cut = false;
+    while (at < file->length && line - range.offset < range.limit && !is_cut) {
+        size_t length = line_length(file, at, separator);
+        is_cut = out->length + length > room;
+        if (is_cut && out->length)
+            break;
+        if (is_cut)
+            length = text_cut(file->text + at, length, room) ?: room;
+        line++;
+        if (range.numbered)
+            add_numbered(out, line, file->text + at, length);
+        else
+            buf_add(out, file->text + at, length);
+        at += length;
+    }
+    bool is_garbled = u8_check((const uint8_t *)buf_text(out), out->length) && !text_file_is_decoded(file);
+    if (at < file->length && range.by_lines && file->text[at - 1] == separator)
+        buf_printf(out, "[More follows: read on with offset %zu]", line);
+    else if (at < file->length)
+        buf_printf(out, "%s[%zu more bytes of %.200s follow: read on with byte_offset %zu]",
+                   range.numbered ? "" : "\n", file->length - at, path, at);
+    if (is_garbled)
+        buf_puts(out, "\n[" REPLACEMENT_CHARACTER " stands for bytes that could not be decoded]");
+}
+
+static Error *add_text(Buf *out, const json_t *params, const char *path, Range range) {
     AUTO(char) real = NULL;
-    AUTO_BUF start = {0};
-    Error *err = place_find(path, false, &real) ?: place_open(real, path, &source->fd)
-                     ?: read_at(source, CHUNK_BYTES, &start) ?: place_check_text(path, start.data, start.length);
-    if (err)
-        return err;
-    source->size = lseek(source->fd, 0, SEEK_END);
-    source->at = from ?: text_after(start.data, BYTE_ORDER_MARK) ? (off_t)strlen(BYTE_ORDER_MARK) : 0;
-    return NULL;
+    AUTO_TEXT_FILE file = {0};
+    Error *err = screen_find(params, path, false, &real) ?: text_file_read(&file, real, path, SIZE_MAX);
+    if (!err)
+        add_range(out, &file, path, range);
+    return err;
 }
 
-/* At most `room` bytes, ending with a line if that is not the file's end and a line ends in them. */
-static Error *read_page(const Source *source, size_t room, Buf *page) {
-    Error *err = read_at(source, (size_t)MAX(MIN((off_t)room + 1, source->size - source->at), 1), page);
-    if (err || page->length <= room)
-        return err;
-    const char *line_end = memrchr(page->data, '\n', room);
-    buf_resize(page, line_end ? (size_t)(line_end - page->data) + 1 : text_cut(page->data, page->length, room) ?: room);
-    return NULL;
+static size_t count_of(const json_t *params, const char *key) {
+    return (size_t)MIN(jnum(params, key), 1e18);
 }
 
-static Error *add_text(Buf *out, const char *path, off_t from, size_t room) {
-    Source source;
-    AUTO_BUF page = {0};
-    Error *err = source_open(&source, path, from) ?: read_page(&source, room, &page);
-    fd_close(&source.fd);
-    if (err)
-        return err;
-    buf_add(out, page.data, page.length);
-    off_t next = source.at + (off_t)page.length;
-    if (next < source.size)
-        buf_printf(out, "\n[%lld more bytes of %.200s follow: read on with byte_offset %lld]",
-                   (long long)(source.size - next), path, (long long)next);
-    return NULL;
+static Error *read_range(const json_t *params, bool numbers, json_t **result) {
+    Range range = {.byte_offset = count_of(params, "byte_offset"),
+                   .offset = count_of(params, "offset"),
+                   .limit = count_of(params, "limit"),
+                   .room = count_of(params, "page")};
+    range.numbered = numbers && !range.byte_offset;
+    range.by_lines = !range.byte_offset && (numbers || range.offset || range.limit);
+    if (!range.limit)
+        range.limit = range.numbered ? NUMBERED_LINES : SIZE_MAX;
+    AUTO_BUF text = {0};
+    Error *err = add_text(&text, params, jstr(params, "path"), range);
+    const char *nothing = range.byte_offset || range.offset ? "(end of file)" : "(empty file)";
+    if (!err)
+        *result = text.length ? json_textn(text.data, text.length) : json_string(nothing);
+    return err;
 }
 
 static Error *read_file(const json_t *params, json_t **result) {
-    AUTO_BUF text = {0};
-    Error *err =
-        add_text(&text, jstr(params, "path"), jint(params, "byte_offset"), (size_t)jint(params, "page"));
-    if (!err)
-        *result = text.length ? json_textn(text.data, text.length)
-                              : json_string(jint(params, "byte_offset") ? "(end of file)" : "(empty file)");
-    return err;
+    return read_range(params, false, result);
+}
+
+static Error *read_lines(const json_t *params, json_t **result) {
+    return read_range(params, true, result);
 }
 
 static Error *read_files(const json_t *params, json_t **result) {
     enum { PAGES_LIMIT = 64 };
-    size_t page = (size_t)jint(params, "page"), total = 0;
+    size_t page = count_of(params, "page"), total = 0;
     AUTO(json_t) files = json_array();
     AUTO_BUF plain = {0};
     EACH_ITEM(jget(params, "paths"), item) {
@@ -78,7 +105,7 @@ static Error *read_files(const json_t *params, json_t **result) {
         AUTO_BUF text = {0};
         AUTO(Error) err = total / PAGES_LIMIT > page
                               ? error_new(ERR_TOO_LARGE, "not read: ask for fewer files at once")
-                              : add_text(&text, path, 0, page);
+                              : add_text(&text, params, path, (Range){.limit = SIZE_MAX, .room = page});
         total += text.length;
         json_t *content = err ? json_text(err->message) : json_textn(buf_text(&text), text.length);
         buf_printf(&plain, "=== %s ===\n%s%s\n\n", path, err ? "Error: " : "", json_string_value(content));
@@ -86,54 +113,6 @@ static Error *read_files(const json_t *params, json_t **result) {
                               json_pack("{s:O, s:o}", "path", item, err ? "error" : "content", content));
     }
     *result = jbool(params, "json") ? MOVE(files) : json_text(buf_text(&plain));
-    return NULL;
-}
-
-static Error *skip_lines(Source *source, int64_t count) {
-    while (count > 0) {
-        AUTO_BUF chunk = {0};
-        Error *err = read_at(source, CHUNK_BYTES, &chunk);
-        if (err || !chunk.length)
-            return err;
-        const char *at = chunk.data, *end = at + chunk.length;
-        while (count > 0 && at < end) {
-            const char *line_end = memchr(at, '\n', (size_t)(end - at));
-            count -= line_end != NULL;
-            at = line_end ? line_end + 1 : end;
-        }
-        source->at += at - chunk.data;
-    }
-    return NULL;
-}
-
-static Error *read_lines(const json_t *params, json_t **result) {
-    enum { NUMBER_BYTES = 32 };
-    if (jget(params, "byte_offset"))
-        return read_file(params, result);
-    int64_t first = MIN(jint(params, "offset"), INT32_MAX), line = first;
-    size_t room = (size_t)jint(params, "page") - NUMBER_BYTES, used = 0;
-    Source source;
-    AUTO_BUF page = {0};
-    AUTO_BUF text = {0};
-    Error *err = source_open(&source, jstr(params, "path"), 0) ?: skip_lines(&source, first) ?: read_page(&source, room, &page);
-    fd_close(&source.fd);
-    if (err)
-        return err;
-    while (used < page.length && line - first < jint_or(params, "limit", DEFAULT_LINES)) {
-        const char *at = page.data + used,
-                   *end = memchr(at, '\n', page.length - used) ?: page.data + page.length;
-        if (used && text.length + (size_t)(end - at) > room)
-            break;
-        buf_printf(&text, "%6lld\t%.*s\n", (long long)++line, (int)(end - at) - (end > at && end[-1] == '\r'),
-                   at);
-        used = MIN((size_t)(end - page.data) + 1, page.length);
-    }
-    off_t next = source.at + (off_t)used;
-    bool at_line = used && page.data[used - 1] == '\n';
-    if (next < source.size)
-        buf_printf(&text, "[More follows: read on with %s %lld]", at_line ? "offset" : "byte_offset",
-                   (long long)(at_line ? line : next));
-    *result = json_text(text.length ? text.data : first ? "(end of file)" : "(empty file)");
     return NULL;
 }
 

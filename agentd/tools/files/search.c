@@ -8,11 +8,13 @@
 #include <unistr.h>
 
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/text_file.h"
 #include "agentd/tools/files/walk.h"
 
 enum { CHUNK_BYTES = 256 * 1024, PREVIEW_BYTES = 300, PREVIEW_LEAD = 100 };
-#define LINE_LIMIT (64 * MIB)
 
 typedef struct {
     pcre2_code *regex;
@@ -20,17 +22,13 @@ typedef struct {
     bool by_line;
     const char *prefix; /* of the paths shown */
     const char *path;
-    size_t line; /* the number of the first line in `window` */
-    Buf window, found;
+    char separator; /* of this file's lines */
+    size_t line;    /* the number of the next line to search */
+    Buf found;
+    const json_t *params;
+    Omissions omissions;
     Error *err;
 } Search;
-
-static size_t count_lines(const char *at, const char *end) {
-    size_t count = 0;
-    for (; (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        count++;
-    return count;
-}
 
 static void add_match(Search *search, const char *line, const char *hit, const char *end) {
     size_t before = (size_t)(hit - line);
@@ -60,7 +58,7 @@ static const char *find(Search *search, const char *text, const char *end) {
 static const char *find_by_line(Search *search, const char *at, const char *end) {
     const char *hit = NULL;
     for (const char *line_end; at < end && !hit && !search->err; at = line_end + (line_end < end)) {
-        line_end = memchr(at, '\n', (size_t)(end - at)) ?: end;
+        line_end = memchr(at, search->separator, (size_t)(end - at)) ?: end;
         hit = find(search, at, line_end - (line_end > at && line_end[-1] == '\r'));
     }
     return hit;
@@ -71,51 +69,59 @@ static void search_lines(Search *search, const char *text, size_t length, bool m
     const char *at = text, *end = text + length;
     while (at < end && !is_done(search)) {
         const char *hit = search->by_line ? find_by_line(search, at, end) : find(search, at, end);
-        if (!hit || (hit == end && end[-1] == '\n'))
+        if (!hit || (hit == end && end[-1] == search->separator))
             break;
-        const char *before = memrchr(at, '\n', (size_t)(hit - at)), *line = before ? before + 1 : at;
-        const char *line_end = memchr(hit, '\n', (size_t)(end - hit)) ?: end;
-        search->line += count_lines(at, line);
+        const char *before = memrchr(at, search->separator, (size_t)(hit - at)),
+                   *line = before ? before + 1 : at;
+        const char *line_end = memchr(hit, search->separator, (size_t)(end - hit)) ?: end;
+        search->line += lines_count((Span){at, (size_t)(line - at)}, search->separator);
         add_match(search, line, hit, line_end);
         search->line++;
         at = line_end + (line_end < end);
     }
     if (more)
-        search->line += count_lines(at, end);
+        search->line += lines_count((Span){at, (size_t)(end - at)}, search->separator);
 }
 
-static void search_file(Search *search, int fd) {
-    Buf *window = &search->window;
+/* In chunks of whole lines, as PCRE2 may go over all of its subject at each match. */
+static Error *search_file(Search *search, int fd) {
+    AUTO_TEXT_FILE file = {0};
+    Error *err = text_file_load(&file, fd, search->path);
+    if (err)
+        return err;
     search->line = 1;
-    for (bool first = true, more = true; more && !is_done(search); first = false) {
-        char *fresh = buf_reserve(window, CHUNK_BYTES);
-        ssize_t got = read(fd, fresh, CHUNK_BYTES);
-        if (got < 0 || (first && memchr(fresh, '\0', (size_t)got)))
-            break;
-        buf_resize(window, window->length + (size_t)got);
-        more = got == CHUNK_BYTES;
-        const char *last = more ? memrchr(fresh, '\n', (size_t)got) : NULL;
-        size_t whole = last                                  ? (size_t)(last - window->data) + 1
-                       : more && window->length < LINE_LIMIT ? 0
-                                                             : window->length;
-        size_t mark = whole && search->line == 1 && text_after(window->data, BYTE_ORDER_MARK)
-                          ? strlen(BYTE_ORDER_MARK)
-                          : 0;
-        search_lines(search, window->data + mark, whole - mark, more);
-        buf_consume(window, whole);
+    search->separator = line_separator((Span){file.text, file.length});
+    for (size_t at = 0, next; at < file.length && !is_done(search); at = next) {
+        next = MIN(at + CHUNK_BYTES, file.length);
+        const char *line_end = memchr(file.text + next, search->separator, file.length - next);
+        next = line_end ? (size_t)(line_end - file.text) + 1 : file.length;
+        search_lines(search, file.text + at, next - at, next < file.length);
     }
-    buf_resize(window, 0);
+    return NULL;
+}
+
+/* Why the file could not be searched, or NULL, also for a binary one. The caller frees the text. */
+static char *try_to_search(Search *search, const WalkEntry *entry) {
+    AUTO_FD fd = openat(entry->folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return xstrdup(strerror(errno));
+    search->path = entry->path;
+    AUTO(Error) err = search_file(search, fd);
+    return err && err->kind != ERR_INVALID ? xstrdup(err->message) : NULL;
 }
 
 static WalkStep search_entry(const WalkEntry *entry, void *user) {
     Search *search = user;
-    AUTO_FD fd = entry->type == DT_REG
-                     ? openat(entry->folder, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)
-                     : -1;
-    search->path = entry->path;
-    if (fd >= 0)
-        search_file(search, fd);
-    return is_done(search) ? WALK_STOP : WALK_ON;
+    AUTO(char) why = NULL;
+    if (entry->type == DT_DIR)
+        why = screen_by_rules(search->params, entry->real);
+    else if (entry->type == DT_REG)
+        why = screen_file(search->params, entry->real) ?: try_to_search(search, entry);
+    if (!why)
+        return is_done(search) ? WALK_STOP : WALK_ON;
+    AUTO(char) shown = xformat("%s%s%s", search->prefix, entry->path, entry->type == DT_DIR ? "/" : "");
+    omissions_add(&search->omissions, shown, why);
+    return WALK_SKIP;
 }
 
 /* Searching many lines at once is faster, and gives the same unless the expression can see past a line's end.
@@ -152,7 +158,7 @@ static Error *search_path(Search *search, const json_t *params) {
     const char *path = jstr(params, "path");
     AUTO(char) real = NULL;
     struct stat status;
-    Error *err = place_find(path, false, &real);
+    Error *err = screen_find(params, path, false, &real);
     if (err)
         return err;
     if (stat(real, &status) == 0 && S_ISDIR(status.st_mode)) {
@@ -164,24 +170,21 @@ static Error *search_path(Search *search, const json_t *params) {
     AUTO_FD fd = -1;
     search->prefix = "";
     search->path = path;
-    char start[PROBE_BYTES];
-    err = place_open(real, path, &fd);
-    ssize_t got = err ? 0 : pread(fd, start, sizeof start, 0);
-    if (!(err = err ?: place_check_text(path, start, (size_t)MAX(got, 0))))
-        search_file(search, fd);
-    return err;
+    return place_open(real, path, &fd) ?: search_file(search, fd);
 }
 
 static Error *search_files(const json_t *params, json_t **result) {
-    Search search = {0};
+    Search search = {.params = params};
     Error *err = compile(&search, jstr(params, "query"), jbool(params, "is_regex")) ?: search_path(&search, params) ?: search.err;
     if (search.found.length > WALK_OUTPUT_LIMIT)
         buf_puts(&search.found, "[There is more: narrow the search]");
+    if (!search.found.length)
+        buf_puts(&search.found, "No results found");
+    omissions_report(&search.omissions, &search.found);
     if (!err)
-        *result = json_text(search.found.length ? search.found.data : "No results found");
+        *result = json_text(search.found.data);
     pcre2_match_data_free(search.match);
     pcre2_code_free(search.regex);
-    buf_clear(&search.window);
     buf_clear(&search.found);
     return err;
 }

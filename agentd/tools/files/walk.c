@@ -7,6 +7,7 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/ignore.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
 
 enum { DEPTH_LIMIT = 200 };
 
@@ -37,7 +38,8 @@ static void walk_within(Walk *walk, int folder, unsigned depth);
 
 static void visit_entry(Walk *walk, int folder, const struct dirent *found, unsigned depth) {
     buf_puts(&walk->path, found->d_name);
-    WalkEntry entry = {folder, found->d_name, walk->path.data + walk->base, type_of(folder, found), depth};
+    WalkEntry entry = {folder,          found->d_name,          walk->path.data + walk->base,
+                       walk->path.data, type_of(folder, found), depth};
     bool is_folder = entry.type == DT_DIR;
     if ((walk->ignore_vcs && text_is(entry.name, ".git")) ||
         ignore_covers(&walk->ignored, walk->path.data, is_folder) ||
@@ -87,7 +89,7 @@ static void add_outer_rules(Walk *walk, const char *real) {
 Error *walk_folder(const json_t *params, WalkVisit *visit, void *user) {
     const char *path = jstr_or(params, "path", ".");
     AUTO(char) real = NULL;
-    Error *err = place_find(path, false, &real);
+    Error *err = screen_find(params, path, false, &real);
     if (err)
         return err;
     AUTO_FD folder = open(real, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -114,6 +116,8 @@ Error *walk_folder(const json_t *params, WalkVisit *visit, void *user) {
 typedef struct {
     Buf text;
     bool recursive, as_tree;
+    const json_t *params;
+    Omissions omissions;
 } Listing;
 
 static WalkStep list_entry(const WalkEntry *entry, void *user) {
@@ -131,13 +135,20 @@ static WalkStep list_entry(const WalkEntry *entry, void *user) {
                    : entry->type == DT_LNK ? "LINK"
                                            : "FILE",
                    entry->path);
-    return listing->recursive ? WALK_ON : WALK_SKIP;
+    AUTO(char) why = listing->recursive && is_folder ? screen_by_rules(listing->params, entry->real) : NULL;
+    if (why) {
+        AUTO(char) inside = xformat("%s/", entry->path);
+        omissions_add(&listing->omissions, inside, why);
+    }
+    return listing->recursive && !why ? WALK_ON : WALK_SKIP;
 }
 
 static Error *list(const json_t *params, Listing listing, json_t **result) {
     const char *nothing =
         jbool(params, "ignore_vcs") ? "(empty, but for anything that git ignores)" : "(empty)";
+    listing.params = params;
     Error *err = walk_folder(params, list_entry, &listing);
+    omissions_report(&listing.omissions, &listing.text);
     if (!err)
         *result = json_text(listing.text.length ? listing.text.data : nothing);
     buf_clear(&listing.text);

@@ -6,7 +6,8 @@
 typedef struct {
     int folder; /* an open descriptor of the folder that holds it */
     const char *name;
-    const char *path;   /* from where the walk began */
+    const char *path; /* from where the walk began */
+    const char *real;
     unsigned char type; /* DT_REG, DT_DIR… */
     unsigned depth;     /* 0 in the first folder */
 } WalkEntry;

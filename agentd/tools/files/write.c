@@ -1,100 +1,41 @@
-/* Changing files. Runs inside the tool host. */
+/* Writing whole files, and making and removing folders. Runs inside the tool host. */
 #include <sys/stat.h>
 
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/text_file.h"
 #include "lib/base/file.h"
-#include "lib/base/redact.h"
 
-#define EDIT_LIMIT (32 * MIB)
+/* A file that is missing, unreadable or not text has no encoding or line ends to keep. */
+static void load_old_text(TextFile *file, const char *real) {
+    AUTO(Error) err = text_file_read(file, real, real, SIZE_MAX);
+    if (err)
+        file->length = 0;
+}
 
 static Error *write_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path"), *content = jstr(params, "content");
     AUTO(char) real = NULL;
-    Error *err = place_find(path, true, &real);
+    Error *err = screen_find(params, path, true, &real);
     if (err)
         return err;
     AUTO(char) folder = path_parent(real);
-    err = dir_create(folder, 0777);
-    __attribute__((unused)) AUTO_FD lock = place_lock(real);
-    err = err ?: place_write(real, path, content, strlen(content));
-    if (!err)
-        *result = json_textf("Wrote %zu bytes to %s", strlen(content), path);
-    return err;
-}
-
-static char *with_line_ends(const char *text, bool crlf) {
-    Buf out = {0};
-    for (; *text; text++)
-        if (*text == '\n' && crlf)
-            buf_puts(&out, "\r\n");
-        else if (!text_after(text, "\r\n"))
-            buf_add(&out, text, 1);
-    return buf_take(&out);
-}
-
-/* The first place where `wanted` stands: as it is written, or else with the other kind of line end. */
-static const char *find_text(const Buf *content, const char *wanted, size_t *length) {
-    AUTO(char) with_lf = with_line_ends(wanted, false);
-    AUTO(char) with_crlf = with_line_ends(wanted, true);
-    const char *forms[] = {wanted, with_crlf, with_lf};
-    for (size_t i = 0; i < COUNT(forms); i++) {
-        const char *found = memmem(buf_text(content), content->length, forms[i], *length = strlen(forms[i]));
-        if (!found)
-            continue;
-        bool splits_line_end = found > content->data && text_after(found - 1, "\r\n");
-        *length += splits_line_end;
-        return found - splits_line_end;
-    }
-    return NULL;
-}
-
-static bool ends_lines_with_crlf(const Buf *content, size_t at) {
-    const char *end =
-        memchr(content->data + at, '\n', content->length - at) ?: memrchr(content->data, '\n', at);
-    return end && end > content->data && end[-1] == '\r';
-}
-
-static Error *apply_edit(Buf *content, const json_t *edit, bool *repeated) {
-    const char *old_text = jstr(edit, "oldText");
-    size_t length;
-    const char *found = find_text(content, old_text, &length);
-    if (!found)
-        return error_remedy(error_new(ERR_NOT_FOUND, "its oldText is not in the file"), "%s",
-                            strstr(old_text, REDACTED) ? "leave out " REDACTED ", which stands for a secret"
-                                                       : "read the file again and copy the text exactly");
-    size_t at = (size_t)(found - content->data), rest = content->length - at - length;
-    *repeated = *repeated || memmem(found + length, rest, found, length);
-    AUTO(char) new_text = with_line_ends(jstr(edit, "newText"), ends_lines_with_crlf(content, at));
-    Buf edited = {0};
-    buf_add(&edited, content->data, at);
-    buf_puts(&edited, new_text);
-    buf_add(&edited, found + length, rest);
-    buf_clear(content);
-    *content = edited;
-    return NULL;
-}
-
-static Error *edit_file(const json_t *params, json_t **result) {
-    const char *path = jstr(params, "path");
-    AUTO(char) real = NULL;
-    AUTO_BUF content = {0};
-    Error *err = place_find(path, true, &real);
-    if (err)
+    if ((err = dir_create(folder, 0777)))
         return err;
     __attribute__((unused)) AUTO_FD lock = place_lock(real);
-    bool repeated = false;
-    size_t count = json_array_size(jget(params, "edits"));
-    err = place_read_text(real, path, EDIT_LIMIT, &content);
-    EACH_ITEM(jget(params, "edits"), edit)
-        err = err
-                  ?: error_wrap(apply_edit(&content, edit, &repeated), "%s is unchanged: edit %zu of %zu",
-                                path, edit_index + 1, count);
-    err = err ?: place_write(real, path, buf_text(&content), content.length);
+    AUTO_TEXT_FILE old = {0};
+    load_old_text(&old, real);
+    if (old.is_marked)
+        content = text_after(content, BYTE_ORDER_MARK) ?: content;
+    AUTO_BUF text = {0};
+    line_ends_add_like_file(&text, (Span){content, strlen(content)}, (Span){old.text, old.length});
+    err = error_wrap(text_file_check_new_text(&old, content), "%s is unchanged", path)
+              ?: text_file_save(&old, real, path, &text);
     if (!err)
-        *result =
-            json_textf("Made %zu edit%s in %s%s", count, count == 1 ? "" : "s", path,
-                       repeated ? ". An oldText stood there more than once; the first was changed" : "");
+        *result = json_textf("Wrote %zu bytes to %s%s", strlen(content), path,
+                             text_is(buf_text(&text), content) ? "" : ", with the line ends that it had");
     return err;
 }
 
@@ -102,12 +43,12 @@ static Error *edit_file(const json_t *params, json_t **result) {
 static Error *peek_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
     AUTO(char) real = NULL;
-    AUTO_BUF content = {0};
-    Error *err = place_find(path, true, &real);
+    AUTO_TEXT_FILE file = {0};
+    Error *err = screen_find(params, path, true, &real);
     if (!err && access(real, F_OK) == 0)
-        err = place_read(real, path, EDIT_LIMIT, &content);
+        err = text_file_read(&file, real, path, TEXT_FILE_LIMIT);
     if (!err)
-        *result = json_textn(buf_text(&content), content.length);
+        *result = json_textn(file.text ?: "", file.length);
     return err;
 }
 
@@ -134,7 +75,7 @@ static Error *change_folders(const json_t *params, Error *(*change)(const char *
     EACH_ITEM(jget(params, "paths"), item) {
         const char *path = json_string_value(item);
         AUTO(char) real = NULL;
-        Error *err = place_find(path, true, &real) ?: change(real, path);
+        Error *err = screen_find(params, path, true, &real) ?: change(real, path);
         if (err)
             return error_wrap(err, "%sStopped", buf_text(&report));
         buf_printf(&report, "%s %s\n", done, path);
@@ -151,12 +92,10 @@ static Error *remove_folders(const json_t *params, json_t **result) {
     return change_folders(params, remove_folder, "Removed", result);
 }
 
-static const HostMethod write_method = {"files.write", write_file}, edit_method = {"files.edit", edit_file},
-                        peek_method = {"files.peek", peek_file},
+static const HostMethod write_method = {"files.write", write_file}, peek_method = {"files.peek", peek_file},
                         mkdir_method = {"files.mkdir", create_folders},
                         rmdir_method = {"files.rmdir", remove_folders};
 TABLE_ROW(host_methods, write_method);
-TABLE_ROW(host_methods, edit_method);
 TABLE_ROW(host_methods, peek_method);
 TABLE_ROW(host_methods, mkdir_method);
 TABLE_ROW(host_methods, rmdir_method);

@@ -1,6 +1,9 @@
 /* Saves a language server's edits. All are checked before any file is written. Runs inside the tool host. */
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/save.h"
+#include "agentd/tools/files/screen.h"
 #include "agentd/tools/lsp/source.h"
 
 typedef struct {
@@ -29,11 +32,16 @@ static Error *apply_edits(Source *source, const json_t *list, Buf *out) {
     }
     qsort(edits, count, sizeof *edits, compare_edits);
     size_t i = 0;
+    Span whole = {buf_text(&source->content), source->content.length};
+    char separator = line_separator(whole);
     for (; i < count && edits[i].text && at <= edits[i].start && edits[i].start <= edits[i].end; i++) {
         buf_add(out, buf_text(&source->content) + at, edits[i].start - at);
         /* A server that read the file itself may hand back its byte order mark, which we have kept. */
-        bool marked = source->starts[0] && edits[i].start == source->starts[0];
-        buf_puts(out, (marked ? text_after(edits[i].text, BYTE_ORDER_MARK) : NULL) ?: edits[i].text);
+        bool marked = source->file.is_marked && !edits[i].start;
+        const char *text = (marked ? text_after(edits[i].text, BYTE_ORDER_MARK) : NULL) ?: edits[i].text;
+        const char *usual = strchr(text, '\n') ? line_end_near(whole, edits[i].start, separator) : NULL;
+        line_ends_add_like(out, (Span){text, strlen(text)},
+                           (Span){whole.data + edits[i].start, edits[i].end - edits[i].start}, usual);
         at = edits[i].end;
     }
     free(edits);
@@ -43,8 +51,9 @@ static Error *apply_edits(Source *source, const json_t *list, Buf *out) {
                      : NULL;
 }
 
-/* Adds the file's new content to `planned`, under its real path. */
-static Error *plan_file(const char *uri, const json_t *edits, const json_t *hashes, json_t *planned) {
+/* Adds the file's new bytes to `planned`, under its real path. */
+static Error *plan_file(const char *uri, const json_t *edits, const json_t *params, json_t *planned) {
+    const json_t *hashes = jget(params, "hashes");
     AUTO(char) path = uri_to_path(uri);
     AUTO(char) real = NULL;
     AUTO_SOURCE source = {0};
@@ -52,23 +61,29 @@ static Error *plan_file(const char *uri, const json_t *edits, const json_t *hash
     Error *err = place_find(path, true, &real) ?: source_load(&source, real) ?: apply_edits(&source, edits, &content);
     if (err)
         return err;
+    AUTO(char) why = jstr_is(params, "path", real) ? NULL : screen_file(params, real);
+    if (why)
+        return error_new(ERR_FORBIDDEN, "the server also wants to edit %s (%s)", path_for_model(real), why);
     if (jget(hashes, real) && !jstr_is(hashes, real, source_hash(&source).text))
         return error_new(ERR_CONFLICT, "%s was changed meanwhile; try again", path_for_model(real));
     if (jget(planned, real))
         return error_new(ERR_FAILED, "the server wants to edit %s in several steps", path_for_model(real));
     if (text_is(buf_text(&content), buf_text(&source.content)))
         return NULL;
-    if (access(real, W_OK) < 0)
-        return error_errno("write %s", path_for_model(real));
-    json_object_set_new(planned, real, json_text(buf_text(&content)));
-    return NULL;
+    AUTO_BUF bytes = {0};
+    err = save_check(real, path_for_model(real))
+              ?: error_wrap(text_file_encode(&source.file, buf_text(&content), content.length, &bytes), "%s",
+                            path_for_model(real));
+    if (!err)
+        json_object_set_new(planned, real, json_stringn_nocheck(buf_text(&bytes), bytes.length));
+    return err;
 }
 
 static Error *plan(const json_t *params, json_t *planned) {
-    const json_t *answer = jget(params, "answer"), *hashes = jget(params, "hashes");
+    const json_t *answer = jget(params, "answer");
     if (json_is_array(answer)) {
         AUTO(json_t) uri = path_to_uri(jstr(params, "path"));
-        return plan_file(json_string_value(uri), answer, hashes, planned);
+        return plan_file(json_string_value(uri), answer, params, planned);
     }
     Error *err = NULL;
     EACH_ITEM(jget(answer, "documentChanges"), change) {
@@ -77,11 +92,11 @@ static Error *plan(const json_t *params, json_t *planned) {
                             jstr_or(change, "kind", "move"));
         err = err
                   ?: plan_file(jstr_or(jget(change, "textDocument"), "uri", ""), jget(change, "edits"),
-                               hashes, planned);
+                               params, planned);
     }
     if (!jget(answer, "documentChanges"))
         EACH_MEMBER(jget(answer, "changes"), uri, edits)
-            err = err ?: plan_file(uri, edits, hashes, planned);
+            err = err ?: plan_file(uri, edits, params, planned);
     return err;
 }
 
@@ -95,8 +110,7 @@ static Error *save_edits(const json_t *params, json_t **result) {
         return error_new(ERR_NOT_FOUND, "there is nothing to rename at that position");
     AUTO_BUF report = {0};
     EACH_MEMBER(planned, path, content) {
-        err =
-            place_write(path, path_for_model(path), json_string_value(content), json_string_length(content));
+        err = save_file(path, path_for_model(path), json_string_value(content), json_string_length(content));
         if (err)
             return error_wrap(err, "%sStopped", buf_text(&report));
         buf_printf(&report, "Changed %s\n", path_for_model(path));

@@ -1,5 +1,7 @@
 /* A language server's answers, as text for a model. Runs inside the tool host, which can read the lines. */
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
 #include "agentd/tools/lsp/source.h"
 #include "lib/base/map.h"
 
@@ -11,6 +13,9 @@ typedef struct {
     const char *path; /* the file that was asked about */
     Map sources;      /* by path; one that may not be read has no lines */
     size_t kept_bytes;
+    const json_t *params;
+    json_t *left_out; /* its keys are the paths in `omissions` */
+    Omissions omissions;
 } Page;
 
 static void forget_sources(Page *page) {
@@ -162,6 +167,20 @@ static const struct {
     {"lsp_type_hierarchy", add_symbol, "No types were found."},
 };
 
+/* Whether the item lies in a guarded file other than the one that was asked about. */
+static bool is_left_out(Page *page, const json_t *item) {
+    const json_t *place = jget(item, "location") ?: jget(item, "from") ?: jget(item, "to") ?: item;
+    const char *uri = jstr(place, "targetUri") ?: jstr(place, "uri");
+    AUTO(char) path = uri ? uri_to_path(uri) : NULL;
+    AUTO(char) real = path ? realpath(path, NULL) : NULL;
+    AUTO(char) why = real && !text_is(real, page->path) ? screen_file(page->params, real) : NULL;
+    if (why && !jget(page->left_out, real)) {
+        json_object_set_new_nocheck(page->left_out, real, json_true());
+        omissions_add(&page->omissions, path_for_model(real), why);
+    }
+    return why;
+}
+
 /* Takes {tool, path?, answer}. */
 static Error *render(const json_t *params, json_t **result) {
     size_t row = 0;
@@ -170,13 +189,16 @@ static Error *render(const json_t *params, json_t **result) {
     if (row == COUNT(renderers))
         return error_new(ERR_INVALID, "no such tool");
     const json_t *answer = jget(jget(params, "answer"), "items") ?: jget(params, "answer");
-    Page page = {.path = jstr(params, "path")};
-    if (json_is_object(answer))
-        renderers[row].add(&page, answer);
-    EACH_ITEM(answer, item) {
-        buf_puts(&page.text, item_index ? "\n" : "");
+    AUTO(json_t) items = json_is_object(answer) ? json_pack("[O]", answer) : json_share(answer);
+    AUTO(json_t) left_out = json_object();
+    Page page = {.path = jstr(params, "path"), .params = params, .left_out = left_out};
+    EACH_ITEM(items, item) {
+        if (is_left_out(&page, item))
+            continue;
+        buf_puts(&page.text, page.text.length ? "\n" : "");
         renderers[row].add(&page, item);
     }
+    omissions_report(&page.omissions, &page.text);
     *result = json_text(text_is_blank(page.text.data) ? renderers[row].nothing : page.text.data);
     buf_clear(&page.text);
     forget_sources(&page);

@@ -6,6 +6,7 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/place.h"
+#include "agentd/tools/files/screen.h"
 #include "lib/net/url.h"
 
 #define SOURCE_LIMIT (8 * MIB)
@@ -13,7 +14,7 @@
 static void find_lines(Source *source) {
     const char *text = buf_text(&source->content);
     size_t capacity = 0;
-    for (size_t at = text_after(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;;) {
+    for (size_t at = 0;;) {
         if (source->lines == capacity)
             source->starts = xrealloc(source->starts, (capacity = 2 * capacity + 64) * sizeof at);
         source->starts[source->lines++] = at;
@@ -25,20 +26,21 @@ static void find_lines(Source *source) {
 }
 
 Error *source_load(Source *source, const char *path) {
-    Buf *content = &source->content;
-    Error *err =
-        place_find(path, false, &source->path) ?: place_read_text(source->path, path, SOURCE_LIMIT, content);
-    if (!err && (u8_check((const uint8_t *)buf_text(content), content->length) ||
-                 strlen(buf_text(content)) < content->length))
-        err = error_new(ERR_INVALID, "%s is not UTF-8 text", path);
-    if (!err)
-        find_lines(source);
-    return err;
+    Error *err = place_find(path, false, &source->path)
+                     ?: text_file_read(&source->file, source->path, path, SOURCE_LIMIT);
+    if (err)
+        return err;
+    if (!text_file_is_decoded(&source->file) || memchr(source->file.text, '\0', source->file.length))
+        return error_new(ERR_INVALID, "%s is not text in UTF-8, UTF-16 or Windows-1252", path);
+    buf_add(&source->content, source->file.text, source->file.length);
+    find_lines(source);
+    return NULL;
 }
 
 void source_clear(Source *source) {
     free(source->path);
     free(source->starts);
+    text_file_clear(&source->file);
     buf_clear(&source->content);
     *source = (Source){0};
 }
@@ -96,15 +98,9 @@ char *uri_to_path(const char *uri) {
     return path;
 }
 
-const char *path_for_model(const char *path) {
-    char workspace[PATH_MAX];
-    const char *rest = getcwd(workspace, sizeof workspace) ? text_after(path, workspace) : NULL;
-    return rest && *rest == '/' ? rest + 1 : path;
-}
-
 static json_t *describe_source(const Source *source) {
     return json_pack("{s:o, s:s, s:s}", "path", json_text(source->path), "hash", source_hash(source).text,
-                     "text", buf_text(&source->content) + source->starts[0]);
+                     "text", buf_text(&source->content));
 }
 
 static json_t *find_changes(const json_t *hashes, const char *but) {
@@ -141,7 +137,11 @@ static Error *add_places(json_t *reading, const Source *source, const json_t *ar
 static Error *read_sources(const json_t *params, json_t **result) {
     const json_t *arguments = jget(params, "arguments");
     AUTO_SOURCE source = {0};
-    Error *err = jstr(arguments, "file") ? source_load(&source, jstr(arguments, "file")) : NULL;
+    const char *path = jstr(arguments, "file");
+    AUTO(char) real = NULL;
+    Error *err = NULL;
+    if (path)
+        err = screen_find(params, path, false, &real) ?: source_load(&source, path);
     if (err)
         return err;
     AUTO(json_t) reading = source.path ? describe_source(&source) : json_object();

@@ -2,24 +2,25 @@
  * lines and characters from 1. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/tools/files/text_file.h"
 #include "lib/base/id.h"
 
 typedef struct {
-    size_t line, at;           /* `at` is the byte in the file */
+    size_t line, at;           /* `at` is the byte in `content` */
     int64_t units, characters; /* before it in its line */
 } SourcePlace;
 
 /* Starts zeroed. */
 typedef struct {
     char *path; /* the real one */
-    Buf content;
-    size_t *starts; /* of each line in `content`; the first comes after any byte order mark */
+    TextFile file;
+    Buf content;    /* the file's text, ended by a NUL */
+    size_t *starts; /* of each line in `content` */
     size_t lines;
     SourcePlace last;
 } Source;
 
-/* Inside the tool host only. Refuses a file outside the workspace, and one that is not UTF-8 text. */
+/* Inside the tool host only. Refuses a file outside the workspace, and one that cannot be decoded. */
 MUST_USE Error *source_load(Source *source, const char *path);
 void source_clear(Source *source);
 #define AUTO_SOURCE __attribute__((cleanup(source_clear))) Source
@@ -31,5 +32,3 @@ SourcePlace source_seek(Source *source, const json_t *position);
 /* The caller owns these. A URI that names no file is returned as it is. */
 json_t *path_to_uri(const char *path);
 MUST_USE char *uri_to_path(const char *uri);
-/* Inside the tool host: `path` from the workspace, if it is in there. Borrowed from `path`. */
-const char *path_for_model(const char *path);

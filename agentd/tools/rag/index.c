@@ -3,7 +3,7 @@
 #include <glob.h>
 #include <unistr.h>
 
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/text_file.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 
@@ -99,17 +99,17 @@ void index_remove_others(const json_t *params) {
 }
 
 Error *index_read_document(const char *path, Buf *text) {
-    AUTO_BUF raw = {0};
-    AUTO_FD fd = -1;
-    Error *err = place_open(path, path, &fd) ?: fd_read_all(fd, path, DOCUMENT_LIMIT, &raw)
-                     ?: place_check_text(path, buf_text(&raw), raw.length);
-    if (!err && text_after(buf_text(&raw), "%PDF-"))
-        err = error_new(ERR_INVALID, "%s is a PDF file, not text", path);
+    AUTO_TEXT_FILE file = {0};
+    Error *err = text_file_read(&file, path, path, DOCUMENT_LIMIT);
     if (err)
         return err;
+    AUTO_BUF raw = {0};
+    buf_add(&raw, file.text, file.length);
+    text_file_clear(&file);
+    if (text_after(buf_text(&raw), "%PDF-"))
+        return error_new(ERR_INVALID, "%s is a PDF file, not text", path);
     size_t kept = 0;
-    for (size_t i = text_after(buf_text(&raw), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0; i < raw.length;
-         i++)
+    for (size_t i = 0; i < raw.length; i++)
         if (raw.data[i] && (raw.data[i] != '\r' || raw.data[i + 1] != '\n'))
             raw.data[kept++] = raw.data[i];
     text_add_repaired(text, buf_text(&raw), kept);

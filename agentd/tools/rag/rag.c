@@ -1,8 +1,11 @@
 /* A collection of documents with a tool that searches it: {name, tool?, strategies, results?, reranker?}. The
  * index is brought up to date at the start and before a search, so nothing watches or polls. */
+#include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/chores.h"
+#include "agentd/tools/files/screen.h"
 #include "agentd/tools/rag/rank.h"
 #include "agentd/tools/rag/strategy.h"
+#include "lib/base/file.h"
 #include "lib/base/log.h"
 
 /* Looking at 10,000 documents is trusted for a second, which keeps it a small part of a busy agent's work. */
@@ -158,6 +161,35 @@ static void report(Error *taken_err, json_t *taken_hits, void *self) {
     op_finish(&search->op, NULL, json_textn(text.data, text.length));
 }
 
+/* Before the reranker or the model sees them. A hit's path is from the project, and so may a rule's be. */
+static void drop_guarded_hits(Search *search, json_t *lists) {
+    const Rag *rag = (const Rag *)search->call->toolset;
+    const char *project = jstr_or(jget(rag->shelves[0].strategy, "index"), "project", "/");
+    AUTO(json_t) params = json_object();
+    screen_add_params(params, search->call);
+    jset(params, HOST_METHOD_FOLDER, json_text(project));
+    AUTO(json_t) named = json_object();
+    Omissions omissions = {0};
+    EACH_ITEM(lists, list) {
+        json_t *kept = json_array();
+        EACH_ITEM(jget(list, "hits"), hit) {
+            const char *shown = jstr_or(hit, "path", "");
+            AUTO(char) path = path_join(project, shown);
+            AUTO(char) why = screen_by_rules(params, path);
+            if (!why) {
+                json_array_append(kept, hit);
+            } else if (!jget(named, shown)) {
+                jset(named, shown, json_true());
+                omissions_add(&omissions, shown, why);
+            }
+        }
+        jset(list, "hits", kept);
+    }
+    bool left_out = omissions.count;
+    omissions_report(&omissions, &search->notes);
+    buf_puts(&search->notes, left_out ? "\n" : "");
+}
+
 static void all_looked_up(Error *err, json_t *taken_lists, void *self) {
     AUTO(json_t) lists = taken_lists;
     Search *search = self;
@@ -172,6 +204,7 @@ static void all_looked_up(Error *err, json_t *taken_lists, void *self) {
         op_finish(&search->op, err, NULL);
         return;
     }
+    drop_guarded_hits(search, lists);
     search->fused = rank_fuse(lists, jget(config, "results"));
     if (jget(config, "reranker") && json_array_size(search->fused))
         rank_again_start(search->call, search->fused, THEN(search, report));
@@ -204,11 +237,11 @@ static void offer_tool(Toolset *toolset) {
                                ?: xformat("## Documents\nLook in the documents with %s before you answer "
                                           "from memory, and name the files that you rely on.",
                                           name);
-    toolset_offer(toolset, json_pack("[{s:s, s:s, s:s, s:{s:s, s:{s:{s:s, s:s, s:s}}, s:[s]}}]", "name", name,
-                                     "description", jstr_or(tool, "description", usual), "effect", "reads",
-                                     "parameters", "type", "object", "properties", "query", "type", "string",
-                                     "pattern", "\\S", "description", "A question, or the words to look for",
-                                     "required", "query"));
+    toolset_offer(toolset, json_pack("[{s:s, s:s, s:s, s:s, s:{s:s, s:{s:{s:s, s:s, s:s}}, s:[s]}}]", "name",
+                                     name, "description", jstr_or(tool, "description", usual), "effect",
+                                     "reads", "files", "reads", "parameters", "type", "object", "properties",
+                                     "query", "type", "string", "pattern", "\\S", "description",
+                                     "A question, or the words to look for", "required", "query"));
 }
 
 static void open_toolset(Toolset *toolset) {

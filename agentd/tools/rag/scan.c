@@ -9,6 +9,7 @@
 #include "agentd/tools/rag/index.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/spec/secret_files.h"
 
 enum { DOCUMENTS_PER_COMMIT = 2000, MAX_SKIPPED_NAMED = 5 };
 
@@ -118,9 +119,14 @@ static WalkStep visit(const WalkEntry *entry, void *user) {
     if (*entry->name == '.')
         return WALK_SKIP;
     AUTO(char) path = path_join(scan->root, entry->path);
-    if (entry->type == DT_REG && (!scan->wanted.count || ignore_covers(&scan->wanted, path, false)) &&
-        !fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW))
+    if (entry->type != DT_REG || (scan->wanted.count && !ignore_covers(&scan->wanted, path, false)))
+        return WALK_ON;
+    if (path_holds_secrets(path)) {
+        AUTO(char) why = xformat("%s may hold secrets", path);
+        note_skipped(scan, why);
+    } else if (!fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW)) {
         scan->err = look_at(scan, path, &status);
+    }
     return scan->err ? WALK_STOP : WALK_ON;
 }
 

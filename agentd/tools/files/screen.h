@@ -1,0 +1,25 @@
+/* The daemon judges the paths that a call names. This judges the files that the call reaches without naming
+ * them, through a link, a search or a language server, by the same rules. */
+#pragma once
+
+#include "agentd/tools/toolset.h"
+
+/* In the daemon: adds the call's folder and path rules to a host method's `params`. */
+void screen_add_params(json_t *params, const ToolCall *call);
+
+/* As place_find(), but refuses a path that leads to a guarded file by another name. */
+MUST_USE Error *screen_find(const json_t *params, const char *path, bool writing, char **real);
+/* Why a rule keeps this real path from the call, or NULL. The caller frees the text. */
+MUST_USE char *screen_by_rules(const json_t *params, const char *real);
+/* The same, but also for a file whose name says that it holds secrets. */
+MUST_USE char *screen_file(const json_t *params, const char *real);
+
+/* What a result leaves out. Starts zeroed. */
+typedef struct {
+    Buf named;
+    size_t count;
+} Omissions;
+
+void omissions_add(Omissions *omissions, const char *path, const char *why);
+/* Adds a line that names them, if there are any, and clears them. */
+void omissions_report(Omissions *omissions, Buf *text);
