@@ -4,25 +4,10 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from tests.support.file_tools import FILES, edit, plant, search
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import KEY
 from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use
-
-FILES = {"type": "filesystem"}
-
-
-def edit(path, *pairs):
-    return call("edit_file", path=path, edits=[{"oldText": old, "newText": new} for old, new in pairs])
-
-
-def search(query, path=".", **options):
-    return call("search_files_content", path=path, query=query, **options)
-
-
-def plant(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def test_files_are_read_written_and_edited_as_people_save_them(swarm, model):
@@ -48,8 +33,8 @@ def test_files_are_read_written_and_edited_as_people_save_them(swarm, model):
         call("read_multiple_files", paths=["list.txt", "absent"], json=True),
     )
     assert text_of(dos) == "one\r\ntwo\r\nthree\r\n"
+    assert text_of(wide) == "a"
     for result, cause in [
-        (wide, "UTF-16"),
         (blob, "binary"),
         (absent, "No such file"),
         (folder, "directory"),
@@ -197,7 +182,9 @@ def test_listings_and_searches_skip_what_git_ignores(swarm, model):
         found = text_of(use(swarm, model, "root", search(regex, "code.py", is_regex=True))[0])
         assert re.findall(r"code.py:(\d+)", found) == list(map(str, lines)), regex
     assert_failed(use(swarm, model, "root", search("needle", "blob"))[0], "a binary file")
-    assert len(paths(use(swarm, model, "all", search("needle"))[0])) == 12
+    assert (
+        len(paths(use(swarm, model, "all", search("needle"))[0])) == 13
+    )  # with the line that leaves out .git/config
 
 
 def test_a_huge_result_is_cut_and_the_rest_can_be_read(swarm, model):
