@@ -69,9 +69,12 @@ def free_port():
 
 
 def busybox_archive(folder):
-    """A root filesystem with no C library at all."""
+    """A root filesystem with no C library at all, unless this machine's busybox needs one."""
     (folder / "root/bin").mkdir(parents=True)
     subprocess.run(["cp", "/bin/busybox", folder / "root/bin"], check=True)
+    for word in subprocess.run(["ldd", "/bin/busybox"], capture_output=True, text=True).stdout.split():
+        if word.startswith("/"):
+            subprocess.run(["cp", "--parents", word, folder / "root"], check=True)
     for applet in ("sh", "cat"):
         (folder / "root/bin" / applet).symlink_to("busybox")
     (folder / "root/mark").write_text(f"made in {folder}\n")
