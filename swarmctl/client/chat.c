@@ -109,8 +109,7 @@ Error *chat(Conversation *conversation) {
     Error *err = history_path(&conversation->client, &history) ?: greet(conversation, &has_turns);
     while (!err && !leaving) {
         AUTO(char) line = NULL;
-        fputc('\n', stderr);
-        err = line_read("> ", history, &line);
+        err = line_read("\n> ", history, &line);
         leaving = !line;
         AUTO(char) name = command_name(line);
         if (text_is_blank(line))

@@ -3,13 +3,21 @@
 #include <unistr.h>
 
 #include "lib/spec/command.h"
+#include "lib/spec/limits.h"
 #include "swarmctl/client/follow.h"
 #include "swarmctl/terminal/line.h"
 #include "swarmctl/terminal/output.h"
+#include "swarmctl/terminal/stdin.h"
+
+#define STDIN_STEP "--no-stdin leaves stdin unread, as a `while read` loop needs"
+
+enum { STDIN_WAIT_MS = 3000 };
 
 const Flag conversation_flags[] = {
     {"agent", 'a', "AGENT", "The agent to talk to (default: the entry agent)", false},
     {"message", 'm', "TEXT", "The message; - reads it from stdin", false},
+    {"stdin", 0, NULL, "Add stdin to the message, however long it takes to begin (default: wait 3 s)", false},
+    {"no-stdin", 0, NULL, "Leave stdin unread, as in a `while read` loop", false},
     {"thread-id", 0, "THREAD", "Continue this conversation, or start one with this name", false},
     {"continue", 'c', NULL, "Continue your latest conversation with the agent", false},
     {"yolo", 0, NULL, "Skip approvals in the whole tree, but for ask and deny rules", false},
@@ -21,35 +29,68 @@ const Flag conversation_flags[] = {
 void conversation_clear(Conversation *conversation) {
     client_clear(&conversation->client);
     free(conversation->thread_id);
+    buf_clear(&conversation->input);
     json_decref(conversation->status);
     json_decref(conversation->started);
 }
 
-static Error *read_message(const json_t *args, size_t first, Buf *message) {
-    if (jget(args, "message") && verb_operand(args, first))
-        return error_remedy(
-            error_new(ERR_INVALID, "there is both --message and \"%s\"", verb_operand(args, first)),
-            "put the whole message in quotes");
-    AUTO(char) given = jget(args, "message") ? xstrdup(jstr(args, "message")) : client_words(args, first);
-    if ((jget(args, "message") || verb_operand(args, first)) && !text_is(given, "-")) {
-        buf_puts(message, given);
+static Error *check_text(const char *text, size_t length, const char *what) {
+    if (strlen(text) < length || u8_check((const uint8_t *)text, length))
+        return error_remedy(error_new(ERR_INVALID, "%s is not UTF-8 text", what), "convert it with iconv");
+    return NULL;
+}
+
+static Error *empty_message(void) {
+    return error_remedy(error_new(ERR_INVALID, "the message is empty"),
+                        "give it as an argument, with -m, or on stdin");
+}
+
+/* `*words` stays NULL if the command line has no message, or "-". */
+static Error *read_words(const json_t *args, size_t first, char **words) {
+    const char *option = jstr(args, "message"), *operand = verb_operand(args, first);
+    if (option && operand)
+        return error_remedy(error_new(ERR_INVALID, "there is both --message and \"%s\"", operand),
+                            "put the whole message in quotes");
+    AUTO(char) given = option ? xstrdup(option) : client_words(args, first);
+    if ((!option && !operand) || text_is(given, "-"))
         return NULL;
-    }
-    Error *err = line_read_all(message);
-    if (text_after(buf_text(message), "\uFEFF"))
-        buf_consume(message, strlen("\uFEFF"));
-    while (message->length && strspn(message->data + message->length - 1, "\r\n"))
-        buf_resize(message, message->length - 1);
+    Error *err = text_is_blank(given) ? empty_message() : check_text(given, strlen(given), "the message");
+    if (!err)
+        *words = MOVE(given);
     return err;
 }
 
-static Error *check_message(const Buf *message) {
-    const char *text = buf_text(message);
-    if (strlen(text) < message->length || u8_check((const uint8_t *)text, message->length))
-        return error_remedy(error_new(ERR_INVALID, "the message is not UTF-8 text"), "convert it with iconv");
-    if (text_is_blank(text))
-        return error_remedy(error_new(ERR_INVALID, "the message is empty"),
-                            "give it as an argument, with -m, or on stdin");
+static Error *read_input(Buf *input, size_t limit, bool is_whole_message) {
+    Error *err = stdin_read_all(input, limit);
+    if (err)
+        return err;
+    if (text_after(buf_text(input), "\uFEFF"))
+        buf_consume(input, strlen("\uFEFF"));
+    while (input->length && strspn(input->data + input->length - 1, "\r\n"))
+        buf_resize(input, input->length - 1);
+    err = check_text(buf_text(input), input->length, is_whole_message ? "the message" : "stdin");
+    if (err)
+        return is_whole_message ? err : error_remedy(err, "convert it with iconv; " STDIN_STEP);
+    if (!text_is_blank(buf_text(input)))
+        return NULL;
+    buf_clear(input);
+    return is_whole_message ? empty_message() : NULL;
+}
+
+/* A pipe that some parent process left open may never give a byte, so it is not waited for long. */
+static Error *decide_on_input(const json_t *args, bool *reads) {
+    *reads = jbool(args, "stdin");
+    if (*reads || jbool(args, "no-stdin") || !stdin_is_redirected())
+        return NULL;
+    AUTO(Error) err = stdin_wait(STDIN_WAIT_MS);
+    *reads = !err;
+    if (!error_is(err, ERR_TIMEOUT))
+        return MOVE(err);
+    output(
+        stderr, YELLOW,
+        "warning: stdin gave nothing in %d s, so the message goes without it; --stdin waits, and --no-stdin "
+        "never reads\n",
+        STDIN_WAIT_MS / 1000);
     return NULL;
 }
 
@@ -59,6 +100,8 @@ static Error *check_flags(Conversation *conversation, const json_t *args) {
         return error_new(ERR_INVALID, "--thread-id and --continue both choose the conversation: give one");
     if (jget(args, "thread-id") && text_is_blank(jstr(args, "thread-id")))
         return error_new(ERR_INVALID, "--thread-id is empty");
+    if (jbool(args, "stdin") && jbool(args, "no-stdin"))
+        return error_new(ERR_INVALID, "--stdin and --no-stdin cannot be used together");
     Error *err = timeout ? error_wrap(duration_parse(timeout, &conversation->timeout_ms), "--timeout") : NULL;
     if (!err && timeout && !conversation->timeout_ms)
         return error_new(ERR_INVALID, "--timeout must be longer than 0");
@@ -68,13 +111,23 @@ static Error *check_flags(Conversation *conversation, const json_t *args) {
 Error *conversation_prepare(Conversation *conversation, const json_t *args, size_t first, char **message) {
     conversation->client.args = args;
     conversation->started = json_array();
-    Error *err = check_flags(conversation, args);
-    if (err || (!jget(args, "message") && !verb_operand(args, first) && line_has_terminal()))
+    AUTO(char) words = NULL;
+    Error *err = check_flags(conversation, args) ?: read_words(args, first, &words);
+    bool asks_for_stdin = jget(args, "message") || verb_operand(args, first) || jbool(args, "stdin");
+    if (err || (!words && !asks_for_stdin && line_has_terminal()))
         return err;
-    AUTO_BUF text = {0};
-    err = read_message(args, first, &text) ?: check_message(&text);
+    if (!words && jbool(args, "no-stdin"))
+        return empty_message();
+    bool reads = true;
+    err = words ? decide_on_input(args, &reads) : NULL;
+    if (!err && reads)
+        err = read_input(&conversation->input, DEFAULT_MAX_REQUEST_BYTES, !words);
+    /* The swarm may have a higher limit, but cannot be asked yet. */
+    conversation->input_goes_on = error_is(err, ERR_TOO_LARGE);
+    if (conversation->input_goes_on)
+        error_free(MOVE(err));
     if (!err)
-        *message = buf_take(&text);
+        *message = xstrdup(words ?: "");
     return err;
 }
 
@@ -112,10 +165,35 @@ static Error *expand(Conversation *conversation, const char *message, char **exp
     return err;
 }
 
+static Error *read_rest_of_input(Conversation *conversation, bool is_whole_message) {
+    Error *err = conversation_meet(conversation);
+    size_t limit = (size_t)jint_or(conversation->status, "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES);
+    err = err ?: read_input(&conversation->input, limit, is_whole_message);
+    if (error_is(err, ERR_TOO_LARGE))
+        return error_remedy(err, "send less, or raise limits.max_request_bytes; " STDIN_STEP);
+    return err;
+}
+
+/* What came on stdin follows a command's expansion, so that it is not split into the command's words. */
+static Error *compose(Conversation *conversation, const char *message, char **text) {
+    Error *err = conversation->input_goes_on ? read_rest_of_input(conversation, !*message) : NULL;
+    size_t bytes = conversation->input.length;
+    AUTO(char) input = buf_take(&conversation->input);
+    AUTO(char) expanded = NULL;
+    err = err ?: expand(conversation, *message ? message : input, &expanded);
+    if (err)
+        return err;
+    bool has_both = *message && bytes;
+    if (has_both)
+        output(stderr, DIM, "The message includes %s from stdin; " STDIN_STEP ".\n", size_text(bytes).text);
+    *text = has_both ? xformat("%s\n\n%s", expanded, input) : MOVE(expanded);
+    return NULL;
+}
+
 Error *conversation_send(Conversation *conversation, const char *message) {
     Client *client = &conversation->client;
     AUTO(char) text = NULL;
-    Error *err = expand(conversation, message, &text);
+    Error *err = compose(conversation, message, &text);
     if (err)
         return err;
     AUTO(json_t) body =

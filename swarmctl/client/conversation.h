@@ -9,6 +9,8 @@ typedef struct {
     uint64_t timeout_ms;
     json_t *status;  /* the agent's, once conversation_meet() has fetched it */
     json_t *started; /* the trace ids of its runs */
+    Buf input;       /* from stdin, until it is sent */
+    bool input_goes_on;
 } Conversation;
 
 extern const Flag conversation_flags[];
@@ -16,12 +18,13 @@ extern const Flag conversation_flags[];
 void conversation_clear(Conversation *conversation);
 #define AUTO_CONVERSATION __attribute__((cleanup(conversation_clear))) Conversation
 
-/* Checks the flags, and gives the message in --message, the operands from `first` on, or stdin: NULL if there
- * is none and somebody can be asked for one. The caller frees it. */
+/* Checks the flags, reads stdin, and gives the message in --message or the operands from `first` on: empty if
+ * stdin is all of it, and NULL if there is none and somebody can be asked for one. The caller frees it. */
 MUST_USE Error *conversation_prepare(Conversation *conversation, const json_t *args, size_t first,
                                      char **message);
 /* Once the client has its pool: checks the agent and picks the thread. */
 MUST_USE Error *conversation_begin(Conversation *conversation);
 MUST_USE Error *conversation_meet(Conversation *conversation);
-/* Sends the message, or the command that it names, and follows the run; with --detach, prints its id. */
+/* Sends the message, or the command that it names, with what came on stdin, and follows the run; with
+ * --detach, prints its id. */
 MUST_USE Error *conversation_send(Conversation *conversation, const char *message);

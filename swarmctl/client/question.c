@@ -1,7 +1,5 @@
 #include "swarmctl/client/question.h"
 
-#include <termios.h>
-
 #include "lib/base/json_schema.h"
 #include "lib/net/url.h"
 #include "swarmctl/terminal/line.h"
@@ -72,9 +70,11 @@ Error *question_parse_answer(const char *text, const json_t *schema, json_t **an
         *answer = MOVE(value);
         return NULL;
     }
-    AUTO(json_t) parsed = is_word(text, "yes") || is_word(text, "no")
-                              ? json_boolean(is_word(text, "yes"))
-                              : json_loads(text, JSON_DECODE_ANY, NULL);
+    AUTO(json_t) parsed = NULL;
+    if (is_word(text, "yes") || is_word(text, "no"))
+        parsed = json_boolean(is_word(text, "yes"));
+    else
+        error_free(json_parse(text, strlen(text), &parsed));
     Error *err = parsed ? json_schema_check(schema, parsed) : MOVE(misfit);
     if (!err)
         *answer = MOVE(parsed);
@@ -148,7 +148,7 @@ static Error *ask_input(const json_t *schema, json_t **reply) {
 }
 
 Error *question_ask(const json_t *question, json_t **reply) {
-    tcflush(STDIN_FILENO, TCIFLUSH); /* what was typed before it appeared is no answer to it */
+    line_discard_typed(); /* what was typed before it appeared is no answer to it */
     question_show(question);
     return is_approval(question) ? ask_approval(question, reply) : ask_input(jget(question, "schema"), reply);
 }

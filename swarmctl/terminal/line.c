@@ -3,67 +3,76 @@
 #include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
-#include <poll.h>
+#include <termios.h>
 #include <wchar.h>
 
-#include "swarmctl/terminal/output.h"
+#include "swarmctl/terminal/stdin.h"
 
 #define PASTE_BEGINS "\033[200~"
 #define PASTE_ENDS "\033[201~"
 
-enum { HISTORY_LINES = 1000, MAX_INPUT_MIB = 256 };
+/* Nobody types within PASTE_GAP_MS of pressing Enter. */
+enum { HISTORY_LINES = 1000, PASTE_GAP_MS = 15 };
 
 /* There is one terminal, so there is one editor, made on first use. */
 static struct {
     EditLine *editor;
     History *history;
     const char *prompt;
+    Buf keys; /* read from the terminal; the editor has had the first `taken` */
+    size_t taken;
+    bool is_in_paste;
     Error *err; /* what interrupted this line */
 } reading;
-
-typedef struct {
-    Op op;
-    Watch watch;
-} KeyWait;
 
 bool line_has_terminal(void) {
     return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
 }
 
-static void key_came(uint32_t events, void *op) {
-    op_finish(op, NULL, NULL);
+void line_discard_typed(void) {
+    tcflush(STDIN_FILENO, TCIFLUSH);
+    reading.taken = reading.keys.length;
 }
 
-static void key_wait_clear(void *self) {
-    watch_clear(&((KeyWait *)self)->watch);
+static bool is_line_end(char byte) {
+    return byte == '\r' || byte == '\n';
 }
 
-static Op *key_wait_start(Then then) {
-    static const OpType type = {.size = sizeof(KeyWait), .clear = key_wait_clear};
-    KeyWait *wait = op_new(&type, then);
-    watch_set(&wait->watch, STDIN_FILENO, EPOLLIN, key_came, wait);
-    return &wait->op;
+static bool is_plain_text(const char *bytes, size_t length) {
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)bytes[i] < ' ' && bytes[i] != '\t' && !is_line_end(bytes[i]))
+            return false;
+    return true;
 }
 
-static Error *await_input(void) {
-    bool ready = poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) == 1;
-    return ready ? NULL : AWAIT(NULL, key_wait_start(AWAITED));
-}
-
-Error *line_read_all(Buf *text) {
-    while (text->length <= MAX_INPUT_MIB * MIB) {
-        Error *err = await_input();
-        ssize_t got = err ? 0 : read(STDIN_FILENO, buf_reserve(text, 64 * KIB), 64 * KIB);
-        if (got <= 0)
-            return got ? error_errno("read stdin") : err;
-        buf_resize(text, text->length + (size_t)got);
-    }
-    return error_new(ERR_TOO_LARGE, "stdin holds more than the limit of %d MiB", MAX_INPUT_MIB);
+/* A paste comes without marks from a terminal that has none, and from any while no prompt is shown. So lines
+ * that arrive in one burst are marked here. A final line end stays outside the marks, and sends them. */
+static void mark_burst(Buf *keys) {
+    if (!strpbrk(keys->data, "\r\n") || !is_plain_text(keys->data, keys->length))
+        return;
+    for (bool ended = false; !ended && !reading.err && stdin_is_ready(PASTE_GAP_MS);)
+        reading.err = stdin_read_some(keys, &ended);
+    size_t length = keys->length;
+    while (length && is_line_end(keys->data[length - 1]))
+        length--;
+    if (strcspn(keys->data, "\r\n") >= length || !is_plain_text(keys->data, length))
+        return;
+    AUTO(char) burst = buf_take(keys);
+    buf_printf(keys, PASTE_BEGINS "%.*s" PASTE_ENDS "%.1s", (int)length, burst, burst + length);
 }
 
 static bool read_byte(char *byte) {
-    reading.err = reading.err ?: await_input();
-    return !reading.err && read(STDIN_FILENO, byte, 1) == 1;
+    if (!reading.err && reading.taken == reading.keys.length) {
+        buf_clear(&reading.keys);
+        reading.taken = 0;
+        reading.err = stdin_read_some(&reading.keys, &(bool){false});
+        if (reading.keys.length && !reading.is_in_paste)
+            mark_burst(&reading.keys);
+    }
+    if (reading.err || !reading.keys.length)
+        return false;
+    *byte = reading.keys.data[reading.taken++];
+    return true;
 }
 
 static int read_character(EditLine *editor, wchar_t *character) {
@@ -82,17 +91,24 @@ static int read_character(EditLine *editor, wchar_t *character) {
 static unsigned char take_paste(EditLine *editor, int key) {
     AUTO_BUF pasted = {0};
     size_t mark = strlen(PASTE_ENDS);
-    for (char byte, last = 0; read_byte(&byte); last = byte) {
-        if (byte != '\n' || last != '\r')
-            buf_add(&pasted, byte == '\r' ? "\n" : &byte, 1);
-        if (pasted.length >= mark && text_is(pasted.data + pasted.length - mark, PASTE_ENDS)) {
-            AUTO_BUF text = {0};
-            text_add_printable(&text, pasted.data, pasted.length - mark);
-            el_insertstr(editor, buf_text(&text));
-            return CC_REFRESH;
-        }
+    reading.is_in_paste = true;
+    for (char byte, last = 0; reading.is_in_paste && read_byte(&byte);) {
+        /* CR LF is one line end. The terminal's editing mode swaps the two. */
+        bool ends_pair = is_line_end(last) && is_line_end(byte) && byte != last;
+        last = ends_pair ? 0 : byte;
+        if (!ends_pair)
+            buf_add(&pasted, is_line_end(byte) ? "\n" : &byte, 1);
+        reading.is_in_paste =
+            pasted.length < mark || !text_is(pasted.data + pasted.length - mark, PASTE_ENDS);
     }
-    return CC_EOF;
+    if (reading.is_in_paste) {
+        reading.is_in_paste = false;
+        return CC_EOF;
+    }
+    AUTO_BUF text = {0};
+    text_add_printable(&text, pasted.data, pasted.length - mark);
+    el_insertstr(editor, buf_text(&text));
+    return CC_REFRESH;
 }
 
 static const char *prompt_of(EditLine *editor) {
@@ -118,7 +134,7 @@ static EditLine *editor_new(History *earlier) {
 }
 
 static void mark_pastes(bool on) {
-    if (output_has_colour(stderr))
+    if (!text_is(getenv("TERM"), "dumb"))
         fputs(on ? "\033[?2004h" : "\033[?2004l", stderr);
 }
 
@@ -134,9 +150,10 @@ static void load_history(const char *file) {
 Error *line_read(const char *prompt, const char *history_file, char **line) {
     reading.history = reading.history ?: history_init();
     reading.editor = reading.editor ?: editor_new(reading.history);
-    reading.prompt = prompt;
+    reading.prompt = prompt + strspn(prompt, "\n"); /* libedit takes it for one line */
     load_history(history_file);
     mark_pastes(true);
+    fwrite(prompt, 1, (size_t)(reading.prompt - prompt), stderr);
     /* libedit would show the prompt first, and lose a Ctrl-D that came before it had set the terminal up. */
     el_set(reading.editor, EL_PREP_TERM, 1);
     const char *typed = el_gets(reading.editor, &(int){0});

@@ -10,5 +10,5 @@ bool line_has_terminal(void);
  * line, which has no final newline and is NULL at the end of input. Fails with the error that is given to
  * op_interrupt_await(). */
 MUST_USE Error *line_read(const char *prompt, const char *history, char **line);
-/* Appends the rest of stdin, whatever it is, and can be interrupted likewise. */
-MUST_USE Error *line_read_all(Buf *text);
+/* Forgets what was typed and has not been read. */
+void line_discard_typed(void);

@@ -26,7 +26,8 @@ static const Verb invoke_verb = {
     .operands = "[MESSAGE]",
     .max_operands = SIZE_MAX,
     .help = "Send a message to an agent and watch its tree work",
-    .details = "The answer goes to stdout and the progress to stderr. Ctrl-C cancels the whole tree.",
+    .details = "What is piped in follows the message.\n"
+               "The answer goes to stdout and the progress to stderr. Ctrl-C cancels the whole tree.",
     .group = GROUP_RUNS,
     .flags = {conversation_flags, flags},
     .run = invoke,

@@ -111,7 +111,7 @@ def test_messages_threads_and_bad_usage(swarm, model):
     for args, typed, sent in [
         ([], "\ufeffline one\nline two\r\n", "line one\nline two"),
         (["-m", "-"], "piped", "piped"),
-        (["--", "-1", "is odd"], "ignored", "-1 is odd"),
+        (["--", "-1", "is odd"], "", "-1 is odd"),
         (["/plain now, it's late"], "", "Fix it. now, it's late"),
         (["/args it's 'b c' d"], "", "b c|none|3|it's, b c, d|b c d|it's b c d"),
         (["/etc/hosts is a file"], "", "/etc/hosts is a file"),
