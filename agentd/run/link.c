@@ -1,6 +1,7 @@
 #include "agentd/run/link.h"
 
 #include "lib/base/log.h"
+#include "lib/spec/journal.h"
 
 enum {
     DEFAULT_RECONNECT_TIMEOUT_MS = 60000,
@@ -15,8 +16,10 @@ const json_t *link_peer(const Link *link) {
 }
 
 bool link_fault_may_pass(const Error *err) {
-    return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT) || error_is(err, ERR_STORAGE) ||
-           error_is(err, ERR_BUSY) || error_is(err, ERR_CANCELLED);
+    if (error_is(err, ERR_STORAGE))
+        return !text_is(err->code, JOURNAL_DAMAGED);
+    return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT) || error_is(err, ERR_BUSY) ||
+           error_is(err, ERR_CANCELLED);
 }
 
 static void paused(Error *err, json_t *nothing, void *user) {

@@ -1,9 +1,12 @@
 #include "agentd/store/database.h"
 
 #include <sqlite3.h>
+#include <sys/stat.h>
 
+#include "agentd/store/blank_pages.h"
 #include "agentd/store/text_search.h"
 #include "lib/base/embed.h"
+#include "lib/spec/journal.h"
 
 EMBED(schema_1, "agentd/store/schema.sql");
 
@@ -19,6 +22,7 @@ typedef struct {
 
 static sqlite3 *db;
 static Buf prepared; /* of Prepared, found by the address of their text */
+static bool is_pinned;
 
 static void pack_text(Buf *values, const char *text, const json_t *json) {
     size_t at = values->length;
@@ -71,18 +75,23 @@ static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
     }
 }
 
+Error *database_damaged(const char *how) {
+    Error *err = error_new(ERR_STORAGE, "its journal is damaged: %s", how);
+    return error_remedy(error_code(err, JOURNAL_DAMAGED), JOURNAL_DAMAGED_REMEDY);
+}
+
 static Error *last_error(void) {
     int code = sqlite3_errcode(db), number = code == SQLITE_IOERR ? sqlite3_system_errno(db) : 0;
     bool of_statement = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT || code == SQLITE_TOOBIG;
-    if (code == SQLITE_NOTADB)
-        return error_new(ERR_INVALID, "it is damaged, or not a journal");
+    if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
+        return database_damaged(sqlite3_errmsg(db));
     if (code == SQLITE_BUSY)
         return error_new(ERR_CONFLICT, "another agentd is using it");
     Error *err = error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
                            number ? ": " : "", number ? strerror(number) : "");
     if (code == SQLITE_FULL || code == SQLITE_IOERR)
         return error_remedy(err, "free some disk space; runs carry on when there is room");
-    return code == SQLITE_CORRUPT ? error_remedy(err, "swarmctl restore, from a backup") : err;
+    return err;
 }
 
 static sqlite3_stmt *compile(const char *sql) {
@@ -117,8 +126,11 @@ static Error *read_row(sqlite3_stmt *compiled, json_t *rows) {
         const char *name = sqlite3_column_name(compiled, column);
         bool is_json = text_ends_with(name, "_json");
         json_t *value = read_column(compiled, column, is_json);
-        if (!value)
-            return error_new(ERR_FAILED, "a stored %s is damaged", name);
+        if (!value) {
+            Error *err = database_damaged("a record cannot be read");
+            err->kind = ERR_FAILED; /* of this statement alone */
+            return err;
+        }
         json_object_setn_new_nocheck(row, name, strlen(name) - (is_json ? strlen("_json") : 0), value);
     }
     return NULL;
@@ -164,17 +176,33 @@ void database_roll_back(void) {
         error_free(run_plain("ROLLBACK", NULL));
 }
 
-static Error *run_script(const char *sql) {
+Error *database_run_script(const char *sql) {
     return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error();
+}
+
+static Error *checkpoint(void) {
+    return sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ? last_error() : NULL;
 }
 
 Error *database_pin(void) {
     sqlite3_wal_autocheckpoint(db, 0);
-    return sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ? last_error() : NULL;
+    is_pinned = true;
+    return checkpoint();
 }
 
 Error *database_unpin(void) {
+    is_pinned = false;
     return sqlite3_wal_autocheckpoint(db, CHECKPOINT_PAGES) ? last_error() : NULL;
+}
+
+Error *database_check_pages(uint32_t *last, uint32_t count) {
+    if (!blank_page_find(db, last, count))
+        return NULL;
+    /* A checkpoint that was cut short leaves blank pages too, which the next one fills. */
+    Error *err = is_pinned ? NULL : checkpoint();
+    uint32_t page = err ? 0 : blank_page_find(db, last, count);
+    AUTO(char) how = xformat("page %u holds only zeros", page);
+    return page ? database_damaged(how) : err;
 }
 
 static Error *read_format(size_t *format) {
@@ -194,18 +222,29 @@ static Error *read_format(size_t *format) {
 }
 
 static Error *migrate(size_t format) {
-    Error *err = format ? NULL : run_script("PRAGMA auto_vacuum = INCREMENTAL");
-    err = err ?: run_script("PRAGMA journal_mode = WAL");
+    Error *err = format ? NULL : database_run_script("PRAGMA auto_vacuum = INCREMENTAL");
+    err = err ?: database_run_script("PRAGMA journal_mode = WAL");
     for (; !err && format < COUNT(migrations); format++) {
         AUTO(char) script =
             xformat("BEGIN; %s; PRAGMA user_version = %zu; PRAGMA application_id = %d; COMMIT",
                     migrations[format], format + 1, APPLICATION_ID);
-        err = run_script(script);
+        err = database_run_script(script);
     }
     return err;
 }
 
-Error *database_open(const char *path) {
+/* Before SQLite opens it, which would delete the log of an empty file. */
+static Error *check_present(const char *path) {
+    struct stat about;
+    if (stat(path, &about) < 0)
+        return errno == ENOENT ? database_damaged("the file is missing") : NULL;
+    return about.st_size ? NULL : database_damaged("the file is empty");
+}
+
+Error *database_open(const char *path, bool may_be_new) {
+    Error *err = may_be_new ? NULL : check_present(path);
+    if (err)
+        return err;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL))
         return last_error();
@@ -213,9 +252,13 @@ Error *database_open(const char *path) {
     text_search_register(db);
     size_t format = 0;
     /* The exclusive lock keeps a second daemon out, and spares a lock call for each commit. */
-    return run_script("PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-                      "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
-               ?: read_format(&format) ?: migrate(format) ?: run_script("BEGIN EXCLUSIVE; COMMIT");
+    err = database_run_script(
+              "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+              "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
+              ?: read_format(&format);
+    if (!err && !format && !may_be_new)
+        err = database_damaged("the file has no tables");
+    return err ?: migrate(format) ?: database_run_script("BEGIN EXCLUSIVE; COMMIT");
 }
 
 void database_close(void) {

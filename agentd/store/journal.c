@@ -5,11 +5,16 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "agentd/store/damage.h"
 #include "agentd/store/database.h"
+#include "agentd/store/journal_files.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/spec/journal.h"
 
 enum { RETRY_MS = 500, GATHER_MS = 5 };
+/* The file is checked in pieces, so that neither start-up nor a commit waits longer for a large one. */
+enum { PAGES_AT_START = 4096, PAGES_AT_ONCE = 256, CHECK_PAUSE_MS = 2 };
 
 typedef struct Query Query;
 
@@ -31,17 +36,19 @@ struct Query {
 
 /* The loop's side. */
 static struct {
-    char *path;
+    char *dir, *path;
     Callback *on_change;
     Jobs gathered;
     uint64_t tickets, synced;
     bool is_held;
-    Error *fault;
+    Error *fault, *damage;
+    bool is_new, has_started, is_unusable; /* see damage.h */
     Soon hand_over;
     uint64_t gathered_at_ms; /* when the first of them was */
-    Timer gathering, retry;
+    Timer gathering, retry, checking;
     Watch watch;
     pthread_t thread;
+    bool has_thread;
 } journal = {.gathered = STAILQ_HEAD_INITIALIZER(journal.gathered)};
 
 /* Between the loop and the thread. */
@@ -52,8 +59,10 @@ static struct {
     Jobs queued, done;
     bool has_work, closing;
     Error *fault;
+    uint32_t checked_page; /* 0 once all are. The loop reads it only between two pieces of the check. */
 } shared = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
+    .done_fd = -1,
     .wake = PTHREAD_COND_INITIALIZER,
     .queued = STAILQ_HEAD_INITIALIZER(shared.queued),
     .done = STAILQ_HEAD_INITIALIZER(shared.done),
@@ -85,9 +94,10 @@ static Error *commit(Jobs *batch) {
         job->err = MOVE(err);
     }
     err = err ?: database_commit();
-    if (err)
-        database_roll_back();
-    return error_wrap(err, "the journal cannot be written");
+    if (!err)
+        return NULL;
+    database_roll_back();
+    return text_is(err->code, JOURNAL_DAMAGED) ? err : error_wrap(err, "the journal cannot be written");
 }
 
 /* Answers the queries of a failed batch from what is on disk, and leaves its writes in it. */
@@ -150,15 +160,27 @@ static void hand_over(void *closing) {
     pthread_cond_signal(&shared.wake);
 }
 
+static bool note_damage(const Error *err) {
+    if (!err || !text_is(err->code, JOURNAL_DAMAGED))
+        return false;
+    if (!journal.damage) {
+        log_error(NULL, "%s; try %s", err->message, err->remedy);
+        journal.damage = error_copy(err);
+        journal.damage->kind = ERR_STORAGE;
+    }
+    return true;
+}
+
 /* Takes `fault`. */
 static void note_fault(Error *fault) {
+    note_damage(fault);
     if (fault && !journal.fault)
         log_error(NULL, "%s", fault->message);
     if (!fault && journal.fault)
         log_info(NULL, "the journal can be written again");
     error_free(journal.fault);
     journal.fault = fault;
-    if (fault)
+    if (fault && !journal.is_unusable)
         timer_set(&journal.retry, RETRY_MS, hand_over, NULL);
 }
 
@@ -174,6 +196,10 @@ static void collect(uint32_t events, void *unused) {
     for (Job *job = STAILQ_FIRST(&done), *next; job; job = next) {
         next = STAILQ_NEXT(job, link);
         journal.synced = MAX(journal.synced, job->ticket);
+        if (note_damage(job->err) && !journal.has_started) {
+            journal.is_unusable = true;
+            error_free(MOVE(job->err));
+        }
         if (job->query) {
             job->query->job = NULL;
             op_finish(&job->query->op, MOVE(job->err), MOVE(job->rows));
@@ -211,6 +237,8 @@ static Job *queue_job(const char *sql, const char *types, va_list values) {
 }
 
 uint64_t journal_write(const char *sql, const char *types, ...) {
+    if (journal.is_unusable)
+        return ++journal.tickets;
     va_list values;
     va_start(values, types);
     Job *job = queue_job(sql, types, values);
@@ -227,6 +255,10 @@ static void query_clear(void *self) {
 Op *journal_query_start(Then then, const char *sql, const char *types, ...) {
     static const OpType type = {.size = sizeof(Query), .clear = query_clear};
     Query *query = op_new(&type, then);
+    if (journal.is_unusable) {
+        op_finish(&query->op, journal.has_started ? error_copy(journal.damage) : NULL, NULL);
+        return &query->op;
+    }
     va_list values;
     va_start(values, types);
     query->job = queue_job(sql, types, values);
@@ -238,8 +270,47 @@ Op *journal_query_start(Then then, const char *sql, const char *types, ...) {
 
 Op *journal_call_start(Error *(*call)(void), Then then) {
     Query *query = (Query *)journal_query_start(then, "SELECT 1", "");
-    query->job->call = call;
+    if (query->job)
+        query->job->call = call;
     return &query->op;
+}
+
+static Error *check_piece(void) {
+    return database_check_pages(&shared.checked_page, PAGES_AT_ONCE);
+}
+
+static void check_next_piece(void *unused);
+
+static void piece_checked(Error *err, json_t *rows, void *unused) {
+    json_decref(rows);
+    if (shared.checked_page && !journal.damage)
+        timer_set(&journal.checking, err ? RETRY_MS : CHECK_PAUSE_MS, check_next_piece, NULL);
+    error_free(err);
+}
+
+static void check_next_piece(void *unused) {
+    timer_clear(&journal.checking);
+    journal_call_start(check_piece, (Then){.done = piece_checked});
+}
+
+void journal_end_start_up(void) {
+    journal.has_started = true;
+    piece_checked(NULL, NULL, NULL);
+}
+
+const Error *journal_damage(void) {
+    return journal.damage;
+}
+
+bool journal_is_new(void) {
+    return journal.is_new;
+}
+
+Error *journal_set_aside(void) {
+    if (!journal.damage)
+        return error_new(ERR_CONFLICT, "its journal is not damaged");
+    journal.is_unusable = true;
+    return journal_files_set_aside(journal.dir);
 }
 
 void journal_hold(bool held) {
@@ -253,7 +324,7 @@ uint64_t journal_synced(void) {
 }
 
 const Error *journal_fault(void) {
-    return journal.fault;
+    return journal.is_unusable ? journal.damage : journal.fault;
 }
 
 static json_int_t size_of(const char *path) {
@@ -264,21 +335,26 @@ static json_int_t size_of(const char *path) {
 json_t *journal_sizes(void) {
     AUTO(char) log_path = xformat("%s-wal", journal.path);
     struct statvfs disk = {0};
-    statvfs(journal.path, &disk);
+    statvfs(journal.dir, &disk);
     return json_pack("{s:I, s:I, s:I}", "journal_bytes", size_of(journal.path) + size_of(log_path),
                      "disk_free_bytes", (json_int_t)disk.f_bavail * (json_int_t)disk.f_frsize, "disk_bytes",
                      (json_int_t)disk.f_blocks * (json_int_t)disk.f_frsize);
 }
 
 Error *journal_open(const char *dir, Callback *on_change) {
-    journal.path = path_join(dir, "journal.db");
+    journal.dir = xstrdup(dir);
+    journal.path = path_join(dir, JOURNAL_FILE);
     journal.on_change = on_change;
-    Error *err = dir_create(dir, 0700) ?: database_open(journal.path);
+    AUTO(Error) err = journal_files_open(dir, &journal.is_new);
+    journal.is_unusable = note_damage(err);
     if (err)
-        return error_wrap(err, "open the journal %s", journal.path);
+        return journal.is_unusable ? NULL : error_wrap(MOVE(err), "open the journal %s", journal.path);
+    err = database_check_pages(&shared.checked_page, PAGES_AT_START);
+    note_damage(err);
     shared.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     watch_set(&journal.watch, shared.done_fd, EPOLLIN, collect, NULL);
     errno = pthread_create(&journal.thread, NULL, commit_batches, NULL);
+    journal.has_thread = !errno;
     return errno ? error_errno("start the journal's thread") : NULL;
 }
 
@@ -286,8 +362,10 @@ void journal_close(void) {
     soon_clear(&journal.hand_over);
     timer_clear(&journal.gathering);
     timer_clear(&journal.retry);
+    timer_clear(&journal.checking);
     hand_over(&journal);
-    pthread_join(journal.thread, NULL);
+    if (journal.has_thread)
+        pthread_join(journal.thread, NULL);
     for (Job *job; (job = STAILQ_FIRST(&shared.done));) {
         STAILQ_REMOVE_HEAD(&shared.done, link);
         job_free(job);
@@ -296,4 +374,5 @@ void journal_close(void) {
     fd_close(&shared.done_fd);
     database_close();
     free(MOVE(journal.path));
+    free(MOVE(journal.dir));
 }

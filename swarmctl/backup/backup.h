@@ -1,12 +1,14 @@
 /* A backup is a .tar.gz of, in this order:
- *   backup.json            {format, version, created_at, swarm, runtime, changes, agents, files}
+ *   backup.json            {format, version, created_at, swarm, runtime, changes, agents, files,
+ *                           options?, folder?}
  *   agents/AGENT/PART/…    see storage.h
  *   files/…                the swarm's files, such as imported packages
  *   digest                 BLAKE2b of the data and names of all the above, in hex
- * `changes` and `agents` are the pool's, and `files` is where they expect the swarm's files. It holds no
- * spec, and none of the pool's secrets. */
+ * `changes` and `agents` are the pool's, and `files` is where they expect the swarm's files. `options` are
+ * as in options.h, for a project in `folder`. It holds no spec, and none of the pool's secrets. */
 #pragma once
 
+#include "swarmctl/backup/carryover.h"
 #include "swarmctl/backup/tarball.h"
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/runtime/storage.h"
@@ -15,16 +17,21 @@
 #define BACKUP_DIGEST "digest"
 enum { BACKUP_FORMAT = 1 };
 
-/* Of a swarm that runs or is down, whose lock the caller holds. `path` appears whole or not at all. */
+/* Of a swarm that runs or is down, whose lock the caller holds. `path` appears whole, with sound journals, or
+ * not at all. */
 MUST_USE Error *backup_write(json_t *pool, const char *path);
 
 /* Whether the file begins as a backup does. */
 bool backup_is_at(const char *path);
 /* Reads the whole file and checks it. The caller owns the manifest. */
 MUST_USE Error *backup_verify(int fd, json_t **manifest);
+/* Unpacks each journal of a verified backup in the folder `scratch`, and checks it. The error names all that
+ * are damaged, and has the code JOURNAL_DAMAGED. */
+MUST_USE Error *backup_check_journals(int fd, const char *scratch);
 /* Gives the parts in a verified backup to the runtime of `pool`, which has none yet. `placements` is by
  * agent. */
-MUST_USE Error *backup_unpack(int fd, const json_t *pool, const json_t *placements);
+MUST_USE Error *backup_unpack(int fd, const json_t *pool, const json_t *placements,
+                              const Carryover *carryover);
 
 /* For the two halves. */
 

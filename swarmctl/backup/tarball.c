@@ -52,6 +52,14 @@ Error *tarball_create(int fd, bool compressed, Tarball **out) {
     return err;
 }
 
+Tarball *tarball_disk_writer(void) {
+    Tarball *disk = archive_write_disk_new();
+    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
+                                             ARCHIVE_EXTRACT_SECURE_SYMLINKS |
+                                             ARCHIVE_EXTRACT_SECURE_NODOTDOT);
+    return disk;
+}
+
 Error *tarball_next(Tarball *reader, TarEntry **entry) {
     int status = archive_read_next_header(reader, entry);
     if (status == ARCHIVE_EOF)
@@ -176,10 +184,7 @@ Error *tarball_unpack(int fd, const char *name, const char *path) {
     AUTO(char) real = realpath(path, NULL); /* as libarchive refuses a link anywhere in a path */
     if (err || !real)
         return err ?: error_errno("open %s", path);
-    AUTO(Tarball) disk = archive_write_disk_new();
-    archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
-                                             ARCHIVE_EXTRACT_SECURE_SYMLINKS |
-                                             ARCHIVE_EXTRACT_SECURE_NODOTDOT);
+    AUTO(Tarball) disk = tarball_disk_writer();
     for (TarEntry *entry; !err && !(err = tarball_next(reader, &entry)) && entry;) {
         AUTO(TarEntry) moved = NULL;
         err = tarball_move(entry, name, real, &moved)

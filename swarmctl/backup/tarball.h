@@ -15,6 +15,8 @@ DEFINE_AUTO(TarEntry, archive_entry_free)
 /* Both begin at the start of the file. `fd` is borrowed. */
 MUST_USE Error *tarball_open(int fd, Tarball **reader);
 MUST_USE Error *tarball_create(int fd, bool compressed, Tarball **writer);
+/* A writer that makes files of its entries, and follows no link. The caller frees it. */
+MUST_USE Tarball *tarball_disk_writer(void);
 /* NULL unless a libarchive call returned a `status` that is worse than a warning. */
 MUST_USE Error *tarball_check(Tarball *tarball, la_ssize_t status);
 /* `*entry` is borrowed, and NULL at the end. */

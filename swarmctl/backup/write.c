@@ -1,8 +1,10 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
+#include "lib/spec/journal.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/backup/options.h"
 #include "swarmctl/backup/snapshot.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
@@ -34,6 +36,8 @@ static Error *add_manifest(Backup *backup) {
                   jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
     AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
     jset(manifest, "files", json_text(files));
+    jset(manifest, "options", backup_options(pool));
+    jset(manifest, "folder", json_share(jget(pool, "folder")));
     AUTO(char) text = json_pretty(manifest);
     crypto_generichash_update(&backup->digest, (unsigned char *)text, strlen(text));
     return add_text(backup, BACKUP_MANIFEST, text);
@@ -41,7 +45,7 @@ static Error *add_manifest(Backup *backup) {
 
 /* The log holds what came after the snapshot, and a spec holds keys. */
 static bool is_left_out(const Backup *backup, const char *path) {
-    return (backup->snapshot && text_is(path, PART_JOURNAL "/journal.db-wal")) ||
+    return (backup->snapshot && text_is(path, PART_JOURNAL "/" JOURNAL_FILE "-wal")) ||
            text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME);
 }
 
@@ -130,7 +134,9 @@ Error *backup_write(json_t *pool, const char *path) {
     AUTO_FD fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return error_errno("create %s", path);
-    err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd);
+    err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd) ?: backup_check_journals(fd, dir);
+    if (err && text_is(err->code, JOURNAL_DAMAGED))
+        err = error_remedy(err, JOURNAL_DAMAGED_REMEDY);
     if (!err && (fsync(fd) < 0 || rename(draft, path) < 0))
         err = error_errno("write %s", path);
     if (err)

@@ -1,3 +1,5 @@
+#include "swarmctl/swarm/down.h"
+
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
@@ -66,7 +68,7 @@ static Error *stop_in(const char *runtime_name, const json_t *pool, bool volumes
     return err ?: AWAIT(NULL, runtime->down_start(swarm, volumes, AWAITED));
 }
 
-Error *swarm_stop(const json_t *found, bool volumes, json_t **unfinished) {
+static Error *stop(const json_t *found, bool volumes, LastLook *look, const void *user, json_t **unfinished) {
     const char *swarm = jstr(found, "swarm");
     AUTO(PoolLock) lock = NULL;
     AUTO(json_t) saved = NULL;
@@ -77,7 +79,14 @@ Error *swarm_stop(const json_t *found, bool volumes, json_t **unfinished) {
                    ?: error_new(ERR_CONFLICT, "the name %s now belongs to the swarm of %s", swarm,
                                 jstr(saved, "file"));
     const json_t *pool = saved ?: found;
-    err = stop_in(jstr(pool, "runtime"), pool, volumes, runs);
+    if (look) {
+        err = stop_in(jstr(pool, "runtime"), pool, false, runs);
+        json_object_set_new(saved, "running", json_false());
+        if (!err && saved)
+            err = pool_write(saved);
+        err = err ?: look(pool, user);
+    }
+    err = err ?: stop_in(jstr(pool, "runtime"), pool, volumes, runs);
     EACH_ITEM(volumes ? jget(pool, "runtimes") : NULL, other)
         if (!err && !jstr_is(pool, "runtime", json_string_value(other)))
             err = stop_in(json_string_value(other), pool, true, runs);
@@ -91,6 +100,15 @@ Error *swarm_stop(const json_t *found, bool volumes, json_t **unfinished) {
         output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     *unfinished = MOVE(runs);
     return NULL;
+}
+
+Error *swarm_stop(const json_t *pool, bool volumes, json_t **unfinished) {
+    return stop(pool, volumes, NULL, NULL, unfinished);
+}
+
+Error *swarm_delete(const json_t *pool, LastLook *look, const void *user) {
+    AUTO(json_t) unfinished = NULL;
+    return stop(pool, true, look, user, &unfinished);
 }
 
 Error *swarm_down(const json_t *pool, bool volumes) {

@@ -53,11 +53,15 @@ static Error *run(const json_t *args) {
     stat(path, &written);
     AUTO(json_t) report = json_pack("{s:s, s:o, s:I}", "swarm", swarm, "file", json_text(path), "bytes",
                                     (json_int_t)written.st_size);
-    if (jbool(args, "json"))
+    if (jbool(args, "json")) {
         output_json(report);
-    else
-        output(stdout, PLAIN, "%s is backed up in %s (%s)\n", swarm, path,
-               size_text((uint64_t)written.st_size).text);
+        return NULL;
+    }
+    output(stdout, PLAIN, "%s is backed up in %s (%s)\n", swarm, path,
+           size_text((uint64_t)written.st_size).text);
+    if (isatty(STDERR_FILENO))
+        output_progress("Not in it: keys, the agentfile, mounted folders, the homes of MCP sidecars, and the "
+                        "journals of removed agents.");
     return NULL;
 }
 

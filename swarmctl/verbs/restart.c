@@ -3,6 +3,8 @@
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
+enum { ANSWER_MS = 30000 };
+
 static Error *choose_agents(const json_t *args, const json_t *pool, json_t *wanted) {
     EACH_ITEM(jget(args, "operands"), name) {
         Error *err = swarm_check_agent(pool, json_string_value(name));
@@ -20,6 +22,16 @@ static Error *restart(const Runtime *runtime, const json_t *pool, const json_t *
     EACH_MEMBER(wanted, name, word)
         runtime->restart_start(jstr(pool, "swarm"), name, op_all_slot(all));
     return error_wrap(AWAIT(NULL, all), "restart");
+}
+
+static Error *set_journal_aside(const json_t *args, const json_t *pool) {
+    if (!jbool(args, "new-journal"))
+        return NULL;
+    const char *name = verb_operand(args, 0);
+    if (!name || verb_operand(args, 1))
+        return error_new(ERR_INVALID, "--new-journal takes the name of one agent");
+    HttpRequest request = {.method = "DELETE", .url = "/journal", .timeout_ms = ANSWER_MS};
+    return error_wrap(AWAIT(NULL, swarm_request_start(pool, name, &request, AWAITED)), "%s", name);
 }
 
 /* Readiness is asked of the front door. */
@@ -44,7 +56,7 @@ static Error *run(const json_t *args) {
     const Runtime *runtime = NULL;
     Error *err = swarm_find(args, &found) ?: pool_lock(jstr(found, "swarm"), &lock) ?: swarm_find(args, &pool)
                      ?: runtime_find(jstr(pool, "runtime"), &runtime) ?: choose_agents(args, pool, wanted)
-                     ?: restart(runtime, pool, wanted) ?: check_door(runtime, pool)
+                     ?: set_journal_aside(args, pool) ?: restart(runtime, pool, wanted) ?: check_door(runtime, pool)
                      ?: health_wait_ready(runtime, pool, wanted);
     if (err)
         return err;
@@ -53,6 +65,11 @@ static Error *run(const json_t *args) {
     return NULL;
 }
 
+static const Flag flags[] = {
+    {"new-journal", 0, NULL, "Set one agent's damaged journal aside, and start it with an empty one", false},
+    {0},
+};
+
 static const Verb restart_verb = {
     .name = "restart",
     .operands = "[AGENT…]",
@@ -60,6 +77,7 @@ static const Verb restart_verb = {
     .help = "Restart some agents, or all; their runs carry on",
     .details = "It does not read the file again: up does that.",
     .group = GROUP_SWARM,
+    .flags = {flags},
     .run = run,
 };
 TABLE_ROW(verbs, restart_verb);

@@ -1,19 +1,27 @@
 #include <fcntl.h>
 
+#include "lib/spec/journal.h"
 #include "swarmctl/agentfile/agentfile.h"
+#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/backup/options.h"
+#include "swarmctl/swarm/down.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
+static Error *collect(const json_t *pool, const void *carryover) {
+    return carryover_collect(carryover, pool);
+}
+
 /* Leaves `*lock` held, and the swarm with no state. */
-static Error *clear(const json_t *args, const json_t *pool, PoolLock **lock) {
+static Error *clear(const json_t *args, const json_t *pool, const Carryover *carryover, PoolLock **lock) {
     const char *swarm = jstr(pool, "swarm");
     if (!jbool(args, "replace"))
         return error_remedy(error_new(ERR_CONFLICT, "the swarm %s has journals of its own", swarm),
                             "--replace, which stops it and deletes them; or another --name");
     AUTO(json_t) since = NULL;
     pool_unlock(MOVE(*lock));
-    Error *err = swarm_down(pool, true) ?: pool_lock(swarm, lock) ?: pool_read(swarm, &since);
+    Error *err = swarm_delete(pool, collect, carryover) ?: pool_lock(swarm, lock) ?: pool_read(swarm, &since);
     return err ?: since ? error_new(ERR_CONFLICT, "the swarm %s has just been started again", swarm) : NULL;
 }
 
@@ -46,27 +54,69 @@ static Error *read_placements(const json_t *manifest, const json_t *pool, json_t
 }
 
 /* Half a swarm must not be left for `up` to find. */
-static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *placements) {
+static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *placements,
+                   const Carryover *carryover) {
     const Runtime *runtime = NULL;
     json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
                                            jget(pool, "runtime"), "agents", jget(manifest, "agents"),
                                            "changes", jget(manifest, "changes")));
     AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
     move_paths(pool, jstr(manifest, "files"), files);
-    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements) ?: pool_write(pool);
+    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
     if (err && runtime)
         error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED))
                        ?: pool_delete(jstr(pool, "swarm")));
     return err;
 }
 
+static void say_accounts(const Carryover *carryover, bool replaced) {
+    AUTO(char) revoked = text_list(carryover->revoked);
+    if (*revoked)
+        output(stderr, YELLOW,
+               "warning: it is not known who has lost rights since the backup, so these users' tokens are "
+               "revoked: "
+               "%s\n  try: swarmctl user list, then swarmctl user token NAME for each who should have one\n",
+               revoked);
+    else if (!replaced)
+        output_progress(
+            "Users are as in the backup: repeat any later revocation. The administrator's token and "
+            "generated webhook secrets are new.");
+}
+
 static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t **pool) {
     const char *runtime = jstr(args, "runtime") ?: jstr(manifest, "runtime");
     const Storage *storage = NULL;
     AUTO(PoolLock) lock = NULL;
+    AUTO(json_t) present = NULL;
     AUTO(json_t) placements = NULL;
-    bool has_state;
-    return backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock) ?: read_placements(manifest, *pool, &placements) ?: (storage->prepare ? storage->prepare(*pool, jget(manifest, "agents"), placements) : NULL) ?: (has_state ? clear(args, *pool, &lock) : NULL) ?: fill(fd, manifest, *pool, placements);
+    AUTO(json_t) revoked = json_array();
+    bool has_state = false;
+    Error *err = backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock)
+                     ?: pool_read(jstr(*pool, "swarm"), &present);
+    if (err)
+        return err;
+    Carryover carryover = {jstr(*pool, "swarm"), manifest, revoked};
+    restore_options(*pool, present, manifest);
+    err = read_placements(manifest, *pool, &placements);
+    if (!err && storage->prepare)
+        err = storage->prepare(*pool, jget(manifest, "agents"), placements);
+    if (!err && has_state)
+        err = clear(args, *pool, &carryover, &lock);
+    err = err ?: fill(fd, manifest, *pool, placements, &carryover) ?: carryover_delete(&carryover);
+    if (!err)
+        say_accounts(&carryover, has_state);
+    return err;
+}
+
+static Error *check_journals(const json_t *args, int fd) {
+    AUTO(char) home = agentfile_home();
+    AUTO(Error) err = backup_check_journals(fd, home);
+    if (!err || !text_is(err->code, JOURNAL_DAMAGED))
+        return MOVE(err);
+    if (!jbool(args, "accept-damage") || jbool(args, "check"))
+        return error_remedy(MOVE(err), "an earlier backup, or restore this one with --accept-damage");
+    output(stderr, YELLOW, "warning: %s\n", err->message);
+    return NULL;
 }
 
 static void report(const json_t *args, const json_t *manifest, const json_t *pool) {
@@ -78,6 +128,9 @@ static void report(const json_t *args, const json_t *manifest, const json_t *poo
     else
         output(stdout, PLAIN, pool ? "%s is restored as of %s\n" : "This is a whole backup of %s as of %s\n",
                swarm, at);
+    AUTO(char) options = restore_describe_options(pool);
+    if (*options)
+        output_progress("It keeps these options of up:%s", options);
     if (pool)
         output_progress(
             "To start it, and resume the runs that were unfinished then: swarmctl up --runtime %s%s%s",
@@ -91,9 +144,9 @@ static Error *run(const json_t *args) {
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return error_errno("open %s", path);
-    Error *err = backup_verify(fd, &manifest)
-                     ?: jbool(args, "check") ? NULL
-                                             : restore(args, fd, manifest, &pool);
+    Error *err = backup_verify(fd, &manifest) ?: check_journals(args, fd);
+    if (!err && !jbool(args, "check"))
+        err = restore(args, fd, manifest, &pool);
     if (!err)
         report(args, manifest, pool);
     return error_wrap(err, "restore %s", path);
@@ -104,10 +157,10 @@ static const Flag flags[] = {
     {"replace", 0, NULL, "Stop the swarm and delete its present state, once the backup is checked", false},
     {"registry", 0, "HOST[/PATH]", "In a cluster, where the nodes get their images (default: the swarm's)",
      false},
-    {"environment", 0, "NAME", "In a cluster, read each `placement` with this entry of `environments`",
-     false},
-    {"env-file", 0, "FILE", "In a cluster, read each `placement` with this file's variables too", true},
-    {"check", 0, NULL, "Only check that the backup is whole", false},
+    {"environment", 0, "NAME", "As for up, in place of the one that the swarm had", false},
+    {"env-file", 0, "FILE", "As for up, in place of those that the swarm had", true},
+    {"accept-damage", 0, NULL, "Restore it even if a journal in it is damaged", false},
+    {"check", 0, NULL, "Only check that the backup and its journals are whole", false},
     {0},
 };
 
@@ -117,7 +170,8 @@ static const Verb restore_verb = {
     .min_operands = 1,
     .max_operands = 1,
     .help = "Give this agentfile's swarm the state in a backup",
-    .details = "It starts nothing and needs no key: the next up resumes the runs that were unfinished.",
+    .details = "It starts nothing and needs no key: the next up resumes the runs that were unfinished.\n"
+               "A swarm that is replaced keeps its accounts, audit trail, port and other lasting options.",
     .group = GROUP_ADMIN,
     .flags = {flags},
     .run = run,

@@ -127,7 +127,7 @@ def test_an_agent_that_exits_fails_up_and_is_named(any_swarm):
     before = pids(swarm)
     failed = swarm.write(TEAM).ctl("up", status=1, timeout=30).stderr
     assert re.search(r"writer exited with status \d+ before it was ready", failed)
-    assert "journal.db: it is damaged" in failed
+    assert "journal.db: it has format 99" in failed
     assert re.search(r"Still running: (lead, finder|finder, lead)\.", failed)
     assert pids(swarm) == before
     assert [row["name"] for row in swarm.http.get("/agents").json()["agents"]] == list(pair)

@@ -1,9 +1,11 @@
 """Looks behind swarmctl, at what a swarm has on this machine and in the engine."""
 
 import json
+import subprocess
+import tempfile
 from pathlib import Path
 
-from tests.support.engine import Engine
+from tests.support.engine import Engine, busybox_archive
 
 
 def rows(swarm):
@@ -51,20 +53,17 @@ def remains(swarm, stored=False):
     return [*owned["containers"], *owned["networks"], *(owned["volumes"] if stored else [])]
 
 
-def spoil_journal(swarm, name):
-    """Overwrites the journal of an agent that is not running."""
-    junk = "a letter, saved over the journal by mistake " * 200
+def in_state_folder(swarm, name, script):
+    """Runs a shell script beside the journal of an agent that is not running."""
     if swarm.runtime == "process":
-        for path in agent_dir(swarm, name).glob("state/journal.db*"):
-            path.write_text(junk)
+        subprocess.run(["sh", "-ec", script], cwd=agent_dir(swarm, name) / "state", check=True)
         return
-    with Engine() as engine:
-        owned = engine.owned_by(swarm.name)
-        (volume,) = (found["Name"] for found in owned["volumes"] if f"-{name}-journal" in found["Name"])
-        script = f'for file in /journal/journal.db*; do echo "{junk}" > "$file"; done'
+    with Engine() as engine, tempfile.TemporaryDirectory() as scratch:
+        volumes = engine.owned_by(swarm.name)["volumes"]
+        (volume,) = (found["Name"] for found in volumes if f"-{name}-journal" in found["Name"])
         body = {
-            "Image": owned["containers"][0]["Image"],
-            "Entrypoint": ["/agentd-program/busybox", "sh", "-c", script],
+            "Image": engine.import_image(f"shell-{swarm.name}:1", busybox_archive(Path(scratch))),
+            "Entrypoint": ["/bin/busybox", "sh", "-ec", f"cd /journal; {script}"],
             "HostConfig": {"Binds": [f"{volume}:/journal"], "NetworkMode": "none"},
         }
         helper = engine.call("POST", "/containers/create", body).json()["Id"]
@@ -73,3 +72,10 @@ def spoil_journal(swarm, name):
             assert engine.call("POST", f"/containers/{helper}/wait").json()["StatusCode"] == 0
         finally:
             engine.call("DELETE", f"/containers/{helper}", force=1, v=1)
+
+
+def spoil_journal(swarm, name):
+    """Gives the journal the format 99, with which its agent refuses to start."""
+    write_format = r"printf '\0\0\0\143' | busybox dd of=journal.db bs=1 seek=60 conv=notrunc"
+    write_owner = "printf AGNT | busybox dd of=journal.db bs=1 seek=68 conv=notrunc"
+    in_state_folder(swarm, name, f"busybox rm -f journal.db-wal; {write_format}; {write_owner}")

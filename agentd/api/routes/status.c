@@ -4,8 +4,10 @@
 #include "agentd/api/openapi.h"
 #include "agentd/api/routes/chosen_model.h"
 #include "agentd/run/registry.h"
+#include "agentd/store/damage.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/work.h"
+#include "lib/spec/limits.h"
 
 DESCRIBE_ROUTES(agent, "agentd/api/routes/agent.api.json");
 
@@ -38,18 +40,24 @@ static json_t *present_status(void) {
     json_int_t waiting = 0;
     EACH_ENTRY(Run, registry_live_runs(), run)
         waiting += text_is(state_status(&run->state), "waiting");
+    const Error *trouble = journal_damage() ?: journal_fault();
     json_t *status =
         json_pack("{s:s, s:O?, s:O?, s:b, s:b, s:o?, s:O?, s:I, s:I}", "name", config_agent_name(), //
                   "description", jget(config->spec, "description"), "model", jget(model, "label"),  //
-                  "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !journal_fault(),  //
-                  "error", journal_fault() ? error_to_json(journal_fault()) : NULL,                 //
+                  "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !trouble,          //
+                  "error", trouble ? error_to_json(trouble) : NULL,                                 //
                   "spec_hash", jget(config->spec, "hash"),                                          //
                   "active_runs", (json_int_t)registry_active_count() + (json_int_t)work_count(),
                   "waiting_runs", waiting);
     json_object_update_new(status, journal_sizes());
+    jset(status, "new_journal", json_boolean(journal_is_new()));
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(config->toolbox)) ?: json_array());
+    jset(status, "guards", json_deep_copy(toolbox_guard_report(config->toolbox)));
     jset(status, "welcome_message", json_incref(jget(config->settings, "welcome_message")));
     jset(status, "commands", json_incref(jget(config->settings, "commands")));
+    jset(status, "max_request_bytes",
+         json_integer(
+             jint_or(jget(config->settings, "limits"), "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES)));
     jset(status, "peers", peer_names(config));
     jset(status, "models", chosen_model_options());
     jset(status, "chosen_model", json_incref(jget(config->spec, "chosen_model")));

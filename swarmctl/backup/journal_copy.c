@@ -1,0 +1,50 @@
+#include "swarmctl/backup/journal_copy.h"
+
+#include "lib/base/file.h"
+#include "swarmctl/runtime/docker/capture.h"
+#include "swarmctl/runtime/runtime.h"
+
+Error *journal_copy_begin(JournalCopy *copy, const char *parent) {
+    AUTO(char) pattern = path_join(parent, ".journal-XXXXXX");
+    Error *err = dir_create(parent, 0700);
+    if (err || !mkdtemp(pattern))
+        return err ?: error_errno("create a folder in %s", parent);
+    copy->dir = realpath(pattern, NULL);
+    return copy->dir ? NULL : error_errno("open %s", pattern);
+}
+
+void journal_copy_clear(JournalCopy *copy) {
+    if (copy->dir)
+        error_free(dir_remove(copy->dir));
+    free(MOVE(copy->dir));
+}
+
+/* `argv[0]` is filled in here. */
+static Error *run_agentd(const char **argv, json_t *users) {
+    AUTO(char) agentd = NULL;
+    AUTO_BUF printed = {0};
+    AUTO(json_t) result = NULL;
+    Error *err = runtime_agentd_path(&agentd);
+    argv[0] = agentd;
+    err = err ?: capture_output((char *const *)argv, environ, "", &printed)
+              ?: json_parse(buf_text(&printed), printed.length, &result);
+    if (jget(result, "error"))
+        return error_from_json(ERR_FAILED, jget(result, "error"));
+    json_array_extend(users, jget(result, "users"));
+    return err;
+}
+
+Error *journal_copy_check(const JournalCopy *copy) {
+    return run_agentd((const char *[]){NULL, "journal", "check", copy->dir, NULL}, NULL);
+}
+
+Error *journal_copy_keep(const JournalCopy *copy, const char *file) {
+    return run_agentd((const char *[]){NULL, "journal", "keep", copy->dir, file, NULL}, NULL);
+}
+
+Error *journal_copy_restore(const JournalCopy *copy, const char *file, const char *agent,
+                            const json_t *detail, json_t *revoked) {
+    AUTO(char) text = json_compact(detail);
+    return run_agentd((const char *[]){NULL, "journal", "restore", copy->dir, file, agent, text, NULL},
+                      revoked);
+}
