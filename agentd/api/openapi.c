@@ -33,6 +33,16 @@ static Error *gather(json_t *descriptions, json_t *schemas) {
     return NULL;
 }
 
+json_t *openapi_describe(const char *method, const char *path) {
+    AUTO(char) key = xformat("%s %s", method, path);
+    EACH_ROW(RouteDescriptions, route_descriptions, file) {
+        AUTO(json_t) parsed = strstr(file->text, key) ? json_loads(file->text, 0, NULL) : NULL;
+        if (jget(parsed, key))
+            return json_incref(jget(parsed, key));
+    }
+    return NULL;
+}
+
 static json_t *content_of(const json_t *form) {
     json_t *content = json_object();
     if (json_is_object(form))

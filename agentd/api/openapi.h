@@ -7,7 +7,11 @@
  *
  * A SCHEMA is JSON Schema, in which {"$ref": "Thing"} names one of any file's `schemas`. A FORM is a SCHEMA,
  * a media type, a list of those, or null for no body. Path parameters, errors and security come from the
- * route; one that admits anyone and then checks a token itself says "needs_token": true. */
+ * route; one that admits anyone and then checks a token itself says "needs_token": true.
+ *
+ * Requests are checked against these (validation.h). A route whose senders add query parameters of their own
+ * says "takes_any_query": true. A body's fields are checked if its SCHEMA has "additionalProperties": false.
+ */
 #pragma once
 
 #include "lib/base/base.h"
@@ -17,6 +21,9 @@ typedef struct {
     const char *path, *text;
 } RouteDescriptions;
 DECLARE_TABLE(RouteDescriptions, route_descriptions);
+
+/* One route's description, or NULL. The caller owns it. */
+json_t *openapi_describe(const char *method, const char *path);
 
 #define DESCRIBE_ROUTES(name, path)                                                                          \
     EMBED(name##_api_text, path);                                                                            \

@@ -10,21 +10,16 @@ const char *paging_text(const Request *request, const char *name) {
     return text_is_blank(text) ? NULL : text;
 }
 
-Error *paging_flag(const Request *request, const char *name, bool *out) {
-    const char *text = paging_text(request, name) ?: "false";
-    *out = strcasecmp(text, "true") == 0;
-    return *out || strcasecmp(text, "false") == 0 ? NULL
-                                                  : error_new(ERR_INVALID, "%s must be true or false", name);
+bool paging_flag(const Request *request, const char *name) {
+    return strcasecmp(paging_text(request, name) ?: "", "true") == 0;
 }
 
-Error *paging_limit(const Request *request, int64_t *out) {
-    const char *text = paging_text(request, "limit");
-    char *end = "";
-    int64_t limit = text ? strtoll(text, &end, 10) : DEFAULT_PAGE;
-    if (*end || limit < 1 || limit > MAX_PAGE)
-        return error_new(ERR_INVALID, "limit must be a whole number from 1 to %d", MAX_PAGE);
-    *out = limit;
-    return NULL;
+int64_t paging_number(const Request *request, const char *name) {
+    return strtoll(paging_text(request, name) ?: "0", NULL, 10);
+}
+
+int64_t paging_limit(const Request *request) {
+    return MIN(paging_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE);
 }
 
 Error *paging_before(const Request *request, const char **out) {

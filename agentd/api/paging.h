@@ -5,10 +5,11 @@
 
 /* A query parameter, or NULL if it is absent or blank. Borrowed. */
 const char *paging_text(const Request *request, const char *name);
-/* False if the parameter is absent. */
-MUST_USE Error *paging_flag(const Request *request, const char *name, bool *out);
+/* False, or 0, if the parameter is absent. The router has checked its form. */
+bool paging_flag(const Request *request, const char *name);
+int64_t paging_number(const Request *request, const char *name);
 /* The `limit` parameter, or its default. */
-MUST_USE Error *paging_limit(const Request *request, int64_t *out);
+int64_t paging_limit(const Request *request);
 /* The `before` parameter, an id; NULL if it is absent. Borrowed. */
 MUST_USE Error *paging_before(const Request *request, const char **out);
 

@@ -1,6 +1,7 @@
 #include "agentd/api/router.h"
 
 #include "agentd/api/audit.h"
+#include "agentd/api/validation.h"
 #include "agentd/front/browser.h"
 #include "agentd/front/holder.h"
 #include "agentd/front/members.h"
@@ -8,6 +9,7 @@
 #include "agentd/front/sessions.h"
 #include "agentd/front/users.h"
 #include "agentd/run/config.h"
+#include "agentd/store/damage.h"
 #include "agentd/triggers/webhooks.h"
 
 static LIST_HEAD(, Request) revocable_requests;
@@ -205,7 +207,9 @@ static void handle(Exchange *exchange) {
     if (request->is_dropped)
         return;
     bool is_relayed = request->other_agent && !request->route->is_door;
-    Error *err = is_relayed ? NULL : read_body(request);
+    Error *err = NULL;
+    if (!is_relayed)
+        err = read_body(request) ?: request_validate(request);
     if (err)
         exchange_reply_error(exchange, err);
     else if (is_relayed)
@@ -230,5 +234,7 @@ static void release(void *state) {
 
 Error *router_serve(int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    return AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(fd, AWAITED)) ?: http_serve(fd, &service);
+    Error *err = AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(fd, AWAITED));
+    journal_end_start_up();
+    return err ?: http_serve(fd, &service);
 }

@@ -1,11 +1,11 @@
 /* From a wish to a Task run that is saved: the limits, its folder and its materials. */
 #include "agentd/api/audit.h"
-#include "agentd/front/users.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
 #include "agentd/tasks/catalog.h"
 #include "agentd/tasks/dispatch.h"
 #include "agentd/tasks/orders.h"
+#include "agentd/tasks/sources.h"
 #include "lib/base/id.h"
 #include "lib/net/body_pipe.h"
 
@@ -15,8 +15,9 @@ typedef struct {
     Op op;
     json_t *wish, *task;
     Exchange *upload;
-    json_t *sources; /* [{id, agent}]: the runs whose outputs are still to be copied */
-    Sheet *sheet;    /* holds the agent's place until the run begins */
+    json_t *uploaded; /* what the upload held: see sources.h */
+    json_t *sources;  /* [{id, agent}]: the runs whose outputs are still to be copied */
+    Sheet *sheet;     /* holds the agent's place until the run begins */
 } Admission;
 
 static const char *agent_of(const Admission *admission) {
@@ -66,18 +67,13 @@ static void begin(Admission *admission) {
     sheet_read_start(&dispatches, sheet_id(sheet), 0, THEN(admission, op_forward));
 }
 
-static void place_materials(Error *err, json_t *result, void *self) {
-    Admission *admission = self;
+/* Unpacks the upload, or else the first of the sources. `done` gets the unpacking's result first in an array.
+ */
+static void place_next(Admission *admission, OpDone *done) {
     int ends[2];
-    if (has_failed(admission, err, result))
-        return;
-    if (!admission->upload && !json_array_size(admission->sources)) {
-        begin(admission);
-        return;
-    }
     if (has_failed(admission, body_pipe_open(ends), NULL))
         return;
-    Op *both = op_all(true, THEN(admission, place_materials));
+    Op *both = op_all(true, THEN(admission, done));
     order_materials_start(agent_of(admission), sheet_id(admission->sheet), ends[0], op_all_slot(both));
     if (admission->upload) {
         body_receive_start(MOVE(admission->upload), ends[1], op_all_slot(both));
@@ -88,40 +84,57 @@ static void place_materials(Error *err, json_t *result, void *self) {
     json_array_remove(admission->sources, 0);
 }
 
-/* `found` has the rows of each Task in `materials_from`. An upload stands in for one that has none. */
-static Error *choose_sources(Admission *admission, const json_t *found) {
-    AUTO(json_t) givers = json_object();
-    EACH_ITEM(jget(admission->task, "materials_from"), item) {
-        const char *name = json_string_value(item);
-        json_t *source = json_array_get(json_array_get(found, item_index + 1), 0);
-        if (!source && !admission->upload)
-            return error_remedy(error_code(error_new(ERR_CONFLICT,
-                                                     "its materials come from the Task %s, which "
-                                                     "has no completed run",
-                                                     name),
-                                           "no_materials"),
-                                "start %s first, or send materials", name);
-        EACH_ITEM(jget(source, "files"), file) {
-            const char *path = jstr(file, "path"), *other = jstr(givers, path);
-            if (other && !text_is(other, name))
-                return error_new(ERR_CONFLICT, "the Tasks %s and %s would both give it %s", other, name,
-                                 path);
-            jset(givers, path, json_string(name));
-        }
-        json_array_append(admission->sources, source);
-    }
-    return NULL;
+static void copy_sources(Error *err, json_t *result, void *self) {
+    Admission *admission = self;
+    if (has_failed(admission, err, result))
+        return;
+    if (json_array_size(admission->sources))
+        place_next(admission, copy_sources);
+    else
+        begin(admission);
+}
+
+static void sources_chosen(Error *err, json_t *choice, void *self) {
+    Admission *admission = self;
+    admission->sources = json_incref(jget(choice, "copies"));
+    json_object_update(admission->sheet->state, jget(choice, "record"));
+    copy_sources(err, choice, admission);
+}
+
+static void choose_sources(Error *err, json_t *listing, void *self) {
+    Admission *admission = self;
+    json_object_update(admission->uploaded, listing);
+    if (!has_failed(admission, err, listing))
+        sources_choose_start(admission->task, admission->wish, admission->uploaded,
+                             THEN(admission, sources_chosen));
+}
+
+static void upload_placed(Error *err, json_t *results, void *self) {
+    Admission *admission = self;
+    admission->uploaded = json_pack("{s:O*}", "origin", jget(json_array_get(results, 0), "origin"));
+    if (has_failed(admission, err, results))
+        return;
+    AUTO(json_t) order =
+        json_pack("{s:s, s:o}", "id", sheet_id(admission->sheet), "hashed", sources_known_outputs());
+    order_start(agent_of(admission), "list", order, THEN(admission, choose_sources));
+}
+
+static void folder_made(Error *err, json_t *result, void *self) {
+    Admission *admission = self;
+    if (has_failed(admission, err, result))
+        return;
+    if (admission->upload)
+        place_next(admission, upload_placed);
+    else
+        choose_sources(NULL, NULL, admission);
 }
 
 static Sheet *sheet_of(const Admission *admission) {
     json_t *state = json_deep_copy(admission->wish);
     json_object_del(state, "name");
+    json_object_del(state, "from");
     json_object_update_new(state, json_pack("{s:s, s:O, s:I}", "id", id_new().text, "task", admission->task,
                                             "started_ms", (json_int_t)clock_unix_ms()));
-    json_t *sources = json_array();
-    EACH_ITEM(admission->sources, source)
-        json_array_append(sources, jget(source, "id"));
-    jset(state, "materials_from", sources);
     return sheet_new(&dispatches, state);
 }
 
@@ -147,17 +160,17 @@ static void looked_up(Error *err, json_t *taken, void *self) {
     AUTO(json_t) found = taken;
     if (has_failed(admission, err, NULL))
         return;
-    const char *twin = live_twin(admission->wish) ?: jstr(json_array_get(json_array_get(found, 0), 0), "id");
+    const char *twin = live_twin(admission->wish) ?: jstr(json_array_get(found, 0), "id");
     if (twin) {
         sheet_read_start(&dispatches, twin, 0, THEN(admission, twin_read));
         return;
     }
-    err = error_copy(journal_fault()) ?: check_limits(agent_of(admission)) ?: choose_sources(admission, found);
+    err = error_copy(journal_fault()) ?: check_limits(agent_of(admission));
     if (has_failed(admission, err, NULL))
         return;
     admission->sheet = sheet_of(admission);
     AUTO(json_t) order = json_pack("{s:s}", "id", sheet_id(admission->sheet));
-    order_start(agent_of(admission), "prepare", order, THEN(admission, place_materials));
+    order_start(agent_of(admission), "prepare", order, THEN(admission, folder_made));
 }
 
 static void admission_clear(void *self) {
@@ -174,6 +187,7 @@ static void admission_clear(void *self) {
                    jstr(admission->task, "name"), json_pack("{s:o}", "error", error_to_json(err)));
     json_decref(admission->wish);
     json_decref(admission->task);
+    json_decref(admission->uploaded);
     json_decref(admission->sources);
 }
 
@@ -183,18 +197,9 @@ Op *dispatch_start(const json_t *wish, Exchange *upload, Then then) {
     admission->wish = json_share(wish);
     admission->task = json_share(catalog_find(jstr(wish, "name")));
     admission->upload = upload;
-    admission->sources = json_array();
     if (has_failed(admission, admission->task ? NULL : catalog_not_found(jstr(wish, "name")), NULL))
         return &admission->op;
-    Op *all = op_all(true, THEN(admission, looked_up));
-    journal_query_start(op_all_slot(all), "SELECT id FROM task_runs WHERE key = ?", "s", jstr(wish, "key"));
-    EACH_ITEM(jget(admission->task, "materials_from"), name)
-        journal_query_start(op_all_slot(all),
-                            "SELECT id, agent, sheet -> '$.work.files' AS files_json FROM task_runs "
-                            "WHERE task = ?1 AND status = 'completed' AND (?2 IS NULL OR caller = ?2) "
-                            "AND (?3 IS NULL OR id = ?3) ORDER BY number DESC LIMIT 1",
-                            "sss", json_string_value(name),
-                            users_is_admin(jstr(wish, "caller")) ? NULL : jstr(wish, "caller"),
-                            jstr(jget(wish, "chain"), json_string_value(name)));
+    journal_query_start(THEN(admission, looked_up), "SELECT id FROM task_runs WHERE key = ?", "s",
+                        jstr(wish, "key"));
     return &admission->op;
 }

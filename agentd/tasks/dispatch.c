@@ -191,7 +191,8 @@ json_t *dispatch_object(const json_t *sheet) {
                   "caller", jget(sheet, "caller"), "thread_id", jget(sheet, "id"), "model",
                   jget(work, "model"), "started_at", time_text(started).text, "duration_ms",
                   (json_int_t)MAX(ended - started, 0), "version", jget(sheet, "version"));
-    static const char *const passed[] = {"materials_from", "then", "next", "next_error"};
+    static const char *const passed[] = {"materials_from", "inputs", "unlisted_inputs",
+                                         "then",           "next",   "next_error"};
     for (size_t i = 0; i < COUNT(passed); i++)
         jset(object, passed[i], json_share(jget(sheet, passed[i])));
     return redact_json(object);

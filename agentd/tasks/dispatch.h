@@ -1,7 +1,8 @@
 /* The front door's side of Task runs: it admits them under the swarm's limits, places their materials,
  * follows their agents, and goes on with chains. Its sheet is
  *   {id, version, task: its definition, caller, yolo?, key?, materials_from: [id], started_ms,
- *    then: [the Tasks still to come], chain: {Task: id of its run in this chain}, stop?,
+ *    inputs, unlisted_inputs?, chain: its lineage, {Task: id of the run that it descends from},
+ *    then: [the Tasks still to come], stop?,
  *    work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?}
  */
 #pragma once
@@ -11,8 +12,9 @@
 
 extern SheetKind dispatches;
 
-/* `wish` is {name, caller, yolo?, key?, then?, chain?}, whose rights have been checked. `upload` (or
- * NULL) has the material ZIP as its deferred body. Gives the saved sheet: the same one for the same `key`. */
+/* `wish` is {name, caller, yolo?, key?, then?, chain?, from?: [id]}, whose rights have been checked. `upload`
+ * (or NULL) has the material ZIP as its deferred body. Gives the saved sheet: the same one for the same
+ * `key`. */
 Op *dispatch_start(const json_t *wish, Exchange *upload, Then then);
 /* Does nothing if it has ended, and its chain with it. */
 void dispatch_stop(const char *id, const char *who);

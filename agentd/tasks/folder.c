@@ -35,6 +35,10 @@ Op *folder_unpack_start(const char *id, int fd, Then then) {
     return ask("tasks.unpack", id, json_copy(jget(config_current()->settings, "limits")), fd, -1, then);
 }
 
+Op *folder_list_start(const char *id, const json_t *hashed, Then then) {
+    return ask("tasks.list", id, json_pack("{s:O*}", "hashed", hashed), -1, -1, then);
+}
+
 Op *folder_send_start(const char *id, const json_t *files, bool as_zip, int fd, Then then) {
     return ask("tasks.send", id, json_pack("{s:O, s:b}", "files", files, "as_zip", as_zip), -1, fd, then);
 }

@@ -9,9 +9,13 @@
 #include "lib/spec/task.h"
 
 #define RAISE_LIMIT "send less, or raise limits.max_zip_bytes or limits.max_zip_entries"
+/* A ZIP of outputs names its run in its comment, so that it can be told from another with the same content.
+ */
+#define ORIGIN_PREFIX "Outputs of the Task run "
 
 /* What a ZIP's headers may add to the size of its content, for each entry. */
 enum { ENTRY_OVERHEAD_BYTES = 2400 };
+enum { MAX_LISTED_MATERIALS = 100 };
 
 typedef crypto_generichash_state Digest;
 
@@ -62,7 +66,12 @@ static Error *unpack(const json_t *params, json_t **result) {
         err = error_remedy(
             error_new(ERR_TOO_LARGE, "it is past the limit of %s", size_text(how.max_bytes).text),
             RAISE_LIMIT);
-    return error_wrap(err ?: zipfile_unpack(zip, materials, how), "the material ZIP");
+    err = err ?: zipfile_unpack(zip, materials, how);
+    if (err)
+        return error_wrap(err, "the material ZIP");
+    AUTO(char) comment = zipfile_comment(zip);
+    *result = json_pack("{s:o}", "origin", json_text(text_after(comment, ORIGIN_PREFIX)));
+    return NULL;
 }
 
 /* No part of the path may be a link, which could lead to an earlier run's file. */
@@ -118,6 +127,25 @@ static Error *verify(const json_t *params, json_t **result) {
     return err ?: describe(name, fd, STDOUT_FILENO, result);
 }
 
+static Error *list_materials(const json_t *params, json_t **result) {
+    AUTO(char) materials = path_join(jstr(params, "folder"), "materials");
+    AUTO(json_t) all = json_object();
+    AUTO(json_t) listed = json_object();
+    Error *err = zipfile_gather(materials, "", all, NULL);
+    EACH_MEMBER(all, name, path) {
+        AUTO_FD fd = -1;
+        AUTO(json_t) file = NULL;
+        if (jget(jget(params, "hashed"), name))
+            err = err ?: open_output(materials, name, &fd) ?: describe(name, fd, -1, &file);
+        if (file || json_object_size(listed) < MAX_LISTED_MATERIALS)
+            jset(listed, name, json_text(jstr_or(file, "blake2b", "")));
+    }
+    if (!err)
+        *result = json_pack("{s:O, s:I}", "files", listed, "unlisted",
+                            (json_int_t)(json_object_size(all) - json_object_size(listed)));
+    return err;
+}
+
 static Error *open_unchanged(const char *folder, const json_t *file, int *fd) {
     const char *name = jstr(file, "path");
     AUTO(json_t) now = NULL;
@@ -136,7 +164,8 @@ static Error *pack(const char *folder, const json_t *files, int *zip) {
             return err;
         jset(paths, jstr(file, "path"), json_textf("%s/%s", folder, jstr(file, "path")));
     }
-    return file_scratch(folder, zip) ?: zipfile_pack(paths, false, *zip);
+    AUTO(char) origin = xformat(ORIGIN_PREFIX "%s", basename(folder));
+    return file_scratch(folder, zip) ?: zipfile_pack_commented(paths, false, origin, *zip);
 }
 
 static Error *send_files(const json_t *params, json_t **result) {
@@ -152,7 +181,9 @@ static Error *send_files(const json_t *params, json_t **result) {
 
 static const HostMethod make_method = {"tasks.make", make}, remove_method = {"tasks.remove", remove_folder},
                         unpack_method = {"tasks.unpack", unpack}, verify_method = {"tasks.verify", verify},
-                        send_method = {"tasks.send", send_files};
+                        send_method = {"tasks.send", send_files},
+                        list_method = {"tasks.list", list_materials};
+TABLE_ROW(host_methods, list_method);
 TABLE_ROW(host_methods, make_method);
 TABLE_ROW(host_methods, remove_method);
 TABLE_ROW(host_methods, unpack_method);

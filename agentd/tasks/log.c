@@ -49,12 +49,12 @@ Op *task_log_read_start(const char *id, int64_t from, Then then) {
 typedef struct {
     Op op;
     char *id;
+    Screen screen;
     Buf unjudged; /* what may be the start of a secret */
     Buf unsaved;
     size_t live_bytes;
     Transcript rest;
     Timer gathering;
-    char last;
 } Command;
 
 /* A character that is not whole yet waits for its end. */
@@ -83,8 +83,8 @@ static void take_output(Command *command, bool more) {
 
 static void printed(int stream, const char *data, size_t length, void *self) {
     Command *command = self;
-    buf_add(&command->unjudged, data, length);
-    command->last = data[length - 1];
+    screen_add(&command->screen, data, length, &command->unjudged);
+    screen_settle(&command->screen, &command->unjudged);
     take_output(command, true);
 }
 
@@ -99,9 +99,13 @@ static void ended(Error *err, json_t *result, void *self) {
 
 static void command_clear(void *self) {
     Command *command = self;
+    size_t settled = command->unjudged.length;
+    screen_print(&command->screen, &command->unjudged);
+    screen_clear(&command->screen);
+    if (command->unjudged.length > settled)
+        buf_puts(&command->unjudged, "\n");
     take_output(command, false);
     transcript_print(&command->rest, &command->unsaved);
-    buf_puts(&command->unsaved, command->last && command->last != '\n' ? "\n" : "");
     save_output(command);
     buf_clear(&command->unjudged);
     buf_clear(&command->unsaved);

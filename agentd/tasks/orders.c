@@ -36,13 +36,16 @@ static Op *discard_start(const char *id, Then then) {
 
 static Op *obey(const char *action, const json_t *order, Then then) {
     const char *id = jstr(order, "id");
-    Error *err = text_is(action, "check")     ? check_workspace()
-                 : text_is(action, "prepare") ? check_workspace() ?: check_id(id)
-                                              : check_id(id);
-    if (err || text_is(action, "check"))
-        return op_return(err, json_object(), then);
+    if (text_is(action, "check"))
+        return op_return(check_workspace(), json_object(), then);
+    Error *err = text_is(action, "prepare") || text_is(action, "list") ? check_workspace() : NULL;
+    err = err ?: check_id(id);
+    if (err)
+        return op_return(err, NULL, then);
     if (text_is(action, "prepare"))
         return folder_make_start(id, then);
+    if (text_is(action, "list"))
+        return folder_list_start(id, jget(order, "hashed"), then);
     if (text_is(action, "follow"))
         return work_follow_start(order, then);
     if (text_is(action, "log"))
@@ -141,15 +144,21 @@ static Op *order_route_start(Request *request, Then then) {
     return obey(request->params[0], request->body, then);
 }
 
+static void unpacked(Error *err, json_t *results, void *op) {
+    op_finish(op, err, json_incref(json_array_get(results, 0)));
+    json_decref(results);
+}
+
 static Op *materials_route_start(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Op)};
     int ends[2];
     Error *err = check_workspace() ?: check_id(request->params[0]) ?: body_pipe_open(ends);
     if (err)
         return op_return(err, NULL, then);
-    Op *all = op_all(true, then);
+    Op *op = op_new(&type, then), *all = op_all(true, (Then){op, unpacked, op});
     folder_unpack_start(request->params[0], ends[0], op_all_slot(all));
     body_receive_start(request->exchange, ends[1], op_all_slot(all));
-    return all;
+    return op;
 }
 
 static Op *write_outputs(void *user, int fd, Then then) {

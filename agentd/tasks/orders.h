@@ -6,6 +6,7 @@
 /* `order` holds the run's `id`, except to check. The actions:
  *   check     whether the agent can do Tasks
  *   prepare   makes the run's folder
+ *   list      see folder_list_start()
  *   follow    see work_follow_start()
  *   log       {text} from the byte `from` on
  *   discard   removes the run's folder, sheet and log */

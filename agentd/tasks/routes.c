@@ -9,25 +9,7 @@
 
 DESCRIBE_ROUTES(tasks, "agentd/tasks/tasks.api.json");
 
-enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000, MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
-
-static Error *check_query(const Request *request) {
-    static const char *const numbers[] = {"before", "limit", "after", "wait_ms", "from"};
-    for (size_t i = 0; i < COUNT(numbers); i++) {
-        const char *text = exchange_query(request->exchange, numbers[i]) ?: "";
-        if (text[strspn(text, "0123456789")])
-            return error_new(ERR_INVALID, "%s must be a whole number", numbers[i]);
-    }
-    const char *status = exchange_query(request->exchange, "status");
-    if (status && !text_is(status, "unfinished") && !text_is(status, "completed") &&
-        !text_is(status, "failed") && !text_is(status, "cancelled"))
-        return error_new(ERR_INVALID, "status must be unfinished, completed, failed or cancelled");
-    return NULL;
-}
-
-static int64_t query_number(const Request *request, const char *name) {
-    return MAX(strtoll(exchange_query(request->exchange, name) ?: "0", NULL, 10), 0);
-}
+enum { MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
 
 static Error *check_may_start(const Request *request, const char *name) {
     const json_t *task = catalog_find(name);
@@ -36,7 +18,7 @@ static Error *check_may_start(const Request *request, const char *name) {
 
 /* A chain is refused whole, before its first Task runs. */
 static Error *read_chain(const Request *request, json_t *then) {
-    AUTO(char) names = xstrdup(exchange_query(request->exchange, "then"));
+    AUTO(char) names = xstrdup(paging_text(request, "then"));
     Error *err = check_may_start(request, request->params[0]);
     for (char *rest = names, *name; !err && (name = strsep(&rest, ","));)
         if (*name && !(err = check_may_start(request, name)))
@@ -44,6 +26,15 @@ static Error *read_chain(const Request *request, json_t *then) {
     if (!err && json_array_size(then) > MAX_CHAIN)
         err = error_new(ERR_INVALID, "a chain is limited to %d Tasks", MAX_CHAIN);
     return err;
+}
+
+static json_t *named_runs(const Request *request) {
+    AUTO(char) text = xstrdup(paging_text(request, "from"));
+    json_t *ids = json_array();
+    for (char *rest = text, *id; (id = strsep(&rest, ","));)
+        if (*id)
+            json_array_append_new(ids, json_text(id));
+    return ids;
 }
 
 static void give_object(Error *err, json_t *sheet, void *op) {
@@ -55,15 +46,15 @@ static Op *start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Exchange *exchange = request->exchange;
     const char *key = exchange_header(exchange, "Idempotency-Key");
-    bool yolo = false;
-    Error *err = paging_flag(request, "yolo", &yolo);
+    bool yolo = paging_flag(request, "yolo");
     bool has_body = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) ||
                     exchange_header(exchange, "Transfer-Encoding");
     AUTO(json_t) wish = json_pack("{s:o, s:s, s:[]}", "name", json_text(request->params[0]), "caller",
                                   request->caller.name, "then");
+    jset(wish, "from", named_runs(request));
     jset(wish, "yolo", yolo ? json_true() : NULL);
     jset(wish, "key", text_is_blank(key) ? NULL : json_textf("%s %s", request->caller.name, key));
-    err = err ?: read_chain(request, jget(wish, "then"));
+    Error *err = read_chain(request, jget(wish, "then"));
     if (!err && yolo && !request->caller.is_admin)
         err = error_new(ERR_FORBIDDEN, "only an administrator may use yolo");
     if (err)
@@ -118,9 +109,6 @@ static void page_read(Error *err, json_t *taken, void *self) {
 }
 
 static Op *list(Request *request, Then then) {
-    Error *err = check_query(request);
-    if (err)
-        return op_return(err, NULL, then);
     Lookup *lookup = lookup_new(request, then);
     journal_query_start(
         THEN(lookup, page_read),
@@ -128,10 +116,9 @@ static Op *list(Request *request, Then then) {
         "lead(1) OVER (ORDER BY number DESC) AS has_older FROM task_runs "
         "WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3) "
         "AND (?5 IS NULL OR coalesce(status, 'unfinished') = ?5) ORDER BY number DESC LIMIT ?4",
-        "issis", query_number(request, "before") ?: INT64_MAX, exchange_query(request->exchange, "task"),
-        request->caller.is_admin ? NULL : request->caller.name,
-        MIN(query_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE),
-        exchange_query(request->exchange, "status"));
+        "issis", paging_number(request, "before") ?: INT64_MAX, paging_text(request, "task"),
+        request->caller.is_admin ? NULL : request->caller.name, paging_limit(request),
+        paging_text(request, "status"));
     return &lookup->op;
 }
 
@@ -170,8 +157,8 @@ static void answer_unless(Lookup *lookup, bool waits, uint64_t ms) {
 }
 
 static void show(Lookup *lookup) {
-    answer_unless(lookup, jint(lookup->sheet, "version") == query_number(lookup->request, "after"),
-                  (uint64_t)MIN(query_number(lookup->request, "wait_ms") ?: CHANGE_WAIT_MS, CHANGE_WAIT_MS));
+    answer_unless(lookup, jint(lookup->sheet, "version") == paging_number(lookup->request, "after"),
+                  (uint64_t)MIN(paging_number(lookup->request, "wait_ms") ?: CHANGE_WAIT_MS, CHANGE_WAIT_MS));
 }
 
 static void stop(Lookup *lookup) {
@@ -192,7 +179,7 @@ static void log_arrived(Error *err, json_t *log, void *self) {
 
 static void send_log(Lookup *lookup) {
     AUTO(json_t) order = json_pack("{s:O, s:I}", "id", jget(lookup->sheet, "id"), "from",
-                                   (json_int_t)query_number(lookup->request, "from"));
+                                   (json_int_t)paging_number(lookup->request, "from"));
     order_start(agent_of(lookup->sheet), "log", order, THEN(lookup, log_arrived));
 }
 
@@ -211,9 +198,6 @@ static void send_outputs(Lookup *lookup) {
 }
 
 static Op *look_up(Request *request, void (*act)(Lookup *lookup), Then then) {
-    Error *err = check_query(request);
-    if (err)
-        return op_return(err, NULL, then);
     Lookup *lookup = lookup_new(request, then);
     lookup->act = act;
     sheet_read_start(&dispatches, request->params[0], 0, THEN(lookup, sheet_arrived));

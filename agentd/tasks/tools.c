@@ -53,8 +53,9 @@ static void run_moved(Error *err, json_t *taken, void *self) {
             NULL);
     else
         op_finish(&starting->op, NULL,
-                  json_pack("{s:s, s:O, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
-                            "outputs", jget(run, "outputs"), "questions", jget(run, "questions")));
+                  json_pack("{s:s, s:O, s:O*, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
+                            "inputs", jget(run, "inputs"), "outputs", jget(run, "outputs"), "questions",
+                            jget(run, "questions")));
 }
 
 /* A cancel reaches the Task; a daemon that only stops comes back to it. */
@@ -90,6 +91,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     starting->call = call;
     AUTO(json_t) wish = json_pack("{s:s, s:s, s:s, s:O*}", "name", name, "caller", user, "key", call->id,
                                   "yolo", jget(call->run->state.accepted, "yolo"));
+    jset(wish, "from", json_share(jget(call->arguments, "from")));
     dispatch_start(wish, NULL, THEN(starting, run_moved));
     return &starting->op;
 }

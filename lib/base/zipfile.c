@@ -224,13 +224,24 @@ static bool add_file(zip_t *zip, const char *name, const char *path, bool compre
                0;
 }
 
+char *zipfile_comment(int fd) {
+    Store store = {fd, UINT64_MAX, NULL};
+    AUTO(zip_t) zip = open_store(&store, ZIP_RDONLY);
+    const char *comment = zip ? zip_get_archive_comment(zip, NULL, 0) : NULL;
+    return xstrdup(comment ?: "");
+}
+
 Error *zipfile_pack(const json_t *files, bool compress, int fd) {
+    return zipfile_pack_commented(files, compress, NULL, fd);
+}
+
+Error *zipfile_pack_commented(const json_t *files, bool compress, const char *comment, int fd) {
     static const char empty[22] = "PK\5\6"; /* which libzip will not write */
     if (!json_object_size(files))
         return fd_write_all(fd, "the ZIP", empty, sizeof empty);
     Store store = {.fd = fd};
     AUTO(zip_t) zip = open_store(&store, ZIP_TRUNCATE);
-    if (!zip)
+    if (!zip || (comment && zip_set_archive_comment(zip, comment, (zip_uint16_t)strlen(comment)) < 0))
         return error_new(ERR_FAILED, "cannot begin a ZIP");
     EACH_MEMBER(files, name, path)
         if (!add_file(zip, name, json_string_value(path), compress))

@@ -20,6 +20,10 @@ MUST_USE Error *zipfile_plain_name(const char *name, char **plain);
 MUST_USE Error *zipfile_unpack(int fd, const char *dir, Unpacking how);
 /* Writes `files`, from name to path, into the empty file `fd`. Packing is quicker without `compress`. */
 MUST_USE Error *zipfile_pack(const json_t *files, bool compress, int fd);
+/* The same, with a comment on the whole archive, unless that is NULL or there are no files. */
+MUST_USE Error *zipfile_pack_commented(const json_t *files, bool compress, const char *comment, int fd);
+/* Of a ZIP that zipfile_unpack() has accepted; empty if it has none. The caller frees the text. */
+MUST_USE char *zipfile_comment(int fd);
 
 /* Adds each file below `dir` to `files`, named `prefix` and its path from there. The paths of links
  * and devices go in `others`; if that is NULL, they are refused. */

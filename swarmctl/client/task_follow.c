@@ -93,11 +93,27 @@ static Error *serve_question(Follow *follow, const json_t *question) {
                         options);
 }
 
+void task_print_inputs(const json_t *run) {
+    EACH_ITEM(jget(run, "inputs"), input) {
+        AUTO_BUF path = {0};
+        text_add_excerpt(&path, jstr_or(input, "path", ""), PATH_MAX);
+        if (jget(input, "run"))
+            output_progress("  materials/%s: from %s, run %s", buf_text(&path), jstr(input, "task"),
+                            jstr(input, "run"));
+        else
+            output_progress("  materials/%s: uploaded", buf_text(&path));
+    }
+    if (jint(run, "unlisted_inputs"))
+        output_progress("  and %lld more uploaded files", (long long)jint(run, "unlisted_inputs"));
+}
+
 static Error *follow_one(Follow *follow) {
     AUTO(char) id = xstrdup(jstr(follow->run, "id"));
-    if (!follow->is_quiet)
+    if (!follow->is_quiet) {
         output(stderr, BOLD, "Task %s, on %s: run %s\n", jstr(follow->run, "task"),
                jstr(follow->run, "agent"), id);
+        task_print_inputs(follow->run);
+    }
     for (follow->log_bytes = 0;;) {
         const json_t *question = json_array_get(jget(follow->run, "questions"), 0);
         Error *err = follow->is_quiet

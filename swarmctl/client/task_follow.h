@@ -12,3 +12,5 @@ MUST_USE Error *task_print_log(const Client *client, const char *id, FILE *out, 
 MUST_USE Error *task_follow(Client *client, const json_t *run);
 /* Stops the run, or the one that its chain has moved on to, and replaces `*run` with that. */
 MUST_USE Error *task_stop(const Client *client, json_t **run);
+/* On stderr: each of the Task run's inputs, and where it came from. */
+void task_print_inputs(const json_t *run);

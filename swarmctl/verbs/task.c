@@ -130,7 +130,7 @@ static const Flag create_flags[] = {
     {"run", 0, "COMMAND", "A step that is a command", true},
     {"prompt", 0, "TEXT", "A step that is a message to the agent", true},
     {"output", 'o', "PATH", "A file that it must leave", true},
-    {"materials-from", 0, "TASK", "Start from that Task's latest outputs", true},
+    {"materials-from", 0, "TASK", "Start from that Task's outputs", true},
     {"retry", 0, "N", "Further tries for each of those steps", false},
     {"timeout", 0, "DURATION", "Time for one try of each of those steps", false},
     {"description", 'd', "TEXT", "What it is for", false},

@@ -6,16 +6,41 @@
 #include "swarmctl/client/task_follow.h"
 #include "swarmctl/terminal/output.h"
 
-static char *start_route(const json_t *args) {
-    Buf route = {0};
+/* `word` is a run's id, or a Task's name for its latest run. */
+static Error *find_run(const Client *client, const char *word, json_t **run) {
+    Id id;
+    AUTO(Error) no_id = client_parse_trace_id(word, &id);
+    if (!no_id)
+        return client_call(client, NULL, NULL, run, "/task-runs/%s", id.text);
+    AUTO(char) name = url_escape(word);
+    AUTO(json_t) page = NULL;
+    Error *err = text_is_blank(word)
+                     ? NULL
+                     : client_call(client, NULL, NULL, &page, "/task-runs?limit=1&task=%s", name);
+    if (!err && !(*run = json_incref(json_array_get(jget(page, "runs"), 0))))
+        err = error_remedy(
+            error_new(ERR_NOT_FOUND, "\"%s\" is neither a Task run's id nor a Task that has run", word),
+            "swarmctl task runs");
+    return err;
+}
+
+static Error *start_route(const Client *client, Buf *route) {
+    const json_t *args = client->args;
     for (size_t i = 0; verb_operand(args, i); i++) {
         AUTO(char) name = url_escape(verb_operand(args, i));
         if (i)
-            buf_printf(&route, "%s,", name);
+            buf_printf(route, "%s,", name);
         else
-            buf_printf(&route, "/tasks/%s/runs?%sthen=", name, jbool(args, "yolo") ? "yolo=true&" : "");
+            buf_printf(route, "/tasks/%s/runs?%sthen=", name, jbool(args, "yolo") ? "yolo=true&" : "");
     }
-    return buf_take(&route);
+    EACH_ITEM(jget(args, "from"), word) {
+        AUTO(json_t) source = NULL;
+        Error *err = find_run(client, json_string_value(word), &source);
+        if (err)
+            return error_wrap(err, "--from");
+        buf_printf(route, "%s%s", word_index ? "," : "&from=", jstr(source, "id"));
+    }
+    return NULL;
 }
 
 static Error *start(const json_t *args) {
@@ -29,9 +54,10 @@ static Error *start(const json_t *args) {
     /* With Expect, a refusal comes before the upload. */
     AUTO(json_t) headers = json_pack("{s:s, s:s*}", "Idempotency-Key", id_new().text, "Expect",
                                      materials ? "100-continue" : NULL);
-    AUTO(char) route = start_route(args);
+    AUTO_BUF route = {0};
+    err = err ?: start_route(&client, &route);
     HttpRequest request = {.method = "POST",
-                           .url = route,
+                           .url = route.data,
                            .headers = headers,
                            .body_fd = MAX(zip, 0),
                            .content_type = "application/zip"};
@@ -43,26 +69,14 @@ static Error *start(const json_t *args) {
         output_json(run);
     else
         output(stdout, PLAIN, "%s\n", jstr(run, "id"));
+    if (!jbool(args, "json"))
+        task_print_inputs(run);
     output_progress("started; to follow it: swarmctl task attach %s%s", jstr(run, "id"), options);
     return NULL;
 }
 
-/* The first operand is a run's id, or a Task's name for its latest run. */
 static Error *open_run(Client *client, const json_t *args, json_t **run) {
-    const char *word = verb_operand(args, 0);
-    Id id;
-    AUTO(Error) no_id = client_parse_trace_id(word, &id);
-    Error *err = client_open(client, args);
-    if (err || !no_id)
-        return err ?: client_call(client, NULL, NULL, run, "/task-runs/%s", id.text);
-    AUTO(char) name = url_escape(word);
-    AUTO(json_t) page = NULL;
-    err = client_call(client, NULL, NULL, &page, "/task-runs?limit=1&task=%s", name);
-    if (!err && !(*run = json_incref(json_array_get(jget(page, "runs"), 0))))
-        err = error_remedy(
-            error_new(ERR_NOT_FOUND, "\"%s\" is neither a Task run's id nor a Task that has run", word),
-            "swarmctl task runs");
-    return err;
+    return client_open(client, args) ?: find_run(client, verb_operand(args, 0), run);
 }
 
 static Error *attach(const json_t *args) {
@@ -147,6 +161,7 @@ static Error *outputs(const json_t *args) {
 
 static const Flag start_flags[] = {
     {"materials", 'm', "ZIP|DIR", "The first Task's input files", false},
+    {"from", 0, "ID", "Pass that Task run's outputs on, with those that it was made from", true},
     {"detach", 'd', NULL, "Print the run's id and leave it running", false},
     {"yolo", 0, NULL, "Skip approvals in prompt steps, but for ask and deny rules", false},
     {0},

@@ -1,5 +1,6 @@
 /* GET /metrics: at the front door, of every agent that the caller may use. */
 #include "agentd/telemetry/metrics.h"
+#include "agentd/api/paging.h"
 #include "agentd/api/router.h"
 #include "agentd/front/members.h"
 #include "agentd/run/config.h"
@@ -31,7 +32,7 @@ static Op *scrape_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Scrape)};
     bool joins = router_is_front() && !request->names_agent;
     Error *err = joins ? NULL : caller_check_agent(&request->caller, config_agent_name());
-    if (err || (!joins && exchange_query(request->exchange, "parts")))
+    if (err || (!joins && paging_flag(request, "parts")))
         return op_return(err, err ? NULL : metrics_samples(), then);
     Scrape *scrape = op_new(&type, then);
     scrape->request = request;

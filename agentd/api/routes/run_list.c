@@ -45,15 +45,13 @@ static Error *read_filter(const Request *request, Listing *listing) {
         .thread_id = kept_text(listing, paging_text(request, "thread_id")),
         .status = listing->live_status ? NULL : status,
         .text = kept_text(listing, text),
+        .limit = paging_limit(request),
+        .top_only = paging_flag(request, "top"),
     };
-    if (listing->filter.status && !text_is(status, "completed") && !text_is(status, "failed") &&
-        !text_is(status, "cancelled"))
-        return error_new(ERR_INVALID,
-                         "status must be running, waiting, unfinished, completed, failed or cancelled");
     if (text && strlen(text) > MAX_SEARCH_BYTES)
         return error_new(ERR_INVALID, "q may be up to %d bytes", MAX_SEARCH_BYTES);
-    bool only_own = false;
-    Error *err = paging_flag(request, "mine", &only_own) ?: paging_limit(request, &listing->filter.limit) ?: paging_before(request, &before) ?: paging_flag(request, "top", &listing->filter.top_only);
+    bool only_own = paging_flag(request, "mine");
+    Error *err = paging_before(request, &before);
     listing->filter.owner = request->caller.is_admin && !only_own ? NULL : request->caller.name;
     listing->filter.before = kept_text(listing, before);
     return err;
@@ -148,14 +146,13 @@ static Op *own_runs_start(Request *request, Then then) {
 }
 
 static Op *list_start(Request *request, Then then) {
-    Paging paging = {.items = "runs", .id = "trace_id", .own_start = own_runs_start};
-    bool all = false;
-    Error *err = paging_flag(request, "all", &all) ?: paging_limit(request, &paging.limit);
-    bool joined = all && request->caller.kind == ALLOW_USER && router_is_front() && !request->names_agent;
-    if (!joined)
-        err = err
-                  ?: caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(),
-                                         "/runs");
+    Paging paging = {
+        .items = "runs", .id = "trace_id", .limit = paging_limit(request), .own_start = own_runs_start};
+    bool joined = paging_flag(request, "all") && request->caller.kind == ALLOW_USER && router_is_front() &&
+                  !request->names_agent;
+    Error *err =
+        joined ? NULL
+               : caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");
     return err ? op_return(err, NULL, then) : paging_start(request, &paging, joined, then);
 }
 

@@ -10,6 +10,7 @@
 #include "agentd/telemetry/telemetry.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
+#include "lib/spec/limits.h"
 #include "lib/spec/spec.h"
 
 static json_t *given;
@@ -26,7 +27,8 @@ void spec_put_in_force(const json_t *spec) {
     activity_changed();
     telemetry_configure(jget(spec, "telemetry"));
     const json_t *settings = jget(spec, "settings");
-    http_set_body_limit((size_t)jint_or(jget(settings, "limits"), "max_request_bytes", (int64_t)(32 * MIB)));
+    http_set_body_limit(
+        (size_t)jint_or(jget(settings, "limits"), "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES));
     prune_regularly(jget(spec, "agents") ? (uint64_t)jint(settings, "retention_ms") : 0);
 }
 

@@ -24,18 +24,15 @@ static json_t *find_span(const json_t *run, const char *id) {
     return found;
 }
 
-static Error *read_whole(const Request *request, bool *whole) {
-    Error *err = paging_flag(request, "whole", whole);
-    *whole = *whole || paging_text(request, "span");
-    return err;
+static bool wants_whole(const Request *request) {
+    return paging_flag(request, "whole") || paging_text(request, "span");
 }
 
 static void all_probed(Error *err, json_t *results, void *user) {
     Tracing *tracing = user;
     json_decref(results);
-    TraceOptions options = {.down = tracing->down};
     bool stopped = op_stopped(&tracing->op);
-    err = err ?: stopped ? NULL : read_whole(tracing->request, &options.whole);
+    TraceOptions options = {.down = tracing->down, .whole = !stopped && wants_whole(tracing->request)};
     op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(&tracing->run->state, &options));
 }
 
@@ -105,7 +102,7 @@ static void traced(Error *err, json_t *tree, void *user) {
 }
 
 static Op *trace_start(Request *request, Then then) {
-    if (exchange_query(request->exchange, "parts"))
+    if (paging_flag(request, "parts"))
         return trace_parts_start(request, trace, then);
     Tracing *tracing = tracing_new(request, then);
     answer_with_run_start(request, trace, THEN(tracing, traced));
@@ -119,10 +116,7 @@ static void parts_arrived(Error *err, json_t *lists, void *user) {
 }
 
 static Op *stand_in(Request *request, const json_t *others, Then then) {
-    bool whole = false;
-    Error *err = read_whole(request, &whole);
-    if (err)
-        return op_return(err, NULL, then);
+    bool whole = wants_whole(request);
     Tracing *tracing = tracing_new(request, then);
     Op *all = op_all(false, THEN(tracing, parts_arrived));
     trace_parts_start(request, trace, op_all_slot(all));

@@ -105,6 +105,8 @@
  * @property {string} status
  * @property {?Fault} error
  * @property {{path: string, bytes: number}[]} [files]
+ * @property {{path: string, task: ?string, run: ?string}[]} [inputs]
+ * @property {number} [unlisted_inputs]
  * @property {(Step & {status: string, attempts: number, error?: Fault | string, trace_id?: string})[]} steps
  * @property {Question[]} [questions]
  * @property {string} started_at

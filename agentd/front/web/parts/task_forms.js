@@ -1,5 +1,5 @@
 /** @file The dialogs that create a Task and start one. */
-import { call, get, path, send } from "../core/api.js";
+import { call, get, path, query } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { go } from "../core/router.js";
 import { swarm } from "../core/swarm.js";
@@ -8,9 +8,9 @@ import { button, field, select } from "./widgets.js";
 
 /** @typedef {import("../core/types.js").Task} Task */
 
-/** @param {string} task @param {Blob} [materials] */
-async function start(task, materials) {
-  const run = await call("POST", path`/tasks/${task}/runs`, materials);
+/** @param {string} task @param {Blob} [materials] @param {string} [from] The Task run that is passed on. */
+async function start(task, materials, from) {
+  const run = await call("POST", path`/tasks/${task}/runs` + query({ from }), materials);
   go(path`#/tasks/${task}/${run.id}`);
 }
 
@@ -18,7 +18,7 @@ async function start(task, materials) {
 export function askToStart(task) {
   const file = h("input", { type: "file", accept: ".zip,application/zip" });
   const earlier =
-    task.materials_from?.length && `It also gets the latest outputs of ${task.materials_from.join(", ")}.`;
+    task.materials_from?.length && `It also gets the outputs of ${task.materials_from.join(", ")}.`;
   const content = [
     h("p", "muted", `${task.agent} runs it in a fresh folder. `, earlier || ""),
     field("Material ZIP", file, "Optional. It is unpacked under materials/."),
@@ -37,9 +37,9 @@ export async function askToPassOn(run) {
     tasks.map((task) => [task.name, `${task.name} (${task.agent})`]),
     likeliest?.name,
   );
-  const passOn = async () =>
-    start(next.value, await (await send("GET", path`/task-runs/${run.id}/outputs`)).blob());
-  const content = field("Next Task", next, `It starts with these outputs of ${run.task} as its materials.`);
+  const passOn = () => start(next.value, undefined, run.id);
+  const hint = `It starts with these outputs of ${run.task}, and takes any others from the runs that led to them.`;
+  const content = field("Next Task", next, hint);
   openDialog("Pass the outputs on", content, { label: "START", run: passOn });
 }
 

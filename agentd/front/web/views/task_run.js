@@ -49,6 +49,27 @@ function title(run) {
 }
 
 /** @param {TaskRun} run */
+function inputs(run) {
+  /** @type {import("../parts/widgets.js").Column<{path: string, task: ?string, run: ?string}>[]} */
+  const columns = [
+    { title: "File", style: "main", cell: (input) => faithful(input.path) },
+    {
+      title: "Source",
+      cell: ({ task, run: id }) =>
+        task && id ? h("a", { href: path`#/tasks/${task}/${id}` }, task, " ", h("span", "mono", id)) : "Uploaded",
+    },
+  ];
+  const list = table(
+    columns,
+    (input) => input.path,
+    () => h("div"),
+  );
+  list.show(run.inputs ?? []);
+  const more = run.unlisted_inputs ? h("p", "muted", `And ${run.unlisted_inputs} more uploaded files.`) : "";
+  return section("Inputs", list.element, more);
+}
+
+/** @param {TaskRun} run */
 function outputs(run) {
   const base = path`/task-runs/${run.id}/outputs`;
   /** @param {string} file */
@@ -114,11 +135,11 @@ function logTail(id, signal) {
 /** @type {import("../core/router.js").View} */
 export function showTaskRun(page) {
   const id = page.params[1];
-  const [top, figures, problem, files, steps] = Array.from({ length: 5 }, () => h("div", "slot"));
+  const [top, figures, problem, files, materials, steps] = Array.from({ length: 6 }, () => h("div", "slot"));
   const questions = h("div", "slot flow");
   const log = logTail(id, page.signal);
   log.element.hidden = true;
-  fill(page.root, top, figures, problem, questions, files, steps, log.element);
+  fill(page.root, top, figures, problem, questions, files, materials, steps, log.element);
   watch(page, async () => {
     /** @type {TaskRun} */
     const run = await get(path`/task-runs/${id}`, page.signal);
@@ -145,6 +166,7 @@ export function showTaskRun(page) {
       (question) => questionCard(question),
     );
     redraw(files, run.status === "completed" && run.files?.length ? run.files : null, () => outputs(run));
+    redraw(materials, run.inputs?.length ? run.inputs : null, () => inputs(run));
     redraw(steps, run.steps, (all) => section("Steps", stepList(all)));
     log.element.hidden = false;
     await log.read();
