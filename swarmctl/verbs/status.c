@@ -32,6 +32,7 @@ static json_t *agent_row(const char *name, const json_t *pooled, const json_t *l
                                 : json_null());
     const char *why = jstr(status, "error") ?: jstr(jget(status, "error") ?: door_fault, "message");
     json_object_set_new(row, "error", json_text(running ? why : NULL));
+    jset(row, "remedy", json_share(jget(jget(status, "error"), "remedy")));
     return row;
 }
 
@@ -69,6 +70,8 @@ static void print_notes(const json_t *agents) {
         const char *name = jstr(agent, "name");
         if (jstr(agent, "error"))
             output(stdout, RED, "%s: %s\n", name, jstr(agent, "error"));
+        if (jstr(agent, "remedy"))
+            output(stdout, PLAIN, "  try: %s\n", jstr(agent, "remedy"));
         EACH_ITEM(jget(agent, "missing_tools"), missing)
             output(stdout, YELLOW, "%s goes without its toolset %s: %s\n", name,
                    jstr_or(missing, "toolset", "?"),
