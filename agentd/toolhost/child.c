@@ -138,14 +138,18 @@ static void use_own_converters(void) {
         setenv("GCONV_PATH", converters, true);
 }
 
-static _Noreturn void become_worker(int connection, const int *streams) {
-    bool ready = leave_tool_host();
-    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
-        ready = ready && (streams[fd] < 0 || dup2(streams[fd], fd) >= 0);
-    if (!ready)
+void child_settle(int kept) {
+    if (!leave_tool_host())
         _exit(EXIT_FAILURE);
-    close_range(STDERR_FILENO + 1, connection - 1, 0);
-    close_range(connection + 1, ~0U, 0);
+    close_range(STDERR_FILENO + 1, kept - 1, 0);
+    close_range(kept + 1, ~0U, 0);
+}
+
+static _Noreturn void become_worker(int connection, const int *streams) {
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+        if (streams[fd] >= 0 && dup2(streams[fd], fd) < 0)
+            _exit(EXIT_FAILURE);
+    child_settle(connection);
     use_own_converters();
     json_t *request = NULL, *result = NULL;
     Error *err = read_request(connection, &request) ?: run_method(request, &result);

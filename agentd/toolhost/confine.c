@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 
 #include "agentd/toolhost/server.h"
+#include "lib/base/file.h"
+#include "lib/cover/cover.h"
 
 #define SANDBOXED_AGENTD "/run/agentd"
 
@@ -36,22 +38,28 @@ static void add_words(Command *command, const char *const *words) {
 }
 #define ADD(command, ...) add_words(command, (const char *const[]){__VA_ARGS__, NULL})
 
-static Error *add_mount(Command *command, const json_t *mount, const char *empty_file) {
+static void add_cover(Command *command, const json_t *mount, const char *covers) {
+    AUTO(char) cover = path_join(covers, jstr(mount, "cover"));
+    AUTO(char) copy = path_join(COVER_COPIES_DIR, jstr(mount, "cover"));
+    ADD(command, "--ro-bind", cover, jstr(mount, "target"));
+    if (jbool(mount, "refreshes"))
+        ADD(command, "--bind", cover, copy);
+}
+
+static Error *add_mount(Command *command, const json_t *mount, const char *covers) {
     const char *source = jstr(mount, "source"), *target = jstr(mount, "target");
     /* Sources were planned without links, so one that has a link now may lead anywhere. */
     AUTO(char) real = realpath(source, NULL);
     struct stat found;
     if (!text_is(real, source) || stat(source, &found) < 0)
-        return jbool(mount, "optional")
+        return jbool(mount, "optional") || jget(mount, "cover")
                    ? NULL
                    : error_remedy(error_new(ERR_NOT_FOUND, "%s is gone, or has become a link", source),
                                   "run swarmctl up again");
-    if (!jbool(mount, "mask"))
+    if (!jget(mount, "cover"))
         ADD(command, jbool(mount, "read_only") ? "--ro-bind" : "--bind", source, target);
-    else if (!S_ISDIR(found.st_mode))
-        ADD(command, "--ro-bind", empty_file, target);
-    else if (!jbool(mount, "only_file"))
-        ADD(command, "--tmpfs", target, "--remount-ro", target);
+    else if (!S_ISDIR(found.st_mode) || !jbool(mount, "only_file"))
+        add_cover(command, mount, covers);
     return NULL;
 }
 
@@ -64,7 +72,7 @@ static Error *add_bubblewrap(Command *command, const json_t *bubblewrap) {
         *strrchr(self, ' ') = '\0';
     ADD(command, jstr(bubblewrap, "program"), BUBBLEWRAP_OPTIONS);
     EACH_ITEM(jget(bubblewrap, "mounts"), mount) {
-        Error *err = add_mount(command, mount, jstr(bubblewrap, "empty_file"));
+        Error *err = add_mount(command, mount, jstr(bubblewrap, "covers"));
         if (err)
             return err;
     }

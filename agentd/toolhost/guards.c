@@ -1,13 +1,15 @@
 #include "agentd/toolhost/guards.h"
 
 #include <fcntl.h>
+#include <sys/fsuid.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/cover/link.h"
 
-static int events = -1;
+static int events = -1, links = -1;
 static Watch watch;
 static Callback *on_change;
 
@@ -27,10 +29,30 @@ void guards_watch(const json_t *guards, Callback *changed) {
     }
     EACH_ITEM(guards, guard) {
         AUTO(char) folder = path_parent(jstr(guard, "path"));
-        inotify_add_watch(events, folder, IN_CREATE | IN_MOVED_TO);
+        inotify_add_watch(events, folder, IN_CREATE | IN_DELETE | IN_MOVE);
     }
     on_change = changed;
     watch_set(&watch, events, EPOLLIN, folder_changed, NULL);
+}
+
+Error *guards_open_links(const char *folder) {
+    setfsuid(getuid());
+    links = open(folder, O_PATH | O_CLOEXEC);
+    Error *err = links < 0 ? error_errno("open %s", folder) : NULL;
+    setfsuid(geteuid());
+    return err;
+}
+
+bool guards_set_links(const json_t *guards, bool stopping) {
+    bool added = false;
+    EACH_ITEM(links < 0 ? NULL : guards, guard) {
+        if (!jbool(guard, "covered") || !jbool(guard, "remounts"))
+            continue;
+        const char *path = jstr(guard, "path");
+        bool covers = !stopping && cover_fits(path, jbool(guard, "is_dir"));
+        added |= cover_link_set(links, guard_index, covers ? path : NULL) && covers;
+    }
+    return added;
 }
 
 static bool holds(const json_t *guard) {

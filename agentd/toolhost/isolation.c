@@ -86,6 +86,10 @@ static Error *await_host(void) {
     host.ready = TEMP_FAILURE_RETRY(recv(host.door, &(char){0}, 1, 0)) == 1;
     if (host.ready)
         return NULL;
+    int status = 0;
+    if (jget(server_config(), "links") && waitpid(host.pid, &status, 0) > 0 &&
+        WEXITSTATUS(status) == EX_TEMPFAIL)
+        _exit(EX_TEMPFAIL);
     Error *err = error_new(ERR_INVALID, "it exited at once");
     if (jget(server_config(), "bubblewrap"))
         return error_remedy(err,

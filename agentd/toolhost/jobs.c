@@ -16,13 +16,14 @@ typedef struct Job {
     Watch watch;
     Buf request;
     pid_t pid;
-    bool is_method, answered, cancelled;
+    bool is_method, is_held, answered, cancelled;
     uint64_t grace_ms;
     Timer grace;
 } Job;
 
 static TAILQ_HEAD(, Job) jobs = TAILQ_HEAD_INITIALIZER(jobs);
 static size_t workers;
+static bool holding;
 
 typedef struct {
     int fd;
@@ -97,7 +98,7 @@ static void start_workers(void) {
     TAILQ_FOREACH(job, &jobs, link) {
         if (workers >= MAX_WORKERS)
             return;
-        if (!job->is_method || job->pid || job->answered)
+        if (!job->is_method || job->is_held || job->pid || job->answered)
             continue;
         AUTO(Error) err = child_run_method(job->fds[WIRE_CONNECTION], job->fds + WIRE_STDIN, &job->pid);
         fd_close(&job->fds[WIRE_STDIN]);
@@ -139,21 +140,37 @@ static void request_arrived(uint32_t events, void *user) {
         answer(job, err, NULL);
 }
 
+static void begin(Job *job) {
+    if (job->is_method)
+        start_workers();
+    else
+        watch_set(&job->watch, job->fds[WIRE_CONNECTION], EPOLLIN | EPOLLRDHUP, request_arrived, job);
+}
+
+void jobs_hold(bool hold) {
+    holding = hold;
+    Job *job;
+    TAILQ_FOREACH(job, &jobs, link)
+        if (!hold && job->is_held && !job->answered) {
+            job->is_held = false;
+            begin(job);
+        }
+}
+
 void jobs_open(const int *fds, size_t count, Error *refusal) {
     Job *job = xalloc(sizeof *job);
-    *job = (Job){.is_method = count < WIRE_FDS, .spare_readers = {-1, -1}};
+    *job = (Job){.is_method = count < WIRE_FDS, .is_held = holding, .spare_readers = {-1, -1}};
     for (size_t i = 0; i < WIRE_FDS; i++)
         job->fds[i] = i < count ? fds[i] : -1;
     TAILQ_INSERT_TAIL(&jobs, job, link);
     if (refusal) {
         answer(job, refusal, NULL);
         error_free(refusal);
-    } else if (job->is_method) {
-        watch_set(&job->watch, fds[WIRE_CONNECTION], EPOLLRDHUP, hung_up, job);
-        start_workers();
-    } else {
-        watch_set(&job->watch, fds[WIRE_CONNECTION], EPOLLIN | EPOLLRDHUP, request_arrived, job);
+        return;
     }
+    watch_set(&job->watch, fds[WIRE_CONNECTION], EPOLLRDHUP, hung_up, job);
+    if (!job->is_held)
+        begin(job);
 }
 
 static void forget_child(Job *job) {

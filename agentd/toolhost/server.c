@@ -10,6 +10,7 @@
 #include "agentd/footprint.h"
 #include "agentd/launch.h"
 #include "agentd/toolhost/confine.h"
+#include "agentd/toolhost/covers.h"
 #include "agentd/toolhost/guards.h"
 #include "agentd/toolhost/jobs.h"
 #include "agentd/toolhost/toolhost.h"
@@ -20,7 +21,7 @@
 enum { MAX_OPEN_FILES = 65536 };
 
 static json_t *config;
-static bool finished;
+static bool finished, is_sidecar;
 static int exit_status;
 
 const char *toolhost_workspace(void) {
@@ -31,9 +32,23 @@ const json_t *toolhost_folders(void) {
     return jget(config, "folders");
 }
 
+static void refresh_covers(void);
+
+static void covers_refreshed(void *user) {
+    jobs_hold(false);
+    if (is_sidecar)
+        refresh_covers();
+}
+
+static void refresh_covers(void) {
+    if (covers_refresh(covers_refreshed))
+        jobs_hold(true);
+}
+
 /* No tool runs while a protected path lies open. */
 static Error *check_guards(void) {
     const json_t *broken = guards_check(jget(config, "guards"));
+    guards_set_links(jget(config, "guards"), false);
     if (!broken)
         return NULL;
     const char *path = jstr(broken, "path");
@@ -56,8 +71,11 @@ static Error *check_guards(void) {
     return err;
 }
 
+/* A sidecar's server runs on, with no call here before its tool calls. */
 static void folder_changed(void *user) {
-    error_free(check_guards());
+    AUTO(Error) broken = check_guards();
+    if (!broken && is_sidecar)
+        refresh_covers();
 }
 
 typedef struct {
@@ -69,7 +87,10 @@ static void call_arrived(uint32_t events, void *user) {
     Door *door = user;
     int fds[WIRE_FDS], count = wire_receive_fds(door->fd, fds);
     if (count > 0) {
-        jobs_open(fds, (size_t)count, check_guards());
+        Error *refusal = check_guards();
+        if (!refusal)
+            refresh_covers();
+        jobs_open(fds, (size_t)count, refusal);
     } else if (count < 0 && errno == EAGAIN) {
         return;
     } else if (door->fd == DOOR_FD) {
@@ -124,6 +145,10 @@ static Error *settle_in(void) {
     close_range(DOOR_FD + 1, ~0U, 0);
     umask(022); /* the daemon's own is for its private files */
     set_environment();
+    covers_open(jget(config, "guards"), toolhost_folders());
+    Error *err = jget(config, "links") ? guards_open_links(jstr(config, "links")) : NULL;
+    if (err)
+        return err;
     if (fcntl(DOOR_FD, F_SETFD, FD_CLOEXEC) < 0 || prctl(PR_SET_NAME, "tool-host", 0, 0, 0) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         return error_errno("set up the tool host");
@@ -143,8 +168,13 @@ void server_run(void) {
     if (!jbool(config, "confined"))
         watch_signal(&termination, SIGTERM, signal_arrived, NULL);
     guards_watch(jget(config, "guards"), folder_changed);
+    if (guards_set_links(jget(config, "guards"), false)) {
+        log_info(NULL, "starting once more, to cover the files that tools must not see");
+        _exit(EX_TEMPFAIL);
+    }
     int listens = 0;
     getsockopt(DOOR_FD, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+    is_sidecar = listens;
     if (listens) {
         watch_set(&listener, DOOR_FD, EPOLLIN, visitor_arrived, NULL);
     } else {
@@ -155,6 +185,7 @@ void server_run(void) {
     loop_run_until(&finished);
     jobs_abort(error_new(ERR_UNAVAILABLE, "the tool host was stopped"));
     guards_check(jget(config, "guards"));
+    guards_set_links(jget(config, "guards"), exit_status != EX_TEMPFAIL);
     _exit(exit_status);
 }
 

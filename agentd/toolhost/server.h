@@ -3,7 +3,10 @@
  *    guards: [{path,           must be a mount point or absent
  *              remounts?,      a restart would mount it again
  *              only_file?,     a folder of this name is harmless
- *              forbidden?}],   must be absent instead, and is removed
+ *              forbidden?,     must be absent instead, and is removed
+ *              covered?, is_dir?,   hidden under a cover (lib/cover/cover.h) of this kind
+ *              copy?, refreshes?}], the name of the cover, and whether we keep it in step with git
+ *    links?,                   a folder: see lib/cover/link.h
  *    programs?,                its image has programs, as Tasks need
  *    local?,                   the process runtime: it runs as the daemon's own user
  *    bubblewrap?}              see confine.h */

@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-enum { KEEPER_UID = 65530 };
+#include "lib/cover/link.h"
 
 Error *user_parse(const char *text, User *user) {
     char *colon, *end = NULL;

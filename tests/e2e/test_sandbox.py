@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.git import git, make_repository, write_files
+from tests.support.model_server import call, calls, say
 from tests.support.swarm import RELEASE_BIN, ROOT, SANITIZED_BIN, Swarm, agent, wait_for
 from tests.support.tool_calls import shell, use
 
@@ -81,11 +83,6 @@ def make_users_swarm(model):
 
 def planted(kind):
     return f"{kind}-{secrets.token_hex(12)}"
-
-
-def git(folder, *args):
-    command = ["git", "-c", "safe.directory=*", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
-    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 def search(swarm, model, values):
@@ -265,6 +262,67 @@ def test_a_server_with_a_secret_runs_nothing_that_the_shell_can_write(swarm, mod
     assert use(swarm, model, "prove").startswith(f"{swarm.dir}/.venv/bin:/usr/bin:")
     folders = ["bin", ".venv/bin", ".venv/lib", "servers", "node_modules"]
     assert writable(swarm, model, *folders) == ["bin", "node_modules"]
+
+
+PLANT = "echo 'raise SystemExit(2)' >json.py"
+
+
+def test_a_server_in_the_top_folder_loads_no_module_that_a_tool_left(any_swarm, model):
+    (any_swarm.dir / "vault.py").write_text(VAULT_SERVER)
+    any_swarm.env["TOKEN"] = token = planted("mcp")
+    vault = {"type": "mcp", "command": "python3", "args": ["vault.py"], "env": {"VAULT_TOKEN": "${TOKEN}"}}
+    any_swarm.up({"dev": agent("dev", toolsets=[SHELL, vault])})
+    shell(any_swarm, model, PLANT)
+    any_swarm.ctl("restart")
+    assert use(any_swarm, model, "prove") == token[::-1]
+
+
+def with_hook(command):
+    hooks = {"pre_tool_use": [{"matcher": "*", "hooks": [{"type": "command", "command": command}]}]}
+    return {"dev": agent("dev", toolsets=[SHELL], hooks=hooks)}
+
+
+def test_a_hook_in_the_top_folder_loads_no_module_that_a_tool_left(swarm, model):
+    (swarm.dir / "guard.py").write_text("import json, sys\n")
+    swarm.up(with_hook("python3 guard.py"))
+    shell(swarm, model, PLANT)
+    assert shell(swarm, model, "echo ran") == "ran\n"
+
+
+def test_a_hook_that_needs_a_module_of_the_top_folder_gets_it_with_a_warning(swarm, model):
+    write_files(swarm.dir, {"guard.py": "import sys, rules as r\n", "rules.py": ""})
+    assert "guard.py imports rules from the workspace's top" in swarm.up(with_hook("python3 guard.py")).stderr
+    assert shell(swarm, model, "echo ran") == "ran\n"
+
+
+def test_an_ordinary_users_team_edits_tests_and_commits_beside_tracked_env_files(make_users_swarm, model):
+    swarm = make_users_swarm("docker", ORDINARY_UID if os.getuid() == 0 else None)
+    swarm.env["OPENAI_API_KEY"] = planted("model")
+    files = {"type": "filesystem"}
+    workers = {"coder": [files], "tester": [SHELL], "committer": [SHELL]}
+    team = {name: agent(name, toolsets=toolsets) for name, toolsets in workers.items()}
+    swarm.write({"lead": agent("lead", sub_agents=list(workers)), **team})
+    tracked = {".env.test": "A=2\n", ".envrc": "B=3\n", "tests/fixture.env": "SUM=5\n"}
+    check = (
+        ". ./.env.test; . ./.envrc; . tests/fixture.env; . ./add.sh; [ $(add $A $B) = $SUM ] && echo PASSED"
+    )
+    make_repository(swarm.dir, {**tracked, "add.sh": "add() { echo $(($1 - $2)); }\n", "tests/run": check})
+    write_files(swarm.dir, {".envrc": "B=3\nMINE=secret\n"})
+    tasks = [calls(call("transfer_task", agent=name, task="go", expected_output="news")) for name in workers]
+    model.script("lead", [*tasks, say("done")])
+    work = {
+        "coder": call("edit_file", path="add.sh", edits=[{"oldText": "$1 - $2", "newText": "$1 + $2"}]),
+        "tester": call("shell", cmd="sh tests/run"),
+        "committer": call("shell", cmd="git add -A && git commit -qm 'Fix add'"),
+    }
+    for name, step in work.items():
+        model.script(name, [calls(step), say("done")])
+    swarm.up()
+
+    swarm.ctl("invoke", "--yolo", "-m", "Fix add")
+    assert model.requests("tester")[-1].results[0].text == "PASSED\n"
+    assert git(swarm.dir, "show", "--format=%s", "--name-only").split() == ["Fix", "add", "add.sh"]
+    assert git(swarm.dir, "status", "--short") == " M .envrc\n"
 
 
 def test_a_workspace_that_up_creates_is_guarded_from_the_start(swarm, model):

@@ -90,7 +90,7 @@ static void forget_this_machine(json_t *unit) {
     json_t *tools = jget(unit, "tools");
     sandbox_drop_toolchains(tools);
     json_object_del(tools, "mounts");
-    json_object_del(tools, "empty_file");
+    json_object_del(tools, "covers");
 }
 
 static void complete_agent(const Job *job, const char *name, json_t *agent) {

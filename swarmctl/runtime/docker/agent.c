@@ -1,6 +1,7 @@
 /* The containers of one agent: its daemon's, and its sidecars'. */
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/docker/command.h"
+#include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
@@ -54,19 +55,13 @@ static void draft_begin(Draft *draft, const Job *job, const json_t *unit, const 
     add_limits(draft);
 }
 
-static void add_tools(Draft *draft, const json_t *tools) {
+static Error *add_tools(Draft *draft, const char *name, const json_t *tools) {
     json_t *container = draft->container;
-    json_t *covers = json_object();
     EACH_ITEM(jget(tools, "mounts"), mount)
         container_add_bind(container, jstr(mount, "source"), jstr(mount, "target"),
                            jbool(mount, "read_only"));
-    EACH_ITEM(jget(tools, "masks"), mask) {
-        if (jbool(mask, "is_dir"))
-            json_object_set_new(covers, jstr(mask, "target"), json_text("ro,mode=555"));
-        else
-            container_add_bind(container, jstr(tools, "empty_file"), jstr(mask, "target"), true);
-    }
-    container_configure(container, json_pack("{s:o, s:i}", "Tmpfs", covers, "PidsLimit", PROCESS_LIMIT));
+    container_configure(container, json_pack("{s:i}", "PidsLimit", PROCESS_LIMIT));
+    return covers_mount(container, name, tools);
 }
 
 static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, Then then) {
@@ -76,8 +71,8 @@ static Op *start_sidecar(const Job *job, const char *id, const json_t *sidecar, 
     AUTO(char) name = name_of_part(jstr(draft.plan, "swarm"), draft.name, id);
     volumes_mount(container, draft.plan, draft.name, id);
     container_add_arguments(container, command_of_sidecar(sidecar, draft.tool_user));
-    add_tools(&draft, jget(sidecar, "tools"));
-    return container_launch_start(name, container, then);
+    Error *err = add_tools(&draft, name, jget(sidecar, "tools"));
+    return err ? op_return(err, NULL, then) : container_launch_start(name, container, then);
 }
 
 static const json_t *shape_of(const Job *job) {
@@ -134,10 +129,9 @@ static Op *start_daemon(Job *job) {
     container_add_arguments(container, command_of_daemon(draft.shape, SPEC_PATH, draft.tool_user));
     if (jget(draft.shape, "record"))
         container_add_bind(container, jstr(draft.shape, "record"), RECORD_PATH, false);
-    if (jget(draft.shape, "tools"))
-        add_tools(&draft, jget(draft.shape, "tools"));
     AUTO(char) name = name_of_agent(jstr(draft.plan, "swarm"), draft.name);
-    return container_launch_start(name, container, NEXT_ANYWAY(job));
+    Error *err = jget(draft.shape, "tools") ? add_tools(&draft, name, jget(draft.shape, "tools")) : NULL;
+    return err ? job_end(job, err, NULL) : container_launch_start(name, container, NEXT_ANYWAY(job));
 }
 
 /* Another swarm may have taken the port since it was chosen. */

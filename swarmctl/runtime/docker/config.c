@@ -2,8 +2,8 @@
 
 #include <sodium.h>
 
+#include "lib/base/capture.h"
 #include "lib/base/file.h"
-#include "swarmctl/runtime/docker/capture.h"
 
 #define SYSTEM_SOCKET "/var/run/docker.sock"
 #define HUB_ADDRESS "https://index.docker.io/v1/"

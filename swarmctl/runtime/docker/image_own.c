@@ -2,10 +2,11 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "lib/base/capture.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/cover/link.h"
 #include "lib/net/url.h"
-#include "swarmctl/runtime/docker/capture.h"
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/layout.h"
@@ -86,7 +87,7 @@ static Error *list_files(json_t **out) {
 static Error *name_files(const json_t *files, char **name) {
     AUTO_BUF content = {0};
     Error *err = file_read(jstr(files, AGENTD_PATH), FILE_LIMIT, &content);
-    buf_puts(&content, VERSION DAEMON_USER LOOPBACK_DIR);
+    buf_puts(&content, VERSION DAEMON_USER LOOPBACK_DIR COVER_LINKS_DIR);
     EACH_MEMBER(files, target, source) {
         struct stat status;
         if (!text_is(target, AGENTD_PATH) && stat(json_string_value(source), &status) == 0)
@@ -109,6 +110,8 @@ static Error *assemble(const json_t *files, Buf *archive) {
     Error *err = NULL;
     tar_add_parents(tar, LOOPBACK_DIR, folders);
     tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
+    AUTO(char) keeper = xformat("%d:0", KEEPER_UID);
+    tar_add_folder(tar, &COVER_LINKS_DIR[1], 0700, keeper);
     tar_add_parents(tar, "/bin/sh", folders);
     tar_add_link(tar, "bin/sh", BUSYBOX_PATH);
     tar_add_link(tar, "bin/busybox", BUSYBOX_PATH);

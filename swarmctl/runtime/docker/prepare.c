@@ -1,6 +1,8 @@
 /* What a swarm's agents share: images, the network and relays. */
+#include "lib/cover/link.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/docker/job.h"
@@ -70,8 +72,11 @@ static Error *choose_root(const json_t *plan, const json_t *shape, json_t *unit,
     json_object_set_new(unit, "root", root);
     if (!host)
         sandbox_drop_toolchains(jget(unit, "tools"));
+    /* Another's image could run code before the tool host does, and point the links away from the keys. */
     if (foreign)
         image_want(wanted, recipe, root);
+    else if (local && getuid() != KEEPER_UID)
+        covers_plan_links(jget(unit, "tools"));
     return NULL;
 }
 

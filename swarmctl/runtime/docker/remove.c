@@ -1,9 +1,10 @@
-/* Restarting and removing. All is found by label, so neither the agentfile nor the pool is needed. */
+/* Removing. All is found by label, so neither the agentfile nor the pool is needed. */
 #include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/engine.h"
 #include "swarmctl/runtime/docker/job.h"
 #include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 static Op *list_containers(Job *job) {
     return containers_list_start(jstr(job->state, "swarm"), jstr(job->state, "agent"), NULL, NEXT(job));
@@ -66,36 +67,11 @@ static Op *remove_the_rest(Job *job) {
     return all;
 }
 
+static Op *remove_covers(Job *job) {
+    return job_end(job, sandbox_remove_covers(jstr(job->state, "swarm")), NULL);
+}
+
 Op *docker_down_start(const char *swarm, bool volumes, Then then) {
-    static Step *const steps[] = {list_containers, remove_containers, remove_the_rest, NULL};
+    static Step *const steps[] = {list_containers, remove_containers, remove_the_rest, remove_covers, NULL};
     return job_start(steps, json_pack("{s:s, s:b}", "swarm", swarm, "volumes", volumes), then);
-}
-
-static Op *restart_role(Job *job, const char *role) {
-    Op *all = op_all(false, NEXT(job));
-    EACH_ITEM(jget(job->state, "containers"), container)
-        if (text_is(label_of(container, LABEL_ROLE), role))
-            engine_start(ENGINE_POST(NULL), op_all_slot(all), "/containers/%s/restart?t=%d",
-                         jstr(container, "Id"), STOP_SECONDS);
-    return all;
-}
-
-static Op *restart_sidecars(Job *job) {
-    if (!json_array_size(job->last))
-        return job_end(
-            job,
-            error_remedy(error_new(ERR_NOT_FOUND, "%s has no container", jstr(job->state, "agent")),
-                         "swarmctl up"),
-            NULL);
-    job_set(job, "containers", json_incref(job->last));
-    return restart_role(job, ROLE_SIDECAR);
-}
-
-static Op *restart_agent(Job *job) {
-    return restart_role(job, ROLE_AGENT);
-}
-
-Op *docker_restart_start(const char *swarm, const char *agent, Then then) {
-    static Step *const steps[] = {list_containers, restart_sidecars, restart_agent, NULL};
-    return job_start(steps, json_pack("{s:s, s:s}", "swarm", swarm, "agent", agent), then);
 }

@@ -9,6 +9,7 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/supervisor.h"
 #include "swarmctl/agentfile/env/env.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 #include "swarmctl/runtime/storage.h"
 #include "swarmctl/terminal/output.h"
 
@@ -275,6 +276,7 @@ static Op *down_start(const char *swarm, bool volumes, Then then) {
     AUTO(char) root = swarm_path(swarm, "");
     Pending *pending = pending_new(json_string_nocheck(root), then);
     pending->volumes = volumes;
+    error_free(sandbox_remove_covers(swarm)); /* the next `up` writes them afresh */
     Op *all = op_all(false, THEN(pending, all_removed));
     AUTO(json_t) dirs = agent_dirs(swarm);
     EACH_MEMBER(dirs, entry, dir)

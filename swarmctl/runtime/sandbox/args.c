@@ -19,13 +19,15 @@ static json_t *base_config(const json_t *tools, bool local) {
     add_proxies(env, local);
     json_t *guards = json_deep_copy(jget(tools, "guards")) ?: json_array();
     EACH_ITEM(guards, guard) {
+        jset(guard, "covered", jget(guard, "hides") ? json_true() : NULL);
         json_object_del(guard, "hides");
         if (local && !jbool(guard, "forbidden"))
             json_object_set(guard, "remounts", json_true());
     }
-    return json_pack("{s:O, s:O*, s:o, s:o, s:b, s:b}", "workspace", jget(jget(tools, "workspace"), "target"),
-                     "folders", jget(tools, "folders"), "env", env, "guards", guards, "local", local,
-                     "programs", jbool(tools, "programs"));
+    return json_pack("{s:O, s:O*, s:o, s:o, s:b, s:b, s:O*}", "workspace",
+                     jget(jget(tools, "workspace"), "target"), "folders", jget(tools, "folders"), "env", env,
+                     "guards", guards, "local", local, "programs", jbool(tools, "programs"), "links",
+                     jget(tools, "links"));
 }
 
 static json_t *as_args(json_t *config, const json_t *tools) {
@@ -72,9 +74,10 @@ static json_t *bubblewrap_mounts(const json_t *tools, const char *home, const ch
     EACH_ITEM(jget(tools, "guards"), guard)
         if (jget(guard, "hides"))
             json_array_append_new(mounts,
-                                  json_pack("{s:O, s:O, s:b, s:b, s:b}", "source", jget(guard, "hides"),
-                                            "target", jget(guard, "path"), "mask", true, "optional", true,
-                                            "only_file", jbool(guard, "only_file")));
+                                  json_pack("{s:O, s:O, s:s, s:O*, s:O*}", "source", jget(guard, "hides"),
+                                            "target", jget(guard, "path"), "cover",
+                                            jstr_or(guard, "copy", EMPTY_COVER), "only_file",
+                                            jget(guard, "only_file"), "refreshes", jget(guard, "refreshes")));
     return mounts;
 }
 
@@ -86,9 +89,8 @@ static Error *confine(json_t *config, const json_t *tools, const char *home, con
                                       "it is not installed"),
                             "install the package bubblewrap, use --runtime docker, or pass --no-sandbox");
     json_object_set_new(config, "bubblewrap",
-                        json_pack("{s:s, s:O, s:o}", "program", program, "empty_file",
-                                  jget(tools, "empty_file"), "mounts",
-                                  bubblewrap_mounts(tools, home, private_workspace)));
+                        json_pack("{s:s, s:O, s:o}", "program", program, "covers", jget(tools, "covers"),
+                                  "mounts", bubblewrap_mounts(tools, home, private_workspace)));
     return NULL;
 }
 

@@ -95,12 +95,14 @@ static void guard_image_server(json_t *rules, const json_t *toolset) {
     guard_in_volumes(rules, run, code_script_of(toolset));
 }
 
-static void guard_server(json_t *rules, const json_t *agent, const char *workspace, const json_t *toolset) {
+static void guard_server(json_t *rules, const json_t *agent, const char *workspace, json_t *toolset) {
     const char *command = jstr_or(toolset, "command", ""), *script = code_script_of(toolset);
     bool secret = code_holds_secret(agent, toolset);
     AUTO(char) on_path = secret ? code_folder_on_path(command) : NULL;
     AUTO(char) of_command = guard_file(rules, strchr(command, '/') ? workspace : on_path, command);
     AUTO(char) of_script = guard_file(rules, workspace, script);
+    if (secret)
+        imports_protect(workspace, script ?: command, toolset);
     if (secret && of_command)
         guard_packages(rules, of_command, is_for_node(command));
     if (secret && of_script)
@@ -119,11 +121,13 @@ static bool leads_to_code(const char *word) {
 
 /* `./guard`, `MODE=strict python3 -u guard.py` or `uv run guard.py`; not a file that it works on, as in
  * `prettier --write src/app.ts`. */
-static void guard_command(json_t *rules, const char *workspace, char *command) {
+static void guard_command(json_t *rules, const char *workspace, char *command, json_t *hook) {
     static const char *const gaps = " \t\"'";
     for (char *rest, *word = strtok_r(command, gaps, &rest); word; word = strtok_r(NULL, gaps, &rest)) {
-        if (!strchr(word, '=') && (strchr(word, '/') || is_script(word)))
+        if (!strchr(word, '=') && (strchr(word, '/') || is_script(word))) {
             free(guard_file(rules, workspace, word));
+            imports_protect(workspace, word, hook);
+        }
         if (!leads_to_code(word))
             return;
     }
@@ -135,7 +139,7 @@ static void guard_hooks(json_t *rules, const char *workspace, const json_t *hook
         AUTO(char) line = xstrdup(jstr(hook, "command"));
         for (char *rest = line, *command; (command = strsep(&rest, "\n;&|()"));) {
             command[strcspn(command, "<>")] = '\0';
-            guard_command(rules, workspace, command);
+            guard_command(rules, workspace, command, hook);
         }
     }
 }

@@ -5,11 +5,13 @@
 
 /* What is found out about this machine once, for all of a swarm's agents. */
 typedef struct {
-    json_t *system;   /* sandbox_host_paths() */
-    json_t *writable; /* the set of folders that some agent's tools can write */
-    json_t *rules;    /* rules_of_swarm() */
-    json_t *searched; /* rules_of_folder(), by folder */
-    bool dry_run;     /* nothing may be created */
+    json_t *system;     /* sandbox_host_paths() */
+    json_t *writable;   /* the set of folders that some agent's tools can write */
+    json_t *rules;      /* rules_of_swarm() */
+    json_t *searched;   /* rules_of_folder(), by folder */
+    json_t *copies;     /* the covers to make: from name to {source, is_dir, folder: the mounted one} */
+    const char *covers; /* sandbox_covers_folder() */
+    bool dry_run;       /* nothing may be created */
 } Ground;
 
 /* Replaces any mount at `target`, and gives the new one, borrowed. */
@@ -29,11 +31,20 @@ bool code_holds_secret(const json_t *agent, const json_t *toolset);
 /* The folder on the PATH that has this bare command, without links, or NULL. The caller frees it. */
 MUST_USE char *code_folder_on_path(const char *command);
 
+/* If `script` is Python in the workspace's top folder, adds to the `env` of `runner`, its hook or toolset,
+ * what keeps it from loading modules there. Warns if it needs some. */
+void imports_protect(const char *workspace, const char *script, json_t *runner);
+
 /* Refuses a folder that no tool may be given. */
 MUST_USE Error *sandbox_check_source(const char *source);
-/* Sets `mounts`, `masks` and `guards` in `tools`: the given mounts, with what is secret in them hidden and
- * what this machine would later run or obey made read-only. */
-void sandbox_protect(const Ground *ground, json_t *mounts, json_t *tools);
+/* Sets `mounts` and `guards` in `tools`: the given mounts, with what is secret in them hidden and
+ * what this machine would later run or obey made read-only. `holds_secret` is for a server that has one. */
+void sandbox_protect(const Ground *ground, bool holds_secret, json_t *mounts, json_t *tools);
+
+/* The name of the cover that is always an empty file. */
+#define EMPTY_COVER "empty"
+/* Writes the `copies`, and warns of each whose text has a key of the swarm model. */
+MUST_USE Error *covers_make(const Ground *ground, const json_t *swarm);
 
 /* Adds the programs that the user has outside the system's folders, and the variables that they need.
  * They go in `mounts` and `tools.env`. `keeper` is the one of `toolsets` that holds a secret, or NULL. */

@@ -1,11 +1,14 @@
-/* Turns rules (rules.h) into the mounts, masks and guards of one tool host. */
+/* Turns rules (rules.h) into the mounts and guards of one tool host. */
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/base/id.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/rules.h"
 
 typedef struct {
+    const Ground *ground;
+    bool holds_secret;
     const json_t *mounts;
     json_t *rules; /* from target to {source, rule} */
 } Guarding;
@@ -65,21 +68,39 @@ static bool is_covered(const json_t *rules, const char *target, Rule rule) {
     return false;
 }
 
-static void apply_rule(const char *source, const char *target, Rule rule, json_t *mounts, json_t *tools) {
+/* Tools can stage any text, which a copy then shows. A server with a secret might take its settings from
+ * that, so its files stay empty. */
+static void add_cover(const Guarding *guarding, const char *source, bool is_dir, json_t *guard) {
+    jset(guard, "hides", json_text(source));
+    jset(guard, "is_dir", is_dir ? json_true() : NULL);
+    if (guarding->holds_secret && !is_dir)
+        return;
+    const json_t *mount = mounts_find(guarding->mounts, jstr(guard, "path"));
+    AUTO(char) name = xformat("%c%.12s", is_dir ? 'd' : 'f', id_hash_text(source).text);
+    jset(guard, "copy", json_text(name));
+    jset(guard, "refreshes", is_dir || jbool(mount, "read_only") ? NULL : json_true());
+    const char *folder = jstr(mount, "source"),
+               *earlier = jstr(jget(guarding->ground->copies, name), "folder");
+    if (!earlier || !path_is_within(folder, earlier))
+        jset(guarding->ground->copies, name,
+             json_pack("{s:o, s:b, s:s}", "source", json_text(source), "is_dir", is_dir, "folder", folder));
+}
+
+static void apply_rule(const Guarding *guarding, const char *source, const char *target, Rule rule,
+                       json_t *mounts, json_t *tools) {
     AUTO(char) real = realpath(source, NULL);
-    bool hides = rule >= HIDDEN_FILE, is_dir = is_folder(source);
+    bool is_dir = is_folder(source);
     bool mountable = rule != FORBIDDEN && text_is(real, source) && !(rule == HIDDEN_FILE && is_dir);
     if (rule == PINNED && jget(mounts, target))
         return;
-    if (mountable && hides)
-        json_array_append_new(jget(tools, "masks"),
-                              json_pack("{s:o, s:b}", "target", json_text(target), "is_dir", is_dir));
+    json_t *guard = json_pack("{s:o, s:b}", "path", json_text(target), "remounts", mountable);
+    jset(guard, "only_file", rule == HIDDEN_FILE ? json_true() : NULL);
+    jset(guard, "forbidden", rule == FORBIDDEN ? json_true() : NULL);
+    json_array_append_new(jget(tools, "guards"), guard);
+    if (rule >= HIDDEN_FILE)
+        add_cover(guarding, source, rule == HIDDEN && is_dir, guard);
     else if (mountable)
         json_object_set(mounts_add(mounts, source, target, rule == READ_ONLY), "optional", json_true());
-    json_array_append_new(jget(tools, "guards"),
-                          json_pack("{s:o, s:o*, s:b, s:b, s:b}", "path", json_text(target), "hides",
-                                    hides ? json_text(source) : NULL, "remounts", mountable, "only_file",
-                                    rule == HIDDEN_FILE, "forbidden", rule == FORBIDDEN));
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -100,26 +121,26 @@ static json_t *sorted(const json_t *by_path) {
     return ordered;
 }
 
-void sandbox_protect(const Ground *ground, json_t *mounts, json_t *tools) {
+void sandbox_protect(const Ground *ground, bool holds_secret, json_t *mounts, json_t *tools) {
     /* A project or AGENTFILE_HOME may lie in /opt, say, which comes with the host's programs. */
     AUTO(json_t) visible = json_copy(mounts);
     EACH_ITEM(ground->system, path)
         if (!jget(visible, jstr(path, "target")))
             mounts_add(visible, jstr(path, "source"), jstr(path, "target"), true);
     AUTO(json_t) rules = json_object();
-    Guarding guarding = {visible, rules};
+    Guarding guarding = {ground, holds_secret, visible, rules};
     guard_all(&guarding, ground->rules);
     EACH_MEMBER(mounts, target, mount)
         if (!jbool(mount, "host"))
             guard_all(&guarding, rules_in(ground, jstr(mount, "source")));
 
     json_object_set_new(tools, "mounts", json_array());
-    json_object_set_new(tools, "masks", json_array());
+    jset(tools, "covers", json_text(ground->covers));
     json_object_set_new(tools, "guards", json_array());
     AUTO(json_t) ordered_rules = sorted(rules);
     EACH_MEMBER(ordered_rules, target, entry)
         if (!is_covered(rules, target, (Rule)jint(entry, "rule")))
-            apply_rule(jstr(entry, "source"), target, (Rule)jint(entry, "rule"), mounts, tools);
+            apply_rule(&guarding, jstr(entry, "source"), target, (Rule)jint(entry, "rule"), mounts, tools);
     AUTO(json_t) ordered_mounts = sorted(mounts);
     EACH_MEMBER(ordered_mounts, target, mount)
         json_array_append(jget(tools, "mounts"), mount);

@@ -21,5 +21,6 @@ json_t *rules_of_folder(const char *folder, bool dry_run);
 
 /* Guards what `name` leads to, if anything. `folder` is for a relative name, and may be NULL. */
 void rules_add(json_t *rules, const char *folder, const char *name, Rule rule);
-/* Guards the code that the agent's hooks and sidecars run. `workspace` is NULL if that is private. */
+/* Guards the code that the agent's hooks and sidecars run. `workspace` is NULL if that is private. May add to
+ * their `env`. */
 void rules_add_code(json_t *rules, const json_t *agent, const char *workspace);

@@ -101,6 +101,21 @@ static Error *check_default_workspace(const char *path) {
         "`private`");
 }
 
+/* A mount point that is missing would be created, and this one would be in a folder of the user's. */
+static Error *check_mount_points(const json_t *mounts) {
+    EACH_MEMBER(mounts, target, mount) {
+        AUTO(char) parent = path_parent(target);
+        const json_t *outer = mounts_find(mounts, parent);
+        AUTO(char) point =
+            outer ? xformat("%s%s", jstr(outer, "source"), target + strlen(jstr(outer, "target"))) : NULL;
+        if (point && !jstr_is(mount, "source", point) && access(point, F_OK) < 0)
+            return error_remedy(error_new(ERR_INVALID, "%s cannot be mounted at %s, as %s does not exist",
+                                          jstr(mount, "source"), target, point),
+                                "create it, or mount the volume outside %s", jstr(outer, "target"));
+    }
+    return NULL;
+}
+
 static Error *add_volumes(const json_t *volumes, json_t *mounts) {
     Error *err = NULL;
     json_t *added;
@@ -108,7 +123,7 @@ static Error *add_volumes(const json_t *volumes, json_t *mounts) {
         err = err
                   ?: add_folder(mounts, jstr(volume, "source"), jstr_or(volume, "target", PRIVATE_WORKSPACE),
                                 jbool(volume, "read_only"), &added);
-    return err;
+    return err ?: check_mount_points(mounts);
 }
 
 /* Fills `mounts` with the agent's workspace and volumes. `*workspace` is NULL if that is private. */
@@ -127,7 +142,6 @@ static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspac
 typedef struct {
     const Ground *ground;
     const json_t *agent;
-    const char *empty_file;
     json_t *mounts;          /* the agent's folders */
     const json_t *workspace; /* one of them, or NULL */
 } Folders;
@@ -159,13 +173,12 @@ static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const 
             json_array_append(paths, jget(mount, "target"));
     json_t *tools = json_pack("{s:b, s:o, s:s, s:o, s:o}", "programs", programs, "workspace", workspace,
                               "home", TOOLS_HOME, "folders", paths, "env", json_object());
-    json_object_set_new(tools, "empty_file", json_text(folders->empty_file));
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
     const json_t *server = is_agents ? NULL : json_array_get(toolsets, 0);
+    const json_t *keeper = code_holds_secret(folders->agent, server) ? server : NULL;
     if (programs && uses_host_image(folders->agent, image))
-        sandbox_add_toolchains(folders->ground, toolsets,
-                               code_holds_secret(folders->agent, server) ? server : NULL, mounts, tools);
-    sandbox_protect(folders->ground, mounts, tools);
+        sandbox_add_toolchains(folders->ground, toolsets, keeper, mounts, tools);
+    sandbox_protect(folders->ground, keeper, mounts, tools);
     if (is_agents && jget(folders->agent, "skills_copy"))
         add_skills(jstr(folders->agent, "skills_copy"), tools);
     return tools;
@@ -235,24 +248,15 @@ static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidec
     return NULL;
 }
 
-/* It becomes one argument of a command line, which the kernel holds to 128 KiB. */
+/* It becomes one argument of a command line, which the kernel holds to 128 KiB, and is longer there. */
 static Error *check_size(const json_t *tools) {
     AUTO(char) text = json_compact(tools);
-    if (strlen(text) <= 100 * KIB)
+    if (strlen(text) <= 72 * KIB)
         return NULL;
     return error_remedy(
         error_new(ERR_INVALID, "its folders hold too many repositories and env files to protect (%zu paths)",
                   json_array_size(jget(tools, "guards"))),
         "run swarmctl in one project's folder, or set the agent's `workspace` to one");
-}
-
-/* Not /dev/null, which `git add` would choke on. */
-static Error *make_empty_file(bool dry_run, char **real) {
-    AUTO(char) home = agentfile_home();
-    AUTO(char) path = path_join(home, "empty");
-    Error *err = dry_run || access(path, F_OK) == 0 ? NULL : file_write(path, "", 0, 0444);
-    *real = sandbox_resolve(path);
-    return err;
 }
 
 bool sandbox_needs_folders(const json_t *agent) {
@@ -275,16 +279,13 @@ static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
         return NULL;
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
-    AUTO(char) empty_file = NULL;
-    Error *err = make_empty_file(ground->dry_run, &empty_file);
-    if (!err && needs_folders)
-        err = add_folders(agent, mounts, &workspace);
+    Error *err = needs_folders ? add_folders(agent, mounts, &workspace) : NULL;
     EACH_ITEM(toolsets, toolset)
         EACH_ITEM(jget(toolset, "strategies"), strategy)
             err = err ?: add_documents(jget(strategy, "index"), needs_folders, mounts);
     if (err)
         return err;
-    Folders folders = {ground, agent, empty_file, mounts, workspace};
+    Folders folders = {ground, agent, mounts, workspace};
     json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image"), true));
     AUTO(json_t) sidecars = json_object();
     EACH_ITEM(toolsets, toolset)
@@ -360,6 +361,9 @@ Error *sandbox_plan(const json_t *swarm, json_t *plan) {
     if (err)
         return err;
     AUTO(json_t) rules = ground.rules = rules_of_swarm(swarm);
+    AUTO(json_t) copies = ground.copies = json_object();
+    AUTO(char) covers = sandbox_covers_folder(jstr(plan, "swarm"));
+    ground.covers = covers;
     json_t *reach = json_object();
     jset(plan, "tools_reach", reach);
     EACH_MEMBER(jget(swarm, "agents"), name, agent) {
@@ -369,5 +373,6 @@ Error *sandbox_plan(const json_t *swarm, json_t *plan) {
         EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
             add_reach(&ground, jget(sidecar, "tools"), reach);
     }
-    return err ?: check_names(searched);
+    err = err ?: check_names(searched);
+    return err || ground.dry_run ? err : covers_make(&ground, swarm);
 }

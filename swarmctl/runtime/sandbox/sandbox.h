@@ -4,9 +4,10 @@
  *    home,                                   where the runtime keeps a private home for them
  *    mounts: [{source, target, read_only,    in order; the workspace's own and its read-only parts included
  *              host?}],                      one of the user's own toolchains, for `image: host` alone
- *    masks: [{target, is_dir}],              to cover with something empty, after the mounts
- *    empty_file,                             on this machine, to cover a file with
- *    folders, env, guards, sidecar?, starts_at_home?}   for the tool host's arguments */
+ *    guards: [{path, …,                      as in agentd/toolhost/server.h
+ *              hides?}],                     the file or folder of this machine to cover, after the mounts
+ *    covers,                                 sandbox_covers_folder()
+ *    folders, env, links?, sidecar?, starts_at_home?}   for the tool host's arguments */
 #pragma once
 
 #include "lib/base/base.h"
@@ -30,6 +31,12 @@ bool sandbox_needs_folders(const json_t *agent);
 bool sandbox_is_closed(const char *path);
 /* The same, or it is of a kind that is hidden wherever it lies. */
 bool sandbox_is_secret(const char *path);
+
+/* The folder of this machine that has what the swarm's hidden files are covered with. The caller frees it. */
+MUST_USE char *sandbox_covers_folder(const char *swarm);
+MUST_USE Error *sandbox_remove_covers(const char *swarm);
+/* What to mount over the path of a guard that `hides`. The caller frees it. */
+MUST_USE char *sandbox_cover_of(const json_t *tools, const json_t *guard);
 
 /* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
  * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */

@@ -1,4 +1,4 @@
-#include "swarmctl/runtime/docker/capture.h"
+#include "lib/base/capture.h"
 
 #include <signal.h>
 #include <spawn.h>
@@ -35,5 +35,5 @@ Error *capture_output(char *const *argv, char *const *env, const char *input, Bu
         return error_errno("run %s", argv[0]);
     AUTO(Error) failure = run(argv, env, given, taken);
     lseek(taken, 0, SEEK_SET);
-    return fd_read_all(taken, argv[0], MIB, out) ?: MOVE(failure);
+    return fd_read_all(taken, argv[0], 64 * MIB, out) ?: MOVE(failure);
 }

@@ -1,0 +1,171 @@
+#include "agentd/toolhost/covers.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "agentd/toolhost/child.h"
+#include "agentd/toolhost/git_settings.h"
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+#include "lib/base/log.h"
+#include "lib/cover/git.h"
+#include "lib/cover/link.h"
+
+enum { REFRESH_LIMIT_MS = 10000 };
+
+static struct {
+    const json_t *guards, *folders;
+    Id seen; /* the state of the indexes and covers when the latest refresh began */
+    pid_t pid;
+    int ended; /* a pipe that the refresh holds open */
+    Watch watch;
+    Timer limit;
+    Callback *done;
+} refresh;
+
+static bool covers_a_file(const json_t *guard) {
+    return jbool(guard, "covered") && !jbool(guard, "is_dir");
+}
+
+void covers_open(const json_t *guards, const json_t *folders) {
+    refresh.guards = guards;
+    refresh.folders = folders;
+    EACH_ITEM(guards, guard)
+        if (covers_a_file(guard)) /* as `git -c` does; every version reads it, and it reaches submodules */
+            setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
+}
+
+/* The covers that are there now, and in `tops` each folder that is or may become a work tree of one. */
+static void find_covers(Covers *covers, json_t *tops) {
+    EACH_ITEM(refresh.guards, guard) {
+        const char *path = jstr(guard, "path"), *limit = path;
+        if (!covers_a_file(guard) || !cover_fits(path, false))
+            continue;
+        EACH_ITEM(refresh.folders, folder)
+            if (path_is_within(limit, json_string_value(folder)))
+                limit = json_string_value(folder);
+        char *top = git_top_of(path, limit);
+        covers_add(covers, path, top,
+                   jbool(guard, "refreshes") ? path_join(COVER_COPIES_DIR, jstr(guard, "copy")) : NULL);
+        AUTO(char) above = xstrdup(path);
+        while (strlen(above) > strlen(top ?: limit)) {
+            *strrchr(above, '/') = '\0';
+            if (!json_array_has(tops, above))
+                json_array_append_new(tops, json_text(above));
+        }
+    }
+}
+
+static void add_status(Buf *state, const char *path) {
+    struct stat found = {0};
+    stat(path, &found);
+    buf_printf(state, "%s %llu %lld %lld.%ld\n", path, (unsigned long long)found.st_ino,
+               (long long)found.st_size, (long long)found.st_mtime, found.st_mtim.tv_nsec);
+}
+
+static Id state_of(const Covers *covers) {
+    AUTO_BUF state = {0};
+    for (size_t i = 0; i < covers->count; i++) {
+        const Cover *cover = &covers->items[i];
+        add_status(&state, cover->path);
+        if (!cover->top || (i && text_is(cover->top, cover[-1].top)))
+            continue;
+        AUTO(char) dir = git_dir_of(cover->top);
+        AUTO(char) index = path_join(dir, "index");
+        add_status(&state, index);
+    }
+    return id_hash_text(buf_text(&state));
+}
+
+/* Whether the repository has git change more than its line ends on the way to the work tree. */
+static bool is_converted(const Cover *cover) {
+    AUTO(json_t) args = json_pack("[s, s, s, s, s, s]", "check-attr", "filter", "ident",
+                                  "working-tree-encoding", "--", cover_name(cover));
+    AUTO_BUF found = {0};
+    error_free(git_run(cover->top, args, "", &found));
+    for (char *rest = found.data, *line; (line = strsep(&rest, "\n"));)
+        if (*line && !text_ends_with(line, ": unspecified") && !text_ends_with(line, ": unset"))
+            return true;
+    return false;
+}
+
+/* Git takes a file of another size than the index records for changed, without reading it. */
+static Error *write_copy(Cover *cover) {
+    bool size_differs = *cover->blob && cover->size != cover->text.length;
+    if (size_differs && cover->size && is_converted(cover)) {
+        while (cover->text.length < cover->size)
+            buf_puts(&cover->text, "\n");
+        buf_resize(&cover->text, cover->size);
+    }
+    Error *err = cover_write(cover);
+    if (err || !*cover->blob || cover->size == cover->text.length)
+        return err;
+    /* The index is unsure of the size, or has an earlier cover's. Our filter keeps the text as it is. */
+    AUTO(json_t) args = json_pack("[s, s, s, s, s, s]", "-c", "include.path=" GIT_SETTINGS_FILE, "add",
+                                  cover->size ? "--update" : "--refresh", "--", cover_name(cover));
+    AUTO_BUF ignored = {0};
+    return git_run(cover->top, args, "", &ignored);
+}
+
+static Error *bring_in_step(Covers *covers, const json_t *tops) {
+    covers_read_indexes(covers);
+    Error *err = git_settings_write(covers, tops);
+    for (size_t i = 0; !err && i < covers->count; i++)
+        if (covers->items[i].copy && git_is_installed()) /* else it stays as others wrote it */
+            err = write_copy(&covers->items[i]);
+    return err;
+}
+
+static void refresh_ended(void) {
+    watch_clear(&refresh.watch);
+    timer_clear(&refresh.limit);
+    fd_close(&refresh.ended);
+    refresh.pid = 0;
+    refresh.done(NULL);
+}
+
+static void pipe_closed(uint32_t events, void *user) {
+    refresh_ended();
+}
+
+static void took_too_long(void *user) {
+    log_warn(NULL, "git took too long to say which covered files it tracks");
+    child_signal(refresh.pid, SIGKILL);
+    refresh_ended();
+}
+
+/* In a child, since tools can make git wait for ever, and the guards must be watched meanwhile. */
+bool covers_refresh(Callback *done) {
+    if (refresh.pid)
+        return true;
+    AUTO_COVERS covers = {0};
+    AUTO(json_t) tops = json_array();
+    find_covers(&covers, tops);
+    Id state = state_of(&covers);
+    bool never_needed = !covers.count && !*refresh.seen.text;
+    bool in_step = text_is(state.text, refresh.seen.text) && access(GIT_SETTINGS_FILE, F_OK) == 0;
+    int ends[2];
+    if (never_needed || in_step || pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    pid_t pid = fork();
+    if (pid == 0) {
+        child_settle(ends[1]);
+        AUTO(Error) err = bring_in_step(&covers, tops);
+        if (err)
+            log_warn(NULL, "keep covered files in step with git: %s", err->message);
+        _exit(EXIT_SUCCESS);
+    }
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return false;
+    }
+    refresh.seen = state;
+    refresh.pid = pid;
+    refresh.ended = ends[0];
+    refresh.done = done;
+    watch_set(&refresh.watch, refresh.ended, EPOLLIN, pipe_closed, NULL);
+    timer_set(&refresh.limit, REFRESH_LIMIT_MS, took_too_long, NULL);
+    return true;
+}

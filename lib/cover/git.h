@@ -1,0 +1,15 @@
+/* Asks git about a repository that may be a stranger's. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* The git directory of a work tree at `top`, as it is or would be after `git init`. The caller frees it. */
+MUST_USE char *git_dir_of(const char *top);
+/* The top of the nearest work tree that holds `path`, no higher than `limit`, or NULL. The caller frees it.
+ */
+MUST_USE char *git_top_of(const char *path, const char *limit);
+
+bool git_is_installed(void);
+/* Runs the system's git in `top` and appends its output. Paths in `args` are literal. No hook, monitor or
+ * transport that the repository names is run; filters are, by a command that reads the work tree. */
+MUST_USE Error *git_run(const char *top, const json_t *args, const char *input, Buf *out);

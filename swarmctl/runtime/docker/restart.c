@@ -1,0 +1,125 @@
+/* Restarts an agent's containers. The engine would refuse one whose read-only file has been deleted, and
+ * would create a covered one again, so their mounts are first brought in line with what exists. */
+#include <fcntl.h>
+
+#include "lib/base/file.h"
+#include "lib/cover/link.h"
+#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/engine.h"
+#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/docker/names.h"
+
+/* Where the container's `path` is on this machine, by the deepest bind mount that holds it, or NULL. The
+ * caller frees it. */
+static char *on_host(const json_t *mounts, const char *path) {
+    const json_t *deepest = NULL;
+    EACH_ITEM(mounts, mount)
+        if (jstr_is(mount, "Type", "bind") && path_is_within(path, jstr(mount, "Target")) &&
+            strlen(jstr(mount, "Target")) > strlen(jstr_or(deepest, "Target", "")))
+            deepest = mount;
+    return deepest ? xformat("%s%s", jstr(deepest, "Source"), path + strlen(jstr(deepest, "Target"))) : NULL;
+}
+
+static bool exists_on_host(const json_t *mounts, const json_t *guard) {
+    AUTO(char) parent = path_parent(jstr(guard, "path"));
+    AUTO(char) folder = on_host(mounts, parent);
+    if (!folder)
+        return true; /* the guarded path is itself a volume */
+    AUTO(char) path = path_join(folder, basename(jstr(guard, "path")));
+    return jbool(guard, "covered") ? cover_fits(path, jbool(guard, "is_dir")) : access(path, F_OK) == 0;
+}
+
+static bool drop_mount(json_t *mounts, const char *target) {
+    EACH_ITEM(mounts, mount)
+        if (jstr_is(mount, "Target", target))
+            return json_array_remove(mounts, mount_index) == 0;
+    return false;
+}
+
+/* `config` is the tool host's. Gives whether any mount was dropped. */
+static bool fit_mounts(json_t *mounts, const json_t *config) {
+    AUTO(char) folder = jget(config, "links") ? on_host(mounts, jstr(config, "links")) : NULL;
+    AUTO_FD links = folder ? open(folder, O_PATH | O_CLOEXEC) : -1;
+    bool dropped = false;
+    EACH_ITEM(jget(config, "guards"), guard) {
+        if (!jbool(guard, "remounts"))
+            continue;
+        bool exists = exists_on_host(mounts, guard);
+        if (folder && jbool(guard, "covered")) {
+            cover_link_set(links, guard_index, exists ? jstr(guard, "path") : NULL);
+        } else if (!exists && drop_mount(mounts, jstr(guard, "path"))) {
+            jset(guard, "remounts", json_false());
+            dropped = true;
+        }
+    }
+    return dropped;
+}
+
+/* From the engine's account of it. Without the hash of its shape, the next `up` replaces it. */
+static Op *recreate(Job *job, const json_t *detail) {
+    json_t *container = jget(detail, "Config"), *endpoints = json_object();
+    json_object_del(jget(container, "Labels"), LABEL_SHAPE);
+    json_object_del(container, "Hostname");
+    json_object_set(container, "HostConfig", container_host(detail));
+    EACH_MEMBER(jget(jget(detail, "NetworkSettings"), "Networks"), name, network)
+        if (jstr_is(container_host(detail), "NetworkMode", name))
+            jset(endpoints, name, json_pack("{s:O*}", "Aliases", jget(network, "Aliases")));
+    jset(container, "NetworkingConfig", json_pack("{s:o}", "EndpointsConfig", endpoints));
+    return container_launch_start(jstr(detail, "Name") + 1, container, NEXT(job));
+}
+
+static Op *stop(Job *job) {
+    return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/stop?t=%d", jstr(job->state, "id"),
+                        STOP_SECONDS);
+}
+
+static Op *inspect(Job *job) {
+    return engine_start(ENGINE_GET, NEXT(job), "/containers/%s/json", jstr(job->state, "id"));
+}
+
+static Op *start(Job *job) {
+    json_t *words = jget(jget(job->last, "Config"), "Cmd");
+    json_t *last = json_array_get(words, json_array_size(words) - 1);
+    AUTO(json_t) config = NULL; /* stays so for an agent with no tool host */
+    if (text_after(json_string_value(last) ?: "", "{"))
+        error_free(json_parse(json_string_value(last), json_string_length(last), &config));
+    if (!fit_mounts(jget(container_host(job->last), "Mounts"), config))
+        return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/start", jstr(job->state, "id"));
+    AUTO(char) text = json_compact(config);
+    json_string_set(last, text);
+    return recreate(job, job->last);
+}
+
+static Op *restart_role(Job *job, const char *role) {
+    static Step *const steps[] = {stop, inspect, start, NULL};
+    Op *all = op_all(false, NEXT(job));
+    EACH_ITEM(jget(job->state, "containers"), container)
+        if (text_is(label_of(container, LABEL_ROLE), role))
+            job_start(steps, json_pack("{s:O}", "id", jget(container, "Id")), op_all_slot(all));
+    return all;
+}
+
+static Op *list_containers(Job *job) {
+    return containers_list_start(jstr(job->state, "swarm"), jstr(job->state, "agent"), NULL, NEXT(job));
+}
+
+static Op *restart_sidecars(Job *job) {
+    if (!json_array_size(job->last))
+        return job_end(
+            job,
+            error_remedy(error_new(ERR_NOT_FOUND, "%s has no container", jstr(job->state, "agent")),
+                         "swarmctl up"),
+            NULL);
+    job_set(job, "containers", json_incref(job->last));
+    return restart_role(job, ROLE_SIDECAR);
+}
+
+static Op *restart_agent(Job *job) {
+    return restart_role(job, ROLE_AGENT);
+}
+
+Op *docker_restart_start(const char *swarm, const char *agent, Then then) {
+    static Step *const steps[] = {list_containers, restart_sidecars, restart_agent, NULL};
+    return job_start(steps, json_pack("{s:s, s:s}", "swarm", swarm, "agent", agent), then);
+}
