@@ -69,15 +69,28 @@ static Error *add_agentd(json_t *files) {
     return err;
 }
 
+/* One that is not static finds its loader and libraries only where this machine has them. */
+static Error *add_busybox(json_t *files) {
+    add_if_present(files, BUSYBOX_PATH, "/bin/busybox");
+    if (!jget(files, BUSYBOX_PATH))
+        return NULL;
+    AUTO_BUF list = {0};
+    Error *err = capture_output((char *[]){"/bin/busybox", "true", NULL},
+                                (char *[]){"LD_TRACE_LOADED_OBJECTS=1", NULL}, "", &list);
+    for (char *rest = list.data, *word; (word = strsep(&rest, " \t\n"));)
+        if (*word == '/')
+            add_if_present(files, word, word);
+    return err;
+}
+
 static Error *list_files(json_t **out) {
     AUTO(json_t) files = json_object();
-    add_if_present(files, BUSYBOX_PATH, "/bin/busybox");
     add_if_present(files, CA_PATH, "/etc/ssl/certs/ca-certificates.crt");
     add_if_present(files, CA_PATH, "/etc/pki/tls/certs/ca-bundle.crt");
     if (!jget(files, CA_PATH))
         return error_remedy(error_new(ERR_FAILED, "this machine has no CA certificates to give to agents"),
                             "install the package ca-certificates");
-    Error *err = add_agentd(files);
+    Error *err = add_agentd(files) ?: add_busybox(files);
     if (!err)
         *out = MOVE(files);
     return err;
