@@ -31,6 +31,12 @@ char *url_part(const char *url, int part) {
     return own(text);
 }
 
+char *url_origin(const char *url) {
+    size_t scheme = strcspn(url, ":/?#");
+    size_t start = text_after(url + scheme, "://") ? scheme + strlen("://") : 0;
+    return xstrndup(url, start + strcspn(url + start, "/?#"));
+}
+
 bool url_same_origin(const char *a, const char *b) {
     static const CURLUPart parts[] = {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT};
     for (size_t i = 0; i < COUNT(parts); i++) {

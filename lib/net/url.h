@@ -8,6 +8,9 @@ MUST_USE char *url_escape(const char *text);
 MUST_USE char *url_join(const char *base, const char *path);
 /* One part of a URL, a CURLUPart, or NULL; the port is never left out. The caller frees the text. */
 MUST_USE char *url_part(const char *url, int part);
+/* A URL up to its path, by its text alone: the rest may be a template, which no parser takes. The caller
+ * frees the text. */
+MUST_USE char *url_origin(const char *url);
 /* Whether both have the same scheme, host and port. */
 bool url_same_origin(const char *a, const char *b);
 /* The port of a URL on localhost, 127.0.0.0/8, 0.0.0.0 or [::1]; else 0. */

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/prices.h"
 
 Error *agentfile_find(const char *given, char **path) {
@@ -35,8 +35,9 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used,      loader->credentials, loader->file,     loader->agents,
-                        loader->overrides, loader->tasks,       loader->announced};
+    json_t *values[] = {loader->used,      loader->credentials, loader->file,
+                        loader->agents,    loader->overrides,   loader->tasks,
+                        loader->announced, loader->grants,      loader->prompt_hosts};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);
@@ -58,6 +59,25 @@ static const Node *apply_environment(Loader *loader, const Node *root) {
             name, names);
     }
     return chosen && chosen->kind == NODE_MAP ? node_overlay(&loader->document, root, chosen) : root;
+}
+
+/* The manual offers these keys under `runtime` to files of any dialect, as they have no other spelling. */
+static bool has_ninetrix_runtime(const Node *agent) {
+    const Node *runtime = node_get(agent, "runtime");
+    if (!runtime || runtime->kind != NODE_MAP)
+        return false;
+    size_t neutral = node_get(runtime, "resources") != NULL;
+    neutral += node_get(runtime, "history_window_tokens") && node_get(agent, "model");
+    return !neutral || runtime->count > neutral;
+}
+
+static bool is_ninetrix(const Node *agents) {
+    for (size_t i = 0; agents && agents->kind == NODE_MAP && i < agents->count; i++) {
+        const Node *agent = agents->items[2 * i + 1];
+        if (!node_is_null(node_get(agent, "metadata")) || has_ninetrix_runtime(agent))
+            return true;
+    }
+    return false;
 }
 
 static json_t *build_agent(Loader *loader, const char *name, const json_t *agent, int64_t longest_path) {
@@ -91,6 +111,7 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
     const Node *listed = node_get(root, "agents");
     if (listed && listed->kind == NODE_MAP && !roster_has_room(loader, listed->count, listed->at))
         return;
+    loader->ninetrix = is_ninetrix(listed);
     loader->file = check_node(loader, &agentfile_field, root);
     packages_add_models(loader);
     roster_build(loader);
@@ -112,6 +133,8 @@ static Error *analyse(Loader *loader, const char *path, json_t *agents) {
     loader->used = json_object();
     loader->credentials = json_object();
     loader->announced = json_object();
+    loader->grants = json_object();
+    loader->prompt_hosts = json_object();
     loader->agents = json_object();
     loader->overrides = json_object();
     loader->tasks = json_object();
@@ -139,6 +162,33 @@ static Error *refusal(const Report *report) {
     return unsupported ? error_new(ERR_INVALID, "%s uses what swarmctl cannot run", report->path) : NULL;
 }
 
+/* For `validate`, a fault is one more problem in the report. A file that is missing only warns, as the
+ * agentfile may have been given alone. */
+static Error *resolve_models(Loader *loader, const char *name, json_t *built) {
+    Error *err = models_resolve(loader, name, built);
+    if (!err || loader->deploying)
+        return err;
+    const json_t *agent = jget(loader->agents, name);
+    report_error(loader, error_is(err, ERR_NOT_FOUND) ? PROBLEM_WARNING : PROBLEM_ERROR,
+                 jget(agent, "model") ?: agent, error_wrap(err, "agent %s", name));
+    return NULL;
+}
+
+/* Gives the agents their addresses and keys, and finds the grants. */
+static Error *resolve(Loader *loader, json_t *agents) {
+    AUTO(json_t) used = json_copy(loader->used); /* looking for spare models adds to it */
+    Error *err = NULL;
+    EACH_MEMBER(agents, name, built) {
+        err = resolve_models(loader, name, built) ?: tools_resolve(loader, built);
+        if (!err && loader->deploying)
+            err = telemetry_resolve(loader, built);
+        if (err)
+            return error_wrap(err, "agent %s", name);
+    }
+    grants_complete(loader, used, agents);
+    return NULL;
+}
+
 Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
     AUTO_LOADER loader = {.options = options, .deploying = true};
     AUTO(json_t) agents = json_object();
@@ -146,19 +196,15 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
     if (err)
         return err;
     report_print(loader.report, stderr);
-    err = refusal(loader.report);
-    EACH_MEMBER(agents, name, built)
-        err = err
-                  ?: error_wrap(models_resolve(&loader, name, built) ?: tools_resolve(&loader, built) ?: telemetry_resolve(&loader, built),
-                                "agent %s", name);
+    err = refusal(loader.report) ?: resolve(&loader, agents);
     if (err)
         return err;
     prices_warn_of_unknown(agents);
     json_t *limits = json_object();
     copy_members(limits, jget(loader.file, "limits"), "running_tasks tasks_per_agent imported_agents");
-    *swarm = json_pack("{sO* ss so so sO sO}", "name", jget(loader.file, "name"), "entry", loader.entry,
+    *swarm = json_pack("{sO* ss so so so sO so}", "name", jget(loader.file, "name"), "entry", loader.entry,
                        "file", json_string_nocheck(path), "limits", limits, "env_files",
-                       env_files(loader.env), "agents", agents);
+                       env_files(loader.env), "agents", agents, "grants", grants_list(&loader));
     jset(*swarm, "remotes", remotes_build(&loader));
     json_object_set(*swarm, "tasks", loader.tasks);
     return NULL;
@@ -171,6 +217,13 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
     if (err)
         return err;
     const Report *report = loader.report;
+    if (!report_count(report, PROBLEM_ERROR)) {
+        EACH_MEMBER(agents, name, built)
+            mounts_check(&loader, jget(loader.agents, name), built);
+        if ((err = resolve(&loader, agents)))
+            return err;
+        report_settle(loader.report, loader.used);
+    }
     if (out)
         report_print(loader.report, out);
     json_t *names = json_array();
@@ -185,5 +238,6 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
     EACH_MEMBER(agents, name, built)
         jset(placements, name, json_incref(jget(built, "placement")));
     jset(*verdict, "placements", placements);
+    jset(*verdict, "grants", grants_list(&loader));
     return NULL;
 }

@@ -15,22 +15,24 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  *   changes: {added: {name: {agent: {agentfile keys}, parents: [name], package?: {dir, models, tasks}}},
  *             removed: [name], models: {name: model}, task_agents?: [name]}
  *   former_models: {agent: [choice]}, to resolve as well wherever their keys are still to be had
+ *   trusted: {grant's id: anything}, without which a former model that needs a grant is dropped
  *
  * Prints errors and warnings with their source lines on stderr, and refuses what is unsupported. Gives
  *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent},
- *    tasks: {name: as in lib/spec/task.h}}
+ *    tasks: {name: as in lib/spec/task.h}, grants: [see grants/grants.h]}
  *   and remotes: {name: {peer: its row in a spec's `peers`, secrets}}, which get no container;
  * with the limits of the swarm as a whole, and the agents in file order, each
  *   {description?, settings, secrets, network, former_models?, spare_models?    as in docs/spec.md
  *    model_choice,                                               `settings.model` before it took its key
- *    image?, packages?: {apt?, pip?, npm?}, resources?: {cpu?, memory_bytes?},
- *    workspace: an absolute folder on the host, or "private"; workspace_is_default?: no key asked for it,
- *    does_tasks?, skills?: {name: its folder or file},
- *    volumes: [{source (absolute), target, read_only}]} */
+ *    called_urls,                                                every address that its daemon is set up to
+ * call image?, packages?: {apt?, pip?, npm?}, resources?: {cpu?, memory_bytes?}, workspace: an absolute
+ * folder on the host, or "private"; workspace_is_default?: no key asked for it, does_tasks?, skills?: {name:
+ * its folder or file}, instruction_from_files?: the text of `instruction_file`, volumes: [{source (absolute),
+ * target, read_only}]} */
 MUST_USE Error *agentfile_load(const char *path, const json_t *options, json_t **swarm);
-/* Checks the file with no keys, network or other files, printing its problems on `out` unless that is NULL.
- * Gives {valid, entry, agents: [name], errors, warnings, unsupported, name?, placements: {agent:
- * [constraint]}}. */
+/* Checks the file with no need of keys, network or other files, printing its problems on `out` unless that is
+ * NULL. Gives {valid, entry, agents: [name], errors, warnings, unsupported, grants, name?, placements:
+ * {agent: [constraint]}}. */
 MUST_USE Error *agentfile_validate(const char *path, const json_t *options, FILE *out, json_t **verdict);
 
 /* Any YAML or JSON file, as JSON, under the agentfile's limits. Errors give file, line and column. */

@@ -1,9 +1,20 @@
 #include "swarmctl/agentfile/loader.h"
 
+/* Looking through this many costs less than sorting all of them again whenever one is added. */
+enum { MAX_UNSORTED_ORIGINS = 256 };
+
+static void origin_clear(Origin *origin) {
+    json_decref(origin->value);
+    json_decref(origin->users);
+    free(origin->masked);
+}
+
 void origin_add(Loader *loader, Origin origin) {
     /* true, false and null are shared by all. */
-    if (json_is_boolean(origin.value) || json_is_null(origin.value))
+    if (!origin.value || json_is_boolean(origin.value) || json_is_null(origin.value)) {
+        origin_clear(&origin);
         return;
+    }
     json_incref(origin.value);
     buf_add(&loader->origins, &origin, sizeof origin);
 }
@@ -16,17 +27,21 @@ static int compare_origins(const void *first, const void *second) {
 Origin origin_of(Loader *loader, const json_t *value) {
     Buf *origins = &loader->origins;
     size_t count = origins->length / sizeof(Origin);
-    if (loader->sorted_bytes != origins->length)
+    const Origin *all = (const Origin *)buf_text(origins);
+    if (count - loader->sorted_origins > MAX_UNSORTED_ORIGINS) {
         qsort(origins->data, count, sizeof(Origin), compare_origins);
-    loader->sorted_bytes = origins->length;
+        loader->sorted_origins = count;
+    }
     Origin wanted = {.value = (json_t *)value};
-    const Origin *found = bsearch(&wanted, buf_text(origins), count, sizeof wanted, compare_origins);
+    const Origin *found = bsearch(&wanted, all, loader->sorted_origins, sizeof wanted, compare_origins);
+    for (size_t i = loader->sorted_origins; !found && i < count; i++)
+        found = all[i].value == value ? &all[i] : NULL;
     return found ? *found : (Origin){0};
 }
 
 void origins_clear(Loader *loader) {
     for (size_t i = 0; i < loader->origins.length / sizeof(Origin); i++)
-        json_decref(((Origin *)loader->origins.data)[i].value);
+        origin_clear(&((Origin *)loader->origins.data)[i]);
     buf_clear(&loader->origins);
 }
 
@@ -46,6 +61,13 @@ Problem *report_key(Loader *loader, Severity severity, const json_t *value, cons
     Problem *problem = report_vadd(loader->report, severity, origin_of(loader, value).key, format, args);
     va_end(args);
     return problem;
+}
+
+void report_error(Loader *loader, Severity severity, const json_t *value, Error *err) {
+    Problem *problem = report_value(loader, severity, value, "%s", err->message);
+    if (err->remedy)
+        problem_hint(problem, "%s", err->remedy);
+    error_free(err);
 }
 
 void report_conflict(Loader *loader, const json_t *first, const char *first_key, const json_t *second,
@@ -91,6 +113,10 @@ void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets)
         if (memmem(all.data, all.length, credential, strlen(credential)) &&
             !json_array_has(secrets, credential))
             json_array_append_new(secrets, json_string(credential));
+}
+
+void add_called_url(json_t *built, const json_t *url) {
+    json_array_append(member_or_new(built, "called_urls", json_array), (json_t *)url);
 }
 
 json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void)) {

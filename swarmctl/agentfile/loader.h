@@ -14,6 +14,9 @@ typedef struct {
     Spot key, at;
     bool unresolved; /* it holds a variable that is not set, so nothing can be said about it */
     Author author;   /* of a URL */
+    /* Only if it takes variables of the user's: see Expansion. */
+    json_t *users;
+    char *masked;
 } Origin;
 
 typedef struct {
@@ -24,10 +27,13 @@ typedef struct {
     Env *env;
     char *dir, *workdir;
     Buf origins; /* of Origin */
-    size_t sorted_bytes;
-    json_t *used;          /* the definitions in use, such as "models.fast" */
-    json_t *credentials;   /* as keys: values of variables that look like secrets */
-    json_t *announced;     /* as keys: warnings that were printed */
+    size_t sorted_origins;
+    json_t *used;        /* the definitions in use, such as "models.fast" */
+    json_t *credentials; /* as keys: values of variables that look like secrets */
+    json_t *announced;   /* as keys: warnings that were printed */
+    json_t *grants;      /* by id: see grants/grants.h */
+    json_t
+        *prompt_hosts; /* as keys: the model servers that the project chose, and not a provider or the user */
     json_t *file, *agents; /* checked */
     json_t *overrides;     /* agent to the model that the command line gives it */
     json_t *tasks;         /* by name, as in lib/spec/task.h */
@@ -43,9 +49,12 @@ PRINTF(4)
 Problem *report_value(Loader *loader, Severity severity, const json_t *value, const char *format, ...);
 PRINTF(4)
 Problem *report_key(Loader *loader, Severity severity, const json_t *value, const char *format, ...);
+/* Reports `err`, which is taken, at a checked value. */
+void report_error(Loader *loader, Severity severity, const json_t *value, Error *err);
 /* Reports that `first` and `second` set the same thing, if both are there. */
 void report_conflict(Loader *loader, const json_t *first, const char *first_key, const json_t *second,
                      const char *second_key);
+/* Takes its `users` and `masked`. */
 void origin_add(Loader *loader, Origin origin);
 /* A zeroed one for a value that was not in the file. */
 Origin origin_of(Loader *loader, const json_t *value);
@@ -56,6 +65,8 @@ json_t *definition_use(Loader *loader, const char *section, const char *name);
 json_t *definition_need(Loader *loader, const char *section, const json_t *name);
 /* Adds to `secrets` the credentials that occur in `value`. */
 void collect_secrets(const Loader *loader, const json_t *value, json_t *secrets);
+/* Adds `url`, unless it is NULL, to the `called_urls` of a built agent. */
+void add_called_url(json_t *built, const json_t *url);
 /* `object[key]`, which `make` creates if it is absent. */
 json_t *member_or_new(json_t *object, const char *key, json_t *(*make)(void));
 /* Copies each of the space-separated `keys` that `from` has. */
@@ -63,10 +74,12 @@ void copy_members(json_t *to, const json_t *from, const char *keys);
 
 /* paths.c. Absolute, with no "." or ".."; "~" is the home folder. The caller frees it. */
 MUST_USE char *path_resolve(const char *base, const char *path);
+/* An absolute path without links, as far as it exists. The caller frees it. */
+MUST_USE char *path_real(const char *path);
 /* Whether `path`, which leads to `real`, is a secret or a link out of the project. */
 bool path_is_planted(const Loader *loader, const char *path, const char *real);
 
-/* roster.c: fills in `agents`, `entry`, `ninetrix` and `overrides`, with the command line's changes made. */
+/* roster.c: fills in `agents`, `entry` and `overrides`, with the command line's changes made. */
 void roster_build(Loader *loader);
 /* Reports more agents than the stated limit, and then leaves none. */
 bool roster_has_room(Loader *loader, size_t count, Spot at);
@@ -75,8 +88,8 @@ json_t *roster_need(Loader *loader, const json_t *name);
 /* The keys through which one agent calls others; ends with NULL. */
 extern const char *const link_keys[];
 
-/* remotes.c. Makes an agent of the URL in `link`, which then holds that agent's name. */
-void remote_enrol(Loader *loader, json_t *link);
+/* remotes.c. Makes an agent of the URL in `link`, and gives a link to it by name, which the caller owns. */
+json_t *remote_enrol(Loader *loader, json_t *link);
 /* Reports keys that do not go with an agent's being remote, or not. */
 void remote_check(Loader *loader, const char *name, const json_t *agent);
 /* The swarm model's `remotes`. The caller owns it. */
@@ -84,6 +97,9 @@ json_t *remotes_build(const Loader *loader);
 
 /* graph.c: checks cycles and depth, and returns the longest path without a repeat, or a bound on it. */
 int64_t graph_check(Loader *loader);
+
+/* mounts.c. For `validate`: reports the folders and images of a built agent that `up` would refuse. */
+void mounts_check(Loader *loader, const json_t *agent, const json_t *built);
 
 /* Each of these adds its part to `built`, an agent of the swarm model, from the checked `agent`. */
 void models_build(Loader *loader, const char *name, const json_t *agent, json_t *built);
@@ -110,6 +126,8 @@ void models_add_for_stage(Loader *loader, const char *name, const char *stage, c
 MUST_USE Error *models_resolve(Loader *loader, const char *name, json_t *built);
 /* tools.c. Completes the MCP toolsets, and lists the secrets that toolsets carry. */
 MUST_USE Error *tools_resolve(Loader *loader, json_t *built);
+/* The addresses that a toolset is set up to call. The caller owns the array. */
+json_t *toolset_urls(const json_t *toolset);
 /* Reports a checked MCP toolset that does not say in exactly one way where its server is. */
 void mcp_check_source(Loader *loader, const json_t *toolset);
 /* telemetry.c. Adds what the OTEL_* variables and AGENTFILE_LOG_FORMAT ask for. */

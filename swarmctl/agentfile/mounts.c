@@ -1,5 +1,7 @@
 /* The host folders that an agent gets: its workspace and its volumes. */
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
 
 /* Whether there is a Docker Agent toolset that its author expects to work on the current folder. */
 static bool works_on_folder(const json_t *toolsets) {
@@ -47,4 +49,40 @@ void mounts_build(Loader *loader, const json_t *agent, json_t *built) {
     AUTO(json_t) targets = json_object();
     EACH_ITEM(jget(agent, "volumes"), entry)
         add_volume(loader, entry, volumes, targets);
+}
+
+static void check_mount(Loader *loader, const json_t *written, const char *path, const char *target) {
+    AUTO(char) source = path_real(path);
+    Error *err = sandbox_check_mount(source, target);
+    if (err)
+        report_error(loader, PROBLEM_UNSUPPORTED, written, err);
+}
+
+static void check_volumes(Loader *loader, const json_t *written, const json_t *volumes) {
+    EACH_ITEM(volumes, volume)
+        check_mount(loader, written, jstr(volume, "source"), jstr(volume, "target"));
+}
+
+static void check_image(Loader *loader, const json_t *written, const char *image) {
+    AUTO(json_t) parts = NULL;
+    Error *err = image ? image_reference_parse(image, &parts) : NULL;
+    if (err)
+        report_error(loader, PROBLEM_UNSUPPORTED, written, err);
+}
+
+void mounts_check(Loader *loader, const json_t *agent, const json_t *built) {
+    if (sandbox_needs_folders(built)) {
+        if (jget(agent, "workspace") && !jstr_is(built, "workspace", "private"))
+            check_mount(loader, jget(agent, "workspace"), jstr(built, "workspace"), NULL);
+        check_volumes(loader, jget(agent, "volumes"), jget(built, "volumes"));
+    }
+    check_image(loader, jget(agent, "image"), jstr(agent, "image"));
+    if (jstr_is(built, "image", "host") && jget(built, "packages"))
+        report_value(loader, PROBLEM_UNSUPPORTED, jget(agent, "image"),
+                     "packages cannot be added to `image: host`");
+    EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset) {
+        const json_t *sidecar = jget(toolset, "sidecar");
+        check_image(loader, jget(toolset, "type"), jstr(sidecar, "image"));
+        check_volumes(loader, jget(toolset, "type"), jget(jget(sidecar, "run"), "volumes"));
+    }
 }

@@ -17,9 +17,19 @@ char *path_resolve(const char *base, const char *path) {
     return buf_take(&clean);
 }
 
+char *path_real(const char *path) {
+    char *real = realpath(path, NULL);
+    if (real || *path != '/')
+        return real ?: xstrdup(path);
+    AUTO(char) parent = path_parent(path);
+    AUTO(char) real_parent = path_real(parent);
+    return path_resolve(real_parent, basename(path));
+}
+
 /* Tools may write in the project, so a link there could bring any file of the user's into a prompt. */
 bool path_is_planted(const Loader *loader, const char *path, const char *real) {
-    EACH_ITEM(env_files(loader->env), env_file) {
+    AUTO(json_t) files = env_files(loader->env);
+    EACH_ITEM(files, env_file) {
         AUTO(char) secret = realpath(json_string_value(env_file), NULL);
         if (text_is(secret, real))
             return true;

@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/yaml/source.h"
 #include "swarmctl/swarm/pool.h"
@@ -32,10 +32,8 @@ static void add_roster(const Loader *loader, Buf *prompt, const json_t *names, c
     }
 }
 
-static void add_persona(Buf *prompt, const json_t *agent) {
-    const json_t *metadata = jget(agent, "metadata");
-    const char *role = jstr(metadata, "role"), *goal = jstr(metadata, "goal"),
-               *text = jstr(agent, "instruction");
+static void add_persona(Buf *prompt, const json_t *metadata, const char *text) {
+    const char *role = jstr(metadata, "role"), *goal = jstr(metadata, "goal");
     if (!text_is_blank(role)) {
         AUTO(char) trimmed = source_trim(role, strlen(role));
         buf_printf(part(prompt), "You are a %s.", trimmed);
@@ -71,7 +69,26 @@ static bool read_included(Loader *loader, const json_t *written, const char *pat
                           : source_read(real, max_included_bytes, text);
     if (err)
         report_value(loader, PROBLEM_ERROR, written, "%s", err->message);
+    else
+        grants_add_path(loader, real, ACCESS_READ);
     return true;
+}
+
+/* The agent would start without a part of its prompt. `validate` may be given the agentfile alone. */
+static void report_missing(Loader *loader, const json_t *written, const char *path) {
+    problem_hint(report_value(loader, loader->deploying ? PROBLEM_ERROR : PROBLEM_WARNING, written,
+                              "there is no file %s", path),
+                 "add the file, or take it off this list");
+}
+
+static void add_instruction_file(Loader *loader, Buf *instruction, const json_t *written) {
+    AUTO(char) path = path_resolve(loader->dir, json_string_value(written));
+    AUTO_BUF text = {0};
+    if (!path_is_within(path, loader->dir))
+        report_value(loader, PROBLEM_ERROR, written, "%s is outside the agentfile's folder", path);
+    else if (!read_included(loader, written, path, &text))
+        report_missing(loader, written, path);
+    buf_puts(part(instruction), buf_text(&text));
 }
 
 static const char *past_front_matter(const char *text) {
@@ -86,8 +103,8 @@ static void note_skill(Loader *loader, const json_t *source, const char *path, j
     json_t *skills = member_or_new(built, "skills", json_object);
     const char *name = basename(place);
     if (jget(skills, name) && !jstr_is(skills, name, real))
-        report_value(loader, PROBLEM_WARNING, source,
-                     "another skill is named \"%s\", so tools get only its files", name);
+        problem_hint(report_value(loader, PROBLEM_ERROR, source, "another skill is named \"%s\"", name),
+                     "rename one of the two folders");
     else
         jset(skills, name, json_text(real));
 }
@@ -108,14 +125,12 @@ static void add_skill(Loader *loader, Buf *skills, const json_t *source, json_t 
                      written);
         return;
     }
-    if (!loader->deploying)
-        return;
     AUTO(char) standard = path_join(path, "SKILL.md");
     AUTO(char) older = path_join(path, "instructions.md");
     AUTO_BUF text = {0};
     if (!read_included(loader, source, path, &text) && !read_included(loader, source, standard, &text) &&
         !read_included(loader, source, older, &text))
-        report_value(loader, PROBLEM_WARNING, source, "the skill is left out: there is no %s", standard);
+        report_missing(loader, source, standard);
     else
         note_skill(loader, source, path, built);
     const char *body = past_front_matter(buf_text(&text));
@@ -178,6 +193,12 @@ static void add_environment(Buf *prompt, const char *workspace) {
 void prompt_build(Loader *loader, const json_t *agent, json_t *built) {
     AUTO_BUF head = {0};
     AUTO_BUF tail = {0};
+    AUTO_BUF instruction = {0};
+    report_conflict(loader, jget(agent, "instruction"), "instruction", jget(agent, "instruction_file"),
+                    "instruction_file");
+    EACH_ITEM(jget(agent, "instruction_file"), file)
+        add_instruction_file(loader, &instruction, file);
+    jset(built, "instruction_from_files", json_text(instruction.data));
     if (loader->deploying) {
         add_roster(
             loader, &head, jget(agent, "sub_agents"),
@@ -185,14 +206,14 @@ void prompt_build(Loader *loader, const json_t *agent, json_t *built) {
             "transfer_task:");
         add_roster(loader, &head, jget(agent, "handoffs"),
                    "When one of these agents should take over the conversation, pass it on with handoff:");
-        add_persona(&head, agent);
+        add_persona(&head, jget(agent, "metadata"), jstr_or(agent, "instruction", instruction.data));
         add_volumes(&head, jget(built, "volumes"));
     }
     add_skills(loader, &head, jget(agent, "skills"), built);
     skills_search(loader, jget(agent, "skills"), built);
     if (jbool(agent, "add_environment_info"))
         add_environment(&tail, jstr(built, "workspace"));
-    EACH_ITEM(loader->deploying ? jget(agent, "add_prompt_files") : NULL, name)
+    EACH_ITEM(jget(agent, "add_prompt_files"), name)
         add_prompt_file(loader, &tail, name);
     json_t *prompt = json_pack("{so}", "head", json_text(buf_text(&head)));
     copy_members(prompt, agent, "add_date");

@@ -22,7 +22,7 @@ static char *name_in(const char *url) {
     return name;
 }
 
-void remote_enrol(Loader *loader, json_t *link) {
+json_t *remote_enrol(Loader *loader, json_t *link) {
     const char *url = json_string_value(link), *fault = check_url(url);
     if (fault)
         report_value(loader, PROBLEM_ERROR, link, "a remote agent's address %s", fault);
@@ -30,10 +30,12 @@ void remote_enrol(Loader *loader, json_t *link) {
     for (unsigned number = 1;; number++) {
         AUTO(char) name = number == 1 ? xstrdup(stem) : xformat("%s-%u", stem, number);
         if (!jget(loader->agents, name))
-            jset(loader->agents, name, json_pack("{ss sb}", "url", url, "unnamed", true));
+            jset(loader->agents, name, json_pack("{sO sb}", "url", link, "unnamed", true));
         if (jstr_is(jget(loader->agents, name), "url", url)) {
-            json_string_set(link, name);
-            return;
+            Origin origin = origin_of(loader, link);
+            json_t *named = json_string(name);
+            origin_add(loader, (Origin){.value = named, .key = origin.key, .at = origin.at});
+            return named;
         }
     }
 }

@@ -98,11 +98,11 @@ static void settle_links(Loader *loader, const char *name, json_t *agent, const 
     for (const char *const *key = link_keys; *key; key++) {
         json_t *kept = json_array();
         AUTO(json_t) seen = json_object();
-        EACH_ITEM(jget(agent, *key), link) {
-            if (strstr(json_string_value(link), "://") && json_object_size(loader->agents) > max_agents())
+        EACH_ITEM(jget(agent, *key), written) {
+            bool is_url = strstr(json_string_value(written), "://");
+            if (is_url && json_object_size(loader->agents) > max_agents())
                 break;
-            if (strstr(json_string_value(link), "://"))
-                remote_enrol(loader, link);
+            AUTO(json_t) link = is_url ? remote_enrol(loader, written) : json_incref(written);
             AUTO(char) safe = agent_safe_name(json_string_value(link));
             if (jget(seen, safe) || !is_valid_link(loader, name, link, removed))
                 continue;
@@ -145,12 +145,10 @@ bool roster_has_room(Loader *loader, size_t count, Spot at) {
 
 void roster_build(Loader *loader) {
     const json_t *agents = jget(loader->file, "agents"), *changes = jget(loader->options, "changes");
-    EACH_MEMBER(agents, name, agent) {
-        loader->ninetrix |= jget(agent, "runtime") || jget(agent, "metadata");
+    EACH_MEMBER(agents, name, agent)
         if (!loader->entry &&
             (!jget(agent, "url") || !json_object_iter_next((json_t *)agents, json_object_key_to_iter(name))))
             loader->entry = agent_safe_name(name); /* the first that runs here, or else the last */
-    }
     if (!loader->ninetrix && jget(agents, "root")) {
         free(loader->entry);
         loader->entry = xstrdup("root");

@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include "lib/base/file.h"
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/yaml/source.h"
 
 enum { DESCRIPTION_BYTES = 1024, MAX_NESTING = 4 };
@@ -55,6 +56,7 @@ static void search_in(const Search *search, const char *base, const char *place,
     for (const char *at = base; *at; at++)
         buf_printf(&pattern, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
     buf_printf(&pattern, "/%s", place);
+    AUTO(char) folder = path_join(base, place);
     while (nesting--) {
         buf_puts(&pattern, "/*");
         AUTO(char) manuals = xformat("%s/SKILL.md", pattern.data);
@@ -62,6 +64,8 @@ static void search_in(const Search *search, const char *base, const char *place,
         glob(manuals, 0, NULL, &found);
         for (size_t i = 0; i < found.gl_pathc; i++)
             add_skill(search, found.gl_pathv[i], project);
+        if (found.gl_pathc)
+            grants_add_path(search->loader, folder, ACCESS_READ);
         globfree(&found);
     }
 }
@@ -107,9 +111,9 @@ void skills_search(Loader *loader, const json_t *written, json_t *built) {
         if (text_is(source, "local"))
             local = true;
         else if (skill_source_is_searched(source))
-            json_array_append_new(urls, json_string(source));
+            json_array_append(urls, json_is_string(entry) ? entry : jget(entry, "source"));
     }
-    if (local && loader->deploying)
+    if (local)
         search_locally(&(Search){loader, written, folders, descriptions});
     EACH_MEMBER(jget(built, "skills"), name, listed)
         json_object_del(descriptions, name); /* it is in the prompt already */

@@ -112,6 +112,7 @@ static Error *read_otlp(const Env *env, json_t *built) {
                      ?: read_number(env, OTLP_NAME(env, "TIMEOUT"), 3600000, otlp, "timeout_ms")
                      ?: read_number(env, "OTEL_BSP_SCHEDULE_DELAY", 3600000, otlp, "delay_ms") ?: read_sampler(env, otlp);
     jset(jget(otlp, "resource"), "service.name", json_text(env_get(env, "OTEL_SERVICE_NAME")));
+    add_called_url(built, jget(otlp, "url"));
     if (!err)
         add_secrets(otlp, jget(built, "secrets"));
     return err;

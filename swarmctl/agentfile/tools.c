@@ -1,4 +1,5 @@
 /* An agent's `toolsets` and `tools`, as the one list that a spec has. */
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/mcp/catalog.h"
 #include "swarmctl/agentfile/mcp/docker_run.h"
 
@@ -21,7 +22,6 @@ static void build_mcp(Loader *loader, const json_t *written, json_t *toolset) {
     const char *catalog = text_after(jstr(toolset, "ref"), "docker:");
     if (catalog)
         json_object_set_new(toolset, "catalog", json_string(catalog));
-    docker_run_translate(loader, toolset);
 }
 
 void mcp_check_source(Loader *loader, const json_t *toolset) {
@@ -65,6 +65,9 @@ static void add_toolset(Loader *loader, const json_t *agent, const json_t *writt
     warn_if_idle(loader, agent, written);
     if (jstr_is(toolset, "type", "mcp"))
         build_mcp(loader, written, toolset);
+    grants_add_toolset_variables(loader, toolset);
+    if (jstr_is(toolset, "type", "mcp"))
+        docker_run_translate(loader, toolset);
     check_arguments(loader, jget(toolset, "api_config"));
     EACH_MEMBER(jget(toolset, "shell"), name, script)
         check_arguments(loader, script);
@@ -112,7 +115,7 @@ static json_t *source_toolset(Loader *loader, const json_t *source) {
     if (server && *server && jget(loader->file, "mcp_gateway"))
         return gateway_toolset(loader, server);
     if (server && *server)
-        return json_pack("{ss ss}", "type", "mcp", "catalog", server);
+        return json_pack("{ss ss sO}", "type", "mcp", "catalog", server, "ref", source);
     const char *document = text_after(text, "openapi://");
     if (document)
         return json_pack("{ss ss+}", "type", "openapi", "url", strstr(document, "://") ? "" : "https://",
@@ -140,6 +143,7 @@ static void add_tool(Loader *loader, const json_t *entry, json_t *built, json_t 
             add_package(built, manager, json_string_value(name));
     if (!toolset)
         return;
+    grants_add_toolset_variables(loader, entry);
     json_object_set_new(toolset, "unasked", json_true());
     copy_members(toolset, entry, "base_url allow_private_ips");
     if (jstr_is(toolset, "type", "openapi"))
@@ -201,16 +205,40 @@ void tools_build(Loader *loader, const json_t *agent, json_t *built) {
         json_array_append_new(toolsets, rag_toolset(loader, name));
 }
 
+static Error *resolve_server(Loader *loader, json_t *toolset, json_t *secrets) {
+    AUTO(json_t) written = json_copy(toolset);
+    AUTO(json_t) taken = json_object();
+    Error *err = catalog_resolve(toolset, &(CatalogContext){loader->env, loader->deploying, secrets, taken});
+    EACH_MEMBER(taken, name, unused)
+        grants_add_toolset_variable(loader, written, name);
+    if (!err || loader->deploying)
+        return err;
+    report_error(loader, PROBLEM_UNSUPPORTED, jget(written, "ref") ?: jget(written, "config"), err);
+    return NULL;
+}
+
 Error *tools_resolve(Loader *loader, json_t *built) {
     json_t *settings = jget(built, "settings"), *secrets = jget(built, "secrets");
     collect_secrets(loader, jget(settings, "toolsets"), secrets);
     collect_secrets(loader, jget(settings, "notify_url"), secrets);
+    collect_secrets(loader, jget(settings, "hooks"), secrets);
+    add_called_url(built, jget(settings, "notify_url"));
     EACH_ITEM(jget(settings, "toolsets"), toolset) {
         if (jstr_is(toolset, "type", "lsp"))
             catalog_guard_secrets(toolset, secrets);
-        Error *err = jstr_is(toolset, "type", "mcp") ? catalog_resolve(toolset, loader->env, secrets) : NULL;
+        Error *err = jstr_is(toolset, "type", "mcp") ? resolve_server(loader, toolset, secrets) : NULL;
         if (err)
             return err;
+        AUTO(json_t) urls = toolset_urls(toolset);
+        EACH_ITEM(urls, url)
+            add_called_url(built, url);
     }
     return NULL;
+}
+
+json_t *toolset_urls(const json_t *toolset) {
+    json_t *urls = json_pack("[O* O* O* O*]", jget(jget(toolset, "remote"), "url"), jget(toolset, "url"),
+                             jget(toolset, "base_url"), jget(jget(toolset, "api_config"), "endpoint"));
+    json_array_extend(urls, jget(toolset, "urls"));
+    return urls;
 }

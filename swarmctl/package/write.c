@@ -81,6 +81,15 @@ static void take_in_definitions(const json_t *file, json_t *agent) {
             output_progress("Its %s are left out: an imported agent calls no other.", *key);
 }
 
+/* As an agentfile's value in which nothing is expanded. */
+static json_t *literal(const char *text) {
+    AUTO_BUF escaped = {0};
+    for (const char *at; (at = strstr(text, "${")); text = at + 2)
+        buf_printf(&escaped, "%.*s$${", (int)(at - text), text);
+    buf_puts(&escaped, text);
+    return json_text(escaped.data);
+}
+
 static json_t *agent_of(const Export *export, const json_t *changes, const json_t *built) {
     json_t *agent = json_deep_copy(jget(export->added, "agent"));
     EACH_MEMBER(jget(export->file, "agents"), name, written)
@@ -95,6 +104,8 @@ static json_t *agent_of(const Export *export, const json_t *changes, const json_
     EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
         if (jstr_is(toolset, "type", "skills"))
             output_progress("Skills that are read on demand are left out; list a folder to include it.");
+    if (json_object_del(agent, "instruction_file") == 0)
+        jset(agent, "instruction", literal(jstr_or(built, "instruction_from_files", "")));
     json_object_del(agent, "skills");
     EACH_MEMBER(jget(built, "skills"), skill, source)
         json_array_append_new(member_or_new(agent, "skills", json_array), json_textf("skills/%s", skill));

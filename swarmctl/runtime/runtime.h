@@ -3,6 +3,7 @@
  * A plan is
  *   {swarm, owner, file, folder, entry,   `owner` identifies the agentfile and working folder
  *    port, port_is_chosen, no_sandbox,    port 0 is any; one not chosen moves to the next free one
+ *    dry_run,                             if true, making the plan and prepare_start create nothing
  *    host?, registry?,                    from --host, unless that is loopback, and --registry
  *    loopback_ports: [port],              on the host's loopback, named by some agent's settings
  *    tools_reach: {path: true},           the folders of this machine that some agent's tools can read

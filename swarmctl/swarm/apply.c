@@ -29,7 +29,7 @@ typedef struct {
     json_t *starting, *going; /* agents to start, to their outcome; agents to remove first */
     json_t *admitting;        /* agents sent step 1, to the patch that undoes it */
     json_t *outcomes;
-    bool had_state, door_answers, token_refused, began_starting;
+    bool had_state, moves_port, door_answers, token_refused, began_starting;
 } Apply;
 
 static void apply_clear(Apply *apply) {
@@ -87,9 +87,10 @@ static Error *check_local_port(const json_t *plan, int port) {
     return runtime_listen(jstr(plan, "host"), &port, false, &fd);
 }
 
-/* The front door stays where it is unless another port is asked for. */
-static Error *choose_port(Apply *apply, int asked) {
-    int last = url_port(jstr(apply->door, "url"));
+/* The front door stays where it last was, unless another port is asked for or that one is forgotten. */
+static Error *choose_port(Apply *apply, bool forget) {
+    int last = url_port(jstr(apply->door, "url")),
+        asked = (int)jint_or(jget(apply->pool, "options"), "port", -1);
     bool is_up = json_object_size(apply->live);
     const json_t *entry = jget(apply->live, jstr_or(apply->door, "entry", jstr(apply->pool, "entry")));
     bool held = is_up && asked == last && !jstr_is(entry, "state", "exited");
@@ -97,9 +98,10 @@ static Error *choose_port(Apply *apply, int asked) {
         asked > 0 && !held ? (apply->runtime->check_port ?: check_local_port)(apply->plan, asked) : NULL;
     if (err)
         return err;
-    if (asked >= 0 || (is_up && last))
+    if (asked >= 0 || (last && !forget))
         json_object_set_new(apply->plan, "port", json_integer(asked > 0 ? asked : last));
     json_object_set_new(apply->plan, "port_is_chosen", json_boolean(asked > 0));
+    apply->moves_port = (asked > 0 || forget) && jint(apply->plan, "port") != last;
     return NULL;
 }
 
@@ -141,8 +143,7 @@ static void keep_what_lingers(Apply *apply, json_t *roster) {
 
 static bool must_replace(const Apply *apply, const char *name, const json_t *live) {
     bool is_entry = jstr_is(apply->pool, "entry", name);
-    bool moves = is_entry && jbool(apply->plan, "port_is_chosen") &&
-                 jint(apply->plan, "port") != url_port(jstr(apply->door, "url"));
+    bool moves = is_entry && apply->moves_port;
     /* Behind a front door that does not answer, the others may be well. */
     bool silent = !health_answered(jget(apply->statuses, name)) && (apply->door_answers || is_entry);
     return apply->token_refused || moves || silent || jstr_is(live, "state", "exited") ||
@@ -150,8 +151,8 @@ static bool must_replace(const Apply *apply, const char *name, const json_t *liv
 }
 
 static Error *make_plan(Apply *apply) {
-    Error *err =
-        create_record_files(apply) ?: AWAIT(NULL, apply->runtime->prepare_start(apply->plan, AWAITED)) ?: tls_plan(apply->plan, apply->pool);
+    Error *err = AWAIT(NULL, apply->runtime->prepare_start(apply->plan, AWAITED))
+                     ?: tls_plan(apply->plan, apply->pool);
     if (err)
         return err;
     json_t *roster = plan_roster(apply->plan, apply->model, jget(apply->door, "agents"));
@@ -387,9 +388,20 @@ static Error *retire(Apply *apply) {
     return err ?: update_specs(apply, false);
 }
 
-static void say_if_port_moved(const Apply *apply, int asked) {
+/* Completes the outcomes as the later steps would. */
+static void predict(Apply *apply) {
+    EACH_MEMBER(jget(apply->plan, "agents"), name, agent)
+        if (!jget(apply->starting, name) &&
+            !jstr_is(jget(apply->statuses, name), "spec_hash", jstr(jget(agent, "spec"), "hash")))
+            set_text(apply->outcomes, name, "updated");
+    EACH_MEMBER(apply->live, name, live)
+        if (!planned(apply, name))
+            set_text(apply->outcomes, name, "removed");
+}
+
+static void say_if_port_moved(const Apply *apply) {
     int64_t wanted = jint(apply->plan, "port"), port = url_port(jstr(apply->pool, "url"));
-    if (asked < 0 && port != wanted && jget(apply->starting, jstr(apply->pool, "entry")))
+    if (wanted && port != wanted && jget(apply->starting, jstr(apply->pool, "entry")))
         output_progress("Port %lld is taken, so the swarm is on port %lld.", (long long)wanted,
                         (long long)port);
 }
@@ -406,24 +418,31 @@ Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
                                                          .admitting = json_object(),
                                                          .outcomes = json_object()};
     Apply *apply = &state;
-    Error *err = plan_new(pool, apply->swarm, apply->model, jget(pool, "options"), &apply->plan)
-                     ?: survey(apply, target) ?: choose_port(apply, target->port);
+    Error *err = plan_new(pool, apply->swarm, apply->model, jget(pool, "options"), target->is_dry_run, &apply->plan)
+                     ?: survey(apply, target) ?: choose_port(apply, target->forgets_port);
     if (err)
         return err;
+    if (target->is_dry_run) {
+        if ((err = make_plan(apply)))
+            return err;
+        predict(apply);
+        *outcomes = MOVE(apply->outcomes);
+        return NULL;
+    }
     *was_running = false;
     EACH_MEMBER(apply->live, name, agent)
         *was_running = *was_running || !jstr_is(agent, "state", "exited");
     if (!*was_running)
         output_progress("Starting %s (%s runtime)", apply->swarm, apply->runtime->name);
 
-    err = make_plan(apply) ?: admit_new_callers(apply);
+    err = create_record_files(apply) ?: make_plan(apply) ?: admit_new_callers(apply);
     bool starts = json_object_size(apply->starting) || json_object_size(apply->going);
     err = err ?: (starts ? start_agents(apply) : NULL) ?: pool_write(pool);
     if (err) {
         undo(apply);
         return err;
     }
-    say_if_port_moved(apply, target->port);
+    say_if_port_moved(apply);
     if (json_object_size(apply->live))
         err = (starts ? health_refresh(pool, &apply->statuses) : NULL) ?: update_specs(apply, true) ?: retire(apply);
     if (err)
@@ -431,6 +450,7 @@ Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
     if (json_object_size(jget(pool, "agents")) ==
         json_object_size(jget(apply->model, "agents"))) /* none is retiring */
         skills_drop_unused(apply->swarm, apply->model);
+    health_warn_of_guards(pool);
     *outcomes = MOVE(apply->outcomes);
     return NULL;
 }

@@ -8,7 +8,8 @@ typedef struct {
     json_t *model;
     const json_t *old; /* the last pool, or NULL */
     json_t *pool;      /* the next one, but for `agents` and `url`; it is saved once the agents are ready */
-    int port;          /* as asked for; negative if none was */
+    bool forgets_port; /* the front door goes back to the usual one */
+    bool is_dry_run;   /* only the outcomes are wanted */
     bool had_state;    /* the runtime may hold journals of this swarm, which a failure must not delete */
 } Target;
 

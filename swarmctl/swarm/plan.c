@@ -18,30 +18,8 @@ static void add_once(json_t *array, const json_t *value) {
     json_array_append(array, (json_t *)value);
 }
 
-/* Text for a model or a program, where a URL is not one that the daemon will call. */
-static bool is_prose(const char *key) {
-    static const char *const keys[] = {"prompt",          "instruction", "description", "commands",
-                                       "welcome_message", "output",      "env",         "args",
-                                       "headers",         "permissions", "hooks",       "routing",
-                                       "replies",         "recording",   "extra_body",  "message"};
-    for (size_t i = 0; i < COUNT(keys); i++)
-        if (text_is(key, keys[i]))
-            return true;
-    return false;
-}
-
-static void find_loopback_ports(const json_t *value, json_t *ports) {
-    EACH_ITEM(value, item)
-        find_loopback_ports(item, ports);
-    EACH_MEMBER(value, key, member)
-        if (!is_prose(key))
-            find_loopback_ports(member, ports);
-    const char *text = json_string_value(value) ?: "";
-    const char *authority = strncasecmp(text, "http", 4) ? NULL : strstr(text, "://");
-    if (!authority)
-        return;
-    /* Its path may be a template, which no URL parser takes. */
-    AUTO(char) origin = xstrndup(text, (size_t)(authority + 3 - text) + strcspn(authority + 3, "/?#"));
+static void add_loopback_port(json_t *ports, const char *url) {
+    AUTO(char) origin = url_origin(url);
     AUTO(json_t) port = json_integer(url_loopback_port(origin));
     if (json_integer_value(port))
         add_once(ports, port);
@@ -91,13 +69,11 @@ static json_t *remotes_of(const json_t *model, const char *name) {
 static json_t *shape_new(const json_t *model, const char *name, const json_t *agent, const json_t *options) {
     json_t *ports = json_array();
     json_t *shape = json_pack("{s:b, s:o}", "entry", jstr_is(model, "entry", name), "loopback_ports", ports);
-    find_loopback_ports(jget(agent, "settings"), ports);
-    find_loopback_ports(jget(agent, "former_models"), ports);
-    find_loopback_ports(jget(agent, "network"), ports);
+    EACH_ITEM(jget(agent, "called_urls"), url)
+        add_loopback_port(ports, json_string_value(url));
     AUTO(json_t) remotes = remotes_of(model, name);
     EACH_MEMBER(remotes, remote_name, remote)
-        find_loopback_ports(jget(remote, "peer"), ports);
-    find_loopback_ports(jget(jget(jget(agent, "telemetry"), "otlp"), "url"), ports);
+        add_loopback_port(ports, jstr(jget(remote, "peer"), "url"));
     copy_key(shape, agent, "resources");
     copy_key(shape, agent, "image");
     copy_key(shape, agent, "packages");
@@ -121,12 +97,13 @@ static void drop_current_model(json_t *agent) {
 }
 
 Error *plan_new(const json_t *project, const char *swarm, json_t *model, const json_t *options,
-                json_t **out) {
+                bool is_dry_run, json_t **out) {
     json_t *agents = json_object(), *ports = json_array();
     AUTO(json_t) plan =
         json_pack("{s:s, s:O, s:i, s:b, s:b, s:o, s:o}", "swarm", swarm, "entry", jget(model, "entry"),
                   "port", AGENT_PORT, "port_is_chosen", false, "no_sandbox", jbool(options, "no_sandbox"),
                   "loopback_ports", ports, "agents", agents);
+    jset(plan, "dry_run", json_boolean(is_dry_run));
     copy_key(plan, project, "owner");
     copy_key(plan, project, "file");
     copy_key(plan, project, "folder");
@@ -138,7 +115,7 @@ Error *plan_new(const json_t *project, const char *swarm, json_t *model, const j
         json_object_set_new(agents, name, json_pack("{s:o}", "shape", shape));
         EACH_ITEM(jget(shape, "loopback_ports"), port)
             add_once(ports, port);
-        Error *err = error_wrap(skills_copy(swarm, model, agent), "%s", name);
+        Error *err = error_wrap(skills_copy(swarm, model, agent, is_dry_run), "%s", name);
         if (err)
             return err;
     }

@@ -6,7 +6,7 @@
 /* A plan with shapes, for `project` (names.h). `options` are a pool's. Completes the model's toolsets. The
  * caller owns the plan. */
 MUST_USE Error *plan_new(const json_t *project, const char *swarm, json_t *model, const json_t *options,
-                         json_t **plan);
+                         bool is_dry_run, json_t **plan);
 /* A pool's `agents` for a plan that its runtime has prepared. `old` is the last pool's, or NULL. The caller
  * owns the object. */
 json_t *plan_roster(const json_t *plan, const json_t *model, const json_t *old);

@@ -4,7 +4,7 @@
  *    runtime, runtimes: [each one that may hold its stored state],
  *    named,                   by --name, rather than by its file
  *    token, seed,             the administrator's token, and what the agents' tokens are derived from
- *    options, changes,        of the last `up`, and of `agent …`: see agentfile_load()
+ *    options, changes,        of the last `up`, and of `agent …`: see options.h and agentfile_load()
  *    tools_reach,             its last plan's
  *    agents: {name: {url, model, model_choice, former_models, peers: [name], stores: [name], does_tasks?,
  *                    former_peers?,    no longer its peers, but a run in progress may still call them

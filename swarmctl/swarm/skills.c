@@ -109,7 +109,7 @@ static void tell_model(json_t *agent) {
                     tail ? "\n\n" : "", tail ?: ""));
 }
 
-Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
+Error *skills_copy(const char *swarm, const json_t *model, json_t *agent, bool is_dry_run) {
     if (jget(agent, "found_skills")) /* only now, so that no package holds them */
         json_object_update_missing(member_or_new(agent, "skills", json_object), jget(agent, "found_skills"));
     if (!json_object_size(jget(agent, "skills")))
@@ -120,13 +120,17 @@ Error *skills_copy(const char *swarm, const json_t *model, json_t *agent) {
     AUTO(json_t) files = json_object();
     AUTO_BUF listing = {0};
     AUTO_BUF digests = {0};
-    AUTO(char) folder = NULL;
     Error *err = skills_gather(model, agent, "", files) ?: read_files(files, NULL, &digests);
     write_listing(&listing, agent, files);
     buf_puts(&digests, listing.data);
     AUTO(char) name = xformat(COPY_PREFIX "%s", id_hash_text(digests.data).text);
-    err = err ?: pool_file_path(swarm, name, &folder);
-    if (err || (access(folder, F_OK) < 0 && (err = write_copy(files, &listing, folder))))
+    AUTO(char) files_folder = pool_files_folder(swarm);
+    AUTO(char) folder = path_join(files_folder, name);
+    if (!err && !is_dry_run && access(folder, F_OK) < 0) {
+        free(MOVE(folder));
+        err = pool_file_path(swarm, name, &folder) ?: write_copy(files, &listing, folder);
+    }
+    if (err)
         return error_wrap(err, "copy its Skills");
     jset(agent, "skills_copy", json_text(folder));
     if (json_object_size(files) > json_object_size(jget(agent, "skills")))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/net/http_client.h"
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/swarm/options.h"
 #include "swarmctl/swarm/pool.h"
 
 /* Finds the running swarm that --file, --name or this folder means. Gives its pool, which has at least
@@ -13,11 +13,8 @@ MUST_USE Error *swarm_check_agent(const json_t *pool, const char *agent);
 
 #define SWARM_DEFAULT_RUNTIME "docker"
 
-/* The flags of `up`, which `run` shares. */
-extern const Flag swarm_up_flags[];
-/* Those flags as options for agentfile_load() and plan_new(). The caller owns them. */
-MUST_USE Error *swarm_options(const json_t *args, json_t **options);
-/* Starts the swarm or brings it in line with its file. `*was_running` says which. */
+/* Starts the swarm or brings it in line with its file. `*was_running` says which. With --dry-run it only
+ * finds out what it would do. */
 MUST_USE Error *swarm_up(const json_t *args, json_t **pool, bool *was_running);
 /* Locks the name that swarm_up() would take, but needs no key and starts nothing. Gives its next pool, which
  * has no `agents`, and whether it has run before. The caller owns the pool and the lock. */

@@ -1,9 +1,8 @@
-/* From a command line to a Target: the options, the swarm's name and runtime, and its next pool. */
+/* From a command line to a Target: the swarm's name and runtime, trust, and its next pool. */
 #include "swarmctl/swarm/swarm.h"
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
-#include "lib/net/url.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/swarm/apply.h"
@@ -11,76 +10,8 @@
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
+#include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
-
-const Flag swarm_up_flags[] = {
-    {"runtime", 0, "RUNTIME", "docker (the default), process or cluster; a running swarm keeps its own",
-     false},
-    {"port", 0, "N", "The front door's port (default: 9000 or the next free one; 0: any)", false},
-    {"host", 0, "ADDRESS",
-     "Publish the front door on this address, or 0.0.0.0, with TLS (default: 127.0.0.1)", false},
-    {"tls-cert", 0, "FILE", "The front door's certificate chain, in place of one from the swarm's authority",
-     false},
-    {"tls-key", 0, "FILE", "Its key", false},
-    {"registry", 0, "HOST[/PATH]", "In a cluster, where the nodes get the agents' images", false},
-    {"env-file", 0, "FILE", "Read keys and variables from this file too", true},
-    {"environment", 0, "NAME", "Apply this entry of the file's `environments`", false},
-    {"model", 0, "[AGENT=]PROVIDER/MODEL", "Use this model for one agent, or for all", true},
-    {"record", 0, "DIR", "Save the model traffic in this folder, without keys", false},
-    {"replay", 0, "DIR", "Answer model calls from a recording; needs no key", false},
-    {"no-sandbox", 0, NULL, "In the process runtime, let tools run with all your own access", false},
-    {"reset", 0, NULL, "Discard what `agent add`, `remove` and `model` changed", false},
-    {0},
-};
-
-static json_t *absolute(const char *path) {
-    AUTO(char) folder = getcwd(NULL, 0);
-    AUTO(char) joined = path ? path_join(folder ?: ".", path) : NULL;
-    return joined ? json_text(joined) : NULL;
-}
-
-/* Loopback needs no mention. */
-static const char *public_host(const json_t *args) {
-    const char *host = jstr(args, "host");
-    return text_is(host, "127.0.0.1") || text_is(host, "localhost") ? NULL : host;
-}
-
-static Error *check_publishing(const json_t *args) {
-    const char *host = public_host(args), *registry = jstr(args, "registry");
-    if (host && !url_host_is_address(host))
-        return error_remedy(error_new(ERR_INVALID, "--host takes an IPv4 address, not \"%s\"", host),
-                            "--host 0.0.0.0 takes them all");
-    if (!jget(args, "tls-cert") != !jget(args, "tls-key"))
-        return error_new(ERR_INVALID, "--tls-cert and --tls-key go together");
-    if (registry && (!*registry || strstr(registry, "//") || text_ends_with(registry, "/") ||
-                     registry[strspn(registry, "abcdefghijklmnopqrstuvwxyz0123456789._-/:")]))
-        return error_new(ERR_INVALID,
-                         "--registry takes the start of an image's name, such as registry.example.com/team");
-    return NULL;
-}
-
-Error *swarm_options(const json_t *args, json_t **options) {
-    Error *err = check_publishing(args);
-    if (err)
-        return err;
-    if (jget(args, "record") && jget(args, "replay"))
-        return error_new(ERR_INVALID, "--record and --replay cannot be used together");
-    json_t *env_files = json_array(), *models = json_array();
-    EACH_ITEM(jget(args, "env-file"), file)
-        json_array_append_new(env_files, absolute(json_string_value(file)));
-    EACH_ITEM(jget(args, "model"), model)
-        json_array_append_new(models, json_text(json_string_value(model)));
-    *options =
-        json_pack("{s:o, s:o, s:o*, s:o*, s:o*, s:b}", "env_files", env_files, "models", models,
-                  "environment", jget(args, "environment") ? json_text(jstr(args, "environment")) : NULL,
-                  "record", absolute(jstr(args, "record")), "replay", absolute(jstr(args, "replay")),
-                  "no_sandbox", jbool(args, "no-sandbox"));
-    jset(*options, "host", json_text(public_host(args)));
-    jset(*options, "tls_cert", absolute(jstr(args, "tls-cert")));
-    jset(*options, "tls_key", absolute(jstr(args, "tls-key")));
-    jset(*options, "registry", json_text(jstr(args, "registry")));
-    return NULL;
-}
 
 static json_t *changes_of(const json_t *pool) {
     return json_deep_copy(jget(pool, "changes"))
@@ -89,7 +20,9 @@ static json_t *changes_of(const json_t *pool) {
 
 typedef struct {
     const json_t *args;
-    json_t *project, *options, *changes;
+    char *here; /* where the command was given */
+    json_t *project, *options;
+    json_t *changes;      /* only for swarm_change(), which also keeps every option */
     json_t *known;        /* every pool; and, once `asked`, the swarms that only a runtime knows */
     bool asked, complete; /* whether the runtimes were asked, and all answered */
     const Runtime *runtime;
@@ -104,9 +37,18 @@ static void up_clear(Up *up) {
     for (size_t i = 0; i < COUNT(held); i++)
         json_decref(held[i]);
     free(up->name);
+    free(up->here);
     pool_unlock(up->lock);
 }
 #define AUTO_UP __attribute__((cleanup(up_clear))) Up
+
+/* Sets the options, with those that last from `pool`. */
+static Error *read_options(Up *up, const json_t *pool) {
+    if (!up->here)
+        up->here = getcwd(NULL, 0) ?: xstrdup(".");
+    json_decref(MOVE(up->options));
+    return options_read(up->args, up->here, pool, &up->options);
+}
 
 /* The file is read with what `pool` remembers. Called again, it reads again only if that differs. */
 static Error *load(Up *up, const json_t *pool) {
@@ -114,6 +56,7 @@ static Error *load(Up *up, const json_t *pool) {
     AUTO(json_t) options = json_copy(up->options);
     json_object_set(options, "changes", changes);
     json_object_set_new(options, "former_models", plan_former_models(jget(pool, "agents")));
+    json_object_set_new(options, "trusted", trust_read(jstr(up->project, "file")));
     if (json_equal(options, up->loaded_with))
         return NULL;
     json_decref(MOVE(up->model));
@@ -121,6 +64,8 @@ static Error *load(Up *up, const json_t *pool) {
     up->loaded_with = json_incref(options);
     Error *err = agentfile_load(jstr(up->project, "file"), options, &up->model);
     AUTO(char) kept = pool_describe_changes(changes);
+    if (err && !up->changes)
+        options_say_kept(up->args, up->options);
     if (err && *kept && !up->changes)
         output_progress("The file was read with these changes: %s. swarmctl up --reset discards them.", kept);
     return err;
@@ -176,7 +121,10 @@ static Error *ask_runtimes(Up *up) {
 static Error *claim(Up *up, const char *name) {
     AUTO(PoolLock) lock = NULL;
     AUTO(json_t) pool = NULL;
-    Error *err = swarm_name_check(name) ?: pool_lock(name, &lock) ?: pool_read(name, &pool);
+    Error *err = swarm_name_check(name);
+    if (!err && !jbool(up->args, "dry-run"))
+        err = pool_lock(name, &lock);
+    err = err ?: pool_read(name, &pool);
     err = err ?: pool ? NULL : ask_runtimes(up);
     if (err)
         return err;
@@ -252,23 +200,34 @@ static json_t *next_pool(const Up *up) {
     jset(pool, "tls", json_deep_copy(jget(up->old, "tls")));
     if (!jbool(up->old, "running")) /* issued anew, for the addresses and nodes that there are now */
         json_object_clear(jget(jget(pool, "tls"), "agents"));
-    if (!jget(up->options, "registry"))
-        json_object_set(up->options, "registry", jget(jget(up->old, "options"), "registry"));
     return pool;
 }
 
-static Error *converge(Up *up, int port, json_t **out, bool *was_running) {
+static Error *converge(Up *up, json_t **out, bool *was_running) {
     const json_t *before = up->old ?: swarms_named(up->known, up->name);
     Error *err = choose_runtime(up, before) ?: load(up, up->old);
+    bool is_dry_run = jbool(up->args, "dry-run");
+    if (!err && !is_dry_run)
+        err = trust_require(up->args, jstr(up->project, "file"), jget(up->model, "grants"));
     if (err)
         return err;
+    if (!up->changes)
+        options_say_kept(up->args, up->options);
     AUTO(json_t) pool = next_pool(up);
-    Target target = {up->runtime, up->model, up->old, pool, port, before || !up->complete};
+    Target target = {.runtime = up->runtime,
+                     .model = up->model,
+                     .old = up->old,
+                     .pool = pool,
+                     .forgets_port = options_forget(up->args, "port"),
+                     .had_state = before || !up->complete,
+                     .is_dry_run = is_dry_run};
     json_t *outcomes = NULL;
     err = swarm_apply(&target, &outcomes, was_running);
     if (err)
         return err;
     json_object_set_new(pool, "outcomes", outcomes);
+    if (is_dry_run)
+        jset(pool, "grants", trust_missing(jstr(up->project, "file"), jget(up->model, "grants")));
     *out = MOVE(pool);
     return NULL;
 }
@@ -283,21 +242,23 @@ static void say_changes(const Up *up) {
 
 Error *swarm_up(const json_t *args, json_t **pool, bool *was_running) {
     AUTO_UP up = {.args = args, .known = pool_list(), .name = xstrdup(jstr(args, "name"))};
-    int64_t port = -1;
-    Error *err = verb_number(args, "port", 0, UINT16_MAX, &port)
-                     ?: (jget(args, "runtime") ? runtime_find(jstr(args, "runtime"), &up.runtime) : NULL)
-                     ?: swarm_options(args, &up.options) ?: find_project(&up);
+    Error *err = jget(args, "runtime") ? runtime_find(jstr(args, "runtime"), &up.runtime) : NULL;
+    err = err ?: read_options(&up, NULL) ?: find_project(&up);
     if (err)
         return err;
     /* The name comes from the file, and the file is read with the named swarm's changes: start from a guess.
      */
     const json_t *guess = up.name ? swarms_named(up.known, up.name) : own_swarm(&up);
-    err = load(&up, is_ours(&up, guess) ? guess : NULL)
-              ?: (up.name ? claim(&up, up.name) : claim_name_of_file(&up, guess))
-              ?: converge(&up, (int)port, pool, was_running);
+    const json_t *ours = is_ours(&up, guess) ? guess : NULL;
+    err = read_options(&up, ours) ?: load(&up, ours);
     if (!err)
-        say_changes(&up);
-    return err ?: chosen_models_settle(*pool, jbool(args, "reset"), jget(up.options, "models"));
+        err = up.name ? claim(&up, up.name) : claim_name_of_file(&up, guess);
+    /* A file that has renamed its swarm takes the options along. */
+    err = err ?: read_options(&up, up.old ?: ours) ?: converge(&up, pool, was_running);
+    if (err || jbool(args, "dry-run"))
+        return err;
+    say_changes(&up);
+    return chosen_models_settle(*pool, jbool(args, "reset"), jget(up.options, "models"));
 }
 
 Error *swarm_claim(const json_t *args, const char *runtime, json_t **pool, bool *has_state, PoolLock **lock) {
@@ -305,13 +266,13 @@ Error *swarm_claim(const json_t *args, const char *runtime, json_t **pool, bool 
                   .known = pool_list(),
                   .name = xstrdup(jstr(args, "name")),
                   .loaded_with = json_pack("{s:o}", "changes", changes_of(NULL))};
-    Error *err = runtime_find(runtime, &up.runtime) ?: swarm_options(args, &up.options) ?: find_project(&up) ?: agentfile_validate(jstr(up.project, "file"), NULL, NULL, &up.model);
+    Error *err = runtime_find(runtime, &up.runtime) ?: read_options(&up, NULL) ?: find_project(&up) ?: agentfile_validate(jstr(up.project, "file"), NULL, NULL, &up.model);
     if (!err && !jstr(up.model, "entry"))
         err = error_remedy(error_new(ERR_INVALID, "%s has errors", jstr(up.project, "file")),
                            "swarmctl validate");
     err = err ?: ask_runtimes(&up) ?: up.name ? claim(&up, up.name) : claim_name_of_file(&up, own_swarm(&up));
     /* If the runtime is out of reach, that must show before anything is deleted. */
-    err = err ?: AWAIT(NULL, up.runtime->inspect_start(up.name, false, AWAITED));
+    err = err ?: AWAIT(NULL, up.runtime->inspect_start(up.name, false, AWAITED)) ?: read_options(&up, up.old);
     if (err)
         return err;
     *has_state = up.old || swarms_named(up.known, up.name);
@@ -329,10 +290,33 @@ Error *swarm_change(const json_t *args, SwarmEdit *edit, json_t **pool) {
     up.options = json_incref(jget(up.old, "options")) ?: json_object();
     up.changes = changes_of(up.old);
     bool was_running;
-    return edit(args, up.old, up.changes) ?: converge(&up, -1, pool, &was_running);
+    return edit(args, up.old, up.changes) ?: converge(&up, pool, &was_running);
+}
+
+static void print_dry_run(const json_t *pool) {
+    static const struct {
+        const char *outcome, *words;
+    } phrases[] = {{"started", "would be started"},
+                   {"replaced", "would be replaced; its runs resume"},
+                   {"updated", "would take new settings, with no restart"},
+                   {"removed", "would finish its runs, and be removed"},
+                   {"unchanged", "unchanged"}};
+    output(stdout, PLAIN, "%s (%s runtime); this is a dry run, and nothing was done:\n", jstr(pool, "swarm"),
+           jstr(pool, "runtime"));
+    EACH_MEMBER(jget(pool, "outcomes"), name, outcome)
+        for (size_t i = 0; i < COUNT(phrases); i++)
+            if (text_is(json_string_value(outcome), phrases[i].outcome))
+                output(stdout, PLAIN, "  %s: %s\n", name, phrases[i].words);
+    if (json_array_size(jget(pool, "grants")))
+        output(stdout, PLAIN, "It would need your trust, as it:\n");
+    trust_print(stdout, jget(pool, "grants"));
 }
 
 void swarm_report(const json_t *args, const json_t *pool) {
+    if (jbool(args, "dry-run") && !jbool(args, "json")) {
+        print_dry_run(pool);
+        return;
+    }
     AUTO(json_t) agents = json_array();
     bool changed = false;
     EACH_MEMBER(jget(pool, "outcomes"), name, outcome) {
@@ -344,8 +328,10 @@ void swarm_report(const json_t *args, const json_t *pool) {
                jstr(pool, "url"));
         return;
     }
-    AUTO(json_t) report =
-        json_pack("{s:O, s:O, s:O, s:O, s:O}", "swarm", jget(pool, "swarm"), "runtime", jget(pool, "runtime"),
-                  "url", jget(pool, "url"), "entry", jget(pool, "entry"), "agents", agents);
+    AUTO(json_t) report = json_pack("{s:O, s:O, s:O?, s:O, s:O}", "swarm", jget(pool, "swarm"), "runtime",
+                                    jget(pool, "runtime"), "url", jget(pool, "url"), "entry",
+                                    jget(pool, "entry"), "agents", agents);
+    json_object_set(report, "dry_run", jget(args, "dry-run"));
+    json_object_set(report, "grants", jget(pool, "grants"));
     output_json(report);
 }

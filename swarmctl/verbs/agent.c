@@ -121,6 +121,7 @@ static const Flag add_flags[] = {
     {"model", 0, "PROVIDER/MODEL", "Its model (default: the entry agent's)", false},
     {"from", 0, "FILE", "A YAML file of its keys, as under its name in an agentfile", false},
     {"to", 0, "AGENT", "Who may hand it work (default: the entry agent)", true},
+    TRUST_FLAG,
     {0},
 };
 
@@ -137,6 +138,8 @@ static const Verb add_verb = {
 };
 TABLE_ROW(verbs, add_verb);
 
+static const Flag change_flags[] = {TRUST_FLAG, {0}};
+
 static const Verb remove_verb = {
     .name = "agent remove",
     .operands = "AGENT",
@@ -144,6 +147,7 @@ static const Verb remove_verb = {
     .max_operands = 1,
     .help = "Take an agent out of the running swarm, once its runs have ended",
     .group = GROUP_SWARM,
+    .flags = {change_flags},
     .run = run_remove,
 };
 TABLE_ROW(verbs, remove_verb);
@@ -155,6 +159,7 @@ static const Verb model_verb = {
     .max_operands = 2,
     .help = "Change one running agent's model, for its new threads",
     .group = GROUP_SWARM,
+    .flags = {change_flags},
     .run = run_model,
 };
 TABLE_ROW(verbs, model_verb);

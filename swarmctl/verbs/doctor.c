@@ -5,6 +5,7 @@
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
+#include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
 
 enum { ANSWER_MS = 10000 };
@@ -20,24 +21,33 @@ static Error *add_check(json_t *checks, const char *check, Error *err, const cha
     return NULL;
 }
 
+/* The addresses of a file that is not trusted may hold the user's variables, so none is tried. */
+static Error *check_trust(const json_t *args, const char *file, const json_t *model) {
+    AUTO(json_t) missing = trust_missing(file, jget(model, "grants"));
+    if (!json_array_size(missing) || trust_is_given(args))
+        return NULL;
+    AUTO(json_t) messages = json_array();
+    EACH_ITEM(missing, grant)
+        json_array_append(messages, jget(grant, "message"));
+    AUTO(char) list = text_list(messages);
+    return error_remedy(error_new(ERR_INVALID, "%s needs your trust, as it %s", basename(file), list),
+                        "swarmctl trust");
+}
+
 /* Loading it needs every key. `*plan` stays NULL if there is no file, or it cannot be run. */
-static Error *check_file(const json_t *args, const json_t *pool, json_t *checks, json_t **model,
-                         json_t **plan) {
+static Error *check_file(const json_t *args, const json_t *pool, json_t *options, json_t *checks,
+                         json_t **model, json_t **plan) {
     AUTO(char) file = NULL;
-    AUTO(json_t) options = NULL;
     AUTO(json_t) project = NULL;
     AUTO(Error) missing = agentfile_find(jstr(args, "file"), &file);
     if (error_is(missing, ERR_NOT_FOUND) && !jget(args, "file"))
         return add_check(checks, "agentfile", NULL, "none here, so no keys or model servers are checked");
-    Error *err = swarm_options(args, &options);
-    if (err)
-        return err;
     json_object_set(options, "changes", jbool(args, "reset") ? NULL : jget(pool, "changes"));
-    if (!jget(options, "registry"))
-        json_object_set(options, "registry", jget(jget(pool, "options"), "registry"));
-    err = MOVE(missing) ?: project_new(file, &project) ?: agentfile_load(file, options, model);
+    Error *err = MOVE(missing) ?: project_new(file, &project) ?: agentfile_load(file, options, model) ?: check_trust(args, file, *model);
+    if (err)
+        json_decref(MOVE(*model));
     AUTO(char) name = err ? NULL : xstrdup(jstr(pool, "swarm") ?: jstr(args, "name")) ?: swarm_name_of(*model, project);
-    err = err ?: plan_new(project, name, *model, options, plan);
+    err = err ?: plan_new(project, name, *model, options, true, plan);
     AUTO(char) detail = xformat("%s is valid, and every key that it needs is set", file ?: "");
     return add_check(checks, "agentfile and keys", err, detail);
 }
@@ -51,7 +61,8 @@ static Error *check_runtime(const Runtime *runtime, const json_t *plan, json_t *
 
 static Error *check_port(int asked, const json_t *pool, json_t *checks) {
     int own = jbool(pool, "running") ? url_port(jstr(pool, "url")) : 0;
-    int wanted = asked < 0 ? AGENT_PORT : asked, port = wanted;
+    int usual = url_port(jstr(pool, "url")) ?: AGENT_PORT;
+    int wanted = asked < 0 ? usual : asked, port = wanted;
     AUTO_FD fd = -1;
     if (own && (asked <= 0 || asked == own)) {
         AUTO(char) detail = xformat("%s has port %d", jstr(pool, "swarm"), own);
@@ -125,10 +136,11 @@ static Error *run(const json_t *args) {
     error_free(swarms_select(known, args, false, &pool));
     const char *usual = jbool(pool, "running") ? jstr(pool, "runtime") : SWARM_DEFAULT_RUNTIME;
     const Runtime *runtime = NULL;
-    int64_t port = -1;
-    return verb_number(args, "port", 0, UINT16_MAX, &port) ?: runtime_find(jstr_or(args, "runtime", usual), &runtime)
-               ?: check_file(args, pool, checks, &model, &plan) ?: check_runtime(runtime, plan, checks)
-               ?: check_port((int)port, pool, checks) ?: check_servers(jget(args, "replay") ? NULL : model, checks) ?: report(args, checks);
+    AUTO(char) here = getcwd(NULL, 0);
+    AUTO(json_t) options = NULL;
+    return options_read(args, here ?: ".", pool, &options) ?: runtime_find(jstr_or(args, "runtime", usual), &runtime)
+               ?: check_file(args, pool, options, checks, &model, &plan) ?: check_runtime(runtime, plan, checks)
+               ?: check_port((int)jint_or(options, "port", -1), pool, checks) ?: check_servers(jget(args, "replay") ? NULL : model, checks) ?: report(args, checks);
 }
 
 static const Verb doctor_verb = {

@@ -4,7 +4,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/client/client.h"
 #include "swarmctl/client/download.h"
-#include "swarmctl/terminal/line.h"
+#include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
 
 enum { SHOWN_BYTES = 400 };
@@ -60,7 +60,7 @@ static void show_part(const char *label, const json_t *value) {
     output_progress("  %s", line.data);
 }
 
-static void show_package(const json_t *manifest, const json_t *requests) {
+static void show_package(const json_t *manifest) {
     output_progress("The package holds:");
     show_part("agent", jget(manifest, "name"));
     EACH_MEMBER(jget(manifest, "agent"), key, value)
@@ -69,24 +69,36 @@ static void show_package(const json_t *manifest, const json_t *requests) {
         AUTO(char) label = xformat("Task %s", name);
         show_part(label, task);
     }
-    output_progress(json_array_size(requests) ? "Beyond its own container, it asks for:"
-                                              : "It asks for no host mounts and no host variables.");
-    EACH_ITEM(requests, request)
-        output(stderr, YELLOW, "  %s\n", json_string_value(request));
 }
 
-static Error *get_word(const json_t *args, const json_t *requests) {
-    if (!json_array_size(requests) || jbool(args, "allow-host"))
+/* Lists what the package asks for, and the grants that the swarm would gain with these `changes`. */
+static Error *get_word(const json_t *args, const json_t *pool, const json_t *changes) {
+    AUTO(json_t) requests = package_requests(jget(args, "manifest"));
+    if (!json_array_size(requests)) {
+        output_progress("It asks for no host mounts and no host variables.");
         return NULL;
-    AUTO(char) answer = NULL;
-    Error *err =
-        line_has_terminal() && !jbool(args, "json") ? line_read("Allow that? [y/N] ", NULL, &answer) : NULL;
-    if (err || (answer && (!strcasecmp(answer, "y") || !strcasecmp(answer, "yes"))))
+    }
+    AUTO(json_t) options = json_copy(jget(pool, "options")) ?: json_object();
+    AUTO(json_t) verdict = NULL;
+    jset(options, "changes", json_share(changes));
+    Error *err = agentfile_validate(jstr(pool, "file"), options, NULL, &verdict);
+    if (err)
         return err;
-    return error_remedy(error_new(ERR_FORBIDDEN,
-                                  "the package was not imported: it asks for more than its own "
-                                  "container"),
-                        "if you trust it with what is listed above, add --allow-host");
+    AUTO(json_t) grants = trust_missing(jstr(pool, "file"), jget(verdict, "grants"));
+    output_progress("Beyond its own container, it asks for:");
+    EACH_ITEM(requests, request)
+        output(stderr, YELLOW, "  %s\n", json_string_value(request));
+    if (json_array_size(grants))
+        output_progress("With it, the swarm:");
+    trust_print(stderr, grants);
+    /* AGENTFILE_TRUST speaks for the user's own file, and not for each package that comes along. */
+    AUTO(Error) refusal =
+        trust_ask(args, jstr(pool, "file"), grants, jbool(args, "allow-host") || jbool(args, "trust"));
+    if (!error_is(refusal, ERR_FORBIDDEN))
+        return MOVE(refusal);
+    return error_remedy(
+        error_new(ERR_FORBIDDEN, "the package was not imported: it asks for more than its own container"),
+        "if you trust it with what is listed above, add --allow-host");
 }
 
 static Error *add_package(const json_t *args, const json_t *pool, json_t *changes) {
@@ -105,7 +117,7 @@ static Error *add_package(const json_t *args, const json_t *pool, json_t *change
         json_object_set(agent, "model", jget(jget(jget(pool, "agents"), jstr(pool, "entry")), "model"));
     jset(jget(changes, "added"), name, added);
     jset(jget(changes, "models"), name, json_text(jstr(args, "model")));
-    return err;
+    return err ?: get_word(args, pool, changes);
 }
 
 static Error *import_agent(const json_t *given) {
@@ -119,9 +131,8 @@ static Error *import_agent(const json_t *given) {
         return err;
     jset(args, "manifest", manifest);
     jset(args, "as", json_text(jstr(args, "as") ?: jstr(manifest, "name")));
-    AUTO(json_t) requests = package_requests(manifest);
-    show_package(manifest, requests);
-    err = get_word(args, requests) ?: swarm_change(args, add_package, &changed);
+    show_package(manifest);
+    err = swarm_change(args, add_package, &changed);
     if (!err)
         swarm_report(args, changed);
     else if (err->kind == ERR_FORBIDDEN || err->kind == ERR_INVALID || err->kind == ERR_CONFLICT)
@@ -151,6 +162,7 @@ static const Flag import_flags[] = {
     {"as", 0, "AGENT", "Its name in this swarm (default: the package's)", false},
     {"model", 0, "PROVIDER/MODEL", "Use this model in place of the package's", false},
     {"allow-host", 0, NULL, "Grant the host mounts, variables and other access that it asks for", false},
+    {"trust", 0, NULL, "Another name for --allow-host", false},
     {0},
 };
 

@@ -9,14 +9,20 @@ static Error *run(const json_t *args) {
     return err;
 }
 
+static const Flag flags[] = {
+    {"dry-run", 0, NULL, "Say what would be started, replaced, changed and granted, and do nothing", false},
+    {0},
+};
+
 static const Verb up_verb = {
     .name = "up",
     .help = "Start the swarm, or bring it in line with its file",
     .details =
         "A changed prompt, model, key or collaborator list reaches a running agent with no restart. A\n"
-        "changed image or mount replaces that agent alone. A removed agent finishes its runs first.",
+        "changed image or mount replaces that agent alone. A removed agent finishes its runs first.\n"
+        "--environment, --env-file, --host, --tls-*, --port and --registry last until changed or forgotten.",
     .group = GROUP_SWARM,
-    .flags = {swarm_up_flags},
+    .flags = {swarm_up_flags, flags},
     .run = run,
 };
 TABLE_ROW(verbs, up_verb);

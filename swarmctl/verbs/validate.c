@@ -1,14 +1,21 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/cli/verb.h"
+#include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
 
-static void print_summary(const json_t *verdict) {
+static void print_summary(const char *path, const json_t *verdict) {
     size_t agents = json_array_size(jget(verdict, "agents"));
     output(stdout, GREEN, "valid");
     output(stdout, PLAIN, ": %zu agent%s, entry agent %s\n", agents, agents == 1 ? "" : "s",
            jstr(verdict, "entry"));
     if (json_array_size(jget(verdict, "unsupported")))
         output(stdout, YELLOW, "up will refuse it until what is unsupported has been replaced\n");
+    const json_t *grants = jget(verdict, "grants");
+    AUTO(json_t) missing = trust_missing(path, grants);
+    if (json_array_size(grants))
+        output(stdout, PLAIN,
+               json_array_size(missing) ? "up will ask for your trust, as it:\n" : "you trust it, and it:\n");
+    trust_print(stdout, grants);
 }
 
 static Error *run_validate(const json_t *args) {
@@ -21,16 +28,16 @@ static Error *run_validate(const json_t *args) {
                      ?: agentfile_validate(path, options, json ? NULL : stderr, &verdict);
     if (err) {
         err->kind = ERR_INVALID;
-        verdict =
-            json_pack("{sb sn s[] s[{si si so}] s[] s[]}", "valid", false, "entry", "agents", "errors",
-                      "line", 0, "column", 0, "message", json_text(err->message), "warnings", "unsupported");
+        verdict = json_pack("{sb sn s[] s[{si si so}] s[] s[] s[]}", "valid", false, "entry", "agents",
+                            "errors", "line", 0, "column", 0, "message", json_text(err->message), "warnings",
+                            "unsupported", "grants");
     }
     json_object_del(verdict, "placements");
     size_t errors = json_array_size(jget(verdict, "errors"));
     if (json)
         output_json(verdict);
     else if (!errors)
-        print_summary(verdict);
+        print_summary(path, verdict);
     if (err || !errors)
         return err;
     return json

@@ -147,8 +147,17 @@ def test_warnings_and_unsupported_keys_leave_a_file_valid_but_up_refuses(swarm):
         "      For ${env.TEAM}, ${env.A ? 'x' : 'y'}.\n",
     )
     assert (result["valid"], result["entry"], result["agents"]) == (True, "a", ["a"])
-    assert_problems(result["warnings"], [(4, 5, "favourite_colour"), (11, 11, "TEAM is not set")])
-    assert_problems(result["unsupported"], [(6, 5, "code_mode"), (8, 13, "composio"), (11, 24, "expression")])
+    assert_problems(result["warnings"], [(11, 11, "TEAM is not set")])
+    assert_problems(
+        result["unsupported"],
+        [
+            (4, 5, "favourite_colour"),
+            (6, 5, "code_mode"),
+            (8, 13, "composio"),
+            (8, 34, "not in the catalogue"),
+            (11, 24, "expression"),
+        ],
+    )
     refusal = swarm.ctl("up", "--runtime", "process", status=2).stderr
     assert 'agentfile.yaml:6:5: unsupported: "code_mode_tools: true"' in refusal
     assert "agentfile.yaml:11:11: error: the variable TEAM is not set" in refusal

@@ -53,7 +53,7 @@ def test_publishing_the_front_door(any_swarm, model):
     assert health(swarm.url, own)["status"] == "ok"
     round_trip()
 
-    swarm.up()
+    swarm.up(None, "--forget", "host")
     assert swarm.url.startswith("http://127.0.0.1:")
     round_trip()
 

@@ -70,6 +70,7 @@ class Swarm:
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "AGENTFILE_HOME": str(self.home / ".agentfile"),
+            "AGENTFILE_TRUST": "1",
             "ASAN_OPTIONS": f"log_path={self.reports}/asan:{os.environ.get('ASAN_OPTIONS', '')}",
             "UBSAN_OPTIONS": f"log_path={self.reports}/ubsan:print_stacktrace=1",
             **{name: os.environ[name] for name in ["DOCKER_HOST"] if name in os.environ},

@@ -8,8 +8,8 @@ static const size_t max_file_bytes = 4 * MIB;
 
 typedef struct {
     const char *at;
-    bool trusted;
-    json_t *variables;
+    json_t *variables, *inherited;
+    json_t *taken; /* as keys: the environment's variables in the value at hand */
     Buf value;
     char *needs;
     size_t copied; /* by all references so far */
@@ -43,7 +43,11 @@ static bool read_reference(Reader *reader) {
     if (*end != '}')
         return false;
     AUTO(char) name = xstrndup(start, length);
-    const char *value = jstr(reader->variables, name) ?: reader->trusted ? getenv(name) : NULL;
+    const char *value = jstr(reader->variables, name);
+    if (value)
+        json_object_update(reader->taken, jget(reader->inherited, name));
+    else if (reader->inherited && (value = getenv(name)))
+        jset(reader->taken, name, json_true());
     if (value && (*value || !fallback)) {
         reader->copied += strlen(value);
         buf_puts(&reader->value, value);
@@ -118,6 +122,7 @@ static const char *read_line(Reader *reader) {
     if (!length || (*sign != '=' && !text_after(sign, ": ")))
         return "this line is not NAME=value";
     reader->at = sign + 1;
+    AUTO(json_t) taken = reader->taken = json_object();
     const char *fault = read_value(reader);
     AUTO(char) text = buf_take(&reader->value);
     AUTO(char) needs = MOVE(reader->needs);
@@ -130,10 +135,11 @@ static const char *read_line(Reader *reader) {
         return "the value is not UTF-8; save the file as UTF-8";
     AUTO(char) name = xstrndup(start, length);
     json_object_set_new(reader->variables, name, value);
+    json_object_set(reader->inherited, name, taken);
     return NULL;
 }
 
-Error *dotenv_read(const char *path, bool trusted, json_t **variables) {
+Error *dotenv_read(const char *path, json_t *inherited, json_t **variables) {
     AUTO_BUF text = {0};
     Error *err = source_read(path, max_file_bytes, &text);
     if (err)
@@ -141,7 +147,7 @@ Error *dotenv_read(const char *path, bool trusted, json_t **variables) {
     if (strlen(buf_text(&text)) != text.length)
         return error_remedy(error_new(ERR_INVALID, "%s holds NUL bytes", path), "save it as UTF-8");
     AUTO(json_t) found = json_object();
-    Reader reader = {.at = buf_text(&text), .trusted = trusted, .variables = found};
+    Reader reader = {.at = buf_text(&text), .inherited = inherited, .variables = found};
     for (unsigned line = 1; *reader.at;) {
         const char *start = reader.at, *fault = read_line(&reader);
         if (fault)

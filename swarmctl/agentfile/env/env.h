@@ -20,8 +20,17 @@ bool env_project_gives(const Env *env, const char *value);
 /* Whether `key` may go to a `url` that the agentfile chose, though the file does not name the key. A file may
  * come from anyone, so only if the key came with it, or the address is on this machine. */
 bool env_key_may_go_unnamed(const Env *env, const char *key, const char *url);
-/* The absolute path of every file that was looked for. Borrowed. */
-const json_t *env_files(const Env *env);
+/* Whether `value`, which a variable has, is from the environment or from a file outside the project. */
+bool env_user_chose(const Env *env, const char *value);
+/* Adds to the keys of `names` the user's own variables that using `name` would reveal. That is `name`, also
+ * if it is not set, unless a regular file in the project gives it; then, those that its line refers to. */
+void env_note_users(const Env *env, const char *name, json_t *names);
+/* The absolute path of every file that was looked for. The caller owns the array. */
+json_t *env_files(const Env *env);
+
+/* Whether `path` belongs to the folder `project`; neither has links. The home folder and all that is in it
+ * stay the user's when an agentfile is saved there. */
+bool project_holds(const char *project, const char *path);
 
 /* AGENTFILE_HOME, or ~/.agentfile. The caller frees it. */
 MUST_USE char *agentfile_home(void);

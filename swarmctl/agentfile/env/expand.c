@@ -80,15 +80,27 @@ static const char *read_defaults(Reference *reference, const char *at) {
     return *at == '}' ? at : NULL;
 }
 
+static void add_text(Expansion *out, const char *text, size_t length) {
+    buf_add(&out->text, text, length);
+    buf_add(&out->masked, text, length);
+}
+
 static void add_reference(Expansion *out, const Reference *reference, const char *written, size_t length) {
-    if (!reference->value) {
-        json_object_set_new(out->unset, reference->first_name, json_textn(written, length));
+    const char *name = reference->value ? reference->name : reference->first_name, *value = reference->value;
+    if (name)
+        env_note_users(reference->env, name, out->users);
+    if (name && (!value || env_user_chose(reference->env, value)))
+        buf_printf(&out->masked, "$%s", name);
+    else
+        buf_puts(&out->masked, value);
+    if (!value) {
+        json_object_set_new(out->unset, name, json_textn(written, length));
         buf_add(&out->text, written, length);
         return;
     }
-    buf_puts(&out->text, reference->value);
-    if (reference->name)
-        json_object_set_new(out->used, reference->name, json_text(reference->value));
+    buf_puts(&out->text, value);
+    if (name)
+        json_object_set_new(out->used, name, json_text(value));
 }
 
 /* A command's own ${args…} are filled in by the chat. Text that is no expression stays, as in Docker Agent.
@@ -134,23 +146,25 @@ static size_t expand_bare(Expansion *out, const char *text, const Env *env) {
 }
 
 Expansion expand(const char *text, Syntax syntax, const Env *env, const json_t *reserved) {
-    Expansion out = {.used = json_object(), .unset = json_object()};
+    Expansion out = {.users = json_object(), .used = json_object(), .unset = json_object()};
     for (const char *dollar; (dollar = strchr(text, '$'));) {
-        buf_add(&out.text, text, (size_t)(dollar - text));
+        add_text(&out, text, (size_t)(dollar - text));
         bool escape = dollar[1] == '$' && (dollar[2] == '{' || syntax == SYNTAX_SHELL);
         size_t used = dollar[1] == '{'         ? expand_braces(&out, dollar, syntax, env, reserved)
                       : syntax == SYNTAX_SHELL ? expand_bare(&out, dollar, env)
                                                : 0;
         if (!used)
-            buf_puts(&out.text, "$");
+            add_text(&out, "$", 1);
         text = dollar + (used ?: escape ? 2 : 1);
     }
-    buf_puts(&out.text, text);
+    add_text(&out, text, strlen(text));
     return out;
 }
 
 void expansion_clear(Expansion *expansion) {
     buf_clear(&expansion->text);
+    buf_clear(&expansion->masked);
+    json_decref(expansion->users);
     json_decref(expansion->used);
     json_decref(expansion->unset);
     free(expansion->script);

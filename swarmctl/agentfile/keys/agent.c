@@ -68,6 +68,10 @@ static const Field one_hook_keys[] = {
     KEY("type", "How it runs.", ONE_OF(VALUE("command")), .required = true),
     KEY("command", "A shell command.", TEXT, .required = true),
     KEY("timeout", "Seconds. Default: 60.", WHOLE),
+    KEY("env", "Further variables.", VARIABLES),
+    KEY("on_error", "With `block`, a `post_tool_use` hook that fails stops the run.",
+        ONE_OF(VALUE("warn"), VALUE("ignore"), VALUE("block"))),
+    KEY("name", "A label.", TEXT, .inert = true),
     {0},
 };
 #define HOOKS LIST(OBJECT(one_hook_keys), .title = "hook")
@@ -75,6 +79,7 @@ static const Field one_hook_keys[] = {
 static const Field matcher_keys[] = {
     KEY("matcher", "A regular expression for the tool's whole name.", TEXT, .check = check_pattern),
     KEY("hooks", "What runs.", HOOKS, .required = true),
+    KEY("preempt_yolo", "Hooks run before any approval, with or without `--yolo`.", FLAG, .inert = true),
     {0},
 };
 
@@ -96,6 +101,7 @@ static const Field skill_keys[] = {
 const Field agent_keys[] = {
     KEY("description", "What agents that delegate to it are told.", TEMPLATE),
     KEY("instruction", "The system prompt.", TEXT),
+    KEY("instruction_file", "Files that hold the system prompt, from the agentfile's folder.", LIST(PATH)),
     KEY("metadata", "The system prompt, in parts.", OBJECT(metadata_keys)),
     KEY("model", "`provider/model`, a name under `models`, `auto`, or a comma list of them to draw from.",
         TEXT, .check = check_filled),
@@ -111,6 +117,9 @@ const Field agent_keys[] = {
         LIST(EITHER(FORM(TEXT), FORM(OBJECT(tool_keys), .title = "tool")))),
     KEY("builtin", "Another way to write `tools: all`.", FLAG),
     KEY("permissions", "Added to the top-level rules.", PERMISSIONS),
+    KEY("readonly", "Leaves out the tools that change anything.", READ_ONLY),
+    KEY("safety", "Which calls run unasked.", ANY, .unsupported = "write the rules under permissions"),
+    KEY("budget", "What a run may spend.", BUDGET),
     KEY("limits", "Its own limits.", LIMITS),
     KEY("max_iterations", "Another name for `limits.max_iterations`.", WHOLE,
         .sets = "limits.max_iterations"),

@@ -238,7 +238,9 @@ static json_t *check_value(Walk walk, const Field *field, const Node *node) {
         return NULL;
     walk.inert |= field->inert;
     json_t *value = check_kind(walk, field, node);
-    if (field->unsupported && is_turned_on(value)) {
+    /* What false means to a key that has no row of its own is not known: it may forbid something. */
+    bool is_unlisted = !field->help;
+    if (field->unsupported && (is_unlisted || is_turned_on(value))) {
         AUTO(char) what = xformat("\"%s%s\"", walk.name, json_is_true(value) ? ": true" : "");
         report_unsupported(walk, walk.key, what, field->unsupported);
     }

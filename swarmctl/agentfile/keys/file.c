@@ -253,6 +253,7 @@ static const Field file_keys[] = {
     KEY("volumes", "Folders that agents refer to by name.", MAP(VOLUME), .defines = true),
     KEY("permissions", "Rules for every agent.", PERMISSIONS),
     KEY("limits", "Limits for every agent that does not state its own.", LIMITS),
+    KEY("budget", "What a run may spend.", BUDGET),
     KEY("allowed_hosts", "Public host names that browsers may reach the front door by.", TEXTS),
     KEY("retention", "How long finished trees are kept. Default: for ever.", DURATION, .positive = true),
     KEY("governance", "For every agent that has no such block.", GOVERNANCE),

@@ -39,6 +39,8 @@
 #define VOLUME OBJECT(volume_keys), .title = "volume"
 #define TRIGGERS LIST(OBJECT(trigger_keys), .title = "trigger")
 #define AGENT OBJECT(agent_keys), .title = "agent", .gathers = true
+#define BUDGET ANY, .unsupported = "state max_cost, max_tokens or timeout under limits"
+#define READ_ONLY FLAG, .unsupported = "keep only a toolset's reading tools with tools:, or deny the rest under permissions"
 /* clang-format on */
 
 extern const Field agent_keys[], price_keys[], permission_keys[], governance_keys[], execution_keys[],

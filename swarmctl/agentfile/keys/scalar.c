@@ -90,6 +90,10 @@ static char *expand_node(Walk walk, const Field *field, const Node *node, Origin
     origin->unresolved = json_object_size(expansion.unset) || expansion.script;
     if (field->check == check_url)
         origin->author = author_of(walk.loader->env, buf_text(&expansion.text), expansion.used);
+    if (json_object_size(expansion.users)) {
+        origin->users = MOVE(expansion.users);
+        origin->masked = buf_take(&expansion.masked);
+    }
     return buf_take(&expansion.text);
 }
 
@@ -179,7 +183,6 @@ json_t *check_scalar(Walk walk, const Field *field, const Node *node) {
     origin.value = !origin.unresolved ? read_scalar(walk, field, node, text)
                    : free_text        ? json_text(text)
                                       : NULL;
-    if (origin.value)
-        origin_add(walk.loader, origin);
+    origin_add(walk.loader, origin);
     return origin.value;
 }

@@ -69,6 +69,15 @@ static const Field post_edit_keys[] = {
     {0},
 };
 
+static const Field sandbox_keys[] = {
+    KEY("image", "Docker Agent drops it too.", ANY, .inert = true),
+    KEY("paths", "Docker Agent drops it too.", ANY, .inert = true),
+    {0},
+};
+
+static const Field other_sandbox_key = {
+    ANY, .unsupported = "remove it; tools see only the workspace and volumes, but they have the network"};
+
 const Field toolset_keys[] = {
     KEY("type", "Which tools it gives.", TEXT, .rows = toolset_types, .required = true),
     KEY("tools", "The only ones to keep.", LIST(TEXT, .check = check_one_word)),
@@ -104,7 +113,18 @@ const Field toolset_keys[] = {
     KEY("headers", "Sent with each request.", HEADERS, .types = "a2a openapi"),
     KEY("models", "What the model may switch to.", TEXTS, .types = "model_picker",
         .needed_by = "model_picker"),
-    KEY("sandbox", "Docker Agent drops it too; tools are always kept apart.", ANY, .inert = true),
+    KEY("readonly", "Leaves out the tools that change anything.", READ_ONLY),
+    KEY("allow_list", "The only folders that it may use.", TEXTS,
+        .unsupported = "give the agent only those folders, as its workspace and volumes"),
+    KEY("deny_list", "Folders that it may not use.", TEXTS,
+        .unsupported = "deny them under permissions, as in \"filesystem:path=secrets/*\""),
+    KEY("allowed_domains", "The only sites that it may fetch.", TEXTS,
+        .unsupported =
+            "allow them under permissions, as in \"fetch:url=https://example.com/*\"; others then ask"),
+    KEY("blocked_domains", "Sites that it may not fetch.", TEXTS,
+        .unsupported = "deny them under permissions, as in \"fetch:url=*example.com*\""),
+    KEY("sandbox", "Tools are always kept apart; any key that is not listed is unsupported.",
+        EITHER(FORM(FLAG), FORM(OBJECT(sandbox_keys), .others = &other_sandbox_key))),
     KEY("env_file", "", ANY, .retired = "list the variables under env, and give the file to --env-file"),
     {0},
 };

@@ -1,4 +1,5 @@
-/* Unknown keys. One that is likely a slip is an error; any other may be a newer tool's, and only warns. */
+/* Unknown keys. One that is likely a slip is an error. Any other may be a newer tool's and restrict the
+ * agent, so `up` refuses it; but Ninetrix's own loader ignores such keys, so in its files they only warn. */
 #include "swarmctl/agentfile/keys/check.h"
 
 enum { DEEPEST_KEY = 5 };
@@ -63,8 +64,12 @@ void report_unknown_key(Walk walk, const Field *object, const Node *key) {
     } else if (strchr(word, ':')) {
         problem_hint(report_add(report, PROBLEM_ERROR, key->at, "unknown key \"%s\"", word),
                      "put a space after the colon");
-    } else {
+    } else if (walk.loader->ninetrix) {
         problem_hint(report_add(report, PROBLEM_WARNING, key->at, "unknown key \"%s\" is ignored", word),
                      "start a key of your own with \"x-\"");
+    } else {
+        Problem *problem = report_add(report, PROBLEM_UNSUPPORTED, key->at, "unknown key \"%s\"", word);
+        problem_hint(problem, "remove it, or write \"x-%s\" to have it ignored", word);
+        problem_within(problem, walk.definition);
     }
 }

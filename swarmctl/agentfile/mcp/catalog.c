@@ -34,7 +34,7 @@ static void add_name(json_t *names, const char *name) {
         json_array_append_new(names, json_text(name));
 }
 
-static Error *apply_catalog(json_t *toolset, const Env *env, json_t *secrets, json_t *names) {
+static Error *apply_catalog(json_t *toolset, const CatalogContext *context, json_t *names) {
     const char *name = jstr(toolset, "catalog");
     AUTO(char) path = user_catalog_path();
     AUTO(json_t) catalog = NULL;
@@ -47,7 +47,7 @@ static Error *apply_catalog(json_t *toolset, const Env *env, json_t *secrets, js
     }
     add_name(names, name);
     add_name(names, jstr(entry, "server"));
-    err = err ?: error_wrap(catalog_entry_check(entry), "its entry in %s", path) ?: catalog_entry_apply(entry, toolset, env, secrets);
+    err = err ?: error_wrap(catalog_entry_check(entry), "its entry in %s", path) ?: catalog_entry_apply(entry, toolset, context);
     return error_wrap(err, "MCP server %s", name);
 }
 
@@ -116,13 +116,13 @@ static char *fallback_name(const json_t *toolset) {
     return (url ? url_part(url, CURLUPART_HOST) : NULL) ?: xstrdup(basename(command));
 }
 
-Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets) {
+Error *catalog_resolve(json_t *toolset, const CatalogContext *context) {
     const char *name = jstr(toolset, "name"), *entry = jstr(toolset, "catalog");
     AUTO(json_t) names = json_array();
     add_name(names, name);
     EACH_ITEM(jget(toolset, "servers"), other)
         add_name(names, json_string_value(other));
-    Error *err = entry ? apply_catalog(toolset, env, secrets, names) : NULL;
+    Error *err = entry ? apply_catalog(toolset, context, names) : NULL;
     if (!err && !entry && json_object_size(jget(toolset, "config")))
         err = error_remedy(error_new(ERR_INVALID, "`config` is only for an MCP server from the catalogue"),
                            "use `env` or `args`");
@@ -135,7 +135,7 @@ Error *catalog_resolve(json_t *toolset, const Env *env, json_t *secrets) {
         json_object_set_new(toolset, "prefix", json_textf("%s__", entry));
     else if (name && *name)
         json_object_set_new(toolset, "prefix", json_textf("%s_", name));
-    catalog_guard_secrets(toolset, secrets);
+    catalog_guard_secrets(toolset, context->secrets);
     prepare_runner(toolset);
     return NULL;
 }

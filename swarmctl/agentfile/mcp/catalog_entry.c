@@ -10,8 +10,8 @@
 
 typedef struct {
     const json_t *entry;
-    json_t *toolset, *secrets;
-    const Env *env;
+    json_t *toolset;
+    const CatalogContext *context;
     json_t *values;          /* of the entry's keys and settings */
     const char *unnamed_key; /* one of the user's that the file does not name, or NULL */
     const char *address;     /* a setting that says where keys go, if the file gives one */
@@ -84,10 +84,15 @@ static json_t *take_given(json_t *given, const char *name, const json_t *input) 
 /* A setting may say where a key is sent, so it counts only where a base URL would. */
 static json_t *from_environment(const Use *use, const char *name, const json_t *input, bool is_key) {
     const char *key = json_object_iter_key(json_object_iter(jget(use->entry, "keys")));
-    const char *value = is_key || !key ? env_get(use->env, name) : env_get_for_key(use->env, name, key);
-    EACH_ITEM(jget(input, "aliases"), alias)
-        if (!value && is_key && json_is_string(alias) && isupper((unsigned char)*json_string_value(alias)))
-            value = env_get(use->env, json_string_value(alias));
+    const Env *env = use->context->env;
+    const char *value = is_key || !key ? env_get(env, name) : env_get_for_key(env, name, key);
+    EACH_ITEM(is_key ? jget(input, "aliases") : NULL, alias) {
+        const char *other = json_string_value(alias) ?: "";
+        if (!value && isupper((unsigned char)*other) && (value = env_get(env, other)))
+            name = other;
+    }
+    if (value || !jbool(input, "optional"))
+        jset(use->context->taken, name, json_true());
     return value ? json_text(value) : NULL;
 }
 
@@ -96,7 +101,7 @@ static Error *mount_file(const Use *use, const char *path, const char *target) {
     AUTO(char) full = in_home ? path_join(getenv("HOME") ?: "/", in_home) : xstrdup(path);
     AUTO(char) source = realpath(full, NULL);
     if (!source)
-        return error_new(ERR_INVALID, "cannot find the file %s", path);
+        return use->context->needs_keys ? error_new(ERR_INVALID, "cannot find the file %s", path) : NULL;
     json_t *sidecar = member_or_new(use->toolset, "sidecar", json_object);
     json_array_append_new(
         member_or_new(sidecar, "mounts", json_array),
@@ -107,7 +112,7 @@ static Error *mount_file(const Use *use, const char *path, const char *target) {
 /* Keys are read before settings. */
 static Error *note_source(Use *use, const char *name, const json_t *input, const json_t *value, bool is_key,
                           bool is_given) {
-    bool is_projects = env_project_gives(use->env, json_string_value(value));
+    bool is_projects = env_project_gives(use->context->env, json_string_value(value));
     if (json_string_length(value) && (is_key || jget(input, "file")) && !is_projects) {
         use->has_outside_key = true;
         use->unnamed_key = is_given ? use->unnamed_key : name;
@@ -130,14 +135,14 @@ static Error *read_input(Use *use, const char *name, const json_t *input, bool i
         return err;
     if (!json_string_length(value)) {
         json_object_set_new(use->values, name, json_null());
-        if (jbool(input, "optional"))
+        if (jbool(input, "optional") || !use->context->needs_keys)
             return NULL;
         return error_remedy(error_new(ERR_INVALID, "%s is not set", name),
                             "set %s in the environment, in .env or in AGENTFILE_HOME/env%s", name,
                             is_key ? "" : ", or under the toolset's `config`");
     }
     if (is_key)
-        json_array_append(use->secrets, value);
+        json_array_append(use->context->secrets, value);
     json_object_set(use->values, name, jget(input, "file") ?: value);
     return jstr(input, "file")
                ? error_wrap(mount_file(use, json_string_value(value), jstr(input, "file")), "%s", name)
@@ -261,9 +266,9 @@ static void set_command(const Use *use) {
     set_env(use);
 }
 
-Error *catalog_entry_apply(const json_t *entry, json_t *toolset, const Env *env, json_t *secrets) {
+Error *catalog_entry_apply(const json_t *entry, json_t *toolset, const CatalogContext *context) {
     AUTO(json_t) values = json_object();
-    Use use = {.entry = entry, .toolset = toolset, .secrets = secrets, .env = env, .values = values};
+    Use use = {.entry = entry, .toolset = toolset, .context = context, .values = values};
     /* These lose members below, and may be shared with another agent's toolset. */
     json_object_set_new(toolset, "config", json_copy(jget(toolset, "config")));
     json_object_set_new(toolset, "env", json_copy(jget(toolset, "env")));

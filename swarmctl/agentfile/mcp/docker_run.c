@@ -1,9 +1,11 @@
 #include "swarmctl/agentfile/mcp/docker_run.h"
 
+#include "swarmctl/agentfile/grants/grants.h"
+
 typedef struct {
     Loader *loader;
     const json_t *written; /* the argument at hand */
-    const json_t *client_env;
+    const json_t *toolset; /* as it was written */
     json_t *env, *run;
 } Reading;
 
@@ -17,8 +19,10 @@ static void refuse(const Reading *reading, const char *what, const char *alterna
 static void read_variable(const Reading *reading, const char *text) {
     const char *sign = strchrnul(text, '=');
     AUTO(char) name = xstrndup(text, (size_t)(sign - text));
-    jset(reading->env, name,
-         json_text(*sign ? sign + 1 : jstr(reading->client_env, name) ?: env_get(reading->loader->env, name)));
+    const char *value = *sign ? sign + 1 : jstr(jget(reading->toolset, "env"), name);
+    if (!value && (value = env_get(reading->loader->env, name)))
+        grants_add_toolset_variable(reading->loader, reading->toolset, name);
+    jset(reading->env, name, json_text(value));
 }
 
 static void add_volume(const Reading *reading, const char *source, const char *target, bool read_only) {
@@ -140,7 +144,7 @@ void docker_run_translate(Loader *loader, json_t *toolset) {
     const json_t *args = jget(toolset, "args");
     AUTO(json_t) env = json_object();
     AUTO(json_t) run = json_pack("{s[]}", "volumes");
-    Reading reading = {loader, jget(toolset, "command"), jget(toolset, "env"), env, run};
+    Reading reading = {loader, jget(toolset, "command"), toolset, env, run};
     size_t at = text_is(word_at(args, 0), "container");
     if (!text_is(word_at(args, at++), "run")) {
         refuse(&reading, "any docker command but \"docker run\"",

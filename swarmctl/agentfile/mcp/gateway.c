@@ -1,7 +1,7 @@
 /* With `mcp_gateway`, an mcp:// tool is that server's share of the gateway's tools, which are SERVER__TOOL.
  */
 #include "lib/net/url.h"
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/grants/grants.h"
 
 #define TOKEN_VARIABLE "MCP_GATEWAY_TOKEN"
 
@@ -23,11 +23,24 @@ static void check_token(Loader *loader, const char *token, const char *base, Aut
                      "} or set MCP_GATEWAY_URL; else unset it");
 }
 
+/* The variables that override the file's `mcp_gateway` go to the gateway, as do those written in it. */
+static void add_grants(Loader *loader, const json_t *gateway, const char *chosen_url) {
+    static const char *const overrides[] = {TOKEN_VARIABLE, "MCP_GATEWAY_ORG_ID"};
+    AUTO(json_t) url = chosen_url ? json_text(chosen_url) : json_share(jget(gateway, "url"));
+    AUTO(json_t) toolset = json_copy((json_t *)gateway);
+    json_object_set(toolset, "url", url);
+    grants_add_toolset_variables(loader, toolset);
+    for (size_t i = 0; i < COUNT(overrides); i++)
+        if (env_get(loader->env, overrides[i]))
+            grants_add_toolset_variable(loader, toolset, overrides[i]);
+}
+
 json_t *gateway_toolset(Loader *loader, const char *server) {
     const json_t *gateway = jget(loader->file, "mcp_gateway");
     const Env *env = loader->env;
     const char *token = env_get(env, TOKEN_VARIABLE) ?: jstr(gateway, "token");
     const char *chosen = env_get(env, "MCP_GATEWAY_URL"), *base = chosen ?: jstr_or(gateway, "url", "");
+    add_grants(loader, gateway, chosen);
     bool has_token = !text_is_blank(token);
     if (has_token)
         check_token(loader, token, base,

@@ -1,5 +1,5 @@
 /* From the ways in which a file names a model to the choices that providers.h resolves. */
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/providers.h"
 #include "swarmctl/agentfile/models/retirements.h"
 #include "swarmctl/agentfile/yaml/source.h"
@@ -58,6 +58,8 @@ static void add_choice(Search *search, const char *provider, const char *model, 
     if (model_address_author(search->loader, choice) == BY_USER)
         jset(choice, "address_is_users", json_true());
     retirement_check(search->loader, choice, jget(settings, "model") ?: written);
+    AUTO(char) variable = grants_address_variable(search->loader, provider_stated_address(choice));
+    jset(choice, "address_variable", json_text(variable));
     json_array_append(search->choices, choice);
 }
 
@@ -98,7 +100,8 @@ static void add_reference(Search *search, const char *text, const json_t *writte
         return;
     }
     Problem *problem = report_value(loader, PROBLEM_ERROR, written, "unknown model \"%s\"", text);
-    problem_hint(problem, "write PROVIDER/MODEL, such as openai/gpt-6.1-terra, or a name defined under models");
+    problem_hint(problem,
+                 "write PROVIDER/MODEL, such as openai/gpt-6.1-terra, or a name defined under models");
     problem_suggest_closest(problem, text, named);
 }
 

@@ -67,6 +67,8 @@ typedef struct {
     const char *name; /* the preset's, or NULL for a custom provider */
     const Env *env;
     json_t *model, *secrets;
+    bool is_keyless;
+    const char *url_from_variable; /* the value of the preset's variable that gave the address, or NULL */
 } Resolving;
 
 static void set_text(json_t *model, const char *key, const char *text) {
@@ -82,17 +84,17 @@ static Error *missing_key(const Resolving *r, const char *variable) {
                         variable);
 }
 
-static bool is_providers_own(const Resolving *r, const char *url) {
+static bool is_providers_own(const json_t *preset, const char *url) {
     AUTO(char) host = url_part(url, CURLUPART_HOST);
-    const char *hosts = jstr(r->preset, "hosts");
-    return url_same_origin(url, jstr_or(r->preset, "base_url", "")) ||
+    const char *hosts = jstr(preset, "hosts");
+    return url_same_origin(url, jstr_or(preset, "base_url", "")) ||
            (hosts && host && text_after(url, "https://") && pattern_matches(hosts, host));
 }
 
 /* Whether a `key` that the file does not name may go where the model is. */
 static bool key_follows(const Resolving *r, const char *variable, const char *key) {
     const char *url = json_string_value(provider_stated_address(r->choice));
-    if (!url || jbool(r->choice, "address_is_users") || is_providers_own(r, url) ||
+    if (!url || jbool(r->choice, "address_is_users") || is_providers_own(r->preset, url) ||
         env_key_may_go_unnamed(r->env, key, url))
         return true;
     AUTO(json_t) sent = json_pack("[o]", json_text(key));
@@ -124,7 +126,9 @@ static Error *add_key(Resolving *r) {
         /* A server that the file itself names may well need none. */
         bool own_server = jget(r->choice, "base_url") && jget(r->preset, "base_url");
         bool needed = stated || (variables && !jbool(r->preset, "local") && !own_server);
-        return needed ? missing_key(r, stated ?: json_string_value(json_array_get(variables, 0))) : NULL;
+        if (!needed || r->is_keyless)
+            return NULL;
+        return missing_key(r, stated ?: json_string_value(json_array_get(variables, 0)));
     }
     if (!stated && !key_follows(r, variable, key)) {
         set_text(r->model, "withheld_key", variable);
@@ -182,18 +186,24 @@ static void set_base_url(json_t *model, char *url) {
     set_text(model, "base_url", url);
 }
 
-static const char *given_url(const Resolving *r) {
+static const char *given_url(Resolving *r) {
     const char *url = json_string_value(provider_stated_address(r->choice));
     AUTO(json_t) sent =
         json_pack("[O*, O*]", jget(r->model, "api_key"), jget(jget(r->model, "aws"), "secret_key"));
     EACH_ITEM(jget(r->preset, "urls"), variable)
-        url = url ?: provider_route(r->env, json_string_value(variable), jstr(r->model, "key_name"), sent);
+        if (!url)
+            url = r->url_from_variable =
+                provider_route(r->env, json_string_value(variable), jstr(r->model, "key_name"), sent);
     return url;
 }
 
 static Error *add_url(Resolving *r) {
     const char *label = jstr(r->model, "label"), *usual = jstr(r->model, "base_url");
     const char *given = given_url(r) ?: usual;
+    if (r->is_keyless && (!given || strstr(given, "${"))) { /* it is still to come from a variable */
+        json_object_del(r->model, "base_url");
+        return NULL;
+    }
     if (!given)
         return error_remedy(error_new(ERR_INVALID, "%s has no address", label), "give the model a base_url%s",
                             text_is(r->name, "azure") ? ", or set AZURE_OPENAI_ENDPOINT" : "");
@@ -220,16 +230,50 @@ static Error *add_url(Resolving *r) {
     return NULL;
 }
 
+/* Whether `url` is where a key of this preset belongs: at its provider, or at a server that the user chose.
+ */
+static bool is_home_of(const Resolving *r, const json_t *preset, const char *url) {
+    bool is_own_preset = preset == r->preset;
+    if (is_providers_own(preset, url) || (is_own_preset && env_user_chose(r->env, r->url_from_variable)) ||
+        (jget(r->choice, "address_variable") && (is_own_preset || !r->preset)))
+        return true;
+    EACH_ITEM(jget(preset, "urls"), variable) {
+        const char *chosen = env_get(r->env, json_string_value(variable));
+        if (env_user_chose(r->env, chosen) && url_same_origin(url, chosen))
+            return true;
+    }
+    return false;
+}
+
+static void note_destination(Resolving *r) {
+    const char *url = jstr_or(r->model, "base_url", ""), *variable = jstr(r->choice, "token_key");
+    bool is_foreign =
+        !is_home_of(r, r->preset, url) && (provider_stated_address(r->choice) || r->url_from_variable);
+    if (is_foreign)
+        jset(r->model, "address_is_projects", json_true());
+    if (is_foreign && jget(jget(r->model, "aws"), "secret_key"))
+        set_text(r->model, "key_leaves", "AWS_SECRET_ACCESS_KEY");
+    if (jget(r->model, "aws") || !(variable = variable ?: jstr(r->model, "key_name")))
+        return;
+    EACH_MEMBER(table("presets"), name, preset)
+        if (json_array_has(jget(preset, "keys"), variable) && is_home_of(r, preset, url))
+            return;
+    set_text(r->model, "key_leaves", variable);
+}
+
 static Error *add_server(Resolving *r) {
     const json_t *options = jget(r->choice, "provider_opts");
     Error *err = add_key(r);
     if (!err && jstr_is(r->model, "protocol", "bedrock") && !jget(r->model, "withheld_key"))
         err = provider_add_aws(r->model, options, r->env, r->secrets) ?: check_signing(r);
+    if (err && r->is_keyless && text_is(err->code, "missing_key"))
+        error_free(MOVE(err));
     if ((err = err ?: add_url(r)))
         return err;
+    note_destination(r);
     provider_add_traits(r->model, r->name, table("rules"), r->choice);
     const char *api = jstr(r->choice, "api_type") ?: jstr(options, "api_type");
-    if (!api && strstr(jstr(r->model, "base_url"), "/openai/deployments/"))
+    if (!api && strstr(jstr_or(r->model, "base_url", ""), "/openai/deployments/"))
         api = "openai_chatcompletions"; /* the only one on Azure's older paths */
     if (api)
         set_text(r->model, "protocol", text_is(api, "openai_responses") ? "responses" : "chat");
@@ -253,7 +297,8 @@ Error *provider_resolve(const json_t *choice, const json_t *context, const Env *
     const char *name = provider_preset_name(jstr(choice, "provider")), *agent = jstr(context, "agent");
     const json_t *preset = jget(table("presets"), name);
     AUTO(json_t) model = start_model(choice, preset);
-    Resolving r = {choice, preset, preset ? name : NULL, env, model, secrets};
+    Resolving r = {choice, preset,  preset ? name : NULL,      env,
+                   model,  secrets, jbool(context, "keyless"), NULL};
     Error *err = text_is(name, "scripted") ? provider_add_script(model, jstr(context, "dir"), agent)
                  : jstr(context, "replay") ? provider_add_recording(model, jstr(context, "replay"), agent)
                                            : add_server(&r);

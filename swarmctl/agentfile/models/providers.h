@@ -18,12 +18,15 @@ const json_t *provider_stated_address(const json_t *choice);
 
 /* `choice` is {provider, model}, with any of Docker Agent's model keys under their own names, a custom
  * provider's `base_url`, `token_key` and `api_type` merged in, and our `context_window` and `price` ({input,
- * output, cached_input?, cache_write?}, in dollars per million tokens). `context` is {agent, dir, replay?}:
- * the agentfile's folder, and the folder given to --replay, with which no key is needed. The key's value is
- * added to `secrets`. The error for a missing key names its variable and offers --model.
+ * output, cached_input?, cache_write?}, in dollars per million tokens). `context` is {agent, dir, replay?,
+ * keyless?}: the agentfile's folder; the folder given to --replay, with which no key is needed; and whether
+ * only to check the choice, whatever is missing from the environment. The key's value is added to `secrets`.
+ * The error for a missing key names its variable and offers --model.
  *
  * A preset's key does not follow a model to another party's address, unless `token_key` names it or the
- * choice has `address_is_users`. The model then has the variable's name as `withheld_key`. */
+ * choice has `address_is_users`. The model then has the variable's name as `withheld_key`. If a key
+ * goes anywhere but to its own provider, or to a server that the user chose, the model names it in
+ * `key_leaves`. At such an address, with a key or without, it has `address_is_projects`. */
 MUST_USE Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
                                  json_t **model);
 

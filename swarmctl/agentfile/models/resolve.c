@@ -2,13 +2,14 @@
 #include <curl/curl.h>
 
 #include "lib/net/url.h"
-#include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/providers.h"
 #include "swarmctl/terminal/output.h"
 
 typedef struct {
     Loader *loader;
     json_t *context, *secrets, *all;
+    bool is_former; /* the model is no longer in the file, so it cannot ask for a grant */
 } Resolver;
 
 static void announce_withheld_key(Loader *loader, const json_t *model) {
@@ -17,7 +18,7 @@ static void announce_withheld_key(Loader *loader, const json_t *model) {
     AUTO(char) notice = xformat("%s is not sent to %s, an address from the agentfile; if it should be, add "
                                 "\"token_key: %s\" beside the base_url",
                                 variable, host, variable);
-    if (!jget(loader->announced, notice))
+    if (loader->deploying && !jget(loader->announced, notice))
         output(stderr, YELLOW, "warning: %s\n", notice);
     jset(loader->announced, notice, json_true());
 }
@@ -27,6 +28,12 @@ static Error *resolve(const Resolver *resolver, const json_t *choice, json_t **m
     Error *err = provider_resolve(choice, resolver->context, env, resolver->secrets, model);
     if (err)
         return err;
+    if (!resolver->is_former) {
+        grants_add_model(resolver->loader, choice, *model);
+    } else if (!grants_cover_model(resolver->loader, choice, *model)) {
+        json_decref(MOVE(*model));
+        return error_new(ERR_FORBIDDEN, "its key is no longer trusted to go there");
+    }
     json_array_append_new(resolver->all, *model);
     const char *key = jstr(*model, "api_key") ?: jstr(jget(*model, "aws"), "secret_key");
     if (jget(*model, "withheld_key"))
@@ -79,10 +86,11 @@ static Error *resolve_others(const Resolver *resolver, json_t *choices) {
     return NULL;
 }
 
-static void resolve_former(const Resolver *resolver, const json_t *choices, json_t *built) {
+static void resolve_former(Resolver resolver, const json_t *choices, json_t *built) {
+    resolver.is_former = true;
     EACH_ITEM(choices, choice) {
         json_t *model = NULL;
-        AUTO(Error) err = resolve(resolver, choice, &model);
+        AUTO(Error) err = resolve(&resolver, choice, &model);
         if (!err)
             json_array_append(member_or_new(built, "former_models", json_array), model);
     }
@@ -111,29 +119,35 @@ static void resolve_spare(const Resolver *resolver, const char *name, json_t *bu
         bool is_new = true; /* two held models of one provider suggest the same */
         EACH_ITEM(jget(built, "spare_models"), spare)
             is_new = is_new && !jstr_is(spare, "label", jstr(model, "label"));
-        if (has_key && is_new && !strcasestr(jstr(model, "label"), "embed"))
+        if (has_key && is_new && !grants_has_variables(resolver->loader, jget(choice, "provider_opts")) &&
+            !strcasestr(jstr(model, "label"), "embed"))
             json_array_append(member_or_new(built, "spare_models", json_array), model);
     }
 }
 
 Error *models_resolve(Loader *loader, const char *name, json_t *built) {
     json_t *settings = jget(built, "settings"), *choices = jget(settings, "model_choices"), *network = NULL;
-    AUTO(json_t) context = json_pack("{ss so ss*}", "agent", name, "dir", json_string_nocheck(loader->dir),
-                                     "replay", jstr(loader->options, "replay"));
+    AUTO(json_t) context =
+        json_pack("{ss so ss* sb}", "agent", name, "dir", json_string_nocheck(loader->dir), "replay",
+                  jstr(loader->options, "replay"), "keyless", !loader->deploying);
     AUTO(json_t) all = json_array();
-    Resolver resolver = {loader, context, jget(built, "secrets"), all};
+    Resolver resolver = {loader, context, jget(built, "secrets"), all, false};
     Error *err = resolve_list(&resolver, choices)
                      ?: resolve_list(&resolver, jget(jget(settings, "fallback"), "models"))
                      ?: resolve_others(&resolver, jget(settings, "other_models"))
                      ?: resolve_toolsets(&resolver, jget(settings, "toolsets"));
-    if (err)
+    if (err || !loader->deploying)
         return err;
-    resolve_former(&resolver, jget(jget(loader->options, "former_models"), name), built);
+    resolve_former(resolver, jget(jget(loader->options, "former_models"), name), built);
     resolve_spare(&resolver, name, built);
     json_object_set(settings, "model", json_array_get(choices, 0));
     if (json_array_size(choices) < 2)
         json_object_del(settings, "model_choices");
     err = provider_network(all, loader->env, resolver.secrets, &network);
     json_object_set_new(built, "network", network ?: json_object());
+    EACH_ITEM(all, model)
+        add_called_url(built, jget(model, "base_url"));
+    add_called_url(built, jget(network, "proxy"));
+    add_called_url(built, jget(network, "https_proxy"));
     return err;
 }

@@ -65,3 +65,5 @@ MUST_USE Error *cluster_check_registry(const char *registry, size_t node_count);
 /* Gives {image}, the reference of one with agentd. `recipe` is as in docker/image.h, and may also have
  * `tools`, whose folders the image gets, and a `registry` to push it to. */
 Op *cluster_image_start(const json_t *recipe, Then then);
+/* The same for a dry run: it builds and pushes nothing, and may give no image. */
+Op *cluster_image_find_start(const json_t *recipe, Then then);

@@ -111,3 +111,27 @@ Op *cluster_image_start(const json_t *recipe, Then then) {
     static Step *const steps[] = {get_own, get_base, look_for_build, build, push, give_reference, NULL};
     return job_start(steps, json_copy((json_t *)recipe), then);
 }
+
+static Op *name_own(Job *job) {
+    AUTO(char) name = NULL;
+    Error *err = image_own_name(&name);
+    return op_return(err, err ? NULL : json_text(name), NEXT(job));
+}
+
+static Op *find_base(Job *job) {
+    job_set(job, "own", json_incref(job->last));
+    return jget(job->state, "base") ? image_foreign_find_start(job->state, NEXT(job)) : NULL;
+}
+
+/* A base or a copy of the Skills that does not exist yet makes an image that no agent has. */
+static Op *look_if_known(Job *job) {
+    const char *skills = jstr(jget(job->state, "tools"), "skills");
+    if ((jget(job->state, "base") && !jget(job->last, "image")) || (skills && access(skills, F_OK) < 0))
+        return job_end(job, NULL, json_object());
+    return look_for_build(job);
+}
+
+Op *cluster_image_find_start(const json_t *recipe, Then then) {
+    static Step *const steps[] = {name_own, find_base, look_if_known, give_reference, NULL};
+    return job_start(steps, json_copy((json_t *)recipe), then);
+}

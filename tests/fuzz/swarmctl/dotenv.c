@@ -4,7 +4,8 @@
 
 void fuzz(const char *text, size_t length) {
     AUTO(json_t) variables = NULL;
-    AUTO(Error) err = dotenv_read(fuzz_file(text, length), length % 2, &variables);
+    AUTO(json_t) inherited = length % 2 ? json_object() : NULL;
+    AUTO(Error) err = dotenv_read(fuzz_file(text, length), inherited, &variables);
     REQUIRE(!err != !variables);
     EACH_MEMBER(variables, name, value)
         REQUIRE(*name && !strchr(name, '=') && (json_is_string(value) || jstr(value, "needs")));

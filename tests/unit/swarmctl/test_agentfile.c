@@ -91,7 +91,7 @@ static void files_load_as_the_cases_say(void **state) {
 
 static Error *read_dotenv(const char *bytes, size_t length, json_t **variables) {
     AUTO(char) path = write_bytes(".env", bytes, length);
-    return dotenv_read(path, false, variables);
+    return dotenv_read(path, NULL, variables);
 }
 
 static void env_files_read_as_people_write_them(void **state) {

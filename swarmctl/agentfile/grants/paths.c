@@ -1,0 +1,46 @@
+/* The files and folders outside the project that a file reads, or gives to its tools. */
+#include "lib/base/file.h"
+#include "swarmctl/agentfile/grants/grants.h"
+#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/swarm/pool.h"
+
+void grants_add_path(Loader *loader, const char *path, Access access) {
+    AUTO(char) real = path_real(path);
+    AUTO(char) project = path_real(loader->dir);
+    AUTO(char) workdir = path_real(loader->workdir);
+    bool is_inside =
+        project_holds(project, real) || (path_is_within(project, workdir) && project_holds(workdir, real));
+    if (is_inside || pool_holds_file(real))
+        return;
+    if (access == ACCESS_WRITE)
+        grants_add(loader, "path", real, "write", "reads and writes %s", real);
+    else
+        grants_add(loader, "path", real, "read", "reads %s", real);
+}
+
+static void add_mounts(Loader *loader, const json_t *mounts) {
+    EACH_ITEM(mounts, mount)
+        grants_add_path(loader, jstr(mount, "source"),
+                        jbool(mount, "read_only") ? ACCESS_READ : ACCESS_WRITE);
+}
+
+static void add_toolset(Loader *loader, const json_t *toolset) {
+    const json_t *sidecar = jget(toolset, "sidecar");
+    add_mounts(loader, jget(sidecar, "mounts"));
+    add_mounts(loader, jget(jget(sidecar, "run"), "volumes"));
+    AUTO(json_t) programs = jget(sidecar, "run") ? NULL : sandbox_named_programs(toolset);
+    EACH_ITEM(programs, program)
+        grants_add_path(loader, json_string_value(program), ACCESS_READ);
+    EACH_ITEM(jget(toolset, "strategies"), strategy)
+        EACH_ITEM(jget(jget(strategy, "index"), "docs"), root)
+            grants_add_path(loader, jstr(root, "path"), ACCESS_READ);
+}
+
+void grants_add_agent_paths(Loader *loader, const json_t *built) {
+    const char *workspace = jstr(built, "workspace");
+    if (*workspace == '/')
+        grants_add_path(loader, workspace, ACCESS_WRITE);
+    add_mounts(loader, jget(built, "volumes"));
+    EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
+        add_toolset(loader, toolset);
+}

@@ -1,0 +1,287 @@
+/* The user's variables that a file takes, and where each goes. Checked values remember their variables (see
+ * Origin), so this walks the checked file, and tells the destination from what a value is a part of. */
+#include <curl/curl.h>
+
+#include "lib/base/file.h"
+#include "lib/net/url.h"
+#include "swarmctl/agentfile/grants/grants.h"
+#include "swarmctl/agentfile/models/providers.h"
+
+enum { SHOWN_BYTES = 160 };
+
+/* It reads "VERB NAME PLACE", as in "sends BANK_KEY to api.example.com". */
+typedef struct {
+    const char *verb;
+    Buf place;
+    Buf fine_print;     /* what else could turn the receiver against the variable; it is not shown */
+    char *own_variable; /* the one that gives the destination's address, or NULL */
+} Destination;
+
+static void destination_clear(Destination *to) {
+    buf_clear(&to->place);
+    buf_clear(&to->fine_print);
+    free(to->own_variable);
+}
+#define AUTO_DESTINATION __attribute__((cleanup(destination_clear))) Destination
+
+static char *scope_of(const Destination *to) {
+    return xformat("%s\n%s", buf_text(&to->place), buf_text(&to->fine_print));
+}
+
+static void add_variables(Loader *loader, const json_t *names, const Destination *to) {
+    AUTO(char) scope = names ? scope_of(to) : NULL;
+    EACH_MEMBER(names, name, unused)
+        if (text_is(name, to->own_variable))
+            grants_add(loader, "variable", name, "address", "connects to the address in %s", name);
+        else
+            grants_add(loader, "variable", name, scope, "%s %s %s", to->verb, name, buf_text(&to->place));
+}
+
+static void add_all(Loader *loader, const json_t *value, const Destination *to) {
+    add_variables(loader, origin_of(loader, value).users, to);
+    EACH_ITEM(value, item)
+        add_all(loader, item, to);
+    EACH_MEMBER(value, key, member)
+        add_all(loader, member, to);
+}
+
+bool grants_has_variables(Loader *loader, const json_t *value) {
+    bool found = origin_of(loader, value).users;
+    EACH_ITEM(value, item)
+        found = found || grants_has_variables(loader, item);
+    EACH_MEMBER(value, key, member)
+        found = found || grants_has_variables(loader, member);
+    return found;
+}
+
+/* A checked value's words, without the values of the user's variables. */
+static void add_masked(Loader *loader, Buf *out, const json_t *value) {
+    EACH_ITEM(value, item)
+        add_masked(loader, out, item);
+    EACH_MEMBER(value, key, member) {
+        buf_printf(out, " %s:", key);
+        add_masked(loader, out, member);
+    }
+    if (!value || json_is_array(value) || json_is_object(value))
+        return;
+    const char *text = origin_of(loader, value).masked ?: json_string_value(value);
+    buf_puts(out, out->length ? " " : "");
+    if (text)
+        buf_puts(out, text);
+    else
+        buf_json(out, value);
+}
+
+static void add_host(Destination *to, const char *variable, const char *host) {
+    to->verb = "sends";
+    buf_puts(&to->place, to->place.length ? " and " : "to ");
+    buf_printf(&to->place, "%s%s", variable ? "the address in " : "", variable ?: host);
+}
+
+static void add_url(Loader *loader, Destination *to, const json_t *url) {
+    AUTO(char) host = grants_host(loader, url);
+    AUTO(char) variable = grants_address_variable(loader, url);
+    add_host(to, variable, host);
+    if (!to->own_variable)
+        to->own_variable = MOVE(variable);
+}
+
+/* A shell, a script, a hook or a Task's step. They share a tool host, and what one is given all can read. */
+static Destination to_commands(void) {
+    Destination to = {.verb = "gives"};
+    buf_puts(&to.place, "to its commands");
+    return to;
+}
+
+static Destination to_toolset(Loader *loader, const json_t *toolset) {
+    static const char *const settings[] = {"command", "args", "env", "config", "version"};
+    Destination to = {0};
+    AUTO(json_t) urls = toolset_urls(toolset);
+    const json_t *source = json_is_string(toolset) ? toolset : jget(toolset, "source");
+    if (text_after(json_string_value(source), "openapi://"))
+        json_array_append(urls, (json_t *)source);
+    EACH_ITEM(urls, url)
+        add_url(loader, &to, url);
+    if (to.verb || (!jget(toolset, "catalog") && !jget(toolset, "command")))
+        return to.verb ? to : to_commands();
+    AUTO_BUF line = {0};
+    add_masked(loader, &line, jget(toolset, "catalog") ?: jget(toolset, "command"));
+    add_masked(loader, &line, jget(toolset, "args"));
+    to.verb = "gives";
+    buf_puts(&to.place, jget(toolset, "catalog") ? "to the MCP server " : "to the program ");
+    text_add_excerpt(&to.place, buf_text(&line), SHOWN_BYTES);
+    for (size_t i = 0; i < COUNT(settings); i++)
+        add_masked(loader, &to.fine_print, jget(toolset, settings[i]));
+    return to;
+}
+
+void grants_add_toolset_variables(Loader *loader, const json_t *toolset) {
+    if (!grants_has_variables(loader, toolset))
+        return;
+    AUTO_DESTINATION to = to_toolset(loader, toolset);
+    add_variables(loader, origin_of(loader, toolset).users, &to);
+    EACH_MEMBER(toolset, key, value)
+        if (!text_is(key, "instruction")) /* part of the prompt */
+            add_all(loader, value, &to);
+}
+
+void grants_add_toolset_variable(Loader *loader, const json_t *toolset, const char *name) {
+    AUTO_DESTINATION to = to_toolset(loader, toolset);
+    AUTO(json_t) names = json_object();
+    env_note_users(loader->env, name, names);
+    add_variables(loader, names, &to);
+}
+
+static void add_key(Loader *loader, const json_t *choice, const json_t *model, const char *key) {
+    AUTO_DESTINATION to = {0};
+    AUTO(char) host = grants_host(loader, provider_stated_address(choice) ?: jget(model, "base_url"));
+    add_host(&to, jstr(choice, "address_variable"), *host ? host : jstr(model, "provider"));
+    AUTO(json_t) names = json_object();
+    env_note_users(loader->env, key, names);
+    if (jget(model, "aws") && !jget(model, "key_name")) /* from a profile in ~/.aws, whatever the .env has */
+        jset(names, key, json_true());
+    add_variables(loader, names, &to);
+}
+
+void grants_add_model(Loader *loader, const json_t *choice, const json_t *model) {
+    if (jstr(model, "key_leaves"))
+        add_key(loader, choice, model, jstr(model, "key_leaves"));
+    if (jget(model, "replies")) {
+        AUTO(char) script = path_join(loader->dir, jstr(model, "model"));
+        grants_add_path(loader, script, ACCESS_READ);
+    }
+    if (jbool(model, "address_is_projects")) {
+        AUTO(char) host = grants_host(loader, provider_stated_address(choice) ?: jget(model, "base_url"));
+        jset(loader->prompt_hosts, host, json_true());
+    }
+}
+
+bool grants_cover_model(Loader *loader, const json_t *choice, const json_t *model) {
+    /* Its grants are found as any model's are, but go on a list of their own. */
+    Loader trial = *loader;
+    AUTO(json_t) needed = trial.grants = json_object();
+    AUTO(json_t) hosts = trial.prompt_hosts = json_object();
+    grants_add_model(&trial, choice, model);
+    loader->sorted_origins = trial.sorted_origins;
+    EACH_MEMBER(needed, id, grant)
+        if (!jget(loader->grants, id) && !jget(jget(loader->options, "trusted"), id))
+            return false;
+    return true;
+}
+
+/* Agents pass on what they are told, so a prompt may reach any model of the swarm. */
+static Destination to_prompt(const Loader *loader) {
+    Destination to = {.verb = "puts"};
+    AUTO(char) hosts = text_list(loader->prompt_hosts);
+    buf_printf(&to.place, "in a prompt%s%s", *hosts ? ", for the models at " : "", hosts);
+    return to;
+}
+
+static Destination to_setting(Loader *loader, const char *key, const json_t *value) {
+    Destination to = {.verb = "uses"};
+    add_masked(loader, &to.fine_print, value);
+    buf_printf(&to.place, "in \"%s: ", key);
+    text_add_excerpt(&to.place, buf_text(&to.fine_print), SHOWN_BYTES);
+    buf_puts(&to.place, "\"");
+    return to;
+}
+
+static void add_at_url(Loader *loader, const json_t *value, const json_t *url) {
+    AUTO_DESTINATION to = {0};
+    add_url(loader, &to, url);
+    add_all(loader, value, &to);
+}
+
+/* A variable that gives a model's address is the user choosing a server. */
+static void add_model_address(Loader *loader, const json_t *url) {
+    AUTO_DESTINATION to = {0};
+    add_url(loader, &to, url);
+    AUTO(json_t) names = json_copy(origin_of(loader, url).users);
+    json_object_del(names, to.own_variable ?: "");
+    add_variables(loader, names, &to);
+}
+
+static void add_member(Loader *loader, const char *key, const json_t *value, const Destination *prompt) {
+    if (words_have("instruction description welcome_message metadata commands message prompt semantic_prompt "
+                   "criteria structured_output extra_body",
+                   key)) {
+        add_all(loader, value, prompt);
+    } else if (words_have("hooks run", key)) {
+        AUTO_DESTINATION to = to_commands();
+        add_all(loader, value, &to);
+    } else if (words_have("base_url endpoint_url", key)) {
+        add_model_address(loader, value);
+    } else if (text_is(key, "notify_url")) {
+        add_at_url(loader, value, value);
+    } else if (origin_of(loader, value).users) {
+        AUTO_DESTINATION to = to_setting(loader, key, value);
+        add_all(loader, value, &to);
+    } else {
+        EACH_ITEM(value, item)
+            add_member(loader, key, item, prompt);
+        EACH_MEMBER(value, inner, member)
+            add_member(loader, inner, member, prompt);
+    }
+}
+
+static void add_agent(Loader *loader, const json_t *agent, const Destination *prompt) {
+    EACH_MEMBER(agent, key, value)
+        if (words_have("url headers", key))
+            add_at_url(loader, value, jget(agent, "url"));
+        else if (!words_have("toolsets tools", key))
+            add_member(loader, key, value, prompt);
+    EACH_ITEM(jget(agent, "toolsets"), toolset)
+        add_all(loader, jget(toolset, "instruction"), prompt);
+}
+
+/* `section` maps names, which may be any word, to definitions. */
+static void add_section(Loader *loader, const char *section, const json_t *used, const Destination *prompt) {
+    EACH_MEMBER(jget(loader->file, section), name, definition) {
+        AUTO(char) label = xformat("%s.%s", section, name);
+        if (!jget(used, label) && !text_is(section, "tasks"))
+            continue;
+        if (text_is(section, "mcps"))
+            add_all(loader, jget(definition, "instruction"), prompt);
+        else
+            add_member(loader, section, definition, prompt);
+    }
+}
+
+/* A proxy or a collector of traces that the project's own env file names sees what the daemon sends. */
+static void add_observers(Loader *loader) {
+    static const char *const names[] = {"https_proxy",
+                                        "HTTPS_PROXY",
+                                        "http_proxy",
+                                        "HTTP_PROXY",
+                                        "all_proxy",
+                                        "ALL_PROXY",
+                                        "OTEL_EXPORTER_OTLP_ENDPOINT",
+                                        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"};
+    bool takes_variables = false;
+    EACH_MEMBER(loader->grants, id, grant)
+        takes_variables = takes_variables || jstr_is(grant, "kind", "variable");
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *value = env_get(loader->env, names[i]);
+        if (!value || env_user_chose(loader->env, value))
+            continue;
+        /* A proxy in the .env never gets a provider's key from elsewhere; one in an --env-file does. */
+        if (!takes_variables && (env_project_gives(loader->env, value) || text_after(names[i], "OTEL_")))
+            continue;
+        AUTO(json_t) url = json_text(value);
+        AUTO(char) host = grants_host(loader, url);
+        grants_add(loader, "address", host, "observer", "shows what it sends to %s, the project's own %s",
+                   host, names[i]);
+    }
+}
+
+void grants_add_other_variables(Loader *loader, const json_t *used) {
+    AUTO_DESTINATION prompt = to_prompt(loader);
+    EACH_MEMBER(loader->agents, name, agent)
+        add_agent(loader, agent, &prompt);
+    EACH_MEMBER(loader->file, key, value)
+        if (words_have("models providers mcps volumes rag tasks", key))
+            add_section(loader, key, used, &prompt);
+        else if (!words_have("agents environments mcp_gateway", key))
+            add_member(loader, key, value, &prompt);
+    add_observers(loader);
+}

@@ -1,0 +1,98 @@
+"""What a file asks for is obeyed or refused, and `validate` knows which."""
+
+import json
+
+from tests.support.swarm import agent
+from tests.support.swarm_state import specs
+from tests.support.tasks import unzipped
+from tests.support.tool_use import ninetrix_agent
+
+
+def with_toolset(**toolset):
+    return agent("a", toolsets=[toolset])
+
+
+RESTRICTIONS = {
+    "readonly": agent("a", readonly=True),
+    "safety": agent("a", safety="strict"),
+    "budget": agent("a", budget={"max_cost": 1}),
+    "deny_list": with_toolset(type="filesystem", deny_list=["secrets"]),
+    "allow_list": with_toolset(type="filesystem", allow_list=["docs"]),
+    "allowed_domains": with_toolset(type="fetch", allowed_domains=["example.com"]),
+    "blocked_domains": with_toolset(type="fetch", blocked_domains=["example.com"]),
+    "network": with_toolset(type="shell", sandbox={"network": False}),
+    "from_the_future": agent("a", from_the_future=1),
+    "permission_request": agent("a", hooks={"permission_request": []}),
+}
+
+UNRUNNABLE = {
+    "no-such-server": with_toolset(type="mcp", ref="docker:no-such-server"),
+    "nor-this": agent("a", tools=["mcp://nor-this"]),
+    "colour": with_toolset(type="mcp", ref="docker:fetch", config={"colour": "red"}),
+    "`config` is only": with_toolset(type="mcp", command="true", config={"colour": "red"}),
+    "mounted at /proc": agent("a", tools=["bash"], volumes=[{"host_path": ".", "container_path": "/proc"}]),
+    "the whole of /": agent("a", tools=["bash"], workspace="/"),
+    "no list of replies": agent("a", model="scripted/replies.yaml"),
+    "not an AWS region": agent("a", model="bedrock"),
+    "not the name of an image": agent("a", image="a..b"),
+    "packages cannot be added": agent("a", image="host", packages=["jq"]),
+}
+MODELS = {"bedrock": {"provider": "bedrock", "model": "m", "provider_opts": {"region": "Mars"}}}
+
+
+def assert_refused_by_both(swarm, cases):
+    for cause, definition in cases.items():
+        swarm.write({"a": definition}, models=MODELS)
+        verdict = swarm.json("validate", status=None)
+        assert any(cause in found["message"] for found in verdict["errors"] + verdict["unsupported"]), verdict
+        assert cause in swarm.ctl("up", status=2).stderr
+
+
+def test_a_restriction_that_is_not_obeyed_is_refused_by_name(swarm):
+    assert_refused_by_both(swarm, RESTRICTIONS)
+
+
+def test_validate_names_all_that_up_refuses_for_the_files_sake(swarm):
+    (swarm.dir / "replies.yaml").write_text("somebody_else: [Hello]")
+    assert_refused_by_both(swarm, UNRUNNABLE)
+
+
+def test_the_refusal_of_an_unknown_key_gives_a_way_out(swarm):
+    swarm.write({"a": agent("a", owner_team="blue")})
+    assert 'write "x-owner_team"' in swarm.ctl("up", status=2).stderr
+    swarm.up({"a": agent("a", **{"x-owner_team": "blue"}, readonly=False)})
+
+
+def test_a_ninetrix_file_runs_with_a_key_that_its_own_loader_ignores(swarm):
+    assert 'unknown key "owner_team" is ignored' in swarm.up({"a": ninetrix_agent("a", owner_team=1)}).stderr
+
+
+def test_instruction_files_become_the_prompt(swarm, model):
+    (swarm.dir / "one.md").write_bytes("\ufeffBe brief.\r\n".encode())
+    (swarm.dir / "two.md").write_text("Keep ${env.HOME} as it is.")
+    swarm.up({"a": {"model": "openai/a", "instruction_file": ["one.md", "two.md"]}})
+    swarm.invoke()
+    assert model.requests("a")[0].system == "Be brief.\n\nKeep ${env.HOME} as it is."
+
+
+def test_a_package_holds_the_text_of_its_instruction_file(swarm):
+    (swarm.dir / "one.md").write_text("Keep ${env.HOME} as it is.")
+    swarm.write({"a": {"model": "openai/a", "instruction_file": "one.md"}}).ctl("agent", "export", "a")
+    manifest = json.loads(unzipped((swarm.dir / "a.zip").read_bytes())["agent.yaml"])
+    assert manifest["agent"] == {"model": "openai/a", "instruction": "Keep $${env.HOME} as it is."}
+
+
+def test_an_agent_does_not_start_without_a_part_of_its_prompt(swarm):
+    for keys in ({"instruction_file": "gone.md"}, {"skills": ["./gone"]}):
+        swarm.write({"a": {"model": "openai/a", **keys}})
+        assert "there is no file" in swarm.json("validate")["warnings"][0]["message"]
+        assert "there is no file" in swarm.ctl("up", status=2).stderr
+
+
+def test_a_memory_cap_changes_nothing_else(swarm):
+    team = {"first": agent("first"), "root": agent("root")}
+    swarm.up(team)
+    before = specs(swarm)
+    team["first"]["runtime"] = {"resources": {"memory": "512Mi"}}
+    swarm.up(team)
+    assert specs(swarm) == before and swarm.json("status")["entry"] == "root"
