@@ -11,6 +11,7 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/swarm/health.h"
+#include "swarmctl/swarm/journals.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/skills.h"
@@ -451,6 +452,7 @@ Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
         json_object_size(jget(apply->model, "agents"))) /* none is retiring */
         skills_drop_unused(apply->swarm, apply->model);
     health_warn_of_guards(pool);
+    journals_report(pool, target->old, apply->outcomes);
     *outcomes = MOVE(apply->outcomes);
     return NULL;
 }
