@@ -1,7 +1,7 @@
 #include "swarmctl/backup/journal_copy.h"
 
+#include "lib/base/capture.h"
 #include "lib/base/file.h"
-#include "swarmctl/runtime/docker/capture.h"
 #include "swarmctl/runtime/runtime.h"
 
 Error *journal_copy_begin(JournalCopy *copy, const char *parent) {
