@@ -117,6 +117,25 @@ def test_an_objection_after_a_call_stops_the_run(swarm, model, command):
     assert len(model.requests("root")) == 1
 
 
+def test_a_hook_that_must_not_fail_stops_the_run_when_it_does(swarm, model):
+    check = hook("post_tool_use", "shell", "exit 1", on_error="block")
+    swarm.up({"root": tool_user("root", SHELL, hooks=check)})
+
+    run = run_of(swarm, model, call("shell", cmd="true"), yolo=True)
+
+    assert (run["status"], run["error"]["code"]) == ("failed", "stopped_by_hook")
+
+
+def test_a_hook_gets_its_own_variables(swarm, model):
+    guard = hook("pre_tool_use", "shell", 'test "$STAGE" != prod || exit 2', env={"STAGE": "${env.WHERE}"})
+    (swarm.dir / ".env").write_text("WHERE=prod\n")
+    swarm.up({"root": tool_user("root", SHELL, hooks=guard)})
+
+    (result,) = use(swarm, model, "root", call("shell", cmd="true"))
+
+    assert_failed(result, "blocked by")
+
+
 def test_a_hook_gets_the_fields_that_docker_agent_gives(swarm, model):
     swarm.up({"root": tool_user("root", SHELL, hooks=hook("post_tool_use", "*", "cat > given"))})
 
