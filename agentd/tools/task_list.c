@@ -2,9 +2,9 @@
  * workspace. All but the last two functions run inside the tool host. */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/files/text_file.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
@@ -208,7 +208,7 @@ static Error *read_description(const json_t *params, json_t *arguments) {
                          "give a description, or the path of a file that holds one, but not both");
     AUTO(char) real = NULL;
     AUTO_TEXT_FILE file = {0};
-    Error *err = screen_find(params, path, false, &real) ?: text_file_read(&file, real, path, FILE_LIMIT);
+    Error *err = path_guard_find(params, path, false, &real) ?: text_file_read(&file, real, path, FILE_LIMIT);
     if (!err)
         jset(arguments, "description", json_textn(file.text, file.length));
     return err;
@@ -272,7 +272,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) params = json_pack(
         "{s:s, s:O, s:O, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
         jget(call->tool, "name"), "effect", jget(call->tool, "effect"), "arguments", call->arguments);
-    screen_add_params(params, call);
+    path_guard_add_params(params, call);
     json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
     return place_call_start(use_list_method.name, params, then);
 }

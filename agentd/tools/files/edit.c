@@ -1,8 +1,8 @@
 /* Replacing pieces of a file's text. Runs inside the tool host. */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/files/text_file.h"
 #include "lib/base/redact.h"
 
@@ -109,7 +109,7 @@ static Error *apply_edit(Buf *text, const json_t *edit, bool everywhere, size_t 
 static Error *edit_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
     AUTO(char) real = NULL;
-    Error *err = screen_find(params, path, true, &real);
+    Error *err = path_guard_find(params, path, true, &real);
     if (err)
         return err;
     __attribute__((unused)) AUTO_FD lock = place_lock(real);

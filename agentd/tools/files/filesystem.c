@@ -3,8 +3,8 @@
 
 #include "agentd/toolbox/overflow.h"
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/shell/run.h"
 #include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
@@ -85,7 +85,7 @@ static void ask_host(FileCall *file, const char *method, OpDone *done) {
     json_object_set_new(params, "ignore_vcs",
                         json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
     json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
-    screen_add_params(params, call);
+    path_guard_add_params(params, call);
     place_call_start(method, params, THEN(file, done));
 }
 

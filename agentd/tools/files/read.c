@@ -3,7 +3,7 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
-#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/text_file.h"
 
 enum { NUMBERED_LINES = 5000, NUMBER_BYTES = 32 };
@@ -60,7 +60,7 @@ static void add_range(Buf *out, const TextFile *file, const char *path, Range ra
 static Error *add_text(Buf *out, const json_t *params, const char *path, Range range) {
     AUTO(char) real = NULL;
     AUTO_TEXT_FILE file = {0};
-    Error *err = screen_find(params, path, false, &real) ?: text_file_read(&file, real, path, SIZE_MAX);
+    Error *err = path_guard_find(params, path, false, &real) ?: text_file_read(&file, real, path, SIZE_MAX);
     if (!err)
         add_range(out, &file, path, range);
     return err;

@@ -9,8 +9,8 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/files/text_file.h"
 #include "agentd/tools/files/walk.h"
 
@@ -114,9 +114,9 @@ static WalkStep search_entry(const WalkEntry *entry, void *user) {
     Search *search = user;
     AUTO(char) why = NULL;
     if (entry->type == DT_DIR)
-        why = screen_by_rules(search->params, entry->real);
+        why = path_guard_by_rules(search->params, entry->real);
     else if (entry->type == DT_REG)
-        why = screen_file(search->params, entry->real) ?: try_to_search(search, entry);
+        why = path_guard_file(search->params, entry->real) ?: try_to_search(search, entry);
     if (!why)
         return is_done(search) ? WALK_STOP : WALK_ON;
     AUTO(char) shown = xformat("%s%s%s", search->prefix, entry->path, entry->type == DT_DIR ? "/" : "");
@@ -158,7 +158,7 @@ static Error *search_path(Search *search, const json_t *params) {
     const char *path = jstr(params, "path");
     AUTO(char) real = NULL;
     struct stat status;
-    Error *err = screen_find(params, path, false, &real);
+    Error *err = path_guard_find(params, path, false, &real);
     if (err)
         return err;
     if (stat(real, &status) == 0 && S_ISDIR(status.st_mode)) {

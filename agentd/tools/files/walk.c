@@ -6,8 +6,8 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/ignore.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 
 enum { DEPTH_LIMIT = 200 };
 
@@ -89,7 +89,7 @@ static void add_outer_rules(Walk *walk, const char *real) {
 Error *walk_folder(const json_t *params, WalkVisit *visit, void *user) {
     const char *path = jstr_or(params, "path", ".");
     AUTO(char) real = NULL;
-    Error *err = screen_find(params, path, false, &real);
+    Error *err = path_guard_find(params, path, false, &real);
     if (err)
         return err;
     AUTO_FD folder = open(real, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -135,7 +135,8 @@ static WalkStep list_entry(const WalkEntry *entry, void *user) {
                    : entry->type == DT_LNK ? "LINK"
                                            : "FILE",
                    entry->path);
-    AUTO(char) why = listing->recursive && is_folder ? screen_by_rules(listing->params, entry->real) : NULL;
+    AUTO(char) why =
+        listing->recursive && is_folder ? path_guard_by_rules(listing->params, entry->real) : NULL;
     if (why) {
         AUTO(char) inside = xformat("%s/", entry->path);
         omissions_add(&listing->omissions, inside, why);

@@ -3,8 +3,8 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/files/text_file.h"
 #include "lib/base/file.h"
 
@@ -18,7 +18,7 @@ static void load_old_text(TextFile *file, const char *real) {
 static Error *write_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path"), *content = jstr(params, "content");
     AUTO(char) real = NULL;
-    Error *err = screen_find(params, path, true, &real);
+    Error *err = path_guard_find(params, path, true, &real);
     if (err)
         return err;
     AUTO(char) folder = path_parent(real);
@@ -44,7 +44,7 @@ static Error *peek_file(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
     AUTO(char) real = NULL;
     AUTO_TEXT_FILE file = {0};
-    Error *err = screen_find(params, path, true, &real);
+    Error *err = path_guard_find(params, path, true, &real);
     if (!err && access(real, F_OK) == 0)
         err = text_file_read(&file, real, path, TEXT_FILE_LIMIT);
     if (!err)
@@ -75,7 +75,7 @@ static Error *change_folders(const json_t *params, Error *(*change)(const char *
     EACH_ITEM(jget(params, "paths"), item) {
         const char *path = json_string_value(item);
         AUTO(char) real = NULL;
-        Error *err = screen_find(params, path, true, &real) ?: change(real, path);
+        Error *err = path_guard_find(params, path, true, &real) ?: change(real, path);
         if (err)
             return error_wrap(err, "%sStopped", buf_text(&report));
         buf_printf(&report, "%s %s\n", done, path);

@@ -1,7 +1,7 @@
 /* One lsp tool call: the tool host reads the files, the server is asked, and the tool host words its answer
  * or saves its edits. */
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/lsp/server.h"
 #include "agentd/tools/lsp/source.h"
 
@@ -36,7 +36,7 @@ static LspServer *go_on(LspCall *call, Error *err) {
 }
 
 static void ask_host(LspCall *call, const char *method, json_t *params, OpDone *done) {
-    screen_add_params(params, call->call);
+    path_guard_add_params(params, call->call);
     toolhost_call_start(method, params, THEN(call, done));
 }
 

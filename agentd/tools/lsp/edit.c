@@ -1,9 +1,9 @@
 /* Saves a language server's edits. All are checked before any file is written. Runs inside the tool host. */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/lsp/source.h"
 
 typedef struct {
@@ -61,7 +61,7 @@ static Error *plan_file(const char *uri, const json_t *edits, const json_t *para
     Error *err = place_find(path, true, &real) ?: source_load(&source, real) ?: apply_edits(&source, edits, &content);
     if (err)
         return err;
-    AUTO(char) why = jstr_is(params, "path", real) ? NULL : screen_file(params, real);
+    AUTO(char) why = jstr_is(params, "path", real) ? NULL : path_guard_file(params, real);
     if (why)
         return error_new(ERR_FORBIDDEN, "the server also wants to edit %s (%s)", path_for_model(real), why);
     if (jget(hashes, real) && !jstr_is(hashes, real, source_hash(&source).text))

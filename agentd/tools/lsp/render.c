@@ -1,7 +1,7 @@
 /* A language server's answers, as text for a model. Runs inside the tool host, which can read the lines. */
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "agentd/tools/lsp/source.h"
 #include "lib/base/map.h"
 
@@ -173,7 +173,7 @@ static bool is_left_out(Page *page, const json_t *item) {
     const char *uri = jstr(place, "targetUri") ?: jstr(place, "uri");
     AUTO(char) path = uri ? uri_to_path(uri) : NULL;
     AUTO(char) real = path ? realpath(path, NULL) : NULL;
-    AUTO(char) why = real && !text_is(real, page->path) ? screen_file(page->params, real) : NULL;
+    AUTO(char) why = real && !text_is(real, page->path) ? path_guard_file(page->params, real) : NULL;
     if (why && !jget(page->left_out, real)) {
         json_object_set_new_nocheck(page->left_out, real, json_true());
         omissions_add(&page->omissions, path_for_model(real), why);

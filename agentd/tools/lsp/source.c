@@ -5,8 +5,8 @@
 #include <unistr.h>
 
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/files/screen.h"
 #include "lib/net/url.h"
 
 #define SOURCE_LIMIT (8 * MIB)
@@ -141,7 +141,7 @@ static Error *read_sources(const json_t *params, json_t **result) {
     AUTO(char) real = NULL;
     Error *err = NULL;
     if (path)
-        err = screen_find(params, path, false, &real) ?: source_load(&source, path);
+        err = path_guard_find(params, path, false, &real) ?: source_load(&source, path);
     if (err)
         return err;
     AUTO(json_t) reading = source.path ? describe_source(&source) : json_object();

@@ -2,7 +2,7 @@
  * index is brought up to date at the start and before a search, so nothing watches or polls. */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/chores.h"
-#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
 #include "agentd/tools/rag/strategy.h"
 #include "lib/base/file.h"
@@ -166,7 +166,7 @@ static void drop_guarded_hits(Search *search, json_t *lists) {
     const Rag *rag = (const Rag *)search->call->toolset;
     const char *project = jstr_or(jget(rag->shelves[0].strategy, "index"), "project", "/");
     AUTO(json_t) params = json_object();
-    screen_add_params(params, search->call);
+    path_guard_add_params(params, search->call);
     jset(params, HOST_METHOD_FOLDER, json_text(project));
     AUTO(json_t) named = json_object();
     Omissions omissions = {0};
@@ -175,7 +175,7 @@ static void drop_guarded_hits(Search *search, json_t *lists) {
         EACH_ITEM(jget(list, "hits"), hit) {
             const char *shown = jstr_or(hit, "path", "");
             AUTO(char) path = path_join(project, shown);
-            AUTO(char) why = screen_by_rules(params, path);
+            AUTO(char) why = path_guard_by_rules(params, path);
             if (!why) {
                 json_array_append(kept, hit);
             } else if (!jget(named, shown)) {

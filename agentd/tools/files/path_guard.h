@@ -5,14 +5,14 @@
 #include "agentd/tools/toolset.h"
 
 /* In the daemon: adds the call's folder and path rules to a host method's `params`. */
-void screen_add_params(json_t *params, const ToolCall *call);
+void path_guard_add_params(json_t *params, const ToolCall *call);
 
 /* As place_find(), but refuses a path that leads to a guarded file by another name. */
-MUST_USE Error *screen_find(const json_t *params, const char *path, bool writing, char **real);
+MUST_USE Error *path_guard_find(const json_t *params, const char *path, bool writing, char **real);
 /* Why a rule keeps this real path from the call, or NULL. The caller frees the text. */
-MUST_USE char *screen_by_rules(const json_t *params, const char *real);
+MUST_USE char *path_guard_by_rules(const json_t *params, const char *real);
 /* The same, but also for a file whose name says that it holds secrets. */
-MUST_USE char *screen_file(const json_t *params, const char *real);
+MUST_USE char *path_guard_file(const json_t *params, const char *real);
 
 /* What a result leaves out. Starts zeroed. */
 typedef struct {

@@ -1,4 +1,4 @@
-#include "agentd/tools/files/screen.h"
+#include "agentd/tools/files/path_guard.h"
 
 #include <sys/stat.h>
 
@@ -9,7 +9,7 @@
 
 enum { OMISSIONS_NAMED = 20 };
 
-void screen_add_params(json_t *params, const ToolCall *call) {
+void path_guard_add_params(json_t *params, const ToolCall *call) {
     json_object_set_new(params, HOST_METHOD_FOLDER, json_text(workdir_of(call)));
     json_object_set_new(params, "path_rules", json_share(call->path_rules) ?: json_null());
 }
@@ -21,15 +21,15 @@ static Verdict judge(const json_t *params, const char *real) {
     return permissions_judge_path(rules, real, toolhost_workspace(), jstr(params, HOST_METHOD_FOLDER));
 }
 
-char *screen_by_rules(const json_t *params, const char *real) {
+char *path_guard_by_rules(const json_t *params, const char *real) {
     Verdict verdict = judge(params, real);
     if (verdict.kind == VERDICT_DENY)
         return xformat("denied by the rule \"%s\"", verdict.rule);
     return verdict.kind == VERDICT_ASK ? xformat("needs approval by the rule \"%s\"", verdict.rule) : NULL;
 }
 
-char *screen_file(const json_t *params, const char *real) {
-    char *why = screen_by_rules(params, real);
+char *path_guard_file(const json_t *params, const char *real) {
+    char *why = path_guard_by_rules(params, real);
     return !why && path_holds_secrets(real) ? xstrdup("may hold secrets, so it needs approval") : why;
 }
 
@@ -45,7 +45,7 @@ static bool is_direct(const char *path) {
     return *path != '~';
 }
 
-Error *screen_find(const json_t *params, const char *path, bool writing, char **real) {
+Error *path_guard_find(const json_t *params, const char *path, bool writing, char **real) {
     AUTO(char) found = NULL;
     Error *err = place_find(path, writing, &found);
     if (err)
@@ -55,7 +55,7 @@ Error *screen_find(const json_t *params, const char *path, bool writing, char **
     bool is_folder = stat(found, &status) == 0 && S_ISDIR(status.st_mode);
     AUTO(char) why = NULL;
     if (is_denied || !is_direct(path))
-        why = is_folder ? screen_by_rules(params, found) : screen_file(params, found);
+        why = is_folder ? path_guard_by_rules(params, found) : path_guard_file(params, found);
     if (!why) {
         *real = MOVE(found);
         return NULL;
