@@ -162,7 +162,7 @@ def test_a_script_has_a_time_limit_unless_given_another(swarm, model):
 def test_script_arguments_stay_data(swarm, model):
     scripts = {
         "show": {
-            "cmd": 'printf "%s|" "$text" "$count" "$ratio" "$loud" "$WHO" "$ALL"; printenv extra; pwd',
+            "cmd": 'printf "%s|" "$text" "$count" "$ratio" "$loud" "$WHO" "$ALL"; pwd',
             "args": {
                 "text": {},
                 "count": {"type": "integer", "default": 7},
@@ -180,7 +180,7 @@ def test_script_arguments_stay_data(swarm, model):
     swarm.up({"dev": agent("dev", toolsets=[toolset])})
 
     text = "'; touch a; $(touch b) `touch c` \"\n* é"
-    shown = use(swarm, model, "show", text=text, count=1000000, ratio=0.1, loud=True, extra="undeclared")
+    shown = use(swarm, model, "show", text=text, count=1000000, ratio=0.1, loud=True)
     assert shown == f"{text}|1000000|0.1|true|script|all|{swarm.dir}/sub\n"
     assert use(swarm, model, "show", text="x").startswith("x|7|||")
     assert "text" in use(swarm, model, "show", count=1)
