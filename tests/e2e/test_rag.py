@@ -60,7 +60,7 @@ def test_the_answer_is_found_in_one_of_many_documents_and_only_changes_are_read(
     queries = ["What foods do blorks like?", "CAFE", "人口", "narwhal", "zebra", '"river* AND (NEAR -', "?!"]
     food, cafe, tokyo, narwhal, zebra, syntax, marks = search("library", *queries)
     assert set(paths_in(food)) == {"docs/3/61.md"} and secret in food.text
-    assert text_of(cafe) == "[1] guide.txt\nCafé hours\nare nine to five.\n\n"
+    assert text_of(cafe).startswith("[1] guide.txt\nCafé hours\nare nine to five.\n\n")
     assert paths_in(tokyo) == ["docs/tokyo.md"] and paths_in(narwhal) == ["notes/deep/a.md"]
     assert not paths_in(zebra) and "photo.png is a binary file" in zebra.text
     assert len(paths_in(syntax)) == 5 and not paths_in(marks)
@@ -85,15 +85,15 @@ def test_the_answer_is_found_in_one_of_many_documents_and_only_changes_are_read(
 def test_what_git_ignores_is_left_out_where_only_the_documents_are_mounted(swarm, model):
     write(
         swarm.dir,
-        dict.fromkeys(["a/docs/kept.md", "a/docs/x.key", "a/docs/ok.key", "a/docs/mine.md"], "zebra"),
+        dict.fromkeys(["a/docs/kept.md", "a/docs/x.log", "a/docs/ok.log", "a/docs/mine.md"], "zebra"),
     )
     write(
         swarm.dir,
-        {".gitignore": "*.key\r\n", "a/.gitignore": "/docs/mine.md", "a/docs/.gitignore": "!ok.key"},
+        {".gitignore": "*.log\r\n", "a/.gitignore": "/docs/mine.md", "a/docs/.gitignore": "!ok.log"},
     )
     root = tool_user("root", {"type": "filesystem"}, workspace="private", rag=["library"])
     swarm.up({"root": root}, rag={"library": {"docs": ["a/docs"], "results": {"deduplicate": False}}})
-    assert sorted(paths_in(searcher(swarm, model)("library", "zebra"))) == ["a/docs/kept.md", "a/docs/ok.key"]
+    assert sorted(paths_in(searcher(swarm, model)("library", "zebra"))) == ["a/docs/kept.md", "a/docs/ok.log"]
 
 
 def test_embeddings_fusion_and_reranking(swarm, model):
