@@ -11,7 +11,7 @@ import yaml
 from tests.e2e.test_docs import FENCE, as_agentfile
 from tests.release.build import BIN, SOURCE
 from tests.release.comparing import assert_none
-from tests.support.swarm import RELEASE_BIN
+from tests.support.swarm import RELEASE_BIN, agent
 
 
 @pytest.fixture
@@ -143,3 +143,27 @@ def test_an_example_gives_the_same_result(versions, example, use):
         swarm.up()
     old, new = ThreadPoolExecutor().map(use, versions)
     assert old and old == new
+
+
+def offered_arguments(swarm, model):
+    """Of each built-in tool, as (agent, tool, argument, whether it is required)."""
+    kinds = "filesystem shell think todo memory fetch user_prompt tasks background_agents".split()
+    links = dict.fromkeys(["collaborators", "sub_agents", "handoffs"], ["other"])
+    team = {"one": agent("one", toolsets=[{"type": kind} for kind in kinds], **links)}
+    swarm.up({**team, "other": agent("other", tools="all")})
+    for name in ("one", "other"):
+        swarm.invoke(agent=name)
+        for tool, schema in model.requests(name)[-1].schemas.items():
+            yield name, tool, None, False
+            for argument in schema.get("properties", ()):
+                yield name, tool, argument, False
+            for argument in schema.get("required", ()):
+                yield name, tool, argument, True
+
+
+def test_the_tools_that_prompts_and_rules_name_keep_their_arguments(versions, model):
+    old, new = ({*offered_arguments(swarm, model)} for swarm in versions)
+    tools = {offer[:2] for offer in old}
+    assert len(tools) > 50
+    assert_none([offer for offer in old - new if not offer[3]])
+    assert_none([offer for offer in new - old if offer[3] and offer[:2] in tools])

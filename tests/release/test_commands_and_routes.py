@@ -8,7 +8,7 @@ import pytest
 
 from tests.release.build import BIN
 from tests.release.comparing import assert_none, differences
-from tests.release.team import Versioned, obey
+from tests.release.team import obey
 from tests.release.tours import TOURS, Tourist
 from tests.support.model_server import ModelServer
 from tests.support.swarm import RELEASE_BIN, agent
@@ -79,13 +79,9 @@ def test_the_tours_use_each_command_and_option(make_tour):
     assert_none(unused)
 
 
-def test_the_tours_use_each_route_and_parameter(make_tour, tmp_path, model):
-    swarm = Versioned(tmp_path, "process", model)
-    try:
-        swarm.up({"lead": agent("lead")})
-        paths = swarm.get("/openapi.json")["paths"]
-    finally:
-        swarm.close()
+def test_the_tours_use_each_route_and_parameter(make_tour, old):
+    old.up({"lead": agent("lead")})
+    paths = old.get("/openapi.json")["paths"]
     offered = {
         (method.upper(), path, name)
         for path, item in paths.items()

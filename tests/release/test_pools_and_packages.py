@@ -5,20 +5,12 @@ import ssl
 import httpx
 import pytest
 
-from tests.release.team import Versioned, obey
 from tests.support import tasks
 from tests.support.swarm import agent
 from tests.support.swarm_state import remains, rows
 
+pytestmark = pytest.mark.parametrize("old", ["process", "docker"], indirect=True)
 HOOK = {"type": "webhook", "endpoint": "/push"}
-
-
-@pytest.fixture(params=["process", "docker"])
-def old(request, tmp_path, model):
-    model.on(None, obey)
-    swarm = Versioned(tmp_path, request.param, model)
-    yield swarm
-    swarm.close()
 
 
 def test_a_swarm_that_the_release_runs_can_be_used_and_stopped(old):

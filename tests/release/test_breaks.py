@@ -1,0 +1,98 @@
+"""What the release allowed and today's build, on purpose, does not. Each has its step in the changelog."""
+
+import re
+
+import pytest
+
+from tests.support.swarm import ROOT, agent
+
+# Each break, to words that its upgrade step in the changelog must hold. The tests below take the steps of
+# those in commands, keys and routes; tests/e2e has the rest.
+BREAKS = {
+    "up and run wait for trust in a file's grants": ["--trust", "AGENTFILE_TRUST"],
+    "up refuses unknown keys, but in a Ninetrix file": ["unknown key", "x-"],
+    "some options of up last": ["--forget"],
+    "invoke and run read a pipe beside their message": ["--no-stdin"],
+    "an unknown query parameter or body field is refused": ["query", "400"],
+    "runtime.resources alone does not make a file Ninetrix's": ["runtime.resources"],
+    "edit_file refuses text that occurs twice": ["edit_file", "replace_all"],
+    "tools refuse unknown arguments": ["argument", "`args`"],
+    "reading a file of secrets asks": ["secrets", "allow"],
+    "a post_tool_use hook can stop the run": ["post_tool_use"],
+    "an ask rule holds a delegation": ["`ask`", "transfer_task"],
+    "a bare glob does not grant by a server's name": ["mcp:NAME"],
+    "a router that makes no choice fails": ["routing_failed"],
+    "a step with no verdict does not pass": ["verifier.max_tokens"],
+    "an unpriced model counts as its family's dearest": ["`price`"],
+    "an api toolset needs a tool host": ["`api`", "bubblewrap"],
+    "A2A work goes to the address that was written": ["A2A", "`url`"],
+    "a Task's materials come from one line of work": ["materials_from", "--from"],
+    "a restore keeps revocations": ["restore --replace"],
+    "a damaged or missing journal is refused": ["--new-journal"],
+    "no mount point is made inside a mounted folder": ["mount point"],
+}
+
+
+def upgrade_steps():
+    """The entries since the release that say "upgrade", or stand under a heading that does."""
+    since_release = (ROOT / "CHANGELOG.md").read_text().partition("\n## 0.1.0")[0].lower()
+    for section in re.split(r"^#+ ", since_release, flags=re.M):
+        heading = section.partition("\n")[0]
+        for entry in re.split(r"^(?:- |\| )", section, flags=re.M)[1:]:
+            if "upgrad" in heading + entry:
+                yield " ".join(entry.split())
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_the_changelog_gives_the_upgrade_step(name):
+    words = [word.lower() for word in BREAKS[name]]
+    assert [step for step in upgrade_steps() if all(word in step for word in words)], (
+        f"none has all of {words}"
+    )
+
+
+def test_a_file_with_a_grant_starts_once_trusted(old):
+    old.env["DESK"] = "science"
+    old.up({"lead": agent("lead", instruction="You edit the ${env.DESK} desk.")})
+    assert "--trust" in old.upgrade().ctl("up", status=2).stderr
+    old.ctl("up", "--trust")
+    assert old.answer("hello") == "lead heard hello"
+
+
+def test_a_key_of_ones_own_starts_once_it_has_its_prefix(old):
+    old.up({"lead": agent("lead", pet="cat")})
+    assert "x-" in old.upgrade().ctl("up", status=2).stderr
+    old.up({"lead": agent("lead", **{"x-pet": "cat"})})
+
+
+def test_an_option_of_the_releases_last_up_lasts_until_it_is_forgotten(old):
+    old.write_team().up(None, "--environment", "staging")
+    assert "--forget" in old.upgrade().ctl("up").stderr
+    assert old.answer("hello") == "staged heard hello"
+    old.ctl("up", "--forget", "environment")
+    assert old.answer("hello") == "lead heard hello"
+
+
+def test_a_pipe_is_left_unread_on_request(old):
+    old.up({"lead": agent("lead")})
+    before = old.ctl("invoke", "hello", input="for the next command").stdout
+    assert "for the next command" in old.upgrade().ctl("invoke", "hello", input="for the next command").stdout
+    assert old.ctl("invoke", "hello", "--no-stdin", input="for the next command").stdout == before
+
+
+def test_an_unknown_query_parameter_is_named(old):
+    old.up({"lead": agent("lead")})
+    assert old.http.get("/runs?colour=red").status_code == 200
+    old.upgrade().ctl("up")
+    refusal = old.http.get("/runs?colour=red")
+    assert refusal.status_code == 400 and "colour" in refusal.json()["error"]["message"]
+
+
+def test_a_file_with_only_resources_gets_ninetrixs_defaults_back_with_metadata(old):
+    """The first agent is a Ninetrix file's entry agent, and root any other's."""
+    first = agent("first", runtime={"resources": {"memory": "512Mi"}})
+    old.write({"first": first, "root": agent("root")})
+    assert old.json("validate")["entry"] == "first"
+    assert old.upgrade().json("validate")["entry"] == "root"
+    old.write({"first": {**first, "metadata": {"role": "First"}}, "root": agent("root")})
+    assert old.json("validate")["entry"] == "first"
