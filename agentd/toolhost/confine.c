@@ -46,20 +46,26 @@ static void add_cover(Command *command, const json_t *mount, const char *covers)
         ADD(command, "--bind", cover, copy);
 }
 
-static Error *add_mount(Command *command, const json_t *mount, const char *covers) {
+static Error *add_mount(Command *command, const json_t *mount, const json_t *bubblewrap) {
     const char *source = jstr(mount, "source"), *target = jstr(mount, "target");
     /* Sources were planned without links, so one that has a link now may lead anywhere. */
     AUTO(char) real = realpath(source, NULL);
     struct stat found;
     if (!text_is(real, source) || stat(source, &found) < 0)
-        return jbool(mount, "optional") || jget(mount, "cover")
+        return jbool(mount, "optional") || jbool(mount, "mask")
                    ? NULL
                    : error_remedy(error_new(ERR_NOT_FOUND, "%s is gone, or has become a link", source),
                                   "run swarmctl up again");
-    if (!jget(mount, "cover"))
+    if (S_ISDIR(found.st_mode) && jbool(mount, "only_file"))
+        return NULL;
+    if (!jbool(mount, "mask"))
         ADD(command, jbool(mount, "read_only") ? "--ro-bind" : "--bind", source, target);
-    else if (!S_ISDIR(found.st_mode) || !jbool(mount, "only_file"))
-        add_cover(command, mount, covers);
+    else if (jget(mount, "cover"))
+        add_cover(command, mount, jstr(bubblewrap, "covers"));
+    else if (S_ISDIR(found.st_mode))
+        ADD(command, "--tmpfs", target, "--remount-ro", target);
+    else
+        ADD(command, "--ro-bind", jstr(bubblewrap, "empty_file"), target);
     return NULL;
 }
 
@@ -72,7 +78,7 @@ static Error *add_bubblewrap(Command *command, const json_t *bubblewrap) {
         *strrchr(self, ' ') = '\0';
     ADD(command, jstr(bubblewrap, "program"), BUBBLEWRAP_OPTIONS);
     EACH_ITEM(jget(bubblewrap, "mounts"), mount) {
-        Error *err = add_mount(command, mount, jstr(bubblewrap, "covers"));
+        Error *err = add_mount(command, mount, bubblewrap);
         if (err)
             return err;
     }

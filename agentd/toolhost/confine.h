@@ -1,9 +1,9 @@
 /* Starts a tool host of the process runtime: a fresh agentd with an empty environment, inside bubblewrap if
  * its config has
- *   bubblewrap: {program, covers: a folder,
- *                mounts: [{source, target, read_only?, optional?} or {source, target, cover, only_file?,
- * refreshes?}]} The `cover`, a name in `covers`, goes over `target` if `source` exists. That is judged at
- * each start, so a new env file is hidden too, and a deleted one stays gone.
+ *   bubblewrap: {program, empty_file, covers: a folder,
+ *                mounts: [{source, target, read_only?, optional?, mask?, only_file?, cover?, refreshes?}]}
+ * A mask puts its `cover`, a name in `covers`, or else something empty over `target`, if `source` exists.
+ * That is judged at each start, so a new env file is hidden too, and a deleted one stays gone.
  */
 #pragma once
 

@@ -60,7 +60,7 @@ static void add_cover(Settings *settings, const Cover *cover) {
     AUTO_BUF pattern = {0};
     add_pattern(&pattern, cover->path + strlen(settings->top) + 1);
     buf_printf(&settings->excludes, "\n/%s\n", pattern.data);
-    buf_printf(&settings->attributes, "\n/%s filter=" GIT_COVER_FILTER "\n", pattern.data);
+    buf_printf(&settings->attributes, "\n/%s -text filter=" GIT_COVER_FILTER "\n", pattern.data);
     buf_printf(&settings->shell_pattern, "%s%s", settings->shell_pattern.length ? "|" : "", pattern.data);
 }
 

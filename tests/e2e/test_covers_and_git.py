@@ -156,6 +156,8 @@ def test_a_file_that_git_converts_is_no_change_on_either_side(swarm, model, attr
     git(swarm.dir, "config", "filter.crypt.clean", "base64")
     git(swarm.dir, "config", "filter.crypt.smudge", "base64 -d")
     start(swarm, {".gitattributes": f"*.env {attribute}\n", "a.env": "A=1\r\nB=2\r\n"})
+    git(swarm.dir, "config", "core.safecrlf", "false")
+    os.utime(swarm.dir / ".git/index", (1, 1))  # older than its files, so git reads them all
     swarm.up()
     assert succeeds(swarm, model, "git status --short; echo two >app.py; git commit -qam two") == ""
     assert changed_by_last_commit(swarm.dir) == ["app.py"]

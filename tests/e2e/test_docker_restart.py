@@ -34,6 +34,7 @@ def restart_mid_run(base, swarm, model, engine):
         "lead", [calls(call("transfer_task", agent="aide", task="t", expected_output="o")), say("done")]
     )
     model.sequence("aide", [say("half", gate), say("whole")])
+    (swarm.dir / ".env.local").write_text("KEY=secret\n")
     swarm.up(
         {"lead": agent("lead", sub_agents=["aide"], toolsets=[{"type": "shell"}]), "aide": agent("aide")}
     )
@@ -45,10 +46,12 @@ def restart_mid_run(base, swarm, model, engine):
     engine.terminate()
     engine.wait()
     assert "start Docker" in swarm.ctl("status", status=1).stderr
+    (swarm.dir / ".env.local").unlink()
     engine = start_engine(base)
     assert swarm.wait(run["trace_id"], seconds=60)["result"] == "done"
     assert model.requests("lead")[-1].results[0].text == "whole"
     wait_for(lambda: followed.read_text().count("is ready") == 4, what="the log to go on")
+    assert not (swarm.dir / ".env.local").exists()
     follower.terminate()
     swarm.ctl("down", "--volumes")
     return engine

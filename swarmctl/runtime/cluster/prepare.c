@@ -120,11 +120,14 @@ static Op *complete_plan(Job *job) {
         return job_end(job, err, NULL);
     EACH_MEMBER(jget(plan, "agents"), name, agent)
         complete_agent(job, name, agent);
+    if (jbool(plan, "dry_run"))
+        return NULL;
     return image_own_start(NEXT(job)); /* once, before the images that are made from it */
 }
 
 static Op *make_images(Job *job) {
-    return image_wants_start(jget(job->state, "wanted"), cluster_image_start, NEXT(job));
+    ImageMake *make = jbool(plan_of(job), "dry_run") ? cluster_image_find_start : cluster_image_start;
+    return image_wants_start(jget(job->state, "wanted"), make, NEXT(job));
 }
 
 static Op *look_for_network(Job *job) {
@@ -135,7 +138,7 @@ static Op *look_for_network(Job *job) {
 
 static Op *create_network(Job *job) {
     const char *swarm = jstr(plan_of(job), "swarm"), *name = jstr(job->state, "network");
-    if (text_is(label_of(job->last, LABEL_NETWORK), swarm))
+    if (jbool(plan_of(job), "dry_run") || text_is(label_of(job->last, LABEL_NETWORK), swarm))
         return NULL;
     if (json_is_object(job->last))
         return job_end(job,

@@ -74,9 +74,9 @@ static json_t *bubblewrap_mounts(const json_t *tools, const char *home, const ch
     EACH_ITEM(jget(tools, "guards"), guard)
         if (jget(guard, "hides"))
             json_array_append_new(mounts,
-                                  json_pack("{s:O, s:O, s:s, s:O*, s:O*}", "source", jget(guard, "hides"),
-                                            "target", jget(guard, "path"), "cover",
-                                            jstr_or(guard, "copy", EMPTY_COVER), "only_file",
+                                  json_pack("{s:O, s:O, s:b, s:O*, s:O*, s:O*}", "source",
+                                            jget(guard, "hides"), "target", jget(guard, "path"), "mask", true,
+                                            "cover", jget(guard, "copy"), "only_file",
                                             jget(guard, "only_file"), "refreshes", jget(guard, "refreshes")));
     return mounts;
 }
@@ -89,8 +89,10 @@ static Error *confine(json_t *config, const json_t *tools, const char *home, con
                                       "it is not installed"),
                             "install the package bubblewrap, use --runtime docker, or pass --no-sandbox");
     json_object_set_new(config, "bubblewrap",
-                        json_pack("{s:s, s:O, s:o}", "program", program, "covers", jget(tools, "covers"),
-                                  "mounts", bubblewrap_mounts(tools, home, private_workspace)));
+                        json_pack("{s:s, s:o, s:O, s:o}", "program", program, "empty_file",
+                                  json_textf("%s/" EMPTY_COVER, jstr(tools, "covers")), "covers",
+                                  jget(tools, "covers"), "mounts",
+                                  bubblewrap_mounts(tools, home, private_workspace)));
     return NULL;
 }
 

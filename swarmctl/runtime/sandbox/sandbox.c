@@ -251,7 +251,7 @@ static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidec
 /* It becomes one argument of a command line, which the kernel holds to 128 KiB, and is longer there. */
 static Error *check_size(const json_t *tools) {
     AUTO(char) text = json_compact(tools);
-    if (strlen(text) <= 72 * KIB)
+    if (strlen(text) <= 68 * KIB)
         return NULL;
     return error_remedy(
         error_new(ERR_INVALID, "its folders hold too many repositories and env files to protect (%zu paths)",
