@@ -292,6 +292,7 @@ def test_a_task_from_creation_to_the_next(swarm, visit):
     page.get_by_label("Next Task").select_option("review")
     visitor.press("START")
     expect(row(page, "review.md")).to_be_visible()
+    expect(page.get_by_label("Inputs").get_by_role("listitem")).to_contain_text(f"{name} from ")
     assert downloaded("Download") == MARKUP.encode()
 
     visitor.go("/tasks")

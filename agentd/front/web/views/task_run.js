@@ -50,23 +50,20 @@ function title(run) {
 
 /** @param {TaskRun} run */
 function inputs(run) {
-  /** @type {import("../parts/widgets.js").Column<{path: string, task: ?string, run: ?string}>[]} */
-  const columns = [
-    { title: "File", style: "main", cell: (input) => faithful(input.path) },
-    {
-      title: "Source",
-      cell: ({ task, run: id }) =>
-        task && id ? h("a", { href: path`#/tasks/${task}/${id}` }, task, " ", h("span", "mono", id)) : "Uploaded",
-    },
-  ];
-  const list = table(
-    columns,
-    (input) => input.path,
-    () => h("div"),
+  const items = (run.inputs ?? []).map(({ path: file, task, run: id }) =>
+    h(
+      "li",
+      {},
+      faithful(file),
+      h(
+        "span",
+        "muted",
+        task && id ? [" from ", h("a", { href: path`#/tasks/${task}/${id}` }, `${task} ${id}`)] : " uploaded",
+      ),
+    ),
   );
-  list.show(run.inputs ?? []);
-  const more = run.unlisted_inputs ? h("p", "muted", `And ${run.unlisted_inputs} more uploaded files.`) : "";
-  return section("Inputs", list.element, more);
+  if (run.unlisted_inputs) items.push(h("li", "muted", `and ${run.unlisted_inputs} more uploaded files`));
+  return section("Inputs", h("div", "card summary", h("ul", { "aria-label": "Inputs" }, items)));
 }
 
 /** @param {TaskRun} run */
