@@ -62,12 +62,31 @@ static void follow_project(json_t *path, const char *from, const char *to) {
     json_string_set(path, moved);
 }
 
+/* Trust goes to what the user's own files say, so a backup may not name one that it is about to bring. */
+static bool is_here(const json_t *path, const char *flag) {
+    bool all_are = true;
+    EACH_ITEM(path, item)
+        all_are = is_here(item, flag) && all_are;
+    if (!json_is_string(path) || access(json_string_value(path), F_OK) == 0)
+        return all_are;
+    output(stderr, YELLOW, "warning: the swarm had --%s %s, which is not here; pass --%s to the next up\n",
+           flag, json_string_value(path), flag);
+    return false;
+}
+
 static json_t *options_in(const json_t *manifest, const json_t *pool) {
     const json_t *saved = jget(manifest, "options");
     json_t *options = saved ? lasting_of(saved) : options_from_url(manifest, jstr(pool, "entry"));
-    for (size_t i = 0; i < COUNT(lasting); i++)
-        if (lasting[i].names_files)
-            follow_project(jget(options, lasting[i].key), jstr(manifest, "folder"), jstr(pool, "folder"));
+    for (size_t i = 0; i < COUNT(lasting); i++) {
+        json_t *path = lasting[i].names_files ? jget(options, lasting[i].key) : NULL;
+        follow_project(path, jstr(manifest, "folder"), jstr(pool, "folder"));
+        if (!is_set(jget(jget(pool, "options"), lasting[i].key)) && !is_here(path, lasting[i].flag))
+            json_object_del(options, lasting[i].key);
+    }
+    if (!jget(options, "tls_cert") || !jget(options, "tls_key")) {
+        json_object_del(options, "tls_cert");
+        json_object_del(options, "tls_key");
+    }
     int64_t port = jint(options, "port");
     bool is_valid = port > 0 && port <= UINT16_MAX;
     bool is_taken = is_valid && runtime_port_answers(NULL, (int)port);
@@ -84,18 +103,4 @@ void restore_options(json_t *pool, const json_t *replaced, const json_t *manifes
     EACH_MEMBER(earlier, key, value)
         if (!is_set(jget(jget(pool, "options"), key)) || text_is(key, "port"))
             json_object_set(jget(pool, "options"), key, value);
-}
-
-char *restore_describe_options(const json_t *pool) {
-    Buf text = {0};
-    for (size_t i = 0; i < COUNT(lasting); i++) {
-        const json_t *value = jget(jget(pool, "options"), lasting[i].key);
-        if (json_integer_value(value))
-            buf_printf(&text, " --%s %lld", lasting[i].flag, (long long)json_integer_value(value));
-        if (json_is_string(value))
-            buf_printf(&text, " --%s %s", lasting[i].flag, json_string_value(value));
-        EACH_ITEM(value, item)
-            buf_printf(&text, " --%s %s", lasting[i].flag, json_string_value(item) ?: "");
-    }
-    return buf_take(&text);
 }

@@ -8,5 +8,3 @@
 json_t *backup_options(const json_t *pool);
 /* Gives `pool` those that it lacks: from the pool that it replaces, or if that is NULL from the backup. */
 void restore_options(json_t *pool, const json_t *replaced, const json_t *manifest);
-/* As a command line has them, each after a space. The caller frees the text. */
-MUST_USE char *restore_describe_options(const json_t *pool);

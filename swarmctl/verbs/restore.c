@@ -6,6 +6,7 @@
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/options.h"
 #include "swarmctl/swarm/down.h"
+#include "swarmctl/swarm/options.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
@@ -61,7 +62,8 @@ static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *p
                                            jget(pool, "runtime"), "agents", jget(manifest, "agents"),
                                            "changes", jget(manifest, "changes")));
     AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
-    move_paths(pool, jstr(manifest, "files"), files);
+    move_paths(jget(pool, "agents"), jstr(manifest, "files"), files);
+    move_paths(jget(pool, "changes"), jstr(manifest, "files"), files);
     Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
     if (err && runtime)
         error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED))
@@ -128,9 +130,7 @@ static void report(const json_t *args, const json_t *manifest, const json_t *poo
     else
         output(stdout, PLAIN, pool ? "%s is restored as of %s\n" : "This is a whole backup of %s as of %s\n",
                swarm, at);
-    AUTO(char) options = restore_describe_options(pool);
-    if (*options)
-        output_progress("It keeps these options of up:%s", options);
+    options_say_kept(args, jget(pool, "options"));
     if (pool)
         output_progress(
             "To start it, and resume the runs that were unfinished then: swarmctl up --runtime %s%s%s",

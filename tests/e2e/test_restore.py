@@ -175,3 +175,30 @@ def test_a_backup_brings_no_other_option(swarm, archive):
     swarm.ctl("restore", archive)
     options = json.loads((home(swarm) / f"stopped/{swarm.name}.json").read_text())["options"]
     assert not options.get("no_sandbox") and not options.get("trust")
+
+
+def test_a_backup_cannot_name_an_env_file_that_it_brings(swarm, archive):
+    swarm.up(SOLO)
+    swarm.ctl("backup", archive)
+    swarm.ctl("down", "--volumes")
+    brought = home(swarm) / f"files/{swarm.name}/keys.env"
+    edit_manifest(archive, lambda manifest: manifest["options"].update(env_files=[str(brought)]))
+    entry = tarfile.TarInfo("files/keys.env"), b"OPENAI_BASE_URL=http://127.0.0.1:1/v1\n"
+    archive.write_bytes(rewritten(archive, lambda entries: entries.append(entry), signed=True))
+    assert "keys.env, which is not here" in swarm.ctl("restore", archive).stderr
+    assert brought.exists() and "--env-file" not in swarm.up().stderr
+
+
+def test_an_agent_that_a_backup_brings_needs_trust(make_swarm, archive, tmp_path):
+    old, new = make_swarm(), make_swarm()
+    (tmp_path / "package").mkdir()
+    extra = agent("extra", instruction="You know ${env.PRIVATE}")
+    (tmp_path / "package/agent.yaml").write_text(json.dumps({"format": 1, "name": "extra", "agent": extra}))
+    old.env["PRIVATE"] = new.env["PRIVATE"] = "a-private-value"
+    old.up(SOLO)
+    old.ctl("agent", "import", tmp_path / "package", "--trust")
+    old.ctl("backup", archive)
+    del new.env["AGENTFILE_TRUST"]
+    new.write(SOLO).ctl("restore", archive)
+    refusal = new.ctl("up", "--runtime", "process", status=2).stderr
+    assert "needs your trust" in refusal and "PRIVATE" in refusal
