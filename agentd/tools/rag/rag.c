@@ -130,8 +130,10 @@ typedef struct {
     Buf notes;
 } Search;
 
-static void add_why_nothing(Buf *text, const Rag *rag) {
-    buf_puts(text, "Nothing was found.\n");
+/* What the hits in `text`, if there are any, do not cover. */
+static void add_gaps(Buf *text, const Rag *rag) {
+    if (!text->length)
+        buf_puts(text, "Nothing was found.\n");
     const json_t *scanned = rag->shelves[0].scanned;
     if (scanned && !jint(scanned, "documents"))
         buf_puts(text, "The collection has no documents.\n");
@@ -153,8 +155,7 @@ static void report(Error *taken_err, json_t *taken_hits, void *self) {
             buf_printf(&text, " (score %.4f)", jnum(hit, "score"));
         buf_printf(&text, "\n%s\n%s", jstr(hit, "text"), text_ends_with(jstr(hit, "text"), "\n") ? "" : "\n");
     }
-    if (!text.length)
-        add_why_nothing(&text, (const Rag *)search->call->toolset);
+    add_gaps(&text, (const Rag *)search->call->toolset);
     buf_puts(&text, buf_text(&search->notes));
     if (err)
         buf_printf(&text, "These results are not reranked: %s\n", err->message);

@@ -130,11 +130,21 @@ static WalkStep visit(const WalkEntry *entry, void *user) {
     return scan->err ? WALK_STOP : WALK_ON;
 }
 
+/* A file that is mounted alone outlives its name: the mount keeps the old one after a save by rename. */
+static Error *scan_file(Scan *scan, const struct stat *status) {
+    if (status->st_nlink)
+        return look_at(scan, scan->root, status);
+    AUTO(char) why =
+        xformat("%s has been replaced or deleted; it is read again after `swarmctl restart`", scan->root);
+    note_skipped(scan, why);
+    return NULL;
+}
+
 static Error *scan_root(Scan *scan, const json_t *root) {
     struct stat status;
     scan->root = jstr(root, "path");
     if (!lstat(scan->root, &status) && S_ISREG(status.st_mode))
-        return look_at(scan, scan->root, &status);
+        return scan_file(scan, &status);
     if (jstr(root, "pattern"))
         ignore_add(&scan->wanted, jstr(root, "pattern"), strlen(scan->root) + 1);
     AUTO(json_t) walk =
