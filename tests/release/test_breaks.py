@@ -21,15 +21,20 @@ BREAKS = {
     "a post_tool_use hook can stop the run": ["post_tool_use"],
     "an ask rule holds a delegation": ["`ask`", "transfer_task"],
     "a bare glob does not grant by a server's name": ["mcp:NAME"],
-    "a router that makes no choice fails": ["routing_failed"],
+    "a router that makes no choice fails": ["router", "catch-all"],
     "a step with no verdict does not pass": ["verifier.max_tokens"],
     "an unpriced model counts as its family's dearest": ["`price`"],
     "an api toolset needs a tool host": ["`api`", "bubblewrap"],
     "A2A work goes to the address that was written": ["A2A", "`url`"],
-    "a Task's materials come from one line of work": ["materials_from", "--from"],
+    "a Task's materials come from one line of work": ["materials", "--from"],
     "a restore keeps revocations": ["restore --replace"],
     "a damaged or missing journal is refused": ["--new-journal"],
     "no mount point is made inside a mounted folder": ["mount point"],
+    "up refuses a missing skill": ["skill", "missing"],
+    "a write keeps a file's encoding": ["encoding", "shell"],
+    "allowing a toolset does not undo an ask rule": ["toolset", "`ask`"],
+    "a hook runs under each name of a tool": ["tool_use_id"],
+    "a Python hook loads no module from the workspace's top": ["Python hook"],
 }
 
 
