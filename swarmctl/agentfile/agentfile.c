@@ -35,9 +35,9 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used,      loader->credentials, loader->file,
-                        loader->agents,    loader->overrides,   loader->tasks,
-                        loader->announced, loader->grants,      loader->prompt_hosts};
+    json_t *values[] = {loader->used,         loader->credentials,     loader->file,      loader->agents,
+                        loader->overrides,    loader->tasks,           loader->announced, loader->grants,
+                        loader->prompt_hosts, loader->prompt_variables};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);
@@ -134,6 +134,7 @@ static Error *analyse(Loader *loader, const char *path, json_t *agents) {
     loader->credentials = json_object();
     loader->announced = json_object();
     loader->grants = json_object();
+    loader->prompt_variables = json_object();
     loader->prompt_hosts = json_object();
     loader->agents = json_object();
     loader->overrides = json_object();

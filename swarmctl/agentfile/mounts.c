@@ -1,4 +1,6 @@
 /* The host folders that an agent gets: its workspace and its volumes. */
+#include <sys/stat.h>
+
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/runtime/docker/image.h"
 #include "swarmctl/runtime/sandbox/sandbox.h"
@@ -42,6 +44,10 @@ void mounts_build(Loader *loader, const json_t *agent, json_t *built) {
                                   (jget(settings, "hooks") && !loader->ninetrix && !jget(agent, "tools")));
     AUTO(char) folder =
         stated && strcasecmp(stated, "private") != 0 ? path_resolve(loader->dir, stated) : NULL;
+    AUTO(char) real = folder ? path_real(folder) : NULL;
+    struct stat found;
+    if (real && lstat(real, &found) == 0 && !S_ISDIR(found.st_mode))
+        report_value(loader, PROBLEM_ERROR, jget(agent, "workspace"), "%s is not a folder", folder);
     json_object_set_new(built, "workspace", json_string_nocheck(by_default ? loader->workdir : folder ?: "private"));
     if (by_default)
         json_object_set_new(built, "workspace_is_default", json_true());

@@ -237,8 +237,9 @@ Error *tools_resolve(Loader *loader, json_t *built) {
 }
 
 json_t *toolset_urls(const json_t *toolset) {
+    const json_t *api = jstr_is(toolset, "type", "api") ? jget(toolset, "api_config") : NULL;
     json_t *urls = json_pack("[O* O* O* O*]", jget(jget(toolset, "remote"), "url"), jget(toolset, "url"),
-                             jget(toolset, "base_url"), jget(jget(toolset, "api_config"), "endpoint"));
+                             jget(toolset, "base_url"), jget(api, "endpoint"));
     json_array_extend(urls, jget(toolset, "urls"));
     return urls;
 }

@@ -32,6 +32,7 @@ UNRUNNABLE = {
     "`config` is only": with_toolset(type="mcp", command="true", config={"colour": "red"}),
     "mounted at /proc": agent("a", tools=["bash"], volumes=[{"host_path": ".", "container_path": "/proc"}]),
     "the whole of /": agent("a", tools=["bash"], workspace="/"),
+    "is not a folder": agent("a", tools=["bash"], workspace="replies.yaml"),
     "no list of replies": agent("a", model="scripted/replies.yaml"),
     "not an AWS region": agent("a", model="bedrock"),
     "not the name of an image": agent("a", image="a..b"),

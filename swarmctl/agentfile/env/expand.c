@@ -87,10 +87,12 @@ static void add_text(Expansion *out, const char *text, size_t length) {
 
 static void add_reference(Expansion *out, const Reference *reference, const char *written, size_t length) {
     const char *name = reference->value ? reference->name : reference->first_name, *value = reference->value;
+    AUTO(json_t) users = name ? json_object() : NULL;
     if (name)
-        env_note_users(reference->env, name, out->users);
-    if (name && (!value || env_user_chose(reference->env, value)))
-        buf_printf(&out->masked, "$%s", name);
+        env_note_users(reference->env, name, users);
+    json_object_update(out->users, users);
+    if (json_object_size(users))
+        buf_printf(&out->masked, "${%s}", name);
     else
         buf_puts(&out->masked, value);
     if (!value) {

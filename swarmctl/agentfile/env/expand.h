@@ -13,7 +13,7 @@ typedef enum {
 
 typedef struct {
     Buf text;
-    Buf masked;    /* the same, with $NAME in place of each value that the user chose, or has yet to */
+    Buf masked;    /* the same, with ${NAME} in place of each value that is the user's */
     json_t *users; /* as keys: the user's variables that it takes, or asks for: see env_note_users() */
     json_t *used;  /* name to value */
     json_t *unset; /* name to the reference as it was written, which stays in the text */

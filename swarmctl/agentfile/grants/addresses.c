@@ -6,24 +6,57 @@
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/grants/grants.h"
 
-char *grants_host(Loader *loader, const json_t *url) {
-    const char *text = origin_of(loader, url).masked ?: json_string_value(url) ?: "";
-    AUTO(char) origin = url_origin(text_after(text, "openapi://") ?: text);
-    const char *at = strrchr(origin, '@'), *scheme_end = strstr(origin, "://");
-    if (at)
-        return xstrdup(at + 1);
+static const char *past_source_prefix(const char *text) {
+    return text_after(text, "openapi://") ?: text;
+}
+
+/* With any user name and password. */
+static char *authority_of(const char *url) {
+    AUTO(char) origin = url_origin(past_source_prefix(url));
+    const char *scheme_end = strstr(origin, "://");
     return xstrdup(scheme_end ? scheme_end + strlen("://") : origin);
 }
 
+static char *host_of(const char *url) {
+    AUTO(char) authority = authority_of(url);
+    const char *at = strrchr(authority, '@');
+    return xstrdup(at ? at + 1 : authority);
+}
+
+/* A variable's value may hold a slash, which ends the host earlier than the written URL suggests. So the host
+ * is taken from the real URL, and only then are the values hidden. */
+char *grants_host(Loader *loader, const json_t *url) {
+    Origin origin = origin_of(loader, url);
+    AUTO(char) written = origin.masked ? host_of(origin.masked) : NULL;
+    if (written && origin.unresolved)
+        return MOVE(written);
+    char *host = host_of(json_string_value(url) ?: "");
+    EACH_MEMBER(text_is(host, written) ? NULL : origin.users, name, unused) {
+        const char *value = env_get(loader->env, name), *found = value ? strstr(host, value) : NULL;
+        if (!found || !env_user_chose(loader->env, value))
+            continue;
+        char *hidden = xformat("%.*s${%s}%s", (int)(found - host), host, name, found + strlen(value));
+        free(host);
+        host = hidden;
+    }
+    return host;
+}
+
 char *grants_address_variable(Loader *loader, const json_t *url) {
-    const json_t *users = origin_of(loader, url).users;
-    AUTO(char) host = users ? grants_host(loader, url) : NULL;
-    const char *name = text_after(host, "$");
-    const char *port = name ? strchrnul(name, ':') : NULL;
-    if (!name || (*port && port[1 + strspn(port + 1, "0123456789")]))
+    Origin origin = origin_of(loader, url);
+    AUTO(char) authority = origin.masked ? authority_of(origin.masked) : NULL;
+    const char *name = text_after(authority, "${"), *end = name ? strchr(name, '}') : NULL;
+    if (!end || (end[1] && (end[1] != ':' || end[2 + strspn(end + 2, "0123456789")])))
         return NULL;
-    AUTO(char) variable = xstrndup(name, (size_t)(port - name));
-    return jget(users, variable) ? MOVE(variable) : NULL;
+    AUTO(char) variable = xstrndup(name, (size_t)(end - name));
+    const char *value = env_get(loader->env, variable);
+    return jget(origin.users, variable) && (!value || env_user_chose(loader->env, value)) ? MOVE(variable)
+                                                                                          : NULL;
+}
+
+bool grants_is_users_url(Loader *loader, const json_t *url) {
+    AUTO(char) variable = grants_address_variable(loader, url);
+    return variable && text_after(origin_of(loader, url).masked, "${");
 }
 
 /* `host` is as libcurl gives it: an IPv4 address in its usual form, and an IPv6 one in brackets. */
@@ -47,6 +80,9 @@ void grants_add_url(Loader *loader, const json_t *url) {
     if (!url || variable) /* which is a grant itself */
         return;
     AUTO(char) origin = url_origin(json_string_value(url));
+    char *open_port = strstr(origin, ":${"); /* an api tool's argument */
+    if (open_port)
+        *open_port = '\0';
     AUTO(char) host = url_part(origin, CURLUPART_HOST);
     AUTO(char) shown = grants_host(loader, url);
     if (host && is_private_host(host))

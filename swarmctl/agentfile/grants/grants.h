@@ -35,10 +35,13 @@ bool grants_cover_model(Loader *loader, const json_t *choice, const json_t *mode
 void grants_add_other_variables(Loader *loader, const json_t *used);
 bool grants_has_variables(Loader *loader, const json_t *value);
 
-/* addresses.c. A checked URL's host and port, with $NAME for a part that the user's variable gives. */
+/* addresses.c. A checked URL's host and port, with ${NAME} for a part that the user's variable gives. */
 MUST_USE char *grants_host(Loader *loader, const json_t *url);
 /* The user's variable that gives the whole host of a checked URL, or NULL. The caller frees both. */
 MUST_USE char *grants_address_variable(Loader *loader, const json_t *url);
+/* Whether that variable gives the scheme too. It is then a URL, and not any text that a file puts for a host.
+ */
+bool grants_is_users_url(Loader *loader, const json_t *url);
 /* Adds a URL if it is plainly private. No name is looked up, as that would send it. */
 void grants_add_url(Loader *loader, const json_t *url);
 void grants_add_toolset_addresses(Loader *loader, const json_t *toolset);

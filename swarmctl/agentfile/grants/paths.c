@@ -33,7 +33,7 @@ static void add_toolset(Loader *loader, const json_t *toolset) {
         grants_add_path(loader, json_string_value(program), ACCESS_READ);
     EACH_ITEM(jget(toolset, "strategies"), strategy)
         EACH_ITEM(jget(jget(strategy, "index"), "docs"), root)
-            grants_add_path(loader, jstr(root, "path"), ACCESS_READ);
+            grants_add_path(loader, *jstr(root, "path") ? jstr(root, "path") : "/", ACCESS_READ);
 }
 
 void grants_add_agent_paths(Loader *loader, const json_t *built) {

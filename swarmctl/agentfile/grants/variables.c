@@ -1,9 +1,7 @@
 /* The user's variables that a file takes, and where each goes. Checked values remember their variables (see
  * Origin), so this walks the checked file, and tells the destination from what a value is a part of. */
-#include <curl/curl.h>
-
 #include "lib/base/file.h"
-#include "lib/net/url.h"
+#include "lib/base/id.h"
 #include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/providers.h"
 
@@ -24,34 +22,36 @@ static void destination_clear(Destination *to) {
 }
 #define AUTO_DESTINATION __attribute__((cleanup(destination_clear))) Destination
 
-static char *scope_of(const Destination *to) {
-    return xformat("%s\n%s", buf_text(&to->place), buf_text(&to->fine_print));
-}
-
 static void add_variables(Loader *loader, const json_t *names, const Destination *to) {
-    AUTO(char) scope = names ? scope_of(to) : NULL;
+    AUTO(char) whole = xformat("%s\n%s", buf_text(&to->place), buf_text(&to->fine_print));
+    Id scope = id_hash_text(whole);
     EACH_MEMBER(names, name, unused)
         if (text_is(name, to->own_variable))
             grants_add(loader, "variable", name, "address", "connects to the address in %s", name);
         else
-            grants_add(loader, "variable", name, scope, "%s %s %s", to->verb, name, buf_text(&to->place));
+            grants_add(loader, "variable", name, scope.text, "%s %s %s", to->verb, name,
+                       buf_text(&to->place));
+}
+
+/* Adds to the keys of `names` the user's variables in a checked value. */
+static void gather(Loader *loader, const json_t *value, json_t *names) {
+    json_object_update(names, origin_of(loader, value).users);
+    EACH_ITEM(value, item)
+        gather(loader, item, names);
+    EACH_MEMBER(value, key, member)
+        gather(loader, member, names);
 }
 
 static void add_all(Loader *loader, const json_t *value, const Destination *to) {
-    add_variables(loader, origin_of(loader, value).users, to);
-    EACH_ITEM(value, item)
-        add_all(loader, item, to);
-    EACH_MEMBER(value, key, member)
-        add_all(loader, member, to);
+    AUTO(json_t) names = json_object();
+    gather(loader, value, names);
+    add_variables(loader, names, to);
 }
 
 bool grants_has_variables(Loader *loader, const json_t *value) {
-    bool found = origin_of(loader, value).users;
-    EACH_ITEM(value, item)
-        found = found || grants_has_variables(loader, item);
-    EACH_MEMBER(value, key, member)
-        found = found || grants_has_variables(loader, member);
-    return found;
+    AUTO(json_t) names = json_object();
+    gather(loader, value, names);
+    return json_object_size(names);
 }
 
 /* A checked value's words, without the values of the user's variables. */
@@ -115,14 +115,29 @@ static Destination to_toolset(Loader *loader, const json_t *toolset) {
     return to;
 }
 
+static void add_member(Loader *loader, const char *key, const json_t *value);
+
+/* `sent` lists the members of `object` that reach the destination; the others are prompt or settings. */
+static void add_members(Loader *loader, const json_t *object, const char *sent, const Destination *to) {
+    EACH_MEMBER(object, key, value)
+        if (words_have(sent, key))
+            add_all(loader, value, to);
+        else if (!words_have("api_config shell", key))
+            add_member(loader, key, value);
+}
+
 void grants_add_toolset_variables(Loader *loader, const json_t *toolset) {
     if (!grants_has_variables(loader, toolset))
         return;
     AUTO_DESTINATION to = to_toolset(loader, toolset);
     add_variables(loader, origin_of(loader, toolset).users, &to);
-    EACH_MEMBER(toolset, key, value)
-        if (!text_is(key, "instruction")) /* part of the prompt */
-            add_all(loader, value, &to);
+    add_members(
+        loader, toolset,
+        "remote url base_url source headers auth token org_id command args env config version post_edit",
+        &to);
+    add_members(loader, jget(toolset, "api_config"), "endpoint headers", &to);
+    EACH_MEMBER(jget(toolset, "shell"), name, script)
+        add_members(loader, script, "cmd env working_dir", &to);
 }
 
 void grants_add_toolset_variable(Loader *loader, const json_t *toolset, const char *name) {
@@ -170,11 +185,11 @@ bool grants_cover_model(Loader *loader, const json_t *choice, const json_t *mode
 }
 
 /* Agents pass on what they are told, so a prompt may reach any model of the swarm. */
-static Destination to_prompt(const Loader *loader) {
-    Destination to = {.verb = "puts"};
+static void add_prompt_variables(Loader *loader) {
+    AUTO_DESTINATION to = {.verb = "puts"};
     AUTO(char) hosts = text_list(loader->prompt_hosts);
     buf_printf(&to.place, "in a prompt%s%s", *hosts ? ", for the models at " : "", hosts);
-    return to;
+    add_variables(loader, loader->prompt_variables, &to);
 }
 
 static Destination to_setting(Loader *loader, const char *key, const json_t *value) {
@@ -197,15 +212,16 @@ static void add_model_address(Loader *loader, const json_t *url) {
     AUTO_DESTINATION to = {0};
     add_url(loader, &to, url);
     AUTO(json_t) names = json_copy(origin_of(loader, url).users);
-    json_object_del(names, to.own_variable ?: "");
+    if (grants_is_users_url(loader, url))
+        json_object_del(names, to.own_variable);
     add_variables(loader, names, &to);
 }
 
-static void add_member(Loader *loader, const char *key, const json_t *value, const Destination *prompt) {
+static void add_member(Loader *loader, const char *key, const json_t *value) {
     if (words_have("instruction description welcome_message metadata commands message prompt semantic_prompt "
-                   "criteria structured_output extra_body",
+                   "criteria structured_output extra_body args",
                    key)) {
-        add_all(loader, value, prompt);
+        gather(loader, value, loader->prompt_variables);
     } else if (words_have("hooks run", key)) {
         AUTO_DESTINATION to = to_commands();
         add_all(loader, value, &to);
@@ -218,32 +234,26 @@ static void add_member(Loader *loader, const char *key, const json_t *value, con
         add_all(loader, value, &to);
     } else {
         EACH_ITEM(value, item)
-            add_member(loader, key, item, prompt);
+            add_member(loader, key, item);
         EACH_MEMBER(value, inner, member)
-            add_member(loader, inner, member, prompt);
+            add_member(loader, inner, member);
     }
 }
 
-static void add_agent(Loader *loader, const json_t *agent, const Destination *prompt) {
+static void add_agent(Loader *loader, const json_t *agent) {
     EACH_MEMBER(agent, key, value)
         if (words_have("url headers", key))
             add_at_url(loader, value, jget(agent, "url"));
         else if (!words_have("toolsets tools", key))
-            add_member(loader, key, value, prompt);
-    EACH_ITEM(jget(agent, "toolsets"), toolset)
-        add_all(loader, jget(toolset, "instruction"), prompt);
+            add_member(loader, key, value);
 }
 
 /* `section` maps names, which may be any word, to definitions. */
-static void add_section(Loader *loader, const char *section, const json_t *used, const Destination *prompt) {
+static void add_section(Loader *loader, const char *section, const json_t *used) {
     EACH_MEMBER(jget(loader->file, section), name, definition) {
         AUTO(char) label = xformat("%s.%s", section, name);
-        if (!jget(used, label) && !text_is(section, "tasks"))
-            continue;
-        if (text_is(section, "mcps"))
-            add_all(loader, jget(definition, "instruction"), prompt);
-        else
-            add_member(loader, section, definition, prompt);
+        if (jget(used, label) || text_is(section, "tasks"))
+            add_member(loader, section, definition);
     }
 }
 
@@ -257,6 +267,9 @@ static void add_observers(Loader *loader) {
                                         "ALL_PROXY",
                                         "OTEL_EXPORTER_OTLP_ENDPOINT",
                                         "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"};
+    bool has_users_headers =
+        env_user_chose(loader->env, env_get(loader->env, "OTEL_EXPORTER_OTLP_HEADERS")) ||
+        env_user_chose(loader->env, env_get(loader->env, "OTEL_EXPORTER_OTLP_TRACES_HEADERS"));
     bool takes_variables = false;
     EACH_MEMBER(loader->grants, id, grant)
         takes_variables = takes_variables || jstr_is(grant, "kind", "variable");
@@ -264,8 +277,11 @@ static void add_observers(Loader *loader) {
         const char *value = env_get(loader->env, names[i]);
         if (!value || env_user_chose(loader->env, value))
             continue;
-        /* A proxy in the .env never gets a provider's key from elsewhere; one in an --env-file does. */
-        if (!takes_variables && (env_project_gives(loader->env, value) || text_after(names[i], "OTEL_")))
+        /* What the .env names never gets a provider's key or a collector's headers from elsewhere. What an
+         * --env-file names does. */
+        bool gets_keys =
+            !env_project_gives(loader->env, value) && (!text_after(names[i], "OTEL_") || has_users_headers);
+        if (!takes_variables && !gets_keys)
             continue;
         AUTO(json_t) url = json_text(value);
         AUTO(char) host = grants_host(loader, url);
@@ -275,13 +291,13 @@ static void add_observers(Loader *loader) {
 }
 
 void grants_add_other_variables(Loader *loader, const json_t *used) {
-    AUTO_DESTINATION prompt = to_prompt(loader);
     EACH_MEMBER(loader->agents, name, agent)
-        add_agent(loader, agent, &prompt);
+        add_agent(loader, agent);
     EACH_MEMBER(loader->file, key, value)
-        if (words_have("models providers mcps volumes rag tasks", key))
-            add_section(loader, key, used, &prompt);
-        else if (!words_have("agents environments mcp_gateway", key))
-            add_member(loader, key, value, &prompt);
+        if (words_have("models providers volumes rag tasks", key))
+            add_section(loader, key, used);
+        else if (!words_have("agents environments mcps mcp_gateway", key))
+            add_member(loader, key, value);
+    add_prompt_variables(loader);
     add_observers(loader);
 }

@@ -58,7 +58,10 @@ static void add_choice(Search *search, const char *provider, const char *model, 
     if (model_address_author(search->loader, choice) == BY_USER)
         jset(choice, "address_is_users", json_true());
     retirement_check(search->loader, choice, jget(settings, "model") ?: written);
-    AUTO(char) variable = grants_address_variable(search->loader, provider_stated_address(choice));
+    const json_t *address = provider_stated_address(choice);
+    AUTO(char) variable = grants_is_users_url(search->loader, address)
+                              ? grants_address_variable(search->loader, address)
+                              : NULL;
     jset(choice, "address_variable", json_text(variable));
     json_array_append(search->choices, choice);
 }
