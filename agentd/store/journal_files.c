@@ -45,5 +45,6 @@ Error *journal_files_set_aside(const char *dir) {
     for (size_t i = 0; i < COUNT(moves); i++)
         if (renameat(folder, moves[i][0], folder, moves[i][1]) < 0 && errno != ENOENT)
             return error_errno("rename %s", moves[i][0]);
+    touch(folder, JOURNAL_SET_ASIDE); /* even for a missing one, as it tells a restore of the loss */
     return unlinkat(folder, CREATED, 0) < 0 && errno != ENOENT ? error_errno("write in %s", dir) : NULL;
 }

@@ -1,9 +1,9 @@
 /* `agentd journal` works on a copy of a state folder, for backup and restore. It prints {error} or a result.
- *   check DIR                            reads all of the journal
- *   keep DIR FILE                        adds to FILE what must outlast a restore
- *   restore DIR FILE AGENT DETAIL        puts that into a backup's journal, and audits the restore. FILE may
- * be empty. If DETAIL says "tokens_revoked", no user's token stays valid, and the result has those {users}.
- */
+ *   check DIR                       reads all of the journal
+ *   keep DIR FILE                   adds to FILE what must outlast a restore
+ *   restore DIR FILE AGENT DETAIL   puts FILE, unless that is "", into a backup's journal, and audits the
+ *                                   restore. Gives the {users} whom only the backup knows. If DETAIL says
+ *                                   "tokens_revoked", their tokens stop working. */
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -66,9 +66,12 @@ static Error *keep(const char *file) {
     return err;
 }
 
+#define ONLY_IN_BACKUP                                                                                       \
+    " WHERE body ->> 'credential' IS NOT NULL AND name NOT IN (SELECT name FROM kept.users)"
+
 static Error *restore(const char *file, const char *agent, const char *detail, json_t *result) {
     AUTO(json_t) facts = NULL;
-    AUTO(json_t) revoked = NULL;
+    AUTO(json_t) unknown = NULL;
     Error *err = json_parse(detail, strlen(detail), &facts) ?: attach(file) ?: database_run_script(
         "BEGIN; DELETE FROM sessions;"
         "INSERT INTO main.users SELECT * FROM kept.users WHERE true ON CONFLICT DO UPDATE SET body = excluded.body;"
@@ -76,14 +79,12 @@ static Error *restore(const char *file, const char *agent, const char *detail, j
         " ON CONFLICT DO UPDATE SET usd = max(usd, excluded.usd);"
         "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit WHERE id NOT IN (SELECT trace_id FROM runs);"
         "DELETE FROM schedules WHERE id IN (SELECT target FROM kept.audit WHERE action = 'schedule.cancel')");
+    err = err ?: run_statement(&unknown, "SELECT name FROM main.users" ONLY_IN_BACKUP, "");
     if (!err && jbool(facts, "tokens_revoked"))
-        err = run_statement(
-            &revoked,
-            "UPDATE main.users SET body = json_set(body, '$.credential', lower(hex(randomblob(16))))"
-            " WHERE body ->> 'credential' IS NOT NULL RETURNING name",
-            "");
+        err = database_run_script("UPDATE main.users SET body = json_set(body, '$.credential', "
+                                  "lower(hex(randomblob(16))))" ONLY_IN_BACKUP);
     json_t *users = json_array();
-    EACH_ITEM(revoked, row)
+    EACH_ITEM(unknown, row)
         json_array_append(users, jget(row, "name"));
     jset(result, "users", users);
     return err ?: run_statement(NULL, "INSERT INTO main.audit VALUES (?, 'user:admin', 'restore', ?, NULL, ?, 1)",

@@ -2,11 +2,12 @@
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
+#include "lib/spec/journal.h"
 #include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/terminal/output.h"
 
-/* An agent has a file of the first kind, or if its journal could not be read an empty one of the second. */
+/* Two kinds of file for each agent: what is kept, and an empty one if some of its past could not be read. */
 #define KEPT "db"
 #define UNREAD "unread"
 
@@ -36,10 +37,11 @@ static Error *collect_one(const Carryover *carryover, const json_t *pool, const 
     if (error_is(err, ERR_NOT_FOUND) && (had_kept || !jget(jget(pool, "agents"), agent)))
         return NULL;
     err = err ?: tarball_unpack(fd, PART_JOURNAL, copy.dir) ?: journal_copy_keep(&copy, kept);
-    if (!err)
-        unlink(unread);
-    else if (!had_kept)
+    if (err && !had_kept)
         unlink(kept);
+    AUTO(char) set_aside = path_join(copy.dir, JOURNAL_SET_ASIDE);
+    if (!err && access(set_aside, F_OK) == 0)
+        return file_write(unread, "", 0, 0600);
     if (!err || error_is(err, ERR_INTERRUPTED))
         return MOVE(err);
     output(stderr, YELLOW, "warning: nothing is kept of the present journal of %s: %s\n", agent,
@@ -57,11 +59,12 @@ Error *carryover_collect(const Carryover *carryover, const json_t *pool) {
 Error *carryover_apply(const Carryover *carryover, const char *agent, const JournalCopy *copy) {
     AUTO(char) kept = file_of(carryover, agent, KEPT);
     AUTO(char) unread = file_of(carryover, agent, UNREAD);
-    bool has_kept = access(kept, F_OK) == 0;
+    bool has_kept = access(kept, F_OK) == 0, revokes = access(unread, F_OK) == 0;
     AUTO(json_t) detail = json_pack("{s:O, s:O, s:b, s:b}", "swarm", jget(carryover->manifest, "swarm"),
                                     "as_of", jget(carryover->manifest, "created_at"), "accounts_kept",
-                                    has_kept, "tokens_revoked", access(unread, F_OK) == 0);
-    return journal_copy_restore(copy, has_kept ? kept : "", agent, detail, carryover->revoked);
+                                    has_kept, "tokens_revoked", revokes);
+    return journal_copy_restore(copy, has_kept ? kept : "", agent, detail,
+                                revokes ? carryover->revoked : carryover->unchanged);
 }
 
 Error *carryover_delete(const Carryover *carryover) {

@@ -8,7 +8,9 @@
 typedef struct {
     const char *swarm;
     const json_t *manifest;
-    json_t *revoked; /* the users whose tokens were, as a journal could not say which still held */
+    /* The users whom only the backup knows. They lose their tokens if a journal that was lost may have
+     * revoked them. */
+    json_t *unchanged, *revoked;
 } Carryover;
 
 /* Reads the journals of a swarm that is stopped. */

@@ -43,8 +43,8 @@ Error *journal_copy_keep(const JournalCopy *copy, const char *file) {
 }
 
 Error *journal_copy_restore(const JournalCopy *copy, const char *file, const char *agent,
-                            const json_t *detail, json_t *revoked) {
+                            const json_t *detail, json_t *users) {
     AUTO(char) text = json_compact(detail);
     return run_agentd((const char *[]){NULL, "journal", "restore", copy->dir, file, agent, text, NULL},
-                      revoked);
+                      users);
 }

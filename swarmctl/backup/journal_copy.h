@@ -15,6 +15,6 @@ void journal_copy_clear(JournalCopy *copy);
 /* These are the actions of agentd/store/offline.c. Damage is an error with the code JOURNAL_DAMAGED. */
 MUST_USE Error *journal_copy_check(const JournalCopy *copy);
 MUST_USE Error *journal_copy_keep(const JournalCopy *copy, const char *file);
-/* Appends to `revoked` the names of the users whose tokens it revokes. */
+/* Appends to `users` the names of those whom only the backup knows. */
 MUST_USE Error *journal_copy_restore(const JournalCopy *copy, const char *file, const char *agent,
-                                     const json_t *detail, json_t *revoked);
+                                     const json_t *detail, json_t *users);

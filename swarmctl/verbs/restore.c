@@ -79,10 +79,13 @@ static void say_accounts(const Carryover *carryover, bool replaced) {
                "revoked: "
                "%s\n  try: swarmctl user list, then swarmctl user token NAME for each who should have one\n",
                revoked);
-    else if (!replaced)
+    AUTO(char) unchanged = text_list(carryover->unchanged);
+    if (*unchanged)
         output_progress(
-            "Users are as in the backup: repeat any later revocation. The administrator's token and "
-            "generated webhook secrets are new.");
+            "These users have the tokens and rights of the backup, so repeat any later revocation: %s",
+            unchanged);
+    if (!replaced)
+        output_progress("The administrator's token and any generated webhook secrets are new.");
 }
 
 static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t **pool) {
@@ -91,13 +94,14 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t
     AUTO(PoolLock) lock = NULL;
     AUTO(json_t) present = NULL;
     AUTO(json_t) placements = NULL;
+    AUTO(json_t) unchanged = json_array();
     AUTO(json_t) revoked = json_array();
     bool has_state = false;
     Error *err = backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock)
                      ?: pool_read(jstr(*pool, "swarm"), &present);
     if (err)
         return err;
-    Carryover carryover = {jstr(*pool, "swarm"), manifest, revoked};
+    Carryover carryover = {jstr(*pool, "swarm"), manifest, unchanged, revoked};
     restore_options(*pool, present, manifest);
     err = read_placements(manifest, *pool, &placements);
     if (!err && storage->prepare)

@@ -95,12 +95,16 @@ def test_a_schedule_that_was_cancelled_stays_cancelled(swarm, model, archive):
     assert swarm.http.get("/triggers").json()["schedules"] == []
 
 
-def test_tokens_are_revoked_if_the_present_journal_cannot_say_which_hold(swarm, archive):
+@pytest.mark.parametrize("begun_anew", [False, True])
+def test_tokens_are_revoked_if_the_present_journal_cannot_say_which_hold(swarm, archive, begun_anew):
     swarm.up(SOLO)
     token = add_user(swarm, "bob")
     swarm.ctl("backup", archive)
     swarm.ctl("down")
     in_state_folder(swarm, "solo", ": > journal.db")
+    if begun_anew:
+        swarm.up()
+        swarm.ctl("restart", "--new-journal", "solo")
     assert "tokens are revoked: bob" in replace(swarm, archive).stderr
     assert me(swarm, token) is None
     assert me(swarm, swarm.ctl("user", "token", "bob").stdout.strip()) == ("user", ["solo"])
