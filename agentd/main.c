@@ -10,7 +10,6 @@
 #include "agentd/api/routes/chosen_model.h"
 #include "agentd/api/routes/spec.h"
 #include "agentd/api/routes/spec_file.h"
-#include "agentd/footprint.h"
 #include "agentd/front/prune.h"
 #include "agentd/model/model.h"
 #include "agentd/run/registry.h"
@@ -112,7 +111,6 @@ static Error *serve(const Launch *launch) {
                  jstr(jget(config_current()->settings, "model"), "label"));
         log_start_batching();
         schedules_follow_spec();
-        footprint_release_code();
         sd_notify(0, "READY=1");
         loop_run_until(&stopping);
     }

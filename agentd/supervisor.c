@@ -12,7 +12,6 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "agentd/footprint.h"
 #include "agentd/launch.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
@@ -234,7 +233,6 @@ static void supervise(Supervisor *self) {
     dup2(STDIN_FILENO, STDOUT_FILENO);
     dup2(STDIN_FILENO, STDERR_FILENO);
     open_log(self);
-    footprint_release_code();
     while (!self->stopping || any_running(self)) {
         struct pollfd watched[] = {{self->output[0], POLLIN, 0}, {self->signals, POLLIN, 0}};
         poll(watched, COUNT(watched), wait_ms);

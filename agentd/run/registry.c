@@ -1,8 +1,9 @@
 #include "agentd/run/registry.h"
 
+#include <malloc.h>
+
 #include <sodium.h>
 
-#include "agentd/footprint.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/clock.h"
 #include "agentd/run/helper.h"
@@ -68,8 +69,10 @@ void registry_deactivate(Run *run) {
 
 static void give_memory_back(void *unused) {
     timer_clear(&live.trim);
-    if (!json_object_size(live.by_trace.table))
-        footprint_release_heap();
+    if (!json_object_size(live.by_trace.table)) {
+        json_release_spares();
+        malloc_trim(0);
+    }
 }
 
 static void note_stored(const char *trace_id) {

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include "agentd/footprint.h"
 #include "agentd/launch.h"
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/covers.h"
@@ -181,7 +180,6 @@ void server_run(void) {
         door_open(DOOR_FD);
         finished = send(DOOR_FD, "", 1, MSG_NOSIGNAL) < 0; /* says that we are ready */
     }
-    footprint_release_code();
     loop_run_until(&finished);
     jobs_abort(error_new(ERR_UNAVAILABLE, "the tool host was stopped"));
     guards_check(jget(config, "guards"));
