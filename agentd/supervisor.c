@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 
 #include "agentd/launch.h"
+#include "lib/base/backoff.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
@@ -144,8 +145,8 @@ static void ended(Supervisor *self, Child *child, int status) {
     child->exit_status = signalled ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
     child->short_lives = brief ? MIN(child->short_lives + 1, 16) : 0;
     child->failed_starts = brief && child->exit_status == EXIT_FAILURE ? child->failed_starts + 1 : 0;
-    uint64_t delay_ms =
-        child->short_lives ? MIN(FIRST_DELAY_MS << (child->short_lives - 1), MAX_DELAY_MS) : 0;
+    static const Backoff backoff = {.first_ms = FIRST_DELAY_MS, .longest_ms = MAX_DELAY_MS};
+    uint64_t delay_ms = child->short_lives ? backoff_ms(&backoff, child->short_lives - 1) : 0;
     child->due_ms = self->stopping ? 0 : now + delay_ms;
     if (child->asked_to_stop)
         return;

@@ -1,7 +1,5 @@
 #include "agentd/model/ask.h"
 
-#include <sodium.h>
-
 #include "agentd/model/attempt.h"
 #include "agentd/model/compaction.h"
 #include "agentd/model/failure.h"
@@ -9,6 +7,7 @@
 #include "agentd/model/rate.h"
 #include "agentd/model/tokens.h"
 #include "agentd/model/window.h"
+#include "lib/base/backoff.h"
 
 enum {
     RETRIES = 3,
@@ -91,9 +90,9 @@ static int64_t retry_delay_ms(Ask *ask, const Error *err, int64_t asked_ms) {
     bool worth_it = failure == FAILURE_PASSING || (failure == FAILURE_RATE && !ask->asking->has_another);
     if (!worth_it || ask->retries >= retries || asked_ms > ASKED_WAIT_LIMIT_MS)
         return -1;
-    int64_t ms = MIN((int64_t)FIRST_DELAY_MS << MIN(ask->retries, 8), DELAY_LIMIT_MS);
-    ask->retries++;
-    return asked_ms >= 0 ? asked_ms : ms - randombytes_uniform((uint32_t)ms / 4);
+    static const Backoff backoff = {FIRST_DELAY_MS, DELAY_LIMIT_MS, .jitter_percent = 25};
+    int64_t ms = (int64_t)backoff_ms(&backoff, (unsigned)ask->retries++);
+    return asked_ms >= 0 ? asked_ms : ms;
 }
 
 static Error *with_remedy(const Ask *ask, Error *err, int64_t asked_ms) {

@@ -1,10 +1,9 @@
 #include "agentd/telemetry/otlp.h"
 
-#include <sodium.h>
-
 #include "agentd/telemetry/metrics.h"
 #include "agentd/telemetry/otlp_protobuf.h"
 #include "agentd/telemetry/otlp_spans.h"
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
 
@@ -49,8 +48,8 @@ static bool may_pass(const json_t *response) {
 
 static uint64_t retry_delay_ms(const json_t *response) {
     uint64_t asked = strtoull(jstr_or(jget(response, "headers"), "retry-after", ""), NULL, 10);
-    uint32_t backoff = MIN(FIRST_RETRY_MS << (exporter.attempts - 1), LAST_RETRY_MS);
-    return asked ? MIN(asked, 600) * 1000 : backoff / 2 + randombytes_uniform(backoff / 2);
+    static const Backoff backoff = {FIRST_RETRY_MS, LAST_RETRY_MS, .jitter_percent = 50};
+    return asked ? MIN(asked, 600) * 1000 : backoff_ms(&backoff, exporter.attempts - 1);
 }
 
 static void send_batch(void *unused);

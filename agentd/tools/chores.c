@@ -33,6 +33,6 @@ Op *chores_close_start(Op *op, Callback *last, void *user, Then then) {
     return chores->closing = op_new(&type, then);
 }
 
-uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms) {
+uint64_t chores_pause_ms(uint64_t last_ms, uint64_t worked_ms) {
     return !last_ms || worked_ms >= STEADY_MS ? FIRST_DELAY_MS : MIN(2 * last_ms, LONGEST_DELAY_MS);
 }

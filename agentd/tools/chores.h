@@ -10,4 +10,4 @@ Op *chores_new(void);
 Op *chores_close_start(Op *chores, Callback *last, void *user, Then then);
 
 /* The pause before the next try, given the last pause (0 at first) and how long the last try worked. */
-uint64_t backoff_ms(uint64_t last_ms, uint64_t worked_ms);
+uint64_t chores_pause_ms(uint64_t last_ms, uint64_t worked_ms);

@@ -74,7 +74,7 @@ static void index_arrived(Error *err, json_t *taken, void *self) {
     }
     toolset_fail(&skills->toolset, error_wrap(err, "read the skills of %s", next_site(skills)));
     log_warn(NULL, "%s", skills->toolset.failure->message);
-    skills->retry_ms = backoff_ms(skills->retry_ms, 0);
+    skills->retry_ms = chores_pause_ms(skills->retry_ms, 0);
     op_sleep(skills->retry_ms, (Then){skills->loading, read_next_site, skills});
 }
 

@@ -22,6 +22,14 @@ bool text_ends_with(const char *text, const char *suffix) {
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+bool words_have(const char *words, const char *word) {
+    size_t length = word ? strlen(word) : 0;
+    for (const char *at = words; length && at && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+            return true;
+    return false;
+}
+
 bool text_is_blank(const char *text) {
     return !text || !text[strspn(text, " \t\r\n\v\f")];
 }

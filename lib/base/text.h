@@ -12,6 +12,8 @@ bool text_is(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL if it does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether `word` is one of the space-separated `words`. */
+bool words_have(const char *words, const char *word);
 /* True for NULL, too. */
 bool text_is_blank(const char *text);
 /* The longest length of at most `limit` bytes that does not split a UTF-8 character. */

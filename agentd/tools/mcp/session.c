@@ -75,7 +75,7 @@ static void listening_ended(Error *err, json_t *result, void *user) {
     if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why))
         return;
     session->listen_delay_ms =
-        backoff_ms(session->listen_delay_ms, clock_monotonic_ms() - session->listening_since_ms);
+        chores_pause_ms(session->listen_delay_ms, clock_monotonic_ms() - session->listening_since_ms);
     session->listening = op_sleep(session->listen_delay_ms, THEN(session, listen_again));
 }
 

@@ -27,7 +27,7 @@ static void connection_ended(Error *err, json_t *result, void *user) {
         return;
     }
     uint64_t since_ms = keeper->ready_since_ms;
-    keeper->delay_ms = backoff_ms(keeper->delay_ms, since_ms ? clock_monotonic_ms() - since_ms : 0);
+    keeper->delay_ms = chores_pause_ms(keeper->delay_ms, since_ms ? clock_monotonic_ms() - since_ms : 0);
     keeper->ready_since_ms = 0;
     log_warn(NULL, "%s (next try within %s)", why->message, duration_text(keeper->delay_ms).text);
     if (!since_ms) {

@@ -27,7 +27,7 @@ static void fail(Openapi *api, Error *err) {
     if (!api->toolset.failure)
         log_warn(NULL, "%s", err->message);
     toolset_fail(&api->toolset, err);
-    api->retry_ms = backoff_ms(api->retry_ms, 0);
+    api->retry_ms = chores_pause_ms(api->retry_ms, 0);
     op_sleep(api->retry_ms, (Then){api->reading, read_document, api});
 }
 

@@ -61,8 +61,6 @@ extern const Field limit_keys[], builtin_tools[];
 const Field *field_find(const Field *rows, const char *key);
 /* The rows' keys. The caller owns the array. */
 json_t *field_names(const Field *rows);
-/* Whether `word` is one of the space-separated `words`. */
-bool words_have(const char *words, const char *word);
 
 /* The caller owns the results. */
 json_t *vocabulary_schema(void);

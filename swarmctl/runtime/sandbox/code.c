@@ -1,7 +1,6 @@
 /* Hooks judge the model's calls, and some servers hold secrets, so tools must not change the code of either.
  */
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/keys/vocabulary.h"
 #include "swarmctl/runtime/sandbox/parts.h"
 #include "swarmctl/runtime/sandbox/rules.h"
 

@@ -1,0 +1,12 @@
+#include "lib/base/backoff.h"
+
+#include <sodium.h>
+
+#include "lib/base/macros.h"
+
+enum { MOST_DOUBLINGS = 32 };
+
+uint64_t backoff_ms(const Backoff *backoff, unsigned earlier) {
+    uint64_t ms = MIN(backoff->first_ms << MIN(earlier, MOST_DOUBLINGS), backoff->longest_ms);
+    return ms - randombytes_uniform((uint32_t)(ms * backoff->jitter_percent / 100));
+}

@@ -1,0 +1,13 @@
+/* Pauses between tries, each twice as long as the one before. */
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+    uint64_t first_ms, longest_ms;
+    unsigned
+        jitter_percent; /* up to this much is taken off at random, so that waiters do not wake together */
+} Backoff;
+
+/* The pause that follows `earlier` pauses in a row. */
+uint64_t backoff_ms(const Backoff *backoff, unsigned earlier);
