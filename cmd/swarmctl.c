@@ -1,4 +1,4 @@
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/cli/main.h"
 
 int main(int argc, char **argv) {
     return swarmctl_main(argc, argv);

@@ -29,7 +29,7 @@ struct Route {
     bool front_only;
     bool raw_body;
     bool streams_body; /* it starts on the head alone, and the body has no limit: see lib/net/body_pipe.h */
-    bool is_door;      /* it also gets the requests for other agents, and relays them itself: see door.h */
+    bool is_adapter;   /* it also gets the requests for other agents, and relays them itself: see door.h */
     bool finds_run;    /* params[0] starts with a trace id: the front door relays to the agent that has it */
     /* Its result is the JSON reply and its error the error reply, unless it has replied through the exchange.
      * It is cancelled if the client goes. */

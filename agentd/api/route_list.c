@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "agentd/api/route.h"
-#include "agentd/launch.h"
+#include "agentd/launch/launch.h"
 
 static Error *list_routes(int argc, char **argv) {
     static const char *const names[] = {"assigned", "peer", "member", "admin", "user", "anyone"};

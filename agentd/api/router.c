@@ -3,9 +3,9 @@
 #include "agentd/api/audit.h"
 #include "agentd/api/validation.h"
 #include "agentd/front/browser.h"
-#include "agentd/front/holder.h"
 #include "agentd/front/members.h"
 #include "agentd/front/relay.h"
+#include "agentd/front/run_locator.h"
 #include "agentd/front/sessions.h"
 #include "agentd/front/users.h"
 #include "agentd/run/config.h"
@@ -176,7 +176,7 @@ static Error *read_body(Request *request) {
     Error *err = error_wrap(request_parse_body(request, &request->body), "the body");
     if (!err && !json_is_object(request->body))
         err = error_new(ERR_INVALID, "the body must be a JSON object");
-    if (!request->route->finds_run && !request->route->is_door)
+    if (!request->route->finds_run && !request->route->is_adapter)
         buf_clear(body);
     return err;
 }
@@ -197,7 +197,7 @@ static void reply_or_look_further(Error *err, json_t *result, void *user) {
                             !request->names_agent && request->caller.kind == ALLOW_USER &&
                             !op_stopped(exchange);
     if (may_be_elsewhere)
-        holder_relay_start(request, err, (Then){exchange, reply, request});
+        run_locator_relay_start(request, err, (Then){exchange, reply, request});
     else
         reply(err, result, request);
 }
@@ -206,7 +206,7 @@ static void handle(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     if (request->is_dropped)
         return;
-    bool is_relayed = request->other_agent && !request->route->is_door;
+    bool is_relayed = request->other_agent && !request->route->is_adapter;
     Error *err = NULL;
     if (!is_relayed)
         err = read_body(request) ?: request_validate(request);

@@ -107,10 +107,10 @@ static Error *check_fields(const Route *route, const json_t *body, const json_t 
 
 Error *request_validate(const Request *request) {
     const Route *route = request->route;
-    AUTO(json_t) pairs = route->is_door ? NULL : exchange_query_pairs(request->exchange);
+    AUTO(json_t) pairs = route->is_adapter ? NULL : exchange_query_pairs(request->exchange);
     /* A peer adds fields of its own, and may be of another version during an upgrade. */
     bool has_fields =
-        !route->is_door && request->caller.kind != ALLOW_PEER && json_object_size(request->body);
+        !route->is_adapter && request->caller.kind != ALLOW_PEER && json_object_size(request->body);
     if (!pairs && !has_fields)
         return NULL;
     const Accepted *accepted = accepted_by(route);

@@ -6,7 +6,7 @@
 #include "agentd/api/route.h"
 #include "agentd/front/members.h"
 #include "agentd/run/thread.h"
-#include "agentd/store/sweep.h"
+#include "agentd/store/pruning.h"
 #include "agentd/tasks/dispatch.h"
 #include "lib/base/json_schema.h"
 #include "lib/base/log.h"
@@ -17,16 +17,16 @@ enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
 typedef enum { SURVEY_WORK, REMOVE_TOPS, SURVEY_TOPS, REMOVE_REST, ERASE_AUDIT } Step;
 
 /* This agent's part of {step, before_ms, keep?}. */
-static Op *sweep_here(const json_t *order, Then then) {
+static Op *pruning_here(const json_t *order, Then then) {
     int64_t step = jint(order, "step"), before_ms = jint(order, "before_ms");
     if (step == ERASE_AUDIT) {
         audit_erase(before_ms);
         return op_return(NULL, json_integer(0), then);
     }
     if (step != REMOVE_TOPS && step != REMOVE_REST)
-        return sweep_survey_start(before_ms, step == SURVEY_TOPS, then);
+        return pruning_survey_start(before_ms, step == SURVEY_TOPS, then);
     thread_forget_all();
-    return sweep_start(before_ms, step == REMOVE_TOPS, jget(order, "keep"), then);
+    return pruning_start(before_ms, step == REMOVE_TOPS, jget(order, "keep"), then);
 }
 
 static Error *check_order(const json_t *order) {
@@ -36,13 +36,13 @@ static Error *check_order(const json_t *order) {
     return json_schema_check(schema, order);
 }
 
-static Op *sweep_route_start(Request *request, Then then) {
+static Op *pruning_route_start(Request *request, Then then) {
     Error *err = check_order(request->body);
-    return err ? op_return(err, NULL, then) : sweep_here(request->body, then);
+    return err ? op_return(err, NULL, then) : pruning_here(request->body, then);
 }
 
-static const Route sweep_route = {"POST", "/sweep", ALLOW_ADMIN, .start = sweep_route_start};
-TABLE_ROW(routes, sweep_route);
+static const Route pruning_route = {"POST", "/sweep", ALLOW_ADMIN, .start = pruning_route_start};
+TABLE_ROW(routes, pruning_route);
 
 typedef struct {
     Op op;
@@ -89,7 +89,7 @@ static void step_taken(Error *err, json_t *results, void *user) {
 static void take_step(Prune *prune, int64_t step) {
     jset(prune->order, "step", json_integer(step));
     Op *all = op_all(false, THEN(prune, step_taken));
-    sweep_here(prune->order, op_all_slot(all));
+    pruning_here(prune->order, op_all_slot(all));
     members_ask_start(&(HttpRequest){.url = "/sweep", .json = prune->order}, op_all_slot(all));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agentd/run/state.h"
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* Puts {message, schema?} to whoever watches the top run and waits, across restarts if the tool is run again.
  * Gives their answer, any JSON value; ERR_FORBIDDEN if they decline. */

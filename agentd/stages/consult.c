@@ -20,7 +20,8 @@ Op *consult_start(const Occasion *at, const char *purpose, const char *system, c
     consulting->conclude = conclude;
     const json_t *settings = at->run->settings;
     const json_t *model = jget(jget(settings, "other_models"), purpose) ?: jget(settings, "model");
-    aside_start(at->run, &(Aside){purpose, at->key, model, system, question}, THEN(consulting, answered));
+    side_call_start(at->run, &(SideCall){purpose, at->key, model, system, question},
+                    THEN(consulting, answered));
     return &consulting->op;
 }
 

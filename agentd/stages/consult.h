@@ -1,10 +1,10 @@
 /* What the stages that ask a model share. */
 #pragma once
 
-#include "agentd/run/aside.h"
+#include "agentd/run/side_call.h"
 #include "agentd/run/stage.h"
 
-/* Turns the model's answer, as aside_start() gives it, into the stage's outcome. */
+/* Turns the model's answer, as side_call_start() gives it, into the stage's outcome. */
 typedef json_t *Conclusion(const Occasion *at, const json_t *answer);
 
 /* Asks the model that the settings have for this purpose, or else the agent's own. */

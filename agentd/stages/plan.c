@@ -8,7 +8,7 @@ static size_t max_steps(const Occasion *at) {
 }
 
 static json_t *conclude(const Occasion *at, const json_t *answer) {
-    AUTO(json_t) plan = aside_object(answer);
+    AUTO(json_t) plan = side_call_object(answer);
     AUTO_BUF steps = {0};
     size_t count = 0;
     EACH_ITEM(jget(plan, "steps"), step) {
@@ -31,14 +31,14 @@ static Op *start(const Occasion *at, Then then) {
     AUTO_BUF system = {0};
     AUTO_BUF question = {0};
     buf_printf(&system, "%s\n\nYour tools:", jstr_or(jget(at->run->settings, "prompt"), "head", ""));
-    aside_add_tools(&system, at->run);
+    side_call_add_tools(&system, at->run);
     buf_printf(
         &system,
         "\n\nDo not act yet. Write a plan of at most %zu steps for the request, as JSON alone:\n"
         "{\"goal\": \"…\", \"steps\": [{\"id\": 1, \"description\": \"…\", \"tool\": \"a tool's name, or "
         "null\"}]}",
         max_steps(at));
-    aside_add_request(&question, at->run);
+    side_call_add_request(&question, at->run);
     return consult_start(at, "plan", system.data, buf_text(&question), conclude, then);
 }
 

@@ -65,7 +65,7 @@ static Op *choose_start(const Occasion *at, Then then) {
         const char *name = json_string_value(item);
         buf_printf(&system, "\n- %s: %s", name, jstr_or(jget(at->run->settings, "routing"), name, ""));
     }
-    aside_add_request(&question, at->run);
+    side_call_add_request(&question, at->run);
     return consult_start(at, "routing", system.data, buf_text(&question), conclude, then);
 }
 
@@ -97,7 +97,7 @@ static Op *pass_on_start(const Occasion *at, Then then) {
     static const OpType type = {.size = sizeof(Passing)};
     Run *run = at->run;
     AUTO_BUF earlier = {0};
-    aside_add_earlier(&earlier, run);
+    side_call_add_earlier(&earlier, run);
     AUTO(json_t) context =
         earlier.length ? json_textf("Earlier in the conversation:\n%s", earlier.data) : NULL;
     Handoff handoff = {.key = "routed",

@@ -29,9 +29,9 @@ static Op *start(const Occasion *at, Then then) {
     AUTO_BUF question = {0};
     buf_printf(&system,
                "%s\n\nThe tools that you will have:", jstr_or(jget(at->run->settings, "prompt"), "head", ""));
-    aside_add_tools(&system, at->run);
+    side_call_add_tools(&system, at->run);
     buf_printf(&system, "\n\n%s", text_is_blank(prompt) ? stock_prompt : prompt);
-    aside_add_request(&question, at->run);
+    side_call_add_request(&question, at->run);
     return consult_start(at, "thinking", system.data, buf_text(&question), conclude, then);
 }
 

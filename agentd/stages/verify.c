@@ -41,7 +41,7 @@ static void add_consequence(const Occasion *at, bool is_judged, const char *reas
 }
 
 static json_t *conclude(const Occasion *at, const json_t *answer) {
-    AUTO(json_t) verdict = jget(answer, "fault") ? NULL : aside_object(answer);
+    AUTO(json_t) verdict = jget(answer, "fault") ? NULL : side_call_object(answer);
     const char *tool = jstr(at->facts, "tool"), *reason = jstr_or(verdict, "reason", "no reason was given");
     bool passed = jbool(verdict, "ok") || jstr_is(verdict, "ok", "true");
     bool rejected = json_is_false(jget(verdict, "ok")) || jstr_is(verdict, "ok", "false");
@@ -64,15 +64,15 @@ static Op *start(const Occasion *at, Then then) {
     AUTO(char) arguments = json_compact(jget(at->facts, "arguments"));
     AUTO_BUF question = {0};
     buf_puts(&question, "The request:\n");
-    aside_add_shortened(&question, jstr_or(at->run->state.accepted, "message", ""), PART_BYTES);
+    side_call_add_shortened(&question, jstr_or(at->run->state.accepted, "message", ""), PART_BYTES);
     if (jget(plan, "note")) {
         buf_puts(&question, "\n\nThe plan:\n");
-        aside_add_shortened(&question, jstr(plan, "summary"), PART_BYTES);
+        side_call_add_shortened(&question, jstr(plan, "summary"), PART_BYTES);
     }
     buf_printf(&question, "\n\nThe call: %s ", jstr(at->facts, "tool"));
-    aside_add_shortened(&question, arguments, PART_BYTES);
+    side_call_add_shortened(&question, arguments, PART_BYTES);
     buf_puts(&question, "\n\nIts result:\n");
-    aside_add_shortened(&question, jstr(at->facts, "text"), PART_BYTES);
+    side_call_add_shortened(&question, jstr(at->facts, "text"), PART_BYTES);
     return consult_start(at, "verify", system_prompt, question.data, conclude, then);
 }
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "agentd/launch.h"
+#include "agentd/launch/launch.h"
 #include "agentd/store/database.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "agentd/tasks/sheet.h"
+#include "agentd/tasks/task_state.h"
 #include "lib/net/http_server.h"
 
 extern SheetKind dispatches;

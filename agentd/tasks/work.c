@@ -4,7 +4,7 @@
 #include "agentd/store/journal.h"
 #include "agentd/tasks/folder.h"
 #include "agentd/tasks/log.h"
-#include "agentd/tasks/sheet.h"
+#include "agentd/tasks/task_state.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 

@@ -1,8 +1,8 @@
 #include "agentd/toolbox/choice.h"
 
 #include "agentd/toolbox/glob.h"
+#include "agentd/toolbox/known_arguments.h"
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/known_arguments.h"
 #include "lib/base/json_schema.h"
 #include "lib/spec/secret_files.h"
 

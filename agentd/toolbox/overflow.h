@@ -1,7 +1,7 @@
 /* Results past the size limit. The whole text is saved where the model can read on. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* The most bytes of one result. */
 size_t overflow_limit(const json_t *spec);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agentd/toolbox/permissions.h"
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 enum { ROSTER_LIMIT = 128 }; /* tools that a model is offered at once */
 

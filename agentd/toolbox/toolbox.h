@@ -1,7 +1,7 @@
 /* All of an agent's tools, as a run sees them: names, arguments, permissions and the size of results. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 typedef struct Toolbox Toolbox;
 

@@ -1,7 +1,7 @@
 /* TOON: JSON's data in fewer tokens, with uniform lists as tables. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* Whether one of `patterns` (regular expressions with commas between them, or NULL) finds the tool's name. */
 bool toon_is_wanted(const char *patterns, const ToolCall *call);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agentd/launch.h"
+#include "agentd/launch/launch.h"
 
 /* The daemon's first act, before the loop, any thread or the spec: starts the tool host as the tool user, if
  * there is to be one, then drops to the daemon's own user. Opens `launch->record_path`, if any, for appending

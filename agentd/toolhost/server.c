@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sysexits.h>
 
-#include "agentd/launch.h"
+#include "agentd/launch/launch.h"
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/covers.h"
 #include "agentd/toolhost/guards.h"

@@ -1,7 +1,7 @@
 /* What the delegation toolsets share. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* The schema of an `agent` argument: the names under `list` in the toolset's config, with what each is for.
  * The caller owns it. */

@@ -1,9 +1,9 @@
 /* Skills that are read on demand: local ones from the agent's copy in the tool host, others from their site.
  */
+#include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/chores.h"
 #include "agentd/tools/files/text_file.h"
-#include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"

@@ -3,7 +3,7 @@
 #include "agentd/run/child.h"
 #include "agentd/run/helper.h"
 #include "agentd/run/turn.h"
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 #include "lib/base/embed.h"
 
 EMBED(sub_agent_definitions, "agentd/tools/sub_agent.json");

@@ -1,12 +1,12 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
  * workspace. All but the last two functions run inside the tool host. */
+#include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
 #include "agentd/tools/files/text_file.h"
-#include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"

@@ -1,4 +1,4 @@
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 #include "lib/base/embed.h"
 
 EMBED(think_definitions, "agentd/tools/think.json");

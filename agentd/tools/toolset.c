@@ -1,5 +1,5 @@
 /* What toolsets share. toolset_offer() and toolset_fail() are the toolbox's. */
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 #include "agentd/run/run.h"
 #include "lib/base/file.h"

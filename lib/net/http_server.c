@@ -4,8 +4,8 @@
 #include <sys/resource.h>
 
 #include "lib/net/exchange.h"
-#include "lib/net/strangers.h"
 #include "lib/net/tls_identity.h"
+#include "lib/net/unauthenticated.h"
 
 enum { IDLE_TIMEOUT_S = 120, CONNECTION_MEMORY = 16 * 1024 };
 enum { MAX_STRANGERS = 4096, STRANGERS_FULL_BODIES = 2 };

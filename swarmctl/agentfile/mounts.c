@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "swarmctl/agentfile/loader.h"
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 /* Whether there is a Docker Agent toolset that its author expects to work on the current folder. */
 static bool works_on_folder(const json_t *toolsets) {

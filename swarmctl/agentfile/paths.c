@@ -1,8 +1,8 @@
 /* The paths that a file names. */
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/loader.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
-#include "swarmctl/swarm/pool.h"
+#include "swarmctl/home/home.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 char *path_resolve(const char *base, const char *path) {
     bool at_home = getenv("HOME") && (text_is(path, "~") || text_after(path, "~/"));
@@ -36,6 +36,6 @@ bool path_is_planted(const Loader *loader, const char *path, const char *real) {
     }
     bool in_project = path_is_within(path, loader->workdir) || path_is_within(path, loader->dir);
     bool leaves = !path_is_within(real, loader->workdir) && !path_is_within(real, loader->dir);
-    return in_project && !(pool_holds_file(path) && text_is(path, real)) &&
+    return in_project && !(home_holds_file(path) && text_is(path, real)) &&
            (leaves || sandbox_is_secret(real));
 }

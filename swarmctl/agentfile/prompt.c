@@ -6,7 +6,7 @@
 #include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/yaml/source.h"
-#include "swarmctl/swarm/pool.h"
+#include "swarmctl/home/home.h"
 
 static const size_t max_included_bytes = 4 * MIB;
 
@@ -120,7 +120,7 @@ static void add_skill(Loader *loader, Buf *skills, const json_t *source, json_t 
         return;
     }
     AUTO(char) path = path_resolve(loader->dir, written);
-    if (!path_is_within(path, loader->dir) && !pool_holds_file(path)) {
+    if (!path_is_within(path, loader->dir) && !home_holds_file(path)) {
         report_value(loader, PROBLEM_ERROR, source, "the skill \"%s\" is outside the agentfile's folder",
                      written);
         return;

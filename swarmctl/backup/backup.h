@@ -8,12 +8,12 @@
  * as in options.h, for a project in `folder`. It holds no spec, and none of the pool's secrets. */
 #pragma once
 
+#include "swarmctl/archive/tarball.h"
 #include "swarmctl/backup/carryover.h"
-#include "swarmctl/backup/tarball.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/runtime/storage.h"
 
-#define BACKUP_MANIFEST "backup.json"
 #define BACKUP_DIGEST "digest"
 enum { BACKUP_FORMAT = 1 };
 
@@ -21,8 +21,6 @@ enum { BACKUP_FORMAT = 1 };
  * not at all. */
 MUST_USE Error *backup_write(json_t *pool, const char *path);
 
-/* Whether the file begins as a backup does. */
-bool backup_is_at(const char *path);
 /* Reads the whole file and checks it. The caller owns the manifest. */
 MUST_USE Error *backup_verify(int fd, json_t **manifest);
 /* Unpacks each journal of a verified backup in the folder `scratch`, and checks it. The error names all that

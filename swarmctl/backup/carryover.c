@@ -3,8 +3,8 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "lib/spec/journal.h"
-#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
 /* Two kinds of file for each agent: what is kept, and an empty one if some of its past could not be read. */

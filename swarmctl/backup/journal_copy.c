@@ -2,6 +2,7 @@
 
 #include "lib/base/capture.h"
 #include "lib/base/file.h"
+#include "swarmctl/home/programs.h"
 #include "swarmctl/runtime/runtime.h"
 
 Error *journal_copy_begin(JournalCopy *copy, const char *parent) {
@@ -24,7 +25,7 @@ static Error *run_agentd(const char **argv, json_t *users) {
     AUTO(char) agentd = NULL;
     AUTO_BUF printed = {0};
     AUTO(json_t) result = NULL;
-    Error *err = runtime_agentd_path(&agentd);
+    Error *err = programs_find_agentd(&agentd);
     argv[0] = agentd;
     err = err ?: capture_output((char *const *)argv, environ, "", &printed)
               ?: json_parse(buf_text(&printed), printed.length, &result);

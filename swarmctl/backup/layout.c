@@ -1,5 +1,6 @@
 #include "lib/net/url.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/swarm/pool.h"
 
 Error *backup_storage(const char *name, const Storage **storage) {
@@ -11,12 +12,12 @@ Error *backup_storage(const char *name, const Storage **storage) {
 }
 
 static Error *save_files(const Stored *stored, int fd) {
-    AUTO(char) folder = pool_files_folder(jstr(stored->pool, "swarm"));
+    AUTO(char) folder = home_files_folder(jstr(stored->pool, "swarm"));
     return tarball_pack(folder, stored->part, fd);
 }
 
 static Error *load_files(const Stored *stored, int fd) {
-    AUTO(char) folder = pool_files_folder(jstr(stored->pool, "swarm"));
+    AUTO(char) folder = home_files_folder(jstr(stored->pool, "swarm"));
     return tarball_unpack(fd, stored->part, folder);
 }
 

@@ -2,8 +2,8 @@
 
 #include "lib/base/file.h"
 #include "lib/spec/journal.h"
-#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
 static const size_t max_text_bytes = 64 * MIB;
@@ -195,12 +195,4 @@ Error *backup_unpack(int fd, const json_t *pool, const json_t *placements, const
     Error *err = backup_storage(jstr(pool, "runtime"), &reading.storage) ?: read_all(&reading, fd);
     json_decref(reading.manifest);
     return err;
-}
-
-bool backup_is_at(const char *path) {
-    AUTO_FD fd = open(path, O_RDONLY | O_CLOEXEC);
-    AUTO(Tarball) in = NULL;
-    TarEntry *first = NULL;
-    AUTO(Error) err = tarball_open(fd, &in) ?: tarball_next(in, &first);
-    return !err && first && text_is(archive_entry_pathname(first), BACKUP_MANIFEST);
 }

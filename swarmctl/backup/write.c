@@ -6,7 +6,8 @@
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/options.h"
 #include "swarmctl/backup/snapshot.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/home/home.h"
+#include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 
 typedef struct {
@@ -34,7 +35,7 @@ static Error *add_manifest(Backup *backup) {
         json_pack("{s:i, s:s, s:s, s:O, s:O, s:O*, s:O}", "format", BACKUP_FORMAT, "version", VERSION,
                   "created_at", time_text(clock_unix_ms()).text, "swarm", jget(pool, "swarm"), "runtime",
                   jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
-    AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
+    AUTO(char) files = home_files_folder(jstr(pool, "swarm"));
     jset(manifest, "files", json_text(files));
     jset(manifest, "options", backup_options(pool));
     jset(manifest, "folder", json_share(jget(pool, "folder")));

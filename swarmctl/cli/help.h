@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 
 /* The verb's own flags, then those of every verb; NULL past the last. */
 const Flag *verb_flag(const Verb *verb, size_t index);

@@ -3,7 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "lib/spec/command.h"
-#include "swarmctl/agentfile/env/env.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/line.h"
 #include "swarmctl/terminal/output.h"
 

@@ -5,6 +5,7 @@
 #include "lib/base/zipfile.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/package/package.h"
 #include "swarmctl/swarm/pool.h"
 
@@ -74,7 +75,7 @@ Error *package_open(const char *path, const char *swarm, json_t **out) {
     AUTO(char) dir = NULL;
     AUTO(char) top = NULL;
     AUTO(json_t) manifest = NULL;
-    Error *err = pool_file_path(swarm, id_new().text, &dir) ?: unpack(path, dir) ?: find_top(dir, &top);
+    Error *err = home_file_path(swarm, id_new().text, &dir) ?: unpack(path, dir) ?: find_top(dir, &top);
     AUTO(char) file = err ? NULL : path_join(top, PACKAGE_MANIFEST);
     err = err ?: yaml_file_load(file, &manifest) ?: check_format(manifest) ?: check_bounds(manifest);
     if (err) {

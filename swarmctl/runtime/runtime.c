@@ -9,23 +9,6 @@
 
 enum { MAX_PORT_MOVES = 1000 };
 
-Error *runtime_agentd_path(char **path) {
-    static const char *const places[] = {"agentd", "../libexec/swarmctl/agentd", "../sbin/agentd"};
-    char self[PATH_MAX] = ""; /* not realpath(), which fails once an upgrade has replaced the file */
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return error_errno("find swarmctl's own folder");
-    AUTO(char) dir = path_parent(self);
-    for (size_t i = 0; i < COUNT(places); i++) {
-        AUTO(char) place = path_join(dir, places[i]);
-        if (access(place, X_OK) == 0) {
-            *path = MOVE(place);
-            return NULL;
-        }
-    }
-    return error_remedy(error_new(ERR_NOT_FOUND, "there is no agentd beside swarmctl, in %s", dir),
-                        "keep the two programs in one folder");
-}
-
 Error *runtime_find(const char *name, const Runtime **out) {
     AUTO(json_t) names = json_array();
     EACH_ROW(Runtime, runtimes, runtime) {
@@ -101,22 +84,6 @@ json_t *runtime_url(const char *host, int port) {
     if (!host || text_is(host, "127.0.0.1"))
         return json_textf("http://127.0.0.1:%d", port);
     return json_textf("https://%s:%d", text_is(host, "0.0.0.0") ? "127.0.0.1" : host, port);
-}
-
-json_t *runtime_proxies(bool shares_loopback) {
-    static const char *const names[] = {"http_proxy", "https_proxy", "no_proxy",
-                                        "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"};
-    json_t *variables = json_object();
-    for (size_t i = 0; i < COUNT(names); i++) {
-        const char *value = getenv(names[i]);
-        if (!value)
-            continue;
-        const char *scheme_end = strstr(value, "://"); /* it may have none, or one that no URL parser knows */
-        AUTO(char) url = xformat("http://%s", scheme_end ? scheme_end + strlen("://") : value);
-        if (shares_loopback || !strcasecmp(names[i], "no_proxy") || !url_loopback_port(url))
-            jset(variables, names[i], json_text(value));
-    }
-    return variables;
 }
 
 json_t *runtime_check(const char *check, const Error *err, const char *detail) {

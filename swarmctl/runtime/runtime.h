@@ -58,8 +58,6 @@ typedef struct {
 } Runtime;
 DECLARE_TABLE(Runtime, runtimes);
 
-/* The agentd that goes with this swarmctl. The caller frees the path. */
-MUST_USE Error *runtime_agentd_path(char **path);
 /* ERR_INVALID, with the names there are, for an unknown one. */
 MUST_USE Error *runtime_find(const char *name, const Runtime **out);
 /* Listens on `*port` of `host` (NULL: 127.0.0.1) and sets it to the port taken: any for 0, and with
@@ -72,8 +70,5 @@ MUST_USE Error *runtime_port_taken(int port);
 /* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller owns
  * it. */
 json_t *runtime_url(const char *host, int port);
-/* The user's proxy variables, for programs that do or do not share this machine's loopback. The caller owns
- * the object. */
-json_t *runtime_proxies(bool shares_loopback);
 /* A row of check_start's result, which says `detail` unless there is an `err`. The caller owns it. */
 json_t *runtime_check(const char *check, const Error *err, const char *detail);

@@ -2,7 +2,7 @@
  * that a plain `up` cannot drop an environment's rules or move the front door. */
 #pragma once
 
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 
 #define TRUST_FLAG                                                                                           \
     { "trust", 0, NULL, "Trust the file with the variables, folders and addresses that it asks for", false }

@@ -5,7 +5,7 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/mcp/docker_run.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env/env.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
 enum { LOCK_POLL_MS = 20, LOCK_WAIT_MS = 60000 };
@@ -96,29 +96,9 @@ Error *pool_write(const json_t *pool) {
     return err || json_equal(saved, pool) ? err : file_write_json(path, pool, 0600);
 }
 
-char *pool_files_folder(const char *swarm) {
-    AUTO(char) home = agentfile_home();
-    AUTO(char) real = realpath(home, NULL);
-    return xformat("%s/files%s%s", real ?: home, swarm ? "/" : "", swarm ?: "");
-}
-
 Error *pool_delete(const char *swarm) {
-    AUTO(char) files = pool_files_folder(swarm);
+    AUTO(char) files = home_files_folder(swarm);
     return dir_remove(files) ?: delete_from(swarm, true) ?: delete_from(swarm, false);
-}
-
-Error *pool_file_path(const char *swarm, const char *name, char **path) {
-    AUTO(char) home = agentfile_home();
-    Error *err = dir_create(home, 0700);
-    AUTO(char) folder = pool_files_folder(swarm);
-    if (!(err = err ?: dir_create(folder, 0700)))
-        *path = path_join(folder, name);
-    return err;
-}
-
-bool pool_holds_file(const char *path) {
-    AUTO(char) folder = pool_files_folder(NULL);
-    return path_is_within(path, folder);
 }
 
 char *pool_describe_changes(const json_t *changes) {

@@ -24,15 +24,6 @@ MUST_USE Error *pool_delete(const char *swarm);
 /* A pool's `changes` in words; empty if there are none. The caller frees the text. */
 MUST_USE char *pool_describe_changes(const json_t *changes);
 
-/* A place named `name` among the swarm's own files, which go with its pool: copies of Skills, and imported
- * packages. The caller frees the path. */
-MUST_USE Error *pool_file_path(const char *swarm, const char *name, char **path);
-/* Whether a path that has no links is among any swarm's own files. */
-bool pool_holds_file(const char *path);
-
-/* The folder that holds all of a swarm's files. The caller frees it. */
-MUST_USE char *pool_files_folder(const char *swarm);
-
 /* Held by whatever changes a swarm. */
 typedef struct PoolLock PoolLock;
 /* Waits a while for another holder. */

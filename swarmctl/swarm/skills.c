@@ -10,7 +10,8 @@
 #include "lib/spec/task.h"
 #include "swarmctl/agentfile/skill_search.h"
 #include "swarmctl/agentfile/yaml/source.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/home/home.h"
+#include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"
 
@@ -19,7 +20,7 @@
 enum { FILE_LIMIT = 256 * MIB };
 
 static bool is_left_out(const json_t *model, const char *name, const char *path) {
-    bool in_package = pool_holds_file(path); /* which lies among what tools are otherwise kept from */
+    bool in_package = home_holds_file(path); /* which lies among what tools are otherwise kept from */
     return strstr(name, "/.git/") || strstr(name, "/__pycache__/") ||
            json_array_has(jget(model, "env_files"), path) || (!in_package && sandbox_is_secret(path));
 }
@@ -124,11 +125,11 @@ Error *skills_copy(const char *swarm, const json_t *model, json_t *agent, bool i
     write_listing(&listing, agent, files);
     buf_puts(&digests, listing.data);
     AUTO(char) name = xformat(COPY_PREFIX "%s", id_hash_text(digests.data).text);
-    AUTO(char) files_folder = pool_files_folder(swarm);
+    AUTO(char) files_folder = home_files_folder(swarm);
     AUTO(char) folder = path_join(files_folder, name);
     if (!err && !is_dry_run && access(folder, F_OK) < 0) {
         free(MOVE(folder));
-        err = pool_file_path(swarm, name, &folder) ?: write_copy(files, &listing, folder);
+        err = home_file_path(swarm, name, &folder) ?: write_copy(files, &listing, folder);
     }
     if (err)
         return error_wrap(err, "copy its Skills");
@@ -142,7 +143,7 @@ void skills_drop_unused(const char *swarm, const json_t *model) {
     AUTO(json_t) used = json_array();
     EACH_MEMBER(jget(model, "agents"), name, agent)
         json_array_append(used, jget(agent, "skills_copy"));
-    AUTO(char) folder = pool_files_folder(swarm);
+    AUTO(char) folder = home_files_folder(swarm);
     DIR *listing = opendir(folder);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
         AUTO(char) path = path_join(folder, entry->d_name);

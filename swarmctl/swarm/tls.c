@@ -8,7 +8,7 @@
 #include "lib/base/id.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
-#include "swarmctl/swarm/certificate.h"
+#include "swarmctl/runtime/certificate.h"
 
 const char *tls_authority(const json_t *pool) {
     return jstr(jget(jget(pool, "tls"), "authority"), "certificate");

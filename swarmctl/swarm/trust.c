@@ -2,7 +2,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
-#include "swarmctl/agentfile/env/env.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/line.h"
 #include "swarmctl/terminal/output.h"
 

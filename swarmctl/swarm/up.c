@@ -4,7 +4,7 @@
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/env/env.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/swarm/apply.h"
 #include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/names.h"

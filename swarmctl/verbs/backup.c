@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "lib/base/file.h"
-#include "swarmctl/agentfile/env/env.h"
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"
@@ -27,8 +27,8 @@ static Error *choose_path(const char *given, const char *swarm, char **out) {
         *out = path_join(path, name);
         return NULL;
     }
-    if (text_is(given, "-") ||
-        (exists && (!S_ISREG(found.st_mode) || (found.st_size && !backup_is_at(path)))))
+    if (text_is(given, "-") || (exists && (!S_ISREG(found.st_mode) ||
+                                           (found.st_size && !tarball_starts_with(path, BACKUP_MANIFEST)))))
         return error_remedy(error_new(ERR_INVALID, "%s is not a backup, so it is not written over", given),
                             "name a new file, or a folder");
     *out = MOVE(path);

@@ -4,8 +4,8 @@
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
-#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/client/client.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
 /* In its own session, so that the browser outlives the terminal. */

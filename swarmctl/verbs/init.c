@@ -6,7 +6,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/keys/values.h"
 #include "swarmctl/agentfile/models/providers.h"
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 #include "swarmctl/terminal/output.h"
 
 EMBED(starter_agentfile, "swarmctl/verbs/init_agentfile.yaml");

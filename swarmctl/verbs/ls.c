@@ -1,4 +1,4 @@
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"

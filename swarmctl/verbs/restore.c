@@ -2,9 +2,9 @@
 
 #include "lib/spec/journal.h"
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/env/env.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/backup/options.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/swarm/down.h"
 #include "swarmctl/swarm/options.h"
 #include "swarmctl/swarm/swarm.h"
@@ -61,7 +61,7 @@ static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *p
     json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
                                            jget(pool, "runtime"), "agents", jget(manifest, "agents"),
                                            "changes", jget(manifest, "changes")));
-    AUTO(char) files = pool_files_folder(jstr(pool, "swarm"));
+    AUTO(char) files = home_files_folder(jstr(pool, "swarm"));
     move_paths(jget(pool, "agents"), jstr(manifest, "files"), files);
     move_paths(jget(pool, "changes"), jstr(manifest, "files"), files);
     Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "swarmctl/agentfile/keys/vocabulary.h"
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 
 static Error *run_schema(const json_t *args) {
     bool markdown = jbool(args, "markdown");

@@ -1,5 +1,5 @@
 #include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/cli/verb.h"
+#include "swarmctl/args/verb.h"
 #include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
 

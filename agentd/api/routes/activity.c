@@ -23,7 +23,7 @@ typedef struct {
     Feed *feed;
     const char *agent;
     bool is_down;
-} Tributary;
+} ActivitySource;
 
 /* Takes `line`. */
 static void offer(Feed *feed, const char *agent, json_t *line) {
@@ -32,7 +32,7 @@ static void offer(Feed *feed, const char *agent, json_t *line) {
 }
 
 static Error *line_arrived(const SseEvent *event, void *user) {
-    Tributary *tributary = user;
+    ActivitySource *tributary = user;
     json_t *line = NULL;
     Error *err = json_parse(event->data, event->length, &line);
     tributary->is_down = false;
@@ -43,7 +43,7 @@ static Error *line_arrived(const SseEvent *event, void *user) {
 static void connect_to_member(Error *err, json_t *nothing, void *user);
 
 static void stream_ended(Error *err, json_t *reply, void *user) {
-    Tributary *tributary = user;
+    ActivitySource *tributary = user;
     error_free(err);
     json_decref(reply);
     if (op_stopped(&tributary->op))
@@ -56,7 +56,7 @@ static void stream_ended(Error *err, json_t *reply, void *user) {
 }
 
 static void connect_to_member(Error *err, json_t *nothing, void *user) {
-    Tributary *tributary = user;
+    ActivitySource *tributary = user;
     error_free(err);
     if (op_stopped(&tributary->op))
         return;
@@ -68,11 +68,11 @@ static void connect_to_member(Error *err, json_t *nothing, void *user) {
 }
 
 static void follow_members(Feed *feed) {
-    static const OpType type = {.size = sizeof(Tributary)};
+    static const OpType type = {.size = sizeof(ActivitySource)};
     EACH_MEMBER(feed->members, name, member) {
         if (!caller_may_use(&feed->request->caller, name))
             continue;
-        Tributary *tributary = op_new(&type, (Then){.parent = &feed->op});
+        ActivitySource *tributary = op_new(&type, (Then){.parent = &feed->op});
         tributary->feed = feed;
         tributary->agent = name;
         connect_to_member(NULL, NULL, tributary);

@@ -2,11 +2,11 @@
 #include <fnmatch.h>
 
 #include "agentd/toolbox/overflow.h"
+#include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
 #include "agentd/tools/shell/run.h"
-#include "agentd/tools/toolset.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/redact.h"

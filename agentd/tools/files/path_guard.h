@@ -2,7 +2,7 @@
  * them, through a link, a search or a language server, by the same rules. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* In the daemon: adds the call's folder and path rules to a host method's `params`. */
 void path_guard_add_params(json_t *params, const ToolCall *call);

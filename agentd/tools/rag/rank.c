@@ -1,6 +1,6 @@
 #include "agentd/tools/rag/rank.h"
 
-#include "agentd/run/aside.h"
+#include "agentd/run/side_call.h"
 
 enum { DEFAULT_RRF_K = 60, PASSAGE_BYTES = 6000 };
 static const double default_threshold = 0.5;
@@ -62,7 +62,7 @@ typedef struct {
 
 static void scored(Error *err, json_t *taken_answer, void *self) {
     AUTO(json_t) answer = taken_answer;
-    AUTO(json_t) verdict = aside_object(answer);
+    AUTO(json_t) verdict = side_call_object(answer);
     AUTO(json_t) hits = json_array();
     Reranking *reranking = self;
     const json_t *stated = jget(reranking->settings, "threshold");
@@ -95,14 +95,14 @@ Op *rank_again_start(const ToolCall *call, const json_t *hits, Then then) {
         json_array_append_new(reranking->judged, json_copy(hit));
         buf_printf(&question, "\nPassage %zu, from %s (changed %s):\n", i + 1, jstr(hit, "path"),
                    jstr_or(hit, "modified", ""));
-        aside_add_shortened(&question, jstr(hit, "text"), PASSAGE_BYTES);
+        side_call_add_shortened(&question, jstr(hit, "text"), PASSAGE_BYTES);
         buf_puts(&question, "\n");
     }
     AUTO(char) system = xformat("%s\n\n%s", reranking_prompt, jstr_or(settings, "criteria", ""));
     /* After a crash, the scores on record are used only for the same passages. */
     AUTO(char) key = xformat("%s %s", call->id, id_hash_text(question.data).text);
-    aside_start(call->run,
-                &(Aside){"rerank", key, jget(call->toolset->config, "reranker"), system, question.data},
-                THEN(reranking, scored));
+    side_call_start(
+        call->run, &(SideCall){"rerank", key, jget(call->toolset->config, "reranker"), system, question.data},
+        THEN(reranking, scored));
     return &reranking->op;
 }

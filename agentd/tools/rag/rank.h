@@ -1,7 +1,7 @@
 /* Puts hits (index.h) in order. `results` is a source's block of that name. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* Joins `lists`, which is [{type, hits}], into one. The caller owns it. */
 json_t *rank_fuse(const json_t *lists, const json_t *results);

@@ -1,8 +1,8 @@
 /* A toolset whose tools live in a server: keeps one connection to it, and starts it again with back-off. */
 #pragma once
 
+#include "agentd/toolbox/toolset.h"
 #include "agentd/tools/chores.h"
-#include "agentd/tools/toolset.h"
 
 typedef struct Keeper Keeper;
 /* Starts an Op that lasts as long as the connection, and fails with the reason that it ended. It calls

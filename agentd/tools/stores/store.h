@@ -1,7 +1,7 @@
 /* Numbered lists of items in a journal: this agent's or, for a shared store, the entry agent's. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* `request` is taken, and is one of
  *   {}                          gives every item, oldest first

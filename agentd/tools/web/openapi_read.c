@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <curl/curl.h>
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 #include "agentd/tools/web/document.h"
 #include "lib/base/file.h"
 

@@ -1,7 +1,7 @@
 /* One request for a tool, with its redirects, the address guard and robots.txt. */
 #pragma once
 
-#include "agentd/tools/toolset.h"
+#include "agentd/toolbox/toolset.h"
 
 /* All is copied by the start call. */
 typedef struct {

@@ -1,11 +1,11 @@
 #include "swarmctl/agentfile/env/env.h"
 
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/env/dotenv.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
 typedef enum { FILE_NAMED, FILE_PROJECT, FILE_HOME } FileRole;
@@ -26,16 +26,6 @@ struct Env {
 
 #define EACH_FILE(env, file)                                                                                 \
     for (const EnvFile *file = (env)->files; file < (env)->files + (env)->count; file++)
-
-char *agentfile_home(void) {
-    const char *chosen = getenv("AGENTFILE_HOME"), *home = getenv("HOME");
-    if (!text_is_blank(chosen)) {
-        AUTO(char) here = getcwd(NULL, 0);
-        return path_join(here ?: "/", chosen);
-    }
-    const struct passwd *user = text_is_blank(home) ? getpwuid(getuid()) : NULL;
-    return path_join(user ? user->pw_dir : home ?: "/", ".agentfile");
-}
 
 static Error *add_file(Env *env, const char *project, const char *dir, const char *name, FileRole role) {
     AUTO(char) path = path_join(dir, name);

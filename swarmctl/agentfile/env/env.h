@@ -31,6 +31,3 @@ json_t *env_files(const Env *env);
 /* Whether `path` belongs to the folder `project`; neither has links. The home folder and all that is in it
  * stay the user's when an agentfile is saved there. */
 bool project_holds(const char *project, const char *path);
-
-/* AGENTFILE_HOME, or ~/.agentfile. The caller frees it. */
-MUST_USE char *agentfile_home(void);

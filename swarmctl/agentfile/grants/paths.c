@@ -1,8 +1,8 @@
 /* The files and folders outside the project that a file reads, or gives to its tools. */
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/grants/grants.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
-#include "swarmctl/swarm/pool.h"
+#include "swarmctl/home/home.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 void grants_add_path(Loader *loader, const char *path, Access access) {
     AUTO(char) real = path_real(path);
@@ -10,7 +10,7 @@ void grants_add_path(Loader *loader, const char *path, Access access) {
     AUTO(char) workdir = path_real(loader->workdir);
     bool is_inside =
         project_holds(project, real) || (path_is_within(project, workdir) && project_holds(workdir, real));
-    if (is_inside || pool_holds_file(real))
+    if (is_inside || home_holds_file(real))
         return;
     if (access == ACCESS_WRITE)
         grants_add(loader, "path", real, "write", "reads and writes %s", real);

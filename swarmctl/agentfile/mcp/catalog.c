@@ -8,6 +8,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/env/expand.h"
 #include "swarmctl/agentfile/mcp/catalog_entry.h"
+#include "swarmctl/home/home.h"
 
 EMBED(built_in_catalog, "swarmctl/agentfile/mcp/catalog.json");
 EMBED(uvx_script, "swarmctl/agentfile/mcp/uvx.txt");

@@ -6,8 +6,8 @@
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/names.h"
 
 enum { MAX_SECRET_BYTES = 511999, ANY_PORT_FROM = 20000, ANY_PORT_COUNT = 10000 };
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/storage.h"
 
 static Op *ask_nodes(Job *job) {

@@ -6,7 +6,7 @@
  * Preparing gives each shape and sidecar an `image` that every node can get. */
 #pragma once
 
-#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/runtime.h"
 
 #define TOOL_USER "1000:1000"

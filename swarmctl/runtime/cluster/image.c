@@ -1,15 +1,15 @@
 /* A service takes no upload, so all that a container needs is in its image: agentd, the agent's Skills, and
  * the folders from which new volumes take their owners. */
-#include "swarmctl/runtime/docker/image.h"
+#include "swarmctl/runtime/engine/image.h"
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "lib/base/zipfile.h"
 #include "lib/spec/task.h"
+#include "swarmctl/archive/tar.h"
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
 
 static Op *get_own(Job *job) {
     return image_own_start(NEXT(job));

@@ -1,8 +1,8 @@
 /* What exists, according to the manager. */
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/log_frames.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/log_frames.h"
+#include "swarmctl/runtime/engine/names.h"
 
 enum { SERVICES, HOMES };
 

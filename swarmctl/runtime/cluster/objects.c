@@ -3,8 +3,8 @@
 
 #include "lib/base/id.h"
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/runtime/engine/names.h"
 
 Op *cluster_service_start(const json_t *service, Then then) {
     AUTO(json_t) headers =

@@ -2,10 +2,10 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/task.h"
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static json_t *skills_of(const json_t *tools) {
     EACH_ITEM(jget(tools, "mounts"), mount)

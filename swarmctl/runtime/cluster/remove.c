@@ -1,8 +1,8 @@
 /* Restarting and removing. All is found by label, so neither the agentfile nor the pool is needed. */
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/names.h"
 
 enum { RETRY_MS = 100, LINGER_MS = 30000 };
 

@@ -3,10 +3,10 @@
 #include "lib/base/id.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/command.h"
-#include "swarmctl/runtime/docker/container.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/command.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
 
 #define SECRET_NAME "spec.json"
 #define SECRET_PATH "/run/secrets/" SECRET_NAME

@@ -1,17 +1,17 @@
 /* A manager cannot reach another node's volumes, so each part goes through a service of its own on that node:
- * agentd/transfer.c. Its certificate, authority and token are made for the one transfer. */
+ * agentd/modes/transfer.c. Its certificate, authority and token are made for the one transfer. */
 #include "swarmctl/runtime/storage.h"
 
 #include <sodium.h>
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "swarmctl/runtime/certificate.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/swarm/certificate.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
 
 enum { FIRST_PORT = 19900, PORT_COUNT = 100, REACH_MS = 10000, RETRY_MS = 50, STALL_S = 60 };
 

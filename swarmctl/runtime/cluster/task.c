@@ -1,8 +1,8 @@
 /* Creating a service only states a wish; its tasks show what came of it. */
 #include "lib/net/url.h"
 #include "swarmctl/runtime/cluster/cluster.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/log_frames.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/log_frames.h"
 
 enum { POLL_MS = 100, NO_NODE_MS = 3000 };
 

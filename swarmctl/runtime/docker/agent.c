@@ -1,13 +1,13 @@
 /* The containers of one agent: its daemon's, and its sidecars'. */
 #include "lib/spec/spec.h"
-#include "swarmctl/runtime/docker/command.h"
 #include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/volumes.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/runtime/engine/command.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 enum { PORT_ATTEMPTS = 5 };
 

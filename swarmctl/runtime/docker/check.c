@@ -1,7 +1,7 @@
 /* What `doctor` says of the engine. */
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/runtime/engine/job.h"
 
 /* Takes `detail`. */
 static void pass(Job *job, const char *check, json_t *detail) {

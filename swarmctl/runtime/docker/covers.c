@@ -5,8 +5,8 @@
 #include "lib/base/file.h"
 #include "lib/cover/cover.h"
 #include "lib/cover/link.h"
-#include "swarmctl/runtime/docker/container.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static bool is_mounted_cover(const json_t *guard) {
     return jget(guard, "hides") && jbool(guard, "remounts");

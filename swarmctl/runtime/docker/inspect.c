@@ -1,10 +1,10 @@
 /* What exists, according to the labels in the engine. */
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/log_frames.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/log_frames.h"
+#include "swarmctl/runtime/engine/names.h"
 
 Op *docker_survey_start(const char *swarm, Then then) {
     AUTO(char) filter = labels_filter(swarm, NULL, NULL);

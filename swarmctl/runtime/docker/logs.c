@@ -1,9 +1,9 @@
 /* An agent's log. The engine ends a stream when its container stops, so following means asking again. */
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/log_frames.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/log_frames.h"
+#include "swarmctl/runtime/engine/names.h"
 
 /* An agent that `up` replaces has no container for a moment. */
 enum { LOOK_AGAIN_MS = 250, LOOKS_UNTIL_GONE = 12, WATCH_MS = 1000 };

@@ -2,8 +2,8 @@
  * drop. The engine takes up to a second to sample that, so it is asked only if the cgroup is out of sight. */
 #include "lib/base/file.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
 
 static const struct {
     const char *mark; /* what precedes the path in /proc/PID/cgroup */

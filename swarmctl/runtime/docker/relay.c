@@ -1,12 +1,12 @@
 /* A bridge network cannot reach the host's loopback. For each port there that an agent is configured to use,
  * a container on the host's network serves a unix socket in a volume that only the daemons can enter. */
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/log_frames.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/log_frames.h"
+#include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/terminal/output.h"
 
 enum { FIRST_LINE_TIMEOUT_MS = 20000 };

@@ -1,10 +1,10 @@
 /* Removing. All is found by label, so neither the agentfile nor the pool is needed. */
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/names.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static Op *list_containers(Job *job) {
     return containers_list_start(jstr(job->state, "swarm"), jstr(job->state, "agent"), NULL, NEXT(job));

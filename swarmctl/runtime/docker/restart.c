@@ -4,11 +4,11 @@
 
 #include "lib/base/file.h"
 #include "lib/cover/link.h"
-#include "swarmctl/runtime/docker/container.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/names.h"
 
 /* Where the container's `path` is on this machine, by the deepest bind mount that holds it, or NULL. The
  * caller frees it. */

@@ -2,10 +2,10 @@
 #include "swarmctl/runtime/storage.h"
 
 #include "lib/base/file.h"
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
 #include "swarmctl/runtime/docker/volumes.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
 
 static Error *create_holder(const Stored *stored, json_t **holder) {
     AUTO(json_t) image = NULL;

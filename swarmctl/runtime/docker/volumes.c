@@ -1,12 +1,12 @@
 #include "swarmctl/runtime/docker/volumes.h"
 
 #include "lib/base/file.h"
+#include "swarmctl/archive/tar.h"
 #include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/docker/engine.h"
-#include "swarmctl/runtime/docker/job.h"
-#include "swarmctl/runtime/docker/layout.h"
-#include "swarmctl/runtime/docker/names.h"
-#include "swarmctl/runtime/docker/tar.h"
+#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/job.h"
+#include "swarmctl/runtime/engine/layout.h"
+#include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/storage.h"
 
 typedef struct Walk Walk;

@@ -1,7 +1,7 @@
 /* The volumes of an agent's containers. */
 #pragma once
 
-#include "swarmctl/runtime/docker/container.h"
+#include "swarmctl/runtime/engine/container.h"
 
 /* Mounts the volumes of `agent`'s daemon, or of its sidecar with this id. */
 void volumes_mount(json_t *container, const json_t *plan, const char *agent, const char *sidecar);

@@ -8,6 +8,7 @@
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "lib/spec/supervisor.h"
+#include "swarmctl/home/programs.h"
 #include "swarmctl/runtime/process/process.h"
 
 enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000, FIRST_POLL_MS = 5, MAX_POLL_MS = 200 };
@@ -157,7 +158,7 @@ static void supervisor_spoke(uint32_t events, void *user) {
 Op *process_spawn_start(const char *dir, int listener, Then then) {
     int ends[2] = {-1, -1};
     AUTO(char) agentd = NULL;
-    Error *err = pipe2(ends, O_CLOEXEC) < 0 ? error_errno("create a pipe") : runtime_agentd_path(&agentd);
+    Error *err = pipe2(ends, O_CLOEXEC) < 0 ? error_errno("create a pipe") : programs_find_agentd(&agentd);
     err = err ?: spawn(agentd, dir, listener, ends[1]);
     fd_close(&listener);
     fd_close(&ends[1]);

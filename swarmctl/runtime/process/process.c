@@ -8,9 +8,10 @@
 #include "lib/net/url.h"
 #include "lib/spec/spec.h"
 #include "lib/spec/supervisor.h"
-#include "swarmctl/agentfile/env/env.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/home/home.h"
+#include "swarmctl/home/programs.h"
 #include "swarmctl/runtime/storage.h"
+#include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/terminal/output.h"
 
 #define OWNER_FILE "swarm.json"
@@ -142,7 +143,7 @@ Error *process_record_owner(const json_t *plan) {
 static Error *prepare(json_t *plan) {
     AUTO(char) agentd = NULL;
     struct stat binary;
-    Error *err = runtime_agentd_path(&agentd);
+    Error *err = programs_find_agentd(&agentd);
     if (!err && !jbool(plan, "dry_run"))
         err = process_record_owner(plan);
     if (err || stat(agentd, &binary) < 0)

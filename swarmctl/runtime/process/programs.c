@@ -1,8 +1,9 @@
 /* The command lines of an agent's daemon and sidecars. */
+#include "swarmctl/home/programs.h"
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/runtime/process/process.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static Error *add_sidecars(json_t *agent, const char *dir, const json_t *plan, json_t *programs) {
     json_t *sockets = json_object();
@@ -56,7 +57,7 @@ static Error *try_programs(const json_t *plan, const json_t *agent) {
 
 Op *process_check_start(const json_t *plan, Then then) {
     AUTO(char) agentd = NULL;
-    AUTO(Error) err = runtime_agentd_path(&agentd);
+    AUTO(Error) err = programs_find_agentd(&agentd);
     json_t *checks = json_pack("[o]", runtime_check("agentd", err, agentd));
     const char *confinement = jbool(plan, "no_sandbox") ? "not confined" : "confined by bubblewrap";
     EACH_MEMBER(jget(plan, "agents"), name, agent) {

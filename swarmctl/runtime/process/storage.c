@@ -1,6 +1,6 @@
 #include "swarmctl/runtime/storage.h"
 #include "lib/base/file.h"
-#include "swarmctl/backup/tarball.h"
+#include "swarmctl/archive/tarball.h"
 #include "swarmctl/runtime/process/process.h"
 
 static char *folder_of(const Stored *stored) {

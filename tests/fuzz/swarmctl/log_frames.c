@@ -1,5 +1,5 @@
-// Dictionary: swarmctl/runtime/docker/log_frames.c
-#include "swarmctl/runtime/docker/log_frames.h"
+// Dictionary: swarmctl/runtime/engine/log_frames.c
+#include "swarmctl/runtime/engine/log_frames.h"
 #include "tests/fuzz/fuzz.h"
 
 static void keep(const char *line, size_t length, void *lines) {

@@ -1,10 +1,11 @@
 #include <arpa/inet.h>
 
-#include "swarmctl/runtime/docker/image.h"
-#include "swarmctl/runtime/docker/log_frames.h"
-#include "swarmctl/runtime/docker/names.h"
+#include "lib/net/proxy_variables.h"
+#include "swarmctl/runtime/engine/image.h"
+#include "swarmctl/runtime/engine/log_frames.h"
+#include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/runtime.h"
-#include "swarmctl/runtime/sandbox/sandbox.h"
+#include "swarmctl/sandbox/sandbox.h"
 #include "tests/unit/unit.h"
 
 static void add_frame(Buf *wire, char stream, int nanosecond, const char *text) {
@@ -109,8 +110,8 @@ static void a_proxy_on_loopback_is_kept_from_containers(void **state) {
     setenv("https_proxy", "proxy.example.com:3128", true);
     for (size_t i = 0; i < COUNT(local); i++) {
         setenv("http_proxy", local[i], true);
-        AUTO(json_t) apart = runtime_proxies(false);
-        AUTO(json_t) shared = runtime_proxies(true);
+        AUTO(json_t) apart = proxy_variables(false);
+        AUTO(json_t) shared = proxy_variables(true);
         assert_true(!jget(apart, "http_proxy") && jget(apart, "https_proxy") && jget(apart, "no_proxy"));
         assert_string_equal(jstr(shared, "http_proxy"), local[i]);
     }

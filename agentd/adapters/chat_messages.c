@@ -1,0 +1,84 @@
+#include "agentd/adapters/chat_messages.h"
+
+static void add_paragraph(Buf *out, const json_t *text) {
+    if (out->length && json_string_length(text))
+        buf_puts(out, "\n\n");
+    buf_add(out, json_string_value(text) ?: "", json_string_length(text));
+}
+
+static Error *add_content(Buf *out, const json_t *content) {
+    if (content && !json_is_string(content) && !json_is_array(content))
+        return error_new(ERR_INVALID, "\"content\" must be text or a list of parts");
+    add_paragraph(out, content);
+    EACH_ITEM(content, part) {
+        const json_t *text = jget(part, "text") ?: jget(part, "refusal");
+        if (!json_is_string(text))
+            return error_remedy(error_new(ERR_INVALID, "agents take only text, not a part of type \"%s\"",
+                                          jstr_or(part, "type", "")),
+                                "take it out of the conversation");
+        add_paragraph(out, text);
+    }
+    return NULL;
+}
+
+typedef struct {
+    json_t *history;
+    Buf asked, instructions;
+} Conversation;
+
+static json_t *turn(const char *role, const char *text, size_t length) {
+    return json_pack("{s:s, s:o}", "role", role, "text", json_textn(text, length));
+}
+
+static Error *add_answer(Conversation *conversation, const json_t *content) {
+    static const char opening[] = "(The conversation begins.)"; /* models want the user to speak first */
+    AUTO_BUF answer = {0};
+    Error *err = add_content(&answer, content);
+    if (err || text_is_blank(answer.data))
+        return err;
+    Buf *asked = &conversation->asked;
+    if (text_is_blank(asked->data) && !json_array_size(conversation->history))
+        buf_puts(asked, opening);
+    if (!text_is_blank(asked->data))
+        json_array_append_new(conversation->history, turn("user", asked->data, asked->length));
+    json_array_append_new(conversation->history, turn("assistant", answer.data, answer.length));
+    buf_clear(asked);
+    return NULL;
+}
+
+static Error *add_message(Conversation *conversation, const json_t *message) {
+    const char *role = jstr(message, "role");
+    const json_t *content = jget(message, "content");
+    if (!role)
+        return error_new(ERR_INVALID, "it needs a \"role\"");
+    if (jget(message, "subagentRunId"))
+        return NULL;
+    if (text_is(role, "user"))
+        return add_content(&conversation->asked, content);
+    if (text_is(role, "assistant"))
+        return add_answer(conversation, content);
+    if (text_is(role, "system") || text_is(role, "developer"))
+        return add_content(&conversation->instructions, content);
+    bool is_known = text_is(role, "tool") || text_is(role, "function") || text_is(role, "reasoning") ||
+                    text_is(role, "activity");
+    return is_known ? NULL : error_new(ERR_INVALID, "there is no role \"%s\"", role);
+}
+
+Error *chat_messages_to_body(const json_t *messages, json_t **out) {
+    AUTO(json_t) history = json_array();
+    Conversation conversation = {.history = history};
+    Error *err = NULL;
+    EACH_ITEM(messages, message)
+        err = err ?: error_wrap(add_message(&conversation, message), "messages[%zu]", message_index);
+    AUTO_BUF asked = conversation.asked;
+    AUTO_BUF instructions = conversation.instructions;
+    if (!err && text_is_blank(asked.data))
+        err = error_new(ERR_INVALID, "\"messages\" must be a list that ends with text from the user");
+    if (err)
+        return err;
+    *out =
+        json_pack("{s:o, s:O*, s:o*}", "message", json_textn(asked.data, asked.length), //
+                  "history", json_array_size(history) ? history : NULL,                 //
+                  "context", instructions.length ? json_textn(instructions.data, instructions.length) : NULL);
+    return NULL;
+}

@@ -1,0 +1,60 @@
+#include "swarmctl/runtime/engine/names.h"
+
+#include <ctype.h>
+
+#include "lib/base/id.h"
+#include "lib/net/url.h"
+
+/* Takes `name`. */
+static char *keep_only(char *name, const char *marks) {
+    for (char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && !strchr(marks, *at))
+            *at = '-';
+    return name;
+}
+
+char *name_of_network(const char *swarm) {
+    return keep_only(xformat("%s-swarm", swarm), "_.");
+}
+
+char *name_of_agent(const char *swarm, const char *agent) {
+    return keep_only(xformat("%s-%s", swarm, agent), "_.");
+}
+
+char *name_of_part(const char *swarm, const char *agent, const char *part) {
+    AUTO(char) whole = xformat("%s\n%s\n%s", swarm, agent ?: "", part);
+    return keep_only(
+        xformat("%s-%s%s%s-%.8s", swarm, agent ?: "", agent ? "-" : "", part, id_hash_text(whole).text),
+        "_.");
+}
+
+char *name_in_dns(const char *agent) {
+    char *name = keep_only(xformat("%.40s-%.8s", agent, id_hash_text(agent).text), "");
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (*name == '-')
+        *name = 'x';
+    return name;
+}
+
+json_t *labels_new(const json_t *plan, const char *agent, const char *role) {
+    return json_pack("{s:O, s:s*, s:s, s:O*, s:O*, s:O*}", LABEL_SWARM, jget(plan, "swarm"), LABEL_AGENT,
+                     agent, LABEL_ROLE, role, LABEL_OWNER, jget(plan, "owner"), LABEL_FILE,
+                     jget(plan, "file"), LABEL_FOLDER, jget(plan, "folder"));
+}
+
+const char *label_of(const json_t *listed, const char *label) {
+    return jstr(jget(listed, "Labels"), label);
+}
+
+char *labels_filter(const char *swarm, const char *agent, const char *role) {
+    json_t *labels = json_pack("[o]", swarm ? json_textf(LABEL_SWARM "=%s", swarm) : json_text(LABEL_SWARM));
+    if (agent)
+        json_array_append_new(labels, json_textf(LABEL_AGENT "=%s", agent));
+    if (role)
+        json_array_append_new(labels, json_textf(LABEL_ROLE "=%s", role));
+    AUTO(json_t) filters = json_pack("{s:o}", "label", labels);
+    AUTO(char) text = json_compact(filters);
+    AUTO(char) escaped = url_escape(text);
+    return xformat("filters=%s", escaped);
+}

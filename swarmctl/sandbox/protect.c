@@ -1,0 +1,147 @@
+/* Turns rules (rules.h) into the mounts and guards of one tool host. */
+#include <sys/stat.h>
+
+#include "lib/base/file.h"
+#include "lib/base/id.h"
+#include "swarmctl/sandbox/parts.h"
+#include "swarmctl/sandbox/rules.h"
+
+typedef struct {
+    const Ground *ground;
+    bool holds_secret;
+    const json_t *mounts;
+    json_t *rules; /* from target to {source, rule} */
+} Guarding;
+
+static bool is_folder(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 && S_ISDIR(found.st_mode);
+}
+
+static void set_rule(Guarding *guarding, const char *source, const char *target, Rule rule) {
+    if (jint_or(jget(guarding->rules, target), "rule", -1) < rule)
+        json_object_set_new_nocheck(guarding->rules, target,
+                                    json_pack("{s:o, s:i}", "source", json_text(source), "rule", rule));
+}
+
+static void guard_in_mount(Guarding *guarding, const json_t *mount, const char *path, Rule rule) {
+    const char *source = jstr(mount, "source"), *base = jstr(mount, "target");
+    bool writable = !jbool(mount, "read_only");
+    if (rule == CODE_FOLDER)
+        rule = text_is(path, source) ? PINNED : READ_ONLY;
+    if (!path_is_within(path, source) || (!writable && rule < HIDDEN_FILE))
+        return;
+    AUTO(char) here = xstrdup(path);
+    AUTO(char) target = xformat("%s%s", base, path + strlen(source));
+    if (mounts_find(guarding->mounts, target) != mount)
+        return; /* a deeper mount covers it */
+    set_rule(guarding, here, target, rule);
+    /* A renamed parent would carry it out from under its mount at the next start. */
+    while (writable && strlen(target) > strlen(base)) {
+        *strrchr(here, '/') = *strrchr(target, '/') = '\0';
+        set_rule(guarding, here, target, PINNED);
+    }
+}
+
+static void guard_all(Guarding *guarding, const json_t *rules) {
+    EACH_MEMBER(rules, path, rule)
+        EACH_MEMBER(guarding->mounts, target, mount)
+            guard_in_mount(guarding, mount, path, (Rule)json_integer_value(rule));
+}
+
+/* Agents often share a folder, which is searched once. Borrowed. */
+static const json_t *rules_in(const Ground *ground, const char *folder) {
+    if (!jget(ground->searched, folder))
+        json_object_set_new_nocheck(ground->searched, folder, rules_of_folder(folder, ground->dry_run));
+    return jget(ground->searched, folder);
+}
+
+/* Inside a hidden folder nothing needs a rule, and inside a read-only one a pin would make it writable. */
+static bool is_covered(const json_t *rules, const char *target, Rule rule) {
+    AUTO(char) above = xstrdup(target);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        int64_t outer = jint_or(jget(rules, above), "rule", PINNED);
+        if (outer == HIDDEN || (outer == READ_ONLY && rule < HIDDEN_FILE))
+            return true;
+    }
+    return false;
+}
+
+/* Tools can stage any text, which a copy then shows. A server with a secret might take its settings from
+ * that, so its files stay empty. */
+static void add_cover(const Guarding *guarding, const char *source, bool is_dir, json_t *guard) {
+    jset(guard, "hides", json_text(source));
+    jset(guard, "is_dir", is_dir ? json_true() : NULL);
+    if (guarding->holds_secret && !is_dir)
+        return;
+    const json_t *mount = mounts_find(guarding->mounts, jstr(guard, "path"));
+    AUTO(char) name = xformat("%c%.12s", is_dir ? 'd' : 'f', id_hash_text(source).text);
+    jset(guard, "copy", json_text(name));
+    jset(guard, "refreshes", is_dir || jbool(mount, "read_only") ? NULL : json_true());
+    const char *folder = jstr(mount, "source"),
+               *earlier = jstr(jget(guarding->ground->copies, name), "folder");
+    if (!earlier || !path_is_within(folder, earlier))
+        jset(guarding->ground->copies, name,
+             json_pack("{s:o, s:b, s:s}", "source", json_text(source), "is_dir", is_dir, "folder", folder));
+}
+
+static void apply_rule(const Guarding *guarding, const char *source, const char *target, Rule rule,
+                       json_t *mounts, json_t *tools) {
+    AUTO(char) real = realpath(source, NULL);
+    bool is_dir = is_folder(source);
+    bool mountable = rule != FORBIDDEN && text_is(real, source) && !(rule == HIDDEN_FILE && is_dir);
+    if (rule == PINNED && jget(mounts, target))
+        return;
+    json_t *guard = json_pack("{s:o, s:b}", "path", json_text(target), "remounts", mountable);
+    jset(guard, "only_file", rule == HIDDEN_FILE ? json_true() : NULL);
+    jset(guard, "forbidden", rule == FORBIDDEN ? json_true() : NULL);
+    json_array_append_new(jget(tools, "guards"), guard);
+    if (rule >= HIDDEN_FILE)
+        add_cover(guarding, source, rule == HIDDEN && is_dir, guard);
+    else if (mountable)
+        json_object_set(mounts_add(mounts, source, target, rule == READ_ONLY), "optional", json_true());
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Parents come before their children, and the same folders always give the same shape. */
+static json_t *sorted(const json_t *by_path) {
+    const char **keys = xalloc(json_object_size(by_path) * sizeof *keys);
+    size_t count = 0;
+    EACH_MEMBER(by_path, key, value)
+        keys[count++] = key;
+    qsort(keys, count, sizeof *keys, compare_keys);
+    json_t *ordered = json_object();
+    for (size_t i = 0; i < count; i++)
+        json_object_set_nocheck(ordered, keys[i], jget(by_path, keys[i]));
+    free(keys);
+    return ordered;
+}
+
+void sandbox_protect(const Ground *ground, bool holds_secret, json_t *mounts, json_t *tools) {
+    /* A project or AGENTFILE_HOME may lie in /opt, say, which comes with the host's programs. */
+    AUTO(json_t) visible = json_copy(mounts);
+    EACH_ITEM(ground->system, path)
+        if (!jget(visible, jstr(path, "target")))
+            mounts_add(visible, jstr(path, "source"), jstr(path, "target"), true);
+    AUTO(json_t) rules = json_object();
+    Guarding guarding = {ground, holds_secret, visible, rules};
+    guard_all(&guarding, ground->rules);
+    EACH_MEMBER(mounts, target, mount)
+        if (!jbool(mount, "host"))
+            guard_all(&guarding, rules_in(ground, jstr(mount, "source")));
+
+    json_object_set_new(tools, "mounts", json_array());
+    jset(tools, "covers", json_text(ground->covers));
+    json_object_set_new(tools, "guards", json_array());
+    AUTO(json_t) ordered_rules = sorted(rules);
+    EACH_MEMBER(ordered_rules, target, entry)
+        if (!is_covered(rules, target, (Rule)jint(entry, "rule")))
+            apply_rule(&guarding, jstr(entry, "source"), target, (Rule)jint(entry, "rule"), mounts, tools);
+    AUTO(json_t) ordered_mounts = sorted(mounts);
+    EACH_MEMBER(ordered_mounts, target, mount)
+        json_array_append(jget(tools, "mounts"), mount);
+}
