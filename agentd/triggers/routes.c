@@ -1,9 +1,9 @@
 /* GET /triggers and DELETE /triggers/{id} */
 #include "agentd/api/audit.h"
 #include "agentd/api/openapi.h"
+#include "agentd/front/webhooks.h"
 #include "agentd/run/config.h"
 #include "agentd/triggers/schedules.h"
-#include "agentd/triggers/webhooks.h"
 
 DESCRIBE_ROUTES(triggers, "agentd/triggers/triggers.api.json");
 

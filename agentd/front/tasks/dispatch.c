@@ -1,10 +1,10 @@
-#include "agentd/tasks/dispatch.h"
+#include "agentd/front/tasks/dispatch.h"
 
 #include "agentd/api/audit.h"
+#include "agentd/front/tasks/catalog.h"
+#include "agentd/front/tasks/worker_client.h"
 #include "agentd/front/users.h"
 #include "agentd/store/journal.h"
-#include "agentd/tasks/catalog.h"
-#include "agentd/tasks/orders.h"
 #include "agentd/tasks/work.h"
 #include "lib/base/redact.h"
 

@@ -1,11 +1,11 @@
 /* From a wish to a Task run that is saved: the limits, its folder and its materials. */
 #include "agentd/api/audit.h"
+#include "agentd/front/tasks/catalog.h"
+#include "agentd/front/tasks/dispatch.h"
+#include "agentd/front/tasks/sources.h"
+#include "agentd/front/tasks/worker_client.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
-#include "agentd/tasks/catalog.h"
-#include "agentd/tasks/dispatch.h"
-#include "agentd/tasks/orders.h"
-#include "agentd/tasks/sources.h"
 #include "lib/base/id.h"
 #include "lib/net/body_pipe.h"
 

@@ -1,4 +1,4 @@
-#include "agentd/triggers/webhooks.h"
+#include "agentd/front/webhooks.h"
 
 #include <sodium.h>
 

@@ -1,11 +1,11 @@
 /* A run's lineage names, for each Task, the run that it descends from. It grows in this order, and an entry
  * that is there stays: the chain so far, the runs named in `from`, the runs whose outputs were uploaded, and
  * the latest runs that agree with all of those. Each run that is added brings its own lineage. */
-#include "agentd/tasks/sources.h"
+#include "agentd/front/tasks/sources.h"
 
+#include "agentd/front/tasks/catalog.h"
 #include "agentd/front/users.h"
 #include "agentd/store/task_outputs.h"
-#include "agentd/tasks/catalog.h"
 
 /* In a lineage, in place of a run's id: files of other origin stood in for that Task's outputs. */
 #define REPLACED "replaced"

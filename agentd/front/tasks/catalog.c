@@ -1,10 +1,10 @@
-#include "agentd/tasks/catalog.h"
+#include "agentd/front/tasks/catalog.h"
 
 #include "agentd/api/audit.h"
 #include "agentd/api/route.h"
+#include "agentd/front/tasks/worker_client.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
-#include "agentd/tasks/orders.h"
 #include "lib/base/redact.h"
 #include "lib/spec/task.h"
 

@@ -1,13 +1,13 @@
 /* The front door's routes for Task runs. */
 #include "agentd/api/openapi.h"
 #include "agentd/api/paging.h"
+#include "agentd/front/tasks/catalog.h"
+#include "agentd/front/tasks/dispatch.h"
+#include "agentd/front/tasks/worker_client.h"
 #include "agentd/store/journal.h"
-#include "agentd/tasks/catalog.h"
-#include "agentd/tasks/dispatch.h"
-#include "agentd/tasks/orders.h"
 #include "lib/net/body_pipe.h"
 
-DESCRIBE_ROUTES(tasks, "agentd/tasks/tasks.api.json");
+DESCRIBE_ROUTES(tasks, "agentd/front/tasks/tasks.api.json");
 
 enum { MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
 

@@ -1,12 +1,12 @@
 /* The entry agent's tools for Tasks. They act for the user who is talking to it, and for nobody else. */
 #include "agentd/api/audit.h"
+#include "agentd/front/tasks/catalog.h"
+#include "agentd/front/tasks/dispatch.h"
 #include "agentd/front/users.h"
 #include "agentd/run/run.h"
-#include "agentd/tasks/catalog.h"
-#include "agentd/tasks/dispatch.h"
 #include "lib/base/embed.h"
 
-EMBED(task_tools, "agentd/tasks/tools.json");
+EMBED(task_tools, "agentd/front/tasks/tools.json");
 
 typedef struct {
     Op op;

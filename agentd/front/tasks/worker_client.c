@@ -1,4 +1,4 @@
-#include "agentd/tasks/orders.h"
+#include "agentd/front/tasks/worker_client.h"
 
 #include "agentd/api/route.h"
 #include "agentd/front/members.h"
