@@ -8,10 +8,17 @@ typedef struct {
     Op op;
     const ToolCall *call;
     bool failed;
+    json_t *text;
+    ToolResult *out;
 } Calling;
 
 static void deliver(Error *err, json_t *text, void *self) {
     Calling *calling = self;
+    if (calling->out) {
+        calling->text = text;
+        op_finish(&calling->op, err, NULL);
+        return;
+    }
     op_finish(&calling->op, err,
               err ? NULL : json_pack("{s:o, s:b}", "text", text, "failed", calling->failed));
 }
@@ -87,8 +94,25 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
         deliver(NULL, MOVE(text), calling);
 }
 
+static void calling_clear(void *self) {
+    Calling *calling = self;
+    if (calling->out && !calling->op.error)
+        *calling->out = (ToolResult){MOVE(calling->text), calling->failed};
+    json_decref(calling->text);
+}
+
+Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then) {
+    call->toolset = checked->toolset;
+    call->tool = checked->tool->details;
+    call->arguments = checked->arguments;
+    call->path_rules = checked->path_rules;
+    Calling *calling = (Calling *)toolbox_call_start(call, then);
+    calling->out = out;
+    return &calling->op;
+}
+
 Op *toolbox_call_start(const ToolCall *call, Then then) {
-    static const OpType type = {.size = sizeof(Calling)};
+    static const OpType type = {.size = sizeof(Calling), .clear = calling_clear};
     Calling *calling = op_new(&type, then);
     calling->call = call;
     if (!op_stopped(&calling->op))

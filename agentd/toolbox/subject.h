@@ -1,7 +1,7 @@
 /* What permission rules may call a tool. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/toolbox/tool.h"
 
 typedef enum {
     NAME_OWN,      /* for any rule */
@@ -10,8 +10,6 @@ typedef enum {
     NAME_STAND_IN, /* for `deny` and `ask`: the name of a tool whose guards hold for this one too */
     NAME_TOOLSET,  /* matched whole, never by a glob */
 } NameKind;
-
-typedef enum { FILES_NONE, FILES_NAMED, FILES_READ, FILES_WRITTEN } FileAccess;
 
 /* Starts zeroed. */
 typedef struct {

@@ -273,3 +273,38 @@ Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *reques
         return unknown_tool(toolbox, view, request->name);
     return choice_make(entry, request, out);
 }
+
+Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {
+    ToolChoice choice = {0};
+    Error *err = toolbox_choose(toolbox, view, request, &choice);
+    if (err)
+        return err;
+    Tool tool = {.name = jstr(choice.tool, "name"),
+                 .is_repeatable = jbool(choice.tool, "repeatable"),
+                 .is_ordered = jbool(choice.tool, "ordered"),
+                 .polls = jbool(choice.tool, "polls"),
+                 .details = json_incref(choice.tool)};
+    if (jstr_is(choice.tool, "effect", "reads"))
+        tool.effect = EFFECT_READS;
+    else if (jstr_is(choice.tool, "effect", "delegates"))
+        tool.effect = EFFECT_DELEGATES;
+    *out = (CheckedCall){.toolset = choice.toolset,
+                         .tool = tool_new(tool),
+                         .names = {xstrdup(jstr(choice.names, "tool")), xstrdup(jstr(choice.names, "alias")),
+                                   xstrdup(jstr(choice.names, "stand_in"))},
+                         .arguments = MOVE(choice.arguments),
+                         .path_rules = MOVE(choice.path_rules),
+                         .model_label = jstr(jget(choice.toolset->config, "model"), "label"),
+                         .asks = choice.asks,
+                         .asks_again = choice.asks_again};
+    tool_choice_clear(&choice);
+    return NULL;
+}
+
+void checked_call_clear(CheckedCall *checked) {
+    tool_release(checked->tool);
+    tool_names_clear(&checked->names);
+    json_decref(checked->arguments);
+    json_decref(checked->path_rules);
+    *checked = (CheckedCall){0};
+}

@@ -66,3 +66,30 @@ MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolReques
 /* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
  * to the limit. It fails only when cancelled. */
 Op *toolbox_call_start(const ToolCall *call, Then then);
+
+/* A call that has valid arguments, and that no rule denies. Starts zeroed. */
+typedef struct {
+    Toolset *toolset;
+    Tool *tool;
+    ToolNames names;
+    json_t *arguments;       /* what the tool will get */
+    json_t *path_rules;      /* see ToolCall; may be NULL */
+    const char *model_label; /* of the model that its toolset names to read the result, or NULL */
+    bool asks;               /* a person must approve it first */
+    bool asks_again;         /* even a person who has said "always" to this tool */
+} CheckedCall;
+
+/* An error (unknown tool, bad arguments, denied) is the call's result. `*out` must not outlive the toolbox.
+ */
+MUST_USE Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out);
+void checked_call_clear(CheckedCall *checked);
+
+/* What the model is told. */
+typedef struct {
+    json_t *text; /* an owned string: redacted, valid UTF-8, never empty, and cut to the limit */
+    bool failed;
+} ToolResult;
+
+/* Calls the tool. `call` comes with the fields that tell of the run, and gets the rest from `checked`. Sets
+ * `*out`, also when the tool fails. The Op fails only when it is cancelled, and then leaves `*out` alone. */
+Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then);

@@ -1,7 +1,7 @@
 /* What a kind of toolset implements: TABLE_ROW(toolset_types, my_toolset). */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/toolbox/tool.h"
 
 typedef struct Run Run;
 typedef struct ToolsetType ToolsetType;
@@ -31,7 +31,8 @@ typedef struct Toolset {
 typedef struct {
     Run *run;
     const char *trace_id, *thread_id;
-    const char *id; /* unique in the swarm, and the same when the call is run again after a crash */
+    const char *id;      /* unique in the swarm, and the same when the call is run again after a crash */
+    const char *workdir; /* the Task's folder, if the run is a Task's step; NULL for the workspace */
     const json_t *spec;
     Toolset *toolset;
     const json_t *tool;       /* its entry in `tools` */
