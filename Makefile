@@ -5,9 +5,9 @@ CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := -j$(shell nproc)
 
-COMMON_PACKAGES := gnutls libcurl jansson libsystemd libsodium libpcre2-8 libzip
-AGENTD_PACKAGES := yaml-0.1 libmicrohttpd sqlite3 gumbo
-SWARMCTL_PACKAGES := yaml-0.1 libarchive libedit
+COMMON_PACKAGES := gnutls libcurl jansson libsystemd libsodium libpcre2-8 libzip yaml-0.1
+AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo
+SWARMCTL_PACKAGES := libarchive libedit
 libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wmissing-prototypes -Wno-unused-parameter
@@ -66,7 +66,7 @@ $(BUILD)/harness/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/obj/tests/f
 		$$(call objects,$$(*D)) $(BUILD)/lib.a
 	$(call link,$(AGENTD_PACKAGES) $(SWARMCTL_PACKAGES))
 # glibc's obstack macros align a pointer by adding to NULL.
-%/fuzz/obj/swarmctl/agentfile/yaml/yaml.o %/fuzz/obj/swarmctl/agentfile/yaml/node.o: \
+%/fuzz/obj/lib/yaml/parse.o %/fuzz/obj/lib/yaml/node.o: \
 	ALL_CFLAGS += -fno-sanitize=pointer-overflow
 
 sanitized = CFLAGS='-O1 -g -fno-omit-frame-pointer' \

@@ -1,16 +1,3 @@
-/* What a shell command line would run, as far as its text tells. For permission rules. */
 #pragma once
 
-#include "lib/base/base.h"
-
-/* Arrays of text. Starts zeroed. */
-typedef struct {
-    json_t *parts;    /* the commands that it chains, as written */
-    bool intricate;   /* it does more than run `parts`: a substitution, a subshell, a redirection to a file */
-    json_t *runs;     /* each command found at any depth, unquoted, with and without its program's folder */
-    json_t *openings; /* how commands begin whose rest is known only as they run; "" if nothing is known */
-} Commands;
-
-/* Adds to what `commands` holds. */
-void commands_read(Commands *commands, const char *line);
-void commands_clear(Commands *commands);
+#include "lib/shell/commands.h"

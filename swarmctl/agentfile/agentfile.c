@@ -5,6 +5,7 @@
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/prices.h"
+#include "swarmctl/agentfile/yaml/print.h"
 
 Error *agentfile_find(const char *given, char **path) {
     static const char *const names[] = {"agentfile.yaml", "agentfile.yml"};

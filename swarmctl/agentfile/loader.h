@@ -4,7 +4,7 @@
 #pragma once
 
 #include "swarmctl/agentfile/keys/values.h"
-#include "swarmctl/agentfile/yaml/yaml.h"
+#include "swarmctl/agentfile/yaml/file.h"
 
 /* Who chose an address: the file, the .env beside it (which tools may write), or the user's own variables. */
 typedef enum { BY_FILE, BY_PROJECT_ENV, BY_USER } Author;

@@ -1,6 +1,7 @@
 /* Hooks judge the model's calls, and some servers hold secrets, so tools must not change the code of either.
  */
 #include "lib/base/file.h"
+#include "lib/shell/commands.h"
 #include "swarmctl/sandbox/parts.h"
 #include "swarmctl/sandbox/rules.h"
 
@@ -113,16 +114,17 @@ static bool leads_to_code(const char *word) {
     AUTO(char) name = xstrdup(basename(word));
     name[strcspn(name, "0123456789")] = '\0';
     return *word == '-' || strchr(word, '=') ||
-           words_have("python node deno bun tsx ts-node npx ruby php java sh bash dash zsh source . exec env "
+           words_have("if then elif else do while until ! { python node deno bun tsx ts-node npx ruby php "
+                      "java sh bash dash zsh source . exec env "
                       "uv poetry pipenv run",
                       name);
 }
 
 /* `./guard`, `MODE=strict python3 -u guard.py` or `uv run guard.py`; not a file that it works on, as in
  * `prettier --write src/app.ts`. */
-static void guard_command(json_t *rules, const char *workspace, char *command, json_t *hook) {
-    static const char *const gaps = " \t\"'";
-    for (char *rest, *word = strtok_r(command, gaps, &rest); word; word = strtok_r(NULL, gaps, &rest)) {
+static void guard_command(json_t *rules, const char *workspace, const json_t *words, json_t *hook) {
+    EACH_ITEM(words, item) {
+        const char *word = json_string_value(item);
         if (!strchr(word, '=') && (strchr(word, '/') || is_script(word))) {
             free(guard_file(rules, workspace, word));
             imports_protect(workspace, word, hook);
@@ -135,11 +137,11 @@ static void guard_command(json_t *rules, const char *workspace, char *command, j
 static void guard_hooks(json_t *rules, const char *workspace, const json_t *hooks) {
     EACH_ITEM(hooks, hook) {
         guard_hooks(rules, workspace, jget(hook, "hooks")); /* those under a matcher */
-        AUTO(char) line = xstrdup(jstr(hook, "command"));
-        for (char *rest = line, *command; (command = strsep(&rest, "\n;&|()"));) {
-            command[strcspn(command, "<>")] = '\0';
-            guard_command(rules, workspace, command, hook);
-        }
+        Commands commands = {0};
+        commands_read(&commands, jstr_or(hook, "command", ""));
+        EACH_ITEM(commands.word_lists, words)
+            guard_command(rules, workspace, words, hook);
+        commands_clear(&commands);
     }
 }
 

@@ -3,6 +3,5 @@
 
 #include "lib/base/base.h"
 
-/* Of YAML, the first document. Its aliases share their value, so the whole may stand for far more than it
- * holds: bound any walk of it. */
+/* Of YAML, the first document, with its aliases written out. */
 MUST_USE Error *document_parse(const char *text, json_t **out);

@@ -153,7 +153,7 @@ static void yaml_aliases_and_merges_are_followed(void **state) {
     AUTO(char) text = json_compact(jget(value, "c"));
     assert_string_equal(text, "{\"x\":0,\"y\":\"2\",\"z\":[null,1.5]}");
     assert_true(json_equal(jget(value, "200"), jget(value, "a")));
-    assert_fails(document_parse("a: &a [*a]", &value), "no anchor");
+    assert_fails(document_parse("a: &a [*a]", &value), "needs an anchor");
     assert_fails(document_parse("", &value), "empty");
 }
 

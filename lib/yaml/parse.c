@@ -1,16 +1,11 @@
 /* Builds the tree from libyaml's events. Limits are counted on the way, so nothing is ever written out in
  * order to be refused. */
-#include "swarmctl/agentfile/yaml/yaml.h"
+#include "lib/yaml/yaml.h"
 
 #include <unistr.h>
 #include <yaml.h>
 
-#include "swarmctl/agentfile/yaml/source.h"
-
-/* Aliases may repeat long texts up to this many times the size limit. Deeper nesting would outgrow the stack.
- */
-enum { TEXT_GROWTH = 16, DEEPEST = 2000, MAX_TAB_REPAIRS = 20 };
-enum { LARGEST = UINT32_MAX / TEXT_GROWTH / 2 }; /* a node counts in 32 bits */
+enum { MAX_TAB_REPAIRS = 20 };
 
 typedef struct {
     Document *document;
@@ -19,13 +14,9 @@ typedef struct {
     yaml_event_t event;
     json_t *anchors;       /* name to its place in `anchored` */
     Buf anchored, pending; /* of Node *; `pending` holds the children of each open collection */
-    size_t nodes, bytes, max_nodes, max_bytes, max_levels;
+    const YamlRules *rules;
+    size_t nodes, bytes;
 } Parser;
-
-size_t stated_limit(const char *variable, size_t standard) {
-    size_t chosen = strtoull(getenv(variable) ?: "", NULL, 10);
-    return chosen ?: standard;
-}
 
 static Spot spot_of(yaml_mark_t start, yaml_mark_t end) {
     return (Spot){start.line + 1, start.column + 1, end.line == start.line ? end.column - start.column : 1};
@@ -40,28 +31,30 @@ static bool advance(Parser *parser) {
     return yaml_parser_parse(&parser->parser, &parser->event);
 }
 
-static bool within(Parser *parser, size_t amount, size_t limit, const char *what, const char *variable) {
-    if (amount > limit)
-        problem_hint(report_add(parser->report, PROBLEM_ERROR, here(parser),
-                                "the file is past the limit of %zu %s", limit, what),
-                     "%s raises it", variable);
-    return amount <= limit;
+static bool within(Parser *parser, size_t amount, YamlLimit limit, const char *what) {
+    if (amount <= limit.most)
+        return true;
+    parser->document->is_too_large = true;
+    Problem *problem = report_add(parser->report, PROBLEM_ERROR, here(parser),
+                                  "the file is past the limit of %zu %s", limit.most, what);
+    if (limit.raised_by)
+        problem_hint(problem, "%s raises it", limit.raised_by);
+    return false;
 }
 
+/* Counts a node, which may be an alias of a whole subtree, against the limits. */
 static bool charge(Parser *parser, const Node *node, size_t level) {
+    const YamlRules *rules = parser->rules;
     parser->nodes += node->total_nodes;
     parser->bytes += node->total_bytes;
-    return within(parser, level + node->height, parser->max_levels, "levels of nesting",
-                  "AGENTFILE_MAX_LEVELS") &&
-           within(parser, parser->nodes, parser->max_nodes, "nodes, with aliases written out",
-                  "AGENTFILE_MAX_NODES") &&
-           within(parser, parser->bytes, parser->max_bytes, "bytes of text, with aliases written out",
-                  "AGENTFILE_MAX_BYTES");
+    return within(parser, level + node->height, rules->levels, "levels of nesting") &&
+           within(parser, parser->nodes, rules->nodes, "nodes, with aliases written out") &&
+           within(parser, parser->bytes, rules->bytes, "bytes of text, with aliases written out");
 }
 
 static void check_tag(Parser *parser, const yaml_char_t *tag) {
     const char *name = (const char *)tag;
-    if (name && !text_is(name, "!") && !text_after(name, "tag:yaml.org,2002:"))
+    if (name && !parser->rules->is_lenient && !text_is(name, "!") && !text_after(name, "tag:yaml.org,2002:"))
         problem_hint(report_add(parser->report, PROBLEM_ERROR, here(parser), "unknown YAML tag %s", name),
                      "put text that starts with \"!\" in quotes");
 }
@@ -100,7 +93,7 @@ static const Node *parse_scalar(Parser *parser, size_t level) {
     node->plain = typed || (!scalar->tag && scalar->style == YAML_PLAIN_SCALAR_STYLE);
     node->count = node->total_bytes = scalar->length;
     node->text = obstack_copy0(&parser->document->nodes, scalar->value, scalar->length);
-    if (strlen(node->text) != node->count)
+    if (strlen(node->text) != node->count && !parser->rules->is_lenient)
         report_add(parser->report, PROBLEM_ERROR, node->at, "text cannot hold a NUL character");
     check_tag(parser, scalar->tag);
     keep_anchor(parser, (const char *)scalar->anchor, node);
@@ -114,6 +107,11 @@ static bool is_merge_key(const Node *key) {
 /* `lines` maps each key so far to its line. */
 static bool accept_key(Parser *parser, const Node *key, json_t *lines) {
     Report *report = parser->report;
+    if (parser->rules->is_lenient) {
+        if (key->kind == NODE_SCALAR)
+            json_object_set_new(lines, key->text, json_true());
+        return key->kind == NODE_SCALAR;
+    }
     if (key->kind != NODE_SCALAR) {
         problem_hint(report_add(report, PROBLEM_ERROR, key->at, "a key must be text"),
                      "put text that starts with \"{\" or \"[\" in quotes");
@@ -134,9 +132,10 @@ static bool accept_key(Parser *parser, const Node *key, json_t *lines) {
 
 static void add_merged(Parser *parser, const Node *source, json_t *lines, Buf *pairs) {
     if (source->kind != NODE_MAP) {
-        problem_hint(
-            report_add(parser->report, PROBLEM_ERROR, source->at, "only mappings can be merged with <<"),
-            "write <<: *anchor");
+        if (!parser->rules->is_lenient)
+            problem_hint(
+                report_add(parser->report, PROBLEM_ERROR, source->at, "only mappings can be merged with <<"),
+                "write <<: *anchor");
         return;
     }
     for (size_t i = 0; i < source->count; i++)
@@ -225,8 +224,8 @@ static const Node *parse_stream(Parser *parser) {
             continue;
         Spot start = here(parser);
         const Node *node = advance(parser) ? parse_node(parser, 0) : NULL;
-        if (!node)
-            break;
+        if (!node || parser->rules->is_lenient)
+            return node;
         if (node_is_null(root))
             root = node;
         else if (!node_is_null(node))
@@ -305,15 +304,20 @@ static bool explain_failure(Parser *parser, bool may_repair) {
     return false;
 }
 
-static const Node *parse(Document *document, size_t max_size) {
+const Node *yaml_parse(Document *document, const YamlRules *rules) {
     Report *report = &document->report;
+    obstack_specify_allocation(&document->nodes, 0, _Alignof(Node), xmalloc, free);
+    document->has_nodes = true;
+    const char *text = buf_text(&report->text);
+    const char *invalid = (const char *)u8_check((const uint8_t *)text, report->text.length);
+    if (invalid) {
+        problem_hint(report_add(report, PROBLEM_ERROR, report_spot_at(report, (size_t)(invalid - text)),
+                                "this character is not UTF-8"),
+                     "save the file with the UTF-8 encoding");
+        return NULL;
+    }
     for (unsigned repairs = 0;; repairs++) {
-        Parser parser = {.document = document,
-                         .report = report,
-                         .anchors = json_object(),
-                         .max_nodes = MIN(stated_limit("AGENTFILE_MAX_NODES", 1000000), LARGEST),
-                         .max_bytes = max_size * TEXT_GROWTH,
-                         .max_levels = MIN(stated_limit("AGENTFILE_MAX_LEVELS", 64), DEEPEST)};
+        Parser parser = {.document = document, .report = report, .anchors = json_object(), .rules = rules};
         void *start = obstack_alloc(&document->nodes, 0);
         yaml_parser_initialize(&parser.parser);
         yaml_parser_set_input_string(&parser.parser, (const yaml_char_t *)buf_text(&report->text),
@@ -331,31 +335,8 @@ static const Node *parse(Document *document, size_t max_size) {
     }
 }
 
-Error *document_read(Document *document, const char *path, const Node **root) {
-    Report *report = &document->report;
-    obstack_specify_allocation(&document->nodes, 0, _Alignof(Node), xmalloc, free);
-    report->path = xstrdup(path);
-    size_t max_size = MIN(stated_limit("AGENTFILE_MAX_BYTES", 4 * MIB), LARGEST);
-    AUTO(Error) err = source_read(path, max_size, &report->text);
-    if (err && err->kind != ERR_TOO_LARGE)
-        return MOVE(err);
-    const char *text = buf_text(&report->text);
-    const char *invalid = (const char *)u8_check((const uint8_t *)text, report->text.length);
-    if (err)
-        problem_hint(report_add(report, PROBLEM_ERROR, (Spot){1, 1, 1},
-                                "the file is past the size limit of %s", size_text(max_size).text),
-                     "AGENTFILE_MAX_BYTES raises it");
-    else if (invalid)
-        problem_hint(report_add(report, PROBLEM_ERROR, report_spot_at(report, (size_t)(invalid - text)),
-                                "this character is not UTF-8"),
-                     "save the file with the UTF-8 encoding");
-    else
-        *root = parse(document, max_size);
-    return NULL;
-}
-
 void document_clear(Document *document) {
-    if (document->report.path)
+    if (document->has_nodes)
         obstack_free(&document->nodes, NULL);
     report_clear(&document->report);
 }

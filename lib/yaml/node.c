@@ -2,8 +2,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "swarmctl/agentfile/agentfile.h"
-#include "swarmctl/agentfile/yaml/yaml.h"
+#include "lib/yaml/yaml.h"
 
 const char *node_text(const Node *node) {
     return node && node->kind == NODE_SCALAR ? node->text : NULL;
@@ -100,7 +99,7 @@ const Node *node_from_json(Document *document, const json_t *value) {
     return node;
 }
 
-static json_t *node_json(const Node *node) {
+json_t *node_json(const Node *node) {
     if (node->kind == NODE_SCALAR)
         return node_scalar_json(node);
     json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
@@ -110,13 +109,4 @@ static json_t *node_json(const Node *node) {
         else
             json_object_set_new(value, node->items[2 * i]->text, node_json(node->items[2 * i + 1]));
     return value;
-}
-
-Error *yaml_file_load(const char *path, json_t **out) {
-    __attribute__((cleanup(document_clear))) Document document = {0};
-    const Node *root = NULL;
-    Error *err = document_read(&document, path, &root) ?: report_first_error(&document.report);
-    if (!err)
-        *out = node_json(root);
-    return err;
 }

@@ -1,7 +1,5 @@
-/* The problems found in one file, shown as a compiler would: the line, a caret and a suggestion. */
+/* The problems found in one file, each with its position and a suggestion. */
 #pragma once
-
-#include <stdio.h>
 
 #include "lib/base/base.h"
 
@@ -12,7 +10,12 @@ typedef struct {
 
 typedef enum { PROBLEM_ERROR, PROBLEM_UNSUPPORTED, PROBLEM_WARNING } Severity;
 
-typedef struct Problem Problem;
+typedef struct {
+    Severity severity;
+    Spot at;
+    bool is_late; /* among so many that no close name is sought for it */
+    char *message, *hint, *definition;
+} Problem;
 
 typedef struct {
     char *path;
@@ -42,7 +45,6 @@ void report_settle(Report *report, const json_t *used);
 size_t report_count(const Report *report, Severity severity);
 /* [{line, column, message}]. The caller owns it. */
 json_t *report_json(const Report *report, Severity severity);
-void report_print(Report *report, FILE *out);
 /* The first error, with its position, or NULL. */
 MUST_USE Error *report_first_error(const Report *report);
 void report_clear(Report *report);

@@ -1,20 +1,19 @@
 /* Reads what sh and bash agree on. Where they differ, or the text is beyond it, it says that anything may
  * run. */
-#include "agentd/toolbox/command.h"
+#include "lib/shell/commands.h"
 
 #include <ctype.h>
-#include <stdio.h>
 
 enum { DEPTH_LIMIT = 16, WORK_PER_BYTE = 32, BASE_WORK = 65536 };
 
 static const char name_characters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
-static const char keywords[] = " ! { } if then elif else do while until ";
+static const char keywords[] = "! { } if then elif else do while until";
 static const char wrappers[] =
-    " env sudo doas command builtin exec nohup nice ionice timeout time xargs busybox "
-    "stdbuf setsid chroot flock strace taskset unshare coproc function ";
-static const char shells[] = " sh bash dash ash ksh zsh source . ";
-static const char evaluators[] = " eval watch trap ";
-static const char find_actions[] = " -exec -execdir -ok -okdir ";
+    "env sudo doas command builtin exec nohup nice ionice timeout time xargs busybox "
+    "stdbuf setsid chroot flock strace taskset unshare coproc function";
+static const char shells[] = "sh bash dash ash ksh zsh source .";
+static const char evaluators[] = "eval watch trap";
+static const char find_actions[] = "-exec -execdir -ok -okdir";
 
 typedef struct {
     Commands *out;
@@ -31,12 +30,6 @@ typedef struct {
 } Word;
 
 static void read_list(Reader *reader, char closer);
-
-static bool is_among(const char *word, const char *list) {
-    char padded[16];
-    return !strchr(word, ' ') && snprintf(padded, sizeof padded, " %s ", word) < (int)sizeof padded &&
-           strstr(list, padded);
-}
 
 static void give_up(Reader *reader) {
     reader->out->intricate = true;
@@ -269,9 +262,9 @@ static void note_program(Reader *reader, const json_t *words, size_t first, bool
     if (*reader->work < 0)
         return;
     note_run(reader, words, first);
-    if (is_among(name, shells))
+    if (words_have(shells, name))
         note_shell(reader, words, first, certain);
-    if (is_among(name, evaluators))
+    if (words_have(evaluators, name))
         read_again(reader, words, first + 1, json_array_size(words), certain);
 }
 
@@ -282,14 +275,14 @@ static void note_command(Reader *reader, const json_t *words) {
         const char *word = word_at(words, i), *before = i ? word_at(words, i - 1) : "";
         if (leading && text_is(before, "command") && strcasecmp(word, "-v") == 0)
             return;
-        if (finding && is_among(before, find_actions))
+        if (finding && words_have(find_actions, before))
             leading = true;
-        if (leading && (is_assignment(word) || is_among(word, keywords)))
+        if (leading && (is_assignment(word) || words_have(keywords, word)))
             continue;
         bool is_option = wrapped && (word[0] == '-' || isdigit((unsigned char)word[0]));
         if (leading || wrapped)
             note_program(reader, words, i, leading && !is_option);
-        bool wraps = leading && is_among(program_name(word), wrappers);
+        bool wraps = leading && words_have(wrappers, program_name(word));
         bool may_be_value = wrapped && before[0] == '-';
         finding = finding || text_is(program_name(word), "find");
         leading = leading && (wraps || is_option || may_be_value);
@@ -354,8 +347,8 @@ static void read_command(Reader *reader, char closer) {
             read_redirection(reader);
         } else {
             const char *before = word_at(words, json_array_size(words) - 1);
-            bool follows_program = *before && !is_assignment(before) && !is_among(before, keywords) &&
-                                   !is_among(before, wrappers);
+            bool follows_program = *before && !is_assignment(before) && !words_have(keywords, before) &&
+                                   !words_have(wrappers, before);
             json_array_append_new(words, read_word(reader, !follows_program));
             /* The ")" of a case's pattern would be taken for the closer. */
             if (ambiguous || (closer && text_is(word_at(words, json_array_size(words) - 1), "case")))
@@ -366,6 +359,10 @@ static void read_command(Reader *reader, char closer) {
     if (end > start)
         json_array_append_new(reader->depth == 1 ? reader->out->parts : reader->out->runs,
                               json_textn(start, (size_t)(end - start)));
+    json_t *texts = json_array();
+    EACH_ITEM(words, word)
+        json_array_append(texts, jget(word, "text"));
+    json_array_append_new(reader->out->word_lists, texts);
     note_command(reader, words);
 }
 
@@ -397,7 +394,10 @@ static void read_list(Reader *reader, char closer) {
 
 void commands_read(Commands *commands, const char *line) {
     if (!commands->parts)
-        *commands = (Commands){.parts = json_array(), .runs = json_array(), .openings = json_array()};
+        *commands = (Commands){.parts = json_array(),
+                               .runs = json_array(),
+                               .openings = json_array(),
+                               .word_lists = json_array()};
     int64_t work = BASE_WORK + WORK_PER_BYTE * (int64_t)strlen(line);
     read_text(&(Reader){.out = commands, .work = &work}, line);
 }
@@ -406,5 +406,6 @@ void commands_clear(Commands *commands) {
     json_decref(commands->parts);
     json_decref(commands->runs);
     json_decref(commands->openings);
+    json_decref(commands->word_lists);
     *commands = (Commands){0};
 }

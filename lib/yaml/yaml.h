@@ -3,7 +3,7 @@
 
 #include <obstack.h>
 
-#include "swarmctl/agentfile/yaml/report.h"
+#include "lib/yaml/report.h"
 
 typedef enum { NODE_SCALAR, NODE_LIST, NODE_MAP } NodeKind;
 
@@ -23,11 +23,28 @@ struct Node {
 typedef struct {
     Report report;
     struct obstack nodes;
+    bool has_nodes, is_too_large; /* the second: it passed one of the limits */
 } Document;
 
-/* Reads the file into `document`, which must be cleared whatever happens. Faults in the text, or a limit that
- * it passes, go into the report; `*root` stays NULL if they leave no tree. */
-MUST_USE Error *document_read(Document *document, const char *path, const Node **root);
+typedef struct {
+    size_t most;
+    const char *raised_by; /* optional: for the message, the variable that raises it */
+} YamlLimit;
+
+/* A node counts in 32 bits, and deeper nesting would outgrow the stack. */
+enum { YAML_MOST_COUNTED = UINT32_MAX / 2, YAML_MOST_LEVELS = 2000 };
+
+typedef struct {
+    YamlLimit nodes, bytes, levels; /* with aliases written out */
+    /* For a document that our user cannot mend: a repeated key takes its last value, tags are ignored, and so
+     * is all after the first document. */
+    bool is_lenient;
+} YamlRules;
+
+/* Parses `document->report.text`. Faults in the text, or a limit that it passes, go into the report; the root
+ * is NULL if they leave no tree. Clear the document whatever happens. */
+const Node *yaml_parse(Document *document, const YamlRules *rules);
+#define AUTO_DOCUMENT __attribute__((cleanup(document_clear))) Document
 void document_clear(Document *document);
 
 /* `over` on top of `base`: maps merge, and anything else is replaced. */
@@ -42,6 +59,5 @@ const Node *node_get(const Node *map, const char *key);
 const char *node_text(const Node *node);
 /* A scalar by YAML 1.2's rules, in which `no` and `1.10.2` are text. The caller owns it. */
 json_t *node_scalar_json(const Node *node);
-
-/* The value of a variable such as AGENTFILE_MAX_BYTES, which raises a stated limit. */
-size_t stated_limit(const char *variable, size_t standard);
+/* Likewise a whole tree, with its aliases written out. */
+json_t *node_json(const Node *node);
