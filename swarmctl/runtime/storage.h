@@ -1,4 +1,4 @@
-/* What a runtime keeps of an agent across `down`, for backup and restore. These calls run the loop. */
+/* What a runtime keeps of a swarm across `down`, for backup and restore. These calls run the loop. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -6,16 +6,18 @@
 #define PART_JOURNAL "journal"
 #define PART_WORKSPACE "workspace" /* a private one */
 #define PART_HOME "home"           /* of its tools */
+#define PART_FRONT "front"         /* the front door's store, which belongs to no agent */
 
 typedef struct {
     const json_t *pool;
-    const char *agent, *part;
-    const json_t *placement; /* for `load`: the agent's, if it has one */
+    const char *agent; /* NULL for PART_FRONT */
+    const char *part;
+    const json_t *placement; /* for `load`: the agent's, if it has one; for PART_FRONT, the entry agent's */
 } Stored;
 
 /* A part travels as a tar archive in a regular file, with one top folder that has the part's name. */
 struct Storage {
-    /* ERR_NOT_FOUND if the agent has no such part. */
+    /* ERR_NOT_FOUND if there is no such part. */
     Error *(*save)(const Stored *stored, int fd);
     /* Optional: the "UID:GID" that the archive given to `load` must name. The caller frees it. */
     Error *(*owner)(const char *part, char **owner);

@@ -10,6 +10,7 @@
 #include "swarmctl/runtime/runtime.h"
 
 #define TOOL_USER "1000:1000"
+#define ROLE_FRONT "front" /* of the home of the front door's store */
 #define LABEL_NODE "agentfile.node"
 #define LABEL_VOLUMES "agentfile.volumes"
 /* In place of LABEL_SWARM, or the docker runtime would take the network for its own. */
@@ -42,6 +43,9 @@ Op *cluster_service_start(const json_t *service, Then then);
 bool services_publish(const json_t *services, int port);
 /* Takes `labels`, and gives {ID, Name}. */
 Op *cluster_secret_start(json_t *labels, const char *data, Then then);
+/* Gives a list that has the home of `agent`, or with NULL of the front door's store, if there is one. */
+Op *home_find_start(const char *swarm, const char *agent, Then then);
+json_t *home_labels(const json_t *plan, const char *agent);
 /* The names of a listed home's volumes; none for NULL. The caller owns the array. */
 json_t *home_volumes(const json_t *home);
 /* Updates `home`, which keeps its earlier volumes too, or makes one if that is NULL. `image` is one that the

@@ -39,6 +39,7 @@ static Error *add_folders(const json_t *tools, Buf *archive) {
     tar_add_folder(tar, &DATA_DIR[1], 0755, ROOT_USER);
     tar_add_folder(tar, &PRIVATE_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, &STATE_DIR[1], 0700, DAEMON_USER);
+    tar_add_folder(tar, &FRONT_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, "tmp", 01777, ROOT_USER);
     if (tools) {
         tar_add_folder(tar, jstr(tools, "home") + 1, 0700, TOOL_USER);

@@ -45,6 +45,14 @@ Op *cluster_secret_start(json_t *labels, const char *data, Then then) {
     return job_start(steps, object_new(labels, data), then);
 }
 
+Op *home_find_start(const char *swarm, const char *agent, Then then) {
+    return cluster_list_start("configs", swarm, agent, agent ? NULL : ROLE_FRONT, then);
+}
+
+json_t *home_labels(const json_t *plan, const char *agent) {
+    return labels_new(plan, agent, agent ? ROLE_STORED : ROLE_FRONT);
+}
+
 json_t *home_volumes(const json_t *home) {
     json_t *volumes = json_array();
     AUTO(char) list = xstrdup(spec_label(home, LABEL_VOLUMES));

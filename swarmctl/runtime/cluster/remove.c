@@ -95,7 +95,8 @@ static Op *delete_home(Job *job) {
     if (jstr(job->state, "fault"))
         return job_end(
             job,
-            error_remedy(error_new(ERR_FAILED, "erase the volumes of %s: %s", spec_label(home, LABEL_AGENT),
+            error_remedy(error_new(ERR_FAILED, "erase the volumes of %s: %s",
+                                   spec_label(home, LABEL_AGENT) ?: "the front door",
                                    jstr(job->state, "fault")),
                          "try again when its node is back; if that is gone for good: docker config rm %s",
                          jstr(jget(home, "Spec"), "Name")),

@@ -45,7 +45,7 @@ static Error *find_home(Helper *helper) {
     const Stored *stored = helper->stored;
     const char *swarm = jstr(stored->pool, "swarm");
     AUTO(json_t) homes = NULL;
-    Error *err = AWAIT(&homes, cluster_list_start("configs", swarm, stored->agent, NULL, AWAITED));
+    Error *err = AWAIT(&homes, home_find_start(swarm, stored->agent, AWAITED));
     helper->home = json_incref(json_array_get(homes, 0));
     helper->volume = service_volume_name(swarm, stored->agent, NULL, stored->part);
     return err;
@@ -195,7 +195,7 @@ static Error *check_empty(Helper *helper) {
 /* Before the first byte, so that `down --volumes` finds half a part. */
 static Error *claim_volume(Helper *helper) {
     AUTO(json_t) volumes = json_pack("[s]", helper->volume);
-    json_t *labels = labels_new(helper->stored->pool, helper->stored->agent, ROLE_STORED);
+    json_t *labels = home_labels(helper->stored->pool, helper->stored->agent);
     return AWAIT(NULL, home_record_start(helper->home, labels, jstr(helper->node, "ID"), volumes,
                                          jstr(helper->image, "image"), AWAITED));
 }
@@ -208,13 +208,13 @@ static Error *load(const Stored *stored, int fd) {
 }
 
 static Error *owner_of(const char *part, char **owner) {
-    *owner = xstrdup(text_is(part, PART_JOURNAL) ? DAEMON_USER : TOOL_USER);
+    *owner = xstrdup(words_have(PART_JOURNAL " " PART_FRONT, part) ? DAEMON_USER : TOOL_USER);
     return NULL;
 }
 
 /* Finds a node that will take the agent's journal, and keeps the agent to it. */
-static Error *try_node(const json_t *pool, const char *agent, json_t *placements) {
-    Stored stored = {pool, agent, PART_JOURNAL, jget(placements, agent)};
+static Error *try_node(const json_t *pool, const char *agent, const char *part, json_t *placements) {
+    Stored stored = {pool, text_is(part, PART_FRONT) ? NULL : agent, part, jget(placements, agent)};
     AUTO_HELPER helper = {.stored = &stored};
     Error *err = find_home(&helper) ?: launch(&helper, true, NULL);
     const char *node = jstr(helper.node, "ID");
@@ -233,8 +233,8 @@ static Error *prepare(const json_t *pool, const json_t *agents, json_t *placemen
     Error *err = AWAIT(&nodes, cluster_nodes_start(AWAITED))
                      ?: cluster_check_registry(registry_of(pool), json_array_size(nodes));
     EACH_MEMBER(agents, name, agent)
-        err = err ?: try_node(pool, name, placements);
-    return err;
+        err = err ?: try_node(pool, name, PART_JOURNAL, placements);
+    return err ?: try_node(pool, jstr(pool, "entry"), PART_FRONT, placements);
 }
 
 const Storage cluster_storage = {.save = save, .owner = owner_of, .load = load, .prepare = prepare};

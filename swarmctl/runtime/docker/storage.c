@@ -58,7 +58,8 @@ static Error *owner_of(const char *part, char **owner) {
     AUTO(json_t) facts = NULL;
     Error *err = AWAIT(&facts, engine_facts_start(AWAITED));
     if (!err)
-        *owner = xstrdup(text_is(part, PART_JOURNAL) ? DAEMON_USER : jstr(facts, "tool_user"));
+        *owner =
+            xstrdup(words_have(PART_JOURNAL " " PART_FRONT, part) ? DAEMON_USER : jstr(facts, "tool_user"));
     return err;
 }
 

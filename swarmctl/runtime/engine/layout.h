@@ -20,6 +20,7 @@
 #define SPEC_NAME "spec.json"
 #define SPEC_PATH PRIVATE_DIR "/" SPEC_NAME
 #define STATE_DIR PRIVATE_DIR "/state"
+#define FRONT_DIR PRIVATE_DIR "/front"                 /* in the entry agent */
 #define DAEMON_TMP_VARIABLE "SQLITE_TMPDIR=" STATE_DIR /* as /tmp is read-only, or the tools' */
 #define RECORD_PATH PRIVATE_DIR "/record/traffic.jsonl"
 #define LOOPBACK_DIR PRIVATE_DIR "/loopback"

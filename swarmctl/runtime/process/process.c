@@ -32,6 +32,10 @@ char *process_agent_dir(const char *swarm, const char *agent) {
     return swarm_path(swarm, below);
 }
 
+char *process_front_dir(const char *swarm) {
+    return swarm_path(swarm, PART_FRONT);
+}
+
 /* Each entry's name to its path. */
 static json_t *list_folder(const char *path) {
     json_t *entries = json_object();

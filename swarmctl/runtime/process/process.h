@@ -11,6 +11,9 @@
 /* The caller frees the path. */
 MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 
+/* Of the front door's store. The caller frees the path. */
+MUST_USE char *process_front_dir(const char *swarm);
+
 /* Notes whose the swarm of a plan or pool is, unless that is known. */
 MUST_USE Error *process_record_owner(const json_t *plan);
 

@@ -4,6 +4,8 @@
 #include "swarmctl/runtime/process/process.h"
 
 static char *folder_of(const Stored *stored) {
+    if (text_is(stored->part, PART_FRONT))
+        return process_front_dir(jstr(stored->pool, "swarm"));
     AUTO(char) dir = process_agent_dir(jstr(stored->pool, "swarm"), stored->agent);
     return path_join(dir, text_is(stored->part, PART_JOURNAL)     ? STATE_DIR
                           : text_is(stored->part, PART_WORKSPACE) ? TOOLS_DIR "/workspace"
