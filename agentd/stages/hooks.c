@@ -3,8 +3,8 @@
 
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
-#include "agentd/tools/shell/run.h"
-#include "agentd/tools/shell/transcript.h"
+#include "agentd/toolhost/run_program.h"
+#include "agentd/toolhost/transcript.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/pattern.h"

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "agentd/toolbox/command.h"
 #include "agentd/toolbox/glob.h"
+#include "lib/shell/commands.h"
 
 typedef enum { VALUE_TEXT, VALUE_COMMAND, VALUE_PATH } ValueKind;
 

@@ -54,6 +54,9 @@ struct ToolsetType {
 };
 DECLARE_TABLE(ToolsetType, toolset_types);
 
+/* Whether the call is to the tool that its toolset knows by this name. */
+bool tool_call_is(const ToolCall *call, const char *name);
+
 /* Takes `tools`. */
 void toolset_offer(Toolset *toolset, json_t *tools);
 /* Takes `why`. The agent goes on without these tools, and its status and runs say so. */

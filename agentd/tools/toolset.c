@@ -58,6 +58,10 @@ bool tool_is_listed(const json_t *list, const char *name) {
     return plain && (json_array_has(list, name) || json_array_has(list, plain));
 }
 
+bool tool_call_is(const ToolCall *call, const char *name) {
+    return jstr_is(call->tool, "name", name);
+}
+
 uint64_t tool_timeout_ms(const ToolCall *call) {
     return (uint64_t)jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
 }

@@ -3,10 +3,10 @@
 
 #include "agentd/toolbox/overflow.h"
 #include "agentd/toolbox/toolset.h"
+#include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/files/place.h"
-#include "agentd/tools/shell/run.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/redact.h"

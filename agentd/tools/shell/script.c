@@ -1,6 +1,6 @@
 /* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
 #include "agentd/toolbox/toolset.h"
-#include "agentd/tools/shell/run.h"
+#include "agentd/toolhost/run_program.h"
 
 static void script_open(Toolset *toolset) {
     json_t *tools = json_array();

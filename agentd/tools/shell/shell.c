@@ -1,7 +1,7 @@
 /* The `shell` toolset, and the built-ins `bash` and `code_interpreter`. */
 #include "agentd/toolbox/toolset.h"
+#include "agentd/toolhost/run_program.h"
 #include "agentd/tools/shell/jobs.h"
-#include "agentd/tools/shell/run.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 

@@ -3,7 +3,7 @@
 #include <netdb.h>
 
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/shell/transcript.h"
+#include "agentd/toolhost/transcript.h"
 #include "agentd/tools/web/charset.h"
 #include "agentd/tools/web/robots.h"
 #include "lib/net/address.h"

@@ -1,6 +1,6 @@
-#include "agentd/tools/shell/run.h"
+#include "agentd/toolhost/run_program.h"
 
-#include "agentd/tools/shell/transcript.h"
+#include "agentd/toolhost/transcript.h"
 
 #define KEPT_HALF (7 * MIB)
 

@@ -1,4 +1,4 @@
-#include "agentd/tools/shell/transcript.h"
+#include "agentd/toolhost/transcript.h"
 
 #include <inttypes.h>
 #include <unistr.h>
