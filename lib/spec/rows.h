@@ -1,0 +1,132 @@
+/* A struct described as a table of rows, one for each member. The same rows read it from JSON, check it,
+ * write it, free it and document it.
+ *
+ *   typedef struct { char *url; int64_t retries; } Target;
+ *   ROW_TABLE(target_table, Target, "Target",
+ *             ROW_TEXT(Target, url, "Where it is.", .required = true),
+ *             ROW_INT(Target, retries, "Further tries.", .fallback = 2));
+ *
+ * A struct owns all that its rows describe. A key that is absent or null leaves its member NULL, false, empty
+ * or at the row's `fallback`, and such a member is not written. So a struct that is built by hand starts with
+ * rows_init(), unless zeros are what is meant. */
+#pragma once
+
+#include "lib/base/base.h"
+
+/* `items` is NULL if the key was absent, and not if its value was empty. */
+#define LIST_OF(T)                                                                                           \
+    struct {                                                                                                 \
+        T *items;                                                                                            \
+        size_t count;                                                                                        \
+    }
+/* `item` points to each item in turn. */
+#define EACH_OF(list, item)                                                                                  \
+    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+/* Appends a zeroed item and points to it. Earlier items may move. */
+#define LIST_ADD(list) ((__typeof__((list).items))rows_list_add(&(list), sizeof *(list).items))
+/* The item of a ROW_MAP with this name, or NULL. */
+#define MAP_FIND(list, name)                                                                                 \
+    ((__typeof__((list).items))rows_map_find((list).items, (list).count, sizeof *(list).items, name))
+
+typedef LIST_OF(char *) TextList;
+typedef struct {
+    char *name, *text;
+} NamedText;
+typedef LIST_OF(NamedText) TextMap;
+
+typedef enum {
+    ROW_IS_TEXT,
+    ROW_IS_INT,
+    ROW_IS_REAL,
+    ROW_IS_FLAG,
+    ROW_IS_CHOICE,
+    ROW_IS_JSON,
+    ROW_IS_STRUCT
+} RowKind;
+typedef enum { ROW_HOLDS_ONE, ROW_HOLDS_POINTER, ROW_HOLDS_LIST, ROW_HOLDS_MAP } RowHolder;
+
+typedef struct RowTable RowTable;
+typedef struct {
+    const char *member, *help;
+    const char *key; /* in JSON, if that differs from the member's name */
+    size_t offset;
+    RowKind kind;
+    RowHolder holder;
+    bool required;              /* must be given, and is always written */
+    bool always_written;        /* even at its fallback */
+    double fallback, min;       /* of a number; `min` does not bind the fallback */
+    const char *const *choices; /* an enum's names in order, then NULL; a NULL first means "absent" */
+    const RowTable *table;      /* of a struct */
+    Error *(*check)(const json_t *json); /* of the key's whole value, before it is read */
+} Row;
+
+struct RowTable {
+    const char *title;
+    size_t size;
+    const Row *rows;    /* ends with a zeroed one */
+    bool skips_unknown; /* keys that no row has; otherwise they are refused */
+    /* Once the rows are read: checks them against each other, and sets members that follow from them. */
+    Error *(*finish)(void *self);
+};
+
+#define ROW_TABLE(name, T, title, ...) const RowTable name = {title, sizeof(T), ROWS(__VA_ARGS__)}
+#define ROWS(...) ((const Row[]){__VA_ARGS__, {0}})
+
+/* Does not compile unless `probe` has the type `Type`. */
+#define ROW_AT(T, name, probe, Type, text, ...)                                                              \
+    {                                                                                                        \
+        .member = #name, .help = text,                                                                       \
+        .offset = _Generic(((T *)0)->probe, Type                                                             \
+                           : offsetof(T, name)),                                                             \
+        __VA_ARGS__                                                                                          \
+    }
+#define ROW_ANY(T, name, text, ...)                                                                          \
+    { .member = #name, .help = text, .offset = offsetof(T, name), __VA_ARGS__ }
+
+#define ROW_TEXT(T, m, help, ...) ROW_AT(T, m, m, char *, help, .kind = ROW_IS_TEXT, __VA_ARGS__)
+#define ROW_INT(T, m, help, ...) ROW_AT(T, m, m, int64_t, help, .kind = ROW_IS_INT, __VA_ARGS__)
+#define ROW_REAL(T, m, help, ...) ROW_AT(T, m, m, double, help, .kind = ROW_IS_REAL, __VA_ARGS__)
+#define ROW_FLAG(T, m, help, ...) ROW_AT(T, m, m, bool, help, .kind = ROW_IS_FLAG, __VA_ARGS__)
+/* An enum. */
+#define ROW_CHOICE(T, m, names, help, ...)                                                                   \
+    ROW_ANY(T, m, help, .kind = ROW_IS_CHOICE, .choices = (names), __VA_ARGS__)
+/* For what is JSON by nature. Give it a `.check`, such as rows_check_object. */
+#define ROW_JSON(T, m, help, ...) ROW_AT(T, m, m, json_t *, help, .kind = ROW_IS_JSON, __VA_ARGS__)
+#define ROW_TEXTS(T, m, help, ...)                                                                           \
+    ROW_AT(T, m, m, TextList, help, .kind = ROW_IS_TEXT, .holder = ROW_HOLDS_LIST, __VA_ARGS__)
+#define ROW_TEXT_MAP(T, m, help, ...)                                                                        \
+    ROW_AT(T, m, m, TextMap, help, .kind = ROW_IS_TEXT, .holder = ROW_HOLDS_MAP, __VA_ARGS__)
+/* A struct in place; a pointer to one, or NULL; a LIST_OF them; and a LIST_OF them that is an object in JSON,
+ * whose keys go to the struct's first member, a `char *name` that has no row. */
+#define ROW_STRUCT(T, m, of, help, ...)                                                                      \
+    ROW_ANY(T, m, help, .kind = ROW_IS_STRUCT, .table = &(of), __VA_ARGS__)
+#define ROW_POINTER(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_POINTER, __VA_ARGS__)
+#define ROW_LIST(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_LIST, __VA_ARGS__)
+#define ROW_MAP(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_MAP, __VA_ARGS__)
+
+/* Gives a zeroed struct its fallbacks. */
+void rows_init(const RowTable *table, void *self);
+/* Fills a zeroed struct. ERR_INVALID names the key's whole path, and never quotes a value, which may be a
+ * secret. After a failure there is nothing to clear. */
+MUST_USE Error *rows_read(const RowTable *table, const json_t *json, void *self);
+/* Keys come in the order of the rows. The caller owns the object. */
+json_t *rows_write(const RowTable *table, const void *self);
+/* Fills a zeroed struct with a copy of what the rows describe; JSON members are shared. */
+void rows_copy(const RowTable *table, const void *from, void *self);
+/* Frees and zeroes what the rows describe. */
+void rows_clear(const RowTable *table, void *self);
+/* Markdown: a section for `table`, and one for each table that it leads to. */
+void rows_document(const RowTable *table, Buf *page);
+
+/* For `.check`. */
+MUST_USE Error *rows_check_object(const json_t *json);
+MUST_USE Error *rows_check_objects(const json_t *json);     /* an array of objects */
+MUST_USE Error *rows_check_text_object(const json_t *json); /* an object of strings */
+
+bool text_list_has(const TextList *list, const char *text);
+/* Appends a copy. */
+void text_list_add(TextList *list, const char *text);
+
+/* Behind LIST_ADD and MAP_FIND. */
+void *rows_list_add(void *list, size_t item_size);
+void *rows_map_find(const void *items, size_t count, size_t item_size, const char *name);
