@@ -61,7 +61,7 @@ static void open_messages(Buf *out, const json_t *model, const char *system) {
     wire(out, "'messages':[");
 }
 
-static void write_message(Buf *out, const Message *message) {
+static void write_message(Buf *out, const WireMessage *message) {
     bool from_model = message->role == ROLE_ASSISTANT;
     if (from_model && message->native) {
         wire(out, "{'role':'assistant','content':%j},", message->native);
@@ -97,24 +97,24 @@ static void read_usage(Tokens *tokens, const json_t *usage) {
 /* A block's start has the same fields as its deltas, and may have all of its content. */
 static void read_content(Draft *draft, int64_t index, const json_t *fields) {
     if (jget(fields, "text"))
-        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(fields, "text"));
+        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(fields, "text"));
     if (jget(fields, "thinking") || jget(fields, "signature")) {
-        Part *part = draft_part(draft, PART_REASONING, index);
+        DraftPart *part = draft_part(draft, DRAFT_REASONING, index);
         draft_say(draft, DELTA_REASONING, part, jget(fields, "thinking"));
         buf_add_string(&part->signature, jget(fields, "signature"));
     }
-    Part *call = jget(fields, "partial_json") ? draft_find(draft, PART_CALL, index) : NULL;
+    DraftPart *call = jget(fields, "partial_json") ? draft_find(draft, DRAFT_CALL, index) : NULL;
     if (call)
         buf_add_string(&call->text, jget(fields, "partial_json"));
 }
 
 static void start_block(Draft *draft, int64_t index, const json_t *block) {
     if (jstr_is(block, "type", "tool_use")) {
-        Part *call = draft_add_call(draft, index, jstr(block, "id"), jstr(block, "name"));
+        DraftPart *call = draft_add_call(draft, index, jstr(block, "id"), jstr(block, "name"));
         if (json_object_size(jget(block, "input")))
             buf_json(&call->text, jget(block, "input"));
     } else if (jstr_is(block, "type", "redacted_thinking")) {
-        draft_add(draft, PART_OTHER, index)->own = json_share(block);
+        draft_add(draft, DRAFT_OTHER, index)->own = json_share(block);
     } else {
         read_content(draft, index, block);
     }
@@ -145,14 +145,14 @@ static Error *read_event(Draft *draft, const json_t *event) {
     return NULL;
 }
 
-static json_t *block_of(const Part *part) {
-    if (part->kind == PART_CALL)
+static json_t *block_of(const DraftPart *part) {
+    if (part->kind == DRAFT_CALL)
         return json_pack("{s:s, s:s, s:s, s:O}", "type", "tool_use", "id", part->id, "name", part->name,
                          "input", part->arguments);
-    if (part->kind == PART_REASONING && part->signature.length)
+    if (part->kind == DRAFT_REASONING && part->signature.length)
         return json_pack("{s:s, s:o, s:o}", "type", "thinking", "thinking", buf_to_json(&part->text),
                          "signature", buf_to_json(&part->signature));
-    if (part->kind == PART_TEXT && !text_is_blank(part->text.data))
+    if (part->kind == DRAFT_TEXT && !text_is_blank(part->text.data))
         return json_pack("{s:s, s:o}", "type", "text", "text", buf_to_json(&part->text));
     return json_incref(part->own);
 }

@@ -57,7 +57,7 @@ static void open_messages(Buf *out, const json_t *model, const char *system) {
     wire(out, "'messages':[");
 }
 
-static void write_message(Buf *out, const Message *message) {
+static void write_message(Buf *out, const WireMessage *message) {
     bool from_model = message->role == ROLE_ASSISTANT;
     if (from_model && message->native) {
         wire(out, "{'role':'assistant','content':%j},", message->native);
@@ -135,15 +135,15 @@ static Error *unframe(const char *bytes, size_t length, size_t *size, json_t **e
 static void read_delta(Draft *draft, int64_t index, const json_t *delta) {
     const json_t *reasoning = jget(delta, "reasoningContent");
     if (jget(delta, "text")) {
-        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(delta, "text"));
+        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(delta, "text"));
     } else if (jget(reasoning, "redactedContent")) {
-        draft_add(draft, PART_OTHER, index)->own = json_share(delta);
+        draft_add(draft, DRAFT_OTHER, index)->own = json_share(delta);
     } else if (reasoning) {
-        Part *part = draft_part(draft, PART_REASONING, index);
+        DraftPart *part = draft_part(draft, DRAFT_REASONING, index);
         draft_say(draft, DELTA_REASONING, part, jget(reasoning, "text"));
         buf_add_string(&part->signature, jget(reasoning, "signature"));
     } else if (jget(delta, "toolUse")) {
-        buf_add_string(&draft_part(draft, PART_CALL, index)->text, jget(jget(delta, "toolUse"), "input"));
+        buf_add_string(&draft_part(draft, DRAFT_CALL, index)->text, jget(jget(delta, "toolUse"), "input"));
     }
 }
 
@@ -166,14 +166,14 @@ static Error *read_event(Draft *draft, const json_t *event) {
     return draft_stop(draft, jstr(jget(event, "messageStop"), "stopReason"));
 }
 
-static json_t *block_of(const Part *part) {
-    if (part->kind == PART_CALL)
+static json_t *block_of(const DraftPart *part) {
+    if (part->kind == DRAFT_CALL)
         return json_pack("{s:{s:s, s:s, s:O}}", "toolUse", "toolUseId", part->id, "name", part->name, "input",
                          part->arguments);
-    if (part->kind == PART_REASONING && part->signature.length)
+    if (part->kind == DRAFT_REASONING && part->signature.length)
         return json_pack("{s:{s:{s:o, s:o}}}", "reasoningContent", "reasoningText", "text",
                          buf_to_json(&part->text), "signature", buf_to_json(&part->signature));
-    if (part->kind == PART_TEXT && !text_is_blank(part->text.data))
+    if (part->kind == DRAFT_TEXT && !text_is_blank(part->text.data))
         return json_pack("{s:o}", "text", buf_to_json(&part->text));
     return json_incref(part->own);
 }

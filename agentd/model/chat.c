@@ -48,7 +48,7 @@ static void open_messages(Buf *out, const json_t *model, const char *system) {
     wire(out, system ? "'messages':[{'role':'system','content':%s}," : "'messages':[", system);
 }
 
-static void write_calls(Buf *out, const Message *message) {
+static void write_calls(Buf *out, const WireMessage *message) {
     wire(out, "'tool_calls':[");
     EACH_ITEM(message->calls, call) {
         const json_t *extra = jget(jget(message->native, "extra_content"), jstr(call, "id"));
@@ -65,7 +65,7 @@ static void write_calls(Buf *out, const Message *message) {
 
 /* Reasoning goes back in the field that it came in, since a server refuses the fields that it does not know.
  */
-static void write_reasoning(Buf *out, const Message *message) {
+static void write_reasoning(Buf *out, const WireMessage *message) {
     const json_t *native = message->native;
     if (jget(native, "reasoning_details"))
         wire(out, "'reasoning_details':%j,", jget(native, "reasoning_details"));
@@ -75,7 +75,7 @@ static void write_reasoning(Buf *out, const Message *message) {
         wire(out, "'reasoning_content':'',");
 }
 
-static void write_message(Buf *out, const Message *message) {
+static void write_message(Buf *out, const WireMessage *message) {
     if (message->role == ROLE_USER)
         wire(out, "{'role':'user','content':%j},", message->text);
     EACH_ITEM(message->results, result)
@@ -95,7 +95,7 @@ static const char *filled(const json_t *object, const char *key) {
     return text && *text ? text : NULL;
 }
 
-static bool has_whole_arguments(const Part *call) {
+static bool has_whole_arguments(const DraftPart *call) {
     const Buf *text = &call->text;
     AUTO(json_t) value = NULL;
     if (text->length && text->data[text->length - 1] == '}')
@@ -103,11 +103,11 @@ static bool has_whole_arguments(const Part *call) {
     return value;
 }
 
-static Part *latest_call(const Draft *draft, int64_t index, const char *id) {
+static DraftPart *latest_call(const Draft *draft, int64_t index, const char *id) {
     for (size_t i = draft->count; i--;) {
-        Part *part = draft->parts[i];
+        DraftPart *part = draft->parts[i];
         bool placed = index == NO_INDEX || part->index == index;
-        if (part->kind == PART_CALL && placed && (!id || text_is(part->id, id)))
+        if (part->kind == DRAFT_CALL && placed && (!id || text_is(part->id, id)))
             return part;
     }
     return NULL;
@@ -115,8 +115,8 @@ static Part *latest_call(const Draft *draft, int64_t index, const char *id) {
 
 /* The call that a piece belongs to, or NULL if it starts one. Servers repeat, omit and reuse both `index` and
  * `id`, so the surest sign of a new call is a name. */
-static Part *call_continued(const Draft *draft, int64_t index, const char *id, const char *name) {
-    Part *call = id ? latest_call(draft, index, id) : NULL;
+static DraftPart *call_continued(const Draft *draft, int64_t index, const char *id, const char *name) {
+    DraftPart *call = id ? latest_call(draft, index, id) : NULL;
     if (call)
         return name && call->name && !text_is(name, call->name) && has_whole_arguments(call) ? NULL : call;
     call = latest_call(draft, index, NULL);
@@ -128,7 +128,7 @@ static Part *call_continued(const Draft *draft, int64_t index, const char *id, c
     return (id && call->id) || renamed || has_whole_arguments(call) ? NULL : call;
 }
 
-static void add_arguments(Part *call, const json_t *arguments) {
+static void add_arguments(DraftPart *call, const json_t *arguments) {
     if (json_is_object(arguments) ||
         (text_after(json_string_value(arguments) ?: "", "{") && has_whole_arguments(call)))
         buf_clear(&call->text); /* sent again in full, or after a placeholder */
@@ -140,10 +140,10 @@ static void add_arguments(Part *call, const json_t *arguments) {
 static void read_call(Draft *draft, const json_t *piece, int64_t index) {
     const json_t *function = jget(piece, "function"), *arguments = jget(function, "arguments");
     const char *id = filled(piece, "id"), *name = filled(function, "name");
-    Part *call = call_continued(draft, index, id, name);
+    DraftPart *call = call_continued(draft, index, id, name);
     if (!call && !id && !name && !json_string_length(arguments))
         return;
-    call = call ?: draft_add(draft, PART_CALL, index);
+    call = call ?: draft_add(draft, DRAFT_CALL, index);
     call->id = call->id ?: xstrdup(id);
     if (name && !text_is(name, call->name)) {
         AUTO(char) start = call->name;
@@ -156,9 +156,9 @@ static void read_call(Draft *draft, const json_t *piece, int64_t index) {
 /* OpenRouter streams each detail's text in pieces, with its signature in the last. */
 static void read_detail(Draft *draft, const json_t *piece) {
     const json_t *text = jget(piece, "text") ?: jget(piece, "summary");
-    Part *detail = draft_find(draft, PART_REASONING, jint(piece, "index"));
+    DraftPart *detail = draft_find(draft, DRAFT_REASONING, jint(piece, "index"));
     if (!detail || jget(piece, "data") || !jstr_is(detail->own, "type", jstr(piece, "type"))) {
-        detail = draft_add(draft, PART_REASONING, jint(piece, "index"));
+        detail = draft_add(draft, DRAFT_REASONING, jint(piece, "index"));
         detail->own = json_object();
     }
     buf_add_string(&detail->text, text);
@@ -221,10 +221,10 @@ static json_t *native(const Draft *draft) {
     if (!draft->count)
         return NULL;
     json_t *own = json_pack("{s:s*}", "field", draft->reasoning_field), *details = NULL;
-    EACH_PART(draft, part) {
-        if (part->kind == PART_CALL && part->own)
+    EACH_DRAFT_PART(draft, part) {
+        if (part->kind == DRAFT_CALL && part->own)
             json_object_set(member_object(own, "extra_content"), part->id, part->own);
-        if (part->kind != PART_REASONING)
+        if (part->kind != DRAFT_REASONING)
             continue;
         if (part->text.length)
             json_object_set_new(part->own, jget(part->own, "text") ? "text" : "summary",

@@ -7,43 +7,43 @@
 
 enum { ARGUMENT_DEPTH_LIMIT = 100, ID_LIMIT = 256, REASON_LIMIT = 60 };
 
-Part *draft_add(Draft *draft, PartKind kind, int64_t index) {
-    Part *part = xalloc(sizeof *part);
-    *part = (Part){.kind = kind, .index = index};
-    if (kind == PART_CALL)
+DraftPart *draft_add(Draft *draft, DraftKind kind, int64_t index) {
+    DraftPart *part = xalloc(sizeof *part);
+    *part = (DraftPart){.kind = kind, .index = index};
+    if (kind == DRAFT_CALL)
         draft->text_at_call = draft->text.length;
     draft->parts = xrealloc(draft->parts, (draft->count + 1) * sizeof part);
     return draft->parts[draft->count++] = part;
 }
 
-Part *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name) {
-    Part *part = draft_add(draft, PART_CALL, index);
+DraftPart *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name) {
+    DraftPart *part = draft_add(draft, DRAFT_CALL, index);
     part->id = xstrdup(id);
     part->name = xstrdup(name);
     return part;
 }
 
-Part *draft_find(const Draft *draft, PartKind kind, int64_t index) {
+DraftPart *draft_find(const Draft *draft, DraftKind kind, int64_t index) {
     for (size_t i = draft->count; i--;)
         if (draft->parts[i]->kind == kind && draft->parts[i]->index == index)
             return draft->parts[i];
     return NULL;
 }
 
-Part *draft_part(Draft *draft, PartKind kind, int64_t index) {
+DraftPart *draft_part(Draft *draft, DraftKind kind, int64_t index) {
     return draft_find(draft, kind, index) ?: draft_add(draft, kind, index);
 }
 
 bool draft_has_own(const Draft *draft) {
-    EACH_PART(draft, part)
+    EACH_DRAFT_PART(draft, part)
         if (part->own || part->signature.length)
             return true;
     return false;
 }
 
-json_t *draft_map(const Draft *draft, json_t *(*convert)(const Part *part)) {
+json_t *draft_map(const Draft *draft, json_t *(*convert)(const DraftPart *part)) {
     json_t *all = json_array();
-    EACH_PART(draft, part) {
+    EACH_DRAFT_PART(draft, part) {
         json_t *converted = convert(part);
         if (converted)
             json_array_append_new(all, converted);
@@ -60,7 +60,7 @@ json_t *buf_to_json(const Buf *buf) {
     return json_stringn_nocheck(buf_text(buf), buf->length);
 }
 
-void draft_say(Draft *draft, DeltaKind kind, Part *part, const json_t *text) {
+void draft_say(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text) {
     if (!json_string_length(text))
         return;
     buf_add_string(kind == DELTA_TEXT ? &draft->text : &draft->reasoning, text);
@@ -119,8 +119,8 @@ Error *draft_stop(Draft *draft, const char *reason) {
 int64_t draft_estimate_output(const Draft *draft) {
     int64_t tokens = draft->unsaved_tokens + tokens_in(draft->text.data, draft->text.length) +
                      tokens_in(draft->reasoning.data, draft->reasoning.length);
-    EACH_PART(draft, part)
-        if (part->kind == PART_CALL)
+    EACH_DRAFT_PART(draft, part)
+        if (part->kind == DRAFT_CALL)
             tokens += tokens_in(part->text.data, part->text.length);
     return tokens;
 }
@@ -141,7 +141,7 @@ static Error *parse_arguments(const char *text, size_t length, json_t **out) {
 }
 
 /* Local servers give no ids, or the same ones in every reply; others refuse a history with such ids. */
-static void settle_id(Part *part, json_t *taken, const History *history) {
+static void settle_id(DraftPart *part, json_t *taken, const History *history) {
     if (text_is_blank(part->id) || strlen(part->id) > ID_LIMIT || jget(taken, part->id) ||
         jget(history->call_ids, part->id)) {
         free(part->id);
@@ -150,7 +150,7 @@ static void settle_id(Part *part, json_t *taken, const History *history) {
     json_object_set_new(taken, part->id, json_true());
 }
 
-static json_t *settle_call(Part *part) {
+static json_t *settle_call(DraftPart *part) {
     AUTO(Error) fault = parse_arguments(buf_text(&part->text), part->text.length, &part->arguments);
     part->arguments = part->arguments ?: json_object();
     part->name = part->name ?: xstrdup("");
@@ -161,8 +161,8 @@ static json_t *settle_call(Part *part) {
 static json_t *settle_calls(Draft *draft, const History *history) {
     AUTO(json_t) taken = NULL;
     json_t *calls = NULL;
-    EACH_PART(draft, part) {
-        if (part->kind != PART_CALL)
+    EACH_DRAFT_PART(draft, part) {
+        if (part->kind != DRAFT_CALL)
             continue;
         settle_id(part, taken = taken ?: json_object(), history);
         json_array_append_new(calls = calls ?: json_array(), settle_call(part));
@@ -195,7 +195,7 @@ json_t *draft_reply(Draft *draft, const History *history) {
 }
 
 void draft_clear(Draft *draft) {
-    EACH_PART(draft, part) {
+    EACH_DRAFT_PART(draft, part) {
         buf_clear(&part->text);
         buf_clear(&part->signature);
         json_decref(part->own);

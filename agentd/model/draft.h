@@ -10,17 +10,17 @@ typedef struct {
     void *user;
 } Sink;
 
-typedef enum { PART_TEXT, PART_REASONING, PART_CALL, PART_OTHER } PartKind;
+typedef enum { DRAFT_TEXT, DRAFT_REASONING, DRAFT_CALL, DRAFT_OTHER } DraftKind;
 
 typedef struct {
-    PartKind kind;
+    DraftKind kind;
     int64_t index; /* as the stream numbers it */
     Buf text;      /* for a call, its arguments */
     Buf signature;
     json_t *own; /* the provider's JSON, or NULL */
     char *id, *name;
     json_t *arguments; /* set by draft_reply(), which also settles `id` and `name` */
-} Part;
+} DraftPart;
 
 /* Of several in one reply, the one that is last here counts. */
 typedef enum {
@@ -38,7 +38,7 @@ typedef enum {
 typedef struct {
     Sink sink;
     Buf text, reasoning;
-    Part **parts;
+    DraftPart **parts;
     size_t count;
     Tokens tokens;
     int64_t unsaved_tokens; /* estimated: streamed, but not yet in any part */
@@ -51,26 +51,26 @@ typedef struct {
     const char *reasoning_field; /* a constant: where the server put its reasoning */
 } Draft;
 
-#define EACH_PART(draft, part)                                                                               \
-    for (Part *const *part##_at = (draft)->parts, *part;                                                     \
+#define EACH_DRAFT_PART(draft, part)                                                                         \
+    for (DraftPart *const *part##_at = (draft)->parts, *part;                                                \
          part##_at && part##_at < (draft)->parts + (draft)->count && (part = *part##_at); part##_at++)
 
 /* Parts are borrowed until draft_clear(). */
-Part *draft_add(Draft *draft, PartKind kind, int64_t index);
-Part *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name);
+DraftPart *draft_add(Draft *draft, DraftKind kind, int64_t index);
+DraftPart *draft_add_call(Draft *draft, int64_t index, const char *id, const char *name);
 /* The latest of that kind and index, or NULL. */
-Part *draft_find(const Draft *draft, PartKind kind, int64_t index);
+DraftPart *draft_find(const Draft *draft, DraftKind kind, int64_t index);
 /* Likewise, but added if there is none. */
-Part *draft_part(Draft *draft, PartKind kind, int64_t index);
+DraftPart *draft_part(Draft *draft, DraftKind kind, int64_t index);
 /* Whether any part has a signature, or JSON of the provider's own. */
 bool draft_has_own(const Draft *draft);
 /* The array of what `convert` makes of each part, where that is not NULL. The caller owns it. */
-json_t *draft_map(const Draft *draft, json_t *(*convert)(const Part *part));
+json_t *draft_map(const Draft *draft, json_t *(*convert)(const DraftPart *part));
 
 /* These ignore a `text` that is not a string. */
 void buf_add_string(Buf *buf, const json_t *text);
 /* Adds to the reply and to `part` (or NULL), and tells the sink. */
-void draft_say(Draft *draft, DeltaKind kind, Part *part, const json_t *text);
+void draft_say(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text);
 /* The caller owns the string. */
 json_t *buf_to_json(const Buf *buf);
 
@@ -80,3 +80,5 @@ int64_t draft_estimate_output(const Draft *draft);
 /* The message of model_turn_start(), less `usage`. Call ids are made unique in `history`. */
 json_t *draft_reply(Draft *draft, const History *history);
 void draft_clear(Draft *draft);
+/* The `usage` of model_turn_start(). The caller owns it. */
+json_t *usage_of(const json_t *model, const Tokens *tokens);

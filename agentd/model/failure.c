@@ -72,7 +72,7 @@ static const json_t *detail_of(const json_t *body) {
 }
 
 static void add_message(Buf *out, const json_t *detail, const char *whole) {
-    const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "Message");
+    const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "WireMessage");
     text_add_excerpt(out, message ?: whole, MESSAGE_LIMIT);
     /* A gateway's own message says little, and so does that of a policy stop. */
     const char *more =

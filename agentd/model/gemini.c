@@ -53,7 +53,7 @@ static void open_messages(Buf *out, const json_t *model, const char *system) {
     wire(out, system ? "'systemInstruction':{'parts':[{'text':%s}]},'contents':[" : "'contents':[", system);
 }
 
-static void write_message(Buf *out, const Message *message) {
+static void write_message(Buf *out, const WireMessage *message) {
     bool from_model = message->role == ROLE_ASSISTANT;
     if (from_model && message->native) {
         wire(out, "{'role':'model','parts':%j},", message->native);
@@ -78,15 +78,15 @@ static void write_message(Buf *out, const Message *message) {
 /* Unsigned pieces of text are joined; a signature stays on the very part that carried it. */
 static void read_part(Draft *draft, const json_t *given) {
     const json_t *call = jget(given, "functionCall"), *signature = jget(given, "thoughtSignature");
-    PartKind kind = jbool(given, "thought") ? PART_REASONING : PART_TEXT;
-    Part *part = draft->count ? draft->parts[draft->count - 1] : NULL;
+    DraftKind kind = jbool(given, "thought") ? DRAFT_REASONING : DRAFT_TEXT;
+    DraftPart *part = draft->count ? draft->parts[draft->count - 1] : NULL;
     if (call) {
         part = draft_add_call(draft, 0, jstr(call, "id"), jstr(call, "name"));
         buf_json(&part->text, jget(call, "args"));
     } else {
         if (!part || part->kind != kind || part->signature.length || signature)
             part = draft_add(draft, kind, 0);
-        draft_say(draft, kind == PART_TEXT ? DELTA_TEXT : DELTA_REASONING, part, jget(given, "text"));
+        draft_say(draft, kind == DRAFT_TEXT ? DELTA_TEXT : DELTA_REASONING, part, jget(given, "text"));
     }
     buf_add_string(&part->signature, signature);
 }
@@ -113,15 +113,15 @@ static Error *read_event(Draft *draft, const json_t *event) {
     return draft_stop(draft, reason);
 }
 
-static json_t *part_of(const Part *part) {
+static json_t *part_of(const DraftPart *part) {
     json_t *signature = part->signature.length ? buf_to_json(&part->signature) : NULL;
-    if (part->kind == PART_CALL)
+    if (part->kind == DRAFT_CALL)
         return json_pack("{s:{s:s, s:s, s:O}, s:o*}", "functionCall", "id", part->id, "name", part->name,
                          "args", part->arguments, "thoughtSignature", signature);
-    if (!signature && (part->kind == PART_REASONING || text_is_blank(part->text.data)))
+    if (!signature && (part->kind == DRAFT_REASONING || text_is_blank(part->text.data)))
         return NULL;
     return json_pack("{s:o, s:o*, s:o*}", "text", buf_to_json(&part->text), "thought",
-                     part->kind == PART_REASONING ? json_true() : NULL, "thoughtSignature", signature);
+                     part->kind == DRAFT_REASONING ? json_true() : NULL, "thoughtSignature", signature);
 }
 
 static json_t *native(const Draft *draft) {

@@ -63,8 +63,8 @@ static void write_entry(Entry *entry, const Endpoint *endpoint, const json_t *na
     AUTO(json_t) text = sendable_text(jget(message, "text"), share, blank);
     AUTO(json_t) calls = sendable_items(jget(message, "calls"), model, native, 0);
     AUTO(json_t) results = sendable_items(given, model, native, share);
-    endpoint->protocol->write(&entry->wire, &(Message){entry->role, model, text, calls, results,
-                                                       jget(message, "reasoning"), native});
+    endpoint->protocol->write(&entry->wire, &(WireMessage){entry->role, model, text, calls, results,
+                                                           jget(message, "reasoning"), native});
 }
 
 /* `native` is that of the entry or, for results, of the reply whose calls they answer. */
@@ -82,7 +82,8 @@ static void add_entry(Buf *out, Entry *entry, const Endpoint *endpoint, const js
 
 static void add_text(Buf *out, const Endpoint *endpoint, Role role, const char *words) {
     AUTO(json_t) text = json_string(words);
-    endpoint->protocol->write(out, &(Message){.role = role, .model = endpoint->setup.model, .text = text});
+    endpoint->protocol->write(out,
+                              &(WireMessage){.role = role, .model = endpoint->setup.model, .text = text});
 }
 
 /* Bedrock, Mistral and many chat templates insist that the two sides take turns. */

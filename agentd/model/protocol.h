@@ -27,7 +27,7 @@ typedef struct {
     const json_t *calls, *results;
     const json_t *reasoning;
     const json_t *native; /* what this model's native() gave for it, or NULL */
-} Message;
+} WireMessage;
 
 /* What stays the same from one request to the next. */
 typedef struct {
@@ -51,7 +51,7 @@ typedef struct {
     /* Writes the system prompt (or NULL), and opens the list of messages. */
     void (*open)(Buf *out, const json_t *model, const char *system);
     /* Writes the list's items for a message, each with a comma after it. */
-    void (*write)(Buf *out, const Message *message);
+    void (*write)(Buf *out, const WireMessage *message);
     /* Optional: marks the message just written, the last, as the end of what the provider should cache. */
     void (*mark_cache)(Buf *out);
 

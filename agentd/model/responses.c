@@ -42,7 +42,7 @@ static void open_messages(Buf *out, const json_t *model, const char *system) {
     wire(out, system ? "'instructions':%s,'input':[" : "'input':[", system);
 }
 
-static void write_message(Buf *out, const Message *message) {
+static void write_message(Buf *out, const WireMessage *message) {
     if (message->role == ROLE_ASSISTANT && message->native) {
         EACH_ITEM(message->native, item)
             wire(out, "%j,", item);
@@ -61,13 +61,13 @@ static void write_message(Buf *out, const Message *message) {
 
 /* Deltas are for display; the finished item is what counts. Its text is said here if none was streamed. */
 static void read_item(Draft *draft, int64_t index, const json_t *item) {
-    Part *part;
+    DraftPart *part;
     if (jstr_is(item, "type", "function_call")) {
         part = draft_add_call(draft, index, jstr(item, "call_id"), jstr(item, "name"));
         draft->unsaved_tokens = 0;
         buf_add_string(&part->text, jget(item, "arguments"));
     } else if (jstr_is(item, "type", "message")) {
-        part = draft_part(draft, PART_TEXT, index);
+        part = draft_part(draft, DRAFT_TEXT, index);
         bool streamed = part->text.length;
         EACH_ITEM(jget(item, "content"), content) {
             if (jget(content, "refusal"))
@@ -76,7 +76,7 @@ static void read_item(Draft *draft, int64_t index, const json_t *item) {
                 draft_say(draft, DELTA_TEXT, part, jget(content, "text") ?: jget(content, "refusal"));
         }
     } else {
-        part = draft_add(draft, jstr_is(item, "type", "reasoning") ? PART_REASONING : PART_OTHER, index);
+        part = draft_add(draft, jstr_is(item, "type", "reasoning") ? DRAFT_REASONING : DRAFT_OTHER, index);
     }
     json_decref(part->own);
     part->own = json_share(item);
@@ -104,7 +104,7 @@ static Error *read_event(Draft *draft, const json_t *event) {
     const char *type = text_after(jstr_or(event, "type", ""), "response.");
     int64_t index = jint(event, "output_index");
     if (text_is(type, "output_text.delta") || text_is(type, "refusal.delta"))
-        draft_say(draft, DELTA_TEXT, draft_part(draft, PART_TEXT, index), jget(event, "delta"));
+        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(event, "delta"));
     else if (text_is(type, "reasoning_summary_text.delta") || text_is(type, "reasoning_text.delta"))
         draft_say(draft, DELTA_REASONING, NULL, jget(event, "delta"));
     else if (text_is(type, "function_call_arguments.delta"))
@@ -120,9 +120,9 @@ static Error *read_event(Draft *draft, const json_t *event) {
     return NULL;
 }
 
-static json_t *item_of(const Part *part) {
+static json_t *item_of(const DraftPart *part) {
     json_t *item = json_copy(part->own);
-    if (part->kind == PART_CALL) {
+    if (part->kind == DRAFT_CALL) {
         json_object_set_new(item, "call_id", json_string(part->id));
         if (!json_object_size(part->arguments))
             json_object_set_new(item, "arguments", json_string("{}")); /* they may have been broken */
@@ -132,8 +132,8 @@ static json_t *item_of(const Part *part) {
 
 static json_t *native(const Draft *draft) {
     bool needed = false;
-    EACH_PART(draft, part) {
-        bool reasoning = part->kind == PART_REASONING;
+    EACH_DRAFT_PART(draft, part) {
+        bool reasoning = part->kind == DRAFT_REASONING;
         if (!part->own || (reasoning && !jget(part->own, "encrypted_content") && !jget(part->own, "content")))
             return NULL; /* the items cannot go back as a whole */
         needed = needed || reasoning || jget(part->own, "phase");

@@ -17,16 +17,16 @@ static bool is_offered(const json_t *tools, const char *name) {
 }
 
 static bool has_calls(const Draft *draft) {
-    EACH_PART(draft, part)
-        if (part->kind == PART_CALL)
+    EACH_DRAFT_PART(draft, part)
+        if (part->kind == DRAFT_CALL)
             return true;
     return false;
 }
 
 /* The name of a called tool that the request did not offer, or NULL. */
 static const char *foreign_tool(const Draft *draft, const json_t *tools) {
-    EACH_PART(draft, part)
-        if (part->kind == PART_CALL && part->name && !is_offered(tools, part->name))
+    EACH_DRAFT_PART(draft, part)
+        if (part->kind == DRAFT_CALL && part->name && !is_offered(tools, part->name))
             return part->name;
     return NULL;
 }
@@ -77,9 +77,9 @@ Error *review_reply(Draft *draft, const Prompt *prompt, Error *err) {
     if (!foreign || (!err && !has_run_its_calls(draft, prompt->setup.tools)))
         return err ?: check_whole(draft, prompt, protocol);
     draft->server_ran_tools = true;
-    EACH_PART(draft, part)
-        if (part->kind == PART_CALL)
-            part->kind = PART_OTHER;
+    EACH_DRAFT_PART(draft, part)
+        if (part->kind == DRAFT_CALL)
+            part->kind = DRAFT_OTHER;
     err = err ?: check_whole(draft, prompt, protocol);
     if (!err || failure_of(err) == FAILURE_POLICY)
         return err;

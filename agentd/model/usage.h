@@ -8,7 +8,23 @@ typedef struct {
     int64_t output, cached, cache_write;
 } Tokens;
 
+/* One allocation, strings included. */
+typedef struct {
+    const char *model;    /* its label, or NULL */
+    const char *purpose;  /* of a call beside the conversation, or NULL */
+    int64_t input_tokens; /* cached ones included */
+    int64_t output_tokens, cached_tokens;
+    bool is_priced; /* else the cost is unknown, and `cost_usd` is 0 */
+    double cost_usd;
+    double budget_usd; /* what a cost limit counts, which assumes a price where none is known */
+} ModelUsage;
+
+DEFINE_AUTO(ModelUsage, free)
+
+/* The caller frees what these return. NULL gives NULL. */
+ModelUsage *model_usage_copy(const ModelUsage *usage);
+ModelUsage *model_usage_from_json(const json_t *json);
+json_t *model_usage_to_json(const ModelUsage *usage);
+
 /* A count from a provider's reply, kept within bounds that sums cannot overflow; `fallback` if absent. */
 int64_t usage_count(const json_t *object, const char *key, int64_t fallback);
-/* The `usage` of model_turn_start(). The caller owns it. */
-json_t *usage_of(const json_t *model, const Tokens *tokens);

@@ -1,0 +1,153 @@
+#include "agentd/model/message.h"
+
+Message *message_new(MessageRole role) {
+    Message *message = xalloc(sizeof *message);
+    message->references = 1;
+    message->role = role;
+    return message;
+}
+
+Message *message_of_text(MessageRole role, json_t *text) {
+    Message *message = message_new(role);
+    message_add_text(message, PART_TEXT, text);
+    return message;
+}
+
+Message *message_keep(const Message *message) {
+    Message *shared = (Message *)message;
+    if (shared)
+        shared->references++;
+    return shared;
+}
+
+static void part_clear(Part *part) {
+    json_decref(part->text);
+    json_decref(part->arguments);
+    free(part->id);
+    free(part->name);
+    free(part->fault);
+}
+
+void message_release(Message *message) {
+    if (!message || --message->references)
+        return;
+    for (size_t i = 0; i < message->part_count; i++)
+        part_clear(&message->parts[i]);
+    free(message->parts);
+    free(message->by);
+    free(message->usage);
+    json_decref(message->result);
+    free(message->error_message);
+    json_decref(message->follow_up);
+    free(message->native.model);
+    free(message->native.protocol);
+    json_decref(message->native.content);
+    free(message->script);
+    free(message);
+}
+
+static void add_part(Message *message, Part part) {
+    size_t count = message->part_count;
+    bool is_full = (count & (count - 1)) == 0; /* the capacity is the next power of two */
+    if (is_full)
+        message->parts = xrealloc(message->parts, MAX(2 * count, 1) * sizeof part);
+    message->parts[message->part_count++] = part;
+}
+
+void message_add_text(Message *message, PartKind kind, json_t *text) {
+    add_part(message, (Part){.kind = kind, .text = text});
+}
+
+void message_add_call(Message *message, const char *id, const char *name, json_t *arguments,
+                      const char *fault) {
+    add_part(message, (Part){.kind = PART_CALL,
+                             .id = xstrdup(id),
+                             .name = xstrdup(name),
+                             .arguments = arguments,
+                             .fault = xstrdup(fault)});
+}
+
+void message_add_result(Message *message, const char *id, const char *name, json_t *text, bool failed) {
+    add_part(
+        message,
+        (Part){
+            .kind = PART_RESULT, .id = xstrdup(id), .name = xstrdup(name), .text = text, .failed = failed});
+}
+
+void message_set_error(Message *message, ReplyError error, const char *why) {
+    free(message->error_message);
+    message->error = error;
+    message->error_message = xstrdup(why);
+}
+
+const Part *message_next_part(const Message *message, const Part *after, PartKind kind) {
+    if (!message)
+        return NULL;
+    for (size_t i = after ? (size_t)(after - message->parts) + 1 : 0; i < message->part_count; i++)
+        if (message->parts[i].kind == kind)
+            return &message->parts[i];
+    return NULL;
+}
+
+size_t message_count(const Message *message, PartKind kind) {
+    size_t count = 0;
+    EACH_PART(message, kind, part)
+        count++;
+    return count;
+}
+
+const Part *message_call(const Message *message, size_t index) {
+    const Part *first = message_next_part(message, NULL, PART_CALL);
+    if (!first || index >= message->part_count - (size_t)(first - message->parts))
+        return NULL;
+    return first[index].kind == PART_CALL ? &first[index] : NULL;
+}
+
+const json_t *message_text(const Message *message) {
+    const Part *part = message_next_part(message, NULL, PART_TEXT);
+    return part ? part->text : NULL;
+}
+
+const json_t *message_reasoning(const Message *message) {
+    const Part *part = message_next_part(message, NULL, PART_REASONING);
+    return part ? part->text : NULL;
+}
+
+const char *message_role_name(MessageRole role) {
+    static const char *const names[] = {
+        [MESSAGE_USER] = "user",
+        [MESSAGE_ASSISTANT] = "assistant",
+        [MESSAGE_TOOL] = "tool",
+        [MESSAGE_COMPACTION] = "compaction",
+    };
+    return names[role];
+}
+
+const char *reply_error_code(ReplyError error) {
+    static const char *const codes[] = {
+        [REPLY_CUT_OFF] = "max_output_tokens",
+        [REPLY_REFUSED] = "refused",
+        [REPLY_INVALID_OUTPUT] = "invalid_output",
+    };
+    return codes[error];
+}
+
+void messages_add(MessageList *list, Message *message) {
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 4;
+        list->items = xrealloc(list->items, list->capacity * sizeof message);
+    }
+    list->items[list->count++] = message;
+}
+
+void messages_extend(MessageList *list, const MessageList *more) {
+    for (size_t i = 0; i < more->count; i++)
+        messages_add(list, message_keep(more->items[i]));
+}
+
+void messages_clear(MessageList *list) {
+    for (size_t i = 0; i < list->count; i++)
+        message_release(list->items[i]);
+    free(list->items);
+    *list = (MessageList){0};
+}

@@ -1,0 +1,112 @@
+/* A message of a conversation, in a form that belongs to no provider.
+ *
+ * A message is counted by reference, and does not change once it is shared: a record, a thread and a history
+ * all hold the same one. Texts are jansson strings, so that they too are shared and never copied. */
+#pragma once
+
+#include "agentd/model/usage.h"
+
+typedef enum { PART_TEXT, PART_REASONING, PART_CALL, PART_RESULT } PartKind;
+
+typedef struct {
+    PartKind kind;
+    json_t *text;      /* of text, reasoning or a result */
+    char *id, *name;   /* of a call, or of the call that a result answers */
+    json_t *arguments; /* of a call: an object */
+    char *fault;       /* of a call: why it must not run, or NULL */
+    bool failed;       /* of a result */
+} Part;
+
+typedef enum {
+    MESSAGE_USER,       /* text */
+    MESSAGE_ASSISTANT,  /* reasoning if there is any, text (perhaps empty), then the calls */
+    MESSAGE_TOOL,       /* a result for each call of the message before, in their order */
+    MESSAGE_COMPACTION, /* text: a summary that replaces the start of the history */
+} MessageRole;
+
+/* Why a reply fails its run. */
+typedef enum { REPLY_OK, REPLY_CUT_OFF, REPLY_REFUSED, REPLY_INVALID_OUTPUT } ReplyError;
+
+typedef struct {
+    unsigned references;
+    MessageRole role;
+    Part *parts;
+    size_t part_count;
+    char *by; /* the agent that added it while it held another's conversation, or NULL */
+
+    /* The rest is for what a model gave. */
+    ModelUsage *usage; /* NULL if no model was called */
+    bool again;     /* ask for another turn at once: after a compaction or a pause, or to repair the output */
+    json_t *result; /* the run's answer where it is not the text, or NULL */
+    ReplyError error;
+    char *error_message;
+
+    /* Only agentd/model reads these. */
+    json_t *follow_up; /* the text of a user message that follows this one, or NULL */
+    struct {
+        char *model, *protocol;
+        json_t *content; /* the provider's own JSON, which goes back to that model alone; or NULL */
+    } native;
+    bool drops_native;     /* the provider has refused the native content of earlier replies */
+    bool server_ran_tools; /* asking again could repeat their effects */
+    double density;        /* real tokens for each estimated one in the prompt, or 0 */
+    char *script;          /* the agent whose scripted model gave it, or NULL */
+    size_t kept;           /* of a compaction: how many of the latest messages stay */
+} Message;
+
+#define EACH_PART(message, of_kind, part)                                                                    \
+    for (const Part *part = message_next_part((message), NULL, (of_kind)); part;                             \
+         part = message_next_part((message), part, (of_kind)))
+
+/* The caller releases what these three return. */
+Message *message_new(MessageRole role);
+/* Takes `text`. */
+Message *message_of_text(MessageRole role, json_t *text);
+Message *message_keep(const Message *message);
+/* Accepts NULL. */
+void message_release(Message *message);
+DEFINE_AUTO(Message, message_release)
+
+/* These take their JSON arguments, and copy the strings. */
+void message_add_text(Message *message, PartKind kind, json_t *text);
+void message_add_call(Message *message, const char *id, const char *name, json_t *arguments,
+                      const char *fault);
+void message_add_result(Message *message, const char *id, const char *name, json_t *text, bool failed);
+void message_set_error(Message *message, ReplyError error, const char *why);
+
+/* The readers accept a NULL message, and what they return is borrowed. */
+
+/* The first part of that kind after `after` (NULL for the start), or NULL. */
+const Part *message_next_part(const Message *message, const Part *after, PartKind kind);
+size_t message_count(const Message *message, PartKind kind);
+/* A message's calls are side by side, so this is the call at `index`; NULL past the last. */
+const Part *message_call(const Message *message, size_t index);
+/* NULL if it has none. */
+const json_t *message_text(const Message *message);
+const json_t *message_reasoning(const Message *message);
+
+const char *message_role_name(MessageRole role);
+/* The `code` of the run's error; NULL for REPLY_OK. */
+const char *reply_error_code(ReplyError error);
+
+/* A zeroed list is empty. It holds a reference to each item. */
+typedef struct {
+    Message **items;
+    size_t count, capacity;
+} MessageList;
+
+/* Takes `message`. */
+void messages_add(MessageList *list, Message *message);
+void messages_extend(MessageList *list, const MessageList *more);
+void messages_clear(MessageList *list);
+
+/* The form that journals, recordings and other agents hold. The caller owns the results. */
+
+/* What is missing or of the wrong type reads as absent, and an unknown role as the user's. */
+Message *message_from_json(const json_t *json);
+json_t *message_to_json(const Message *message);
+/* What another agent can use of it: its role, text, calls and results, and `by`, if that is not NULL. */
+json_t *message_to_portable_json(const Message *message, const char *by);
+/* Appends the items of `array`, which may be NULL. */
+void messages_add_json(MessageList *list, const json_t *array);
+json_t *messages_to_json(const MessageList *list);
