@@ -5,7 +5,8 @@
 
 #include "lib/base/json_mend.h"
 
-/* Here, since the linker leaves out a file of the archive that nothing calls. */
+/* This constructor is not in json_alloc.c, because the linker leaves out any file of lib.a that nothing
+ * calls. */
 __attribute__((constructor)) static void share_allocation_policy(void) {
     json_use_own_memory();
 }

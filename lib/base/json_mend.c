@@ -74,7 +74,7 @@ static bool is_infinite(const char *word) {
            (!bare[strspn(bare, DIGITS ".eE+-")] && isinf(strtod(word, &rest)) && !*rest);
 }
 
-/* As 1 and twenty zeros does. */
+/* Whether a double holds this integer exactly, as it does 1 followed by twenty zeros. */
 static bool fits_a_real(const char *integer) {
     const char *digits = integer + (*integer == '-');
     const char *rest = digits + strnlen(digits, DBL_DIG);

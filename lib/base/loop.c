@@ -1,3 +1,5 @@
+/* Each turn runs the deferred callbacks, then waits once in sd-event. A callback may clear or free any Watch,
+ * even one that is ready in the same batch: clearing it takes it out of the batch, through `pending`. */
 #include "lib/base/loop.h"
 
 #include <errno.h>
@@ -14,7 +16,7 @@ enum { READY_BATCH = 256 };
 static sd_event *event;
 static sd_event_source *descriptors;
 static TAILQ_HEAD(, Soon) due[2] = {TAILQ_HEAD_INITIALIZER(due[0]),
-                                    TAILQ_HEAD_INITIALIZER(due[1])}; /* by `last` */
+                                    TAILQ_HEAD_INITIALIZER(due[1])}; /* indexed by Soon.last */
 
 /* These calls fail only when memory or descriptors have run out. */
 static void must(int result) {

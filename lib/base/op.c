@@ -1,3 +1,7 @@
+/* An Op is finished once it has an outcome, and complete once its `done` has run and it is freed. It
+ * completes only from the loop, and only when it has no children left, so a child's callback can always use
+ * its parent's memory. `step` holds the one thing that the loop is to do for it next: wind it down after a
+ * cancel, or complete it. */
 #include "lib/base/op.h"
 
 #include "lib/base/base.h"
@@ -12,7 +16,7 @@ static void complete_when_childless(Op *op) {
 static void complete(void *user) {
     Op *op = user;
     if (!LIST_EMPTY(&op->children))
-        return; /* one was started since; its completion brings us back */
+        return; /* a child was started meanwhile, and its completion calls this again */
     timer_clear(&op->deadline);
     if (op->type->clear)
         op->type->clear(op);

@@ -1,3 +1,5 @@
+/* The output never holds a whole secret, however the input is split: an end that may be the start of one is
+ * held back until more text decides it. */
 #include "lib/base/redact.h"
 
 #include "lib/base/base.h"

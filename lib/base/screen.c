@@ -1,6 +1,6 @@
 #include "lib/base/screen.h"
 
-/* A longer line is data and no frame, so it is passed on in pieces. */
+/* A line longer than ROW_BYTES is not a progress bar, so it is passed on in pieces. */
 enum { ROW_BYTES = 16 * 1024, ESC = 0x1B, SHIFT_OUT = 0x0E, SHIFT_IN = 0x0F };
 
 static Buf *row_at(Screen *screen, size_t number) {

@@ -146,7 +146,8 @@ void exchange_reply_error(Exchange *exchange, Error *err) {
 /* Keeps proxies from closing a quiet stream, and lets its client tell quiet from dead. */
 static void beat(void *user) {
     Exchange *exchange = user;
-    if (exchange->suspended && !exchange->stream.is_mid_line) { /* a relay gets its bytes in any pieces */
+    if (exchange->suspended &&
+        !exchange->stream.is_mid_line) { /* a forwarded stream may stop anywhere in a line */
         buf_puts(&exchange->stream.pending, ":\n");
         exchange_wake(exchange);
     }

@@ -1,3 +1,5 @@
+/* One libcurl transfer for each Op. libcurl forbids adding or removing a transfer inside a callback of any
+ * other, so a transfer starts from the loop, and is torn down when its Op completes. */
 #include "lib/net/http_client.h"
 
 #include <ctype.h>
@@ -172,7 +174,7 @@ static void transfer_ended(void *user, CURLcode code) {
     op_finish(&transfer->op, err, err ? NULL : parsed);
 }
 
-/* Checks when it fires instead of moving with every byte. */
+/* Moving the timer for every byte would be slow, so it looks at the last byte's time when it fires. */
 static void check_idle(void *user) {
     Transfer *transfer = user;
     uint64_t limit = transfer->request.idle_ms, quiet = clock_monotonic_ms() - transfer->heard_ms;

@@ -1,3 +1,7 @@
+/* libmicrohttpd, driven from the loop. Each request is an Exchange, an Op that finishes when the request ends
+ * however it does, and so cancels the work below it. The service admits a request on its head alone, before
+ * any of the body is buffered, and handles it at most once. While it has no reply, the connection is
+ * suspended and costs nothing. */
 #include "lib/net/http_server.h"
 
 #include <fcntl.h>
@@ -8,13 +12,13 @@
 #include "lib/net/unauthenticated.h"
 
 enum { IDLE_TIMEOUT_S = 120, CONNECTION_MEMORY = 16 * 1024 };
-enum { MAX_STRANGERS = 4096, STRANGERS_FULL_BODIES = 2 };
+enum { MAX_UNAUTHENTICATED = 4096, UNAUTHENTICATED_FULL_BODIES = 2 };
 
 static struct {
     struct MHD_Daemon *daemon;
     const HttpService *service;
     OpType exchange_type;
-    size_t body_limit, stranger_places;
+    size_t body_limit, max_unauthenticated;
     bool tls, stopping;
     Watch watch;
     Timer timer;
@@ -52,13 +56,13 @@ void http_server_wake(void) {
     soon_set(&server.soon, drive, NULL);
 }
 
-static Stranger *stranger_of(struct MHD_Connection *connection) {
+static Unauthenticated *unauthenticated_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 void exchange_vouch(Exchange *exchange) {
     if (exchange->connection)
-        stranger_vouch(stranger_of(exchange->connection));
+        unauthenticated_exempt(unauthenticated_of(exchange->connection));
 }
 
 static Error *body_too_large(void) {
@@ -134,7 +138,8 @@ static void collect(Exchange *exchange, const char *data, size_t length) {
     if (exchange->too_large)
         return;
     buf_add(&exchange->body, data, length);
-    stranger_hold(stranger_of(exchange->connection), length, STRANGERS_FULL_BODIES * server.body_limit);
+    unauthenticated_count_bytes(unauthenticated_of(exchange->connection), length,
+                                UNAUTHENTICATED_FULL_BODIES * server.body_limit);
 }
 
 static enum MHD_Result request_advanced(void *user, struct MHD_Connection *connection, const char *path,
@@ -197,7 +202,7 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
     Exchange *exchange = MOVE(*state);
     if (!exchange)
         return;
-    stranger_served(stranger_of(connection));
+    unauthenticated_end_request(unauthenticated_of(connection));
     exchange->connection = NULL;
     exchange->suspended = false;
     LIST_REMOVE(exchange, link);
@@ -208,12 +213,12 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
     op_finish(&exchange->op, NULL, NULL);
 }
 
-static void connection_changed(void *user, struct MHD_Connection *connection, void **stranger,
+static void connection_changed(void *user, struct MHD_Connection *connection, void **client,
                                enum MHD_ConnectionNotificationCode change) {
     if (change == MHD_CONNECTION_NOTIFY_STARTED)
-        *stranger = stranger_new(connection_socket(connection), server.stranger_places);
+        *client = unauthenticated_new(connection_socket(connection), server.max_unauthenticated);
     else
-        stranger_free(*stranger);
+        unauthenticated_free(*client);
 }
 
 static unsigned raise_descriptor_limit(void) {
@@ -243,9 +248,9 @@ Error *http_serve(int fd, const HttpService *service) {
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned descriptors = raise_descriptor_limit();
-    server.stranger_places = MIN(descriptors / 8, MAX_STRANGERS);
+    server.max_unauthenticated = MIN(descriptors / 8, MAX_UNAUTHENTICATED);
     /* Every waiting run may hold a caller's connection and a model's. */
-    unsigned connections = descriptors / 2 + (unsigned)server.stranger_places;
+    unsigned connections = descriptors / 2 + (unsigned)server.max_unauthenticated;
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server.tls ? MHD_USE_TLS : MHD_USE_TURBO);
     server.daemon = MHD_start_daemon(flags, 0, NULL, NULL, request_advanced, NULL,                  //
                                      MHD_OPTION_LISTEN_SOCKET, fd,                                  //

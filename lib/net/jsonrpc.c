@@ -106,11 +106,14 @@ bool jsonrpc_is_pending(const JsonRpc *rpc, const json_t *id) {
     return find(&rpc->asked, id) != NULL;
 }
 
+static int number_of_kind(ErrorKind kind) {
+    if (kind == ERR_INVALID)
+        return JSONRPC_BAD_PARAMS;
+    return kind == ERR_METHOD ? JSONRPC_NO_METHOD : JSONRPC_INTERNAL;
+}
+
 static json_t *error_member(const Error *err) {
-    int number = jsonrpc_error_number(err)
-                     ?: error_is(err, ERR_INVALID) ? JSONRPC_BAD_PARAMS
-                    : error_is(err, ERR_METHOD)    ? JSONRPC_NO_METHOD
-                                                   : JSONRPC_INTERNAL;
+    int number = jsonrpc_error_number(err) ?: number_of_kind(err->kind);
     AUTO(json_t) described = error_to_json(err);
     return json_pack("{s:i, s:O}", "code", number, "message", jget(described, "message"));
 }

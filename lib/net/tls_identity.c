@@ -47,7 +47,10 @@ static Error *load(Identity *identity, const json_t *pair) {
 
 Error *tls_identity_load(const json_t *tls) {
     swarm_names = json_incref(jget(tls, "names"));
-    return load(&within_swarm, tls) ?: jget(tls, "public") ? load(&for_public, jget(tls, "public")) : NULL;
+    Error *err = load(&within_swarm, tls);
+    if (!err && jget(tls, "public"))
+        err = load(&for_public, jget(tls, "public"));
+    return err;
 }
 
 int tls_identity_choose(gnutls_session_t session, const gnutls_datum_t *authorities, int authority_count,

@@ -2,100 +2,100 @@
 
 #include <sys/socket.h>
 
-/* The time for a request, or for each stride of a long body. */
-enum { PATIENCE_MS = 10000, STRIDE_BYTES = 64 * KIB };
+/* A request has this long, and as long again for each further PROGRESS_BYTES of its body. */
+enum { REQUEST_TIMEOUT_MS = 10000, PROGRESS_BYTES = 64 * KIB };
 
-struct Stranger {
-    TAILQ_ENTRY(Stranger) link;
+struct Unauthenticated {
+    TAILQ_ENTRY(Unauthenticated) link;
     int fd;
     bool is_listed;
     uint64_t due_ms;
-    size_t held;
+    size_t buffered;
 };
 
 static struct {
-    TAILQ_HEAD(, Stranger) list; /* the first is due first */
-    size_t count, held;
+    TAILQ_HEAD(, Unauthenticated) list; /* in the order of their deadlines */
+    size_t count, buffered;
     Timer timer;
-} strangers = {.list = TAILQ_HEAD_INITIALIZER(strangers.list)};
+} clients = {.list = TAILQ_HEAD_INITIALIZER(clients.list)};
 
-static void unlist(Stranger *stranger) {
-    if (!stranger->is_listed)
+static void unlist(Unauthenticated *client) {
+    if (!client->is_listed)
         return;
-    stranger->is_listed = false;
-    TAILQ_REMOVE(&strangers.list, stranger, link);
-    strangers.held -= stranger->held;
-    if (!--strangers.count)
-        timer_clear(&strangers.timer);
+    client->is_listed = false;
+    TAILQ_REMOVE(&clients.list, client, link);
+    clients.buffered -= client->buffered;
+    if (!--clients.count)
+        timer_clear(&clients.timer);
 }
 
-static void drop(Stranger *stranger) {
-    shutdown(stranger->fd, SHUT_RDWR);
-    unlist(stranger);
+static void drop(Unauthenticated *client) {
+    shutdown(client->fd, SHUT_RDWR);
+    unlist(client);
 }
 
 static void drop_overdue(void *user) {
     uint64_t now_ms = clock_monotonic_ms();
-    Stranger *first;
-    while ((first = TAILQ_FIRST(&strangers.list)) && first->due_ms <= now_ms)
+    Unauthenticated *first;
+    while ((first = TAILQ_FIRST(&clients.list)) && first->due_ms <= now_ms)
         drop(first);
     if (first)
-        timer_set(&strangers.timer, first->due_ms - now_ms, drop_overdue, NULL);
+        timer_set(&clients.timer, first->due_ms - now_ms, drop_overdue, NULL);
 }
 
-static void put_last(Stranger *stranger) {
-    stranger->due_ms = clock_monotonic_ms() + PATIENCE_MS;
-    TAILQ_INSERT_TAIL(&strangers.list, stranger, link);
+static void put_last(Unauthenticated *client) {
+    client->due_ms = clock_monotonic_ms() + REQUEST_TIMEOUT_MS;
+    TAILQ_INSERT_TAIL(&clients.list, client, link);
 }
 
-static void renew(Stranger *stranger) {
-    TAILQ_REMOVE(&strangers.list, stranger, link);
-    put_last(stranger);
+static void renew(Unauthenticated *client) {
+    TAILQ_REMOVE(&clients.list, client, link);
+    put_last(client);
 }
 
-Stranger *stranger_new(int fd, size_t places) {
-    Stranger *stranger = xalloc(sizeof *stranger);
-    *stranger = (Stranger){.fd = fd, .is_listed = true};
-    put_last(stranger);
-    if (!strangers.count++)
-        timer_set(&strangers.timer, PATIENCE_MS, drop_overdue, NULL);
-    if (strangers.count > places)
-        drop(TAILQ_FIRST(&strangers.list));
-    return stranger;
+Unauthenticated *unauthenticated_new(int fd, size_t max_count) {
+    Unauthenticated *client = xalloc(sizeof *client);
+    *client = (Unauthenticated){.fd = fd, .is_listed = true};
+    put_last(client);
+    if (!clients.count++)
+        timer_set(&clients.timer, REQUEST_TIMEOUT_MS, drop_overdue, NULL);
+    if (clients.count > max_count)
+        drop(TAILQ_FIRST(&clients.list));
+    return client;
 }
 
-void stranger_free(Stranger *stranger) {
-    unlist(stranger);
-    free(stranger);
+void unauthenticated_free(Unauthenticated *client) {
+    unlist(client);
+    free(client);
 }
 
-void stranger_vouch(Stranger *stranger) {
-    unlist(stranger);
+void unauthenticated_exempt(Unauthenticated *client) {
+    unlist(client);
 }
 
-static Stranger *largest_holder(Stranger *largest) {
-    Stranger *stranger;
-    TAILQ_FOREACH(stranger, &strangers.list, link)
-        if (stranger->held > largest->held)
-            largest = stranger;
+static Unauthenticated *largest_buffer(Unauthenticated *largest) {
+    Unauthenticated *client;
+    TAILQ_FOREACH(client, &clients.list, link)
+        if (client->buffered > largest->buffered)
+            largest = client;
     return largest;
 }
 
-void stranger_hold(Stranger *stranger, size_t bytes, size_t budget) {
-    if (!stranger->is_listed)
+void unauthenticated_count_bytes(Unauthenticated *client, size_t bytes, size_t budget) {
+    if (!client->is_listed)
         return;
-    if (stranger->held % STRIDE_BYTES + bytes >= STRIDE_BYTES)
-        renew(stranger);
-    stranger->held += bytes;
-    strangers.held += bytes;
-    if (strangers.held > budget)
-        drop(largest_holder(stranger));
+    if (client->buffered % PROGRESS_BYTES + bytes >= PROGRESS_BYTES)
+        renew(client);
+    client->buffered += bytes;
+    clients.buffered += bytes;
+    if (clients.buffered > budget)
+        drop(largest_buffer(client));
 }
 
-void stranger_served(Stranger *stranger) {
-    if (!stranger->is_listed)
+void unauthenticated_end_request(Unauthenticated *client) {
+    if (!client->is_listed)
         return;
-    strangers.held -= stranger->held;
-    stranger->held = 0;
-    renew(stranger);
+    clients.buffered -= client->buffered;
+    client->buffered = 0;
+    renew(client);
 }

@@ -2,7 +2,8 @@
 #include "swarmctl/agentfile/loader.h"
 
 /* The longest path without a repeat has no quick answer among agents that call one another. It is searched
- * for within this many steps; after that, the size of their group stands in, which is never too small. */
+ * for within this many steps; after that, the limit is the number of agents in their group, which no such
+ * path exceeds. */
 enum { SEARCH_STEPS = 2000000 };
 
 typedef struct Vertex Vertex;

@@ -78,7 +78,7 @@ MUST_USE char *path_resolve(const char *base, const char *path);
 /* An absolute path without links, as far as it exists. The caller frees it. */
 MUST_USE char *path_real(const char *path);
 /* Whether `path`, which leads to `real`, is a secret or a link out of the project. */
-bool path_is_planted(const Loader *loader, const char *path, const char *real);
+bool path_is_unsafe_to_read(const Loader *loader, const char *path, const char *real);
 
 /* roster.c: fills in `agents`, `entry` and `overrides`, with the command line's changes made. */
 void roster_build(Loader *loader);

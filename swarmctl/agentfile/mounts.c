@@ -1,8 +1,8 @@
 /* The host folders that an agent gets: its workspace and its volumes. */
 #include <sys/stat.h>
 
+#include "lib/net/image_name.h"
 #include "swarmctl/agentfile/loader.h"
-#include "swarmctl/runtime/engine/image.h"
 #include "swarmctl/sandbox/sandbox.h"
 
 /* Whether there is a Docker Agent toolset that its author expects to work on the current folder. */
@@ -48,7 +48,8 @@ void mounts_build(Loader *loader, const json_t *agent, json_t *built) {
     struct stat found;
     if (real && lstat(real, &found) == 0 && !S_ISDIR(found.st_mode))
         report_value(loader, PROBLEM_ERROR, jget(agent, "workspace"), "%s is not a folder", folder);
-    json_object_set_new(built, "workspace", json_string_nocheck(by_default ? loader->workdir : folder ?: "private"));
+    const char *workspace = by_default ? loader->workdir : folder;
+    json_object_set_new(built, "workspace", json_string_nocheck(workspace ?: "private"));
     if (by_default)
         json_object_set_new(built, "workspace_is_default", json_true());
     json_t *volumes = member_or_new(built, "volumes", json_array);
@@ -70,8 +71,7 @@ static void check_volumes(Loader *loader, const json_t *written, const json_t *v
 }
 
 static void check_image(Loader *loader, const json_t *written, const char *image) {
-    AUTO(json_t) parts = NULL;
-    Error *err = image ? image_reference_parse(image, &parts) : NULL;
+    Error *err = image ? image_name_check(image) : NULL;
     if (err)
         report_error(loader, PROBLEM_UNSUPPORTED, written, err);
 }

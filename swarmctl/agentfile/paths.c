@@ -27,7 +27,7 @@ char *path_real(const char *path) {
 }
 
 /* Tools may write in the project, so a link there could bring any file of the user's into a prompt. */
-bool path_is_planted(const Loader *loader, const char *path, const char *real) {
+bool path_is_unsafe_to_read(const Loader *loader, const char *path, const char *real) {
     AUTO(json_t) files = env_files(loader->env);
     EACH_ITEM(files, env_file) {
         AUTO(char) secret = realpath(json_string_value(env_file), NULL);

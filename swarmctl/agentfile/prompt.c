@@ -64,7 +64,7 @@ static bool read_included(Loader *loader, const json_t *written, const char *pat
     struct stat info;
     if (!real || stat(real, &info) || !S_ISREG(info.st_mode))
         return false;
-    AUTO(Error) err = path_is_planted(loader, path, real)
+    AUTO(Error) err = path_is_unsafe_to_read(loader, path, real)
                           ? error_new(ERR_INVALID, "%s leads to an env file, or out of the project", path)
                           : source_read(real, max_included_bytes, text);
     if (err)

@@ -17,7 +17,7 @@ static void add_documents(Loader *loader, const json_t *written, json_t *roots) 
     if (slash)
         *slash = '\0';
     AUTO(char) real = realpath(path, NULL);
-    if (real && path_is_planted(loader, path, real))
+    if (real && path_is_unsafe_to_read(loader, path, real))
         problem_hint(report_value(loader, PROBLEM_ERROR, written,
                                   "%s holds secrets, or is a link that leads out of the project", path),
                      "for a link, write the real path");

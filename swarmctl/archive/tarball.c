@@ -187,13 +187,15 @@ Error *tarball_unpack(int fd, const char *name, const char *path) {
     AUTO(Tarball) disk = tarball_disk_writer();
     for (TarEntry *entry; !err && !(err = tarball_next(reader, &entry)) && entry;) {
         AUTO(TarEntry) moved = NULL;
-        err = tarball_move(entry, name, real, &moved)
-                  ?: moved ? tarball_copy(reader, moved, disk, NULL)
-                           : NULL;
+        err = tarball_move(entry, name, real, &moved);
+        if (!err && moved)
+            err = tarball_copy(reader, moved, disk, NULL);
     }
     err = err ?: tarball_check(disk, archive_write_close(disk));
     AUTO_FD dir = open(real, O_RDONLY | O_CLOEXEC);
-    return err ?: dir >= 0 && syncfs(dir) < 0 ? error_errno("write %s", path) : NULL;
+    if (!err && dir >= 0 && syncfs(dir) < 0)
+        err = error_errno("write %s", path);
+    return err;
 }
 
 bool tarball_starts_with(const char *path, const char *name) {

@@ -157,7 +157,8 @@ Expansion expand(const char *text, Syntax syntax, const Env *env, const json_t *
                                                : 0;
         if (!used)
             add_text(&out, "$", 1);
-        text = dollar + (used ?: escape ? 2 : 1);
+        size_t literal_length = escape ? 2 : 1;
+        text = dollar + (used ?: literal_length);
     }
     add_text(&out, text, strlen(text));
     return out;

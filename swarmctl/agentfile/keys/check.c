@@ -138,13 +138,13 @@ static bool is_missing(const Field *row, const Node *given) {
 }
 
 static void check_required(Walk walk, const Field *field, const Node *node, const json_t *object) {
-    const char *type = jstr(object, "type");
+    const char *type = jstr(object, "type"), *entry = field->key ?: "this entry";
     EACH_FIELD(field->rows, row) {
         bool implied = field->implied_type && text_is(row->key, "type");
         bool for_type = words_have(row->needed_by, type);
         if ((row->required || for_type) && !implied && is_missing(row, node_get(node, row->key)))
-            report_add(walk.loader->report, PROBLEM_ERROR, walk.key, "%s%s needs \"%s\"", for_type ? "type " : "",
-                       for_type ? type : field->key ?: "this entry", row->key);
+            report_add(walk.loader->report, PROBLEM_ERROR, walk.key, "%s%s needs \"%s\"",
+                       for_type ? "type " : "", for_type ? type : entry, row->key);
     }
 }
 

@@ -126,9 +126,9 @@ const char *check_one_line(const char *text) {
 }
 
 const char *check_one_word(const char *text) {
-    return check_filled(text)
-               ?: strpbrk(text, " ,\t\n") ? "must be one name; a list is written [a, b]"
-                                          : NULL;
+    if (!text_is_blank(text) && strpbrk(text, " ,\t\n"))
+        return "must be one name; a list is written [a, b]";
+    return check_filled(text);
 }
 
 const char *check_pattern(const char *text) {

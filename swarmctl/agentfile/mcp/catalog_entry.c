@@ -169,10 +169,11 @@ static const char *alteration(const Use *use) {
     const char *version = jstr_or(use->toolset, "version", "");
     if (use->address || jget(use->entry, "remote"))
         return use->address;
-    return json_object_iter_key(json_object_iter(jget(use->toolset, "env")))
-               ?: json_array_size(jget(use->toolset, "args"))                        ? "args"
-              : strpbrk(version, ":/@ ") || *version == '.' || strstr(version, ".t") ? "version"
-                                                                                     : NULL;
+    if (json_object_size(jget(use->toolset, "env")))
+        return json_object_iter_key(json_object_iter(jget(use->toolset, "env")));
+    if (json_array_size(jget(use->toolset, "args")))
+        return "args";
+    return strpbrk(version, ":/@ ") || *version == '.' || strstr(version, ".t") ? "version" : NULL;
 }
 
 static Error *check_unnamed_key(const Use *use) {

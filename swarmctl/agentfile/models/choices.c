@@ -152,7 +152,8 @@ static json_t *agent_choices(Loader *loader, const char *name, const json_t *age
     AUTO(char) rival_path = xformat("runtime.%s", rival);
     report_conflict(loader, model, "model", jget(runtime, rival), rival_path);
     AUTO(json_t) automatic = json_string("auto");
-    const json_t *reference = jget(loader->overrides, name) ?: model ?: loader->ninetrix ? NULL : automatic;
+    const json_t *usual = loader->ninetrix ? NULL : automatic;
+    const json_t *reference = jget(loader->overrides, name) ?: model ?: usual;
     json_t *choices = reference ? model_choices(loader, reference) : runtime_choices(loader, runtime);
     EACH_ITEM(choices, choice) {
         copy_members(choice, runtime, "temperature max_tokens");
