@@ -1,8 +1,8 @@
 #include "agentd/tasks/log.h"
 
 #include "agentd/store/journal.h"
-#include "agentd/tools/shell/run.h"
-#include "agentd/tools/shell/transcript.h"
+#include "agentd/toolhost/run_program.h"
+#include "agentd/toolhost/transcript.h"
 #include "lib/base/redact.h"
 
 /* Of one command's output, the start is logged as it comes, and the end when it has ended. */

@@ -20,7 +20,7 @@ static Error *check_name(const char *name) {
                             MAX_NAME_BYTES);
 }
 
-static Error *settle_step(json_t *step) {
+static Error *normalize_step(json_t *step) {
     const json_t *text = jget(step, "run") ?: jget(step, "prompt");
     if (!jget(step, "run") == !jget(step, "prompt") || text_is_blank(json_string_value(text)))
         return error_new(ERR_INVALID, "it needs exactly one of run and prompt");
@@ -73,10 +73,70 @@ Error *task_define(const char *name, const json_t *given, json_t **out) {
     json_object_del(task, "source");
     jset(task, "outputs", json_array());
     EACH_ITEM(jget(task, "steps"), step)
-        err = err ?: error_wrap(settle_step(step), "step %zu", step_index + 1);
+        err = err ?: error_wrap(normalize_step(step), "step %zu", step_index + 1);
     EACH_ITEM(jget(written, "outputs"), output)
         err = err ?: add_output(jget(task, "outputs"), json_string_value(output));
     if (!err)
         *out = MOVE(task);
     return err;
+}
+
+static Error *read_names(const json_t *list, const char ***names, size_t *count) {
+    *names = xalloc(json_array_size(list) * sizeof **names);
+    EACH_ITEM(list, name) {
+        if (!json_is_string(name))
+            return error_new(ERR_INVALID, "a Task's outputs and materials_from are lists of text");
+        (*names)[(*count)++] = json_string_value(name);
+    }
+    return NULL;
+}
+
+static Error *read_steps(const json_t *list, Task *task) {
+    task->steps = xalloc(json_array_size(list) * sizeof *task->steps);
+    EACH_ITEM(list, given) {
+        TaskStep step = {.command = jstr(given, "run"),
+                         .prompt = jstr(given, "prompt"),
+                         .retries = jint(given, "retry"),
+                         .timeout_ms = (uint64_t)jint(given, "timeout_ms"),
+                         .continues_on_failure = jstr_is(given, "on_failure", "continue")};
+        if (!step.command == !step.prompt)
+            return error_new(ERR_INVALID, "step %zu needs exactly one of run and prompt", given_index + 1);
+        task->steps[task->step_count++] = step;
+    }
+    return NULL;
+}
+
+Error *task_from_json(const json_t *definition, Task **out) {
+    AUTO(Task) task = xalloc(sizeof *task);
+    *task = (Task){.name = jstr(definition, "name"),
+                   .agent = jstr(definition, "agent"),
+                   .description = jstr(definition, "description"),
+                   .definition = json_share(definition),
+                   .references = 1};
+    if (!task->name || !task->agent)
+        return error_new(ERR_INVALID, "a Task needs a name and an agent");
+    Error *err = read_steps(jget(definition, "steps"), task);
+    err = err ?: read_names(jget(definition, "outputs"), &task->outputs, &task->output_count);
+    err = err
+              ?: read_names(jget(definition, "materials_from"), &task->materials_from,
+                            &task->materials_from_count);
+    if (!err)
+        *out = MOVE(task);
+    return err;
+}
+
+Task *task_keep(Task *task) {
+    if (task)
+        task->references++;
+    return task;
+}
+
+void task_release(Task *task) {
+    if (!task || --task->references)
+        return;
+    free(task->steps);
+    free(task->outputs);
+    free(task->materials_from);
+    json_decref(task->definition);
+    free(task);
 }

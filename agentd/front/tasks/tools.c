@@ -82,7 +82,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     if (!user)
         return op_return(error_new(ERR_FORBIDDEN, "Tasks are started only for a user who asks for one"), NULL,
                          then);
-    if (jstr_is(call->tool, "name", "list_swarm_tasks"))
+    if (tool_call_is(call, "list_swarm_tasks"))
         return op_return(NULL, tasks_of(user), then);
     Error *err = check_task(user, name);
     if (err)

@@ -5,7 +5,7 @@
 #include "agentd/run/config.h"
 #include "agentd/triggers/schedules.h"
 
-DESCRIBE_ROUTES(triggers, "agentd/triggers/triggers.api.json");
+DESCRIBE_ROUTES(triggers, "agentd/api/routes/triggers.api.json");
 
 typedef struct {
     Op op;
