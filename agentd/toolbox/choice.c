@@ -18,7 +18,7 @@ static bool holds_nul(const json_t *value) {
 }
 
 static Error *check_arguments(const RosterEntry *entry, json_t *arguments) {
-    const json_t *schema = jget(entry->tool, "parameters");
+    const json_t *schema = entry->tool->parameters;
     if (entry->described)
         json_object_del(arguments, "description");
     if (holds_nul(arguments))
@@ -49,9 +49,9 @@ static Error *denial(const char *name, Verdict verdict) {
     return error_new(ERR_FORBIDDEN, "%s was denied by the permission rule \"%s\"", name, verdict.rule);
 }
 
-/* A script gets these, so rules, hooks and people must see them. */
+/* A script gets the defaults of its arguments, so rules, hooks and people must see them too. */
 static void add_defaults(const RosterEntry *entry, json_t *arguments) {
-    if (!jstr_is(entry->toolset->config, "type", "script"))
+    if (!text_is(entry->toolset->options.type, "script"))
         return;
     EACH_MEMBER(entry->subject.properties, name, schema)
         if (!jget(arguments, name))
@@ -61,35 +61,34 @@ static void add_defaults(const RosterEntry *entry, json_t *arguments) {
 static bool needs_approval(const RosterEntry *entry, VerdictKind verdict, bool yolo) {
     if (verdict != VERDICT_NONE)
         return verdict == VERDICT_ASK;
-    if (yolo || jbool(entry->toolset->config, "unasked"))
+    if (yolo || entry->toolset->options.is_unasked)
         return false;
-    if (jget(entry->tool, "asks"))
-        return jbool(entry->tool, "asks");
-    return !jstr_is(entry->tool, "effect", "reads") && !jstr_is(entry->tool, "effect", "delegates");
+    const Tool *tool = entry->tool;
+    return tool->asks == ASKS_ALWAYS || (tool->asks == ASKS_IF_IT_WRITES && tool->effect == EFFECT_WRITES);
 }
 
 /* Only a rule that names the path allows a file that usually holds secrets. */
-static bool shows_secrets(const ToolChoice *choice, PathBase base) {
-    AUTO(json_t) paths = jbool(choice->tool, "blind") ? NULL : permissions_paths_in(choice->arguments);
+static bool shows_secrets(const CheckedCall *call, PathBase base) {
+    AUTO(json_t) paths = call->tool->is_blind ? NULL : permissions_paths_in(call->arguments);
     EACH_ITEM(paths, item) {
         const char *path = json_string_value(item);
         AUTO(char) plain = glob_plain_path(path, base);
         if (path_holds_secrets(plain) &&
-            !permissions_allow_by_name(choice->path_rules, path, base.workspace, base.folder))
+            !permissions_allow_by_name(call->path_rules, path, base.workspace, base.folder))
             return true;
     }
     return false;
 }
 
-void tool_choice_clear(ToolChoice *choice) {
-    json_decref(choice->tool);
-    json_decref(choice->arguments);
-    json_decref(choice->names);
-    json_decref(choice->path_rules);
-    *choice = (ToolChoice){0};
+void checked_call_clear(CheckedCall *call) {
+    tool_release(call->tool);
+    tool_names_clear(&call->names);
+    json_decref(call->arguments);
+    json_decref(call->path_rules);
+    *call = (CheckedCall){0};
 }
 
-Error *choice_make(const RosterEntry *entry, const ToolRequest *request, ToolChoice *out) {
+Error *check_call(const RosterEntry *entry, const ToolRequest *request, CheckedCall *out) {
     const Subject *subject = &entry->subject;
     PathBase base = {toolhost_workspace(), request->workdir};
     AUTO(json_t) checked =
@@ -101,11 +100,11 @@ Error *choice_make(const RosterEntry *entry, const ToolRequest *request, ToolCho
     Verdict verdict = permissions_judge(request->permissions, subject, checked, base.workspace, base.folder);
     if (verdict.kind == VERDICT_DENY)
         return denial(entry->name, verdict);
-    *out = (ToolChoice){.toolset = entry->toolset,
-                        .tool = json_incref(entry->tool),
-                        .arguments = MOVE(checked),
-                        .names = json_pack("{s:s, s:s*, s:s*}", "tool", entry->name, "alias", entry->alias,
-                                           "stand_in", entry->stand_in)};
+    *out = (CheckedCall){.toolset = entry->toolset,
+                         .tool = tool_keep(entry->tool),
+                         .names = {xstrdup(entry->name), xstrdup(entry->alias), xstrdup(entry->stand_in)},
+                         .arguments = MOVE(checked),
+                         .model_label = entry->toolset->options.model_label};
     if (subject->files) {
         out->path_rules = permissions_path_rules(request->permissions, subject, out->arguments,
                                                  base.workspace, base.folder);

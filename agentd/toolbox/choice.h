@@ -4,4 +4,4 @@
 #include "agentd/toolbox/roster.h"
 #include "agentd/toolbox/toolbox.h"
 
-MUST_USE Error *choice_make(const RosterEntry *entry, const ToolRequest *request, ToolChoice *out);
+MUST_USE Error *check_call(const RosterEntry *entry, const ToolRequest *request, CheckedCall *out);

@@ -43,14 +43,14 @@ static void check_matchers(json_t *notes, const Roster *roster, const json_t *ho
 }
 
 static void check_filter(json_t *notes, const Toolset *toolset) {
-    EACH_ITEM(jget(toolset->config, "tools"), name) {
+    EACH_ITEM(toolset->options.filter, name) {
         AUTO(json_t) alone = json_pack("[O]", name);
         bool fits = false;
-        EACH_ITEM(toolset->tools, tool)
-            fits = fits || roster_lists(toolset, alone, tool);
+        for (size_t i = 0; i < toolset->tools.count && !fits; i++)
+            fits = roster_lists(toolset, alone, toolset->tools.items[i]);
         if (!fits)
             json_array_append_new(notes, json_textf("\"%s\", in the filter of toolset %s, matches no tool",
-                                                    json_string_value(name) ?: "", roster_label(toolset)));
+                                                    json_string_value(name) ?: "", toolset->options.label));
     }
 }
 

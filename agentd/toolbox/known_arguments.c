@@ -1,6 +1,6 @@
 #include "agentd/toolbox/known_arguments.h"
 
-/* `within` is the object's place, such as "edits[0].". An object with no stated members takes any. */
+/* `within` is the path to the object, such as "edits[0].". An object with no stated members takes any. */
 static Error *check_names(const json_t *schema, const json_t *object, const char *within) {
     const json_t *properties = jget(schema, "properties");
     EACH_MEMBER(properties ? object : NULL, name, value) {
@@ -25,12 +25,12 @@ static Error *check_lists(const json_t *schema, const json_t *arguments) {
     return err;
 }
 
-Error *arguments_check_known(const Toolset *toolset, const json_t *tool, const json_t *arguments) {
+Error *arguments_check_known(const Toolset *toolset, const Tool *tool, const json_t *arguments) {
     const char *type = toolset->type->name;
     if (text_is(type, "mcp"))
         return NULL;
-    const json_t *schema = jget(tool, "parameters");
-    bool passes_values_on = text_is(type, "api") || text_is(type, "openapi") || text_is(type, "script");
+    const json_t *schema = tool->parameters;
+    bool passes_values_on = words_have("api openapi script", type);
     Error *err = check_names(schema, arguments, "");
     return err || passes_values_on ? err : check_lists(schema, arguments);
 }

@@ -5,4 +5,4 @@
 
 /* ERR_INVALID names the first such argument, also in a list of objects, and those that exist. A null is
  * no argument. An MCP tool's arguments are for its server to judge. */
-MUST_USE Error *arguments_check_known(const Toolset *toolset, const json_t *tool, const json_t *arguments);
+MUST_USE Error *arguments_check_known(const Toolset *toolset, const Tool *tool, const json_t *arguments);

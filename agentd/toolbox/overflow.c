@@ -80,7 +80,7 @@ TABLE_ROW(host_methods, save_method);
 static Toolset *reader;
 
 static void offer_reader(void) {
-    if (reader && !json_array_size(reader->tools))
+    if (reader && !reader->tools.count)
         toolset_offer_defined(reader, overflow_definitions, "saved_results");
 }
 
@@ -93,7 +93,7 @@ static void checked(Error *err, json_t *rows, void *user) {
 
 static void reader_open(Toolset *toolset) {
     reader = toolset;
-    toolset_offer(toolset, json_array());
+    toolset_offer(toolset, (ToolList){0});
     journal_query_start((Then){.done = checked}, "SELECT id FROM items WHERE store = 'results' LIMIT 1", "");
 }
 

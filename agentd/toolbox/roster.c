@@ -19,18 +19,13 @@ static const char *const tool_twins[][2] = {
 };
 
 static bool is_server(const Toolset *toolset) {
-    return jstr_is(toolset->config, "type", "mcp");
+    return text_is(toolset->options.type, "mcp");
 }
 
-const char *roster_label(const Toolset *toolset) {
-    const json_t *config = toolset->config;
-    return json_string_value(json_array_get(jget(config, "servers"), 0))
-               ?: jstr_or(config, "name", jstr_or(config, "type", "tools"));
-}
-
-/* A limit on the count of tools, or a clash of names, falls on the later rank. */
+/* Delegation comes first, then local toolsets, then MCP servers. Where there are too many tools, or two
+ * want one name, the later one gives way. */
 static int rank_of(const Toolset *toolset) {
-    return is_server(toolset) ? 2 : !jstr_is(toolset->config, "type", "delegation");
+    return is_server(toolset) ? 2 : !text_is(toolset->options.type, "delegation");
 }
 
 static char *legal_name(const char *name) {
@@ -47,15 +42,15 @@ static bool is_legal(const char *name) {
 }
 
 static bool is_api(const Toolset *toolset) {
-    return jstr_is(toolset->config, "type", "openapi");
+    return text_is(toolset->options.type, "openapi");
 }
 
-static char *wanted_name(const Toolset *toolset, const json_t *tool) {
-    return xformat("%s%s", jstr_or(toolset->config, "prefix", ""), jstr_or(tool, "name", ""));
+static char *wanted_name(const Toolset *toolset, const Tool *tool) {
+    return xformat("%s%s", toolset->options.prefix ?: "", tool->name);
 }
 
-bool roster_lists(const Toolset *toolset, const json_t *list, const json_t *tool) {
-    const char *name = jstr_or(tool, "name", "");
+bool roster_lists(const Toolset *toolset, const json_t *list, const Tool *tool) {
+    const char *name = tool->name;
     AUTO(char) wanted = wanted_name(toolset, tool);
     return json_array_has(list, wanted) ||
            (is_api(toolset) ? tool_is_listed(list, name) : json_array_has(list, name));
@@ -63,23 +58,24 @@ bool roster_lists(const Toolset *toolset, const json_t *list, const json_t *tool
 
 static void report_missing(Roster *roster, const Toolset *toolset, json_t *error) {
     json_array_append_new(roster->missing, json_pack("{s:o, s:o}", "toolset",
-                                                     json_text(roster_label(toolset)), "error", error));
+                                                     json_text(toolset->options.label), "error", error));
 }
 
 static void add_tools(Roster *roster, Toolset *toolset) {
     size_t dropped = 0;
-    EACH_ITEM(toolset->tools, tool) {
-        const json_t *filter = jget(toolset->config, "tools"), *defer = jget(toolset->config, "defer");
-        if (json_array_size(filter) && !roster_lists(toolset, filter, tool))
+    const ToolsetOptions *options = &toolset->options;
+    for (size_t i = 0; i < toolset->tools.count; i++) {
+        const Tool *tool = toolset->tools.items[i];
+        if (json_array_size(options->filter) && !roster_lists(toolset, options->filter, tool))
             continue;
-        bool deferred = json_is_true(defer) || roster_lists(toolset, defer, tool);
+        bool deferred = options->defers_all || roster_lists(toolset, options->deferred, tool);
         if (deferred ? roster->count - roster->shown == DEFERRED_LIMIT : roster->shown == ROSTER_LIMIT) {
             dropped++;
             continue;
         }
         roster->shown += !deferred;
         roster->entries[roster->count++] = (RosterEntry){.toolset = toolset,
-                                                         .tool = json_incref(tool),
+                                                         .tool = tool_keep(tool),
                                                          .wanted = wanted_name(toolset, tool),
                                                          .deferred = deferred};
     }
@@ -103,9 +99,10 @@ static bool claim(Roster *roster, RosterEntry *entry, const char *name) {
     return true;
 }
 
-/* Made from the tool's own names, so that it is the same after a restart. */
+/* Finds a name for a tool whose wanted name is taken or illegal. It is derived from the names of the tool and
+ * its toolset, so that it is the same after a restart. */
 static void claim_another(Roster *roster, RosterEntry *entry, const json_t *contested) {
-    const char *label = roster_label(entry->toolset);
+    const char *label = entry->toolset->options.label;
     bool clashes = jget(contested, entry->wanted) || jget(roster->index, entry->wanted);
     AUTO(char) longer = xformat("%s%s%s", clashes ? label : "", clashes ? "_" : "", entry->wanted);
     AUTO(char) legal = legal_name(longer);
@@ -132,7 +129,8 @@ static void give_names(Roster *roster, json_t *contested) {
             claim_another(roster, entry, contested);
 }
 
-/* A name that another tool is offered under must not earn this one a grant. */
+/* If another tool is offered under this name, an `allow` rule with it is meant for that tool, not this one.
+ */
 static void add_unless_taken(Subject *subject, NameKind kind, const char *name, size_t server_length) {
     subject_add_name(subject, jget(subject->taken, name) ? NAME_LOOSE : kind, name, server_length);
 }
@@ -146,10 +144,10 @@ static void add_twins(Subject *subject, NameKind kind, const char *name) {
 
 /* How much of `name` is the server's name, which was put before the tool's own. */
 static size_t server_length_in(const RosterEntry *entry, const char *name) {
-    const char *prefix = jstr(entry->toolset->config, "prefix");
-    AUTO(char) server = legal_name(prefix ?: roster_label(entry->toolset));
+    const char *prefix = entry->toolset->options.prefix;
+    AUTO(char) server = legal_name(prefix ?: entry->toolset->options.label);
     AUTO(char) whole = legal_name(name);
-    AUTO(char) own = legal_name(jstr_or(entry->tool, "name", ""));
+    AUTO(char) own = legal_name(entry->tool->name);
     size_t length = strlen(server);
     while (length && server[length - 1] == '_')
         length--;
@@ -158,11 +156,11 @@ static size_t server_length_in(const RosterEntry *entry, const char *name) {
 
 static void name_server_tool(RosterEntry *entry) {
     Subject *subject = &entry->subject;
-    const char *own = jstr_or(entry->tool, "name", "");
+    const char *own = entry->tool->name;
     subject_add_name(subject, NAME_OWN, entry->name, server_length_in(entry, entry->name));
     add_unless_taken(subject, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
     subject_add_name(subject, NAME_LOOSE, own, 0);
-    EACH_ITEM(jget(entry->toolset->config, "servers"), item) {
+    EACH_ITEM(entry->toolset->options.servers, item) {
         const char *server = json_string_value(item) ?: "";
         char *aliases[] = {xformat("mcp:%s:%s", server, own), xformat("%s_%s", server, own),
                            xformat("%s__%s", server, own)};
@@ -179,7 +177,7 @@ static void name_server_tool(RosterEntry *entry) {
 
 static void name_local_tool(RosterEntry *entry) {
     Subject *subject = &entry->subject;
-    const char *own = jstr_or(entry->tool, "name", "");
+    const char *own = entry->tool->name;
     subject_add_name(subject, NAME_OWN, entry->name, 0);
     subject_add_name(subject, NAME_OWN, own, 0);
     add_twins(subject, NAME_ALIAS, own);
@@ -200,18 +198,13 @@ static void name_local_tool(RosterEntry *entry) {
         free(MOVE(entry->stand_in));
     if (entry->stand_in)
         subject_add_name(subject, NAME_STAND_IN, entry->stand_in, 0);
-    static const char *const accesses[] = {
-        [FILES_NAMED] = "names", [FILES_READ] = "reads", [FILES_WRITTEN] = "writes"};
-    for (FileAccess access = FILES_NAMED; access < COUNT(accesses); access++)
-        if (jstr_is(entry->tool, "files", accesses[access]))
-            subject->files = access;
+    subject->files = entry->tool->files;
 }
 
 static void name_for_guards(const Roster *roster, RosterEntry *entry) {
-    const json_t *config = entry->toolset->config;
-    const char *kind = jstr_or(config, jstr_is(config, "type", "builtin") ? "name" : "type", "");
+    const char *kind = entry->toolset->options.kind;
     entry->subject =
-        (Subject){.taken = roster->index, .properties = jget(jget(entry->tool, "parameters"), "properties")};
+        (Subject){.taken = roster->index, .properties = jget(entry->tool->parameters, "properties")};
     entry->alias = text_is(entry->wanted, entry->name) ? NULL : entry->wanted;
     if (is_server(entry->toolset))
         name_server_tool(entry);
@@ -222,7 +215,7 @@ static void name_for_guards(const Roster *roster, RosterEntry *entry) {
 }
 
 static json_t *offer_of(RosterEntry *entry, bool describe) {
-    json_t *given = jget(entry->tool, "parameters");
+    json_t *given = entry->tool->parameters;
     json_t *parameters = json_is_object(given) ? json_copy(given) : json_object();
     json_t *properties =
         json_is_object(jget(given, "properties")) ? json_copy(jget(given, "properties")) : json_object();
@@ -233,7 +226,7 @@ static json_t *offer_of(RosterEntry *entry, bool describe) {
                                       "What this call is for, in a few words, for the person watching"));
     json_object_set_new(parameters, "type", json_string("object"));
     json_object_set_new(parameters, "properties", properties);
-    const char *description = jstr(entry->tool, "description");
+    const char *description = entry->tool->description;
     return json_pack("{s:s, s:s, s:o}", "name", entry->name, "description",
                      text_is_blank(description) ? entry->wanted : description, "parameters", parameters);
 }
@@ -242,7 +235,7 @@ void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool d
     roster_clear(roster);
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += json_array_size(toolsets[i]->tools);
+        total += toolsets[i]->tools.count;
     *roster = (Roster){.entries = xalloc(MIN(total, ROSTER_LIMIT + DEFERRED_LIMIT) * sizeof(RosterEntry)),
                        .index = json_object(),
                        .offers = json_array(),
@@ -266,7 +259,7 @@ void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool d
 void roster_clear(Roster *roster) {
     for (size_t i = 0; i < roster->count; i++) {
         RosterEntry *entry = &roster->entries[i];
-        json_decref(entry->tool);
+        tool_release(entry->tool);
         free(entry->wanted);
         free(entry->name);
         free(entry->stand_in);

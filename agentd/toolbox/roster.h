@@ -8,7 +8,7 @@ enum { ROSTER_LIMIT = 128 }; /* tools that a model is offered at once */
 
 typedef struct {
     Toolset *toolset;
-    json_t *tool;
+    Tool *tool;
     char *wanted, *name; /* before and after it was made legal and distinct */
     bool described;      /* a `description` argument was added, which the tool must not get */
     bool deferred;
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     RosterEntry *entries;
     size_t count, shown;
-    json_t *index;    /* name to its place in `entries` */
+    json_t *index;    /* name to its index in `entries` */
     json_t *offers;   /* as for toolbox_offers(), with none added */
     json_t *deferred; /* as for toolbox_deferred() */
     json_t *missing;  /* as for toolbox_missing() */
@@ -34,8 +34,6 @@ typedef struct {
 void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool describe, json_t *contested);
 void roster_clear(Roster *roster);
 /* Whether a toolset's `tools` or `defer` list has this tool of its. */
-bool roster_lists(const Toolset *toolset, const json_t *list, const json_t *tool);
-/* What messages call a toolset. Borrowed. */
-const char *roster_label(const Toolset *toolset);
+bool roster_lists(const Toolset *toolset, const json_t *list, const Tool *tool);
 /* Borrowed, or NULL. */
 const RosterEntry *roster_find(const Roster *roster, const char *name);

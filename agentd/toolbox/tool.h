@@ -42,6 +42,23 @@ Tool *tool_keep(const Tool *tool);
 /* Accepts NULL. */
 void tool_release(Tool *tool);
 
+/* From {name, description?, parameters, effect, asks?, files?, repeatable?, ordered?, polls?, blind?}, where
+ * `effect` is "reads", "writes" or "delegates", and `files` is "names", "reads" or "writes". The definition
+ * becomes the tool's `details`, so a toolset may put keys of its own in it. */
+Tool *tool_from_definition(const json_t *definition);
+
+/* Owns its tools. Starts zeroed. */
+typedef struct {
+    Tool **items;
+    size_t count, capacity;
+} ToolList;
+
+/* Takes `tool`. */
+void tool_list_add(ToolList *list, Tool *tool);
+void tool_list_clear(ToolList *list);
+/* Gives the list away, and leaves it empty. */
+ToolList tool_list_take(ToolList *list);
+
 /* A tool's names for hooks. The texts are owned; all but `name` may be NULL. */
 typedef struct {
     char *name;     /* the one that the model calls it by */

@@ -11,7 +11,7 @@ struct Toolbox {
     json_t *settings;
     Toolset **toolsets;
     size_t count;
-    /* What follows is made again when `changes` has moved on. */
+    /* What follows is derived from the toolsets, and is rebuilt when `made_at` falls behind `changes`. */
     unsigned made_at;
     Roster roster;
     char *instructions;
@@ -26,10 +26,10 @@ typedef struct Waiter {
 } Waiter;
 
 static LIST_HEAD(, Waiter) waiters;
-static unsigned changes = 1; /* to any toolset */
+static unsigned changes = 1; /* counts the times that any toolset has changed its tools */
 
-static void set_tools(Toolset *toolset, json_t *tools, Error *failure) {
-    json_decref(toolset->tools);
+static void set_tools(Toolset *toolset, ToolList tools, Error *failure) {
+    tool_list_clear(&toolset->tools);
     error_free(toolset->failure);
     toolset->tools = tools;
     toolset->failure = failure;
@@ -41,12 +41,12 @@ static void set_tools(Toolset *toolset, json_t *tools, Error *failure) {
             op_finish(&waiter->op, NULL, NULL);
 }
 
-void toolset_offer(Toolset *toolset, json_t *tools) {
+void toolset_offer(Toolset *toolset, ToolList tools) {
     set_tools(toolset, tools, NULL);
 }
 
 void toolset_fail(Toolset *toolset, Error *why) {
-    set_tools(toolset, NULL, why);
+    set_tools(toolset, (ToolList){0}, why);
 }
 
 static Toolset *toolset_open(json_t *config) {
@@ -57,7 +57,11 @@ static Toolset *toolset_open(json_t *config) {
         if (text_is(row->name, kind))
             type = row;
     Toolset *toolset = xalloc(type->size ?: sizeof *toolset);
-    *toolset = (Toolset){.type = type, .config = json_incref(config), .starting = true, .references = 1};
+    *toolset = (Toolset){.type = type,
+                         .config = json_incref(config),
+                         .options = toolset_options_of(config),
+                         .starting = true,
+                         .references = 1};
     if (type->open) {
         type->open(toolset);
     } else {
@@ -104,7 +108,7 @@ typedef struct {
 static void closing_clear(void *self) {
     Toolset *toolset = ((Closing *)self)->toolset;
     json_decref(toolset->config);
-    json_decref(toolset->tools);
+    tool_list_clear(&toolset->tools);
     error_free(toolset->failure);
     free(toolset->instruction);
     free(toolset->left_out);
@@ -162,7 +166,7 @@ Op *toolbox_ready_start(Toolbox *toolbox, Then then) {
 }
 
 static void add_instruction(Buf *all, const Toolset *toolset) {
-    const char *rest = jstr(toolset->config, "instruction");
+    const char *rest = toolset->options.instruction;
     AUTO_BUF text = {0};
     if (text_is_blank(rest))
         rest = STOCK_INSTRUCTION;
@@ -192,8 +196,9 @@ static const Roster *current_roster(Toolbox *toolbox) {
 }
 
 static bool is_in_view(const RosterEntry *entry, ToolView view) {
-    return view.only ? json_array_has(view.only, entry->name)
-                     : !entry->deferred || json_array_has(view.added, entry->name);
+    if (view.only)
+        return json_array_has(view.only, entry->name);
+    return !entry->deferred || json_array_has(view.added, entry->name);
 }
 
 json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
@@ -215,15 +220,12 @@ json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
 }
 
 json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
-    static const char *const own_kinds[] = {"user_prompt", "builtin:ask_user", "background_agents",
-                                            "deferred"};
+    static const char kept_types[] = "user_prompt builtin:ask_user background_agents deferred";
     const Roster *roster = current_roster(toolbox);
     json_t *names = json_array();
     for (const RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
-        bool lent = is_in_view(entry, view) && !jstr_is(entry->tool, "effect", "delegates");
-        for (size_t i = 0; i < COUNT(own_kinds); i++)
-            lent = lent && !text_is(entry->toolset->type->name, own_kinds[i]);
-        if (lent)
+        if (is_in_view(entry, view) && entry->tool->effect != EFFECT_DELEGATES &&
+            !words_have(kept_types, entry->toolset->type->name))
             json_array_append_new(names, json_string(entry->name));
     }
     return names;
@@ -264,47 +266,12 @@ const json_t *toolbox_guard_report(Toolbox *toolbox) {
 
 bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
     const RosterEntry *entry = roster_find(current_roster(toolbox), name);
-    return entry && jstr_is(entry->toolset->config, "type", "delegation");
-}
-
-Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out) {
-    const RosterEntry *entry = roster_find(current_roster(toolbox), request->name);
-    if (!entry || !is_in_view(entry, view))
-        return unknown_tool(toolbox, view, request->name);
-    return choice_make(entry, request, out);
+    return entry && text_is(entry->toolset->options.type, "delegation");
 }
 
 Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {
-    ToolChoice choice = {0};
-    Error *err = toolbox_choose(toolbox, view, request, &choice);
-    if (err)
-        return err;
-    Tool tool = {.name = jstr(choice.tool, "name"),
-                 .is_repeatable = jbool(choice.tool, "repeatable"),
-                 .is_ordered = jbool(choice.tool, "ordered"),
-                 .polls = jbool(choice.tool, "polls"),
-                 .details = json_incref(choice.tool)};
-    if (jstr_is(choice.tool, "effect", "reads"))
-        tool.effect = EFFECT_READS;
-    else if (jstr_is(choice.tool, "effect", "delegates"))
-        tool.effect = EFFECT_DELEGATES;
-    *out = (CheckedCall){.toolset = choice.toolset,
-                         .tool = tool_new(tool),
-                         .names = {xstrdup(jstr(choice.names, "tool")), xstrdup(jstr(choice.names, "alias")),
-                                   xstrdup(jstr(choice.names, "stand_in"))},
-                         .arguments = MOVE(choice.arguments),
-                         .path_rules = MOVE(choice.path_rules),
-                         .model_label = jstr(jget(choice.toolset->config, "model"), "label"),
-                         .asks = choice.asks,
-                         .asks_again = choice.asks_again};
-    tool_choice_clear(&choice);
-    return NULL;
-}
-
-void checked_call_clear(CheckedCall *checked) {
-    tool_release(checked->tool);
-    tool_names_clear(&checked->names);
-    json_decref(checked->arguments);
-    json_decref(checked->path_rules);
-    *checked = (CheckedCall){0};
+    const RosterEntry *entry = roster_find(current_roster(toolbox), request->name);
+    if (!entry || !is_in_view(entry, view))
+        return unknown_tool(toolbox, view, request->name);
+    return check_call(entry, request, out);
 }

@@ -43,29 +43,13 @@ const json_t *toolbox_guard_report(Toolbox *toolbox);
 /* Whether this is one of the tools that hand work to the agent's own collaborators. */
 bool toolbox_is_transfer(Toolbox *toolbox, const char *name);
 
+/* A call as the model asked for it, with the rules that it is judged by. */
 typedef struct {
     const char *name;
     const json_t *arguments, *permissions;
     bool yolo;
     const char *workdir;
 } ToolRequest;
-
-typedef struct {
-    Toolset *toolset;
-    json_t *tool;       /* owned */
-    json_t *arguments;  /* owned: what the tool will get */
-    json_t *names;      /* owned: {tool, alias?, stand_in?}, for hooks */
-    json_t *path_rules; /* owned, or NULL */
-    bool asks;          /* a person must approve it first */
-    bool asks_again;    /* even one who has said "always" to this tool */
-} ToolChoice;
-void tool_choice_clear(ToolChoice *choice);
-/* An error (unknown tool, bad arguments, denied) is the call's result. */
-MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out);
-
-/* Calls the tool. Gives {text, failed}, also when the tool fails: redacted, valid UTF-8, never empty, and cut
- * to the limit. It fails only when cancelled. */
-Op *toolbox_call_start(const ToolCall *call, Then then);
 
 /* A call that has valid arguments, and that no rule denies. Starts zeroed. */
 typedef struct {
@@ -82,7 +66,7 @@ typedef struct {
 /* An error (unknown tool, bad arguments, denied) is the call's result. `*out` must not outlive the toolbox.
  */
 MUST_USE Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out);
-void checked_call_clear(CheckedCall *checked);
+void checked_call_clear(CheckedCall *call);
 
 /* What the model is told. */
 typedef struct {

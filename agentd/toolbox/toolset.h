@@ -6,20 +6,30 @@
 typedef struct Run Run;
 typedef struct ToolsetType ToolsetType;
 
+/* The keys that any toolset's config may have. All is borrowed from the config; most may be NULL. */
+typedef struct {
+    const char *type;
+    const char *kind;        /* what a permission rule calls it: its type, or a built-in's name */
+    const char *label;       /* what messages call it */
+    const char *prefix;      /* put before the name of each tool */
+    const char *instruction; /* the user's text for the system prompt */
+    const char *toon;        /* patterns for the tools whose results are shown as TOON */
+    const char *model_label; /* of the model that reads its results */
+    const json_t *servers;   /* an MCP server's names */
+    const json_t *filter;    /* the names of the tools to keep; if there are none, all are kept */
+    const json_t *deferred;  /* the names of those to hold back until a run adds them */
+    bool defers_all;
+    bool is_unasked; /* its tools need no approval unless a rule says so */
+} ToolsetOptions;
+
+ToolsetOptions toolset_options_of(const json_t *config);
+
 /* One entry of an agent's `toolsets`. A type's own struct starts with it. */
 typedef struct Toolset {
     const ToolsetType *type;
     json_t *config;
-    /* [{name, description, parameters, effect, asks?}], set with toolset_offer(). `effect` is
-     *   "reads"      runs beside other calls, and again after a crash
-     *   "writes"     keeps its order, and starts once the journal is synced. It is never run twice, unless it
-     *                is `repeatable`
-     *   "delegates"  starts once the journal is synced, and re-attaches after a crash. With `ordered`, it
-     *                keeps its order too
-     * By default a tool needs approval if it writes; `asks` overrides that. A `name` is the toolset's own,
-     * of any form: the toolbox prefixes, filters and renames. One that "names", "reads" or "writes" files
-     * says so in `files`, and is `blind` if it shows none of it. */
-    json_t *tools;
+    ToolsetOptions options;
+    ToolList tools;    /* set with toolset_offer() */
     char *instruction; /* the stock text for the system prompt, or NULL */
     Error *failure;    /* why it has no tools at present */
     char *left_out;    /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
@@ -35,7 +45,7 @@ typedef struct {
     const char *workdir; /* the Task's folder, if the run is a Task's step; NULL for the workspace */
     const json_t *spec;
     Toolset *toolset;
-    const json_t *tool;       /* its entry in `tools` */
+    const Tool *tool;
     const json_t *arguments;  /* valid by the tool's schema */
     const json_t *path_rules; /* for permissions_judge_path(), if the tool states `files`; may be NULL */
 } ToolCall;
@@ -58,13 +68,15 @@ DECLARE_TABLE(ToolsetType, toolset_types);
 bool tool_call_is(const ToolCall *call, const char *name);
 
 /* Takes `tools`. */
-void toolset_offer(Toolset *toolset, json_t *tools);
+void toolset_offer(Toolset *toolset, ToolList tools);
+/* Takes `tool`. */
+void toolset_offer_one(Toolset *toolset, Tool *tool);
 /* Takes `why`. The agent goes on without these tools, and its status and runs say so. */
 void toolset_fail(Toolset *toolset, Error *why);
 
 /* For a toolset whose tools are fixed: offers those under `key` in `definitions`, which is JSON text of the
- * form {key: {instruction?, tools}}. There, `arguments` (properties) and `required` stand for `parameters`.
- */
+ * form {key: {instruction?, tools}}. Each is as for tool_from_definition(), but may have `arguments` (the
+ * schema's properties) and `required` in place of `parameters`. */
 void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key);
 
 /* The schema for the {args?, required?} of a tool that the agentfile declares. The caller owns it. */
@@ -79,8 +91,6 @@ bool tool_is_listed(const json_t *list, const char *name);
 /* For a call to a program or server that the agentfile names. */
 uint64_t tool_timeout_ms(const ToolCall *call);
 
-/* The Task's folder, if the run is a Task's step; NULL for the workspace. Borrowed. */
-const char *workdir_of(const ToolCall *call);
 /* Where a program starts, given the `cwd` (or NULL) that the call asks for. The caller frees it; NULL is the
  * workspace. */
 MUST_USE char *workdir_resolve(const ToolCall *call, const char *cwd);

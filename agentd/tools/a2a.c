@@ -11,28 +11,33 @@ static const char *agent_of(const Toolset *toolset) {
     return jstr_or(toolset->config, "name", "a2a");
 }
 
-static json_t *snake_case(const char *prefix, const char *name) {
+static char *snake_case(const char *prefix, const char *name) {
     AUTO(char) whole = xformat("%s %.*s", prefix, MAX_NAME_BYTES, name);
     AUTO_BUF snake = {0};
     for (const char *at = whole; *at; at++)
         if (isalnum((unsigned char)*at))
             buf_printf(&snake, "%s%c", snake.length && !isalnum((unsigned char)at[-1]) ? "_" : "",
                        tolower(*at));
-    return json_string(snake.data ?: "agent");
+    return xstrdup(snake.data ?: "agent");
 }
 
 /* `skill` may be the card itself. */
-static json_t *tool_of(const Toolset *toolset, const json_t *skill) {
+static Tool *tool_of(const Toolset *toolset, const json_t *skill) {
     AUTO_BUF description = {0};
     text_add_excerpt(&description, jstr_or(skill, "description", ""), MAX_DESCRIPTION_BYTES);
     const char *name = text_is_blank(jstr(skill, "id")) ? jstr_or(skill, "name", "") : jstr(skill, "id");
-    /* Repeatable, since a second start re-attaches. */
-    return json_pack("{s:o, s:s, s:s, s:b, s:{s:s, s:{s:{s:s, s:s}}, s:[s]}}", //
-                     "name", snake_case(jstr_or(toolset->config, "name", ""), name), "description",
-                     buf_text(&description), "effect", "writes", "repeatable", true, //
-                     "parameters", "type", "object", "properties", "message", "type", "string", "description",
-                     "The request, with all that the agent needs: it sees nothing of this conversation", //
-                     "required", "message");
+    AUTO(char) plain_name = snake_case(jstr_or(toolset->config, "name", ""), name);
+    json_t *parameters =
+        json_pack("{s:s, s:{s:{s:s, s:s}}, s:[s]}", "type", "object", "properties", "message", "type",
+                  "string", "description",
+                  "The request, with all that the agent needs: it sees nothing of this conversation", //
+                  "required", "message");
+    /* It is repeatable, since a second start re-attaches to the first. */
+    return tool_new((Tool){.name = plain_name,
+                           .description = buf_text(&description),
+                           .parameters = parameters,
+                           .effect = EFFECT_WRITES,
+                           .is_repeatable = true});
 }
 
 typedef struct {
@@ -49,13 +54,13 @@ static void card_found(Error *err, json_t *taken, void *user) {
         return;
     }
     const Toolset *toolset = &discovery->keeper->toolset;
-    json_t *tools = json_array();
+    ToolList tools = {0};
     EACH_ITEM(jget(jget(endpoint, "card"), "skills"), skill)
-        if (skill_index <= MAX_SKILLS) /* one more, so that the roster says that some are left out */
-            json_array_append_new(tools, tool_of(toolset, skill));
-    if (!json_array_size(tools))
-        json_array_append_new(tools, tool_of(toolset, jget(endpoint, "card")));
-    keeper_ready(discovery->keeper, tools);
+        if (skill_index <= MAX_SKILLS) /* one more, so that the toolbox says that some are left out */
+            tool_list_add(&tools, tool_of(toolset, skill));
+    if (!tools.count)
+        tool_list_add(&tools, tool_of(toolset, jget(endpoint, "card")));
+    keeper_ready(discovery->keeper, &tools);
 }
 
 static void discover(Keeper *keeper, Then then) {

@@ -133,12 +133,14 @@ static const struct {
 };
 
 static void background_open(Toolset *toolset) {
-    json_t *offered = json_array();
+    ToolList offered = {0};
     for (size_t i = 0; i < COUNT(tools) && json_array_size(jget(toolset->config, agent_list(toolset))); i++)
-        json_array_append_new(offered, json_pack("{s:s, s:s, s:o, s:s, s:b, s:b}", "name", tools[i].name,
-                                                 "description", tools[i].description, "parameters",
-                                                 tools[i].schema(toolset), "effect", "delegates", "ordered",
-                                                 !tools[i].only_looks, "polls", tools[i].only_looks));
+        tool_list_add(&offered, tool_new((Tool){.name = tools[i].name,
+                                                .description = tools[i].description,
+                                                .parameters = tools[i].schema(toolset),
+                                                .effect = EFFECT_DELEGATES,
+                                                .is_ordered = !tools[i].only_looks,
+                                                .polls = tools[i].only_looks}));
     toolset_offer(toolset, offered);
 }
 
@@ -165,7 +167,7 @@ static Op *background_call_start(const ToolCall *call, Then then) {
     Query *query = op_new(&type, then);
     query->call = call;
     for (size_t i = 0; i < COUNT(tools); i++)
-        if (jstr_is(call->tool, "name", tools[i].name))
+        if (tool_call_is(call, tools[i].name))
             query->action = tools[i].action;
     journal_query_start(THEN(query, tasks_read),
                         "SELECT body AS task_json FROM background WHERE thread = ? ORDER BY rowid", "s",

@@ -1,6 +1,8 @@
 #include "agentd/tools/chores.h"
 
-enum { FIRST_DELAY_MS = 1000, LONGEST_DELAY_MS = 300000, STEADY_MS = 30000 };
+#include "lib/base/backoff.h"
+
+enum { STEADY_MS = 30000 };
 
 typedef struct {
     Op op;
@@ -21,6 +23,7 @@ Op *chores_new(void) {
     return op_new(&type, DETACHED);
 }
 
+/* The work points into the toolset, so closing cannot be cut short. */
 static void go_on_waiting(void *self) {
 }
 
@@ -33,6 +36,9 @@ Op *chores_close_start(Op *op, Callback *last, void *user, Then then) {
     return chores->closing = op_new(&type, then);
 }
 
-uint64_t chores_pause_ms(uint64_t last_ms, uint64_t worked_ms) {
-    return !last_ms || worked_ms >= STEADY_MS ? FIRST_DELAY_MS : MIN(2 * last_ms, LONGEST_DELAY_MS);
+uint64_t reconnect_pause_ms(Reconnect *reconnect, uint64_t worked_ms) {
+    static const Backoff backoff = {.first_ms = 1000, .longest_ms = 300000};
+    if (worked_ms >= STEADY_MS)
+        reconnect->failures = 0;
+    return backoff_ms(&backoff, reconnect->failures++);
 }

@@ -9,5 +9,10 @@ Op *chores_new(void);
  * `last` (or NULL) runs just before. */
 Op *chores_close_start(Op *chores, Callback *last, void *user, Then then);
 
-/* The pause before the next try, given the last pause (0 at first) and how long the last try worked. */
-uint64_t chores_pause_ms(uint64_t last_ms, uint64_t worked_ms);
+/* The back-off for a server that has failed. Starts zeroed. */
+typedef struct {
+    unsigned failures; /* in a row */
+} Reconnect;
+
+/* The pause before the next try. After a try that worked for a good while, it is the shortest again. */
+uint64_t reconnect_pause_ms(Reconnect *reconnect, uint64_t worked_ms);

@@ -66,7 +66,7 @@ static Error *add(Run *run, const json_t *hidden, const char *name) {
 
 static Op *call_start(const ToolCall *call, Then then) {
     const json_t *hidden = toolbox_deferred(call->run->config->toolbox);
-    if (jstr_is(call->tool, "name", "search_tool"))
+    if (tool_call_is(call, "search_tool"))
         return op_return(NULL, search(hidden, jstr(call->arguments, "query")), then);
     const char *name = jstr(call->arguments, "name");
     Error *err = add(call->run, hidden, name);

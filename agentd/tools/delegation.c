@@ -4,16 +4,16 @@
 #include "agentd/run/child.h"
 
 json_t *delegation_agent_schema(const Toolset *toolset, const char *list) {
-    AUTO_BUF roster = {0};
-    buf_puts(&roster, "Which agent:");
+    AUTO_BUF choices = {0};
+    buf_puts(&choices, "Which agent:");
     EACH_ITEM(jget(toolset->config, list), name) {
         const char *description = jstr(jget(toolset->config, "descriptions"), json_string_value(name));
         bool described = !text_is_blank(description);
-        buf_printf(&roster, "\n- %s%s%s", json_string_value(name), described ? ": " : "",
+        buf_printf(&choices, "\n- %s%s%s", json_string_value(name), described ? ": " : "",
                    described ? description : "");
     }
     return json_pack("{s:s, s:O, s:s}", "type", "string", "enum", jget(toolset->config, list), "description",
-                     roster.data);
+                     choices.data);
 }
 
 json_t *delegation_task_message(const json_t *arguments) {
@@ -152,19 +152,20 @@ static const struct {
 };
 
 static void delegation_open(Toolset *toolset) {
-    json_t *offered = json_array();
+    ToolList offered = {0};
     for (size_t i = 0; i < COUNT(tools); i++)
         if (json_array_size(jget(toolset->config, tools[i].list)) >= tools[i].least_agents)
-            json_array_append_new(offered,
-                                  json_pack("{s:s, s:s, s:o, s:s, s:b}", "name", tools[i].name, "description",
-                                            tools[i].description, "parameters", tools[i].schema(toolset),
-                                            "effect", "delegates", "ordered", tools[i].ordered));
+            tool_list_add(&offered, tool_new((Tool){.name = tools[i].name,
+                                                    .description = tools[i].description,
+                                                    .parameters = tools[i].schema(toolset),
+                                                    .effect = EFFECT_DELEGATES,
+                                                    .is_ordered = tools[i].ordered}));
     toolset_offer(toolset, offered);
 }
 
 static Op *delegation_call_start(const ToolCall *call, Then then) {
     size_t i = 0;
-    while (!jstr_is(call->tool, "name", tools[i].name))
+    while (!tool_call_is(call, tools[i].name))
         i++;
     return tools[i].start(call, then);
 }

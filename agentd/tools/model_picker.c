@@ -8,16 +8,21 @@ static void open_toolset(Toolset *toolset) {
     toolset->instruction = xstrdup(
         "## Models\nWith change_model you can move to a model that suits the work better: a stronger "
         "one for what is hard, a cheaper one for what is easy. Call revert_model when that work is done.");
-    toolset_offer(toolset, json_pack("[{s:s, s:s, s:o, s:s}, {s:s, s:s, s:{}, s:s}]", //
-                                     "name", "change_model", "description",
-                                     "Has another model take the next turns of this conversation.",
-                                     "parameters", change, "effect", "reads", //
-                                     "name", "revert_model", "description", "Goes back to the usual model.",
-                                     "parameters", "effect", "reads"));
+    ToolList tools = {0};
+    tool_list_add(
+        &tools, tool_new((Tool){.name = "change_model",
+                                .description = "Has another model take the next turns of this conversation.",
+                                .parameters = change,
+                                .effect = EFFECT_READS}));
+    tool_list_add(&tools, tool_new((Tool){.name = "revert_model",
+                                          .description = "Goes back to the usual model.",
+                                          .parameters = json_object(),
+                                          .effect = EFFECT_READS}));
+    toolset_offer(toolset, tools);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    const char *name = jstr_is(call->tool, "name", "change_model") ? jstr(call->arguments, "model") : NULL;
+    const char *name = tool_call_is(call, "change_model") ? jstr(call->arguments, "model") : NULL;
     thread_remember(call->run, "model", name ? json_textf("picked %s", name) : json_false());
     return op_return(NULL, json_textf("The model is now %s.", name ?: "the usual one"), then);
 }

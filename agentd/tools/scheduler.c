@@ -127,13 +127,12 @@ static Error *create(const ToolCall *call, const char *owner, const char *id) {
 
 static Error *act(const ToolCall *call, const json_t *ready, Buf *text) {
     AUTO(char) owner = run_owner(call->run->state.accepted);
-    if (jstr_is(call->tool, "name", "schedule_cancel")) {
+    if (tool_call_is(call, "schedule_cancel")) {
         buf_puts(text, "Cancelled.");
         return schedules_cancel(jstr(call->arguments, "schedule_id"), owner);
     }
-    AUTO(char) made = jstr_is(call->tool, "name", "schedule_create")
-                          ? xstrndup(id_hash_text(call->id).text, ID_LENGTH)
-                          : NULL;
+    AUTO(char) made =
+        tool_call_is(call, "schedule_create") ? xstrndup(id_hash_text(call->id).text, ID_LENGTH) : NULL;
     Error *err = made ? create(call, owner, made) : NULL;
     AUTO(json_t) schedules = schedules_list(owner);
     EACH_ITEM(schedules, schedule)

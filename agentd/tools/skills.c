@@ -20,7 +20,7 @@ typedef struct {
     Toolset toolset;
     json_t *skills; /* name to {description, site?} */
     size_t sites_read;
-    uint64_t retry_ms;
+    Reconnect retries;
     Op *loading;
 } Skills;
 
@@ -74,8 +74,7 @@ static void index_arrived(Error *err, json_t *taken, void *self) {
     }
     toolset_fail(&skills->toolset, error_wrap(err, "read the skills of %s", next_site(skills)));
     log_warn(NULL, "%s", skills->toolset.failure->message);
-    skills->retry_ms = chores_pause_ms(skills->retry_ms, 0);
-    op_sleep(skills->retry_ms, (Then){skills->loading, read_next_site, skills});
+    op_sleep(reconnect_pause_ms(&skills->retries, 0), (Then){skills->loading, read_next_site, skills});
 }
 
 static void read_next_site(Error *err, json_t *nothing, void *self) {
@@ -143,8 +142,7 @@ static Error *add_path(Buf *out, const char *path, bool escapes) {
 
 static Op *call_start(const ToolCall *call, Then then) {
     const json_t *all = ((Skills *)call->toolset)->skills;
-    const char *name =
-        jstr(call->arguments, jstr_is(call->tool, "name", "read_skill") ? "name" : "skill_name");
+    const char *name = jstr(call->arguments, tool_call_is(call, "read_skill") ? "name" : "skill_name");
     const char *site = jstr(jget(all, name), "site");
     if (!jget(all, name)) {
         AUTO(char) names = text_list(all);

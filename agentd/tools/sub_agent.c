@@ -29,7 +29,7 @@ static Op *helper_start(const ToolCall *call, const json_t *task, size_t positio
     AUTO(char) key = xformat("%s-%zu", call->id, position);
     AUTO(json_t) helper = json_pack("{s:O*, s:O*, s:O*}", "model", jget(task, "model"), "max_turns",
                                     jget(task, "max_turns"), "max_tokens", jget(task, "max_tokens"));
-    jset(helper, "workdir", json_text(workdir_of(call)));
+    jset(helper, "workdir", json_text(call->workdir));
     Handoff handoff = {.key = key,
                        .agent = config_agent_name(),
                        .message = jget(task, "task"),
@@ -106,7 +106,7 @@ static void pool_clear(void *self) {
 
 static Op *call_start(const ToolCall *call, Then then) {
     static const OpType type = {.size = sizeof(Pool), .clear = pool_clear};
-    if (jstr_is(call->tool, "name", "sub_agent"))
+    if (tool_call_is(call, "sub_agent"))
         return helper_start(call, call->arguments, 0, false, then);
     Pool *pool = op_new(&type, then);
     pool->call = call;
@@ -120,8 +120,7 @@ static Op *call_start(const ToolCall *call, Then then) {
 
 static void open_toolset(Toolset *toolset) {
     toolset_offer_defined(toolset, sub_agent_definitions, "sub_agent");
-    json_t *one = jget(json_array_get(toolset->tools, 0), "parameters"),
-           *many = jget(json_array_get(toolset->tools, 1), "parameters");
+    json_t *one = toolset->tools.items[0]->parameters, *many = toolset->tools.items[1]->parameters;
     jset(jget(jget(many, "properties"), "tasks"), "items", json_incref(one));
 }
 

@@ -244,7 +244,7 @@ static Error *save(const TextFile *file, const char *real, const char *path, con
 
 static Error *use_list(const json_t *params, json_t **result) {
     const char *path = jstr(params, "path");
-    bool writes = jstr_is(params, "effect", "writes");
+    bool writes = jbool(params, "writes");
     AUTO(json_t) arguments = json_copy(jget(params, "arguments"));
     AUTO(char) real = NULL;
     Error *err = read_description(params, arguments) ?: place_find(path, true, &real);
@@ -270,8 +270,8 @@ TABLE_ROW(host_methods, use_list_method);
 
 static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) params = json_pack(
-        "{s:s, s:O, s:O, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
-        jget(call->tool, "name"), "effect", jget(call->tool, "effect"), "arguments", call->arguments);
+        "{s:s, s:s, s:b, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
+        call->tool->name, "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
     path_guard_add_params(params, call);
     json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
     return place_call_start(use_list_method.name, params, then);

@@ -13,7 +13,7 @@ static Error *report(const ToolCall *call, const json_t *answer, Buf *text) {
 
 static Op *call_start(const ToolCall *call, Then then) {
     const json_t *arguments = call->arguments;
-    bool builtin = jstr_is(call->tool, "name", "ask_user");
+    bool builtin = tool_call_is(call, "ask_user");
     const char *title = builtin ? "" : jstr_or(arguments, "title", "");
     AUTO(json_t) question = json_pack("{s:s++, s:O*}", "message", title, *title ? "\n" : "",
                                       jstr(arguments, builtin ? "question" : "message"), "schema",

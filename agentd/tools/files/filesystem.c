@@ -56,7 +56,7 @@ static void run_next_command(FileCall *file) {
         op_finish(&file->op, NULL, json_incref(file->report));
         return;
     }
-    const char *folder = workdir_of(file->call) ?: toolhost_workspace();
+    const char *folder = file->call->workdir ?: toolhost_workspace();
     AUTO(char) whole = path_join(folder, path);
     /* Commands are written with a bare $path or $file, so it must stay one word and never read as an option.
      */
@@ -65,13 +65,13 @@ static void run_next_command(FileCall *file) {
     AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", line);
     AUTO(json_t) env =
         json_pack("{s:s+, s:o}", "path", *path == '-' ? "./" : "", path, "file", json_text(whole));
-    shell_program_start((Program){.command = script, .env = env, .cwd = workdir_of(file->call)}, NULL,
+    shell_program_start((Program){.command = script, .env = env, .cwd = file->call->workdir}, NULL,
                         POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
 
 static void worked(Error *err, json_t *result, void *self) {
     FileCall *file = self;
-    if (err || op_stopped(&file->op) || !jbool(file->call->tool, "edits")) {
+    if (err || op_stopped(&file->op) || !jbool(file->call->tool->details, "edits")) {
         op_finish(&file->op, err, result);
         return;
     }
@@ -90,7 +90,7 @@ static void ask_host(FileCall *file, const char *method, OpDone *done) {
 }
 
 static void work(FileCall *file) {
-    ask_host(file, jstr(file->call->tool, "method"), worked);
+    ask_host(file, jstr(file->call->tool->details, "method"), worked);
 }
 
 static void peeked(Error *err, json_t *taken_content, void *self) {
@@ -123,7 +123,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     static const OpType type = {.size = sizeof(FileCall), .clear = file_call_clear};
     FileCall *file = op_new(&type, then);
     file->call = call;
-    if (jbool(call->tool, "edits") && writes_marker(call->arguments))
+    if (jbool(call->tool->details, "edits") && writes_marker(call->arguments))
         ask_host(file, "files.peek", peeked);
     else
         work(file);

@@ -10,7 +10,7 @@
 enum { OMISSIONS_NAMED = 20 };
 
 void path_guard_add_params(json_t *params, const ToolCall *call) {
-    json_object_set_new(params, HOST_METHOD_FOLDER, json_text(workdir_of(call)));
+    json_object_set_new(params, HOST_METHOD_FOLDER, json_text(call->workdir));
     json_object_set_new(params, "path_rules", json_share(call->path_rules) ?: json_null());
 }
 

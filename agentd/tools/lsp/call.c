@@ -16,11 +16,7 @@ typedef struct {
     unsigned resends;
 } LspCall;
 
-static bool is_tool(const LspCall *call, const char *name) {
-    return jstr_is(call->call->tool, "name", name);
-}
-
-static bool can(const LspServer *server, const json_t *tool) {
+static bool supports(const LspServer *server, const json_t *tool) {
     const json_t *capability = jget(jget(server->description, "capabilities"), jstr_or(tool, "needs", ""));
     return capability && !json_is_false(capability);
 }
@@ -53,10 +49,9 @@ static void answered(Error *err, json_t *result, void *user) {
         op_finish(&call->op, error_wrap(err, "%s", call->keeper->label), NULL);
         return;
     }
-    AUTO(json_t) params = json_pack("{s:O, s:O*, s:O, s:o}", "tool", jget(call->call->tool, "name"), "path",
+    AUTO(json_t) params = json_pack("{s:s, s:O*, s:O, s:o}", "tool", call->call->tool->name, "path",
                                     jget(call->reading, "path"), "hashes", call->hashes, "answer", result);
-    ask_host(call, jstr_is(call->call->tool, "effect", "writes") ? "lsp.edit" : "lsp.render", params,
-             op_forward);
+    ask_host(call, call->call->tool->effect == EFFECT_WRITES ? "lsp.edit" : "lsp.render", params, op_forward);
 }
 
 /* A hierarchy is asked for in two steps: first the item at the position, then its relatives. */
@@ -67,7 +62,8 @@ static void item_found(Error *err, json_t *result, void *user) {
         return;
     }
     AUTO(json_t) items = result;
-    const char *method = jstr(jget(call->call->tool, "directions"), jstr(call->call->arguments, "direction"));
+    const char *method =
+        jstr(jget(call->call->tool->details, "directions"), jstr(call->call->arguments, "direction"));
     LspServer *server = go_on(call, err);
     if (server)
         jsonrpc_request_start(&server->rpc, method, json_pack("{s:O}", "item", json_array_get(items, 0)),
@@ -94,34 +90,34 @@ static json_t *request_params(const LspCall *call, const LspServer *server) {
         return json_pack("{s:O}", "query", jget(arguments, "query"));
     json_t *params = json_pack("{s:{s:o}, s:O*}", "textDocument", "uri", path_to_uri(path), "position",
                                jget(reading, "position"));
-    if (is_tool(call, "lsp_references"))
+    if (tool_call_is(call->call, "lsp_references"))
         json_object_set_new(
             params, "context",
             json_pack("{s:b}", "includeDeclaration", !json_is_false(jget(arguments, "include_declaration"))));
-    if (is_tool(call, "lsp_rename"))
+    if (tool_call_is(call->call, "lsp_rename"))
         json_object_set(params, "newName", jget(arguments, "new_name"));
-    if (is_tool(call, "lsp_format"))
+    if (tool_call_is(call->call, "lsp_format"))
         json_object_set_new(
             params, "options",
             json_pack("{s:i, s:b}", "tabSize", 4, "insertSpaces", !strstr(jstr(reading, "text"), "\n\t")));
-    if (is_tool(call, "lsp_code_actions"))
+    if (tool_call_is(call->call, "lsp_code_actions"))
         json_object_set_new(
             params, "context",
             json_pack("{s:o}", "diagnostics", diagnostics_within(server, path, jget(reading, "range"))));
-    if (is_tool(call, "lsp_code_actions") || is_tool(call, "lsp_inlay_hints"))
+    if (tool_call_is(call->call, "lsp_code_actions") || tool_call_is(call->call, "lsp_inlay_hints"))
         json_object_set(params, "range", jget(reading, "range"));
     return params;
 }
 
 static void ask(Error *err, json_t *result, void *user) {
     LspCall *call = user;
-    const json_t *tool = call->call->tool;
+    const json_t *tool = call->call->tool->details;
     json_decref(call->reading);
     call->reading = result;
     LspServer *server = go_on(call, err);
     if (!server)
         return;
-    bool published = is_tool(call, "lsp_diagnostics") && !can(server, tool);
+    bool published = tool_call_is(call->call, "lsp_diagnostics") && !supports(server, tool);
     lsp_documents_update(server, call->reading, published);
     json_decref(call->hashes);
     call->hashes = lsp_document_hashes(server);
@@ -136,7 +132,7 @@ static json_t *describe(const LspServer *server) {
     const json_t *info = jget(server->description, "serverInfo");
     AUTO(json_t) usable = json_array();
     EACH_ITEM(jget(server->definitions, "tools"), tool)
-        if (can(server, tool) || jstr_is(tool, "name", "lsp_diagnostics"))
+        if (supports(server, tool) || jstr_is(tool, "name", "lsp_diagnostics"))
             json_array_append(usable, jget(tool, "name"));
     AUTO(char) tools = text_list(usable);
     AUTO(char) types = text_list(jget(server->keeper->toolset.config, "file_types"));
@@ -168,15 +164,15 @@ static void read_files(Error *err, json_t *result, void *user) {
         go_on(call, err ?: check_file_type(call->keeper, jstr(call->call->arguments, "file")));
     if (!server)
         return;
-    if (is_tool(call, "lsp_workspace")) {
+    if (tool_call_is(call->call, "lsp_workspace")) {
         op_finish(&call->op, NULL, describe(server));
-    } else if (!can(server, call->call->tool) && !is_tool(call, "lsp_diagnostics")) {
+    } else if (!supports(server, call->call->tool->details) && !tool_call_is(call->call, "lsp_diagnostics")) {
         op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->keeper->label),
                   NULL);
     } else {
         AUTO(json_t) params =
             json_pack("{s:O, s:o, s:b}", "arguments", call->call->arguments, "hashes",
-                      lsp_document_hashes(server), "to_end", is_tool(call, "lsp_inlay_hints"));
+                      lsp_document_hashes(server), "to_end", tool_call_is(call->call, "lsp_inlay_hints"));
         ask_host(call, "lsp.read", params, ask);
     }
 }

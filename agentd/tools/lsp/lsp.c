@@ -63,14 +63,16 @@ static json_t *parameters_of(const json_t *tool, const json_t *known) {
 }
 
 /* An agent may have several language servers, so each tool says which files it is for. */
-static json_t *make_tools(const LspServer *server) {
+static ToolList make_tools(const LspServer *server) {
     AUTO(char) types = text_list(jget(server->keeper->toolset.config, "file_types"));
-    json_t *tools = json_deep_copy(jget(server->definitions, "tools"));
-    EACH_ITEM(tools, tool) {
-        json_object_set_new(tool, "parameters", parameters_of(tool, jget(server->definitions, "arguments")));
+    ToolList tools = {0};
+    EACH_ITEM(jget(server->definitions, "tools"), fixed) {
+        AUTO(json_t) definition = json_copy(fixed);
+        jset(definition, "parameters", parameters_of(fixed, jget(server->definitions, "arguments")));
         if (*types)
-            json_object_set_new(tool, "description",
-                                json_textf("%s For %s files.", jstr(tool, "description"), types));
+            jset(definition, "description",
+                 json_textf("%s For %s files.", jstr(fixed, "description"), types));
+        tool_list_add(&tools, tool_from_definition(definition));
     }
     return tools;
 }
@@ -85,7 +87,8 @@ static void initialized(Error *err, json_t *result, void *user) {
         jsonrpc_notify(&server->rpc, "initialized", json_object());
         free(toolset->instruction);
         toolset->instruction = xstrdup(jstr(server->definitions, "instruction"));
-        keeper_ready(server->keeper, make_tools(server));
+        ToolList tools = make_tools(server);
+        keeper_ready(server->keeper, &tools);
     }
 }
 

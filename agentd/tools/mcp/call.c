@@ -55,9 +55,8 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
         return;
     call->logged_at_ms = now_ms;
     AUTO(char) total = jget(params, "total") ? xformat(" of %g", jnum(params, "total")) : NULL;
-    log_info(call->call->trace_id, "%s: %s is at %g%s %s", toolset->keeper.label,
-             jstr(call->call->tool, "name"), jnum(params, "progress"), total ?: "",
-             jstr_or(params, "message", ""));
+    log_info(call->call->trace_id, "%s: %s is at %g%s %s", toolset->keeper.label, call->call->tool->name,
+             jnum(params, "progress"), total ?: "", jstr_or(params, "message", ""));
 }
 
 /* The older era does not say which call a question belongs to, except by the HTTP stream that it came on.
@@ -214,7 +213,7 @@ static void became_ready(Error *err, json_t *result, void *user) {
     } else if (!session || !session->open) {
         send_when_ready(call);
     } else {
-        mcp_request_start(session, "tools/call", json_copy(call->params), call->call->tool,
+        mcp_request_start(session, "tools/call", json_copy(call->params), call->call->tool->details,
                           THEN(call, answered));
         call->request_id = json_integer(session->rpc.last_id);
         LIST_INSERT_HEAD(&call->toolset->calls, call, link);
@@ -242,9 +241,9 @@ Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     call->limit_ms = tool_timeout_ms(tool_call);
     call->token = id_hash_text(tool_call->id);
     json_t *traceparent = run_traceparent(tool_call->run);
-    call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name", jget(tool_call->tool, "remote_name"),
-                             "arguments", tool_call->arguments, "_meta", "progressToken", call->token.text,
-                             "traceparent", traceparent);
+    call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name",
+                             jget(tool_call->tool->details, "remote_name"), "arguments", tool_call->arguments,
+                             "_meta", "progressToken", call->token.text, "traceparent", traceparent);
     send_when_ready(call);
     return &call->op;
 }

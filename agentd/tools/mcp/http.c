@@ -249,7 +249,7 @@ static void transmit(Exchange *exchange) {
         .timeout_ms = message && !exchange->id ? NOTICE_LIMIT_MS : 0,
         .on_head = head_arrived,
         .on_event = event_arrived,
-        .configure = jstr_is(exchange->tool, "effect", "writes") ? use_own_connection : NULL,
+        .configure = jbool(exchange->tool, "writes") ? use_own_connection : NULL,
     };
     http_start(&request, THEN(exchange, reply_ended));
 }

@@ -6,7 +6,8 @@ enum { MAX_PAGES = 1000, MAX_TOOLS = 10000, FAULTS_BYTES = 500 };
 typedef struct {
     Op op;
     McpSession *session;
-    json_t *tools;   /* by name, in the server's order */
+    ToolList tools, *out;
+    json_t *names;   /* its keys are the server's names for those tools */
     json_t *cursors; /* those that were followed */
     Buf faults;      /* why tools are left out */
 } Listing;
@@ -18,7 +19,7 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
     /* A gateway offers many servers' tools, and this toolset is one server's. */
     const char *own =
         text_after(name, jstr_or(listing->session->toolset->keeper.toolset.config, "remote_prefix", ""));
-    if (!own || jget(listing->tools, name))
+    if (!own || jget(listing->names, name))
         return NULL;
     const json_t *schema = jget(tool, "inputSchema");
     json_t *mirrored = NULL;
@@ -30,18 +31,22 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
     if (!jget(parameters, "type"))
         json_object_set_new(parameters, "type", json_string("object"));
     const char *description = jstr(tool, "description") ?: jstr_or(tool, "title", "");
-    const char *effect = jbool(jget(tool, "annotations"), "readOnlyHint") ? "reads" : "writes";
-    json_object_set_new(listing->tools, name,
-                        json_pack("{s:s, s:s, s:s, s:o, s:s, s:o*}", "name", own, "remote_name", name,
-                                  "description", description, "parameters", parameters, "effect", effect,
-                                  "mirrored", mirrored));
+    bool writes = !jbool(jget(tool, "annotations"), "readOnlyHint");
+    json_t *details =
+        json_pack("{s:s, s:b, s:o*}", "remote_name", name, "writes", writes, "mirrored", mirrored);
+    tool_list_add(&listing->tools, tool_new((Tool){.name = own,
+                                                   .description = description,
+                                                   .parameters = parameters,
+                                                   .effect = writes ? EFFECT_WRITES : EFFECT_READS,
+                                                   .details = details}));
+    jset(listing->names, name, json_true());
     return NULL;
 }
 
 static const char *why_to_stop(const Listing *listing, const char *cursor) {
     if (jget(listing->cursors, cursor))
         return "repeats a page";
-    if (json_object_size(listing->cursors) >= MAX_PAGES || json_object_size(listing->tools) >= MAX_TOOLS)
+    if (json_object_size(listing->cursors) >= MAX_PAGES || listing->tools.count >= MAX_TOOLS)
         return "is longer than 1,000 pages or 10,000 tools";
     return NULL;
 }
@@ -58,10 +63,7 @@ static void finish(Listing *listing) {
     text_add_excerpt(&faults, buf_text(&listing->faults), FAULTS_BYTES);
     free(toolset->left_out);
     toolset->left_out = faults.length ? xstrdup(faults.data) : NULL;
-    json_t *tools = json_array();
-    EACH_MEMBER(listing->tools, name, tool)
-        json_array_append(tools, tool);
-    op_finish(&listing->op, NULL, tools);
+    op_finish(&listing->op, NULL, NULL);
 }
 
 static void ask_for_page(Listing *listing, const char *cursor);
@@ -97,16 +99,20 @@ static void ask_for_page(Listing *listing, const char *cursor) {
 
 static void listing_clear(void *self) {
     Listing *listing = self;
-    json_decref(listing->tools);
+    if (!listing->op.error)
+        *listing->out = tool_list_take(&listing->tools);
+    tool_list_clear(&listing->tools);
+    json_decref(listing->names);
     json_decref(listing->cursors);
     buf_clear(&listing->faults);
 }
 
-Op *mcp_list_start(McpSession *session, Then then) {
+Op *mcp_list_start(McpSession *session, ToolList *out, Then then) {
     static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
     Listing *listing = op_new(&type, then);
     listing->session = session;
-    listing->tools = json_object();
+    listing->out = out;
+    listing->names = json_object();
     listing->cursors = json_object();
     ask_for_page(listing, NULL);
     return &listing->op;

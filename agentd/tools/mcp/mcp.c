@@ -2,7 +2,7 @@
 #include "agentd/tools/mcp/session.h"
 
 static void mcp_open(Toolset *toolset) {
-    const char *name = json_string_value(json_array_get(jget(toolset->config, "servers"), 0));
+    const char *name = json_string_value(json_array_get(toolset->options.servers, 0));
     keeper_open((Keeper *)toolset, xformat("MCP server %s", name ?: "without a name"), mcp_session_start);
 }
 

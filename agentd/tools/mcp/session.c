@@ -74,9 +74,9 @@ static void listening_ended(Error *err, json_t *result, void *user) {
     session->listening = NULL;
     if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why))
         return;
-    session->listen_delay_ms =
-        chores_pause_ms(session->listen_delay_ms, clock_monotonic_ms() - session->listening_since_ms);
-    session->listening = op_sleep(session->listen_delay_ms, THEN(session, listen_again));
+    uint64_t worked_ms = clock_monotonic_ms() - session->listening_since_ms;
+    session->listening =
+        op_sleep(reconnect_pause_ms(&session->listen_retries, worked_ms), THEN(session, listen_again));
 }
 
 /* A program of the older era announces changes unasked. */
@@ -91,17 +91,17 @@ static void start_listening(McpSession *session) {
         session->listening = mcp_http_listen_start(session->http, then);
 }
 
-static void relisted(Error *err, json_t *tools, void *user) {
+static void relisted(Error *err, json_t *nothing, void *user) {
     McpSession *session = user;
     AUTO(Error) why = err;
     session->listing = NULL;
     if (!session->open || op_stopped(&session->op)) {
-        json_decref(tools);
+        tool_list_clear(&session->listed);
         return;
     }
     if (why)
         log_warn(NULL, "%s: %s; keeping those it had", session->toolset->keeper.label, why->message);
-    keeper_ready(&session->toolset->keeper, tools);
+    keeper_ready(&session->toolset->keeper, why ? NULL : &session->listed);
     if (session->list_is_stale)
         mcp_session_relist(session);
 }
@@ -112,22 +112,22 @@ void mcp_session_relist(McpSession *session) {
     if (session->list_is_stale)
         return;
     keeper_starting(&session->toolset->keeper, &session->op, 0);
-    session->listing = op_limit(mcp_list_start(session, THEN(session, relisted)), RELIST_LIMIT_MS,
-                                error_new(ERR_TIMEOUT, "did not list its tools in time"));
+    session->listing = op_limit(mcp_list_start(session, &session->listed, THEN(session, relisted)),
+                                RELIST_LIMIT_MS, error_new(ERR_TIMEOUT, "did not list its tools in time"));
 }
 
-static void first_listed(Error *err, json_t *tools, void *user) {
+static void first_listed(Error *err, json_t *nothing, void *user) {
     McpSession *session = user;
     session->listing = NULL;
     if (err || op_stopped(&session->op)) {
-        json_decref(tools);
+        tool_list_clear(&session->listed);
         if (err)
             op_finish(&session->op, err, NULL);
         return;
     }
     session->open = true;
-    session->listen_delay_ms = 0;
-    keeper_ready(&session->toolset->keeper, tools);
+    session->listen_retries = (Reconnect){0};
+    keeper_ready(&session->toolset->keeper, &session->listed);
     if (session->announces_changes)
         start_listening(session);
     if (session->list_is_stale)
@@ -152,7 +152,7 @@ static void handshake_ended(Error *err, json_t *result, void *user) {
     toolset->instruction = xstrdup(jstr(description, "instructions"));
     session->announces_changes = jbool(tools, "listChanged");
     session->list_is_stale = false;
-    session->listing = mcp_list_start(session, THEN(session, first_listed));
+    session->listing = mcp_list_start(session, &session->listed, THEN(session, first_listed));
 }
 
 static void begin(McpSession *session) {

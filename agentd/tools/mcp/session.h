@@ -21,12 +21,15 @@ typedef struct {
     bool skip_probe; /* it is known to be of the older era */
     bool announces_changes, list_is_stale;
     Op *handshake, *listing, *listening;
-    uint64_t listen_delay_ms, listening_since_ms;
+    ToolList listed; /* from the end of `listing` until its callback */
+    Reconnect listen_retries;
+    uint64_t listening_since_ms;
 } McpSession;
 
 /* session.c */
 KeeperConnect mcp_session_start;
-/* Like jsonrpc_request_start(), with what the era needs. `tool` is the one that is called, or NULL. */
+/* Like jsonrpc_request_start(), with what the era needs. `tool` is the `details` of the one that is called,
+ * or NULL. */
 Op *mcp_request_start(McpSession *session, const char *method, json_t *params, const json_t *tool, Then then);
 /* The server has gone away or forgotten us: begin again, leaving requests in flight to end as they will. */
 void mcp_session_lost(McpSession *session);
@@ -37,8 +40,9 @@ Op *mcp_handshake_start(McpSession *session, Then then);
 json_t *mcp_client_capabilities(void);
 json_t *mcp_client_info(void);
 
-/* list.c: gives every page's tools, in the form of toolset_offer(). */
-Op *mcp_list_start(McpSession *session, Then then);
+/* list.c: reads every page of the server's tools into `*out`, which it sets only on success, as it ends. A
+ * tool's `details` are {remote_name, writes, mirrored?}. */
+Op *mcp_list_start(McpSession *session, ToolList *out, Then then);
 
 /* call.c. `stream` is the id of the request on whose HTTP reply the server's own request came, or NULL. */
 Op *mcp_call_start(const ToolCall *call, Then then);

@@ -5,17 +5,20 @@
 #include "agentd/model/usage.h"
 #include "agentd/run/budget.h"
 #include "agentd/toolhost/toolhost.h"
+#include "lib/base/backoff.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
-enum { ATTEMPTS = 4, FIRST_WAIT_MS = 250, MAX_WAIT_MS = 60000, TIMEOUT_MS = 120000, BYTES_PER_TOKEN = 4 };
+enum { ATTEMPTS = 4, MAX_WAIT_MS = 60000, TIMEOUT_MS = 120000, BYTES_PER_TOKEN = 4 };
+
+static const Backoff backoff = {.first_ms = 500, .longest_ms = MAX_WAIT_MS};
 
 typedef struct {
     Op op;
     json_t *model, *body, *params;
     const char *method;
     int64_t bytes;
-    int attempts;
+    unsigned attempts;
 } Embedding;
 
 static bool is_gemini(const json_t *model) {
@@ -62,7 +65,7 @@ static void replied(Error *taken_err, json_t *taken_response, void *self) {
     Failure failure = failure_of(err);
     bool may_pass = failure == FAILURE_PASSING || failure == FAILURE_RATE || failure == FAILURE_LOADING;
     if (may_pass && embedding->attempts < ATTEMPTS && wait_ms <= MAX_WAIT_MS)
-        op_sleep((uint64_t)(wait_ms < 0 ? FIRST_WAIT_MS << embedding->attempts : wait_ms),
+        op_sleep(wait_ms < 0 ? backoff_ms(&backoff, embedding->attempts - 1) : (uint64_t)wait_ms,
                  THEN(embedding, ask));
     else
         op_finish(&embedding->op, error_wrap(MOVE(err), "embed with %s", jstr(embedding->model, "label")),

@@ -238,11 +238,14 @@ static void offer_tool(Toolset *toolset) {
                                ?: xformat("## Documents\nLook in the documents with %s before you answer "
                                           "from memory, and name the files that you rely on.",
                                           name);
-    toolset_offer(toolset, json_pack("[{s:s, s:s, s:s, s:s, s:{s:s, s:{s:{s:s, s:s, s:s}}, s:[s]}}]", "name",
-                                     name, "description", jstr_or(tool, "description", usual), "effect",
-                                     "reads", "files", "reads", "parameters", "type", "object", "properties",
-                                     "query", "type", "string", "pattern", "\\S", "description",
-                                     "A question, or the words to look for", "required", "query"));
+    json_t *parameters = json_pack("{s:s, s:{s:{s:s, s:s, s:s}}, s:[s]}", "type", "object", "properties",
+                                   "query", "type", "string", "pattern", "\\S", "description",
+                                   "A question, or the words to look for", "required", "query");
+    toolset_offer_one(toolset, tool_new((Tool){.name = name,
+                                               .description = jstr_or(tool, "description", usual),
+                                               .parameters = parameters,
+                                               .effect = EFFECT_READS,
+                                               .files = FILES_READ}));
 }
 
 static void open_toolset(Toolset *toolset) {

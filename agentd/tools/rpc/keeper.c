@@ -27,15 +27,14 @@ static void connection_ended(Error *err, json_t *result, void *user) {
         return;
     }
     uint64_t since_ms = keeper->ready_since_ms;
-    keeper->delay_ms = chores_pause_ms(keeper->delay_ms, since_ms ? clock_monotonic_ms() - since_ms : 0);
+    uint64_t pause_ms = reconnect_pause_ms(&keeper->retries, since_ms ? clock_monotonic_ms() - since_ms : 0);
     keeper->ready_since_ms = 0;
-    log_warn(NULL, "%s (next try within %s)", why->message, duration_text(keeper->delay_ms).text);
+    log_warn(NULL, "%s (next try within %s)", why->message, duration_text(pause_ms).text);
     if (!since_ms) {
         release_waiters(keeper, why);
         toolset_fail(&keeper->toolset, MOVE(why));
     }
-    timer_set(&keeper->retry, since_ms && !LIST_EMPTY(&keeper->waiters) ? 0 : keeper->delay_ms, connect_now,
-              keeper);
+    timer_set(&keeper->retry, since_ms && !LIST_EMPTY(&keeper->waiters) ? 0 : pause_ms, connect_now, keeper);
 }
 
 static void connect_now(void *user) {
@@ -56,12 +55,12 @@ void keeper_starting(Keeper *keeper, Op *connection, uint64_t limit_ms) {
     keeper->ready = false;
 }
 
-void keeper_ready(Keeper *keeper, json_t *tools) {
+void keeper_ready(Keeper *keeper, ToolList *tools) {
     op_limit(keeper->connection, 0, NULL);
     keeper->ready = true;
     keeper->ready_since_ms = keeper->ready_since_ms ?: clock_monotonic_ms();
     if (tools)
-        toolset_offer(&keeper->toolset, tools);
+        toolset_offer(&keeper->toolset, tool_list_take(tools));
     release_waiters(keeper, NULL);
 }
 

@@ -15,7 +15,8 @@ struct Keeper {
     KeeperConnect *connect_start;
     Op *connection, *closing;
     bool ready;
-    uint64_t ready_since_ms, delay_ms;
+    uint64_t ready_since_ms;
+    Reconnect retries;
     Timer retry;
     LIST_HEAD(, KeeperWaiter) waiters;
 };
@@ -26,8 +27,8 @@ Op *keeper_close_start(Toolset *toolset, Then then);
 
 /* From the connection: calls must wait, and it fails unless it is ready within `limit_ms`. */
 void keeper_starting(Keeper *keeper, Op *connection, uint64_t limit_ms);
-/* From the connection: calls may go ahead. Takes `tools`; NULL keeps those on offer. */
-void keeper_ready(Keeper *keeper, json_t *tools);
+/* From the connection: calls may go ahead. Empties `tools`; NULL keeps those on offer. */
+void keeper_ready(Keeper *keeper, ToolList *tools);
 
 /* Done when the connection is ready, which it starts if need be. Fails if the connection does. */
 Op *keeper_wait_start(Keeper *keeper, Then then);

@@ -3,13 +3,13 @@
 #include "agentd/toolhost/run_program.h"
 
 static void script_open(Toolset *toolset) {
-    json_t *tools = json_array();
+    ToolList tools = {0};
     EACH_MEMBER(jget(toolset->config, "shell"), name, script) {
-        json_t *description =
-            json_share(jget(script, "description")) ?: json_textf("Run the script %s.", name);
-        json_array_append_new(tools,
-                              json_pack("{s:s, s:o, s:o, s:s}", "name", name, "description", description,
-                                        "parameters", tool_parameters_of(script), "effect", "writes"));
+        AUTO(char) usual = xformat("Run the script %s.", name);
+        tool_list_add(&tools, tool_new((Tool){.name = name,
+                                              .description = jstr_or(script, "description", usual),
+                                              .parameters = tool_parameters_of(script),
+                                              .effect = EFFECT_WRITES}));
     }
     toolset_offer(toolset, tools);
 }
@@ -40,8 +40,7 @@ static Error *add_arguments(json_t *env, const json_t *script, const json_t *arg
 }
 
 static Op *script_call_start(const ToolCall *call, Then then) {
-    const json_t *config = call->toolset->config,
-                 *script = jget(jget(config, "shell"), jstr(call->tool, "name"));
+    const json_t *config = call->toolset->config, *script = jget(jget(config, "shell"), call->tool->name);
     AUTO(json_t) env = json_object();
     json_object_update(env, jget(config, "env"));
     json_object_update(env, jget(script, "env"));
@@ -49,7 +48,7 @@ static Op *script_call_start(const ToolCall *call, Then then) {
     if (err)
         return op_return(err, NULL, then);
     Program program = {
-        .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: workdir_of(call)};
+        .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: call->workdir};
     return shell_program_start(program, NULL, tool_timeout_ms(call), then);
 }
 

@@ -42,7 +42,7 @@ static void shell_open(Toolset *toolset) {
 
 static Op *shell_call_start(const ToolCall *call, Then then) {
     ShellJobs *jobs = ((Shell *)call->toolset)->jobs;
-    const char *name = jstr(call->tool, "name"), *job = jstr(call->arguments, "job_id");
+    const char *name = call->tool->name, *job = jstr(call->arguments, "job_id");
     if (text_is(name, "list_background_jobs"))
         return shell_jobs_list_start(jobs, then);
     if (text_is(name, "view_background_job"))
@@ -93,8 +93,8 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return shell_program_start((Program){.argv = argv, .cwd = workdir_of(call)},
-                               jget(call->arguments, "code"), timeout_ms(call, SHELL_SECONDS), then);
+    return shell_program_start((Program){.argv = argv, .cwd = call->workdir}, jget(call->arguments, "code"),
+                               timeout_ms(call, SHELL_SECONDS), then);
 }
 
 static const ToolsetType code_interpreter = {

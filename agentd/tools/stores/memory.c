@@ -91,8 +91,7 @@ static Error *report_change(const ToolCall *call, const json_t *memories, Buf *t
 
 static json_t *request_of(const ToolCall *call) {
     const json_t *arguments = call->arguments;
-    const char *name = jstr(call->tool, "name"), *id = jstr(arguments, "id"),
-               *category = jstr(arguments, "category");
+    const char *name = call->tool->name, *id = jstr(arguments, "id"), *category = jstr(arguments, "category");
     if (text_is(name, "delete_memory"))
         return json_pack("{s:{s:{s:s, s:n, s:n}}}", "change", id, "deleted", call->id, "text", "category");
     if (text_is(name, "update_memory"))
@@ -110,10 +109,10 @@ static json_t *request_of(const ToolCall *call) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    ToolReport *report = jstr_is(call->tool, "effect", "writes")         ? report_change
-                         : jstr_is(call->tool, "name", "memory_recall")  ? report_day
-                         : jstr_is(call->tool, "name", "memory_summary") ? report_counts
-                                                                         : report_all;
+    ToolReport *report = call->tool->effect == EFFECT_WRITES    ? report_change
+                         : tool_call_is(call, "memory_recall")  ? report_day
+                         : tool_call_is(call, "memory_summary") ? report_counts
+                                                                : report_all;
     Then step = tool_report_then(call, report, then);
     store_start(call, "memory", request_of(call), step);
     return step.parent;

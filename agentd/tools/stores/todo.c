@@ -33,15 +33,15 @@ static json_t *new_todo(json_t *description) {
 }
 
 static json_t *request_of(const ToolCall *call) {
-    if (jstr_is(call->tool, "name", "create_todo"))
+    if (tool_call_is(call, "create_todo"))
         return json_pack("{s:[o]}", "add", new_todo(jget(call->arguments, "description")));
-    if (jstr_is(call->tool, "name", "create_todos")) {
+    if (tool_call_is(call, "create_todos")) {
         json_t *todos = json_array();
         EACH_ITEM(jget(call->arguments, "descriptions"), description)
             json_array_append_new(todos, new_todo(description));
         return json_pack("{s:o}", "add", todos);
     }
-    if (jstr_is(call->tool, "name", "update_todos")) {
+    if (tool_call_is(call, "update_todos")) {
         json_t *changes = json_object();
         EACH_ITEM(jget(call->arguments, "updates"), update)
             json_object_set_new(changes, number_of(update),

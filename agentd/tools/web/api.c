@@ -11,15 +11,17 @@ static void open_toolset(Toolset *toolset) {
     json_t *parameters = tool_parameters_of(api);
     jset(parameters, "additionalProperties", json_false());
     bool reads = text_is(method, "GET") || text_is(method, "HEAD");
-    toolset_offer(toolset, json_pack("[{s:s, s:s, s:s, s:s, s:o}]", "name", jstr_or(api, "name", "api"),
-                                     "description", jstr_or(api, "instruction", ""), "effect",
-                                     reads ? "reads" : "writes", "method", method, "parameters", parameters));
+    toolset_offer_one(toolset, tool_new((Tool){.name = jstr_or(api, "name", "api"),
+                                               .description = jstr(api, "instruction"),
+                                               .parameters = parameters,
+                                               .effect = reads ? EFFECT_READS : EFFECT_WRITES,
+                                               .details = json_pack("{s:s}", "method", method)}));
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
     const json_t *api = jget(call->toolset->config, "api_config");
-    const char *method = jstr(call->tool, "method");
-    bool has_body = jstr_is(call->tool, "effect", "writes") && !text_is(method, "DELETE");
+    const char *method = jstr(call->tool->details, "method");
+    bool has_body = call->tool->effect == EFFECT_WRITES && !text_is(method, "DELETE");
     AUTO(json_t) unused = json_copy((json_t *)call->arguments);
     AUTO_BUF url = {0};
     Error *err = service_fill(&url, jstr_or(api, "endpoint", ""), "${", unused);

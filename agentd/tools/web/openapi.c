@@ -12,7 +12,7 @@ enum { PARSE_LIMIT_MS = 30000, NAMES_BYTES = 500 };
 typedef struct {
     Toolset toolset;
     Op *reading;
-    uint64_t retry_ms;
+    Reconnect retries;
 } Openapi;
 
 static void read_document(Error *cancelled, json_t *nothing, void *self);
@@ -27,8 +27,7 @@ static void fail(Openapi *api, Error *err) {
     if (!api->toolset.failure)
         log_warn(NULL, "%s", err->message);
     toolset_fail(&api->toolset, err);
-    api->retry_ms = chores_pause_ms(api->retry_ms, 0);
-    op_sleep(api->retry_ms, (Then){api->reading, read_document, api});
+    op_sleep(reconnect_pause_ms(&api->retries, 0), (Then){api->reading, read_document, api});
 }
 
 static void tools_read(Error *err, json_t *taken, void *self) {
@@ -45,7 +44,10 @@ static void tools_read(Error *err, json_t *taken, void *self) {
         text_add_excerpt(&note, names, NAMES_BYTES);
         api->toolset.left_out = buf_take(&note);
     }
-    toolset_offer(&api->toolset, json_incref(jget(read, "tools")));
+    ToolList tools = {0};
+    EACH_ITEM(jget(read, "tools"), definition)
+        tool_list_add(&tools, tool_from_definition(definition));
+    toolset_offer(&api->toolset, tools);
 }
 
 static json_t *basic_credential(const json_t *auth) {
@@ -81,7 +83,7 @@ static void document_arrived(Error *err, json_t *taken_reply, void *self) {
     }
     AUTO(json_t) headers = headers_of(api->toolset.config);
     AUTO(json_t) params = json_pack("{s:[s, s, s], s:O*}", "headers", "Authorization", "Content-Type", "Host",
-                                    "only", jget(api->toolset.config, "tools"));
+                                    "only", api->toolset.options.filter);
     EACH_MEMBER(headers, name, value)
         json_array_append_new(jget(params, "headers"), json_string(name));
     Op *parsing =
@@ -189,7 +191,7 @@ static void add_body(Buf *text, const json_t *body, const char *media) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    const json_t *config = call->toolset->config, *tool = call->tool, *auth = jget(config, "auth");
+    const json_t *config = call->toolset->config, *tool = call->tool->details, *auth = jget(config, "auth");
     __attribute__((cleanup(parts_clear)))
     Parts parts = {.path = json_object(), .headers = headers_of(config)};
     EACH_MEMBER(call->arguments, name, value)

@@ -1,6 +1,6 @@
 // The first line is a rule. The rest is a call's arguments or, if it is no JSON object, a command line, which
 // is only read.
-// Dictionary: agentd/toolbox/permissions.c agentd/toolbox/command.c
+// Dictionary: agentd/toolbox/permissions.c lib/shell/commands.c
 #include "agentd/toolbox/permissions.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -35,14 +35,15 @@ static void rebuild(Agent *agent) {
 /* `names` has spaces between them. */
 static void add(Agent *agent, const char *config, const char *names) {
     Toolset *toolset = agent->list[agent->count] = &agent->toolsets[agent->count];
-    *toolset = (Toolset){.config = parse(config), .tools = json_array()};
+    *toolset = (Toolset){.config = parse(config)};
+    toolset->options = toolset_options_of(toolset->config);
     AUTO(char) copy = xstrdup(names);
     for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
-        json_t *tool =
+        AUTO(json_t) tool =
             parse("{'parameters': {'properties': {'cmd': {}, 'command': {}, 'cwd': {}, 'path': {}, "
                   "'paths': {}, 'urls': {}, 'timeout': {}}}}");
         json_object_set_new(tool, "name", json_string(name));
-        json_array_append_new(toolset->tools, tool);
+        tool_list_add(&toolset->tools, tool_from_definition(tool));
     }
     agent->count++;
     rebuild(agent);
@@ -53,7 +54,7 @@ static void agent_clear(Agent *agent) {
     json_decref(agent->contested);
     for (size_t i = 0; i < agent->count; i++) {
         json_decref(agent->toolsets[i].config);
-        json_decref(agent->toolsets[i].tools);
+        tool_list_clear(&agent->toolsets[i].tools);
     }
 }
 #define AUTO_AGENT __attribute__((cleanup(agent_clear))) Agent
@@ -92,7 +93,7 @@ static void one_name_on_two_servers(void **state) {
     add(&agent, "{'type': 'filesystem'}", "read_file");
     assert_names(&agent, "read_file, wiki_search, wiki_read_file, tickets_search");
     assert_ptr_equal(roster_find(&agent.roster, "tickets_search")->toolset, agent.list[1]);
-    assert_string_equal(jstr(roster_find(&agent.roster, "tickets_search")->tool, "name"), "search");
+    assert_string_equal(roster_find(&agent.roster, "tickets_search")->tool->name, "search");
     for (const char *const *rule =
              (const char *[]){"wiki_search", "mcp:wiki:*", "mcp:wiki", "wiki", "wiki__search", NULL};
          *rule; rule++) {
@@ -104,7 +105,7 @@ static void one_name_on_two_servers(void **state) {
     assert_false(hits(&agent, "allow", "read_file", "wiki_read_file", "{}"));
     assert_true(hits(&agent, "deny", "read_*", "wiki_read_file", "{}"));
 
-    json_array_clear(agent.toolsets[0].tools); /* the first server goes down */
+    tool_list_clear(&agent.toolsets[0].tools); /* the first server goes down */
     rebuild(&agent);
     assert_names(&agent, "read_file, tickets_search");
 }
@@ -121,8 +122,7 @@ static void names_that_providers_refuse(void **state) {
         assert_in_range(strlen(name), 1, 64);
         assert_int_equal(strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_"), strlen(name));
         for (size_t j = 0; j < 5; j++)
-            assert_int_equal(hits(&agent, "allow", jstr(agent.roster.entries[j].tool, "name"), name, "{}"),
-                             i == j);
+            assert_int_equal(hits(&agent, "allow", agent.roster.entries[j].tool->name, name, "{}"), i == j);
     }
 }
 

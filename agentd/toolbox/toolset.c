@@ -1,8 +1,37 @@
 /* What toolsets share. toolset_offer() and toolset_fail() are the toolbox's. */
 #include "agentd/toolbox/toolset.h"
 
-#include "agentd/run/run.h"
 #include "lib/base/file.h"
+
+ToolsetOptions toolset_options_of(const json_t *config) {
+    const char *type = jstr_or(config, "type", ""), *name = jstr(config, "name");
+    const json_t *servers = jget(config, "servers"), *defer = jget(config, "defer");
+    const char *label = json_string_value(json_array_get(servers, 0)) ?: name ?: jstr_or(config, "type", "tools");
+    return (ToolsetOptions){.type = type,
+                            .kind = text_is(type, "builtin") ? jstr_or(config, "name", "") : type,
+                            .label = label,
+                            .prefix = jstr(config, "prefix"),
+                            .instruction = jstr(config, "instruction"),
+                            .toon = jstr(config, "toon"),
+                            .model_label = jstr(jget(config, "model"), "label"),
+                            .servers = servers,
+                            .filter = jget(config, "tools"),
+                            .deferred = defer,
+                            .defers_all = json_is_true(defer),
+                            .is_unasked = jbool(config, "unasked")};
+}
+
+void toolset_offer_one(Toolset *toolset, Tool *tool) {
+    ToolList tools = {0};
+    tool_list_add(&tools, tool);
+    toolset_offer(toolset, tools);
+}
+
+static json_t *parameters_from_arguments(const json_t *definition) {
+    return json_pack("{s:s, s:o, s:O*}", "type", "object", "properties",
+                     json_share(jget(definition, "arguments")) ?: json_object(), "required",
+                     jget(definition, "required"));
+}
 
 void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key) {
     AUTO(json_t) all = NULL;
@@ -11,20 +40,15 @@ void toolset_offer_defined(Toolset *toolset, const char *definitions, const char
         toolset_fail(toolset, err);
         return;
     }
-    json_t *tools = jget(jget(all, key), "tools");
-    EACH_ITEM(tools, tool) {
-        if (jget(tool, "parameters"))
-            continue;
-        json_object_set_new(tool, "parameters",
-                            json_pack("{s:s, s:o, s:O*}", "type", "object", "properties",
-                                      json_share(jget(tool, "arguments")) ?: json_object(), "required",
-                                      jget(tool, "required")));
-        json_object_del(tool, "arguments");
-        json_object_del(tool, "required");
+    ToolList tools = {0};
+    EACH_ITEM(jget(jget(all, key), "tools"), definition) {
+        Tool *tool = tool_from_definition(definition);
+        tool->parameters = tool->parameters ?: parameters_from_arguments(definition);
+        tool_list_add(&tools, tool);
     }
     free(toolset->instruction);
     toolset->instruction = xstrdup(jstr(jget(all, key), "instruction"));
-    toolset_offer(toolset, json_incref(tools));
+    toolset_offer(toolset, tools);
 }
 
 json_t *tool_parameters_of(const json_t *declared) {
@@ -59,19 +83,15 @@ bool tool_is_listed(const json_t *list, const char *name) {
 }
 
 bool tool_call_is(const ToolCall *call, const char *name) {
-    return jstr_is(call->tool, "name", name);
+    return text_is(call->tool->name, name);
 }
 
 uint64_t tool_timeout_ms(const ToolCall *call) {
     return (uint64_t)jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
 }
 
-const char *workdir_of(const ToolCall *call) {
-    return call->run ? jstr(call->run->state.accepted, "workdir") : NULL;
-}
-
 char *workdir_resolve(const ToolCall *call, const char *cwd) {
-    const char *folder = workdir_of(call);
+    const char *folder = call->workdir;
     if (!cwd)
         return xstrdup(folder);
     return folder && *cwd != '~' ? path_join(folder, cwd) : xstrdup(cwd);
