@@ -1,3 +1,4 @@
+/* OTLP's binary encoding. */
 #pragma once
 
 #include "lib/base/base.h"

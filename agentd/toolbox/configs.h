@@ -3,7 +3,7 @@
 
 #include "lib/base/base.h"
 
-/* In a toolset's `instruction`, the place of its stock text. */
+/* In a toolset's `instruction`, stands for its stock text. */
 #define STOCK_INSTRUCTION "{ORIGINAL_INSTRUCTIONS}"
 
 /* `settings.toolsets`, and those that follow from the rest: `deferred`, `saved_results` and, if the agent has

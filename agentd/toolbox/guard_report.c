@@ -2,28 +2,28 @@
 
 #include "lib/base/pattern.h"
 
-static bool rule_fits(const Roster *roster, const char *rule, bool grants) {
-    for (size_t i = 0; i < roster->count; i++)
-        if (permissions_rule_concerns(rule, grants, &roster->entries[i].subject))
+static bool rule_fits(const ToolTable *table, const char *rule, bool grants) {
+    for (size_t i = 0; i < table->count; i++)
+        if (permissions_rule_concerns(rule, grants, &table->entries[i].target))
             return true;
     return false;
 }
 
 /* Any user may see the report, so it leaves out the values that rules look for. */
-static void check_rules(json_t *rules, const Roster *roster, const json_t *permissions, bool has_all_tools) {
+static void check_rules(json_t *rules, const ToolTable *table, const json_t *permissions,
+                        bool has_all_tools) {
     EACH_MEMBER(permissions, list, written)
         EACH_ITEM(written, item) {
             const char *rule = json_string_value(item) ?: "";
             AUTO(char) label = xformat("%s rule \"%.*s%s\"", list, (int)strcspn(rule, "="), rule,
                                        strchr(rule, '=') ? "=…" : "");
             json_object_set_new(
-                rules, label,
-                json_boolean(!has_all_tools || rule_fits(roster, rule, text_is(list, "allow"))));
+                rules, label, json_boolean(!has_all_tools || rule_fits(table, rule, text_is(list, "allow"))));
         }
 }
 
-static bool matcher_fits(const Roster *roster, const char *matcher) {
-    for (const RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
+static bool matcher_fits(const ToolTable *table, const char *matcher) {
+    for (const ToolEntry *entry = table->entries; entry < table->entries + table->count; entry++) {
         const char *names[] = {entry->name, entry->alias, entry->stand_in};
         for (size_t i = 0; i < COUNT(names); i++)
             if (names[i] && pattern_may_match(matcher, names[i]))
@@ -32,11 +32,11 @@ static bool matcher_fits(const Roster *roster, const char *matcher) {
     return false;
 }
 
-static void check_matchers(json_t *notes, const Roster *roster, const json_t *hooks) {
+static void check_matchers(json_t *notes, const ToolTable *table, const json_t *hooks) {
     EACH_MEMBER(hooks, kind, entries)
         EACH_ITEM(entries, entry) {
             const char *matcher = jstr_or(entry, "matcher", "");
-            if (*matcher && !text_is(matcher, "*") && !matcher_fits(roster, matcher))
+            if (*matcher && !text_is(matcher, "*") && !matcher_fits(table, matcher))
                 json_array_append_new(notes,
                                       json_textf("the %s matcher \"%s\" matches no tool", kind, matcher));
         }
@@ -47,14 +47,14 @@ static void check_filter(json_t *notes, const Toolset *toolset) {
         AUTO(json_t) alone = json_pack("[O]", name);
         bool fits = false;
         for (size_t i = 0; i < toolset->tools.count && !fits; i++)
-            fits = roster_lists(toolset, alone, toolset->tools.items[i]);
+            fits = toolset_list_names(toolset, alone, toolset->tools.items[i]);
         if (!fits)
             json_array_append_new(notes, json_textf("\"%s\", in the filter of toolset %s, matches no tool",
                                                     json_string_value(name) ?: "", toolset->options.label));
     }
 }
 
-json_t *guard_report_new(const Roster *roster, Toolset *const *toolsets, size_t count,
+json_t *guard_report_new(const ToolTable *table, Toolset *const *toolsets, size_t count,
                          const json_t *settings) {
     json_t *rules = json_object(), *notes = json_array();
     bool has_all_tools = true; /* a toolset that is down may have any */
@@ -63,8 +63,8 @@ json_t *guard_report_new(const Roster *roster, Toolset *const *toolsets, size_t 
             has_all_tools = false;
         else
             check_filter(notes, toolsets[i]);
-    check_rules(rules, roster, jget(settings, "permissions"), has_all_tools);
+    check_rules(rules, table, jget(settings, "permissions"), has_all_tools);
     if (has_all_tools)
-        check_matchers(notes, roster, jget(settings, "hooks"));
+        check_matchers(notes, table, jget(settings, "hooks"));
     return json_pack("{s:o, s:o}", "rules", rules, "notes", notes);
 }

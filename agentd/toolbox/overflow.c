@@ -76,7 +76,8 @@ static Error *save_file(const json_t *params, json_t **result) {
 static const HostMethod save_method = {"results.save", save_file};
 TABLE_ROW(host_methods, save_method);
 
-/* The toolset has no tool until there is something to read, so most models never see it. */
+/* The toolset `saved_results`. It has no tool until there is something to read, so most models never see it.
+ */
 static Toolset *reader;
 
 static void offer_reader(void) {

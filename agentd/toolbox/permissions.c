@@ -1,3 +1,13 @@
+/* Invariants of permission rules:
+ *
+ * - `deny` comes first, then `allow`, then `ask`. The one exception is in is_singled_out().
+ * - Doubt never grants. An `allow` rule must cover every value of an argument and every command of a chain,
+ *   while a `deny` or `ask` rule applies if it fits any one, or if a command's text does not show what it
+ * runs. `Matcher.grants` says which of the two is being tried.
+ * - So a rule catches under `deny` at least what it would grant under `allow`. The fuzzer checks that.
+ * - Only text is judged, and no file is read. Where a link or a search leads is judged in the tool host, by
+ * the rules that permissions_path_rules() picks out.
+ */
 #include "agentd/toolbox/permissions.h"
 
 #include <ctype.h>
@@ -20,8 +30,9 @@ static const Synonyms synonyms[] = {
     {VALUE_TEXT, {"memory", "content"}},  {VALUE_TEXT, {"message", "question"}},
 };
 
+/* One call, as rules are tried against it. */
 typedef struct {
-    const Subject *subject;
+    const RuleTarget *target;
     const json_t *arguments;
     PathBase base;
     bool grants;      /* an allow rule must cover all that the call does; the others, any of it */
@@ -29,14 +40,14 @@ typedef struct {
     bool by_own_name; /* rules that only name its toolset, or another tool, are passed over */
     Commands commands;
     bool uncertain;
-} Trial;
+} Matcher;
 
 typedef struct {
     const char *argument, *glob;
 } Condition;
 
 typedef struct {
-    char *text; /* cut up into the rest */
+    char *text; /* a copy, split up; the other fields point into it */
     const char *name;
     Condition *conditions;
     size_t count;
@@ -48,9 +59,9 @@ static void rule_clear(Rule *rule) {
 }
 #define AUTO_RULE __attribute__((cleanup(rule_clear))) Rule
 
-static bool any_matches(const Trial *trial, const char *glob, const json_t *texts) {
+static bool any_matches(const Matcher *matcher, const char *glob, const json_t *texts) {
     EACH_ITEM(texts, text)
-        if (glob_matches(glob, json_string_value(text), trial->grants))
+        if (glob_matches(glob, json_string_value(text), matcher->grants))
             return true;
     return false;
 }
@@ -93,7 +104,7 @@ static bool has_argument(const json_t *object, const char *argument) {
     return false;
 }
 
-/* For a guard, 5.0 is also 5. */
+/* For `deny` and `ask`, 5.0 is also 5. */
 static void add_values(json_t *texts, const json_t *value, bool grants) {
     EACH_ITEM(value, item)
         add_values(texts, item, grants);
@@ -107,76 +118,76 @@ static void add_values(json_t *texts, const json_t *value, bool grants) {
 
 /* The argument's values as text, also from lists of objects such as `transfers`. One that the tool does not
  * declare earns no grant, as the tool may ignore it. */
-static json_t *values_of(const Trial *trial, const Synonyms *wanted) {
+static json_t *values_of(const Matcher *matcher, const Synonyms *wanted) {
     json_t *texts = json_array();
-    const json_t *declared = trial->subject->properties;
-    EACH_MEMBER(trial->arguments, key, value) {
-        if (trial->grants && !json_object_get(declared, key))
+    const json_t *declared = matcher->target->properties;
+    EACH_MEMBER(matcher->arguments, key, value) {
+        if (matcher->grants && !json_object_get(declared, key))
             continue;
         if (is_synonym(wanted, key))
-            add_values(texts, value, trial->grants);
-        else if (!trial->grants)
+            add_values(texts, value, matcher->grants);
+        else if (!matcher->grants)
             EACH_ITEM(value, item)
                 EACH_MEMBER(item, inner_key, inner)
                     if (is_synonym(wanted, inner_key))
-                        add_values(texts, inner, trial->grants);
+                        add_values(texts, inner, matcher->grants);
     }
     /* A server fills in its own defaults. Its word for that is enough to stop a call, but not to grant one.
      */
-    EACH_MEMBER(trial->grants ? NULL : declared, key, schema)
-        if (jget(schema, "default") && !jget(trial->arguments, key) && is_synonym(wanted, key))
+    EACH_MEMBER(matcher->grants ? NULL : declared, key, schema)
+        if (jget(schema, "default") && !jget(matcher->arguments, key) && is_synonym(wanted, key))
             add_values(texts, jget(schema, "default"), false);
     return texts;
 }
 
-static bool command_is_caught(Trial *trial, const char *glob, const char *line) {
-    if (glob_matches(glob, line, trial->grants) || any_matches(trial, glob, trial->commands.parts))
+static bool command_is_caught(Matcher *matcher, const char *glob, const char *line) {
+    if (glob_matches(glob, line, matcher->grants) || any_matches(matcher, glob, matcher->commands.parts))
         return true;
-    EACH_ITEM(trial->commands.runs, run) {
+    EACH_ITEM(matcher->commands.runs, run) {
         AUTO(char) open_ended = xformat("%s ", json_string_value(run)); /* xargs adds the arguments */
-        if (glob_matches(glob, json_string_value(run), trial->grants) ||
-            glob_matches(glob, open_ended, trial->grants))
+        if (glob_matches(glob, json_string_value(run), matcher->grants) ||
+            glob_matches(glob, open_ended, matcher->grants))
             return true;
     }
-    EACH_ITEM(trial->commands.openings, opening) {
+    EACH_ITEM(matcher->commands.openings, opening) {
         size_t length = json_string_length(opening);
         if (length <= glob_literal_length(glob) && strncasecmp(glob, json_string_value(opening), length) == 0)
-            return trial->uncertain = true;
+            return matcher->uncertain = true;
     }
     return false;
 }
 
 /* "lsx=1 rm y" starts with "ls", but runs rm. */
-static bool part_is_covered(const Trial *trial, const char *glob) {
-    bool assigns = memchr(trial->part, '=', strcspn(trial->part, " \t"));
+static bool part_is_covered(const Matcher *matcher, const char *glob) {
+    bool assigns = memchr(matcher->part, '=', strcspn(matcher->part, " \t"));
     return (!assigns || memchr(glob, '=', glob_literal_length(glob))) &&
-           glob_matches(glob, trial->part, trial->grants);
+           glob_matches(glob, matcher->part, matcher->grants);
 }
 
-static bool value_matches(Trial *trial, ValueKind kind, const char *glob, const char *value) {
+static bool value_matches(Matcher *matcher, ValueKind kind, const char *glob, const char *value) {
     if (kind == VALUE_PATH)
-        return glob_matches_path(glob, value, trial->base, trial->grants);
+        return glob_matches_path(glob, value, matcher->base, matcher->grants);
     if (kind == VALUE_TEXT)
-        return glob_matches(glob, value, trial->grants);
-    if (!trial->grants)
-        return command_is_caught(trial, glob, value);
-    if (trial->part)
-        return part_is_covered(trial, glob);
+        return glob_matches(glob, value, matcher->grants);
+    if (!matcher->grants)
+        return command_is_caught(matcher, glob, value);
+    if (matcher->part)
+        return part_is_covered(matcher, glob);
     return text_is(glob, "*") || (!strpbrk(glob, "*?[") && strcasecmp(glob, value) == 0);
 }
 
-static bool condition_holds(Trial *trial, Condition condition) {
+static bool condition_holds(Matcher *matcher, Condition condition) {
     Synonyms wanted = synonyms_of(condition.argument);
-    AUTO(json_t) values = values_of(trial, &wanted);
+    AUTO(json_t) values = values_of(matcher, &wanted);
     EACH_ITEM(values, value)
-        if (value_matches(trial, wanted.kind, condition.glob, json_string_value(value)) != trial->grants)
-            return !trial->grants;
-    return trial->grants && json_array_size(values);
+        if (value_matches(matcher, wanted.kind, condition.glob, json_string_value(value)) != matcher->grants)
+            return !matcher->grants;
+    return matcher->grants && json_array_size(values);
 }
 
 /* The colon before the next condition. Any other belongs to the value, as in a URL. */
-static char *next_condition(const Trial *trial, char *value) {
-    const json_t *declared = trial->subject->properties; /* a tool that declares none takes any */
+static char *next_condition(const Matcher *matcher, char *value) {
+    const json_t *declared = matcher->target->properties; /* a tool that declares none takes any */
     for (char *colon = value; (colon = strchr(colon, ':')); colon++) {
         size_t length = strcspn(colon + 1, ":=");
         AUTO(char) name = xstrndup(colon + 1, length);
@@ -193,7 +204,7 @@ static char *trim(char *text) {
     return text + strspn(text, " ");
 }
 
-static Rule rule_parse(const Trial *trial, const char *text) {
+static Rule rule_parse(const Matcher *matcher, const char *text) {
     Rule rule = {.text = xstrdup(text)};
     char *colon = memrchr(rule.text, ':', strchr(text, '=') ? strcspn(text, "=") : 0);
     if (colon)
@@ -201,7 +212,7 @@ static Rule rule_parse(const Trial *trial, const char *text) {
     rule.name = trim(rule.text);
     while (colon) {
         char *glob = colon + 1, *argument = strsep(&glob, "=");
-        if ((colon = next_condition(trial, glob)))
+        if ((colon = next_condition(matcher, glob)))
             *colon = '\0';
         rule.conditions = xrealloc(rule.conditions, (rule.count + 1) * sizeof *rule.conditions);
         rule.conditions[rule.count++] = (Condition){trim(argument), glob};
@@ -216,77 +227,77 @@ static bool has_path_condition(const Rule *rule) {
     return false;
 }
 
-static bool name_matches(const Trial *trial, const Rule *rule) {
-    if (trial->by_own_name)
-        return subject_is_named_itself(trial->subject, rule->name, trial->grants);
-    return subject_is_named(trial->subject, rule->name, trial->grants) ||
-           (!trial->grants && has_path_condition(rule) &&
-            subject_handles_files_like(trial->subject, rule->name));
+static bool name_matches(const Matcher *matcher, const Rule *rule) {
+    if (matcher->by_own_name)
+        return rule_target_is_named_itself(matcher->target, rule->name, matcher->grants);
+    return rule_target_is_named(matcher->target, rule->name, matcher->grants) ||
+           (!matcher->grants && has_path_condition(rule) &&
+            rule_target_handles_files_like(matcher->target, rule->name));
 }
 
-static bool rule_matches(Trial *trial, const char *text) {
-    AUTO_RULE rule = rule_parse(trial, text);
-    bool matches = name_matches(trial, &rule);
-    trial->uncertain = false;
+static bool rule_matches(Matcher *matcher, const char *text) {
+    AUTO_RULE rule = rule_parse(matcher, text);
+    bool matches = name_matches(matcher, &rule);
+    matcher->uncertain = false;
     for (size_t i = 0; matches && i < rule.count; i++)
-        matches = condition_holds(trial, rule.conditions[i]);
+        matches = condition_holds(matcher, rule.conditions[i]);
     return matches;
 }
 
-static const char *first_match(Trial *trial, const json_t *rules, bool grants) {
-    trial->grants = grants;
+static const char *first_match(Matcher *matcher, const json_t *rules, bool grants) {
+    matcher->grants = grants;
     EACH_ITEM(rules, rule)
-        if (json_is_string(rule) && rule_matches(trial, json_string_value(rule)))
+        if (json_is_string(rule) && rule_matches(matcher, json_string_value(rule)))
             return json_string_value(rule);
     return NULL;
 }
 
-static bool is_allowed(Trial *trial, const json_t *rules) {
-    if (first_match(trial, rules, true))
+static bool is_allowed(Matcher *matcher, const json_t *rules) {
+    if (first_match(matcher, rules, true))
         return true;
-    bool allowed = json_array_size(trial->commands.parts) && !trial->commands.intricate;
-    EACH_ITEM(trial->commands.parts, part) {
-        trial->part = json_string_value(part);
-        allowed = allowed && first_match(trial, rules, true);
+    bool allowed = json_array_size(matcher->commands.parts) && !matcher->commands.intricate;
+    EACH_ITEM(matcher->commands.parts, part) {
+        matcher->part = json_string_value(part);
+        allowed = allowed && first_match(matcher, rules, true);
     }
-    trial->part = NULL;
+    matcher->part = NULL;
     return allowed;
 }
 
 /* `allow` comes before `ask`, but allowing a toolset does not undo an `ask` that spells out one of its tools.
  */
-static bool is_singled_out(Trial *trial, const json_t *ask, const json_t *allow) {
+static bool is_singled_out(Matcher *matcher, const json_t *ask, const json_t *allow) {
     AUTO(json_t) spelled_out = json_array();
     EACH_ITEM(ask, rule)
         if (json_is_string(rule) &&
             glob_literal_length(json_string_value(rule)) >= strcspn(json_string_value(rule), ":"))
             json_array_append(spelled_out, rule);
-    trial->by_own_name = true;
-    bool singled_out = first_match(trial, spelled_out, false) && !is_allowed(trial, allow);
-    trial->by_own_name = false;
+    matcher->by_own_name = true;
+    bool singled_out = first_match(matcher, spelled_out, false) && !is_allowed(matcher, allow);
+    matcher->by_own_name = false;
     return singled_out;
 }
 
-Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
+Verdict permissions_judge(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
                           const char *workspace, const char *folder) {
     const json_t *deny = jget(permissions, "deny"), *allow = jget(permissions, "allow"),
                  *ask = jget(permissions, "ask");
     Verdict verdict = {0};
     if (!json_array_size(deny) && !json_array_size(allow) && !json_array_size(ask))
         return verdict;
-    Trial trial = {.subject = subject, .arguments = arguments, .base = {workspace, folder}};
+    Matcher matcher = {.target = target, .arguments = arguments, .base = {workspace, folder}};
     Synonyms command = synonyms_of("cmd");
-    AUTO(json_t) lines = values_of(&trial, &command);
+    AUTO(json_t) lines = values_of(&matcher, &command);
     EACH_ITEM(lines, line)
-        commands_read(&trial.commands, json_string_value(line));
-    if ((verdict.rule = first_match(&trial, deny, false)))
+        commands_read(&matcher.commands, json_string_value(line));
+    if ((verdict.rule = first_match(&matcher, deny, false)))
         verdict.kind = VERDICT_DENY;
-    else if (is_allowed(&trial, allow) && !is_singled_out(&trial, ask, allow))
+    else if (is_allowed(&matcher, allow) && !is_singled_out(&matcher, ask, allow))
         verdict.kind = VERDICT_ALLOW;
-    else if ((verdict.rule = first_match(&trial, ask, false)))
+    else if ((verdict.rule = first_match(&matcher, ask, false)))
         verdict.kind = VERDICT_ASK;
-    verdict.uncertain = verdict.rule && trial.uncertain;
-    commands_clear(&trial.commands);
+    verdict.uncertain = verdict.rule && matcher.uncertain;
+    commands_clear(&matcher.commands);
     return verdict;
 }
 
@@ -294,45 +305,45 @@ static const char *const list_names[] = {
     [VERDICT_ALLOW] = "allow", [VERDICT_ASK] = "ask", [VERDICT_DENY] = "deny"};
 
 /* The globs of the rule's path conditions, if it has any and the rest of it fits the call; else NULL. */
-static json_t *path_globs(Trial *trial, const char *text) {
-    AUTO_RULE rule = rule_parse(trial, text);
-    if (!has_path_condition(&rule) || !name_matches(trial, &rule))
+static json_t *path_globs(Matcher *matcher, const char *text) {
+    AUTO_RULE rule = rule_parse(matcher, text);
+    if (!has_path_condition(&rule) || !name_matches(matcher, &rule))
         return NULL;
     AUTO(json_t) globs = json_array();
     for (size_t i = 0; i < rule.count; i++)
         if (is_path(rule.conditions[i].argument))
             json_array_append_new(globs, json_string(rule.conditions[i].glob));
-        else if (!condition_holds(trial, rule.conditions[i]))
+        else if (!condition_holds(matcher, rule.conditions[i]))
             return NULL;
     return MOVE(globs);
 }
 
 /* Whether an `allow` rule covers the call whatever its paths are. */
-static bool is_allowed_anywhere(Trial *trial, const json_t *permissions) {
+static bool is_allowed_anywhere(Matcher *matcher, const json_t *permissions) {
     AUTO(json_t) pathless = json_array();
     EACH_ITEM(jget(permissions, "allow"), text) {
-        AUTO_RULE rule = rule_parse(trial, json_string_value(text) ?: "");
+        AUTO_RULE rule = rule_parse(matcher, json_string_value(text) ?: "");
         if (!has_path_condition(&rule))
             json_array_append(pathless, text);
     }
-    return is_allowed(trial, pathless) && !is_singled_out(trial, jget(permissions, "ask"), pathless);
+    return is_allowed(matcher, pathless) && !is_singled_out(matcher, jget(permissions, "ask"), pathless);
 }
 
 /* Gives [{verdict, rule, globs}], in the order that they are tried. */
-json_t *permissions_path_rules(const json_t *permissions, const Subject *subject, const json_t *arguments,
+json_t *permissions_path_rules(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
                                const char *workspace, const char *folder) {
     static const VerdictKind order[] = {VERDICT_DENY, VERDICT_ALLOW, VERDICT_ASK};
-    Trial trial = {.subject = subject, .arguments = arguments, .base = {workspace, folder}};
-    bool is_free = is_allowed_anywhere(&trial, permissions);
-    bool is_asked = permissions_judge(permissions, subject, arguments, workspace, folder).kind == VERDICT_ASK;
+    Matcher matcher = {.target = target, .arguments = arguments, .base = {workspace, folder}};
+    bool is_free = is_allowed_anywhere(&matcher, permissions);
+    bool is_asked = permissions_judge(permissions, target, arguments, workspace, folder).kind == VERDICT_ASK;
     AUTO(json_t) rules = json_array();
     for (size_t i = 0; i < COUNT(order); i++)
         EACH_ITEM(jget(permissions, list_names[order[i]]), rule) {
             const char *text = json_string_value(rule) ?: "";
-            trial.grants = order[i] == VERDICT_ALLOW;
-            if (order[i] == VERDICT_ASK && (is_free || (is_asked && rule_matches(&trial, text))))
+            matcher.grants = order[i] == VERDICT_ALLOW;
+            if (order[i] == VERDICT_ASK && (is_free || (is_asked && rule_matches(&matcher, text))))
                 continue;
-            json_t *globs = path_globs(&trial, text);
+            json_t *globs = path_globs(&matcher, text);
             if (globs)
                 json_array_append_new(
                     rules, json_pack("{s:i, s:s, s:o}", "verdict", order[i], "rule", text, "globs", globs));
@@ -368,20 +379,20 @@ bool permissions_allow_by_name(const json_t *path_rules, const char *path, const
 
 json_t *permissions_paths_in(const json_t *arguments) {
     Synonyms path = synonyms_of("path");
-    return values_of(&(Trial){.subject = &(Subject){.properties = NULL}, .arguments = arguments}, &path);
+    return values_of(&(Matcher){.target = &(RuleTarget){.properties = NULL}, .arguments = arguments}, &path);
 }
 
-static bool may_have_argument(const Subject *subject, const char *argument) {
-    EACH_MEMBER(subject->properties, key, schema)
+static bool may_have_argument(const RuleTarget *target, const char *argument) {
+    EACH_MEMBER(target->properties, key, schema)
         if (has_argument(jget(jget(schema, "items"), "properties"), argument))
             return true;
-    return !subject->properties || has_argument(subject->properties, argument) ||
-           (subject->files && is_path(argument));
+    return !target->properties || has_argument(target->properties, argument) ||
+           (target->files && is_path(argument));
 }
 
-bool permissions_rule_concerns(const char *text, bool grants, const Subject *subject) {
-    Trial trial = {.subject = subject, .grants = grants};
-    AUTO_RULE rule = rule_parse(&trial, text);
-    return name_matches(&trial, &rule) &&
-           (!rule.count || may_have_argument(subject, rule.conditions[0].argument));
+bool permissions_rule_concerns(const char *text, bool grants, const RuleTarget *target) {
+    Matcher matcher = {.target = target, .grants = grants};
+    AUTO_RULE rule = rule_parse(&matcher, text);
+    return name_matches(&matcher, &rule) &&
+           (!rule.count || may_have_argument(target, rule.conditions[0].argument));
 }

@@ -1,7 +1,7 @@
 /* Judges one call by an agent's `allow`, `ask` and `deny` rules. docs/permissions.md gives their meaning. */
 #pragma once
 
-#include "agentd/toolbox/subject.h"
+#include "agentd/toolbox/rule_target.h"
 
 typedef enum { VERDICT_NONE, VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY } VerdictKind;
 
@@ -12,12 +12,12 @@ typedef struct {
 } Verdict;
 
 /* Relative paths start from `workspace`, or from `folder` where the call works in one. Either may be NULL. */
-Verdict permissions_judge(const json_t *permissions, const Subject *subject, const json_t *arguments,
+Verdict permissions_judge(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
                           const char *workspace, const char *folder);
 
 /* The rules that are left to decide on each file that the call reaches, as by a search or a link. They are
  * JSON, as they go to the tool host. NULL if there are none; else the caller owns them. */
-json_t *permissions_path_rules(const json_t *permissions, const Subject *subject, const json_t *arguments,
+json_t *permissions_path_rules(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
                                const char *workspace, const char *folder);
 Verdict permissions_judge_path(const json_t *path_rules, const char *path, const char *workspace,
                                const char *folder);
@@ -28,4 +28,4 @@ bool permissions_allow_by_name(const json_t *path_rules, const char *path, const
 json_t *permissions_paths_in(const json_t *arguments);
 
 /* Whether the rule could fit any call of this tool: by its name, and by its first condition's argument. */
-bool permissions_rule_concerns(const char *rule, bool grants, const Subject *subject);
+bool permissions_rule_concerns(const char *rule, bool grants, const RuleTarget *target);

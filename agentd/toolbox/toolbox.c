@@ -1,6 +1,6 @@
 #include "agentd/toolbox/toolbox.h"
 
-#include "agentd/toolbox/choice.h"
+#include "agentd/toolbox/check_call.h"
 #include "agentd/toolbox/configs.h"
 #include "agentd/toolbox/guard_report.h"
 #include "lib/base/log.h"
@@ -13,7 +13,7 @@ struct Toolbox {
     size_t count;
     /* What follows is derived from the toolsets, and is rebuilt when `made_at` falls behind `changes`. */
     unsigned made_at;
-    Roster roster;
+    ToolTable table;
     char *instructions;
     json_t *contested;
     json_t *guard_report; /* made when it is first asked for */
@@ -131,7 +131,7 @@ Op *toolbox_close_start(Toolbox *toolbox, Then then) {
     LIST_FOREACH(waiter, &waiters, link)
         if (waiter->toolbox == toolbox)
             op_cancel(&waiter->op);
-    roster_clear(&toolbox->roster);
+    tool_table_clear(&toolbox->table);
     for (size_t i = 0; i < toolbox->count; i++)
         if (--toolbox->toolsets[i]->references == 0)
             toolset_close(toolbox->toolsets[i], op_all_slot(all));
@@ -178,40 +178,40 @@ static void add_instruction(Buf *all, const Toolset *toolset) {
         buf_printf(all, "%s%s", all->length ? "\n\n" : "", text.data);
 }
 
-static const Roster *current_roster(Toolbox *toolbox) {
+static const ToolTable *current_table(Toolbox *toolbox) {
     if (toolbox->made_at == changes)
-        return &toolbox->roster;
+        return &toolbox->table;
     toolbox->made_at = changes;
     json_decref(MOVE(toolbox->guard_report));
-    roster_build(&toolbox->roster, toolbox->toolsets, toolbox->count,
-                 jbool(toolbox->settings, "add_description_parameter"), toolbox->contested);
-    AUTO(json_t) missing = toolbox->roster.missing;
-    toolbox->roster.missing = redact_json(missing);
+    tool_table_build(&toolbox->table, toolbox->toolsets, toolbox->count,
+                     jbool(toolbox->settings, "add_description_parameter"), toolbox->contested);
+    AUTO(json_t) missing = toolbox->table.missing;
+    toolbox->table.missing = redact_json(missing);
     Buf instructions = {0};
     for (size_t i = 0; i < toolbox->count; i++)
         add_instruction(&instructions, toolbox->toolsets[i]);
     free(toolbox->instructions);
     toolbox->instructions = buf_take(&instructions);
-    return &toolbox->roster;
+    return &toolbox->table;
 }
 
-static bool is_in_view(const RosterEntry *entry, ToolView view) {
+static bool is_in_view(const ToolEntry *entry, ToolView view) {
     if (view.only)
         return json_array_has(view.only, entry->name);
     return !entry->deferred || json_array_has(view.added, entry->name);
 }
 
 json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
-    const Roster *roster = current_roster(toolbox);
+    const ToolTable *table = current_table(toolbox);
     if (!view.only && !view.added)
-        return json_incref(roster->offers);
+        return json_incref(table->offers);
     /* Those added come last and in order, so that a provider's cache of the rest stays good. */
-    json_t *offers = view.only ? json_array() : json_copy(roster->offers);
+    json_t *offers = view.only ? json_array() : json_copy(table->offers);
     AUTO(json_t) seen = json_object();
     EACH_ITEM(view.only ?: view.added, name) {
-        const RosterEntry *entry = roster_find(roster, json_string_value(name));
+        const ToolEntry *entry = tool_table_find(table, json_string_value(name));
         if (entry && (view.only || entry->deferred) && !jget(seen, entry->name) &&
-            json_array_size(offers) < ROSTER_LIMIT) {
+            json_array_size(offers) < MAX_OFFERED_TOOLS) {
             json_array_append(offers, entry->offer);
             jset(seen, entry->name, json_true());
         }
@@ -221,9 +221,9 @@ json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
 
 json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
     static const char kept_types[] = "user_prompt builtin:ask_user background_agents deferred";
-    const Roster *roster = current_roster(toolbox);
+    const ToolTable *table = current_table(toolbox);
     json_t *names = json_array();
-    for (const RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
+    for (const ToolEntry *entry = table->entries; entry < table->entries + table->count; entry++) {
         if (is_in_view(entry, view) && entry->tool->effect != EFFECT_DELEGATES &&
             !words_have(kept_types, entry->toolset->type->name))
             json_array_append_new(names, json_string(entry->name));
@@ -232,16 +232,16 @@ json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
 }
 
 const json_t *toolbox_deferred(Toolbox *toolbox) {
-    return current_roster(toolbox)->deferred;
+    return current_table(toolbox)->deferred;
 }
 
 const char *toolbox_instructions(Toolbox *toolbox) {
-    current_roster(toolbox);
+    current_table(toolbox);
     return toolbox->instructions;
 }
 
 const json_t *toolbox_missing(Toolbox *toolbox) {
-    return current_roster(toolbox)->missing;
+    return current_table(toolbox)->missing;
 }
 
 static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
@@ -257,20 +257,19 @@ static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
 }
 
 const json_t *toolbox_guard_report(Toolbox *toolbox) {
-    const Roster *roster = current_roster(toolbox);
+    const ToolTable *table = current_table(toolbox);
     if (!toolbox->guard_report)
-        toolbox->guard_report =
-            guard_report_new(roster, toolbox->toolsets, toolbox->count, toolbox->settings);
+        toolbox->guard_report = guard_report_new(table, toolbox->toolsets, toolbox->count, toolbox->settings);
     return toolbox->guard_report;
 }
 
 bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
-    const RosterEntry *entry = roster_find(current_roster(toolbox), name);
+    const ToolEntry *entry = tool_table_find(current_table(toolbox), name);
     return entry && text_is(entry->toolset->options.type, "delegation");
 }
 
 Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {
-    const RosterEntry *entry = roster_find(current_roster(toolbox), request->name);
+    const ToolEntry *entry = tool_table_find(current_table(toolbox), request->name);
     if (!entry || !is_in_view(entry, view))
         return unknown_tool(toolbox, view, request->name);
     return check_call(entry, request, out);

@@ -12,7 +12,7 @@
 static bool leave_tool_host(void) {
     sigset_t none;
     sigemptyset(&none);
-    return setsid() >= 0 && user_leave_keeper() && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
+    return setsid() >= 0 && user_become_supervised() && sigprocmask(SIG_SETMASK, &none, NULL) == 0;
 }
 
 /* The caller frees the list, whose texts are borrowed. */
@@ -129,7 +129,7 @@ static Error *run_method(const json_t *request, json_t **result) {
     return error_new(ERR_NOT_FOUND, "the tool host has no method \"%s\"", jstr_or(request, "method", ""));
 }
 
-/* An image has no converters for our libc but those that came with us. */
+/* An image's iconv modules may not fit our libc, so use those that were shipped beside agentd. */
 static void use_own_converters(void) {
     AUTO(char) program = realpath("/proc/self/exe", NULL);
     AUTO(char) folder = path_parent(program ?: "/");
@@ -138,7 +138,7 @@ static void use_own_converters(void) {
         setenv("GCONV_PATH", converters, true);
 }
 
-void child_settle(int kept) {
+void child_detach(int kept) {
     if (!leave_tool_host())
         _exit(EXIT_FAILURE);
     close_range(STDERR_FILENO + 1, kept - 1, 0);
@@ -149,7 +149,7 @@ static _Noreturn void become_worker(int connection, const int *streams) {
     for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
         if (streams[fd] >= 0 && dup2(streams[fd], fd) < 0)
             _exit(EXIT_FAILURE);
-    child_settle(connection);
+    child_detach(connection);
     use_own_converters();
     json_t *request = NULL, *result = NULL;
     Error *err = read_request(connection, &request) ?: run_method(request, &result);
@@ -162,7 +162,7 @@ Error *child_run_method(int connection, const int *streams, pid_t *pid) {
     pid_t child = fork();
     if (child < 0)
         return error_errno("start a process for the tool");
-    if (child == 0) /* NOLINTNEXTLINE(clang-analyzer-unix.Vfork): it allocates nothing, and never returns */
+    if (child == 0)
         become_worker(connection, streams);
     *pid = child;
     return NULL;

@@ -12,7 +12,7 @@ MUST_USE Error *child_run_program(const json_t *request, const int *streams, pid
 MUST_USE Error *child_run_method(int connection, const int *streams, pid_t *pid);
 /* For a fork of the tool host: becomes such a child, with no descriptor but `kept` and the standard three.
  * Exits if it cannot. */
-void child_settle(int kept);
+void child_detach(int kept);
 /* Signals its process group. */
 void child_signal(pid_t pid, int number);
 /* Kills and reaps every descendant, whatever group or session it has moved to. */

@@ -1,3 +1,11 @@
+/* Invariants of the sandbox:
+ *
+ * - Besides /proc, /dev, /tmp and agentd itself, it shows only the mounts that swarmctl planned. They are
+ * made in the order given, so that a later one covers an earlier one, and the root is then made read-only.
+ * - A source is mounted only if no link lies on its path, since a tool may have planted one since the plan.
+ * - Masks are decided again at each start. So a new env file is hidden too, and a deleted one stays gone.
+ * - The tool host inherits no variable, and no descriptor above CONTROL_FD.
+ */
 #include "agentd/toolhost/confine.h"
 
 #include <fcntl.h>
@@ -6,6 +14,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "agentd/toolhost/config.h"
 #include "agentd/toolhost/server.h"
 #include "lib/base/file.h"
 #include "lib/cover/cover.h"
@@ -38,47 +47,46 @@ static void add_words(Command *command, const char *const *words) {
 }
 #define ADD(command, ...) add_words(command, (const char *const[]){__VA_ARGS__, NULL})
 
-static void add_cover(Command *command, const json_t *mount, const char *covers) {
-    AUTO(char) cover = path_join(covers, jstr(mount, "cover"));
-    AUTO(char) copy = path_join(COVER_COPIES_DIR, jstr(mount, "cover"));
-    ADD(command, "--ro-bind", cover, jstr(mount, "target"));
-    if (jbool(mount, "refreshes"))
+static void add_cover(Command *command, const SandboxMount *mount, const char *covers) {
+    AUTO(char) cover = path_join(covers, mount->cover);
+    AUTO(char) copy = path_join(COVER_COPIES_DIR, mount->cover);
+    ADD(command, "--ro-bind", cover, mount->target);
+    if (mount->refreshes)
         ADD(command, "--bind", cover, copy);
 }
 
-static Error *add_mount(Command *command, const json_t *mount, const json_t *bubblewrap) {
-    const char *source = jstr(mount, "source"), *target = jstr(mount, "target");
-    /* Sources were planned without links, so one that has a link now may lead anywhere. */
+static Error *add_mount(Command *command, const SandboxMount *mount, const Bubblewrap *bubblewrap) {
+    const char *source = mount->source, *target = mount->target;
     AUTO(char) real = realpath(source, NULL);
     struct stat found;
     if (!text_is(real, source) || stat(source, &found) < 0)
-        return jbool(mount, "optional") || jbool(mount, "mask")
+        return mount->optional || mount->mask
                    ? NULL
                    : error_remedy(error_new(ERR_NOT_FOUND, "%s is gone, or has become a link", source),
                                   "run swarmctl up again");
-    if (S_ISDIR(found.st_mode) && jbool(mount, "only_file"))
+    if (S_ISDIR(found.st_mode) && mount->only_file)
         return NULL;
-    if (!jbool(mount, "mask"))
-        ADD(command, jbool(mount, "read_only") ? "--ro-bind" : "--bind", source, target);
-    else if (jget(mount, "cover"))
-        add_cover(command, mount, jstr(bubblewrap, "covers"));
+    if (!mount->mask)
+        ADD(command, mount->read_only ? "--ro-bind" : "--bind", source, target);
+    else if (mount->cover)
+        add_cover(command, mount, bubblewrap->covers);
     else if (S_ISDIR(found.st_mode))
         ADD(command, "--tmpfs", target, "--remount-ro", target);
     else
-        ADD(command, "--ro-bind", jstr(bubblewrap, "empty_file"), target);
+        ADD(command, "--ro-bind", bubblewrap->empty_file, target);
     return NULL;
 }
 
-static Error *add_bubblewrap(Command *command, const json_t *bubblewrap) {
+static Error *add_bubblewrap(Command *command, const Bubblewrap *bubblewrap) {
     /* By now, a rebuild or an upgrade may have replaced the file that this process was started from. */
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return error_errno("find agentd");
     if (text_ends_with(self, " (deleted)"))
         *strrchr(self, ' ') = '\0';
-    ADD(command, jstr(bubblewrap, "program"), BUBBLEWRAP_OPTIONS);
-    EACH_ITEM(jget(bubblewrap, "mounts"), mount) {
-        Error *err = add_mount(command, mount, bubblewrap);
+    ADD(command, bubblewrap->program, BUBBLEWRAP_OPTIONS);
+    for (size_t i = 0; i < bubblewrap->mount_count; i++) {
+        Error *err = add_mount(command, &bubblewrap->mounts[i], bubblewrap);
         if (err)
             return err;
     }
@@ -86,29 +94,26 @@ static Error *add_bubblewrap(Command *command, const json_t *bubblewrap) {
     return NULL;
 }
 
-static Error *build(const json_t *config, Command *command) {
-    const json_t *bubblewrap = jget(config, "bubblewrap");
+static Error *build(Command *command) {
+    const Bubblewrap *bubblewrap = toolhost_config()->bubblewrap;
     Error *err = bubblewrap ? add_bubblewrap(command, bubblewrap) : NULL;
     if (!bubblewrap)
         ADD(command, "/proc/self/exe");
-    AUTO(json_t) inner = json_copy((json_t *)config);
-    json_object_del(inner, "bubblewrap");
-    json_object_set_new(inner, "confined", json_boolean(bubblewrap));
-    AUTO(char) text = json_compact(inner);
+    AUTO(char) text = toolhost_inner_argument();
     ADD(command, "tool-host", text);
     return err;
 }
 
-Error *confine_spawn(const json_t *config, int door, pid_t *pid) {
+Error *confine_spawn(int control, pid_t *pid) {
     __attribute__((cleanup(command_clear))) Command command = {0};
-    Error *err = build(config, &command);
+    Error *err = build(&command);
     if (err)
         return err;
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, door, DOOR_FD);
+    posix_spawn_file_actions_adddup2(&files, control, CONTROL_FD);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, DOOR_FD + 1);
+    posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_FD + 1);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes); /* with an empty signal mask */
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
@@ -119,15 +124,15 @@ Error *confine_spawn(const json_t *config, int door, pid_t *pid) {
     return err;
 }
 
-Error *confine_exec(const json_t *config) {
+Error *confine_exec(void) {
     __attribute__((cleanup(command_clear))) Command command = {0};
-    Error *err = build(config, &command);
+    Error *err = build(&command);
     if (err)
         return err;
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    close_range(DOOR_FD + 1, ~0U, 0);
+    close_range(CONTROL_FD + 1, ~0U, 0);
     execve(command.words[0], command.words, (char *[]){NULL});
     return error_errno("start %s", command.words[0]);
 }

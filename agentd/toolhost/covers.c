@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "agentd/toolhost/child.h"
+#include "agentd/toolhost/config.h"
 #include "agentd/toolhost/git_settings.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
@@ -15,7 +16,6 @@
 enum { REFRESH_LIMIT_MS = 10000 };
 
 static struct {
-    const json_t *guards, *folders;
     Id seen; /* the state of the indexes and covers when the latest refresh began */
     pid_t pid;
     int ended; /* a pipe that the refresh holds open */
@@ -24,30 +24,27 @@ static struct {
     Callback *done;
 } refresh;
 
-static bool covers_a_file(const json_t *guard) {
-    return jbool(guard, "covered") && !jbool(guard, "is_dir");
+static bool covers_a_file(const ProtectedPath *entry) {
+    return entry->covered && !entry->is_dir;
 }
 
-void covers_open(const json_t *guards, const json_t *folders) {
-    refresh.guards = guards;
-    refresh.folders = folders;
-    EACH_ITEM(guards, guard)
-        if (covers_a_file(guard)) /* as `git -c` does; every version reads it, and it reaches submodules */
-            setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
+void covers_open(void) {
+    EACH_PROTECTED_PATH(entry)
+    if (covers_a_file(entry)) /* as `git -c` does; every version reads it, and it reaches submodules */
+        setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
 }
 
 /* The covers that are there now, and in `tops` each folder that is or may become a work tree of one. */
 static void find_covers(Covers *covers, json_t *tops) {
-    EACH_ITEM(refresh.guards, guard) {
-        const char *path = jstr(guard, "path"), *limit = path;
-        if (!covers_a_file(guard) || !cover_fits(path, false))
+    EACH_PROTECTED_PATH(entry) {
+        const char *path = entry->path, *limit = path;
+        if (!covers_a_file(entry) || !cover_fits(path, false))
             continue;
-        EACH_ITEM(refresh.folders, folder)
+        EACH_ITEM(toolhost_config()->folders, folder)
             if (path_is_within(limit, json_string_value(folder)))
                 limit = json_string_value(folder);
         char *top = git_top_of(path, limit);
-        covers_add(covers, path, top,
-                   jbool(guard, "refreshes") ? path_join(COVER_COPIES_DIR, jstr(guard, "copy")) : NULL);
+        covers_add(covers, path, top, entry->refreshes ? path_join(COVER_COPIES_DIR, entry->copy) : NULL);
         AUTO(char) above = xstrdup(path);
         while (strlen(above) > strlen(top ?: limit)) {
             *strrchr(above, '/') = '\0';
@@ -135,7 +132,7 @@ static void took_too_long(void *user) {
     refresh_ended();
 }
 
-/* In a child, since tools can make git wait for ever, and the guards must be watched meanwhile. */
+/* In a child, since tools can make git wait for ever, and the protected paths must be watched meanwhile. */
 bool covers_refresh(Callback *done) {
     if (refresh.pid)
         return true;
@@ -150,7 +147,7 @@ bool covers_refresh(Callback *done) {
         return false;
     pid_t pid = fork();
     if (pid == 0) {
-        child_settle(ends[1]);
+        child_detach(ends[1]);
         AUTO(Error) err = bring_in_step(&covers, tops);
         if (err)
             log_warn(NULL, "keep covered files in step with git: %s", err->message);

@@ -4,8 +4,8 @@
 
 #include "lib/base/base.h"
 
-/* Points the tools' git to its settings. `guards` and `folders` are as in server.h, and are kept. */
-void covers_open(const json_t *guards, const json_t *folders);
+/* Points the tools' git to its settings. */
+void covers_open(void);
 /* Starts to bring them in step, if an index or a cover has changed. Gives whether that is under way; if so,
  * `done` is called at its end. */
 bool covers_refresh(Callback *done);

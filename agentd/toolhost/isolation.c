@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <sysexits.h>
 
+#include "agentd/toolhost/config.h"
 #include "agentd/toolhost/confine.h"
 #include "agentd/toolhost/server.h"
 #include "agentd/toolhost/user.h"
@@ -15,23 +16,25 @@
 enum { STOP_LIMIT_MS = 400 };
 
 static struct {
-    int door;
+    int control;
     pid_t pid;
     bool ready;
     Watch watch;
     Op *stopping;
-} host = {.door = -1};
+} host = {.control = -1};
 
-int isolation_door(void) {
-    return host.door;
+int isolation_control_socket(void) {
+    return host.control;
 }
 
 /* In a container, where this process has read no spec yet, and so has nothing to hide. */
-static Error *fork_host(const User *user, int door) {
+static Error *fork_host(const User *user, int control) {
     host.pid = fork();
     if (host.pid)
         return host.pid < 0 ? error_errno("fork") : NULL;
-    Error *err = dup2(door, DOOR_FD) < 0 ? error_errno("dup2") : user ? user_become_keeper(*user) : NULL;
+    Error *err = dup2(control, CONTROL_FD) < 0 ? error_errno("dup2")
+                 : user                        ? user_become_supervisor_of(*user)
+                                               : NULL;
     if (err)
         _exit(error_report("tool host", err));
     server_run();
@@ -42,26 +45,25 @@ static Error *launch_host(const User *user) {
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno("socketpair");
     AUTO_FD far_end = ends[1];
-    host.door = ends[0];
+    host.control = ends[0];
     host.ready = false;
-    return jbool(server_config(), "local") ? confine_spawn(server_config(), far_end, &host.pid)
-                                           : fork_host(user, far_end);
+    return toolhost_config()->is_local ? confine_spawn(far_end, &host.pid) : fork_host(user, far_end);
 }
 
 static void forget_host(void) {
     watch_clear(&host.watch);
-    fd_close(&host.door);
+    fd_close(&host.control);
     if (host.pid > 0 && kill(host.pid, SIGKILL) == 0)
         waitpid(host.pid, NULL, 0);
     host.pid = 0;
 }
 
-static void door_moved(uint32_t events, void *user);
+static void control_socket_ready(uint32_t events, void *user);
 
 /* In a container, only a new start can mount the masks again or become the tool user. The journal makes
  * leaving at once as safe as any crash. */
 static void replace_host(void) {
-    bool replaceable = host.ready && jbool(server_config(), "local");
+    bool replaceable = host.ready && toolhost_config()->is_local;
     forget_host();
     Error *err = replaceable ? launch_host(NULL) : error_new(ERR_UNAVAILABLE, "the tool host has stopped");
     if (err) {
@@ -69,12 +71,12 @@ static void replace_host(void) {
         _exit(EX_TEMPFAIL);
     }
     log_warn(NULL, "the tool host has stopped; starting another");
-    watch_set(&host.watch, host.door, EPOLLIN, door_moved, NULL);
+    watch_set(&host.watch, host.control, EPOLLIN, control_socket_ready, NULL);
 }
 
-/* A tool host says one thing here, once: that it is ready. */
-static void door_moved(uint32_t events, void *user) {
-    if (!host.ready && recv(host.door, &(char){0}, 1, MSG_DONTWAIT) == 1)
+/* A tool host sends one byte on this socket, once it is ready. Any later event means that it has gone. */
+static void control_socket_ready(uint32_t events, void *user) {
+    if (!host.ready && recv(host.control, &(char){0}, 1, MSG_DONTWAIT) == 1)
         host.ready = true;
     else if (host.stopping)
         op_finish(host.stopping, NULL, NULL);
@@ -83,15 +85,14 @@ static void door_moved(uint32_t events, void *user) {
 }
 
 static Error *await_host(void) {
-    host.ready = TEMP_FAILURE_RETRY(recv(host.door, &(char){0}, 1, 0)) == 1;
+    host.ready = TEMP_FAILURE_RETRY(recv(host.control, &(char){0}, 1, 0)) == 1;
     if (host.ready)
         return NULL;
     int status = 0;
-    if (jget(server_config(), "links") && waitpid(host.pid, &status, 0) > 0 &&
-        WEXITSTATUS(status) == EX_TEMPFAIL)
+    if (toolhost_config()->links && waitpid(host.pid, &status, 0) > 0 && WEXITSTATUS(status) == EX_TEMPFAIL)
         _exit(EX_TEMPFAIL);
     Error *err = error_new(ERR_INVALID, "it exited at once");
-    if (jget(server_config(), "bubblewrap"))
+    if (toolhost_config()->bubblewrap)
         return error_remedy(err,
                             "use bubblewrap 0.8 or later with user namespaces allowed, --runtime docker, "
                             "or --no-sandbox");
@@ -132,7 +133,7 @@ Error *isolation_start(const Launch *launch, int *record_fd) {
     *record_fd = -1;
     Error *err = parse_users(launch, &own, &tools);
     if (!err && launch->tool_host)
-        err = error_wrap(server_configure(launch->tool_host)
+        err = error_wrap(toolhost_configure(launch->tool_host)
                              ?: launch_host(tool_user)
                              ?: await_host(),
                          "start the tool host");
@@ -140,8 +141,8 @@ Error *isolation_start(const Launch *launch, int *record_fd) {
         err = open_record(launch->record_path, launch->user ? &own : NULL, tool_user, record_fd);
     if (!err && launch->user)
         err = user_become(own);
-    if (!err && host.door >= 0)
-        watch_set(&host.watch, host.door, EPOLLIN, door_moved, NULL);
+    if (!err && host.control >= 0)
+        watch_set(&host.watch, host.control, EPOLLIN, control_socket_ready, NULL);
     return err;
 }
 
@@ -153,7 +154,7 @@ static void stop_clear(void *self) {
 Op *isolation_stop_start(Then then) {
     static const OpType type = {.size = sizeof(Op), .clear = stop_clear};
     host.stopping = op_new(&type, then);
-    if (shutdown(host.door, SHUT_WR) < 0)
+    if (shutdown(host.control, SHUT_WR) < 0)
         op_finish(host.stopping, NULL, NULL);
     op_sleep(STOP_LIMIT_MS, (Then){host.stopping, op_forward, host.stopping});
     return host.stopping;

@@ -1,3 +1,4 @@
+/* The tool host's life as the daemon sees it: starting it, replacing it and stopping it. */
 #pragma once
 
 #include "agentd/launch/launch.h"
@@ -9,5 +10,6 @@ MUST_USE Error *isolation_start(const Launch *launch, int *record_fd);
 /* Ends the tool host and every program under it, in well under a second. */
 Op *isolation_stop_start(Then then);
 
-/* The door to the agent's tool host, or -1 without one. It changes when the tool host is replaced. */
-int isolation_door(void);
+/* The control socket of the agent's tool host, or -1 without one. It changes when the tool host is replaced.
+ */
+int isolation_control_socket(void);

@@ -50,7 +50,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *self) {
         NULL);
 }
 
-Op *shell_program_start(Program program, const json_t *input, uint64_t timeout_ms, Then then) {
+Op *program_run_start(Program program, const json_t *input, uint64_t timeout_ms, Then then) {
     static const OpType type = {.size = sizeof(Running), .clear = running_clear};
     Running *running = op_new(&type, then);
     if (op_stopped(&running->op))

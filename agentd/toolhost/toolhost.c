@@ -1,3 +1,12 @@
+/* Invariants of a call to the tool host:
+ *
+ * - The daemon never blocks on it. Descriptors are read and written as they become ready, and a tool host
+ * that is busy or restarting is tried again from a timer.
+ * - A tool may have taken it over, so its replies are bounded in size and checked (wire.h).
+ * - What a program wrote before it exited is delivered before the call is done.
+ * - A cancelled call is done only when its work is dead, or a short limit has passed. So the next call does
+ *   not run beside it.
+ */
 #include "agentd/toolhost/toolhost.h"
 
 #include <fcntl.h>
@@ -61,7 +70,6 @@ static void give_up(void *call) {
     finish(call, NULL, NULL);
 }
 
-/* Waits for the work to be dead, so that the next call does not run beside it. */
 static void call_cancel(void *self) {
     Call *call = self;
     end_close(&call->ends[WIRE_STDIN]);
@@ -127,7 +135,7 @@ static void connection_ready(uint32_t events, void *user) {
         reply_arrived(call);
 }
 
-/* A link in the socket's place could lead to another sidecar, so none is followed. */
+/* A link at the socket's path could lead to another sidecar, so none is followed. */
 static int connect_sidecar(const char *path) {
     AUTO_FD node = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (node < 0)
@@ -135,10 +143,10 @@ static int connect_sidecar(const char *path) {
     struct sockaddr_un address;
     AUTO(char) name = xformat("/proc/self/fd/%d", node);
     error_free(wire_address(name, &address));
-    int door = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connect(door, (struct sockaddr *)&address, sizeof address) < 0)
-        fd_close(&door);
-    return door;
+    int control = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(control, (struct sockaddr *)&address, sizeof address) < 0)
+        fd_close(&control);
+    return control;
 }
 
 static bool send_far_ends(const Call *call) {
@@ -147,11 +155,11 @@ static bool send_far_ends(const Call *call) {
     if (call->merges_output)
         fds[WIRE_STDERR] = fds[WIRE_STDOUT];
     AUTO_FD sidecar = call->sidecar ? connect_sidecar(call->sidecar) : -1;
-    int door = call->sidecar ? sidecar : isolation_door();
+    int control = call->sidecar ? sidecar : isolation_control_socket();
     size_t count = 0;
     while (count < WIRE_FDS && fds[count] >= 0)
         count++;
-    return door >= 0 && wire_send_fds(door, fds, count) >= 0;
+    return control >= 0 && wire_send_fds(control, fds, count) >= 0;
 }
 
 /* A tool host may be busy, still starting, or being replaced. */
@@ -184,7 +192,7 @@ static Call *call_new(const char *sidecar, Then then) {
 }
 
 static Error *send_request(Call *call, const json_t *request) {
-    if (!call->sidecar && isolation_door() < 0)
+    if (!call->sidecar && isolation_control_socket() < 0)
         return error_new(ERR_UNAVAILABLE, "this agent has no tool host");
     if (!request)
         return error_new(ERR_INVALID, "a command and its folder must be valid UTF-8");
@@ -223,7 +231,9 @@ Op *program_start(const Program *program, Then then) {
     AUTO(json_t) request =
         json_pack("{s:O*, s:s*, s:O*, s:s*, s:I}", "argv", program->argv, "command", program->command, "env",
                   program->env, "cwd", program->cwd, "grace_ms", (json_int_t)program->grace_ms);
-    Error *err = open_pipe(call, WIRE_STDOUT) ?: call->merges_output ? NULL : open_pipe(call, WIRE_STDERR);
+    Error *err = open_pipe(call, WIRE_STDOUT);
+    if (!err && !call->merges_output)
+        err = open_pipe(call, WIRE_STDERR);
     if (!err && program->has_input)
         err = open_pipe(call, WIRE_STDIN);
     else if (!err && (call->far_ends[WIRE_STDIN] = open("/dev/null", O_RDONLY | O_CLOEXEC)) < 0)
@@ -278,7 +288,8 @@ Op *toolhost_feed_start(const char *method, const json_t *params, const char *da
                         Then then) {
     Call *call = call_new(NULL, then);
     AUTO(json_t) request = json_pack("{s:s, s:O*}", "method", method, "params", params);
-    Error *err = (data ? open_pipe(call, WIRE_STDIN) : NULL) ?: send_request(call, request);
+    Error *err = data ? open_pipe(call, WIRE_STDIN) : NULL;
+    err = err ?: send_request(call, request);
     if (err) {
         finish(call, err, NULL);
     } else if (data) {

@@ -46,3 +46,5 @@ void program_close_input(Op *program);
 const char *toolhost_workspace(void);
 /* The workspace, then each declared volume, as [path]. Borrowed. */
 const json_t *toolhost_folders(void);
+/* Whether there is a tool host, and its image has a shell and other programs. */
+bool toolhost_has_programs(void);

@@ -1,3 +1,4 @@
+/* What a program printed, as the text that a person would have seen. */
 #pragma once
 
 #include "lib/base/screen.h"

@@ -30,11 +30,11 @@ Error *user_become(User user) {
     return become(user, user.uid);
 }
 
-Error *user_become_keeper(User user) {
+Error *user_become_supervisor_of(User user) {
     return become(user, user.uid == KEEPER_UID ? KEEPER_UID - 1 : KEEPER_UID);
 }
 
-bool user_leave_keeper(void) {
+bool user_become_supervised(void) {
     uid_t uid = geteuid();
     return syscall(SYS_setresuid, uid, uid, uid) == 0;
 }

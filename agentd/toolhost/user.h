@@ -15,6 +15,6 @@ MUST_USE Error *user_parse(const char *text, User *user);
 MUST_USE Error *user_become(User user);
 /* Acts as `user`, under a real and saved uid that nobody else has. It can signal that user's processes, but
  * they can neither signal nor trace it. */
-MUST_USE Error *user_become_keeper(User user);
-/* For a keeper's child: becomes the plain user. Safe after vfork(); false with errno on failure. */
-bool user_leave_keeper(void);
+MUST_USE Error *user_become_supervisor_of(User user);
+/* For a child of such a process: becomes the plain user. Safe after vfork(); false with errno on failure. */
+bool user_become_supervised(void);

@@ -17,20 +17,20 @@ static void envelope_init(Envelope *envelope, size_t fd_count) {
                                        .msg_controllen = CMSG_SPACE(fd_count * sizeof(int))};
 }
 
-int wire_send_fds(int door, const int *fds, size_t count) {
+int wire_send_fds(int control, const int *fds, size_t count) {
     Envelope envelope;
     envelope_init(&envelope, count);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
     *rights = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(rights), fds, count * sizeof(int));
-    return (int)sendmsg(door, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return (int)sendmsg(control, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-int wire_receive_fds(int door, int fds[WIRE_FDS]) {
+int wire_receive_fds(int control, int fds[WIRE_FDS]) {
     Envelope envelope;
     envelope_init(&envelope, WIRE_FDS);
-    ssize_t got = recvmsg(door, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    ssize_t got = recvmsg(control, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (got <= 0)
         return (int)got;
     struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
@@ -41,7 +41,7 @@ int wire_receive_fds(int door, int fds[WIRE_FDS]) {
         return (int)count;
     while (count)
         close(fds[--count]);
-    errno = EAGAIN; /* out of descriptors: that call fails, and the door stays open */
+    errno = EAGAIN; /* out of descriptors: that call fails, and the socket stays open */
     return -1;
 }
 

@@ -1,9 +1,9 @@
 /* How the daemon and a tool host talk.
  *
- * The daemon opens a call by sending descriptors through the tool host's door, a SOCK_SEQPACKET socket: a
- * connection for that call alone and, for a program, its three standard streams (a method may have two). So
- * output flows through ordinary pipes, with their back-pressure, and no descriptor ever travels toward the
- * daemon.
+ * The daemon opens a call by sending descriptors through the tool host's control socket, a SOCK_SEQPACKET
+ * socket: a connection for that call alone and, for a program, its three standard streams (a method may have
+ * two). So output flows through ordinary pipes, with their back-pressure, and no descriptor ever travels
+ * toward the daemon.
  *
  * The connection carries one line of JSON each way. The request is {method, params} or {argv | command, env?,
  * cwd?, grace_ms}; the reply is {result} or {error, kind}. Ending the request's direction cancels the call.
@@ -18,9 +18,10 @@
 enum { WIRE_CONNECTION, WIRE_STDIN, WIRE_STDOUT, WIRE_STDERR, WIRE_FDS };
 #define WIRE_LINE_LIMIT (64 * MIB)
 
-/* Neither blocks. Both give -1 with errno on failure; receiving gives the count, or 0 once the door shuts. */
-int wire_send_fds(int door, const int *fds, size_t count);
-int wire_receive_fds(int door, int fds[WIRE_FDS]);
+/* Neither blocks. Both give -1 with errno on failure; receiving gives the count, or 0 once the socket is
+ * closed. */
+int wire_send_fds(int control, const int *fds, size_t count);
+int wire_receive_fds(int control, int fds[WIRE_FDS]);
 
 /* Reads what has arrived, without blocking; `*whole` says that `line` is complete, without its newline. */
 MUST_USE Error *wire_read_line(int fd, Buf *line, size_t limit, bool *whole);

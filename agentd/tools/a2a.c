@@ -3,7 +3,7 @@
 
 #include "agentd/run/child.h"
 #include "agentd/run/remote/endpoint.h"
-#include "agentd/tools/rpc/keeper.h"
+#include "agentd/tools/rpc/connector.h"
 
 enum { START_LIMIT_MS = 20000, MAX_SKILLS = 128, MAX_DESCRIPTION_BYTES = 2000, MAX_NAME_BYTES = 200 };
 
@@ -42,7 +42,7 @@ static Tool *tool_of(const Toolset *toolset, const json_t *skill) {
 
 typedef struct {
     Op op;
-    Keeper *keeper;
+    Connector *connector;
 } Discovery;
 
 /* Once it has the card, the discovery lasts until the toolset closes. */
@@ -53,26 +53,26 @@ static void card_found(Error *err, json_t *taken, void *user) {
         op_finish(&discovery->op, err, NULL);
         return;
     }
-    const Toolset *toolset = &discovery->keeper->toolset;
+    const Toolset *toolset = &discovery->connector->toolset;
     ToolList tools = {0};
     EACH_ITEM(jget(jget(endpoint, "card"), "skills"), skill)
         if (skill_index <= MAX_SKILLS) /* one more, so that the toolbox says that some are left out */
             tool_list_add(&tools, tool_of(toolset, skill));
     if (!tools.count)
         tool_list_add(&tools, tool_of(toolset, jget(endpoint, "card")));
-    keeper_ready(discovery->keeper, &tools);
+    connector_ready(discovery->connector, &tools);
 }
 
-static void discover(Keeper *keeper, Then then) {
+static void discover(Connector *connector, Then then) {
     static const OpType type = {.size = sizeof(Discovery)};
     Discovery *discovery = op_new(&type, then);
-    discovery->keeper = keeper;
-    keeper_starting(keeper, &discovery->op, START_LIMIT_MS);
-    endpoint_find_start(keeper->toolset.config, THEN(discovery, card_found));
+    discovery->connector = connector;
+    connector_starting(connector, &discovery->op, START_LIMIT_MS);
+    endpoint_find_start(connector->toolset.config, THEN(discovery, card_found));
 }
 
 static void open_toolset(Toolset *toolset) {
-    keeper_open((Keeper *)toolset, xformat("remote agent %s", agent_of(toolset)), discover);
+    connector_open((Connector *)toolset, xformat("remote agent %s", agent_of(toolset)), discover);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
@@ -88,8 +88,8 @@ static Op *call_start(const ToolCall *call, Then then) {
 }
 
 static const ToolsetType a2a = {.name = "a2a",
-                                .size = sizeof(Keeper),
+                                .size = sizeof(Connector),
                                 .open = open_toolset,
                                 .call_start = call_start,
-                                .close_start = keeper_close_start};
+                                .close_start = connector_close_start};
 TABLE_ROW(toolset_types, a2a);

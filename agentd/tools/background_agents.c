@@ -39,7 +39,9 @@ static Op *start_task(const ToolCall *call, const json_t *tasks, Then then) {
     Handoff handoff = {
         .key = call->id, .agent = jstr(call->arguments, "agent"), .message = message, .background = true};
     Child *child = map_get(&call->run->state.children_by_key, call->id);
-    Error *err = child ? NULL : check_room(tasks) ?: child_start(call->run, &handoff, &child);
+    Error *err = NULL;
+    if (!child)
+        err = check_room(tasks) ?: child_start(call->run, &handoff, &child);
     if (err)
         return op_return(err, NULL, then);
     return op_return(

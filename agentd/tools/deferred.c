@@ -1,7 +1,7 @@
 /* search_tool and add_tool, for the tools that `defer` hides. One that is added stays for the thread. */
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
-#include "agentd/toolbox/roster.h"
+#include "agentd/toolbox/tool_table.h"
 #include "lib/base/embed.h"
 
 EMBED(deferred_definitions, "agentd/tools/deferred.json");
@@ -10,7 +10,7 @@ enum { MAX_WORDS = 16, MAX_FOUND = 20, DESCRIPTION_BYTES = 300, NAME_WEIGHT = 3 
 
 typedef struct {
     const json_t *tool;
-    size_t score, place;
+    size_t score, index;
 } Match;
 
 static size_t score_of(const json_t *tool, const char *query) {
@@ -24,7 +24,7 @@ static size_t score_of(const json_t *tool, const char *query) {
 
 static int best_first(const void *a, const void *b) {
     const Match *first = a, *second = b;
-    return (int)second->score - (int)first->score ?: (int)first->place - (int)second->place;
+    return (int)second->score - (int)first->score ?: (int)first->index - (int)second->index;
 }
 
 static json_t *search(const json_t *hidden, const char *query) {
@@ -55,9 +55,9 @@ static Error *add(Run *run, const json_t *hidden, const char *name) {
             return NULL;
     if (!jget(hidden, name))
         return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\" to add; look with search_tool", name);
-    if (json_array_size(offers) >= ROSTER_LIMIT)
+    if (json_array_size(offers) >= MAX_OFFERED_TOOLS)
         return error_new(ERR_TOO_LARGE, "a model takes at most %d tools, and that many are loaded",
-                         ROSTER_LIMIT);
+                         MAX_OFFERED_TOOLS);
     json_t *added = json_copy((json_t *)view.added) ?: json_array();
     json_array_append_new(added, json_string(name));
     thread_remember(run, "added_tools", added);

@@ -17,7 +17,8 @@ static bool read_delay(const char *text, int64_t *seconds) {
                                         "hours",   "hrs",  "days",    "weeks"};
     static const double lengths[] = {1, 1, 60, 60, 3600, 3600, DAY_S, 7 * DAY_S};
     double sum = 0;
-    for (const char *at = text_is(text, "now") ? "" : text_after(text, "in ") ?: text; *at;) {
+    const char *amounts = text_after(text, "in ") ?: text;
+    for (const char *at = text_is(text, "now") ? "" : amounts; *at;) {
         char *unit;
         double count = strtod(at, &unit);
         bool has_count = unit != at;

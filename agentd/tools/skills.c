@@ -2,7 +2,7 @@
  */
 #include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/chores.h"
+#include "agentd/tools/background_work.h"
 #include "agentd/tools/files/text_file.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
@@ -66,7 +66,8 @@ static Error *take_index(Skills *skills, const json_t *reply) {
 static void index_arrived(Error *err, json_t *taken, void *self) {
     AUTO(json_t) reply = taken;
     Skills *skills = self;
-    err = op_stopped(skills->loading) ? err : err ?: take_index(skills, reply);
+    if (!err && !op_stopped(skills->loading))
+        err = take_index(skills, reply);
     if (!err || op_stopped(skills->loading)) {
         skills->sites_read++;
         read_next_site(err, NULL, skills);
@@ -97,12 +98,12 @@ static void open_toolset(Toolset *toolset) {
     skills->skills = json_object();
     EACH_MEMBER(jget(toolset->config, "local"), name, description)
         jset(skills->skills, name, json_pack("{s:O}", "description", description));
-    skills->loading = chores_new();
+    skills->loading = background_work_new();
     read_next_site(NULL, NULL, skills);
 }
 
 static Op *close_start(Toolset *toolset, Then then) {
-    return chores_close_start(((Skills *)toolset)->loading, forget_skills, toolset, then);
+    return background_work_close_start(((Skills *)toolset)->loading, forget_skills, toolset, then);
 }
 
 /* Runs inside the tool host. The copy is read-only and holds no links. */

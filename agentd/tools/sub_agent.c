@@ -36,10 +36,11 @@ static Op *helper_start(const ToolCall *call, const json_t *task, size_t positio
                        .helper = helper,
                        .beside_others = beside_others};
     Child *child = map_get(&call->run->state.children_by_key, key);
-    Error *err = child ? NULL
-                 : text_is_blank(jstr(task, "task"))
-                     ? error_new(ERR_INVALID, "the task is empty")
-                     : helper_check_model(call->run->settings, jstr(task, "model"))
+    if (child) /* it was started before a restart */
+        return child_wait_start(child, then);
+    if (text_is_blank(jstr(task, "task")))
+        return op_return(error_new(ERR_INVALID, "the task is empty"), NULL, then);
+    Error *err = helper_check_model(call->run->settings, jstr(task, "model"))
                            ?: choose_tools(call->run, jget(task, "tools"), helper)
                            ?: child_start(call->run, &handoff, &child);
     return err ? op_return(err, NULL, then) : child_wait_start(child, then);

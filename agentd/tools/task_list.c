@@ -4,9 +4,9 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
 #include "agentd/tools/files/text_file.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
@@ -247,12 +247,12 @@ static Error *use_list(const json_t *params, json_t **result) {
     bool writes = jbool(params, "writes");
     AUTO(json_t) arguments = json_copy(jget(params, "arguments"));
     AUTO(char) real = NULL;
-    Error *err = read_description(params, arguments) ?: place_find(path, true, &real);
+    Error *err = read_description(params, arguments) ?: workspace_resolve(path, true, &real);
     if (err)
         return err;
     AUTO(char) folder = path_parent(real);
     err = writes ? dir_create(folder, 0777) : NULL;
-    __attribute__((unused)) AUTO_FD lock = writes ? place_lock(real) : -1;
+    __attribute__((unused)) AUTO_FD lock = writes ? workspace_lock(real) : -1;
     AUTO_TEXT_FILE file = {0};
     AUTO(json_t) list = NULL;
     AUTO(json_t) outcome = NULL;
@@ -274,7 +274,7 @@ static Op *call_start(const ToolCall *call, Then then) {
         call->tool->name, "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
     path_guard_add_params(params, call);
     json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
-    return place_call_start(use_list_method.name, params, then);
+    return workspace_call_start(use_list_method.name, params, then);
 }
 
 static void open_toolset(Toolset *toolset) {

@@ -1,3 +1,4 @@
+/* The `think` toolset: a tool that does nothing, in whose argument a model can reason. */
 #include "agentd/toolbox/toolset.h"
 #include "lib/base/embed.h"
 

@@ -1,3 +1,4 @@
+/* `user_prompt`, and the built-in `ask_user`: the model puts a question to the user. */
 #include "agentd/run/question.h"
 #include "lib/base/embed.h"
 

@@ -30,11 +30,11 @@ char *git_top_of(const char *path, const char *limit) {
 
 /* Not on the PATH, which may lead into a folder that tools can write. */
 static const char *find_git(void) {
-    static const char *const places[] = {"/usr/bin/git", "/usr/local/bin/git",
-                                         "/run/current-system/sw/bin/git"};
-    for (size_t i = 0; i < COUNT(places); i++)
-        if (access(places[i], X_OK) == 0)
-            return places[i];
+    static const char *const paths[] = {"/usr/bin/git", "/usr/local/bin/git",
+                                        "/run/current-system/sw/bin/git"};
+    for (size_t i = 0; i < COUNT(paths); i++)
+        if (access(paths[i], X_OK) == 0)
+            return paths[i];
     return NULL;
 }
 

@@ -1,11 +1,12 @@
 /* At each start of a container, the engine creates any mount point that is missing, and so would bring back
  * a covered file that the user has deleted. So a cover is mounted on a symbolic link, which the engine
- * follows. The link leads to the covered path while that exists, and otherwise to a place of no account. */
+ * follows. The link leads to the covered path while that exists, and otherwise to a spare path that nothing
+ * uses. */
 #pragma once
 
 #include "lib/base/base.h"
 
-/* In a container. It holds the folder of links and those places, and only the tool host can enter it. */
+/* In a container. It holds the folder of links and those spare paths, and only the tool host can enter it. */
 #define COVER_LINKS_DIR "/agentd/links"
 /* The tool host's real uid, by which tools cannot signal it. */
 #define KEEPER_UID 65530

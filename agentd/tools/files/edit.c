@@ -2,8 +2,8 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/text_file.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/base/redact.h"
 
 enum { LINES_LISTED = 20 };
@@ -112,7 +112,7 @@ static Error *edit_file(const json_t *params, json_t **result) {
     Error *err = path_guard_find(params, path, true, &real);
     if (err)
         return err;
-    __attribute__((unused)) AUTO_FD lock = place_lock(real);
+    __attribute__((unused)) AUTO_FD lock = workspace_lock(real);
     AUTO_TEXT_FILE file = {0};
     if ((err = text_file_read(&file, real, path, TEXT_FILE_LIMIT)))
         return err;

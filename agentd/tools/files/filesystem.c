@@ -6,7 +6,7 @@
 #include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
@@ -65,8 +65,8 @@ static void run_next_command(FileCall *file) {
     AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", line);
     AUTO(json_t) env =
         json_pack("{s:s+, s:o}", "path", *path == '-' ? "./" : "", path, "file", json_text(whole));
-    shell_program_start((Program){.command = script, .env = env, .cwd = file->call->workdir}, NULL,
-                        POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
+    program_run_start((Program){.command = script, .env = env, .cwd = file->call->workdir}, NULL,
+                      POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
 }
 
 static void worked(Error *err, json_t *result, void *self) {
@@ -86,7 +86,7 @@ static void ask_host(FileCall *file, const char *method, OpDone *done) {
                         json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
     json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
     path_guard_add_params(params, call);
-    place_call_start(method, params, THEN(file, done));
+    workspace_call_start(method, params, THEN(file, done));
 }
 
 static void work(FileCall *file) {

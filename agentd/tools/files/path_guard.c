@@ -4,7 +4,7 @@
 
 #include "agentd/toolbox/permissions.h"
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/spec/secret_files.h"
 
 enum { OMISSIONS_NAMED = 20 };
@@ -47,7 +47,7 @@ static bool is_direct(const char *path) {
 
 Error *path_guard_find(const json_t *params, const char *path, bool writing, char **real) {
     AUTO(char) found = NULL;
-    Error *err = place_find(path, writing, &found);
+    Error *err = workspace_resolve(path, writing, &found);
     if (err)
         return err;
     bool is_denied = judge(params, found).kind == VERDICT_DENY;

@@ -7,7 +7,7 @@
 /* In the daemon: adds the call's folder and path rules to a host method's `params`. */
 void path_guard_add_params(json_t *params, const ToolCall *call);
 
-/* As place_find(), but refuses a path that leads to a guarded file by another name. */
+/* As workspace_resolve(), but refuses a path that leads to a guarded file by another name. */
 MUST_USE Error *path_guard_find(const json_t *params, const char *path, bool writing, char **real);
 /* Why a rule keeps this real path from the call, or NULL. The caller frees the text. */
 MUST_USE char *path_guard_by_rules(const json_t *params, const char *real);

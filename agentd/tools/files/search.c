@@ -10,9 +10,9 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/text_file.h"
 #include "agentd/tools/files/walk.h"
+#include "agentd/tools/files/workspace.h"
 
 enum { CHUNK_BYTES = 256 * 1024, PREVIEW_BYTES = 300, PREVIEW_LEAD = 100 };
 
@@ -170,7 +170,7 @@ static Error *search_path(Search *search, const json_t *params) {
     AUTO_FD fd = -1;
     search->prefix = "";
     search->path = path;
-    return place_open(real, path, &fd) ?: search_file(search, fd);
+    return workspace_open(real, path, &fd) ?: search_file(search, fd);
 }
 
 static Error *search_files(const json_t *params, json_t **result) {

@@ -5,8 +5,8 @@
 #include <uniconv.h>
 #include <unistr.h>
 
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/base/file.h"
 
 enum { PROBE_BYTES = 8192, MAPPED_FROM_BYTES = 256 * 1024 };
@@ -159,7 +159,7 @@ Error *text_file_load(TextFile *file, int fd, const char *path) {
 
 Error *text_file_read(TextFile *file, const char *real, const char *path, size_t limit) {
     AUTO_FD fd = -1;
-    Error *err = place_open(real, path, &fd);
+    Error *err = workspace_open(real, path, &fd);
     if (!err && (size_t)lseek(fd, 0, SEEK_END) > limit)
         err = error_new(ERR_TOO_LARGE, "%s is larger than the limit of %s", path, size_text(limit).text);
     return err ?: text_file_load(file, fd, path);

@@ -7,7 +7,7 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/ignore.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 
 enum { DEPTH_LIMIT = 200 };
 
@@ -76,7 +76,7 @@ static void walk_within(Walk *walk, int folder, unsigned depth) {
 
 /* A walk that starts below the workspace still obeys the folders above it. */
 static void add_outer_rules(Walk *walk, const char *real) {
-    AUTO(char) root = place_root(real);
+    AUTO(char) root = workspace_root_of(real);
     if (!root)
         return;
     size_t root_length = strlen(root) + !text_is(root, "/");

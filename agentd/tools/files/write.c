@@ -4,8 +4,8 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/text_file.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/base/file.h"
 
 /* A file that is missing, unreadable or not text has no encoding or line ends to keep. */
@@ -24,7 +24,7 @@ static Error *write_file(const json_t *params, json_t **result) {
     AUTO(char) folder = path_parent(real);
     if ((err = dir_create(folder, 0777)))
         return err;
-    __attribute__((unused)) AUTO_FD lock = place_lock(real);
+    __attribute__((unused)) AUTO_FD lock = workspace_lock(real);
     AUTO_TEXT_FILE old = {0};
     load_old_text(&old, real);
     if (old.is_marked)
@@ -60,7 +60,7 @@ static Error *create_folder(const char *real, const char *path) {
 }
 
 static Error *remove_folder(const char *real, const char *path) {
-    AUTO(char) root = place_root(real);
+    AUTO(char) root = workspace_root_of(real);
     struct stat status;
     if (text_is(root, real))
         return error_new(ERR_FORBIDDEN, "%s is the workspace or a volume, and must stay", path);

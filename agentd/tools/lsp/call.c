@@ -10,7 +10,7 @@ enum { CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
 typedef struct {
     Op op;
     const ToolCall *call;
-    Keeper *keeper;
+    Connector *connector;
     json_t *reading; /* from "lsp.read" */
     json_t *hashes;  /* of the open files, as the server had them when it was asked */
     unsigned resends;
@@ -23,9 +23,9 @@ static bool supports(const LspServer *server, const json_t *tool) {
 
 /* The server, if the call can go on after a step that ended with `err`, which is taken. */
 static LspServer *go_on(LspCall *call, Error *err) {
-    LspServer *server = keeper_connection(call->keeper);
-    if (!err && (!server || !call->keeper->ready))
-        err = error_new(ERR_UNAVAILABLE, "%s stopped during the call", call->keeper->label);
+    LspServer *server = connector_connection(call->connector);
+    if (!err && (!server || !call->connector->ready))
+        err = error_new(ERR_UNAVAILABLE, "%s stopped during the call", call->connector->label);
     if (err)
         op_finish(&call->op, err, NULL);
     return op_stopped(&call->op) ? NULL : server;
@@ -46,7 +46,7 @@ static void answered(Error *err, json_t *result, void *user) {
         return;
     }
     if (err) {
-        op_finish(&call->op, error_wrap(err, "%s", call->keeper->label), NULL);
+        op_finish(&call->op, error_wrap(err, "%s", call->connector->label), NULL);
         return;
     }
     AUTO(json_t) params = json_pack("{s:s, s:O*, s:O, s:o}", "tool", call->call->tool->name, "path",
@@ -135,15 +135,15 @@ static json_t *describe(const LspServer *server) {
         if (supports(server, tool) || jstr_is(tool, "name", "lsp_diagnostics"))
             json_array_append(usable, jget(tool, "name"));
     AUTO(char) tools = text_list(usable);
-    AUTO(char) types = text_list(jget(server->keeper->toolset.config, "file_types"));
+    AUTO(char) types = text_list(jget(server->connector->toolset.config, "file_types"));
     return json_textf("Server: %s %s\nFolder: %s\nFile types: %s\nTools that it supports: %s",
-                      jstr_or(info, "name", server->keeper->label), jstr_or(info, "version", ""),
+                      jstr_or(info, "name", server->connector->label), jstr_or(info, "version", ""),
                       toolhost_workspace(), *types ? types : "any", tools);
 }
 
 /* A type may be written ".py", "py" or "*.py". */
-static Error *check_file_type(const Keeper *keeper, const char *file) {
-    const json_t *types = jget(keeper->toolset.config, "file_types");
+static Error *check_file_type(const Connector *connector, const char *file) {
+    const json_t *types = jget(connector->toolset.config, "file_types");
     if (!file || !json_array_size(types))
         return NULL;
     const char *name = basename(file);
@@ -155,19 +155,19 @@ static Error *check_file_type(const Keeper *keeper, const char *file) {
                 return NULL;
     }
     AUTO(char) listed = text_list(types);
-    return error_new(ERR_INVALID, "%s handles only %s files", keeper->label, listed);
+    return error_new(ERR_INVALID, "%s handles only %s files", connector->label, listed);
 }
 
 static void read_files(Error *err, json_t *result, void *user) {
     LspCall *call = user;
     LspServer *server =
-        go_on(call, err ?: check_file_type(call->keeper, jstr(call->call->arguments, "file")));
+        go_on(call, err ?: check_file_type(call->connector, jstr(call->call->arguments, "file")));
     if (!server)
         return;
     if (tool_call_is(call->call, "lsp_workspace")) {
         op_finish(&call->op, NULL, describe(server));
     } else if (!supports(server, call->call->tool->details) && !tool_call_is(call->call, "lsp_diagnostics")) {
-        op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->keeper->label),
+        op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->connector->label),
                   NULL);
     } else {
         AUTO(json_t) params =
@@ -187,10 +187,10 @@ Op *lsp_call_start(const ToolCall *tool_call, Then then) {
     static const OpType type = {.size = sizeof(LspCall), .clear = call_clear};
     LspCall *call = op_new(&type, then);
     call->call = tool_call;
-    call->keeper = (Keeper *)tool_call->toolset;
-    keeper_wait_start(call->keeper, THEN(call, read_files));
+    call->connector = (Connector *)tool_call->toolset;
+    connector_wait_start(call->connector, THEN(call, read_files));
     uint64_t limit_ms = tool_timeout_ms(tool_call);
     return op_limit(&call->op, limit_ms,
                     error_new(ERR_TIMEOUT, "%s did not answer within the tool_timeout of %s",
-                              call->keeper->label, duration_text(limit_ms).text));
+                              call->connector->label, duration_text(limit_ms).text));
 }

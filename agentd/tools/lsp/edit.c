@@ -2,8 +2,8 @@
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
 #include "agentd/tools/files/save.h"
+#include "agentd/tools/files/workspace.h"
 #include "agentd/tools/lsp/source.h"
 
 typedef struct {
@@ -58,7 +58,7 @@ static Error *plan_file(const char *uri, const json_t *edits, const json_t *para
     AUTO(char) real = NULL;
     AUTO_SOURCE source = {0};
     AUTO_BUF content = {0};
-    Error *err = place_find(path, true, &real) ?: source_load(&source, real) ?: apply_edits(&source, edits, &content);
+    Error *err = workspace_resolve(path, true, &real) ?: source_load(&source, real) ?: apply_edits(&source, edits, &content);
     if (err)
         return err;
     AUTO(char) why = jstr_is(params, "path", real) ? NULL : path_guard_file(params, real);

@@ -64,7 +64,7 @@ static json_t *parameters_of(const json_t *tool, const json_t *known) {
 
 /* An agent may have several language servers, so each tool says which files it is for. */
 static ToolList make_tools(const LspServer *server) {
-    AUTO(char) types = text_list(jget(server->keeper->toolset.config, "file_types"));
+    AUTO(char) types = text_list(jget(server->connector->toolset.config, "file_types"));
     ToolList tools = {0};
     EACH_ITEM(jget(server->definitions, "tools"), fixed) {
         AUTO(json_t) definition = json_copy(fixed);
@@ -79,7 +79,7 @@ static ToolList make_tools(const LspServer *server) {
 
 static void initialized(Error *err, json_t *result, void *user) {
     LspServer *server = user;
-    Toolset *toolset = &server->keeper->toolset;
+    Toolset *toolset = &server->connector->toolset;
     server->description = result;
     if (err) {
         op_finish(&server->op, err, NULL);
@@ -88,7 +88,7 @@ static void initialized(Error *err, json_t *result, void *user) {
         free(toolset->instruction);
         toolset->instruction = xstrdup(jstr(server->definitions, "instruction"));
         ToolList tools = make_tools(server);
-        keeper_ready(server->keeper, &tools);
+        connector_ready(server->connector, &tools);
     }
 }
 
@@ -123,17 +123,18 @@ static void server_clear(void *self) {
     json_decref(server->documents);
 }
 
-static void server_start(Keeper *keeper, Then then) {
+static void server_start(Connector *connector, Then then) {
     static const OpType type = {.size = sizeof(LspServer), .clear = server_clear, .cancel = server_cancel};
     static const JsonRpcHandlers handlers = {send_message, request_arrived, notification_arrived,
                                              request_abandoned};
     LspServer *server = op_new(&type, then);
-    server->keeper = keeper;
+    server->connector = connector;
     server->definitions = json_loads(lsp_definitions, 0, NULL);
     server->documents = json_object();
     jsonrpc_init(&server->rpc, &handlers, server);
-    keeper_starting(keeper, &server->op, PROGRAM_START_LIMIT_MS);
-    server->program = rpc_program_start(keeper, FRAMING_HEADERS, &server->rpc, THEN(server, program_ended));
+    connector_starting(connector, &server->op, PROGRAM_START_LIMIT_MS);
+    server->program =
+        rpc_program_start(connector, FRAMING_HEADERS, &server->rpc, THEN(server, program_ended));
     AUTO(json_t) folders = workspace_folders();
     /* No processId: the server cannot see ours, and would take us for dead. */
     json_t *params = json_pack("{s:n, s:O, s:O, s:O, s:{s:s, s:s}}", "processId", "rootUri",
@@ -144,16 +145,16 @@ static void server_start(Keeper *keeper, Then then) {
 }
 
 static void lsp_open(Toolset *toolset) {
-    keeper_open((Keeper *)toolset,
-                xformat("language server %s", basename(jstr_or(toolset->config, "command", ""))),
-                server_start);
+    connector_open((Connector *)toolset,
+                   xformat("language server %s", basename(jstr_or(toolset->config, "command", ""))),
+                   server_start);
 }
 
 static const ToolsetType lsp_toolset = {
     .name = "lsp",
-    .size = sizeof(Keeper),
+    .size = sizeof(Connector),
     .open = lsp_open,
     .call_start = lsp_call_start,
-    .close_start = keeper_close_start,
+    .close_start = connector_close_start,
 };
 TABLE_ROW(toolset_types, lsp_toolset);

@@ -1,7 +1,7 @@
 /* A language server's answers, as text for a model. Runs inside the tool host, which can read the lines. */
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 #include "agentd/tools/lsp/source.h"
 #include "lib/base/map.h"
 
@@ -55,7 +55,7 @@ static void add_place(Page *page, const char *uri, const json_t *position, bool 
     if (!position)
         return;
     Source *source = source_of(page, path);
-    SourcePlace place = source_seek(source, position);
+    SourcePosition place = source_seek(source, position);
     bool is_known = place.line < source->lines;
     buf_printf(&page->text, ":%zu:%zu", place.line + 1,
                (size_t)(is_known ? place.characters : jint(position, "character")) + 1);

@@ -1,12 +1,12 @@
 /* One running language server, and the files that it has open. Private to the lsp toolset. */
 #pragma once
 
-#include "agentd/tools/rpc/keeper.h"
+#include "agentd/tools/rpc/connector.h"
 #include "lib/net/jsonrpc.h"
 
 typedef struct {
     Op op;
-    Keeper *keeper;
+    Connector *connector;
     JsonRpc rpc;
     Op *program;
     json_t *definitions; /* lsp.json */

@@ -6,7 +6,7 @@
 
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 #include "lib/net/url.h"
 
 #define SOURCE_LIMIT (8 * MIB)
@@ -26,7 +26,7 @@ static void find_lines(Source *source) {
 }
 
 Error *source_load(Source *source, const char *path) {
-    Error *err = place_find(path, false, &source->path)
+    Error *err = workspace_resolve(path, false, &source->path)
                      ?: text_file_read(&source->file, source->path, path, SOURCE_LIMIT);
     if (err)
         return err;
@@ -58,14 +58,14 @@ static int step(const Source *source, size_t *at) {
 }
 
 /* Goes on from the last place if it can, so that many places in one long line cost one pass. */
-SourcePlace source_seek(Source *source, const json_t *position) {
+SourcePosition source_seek(Source *source, const json_t *position) {
     size_t line = (size_t)jint(position, "line");
     int64_t wanted = jint(position, "character");
     if (line >= source->lines)
-        return (SourcePlace){.line = line, .at = source->content.length};
-    SourcePlace *place = &source->last;
+        return (SourcePosition){.line = line, .at = source->content.length};
+    SourcePosition *place = &source->last;
     if (place->line != line || place->units > wanted || !place->units)
-        *place = (SourcePlace){.line = line, .at = source->starts[line]};
+        *place = (SourcePosition){.line = line, .at = source->starts[line]};
     for (int units; place->units < wanted && (units = step(source, &place->at)); place->characters++)
         place->units += units;
     return *place;

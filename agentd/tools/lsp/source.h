@@ -8,7 +8,7 @@
 typedef struct {
     size_t line, at;           /* `at` is the byte in `content` */
     int64_t units, characters; /* before it in its line */
-} SourcePlace;
+} SourcePosition;
 
 /* Starts zeroed. */
 typedef struct {
@@ -17,7 +17,7 @@ typedef struct {
     Buf content;    /* the file's text, ended by a NUL */
     size_t *starts; /* of each line in `content` */
     size_t lines;
-    SourcePlace last;
+    SourcePosition last;
 } Source;
 
 /* Inside the tool host only. Refuses a file outside the workspace, and one that cannot be decoded. */
@@ -27,7 +27,7 @@ void source_clear(Source *source);
 
 Id source_hash(const Source *source);
 /* A {line, character} past the end of a line or of the file stands for that end. */
-SourcePlace source_seek(Source *source, const json_t *position);
+SourcePosition source_seek(Source *source, const json_t *position);
 
 /* The caller owns these. A URI that names no file is returned as it is. */
 json_t *path_to_uri(const char *path);

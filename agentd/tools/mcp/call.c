@@ -31,7 +31,7 @@ static void limit_time(McpCall *call, uint64_t ms) {
     Error *why = error_new(ERR_TIMEOUT,
                            "%s did not answer within the tool_timeout of %s; the call was cancelled, but may "
                            "have had its effect",
-                           call->toolset->keeper.label, duration_text(call->limit_ms).text);
+                           call->toolset->connector.label, duration_text(call->limit_ms).text);
     op_limit(&call->op, ms, why);
 }
 
@@ -55,12 +55,12 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
         return;
     call->logged_at_ms = now_ms;
     AUTO(char) total = jget(params, "total") ? xformat(" of %g", jnum(params, "total")) : NULL;
-    log_info(call->call->trace_id, "%s: %s is at %g%s %s", toolset->keeper.label, call->call->tool->name,
+    log_info(call->call->trace_id, "%s: %s is at %g%s %s", toolset->connector.label, call->call->tool->name,
              jnum(params, "progress"), total ?: "", jstr_or(params, "message", ""));
 }
 
 /* The older era does not say which call a question belongs to, except by the HTTP stream that it came on.
- * Rather than guess between runs, we ask nobody. */
+ * If calls of two runs could have asked it, nobody is asked. */
 static McpCall *find_asker(McpToolset *toolset, const json_t *stream) {
     McpCall *call, *found = NULL;
     LIST_FOREACH(call, &toolset->calls, link) {
@@ -94,7 +94,7 @@ void mcp_call_elicit(McpSession *session, const json_t *request, const json_t *s
     McpCall *call = find_asker(session->toolset, stream);
     if (!call) {
         log_warn(NULL, "%s asked a question that belongs to no one run, so nobody was asked",
-                 session->toolset->keeper.label);
+                 session->toolset->connector.label);
         jsonrpc_reply(&session->rpc, request, NULL, json_pack("{s:s}", "action", "cancel"));
         return;
     }
@@ -175,14 +175,14 @@ static Error *explain(const McpCall *call, Error *err) {
     bool refused = jsonrpc_error_number(err) || text_is(err->code, "unreachable") ||
                    error_is(err, ERR_UNAUTHENTICATED) || error_is(err, ERR_FORBIDDEN) ||
                    error_is(err, ERR_BUSY);
-    err = error_wrap(err, "%s", call->toolset->keeper.label);
+    err = error_wrap(err, "%s", call->toolset->connector.label);
     return refused ? err : error_wrap(err, "the call may or may not have run, and was not repeated");
 }
 
 static void answered(Error *err, json_t *result, void *user) {
     McpCall *call = user;
     AUTO(json_t) outcome = result;
-    Keeper *keeper = &call->toolset->keeper;
+    Connector *connector = &call->toolset->connector;
     json_decref(MOVE(call->request_id));
     LIST_REMOVE(call, link);
     if (err && text_is(err->code, "unreachable") && !call->resent) {
@@ -194,11 +194,11 @@ static void answered(Error *err, json_t *result, void *user) {
     } else if (jstr_is(outcome, "resultType", "input_required")) {
         begin_round(call, outcome);
     } else {
-        const McpSession *session = keeper_connection(keeper);
+        const McpSession *session = connector_connection(connector);
         call->outcome = MOVE(outcome);
         limit_time(call, 0);
         if (session && session->listing) /* the model's next turn should see what this call changed */
-            op_limit(keeper_wait_start(keeper, THEN(call, conclude)), NEW_LIST_WAIT_MS,
+            op_limit(connector_wait_start(connector, THEN(call, conclude)), NEW_LIST_WAIT_MS,
                      error_new(ERR_TIMEOUT, "late"));
         else
             conclude(NULL, NULL, call);
@@ -207,7 +207,7 @@ static void answered(Error *err, json_t *result, void *user) {
 
 static void became_ready(Error *err, json_t *result, void *user) {
     McpCall *call = user;
-    McpSession *session = keeper_connection(&call->toolset->keeper);
+    McpSession *session = connector_connection(&call->toolset->connector);
     if (err || op_stopped(&call->op)) {
         op_finish(&call->op, err ?: error_new(ERR_CANCELLED, "cancelled"), NULL);
     } else if (!session || !session->open) {
@@ -223,7 +223,7 @@ static void became_ready(Error *err, json_t *result, void *user) {
 
 static void send_when_ready(McpCall *call) {
     limit_time(call, 0); /* a start has its own limit */
-    keeper_wait_start(&call->toolset->keeper, THEN(call, became_ready));
+    connector_wait_start(&call->toolset->connector, THEN(call, became_ready));
 }
 
 static void call_clear(void *self) {

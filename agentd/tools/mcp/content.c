@@ -1,3 +1,4 @@
+/* Turns the result of an MCP tool into text for the model. */
 #include "agentd/tools/mcp/session.h"
 
 static void add_string(Buf *text, const json_t *string) {

@@ -84,7 +84,7 @@ Op *mcp_elicit_start(const ToolCall *call, const json_t *params, Then then) {
     self->call = call;
     self->is_link = jstr_is(params, "mode", "url");
     self->message =
-        xformat("%s asks: %s%s%s", ((Keeper *)call->toolset)->label, jstr_or(params, "message", ""),
+        xformat("%s asks: %s%s%s", ((Connector *)call->toolset)->label, jstr_or(params, "message", ""),
                 self->is_link ? "\nAnswer yes if you will open this address: " : "",
                 self->is_link ? jstr_or(params, "url", "") : "");
     if (json_object_size(jget(schema, "properties")) && !self->is_link)

@@ -1,3 +1,4 @@
+/* The HTTP headers that repeat parts of an MCP message, so that a proxy can route it without reading it. */
 #include <sodium.h>
 
 #include "agentd/tools/mcp/http.h"
@@ -59,8 +60,7 @@ static Error *add_mark(const json_t *schema, const json_t *path, json_t *found) 
 }
 
 static bool holds_data(const char *keyword) {
-    return text_is(keyword, "default") || text_is(keyword, "examples") || text_is(keyword, "const") ||
-           text_is(keyword, "enum");
+    return words_have("default examples const enum", keyword);
 }
 
 /* `path` is NULL below anything but `properties`. */

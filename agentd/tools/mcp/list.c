@@ -1,3 +1,4 @@
+/* Reads an MCP server's list of tools, page by page. */
 #include "agentd/tools/mcp/http.h"
 #include "lib/base/log.h"
 
@@ -18,7 +19,7 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
         return error_new(ERR_INVALID, "it has no name");
     /* A gateway offers many servers' tools, and this toolset is one server's. */
     const char *own =
-        text_after(name, jstr_or(listing->session->toolset->keeper.toolset.config, "remote_prefix", ""));
+        text_after(name, jstr_or(listing->session->toolset->connector.toolset.config, "remote_prefix", ""));
     if (!own || jget(listing->names, name))
         return NULL;
     const json_t *schema = jget(tool, "inputSchema");
@@ -52,13 +53,13 @@ static const char *why_to_stop(const Listing *listing, const char *cursor) {
 }
 
 static void leave_out(Listing *listing, const char *what, const char *why) {
-    log_warn(NULL, "%s: %s %s", listing->session->toolset->keeper.label, what, why);
+    log_warn(NULL, "%s: %s %s", listing->session->toolset->connector.label, what, why);
     if (listing->faults.length <= FAULTS_BYTES)
         buf_printf(&listing->faults, "%s%s %s", listing->faults.length ? "; " : "", what, why);
 }
 
 static void finish(Listing *listing) {
-    Toolset *toolset = &listing->session->toolset->keeper.toolset;
+    Toolset *toolset = &listing->session->toolset->connector.toolset;
     AUTO_BUF faults = {0};
     text_add_excerpt(&faults, buf_text(&listing->faults), FAULTS_BYTES);
     free(toolset->left_out);

@@ -3,7 +3,8 @@
 
 static void mcp_open(Toolset *toolset) {
     const char *name = json_string_value(json_array_get(toolset->options.servers, 0));
-    keeper_open((Keeper *)toolset, xformat("MCP server %s", name ?: "without a name"), mcp_session_start);
+    connector_open((Connector *)toolset, xformat("MCP server %s", name ?: "without a name"),
+                   mcp_session_start);
 }
 
 static const ToolsetType mcp_toolset = {
@@ -11,6 +12,6 @@ static const ToolsetType mcp_toolset = {
     .size = sizeof(McpToolset),
     .open = mcp_open,
     .call_start = mcp_call_start,
-    .close_start = keeper_close_start,
+    .close_start = connector_close_start,
 };
 TABLE_ROW(toolset_types, mcp_toolset);

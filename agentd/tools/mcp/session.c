@@ -1,3 +1,14 @@
+/* A session goes from its transport, through the handshake and the first list of tools, to being open. The
+ * "modern" era of MCP has no session on the server; the older one begins with `initialize`. Invariants:
+ *
+ * - The Op lasts as long as the connection, and always ends with an error that says why. Starting another is
+ *   the Connector's job.
+ * - Tools are called only while the session is `open`, and new calls wait while the tools are being listed.
+ * - One list is read at a time. A change that is announced meanwhile sets `list_is_stale`, and another
+ * follows.
+ * - If an HTTP server forgets the session, the handshake is done again within this Op. Requests in flight are
+ *   left to end, since the server may have run them; call.c decides whether one is safe to send again.
+ */
 #include "agentd/tools/mcp/session.h"
 
 #include "agentd/tools/mcp/http.h"
@@ -100,8 +111,8 @@ static void relisted(Error *err, json_t *nothing, void *user) {
         return;
     }
     if (why)
-        log_warn(NULL, "%s: %s; keeping those it had", session->toolset->keeper.label, why->message);
-    keeper_ready(&session->toolset->keeper, why ? NULL : &session->listed);
+        log_warn(NULL, "%s: %s; keeping those it had", session->toolset->connector.label, why->message);
+    connector_ready(&session->toolset->connector, why ? NULL : &session->listed);
     if (session->list_is_stale)
         mcp_session_relist(session);
 }
@@ -111,7 +122,7 @@ void mcp_session_relist(McpSession *session) {
     session->list_is_stale = session->listing || !session->open;
     if (session->list_is_stale)
         return;
-    keeper_starting(&session->toolset->keeper, &session->op, 0);
+    connector_starting(&session->toolset->connector, &session->op, 0);
     session->listing = op_limit(mcp_list_start(session, &session->listed, THEN(session, relisted)),
                                 RELIST_LIMIT_MS, error_new(ERR_TIMEOUT, "did not list its tools in time"));
 }
@@ -127,7 +138,7 @@ static void first_listed(Error *err, json_t *nothing, void *user) {
     }
     session->open = true;
     session->listen_retries = (Reconnect){0};
-    keeper_ready(&session->toolset->keeper, &session->listed);
+    connector_ready(&session->toolset->connector, &session->listed);
     if (session->announces_changes)
         start_listening(session);
     if (session->list_is_stale)
@@ -146,7 +157,7 @@ static void handshake_ended(Error *err, json_t *result, void *user) {
         op_finish(&session->op, err, NULL);
         return;
     }
-    Toolset *toolset = &session->toolset->keeper.toolset;
+    Toolset *toolset = &session->toolset->connector.toolset;
     const json_t *tools = jget(jget(description, "capabilities"), "tools");
     free(toolset->instruction);
     toolset->instruction = xstrdup(jstr(description, "instructions"));
@@ -156,8 +167,8 @@ static void handshake_ended(Error *err, json_t *result, void *user) {
 }
 
 static void begin(McpSession *session) {
-    keeper_starting(&session->toolset->keeper, &session->op,
-                    session->http ? HTTP_START_LIMIT_MS : PROGRAM_START_LIMIT_MS);
+    connector_starting(&session->toolset->connector, &session->op,
+                       session->http ? HTTP_START_LIMIT_MS : PROGRAM_START_LIMIT_MS);
     session->handshake = mcp_handshake_start(session, THEN(session, handshake_ended));
 }
 
@@ -175,12 +186,12 @@ void mcp_session_lost(McpSession *session) {
 static void transport_ended(Error *err, json_t *result, void *user);
 
 static void start_transport(McpSession *session) {
-    const Keeper *keeper = &session->toolset->keeper;
-    if (jget(keeper->toolset.config, "remote"))
+    const Connector *connector = &session->toolset->connector;
+    if (jget(connector->toolset.config, "remote"))
         session->http = mcp_http_start(session, THEN(session, transport_ended));
     else
         session->program =
-            rpc_program_start(keeper, FRAMING_LINES, &session->rpc, THEN(session, transport_ended));
+            rpc_program_start(connector, FRAMING_LINES, &session->rpc, THEN(session, transport_ended));
     begin(session);
 }
 
@@ -221,12 +232,12 @@ static void session_clear(void *self) {
     jsonrpc_reset(&session->rpc, why);
 }
 
-void mcp_session_start(Keeper *keeper, Then then) {
+void mcp_session_start(Connector *connector, Then then) {
     static const OpType type = {.size = sizeof(McpSession), .clear = session_clear, .cancel = session_cancel};
     static const JsonRpcHandlers handlers = {send_message, request_arrived, notification_arrived,
                                              request_abandoned};
     McpSession *session = op_new(&type, then);
-    session->toolset = (McpToolset *)keeper;
+    session->toolset = (McpToolset *)connector;
     jsonrpc_init(&session->rpc, &handlers, session);
     start_transport(session);
 }

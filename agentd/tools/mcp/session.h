@@ -1,12 +1,12 @@
 /* One connection to an MCP server, in either era of the protocol. Private to the mcp toolset. */
 #pragma once
 
-#include "agentd/tools/rpc/keeper.h"
+#include "agentd/tools/rpc/connector.h"
 #include "lib/net/jsonrpc.h"
 #include "lib/net/mcp.h"
 
 typedef struct {
-    Keeper keeper;
+    Connector connector;
     LIST_HEAD(, McpCall) calls; /* those with a request in flight */
 } McpToolset;
 
@@ -27,7 +27,7 @@ typedef struct {
 } McpSession;
 
 /* session.c */
-KeeperConnect mcp_session_start;
+ConnectStart mcp_session_start;
 /* Like jsonrpc_request_start(), with what the era needs. `tool` is the `details` of the one that is called,
  * or NULL. */
 Op *mcp_request_start(McpSession *session, const char *method, json_t *params, const json_t *tool, Then then);

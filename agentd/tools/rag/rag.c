@@ -1,7 +1,7 @@
 /* A collection of documents with a tool that searches it: {name, tool?, strategies, results?, reranker?}. The
  * index is brought up to date at the start and before a search, so nothing watches or polls. */
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/chores.h"
+#include "agentd/tools/background_work.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
 #include "agentd/tools/rag/strategy.h"
@@ -26,27 +26,27 @@ typedef struct {
     uint64_t fresh_until_ms;
     json_t *scanned; /* the last refresh's result */
     LIST_HEAD(, Waiter) waiters;
-} Shelf;
+} Indexer;
 
 struct Rag {
     Toolset toolset;
-    Op *chores;
-    Shelf *shelves;
+    Op *work;
+    Indexer *indexers;
     size_t count;
 };
 
-static const char *type_of(const Shelf *shelf) {
-    return jstr(jget(shelf->strategy, "index"), "type");
+static const char *type_of(const Indexer *indexer) {
+    return jstr(jget(indexer->strategy, "index"), "type");
 }
 
-static void log_refresh(const Shelf *shelf, const Error *err, const json_t *scanned) {
-    const char *name = jstr(shelf->rag->toolset.config, "name");
+static void log_refresh(const Indexer *indexer, const Error *err, const json_t *scanned) {
+    const char *name = jstr(indexer->rag->toolset.config, "name");
     if (err)
-        log_warn(NULL, "rag %s (%s): %s", name, type_of(shelf), err->message);
-    else if (!shelf->scanned || jint(scanned, "read"))
-        log_info(NULL, "rag %s (%s): %lld documents, %lld read", name, type_of(shelf),
+        log_warn(NULL, "rag %s (%s): %s", name, type_of(indexer), err->message);
+    else if (!indexer->scanned || jint(scanned, "read"))
+        log_info(NULL, "rag %s (%s): %lld documents, %lld read", name, type_of(indexer),
                  (long long)jint(scanned, "documents"), (long long)jint(scanned, "read"));
-    EACH_ITEM(json_equal(jget(scanned, "skipped"), jget(shelf->scanned, "skipped"))
+    EACH_ITEM(json_equal(jget(scanned, "skipped"), jget(indexer->scanned, "skipped"))
                   ? NULL
                   : jget(scanned, "skipped"),
               why)
@@ -55,39 +55,39 @@ static void log_refresh(const Shelf *shelf, const Error *err, const json_t *scan
 
 static void refreshed(Error *taken_err, json_t *scanned, void *self) {
     AUTO(Error) err = taken_err;
-    Shelf *shelf = self;
-    if (!op_stopped(shelf->rag->chores))
-        log_refresh(shelf, err, scanned);
-    json_decref(shelf->scanned);
-    shelf->scanned = scanned;
-    shelf->is_refreshing = false;
-    shelf->fresh_until_ms =
+    Indexer *indexer = self;
+    if (!op_stopped(indexer->rag->work))
+        log_refresh(indexer, err, scanned);
+    json_decref(indexer->scanned);
+    indexer->scanned = scanned;
+    indexer->is_refreshing = false;
+    indexer->fresh_until_ms =
         clock_monotonic_ms() + (uint64_t)jint(scanned, "documents") / DOCUMENTS_PER_FRESH_MS;
     Waiter *waiter;
-    LIST_FOREACH(waiter, &shelf->waiters, link)
+    LIST_FOREACH(waiter, &indexer->waiters, link)
         op_finish(&waiter->op, error_copy(err), NULL);
 }
 
 /* It belongs to no call, so a run that is cancelled loses no indexing. */
-static void refresh_if_stale(Shelf *shelf) {
-    if (shelf->is_refreshing || clock_monotonic_ms() < shelf->fresh_until_ms)
+static void refresh_if_stale(Indexer *indexer) {
+    if (indexer->is_refreshing || clock_monotonic_ms() < indexer->fresh_until_ms)
         return;
-    shelf->is_refreshing = true;
-    strategy_refresh_start(shelf->strategy, !shelf->was_started,
-                           (Then){shelf->rag->chores, refreshed, shelf});
-    shelf->was_started = true;
+    indexer->is_refreshing = true;
+    strategy_refresh_start(indexer->strategy, !indexer->was_started,
+                           (Then){indexer->rag->work, refreshed, indexer});
+    indexer->was_started = true;
 }
 
 static void waiter_clear(void *self) {
     LIST_REMOVE((Waiter *)self, link);
 }
 
-static Op *fresh_start(Shelf *shelf, Then then) {
+static Op *fresh_start(Indexer *indexer, Then then) {
     static const OpType type = {.size = sizeof(Waiter), .clear = waiter_clear};
     Waiter *waiter = op_new(&type, then);
-    LIST_INSERT_HEAD(&shelf->waiters, waiter, link);
-    refresh_if_stale(shelf);
-    if (!shelf->is_refreshing)
+    LIST_INSERT_HEAD(&indexer->waiters, waiter, link);
+    refresh_if_stale(indexer);
+    if (!indexer->is_refreshing)
         op_finish(&waiter->op, NULL, NULL);
     return &waiter->op;
 }
@@ -95,7 +95,7 @@ static Op *fresh_start(Shelf *shelf, Then then) {
 /* Gives {type, hits} or {type, fault}: the other strategies may still find something. */
 typedef struct {
     Op op;
-    Shelf *shelf;
+    Indexer *indexer;
     const char *query;
 } Lookup;
 
@@ -103,7 +103,7 @@ static void looked_up(Error *taken_err, json_t *hits, void *self) {
     AUTO(Error) err = taken_err;
     Lookup *lookup = self;
     op_finish(&lookup->op, NULL,
-              json_pack("{s:s, s:o*, s:o*}", "type", type_of(lookup->shelf), "hits", hits, "fault",
+              json_pack("{s:s, s:o*, s:o*}", "type", type_of(lookup->indexer), "hits", hits, "fault",
                         err ? json_text(err->message) : NULL));
 }
 
@@ -112,15 +112,15 @@ static void look_up(Error *err, json_t *nothing, void *self) {
     if (err || op_stopped(&lookup->op))
         looked_up(err, NULL, lookup);
     else
-        strategy_search_start(lookup->shelf->strategy, lookup->query, THEN(lookup, looked_up));
+        strategy_search_start(lookup->indexer->strategy, lookup->query, THEN(lookup, looked_up));
 }
 
-static void lookup_start(Shelf *shelf, const char *query, Then then) {
+static void lookup_start(Indexer *indexer, const char *query, Then then) {
     static const OpType type = {.size = sizeof(Lookup)};
     Lookup *lookup = op_new(&type, then);
-    lookup->shelf = shelf;
+    lookup->indexer = indexer;
     lookup->query = query;
-    fresh_start(shelf, THEN(lookup, look_up));
+    fresh_start(indexer, THEN(lookup, look_up));
 }
 
 typedef struct {
@@ -134,7 +134,7 @@ typedef struct {
 static void add_gaps(Buf *text, const Rag *rag) {
     if (!text->length)
         buf_puts(text, "Nothing was found.\n");
-    const json_t *scanned = rag->shelves[0].scanned;
+    const json_t *scanned = rag->indexers[0].scanned;
     if (scanned && !jint(scanned, "documents"))
         buf_puts(text, "The collection has no documents.\n");
     EACH_ITEM(jget(scanned, "skipped"), why)
@@ -165,7 +165,7 @@ static void report(Error *taken_err, json_t *taken_hits, void *self) {
 /* Before the reranker or the model sees them. A hit's path is from the project, and so may a rule's be. */
 static void drop_guarded_hits(Search *search, json_t *lists) {
     const Rag *rag = (const Rag *)search->call->toolset;
-    const char *project = jstr_or(jget(rag->shelves[0].strategy, "index"), "project", "/");
+    const char *project = jstr_or(jget(rag->indexers[0].strategy, "index"), "project", "/");
     AUTO(json_t) params = json_object();
     path_guard_add_params(params, search->call);
     jset(params, HOST_METHOD_FOLDER, json_text(project));
@@ -208,7 +208,7 @@ static void all_looked_up(Error *err, json_t *taken_lists, void *self) {
     drop_guarded_hits(search, lists);
     search->fused = rank_fuse(lists, jget(config, "results"));
     if (jget(config, "reranker") && json_array_size(search->fused))
-        rank_again_start(search->call, search->fused, THEN(search, report));
+        rerank_start(search->call, search->fused, THEN(search, report));
     else
         report(NULL, NULL, search);
 }
@@ -226,7 +226,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     search->call = call;
     Op *all = op_all(true, THEN(search, all_looked_up));
     for (size_t i = 0; i < rag->count; i++)
-        lookup_start(&rag->shelves[i], jstr(call->arguments, "query"), op_all_slot(all));
+        lookup_start(&rag->indexers[i], jstr(call->arguments, "query"), op_all_slot(all));
     return &search->op;
 }
 
@@ -251,24 +251,24 @@ static void offer_tool(Toolset *toolset) {
 static void open_toolset(Toolset *toolset) {
     Rag *rag = (Rag *)toolset;
     const json_t *strategies = jget(toolset->config, "strategies");
-    rag->chores = chores_new();
-    rag->shelves = xalloc(json_array_size(strategies) * sizeof(Shelf));
+    rag->work = background_work_new();
+    rag->indexers = xalloc(json_array_size(strategies) * sizeof(Indexer));
     EACH_ITEM(strategies, strategy) {
-        rag->shelves[rag->count] = (Shelf){.rag = rag, .strategy = strategy};
-        refresh_if_stale(&rag->shelves[rag->count++]);
+        rag->indexers[rag->count] = (Indexer){.rag = rag, .strategy = strategy};
+        refresh_if_stale(&rag->indexers[rag->count++]);
     }
     offer_tool(toolset);
 }
 
-static void free_shelves(void *self) {
+static void free_indexers(void *self) {
     Rag *rag = self;
     for (size_t i = 0; i < rag->count; i++)
-        json_decref(rag->shelves[i].scanned);
-    free(rag->shelves);
+        json_decref(rag->indexers[i].scanned);
+    free(rag->indexers);
 }
 
 static Op *close_start(Toolset *toolset, Then then) {
-    return chores_close_start(((Rag *)toolset)->chores, free_shelves, toolset, then);
+    return background_work_close_start(((Rag *)toolset)->work, free_indexers, toolset, then);
 }
 
 static const ToolsetType rag_toolset = {"rag", sizeof(Rag), open_toolset, call_start, close_start};

@@ -18,14 +18,14 @@ static void insert_by_score(json_t *hits, json_t *hit) {
     json_array_insert(hits, at, hit);
 }
 
-static double share_of(const json_t *lists, const json_t *list, size_t place, const json_t *fusion) {
-    double score = jnum(json_array_get(jget(list, "hits"), place), "score");
+static double share_of(const json_t *lists, const json_t *list, size_t rank, const json_t *fusion) {
+    double score = jnum(json_array_get(jget(list, "hits"), rank), "score");
     const json_t *weight = jget(jget(fusion, "weights"), jstr(list, "type"));
     if (json_array_size(lists) == 1 || jstr_is(fusion, "strategy", "max"))
         return score;
     if (jstr_is(fusion, "strategy", "weighted"))
         return score * (weight ? json_number_value(weight) : 1 / (double)json_array_size(lists));
-    return 1 / ((double)jint_or(fusion, "k", DEFAULT_RRF_K) + (double)place + 1);
+    return 1 / ((double)jint_or(fusion, "k", DEFAULT_RRF_K) + (double)rank + 1);
 }
 
 json_t *rank_fuse(const json_t *lists, const json_t *results) {
@@ -82,7 +82,7 @@ static void reranking_clear(void *self) {
     json_decref(((Reranking *)self)->judged);
 }
 
-Op *rank_again_start(const ToolCall *call, const json_t *hits, Then then) {
+Op *rerank_start(const ToolCall *call, const json_t *hits, Then then) {
     static const OpType type = {.size = sizeof(Reranking), .clear = reranking_clear};
     Reranking *reranking = op_new(&type, then);
     const json_t *settings = jget(jget(call->toolset->config, "results"), "reranking");

@@ -6,4 +6,4 @@
 /* Joins `lists`, which is [{type, hits}], into one. The caller owns it. */
 json_t *rank_fuse(const json_t *lists, const json_t *results);
 /* Has the toolset's `reranker` score the first hits, and gives those that are good enough, best first. */
-Op *rank_again_start(const ToolCall *call, const json_t *hits, Then then);
+Op *rerank_start(const ToolCall *call, const json_t *hits, Then then);

@@ -3,21 +3,13 @@
 #include "agentd/tools/rag/embed.h"
 #include "agentd/tools/rag/index.h"
 #include "agentd/tools/rag/summary.h"
+#include "lib/base/sequence.h"
 
 /* The strategy's `index`, with the members of `more`, which is taken. The caller owns it. */
 static json_t *params_with(const json_t *strategy, json_t *more) {
     json_object_update_missing(more, jget(strategy, "index"));
     return more;
 }
-
-typedef struct {
-    Op op;
-    const json_t *strategy;
-    json_t *scanned;
-    json_t *chunks; /* the pending ones at hand */
-} Refresh;
-
-static void ask_what_is_pending(Error *err, json_t *ignored, void *self);
 
 static void embed_batch(const json_t *strategy, const json_t *chunks, size_t from, size_t to, Then then) {
     AUTO(json_t) texts = json_array();
@@ -30,51 +22,54 @@ static void embed_batch(const json_t *strategy, const json_t *chunks, size_t fro
     embed_start(jget(strategy, "model"), texts, rag_store_method.name, params, then);
 }
 
-/* Finishes the refresh if it has failed, has been stopped or `is_done`. Takes `err`. */
-static bool ends(Refresh *refresh, Error *err, bool is_done) {
-    if (!err && !is_done && !op_stopped(&refresh->op))
-        return false;
-    op_finish(&refresh->op, err, err ? NULL : MOVE(refresh->scanned));
-    return true;
+/* After one scan, chunks are embedded in rounds, until none lacks a vector. */
+typedef struct {
+    Sequence sequence;
+    const json_t *strategy;
+    bool is_first;
+    json_t *scanned;
+    json_t *chunks; /* this round's */
+} Refresh;
+
+static Op *scan_once(void *self) {
+    Refresh *refresh = self;
+    if (refresh->chunks)
+        return NULL;
+    AUTO(json_t) params = params_with(refresh->strategy, json_pack("{s:b}", "is_first", refresh->is_first));
+    return toolhost_call_start(rag_scan_method.name, params, NEXT(self));
 }
 
-static void embed_pending(Error *err, json_t *nothing, void *self) {
+static Op *list_pending(void *self) {
     Refresh *refresh = self;
-    size_t batch = (size_t)jint(refresh->strategy, "batch_size");
-    if (ends(refresh, err, false))
-        return;
-    Op *all = op_all(false, THEN(refresh, ask_what_is_pending)); /* what is paid for is kept */
-    for (size_t from = 0; from < json_array_size(refresh->chunks); from += batch)
-        embed_batch(refresh->strategy, refresh->chunks, from, from + batch, op_all_slot(all));
-}
-
-static void pending_listed(Error *err, json_t *chunks, void *self) {
-    Refresh *refresh = self;
-    json_decref(refresh->chunks);
-    refresh->chunks = chunks;
-    if (ends(refresh, err, !json_array_size(chunks)))
-        return;
-    if (jget(refresh->strategy, "chat_model"))
-        summaries_start(refresh->strategy, chunks, THEN(refresh, embed_pending));
-    else
-        embed_pending(NULL, NULL, refresh);
-}
-
-static void ask_what_is_pending(Error *err, json_t *ignored, void *self) {
-    Refresh *refresh = self;
-    json_decref(ignored);
-    if (ends(refresh, err, !jbool(refresh->scanned, "needs_vectors")))
-        return;
+    if (!refresh->chunks)
+        refresh->scanned = MOVE(refresh->sequence.last);
+    if (!jbool(refresh->scanned, "needs_vectors"))
+        return sequence_end(self, NULL, MOVE(refresh->scanned));
     const json_t *last = json_array_get(refresh->chunks, json_array_size(refresh->chunks) - 1);
     json_int_t count = jint(refresh->strategy, "batch_size") * jint(refresh->strategy, "concurrency");
     AUTO(json_t) params = params_with(
         refresh->strategy, json_pack("{s:I, s:I}", "after", (json_int_t)jint(last, "id"), "count", count));
-    toolhost_call_start(rag_pending_method.name, params, THEN(refresh, pending_listed));
+    return toolhost_call_start(rag_pending_method.name, params, NEXT(self));
 }
 
-static void scanned(Error *err, json_t *result, void *self) {
-    ((Refresh *)self)->scanned = result;
-    ask_what_is_pending(err, NULL, self);
+static Op *summarise_pending(void *self) {
+    Refresh *refresh = self;
+    json_decref(refresh->chunks);
+    refresh->chunks = MOVE(refresh->sequence.last);
+    if (!json_array_size(refresh->chunks))
+        return sequence_end(self, NULL, MOVE(refresh->scanned));
+    if (!jget(refresh->strategy, "chat_model"))
+        return NULL;
+    return summaries_start(refresh->strategy, refresh->chunks, NEXT(self));
+}
+
+static Op *embed_pending(void *self) {
+    Refresh *refresh = self;
+    size_t batch = (size_t)jint(refresh->strategy, "batch_size");
+    Op *all = op_all(false, NEXT(self)); /* if one batch fails, the others are paid for, so they go on */
+    for (size_t from = 0; from < json_array_size(refresh->chunks); from += batch)
+        embed_batch(refresh->strategy, refresh->chunks, from, from + batch, op_all_slot(all));
+    return sequence_repeat(self, all);
 }
 
 static void refresh_clear(void *self) {
@@ -84,12 +79,11 @@ static void refresh_clear(void *self) {
 }
 
 Op *strategy_refresh_start(const json_t *strategy, bool is_first, Then then) {
-    static const OpType type = {.size = sizeof(Refresh), .clear = refresh_clear};
-    Refresh *refresh = op_new(&type, then);
+    static Step *const steps[] = {scan_once, list_pending, summarise_pending, embed_pending, NULL};
+    Refresh *refresh = sequence_new(sizeof *refresh, refresh_clear, then);
     refresh->strategy = strategy;
-    AUTO(json_t) params = params_with(strategy, json_pack("{s:b}", "is_first", is_first));
-    toolhost_call_start(rag_scan_method.name, params, THEN(refresh, scanned));
-    return &refresh->op;
+    refresh->is_first = is_first;
+    return sequence_run(refresh, steps);
 }
 
 static void nearest_found(Error *err, json_t *taken_result, void *op) {

@@ -9,7 +9,7 @@ enum { GRACE_MS = 250, LINE_BYTES = 500, HELD_BYTES = 16384, LINES_PER_SECOND = 
 
 typedef struct {
     Op op;
-    const Keeper *keeper;
+    const Connector *connector;
     JsonRpc *rpc;
     Op *program;
     FrameReader reader;
@@ -33,7 +33,7 @@ static void log_text(RpcProgram *self, const char *text, size_t length, bool mor
     self->lines_this_second = second == self->second ? self->lines_this_second + 1 : 1;
     self->second = second;
     if (self->lines_this_second <= LINES_PER_SECOND)
-        log_info(NULL, "%s: %s", self->keeper->label, line.data);
+        log_info(NULL, "%s: %s", self->connector->label, line.data);
 }
 
 static void end_log_line(RpcProgram *self) {
@@ -106,11 +106,11 @@ static void rpc_program_clear(void *user) {
     json_decref(self->last_words);
 }
 
-Op *rpc_program_start(const Keeper *keeper, Framing framing, JsonRpc *rpc, Then then) {
+Op *rpc_program_start(const Connector *connector, Framing framing, JsonRpc *rpc, Then then) {
     static const OpType type = {.size = sizeof(RpcProgram), .clear = rpc_program_clear};
-    const json_t *config = keeper->toolset.config;
+    const json_t *config = connector->toolset.config;
     RpcProgram *self = op_new(&type, then);
-    self->keeper = keeper;
+    self->connector = connector;
     self->rpc = rpc;
     self->reader.framing = framing;
     self->last_words = json_array();

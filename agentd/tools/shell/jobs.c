@@ -2,7 +2,7 @@
 
 #include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/transcript.h"
-#include "agentd/tools/chores.h"
+#include "agentd/tools/background_work.h"
 #include "lib/base/id.h"
 
 enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };
@@ -50,13 +50,13 @@ static void jobs_free(void *self) {
 
 ShellJobs *shell_jobs_new(void) {
     ShellJobs *jobs = xalloc(sizeof *jobs);
-    jobs->programs = chores_new();
+    jobs->programs = background_work_new();
     TAILQ_INIT(&jobs->all);
     return jobs;
 }
 
 Op *shell_jobs_close_start(ShellJobs *jobs, Then then) {
-    return chores_close_start(jobs->programs, jobs_free, jobs, then);
+    return background_work_close_start(jobs->programs, jobs_free, jobs, then);
 }
 
 static void add_summary(Buf *text, const Job *job) {

@@ -49,7 +49,7 @@ static Op *script_call_start(const ToolCall *call, Then then) {
         return op_return(err, NULL, then);
     Program program = {
         .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: call->workdir};
-    return shell_program_start(program, NULL, tool_timeout_ms(call), then);
+    return program_run_start(program, NULL, tool_timeout_ms(call), then);
 }
 
 static const ToolsetType script = {.name = "script", .open = script_open, .call_start = script_call_start};

@@ -57,7 +57,7 @@ static Op *shell_call_start(const ToolCall *call, Then then) {
     program.cwd = cwd;
     if (text_is(name, "run_background_job"))
         return shell_jobs_run_start(jobs, program, then);
-    return shell_program_start(program, NULL, timeout_ms(call, SHELL_SECONDS), then);
+    return program_run_start(program, NULL, timeout_ms(call, SHELL_SECONDS), then);
 }
 
 static Op *shell_close_start(Toolset *toolset, Then then) {
@@ -84,7 +84,7 @@ static Op *bash_call_start(const ToolCall *call, Then then) {
     AUTO(char) moved = moves ? xformat(".%s", text_after(program.cwd, "/app")) : NULL;
     AUTO(char) cwd = workdir_resolve(call, moved ?: program.cwd);
     program.cwd = cwd;
-    return shell_program_start(program, NULL, timeout_ms(call, BASH_SECONDS), then);
+    return program_run_start(program, NULL, timeout_ms(call, BASH_SECONDS), then);
 }
 
 static const ToolsetType bash = {.name = "builtin:bash", .open = offer_tools, .call_start = bash_call_start};
@@ -93,8 +93,8 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return shell_program_start((Program){.argv = argv, .cwd = call->workdir}, jget(call->arguments, "code"),
-                               timeout_ms(call, SHELL_SECONDS), then);
+    return program_run_start((Program){.argv = argv, .cwd = call->workdir}, jget(call->arguments, "code"),
+                             timeout_ms(call, SHELL_SECONDS), then);
 }
 
 static const ToolsetType code_interpreter = {

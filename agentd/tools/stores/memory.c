@@ -100,12 +100,10 @@ static json_t *request_of(const ToolCall *call) {
     if (!text_is(name, "add_memory") && !text_is(name, "memory_save"))
         return json_object();
     bool builtin = text_is(name, "memory_save");
+    if (builtin && !category)
+        category = "facts";
     return json_pack("{s:[{s:s, s:s*, s:s}]}", "add", "text", jstr(arguments, builtin ? "content" : "memory"),
-                     "category",
-                     category
-                         ?: builtin ? "facts"
-                                    : NULL,
-                     "day", today().text);
+                     "category", category, "day", today().text);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {

@@ -42,7 +42,8 @@ static void page_read(Error *taken_err, json_t *taken_text, void *self) {
     long long status = jint(page->reply, "status");
     if (!err && status / 100 != 2)
         buf_printf(&report, "HTTP %lld\n", status);
-    buf_puts(&report, err ? err->message : json_string_value(text) ?: "");
+    const char *content = json_string_value(text) ?: "";
+    buf_puts(&report, err ? err->message : content);
     if (!err && jbool(page->reply, "cut"))
         buf_printf(&report, "\n[The page is larger than %s; only that much was read]",
                    size_text(WEB_BODY_LIMIT).text);

@@ -1,7 +1,7 @@
 /* A tool for each operation of an OpenAPI document. */
 #include <sodium.h>
 
-#include "agentd/tools/chores.h"
+#include "agentd/tools/background_work.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/service.h"
 #include "lib/base/log.h"
@@ -109,12 +109,12 @@ static void read_document(Error *cancelled, json_t *nothing, void *self) {
 
 static void open_toolset(Toolset *toolset) {
     Openapi *api = (Openapi *)toolset;
-    api->reading = chores_new();
+    api->reading = background_work_new();
     read_document(NULL, NULL, api);
 }
 
 static Op *close_start(Toolset *toolset, Then then) {
-    return chores_close_start(((Openapi *)toolset)->reading, NULL, NULL, then);
+    return background_work_close_start(((Openapi *)toolset)->reading, NULL, NULL, then);
 }
 
 static json_t *joined(const json_t *value, const char *separator) {
@@ -156,8 +156,8 @@ static void parts_clear(Parts *parts) {
     buf_clear(&parts->cookies);
 }
 
-static void place_argument(Parts *parts, const json_t *place, json_t *value) {
-    const char *in = jstr(place, "in"), *name = jstr_or(place, "name", "");
+static void place_argument(Parts *parts, const json_t *location, json_t *value) {
+    const char *in = jstr(location, "in"), *name = jstr_or(location, "name", "");
     AUTO(json_t) simple = joined(value, ",");
     AUTO(char) text = service_text(simple);
     if (text_is(in, "field")) {
@@ -171,7 +171,7 @@ static void place_argument(Parts *parts, const json_t *place, json_t *value) {
         jset(parts->path, name,
              *text ? MOVE(simple) : json_string(".")); /* refused: it would name another path */
     } else if (text_is(in, "query")) {
-        add_pairs(&parts->query, name, value, jstr_or(place, "style", "each"));
+        add_pairs(&parts->query, name, value, jstr_or(location, "style", "each"));
     } else if (text_is(in, "header")) {
         jset(parts->headers, name, json_text(text));
     } else if (text_is(in, "cookie")) {
@@ -195,7 +195,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     __attribute__((cleanup(parts_clear)))
     Parts parts = {.path = json_object(), .headers = headers_of(config)};
     EACH_MEMBER(call->arguments, name, value)
-        place_argument(&parts, jget(jget(tool, "places"), name), value);
+        place_argument(&parts, jget(jget(tool, "locations"), name), value);
     if (jstr_is(auth, "type", "api_key_query"))
         service_add_pair(&parts.query, jstr_or(auth, "query_param", "api_key"), jget(auth, "token"));
     if (parts.cookies.length && !jget(parts.headers, "Cookie"))

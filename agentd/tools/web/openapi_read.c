@@ -141,14 +141,14 @@ static char *plain_name(const char *text) {
     return name;
 }
 
-/* Takes `place` and `schema`. */
-static void add_argument(json_t *tool, const char *wanted, json_t *place, json_t *schema, bool required) {
-    json_t *parameters = jget(tool, "parameters"), *places = jget(tool, "places");
+/* Takes `location` and `schema`. */
+static void add_argument(json_t *tool, const char *wanted, json_t *location, json_t *schema, bool required) {
+    json_t *parameters = jget(tool, "parameters"), *locations = jget(tool, "locations");
     AUTO(char) plain = plain_name(wanted);
     AUTO(char) name =
-        jget(places, plain) ? xformat("%s_%zu", plain, json_object_size(places)) : xstrdup(plain);
-    spend_on(place);
-    jset(places, name, place);
+        jget(locations, plain) ? xformat("%s_%zu", plain, json_object_size(locations)) : xstrdup(plain);
+    spend_on(location);
+    jset(locations, name, location);
     jset(jget(parameters, "properties"), name, schema);
     if (required)
         json_array_append_new(list_in(parameters, "required", json_array), json_string(name));
@@ -290,8 +290,8 @@ static json_t *tool_of(const char *path, const json_t *item, const char *method,
     AUTO(json_t) tool =
         json_pack("{s:o, s:o, s:s, s:s, s:s, s:o, s:{}, s:{s:s, s:{}, s:b}}", "name",
                   name_of(operation, method, path), "description", shortened(description), "effect",
-                  strstr("get head options", method) ? "reads" : "writes", "method", verb, "path", path,
-                  "server", server_of(operation, item), "places", "parameters", "type", "object",
+                  words_have("get head options", method) ? "reads" : "writes", "method", verb, "path", path,
+                  "server", server_of(operation, item), "locations", "parameters", "type", "object",
                   "properties", "additionalProperties", false);
     spend_on(tool);
     AUTO(json_t) parameters = json_object();

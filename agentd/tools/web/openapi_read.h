@@ -1,7 +1,7 @@
 /* Turns an OpenAPI 3 or Swagger 2 document, in JSON or YAML, into tools. Runs inside the tool host.
  *
- * Each tool also has {method, path, server, media?, places}. `places` maps an argument to {in, name, style?},
- * where `in` is path, query, header, cookie, field (of the body) or body (all of it). */
+ * Each tool also has {method, path, server, media?, locations}. `locations` maps an argument to {in, name,
+ * style?}, where `in` is path, query, header, cookie, field (of the body) or body (all of it). */
 #pragma once
 
 #include "agentd/toolhost/toolhost.h"

@@ -1,3 +1,4 @@
+/* Reads a site's robots.txt. */
 #pragma once
 
 #include "lib/base/base.h"

@@ -7,9 +7,9 @@
 static VerdictKind judge(const char *list, const char *rule, const json_t *arguments, const char *folder) {
     AUTO(json_t) properties = json_pack("{s:{}, s:{}, s:{}, s:{}}", "cmd", "cwd", "paths", "url");
     AUTO(json_t) permissions = json_pack("{s:[s]}", list, rule);
-    __attribute__((cleanup(subject_clear))) Subject subject = {.properties = properties};
-    subject_add_name(&subject, NAME_OWN, "shell", 0);
-    return permissions_judge(permissions, &subject, arguments, "/work", folder).kind;
+    __attribute__((cleanup(rule_target_clear))) RuleTarget target = {.properties = properties};
+    rule_target_add_name(&target, NAME_OWN, "shell", 0);
+    return permissions_judge(permissions, &target, arguments, "/work", folder).kind;
 }
 
 void fuzz(const char *text, size_t length) {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "agentd/toolbox/roster.h"
+#include "agentd/toolbox/tool_table.h"
 #include "lib/base/file.h"
 #include "tests/unit/unit.h"
 
@@ -13,7 +13,7 @@ enum { TOOLSETS = 8 };
 typedef struct {
     Toolset toolsets[TOOLSETS], *list[TOOLSETS];
     size_t count;
-    Roster roster;
+    ToolTable table;
     json_t *contested;
 } Agent;
 
@@ -29,7 +29,7 @@ static json_t *parse(const char *text) {
 
 static void rebuild(Agent *agent) {
     agent->contested = agent->contested ?: json_object();
-    roster_build(&agent->roster, agent->list, agent->count, false, agent->contested);
+    tool_table_build(&agent->table, agent->list, agent->count, false, agent->contested);
 }
 
 /* `names` has spaces between them. */
@@ -50,7 +50,7 @@ static void add(Agent *agent, const char *config, const char *names) {
 }
 
 static void agent_clear(Agent *agent) {
-    roster_clear(&agent->roster);
+    tool_table_clear(&agent->table);
     json_decref(agent->contested);
     for (size_t i = 0; i < agent->count; i++) {
         json_decref(agent->toolsets[i].config);
@@ -61,7 +61,7 @@ static void agent_clear(Agent *agent) {
 
 static void assert_names(const Agent *agent, const char *expected) {
     AUTO(json_t) names = json_array();
-    EACH_ITEM(agent->roster.offers, offer)
+    EACH_ITEM(agent->table.offers, offer)
         json_array_append(names, jget(offer, "name"));
     AUTO(char) list = text_list(names);
     assert_string_equal(list, expected);
@@ -69,9 +69,9 @@ static void assert_names(const Agent *agent, const char *expected) {
 
 /* Takes `rules` and `arguments`. */
 static VerdictKind judge(const Agent *agent, json_t *rules, const char *tool, json_t *arguments) {
-    const RosterEntry *entry = roster_find(&agent->roster, tool);
+    const ToolEntry *entry = tool_table_find(&agent->table, tool);
     assert_non_null(entry);
-    VerdictKind kind = permissions_judge(rules, &entry->subject, arguments, "/project", NULL).kind;
+    VerdictKind kind = permissions_judge(rules, &entry->target, arguments, "/project", NULL).kind;
     json_decref(rules);
     json_decref(arguments);
     return kind;
@@ -92,8 +92,8 @@ static void one_name_on_two_servers(void **state) {
     add(&agent, "{'type': 'mcp', 'servers': ['tickets']}", "search");
     add(&agent, "{'type': 'filesystem'}", "read_file");
     assert_names(&agent, "read_file, wiki_search, wiki_read_file, tickets_search");
-    assert_ptr_equal(roster_find(&agent.roster, "tickets_search")->toolset, agent.list[1]);
-    assert_string_equal(roster_find(&agent.roster, "tickets_search")->tool->name, "search");
+    assert_ptr_equal(tool_table_find(&agent.table, "tickets_search")->toolset, agent.list[1]);
+    assert_string_equal(tool_table_find(&agent.table, "tickets_search")->tool->name, "search");
     for (const char *const *rule =
              (const char *[]){"wiki_search", "mcp:wiki:*", "mcp:wiki", "wiki", "wiki__search", NULL};
          *rule; rule++) {
@@ -115,14 +115,14 @@ static void names_that_providers_refuse(void **state) {
     AUTO_AGENT agent = {0}, restarted = {0};
     add(&agent, "{'type': 'mcp', 'servers': ['db']}", names);
     add(&restarted, "{'type': 'mcp', 'servers': ['db']}", names);
-    assert_true(json_equal(agent.roster.offers, restarted.roster.offers));
-    assert_int_equal(json_object_size(agent.roster.index), 5);
+    assert_true(json_equal(agent.table.offers, restarted.table.offers));
+    assert_int_equal(json_object_size(agent.table.index), 5);
     for (size_t i = 0; i < 5; i++) {
-        const char *name = agent.roster.entries[i].name;
+        const char *name = agent.table.entries[i].name;
         assert_in_range(strlen(name), 1, 64);
         assert_int_equal(strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_"), strlen(name));
         for (size_t j = 0; j < 5; j++)
-            assert_int_equal(hits(&agent, "allow", agent.roster.entries[j].tool->name, name, "{}"), i == j);
+            assert_int_equal(hits(&agent, "allow", agent.table.entries[j].tool->name, name, "{}"), i == j);
     }
 }
 
@@ -139,9 +139,9 @@ static void prefixes_filters_and_the_count(void **state) {
         buf_printf(&many, "%st%d", i ? " " : "", i);
     add(&crowded, "{'type': 'mcp', 'servers': ['big']}", many.data);
     add(&crowded, "{'type': 'think'}", "think");
-    assert_int_equal(json_array_size(crowded.roster.offers), 128);
-    assert_non_null(roster_find(&crowded.roster, "think"));
-    assert_non_null(strstr(jstr(json_array_get(crowded.roster.missing, 0), "error"), "3 of its tools"));
+    assert_int_equal(json_array_size(crowded.table.offers), 128);
+    assert_non_null(tool_table_find(&crowded.table, "think"));
+    assert_non_null(strstr(jstr(json_array_get(crowded.table.missing, 0), "error"), "3 of its tools"));
 }
 
 static void rules_match_names_and_arguments(void **state) {

@@ -1,4 +1,4 @@
-/* What permission rules may call a tool. */
+/* A tool as permission rules see it: the names that they may call it by, and its arguments. */
 #pragma once
 
 #include "agentd/toolbox/tool.h"
@@ -16,16 +16,16 @@ typedef struct {
     Buf names;
     const json_t *taken;      /* its keys are the names of all the agent's tools */
     const json_t *properties; /* the schemas of the tool's arguments, by name */
-    FileAccess files;         /* what it does with files: only names them, or reads or writes their text */
-} Subject;
+    FileAccess files;
+} RuleTarget;
 
 /* The first `server_length` bytes of `name` are the name of the tool's server. */
-void subject_add_name(Subject *subject, NameKind kind, const char *name, size_t server_length);
-void subject_clear(Subject *subject);
+void rule_target_add_name(RuleTarget *target, NameKind kind, const char *name, size_t server_length);
+void rule_target_clear(RuleTarget *target);
 
 /* Whether a rule with this name is about the tool. */
-bool subject_is_named(const Subject *subject, const char *glob, bool grants);
+bool rule_target_is_named(const RuleTarget *target, const char *glob, bool grants);
 /* The same, by its own names alone. */
-bool subject_is_named_itself(const Subject *subject, const char *glob, bool grants);
+bool rule_target_is_named_itself(const RuleTarget *target, const char *glob, bool grants);
 /* Whether `glob` names one of the usual file tools that do with a file what this tool does. */
-bool subject_handles_files_like(const Subject *subject, const char *glob);
+bool rule_target_handles_files_like(const RuleTarget *target, const char *glob);

@@ -1,4 +1,4 @@
-#include "agentd/toolbox/roster.h"
+#include "agentd/toolbox/tool_table.h"
 
 #include <ctype.h>
 
@@ -49,101 +49,101 @@ static char *wanted_name(const Toolset *toolset, const Tool *tool) {
     return xformat("%s%s", toolset->options.prefix ?: "", tool->name);
 }
 
-bool roster_lists(const Toolset *toolset, const json_t *list, const Tool *tool) {
+bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *tool) {
     const char *name = tool->name;
     AUTO(char) wanted = wanted_name(toolset, tool);
     return json_array_has(list, wanted) ||
            (is_api(toolset) ? tool_is_listed(list, name) : json_array_has(list, name));
 }
 
-static void report_missing(Roster *roster, const Toolset *toolset, json_t *error) {
-    json_array_append_new(roster->missing, json_pack("{s:o, s:o}", "toolset",
-                                                     json_text(toolset->options.label), "error", error));
+static void report_missing(ToolTable *table, const Toolset *toolset, json_t *error) {
+    json_array_append_new(table->missing, json_pack("{s:o, s:o}", "toolset",
+                                                    json_text(toolset->options.label), "error", error));
 }
 
-static void add_tools(Roster *roster, Toolset *toolset) {
+static void add_tools(ToolTable *table, Toolset *toolset) {
     size_t dropped = 0;
     const ToolsetOptions *options = &toolset->options;
     for (size_t i = 0; i < toolset->tools.count; i++) {
         const Tool *tool = toolset->tools.items[i];
-        if (json_array_size(options->filter) && !roster_lists(toolset, options->filter, tool))
+        if (json_array_size(options->filter) && !toolset_list_names(toolset, options->filter, tool))
             continue;
-        bool deferred = options->defers_all || roster_lists(toolset, options->deferred, tool);
-        if (deferred ? roster->count - roster->shown == DEFERRED_LIMIT : roster->shown == ROSTER_LIMIT) {
+        bool deferred = options->defers_all || toolset_list_names(toolset, options->deferred, tool);
+        if (deferred ? table->count - table->shown == DEFERRED_LIMIT : table->shown == MAX_OFFERED_TOOLS) {
             dropped++;
             continue;
         }
-        roster->shown += !deferred;
-        roster->entries[roster->count++] = (RosterEntry){.toolset = toolset,
-                                                         .tool = tool_keep(tool),
-                                                         .wanted = wanted_name(toolset, tool),
-                                                         .deferred = deferred};
+        table->shown += !deferred;
+        table->entries[table->count++] = (ToolEntry){.toolset = toolset,
+                                                     .tool = tool_keep(tool),
+                                                     .wanted = wanted_name(toolset, tool),
+                                                     .deferred = deferred};
     }
     if (toolset->failure)
-        report_missing(roster, toolset, json_text(toolset->failure->message));
+        report_missing(table, toolset, json_text(toolset->failure->message));
     else if (dropped)
         report_missing(
-            roster, toolset,
+            table, toolset,
             json_textf(
                 "%zu of its tools are left out, as a model takes at most %d; choose with `tools` or `defer`",
-                dropped, ROSTER_LIMIT));
+                dropped, MAX_OFFERED_TOOLS));
     if (!toolset->failure && toolset->left_out)
-        report_missing(roster, toolset, json_text(toolset->left_out));
+        report_missing(table, toolset, json_text(toolset->left_out));
 }
 
-static bool claim(Roster *roster, RosterEntry *entry, const char *name) {
-    if (!is_legal(name) || jget(roster->index, name))
+static bool claim(ToolTable *table, ToolEntry *entry, const char *name) {
+    if (!is_legal(name) || jget(table->index, name))
         return false;
     entry->name = xstrdup(name);
-    json_object_set_new(roster->index, name, json_integer(entry - roster->entries));
+    json_object_set_new(table->index, name, json_integer(entry - table->entries));
     return true;
 }
 
 /* Finds a name for a tool whose wanted name is taken or illegal. It is derived from the names of the tool and
  * its toolset, so that it is the same after a restart. */
-static void claim_another(Roster *roster, RosterEntry *entry, const json_t *contested) {
+static void claim_another(ToolTable *table, ToolEntry *entry, const json_t *contested) {
     const char *label = entry->toolset->options.label;
-    bool clashes = jget(contested, entry->wanted) || jget(roster->index, entry->wanted);
+    bool clashes = jget(contested, entry->wanted) || jget(table->index, entry->wanted);
     AUTO(char) longer = xformat("%s%s%s", clashes ? label : "", clashes ? "_" : "", entry->wanted);
     AUTO(char) legal = legal_name(longer);
     for (unsigned attempt = 0; !entry->name; attempt++) {
         AUTO(char) origin = xformat("%s %s %u", label, entry->wanted, attempt);
         AUTO(char) hashed =
             xformat("%.*s_%.*s", NAME_LIMIT - HASH_LENGTH - 1, legal, HASH_LENGTH, id_hash_text(origin).text);
-        if (!claim(roster, entry, legal))
-            claim(roster, entry, hashed);
+        if (!claim(table, entry, legal))
+            claim(table, entry, hashed);
     }
 }
 
-static void give_names(Roster *roster, json_t *contested) {
-    RosterEntry *end = roster->entries + roster->count;
+static void give_names(ToolTable *table, json_t *contested) {
+    ToolEntry *end = table->entries + table->count;
     AUTO(json_t) served = json_object();
-    for (RosterEntry *entry = roster->entries; entry < end; entry++)
+    for (ToolEntry *entry = table->entries; entry < end; entry++)
         if (is_server(entry->toolset))
             jset(jget(served, entry->wanted) ? contested : served, entry->wanted, json_true());
-    for (RosterEntry *entry = roster->entries; entry < end; entry++)
+    for (ToolEntry *entry = table->entries; entry < end; entry++)
         if (!is_server(entry->toolset) || !jget(contested, entry->wanted))
-            claim(roster, entry, entry->wanted);
-    for (RosterEntry *entry = roster->entries; entry < end; entry++)
+            claim(table, entry, entry->wanted);
+    for (ToolEntry *entry = table->entries; entry < end; entry++)
         if (!entry->name)
-            claim_another(roster, entry, contested);
+            claim_another(table, entry, contested);
 }
 
 /* If another tool is offered under this name, an `allow` rule with it is meant for that tool, not this one.
  */
-static void add_unless_taken(Subject *subject, NameKind kind, const char *name, size_t server_length) {
-    subject_add_name(subject, jget(subject->taken, name) ? NAME_LOOSE : kind, name, server_length);
+static void add_unless_taken(RuleTarget *target, NameKind kind, const char *name, size_t server_length) {
+    rule_target_add_name(target, jget(target->taken, name) ? NAME_LOOSE : kind, name, server_length);
 }
 
-static void add_twins(Subject *subject, NameKind kind, const char *name) {
+static void add_twins(RuleTarget *target, NameKind kind, const char *name) {
     for (size_t i = 0; i < COUNT(tool_twins); i++)
         for (size_t side = 0; side < 2; side++)
             if (text_is(tool_twins[i][side], name))
-                subject_add_name(subject, kind, tool_twins[i][!side], 0);
+                rule_target_add_name(target, kind, tool_twins[i][!side], 0);
 }
 
 /* How much of `name` is the server's name, which was put before the tool's own. */
-static size_t server_length_in(const RosterEntry *entry, const char *name) {
+static size_t server_length_in(const ToolEntry *entry, const char *name) {
     const char *prefix = entry->toolset->options.prefix;
     AUTO(char) server = legal_name(prefix ?: entry->toolset->options.label);
     AUTO(char) whole = legal_name(name);
@@ -154,67 +154,67 @@ static size_t server_length_in(const RosterEntry *entry, const char *name) {
     return text_after(whole, server) && !text_is(whole, own) ? length : 0;
 }
 
-static void name_server_tool(RosterEntry *entry) {
-    Subject *subject = &entry->subject;
+static void name_server_tool(ToolEntry *entry) {
+    RuleTarget *target = &entry->target;
     const char *own = entry->tool->name;
-    subject_add_name(subject, NAME_OWN, entry->name, server_length_in(entry, entry->name));
-    add_unless_taken(subject, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
-    subject_add_name(subject, NAME_LOOSE, own, 0);
+    rule_target_add_name(target, NAME_OWN, entry->name, server_length_in(entry, entry->name));
+    add_unless_taken(target, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
+    rule_target_add_name(target, NAME_LOOSE, own, 0);
     EACH_ITEM(entry->toolset->options.servers, item) {
         const char *server = json_string_value(item) ?: "";
         char *aliases[] = {xformat("mcp:%s:%s", server, own), xformat("%s_%s", server, own),
                            xformat("%s__%s", server, own)};
         for (size_t i = 0; i < COUNT(aliases); i++) {
-            add_unless_taken(subject, NAME_ALIAS, aliases[i], 0);
+            add_unless_taken(target, NAME_ALIAS, aliases[i], 0);
             free(aliases[i]);
         }
         AUTO(char) qualified = xformat("mcp:%s", server);
-        subject_add_name(subject, NAME_TOOLSET, qualified, 0);
-        if (!jget(subject->taken, server))
-            subject_add_name(subject, NAME_TOOLSET, server, 0);
+        rule_target_add_name(target, NAME_TOOLSET, qualified, 0);
+        if (!jget(target->taken, server))
+            rule_target_add_name(target, NAME_TOOLSET, server, 0);
     }
 }
 
-static void name_local_tool(RosterEntry *entry) {
-    Subject *subject = &entry->subject;
+static void name_local_tool(ToolEntry *entry) {
+    RuleTarget *target = &entry->target;
     const char *own = entry->tool->name;
-    subject_add_name(subject, NAME_OWN, entry->name, 0);
-    subject_add_name(subject, NAME_OWN, own, 0);
-    add_twins(subject, NAME_ALIAS, own);
+    rule_target_add_name(target, NAME_OWN, entry->name, 0);
+    rule_target_add_name(target, NAME_OWN, own, 0);
+    add_twins(target, NAME_ALIAS, own);
     if (text_is(own, "transfer_to_agents_parallel") || text_is(own, "sub_agents_parallel")) {
         entry->alias = text_is(own, "sub_agents_parallel") ? "sub_agent" : "transfer_to_agent";
-        subject_add_name(subject, NAME_ALIAS, entry->alias, 0);
+        rule_target_add_name(target, NAME_ALIAS, entry->alias, 0);
     }
     if (is_api(entry->toolset)) {
         entry->stand_in = tool_plain_name(own);
-        add_unless_taken(subject, NAME_OWN, entry->stand_in, 0);
+        add_unless_taken(target, NAME_OWN, entry->stand_in, 0);
     } else if (text_is(own, "bash")) {
         entry->alias = "shell";
     } else if (text_is(own, "run_background_job")) {
         entry->stand_in = xstrdup("shell");
-        add_twins(subject, NAME_STAND_IN, entry->stand_in);
+        add_twins(target, NAME_STAND_IN, entry->stand_in);
     }
     if (text_is(entry->stand_in, entry->name))
         free(MOVE(entry->stand_in));
     if (entry->stand_in)
-        subject_add_name(subject, NAME_STAND_IN, entry->stand_in, 0);
-    subject->files = entry->tool->files;
+        rule_target_add_name(target, NAME_STAND_IN, entry->stand_in, 0);
+    target->files = entry->tool->files;
 }
 
-static void name_for_guards(const Roster *roster, RosterEntry *entry) {
+static void name_for_guards(const ToolTable *table, ToolEntry *entry) {
     const char *kind = entry->toolset->options.kind;
-    entry->subject =
-        (Subject){.taken = roster->index, .properties = jget(entry->tool->parameters, "properties")};
+    entry->target =
+        (RuleTarget){.taken = table->index, .properties = jget(entry->tool->parameters, "properties")};
     entry->alias = text_is(entry->wanted, entry->name) ? NULL : entry->wanted;
     if (is_server(entry->toolset))
         name_server_tool(entry);
     else
         name_local_tool(entry);
-    subject_add_name(&entry->subject, NAME_TOOLSET, kind, 0);
-    add_twins(&entry->subject, NAME_TOOLSET, kind);
+    rule_target_add_name(&entry->target, NAME_TOOLSET, kind, 0);
+    add_twins(&entry->target, NAME_TOOLSET, kind);
 }
 
-static json_t *offer_of(RosterEntry *entry, bool describe) {
+static json_t *offer_of(ToolEntry *entry, bool describe) {
     json_t *given = entry->tool->parameters;
     json_t *parameters = json_is_object(given) ? json_copy(given) : json_object();
     json_t *properties =
@@ -231,48 +231,50 @@ static json_t *offer_of(RosterEntry *entry, bool describe) {
                      text_is_blank(description) ? entry->wanted : description, "parameters", parameters);
 }
 
-void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool describe, json_t *contested) {
-    roster_clear(roster);
+void tool_table_build(ToolTable *table, Toolset *const *toolsets, size_t count, bool describe,
+                      json_t *contested) {
+    tool_table_clear(table);
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += toolsets[i]->tools.count;
-    *roster = (Roster){.entries = xalloc(MIN(total, ROSTER_LIMIT + DEFERRED_LIMIT) * sizeof(RosterEntry)),
-                       .index = json_object(),
-                       .offers = json_array(),
-                       .deferred = json_object(),
-                       .missing = json_array()};
+    *table =
+        (ToolTable){.entries = xalloc(MIN(total, MAX_OFFERED_TOOLS + DEFERRED_LIMIT) * sizeof(ToolEntry)),
+                    .index = json_object(),
+                    .offers = json_array(),
+                    .deferred = json_object(),
+                    .missing = json_array()};
     for (int rank = 0; rank <= 2; rank++)
         for (size_t i = 0; i < count; i++)
             if (rank_of(toolsets[i]) == rank)
-                add_tools(roster, toolsets[i]);
-    give_names(roster, contested);
-    for (RosterEntry *entry = roster->entries; entry < roster->entries + roster->count; entry++) {
-        name_for_guards(roster, entry);
+                add_tools(table, toolsets[i]);
+    give_names(table, contested);
+    for (ToolEntry *entry = table->entries; entry < table->entries + table->count; entry++) {
+        name_for_guards(table, entry);
         entry->offer = offer_of(entry, describe);
         if (entry->deferred)
-            jset(roster->deferred, entry->name, entry->offer);
+            jset(table->deferred, entry->name, entry->offer);
         else
-            json_array_append_new(roster->offers, entry->offer);
+            json_array_append_new(table->offers, entry->offer);
     }
 }
 
-void roster_clear(Roster *roster) {
-    for (size_t i = 0; i < roster->count; i++) {
-        RosterEntry *entry = &roster->entries[i];
+void tool_table_clear(ToolTable *table) {
+    for (size_t i = 0; i < table->count; i++) {
+        ToolEntry *entry = &table->entries[i];
         tool_release(entry->tool);
         free(entry->wanted);
         free(entry->name);
         free(entry->stand_in);
-        subject_clear(&entry->subject);
+        rule_target_clear(&entry->target);
     }
-    free(roster->entries);
-    json_decref(roster->index);
-    json_decref(roster->offers);
-    json_decref(roster->deferred);
-    json_decref(roster->missing);
-    *roster = (Roster){0};
+    free(table->entries);
+    json_decref(table->index);
+    json_decref(table->offers);
+    json_decref(table->deferred);
+    json_decref(table->missing);
+    *table = (ToolTable){0};
 }
 
-const RosterEntry *roster_find(const Roster *roster, const char *name) {
-    return jget(roster->index, name) ? &roster->entries[jint(roster->index, name)] : NULL;
+const ToolEntry *tool_table_find(const ToolTable *table, const char *name) {
+    return jget(table->index, name) ? &table->entries[jint(table->index, name)] : NULL;
 }

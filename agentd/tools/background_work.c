@@ -1,4 +1,4 @@
-#include "agentd/tools/chores.h"
+#include "agentd/tools/background_work.h"
 
 #include "lib/base/backoff.h"
 
@@ -9,17 +9,17 @@ typedef struct {
     Op *closing;
     Callback *last;
     void *user;
-} Chores;
+} BackgroundWork;
 
-static void chores_clear(void *self) {
-    Chores *chores = self;
-    if (chores->last)
-        chores->last(chores->user);
-    op_finish(chores->closing, NULL, NULL);
+static void background_work_clear(void *self) {
+    BackgroundWork *work = self;
+    if (work->last)
+        work->last(work->user);
+    op_finish(work->closing, NULL, NULL);
 }
 
-Op *chores_new(void) {
-    static const OpType type = {.size = sizeof(Chores), .clear = chores_clear};
+Op *background_work_new(void) {
+    static const OpType type = {.size = sizeof(BackgroundWork), .clear = background_work_clear};
     return op_new(&type, DETACHED);
 }
 
@@ -27,13 +27,13 @@ Op *chores_new(void) {
 static void go_on_waiting(void *self) {
 }
 
-Op *chores_close_start(Op *op, Callback *last, void *user, Then then) {
+Op *background_work_close_start(Op *op, Callback *last, void *user, Then then) {
     static const OpType type = {.size = sizeof(Op), .cancel = go_on_waiting};
-    Chores *chores = (Chores *)op;
-    chores->last = last;
-    chores->user = user;
+    BackgroundWork *work = (BackgroundWork *)op;
+    work->last = last;
+    work->user = user;
     op_cancel(op);
-    return chores->closing = op_new(&type, then);
+    return work->closing = op_new(&type, then);
 }
 
 uint64_t reconnect_pause_ms(Reconnect *reconnect, uint64_t worked_ms) {

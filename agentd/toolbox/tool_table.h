@@ -4,7 +4,7 @@
 #include "agentd/toolbox/permissions.h"
 #include "agentd/toolbox/toolset.h"
 
-enum { ROSTER_LIMIT = 128 }; /* tools that a model is offered at once */
+enum { MAX_OFFERED_TOOLS = 128 }; /* tools that a model is offered at once */
 
 typedef struct {
     Toolset *toolset;
@@ -12,28 +12,29 @@ typedef struct {
     char *wanted, *name; /* before and after it was made legal and distinct */
     bool described;      /* a `description` argument was added, which the tool must not get */
     bool deferred;
-    json_t *offer; /* borrowed from the roster */
-    Subject subject;
-    /* For hooks; either may be NULL. A matcher also knows it by `alias`. What guards `stand_in` guards it. */
+    json_t *offer; /* borrowed from the table */
+    RuleTarget target;
+    /* As in ToolNames; either may be NULL. */
     const char *alias;
     char *stand_in;
-} RosterEntry;
+} ToolEntry;
 
 /* Starts zeroed. */
 typedef struct {
-    RosterEntry *entries;
+    ToolEntry *entries;
     size_t count, shown;
     json_t *index;    /* name to its index in `entries` */
     json_t *offers;   /* as for toolbox_offers(), with none added */
     json_t *deferred; /* as for toolbox_deferred() */
     json_t *missing;  /* as for toolbox_missing() */
-} Roster;
+} ToolTable;
 
 /* `contested` gathers the names that two servers have wanted, so that neither takes the name later, while
  * the other is down. */
-void roster_build(Roster *roster, Toolset *const *toolsets, size_t count, bool describe, json_t *contested);
-void roster_clear(Roster *roster);
+void tool_table_build(ToolTable *table, Toolset *const *toolsets, size_t count, bool describe,
+                      json_t *contested);
+void tool_table_clear(ToolTable *table);
 /* Whether a toolset's `tools` or `defer` list has this tool of its. */
-bool roster_lists(const Toolset *toolset, const json_t *list, const Tool *tool);
+bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *tool);
 /* Borrowed, or NULL. */
-const RosterEntry *roster_find(const Roster *roster, const char *name);
+const ToolEntry *tool_table_find(const ToolTable *table, const char *name);

@@ -1,4 +1,4 @@
-#include "agentd/toolbox/choice.h"
+#include "agentd/toolbox/check_call.h"
 
 #include "agentd/toolbox/glob.h"
 #include "agentd/toolbox/known_arguments.h"
@@ -17,7 +17,7 @@ static bool holds_nul(const json_t *value) {
     return json_is_string(value) && strlen(json_string_value(value)) != json_string_length(value);
 }
 
-static Error *check_arguments(const RosterEntry *entry, json_t *arguments) {
+static Error *check_arguments(const ToolEntry *entry, json_t *arguments) {
     const json_t *schema = entry->tool->parameters;
     if (entry->described)
         json_object_del(arguments, "description");
@@ -50,15 +50,15 @@ static Error *denial(const char *name, Verdict verdict) {
 }
 
 /* A script gets the defaults of its arguments, so rules, hooks and people must see them too. */
-static void add_defaults(const RosterEntry *entry, json_t *arguments) {
+static void add_defaults(const ToolEntry *entry, json_t *arguments) {
     if (!text_is(entry->toolset->options.type, "script"))
         return;
-    EACH_MEMBER(entry->subject.properties, name, schema)
+    EACH_MEMBER(entry->target.properties, name, schema)
         if (!jget(arguments, name))
             jset(arguments, name, json_incref(jget(schema, "default")));
 }
 
-static bool needs_approval(const RosterEntry *entry, VerdictKind verdict, bool yolo) {
+static bool needs_approval(const ToolEntry *entry, VerdictKind verdict, bool yolo) {
     if (verdict != VERDICT_NONE)
         return verdict == VERDICT_ASK;
     if (yolo || entry->toolset->options.is_unasked)
@@ -88,8 +88,8 @@ void checked_call_clear(CheckedCall *call) {
     *call = (CheckedCall){0};
 }
 
-Error *check_call(const RosterEntry *entry, const ToolRequest *request, CheckedCall *out) {
-    const Subject *subject = &entry->subject;
+Error *check_call(const ToolEntry *entry, const ToolRequest *request, CheckedCall *out) {
+    const RuleTarget *target = &entry->target;
     PathBase base = {toolhost_workspace(), request->workdir};
     AUTO(json_t) checked =
         json_is_object(request->arguments) ? json_copy((json_t *)request->arguments) : json_object();
@@ -97,7 +97,7 @@ Error *check_call(const RosterEntry *entry, const ToolRequest *request, CheckedC
     if (err)
         return error_wrap(err, "invalid arguments for %s", entry->name);
     add_defaults(entry, checked);
-    Verdict verdict = permissions_judge(request->permissions, subject, checked, base.workspace, base.folder);
+    Verdict verdict = permissions_judge(request->permissions, target, checked, base.workspace, base.folder);
     if (verdict.kind == VERDICT_DENY)
         return denial(entry->name, verdict);
     *out = (CheckedCall){.toolset = entry->toolset,
@@ -105,9 +105,9 @@ Error *check_call(const RosterEntry *entry, const ToolRequest *request, CheckedC
                          .names = {xstrdup(entry->name), xstrdup(entry->alias), xstrdup(entry->stand_in)},
                          .arguments = MOVE(checked),
                          .model_label = entry->toolset->options.model_label};
-    if (subject->files) {
-        out->path_rules = permissions_path_rules(request->permissions, subject, out->arguments,
-                                                 base.workspace, base.folder);
+    if (target->files) {
+        out->path_rules =
+            permissions_path_rules(request->permissions, target, out->arguments, base.workspace, base.folder);
         out->asks_again = !request->yolo && shows_secrets(out, base);
     }
     out->asks = out->asks_again || needs_approval(entry, verdict.kind, request->yolo);

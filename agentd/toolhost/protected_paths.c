@@ -1,4 +1,4 @@
-#include "agentd/toolhost/guards.h"
+#include "agentd/toolhost/protected_paths.h"
 
 #include <fcntl.h>
 #include <sys/fsuid.h>
@@ -19,23 +19,23 @@ static void folder_changed(uint32_t ready, void *user) {
         on_change(NULL);
 }
 
-void guards_watch(const json_t *guards, Callback *changed) {
-    if (!json_array_size(guards))
+void protected_paths_watch(Callback *changed) {
+    if (!toolhost_config()->protected_count)
         return;
     events = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (events < 0) {
         log_warn(NULL, "protected files are checked only at each tool call: inotify: %s", strerror(errno));
         return;
     }
-    EACH_ITEM(guards, guard) {
-        AUTO(char) folder = path_parent(jstr(guard, "path"));
+    EACH_PROTECTED_PATH(entry) {
+        AUTO(char) folder = path_parent(entry->path);
         inotify_add_watch(events, folder, IN_CREATE | IN_DELETE | IN_MOVE);
     }
     on_change = changed;
     watch_set(&watch, events, EPOLLIN, folder_changed, NULL);
 }
 
-Error *guards_open_links(const char *folder) {
+Error *protected_paths_open_links(const char *folder) {
     setfsuid(getuid());
     links = open(folder, O_PATH | O_CLOEXEC);
     Error *err = links < 0 ? error_errno("open %s", folder) : NULL;
@@ -43,21 +43,24 @@ Error *guards_open_links(const char *folder) {
     return err;
 }
 
-bool guards_set_links(const json_t *guards, bool stopping) {
+bool protected_paths_set_links(bool stopping) {
+    if (links < 0)
+        return false;
     bool added = false;
-    EACH_ITEM(links < 0 ? NULL : guards, guard) {
-        if (!jbool(guard, "covered") || !jbool(guard, "remounts"))
+    EACH_PROTECTED_PATH(entry) {
+        if (!entry->covered || !entry->remounts)
             continue;
-        const char *path = jstr(guard, "path");
-        bool covers = !stopping && cover_fits(path, jbool(guard, "is_dir"));
-        added |= cover_link_set(links, guard_index, covers ? path : NULL) && covers;
+        const char *path = entry->path;
+        bool covers = !stopping && cover_fits(path, entry->is_dir);
+        size_t index = (size_t)(entry - toolhost_config()->protected_paths);
+        added |= cover_link_set(links, index, covers ? path : NULL) && covers;
     }
     return added;
 }
 
-static bool holds(const json_t *guard) {
-    const char *path = jstr(guard, "path");
-    if (jbool(guard, "forbidden")) {
+static bool is_protected(const ProtectedPath *entry) {
+    const char *path = entry->path;
+    if (entry->forbidden) {
         AUTO(Error) stuck = dir_remove(path);
         return !stuck || access(path, F_OK) < 0;
     }
@@ -65,14 +68,13 @@ static bool holds(const json_t *guard) {
     if (statx(AT_FDCWD, path, 0, STATX_TYPE, &found) < 0)
         return errno == ENOENT || errno == ENOTDIR;
     /* A virtual environment is often called .env; swarmctl reads no keys from a folder. */
-    return (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
-           (jbool(guard, "only_file") && S_ISDIR(found.stx_mode));
+    return (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) || (entry->only_file && S_ISDIR(found.stx_mode));
 }
 
-const json_t *guards_check(const json_t *guards) {
-    const json_t *broken = NULL;
-    EACH_ITEM(guards, guard)
-        if (!holds(guard))
-            broken = guard;
+const ProtectedPath *protected_paths_check(void) {
+    const ProtectedPath *broken = NULL;
+    EACH_PROTECTED_PATH(entry)
+    if (!is_protected(entry))
+        broken = entry;
     return broken;
 }

@@ -1,4 +1,4 @@
-#include "agentd/tools/files/place.h"
+#include "agentd/tools/files/workspace.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -12,7 +12,7 @@
 
 enum { WORK_LIMIT_MS = 600000 };
 
-Op *place_call_start(const char *method, const json_t *params, Then then) {
+Op *workspace_call_start(const char *method, const json_t *params, Then then) {
     return op_limit(
         toolhost_call_start(method, params, then), WORK_LIMIT_MS,
         error_new(
@@ -39,7 +39,7 @@ static char *resolve(const char *path) {
     return NULL;
 }
 
-char *place_root(const char *real) {
+char *workspace_root_of(const char *real) {
     EACH_ITEM(toolhost_folders(), folder) {
         AUTO(char) root = realpath(json_string_value(folder), NULL);
         if (root && path_is_within(real, root))
@@ -64,7 +64,7 @@ static bool names_another_home(const char *path) {
     return is_home && access(first, F_OK) < 0;
 }
 
-Error *place_find(const char *path, bool writing, char **real) {
+Error *workspace_resolve(const char *path, bool writing, char **real) {
     if (strlen(path) >= PATH_MAX)
         return error_new(ERR_INVALID, "the path is longer than the limit of %d bytes", PATH_MAX);
     AUTO(char) expanded = path_expand_home(*path ? path : ".");
@@ -72,7 +72,7 @@ Error *place_find(const char *path, bool writing, char **real) {
     AUTO(char) found = resolve(expanded);
     if (!found)
         return error_errno("%s", path);
-    AUTO(char) root = place_root(found);
+    AUTO(char) root = workspace_root_of(found);
     if (is_elsewhere || (!root && (writing || !is_saved_result(found)))) {
         AUTO(char) folders = text_list(toolhost_folders());
         return error_remedy(error_new(ERR_FORBIDDEN, "%s is outside the workspace", path),
@@ -82,7 +82,7 @@ Error *place_find(const char *path, bool writing, char **real) {
     return NULL;
 }
 
-Error *place_open(const char *real, const char *path, int *fd) {
+Error *workspace_open(const char *real, const char *path, int *fd) {
     AUTO_FD opened = open(real, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
     if (opened < 0 || fstat(opened, &status) < 0)
@@ -101,7 +101,7 @@ const char *path_for_model(const char *path) {
     return rest && *rest == '/' ? rest + 1 : path;
 }
 
-int place_lock(const char *real) {
+int workspace_lock(const char *real) {
     AUTO(char) folder = path_parent(real);
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     TEMP_FAILURE_RETRY(flock(fd, LOCK_EX));

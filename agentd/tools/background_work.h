@@ -1,13 +1,13 @@
-/* Work that a toolset does by itself, outside any call. */
+/* Work that a toolset does by itself, outside any call, such as indexing or reconnecting. */
 #pragma once
 
 #include "lib/base/base.h"
 
 /* An Op to be the parent of that work. It lasts until it is closed. */
-Op *chores_new(void);
+Op *background_work_new(void);
 /* For `close_start`: cancels the work, and is done when none of it can touch the toolset any more.
  * `last` (or NULL) runs just before. */
-Op *chores_close_start(Op *chores, Callback *last, void *user, Then then);
+Op *background_work_close_start(Op *work, Callback *last, void *user, Then then);
 
 /* The back-off for a server that has failed. Starts zeroed. */
 typedef struct {
