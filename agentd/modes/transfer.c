@@ -84,9 +84,9 @@ static bool give(Buf *out, void *exchange) {
     return transfer.fault;
 }
 
-static int own_link(const char *path, const struct stat *found, int kind, struct FTW *walk) {
+static int own_link(const char *path, const struct stat *found, int kind, struct FTW *place) {
     static struct stat top;
-    if (!walk->level)
+    if (!place->level)
         top = *found;
     return kind == FTW_SL ? lchown(path, top.st_uid, top.st_gid) : 0;
 }
@@ -162,9 +162,9 @@ static Error *run(int argc, char **argv) {
         return error_new(ERR_INVALID, "usage: agentd transfer SECRET HOST:PORT BUSYBOX DIR PART");
     AUTO(json_t) secret = NULL;
     int listener = -1;
-    Error *err = file_read_json(argv[1], &secret);
-    if (!err && chdir(argv[4]) < 0)
-        err = error_errno("enter %s", argv[4]);
+    Error *err = file_read_json(argv[1], &secret)
+                     ?: chdir(argv[4]) < 0 ? error_errno("enter %s", argv[4])
+                                           : NULL;
     if (err || !jstr(secret, "token"))
         return err ?: error_new(ERR_INVALID, "%s has no token", argv[1]);
     transfer.token_hash = id_hash_text(jstr(secret, "token"));

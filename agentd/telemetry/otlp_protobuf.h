@@ -1,4 +1,3 @@
-/* OTLP's binary encoding. */
 #pragma once
 
 #include "lib/base/base.h"

@@ -77,3 +77,15 @@ typedef struct {
 /* Calls the tool. `call` comes with the fields that tell of the run, and gets the rest from `checked`. Sets
  * `*out`, also when the tool fails. The Op fails only when it is cancelled, and then leaves `*out` alone. */
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then);
+
+/* Old: the JSON forms of the above. */
+typedef struct {
+    Toolset *toolset;
+    void *tool;
+    json_t *arguments, *names, *path_rules;
+    bool asks, asks_again;
+    CheckedCall checked;
+} ToolChoice;
+void tool_choice_clear(ToolChoice *choice);
+MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out);
+Op *toolbox_call_start(ToolCall *call, Then then);

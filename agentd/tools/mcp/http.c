@@ -174,7 +174,8 @@ static void refused(Exchange *exchange, int64_t status, Error *err) {
     /* The protocol says 404; servers made from the SDKs' examples say 400. */
     bool forgotten =
         exchange->session_id && (status == 404 || (status == 400 && strcasestr(err->message, "session")));
-    bool has_listened = http->session->listen_delay_ms; /* else a 404 only means that there is no stream */
+    /* Before the first retry, a 404 only means that there is no stream. */
+    bool has_listened = http->session->listen_retries.failures;
     if (is_initialize(exchange) && wrong_place && !http->sse && !jsonrpc_error_number(err)) {
         http->refusal = MOVE(err);
         open_sse(http);
