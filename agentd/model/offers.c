@@ -1,0 +1,38 @@
+#include "agentd/model/offers.h"
+
+ToolOffers *tool_offers_new(void) {
+    return tool_offers_keep(xalloc(sizeof(ToolOffers)));
+}
+
+ToolOffers *tool_offers_keep(const ToolOffers *offers) {
+    ToolOffers *shared = (ToolOffers *)offers;
+    if (shared)
+        shared->references++;
+    return shared;
+}
+
+void tool_offers_release(ToolOffers *offers) {
+    if (!offers || --offers->references)
+        return;
+    EACH_OF(*offers, offer) {
+        free(offer->name);
+        free(offer->description);
+        json_decref(offer->parameters);
+    }
+    free(offers->items);
+    free(offers);
+}
+
+void tool_offers_add(ToolOffers *offers, const char *name, const char *description,
+                     const json_t *parameters) {
+    *LIST_ADD(*offers) = (ToolOffer){xstrdup(name), xstrdup(description), json_share(parameters)};
+}
+
+const ToolOffer *tool_offers_find(const ToolOffers *offers, const char *name, size_t length) {
+    for (size_t i = 0; offers && i < offers->count; i++) {
+        const ToolOffer *offer = &offers->items[i];
+        if (strlen(offer->name) == length && memcmp(offer->name, name, length) == 0)
+            return offer;
+    }
+    return NULL;
+}
