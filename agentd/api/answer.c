@@ -1,7 +1,7 @@
 #include "agentd/api/answer.h"
 
-#include "agentd/api/audit.h"
 #include "agentd/api/feed.h"
+#include "agentd/audit/audit.h"
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/journal.h"

@@ -2,22 +2,19 @@
 
 #include <sodium.h>
 
-#include "agentd/front/sessions.h"
-#include "agentd/front/users.h"
-#include "agentd/run/config.h"
 #include "agentd/run/owner.h"
 
 #define USER_HEADER "Agentfile-User"
 #define RIGHTS_HEADER "Agentfile-Rights" /* "admin", or a JSON array of agents' names */
 
-static Error *unknown_token(void) {
+Error *caller_unknown_token(void) {
     return error_remedy(error_new(ERR_UNAUTHENTICATED, "the token is not valid for this agent"),
                         "swarmctl token, or ask an administrator for a new one");
 }
 
-static json_t *spec_entry_of(const char *token) {
+static json_t *spec_entry_of(const json_t *spec, const char *token) {
     size_t length = strlen(token);
-    EACH_ITEM(jget(config_current()->spec, "callers"), entry) {
+    EACH_ITEM(jget(spec, "callers"), entry) {
         const json_t *known = jget(entry, "token");
         if (json_string_length(known) == length &&
             sodium_memcmp(json_string_value(known), token, length) == 0)
@@ -40,7 +37,7 @@ static Caller caller_of_entry(json_t *entry) {
     };
 }
 
-static Caller relayed_caller(const Exchange *exchange, json_t *entry) {
+static Caller forwarded_caller(const Exchange *exchange, json_t *entry) {
     const char *name = exchange_header(exchange, USER_HEADER);
     const char *rights = name ? exchange_header(exchange, RIGHTS_HEADER) ?: "[]" : "admin";
     return (Caller){
@@ -52,55 +49,35 @@ static Caller relayed_caller(const Exchange *exchange, json_t *entry) {
     };
 }
 
-json_t *caller_relay_headers(const Caller *caller) {
+json_t *caller_forward_headers(const Caller *caller) {
     AUTO(char) agents = json_dumps(caller->agents, JSON_COMPACT | JSON_ENSURE_ASCII);
     return json_pack("{s:s, s:s}", USER_HEADER, caller_short_name(caller), RIGHTS_HEADER,
                      caller->is_admin ? "admin" : agents ?: "[]");
 }
 
-static Error *caller_of_account(const char *credential, Caller *caller) {
-    const json_t *user = users_by_credential(credential);
-    if (!user)
-        return unknown_token();
-    *caller = (Caller){
-        .kind = ALLOW_USER,
-        .name = xformat("user:%s", jstr(user, "name")),
-        .is_admin = jstr_is(user, "role", "admin"),
-        .agents = json_incref(jget(user, "agents")),
-    };
-    memcpy(caller->credential.text, credential, sizeof caller->credential.text);
-    return NULL;
+Caller caller_of_person(const char *name, bool is_admin, const json_t *agents, Id credential) {
+    return (Caller){.kind = ALLOW_USER,
+                    .name = xformat("user:%s", name),
+                    .is_admin = is_admin,
+                    .agents = json_share(agents),
+                    .credential = credential};
 }
 
-Error *caller_of_credential(const char *credential, Caller *caller) {
-    EACH_ITEM(jget(config_current()->spec, "callers"), entry)
+bool caller_of_built_in_admin(const json_t *spec, const char *credential, Caller *caller) {
+    EACH_ITEM(jget(spec, "callers"), entry)
         if (jstr_is(entry, "kind", "user") && text_is(id_hash_text(jstr(entry, "token")).text, credential)) {
             *caller = caller_of_entry(entry);
-            return NULL;
+            return true;
         }
-    return caller_of_account(credential, caller);
+    return false;
 }
 
-static Error *caller_of_hash(Id hash, Caller *caller) {
-    const char *behind = sessions_credential(hash.text);
-    if (!behind)
-        return caller_of_account(hash.text, caller);
-    Error *err = caller_of_credential(behind, caller);
-    caller->session = hash;
-    return err;
-}
-
-Error *caller_identify(const Exchange *exchange, Caller *caller) {
-    const char *token = exchange_bearer(exchange);
-    if (!token)
-        return error_remedy(
-            error_new(ERR_UNAUTHENTICATED, "this route needs the header Authorization: Bearer TOKEN"),
-            "swarmctl token");
-    json_t *entry = spec_entry_of(token);
-    if (!entry)
-        return caller_of_hash(id_hash_text(token), caller);
-    *caller = jstr_is(entry, "kind", "front") ? relayed_caller(exchange, entry) : caller_of_entry(entry);
-    return NULL;
+bool caller_of_spec_token(const json_t *spec, const Exchange *exchange, const char *token, Caller *caller) {
+    json_t *entry = spec_entry_of(spec, token);
+    if (entry)
+        *caller =
+            jstr_is(entry, "kind", "front") ? forwarded_caller(exchange, entry) : caller_of_entry(entry);
+    return entry;
 }
 
 void caller_clear(Caller *caller) {

@@ -4,6 +4,9 @@
 #include "lib/base/id.h"
 #include "lib/net/http_server.h"
 
+/* Whoever has the swarm's own token. */
+#define BUILT_IN_ADMIN "admin"
+
 /* Who may use a route. Nobody may use one that names none. */
 typedef enum {
     ALLOW_USER = 1,      /* administrators, and the users assigned to the agent that serves it */
@@ -23,12 +26,18 @@ typedef struct {
     json_t *entry;  /* its row in the spec's `callers`; NULL for an account */
     Id credential;  /* the hash of a person's token, at the front door */
     Id session;     /* the hash of the dashboard session's token that stood for it, if one did */
+    int64_t session_ends_ms;
 } Caller;
 
-/* From the request's bearer token. Clear `caller` afterwards. */
-MUST_USE Error *caller_identify(const Exchange *exchange, Caller *caller);
-/* The person who has this `credential`, with their present rights; fails once their token is revoked. */
-MUST_USE Error *caller_of_credential(const char *credential, Caller *caller);
+/* The holder of one of the spec's tokens; false if `token` is none of them. Clear `caller` afterwards. */
+bool caller_of_spec_token(const json_t *spec, const Exchange *exchange, const char *token, Caller *caller);
+/* Likewise for the built-in administrator, by the hash of their token. */
+bool caller_of_built_in_admin(const json_t *spec, const char *credential, Caller *caller);
+Caller caller_of_person(const char *name, bool is_admin, const json_t *agents, Id credential);
+MAKES_ERROR Error *caller_unknown_token(void);
+/* Old: use request_identify(). */
+#define caller_identify(exchange, caller) request_identify(exchange_state(exchange))
+#define caller_relay_headers caller_forward_headers
 void caller_clear(Caller *caller);
 /* Its name without the kind. Borrowed. */
 const char *caller_short_name(const Caller *caller);
@@ -46,4 +55,4 @@ bool caller_may_see_run(const Caller *caller, const json_t *accepted);
 
 /* The headers with which the front door acts for a person on another agent; without them it acts as the
  * administrator. The caller owns the object. */
-json_t *caller_relay_headers(const Caller *caller);
+json_t *caller_forward_headers(const Caller *caller);

@@ -158,7 +158,7 @@ static Error *make_document(bool is_front, json_t **out) {
 
 static Op *document_start(Request *request, Then then) {
     json_t *document = NULL;
-    Error *err = make_document(router_is_front(), &document);
+    Error *err = make_document(request->front, &document);
     return op_return(err, document, then);
 }
 

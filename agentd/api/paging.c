@@ -1,7 +1,6 @@
 #include "agentd/api/paging.h"
 
-#include "agentd/front/members.h"
-#include "agentd/run/config.h"
+#include "agentd/api/router.h"
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000, PAGE_TIMEOUT_MS = 5000 };
 
@@ -72,9 +71,9 @@ Op *paging_start(Request *request, const Paging *paging, bool joined, Then then)
     page->paging = *paging;
     Op *all = op_all(true, THEN(page, all_answered));
     paging->own_start(request, op_all_slot(all));
-    if (joined && members() && !request->names_agent)
-        members_ask_for_start(
-            &request->caller,
+    if (joined && request_is_for_swarm(request))
+        request->router->hooks->ask_start(
+            request->front, &request->caller,
             &(HttpRequest){.url = exchange_target(request->exchange), .timeout_ms = PAGE_TIMEOUT_MS},
             op_all_slot(all));
     return &page->op;

@@ -3,17 +3,23 @@
 
 #include "agentd/api/caller.h"
 
+typedef struct Agent Agent;
+typedef struct FrontDoor FrontDoor;
 typedef struct Route Route;
+typedef struct Router Router;
 
 /* Outlives the route's Op. */
 typedef struct Request {
     Exchange *exchange;
+    Router *router;
+    Agent *agent;     /* the one in this process; NULL at a front door that runs alone */
+    FrontDoor *front; /* NULL unless the front door is in this process */
     const Route *route;
     Caller caller;
-    bool names_agent;  /* it came as /agents/THIS-AGENT/… */
-    char *other_agent; /* it came as /agents/OTHER-AGENT/…, and is relayed */
+    bool names_agent;  /* it came as /agents/NAME/…, for the agent in this process */
+    char *other_agent; /* it is for this agent, in another process, and is forwarded */
     char *params[2];   /* the path's {placeholders}, in order */
-    json_t *body;      /* an object; empty if none was sent */
+    json_t *body;      /* an object that fits the route's schema; empty if none was sent */
     int status;        /* 200, unless the route changes it */
 
     /* The router's, for ending it with the account or session that it came under. */
@@ -22,15 +28,18 @@ typedef struct Request {
     bool is_dropped;
 } Request;
 
+/* A front door that runs alone forwards a request to the first agent, unless its route is `front_only`,
+ * `spans_agents`, `is_adapter` or `finds_run`. The first three must then work without `Request.agent`. */
 struct Route {
     const char *method; /* NULL for any */
     const char *path;   /* such as "/runs/{trace_id}"; "{rest*}" takes all that is left */
     unsigned access;    /* of Access */
     bool front_only;
+    bool spans_agents; /* at the front door, it answers for the whole swarm */
     bool raw_body;
     bool streams_body; /* it starts on the head alone, and the body has no limit: see lib/net/body_pipe.h */
-    bool is_adapter;   /* it also gets the requests for other agents, and relays them itself: see door.h */
-    bool finds_run;    /* params[0] starts with a trace id: the front door relays to the agent that has it */
+    bool is_adapter;   /* it also gets the requests for other agents, and forwards them itself */
+    bool finds_run; /* params[0] starts with a trace id: the front door forwards to the agent that has it */
     /* Its result is the JSON reply and its error the error reply, unless it has replied through the exchange.
      * It is cancelled if the client goes. */
     Op *(*start)(Request *request, Then then);
@@ -40,9 +49,15 @@ struct Route {
 };
 DECLARE_TABLE(Route, routes);
 
+/* The agent that it is for: `other_agent`, else the one in this process, else the swarm's first. Borrowed. */
+const char *request_agent_name(const Request *request);
+/* Whether it came to the front door without naming an agent. */
+bool request_is_for_swarm(const Request *request);
 /* For a route with `raw_body`: any JSON value, with or without a byte order mark. The caller owns it. */
 MUST_USE Error *request_parse_body(const Request *request, json_t **out);
 /* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */
 Id request_trace_id(const Request *request);
+/* For a route that admits anyone and then looks at the token itself: fills in `caller`. */
+MUST_USE Error *request_identify(Request *request);
 /* For the audit trail, where a route refuses otherwise than by failing with ERR_FORBIDDEN. */
 void request_note_refusal(const Request *request, const char *why);

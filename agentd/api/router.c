@@ -1,21 +1,36 @@
 #include "agentd/api/router.h"
 
-#include "agentd/api/audit.h"
+#include "agentd/api/browser.h"
 #include "agentd/api/validation.h"
-#include "agentd/front/browser.h"
-#include "agentd/front/members.h"
-#include "agentd/front/relay.h"
-#include "agentd/front/run_locator.h"
-#include "agentd/front/sessions.h"
-#include "agentd/front/users.h"
+#include "agentd/audit/audit.h"
 #include "agentd/run/config.h"
-#include "agentd/store/damage.h"
-#include "agentd/triggers/webhooks.h"
 
-static LIST_HEAD(, Request) revocable_requests;
+static Router *serving;
 
 bool router_is_front(void) {
     return jget(config_current()->spec, "agents");
+}
+
+const char *request_agent_name(const Request *request) {
+    return request->other_agent ?: config_agent_name();
+}
+
+bool request_is_for_swarm(const Request *request) {
+    return request->front && !request->names_agent && !request->other_agent;
+}
+
+Error *request_identify(Request *request) {
+    const char *token = exchange_bearer(request->exchange);
+    if (!token)
+        return error_remedy(
+            error_new(ERR_UNAUTHENTICATED, "this route needs the header Authorization: Bearer TOKEN"),
+            "swarmctl token");
+    if (caller_of_spec_token(config_current()->spec, request->exchange, token, &request->caller))
+        return NULL;
+    if (request->front &&
+        request->router->hooks->identify(request->front, id_hash_text(token), &request->caller))
+        return NULL;
+    return caller_unknown_token();
 }
 
 Id request_trace_id(const Request *request) {
@@ -46,7 +61,7 @@ static bool path_matches(const char *pattern, const char *path, char **params) {
 
 /* The route for `path` among those that start with `prefix`; else adds the methods that it does take. */
 static const Route *route_for(const Request *request, const char *path, const char *prefix, Buf *allowed) {
-    bool at_front = router_is_front() && !request->other_agent;
+    bool at_front = request->front && !request->other_agent;
     EACH_ROW(Route, routes, route) {
         if (!path_matches(route->path, path, NULL) || (route->front_only && !at_front) ||
             !text_after(route->path, prefix))
@@ -62,7 +77,7 @@ static const Route *route_for(const Request *request, const char *path, const ch
 static const char *path_on_agent(Request *request, Buf *allowed) {
     const char *path = exchange_path(request->exchange), *name = text_after(path, "/agents/");
     const char *rest = name ? strchr(name, '/') : NULL;
-    if (!rest || !rest[1] || !router_is_front() || route_for(request, path, "/agents/", allowed))
+    if (!rest || !rest[1] || !request->front || route_for(request, path, "/agents/", allowed))
         return path;
     request->names_agent = text_after(name, config_agent_name()) == rest;
     request->other_agent = request->names_agent ? NULL : xstrndup(name, (size_t)(rest - name));
@@ -77,8 +92,9 @@ static Error *find_route(Request *request) {
         path_matches(request->route->path, path, request->params);
         return NULL;
     }
-    if (text_is(exchange_method(request->exchange), "POST") &&
-        (request->route = webhook_route_at(exchange_path(request->exchange)))) {
+    if (request->front && text_is(exchange_method(request->exchange), "POST") &&
+        (request->route =
+             request->router->hooks->custom_route(request->front, exchange_path(request->exchange)))) {
         free(MOVE(request->other_agent)); /* the front door serves every agent's */
         return NULL;
     }
@@ -89,24 +105,21 @@ static Error *find_route(Request *request) {
                      exchange_method(request->exchange));
 }
 
-/* The one check of rights. A relayed request meets it twice: here for the other agent, and again there. */
+/* The one check of rights. A forwarded request meets it twice: here for the other agent, and again there. */
 static Error *check_rights(const Request *request) {
     unsigned access = request->route->access;
     if (request->other_agent)
         access = access & ALLOW_ANYONE ? ALLOW_USER : access & ~(unsigned)(ALLOW_PEER | ALLOW_MEMBER);
-    return caller_check_access(&request->caller, access, request->other_agent ?: config_agent_name(),
-                               request->route->path);
+    return caller_check_access(&request->caller, access, request_agent_name(request), request->route->path);
 }
 
 void request_note_refusal(const Request *request, const char *why) {
     const Route *route = request->route;
     const char *other = request->other_agent;
     AUTO(char) target = route ? xformat("%s %s", route->method ?: "*", route->path) : xstrdup("no route");
-    audit_refusal(request->caller.name,
-                  !other                   ? config_agent_name()
-                  : jget(members(), other) ? other
-                                           : NULL,
-                  target, why);
+    AUTO(json_t) known = other ? request->router->hooks->other_agents(request->front) : NULL;
+    bool is_made_up = other && !json_array_has(known, other);
+    audit_refusal(request->caller.name, is_made_up ? NULL : request_agent_name(request), target, why);
 }
 
 /* Hands `err` back. Coming with no token at all is how a client finds out that it needs one. */
@@ -123,9 +136,9 @@ static void drop(void *user) {
     exchange_abort(request->exchange);
 }
 
-void router_drop_requests(const char *token_hash, const Request *spared) {
+void router_drop_requests(Router *router, const char *token_hash, const Request *spared) {
     Request *request;
-    LIST_FOREACH(request, &revocable_requests, link)
+    LIST_FOREACH(request, &router->revocable, link)
         if (request != spared && (text_is(request->caller.credential.text, token_hash) ||
                                   text_is(request->caller.session.text, token_hash)))
             drop(request);
@@ -135,21 +148,26 @@ void router_drop_requests(const char *token_hash, const Request *spared) {
 static void tie_to_token(Request *request) {
     const char *session = request->caller.session.text;
     if (*session || !request->caller.entry)
-        LIST_INSERT_HEAD(&revocable_requests, request, link);
+        LIST_INSERT_HEAD(&request->router->revocable, request, link);
     if (*session)
-        timer_set(&request->session_end, sessions_left_ms(session), drop, request);
+        timer_set(&request->session_end, (uint64_t)MAX(request->caller.session_ends_ms - clock_unix_ms(), 0),
+                  drop, request);
 }
 
 static Error *admit(Exchange *exchange) {
     Request *request = exchange_state(exchange);
-    *request = (Request){.exchange = exchange, .status = 200};
+    *request = (Request){.exchange = exchange,
+                         .router = serving,
+                         .agent = serving->agent,
+                         .front = serving->front,
+                         .status = 200};
     AUTO(Error) no_route = find_route(request);
     Error *foreign = browser_check(exchange);
     if (foreign)
         return noted(request, foreign);
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
         return NULL;
-    Error *err = caller_identify(exchange, &request->caller) ?: MOVE(no_route) ?: check_rights(request);
+    Error *err = request_identify(request) ?: MOVE(no_route) ?: check_rights(request);
     if (err)
         return noted(request, err);
     exchange_vouch(exchange);
@@ -193,11 +211,10 @@ static void reply(Error *err, json_t *result, void *user) {
 static void reply_or_look_further(Error *err, json_t *result, void *user) {
     Request *request = user;
     Op *exchange = exchange_op(request->exchange);
-    bool may_be_elsewhere = err && text_is(err->code, "run_not_found") && router_is_front() &&
-                            !request->names_agent && request->caller.kind == ALLOW_USER &&
-                            !op_stopped(exchange);
+    bool may_be_elsewhere = err && text_is(err->code, "run_not_found") && request_is_for_swarm(request) &&
+                            request->caller.kind == ALLOW_USER && !op_stopped(exchange);
     if (may_be_elsewhere)
-        run_locator_relay_start(request, err, (Then){exchange, reply, request});
+        request->router->hooks->find_run_start(request, err, (Then){exchange, reply, request});
     else
         reply(err, result, request);
 }
@@ -206,14 +223,15 @@ static void handle(Exchange *exchange) {
     Request *request = exchange_state(exchange);
     if (request->is_dropped)
         return;
-    bool is_relayed = request->other_agent && !request->route->is_adapter;
+    bool is_forwarded = request->other_agent && !request->route->is_adapter;
     Error *err = NULL;
-    if (!is_relayed)
+    if (!is_forwarded)
         err = read_body(request) ?: request_validate(request);
     if (err)
         exchange_reply_error(exchange, err);
-    else if (is_relayed)
-        relay_start(request, request->other_agent, (Then){exchange_op(exchange), reply, request});
+    else if (is_forwarded)
+        request->router->hooks->forward_start(request, request->other_agent,
+                                              (Then){exchange_op(exchange), reply, request});
     else
         request->route->start(request,
                               (Then){exchange_op(exchange),
@@ -232,9 +250,8 @@ static void release(void *state) {
         free(request->params[i]);
 }
 
-Error *router_serve(int fd) {
+Error *router_listen(Router *router, int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    Error *err = AWAIT(NULL, users_load_start(AWAITED)) ?: AWAIT(NULL, sessions_load_start(fd, AWAITED));
-    journal_end_start_up();
-    return err ?: http_serve(fd, &service);
+    serving = router;
+    return http_serve(fd, &service);
 }

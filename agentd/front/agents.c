@@ -1,7 +1,6 @@
 /* GET /agents */
 #include "agentd/api/routes/status.h"
-#include "agentd/front/members.h"
-#include "agentd/run/config.h"
+#include "agentd/front/front_door.h"
 
 enum { STATUS_TIMEOUT_MS = 2000 };
 
@@ -21,14 +20,14 @@ static Op *agents_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then), *all = op_all(true, (Then){op, all_answered, op});
     bool waits = exchange_query(request->exchange, "wait");
-    if (caller_may_use(&request->caller, config_agent_name()))
+    if (caller_may_use(&request->caller, request_agent_name(request)))
         status_start(request, op_all_slot(all));
     else
         op_return(NULL, json_null(), op_all_slot(all));
-    members_ask_for_start(&request->caller,
-                          &(HttpRequest){.url = waits ? "/status?wait=1" : "/status",
-                                         .timeout_ms = waits ? 0 : STATUS_TIMEOUT_MS},
-                          op_all_slot(all));
+    front_door_ask_start(request->front, &request->caller,
+                         &(HttpRequest){.url = waits ? "/status?wait=1" : "/status",
+                                        .timeout_ms = waits ? 0 : STATUS_TIMEOUT_MS},
+                         op_all_slot(all));
     return op;
 }
 

@@ -2,12 +2,12 @@
  * any moment, so the top run's journal decides: top runs go first, and then the runs whose top has gone. */
 #include "agentd/front/prune.h"
 
-#include "agentd/api/audit.h"
 #include "agentd/api/route.h"
-#include "agentd/front/members.h"
+#include "agentd/audit/audit.h"
+#include "agentd/front/front_door.h"
+#include "agentd/front/tasks/dispatch.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/pruning.h"
-#include "agentd/tasks/dispatch.h"
 #include "lib/base/json_schema.h"
 #include "lib/base/log.h"
 
@@ -46,6 +46,7 @@ TABLE_ROW(routes, pruning_route);
 
 typedef struct {
     Op op;
+    FrontDoor *front;
     json_t *order;
     Step last_step; /* the audit trail's comes last, since removing a run leaves its start there */
     json_int_t total;
@@ -90,7 +91,8 @@ static void take_step(Prune *prune, int64_t step) {
     jset(prune->order, "step", json_integer(step));
     Op *all = op_all(false, THEN(prune, step_taken));
     pruning_here(prune->order, op_all_slot(all));
-    members_ask_start(&(HttpRequest){.url = "/sweep", .json = prune->order}, op_all_slot(all));
+    front_door_ask_start(prune->front, NULL, &(HttpRequest){.url = "/sweep", .json = prune->order},
+                         op_all_slot(all));
 }
 
 static void tasks_pruned(Error *err, json_t *count, void *user) {
@@ -107,10 +109,11 @@ static void prune_clear(void *self) {
     json_decref(((Prune *)self)->order);
 }
 
-static Op *prune_start(uint64_t age_ms, bool erases_audit, Then then) {
+static Op *prune_start(FrontDoor *front, uint64_t age_ms, bool erases_audit, Then then) {
     static const OpType type = {.size = sizeof(Prune), .clear = prune_clear};
     Prune *prune = op_new(&type, then);
     prune->order = json_pack("{s:I}", "before_ms", (json_int_t)MAX(clock_unix_ms() - (int64_t)age_ms, 0));
+    prune->front = front;
     prune->last_step = erases_audit ? ERASE_AUDIT : REMOVE_REST;
     dispatch_prune_start(jint(prune->order, "before_ms"), THEN(prune, tasks_pruned));
     return &prune->op;
@@ -124,7 +127,7 @@ static Op *prune_route_start(Request *request, Then then) {
     if (json_object_get(request->body, "audit") && !json_is_boolean(jget(request->body, "audit")))
         return op_return(error_new(ERR_INVALID, "\"audit\" must be true or false"), NULL, then);
     bool erases_audit = jbool(request->body, "audit");
-    Op *op = prune_start((uint64_t)(json_number_value(age) * 1000), erases_audit, then);
+    Op *op = prune_start(request->front, (uint64_t)(json_number_value(age) * 1000), erases_audit, then);
     audit_note(request->caller.name, "prune", NULL, NULL,
                json_pack("{s:O, s:b}", "older_than_s", age, "audit", erases_audit));
     return op;
@@ -134,34 +137,39 @@ static const Route prune_route = {"POST", "/prune", ALLOW_ADMIN, .front_only = t
                                   .start = prune_route_start};
 TABLE_ROW(routes, prune_route);
 
-static struct {
+typedef struct Retention {
     uint64_t ms;
     Timer timer;
     Op *running;
-} retention;
+} Retention;
 
-static void check_retention(void *unused);
+static void check_retention(void *user);
 
-static void retention_applied(Error *err, json_t *result, void *unused) {
-    retention.running = NULL;
+static void retention_applied(Error *err, json_t *result, void *user) {
+    FrontDoor *front = user;
+    Retention *retention = front->retention;
+    retention->running = NULL;
     if (err && !error_is(err, ERR_CANCELLED))
         log_warn(NULL, "apply the retention: %s", err->message);
-    if (retention.ms)
-        timer_set(&retention.timer, MIN(MAX(retention.ms / 4, FIRST_CHECK_MS), LONGEST_INTERVAL_MS),
-                  check_retention, NULL);
+    if (retention->ms)
+        timer_set(&retention->timer, MIN(MAX(retention->ms / 4, FIRST_CHECK_MS), LONGEST_INTERVAL_MS),
+                  check_retention, front);
     error_free(err);
     json_decref(result);
 }
 
-static void check_retention(void *unused) {
-    retention.running = prune_start(retention.ms, false, (Then){.done = retention_applied});
+static void check_retention(void *user) {
+    FrontDoor *front = user;
+    front->retention->running =
+        prune_start(front, front->retention->ms, false, (Then){.done = retention_applied, .user = front});
 }
 
-void prune_regularly(uint64_t retention_ms) {
-    retention.ms = retention_ms;
-    timer_clear(&retention.timer);
-    if (retention.running)
-        op_cancel(retention.running);
+void prune_set_retention(FrontDoor *front, uint64_t retention_ms) {
+    Retention *retention = front->retention = front->retention ?: xalloc(sizeof *retention);
+    retention->ms = retention_ms;
+    timer_clear(&retention->timer);
+    if (retention->running)
+        op_cancel(retention->running);
     else if (retention_ms)
-        timer_set(&retention.timer, FIRST_CHECK_MS, check_retention, NULL);
+        timer_set(&retention->timer, FIRST_CHECK_MS, check_retention, front);
 }

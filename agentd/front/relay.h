@@ -1,6 +1,4 @@
-/* The front door passes a user's request on to another agent, and its reply back as it comes. */
+/* Old: use forward.h. */
 #pragma once
-
-#include "agentd/api/route.h"
-
-Op *relay_start(Request *request, const char *agent, Then then);
+#include "agentd/front/forward.h"
+#define relay_start forward_start

@@ -1,7 +1,7 @@
 #include "agentd/front/run_locator.h"
 
-#include "agentd/front/members.h"
-#include "agentd/front/relay.h"
+#include "agentd/front/forward.h"
+#include "agentd/front/front_door.h"
 
 enum { FIND_TIMEOUT_MS = 5000 };
 
@@ -41,7 +41,7 @@ static void answered(Error *err, json_t *run, void *user) {
     Search *search = asked->search;
     if (!err && !search->is_found && !op_stopped(&search->op)) {
         search->is_found = true;
-        relay_start(search->request, asked->agent, THEN(search, op_forward));
+        forward_start(search->request, asked->agent, THEN(search, op_forward));
     } else if (err && text_is(err->code, "run_not_found")) {
         json_array_append_new(search->others, json_string(asked->agent));
     } else if (err) {
@@ -64,22 +64,23 @@ static void search_clear(void *self) {
     error_free(search->failure);
 }
 
-Op *run_locator_relay_start(Request *request, Error *not_found, Then then) {
+Op *run_locator_forward_start(Request *request, Error *not_found, Then then) {
     static const OpType type = {.size = sizeof(Search), .clear = search_clear};
     Id trace_id = request_trace_id(request);
     if (!*trace_id.text)
         return op_return(not_found, NULL, then);
     Search *search = op_new(&type, then);
     search->request = request;
-    search->pending = 1 + json_object_size(members());
+    search->pending = 1;
     search->others = json_array();
     search->failure = not_found;
     AUTO(char) path = xformat("/runs/%s", trace_id.text);
-    EACH_MEMBER(members(), name, member) {
+    EACH_MEMBER(jget(request->front->spec, "agents"), name, agent) {
+        search->pending++;
         Asked *asked = xalloc(sizeof *asked);
         *asked = (Asked){search, xstrdup(name)};
         HttpRequest get = {.url = path, .timeout_ms = FIND_TIMEOUT_MS};
-        AUTO(char) url = member_address(member, &get);
+        AUTO(char) url = front_door_address(request->front, name, &get);
         http_json_start(&get, (Then){&search->op, answered, asked});
     }
     count_one(search);

@@ -3,5 +3,5 @@
 
 #include "agentd/api/route.h"
 
-/* Relays to the agent that has the request's run; fails with `not_found`, which is taken, if none has. */
-Op *run_locator_relay_start(Request *request, Error *not_found, Then then);
+/* Forwards to the agent that has the request's run; fails with `not_found`, which is taken, if none has. */
+Op *run_locator_forward_start(Request *request, Error *not_found, Then then);

@@ -3,77 +3,102 @@
 #include <sys/stat.h>
 #include <systemd/sd-id128.h>
 
-#include "agentd/api/audit.h"
 #include "agentd/api/openapi.h"
 #include "agentd/api/router.h"
+#include "agentd/audit/audit.h"
+#include "agentd/front/accounts.h"
 #include "agentd/store/journal.h"
 
 enum { LINK_MS = 5 * 60 * 1000, SESSION_MS = 7 * 24 * 3600 * 1000, MOST_PER_PERSON = 32 };
 
 DESCRIBE_ROUTES(sessions, "agentd/front/sessions.api.json");
 
-/* A secret's hash to {credential, expires_ms}, the oldest first. Links are not saved. */
-static json_t *links, *sessions;
-static Id listener;
+/* What a link's code or a session's token stands for. */
+typedef struct {
+    Id credential;
+    int64_t expires_ms;
+} Ticket;
 
-static const char *credential_in(const json_t *table, const char *hash) {
-    const json_t *entry = jget(table, hash);
-    return jint(entry, "expires_ms") > clock_unix_ms() ? jstr(entry, "credential") : NULL;
+/* Both maps lead from a secret's hash to its Ticket, the oldest first. Links are not saved. */
+typedef struct Sessions {
+    Map links, open;
+    Id listener;
+} Sessions;
+
+static const Ticket *valid_ticket(const Map *tickets, const char *hash) {
+    const Ticket *ticket = map_get(tickets, hash);
+    return ticket && ticket->expires_ms > clock_unix_ms() ? ticket : NULL;
 }
 
-const char *sessions_credential(const char *token_hash) {
-    return credential_in(sessions, token_hash);
+static void add_ticket(Map *tickets, const char *hash, const char *credential, int64_t expires_ms) {
+    Ticket *ticket = xalloc(sizeof *ticket);
+    stpncpy(ticket->credential.text, credential, sizeof(Id) - 1);
+    ticket->expires_ms = expires_ms;
+    map_put(tickets, hash, ticket);
 }
 
-uint64_t sessions_left_ms(const char *token_hash) {
-    return (uint64_t)MAX(jint(jget(sessions, token_hash), "expires_ms") - clock_unix_ms(), 0);
+bool sessions_identify(const FrontDoor *front, Id token_hash, Caller *caller) {
+    const Ticket *ticket = valid_ticket(&front->sessions->open, token_hash.text);
+    if (!ticket || !accounts_identify(front, ticket->credential.text, caller))
+        return false;
+    caller->session = token_hash;
+    caller->session_ends_ms = ticket->expires_ms;
+    return true;
 }
 
-/* `spared` may be NULL. */
-static void forget(json_t *table, const char *hash, const Request *spared) {
-    if (table == sessions) {
+/* A session's open requests end with it, except for the one that ends it. */
+static void forget(const Request *request, Map *tickets, const char *hash) {
+    if (tickets == &request->front->sessions->open) {
         journal_write("DELETE FROM sessions WHERE hash = ?", "s", hash);
-        router_drop_requests(hash, spared);
+        router_drop_requests(request->router, hash, request);
     }
-    json_object_del(table, hash);
+    free(map_get(tickets, hash));
+    map_remove(tickets, hash);
 }
 
 /* Drops what has expired, and this person's oldest if they are at their limit. */
-static void make_room(json_t *table, const char *credential) {
-    AUTO(json_t) all = json_copy(table);
+static void make_room(const Request *request, Map *tickets) {
+    AUTO(json_t) hashes = json_copy(tickets->table);
     const char *oldest = NULL;
     size_t theirs = 0;
-    EACH_MEMBER(all, hash, entry) {
-        if (!credential_in(all, hash))
-            forget(table, hash, NULL);
-        else if (jstr_is(entry, "credential", credential) && !theirs++)
+    EACH_MEMBER(hashes, hash, unused) {
+        const Ticket *ticket = valid_ticket(tickets, hash);
+        if (!ticket)
+            forget(request, tickets, hash);
+        else if (text_is(ticket->credential.text, request->caller.credential.text) && !theirs++)
             oldest = hash;
     }
     if (theirs >= MOST_PER_PERSON)
-        forget(table, oldest, NULL);
+        forget(request, tickets, oldest);
 }
 
-/* Gives {KEY: the new secret, expires_at}. */
-static json_t *issue(json_t *table, const char *credential, int64_t lifetime_ms, const char *key) {
+/* Gives {KEY: a new secret for the request's caller, expires_at}. */
+static json_t *issue(const Request *request, Map *tickets, int64_t lifetime_ms, const char *key) {
+    Sessions *sessions = request->front->sessions;
+    const char *credential = request->caller.credential.text;
     AUTO(char) secret = token_new();
     Id hash = id_hash_text(secret);
     int64_t expires_ms = clock_unix_ms() + lifetime_ms;
-    make_room(table, credential);
-    jset(table, hash.text,
-         json_pack("{s:s, s:I}", "credential", credential, "expires_ms", (json_int_t)expires_ms));
-    if (table == sessions)
+    make_room(request, tickets);
+    add_ticket(tickets, hash.text, credential, expires_ms);
+    if (tickets == &sessions->open)
         journal_write("INSERT INTO sessions VALUES (?, ?, ?, ?)", "ssis", hash.text, credential, expires_ms,
-                      listener.text);
+                      sessions->listener.text);
     return json_pack("{s:s, s:s}", key, secret, "expires_at", time_text(expires_ms).text);
 }
 
-static void loaded(Error *err, json_t *rows, void *op) {
-    links = json_object();
-    sessions = json_object();
+typedef struct {
+    Op op;
+    Sessions *sessions;
+} Loading;
+
+static void loaded(Error *err, json_t *rows, void *self) {
+    Loading *loading = self;
     EACH_ITEM(rows, row)
-        json_object_set(sessions, jstr(row, "hash"), row);
+        add_ticket(&loading->sessions->open, jstr(row, "hash"), jstr(row, "credential"),
+                   jint(row, "expires_ms"));
     json_decref(rows);
-    op_finish(op, err, NULL);
+    op_finish(&loading->op, err, NULL);
 }
 
 /* Once our socket has closed, another program may have had the port, and a browser will have given it the
@@ -88,14 +113,16 @@ static Id identify_listener(int fd) {
     return id_hash((uint64_t[]){boot.qwords[0], boot.qwords[1], about.st_ino}, 3 * sizeof(uint64_t));
 }
 
-Op *sessions_load_start(int listener_fd, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then);
-    listener = identify_listener(listener_fd);
-    journal_write("DELETE FROM sessions WHERE listener != ?", "s", listener.text);
-    journal_query_start((Then){op, loaded, op},
-                        "SELECT * FROM sessions WHERE listener = ? ORDER BY expires_ms", "s", listener.text);
-    return op;
+Op *sessions_load_start(FrontDoor *front, int listener_fd, Then then) {
+    static const OpType type = {.size = sizeof(Loading)};
+    Loading *loading = op_new(&type, then);
+    Sessions *sessions = loading->sessions = front->sessions = xalloc(sizeof *sessions);
+    sessions->listener = identify_listener(listener_fd);
+    journal_write("DELETE FROM sessions WHERE listener != ?", "s", sessions->listener.text);
+    journal_query_start(THEN(loading, loaded),
+                        "SELECT * FROM sessions WHERE listener = ? ORDER BY expires_ms", "s",
+                        sessions->listener.text);
+    return &loading->op;
 }
 
 static Op *link_start(Request *request, Then then) {
@@ -104,28 +131,31 @@ static Op *link_start(Request *request, Then then) {
             error_new(ERR_FORBIDDEN, "a session cannot open another; that takes a user's own token"), NULL,
             then);
     request->status = 201;
-    return op_return(NULL, issue(links, request->caller.credential.text, LINK_MS, "code"), then);
+    return op_return(NULL, issue(request, &request->front->sessions->links, LINK_MS, "code"), then);
 }
 
 static Op *open_start(Request *request, Then then) {
     Id hash = id_hash_text(exchange_header(request->exchange, "Sign-In-Code") ?: "");
-    const char *credential = credential_in(links, hash.text);
-    Error *err = credential
-                     ? caller_of_credential(credential, &request->caller)
-                     : error_remedy(error_new(ERR_UNAUTHENTICATED, "this link has been used, or is too old"),
-                                    "swarmctl dashboard");
-    forget(links, hash.text, NULL);
+    Sessions *sessions = request->front->sessions;
+    const Ticket *link = valid_ticket(&sessions->links, hash.text);
+    Error *err = NULL;
+    if (!link)
+        err = error_remedy(error_new(ERR_UNAUTHENTICATED, "this link has been used, or is too old"),
+                           "swarmctl dashboard");
+    else if (!accounts_identify(request->front, link->credential.text, &request->caller))
+        err = caller_unknown_token();
+    forget(request, &sessions->links, hash.text);
     if (err)
         return op_return(err, NULL, then);
     audit_note(request->caller.name, "session.open", NULL, NULL, NULL);
     request->status = 201;
-    return op_return(NULL, issue(sessions, request->caller.credential.text, SESSION_MS, "token"), then);
+    return op_return(NULL, issue(request, &sessions->open, SESSION_MS, "token"), then);
 }
 
 static Op *close_start(Request *request, Then then) {
     if (!*request->caller.session.text)
         return op_return(error_new(ERR_INVALID, "this token is not a session's"), NULL, then);
-    forget(sessions, request->caller.session.text, request);
+    forget(request, &request->front->sessions->open, request->caller.session.text);
     audit_note(request->caller.name, "session.close", NULL, NULL, NULL);
     return op_return(NULL, json_object(), then);
 }

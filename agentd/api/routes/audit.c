@@ -1,5 +1,5 @@
 /* GET /audit */
-#include "agentd/api/audit.h"
+#include "agentd/audit/audit.h"
 #include "agentd/api/paging.h"
 
 static Op *own_entries_start(Request *request, Then then) {

@@ -1,9 +1,9 @@
 #include "agentd/api/routes/chosen_model.h"
 
-#include "agentd/api/audit.h"
 #include "agentd/api/openapi.h"
 #include "agentd/api/routes/spec.h"
 #include "agentd/api/routes/status.h"
+#include "agentd/audit/audit.h"
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
 #include "lib/base/log.h"

@@ -2,7 +2,6 @@
 #include "agentd/telemetry/metrics.h"
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
-#include "agentd/front/members.h"
 #include "agentd/run/config.h"
 
 enum { SCRAPE_TIMEOUT_MS = 2000 };
@@ -30,16 +29,17 @@ static void all_answered(Error *err, json_t *answers, void *user) {
 
 static Op *scrape_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Scrape)};
-    bool joins = router_is_front() && !request->names_agent;
+    bool joins = request_is_for_swarm(request);
     Error *err = joins ? NULL : caller_check_agent(&request->caller, config_agent_name());
     if (err || (!joins && paging_flag(request, "parts")))
         return op_return(err, err ? NULL : metrics_samples(), then);
     Scrape *scrape = op_new(&type, then);
     scrape->request = request;
     if (joins)
-        members_ask_for_start(&request->caller,
-                              &(HttpRequest){.url = "/metrics?parts=true", .timeout_ms = SCRAPE_TIMEOUT_MS},
-                              THEN(scrape, all_answered));
+        request->router->hooks->ask_start(
+            request->front, &request->caller,
+            &(HttpRequest){.url = "/metrics?parts=true", .timeout_ms = SCRAPE_TIMEOUT_MS},
+            THEN(scrape, all_answered));
     else
         all_answered(NULL, NULL, scrape);
     return &scrape->op;

@@ -148,8 +148,8 @@ static Op *own_runs_start(Request *request, Then then) {
 static Op *list_start(Request *request, Then then) {
     Paging paging = {
         .items = "runs", .id = "trace_id", .limit = paging_limit(request), .own_start = own_runs_start};
-    bool joined = paging_flag(request, "all") && request->caller.kind == ALLOW_USER && router_is_front() &&
-                  !request->names_agent;
+    bool joined =
+        paging_flag(request, "all") && request->caller.kind == ALLOW_USER && request_is_for_swarm(request);
     Error *err =
         joined ? NULL
                : caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");

@@ -1,9 +1,9 @@
 /* An agent's part in `swarmctl backup`. A snapshot begins by holding back commits: once every agent's are
  * held, the journals are as a crash of the whole swarm would leave them. Commits then go on, into the
  * write-ahead log alone, while the journal's main file is copied. */
-#include "agentd/api/audit.h"
 #include "agentd/api/openapi.h"
 #include "agentd/api/route.h"
+#include "agentd/audit/audit.h"
 #include "agentd/store/database.h"
 #include "agentd/store/journal.h"
 

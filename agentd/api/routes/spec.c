@@ -1,14 +1,12 @@
 #include "agentd/api/routes/spec.h"
 
-#include "agentd/api/audit.h"
-#include "agentd/api/route.h"
+#include "agentd/api/router.h"
 #include "agentd/api/routes/chosen_model.h"
 #include "agentd/api/routes/spec_file.h"
-#include "agentd/front/prune.h"
+#include "agentd/audit/audit.h"
 #include "agentd/run/activity.h"
 #include "agentd/run/config.h"
 #include "agentd/telemetry/telemetry.h"
-#include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
 #include "lib/spec/limits.h"
 #include "lib/spec/spec.h"
@@ -29,7 +27,6 @@ void spec_put_in_force(const json_t *spec) {
     const json_t *settings = jget(spec, "settings");
     http_set_body_limit(
         (size_t)jint_or(jget(settings, "limits"), "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES));
-    prune_regularly(jget(spec, "agents") ? (uint64_t)jint(settings, "retention_ms") : 0);
 }
 
 static void note_missing(const char *who, const char *action, const json_t *agents, const json_t *from) {
@@ -64,7 +61,7 @@ static Op *replace(const Request *request, const json_t *spec, Then then) {
         return op_return(err, NULL, then);
     note_changes(request->caller.name, given, spec);
     spec_put_in_force(spec);
-    schedules_follow_spec();
+    request->router->on_new_spec(request->router);
     log_info(NULL, "new settings are in force");
     return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
 }

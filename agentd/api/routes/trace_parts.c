@@ -13,10 +13,10 @@ typedef struct {
 typedef struct {
     Op op;
     Run *run;
-} Part;
+} TracePart;
 
 static void part_traced(Error *err, json_t *trace, void *user) {
-    Part *part = user;
+    TracePart *part = user;
     const json_t *accepted = part->run->state.accepted;
     AUTO(char) agent = run_top_agent(accepted);
     AUTO(char) owner = run_owner(accepted);
@@ -27,11 +27,11 @@ static void part_traced(Error *err, json_t *trace, void *user) {
 }
 
 static void part_clear(void *self) {
-    run_release(((Part *)self)->run);
+    run_release(((TracePart *)self)->run);
 }
 
 static void runs_read(Error *err, json_t *rows, void *user) {
-    static const OpType type = {.size = sizeof(Part), .clear = part_clear};
+    static const OpType type = {.size = sizeof(TracePart), .clear = part_clear};
     Search *search = user;
     AUTO(json_t) owned = rows;
     if (err || op_stopped(&search->op)) {
@@ -43,7 +43,7 @@ static void runs_read(Error *err, json_t *rows, void *user) {
         AUTO(Run) stored = run_from_rows(rows, &at);
         if (!caller_may_see_run(&search->request->caller, stored->state.accepted))
             continue;
-        Part *part = op_new(&type, op_all_slot(all));
+        TracePart *part = op_new(&type, op_all_slot(all));
         part->run = run_keep(map_get(registry_live_runs(), stored->trace_id) ?: stored);
         search->trace(search->request, part->run, THEN(part, part_traced));
     }

@@ -1,8 +1,9 @@
-#include "agentd/api/audit.h"
+#include "agentd/audit/audit.h"
 
 #include "agentd/run/config.h"
 #include "agentd/store/journal.h"
 #include "agentd/telemetry/metrics.h"
+#include "lib/base/id.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 

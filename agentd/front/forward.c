@@ -1,6 +1,6 @@
-#include "agentd/front/relay.h"
+#include "agentd/front/forward.h"
 
-#include "agentd/front/members.h"
+#include "agentd/front/front_door.h"
 
 enum { HIGH_WATER_BYTES = 256 * 1024 };
 
@@ -11,23 +11,23 @@ typedef struct {
     Op *transfer;
     Buf pending;
     bool is_streaming, is_paused, is_complete;
-} Relay;
+} Forwarding;
 
-static void relay_clear(void *self) {
-    Relay *relay = self;
-    buf_clear(&relay->pending);
-    free(relay->agent);
+static void forwarding_clear(void *self) {
+    Forwarding *forwarding = self;
+    buf_clear(&forwarding->pending);
+    free(forwarding->agent);
 }
 
 static bool pull(Buf *out, void *user) {
-    Relay *relay = user;
-    if (relay->is_paused && !relay->pending.length && relay->transfer) {
-        relay->is_paused = false;
-        http_pause(relay->transfer, false);
+    Forwarding *forwarding = user;
+    if (forwarding->is_paused && !forwarding->pending.length && forwarding->transfer) {
+        forwarding->is_paused = false;
+        http_pause(forwarding->transfer, false);
     }
-    buf_add(out, relay->pending.data, relay->pending.length);
-    buf_resize(&relay->pending, 0);
-    return !relay->is_complete;
+    buf_add(out, forwarding->pending.data, forwarding->pending.length);
+    buf_resize(&forwarding->pending, 0);
+    return !forwarding->is_complete;
 }
 
 static const char *content_type_of(const json_t *response) {
@@ -35,22 +35,22 @@ static const char *content_type_of(const json_t *response) {
 }
 
 static Error *head_arrived(const json_t *response, void *user) {
-    Relay *relay = user;
-    relay->is_streaming = jint(response, "status") / 100 == 2;
-    if (relay->is_streaming)
-        exchange_stream(relay->request->exchange, (int)jint(response, "status"), content_type_of(response),
-                        pull, relay);
+    Forwarding *forwarding = user;
+    forwarding->is_streaming = jint(response, "status") / 100 == 2;
+    if (forwarding->is_streaming)
+        exchange_stream(forwarding->request->exchange, (int)jint(response, "status"),
+                        content_type_of(response), pull, forwarding);
     return NULL;
 }
 
 static Error *data_arrived(const char *data, size_t length, void *user) {
-    Relay *relay = user;
-    buf_add(&relay->pending, data, length);
-    if (relay->pending.length > HIGH_WATER_BYTES && !relay->is_paused) {
-        relay->is_paused = true;
-        http_pause(relay->transfer, true);
+    Forwarding *forwarding = user;
+    buf_add(&forwarding->pending, data, length);
+    if (forwarding->pending.length > HIGH_WATER_BYTES && !forwarding->is_paused) {
+        forwarding->is_paused = true;
+        http_pause(forwarding->transfer, true);
     }
-    exchange_wake(relay->request->exchange);
+    exchange_wake(forwarding->request->exchange);
     return NULL;
 }
 
@@ -64,21 +64,21 @@ static void pass_refusal_back(Exchange *exchange, const json_t *response) {
     exchange_reply(exchange, (int)jint(response, "status"), content_type_of(response), &body);
 }
 
-/* A relay that has replied ends with its exchange, which may pull from it until then. */
+/* One that has replied ends with its exchange, which may pull from it until then. */
 static void transfer_ended(Error *err, json_t *response, void *user) {
-    Relay *relay = user;
-    Exchange *exchange = relay->request->exchange;
-    relay->transfer = NULL;
-    relay->is_complete = !err;
-    if (relay->is_streaming && err)
+    Forwarding *forwarding = user;
+    Exchange *exchange = forwarding->request->exchange;
+    forwarding->transfer = NULL;
+    forwarding->is_complete = !err;
+    if (forwarding->is_streaming && err)
         exchange_abort(exchange);
-    else if (relay->is_streaming)
+    else if (forwarding->is_streaming)
         exchange_wake(exchange);
     else if (!err)
         pass_refusal_back(exchange, response);
     else
-        op_finish(&relay->op,
-                  error_remedy(error_wrap(MOVE(err), "reach agent %s", relay->agent), "swarmctl status"),
+        op_finish(&forwarding->op,
+                  error_remedy(error_wrap(MOVE(err), "reach agent %s", forwarding->agent), "swarmctl status"),
                   NULL);
     error_free(err);
     json_decref(response);
@@ -89,7 +89,7 @@ static json_t *headers_to_pass(const Request *request) {
                                         "Last-Event-ID", "traceparent",      "MCP-Protocol-Version",
                                         "Mcp-Method",    "Mcp-Name",         "Mcp-Session-Id",
                                         "A2A-Version",   "X-Forwarded-Proto"};
-    json_t *headers = caller_relay_headers(&request->caller);
+    json_t *headers = caller_forward_headers(&request->caller);
     for (size_t i = 0; i < COUNT(names); i++)
         jset(headers, names[i], json_text(exchange_header(request->exchange, names[i])));
     jset(headers, "X-Forwarded-Host",
@@ -102,30 +102,35 @@ static json_t *headers_to_pass(const Request *request) {
     return headers;
 }
 
-static void send_on(Relay *relay, const char *agent, const char *target) {
-    Exchange *exchange = relay->request->exchange;
-    const json_t *member = jget(members(), agent);
-    if (!member) {
-        op_finish(&relay->op, members_unknown(&relay->request->caller, agent), NULL);
+static void send_on(Forwarding *forwarding, const char *agent, const char *target) {
+    Exchange *exchange = forwarding->request->exchange;
+    const FrontDoor *front = forwarding->request->front;
+    if (!front_door_forwards_to(front, agent)) {
+        op_finish(&forwarding->op, front_door_unknown_agent(front, &forwarding->request->caller, agent),
+                  NULL);
         return;
     }
-    AUTO(json_t) headers = headers_to_pass(relay->request);
+    AUTO(json_t) headers = headers_to_pass(forwarding->request);
     HttpRequest request = {.method = exchange_method(exchange),
                            .url = target,
                            .headers = headers,
                            .body = exchange_body(exchange)->length ? exchange_body(exchange) : NULL,
                            .on_head = head_arrived,
                            .on_data = data_arrived};
-    AUTO(char) url = member_address(member, &request);
-    relay->agent = xstrdup(agent);
-    relay->transfer = http_start(&request, THEN(relay, transfer_ended));
+    AUTO(char) url = front_door_address(front, agent, &request);
+    forwarding->agent = xstrdup(agent);
+    forwarding->transfer = http_start(&request, THEN(forwarding, transfer_ended));
 }
 
-Op *relay_start(Request *request, const char *agent, Then then) {
-    static const OpType type = {.size = sizeof(Relay), .clear = relay_clear};
-    Relay *relay = op_new(&type, then);
-    relay->request = request;
+Op *forward_start(Request *request, const char *agent, Then then) {
+    static const OpType type = {.size = sizeof(Forwarding), .clear = forwarding_clear};
+    Forwarding *forwarding = op_new(&type, then);
+    forwarding->request = request;
     const char *target = exchange_target(request->exchange), *rest = text_after(target, "/agents/");
-    send_on(relay, agent, rest ? rest + strcspn(rest, "/") : *target == '/' ? target : "/");
-    return &relay->op;
+    if (rest)
+        target = rest + strcspn(rest, "/");
+    else if (*target != '/')
+        target = "/";
+    send_on(forwarding, agent, target);
+    return &forwarding->op;
 }

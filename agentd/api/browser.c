@@ -1,4 +1,4 @@
-#include "agentd/front/browser.h"
+#include "agentd/api/browser.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

@@ -9,7 +9,7 @@
 enum { ANSWER_MS = 5000 };
 
 Op *standing_check_start(const char *caller, const char *agent, Then then) {
-    if (router_is_front())
+    if (front_door_of_process)
         return op_return(NULL, json_boolean(users_may_use(caller, agent)), then);
     AUTO(json_t) body = json_pack("{s:s, s:s}", "caller", caller, "agent", agent);
     HttpRequest request = {.url = "/standing", .json = body, .timeout_ms = ANSWER_MS};
