@@ -26,6 +26,7 @@ Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *reques
                      call.asks,
                      call.asks_again,
                      call};
+    jset(out->tool, "workdir", json_text(request->workdir));
     return NULL;
 }
 
@@ -48,6 +49,7 @@ Op *toolbox_call_start(ToolCall *call, Then then) {
                            .tool = (Tool *)jint((const json_t *)call->tool, "typed"),
                            .arguments = (json_t *)call->arguments,
                            .path_rules = (json_t *)call->path_rules};
+    call->workdir = jstr((const json_t *)call->tool, "workdir");
     checked_call_start(&checked, call, &calling->result, THEN(calling, called));
     return &calling->op;
 }
