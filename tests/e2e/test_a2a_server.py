@@ -1,4 +1,4 @@
-"""The A2A door, under the official SDK's client and under plain HTTP."""
+"""The A2A adapter, under the official SDK's client and under plain HTTP."""
 
 import asyncio
 import random

@@ -1,9 +1,9 @@
-"""The AG-UI door."""
+"""The AG-UI adapter."""
 
 import json
 
 from tests.support.ag_ui import Chat
-from tests.support.doors import latest_run, start_team, think, token_of_user, uses
+from tests.support.adapters import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.teams import fan_out, kill, transfer
 

@@ -8,7 +8,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from tests.support.doors import start_team
+from tests.support.adapters import start_team
 from tests.support.swarm import ROOT
 
 PAGE = (ROOT / "docs/clients.md").read_text()

@@ -5,7 +5,7 @@ import subprocess
 
 import jsonschema
 
-from tests.support.doors import start_team
+from tests.support.adapters import start_team
 
 RELAY = "/agents/{name}/{rest}"  # the router's own doing, and in no table
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import tasks
-from tests.support.doors import start_team, think, uses
+from tests.support.adapters import start_team, think, uses
 from tests.support.model_server import say
 from tests.support.swarm import ROOT
 from tests.support.teams import transfer

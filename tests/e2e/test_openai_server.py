@@ -1,4 +1,4 @@
-"""The OpenAI-compatible door, through the official SDK."""
+"""The OpenAI-compatible adapter, through the official SDK."""
 
 import contextlib
 import http.client
@@ -9,7 +9,7 @@ import re
 import openai
 import pytest
 
-from tests.support.doors import latest_run, start_team, think, token_of_user, uses
+from tests.support.adapters import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
 from tests.support.teams import transfer

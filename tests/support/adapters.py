@@ -1,4 +1,4 @@
-"""A small team for the tests of the doors."""
+"""A small team for the tests of the adapters."""
 
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent, wait_for

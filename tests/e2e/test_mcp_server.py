@@ -1,4 +1,4 @@
-"""The MCP door, through the official SDK: both eras, over HTTP and over `swarmctl mcp`."""
+"""The MCP adapter, through the official SDK: both eras, over HTTP and over `swarmctl mcp`."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
 
-from tests.support.doors import latest_run, start_team, think, token_of_user, uses
+from tests.support.adapters import latest_run, start_team, think, token_of_user, uses
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.peers import environment
 from tests.support.teams import transfer
