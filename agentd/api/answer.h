@@ -1,22 +1,8 @@
-/* Answering a request about one run. */
+/* Old: use run_reply.h. */
 #pragma once
-
-#include "agentd/api/route.h"
-#include "agentd/run/run.h"
-
-typedef Op *RunAction(Request *request, Run *run, Then then);
-/* Finds the run whose id `params[0]` starts with, if the caller may see it, and acts on it. */
-Op *answer_with_run_start(Request *request, RunAction *action, Then then);
-
-/* Gives the run object once `ready` holds and all that it says is on disk. Fails if the journal does. */
-Op *answer_object_start(Run *run, RunCondition *ready, Then then);
-/* Streams its events, from Last-Event-ID: to its own end, or with `whole_tree` until its background agents'
- * too. */
-Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then);
-
-/* run_stop() and question_settle() for the request's caller, with their entries in the audit trail. */
-void answer_cancel(const Request *request, Run *run);
-MUST_USE Error *answer_question(const Request *request, Run *run, const char *id, const json_t *reply);
-
-bool run_exists(const Run *run, const void *unused);
-bool run_has_ended_or_waits(const Run *run, const void *unused);
+#include "agentd/api/run_reply.h"
+#define answer_with_run_start request_with_run_start
+#define answer_object_start run_reply_object_start
+#define answer_events_start run_reply_events_start
+#define answer_cancel request_cancel_run
+#define answer_question request_settle_question

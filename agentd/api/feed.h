@@ -1,28 +1,7 @@
-/* A run's events as the reply to a request, in whatever form the door gives them. */
+/* Old: use event_stream.h. */
 #pragma once
-
-#include "agentd/api/route.h"
-#include "agentd/run/run.h"
-
-/* Callbacks get the Then's `user`. They append to `out`, and must not change the run. */
-typedef struct {
-    /* Sees each event of the tree, with the id that resumes after it (or NULL). False ends the stream. */
-    bool (*translate)(const json_t *event, const char *id, Buf *out, void *user);
-    /* Optional: the last words, once the run has ended or stopped to ask. */
-    void (*conclude)(const Run *run, Buf *out, void *user);
-    /* Optional: the first words, which wait for no event. */
-    void (*introduce)(Buf *out, void *user);
-    const char *after; /* an event's id; NULL for the start */
-    bool stops_to_ask; /* ends as soon as the run waits for a person */
-    bool whole_tree;   /* goes on past the run's end, until its background agents' */
-} Feed;
-
-/* Replies with text/event-stream, and ends with the exchange. The run is borrowed until then. */
-Op *feed_start(Request *request, Run *run, const Feed *feed, Then then);
-
-/* Whether the event is from the agent that gives the run's answer: its own, or one that took the conversation
- * over. Such text may still be no part of the answer, and a `discard` event may take it back. */
-bool feed_is_voice(const Run *run, const json_t *event);
-/* One printable line for a person who watches, such as "writer calls shell"; NULL for an event that is no
- * news. The caller frees it. */
-MUST_USE char *feed_describe(const json_t *event);
+#include "agentd/api/event_stream.h"
+#define feed_start event_stream_start
+#define feed_is_voice event_is_from_answerer
+#define feed_describe event_describe
+typedef StreamFormat Feed;

@@ -33,14 +33,34 @@ static Error *gather(json_t *descriptions, json_t *schemas) {
     return NULL;
 }
 
-json_t *openapi_describe(const char *method, const char *path) {
-    AUTO(char) key = xformat("%s %s", method, path);
+/* Parses only the files whose text has the key. The caller owns the result. */
+static json_t *find_in_files(const char *key, bool is_schema) {
     EACH_ROW(RouteDescriptions, route_descriptions, file) {
         AUTO(json_t) parsed = strstr(file->text, key) ? json_loads(file->text, 0, NULL) : NULL;
-        if (jget(parsed, key))
-            return json_incref(jget(parsed, key));
+        json_t *found = jget(is_schema ? jget(parsed, "schemas") : parsed, key);
+        if (found)
+            return json_incref(found);
     }
     return NULL;
+}
+
+static void inline_references(json_t *node) {
+    AUTO(json_t) target = jstr(node, "$ref") ? find_in_files(jstr(node, "$ref"), true) : NULL;
+    if (target) {
+        json_object_del(node, "$ref");
+        json_object_update_missing(node, target);
+    }
+    EACH_ITEM(node, item)
+        inline_references(item);
+    EACH_MEMBER(node, key, value)
+        inline_references(value);
+}
+
+json_t *openapi_describe(const char *method, const char *path) {
+    AUTO(char) key = xformat("%s %s", method, path);
+    json_t *description = find_in_files(key, false);
+    inline_references(jget(description, "body"));
+    return description;
 }
 
 static json_t *content_of(const json_t *form) {
@@ -71,10 +91,10 @@ static json_t *responses_of(const json_t *description) {
     return responses;
 }
 
-static void add_parameters(json_t *parameters, const char *place, const json_t *schemas) {
+static void add_parameters(json_t *parameters, const char *location, const json_t *schemas) {
     EACH_MEMBER(schemas, name, schema)
-        json_array_append_new(parameters, json_pack("{s:s, s:s, s:b, s:O}", "name", name, "in", place,
-                                                    "required", text_is(place, "path"), "schema", schema));
+        json_array_append_new(parameters, json_pack("{s:s, s:s, s:b, s:O}", "name", name, "in", location,
+                                                    "required", text_is(location, "path"), "schema", schema));
 }
 
 static json_t *parameters_of(const char *path, const json_t *description) {

@@ -10,8 +10,9 @@
  * route; one that admits anyone and then checks a token itself says "needs_token": true.
  *
  * Requests are checked against these (validation.h). A route whose senders add query parameters of their own
- * says "takes_any_query": true. A body's fields are checked if its SCHEMA has "additionalProperties": false.
- */
+ * says "takes_any_query": true. A body takes no fields but its `properties` if its SCHEMA has
+ * "additionalProperties": false; "peer_fields": {NAME: SCHEMA} are those that only other agents may add. A
+ * body's SCHEMA must not refer to itself. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -22,7 +23,7 @@ typedef struct {
 } RouteDescriptions;
 DECLARE_TABLE(RouteDescriptions, route_descriptions);
 
-/* One route's description, or NULL. The caller owns it. */
+/* One route's description, with the references in its body resolved; or NULL. The caller owns it. */
 json_t *openapi_describe(const char *method, const char *path);
 
 #define DESCRIBE_ROUTES(name, path)                                                                          \

@@ -4,25 +4,12 @@
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 1000, PAGE_TIMEOUT_MS = 5000 };
 
-const char *paging_text(const Request *request, const char *name) {
-    const char *text = exchange_query(request->exchange, name);
-    return text_is_blank(text) ? NULL : text;
-}
-
-bool paging_flag(const Request *request, const char *name) {
-    return strcasecmp(paging_text(request, name) ?: "", "true") == 0;
-}
-
-int64_t paging_number(const Request *request, const char *name) {
-    return strtoll(paging_text(request, name) ?: "0", NULL, 10);
-}
-
 int64_t paging_limit(const Request *request) {
-    return MIN(paging_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE);
+    return MIN(request_query_number(request, "limit") ?: DEFAULT_PAGE, MAX_PAGE);
 }
 
 Error *paging_before(const Request *request, const char **out) {
-    *out = paging_text(request, "before");
+    *out = request_query(request, "before");
     return !*out || id_is_valid(*out)
                ? NULL
                : error_new(ERR_INVALID, "before must be the \"next\" of an earlier page");

@@ -3,11 +3,10 @@
 
 #include "agentd/api/route.h"
 
-/* A query parameter, or NULL if it is absent or blank. Borrowed. */
-const char *paging_text(const Request *request, const char *name);
-/* False, or 0, if the parameter is absent. The router has checked its form. */
-bool paging_flag(const Request *request, const char *name);
-int64_t paging_number(const Request *request, const char *name);
+/* Old: use request_query(). */
+#define paging_text request_query
+#define paging_flag request_query_flag
+#define paging_number request_query_number
 /* The `limit` parameter, or its default. */
 int64_t paging_limit(const Request *request);
 /* The `before` parameter, an id; NULL if it is absent. Borrowed. */

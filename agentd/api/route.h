@@ -53,6 +53,11 @@ DECLARE_TABLE(Route, routes);
 const char *request_agent_name(const Request *request);
 /* Whether it came to the front door without naming an agent. */
 bool request_is_for_swarm(const Request *request);
+/* A query parameter, or NULL if it is absent or blank. Borrowed. */
+const char *request_query(const Request *request, const char *name);
+/* False, or 0, if the parameter is absent. The router has checked its form. */
+bool request_query_flag(const Request *request, const char *name);
+int64_t request_query_number(const Request *request, const char *name);
 /* For a route with `raw_body`: any JSON value, with or without a byte order mark. The caller owns it. */
 MUST_USE Error *request_parse_body(const Request *request, json_t **out);
 /* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */

@@ -1,32 +1,50 @@
+/* A route's description is the only statement of what it takes. Once a request has passed, its handler may
+ * rely on each field's type, range and presence. A field that is null counts as absent. */
 #include "agentd/api/validation.h"
 
 #include "agentd/api/openapi.h"
 #include "lib/base/json_schema.h"
 #include "lib/net/query.h"
 
-/* What a route takes. `query` and `fields` are schemas by name. */
+/* What a route takes. `query`, `fields` and `peer_fields` are schemas by name. */
 typedef struct {
     bool is_read, takes_any_query, takes_any_field;
-    json_t *query, *fields;
-} Accepted;
+    json_t *query, *fields, *peer_fields;
+    json_t *required; /* the names of fields */
+    json_t *not_blank;
+} RouteSchema;
+
+/* The pattern \S is on the path of every invocation, which should not compile a regular expression. */
+static json_t *take_not_blank_patterns(json_t *fields) {
+    json_t *names = json_array();
+    EACH_MEMBER(fields, name, schema)
+        if (jstr_is(schema, "pattern", "\\S")) {
+            json_object_del(schema, "pattern");
+            json_array_append_new(names, json_string(name));
+        }
+    return names;
+}
 
 /* Read on a route's first use, so that an idle agent does not hold the descriptions. */
-static const Accepted *accepted_by(const Route *route) {
-    static Accepted *all;
+static const RouteSchema *schema_of(const Route *route) {
+    static RouteSchema *all;
     all = all ?: xalloc((size_t)(__stop_routes - __start_routes) * sizeof *all);
-    Accepted *accepted = all;
+    RouteSchema *schema = all;
     for (const Route *const *row = __start_routes; *row != route; row++)
-        accepted++;
-    if (accepted->is_read)
-        return accepted;
+        schema++;
+    if (schema->is_read)
+        return schema;
     AUTO(json_t) description = openapi_describe(route->method, route->path);
     const json_t *body = jget(description, "body");
-    *accepted = (Accepted){.is_read = true,
-                           .takes_any_query = jbool(description, "takes_any_query"),
-                           .takes_any_field = body && !json_is_false(jget(body, "additionalProperties")),
-                           .query = json_incref(jget(description, "query")),
-                           .fields = json_incref(jget(body, "properties"))};
-    return accepted;
+    *schema = (RouteSchema){.is_read = true,
+                            .takes_any_query = jbool(description, "takes_any_query"),
+                            .takes_any_field = body && !json_is_false(jget(body, "additionalProperties")),
+                            .query = json_incref(jget(description, "query")),
+                            .fields = json_incref(jget(body, "properties")),
+                            .peer_fields = json_incref(jget(description, "peer_fields")),
+                            .required = json_incref(jget(body, "required"))};
+    schema->not_blank = take_not_blank_patterns(schema->fields);
+    return schema;
 }
 
 static Error *refuse_unknown(const Route *route, const char *kind, const json_t *unknown,
@@ -85,37 +103,50 @@ static Error *check_query(const Route *route, const json_t *pairs, const json_t 
     return refuse_unknown(route, "query parameter", unknown, schemas) ?: MOVE(misfit);
 }
 
-/* Only the type: a route has better words for what else may be wrong with a value. Null stands for none. */
-static Error *check_field(const char *name, const json_t *value, const json_t *schema) {
-    if (json_is_null(value) || !jget(schema, "type"))
-        return NULL;
-    AUTO(json_t) of_type = json_pack("{s:O}", "type", jget(schema, "type"));
-    return error_wrap(json_schema_check(of_type, value), "\"%s\"", name);
+static Error *check_field(const RouteSchema *schema, const char *name, const json_t *value,
+                          const json_t *field) {
+    Error *err = error_wrap(json_schema_check(field, value), "\"%s\"", name);
+    if (!err && json_array_has(schema->not_blank, name) && text_is_blank(json_string_value(value)))
+        err = error_new(ERR_INVALID, "\"%s\" must be text that is not empty", name);
+    return err;
 }
 
-static Error *check_fields(const Route *route, const json_t *body, const json_t *schemas) {
-    AUTO(json_t) unknown = json_array();
+static Error *check_required(const RouteSchema *schema, const json_t *body) {
+    EACH_ITEM(schema->required, name)
+        if (!jget(body, json_string_value(name)))
+            return error_new(ERR_INVALID, "the body needs \"%s\"", json_string_value(name));
+    return NULL;
+}
+
+/* A peer may be of another version during an upgrade, so fields of its own that are unknown here pass. */
+Error *route_check_body(const Route *route, const json_t *body, bool from_peer) {
+    const RouteSchema *schema = schema_of(route);
+    AUTO(json_t) unknown = NULL;
     AUTO(Error) misfit = NULL;
     EACH_MEMBER(body, name, value) {
-        if (!jget(schemas, name))
+        const json_t *field = jget(schema->fields, name);
+        if (!field && from_peer)
+            field = jget(schema->peer_fields, name);
+        if (field && !misfit && !json_is_null(value))
+            misfit = check_field(schema, name, value, field);
+        if (!field && !from_peer && !schema->takes_any_field) {
+            unknown = unknown ?: json_array();
             json_array_append_new(unknown, json_textf("\"%s\"", name));
-        else if (!misfit)
-            misfit = check_field(name, value, jget(schemas, name));
+        }
     }
-    return refuse_unknown(route, "field", unknown, schemas) ?: MOVE(misfit);
+    return refuse_unknown(route, "field", unknown, schema->fields) ?: MOVE(misfit) ?: check_required(schema, body);
 }
 
 Error *request_validate(const Request *request) {
     const Route *route = request->route;
-    AUTO(json_t) pairs = route->is_adapter ? NULL : exchange_query_pairs(request->exchange);
-    /* A peer adds fields of its own, and may be of another version during an upgrade. */
-    bool has_fields =
-        !route->is_adapter && request->caller.kind != ALLOW_PEER && json_object_size(request->body);
-    if (!pairs && !has_fields)
+    if (route->is_adapter)
         return NULL;
-    const Accepted *accepted = accepted_by(route);
-    Error *err = pairs && !accepted->takes_any_query ? check_query(route, pairs, accepted->query) : NULL;
-    if (!err && has_fields && !accepted->takes_any_field)
-        err = check_fields(route, request->body, accepted->fields);
-    return err;
+    AUTO(json_t) pairs = exchange_query_pairs(request->exchange);
+    Error *err = NULL;
+    if (pairs && !schema_of(route)->takes_any_query)
+        err = check_query(route, pairs, schema_of(route)->query);
+    bool is_bare_get = !json_object_size(request->body) && text_is(route->method, "GET");
+    if (err || !request->body || route->streams_body || is_bare_get)
+        return err;
+    return route_check_body(route, request->body, request->caller.kind == ALLOW_PEER);
 }

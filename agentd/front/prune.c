@@ -8,7 +8,7 @@
 #include "agentd/front/tasks/dispatch.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/pruning.h"
-#include "lib/base/json_schema.h"
+
 #include "lib/base/log.h"
 
 enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
@@ -29,16 +29,8 @@ static Op *pruning_here(const json_t *order, Then then) {
     return pruning_start(before_ms, step == REMOVE_TOPS, jget(order, "keep"), then);
 }
 
-static Error *check_order(const json_t *order) {
-    AUTO(json_t) schema = json_pack("{s:{s:{s:s}, s:{s:s}, s:{s:s, s:{s:s}}}}", "properties",  //
-                                    "step", "type", "integer", "before_ms", "type", "integer", //
-                                    "keep", "type", "array", "items", "type", "string");
-    return json_schema_check(schema, order);
-}
-
 static Op *pruning_route_start(Request *request, Then then) {
-    Error *err = check_order(request->body);
-    return err ? op_return(err, NULL, then) : pruning_here(request->body, then);
+    return pruning_here(request->body, then);
 }
 
 static const Route pruning_route = {"POST", "/sweep", ALLOW_ADMIN, .start = pruning_route_start};
@@ -121,11 +113,6 @@ static Op *prune_start(FrontDoor *front, uint64_t age_ms, bool erases_audit, The
 
 static Op *prune_route_start(Request *request, Then then) {
     const json_t *age = jget(request->body, "older_than_s");
-    if (!json_is_number(age) || json_number_value(age) < 0 || json_number_value(age) > 1e12)
-        return op_return(error_new(ERR_INVALID, "the body needs \"older_than_s\", a number of seconds"), NULL,
-                         then);
-    if (json_object_get(request->body, "audit") && !json_is_boolean(jget(request->body, "audit")))
-        return op_return(error_new(ERR_INVALID, "\"audit\" must be true or false"), NULL, then);
     bool erases_audit = jbool(request->body, "audit");
     Op *op = prune_start(request->front, (uint64_t)(json_number_value(age) * 1000), erases_audit, then);
     audit_note(request->caller.name, "prune", NULL, NULL,

@@ -15,67 +15,67 @@ typedef struct {
     Watcher watcher;
     json_t *unsent;  /* by agent */
     json_t *members; /* as they were when it began; NULL for one agent's own stream */
-} Feed;
+} ActivityStream;
 
 /* Follows one member, and tries again for as long as it is down. */
 typedef struct {
     Op op;
-    Feed *feed;
+    ActivityStream *stream;
     const char *agent;
     bool is_down;
 } ActivitySource;
 
 /* Takes `line`. */
-static void offer(Feed *feed, const char *agent, json_t *line) {
-    jset(feed->unsent, agent, line);
-    exchange_wake(feed->request->exchange);
+static void offer(ActivityStream *stream, const char *agent, json_t *line) {
+    jset(stream->unsent, agent, line);
+    exchange_wake(stream->request->exchange);
 }
 
 static Error *line_arrived(const SseEvent *event, void *user) {
-    ActivitySource *tributary = user;
+    ActivitySource *source = user;
     json_t *line = NULL;
     Error *err = json_parse(event->data, event->length, &line);
-    tributary->is_down = false;
-    offer(tributary->feed, tributary->agent, line);
+    source->is_down = false;
+    offer(source->stream, source->agent, line);
     return err;
 }
 
 static void connect_to_member(Error *err, json_t *nothing, void *user);
 
 static void stream_ended(Error *err, json_t *reply, void *user) {
-    ActivitySource *tributary = user;
+    ActivitySource *source = user;
     error_free(err);
     json_decref(reply);
-    if (op_stopped(&tributary->op))
+    if (op_stopped(&source->op))
         return;
-    if (!tributary->is_down)
-        offer(tributary->feed, tributary->agent,
-              json_pack("{s:s, s:s}", "agent", tributary->agent, "state", "down"));
-    tributary->is_down = true;
-    op_sleep(RETRY_MS, THEN(tributary, connect_to_member));
+    if (!source->is_down)
+        offer(source->stream, source->agent,
+              json_pack("{s:s, s:s}", "agent", source->agent, "state", "down"));
+    source->is_down = true;
+    op_sleep(RETRY_MS, THEN(source, connect_to_member));
 }
 
 static void connect_to_member(Error *err, json_t *nothing, void *user) {
-    ActivitySource *tributary = user;
+    ActivitySource *source = user;
     error_free(err);
-    if (op_stopped(&tributary->op))
+    if (op_stopped(&source->op))
         return;
-    AUTO(json_t) headers = caller_relay_headers(&tributary->feed->request->caller);
+    AUTO(json_t) headers = caller_relay_headers(&source->stream->request->caller);
     HttpRequest request = {
         .url = "/activity", .headers = headers, .idle_ms = SILENCE_MS, .on_event = line_arrived};
-    AUTO(char) url = member_address(jget(tributary->feed->members, tributary->agent), &request);
-    http_start(&request, THEN(tributary, stream_ended));
+    AUTO(char) url = member_address(jget(source->stream->members, source->agent), &request);
+    http_start(&request, THEN(source, stream_ended));
 }
 
-static void follow_members(Feed *feed) {
+static void follow_members(ActivityStream *stream) {
     static const OpType type = {.size = sizeof(ActivitySource)};
-    EACH_MEMBER(feed->members, name, member) {
-        if (!caller_may_use(&feed->request->caller, name))
+    EACH_MEMBER(stream->members, name, member) {
+        if (!caller_may_use(&stream->request->caller, name))
             continue;
-        ActivitySource *tributary = op_new(&type, (Then){.parent = &feed->op});
-        tributary->feed = feed;
-        tributary->agent = name;
-        connect_to_member(NULL, NULL, tributary);
+        ActivitySource *source = op_new(&type, (Then){.parent = &stream->op});
+        source->stream = stream;
+        source->agent = name;
+        connect_to_member(NULL, NULL, source);
     }
 }
 
@@ -84,45 +84,45 @@ static bool is_visible(const Run *run, const void *caller) {
 }
 
 static void own_change(void *self) {
-    Feed *feed = self;
-    const Caller *caller = &feed->request->caller;
+    ActivityStream *stream = self;
+    const Caller *caller = &stream->request->caller;
     if (caller_may_use(caller, config_agent_name()))
-        offer(feed, config_agent_name(), activity_summary(is_visible, caller));
+        offer(stream, config_agent_name(), activity_summary(is_visible, caller));
     else
-        exchange_wake(feed->request->exchange);
+        exchange_wake(stream->request->exchange);
 }
 
 /* It ends when agents join or leave, and the client asks again. */
 static bool pull(Buf *out, void *user) {
-    Feed *feed = user;
-    EACH_MEMBER(feed->unsent, agent, line)
+    ActivityStream *stream = user;
+    EACH_MEMBER(stream->unsent, agent, line)
         sse_add(out, NULL, line);
-    json_object_clear(feed->unsent);
-    return !feed->members || json_equal(feed->members, members());
+    json_object_clear(stream->unsent);
+    return !stream->members || json_equal(stream->members, members());
 }
 
-static void feed_clear(void *self) {
-    Feed *feed = self;
-    activity_unwatch(&feed->watcher);
-    json_decref(feed->unsent);
-    json_decref(feed->members);
+static void stream_clear(void *self) {
+    ActivityStream *stream = self;
+    activity_unwatch(&stream->watcher);
+    json_decref(stream->unsent);
+    json_decref(stream->members);
 }
 
 static Op *activity_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Feed), .clear = feed_clear};
+    static const OpType type = {.size = sizeof(ActivityStream), .clear = stream_clear};
     Error *err =
         members() && !request->names_agent ? NULL : caller_check_agent(&request->caller, config_agent_name());
     if (err)
         return op_return(err, NULL, then);
-    Feed *feed = op_new(&type, then);
-    feed->request = request;
-    feed->unsent = json_object();
-    feed->members = request->names_agent ? NULL : json_share(members());
-    activity_watch(&feed->watcher, own_change, feed);
-    exchange_stream(request->exchange, 200, "text/event-stream", pull, feed);
-    own_change(feed);
-    follow_members(feed);
-    return &feed->op;
+    ActivityStream *stream = op_new(&type, then);
+    stream->request = request;
+    stream->unsent = json_object();
+    stream->members = request->names_agent ? NULL : json_share(members());
+    activity_watch(&stream->watcher, own_change, stream);
+    exchange_stream(request->exchange, 200, "text/event-stream", pull, stream);
+    own_change(stream);
+    follow_members(stream);
+    return &stream->op;
 }
 
 static const Route activity = {"GET", "/activity", ALLOW_ANY_USER, .start = activity_start};

@@ -3,9 +3,9 @@
 #include "agentd/api/paging.h"
 
 static Op *own_entries_start(Request *request, Then then) {
-    AuditFilter filter = {.who = paging_text(request, "user"),
-                          .action = paging_text(request, "action"),
-                          .agent = paging_text(request, "agent"),
+    AuditFilter filter = {.who = request_query(request, "user"),
+                          .action = request_query(request, "action"),
+                          .agent = request_query(request, "agent"),
                           .limit = paging_limit(request)};
     Error *err = paging_before(request, &filter.before);
     return err ? op_return(err, NULL, then) : audit_list_start(&filter, then);

@@ -1,6 +1,6 @@
 /* POST /invoke */
-#include "agentd/api/answer.h"
 #include "agentd/api/invocation.h"
+#include "agentd/api/run_reply.h"
 
 typedef struct {
     Op op;
@@ -22,11 +22,11 @@ static void accepted(Error *err, json_t *nothing, void *user) {
     if (err || op_stopped(&invoke->op))
         op_finish(&invoke->op, err, NULL);
     else if (jbool(request->body, "detach"))
-        answer_object_start(invoke->run, run_exists, THEN(invoke, answered));
+        run_reply_object_start(invoke->run, run_exists, THEN(invoke, answered));
     else if (accept && strcasestr(accept, "text/event-stream"))
-        answer_events_start(request, invoke->run, false, THEN(invoke, op_forward));
+        run_reply_events_start(request, invoke->run, false, THEN(invoke, op_forward));
     else
-        answer_object_start(invoke->run, run_has_ended_or_waits, THEN(invoke, answered));
+        run_reply_object_start(invoke->run, run_has_ended_or_waits, THEN(invoke, answered));
 }
 
 static void invoke_clear(void *self) {

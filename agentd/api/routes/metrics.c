@@ -31,7 +31,7 @@ static Op *scrape_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Scrape)};
     bool joins = request_is_for_swarm(request);
     Error *err = joins ? NULL : caller_check_agent(&request->caller, config_agent_name());
-    if (err || (!joins && paging_flag(request, "parts")))
+    if (err || (!joins && request_query_flag(request, "parts")))
         return op_return(err, err ? NULL : metrics_samples(), then);
     Scrape *scrape = op_new(&type, then);
     scrape->request = request;

@@ -1,16 +1,16 @@
 /* The routes for one run. */
-#include "agentd/api/answer.h"
 #include "agentd/api/openapi.h"
+#include "agentd/api/run_reply.h"
 #include "agentd/run/budget.h"
 
 DESCRIBE_ROUTES(runs, "agentd/api/routes/runs.api.json");
 
 static Op *show(Request *request, Run *run, Then then) {
-    return answer_object_start(run, run_exists, then);
+    return run_reply_object_start(run, run_exists, then);
 }
 
 static Op *follow(Request *request, Run *run, Then then) {
-    return answer_events_start(request, run, true, then);
+    return run_reply_events_start(request, run, true, then);
 }
 
 static bool has_stopped_all(const Run *run, const void *unused) {
@@ -18,8 +18,8 @@ static bool has_stopped_all(const Run *run, const void *unused) {
 }
 
 static Op *cancel(Request *request, Run *run, Then then) {
-    answer_cancel(request, run);
-    return answer_object_start(run, has_stopped_all, then);
+    request_cancel_run(request, run);
+    return run_reply_object_start(run, has_stopped_all, then);
 }
 
 static Op *grant(Request *request, Run *run, Then then) {
@@ -28,13 +28,13 @@ static Op *grant(Request *request, Run *run, Then then) {
 }
 
 static Op *settle(Request *request, Run *run, Then then) {
-    Error *err = answer_question(request, run, request->params[0], request->body);
-    return err ? op_return(err, NULL, then) : answer_object_start(run, run_exists, then);
+    Error *err = request_settle_question(request, run, request->params[0], request->body);
+    return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
 }
 
 #define RUN_ROUTE(action, method, path, access)                                                              \
     static Op *action##_start(Request *request, Then then) {                                                 \
-        return answer_with_run_start(request, action, then);                                                 \
+        return request_with_run_start(request, action, then);                                                \
     }                                                                                                        \
     static const Route action##_route = {method, path, access, .finds_run = true, .start = action##_start};  \
     TABLE_ROW(routes, action##_route)

@@ -38,19 +38,19 @@ static char *trimmed(const char *text) {
 }
 
 static Error *read_filter(const Request *request, Listing *listing) {
-    const char *status = kept_text(listing, paging_text(request, "status")), *before = NULL;
-    AUTO(char) text = paging_text(request, "q") ? trimmed(paging_text(request, "q")) : NULL;
+    const char *status = kept_text(listing, request_query(request, "status")), *before = NULL;
+    AUTO(char) text = request_query(request, "q") ? trimmed(request_query(request, "q")) : NULL;
     listing->live_status = is_of_live_runs(status) ? status : NULL;
     listing->filter = (RunFilter){
-        .thread_id = kept_text(listing, paging_text(request, "thread_id")),
+        .thread_id = kept_text(listing, request_query(request, "thread_id")),
         .status = listing->live_status ? NULL : status,
         .text = kept_text(listing, text),
         .limit = paging_limit(request),
-        .top_only = paging_flag(request, "top"),
+        .top_only = request_query_flag(request, "top"),
     };
     if (text && strlen(text) > MAX_SEARCH_BYTES)
         return error_new(ERR_INVALID, "q may be up to %d bytes", MAX_SEARCH_BYTES);
-    bool only_own = paging_flag(request, "mine");
+    bool only_own = request_query_flag(request, "mine");
     Error *err = paging_before(request, &before);
     listing->filter.owner = request->caller.is_admin && !only_own ? NULL : request->caller.name;
     listing->filter.before = kept_text(listing, before);
@@ -148,8 +148,8 @@ static Op *own_runs_start(Request *request, Then then) {
 static Op *list_start(Request *request, Then then) {
     Paging paging = {
         .items = "runs", .id = "trace_id", .limit = paging_limit(request), .own_start = own_runs_start};
-    bool joined =
-        paging_flag(request, "all") && request->caller.kind == ALLOW_USER && request_is_for_swarm(request);
+    bool joined = request_query_flag(request, "all") && request->caller.kind == ALLOW_USER &&
+                  request_is_for_swarm(request);
     Error *err =
         joined ? NULL
                : caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");

@@ -1,8 +1,8 @@
 /* GET /traces/{trace_id} */
 #include "agentd/run/trace.h"
-#include "agentd/api/answer.h"
 #include "agentd/api/paging.h"
 #include "agentd/api/routes/trace_parts.h"
+#include "agentd/api/run_reply.h"
 #include "agentd/front/members.h"
 
 enum { PROBE_TIMEOUT_MS = 2000, PARTS_TIMEOUT_MS = 10000 };
@@ -25,7 +25,7 @@ static json_t *find_span(const json_t *run, const char *id) {
 }
 
 static bool wants_whole(const Request *request) {
-    return paging_flag(request, "whole") || paging_text(request, "span");
+    return request_query_flag(request, "whole") || request_query(request, "span");
 }
 
 static void all_probed(Error *err, json_t *results, void *user) {
@@ -94,7 +94,7 @@ static Op *trace(Request *request, Run *run, Then then) {
 static void traced(Error *err, json_t *tree, void *user) {
     Tracing *tracing = user;
     AUTO(json_t) owned = tree;
-    const char *span = err || op_stopped(&tracing->op) ? NULL : paging_text(tracing->request, "span");
+    const char *span = err || op_stopped(&tracing->op) ? NULL : request_query(tracing->request, "span");
     json_t *result = json_incref(span ? find_span(tree, span) : tree);
     if (span && !result)
         err = error_new(ERR_NOT_FOUND, "the run has no span %.100s", span);
@@ -102,10 +102,10 @@ static void traced(Error *err, json_t *tree, void *user) {
 }
 
 static Op *trace_start(Request *request, Then then) {
-    if (paging_flag(request, "parts"))
+    if (request_query_flag(request, "parts"))
         return trace_parts_start(request, trace, then);
     Tracing *tracing = tracing_new(request, then);
-    answer_with_run_start(request, trace, THEN(tracing, traced));
+    request_with_run_start(request, trace, THEN(tracing, traced));
     return &tracing->op;
 }
 

@@ -1,7 +1,7 @@
 /* The tree of a top run whose agent is out of reach, pieced together from the runs below it. */
 #pragma once
 
-#include "agentd/api/answer.h"
+#include "agentd/api/run_reply.h"
 
 /* Gives this agent's parts of the tree that the request names: what `trace` gives for each run of it that the
  * caller may see, with what that run knows of the top. */

@@ -1,6 +1,6 @@
-#include "agentd/api/answer.h"
+#include "agentd/api/run_reply.h"
 
-#include "agentd/api/feed.h"
+#include "agentd/api/event_stream.h"
 #include "agentd/audit/audit.h"
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
@@ -36,7 +36,7 @@ static void lookup_clear(void *self) {
     run_release(((Lookup *)self)->run);
 }
 
-Op *answer_with_run_start(Request *request, RunAction *action, Then then) {
+Op *request_with_run_start(Request *request, RunAction *action, Then then) {
     static const OpType type = {.size = sizeof(Lookup), .clear = lookup_clear};
     Lookup *lookup = op_new(&type, then);
     lookup->request = request;
@@ -49,14 +49,14 @@ bool run_has_ended_or_waits(const Run *run, const void *unused) {
     return !text_is(state_status(&run->state), "running");
 }
 
-void answer_cancel(const Request *request, Run *run) {
+void request_cancel_run(const Request *request, Run *run) {
     const RunState *state = &run->state;
     if (request->caller.kind == ALLOW_USER && (state->ended ? state->running_children : !state->stopping))
         audit_note(request->caller.name, "run.cancel", config_agent_name(), run->trace_id, NULL);
     run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", caller_short_name(&request->caller)));
 }
 
-Error *answer_question(const Request *request, Run *run, const char *id, const json_t *reply) {
+Error *request_settle_question(const Request *request, Run *run, const char *id, const json_t *reply) {
     AUTO(json_t) question = json_incref(jget(run->state.questions, id));
     Error *err = question_settle(run, id, reply, request->caller.name);
     if (err)
@@ -107,7 +107,7 @@ static void snapshot_clear(void *self) {
     json_decref(snapshot->object);
 }
 
-Op *answer_object_start(Run *run, RunCondition *ready, Then then) {
+Op *run_reply_object_start(Run *run, RunCondition *ready, Then then) {
     static const OpType type = {.size = sizeof(Snapshot), .clear = snapshot_clear};
     Snapshot *snapshot = op_new(&type, then);
     snapshot->run = run;
@@ -122,8 +122,8 @@ static bool add_event(const json_t *event, const char *id, Buf *out, void *unuse
     return true;
 }
 
-Op *answer_events_start(Request *request, Run *run, bool whole_tree, Then then) {
-    Feed feed = {add_event, .after = exchange_header(request->exchange, "Last-Event-ID"),
-                 .whole_tree = whole_tree};
-    return feed_start(request, run, &feed, then);
+Op *run_reply_events_start(Request *request, Run *run, bool whole_tree, Then then) {
+    StreamFormat format = {add_event, .after = exchange_header(request->exchange, "Last-Event-ID"),
+                           .whole_tree = whole_tree};
+    return event_stream_start(request, run, &format, then);
 }

@@ -1,4 +1,4 @@
-#include "agentd/api/feed.h"
+#include "agentd/api/event_stream.h"
 
 #include "agentd/run/cursor.h"
 #include "agentd/run/events.h"
@@ -9,39 +9,39 @@ enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
 typedef struct {
     Op op;
     Exchange *exchange;
-    Feed feed;
+    StreamFormat format;
     Watcher watcher;
     Cursor cursor;
     Buf *out;
     Soon opening;
-    bool is_open, told_of_fault, is_cut_short;
+    bool is_open, has_reported_fault, is_cut_short;
 } Stream;
 
 static bool add_event(const json_t *event, const char *id, void *user) {
     Stream *stream = user;
     stream->is_cut_short =
-        stream->is_cut_short || !stream->feed.translate(event, id, stream->out, stream->op.then.user);
+        stream->is_cut_short || !stream->format.translate(event, id, stream->out, stream->op.then.user);
     return !stream->is_cut_short && stream->out->length < BATCH_BYTES;
 }
 
 /* The one event that cannot come from the journal. */
-static void tell_of_fault(Stream *stream) {
+static void report_fault(Stream *stream) {
     const Error *fault = journal_fault();
-    if (fault && !stream->told_of_fault) {
+    if (fault && !stream->has_reported_fault) {
         AUTO(json_t) event =
             event_custom("notice", config_agent_name(), stream->cursor.run->trace_id, error_to_json(fault));
         add_event(event, NULL, stream);
     }
-    stream->told_of_fault = fault;
+    stream->has_reported_fault = fault;
 }
 
 /* The count of records that the stream takes, as far as that is known. */
 static size_t end_of(const Stream *stream) {
     const RunState *state = &stream->cursor.run->state;
-    if (state->ended && !stream->feed.whole_tree)
+    if (state->ended && !stream->format.whole_tree)
         return state->ended_place + 1;
     bool is_over = state->ended ? !state->running_children
-                                : stream->feed.stops_to_ask && text_is(state_status(state), "waiting");
+                                : stream->format.stops_to_ask && text_is(state_status(state), "waiting");
     return is_over ? json_array_size(state->records) : SIZE_MAX;
 }
 
@@ -49,13 +49,13 @@ static bool pull(Buf *out, void *user) {
     Stream *stream = user;
     size_t end = end_of(stream);
     stream->out = out;
-    if (stream->feed.introduce)
-        MOVE(stream->feed.introduce)(out, stream->op.then.user);
+    if (stream->format.introduce)
+        MOVE(stream->format.introduce)(out, stream->op.then.user);
     cursor_read(&stream->cursor, end, add_event, stream);
     if (stream->cursor.place < end)
-        tell_of_fault(stream);
-    else if (stream->feed.conclude && !stream->is_cut_short)
-        stream->feed.conclude(stream->cursor.run, out, stream->op.then.user);
+        report_fault(stream);
+    else if (stream->format.conclude && !stream->is_cut_short)
+        stream->format.conclude(stream->cursor.run, out, stream->op.then.user);
     return stream->cursor.place < end && !stream->is_cut_short;
 }
 
@@ -84,13 +84,13 @@ static void stream_clear(void *self) {
     run_unwatch(stream->cursor.run, &stream->watcher);
 }
 
-Op *feed_start(Request *request, Run *run, const Feed *feed, Then then) {
+Op *event_stream_start(Request *request, Run *run, const StreamFormat *format, Then then) {
     static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
     Stream *stream = op_new(&type, then);
     stream->exchange = request->exchange;
-    stream->feed = *feed;
+    stream->format = *format;
     run_watch(run, &stream->watcher, stream_check, stream);
-    Error *err = cursor_init(&stream->cursor, run, feed->after);
+    Error *err = cursor_init(&stream->cursor, run, format->after);
     if (err)
         op_finish(&stream->op, err, NULL);
     else
@@ -98,7 +98,7 @@ Op *feed_start(Request *request, Run *run, const Feed *feed, Then then) {
     return &stream->op;
 }
 
-bool feed_is_voice(const Run *run, const json_t *event) {
+bool event_is_from_answerer(const Run *run, const json_t *event) {
     const char *trace_id = jstr_or(event, "trace_id", "");
     if (text_is(trace_id, run->trace_id))
         return true;
@@ -122,7 +122,7 @@ static char *news_in(const json_t *event) {
     return jstr_is(event, "name", "notice") ? xformat("%s: %s", agent, jstr_or(value, "message", "")) : NULL;
 }
 
-char *feed_describe(const json_t *event) {
+char *event_describe(const json_t *event) {
     AUTO(char) news = news_in(event);
     if (!news)
         return NULL;

@@ -1,0 +1,28 @@
+/* A run's events as the reply to a request, in whatever form the door gives them. */
+#pragma once
+
+#include "agentd/api/route.h"
+#include "agentd/run/run.h"
+
+/* Callbacks get the Then's `user`. They append to `out`, and must not change the run. */
+typedef struct {
+    /* Sees each event of the tree, with the id that resumes after it (or NULL). False ends the stream. */
+    bool (*translate)(const json_t *event, const char *id, Buf *out, void *user);
+    /* Optional: the last words, once the run has ended or stopped to ask. */
+    void (*conclude)(const Run *run, Buf *out, void *user);
+    /* Optional: the first words, which wait for no event. */
+    void (*introduce)(Buf *out, void *user);
+    const char *after; /* an event's id; NULL for the start */
+    bool stops_to_ask; /* ends as soon as the run waits for a person */
+    bool whole_tree;   /* goes on past the run's end, until its background agents' */
+} StreamFormat;
+
+/* Replies with text/event-stream, and ends with the exchange. The run is borrowed until then. */
+Op *event_stream_start(Request *request, Run *run, const StreamFormat *format, Then then);
+
+/* Whether the event is from the agent that gives the run's answer: its own, or one that took the conversation
+ * over. Such text may still be no part of the answer, and a `discard` event may take it back. */
+bool event_is_from_answerer(const Run *run, const json_t *event);
+/* One printable line for a person who watches, such as "writer calls shell"; NULL for an event that is no
+ * news. The caller frees it. */
+MUST_USE char *event_describe(const json_t *event);

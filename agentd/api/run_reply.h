@@ -1,0 +1,23 @@
+/* Answering a request about one run. */
+#pragma once
+
+#include "agentd/api/route.h"
+#include "agentd/run/run.h"
+
+typedef Op *RunAction(Request *request, Run *run, Then then);
+/* Finds the run whose id `params[0]` starts with, if the caller may see it, and acts on it. */
+Op *request_with_run_start(Request *request, RunAction *action, Then then);
+
+/* Gives the run object once `ready` holds and all that it says is on disk. Fails if the journal does. */
+Op *run_reply_object_start(Run *run, RunCondition *ready, Then then);
+/* Streams its events, from Last-Event-ID: to its own end, or with `whole_tree` until its background agents'
+ * too. */
+Op *run_reply_events_start(Request *request, Run *run, bool whole_tree, Then then);
+
+/* run_stop() and question_settle() for the request's caller, with their entries in the audit trail. */
+void request_cancel_run(const Request *request, Run *run);
+MUST_USE Error *request_settle_question(const Request *request, Run *run, const char *id,
+                                        const json_t *reply);
+
+bool run_exists(const Run *run, const void *unused);
+bool run_has_ended_or_waits(const Run *run, const void *unused);
