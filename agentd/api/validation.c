@@ -70,6 +70,16 @@ static Error *check_number(const char *name, const char *text, const json_t *sch
     return error_new(ERR_INVALID, "%s must be a whole number", name);
 }
 
+static Error *check_choice(const char *name, const char *text, const json_t *schema) {
+    if (!jget(schema, "enum") || json_array_has(jget(schema, "enum"), text))
+        return NULL;
+    AUTO_BUF choices = {0};
+    EACH_ITEM(jget(schema, "enum"), choice)
+        if (json_is_string(choice))
+            buf_printf(&choices, "%s%s", choices.length ? ", " : "", json_string_value(choice));
+    return error_new(ERR_INVALID, "%s must be one of %s", name, buf_text(&choices));
+}
+
 /* A blank value stands for none, as a form sends it. */
 static Error *check_parameter(const char *name, const char *text, const json_t *schema) {
     if (!text)
@@ -80,10 +90,7 @@ static Error *check_parameter(const char *name, const char *text, const json_t *
         return check_number(name, text, schema);
     if (jstr_is(schema, "type", "boolean") && strcasecmp(text, "true") != 0 && strcasecmp(text, "false") != 0)
         return error_new(ERR_INVALID, "%s must be true or false", name);
-    if (!jget(schema, "enum") || json_array_has(jget(schema, "enum"), text))
-        return NULL;
-    AUTO(char) choices = text_list(jget(schema, "enum"));
-    return error_new(ERR_INVALID, "%s must be one of %s", name, choices);
+    return check_choice(name, text, schema);
 }
 
 static Error *check_query(const Route *route, const json_t *pairs, const json_t *schemas) {
@@ -105,7 +112,8 @@ static Error *check_query(const Route *route, const json_t *pairs, const json_t 
 
 static Error *check_field(const RouteSchema *schema, const char *name, const json_t *value,
                           const json_t *field) {
-    Error *err = error_wrap(json_schema_check(field, value), "\"%s\"", name);
+    Error *err = json_is_string(value) ? check_choice(name, json_string_value(value), field) : NULL;
+    err = err ?: error_wrap(json_schema_check(field, value), "\"%s\"", name);
     if (!err && json_array_has(schema->not_blank, name) && text_is_blank(json_string_value(value)))
         err = error_new(ERR_INVALID, "\"%s\" must be text that is not empty", name);
     return err;
