@@ -1,4 +1,4 @@
-/* A row's `kind` says what one value is, and its `holder` how the member holds such values: one in place, one
+/* A row's `kind` says what one value is, and its `shape` how the member holds such values: one in place, one
  * behind a pointer, or many in a list. Each operation below is a pair of functions, one for each question. */
 #include "lib/spec/rows.h"
 
@@ -28,19 +28,20 @@ static const char *key_of(const Row *row) {
 }
 
 static bool is_many(const Row *row) {
-    return row->holder == ROW_HOLDS_LIST || row->holder == ROW_HOLDS_MAP;
+    return row->shape == ROW_HOLDS_LIST || row->shape == ROW_HOLDS_MAP;
 }
 
+/* Any item but a struct is one pointer, which a map puts after the name, as NamedText does. */
 static size_t item_size(const Row *row) {
-    if (row->table)
+    if (row->kind == ROW_IS_STRUCT)
         return row->table->size;
-    return row->holder == ROW_HOLDS_MAP ? sizeof(NamedText) : sizeof(char *);
+    return row->shape == ROW_HOLDS_MAP ? sizeof(NamedText) : sizeof(char *);
 }
 
 /* Where the value of a list's item is. A map's item starts with its name. */
 static void *item_value(const Row *row, AnyList list, size_t index) {
-    bool is_named_text = !row->table && row->holder == ROW_HOLDS_MAP;
-    return list.items + index * item_size(row) + (is_named_text ? offsetof(NamedText, text) : 0);
+    bool follows_name = row->kind != ROW_IS_STRUCT && row->shape == ROW_HOLDS_MAP;
+    return list.items + index * item_size(row) + (follows_name ? offsetof(NamedText, text) : 0);
 }
 
 static char **item_name(const Row *row, AnyList list, size_t index) {
@@ -82,7 +83,7 @@ void rows_init(const RowTable *table, void *self) {
             *(int64_t *)slot = (int64_t)row->fallback;
         else if (row->kind == ROW_IS_REAL)
             *(double *)slot = row->fallback;
-        else if (row->kind == ROW_IS_STRUCT && row->holder == ROW_HOLDS_ONE)
+        else if (row->kind == ROW_IS_STRUCT && row->shape == ROW_HOLDS_ONE)
             rows_init(row->table, slot);
     }
 }
@@ -159,8 +160,13 @@ static Error *read_value(const Row *row, const json_t *json, void *slot, Buf *pa
     case ROW_IS_CHOICE:
         return read_choice(row, json, slot);
     case ROW_IS_JSON:
+    case ROW_IS_SOURCE:
         *(json_t **)slot = json_share(json);
         return NULL;
+    case ROW_IS_SHARED:
+        set_pointer(slot, rows_keep(xalloc(row->table->size)));
+        slot = pointer_at(slot);
+        break;
     case ROW_IS_STRUCT:
         break;
     }
@@ -210,11 +216,11 @@ static Error *read_member(const Row *row, const json_t *json, void *slot, Buf *p
     Error *err = row->check ? row->check(json) : NULL;
     if (err)
         return err;
-    if (row->holder == ROW_HOLDS_LIST)
+    if (row->shape == ROW_HOLDS_LIST)
         return read_list(row, json, slot, path);
-    if (row->holder == ROW_HOLDS_MAP)
+    if (row->shape == ROW_HOLDS_MAP)
         return read_map(row, json, slot, path);
-    if (row->holder == ROW_HOLDS_POINTER) {
+    if (row->shape == ROW_HOLDS_POINTER) {
         set_pointer(slot, xalloc(row->table->size));
         slot = pointer_at(slot);
     }
@@ -224,7 +230,7 @@ static Error *read_member(const Row *row, const json_t *json, void *slot, Buf *p
 static const char *unknown_key(const RowTable *table, const json_t *json) {
     EACH_MEMBER(json, key, value) {
         const Row *row = table->rows;
-        while (row->member && !text_is(key_of(row), key))
+        while (row->member && (row->kind == ROW_IS_SOURCE || !text_is(key_of(row), key)))
             row++;
         if (!row->member)
             return key;
@@ -243,7 +249,7 @@ static Error *read_struct(const RowTable *table, const json_t *json, void *self,
     }
     rows_init(table, self);
     for (const Row *row = table->rows; row->member; row++) {
-        const json_t *value = jget(json, key_of(row));
+        const json_t *value = row->kind == ROW_IS_SOURCE ? json : jget(json, key_of(row));
         if (!value && !row->required)
             continue;
         path_enter(path, length, key_of(row));
@@ -265,6 +271,16 @@ Error *rows_read(const RowTable *table, const json_t *json, void *self) {
     return error_new(ERR_INVALID, "%s %s", path.length ? buf_text(&path) : "it", err->message);
 }
 
+Error *rows_read_shared(const RowTable *table, const json_t *json, void *out) {
+    void *shared = rows_keep(xalloc(table->size));
+    Error *err = rows_read(table, json, shared);
+    if (err)
+        free(shared);
+    else
+        set_pointer(out, shared);
+    return err;
+}
+
 /* Writing. Both functions give NULL for what is to be left out. */
 
 static json_t *write_value(const Row *row, const void *slot) {
@@ -284,25 +300,29 @@ static json_t *write_value(const Row *row, const void *slot) {
         return always || *(const int *)slot ? json_text(row->choices[*(const int *)slot]) : NULL;
     case ROW_IS_JSON:
         return json_incref(*(json_t *const *)slot);
+    case ROW_IS_SOURCE:
+        return NULL;
+    case ROW_IS_SHARED:
+        return pointer_at(slot) ? rows_write(row->table, pointer_at(slot)) : NULL;
     case ROW_IS_STRUCT:
         break;
     }
     AUTO(json_t) object = rows_write(row->table, slot);
-    return always || row->holder != ROW_HOLDS_ONE || json_object_size(object) ? MOVE(object) : NULL;
+    return always || row->shape != ROW_HOLDS_ONE || json_object_size(object) ? MOVE(object) : NULL;
 }
 
 static json_t *write_member(const Row *row, const void *slot) {
-    if (row->holder == ROW_HOLDS_POINTER)
+    if (row->shape == ROW_HOLDS_POINTER)
         return pointer_at(slot) ? write_value(row, pointer_at(slot)) : NULL;
     if (!is_many(row))
         return write_value(row, slot);
     AnyList list = list_at(slot);
     if (!list.items && !row->required && !row->always_written)
         return NULL;
-    json_t *json = row->holder == ROW_HOLDS_MAP ? json_object() : json_array();
+    json_t *json = row->shape == ROW_HOLDS_MAP ? json_object() : json_array();
     for (size_t i = 0; list.items && i < list.count; i++) {
         json_t *item = write_value(row, item_value(row, list, i));
-        if (row->holder == ROW_HOLDS_MAP)
+        if (row->shape == ROW_HOLDS_MAP)
             json_object_set_new(json, *item_name(row, list, i), item);
         else
             json_array_append_new(json, item);
@@ -317,35 +337,46 @@ json_t *rows_write(const RowTable *table, const void *self) {
     return object;
 }
 
+json_t *rows_write_key(const RowTable *table, const void *self, const char *key) {
+    const Row *row = table->rows;
+    while (row->member && !text_is(key_of(row), key))
+        row++;
+    return row->member ? write_member(row, (const char *)self + row->offset) : NULL;
+}
+
 /* Copying. */
 
-static size_t scalar_size(const Row *row) {
+static size_t value_size(const Row *row) {
     if (row->kind == ROW_IS_FLAG)
         return sizeof(bool);
-    return row->kind == ROW_IS_CHOICE ? sizeof(int) : sizeof(int64_t);
+    if (row->kind == ROW_IS_CHOICE)
+        return sizeof(int);
+    return row->kind == ROW_IS_INT || row->kind == ROW_IS_REAL ? sizeof(int64_t) : sizeof(void *);
 }
 
 static void copy_value(const Row *row, const void *from, void *slot) {
     if (row->kind == ROW_IS_TEXT)
         *(char **)slot = xstrdup(*(char *const *)from);
-    else if (row->kind == ROW_IS_JSON)
+    else if (row->kind == ROW_IS_SHARED)
+        set_pointer(slot, rows_keep(pointer_at(from)));
+    else if (row->kind == ROW_IS_JSON || row->kind == ROW_IS_SOURCE)
         *(json_t **)slot = json_incref(*(json_t *const *)from);
     else if (row->kind == ROW_IS_STRUCT)
         rows_copy(row->table, from, slot);
     else
-        memcpy(slot, from, scalar_size(row));
+        memcpy(slot, from, value_size(row));
 }
 
 static void copy_member(const Row *row, const void *from, void *slot) {
-    if (row->holder == ROW_HOLDS_ONE) {
+    if (row->shape == ROW_HOLDS_ONE) {
         copy_value(row, from, slot);
-    } else if (row->holder == ROW_HOLDS_POINTER && pointer_at(from)) {
+    } else if (row->shape == ROW_HOLDS_POINTER && pointer_at(from)) {
         set_pointer(slot, xalloc(row->table->size));
         copy_value(row, pointer_at(from), pointer_at(slot));
     } else if (is_many(row) && list_at(from).items) {
         AnyList source = list_at(from), list = list_new(row, source.count, slot);
         for (size_t i = 0; i < list.count; i++) {
-            if (row->holder == ROW_HOLDS_MAP)
+            if (row->shape == ROW_HOLDS_MAP)
                 *item_name(row, list, i) = xstrdup(*item_name(row, source, i));
             copy_value(row, item_value(row, source, i), item_value(row, list, i));
         }
@@ -359,30 +390,52 @@ void rows_copy(const RowTable *table, const void *from, void *self) {
         error_free(table->finish(self)); /* for what it sets; the original passed its checks */
 }
 
+void *rows_copy_shared(const RowTable *table, const void *from) {
+    void *copy = rows_keep(xalloc(table->size));
+    rows_copy(table, from, copy);
+    return copy;
+}
+
+void *rows_keep(const void *shared) {
+    if (shared)
+        ++*(unsigned *)shared;
+    return (void *)shared;
+}
+
 /* Freeing. */
 
+void rows_release(const RowTable *table, const void *shared) {
+    if (!shared || --*(unsigned *)shared)
+        return;
+    rows_clear(table, (void *)shared);
+    free((void *)shared);
+}
+
 static void clear_value(const Row *row, void *slot) {
-    if (row->kind == ROW_IS_TEXT)
-        free(MOVE(*(char **)slot));
-    else if (row->kind == ROW_IS_JSON)
-        json_decref(MOVE(*(json_t **)slot));
-    else if (row->kind == ROW_IS_STRUCT)
+    if (row->kind == ROW_IS_STRUCT) {
         rows_clear(row->table, slot);
-    else
-        memset(slot, 0, scalar_size(row));
+        return;
+    }
+    if (row->kind == ROW_IS_TEXT)
+        free(pointer_at(slot));
+    else if (row->kind == ROW_IS_JSON || row->kind == ROW_IS_SOURCE)
+        json_decref(pointer_at(slot));
+    else if (row->kind == ROW_IS_SHARED)
+        rows_release(row->table, pointer_at(slot));
+    memset(slot, 0, value_size(row));
 }
 
 static void clear_member(const Row *row, void *slot) {
-    if (row->holder == ROW_HOLDS_ONE) {
+    if (row->shape == ROW_HOLDS_ONE) {
         clear_value(row, slot);
-    } else if (row->holder == ROW_HOLDS_POINTER && pointer_at(slot)) {
+    } else if (row->shape == ROW_HOLDS_POINTER && pointer_at(slot)) {
         clear_value(row, pointer_at(slot));
         free(pointer_at(slot));
         set_pointer(slot, NULL);
     } else if (is_many(row)) {
         AnyList list = list_at(slot);
         for (size_t i = 0; i < list.count; i++) {
-            if (row->holder == ROW_HOLDS_MAP)
+            if (row->shape == ROW_HOLDS_MAP)
                 free(*item_name(row, list, i));
             clear_value(row, item_value(row, list, i));
         }
@@ -405,7 +458,7 @@ static void add_type(Buf *page, const Row *row) {
                                         [ROW_IS_FLAG] = "true or false",
                                         [ROW_IS_JSON] = "JSON"};
     if (is_many(row))
-        buf_puts(page, row->holder == ROW_HOLDS_LIST ? "list of " : "name to ");
+        buf_puts(page, row->shape == ROW_HOLDS_LIST ? "list of " : "name to ");
     if (row->choices) {
         add_choices(page, row, "`");
     } else if (row->table) {
@@ -424,6 +477,8 @@ static void document_table(const RowTable *table, Buf *page, json_t *seen) {
     jset(seen, table->title, json_true());
     buf_printf(page, "\n### %s\n\n| key | type | content |\n|---|---|---|\n", table->title);
     for (const Row *row = table->rows; row->member; row++) {
+        if (row->kind == ROW_IS_SOURCE)
+            continue;
         buf_printf(page, "| `%s` | ", key_of(row));
         add_type(page, row);
         buf_printf(page, " | %s%s", row->required ? "Required. " : "", row->help);

@@ -21,7 +21,7 @@
     }
 /* `item` points to each item in turn. */
 #define EACH_OF(list, item)                                                                                  \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+    for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; item++)
 /* Appends a zeroed item and points to it. Earlier items may move. */
 #define LIST_ADD(list) ((__typeof__((list).items))rows_list_add(&(list), sizeof *(list).items))
 /* The item of a ROW_MAP with this name, or NULL. */
@@ -41,9 +41,11 @@ typedef enum {
     ROW_IS_FLAG,
     ROW_IS_CHOICE,
     ROW_IS_JSON,
-    ROW_IS_STRUCT
+    ROW_IS_STRUCT,
+    ROW_IS_SHARED,
+    ROW_IS_SOURCE
 } RowKind;
-typedef enum { ROW_HOLDS_ONE, ROW_HOLDS_POINTER, ROW_HOLDS_LIST, ROW_HOLDS_MAP } RowHolder;
+typedef enum { ROW_HOLDS_ONE, ROW_HOLDS_POINTER, ROW_HOLDS_LIST, ROW_HOLDS_MAP } RowShape;
 
 typedef struct RowTable RowTable;
 typedef struct {
@@ -51,7 +53,7 @@ typedef struct {
     const char *key; /* in JSON, if that differs from the member's name */
     size_t offset;
     RowKind kind;
-    RowHolder holder;
+    RowShape shape;
     bool required;              /* must be given, and is always written */
     bool always_written;        /* even at its fallback */
     double fallback, min;       /* of a number; `min` does not bind the fallback */
@@ -69,7 +71,7 @@ struct RowTable {
     Error *(*finish)(void *self);
 };
 
-#define ROW_TABLE(name, T, title, ...) const RowTable name = {title, sizeof(T), ROWS(__VA_ARGS__)}
+#define ROW_TABLE(name, T, heading, ...) const RowTable name = {heading, sizeof(T), .rows = ROWS(__VA_ARGS__)}
 #define ROWS(...) ((const Row[]){__VA_ARGS__, {0}})
 
 /* Does not compile unless `probe` has the type `Type`. */
@@ -93,16 +95,23 @@ struct RowTable {
 /* For what is JSON by nature. Give it a `.check`, such as rows_check_object. */
 #define ROW_JSON(T, m, help, ...) ROW_AT(T, m, m, json_t *, help, .kind = ROW_IS_JSON, __VA_ARGS__)
 #define ROW_TEXTS(T, m, help, ...)                                                                           \
-    ROW_AT(T, m, m, TextList, help, .kind = ROW_IS_TEXT, .holder = ROW_HOLDS_LIST, __VA_ARGS__)
+    ROW_AT(T, m, m, TextList, help, .kind = ROW_IS_TEXT, .shape = ROW_HOLDS_LIST, __VA_ARGS__)
 #define ROW_TEXT_MAP(T, m, help, ...)                                                                        \
-    ROW_AT(T, m, m, TextMap, help, .kind = ROW_IS_TEXT, .holder = ROW_HOLDS_MAP, __VA_ARGS__)
+    ROW_AT(T, m, m, TextMap, help, .kind = ROW_IS_TEXT, .shape = ROW_HOLDS_MAP, __VA_ARGS__)
 /* A struct in place; a pointer to one, or NULL; a LIST_OF them; and a LIST_OF them that is an object in JSON,
  * whose keys go to the struct's first member, a `char *name` that has no row. */
 #define ROW_STRUCT(T, m, of, help, ...)                                                                      \
     ROW_ANY(T, m, help, .kind = ROW_IS_STRUCT, .table = &(of), __VA_ARGS__)
-#define ROW_POINTER(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_POINTER, __VA_ARGS__)
-#define ROW_LIST(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_LIST, __VA_ARGS__)
-#define ROW_MAP(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .holder = ROW_HOLDS_MAP, __VA_ARGS__)
+#define ROW_POINTER(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .shape = ROW_HOLDS_POINTER, __VA_ARGS__)
+#define ROW_LIST(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .shape = ROW_HOLDS_LIST, __VA_ARGS__)
+#define ROW_MAP(T, m, of, help, ...) ROW_STRUCT(T, m, of, help, .shape = ROW_HOLDS_MAP, __VA_ARGS__)
+
+/* A pointer to a struct that is counted by reference, whose first member is `unsigned references`. With
+ * `.shape`, a LIST_OF such pointers, or a map whose items are {char *name; T *pointer}. */
+#define ROW_SHARED(T, m, of, help, ...)                                                                      \
+    ROW_ANY(T, m, help, .kind = ROW_IS_SHARED, .table = &(of), __VA_ARGS__)
+/* Not a key: the whole object that the struct was read from, for code that takes it as JSON. */
+#define ROW_SOURCE(T, m) ROW_AT(T, m, m, json_t *, NULL, .kind = ROW_IS_SOURCE, .key = "")
 
 /* Gives a zeroed struct its fallbacks. */
 void rows_init(const RowTable *table, void *self);
@@ -111,12 +120,22 @@ void rows_init(const RowTable *table, void *self);
 MUST_USE Error *rows_read(const RowTable *table, const json_t *json, void *self);
 /* Keys come in the order of the rows. The caller owns the object. */
 json_t *rows_write(const RowTable *table, const void *self);
-/* Fills a zeroed struct with a copy of what the rows describe; JSON members are shared. */
+/* The same for the row with this key alone; NULL if it would be left out. */
+json_t *rows_write_key(const RowTable *table, const void *self, const char *key);
+/* Fills a zeroed struct with a copy of what the rows describe. JSON and ROW_SHARED members are shared. */
 void rows_copy(const RowTable *table, const void *from, void *self);
 /* Frees and zeroes what the rows describe. */
 void rows_clear(const RowTable *table, void *self);
 /* Markdown: a section for `table`, and one for each table that it leads to. */
 void rows_document(const RowTable *table, Buf *page);
+
+/* For a struct that is counted by reference. `out` points to the pointer, and the caller releases that. */
+MUST_USE Error *rows_read_shared(const RowTable *table, const json_t *json, void *out);
+/* A copy with one reference, which may be changed until it is shared. */
+void *rows_copy_shared(const RowTable *table, const void *from);
+/* Both accept NULL. */
+void *rows_keep(const void *shared);
+void rows_release(const RowTable *table, const void *shared);
 
 /* For `.check`. */
 MUST_USE Error *rows_check_object(const json_t *json);

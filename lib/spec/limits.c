@@ -1,0 +1,52 @@
+#include "lib/spec/limits.h"
+
+ROW_TABLE(
+    limits_table, Limits, "Limits",
+    ROW_INT(Limits, max_depth, "Handoffs below the first agent.", .fallback = NO_LIMIT),
+    ROW_INT(Limits, max_iterations, "Model calls in one run; 0 is no limit."),
+    ROW_INT(Limits, max_repeats, "Identical calls with identical results; 0 is no limit.", .fallback = 5),
+    ROW_INT(Limits, max_concurrent_runs, "Runs at once.", .fallback = 10000, .min = 1),
+    ROW_INT(Limits, max_tokens, "For a whole tree."),
+    ROW_REAL(Limits, max_cost, "US dollars for a whole tree."),
+    ROW_REAL(Limits, default_max_cost, "The same, for a run that has and inherits no `max_cost`."),
+    ROW_REAL(Limits, warn_cost, "US dollars at which a run warns. Default: 80% of its `max_cost`."),
+    ROW_REAL(Limits, max_cost_per_day, "US dollars for this agent in a day (UTC)."),
+    ROW_INT(Limits, timeout_ms, "For a whole tree."),
+    ROW_INT(Limits, transfer_timeout_ms, "For one handoff."),
+    ROW_INT(Limits, reconnect_timeout_ms, "The wait for an agent that is down.", .fallback = 60000, .min = 1),
+    ROW_INT(Limits, tool_timeout_ms, "For one call to a server or a script."),
+    ROW_INT(Limits, model_idle_timeout_ms, "How long a model may stay silent."),
+    ROW_INT(Limits, max_request_bytes, "A request's body.", .fallback = DEFAULT_MAX_REQUEST_BYTES, .min = 1),
+    ROW_INT(Limits, max_tool_result_bytes, "One tool result given to a model.", .fallback = 100 * 1024,
+            .min = 1),
+    ROW_INT(Limits, max_zip_bytes, "A Task's material ZIP, unpacked."),
+    ROW_INT(Limits, max_zip_entries, "Entries in that ZIP."));
+
+const RowTable tree_limits_table = {
+    "Tree limits", sizeof(TreeLimits),
+    ROWS(ROW_INT(TreeLimits, max_depth, "Further handoffs.", .fallback = NO_LIMIT),
+         ROW_INT(TreeLimits, timeout_ms, "Time."),
+         ROW_INT(TreeLimits, max_tokens, "Tokens.", .fallback = NO_LIMIT),
+         ROW_REAL(TreeLimits, max_cost, "US dollars.", .fallback = NO_LIMIT),
+         ROW_FLAG(TreeLimits, shared, "Other runs spend from the same budget.")),
+    .skips_unknown = true};
+
+bool tree_limits_have_budget(const TreeLimits *limits) {
+    return limits->max_tokens != NO_LIMIT || limits->max_cost != NO_LIMIT;
+}
+
+#define TIGHTER(a, b, none) ((a) == (none) || ((b) != (none) && (b) < (a)) ? (b) : (a))
+
+TreeLimits tree_limits_for(const Limits *own, const TreeLimits *given) {
+    TreeLimits limits = given ? *given : NO_TREE_LIMITS;
+    limits.shared = limits.shared && tree_limits_have_budget(&limits);
+    limits.max_depth = TIGHTER(limits.max_depth, own->max_depth, NO_LIMIT);
+    limits.timeout_ms = TIGHTER(limits.timeout_ms, own->timeout_ms, 0);
+    if (own->max_tokens)
+        limits.max_tokens = TIGHTER(limits.max_tokens, own->max_tokens, NO_LIMIT);
+    if (own->max_cost > 0)
+        limits.max_cost = TIGHTER(limits.max_cost, own->max_cost, NO_LIMIT);
+    if (limits.max_cost == NO_LIMIT && own->default_max_cost > 0)
+        limits.max_cost = own->default_max_cost;
+    return limits;
+}

@@ -1,0 +1,149 @@
+#include "lib/spec/model.h"
+
+static Error *check_number(const json_t *json) {
+    return json_is_number(json) ? NULL : error_new(ERR_INVALID, "must be a number");
+}
+
+static Error *check_flag(const json_t *json) {
+    return json_is_boolean(json) ? NULL : error_new(ERR_INVALID, "must be true or false");
+}
+
+static Error *check_recording(const json_t *json) {
+    Error *err = rows_check_object(json);
+    EACH_MEMBER(json, key, replies)
+        err = err ?: error_wrap(rows_check_objects(replies), "has an entry that");
+    return err;
+}
+
+static ROW_TABLE(aws_table, AwsCredentials, "AWS credentials",
+                 ROW_TEXT(AwsCredentials, region, "Such as `us-east-1`.", .required = true),
+                 ROW_TEXT(AwsCredentials, access_key, "The key's id.", .required = true),
+                 ROW_TEXT(AwsCredentials, secret_key, "What signs each request.", .required = true),
+                 ROW_TEXT(AwsCredentials, session_token, "For temporary credentials."));
+
+static ROW_TABLE(thinking_table, ModelThinking, "Model thinking",
+                 ROW_TEXT(ModelThinking, effort, "`none` turns it off. Without one, the model decides."),
+                 ROW_INT(ModelThinking, tokens, "The same as a budget; -1 leaves it to the model.", .min = -1,
+                         .required = true));
+
+static const RowTable price_table = {
+    "Price", sizeof(Price),
+    ROWS(ROW_REAL(Price, input, "US dollars for a million tokens.", .required = true),
+         ROW_REAL(Price, output, "The same, for output.", .required = true),
+         ROW_REAL(Price, cached_input, "For tokens read from the cache. Default: `input`.", .fallback = -1),
+         ROW_REAL(Price, cache_write, "For tokens written to it. Default: `input`.", .fallback = -1),
+         ROW_POINTER(Price, long_input, price_table, "The price of a long request.", .key = "long"),
+         ROW_INT(Price, above, "In `long`: the input tokens above which it applies.")),
+    .skips_unknown = true};
+
+static ROW_TABLE(call_table, ScriptedCall, "Scripted call",
+                 ROW_TEXT(ScriptedCall, name, "The tool.", .required = true),
+                 ROW_JSON(ScriptedCall, arguments, "An object.", .check = rows_check_object));
+
+static ROW_TABLE(reply_table, ScriptedReply, "Scripted reply",
+                 ROW_TEXT(ScriptedReply, text, "What it says.", .required = true),
+                 ROW_LIST(ScriptedReply, calls, call_table, "What it calls."),
+                 ROW_INT(ScriptedReply, delay_ms, "The wait before the first word."),
+                 ROW_INT(ScriptedReply, pace_ms, "The wait between words."));
+
+static Error *model_finish(void *self) {
+    const Model *model = self;
+    if (text_is(model->protocol, "scripted"))
+        return model->replies.count ? NULL : error_new(ERR_INVALID, "needs replies");
+    if (text_is(model->protocol, "replay"))
+        return model->recording ? NULL : error_new(ERR_INVALID, "needs a recording");
+    return model->base_url ? NULL : error_new(ERR_INVALID, "needs a base_url");
+}
+
+static const char *const thinking_styles[] = {NULL,    "adaptive",   "budget", "effort",
+                                              "level", "openrouter", NULL};
+static const char *const output_formats[] = {"without_tools", "always", "never", NULL};
+static const char *const call_ids[] = {NULL, "short", "any", NULL};
+
+/* It skips unknown keys, as swarmctl leaves in a model what it noted while it resolved it. */
+const RowTable model_table = {
+    "Model", sizeof(Model),
+    ROWS(
+        ROW_TEXT(Model, label, "`provider/model`.", .required = true),
+        ROW_TEXT(Model, provider, "The preset's name, or a custom provider's.", .required = true),
+        ROW_TEXT(Model, protocol, "One of those in `agentd/model`.", .required = true),
+        ROW_TEXT(Model, model, "The provider's name for it.", .required = true),
+        ROW_TEXT(Model, base_url, "Required, unless the protocol is `scripted` or `replay`."),
+        ROW_TEXT(Model, query, "Added to each request's URL."),
+        ROW_TEXT(Model, api_key, "Sent with each request."),
+        ROW_TEXT(Model, key_name, "The variable that the key came from."),
+        ROW_TEXT(Model, key_header, "The header for the key. Default: the protocol's."),
+        ROW_TEXT(Model, withheld_key, "The variable of a key that was kept from this address."),
+        ROW_TEXT(Model, beta, "An Anthropic beta feature to ask for."),
+        ROW_POINTER(Model, aws, aws_table, "For Bedrock, in place of a key."),
+        ROW_JSON(Model, temperature, "A number, sent as written.", .check = check_number),
+        ROW_JSON(Model, top_p, "A number, sent as written.", .check = check_number),
+        ROW_JSON(Model, top_k, "Sent as written."),
+        ROW_JSON(Model, frequency_penalty, "A number, sent as written.", .check = check_number),
+        ROW_JSON(Model, presence_penalty, "A number, sent as written.", .check = check_number),
+        ROW_JSON(Model, parallel_tool_calls, "True or false. Default: the provider's.", .check = check_flag),
+        ROW_JSON(Model, track_usage, "False for a server that refuses to report usage.", .check = check_flag),
+        ROW_JSON(Model, extra_body, "Members to add to each request."),
+        ROW_INT(Model, max_tokens, "Output tokens in one call."),
+        ROW_TEXT(Model, max_tokens_field, "The provider's name for that."),
+        ROW_INT(Model, context_window, "Tokens."),
+        ROW_FLAG(Model, exact_window, "The agentfile states the window, so no server is asked."),
+        ROW_TEXT(Model, probe, "The kind of server to ask for the real window."),
+        ROW_POINTER(Model, thinking, thinking_table, "How much it reasons."),
+        ROW_CHOICE(Model, thinking_style, thinking_styles, "How the provider is told that."),
+        ROW_FLAG(Model, thinks_unasked, "It reasons unless it is told not to."),
+        ROW_CHOICE(Model, output_format, output_formats, "When the provider may enforce a schema.",
+                   .always_written = true),
+        ROW_CHOICE(Model, call_ids, call_ids,
+                   "`short` is nine letters or digits. Default: one word of up to 40 characters."),
+        ROW_POINTER(Model, price, price_table, "If it is known."),
+        ROW_POINTER(Model, assumed_price, price_table, "What a cost limit counts while there is no `price`."),
+        ROW_FLAG(Model, local, "It runs on the user's own machine."),
+        ROW_FLAG(Model, cache, "Prompt caching must be asked for."),
+        ROW_FLAG(Model, signed_calls, "A call in the history is refused without a signature."),
+        ROW_FLAG(Model, needs_reasoning, "A call in the history is refused without its reasoning."),
+        ROW_FLAG(Model, result_status, "A tool result may say that it is an error."),
+        ROW_LIST(Model, replies, reply_table, "For `scripted`."),
+        ROW_JSON(Model, recording, "For `replay`: each request's key to its replies.",
+                 .check = check_recording)),
+    .skips_unknown = true, .finish = model_finish};
+
+Error *model_from_json(const json_t *json, Model **out) {
+    return rows_read_shared(&model_table, json, out);
+}
+
+Model *model_keep(const Model *model) {
+    return rows_keep(model);
+}
+
+void model_release(const Model *model) {
+    rows_release(&model_table, model);
+}
+
+const Model *model_list_find(const ModelList *models, const char *label) {
+    EACH_OF(*models, model)
+    if (text_is((*model)->label, label))
+        return *model;
+    return NULL;
+}
+
+static bool same_or_absent(const char *a, const char *b) {
+    return a == b || text_is(a, b);
+}
+
+bool model_has_keys_of(const Model *model, const Model *other) {
+    const AwsCredentials *a = model->aws, *b = other->aws;
+    if (!same_or_absent(model->api_key, other->api_key))
+        return false;
+    if (!a || !b)
+        return a == b;
+    return text_is(a->region, b->region) && text_is(a->access_key, b->access_key) &&
+           text_is(a->secret_key, b->secret_key) && same_or_absent(a->session_token, b->session_token);
+}
+
+Model *model_with_keys_of(const Model *model, const Model *other) {
+    Model mixed = *model;
+    mixed.api_key = other->api_key;
+    mixed.aws = other->aws;
+    return rows_copy_shared(&model_table, &mixed);
+}

@@ -1,0 +1,172 @@
+#include "lib/spec/settings.h"
+
+#include "lib/spec/cron.h"
+
+static ROW_TABLE(prompt_table, PromptSettings, "Prompt",
+                 ROW_TEXT(PromptSettings, head,
+                          "Starts the system prompt. The toolsets' instructions follow it."),
+                 ROW_FLAG(PromptSettings, add_date, "Adds today's date after those."),
+                 ROW_TEXT(PromptSettings, tail, "Ends the system prompt."));
+
+static ROW_TABLE(fallback_table, Fallback, "Fallback",
+                 ROW_SHARED(Fallback, models, model_table, "Tried in order when the model fails.",
+                            .shape = ROW_HOLDS_LIST),
+                 ROW_INT(Fallback, retries, "Further tries of each model.", .fallback = -1),
+                 ROW_INT(Fallback, cooldown_ms, "How long a fallback stays in use.", .fallback = -1));
+
+static ROW_TABLE(rate_limit_table, RateLimit, "Rate limit",
+                 ROW_INT(RateLimit, calls, "Model calls.", .required = true, .min = 1),
+                 ROW_INT(RateLimit, per_ms, "The period.", .required = true, .min = 1));
+
+static ROW_TABLE(history_table, HistoryLimits, "History",
+                 ROW_INT(HistoryLimits, max_tokens, "Tokens of history that the model is sent."),
+                 ROW_INT(HistoryLimits, max_items, "Messages that the model is sent."));
+
+static ROW_TABLE(output_table, OutputSettings, "Output",
+                 ROW_JSON(OutputSettings, schema, "A JSON Schema.", .required = true),
+                 ROW_TEXT(OutputSettings, name, "Sent to the provider."),
+                 ROW_TEXT(OutputSettings, description, "Sent to the provider."),
+                 ROW_FLAG(OutputSettings, strict, "Has the provider enforce the schema."));
+
+static ROW_TABLE(plan_table, PlanSettings, "Plan stage",
+                 ROW_INT(PlanSettings, max_steps, "Steps in a plan; 0 is the default.", .fallback = 10));
+
+static ROW_TABLE(thinking_table, ThinkingSettings, "Thinking stage",
+                 ROW_INT(ThinkingSettings, min_input_length, "Shorter messages skip the call.",
+                         .fallback = 50),
+                 ROW_TEXT(ThinkingSettings, prompt, "Replaces the built-in prompt."));
+
+static const char *const verify_failures[] = {"continue", "abort", "retry_once", NULL};
+static ROW_TABLE(verify_table, VerifySettings, "Verify stage",
+                 ROW_CHOICE(VerifySettings, on_failure, verify_failures,
+                            "What follows a step that is judged to have failed."));
+
+/* Hooks come as the agentfile has them, with keys that have no effect. */
+static const char *const hook_errors[] = {"warn", "ignore", "block", NULL};
+static const RowTable hook_table = {
+    "Hook", sizeof(Hook),
+    ROWS(ROW_TEXT(Hook, command, "A shell command.", .required = true),
+         ROW_INT(Hook, timeout_s, "Seconds; 0 is the default.", .key = "timeout", .fallback = 60),
+         ROW_JSON(Hook, env, "Further variables.", .check = rows_check_text_object),
+         ROW_CHOICE(Hook, on_error, hook_errors, "What follows if it fails.")),
+    .skips_unknown = true};
+
+static const RowTable tool_hooks_table = {
+    "Tool hooks", sizeof(ToolHooks),
+    ROWS(ROW_TEXT(ToolHooks, matcher, "A regular expression for the tool's whole name."),
+         ROW_LIST(ToolHooks, hooks, hook_table, "What runs.", .required = true)),
+    .skips_unknown = true};
+
+static ROW_TABLE(hooks_table, Hooks, "Hooks",
+                 ROW_LIST(Hooks, pre_tool_use, tool_hooks_table, "Before a tool call."),
+                 ROW_LIST(Hooks, post_tool_use, tool_hooks_table, "After a tool call."),
+                 ROW_LIST(Hooks, session_start, hook_table, "Before a run's first model call."),
+                 ROW_LIST(Hooks, session_end, hook_table, "When a run ends."),
+                 ROW_LIST(Hooks, on_user_input, hook_table, "When the agent waits for a person."));
+
+static ROW_TABLE(permissions_table, Permissions, "Permissions",
+                 ROW_TEXTS(Permissions, allow, "Calls that run unasked."),
+                 ROW_TEXTS(Permissions, ask, "Calls that need approval, `human_approval` actions included."),
+                 ROW_TEXTS(Permissions, deny, "Calls that are refused."));
+
+static const RowTable toolset_table = {
+    "Toolset", sizeof(ToolsetConfig),
+    ROWS(ROW_TEXT(ToolsetConfig, type, "Its other keys are those that the agentfile has for this type.",
+                  .required = true),
+         ROW_TEXT(ToolsetConfig, name, "For the type `builtin`: which one."),
+         ROW_SHARED(ToolsetConfig, model, model_table, "Reads the results of its tools."),
+         ROW_SOURCE(ToolsetConfig, json)),
+    .skips_unknown = true};
+
+static Error *check_cron(const json_t *json) {
+    const char *fault = cron_parse(json_string_value(json) ?: "", &(Cron){0});
+    return fault ? error_new(ERR_INVALID, "%s", fault) : NULL;
+}
+
+static ROW_TABLE(schedule_table, ScheduleConfig, "Schedule",
+                 ROW_TEXT(ScheduleConfig, id, "Stays the same while its time does.", .required = true),
+                 ROW_TEXT(ScheduleConfig, cron, "When it ticks.", .required = true, .check = check_cron),
+                 ROW_TEXT(ScheduleConfig, message, "What the run is told.", .required = true),
+                 ROW_TEXT(ScheduleConfig, timezone, "A name in `zones`. Default: UTC."));
+
+static Error *check_zones(const json_t *zones) {
+    bool fits = json_is_object(zones);
+    EACH_MEMBER(zones, name, zone) {
+        fits = fits && json_is_array(jget(zone, "offsets"));
+        EACH_ITEM(jget(zone, "offsets"), change)
+            fits = fits && json_is_integer(json_array_get(change, 0)) &&
+                   json_is_integer(json_array_get(change, 1));
+    }
+    return fits ? NULL : error_new(ERR_INVALID, "must map names to {offsets: [[from, seconds]]}");
+}
+
+static ROW_TABLE(webhook_table, WebhookConfig, "Webhook",
+                 ROW_TEXT(WebhookConfig, agent, "Who runs it.", .required = true),
+                 ROW_TEXT(WebhookConfig, endpoint, "The path to serve.", .required = true),
+                 ROW_TEXT(WebhookConfig, secret, "What a sender proves itself with.", .required = true),
+                 ROW_TEXT(WebhookConfig, message, "What the run is told before the payload."));
+
+static ROW_TABLE(command_table, ChatCommand, "Command",
+                 ROW_TEXT(ChatCommand, instruction, "The message.", .required = true),
+                 ROW_TEXT(ChatCommand, description, "Shown in the chat's help."));
+
+#define PINNED_ROWS                                                                                          \
+    ROW_STRUCT(Settings, prompt, prompt_table, "The system prompt."),                                        \
+        ROW_STRUCT(Settings, limits, limits_table, "What a run, and the agent, may use."),                   \
+        ROW_POINTER(Settings, output, output_table, "The form of the answer."),                              \
+        ROW_STRUCT(Settings, history, history_table, "How much of a thread the model is sent."),             \
+        ROW_POINTER(Settings, plan, plan_table, "Turns planning on."),                                       \
+        ROW_POINTER(Settings, thinking, thinking_table, "Turns on a model call before the first turn."),     \
+        ROW_POINTER(Settings, verify, verify_table, "Has a model judge each tool result."),                  \
+        ROW_TEXT_MAP(Settings, routing, "Turns routing on, and says what each collaborator is for.")
+
+ROW_TABLE(pinned_settings_table, Settings, "Pinned settings", PINNED_ROWS);
+
+ROW_TABLE(settings_table, Settings, "Settings", PINNED_ROWS,
+          ROW_SHARED(Settings, model, model_table, "Required, except for a front door that runs alone."),
+          ROW_SHARED(Settings, model_choices, model_table,
+                     "Two or more, one drawn for each call; `model` is the first.", .shape = ROW_HOLDS_LIST),
+          ROW_SHARED(Settings, other_models, model_table,
+                     "`thinking`, `verify`, `routing`, and `picked NAME` for `model_picker`.",
+                     .shape = ROW_HOLDS_MAP),
+          ROW_STRUCT(Settings, fallback, fallback_table, "What to do when the model fails."),
+          ROW_STRUCT(Settings, rate_limit, rate_limit_table, "For all of the agent's runs together."),
+          ROW_TEXTS(Settings, collaborators, "Agents for `transfer_to_agent`."),
+          ROW_TEXTS(Settings, sub_agents, "Agents for `transfer_task`."),
+          ROW_TEXTS(Settings, handoffs, "Agents that may take over the conversation."),
+          ROW_LIST(Settings, toolsets, toolset_table, "With variables expanded and references resolved."),
+          ROW_FLAG(Settings, add_description_parameter, "Each tool also takes a `description` of the call."),
+          ROW_STRUCT(Settings, permissions, permissions_table,
+                     "The top-level lists joined with the agent's."),
+          ROW_POINTER(Settings, hooks, hooks_table, "As in the agentfile."),
+          ROW_TEXT(Settings, notify_url, "Told of each question."),
+          ROW_TEXT(Settings, welcome_message, "Shown when a chat starts."),
+          ROW_MAP(Settings, commands, command_table, "What `/name` sends in a chat."),
+          ROW_LIST(Settings, schedules, schedule_table, "Its own."),
+          ROW_JSON(Settings, zones, "Each `timezone` to its zone, as in `lib/spec/cron.h`.",
+                   .check = check_zones),
+          ROW_LIST(Settings, webhooks, webhook_table, "Entry agent only, for all agents."),
+          ROW_TEXTS(Settings, allowed_hosts, "Public names that a browser may come by."),
+          ROW_INT(Settings, retention_ms, "How long finished trees are kept. Default: for ever."));
+
+Settings *settings_keep(const Settings *settings) {
+    return rows_keep(settings);
+}
+
+void settings_release(const Settings *settings) {
+    rows_release(&settings_table, settings);
+}
+
+Error *settings_with_pinned(const Settings *settings, const json_t *pinned, Settings **out) {
+    AUTO(Settings) copy = rows_copy_shared(&settings_table, settings);
+    rows_clear(&pinned_settings_table, copy);
+    Error *err = rows_read(&pinned_settings_table, pinned, copy);
+    if (!err)
+        *out = MOVE(copy);
+    return err;
+}
+
+const Model *settings_other_model(const Settings *settings, const char *name) {
+    const NamedModel *found = MAP_FIND(settings->other_models, name);
+    return found ? found->model : NULL;
+}

@@ -1,0 +1,132 @@
+/* How one agent behaves: the `settings` of its spec. settings.c describes each member. */
+#pragma once
+
+#include "lib/spec/limits.h"
+#include "lib/spec/model.h"
+
+typedef struct {
+    char *head, *tail;
+    bool add_date;
+} PromptSettings;
+
+typedef struct {
+    ModelList models;
+    int64_t retries, cooldown_ms; /* -1 if absent */
+} Fallback;
+
+typedef struct {
+    int64_t calls, per_ms; /* both 0 for no limit */
+} RateLimit;
+
+typedef struct {
+    int64_t max_tokens, max_items; /* 0 is no limit */
+} HistoryLimits;
+
+typedef struct {
+    json_t *schema;
+    char *name, *description;
+    bool strict;
+} OutputSettings;
+
+typedef struct {
+    int64_t max_steps; /* 0 for the default */
+} PlanSettings;
+
+typedef struct {
+    int64_t min_input_length;
+    char *prompt;
+} ThinkingSettings;
+
+typedef enum { VERIFY_CONTINUE, VERIFY_ABORT, VERIFY_RETRY_ONCE } VerifyFailure;
+typedef struct {
+    VerifyFailure on_failure;
+} VerifySettings;
+
+typedef enum { HOOK_ERROR_WARN, HOOK_ERROR_IGNORE, HOOK_ERROR_BLOCK } HookOnError;
+typedef struct {
+    char *command;
+    int64_t timeout_s; /* 0 for the default */
+    json_t *env;
+    HookOnError on_error;
+} Hook;
+typedef LIST_OF(Hook) HookList;
+
+typedef struct {
+    char *matcher; /* or NULL */
+    HookList hooks;
+} ToolHooks;
+typedef LIST_OF(ToolHooks) ToolHooksList;
+
+typedef struct {
+    ToolHooksList pre_tool_use, post_tool_use;
+    HookList session_start, session_end, on_user_input;
+} Hooks;
+
+typedef struct {
+    TextList allow, ask, deny;
+} Permissions;
+
+/* What every toolset has. The toolset itself decodes the rest from `json`, the whole entry. */
+typedef struct {
+    char *type, *name;
+    Model *model;
+    json_t *json;
+} ToolsetConfig;
+
+typedef struct {
+    char *id, *cron, *message, *timezone;
+} ScheduleConfig;
+
+typedef struct {
+    char *agent, *endpoint, *secret, *message;
+} WebhookConfig;
+
+typedef struct {
+    char *name, *instruction, *description;
+} ChatCommand;
+
+/* It never changes once it is shared. */
+typedef struct Settings {
+    unsigned references;
+
+    /* These are in pinned_settings_table. A NULL stage is off. */
+    PromptSettings prompt;
+    Limits limits;
+    OutputSettings *output;
+    HistoryLimits history;
+    PlanSettings *plan;
+    ThinkingSettings *thinking;
+    VerifySettings *verify;
+    TextMap routing; /* off if `items` is NULL */
+
+    Model *model; /* NULL only for a front door that runs alone */
+    ModelList model_choices;
+    ModelMap other_models;
+    Fallback fallback;
+    RateLimit rate_limit;
+    TextList collaborators, sub_agents, handoffs;
+    LIST_OF(ToolsetConfig) toolsets;
+    bool add_description_parameter;
+    Permissions permissions;
+    Hooks *hooks;
+    char *notify_url, *welcome_message;
+    LIST_OF(ChatCommand) commands;
+    LIST_OF(ScheduleConfig) schedules;
+    json_t *zones; /* by name, as in lib/spec/cron.h */
+    LIST_OF(WebhookConfig) webhooks;
+    TextList allowed_hosts;
+    int64_t retention_ms;
+} Settings;
+extern const RowTable settings_table;
+/* The part of a Settings that the journal keeps with a run. It holds no key or token. */
+extern const RowTable pinned_settings_table;
+
+/* Both accept NULL. */
+Settings *settings_keep(const Settings *settings);
+void settings_release(const Settings *settings);
+DEFINE_AUTO(Settings, settings_release)
+
+/* A copy whose pinned part is read from `pinned`. The caller releases `*out`. */
+MUST_USE Error *settings_with_pinned(const Settings *settings, const json_t *pinned, Settings **out);
+/* One of `other_models`, or NULL. Borrowed. */
+const Model *settings_other_model(const Settings *settings, const char *name);
