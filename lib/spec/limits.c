@@ -21,32 +21,3 @@ ROW_TABLE(
             .min = 1),
     ROW_INT(Limits, max_zip_bytes, "A Task's material ZIP, unpacked."),
     ROW_INT(Limits, max_zip_entries, "Entries in that ZIP."));
-
-const RowTable tree_limits_table = {
-    "Tree limits", sizeof(TreeLimits),
-    ROWS(ROW_INT(TreeLimits, max_depth, "Further handoffs.", .fallback = NO_LIMIT),
-         ROW_INT(TreeLimits, timeout_ms, "Time."),
-         ROW_INT(TreeLimits, max_tokens, "Tokens.", .fallback = NO_LIMIT),
-         ROW_REAL(TreeLimits, max_cost, "US dollars.", .fallback = NO_LIMIT),
-         ROW_FLAG(TreeLimits, shared, "Other runs spend from the same budget.")),
-    .skips_unknown = true};
-
-bool tree_limits_have_budget(const TreeLimits *limits) {
-    return limits->max_tokens != NO_LIMIT || limits->max_cost != NO_LIMIT;
-}
-
-#define TIGHTER(a, b, none) ((a) == (none) || ((b) != (none) && (b) < (a)) ? (b) : (a))
-
-TreeLimits tree_limits_for(const Limits *own, const TreeLimits *given) {
-    TreeLimits limits = given ? *given : NO_TREE_LIMITS;
-    limits.shared = limits.shared && tree_limits_have_budget(&limits);
-    limits.max_depth = TIGHTER(limits.max_depth, own->max_depth, NO_LIMIT);
-    limits.timeout_ms = TIGHTER(limits.timeout_ms, own->timeout_ms, 0);
-    if (own->max_tokens)
-        limits.max_tokens = TIGHTER(limits.max_tokens, own->max_tokens, NO_LIMIT);
-    if (own->max_cost > 0)
-        limits.max_cost = TIGHTER(limits.max_cost, own->max_cost, NO_LIMIT);
-    if (limits.max_cost == NO_LIMIT && own->default_max_cost > 0)
-        limits.max_cost = own->default_max_cost;
-    return limits;
-}
