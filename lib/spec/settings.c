@@ -92,12 +92,13 @@ static ROW_TABLE(schedule_table, ScheduleConfig, "Schedule",
 static Error *check_zones(const json_t *zones) {
     bool fits = json_is_object(zones);
     EACH_MEMBER(zones, name, zone) {
-        fits = fits && json_is_array(jget(zone, "offsets"));
+        fits =
+            fits && json_is_object(zone) && (!jget(zone, "offsets") || json_is_array(jget(zone, "offsets")));
         EACH_ITEM(jget(zone, "offsets"), change)
             fits = fits && json_is_integer(json_array_get(change, 0)) &&
                    json_is_integer(json_array_get(change, 1));
     }
-    return fits ? NULL : error_new(ERR_INVALID, "must map names to {offsets: [[from, seconds]]}");
+    return fits ? NULL : error_new(ERR_INVALID, "must map names to {offsets?: [[from, seconds]]}");
 }
 
 static ROW_TABLE(webhook_table, WebhookConfig, "Webhook",
