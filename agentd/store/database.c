@@ -5,24 +5,21 @@
 
 #include "agentd/store/blank_pages.h"
 #include "agentd/store/text_search.h"
-#include "lib/base/embed.h"
 #include "lib/spec/journal.h"
 
-EMBED(schema_1, "agentd/store/schema.sql");
-
-/* Each takes the format one further. One that has been released is never edited. */
-static const char *const migrations[] = {schema_1};
-
-enum { APPLICATION_ID = 0x41474e54, LOCK_WAIT_MS = 1500, CHECKPOINT_PAGES = 1000 };
+enum { LOCK_WAIT_MS = 1500, CHECKPOINT_PAGES = 1000 };
 
 typedef struct {
     const char *sql;
     sqlite3_stmt *compiled;
 } Prepared;
 
-static sqlite3 *db;
-static Buf prepared; /* of Prepared, found by the address of their text */
-static bool is_pinned;
+struct Database {
+    const Schema *schema;
+    sqlite3 *sqlite;
+    Buf prepared; /* of Prepared, found by the address of their text */
+    bool is_pinned;
+};
 
 static void pack_text(Buf *values, const char *text, const json_t *json) {
     size_t at = values->length;
@@ -75,33 +72,35 @@ static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
     }
 }
 
-Error *database_damaged(const char *how) {
-    Error *err = error_new(ERR_STORAGE, "its journal is damaged: %s", how);
+Error *database_damaged(const Schema *schema, const char *how) {
+    Error *err = error_new(ERR_STORAGE, "its %s is damaged: %s", schema->noun, how);
     return error_remedy(error_code(err, JOURNAL_DAMAGED), JOURNAL_DAMAGED_REMEDY);
 }
 
-static Error *last_error(void) {
-    int code = sqlite3_errcode(db), number = code == SQLITE_IOERR ? sqlite3_system_errno(db) : 0;
+static Error *last_error(Database *db) {
+    int code = sqlite3_errcode(db->sqlite),
+        number = code == SQLITE_IOERR ? sqlite3_system_errno(db->sqlite) : 0;
     bool of_statement = code == SQLITE_ERROR || code == SQLITE_CONSTRAINT || code == SQLITE_TOOBIG;
     if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
-        return database_damaged(sqlite3_errmsg(db));
+        return database_damaged(db->schema, sqlite3_errmsg(db->sqlite));
     if (code == SQLITE_BUSY)
         return error_new(ERR_CONFLICT, "another agentd is using it");
-    Error *err = error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db),
+    Error *err = error_new(of_statement ? ERR_FAILED : ERR_STORAGE, "%s%s%s", sqlite3_errmsg(db->sqlite),
                            number ? ": " : "", number ? strerror(number) : "");
     if (code == SQLITE_FULL || code == SQLITE_IOERR)
         return error_remedy(err, "free some disk space; runs carry on when there is room");
     return err;
 }
 
-static sqlite3_stmt *compile(const char *sql) {
-    const Prepared *all = (const Prepared *)prepared.data;
-    for (size_t i = 0; i < prepared.length / sizeof *all; i++)
+static sqlite3_stmt *compile(Database *db, const char *sql) {
+    const Prepared *all = (const Prepared *)db->prepared.data;
+    for (size_t i = 0; i < db->prepared.length / sizeof *all; i++)
         if (all[i].sql == sql)
             return all[i].compiled;
     Prepared fresh = {.sql = sql};
-    if (sqlite3_prepare_v3(db, sql, -1, SQLITE_PREPARE_PERSISTENT, &fresh.compiled, NULL) == SQLITE_OK)
-        buf_add(&prepared, &fresh, sizeof fresh);
+    if (sqlite3_prepare_v3(db->sqlite, sql, -1, SQLITE_PREPARE_PERSISTENT, &fresh.compiled, NULL) ==
+        SQLITE_OK)
+        buf_add(&db->prepared, &fresh, sizeof fresh);
     return fresh.compiled;
 }
 
@@ -119,7 +118,7 @@ static json_t *read_column(sqlite3_stmt *compiled, int column, bool is_json) {
                    : json_textn(text, length);
 }
 
-static Error *read_row(sqlite3_stmt *compiled, json_t *rows) {
+static Error *read_row(Database *db, sqlite3_stmt *compiled, json_t *rows) {
     json_t *row = json_object();
     json_array_append_new(rows, row);
     for (int column = 0; column < sqlite3_column_count(compiled); column++) {
@@ -127,7 +126,7 @@ static Error *read_row(sqlite3_stmt *compiled, json_t *rows) {
         bool is_json = text_ends_with(name, "_json");
         json_t *value = read_column(compiled, column, is_json);
         if (!value) {
-            Error *err = database_damaged("a record cannot be read");
+            Error *err = database_damaged(db->schema, "a record cannot be read");
             err->kind = ERR_FAILED; /* of this statement alone */
             return err;
         }
@@ -136,18 +135,18 @@ static Error *read_row(sqlite3_stmt *compiled, json_t *rows) {
     return NULL;
 }
 
-Error *database_run(const Statement *statement, json_t **rows) {
-    sqlite3_stmt *compiled = compile(statement->sql);
+Error *database_run(Database *db, const Statement *statement, json_t **rows) {
+    sqlite3_stmt *compiled = compile(db, statement->sql);
     if (!compiled)
-        return last_error();
+        return last_error(db);
     bind_values(compiled, statement);
     AUTO(json_t) found = rows ? json_array() : NULL;
     Error *err = NULL;
     for (int step; !err && (step = sqlite3_step(compiled)) != SQLITE_DONE;)
         if (step != SQLITE_ROW)
-            err = last_error();
+            err = last_error(db);
         else if (rows)
-            err = read_row(compiled, found);
+            err = read_row(db, compiled, found);
     sqlite3_reset(compiled);
     sqlite3_clear_bindings(compiled);
     if (rows && !err)
@@ -155,116 +154,138 @@ Error *database_run(const Statement *statement, json_t **rows) {
     return err;
 }
 
-bool database_only_reads(const Statement *statement) {
-    return sqlite3_stmt_readonly(compile(statement->sql));
+bool database_only_reads(Database *db, const Statement *statement) {
+    return sqlite3_stmt_readonly(compile(db, statement->sql));
 }
 
-static Error *run_plain(const char *sql, json_t **rows) {
-    return database_run(&(Statement){.sql = sql, .types = ""}, rows);
+Error *database_query(Database *db, json_t **rows, const char *sql, const char *types, ...) {
+    Statement statement;
+    va_list values;
+    va_start(values, types);
+    statement_pack(&statement, sql, types, values);
+    va_end(values);
+    Error *err = database_run(db, &statement, rows);
+    buf_clear(&statement.values);
+    return err;
 }
 
-Error *database_begin(void) {
-    return run_plain("BEGIN", NULL);
+Error *database_begin(Database *db) {
+    return database_query(db, NULL, "BEGIN", "");
 }
 
-Error *database_commit(void) {
-    return run_plain("COMMIT", NULL);
+Error *database_commit(Database *db) {
+    return database_query(db, NULL, "COMMIT", "");
 }
 
-void database_roll_back(void) {
-    if (!sqlite3_get_autocommit(db))
-        error_free(run_plain("ROLLBACK", NULL));
+void database_roll_back(Database *db) {
+    if (!sqlite3_get_autocommit(db->sqlite))
+        error_free(database_query(db, NULL, "ROLLBACK", ""));
 }
 
-Error *database_run_script(const char *sql) {
-    return sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error();
+Error *database_run_script(Database *db, const char *sql) {
+    return sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error(db);
 }
 
-static Error *checkpoint(void) {
-    return sqlite3_wal_checkpoint_v2(db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) ? last_error() : NULL;
+static Error *checkpoint(Database *db) {
+    return sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL)
+               ? last_error(db)
+               : NULL;
 }
 
-Error *database_pin(void) {
-    sqlite3_wal_autocheckpoint(db, 0);
-    is_pinned = true;
-    return checkpoint();
+Error *database_pin(Database *db) {
+    sqlite3_wal_autocheckpoint(db->sqlite, 0);
+    db->is_pinned = true;
+    return checkpoint(db);
 }
 
-Error *database_unpin(void) {
-    is_pinned = false;
-    return sqlite3_wal_autocheckpoint(db, CHECKPOINT_PAGES) ? last_error() : NULL;
+Error *database_unpin(Database *db) {
+    db->is_pinned = false;
+    return sqlite3_wal_autocheckpoint(db->sqlite, CHECKPOINT_PAGES) ? last_error(db) : NULL;
 }
 
-Error *database_check_pages(uint32_t *last, uint32_t count) {
-    if (!blank_page_find(db, last, count))
+Error *database_check_pages(Database *db, uint32_t *last, uint32_t count) {
+    if (!blank_page_find(db->sqlite, last, count))
         return NULL;
     /* A checkpoint that was cut short leaves blank pages too, which the next one fills. */
-    Error *err = is_pinned ? NULL : checkpoint();
-    uint32_t page = err ? 0 : blank_page_find(db, last, count);
+    Error *err = db->is_pinned ? NULL : checkpoint(db);
+    uint32_t page = err ? 0 : blank_page_find(db->sqlite, last, count);
     AUTO(char) how = xformat("page %u holds only zeros", page);
-    return page ? database_damaged(how) : err;
+    return page ? database_damaged(db->schema, how) : err;
 }
 
-static Error *read_format(size_t *format) {
+static Error *read_format(Database *db, size_t *format) {
     AUTO(json_t) rows = NULL;
-    Error *err = run_plain("SELECT * FROM pragma_user_version, pragma_application_id", &rows);
+    Error *err = database_query(db, &rows, "SELECT * FROM pragma_user_version, pragma_application_id", "");
     if (err)
         return err;
     const json_t *row = json_array_get(rows, 0);
     *format = (size_t)jint(row, "user_version");
-    if (*format && jint(row, "application_id") != APPLICATION_ID)
-        return error_new(ERR_INVALID, "it is not an agent's journal");
-    if (*format > COUNT(migrations))
+    if (*format && jint(row, "application_id") != db->schema->application_id)
+        return error_new(ERR_INVALID, "it is not an agent's %s", db->schema->noun);
+    if (*format > db->schema->format)
         return error_remedy(error_new(ERR_INVALID, "it has format %zu, and this version reads up to %zu",
-                                      *format, COUNT(migrations)),
+                                      *format, db->schema->format),
                             "upgrade swarmctl");
     return NULL;
 }
 
-static Error *migrate(size_t format) {
-    Error *err = format ? NULL : database_run_script("PRAGMA auto_vacuum = INCREMENTAL");
-    err = err ?: database_run_script("PRAGMA journal_mode = WAL");
-    for (; !err && format < COUNT(migrations); format++) {
+static Error *migrate(Database *db, size_t format) {
+    Error *err = format ? NULL : database_run_script(db, "PRAGMA auto_vacuum = INCREMENTAL");
+    err = err ?: database_run_script(db, "PRAGMA journal_mode = WAL");
+    for (; !err && format < db->schema->format; format++) {
         AUTO(char) script =
             xformat("BEGIN; %s; PRAGMA user_version = %zu; PRAGMA application_id = %d; COMMIT",
-                    migrations[format], format + 1, APPLICATION_ID);
-        err = database_run_script(script);
+                    db->schema->migrations[format], format + 1, db->schema->application_id);
+        err = database_run_script(db, script);
     }
     return err;
 }
 
 /* Before SQLite opens it, which would delete the log of an empty file. */
-static Error *check_present(const char *path) {
+static Error *check_present(const Database *db, const char *path) {
     struct stat about;
     if (stat(path, &about) < 0)
-        return errno == ENOENT ? database_damaged("the file is missing") : NULL;
-    return about.st_size ? NULL : database_damaged("the file is empty");
+        return errno == ENOENT ? database_damaged(db->schema, "the file is missing") : NULL;
+    return about.st_size ? NULL : database_damaged(db->schema, "the file is empty");
 }
 
-Error *database_open(const char *path, bool may_be_new) {
-    Error *err = may_be_new ? NULL : check_present(path);
+static Error *connect_to(Database *db, const char *path, bool may_be_new) {
+    Error *err = may_be_new ? NULL : check_present(db, path);
     if (err)
         return err;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    if (sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL))
-        return last_error();
-    sqlite3_busy_timeout(db, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
-    text_search_register(db);
+    if (sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                        NULL))
+        return last_error(db);
+    sqlite3_busy_timeout(db->sqlite, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
+    text_search_register(db->sqlite);
     size_t format = 0;
     /* The exclusive lock keeps a second daemon out, and spares a lock call for each commit. */
     err = database_run_script(
-              "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-              "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
-              ?: read_format(&format);
+              db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+                  "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
+              ?: read_format(db, &format);
     if (!err && !format && !may_be_new)
-        err = database_damaged("the file has no tables");
-    return err ?: migrate(format) ?: database_run_script("BEGIN EXCLUSIVE; COMMIT");
+        err = database_damaged(db->schema, "the file has no tables");
+    return err ?: migrate(db, format) ?: database_run_script(db, "BEGIN EXCLUSIVE; COMMIT");
 }
 
-void database_close(void) {
-    const Prepared *all = (const Prepared *)prepared.data;
-    for (size_t i = 0; i < prepared.length / sizeof *all; i++)
+Error *database_open(const Schema *schema, const char *path, bool may_be_new, Database **out) {
+    AUTO(Database) db = xalloc(sizeof *db);
+    db->schema = schema;
+    Error *err = connect_to(db, path, may_be_new);
+    if (!err)
+        *out = MOVE(db);
+    return err;
+}
+
+void database_close(Database *db) {
+    if (!db)
+        return;
+    const Prepared *all = (const Prepared *)db->prepared.data;
+    for (size_t i = 0; i < db->prepared.length / sizeof *all; i++)
         sqlite3_finalize(all[i].compiled);
-    buf_clear(&prepared);
-    sqlite3_close(MOVE(db));
+    buf_clear(&db->prepared);
+    sqlite3_close(db->sqlite);
+    free(db);
 }

@@ -24,9 +24,10 @@ uint64_t journal_synced(void);
  * is on disk. A column whose name ends in "_json" is parsed, and loses that ending. */
 Op *journal_query_start(Then then, const char *sql, const char *types, ...);
 
+struct Database;
 /* Calls a function of database.h on the journal's thread, between transactions, once what is queued is on
  * disk. */
-Op *journal_call_start(Error *(*call)(void), Then then);
+Op *journal_call_start(Error *(*call)(struct Database *), Then then);
 /* While it is held, what was queued before is committed and nothing that is queued after. */
 void journal_hold(bool held);
 

@@ -13,43 +13,34 @@
 #include "lib/base/id.h"
 #include "lib/spec/journal.h"
 
-static Error *run_statement(json_t **rows, const char *sql, const char *types, ...) {
-    Statement statement;
-    va_list values;
-    va_start(values, types);
-    statement_pack(&statement, sql, types, values);
-    va_end(values);
-    Error *err = database_run(&statement, rows);
-    buf_clear(&statement.values);
-    return err;
-}
+static Database *db;
 
 static Error *open_journal(const char *dir) {
     AUTO(char) path = path_join(dir, JOURNAL_FILE);
     struct stat about;
     if (lstat(path, &about) == 0 && !S_ISREG(about.st_mode))
-        return database_damaged("it is not a regular file");
-    return database_open(path, false);
+        return database_damaged(&journal_schema, "it is not a regular file");
+    return database_open(&journal_schema, path, false, &db);
 }
 
 static Error *check(void) {
     AUTO(json_t) rows = NULL;
-    Error *err = database_pin() ?: database_check_pages(&(uint32_t){0}, UINT32_MAX)
-                     ?: run_statement(&rows, "PRAGMA quick_check(1)", "");
+    Error *err = database_pin(db) ?: database_check_pages(db, &(uint32_t){0}, UINT32_MAX)
+                     ?: database_query(db, &rows, "PRAGMA quick_check(1)", "");
     const char *verdict = jstr_or(json_array_get(rows, 0), "quick_check", "ok");
     AUTO_BUF how = {0};
     text_add_excerpt(&how, verdict, KIB);
-    return text_is(verdict, "ok") ? err : database_damaged(buf_text(&how));
+    return text_is(verdict, "ok") ? err : database_damaged(&journal_schema, buf_text(&how));
 }
 
 static Error *attach(const char *file) {
-    return run_statement(NULL, "ATTACH ? AS kept", "s", file)
+    return database_query(db, NULL, "ATTACH ? AS kept", "s", file)
                ?: database_run_script(
-                      "CREATE TABLE IF NOT EXISTS kept.users (name PRIMARY KEY, body CHECK "
-                      "(json_valid(body)));"
-                      "CREATE TABLE IF NOT EXISTS kept.spending (day PRIMARY KEY, usd);"
-                      "CREATE TABLE IF NOT EXISTS kept.audit (id PRIMARY KEY, who, action, agent, target,"
-                      " detail CHECK (detail IS NULL OR json_valid(detail)), count)");
+                      db, "CREATE TABLE IF NOT EXISTS kept.users (name PRIMARY KEY, body CHECK "
+                          "(json_valid(body)));"
+                          "CREATE TABLE IF NOT EXISTS kept.spending (day PRIMARY KEY, usd);"
+                          "CREATE TABLE IF NOT EXISTS kept.audit (id PRIMARY KEY, who, action, agent, target,"
+                          " detail CHECK (detail IS NULL OR json_valid(detail)), count)");
 }
 
 /* Damage is often why there is a restore, so only the accounts must be readable. */
@@ -60,9 +51,9 @@ static Error *keep(const char *file) {
         "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.run_starts",
     };
     Error *err =
-        attach(file) ?: database_run_script("INSERT OR REPLACE INTO kept.users SELECT * FROM main.users");
+        attach(file) ?: database_run_script(db, "INSERT OR REPLACE INTO kept.users SELECT * FROM main.users");
     for (size_t i = 0; !err && i < COUNT(others); i++)
-        error_free(database_run_script(others[i]));
+        error_free(database_run_script(db, others[i]));
     return err;
 }
 
@@ -72,23 +63,23 @@ static Error *keep(const char *file) {
 static Error *restore(const char *file, const char *agent, const char *detail, json_t *result) {
     AUTO(json_t) facts = NULL;
     AUTO(json_t) unknown = NULL;
-    Error *err = json_parse(detail, strlen(detail), &facts) ?: attach(file) ?: database_run_script(
+    Error *err = json_parse(detail, strlen(detail), &facts) ?: attach(file) ?: database_run_script(db, 
         "BEGIN; DELETE FROM sessions;"
         "INSERT INTO main.users SELECT * FROM kept.users WHERE true ON CONFLICT DO UPDATE SET body = excluded.body;"
         "INSERT INTO main.spending SELECT * FROM kept.spending WHERE true"
         " ON CONFLICT DO UPDATE SET usd = max(usd, excluded.usd);"
         "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit WHERE id NOT IN (SELECT trace_id FROM runs);"
         "DELETE FROM schedules WHERE id IN (SELECT target FROM kept.audit WHERE action = 'schedule.cancel')");
-    err = err ?: run_statement(&unknown, "SELECT name FROM main.users" ONLY_IN_BACKUP, "");
+    err = err ?: database_query(db, &unknown, "SELECT name FROM main.users" ONLY_IN_BACKUP, "");
     if (!err && jbool(facts, "tokens_revoked"))
-        err = database_run_script("UPDATE main.users SET body = json_set(body, '$.credential', "
-                                  "lower(hex(randomblob(16))))" ONLY_IN_BACKUP);
+        err = database_run_script(db, "UPDATE main.users SET body = json_set(body, '$.credential', "
+                                      "lower(hex(randomblob(16))))" ONLY_IN_BACKUP);
     json_t *users = json_array();
     EACH_ITEM(unknown, row)
         json_array_append(users, jget(row, "name"));
     jset(result, "users", users);
-    return err ?: run_statement(NULL, "INSERT INTO main.audit VALUES (?, 'user:admin', 'restore', ?, NULL, ?, 1)",
-                                "ssj", id_new().text, agent, facts) ?: database_commit();
+    return err ?: database_query(db, NULL, "INSERT INTO main.audit VALUES (?, 'user:admin', 'restore', ?, NULL, ?, 1)",
+                                "ssj", id_new().text, agent, facts) ?: database_commit(db);
 }
 
 static Error *run(int argc, char **argv) {
@@ -102,7 +93,7 @@ static Error *run(int argc, char **argv) {
         err = open_journal(argv[2]) ?: restore(argv[3], argv[4], argv[5], result);
     else
         return error_new(ERR_INVALID, "agentd journal is for swarmctl backup and restore");
-    database_close();
+    database_close(db);
     jset(result, "error", err ? error_to_json(err) : NULL);
     json_dumpf(result, stdout, JSON_COMPACT);
     return NULL;

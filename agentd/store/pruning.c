@@ -1,32 +1,22 @@
 #include "agentd/store/pruning.h"
 
-#include "agentd/store/journal.h"
+#include "agentd/store/internal.h"
 
 #define BEGUN_BEFORE "root_trace_id < printf('%012x', ?1)"
 #define IS_TOP "(root_trace_id = trace_id)"
 #define IS_RECENT "(unsettled IS NOT NULL OR ended_ms >= ?1)"
 #define IN_THREAD "caller = who AND (thread_id = thread OR (trace_id = thread AND thread_id IS NULL))"
 
-static void surveyed(Error *err, json_t *rows, void *op) {
-    json_t *roots = json_array();
-    EACH_ITEM(rows, row)
-        json_array_append(roots, jget(row, "root_trace_id"));
-    json_decref(rows);
-    op_finish(op, err, roots);
-}
-
-Op *pruning_survey_start(int64_t before_ms, bool all_tops, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then);
-    journal_query_start((Then){op, surveyed, op},
-                        "SELECT DISTINCT root_trace_id FROM runs WHERE " BEGUN_BEFORE " AND (" IS_RECENT
-                        " OR (?2 AND " IS_TOP "))",
-                        "ii", before_ms, (int64_t)all_tops);
-    return op;
+Op *store_prune_survey_start(Store *store, int64_t before_ms, bool all_tops, Then then) {
+    return db_queue_query_start(store->journal, as_values, then,
+                                "SELECT DISTINCT root_trace_id FROM runs WHERE " BEGUN_BEFORE
+                                " AND (" IS_RECENT " OR (?2 AND " IS_TOP "))",
+                                "ii", before_ms, (int64_t)all_tops);
 }
 
 typedef struct {
     Op op;
+    DbQueue *journal;
     int64_t before_ms, tops, after_number, count;
     json_t *keep;
 } Sweep;
@@ -46,8 +36,8 @@ static void batch_removed(Error *err, json_t *rows, void *user) {
 /* One statement, so a message to a thread comes either before it, and keeps the thread, or after it. Triggers
  * take each run's records with it. */
 static void remove_threads(Sweep *sweep, int64_t last_number) {
-    journal_query_start(
-        THEN(sweep, batch_removed),
+    db_queue_query_start(
+        sweep->journal, as_rows, THEN(sweep, batch_removed),
         "WITH threads AS MATERIALIZED (SELECT DISTINCT caller AS who, coalesce(thread_id, trace_id) AS thread"
         "  FROM runs WHERE number > ?3 AND number <= ?4 AND " BEGUN_BEFORE " AND " IS_TOP " = ?2),"
         " kept AS MATERIALIZED (SELECT value FROM json_each(?5)),"
@@ -56,7 +46,7 @@ static void remove_threads(Sweep *sweep, int64_t last_number) {
         " DELETE FROM runs WHERE number IN (SELECT number FROM idle CROSS JOIN runs ON " IN_THREAD ")"
         " RETURNING number",
         "iiiij", sweep->before_ms, sweep->tops, sweep->after_number, last_number, sweep->keep);
-    journal_write("PRAGMA incremental_vacuum", "");
+    db_queue_write(sweep->journal, "PRAGMA incremental_vacuum", "");
     sweep->after_number = last_number;
 }
 
@@ -72,20 +62,21 @@ static void batch_found(Error *err, json_t *rows, void *user) {
 
 /* Runs go on being served between batches. Each reads all of `keep`, so it grows with that. */
 static void find_batch(Sweep *sweep) {
-    journal_query_start(THEN(sweep, batch_found),
-                        "SELECT max(number) AS last FROM (SELECT number FROM runs WHERE number > ?3"
-                        " AND " BEGUN_BEFORE " AND " IS_TOP " = ?2 ORDER BY number LIMIT 1000 + ?4)",
-                        "iiii", sweep->before_ms, sweep->tops, sweep->after_number,
-                        (int64_t)json_array_size(sweep->keep) / 2);
+    db_queue_query_start(sweep->journal, as_rows, THEN(sweep, batch_found),
+                         "SELECT max(number) AS last FROM (SELECT number FROM runs WHERE number > ?3"
+                         " AND " BEGUN_BEFORE " AND " IS_TOP " = ?2 ORDER BY number LIMIT 1000 + ?4)",
+                         "iiii", sweep->before_ms, sweep->tops, sweep->after_number,
+                         (int64_t)json_array_size(sweep->keep) / 2);
 }
 
 static void pruning_clear(void *self) {
     json_decref(((Sweep *)self)->keep);
 }
 
-Op *pruning_start(int64_t before_ms, bool tops, const json_t *keep, Then then) {
+Op *store_prune_start(Store *store, int64_t before_ms, bool tops, const json_t *keep, Then then) {
     static const OpType type = {.size = sizeof(Sweep), .clear = pruning_clear};
     Sweep *sweep = op_new(&type, then);
+    sweep->journal = store->journal;
     sweep->before_ms = before_ms;
     sweep->keep = json_share(keep);
     sweep->tops = tops;

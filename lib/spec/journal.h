@@ -1,8 +1,10 @@
-/* What both programs know of an agent's journal. */
+/* What both programs know of an agent's journal and of the front door's store. */
 #pragma once
 
 #define JOURNAL_FILE "journal.db"
 #define JOURNAL_SET_ASIDE "damaged.db"
-/* The code of an error that says so. */
+#define FRONT_STORE_FILE "front.db"
+#define FRONT_STORE_SET_ASIDE "damaged-front.db"
+/* The code of an error which says that either is damaged. */
 #define JOURNAL_DAMAGED "journal_damaged"
 #define JOURNAL_DAMAGED_REMEDY "swarmctl restore --replace BACKUP, or swarmctl restart --new-journal AGENT"

@@ -1,0 +1,508 @@
+/* Invariants:
+ * - Statements run in the order given, and what one callback of the loop queues is committed together.
+ * - A write is never dropped while the file is usable. If the disk refuses a batch, its writes stay at the
+ * head of the queue and are tried again; its queries are answered from what is on disk, or fail if they would
+ * write.
+ * - A Job belongs to the loop while it is in `gathered`, to the thread from `queued` until `done`, and then
+ * to the loop again. Only the loop touches `job->query`.
+ * - Damage found while the daemon starts makes the file unusable, and start-up's queries give no rows, so
+ * that the daemon can still report it. Damage found later is reported, and the file is used as far as it
+ * works. */
+#include "agentd/store/db_queue.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include "agentd/store/database_files.h"
+#include "lib/base/file.h"
+#include "lib/base/log.h"
+#include "lib/spec/journal.h"
+
+enum { RETRY_MS = 500, GATHER_MS = 5, LAZY_MS = 10000, MAX_LAZY_WRITES = 1000 };
+/* The file is checked in pieces, so that neither start-up nor a commit waits longer for a large one. */
+enum { PAGES_AT_START = 4096, PAGES_AT_ONCE = 256, CHECK_PAUSE_MS = 2 };
+
+typedef struct Query Query;
+
+typedef struct Job {
+    STAILQ_ENTRY(Job) link;
+    Statement statement;
+    uint64_t ticket; /* 0 for a query */
+    Query *query;    /* NULL once the query is cancelled */
+    bool needs_sync; /* it fails with its batch, even if it only reads */
+    bool checks_pages;
+    Error *(*call)(Database *db);
+    json_t *rows;
+    Error *err;
+} Job;
+typedef STAILQ_HEAD(Jobs, Job) Jobs;
+
+struct Query {
+    Op op;
+    Job *job;
+    Decoder decoder;
+};
+
+struct DbQueue {
+    const Schema *schema;
+    char *dir, *path;
+    Database *db;
+    Callback *on_change;
+    void *user;
+    Jobs gathered;
+    size_t lazy_writes;      /* among them */
+    uint64_t gathered_at_ms; /* when the first of them was */
+    uint64_t tickets, synced;
+    Error *fault, *damage;
+    bool is_held, is_new, has_started, is_unusable, is_closing, has_thread;
+    Soon flush;
+    Timer gathering, lazy, retry, checking;
+    Watch watch;
+    pthread_t thread;
+    int done_fd;
+    uint32_t checked_page; /* 0 once all are. The loop reads it only between two pieces of the check. */
+    struct {
+        pthread_mutex_t lock;
+        pthread_cond_t wake;
+        Jobs queued, done;
+        bool has_work, closing;
+        Error *fault;
+    } shared; /* between the loop and the thread */
+};
+
+static void job_free(Job *job) {
+    buf_clear(&job->statement.values);
+    json_decref(job->rows);
+    error_free(job->err);
+    free(job);
+}
+
+/* The thread's side. */
+
+/* Trying it again would hold up every run for ever, and leaving it out would falsify one. Nothing outside has
+ * come to depend on it, so the daemon starts again from what is on disk. */
+static void give_up_on_write(const DbQueue *queue, const Job *job, const Error *err) {
+    fprintf(stderr, "the %s refused \"%s\": %s\n", queue->schema->noun, job->statement.sql, err->message);
+    _exit(EXIT_FAILURE);
+}
+
+/* A query's own error is its answer; the disk's fails the whole batch. */
+static Error *commit(DbQueue *queue, Jobs *batch) {
+    Error *err = database_begin(queue->db);
+    for (Job *job = STAILQ_FIRST(batch); job && !err; job = STAILQ_NEXT(job, link)) {
+        err = database_run(queue->db, &job->statement, job->ticket ? NULL : &job->rows);
+        if (!err || err->kind == ERR_STORAGE)
+            continue;
+        if (job->ticket)
+            give_up_on_write(queue, job, err);
+        job->err = MOVE(err);
+    }
+    err = err ?: database_commit(queue->db);
+    if (!err)
+        return NULL;
+    database_roll_back(queue->db);
+    if (text_is(err->code, JOURNAL_DAMAGED))
+        return err;
+    return error_wrap(err, "the %s cannot be written", queue->schema->noun);
+}
+
+/* Answers the queries of a failed batch from what is on disk, and leaves its writes in it. */
+static void answer_queries(Database *db, Jobs *batch, const Error *fault, Jobs *done) {
+    Jobs writes = STAILQ_HEAD_INITIALIZER(writes);
+    for (Job *job; (job = STAILQ_FIRST(batch));) {
+        STAILQ_REMOVE_HEAD(batch, link);
+        STAILQ_INSERT_TAIL(job->ticket ? &writes : done, job, link);
+        if (job->ticket)
+            continue;
+        json_decref(MOVE(job->rows));
+        error_free(job->err);
+        bool can_answer = !job->needs_sync && database_only_reads(db, &job->statement);
+        job->err = can_answer ? database_run(db, &job->statement, &job->rows) : error_copy(fault);
+    }
+    STAILQ_CONCAT(batch, &writes);
+}
+
+static void run_calls(DbQueue *queue, Jobs *done, const Error *fault) {
+    for (Job *job = STAILQ_FIRST(done); job; job = STAILQ_NEXT(job, link)) {
+        if (job->err)
+            continue;
+        if (job->call)
+            job->err = job->call(queue->db) ?: error_copy(fault);
+        if (job->checks_pages)
+            job->err =
+                database_check_pages(queue->db, &queue->checked_page, PAGES_AT_ONCE) ?: error_copy(fault);
+    }
+}
+
+static void *commit_batches(void *self) {
+    DbQueue *queue = self;
+    Jobs batch = STAILQ_HEAD_INITIALIZER(batch);
+    for (bool closing = false; !closing;) {
+        pthread_mutex_lock(&queue->shared.lock);
+        while (!queue->shared.has_work)
+            pthread_cond_wait(&queue->shared.wake, &queue->shared.lock);
+        queue->shared.has_work = false;
+        closing = queue->shared.closing;
+        STAILQ_CONCAT(&batch, &queue->shared.queued);
+        pthread_mutex_unlock(&queue->shared.lock);
+
+        Jobs done = STAILQ_HEAD_INITIALIZER(done);
+        Error *fault = commit(queue, &batch);
+        if (fault)
+            answer_queries(queue->db, &batch, fault, &done);
+        if (!fault || closing)
+            STAILQ_CONCAT(&done, &batch);
+        run_calls(queue, &done, fault);
+        if (STAILQ_EMPTY(&batch))
+            error_free(MOVE(fault));
+
+        pthread_mutex_lock(&queue->shared.lock);
+        STAILQ_CONCAT(&queue->shared.done, &done);
+        error_free(queue->shared.fault);
+        queue->shared.fault = fault;
+        pthread_mutex_unlock(&queue->shared.lock);
+        eventfd_write(queue->done_fd, 1);
+    }
+    return NULL;
+}
+
+/* The loop's side. */
+
+static void hand_over(void *self) {
+    DbQueue *queue = self;
+    if (queue->is_held && !queue->is_closing)
+        return;
+    queue->lazy_writes = 0;
+    timer_clear(&queue->lazy);
+    pthread_mutex_lock(&queue->shared.lock);
+    STAILQ_CONCAT(&queue->shared.queued, &queue->gathered);
+    queue->shared.has_work = true;
+    queue->shared.closing = queue->is_closing;
+    pthread_mutex_unlock(&queue->shared.lock);
+    pthread_cond_signal(&queue->shared.wake);
+}
+
+static bool note_damage(DbQueue *queue, const Error *err) {
+    if (!err || !text_is(err->code, JOURNAL_DAMAGED))
+        return false;
+    if (!queue->damage) {
+        log_error(NULL, "%s; try %s", err->message, err->remedy);
+        queue->damage = error_copy(err);
+        queue->damage->kind = ERR_STORAGE;
+    }
+    return true;
+}
+
+/* Takes `fault`. */
+static void note_fault(DbQueue *queue, Error *fault) {
+    note_damage(queue, fault);
+    if (fault && !queue->fault)
+        log_error(NULL, "%s", fault->message);
+    if (!fault && queue->fault)
+        log_info(NULL, "the %s can be written again", queue->schema->noun);
+    error_free(queue->fault);
+    queue->fault = fault;
+    if (fault && !queue->is_unusable)
+        timer_set(&queue->retry, RETRY_MS, hand_over, queue);
+}
+
+/* Takes `err`. */
+static void answer(Query *query, Error *err, const json_t *rows) {
+    bool decodes = !err && !op_stopped(&query->op) && query->decoder.decode;
+    query->job = NULL;
+    op_finish(&query->op, err, decodes ? query->decoder.decode(rows, &query->decoder) : NULL);
+}
+
+static void collect(uint32_t events, void *self) {
+    DbQueue *queue = self;
+    eventfd_read(queue->done_fd, &(eventfd_t){0});
+    Jobs done = STAILQ_HEAD_INITIALIZER(done);
+    pthread_mutex_lock(&queue->shared.lock);
+    STAILQ_CONCAT(&done, &queue->shared.done);
+    Error *fault = error_copy(queue->shared.fault);
+    pthread_mutex_unlock(&queue->shared.lock);
+
+    note_fault(queue, fault);
+    for (Job *job = STAILQ_FIRST(&done), *next; job; job = next) {
+        next = STAILQ_NEXT(job, link);
+        queue->synced = MAX(queue->synced, job->ticket);
+        if (note_damage(queue, job->err) && !queue->has_started) {
+            queue->is_unusable = true;
+            error_free(MOVE(job->err));
+        }
+        if (job->query)
+            answer(job->query, MOVE(job->err), job->rows);
+        job_free(job);
+    }
+    if (queue->on_change)
+        queue->on_change(queue->user);
+}
+
+void db_queue_flush(DbQueue *queue) {
+    soon_set_last(&queue->flush, hand_over, queue);
+}
+
+/* A flush does not stop this timer, as that costs more than letting it fire. So the statements that it finds
+ * may be younger than it is. */
+static void check_gathered(void *self) {
+    DbQueue *queue = self;
+    uint64_t age_ms = clock_monotonic_ms() - queue->gathered_at_ms;
+    timer_clear(&queue->gathering);
+    if (STAILQ_EMPTY(&queue->gathered))
+        return;
+    if (age_ms < GATHER_MS)
+        timer_set(&queue->gathering, GATHER_MS - age_ms, check_gathered, queue);
+    else
+        hand_over(queue);
+}
+
+static Job *add_job(DbQueue *queue, const char *sql, const char *types, va_list values) {
+    Job *job = xalloc(sizeof *job);
+    statement_pack(&job->statement, sql, types, values);
+    if (STAILQ_EMPTY(&queue->gathered))
+        queue->gathered_at_ms = clock_monotonic_ms();
+    STAILQ_INSERT_TAIL(&queue->gathered, job, link);
+    return job;
+}
+
+uint64_t db_queue_vwrite(DbQueue *queue, const char *sql, const char *types, va_list values);
+uint64_t db_queue_vwrite(DbQueue *queue, const char *sql, const char *types, va_list values) {
+    if (queue->is_unusable)
+        return ++queue->tickets;
+    add_job(queue, sql, types, values)->ticket = ++queue->tickets;
+    if (!queue->gathering.source)
+        timer_set(&queue->gathering, GATHER_MS, check_gathered, queue);
+    return queue->tickets;
+}
+
+uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...) {
+    va_list values;
+    va_start(values, types);
+    uint64_t ticket = db_queue_vwrite(queue, sql, types, values);
+    va_end(values);
+    return ticket;
+}
+
+void db_queue_write_lazily(DbQueue *queue, const char *sql, const char *types, ...) {
+    if (queue->is_unusable)
+        return;
+    va_list values;
+    va_start(values, types);
+    add_job(queue, sql, types, values)->ticket = ++queue->tickets;
+    va_end(values);
+    if (!queue->lazy_writes++)
+        timer_set(&queue->lazy, LAZY_MS, hand_over, queue);
+    if (queue->lazy_writes >= MAX_LAZY_WRITES)
+        db_queue_flush(queue);
+}
+
+static void query_clear(void *self) {
+    Query *query = self;
+    if (query->job)
+        query->job->query = NULL;
+}
+
+Op *db_queue_vquery_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
+                          va_list values);
+Op *db_queue_vquery_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
+                          va_list values) {
+    static const OpType type = {.size = sizeof(Query), .clear = query_clear};
+    Query *query = op_new(&type, then);
+    query->decoder = decoder;
+    if (queue->is_unusable) {
+        op_finish(&query->op, queue->has_started ? error_copy(queue->damage) : NULL, NULL);
+        return &query->op;
+    }
+    query->job = add_job(queue, sql, types, values);
+    query->job->query = query;
+    db_queue_flush(queue);
+    return &query->op;
+}
+
+Op *db_queue_query_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
+                         ...) {
+    va_list values;
+    va_start(values, types);
+    Op *op = db_queue_vquery_start(queue, decoder, then, sql, types, values);
+    va_end(values);
+    return op;
+}
+
+static json_t *decode_rows(const json_t *rows, const Decoder *decoder) {
+    return json_share(rows);
+}
+
+static json_t *first_column(const json_t *row) {
+    return json_incref(json_object_iter_value(json_object_iter((json_t *)row)));
+}
+
+static json_t *decode_values(const json_t *rows, const Decoder *decoder) {
+    json_t *values = json_array();
+    EACH_ITEM(rows, row)
+        json_array_append_new(values, first_column(row));
+    return values;
+}
+
+static json_t *decode_value(const json_t *rows, const Decoder *decoder) {
+    json_t *value = first_column(json_array_get(rows, 0));
+    return json_is_null(value) ? NULL : value;
+}
+
+const Decoder as_nothing = {0}, as_rows = {.decode = decode_rows}, as_values = {.decode = decode_values},
+              as_value = {.decode = decode_value};
+
+/* A query that does nothing but take its turn. Its `job` is NULL if the file is unusable. */
+static Query *barrier_start(DbQueue *queue, Then then) {
+    return (Query *)db_queue_query_start(queue, as_nothing, then, "SELECT 1", "");
+}
+
+Op *db_queue_sync_start(DbQueue *queue, Then then) {
+    Query *query = barrier_start(queue, then);
+    if (query->job)
+        query->job->needs_sync = true;
+    return &query->op;
+}
+
+Op *db_queue_call_start(DbQueue *queue, Error *(*call)(Database *db), Then then) {
+    Query *query = barrier_start(queue, then);
+    if (query->job)
+        query->job->call = call;
+    return &query->op;
+}
+
+static void check_next_piece(void *self);
+
+static void piece_checked(Error *err, json_t *nothing, void *self) {
+    DbQueue *queue = self;
+    if (queue->checked_page && !queue->damage)
+        timer_set(&queue->checking, err ? RETRY_MS : CHECK_PAUSE_MS, check_next_piece, queue);
+    error_free(err);
+}
+
+static void check_next_piece(void *self) {
+    DbQueue *queue = self;
+    timer_clear(&queue->checking);
+    Query *query = barrier_start(queue, (Then){.done = piece_checked, .user = queue});
+    if (query->job)
+        query->job->checks_pages = true;
+}
+
+void db_queue_end_start_up(DbQueue *queue) {
+    queue->has_started = true;
+    piece_checked(NULL, NULL, queue);
+}
+
+const Error *db_queue_damage(const DbQueue *queue) {
+    return queue->damage;
+}
+
+bool db_queue_is_new(const DbQueue *queue) {
+    return queue->is_new;
+}
+
+Error *db_queue_set_aside(DbQueue *queue) {
+    queue->is_unusable = true;
+    return database_files_set_aside(queue->schema, queue->dir);
+}
+
+void db_queue_hold(DbQueue *queue, bool held) {
+    queue->is_held = false;
+    hand_over(queue);
+    queue->is_held = held;
+}
+
+uint64_t db_queue_synced(const DbQueue *queue) {
+    return queue->synced;
+}
+
+const Error *db_queue_fault(const DbQueue *queue) {
+    return queue->is_unusable ? queue->damage : queue->fault;
+}
+
+static int64_t size_of(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_size : 0;
+}
+
+int64_t db_queue_bytes(const DbQueue *queue) {
+    AUTO(char) log_path = xformat("%s-wal", queue->path);
+    return size_of(queue->path) + size_of(log_path);
+}
+
+Error *db_queue_open(const Schema *schema, const char *dir, Callback *on_change, void *user, DbQueue **out) {
+    DbQueue *queue = *out = xalloc(sizeof *queue);
+    *queue = (DbQueue){
+        .schema = schema,
+        .dir = xstrdup(dir),
+        .path = path_join(dir, schema->file),
+        .on_change = on_change,
+        .user = user,
+        .done_fd = -1,
+        .shared = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER},
+    };
+    STAILQ_INIT(&queue->gathered);
+    STAILQ_INIT(&queue->shared.queued);
+    STAILQ_INIT(&queue->shared.done);
+    AUTO(Error) err = database_files_open(schema, dir, &queue->is_new, &queue->db);
+    queue->is_unusable = note_damage(queue, err);
+    if (err)
+        return queue->is_unusable ? NULL : error_wrap(MOVE(err), "open the %s %s", schema->noun, queue->path);
+    err = database_check_pages(queue->db, &queue->checked_page, PAGES_AT_START);
+    note_damage(queue, err);
+    return NULL;
+}
+
+Database *db_queue_database(DbQueue *queue) {
+    return queue->db;
+}
+
+void db_queue_disable(DbQueue *queue, Error *why) {
+    note_damage(queue, why);
+    queue->is_unusable = true;
+    error_free(why);
+}
+
+Error *db_queue_run(DbQueue *queue) {
+    if (!queue->db)
+        return NULL;
+    queue->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    watch_set(&queue->watch, queue->done_fd, EPOLLIN, collect, queue);
+    errno = pthread_create(&queue->thread, NULL, commit_batches, queue);
+    queue->has_thread = !errno;
+    return errno ? error_errno("start the %s's thread", queue->schema->noun) : NULL;
+}
+
+/* Their queries are never answered: a callback that ran now could only use a queue that is gone. */
+static void drop_jobs(Jobs *jobs) {
+    for (Job *job; (job = STAILQ_FIRST(jobs));) {
+        STAILQ_REMOVE_HEAD(jobs, link);
+        if (job->query)
+            job->query->job = NULL;
+        job_free(job);
+    }
+}
+
+void db_queue_close(DbQueue *queue) {
+    if (!queue)
+        return;
+    soon_clear(&queue->flush);
+    timer_clear(&queue->gathering);
+    timer_clear(&queue->retry);
+    timer_clear(&queue->checking);
+    queue->is_closing = true;
+    hand_over(queue);
+    if (queue->has_thread)
+        pthread_join(queue->thread, NULL);
+    drop_jobs(&queue->shared.queued);
+    drop_jobs(&queue->shared.done);
+    watch_clear(&queue->watch);
+    fd_close(&queue->done_fd);
+    database_close(queue->db);
+    error_free(queue->fault);
+    error_free(queue->shared.fault);
+    error_free(queue->damage);
+    free(queue->path);
+    free(queue->dir);
+    free(queue);
+}

@@ -1,0 +1,25 @@
+/* What the files of agentd/store share. */
+#pragma once
+
+#include "agentd/store/db_queue.h"
+#include "agentd/store/store.h"
+
+/* Ids are lower-case hex. */
+#define AFTER_EVERY_ID "g"
+
+struct Store {
+    DbQueue *journal, *front; /* the same, where there is only one file */
+    bool has_journal;
+    char *dir, *agent;
+};
+
+static inline bool store_has_front(const Store *store) {
+    return store->front != store->journal;
+}
+
+/* The journal, and then the front store if there is one. */
+#define EACH_FILE(store, file)                                                                               \
+    for (DbQueue *file = (store)->journal; file; file = file == (store)->front ? NULL : (store)->front)
+
+/* Copies the start of a top run to the front store's audit trail. */
+void audit_copy_run_start(Store *store, const char *trace_id, const char *caller, bool yolo);

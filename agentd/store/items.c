@@ -1,0 +1,59 @@
+#include "agentd/store/items.h"
+
+#include "agentd/store/internal.h"
+
+static DbQueue *file_of(const Store *store, const char *list) {
+    return text_after(list, OWN_LIST_PREFIX) ? store->journal : store->front;
+}
+
+Op *store_items_add_start(Store *store, const char *list, const char *call_id, const json_t *items,
+                          Then then) {
+    return db_queue_query_start(
+        file_of(store, list), as_values, then,
+        "WITH first (number) AS (SELECT coalesce(max(number), 0) + 1 FROM items WHERE store = ?1) "
+        "INSERT INTO items SELECT ?1, ?2 || ':' || key, number + key, "
+        "json_set(value, '$.number', number + key) FROM first, json_each(?3) "
+        "WHERE true ON CONFLICT (store, id) DO UPDATE SET body = body RETURNING body AS item_json",
+        "ssj", list, call_id, items);
+}
+
+/* A deleted item keeps its row, so that its number is never used again. This is not an UPDATE, in which the
+ * order of the join cannot be chosen. */
+Op *store_items_change_start(Store *store, const char *list, const char *call_id, const json_t *patches,
+                             Then then) {
+    return db_queue_query_start(
+        file_of(store, list), as_values, then,
+        "INSERT INTO items SELECT store, items.id, number, json_patch(body, value) "
+        "FROM json_each(?3) CROSS JOIN items ON store = ?1 AND number = CAST(key AS INTEGER) "
+        "WHERE CAST(number AS TEXT) = key AND coalesce(body ->> 'deleted', ?2) = ?2 "
+        "ON CONFLICT (store, id) DO UPDATE SET body = excluded.body RETURNING body AS item_json",
+        "ssj", list, call_id, patches);
+}
+
+Op *store_items_list_start(Store *store, const char *list, Then then) {
+    return db_queue_query_start(
+        file_of(store, list), as_values, then,
+        "SELECT body AS item_json FROM items WHERE store = ? AND body ->> 'deleted' IS NULL ORDER BY number",
+        "s", list);
+}
+
+Op *store_result_save_start(Store *store, const char *name, const char *text, int64_t kept, Then then) {
+    db_queue_write(store->journal,
+                   "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE store = 'results' "
+                   "ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                   "i", kept - 1);
+    return db_queue_query_start(store->journal, as_nothing, then,
+                                "INSERT INTO items (store, id, body) VALUES ('results', ?, ?)", "ss", name,
+                                text);
+}
+
+Op *store_result_read_start(Store *store, const char *name, int64_t offset, int64_t length, Then then) {
+    return db_queue_query_start(store->journal, as_value, then,
+                                "SELECT substr(body, ? + 1, ?) FROM items WHERE store = 'results' AND id = ?",
+                                "iis", offset, length, name);
+}
+
+Op *store_results_exist_start(Store *store, Then then) {
+    return db_queue_query_start(store->journal, as_value, then,
+                                "SELECT 'true' AS found_json FROM items WHERE store = 'results' LIMIT 1", "");
+}

@@ -1,0 +1,26 @@
+/* What toolsets keep: the items of todo lists and memories, and tool results that were too long to show. */
+#pragma once
+
+#include "agentd/store/store.h"
+
+/* A list whose name starts with this is one agent's own. Any other is the swarm's, and kept by the front
+ * door. */
+#define OWN_LIST_PREFIX "own:"
+
+/* An item is an object with a `number`, which is never used again in its list. Each function gives an array
+ * of the items that it touched. `call_id` makes a repeat of the same call harmless. */
+
+/* `items` is an array of objects. */
+Op *store_items_add_start(Store *store, const char *list, const char *call_id, const json_t *items,
+                          Then then);
+/* `patches` maps numbers to merge patches. One that sets `deleted` to the `call_id` deletes its item. */
+Op *store_items_change_start(Store *store, const char *list, const char *call_id, const json_t *patches,
+                             Then then);
+Op *store_items_list_start(Store *store, const char *list, Then then);
+
+/* Saves `text` under `name`, and removes all but the `kept` results whose names sort last. */
+Op *store_result_save_start(Store *store, const char *name, const char *text, int64_t kept, Then then);
+/* Gives a string of up to `length` characters from `offset`, or NULL if there is no such result. */
+Op *store_result_read_start(Store *store, const char *name, int64_t offset, int64_t length, Then then);
+/* Gives true if any result is saved, or NULL. */
+Op *store_results_exist_start(Store *store, Then then);

@@ -1,0 +1,42 @@
+/* Lists of the journal's runs. They read each run's first and last records, and no others. */
+#pragma once
+
+#include "agentd/store/run_search.h"
+#include "agentd/store/store.h"
+
+/* A run's place in the order of store_runs_by_change_start(). */
+typedef struct {
+    int64_t changed_ms, number;
+} RunCursor;
+
+typedef struct {
+    const json_t *accepted;
+    const json_t *ended; /* NULL until it has */
+    RunCursor cursor;    /* only from store_runs_by_change_start() */
+} ListedRun;
+typedef void ListedRunVisit(const ListedRun *run, void *user);
+
+/* Visits matching runs, newest first. It looks through a few thousand at most, so that commits go on between
+ * calls. Gives the trace id to go on from as `before`, or NULL if there is nothing older. */
+Op *store_runs_search_start(Store *store, const RunFilter *filter, ListedRunVisit *visit, Then then);
+
+/* The status of a run that has not ended, which only the daemon's memory has. */
+typedef struct {
+    int64_t number;
+    const char *status;
+    int64_t changed_ms;
+} LiveStatus;
+
+typedef struct {
+    const char *caller;
+    const char *thread_id, *status; /* NULL for any */
+    const char *changed_since;      /* a time in ISO 8601, or NULL */
+    const LiveStatus *live;
+    size_t live_count;
+    RunCursor after; /* zeroed for the first page */
+    int64_t limit;
+} ChangeFilter;
+
+/* Visits a caller's top runs, the latest change of status first. Gives the number of matches on all pages, or
+ * NULL if `changed_since` is not a time. */
+Op *store_runs_by_change_start(Store *store, const ChangeFilter *filter, ListedRunVisit *visit, Then then);
