@@ -143,7 +143,7 @@ void child_stop(Run *run, const Child *child, Error *why) {
 
 static json_t *output_so_far(const Run *run, const Child *child) {
     AUTO_BUF text = {0};
-    buf_add(&text, json_string_value(child->said), json_string_length(child->said));
+    buf_add(&text, json_string_value(child->last_text), json_string_length(child->last_text));
     const LiveText *live;
     TAILQ_FOREACH(live, &run->live_texts, link)
         if (text_is(live->trace_id, child->trace_id) && *live->id != REASONING_MARK)

@@ -62,9 +62,9 @@ static void send(Reading *reading, json_t *event) {
 typedef struct {
     const char *id, *agent, *trace_id;
     int64_t timestamp;
-} Message;
+} Text;
 
-static json_t *message_event(const Message *message, const char *part, const char *key, json_t *value) {
+static json_t *message_event(const Text *message, const char *part, const char *key, json_t *value) {
     char type[32];
     stpcpy(stpcpy(type, *message->id == REASONING_MARK ? "REASONING_MESSAGE_" : "TEXT_MESSAGE_"), part);
     json_t *fields = json_object();
@@ -74,7 +74,7 @@ static json_t *message_event(const Message *message, const char *part, const cha
     return event_new(type, message->agent, message->trace_id, fields);
 }
 
-static void send_text(Reading *reading, const Message *message, const char *text, size_t length) {
+static void send_text(Reading *reading, const Text *message, const char *text, size_t length) {
     json_t *open = jget(reading->cursor->open, message->id);
     if (!open) {
         open =
@@ -90,7 +90,7 @@ static void send_text(Reading *reading, const Message *message, const char *text
     send(reading, message_event(message, "CONTENT", "delta", json_textn(text + sent, length - sent)));
 }
 
-static void send_end(Reading *reading, const Message *message) {
+static void send_end(Reading *reading, const Text *message) {
     json_t *event = message_event(message, "END", NULL, NULL);
     json_object_del(reading->cursor->open, message->id);
     send(reading, event);
@@ -104,8 +104,8 @@ static void discard_lost_messages(Reading *reading) {
     json_object_foreach_safe(reading->cursor->open, next, id, open) {
         if (live_text_find(run, id) || jget(run->state.message_ids, id))
             continue;
-        Message message = {id, jstr_or(open, "agent", config_agent_name()),
-                           jstr_or(open, "trace_id", run->trace_id), clock_unix_ms()};
+        Text message = {id, jstr_or(open, "agent", config_agent_name()),
+                        jstr_or(open, "trace_id", run->trace_id), clock_unix_ms()};
         json_t *event =
             event_custom("discard", message.agent, message.trace_id, json_pack("{s:s}", "messageId", id));
         jset(event, "timestamp", json_integer(message.timestamp));
@@ -123,8 +123,8 @@ static void send_record(Reading *reading) {
             send(reading, json_incref(event));
             continue;
         }
-        Message message = {jstr(event, "messageId"), jstr(event, "agent"), jstr(event, "trace_id"),
-                           jint(event, "timestamp")};
+        Text message = {jstr(event, "messageId"), jstr(event, "agent"), jstr(event, "trace_id"),
+                        jint(event, "timestamp")};
         send_text(reading, &message, jstr(event, "text"), json_string_length(jget(event, "text")));
         cursor->index++;
         send_end(reading, &message);
@@ -143,6 +143,6 @@ void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user) {
     TAILQ_FOREACH(live, &cursor->run->live_texts, link)
         if (live->place <= cursor->place && cursor->place < end && live->text.length &&
             (json_object_size(cursor->open) < MAX_OPEN_MESSAGES || jget(cursor->open, live->id)))
-            send_text(&reading, &(Message){live->id, live->agent, live->trace_id, clock_unix_ms()},
+            send_text(&reading, &(Text){live->id, live->agent, live->trace_id, clock_unix_ms()},
                       live->text.data, live->text.length);
 }

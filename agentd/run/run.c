@@ -23,6 +23,8 @@ static void run_clear(void *self) {
     soon_clear(&run->advance);
     live_texts_clear(run);
     state_clear(&run->state);
+    state_clear_old(&run->state);
+    records_clear(&run->records);
     json_decref(run->settings);
     map_clear(&run->stagings);
     calls_clear(run);
@@ -33,7 +35,7 @@ static void run_clear(void *self) {
 Run *run_new(int64_t number) {
     static const OpType type = {.size = sizeof(Run), .clear = run_clear};
     Run *run = op_new(&type, DETACHED);
-    state_init(&run->state);
+    state_init(&run->state, config_agent_name());
     TAILQ_INIT(&run->live_texts);
     run->number = number;
     run->references = 1;
@@ -50,41 +52,58 @@ void run_release(Run *run) {
         op_finish(&run->op, NULL, NULL);
 }
 
+static void add_record(Run *run, Record *record, const json_t *json) {
+    state_apply(&run->state, record);
+    state_apply_old(&run->state, record, json);
+    records_add(&run->records, record);
+    run->trace_id = state_trace_id(&run->state);
+}
+
 Run *run_from_rows(const json_t *rows, size_t *at) {
     Run *run = run_new(jint(json_array_get(rows, *at), "number"));
-    for (; jint(json_array_get(rows, *at), "number") == run->number; (*at)++, run->synced++)
-        state_apply(&run->state, jget(json_array_get(rows, *at), "record"));
-    run->trace_id = state_trace_id(&run->state);
+    for (; jint(json_array_get(rows, *at), "number") == run->number; (*at)++, run->synced++) {
+        const json_t *json = jget(json_array_get(rows, *at), "record");
+        AUTO(Record) record = record_from_json(json);
+        add_record(run, record, json);
+    }
     return run;
 }
 
-/* These are followed by a model call, which is slower than the journal's own pace. A side effect's result is
- * hurried all the same, since a crash would lose it for good. */
-static bool can_wait(const RunState *before, const json_t *record) {
-    const char *type = jstr(record, "type");
-    if (text_is(type, "call_ended"))
-        return !json_is_true(json_array_get(before->progress, (size_t)jint(record, "call")));
-    return text_is(type, "accepted") || text_is(type, "relay") || text_is(type, "child_ended");
+/* These are followed by a model call, which is slower than the journal's own pace. The result of a side
+ * effect is synced at once all the same, since a crash would lose it for good. */
+static bool can_wait(const RunState *before, const Record *record) {
+    if (record->type == RECORD_CALL_ENDED)
+        return before->call_states[record->call.index].phase != CALL_STARTED;
+    return record->type == RECORD_ACCEPTED || record->type == RECORD_CHILD_EVENT ||
+           record->type == RECORD_CHILD_ENDED;
 }
 
-void run_append(Run *run, json_t *record) {
-    AUTO(json_t) owned = record;
+size_t run_record(Run *run, const Record *fields) {
+    const RunState *state = &run->state;
     if (!run->is_live)
-        return;
-    RunState *state = &run->state;
-    jset(record, "at", json_integer(clock_unix_ms()));
-    jset(record, "clock", json_integer((json_int_t)clock_read(run)));
-    size_t place = json_array_size(state->records);
+        return state->record_count;
+    AUTO(Record) record = record_new(fields);
+    record->at_ms = clock_unix_ms();
+    record->clock_ms = (int64_t)clock_read(run);
+    AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))
         journal_hurry();
-    state_apply(state, record);
-    activity_note_record(record);
-    if (state->ended == record || state_is_settled(state))
-        run_table_update(run->number, state->ended, state->ended_place, state_is_settled(state));
-    buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, place, record)},
+    add_record(run, record, json);
+    activity_note_record(json);
+    if (record->type == RECORD_ENDED || state_is_settled(state))
+        run_table_update(run->number, state->ended, state->end_index, state_is_settled(state));
+    buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, record->index, json)},
             sizeof(Unsynced));
-    telemetry_take(run, record);
+    telemetry_take(run, json);
     run_changed(run);
+    return record->index;
+}
+
+void run_append(Run *run, json_t *json) {
+    AUTO(Record) record = record_from_json(json);
+    run_record(run, record);
+    run->state.given = run->state.given ?: json_array();
+    json_array_append_new(run->state.given, json);
 }
 
 void run_journal_changed(void *unused) {

@@ -14,7 +14,9 @@ typedef struct Watcher {
 
 struct Run {
     Op op; /* the parent of all its work */
+    struct Agent *agent;
     RunState state;
+    RecordList records; /* only cursors, traces and spans read them */
     int64_t number;
     const char *trace_id;
     size_t synced; /* records that are on disk */
@@ -26,7 +28,8 @@ struct Run {
     bool is_live;
     Config *config;
     json_t *settings;
-    bool is_active; /* counts against max_concurrent_runs */
+    struct Settings *pinned; /* the settings that it keeps from its start */
+    bool is_active;          /* counts against max_concurrent_runs */
     Soon advance;
     Op *step; /* the model call, or what it waits for */
     struct Round *round;
@@ -59,7 +62,10 @@ DEFINE_AUTO(Run, run_release)
 /* A run that is not live, from the journal's rows at `*at`, which moves past them. The caller releases it. */
 Run *run_from_rows(const json_t *rows, size_t *at);
 
-/* A record of this type with these members, given as to json_pack(); run_append() takes it. */
+/* Applies a copy of the record, queues that for the journal, and returns its index. Does nothing once the run
+ * is no longer live. */
+size_t run_record(Run *run, const Record *fields);
+/* Old: a record of this type with these members, given as to json_pack(); run_append() takes it. */
 #define RECORD(type, format, ...) json_pack("{s:s, " format "}", "type", type, __VA_ARGS__)
 /* Applies the record and queues it for the journal. Does nothing once the run is no longer live. */
 void run_append(Run *run, json_t *record);

@@ -4,8 +4,9 @@
 
 enum { MESSAGE_PREVIEW_BYTES = 200 };
 
-static void put(json_t *object, const char *key, const json_t *value) {
-    json_object_set_nocheck(object, key, (json_t *)value ?: json_null());
+/* Unlike jset(), this writes a null. Takes `value`. */
+static void put(json_t *object, const char *key, json_t *value) {
+    json_object_set_new_nocheck(object, key, value ?: json_null());
 }
 
 static json_t *preview(const json_t *message) {
@@ -17,41 +18,63 @@ static json_t *preview(const json_t *message) {
     return json_textn(buf_text(&clean), text_cut(clean.data, clean.length, MESSAGE_PREVIEW_BYTES));
 }
 
-json_t *run_object_of_records(const json_t *accepted, const json_t *ended) {
-    json_t *object = json_object(), *trace_id = jget(accepted, "trace_id");
-    jset(object, "status", json_share(jget(ended, "status")) ?: json_string_nocheck("running"));
-    jset(object, "result", json_share(jget(ended, "result")) ?: json_string_nocheck(""));
-    jset(object, "agent", json_string_nocheck(config_agent_name()));
-    put(object, "thread_id", jget(accepted, "thread_id") ?: trace_id);
-    put(object, "trace_id", trace_id);
-    put(object, "parent_trace_id", jget(accepted, "parent_trace_id"));
-    put(object, "root_trace_id", jget(accepted, "root_trace_id") ?: trace_id);
-    jset(object, "usage", json_share(jget(ended, "usage")) ?: usage_to_json(&(Usage){0}));
-    put(object, "error", jget(ended, "error"));
-    jset(object, "questions", json_array());
-    jset(object, "message", preview(jget(accepted, "message")));
-    put(object, "model", jget(ended, "model") ?: jget(accepted, "model"));
-    put(object, "caller", jget(accepted, "caller"));
-    jset(object, "started_at", json_string_nocheck(time_text(jint(accepted, "at")).text));
-    jset(object, "duration_ms", json_integer(ended ? jint(ended, "at") - jint(accepted, "at") : 0));
-    jset(object, "scripted", json_share(jget(ended, "scripted") ?: jget(accepted, "scripted")));
-    jset(object, "missing_tools", json_share(jget(ended, "missing_tools")));
+/* `now` is how the run ended, or how it stands at `now_ms`. Takes `questions`. */
+static json_t *write_object(const char *agent, const RunStart *start, const RunEnd *now, int64_t now_ms,
+                            json_t *questions) {
+    int64_t started_ms = record_of(start)->at_ms;
+    json_t *object = json_object();
+    put(object, "status", json_string_nocheck(run_status_name(now->status)));
+    put(object, "result", json_share(now->result) ?: json_string_nocheck(""));
+    put(object, "agent", json_text(agent));
+    put(object, "thread_id", json_text(start->thread_id ?: start->trace_id));
+    put(object, "trace_id", json_text(start->trace_id));
+    put(object, "parent_trace_id", json_text(start->parent_trace_id));
+    put(object, "root_trace_id", json_text(start->root_trace_id ?: start->trace_id));
+    put(object, "usage", usage_to_json(&now->usage));
+    put(object, "error", now->error ? error_to_json(now->error) : NULL);
+    put(object, "questions", questions);
+    put(object, "message", preview(start->message));
+    put(object, "model", json_text(now->model ?: start->model));
+    put(object, "caller", json_text(start->caller));
+    put(object, "started_at", json_string_nocheck(time_text(started_ms).text));
+    put(object, "duration_ms", json_integer(now_ms - started_ms));
+    jset(object, "scripted", now->scripted || start->scripted ? json_true() : NULL);
+    jset(object, "missing_tools", json_share(now->missing_tools));
     return object;
 }
 
+json_t *run_object_from(const char *agent, const Record *accepted, const Record *ended) {
+    if (!ended)
+        return write_object(agent, &accepted->start, &(RunEnd){0}, accepted->at_ms, json_array());
+    return write_object(agent, &accepted->start, &ended->end, ended->at_ms, json_array());
+}
+
 json_t *run_object(const RunState *state) {
-    json_t *object = run_object_of_records(state->accepted, state->ended);
-    if (state->ended && state->ended_place + 1 == json_array_size(state->records) && !state->running_children)
-        return object;
-    jset(object, "usage", usage_to_json(&state->usage));
-    EACH_MEMBER(state->questions, id, question)
-        json_array_append(jget(object, "questions"), question);
-    if (state->ended)
-        return object;
-    jset(object, "status", json_string_nocheck(state_status(state)));
-    jset(object, "result", redact_json(state->text));
-    jset(object, "duration_ms", json_integer(clock_unix_ms() - jint(state->accepted, "at")));
-    jset(object, "scripted", state->scripted ? json_true() : NULL);
-    jset(object, "missing_tools", json_share(state->missing_tools));
-    return object;
+    json_t *questions = json_array();
+    EACH_ENTRY(Question, &state->open_questions, question)
+        json_array_append_new(questions, json_share(question->json));
+    if (state->end) {
+        RunEnd end = *state->end;
+        end.usage = state->usage; /* background agents may have spent more since */
+        return write_object(state->agent, state->start, &end, state->ended_ms, questions);
+    }
+    AUTO(json_t) result = redact_json(state->text);
+    RunEnd now = {.status = state->status,
+                  .result = result,
+                  .usage = state->usage,
+                  .missing_tools = state->missing_tools,
+                  .scripted = state->scripted};
+    return write_object(state->agent, state->start, &now, clock_unix_ms(), questions);
+}
+
+json_t *run_object_of_records(const json_t *accepted_json, const json_t *ended_json) {
+    AUTO(json_t) first = json_copy((json_t *)accepted_json);
+    AUTO(json_t) last = json_copy((json_t *)ended_json);
+    jset(first, "type", json_string("accepted"));
+    AUTO(Record) accepted = record_from_json(first);
+    if (last) {
+        jset(last, "type", json_string("ended"));
+    }
+    AUTO(Record) ended = last ? record_from_json(last) : NULL;
+    return run_object_from(config_agent_name(), accepted, ended);
 }

@@ -31,7 +31,8 @@ static json_t *begin_attempt(Spans *spans, const char *kind, const json_t *model
 /* A failed attempt's usage has no duration, and comes before the event that tells of the failure. */
 static void take_usage(Spans *spans, const json_t *value, int64_t at) {
     Usage usage = {0};
-    usage_add(&usage, value);
+    AUTO(ModelUsage) call = model_usage_from_json(value);
+    usage_add(&usage, call);
     jset(attempt_of(spans), "usage", usage_to_json(&usage));
     if (!jget(value, "duration_ms"))
         return;

@@ -62,7 +62,7 @@ const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
     return jget(run->state.stages, name);
 }
 
-static json_t *record_of(const Staging *staging, const char *type) {
+static json_t *stage_json(const Staging *staging, const char *type) {
     const Occasion *at = &staging->at;
     return RECORD(type, "s:s, s:s, s:s*", "stage", staging->stage->name, "occasion", staging->occasion,
                   "call_id", at->point == BEFORE_CALL || at->point == AFTER_CALL ? at->key : NULL);
@@ -76,7 +76,7 @@ static void stage_done(Error *err, json_t *taken, void *self) {
         error_free(err);
         return;
     }
-    json_t *record = record_of(staging, "stage");
+    json_t *record = stage_json(staging, "stage");
     jset(record, "outcome", redact_json(outcome) ?: json_object());
     jset(record, "duration_ms", json_integer((json_int_t)(clock_monotonic_ms() - staging->started_ms)));
     if (err)
@@ -115,7 +115,7 @@ static void start(const Stage *stage, const Occasion *at, bool was_begun) {
         return;
     }
     staging->started_place = json_array_size(run->state.records);
-    run_append(run, record_of(staging, "stage_started"));
+    run_append(run, stage_json(staging, "stage_started"));
     run_wait_start(run, run_has_synced, &staging->started_place, THEN(staging, launch));
 }
 

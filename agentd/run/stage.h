@@ -4,7 +4,7 @@
 
 #include "agentd/run/run.h"
 
-typedef enum { BEFORE_FIRST_TURN, BEFORE_CALL, AFTER_CALL, ON_QUESTION, BEFORE_END } Point;
+typedef StagePoint Point;
 
 typedef struct {
     Run *run;

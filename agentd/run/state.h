@@ -1,88 +1,174 @@
-/* A run's state: a function of its records and nothing else. docs/durability.md lists the records. */
+/* A run's state: a function of its records and nothing else. It reads no clock, setting or file, so applying
+ * a journal's records gives the state that the run had when it wrote them. It holds its own reference to
+ * whatever it points to, and does not need the list of records. Only state.c changes it. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/run/record.h"
 #include "lib/base/map.h"
-
-typedef struct {
-    int64_t input_tokens, output_tokens, cached_tokens;
-    double cost_usd, budget_usd; /* the second counts unknown prices at the default */
-    bool cost_unknown;
-} Usage;
-
-void usage_add(Usage *usage, const json_t *call);
-json_t *usage_to_json(const Usage *usage);
 
 /* The message id of reasoning starts with this. */
 #define REASONING_MARK 'r'
 
-/* A handoff. The records are borrowed from the state. */
+/* A handoff. */
 typedef struct Child {
     TAILQ_ENTRY(Child) link;
     const char *trace_id, *agent;
-    const json_t *started, *ended;
-    size_t started_place;
-    const json_t *stop; /* the error that it is being stopped with */
-    const char *cursor; /* the id of the last event that was saved */
-    const json_t *said; /* its last whole message */
-    json_t *open;       /* the runs, steps and questions below that have begun and not ended */
-    bool loose;         /* given up on, and still to be told so */
+    const ChildStart *start; /* record_of() gives its time and index */
+    char *call_id;           /* of the tool call that made it, or NULL */
+    const Error *stop_error; /* set once it is being stopped */
+
+    /* From its events. */
+    char *cursor;       /* the id of the last one that was saved */
+    json_t *last_text;  /* its last whole message */
+    json_t *open;       /* the events that began runs, steps and questions which have not ended, in order */
+    json_t *digests;    /* of a remote child's texts on record, as keys */
+    RemoteFacts remote; /* the sum of its `remote` records */
+
+    bool has_ended;
+    RunStatus status;     /* once it has ended */
+    const json_t *result; /* NULL if it was given up on */
+    Error *error;         /* NULL if it completed */
+    union {
+        bool needs_cancel; /* it was given up on, and has not been told so yet */
+        bool loose;        /* Old */
+    };
+
     /* Not state: what follows it in this process, and what waits for its end. */
     struct Link *driver;
     LIST_HEAD(, Waiting) waiters;
+
+    /* Old */
+    const json_t *started, *ended, *stop;
+    size_t started_place;
 } Child;
 
-typedef struct {
-    json_t *records;
-    const json_t *accepted, *stopping, *ended;
-    size_t ended_place;
-    uint64_t clock_ms; /* time spent at work, as of the last record */
+typedef enum {
+    CALL_PENDING,
+    CALL_STARTED,  /* it has side effects, and they may have begun */
+    CALL_RETURNED, /* it has its result, and stages come before its end */
+    CALL_ENDED,
+} CallPhase;
 
-    json_t *messages;    /* this run's part of the conversation */
-    const json_t *reply; /* the model's latest message, until the conversation moves on */
-    size_t reply_place, step_place;
-    const json_t *text; /* the answer so far */
+enum { CALL_ID_SIZE = 80 };
+
+/* One of the latest reply's tool calls. */
+typedef struct {
+    const Part *part;
+    char id[CALL_ID_SIZE]; /* unique in the swarm, unlike the model's own */
+    CallPhase phase;
+    const CallRecord *result; /* from CALL_RETURNED on */
+    bool has_child;
+} CallState;
+
+/* A question that the run itself has asked. */
+typedef struct {
+    const Question *question;
+    const Answer *answer; /* NULL while it is open */
+} OwnQuestion;
+
+typedef struct {
+    const char *agent; /* the name of the agent that it runs on */
+    RunStatus status;
+    const RunStart *start;
+    const RunEnd *stop, *end;     /* NULL until it is being stopped, and until it has ended */
+    int64_t started_ms, ended_ms; /* Unix time */
+    int64_t questions_changed_ms; /* when a question was last asked or settled; at first, `started_ms` */
+    uint64_t clock_ms;            /* time spent at work, as of the last record */
+
+    size_t record_count;
+    /* The indexes of the latest reply, of the latest step that finished, and of the end. */
+    union {
+        size_t reply_index, reply_place;
+    };
+    union {
+        size_t step_index, step_place;
+    };
+    union {
+        size_t end_index, ended_place;
+    };
+
+    MessageList conversation;  /* this run's part of it */
+    const Message *last_reply; /* the model's latest message, until the conversation moves on */
+    json_t *text;              /* the answer so far */
     int64_t turns;
 
     /* The latest reply's calls. */
-    const json_t *calls;
-    json_t *progress; /* for each: null, true once started, then its latest record */
-    size_t calls_left;
-    const char *next_model;
-    json_t *rounds; /* digests of earlier calls with their results */
-    int64_t repeats;
+    CallState *call_states;
+    size_t call_count, calls_left;
+    bool calls_have_begun; /* a record shows that work on them has started */
+    char *next_model;      /* the label of the model that must read their results */
+    json_t *rounds;        /* digests of earlier calls with their results, as keys */
+    int64_t repeats;       /* rounds in a row that brought nothing new */
 
-    json_t *stages; /* by occasion and stage: true once begun, then its outcome */
-    json_t *asides; /* answers by key */
-    json_t *memos;  /* what it has the thread remember */
+    RecordList stage_records; /* starts and ends, in order */
+    Map stages_by_site;       /* the same, as a RecordList for each stage_site_name() */
+    Map side_calls;           /* of SideCallRecord, by key */
+    json_t *memos;            /* what it has the thread remember, by key */
+    RecordList a2a_messages;
 
-    json_t *asked;     /* own questions by key: {question, answer?} */
-    json_t *questions; /* open ones by id, children's included */
+    Map own_questions;  /* of OwnQuestion, by key */
+    Map open_questions; /* of Question, by id; its children's included */
 
     TAILQ_HEAD(Children, Child) children;
     Map children_by_key; /* by trace id too */
-    size_t running_children, loose_children;
-    const char *owner;    /* who has the conversation, once that is on record */
-    const Child *visitor; /* the handoff that holds it, or gave the last word */
+    size_t running_children, children_to_cancel;
+    const char *owner; /* the agent that has the conversation, once that is on record */
+    union {
+        const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
+        const Child *visitor;            /* Old */
+    };
 
-    json_t *message_ids; /* of all text on record */
-    const json_t *missing_tools;
-    Usage usage; /* of the tree */
+    json_t *message_ids;   /* of all text on record, as keys */
+    json_t *missing_tools; /* [{toolset, error}] */
+    Usage usage;           /* of the tree */
     bool scripted;
-    int64_t crashes; /* since the last step that finished */
+    int64_t crashes;         /* since the last step that finished */
+    size_t last_crash_index; /* 0 if there was none */
+
+    RecordList held; /* the records that the members above point into */
+
+    /* Old: JSON, until the last reader has moved. */
+    json_t *records, *given, *messages, *progress, *asked, *stages, *asides, *questions;
+    const json_t *accepted, *stopping, *ended, *reply, *calls;
 } RunState;
 
-void state_init(RunState *state);
+/* `agent` must outlive the state. */
+void state_init(RunState *state, const char *agent);
 void state_clear(RunState *state);
-/* Keeps a reference to the record. */
-void state_apply(RunState *state, const json_t *record);
+/* Sets the record's index, and applies it. */
+void state_apply(RunState *state, Record *record);
 
 const char *state_trace_id(const RunState *state);
 const char *state_thread_id(const RunState *state);
-const char *state_status(const RunState *state);
+/* Its own trace id, if it is a top run. */
+const char *state_root_trace_id(const RunState *state);
+/* The agent, caller and thread of its tree's top run, which may be itself. */
+RunScope state_scope(const RunState *state);
 /* Ended, with no child left to follow or cancel. */
 bool state_is_settled(const RunState *state);
+/* Whether it or a run below it waits for a person. */
+bool state_has_questions(const RunState *state);
 
-/* The run object, from its first record and its last (NULL while it runs); and from the whole state. */
-json_t *run_object_of_records(const json_t *accepted, const json_t *ended);
+/* These return NULL if there is none. */
+const Question *state_open_question(const RunState *state, const char *id);
+Child *state_child(const RunState *state, const char *key_or_trace_id);
+const SideCallRecord *state_side_call(const RunState *state, const char *key);
+/* The starts and ends of the stages at a site, in order. */
+const RecordList *state_stages(const RunState *state, StageSite site);
+/* Of the stage with this name, if it has ended. */
+const StageOutcome *state_stage_outcome(const RunState *state, StageSite site, const char *name);
+
+/* Writes the id of the call at `index` of the reply at `reply_index`. */
+void state_call_id(const RunState *state, size_t reply_index, size_t index, char id[CALL_ID_SIZE]);
+
+/* The run object of docs/http-api.md. The caller owns it. */
 json_t *run_object(const RunState *state);
+/* The same from a run's first record and its `ended` record, which is NULL while it runs. */
+json_t *run_object_from(const char *agent, const Record *accepted, const Record *ended);
+
+/* Old */
+#define usage_add(usage, call) _Generic((call), json_t * : usage_add_json, default : usage_add)(usage, call)
+const char *state_status(const RunState *state);
+json_t *run_object_of_records(const json_t *accepted, const json_t *ended);
+void state_apply_old(RunState *state, const Record *record, const json_t *json);
+void state_clear_old(RunState *state);

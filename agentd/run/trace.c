@@ -57,8 +57,10 @@ static void take_event(Map *nodes, const json_t *root, const json_t *event) {
     else if (jget(event, "run") && node->parent)
         json_object_update(node->object, jget(event, "run"));
     else if (jstr_is(event, "name", "usage"))
-        for (; node; node = node->parent)
-            usage_add(&node->usage, jget(event, "value"));
+        for (; node; node = node->parent) {
+            AUTO(ModelUsage) call = model_usage_from_json(jget(event, "value"));
+            usage_add(&node->usage, call);
+        }
 }
 
 /* The objects of runs that did not end by themselves date from their start. */

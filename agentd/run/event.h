@@ -1,0 +1,102 @@
+/* An event of a run's stream. docs/http-api.md lists them, but for one that no client sees: MESSAGE, a whole
+ * text, which a cursor sends as a start, content and an end.
+ *
+ * An Event owns nothing. It points into the record that gave it, or into the JSON that it was decoded from.
+ */
+#pragma once
+
+#include "agentd/run/record.h"
+
+typedef enum {
+    EVENT_UNKNOWN, /* from a newer child; it is passed on unchanged */
+    EVENT_RUN_STARTED,
+    EVENT_RUN_FINISHED,
+    EVENT_RUN_ERROR,
+    EVENT_STEP_STARTED,
+    EVENT_STEP_FINISHED,
+    EVENT_MESSAGE,
+    EVENT_MESSAGE_START, /* these three are of text or of reasoning, as the message's id says */
+    EVENT_MESSAGE_CONTENT,
+    EVENT_MESSAGE_END,
+    EVENT_CALL_START,
+    EVENT_CALL_ARGS,
+    EVENT_CALL_END,
+    EVENT_CALL_RESULT,
+    /* On the wire, the rest have the type CUSTOM and a name. */
+    EVENT_USAGE,
+    EVENT_RETRY,
+    EVENT_STAGE,
+    EVENT_QUESTION,
+    EVENT_ANSWER,
+    EVENT_ALLOWANCE,
+    EVENT_NOTICE,
+    EVENT_DISCARD,
+} EventType;
+
+/* A run object, with the members that its readers need. */
+typedef struct {
+    const json_t *json;
+    RunStatus status;
+    const char *agent, *trace_id, *thread_id, *parent_trace_id, *model;
+    const json_t *result;
+    const json_t *error; /* {code, message, remedy?}, or NULL */
+    const char *error_code, *error_message;
+    bool scripted;
+} RunView;
+
+/* The result borrows from `object`. */
+RunView run_view_from_json(const json_t *object);
+
+typedef struct {
+    EventType type;
+    const char *agent, *trace_id;
+    int64_t at_ms;      /* Unix time; 0 if it has none yet */
+    const json_t *json; /* the wire form, if it was decoded from that */
+    union {
+        struct {
+            RunView object;
+            /* At the end of a run that held another agent's conversation. */
+            const json_t *conversation;
+            const char *handoff_to;
+        } run; /* RUN_* */
+        struct {
+            const char *agent, *trace_id; /* the child's */
+            const char *call_id;          /* STEP_STARTED, if a tool call made the handoff */
+            RunStatus status;             /* STEP_FINISHED */
+        } step;
+        struct {
+            const char *id;
+            const json_t *text; /* all of it, or the delta of MESSAGE_CONTENT */
+        } message;              /* MESSAGE*, DISCARD */
+        struct {
+            const char *id;
+            const char *name;   /* CALL_START */
+            const json_t *text; /* CALL_ARGS: the arguments as JSON text; CALL_RESULT: the result */
+            bool failed;
+        } call;
+        struct {
+            ModelUsage call;
+            OptionalInt duration_ms; /* a failed attempt has none */
+        } usage;
+        RetryRecord retry; /* without its usage */
+        struct {
+            const char *name, *summary, *call_id;
+            bool failed;
+            int64_t duration_ms;
+        } stage;
+        Question question;
+        Answer answer; /* only `id`, `by` and `approve` */
+        size_t allowance_index;
+        struct {
+            const char *code, *message, *remedy;
+        } notice;
+    };
+} Event;
+
+/* The result borrows from `json`. What is missing or of the wrong type reads as absent. */
+Event event_from_json(const json_t *json);
+/* The caller owns the result, and must not change it. */
+json_t *event_to_json(const Event *event);
+/* RUN_FINISHED or RUN_ERROR, as the run object says. The result borrows from it. */
+Event event_of_run_end(const json_t *object);
+bool event_is_reasoning(const char *message_id);
