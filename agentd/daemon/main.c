@@ -70,6 +70,10 @@ static void wait_at_most(uint64_t ms, Op *(*start)(Then then)) {
     loop_run_until(&done);
 }
 
+static Op *close_agent_start(Then then) {
+    return agent_close_start(agent_temporary(), then);
+}
+
 static void stop(void) {
     sd_notify(0, "STOPPING=1");
     http_serve_stop();
@@ -79,7 +83,7 @@ static void stop(void) {
     tasks_halt();
     registry_halt();
     wait_at_most(LAST_EXPORT_MS, otlp_close_start);
-    wait_at_most(CLOSE_TOOLS_MS, config_close_start);
+    wait_at_most(CLOSE_TOOLS_MS, close_agent_start);
     wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);
     journal_close();
     model_close();
@@ -99,6 +103,7 @@ static Error *serve(const Launch *launch) {
     watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
     err = err ?: spec_file_read(launch, &spec);
     err = err ?: jget(spec, "tls") ? http_use_tls(jget(spec, "tls")) : NULL;
+    Agent *agent = err ? NULL : agent_new(jstr(spec, "name"));
     err = err ?: journal_open(launch->state_dir, run_journal_changed);
     err = err ?: AWAIT(NULL, chosen_model_load_start(AWAITED));
     if (err)
@@ -107,8 +112,7 @@ static Error *serve(const Launch *launch) {
     spec_put_in_force(spec);
     err = AWAIT(NULL, registry_resume_start(AWAITED)) ?: AWAIT(NULL, tasks_resume_start(AWAITED)) ?: router_serve(listener);
     if (!err) {
-        log_info(NULL, "%s is ready, on the model %s", config_agent_name(),
-                 jstr(jget(config_current()->settings, "model"), "label"));
+        log_info(NULL, "%s is ready, on the model %s", agent->name, agent->settings->model->label);
         log_start_batching();
         schedules_follow_spec();
         sd_notify(0, "READY=1");

@@ -5,18 +5,12 @@
 enum { DAY_MS = 86400000 };
 static const double warning_share = 0.8;
 
-static struct {
-    int64_t day;
-    double usd;
-} today;
-
-static double spent_today(void) {
-    return today.day == clock_unix_ms() / DAY_MS ? today.usd : 0;
+static double spent_today(const Agent *agent) {
+    return agent->spending.day == clock_unix_ms() / DAY_MS ? agent->spending.usd : 0;
 }
 
-void budget_set_spent_today(double usd) {
-    today.day = clock_unix_ms() / DAY_MS;
-    today.usd = usd;
+void budget_set_spent_today(Agent *agent, double usd) {
+    agent->spending = (DailySpending){clock_unix_ms() / DAY_MS, usd};
 }
 
 static void set_tighter(json_t *limits, const char *name, const json_t *own, const json_t *given) {
@@ -93,18 +87,18 @@ static Error *exhausted(const char *limit, Error *err) {
 
 static const double rounding = 1e-9;
 
-Error *budget_check_day(const json_t *settings) {
-    double daily = jnum(jget(settings, "limits"), "max_cost_per_day");
-    if (daily <= 0 || spent_today() < daily - rounding)
+Error *(budget_check_day)(const Agent *agent) {
+    double daily = agent->settings->limits.max_cost_per_day;
+    if (daily <= 0 || spent_today(agent) < daily - rounding)
         return NULL;
     return exhausted("max_cost_per_day",
                      error_new(ERR_FAILED, "%s has spent $%.2f today (UTC), and its max_cost_per_day is $%g",
-                               config_agent_name(), spent_today(), daily));
+                               agent->name, spent_today(agent), daily));
 }
 
-void budget_spend(double usd) {
-    budget_set_spent_today(spent_today() + usd);
-    run_table_add_spending(today.day, usd);
+void(budget_spend)(Agent *agent, double usd) {
+    budget_set_spent_today(agent, spent_today(agent) + usd);
+    run_table_add_spending(agent->spending.day, usd);
 }
 
 Error *budget_check(const Run *run) {

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "agentd/run/agent.h"
 #include "agentd/run/run.h"
 
 /* A new run's limits: the tighter of the agent's `own` and those `given` by its caller. The caller owns them.
@@ -23,6 +24,16 @@ MUST_USE Error *budget_check(const Run *run);
 /* Notes one of the run's own model calls, after its record. */
 void budget_count(Run *run, const json_t *usage);
 /* The same two for the day's limit alone, for what is spent outside any run. */
-MUST_USE Error *budget_check_day(const json_t *settings);
-void budget_spend(double usd);
-void budget_set_spent_today(double usd);
+MUST_USE Error *budget_check_day(const Agent *agent);
+void budget_spend(Agent *agent, double usd);
+void budget_set_spent_today(Agent *agent, double usd);
+
+/* Old */
+static inline Error *budget_check_day_old(const json_t *settings) {
+    return budget_check_day(agent_temporary());
+}
+static inline void budget_spend_old(double usd) {
+    budget_spend(agent_temporary(), usd);
+}
+#define budget_check_day(a) AGENT_OR_OLD(a, budget_check_day)(a)
+#define budget_spend(a, ...) AGENT_OR_OLD(a, budget_spend)(a, ##__VA_ARGS__)

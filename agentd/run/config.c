@@ -1,76 +1,40 @@
 #include "agentd/run/config.h"
 
-#include "agentd/model/rate.h"
-#include "agentd/run/registry.h"
+#include "agentd/run/agent.h"
 #include "agentd/store/run_table.h"
-#include "lib/base/redact.h"
-#include "lib/net/http_client.h"
 
-/* These go to the journal, so none may hold a key. */
-static const char *const pinned_keys[] = {"prompt", "limits",   "output", "history",
-                                          "plan",   "thinking", "verify", "routing"};
-
-static Config *current;
-static char agent_name[256];
-static unsigned open_toolboxes;
-static Op *closing;
-
-static void learn_secrets(const json_t *spec) {
-    EACH_ITEM(jget(spec, "secrets"), secret)
-        redact_add_secret(json_string_value(secret));
-    EACH_ITEM(jget(spec, "callers"), caller)
-        redact_add_secret(jstr(caller, "token"));
-    EACH_MEMBER(jget(spec, "peers"), name, peer)
-        redact_add_secret(jstr(peer, "token"));
-    EACH_MEMBER(jget(spec, "agents"), name, agent)
-        redact_add_secret(jstr(agent, "token"));
-    redact_add_secret(jstr(jget(spec, "front"), "token"));
-}
-
-static Id pin_settings(const json_t *settings) {
-    AUTO(json_t) pinned = json_object();
-    for (size_t i = 0; i < COUNT(pinned_keys); i++)
-        json_object_set(pinned, pinned_keys[i], jget(settings, pinned_keys[i]) ?: json_null());
+static Id store_pinned_settings(const Settings *settings) {
+    AUTO(json_t) pinned = rows_write(&pinned_settings_table, settings);
     AUTO(char) text = json_compact(pinned);
     Id hash = id_hash_text(text);
     run_table_add_settings(hash.text, pinned);
     return hash;
 }
 
-json_t *config_settings_as_pinned(const Config *config, const json_t *pinned) {
-    json_t *settings = json_copy((json_t *)config->settings);
-    json_object_update(settings, (json_t *)pinned);
-    return settings;
+static Settings *settings_with_model(const Settings *settings, const Model *model) {
+    if (!model)
+        return settings_keep(settings);
+    Settings changed = *settings;
+    changed.model = (Model *)model;
+    changed.model_choices = (ModelList){0};
+    return rows_copy_shared(&settings_table, &changed);
 }
 
-void config_apply(const json_t *spec) {
-    learn_secrets(spec);
-    http_set_network(jget(spec, "network"));
-    *stpncpy(agent_name, jstr(spec, "name"), sizeof agent_name - 1) = '\0';
-    Config *previous = current;
-    current = xalloc(sizeof *current);
-    current->spec = json_share(spec);
-    current->settings = jget(spec, "settings");
-    current->pinned = pin_settings(current->settings);
-    current->references = 1;
-    current->toolbox = toolbox_new(spec, previous ? previous->toolbox : NULL);
-    open_toolboxes++;
-    config_release(previous);
-    rate_set_limit(jget(current->settings, "rate_limit"));
-    EACH_ENTRY(Run, registry_live_runs(), run) /* so that calls that wait are judged again */
-        run_changed(run);
-}
+static void add_old_json(Config *config);
 
-const json_t *config_policy(const char *key) {
-    return current ? jget(current->settings, key) : NULL;
-}
-
-Config *config_current(void) {
-    return current;
-}
-
-const char *config_agent_name(void) {
-    return agent_name;
+Config *config_new(Agent *agent, const Spec *spec, const char *chosen_model) {
+    Config *config = xalloc(sizeof *config);
+    config->agent = agent;
+    config->references = 1;
+    config->given = spec_keep(spec);
+    config->chat_models = spec_chat_models(spec);
+    config->effective =
+        settings_with_model(spec->settings, model_list_find(&config->chat_models, chosen_model));
+    config->pinned_hash = store_pinned_settings(config->effective);
+    add_old_json(config);
+    config->toolbox = toolbox_new(config->spec, agent->config ? agent->config->toolbox : NULL);
+    agent->open_configs++;
+    return config;
 }
 
 Config *config_keep(Config *config) {
@@ -80,12 +44,21 @@ Config *config_keep(Config *config) {
 
 static void toolbox_closed(Error *err, json_t *result, void *user) {
     Config *config = user;
+    Agent *agent = config->agent;
     error_free(err);
     json_decref(result);
+    EACH_OF(config->renewed_models, pair) {
+        model_release(pair->old);
+        model_release(pair->renewed);
+    }
+    free(config->renewed_models.items);
+    free(config->chat_models.items);
+    settings_release(config->effective);
+    spec_release(config->given);
     json_decref(config->spec);
     free(config);
-    if (!--open_toolboxes && closing)
-        op_finish(closing, NULL, NULL);
+    if (!--agent->open_configs && agent->closing)
+        op_finish(agent->closing, NULL, NULL);
 }
 
 void config_release(Config *config) {
@@ -93,15 +66,71 @@ void config_release(Config *config) {
         toolbox_close_start(config->toolbox, (Then){NULL, toolbox_closed, config});
 }
 
-static void closing_clear(void *self) {
-    closing = NULL;
+const Model *config_model(const Config *config, const char *label) {
+    const Model *model = model_list_find(&config->chat_models, label);
+    EACH_OF(config->effective->other_models, other)
+    if (!model && text_is(other->model->label, label))
+        model = other->model;
+    return model;
 }
 
-Op *config_close_start(Then then) {
-    static const OpType type = {.size = sizeof(Op), .clear = closing_clear};
-    closing = op_new(&type, then);
-    config_release(MOVE(current));
-    return closing;
+const Model *config_model_with_own_keys(Config *config, const Model *model) {
+    const Model *own = config_model(config, model->label);
+    if (!own || own == model || !text_is(own->base_url, model->base_url) || model_has_keys_of(model, own))
+        return model;
+    EACH_OF(config->renewed_models, pair)
+    if (pair->old == model)
+        return pair->renewed;
+    RenewedModel *pair = LIST_ADD(config->renewed_models);
+    *pair = (RenewedModel){model_keep(model), model_with_keys_of(model, own)};
+    return pair->renewed;
+}
+
+/* Old */
+
+static void add_old_json(Config *config) {
+    config->spec = json_copy(config->given->json);
+    if (config->effective != config->given->settings) {
+        json_t *settings = json_copy(jget(config->spec, "settings"));
+        jset(settings, "model", rows_write(&model_table, config->effective->model));
+        json_object_del(settings, "model_choices");
+        jset(config->spec, "settings", settings);
+    }
+    json_t *formers = json_array();
+    EACH_OF(config->chat_models, model)
+    json_array_append_new(formers, rows_write(&model_table, *model));
+    jset(config->spec, "former_models", formers);
+    config->settings = jget(config->spec, "settings");
+}
+
+json_t *config_settings_as_pinned(const Config *config, const json_t *pinned) {
+    json_t *settings = json_copy((json_t *)config->settings);
+    for (const Row *row = pinned_settings_table.rows; row->member; row++)
+        json_object_del(settings, row->member);
+    json_object_update(settings, (json_t *)pinned);
+    return settings;
+}
+
+void config_apply(const json_t *json) {
+    AUTO(json_t) plain = json_copy((json_t *)json);
+    json_object_del(plain, "chosen_model");
+    AUTO(Spec) spec = NULL;
+    if (spec_read(plain, &spec))
+        abort();
+    agent_apply(agent_temporary(), spec, NULL);
+    jset(config_current()->spec, "chosen_model", json_incref(jget(json, "chosen_model")));
+}
+
+const json_t *config_policy(const char *key) {
+    return config_current() ? jget(config_current()->settings, key) : NULL;
+}
+
+Config *config_current(void) {
+    return agent_temporary() ? agent_temporary()->config : NULL;
+}
+
+const char *config_agent_name(void) {
+    return agent_temporary() ? agent_temporary()->name : "";
 }
 
 const json_t *config_find_model(const Config *config, const char *label) {
@@ -123,7 +152,7 @@ const json_t *config_find_model(const Config *config, const char *label) {
 }
 
 json_t *config_model_with_current_keys(const json_t *model) {
-    const json_t *now = current ? config_find_model(current, jstr(model, "label")) : NULL;
+    const json_t *now = config_current() ? config_find_model(config_current(), jstr(model, "label")) : NULL;
     if (!now || now == model || !json_equal(jget(now, "base_url"), jget(model, "base_url")))
         return json_share(model);
     if (text_is(jstr_or(now, "api_key", ""), jstr_or(model, "api_key", "")) && !jget(now, "aws"))

@@ -1,36 +1,47 @@
-/* A spec in force, with its tools. A run keeps the one that it began with, for its prompt, model and limits
- * and the tools that its model is offered. What guards a call or the agent's spending is always the current
- * one's, as it would be after a restart. docs/durability.md has the table. */
+/* A spec that has been put in force, with the tools that were opened for it. A run keeps the one that it
+ * began with, so several may be alive at once; the last release closes the tools. */
 #pragma once
 
 #include "agentd/toolbox/toolbox.h"
 #include "lib/base/id.h"
+#include "lib/spec/spec.h"
 
 typedef struct {
+    Model *old, *renewed;
+} RenewedModel;
+
+typedef struct {
+    struct Agent *agent;
+    Spec *given;
+    Settings *effective; /* the spec's, with the model that an administrator chose */
+    Toolbox *toolbox;
+    Id pinned_hash; /* names the journal's copy of the settings that a run keeps across restarts */
+    ModelList chat_models;
+    LIST_OF(RenewedModel) renewed_models;
+    unsigned references;
+
+    /* Old */
     json_t *spec;
     const json_t *settings;
-    Toolbox *toolbox;
-    Id pinned; /* the journal's copy of the settings that a run keeps across restarts */
-    unsigned references;
 } Config;
 
-/* Puts a checked spec in force. The journal must be open. */
+/* For agent_apply(). It takes over the toolsets that are unchanged from `agent->config`. */
+Config *config_new(struct Agent *agent, const Spec *spec, const char *chosen_model);
+Config *config_keep(Config *config);
+/* Accepts NULL. */
+void config_release(Config *config);
+DEFINE_AUTO(Config, config_release)
+
+/* The agent's model with this label, present, former or other; else NULL. Borrowed. */
+const Model *config_model(const Config *config, const char *label);
+/* `model` itself, or a copy if this config has the same model with other keys. Borrowed. */
+const Model *config_model_with_own_keys(Config *config, const Model *model);
+
+/* Old */
 void config_apply(const json_t *spec);
-/* Borrowed until the loop's next turn. */
 Config *config_current(void);
 const char *config_agent_name(void);
-/* One of the settings in force now, whichever a run began with. NULL if it is unset, or the daemon is
- * closing. Borrowed until the loop's next turn. */
 const json_t *config_policy(const char *key);
-
-Config *config_keep(Config *config);
-void config_release(Config *config);
-/* Done when every run has released its config and all tools are closed. */
-Op *config_close_start(Then then);
-
-/* `settings` with the part that was pinned for an earlier run put back. The caller owns it. */
 json_t *config_settings_as_pinned(const Config *config, const json_t *pinned);
-/* The model with today's keys, so that a run in progress outlasts a rotation. The caller owns it. */
 json_t *config_model_with_current_keys(const json_t *model);
-/* The agent's model with this label, present, former or other; else NULL. Borrowed. */
 const json_t *config_find_model(const Config *config, const char *label);

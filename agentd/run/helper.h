@@ -1,10 +1,16 @@
-/* A helper: a run that an agent starts on itself with sub_agent, under narrower settings. */
+/* A helper: a run that an agent starts on itself with the sub_agent tool, under narrower settings. Its first
+ * record has `helper`, which is {tools?, model?, max_turns?, max_tokens?, workdir?}. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/run/run.h"
 
-/* The settings for a run with this first record: the agent's own, unless it has `helper`, which is
- * {tools?, model?, max_turns?, max_tokens?, workdir?}. Takes `settings`; the caller owns the result. */
-json_t *helper_narrow(json_t *settings, const json_t *accepted);
+/* The settings for a run: the agent's `own`, narrowed unless `helper` is NULL. The caller releases them. */
+Settings *helper_settings(const Settings *own, const json_t *helper);
+/* The names of the only tools that the run may use; NULL if it is no helper. Borrowed. */
+const json_t *helper_only_tools(const Run *run);
 /* Refuses a model that the agentfile does not give this agent. `name` may be NULL. */
+MUST_USE Error *helper_check_model_name(const Settings *settings, const char *name);
+
+/* Old */
+json_t *helper_narrow(json_t *settings, const json_t *accepted);
 MUST_USE Error *helper_check_model(const json_t *settings, const char *name);

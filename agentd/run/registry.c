@@ -13,29 +13,21 @@
 #include "lib/base/log.h"
 
 enum {
-    DEFAULT_MAX_CONCURRENT_RUNS = 10000,
     MAX_CRASHES = 5,
     SUSPECT_SPREAD_MS = 2000,
     PARENT_WAIT_MS = 10000,
     TRIM_AFTER_MS = 500,
 };
 
-static struct {
-    Map by_trace, by_key;
-    size_t active;
-    int64_t last_number;
-    Id last_stored; /* no run that is only in the journal has a higher trace id */
-    bool crashed;
-    Timer trim;
-} live;
-
-const Map *registry_live_runs(void) {
-    return &live.by_trace;
+const Map *(registry_live_runs)(const Agent *agent) {
+    return &agent->runs.by_trace;
 }
 
-size_t registry_active_count(void) {
-    return live.active;
+size_t(registry_active_count)(const Agent *agent) {
+    return agent->runs.active;
 }
+
+#define live (agent_temporary()->runs)
 
 static char *scoped_key(const char *caller, const char *key) {
     return key ? xformat("%s\n%s", caller, key) : NULL;
@@ -45,7 +37,7 @@ static char *key_of(const Run *run) {
     return scoped_key(jstr(run->state.accepted, "caller"), jstr(run->state.accepted, "key"));
 }
 
-Run *registry_live_by_key(const char *caller, const char *key) {
+Run *(registry_live_by_key)(const Agent *agent, const char *caller, const char *key) {
     AUTO(char) scoped = scoped_key(caller, key);
     return map_get(&live.by_key, scoped);
 }
@@ -97,8 +89,7 @@ void registry_retire(Run *run) {
 }
 
 static Error *check_room(const Config *config, const json_t *accepted) {
-    int64_t most =
-        jint_or(jget(config->settings, "limits"), "max_concurrent_runs", DEFAULT_MAX_CONCURRENT_RUNS);
+    int64_t most = config->effective->limits.max_concurrent_runs;
     if ((int64_t)live.active >= most)
         return error_remedy(error_code(error_new(ERR_BUSY, "%s is at its limit of %lld concurrent runs",
                                                  config_agent_name(), (long long)most),
@@ -117,7 +108,7 @@ Error *registry_accept(json_t *accepted, Run **out) {
     json_t *settings = helper_narrow(json_share(config->settings), accepted);
     const json_t *model = jget(settings, "model");
     json_t *record =
-        RECORD("accepted", "s:O, s:s", "model", jget(model, "label"), "settings", config->pinned.text);
+        RECORD("accepted", "s:O, s:s", "model", jget(model, "label"), "settings", config->pinned_hash.text);
     json_object_update(record, accepted);
     if (!jget(record, "trace_id"))
         jset(record, "trace_id", json_string_nocheck(id_new().text));
@@ -166,7 +157,7 @@ static void resume(Run *run, const json_t *pinned) {
     run->config = config_keep(config_current());
     run->settings = helper_narrow(config_settings_as_pinned(run->config, pinned), state->accepted);
     run->clock.base_ms = state->clock_ms;
-    run->is_suspect = live.crashed && !state->running_children && !json_object_size(state->questions);
+    run->is_suspect = live.after_crash && !state->running_children && !json_object_size(state->questions);
     enlist(run);
     run_changed(run);
     if (state->ended || state->stopping)
@@ -191,8 +182,8 @@ static void opened(Error *err, json_t *results, void *op) {
     const json_t *facts = json_array_get(json_array_get(results, 0), 0), *rows = json_array_get(results, 1);
     live.last_number = jint(facts, "last_number");
     note_stored(jstr(facts, "last_trace_id"));
-    live.crashed = jint(facts, "crashed");
-    budget_set_spent_today(jnum(facts, "spent_today"));
+    live.after_crash = jint(facts, "crashed");
+    budget_set_spent_today(agent_temporary(), jnum(facts, "spent_today"));
     for (size_t at = 0; at < json_array_size(rows);) {
         const json_t *pinned = jget(json_array_get(rows, at), "settings");
         resume(run_from_rows(rows, &at), pinned);
@@ -247,7 +238,7 @@ static Find *find_new(Run *known, Run **out, Then then) {
     return find;
 }
 
-Op *registry_find_start(const char *trace_id, Run **out, Then then) {
+Op *(registry_find_start)(Agent *agent, const char *trace_id, Run **out, Then then) {
     Find *find = find_new(map_get(&live.by_trace, trace_id), out, then);
     if (strcmp(trace_id, live.last_stored.text) >
         0) /* as for nearly every handoff, since ids start with the time */
@@ -257,8 +248,8 @@ Op *registry_find_start(const char *trace_id, Run **out, Then then) {
     return &find->op;
 }
 
-Op *registry_find_by_key_start(const char *caller, const char *key, Run **out, Then then) {
-    Find *find = find_new(registry_live_by_key(caller, key), out, then);
+Op *(registry_find_by_key_start)(Agent *agent, const char *caller, const char *key, Run **out, Then then) {
+    Find *find = find_new(registry_live_by_key(agent, caller, key), out, then);
     if (!op_stopped(&find->op))
         run_table_by_key_start(caller, key, THEN(find, found_rows));
     return &find->op;

@@ -1,0 +1,68 @@
+#include "agentd/run/agent.h"
+
+#include "agentd/model/rate.h"
+#include "agentd/run/activity.h"
+#include "lib/net/http_client.h"
+
+static Agent *temporary;
+
+Agent *agent_temporary(void) {
+    return temporary;
+}
+
+Agent *agent_new(const char *name) {
+    Agent *agent = xalloc(sizeof *agent);
+    agent->name = xstrdup(name);
+    return temporary = agent;
+}
+
+void agent_free(Agent *agent) {
+    if (!agent)
+        return;
+    map_clear(&agent->runs.by_trace);
+    map_clear(&agent->runs.by_key);
+    settings_release(agent->settings);
+    spec_release(agent->spec);
+    free(agent->name);
+    free(agent);
+}
+
+void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
+    spec_register_secrets(spec);
+    http_set_network(spec->network.json);
+    AUTO(Config) previous = agent->config;
+    AUTO(Spec) previous_spec = (Spec *)agent->spec;
+    AUTO(Settings) previous_settings = (Settings *)agent->settings;
+    agent->config = config_new(agent, spec, chosen_model);
+    agent->spec = spec_keep(spec);
+    agent->settings = settings_keep(agent->config->effective);
+    agent->specs_applied++;
+    rate_set_limit(jget(agent->config->settings, "rate_limit"));
+    activity_changed(agent);
+    EACH_ENTRY(Run, &agent->runs.by_trace, run) /* so that calls that wait are judged again */
+        run_changed(run);
+}
+
+typedef struct {
+    Op op;
+    Agent *agent;
+} Closing;
+
+static void closing_clear(void *self) {
+    ((Closing *)self)->agent->closing = NULL;
+}
+
+Op *agent_close_start(Agent *agent, Then then) {
+    static const OpType type = {.size = sizeof(Closing), .clear = closing_clear};
+    Closing *closing = op_new(&type, then);
+    closing->agent = agent;
+    agent->closing = &closing->op;
+    if (!agent->open_configs)
+        op_finish(&closing->op, NULL, NULL);
+    config_release(MOVE(agent->config));
+    return &closing->op;
+}
+
+Model *agent_model_with_current_keys(Agent *agent, const Model *model) {
+    return model_keep(agent->config ? config_model_with_own_keys(agent->config, model) : model);
+}

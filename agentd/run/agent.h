@@ -1,0 +1,95 @@
+/* One agent in this process: its settings and all that its runs share. The daemon makes it, and every other
+ * module is handed it, directly or as `run->agent`.
+ *
+ * A new spec may arrive at any time, so each setting is read in one of two ways.
+ *
+ * - Pinned to a run, from `run->pinned` and `run->config`: the prompt, the model, the run's own limits, the
+ *   stages and the tools on offer. A run ends under the ones that it began with.
+ * - Always current, from `agent->settings` and `agent->spec`: keys and tokens, permissions, hooks, the
+ *   network, the rate limit and the daily budget. These guard a call or the agent's spending, so a change
+ *   reaches runs in progress, as it would after a restart.
+ *
+ * docs/durability.md has the whole table. */
+#pragma once
+
+#include "agentd/run/config.h"
+#include "lib/base/map.h"
+
+typedef struct Agent Agent;
+struct FrontDoor;
+struct Run;
+struct Record;
+
+/* registry.c */
+typedef struct {
+    Map by_trace, by_key; /* of the live runs */
+    size_t active;        /* those that count against max_concurrent_runs */
+    int64_t last_number;
+    Id last_stored; /* no run that is only in the journal has a higher trace id */
+    bool after_crash;
+    Timer trim;
+} RunRegistry;
+
+/* budget.c */
+typedef struct {
+    int64_t day; /* since 1970, in UTC */
+    double usd;
+} DailySpending;
+
+/* activity.c */
+typedef struct {
+    LIST_HEAD(, Watcher) watchers;
+    Timer delay;
+    json_t *handoffs_begun; /* counts by agent, while anyone has been watching */
+} Activity;
+
+struct Agent {
+    char *name;
+
+    /* What is in force. Borrow from these only until the loop's next turn. */
+    const Spec *spec;         /* as it was given */
+    const Settings *settings; /* the spec's, with the model that an administrator chose */
+    Config *config;           /* both, with their tools; NULL once the agent is closing */
+    uint64_t specs_applied;
+    unsigned open_configs;
+    Op *closing;
+
+    RunRegistry runs;
+    DailySpending spending;
+    Activity activity;
+    struct Store *store;
+    struct ModelClient *models;
+    struct Threads *threads;
+
+    /* These belong to higher layers, and the daemon sets them. Each may be NULL. */
+    struct Telemetry *telemetry;
+    struct Schedules *schedules;
+    struct TaskWorker *task_worker;
+    struct AuditTrail *audit;
+    struct FrontDoor *front; /* if the front door is in this process */
+    /* Set with `front`: whether the account of `caller` may still use `agent`. */
+    bool (*may_use)(const struct FrontDoor *front, const char *caller, const char *agent);
+    /* Told of each new record of each run. */
+    void (*on_record)(const struct Run *run, const struct Record *record);
+};
+
+/* It has no settings until agent_apply(). */
+Agent *agent_new(const char *name);
+/* After agent_close_start() is done. Accepts NULL. */
+void agent_free(Agent *agent);
+
+/* Puts `spec` in force; the store must be open. `chosen_model` is NULL, or a label that replaces the spec's
+ * own model if spec_chat_models() has it. */
+void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model);
+/* Done when every run has released its config and all tools are closed. */
+Op *agent_close_start(Agent *agent, Then then);
+
+/* `model` with the keys that are in force, so that a run in progress outlasts a rotation. The same Model
+ * comes back until the spec changes. The caller releases it. */
+Model *agent_model_with_current_keys(Agent *agent, const Model *model);
+
+/* Old */
+Agent *agent_temporary(void);
+#define AGENT_OR_OLD(first, function)                                                                        \
+    _Generic((first), Agent * : function, const Agent * : function, default : function##_old)
+#define AGENT_OR_TEMPORARY(...) (__VA_OPT__(1 ? (Agent *)(__VA_ARGS__) :) agent_temporary())
