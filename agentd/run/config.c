@@ -2,6 +2,7 @@
 
 #include "agentd/run/agent.h"
 #include "agentd/store/run_table.h"
+#include "lib/spec/rows.h"
 
 static Id store_pinned_settings(const Settings *settings) {
     AUTO(json_t) pinned = rows_write(&pinned_settings_table, settings);

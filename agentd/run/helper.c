@@ -1,5 +1,6 @@
 #include "agentd/run/helper.h"
 
+#include "lib/spec/rows.h"
 enum { DEFAULT_MAX_TURNS = 5, DEFAULT_MAX_TOKENS = 4096 };
 
 static const char prompt[] = "You are a helper with one task. Do it, and answer with the result alone: your "

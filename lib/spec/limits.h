@@ -1,7 +1,7 @@
 /* An agent's limits. limits.c describes each member. */
 #pragma once
 
-#include "lib/spec/rows.h"
+#include "lib/spec/lists.h"
 
 enum { DEFAULT_MAX_REQUEST_BYTES = 32 * 1024 * 1024 };
 /* For a limit that 0 is a valid value of. */

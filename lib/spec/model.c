@@ -1,5 +1,6 @@
 #include "lib/spec/model.h"
 
+#include "lib/spec/rows.h"
 static Error *check_number(const json_t *json) {
     return json_is_number(json) ? NULL : error_new(ERR_INVALID, "must be a number");
 }

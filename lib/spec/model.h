@@ -2,7 +2,7 @@
  * member. A Model never changes once it is shared, so its address can serve as a cache key. */
 #pragma once
 
-#include "lib/spec/rows.h"
+#include "lib/spec/lists.h"
 
 typedef struct {
     char *region, *access_key, *secret_key, *session_token;

@@ -11,28 +11,7 @@
  * rows_init(), unless zeros are what is meant. */
 #pragma once
 
-#include "lib/base/base.h"
-
-/* `items` is NULL if the key was absent, and not if its value was empty. */
-#define LIST_OF(T)                                                                                           \
-    struct {                                                                                                 \
-        T *items;                                                                                            \
-        size_t count;                                                                                        \
-    }
-/* `item` points to each item in turn. */
-#define EACH_OF(list, item)                                                                                  \
-    for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; item++)
-/* Appends a zeroed item and points to it. Earlier items may move. */
-#define LIST_ADD(list) ((__typeof__((list).items))rows_list_add(&(list), sizeof *(list).items))
-/* The item of a ROW_MAP with this name, or NULL. */
-#define MAP_FIND(list, name)                                                                                 \
-    ((__typeof__((list).items))rows_map_find((list).items, (list).count, sizeof *(list).items, name))
-
-typedef LIST_OF(char *) TextList;
-typedef struct {
-    char *name, *text;
-} NamedText;
-typedef LIST_OF(NamedText) TextMap;
+#include "lib/spec/lists.h"
 
 typedef enum {
     ROW_IS_TEXT,
@@ -47,7 +26,6 @@ typedef enum {
 } RowKind;
 typedef enum { ROW_HOLDS_ONE, ROW_HOLDS_POINTER, ROW_HOLDS_LIST, ROW_HOLDS_MAP } RowShape;
 
-typedef struct RowTable RowTable;
 typedef struct {
     const char *member, *help;
     const char *key; /* in JSON, if that differs from the member's name */
@@ -141,11 +119,3 @@ void rows_release(const RowTable *table, const void *shared);
 MUST_USE Error *rows_check_object(const json_t *json);
 MUST_USE Error *rows_check_objects(const json_t *json);     /* an array of objects */
 MUST_USE Error *rows_check_text_object(const json_t *json); /* an object of strings */
-
-bool text_list_has(const TextList *list, const char *text);
-/* Appends a copy. */
-void text_list_add(TextList *list, const char *text);
-
-/* Behind LIST_ADD and MAP_FIND. */
-void *rows_list_add(void *list, size_t item_size);
-void *rows_map_find(const void *items, size_t count, size_t item_size, const char *name);

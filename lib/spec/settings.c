@@ -1,6 +1,7 @@
 #include "lib/spec/settings.h"
 
 #include "lib/spec/cron.h"
+#include "lib/spec/rows.h"
 
 static ROW_TABLE(prompt_table, PromptSettings, "Prompt",
                  ROW_TEXT(PromptSettings, head,

@@ -1,5 +1,6 @@
 #include "lib/spec/spec.h"
 
+#include "lib/spec/rows.h"
 #include <ctype.h>
 
 #include "lib/base/redact.h"

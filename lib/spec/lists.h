@@ -1,0 +1,35 @@
+/* The lists and maps that a struct with a table of rows (rows.h) may hold. */
+#pragma once
+
+#include "lib/base/base.h"
+
+typedef struct RowTable RowTable;
+
+/* `items` is NULL if the key was absent, and not if its value was empty. */
+#define LIST_OF(T)                                                                                           \
+    struct {                                                                                                 \
+        T *items;                                                                                            \
+        size_t count;                                                                                        \
+    }
+/* `item` points to each item in turn. */
+#define EACH_OF(list, item)                                                                                  \
+    for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+/* Appends a zeroed item and points to it. Earlier items may move. */
+#define LIST_ADD(list) ((__typeof__((list).items))rows_list_add(&(list), sizeof *(list).items))
+/* The item of a ROW_MAP with this name, or NULL. */
+#define MAP_FIND(list, name)                                                                                 \
+    ((__typeof__((list).items))rows_map_find((list).items, (list).count, sizeof *(list).items, name))
+
+typedef LIST_OF(char *) TextList;
+typedef struct {
+    char *name, *text;
+} NamedText;
+typedef LIST_OF(NamedText) TextMap;
+
+bool text_list_has(const TextList *list, const char *text);
+/* Appends a copy. */
+void text_list_add(TextList *list, const char *text);
+
+/* Behind LIST_ADD and MAP_FIND. */
+void *rows_list_add(void *list, size_t item_size);
+void *rows_map_find(const void *items, size_t count, size_t item_size, const char *name);
