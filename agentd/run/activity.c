@@ -1,7 +1,6 @@
 #include "agentd/run/activity.h"
 
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
 
 enum { NOTIFY_DELAY_MS = 150 };
 
@@ -39,10 +38,9 @@ static void count_one(json_t *counts, const char *agent) {
     jset(counts, agent, json_integer(jint(counts, agent) + 1));
 }
 
-void activity_note_record(const json_t *record) {
-    Agent *agent = agent_temporary();
-    if (agent->activity.handoffs_begun && jstr_is(record, "type", "child_started"))
-        count_one(agent->activity.handoffs_begun, jstr(record, "agent"));
+void(activity_note_record)(Agent *agent, const Record *record) {
+    if (agent->activity.handoffs_begun && record->type == RECORD_CHILD_STARTED)
+        count_one(agent->activity.handoffs_begun, record->child_start.agent);
     activity_changed(agent);
 }
 
@@ -57,8 +55,9 @@ static json_t *handoff_counts(const Agent *agent, const json_t *active) {
 
 /* Differs whenever GET /status would, but for its counts and sizes. */
 static json_t *status_hash(const Agent *agent) {
-    AUTO(json_t) parts = json_pack("[s?, I, b, O?]", agent->spec->hash, (json_int_t)agent->specs_applied,
-                                   journal_fault() != NULL, toolbox_missing(agent->config->toolbox));
+    AUTO(json_t) parts =
+        json_pack("[s?, I, b, O?]", agent->spec->hash, (json_int_t)agent->specs_applied,
+                  store_fault(agent->store) != NULL, toolbox_missing(agent->config->toolbox));
     AUTO(char) text = json_compact(parts);
     return json_string(id_hash_text(text).text);
 }
@@ -70,13 +69,14 @@ json_t *(activity_summary)(const Agent *agent, RunCondition *is_visible, const v
     EACH_ENTRY(Run, registry_live_runs(agent), run) {
         const Child *child;
         TAILQ_FOREACH(child, &run->state.children, link)
-            if (!child->ended)
+            if (!child->has_ended)
                 count_one(active, child->agent);
-        if (!text_is(state_status(&run->state), "waiting"))
+        if (run->state.status != RUN_WAITING)
             continue;
         waiting++;
-        EACH_MEMBER(is_visible(run, argument) ? run->state.questions : NULL, id, question)
-            json_array_append_new(questions, json_string(id));
+        if (is_visible(run, argument))
+            EACH_ENTRY(const Question, &run->state.open_questions, question)
+                json_array_append_new(questions, json_string(question->id));
     }
     return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o}", "agent", agent->name, "state", status_hash(agent),
                      "active_runs", (json_int_t)registry_active_count(agent), "waiting_runs", waiting,

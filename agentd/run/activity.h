@@ -1,7 +1,6 @@
 /* What this agent is doing, in brief, for those who watch it. With nobody watching it costs one test. */
 #pragma once
 
-#include "agentd/run/agent.h"
 #include "agentd/run/run.h"
 
 /* Its callback runs soon after a change, and at most a few times a second. */
@@ -10,7 +9,7 @@ void activity_unwatch(Agent *agent, Watcher *watcher);
 
 /* Something that a watcher may be showing has changed. */
 void activity_changed(Agent *agent);
-void activity_note_record(const json_t *record);
+void activity_note_record(Agent *agent, const Record *record);
 
 /* {agent, state, active_runs, waiting_runs, questions, handoffs}, with the questions of the runs that pass
  * `is_visible`. The caller owns it. */
@@ -30,3 +29,8 @@ static inline json_t *activity_summary_old(RunCondition *c, const void *a) {
 #define activity_unwatch(a, ...) AGENT_OR_OLD(a, activity_unwatch)(a, ##__VA_ARGS__)
 #define activity_summary(a, ...) AGENT_OR_OLD(a, activity_summary)(a, __VA_ARGS__)
 #define activity_changed(...) activity_changed(AGENT_OR_TEMPORARY(__VA_ARGS__))
+static inline void activity_note_record_old(const json_t *json) {
+    AUTO(Record) record = record_from_json(json);
+    activity_note_record(agent_temporary(), record);
+}
+#define activity_note_record(a, ...) AGENT_OR_OLD(a, activity_note_record)(a, ##__VA_ARGS__)

@@ -26,7 +26,6 @@ typedef struct {
     size_t active;        /* those that count against max_concurrent_runs */
     int64_t last_number;
     Id last_stored; /* no run that is only in the journal has a higher trace id */
-    bool after_crash;
     Timer trim;
 } RunRegistry;
 

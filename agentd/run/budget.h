@@ -1,28 +1,30 @@
-/* One budget for a whole tree. Usage flows up with the events. A child that is the only branch at work is
- * given all that is left; one that shares it asks its parent before it spends again, and so on up to the top.
- */
+/* One budget for a whole tree of runs. Usage flows up with the events. A child that is the only branch at
+ * work is given all that is left. One that shares the budget asks its parent for an allowance before it
+ * spends again, and so on up to the top. Each agent also has a budget for the day. */
 #pragma once
 
-#include "agentd/run/agent.h"
 #include "agentd/run/run.h"
 
-/* A new run's limits: the tighter of the agent's `own` and those `given` by its caller. The caller owns them.
- */
-json_t *budget_limits_for(const json_t *own, const json_t *given);
+/* A new run's limits: the tighter of the agent's `own` and those `given` by its caller. */
+RunLimits budget_limits_for(const Limits *own, const RunLimits *given);
 
-/* Whether the run knows what is left, as of its record at `place` or later. If not, it asks and is told. */
-bool budget_is_known(Run *run, size_t place);
+/* Whether the run knows what is left, as of its record at `index` or later. If not, it asks its parent, and
+ * advances once it is told. */
+bool budget_is_known(Run *run, size_t index);
 /* It has asked, and waits to be told. */
 bool budget_is_awaited(const Run *run);
-/* The parent's answer: {place, max_tokens?, max_cost?}. */
-void budget_grant(Run *run, const json_t *grant);
-/* {max_tokens?, max_cost?}: what is left, which may be nothing. The caller owns it. */
-json_t *budget_left(const Run *run);
+/* The tokens and cost that are left, which may be 0. Its other members are unset. */
+RunLimits budget_remaining(const Run *run);
+/* A parent's answer to the request at its child's `index`, as the body of POST /runs/ID/allowance:
+ * {place, max_tokens?, max_cost?}. The caller owns it. */
+json_t *budget_allowance(const Run *parent, size_t index);
+/* Gives the child that answer. One to an earlier request is ignored. */
+void budget_grant(Run *run, const json_t *allowance);
 
-/* The limit that forbids spending more, or NULL. The day's is the one in force now. */
+/* The limit that forbids spending more, or NULL. */
 MUST_USE Error *budget_check(const Run *run);
-/* Notes one of the run's own model calls, after its record. */
-void budget_count(Run *run, const json_t *usage);
+/* Counts one of the run's own model calls, after its record. `usage` may be NULL. */
+void budget_count(Run *run, const ModelUsage *usage);
 /* The same two for the day's limit alone, for what is spent outside any run. */
 MUST_USE Error *budget_check_day(const Agent *agent);
 void budget_spend(Agent *agent, double usd);
@@ -37,3 +39,12 @@ static inline void budget_spend_old(double usd) {
 }
 #define budget_check_day(a) AGENT_OR_OLD(a, budget_check_day)(a)
 #define budget_spend(a, ...) AGENT_OR_OLD(a, budget_spend)(a, ##__VA_ARGS__)
+static inline json_t *budget_left(const Run *run) {
+    RunLimits left = budget_remaining(run);
+    return run_limits_to_json(&left);
+}
+static inline void budget_count_old(Run *run, const json_t *usage) {
+    budget_count(run, &(ModelUsage){.budget_usd = jnum(usage, "budget_usd")});
+}
+#define budget_count(run, u)                                                                                 \
+    _Generic((u), json_t *: budget_count_old, const json_t *: budget_count_old, default: budget_count)(run, u)

@@ -1,14 +1,14 @@
 #include "agentd/run/config.h"
 
 #include "agentd/run/agent.h"
-#include "agentd/store/run_table.h"
+#include "agentd/store/runs.h"
 #include "lib/spec/rows.h"
 
-static Id store_pinned_settings(const Settings *settings) {
+static Id save_pinned_settings(Store *store, const Settings *settings) {
     AUTO(json_t) pinned = rows_write(&pinned_settings_table, settings);
     AUTO(char) text = json_compact(pinned);
     Id hash = id_hash_text(text);
-    run_table_add_settings(hash.text, pinned);
+    store_settings_add(store, hash.text, pinned);
     return hash;
 }
 
@@ -31,7 +31,7 @@ Config *config_new(Agent *agent, const Spec *spec, const char *chosen_model) {
     config->chat_models = spec_chat_models(spec);
     config->effective =
         settings_with_model(spec->settings, model_list_find(&config->chat_models, chosen_model));
-    config->pinned_hash = store_pinned_settings(config->effective);
+    config->pinned_hash = save_pinned_settings(agent->store, config->effective);
     add_old_json(config);
     config->toolbox = toolbox_new(config->spec, agent->config ? agent->config->toolbox : NULL);
     agent->open_configs++;

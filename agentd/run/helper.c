@@ -68,7 +68,7 @@ Settings *helper_settings(const Settings *own, const json_t *helper) {
 
 const json_t *helper_only_tools(const Run *run) {
     static json_t *no_tools;
-    const json_t *helper = jget(run->state.accepted, "helper");
+    const json_t *helper = run->state.start->helper;
     if (!helper || jget(helper, "tools"))
         return jget(helper, "tools");
     return no_tools = no_tools ?: json_array();

@@ -1,15 +1,17 @@
 #include "agentd/run/link.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/spec/journal.h"
 
-enum {
-    DEFAULT_RECONNECT_TIMEOUT_MS = 60000,
-    STOP_WAIT_MS = 600,
-    FIRST_RETRY_MS = 20,
-    LAST_RETRY_MS = 500,
-};
+enum { STOP_WAIT_MS = 600, FIRST_RETRY_MS = 20, LONGEST_RECONNECT_MS = 500 };
 
+const Peer *link_find_peer(const Link *link) {
+    const char *name = link->child->agent;
+    return MAP_FIND(link->run->agent->spec->peers, name) ?: MAP_FIND(link->run->config->given->peers, name);
+}
+
+/* Old */
 const json_t *link_peer(const Link *link) {
     return jget(jget(config_current()->spec, "peers"), link->child->agent)
                ?: jget(jget(link->run->config->spec, "peers"), link->child->agent);
@@ -30,12 +32,13 @@ static void paused(Error *err, json_t *nothing, void *user) {
 }
 
 void link_pause(Link *link, uint64_t longest_ms) {
-    link->retry_ms = MIN(MAX(link->retry_ms * 2, FIRST_RETRY_MS), longest_ms);
-    link->pause = link->pause ?: op_sleep(link->retry_ms, THEN(link, paused));
+    uint64_t ms =
+        backoff_ms(&(Backoff){.first_ms = FIRST_RETRY_MS, .longest_ms = longest_ms}, link->retries++);
+    link->pause = link->pause ?: op_sleep(ms, THEN(link, paused));
 }
 
 Error *link_note_outage(Link *link, Error *err) {
-    uint64_t limit = (uint64_t)run_limit(link->run, "reconnect_timeout_ms") ?: DEFAULT_RECONNECT_TIMEOUT_MS;
+    uint64_t limit = (uint64_t)link->run->pinned->limits.reconnect_timeout_ms;
     if (!link_fault_may_pass(err))
         return err;
     if (!link->down_since_ms) {
@@ -48,7 +51,7 @@ Error *link_note_outage(Link *link, Error *err) {
                                      duration_text(limit).text),
                           "unreachable");
     error_free(err);
-    link_pause(link, LAST_RETRY_MS);
+    link_pause(link, LONGEST_RECONNECT_MS);
     return NULL;
 }
 
@@ -65,8 +68,9 @@ void link_await_stop(Link *link, Callback *give_up) {
 }
 
 void link_release(Link *link) {
-    if (link->child->loose)
-        run_append(link->run, RECORD("child_released", "s:s", "child", link->child->trace_id));
+    if (link->child->needs_cancel)
+        run_record(link->run,
+                   &(Record){.type = RECORD_CHILD_RELEASED, .child_end.trace_id = link->child->trace_id});
 }
 
 void link_clear(Link *link) {
@@ -75,7 +79,7 @@ void link_clear(Link *link) {
 }
 
 static Link *link_new(Run *run, Child *child) {
-    const LinkKind *kind = jget(child->started, "remote") ? &remote_link : &peer_link;
+    const LinkKind *kind = child->start->remote ? &remote_link : &peer_link;
     Link *link = op_new(&kind->type, (Then){.parent = &run->op});
     link->kind = kind;
     link->run = run;
@@ -87,7 +91,7 @@ static Link *link_new(Run *run, Child *child) {
 void children_advance(Run *run) {
     Child *child;
     TAILQ_FOREACH(child, &run->state.children, link) {
-        if (!child->driver && (!child->ended || child->loose))
+        if (!child->driver && (!child->has_ended || child->needs_cancel))
             child->driver = link_new(run, child);
         if (child->driver && !op_stopped(&child->driver->op))
             child->driver->kind->advance(child->driver);
@@ -97,7 +101,7 @@ void children_advance(Run *run) {
 bool children_any_down(const Run *run) {
     const Child *child;
     TAILQ_FOREACH(child, &run->state.children, link)
-        if (!child->ended && child->driver && child->driver->down_since_ms)
+        if (!child->has_ended && child->driver && child->driver->down_since_ms)
             return true;
     return false;
 }

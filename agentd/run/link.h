@@ -1,5 +1,6 @@
-/* What follows one child in this process, until it has ended and, if it was given up on, been told so. There
- * is a kind for the swarm's own agents and one for remote ones. */
+/* A link is the connection from a run to one of its children. It lasts until the child has ended and, if the
+ * run gave up on it, has been sent a cancel. It holds nothing that a restart needs: a resumed run makes new
+ * links from its state. There is a kind for the swarm's own agents and one for remote ones. */
 #pragma once
 
 #include "agentd/run/child.h"
@@ -19,14 +20,16 @@ struct Link {
     const LinkKind *kind;
     Run *run;
     Child *child;
-    Op *pause; /* before the next try */
-    uint64_t down_since_ms, retry_ms;
+    Op *pause;        /* before the next try */
+    unsigned retries; /* pauses in a row */
+    uint64_t down_since_ms;
     Timer stop_wait;
 };
 
 void link_clear(Link *link);
-/* The child's row in `peers`: the newest, or the one that the run began with if it has been revoked since. */
-const json_t *link_peer(const Link *link);
+/* The child's agent in the current spec or, if it has left that, in the run's own; else NULL. Borrowed. */
+const Peer *link_find_peer(const Link *link);
+const json_t *link_peer(const Link *link); /* Old */
 
 /* Whether another try may go better. */
 bool link_fault_may_pass(const Error *err);

@@ -1,7 +1,7 @@
-/* The link to an agent of the swarm: posts the handoff, relays its events, and re-attaches until it has
+/* The link to an agent of the swarm: posts the handoff, records its events, and re-attaches until it has
  * ended. */
 #include "agentd/run/budget.h"
-#include "agentd/run/events.h"
+#include "agentd/run/event.h"
 #include "agentd/run/link.h"
 #include "agentd/run/live_text.h"
 #include "lib/net/http_client.h"
@@ -10,30 +10,36 @@
 enum {
     SILENCE_MS = 50000, /* three missed heartbeats */
     CALL_TIMEOUT_MS = 5000,
-    LAST_CANCEL_RETRY_MS = 3000,
-    LAST_BUSY_RETRY_MS = 1000,
-    LONGEST_BUSY_MS = 30 * 60000, /* two trees may each wait for a place that the other holds */
+    LONGEST_CANCEL_RETRY_MS = 3000,
+    LONGEST_BUSY_RETRY_MS = 1000,
+    LONGEST_BUSY_MS = 30 * 60000, /* two trees may each wait for a slot that the other has */
 };
+
+/* The child has asked what is left of the budget. */
+typedef struct {
+    bool is_open;
+    size_t child_index; /* of its `allowance` record */
+    size_t own_index;   /* the count of this run's records at that time */
+} AllowanceRequest;
 
 typedef struct {
     Link base;
     Op *stream, *call;
     char *cursor;
     bool was_posted, is_attached, cancel_sent;
-    json_t *asked; /* the child's request for an allowance */
-    size_t asked_at;
+    AllowanceRequest allowance;
     uint64_t busy_since_ms;
 } PeerLink;
 
 static Op *post(PeerLink *link, const char *path, HttpRequest request, OpDone *done) {
-    const json_t *peer = link_peer(&link->base);
-    if (!peer || jbool(peer, "a2a"))
+    const Peer *peer = link_find_peer(&link->base);
+    if (!peer || peer->a2a)
         return op_return(error_new(ERR_NOT_FOUND, "it is no longer in the swarm"), NULL,
                          THEN(&link->base, done));
-    AUTO(char) url = url_join(jstr(peer, "url"), path);
+    AUTO(char) url = url_join(peer->url, path);
     request.method = "POST";
     request.url = url;
-    request.bearer = jstr(peer, "token");
+    request.bearer = peer->token;
     request.reach = REACH_SWARM;
     return http_json_start(&request, THEN(&link->base, done));
 }
@@ -43,65 +49,81 @@ static void post_to_run(PeerLink *link, const char *action, const json_t *body, 
     link->call = post(link, path, (HttpRequest){.json = body, .timeout_ms = CALL_TIMEOUT_MS}, done);
 }
 
-/* Takes `event`. */
-static void relay(PeerLink *link, json_t *event) {
-    /* Without the part on open messages: after our own crash we would need them from their start. */
-    run_append(link->base.run,
-               RECORD("relay", "s:s, s:s#, s:o", "child", link->base.child->trace_id, "cursor", link->cursor,
-                      (int)strcspn(link->cursor, "~"), "event", event));
+static void record_event(PeerLink *link, const json_t *event) {
+    /* The cursor is saved without its part on open messages, which a restart needs from their start. */
+    AUTO(char) cursor = xstrndup(link->cursor, strcspn(link->cursor, "~"));
+    ChildEvent fields = {.trace_id = link->base.child->trace_id, .cursor = cursor, .event = event};
+    run_record(link->base.run, &(Record){.type = RECORD_CHILD_EVENT, .child_event = fields});
 }
 
-static void relay_text(PeerLink *link, const json_t *event, const char *part) {
-    const char *id = jstr_or(event, "messageId", "");
-    LiveText *live = live_text_find(link->base.run, id);
-    if (!live && text_is(part, "START")) {
-        live_text_open(link->base.run, link->base.child, id, jstr(event, "agent"), jstr(event, "trace_id"));
-    } else if (live && text_is(part, "CONTENT")) {
-        live_text_add(link->base.run, live, jstr_or(event, "delta", ""),
-                      json_string_length(jget(event, "delta")));
-    } else if (live && text_is(part, "END")) {
-        live_text_finish(live);
-        json_t *fields = json_pack("{s:s, s:o, s:O*}", "messageId", id, "text",
-                                   json_textn(buf_text(&live->text), live->text.length), "timestamp",
-                                   jget(event, "timestamp"));
-        relay(link, event_new("MESSAGE", live->agent, live->trace_id, fields));
-        live_text_close(link->base.run, live);
+static void record_message(PeerLink *link, LiveText *live, int64_t at_ms) {
+    live_text_finish(live);
+    AUTO(json_t) text = json_textn(buf_text(&live->text), live->text.length);
+    AUTO(json_t) whole = event_to_json(&(Event){.type = EVENT_MESSAGE,
+                                                .agent = live->agent,
+                                                .trace_id = live->trace_id,
+                                                .at_ms = at_ms,
+                                                .message = {live->id, text}});
+    record_event(link, whole);
+}
+
+/* Text is passed on as it arrives, and journaled only once it is whole. */
+static void take_text_event(PeerLink *link, const Event *event) {
+    Run *run = link->base.run;
+    const char *id = event->message.id ?: "";
+    LiveText *live = live_text_find(run, id);
+    if (!live) {
+        if (event->type == EVENT_MESSAGE_START)
+            live_text_open(run, link->base.child, id, event->agent, event->trace_id);
+    } else if (event->type == EVENT_MESSAGE_CONTENT) {
+        live_text_add(run, live, json_string_value(event->message.text) ?: "",
+                      json_string_length(event->message.text));
+    } else if (event->type != EVENT_MESSAGE_START) {
+        if (event->type == EVENT_MESSAGE_END)
+            record_message(link, live, event->at_ms);
+        live_text_close(run, live);
     }
 }
 
-static void take_event(PeerLink *link, json_t *event) {
-    const char *type = jstr(event, "type"), *name = text_is(type, "CUSTOM") ? jstr(event, "name") : NULL;
-    const char *part = text_after(type, "TEXT_MESSAGE_") ?: text_after(type, "REASONING_MESSAGE_");
-    bool is_last = text_is(type, "RUN_FINISHED") || text_is(type, "RUN_ERROR");
-    if (part) {
-        relay_text(link, event, part);
-    } else if (text_is(name, "discard")) {
-        LiveText *live = live_text_find(link->base.run, jstr(jget(event, "value"), "messageId"));
-        if (live)
-            live_text_close(link->base.run, live);
-    } else if (text_is(name, "allowance")) {
-        json_decref(link->asked);
-        link->asked = json_incref(jget(event, "value"));
-        link->asked_at = json_array_size(link->base.run->state.records);
-        run_changed(link->base.run);
-    } else if (is_last && jstr_is(event, "trace_id", link->base.child->trace_id)) {
-        child_finish(link->base.run, link->base.child, event);
-    } else {
-        relay(link, json_incref(event));
+static void take_event(PeerLink *link, const Event *event) {
+    Run *run = link->base.run;
+    switch (event->type) {
+    case EVENT_MESSAGE_START:
+    case EVENT_MESSAGE_CONTENT:
+    case EVENT_MESSAGE_END:
+    case EVENT_DISCARD:
+        take_text_event(link, event);
+        break;
+    case EVENT_ALLOWANCE:
+        link->allowance = (AllowanceRequest){true, event->allowance_index, run->state.record_count};
+        run_changed(run);
+        break;
+    case EVENT_RUN_FINISHED:
+    case EVENT_RUN_ERROR:
+        if (text_is(event->trace_id, link->base.child->trace_id))
+            child_finish(run, link->base.child, (json_t *)event->json);
+        else
+            record_event(link, event->json);
+        break;
+    default:
+        record_event(link, event->json);
     }
 }
 
 static Error *event_arrived(const SseEvent *sse, void *user) {
     PeerLink *link = user;
-    if (link->base.child->ended || !link->base.run->is_live)
+    if (link->base.child->has_ended || !link->base.run->is_live)
         return NULL;
-    AUTO(json_t) event = NULL;
-    Error *err = json_parse(sse->data, sse->length, &event);
-    if (err || !jstr(event, "type") || !jstr(event, "agent") || !jstr(event, "trace_id"))
-        return err ?: error_new(ERR_FAILED, "it sent an event without a type, agent or trace_id");
+    AUTO(json_t) json = NULL;
+    Error *err = json_parse(sse->data, sse->length, &json);
+    if (err)
+        return err;
+    Event event = event_from_json(json);
+    if (!jstr(json, "type") || !event.agent || !event.trace_id)
+        return error_new(ERR_FAILED, "it sent an event without a type, agent or trace_id");
     free(link->cursor);
     link->cursor = xstrdup(sse->id);
-    take_event(link, event);
+    take_event(link, &event);
     return NULL;
 }
 
@@ -110,22 +132,22 @@ static Error *head_arrived(const json_t *response, void *user) {
     if (jint(response, "status") != 200)
         return NULL;
     link->is_attached = true;
-    link->base.retry_ms = 0;
+    link->base.retries = 0;
     link_note_contact(&link->base);
     return NULL;
 }
 
 /* An agent at its limit of runs is waited for, unless this run's own chain may be what fills it. Takes `err`,
  * and returns it to give up. */
-static Error *wait_for_room(PeerLink *link, Error *err) {
+static Error *wait_while_busy(PeerLink *link, Error *err) {
     const Child *child = link->base.child;
     link->busy_since_ms = link->busy_since_ms ?: clock_monotonic_ms();
-    if (json_array_has(jget(jget(jget(child->started, "request"), "tree"), "chain"), child->agent) ||
+    if (json_array_has(child->start->chain, child->agent) ||
         clock_monotonic_ms() - link->busy_since_ms >= LONGEST_BUSY_MS)
         return err;
     error_free(err);
     link_note_contact(&link->base);
-    link_pause(&link->base, LAST_BUSY_RETRY_MS);
+    link_pause(&link->base, LONGEST_BUSY_RETRY_MS);
     return NULL;
 }
 
@@ -134,9 +156,9 @@ static void stream_ended(Error *err, json_t *nothing, void *user) {
     json_decref(nothing);
     link->stream = NULL;
     link->is_attached = false;
-    if (!op_stopped(&link->base.op) && !link->base.child->ended && !link->base.child->stop) {
+    if (!op_stopped(&link->base.op) && !link->base.child->has_ended && !link->base.child->stop_error) {
         err = err ?: error_new(ERR_UNAVAILABLE, "its stream ended early");
-        err = err->kind == ERR_BUSY ? wait_for_room(link, err) : link_note_outage(&link->base, err);
+        err = err->kind == ERR_BUSY ? wait_while_busy(link, err) : link_note_outage(&link->base, err);
         if (err)
             child_give_up(link->base.run, link->base.child, MOVE(err), true);
     }
@@ -148,7 +170,7 @@ static void attach(PeerLink *link) {
     AUTO(json_t) headers = json_pack("{s:s, s:s, s:o, s:s*}", "Accept", "text/event-stream",
                                      "Idempotency-Key", link->base.child->trace_id, "traceparent",
                                      run_traceparent(link->base.run), "Last-Event-ID", link->cursor);
-    HttpRequest request = {.json = jget(link->base.child->started, "request"),
+    HttpRequest request = {.json = link->base.child->start->request,
                            .headers = headers,
                            .idle_ms = SILENCE_MS,
                            .on_head = head_arrived,
@@ -168,16 +190,16 @@ static void granted(Error *err, json_t *result, void *user) {
 }
 
 static void grant_allowance(PeerLink *link) {
-    AUTO(json_t) grant = budget_left(link->base.run);
-    json_object_update_new(grant, MOVE(link->asked));
+    AUTO(json_t) grant = budget_allowance(link->base.run, link->allowance.child_index);
+    link->allowance.is_open = false;
     post_to_run(link, "allowance", grant, granted);
 }
 
 static void cancel_delivered(Error *err, json_t *result, void *user) {
     PeerLink *link = user;
     link->call = NULL;
-    if (link->base.child->loose && link_fault_may_pass(err))
-        link_pause(&link->base, LAST_CANCEL_RETRY_MS);
+    if (link->base.child->needs_cancel && link_fault_may_pass(err))
+        link_pause(&link->base, LONGEST_CANCEL_RETRY_MS);
     else
         link_release(&link->base);
     error_free(err);
@@ -187,11 +209,11 @@ static void cancel_delivered(Error *err, json_t *result, void *user) {
 
 static void stop_waiting(void *user) {
     PeerLink *link = user;
-    if (link->base.child->ended)
+    if (link->base.child->has_ended)
         return;
     if (link->stream)
         op_cancel(link->stream);
-    child_give_up(link->base.run, link->base.child, error_from_json(ERR_CANCELLED, link->base.child->stop),
+    child_give_up(link->base.run, link->base.child, error_copy(link->base.child->stop_error),
                   link->was_posted);
 }
 
@@ -209,22 +231,27 @@ static void stop(PeerLink *link) {
     }
 }
 
+static bool start_is_synced(const Link *link) {
+    return link->run->synced > record_of(link->child->start)->index;
+}
+
 static void advance(Link *base) {
     PeerLink *link = (PeerLink *)base;
     const Child *child = link->base.child;
-    if (child->loose) {
+    if (child->needs_cancel) {
         if (!link->call && !link->base.pause)
             post_to_run(link, "cancel", NULL, cancel_delivered);
-    } else if (child->ended) {
+    } else if (child->has_ended) {
         if (!link->stream && !link->call) /* left to end by themselves, which keeps their connections */
             op_finish(&link->base.op, NULL, NULL);
-    } else if (child->stop) {
+    } else if (child->stop_error) {
         stop(link);
     } else if (!link->stream) {
         /* Re-attaching lets the child go on, so a cancel from above must have had its chance. */
-        if (!link->base.pause && !base->run->awaits_parent && base->run->synced > child->started_place)
+        if (!link->base.pause && !base->run->awaits_parent && start_is_synced(base))
             attach(link);
-    } else if (link->asked && !link->call && budget_is_known(link->base.run, link->asked_at)) {
+    } else if (link->allowance.is_open && !link->call &&
+               budget_is_known(link->base.run, link->allowance.own_index)) {
         grant_allowance(link);
     }
 }
@@ -232,14 +259,13 @@ static void advance(Link *base) {
 static void clear(void *self) {
     PeerLink *link = self;
     link_clear(&link->base);
-    json_decref(link->asked);
     free(link->cursor);
 }
 
 static void open_link(Link *base) {
     PeerLink *link = (PeerLink *)base;
     link->cursor = xstrdup(base->child->cursor);
-    link->was_posted = base->run->synced > base->child->started_place; /* by the daemon before us, perhaps */
+    link->was_posted = start_is_synced(base); /* by the daemon before us, perhaps */
 }
 
 const LinkKind peer_link = {{.size = sizeof(PeerLink), .clear = clear}, open_link, advance};

@@ -1,23 +1,23 @@
-/* The live runs: accepting, finding, resuming and retiring them. */
+/* An agent's live runs: finding, resuming and retiring them. run_submit.h starts a new one. */
 #pragma once
 
-#include "agentd/run/agent.h"
 #include "agentd/run/run.h"
 
-/* Reads the journal and takes up every run that was left unsettled. */
-Op *registry_resume_start(Then then);
-/* Stops all work without recording anything, so that the next daemon takes it up. */
-void registry_halt(void);
+/* Reads the journal and resumes every run that was left unsettled. */
+Op *registry_resume_start(Agent *agent, Then then);
+/* Stops all work without recording anything, so that the next daemon resumes it. */
+void registry_halt(Agent *agent);
 
-/* `accepted` is the run's first record, less `type`; it is taken. With no `trace_id` it gets a new one.
- * `*out` is borrowed until the loop's next turn. */
-MUST_USE Error *registry_accept(json_t *accepted, Run **out);
-void registry_retire(Run *run);
+/* Takes the reference to a live run that has its first record. */
+void registry_add(Run *run);
 /* Notes that the run has ended, though it may stay live for its children. */
 void registry_deactivate(Run *run);
+/* It has no work left in this process. Releases the registry's reference. */
+void registry_retire(Run *run);
 /* The parent of a resumed run is back, and has not cancelled it. */
 void registry_parent_returned(Run *run);
 
+/* Of Run, by trace id. */
 const Map *registry_live_runs(const Agent *agent);
 size_t registry_active_count(const Agent *agent);
 
@@ -42,3 +42,9 @@ static inline Run *registry_live_by_key_old(const char *caller, const char *key)
 #define registry_find_start(a, ...) AGENT_OR_OLD(a, registry_find_start)(a, __VA_ARGS__)
 #define registry_find_by_key_start(a, ...) AGENT_OR_OLD(a, registry_find_by_key_start)(a, __VA_ARGS__)
 #define registry_live_by_key(a, ...) AGENT_OR_OLD(a, registry_live_by_key)(a, __VA_ARGS__)
+MUST_USE Error *registry_accept(json_t *accepted, Run **out);
+static inline Op *registry_resume_start_old(Then then) {
+    return registry_resume_start(agent_temporary(), then);
+}
+#define registry_resume_start(a, ...) AGENT_OR_OLD(a, registry_resume_start)(a, ##__VA_ARGS__)
+#define registry_halt(...) registry_halt(AGENT_OR_TEMPORARY(__VA_ARGS__))

@@ -26,16 +26,18 @@ static void run_clear(void *self) {
     state_clear_old(&run->state);
     records_clear(&run->records);
     json_decref(run->settings);
+    settings_release(run->pinned);
     map_clear(&run->stagings);
     calls_clear(run);
     thread_leave(run); /* only now, for a halted run: its model call borrowed the history */
     config_release(run->config);
 }
 
-Run *run_new(int64_t number) {
+Run *run_new(Agent *agent, int64_t number) {
     static const OpType type = {.size = sizeof(Run), .clear = run_clear};
     Run *run = op_new(&type, DETACHED);
-    state_init(&run->state, config_agent_name());
+    run->agent = agent;
+    state_init(&run->state, agent->name);
     TAILQ_INIT(&run->live_texts);
     run->number = number;
     run->references = 1;
@@ -59,8 +61,18 @@ static void add_record(Run *run, Record *record, const json_t *json) {
     run->trace_id = state_trace_id(&run->state);
 }
 
+Run *run_from_stored(Agent *agent, const StoredRun *stored) {
+    Run *run = run_new(agent, stored->number);
+    EACH_ITEM(stored->records, json) {
+        AUTO(Record) record = record_from_json(json);
+        add_record(run, record, json);
+        run->synced++;
+    }
+    return run;
+}
+
 Run *run_from_rows(const json_t *rows, size_t *at) {
-    Run *run = run_new(jint(json_array_get(rows, *at), "number"));
+    Run *run = run_new(agent_temporary(), jint(json_array_get(rows, *at), "number"));
     for (; jint(json_array_get(rows, *at), "number") == run->number; (*at)++, run->synced++) {
         const json_t *json = jget(json_array_get(rows, *at), "record");
         AUTO(Record) record = record_from_json(json);

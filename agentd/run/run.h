@@ -2,8 +2,9 @@
  * and advance.c what to do next, so resuming a run and running it are the same code. */
 #pragma once
 
-#include "agentd/run/config.h"
+#include "agentd/run/agent.h"
 #include "agentd/run/state.h"
+#include "agentd/store/runs.h"
 
 /* Told of each record, sync and piece of text. The callback must not change the run or its watchers. */
 typedef struct Watcher {
@@ -46,7 +47,7 @@ struct Run {
         Timer alarm;
     } clock;
     struct {
-        size_t asked_place, granted_place;
+        size_t asked_index, granted_index;
         int64_t tokens_when_asked, max_tokens;
         double cost_when_asked, max_cost;
         bool warned;
@@ -59,7 +60,10 @@ Run *run_keep(Run *run);
 void run_release(Run *run);
 DEFINE_AUTO(Run, run_release)
 
-/* A run that is not live, from the journal's rows at `*at`, which moves past them. The caller releases it. */
+/* A run that is not live. The caller releases it. */
+Run *run_from_stored(struct Agent *agent, const StoredRun *stored);
+/* Old: a run that is not live, from the journal's rows at `*at`, which moves past them. The caller releases
+ * it. */
 Run *run_from_rows(const json_t *rows, size_t *at);
 
 /* Applies a copy of the record, queues that for the journal, and returns its index. Does nothing once the run
@@ -95,4 +99,4 @@ Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then
 void run_advance(void *run);
 /* For the journal's `on_change`. */
 void run_journal_changed(void *unused);
-Run *run_new(int64_t number);
+Run *run_new(struct Agent *agent, int64_t number);

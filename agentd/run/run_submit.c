@@ -1,0 +1,102 @@
+#include "agentd/run/run_submit.h"
+
+#include "agentd/run/budget.h"
+#include "agentd/run/helper.h"
+#include "agentd/run/registry.h"
+#include "agentd/run/thread.h"
+#include "lib/base/log.h"
+
+static Error *check_capacity(const Agent *agent) {
+    int64_t most = agent->settings->limits.max_concurrent_runs;
+    if ((int64_t)agent->runs.active < most)
+        return NULL;
+    Error *err =
+        error_new(ERR_BUSY, "%s is at its limit of %lld concurrent runs", agent->name, (long long)most);
+    return error_remedy(error_code(err, "max_concurrent_runs"),
+                        "try again soon, or raise limits.max_concurrent_runs");
+}
+
+static RunStart start_of(const Run *run, const RunRequest *request, const char *trace_id) {
+    const Model *model = run->pinned->model;
+    return (RunStart){
+        .trace_id = trace_id,
+        .caller = request->caller.id,
+        .thread_id = request->thread_id,
+        .message = request->message,
+        .history = request->history,
+        .conversation = request->conversation,
+        .model = request->model ?: model->label,
+        .settings = run->config->pinned_hash.text,
+        .key = request->key,
+        .digest = request->digest,
+        .workdir = request->workdir,
+        .limits = budget_limits_for(&run->pinned->limits, &request->limits),
+        .yolo = request->yolo,
+        .scripted = text_is(model->protocol, "scripted"),
+        .outer_trace = request->outer_trace,
+        .outer_span = request->outer_span,
+        .parent_trace_id = request->parent_trace_id,
+        .root_trace_id = request->root_trace_id,
+        .scope = request->scope,
+        .chain = request->chain,
+        .helper = request->helper,
+    };
+}
+
+Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
+    Error *err = check_capacity(agent) ?: error_copy(store_fault(agent->store))
+                     ?: thread_check_free(request->caller.id, request->thread_id);
+    if (err)
+        return err;
+    Run *run = run_new(agent, ++agent->runs.last_number);
+    run->is_live = true;
+    run->config = config_keep(agent->config);
+    run->pinned = helper_settings(agent->settings, request->helper);
+    AUTO(json_t) old = json_pack("{s:O*}", "helper", request->helper);     /* Old */
+    run->settings = helper_narrow(json_share(run->config->settings), old); /* Old */
+
+    Id new_id = id_new();
+    Record accepted = {.type = RECORD_ACCEPTED,
+                       .start = start_of(run, request, request->trace_id ?: new_id.text)};
+    store_run_add(agent->store, &(NewRun){.number = run->number,
+                                          .trace_id = accepted.start.trace_id,
+                                          .caller = request->caller.id,
+                                          .root_trace_id = request->root_trace_id,
+                                          .thread_id = request->thread_id,
+                                          .idempotency_key = request->key,
+                                          .settings_hash = accepted.start.settings,
+                                          .yolo = request->yolo});
+    run_record(run, &accepted);
+    registry_add(run);
+    log_info(run->trace_id, "run started by %s", request->caller.id);
+    *out = run;
+    return NULL;
+}
+
+/* Old */
+Error *registry_accept(json_t *accepted, Run **out) {
+    AUTO(json_t) owned = accepted;
+    jset(accepted, "type", json_string("accepted"));
+    AUTO(Record) record = record_from_json(accepted);
+    const RunStart *s = &record->start;
+    RunRequest request = {principal_of(s->caller),
+                          s->message,
+                          jstr(accepted, "trace_id"),
+                          s->thread_id,
+                          s->history,
+                          jstr(accepted, "model"),
+                          s->key,
+                          s->digest,
+                          s->workdir,
+                          s->limits,
+                          s->yolo,
+                          s->outer_trace,
+                          s->outer_span,
+                          s->parent_trace_id,
+                          s->root_trace_id,
+                          s->scope,
+                          s->chain,
+                          s->helper,
+                          s->conversation};
+    return run_submit(agent_temporary(), &request, out);
+}
