@@ -25,8 +25,10 @@ void store_audit_set_count(Store *store, const char *id, int64_t count) {
 }
 
 void store_audit_erase(Store *store, int64_t before_ms) {
-    EACH_FILE(store, file)
+    EACH_FILE(store, file) {
         db_queue_write(file, "DELETE FROM audit WHERE id < printf('%012x', ?)", "i", before_ms);
+        db_queue_write(file, "PRAGMA incremental_vacuum", "");
+    }
 }
 
 typedef struct {

@@ -169,6 +169,34 @@ Error *database_query(Database *db, json_t **rows, const char *sql, const char *
     return err;
 }
 
+static Error *copy_row(sqlite3_stmt *source, Database *to, sqlite3_stmt *target) {
+    for (int column = 0; column < sqlite3_column_count(source); column++)
+        sqlite3_bind_value(target, column + 1, sqlite3_column_value(source, column));
+    Error *err = sqlite3_step(target) == SQLITE_DONE ? NULL : last_error(to);
+    sqlite3_reset(target);
+    return err;
+}
+
+Error *database_copy(Database *to, const char *insert, Database *from, const char *select, const char *types,
+                     ...) {
+    sqlite3_stmt *source = compile(from, select), *target = compile(to, insert);
+    if (!source || !target)
+        return last_error(source ? to : from);
+    Statement statement;
+    va_list values;
+    va_start(values, types);
+    statement_pack(&statement, select, types, values);
+    va_end(values);
+    bind_values(source, &statement);
+    Error *err = NULL;
+    for (int step; !err && (step = sqlite3_step(source)) != SQLITE_DONE;)
+        err = step == SQLITE_ROW ? copy_row(source, to, target) : last_error(from);
+    sqlite3_reset(source);
+    sqlite3_clear_bindings(source);
+    buf_clear(&statement.values);
+    return err;
+}
+
 Error *database_begin(Database *db) {
     return database_query(db, NULL, "BEGIN", "");
 }

@@ -34,6 +34,9 @@ MUST_USE Error *database_run(Database *db, const Statement *statement, json_t **
 MUST_USE Error *database_query(Database *db, json_t **rows, const char *sql, const char *types, ...);
 MUST_USE Error *database_run_script(Database *db, const char *sql);
 bool database_only_reads(Database *db, const Statement *statement);
+/* Runs `insert` on `to` for each row that `select` gives on `from`, with the row's columns as its values. */
+MUST_USE Error *database_copy(Database *to, const char *insert, Database *from, const char *select,
+                              const char *types, ...);
 MUST_USE Error *database_begin(Database *db);
 MUST_USE Error *database_commit(Database *db);
 void database_roll_back(Database *db);

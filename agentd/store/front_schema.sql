@@ -44,5 +44,5 @@ CREATE TABLE audit (
     count INTEGER NOT NULL
 ) WITHOUT ROWID;
 
--- One row, once the store has been filled from that agent's journal. `erased` says that the journal's copies are gone.
-CREATE TABLE origin (agent TEXT NOT NULL, erased INTEGER NOT NULL);
+-- One row, once the store has been filled from that agent's journal.
+CREATE TABLE origin (agent TEXT NOT NULL);

@@ -1,7 +1,18 @@
-/* Moves the front door's tables from an agent's journal, where release 0.1 kept them, to the front store. */
+/* Moves the front door's tables from the first agent's journal, where a daemon without a front store keeps
+ * them, into the front store. Both functions are called at every start, and repeat nothing that is done. */
 #pragma once
 
 #include "agentd/store/database.h"
 
-/* Does nothing that an earlier call has done. `journal` is NULL if it is too damaged to open. */
-MUST_USE Error *migration_run(Database *journal, Database *front, const char *agent);
+typedef struct {
+    const char *state_dir, *front_dir, *agent;
+    Database *journal; /* NULL if it is too damaged to open */
+    Database *front;   /* not needed by migration_prepare() */
+} Migration;
+
+/* Before the front store is opened: if the journal has been used with one, makes its absence count as damage.
+ */
+MUST_USE Error *migration_prepare(const Migration *migration);
+/* An error with the code JOURNAL_DAMAGED says that the accounts cannot be read, so the store must not be
+ * used. */
+MUST_USE Error *migration_run(const Migration *migration);

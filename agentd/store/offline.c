@@ -1,40 +1,70 @@
-/* `agentd journal` works on a copy of a state folder, for backup and restore. It prints {error} or a result.
- *   check DIR                       reads all of the journal
- *   keep DIR FILE                   adds to FILE what must outlast a restore
- *   restore DIR FILE AGENT DETAIL   puts FILE, unless that is "", into a backup's journal, and audits the
- *                                   restore. Gives the {users} whom only the backup knows. If DETAIL says
- *                                   "tokens_revoked", their tokens stop working. */
-#include <stdio.h>
+#include "agentd/store/offline.h"
+
 #include <sys/stat.h>
 
-#include "agentd/launch/launch.h"
-#include "agentd/store/database.h"
+#include "agentd/store/database_files.h"
+#include "agentd/store/migration.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "lib/spec/journal.h"
 
-static Database *db;
+static const Schema *const schemas[] = {[STORE_JOURNAL] = &journal_schema, [STORE_FRONT] = &front_schema};
 
-static Error *open_journal(const char *dir) {
-    AUTO(char) path = path_join(dir, JOURNAL_FILE);
+/* A backup may come from anywhere, and SQLite would follow a link. */
+static Error *check_regular(const Schema *schema, const char *dir) {
+    AUTO(char) path = path_join(dir, schema->file);
     struct stat about;
     if (lstat(path, &about) == 0 && !S_ISREG(about.st_mode))
-        return database_damaged(&journal_schema, "it is not a regular file");
-    return database_open(&journal_schema, path, false, &db);
+        return database_damaged(schema, "it is not a regular file");
+    return NULL;
 }
 
-static Error *check(void) {
+static Error *open_existing(StoreFile file, const char *dir, Database **out) {
+    AUTO(char) path = path_join(dir, schemas[file]->file);
+    return check_regular(schemas[file], dir) ?: database_open(schemas[file], path, false, out);
+}
+
+/* Nor may the copy of a former first agent's folder lead anywhere else. */
+static Error *check_former(const char *front_dir) {
+    AUTO(char) dir = path_join(front_dir, FRONT_STORE_FORMER);
+    AUTO(char) name = path_join(dir, FRONT_STORE_FORMER_NAME);
+    struct stat about;
+    if (lstat(dir, &about) < 0)
+        return NULL;
+    if (!S_ISDIR(about.st_mode) || lstat(name, &about) < 0 || !S_ISREG(about.st_mode))
+        return database_damaged(&front_schema, "the former first agent's state is not whole");
+    return check_regular(&journal_schema, dir);
+}
+
+Error *offline_check(StoreFile file, const char *dir) {
+    if (file == STORE_FRONT && !database_files_exist(&front_schema, dir))
+        return NULL;
+    AUTO(Database) db = NULL;
     AUTO(json_t) rows = NULL;
-    Error *err = database_pin(db) ?: database_check_pages(db, &(uint32_t){0}, UINT32_MAX)
+    Error *err = open_existing(file, dir, &db) ?: database_pin(db) ?: database_check_pages(db, &(uint32_t){0}, UINT32_MAX)
                      ?: database_query(db, &rows, "PRAGMA quick_check(1)", "");
     const char *verdict = jstr_or(json_array_get(rows, 0), "quick_check", "ok");
     AUTO_BUF how = {0};
     text_add_excerpt(&how, verdict, KIB);
-    return text_is(verdict, "ok") ? err : database_damaged(&journal_schema, buf_text(&how));
+    return text_is(verdict, "ok") ? err : database_damaged(schemas[file], buf_text(&how));
 }
 
-static Error *attach(const char *file) {
-    return database_query(db, NULL, "ATTACH ? AS kept", "s", file)
+Error *offline_migrate(const char *front_dir, const char *state_dir, const char *agent) {
+    AUTO(Database) journal = NULL;
+    AUTO(Database) front = NULL;
+    AUTO(Error) err = open_existing(STORE_JOURNAL, state_dir, &journal);
+    if (err && !text_is(err->code, JOURNAL_DAMAGED))
+        return MOVE(err);
+    error_free(err);
+    Migration migration = {state_dir, front_dir, agent, journal, NULL};
+    err = check_regular(&front_schema, front_dir) ?: check_former(front_dir) ?: migration_prepare(&migration)
+              ?: database_files_open(&front_schema, front_dir, &(bool){false}, &front);
+    migration.front = front;
+    return MOVE(err) ?: migration_run(&migration);
+}
+
+static Error *attach(Database *db, const char *kept) {
+    return database_query(db, NULL, "ATTACH ? AS kept", "s", kept)
                ?: database_run_script(
                       db, "CREATE TABLE IF NOT EXISTS kept.users (name PRIMARY KEY, body CHECK "
                           "(json_valid(body)));"
@@ -44,60 +74,57 @@ static Error *attach(const char *file) {
 }
 
 /* Damage is often why there is a restore, so only the accounts must be readable. */
-static Error *keep(const char *file) {
-    static const char *const others[] = {
-        "INSERT OR REPLACE INTO kept.spending SELECT * FROM main.spending",
-        "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.audit",
-        "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.run_starts",
-    };
-    Error *err =
-        attach(file) ?: database_run_script(db, "INSERT OR REPLACE INTO kept.users SELECT * FROM main.users");
-    for (size_t i = 0; !err && i < COUNT(others); i++)
-        error_free(database_run_script(db, others[i]));
-    return err;
+Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
+    AUTO(Database) db = NULL;
+    Error *err = open_existing(file, dir, &db) ?: attach(db, kept);
+    if (!err && file == STORE_FRONT)
+        err = database_run_script(db, "INSERT OR REPLACE INTO kept.users SELECT * FROM main.users");
+    if (err)
+        return err;
+    error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.audit"));
+    if (file == STORE_JOURNAL) {
+        error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.run_starts"));
+        error_free(
+            database_run_script(db, "INSERT OR REPLACE INTO kept.spending SELECT * FROM main.spending"));
+    }
+    return NULL;
+}
+
+static Error *restore_journal(Database *db) {
+    return database_run_script(
+        db,
+        "INSERT INTO main.spending SELECT * FROM kept.spending WHERE true"
+        " ON CONFLICT DO UPDATE SET usd = max(usd, excluded.usd);"
+        "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit WHERE id NOT IN (SELECT trace_id FROM "
+        "runs);"
+        "DELETE FROM schedules WHERE id IN (SELECT target FROM kept.audit WHERE action = 'schedule.cancel')");
 }
 
 #define ONLY_IN_BACKUP                                                                                       \
     " WHERE body ->> 'credential' IS NOT NULL AND name NOT IN (SELECT name FROM kept.users)"
 
-static Error *restore(const char *file, const char *agent, const char *detail, json_t *result) {
-    AUTO(json_t) facts = NULL;
+static Error *restore_front(Database *db, bool revokes_tokens, json_t *users) {
     AUTO(json_t) unknown = NULL;
-    Error *err = json_parse(detail, strlen(detail), &facts) ?: attach(file) ?: database_run_script(db, 
-        "BEGIN; DELETE FROM sessions;"
-        "INSERT INTO main.users SELECT * FROM kept.users WHERE true ON CONFLICT DO UPDATE SET body = excluded.body;"
-        "INSERT INTO main.spending SELECT * FROM kept.spending WHERE true"
-        " ON CONFLICT DO UPDATE SET usd = max(usd, excluded.usd);"
-        "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit WHERE id NOT IN (SELECT trace_id FROM runs);"
-        "DELETE FROM schedules WHERE id IN (SELECT target FROM kept.audit WHERE action = 'schedule.cancel')");
+    Error *err = database_run_script(db, "INSERT INTO main.users SELECT * FROM kept.users WHERE true ON "
+                                         "CONFLICT DO UPDATE SET body = excluded.body;"
+                                         "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit");
     err = err ?: database_query(db, &unknown, "SELECT name FROM main.users" ONLY_IN_BACKUP, "");
-    if (!err && jbool(facts, "tokens_revoked"))
+    if (!err && revokes_tokens)
         err = database_run_script(db, "UPDATE main.users SET body = json_set(body, '$.credential', "
                                       "lower(hex(randomblob(16))))" ONLY_IN_BACKUP);
-    json_t *users = json_array();
     EACH_ITEM(unknown, row)
         json_array_append(users, jget(row, "name"));
-    jset(result, "users", users);
-    return err ?: database_query(db, NULL, "INSERT INTO main.audit VALUES (?, 'user:admin', 'restore', ?, NULL, ?, 1)",
-                                "ssj", id_new().text, agent, facts) ?: database_commit(db);
+    return err;
 }
 
-static Error *run(int argc, char **argv) {
-    AUTO(json_t) result = json_object();
-    AUTO(Error) err = NULL;
-    if (argc == 3 && text_is(argv[1], "check"))
-        err = open_journal(argv[2]) ?: check();
-    else if (argc == 4 && text_is(argv[1], "keep"))
-        err = open_journal(argv[2]) ?: keep(argv[3]);
-    else if (argc == 6 && text_is(argv[1], "restore"))
-        err = open_journal(argv[2]) ?: restore(argv[3], argv[4], argv[5], result);
-    else
-        return error_new(ERR_INVALID, "agentd journal is for swarmctl backup and restore");
-    database_close(db);
-    jset(result, "error", err ? error_to_json(err) : NULL);
-    json_dumpf(result, stdout, JSON_COMPACT);
-    return NULL;
+Error *offline_restore(StoreFile file, const char *dir, const OfflineRestore *restore, json_t *users) {
+    AUTO(Database) db = NULL;
+    Error *err = open_existing(file, dir, &db) ?: attach(db, restore->kept) ?: database_run_script(db, "BEGIN; DELETE FROM sessions");
+    if (!err)
+        err = file == STORE_FRONT ? restore_front(db, restore->revokes_tokens, users) : restore_journal(db);
+    if (!err && *restore->agent)
+        err = database_query(db, NULL,
+                             "INSERT INTO main.audit VALUES (?, 'user:admin', 'restore', ?, NULL, ?, 1)",
+                             "ssj", id_new().text, restore->agent, restore->detail);
+    return err ?: database_commit(db);
 }
-
-static const Mode journal_mode = {"journal", run};
-TABLE_ROW(agentd_modes, journal_mode);

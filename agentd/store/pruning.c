@@ -80,6 +80,8 @@ Op *store_prune_start(Store *store, int64_t before_ms, bool tops, const json_t *
     sweep->before_ms = before_ms;
     sweep->keep = json_share(keep);
     sweep->tops = tops;
+    if (store_has_front(store)) /* for the Task runs that have gone */
+        db_queue_write(store->front, "PRAGMA incremental_vacuum", "");
     find_batch(sweep);
     return &sweep->op;
 }

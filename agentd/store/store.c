@@ -11,10 +11,13 @@ Store *store_current(void) {
 }
 
 static Error *open_front(Store *store, const char *dir) {
-    Error *err = db_queue_open(&front_schema, dir, NULL, NULL, &store->front);
-    Database *front = db_queue_database(store->front);
-    if (!err && front)
-        err = migration_run(db_queue_database(store->journal), front, store->agent);
+    Migration migration = {store->dir, dir, store->agent, db_queue_database(store->journal), NULL};
+    Error *err =
+        migration_prepare(&migration) ?: db_queue_open(&front_schema, dir, NULL, NULL, &store->front);
+    if (err)
+        return err;
+    migration.front = db_queue_database(store->front);
+    err = migration.front ? migration_run(&migration) : NULL;
     if (err && text_is(err->code, JOURNAL_DAMAGED))
         db_queue_disable(store->front, MOVE(err));
     return err ?: db_queue_run(store->front);

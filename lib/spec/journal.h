@@ -5,6 +5,10 @@
 #define JOURNAL_SET_ASIDE "damaged.db"
 #define FRONT_STORE_FILE "front.db"
 #define FRONT_STORE_SET_ASIDE "damaged-front.db"
+/* In the front store's folder: a copy of the former first agent's state folder, for the store to be filled
+ * from, and in that a file with the agent's name. */
+#define FRONT_STORE_FORMER "former"
+#define FRONT_STORE_FORMER_NAME "agent"
 /* The code of an error which says that either is damaged. */
 #define JOURNAL_DAMAGED "journal_damaged"
 #define JOURNAL_DAMAGED_REMEDY "swarmctl restore --replace BACKUP, or swarmctl restart --new-journal AGENT"

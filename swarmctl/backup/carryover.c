@@ -2,12 +2,12 @@
 
 #include "lib/base/file.h"
 #include "lib/net/url.h"
-#include "lib/spec/journal.h"
 #include "swarmctl/backup/backup.h"
 #include "swarmctl/home/home.h"
 #include "swarmctl/terminal/output.h"
 
-/* Two kinds of file for each agent: what is kept, and an empty one if some of its past could not be read. */
+/* Two kinds of file for each journal and for the front store: what is kept, and an empty one if some of its
+ * past could not be read. */
 #define KEPT "db"
 #define UNREAD "unread"
 
@@ -16,55 +16,99 @@ static char *folder_of(const Carryover *carryover) {
     return xformat("%s/restoring/%s", home, carryover->swarm);
 }
 
+/* `agent` is NULL for the front store, whose name here is one that escaping never gives. */
 static char *file_of(const Carryover *carryover, const char *agent, const char *kind) {
     AUTO(char) folder = folder_of(carryover);
-    AUTO(char) escaped = url_escape(agent);
+    AUTO(char) escaped = agent ? url_escape(agent) : xstrdup("@front");
     return xformat("%s/%s.%s", folder, escaped, kind);
 }
 
-static Error *collect_one(const Carryover *carryover, const json_t *pool, const char *agent) {
+static bool has_file(const Carryover *carryover, const char *agent, const char *kind) {
+    AUTO(char) path = file_of(carryover, agent, kind);
+    return access(path, F_OK) == 0;
+}
+
+/* Why the present part cannot be had goes to `*fault`; the result is for faults of this machine. */
+static Error *fetch(const Carryover *carryover, const json_t *pool, const char *agent, StoreCopy *copy,
+                    Error **fault) {
     AUTO(char) folder = folder_of(carryover);
-    AUTO(char) kept = file_of(carryover, agent, KEPT);
-    AUTO(char) unread = file_of(carryover, agent, UNREAD);
-    AUTO_JOURNAL_COPY copy = {0};
     AUTO_FD fd = -1;
     const Storage *storage = NULL;
-    Error *fatal = backup_storage(jstr(pool, "runtime"), &storage) ?: journal_copy_begin(&copy, folder) ?: file_scratch(folder, &fd);
-    if (fatal)
-        return fatal;
-    bool had_kept = access(kept, F_OK) == 0;
-    AUTO(Error) err = storage->save(&(Stored){pool, agent, PART_JOURNAL, NULL}, fd);
-    if (error_is(err, ERR_NOT_FOUND) && (had_kept || !jget(jget(pool, "agents"), agent)))
+    Error *err = backup_storage(jstr(pool, "runtime"), &storage) ?: store_copy_begin(copy, folder) ?: file_scratch(folder, &fd);
+    if (!err)
+        *fault = storage->save(&(Stored){pool, agent, copy->part, NULL}, fd)
+                     ?: tarball_unpack(fd, copy->part, copy->dir);
+    return err;
+}
+
+/* Takes `fault`, which says why there is nothing to read in `copy`. */
+static Error *keep(const Carryover *carryover, const char *agent, const StoreCopy *copy, bool is_expected,
+                   Error *fault) {
+    AUTO(Error) err = fault;
+    AUTO(char) kept = file_of(carryover, agent, KEPT);
+    AUTO(char) unread = file_of(carryover, agent, UNREAD);
+    bool had_kept = has_file(carryover, agent, KEPT);
+    if (error_is(err, ERR_NOT_FOUND) && (had_kept || !is_expected))
         return NULL;
-    err = err ?: tarball_unpack(fd, PART_JOURNAL, copy.dir) ?: journal_copy_keep(&copy, kept);
+    err = err ?: store_copy_keep(copy, kept);
     if (err && !had_kept)
         unlink(kept);
-    AUTO(char) set_aside = path_join(copy.dir, JOURNAL_SET_ASIDE);
+    AUTO(char) set_aside = path_join(copy->dir, store_copy_set_aside_file(copy));
     if (!err && access(set_aside, F_OK) == 0)
         return file_write(unread, "", 0, 0600);
     if (!err || error_is(err, ERR_INTERRUPTED))
         return MOVE(err);
-    output(stderr, YELLOW, "warning: nothing is kept of the present journal of %s: %s\n", agent,
-           err->message);
+    output(stderr, YELLOW, "warning: nothing is kept of the present %s%s: %s\n",
+           agent ? "journal of " : "front store", agent ?: "", err->message);
     return file_write(unread, "", 0, 0600);
 }
 
+/* The accounts may still be in the entry agent's `journal`, and so may the starts of its last runs. */
+static Error *collect_front(const Carryover *carryover, const json_t *pool, const StoreCopy *journal,
+                            bool has_journal) {
+    AUTO_STORE_COPY front = {.part = PART_FRONT};
+    Error *fault = NULL, *err = fetch(carryover, pool, NULL, &front, &fault);
+    if (err)
+        return err;
+    if (error_is(fault, ERR_NOT_FOUND) && has_journal)
+        error_free(MOVE(fault));
+    fault = fault ?: store_copy_migrate(&front, journal, jstr(pool, "entry"));
+    return keep(carryover, NULL, &front, json_object_size(jget(pool, "agents")) > 0, fault);
+}
+
+static Error *collect_agent(const Carryover *carryover, const json_t *pool, const char *agent) {
+    AUTO_STORE_COPY journal = {.part = PART_JOURNAL};
+    AUTO(Error) fault = NULL;
+    Error *err = fetch(carryover, pool, agent, &journal, &fault);
+    if (!err && jstr_is(pool, "entry", agent) && !error_is(fault, ERR_INTERRUPTED))
+        err = collect_front(carryover, pool, &journal, !fault);
+    return err ?: keep(carryover, agent, &journal, jget(jget(pool, "agents"), agent), MOVE(fault));
+}
+
 Error *carryover_collect(const Carryover *carryover, const json_t *pool) {
-    Error *err = NULL;
+    Error *err = collect_agent(carryover, pool, jstr(pool, "entry"));
     EACH_MEMBER(jget(carryover->manifest, "agents"), name, agent)
-        err = err ?: collect_one(carryover, pool, name);
+        if (!err && !jstr_is(pool, "entry", name))
+            err = collect_agent(carryover, pool, name);
     return err;
 }
 
-Error *carryover_apply(const Carryover *carryover, const char *agent, const JournalCopy *copy) {
-    AUTO(char) kept = file_of(carryover, agent, KEPT);
-    AUTO(char) unread = file_of(carryover, agent, UNREAD);
-    bool has_kept = access(kept, F_OK) == 0, revokes = access(unread, F_OK) == 0;
+Error *carryover_apply(const Carryover *carryover, const char *agent, const StoreCopy *copy) {
+    /* A restore that version 0.1.0 left unfinished has kept the accounts under the entry agent's name. */
+    bool is_left_over = !agent && !has_file(carryover, NULL, KEPT) && !has_file(carryover, NULL, UNREAD);
+    const char *source = is_left_over ? carryover->entry : agent;
+    AUTO(char) kept = file_of(carryover, source, KEPT);
+    bool has_kept = has_file(carryover, source, KEPT), revokes = has_file(carryover, source, UNREAD);
     AUTO(json_t) detail = json_pack("{s:O, s:O, s:b, s:b}", "swarm", jget(carryover->manifest, "swarm"),
                                     "as_of", jget(carryover->manifest, "created_at"), "accounts_kept",
                                     has_kept, "tokens_revoked", revokes);
-    return journal_copy_restore(copy, has_kept ? kept : "", agent, detail,
-                                revokes ? carryover->revoked : carryover->unchanged);
+    /* The entry agent's restore is audited once, in the front store, which knows what became of the accounts.
+     */
+    const char *audited = agent ?: carryover->entry;
+    if (text_is(agent, carryover->entry))
+        audited = "";
+    return store_copy_restore(copy, has_kept ? kept : "", audited, detail,
+                              revokes ? carryover->revoked : carryover->unchanged);
 }
 
 Error *carryover_delete(const Carryover *carryover) {

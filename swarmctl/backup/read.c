@@ -17,6 +17,7 @@ typedef struct {
     const json_t *pool, *placements;
     const Carryover *carryover;
     const Storage *storage;
+    StoreCopy front; /* held until the entry agent's journal is unpacked too */
 } Reading;
 
 static Error *read_text(Reading *reading, const char *name, Buf *text) {
@@ -39,8 +40,8 @@ static Error *read_manifest(Reading *reading) {
                         (long long)jint(manifest, "format"), BACKUP_FORMAT);
         return error_remedy(err, "upgrade swarmctl");
     }
-    bool is_whole = jint(manifest, "format") == BACKUP_FORMAT && jstr(manifest, "runtime") &&
-                    jstr(manifest, "swarm") && jstr(manifest, "created_at") && jstr(manifest, "files") &&
+    bool is_whole = jint(manifest, "format") >= 1 && jstr(manifest, "runtime") && jstr(manifest, "swarm") &&
+                    jstr(manifest, "created_at") && jstr(manifest, "files") &&
                     json_is_object(jget(manifest, "agents"));
     return err ?: is_whole ? NULL : error_new(ERR_INVALID, "%s lacks some of its keys", BACKUP_MANIFEST);
 }
@@ -78,47 +79,75 @@ static Error *load_part(Reading *reading, const char *folder, const Stored *stor
                      ?: copy_part(reading, folder, stored->part, writer, owner) ?: storage->load(stored, fd);
 }
 
-static Error *unpack_journal(Reading *reading, const char *folder, const char *scratch, JournalCopy *copy) {
+static Error *unpack_copy(Reading *reading, const char *folder, const char *scratch, StoreCopy *copy) {
     AUTO(Tarball) disk = tarball_disk_writer();
-    return journal_copy_begin(copy, scratch) ?: copy_part(reading, folder, copy->dir, disk, NULL);
+    return store_copy_begin(copy, scratch) ?: copy_part(reading, folder, copy->dir, disk, NULL);
 }
 
-/* A journal that is too damaged to be amended must not be used, as revoked tokens would work again. An empty
- * one takes its place, which its agent reports. */
-static Error *amend_journal(const Reading *reading, const char *agent, const JournalCopy *copy) {
-    AUTO(Error) err = carryover_apply(reading->carryover, agent, copy);
+/* Takes `err`. A database that is too damaged to be amended must not be used, as revoked tokens would work
+ * again and cancelled schedules run. An empty file takes its place, which the daemon reports. */
+static Error *replace_if_damaged(Error *taken, const StoreCopy *copy, const char *agent) {
+    AUTO(Error) err = taken;
     if (!err || !text_is(err->code, JOURNAL_DAMAGED))
         return MOVE(err);
-    output(stderr, YELLOW,
-           "warning: %s cannot use its journal, which is left beside an empty one as " JOURNAL_SET_ASIDE "\n",
-           agent);
-    AUTO(char) path = path_join(copy->dir, JOURNAL_FILE);
-    AUTO(char) aside = path_join(copy->dir, JOURNAL_SET_ASIDE);
-    rename(path, aside);
+    output(stderr, YELLOW, "warning: %s cannot use its %s, which is left beside an empty one as %s\n",
+           agent ?: "the swarm", agent ? "journal" : "front store", store_copy_set_aside_file(copy));
+    AUTO(char) path = path_join(copy->dir, store_copy_file(copy));
+    AUTO(char) set_aside = path_join(copy->dir, store_copy_set_aside_file(copy));
+    rename(path, set_aside);
     return file_write(path, "", 0, 0600);
+}
+
+/* Clears the copy once it is packed, so that the disk need not hold it three times. */
+static Error *load_copy(const Reading *reading, StoreCopy *copy, const Stored *stored) {
+    AUTO(char) home = agentfile_home();
+    AUTO_FD fd = -1;
+    AUTO(Tarball) in = NULL;
+    Error *err = file_scratch(home, &fd) ?: tarball_pack(copy->dir, copy->part, fd) ?: tarball_open(fd, &in);
+    store_copy_clear(copy);
+    Reading amended = {.in = in};
+    return err ?: tarball_next(in, &amended.entry) ?: load_part(&amended, copy->part, stored, reading->storage);
+}
+
+/* `journal` is the entry agent's, which has the accounts if the backup has no front store yet. */
+static Error *load_front(Reading *reading, const StoreCopy *journal) {
+    AUTO(char) home = agentfile_home();
+    StoreCopy *front = &reading->front;
+    Stored stored = {reading->pool, NULL, PART_FRONT,
+                     jget(reading->placements, jstr(reading->pool, "entry"))};
+    Error *err = front->dir ? NULL : store_copy_begin(front, home);
+    if (err)
+        return err;
+    err = store_copy_migrate(front, journal, reading->carryover->entry)
+              ?: carryover_apply(reading->carryover, NULL, front);
+    return replace_if_damaged(err, front, NULL) ?: load_copy(reading, front, &stored);
 }
 
 static Error *load_journal(Reading *reading, const char *folder, const Stored *stored) {
     AUTO(char) home = agentfile_home();
-    AUTO_JOURNAL_COPY copy = {0};
-    AUTO_FD fd = -1;
-    AUTO(Tarball) in = NULL;
-    Error *err = unpack_journal(reading, folder, home, &copy) ?: amend_journal(reading, stored->agent, &copy)
-                     ?: file_scratch(home, &fd) ?: tarball_pack(copy.dir, PART_JOURNAL, fd) ?: tarball_open(fd, &in);
-    journal_copy_clear(&copy);
-    Reading amended = {.in = in};
-    return err ?: tarball_next(in, &amended.entry) ?: load_part(&amended, PART_JOURNAL, stored, reading->storage);
+    AUTO_STORE_COPY copy = {.part = PART_JOURNAL};
+    Error *err = unpack_copy(reading, folder, home, &copy);
+    if (!err && text_is(stored->agent, reading->carryover->entry))
+        err = load_front(reading, &copy);
+    err = err
+              ?: replace_if_damaged(carryover_apply(reading->carryover, stored->agent, &copy), &copy,
+                                    stored->agent);
+    return err ?: load_copy(reading, &copy, stored);
 }
 
 static Error *read_part(Reading *reading, const char *folder, const json_t *part) {
     if (!reading->pool)
         return copy_part(reading, folder, folder, NULL, NULL);
+    AUTO(char) home = agentfile_home();
     Stored stored = {reading->pool, jstr(part, "agent"), jstr(part, "part"), NULL};
     stored.placement = stored.agent ? jget(reading->placements, stored.agent) : NULL;
-    Error *err =
-        text_is(stored.part, PART_JOURNAL)
-            ? load_journal(reading, folder, &stored)
-            : load_part(reading, folder, &stored, stored.agent ? reading->storage : &backup_files_storage);
+    Error *err;
+    if (text_is(stored.part, PART_FRONT))
+        err = unpack_copy(reading, folder, home, &reading->front);
+    else if (text_is(stored.part, PART_JOURNAL))
+        err = load_journal(reading, folder, &stored);
+    else
+        err = load_part(reading, folder, &stored, backup_storage_of(stored.part, reading->storage));
     return error_wrap(err, "the %s of %s", stored.part, stored.agent ?: "the swarm");
 }
 
@@ -161,11 +190,11 @@ Error *backup_check_journals(int fd, const char *scratch) {
     AUTO(json_t) manifest = reading.manifest;
     AUTO(json_t) folders = backup_folders(jget(manifest, "agents"));
     EACH_MEMBER(folders, folder, part) {
-        if (err || !jstr_is(part, "part", PART_JOURNAL))
+        if (err || !backup_is_database(jstr(part, "part")))
             break;
-        AUTO_JOURNAL_COPY copy = {0};
-        err = error_wrap(unpack_journal(&reading, folder, scratch, &copy) ?: journal_copy_check(&copy), "%s",
-                         jstr(part, "agent"));
+        AUTO_STORE_COPY copy = {.part = jstr(part, "part")};
+        err = unpack_copy(&reading, folder, scratch, &copy) ?: store_copy_check(&copy);
+        err = error_wrap(err, "%s", jstr_or(part, "agent", "the swarm"));
         if (err && text_is(err->code, JOURNAL_DAMAGED)) {
             buf_printf(&damage, "%s%s", damage.length ? "; " : "", err->message);
             error_free(MOVE(err));
@@ -191,8 +220,10 @@ Error *backup_verify(int fd, json_t **manifest) {
 }
 
 Error *backup_unpack(int fd, const json_t *pool, const json_t *placements, const Carryover *carryover) {
-    Reading reading = {.pool = pool, .placements = placements, .carryover = carryover};
+    Reading reading = {
+        .pool = pool, .placements = placements, .carryover = carryover, .front.part = PART_FRONT};
     Error *err = backup_storage(jstr(pool, "runtime"), &reading.storage) ?: read_all(&reading, fd);
+    store_copy_clear(&reading.front);
     json_decref(reading.manifest);
     return err;
 }

@@ -36,6 +36,7 @@ static Error *add_manifest(Backup *backup) {
                   "created_at", time_text(clock_unix_ms()).text, "swarm", jget(pool, "swarm"), "runtime",
                   jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
     AUTO(char) files = home_files_folder(jstr(pool, "swarm"));
+    jset(manifest, "entry", json_share(jget(pool, "entry")));
     jset(manifest, "files", json_text(files));
     jset(manifest, "options", backup_options(pool));
     jset(manifest, "folder", json_share(jget(pool, "folder")));
@@ -44,14 +45,16 @@ static Error *add_manifest(Backup *backup) {
     return add_text(backup, BACKUP_MANIFEST, text);
 }
 
-/* The log holds what came after the snapshot, and a spec holds keys. */
+/* A write-ahead log holds what came after the snapshot, and a spec holds keys. */
 static bool is_left_out(const Backup *backup, const char *path) {
-    return (backup->snapshot && text_is(path, PART_JOURNAL "/" JOURNAL_FILE "-wal")) ||
-           text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME);
+    bool is_log = text_is(path, PART_JOURNAL "/" JOURNAL_FILE "-wal") ||
+                  text_is(path, PART_FRONT "/" FRONT_STORE_FILE "-wal");
+    return (backup->snapshot && is_log) || text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME) ||
+           text_after(path, PART_FRONT "/" FRONT_STORE_FORMER "/" SPEC_SEALED_NAME);
 }
 
 static Error *add_part(Backup *backup, const Stored *stored, const char *folder) {
-    const Storage *storage = stored->agent ? backup->storage : &backup_files_storage;
+    const Storage *storage = backup_storage_of(stored->part, backup->storage);
     AUTO_FD fd = -1;
     AUTO(Tarball) reader = NULL;
     AUTO(Error) err = file_scratch(backup->dir, &fd) ?: storage->save(stored, fd);
@@ -69,18 +72,18 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
     return error_wrap(MOVE(err), "copy the %s of %s", stored->part, stored->agent ?: "the swarm");
 }
 
-static Error *add_parts(Backup *backup, bool journals) {
+static Error *add_parts(Backup *backup, bool databases) {
     AUTO(json_t) folders = backup_folders(jget(backup->pool, "agents"));
     Error *err = NULL;
     EACH_MEMBER(folders, folder, part)
-        if (!err && jstr_is(part, "part", PART_JOURNAL) == journals)
+        if (!err && backup_is_database(jstr(part, "part")) == databases)
             err = add_part(backup, &(Stored){backup->pool, jstr(part, "agent"), jstr(part, "part"), NULL},
                            folder);
     return err;
 }
 
 /* The runtime knows better than the pool, as after a reboot. */
-static Error *add_journals(Backup *backup, json_t *pool) {
+static Error *add_databases(Backup *backup, json_t *pool) {
     const Runtime *runtime = NULL;
     AUTO(json_t) live = NULL;
     Error *err = runtime_find(jstr(pool, "runtime"), &runtime)
@@ -104,7 +107,7 @@ static Error *write_all(Backup *backup, json_t *pool, int fd) {
     AUTO(Tarball) out = NULL;
     Error *err = tarball_create(fd, true, &out);
     backup->out = out;
-    err = err ?: add_manifest(backup) ?: add_journals(backup, pool) ?: add_parts(backup, false);
+    err = err ?: add_manifest(backup) ?: add_databases(backup, pool) ?: add_parts(backup, false);
     AUTO(char) digest = backup_digest_text(&backup->digest);
     return err ?: add_text(backup, BACKUP_DIGEST, digest) ?: tarball_check(out, archive_write_close(out));
 }

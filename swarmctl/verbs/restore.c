@@ -101,7 +101,8 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t
                      ?: pool_read(jstr(*pool, "swarm"), &present);
     if (err)
         return err;
-    Carryover carryover = {jstr(*pool, "swarm"), manifest, unchanged, revoked};
+    Carryover carryover = {jstr(*pool, "swarm"), manifest, backup_entry(manifest, jstr(*pool, "entry")),
+                           unchanged, revoked};
     restore_options(*pool, present, manifest);
     err = read_placements(manifest, *pool, &placements);
     if (!err && storage->prepare)

@@ -181,7 +181,7 @@ def test_a_bad_backup_or_a_slip_costs_nothing(swarm, make_swarm, model, tmp_path
     assert "--replace" in swarm.ctl("restore", archive, status=1).stderr
 
     def newer(entries):
-        entries[0] = entries[0][0], entries[0][1].replace(b'"format": 1', b'"format": 2')
+        entries[0] = entries[0][0], entries[0][1].replace(b'"format": 2', b'"format": 3')
 
     def flipped(entries):
         entries[-1] = entries[-1][0], entries[-1][1][:-1] + b"!"
@@ -194,7 +194,7 @@ def test_a_bad_backup_or_a_slip_costs_nothing(swarm, make_swarm, model, tmp_path
         (b"a letter\n" * 200, "not a backup"),
         (archive.read_bytes()[:-300], "damaged"),
         (rewritten(archive, flipped), "does not match its digest"),
-        (rewritten(archive, newer, signed=True), "format 2"),
+        (rewritten(archive, newer, signed=True), "format 3"),
         (rewritten(archive, climbing, signed=True), "lies outside"),
     ]:
         bad.write_bytes(content)
