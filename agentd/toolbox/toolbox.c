@@ -49,10 +49,25 @@ void toolset_fail(Toolset *toolset, Error *why) {
     set_tools(toolset, (ToolList){0}, why);
 }
 
+/* The type of a toolset that cannot be opened. */
+static const ToolsetType unusable = {.name = "unusable"};
+
+static Error *read_own_options(Toolset *toolset) {
+    const RowTable *table = toolset->type->own_options;
+    if (!table)
+        return NULL;
+    void *options = xalloc(table->size);
+    Error *err = rows_read(table, toolset->config, options);
+    if (err)
+        free(options);
+    else
+        toolset->own_options = options;
+    return err;
+}
+
 static Toolset *toolset_open(json_t *config) {
-    static const ToolsetType unknown = {.name = "unknown"};
     AUTO(char) kind = toolset_kind(config);
-    const ToolsetType *type = &unknown;
+    const ToolsetType *type = &unusable;
     EACH_ROW(ToolsetType, toolset_types, row)
         if (text_is(row->name, kind))
             type = row;
@@ -62,11 +77,14 @@ static Toolset *toolset_open(json_t *config) {
                          .options = toolset_options_of(config),
                          .starting = true,
                          .references = 1};
-    if (type->open) {
-        type->open(toolset);
+    Error *err = type->open ? error_wrap(read_own_options(toolset), "toolset %s", kind)
+                            : error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind);
+    if (err) {
+        log_warn(NULL, "%s", err->message);
+        toolset->type = &unusable;
+        toolset_fail(toolset, err);
     } else {
-        log_warn(NULL, "this agentd has no toolset \"%s\"", kind);
-        toolset_fail(toolset, error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind));
+        type->open(toolset);
     }
     return toolset;
 }
@@ -107,6 +125,9 @@ typedef struct {
 
 static void closing_clear(void *self) {
     Toolset *toolset = ((Closing *)self)->toolset;
+    if (toolset->own_options)
+        rows_clear(toolset->type->own_options, (void *)toolset->own_options);
+    free((void *)toolset->own_options);
     json_decref(toolset->config);
     tool_list_clear(&toolset->tools);
     error_free(toolset->failure);

@@ -6,10 +6,10 @@
 ToolsetOptions toolset_options_of(const json_t *config) {
     const char *type = jstr_or(config, "type", ""), *name = jstr(config, "name");
     const json_t *servers = jget(config, "servers"), *defer = jget(config, "defer");
-    const char *label = json_string_value(json_array_get(servers, 0)) ?: name ?: jstr_or(config, "type", "tools");
+    const char *label = json_string_value(json_array_get(servers, 0)) ?: name;
     return (ToolsetOptions){.type = type,
                             .kind = text_is(type, "builtin") ? jstr_or(config, "name", "") : type,
-                            .label = label,
+                            .label = label ?: jstr_or(config, "type", "tools"),
                             .prefix = jstr(config, "prefix"),
                             .instruction = jstr(config, "instruction"),
                             .toon = jstr(config, "toon"),
@@ -51,17 +51,18 @@ void toolset_offer_defined(Toolset *toolset, const char *definitions, const char
     toolset_offer(toolset, tools);
 }
 
-json_t *tool_parameters_of(const json_t *declared) {
-    json_t *properties = json_object(), *required = json_array();
-    EACH_MEMBER(jget(declared, "args"), name, given) {
+json_t *tool_parameters_of(const json_t *args, const json_t *required) {
+    json_t *properties = json_object();
+    EACH_MEMBER(args, name, given) {
         json_t *property = json_is_object(given) ? json_copy(given) : json_object();
         if (!jget(property, "type") && !jget(property, "anyOf") && !jget(property, "oneOf") &&
             !jget(property, "enum"))
             json_object_set_new(property, "type", json_string("string"));
         json_object_set_new(properties, name, property);
     }
-    json_array_extend(required, jget(declared, "required"));
-    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required", required);
+
+    return json_pack("{s:s, s:o, s:o}", "type", "object", "properties", properties, "required",
+                     json_share(required) ?: json_array());
 }
 
 char *tool_plain_name(const char *name) {

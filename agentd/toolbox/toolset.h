@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agentd/toolbox/tool.h"
+#include "lib/spec/rows.h"
 
 typedef struct Run Run;
 typedef struct ToolsetType ToolsetType;
@@ -29,10 +30,11 @@ typedef struct Toolset {
     const ToolsetType *type;
     json_t *config;
     ToolsetOptions options;
-    ToolList tools;    /* set with toolset_offer() */
-    char *instruction; /* the stock text for the system prompt, or NULL */
-    Error *failure;    /* why it has no tools at present */
-    char *left_out;    /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
+    const void *own_options; /* the struct that its type's `own_options` describes */
+    ToolList tools;          /* set with toolset_offer() */
+    char *instruction;       /* the stock text for the system prompt, or NULL */
+    Error *failure;          /* why it has no tools at present */
+    char *left_out; /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
     bool starting;
     unsigned references;
 } Toolset;
@@ -61,8 +63,15 @@ struct ToolsetType {
     Op *(*call_start)(const ToolCall *call, Then then);
     /* Optional: stops what it runs. The toolset is freed when this is done. */
     Op *(*close_start)(Toolset *toolset, Then then);
+    /* Optional: the keys of the config that only this type has. If they are malformed, the toolset fails, and
+     * is neither opened nor closed. */
+    const RowTable *own_options;
 };
 DECLARE_TABLE(ToolsetType, toolset_types);
+
+/* Defines a RowTable that reads some of an object's keys, and passes over the rest. */
+#define OPTIONS_TABLE(name, T, ...)                                                                          \
+    const RowTable name = {#T, sizeof(T), ROWS(__VA_ARGS__), .skips_unknown = true}
 
 /* Whether the call is to the tool that its toolset knows by this name. */
 bool tool_call_is(const ToolCall *call, const char *name);
@@ -79,8 +88,9 @@ void toolset_fail(Toolset *toolset, Error *why);
  * schema's properties) and `required` in place of `parameters`. */
 void toolset_offer_defined(Toolset *toolset, const char *definitions, const char *key);
 
-/* The schema for the {args?, required?} of a tool that the agentfile declares. The caller owns it. */
-json_t *tool_parameters_of(const json_t *declared);
+/* The schema of a tool that the agentfile declares with `args` and `required`. Either may be NULL. The caller
+ * owns it. */
+json_t *tool_parameters_of(const json_t *args, const json_t *required);
 
 /* The name that Docker Agent gives to an OpenAPI operation: delete_repo for delete-repo. The caller frees it.
  */

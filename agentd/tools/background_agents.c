@@ -97,30 +97,30 @@ static Op *stop_task(const ToolCall *call, const json_t *tasks, Then then) {
     return op_return(NULL, json_textf("Stopped %s.", child->agent), then);
 }
 
-static const char *agent_list(const Toolset *toolset) {
-    return json_array_size(jget(toolset->config, "sub_agents")) ? "sub_agents" : "collaborators";
+static const TextList *agents_of(const Team *team) {
+    return team->sub_agents.count ? &team->sub_agents : &team->collaborators;
 }
 
-static json_t *task_schema(const Toolset *toolset) {
+static json_t *task_schema(const Team *team) {
     return json_pack("{s:s, s:{s:o, s:{s:s}, s:{s:s}}, s:[s, s]}", "type", "object", "properties", //
-                     "agent", delegation_agent_schema(toolset, agent_list(toolset)), "task", "type",
+                     "agent", delegation_agent_schema(team, agents_of(team)), "task", "type",
                      "string", //
                      "expected_output", "type", "string", "required", "agent", "task");
 }
 
-static json_t *id_schema(const Toolset *toolset) {
+static json_t *id_schema(const Team *team) {
     return json_pack("{s:s, s:{s:{s:s}}, s:[s]}", "type", "object", "properties", "task_id", "type", "string",
                      "required", "task_id");
 }
 
-static json_t *empty_schema(const Toolset *toolset) {
+static json_t *empty_schema(const Team *team) {
     return json_pack("{s:s, s:{}}", "type", "object", "properties");
 }
 
 static const struct {
     const char *name;
     bool only_looks;
-    json_t *(*schema)(const Toolset *toolset);
+    json_t *(*schema)(const Team *team);
     Action *action;
     const char *description;
 } tools[] = {
@@ -135,11 +135,12 @@ static const struct {
 };
 
 static void background_open(Toolset *toolset) {
+    const Team *team = toolset->own_options;
     ToolList offered = {0};
-    for (size_t i = 0; i < COUNT(tools) && json_array_size(jget(toolset->config, agent_list(toolset))); i++)
+    for (size_t i = 0; i < COUNT(tools) && agents_of(team)->count; i++)
         tool_list_add(&offered, tool_new((Tool){.name = tools[i].name,
                                                 .description = tools[i].description,
-                                                .parameters = tools[i].schema(toolset),
+                                                .parameters = tools[i].schema(team),
                                                 .effect = EFFECT_DELEGATES,
                                                 .is_ordered = !tools[i].only_looks,
                                                 .polls = tools[i].only_looks}));
@@ -177,6 +178,8 @@ static Op *background_call_start(const ToolCall *call, Then then) {
     return &query->op;
 }
 
-static const ToolsetType background_agents = {
-    .name = "background_agents", .open = background_open, .call_start = background_call_start};
+static const ToolsetType background_agents = {.name = "background_agents",
+                                              .open = background_open,
+                                              .call_start = background_call_start,
+                                              .own_options = &team_table};
 TABLE_ROW(toolset_types, background_agents);

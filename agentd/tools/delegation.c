@@ -3,17 +3,22 @@
 
 #include "agentd/run/child.h"
 
-json_t *delegation_agent_schema(const Toolset *toolset, const char *list) {
+OPTIONS_TABLE(team_table, Team, ROW_TEXTS(Team, collaborators, "For transfer_to_agent."),
+              ROW_TEXTS(Team, sub_agents, "For transfer_task."), ROW_TEXTS(Team, handoffs, "For handoff."),
+              ROW_TEXT_MAP(Team, descriptions, "What each agent is for."));
+
+json_t *delegation_agent_schema(const Team *team, const TextList *agents) {
     AUTO_BUF choices = {0};
+    json_t *names = json_array();
     buf_puts(&choices, "Which agent:");
-    EACH_ITEM(jget(toolset->config, list), name) {
-        const char *description = jstr(jget(toolset->config, "descriptions"), json_string_value(name));
-        bool described = !text_is_blank(description);
-        buf_printf(&choices, "\n- %s%s%s", json_string_value(name), described ? ": " : "",
-                   described ? description : "");
+    EACH_OF(*agents, name) {
+        const NamedText *description = MAP_FIND(team->descriptions, *name);
+        buf_printf(&choices, "\n- %s", *name);
+        if (description && !text_is_blank(description->text))
+            buf_printf(&choices, ": %s", description->text);
+        json_array_append_new(names, json_text(*name));
     }
-    return json_pack("{s:s, s:O, s:s}", "type", "string", "enum", jget(toolset->config, list), "description",
-                     choices.data);
+    return json_pack("{s:s, s:o, s:s}", "type", "string", "enum", names, "description", choices.data);
 }
 
 json_t *delegation_task_message(const json_t *arguments) {
@@ -23,35 +28,35 @@ json_t *delegation_task_message(const json_t *arguments) {
                : json_textf("%s\n\nExpected output: %s", jstr(arguments, "task"), expected);
 }
 
-static json_t *transfer_schema(const Toolset *toolset) {
+static json_t *transfer_schema(const Team *team) {
     return json_pack("{s:s, s:{s:o, s:{s:s, s:s}, s:{s:s, s:s}}, s:[s, s]}", "type", "object",
-                     "properties",                                               //
-                     "agent", delegation_agent_schema(toolset, "collaborators"), //
+                     "properties",                                                 //
+                     "agent", delegation_agent_schema(team, &team->collaborators), //
                      "message", "type", "string", "description",
                      "The work to do, with all that the agent needs: it sees nothing of this conversation", //
                      "context", "type", "object", "description", "Data to pass along with the message",     //
                      "required", "agent", "message");
 }
 
-static json_t *parallel_schema(const Toolset *toolset) {
-    return json_pack("{s:s, s:{s:{s:s, s:i, s:o}}, s:[s]}", "type", "object", "properties",          //
-                     "transfers", "type", "array", "minItems", 1, "items", transfer_schema(toolset), //
+static json_t *parallel_schema(const Team *team) {
+    return json_pack("{s:s, s:{s:{s:s, s:i, s:o}}, s:[s]}", "type", "object", "properties",       //
+                     "transfers", "type", "array", "minItems", 1, "items", transfer_schema(team), //
                      "required", "transfers");
 }
 
-static json_t *task_schema(const Toolset *toolset) {
+static json_t *task_schema(const Team *team) {
     return json_pack("{s:s, s:{s:o, s:{s:s, s:s}, s:{s:s, s:s}}, s:[s, s]}", "type", "object",
-                     "properties",                                            //
-                     "agent", delegation_agent_schema(toolset, "sub_agents"), //
+                     "properties",                                              //
+                     "agent", delegation_agent_schema(team, &team->sub_agents), //
                      "task", "type", "string", "description",
                      "The task, with all that the agent needs: it sees nothing of this conversation", //
                      "expected_output", "type", "string", "description", "What it should hand back",  //
                      "required", "agent", "task");
 }
 
-static json_t *handoff_schema(const Toolset *toolset) {
+static json_t *handoff_schema(const Team *team) {
     return json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", //
-                     "agent", delegation_agent_schema(toolset, "handoffs"), "required", "agent");
+                     "agent", delegation_agent_schema(team, &team->handoffs), "required", "agent");
 }
 
 static Op *hand_off(const ToolCall *call, size_t position, Handoff handoff, Then then) {
@@ -131,33 +136,50 @@ static Op *move_start(const ToolCall *call, Then then) {
                      then);
 }
 
+static bool has_collaborator(const Team *team) {
+    return team->collaborators.count;
+}
+
+static bool has_collaborators(const Team *team) {
+    return team->collaborators.count > 1;
+}
+
+static bool has_sub_agent(const Team *team) {
+    return team->sub_agents.count;
+}
+
+static bool has_handoff(const Team *team) {
+    return team->handoffs.count;
+}
+
 static const struct {
-    const char *name, *list;
-    size_t least_agents;
+    const char *name;
+    bool (*is_offered)(const Team *team);
     bool ordered;
-    json_t *(*schema)(const Toolset *toolset);
+    json_t *(*schema)(const Team *team);
     Op *(*start)(const ToolCall *call, Then then);
     const char *description;
 } tools[] = {
-    {"transfer_to_agent", "collaborators", 1, false, transfer_schema, transfer_start,
+    {"transfer_to_agent", has_collaborator, false, transfer_schema, transfer_start,
      "Hands work to another agent and returns its answer."},
-    {"transfer_to_agents_parallel", "collaborators", 2, false, parallel_schema, parallel_start,
+    {"transfer_to_agents_parallel", has_collaborators, false, parallel_schema, parallel_start,
      "Hands independent pieces of work to several agents at once, and returns their answers in the same "
      "order."},
-    {"transfer_task", "sub_agents", 1, true, task_schema, task_start,
+    {"transfer_task", has_sub_agent, true, task_schema, task_start,
      "Gives a task to a sub-agent, waits for it to finish and returns its answer."},
-    {"handoff", "handoffs", 1, true, handoff_schema, move_start,
+    {"handoff", has_handoff, true, handoff_schema, move_start,
      "Passes this conversation, with its history, to another agent, who then answers the user in your "
      "place."},
 };
 
 static void delegation_open(Toolset *toolset) {
+    const Team *team = toolset->own_options;
     ToolList offered = {0};
     for (size_t i = 0; i < COUNT(tools); i++)
-        if (json_array_size(jget(toolset->config, tools[i].list)) >= tools[i].least_agents)
+        if (tools[i].is_offered(team))
             tool_list_add(&offered, tool_new((Tool){.name = tools[i].name,
                                                     .description = tools[i].description,
-                                                    .parameters = tools[i].schema(toolset),
+                                                    .parameters = tools[i].schema(team),
                                                     .effect = EFFECT_DELEGATES,
                                                     .is_ordered = tools[i].ordered}));
     toolset_offer(toolset, offered);
@@ -170,6 +192,8 @@ static Op *delegation_call_start(const ToolCall *call, Then then) {
     return tools[i].start(call, then);
 }
 
-static const ToolsetType delegation = {
-    .name = "delegation", .open = delegation_open, .call_start = delegation_call_start};
+static const ToolsetType delegation = {.name = "delegation",
+                                       .open = delegation_open,
+                                       .call_start = delegation_call_start,
+                                       .own_options = &team_table};
 TABLE_ROW(toolset_types, delegation);

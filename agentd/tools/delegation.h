@@ -3,8 +3,16 @@
 
 #include "agentd/toolbox/toolset.h"
 
-/* The schema of an `agent` argument: the names under `list` in the toolset's config, with what each is for.
- * The caller owns it. */
-json_t *delegation_agent_schema(const Toolset *toolset, const char *list);
+/* The agents that this one may call. */
+typedef struct {
+    TextList collaborators, sub_agents, handoffs;
+    TextMap descriptions;
+} Team;
+
+/* The `own_options` of these toolsets. */
+extern const RowTable team_table;
+
+/* The schema of an `agent` argument: one of `agents`, with what each is for. The caller owns it. */
+json_t *delegation_agent_schema(const Team *team, const TextList *agents);
 /* The child's message, from `task` and `expected_output`. The caller owns it. */
 json_t *delegation_task_message(const json_t *arguments);

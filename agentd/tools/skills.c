@@ -24,6 +24,14 @@ typedef struct {
     Op *loading;
 } Skills;
 
+typedef struct {
+    TextList urls;
+    json_t *local;
+} SkillsOptions;
+
+static OPTIONS_TABLE(options_table, SkillsOptions, ROW_TEXTS(SkillsOptions, urls, "Sites that serve skills."),
+                     ROW_JSON(SkillsOptions, local, "The description of each local skill, by name."));
+
 static Op *get(const char *site, const char *path, Then then) {
     AUTO(char) tail = xformat("/.well-known/skills/%s", path);
     AUTO(char) url = url_join(site, tail);
@@ -31,7 +39,8 @@ static Op *get(const char *site, const char *path, Then then) {
 }
 
 static const char *next_site(const Skills *skills) {
-    return json_string_value(json_array_get(jget(skills->toolset.config, "urls"), skills->sites_read));
+    const SkillsOptions *options = skills->toolset.own_options;
+    return skills->sites_read < options->urls.count ? options->urls.items[skills->sites_read] : NULL;
 }
 
 static void offer(Skills *skills) {
@@ -95,8 +104,9 @@ static void forget_skills(void *self) {
 
 static void open_toolset(Toolset *toolset) {
     Skills *skills = (Skills *)toolset;
+    const SkillsOptions *options = toolset->own_options;
     skills->skills = json_object();
-    EACH_MEMBER(jget(toolset->config, "local"), name, description)
+    EACH_MEMBER(options->local, name, description)
         jset(skills->skills, name, json_pack("{s:O}", "description", description));
     skills->loading = background_work_new();
     read_next_site(NULL, NULL, skills);
@@ -168,5 +178,6 @@ static const ToolsetType skills = {.name = "skills",
                                    .size = sizeof(Skills),
                                    .open = open_toolset,
                                    .call_start = call_start,
-                                   .close_start = close_start};
+                                   .close_start = close_start,
+                                   .own_options = &options_table};
 TABLE_ROW(toolset_types, skills);

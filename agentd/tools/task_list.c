@@ -268,10 +268,17 @@ static Error *use_list(const json_t *params, json_t **result) {
 static const HostMethod use_list_method = {"task_list.use", use_list};
 TABLE_ROW(host_methods, use_list_method);
 
+typedef struct {
+    char *path;
+} ListOptions;
+
+static OPTIONS_TABLE(options_table, ListOptions, ROW_TEXT(ListOptions, path, "The list's file."));
+
 static Op *call_start(const ToolCall *call, Then then) {
-    AUTO(json_t) params = json_pack(
-        "{s:s, s:s, s:b, s:O}", "path", jstr_or(call->toolset->config, "path", "tasks.json"), "name",
-        call->tool->name, "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
+    const ListOptions *options = call->toolset->own_options;
+    AUTO(json_t) params =
+        json_pack("{s:s, s:s, s:b, s:O}", "path", options->path ?: "tasks.json", "name", call->tool->name,
+                  "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
     path_guard_add_params(params, call);
     json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
     return workspace_call_start(use_list_method.name, params, then);
@@ -282,5 +289,5 @@ static void open_toolset(Toolset *toolset) {
 }
 
 static const ToolsetType task_list_toolset = {
-    .name = "tasks", .open = open_toolset, .call_start = call_start};
+    .name = "tasks", .open = open_toolset, .call_start = call_start, .own_options = &options_table};
 TABLE_ROW(toolset_types, task_list_toolset);

@@ -10,102 +10,58 @@
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
+#include "lib/base/sequence.h"
 
 enum { POST_EDIT_TIMEOUT_MS = 120000 };
 
 EMBED(filesystem_definitions, "agentd/tools/files/filesystem.json");
 
 typedef struct {
-    Op op;
-    const ToolCall *call;
-    json_t *report;
-    size_t next_command; /* in `post_edit` */
-} FileCall;
+    char *path, *cmd;
+} PostEdit;
 
-static void run_next_command(FileCall *file);
+typedef struct {
+    json_t *ignore_vcs;
+    LIST_OF(PostEdit) post_edit;
+} FileOptions;
 
-static const json_t *command_at(const FileCall *file, size_t index) {
-    return json_array_get(jget(file->call->toolset->config, "post_edit"), index);
+static OPTIONS_TABLE(post_edit_table, PostEdit,
+                     ROW_TEXT(PostEdit, path, "A glob for the files that it is for."),
+                     ROW_TEXT(PostEdit, cmd, "A line for the shell.", .required = true));
+
+static OPTIONS_TABLE(options_table, FileOptions,
+                     ROW_JSON(FileOptions, ignore_vcs, "Only false turns it off."),
+                     ROW_LIST(FileOptions, post_edit, post_edit_table,
+                              "Commands that run after a file is changed."));
+
+static Op *ask_host(const ToolCall *call, const char *method, Then then) {
+    const FileOptions *options = call->toolset->own_options;
+    AUTO(json_t) params = json_copy((json_t *)call->arguments);
+    json_object_set_new(params, "ignore_vcs", json_boolean(!json_is_false(options->ignore_vcs)));
+    json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
+    path_guard_add_params(params, call);
+    return workspace_call_start(method, params, then);
 }
 
-static void command_ended(Error *err, json_t *output, void *self) {
-    FileCall *file = self;
-    json_decref(output);
-    if (err || op_stopped(&file->op))
-        op_finish(&file->op,
-                  error_wrap(err, "%s\nThe change is saved, but the post_edit command `%s` failed",
-                             json_string_value(file->report),
-                             jstr(command_at(file, file->next_command - 1), "cmd")),
-                  NULL);
-    else
-        run_next_command(file);
+static Op *work_start(const ToolCall *call, Then then) {
+    return ask_host(call, jstr(call->tool->details, "method"), then);
 }
 
-static bool command_applies(const json_t *command, const char *path) {
-    const char *glob = jstr_or(command, "path", "*"), *name = strrchr(path, '/');
+static bool post_edit_applies(const PostEdit *command, const char *path) {
+    const char *glob = command->path ?: "*", *name = strrchr(path, '/');
     return fnmatch(glob, name ? name + 1 : path, 0) == 0 ||
            (strchr(glob, '/') && fnmatch(glob, path, 0) == 0);
 }
 
-static void run_next_command(FileCall *file) {
-    const char *path = jstr(file->call->arguments, "path");
-    const json_t *command;
-    while ((command = command_at(file, file->next_command++)) && !command_applies(command, path))
-        continue;
-    if (!command) {
-        op_finish(&file->op, NULL, json_incref(file->report));
-        return;
-    }
-    const char *folder = file->call->workdir ?: toolhost_workspace();
-    AUTO(char) whole = path_join(folder, path);
-    /* Commands are written with a bare $path or $file, so it must stay one word and never read as an option.
-     */
-    const char *line = jstr_or(command, "cmd", "");
-    const char *used = strstr(line, "$file") || strstr(line, "${file") ? whole : path;
-    AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", line);
+static Op *post_edit_start(const ToolCall *call, const PostEdit *command, const char *path, Then then) {
+    AUTO(char) whole = path_join(call->workdir ?: toolhost_workspace(), path);
+    /* Commands use a bare $path or $file, so it must stay one word and never read as an option. */
+    const char *used = strstr(command->cmd, "$file") || strstr(command->cmd, "${file") ? whole : path;
+    AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", command->cmd);
     AUTO(json_t) env =
         json_pack("{s:s+, s:o}", "path", *path == '-' ? "./" : "", path, "file", json_text(whole));
-    program_run_start((Program){.command = script, .env = env, .cwd = file->call->workdir}, NULL,
-                      POST_EDIT_TIMEOUT_MS, THEN(file, command_ended));
-}
-
-static void worked(Error *err, json_t *result, void *self) {
-    FileCall *file = self;
-    if (err || op_stopped(&file->op) || !jbool(file->call->tool->details, "edits")) {
-        op_finish(&file->op, err, result);
-        return;
-    }
-    file->report = result;
-    run_next_command(file);
-}
-
-static void ask_host(FileCall *file, const char *method, OpDone *done) {
-    const ToolCall *call = file->call;
-    AUTO(json_t) params = json_copy((json_t *)call->arguments);
-    json_object_set_new(params, "ignore_vcs",
-                        json_boolean(!json_is_false(json_object_get(call->toolset->config, "ignore_vcs"))));
-    json_object_set_new(params, "page", json_integer((json_int_t)overflow_page(call->spec)));
-    path_guard_add_params(params, call);
-    workspace_call_start(method, params, THEN(file, done));
-}
-
-static void work(FileCall *file) {
-    ask_host(file, jstr(file->call->tool->details, "method"), worked);
-}
-
-static void peeked(Error *err, json_t *taken_content, void *self) {
-    AUTO(json_t) content = taken_content;
-    FileCall *file = self;
-    if (json_is_string(content) && redact_finds(json_string_value(content), json_string_length(content)))
-        err = error_remedy(error_new(ERR_FORBIDDEN,
-                                     "%s is unchanged: it holds a secret that you see as " REDACTED
-                                     ", and writing that marker would destroy it",
-                                     jstr(file->call->arguments, "path")),
-                           "edit only the text around it");
-    if (err || op_stopped(&file->op))
-        op_finish(&file->op, err, NULL);
-    else
-        work(file);
+    return program_run_start((Program){.command = script, .env = env, .cwd = call->workdir}, NULL,
+                             POST_EDIT_TIMEOUT_MS, then);
 }
 
 static bool writes_marker(const json_t *arguments) {
@@ -115,27 +71,77 @@ static bool writes_marker(const json_t *arguments) {
     return strstr(jstr_or(arguments, "content", ""), REDACTED);
 }
 
-static void file_call_clear(void *self) {
-    json_decref(((FileCall *)self)->report);
+/* A call that changes a file. Its steps are repeated for each `post_edit` command. */
+typedef struct {
+    Sequence sequence;
+    const ToolCall *call;
+    bool is_saved;
+    json_t *report;
+    size_t next_command;
+} Edit;
+
+static Op *peek_at_file(void *self) {
+    Edit *edit = self;
+    return !edit->is_saved && writes_marker(edit->call->arguments)
+               ? ask_host(edit->call, "files.peek", NEXT(self))
+               : NULL;
+}
+
+static Op *change_file(void *self) {
+    Edit *edit = self;
+    const json_t *content = edit->sequence.last;
+    if (edit->is_saved)
+        return NULL;
+    if (!json_is_string(content) || !redact_finds(json_string_value(content), json_string_length(content)))
+        return work_start(edit->call, NEXT(self));
+    Error *err = error_new(ERR_FORBIDDEN,
+                           "%s is unchanged: it holds a secret that you see as " REDACTED
+                           ", and writing that marker would destroy it",
+                           jstr(edit->call->arguments, "path"));
+    return sequence_end(self, error_remedy(err, "edit only the text around it"), NULL);
+}
+
+static Op *run_post_edit(void *self) {
+    Edit *edit = self;
+    const FileOptions *options = edit->call->toolset->own_options;
+    const char *path = jstr(edit->call->arguments, "path");
+    if (!edit->is_saved)
+        edit->report = MOVE(edit->sequence.last);
+    edit->is_saved = true;
+    while (edit->next_command < options->post_edit.count) {
+        const PostEdit *command = &options->post_edit.items[edit->next_command++];
+        if (!post_edit_applies(command, path))
+            continue;
+        free(edit->sequence.doing);
+        edit->sequence.doing = xformat("%s\nThe change is saved, but the post_edit command `%s` failed",
+                                       json_string_value(edit->report), command->cmd);
+        return sequence_repeat(self, post_edit_start(edit->call, command, path, NEXT(self)));
+    }
+    return sequence_end(self, NULL, MOVE(edit->report));
+}
+
+static void edit_clear(void *self) {
+    json_decref(((Edit *)self)->report);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    static const OpType type = {.size = sizeof(FileCall), .clear = file_call_clear};
-    FileCall *file = op_new(&type, then);
-    file->call = call;
-    if (jbool(call->tool->details, "edits") && writes_marker(call->arguments))
-        ask_host(file, "files.peek", peeked);
-    else
-        work(file);
-    return &file->op;
+    static Step *const steps[] = {peek_at_file, change_file, run_post_edit, NULL};
+    if (!jbool(call->tool->details, "edits"))
+        return work_start(call, then);
+    Edit *edit = sequence_new(sizeof *edit, edit_clear, then);
+    edit->call = call;
+    return sequence_run(edit, steps);
 }
 
 static void open_toolset(Toolset *toolset) {
     toolset_offer_defined(toolset, filesystem_definitions, toolset->type->name);
 }
 
-static const ToolsetType filesystem = {.name = "filesystem", .open = open_toolset, .call_start = call_start},
-                         builtin_filesystem = {
-                             .name = "builtin:filesystem", .open = open_toolset, .call_start = call_start};
+static const ToolsetType filesystem = {
+    .name = "filesystem", .open = open_toolset, .call_start = call_start, .own_options = &options_table};
+static const ToolsetType builtin_filesystem = {.name = "builtin:filesystem",
+                                               .open = open_toolset,
+                                               .call_start = call_start,
+                                               .own_options = &options_table};
 TABLE_ROW(toolset_types, filesystem);
 TABLE_ROW(toolset_types, builtin_filesystem);

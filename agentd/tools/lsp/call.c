@@ -135,7 +135,7 @@ static json_t *describe(const LspServer *server) {
         if (supports(server, tool) || jstr_is(tool, "name", "lsp_diagnostics"))
             json_array_append(usable, jget(tool, "name"));
     AUTO(char) tools = text_list(usable);
-    AUTO(char) types = text_list(jget(server->connector->toolset.config, "file_types"));
+    AUTO(char) types = text_list(connector_options(server->connector)->file_types);
     return json_textf("Server: %s %s\nFolder: %s\nFile types: %s\nTools that it supports: %s",
                       jstr_or(info, "name", server->connector->label), jstr_or(info, "version", ""),
                       toolhost_workspace(), *types ? types : "any", tools);
@@ -143,7 +143,7 @@ static json_t *describe(const LspServer *server) {
 
 /* A type may be written ".py", "py" or "*.py". */
 static Error *check_file_type(const Connector *connector, const char *file) {
-    const json_t *types = jget(connector->toolset.config, "file_types");
+    const json_t *types = connector_options(connector)->file_types;
     if (!file || !json_array_size(types))
         return NULL;
     const char *name = basename(file);

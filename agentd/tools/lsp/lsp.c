@@ -64,7 +64,7 @@ static json_t *parameters_of(const json_t *tool, const json_t *known) {
 
 /* An agent may have several language servers, so each tool says which files it is for. */
 static ToolList make_tools(const LspServer *server) {
-    AUTO(char) types = text_list(jget(server->connector->toolset.config, "file_types"));
+    AUTO(char) types = text_list(connector_options(server->connector)->file_types);
     ToolList tools = {0};
     EACH_ITEM(jget(server->definitions, "tools"), fixed) {
         AUTO(json_t) definition = json_copy(fixed);
@@ -145,8 +145,8 @@ static void server_start(Connector *connector, Then then) {
 }
 
 static void lsp_open(Toolset *toolset) {
-    connector_open((Connector *)toolset,
-                   xformat("language server %s", basename(jstr_or(toolset->config, "command", ""))),
+    const ServerOptions *options = toolset->own_options;
+    connector_open((Connector *)toolset, xformat("language server %s", basename(options->command ?: "")),
                    server_start);
 }
 
@@ -156,5 +156,6 @@ static const ToolsetType lsp_toolset = {
     .open = lsp_open,
     .call_start = lsp_call_start,
     .close_start = connector_close_start,
+    .own_options = &server_options_table,
 };
 TABLE_ROW(toolset_types, lsp_toolset);

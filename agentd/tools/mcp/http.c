@@ -227,8 +227,8 @@ static void use_own_connection(CURL *curl, void *user) {
 
 static json_t *common_headers(const Http *http, const char *session_id) {
     const McpSession *session = http->session;
-    json_t *headers = json_copy(jget(jget(session->toolset->connector.toolset.config, "remote"), "headers"))
-                          ?: json_object();
+    json_t *headers =
+        json_copy(connector_options(&session->toolset->connector)->remote->headers) ?: json_object();
     json_object_set_new(headers, "MCP-Protocol-Version", json_string(session->version));
     json_object_set_new(headers, "Mcp-Session-Id", json_string(session_id));
     return headers;
@@ -334,12 +334,12 @@ static void http_clear(void *self) {
 
 Op *mcp_http_start(McpSession *session, Then then) {
     static const OpType type = {.size = sizeof(Http), .clear = http_clear};
-    const json_t *remote = jget(session->toolset->connector.toolset.config, "remote");
+    const RemoteOptions *remote = connector_options(&session->toolset->connector)->remote;
     Http *http = op_new(&type, then);
     http->session = session;
-    http->url = xstrdup(jstr_or(remote, "url", ""));
+    http->url = xstrdup(remote->url ?: "");
     http->held = json_array();
-    if (jstr_is(remote, "transport_type", "sse")) {
+    if (text_is(remote->transport_type, "sse")) {
         session->skip_probe = true;
         open_sse(http);
     }

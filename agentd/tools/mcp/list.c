@@ -19,7 +19,7 @@ static Error *add_tool(Listing *listing, const json_t *tool) {
         return error_new(ERR_INVALID, "it has no name");
     /* A gateway offers many servers' tools, and this toolset is one server's. */
     const char *own =
-        text_after(name, jstr_or(listing->session->toolset->connector.toolset.config, "remote_prefix", ""));
+        text_after(name, connector_options(&listing->session->toolset->connector)->remote_prefix ?: "");
     if (!own || jget(listing->names, name))
         return NULL;
     const json_t *schema = jget(tool, "inputSchema");

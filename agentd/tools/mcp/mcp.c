@@ -13,5 +13,6 @@ static const ToolsetType mcp_toolset = {
     .open = mcp_open,
     .call_start = mcp_call_start,
     .close_start = connector_close_start,
+    .own_options = &server_options_table,
 };
 TABLE_ROW(toolset_types, mcp_toolset);

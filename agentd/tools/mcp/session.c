@@ -187,7 +187,7 @@ static void transport_ended(Error *err, json_t *result, void *user);
 
 static void start_transport(McpSession *session) {
     const Connector *connector = &session->toolset->connector;
-    if (jget(connector->toolset.config, "remote"))
+    if (connector_options(connector)->remote)
         session->http = mcp_http_start(session, THEN(session, transport_ended));
     else
         session->program =

@@ -15,28 +15,29 @@ static bool starts_declaration(const char *at) {
     return at[-1] == '\n' && at[-2] == '\n' && !isspace((unsigned char)*at);
 }
 
-/* The last such place in the chunk's second half, or 0. */
-static size_t last_place(const char *text, size_t start, size_t end, bool (*is_place)(const char *at)) {
+/* The last such boundary in the chunk's second half, or 0. */
+static size_t last_boundary(const char *text, size_t start, size_t end, bool (*is_boundary)(const char *at)) {
     for (size_t at = end; at > start + (end - start) / 2 + 1; at--)
-        if (is_place(text + at))
+        if (is_boundary(text + at))
             return at;
     return 0;
 }
 
-size_t chunk_end(const char *text, size_t length, size_t start, const json_t *chunking, size_t *next) {
-    bool by_words = jbool(chunking, "respect_word_boundaries");
+size_t chunk_end(const char *text, size_t length, size_t start, const Chunking *chunking, size_t *next) {
+    bool by_words = chunking->respect_word_boundaries;
     size_t end = start;
-    for (int64_t left = MAX(jint(chunking, "size"), 1); left && end < length; left--)
+    for (int64_t left = MAX(chunking->size, 1); left && end < length; left--)
         while (++end < length && continues_character(text[end]))
             continue;
     if (end == length)
         return *next = length;
-    size_t declaration = jbool(chunking, "code_aware") ? last_place(text, start, end, starts_declaration) : 0;
+    size_t declaration = chunking->code_aware ? last_boundary(text, start, end, starts_declaration) : 0;
     if (declaration)
         return *next = declaration;
-    end = (by_words ? last_place(text, start, end, starts_word) : 0) ?: end;
+    if (by_words)
+        end = last_boundary(text, start, end, starts_word) ?: end;
     size_t from = end;
-    for (int64_t left = jint(chunking, "overlap"); left && from > start; left--)
+    for (int64_t left = chunking->overlap; left && from > start; left--)
         while (--from > start && continues_character(text[from]))
             continue;
     from = from > start ? from : end;

@@ -3,7 +3,12 @@
 
 #include "lib/base/base.h"
 
-/* `chunking` is {size, overlap, respect_word_boundaries, code_aware}, in characters of UTF-8 `text`. Returns
+typedef struct {
+    int64_t size, overlap; /* in characters */
+    bool respect_word_boundaries, code_aware;
+} Chunking;
+
+/* `text` is UTF-8. Returns
  * where the chunk that starts at `start` ends, and sets `*next` to the start of the next: `length` after the
  * last. Nothing is left out, and each step moves on. */
-size_t chunk_end(const char *text, size_t length, size_t start, const json_t *chunking, size_t *next);
+size_t chunk_end(const char *text, size_t length, size_t start, const Chunking *chunking, size_t *next);

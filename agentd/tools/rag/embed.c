@@ -4,8 +4,8 @@
 #include "agentd/model/failure.h"
 #include "agentd/model/usage.h"
 #include "agentd/run/budget.h"
-#include "agentd/toolhost/toolhost.h"
 #include "lib/base/backoff.h"
+#include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
@@ -14,9 +14,10 @@ enum { ATTEMPTS = 4, MAX_WAIT_MS = 60000, TIMEOUT_MS = 120000, BYTES_PER_TOKEN =
 static const Backoff backoff = {.first_ms = 500, .longest_ms = MAX_WAIT_MS};
 
 typedef struct {
-    Op op;
-    json_t *model, *body, *params;
-    const char *method;
+    Sequence sequence;
+    const json_t *model;
+    json_t *body, *params;
+    const HostMethod *method;
     int64_t bytes;
     unsigned attempts;
 } Embedding;
@@ -25,7 +26,8 @@ static bool is_gemini(const json_t *model) {
     return jstr_is(model, "protocol", "gemini");
 }
 
-static json_t *body_of(const json_t *model, const json_t *texts, const json_t *dimensions) {
+static json_t *body_of(const json_t *model, const json_t *texts, int64_t size) {
+    AUTO(json_t) dimensions = size ? json_integer(size) : NULL;
     const char *name = jstr(model, "model");
     if (!is_gemini(model)) /* other models refuse `dimensions` */
         return json_pack("{s:s, s:O, s:O*}", "model", name, "input", texts, "dimensions",
@@ -38,79 +40,69 @@ static json_t *body_of(const json_t *model, const json_t *texts, const json_t *d
     return json_pack("{s:o}", "requests", requests);
 }
 
-static void stored(Error *err, json_t *result, void *self) {
-    Embedding *embedding = self;
-    Tokens tokens = {.input = usage_count(result, "tokens", embedding->bytes / BYTES_PER_TOKEN)};
-    AUTO(json_t) usage = usage_of(embedding->model, &tokens);
-    if (!op_stopped(&embedding->op))
-        budget_spend(jnum(usage, "budget_usd"));
-    op_finish(&embedding->op, err, result);
-}
-
-static void ask(Error *cancelled, json_t *nothing, void *self);
-
-static void replied(Error *taken_err, json_t *taken_response, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) response = taken_response;
-    Embedding *embedding = self;
-    int64_t wait_ms = -1;
-    if (op_stopped(&embedding->op))
-        return;
-    if (!err && jint(response, "status") / 100 == 2) {
-        toolhost_feed_start(embedding->method, embedding->params, jstr(response, "body"),
-                            json_string_length(jget(response, "body")), THEN(embedding, stored));
-        return;
-    }
-    err = err ?: failure_from_response(response, &wait_ms);
-    Failure failure = failure_of(err);
-    bool may_pass = failure == FAILURE_PASSING || failure == FAILURE_RATE || failure == FAILURE_LOADING;
-    if (may_pass && embedding->attempts < ATTEMPTS && wait_ms <= MAX_WAIT_MS)
-        op_sleep(wait_ms < 0 ? backoff_ms(&backoff, embedding->attempts - 1) : (uint64_t)wait_ms,
-                 THEN(embedding, ask));
-    else
-        op_finish(&embedding->op, error_wrap(MOVE(err), "embed with %s", jstr(embedding->model, "label")),
-                  NULL);
-}
-
-static void ask(Error *cancelled, json_t *nothing, void *self) {
+static Op *ask(void *self) {
     Embedding *embedding = self;
     const json_t *model = embedding->model;
-    error_free(cancelled);
-    if (op_stopped(&embedding->op))
-        return;
     const char *query = jstr(model, "query");
     AUTO(char) path = is_gemini(model) ? xformat("v1beta/models/%s:batchEmbedContents", jstr(model, "model"))
                                        : xformat("embeddings%s%s", query ? "?" : "", query ?: "");
     AUTO(char) url = url_join(jstr(model, "base_url"), path);
     AUTO(json_t) headers = endpoint_key_headers(model, protocol_of(model));
     embedding->attempts++;
-    http_start(
-        &(HttpRequest){.url = url, .headers = headers, .json = embedding->body, .timeout_ms = TIMEOUT_MS},
-        THEN(embedding, replied));
+    HttpRequest request = {.url = url, .headers = headers, .json = embedding->body, .timeout_ms = TIMEOUT_MS};
+    return http_start(&request, NEXT_ANYWAY(self));
+}
+
+static Op *pass_on_or_retry(void *self) {
+    Embedding *embedding = self;
+    AUTO(Error) err = MOVE(embedding->sequence.failure);
+    const json_t *response = embedding->sequence.last, *body = jget(response, "body");
+    if (!err && jint(response, "status") / 100 == 2)
+        return toolhost_feed_start(embedding->method->name, embedding->params, json_string_value(body),
+                                   json_string_length(body), NEXT_ANYWAY(self));
+    int64_t wait_ms = -1;
+    err = err ?: failure_from_response(response, &wait_ms);
+    Failure failure = failure_of(err);
+    bool may_pass = failure == FAILURE_PASSING || failure == FAILURE_RATE || failure == FAILURE_LOADING;
+    if (!may_pass || embedding->attempts >= ATTEMPTS || wait_ms > MAX_WAIT_MS)
+        return sequence_end(self, error_wrap(MOVE(err), "embed with %s", jstr(embedding->model, "label")),
+                            NULL);
+    uint64_t pause_ms = wait_ms < 0 ? backoff_ms(&backoff, embedding->attempts - 1) : (uint64_t)wait_ms;
+    return sequence_repeat(self, op_sleep(pause_ms, NEXT(self)));
+}
+
+/* The request is paid for, even if its reply was of no use. */
+static Op *count_cost(void *self) {
+    Embedding *embedding = self;
+    Tokens tokens = {.input =
+                         usage_count(embedding->sequence.last, "tokens", embedding->bytes / BYTES_PER_TOKEN)};
+    AUTO(json_t) usage = usage_of(embedding->model, &tokens);
+    budget_spend(jnum(usage, "budget_usd"));
+    return sequence_check(self, MOVE(embedding->sequence.failure));
 }
 
 static void embedding_clear(void *self) {
     Embedding *embedding = self;
-    json_decref(embedding->model);
     json_decref(embedding->body);
     json_decref(embedding->params);
 }
 
-Op *embed_start(const json_t *model, const json_t *texts, const char *method, const json_t *params,
+Op *embed_start(const Strategy *strategy, const json_t *texts, const HostMethod *method, json_t *params,
                 Then then) {
-    static const OpType type = {.size = sizeof(Embedding), .clear = embedding_clear};
+    static Step *const steps[] = {ask, pass_on_or_retry, count_cost, NULL};
+    const json_t *model = strategy->model;
+    Embedding *embedding = sequence_new(sizeof *embedding, embedding_clear, then);
+    embedding->params = index_params(&strategy->index, params);
     if (!is_gemini(model) && !jstr_is(model, "protocol", "chat") && !jstr_is(model, "protocol", "responses"))
-        return op_return(error_new(ERR_INVALID, "%s gives no embeddings", jstr(model, "label")), NULL, then);
+        return sequence_end(embedding, error_new(ERR_INVALID, "%s gives no embeddings", jstr(model, "label")),
+                            NULL);
     Error *err = config_current() ? budget_check_day(config_current()->settings) : NULL;
     if (err)
-        return op_return(err, NULL, then);
-    Embedding *embedding = op_new(&type, then);
-    embedding->model = json_share(model);
-    embedding->body = body_of(model, texts, jget(params, "vector_dimensions"));
-    embedding->params = json_share(params);
+        return sequence_end(embedding, err, NULL);
+    embedding->model = model;
+    embedding->body = body_of(model, texts, strategy->index.vector_dimensions);
     embedding->method = method;
     EACH_ITEM(texts, text)
         embedding->bytes += (int64_t)json_string_length(text);
-    ask(NULL, NULL, embedding);
-    return &embedding->op;
+    return sequence_run(embedding, steps);
 }

@@ -1,10 +1,10 @@
 /* Embeddings through a provider's API: OpenAI's form, or Gemini's. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/tools/rag/index.h"
 
 /* Asks for the embeddings of `texts`, trying again while that may help, and counts the cost toward the day's.
- * The reply, which is megabytes of numbers, goes unparsed to the tool host's `method`, a string constant,
- * whose result this gives. */
-Op *embed_start(const json_t *model, const json_t *texts, const char *method, const json_t *params,
+ * The reply, which is megabytes of numbers, goes unparsed to the tool host's `method`, whose result this
+ * gives. Takes `params`, and adds the index's. */
+Op *embed_start(const Strategy *strategy, const json_t *texts, const HostMethod *method, json_t *params,
                 Then then);

@@ -1,96 +1,58 @@
 #include "agentd/tools/rag/index.h"
 
 #include <glob.h>
-#include <unistr.h>
+#include <math.h>
 
 #include "agentd/tools/files/text_file.h"
-#include "lib/base/embed.h"
-#include "lib/base/file.h"
 
-enum { LOCK_WAIT_MS = 120000 };
 #define DOCUMENT_LIMIT (64 * MIB)
 
-EMBED(rag_schema, "agentd/tools/rag/index.sql");
+ROW_TABLE(scan_report_table, ScanReport, "Scan report",
+          ROW_INT(ScanReport, documents, "How many the index has."),
+          ROW_INT(ScanReport, read, "How many were new or changed."),
+          ROW_TEXTS(ScanReport, skipped, "Why some are left out."),
+          ROW_FLAG(ScanReport, needs_vectors, "Some chunks are still to be embedded."));
 
-static char *file_of(const json_t *params, const char *recipe) {
-    return xformat("%s/rag/%s-%s.db", getenv("HOME") ?: "/tmp", jstr(params, "family"), recipe);
+static ROW_TABLE(chunk_table, RagChunk, "Chunk", ROW_INT(RagChunk, id, "Its row."),
+                 ROW_INT(RagChunk, position, "In its document."),
+                 ROW_TEXT(RagChunk, hash, "Its vector's key.", .required = true),
+                 ROW_TEXT(RagChunk, text, "What it says.", .required = true),
+                 ROW_TEXT(RagChunk, path, "Its document's.", .required = true),
+                 ROW_TEXT(RagChunk, summary, "Embedded in place of the text."));
+
+ROW_TABLE(pending_chunks_table, PendingChunks, "Pending chunks",
+          ROW_LIST(PendingChunks, chunks, chunk_table, "By id."));
+
+ROW_TABLE(hit_table, RagHit, "Hit", ROW_TEXT(RagHit, path, "Its document's.", .required = true),
+          ROW_TEXT(RagHit, text, "The passage.", .required = true),
+          ROW_INT(RagHit, modified_ms, "When the document changed.", .min = -INFINITY),
+          ROW_REAL(RagHit, score, "Higher is better.", .min = -INFINITY));
+
+OPTIONS_TABLE(found_hits_table, FoundHits, ROW_LIST(FoundHits, hits, hit_table, "The best first."));
+
+json_t *index_params(const IndexOptions *options, json_t *more) {
+    jset(more, "index", rows_write(&index_options_table, options));
+    return more;
 }
 
-Error *index_check(sqlite3 *db, int code) {
-    if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
-        return NULL;
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        unlink(sqlite3_db_filename(db, "main"));
-    return error_new(ERR_FAILED, "the index: %s", sqlite3_errmsg(db));
+static char *file_of(const Index *index, const char *recipe) {
+    return xformat("%s/rag/%s-%s.db", getenv("HOME") ?: "/tmp", index->options.family, recipe);
 }
 
-Error *index_run(sqlite3 *db, const char *sql) {
-    return index_check(db, sqlite3_exec(db, sql, NULL, NULL, NULL));
+Error *index_open(const json_t *params, Index *index) {
+    Error *err = rows_read(&index_options_table, jget(params, "index"), &index->options);
+    AUTO(char) path = err ? NULL : file_of(index, index->options.recipe);
+    return err ?: rag_index_open(path, &index->store);
 }
 
-Error *index_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement) {
-    return index_check(db, sqlite3_prepare_v2(db, sql, -1, statement, NULL));
+void index_close(Index *index) {
+    rag_index_close(MOVE(index->store));
+    rows_clear(&index_options_table, &index->options);
 }
 
-Error *index_step(sqlite3_stmt *statement) {
-    Error *err = index_check(sqlite3_db_handle(statement), sqlite3_step(statement));
-    sqlite3_reset(statement);
-    return err;
-}
-
-const char *index_text(sqlite3_stmt *statement, int column) {
-    return (const char *)sqlite3_column_text(statement, column);
-}
-
-static bool is_unspaced(ucs4_t c) {
-    return (c >= 0x3040 && c <= 0x9FFF) || (c >= 0xF900 && c <= 0xFAFF) || (c >= 0x20000 && c <= 0x323AF);
-}
-
-void index_add_spaced(Buf *out, const char *text) {
-    const char *copied = text;
-    ucs4_t c;
-    for (const char *at = text, *next; (next = (const char *)u8_next(&c, (const uint8_t *)at)); at = next) {
-        if (!is_unspaced(c))
-            continue;
-        buf_printf(out, "%.*s %.*s ", (int)(at - copied), copied, (int)(next - at), at);
-        copied = next;
-    }
-    buf_puts(out, copied);
-}
-
-static void spaced(sqlite3_context *context, int count, sqlite3_value **values) {
-    Buf text = {0};
-    index_add_spaced(&text, (const char *)sqlite3_value_text(values[0]) ?: "");
-    sqlite3_result_text(context, buf_take(&text), -1, free);
-}
-
-static Error *create_if_new(sqlite3 *db) {
-    AUTO(sqlite3_stmt) version = NULL;
-    Error *err = index_prepare(db, "PRAGMA user_version", &version) ?: index_check(db, sqlite3_step(version));
-    bool is_new = !err && !sqlite3_column_int(version, 0);
-    sqlite3_reset(version);
-    return is_new ? index_run(db, rag_schema) : err;
-}
-
-Error *index_open(const json_t *params, sqlite3 **out) {
-    AUTO(char) path = file_of(params, jstr(params, "recipe"));
-    AUTO(char) folder = path_parent(path);
-    AUTO(sqlite3) db = NULL;
-    Error *err = dir_create(folder, 0700);
-    if (err)
-        return err;
-    int code = sqlite3_open_v2(path, &db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL) ?: sqlite3_busy_timeout(db, LOCK_WAIT_MS)
-                   ?: sqlite3_create_function(db, "spaced", 1, SQLITE_UTF8 | SQLITE_INNOCUOUS, NULL, spaced, NULL, NULL);
-    err = index_check(db, code)
-              ?: index_run(db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY") ?: create_if_new(db);
-    if (!err)
-        *out = MOVE(db);
-    return err;
-}
-
-void index_remove_others(const json_t *params) {
-    AUTO(char) own = file_of(params, jstr(params, "recipe"));
-    AUTO(char) pattern = file_of(params, "*");
+void index_remove_others(const Index *index) {
+    AUTO(char) own = file_of(index, index->options.recipe);
+    AUTO(char) pattern = file_of(index, "*");
     __attribute__((cleanup(globfree))) glob_t found = {0};
     glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
@@ -116,28 +78,45 @@ Error *index_read_document(const char *path, Buf *text) {
     return NULL;
 }
 
-const char *index_shown_path(const json_t *params, const char *path) {
-    return text_after(text_after(path, jstr(params, "project")), "/") ?: path;
+void index_show_path(const Index *index, char **path) {
+    AUTO(char) whole = *path;
+    *path = xstrdup(text_after(text_after(whole, index->options.project), "/") ?: whole);
 }
 
-Error *index_add_hit(sqlite3 *db, const json_t *params, int64_t chunk, double score, json_t *hits) {
-    if (jget(params, "threshold") && score < jnum(params, "threshold"))
-        return NULL;
-    AUTO(sqlite3_stmt) row = NULL;
-    Error *err = index_prepare(db,
-                               "SELECT path, modified_ms, text FROM chunks, documents WHERE chunks.id = ? "
-                               "AND documents.id = document",
-                               &row)
-                     ?: index_check(db, sqlite3_bind_int64(row, 1, chunk) ?: sqlite3_step(row));
-    if (err || !sqlite3_data_count(row))
-        return err;
-    const char *path = index_text(row, 0);
+static void widen_to_document(RagHit *hit) {
     AUTO_BUF whole = {0};
-    if (jbool(params, "whole"))
-        error_free(index_read_document(path, &whole)); /* if it has just gone, the chunk will do */
-    json_array_append_new(
-        hits, json_pack("{s:o, s:s#, s:o, s:f}", "path", json_text(index_shown_path(params, path)),
-                        "modified", time_text(sqlite3_column_int64(row, 1)).text, (int)strlen("2000-01-01"),
-                        "text", json_text(whole.length ? whole.data : index_text(row, 2)), "score", score));
-    return NULL;
+    error_free(index_read_document(hit->path, &whole)); /* if it has just gone, the chunk will do */
+    if (!whole.length)
+        return;
+    free(hit->text);
+    hit->text = buf_take(&whole);
 }
+
+Error *index_report_hits(const Index *index, Error *err, FoundHits *found, json_t **result) {
+    FoundHits good = {{found->hits.items, 0}};
+    EACH_OF(found->hits, hit) {
+        if (err || hit->score < index->options.threshold)
+            break;
+        if (index->options.whole)
+            widen_to_document(hit);
+        index_show_path(index, &hit->path);
+        good.hits.count++;
+    }
+    if (!err)
+        *result = rows_write(&found_hits_table, &good);
+    rows_clear(&found_hits_table, found);
+    return err;
+}
+
+static Error *search_words(const json_t *params, json_t **result) {
+    AUTO_INDEX index = {0};
+    FoundHits found = {0};
+    Error *err = index_open(params, &index);
+    RagWordQuery query = {jstr_or(params, "query", ""), index.options.k1, index.options.b,
+                          index.options.limit};
+    return index_report_hits(&index, err ?: rag_search_words(index.store, &query, &found.hits), &found,
+                             result);
+}
+
+const HostMethod rag_bm25_method = {"rag.bm25", search_words};
+TABLE_ROW(host_methods, rag_bm25_method);

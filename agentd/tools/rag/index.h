@@ -1,47 +1,60 @@
-/* One strategy's index: a SQLite file in the tools' home. Only the tool host opens it, so that reading and
- * indexing documents costs the daemon's loop and journal nothing.
- *
- * Every method's params are a strategy's `index`, which is
- *   {type, family, recipe,         the file's name; a new recipe replaces the others of its family
- *    docs: [{path, pattern?}], project, respect_vcs, outer_ignores, chunking, limit, threshold?, whole, …}
- * A hit is {path, modified, text, score}, and the best comes first. */
+/* The tool host's methods on one strategy's index, which is a file in the tools' home. Only the tool host
+ * opens it, so that reading and indexing documents costs the daemon's loop and journal nothing. */
 #pragma once
 
-#include <sqlite3.h>
-
+#include "agentd/store/rag_index.h"
 #include "agentd/toolhost/toolhost.h"
+#include "agentd/tools/rag/options.h"
 
-/* Brings the index in line with the documents. Gives {documents, read, skipped: [why], needs_vectors}. */
+/* What the methods give. Each crosses from the tool host as JSON, by its table. */
+typedef struct {
+    int64_t documents, read;
+    TextList skipped;
+    bool needs_vectors;
+} ScanReport;
+
+typedef struct {
+    RagChunks chunks;
+} PendingChunks;
+
+typedef struct {
+    RagHits hits;
+} FoundHits;
+
+extern const RowTable scan_report_table, pending_chunks_table, found_hits_table, hit_table;
+
+/* A method's params: `more`, which is taken, with the options added. The caller owns them. */
+json_t *index_params(const IndexOptions *options, json_t *more);
+
+/* With `is_first`. Brings the index in line with the documents, and gives a ScanReport. */
 extern const HostMethod rag_scan_method;
-/* With `query`; gives hits. */
+/* With `query`; gives FoundHits. */
 extern const HostMethod rag_bm25_method;
-/* With `after` and `count`; gives [{id, hash, text, path, place, summary?}], the next chunks that have no
- * vector. */
+/* With `after` and `count`; gives PendingChunks, the next that have no vector. */
 extern const HostMethod rag_pending_method;
 /* Keeps a `summary` for the chunks with this `hash`. */
 extern const HostMethod rag_summary_method;
-/* These take the provider's reply on their input. The first has `hashes` and gives {tokens}; the second
- * gives {tokens, hits}. */
+/* These take the provider's reply on their input, and add its `tokens` to their result. The first keeps the
+ * vectors under `hashes`; the second gives FoundHits. */
 extern const HostMethod rag_store_method, rag_nearest_method;
 
-DEFINE_AUTO(sqlite3, sqlite3_close_v2)
-DEFINE_AUTO(sqlite3_stmt, sqlite3_finalize)
+/* The rest is for those methods. */
 
-MUST_USE Error *index_open(const json_t *params, sqlite3 **db);
-void index_remove_others(const json_t *params);
-/* NULL unless `code` is a fault. A damaged index is removed, so that the next scan makes it again. */
-MUST_USE Error *index_check(sqlite3 *db, int code);
-MUST_USE Error *index_run(sqlite3 *db, const char *sql);
-MUST_USE Error *index_prepare(sqlite3 *db, const char *sql, sqlite3_stmt **statement);
-/* Runs a statement that gives no rows, and readies it for the next use. */
-MUST_USE Error *index_step(sqlite3_stmt *statement);
-const char *index_text(sqlite3_stmt *statement, int column);
+/* Starts zeroed. */
+typedef struct {
+    IndexOptions options;
+    RagIndex *store;
+} Index;
 
-/* A document's path as a model is shown it: from the project's folder, if it is in there. Borrowed. */
-const char *index_shown_path(const json_t *params, const char *path);
-/* Adds a chunk to `hits`, unless its score is under the threshold. */
-MUST_USE Error *index_add_hit(sqlite3 *db, const json_t *params, int64_t chunk, double score, json_t *hits);
+MUST_USE Error *index_open(const json_t *params, Index *index);
+void index_close(Index *index);
+#define AUTO_INDEX __attribute__((cleanup(index_close))) Index
+/* Removes the files of this family's other recipes. */
+void index_remove_others(const Index *index);
+
+/* Replaces `*path` by what a model is shown: it is from the project's folder, if it is in there. */
+void index_show_path(const Index *index, char **path);
+/* Makes a method's result from a search that ended with `err`. Takes `err`, and clears `found`. */
+MUST_USE Error *index_report_hits(const Index *index, Error *err, FoundHits *found, json_t **result);
 /* A document's text as UTF-8, with plain line ends. */
 MUST_USE Error *index_read_document(const char *path, Buf *text);
-/* Puts spaces around each character of the scripts that are written without any, so that it is a word. */
-void index_add_spaced(Buf *out, const char *text);

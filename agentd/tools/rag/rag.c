@@ -1,12 +1,13 @@
-/* A collection of documents with a tool that searches it: {name, tool?, strategies, results?, reranker?}. The
+/* A collection of documents with a tool that searches it. The
  * index is brought up to date at the start and before a search, so nothing watches or polls. */
-#include "agentd/toolhost/toolhost.h"
+
 #include "agentd/tools/background_work.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
 #include "agentd/tools/rag/strategy.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 
 /* Looking at 10,000 documents is trusted for a second, which keeps it a small part of a busy agent's work. */
 enum { DOCUMENTS_PER_FRESH_MS = 10, DEFAULT_RESULTS = 15 };
@@ -21,10 +22,11 @@ typedef struct Rag Rag;
 /* One strategy's index. */
 typedef struct {
     Rag *rag;
-    const json_t *strategy;
+    const Strategy *strategy;
     bool is_refreshing, was_started;
     uint64_t fresh_until_ms;
-    json_t *scanned; /* the last refresh's result */
+    bool has_report; /* the last refresh worked */
+    ScanReport report;
     LIST_HEAD(, Waiter) waiters;
 } Indexer;
 
@@ -35,34 +37,38 @@ struct Rag {
     size_t count;
 };
 
-static const char *type_of(const Indexer *indexer) {
-    return jstr(jget(indexer->strategy, "index"), "type");
+static bool skips_the_same(const ScanReport *one, const ScanReport *other) {
+    bool is_same = one->skipped.count == other->skipped.count;
+    for (size_t i = 0; is_same && i < one->skipped.count; i++)
+        is_same = text_is(one->skipped.items[i], other->skipped.items[i]);
+    return is_same;
 }
 
-static void log_refresh(const Indexer *indexer, const Error *err, const json_t *scanned) {
-    const char *name = jstr(indexer->rag->toolset.config, "name");
+static void log_refresh(const Indexer *indexer, const Error *err, const ScanReport *report) {
+    const RagOptions *options = indexer->rag->toolset.own_options;
+    const char *name = options->name, *type = indexer->strategy->index.type;
     if (err)
-        log_warn(NULL, "rag %s (%s): %s", name, type_of(indexer), err->message);
-    else if (!indexer->scanned || jint(scanned, "read"))
-        log_info(NULL, "rag %s (%s): %lld documents, %lld read", name, type_of(indexer),
-                 (long long)jint(scanned, "documents"), (long long)jint(scanned, "read"));
-    EACH_ITEM(json_equal(jget(scanned, "skipped"), jget(indexer->scanned, "skipped"))
-                  ? NULL
-                  : jget(scanned, "skipped"),
-              why)
-        log_warn(NULL, "rag %s leaves out: %s", name, json_string_value(why) ?: "");
+        log_warn(NULL, "rag %s (%s): %s", name, type, err->message);
+    else if (!indexer->has_report || report->read)
+        log_info(NULL, "rag %s (%s): %lld documents, %lld read", name, type, (long long)report->documents,
+                 (long long)report->read);
+    if (!skips_the_same(report, &indexer->report))
+        EACH_OF(report->skipped, why)
+    log_warn(NULL, "rag %s leaves out: %s", name, *why);
 }
 
-static void refreshed(Error *taken_err, json_t *scanned, void *self) {
-    AUTO(Error) err = taken_err;
+static void refreshed(Error *failure, json_t *taken_result, void *self) {
+    AUTO(json_t) result = taken_result;
     Indexer *indexer = self;
+    ScanReport report = {0};
+    AUTO(Error) err = failure ?: rows_read(&scan_report_table, result, &report);
     if (!op_stopped(indexer->rag->work))
-        log_refresh(indexer, err, scanned);
-    json_decref(indexer->scanned);
-    indexer->scanned = scanned;
+        log_refresh(indexer, err, &report);
+    rows_clear(&scan_report_table, &indexer->report);
+    indexer->report = report;
+    indexer->has_report = !err;
     indexer->is_refreshing = false;
-    indexer->fresh_until_ms =
-        clock_monotonic_ms() + (uint64_t)jint(scanned, "documents") / DOCUMENTS_PER_FRESH_MS;
+    indexer->fresh_until_ms = clock_monotonic_ms() + (uint64_t)report.documents / DOCUMENTS_PER_FRESH_MS;
     Waiter *waiter;
     LIST_FOREACH(waiter, &indexer->waiters, link)
         op_finish(&waiter->op, error_copy(err), NULL);
@@ -92,149 +98,164 @@ static Op *fresh_start(Indexer *indexer, Then then) {
     return &waiter->op;
 }
 
-/* Gives {type, hits} or {type, fault}: the other strategies may still find something. */
+/* One strategy's part of a search. It sets `*found`, or else gives why it could not as text, since the other
+ * strategies may still find something. */
 typedef struct {
-    Op op;
+    Sequence sequence;
     Indexer *indexer;
     const char *query;
+    FoundHits *found;
 } Lookup;
 
-static void looked_up(Error *taken_err, json_t *hits, void *self) {
-    AUTO(Error) err = taken_err;
-    Lookup *lookup = self;
-    op_finish(&lookup->op, NULL,
-              json_pack("{s:s, s:o*, s:o*}", "type", type_of(lookup->indexer), "hits", hits, "fault",
-                        err ? json_text(err->message) : NULL));
+static Op *await_index(void *self) {
+    return fresh_start(((Lookup *)self)->indexer, NEXT_ANYWAY(self));
 }
 
-static void look_up(Error *err, json_t *nothing, void *self) {
+static Op *query_index(void *self) {
     Lookup *lookup = self;
-    if (err || op_stopped(&lookup->op))
-        looked_up(err, NULL, lookup);
-    else
-        strategy_search_start(lookup->indexer->strategy, lookup->query, THEN(lookup, looked_up));
+    if (lookup->sequence.failure)
+        return NULL;
+    return strategy_search_start(lookup->indexer->strategy, lookup->query, NEXT_ANYWAY(self));
 }
 
-static void lookup_start(Indexer *indexer, const char *query, Then then) {
-    static const OpType type = {.size = sizeof(Lookup)};
-    Lookup *lookup = op_new(&type, then);
-    lookup->indexer = indexer;
-    lookup->query = query;
-    fresh_start(indexer, THEN(lookup, look_up));
+static Op *read_hits(void *self) {
+    Lookup *lookup = self;
+    AUTO(Error) err = MOVE(lookup->sequence.failure);
+    err = err ?: rows_read(&found_hits_table, lookup->sequence.last, lookup->found);
+    return sequence_end(self, NULL, err ? json_text(err->message) : NULL);
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
-    json_t *fused;
+    Rag *rag;
+    FoundHits *found; /* by strategy */
+    RagHits ranking;
     Buf notes;
 } Search;
 
-/* What the hits in `text`, if there are any, do not cover. */
-static void add_gaps(Buf *text, const Rag *rag) {
-    if (!text->length)
-        buf_puts(text, "Nothing was found.\n");
-    const json_t *scanned = rag->indexers[0].scanned;
-    if (scanned && !jint(scanned, "documents"))
-        buf_puts(text, "The collection has no documents.\n");
-    EACH_ITEM(jget(scanned, "skipped"), why)
-        buf_printf(text, "Left out: %s\n", json_string_value(why) ?: "");
+static Op *look_up_all(void *self) {
+    static Step *const steps[] = {await_index, query_index, read_hits, NULL};
+    Search *search = self;
+    Op *all = op_all(true, NEXT(self));
+    for (size_t i = 0; i < search->rag->count; i++) {
+        Lookup *lookup = sequence_new(sizeof *lookup, NULL, op_all_slot(all));
+        lookup->indexer = &search->rag->indexers[i];
+        lookup->query = jstr(search->call->arguments, "query");
+        lookup->found = &search->found[i];
+        sequence_run(lookup, steps);
+    }
+    return all;
 }
 
-static void report(Error *taken_err, json_t *taken_hits, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) reranked = taken_hits;
+static Op *note_faults(void *self) {
     Search *search = self;
-    const json_t *results = jget(search->call->toolset->config, "results"), *hits = reranked ?: search->fused;
-    AUTO_BUF text = {0};
-    for (size_t i = 0; i < MIN(json_array_size(hits), (size_t)jint(results, "limit") ?: DEFAULT_RESULTS);
-         i++) {
-        const json_t *hit = json_array_get(hits, i);
-        buf_printf(&text, "[%zu] %s", i + 1, jstr(hit, "path"));
-        if (jbool(results, "include_score"))
-            buf_printf(&text, " (score %.4f)", jnum(hit, "score"));
-        buf_printf(&text, "\n%s\n%s", jstr(hit, "text"), text_ends_with(jstr(hit, "text"), "\n") ? "" : "\n");
-    }
-    add_gaps(&text, (const Rag *)search->call->toolset);
-    buf_puts(&text, buf_text(&search->notes));
-    if (err)
-        buf_printf(&text, "These results are not reranked: %s\n", err->message);
-    op_finish(&search->op, NULL, json_textn(text.data, text.length));
+    size_t faults = 0;
+    EACH_ITEM(search->sequence.last, fault)
+        if (json_is_string(fault)) {
+            faults++;
+            buf_printf(&search->notes, "The %s search failed: %s\n",
+                       search->rag->indexers[fault_index].strategy->index.type, json_string_value(fault));
+        }
+    if (faults < search->rag->count)
+        return NULL;
+    return sequence_end(self, error_new(ERR_FAILED, "%s", buf_text(&search->notes)), NULL);
 }
 
 /* Before the reranker or the model sees them. A hit's path is from the project, and so may a rule's be. */
-static void drop_guarded_hits(Search *search, json_t *lists) {
-    const Rag *rag = (const Rag *)search->call->toolset;
-    const char *project = jstr_or(jget(rag->indexers[0].strategy, "index"), "project", "/");
+static Op *drop_guarded_hits(void *self) {
+    Search *search = self;
+    const char *project = search->rag->indexers[0].strategy->index.project ?: "/";
     AUTO(json_t) params = json_object();
     path_guard_add_params(params, search->call);
     jset(params, HOST_METHOD_FOLDER, json_text(project));
     AUTO(json_t) named = json_object();
     Omissions omissions = {0};
-    EACH_ITEM(lists, list) {
-        json_t *kept = json_array();
-        EACH_ITEM(jget(list, "hits"), hit) {
-            const char *shown = jstr_or(hit, "path", "");
-            AUTO(char) path = path_join(project, shown);
+    for (size_t i = 0; i < search->rag->count; i++) {
+        RagHits *hits = &search->found[i].hits;
+        size_t kept = 0;
+        EACH_OF(*hits, hit) {
+            AUTO(char) path = path_join(project, hit->path);
             AUTO(char) why = path_guard_by_rules(params, path);
             if (!why) {
-                json_array_append(kept, hit);
-            } else if (!jget(named, shown)) {
-                jset(named, shown, json_true());
-                omissions_add(&omissions, shown, why);
+                hits->items[kept++] = *hit;
+                continue;
             }
+            if (!jget(named, hit->path))
+                omissions_add(&omissions, hit->path, why);
+            jset(named, hit->path, json_true());
+            rows_clear(&hit_table, hit);
         }
-        jset(list, "hits", kept);
+        hits->count = kept;
     }
     bool left_out = omissions.count;
     omissions_report(&omissions, &search->notes);
     buf_puts(&search->notes, left_out ? "\n" : "");
+    return NULL;
 }
 
-static void all_looked_up(Error *err, json_t *taken_lists, void *self) {
-    AUTO(json_t) lists = taken_lists;
+static Op *rank_hits(void *self) {
     Search *search = self;
-    const json_t *config = search->call->toolset->config;
-    size_t faults = 0;
-    EACH_ITEM(lists, list)
-        if (jget(list, "fault") && ++faults)
-            buf_printf(&search->notes, "The %s search failed: %s\n", jstr(list, "type"), jstr(list, "fault"));
-    if (!err && faults == json_array_size(lists))
-        err = error_new(ERR_FAILED, "%s", buf_text(&search->notes));
-    if (err || op_stopped(&search->op)) {
-        op_finish(&search->op, err, NULL);
-        return;
+    const RagOptions *options = search->rag->toolset.own_options;
+    search->ranking = rank_fuse(options, search->found);
+    if (!options->reranker || !search->ranking.count)
+        return NULL;
+    return rerank_start(search->call, &search->ranking, NEXT_ANYWAY(self));
+}
+
+/* What the hits in `text`, if there are any, do not cover. */
+static void add_gaps(Buf *text, const Indexer *indexer) {
+    if (!text->length)
+        buf_puts(text, "Nothing was found.\n");
+    if (indexer->has_report && !indexer->report.documents)
+        buf_puts(text, "The collection has no documents.\n");
+    EACH_OF(indexer->report.skipped, why)
+    buf_printf(text, "Left out: %s\n", *why);
+}
+
+static Op *report(void *self) {
+    Search *search = self;
+    const RagOptions *options = search->rag->toolset.own_options;
+    size_t limit = (size_t)options->results.limit ?: DEFAULT_RESULTS;
+    AUTO_BUF text = {0};
+    for (size_t i = 0; i < MIN(search->ranking.count, limit); i++) {
+        const RagHit *hit = &search->ranking.items[i];
+        buf_printf(&text, "[%zu] %s", i + 1, hit->path);
+        if (options->results.include_score)
+            buf_printf(&text, " (score %.4f)", hit->score);
+        buf_printf(&text, "\n%s\n%s", hit->text, text_ends_with(hit->text, "\n") ? "" : "\n");
     }
-    drop_guarded_hits(search, lists);
-    search->fused = rank_fuse(lists, jget(config, "results"));
-    if (jget(config, "reranker") && json_array_size(search->fused))
-        rerank_start(search->call, search->fused, THEN(search, report));
-    else
-        report(NULL, NULL, search);
+    add_gaps(&text, &search->rag->indexers[0]);
+    buf_puts(&text, buf_text(&search->notes));
+    if (search->sequence.failure)
+        buf_printf(&text, "These results are not reranked: %s\n", search->sequence.failure->message);
+    return sequence_end(self, NULL, json_textn(text.data, text.length));
 }
 
 static void search_clear(void *self) {
     Search *search = self;
-    json_decref(search->fused);
+    for (size_t i = 0; i < search->rag->count; i++)
+        rows_clear(&found_hits_table, &search->found[i]);
+    free(search->found);
+    free(search->ranking.items);
     buf_clear(&search->notes);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    static const OpType type = {.size = sizeof(Search), .clear = search_clear};
-    Rag *rag = (Rag *)call->toolset;
-    Search *search = op_new(&type, then);
+    static Step *const steps[] = {look_up_all, note_faults, drop_guarded_hits, rank_hits, report, NULL};
+    Search *search = sequence_new(sizeof *search, search_clear, then);
     search->call = call;
-    Op *all = op_all(true, THEN(search, all_looked_up));
-    for (size_t i = 0; i < rag->count; i++)
-        lookup_start(&rag->indexers[i], jstr(call->arguments, "query"), op_all_slot(all));
-    return &search->op;
+    search->rag = (Rag *)call->toolset;
+    search->found = xalloc(search->rag->count * sizeof *search->found);
+    return sequence_run(search, steps);
 }
 
 static void offer_tool(Toolset *toolset) {
-    const json_t *tool = jget(toolset->config, "tool");
-    const char *source = jstr(toolset->config, "name"), *name = jstr_or(tool, "name", source);
-    AUTO(char) usual = xformat("Search the documents of %s, and get the passages that fit best.", source);
-    toolset->instruction = xstrdup(jstr(tool, "instruction"))
+    const RagOptions *options = toolset->own_options;
+    const char *name = options->tool.name ?: options->name;
+    AUTO(char) usual =
+        xformat("Search the documents of %s, and get the passages that fit best.", options->name);
+    toolset->instruction = xstrdup(options->tool.instruction)
                                ?: xformat("## Documents\nLook in the documents with %s before you answer "
                                           "from memory, and name the files that you rely on.",
                                           name);
@@ -242,7 +263,7 @@ static void offer_tool(Toolset *toolset) {
                                    "query", "type", "string", "pattern", "\\S", "description",
                                    "A question, or the words to look for", "required", "query");
     toolset_offer_one(toolset, tool_new((Tool){.name = name,
-                                               .description = jstr_or(tool, "description", usual),
+                                               .description = options->tool.description ?: usual,
                                                .parameters = parameters,
                                                .effect = EFFECT_READS,
                                                .files = FILES_READ}));
@@ -250,10 +271,10 @@ static void offer_tool(Toolset *toolset) {
 
 static void open_toolset(Toolset *toolset) {
     Rag *rag = (Rag *)toolset;
-    const json_t *strategies = jget(toolset->config, "strategies");
+    const RagOptions *options = toolset->own_options;
     rag->work = background_work_new();
-    rag->indexers = xalloc(json_array_size(strategies) * sizeof(Indexer));
-    EACH_ITEM(strategies, strategy) {
+    rag->indexers = xalloc(options->strategies.count * sizeof(Indexer));
+    EACH_OF(options->strategies, strategy) {
         rag->indexers[rag->count] = (Indexer){.rag = rag, .strategy = strategy};
         refresh_if_stale(&rag->indexers[rag->count++]);
     }
@@ -263,7 +284,7 @@ static void open_toolset(Toolset *toolset) {
 static void free_indexers(void *self) {
     Rag *rag = self;
     for (size_t i = 0; i < rag->count; i++)
-        json_decref(rag->indexers[i].scanned);
+        rows_clear(&scan_report_table, &rag->indexers[i].report);
     free(rag->indexers);
 }
 
@@ -271,5 +292,6 @@ static Op *close_start(Toolset *toolset, Then then) {
     return background_work_close_start(((Rag *)toolset)->work, free_indexers, toolset, then);
 }
 
-static const ToolsetType rag_toolset = {"rag", sizeof(Rag), open_toolset, call_start, close_start};
+static const ToolsetType rag_toolset = {"rag",      sizeof(Rag), open_toolset,
+                                        call_start, close_start, &rag_options_table};
 TABLE_ROW(toolset_types, rag_toolset);

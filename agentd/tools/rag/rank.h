@@ -1,9 +1,10 @@
-/* Puts hits (index.h) in order. `results` is a source's block of that name. */
+/* Puts hits in order. A ranking borrows its hits' texts, so the caller frees only its `items`. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/tools/rag/index.h"
 
-/* Joins `lists`, which is [{type, hits}], into one. The caller owns it. */
-json_t *rank_fuse(const json_t *lists, const json_t *results);
-/* Has the toolset's `reranker` score the first hits, and gives those that are good enough, best first. */
-Op *rerank_start(const ToolCall *call, const json_t *hits, Then then);
+/* Joins what the strategies found into one ranking. `found` has an item for each, in their order. */
+RagHits rank_fuse(const RagOptions *options, const FoundHits *found);
+/* Has the toolset's reranker score the first hits. On success, `ranking` is left with those that are good
+ * enough, best first. */
+Op *rerank_start(const ToolCall *call, RagHits *ranking, Then then);

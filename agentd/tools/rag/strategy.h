@@ -1,10 +1,9 @@
-/* The daemon's side of one way to search. A strategy is {index, model?, chat_model?, prompt?, batch_size?,
- * concurrency?}; see index.h for the first. It is borrowed until the Op is done. */
+/* The daemon's side of one way to search. The strategy is borrowed until the Op is done. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/tools/rag/options.h"
 
-/* Scans the documents, and embeds what is new. Gives the scan's result. */
-Op *strategy_refresh_start(const json_t *strategy, bool is_first, Then then);
-/* Gives hits. */
-Op *strategy_search_start(const json_t *strategy, const char *query, Then then);
+/* Scans the documents, and embeds what is new. Gives a ScanReport's JSON. */
+Op *strategy_refresh_start(const Strategy *strategy, bool is_first, Then then);
+/* Gives the JSON of FoundHits. */
+Op *strategy_search_start(const Strategy *strategy, const char *query, Then then);

@@ -4,7 +4,6 @@
 #include "agentd/model/model.h"
 #include "agentd/model/review.h"
 #include "agentd/run/budget.h"
-#include "agentd/tools/rag/index.h"
 
 enum { SUMMARY_BYTES = 2000 }; /* fits any embedding model */
 
@@ -15,11 +14,10 @@ static const char stock_prompt[] =
     "things, functions and types.\n\n${content}";
 
 /* In one pass, so that a document's own "${path}" stays as it is. The caller owns the text. */
-static json_t *question_about(const char *prompt, const json_t *chunk) {
-    AUTO(json_t) values = json_pack("{s:O, s:s, s:o, s:O, s:s}", "path", jget(chunk, "path"), "basename",
-                                    basename(jstr(chunk, "path")), "chunk_index",
-                                    json_textf("%lld", (long long)jint(chunk, "place")), "content",
-                                    jget(chunk, "text"), "ast_context", "");
+static json_t *question_about(const char *prompt, const RagChunk *chunk) {
+    AUTO(json_t) values = json_pack(
+        "{s:s, s:s, s:o, s:s, s:s}", "path", chunk->path, "basename", basename(chunk->path), "chunk_index",
+        json_textf("%lld", (long long)chunk->position), "content", chunk->text, "ast_context", "");
     AUTO_BUF question = {0};
     text_add_filled(&question, prompt, values);
     return json_text(buf_text(&question));
@@ -27,8 +25,9 @@ static json_t *question_about(const char *prompt, const json_t *chunk) {
 
 typedef struct {
     Op op;
-    const json_t *strategy;
-    json_t *chunk, *settings;
+    const Strategy *strategy;
+    RagChunk *chunk;
+    json_t *settings;
     ModelTurn turn;
 } Summary;
 
@@ -51,13 +50,13 @@ static void answered(Error *err, json_t *taken_reply, void *self) {
     }
     const char *said = review_after_thoughts(jstr_or(reply, "text", ""));
     if (text_is_blank(said) || jget(reply, "error"))
-        said = jstr(summary->chunk, "text");
-    jset(summary->chunk, "summary",
-         json_textf("File: %s\n\n%.*s", jstr(summary->chunk, "path"),
-                    (int)text_cut(said, strlen(said), SUMMARY_BYTES), said));
-    AUTO(json_t) params = json_pack("{s:O, s:O}", "hash", jget(summary->chunk, "hash"), "summary",
-                                    jget(summary->chunk, "summary"));
-    json_object_update_missing(params, jget(summary->strategy, "index"));
+        said = summary->chunk->text;
+    RagChunk *chunk = summary->chunk;
+    chunk->summary =
+        xformat("File: %s\n\n%.*s", chunk->path, (int)text_cut(said, strlen(said), SUMMARY_BYTES), said);
+    AUTO(json_t) params =
+        index_params(&summary->strategy->index,
+                     json_pack("{s:s, s:o}", "hash", chunk->hash, "summary", json_text(chunk->summary)));
     toolhost_call_start(rag_summary_method.name, params, THEN(summary, op_forward));
 }
 
@@ -67,7 +66,7 @@ static void summary_clear(void *self) {
     json_decref(summary->settings);
 }
 
-static Op *summary_start(const json_t *strategy, json_t *chunk, Then then) {
+static Op *summary_start(const Strategy *strategy, RagChunk *chunk, Then then) {
     static const OpType type = {.size = sizeof(Summary), .clear = summary_clear};
     const json_t *settings = config_current()->settings;
     Error *err = budget_check_day(settings);
@@ -79,12 +78,12 @@ static Op *summary_start(const json_t *strategy, json_t *chunk, Then then) {
     summary->settings = json_pack("{s:O*}", "limits", jget(settings, "limits"));
     summary->turn = (ModelTurn){.agent = config_agent_name(),
                                 .settings = summary->settings,
-                                .model = jget(strategy, "chat_model"),
+                                .model = strategy->chat_model,
                                 .system = system_prompt,
                                 .history = history_new(),
                                 .on_retry = count_cost};
     AUTO(json_t) message = json_pack("{s:s, s:o}", "role", "user", "text",
-                                     question_about(jstr_or(strategy, "prompt", stock_prompt), chunk));
+                                     question_about(strategy->prompt ?: stock_prompt, chunk));
     history_add(summary->turn.history, message);
     model_turn_start(&summary->turn, THEN(summary, answered));
     return &summary->op;
@@ -92,7 +91,8 @@ static Op *summary_start(const json_t *strategy, json_t *chunk, Then then) {
 
 typedef struct {
     Op op;
-    const json_t *strategy, *chunks;
+    const Strategy *strategy;
+    RagChunks *chunks;
     size_t next;
     int64_t running;
     Error *err; /* the first; those under way still end, as they are paid for */
@@ -110,10 +110,10 @@ static void summarised(Error *taken_err, json_t *nothing, void *self) {
 }
 
 static void start_more(Queue *queue) {
-    while (!queue->err && !op_stopped(&queue->op) && queue->next < json_array_size(queue->chunks) &&
-           queue->running < jint(queue->strategy, "concurrency")) {
-        json_t *chunk = json_array_get(queue->chunks, queue->next++);
-        if (jget(chunk, "summary"))
+    while (!queue->err && !op_stopped(&queue->op) && queue->next < queue->chunks->count &&
+           queue->running < queue->strategy->concurrency) {
+        RagChunk *chunk = &queue->chunks->items[queue->next++];
+        if (chunk->summary)
             continue;
         queue->running++;
         summary_start(queue->strategy, chunk, THEN(queue, summarised));
@@ -122,7 +122,7 @@ static void start_more(Queue *queue) {
         op_finish(&queue->op, MOVE(queue->err), NULL);
 }
 
-Op *summaries_start(const json_t *strategy, const json_t *chunks, Then then) {
+Op *summaries_start(const Strategy *strategy, RagChunks *chunks, Then then) {
     static const OpType type = {.size = sizeof(Queue)};
     Queue *queue = op_new(&type, then);
     queue->strategy = strategy;

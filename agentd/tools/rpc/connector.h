@@ -4,6 +4,7 @@
 
 #include "agentd/toolbox/toolset.h"
 #include "agentd/tools/background_work.h"
+#include "agentd/tools/rpc/server_options.h"
 
 typedef struct Connector Connector;
 /* Starts an Op that lasts as long as the connection, and fails with the reason that it ended. It calls
@@ -21,6 +22,11 @@ struct Connector {
     Timer retry;
     LIST_HEAD(, ConnectorWaiter) waiters;
 };
+
+/* For a toolset whose type has `server_options_table`. */
+static inline const ServerOptions *connector_options(const Connector *connector) {
+    return connector->toolset.own_options;
+}
 
 /* Takes `label`. */
 void connector_open(Connector *connector, char *label, ConnectStart *connect_start);

@@ -108,24 +108,24 @@ static void rpc_program_clear(void *user) {
 
 Op *rpc_program_start(const Connector *connector, Framing framing, JsonRpc *rpc, Then then) {
     static const OpType type = {.size = sizeof(RpcProgram), .clear = rpc_program_clear};
-    const json_t *config = connector->toolset.config;
+    const ServerOptions *options = connector_options(connector);
     RpcProgram *self = op_new(&type, then);
     self->connector = connector;
     self->rpc = rpc;
     self->reader.framing = framing;
     self->last_words = json_array();
-    AUTO(json_t) argv = json_pack("[s]", jstr_or(config, "command", ""));
-    json_array_extend(argv, jget(config, "args"));
+    AUTO(json_t) argv = json_pack("[s]", options->command ?: "");
+    json_array_extend(argv, options->args);
     Program program = {
-        .sidecar = jstr(jget(config, "sidecar"), "socket"),
+        .sidecar = options->sidecar ? options->sidecar->socket : NULL,
         .argv = argv,
-        .env = jget(config, "env"),
-        .cwd = jstr(config, "cwd"),
+        .env = options->env,
+        .cwd = options->cwd,
         .has_input = true,
         .grace_ms = GRACE_MS,
         .on_output = output_arrived,
     };
-    if (jget(config, "sidecar") && !program.sidecar) /* never fall back to where the shell is */
+    if (options->sidecar && !program.sidecar) /* never fall back to where the shell is */
         op_finish(&self->op, error_new(ERR_FAILED, "needs a sidecar, and has none"), NULL);
     else
         self->program = program_start(&program, THEN(self, program_ended));

@@ -2,14 +2,37 @@
 #include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/run_program.h"
 
+typedef struct {
+    char *name, *cmd, *description, *working_dir;
+    json_t *args, *required, *env;
+} Script;
+
+typedef struct {
+    LIST_OF(Script) scripts;
+    json_t *env;
+} ScriptOptions;
+
+static OPTIONS_TABLE(script_table, Script, ROW_TEXT(Script, cmd, "A line for the shell.", .required = true),
+                     ROW_TEXT(Script, description, "What the model is told."),
+                     ROW_TEXT(Script, working_dir, "Where it runs."),
+                     ROW_JSON(Script, args, "The schemas of the arguments."),
+                     ROW_JSON(Script, required, "The names of those that must be given."),
+                     ROW_JSON(Script, env, "Its variables."));
+
+static OPTIONS_TABLE(options_table, ScriptOptions,
+                     ROW_MAP(ScriptOptions, scripts, script_table, "The tools.", .key = "shell"),
+                     ROW_JSON(ScriptOptions, env, "Variables for all of them."));
+
 static void script_open(Toolset *toolset) {
+    const ScriptOptions *options = toolset->own_options;
     ToolList tools = {0};
-    EACH_MEMBER(jget(toolset->config, "shell"), name, script) {
-        AUTO(char) usual = xformat("Run the script %s.", name);
-        tool_list_add(&tools, tool_new((Tool){.name = name,
-                                              .description = jstr_or(script, "description", usual),
-                                              .parameters = tool_parameters_of(script),
-                                              .effect = EFFECT_WRITES}));
+    EACH_OF(options->scripts, script) {
+        AUTO(char) usual = xformat("Run the script %s.", script->name);
+        tool_list_add(&tools,
+                      tool_new((Tool){.name = script->name,
+                                      .description = script->description ?: usual,
+                                      .parameters = tool_parameters_of(script->args, script->required),
+                                      .effect = EFFECT_WRITES}));
     }
     toolset_offer(toolset, tools);
 }
@@ -27,11 +50,11 @@ static bool would_be_run(const char *command, const char *value) {
 }
 
 /* Only declared arguments become variables. */
-static Error *add_arguments(json_t *env, const json_t *script, const json_t *arguments) {
-    EACH_MEMBER(jget(script, "args"), name, declared) {
+static Error *add_arguments(json_t *env, const Script *script, const json_t *arguments) {
+    EACH_MEMBER(script->args, name, declared) {
         json_t *value = jget(arguments, name);
         AUTO(char) text = json_is_string(value) ? xstrdup(json_string_value(value)) : json_compact(value);
-        if (would_be_run(jstr_or(script, "cmd", ""), text))
+        if (would_be_run(script->cmd, text))
             return error_new(ERR_INVALID, "the shell could run part of the argument \"%s\" as a command",
                              name);
         json_object_set(env, name, value);
@@ -40,17 +63,18 @@ static Error *add_arguments(json_t *env, const json_t *script, const json_t *arg
 }
 
 static Op *script_call_start(const ToolCall *call, Then then) {
-    const json_t *config = call->toolset->config, *script = jget(jget(config, "shell"), call->tool->name);
+    const ScriptOptions *options = call->toolset->own_options;
+    const Script *script = MAP_FIND(options->scripts, call->tool->name);
     AUTO(json_t) env = json_object();
-    json_object_update(env, jget(config, "env"));
-    json_object_update(env, jget(script, "env"));
+    json_object_update(env, options->env);
+    json_object_update(env, script->env);
     Error *err = add_arguments(env, script, call->arguments);
     if (err)
         return op_return(err, NULL, then);
-    Program program = {
-        .command = jstr(script, "cmd"), .env = env, .cwd = jstr(script, "working_dir") ?: call->workdir};
+    Program program = {.command = script->cmd, .env = env, .cwd = script->working_dir ?: call->workdir};
     return program_run_start(program, NULL, tool_timeout_ms(call), then);
 }
 
-static const ToolsetType script = {.name = "script", .open = script_open, .call_start = script_call_start};
+static const ToolsetType script = {
+    .name = "script", .open = script_open, .call_start = script_call_start, .own_options = &options_table};
 TABLE_ROW(toolset_types, script);

@@ -14,6 +14,12 @@ typedef struct {
     ShellJobs *jobs;
 } Shell;
 
+typedef struct {
+    json_t *env;
+} ShellOptions;
+
+static OPTIONS_TABLE(options_table, ShellOptions, ROW_JSON(ShellOptions, env, "Variables for each command."));
+
 static void offer_tools(Toolset *toolset) {
     toolset_offer_defined(toolset, shell_definitions, toolset->type->name);
 }
@@ -29,9 +35,8 @@ static Error *read_program(const ToolCall *call, const char *command_key, const 
     const char *command = jstr_or(call->arguments, command_key, ""), *cwd = jstr(call->arguments, cwd_key);
     if (strlen(command) != json_string_length(jget(call->arguments, command_key)))
         return error_new(ERR_INVALID, "a command cannot hold a NUL character");
-    *program = (Program){.command = command,
-                         .cwd = text_is_blank(cwd) ? NULL : cwd,
-                         .env = jget(call->toolset->config, "env")};
+    const ShellOptions *options = call->toolset->own_options;
+    *program = (Program){.command = command, .cwd = text_is_blank(cwd) ? NULL : cwd, .env = options->env};
     return NULL;
 }
 
@@ -68,7 +73,8 @@ static const ToolsetType shell = {.name = "shell",
                                   .size = sizeof(Shell),
                                   .open = shell_open,
                                   .call_start = shell_call_start,
-                                  .close_start = shell_close_start};
+                                  .close_start = shell_close_start,
+                                  .own_options = &options_table};
 TABLE_ROW(toolset_types, shell);
 
 static Op *bash_call_start(const ToolCall *call, Then then) {
@@ -87,7 +93,10 @@ static Op *bash_call_start(const ToolCall *call, Then then) {
     return program_run_start(program, NULL, timeout_ms(call, BASH_SECONDS), then);
 }
 
-static const ToolsetType bash = {.name = "builtin:bash", .open = offer_tools, .call_start = bash_call_start};
+static const ToolsetType bash = {.name = "builtin:bash",
+                                 .open = offer_tools,
+                                 .call_start = bash_call_start,
+                                 .own_options = &options_table};
 TABLE_ROW(toolset_types, bash);
 
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */

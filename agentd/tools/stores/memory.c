@@ -107,10 +107,13 @@ static json_t *request_of(const ToolCall *call) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    ToolReport *report = call->tool->effect == EFFECT_WRITES    ? report_change
-                         : tool_call_is(call, "memory_recall")  ? report_day
-                         : tool_call_is(call, "memory_summary") ? report_counts
-                                                                : report_all;
+    ToolReport *report = report_all;
+    if (call->tool->effect == EFFECT_WRITES)
+        report = report_change;
+    else if (tool_call_is(call, "memory_recall"))
+        report = report_day;
+    else if (tool_call_is(call, "memory_summary"))
+        report = report_counts;
     Then step = tool_report_then(call, report, then);
     store_start(call, "memory", request_of(call), step);
     return step.parent;

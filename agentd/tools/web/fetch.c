@@ -71,15 +71,15 @@ static void page_start(const ToolCall *call, const char *url, const char *format
     static const OpType type = {.size = sizeof(Page), .clear = page_clear};
     Page *page = op_new(&type, then);
     page->format = format;
-    const json_t *config = call->toolset->config;
-    double seconds = jnum(call->arguments, "timeout") ?: jnum(config, "timeout");
+    const WebOptions *options = web_options(call->toolset);
+    double seconds = jnum(call->arguments, "timeout") ?: options->timeout;
     AUTO(json_t) headers = json_pack("{s:s}", "Accept",
                                      text_is(format, "markdown") ? "text/markdown, text/html;q=0.9, */*;q=0.5"
                                                                  : "text/html, */*;q=0.5");
     WebRequest request = {.url = url,
                           .headers = headers,
-                          .timeout_ms = (uint64_t)(MIN(MAX(seconds, 0), 1e9) * 1000),
-                          .allowed = jget(config, "allow_private_ips"),
+                          .timeout_ms = web_timeout_ms(seconds),
+                          .allowed = options->allow_private_ips,
                           .obeys_robots = obeys_robots};
     web_start(&request, THEN(page, page_arrived));
 }
@@ -114,9 +114,9 @@ static Error *report_start_of_page(const ToolCall *call, const json_t *page, Buf
     if (*end)
         buf_printf(text, "\n[%zu more characters follow: raise max_chars to see them]",
                    u8_mbsnlen(end, u8_strlen(end)));
-    return jget(page, "text") ? NULL
-                              : error_new(ERR_FAILED, "Could not fetch %s: %s", jstr(call->arguments, "url"),
-                                          buf_text(text));
+    if (jget(page, "text"))
+        return NULL;
+    return error_new(ERR_FAILED, "Could not fetch %s: %s", jstr(call->arguments, "url"), buf_text(text));
 }
 
 static Op *browse_start(const ToolCall *call, Then then) {
@@ -129,8 +129,11 @@ static void open_toolset(Toolset *toolset) {
     web_open_toolset(toolset, fetch_definitions);
 }
 
-static const ToolsetType fetch = {.name = "fetch", .open = open_toolset, .call_start = fetch_start},
-                         web_browse = {
-                             .name = "builtin:web_browse", .open = open_toolset, .call_start = browse_start};
+static const ToolsetType fetch = {
+    .name = "fetch", .open = open_toolset, .call_start = fetch_start, .own_options = &web_options_table};
+static const ToolsetType web_browse = {.name = "builtin:web_browse",
+                                       .open = open_toolset,
+                                       .call_start = browse_start,
+                                       .own_options = &web_options_table};
 TABLE_ROW(toolset_types, fetch);
 TABLE_ROW(toolset_types, web_browse);

@@ -28,7 +28,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     web_start(&(WebRequest){.method = "POST",
                             .url = url,
                             .json = body,
-                            .allowed = jget(call->toolset->config, "allow_private_ips")},
+                            .allowed = web_options(call->toolset)->allow_private_ips},
               step);
     return step.parent;
 }
@@ -37,5 +37,8 @@ static void open_toolset(Toolset *toolset) {
     web_open_toolset(toolset, notify_definitions);
 }
 
-static const ToolsetType notify = {.name = "builtin:notify", .open = open_toolset, .call_start = call_start};
+static const ToolsetType notify = {.name = "builtin:notify",
+                                   .open = open_toolset,
+                                   .call_start = call_start,
+                                   .own_options = &web_options_table};
 TABLE_ROW(toolset_types, notify);

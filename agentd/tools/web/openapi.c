@@ -50,8 +50,8 @@ static void tools_read(Error *err, json_t *taken, void *self) {
     toolset_offer(&api->toolset, tools);
 }
 
-static json_t *basic_credential(const json_t *auth) {
-    AUTO(char) pair = xformat("%s:%s", jstr_or(auth, "username", ""), jstr_or(auth, "password", ""));
+static json_t *basic_credential(const ApiAuth *auth) {
+    AUTO(char) pair = xformat("%s:%s", auth->username ?: "", auth->password ?: "");
     size_t size = sodium_base64_encoded_len(strlen(pair), sodium_base64_VARIANT_ORIGINAL);
     AUTO(char) encoded = xalloc(size);
     sodium_bin2base64(encoded, size, (unsigned char *)pair, strlen(pair), sodium_base64_VARIANT_ORIGINAL);
@@ -59,14 +59,15 @@ static json_t *basic_credential(const json_t *auth) {
 }
 
 /* `headers`, and what `auth` adds. The caller owns them. */
-static json_t *headers_of(const json_t *config) {
-    json_t *headers = json_copy(jget(config, "headers")) ?: json_object(), *auth = jget(config, "auth");
-    if (jstr_is(auth, "type", "basic"))
+static json_t *headers_of(const WebOptions *options) {
+    json_t *headers = json_copy(options->headers) ?: json_object();
+    const ApiAuth *auth = &options->auth;
+    if (auth->type == API_AUTH_BASIC)
         jset(headers, "Authorization", basic_credential(auth));
-    else if (jstr_is(auth, "type", "header"))
-        jset(headers, jstr_or(auth, "header_name", "X-API-Key"), json_incref(jget(auth, "token")));
-    else if (jget(auth, "token") && !jstr_is(auth, "type", "api_key_query"))
-        jset(headers, "Authorization", json_textf("Bearer %s", jstr(auth, "token")));
+    else if (auth->type == API_AUTH_HEADER)
+        jset(headers, auth->header_name ?: "X-API-Key", json_text(auth->token));
+    else if (auth->type == API_AUTH_BEARER && auth->token)
+        jset(headers, "Authorization", json_textf("Bearer %s", auth->token));
     return headers;
 }
 
@@ -81,7 +82,7 @@ static void document_arrived(Error *err, json_t *taken_reply, void *self) {
         fail(api, err);
         return;
     }
-    AUTO(json_t) headers = headers_of(api->toolset.config);
+    AUTO(json_t) headers = headers_of(web_options(&api->toolset));
     AUTO(json_t) params = json_pack("{s:[s, s, s], s:O*}", "headers", "Authorization", "Content-Type", "Host",
                                     "only", api->toolset.options.filter);
     EACH_MEMBER(headers, name, value)
@@ -97,10 +98,11 @@ static void document_arrived(Error *err, json_t *taken_reply, void *self) {
 /* With `base_url` elsewhere, the document's host is not the API's, and gets none of its credentials. */
 static void read_document(Error *cancelled, json_t *nothing, void *self) {
     Openapi *api = self;
-    const json_t *config = api->toolset.config;
-    const char *url = jstr(config, "url");
+    const WebOptions *options = web_options(&api->toolset);
+    const char *url = options->url;
     error_free(cancelled);
-    AUTO(json_t) headers = url_same_origin(url, jstr_or(config, "base_url", url)) ? headers_of(config) : NULL;
+    const char *service = options->base_url ?: url;
+    AUTO(json_t) headers = url_same_origin(url, service) ? headers_of(options) : NULL;
     WebRequest request = {
         .url = url, .headers = headers, .configured = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
     if (!op_stopped(api->reading))
@@ -156,7 +158,7 @@ static void parts_clear(Parts *parts) {
     buf_clear(&parts->cookies);
 }
 
-static void place_argument(Parts *parts, const json_t *location, json_t *value) {
+static void add_argument(Parts *parts, const json_t *location, json_t *value) {
     const char *in = jstr(location, "in"), *name = jstr_or(location, "name", "");
     AUTO(json_t) simple = joined(value, ",");
     AUTO(char) text = service_text(simple);
@@ -191,19 +193,20 @@ static void add_body(Buf *text, const json_t *body, const char *media) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    const json_t *config = call->toolset->config, *tool = call->tool->details, *auth = jget(config, "auth");
+    const WebOptions *options = web_options(call->toolset);
+    const json_t *tool = call->tool->details;
     __attribute__((cleanup(parts_clear)))
-    Parts parts = {.path = json_object(), .headers = headers_of(config)};
+    Parts parts = {.path = json_object(), .headers = headers_of(options)};
     EACH_MEMBER(call->arguments, name, value)
-        place_argument(&parts, jget(jget(tool, "locations"), name), value);
-    if (jstr_is(auth, "type", "api_key_query"))
-        service_add_pair(&parts.query, jstr_or(auth, "query_param", "api_key"), jget(auth, "token"));
+        add_argument(&parts, jget(jget(tool, "locations"), name), value);
+    AUTO(json_t) token = json_text(options->auth.token ?: "");
+    if (options->auth.type == API_AUTH_QUERY)
+        service_add_pair(&parts.query, options->auth.query_param ?: "api_key", token);
     if (parts.cookies.length && !jget(parts.headers, "Cookie"))
         jset(parts.headers, "Cookie", json_text(parts.cookies.data));
 
-    const char *document = jstr(config, "url"), *media = jstr(tool, "media");
-    AUTO(char) server =
-        xstrdup(jstr(config, "base_url")) ?: web_resolve(document, jstr_or(tool, "server", "/"));
+    const char *document = options->url, *media = jstr(tool, "media");
+    AUTO(char) server = xstrdup(options->base_url) ?: web_resolve(document, jstr_or(tool, "server", "/"));
     AUTO(char) template = url_join(server ?: "", jstr_or(tool, "path", ""));
     AUTO_BUF url = {0};
     AUTO_BUF body = {0};
@@ -219,12 +222,12 @@ static Op *call_start(const ToolCall *call, Then then) {
                           .headers = parts.headers,
                           .body = media ? buf_text(&body) : NULL,
                           .content_type = media,
-                          .configured = jget(config, "base_url") || url_same_origin(document, buf_text(&url)),
+                          .configured = options->base_url || url_same_origin(document, buf_text(&url)),
                           .holds_key = true,
-                          .allowed = jget(config, "allow_private_ips")};
+                          .allowed = options->allow_private_ips};
     return service_call_start(call, &request, then);
 }
 
-static const ToolsetType openapi_toolset = {"openapi", sizeof(Openapi), open_toolset, call_start,
-                                            close_start};
+static const ToolsetType openapi_toolset = {"openapi",  sizeof(Openapi), open_toolset,
+                                            call_start, close_start,     &web_options_table};
 TABLE_ROW(toolset_types, openapi_toolset);

@@ -62,7 +62,7 @@ static Error *report(const ToolCall *call, const json_t *reply, Buf *text) {
 }
 
 Op *service_call_start(const ToolCall *call, WebRequest *request, Then then) {
-    request->timeout_ms = (uint64_t)(MIN(MAX(jnum(call->toolset->config, "timeout"), 0), 1e9) * 1000);
+    request->timeout_ms = web_timeout_ms(web_options(call->toolset)->timeout);
     Then step = tool_report_then(call, report, then);
     web_start(request, step);
     return step.parent;

@@ -46,6 +46,10 @@ char *web_resolve(const char *base, const char *reference) {
     return clean.data;
 }
 
+uint64_t web_timeout_ms(double seconds) {
+    return (uint64_t)(MIN(MAX(seconds, 0), 1e9) * 1000);
+}
+
 Error *web_error(const json_t *reply) {
     if (jint(reply, "status") / 100 == 2)
         return NULL;
@@ -57,7 +61,7 @@ Error *web_error(const json_t *reply) {
 }
 
 void web_open_toolset(Toolset *toolset, const char *definitions) {
-    Error *err = address_check_allowed(jget(toolset->config, "allow_private_ips"));
+    Error *err = address_check_allowed(web_options(toolset)->allow_private_ips);
     if (err)
         toolset_fail(toolset, err);
     else

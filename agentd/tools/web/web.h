@@ -1,7 +1,7 @@
 /* One request for a tool, with its redirects, the address guard and robots.txt. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/tools/web/options.h"
 
 /* All is copied by the start call. */
 typedef struct {
@@ -24,6 +24,8 @@ typedef struct {
 Op *web_start(const WebRequest *request, Then then);
 #define WEB_BODY_LIMIT MIB
 
+/* For a WebRequest, from any number of seconds. */
+uint64_t web_timeout_ms(double seconds);
 /* NULL for a 2xx reply; else its status and the start and end of its text. */
 MUST_USE Error *web_error(const json_t *reply);
 /* `reference` made absolute, or NULL unless that is an http or https URL. `base` may be NULL. The caller

@@ -85,7 +85,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     Op *search = op_new(&type, step);
     AUTO(char) query = url_escape(jstr(call->arguments, "query"));
     AUTO(char) url = xformat(
-        "%s?q=%s", jstr_or(call->toolset->config, "base_url", "https://html.duckduckgo.com/html/"), query);
+        "%s?q=%s", web_options(call->toolset)->base_url ?: "https://html.duckduckgo.com/html/", query);
     web_start(&(WebRequest){.url = url, .configured = true}, (Then){search, page_arrived, search});
     return step.parent;
 }
@@ -94,6 +94,8 @@ static void open_toolset(Toolset *toolset) {
     web_open_toolset(toolset, web_search_definitions);
 }
 
-static const ToolsetType web_search = {
-    .name = "builtin:web_search", .open = open_toolset, .call_start = call_start};
+static const ToolsetType web_search = {.name = "builtin:web_search",
+                                       .open = open_toolset,
+                                       .call_start = call_start,
+                                       .own_options = &web_options_table};
 TABLE_ROW(toolset_types, web_search);

@@ -3,16 +3,14 @@
 #include "agentd/tools/rag/chunk.h"
 #include "tests/unit/unit.h"
 
-static json_t *chunking_of(size_t size, size_t overlap, bool by_words, bool by_code) {
-    return json_pack("{s:i, s:i, s:b, s:b}", "size", (int)size, "overlap", (int)overlap,
-                     "respect_word_boundaries", by_words, "code_aware", by_code);
+static Chunking chunking_of(size_t size, size_t overlap, bool by_words, bool by_code) {
+    return (Chunking){(int64_t)size, (int64_t)overlap, by_words, by_code};
 }
 
-static void assert_chunks(const char *text, json_t *taken_chunking, const char *expected) {
-    AUTO(json_t) chunking = taken_chunking;
+static void assert_chunks(const char *text, Chunking chunking, const char *expected) {
     AUTO_BUF all = {0};
     for (size_t start = 0, next; text[start]; start = next) {
-        size_t end = chunk_end(text, strlen(text), start, chunking, &next);
+        size_t end = chunk_end(text, strlen(text), start, &chunking, &next);
         buf_printf(&all, "%.*s|", (int)(end - start), text + start);
     }
     assert_string_equal(all.data, expected);
@@ -34,10 +32,10 @@ static void chunks_cover_any_text_with_whole_characters(void **state) {
         for (size_t count = 1 + random_below(&seed, 80); count--;)
             buf_puts(&text, pieces[random_below(&seed, COUNT(pieces))]);
         size_t size = 1 + random_below(&seed, 30), end = 0;
-        AUTO(json_t) chunking = chunking_of(size, random_below(&seed, size), round & 1, round & 2);
+        Chunking chunking = chunking_of(size, random_below(&seed, size), round & 1, round & 2);
         for (size_t start = 0, next; start < text.length; start = next) {
             const uint8_t *chunk = (const uint8_t *)text.data + start;
-            end = chunk_end(text.data, text.length, start, chunking, &next);
+            end = chunk_end(text.data, text.length, start, &chunking, &next);
             assert_true(start < next && next <= end);
             assert_null(u8_check(chunk, end - start));
             assert_true(u8_mbsnlen(chunk, end - start) <= size);
