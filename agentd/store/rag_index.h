@@ -5,7 +5,7 @@
  * removes the file, as well as failing. */
 #pragma once
 
-#include "lib/spec/rows.h"
+#include "lib/spec/lists.h"
 
 typedef struct RagIndex RagIndex;
 

@@ -88,8 +88,9 @@ void checked_call_clear(CheckedCall *call) {
     *call = (CheckedCall){0};
 }
 
-Error *check_call(const ToolEntry *entry, const ToolRequest *request, CheckedCall *out) {
-    const RuleTarget *target = &entry->target;
+Error *check_call(const ToolEntry *entry, const ToolRules *rules, const ToolRequest *request,
+                  CheckedCall *out) {
+
     PathBase base = {toolhost_workspace(), request->workdir};
     AUTO(json_t) checked =
         json_is_object(request->arguments) ? json_copy((json_t *)request->arguments) : json_object();
@@ -97,17 +98,17 @@ Error *check_call(const ToolEntry *entry, const ToolRequest *request, CheckedCal
     if (err)
         return error_wrap(err, "invalid arguments for %s", entry->name);
     add_defaults(entry, checked);
-    Verdict verdict = permissions_judge(request->permissions, target, checked, base.workspace, base.folder);
+    Verdict verdict = permissions_judge(rules, checked, base.workspace, base.folder);
     if (verdict.kind == VERDICT_DENY)
         return denial(entry->name, verdict);
-    *out = (CheckedCall){.toolset = entry->toolset,
+    *out = (CheckedCall){.spec = request->spec,
+                         .toolset = entry->toolset,
                          .tool = tool_keep(entry->tool),
                          .names = {xstrdup(entry->name), xstrdup(entry->alias), xstrdup(entry->stand_in)},
                          .arguments = MOVE(checked),
                          .model_label = entry->toolset->options.model_label};
-    if (target->files) {
-        out->path_rules =
-            permissions_path_rules(request->permissions, target, out->arguments, base.workspace, base.folder);
+    if (entry->target.files) {
+        out->path_rules = permissions_path_rules(rules, out->arguments, base.workspace, base.folder);
         out->asks_again = !request->yolo && shows_secrets(out, base);
     }
     out->asks = out->asks_again || needs_approval(entry, verdict.kind, request->yolo);

@@ -4,4 +4,5 @@
 #include "agentd/toolbox/tool_table.h"
 #include "agentd/toolbox/toolbox.h"
 
-MUST_USE Error *check_call(const ToolEntry *entry, const ToolRequest *request, CheckedCall *out);
+MUST_USE Error *check_call(const ToolEntry *entry, const ToolRules *rules, const ToolRequest *request,
+                           CheckedCall *out);

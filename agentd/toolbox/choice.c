@@ -1,4 +1,5 @@
-/* Old: the JSON forms of toolbox_check() and checked_call_start(). */
+/* Old: the JSON forms of toolbox_check() and checked.spec = (const Spec *)jint((const json_t *)call->tool,
+   "spec"); checked_call_start(). */
 #include "agentd/toolbox/toolbox.h"
 
 void tool_choice_clear(ToolChoice *choice) {
@@ -26,6 +27,7 @@ Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *reques
                      call.asks,
                      call.asks_again,
                      call};
+    jset(out->tool, "spec", json_integer((json_int_t)call.spec));
     jset(out->tool, "workdir", json_text(request->workdir));
     return NULL;
 }
@@ -50,6 +52,7 @@ Op *toolbox_call_start(ToolCall *call, Then then) {
                            .arguments = (json_t *)call->arguments,
                            .path_rules = (json_t *)call->path_rules};
     call->workdir = jstr((const json_t *)call->tool, "workdir");
+    checked.spec = (const Spec *)jint((const json_t *)call->tool, "spec");
     checked_call_start(&checked, call, &calling->result, THEN(calling, called));
     return &calling->op;
 }

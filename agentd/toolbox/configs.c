@@ -1,51 +1,54 @@
 #include "agentd/toolbox/configs.h"
 
 #include "agentd/toolbox/overflow.h"
+#include "lib/spec/rows.h"
 
-static json_t *with_team(const json_t *config, const json_t *spec) {
+static json_t *with_team(const json_t *config, const Spec *spec) {
     static const char *const relations[] = {"collaborators", "sub_agents", "handoffs"};
     json_t *whole = json_copy((json_t *)config), *descriptions = json_object();
     for (size_t i = 0; i < COUNT(relations); i++)
         json_object_set_new(whole, relations[i],
-                            json_share(jget(jget(spec, "settings"), relations[i])) ?: json_array());
-    EACH_MEMBER(jget(spec, "peers"), name, peer)
-        json_object_set_new(descriptions, name, json_string(jstr_or(peer, "description", "")));
+                            rows_write_key(&settings_table, spec->settings, relations[i]) ?: json_array());
+    EACH_OF(spec->peers, peer)
+    json_object_set_new(descriptions, peer->name, json_text(peer->description ?: ""));
     json_object_set_new(whole, "descriptions", descriptions);
     return whole;
 }
 
 /* These only say that the agent delegates, which its peers say already. */
-static bool describes_delegation(const json_t *config) {
-    return jstr_is(config, "type", "transfer_task") || jstr_is(config, "type", "handoff");
+static bool describes_delegation(const ToolsetConfig *config) {
+    return words_have("transfer_task handoff", config->type);
 }
 
-static json_t *delegation_config(const json_t *spec) {
+static json_t *delegation_config(const Spec *spec) {
     AUTO(json_t) delegation = json_pack("{s:s}", "type", "delegation");
-    EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), config) {
+    AUTO_BUF instruction = {0};
+    EACH_OF(spec->settings->toolsets, config) {
         if (!describes_delegation(config))
             continue;
-        if (jget(config, "model"))
-            json_object_set(delegation, "model", jget(config, "model"));
-        if (jstr(config, "instruction"))
-            json_object_set_new(delegation, "instruction",
-                                json_textf("%s\n\n%s", jstr_or(delegation, "instruction", STOCK_INSTRUCTION),
-                                           jstr(config, "instruction")));
+        if (config->model)
+            jset(delegation, "model", json_pack("{s:s*}", "label", config->model->label));
+        const char *own = toolset_options_of(config->json).instruction;
+        if (own)
+            buf_printf(&instruction, "%s\n\n%s", instruction.length ? "" : STOCK_INSTRUCTION, own);
     }
+    jset(delegation, "instruction", json_text(instruction.data));
     return with_team(delegation, spec);
 }
 
-json_t *toolset_configs(const json_t *spec) {
+json_t *toolset_configs(const Spec *spec) {
     json_t *configs = json_array();
-    if (json_object_size(jget(spec, "peers")))
+    if (spec->peers.count)
         json_array_append_new(configs, delegation_config(spec));
-    EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), config)
-        if (jstr_is(config, "type", "background_agents"))
-            json_array_append_new(configs, with_team(config, spec));
-        else if (!describes_delegation(config))
-            json_array_append(configs, config);
     bool defers = false;
-    EACH_ITEM(configs, config)
-        defers = defers || jget(config, "defer");
+    EACH_OF(spec->settings->toolsets, config) {
+        if (describes_delegation(config))
+            continue;
+        bool needs_team = text_is(config->type, "background_agents");
+        json_array_append_new(configs,
+                              needs_team ? with_team(config->json, spec) : json_incref(config->json));
+        defers = defers || toolset_options_of(config->json).deferred;
+    }
     if (defers)
         json_array_insert_new(configs, 0, json_pack("{s:s}", "type", "deferred"));
     if (json_array_size(configs) && !overflow_goes_to_file(spec))

@@ -10,16 +10,15 @@ static bool rule_fits(const ToolTable *table, const char *rule, bool grants) {
 }
 
 /* Any user may see the report, so it leaves out the values that rules look for. */
-static void check_rules(json_t *rules, const ToolTable *table, const json_t *permissions,
+static void check_rules(json_t *rules, const ToolTable *table, const char *list, const TextList *written,
                         bool has_all_tools) {
-    EACH_MEMBER(permissions, list, written)
-        EACH_ITEM(written, item) {
-            const char *rule = json_string_value(item) ?: "";
-            AUTO(char) label = xformat("%s rule \"%.*s%s\"", list, (int)strcspn(rule, "="), rule,
-                                       strchr(rule, '=') ? "=…" : "");
-            json_object_set_new(
-                rules, label, json_boolean(!has_all_tools || rule_fits(table, rule, text_is(list, "allow"))));
-        }
+    EACH_OF(*written, item) {
+        const char *rule = *item;
+        AUTO(char) label =
+            xformat("%s rule \"%.*s%s\"", list, (int)strcspn(rule, "="), rule, strchr(rule, '=') ? "=…" : "");
+        json_object_set_new(rules, label,
+                            json_boolean(!has_all_tools || rule_fits(table, rule, text_is(list, "allow"))));
+    }
 }
 
 static bool matcher_fits(const ToolTable *table, const char *matcher) {
@@ -32,14 +31,13 @@ static bool matcher_fits(const ToolTable *table, const char *matcher) {
     return false;
 }
 
-static void check_matchers(json_t *notes, const ToolTable *table, const json_t *hooks) {
-    EACH_MEMBER(hooks, kind, entries)
-        EACH_ITEM(entries, entry) {
-            const char *matcher = jstr_or(entry, "matcher", "");
-            if (*matcher && !text_is(matcher, "*") && !matcher_fits(table, matcher))
-                json_array_append_new(notes,
-                                      json_textf("the %s matcher \"%s\" matches no tool", kind, matcher));
-        }
+static void check_matchers(json_t *notes, const ToolTable *table, const char *kind,
+                           const ToolHooksList *hooks) {
+    EACH_OF(*hooks, entry) {
+        const char *matcher = entry->matcher ?: "";
+        if (*matcher && !text_is(matcher, "*") && !matcher_fits(table, matcher))
+            json_array_append_new(notes, json_textf("the %s matcher \"%s\" matches no tool", kind, matcher));
+    }
 }
 
 static void check_filter(json_t *notes, const Toolset *toolset) {
@@ -55,7 +53,7 @@ static void check_filter(json_t *notes, const Toolset *toolset) {
 }
 
 json_t *guard_report_new(const ToolTable *table, Toolset *const *toolsets, size_t count,
-                         const json_t *settings) {
+                         const Settings *settings) {
     json_t *rules = json_object(), *notes = json_array();
     bool has_all_tools = true; /* a toolset that is down may have any */
     for (size_t i = 0; i < count; i++)
@@ -63,8 +61,12 @@ json_t *guard_report_new(const ToolTable *table, Toolset *const *toolsets, size_
             has_all_tools = false;
         else
             check_filter(notes, toolsets[i]);
-    check_rules(rules, table, jget(settings, "permissions"), has_all_tools);
-    if (has_all_tools)
-        check_matchers(notes, table, jget(settings, "hooks"));
+    check_rules(rules, table, "allow", &settings->permissions.allow, has_all_tools);
+    check_rules(rules, table, "ask", &settings->permissions.ask, has_all_tools);
+    check_rules(rules, table, "deny", &settings->permissions.deny, has_all_tools);
+    if (has_all_tools && settings->hooks) {
+        check_matchers(notes, table, "pre_tool_use", &settings->hooks->pre_tool_use);
+        check_matchers(notes, table, "post_tool_use", &settings->hooks->post_tool_use);
+    }
     return json_pack("{s:o, s:o}", "rules", rules, "notes", notes);
 }

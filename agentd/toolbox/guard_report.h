@@ -5,4 +5,4 @@
 
 /* As for toolbox_guard_report(). The caller owns it. */
 json_t *guard_report_new(const ToolTable *table, Toolset *const *toolsets, size_t count,
-                         const json_t *settings);
+                         const Settings *settings);

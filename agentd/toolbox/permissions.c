@@ -3,10 +3,10 @@
  * - `deny` comes first, then `allow`, then `ask`. The one exception is in is_singled_out().
  * - Doubt never grants. An `allow` rule must cover every value of an argument and every command of a chain,
  *   while a `deny` or `ask` rule applies if it fits any one, or if a command's text does not show what it
- * runs. `Matcher.grants` says which of the two is being tried.
+ *   runs. `Matcher.grants` says which of the two is being tried.
  * - So a rule catches under `deny` at least what it would grant under `allow`. The fuzzer checks that.
  * - Only text is judged, and no file is read. Where a link or a search leads is judged in the tool host, by
- * the rules that permissions_path_rules() picks out.
+ *   the rules that permissions_path_rules() picks out.
  */
 #include "agentd/toolbox/permissions.h"
 
@@ -35,9 +35,10 @@ typedef struct {
     const RuleTarget *target;
     const json_t *arguments;
     PathBase base;
-    bool grants;      /* an allow rule must cover all that the call does; the others, any of it */
-    const char *part; /* while granting: the one command of a chain that is being judged */
-    bool by_own_name; /* rules that only name its toolset, or another tool, are passed over */
+    bool grants;             /* an allow rule must cover all that the call does; the others, any of it */
+    const char *part;        /* while granting: the one command of a chain that is being judged */
+    bool by_own_name;        /* rules that only name its toolset, or another tool, are passed over */
+    bool ignores_path_rules; /* `allow` rules with a condition on a path are passed over */
     Commands commands;
     bool uncertain;
 } Matcher;
@@ -46,8 +47,9 @@ typedef struct {
     const char *argument, *glob;
 } Condition;
 
-typedef struct {
-    char *text; /* a copy, split up; the other fields point into it */
+typedef struct Rule {
+    const char *written;
+    char *text; /* a copy, split up; the fields below point into it */
     const char *name;
     Condition *conditions;
     size_t count;
@@ -186,8 +188,8 @@ static bool condition_holds(Matcher *matcher, Condition condition) {
 }
 
 /* The colon before the next condition. Any other belongs to the value, as in a URL. */
-static char *next_condition(const Matcher *matcher, char *value) {
-    const json_t *declared = matcher->target->properties; /* a tool that declares none takes any */
+static char *next_condition(const RuleTarget *target, char *value) {
+    const json_t *declared = target->properties; /* a tool that declares none takes any */
     for (char *colon = value; (colon = strchr(colon, ':')); colon++) {
         size_t length = strcspn(colon + 1, ":=");
         AUTO(char) name = xstrndup(colon + 1, length);
@@ -204,15 +206,15 @@ static char *trim(char *text) {
     return text + strspn(text, " ");
 }
 
-static Rule rule_parse(const Matcher *matcher, const char *text) {
-    Rule rule = {.text = xstrdup(text)};
+static Rule rule_parse(const RuleTarget *target, const char *text) {
+    Rule rule = {.written = text, .text = xstrdup(text)};
     char *colon = memrchr(rule.text, ':', strchr(text, '=') ? strcspn(text, "=") : 0);
     if (colon)
         *colon = '\0';
     rule.name = trim(rule.text);
     while (colon) {
         char *glob = colon + 1, *argument = strsep(&glob, "=");
-        if ((colon = next_condition(matcher, glob)))
+        if ((colon = next_condition(target, glob)))
             *colon = '\0';
         rule.conditions = xrealloc(rule.conditions, (rule.count + 1) * sizeof *rule.conditions);
         rule.conditions[rule.count++] = (Condition){trim(argument), glob};
@@ -235,24 +237,54 @@ static bool name_matches(const Matcher *matcher, const Rule *rule) {
             rule_target_handles_files_like(matcher->target, rule->name));
 }
 
-static bool rule_matches(Matcher *matcher, const char *text) {
-    AUTO_RULE rule = rule_parse(matcher, text);
-    bool matches = name_matches(matcher, &rule);
+static RuleList read_rules(const TextList *texts, const RuleTarget *target, bool grants) {
+    RuleList rules = {0};
+    EACH_OF(*texts, text) {
+        Rule rule = rule_parse(target, *text);
+        if (name_matches(&(Matcher){.target = target, .grants = grants}, &rule))
+            *LIST_ADD(rules) = rule;
+        else
+            rule_clear(&rule);
+    }
+    return rules;
+}
+
+ToolRules tool_rules_read(const Permissions *permissions, const RuleTarget *target) {
+    return (ToolRules){.target = target,
+                       .allow = read_rules(&permissions->allow, target, true),
+                       .ask = read_rules(&permissions->ask, target, false),
+                       .deny = read_rules(&permissions->deny, target, false)};
+}
+
+void tool_rules_clear(ToolRules *rules) {
+    RuleList lists[] = {rules->allow, rules->ask, rules->deny};
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        EACH_OF(lists[i], rule)
+        rule_clear(rule);
+        free(lists[i].items);
+    }
+    *rules = (ToolRules){0};
+}
+
+static bool rule_matches(Matcher *matcher, const Rule *rule) {
+    bool matches = !matcher->by_own_name || name_matches(matcher, rule);
     matcher->uncertain = false;
-    for (size_t i = 0; matches && i < rule.count; i++)
-        matches = condition_holds(matcher, rule.conditions[i]);
+    for (size_t i = 0; matches && i < rule->count; i++)
+        matches = condition_holds(matcher, rule->conditions[i]);
     return matches;
 }
 
-static const char *first_match(Matcher *matcher, const json_t *rules, bool grants) {
+static const char *first_match(Matcher *matcher, const RuleList *rules, bool grants) {
     matcher->grants = grants;
-    EACH_ITEM(rules, rule)
-        if (json_is_string(rule) && rule_matches(matcher, json_string_value(rule)))
-            return json_string_value(rule);
+    EACH_OF(*rules, rule) {
+        bool is_ignored = grants && matcher->ignores_path_rules && has_path_condition(rule);
+        if (!is_ignored && rule_matches(matcher, rule))
+            return rule->written;
+    }
     return NULL;
 }
 
-static bool is_allowed(Matcher *matcher, const json_t *rules) {
+static bool is_allowed(Matcher *matcher, const RuleList *rules) {
     if (first_match(matcher, rules, true))
         return true;
     bool allowed = json_array_size(matcher->commands.parts) && !matcher->commands.intricate;
@@ -266,89 +298,80 @@ static bool is_allowed(Matcher *matcher, const json_t *rules) {
 
 /* `allow` comes before `ask`, but allowing a toolset does not undo an `ask` that spells out one of its tools.
  */
-static bool is_singled_out(Matcher *matcher, const json_t *ask, const json_t *allow) {
-    AUTO(json_t) spelled_out = json_array();
-    EACH_ITEM(ask, rule)
-        if (json_is_string(rule) &&
-            glob_literal_length(json_string_value(rule)) >= strcspn(json_string_value(rule), ":"))
-            json_array_append(spelled_out, rule);
+static bool is_singled_out(Matcher *matcher, const ToolRules *rules) {
+    bool is_asked = false;
     matcher->by_own_name = true;
-    bool singled_out = first_match(matcher, spelled_out, false) && !is_allowed(matcher, allow);
+    matcher->grants = false;
+    EACH_OF(rules->ask, rule) {
+        bool is_spelled_out = glob_literal_length(rule->written) >= strcspn(rule->written, ":");
+        is_asked = is_asked || (is_spelled_out && rule_matches(matcher, rule));
+    }
+    bool singled_out = is_asked && !is_allowed(matcher, &rules->allow);
     matcher->by_own_name = false;
     return singled_out;
 }
 
-Verdict permissions_judge(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
-                          const char *workspace, const char *folder) {
-    const json_t *deny = jget(permissions, "deny"), *allow = jget(permissions, "allow"),
-                 *ask = jget(permissions, "ask");
+Verdict permissions_judge(const ToolRules *rules, const json_t *arguments, const char *workspace,
+                          const char *folder) {
     Verdict verdict = {0};
-    if (!json_array_size(deny) && !json_array_size(allow) && !json_array_size(ask))
+    if (!rules->deny.count && !rules->allow.count && !rules->ask.count)
         return verdict;
-    Matcher matcher = {.target = target, .arguments = arguments, .base = {workspace, folder}};
+    Matcher matcher = {.target = rules->target, .arguments = arguments, .base = {workspace, folder}};
     Synonyms command = synonyms_of("cmd");
     AUTO(json_t) lines = values_of(&matcher, &command);
     EACH_ITEM(lines, line)
         commands_read(&matcher.commands, json_string_value(line));
-    if ((verdict.rule = first_match(&matcher, deny, false)))
+    if ((verdict.rule = first_match(&matcher, &rules->deny, false)))
         verdict.kind = VERDICT_DENY;
-    else if (is_allowed(&matcher, allow) && !is_singled_out(&matcher, ask, allow))
+    else if (is_allowed(&matcher, &rules->allow) && !is_singled_out(&matcher, rules))
         verdict.kind = VERDICT_ALLOW;
-    else if ((verdict.rule = first_match(&matcher, ask, false)))
+    else if ((verdict.rule = first_match(&matcher, &rules->ask, false)))
         verdict.kind = VERDICT_ASK;
     verdict.uncertain = verdict.rule && matcher.uncertain;
     commands_clear(&matcher.commands);
     return verdict;
 }
 
-static const char *const list_names[] = {
-    [VERDICT_ALLOW] = "allow", [VERDICT_ASK] = "ask", [VERDICT_DENY] = "deny"};
-
-/* The globs of the rule's path conditions, if it has any and the rest of it fits the call; else NULL. */
-static json_t *path_globs(Matcher *matcher, const char *text) {
-    AUTO_RULE rule = rule_parse(matcher, text);
-    if (!has_path_condition(&rule) || !name_matches(matcher, &rule))
-        return NULL;
+/* Adds {verdict, rule, globs} if the rule has conditions on a path, and the rest of it fits the call. */
+static void add_path_rule(json_t *path_rules, Matcher *matcher, const Rule *rule, VerdictKind verdict) {
+    if (!has_path_condition(rule))
+        return;
+    matcher->grants = verdict == VERDICT_ALLOW;
     AUTO(json_t) globs = json_array();
-    for (size_t i = 0; i < rule.count; i++)
-        if (is_path(rule.conditions[i].argument))
-            json_array_append_new(globs, json_string(rule.conditions[i].glob));
-        else if (!condition_holds(matcher, rule.conditions[i]))
-            return NULL;
-    return MOVE(globs);
+    for (size_t i = 0; i < rule->count; i++)
+        if (is_path(rule->conditions[i].argument))
+            json_array_append_new(globs, json_string(rule->conditions[i].glob));
+        else if (!condition_holds(matcher, rule->conditions[i]))
+            return;
+    json_array_append_new(
+        path_rules, json_pack("{s:i, s:s, s:O}", "verdict", verdict, "rule", rule->written, "globs", globs));
 }
 
 /* Whether an `allow` rule covers the call whatever its paths are. */
-static bool is_allowed_anywhere(Matcher *matcher, const json_t *permissions) {
-    AUTO(json_t) pathless = json_array();
-    EACH_ITEM(jget(permissions, "allow"), text) {
-        AUTO_RULE rule = rule_parse(matcher, json_string_value(text) ?: "");
-        if (!has_path_condition(&rule))
-            json_array_append(pathless, text);
-    }
-    return is_allowed(matcher, pathless) && !is_singled_out(matcher, jget(permissions, "ask"), pathless);
+static bool is_allowed_anywhere(Matcher *matcher, const ToolRules *rules) {
+    matcher->ignores_path_rules = true;
+    bool allowed = is_allowed(matcher, &rules->allow) && !is_singled_out(matcher, rules);
+    matcher->ignores_path_rules = false;
+    return allowed;
 }
 
-/* Gives [{verdict, rule, globs}], in the order that they are tried. */
-json_t *permissions_path_rules(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
-                               const char *workspace, const char *folder) {
-    static const VerdictKind order[] = {VERDICT_DENY, VERDICT_ALLOW, VERDICT_ASK};
-    Matcher matcher = {.target = target, .arguments = arguments, .base = {workspace, folder}};
-    bool is_free = is_allowed_anywhere(&matcher, permissions);
-    bool is_asked = permissions_judge(permissions, target, arguments, workspace, folder).kind == VERDICT_ASK;
-    AUTO(json_t) rules = json_array();
-    for (size_t i = 0; i < COUNT(order); i++)
-        EACH_ITEM(jget(permissions, list_names[order[i]]), rule) {
-            const char *text = json_string_value(rule) ?: "";
-            matcher.grants = order[i] == VERDICT_ALLOW;
-            if (order[i] == VERDICT_ASK && (is_free || (is_asked && rule_matches(&matcher, text))))
-                continue;
-            json_t *globs = path_globs(&matcher, text);
-            if (globs)
-                json_array_append_new(
-                    rules, json_pack("{s:i, s:s, s:o}", "verdict", order[i], "rule", text, "globs", globs));
-        }
-    return json_array_size(rules) ? MOVE(rules) : NULL;
+/* They come in the order that they are tried. An `ask` rule that the user is asked about anyway is left out.
+ */
+json_t *permissions_path_rules(const ToolRules *rules, const json_t *arguments, const char *workspace,
+                               const char *folder) {
+    Matcher matcher = {.target = rules->target, .arguments = arguments, .base = {workspace, folder}};
+    bool is_free = is_allowed_anywhere(&matcher, rules);
+    bool is_asked = permissions_judge(rules, arguments, workspace, folder).kind == VERDICT_ASK;
+    AUTO(json_t) path_rules = json_array();
+    EACH_OF(rules->deny, rule)
+    add_path_rule(path_rules, &matcher, rule, VERDICT_DENY);
+    EACH_OF(rules->allow, rule)
+    add_path_rule(path_rules, &matcher, rule, VERDICT_ALLOW);
+    matcher.grants = false;
+    EACH_OF(rules->ask, rule)
+    if (!is_free && !(is_asked && rule_matches(&matcher, rule)))
+        add_path_rule(path_rules, &matcher, rule, VERDICT_ASK);
+    return json_array_size(path_rules) ? MOVE(path_rules) : NULL;
 }
 
 static bool path_rule_fits(const json_t *rule, const char *path, PathBase base) {
@@ -392,7 +415,7 @@ static bool may_have_argument(const RuleTarget *target, const char *argument) {
 
 bool permissions_rule_concerns(const char *text, bool grants, const RuleTarget *target) {
     Matcher matcher = {.target = target, .grants = grants};
-    AUTO_RULE rule = rule_parse(&matcher, text);
+    AUTO_RULE rule = rule_parse(target, text);
     return name_matches(&matcher, &rule) &&
            (!rule.count || may_have_argument(target, rule.conditions[0].argument));
 }

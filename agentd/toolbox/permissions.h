@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agentd/toolbox/rule_target.h"
+#include "lib/spec/settings.h"
 
 typedef enum { VERDICT_NONE, VERDICT_ALLOW, VERDICT_ASK, VERDICT_DENY } VerdictKind;
 
@@ -11,14 +12,28 @@ typedef struct {
     bool uncertain;   /* the command is not plain enough to show that the rule misses it */
 } Verdict;
 
+typedef LIST_OF(struct Rule) RuleList;
+
+/* The rules that are about one tool. How a rule splits into conditions depends on the tool's arguments, so
+ * they are read for each tool. */
+typedef struct {
+    const RuleTarget *target;
+    RuleList allow, ask, deny;
+} ToolRules;
+
+/* The result borrows from both. */
+ToolRules tool_rules_read(const Permissions *permissions, const RuleTarget *target);
+void tool_rules_clear(ToolRules *rules);
+#define AUTO_TOOL_RULES __attribute__((cleanup(tool_rules_clear))) ToolRules
+
 /* Relative paths start from `workspace`, or from `folder` where the call works in one. Either may be NULL. */
-Verdict permissions_judge(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
-                          const char *workspace, const char *folder);
+Verdict permissions_judge(const ToolRules *rules, const json_t *arguments, const char *workspace,
+                          const char *folder);
 
 /* The rules that are left to decide on each file that the call reaches, as by a search or a link. They are
  * JSON, as they go to the tool host. NULL if there are none; else the caller owns them. */
-json_t *permissions_path_rules(const json_t *permissions, const RuleTarget *target, const json_t *arguments,
-                               const char *workspace, const char *folder);
+json_t *permissions_path_rules(const ToolRules *rules, const json_t *arguments, const char *workspace,
+                               const char *folder);
 Verdict permissions_judge_path(const json_t *path_rules, const char *path, const char *workspace,
                                const char *folder);
 /* Whether one of them allows the path by its name, and not merely as one of the files of a folder. */

@@ -63,6 +63,7 @@ static void calling_clear(void *self) {
 
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then) {
     static const OpType type = {.size = sizeof(Calling), .clear = calling_clear};
+    call->spec = checked->spec;
     call->toolset = checked->toolset;
     call->tool = checked->tool;
     call->arguments = checked->arguments;

@@ -2,18 +2,25 @@
 #pragma once
 
 #include "agentd/toolbox/tool.h"
+#include "lib/spec/lists.h"
 
 typedef enum {
     NAME_OWN,      /* for any rule */
     NAME_ALIAS,    /* `allow` must spell it out, or at least its "mcp:" */
-    NAME_LOOSE,    /* for `deny` and `ask`, unless the rule spells out the name of another tool */
+    NAME_BARE,     /* for `deny` and `ask`, unless the rule spells out the name of another tool */
     NAME_STAND_IN, /* for `deny` and `ask`: the name of a tool whose guards hold for this one too */
     NAME_TOOLSET,  /* matched whole, never by a glob */
 } NameKind;
 
+typedef struct {
+    NameKind kind;
+    char *text;
+    size_t server_length;
+} RuleName;
+
 /* Starts zeroed. */
 typedef struct {
-    Buf names;
+    LIST_OF(RuleName) names;
     const json_t *taken;      /* its keys are the names of all the agent's tools */
     const json_t *properties; /* the schemas of the tool's arguments, by name */
     FileAccess files;

@@ -132,7 +132,7 @@ static void give_names(ToolTable *table, json_t *contested) {
 /* If another tool is offered under this name, an `allow` rule with it is meant for that tool, not this one.
  */
 static void add_unless_taken(RuleTarget *target, NameKind kind, const char *name, size_t server_length) {
-    rule_target_add_name(target, jget(target->taken, name) ? NAME_LOOSE : kind, name, server_length);
+    rule_target_add_name(target, jget(target->taken, name) ? NAME_BARE : kind, name, server_length);
 }
 
 static void add_twins(RuleTarget *target, NameKind kind, const char *name) {
@@ -159,7 +159,7 @@ static void name_server_tool(ToolEntry *entry) {
     const char *own = entry->tool->name;
     rule_target_add_name(target, NAME_OWN, entry->name, server_length_in(entry, entry->name));
     add_unless_taken(target, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
-    rule_target_add_name(target, NAME_LOOSE, own, 0);
+    rule_target_add_name(target, NAME_BARE, own, 0);
     EACH_ITEM(entry->toolset->options.servers, item) {
         const char *server = json_string_value(item) ?: "";
         char *aliases[] = {xformat("mcp:%s:%s", server, own), xformat("%s_%s", server, own),
@@ -214,9 +214,9 @@ static void name_for_guards(const ToolTable *table, ToolEntry *entry) {
     add_twins(&entry->target, NAME_TOOLSET, kind);
 }
 
-static json_t *offer_of(ToolEntry *entry, bool describe) {
+static void add_offer(ToolOffers *offers, ToolEntry *entry, bool describe) {
     json_t *given = entry->tool->parameters;
-    json_t *parameters = json_is_object(given) ? json_copy(given) : json_object();
+    AUTO(json_t) parameters = json_is_object(given) ? json_copy(given) : json_object();
     json_t *properties =
         json_is_object(jget(given, "properties")) ? json_copy(jget(given, "properties")) : json_object();
     entry->described = describe && !json_object_get(properties, "description");
@@ -227,8 +227,9 @@ static json_t *offer_of(ToolEntry *entry, bool describe) {
     json_object_set_new(parameters, "type", json_string("object"));
     json_object_set_new(parameters, "properties", properties);
     const char *description = entry->tool->description;
-    return json_pack("{s:s, s:s, s:o}", "name", entry->name, "description",
-                     text_is_blank(description) ? entry->wanted : description, "parameters", parameters);
+    entry->offer_index = offers->count;
+    tool_offers_add(offers, entry->name, text_is_blank(description) ? entry->wanted : description,
+                    parameters);
 }
 
 void tool_table_build(ToolTable *table, Toolset *const *toolsets, size_t count, bool describe,
@@ -240,8 +241,8 @@ void tool_table_build(ToolTable *table, Toolset *const *toolsets, size_t count, 
     *table =
         (ToolTable){.entries = xalloc(MIN(total, MAX_OFFERED_TOOLS + DEFERRED_LIMIT) * sizeof(ToolEntry)),
                     .index = json_object(),
-                    .offers = json_array(),
-                    .deferred = json_object(),
+                    .offers = tool_offers_new(),
+                    .deferred = tool_offers_new(),
                     .missing = json_array()};
     for (int rank = 0; rank <= 2; rank++)
         for (size_t i = 0; i < count; i++)
@@ -250,11 +251,7 @@ void tool_table_build(ToolTable *table, Toolset *const *toolsets, size_t count, 
     give_names(table, contested);
     for (ToolEntry *entry = table->entries; entry < table->entries + table->count; entry++) {
         name_for_guards(table, entry);
-        entry->offer = offer_of(entry, describe);
-        if (entry->deferred)
-            jset(table->deferred, entry->name, entry->offer);
-        else
-            json_array_append_new(table->offers, entry->offer);
+        add_offer(entry->deferred ? table->deferred : table->offers, entry, describe);
     }
 }
 
@@ -265,16 +262,17 @@ void tool_table_clear(ToolTable *table) {
         free(entry->wanted);
         free(entry->name);
         free(entry->stand_in);
+        tool_rules_clear(&entry->rules);
         rule_target_clear(&entry->target);
     }
     free(table->entries);
     json_decref(table->index);
-    json_decref(table->offers);
-    json_decref(table->deferred);
+    tool_offers_release(table->offers);
+    tool_offers_release(table->deferred);
     json_decref(table->missing);
     *table = (ToolTable){0};
 }
 
-const ToolEntry *tool_table_find(const ToolTable *table, const char *name) {
+ToolEntry *tool_table_find(const ToolTable *table, const char *name) {
     return jget(table->index, name) ? &table->entries[jint(table->index, name)] : NULL;
 }

@@ -1,6 +1,7 @@
 /* The tools of several toolsets under one set of names that every provider accepts. */
 #pragma once
 
+#include "agentd/model/offers.h"
 #include "agentd/toolbox/permissions.h"
 #include "agentd/toolbox/toolset.h"
 
@@ -12,8 +13,9 @@ typedef struct {
     char *wanted, *name; /* before and after it was made legal and distinct */
     bool described;      /* a `description` argument was added, which the tool must not get */
     bool deferred;
-    json_t *offer; /* borrowed from the table */
+    size_t offer_index; /* in the table's `offers`, or in its `deferred` */
     RuleTarget target;
+    ToolRules rules; /* read when the tool is first called */
     /* As in ToolNames; either may be NULL. */
     const char *alias;
     char *stand_in;
@@ -23,10 +25,9 @@ typedef struct {
 typedef struct {
     ToolEntry *entries;
     size_t count, shown;
-    json_t *index;    /* name to its index in `entries` */
-    json_t *offers;   /* as for toolbox_offers(), with none added */
-    json_t *deferred; /* as for toolbox_deferred() */
-    json_t *missing;  /* as for toolbox_missing() */
+    json_t *index; /* name to its index in `entries` */
+    ToolOffers *offers, *deferred;
+    json_t *missing; /* as for toolbox_missing() */
 } ToolTable;
 
 /* `contested` gathers the names that two servers have wanted, so that neither takes the name later, while
@@ -37,4 +38,4 @@ void tool_table_clear(ToolTable *table);
 /* Whether a toolset's `tools` or `defer` list has this tool of its. */
 bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *tool);
 /* Borrowed, or NULL. */
-const ToolEntry *tool_table_find(const ToolTable *table, const char *name);
+ToolEntry *tool_table_find(const ToolTable *table, const char *name);

@@ -1,32 +1,61 @@
+/* Invariants:
+ *
+ * - A toolset may be shared by the toolboxes of several specs. It lists them, and is closed when the last
+ * goes.
+ * - A toolset may change its tools at any time. That only marks its toolboxes as stale: the table of names is
+ *   rebuilt by the next reader, so all readers go through current_table().
+ * - A rebuild frees the table's entries. What must outlast it, such as a CheckedCall, holds references of its
+ * own.
+ */
 #include "agentd/toolbox/toolbox.h"
 
 #include "agentd/toolbox/check_call.h"
 #include "agentd/toolbox/configs.h"
 #include "agentd/toolbox/guard_report.h"
+#include "agentd/toolbox/on_offer.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
+#include "lib/spec/rows.h"
 #include "lib/spec/toolsets.h"
-
-struct Toolbox {
-    json_t *settings;
-    Toolset **toolsets;
-    size_t count;
-    /* What follows is derived from the toolsets, and is rebuilt when `made_at` falls behind `changes`. */
-    unsigned made_at;
-    ToolTable table;
-    char *instructions;
-    json_t *contested;
-    json_t *guard_report; /* made when it is first asked for */
-};
 
 typedef struct Waiter {
     Op op;
-    const Toolbox *toolbox;
+    bool is_listed;
     LIST_ENTRY(Waiter) link;
 } Waiter;
 
-static LIST_HEAD(, Waiter) waiters;
-static unsigned changes = 1; /* counts the times that any toolset has changed its tools */
+struct Toolbox {
+    Spec *spec;
+    Toolset **toolsets;
+    size_t count;
+    LIST_HEAD(, Waiter) waiters; /* for it to be ready */
+    json_t *contested;           /* see tool_table_build() */
+
+    /* These are derived from the toolsets. */
+    bool is_stale;
+    ToolTable table;
+    char *instructions;
+    json_t *guard_report; /* made when it is first asked for */
+    json_t *old_offers, *old_deferred;
+};
+
+static void waiter_clear(void *self) {
+    Waiter *waiter = self;
+    if (waiter->is_listed)
+        LIST_REMOVE(waiter, link);
+    waiter->is_listed = false;
+}
+
+/* The Ops complete later, when the toolbox may be gone, so they leave its list now. */
+static void release_waiters(Toolbox *toolbox, bool is_closing) {
+    for (Waiter *waiter; (waiter = LIST_FIRST(&toolbox->waiters));) {
+        waiter_clear(waiter);
+        if (is_closing)
+            op_cancel(&waiter->op);
+        else
+            op_finish(&waiter->op, NULL, NULL);
+    }
+}
 
 static void set_tools(Toolset *toolset, ToolList tools, Error *failure) {
     tool_list_clear(&toolset->tools);
@@ -34,11 +63,11 @@ static void set_tools(Toolset *toolset, ToolList tools, Error *failure) {
     toolset->tools = tools;
     toolset->failure = failure;
     toolset->starting = false;
-    changes++;
-    Waiter *waiter;
-    LIST_FOREACH(waiter, &waiters, link)
-        if (!op_stopped(&waiter->op) && toolbox_is_ready(waiter->toolbox))
-            op_finish(&waiter->op, NULL, NULL);
+    EACH_OF(toolset->toolboxes, toolbox) {
+        (*toolbox)->is_stale = true;
+        if (toolbox_is_ready(*toolbox))
+            release_waiters(*toolbox, false);
+    }
 }
 
 void toolset_offer(Toolset *toolset, ToolList tools) {
@@ -47,6 +76,15 @@ void toolset_offer(Toolset *toolset, ToolList tools) {
 
 void toolset_fail(Toolset *toolset, Error *why) {
     set_tools(toolset, (ToolList){0}, why);
+}
+
+Toolset *toolset_sibling(const Toolset *toolset, const ToolsetType *type) {
+    const Toolbox *toolbox =
+        toolset->toolboxes.count ? toolset->toolboxes.items[toolset->toolboxes.count - 1] : NULL;
+    for (size_t i = 0; toolbox && i < toolbox->count; i++)
+        if (toolbox->toolsets[i]->type == type)
+            return toolbox->toolsets[i];
+    return NULL;
 }
 
 /* The type of a toolset that cannot be opened. */
@@ -65,7 +103,7 @@ static Error *read_own_options(Toolset *toolset) {
     return err;
 }
 
-static Toolset *toolset_open(json_t *config) {
+static Toolset *toolset_open(Agent *agent, Store *store, json_t *config) {
     AUTO(char) kind = toolset_kind(config);
     const ToolsetType *type = &unusable;
     EACH_ROW(ToolsetType, toolset_types, row)
@@ -73,10 +111,11 @@ static Toolset *toolset_open(json_t *config) {
             type = row;
     Toolset *toolset = xalloc(type->size ?: sizeof *toolset);
     *toolset = (Toolset){.type = type,
+                         .agent = agent,
+                         .store = store,
                          .config = json_incref(config),
                          .options = toolset_options_of(config),
-                         .starting = true,
-                         .references = 1};
+                         .starting = true};
     Error *err = type->open ? error_wrap(read_own_options(toolset), "toolset %s", kind)
                             : error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind);
     if (err) {
@@ -96,25 +135,26 @@ static bool holds(const Toolbox *toolbox, const Toolset *toolset) {
     return false;
 }
 
-static void add_toolset(Toolbox *toolbox, json_t *config, const Toolbox *previous) {
-    Toolset *toolset = NULL;
-    for (size_t i = 0; previous && !toolset && i < previous->count; i++)
-        if (json_equal(previous->toolsets[i]->config, config) && !holds(toolbox, previous->toolsets[i])) {
-            toolset = previous->toolsets[i];
-            toolset->references++;
-        }
-    toolset = toolset ?: toolset_open(config);
-    toolbox->toolsets[toolbox->count++] = toolset;
+/* A toolset of `previous` with this config, which `toolbox` has not taken yet; or NULL. */
+static Toolset *find_reusable(const Toolbox *toolbox, const json_t *config, const Toolbox *previous) {
+    for (size_t i = 0; previous && i < previous->count; i++)
+        if (json_equal(previous->toolsets[i]->config, config) && !holds(toolbox, previous->toolsets[i]))
+            return previous->toolsets[i];
+    return NULL;
 }
 
-Toolbox *toolbox_new(const json_t *spec, Toolbox *previous) {
+Toolbox *toolbox_open(Agent *agent, Store *store, const Spec *spec, Toolbox *previous) {
     AUTO(json_t) configs = toolset_configs(spec);
     Toolbox *toolbox = xalloc(sizeof *toolbox);
-    toolbox->settings = json_share(jget(spec, "settings"));
+    toolbox->spec = spec_keep(spec);
     toolbox->toolsets = xalloc(json_array_size(configs) * sizeof *toolbox->toolsets);
     toolbox->contested = json_object();
-    EACH_ITEM(configs, config)
-        add_toolset(toolbox, config, previous);
+    toolbox->is_stale = true;
+    EACH_ITEM(configs, config) {
+        Toolset *toolset = find_reusable(toolbox, config, previous) ?: toolset_open(agent, store, config);
+        *LIST_ADD(toolset->toolboxes) = toolbox;
+        toolbox->toolsets[toolbox->count++] = toolset;
+    }
     return toolbox;
 }
 
@@ -133,6 +173,7 @@ static void closing_clear(void *self) {
     error_free(toolset->failure);
     free(toolset->instruction);
     free(toolset->left_out);
+    free(toolset->toolboxes.items);
     free(toolset);
 }
 
@@ -146,17 +187,26 @@ static void toolset_close(Toolset *toolset, Then then) {
         op_finish(&closing->op, NULL, NULL);
 }
 
+static void unshare_toolset(Toolset *toolset, const Toolbox *toolbox) {
+    size_t kept = 0;
+    EACH_OF(toolset->toolboxes, other)
+    if (*other != toolbox)
+        toolset->toolboxes.items[kept++] = *other;
+    toolset->toolboxes.count = kept;
+}
+
 Op *toolbox_close_start(Toolbox *toolbox, Then then) {
     Op *all = op_all(false, then);
-    Waiter *waiter;
-    LIST_FOREACH(waiter, &waiters, link)
-        if (waiter->toolbox == toolbox)
-            op_cancel(&waiter->op);
+    release_waiters(toolbox, true);
     tool_table_clear(&toolbox->table);
-    for (size_t i = 0; i < toolbox->count; i++)
-        if (--toolbox->toolsets[i]->references == 0)
+    for (size_t i = 0; i < toolbox->count; i++) {
+        unshare_toolset(toolbox->toolsets[i], toolbox);
+        if (!toolbox->toolsets[i]->toolboxes.count)
             toolset_close(toolbox->toolsets[i], op_all_slot(all));
-    json_decref(toolbox->settings);
+    }
+    spec_release(toolbox->spec);
+    json_decref(toolbox->old_offers);
+    json_decref(toolbox->old_deferred);
     json_decref(toolbox->contested);
     json_decref(toolbox->guard_report);
     free(toolbox->instructions);
@@ -172,15 +222,11 @@ bool toolbox_is_ready(const Toolbox *toolbox) {
     return true;
 }
 
-static void waiter_clear(void *self) {
-    LIST_REMOVE((Waiter *)self, link);
-}
-
 Op *toolbox_ready_start(Toolbox *toolbox, Then then) {
     static const OpType type = {.size = sizeof(Waiter), .clear = waiter_clear};
     Waiter *waiter = op_new(&type, then);
-    waiter->toolbox = toolbox;
-    LIST_INSERT_HEAD(&waiters, waiter, link);
+    waiter->is_listed = true;
+    LIST_INSERT_HEAD(&toolbox->waiters, waiter, link);
     if (toolbox_is_ready(toolbox))
         op_finish(&waiter->op, NULL, NULL);
     return &waiter->op;
@@ -199,13 +245,15 @@ static void add_instruction(Buf *all, const Toolset *toolset) {
         buf_printf(all, "%s%s", all->length ? "\n\n" : "", text.data);
 }
 
-static const ToolTable *current_table(Toolbox *toolbox) {
-    if (toolbox->made_at == changes)
+static ToolTable *current_table(Toolbox *toolbox) {
+    if (!toolbox->is_stale)
         return &toolbox->table;
-    toolbox->made_at = changes;
+    toolbox->is_stale = false;
+    json_decref(MOVE(toolbox->old_offers));
+    json_decref(MOVE(toolbox->old_deferred));
     json_decref(MOVE(toolbox->guard_report));
     tool_table_build(&toolbox->table, toolbox->toolsets, toolbox->count,
-                     jbool(toolbox->settings, "add_description_parameter"), toolbox->contested);
+                     toolbox->spec->settings->add_description_parameter, toolbox->contested);
     AUTO(json_t) missing = toolbox->table.missing;
     toolbox->table.missing = redact_json(missing);
     Buf instructions = {0};
@@ -222,25 +270,30 @@ static bool is_in_view(const ToolEntry *entry, ToolView view) {
     return !entry->deferred || json_array_has(view.added, entry->name);
 }
 
-json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
+static void add_offer(ToolOffers *offers, const ToolOffer *offer) {
+    if (offers->count < MAX_OFFERED_TOOLS)
+        tool_offers_add(offers, offer->name, offer->description, offer->parameters);
+}
+
+ToolOffers *toolbox_tools_on_offer(Toolbox *toolbox, ToolView view) {
     const ToolTable *table = current_table(toolbox);
     if (!view.only && !view.added)
-        return json_incref(table->offers);
+        return tool_offers_keep(table->offers);
+    ToolOffers *offers = tool_offers_new();
+    if (!view.only)
+        EACH_OF(*table->offers, offer)
+    add_offer(offers, offer);
     /* Those added come last and in order, so that a provider's cache of the rest stays good. */
-    json_t *offers = view.only ? json_array() : json_copy(table->offers);
-    AUTO(json_t) seen = json_object();
     EACH_ITEM(view.only ?: view.added, name) {
         const ToolEntry *entry = tool_table_find(table, json_string_value(name));
-        if (entry && (view.only || entry->deferred) && !jget(seen, entry->name) &&
-            json_array_size(offers) < MAX_OFFERED_TOOLS) {
-            json_array_append(offers, entry->offer);
-            jset(seen, entry->name, json_true());
-        }
+        if (entry && !tool_offers_find(offers, entry->name, strlen(entry->name)))
+            add_offer(offers,
+                      &(entry->deferred ? table->deferred : table->offers)->items[entry->offer_index]);
     }
     return offers;
 }
 
-json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
+json_t *toolbox_helper_tools(Toolbox *toolbox, ToolView view) {
     static const char kept_types[] = "user_prompt builtin:ask_user background_agents deferred";
     const ToolTable *table = current_table(toolbox);
     json_t *names = json_array();
@@ -252,7 +305,11 @@ json_t *toolbox_lendable(Toolbox *toolbox, ToolView view) {
     return names;
 }
 
-const json_t *toolbox_deferred(Toolbox *toolbox) {
+bool toolbox_has_tool(Toolbox *toolbox, const char *name) {
+    return tool_table_find(current_table(toolbox), name);
+}
+
+const ToolOffers *toolbox_deferred_tools(Toolbox *toolbox) {
     return current_table(toolbox)->deferred;
 }
 
@@ -266,12 +323,12 @@ const json_t *toolbox_missing(Toolbox *toolbox) {
 }
 
 static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
-    if (!view.only && jget(toolbox_deferred(toolbox), name))
+    if (!view.only && toolbox_has_tool(toolbox, name))
         return error_new(ERR_NOT_FOUND, "%s is not loaded; call add_tool first", name);
-    AUTO(json_t) offers = toolbox_offers(toolbox, view);
+    AUTO(ToolOffers) offers = toolbox_tools_on_offer(toolbox, view);
     AUTO(json_t) offered = json_array();
-    EACH_ITEM(offers, offer)
-        json_array_append(offered, jget(offer, "name"));
+    EACH_OF(*offers, offer)
+    json_array_append_new(offered, json_string(offer->name));
     AUTO(char) names = text_list(offered);
     return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\"; %s%s", name,
                      *names ? "the tools are " : "this agent has no tools", names);
@@ -280,7 +337,8 @@ static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
 const json_t *toolbox_guard_report(Toolbox *toolbox) {
     const ToolTable *table = current_table(toolbox);
     if (!toolbox->guard_report)
-        toolbox->guard_report = guard_report_new(table, toolbox->toolsets, toolbox->count, toolbox->settings);
+        toolbox->guard_report =
+            guard_report_new(table, toolbox->toolsets, toolbox->count, toolbox->spec->settings);
     return toolbox->guard_report;
 }
 
@@ -290,8 +348,54 @@ bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
 }
 
 Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {
-    const ToolEntry *entry = tool_table_find(current_table(toolbox), request->name);
+    ToolRequest old = *request;
+    old.spec = toolbox->spec;
+    old.skips_rules = !request->permissions;
+    request = request->spec ? request : &old;
+    ToolEntry *entry = tool_table_find(current_table(toolbox), request->name);
     if (!entry || !is_in_view(entry, view))
         return unknown_tool(toolbox, view, request->name);
-    return check_call(entry, request, out);
+    const Permissions *permissions = &request->spec->settings->permissions;
+    if (request->skips_rules || request->spec != toolbox->spec) {
+        AUTO_TOOL_RULES rules =
+            tool_rules_read(request->skips_rules ? &(Permissions){0} : permissions, &entry->target);
+        return check_call(entry, &rules, request, out);
+    }
+    if (!entry->rules.target)
+        entry->rules = tool_rules_read(permissions, &entry->target);
+    return check_call(entry, &entry->rules, request, out);
+}
+
+/* Old */
+Agent *agent_temporary(void);
+
+Toolbox *toolbox_new(const json_t *json, Toolbox *previous) {
+    AUTO(Spec) spec = NULL;
+    if (spec_read(json, &spec))
+        abort();
+    return toolbox_open(agent_temporary(), store_current(), spec, previous);
+}
+
+static json_t *old_offers(const ToolOffers *offers) {
+    json_t *all = json_array();
+    EACH_OF(*offers, offer)
+    json_array_append_new(all, json_pack("{s:s, s:s, s:O}", "name", offer->name, "description",
+                                         offer->description, "parameters", offer->parameters));
+    return all;
+}
+
+json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
+    AUTO(ToolOffers) offers = toolbox_tools_on_offer(toolbox, view);
+    if (view.only || view.added)
+        return old_offers(offers);
+    toolbox->old_offers = toolbox->old_offers ?: old_offers(offers);
+    return json_incref(toolbox->old_offers);
+}
+
+const json_t *toolbox_deferred(Toolbox *toolbox) {
+    const ToolOffers *offers = toolbox_deferred_tools(toolbox);
+    toolbox->old_deferred = toolbox->old_deferred ?: json_object();
+    EACH_OF(*offers, offer)
+    jset(toolbox->old_deferred, offer->name, json_true());
+    return toolbox->old_deferred;
 }

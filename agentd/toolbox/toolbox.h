@@ -3,11 +3,9 @@
 
 #include "agentd/toolbox/toolset.h"
 
-typedef struct Toolbox Toolbox;
-
 /* Opens the toolsets of configs.h. Those of `previous` (or NULL) whose config is unchanged are shared, not
- * opened again. */
-Toolbox *toolbox_new(const json_t *spec, Toolbox *previous);
+ * opened again. `agent` and `store` are passed on to the toolsets, and must outlive them. */
+Toolbox *toolbox_open(Agent *agent, Store *store, const Spec *spec, Toolbox *previous);
 /* Frees it, closing the toolsets that no other toolbox shares. */
 Op *toolbox_close_start(Toolbox *toolbox, Then then);
 
@@ -21,15 +19,13 @@ typedef struct {
     const json_t *added; /* of those that are deferred */
 } ToolView;
 
-/* The caller owns these. */
-/* [{name, description, parameters}], under names that every provider accepts. */
-json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
-/* The names of those that a helper can use: they neither delegate nor ask the user. */
-json_t *toolbox_lendable(Toolbox *toolbox, ToolView view);
+/* The names of the tools that a helper can use: they neither delegate nor ask the user. The caller owns them.
+ */
+json_t *toolbox_helper_tools(Toolbox *toolbox, ToolView view);
+/* Whether it has a tool of this name, deferred or not. */
+bool toolbox_has_tool(Toolbox *toolbox, const char *name);
 
 /* Borrowed until the loop's next turn; take a reference to keep one. */
-/* The offers that are held back until a run adds them, by name. */
-const json_t *toolbox_deferred(Toolbox *toolbox);
 /* For the system prompt; "" if there are none. */
 const char *toolbox_instructions(Toolbox *toolbox);
 /* [{toolset, error}] for those that have failed. */
@@ -46,13 +42,17 @@ bool toolbox_is_transfer(Toolbox *toolbox, const char *name);
 /* A call as the model asked for it, with the rules that it is judged by. */
 typedef struct {
     const char *name;
-    const json_t *arguments, *permissions;
+    const json_t *arguments;
+    const Spec *spec;          /* the one in force, which must outlive the CheckedCall */
+    bool skips_rules;          /* its permission rules are not applied */
+    const json_t *permissions; /* Old: if there is no `spec`, NULL means `skips_rules` */
     bool yolo;
     const char *workdir;
 } ToolRequest;
 
 /* A call that has valid arguments, and that no rule denies. Starts zeroed. */
 typedef struct {
+    const Spec *spec;
     Toolset *toolset;
     Tool *tool;
     ToolNames names;
@@ -79,6 +79,9 @@ typedef struct {
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then);
 
 /* Old: the JSON forms of the above. */
+Toolbox *toolbox_new(const json_t *spec, Toolbox *previous);
+json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
+const json_t *toolbox_deferred(Toolbox *toolbox);
 typedef struct {
     Toolset *toolset;
     void *tool;

@@ -1,4 +1,4 @@
-/* What toolsets share. toolset_offer() and toolset_fail() are the toolbox's. */
+/* What toolsets share. toolset_offer(), toolset_fail() and toolset_sibling() are in toolbox.c. */
 #include "agentd/toolbox/toolset.h"
 
 #include "lib/base/file.h"
@@ -88,7 +88,8 @@ bool tool_call_is(const ToolCall *call, const char *name) {
 }
 
 uint64_t tool_timeout_ms(const ToolCall *call) {
-    return (uint64_t)jint(jget(jget(call->spec, "settings"), "limits"), "tool_timeout_ms");
+    const Spec *spec = call->spec;
+    return (uint64_t)spec->settings->limits.tool_timeout_ms;
 }
 
 char *workdir_resolve(const ToolCall *call, const char *cwd) {

@@ -1,10 +1,13 @@
 /* What a kind of toolset implements: TABLE_ROW(toolset_types, my_toolset). */
 #pragma once
 
+#include "agentd/store/store.h"
 #include "agentd/toolbox/tool.h"
-#include "lib/spec/rows.h"
+#include "lib/spec/spec.h"
 
+typedef struct Agent Agent;
 typedef struct Run Run;
+typedef struct Toolbox Toolbox;
 typedef struct ToolsetType ToolsetType;
 
 /* The keys that any toolset's config may have. All is borrowed from the config; most may be NULL. */
@@ -28,6 +31,8 @@ ToolsetOptions toolset_options_of(const json_t *config);
 /* One entry of an agent's `toolsets`. A type's own struct starts with it. */
 typedef struct Toolset {
     const ToolsetType *type;
+    Agent *agent;
+    Store *store;
     json_t *config;
     ToolsetOptions options;
     const void *own_options; /* the struct that its type's `own_options` describes */
@@ -36,7 +41,7 @@ typedef struct Toolset {
     Error *failure;          /* why it has no tools at present */
     char *left_out; /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
     bool starting;
-    unsigned references;
+    LIST_OF(Toolbox *) toolboxes; /* those that share it */
 } Toolset;
 
 /* Borrowed until the call is done. */
@@ -45,7 +50,7 @@ typedef struct {
     const char *trace_id, *thread_id;
     const char *id;      /* unique in the swarm, and the same when the call is run again after a crash */
     const char *workdir; /* the Task's folder, if the run is a Task's step; NULL for the workspace */
-    const json_t *spec;
+    const void *spec;    /* the Spec that was in force when the call was checked */
     Toolset *toolset;
     const Tool *tool;
     const json_t *arguments;  /* valid by the tool's schema */
@@ -63,15 +68,11 @@ struct ToolsetType {
     Op *(*call_start)(const ToolCall *call, Then then);
     /* Optional: stops what it runs. The toolset is freed when this is done. */
     Op *(*close_start)(Toolset *toolset, Then then);
-    /* Optional: the keys of the config that only this type has. If they are malformed, the toolset fails, and
-     * is neither opened nor closed. */
+    /* Optional: the keys of the config that only this type has (own_options.h). If they are malformed, the
+     * toolset fails, and is neither opened nor closed. */
     const RowTable *own_options;
 };
 DECLARE_TABLE(ToolsetType, toolset_types);
-
-/* Defines a RowTable that reads some of an object's keys, and passes over the rest. */
-#define OPTIONS_TABLE(name, T, ...)                                                                          \
-    const RowTable name = {#T, sizeof(T), ROWS(__VA_ARGS__), .skips_unknown = true}
 
 /* Whether the call is to the tool that its toolset knows by this name. */
 bool tool_call_is(const ToolCall *call, const char *name);
@@ -82,6 +83,9 @@ void toolset_offer(Toolset *toolset, ToolList tools);
 void toolset_offer_one(Toolset *toolset, Tool *tool);
 /* Takes `why`. The agent goes on without these tools, and its status and runs say so. */
 void toolset_fail(Toolset *toolset, Error *why);
+
+/* The toolset of this type in the newest toolbox that has `toolset`, or NULL. */
+Toolset *toolset_sibling(const Toolset *toolset, const ToolsetType *type);
 
 /* For a toolset whose tools are fixed: offers those under `key` in `definitions`, which is JSON text of the
  * form {key: {instruction?, tools}}. Each is as for tool_from_definition(), but may have `arguments` (the

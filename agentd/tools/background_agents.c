@@ -3,7 +3,7 @@
 #include "agentd/run/child.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/runs.h"
 #include "agentd/tools/delegation.h"
 
 enum { MAX_RUNNING = 20, MAX_IN_ALL = 100, TASK_EXCERPT_BYTES = 120 };
@@ -147,18 +147,15 @@ static void background_open(Toolset *toolset) {
     toolset_offer(toolset, offered);
 }
 
-static void tasks_read(Error *err, json_t *rows, void *user) {
+static void tasks_read(Error *err, json_t *summaries, void *user) {
     Query *query = user;
-    AUTO(json_t) tasks = json_array();
-    EACH_ITEM(rows, row) {
-        json_t *task = jget(row, "task");
+    AUTO(json_t) tasks = summaries;
+    EACH_ITEM(tasks, task) {
         Run *parent;
         const Child *child = live_child(task, &parent);
         if (child)
             json_object_update_new(task, child_summary(parent, child));
-        json_array_append(tasks, task);
     }
-    json_decref(rows);
     if (err || op_stopped(&query->op))
         op_finish(&query->op, err, NULL);
     else
@@ -172,9 +169,7 @@ static Op *background_call_start(const ToolCall *call, Then then) {
     for (size_t i = 0; i < COUNT(tools); i++)
         if (tool_call_is(call, tools[i].name))
             query->action = tools[i].action;
-    journal_query_start(THEN(query, tasks_read),
-                        "SELECT body AS task_json FROM background WHERE thread = ? ORDER BY rowid", "s",
-                        thread_key(call->run));
+    store_background_list_start(call->toolset->store, thread_key(call->run), THEN(query, tasks_read));
     return &query->op;
 }
 

@@ -1,6 +1,7 @@
 /* search_tool and add_tool, for the tools that `defer` hides. One that is added stays for the thread. */
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
+#include "agentd/toolbox/on_offer.h"
 #include "agentd/toolbox/tool_table.h"
 #include "lib/base/embed.h"
 
@@ -9,36 +10,36 @@ EMBED(deferred_definitions, "agentd/tools/deferred.json");
 enum { MAX_WORDS = 16, MAX_FOUND = 20, DESCRIPTION_BYTES = 300, NAME_WEIGHT = 3 };
 
 typedef struct {
-    const json_t *tool;
+    const ToolOffer *tool;
     size_t score, index;
 } Match;
 
-static size_t score_of(const json_t *tool, const char *query) {
+static size_t score_of(const ToolOffer *tool, const char *query) {
     AUTO(char) words = xstrdup(query);
     size_t score = text_is_blank(query), count = 0;
     for (char *rest = words, *word; count++ < MAX_WORDS && (word = strtok_r(rest, " ,_-\t\n", &rest));)
-        score += strcasestr(jstr(tool, "name"), word) ? NAME_WEIGHT
-                                                      : !!strcasestr(jstr(tool, "description"), word);
+        score += strcasestr(tool->name, word) ? NAME_WEIGHT : !!strcasestr(tool->description, word);
     return score;
 }
 
 static int best_first(const void *a, const void *b) {
     const Match *first = a, *second = b;
-    return (int)second->score - (int)first->score ?: (int)first->index - (int)second->index;
+    int by_score = (int)second->score - (int)first->score;
+    return by_score ?: (int)first->index - (int)second->index;
 }
 
-static json_t *search(const json_t *hidden, const char *query) {
+static json_t *search(const ToolOffers *hidden, const char *query) {
     size_t count = 0;
-    Match *matches = xalloc(json_object_size(hidden) * sizeof *matches);
-    EACH_MEMBER(hidden, name, tool) {
+    Match *matches = xalloc(hidden->count * sizeof *matches);
+    EACH_OF(*hidden, tool) {
         matches[count] = (Match){tool, score_of(tool, query), count};
         count += matches[count].score > 0;
     }
     qsort(matches, count, sizeof *matches, best_first);
     AUTO_BUF text = {0};
     for (size_t i = 0; i < MIN(count, MAX_FOUND); i++) {
-        buf_printf(&text, "%s: ", jstr(matches[i].tool, "name"));
-        text_add_excerpt(&text, jstr(matches[i].tool, "description"), DESCRIPTION_BYTES);
+        buf_printf(&text, "%s: ", matches[i].tool->name);
+        text_add_excerpt(&text, matches[i].tool->description, DESCRIPTION_BYTES);
         buf_puts(&text, "\n");
     }
     free(matches);
@@ -47,15 +48,14 @@ static json_t *search(const json_t *hidden, const char *query) {
     return json_text(text.data ?: "No tool matches. Try other words, or an empty query for a list.");
 }
 
-static Error *add(Run *run, const json_t *hidden, const char *name) {
+static Error *add(Run *run, const ToolOffers *hidden, const char *name) {
     ToolView view = turn_tool_view(run);
-    AUTO(json_t) offers = toolbox_offers(run->config->toolbox, view);
-    EACH_ITEM(offers, offer)
-        if (jstr_is(offer, "name", name))
-            return NULL;
-    if (!jget(hidden, name))
+    AUTO(ToolOffers) offers = toolbox_tools_on_offer(run->config->toolbox, view);
+    if (tool_offers_find(offers, name, strlen(name)))
+        return NULL;
+    if (!tool_offers_find(hidden, name, strlen(name)))
         return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\" to add; look with search_tool", name);
-    if (json_array_size(offers) >= MAX_OFFERED_TOOLS)
+    if (offers->count >= MAX_OFFERED_TOOLS)
         return error_new(ERR_TOO_LARGE, "a model takes at most %d tools, and that many are loaded",
                          MAX_OFFERED_TOOLS);
     json_t *added = json_copy((json_t *)view.added) ?: json_array();
@@ -65,7 +65,7 @@ static Error *add(Run *run, const json_t *hidden, const char *name) {
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    const json_t *hidden = toolbox_deferred(call->run->config->toolbox);
+    const ToolOffers *hidden = toolbox_deferred_tools(call->run->config->toolbox);
     if (tool_call_is(call, "search_tool"))
         return op_return(NULL, search(hidden, jstr(call->arguments, "query")), then);
     const char *name = jstr(call->arguments, "name");

@@ -1,7 +1,7 @@
 /* What the delegation toolsets share. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 
 /* The agents that this one may call. */
 typedef struct {

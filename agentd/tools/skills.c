@@ -1,8 +1,8 @@
 /* Skills that are read on demand: local ones from the agent's copy in the tool host, others from their site.
  */
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/background_work.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/toolhost.h"
-#include "agentd/tools/background_work.h"
 #include "agentd/tools/files/text_file.h"
 #include "lib/base/embed.h"
 #include "lib/base/file.h"

@@ -12,15 +12,15 @@ enum { DEFAULT_MAX_CONCURRENT = 3 };
 
 /* The names of the tools that it asks for, out of those that a helper may have. */
 static Error *choose_tools(Run *run, const json_t *wanted, json_t *helper) {
-    AUTO(json_t) lendable = toolbox_lendable(run->config->toolbox, turn_tool_view(run));
+    AUTO(json_t) usable = toolbox_helper_tools(run->config->toolbox, turn_tool_view(run));
     bool all = json_array_has(wanted, "*");
     EACH_ITEM(all ? NULL : wanted, name)
-        if (!json_array_has(lendable, json_string_value(name))) {
-            AUTO(char) names = text_list(lendable);
+        if (!json_array_has(usable, json_string_value(name))) {
+            AUTO(char) names = text_list(usable);
             return error_new(ERR_INVALID, "a helper cannot have the tool \"%.100s\"; it can have %s",
                              json_string_value(name), *names ? names : "none");
         }
-    jset(helper, "tools", json_share(all ? lendable : wanted));
+    jset(helper, "tools", json_share(all ? usable : wanted));
     return NULL;
 }
 

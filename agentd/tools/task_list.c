@@ -1,6 +1,6 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
  * workspace. All but the last two functions run inside the tool host. */
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"

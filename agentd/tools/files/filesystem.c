@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 
 #include "agentd/toolbox/overflow.h"
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/path_guard.h"

@@ -1,7 +1,7 @@
 /* The options of the `rag` toolset, as swarmctl/agentfile/rag.c writes them. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/tools/rag/chunk.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* A collection of documents with a tool that searches it. The
  * index is brought up to date at the start and before a search, so nothing watches or polls. */
 
-#include "agentd/tools/background_work.h"
+#include "agentd/toolbox/background_work.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
 #include "agentd/tools/rag/strategy.h"

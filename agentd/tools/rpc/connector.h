@@ -2,8 +2,8 @@
  * back-off. */
 #pragma once
 
+#include "agentd/toolbox/background_work.h"
 #include "agentd/toolbox/toolset.h"
-#include "agentd/tools/background_work.h"
 #include "agentd/tools/rpc/server_options.h"
 
 typedef struct Connector Connector;

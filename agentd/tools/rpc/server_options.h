@@ -1,7 +1,7 @@
 /* The options of the `mcp` and `lsp` toolsets: how to reach their server. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 
 typedef struct {
     char *socket;

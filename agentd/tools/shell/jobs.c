@@ -1,8 +1,8 @@
 #include "agentd/tools/shell/jobs.h"
 
+#include "agentd/toolbox/background_work.h"
 #include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/transcript.h"
-#include "agentd/tools/background_work.h"
 #include "lib/base/id.h"
 
 enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };

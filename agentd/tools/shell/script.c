@@ -1,5 +1,5 @@
 /* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
 
 typedef struct {

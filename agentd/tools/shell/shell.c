@@ -1,5 +1,5 @@
 /* The `shell` toolset, and the built-ins `bash` and `code_interpreter`. */
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
 #include "agentd/tools/shell/jobs.h"
 #include "lib/base/embed.h"

@@ -2,7 +2,7 @@
  */
 #include <unicase.h>
 
-#include "agentd/tools/stores/store.h"
+#include "agentd/tools/stores/item_list.h"
 #include "lib/base/embed.h"
 
 enum { DAY_LENGTH = sizeof "2000-01-01" - 1 };
@@ -115,7 +115,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     else if (tool_call_is(call, "memory_summary"))
         report = report_counts;
     Then step = tool_report_then(call, report, then);
-    store_start(call, "memory", request_of(call), step);
+    item_list_start(call, "memory", request_of(call), step);
     return step.parent;
 }
 

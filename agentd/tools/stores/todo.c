@@ -1,6 +1,6 @@
 /* A list for each conversation or, with `shared`, one for the swarm. */
 #include "agentd/run/thread.h"
-#include "agentd/tools/stores/store.h"
+#include "agentd/tools/stores/item_list.h"
 #include "lib/base/embed.h"
 
 #define ID_PREFIX "todo_"
@@ -54,7 +54,7 @@ static json_t *request_of(const ToolCall *call) {
 static Op *call_start(const ToolCall *call, Then then) {
     AUTO(char) own_list = xformat("todo:%s", thread_key(call->run));
     Then step = tool_report_then(call, report, then);
-    store_start(call, own_list, request_of(call), step);
+    item_list_start(call, own_list, request_of(call), step);
     return step.parent;
 }
 

@@ -1,7 +1,7 @@
 /* A tool for each operation of an OpenAPI document. */
 #include <sodium.h>
 
-#include "agentd/tools/background_work.h"
+#include "agentd/toolbox/background_work.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/service.h"
 #include "lib/base/log.h"

@@ -1,7 +1,7 @@
 /* The options of the toolsets that make HTTP requests. */
 #pragma once
 
-#include "agentd/toolbox/toolset.h"
+#include "agentd/toolbox/own_options.h"
 
 typedef enum { API_AUTH_BEARER, API_AUTH_BASIC, API_AUTH_HEADER, API_AUTH_QUERY } ApiAuthType;
 

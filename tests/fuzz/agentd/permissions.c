@@ -4,12 +4,13 @@
 #include "agentd/toolbox/permissions.h"
 #include "tests/fuzz/fuzz.h"
 
-static VerdictKind judge(const char *list, const char *rule, const json_t *arguments, const char *folder) {
+static VerdictKind judge(const Permissions *permissions, const json_t *arguments, const char *folder) {
     AUTO(json_t) properties = json_pack("{s:{}, s:{}, s:{}, s:{}}", "cmd", "cwd", "paths", "url");
-    AUTO(json_t) permissions = json_pack("{s:[s]}", list, rule);
+
     __attribute__((cleanup(rule_target_clear))) RuleTarget target = {.properties = properties};
     rule_target_add_name(&target, NAME_OWN, "shell", 0);
-    return permissions_judge(permissions, &target, arguments, "/work", folder).kind;
+    AUTO_TOOL_RULES rules = tool_rules_read(permissions, &target);
+    return permissions_judge(&rules, arguments, "/work", folder).kind;
 }
 
 void fuzz(const char *text, size_t length) {
@@ -20,8 +21,8 @@ void fuzz(const char *text, size_t length) {
     if (*rest == '{')
         error_free(json_parse(rest, strlen(rest), &arguments));
     arguments = arguments ?: json_pack("{s:o}", "cmd", json_text(rest));
-    const char *rule = json_string_value(first);
-    bool allowed = judge("allow", rule, arguments, folder) == VERDICT_ALLOW;
-    bool denied = judge("deny", rule, arguments, folder) == VERDICT_DENY;
+    char *rule = (char *)json_string_value(first);
+    bool allowed = judge(&(Permissions){.allow = {&rule, 1}}, arguments, folder) == VERDICT_ALLOW;
+    bool denied = judge(&(Permissions){.deny = {&rule, 1}}, arguments, folder) == VERDICT_DENY;
     REQUIRE(denied || !allowed); /* a rule catches at least what it would grant */
 }

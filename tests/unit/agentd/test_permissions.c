@@ -6,6 +6,7 @@
 
 #include "agentd/toolbox/tool_table.h"
 #include "lib/base/file.h"
+#include "lib/spec/rows.h"
 #include "tests/unit/unit.h"
 
 enum { TOOLSETS = 8 };
@@ -15,7 +16,7 @@ typedef struct {
     size_t count;
     ToolTable table;
     json_t *contested;
-} Agent;
+} Tools;
 
 /* Reads JSON written with single quotes. */
 static json_t *parse(const char *text) {
@@ -27,13 +28,13 @@ static json_t *parse(const char *text) {
     return value;
 }
 
-static void rebuild(Agent *agent) {
+static void rebuild(Tools *agent) {
     agent->contested = agent->contested ?: json_object();
     tool_table_build(&agent->table, agent->list, agent->count, false, agent->contested);
 }
 
 /* `names` has spaces between them. */
-static void add(Agent *agent, const char *config, const char *names) {
+static void add(Tools *agent, const char *config, const char *names) {
     Toolset *toolset = agent->list[agent->count] = &agent->toolsets[agent->count];
     *toolset = (Toolset){.config = parse(config)};
     toolset->options = toolset_options_of(toolset->config);
@@ -49,7 +50,7 @@ static void add(Agent *agent, const char *config, const char *names) {
     rebuild(agent);
 }
 
-static void agent_clear(Agent *agent) {
+static void tools_clear(Tools *agent) {
     tool_table_clear(&agent->table);
     json_decref(agent->contested);
     for (size_t i = 0; i < agent->count; i++) {
@@ -57,37 +58,44 @@ static void agent_clear(Agent *agent) {
         tool_list_clear(&agent->toolsets[i].tools);
     }
 }
-#define AUTO_AGENT __attribute__((cleanup(agent_clear))) Agent
+#define AUTO_TOOLS __attribute__((cleanup(tools_clear))) Tools
 
-static void assert_names(const Agent *agent, const char *expected) {
+static void assert_names(const Tools *agent, const char *expected) {
     AUTO(json_t) names = json_array();
-    EACH_ITEM(agent->table.offers, offer)
-        json_array_append(names, jget(offer, "name"));
+    EACH_OF(*agent->table.offers, offer)
+    json_array_append_new(names, json_string(offer->name));
     AUTO(char) list = text_list(names);
     assert_string_equal(list, expected);
 }
 
+static ROW_TABLE(rule_lists, Permissions, "Permissions", ROW_TEXTS(Permissions, allow, ""),
+                 ROW_TEXTS(Permissions, ask, ""), ROW_TEXTS(Permissions, deny, ""));
+
 /* Takes `rules` and `arguments`. */
-static VerdictKind judge(const Agent *agent, json_t *rules, const char *tool, json_t *arguments) {
+static VerdictKind judge(const Tools *agent, json_t *rules, const char *tool, json_t *arguments) {
     const ToolEntry *entry = tool_table_find(&agent->table, tool);
     assert_non_null(entry);
-    VerdictKind kind = permissions_judge(rules, &entry->target, arguments, "/project", NULL).kind;
+    Permissions permissions = {0};
+    assert_ok(rows_read(&rule_lists, rules, &permissions));
+    AUTO_TOOL_RULES read = tool_rules_read(&permissions, &entry->target);
+    VerdictKind kind = permissions_judge(&read, arguments, "/project", NULL).kind;
+    rows_clear(&rule_lists, &permissions);
     json_decref(rules);
     json_decref(arguments);
     return kind;
 }
 
-static bool hits(const Agent *agent, const char *list, const char *rule, const char *tool,
+static bool hits(const Tools *agent, const char *list, const char *rule, const char *tool,
                  const char *arguments) {
     return judge(agent, json_pack("{s:[s]}", list, rule), tool, parse(arguments)) != VERDICT_NONE;
 }
 
-static VerdictKind judge_command(const Agent *agent, const char *rules, const char *line) {
+static VerdictKind judge_command(const Tools *agent, const char *rules, const char *line) {
     return judge(agent, parse(rules), "shell", json_pack("{s:s}", "cmd", line));
 }
 
 static void one_name_on_two_servers(void **state) {
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'mcp', 'servers': ['wiki']}", "search read_file");
     add(&agent, "{'type': 'mcp', 'servers': ['tickets']}", "search");
     add(&agent, "{'type': 'filesystem'}", "read_file");
@@ -112,10 +120,10 @@ static void one_name_on_two_servers(void **state) {
 
 static void names_that_providers_refuse(void **state) {
     AUTO(char) names = xformat("db.rows/get db_rows_get n%079d n%079d 3d", 1, 2);
-    AUTO_AGENT agent = {0}, restarted = {0};
+    AUTO_TOOLS agent = {0}, restarted = {0};
     add(&agent, "{'type': 'mcp', 'servers': ['db']}", names);
     add(&restarted, "{'type': 'mcp', 'servers': ['db']}", names);
-    assert_true(json_equal(agent.table.offers, restarted.table.offers));
+    assert_true(json_equal(agent.table.index, restarted.table.index));
     assert_int_equal(json_object_size(agent.table.index), 5);
     for (size_t i = 0; i < 5; i++) {
         const char *name = agent.table.entries[i].name;
@@ -127,7 +135,7 @@ static void names_that_providers_refuse(void **state) {
 }
 
 static void prefixes_filters_and_the_count(void **state) {
-    AUTO_AGENT agent = {0}, crowded = {0};
+    AUTO_TOOLS agent = {0}, crowded = {0};
     add(&agent, "{'type': 'mcp', 'servers': ['gh'], 'prefix': 'gh_', 'tools': ['push', 'gh_pull']}",
         "push pull drop");
     assert_names(&agent, "gh_push, gh_pull");
@@ -139,7 +147,7 @@ static void prefixes_filters_and_the_count(void **state) {
         buf_printf(&many, "%st%d", i ? " " : "", i);
     add(&crowded, "{'type': 'mcp', 'servers': ['big']}", many.data);
     add(&crowded, "{'type': 'think'}", "think");
-    assert_int_equal(json_array_size(crowded.table.offers), 128);
+    assert_int_equal(crowded.table.offers->count, 128);
     assert_non_null(tool_table_find(&crowded.table, "think"));
     assert_non_null(strstr(jstr(json_array_get(crowded.table.missing, 0), "error"), "3 of its tools"));
 }
@@ -185,7 +193,7 @@ static void rules_match_names_and_arguments(void **state) {
         {"transfer_to_agent:agent=ops", "transfer_to_agents_parallel", "{'transfers': [{'agent': 'ops'}]}",
          true, false},
     };
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'shell'}", "shell run_background_job");
     add(&agent, "{'type': 'builtin', 'name': 'bash'}", "bash");
     add(&agent, "{'type': 'filesystem'}", "write_file list_directory");
@@ -199,7 +207,7 @@ static void rules_match_names_and_arguments(void **state) {
 }
 
 static void a_glob_grants_nothing_for_a_servers_name(void **state) {
-    AUTO_AGENT bare = {0}, prefixed = {0};
+    AUTO_TOOLS bare = {0}, prefixed = {0};
     add(&bare, "{'type': 'mcp', 'servers': ['code_search']}", "search_code delete_item");
     assert_true(hits(&bare, "allow", "*search*", "search_code", "{}"));
     assert_false(hits(&bare, "allow", "*search*", "delete_item", "{}"));
@@ -214,7 +222,7 @@ static void a_glob_grants_nothing_for_a_servers_name(void **state) {
 }
 
 static void an_operation_has_two_spellings(void **state) {
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'openapi', 'tools': ['repos_get', 'delete-repo']}", "repos/-get delete-repo other");
     assert_names(&agent, "repos_-get, delete-repo");
     assert_true(hits(&agent, "deny", "delete_repo", "delete-repo", "{}"));
@@ -222,7 +230,7 @@ static void an_operation_has_two_spellings(void **state) {
 }
 
 static void allowing_a_toolset_does_not_undo_an_ask_for_one_tool(void **state) {
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'shell'}", "shell run_background_job");
     const char *rules = "{'allow': ['shell'], 'ask': ['run_background_job', 'shell']}";
     assert_int_equal(judge(&agent, parse(rules), "run_background_job", parse("{}")), VERDICT_ASK);
@@ -285,7 +293,7 @@ static void commands_are_judged_one_by_one(void **state) {
                           "ls \"${X:-$(rm x)}\"",
                           "ls '"},
     };
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'shell'}", "shell");
     const char *rules = "{'allow': ['shell:cmd=ls*', 'shell:cmd=grep *'], 'ask': ['shell:cmd=git commit*', "
                         "'shell:cmd=ls*-l*'],"
@@ -298,7 +306,7 @@ static void commands_are_judged_one_by_one(void **state) {
 
 static void long_commands_take_bounded_work(void **state) {
     static const char *const pieces[] = {"$(", "sudo ", "eval ", "${a:-", "sh -c ", "("};
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'shell'}", "shell");
     for (size_t i = 0; i < COUNT(pieces); i++) {
         AUTO_BUF line = {0};
@@ -381,7 +389,7 @@ static void real_shells_run_nothing_that_the_rules_missed(void **state) {
     char folder[] = "/tmp/permissions.XXXXXX";
     enter_scratch_folder(folder);
     assert_true(runs_bad("/bin/sh", "ok; bad"));
-    AUTO_AGENT agent = {0};
+    AUTO_TOOLS agent = {0};
     add(&agent, "{'type': 'shell'}", "shell");
     uint64_t seed = 5;
     size_t allowed_count = 0, passed_count = 0;

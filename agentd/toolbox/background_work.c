@@ -1,4 +1,4 @@
-#include "agentd/tools/background_work.h"
+#include "agentd/toolbox/background_work.h"
 
 #include "lib/base/backoff.h"
 

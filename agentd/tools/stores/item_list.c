@@ -1,0 +1,66 @@
+#include "agentd/tools/stores/item_list.h"
+
+#include "agentd/store/items.h"
+#include "lib/base/sequence.h"
+#include "lib/net/http_client.h"
+#include "lib/net/url.h"
+#include "lib/spec/toolsets.h"
+
+/* Long enough for the entry agent to restart. */
+enum { GIVE_UP_AFTER_MS = 30000, RETRY_MS = 250 };
+
+Op *item_list_serve_start(Store *store, const json_t *request, Then then) {
+    const char *list = jstr(request, "store"), *call_id = jstr(request, "call");
+    const json_t *added = jget(request, "add"), *patches = jget(request, "change");
+    if (added)
+        return store_items_add_start(store, list, call_id, added, then);
+    if (patches)
+        return store_items_change_start(store, list, call_id, patches, then);
+    return store_items_list_start(store, list, then);
+}
+
+typedef struct {
+    Sequence sequence;
+    const Peer *front;
+    json_t *request;
+    uint64_t give_up_ms;
+} FrontCall;
+
+static Op *ask_front_door(void *self) {
+    FrontCall *call = self;
+    AUTO(char) url = url_join(call->front->url, "/stores");
+    HttpRequest request = {.url = url,
+                           .bearer = call->front->token,
+                           .reach = REACH_SWARM,
+                           .json = call->request,
+                           .timeout_ms = GIVE_UP_AFTER_MS};
+    return http_json_start(&request, NEXT_ANYWAY(self));
+}
+
+static Op *retry_while_down(void *self) {
+    FrontCall *call = self;
+    if (error_is(call->sequence.failure, ERR_UNAVAILABLE) && clock_monotonic_ms() < call->give_up_ms)
+        return sequence_repeat(self, op_sleep(RETRY_MS, NEXT(self)));
+    return sequence_check(
+        self, error_wrap(MOVE(call->sequence.failure), "use the shared store at the entry agent"));
+}
+
+static void front_call_clear(void *self) {
+    json_decref(((FrontCall *)self)->request);
+}
+
+Op *item_list_start(const ToolCall *tool_call, const char *private_name, json_t *taken_request, Then then) {
+    static Step *const steps[] = {ask_front_door, retry_while_down, NULL};
+    AUTO(json_t) request = taken_request;
+    AUTO(char) shared = toolset_shared_store(tool_call->toolset->config);
+    const Spec *spec = tool_call->spec;
+    jset(request, "store", shared ? json_text(shared) : json_textf(OWN_LIST_PREFIX "%s", private_name));
+    jset(request, "call", json_text(tool_call->id));
+    if (!shared || !spec->front)
+        return item_list_serve_start(tool_call->toolset->store, request, then);
+    FrontCall *call = sequence_new(sizeof *call, front_call_clear, then);
+    call->front = spec->front;
+    call->request = MOVE(request);
+    call->give_up_ms = clock_monotonic_ms() + GIVE_UP_AFTER_MS;
+    return sequence_run(call, steps);
+}
