@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.model_server import say
 from tests.support.swarm import agent
+from tests.support.swarm_state import specs
 
 OF_OTHERS = ("/v1/", "/mcp", "/a2a", "/ag-ui", "/.well-known/", "/webhooks/", "/web/")
 
@@ -73,3 +74,91 @@ def test_outside_senders_may_add_what_they_like(pair):
         ("GET /", None),
     ]:
         assert pair.http.request(*route.split(), params={"api-version": "1"}, json=body).is_success, route
+
+
+def resolved(schema, document):
+    name = schema.get("$ref", "").rpartition("/")[2]
+    return {**document["components"]["schemas"].get(name, {}), **schema}
+
+
+def json_bodies(document):
+    """Yields the method, path and schema of each route of ours that takes JSON."""
+    for path, item in document["paths"].items():
+        for method, operation in item.items():
+            form = operation.get("requestBody", {}).get("content", {}).get("application/json")
+            if form and not path.startswith(OF_OTHERS):
+                yield method, path, resolved(form["schema"], document)
+
+
+def wrong_values(schema):
+    """Values of the wrong type for the field, and for what is in it."""
+    types = schema.get("type", "string" if "enum" in schema else [])
+    if types:
+        yield "text" if "boolean" in types else True
+    if "array" in types:
+        yield [True]
+
+
+def send(swarm, method, path, body):
+    """As a caller who may use the route."""
+    kind = {"/stores": "member", "/standing": "member", "/runs/{trace_id}/allowance": "peer"}.get(path, "user")
+    token = next(row["token"] for row in specs(swarm)["lead"]["callers"] if row["kind"] == kind)
+    target = re.sub("{.*?}", "0" * 32, path)
+    return swarm.http.request(method, target, json=body, headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.fixture
+def with_every_caller(swarm):
+    aide = agent("aide", collaborators=["lead"], toolsets=[{"type": "todo", "shared": True}])
+    swarm.up({"lead": agent("lead", collaborators=["aide"]), "aide": aide})
+    return swarm
+
+
+def test_every_route_with_a_body_names_a_wrong_field(with_every_caller):
+    swarm = with_every_caller
+    document = swarm.http.get("/openapi.json").json()
+    bodies = list(json_bodies(document))
+    assert len(bodies) >= 14
+    for method, path, schema in bodies:
+        if path == "/spec":  # its fields are described by the spec's own rows
+            fields = {"callers": {"type": "array"}, "settings": {"type": "object"}}
+            base = specs(swarm)["lead"] if method == "put" else {}
+        else:
+            fields, base = schema["properties"], {}
+        tried = [(name, value) for name in fields for value in wrong_values(resolved(fields[name], document))]
+        assert tried, path
+        for name, value in tried:
+            assert name in complaint(send(swarm, method, path, {**base, name: value})), (path, name, value)
+
+
+def test_every_route_names_the_field_that_it_needs(with_every_caller):
+    swarm = with_every_caller
+    needy = [row for row in json_bodies(swarm.http.get("/openapi.json").json()) if row[2].get("required")]
+    assert len(needy) >= 8
+    for method, path, schema in needy:
+        first = schema["required"][0]
+        for body in ({}, {first: None}):
+            assert f'"{first}"' in complaint(send(swarm, method, path, body)), path
+
+
+def test_a_wrong_value_is_named_however_deep_it_is(pair):
+    for route, body, cause in [
+        ("POST /invoke", {"message": " \n"}, '"message"'),
+        ("POST /invoke", {"message": "hi", "timeout_s": 0}, '"timeout_s": must be more than 0'),
+        ("POST /invoke", {"message": "hi", "history": [{"role": "user", "text": 1}]}, "[0].text"),
+        ("POST /prune", {"older_than_s": -1}, '"older_than_s": must be at least 0'),
+        ("POST /users", {"name": "ann", "role": "king"}, "role must be one of admin, user"),
+        ("POST /tasks", {"name": "t", "agent": "lead", "steps": [{"run": 1}]}, "[0].run"),
+    ]:
+        assert cause in complaint(pair.http.request(*route.split(), json=body))
+
+
+def test_other_protocols_name_a_wrong_field_in_their_own_form(pair, model):
+    for path, body, name in [
+        ("/v1/chat/completions", {"model": "lead", "messages": True}, "messages"),
+        ("/ag-ui", {"threadId": True, "runId": "r", "messages": []}, "threadId"),
+        ("/a2a", {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": True}}, "message"),
+        ("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "lead", "arguments": {"message": True}}}, "message"),
+    ]:
+        assert name in pair.http.post(path, json=body).json()["error"]["message"], path
+    assert not model.requests("lead")
