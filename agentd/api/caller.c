@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "agentd/run/owner.h"
+#include "lib/spec/principal.h"
 
 #define USER_HEADER "Agentfile-User"
 #define RIGHTS_HEADER "Agentfile-Rights" /* "admin", or a JSON array of agents' names */
@@ -12,83 +13,78 @@ Error *caller_unknown_token(void) {
                         "swarmctl token, or ask an administrator for a new one");
 }
 
-static json_t *spec_entry_of(const json_t *spec, const char *token) {
+static const TokenGrant *grant_of_token(const Spec *spec, const char *token) {
     size_t length = strlen(token);
-    EACH_ITEM(jget(spec, "callers"), entry) {
-        const json_t *known = jget(entry, "token");
-        if (json_string_length(known) == length &&
-            sodium_memcmp(json_string_value(known), token, length) == 0)
-            return entry;
-    }
+    EACH_OF(spec->callers, grant)
+    if (strlen(grant->token) == length && sodium_memcmp(grant->token, token, length) == 0)
+        return grant;
     return NULL;
 }
 
-static Caller caller_of_entry(json_t *entry) {
-    const char *kind = jstr(entry, "kind");
-    bool is_person = text_is(kind, "user");
-    return (Caller){
-        .kind = is_person               ? ALLOW_USER
-                : text_is(kind, "peer") ? ALLOW_PEER
-                                        : ALLOW_MEMBER,
-        .name = xformat("%s:%s", kind, jstr_or(entry, "name", BUILT_IN_ADMIN)),
-        .is_admin = is_person,
-        .entry = json_incref(entry),
-        .credential = is_person ? id_hash_text(jstr(entry, "token")) : (Id){{0}},
-    };
+static Caller caller_of_grant(const TokenGrant *grant) {
+    const char *name = grant->name ?: BUILT_IN_ADMIN;
+    if (grant->kind == GRANT_PEER)
+        return (Caller){.kind = ALLOW_PEER, .name = principal_id(PRINCIPAL_PEER, name)};
+    if (grant->kind == GRANT_MEMBER)
+        return (Caller){.kind = ALLOW_MEMBER, .name = principal_id(PRINCIPAL_MEMBER, name)};
+    return (Caller){.kind = ALLOW_USER,
+                    .name = principal_id(PRINCIPAL_USER, name),
+                    .is_admin = true,
+                    .credential = id_hash_text(grant->token)};
 }
 
-static Caller forwarded_caller(const Exchange *exchange, json_t *entry) {
+static Caller forwarded_caller(const Exchange *exchange) {
     const char *name = exchange_header(exchange, USER_HEADER);
-    const char *rights = name ? exchange_header(exchange, RIGHTS_HEADER) ?: "[]" : "admin";
+    const char *rights = name ? exchange_header(exchange, RIGHTS_HEADER) : "admin";
     return (Caller){
         .kind = ALLOW_USER,
-        .name = xformat("user:%s", name ?: BUILT_IN_ADMIN),
+        .name = principal_id(PRINCIPAL_USER, name ?: BUILT_IN_ADMIN),
         .is_admin = text_is(rights, "admin"),
-        .agents = *rights == '[' ? json_loads(rights, 0, NULL) : NULL,
-        .entry = json_incref(entry),
+        .agents = text_after(rights, "[") ? json_loads(rights, 0, NULL) : NULL,
     };
 }
 
 json_t *caller_forward_headers(const Caller *caller) {
     AUTO(char) agents = json_dumps(caller->agents, JSON_COMPACT | JSON_ENSURE_ASCII);
+    const char *assigned = agents ?: "[]";
     return json_pack("{s:s, s:s}", USER_HEADER, caller_short_name(caller), RIGHTS_HEADER,
-                     caller->is_admin ? "admin" : agents ?: "[]");
+                     caller->is_admin ? "admin" : assigned);
 }
 
-Caller caller_of_person(const char *name, bool is_admin, const json_t *agents, Id credential) {
+Caller caller_of_account(const char *name, bool is_admin, const json_t *agents, Id credential) {
     return (Caller){.kind = ALLOW_USER,
-                    .name = xformat("user:%s", name),
+                    .name = principal_id(PRINCIPAL_USER, name),
                     .is_admin = is_admin,
                     .agents = json_share(agents),
+                    .has_account = true,
                     .credential = credential};
 }
 
-bool caller_of_built_in_admin(const json_t *spec, const char *credential, Caller *caller) {
-    EACH_ITEM(jget(spec, "callers"), entry)
-        if (jstr_is(entry, "kind", "user") && text_is(id_hash_text(jstr(entry, "token")).text, credential)) {
-            *caller = caller_of_entry(entry);
-            return true;
-        }
+bool caller_of_built_in_admin(const Spec *spec, const char *credential, Caller *caller) {
+    EACH_OF(spec->callers, grant)
+    if (grant->kind == GRANT_USER && text_is(id_hash_text(grant->token).text, credential)) {
+        *caller = caller_of_grant(grant);
+        return true;
+    }
     return false;
 }
 
-bool caller_of_spec_token(const json_t *spec, const Exchange *exchange, const char *token, Caller *caller) {
-    json_t *entry = spec_entry_of(spec, token);
-    if (entry)
-        *caller =
-            jstr_is(entry, "kind", "front") ? forwarded_caller(exchange, entry) : caller_of_entry(entry);
-    return entry;
+bool caller_of_spec_token(const Spec *spec, const Exchange *exchange, const char *token, Caller *caller) {
+    const TokenGrant *grant = grant_of_token(spec, token);
+    if (grant)
+        *caller = grant->kind == GRANT_FRONT ? forwarded_caller(exchange) : caller_of_grant(grant);
+    return grant;
 }
 
 void caller_clear(Caller *caller) {
     free(caller->name);
     json_decref(caller->agents);
-    json_decref(caller->entry);
+
     *caller = (Caller){0};
 }
 
 const char *caller_short_name(const Caller *caller) {
-    return caller->name ? strchr(caller->name, ':') + 1 : "";
+    return principal_of(caller->name).name;
 }
 
 bool caller_may_use(const Caller *caller, const char *agent) {

@@ -3,6 +3,7 @@
 
 #include "lib/base/id.h"
 #include "lib/net/http_server.h"
+#include "lib/spec/spec.h"
 
 /* Whoever has the swarm's own token. */
 #define BUILT_IN_ADMIN "admin"
@@ -20,20 +21,20 @@ typedef enum {
 /* Zeroed, it is nobody. */
 typedef struct {
     Access kind; /* ALLOW_USER for every person, ALLOW_PEER or ALLOW_MEMBER */
-    char *name;  /* such as "user:admin" or "peer:writer" */
+    char *name;  /* a Principal's id, such as "user:admin" or "peer:writer" */
     bool is_admin;
-    json_t *agents; /* the names that a user is assigned to */
-    json_t *entry;  /* its row in the spec's `callers`; NULL for an account */
-    Id credential;  /* the hash of a person's token, at the front door */
-    Id session;     /* the hash of the dashboard session's token that stood for it, if one did */
+    json_t *agents;   /* the names that a user is assigned to */
+    bool has_account; /* so its token can be revoked */
+    Id credential;    /* the hash of a person's token, at the front door */
+    Id session;       /* the hash of the dashboard session's token that stood for it, if one did */
     int64_t session_ends_ms;
 } Caller;
 
-/* The holder of one of the spec's tokens; false if `token` is none of them. Clear `caller` afterwards. */
-bool caller_of_spec_token(const json_t *spec, const Exchange *exchange, const char *token, Caller *caller);
+/* Whoever has one of the spec's tokens; false if `token` is none of them. Clear `caller` afterwards. */
+bool caller_of_spec_token(const Spec *spec, const Exchange *exchange, const char *token, Caller *caller);
 /* Likewise for the built-in administrator, by the hash of their token. */
-bool caller_of_built_in_admin(const json_t *spec, const char *credential, Caller *caller);
-Caller caller_of_person(const char *name, bool is_admin, const json_t *agents, Id credential);
+bool caller_of_built_in_admin(const Spec *spec, const char *credential, Caller *caller);
+Caller caller_of_account(const char *name, bool is_admin, const json_t *agents, Id credential);
 MAKES_ERROR Error *caller_unknown_token(void);
 /* Old: use request_identify(). */
 #define caller_identify(exchange, caller) request_identify(exchange_state(exchange))

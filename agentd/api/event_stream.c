@@ -2,7 +2,7 @@
 
 #include "agentd/run/cursor.h"
 #include "agentd/run/events.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/store.h"
 
 enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
 
@@ -26,10 +26,10 @@ static bool add_event(const json_t *event, const char *id, void *user) {
 
 /* The one event that cannot come from the journal. */
 static void report_fault(Stream *stream) {
-    const Error *fault = journal_fault();
+    const Error *fault = store_fault(stream->cursor.run->agent->store);
     if (fault && !stream->has_reported_fault) {
-        AUTO(json_t) event =
-            event_custom("notice", config_agent_name(), stream->cursor.run->trace_id, error_to_json(fault));
+        AUTO(json_t) event = event_custom("notice", stream->cursor.run->agent->name,
+                                          stream->cursor.run->trace_id, error_to_json(fault));
         add_event(event, NULL, stream);
     }
     stream->has_reported_fault = fault;
@@ -70,10 +70,11 @@ static void open_stream(void *self) {
 static void stream_check(void *self) {
     Stream *stream = self;
     const Run *run = stream->cursor.run;
-    if (!stream->is_open && (run->synced || journal_fault()))
+    if (!stream->is_open && (run->synced || store_fault(stream->cursor.run->agent->store)))
         soon_set(&stream->opening, open_stream, stream);
-    else if (stream->is_open && (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
-                                 json_object_size(stream->cursor.open) || journal_fault()))
+    else if (stream->is_open &&
+             (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
+              json_object_size(stream->cursor.open) || store_fault(stream->cursor.run->agent->store)))
         exchange_wake(stream->exchange);
 }
 

@@ -1,4 +1,4 @@
-/* A run's events as the reply to a request, in whatever form the door gives them. */
+/* A run's events as the reply to a request, in whatever form its protocol gives them. */
 #pragma once
 
 #include "agentd/api/route.h"
@@ -8,9 +8,9 @@
 typedef struct {
     /* Sees each event of the tree, with the id that resumes after it (or NULL). False ends the stream. */
     bool (*translate)(const json_t *event, const char *id, Buf *out, void *user);
-    /* Optional: the last words, once the run has ended or stopped to ask. */
+    /* Optional: what comes last, once the run has ended or stopped to ask. */
     void (*conclude)(const Run *run, Buf *out, void *user);
-    /* Optional: the first words, which wait for no event. */
+    /* Optional: what comes first, and waits for no event. */
     void (*introduce)(Buf *out, void *user);
     const char *after; /* an event's id; NULL for the start */
     bool stops_to_ask; /* ends as soon as the run waits for a person */

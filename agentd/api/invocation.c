@@ -77,7 +77,7 @@ static void add_place_in_tree(json_t *accepted, const json_t *body) {
     copy_unless_empty(accepted, tree, "root_trace_id");
     copy_unless_empty(accepted, tree, "scope");
     jset(accepted, "chain", json_incref(jget(tree, "chain")));
-    if (text_is(text_after(jstr(accepted, "caller"), "peer:"), config_agent_name())) {
+    if (text_is(text_after(jstr(accepted, "caller"), "peer:"), agent_temporary()->name)) {
         jset(accepted, "helper", json_incref(jget(tree, "helper")));
         copy_unless_empty(accepted, jget(tree, "helper"), "workdir");
     }
@@ -159,8 +159,9 @@ static void key_looked_up(Error *err, json_t *nothing, void *user) {
         /* A twin of this request may have been accepted while the journal was read. */
         Run *twin = !invocation->key || invocation->run ? NULL
                     : invocation->key_is_trace_id
-                        ? map_get(registry_live_runs(), invocation->key)
-                        : registry_live_by_key(invocation->request->caller.name, invocation->key);
+                        ? map_get(registry_live_runs(invocation->request->agent), invocation->key)
+                        : registry_live_by_key(invocation->request->agent, invocation->request->caller.name,
+                                               invocation->key);
         if (twin)
             invocation->run = run_keep(twin);
         err = invocation->run ? rejoin(invocation) : accept_new(invocation);
@@ -191,7 +192,7 @@ static Error *check_caller(const Caller *caller, const json_t *body) {
     if (jbool(body, "yolo"))
         return error_remedy(error_new(ERR_FORBIDDEN, "yolo is for administrators"),
                             "leave it out, and answer the run's questions");
-    return caller_check_agent(caller, config_agent_name());
+    return caller_check_agent(caller, agent_temporary()->name);
 }
 
 Op *invocation_start(Request *request, const json_t *body, const char *key, Run **out, Then then) {
@@ -206,9 +207,9 @@ Op *invocation_start(Request *request, const json_t *body, const char *key, Run 
     if (err || !invocation->key)
         key_looked_up(err, NULL, invocation);
     else if (invocation->key_is_trace_id)
-        registry_find_start(key, &invocation->run, THEN(invocation, key_looked_up));
+        registry_find_start(request->agent, key, &invocation->run, THEN(invocation, key_looked_up));
     else
-        registry_find_by_key_start(request->caller.name, key, &invocation->run,
+        registry_find_by_key_start(request->agent, request->caller.name, key, &invocation->run,
                                    THEN(invocation, key_looked_up));
     return &invocation->op;
 }

@@ -3,8 +3,6 @@
 #include <ctype.h>
 
 #include "agentd/api/route.h"
-#include "agentd/api/router.h"
-#include "agentd/run/config.h"
 
 static void expand_references(json_t *node) {
     if (jstr(node, "$ref"))
@@ -134,7 +132,7 @@ static json_t *operation_of(const char *key, const json_t *description, const Ro
 
 static const Route *route_of(const char *method, const char *path) {
     EACH_ROW(Route, routes, route)
-        if (text_is(route->path, path) && (!route->method || strcasecmp(route->method, method) == 0))
+        if (text_is(route->path, path) && strcasecmp(route->method, method) == 0)
             return route;
     return NULL;
 }
@@ -155,7 +153,8 @@ static void add_operation(json_t *paths, const char *key, const json_t *descript
     jset(jget(paths, path), method, operation_of(key, description, route));
 }
 
-static Error *make_document(bool is_front, json_t **out) {
+static Error *make_document(const Request *request, json_t **out) {
+    bool is_front = request->front;
     AUTO(json_t) descriptions = json_object();
     AUTO(json_t) schemas = json_object();
     Error *err = gather(descriptions, schemas);
@@ -167,7 +166,7 @@ static Error *make_document(bool is_front, json_t **out) {
                       json_is_string(description) ? jget(descriptions, json_string_value(description))
                                                   : description,
                       is_front);
-    AUTO(char) base = is_front ? xstrdup("/") : xformat("/agents/%s", config_agent_name());
+    AUTO(char) base = is_front ? xstrdup("/") : xformat("/agents/%s", request_agent_name(request));
     *out = json_pack("{s:s, s:{s:s, s:s}, s:[{s:s}], s:[{s:[]}], s:o, s:{s:O, s:{s:{s:s, s:s}}}}", //
                      "openapi", "3.1.0", "info", "title", "agentd", "version", VERSION,            //
                      "servers", "url", base, "security", "token", "paths", paths,                  //
@@ -178,9 +177,10 @@ static Error *make_document(bool is_front, json_t **out) {
 
 static Op *document_start(Request *request, Then then) {
     json_t *document = NULL;
-    Error *err = make_document(request->front, &document);
+    Error *err = make_document(request, &document);
     return op_return(err, document, then);
 }
 
-static const Route document_route = {"GET", "/openapi.json", ALLOW_ANY_USER, .start = document_start};
+static const Route document_route = {"GET", "/openapi.json", ALLOW_ANY_USER, .needs_no_agent = true,
+                                     .start = document_start};
 TABLE_ROW(routes, document_route);

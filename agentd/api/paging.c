@@ -30,8 +30,10 @@ static json_t *page_of(const Paging *paging, const json_t *all) {
     EACH_ITEM(all, item)
         order[item_index] = item;
     qsort_r(order, count, sizeof *order, newest_first, (void *)paging->id);
-    for (size_t i = 0; i < MIN(count, limit); i++)
-        json_array_append(items, order[i]);
+    /* The front door's store and a former entry agent's journal may both have an audit entry. */
+    for (size_t i = 0; i < count && json_array_size(items) < limit; i++)
+        if (!i || newest_first(&order[i - 1], &order[i], (void *)paging->id) != 0)
+            json_array_append(items, order[i]);
     free(order);
     return json_pack("{s:o, s:O?}", paging->items, items, "next",
                      jget(json_array_get(items, limit - 1), paging->id));

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agentd/api/caller.h"
+#include "agentd/run/agent.h"
 
-typedef struct Agent Agent;
 typedef struct FrontDoor FrontDoor;
 typedef struct Route Route;
 typedef struct Router Router;
@@ -29,13 +29,13 @@ typedef struct Request {
 } Request;
 
 /* A front door that runs alone forwards a request to the first agent, unless its route is `front_only`,
- * `spans_agents`, `is_adapter` or `finds_run`. The first three must then work without `Request.agent`. */
+ * `needs_no_agent`, `is_adapter` or `finds_run`. The first three must then work without `Request.agent`. */
 struct Route {
-    const char *method; /* NULL for any */
-    const char *path;   /* such as "/runs/{trace_id}"; "{rest*}" takes all that is left */
-    unsigned access;    /* of Access */
+    const char *method;
+    const char *path; /* such as "/runs/{trace_id}"; "{rest*}" takes all that is left */
+    unsigned access;  /* of Access */
     bool front_only;
-    bool spans_agents; /* at the front door, it answers for the whole swarm */
+    bool needs_no_agent; /* it reports on the process, or joins what the agents say */
     bool raw_body;
     bool streams_body; /* it starts on the head alone, and the body has no limit: see lib/net/body_pipe.h */
     bool is_adapter;   /* it also gets the requests for other agents, and forwards them itself */
@@ -45,12 +45,16 @@ struct Route {
     Op *(*start)(Request *request, Then then);
     /* Optional, with `finds_run`: answers in place of an agent that may have the run and is out of reach,
      * from what the `others` (an array of names) know. Fails if that is nothing. */
-    Op *(*stand_in)(Request *request, const json_t *others, Then then);
+    Op *(*fallback_start)(Request *request, const json_t *others, Then then);
 };
 DECLARE_TABLE(Route, routes);
 
+/* The spec in force in this process. Borrowed until the loop's next turn. */
+const Spec *request_spec(const Request *request);
 /* The agent that it is for: `other_agent`, else the one in this process, else the swarm's first. Borrowed. */
 const char *request_agent_name(const Request *request);
+/* Whether its caller is a person who may use the agent in this process; false if there is none. */
+bool request_may_use_own_agent(const Request *request);
 /* Whether it came to the front door without naming an agent. */
 bool request_is_for_swarm(const Request *request);
 /* A query parameter, or NULL if it is absent or blank. Borrowed. */
@@ -64,5 +68,8 @@ MUST_USE Error *request_parse_body(const Request *request, json_t **out);
 Id request_trace_id(const Request *request);
 /* For a route that admits anyone and then looks at the token itself: fills in `caller`. */
 MUST_USE Error *request_identify(Request *request);
+/* audit_add() in the name of its caller. */
+void request_audit(const Request *request, const char *action, const char *agent, const char *target,
+                   json_t *detail);
 /* For the audit trail, where a route refuses otherwise than by failing with ERR_FORBIDDEN. */
 void request_note_refusal(const Request *request, const char *why);

@@ -7,7 +7,7 @@
 static Error *list_routes(int argc, char **argv) {
     static const char *const names[] = {"assigned", "peer", "member", "admin", "user", "anyone"};
     EACH_ROW(Route, routes, route) {
-        printf("%s %s", route->method ?: "*", route->path);
+        printf("%s %s", route->method, route->path);
         for (size_t bit = 0; bit < COUNT(names); bit++)
             if (route->access & 1U << bit)
                 printf(" %s", names[bit]);

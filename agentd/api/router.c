@@ -1,14 +1,22 @@
+/* A request is judged on its head alone, before its body is read: first the page that it came from, then its
+ * token, its route and its caller's rights. So nobody learns of a route without a token, and only a route
+ * that admits anyone sees a request that has none. A handler then gets a query and a body that fit its
+ * schema.
+ *
+ * At the front door, a request for an agent in another process has `other_agent`. It is forwarded unread, in
+ * the name of its caller, and that agent judges it again. */
 #include "agentd/api/router.h"
 
 #include "agentd/api/browser.h"
 #include "agentd/api/validation.h"
-#include "agentd/audit/audit.h"
-#include "agentd/run/config.h"
 
+#include "agentd/api/run_reply.h"
+
+/* The HTTP server, of which a process has one, hands its service no pointer. */
 static Router *serving;
 
 bool router_is_front(void) {
-    return jget(config_current()->spec, "agents");
+    return agent_temporary()->front;
 }
 
 /* Fills in `params`, unless that is NULL. */
@@ -37,7 +45,7 @@ static const Route *route_for(const Request *request, const char *path, const ch
         if (!path_matches(route->path, path, NULL) || (route->front_only && !at_front) ||
             !text_after(route->path, prefix))
             continue;
-        if (!route->method || text_is(route->method, exchange_method(request->exchange)))
+        if (text_is(route->method, exchange_method(request->exchange)))
             return route;
         buf_printf(allowed, "%s%s", allowed->length ? ", " : "", route->method);
     }
@@ -50,9 +58,13 @@ static const char *path_on_agent(Request *request, Buf *allowed) {
     const char *rest = name ? strchr(name, '/') : NULL;
     if (!rest || !rest[1] || !request->front || route_for(request, path, "/agents/", allowed))
         return path;
-    request->names_agent = text_after(name, config_agent_name()) == rest;
+    request->names_agent = request->agent && text_after(name, request->agent->name) == rest;
     request->other_agent = request->names_agent ? NULL : xstrndup(name, (size_t)(rest - name));
     return rest;
+}
+
+static bool needs_agent(const Route *route) {
+    return !route->front_only && !route->needs_no_agent && !route->is_adapter && !route->finds_run;
 }
 
 static Error *find_route(Request *request) {
@@ -61,6 +73,8 @@ static Error *find_route(Request *request) {
     request->route = route_for(request, path, "/", &allowed);
     if (request->route) {
         path_matches(request->route->path, path, request->params);
+        if (!request->agent && !request->other_agent && needs_agent(request->route))
+            request->other_agent = xstrdup(request_agent_name(request));
         return NULL;
     }
     if (request->front && text_is(exchange_method(request->exchange), "POST") &&
@@ -109,7 +123,7 @@ void router_drop_requests(Router *router, const char *token_hash, const Request 
 /* A request lasts no longer than the account or session that it came under. */
 static void tie_to_token(Request *request) {
     const char *session = request->caller.session.text;
-    if (*session || !request->caller.entry)
+    if (*session || request->caller.has_account)
         LIST_INSERT_HEAD(&request->router->revocable, request, link);
     if (*session)
         timer_set(&request->session_end, (uint64_t)MAX(request->caller.session_ends_ms - clock_unix_ms(), 0),
@@ -124,7 +138,7 @@ static Error *admit(Exchange *exchange) {
                          .front = serving->front,
                          .status = 200};
     AUTO(Error) no_route = find_route(request);
-    Error *foreign = browser_check(exchange);
+    Error *foreign = browser_check(exchange, &serving->spec->settings->allowed_hosts);
     if (foreign)
         return noted(request, foreign);
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
@@ -188,6 +202,8 @@ static void handle(Exchange *exchange) {
     else if (is_forwarded)
         request->router->hooks->forward_start(request, request->other_agent,
                                               (Then){exchange_op(exchange), reply, request});
+    else if (request->route->finds_run && !request->agent)
+        reply_or_look_further(request_run_not_found(request), NULL, request);
     else
         request->route->start(request,
                               (Then){exchange_op(exchange),

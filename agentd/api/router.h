@@ -2,14 +2,26 @@
 #pragma once
 
 #include "agentd/api/front_hooks.h"
+#include "agentd/api/routes/chosen_model.h"
+#include "agentd/api/spec_file.h"
+#include "agentd/audit/audit.h"
 
-/* It has an agent, a front door or both. The daemon fills in all but the last field. */
+/* What the routes of one process share. It has an agent, a front door or both; front/server.c fills it in. */
 struct Router {
     Agent *agent;
     FrontDoor *front;
     const FrontHooks *hooks; /* with `front` */
-    Callback *on_new_spec;   /* called with the router, after a request has put another spec in force */
-    LIST_HEAD(, Request) revocable;
+    const Spec *spec;        /* the agent's, or that of a front door that runs alone */
+    SpecFile *spec_file;
+    Store *store;
+    AuditTrail *audit;
+
+    ModelChoice model_choice;
+    struct {
+        Id id; /* empty if there is none */
+        Timer expiry;
+    } snapshot;
+    LIST_HEAD(, Request) revocable; /* the open requests of accounts and sessions */
 };
 
 /* Takes the listening socket. There is one router to a process, and it must last. */
@@ -19,7 +31,9 @@ MUST_USE Error *router_listen(Router *router, int fd);
  * `spared`, which may be NULL. */
 void router_drop_requests(Router *router, const char *token_hash, const Request *spared);
 
+/* Fills in the address and token of `request`, whose `url` is a path, and returns the URL, which the caller
+ * frees. */
+MUST_USE char *peer_address(const Peer *peer, HttpRequest *request);
+
 /* Old: use Request.front. */
 bool router_is_front(void);
-/* Old: use server.h. */
-MUST_USE Error *router_serve(int fd);

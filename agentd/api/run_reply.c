@@ -1,10 +1,10 @@
 #include "agentd/api/run_reply.h"
 
 #include "agentd/api/event_stream.h"
-#include "agentd/audit/audit.h"
+
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/store.h"
 #include "lib/net/sse.h"
 
 typedef struct {
@@ -14,6 +14,11 @@ typedef struct {
     Run *run;
 } Lookup;
 
+Error *request_run_not_found(const Request *request) {
+    Error *err = error_new(ERR_NOT_FOUND, "there is no run or question %s", request->params[0]);
+    return error_remedy(error_code(err, "run_not_found"), "swarmctl runs");
+}
+
 static void looked_up(Error *err, json_t *nothing, void *user) {
     Lookup *lookup = user;
     bool visible = lookup->run && caller_may_see_run(&lookup->request->caller, lookup->run->state.accepted);
@@ -22,10 +27,7 @@ static void looked_up(Error *err, json_t *nothing, void *user) {
         request_note_refusal(lookup->request, why);
     }
     if (!err && !visible)
-        err = error_remedy(
-            error_code(error_new(ERR_NOT_FOUND, "there is no run or question %s", lookup->request->params[0]),
-                       "run_not_found"),
-            "swarmctl runs");
+        err = request_run_not_found(lookup->request);
     if (err || op_stopped(&lookup->op))
         op_finish(&lookup->op, err, NULL);
     else
@@ -41,7 +43,8 @@ Op *request_with_run_start(Request *request, RunAction *action, Then then) {
     Lookup *lookup = op_new(&type, then);
     lookup->request = request;
     lookup->action = action;
-    registry_find_start(request_trace_id(request).text, &lookup->run, THEN(lookup, looked_up));
+    registry_find_start(request->agent, request_trace_id(request).text, &lookup->run,
+                        THEN(lookup, looked_up));
     return &lookup->op;
 }
 
@@ -52,7 +55,7 @@ bool run_has_ended_or_waits(const Run *run, const void *unused) {
 void request_cancel_run(const Request *request, Run *run) {
     const RunState *state = &run->state;
     if (request->caller.kind == ALLOW_USER && (state->ended ? state->running_children : !state->stopping))
-        audit_note(request->caller.name, "run.cancel", config_agent_name(), run->trace_id, NULL);
+        request_audit(request, "run.cancel", request->agent->name, run->trace_id, NULL);
     run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", caller_short_name(&request->caller)));
 }
 
@@ -64,9 +67,9 @@ Error *request_settle_question(const Request *request, Run *run, const char *id,
     const char *action = json_is_false(jget(reply, "approve"))   ? "question.deny"
                          : jstr_is(question, "kind", "approval") ? "question.approve"
                                                                  : "question.answer";
-    audit_note(request->caller.name, action, config_agent_name(), id,
-               json_pack("{s:O*, s:O*}", "tool", jget(question, "tool"), "always",
-                         jbool(reply, "always") ? json_true() : NULL));
+    request_audit(request, action, request->agent->name, id,
+                  json_pack("{s:O*, s:O*}", "tool", jget(question, "tool"), "always",
+                            jbool(reply, "always") ? json_true() : NULL));
     return NULL;
 }
 
@@ -81,40 +84,41 @@ typedef struct {
     RunCondition *ready;
     json_t *object;
     size_t records; /* that the object stands on */
-} Snapshot;
+} ObjectReply;
 
-static void snapshot_check(void *self) {
-    Snapshot *snapshot = self;
-    const Run *run = snapshot->run;
-    if (op_stopped(&snapshot->op))
+static void reply_check(void *self) {
+    ObjectReply *reply = self;
+    const Run *run = reply->run;
+    if (op_stopped(&reply->op))
         return;
-    if (!snapshot->object && snapshot->ready(run, NULL)) {
-        snapshot->object = run_object(&run->state);
-        snapshot->records = json_array_size(run->state.records);
+    if (!reply->object && reply->ready(run, NULL)) {
+        reply->object = run_object(&run->state);
+        reply->records = json_array_size(run->state.records);
         if (!run_is_synced(run))
-            journal_hurry();
+            store_flush(run->agent->store);
     }
-    if (snapshot->object && run->synced >= snapshot->records)
-        op_finish(&snapshot->op, NULL, MOVE(snapshot->object));
-    else if (journal_fault())
-        op_finish(&snapshot->op, error_wrap(error_copy(journal_fault()), "run %s is held up", run->trace_id),
+    if (reply->object && run->synced >= reply->records)
+        op_finish(&reply->op, NULL, MOVE(reply->object));
+    else if (store_fault(run->agent->store))
+        op_finish(&reply->op,
+                  error_wrap(error_copy(store_fault(run->agent->store)), "run %s is held up", run->trace_id),
                   NULL);
 }
 
-static void snapshot_clear(void *self) {
-    Snapshot *snapshot = self;
-    run_unwatch(snapshot->run, &snapshot->watcher);
-    json_decref(snapshot->object);
+static void reply_clear(void *self) {
+    ObjectReply *reply = self;
+    run_unwatch(reply->run, &reply->watcher);
+    json_decref(reply->object);
 }
 
 Op *run_reply_object_start(Run *run, RunCondition *ready, Then then) {
-    static const OpType type = {.size = sizeof(Snapshot), .clear = snapshot_clear};
-    Snapshot *snapshot = op_new(&type, then);
-    snapshot->run = run;
-    snapshot->ready = ready;
-    run_watch(run, &snapshot->watcher, snapshot_check, snapshot);
-    snapshot_check(snapshot);
-    return &snapshot->op;
+    static const OpType type = {.size = sizeof(ObjectReply), .clear = reply_clear};
+    ObjectReply *reply = op_new(&type, then);
+    reply->run = run;
+    reply->ready = ready;
+    run_watch(run, &reply->watcher, reply_check, reply);
+    reply_check(reply);
+    return &reply->op;
 }
 
 static bool add_event(const json_t *event, const char *id, Buf *out, void *unused) {

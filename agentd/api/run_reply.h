@@ -1,4 +1,4 @@
-/* Answering a request about one run. */
+/* Replying to a request about one run. */
 #pragma once
 
 #include "agentd/api/route.h"
@@ -7,6 +7,8 @@
 typedef Op *RunAction(Request *request, Run *run, Then then);
 /* Finds the run whose id `params[0]` starts with, if the caller may see it, and acts on it. */
 Op *request_with_run_start(Request *request, RunAction *action, Then then);
+
+MAKES_ERROR Error *request_run_not_found(const Request *request);
 
 /* Gives the run object once `ready` holds and all that it says is on disk. Fails if the journal does. */
 Op *run_reply_object_start(Run *run, RunCondition *ready, Then then);

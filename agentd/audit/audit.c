@@ -1,96 +1,121 @@
 #include "agentd/audit/audit.h"
 
-#include "agentd/run/config.h"
-#include "agentd/store/journal.h"
 #include "agentd/telemetry/metrics.h"
-#include "lib/base/id.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
 enum { REFUSAL_WINDOW_MS = 60000 };
 
-static Id add_entry(const char *who, const char *action, const char *agent, const char *target,
-                    json_t *detail) {
+/* Refusals that share an entry. Only the first is written at once, so that a flood costs no commits. */
+typedef struct {
+    Id entry;
+    int64_t count, saved_count;
+} Refusals;
+
+struct AuditTrail {
+    Store *store;
+    Agent *agent;
+    Map refusals; /* of this minute, by what they have in common */
+    Timer window;
+};
+
+AuditTrail *audit_trail_new(Store *store, Agent *agent) {
+    AuditTrail *trail = xalloc(sizeof *trail);
+    *trail = (AuditTrail){.store = store, .agent = agent};
+    return trail;
+}
+
+static Id add_entry(AuditTrail *trail, AuditEntry entry, json_t *taken_detail) {
     Id id = id_new();
-    AUTO(json_t) shown = redact_json(detail);
-    json_decref(detail);
-    journal_write("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, 1)", "sssssj", id.text, who, action, agent,
-                  target, shown);
+    AUTO(json_t) shown = redact_json(taken_detail);
+    json_decref(taken_detail);
+    entry.id = id.text;
+    entry.detail = shown;
+    store_audit_add(trail->store, &entry);
     return id;
 }
 
-void audit_note(const char *who, const char *action, const char *agent, const char *target, json_t *detail) {
-    add_entry(who, action, agent, target, detail);
+void audit_add(AuditTrail *trail, const char *who, const char *action, const char *agent, const char *target,
+               json_t *detail) {
+    add_entry(trail, (AuditEntry){.who = who, .action = action, .agent = agent, .target = target}, detail);
 }
 
-static struct {
-    json_t *recent; /* by what they have in common: {id, count, saved} */
-    Timer window;
-} refusals;
-
-static void save_counts(void) {
-    EACH_MEMBER(refusals.recent, key, refusal) {
-        if (jint(refusal, "count") > jint(refusal, "saved"))
-            journal_write("UPDATE audit SET count = ? WHERE id = ?", "is", jint(refusal, "count"),
-                          jstr(refusal, "id"));
-        jset(refusal, "saved", json_incref(jget(refusal, "count")));
+static void save_counts(AuditTrail *trail) {
+    EACH_ENTRY(Refusals, &trail->refusals, refusals) {
+        if (refusals->count > refusals->saved_count)
+            store_audit_set_count(trail->store, refusals->entry.text, refusals->count);
+        refusals->saved_count = refusals->count;
     }
 }
 
-void audit_flush(void) {
-    save_counts();
-    json_decref(MOVE(refusals.recent));
-    timer_clear(&refusals.window);
+static void close_window(void *self) {
+    AuditTrail *trail = self;
+    save_counts(trail);
+    EACH_ENTRY(Refusals, &trail->refusals, refusals)
+        free(refusals);
+    map_clear(&trail->refusals);
+    timer_clear(&trail->window);
 }
 
-static void window_closed(void *unused) {
-    audit_flush();
+void audit_trail_free(AuditTrail *trail) {
+    if (trail)
+        close_window(trail);
+    free(trail);
 }
 
-void audit_refusal(const char *who, const char *agent, const char *target, const char *why) {
+void audit_add_refusal(AuditTrail *trail, const char *who, const char *agent, const char *target,
+                       const char *why) {
     AUTO(char) key = who ? xformat("%s\n%s\n%s", who, agent ?: "", target) : xstrdup("");
-    json_t *refusal = jget(refusals.recent, key);
-    metric_add(METRIC_REFUSALS, "", 1);
-    if (refusal) {
-        jset(refusal, "count", json_integer(jint(refusal, "count") + 1));
+    Refusals *refusals = map_get(&trail->refusals, key);
+    if (trail->agent)
+        metric_add(METRIC_REFUSALS, "", 1);
+    if (refusals) {
+        refusals->count++;
         return;
     }
-    if (!refusals.recent) {
-        refusals.recent = json_object();
-        timer_set(&refusals.window, REFUSAL_WINDOW_MS, window_closed, NULL);
-    }
+    if (!trail->refusals.table)
+        timer_set(&trail->window, REFUSAL_WINDOW_MS, close_window, trail);
     log_warn(NULL, "refused %s to %s: %s", target, who ?: "an unknown caller", why);
-    Id id = add_entry(who ?: "unknown", "refused", agent, target, json_pack("{s:o}", "why", json_text(why)));
-    json_object_set_new_nocheck(refusals.recent, key,
-                                json_pack("{s:s, s:i, s:i}", "id", id.text, "count", 1, "saved", 1));
+    AuditEntry entry = {.who = who ?: "unknown", .action = "refused", .agent = agent, .target = target};
+    refusals = xalloc(sizeof *refusals);
+    *refusals = (Refusals){add_entry(trail, entry, json_pack("{s:o}", "why", json_text(why))), 1, 1};
+    map_put(&trail->refusals, key, refusals);
 }
 
-static void rows_read(Error *err, json_t *rows, void *op) {
-    EACH_ITEM(rows, row)
-        jset(row, "at", json_string(time_text(id_time_ms(jstr(row, "id"))).text));
-    op_finish(op, err, rows);
+typedef struct {
+    Op op;
+    json_t *entries;
+} Listing;
+
+static void add_to_listing(const AuditEntry *entry, void *self) {
+    json_array_append_new(((Listing *)self)->entries,
+                          json_pack("{s:s, s:s, s:s, s:s?, s:s?, s:O?, s:I, s:s}", "id", entry->id, //
+                                    "who", entry->who, "action", entry->action, "agent", entry->agent,
+                                    "target", entry->target, "detail", entry->detail, //
+                                    "count", (json_int_t)entry->count,                //
+                                    "at", time_text(id_time_ms(entry->id)).text));
 }
 
-/* Each half is cut to the page by itself, so that it walks its index no further than it must. */
-#define NEWEST_OF(source, agent)                                                                             \
-    "SELECT * FROM (SELECT id, who, action, " agent " AS agent, target, detail AS detail_json, count"        \
-    " FROM " source " WHERE id < ?1 AND (?2 IS NULL OR who IN (?2, 'user:' || lower(?2)))"                   \
-    " AND (?3 IS NULL OR ?3 IN (action, substr(action, 1, instr(action, '.') - 1)))"                         \
-    " AND (?4 IS NULL OR ?4 = " agent ") ORDER BY id DESC LIMIT ?5)"
-
-Op *audit_list_start(const AuditFilter *filter, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then);
-    save_counts();
-    journal_query_start((Then){op, rows_read, op},
-                        NEWEST_OF("audit", "iif(action = 'run.start', ?6, agent)") //
-                        " UNION ALL " NEWEST_OF("run_starts", "?6") " ORDER BY id DESC LIMIT ?5",
-                        "ssssis", filter->before ?: "g", filter->who, filter->action, filter->agent,
-                        filter->limit, config_agent_name());
-    return op;
+static void listed(Error *err, json_t *nothing, void *self) {
+    Listing *listing = self;
+    json_decref(nothing);
+    op_finish(&listing->op, err, MOVE(listing->entries));
 }
 
-void audit_erase(int64_t before_ms) {
-    audit_flush();
-    journal_write("DELETE FROM audit WHERE id < printf('%012x', ?)", "i", before_ms);
+static void listing_clear(void *self) {
+    json_decref(((Listing *)self)->entries);
+}
+
+Op *audit_list_start(AuditTrail *trail, const AuditQuery *query, Then then) {
+    static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
+    Listing *listing = op_new(&type, then);
+    listing->entries = json_array();
+    save_counts(trail);
+    store_audit_list_start(trail->store, query, add_to_listing, THEN(listing, listed));
+    return &listing->op;
+}
+
+void audit_erase(AuditTrail *trail, int64_t before_ms) {
+    close_window(trail);
+    store_audit_erase(trail->store, before_ms);
 }

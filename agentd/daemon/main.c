@@ -5,15 +5,10 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "agentd/api/audit.h"
-#include "agentd/api/router.h"
-#include "agentd/api/routes/chosen_model.h"
-#include "agentd/api/routes/spec.h"
-#include "agentd/api/routes/spec_file.h"
-#include "agentd/front/prune.h"
+#include "agentd/front/server.h"
 #include "agentd/model/model.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
+
 #include "agentd/tasks/dispatch.h"
 #include "agentd/telemetry/otlp.h"
 #include "agentd/toolhost/isolation.h"
@@ -24,19 +19,17 @@
 enum { LAST_EXPORT_MS = 200, CLOSE_TOOLS_MS = 700, STOP_TOOL_HOST_MS = 200 };
 
 static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOST:PORT] [--record FILE]\n"
-                            "              [--user UID:GID --tool-user UID:GID] [-- TOOL HOST ARGUMENTS]\n\n"
-                            "Runs one agent. swarmctl up starts it for you.\n";
+                            "              [--front-state DIR] [--user UID:GID --tool-user UID:GID]\n"
+                            "              [-- TOOL HOST ARGUMENTS]\n"
+                            "       agentd front --spec FILE --state DIR [--listen HOST:PORT]\n\n"
+                            "Runs one agent, which swarmctl up does for you; or a front door alone.\n";
 
 static Error *parse_launch(int argc, char **argv, Launch *launch) {
-    static const struct option options[] = {{"spec", 1, 0, 0},
-                                            {"state", 1, 0, 0},
-                                            {"listen", 1, 0, 0},
-                                            {"user", 1, 0, 0},
-                                            {"tool-user", 1, 0, 0},
-                                            {"record", 1, 0, 0},
-                                            {0}};
-    const char **values[] = {&launch->spec_path, &launch->state_dir, &launch->listen,
-                             &launch->user,      &launch->tool_user, &launch->record_path};
+    static const struct option options[] = {
+        {"spec", 1, 0, 0},      {"state", 1, 0, 0},  {"listen", 1, 0, 0},      {"user", 1, 0, 0},
+        {"tool-user", 1, 0, 0}, {"record", 1, 0, 0}, {"front-state", 1, 0, 0}, {0}};
+    const char **values[] = {&launch->spec_path, &launch->state_dir,   &launch->listen,         &launch->user,
+                             &launch->tool_user, &launch->record_path, &launch->front_state_dir};
     *launch = (Launch){.listen = "127.0.0.1:9000"};
     optind = 0;
     for (int index, found; (found = getopt_long(argc, argv, "+:", options, &index)) != -1;) {
@@ -74,18 +67,18 @@ static Op *close_agent_start(Then then) {
     return agent_close_start(agent_temporary(), then);
 }
 
-static void stop(void) {
+static void stop(Agent *agent, Server *server) {
     sd_notify(0, "STOPPING=1");
-    http_serve_stop();
-    prune_regularly(0);
+    server_halt(server);
     schedules_stop();
-    audit_flush();
+
     tasks_halt();
     registry_halt();
     wait_at_most(LAST_EXPORT_MS, otlp_close_start);
     wait_at_most(CLOSE_TOOLS_MS, close_agent_start);
     wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);
-    journal_close();
+    server_free(server);
+    store_close(MOVE(agent->store));
     model_close();
     log_info(NULL, "stopped");
     log_stop_batching();
@@ -95,22 +88,33 @@ static Error *serve(const Launch *launch) {
     static Watch signals[2];
     static bool stopping;
     int record_fd = -1, listener = -1;
-    AUTO(json_t) spec = NULL;
+    AUTO(Spec) spec = NULL;
+    AUTO(SpecFile) spec_file = NULL;
     Error *err = http_listen(launch->listen, &listener) ?: isolation_start(launch, &record_fd);
     umask(077);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
     watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
     watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
-    err = err ?: spec_file_read(launch, &spec);
-    err = err ?: jget(spec, "tls") ? http_use_tls(jget(spec, "tls")) : NULL;
-    Agent *agent = err ? NULL : agent_new(jstr(spec, "name"));
-    err = err ?: journal_open(launch->state_dir, run_journal_changed);
-    err = err ?: AWAIT(NULL, chosen_model_load_start(AWAITED));
+    err = err ?: spec_file_open(launch, &spec_file, &spec);
+    if (!err && spec->tls)
+        err = http_use_tls(spec->tls->json);
+    if (err)
+        return err;
+    Agent *agent = agent_new(spec->name);
+    StoreOptions store = {.state_dir = launch->state_dir,
+                          .front_dir = launch->front_state_dir,
+                          .agent = agent->name,
+                          .on_change = run_journal_changed,
+                          .user = agent};
+    err = store_open(&store, &agent->store);
     if (err)
         return err;
     model_record_to(record_fd);
-    spec_put_in_force(spec);
-    err = AWAIT(NULL, registry_resume_start(AWAITED)) ?: AWAIT(NULL, tasks_resume_start(AWAITED)) ?: router_serve(listener);
+    Server *server = NULL;
+    err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
+    err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));
+    err = err ?: AWAIT(NULL, tasks_resume_start(AWAITED));
+    err = err ?: server_listen(server);
     if (!err) {
         log_info(NULL, "%s is ready, on the model %s", agent->name, agent->settings->model->label);
         log_start_batching();
@@ -118,7 +122,7 @@ static Error *serve(const Launch *launch) {
         sd_notify(0, "READY=1");
         loop_run_until(&stopping);
     }
-    stop();
+    stop(agent, server);
     return err;
 }
 

@@ -2,10 +2,8 @@
 #include <ctype.h>
 
 #include "agentd/api/openapi.h"
-#include "agentd/api/router.h"
-#include "agentd/audit/audit.h"
+
 #include "agentd/front/accounts.h"
-#include "agentd/store/journal.h"
 
 /* A user's agents travel in a header. */
 enum { MAX_NAME_BYTES = 64, MAX_AGENTS_BYTES = 6000 };
@@ -18,9 +16,9 @@ static Op *me_start(Request *request, Then then) {
     const Caller *caller = &request->caller;
     const FrontDoor *front = request->front;
     return op_return(NULL,
-                     json_pack("{s:s, s:s, s:o, s:O?, s:s}", "name", caller_short_name(caller), "role",
+                     json_pack("{s:s, s:s, s:o, s:s?, s:s}", "name", caller_short_name(caller), "role",
                                role_name(caller->is_admin), "agents", front_door_usable_agents(front, caller),
-                               "swarm", jget(front->spec, "swarm"), "entry", front_door_first_agent(front)),
+                               "swarm", front->spec->swarm, "entry", front_door_first_agent(front)),
                      then);
 }
 
@@ -163,7 +161,7 @@ static Op *save(Request *request, const char *action, Account *account, bool new
     json_t *rights = NULL;
     if (!account_is_removed(account))
         rights = json_pack("{s:s, s:O}", "role", role_name(account->is_admin), "agents", account->agents);
-    audit_note(request->caller.name, action, NULL, account->name, rights);
+    request_audit(request, action, NULL, account->name, rights);
     accounts_save_start(request->front, account, THEN(change, saved));
     return &change->op;
 }
@@ -186,7 +184,7 @@ static Op *add_start(Request *request, Then then) {
     *account = (Account){.agents = json_array(), .created_ms = clock_unix_ms()};
     Error *err = read_name(change.name, change.name_length, &account->name);
     err = err ?: check_name_is_free(request->front, account->name);
-    err = err ?: set_rights(request->front, account, &change) ?: error_copy(journal_fault());
+    err = err ?: set_rights(request->front, account, &change) ?: error_copy(store_front_fault(request->front->store));
     if (err)
         return op_return(err, NULL, then);
     request->status = 201;

@@ -1,6 +1,7 @@
 #include "agentd/front/accounts.h"
 
-#include "agentd/store/journal.h"
+#include "agentd/store/accounts.h"
+#include "lib/spec/principal.h"
 
 Account *account_copy(const Account *account) {
     Account *copy = xalloc(sizeof *copy);
@@ -35,6 +36,18 @@ static json_t *account_to_json(const Account *account) {
                      "credential", account_is_removed(account) ? NULL : account->credential.text);
 }
 
+Accounts *accounts_new(void) {
+    return xalloc(sizeof(Accounts));
+}
+
+void accounts_free(Accounts *accounts) {
+    EACH_ENTRY(Account, &accounts->by_name, account)
+        account_free(account);
+    map_clear(&accounts->by_name);
+    map_clear(&accounts->by_credential);
+    free(accounts);
+}
+
 /* Takes `account`. */
 static void remember(Accounts *accounts, Account *account) {
     AUTO(Account) replaced = map_get(&accounts->by_name, account->name);
@@ -53,7 +66,7 @@ typedef struct {
 static void loaded(Error *err, json_t *rows, void *self) {
     Loading *loading = self;
     EACH_ITEM(rows, row)
-        remember(loading->accounts, account_from_json(jget(row, "user")));
+        remember(loading->accounts, account_from_json(row));
     json_decref(rows);
     op_finish(&loading->op, error_wrap(err, "read the users"), NULL);
 }
@@ -61,21 +74,20 @@ static void loaded(Error *err, json_t *rows, void *self) {
 Op *accounts_load_start(FrontDoor *front, Then then) {
     static const OpType type = {.size = sizeof(Loading)};
     Loading *loading = op_new(&type, then);
-    loading->accounts = front->accounts = xalloc(sizeof(Accounts));
-    journal_query_start(THEN(loading, loaded), "SELECT body AS user_json FROM users ORDER BY rowid", "");
+    loading->accounts = front->accounts;
+    store_users_load_start(front->store, THEN(loading, loaded));
     return &loading->op;
 }
 
 Op *accounts_save_start(FrontDoor *front, Account *account, Then then) {
     AUTO(json_t) body = account_to_json(account);
     remember(front->accounts, account);
-    journal_write("INSERT INTO users VALUES (?1, ?2) ON CONFLICT DO UPDATE SET body = ?2", "sj",
-                  account->name, body);
-    return journal_query_start(then, "DELETE FROM users WHERE 0", "");
+    store_user_save(front->store, account->name, body);
+    return store_front_sync_start(front->store, then);
 }
 
 const Account *accounts_find(const FrontDoor *front, const char *name) {
-    return name && front && front->accounts ? map_get(&front->accounts->by_name, name) : NULL;
+    return name ? map_get(&front->accounts->by_name, name) : NULL;
 }
 
 bool accounts_identify(const FrontDoor *front, const char *credential, Caller *caller) {
@@ -83,17 +95,23 @@ bool accounts_identify(const FrontDoor *front, const char *credential, Caller *c
         return true;
     const Account *account = map_get(&front->accounts->by_credential, credential);
     if (account)
-        *caller = caller_of_person(account->name, account->is_admin, account->agents, account->credential);
+        *caller = caller_of_account(account->name, account->is_admin, account->agents, account->credential);
     return account;
 }
 
+/* NULL for a caller who is no person. */
+static const char *user_name_of(const char *caller) {
+    Principal principal = principal_of(caller);
+    return principal.kind == PRINCIPAL_USER ? principal.name : NULL;
+}
+
 bool accounts_is_admin(const FrontDoor *front, const char *caller) {
-    const char *name = text_after(caller, "user:");
+    const char *name = user_name_of(caller);
     const Account *account = accounts_find(front, name);
     return text_is(name, BUILT_IN_ADMIN) || (account && account->is_admin);
 }
 
 bool accounts_may_use(const FrontDoor *front, const char *caller, const char *agent) {
-    const Account *account = accounts_find(front, text_after(caller, "user:"));
+    const Account *account = accounts_find(front, user_name_of(caller));
     return accounts_is_admin(front, caller) || (account && json_array_has(account->agents, agent));
 }

@@ -26,6 +26,8 @@ static inline bool account_is_removed(const Account *account) {
     return !*account->credential.text;
 }
 
+Accounts *accounts_new(void);
+void accounts_free(Accounts *accounts);
 Op *accounts_load_start(FrontDoor *front, Then then);
 /* Adds or replaces the account, which is taken, at once; done when that is on disk. */
 Op *accounts_save_start(FrontDoor *front, Account *account, Then then);

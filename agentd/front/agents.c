@@ -20,7 +20,7 @@ static Op *agents_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then), *all = op_all(true, (Then){op, all_answered, op});
     bool waits = exchange_query(request->exchange, "wait");
-    if (caller_may_use(&request->caller, request_agent_name(request)))
+    if (request_may_use_own_agent(request))
         status_start(request, op_all_slot(all));
     else
         op_return(NULL, json_null(), op_all_slot(all));

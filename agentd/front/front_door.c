@@ -6,52 +6,61 @@
 #include "agentd/front/run_locator.h"
 #include "agentd/front/sessions.h"
 #include "agentd/front/webhooks.h"
-#include "lib/net/url.h"
 
-Op *front_door_open_start(FrontDoor *front, int listener_fd, Then then) {
+FrontDoor *front_door_new(Router *router) {
+    FrontDoor *front = xalloc(sizeof *front);
+    *front =
+        (FrontDoor){.agent = router->agent, .router = router, .store = router->store, .audit = router->audit};
+    front->accounts = accounts_new();
+    front->sessions = sessions_new();
+    front->retention = retention_new(front);
+    return front;
+}
+
+Op *front_door_load_start(FrontDoor *front, int listener_fd, Then then) {
     Op *all = op_all(false, then);
     accounts_load_start(front, op_all_slot(all));
     sessions_load_start(front, listener_fd, op_all_slot(all));
     return all;
 }
 
-void front_door_configure(FrontDoor *front, const json_t *spec) {
-    AUTO(json_t) replaced = front->spec;
-    front->spec = json_share(spec);
-    prune_set_retention(front, (uint64_t)jint(jget(spec, "settings"), "retention_ms"));
+static void configure(FrontDoor *front, const Spec *spec) {
+    front->spec = spec; /* the router keeps it */
+    retention_set(front->retention, (uint64_t)spec->settings->retention_ms);
 }
 
 void front_door_halt(FrontDoor *front) {
-    prune_set_retention(front, 0);
+    retention_set(front->retention, 0);
+}
+
+void front_door_free(FrontDoor *front) {
+    if (!front)
+        return;
+    free(front->retention);
+    sessions_free(front->sessions);
+    accounts_free(front->accounts);
+    free(front);
 }
 
 const char *front_door_first_agent(const FrontDoor *front) {
-    return jstr(front->spec, "name");
+    return front->spec->name;
 }
 
 bool front_door_hosts(const FrontDoor *front, const char *agent) {
-    return text_is(agent, front_door_first_agent(front)) && !front_door_forwards_to(front, agent);
+    return front->agent && text_is(agent, front->agent->name);
 }
 
 bool front_door_forwards_to(const FrontDoor *front, const char *agent) {
-    return jget(jget(front->spec, "agents"), agent);
-}
-
-static json_t *other_agents(const FrontDoor *front) {
-    json_t *names = json_array();
-    EACH_MEMBER(jget(front->spec, "agents"), name, agent)
-        json_array_append_new(names, json_string(name));
-    return names;
+    return MAP_FIND(front->spec->agents, agent);
 }
 
 json_t *front_door_usable_agents(const FrontDoor *front, const Caller *caller) {
     json_t *names = json_array();
-    const char *first = front_door_first_agent(front);
-    if (front_door_hosts(front, first) && caller_may_use(caller, first))
-        json_array_append_new(names, json_string(first));
-    EACH_MEMBER(jget(front->spec, "agents"), name, agent)
-        if (caller_may_use(caller, name))
-            json_array_append_new(names, json_string(name));
+    if (front->agent && caller_may_use(caller, front->agent->name))
+        json_array_append_new(names, json_string(front->agent->name));
+    EACH_OF(front->spec->agents, agent)
+    if (caller_may_use(caller, agent->name))
+        json_array_append_new(names, json_string(agent->name));
     return names;
 }
 
@@ -62,30 +71,24 @@ Error *front_door_unknown_agent(const FrontDoor *front, const Caller *caller, co
 }
 
 char *front_door_address(const FrontDoor *front, const char *agent, HttpRequest *request) {
-    const json_t *address = jget(jget(front->spec, "agents"), agent);
-    if (!address)
-        return NULL;
-    char *url = url_join(jstr(address, "url"), request->url);
-    request->url = url;
-    request->bearer = jstr(address, "token");
-    request->reach = REACH_SWARM;
-    return url;
+    const Peer *peer = MAP_FIND(front->spec->agents, agent);
+    return peer ? peer_address(peer, request) : NULL;
 }
 
 typedef struct {
     Op op;
     json_t *answers;
     size_t pending;
-} Survey;
+} Broadcast;
 
 typedef struct {
-    Survey *survey;
+    Broadcast *broadcast;
     json_t *answer;
 } Asked;
 
-static void count_one(Survey *survey) {
-    if (!--survey->pending)
-        op_finish(&survey->op, NULL, json_incref(survey->answers));
+static void count_one(Broadcast *broadcast) {
+    if (!--broadcast->pending)
+        op_finish(&broadcast->op, NULL, json_incref(broadcast->answers));
 }
 
 static void answered(Error *err, json_t *result, void *user) {
@@ -93,36 +96,36 @@ static void answered(Error *err, json_t *result, void *user) {
     jset(asked->answer, "result", result);
     jset(asked->answer, "error", err ? error_to_json(err) : NULL);
     error_free(err);
-    count_one(asked->survey);
+    count_one(asked->broadcast);
     free(asked);
 }
 
-static void survey_clear(void *self) {
-    json_decref(((Survey *)self)->answers);
+static void broadcast_clear(void *self) {
+    json_decref(((Broadcast *)self)->answers);
 }
 
 Op *front_door_ask_start(const FrontDoor *front, const Caller *caller, const HttpRequest *request,
                          Then then) {
-    static const OpType type = {.size = sizeof(Survey), .clear = survey_clear};
-    Survey *survey = op_new(&type, then);
-    survey->answers = json_object();
-    survey->pending = 1;
+    static const OpType type = {.size = sizeof(Broadcast), .clear = broadcast_clear};
+    Broadcast *broadcast = op_new(&type, then);
+    broadcast->answers = json_object();
+    broadcast->pending = 1;
     AUTO(json_t) headers = caller ? caller_forward_headers(caller) : json_object();
     json_object_update_missing(headers, (json_t *)request->headers);
-    EACH_MEMBER(jget(front->spec, "agents"), name, agent) {
-        if (caller && !caller_may_use(caller, name))
+    EACH_OF(front->spec->agents, agent) {
+        if (caller && !caller_may_use(caller, agent->name))
             continue;
-        survey->pending++;
+        broadcast->pending++;
         Asked *asked = xalloc(sizeof *asked);
-        *asked = (Asked){survey, json_object()};
-        jset(survey->answers, name, asked->answer);
+        *asked = (Asked){broadcast, json_object()};
+        jset(broadcast->answers, agent->name, asked->answer);
         HttpRequest addressed = *request;
         addressed.headers = headers;
-        AUTO(char) url = front_door_address(front, name, &addressed);
-        http_json_start(&addressed, (Then){&survey->op, answered, asked});
+        AUTO(char) url = peer_address(agent, &addressed);
+        http_json_start(&addressed, (Then){&broadcast->op, answered, asked});
     }
-    count_one(survey);
-    return &survey->op;
+    count_one(broadcast);
+    return &broadcast->op;
 }
 
 static bool identify(const FrontDoor *front, Id token_hash, Caller *caller) {
@@ -135,10 +138,9 @@ static const Route *custom_route(const FrontDoor *front, const char *path) {
 
 const FrontHooks front_door_hooks = {
     .identify = identify,
-    .may_use = accounts_may_use,
+    .configure = configure,
     .custom_route = custom_route,
-    .other_agents = other_agents,
-    .address = front_door_address,
+
     .ask_start = front_door_ask_start,
     .forward_start = forward_start,
     .find_run_start = run_locator_forward_start,

@@ -2,12 +2,14 @@
  * the rest to the agents. It runs in the first agent's process, or alone. */
 #pragma once
 
-#include "agentd/api/front_hooks.h"
+#include "agentd/api/router.h"
 
 struct FrontDoor {
     Agent *agent; /* the first agent, if it is in this process; else NULL, and it is reached like the rest */
-    struct Store *store;
-    json_t *spec; /* the first agent's */
+    const Spec *spec; /* the first agent's, or its own. Borrow from it only until the loop's next turn */
+    Router *router;
+    Store *store;
+    AuditTrail *audit;
     struct Accounts *accounts;
     struct Sessions *sessions;
     struct Retention *retention;
@@ -16,13 +18,15 @@ struct FrontDoor {
 
 extern const FrontHooks front_door_hooks;
 
-/* Takes up the accounts, and the sessions that were opened on this listening socket. `front` has its `agent`,
- * `store` and `spec`. */
-Op *front_door_open_start(FrontDoor *front, int listener_fd, Then then);
-/* Puts another spec in force. */
-void front_door_configure(FrontDoor *front, const json_t *spec);
-/* Stops its timers. Accepts one that was not opened. */
+/* For server.c. It borrows the router's agent, store and audit trail, and has no spec until its hook
+ * `configure` is called. */
+FrontDoor *front_door_new(Router *router);
+/* Reads the accounts, and the sessions that were opened on this listening socket. */
+Op *front_door_load_start(FrontDoor *front, int listener_fd, Then then);
+/* Stops its work without recording anything. */
 void front_door_halt(FrontDoor *front);
+/* Accepts NULL. */
+void front_door_free(FrontDoor *front);
 
 const char *front_door_first_agent(const FrontDoor *front);
 /* Whether the agent is the one in this process. */
@@ -42,4 +46,4 @@ MUST_USE char *front_door_address(const FrontDoor *front, const char *agent, Htt
 Op *front_door_ask_start(const FrontDoor *front, const Caller *caller, const HttpRequest *request, Then then);
 
 /* Old: for callers that have no pointer yet. */
-extern FrontDoor *front_door_of_process;
+#define front_door_of_process (agent_temporary()->front)

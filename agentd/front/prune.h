@@ -2,7 +2,9 @@
 
 #include "agentd/front/front_door.h"
 
+/* Prunes on a timer. Once it is stopped and its last prune has ended, the caller frees it with free(). */
+typedef struct Retention Retention;
+
+Retention *retention_new(FrontDoor *front);
 /* From now on, removes trees that have been finished for this long; 0 stops that. */
-void prune_set_retention(FrontDoor *front, uint64_t retention_ms);
-/* Old: use front_door_halt(). */
-#define prune_regularly(zero) (front_door_of_process ? front_door_halt(front_door_of_process) : (void)0)
+void retention_set(Retention *retention, uint64_t ms);

@@ -19,7 +19,7 @@ typedef struct {
     char *agent;
 } Asked;
 
-static void stood_in(Error *err, json_t *result, void *user) {
+static void fallback_ended(Error *err, json_t *result, void *user) {
     Search *search = user;
     op_finish(&search->op, err ? MOVE(search->failure) : NULL, result);
     error_free(err);
@@ -29,8 +29,8 @@ static void count_one(Search *search) {
     const Route *route = search->request->route;
     if (--search->pending || search->is_found || op_stopped(&search->op))
         return;
-    if (route->stand_in && error_is(search->failure, ERR_UNAVAILABLE))
-        route->stand_in(search->request, search->others, THEN(search, stood_in));
+    if (route->fallback_start && error_is(search->failure, ERR_UNAVAILABLE))
+        route->fallback_start(search->request, search->others, THEN(search, fallback_ended));
     else
         op_finish(&search->op, MOVE(search->failure), NULL);
 }
@@ -75,12 +75,12 @@ Op *run_locator_forward_start(Request *request, Error *not_found, Then then) {
     search->others = json_array();
     search->failure = not_found;
     AUTO(char) path = xformat("/runs/%s", trace_id.text);
-    EACH_MEMBER(jget(request->front->spec, "agents"), name, agent) {
+    EACH_OF(request->front->spec->agents, agent) {
         search->pending++;
         Asked *asked = xalloc(sizeof *asked);
-        *asked = (Asked){search, xstrdup(name)};
+        *asked = (Asked){search, xstrdup(agent->name)};
         HttpRequest get = {.url = path, .timeout_ms = FIND_TIMEOUT_MS};
-        AUTO(char) url = front_door_address(request->front, name, &get);
+        AUTO(char) url = peer_address(agent, &get);
         http_json_start(&get, (Then){&search->op, answered, asked});
     }
     count_one(search);

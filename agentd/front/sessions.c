@@ -4,10 +4,9 @@
 #include <systemd/sd-id128.h>
 
 #include "agentd/api/openapi.h"
-#include "agentd/api/router.h"
-#include "agentd/audit/audit.h"
+
 #include "agentd/front/accounts.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/accounts.h"
 
 enum { LINK_MS = 5 * 60 * 1000, SESSION_MS = 7 * 24 * 3600 * 1000, MOST_PER_PERSON = 32 };
 
@@ -20,10 +19,26 @@ typedef struct {
 } Ticket;
 
 /* Both maps lead from a secret's hash to its Ticket, the oldest first. Links are not saved. */
-typedef struct Sessions {
+struct Sessions {
     Map links, open;
     Id listener;
-} Sessions;
+};
+
+Sessions *sessions_new(void) {
+    return xalloc(sizeof(Sessions));
+}
+
+static void clear_tickets(Map *tickets) {
+    EACH_ENTRY(Ticket, tickets, ticket)
+        free(ticket);
+    map_clear(tickets);
+}
+
+void sessions_free(Sessions *sessions) {
+    clear_tickets(&sessions->links);
+    clear_tickets(&sessions->open);
+    free(sessions);
+}
 
 static const Ticket *valid_ticket(const Map *tickets, const char *hash) {
     const Ticket *ticket = map_get(tickets, hash);
@@ -49,7 +64,7 @@ bool sessions_identify(const FrontDoor *front, Id token_hash, Caller *caller) {
 /* A session's open requests end with it, except for the one that ends it. */
 static void forget(const Request *request, Map *tickets, const char *hash) {
     if (tickets == &request->front->sessions->open) {
-        journal_write("DELETE FROM sessions WHERE hash = ?", "s", hash);
+        store_session_remove(request->front->store, hash);
         router_drop_requests(request->router, hash, request);
     }
     free(map_get(tickets, hash));
@@ -82,8 +97,8 @@ static json_t *issue(const Request *request, Map *tickets, int64_t lifetime_ms, 
     make_room(request, tickets);
     add_ticket(tickets, hash.text, credential, expires_ms);
     if (tickets == &sessions->open)
-        journal_write("INSERT INTO sessions VALUES (?, ?, ?, ?)", "ssis", hash.text, credential, expires_ms,
-                      sessions->listener.text);
+        store_session_add(request->front->store, sessions->listener.text,
+                          &(StoredSession){hash.text, credential, expires_ms});
     return json_pack("{s:s, s:s}", key, secret, "expires_at", time_text(expires_ms).text);
 }
 
@@ -92,13 +107,8 @@ typedef struct {
     Sessions *sessions;
 } Loading;
 
-static void loaded(Error *err, json_t *rows, void *self) {
-    Loading *loading = self;
-    EACH_ITEM(rows, row)
-        add_ticket(&loading->sessions->open, jstr(row, "hash"), jstr(row, "credential"),
-                   jint(row, "expires_ms"));
-    json_decref(rows);
-    op_finish(&loading->op, err, NULL);
+static void add_stored(const StoredSession *session, void *self) {
+    add_ticket(&((Loading *)self)->sessions->open, session->hash, session->credential, session->expires_ms);
 }
 
 /* Once our socket has closed, another program may have had the port, and a browser will have given it the
@@ -116,12 +126,9 @@ static Id identify_listener(int fd) {
 Op *sessions_load_start(FrontDoor *front, int listener_fd, Then then) {
     static const OpType type = {.size = sizeof(Loading)};
     Loading *loading = op_new(&type, then);
-    Sessions *sessions = loading->sessions = front->sessions = xalloc(sizeof *sessions);
+    Sessions *sessions = loading->sessions = front->sessions;
     sessions->listener = identify_listener(listener_fd);
-    journal_write("DELETE FROM sessions WHERE listener != ?", "s", sessions->listener.text);
-    journal_query_start(THEN(loading, loaded),
-                        "SELECT * FROM sessions WHERE listener = ? ORDER BY expires_ms", "s",
-                        sessions->listener.text);
+    store_sessions_load_start(front->store, sessions->listener.text, add_stored, THEN(loading, op_forward));
     return &loading->op;
 }
 
@@ -147,7 +154,7 @@ static Op *open_start(Request *request, Then then) {
     forget(request, &sessions->links, hash.text);
     if (err)
         return op_return(err, NULL, then);
-    audit_note(request->caller.name, "session.open", NULL, NULL, NULL);
+    request_audit(request, "session.open", NULL, NULL, NULL);
     request->status = 201;
     return op_return(NULL, issue(request, &sessions->open, SESSION_MS, "token"), then);
 }
@@ -156,7 +163,7 @@ static Op *close_start(Request *request, Then then) {
     if (!*request->caller.session.text)
         return op_return(error_new(ERR_INVALID, "this token is not a session's"), NULL, then);
     forget(request, &request->front->sessions->open, request->caller.session.text);
-    audit_note(request->caller.name, "session.close", NULL, NULL, NULL);
+    request_audit(request, "session.close", NULL, NULL, NULL);
     return op_return(NULL, json_object(), then);
 }
 

@@ -4,6 +4,10 @@
 
 #include "agentd/front/front_door.h"
 
+typedef struct Sessions Sessions;
+
+Sessions *sessions_new(void);
+void sessions_free(Sessions *sessions);
 /* Takes up the sessions that were opened on this listening socket, and forgets the rest. */
 Op *sessions_load_start(FrontDoor *front, int listener_fd, Then then);
 /* Fills in the person whose session has the token with this hash; false if there is none. */

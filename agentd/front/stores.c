@@ -1,13 +1,21 @@
-/* POST /stores: other agents use the shared stores in the entry agent's journal. */
-#include "agentd/api/route.h"
-#include "agentd/tools/stores/store.h"
+/* POST /stores: the other agents use the swarm's shared todo lists and memories. */
+#include "agentd/front/front_door.h"
+#include "agentd/tools/stores/item_list.h"
+
+static bool shares_store(const Request *request, const char *name) {
+    EACH_OF(request_spec(request)->callers, grant)
+    if (grant->kind == GRANT_MEMBER && text_is(grant->name, caller_short_name(&request->caller)))
+        return text_list_has(&grant->stores, name);
+    return false;
+}
 
 static Op *use_store(Request *request, Then then) {
-    const char *store = jstr(request->body, "store");
-    Error *err = NULL;
-    if (!json_array_has(jget(request->caller.entry, "stores"), store))
-        err = error_new(ERR_FORBIDDEN, "%s does not share the store \"%.100s\"", request->caller.name, store);
-    return err ? op_return(err, NULL, then) : store_serve_start(request->body, then);
+    const char *name = jstr(request->body, "store");
+    if (!shares_store(request, name))
+        return op_return(
+            error_new(ERR_FORBIDDEN, "%s does not share the store \"%.100s\"", request->caller.name, name),
+            NULL, then);
+    return item_list_serve_start(request->front->store, request->body, then);
 }
 
 static const Route stores_route = {"POST", "/stores", ALLOW_MEMBER, .front_only = true, .start = use_store};

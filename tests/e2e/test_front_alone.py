@@ -159,7 +159,9 @@ def test_webhooks_and_other_protocols_reach_the_first_agent(lone, front, model):
     sender = with_token(front, lone.spec["settings"]["webhooks"][0]["secret"])
     queued = sender.http.post("/hook", json={"message": "by hook"}).json()
     assert front.wait(queued["trace_id"])["result"] == "by hook"
-    chat = front.http.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": "by chat"}]})
+    chat = front.http.post(
+        "/v1/chat/completions", json={"messages": [{"role": "user", "content": "by chat"}]}
+    )
     assert chat.json()["choices"][0]["message"]["content"] == "by chat"
     assert [row["id"] for row in front.http.get("/v1/models").json()["data"]] == ["lead", "aide"]
 

@@ -101,7 +101,9 @@ def wrong_values(schema):
 
 def send(swarm, method, path, body):
     """As a caller who may use the route."""
-    kind = {"/stores": "member", "/standing": "member", "/runs/{trace_id}/allowance": "peer"}.get(path, "user")
+    kind = {"/stores": "member", "/standing": "member", "/runs/{trace_id}/allowance": "peer"}.get(
+        path, "user"
+    )
     token = next(row["token"] for row in specs(swarm)["lead"]["callers"] if row["kind"] == kind)
     target = re.sub("{.*?}", "0" * 32, path)
     return swarm.http.request(method, target, json=body, headers={"Authorization": f"Bearer {token}"})
@@ -157,8 +159,21 @@ def test_other_protocols_name_a_wrong_field_in_their_own_form(pair, model):
     for path, body, name in [
         ("/v1/chat/completions", {"model": "lead", "messages": True}, "messages"),
         ("/ag-ui", {"threadId": True, "runId": "r", "messages": []}, "threadId"),
-        ("/a2a", {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": True}}, "message"),
-        ("/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "lead", "arguments": {"message": True}}}, "message"),
+        (
+            "/a2a",
+            {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": True}},
+            "message",
+        ),
+        (
+            "/mcp",
+            {
+                "jsonrpc": "2.0",
+                "id": 1,
+                "method": "tools/call",
+                "params": {"name": "lead", "arguments": {"message": True}},
+            },
+            "message",
+        ),
     ]:
         assert name in pair.http.post(path, json=body).json()["error"]["message"], path
     assert not model.requests("lead")

@@ -2,11 +2,17 @@
  * it outlasts restarts, `up` and `down`. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/api/route.h"
 
-Op *chosen_model_load_start(Then then);
-/* `spec` as it is to be run. With a choice, it has `chosen_model`: {model, by, at, instead_of, in_force}. The
- * caller owns it. */
-json_t *chosen_model_over(const json_t *spec);
+/* `model` is a label, or NULL for no choice. */
+typedef struct {
+    char *model, *by, *at;
+} ModelChoice;
+
+/* Fills in the router's `model_choice`. */
+Op *chosen_model_load_start(Router *router, Then then);
+void chosen_model_clear(ModelChoice *choice);
+/* {instead_of, in_force, model, by, at}, or NULL. The caller owns it. */
+json_t *chosen_model_status(const Router *router);
 /* The labels of the models that the agent has a key for. The caller owns the array. */
-json_t *chosen_model_options(void);
+json_t *chosen_model_options(const Agent *agent);

@@ -1,19 +1,18 @@
 /* POST /commands/{name}, so that a chat in a browser expands /NAME as the one in a terminal does. */
 #include "agentd/api/openapi.h"
 #include "agentd/api/route.h"
-#include "agentd/run/config.h"
+
 #include "lib/spec/command.h"
 
 DESCRIBE_ROUTES(commands, "agentd/api/routes/commands.api.json");
 
 static Op *expand_start(Request *request, Then then) {
-    const json_t *command = jget(jget(config_current()->settings, "commands"), request->params[0]);
+    const ChatCommand *command = MAP_FIND(request->agent->settings->commands, request->params[0]);
     if (!command)
         return op_return(
-            error_new(ERR_NOT_FOUND, "%s has no command /%s", config_agent_name(), request->params[0]), NULL,
+            error_new(ERR_NOT_FOUND, "%s has no command /%s", request->agent->name, request->params[0]), NULL,
             then);
-    AUTO(char) message =
-        command_expand(jstr_or(command, "instruction", ""), jstr_or(request->body, "args", ""));
+    AUTO(char) message = command_expand(command->instruction ?: "", jstr_or(request->body, "args", ""));
     return op_return(NULL, json_pack("{s:o}", "message", json_text(message)), then);
 }
 

@@ -1,10 +1,10 @@
 /* DELETE /journal */
-#include "agentd/api/route.h"
-#include "agentd/store/damage.h"
+#include "agentd/api/router.h"
+
 #include "lib/base/log.h"
 
 static Op *set_aside_start(Request *request, Then then) {
-    Error *err = journal_set_aside();
+    Error *err = store_set_aside(request->router->store);
     if (!err)
         log_warn(NULL, "%s set the damaged journal aside", request->caller.name);
     return op_return(err, err ? NULL : json_object(), then);

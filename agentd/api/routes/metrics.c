@@ -2,7 +2,6 @@
 #include "agentd/telemetry/metrics.h"
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
-#include "agentd/run/config.h"
 
 enum { SCRAPE_TIMEOUT_MS = 2000 };
 
@@ -14,7 +13,7 @@ typedef struct {
 static void all_answered(Error *err, json_t *answers, void *user) {
     Scrape *scrape = user;
     AUTO(json_t) agents = json_array();
-    if (caller_may_use(&scrape->request->caller, config_agent_name()))
+    if (request_may_use_own_agent(scrape->request))
         json_array_append_new(agents, metrics_samples());
     EACH_MEMBER(answers, name, answer)
         json_array_append_new(agents,
@@ -30,7 +29,7 @@ static void all_answered(Error *err, json_t *answers, void *user) {
 static Op *scrape_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Scrape)};
     bool joins = request_is_for_swarm(request);
-    Error *err = joins ? NULL : caller_check_agent(&request->caller, config_agent_name());
+    Error *err = joins ? NULL : caller_check_agent(&request->caller, request->agent->name);
     if (err || (!joins && request_query_flag(request, "parts")))
         return op_return(err, err ? NULL : metrics_samples(), then);
     Scrape *scrape = op_new(&type, then);
@@ -45,5 +44,6 @@ static Op *scrape_start(Request *request, Then then) {
     return &scrape->op;
 }
 
-static const Route metrics_route = {"GET", "/metrics", ALLOW_ANY_USER, .start = scrape_start};
+static const Route metrics_route = {"GET", "/metrics", ALLOW_ANY_USER, .needs_no_agent = true,
+                                    .start = scrape_start};
 TABLE_ROW(routes, metrics_route);

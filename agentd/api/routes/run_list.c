@@ -3,12 +3,13 @@
 #include "agentd/api/router.h"
 #include "agentd/run/owner.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/run_search.h"
+#include "agentd/store/run_lists.h"
 
 enum { MAX_SEARCH_BYTES = 500 };
 
 typedef struct {
     Op op;
+    Agent *agent;
     const Caller *caller;
     RunFilter filter;
     const char *live_status;
@@ -83,7 +84,7 @@ static int newest_first(const void *a, const void *b) {
 
 static void add_live_runs(Listing *listing) {
     AUTO_BUF found = {0};
-    EACH_ENTRY(Run, registry_live_runs(), run)
+    EACH_ENTRY(Run, registry_live_runs(listing->agent), run)
         if (live_run_passes(listing, run))
             buf_add(&found, &run, sizeof run);
     Run **runs = (Run **)found.data;
@@ -94,30 +95,27 @@ static void add_live_runs(Listing *listing) {
         json_array_append_new(listing->runs, run_object(&runs[i]->state));
 }
 
-static void add_row(Listing *listing, const json_t *row) {
-    const json_t *accepted = jget(row, "accepted");
-    const Run *live = map_get(registry_live_runs(), jstr(accepted, "trace_id"));
+static void add_stored_run(const ListedRun *row, void *self) {
+    Listing *listing = self;
+    const json_t *accepted = row->accepted;
+    const Run *live = map_get(registry_live_runs(listing->agent), jstr(accepted, "trace_id"));
     if (is_for_caller(listing, accepted) && (!listing->live_status || has_status(live, listing->live_status)))
-        json_array_append_new(listing->runs, live ? run_object(&live->state)
-                                                  : run_object_of_records(accepted, jget(row, "ended")));
+        json_array_append_new(listing->runs,
+                              live ? run_object(&live->state) : run_object_of_records(accepted, row->ended));
 }
 
-static void searched(Error *err, json_t *results, void *user) {
+/* One search looks at a few thousand runs at most, so this goes on until the page is full. */
+static void searched(Error *err, json_t *taken_last, void *user) {
     Listing *listing = user;
-    AUTO(json_t) owned = results;
-    const json_t *rows = json_array_get(results, 0);
-    size_t limit = (size_t)listing->filter.limit;
-    EACH_ITEM(rows, row)
-        add_row(listing, row);
-    const json_t *last =
-        jget(json_array_get(rows, limit - 1), "accepted") ?: json_array_get(json_array_get(results, 1), 0);
-    if (err || !last || json_array_size(listing->runs) >= limit || op_stopped(&listing->op)) {
+    AUTO(json_t) last = taken_last;
+    bool is_full = json_array_size(listing->runs) >= (size_t)listing->filter.limit;
+    if (err || !json_is_string(last) || is_full || op_stopped(&listing->op)) {
         op_finish(&listing->op, err, json_incref(listing->runs));
         return;
     }
-    *stpncpy(listing->before.text, jstr(last, "trace_id"), sizeof listing->before.text - 1) = '\0';
+    *stpncpy(listing->before.text, json_string_value(last), sizeof listing->before.text - 1) = '\0';
     listing->filter.before = listing->before.text;
-    run_search_start(&listing->filter, THEN(listing, searched));
+    store_runs_search_start(listing->agent->store, &listing->filter, add_stored_run, THEN(listing, searched));
 }
 
 static void listing_clear(void *self) {
@@ -129,19 +127,20 @@ static void listing_clear(void *self) {
 static Op *own_runs_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
     Listing *listing = op_new(&type, then);
+    listing->agent = request->agent;
     listing->caller = &request->caller;
     listing->words = json_array();
     listing->runs = json_array();
     Error *err = read_filter(request, listing);
-    bool is_theirs =
-        request->caller.kind == ALLOW_PEER || caller_may_use(&request->caller, config_agent_name());
+    bool is_theirs = request->caller.kind == ALLOW_PEER || request_may_use_own_agent(request);
     bool from_memory = listing->live_status && !listing->filter.text;
     if (!err && is_theirs && from_memory)
         add_live_runs(listing);
     if (err || !is_theirs || from_memory)
         op_finish(&listing->op, err, json_incref(listing->runs));
     else
-        run_search_start(&listing->filter, THEN(listing, searched));
+        store_runs_search_start(listing->agent->store, &listing->filter, add_stored_run,
+                                THEN(listing, searched));
     return &listing->op;
 }
 
@@ -150,11 +149,17 @@ static Op *list_start(Request *request, Then then) {
         .items = "runs", .id = "trace_id", .limit = paging_limit(request), .own_start = own_runs_start};
     bool joined = request_query_flag(request, "all") && request->caller.kind == ALLOW_USER &&
                   request_is_for_swarm(request);
-    Error *err =
-        joined ? NULL
-               : caller_check_access(&request->caller, ALLOW_USER | ALLOW_PEER, config_agent_name(), "/runs");
-    return err ? op_return(err, NULL, then) : paging_start(request, &paging, joined, then);
+    if (joined)
+        return paging_start(request, &paging, true, then);
+    unsigned access = request->agent ? ALLOW_USER | ALLOW_PEER : ALLOW_USER;
+    Error *err = caller_check_access(&request->caller, access, request_agent_name(request), "/runs");
+    if (err)
+        return op_return(err, NULL, then);
+    if (!request->agent)
+        return request->router->hooks->forward_start(request, request_agent_name(request), then);
+    return paging_start(request, &paging, false, then);
 }
 
-static const Route list = {"GET", "/runs", ALLOW_ANY_USER | ALLOW_PEER, .start = list_start};
+static const Route list = {"GET", "/runs", ALLOW_ANY_USER | ALLOW_PEER, .needs_no_agent = true,
+                           .start = list_start};
 TABLE_ROW(routes, list);

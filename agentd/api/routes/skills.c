@@ -1,9 +1,9 @@
 /* GET /skills */
 #include "agentd/api/route.h"
-#include "agentd/run/config.h"
+#include "lib/spec/rows.h"
 
 static Op *list_start(Request *request, Then then) {
-    json_t *skills = json_share(jget(config_current()->spec, "skill_list")) ?: json_array();
+    json_t *skills = rows_write_key(&spec_table, request_spec(request), "skill_list") ?: json_array();
     return op_return(NULL, json_pack("{s:o}", "skills", skills), then);
 }
 

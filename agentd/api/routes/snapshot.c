@@ -1,56 +1,57 @@
 /* An agent's part in `swarmctl backup`. A snapshot begins by holding back commits: once every agent's are
  * held, the journals are as a crash of the whole swarm would leave them. Commits then go on, into the
- * write-ahead log alone, while the journal's main file is copied. */
+ * write-ahead log alone, while the main files are copied. */
 #include "agentd/api/openapi.h"
-#include "agentd/api/route.h"
-#include "agentd/audit/audit.h"
-#include "agentd/store/database.h"
-#include "agentd/store/journal.h"
+#include "agentd/api/router.h"
 
 DESCRIBE_ROUTES(snapshot, "agentd/api/routes/snapshot.api.json");
 
 /* How long it lasts without word from swarmctl, which may have been killed. */
 enum { HOLD_MS = 2000, LEASE_MS = 60000 };
 
-static Id current;
-static Timer lapse;
-
-static void end(void *unused) {
-    current = (Id){0};
-    timer_clear(&lapse);
-    journal_hold(false);
-    journal_call_start(database_unpin, DETACHED);
+static void end(void *self) {
+    Router *router = self;
+    router->snapshot.id = (Id){0};
+    timer_clear(&router->snapshot.expiry);
+    store_snapshot_end(router->store);
 }
 
-static void pinned(Error *err, json_t *rows, void *op) {
-    json_decref(rows);
-    op_finish(op, err, err ? NULL : json_pack("{s:s}", "id", current.text));
+typedef struct {
+    Op op;
+    Id id;
+} Beginning;
+
+static void begun(Error *err, json_t *nothing, void *self) {
+    Beginning *beginning = self;
+    json_decref(nothing);
+    op_finish(&beginning->op, err, err ? NULL : json_pack("{s:s}", "id", beginning->id.text));
 }
 
 static Op *begin_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    if (journal_fault())
-        return op_return(error_copy(journal_fault()), NULL, then);
-    Op *op = op_new(&type, then);
-    current = id_new();
-    journal_hold(false);
-    journal_call_start(database_pin, (Then){op, pinned, op});
-    journal_hold(true);
-    timer_set(&lapse, HOLD_MS, end, NULL);
-    return op;
+    static const OpType type = {.size = sizeof(Beginning)};
+    Router *router = request->router;
+    const Error *fault = store_fault(router->store) ?: store_front_fault(router->store);
+    if (fault)
+        return op_return(error_copy(fault), NULL, then);
+    Beginning *beginning = op_new(&type, then);
+    beginning->id = router->snapshot.id = id_new();
+    store_snapshot_start(router->store, THEN(beginning, begun));
+    timer_set(&router->snapshot.expiry, HOLD_MS, end, router);
+    return &beginning->op;
 }
 
 static Error *check_current(const Request *request) {
-    if (*current.text && text_is(current.text, request->params[0]))
+    if (text_is(request->router->snapshot.id.text, request->params[0]))
         return NULL;
     return error_code(error_new(ERR_NOT_FOUND, "its snapshot lapsed, or it was restarted"), "snapshot_lost");
 }
 
 static Op *renew_start(Request *request, Then then) {
+    Router *router = request->router;
     Error *err = check_current(request);
     if (!err) {
-        journal_hold(false);
-        timer_set(&lapse, LEASE_MS, end, NULL);
+        store_snapshot_release(router->store);
+        timer_set(&router->snapshot.expiry, LEASE_MS, end, router);
     }
     return op_return(err, err ? NULL : json_object(), then);
 }
@@ -58,8 +59,8 @@ static Op *renew_start(Request *request, Then then) {
 static Op *end_start(Request *request, Then then) {
     Error *err = check_current(request);
     if (!err) {
-        end(NULL);
-        audit_note(request->caller.name, "backup", NULL, NULL, NULL);
+        end(request->router);
+        request_audit(request, "backup", NULL, NULL, NULL);
     }
     return op_return(err, err ? NULL : json_object(), then);
 }

@@ -1,69 +1,66 @@
+/* PUT and PATCH /spec */
 #include "agentd/api/routes/spec.h"
 
 #include "agentd/api/router.h"
-#include "agentd/api/routes/chosen_model.h"
-#include "agentd/api/routes/spec_file.h"
-#include "agentd/audit/audit.h"
-#include "agentd/run/activity.h"
-#include "agentd/run/config.h"
 #include "agentd/telemetry/telemetry.h"
+#include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
-#include "lib/spec/limits.h"
-#include "lib/spec/spec.h"
 
-static json_t *given;
-
-const json_t *spec_as_given(void) {
-    return given;
+static void configure_agent(Agent *agent, const Spec *spec, const char *chosen_model) {
+    agent_apply(agent, spec, chosen_model);
+    if (chosen_model && !text_is(chosen_model, agent->settings->model->label))
+        log_warn(NULL, "the chosen model %s is no longer among this agent's, so it uses %s", chosen_model,
+                 agent->settings->model->label);
+    telemetry_configure(jget(spec->json, "telemetry"));
 }
 
-void spec_put_in_force(const json_t *spec) {
-    AUTO(json_t) replaced = given;
-    AUTO(json_t) effective = chosen_model_over(spec);
-    given = json_share(spec);
-    config_apply(effective);
-    activity_changed();
-    telemetry_configure(jget(spec, "telemetry"));
-    const json_t *settings = jget(spec, "settings");
-    http_set_body_limit(
-        (size_t)jint_or(jget(settings, "limits"), "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES));
+void spec_put_in_force(Router *router, const Spec *spec) {
+    AUTO(Spec) replaced = (Spec *)router->spec;
+    router->spec = spec_keep(spec);
+    if (router->agent)
+        configure_agent(router->agent, spec, router->model_choice.model);
+    if (router->front)
+        router->hooks->configure(router->front, spec);
+    http_set_body_limit((size_t)spec->settings->limits.max_request_bytes);
 }
 
-static void note_missing(const char *who, const char *action, const json_t *agents, const json_t *from) {
-    EACH_MEMBER(agents, name, agent)
-        if (!jget(from, name))
-            audit_note(who, action, name, NULL, NULL);
+static void audit_missing_agents(const Request *request, const char *action, const Spec *spec,
+                                 const Spec *from) {
+    EACH_OF(spec->agents, agent)
+    if (!MAP_FIND(from->agents, agent->name))
+        request_audit(request, action, agent->name, NULL, NULL);
 }
 
-static void note_changes(const char *who, const json_t *old, const json_t *new) {
-    const json_t *was = jget(jget(jget(old, "settings"), "model"), "label");
-    const json_t *is = jget(jget(jget(new, "settings"), "model"), "label");
-    if (!json_equal(was, is))
-        audit_note(who, "model.change", config_agent_name(), json_string_value(is),
-                   json_pack("{s:O?}", "from", was));
-    else if (!json_equal(jget(old, "settings"), jget(new, "settings")))
-        audit_note(who, "settings.change", config_agent_name(), NULL, NULL);
-    note_missing(who, "agent.add", jget(new, "agents"), jget(old, "agents"));
-    note_missing(who, "agent.remove", jget(old, "agents"), jget(new, "agents"));
-    EACH_MEMBER(jget(jget(new, "tasks"), "packages"), name, package)
-        if (!json_equal(package, jget(jget(jget(old, "tasks"), "packages"), name)))
-            audit_note(who, "agent.import", name, json_string_value(package), NULL);
+static void audit_changes(const Request *request, const Spec *old, const Spec *new) {
+    const char *was = old->settings->model->label, *is = new->settings->model->label;
+    if (!text_is(was, is))
+        request_audit(request, "model.change", new->name, is, json_pack("{s:s}", "from", was));
+    else if (!json_equal(jget(old->json, "settings"), jget(new->json, "settings")))
+        request_audit(request, "settings.change", new->name, NULL, NULL);
+    audit_missing_agents(request, "agent.add", new, old);
+    audit_missing_agents(request, "agent.remove", old, new);
+    EACH_OF(new->tasks.packages, package) {
+        const NamedText *earlier = MAP_FIND(old->tasks.packages, package->name);
+        if (!earlier || !text_is(earlier->text, package->text))
+            request_audit(request, "agent.import", package->name, package->text, NULL);
+    }
 }
 
 /* Saved first, so that a restart never goes back to the old one. */
-static Op *replace(const Request *request, const json_t *spec, Then then) {
-    Error *err = spec_check(spec);
-    if (!err && !jstr_is(spec, "name", config_agent_name()))
-        err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", config_agent_name(),
-                        jstr(spec, "name"));
-    err = err ?: spec_file_write(spec);
+static Op *replace(const Request *request, const json_t *json, Then then) {
+    Router *router = request->router;
+    AUTO(Spec) spec = NULL;
+    Error *err = spec_read(json, &spec);
+    if (!err && !text_is(spec->name, router->agent->name))
+        err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", router->agent->name, spec->name);
+    err = err ?: spec_file_write(router->spec_file, spec);
     if (err)
         return op_return(err, NULL, then);
-    note_changes(request->caller.name, given, spec);
-    spec_put_in_force(spec);
-    request->router->on_new_spec(request->router);
+    audit_changes(request, router->spec, spec);
+    spec_put_in_force(router, spec);
+    schedules_follow_spec();
     log_info(NULL, "new settings are in force");
-    return op_return(NULL, json_pack("{s:O?}", "spec_hash", jget(spec, "hash")), then);
+    return op_return(NULL, json_pack("{s:s?}", "spec_hash", spec->hash), then);
 }
 
 static Op *put_start(Request *request, Then then) {
@@ -71,9 +68,9 @@ static Op *put_start(Request *request, Then then) {
 }
 
 static Op *patch_start(Request *request, Then then) {
-    AUTO(json_t) spec = json_copy(given);
-    json_object_update(spec, request->body);
-    return replace(request, spec, then);
+    AUTO(json_t) json = json_copy(request_spec(request)->json);
+    json_object_update(json, request->body);
+    return replace(request, json, then);
 }
 
 static const Route put_spec = {"PUT", "/spec", ALLOW_ADMIN, .start = put_start};

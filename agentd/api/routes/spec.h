@@ -1,9 +1,7 @@
 /* The spec that the daemon runs, from its file and from PUT or PATCH /spec. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/api/route.h"
 
-/* The journal must be open. */
-void spec_put_in_force(const json_t *spec);
-/* The one in force, before a chosen model was laid over it. Borrowed. */
-const json_t *spec_as_given(void);
+/* Gives it to the router's agent, with the chosen model laid over it, and to its front door. */
+void spec_put_in_force(Router *router, const Spec *spec);

@@ -1,78 +1,85 @@
 /* GET /health and GET /status */
 #include "agentd/api/routes/status.h"
+#include "lib/spec/rows.h"
 
 #include "agentd/api/openapi.h"
-#include "agentd/api/routes/chosen_model.h"
+#include "agentd/api/router.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/damage.h"
-#include "agentd/store/journal.h"
+#include "lib/spec/rows.h"
+
 #include "agentd/tasks/work.h"
-#include "lib/spec/limits.h"
 
 DESCRIBE_ROUTES(agent, "agentd/api/routes/agent.api.json");
 
+static const Error *fault_of(const Store *store) {
+    return store_fault(store) ?: store_front_fault(store);
+}
+
 static Op *health_start(Request *request, Then then) {
-    if (journal_fault())
+    bool is_faulty = fault_of(request->router->store);
+    if (is_faulty)
         request->status = 503;
     return op_return(
         NULL,
-        json_pack("{s:s, s:s}", "status", journal_fault() ? "storage" : "ok", "agent", config_agent_name()),
+        json_pack("{s:s, s:s}", "status", is_faulty ? "storage" : "ok", "agent", request_agent_name(request)),
         then);
 }
 
-static const Route health = {"GET", "/health", ALLOW_ANYONE, .start = health_start};
+static const Route health = {"GET", "/health", ALLOW_ANYONE, .needs_no_agent = true, .start = health_start};
 TABLE_ROW(routes, health);
 
 /* Those that it hands work to itself: the spec's peers also have the far end of a chain of handoffs. */
-static json_t *peer_names(const Config *config) {
+static json_t *peer_names(const Agent *agent) {
+    const Settings *settings = agent->settings;
     json_t *names = json_array();
-    EACH_MEMBER(jget(config->spec, "peers"), name, peer)
-        if (json_array_has(jget(config->settings, "collaborators"), name) ||
-            json_array_has(jget(config->settings, "sub_agents"), name) ||
-            json_array_has(jget(config->settings, "handoffs"), name))
-            json_array_append_new(names, json_string(name));
+    EACH_OF(agent->spec->peers, peer)
+    if (text_list_has(&settings->collaborators, peer->name) ||
+        text_list_has(&settings->sub_agents, peer->name) || text_list_has(&settings->handoffs, peer->name))
+        json_array_append_new(names, json_string(peer->name));
     return names;
 }
 
-static json_t *present_status(void) {
-    const Config *config = config_current();
-    const json_t *model = jget(config->settings, "model");
+static json_t *present_status(const Router *router) {
+    const Agent *agent = router->agent;
+    const Settings *settings = agent->settings;
+    Toolbox *toolbox = agent->config->toolbox;
     json_int_t waiting = 0;
-    EACH_ENTRY(Run, registry_live_runs(), run)
+    EACH_ENTRY(Run, registry_live_runs(agent), run)
         waiting += text_is(state_status(&run->state), "waiting");
-    const Error *trouble = journal_damage() ?: journal_fault();
-    json_t *status =
-        json_pack("{s:s, s:O?, s:O?, s:b, s:b, s:o?, s:O?, s:I, s:I}", "name", config_agent_name(), //
-                  "description", jget(config->spec, "description"), "model", jget(model, "label"),  //
-                  "scripted", jstr_is(model, "protocol", "scripted"), "healthy", !trouble,          //
-                  "error", trouble ? error_to_json(trouble) : NULL,                                 //
-                  "spec_hash", jget(config->spec, "hash"),                                          //
-                  "active_runs", (json_int_t)registry_active_count() + (json_int_t)work_count(),
-                  "waiting_runs", waiting);
-    json_object_update_new(status, journal_sizes());
-    jset(status, "new_journal", json_boolean(journal_is_new()));
-    jset(status, "missing_tools", json_deep_copy(toolbox_missing(config->toolbox)) ?: json_array());
-    jset(status, "guards", json_deep_copy(toolbox_guard_report(config->toolbox)));
-    jset(status, "welcome_message", json_incref(jget(config->settings, "welcome_message")));
-    jset(status, "commands", json_incref(jget(config->settings, "commands")));
-    jset(status, "max_request_bytes",
-         json_integer(
-             jint_or(jget(config->settings, "limits"), "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES)));
-    jset(status, "peers", peer_names(config));
-    jset(status, "models", chosen_model_options());
-    jset(status, "chosen_model", json_incref(jget(config->spec, "chosen_model")));
+    const Error *trouble = store_damage(router->store) ?: fault_of(router->store);
+    StoreStatus disk = store_status(router->store);
+    json_t *status = json_pack(
+        "{s:s, s:s?, s:s, s:b, s:b, s:o?, s:s?, s:I, s:I, s:I, s:I, s:I, s:b}", "name", agent->name, //
+        "description", agent->spec->description, "model", settings->model->label,                    //
+        "scripted", text_is(settings->model->protocol, "scripted"), "healthy", !trouble,             //
+        "error", trouble ? error_to_json(trouble) : NULL,                                            //
+        "spec_hash", agent->spec->hash,                                                              //
+        "active_runs", (json_int_t)registry_active_count(agent) + (json_int_t)work_count(), "waiting_runs",
+        waiting, "journal_bytes", (json_int_t)disk.bytes,                                               //
+        "disk_free_bytes", (json_int_t)disk.disk_free_bytes, "disk_bytes", (json_int_t)disk.disk_bytes, //
+        "new_journal", disk.is_new);
+    jset(status, "missing_tools", json_deep_copy(toolbox_missing(toolbox)) ?: json_array());
+    jset(status, "guards", json_deep_copy(toolbox_guard_report(toolbox)));
+    jset(status, "welcome_message", json_text(settings->welcome_message));
+    jset(status, "commands", rows_write_key(&settings_table, settings, "commands"));
+    jset(status, "max_request_bytes", json_integer(settings->limits.max_request_bytes));
+    jset(status, "peers", peer_names(agent));
+    jset(status, "models", chosen_model_options(agent));
+    jset(status, "chosen_model", chosen_model_status(router));
     return status;
 }
 
 typedef struct {
     Op op;
+    Request *request;
     Config *config;
 } Readiness;
 
 static void tools_ready(Error *err, json_t *nothing, void *user) {
     Readiness *readiness = user;
     json_decref(nothing);
-    op_finish(&readiness->op, err, err || op_stopped(&readiness->op) ? NULL : present_status());
+    op_finish(&readiness->op, err,
+              err || op_stopped(&readiness->op) ? NULL : present_status(readiness->request->router));
 }
 
 static void readiness_clear(void *self) {
@@ -82,9 +89,10 @@ static void readiness_clear(void *self) {
 Op *status_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Readiness), .clear = readiness_clear};
     if (!exchange_query(request->exchange, "wait"))
-        return op_return(NULL, present_status(), then);
+        return op_return(NULL, present_status(request->router), then);
     Readiness *readiness = op_new(&type, then);
-    readiness->config = config_keep(config_current());
+    readiness->request = request;
+    readiness->config = config_keep(request->agent->config);
     toolbox_ready_start(readiness->config->toolbox, THEN(readiness, tools_ready));
     return &readiness->op;
 }

@@ -1,9 +1,9 @@
 /* GET /traces/{trace_id} */
 #include "agentd/run/trace.h"
 #include "agentd/api/paging.h"
+#include "agentd/api/router.h"
 #include "agentd/api/routes/trace_parts.h"
 #include "agentd/api/run_reply.h"
-#include "agentd/front/members.h"
 
 enum { PROBE_TIMEOUT_MS = 2000, PARTS_TIMEOUT_MS = 10000 };
 
@@ -55,16 +55,16 @@ static void probe_clear(void *self) {
 }
 
 /* Adds the agent to `down` if it does not answer. Only the front door knows the address of every agent. */
-static void probe_start(const char *name, json_t *down, Op *all) {
+static void probe_start(const Spec *spec, const char *name, json_t *down, Op *all) {
     static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
-    const json_t *agent = jget(members() ?: jget(config_current()->spec, "peers"), name);
-    if (!jstr(agent, "token"))
+    const Peer *agent = spec->agents.items ? MAP_FIND(spec->agents, name) : MAP_FIND(spec->peers, name);
+    if (!agent || !agent->token)
         return;
     Probe *probe = op_new(&type, op_all_slot(all));
     probe->down = down;
     probe->name = json_text(name);
     HttpRequest request = {.url = "/health", .timeout_ms = PROBE_TIMEOUT_MS};
-    AUTO(char) url = member_address(agent, &request);
+    AUTO(char) url = peer_address(agent, &request);
     http_start(&request, THEN(probe, probed));
 }
 
@@ -86,7 +86,7 @@ static Op *trace(Request *request, Run *run, Then then) {
     Op *all = op_all(false, THEN(tracing, all_probed));
     AUTO(json_t) at_work = trace_agents_at_work(&run->state);
     EACH_MEMBER(at_work, name, yes)
-        probe_start(name, tracing->down, all);
+        probe_start(request_spec(request), name, tracing->down, all);
     return &tracing->op;
 }
 
@@ -112,21 +112,24 @@ static Op *trace_start(Request *request, Then then) {
 static void parts_arrived(Error *err, json_t *lists, void *user) {
     Tracing *tracing = user;
     json_t *tree = trace_of_parts(request_trace_id(tracing->request).text, lists);
-    traced(err ?: tree ? NULL : error_new(ERR_NOT_FOUND, "no agent has a part of it"), tree, tracing);
+    if (!err && !tree)
+        err = error_new(ERR_NOT_FOUND, "no agent has a part of it");
+    traced(err, tree, tracing);
 }
 
-static Op *stand_in(Request *request, const json_t *others, Then then) {
+static Op *piece_together_start(Request *request, const json_t *others, Then then) {
     bool whole = wants_whole(request);
     Tracing *tracing = tracing_new(request, then);
     Op *all = op_all(false, THEN(tracing, parts_arrived));
-    trace_parts_start(request, trace, op_all_slot(all));
+    if (request->agent)
+        trace_parts_start(request, trace, op_all_slot(all));
     AUTO(char) path =
         xformat("/traces/%s?parts=true%s", request_trace_id(request).text, whole ? "&whole=true" : "");
-    AUTO(json_t) headers = caller_relay_headers(&request->caller);
+    AUTO(json_t) headers = caller_forward_headers(&request->caller);
     EACH_ITEM(others, name) {
-        const json_t *member = jget(members(), json_string_value(name));
+        const Peer *agent = MAP_FIND(request_spec(request)->agents, json_string_value(name));
         HttpRequest get = {.url = path, .headers = headers, .timeout_ms = PARTS_TIMEOUT_MS};
-        AUTO(char) url = member ? member_address(member, &get) : NULL;
+        AUTO(char) url = agent ? peer_address(agent, &get) : NULL;
         if (url)
             http_json_start(&get, op_all_slot(all));
     }
@@ -138,5 +141,5 @@ static const Route trace_route = {"GET",
                                   ALLOW_ANY_USER,
                                   .finds_run = true,
                                   .start = trace_start,
-                                  .stand_in = stand_in};
+                                  .fallback_start = piece_together_start};
 TABLE_ROW(routes, trace_route);

@@ -44,7 +44,7 @@ static void runs_read(Error *err, json_t *rows, void *user) {
         if (!caller_may_see_run(&search->request->caller, stored->state.accepted))
             continue;
         TracePart *part = op_new(&type, op_all_slot(all));
-        part->run = run_keep(map_get(registry_live_runs(), stored->trace_id) ?: stored);
+        part->run = run_keep(map_get(registry_live_runs(search->request->agent), stored->trace_id) ?: stored);
         search->trace(search->request, part->run, THEN(part, part_traced));
     }
 }

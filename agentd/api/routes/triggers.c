@@ -1,5 +1,5 @@
 /* GET /triggers and DELETE /triggers/{id} */
-#include "agentd/api/audit.h"
+
 #include "agentd/api/openapi.h"
 #include "agentd/front/webhooks.h"
 #include "agentd/run/config.h"
@@ -28,7 +28,7 @@ static void schedules_ready(Error *err, json_t *nothing, void *self) {
     const char *id = asking->request->params[0];
     json_decref(nothing);
     if (!err && id && !(err = schedules_cancel(id, NULL)))
-        audit_note(asking->request->caller.name, "schedule.cancel", config_agent_name(), id, NULL);
+        request_audit(asking->request, "schedule.cancel", asking->request->agent->name, id, NULL);
     op_finish(&asking->op, err, err ? NULL : list_triggers());
 }
 

@@ -1,0 +1,64 @@
+#include "agentd/front/server.h"
+
+#include "agentd/api/routes/spec.h"
+#include "agentd/front/accounts.h"
+
+struct Server {
+    Router router;
+    int listener;
+};
+
+Error *server_open(const ServerOptions *options, Server **out) {
+    Server *server = *out = xalloc(sizeof *server);
+    Router *router = &server->router;
+    Agent *agent = options->agent;
+    server->listener = options->listener;
+    *router = (Router){.agent = agent,
+                       .spec_file = options->spec_file,
+                       .store = options->store,
+                       .audit = audit_trail_new(options->store, agent)};
+    if (options->spec->agents.items) {
+        router->front = front_door_new(router);
+        router->hooks = &front_door_hooks;
+    }
+    if (agent) {
+        agent->audit = router->audit;
+        agent->front = router->front;
+        agent->may_use = accounts_may_use;
+    }
+    Error *err = agent ? AWAIT(NULL, chosen_model_load_start(router, AWAITED)) : NULL;
+    if (!err && router->front)
+        err = AWAIT(NULL, front_door_load_start(router->front, server->listener, AWAITED));
+    if (!err)
+        spec_put_in_force(router, options->spec);
+    return err;
+}
+
+Error *server_listen(Server *server) {
+    store_end_start_up(server->router.store);
+    return router_listen(&server->router, server->listener);
+}
+
+void server_halt(Server *server) {
+    if (!server)
+        return;
+    http_serve_stop();
+    timer_clear(&server->router.snapshot.expiry);
+    if (server->router.front)
+        front_door_halt(server->router.front);
+}
+
+void server_free(Server *server) {
+    if (!server)
+        return;
+    Router *router = &server->router;
+    if (router->agent) {
+        router->agent->audit = NULL;
+        router->agent->front = NULL;
+    }
+    front_door_free(router->front);
+    audit_trail_free(router->audit);
+    chosen_model_clear(&router->model_choice);
+    spec_release(router->spec);
+    free(server);
+}
