@@ -10,7 +10,7 @@ Principal principal_of(const char *id) {
     if (text_after(id, "user:webhook/"))
         return (Principal){PRINCIPAL_WEBHOOK, id, text_after(id, "user:")};
     for (size_t kind = PRINCIPAL_USER; kind < COUNT(prefixes); kind++)
-        if (text_after(id, prefixes[kind]))
+        if (kind != PRINCIPAL_WEBHOOK && text_after(id, prefixes[kind]))
             return (Principal){(PrincipalKind)kind, id, text_after(id, prefixes[kind])};
     return (Principal){PRINCIPAL_NOBODY, id ?: "", ""};
 }

@@ -15,16 +15,23 @@ static ROW_TABLE(fallback_table, Fallback, "Fallback",
                  ROW_INT(Fallback, retries, "Further tries of each model.", .fallback = -1),
                  ROW_INT(Fallback, cooldown_ms, "How long a fallback stays in use.", .fallback = -1));
 
-static ROW_TABLE(rate_limit_table, RateLimit, "Rate limit",
-                 ROW_INT(RateLimit, calls, "Model calls.", .required = true, .min = 1),
-                 ROW_INT(RateLimit, per_ms, "The period.", .required = true, .min = 1));
+static Error *rate_limit_finish(void *self) {
+    const RateLimit *limit = self;
+    return !limit->calls == !limit->per_ms ? NULL : error_new(ERR_INVALID, "needs both calls and per_ms");
+}
+
+static const RowTable rate_limit_table = {
+    "Rate limit", sizeof(RateLimit),
+    ROWS(ROW_INT(RateLimit, calls, "Model calls."), ROW_INT(RateLimit, per_ms, "The period.")),
+    .finish = rate_limit_finish};
 
 static ROW_TABLE(history_table, HistoryLimits, "History",
                  ROW_INT(HistoryLimits, max_tokens, "Tokens of history that the model is sent."),
                  ROW_INT(HistoryLimits, max_items, "Messages that the model is sent."));
 
 static ROW_TABLE(output_table, OutputSettings, "Output",
-                 ROW_JSON(OutputSettings, schema, "A JSON Schema.", .required = true),
+                 ROW_JSON(OutputSettings, schema, "A JSON Schema.", .required = true,
+                          .check = rows_check_object),
                  ROW_TEXT(OutputSettings, name, "Sent to the provider."),
                  ROW_TEXT(OutputSettings, description, "Sent to the provider."),
                  ROW_FLAG(OutputSettings, strict, "Has the provider enforce the schema."));
@@ -72,11 +79,11 @@ static ROW_TABLE(permissions_table, Permissions, "Permissions",
 
 static const RowTable toolset_table = {
     "Toolset", sizeof(ToolsetConfig),
-    ROWS(ROW_TEXT(ToolsetConfig, type, "Its other keys are those that the agentfile has for this type.",
-                  .required = true),
-         ROW_TEXT(ToolsetConfig, name, "For the type `builtin`: which one."),
-         ROW_SHARED(ToolsetConfig, model, model_table, "Reads the results of its tools."),
-         ROW_SOURCE(ToolsetConfig, json)),
+    ROWS(
+        ROW_TEXT(ToolsetConfig, type, "Decides its other keys: see [Toolsets](#toolsets).", .required = true),
+        ROW_TEXT(ToolsetConfig, name, "For the type `builtin`: which one."),
+        ROW_SHARED(ToolsetConfig, model, model_table, "Reads the results of its tools."),
+        ROW_SOURCE(ToolsetConfig, json)),
     .skips_unknown = true};
 
 static Error *check_cron(const json_t *json) {
