@@ -6,7 +6,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "agentd/front/server.h"
-#include "agentd/model/model.h"
+#include "agentd/model/client.h"
 #include "agentd/run/registry.h"
 
 #include "agentd/tasks/dispatch.h"
@@ -79,7 +79,6 @@ static void stop(Agent *agent, Server *server) {
     wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);
     server_free(server);
     store_close(MOVE(agent->store));
-    model_close();
     log_info(NULL, "stopped");
     log_stop_batching();
 }
@@ -109,7 +108,7 @@ static Error *serve(const Launch *launch) {
     err = store_open(&store, &agent->store);
     if (err)
         return err;
-    model_record_to(record_fd);
+    model_client_record_to(agent->models, record_fd);
     Server *server = NULL;
     err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
     err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));

@@ -5,84 +5,85 @@
 
 #define CACHE_MARK "'cache_control':{'type':'ephemeral'}"
 
-static char *path(const json_t *model) {
+static char *path(const Model *model) {
     return xstrdup("/v1/messages");
 }
 
-void claude_add_thinking(const json_t *model, json_t *body) {
-    const json_t *thinking = jget(model, "thinking");
+void claude_add_thinking(const Model *model, json_t *body) {
+    const ModelThinking *thinking = model->thinking;
     if (!thinking)
         return;
-    if (jstr_is(thinking, "effort", "none")) {
+    if (text_is(thinking->effort, "none")) {
         json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "disabled"));
-    } else if (jstr_is(model, "thinking_style", "adaptive")) {
+    } else if (model->thinking_style == THINKING_STYLE_ADAPTIVE) {
         json_object_set_new(body, "thinking", json_pack("{s:s}", "type", "adaptive"));
-        if (jstr(thinking, "effort"))
-            copy_member(member_object(body, "output_config"), "effort", thinking, "effort");
+        if (thinking->effort)
+            set_text(member_object(body, "output_config"), "effort", thinking->effort);
     } else {
         json_object_set_new(
             body, "thinking",
-            json_pack("{s:s, s:O}", "type", "enabled", "budget_tokens", jget(thinking, "tokens")));
+            json_pack("{s:s, s:I}", "type", "enabled", "budget_tokens", (json_int_t)thinking->tokens));
     }
 }
 
-static void prepare(const Setup *setup, json_t *body, json_t *headers) {
-    static const char *const same[] = {"model", "max_tokens", "temperature", "top_p", "top_k"};
-    const json_t *model = setup->model;
+static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
+    const Model *model = setup->model;
     json_object_set_new(headers, "anthropic-version", json_string("2023-06-01"));
-    copy_member(headers, "anthropic-beta", model, "beta");
-    for (size_t i = 0; i < COUNT(same); i++)
-        copy_member(body, same[i], model, same[i]);
+    set_text(headers, "anthropic-beta", model->beta);
+    set_text(body, "model", model->model);
+    set_count(body, "max_tokens", model->max_tokens);
+    set_shared(body, "temperature", model->temperature);
+    set_shared(body, "top_p", model->top_p);
+    set_shared(body, "top_k", model->top_k);
     json_object_set_new(body, "stream", json_true());
     claude_add_thinking(model, body);
-    json_t *schema = schema_closed(jget(setup->output, "schema"), false);
+    json_t *schema = setup->output ? schema_closed(setup->output->schema, false) : NULL;
     if (schema)
         json_object_set_new(member_object(body, "output_config"), "format",
                             json_pack("{s:s, s:o}", "type", "json_schema", "schema", schema));
     if (!setup->tools)
         return;
     json_t *tools = json_array();
-    EACH_ITEM(setup->tools, tool)
-        json_array_append_new(tools,
-                              json_pack("{s:O, s:O, s:O}", "name", jget(tool, "name"), "description",
-                                        jget(tool, "description"), "input_schema", jget(tool, "parameters")));
+    EACH_OF(*setup->tools, tool)
+    json_array_append_new(tools, json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
+                                           tool->description, "input_schema", tool->parameters));
     json_object_set_new(body, "tools", tools);
-    if (json_is_false(jget(model, "parallel_tool_calls")))
+    if (json_is_false(model->parallel_tool_calls))
         json_object_set_new(body, "tool_choice",
                             json_pack("{s:s, s:b}", "type", "auto", "disable_parallel_tool_use", true));
 }
 
 /* The mark here lets all threads share the tools and the system prompt. */
-static void open_messages(Buf *out, const json_t *model, const char *system) {
+static void open_messages(Buf *out, const Model *model, const char *system) {
     if (system)
-        wire(out,
-             jbool(model, "cache") ? "'system':[{'type':'text','text':%s," CACHE_MARK "}]," : "'system':%s,",
-             system);
-    wire(out, "'messages':[");
+        wire_write(out,
+                   model->cache ? "'system':[{'type':'text','text':%s," CACHE_MARK "}]," : "'system':%s,",
+                   system);
+    wire_write(out, "'messages':[");
 }
 
 static void write_message(Buf *out, const WireMessage *message) {
-    bool from_model = message->role == ROLE_ASSISTANT;
+    bool from_model = message->role == MESSAGE_ASSISTANT;
     if (from_model && message->native) {
-        wire(out, "{'role':'assistant','content':%j},", message->native);
+        wire_write(out, "{'role':'assistant','content':%j},", message->native);
         return;
     }
-    wire(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
+    wire_write(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
     if (message->text)
-        wire(out, "{'type':'text','text':%j},", message->text);
-    EACH_ITEM(message->calls, call)
-        wire(out, "{'type':'tool_use','id':%j,'name':%j,'input':%j},", jget(call, "id"), jget(call, "name"),
-             jget(call, "arguments"));
-    EACH_ITEM(message->results, result)
-        wire(out, "{'type':'tool_result','tool_use_id':%j,'content':%j,'is_error':%j},", jget(result, "id"),
-             jget(result, "text"), json_boolean(jbool(result, "failed")));
-    wire(out, "]},");
+        wire_write(out, "{'type':'text','text':%j},", message->text);
+    EACH_OF(message->calls, call)
+    wire_write(out, "{'type':'tool_use','id':%s,'name':%s,'input':%j},", call->id, call->name,
+               call->arguments);
+    EACH_OF(message->results, result)
+    wire_write(out, "{'type':'tool_result','tool_use_id':%s,'content':%j,'is_error':%j},", result->id,
+               result->text, json_boolean(result->failed));
+    wire_write(out, "]},");
 }
 
 static void mark_cache(Buf *out) {
     buf_resize(out, out->length - strlen("]},"));
     wire_reopen(out);
-    wire(out, CACHE_MARK "}]},");
+    wire_write(out, CACHE_MARK "}]},");
 }
 
 static void read_usage(Tokens *tokens, const json_t *usage) {
@@ -97,10 +98,10 @@ static void read_usage(Tokens *tokens, const json_t *usage) {
 /* A block's start has the same fields as its deltas, and may have all of its content. */
 static void read_content(Draft *draft, int64_t index, const json_t *fields) {
     if (jget(fields, "text"))
-        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(fields, "text"));
+        draft_add_delta(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(fields, "text"));
     if (jget(fields, "thinking") || jget(fields, "signature")) {
         DraftPart *part = draft_part(draft, DRAFT_REASONING, index);
-        draft_say(draft, DELTA_REASONING, part, jget(fields, "thinking"));
+        draft_add_delta(draft, DELTA_REASONING, part, jget(fields, "thinking"));
         buf_add_string(&part->signature, jget(fields, "signature"));
     }
     DraftPart *call = jget(fields, "partial_json") ? draft_find(draft, DRAFT_CALL, index) : NULL;
@@ -114,7 +115,7 @@ static void start_block(Draft *draft, int64_t index, const json_t *block) {
         if (json_object_size(jget(block, "input")))
             buf_json(&call->text, jget(block, "input"));
     } else if (jstr_is(block, "type", "redacted_thinking")) {
-        draft_add(draft, DRAFT_OTHER, index)->own = json_share(block);
+        draft_add(draft, DRAFT_OTHER, index)->native = json_share(block);
     } else {
         read_content(draft, index, block);
     }
@@ -139,7 +140,7 @@ static Error *read_event(Draft *draft, const json_t *event) {
         read_usage(&draft->tokens, jget(event, "usage"));
         return draft_stop(draft, jstr(jget(event, "delta"), "stop_reason"));
     } else if (text_is(type, "message_stop") || text_is(type, "message")) {
-        draft->whole = draft->ended = true;
+        draft->is_whole = draft->has_ended = true;
         return read_message(draft, event);
     }
     return NULL;
@@ -154,11 +155,11 @@ static json_t *block_of(const DraftPart *part) {
                          "signature", buf_to_json(&part->signature));
     if (part->kind == DRAFT_TEXT && !text_is_blank(part->text.data))
         return json_pack("{s:s, s:o}", "type", "text", "text", buf_to_json(&part->text));
-    return json_incref(part->own);
+    return json_incref(part->native);
 }
 
 static json_t *native(const Draft *draft) {
-    return draft_has_own(draft) ? draft_map(draft, block_of) : NULL;
+    return draft_has_native(draft) ? draft_map(draft, block_of) : NULL;
 }
 
 static const Protocol anthropic_protocol = {

@@ -1,10 +1,15 @@
+/* A failed attempt leads to one of three things. If the provider refused something that can be left out, the
+ * request is changed and sent at once. If the failure may pass, the same request is sent after a pause.
+ * Otherwise the model is given up on. Each kind of change and retry is bounded, so progress always ends.
+ * Every attempt passes the rate limit, and the history is never changed here: a compaction is given back like
+ * a reply. */
 #include "agentd/model/ask.h"
 
 #include "agentd/model/attempt.h"
+#include "agentd/model/client.h"
 #include "agentd/model/compaction.h"
 #include "agentd/model/failure.h"
 #include "agentd/model/output.h"
-#include "agentd/model/rate.h"
 #include "agentd/model/tokens.h"
 #include "agentd/model/window.h"
 #include "lib/base/backoff.h"
@@ -21,7 +26,7 @@ enum {
     LOCAL_IDLE_MS = 60 * 60000, /* it may be loading, or serving a queue one request at a time */
     DEFAULT_WINDOW = 128000,
     DEFAULT_REPLY = 8192,
-    SQUEEZE_FLOOR = 128,
+    OVERFLOW_LIMIT_FLOOR = 128,
 };
 
 static const char reminder[] =
@@ -30,25 +35,27 @@ static const char reminder[] =
 
 typedef struct {
     Op op;
-    Asking *asking;
-    const json_t *model;
+    TurnProgress *progress;
+    const Model *model;
     uint64_t idle_ms, started_ms;
-    Space space;
+    ContextLimits limits;
     Fit fit;
     Prompt prompt;
     History *summary_request; /* while compacting */
-    bool probed, plain, unenforced;
+    AttemptOutcome attempt;
+    bool is_probed;
+    bool drops_native, drops_schema; /* since the provider refused them */
     int retries, unusable_replies;
 } Ask;
 
 static void begin(Ask *ask);
 
-void asking_report_retry(Asking *asking, const json_t *model, const Error *err, uint64_t delay_ms) {
-    AUTO(json_t) retry = json_pack("{s:O, s:i, s:I, s:o, s:o*}", "model", jget(model, "label"), "attempt",
-                                   ++asking->attempts, "delay_ms", (json_int_t)delay_ms, "error",
-                                   json_text(err->message), "usage", MOVE(asking->spent));
-    if (asking->turn.on_retry)
-        asking->turn.on_retry(retry, asking->user);
+void turn_progress_report_retry(TurnProgress *progress, const Model *model, const Error *err,
+                                int64_t delay_ms) {
+    AUTO(ModelUsage) usage = MOVE(progress->outcome.lost);
+    ModelRetry retry = {model->label, ++progress->attempts, delay_ms, err->message, usage};
+    if (progress->turn.on_retry)
+        progress->turn.on_retry(&retry, progress->user);
 }
 
 static void waited(Error *err, json_t *nothing, void *user) {
@@ -60,20 +67,20 @@ static void waited(Error *err, json_t *nothing, void *user) {
 }
 
 /* Changes the request so that it avoids what the provider refused, if there is a way. */
-static bool amend(Ask *ask, const Error *err) {
+static bool change_request(Ask *ask, const Error *err) {
     if (failure_of(err) == FAILURE_OVERFLOW) {
         int64_t tried = ask->summary_request ? ask->prompt.tokens : ask->fit.flexible;
-        ask->space.squeeze = MIN(tried, ask->space.squeeze ?: tried) / 2;
-        return ask->space.squeeze >= SQUEEZE_FLOOR;
+        ask->limits.overflow_limit = MIN(tried, ask->limits.overflow_limit ?: tried) / 2;
+        return ask->limits.overflow_limit >= OVERFLOW_LIMIT_FLOOR;
     }
     /* Signed reasoning is bound to the key, the tools and the messages before it, and all can change. */
     if (failure_blames(err,
                        WORDS("signature", "thinking", "reasoning", "encrypted", "different conversation")) &&
         prompt_has_native(&ask->prompt))
-        return ask->plain = true;
+        return ask->drops_native = true;
     if (failure_blames(err, WORDS("schema", "format", "output_config", "mime type")) &&
         ask->prompt.setup.output)
-        return ask->unenforced = true;
+        return ask->drops_schema = true;
     return false;
 }
 
@@ -84,10 +91,11 @@ static int64_t retry_delay_ms(Ask *ask, const Error *err, int64_t asked_ms) {
         return LOADING_DELAY_MS;
     if (failure == FAILURE_UNUSABLE)
         return ask->unusable_replies++ < UNUSABLE_RETRIES ? 0 : -1;
-    const json_t *fallback = jget(ask->asking->turn.settings, "fallback");
-    int64_t retries =
-        jint_or(fallback, "retries", ask->asking->has_another ? RETRIES_WITH_FALLBACK : RETRIES);
-    bool worth_it = failure == FAILURE_PASSING || (failure == FAILURE_RATE && !ask->asking->has_another);
+    int64_t retries = ask->progress->turn.fallback->retries;
+    if (retries < 0)
+        retries = ask->progress->has_fallback_left ? RETRIES_WITH_FALLBACK : RETRIES;
+    bool worth_it =
+        failure == FAILURE_TRANSIENT || (failure == FAILURE_RATE && !ask->progress->has_fallback_left);
     if (!worth_it || ask->retries >= retries || asked_ms > ASKED_WAIT_LIMIT_MS)
         return -1;
     static const Backoff backoff = {FIRST_DELAY_MS, DELAY_LIMIT_MS, .jitter_percent = 25};
@@ -96,20 +104,20 @@ static int64_t retry_delay_ms(Ask *ask, const Error *err, int64_t asked_ms) {
 }
 
 static Error *with_remedy(const Ask *ask, Error *err, int64_t asked_ms) {
-    const json_t *model = ask->model;
-    if (failure_of(err) == FAILURE_KEY && jstr(model, "key_name"))
-        return error_remedy(err, "check %s, then run swarmctl up again", jstr(model, "key_name"));
-    if (failure_of(err) == FAILURE_KEY && jstr(model, "withheld_key"))
+    const Model *model = ask->model;
+    if (failure_of(err) == FAILURE_KEY && model->key_name)
+        return error_remedy(err, "check %s, then run swarmctl up again", model->key_name);
+    if (failure_of(err) == FAILURE_KEY && model->withheld_key)
         return error_remedy(err, "no key was sent; to send yours to this base_url, add token_key: %s",
-                            jstr(model, "withheld_key"));
+                            model->withheld_key);
     if (failure_of(err) == FAILURE_OVERFLOW)
         return error_remedy(err, "shorten the message, give the agent fewer tools, or %s",
-                            jstr_is(model, "probe", "ollama") ? "raise Ollama's OLLAMA_CONTEXT_LENGTH"
-                                                              : "use a model with a larger context");
+                            text_is(model->probe, "ollama") ? "raise Ollama's OLLAMA_CONTEXT_LENGTH"
+                                                            : "use a model with a larger context");
     if (text_is(err->code, "idle_timeout"))
         return error_remedy(err, "for a slow model, raise limits.model_idle_timeout");
     if (text_is(err->code, "unreachable"))
-        return error_remedy(err, "check that %s is running and can be reached", jstr(model, "base_url"));
+        return error_remedy(err, "check that %s is running and can be reached", model->base_url);
     if (asked_ms > 0)
         return error_remedy(err, "the provider asks for a wait of %s",
                             duration_text((uint64_t)asked_ms).text);
@@ -118,54 +126,65 @@ static Error *with_remedy(const Ask *ask, Error *err, int64_t asked_ms) {
 
 /* Takes `err`. */
 static void recover(Ask *ask, Error *err, int64_t asked_ms) {
-    int64_t delay_ms = op_stopped(&ask->op) ? -1 : amend(ask, err) ? 0 : retry_delay_ms(ask, err, asked_ms);
+    int64_t delay_ms = -1;
+    if (!op_stopped(&ask->op))
+        delay_ms = change_request(ask, err) ? 0 : retry_delay_ms(ask, err, asked_ms);
     if (delay_ms < 0) {
         op_finish(&ask->op, with_remedy(ask, err, asked_ms), NULL);
         return;
     }
-    asking_report_retry(ask->asking, ask->model, err, (uint64_t)delay_ms);
+    turn_progress_report_retry(ask->progress, ask->model, err, delay_ms);
     error_free(err);
     op_sleep((uint64_t)delay_ms, THEN(ask, waited));
 }
 
-static void attempted(Error *err, json_t *result, void *user) {
+static void attempted(Error *err, json_t *nothing, void *user) {
     Ask *ask = user;
-    AUTO(json_t) outcome = result;
+    ModelOutcome *outcome = &ask->progress->outcome;
+    AUTO(Message) reply = MOVE(ask->attempt.reply);
+    outcome->lost = MOVE(ask->attempt.lost);
     if (!err && ask->summary_request)
-        err = compaction_check(outcome);
-    if (err || op_stopped(&ask->op))
-        ask->asking->spent = json_incref(jget(outcome, "usage"));
-    if (err)
-        recover(ask, err, jint_or(outcome, "wait_ms", -1));
-    else if (ask->summary_request)
-        op_finish(&ask->op, NULL, compaction_message(ask->asking->turn.history, &ask->fit, outcome));
+        err = compaction_check(reply);
+    if (reply && (err || op_stopped(&ask->op)))
+        outcome->lost = MOVE(reply->usage); /* it is paid for, though it goes unused */
+    if (err) {
+        recover(ask, err, ask->attempt.wait_ms);
+        return;
+    }
+    if (ask->summary_request)
+        outcome->reply = compaction_message(ask->progress->turn.history, &ask->fit, reply);
     else
-        op_finish(&ask->op, NULL, MOVE(outcome));
+        outcome->reply = MOVE(reply);
+    op_finish(&ask->op, NULL, NULL);
 }
 
 static Error *prepare_prompt(Ask *ask) {
-    const ModelTurn *turn = &ask->asking->turn;
-    const json_t *output = jget(turn->settings, "output");
-    bool enforce = output && !ask->unenforced && output_can_be_enforced(output, ask->model, turn->tools);
-    const json_t *tools = json_array_size(turn->tools) ? turn->tools : NULL;
-    Setup setup = {ask->model, tools, enforce ? output : NULL, !tools && turn->history->call_ids};
-    ask->space.fixed = endpoint_for(&setup)->tool_tokens + tokens_in(turn->system, strlen(turn->system));
-    Error *err = fit_history(turn->history, &ask->space, &ask->fit);
+    const ModelTurn *turn = &ask->progress->turn;
+    bool has_tools = turn->tools != NULL;
+    bool enforces =
+        turn->output && !ask->drops_schema && output_can_be_enforced(turn->output, ask->model, has_tools);
+    RequestSetup setup = {ask->model, turn->tools, enforces ? turn->output : NULL,
+                          .has_calls = !has_tools && turn->history->call_ids.table};
+    const Endpoint *endpoint = endpoint_for(&turn->client->endpoints, &setup);
+    ask->limits.fixed = endpoint->tool_tokens + tokens_in(turn->system, strlen(turn->system));
+    Error *err = fit_history(turn->history, &ask->limits, &ask->fit);
     history_free(MOVE(ask->summary_request));
     if (err)
         return err;
-    if (ask->fit.fold) {
-        ask->prompt = compaction_prompt(ask->model, turn->history, &ask->space, &ask->fit);
+    if (ask->fit.compact_before) {
+        ask->prompt = compaction_prompt(ask->model, turn->history, &ask->limits, &ask->fit);
         ask->summary_request = ask->prompt.history;
     } else {
-        ask->prompt = (Prompt){setup,
-                               turn->system,
-                               turn->history,
-                               ask->fit.view,
-                               ask->plain,
-                               ask->fit.tokens,
-                               .wants_json = output != NULL};
-        /* The same request usually does, and keeps the history as the model saw it. */
+        ask->prompt = (Prompt){
+            .setup = setup,
+            .system = turn->system,
+            .history = turn->history,
+            .view = ask->fit.view,
+            .drops_native = ask->drops_native,
+            .tokens = ask->fit.tokens,
+            .wants_json = turn->output != NULL,
+        };
+        /* Only the last try has the reminder, which the history will lack. The same request usually works. */
         if (ask->unusable_replies == UNUSABLE_RETRIES)
             ask->prompt.reminder = reminder;
     }
@@ -178,8 +197,10 @@ static void send_request(Error *err, json_t *nothing, void *user) {
         op_finish(&ask->op, err ? with_remedy(ask, err, -1) : NULL, NULL);
         return;
     }
-    Sink sink = {ask->summary_request ? NULL : ask->asking->turn.on_delta, ask->asking->user};
-    attempt_start(&ask->prompt, ask->idle_ms, sink, THEN(ask, attempted));
+    const ModelTurn *turn = &ask->progress->turn;
+    DeltaSink sink = {ask->summary_request ? NULL : turn->on_delta, ask->progress->user};
+    attempt_start(&turn->client->endpoints, &ask->prompt, ask->idle_ms, sink, &ask->attempt,
+                  THEN(ask, attempted));
 }
 
 static void probed(Error *err, json_t *result, void *user) {
@@ -191,18 +212,19 @@ static void probed(Error *err, json_t *result, void *user) {
     }
     int64_t real = json_integer_value(window);
     if (real) {
-        ask->space.window = ask->space.exact ? MIN(ask->space.window, real) : real;
-        ask->space.exact = true;
+        ask->limits.window = ask->limits.is_exact ? MIN(ask->limits.window, real) : real;
+        ask->limits.is_exact = true;
     }
-    ask->probed = true;
+    ask->is_probed = true;
     begin(ask);
 }
 
 static void begin(Ask *ask) {
-    if (jstr(ask->model, "probe") && !ask->probed)
-        window_learn_start(ask->model, ask->idle_ms, THEN(ask, probed));
-    else if (rate_is_limited())
-        rate_admit_start(THEN(ask, send_request));
+    ModelClient *client = ask->progress->turn.client;
+    if (ask->model->probe && !ask->is_probed)
+        window_learn_start(&client->windows, ask->model, ask->idle_ms, THEN(ask, probed));
+    else if (rate_limiter_is_on(&client->rate))
+        rate_limiter_admit_start(&client->rate, THEN(ask, send_request));
     else
         send_request(NULL, NULL, ask);
 }
@@ -211,20 +233,21 @@ static void ask_clear(void *self) {
     history_free(((Ask *)self)->summary_request);
 }
 
-Op *ask_start(Asking *asking, const json_t *model, Then then) {
+Op *ask_start(TurnProgress *progress, const Model *model, Then then) {
     static const OpType type = {.size = sizeof(Ask), .clear = ask_clear};
-    const json_t *settings = asking->turn.settings;
+    const ModelTurn *turn = &progress->turn;
     Ask *ask = op_new(&type, then);
-    ask->asking = asking;
+    ask->progress = progress;
     ask->model = model;
     ask->started_ms = clock_monotonic_ms();
-    ask->idle_ms = (uint64_t)jint(jget(settings, "limits"), "model_idle_timeout_ms")
-                       ?: (jbool(model, "local") ? LOCAL_IDLE_MS : IDLE_MS);
-    ask->space = (Space){
-        .window = jint_or(model, "context_window", DEFAULT_WINDOW),
-        .exact = jbool(model, "exact_window"),
-        .reply = jint_or(model, "max_tokens", DEFAULT_REPLY),
-        .history = jget(settings, "history"),
+    int64_t default_idle_ms = model->local ? LOCAL_IDLE_MS : IDLE_MS;
+    ask->idle_ms = (uint64_t)(turn->idle_ms ?: default_idle_ms);
+    ask->limits = (ContextLimits){
+        .window = model->context_window ?: DEFAULT_WINDOW,
+        .is_exact = model->exact_window,
+        .reply = model->max_tokens ?: DEFAULT_REPLY,
+        .max_tokens = turn->history_limits.max_tokens,
+        .max_items = turn->history_limits.max_items,
     };
     begin(ask);
     return &ask->op;

@@ -5,14 +5,15 @@
 
 /* What the models that a turn asks have in common. */
 typedef struct {
-    ModelTurn turn;
-    void *user;       /* for the turn's callbacks */
-    int attempts;     /* so far */
-    json_t *spent;    /* the usage of a failed attempt that no `on_retry` has reported, or NULL */
-    bool has_another; /* a fallback model is left */
-} Asking;
+    ModelTurn turn;       /* with a `system` and a `fallback`, and `tools` only if there are some */
+    void *user;           /* for the turn's callbacks */
+    int64_t attempts;     /* that have failed so far */
+    ModelOutcome outcome; /* `lost` is what `on_retry` has not been told yet */
+    bool has_fallback_left;
+} TurnProgress;
 
-/* Gives a reply or a compaction. `asking` is borrowed until done. */
-Op *ask_start(Asking *asking, const json_t *model, Then then);
+/* Leaves a reply or a compaction in the outcome of `progress`, which is borrowed until done. */
+Op *ask_start(TurnProgress *progress, const Model *model, Then then);
 /* Calls `on_retry`. */
-void asking_report_retry(Asking *asking, const json_t *model, const Error *err, uint64_t delay_ms);
+void turn_progress_report_retry(TurnProgress *progress, const Model *model, const Error *err,
+                                int64_t delay_ms);

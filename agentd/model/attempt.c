@@ -15,72 +15,74 @@ enum {
 
 typedef struct {
     Op op;
+    EndpointCache *endpoints;
     const Prompt *prompt;
-    Stream stream;
+    AttemptOutcome *outcome;
+    ReplyStream stream;
     Op *request;
-    Soon wind_down;
+    Soon close_soon;
     struct curl_slist *signed_headers;
 } Attempt;
 
 /* Counts that the server did not give are estimated. */
-static json_t *usage_so_far(const Attempt *attempt) {
+static ModelUsage *usage_so_far(const Attempt *attempt) {
     const Draft *draft = &attempt->stream.draft;
     Tokens tokens = draft->tokens;
     tokens.input = tokens.input ?: attempt->prompt->tokens;
-    if (!tokens.output || !draft->whole) {
+    if (!tokens.output || !draft->is_whole) {
         int64_t seen = draft_estimate_output(draft);
         tokens.output = MAX(tokens.output, seen);
     }
-    return usage_of(attempt->prompt->setup.model, &tokens);
+    ModelUsage usage = model_usage_of(attempt->prompt->setup.model, &tokens);
+    return model_usage_copy(&usage);
 }
 
-static void note_density(json_t *reply, int64_t real, int64_t estimated) {
-    if (estimated >= DENSITY_SAMPLE_TOKENS && real - TEMPLATE_TOKENS > estimated)
-        json_object_set_new(
-            reply, "density",
-            json_real(MIN((double)(real - TEMPLATE_TOKENS) / (double)estimated, DENSITY_LIMIT)));
+/* 0 unless the provider counted clearly more tokens than we estimated. */
+static double density_of(int64_t real, int64_t estimated) {
+    if (estimated < DENSITY_SAMPLE_TOKENS || real - TEMPLATE_TOKENS <= estimated)
+        return 0;
+    return MIN((double)(real - TEMPLATE_TOKENS) / (double)estimated, DENSITY_LIMIT);
 }
 
-static json_t *finished_reply(Attempt *attempt) {
+static Message *finished_reply(Attempt *attempt) {
     const Prompt *prompt = attempt->prompt;
     const Protocol *protocol = attempt->stream.protocol;
     Draft *draft = &attempt->stream.draft;
-    json_t *reply = draft_reply(draft, prompt->history);
-    json_t *native = jget(reply, "error") ? NULL : protocol->native(draft);
-    if (native)
-        json_object_set_new(
-            reply, "native",
-            json_pack("{s:O, s:o}", "model", jget(prompt->setup.model, "label"), protocol->name, native));
-    if (prompt->plain)
-        json_object_set_new(reply, "plain", json_true());
-    note_density(reply, draft->tokens.input, prompt->tokens);
-    json_object_set_new(reply, "usage", usage_so_far(attempt));
+    Message *reply = draft_reply(draft, prompt->history);
+    reply->native.content = reply->error ? NULL : protocol->native(draft);
+    if (reply->native.content) {
+        reply->native.model = xstrdup(prompt->setup.model->label);
+        reply->native.protocol = xstrdup(protocol->name);
+    }
+    reply->drops_native = prompt->drops_native;
+    reply->density = density_of(draft->tokens.input, prompt->tokens);
+    reply->usage = usage_so_far(attempt);
     return reply;
 }
 
 static void responded(Error *err, json_t *result, void *user) {
     Attempt *attempt = user;
     AUTO(json_t) response = result;
-    soon_clear(&attempt->wind_down);
+    soon_clear(&attempt->close_soon);
     if (op_stopped(&attempt->op)) {
         error_free(err);
     } else if (!err && jint(response, "status") / 100 != 2) {
-        int64_t wait_ms;
-        err = failure_from_response(response, &wait_ms);
-        op_finish(&attempt->op, err, wait_ms < 0 ? NULL : json_pack("{s:I}", "wait_ms", (json_int_t)wait_ms));
+        op_finish(&attempt->op, failure_from_response(response, &attempt->outcome->wait_ms), NULL);
     } else {
         bool dropped = error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT);
-        if (dropped && attempt->stream.draft.whole)
+        if (dropped && attempt->stream.draft.is_whole)
             error_free(MOVE(err));
         else
             err = err ?: stream_end(&attempt->stream);
         err = review_reply(&attempt->stream.draft, attempt->prompt, err);
-        op_finish(&attempt->op, err, err ? NULL : finished_reply(attempt));
+        if (!err)
+            attempt->outcome->reply = finished_reply(attempt);
+        op_finish(&attempt->op, err, NULL);
     }
 }
 
 /* Letting the response end keeps the connection for the next request, but a server may hold it open. */
-static void wind_down(void *user) {
+static void limit_wait_for_close(void *user) {
     Attempt *attempt = user;
     if (!op_stopped(attempt->request) && !attempt->request->late)
         op_limit(attempt->request, CLOSE_GRACE_MS,
@@ -90,30 +92,35 @@ static void wind_down(void *user) {
 static Error *data_arrived(const char *data, size_t length, void *user) {
     Attempt *attempt = user;
     Error *err = stream_feed(&attempt->stream, data, length);
-    if (attempt->stream.draft.ended)
-        soon_set(&attempt->wind_down, wind_down, attempt);
+    if (attempt->stream.draft.has_ended)
+        soon_set(&attempt->close_soon, limit_wait_for_close, attempt);
     return err;
 }
 
 static void sign(CURL *curl, void *user) {
     Attempt *attempt = user;
-    const Setup *setup = &attempt->prompt->setup;
-    attempt->signed_headers = sigv4_configure(curl, endpoint_for(setup)->url, jget(setup->model, "aws"));
+    const RequestSetup *setup = &attempt->prompt->setup;
+    attempt->signed_headers =
+        sigv4_configure(curl, endpoint_for(attempt->endpoints, setup)->url, setup->model->aws);
 }
 
 static void attempt_clear(void *self) {
     Attempt *attempt = self;
     if (attempt->op.error && attempt->stream.received) /* here, so that it covers a cancel too */
-        attempt->op.result = json_pack("{s:o}", "usage", usage_so_far(attempt));
+        attempt->outcome->lost = usage_so_far(attempt);
     stream_clear(&attempt->stream);
     curl_slist_free_all(attempt->signed_headers);
 }
 
-Op *attempt_start(const Prompt *prompt, uint64_t idle_ms, Sink sink, Then then) {
+Op *attempt_start(EndpointCache *endpoints, const Prompt *prompt, uint64_t idle_ms, DeltaSink sink,
+                  AttemptOutcome *outcome, Then then) {
     static const OpType type = {.size = sizeof(Attempt), .clear = attempt_clear};
     Attempt *attempt = op_new(&type, then);
-    const Endpoint *endpoint = endpoint_for(&prompt->setup);
+    const Endpoint *endpoint = endpoint_for(endpoints, &prompt->setup);
+    *outcome = (AttemptOutcome){.wait_ms = -1};
+    attempt->endpoints = endpoints;
     attempt->prompt = prompt;
+    attempt->outcome = outcome;
     attempt->stream.protocol = endpoint->protocol;
     attempt->stream.draft.sink = sink;
     Buf body = {0};
@@ -125,7 +132,7 @@ Op *attempt_start(const Prompt *prompt, uint64_t idle_ms, Sink sink, Then then) 
         .idle_ms = idle_ms,
         .max_bytes = 4 * MIB,
         .on_data = data_arrived,
-        .configure = jget(prompt->setup.model, "aws") ? sign : NULL,
+        .configure = prompt->setup.model->aws ? sign : NULL,
     };
     attempt->request = http_start(&request, THEN(attempt, responded));
     return &attempt->op;

@@ -3,6 +3,12 @@
 
 #include "agentd/model/prompt.h"
 
-/* Gives the reply, with its `usage`. An error comes together with {usage?, wait_ms?}: what the broken stream
- * cost, and how long the server asks us to wait. `prompt` is borrowed until done. */
-Op *attempt_start(const Prompt *prompt, uint64_t idle_ms, Sink sink, Then then);
+typedef struct {
+    Message *reply;   /* after a success */
+    ModelUsage *lost; /* after a failure or a cancel: what the broken stream cost, or NULL */
+    int64_t wait_ms;  /* how long the server asks us to wait, or -1 */
+} AttemptOutcome;
+
+/* Overwrites `*outcome`, whose members the caller then owns. `prompt` is borrowed until done. */
+Op *attempt_start(EndpointCache *endpoints, const Prompt *prompt, uint64_t idle_ms, DeltaSink sink,
+                  AttemptOutcome *outcome, Then then);

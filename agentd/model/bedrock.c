@@ -8,8 +8,8 @@
 
 enum { PRELUDE = 12, CHECKSUM = 4, FRAME_LIMIT = 32 << 20, HEADER_STRING = 7 };
 
-static char *path(const json_t *model) {
-    AUTO(char) escaped = url_escape(jstr(model, "model"));
+static char *path(const Model *model) {
+    AUTO(char) escaped = url_escape(model->model);
     return xformat("/model/%s/converse-stream", escaped);
 }
 
@@ -18,29 +18,29 @@ static json_t *tool_spec(const char *name, const char *description, const json_t
                      "inputSchema", "json", schema);
 }
 
-static void prepare(const Setup *setup, json_t *body, json_t *headers) {
-    const json_t *model = setup->model;
+static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
+    const Model *model = setup->model;
     json_t *config = member_object(body, "inferenceConfig");
-    copy_member(config, "maxTokens", model, "max_tokens");
-    copy_member(config, "temperature", model, "temperature");
-    copy_member(config, "topP", model, "top_p");
+    set_count(config, "maxTokens", model->max_tokens);
+    set_shared(config, "temperature", model->temperature);
+    set_shared(config, "topP", model->top_p);
 
     AUTO(json_t) fields = json_object();
-    copy_member(fields, "top_k", model, "top_k");
-    if (jstr_is(model, "thinking_style", "budget") || jstr_is(model, "thinking_style", "adaptive"))
+    set_shared(fields, "top_k", model->top_k);
+    if (model->thinking_style == THINKING_STYLE_BUDGET || model->thinking_style == THINKING_STYLE_ADAPTIVE)
         claude_add_thinking(model, fields);
     else
-        copy_member(fields, "reasoning_effort", jget(model, "thinking"), "effort");
-    if (jget(model, "beta"))
-        json_object_set_new(fields, "anthropic_beta", json_pack("[O]", jget(model, "beta")));
+        set_text(fields, "reasoning_effort", thinking_effort(model));
+    if (model->beta)
+        json_object_set_new(fields, "anthropic_beta", json_pack("[s]", model->beta));
     if (json_object_size(fields))
         json_object_set(body, "additionalModelRequestFields", fields);
 
     AUTO(json_t) tools = json_array();
-    EACH_ITEM(setup->tools, tool)
-        json_array_append_new(
-            tools, tool_spec(jstr(tool, "name"), jstr(tool, "description"), jget(tool, "parameters")));
-    if (!setup->tools && setup->has_calls) { /* a history with calls is refused unless some tool is offered */
+    if (setup->tools) {
+        EACH_OF(*setup->tools, tool)
+        json_array_append_new(tools, tool_spec(tool->name, tool->description, tool->parameters));
+    } else if (setup->has_calls) { /* a history with calls is refused unless some tool is offered */
         AUTO(json_t) schema = json_pack("{s:s, s:{}}", "type", "object", "properties");
         json_array_append_new(tools,
                               tool_spec("no_tool", "No tools are available. Never call this.", schema));
@@ -49,38 +49,36 @@ static void prepare(const Setup *setup, json_t *body, json_t *headers) {
         json_object_set(member_object(body, "toolConfig"), "tools", tools);
 }
 
-static void open_messages(Buf *out, const json_t *model, const char *system) {
+static void open_messages(Buf *out, const Model *model, const char *system) {
     if (system)
-        wire(out,
-             jbool(model, "cache") ? "'system':[{'text':%s}," CACHE_POINT "]," : "'system':[{'text':%s}],",
-             system);
-    wire(out, "'messages':[");
+        wire_write(out, model->cache ? "'system':[{'text':%s}," CACHE_POINT "]," : "'system':[{'text':%s}],",
+                   system);
+    wire_write(out, "'messages':[");
 }
 
 static void write_message(Buf *out, const WireMessage *message) {
-    bool from_model = message->role == ROLE_ASSISTANT;
+    bool from_model = message->role == MESSAGE_ASSISTANT;
     if (from_model && message->native) {
-        wire(out, "{'role':'assistant','content':%j},", message->native);
+        wire_write(out, "{'role':'assistant','content':%j},", message->native);
         return;
     }
-    wire(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
+    wire_write(out, "{'role':%s,'content':[", from_model ? "assistant" : "user");
     if (message->text)
-        wire(out, "{'text':%j},", message->text);
-    EACH_ITEM(message->calls, call)
-        wire(out, "{'toolUse':{'toolUseId':%j,'name':%j,'input':%j}},", jget(call, "id"), jget(call, "name"),
-             jget(call, "arguments"));
-    EACH_ITEM(message->results, result) {
-        wire(out, "{'toolResult':{'toolUseId':%j,'content':[{'text':%j}],", jget(result, "id"),
-             jget(result, "text"));
-        bool flagged = jbool(result, "failed") && jbool(message->model, "result_status");
-        wire(out, flagged ? "'status':'error'}}," : "}},");
+        wire_write(out, "{'text':%j},", message->text);
+    EACH_OF(message->calls, call)
+    wire_write(out, "{'toolUse':{'toolUseId':%s,'name':%s,'input':%j}},", call->id, call->name,
+               call->arguments);
+    EACH_OF(message->results, result) {
+        wire_write(out, "{'toolResult':{'toolUseId':%s,'content':[{'text':%j}],", result->id, result->text);
+        bool flagged = result->failed && message->model->result_status;
+        wire_write(out, flagged ? "'status':'error'}}," : "}},");
     }
-    wire(out, "]},");
+    wire_write(out, "]},");
 }
 
 static void mark_cache(Buf *out) {
     buf_resize(out, out->length - strlen("]},"));
-    wire(out, "," CACHE_POINT "]},");
+    wire_write(out, "," CACHE_POINT "]},");
 }
 
 static size_t big_endian(const char *bytes, size_t size) {
@@ -114,17 +112,17 @@ static Error *unframe(const char *bytes, size_t length, size_t *size, json_t **e
     if (length < PRELUDE)
         return NULL;
     size_t total = big_endian(bytes, 4), start = PRELUDE + big_endian(bytes + 4, 4);
-    bool sound = total <= FRAME_LIMIT && start + CHECKSUM <= total;
-    if (sound && length < total)
+    bool is_valid = total <= FRAME_LIMIT && start + CHECKSUM <= total;
+    if (is_valid && length < total)
         return NULL;
-    AUTO(json_t) headers = sound ? read_headers(bytes + PRELUDE, bytes + start) : NULL;
+    AUTO(json_t) headers = is_valid ? read_headers(bytes + PRELUDE, bytes + start) : NULL;
     if (!headers)
-        return failure_new(FAILURE_PASSING, "the reply is not an AWS event stream");
+        return failure_new(FAILURE_TRANSIENT, "the reply is not an AWS event stream");
     AUTO(json_t) payload = NULL;
     AUTO(Error) fault = json_parse(bytes + start, total - start - CHECKSUM, &payload);
     const char *exception = jstr(headers, ":exception-type") ?: jstr(headers, ":error-code");
     if (fault && !exception)
-        return failure_new(FAILURE_PASSING, "the reply is broken: %s", fault->message);
+        return failure_new(FAILURE_TRANSIENT, "the reply is broken: %s", fault->message);
     *size = total;
     *event = exception ? json_pack("{s:{s:s, s:s*}}", "error", "type", exception, "message",
                                    jstr(payload, "message") ?: jstr(headers, ":error-message"))
@@ -135,12 +133,12 @@ static Error *unframe(const char *bytes, size_t length, size_t *size, json_t **e
 static void read_delta(Draft *draft, int64_t index, const json_t *delta) {
     const json_t *reasoning = jget(delta, "reasoningContent");
     if (jget(delta, "text")) {
-        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(delta, "text"));
+        draft_add_delta(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(delta, "text"));
     } else if (jget(reasoning, "redactedContent")) {
-        draft_add(draft, DRAFT_OTHER, index)->own = json_share(delta);
+        draft_add(draft, DRAFT_OTHER, index)->native = json_share(delta);
     } else if (reasoning) {
         DraftPart *part = draft_part(draft, DRAFT_REASONING, index);
-        draft_say(draft, DELTA_REASONING, part, jget(reasoning, "text"));
+        draft_add_delta(draft, DELTA_REASONING, part, jget(reasoning, "text"));
         buf_add_string(&part->signature, jget(reasoning, "signature"));
     } else if (jget(delta, "toolUse")) {
         buf_add_string(&draft_part(draft, DRAFT_CALL, index)->text, jget(jget(delta, "toolUse"), "input"));
@@ -160,9 +158,9 @@ static Error *read_event(Draft *draft, const json_t *event) {
         tokens->cache_write = usage_count(usage, "cacheWriteInputTokens", 0);
         tokens->input = usage_count(usage, "inputTokens", 0) + tokens->cached + tokens->cache_write;
         tokens->output = usage_count(usage, "outputTokens", 0);
-        draft->ended = draft->whole;
+        draft->has_ended = draft->is_whole;
     }
-    draft->whole |= jget(event, "messageStop") != NULL;
+    draft->is_whole |= jget(event, "messageStop") != NULL;
     return draft_stop(draft, jstr(jget(event, "messageStop"), "stopReason"));
 }
 
@@ -175,11 +173,11 @@ static json_t *block_of(const DraftPart *part) {
                          buf_to_json(&part->text), "signature", buf_to_json(&part->signature));
     if (part->kind == DRAFT_TEXT && !text_is_blank(part->text.data))
         return json_pack("{s:o}", "text", buf_to_json(&part->text));
-    return json_incref(part->own);
+    return json_incref(part->native);
 }
 
 static json_t *native(const Draft *draft) {
-    return draft_has_own(draft) ? draft_map(draft, block_of) : NULL;
+    return draft_has_native(draft) ? draft_map(draft, block_of) : NULL;
 }
 
 static const Protocol bedrock_protocol = {

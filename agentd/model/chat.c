@@ -5,30 +5,31 @@
 
 enum { NO_INDEX = -1 };
 
-static char *path(const json_t *model) {
+static char *path(const Model *model) {
     return xstrdup("/chat/completions");
 }
 
-static void add_thinking(const json_t *model, json_t *body) {
-    const json_t *thinking = jget(model, "thinking");
-    if (thinking && jstr_is(model, "thinking_style", "openrouter"))
-        copy_member(member_object(body, "reasoning"), "effort", thinking, "effort");
+static void add_thinking(const Model *model, json_t *body) {
+    if (model->thinking && model->thinking_style == THINKING_STYLE_OPENROUTER)
+        set_text(member_object(body, "reasoning"), "effort", model->thinking->effort);
     else
-        copy_member(body, "reasoning_effort", thinking, "effort");
+        set_text(body, "reasoning_effort", thinking_effort(model));
 }
 
-static void prepare(const Setup *setup, json_t *body, json_t *headers) {
-    static const char *const same[] = {"model", "temperature",       "top_p",
-                                       "top_k", "frequency_penalty", "presence_penalty"};
-    const json_t *model = setup->model;
-    for (size_t i = 0; i < COUNT(same); i++)
-        copy_member(body, same[i], model, same[i]);
-    copy_member(body, jstr_or(model, "max_tokens_field", "max_tokens"), model, "max_tokens");
+static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
+    const Model *model = setup->model;
+    set_text(body, "model", model->model);
+    set_shared(body, "temperature", model->temperature);
+    set_shared(body, "top_p", model->top_p);
+    set_shared(body, "top_k", model->top_k);
+    set_shared(body, "frequency_penalty", model->frequency_penalty);
+    set_shared(body, "presence_penalty", model->presence_penalty);
+    set_count(body, model->max_tokens_field ?: "max_tokens", model->max_tokens);
     add_thinking(model, body);
     json_object_set_new(body, "stream", json_true());
-    if (!json_is_false(jget(model, "track_usage")))
+    if (!json_is_false(model->track_usage))
         json_object_set_new(member_object(body, "stream_options"), "include_usage", json_true());
-    if (jbool(model, "cache"))
+    if (model->cache)
         json_object_set_new(member_object(body, "cache_control"), "type", json_string("ephemeral"));
     if (setup->output)
         json_object_set_new(body, "response_format",
@@ -37,30 +38,31 @@ static void prepare(const Setup *setup, json_t *body, json_t *headers) {
     if (!setup->tools)
         return;
     json_t *tools = json_array();
-    EACH_ITEM(setup->tools, tool)
-        json_array_append_new(tools, json_pack("{s:s, s:O}", "type", "function", "function", tool));
+    EACH_OF(*setup->tools, tool)
+    json_array_append_new(tools,
+                          json_pack("{s:s, s:o}", "type", "function", "function", tool_offer_to_json(tool)));
     json_object_set_new(body, "tools", tools);
-    if (json_is_false(jget(model, "parallel_tool_calls")))
+    if (json_is_false(model->parallel_tool_calls))
         json_object_set_new(body, "parallel_tool_calls", json_false());
 }
 
-static void open_messages(Buf *out, const json_t *model, const char *system) {
-    wire(out, system ? "'messages':[{'role':'system','content':%s}," : "'messages':[", system);
+static void open_messages(Buf *out, const Model *model, const char *system) {
+    wire_write(out, system ? "'messages':[{'role':'system','content':%s}," : "'messages':[", system);
 }
 
 static void write_calls(Buf *out, const WireMessage *message) {
-    wire(out, "'tool_calls':[");
-    EACH_ITEM(message->calls, call) {
-        const json_t *extra = jget(jget(message->native, "extra_content"), jstr(call, "id"));
-        wire(out, "{'id':%j,'type':'function','function':{'name':%j,'arguments':%q},", jget(call, "id"),
-             jget(call, "name"), jget(call, "arguments"));
+    wire_write(out, "'tool_calls':[");
+    EACH_OF(message->calls, call) {
+        const json_t *extra = jget(jget(message->native, "extra_content"), call->id);
+        wire_write(out, "{'id':%s,'type':'function','function':{'name':%s,'arguments':%q},", call->id,
+                   call->name, call->arguments);
         if (extra)
-            wire(out, "'extra_content':%j", extra);
-        else if (call_index == 0 && jbool(message->model, "signed_calls"))
-            wire(out, "'extra_content':{'google':{'thought_signature':%s}}", FOREIGN_SIGNATURE);
-        wire(out, "},");
+            wire_write(out, "'extra_content':%j", extra);
+        else if (call == message->calls.items && message->model->signed_calls)
+            wire_write(out, "'extra_content':{'google':{'thought_signature':%s}}", FOREIGN_SIGNATURE);
+        wire_write(out, "},");
     }
-    wire(out, "],");
+    wire_write(out, "],");
 }
 
 /* Reasoning goes back in the field that it came in, since a server refuses the fields that it does not know.
@@ -68,29 +70,28 @@ static void write_calls(Buf *out, const WireMessage *message) {
 static void write_reasoning(Buf *out, const WireMessage *message) {
     const json_t *native = message->native;
     if (jget(native, "reasoning_details"))
-        wire(out, "'reasoning_details':%j,", jget(native, "reasoning_details"));
+        wire_write(out, "'reasoning_details':%j,", jget(native, "reasoning_details"));
     else if (jstr(native, "field") && message->reasoning)
-        wire(out, "%j:%j,", jget(native, "field"), message->reasoning);
-    else if (message->calls && jbool(message->model, "needs_reasoning"))
-        wire(out, "'reasoning_content':'',");
+        wire_write(out, "%j:%j,", jget(native, "field"), message->reasoning);
+    else if (message->calls.count && message->model->needs_reasoning)
+        wire_write(out, "'reasoning_content':'',");
 }
 
 static void write_message(Buf *out, const WireMessage *message) {
-    if (message->role == ROLE_USER)
-        wire(out, "{'role':'user','content':%j},", message->text);
-    EACH_ITEM(message->results, result)
-        wire(out, "{'role':'tool','tool_call_id':%j,'content':%j},", jget(result, "id"),
-             jget(result, "text"));
-    if (message->role != ROLE_ASSISTANT)
+    if (message->role == MESSAGE_USER)
+        wire_write(out, "{'role':'user','content':%j},", message->text);
+    EACH_OF(message->results, result)
+    wire_write(out, "{'role':'tool','tool_call_id':%s,'content':%j},", result->id, result->text);
+    if (message->role != MESSAGE_ASSISTANT)
         return;
-    wire(out, "{'role':'assistant','content':%j,", message->text);
+    wire_write(out, "{'role':'assistant','content':%j,", message->text);
     write_reasoning(out, message);
-    if (message->calls)
+    if (message->calls.count)
         write_calls(out, message);
-    wire(out, "},");
+    wire_write(out, "},");
 }
 
-static const char *filled(const json_t *object, const char *key) {
+static const char *nonempty_text(const json_t *object, const char *key) {
     const char *text = jstr(object, key);
     return text && *text ? text : NULL;
 }
@@ -106,8 +107,8 @@ static bool has_whole_arguments(const DraftPart *call) {
 static DraftPart *latest_call(const Draft *draft, int64_t index, const char *id) {
     for (size_t i = draft->count; i--;) {
         DraftPart *part = draft->parts[i];
-        bool placed = index == NO_INDEX || part->index == index;
-        if (part->kind == DRAFT_CALL && placed && (!id || text_is(part->id, id)))
+        bool is_at_index = index == NO_INDEX || part->index == index;
+        if (part->kind == DRAFT_CALL && is_at_index && (!id || text_is(part->id, id)))
             return part;
     }
     return NULL;
@@ -120,9 +121,9 @@ static DraftPart *call_continued(const Draft *draft, int64_t index, const char *
     if (call)
         return name && call->name && !text_is(name, call->name) && has_whole_arguments(call) ? NULL : call;
     call = latest_call(draft, index, NULL);
-    if (!name)
-        return call ?: id ? latest_call(draft, NO_INDEX, id) : NULL;
-    if (!call || !call->name)
+    if (!name && !call && id)
+        return latest_call(draft, NO_INDEX, id);
+    if (!name || !call || !call->name)
         return call;
     bool renamed = index == NO_INDEX && !text_is(name, call->name);
     return (id && call->id) || renamed || has_whole_arguments(call) ? NULL : call;
@@ -139,7 +140,7 @@ static void add_arguments(DraftPart *call, const json_t *arguments) {
 
 static void read_call(Draft *draft, const json_t *piece, int64_t index) {
     const json_t *function = jget(piece, "function"), *arguments = jget(function, "arguments");
-    const char *id = filled(piece, "id"), *name = filled(function, "name");
+    const char *id = nonempty_text(piece, "id"), *name = nonempty_text(function, "name");
     DraftPart *call = call_continued(draft, index, id, name);
     if (!call && !id && !name && !json_string_length(arguments))
         return;
@@ -150,41 +151,41 @@ static void read_call(Draft *draft, const json_t *piece, int64_t index) {
         call->name = xformat("%s%s", start ?: "", name);
     }
     add_arguments(call, arguments);
-    call->own = call->own ?: json_incref(jget(piece, "extra_content"));
+    call->native = call->native ?: json_incref(jget(piece, "extra_content"));
 }
 
 /* OpenRouter streams each detail's text in pieces, with its signature in the last. */
 static void read_detail(Draft *draft, const json_t *piece) {
     const json_t *text = jget(piece, "text") ?: jget(piece, "summary");
     DraftPart *detail = draft_find(draft, DRAFT_REASONING, jint(piece, "index"));
-    if (!detail || jget(piece, "data") || !jstr_is(detail->own, "type", jstr(piece, "type"))) {
+    if (!detail || jget(piece, "data") || !jstr_is(detail->native, "type", jstr(piece, "type"))) {
         detail = draft_add(draft, DRAFT_REASONING, jint(piece, "index"));
-        detail->own = json_object();
+        detail->native = json_object();
     }
     buf_add_string(&detail->text, text);
     EACH_MEMBER(piece, key, value)
-        if (!json_object_get(detail->own, key) || json_string_length(value))
-            json_object_set(detail->own, key, value);
+        if (!json_object_get(detail->native, key) || json_string_length(value))
+            json_object_set(detail->native, key, value);
 }
 
 /* Mistral's content may be a list of parts, and its thinking a list within one. */
 static void read_content(Draft *draft, DeltaKind kind, const json_t *content) {
-    draft_say(draft, kind, NULL, content);
+    draft_add_delta(draft, kind, NULL, content);
     EACH_ITEM(content, part) {
         read_content(draft, DELTA_REASONING, jget(part, "thinking"));
-        draft_say(draft, kind, NULL, jget(part, "text"));
+        draft_add_delta(draft, kind, NULL, jget(part, "text"));
     }
 }
 
 static void read_delta(Draft *draft, const json_t *delta, bool whole) {
-    const char *field = filled(delta, "reasoning_content") ? "reasoning_content" : "reasoning";
-    if (filled(delta, field))
-        draft_say(draft, DELTA_REASONING, NULL, jget(delta, draft->reasoning_field = field));
+    const char *field = nonempty_text(delta, "reasoning_content") ? "reasoning_content" : "reasoning";
+    if (nonempty_text(delta, field))
+        draft_add_delta(draft, DELTA_REASONING, NULL, jget(delta, draft->reasoning_field = field));
     EACH_ITEM(jget(delta, "reasoning_details"), piece)
         read_detail(draft, piece);
     read_content(draft, DELTA_TEXT, jget(delta, "content"));
-    if (filled(delta, "refusal")) {
-        draft_say(draft, DELTA_TEXT, NULL, jget(delta, "refusal"));
+    if (nonempty_text(delta, "refusal")) {
+        draft_add_delta(draft, DELTA_TEXT, NULL, jget(delta, "refusal"));
         draft->stop = STOP_REFUSED;
     }
     EACH_ITEM(jget(delta, "tool_calls"), piece)
@@ -210,32 +211,32 @@ static Error *read_event(Draft *draft, const json_t *event) {
         read_delta(draft, delta, false);
     } else if (jget(choice, "message") && !draft->text.length && !draft->count) {
         read_delta(draft, jget(choice, "message"), true);
-        draft->whole = true;
+        draft->is_whole = true;
     }
-    const char *reason = filled(choice, "finish_reason");
-    draft->whole |= reason != NULL;
+    const char *reason = nonempty_text(choice, "finish_reason");
+    draft->is_whole |= reason != NULL;
     return draft_stop(draft, reason);
 }
 
 static json_t *native(const Draft *draft) {
     if (!draft->count)
         return NULL;
-    json_t *own = json_pack("{s:s*}", "field", draft->reasoning_field), *details = NULL;
+    json_t *content = json_pack("{s:s*}", "field", draft->reasoning_field), *details = NULL;
     EACH_DRAFT_PART(draft, part) {
-        if (part->kind == DRAFT_CALL && part->own)
-            json_object_set(member_object(own, "extra_content"), part->id, part->own);
+        if (part->kind == DRAFT_CALL && part->native)
+            json_object_set(member_object(content, "extra_content"), part->id, part->native);
         if (part->kind != DRAFT_REASONING)
             continue;
         if (part->text.length)
-            json_object_set_new(part->own, jget(part->own, "text") ? "text" : "summary",
+            json_object_set_new(part->native, jget(part->native, "text") ? "text" : "summary",
                                 buf_to_json(&part->text));
-        json_array_append(details = details ?: json_array(), part->own);
+        json_array_append(details = details ?: json_array(), part->native);
     }
     if (details)
-        json_object_set_new(own, "reasoning_details", details);
-    if (!json_object_size(own))
-        json_decref(MOVE(own));
-    return own;
+        json_object_set_new(content, "reasoning_details", details);
+    if (!json_object_size(content))
+        json_decref(MOVE(content));
+    return content;
 }
 
 static const Protocol chat_protocol = {

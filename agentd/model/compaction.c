@@ -1,7 +1,6 @@
 #include "agentd/model/compaction.h"
 
 #include "agentd/model/failure.h"
-#include "agentd/model/review.h"
 #include "agentd/model/tokens.h"
 
 enum { PIECE_FLOOR = 48, SUMMARY_FLOOR = 64, SUMMARY_LIMIT = 4000 };
@@ -25,15 +24,15 @@ static void add_piece(Buf *out, const char *label, const json_t *text, int64_t c
     }
 }
 
-static void add_entry(Buf *out, const Entry *entry, int64_t clip) {
-    add_piece(out, entry->role == ROLE_USER ? "User" : "Assistant", jget(entry->message, "text"), clip);
-    EACH_ITEM(jget(entry->message, "calls"), call) {
-        AUTO(char) arguments = json_compact(jget(call, "arguments"));
-        AUTO(json_t) text = json_textf("%s %s", jstr_or(call, "name", ""), arguments);
+static void add_entry(Buf *out, const HistoryEntry *entry, int64_t clip) {
+    add_piece(out, entry->role == MESSAGE_USER ? "User" : "Assistant", message_text(entry->message), clip);
+    EACH_PART(entry->message, PART_CALL, call) {
+        AUTO(char) arguments = json_compact(call->arguments);
+        AUTO(json_t) text = json_textf("%s %s", call->name, arguments);
         add_piece(out, "Tool call", text, clip);
     }
-    EACH_ITEM(jget(entry->message, "results"), result)
-        add_piece(out, jbool(result, "failed") ? "Tool error" : "Tool result", jget(result, "text"), clip);
+    EACH_PART(entry->message, PART_RESULT, result)
+        add_piece(out, result->failed ? "Tool error" : "Tool result", result->text, clip);
 }
 
 /* Shortens the longest pieces first, and only then leaves out the middle. */
@@ -41,7 +40,7 @@ static json_t *transcript(const History *history, const Fit *fit, int64_t budget
     AUTO_BUF text = {0};
     for (int64_t clip = budget;; clip /= 2) {
         buf_clear(&text);
-        for (size_t i = 0; i < fit->fold; i++)
+        for (size_t i = 0; i < fit->compact_before; i++)
             if (view_shows(&fit->view, history, i))
                 add_entry(&text, &history->entries[i], clip);
         if (clip < 2 * PIECE_FLOOR || tokens_in(text.data, text.length) <= budget)
@@ -51,41 +50,45 @@ static json_t *transcript(const History *history, const Fit *fit, int64_t budget
     return tokens_clip(whole, budget);
 }
 
-Prompt compaction_prompt(const json_t *model, const History *history, const Space *space, const Fit *fit) {
+Prompt compaction_prompt(const Model *model, const History *history, const ContextLimits *limits,
+                         const Fit *fit) {
     int64_t fixed = tokens_in(instruction, sizeof instruction);
-    int64_t budget = (int64_t)((double)space->window / history->density) * 5 / 8 - fixed;
-    if (space->squeeze)
-        budget = MIN(budget, space->squeeze);
+    int64_t budget = (int64_t)((double)limits->window / history->density) * 5 / 8 - fixed;
+    if (limits->overflow_limit)
+        budget = MIN(budget, limits->overflow_limit);
     AUTO(json_t) conversation = transcript(history, fit, MAX(budget, PIECE_FLOOR));
     AUTO_BUF text = {0};
     buf_puts(&text, "<conversation>\n");
     buf_add_string(&text, conversation);
     buf_printf(&text, "</conversation>\n\nSummarise this in at most %ld words.",
                (long)summary_tokens(fit) / 2);
-    AUTO(json_t) request = json_pack("{s:s, s:o}", "role", "user", "text", buf_to_json(&text));
-    Prompt prompt = {.setup = {.model = model}, .system = instruction, .history = history_new()};
-    history_add(prompt.history, request);
-    prompt.tokens = fixed + prompt.history->entries[0].tokens;
-    return prompt;
+    History *request = history_of_question(buf_to_json(&text));
+    return (Prompt){.setup.model = model,
+                    .system = instruction,
+                    .history = request,
+                    .tokens = fixed + request->entries[0].tokens};
 }
 
-Error *compaction_check(const json_t *reply) {
-    const json_t *error = jget(reply, "error");
-    bool refused = jstr_is(error, "code", "refused");
-    if (!refused && !text_is_blank(jstr(reply, "text")))
+Error *compaction_check(const Message *reply) {
+    bool refused = reply->error == REPLY_REFUSED;
+    if (!refused && !text_is_blank(json_string_value(message_text(reply))))
         return NULL;
+    const char *why = reply->error ? reply->error_message : "the reply was empty";
     return failure_new(refused ? FAILURE_POLICY : FAILURE_UNUSABLE, "the thread could not be summarised: %s",
-                       jstr_or(error, "message", "the reply was empty"));
+                       why);
 }
 
-json_t *compaction_message(const History *history, const Fit *fit, const json_t *reply) {
-    AUTO(json_t) said = json_text(review_after_thoughts(jstr(reply, "text")));
+Message *compaction_message(const History *history, const Fit *fit, const Message *reply) {
+    AUTO(json_t) said = json_text(reply_after_thoughts(reply));
     AUTO(json_t) summary = tokens_clip(said, summary_tokens(fit));
     AUTO_BUF text = {0};
     buf_puts(&text, "[A summary of the conversation so far, which no longer fits in full]\n\n");
     buf_add_string(&text, summary);
-    if (jget(reply, "error"))
+    if (reply->error)
         buf_puts(&text, "\n\n[The summary was cut off here, so it lacks what came later.]");
-    return json_pack("{s:s, s:o, s:I, s:O, s:b}", "role", "compaction", "text", buf_to_json(&text), "kept",
-                     (json_int_t)(history->count - fit->fold), "usage", jget(reply, "usage"), "again", true);
+    Message *compaction = message_of_text(MESSAGE_COMPACTION, buf_to_json(&text));
+    compaction->kept = history->count - fit->compact_before;
+    compaction->usage = model_usage_copy(reply->usage);
+    compaction->again = true;
+    return compaction;
 }

@@ -34,9 +34,9 @@ DraftPart *draft_part(Draft *draft, DraftKind kind, int64_t index) {
     return draft_find(draft, kind, index) ?: draft_add(draft, kind, index);
 }
 
-bool draft_has_own(const Draft *draft) {
+bool draft_has_native(const Draft *draft) {
     EACH_DRAFT_PART(draft, part)
-        if (part->own || part->signature.length)
+        if (part->native || part->signature.length)
             return true;
     return false;
 }
@@ -60,7 +60,7 @@ json_t *buf_to_json(const Buf *buf) {
     return json_stringn_nocheck(buf_text(buf), buf->length);
 }
 
-void draft_say(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text) {
+void draft_add_delta(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text) {
     if (!json_string_length(text))
         return;
     buf_add_string(kind == DELTA_TEXT ? &draft->text : &draft->reasoning, text);
@@ -75,7 +75,7 @@ static bool is_one_of(const char *word, const char *words) {
     return strcasestr(words, padded);
 }
 
-static Stop stop_of(const char *reason) {
+static StopReason stop_of(const char *reason) {
     static const char *const words[] = {
         [STOP_DONE] = " stop end_turn stop_sequence completed ",
         [STOP_CALLS] = " tool_calls tool_use function_call ",
@@ -87,7 +87,7 @@ static Stop stop_of(const char *reason) {
                           " recitation prohibited_content blocklist spii language escalation model_armor"
                           " pup_limited_disabled image_safety image_prohibited_content image_recitation "),
     };
-    for (Stop stop = STOP_DONE; stop < COUNT(words); stop++)
+    for (StopReason stop = STOP_DONE; stop < COUNT(words); stop++)
         if (is_one_of(reason, words[stop]))
             return stop;
     return STOP_UNKNOWN;
@@ -97,7 +97,7 @@ Error *draft_stop(Draft *draft, const char *reason) {
     if (!reason || !*reason)
         return NULL;
     /* Some servers follow the real reason with a plain "stop". */
-    Stop stop = stop_of(reason);
+    StopReason stop = stop_of(reason);
     if (stop > draft->stop) {
         AUTO_BUF excerpt = {0};
         text_add_excerpt(&excerpt, reason, REASON_LIMIT);
@@ -112,7 +112,7 @@ Error *draft_stop(Draft *draft, const char *reason) {
     if (is_one_of(reason, " error abort other insufficient_system_resource network_error malformed_tool_use"
                           " malformed_model_output malformed_function_call malformed_response"
                           " unexpected_tool_call too_many_tool_calls "))
-        return failure_new(FAILURE_PASSING, "the reply ended with \"%s\"", reason);
+        return failure_new(FAILURE_TRANSIENT, "the reply ended with \"%s\"", reason);
     return NULL;
 }
 
@@ -141,56 +141,46 @@ static Error *parse_arguments(const char *text, size_t length, json_t **out) {
 }
 
 /* Local servers give no ids, or the same ones in every reply; others refuse a history with such ids. */
-static void settle_id(DraftPart *part, json_t *taken, const History *history) {
-    if (text_is_blank(part->id) || strlen(part->id) > ID_LIMIT || jget(taken, part->id) ||
-        jget(history->call_ids, part->id)) {
+static void make_id_unique(DraftPart *part, const Map *in_reply, const History *history) {
+    if (text_is_blank(part->id) || strlen(part->id) > ID_LIMIT || map_get(in_reply, part->id) ||
+        map_get(&history->call_ids, part->id)) {
         free(part->id);
         part->id = xformat("call_%s", id_new().text + 12);
     }
-    json_object_set_new(taken, part->id, json_true());
 }
 
-static json_t *settle_call(DraftPart *part) {
-    AUTO(Error) fault = parse_arguments(buf_text(&part->text), part->text.length, &part->arguments);
-    part->arguments = part->arguments ?: json_object();
-    part->name = part->name ?: xstrdup("");
-    return json_pack("{s:s, s:s, s:O, s:o*}", "id", part->id, "name", part->name, "arguments",
-                     part->arguments, "fault", fault ? json_text(fault->message) : NULL);
-}
-
-static json_t *settle_calls(Draft *draft, const History *history) {
-    AUTO(json_t) taken = NULL;
-    json_t *calls = NULL;
+static void add_calls(Message *reply, Draft *draft, const History *history) {
+    Map ids = {0};
     EACH_DRAFT_PART(draft, part) {
         if (part->kind != DRAFT_CALL)
             continue;
-        settle_id(part, taken = taken ?: json_object(), history);
-        json_array_append_new(calls = calls ?: json_array(), settle_call(part));
+        make_id_unique(part, &ids, history);
+        map_put(&ids, part->id, part);
+        AUTO(Error) fault = parse_arguments(buf_text(&part->text), part->text.length, &part->arguments);
+        part->arguments = part->arguments ?: json_object();
+        part->name = part->name ?: xstrdup("");
+        message_add_call(reply, part->id, part->name, json_share(part->arguments),
+                         fault ? fault->message : NULL);
     }
-    return calls;
+    map_clear(&ids);
 }
 
-/* Takes `message`. */
-static void set_error(json_t *reply, const char *code, json_t *message) {
-    json_object_set_new(reply, "error", json_pack("{s:s, s:o}", "code", code, "message", message));
-}
-
-json_t *draft_reply(Draft *draft, const History *history) {
-    json_t *reply = json_pack("{s:s, s:o}", "role", "assistant", "text", buf_to_json(&draft->text)), *calls;
+Message *draft_reply(Draft *draft, const History *history) {
+    Message *reply = message_new(MESSAGE_ASSISTANT);
     if (draft->reasoning.length)
-        json_object_set_new(reply, "reasoning", buf_to_json(&draft->reasoning));
-    if (draft->server_ran_tools)
-        json_object_set_new(reply, "server_ran_tools", json_true());
-    if (draft->stop == STOP_LENGTH)
-        set_error(reply, "max_output_tokens", json_string("the reply was cut off at the model's max_tokens"));
-    else if (draft->stop == STOP_REFUSED)
-        set_error(reply, "refused",
-                  json_textf("the model or its provider's filter refused to answer (%s)",
-                             draft->reason ?: "refusal"));
-    else if ((calls = settle_calls(draft, history)))
-        json_object_set_new(reply, "calls", calls);
-    else if (draft->stop == STOP_PAUSED)
-        json_object_set_new(reply, "again", json_true());
+        message_add_text(reply, PART_REASONING, buf_to_json(&draft->reasoning));
+    message_add_text(reply, PART_TEXT, buf_to_json(&draft->text));
+    reply->server_ran_tools = draft->server_ran_tools;
+    if (draft->stop == STOP_LENGTH) {
+        message_set_error(reply, REPLY_CUT_OFF, "the reply was cut off at the model's max_tokens");
+    } else if (draft->stop == STOP_REFUSED) {
+        AUTO(char) why =
+            xformat("the model or its provider's filter refused to answer (%s)", draft->reason ?: "refusal");
+        message_set_error(reply, REPLY_REFUSED, why);
+    } else {
+        add_calls(reply, draft, history);
+        reply->again = draft->stop == STOP_PAUSED && !message_call(reply, 0);
+    }
     return reply;
 }
 
@@ -198,7 +188,7 @@ void draft_clear(Draft *draft) {
     EACH_DRAFT_PART(draft, part) {
         buf_clear(&part->text);
         buf_clear(&part->signature);
-        json_decref(part->own);
+        json_decref(part->native);
         json_decref(part->arguments);
         free(part->id);
         free(part->name);

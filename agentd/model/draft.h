@@ -1,14 +1,13 @@
-/* A reply while it streams in. Protocols fill it; draft_reply() makes the neutral message of it. */
+/* A reply while it streams in. Protocols fill it; draft_reply() makes a Message of it. */
 #pragma once
 
-#include "agentd/model/model.h"
-#include "agentd/model/usage.h"
+#include "agentd/model/turn.h"
 
 /* Where deltas go; a zeroed one drops them. */
 typedef struct {
     void (*on_delta)(DeltaKind kind, const char *text, size_t length, void *user);
     void *user;
-} Sink;
+} DeltaSink;
 
 typedef enum { DRAFT_TEXT, DRAFT_REASONING, DRAFT_CALL, DRAFT_OTHER } DraftKind;
 
@@ -17,7 +16,7 @@ typedef struct {
     int64_t index; /* as the stream numbers it */
     Buf text;      /* for a call, its arguments */
     Buf signature;
-    json_t *own; /* the provider's JSON, or NULL */
+    json_t *native; /* the provider's JSON, or NULL */
     char *id, *name;
     json_t *arguments; /* set by draft_reply(), which also settles `id` and `name` */
 } DraftPart;
@@ -32,22 +31,22 @@ typedef enum {
     STOP_UNFINISHED, /* the provider says that the reply must not be used as it is */
     STOP_LENGTH,
     STOP_REFUSED,
-} Stop;
+} StopReason;
 
 /* Starts zeroed, but for `sink`. */
 typedef struct {
-    Sink sink;
+    DeltaSink sink;
     Buf text, reasoning;
     DraftPart **parts;
     size_t count;
     Tokens tokens;
     int64_t unsaved_tokens; /* estimated: streamed, but not yet in any part */
     size_t text_at_call;    /* the length of `text` when the latest call began */
-    Stop stop;
+    StopReason stop;
     char *reason;                /* the provider's word for `stop`, or NULL */
     bool server_ran_tools;       /* asking again could repeat their effects */
-    bool whole;                  /* the stream has shown that nothing of the reply is missing */
-    bool ended;                  /* nothing more will come */
+    bool is_whole;               /* the stream has shown that nothing of the reply is missing */
+    bool has_ended;              /* nothing more will come */
     const char *reasoning_field; /* a constant: where the server put its reasoning */
 } Draft;
 
@@ -63,22 +62,21 @@ DraftPart *draft_find(const Draft *draft, DraftKind kind, int64_t index);
 /* Likewise, but added if there is none. */
 DraftPart *draft_part(Draft *draft, DraftKind kind, int64_t index);
 /* Whether any part has a signature, or JSON of the provider's own. */
-bool draft_has_own(const Draft *draft);
+bool draft_has_native(const Draft *draft);
 /* The array of what `convert` makes of each part, where that is not NULL. The caller owns it. */
 json_t *draft_map(const Draft *draft, json_t *(*convert)(const DraftPart *part));
 
 /* These ignore a `text` that is not a string. */
 void buf_add_string(Buf *buf, const json_t *text);
 /* Adds to the reply and to `part` (or NULL), and tells the sink. */
-void draft_say(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text);
+void draft_add_delta(Draft *draft, DeltaKind kind, DraftPart *part, const json_t *text);
 /* The caller owns the string. */
 json_t *buf_to_json(const Buf *buf);
 
 /* Sets `stop` from a provider's word for it, if there is one. Some words are failures. */
 MUST_USE Error *draft_stop(Draft *draft, const char *reason);
 int64_t draft_estimate_output(const Draft *draft);
-/* The message of model_turn_start(), less `usage`. Call ids are made unique in `history`. */
-json_t *draft_reply(Draft *draft, const History *history);
+/* The reply, with no usage or native content yet. No call has an id that `history` knows. The caller releases
+ * it. */
+Message *draft_reply(Draft *draft, const History *history);
 void draft_clear(Draft *draft);
-/* The `usage` of model_turn_start(). The caller owns it. */
-json_t *usage_of(const json_t *model, const Tokens *tokens);

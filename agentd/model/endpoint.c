@@ -5,75 +5,103 @@
 #include "agentd/model/wire.h"
 #include "lib/net/url.h"
 
-static Endpoint endpoints[16];
-static size_t oldest;
+static OutputSettings *output_copy(const OutputSettings *output) {
+    if (!output)
+        return NULL;
+    OutputSettings *copy = xmalloc(sizeof *copy);
+    *copy = (OutputSettings){json_share(output->schema), xstrdup(output->name), xstrdup(output->description),
+                             output->strict};
+    return copy;
+}
+
+static void output_free(OutputSettings *output) {
+    if (!output)
+        return;
+    json_decref(output->schema);
+    free(output->name);
+    free(output->description);
+    free(output);
+}
+
+static bool is_same_text(const char *a, const char *b) {
+    return a == b || text_is(a, b);
+}
+
+static bool is_same_output(const OutputSettings *a, const OutputSettings *b) {
+    if (!a || !b)
+        return a == b;
+    return a->schema == b->schema && a->strict == b->strict && is_same_text(a->name, b->name) &&
+           is_same_text(a->description, b->description);
+}
 
 static void endpoint_clear(Endpoint *endpoint) {
-    json_decref((json_t *)endpoint->setup.model);
-    json_decref((json_t *)endpoint->setup.tools);
-    json_decref((json_t *)endpoint->setup.output);
+    model_release(endpoint->setup.model);
+    tool_offers_release((ToolOffers *)endpoint->setup.tools);
+    output_free((OutputSettings *)endpoint->setup.output);
     json_decref(endpoint->headers);
     free(endpoint->url);
     buf_clear(&endpoint->head);
     *endpoint = (Endpoint){0};
 }
 
-void endpoints_close(void) {
-    for (size_t i = 0; i < COUNT(endpoints); i++)
-        endpoint_clear(&endpoints[i]);
+void endpoint_cache_clear(EndpointCache *cache) {
+    for (size_t i = 0; i < COUNT(cache->items); i++)
+        endpoint_clear(&cache->items[i]);
 }
 
-static uint64_t serial_of(const json_t *model) {
-    static uint64_t serials;
-    for (size_t i = 0; i < COUNT(endpoints); i++)
-        if (endpoints[i].setup.model == model)
-            return endpoints[i].serial;
-    return ++serials;
-}
-
-json_t *endpoint_key_headers(const json_t *model, const Protocol *protocol) {
-    const char *key = jstr(model, "api_key"), *name = jstr(model, "key_header") ?: protocol->key_header;
-    if (!key)
+json_t *endpoint_auth_headers(const Model *model) {
+    const char *name = model->key_header ?: protocol_named(model->protocol)->key_header;
+    if (!model->api_key)
         return json_object();
     if (name && strcasecmp(name, "authorization") != 0)
-        return json_pack("{s:s}", name, key);
-    return json_pack("{s:s+}", "Authorization", "Bearer ", key);
+        return json_pack("{s:s}", name, model->api_key);
+    return json_pack("{s:s+}", "Authorization", "Bearer ", model->api_key);
 }
 
-static Endpoint make(const Setup *setup) {
-    const json_t *model = setup->model;
-    Endpoint endpoint = {
-        .setup = {json_share(model), json_share(setup->tools), json_share(setup->output), setup->has_calls},
-        .protocol = protocol_of(model),
-        .serial = serial_of(model),
-    };
-    AUTO(char) path = endpoint.protocol->path(model);
-    AUTO(char) url = url_join(jstr_or(model, "base_url", ""), path);
-    const char *query = jstr(model, "query");
-    endpoint.url = query ? xformat("%s%c%s", url, strchr(url, '?') ? '&' : '?', query) : MOVE(url);
-    endpoint.headers = endpoint_key_headers(model, endpoint.protocol);
+static char *url_of(const Model *model, const Protocol *protocol) {
+    AUTO(char) path = protocol->path(model);
+    AUTO(char) url = url_join(model->base_url, path);
+    if (!model->query)
+        return MOVE(url);
+    return xformat("%s%c%s", url, strchr(url, '?') ? '&' : '?', model->query);
+}
 
-    AUTO(json_t) tools = schemas_portable_tools(setup->tools);
-    AUTO(json_t) draft = json_object();
-    endpoint.protocol->prepare(&(Setup){model, tools, setup->output, setup->has_calls}, draft,
-                               endpoint.headers);
-    AUTO(json_t) body = json_deep_copy(draft); /* it shares parts of the spec, which must not change */
-    json_object_update_recursive(body, jget(model, "extra_body"));
-    wire(&endpoint.head, json_object_size(body) ? "%j" : "{", body);
+static Endpoint make_endpoint(const RequestSetup *setup, uint64_t serial) {
+    const Model *model = setup->model;
+    const Protocol *protocol = protocol_named(model->protocol);
+    Endpoint endpoint = {
+        .setup = {model_keep(model), tool_offers_keep(setup->tools), output_copy(setup->output),
+                  setup->has_calls},
+        .protocol = protocol,
+        .serial = serial,
+        .url = url_of(model, protocol),
+        .headers = endpoint_auth_headers(model),
+    };
+    AUTO(ToolOffers) tools = schemas_portable_tools(setup->tools);
+    AUTO(json_t) prepared = json_object();
+    protocol->prepare(&(RequestSetup){model, tools, setup->output, setup->has_calls}, prepared,
+                      endpoint.headers);
+    AUTO(json_t) body = json_deep_copy(prepared); /* it shares parts of the spec, which must not change */
+    json_object_update_recursive(body, model->extra_body);
+    wire_write(&endpoint.head, json_object_size(body) ? "%j" : "{", body);
     if (json_object_size(body))
         wire_reopen(&endpoint.head);
     endpoint.tool_tokens = tools ? tokens_in(endpoint.head.data, endpoint.head.length) : 0;
     return endpoint;
 }
 
-const Endpoint *endpoint_for(const Setup *setup) {
-    for (size_t i = 0; i < COUNT(endpoints); i++) {
-        const Setup *known = &endpoints[i].setup;
-        if (known->model == setup->model && known->tools == setup->tools && known->output == setup->output &&
-            known->has_calls == setup->has_calls)
-            return &endpoints[i];
+const Endpoint *endpoint_for(EndpointCache *cache, const RequestSetup *setup) {
+    uint64_t serial = cache->made + 1;
+    for (size_t i = 0; i < COUNT(cache->items); i++) {
+        const Endpoint *known = &cache->items[i];
+        if (known->setup.model != setup->model)
+            continue;
+        if (known->setup.tools == setup->tools && known->setup.has_calls == setup->has_calls &&
+            is_same_output(known->setup.output, setup->output))
+            return known;
+        serial = known->serial;
     }
-    Endpoint made = make(setup), *slot = &endpoints[oldest++ % COUNT(endpoints)];
+    Endpoint made = make_endpoint(setup, serial), *slot = &cache->items[cache->made++ % COUNT(cache->items)];
     endpoint_clear(slot);
     *slot = made;
     return slot;

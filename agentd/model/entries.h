@@ -1,40 +1,46 @@
-/* A History from the inside. */
+/* A History from the inside, for agentd/model alone.
+ *
+ * - An entry of results comes right after the reply whose calls it answers. A compaction or a view keeps both
+ * or neither.
+ * - The caller's latest message, the input, is never summarised, clipped or left out.
+ * - Only the first entry can be a summary.
+ * - An entry's wire text is a cache. It holds only for the endpoint, clip and native content that it was made
+ *   for. */
 #pragma once
 
 #include "agentd/model/history.h"
-
-typedef enum { ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL } Role;
-typedef enum { FROM_CALLER, FROM_FOLLOW_UP, FROM_COMPACTION } Origin;
+#include "lib/base/map.h"
 
 typedef struct {
-    Role role;
-    Origin origin;
-    json_t *message;
-    int64_t tokens; /* estimated; 0 for a reply with nothing in it, which is never sent */
+    Message *message;
+    MessageRole role;    /* as it is sent: a summary is the user's */
+    bool is_follow_up;   /* we wrote it, to have the reply before it corrected */
+    bool native_refused; /* by the provider, so it is not sent again */
+    int64_t tokens;      /* estimated; 0 for a reply with nothing in it, which is never sent */
     size_t bytes;
-    bool plain; /* the provider has refused its `native` part */
 
-    /* Its text in a request, and what that was made for. */
-    Buf wire;
-    uint64_t wire_endpoint;
-    int64_t wire_clip;
-    bool wire_native;
-} Entry;
+    struct {
+        Buf text;
+        uint64_t endpoint_serial;
+        int64_t clip;
+        bool has_native;
+    } wire;
+} HistoryEntry;
 
 struct History {
-    Entry *entries;
+    HistoryEntry *entries;
     size_t count, capacity, bytes;
-    size_t task;      /* the caller's latest user message */
-    double density;   /* real tokens for each estimated one, as last seen; at least 1 */
-    json_t *call_ids; /* a set, or NULL */
+    size_t input;   /* the index of the caller's latest message */
+    double density; /* real tokens for each estimated one, as last seen; at least 1 */
+    Map call_ids;   /* a set, of every call that it has ever held */
 };
 
-/* The part of a history that goes into a request. A zeroed View is all of it. */
+/* The part of a history that goes into a request. A zeroed view is all of it. */
 typedef struct {
     size_t users_from, steps_from; /* earlier user messages, and earlier replies and results, are left out */
     int64_t clip;                  /* the most tokens for one turn's results, or a summary; 0 is no limit */
-} View;
+} HistoryView;
 
-bool view_shows(const View *view, const History *history, size_t index);
+bool view_shows(const HistoryView *view, const History *history, size_t index);
 /* The limit that applies to `entry`, or 0 if it goes whole. */
-int64_t view_clip(const View *view, const Entry *entry);
+int64_t view_clip(const HistoryView *view, const HistoryEntry *entry);

@@ -5,10 +5,10 @@
 enum { MESSAGE_LIMIT = 600 };
 
 static const char *const codes[] = {
-    [FAILURE_FINAL] = "model_error",         [FAILURE_KEY] = "model_key_refused",
-    [FAILURE_PASSING] = "model_unavailable", [FAILURE_RATE] = "model_rate_limited",
-    [FAILURE_LOADING] = "model_loading",     [FAILURE_OVERFLOW] = "context_overflow",
-    [FAILURE_UNUSABLE] = "unusable_reply",   [FAILURE_POLICY] = "refused",
+    [FAILURE_FINAL] = "model_error",           [FAILURE_KEY] = "model_key_refused",
+    [FAILURE_TRANSIENT] = "model_unavailable", [FAILURE_RATE] = "model_rate_limited",
+    [FAILURE_LOADING] = "model_loading",       [FAILURE_OVERFLOW] = "context_overflow",
+    [FAILURE_UNUSABLE] = "unusable_reply",     [FAILURE_POLICY] = "refused",
     [FAILURE_ACTED] = "model_interrupted",
 };
 
@@ -37,7 +37,7 @@ Failure failure_of(const Error *err) {
     for (size_t i = 0; i < COUNT(codes); i++)
         if (text_is(err->code, codes[i]))
             return (Failure)i;
-    return err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ? FAILURE_PASSING : FAILURE_FINAL;
+    return err->kind == ERR_UNAVAILABLE || err->kind == ERR_TIMEOUT ? FAILURE_TRANSIENT : FAILURE_FINAL;
 }
 
 /* The first of `words` that is in `text`, or NULL. */
@@ -51,7 +51,7 @@ bool failure_blames(const Error *err, const char *const *words) {
     return failure_of(err) == FAILURE_FINAL && mentions(err->message, words);
 }
 
-static Failure sort(int64_t status, const char *text) {
+static Failure classify(int64_t status, const char *text) {
     if (mentions(text, policy_words))
         return FAILURE_POLICY;
     if (status == 401 || status == 403 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
@@ -62,8 +62,8 @@ static Failure sort(int64_t status, const char *text) {
         return FAILURE_OVERFLOW;
     if (status == 503 && mentions(text, WORDS("loading model", "server busy")))
         return FAILURE_LOADING;
-    bool passing = status == 408 || status == 409 || status >= 500 || strstr(text, "tool_use_failed");
-    return passing ? FAILURE_PASSING : FAILURE_FINAL;
+    bool is_transient = status == 408 || status == 409 || status >= 500 || strstr(text, "tool_use_failed");
+    return is_transient ? FAILURE_TRANSIENT : FAILURE_FINAL;
 }
 
 static const json_t *detail_of(const json_t *body) {
@@ -72,7 +72,7 @@ static const json_t *detail_of(const json_t *body) {
 }
 
 static void add_message(Buf *out, const json_t *detail, const char *whole) {
-    const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "WireMessage");
+    const char *message = json_string_value(detail) ?: jstr(detail, "message") ?: jstr(detail, "Message");
     text_add_excerpt(out, message ?: whole, MESSAGE_LIMIT);
     /* A gateway's own message says little, and so does that of a policy stop. */
     const char *more =
@@ -86,17 +86,23 @@ static void add_message(Buf *out, const json_t *detail, const char *whole) {
         buf_printf(out, " (stopped by the provider's policy: %s)", policy);
 }
 
+/* The HTTP status that an error in a stream stands for. */
+static int64_t status_of_event(const json_t *detail, const char *text) {
+    int64_t status = jint(detail, "code");
+    if (status >= 400 && status <= 599)
+        return status;
+    if (mentions(text, WORDS("rate_limit", "throttling", "insufficient_quota")))
+        return 429;
+    return mentions(text, WORDS("invalid_request", "invalid_prompt", "validationException")) ? 400 : 500;
+}
+
 Error *failure_from_event(const json_t *event) {
     const json_t *detail = detail_of(event);
     AUTO(char) text = json_compact(detail);
-    int64_t status = jint(detail, "code");
-    if (status < 400 || status > 599)
-        status = mentions(text, WORDS("rate_limit", "throttling", "insufficient_quota"))             ? 429
-                 : mentions(text, WORDS("invalid_request", "invalid_prompt", "validationException")) ? 400
-                                                                                                     : 500;
+    int64_t status = status_of_event(detail, text);
     AUTO_BUF message = {0};
     add_message(&message, detail, text);
-    return failure_new(sort(status, text), "the stream failed: %s", buf_text(&message));
+    return failure_new(classify(status, text), "the stream failed: %s", buf_text(&message));
 }
 
 /* -1 unless `text` is a number that ends with `unit`. */
@@ -126,11 +132,11 @@ Error *failure_from_response(const json_t *response, int64_t *wait_ms) {
     AUTO(json_t) body = NULL;
     error_free(json_parse(text, strlen(text), &body));
     int64_t status = jint(response, "status");
-    Failure failure = sort(status, text);
+    Failure failure = classify(status, text);
     if (jstr_is(headers, "x-should-retry", "true") && failure == FAILURE_FINAL)
-        failure = FAILURE_PASSING;
+        failure = FAILURE_TRANSIENT;
     if (jstr_is(headers, "x-should-retry", "false") &&
-        (failure == FAILURE_PASSING || failure == FAILURE_RATE))
+        (failure == FAILURE_TRANSIENT || failure == FAILURE_RATE))
         failure = FAILURE_FINAL;
     *wait_ms = asked_wait_ms(headers, detail_of(body));
     AUTO_BUF message = {0};

@@ -1,18 +1,18 @@
-/* Sorts a failed attempt by what can be done about it. */
+/* Classifies a failed attempt by what can be done about it. */
 #pragma once
 
 #include "lib/base/base.h"
 
 typedef enum {
-    FAILURE_FINAL,    /* the same request would fail again */
-    FAILURE_KEY,      /* likewise, because of the key */
-    FAILURE_PASSING,  /* worth another try */
-    FAILURE_RATE,     /* likewise, or another model */
-    FAILURE_LOADING,  /* the server is not ready yet */
-    FAILURE_OVERFLOW, /* a smaller request may do */
-    FAILURE_UNUSABLE, /* the reply is no answer; the next one may be */
-    FAILURE_POLICY,   /* the provider has stopped the work, so no other model may carry it on */
-    FAILURE_ACTED,    /* the server has run tools of its own, which asking again would repeat */
+    FAILURE_FINAL,     /* the same request would fail again */
+    FAILURE_KEY,       /* likewise, because of the key */
+    FAILURE_TRANSIENT, /* worth another try */
+    FAILURE_RATE,      /* likewise, or another model */
+    FAILURE_LOADING,   /* the server is not ready yet */
+    FAILURE_OVERFLOW,  /* a smaller request may do */
+    FAILURE_UNUSABLE,  /* the reply is no answer; the next one may be */
+    FAILURE_POLICY,    /* the provider has stopped the work, so no other model may carry it on */
+    FAILURE_ACTED,     /* the server has run tools of its own, which asking again would repeat */
 } Failure;
 
 MAKES_ERROR PRINTF(2) Error *failure_new(Failure failure, const char *format, ...);
@@ -26,3 +26,6 @@ bool failure_blames(const Error *err, const char *const *words);
 MAKES_ERROR Error *failure_from_event(const json_t *event);
 /* From an HTTP response that is not 2xx. `*wait_ms` is how long it asks us to wait, or -1. */
 MAKES_ERROR Error *failure_from_response(const json_t *response, int64_t *wait_ms);
+
+/* Old */
+#define FAILURE_PASSING FAILURE_TRANSIENT

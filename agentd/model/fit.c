@@ -1,3 +1,8 @@
+/* Every count here is an estimate, scaled by the density that the provider's last count showed. What does not
+ * fit is dealt with in this order: the agent's own limits leave old messages out; long results are clipped to
+ * half the room; the start is summarised; results are clipped further. The input is never shortened, and the
+ * latest group of entries is never left out. Where the window is only a guess, the provider has the last
+ * word. */
 #include "agentd/model/fit.h"
 
 #include "agentd/model/failure.h"
@@ -5,21 +10,23 @@
 
 enum { CLIP_FLOOR = 64, RESULT_TOKENS = CLIP_NOTE_TOKENS + 16 };
 
-static size_t items_in(const Entry *entry) {
-    return entry->role == ROLE_TOOL ? json_array_size(jget(entry->message, "results")) : 1;
+static size_t items_in(const HistoryEntry *entry) {
+    return entry->role == MESSAGE_TOOL ? message_count(entry->message, PART_RESULT) : 1;
 }
 
-/* The task counts as fixed, since nothing may shorten it. */
-static int64_t tokens_at(const History *history, const View *view, size_t index) {
-    const Entry *entry = &history->entries[index];
-    if (index == history->task || !view_shows(view, history, index))
+/* The input counts as fixed, since nothing may shorten it. */
+static int64_t tokens_at(const History *history, const HistoryView *view, size_t index) {
+    const HistoryEntry *entry = &history->entries[index];
+    if (index == history->input || !view_shows(view, history, index))
         return 0;
-    int64_t clip = view_clip(view, entry),
-            clipped = clip ? clip + RESULT_TOKENS * (int64_t)items_in(entry) : 0;
-    return clip ? MIN(entry->tokens, clipped) : entry->tokens;
+    int64_t clip = view_clip(view, entry);
+    if (!clip)
+        return entry->tokens;
+    int64_t clipped = clip + RESULT_TOKENS * (int64_t)items_in(entry);
+    return MIN(entry->tokens, clipped);
 }
 
-static int64_t tokens_between(const History *history, const View *view, size_t from, size_t to) {
+static int64_t tokens_between(const History *history, const HistoryView *view, size_t from, size_t to) {
     int64_t tokens = 0;
     for (size_t i = from; i < to; i++)
         tokens += tokens_at(history, view, i);
@@ -28,11 +35,11 @@ static int64_t tokens_between(const History *history, const View *view, size_t f
 
 /* A group is a user message, or a reply with its results. */
 static size_t group_before(const History *history, size_t end) {
-    return end >= 2 && history->entries[end - 1].role == ROLE_TOOL ? end - 2 : end - 1;
+    return end >= 2 && history->entries[end - 1].role == MESSAGE_TOOL ? end - 2 : end - 1;
 }
 
 /* Where the latest groups start that are within `limit`, if `used` is taken already; the last always is. */
-static size_t latest_tokens(const History *history, const View *view, int64_t used, int64_t limit) {
+static size_t latest_tokens(const History *history, const HistoryView *view, int64_t used, int64_t limit) {
     size_t start = history->count;
     while (start) {
         size_t group = group_before(history, start);
@@ -48,11 +55,11 @@ static size_t latest_tokens(const History *history, const View *view, int64_t us
 static size_t latest_items(const History *history, size_t limit) {
     size_t start = history->count, used = 0;
     for (size_t i = 0; i < history->count; i++)
-        used += history->entries[i].role == ROLE_USER;
+        used += history->entries[i].role == MESSAGE_USER;
     while (start) {
         size_t group = group_before(history, start);
         for (size_t i = group; i < start; i++)
-            used += history->entries[i].role == ROLE_USER ? 0 : items_in(&history->entries[i]);
+            used += history->entries[i].role == MESSAGE_USER ? 0 : items_in(&history->entries[i]);
         if (used > limit && start < history->count)
             break;
         start = group;
@@ -60,35 +67,35 @@ static size_t latest_items(const History *history, size_t limit) {
     return start;
 }
 
-static View limited_view(const History *history, const json_t *limits, int64_t task) {
-    View view = {0};
-    if (jint(limits, "max_tokens") > 0)
-        view.users_from = view.steps_from = latest_tokens(history, &view, task, jint(limits, "max_tokens"));
-    if (jint(limits, "max_items") > 0) {
-        size_t start = latest_items(history, (size_t)jint(limits, "max_items"));
+static HistoryView limited_view(const History *history, const ContextLimits *limits, int64_t input) {
+    HistoryView view = {0};
+    if (limits->max_tokens > 0)
+        view.users_from = view.steps_from = latest_tokens(history, &view, input, limits->max_tokens);
+    if (limits->max_items > 0) {
+        size_t start = latest_items(history, (size_t)limits->max_items);
         view.steps_from = MAX(view.steps_from, start);
     }
     return view;
 }
 
-/* Negative if not even the task fits. */
-static int64_t room_in(const Space *space, double density, int64_t task) {
-    int64_t window = (int64_t)((double)space->window / density), left = window - space->fixed - task;
-    int64_t room = left - MIN(space->reply, window / 4) - window / 10; /* a tenth for a wrong estimate */
-    if (space->exact)
+/* Negative if not even the input fits. */
+static int64_t room_in(const ContextLimits *limits, double density, int64_t input) {
+    int64_t window = (int64_t)((double)limits->window / density), left = window - limits->fixed - input;
+    int64_t room = left - MIN(limits->reply, window / 4) - window / 10; /* a tenth for a wrong estimate */
+    if (limits->is_exact)
         room = MAX(room, left - window / 16 < 0 ? -1 : (left - window / 16) / 2);
     else if (room < window / 8)
         room = window / 2; /* the window is a guess that leaves too little, so the provider decides */
-    return space->squeeze ? MIN(room, space->squeeze) : room;
+    return limits->overflow_limit ? MIN(room, limits->overflow_limit) : room;
 }
 
 /* Keeps a quarter of the room, or the latest results if their call leaves space for them. 0 if there is
- * nothing to fold but an earlier summary. */
-static size_t choose_fold(const History *history, const View *view, int64_t room) {
+ * nothing to summarise but an earlier summary. */
+static size_t choose_compaction(const History *history, const HistoryView *view, int64_t room) {
     size_t cut = latest_tokens(history, view, 0, room / 4);
     if (tokens_at(history, view, cut) > room / 2)
         cut = history->count;
-    size_t first = history->entries[0].origin == FROM_COMPACTION;
+    size_t first = history->entries[0].message->role == MESSAGE_COMPACTION;
     return tokens_between(history, view, first, cut) ? cut : 0;
 }
 
@@ -102,7 +109,7 @@ static bool shrink_to_fit(const History *history, Fit *fit) {
     int64_t clip = MAX(fit->room / 2, CLIP_FLOOR);
     if (fits(history, fit, 0) || fits(history, fit, clip))
         return true;
-    if ((fit->fold = choose_fold(history, &fit->view, fit->room)))
+    if ((fit->compact_before = choose_compaction(history, &fit->view, fit->room)))
         return true;
     while (clip > CLIP_FLOOR)
         if (fits(history, fit, clip /= 2))
@@ -110,19 +117,19 @@ static bool shrink_to_fit(const History *history, Fit *fit) {
     return false;
 }
 
-Error *fit_history(const History *history, const Space *space, Fit *out) {
-    int64_t task = history->count ? history->entries[history->task].tokens : 0;
-    Fit fit = {.view = limited_view(history, space->history, task),
-               .room = room_in(space, history->density, task)};
+Error *fit_history(const History *history, const ContextLimits *limits, Fit *out) {
+    int64_t input = history->count ? history->entries[history->input].tokens : 0;
+    Fit fit = {.view = limited_view(history, limits, input),
+               .room = room_in(limits, history->density, input)};
     bool fitted = fit.room >= 0 && shrink_to_fit(history, &fit);
-    fit.tokens = space->fixed + task + fit.flexible;
-    bool too_long = fit.room < 0 || (double)fit.tokens * history->density > (double)space->window;
-    if (!fitted && space->exact && too_long)
+    fit.tokens = limits->fixed + input + fit.flexible;
+    bool too_long = fit.room < 0 || (double)fit.tokens * history->density > (double)limits->window;
+    if (!fitted && limits->is_exact && too_long)
         return failure_new(
             FAILURE_OVERFLOW,
             "the prompt cannot fit the context window of %ld tokens with room for a reply: the "
             "instructions and tools take about %ld, and the message %ld",
-            (long)space->window, (long)space->fixed, (long)(task + fit.flexible));
+            (long)limits->window, (long)limits->fixed, (long)(input + fit.flexible));
     *out = fit;
     return NULL;
 }

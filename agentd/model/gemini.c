@@ -3,76 +3,72 @@
 #include "agentd/model/wire.h"
 #include "lib/net/url.h"
 
-static char *path(const json_t *model) {
-    const char *name = jstr(model, "model");
+static char *path(const Model *model) {
+    const char *name = model->model;
     AUTO(char) escaped = url_escape(text_after(name, "models/") ?: name);
     return xformat("/v1beta/models/%s:streamGenerateContent?alt=sse", escaped);
 }
 
-static json_t *thinking_config(const json_t *model, const json_t *thinking) {
-    const char *effort = jstr(thinking, "effort");
+static json_t *thinking_config(const Model *model) {
+    const char *effort = model->thinking->effort;
     json_t *config = json_pack("{s:b}", "includeThoughts", !text_is(effort, "none"));
-    if (!jstr_is(model, "thinking_style", "level"))
-        copy_member(config, "thinkingBudget", thinking, "tokens");
+    if (model->thinking_style != THINKING_STYLE_LEVEL)
+        json_object_set_new(config, "thinkingBudget", json_integer(model->thinking->tokens));
     else if (effort)
         json_object_set_new(config, "thinkingLevel",
                             json_string(text_is(effort, "none") ? "minimal" : effort));
     return config;
 }
 
-static void prepare(const Setup *setup, json_t *body, json_t *headers) {
-    static const char *const names[][2] = {
-        {"maxOutputTokens", "max_tokens"},
-        {"temperature", "temperature"},
-        {"topP", "top_p"},
-        {"topK", "top_k"},
-        {"frequencyPenalty", "frequency_penalty"},
-        {"presencePenalty", "presence_penalty"},
-    };
-    const json_t *model = setup->model;
+static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
+    const Model *model = setup->model;
     json_t *config = member_object(body, "generationConfig");
-    for (size_t i = 0; i < COUNT(names); i++)
-        copy_member(config, names[i][0], model, names[i][1]);
-    if (jget(model, "thinking"))
-        json_object_set_new(config, "thinkingConfig", thinking_config(model, jget(model, "thinking")));
+    set_count(config, "maxOutputTokens", model->max_tokens);
+    set_shared(config, "temperature", model->temperature);
+    set_shared(config, "topP", model->top_p);
+    set_shared(config, "topK", model->top_k);
+    set_shared(config, "frequencyPenalty", model->frequency_penalty);
+    set_shared(config, "presencePenalty", model->presence_penalty);
+    if (model->thinking)
+        json_object_set_new(config, "thinkingConfig", thinking_config(model));
     if (setup->output) {
         json_object_set_new(config, "responseMimeType", json_string("application/json"));
-        copy_member(config, "responseJsonSchema", setup->output, "schema");
+        set_shared(config, "responseJsonSchema", setup->output->schema);
     }
     if (!setup->tools)
         return;
     json_t *functions = json_array();
-    EACH_ITEM(setup->tools, tool)
-        json_array_append_new(functions, json_pack("{s:O, s:O, s:O}", "name", jget(tool, "name"),
-                                                   "description", jget(tool, "description"),
-                                                   "parametersJsonSchema", jget(tool, "parameters")));
+    EACH_OF(*setup->tools, tool)
+    json_array_append_new(functions, json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
+                                               tool->description, "parametersJsonSchema", tool->parameters));
     json_object_set_new(body, "tools", json_pack("[{s:o}]", "functionDeclarations", functions));
 }
 
-static void open_messages(Buf *out, const json_t *model, const char *system) {
-    wire(out, system ? "'systemInstruction':{'parts':[{'text':%s}]},'contents':[" : "'contents':[", system);
+static void open_messages(Buf *out, const Model *model, const char *system) {
+    wire_write(out, system ? "'systemInstruction':{'parts':[{'text':%s}]},'contents':[" : "'contents':[",
+               system);
 }
 
 static void write_message(Buf *out, const WireMessage *message) {
-    bool from_model = message->role == ROLE_ASSISTANT;
+    bool from_model = message->role == MESSAGE_ASSISTANT;
     if (from_model && message->native) {
-        wire(out, "{'role':'model','parts':%j},", message->native);
+        wire_write(out, "{'role':'model','parts':%j},", message->native);
         return;
     }
-    wire(out, "{'role':%s,'parts':[", from_model ? "model" : "user");
+    wire_write(out, "{'role':%s,'parts':[", from_model ? "model" : "user");
     if (message->text)
-        wire(out, "{'text':%j},", message->text);
-    EACH_ITEM(message->calls, call) {
-        wire(out, "{'functionCall':{'id':%j,'name':%j,'args':%j},", jget(call, "id"), jget(call, "name"),
-             jget(call, "arguments"));
-        if (call_index == 0 && jbool(message->model, "signed_calls"))
-            wire(out, "'thoughtSignature':%s", FOREIGN_SIGNATURE);
-        wire(out, "},");
+        wire_write(out, "{'text':%j},", message->text);
+    EACH_OF(message->calls, call) {
+        wire_write(out, "{'functionCall':{'id':%s,'name':%s,'args':%j},", call->id, call->name,
+                   call->arguments);
+        if (call == message->calls.items && message->model->signed_calls)
+            wire_write(out, "'thoughtSignature':%s", FOREIGN_SIGNATURE);
+        wire_write(out, "},");
     }
-    EACH_ITEM(message->results, result)
-        wire(out, "{'functionResponse':{'id':%j,'name':%j,'response':{%s:%j}}},", jget(result, "id"),
-             jget(result, "name"), jbool(result, "failed") ? "error" : "output", jget(result, "text"));
-    wire(out, "]},");
+    EACH_OF(message->results, result)
+    wire_write(out, "{'functionResponse':{'id':%s,'name':%s,'response':{%s:%j}}},", result->id, result->name,
+               result->failed ? "error" : "output", result->text);
+    wire_write(out, "]},");
 }
 
 /* Unsigned pieces of text are joined; a signature stays on the very part that carried it. */
@@ -86,7 +82,7 @@ static void read_part(Draft *draft, const json_t *given) {
     } else {
         if (!part || part->kind != kind || part->signature.length || signature)
             part = draft_add(draft, kind, 0);
-        draft_say(draft, kind == DRAFT_TEXT ? DELTA_TEXT : DELTA_REASONING, part, jget(given, "text"));
+        draft_add_delta(draft, kind == DRAFT_TEXT ? DELTA_TEXT : DELTA_REASONING, part, jget(given, "text"));
     }
     buf_add_string(&part->signature, signature);
 }
@@ -109,7 +105,7 @@ static Error *read_event(Draft *draft, const json_t *event) {
         draft->stop = STOP_REFUSED;
     }
     const char *reason = blocked ? "refusal" : jstr(candidate, "finishReason");
-    draft->whole |= reason != NULL;
+    draft->is_whole |= reason != NULL;
     return draft_stop(draft, reason);
 }
 
@@ -125,7 +121,7 @@ static json_t *part_of(const DraftPart *part) {
 }
 
 static json_t *native(const Draft *draft) {
-    return draft_has_own(draft) ? draft_map(draft, part_of) : NULL;
+    return draft_has_native(draft) ? draft_map(draft, part_of) : NULL;
 }
 
 static const Protocol gemini_protocol = {

@@ -10,10 +10,17 @@ History *history_new(void) {
     return history;
 }
 
-static void entry_clear(History *history, Entry *entry) {
+History *history_of_question(json_t *text) {
+    AUTO(Message) question = message_of_text(MESSAGE_USER, text);
+    History *history = history_new();
+    history_add(history, question);
+    return history;
+}
+
+static void entry_clear(History *history, HistoryEntry *entry) {
     history->bytes -= entry->bytes;
-    json_decref(entry->message);
-    buf_clear(&entry->wire);
+    message_release(entry->message);
+    buf_clear(&entry->wire.text);
 }
 
 void history_free(History *history) {
@@ -22,7 +29,7 @@ void history_free(History *history) {
     for (size_t i = 0; i < history->count; i++)
         entry_clear(history, &history->entries[i]);
     free(history->entries);
-    json_decref(history->call_ids);
+    map_clear(&history->call_ids);
     free(history);
 }
 
@@ -30,58 +37,54 @@ size_t history_bytes(const History *history) {
     return sizeof *history + history->bytes;
 }
 
-static void weigh(Entry *entry, const json_t *value) {
-    AUTO_BUF text = {0};
-    if (value && !json_is_string(value))
-        buf_json(&text, value);
-    size_t length = text.length ?: json_string_length(value);
-    entry->tokens += tokens_in(text.data ?: json_string_value(value), length);
+static void count_text(HistoryEntry *entry, const char *text, size_t length) {
+    entry->tokens += tokens_in(text, length);
     entry->bytes += 2 * length; /* once more for its wire text */
 }
 
-/* Takes `message`. */
-static void append(History *history, Role role, Origin origin, json_t *message) {
-    Entry entry = {.role = role, .origin = origin, .message = message, .bytes = MESSAGE_BYTES};
-    const json_t *calls = jget(message, "calls"), *results = jget(message, "results");
-    weigh(&entry, jget(message, "text"));
-    entry.tokens +=
-        MESSAGE_TOKENS + CALL_TOKENS * (int64_t)(json_array_size(calls) + json_array_size(results));
-    if (jget(message, "native"))
-        weigh(&entry, jget(message, "reasoning"));
-    EACH_ITEM(results, result)
-        weigh(&entry, jget(result, "text"));
-    EACH_ITEM(calls, call) {
-        weigh(&entry, jget(call, "arguments"));
-        history->call_ids = history->call_ids ?: json_object();
-        json_object_set_new(history->call_ids, jstr_or(call, "id", ""), json_true());
+static void count_part(HistoryEntry *entry, const Part *part) {
+    if (part->kind == PART_REASONING && !entry->message->native.content)
+        return; /* it is never sent back */
+    if (part->kind == PART_CALL || part->kind == PART_RESULT)
+        entry->tokens += CALL_TOKENS;
+    if (part->kind == PART_CALL) {
+        AUTO_BUF arguments = {0};
+        buf_json(&arguments, part->arguments);
+        count_text(entry, arguments.data, arguments.length);
+    } else {
+        count_text(entry, json_string_value(part->text), json_string_length(part->text));
     }
-    if (role == ROLE_ASSISTANT && !json_array_size(calls) && text_is_blank(jstr(message, "text")))
-        entry.tokens = 0;
-    if (history->count == history->capacity) {
-        history->capacity = 2 * history->capacity + 2;
-        history->entries = xrealloc(history->entries, history->capacity * sizeof entry);
-    }
-    if (role == ROLE_USER && origin == FROM_CALLER)
-        history->task = history->count;
-    history->entries[history->count++] = entry;
-    history->bytes += entry.bytes;
 }
 
-/* Leaves the summary, the task, and the latest `kept` entries. */
-static void fold(History *history, const json_t *compaction) {
-    size_t count = history->count, task = history->task;
-    size_t cut = count - MIN(count, (size_t)jint(compaction, "kept"));
-    Entry *old = MOVE(history->entries);
-    while (cut && cut < count && old[cut].role == ROLE_TOOL)
+/* The entry is borrowed until the history next changes. */
+static HistoryEntry *append(History *history, MessageRole role, const Message *message) {
+    if (history->count == history->capacity) {
+        history->capacity = 2 * history->capacity + 2;
+        history->entries = xrealloc(history->entries, history->capacity * sizeof(HistoryEntry));
+    }
+    HistoryEntry *entry = &history->entries[history->count++];
+    *entry = (HistoryEntry){message_keep(message), role, .tokens = MESSAGE_TOKENS, .bytes = MESSAGE_BYTES};
+    for (size_t i = 0; i < message->part_count; i++)
+        count_part(entry, &message->parts[i]);
+    history->bytes += entry->bytes;
+    return entry;
+}
+
+/* Leaves the summary, the input, and the latest `kept` entries. */
+static void compact(History *history, const Message *compaction) {
+    size_t count = history->count, input = history->input;
+    size_t cut = count - MIN(count, compaction->kept);
+    HistoryEntry *old = MOVE(history->entries);
+    while (cut && cut < count && old[cut].role == MESSAGE_TOOL)
         cut--;
     history->entries = xmalloc((count + 1) * sizeof *old);
     history->capacity = count + 1;
-    history->count = history->task = 0;
-    append(history, ROLE_USER, FROM_COMPACTION, json_share(compaction));
+    history->count = history->input = 0;
+    append(history, MESSAGE_USER, compaction);
     for (size_t i = 0; i < count; i++) {
-        if (i == task)
-            history->task = history->count;
-        if (i == task || i >= cut)
+        if (i == input)
+            history->input = history->count;
+        if (i == input || i >= cut)
             history->entries[history->count++] = old[i];
         else
             entry_clear(history, &old[i]);
@@ -89,34 +92,41 @@ static void fold(History *history, const json_t *compaction) {
     free(old);
 }
 
-static void add_reply(History *history, const json_t *reply) {
-    if (jbool(reply, "plain"))
+static void add_reply(History *history, const Message *reply) {
+    if (reply->drops_native)
         for (size_t i = 0; i < history->count; i++)
-            history->entries[i].plain = true;
-    history->density = MAX(jnum(reply, "density"), 1);
-    append(history, ROLE_ASSISTANT, FROM_CALLER, json_share(reply));
-    if (jget(reply, "follow_up"))
-        append(history, ROLE_USER, FROM_FOLLOW_UP, json_pack("{s:O}", "text", jget(reply, "follow_up")));
+            history->entries[i].native_refused = true;
+    history->density = MAX(reply->density, 1);
+    EACH_PART(reply, PART_CALL, call)
+        map_put(&history->call_ids, call->id, history);
+    HistoryEntry *entry = append(history, MESSAGE_ASSISTANT, reply);
+    if (!message_call(reply, 0) && text_is_blank(json_string_value(message_text(reply))))
+        entry->tokens = 0;
+    if (reply->follow_up) {
+        AUTO(Message) follow_up = message_of_text(MESSAGE_USER, json_share(reply->follow_up));
+        append(history, MESSAGE_USER, follow_up)->is_follow_up = true;
+    }
 }
 
-void history_add(History *history, const json_t *message) {
-    const char *role = jstr(message, "role");
-    if (text_is(role, "assistant"))
+void history_add(History *history, const Message *message) {
+    if (message->role == MESSAGE_USER)
+        history->input = history->count;
+    if (message->role == MESSAGE_ASSISTANT)
         add_reply(history, message);
-    else if (text_is(role, "compaction"))
-        fold(history, message);
+    else if (message->role == MESSAGE_COMPACTION)
+        compact(history, message);
     else
-        append(history, text_is(role, "tool") ? ROLE_TOOL : ROLE_USER, FROM_CALLER, json_share(message));
+        append(history, message->role, message);
 }
 
-bool view_shows(const View *view, const History *history, size_t index) {
-    const Entry *entry = &history->entries[index];
-    if (entry->role == ROLE_USER)
-        return index >= view->users_from || index == 0 || index == history->task;
+bool view_shows(const HistoryView *view, const History *history, size_t index) {
+    const HistoryEntry *entry = &history->entries[index];
+    if (entry->role == MESSAGE_USER)
+        return index >= view->users_from || index == 0 || index == history->input;
     return index >= view->steps_from && entry->tokens;
 }
 
-int64_t view_clip(const View *view, const Entry *entry) {
-    bool yields = entry->role == ROLE_TOOL || entry->origin == FROM_COMPACTION;
-    return yields && entry->tokens > view->clip ? view->clip : 0;
+int64_t view_clip(const HistoryView *view, const HistoryEntry *entry) {
+    bool may_be_clipped = entry->role == MESSAGE_TOOL || entry->message->role == MESSAGE_COMPACTION;
+    return may_be_clipped && entry->tokens > view->clip ? view->clip : 0;
 }

@@ -1,23 +1,19 @@
-/* A conversation as a model sees it. It only grows, but for what a compaction folds away.
+/* A conversation as a model sees it. It only grows, except that a compaction replaces its start.
  *
- * Messages, in the neutral form:
- *   {role: "user", text}
- *   {role: "assistant", text, calls?: [{id, name, arguments, fault?}], …}   see model_turn_start()
- *   {role: "tool", results: [{id, name, text, failed}]}                     one for each call, in their order
- *   {role: "compaction", …}                                                 as model_turn_start() gave it
- *
- * The caller keeps calls and results paired. All else is made valid here: user messages in a row or after
- * results, empty texts, and assistant messages from another agent or provider, with only `text` and `calls`.
- */
+ * The caller keeps calls and results paired. All else is made valid when a request is written: user messages
+ * in a row or after results, empty texts, and replies from another agent or provider. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/model/message.h"
 
 typedef struct History History;
 
 History *history_new(void);
+/* A history of one user message. Takes `text`. */
+History *history_of_question(json_t *text);
+/* Accepts NULL. */
 void history_free(History *history);
-/* Keeps a reference; the message is not changed afterwards. */
-void history_add(History *history, const json_t *message);
+/* Keeps a reference. */
+void history_add(History *history, const Message *message);
 /* Roughly the memory that it holds. */
 size_t history_bytes(const History *history);

@@ -113,6 +113,16 @@ const json_t *message_reasoning(const Message *message) {
     return part ? part->text : NULL;
 }
 
+const char *text_after_thoughts(const char *text) {
+    static const char closing[] = "</think>";
+    const char *end = text_after(text + strspn(text, " \r\n"), "<think>") ? strstr(text, closing) : NULL;
+    return end ? end + strlen(closing) : text;
+}
+
+const char *reply_after_thoughts(const Message *reply) {
+    return text_after_thoughts(json_string_value(message_text(reply)) ?: "");
+}
+
 const char *message_role_name(MessageRole role) {
     static const char *const names[] = {
         [MESSAGE_USER] = "user",

@@ -84,6 +84,9 @@ const Part *message_call(const Message *message, size_t index);
 /* NULL if it has none. */
 const json_t *message_text(const Message *message);
 const json_t *message_reasoning(const Message *message);
+/* A reply's text, or "", less the <think> block that some servers leave at its start. */
+const char *reply_after_thoughts(const Message *reply);
+const char *text_after_thoughts(const char *text);
 
 const char *message_role_name(MessageRole role);
 /* The `code` of the run's error; NULL for REPLY_OK. */

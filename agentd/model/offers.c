@@ -36,3 +36,8 @@ const ToolOffer *tool_offers_find(const ToolOffers *offers, const char *name, si
     }
     return NULL;
 }
+
+json_t *tool_offer_to_json(const ToolOffer *offer) {
+    return json_pack("{s:s, s:s*, s:O*}", "name", offer->name, "description", offer->description,
+                     "parameters", offer->parameters);
+}

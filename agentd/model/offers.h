@@ -2,7 +2,7 @@
  * what is made from it is cached by its address: hand over the same list for as long as it holds. */
 #pragma once
 
-#include "lib/spec/rows.h"
+#include "lib/spec/lists.h"
 
 typedef struct {
     char *name;
@@ -27,3 +27,5 @@ DEFINE_AUTO(ToolOffers, tool_offers_release)
 void tool_offers_add(ToolOffers *offers, const char *name, const char *description, const json_t *parameters);
 /* The one whose name is these `length` bytes, or NULL. `offers` may be NULL. */
 const ToolOffer *tool_offers_find(const ToolOffers *offers, const char *name, size_t length);
+/* {name, description, parameters}. The caller owns it. */
+json_t *tool_offer_to_json(const ToolOffer *offer);

@@ -3,19 +3,25 @@
 #include "lib/base/json_mend.h"
 #include "lib/base/json_schema.h"
 
-char *output_system_prompt(const char *system, const json_t *output) {
-    AUTO(char) schema = json_compact(jget(output, "schema"));
-    const char *description = jstr(output, "description");
-    return xformat("%s%sYour final answer must be JSON alone, with no other text, that is valid by this "
-                   "JSON Schema:\n%s%s%s",
-                   system ?: "", text_is_blank(system) ? "" : "\n\n", schema, description ? "\n" : "",
-                   description ?: "");
+char *output_system_prompt(const char *system, const OutputSettings *output) {
+    AUTO(char) schema = json_compact(output->schema);
+    Buf prompt = {0};
+    buf_puts(&prompt, system);
+    if (!text_is_blank(system))
+        buf_puts(&prompt, "\n\n");
+    buf_printf(&prompt,
+               "Your final answer must be JSON alone, with no other text, that is valid by this "
+               "JSON Schema:\n%s",
+               schema);
+    if (output->description)
+        buf_printf(&prompt, "\n%s", output->description);
+    return buf_take(&prompt);
 }
 
-bool output_can_be_enforced(const json_t *output, const json_t *model, const json_t *tools) {
-    bool able = jstr_is(model, "output_format", "always") ||
-                (jstr_is(model, "output_format", "without_tools") && !json_array_size(tools));
-    return able && jstr_is(jget(output, "schema"), "type", "object");
+bool output_can_be_enforced(const OutputSettings *output, const Model *model, bool has_tools) {
+    bool able = model->output_format == OUTPUT_FORMAT_ALWAYS ||
+                (model->output_format == OUTPUT_FORMAT_WITHOUT_TOOLS && !has_tools);
+    return able && jstr_is(output->schema, "type", "object");
 }
 
 /* Models wrap their JSON in code fences and remarks. Narrows `*text` to it. The parse is strict, as the
@@ -33,32 +39,31 @@ static Error *find_json(const char **text, size_t *length, const json_t *schema,
 }
 
 static bool was_repaired(const History *history) {
-    for (size_t i = history->task; i < history->count; i++)
-        if (history->entries[i].origin == FROM_FOLLOW_UP)
+    for (size_t i = history->input; i < history->count; i++)
+        if (history->entries[i].is_follow_up)
             return true;
     return false;
 }
 
-void output_check(const json_t *output, const History *history, json_t *reply) {
-    if (jget(reply, "calls") || jget(reply, "error") || jbool(reply, "again"))
+void output_check(const OutputSettings *output, const History *history, Message *reply) {
+    if (message_call(reply, 0) || reply->error || reply->again)
         return;
-    const json_t *schema = jget(output, "schema");
-    const char *text = jstr(reply, "text");
-    size_t length = json_string_length(jget(reply, "text"));
+    const json_t *whole = message_text(reply);
+    const char *text = json_string_value(whole);
+    size_t length = json_string_length(whole);
     AUTO(json_t) value = NULL;
-    AUTO(Error) fault = find_json(&text, &length, schema, &value) ?: json_schema_check(schema, value);
+    AUTO(Error) fault =
+        find_json(&text, &length, output->schema, &value) ?: json_schema_check(output->schema, value);
     if (!fault) {
-        if (text != jstr(reply, "text") || length != json_string_length(jget(reply, "text")))
-            json_object_set_new(reply, "result", json_textn(text, length));
-    } else if (was_repaired(history) || jbool(reply, "server_ran_tools")) {
-        json_t *message = json_textf("the answer does not fit the output schema: %s", fault->message);
-        json_object_set_new(reply, "error",
-                            json_pack("{s:s, s:o}", "code", "invalid_output", "message", message));
+        if (length != json_string_length(whole))
+            reply->result = json_textn(text, length);
+    } else if (was_repaired(history) || reply->server_ran_tools) {
+        AUTO(char) why = xformat("the answer does not fit the output schema: %s", fault->message);
+        message_set_error(reply, REPLY_INVALID_OUTPUT, why);
     } else {
-        json_object_set_new(reply, "again", json_true());
-        json_object_set_new(reply, "follow_up",
-                            json_textf("That answer does not fit the JSON Schema: %s\nAnswer again, with the "
-                                       "corrected JSON alone.",
-                                       fault->message));
+        reply->again = true;
+        reply->follow_up = json_textf(
+            "That answer does not fit the JSON Schema: %s\nAnswer again, with the corrected JSON alone.",
+            fault->message);
     }
 }

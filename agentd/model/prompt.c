@@ -1,3 +1,7 @@
+/* Whatever the history holds, the request is one that the provider takes: it starts and ends with the user,
+ * the two sides alternate, no text is blank, and ids and names are legal. The same entry always gives the
+ * same bytes for the same model, which keeps the provider's prompt cache good. Native content goes only to
+ * the model that made it, and then its calls and their results keep their ids. */
 #include "agentd/model/prompt.h"
 
 #include "agentd/model/tokens.h"
@@ -13,40 +17,45 @@ static bool is_word(const char *text, size_t limit) {
     return length && length <= limit && !text[length];
 }
 
-static bool is_legal_id(const json_t *model, const char *id) {
-    if (jstr_is(model, "call_ids", "short"))
+static bool is_legal_id(CallIds form, const char *id) {
+    if (form == CALL_IDS_SHORT)
         return strlen(id) == SHORT_ID && strspn(id, ALPHANUMERIC) == SHORT_ID;
-    return jstr_is(model, "call_ids", "any") ? *id : is_word(id, ID_LIMIT);
+    return form == CALL_IDS_ANY ? *id != '\0' : is_word(id, ID_LIMIT);
 }
 
-static json_t *sendable_text(const json_t *text, int64_t clip, const char *blank) {
+static json_t *sendable_text(const json_t *text, int64_t clip, const char *if_blank) {
     if (text_is_blank(json_string_value(text)))
-        return json_string(blank);
+        return json_string(if_blank);
     return clip ? tokens_clip(text, clip) : json_share(text);
 }
 
-/* Calls or results. An id that is replaced gets the same stand-in wherever it occurs. */
-static json_t *sendable_items(const json_t *items, const json_t *model, bool keep_ids, int64_t clip) {
-    json_t *sendable = NULL;
-    EACH_ITEM(items, item) {
-        json_t *copy = json_copy(item);
-        const char *id = jstr_or(item, "id", "");
-        if (!keep_ids && !is_legal_id(model, id))
-            json_object_set_new(copy, "id", json_stringn(id_hash_text(id).text, SHORT_ID));
-        if (!is_word(jstr_or(item, "name", ""), NAME_LIMIT))
-            json_object_set_new(copy, "name", json_string("unknown_tool"));
-        if (!jget(item, "arguments"))
-            json_object_set_new(copy, "text", sendable_text(jget(item, "text"), clip, "(no output)"));
-        json_array_append_new(sendable = sendable ?: json_array(), copy);
+typedef struct {
+    char text[SHORT_ID + 1];
+} ShortId;
+
+/* An illegal id is replaced by its hash, so that a call and its result still agree. `*spare` holds that. */
+static WirePart sendable_part(const Part *part, const WireMessage *message, int64_t clip, ShortId *spare) {
+    WirePart sendable = {part->id, part->name, part->arguments, .failed = part->failed};
+    if (!message->native && !is_legal_id(message->model->call_ids, part->id)) {
+        *spare = (ShortId){{0}};
+        sendable.id = memcpy(spare->text, id_hash_text(part->id).text, SHORT_ID);
     }
+    if (!is_word(part->name, NAME_LIMIT))
+        sendable.name = "unknown_tool";
+    if (part->kind == PART_RESULT)
+        sendable.text = sendable_text(part->text, clip, "(no output)");
     return sendable;
 }
 
-static const json_t *native_of(const Prompt *prompt, const Entry *entry) {
-    const json_t *native = entry->role == ROLE_ASSISTANT ? jget(entry->message, "native") : NULL;
-    const json_t *model = prompt->setup.model;
-    bool ours = native && jstr_is(native, "model", jstr(model, "label"));
-    return ours && !prompt->plain && !entry->plain ? jget(native, jstr(model, "protocol")) : NULL;
+static const json_t *native_of(const Prompt *prompt, const HistoryEntry *entry) {
+    const Message *message = entry->message;
+    const Model *model = prompt->setup.model;
+    if (entry->role != MESSAGE_ASSISTANT || !message->native.content || prompt->drops_native ||
+        entry->native_refused)
+        return NULL;
+    bool is_ours =
+        text_is(message->native.model, model->label) && text_is(message->native.protocol, model->protocol);
+    return is_ours ? message->native.content : NULL;
 }
 
 bool prompt_has_native(const Prompt *prompt) {
@@ -56,39 +65,55 @@ bool prompt_has_native(const Prompt *prompt) {
     return false;
 }
 
-static void write_entry(Entry *entry, const Endpoint *endpoint, const json_t *native) {
-    const json_t *model = endpoint->setup.model, *message = entry->message, *given = jget(message, "results");
-    int64_t share = entry->wire_clip ? entry->wire_clip / (int64_t)MAX(json_array_size(given), 1) + 1 : 0;
-    const char *blank = entry->role == ROLE_USER ? "(empty message)" : NULL;
-    AUTO(json_t) text = sendable_text(jget(message, "text"), share, blank);
-    AUTO(json_t) calls = sendable_items(jget(message, "calls"), model, native, 0);
-    AUTO(json_t) results = sendable_items(given, model, native, share);
-    endpoint->protocol->write(&entry->wire, &(WireMessage){entry->role, model, text, calls, results,
-                                                           jget(message, "reasoning"), native});
+static void write_entry(HistoryEntry *entry, const Endpoint *endpoint, const json_t *native, int64_t clip) {
+    const Message *message = entry->message;
+    PartKind kind = entry->role == MESSAGE_TOOL ? PART_RESULT : PART_CALL;
+    size_t count = message_count(message, kind);
+    int64_t clip_each = clip ? clip / (int64_t)MAX(count, 1) + 1 : 0;
+    const char *if_blank = entry->role == MESSAGE_USER ? "(empty message)" : NULL;
+    AUTO(json_t) text = sendable_text(message_text(message), clip_each, if_blank);
+    WireMessage sendable = {entry->role, endpoint->setup.model, text, .reasoning = message_reasoning(message),
+                            .native = native};
+
+    WireParts *parts = kind == PART_RESULT ? &sendable.results : &sendable.calls;
+    parts->items = count ? xmalloc(count * sizeof(WirePart)) : NULL;
+    ShortId *spare_ids = count ? xmalloc(count * sizeof(ShortId)) : NULL;
+    const Part *part = NULL;
+    for (; parts->count < count; parts->count++) {
+        part = message_next_part(message, part, kind);
+        parts->items[parts->count] = sendable_part(part, &sendable, clip_each, &spare_ids[parts->count]);
+    }
+    endpoint->protocol->write(&entry->wire.text, &sendable);
+    EACH_OF(*parts, written)
+    json_decref(written->text);
+    free(parts->items);
+    free(spare_ids);
 }
 
 /* `native` is that of the entry or, for results, of the reply whose calls they answer. */
-static void add_entry(Buf *out, Entry *entry, const Endpoint *endpoint, const json_t *native, int64_t clip) {
-    if (entry->wire_endpoint != endpoint->serial || entry->wire_clip != clip ||
-        entry->wire_native != !!native) {
-        entry->wire_endpoint = endpoint->serial;
-        entry->wire_clip = clip;
-        entry->wire_native = native;
-        buf_clear(&entry->wire);
-        write_entry(entry, endpoint, native);
+static void add_entry(Buf *out, HistoryEntry *entry, const Endpoint *endpoint, const json_t *native,
+                      int64_t clip) {
+    bool has_native = native != NULL;
+    if (entry->wire.endpoint_serial != endpoint->serial || entry->wire.clip != clip ||
+        entry->wire.has_native != has_native) {
+        entry->wire.endpoint_serial = endpoint->serial;
+        entry->wire.clip = clip;
+        entry->wire.has_native = has_native;
+        buf_clear(&entry->wire.text);
+        write_entry(entry, endpoint, native, clip);
     }
-    buf_add(out, entry->wire.data, entry->wire.length);
+    buf_add(out, entry->wire.text.data, entry->wire.text.length);
 }
 
-static void add_text(Buf *out, const Endpoint *endpoint, Role role, const char *words) {
+static void add_text(Buf *out, const Endpoint *endpoint, MessageRole role, const char *words) {
     AUTO(json_t) text = json_string(words);
     endpoint->protocol->write(out,
                               &(WireMessage){.role = role, .model = endpoint->setup.model, .text = text});
 }
 
 /* Bedrock, Mistral and many chat templates insist that the two sides take turns. */
-static void add_filler(Buf *out, const Endpoint *endpoint, Role role) {
-    add_text(out, endpoint, role, role == ROLE_USER ? "Continue." : "(no reply)");
+static void add_filler(Buf *out, const Endpoint *endpoint, MessageRole role) {
+    add_text(out, endpoint, role, role == MESSAGE_USER ? "Continue." : "(no reply)");
 }
 
 void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint) {
@@ -100,24 +125,24 @@ void prompt_write(Buf *out, const Prompt *prompt, const Endpoint *endpoint) {
     const json_t *native = NULL;
     bool users_turn = true;
     for (size_t i = 0; i < history->count; i++) {
-        Entry *entry = &history->entries[i];
+        HistoryEntry *entry = &history->entries[i];
         if (!view_shows(&prompt->view, history, i))
             continue;
-        bool from_model = entry->role == ROLE_ASSISTANT;
+        bool from_model = entry->role == MESSAGE_ASSISTANT;
         if (from_model == users_turn)
-            add_filler(out, endpoint, users_turn ? ROLE_USER : ROLE_ASSISTANT);
-        if (entry->role != ROLE_TOOL)
+            add_filler(out, endpoint, users_turn ? MESSAGE_USER : MESSAGE_ASSISTANT);
+        if (entry->role != MESSAGE_TOOL)
             native = native_of(prompt, entry);
         add_entry(out, entry, endpoint, native, view_clip(&prompt->view, entry));
         users_turn = from_model;
     }
     if (users_turn)
-        add_filler(out, endpoint, ROLE_USER);
-    if (protocol->mark_cache && jbool(prompt->setup.model, "cache"))
+        add_filler(out, endpoint, MESSAGE_USER);
+    if (protocol->mark_cache && prompt->setup.model->cache)
         protocol->mark_cache(out);
     if (prompt->reminder) {
-        add_filler(out, endpoint, ROLE_ASSISTANT);
-        add_text(out, endpoint, ROLE_USER, prompt->reminder);
+        add_filler(out, endpoint, MESSAGE_ASSISTANT);
+        add_text(out, endpoint, MESSAGE_USER, prompt->reminder);
     }
-    wire(out, "]}");
+    wire_write(out, "]}");
 }

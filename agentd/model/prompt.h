@@ -4,11 +4,11 @@
 #include "agentd/model/endpoint.h"
 
 typedef struct {
-    Setup setup;
+    RequestSetup setup;
     const char *system;
     History *history;
-    View view;
-    bool plain;           /* leave out every `native` part */
+    HistoryView view;
+    bool drops_native;    /* leave out the native content of every reply */
     int64_t tokens;       /* estimated, for the whole request */
     bool wants_json;      /* the agent has an output schema */
     const char *reminder; /* a last user message that is not part of the history, or NULL */

@@ -1,16 +1,27 @@
 #include "agentd/model/protocol.h"
 
-const Protocol *protocol_of(const json_t *model) {
-    const char *name = jstr(model, "protocol");
+const Protocol *protocol_named(const char *name) {
     EACH_ROW(Protocol, protocols, protocol)
         if (text_is(protocol->name, name))
             return protocol;
     return NULL;
 }
 
-void copy_member(json_t *to, const char *to_key, const json_t *from, const char *key) {
-    if (jget(from, key))
-        json_object_set(to, to_key, jget(from, key));
+void set_shared(json_t *object, const char *key, const json_t *value) {
+    jset(object, key, json_share(value));
+}
+
+void set_text(json_t *object, const char *key, const char *text) {
+    jset(object, key, json_text(text));
+}
+
+void set_count(json_t *object, const char *key, int64_t count) {
+    if (count)
+        jset(object, key, json_integer(count));
+}
+
+const char *thinking_effort(const Model *model) {
+    return model->thinking ? model->thinking->effort : NULL;
 }
 
 json_t *member_object(json_t *parent, const char *key) {

@@ -1,58 +1,61 @@
 #include "agentd/model/rate.h"
 
-typedef struct Waiter {
+typedef struct RateWaiter {
     Op op;
-    TAILQ_ENTRY(Waiter) link;
-    bool queued;
-} Waiter;
-
-static TAILQ_HEAD(, Waiter) waiters = TAILQ_HEAD_INITIALIZER(waiters);
-static Timer refill;
-static double interval_ms, burst_ms;
-static double full_at_ms; /* when the bucket will have made up for every request so far */
+    RateLimiter *limiter;
+    TAILQ_ENTRY(RateWaiter) link;
+    bool is_queued;
+} RateWaiter;
 
 static void dequeue(void *self) {
-    Waiter *waiter = self;
-    if (waiter->queued)
-        TAILQ_REMOVE(&waiters, waiter, link);
-    waiter->queued = false;
-    if (TAILQ_EMPTY(&waiters))
-        timer_clear(&refill);
+    RateWaiter *waiter = self;
+    RateLimiter *limiter = waiter->limiter;
+    if (waiter->is_queued)
+        TAILQ_REMOVE(&limiter->waiters, waiter, link);
+    waiter->is_queued = false;
+    if (TAILQ_EMPTY(&limiter->waiters))
+        timer_clear(&limiter->refill);
 }
 
-static void admit(void *unused) {
+static void admit(void *self) {
+    RateLimiter *limiter = self;
     double now = (double)clock_monotonic_ms();
-    for (Waiter *first; (first = TAILQ_FIRST(&waiters));) {
-        double wait_ms = full_at_ms - burst_ms - now;
+    for (RateWaiter *first; (first = TAILQ_FIRST(&limiter->waiters));) {
+        double wait_ms = limiter->full_at_ms - limiter->burst_ms - now;
         if (wait_ms > 0) {
-            timer_set(&refill, (uint64_t)wait_ms + 1, admit, NULL);
+            timer_set(&limiter->refill, (uint64_t)wait_ms + 1, admit, limiter);
             return;
         }
-        full_at_ms = MAX(full_at_ms, now) + interval_ms;
+        limiter->full_at_ms = MAX(limiter->full_at_ms, now) + limiter->interval_ms;
         dequeue(first);
         op_finish(&first->op, NULL, NULL);
     }
 }
 
-void rate_set_limit(const json_t *limit) {
-    double now = (double)clock_monotonic_ms(), calls = jnum(limit, "calls");
+void rate_limiter_init(RateLimiter *limiter) {
+    *limiter = (RateLimiter){.waiters = TAILQ_HEAD_INITIALIZER(limiter->waiters)};
+}
+
+void rate_limiter_set(RateLimiter *limiter, double calls, double per_ms) {
+    double now = (double)clock_monotonic_ms();
     /* What was sent under the old limit counts against the new one. */
-    double sent = rate_is_limited() ? MAX(full_at_ms - now, 0) / interval_ms : 0;
-    interval_ms = calls > 0 ? jnum(limit, "per_ms") / calls : 0;
-    burst_ms = interval_ms * MAX(calls - 1, 0);
-    full_at_ms = now + interval_ms * MIN(sent, calls);
-    admit(NULL);
+    double sent = rate_limiter_is_on(limiter) ? MAX(limiter->full_at_ms - now, 0) / limiter->interval_ms : 0;
+    limiter->interval_ms = calls > 0 ? per_ms / calls : 0;
+    limiter->burst_ms = limiter->interval_ms * MAX(calls - 1, 0);
+    limiter->full_at_ms = now + limiter->interval_ms * MIN(sent, calls);
+    admit(limiter);
 }
 
-bool rate_is_limited(void) {
-    return interval_ms > 0;
+bool rate_limiter_is_on(const RateLimiter *limiter) {
+    return limiter->interval_ms > 0;
 }
 
-Op *rate_admit_start(Then then) {
-    static const OpType type = {.size = sizeof(Waiter), .clear = dequeue};
-    Waiter *waiter = op_new(&type, then);
-    waiter->queued = true;
-    TAILQ_INSERT_TAIL(&waiters, waiter, link);
-    admit(NULL);
+Op *rate_limiter_admit_start(RateLimiter *limiter, Then then) {
+    static const OpType type = {.size = sizeof(RateWaiter), .clear = dequeue};
+    RateWaiter *waiter = op_new(&type, then);
+    waiter->limiter = limiter;
+    waiter->is_queued = true;
+    TAILQ_INSERT_TAIL(&limiter->waiters, waiter, link);
+    admit(limiter);
     return &waiter->op;
 }

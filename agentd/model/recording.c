@@ -2,27 +2,16 @@
 
 #include <ctype.h>
 
-#include "agentd/model/protocol.h"
+#include "agentd/model/client.h"
 #include "lib/base/file.h"
-#include "lib/base/id.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
 enum { EXCERPT_BYTES = 120 };
 
-static int record_fd = -1;
-static Id take;       /* tells this process's records from older ones in the file */
-static json_t *plays; /* by key, how often it has been asked for */
-
-void model_record_to(int fd) {
-    fd_close(&record_fd);
-    record_fd = fd;
-    take = id_new();
-}
-
-void recording_close(void) {
-    fd_close(&record_fd);
-    json_decref(MOVE(plays));
+void recorder_clear(Recorder *recorder) {
+    fd_close(&recorder->fd);
+    json_decref(MOVE(recorder->play_counts));
 }
 
 /* A recording must still play tomorrow. */
@@ -40,29 +29,36 @@ static json_t *undated(const char *system) {
 }
 
 /* Without ids, which differ from one run to the next. */
-static json_t *message_of(const Entry *entry) {
-    static const char *const roles[] = {"user", "assistant", "tool"};
-    json_t *message =
-        json_pack("{s:s, s:O*}", "role", roles[entry->role], "text", jget(entry->message, "text"));
-    const char *list = entry->role == ROLE_TOOL ? "results" : "calls";
+static json_t *recorded_message(const HistoryEntry *entry) {
+    json_t *json = json_pack("{s:s, s:O*}", "role", message_role_name(entry->role), "text",
+                             message_text(entry->message));
+    bool is_results = entry->role == MESSAGE_TOOL;
     json_t *items = NULL;
-    EACH_ITEM(jget(entry->message, list), item)
+    EACH_PART(entry->message, is_results ? PART_RESULT : PART_CALL, part)
         json_array_append_new(items = items ?: json_array(),
-                              json_pack("{s:O*, s:O*, s:O*}", "name", jget(item, "name"), "arguments",
-                                        jget(item, "arguments"), "text", jget(item, "text")));
-    if (items)
-        json_object_set_new(message, list, items);
-    return message;
+                              json_pack("{s:s, s:O*, s:O*}", "name", part->name, "arguments", part->arguments,
+                                        "text", part->text));
+    jset(json, is_results ? "results" : "calls", items);
+    return json;
+}
+
+/* NULL if there are none. */
+static json_t *recorded_tools(const ToolOffers *tools) {
+    if (!tools)
+        return NULL;
+    json_t *json = json_array();
+    EACH_OF(*tools, tool)
+    json_array_append_new(json, tool_offer_to_json(tool));
+    return json;
 }
 
 static json_t *request_of(const ModelTurn *turn) {
     json_t *messages = json_array();
     for (size_t i = 0; i < turn->history->count; i++)
-        json_array_append_new(messages, message_of(&turn->history->entries[i]));
-    bool dated = jbool(jget(turn->settings, "prompt"), "add_date");
-    AUTO(json_t) request =
-        json_pack("{s:o, s:O*, s:o}", "system", dated ? undated(turn->system) : json_text(turn->system),
-                  "tools", json_array_size(turn->tools) ? turn->tools : NULL, "messages", messages);
+        json_array_append_new(messages, recorded_message(&turn->history->entries[i]));
+    json_t *system = turn->is_dated ? undated(turn->system) : json_text(turn->system);
+    AUTO(json_t) request = json_pack("{s:o, s:o*, s:o}", "system", system, "tools",
+                                     recorded_tools(turn->tools), "messages", messages);
     return redact_json(request);
 }
 
@@ -71,16 +67,18 @@ static Id key_of(const json_t *request) {
     return id_hash_text(text);
 }
 
-void recording_add(const ModelTurn *turn, const json_t *reply) {
-    if (record_fd < 0)
+void recorder_add(const Recorder *recorder, const ModelTurn *turn, const Message *reply) {
+    if (recorder->fd < 0)
         return;
     AUTO(json_t) request = request_of(turn);
-    AUTO(json_t) record = json_pack("{s:s, s:s, s:O, s:o}", "key", key_of(request).text, "take", take.text,
-                                    "request", request, "reply", redact_json(reply));
+    AUTO(json_t) reply_json = message_to_json(reply);
+    AUTO(json_t) record =
+        json_pack("{s:s, s:s, s:O, s:o}", "key", key_of(request).text, "take", recorder->take.text, "request",
+                  request, "reply", redact_json(reply_json));
     AUTO_BUF line = {0};
     buf_json(&line, record);
     buf_puts(&line, "\n");
-    AUTO(Error) err = fd_write_all(record_fd, "the recording", line.data, line.length);
+    AUTO(Error) err = fd_write_all(recorder->fd, "the recording", line.data, line.length);
     if (err)
         log_error(turn->trace_id, "%s", err->message);
 }
@@ -100,33 +98,41 @@ static Error *not_recorded(const ModelTurn *turn, const json_t *request) {
 
 typedef struct {
     Op op;
-    Sink sink;
+    DeltaSink sink;
+    Message **out;
 } Replay;
 
-static void play(Error *err, json_t *reply, void *user) {
+static void play(Error *err, json_t *result, void *user) {
+    AUTO(json_t) recorded = result;
     Replay *replay = user;
-    Draft draft = {.sink = replay->sink};
-    if (!op_stopped(&replay->op) && jstr_is(reply, "role", "assistant")) {
-        draft_say(&draft, DELTA_REASONING, NULL, jget(reply, "reasoning"));
-        draft_say(&draft, DELTA_TEXT, NULL, jget(reply, "text"));
+    if (!err && !op_stopped(&replay->op)) {
+        Message *reply = *replay->out = message_from_json(recorded);
+        Draft draft = {.sink = replay->sink};
+        if (reply->role == MESSAGE_ASSISTANT) {
+            draft_add_delta(&draft, DELTA_REASONING, NULL, message_reasoning(reply));
+            draft_add_delta(&draft, DELTA_TEXT, NULL, message_text(reply));
+        }
+        draft_clear(&draft);
     }
-    draft_clear(&draft);
-    op_finish(&replay->op, err, reply);
+    op_finish(&replay->op, err, NULL);
 }
 
 /* The model's `recording` has the replies by key. A request that was made several times gets each in turn. */
-static Op *replay_start(const ModelTurn *turn, Sink sink, Then then) {
+static Op *replay_start(const ModelTurn *turn, DeltaSink sink, Message **reply, Then then) {
     static const OpType type = {.size = sizeof(Replay)};
     AUTO(json_t) request = request_of(turn);
     Id key = key_of(request);
-    const json_t *replies = jget(jget(turn->model, "recording"), key.text);
+    const json_t *replies = jget(turn->model->recording, key.text);
     if (!json_array_size(replies))
         return op_return(not_recorded(turn, request), NULL, then);
-    int64_t played = jint(plays, key.text);
-    json_object_set_new(plays = plays ?: json_object(), key.text, json_integer(played + 1));
+    Recorder *recorder = &turn->client->recorder;
+    recorder->play_counts = recorder->play_counts ?: json_object();
+    int64_t played = jint(recorder->play_counts, key.text);
+    json_object_set_new(recorder->play_counts, key.text, json_integer(played + 1));
     Replay *replay = op_new(&type, then);
     replay->sink = sink;
-    op_return(NULL, json_copy(json_array_get(replies, (size_t)played % json_array_size(replies))),
+    replay->out = reply;
+    op_return(NULL, json_share(json_array_get(replies, (size_t)played % json_array_size(replies))),
               THEN(replay, play));
     return &replay->op;
 }

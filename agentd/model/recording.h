@@ -1,8 +1,15 @@
 /* --record and --replay. Both work on whole turns, so a recording plays on any protocol, and with no key. */
 #pragma once
 
-#include "agentd/model/model.h"
+#include "agentd/model/turn.h"
+#include "lib/base/id.h"
 
-/* Appends {key, take, request, reply} as one line, if model_record_to() has been given a file. */
-void recording_add(const ModelTurn *turn, const json_t *reply);
-void recording_close(void);
+typedef struct {
+    int fd;              /* -1 records nothing */
+    Id take;             /* tells this process's lines from older ones in the file */
+    json_t *play_counts; /* by key: how often a replay has been asked for it; or NULL */
+} Recorder;
+
+/* Appends {key, take, request, reply} as one line, if there is a file. */
+void recorder_add(const Recorder *recorder, const ModelTurn *turn, const Message *reply);
+void recorder_clear(Recorder *recorder);

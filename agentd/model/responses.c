@@ -5,21 +5,21 @@
 #include "agentd/model/tokens.h"
 #include "agentd/model/wire.h"
 
-static char *path(const json_t *model) {
+static char *path(const Model *model) {
     return xstrdup("/responses");
 }
 
-static void prepare(const Setup *setup, json_t *body, json_t *headers) {
-    static const char *const same[] = {"model", "temperature", "top_p"};
-    const json_t *model = setup->model, *thinking = jget(model, "thinking");
-    for (size_t i = 0; i < COUNT(same); i++)
-        copy_member(body, same[i], model, same[i]);
-    copy_member(body, "max_output_tokens", model, "max_tokens");
+static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
+    const Model *model = setup->model;
+    set_text(body, "model", model->model);
+    set_shared(body, "temperature", model->temperature);
+    set_shared(body, "top_p", model->top_p);
+    set_count(body, "max_output_tokens", model->max_tokens);
     json_object_set_new(body, "stream", json_true());
     json_object_set_new(body, "store", json_false());
-    if (jstr(thinking, "effort"))
-        copy_member(member_object(body, "reasoning"), "effort", thinking, "effort");
-    if (thinking || jstr_is(model, "thinking_style", "effort"))
+    if (thinking_effort(model))
+        set_text(member_object(body, "reasoning"), "effort", thinking_effort(model));
+    if (model->thinking || model->thinking_style == THINKING_STYLE_EFFORT)
         json_object_set_new(body, "include", json_pack("[s]", "reasoning.encrypted_content"));
     if (setup->output) {
         json_t *format = schema_openai_format(setup->output);
@@ -29,34 +29,33 @@ static void prepare(const Setup *setup, json_t *body, json_t *headers) {
     if (!setup->tools)
         return;
     json_t *tools = json_array();
-    EACH_ITEM(setup->tools, tool) {
+    EACH_OF(*setup->tools, tool) {
         json_t *flat = json_pack("{s:s, s:b}", "type", "function", "strict", false);
-        json_object_update(flat, tool);
+        json_object_update_new(flat, tool_offer_to_json(tool));
         json_array_append_new(tools, flat);
     }
     json_object_set_new(body, "tools", tools);
-    copy_member(body, "parallel_tool_calls", model, "parallel_tool_calls");
+    set_shared(body, "parallel_tool_calls", model->parallel_tool_calls);
 }
 
-static void open_messages(Buf *out, const json_t *model, const char *system) {
-    wire(out, system ? "'instructions':%s,'input':[" : "'input':[", system);
+static void open_messages(Buf *out, const Model *model, const char *system) {
+    wire_write(out, system ? "'instructions':%s,'input':[" : "'input':[", system);
 }
 
 static void write_message(Buf *out, const WireMessage *message) {
-    if (message->role == ROLE_ASSISTANT && message->native) {
+    if (message->role == MESSAGE_ASSISTANT && message->native) {
         EACH_ITEM(message->native, item)
-            wire(out, "%j,", item);
+            wire_write(out, "%j,", item);
         return;
     }
     if (message->text)
-        wire(out, "{'role':%s,'content':%j},", message->role == ROLE_USER ? "user" : "assistant",
-             message->text);
-    EACH_ITEM(message->calls, call)
-        wire(out, "{'type':'function_call','call_id':%j,'name':%j,'arguments':%q},", jget(call, "id"),
-             jget(call, "name"), jget(call, "arguments"));
-    EACH_ITEM(message->results, result)
-        wire(out, "{'type':'function_call_output','call_id':%j,'output':%j},", jget(result, "id"),
-             jget(result, "text"));
+        wire_write(out, "{'role':%s,'content':%j},", message->role == MESSAGE_USER ? "user" : "assistant",
+                   message->text);
+    EACH_OF(message->calls, call)
+    wire_write(out, "{'type':'function_call','call_id':%s,'name':%s,'arguments':%q},", call->id, call->name,
+               call->arguments);
+    EACH_OF(message->results, result)
+    wire_write(out, "{'type':'function_call_output','call_id':%s,'output':%j},", result->id, result->text);
 }
 
 /* Deltas are for display; the finished item is what counts. Its text is said here if none was streamed. */
@@ -73,13 +72,13 @@ static void read_item(Draft *draft, int64_t index, const json_t *item) {
             if (jget(content, "refusal"))
                 draft->stop = STOP_REFUSED;
             if (!streamed)
-                draft_say(draft, DELTA_TEXT, part, jget(content, "text") ?: jget(content, "refusal"));
+                draft_add_delta(draft, DELTA_TEXT, part, jget(content, "text") ?: jget(content, "refusal"));
         }
     } else {
         part = draft_add(draft, jstr_is(item, "type", "reasoning") ? DRAFT_REASONING : DRAFT_OTHER, index);
     }
-    json_decref(part->own);
-    part->own = json_share(item);
+    json_decref(part->native);
+    part->native = json_share(item);
 }
 
 static Error *read_response(Draft *draft, const json_t *response) {
@@ -89,10 +88,10 @@ static Error *read_response(Draft *draft, const json_t *response) {
                  usage_count(details, "cached_tokens", 0), usage_count(details, "cache_write_tokens", 0)};
     if (jstr_is(response, "status", "failed") || jstr_is(response, "status", "cancelled"))
         return failure_from_event(response);
-    if (!draft_has_own(draft))
+    if (!draft_has_native(draft))
         EACH_ITEM(jget(response, "output"), item)
             read_item(draft, (int64_t)item_index, item);
-    draft->whole = draft->ended = true;
+    draft->is_whole = draft->has_ended = true;
     const char *status = jstr_or(response, "status", "completed");
     Error *err = draft_stop(draft, jstr_or(jget(response, "incomplete_details"), "reason", status));
     if (!text_is(status, "completed"))
@@ -104,9 +103,9 @@ static Error *read_event(Draft *draft, const json_t *event) {
     const char *type = text_after(jstr_or(event, "type", ""), "response.");
     int64_t index = jint(event, "output_index");
     if (text_is(type, "output_text.delta") || text_is(type, "refusal.delta"))
-        draft_say(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(event, "delta"));
+        draft_add_delta(draft, DELTA_TEXT, draft_part(draft, DRAFT_TEXT, index), jget(event, "delta"));
     else if (text_is(type, "reasoning_summary_text.delta") || text_is(type, "reasoning_text.delta"))
-        draft_say(draft, DELTA_REASONING, NULL, jget(event, "delta"));
+        draft_add_delta(draft, DELTA_REASONING, NULL, jget(event, "delta"));
     else if (text_is(type, "function_call_arguments.delta"))
         draft->unsaved_tokens += tokens_in(jstr(event, "delta"), json_string_length(jget(event, "delta")));
     else if (text_is(type, "output_item.done"))
@@ -121,7 +120,7 @@ static Error *read_event(Draft *draft, const json_t *event) {
 }
 
 static json_t *item_of(const DraftPart *part) {
-    json_t *item = json_copy(part->own);
+    json_t *item = json_copy(part->native);
     if (part->kind == DRAFT_CALL) {
         json_object_set_new(item, "call_id", json_string(part->id));
         if (!json_object_size(part->arguments))
@@ -134,14 +133,15 @@ static json_t *native(const Draft *draft) {
     bool needed = false;
     EACH_DRAFT_PART(draft, part) {
         bool reasoning = part->kind == DRAFT_REASONING;
-        if (!part->own || (reasoning && !jget(part->own, "encrypted_content") && !jget(part->own, "content")))
+        if (!part->native ||
+            (reasoning && !jget(part->native, "encrypted_content") && !jget(part->native, "content")))
             return NULL; /* the items cannot go back as a whole */
-        needed = needed || reasoning || jget(part->own, "phase");
+        needed = needed || reasoning || jget(part->native, "phase");
     }
     json_t *items = needed ? draft_map(draft, item_of) : NULL;
-    for (size_t last;
-         last = json_array_size(items) - 1, jstr_is(json_array_get(items, last), "type", "reasoning");)
-        json_array_remove(items, last); /* refused without the item that it led to */
+    /* Reasoning is refused without the item that it led to. */
+    while (jstr_is(json_array_get(items, json_array_size(items) - 1), "type", "reasoning"))
+        json_array_remove(items, json_array_size(items) - 1);
     return items;
 }
 

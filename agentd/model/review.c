@@ -3,19 +3,6 @@
 #include "agentd/model/failure.h"
 #include "agentd/model/written_call.h"
 
-const char *review_after_thoughts(const char *text) {
-    static const char closing[] = "</think>";
-    const char *end = text_after(text + strspn(text, " \r\n"), "<think>") ? strstr(text, closing) : NULL;
-    return end ? end + strlen(closing) : text;
-}
-
-static bool is_offered(const json_t *tools, const char *name) {
-    EACH_ITEM(tools, tool)
-        if (jstr_is(tool, "name", name))
-            return true;
-    return false;
-}
-
 static bool has_calls(const Draft *draft) {
     EACH_DRAFT_PART(draft, part)
         if (part->kind == DRAFT_CALL)
@@ -24,16 +11,17 @@ static bool has_calls(const Draft *draft) {
 }
 
 /* The name of a called tool that the request did not offer, or NULL. */
-static const char *foreign_tool(const Draft *draft, const json_t *tools) {
+static const char *unoffered_tool(const Draft *draft, const ToolOffers *tools) {
     EACH_DRAFT_PART(draft, part)
-        if (part->kind == DRAFT_CALL && part->name && !is_offered(tools, part->name))
+        if (part->kind == DRAFT_CALL && part->name &&
+            !tool_offers_find(tools, part->name, strlen(part->name)))
             return part->name;
     return NULL;
 }
 
 static Error *check_answer(const Draft *draft, const Prompt *prompt) {
-    const char *text = review_after_thoughts(buf_text(&draft->text));
-    const json_t *tools = prompt->setup.tools;
+    const char *text = text_after_thoughts(buf_text(&draft->text));
+    const ToolOffers *tools = prompt->setup.tools;
     if (text_is_blank(text))
         return failure_new(FAILURE_UNUSABLE, "the reply was empty");
     if (tools && draft->stop == STOP_CALLS)
@@ -66,15 +54,15 @@ static Error *check_whole(const Draft *draft, const Prompt *prompt, const Protoc
 
 /* A server that is an agent itself, such as Docker Agent's `serve chat`, streams the calls that it runs, and
  * then its answer. A model that only misnames a tool says that it awaits a result, or stops at the call. */
-static bool has_run_its_calls(const Draft *draft, const json_t *tools) {
+static bool has_run_its_calls(const Draft *draft, const ToolOffers *tools) {
     return draft->stop != STOP_CALLS &&
            (!tools || !text_is_blank(buf_text(&draft->text) + draft->text_at_call));
 }
 
 Error *review_reply(Draft *draft, const Prompt *prompt, Error *err) {
-    const Protocol *protocol = protocol_of(prompt->setup.model);
-    const char *foreign = protocol->may_run_tools ? foreign_tool(draft, prompt->setup.tools) : NULL;
-    if (!foreign || (!err && !has_run_its_calls(draft, prompt->setup.tools)))
+    const Protocol *protocol = protocol_named(prompt->setup.model->protocol);
+    const char *unoffered = protocol->may_run_tools ? unoffered_tool(draft, prompt->setup.tools) : NULL;
+    if (!unoffered || (!err && !has_run_its_calls(draft, prompt->setup.tools)))
         return err ?: check_whole(draft, prompt, protocol);
     draft->server_ran_tools = true;
     EACH_DRAFT_PART(draft, part)
@@ -85,5 +73,5 @@ Error *review_reply(Draft *draft, const Prompt *prompt, Error *err) {
         return err;
     AUTO(Error) cause = err;
     return failure_new(FAILURE_ACTED, "%s; it is not asked again, as its server may have run %.100s already",
-                       cause->message, foreign);
+                       cause->message, unoffered);
 }

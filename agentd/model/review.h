@@ -6,5 +6,3 @@
 /* Takes `err`, the attempt's failure or NULL, and gives the one to go on with. Calls that the server has
  * already run are taken out of `draft`. */
 MUST_USE Error *review_reply(Draft *draft, const Prompt *prompt, Error *err);
-/* A reply's text, less the <think> block that some servers leave at its start. */
-const char *review_after_thoughts(const char *text);

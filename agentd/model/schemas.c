@@ -31,14 +31,14 @@ static const json_t *referred(const json_t *root, const json_t *schema) {
     return name ? jget(jget(root, "$defs") ?: jget(root, "definitions"), name) : schema;
 }
 
-static void merge_branch(json_t *root, const json_t *branch, bool binding) {
+static void merge_branch(json_t *root, const json_t *branch, bool keeps_required) {
     json_t *properties = member_object(root, "properties");
     EACH_MEMBER(jget(branch, "properties"), name, property) {
         json_t *known = jget(properties, name), *copy = json_deep_copy(property);
         bool differs = known && !json_equal(known, property);
         json_object_set_new(properties, name, differs ? json_pack("{s:[O, o]}", "anyOf", known, copy) : copy);
     }
-    EACH_ITEM(binding ? jget(branch, "required") : NULL, name) {
+    EACH_ITEM(keeps_required ? jget(branch, "required") : NULL, name) {
         if (!jget(root, "required"))
             json_object_set_new(root, "required", json_array());
         if (!json_array_has(jget(root, "required"), json_string_value(name)))
@@ -64,14 +64,14 @@ static json_t *portable_root(const json_t *schema) {
     return root;
 }
 
-json_t *schemas_portable_tools(const json_t *tools) {
-    json_t *portable = NULL;
-    EACH_ITEM(tools, tool) {
-        const char *name = jstr(tool, "name"), *description = jstr(tool, "description");
-        json_array_append_new(portable = portable ?: json_array(),
-                              json_pack("{s:s, s:s, s:o}", "name", name, "description",
-                                        text_is_blank(description) ? name : description, "parameters",
-                                        portable_root(jget(tool, "parameters"))));
+ToolOffers *schemas_portable_tools(const ToolOffers *tools) {
+    if (!tools)
+        return NULL;
+    ToolOffers *portable = tool_offers_new();
+    EACH_OF(*tools, tool) {
+        AUTO(json_t) parameters = portable_root(tool->parameters);
+        const char *description = text_is_blank(tool->description) ? tool->name : tool->description;
+        tool_offers_add(portable, tool->name, description, parameters);
     }
     return portable;
 }
@@ -81,7 +81,7 @@ static bool close_object(json_t *closed, const json_t *schema, bool all_required
     if (others ? !json_is_false(others) : !json_object_size(properties) || jget(schema, "patternProperties"))
         return false;
     json_object_set_new(closed, "additionalProperties", json_false());
-    copy_member(closed, "required", schema, "required");
+    set_shared(closed, "required", jget(schema, "required"));
     json_t *inner = member_object(closed, "properties");
     EACH_MEMBER(properties, name, property)
         if ((all_required && !json_array_has(jget(schema, "required"), name)) ||
@@ -96,7 +96,7 @@ json_t *schema_closed(const json_t *schema, bool all_required) {
         return NULL;
     AUTO(json_t) closed = json_object();
     for (size_t i = 0; i < COUNT(kept); i++)
-        copy_member(closed, kept[i], schema, kept[i]);
+        set_shared(closed, kept[i], jget(schema, kept[i]));
     for (size_t i = 0; i < COUNT(unions); i++)
         if (jget(schema, unions[i]))
             return NULL;
@@ -108,9 +108,9 @@ json_t *schema_closed(const json_t *schema, bool all_required) {
     return MOVE(closed);
 }
 
-json_t *schema_openai_format(const json_t *output) {
-    const json_t *schema = jget(output, "schema");
-    json_t *strict = jbool(output, "strict") ? schema_closed(schema, true) : NULL;
-    return json_pack("{s:s, s:O*, s:o, s:b}", "name", jstr_or(output, "name", "output"), "description",
-                     jget(output, "description"), "schema", strict ?: json_share(schema), "strict", !!strict);
+json_t *schema_openai_format(const OutputSettings *output) {
+    json_t *closed = output->strict ? schema_closed(output->schema, true) : NULL;
+    return json_pack("{s:s, s:s*, s:o, s:b}", "name", output->name ?: "output", "description",
+                     output->description, "schema", closed ?: json_share(output->schema), "strict",
+                     closed != NULL);
 }

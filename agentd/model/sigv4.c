@@ -20,17 +20,17 @@ static void encode_signed_path(CURL *curl, const char *url) {
     curl_easy_setopt(curl, CURLOPT_REQUEST_TARGET, path);
 }
 
-struct curl_slist *sigv4_configure(CURL *curl, const char *url, const json_t *aws) {
-    AUTO(char) scope = xformat("aws:amz:%s:bedrock", jstr(aws, "region"));
+struct curl_slist *sigv4_configure(CURL *curl, const char *url, const AwsCredentials *aws) {
+    AUTO(char) scope = xformat("aws:amz:%s:bedrock", aws->region);
     curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, scope);
-    curl_easy_setopt(curl, CURLOPT_USERNAME, jstr(aws, "access_key"));
-    curl_easy_setopt(curl, CURLOPT_PASSWORD, jstr(aws, "secret_key"));
+    curl_easy_setopt(curl, CURLOPT_USERNAME, aws->access_key);
+    curl_easy_setopt(curl, CURLOPT_PASSWORD, aws->secret_key);
     encode_signed_path(curl, url);
 
     /* The client's own list has an empty "Expect:", which an older libcurl would sign but not send. */
     struct curl_slist *headers = curl_slist_append(NULL, "Content-Type: application/json");
-    if (jstr(aws, "session_token")) {
-        AUTO(char) token = xformat("X-Amz-Security-Token: %s", jstr(aws, "session_token"));
+    if (aws->session_token) {
+        AUTO(char) token = xformat("X-Amz-Security-Token: %s", aws->session_token);
         headers = curl_slist_append(headers, token);
     }
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);

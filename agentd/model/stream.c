@@ -1,3 +1,7 @@
+/* Neither the deltas nor the outcome depend on how the bytes were split. Every delta is valid UTF-8, even
+ * where a server splits a character between events. A reply counts only once its protocol has marked it as
+ * whole, so a stream that is cut short is a failure and never a shorter answer. Whatever follows its end is
+ * ignored. */
 #include "agentd/model/stream.h"
 
 #include <unistr.h>
@@ -8,11 +12,11 @@
 enum { PART_LIMIT = 4096, ESCAPE = 6 };
 static const size_t stream_limit = 256 * MIB;
 
-static Error *read_event(Stream *stream, const json_t *event) {
+static Error *read_event(ReplyStream *stream, const json_t *event) {
     Error *err = NULL;
     EACH_ITEM(event, item)
         err = err ?: read_event(stream, item);
-    if (!json_is_object(event) || stream->draft.ended)
+    if (!json_is_object(event) || stream->draft.has_ended)
         return err;
     if (stream->draft.count > PART_LIMIT)
         return failure_new(FAILURE_FINAL, "the reply has more than %d parts", PART_LIMIT);
@@ -39,7 +43,7 @@ static size_t first_half(const char *text, size_t length) {
 
 /* Servers that stream raw tokens can end one event's string in mid-character, and go on in the next. Joins
  * such halves, and turns what is still broken into U+FFFD. */
-static void mend(Buf *out, Buf *half, const char *data, size_t length) {
+static void repair_characters(Buf *out, Buf *half, const char *data, size_t length) {
     AUTO_BUF joined = {0};
     for (size_t at = 0; at < length; at++) {
         bool second_half = (data[at] & 0xC0) == 0x80 || is_surrogate(data + at, length - at, "cdef");
@@ -63,26 +67,26 @@ static void mend(Buf *out, Buf *half, const char *data, size_t length) {
     text_add_repaired(out, buf_text(&kept), kept.length);
 }
 
-static Error *parse_event(Stream *stream, const char *data, size_t length, json_t **event) {
+static Error *parse_event(ReplyStream *stream, const char *data, size_t length, json_t **event) {
     AUTO(Error) fault = json_parse_strict(data, length, event);
     if (!fault)
         return NULL;
-    AUTO_BUF mended = {0};
-    mend(&mended, &stream->half, data, length);
-    AUTO(Error) lasting = json_parse(mended.data, mended.length, event);
-    return lasting ? failure_new(FAILURE_PASSING, "the reply is broken: %s", fault->message) : NULL;
+    AUTO_BUF repaired = {0};
+    repair_characters(&repaired, &stream->half, data, length);
+    AUTO(Error) still_broken = json_parse(repaired.data, repaired.length, event);
+    return still_broken ? failure_new(FAILURE_TRANSIENT, "the reply is broken: %s", fault->message) : NULL;
 }
 
-static Error *read_text(Stream *stream, const char *data, size_t length) {
+static Error *read_text(ReplyStream *stream, const char *data, size_t length) {
     AUTO(json_t) event = NULL;
     return parse_event(stream, data, length, &event) ?: read_event(stream, event);
 }
 
 static Error *sse_arrived(const SseEvent *event, void *user) {
-    Stream *stream = user;
+    ReplyStream *stream = user;
     Draft *draft = &stream->draft;
     const char *data = event->data + strspn(event->data, " \t\n");
-    if (draft->ended)
+    if (draft->has_ended)
         return NULL;
     if (text_is(event->name, "error")) {
         AUTO(json_t) fault = NULL;
@@ -91,14 +95,14 @@ static Error *sse_arrived(const SseEvent *event, void *user) {
     }
     if (text_after(data, "[DONE]")) {
         /* Some Chat Completions servers give no finish reason; no other protocol's reply ends this way. */
-        draft->whole |= stream->protocol->ends_with_done && (draft->text.length || draft->count);
-        draft->ended = true;
+        draft->is_whole |= stream->protocol->ends_with_done && (draft->text.length || draft->count);
+        draft->has_ended = true;
         return NULL;
     }
     return *data == '{' ? read_text(stream, event->data, event->length) : NULL; /* else a keep-alive */
 }
 
-static Error *read_frames(Stream *stream) {
+static Error *read_frames(ReplyStream *stream) {
     Buf *pending = &stream->pending;
     size_t used = 0, size;
     Error *err;
@@ -114,7 +118,7 @@ static Error *read_frames(Stream *stream) {
     return err;
 }
 
-Error *stream_feed(Stream *stream, const char *bytes, size_t length) {
+Error *stream_feed(ReplyStream *stream, const char *bytes, size_t length) {
     if ((stream->received += length) > stream_limit)
         return failure_new(FAILURE_FINAL, "the reply is larger than %s", size_text(stream_limit).text);
     if (stream->protocol->unframe) {
@@ -130,16 +134,16 @@ Error *stream_feed(Stream *stream, const char *bytes, size_t length) {
     return stream->form == FORM_DOCUMENT ? NULL : sse_feed(&stream->sse, bytes, length, sse_arrived, stream);
 }
 
-Error *stream_end(Stream *stream) {
+Error *stream_end(ReplyStream *stream) {
     Error *err = stream->form == FORM_DOCUMENT
                      ? read_text(stream, stream->pending.data, stream->pending.length)
                      : sse_feed(&stream->sse, "\n\n", 2, sse_arrived, stream);
-    if (err || stream->draft.whole)
+    if (err || stream->draft.is_whole)
         return err;
-    return failure_new(FAILURE_PASSING, "the stream ended before the reply did");
+    return failure_new(FAILURE_TRANSIENT, "the stream ended before the reply did");
 }
 
-void stream_clear(Stream *stream) {
+void stream_clear(ReplyStream *stream) {
     draft_clear(&stream->draft);
     sse_clear(&stream->sse);
     buf_clear(&stream->pending);

@@ -13,9 +13,9 @@ typedef struct {
     SseParser sse;
     Buf pending; /* of a frame or a document */
     Buf half;    /* of a character that the last event ended with */
-} Stream;
+} ReplyStream;
 
-MUST_USE Error *stream_feed(Stream *stream, const char *bytes, size_t length);
+MUST_USE Error *stream_feed(ReplyStream *stream, const char *bytes, size_t length);
 /* Fails unless the reply is whole. */
-MUST_USE Error *stream_end(Stream *stream);
-void stream_clear(Stream *stream);
+MUST_USE Error *stream_end(ReplyStream *stream);
+void stream_clear(ReplyStream *stream);

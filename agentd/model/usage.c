@@ -1,8 +1,5 @@
 #include "agentd/model/usage.h"
 
-#include "agentd/model/draft.h"
-#include "lib/spec/price.h"
-
 ModelUsage *model_usage_copy(const ModelUsage *usage) {
     if (!usage)
         return NULL;
@@ -49,28 +46,29 @@ int64_t usage_count(const json_t *object, const char *key, int64_t fallback) {
     return MAX(MIN(count, INT32_MAX), 0);
 }
 
-static double rate(const json_t *price, const char *key) {
-    return jnum(price, jget(price, key) ? key : "input");
-}
-
-static double cost_at(const json_t *price, const Tokens *tokens) {
-    const json_t *tier = jget(price, "long");
-    if (tier && tokens->input > jint(tier, "above"))
-        price = tier;
+/* In millionths of a dollar. */
+static double cost_at(const Price *price, const Tokens *tokens) {
+    if (price->long_input && tokens->input > price->long_input->above)
+        price = price->long_input;
+    double cached_input = price->cached_input < 0 ? price->input : price->cached_input;
+    double cache_write = price->cache_write < 0 ? price->input : price->cache_write;
     int64_t fresh = MAX(tokens->input - tokens->cached - tokens->cache_write, 0);
-    return (double)fresh * rate(price, "input") + (double)tokens->cached * rate(price, "cached_input") +
-           (double)tokens->cache_write * rate(price, "cache_write") +
-           (double)tokens->output * jnum(price, "output");
+    return (double)fresh * price->input + (double)tokens->cached * cached_input +
+           (double)tokens->cache_write * cache_write + (double)tokens->output * price->output;
 }
 
-json_t *usage_of(const json_t *model, const Tokens *tokens) {
-    const json_t *price = jget(model, "price");
-    const json_t *counted = price ?: jget(model, "assumed_price");
-    double micros = counted
-                        ? cost_at(counted, tokens)
-                        : (double)(tokens->input * UNPRICED_INPUT_USD + tokens->output * UNPRICED_OUTPUT_USD);
-    json_t *dollars = json_dollars(micros / 1e6);
-    return json_pack("{s:O?, s:I, s:I, s:I, s:O?, s:o}", "model", jget(model, "label"), "input_tokens",
-                     (json_int_t)tokens->input, "output_tokens", (json_int_t)tokens->output, "cached_tokens",
-                     (json_int_t)tokens->cached, "cost_usd", price ? dollars : NULL, "budget_usd", dollars);
+ModelUsage model_usage_of(const Model *model, const Tokens *tokens) {
+    static const Price unknown = {UNPRICED_INPUT_USD, UNPRICED_OUTPUT_USD, .cached_input = -1,
+                                  .cache_write = -1};
+    AUTO(json_t) rounded = json_dollars(cost_at(model->price ?: model->assumed_price ?: &unknown, tokens) / 1e6);
+    double usd = json_number_value(rounded);
+    return (ModelUsage){
+        .model = model->label,
+        .input_tokens = tokens->input,
+        .output_tokens = tokens->output,
+        .cached_tokens = tokens->cached,
+        .is_priced = model->price != NULL,
+        .cost_usd = model->price ? usd : 0,
+        .budget_usd = usd,
+    };
 }

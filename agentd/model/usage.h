@@ -1,14 +1,14 @@
 /* What a model call used, and what that cost. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "lib/spec/model.h"
 
 typedef struct {
     int64_t input; /* `cached` and `cache_write` included */
     int64_t output, cached, cache_write;
 } Tokens;
 
-/* One allocation, strings included. */
+/* A copy is one allocation, strings included. */
 typedef struct {
     const char *model;    /* its label, or NULL */
     const char *purpose;  /* of a call beside the conversation, or NULL */
@@ -26,5 +26,7 @@ ModelUsage *model_usage_copy(const ModelUsage *usage);
 ModelUsage *model_usage_from_json(const json_t *json);
 json_t *model_usage_to_json(const ModelUsage *usage);
 
+/* What these tokens cost on `model`, whose label the result borrows. */
+ModelUsage model_usage_of(const Model *model, const Tokens *tokens);
 /* A count from a provider's reply, kept within bounds that sums cannot overflow; `fallback` if absent. */
 int64_t usage_count(const json_t *object, const char *key, int64_t fallback);

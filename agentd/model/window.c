@@ -7,7 +7,8 @@ enum { KEEP_MS = 30000, OLLAMA_DEFAULT = 4096 };
 
 typedef struct {
     Op op;
-    const json_t *model;
+    ExpiringNumbers *known;
+    const Model *model;
     uint64_t idle_ms;
     char *key;
     const struct Server *server;
@@ -18,10 +19,8 @@ typedef struct Server {
     const char *load_path; /* optional: a POST that loads the model, as only a loaded one has a size */
     const char *path;
     int64_t (*read)(const json_t *page, const char *model);
-    int64_t otherwise;
+    int64_t default_tokens;
 } Server;
-
-static json_t *learned; /* by server and model: {tokens, until} */
 
 static int64_t read_ollama(const json_t *page, const char *model) {
     AUTO(char) tagged = xformat("%s:latest", model);
@@ -51,12 +50,12 @@ static const Server servers[] = {
 };
 
 static void ask(Probe *probe, const char *path, const json_t *body, OpDone *done) {
-    AUTO(char) root = url_join(jstr(probe->model, "base_url"), "");
+    AUTO(char) root = url_join(probe->model->base_url, "");
     if (text_ends_with(root, "/v1/"))
         root[strlen(root) - strlen("v1/")] = '\0';
     AUTO(char) url = url_join(root, path);
     HttpRequest request = {
-        .url = url, .bearer = jstr(probe->model, "api_key"), .json = body, .idle_ms = probe->idle_ms};
+        .url = url, .bearer = probe->model->api_key, .json = body, .idle_ms = probe->idle_ms};
     http_start(&request, THEN(probe, done));
 }
 
@@ -66,13 +65,11 @@ static void described(Error *err, json_t *result, void *user) {
     AUTO(json_t) page = NULL;
     const char *body = jstr_or(response, "body", "");
     error_free(json_parse(body, strlen(body), &page));
-    json_int_t tokens = probe->server->read(page, jstr(probe->model, "model"));
+    json_int_t tokens = probe->server->read(page, probe->model->model);
     if (tokens > 0)
-        json_object_set_new(
-            learned = learned ?: json_object(), probe->key,
-            json_pack("{s:I, s:I}", "tokens", tokens, "until", (json_int_t)clock_monotonic_ms() + KEEP_MS));
-    else if (!jget(probe->model, "exact_window"))
-        tokens = probe->server->otherwise;
+        expiring_set(probe->known, probe->key, tokens, KEEP_MS);
+    else if (!probe->model->exact_window)
+        tokens = probe->server->default_tokens;
     op_finish(&probe->op, err, !err && tokens > 0 ? json_integer(tokens) : NULL);
 }
 
@@ -89,27 +86,24 @@ static void probe_clear(void *self) {
     free(((Probe *)self)->key);
 }
 
-Op *window_learn_start(const json_t *model, uint64_t idle_ms, Then then) {
+Op *window_learn_start(ExpiringNumbers *known, const Model *model, uint64_t idle_ms, Then then) {
     static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
     Probe *probe = op_new(&type, then);
+    probe->known = known;
     probe->model = model;
     probe->idle_ms = idle_ms;
-    probe->key = xformat("%s %s", jstr(model, "base_url"), jstr(model, "model"));
+    probe->key = xformat("%s %s", model->base_url, model->model);
     for (size_t i = 0; i < COUNT(servers); i++)
-        if (jstr_is(model, "probe", servers[i].name))
+        if (text_is(model->probe, servers[i].name))
             probe->server = &servers[i];
-    const json_t *known = jget(learned, probe->key);
-    if (!probe->server || jint(known, "until") > (int64_t)clock_monotonic_ms()) {
-        op_finish(&probe->op, NULL, json_incref(jget(known, "tokens")));
+    int64_t tokens = expiring_get(known, probe->key);
+    if (!probe->server || tokens) {
+        op_finish(&probe->op, NULL, tokens ? json_integer(tokens) : NULL);
     } else if (probe->server->load_path) {
-        AUTO(json_t) body = json_pack("{s:O, s:b}", "model", jget(model, "model"), "stream", false);
+        AUTO(json_t) body = json_pack("{s:s, s:b}", "model", model->model, "stream", false);
         ask(probe, probe->server->load_path, body, loaded);
     } else {
         ask(probe, probe->server->path, NULL, described);
     }
     return &probe->op;
-}
-
-void windows_close(void) {
-    json_decref(MOVE(learned));
 }

@@ -15,7 +15,7 @@ static void drop_comma(Buf *out) {
         buf_resize(out, out->length - 1);
 }
 
-void wire(Buf *out, const char *template, ...) {
+void wire_write(Buf *out, const char *template, ...) {
     va_list args;
     va_start(args, template);
     for (const char *at = template; *at;) {

@@ -13,13 +13,9 @@ static const char *const openers[] = {
     "<|channel|>commentary", "<｜tool▁call",        "<｜DSML｜",
 };
 
-static const char *offered(const json_t *tools, const char *name, size_t length) {
-    EACH_ITEM(tools, tool) {
-        const char *own = jstr(tool, "name");
-        if (strlen(own) == length && !memcmp(own, name, length))
-            return own;
-    }
-    return NULL;
+static const char *offered(const ToolOffers *tools, const char *name, size_t length) {
+    const ToolOffer *offer = tool_offers_find(tools, name, length);
+    return offer ? offer->name : NULL;
 }
 
 static size_t word_length(const char *text) {
@@ -29,7 +25,7 @@ static size_t word_length(const char *text) {
     return length;
 }
 
-static const char *tool_named_soon(const char *text, const json_t *tools) {
+static const char *tool_named_soon(const char *text, const ToolOffers *tools) {
     const char *end = text + strnlen(text, NAME_WITHIN_BYTES), *name = NULL;
     for (size_t length; text < end && !name; text += MAX(length, 1)) {
         length = word_length(text);
@@ -38,7 +34,7 @@ static const char *tool_named_soon(const char *text, const json_t *tools) {
     return name;
 }
 
-static const char *tool_after_opener(const char *text, const json_t *tools) {
+static const char *tool_after_opener(const char *text, const ToolOffers *tools) {
     for (size_t i = 0; i < COUNT(openers); i++)
         if (text_after(text, openers[i]))
             return tool_named_soon(text + strlen(openers[i]), tools);
@@ -46,7 +42,7 @@ static const char *tool_after_opener(const char *text, const json_t *tools) {
 }
 
 /* A template's markup, where a line or a sentence starts, and outside of code. */
-static const char *find_markup(const char *text, const json_t *tools) {
+static const char *find_markup(const char *text, const ToolOffers *tools) {
     bool in_block = false, in_span = false;
     for (const char *at = text; *at; at++) {
         bool starts_line = at == text || at[-1] == '\n';
@@ -64,7 +60,7 @@ static const char *find_markup(const char *text, const json_t *tools) {
 }
 
 /* {"name": "read_file", "arguments": {…}} and its variants. With a description, it is a tool's definition. */
-static const char *find_json(const char *text, size_t length, const json_t *tools) {
+static const char *find_json(const char *text, size_t length, const ToolOffers *tools) {
     AUTO(json_t) value = NULL;
     error_free(json_parse(text, length, &value));
     const json_t *call = jget(value, "tool_calls") ?: value;
@@ -76,7 +72,7 @@ static const char *find_json(const char *text, size_t length, const json_t *tool
 }
 
 /* read_file(path="a"), as Llama and Gemma write it. */
-static const char *find_python(const char *text, size_t length, const json_t *tools) {
+static const char *find_python(const char *text, size_t length, const ToolOffers *tools) {
     bool listed = *text == '[';
     const char *name = text + listed, *after = name + word_length(name);
     bool is_call =
@@ -84,7 +80,7 @@ static const char *find_python(const char *text, size_t length, const json_t *to
     return is_call ? offered(tools, name, (size_t)(after - name)) : NULL;
 }
 
-const char *written_call_find(const char *text, const json_t *tools, bool is_json) {
+const char *written_call_find(const char *text, const ToolOffers *tools, bool is_json) {
     text += strspn(text, BLANKS);
     size_t length = strlen(text);
     while (length && strchr(BLANKS, text[length - 1]))

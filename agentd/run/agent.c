@@ -1,7 +1,8 @@
 #include "agentd/run/agent.h"
 
-#include "agentd/model/rate.h"
+#include "agentd/model/client.h"
 #include "agentd/run/activity.h"
+#include "agentd/run/thread.h"
 #include "lib/net/http_client.h"
 
 static Agent *temporary;
@@ -13,12 +14,16 @@ Agent *agent_temporary(void) {
 Agent *agent_new(const char *name) {
     Agent *agent = xalloc(sizeof *agent);
     agent->name = xstrdup(name);
+    agent->models = model_client_new();
+    agent->threads = threads_new();
     return temporary = agent;
 }
 
 void agent_free(Agent *agent) {
     if (!agent)
         return;
+    threads_free(agent->threads);
+    model_client_free(agent->models);
     map_clear(&agent->runs.by_trace);
     map_clear(&agent->runs.by_key);
     settings_release(agent->settings);
@@ -38,7 +43,7 @@ void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
     agent->spec = spec_keep(spec);
     agent->settings = settings_keep(agent->config->effective);
     agent->specs_applied++;
-    rate_set_limit(jget(agent->config->settings, "rate_limit"));
+    model_client_set_rate(agent->models, agent->settings->rate_limit);
     activity_changed(agent);
     EACH_ENTRY(Run, &agent->runs.by_trace, run) /* so that calls that wait are judged again */
         run_changed(run);

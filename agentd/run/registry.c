@@ -189,7 +189,7 @@ void(registry_halt)(Agent *agent) {
         registry_retire(run);
     }
     timer_clear(&agent->runs.trim);
-    thread_forget_all();
+    threads_forget_idle(agent->threads);
     store_runs_close(agent->store);
 }
 

@@ -45,7 +45,7 @@ static RunStart start_of(const Run *run, const RunRequest *request, const char *
 
 Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
     Error *err = check_capacity(agent) ?: error_copy(store_fault(agent->store))
-                     ?: thread_check_free(request->caller.id, request->thread_id);
+                     ?: threads_check_free(agent->threads, request->caller.id, request->thread_id);
     if (err)
         return err;
     Run *run = run_new(agent, ++agent->runs.last_number);

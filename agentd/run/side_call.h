@@ -7,16 +7,25 @@
 typedef struct {
     const char *purpose; /* marks its `usage` event */
     const char *key;     /* optional; with the purpose, unique in the run and the same after a crash */
-    const json_t *model;
-    const char *system, *question;
-} SideCall;
+    const Model *model;
+    const char *system, *text;
+} SideQuestion;
 
-/* Gives {text, fault?}, from the journal if it was asked before; `fault` says why the text is missing or cut
- * short. It fails only when the run is being stopped, as by a used-up budget or a provider's policy. */
-Op *side_call_start(Run *run, const SideCall *aside, Then then);
+/* Both are redacted. */
+typedef struct {
+    char *text;  /* perhaps empty */
+    char *fault; /* why the text is missing or cut short, or NULL */
+} SideAnswer;
 
+/* Fills the zeroed `*answer`, from the journal if the question was asked before. It fails only when the run
+ * is being stopped, as by a used-up budget or a provider's policy. Clear the answer either way. */
+Op *side_call_ask_start(Run *run, const SideQuestion *question, SideAnswer *answer, Then then);
+void side_answer_clear(SideAnswer *answer);
 /* The JSON object in an answer, whatever surrounds it, or NULL. The caller owns it. */
-json_t *side_call_object(const json_t *answer);
+json_t *side_answer_object(const SideAnswer *answer);
+
+/* These help to write a question. */
+
 /* Adds the latest things said in the run's thread, before its own message. */
 void side_call_add_earlier(Buf *out, const Run *run);
 /* Adds those, and then the run's message. */
@@ -25,3 +34,12 @@ void side_call_add_request(Buf *out, const Run *run);
 void side_call_add_tools(Buf *out, Run *run);
 /* Adds `text`, less its middle if it is longer than `limit` bytes. */
 void side_call_add_shortened(Buf *out, const char *text, size_t limit);
+
+/* Old */
+typedef struct {
+    const char *purpose, *key;
+    const json_t *model;
+    const char *system, *question;
+} SideCall;
+Op *side_call_start(Run *run, const SideCall *aside, Then then);
+json_t *side_call_object(const json_t *answer);

@@ -1,31 +1,40 @@
+/* - Only the first run in a thread's queue has the turn. The others wait, in the order that they joined.
+ * - `messages` is what the journal holds of the thread's ended runs, once `is_loaded`. The thread is a cache:
+ * it may be forgotten whenever no run is in it.
+ * - `history` is made on demand from `messages`, and is then fed the messages of the run that has the turn.
+ * If that run is left out of the thread, the history is dropped. */
 #include "agentd/run/thread.h"
 
-#include "agentd/store/run_table.h"
+#include "agentd/run/agent.h"
+#include "agentd/store/runs.h"
 #include "lib/base/redact.h"
 
-/* A history that is kept spares the next message reading and encoding it all again. */
-enum { KEPT_THREADS = 32, KEPT_BYTES = 32 << 20, KEPT_MS = 120000 };
+/* An idle thread is kept for a while, which spares its next message reading and encoding it all again. */
+enum { IDLE_THREADS = 32, IDLE_BYTES = 32 << 20, IDLE_MS = 120000 };
 
 typedef struct Thread {
     Op op;
+    Threads *threads;
+    const char *agent;
     char *key;
     TAILQ_HEAD(, Run) runs;
-    TAILQ_ENTRY(Thread) kept_link;
-    bool is_kept, is_loaded, is_continued;
-    size_t kept_bytes;
+    TAILQ_ENTRY(Thread) idle_link;
+    bool is_idle, is_loaded;
+    bool is_continued; /* a caller has named it, so more runs may follow */
+    size_t idle_bytes;
     Op *loading;
-    json_t *messages; /* of the runs that have ended */
-    History *history; /* the same, and what has been fed of the present run; made on demand */
+    MessageList messages;
+    History *history;
     char *model, *owner;
     json_t *memos;
 } Thread;
 
-static Map threads;
-static struct {
-    TAILQ_HEAD(, Thread) oldest_first;
-    size_t count, bytes;
+struct Threads {
+    Map by_key;
+    TAILQ_HEAD(, Thread) idle; /* oldest first */
+    size_t idle_count, idle_bytes;
     Timer expiry;
-} kept = {.oldest_first = TAILQ_HEAD_INITIALIZER(kept.oldest_first)};
+};
 
 static char *key_of(const char *caller, const char *thread_id) {
     Buf key = {0};
@@ -35,62 +44,73 @@ static char *key_of(const char *caller, const char *thread_id) {
     return buf_take(&key);
 }
 
-static void drop_history(Thread *thread) {
-    if (thread->history)
-        history_free(MOVE(thread->history));
-}
-
 static void thread_clear(void *self) {
     Thread *thread = self;
-    drop_history(thread);
-    json_decref(thread->messages);
+    history_free(thread->history);
+    messages_clear(&thread->messages);
     json_decref(thread->memos);
     free(thread->key);
     free(thread->model);
     free(thread->owner);
 }
 
-static void stop_keeping(Thread *thread) {
-    if (!thread->is_kept)
+static void end_idleness(Thread *thread) {
+    Threads *threads = thread->threads;
+    if (!thread->is_idle)
         return;
-    thread->is_kept = false;
-    TAILQ_REMOVE(&kept.oldest_first, thread, kept_link);
-    kept.count--;
-    kept.bytes -= thread->kept_bytes;
+    thread->is_idle = false;
+    TAILQ_REMOVE(&threads->idle, thread, idle_link);
+    threads->idle_count--;
+    threads->idle_bytes -= thread->idle_bytes;
 }
 
 static void forget(Thread *thread) {
-    stop_keeping(thread);
-    map_remove(&threads, thread->key);
+    end_idleness(thread);
+    map_remove(&thread->threads->by_key, thread->key);
     op_finish(&thread->op, NULL, NULL);
 }
 
-void thread_forget_all(void) {
-    timer_clear(&kept.expiry);
-    while (kept.count)
-        forget(TAILQ_FIRST(&kept.oldest_first));
+Threads *threads_new(void) {
+    Threads *threads = xalloc(sizeof *threads);
+    TAILQ_INIT(&threads->idle);
+    return threads;
 }
 
-static void expire(void *unused) {
-    thread_forget_all();
+void threads_forget_idle(Threads *threads) {
+    timer_clear(&threads->expiry);
+    while (threads->idle_count)
+        forget(TAILQ_FIRST(&threads->idle));
 }
 
-static void keep(Thread *thread) {
-    thread->is_kept = true;
-    thread->kept_bytes = history_bytes(thread->history);
-    TAILQ_INSERT_TAIL(&kept.oldest_first, thread, kept_link);
-    kept.count++;
-    kept.bytes += thread->kept_bytes;
-    while (kept.count > KEPT_THREADS || kept.bytes > KEPT_BYTES)
-        forget(TAILQ_FIRST(&kept.oldest_first));
-    timer_set(&kept.expiry, KEPT_MS, expire, NULL);
+void threads_free(Threads *threads) {
+    if (!threads)
+        return;
+    threads_forget_idle(threads);
+    map_clear(&threads->by_key);
+    free(threads);
 }
 
-Error *thread_check_free(const char *caller, const char *thread_id) {
+static void expire(void *threads) {
+    threads_forget_idle(threads);
+}
+
+static void keep_idle(Thread *thread) {
+    Threads *threads = thread->threads;
+    thread->is_idle = true;
+    thread->idle_bytes = history_bytes(thread->history);
+    TAILQ_INSERT_TAIL(&threads->idle, thread, idle_link);
+    threads->idle_count++;
+    threads->idle_bytes += thread->idle_bytes;
+    while (threads->idle_count > IDLE_THREADS || threads->idle_bytes > IDLE_BYTES)
+        forget(TAILQ_FIRST(&threads->idle));
+    timer_set(&threads->expiry, IDLE_MS, expire, threads);
+}
+
+Error *threads_check_free(const Threads *threads, const char *caller, const char *thread_id) {
     AUTO(char) key = thread_id ? key_of(caller, thread_id) : NULL;
-    const Thread *thread = key ? map_get(&threads, key) : NULL;
+    const Thread *thread = key ? map_get(&threads->by_key, key) : NULL;
     const Run *first = thread ? TAILQ_FIRST(&thread->runs) : NULL;
-    if (!first || !text_is(state_status(&first->state), "waiting"))
+    if (!first || first->state.status != RUN_WAITING)
         return NULL;
     Error *err = error_new(ERR_CONFLICT, "this thread's run %s waits for an answer", first->trace_id);
     return error_remedy(error_code(err, "thread_busy"), "swarmctl attach %s, or cancel it", first->trace_id);
@@ -98,18 +118,20 @@ Error *thread_check_free(const char *caller, const char *thread_id) {
 
 void thread_join(Run *run) {
     static const OpType type = {.size = sizeof(Thread), .clear = thread_clear};
-    bool is_named = jget(run->state.accepted, "thread_id");
-    AUTO(char) key = key_of(jstr(run->state.accepted, "caller"), state_thread_id(&run->state));
-    Thread *thread = map_get(&threads, key);
+    Threads *threads = run->agent->threads;
+    bool is_named = run->state.start->thread_id != NULL;
+    AUTO(char) key = key_of(run->state.start->caller, state_thread_id(&run->state));
+    Thread *thread = map_get(&threads->by_key, key);
     if (!thread) {
         thread = op_new(&type, DETACHED);
         TAILQ_INIT(&thread->runs);
+        thread->threads = threads;
+        thread->agent = run->agent->name;
         thread->key = MOVE(key);
-        thread->messages = json_array();
         thread->is_loaded = !is_named;
-        map_put(&threads, thread->key, thread);
+        map_put(&threads->by_key, thread->key, thread);
     }
-    stop_keeping(thread);
+    end_idleness(thread);
     thread->is_continued |= is_named;
     TAILQ_INSERT_TAIL(&thread->runs, run, queue.link);
     run->queue.thread = thread;
@@ -117,19 +139,18 @@ void thread_join(Run *run) {
 
 /* A conversation that began elsewhere starts from the history that its first message brings. */
 static void seed(Thread *thread, const RunState *state) {
-    json_t *history = jget(state->accepted, "history");
-    if (!history || json_array_size(thread->messages))
+    if (!state->start->history || thread->messages.count)
         return;
-    json_array_extend(thread->messages, history);
-    drop_history(thread);
+    messages_extend(&thread->messages, state->start->history);
+    history_free(MOVE(thread->history));
 }
 
-static void take_in(Thread *thread, const RunState *state) {
-    if (!state->ended || jbool(state->ended, "forgotten"))
+static void add_ended_run(Thread *thread, const RunState *state) {
+    if (!state->start || !state->end || state->end->forgotten)
         return;
     seed(thread, state);
-    json_array_extend(thread->messages, state->messages);
-    thread->model = thread->model ?: xstrdup(jstr(state->accepted, "model"));
+    messages_extend(&thread->messages, &state->conversation);
+    thread->model = thread->model ?: xstrdup(state->start->model);
     if (state->memos)
         json_object_update(thread->memos = thread->memos ?: json_object(), state->memos);
     if (state->owner) {
@@ -138,13 +159,20 @@ static void take_in(Thread *thread, const RunState *state) {
     }
 }
 
-static void loaded(Error *err, json_t *rows, void *user) {
+static void add_stored_run(const StoredRun *stored, void *user) {
     Thread *thread = user;
-    AUTO(json_t) owned = rows;
-    for (size_t at = 0; at < json_array_size(rows);) {
-        AUTO(Run) earlier = run_from_rows(rows, &at);
-        take_in(thread, &earlier->state);
+    RunState state = {0};
+    state_init(&state, thread->agent);
+    EACH_ITEM(stored->records, json) {
+        AUTO(Record) record = record_from_json(json);
+        state_apply(&state, record);
     }
+    add_ended_run(thread, &state);
+    state_clear(&state);
+}
+
+static void loaded(Error *err, json_t *nothing, void *user) {
+    Thread *thread = user;
     thread->loading = NULL;
     thread->is_loaded = !err;
     Run *first = TAILQ_FIRST(&thread->runs);
@@ -160,21 +188,21 @@ bool thread_take_turn(Run *run) {
     if (TAILQ_FIRST(&thread->runs) != run)
         return false;
     if (!thread->is_loaded && !thread->loading)
-        thread->loading =
-            run_table_thread_start(jstr(run->state.accepted, "caller"), state_thread_id(&run->state),
-                                   run->number, THEN(thread, loaded));
+        thread->loading = store_runs_of_thread_start(run->agent->store, run->state.start->caller,
+                                                     state_thread_id(&run->state), run->number,
+                                                     add_stored_run, THEN(thread, loaded));
     if (thread->is_loaded && !run->queue.has_turn)
         seed(thread, &run->state);
     return run->queue.has_turn = thread->is_loaded;
 }
 
-static void pass_on(Thread *thread, Run *run) {
-    if (run->queue.messages_fed && !jbool(run->state.ended, "forgotten"))
+static void end_turn(Thread *thread, Run *run) {
+    if (run->queue.messages_fed && !run->state.end->forgotten)
         thread_history(run);
     else if (run->queue.has_turn)
-        drop_history(thread);
+        history_free(MOVE(thread->history));
     if (thread->is_loaded)
-        take_in(thread, &run->state);
+        add_ended_run(thread, &run->state);
 }
 
 void thread_leave(Run *run) {
@@ -182,14 +210,14 @@ void thread_leave(Run *run) {
     if (!thread)
         return;
     TAILQ_REMOVE(&thread->runs, run, queue.link);
-    bool goes_on = thread->is_continued && run->state.ended;
+    bool goes_on = thread->is_continued && run->state.end;
     if (goes_on)
-        pass_on(thread, run);
+        end_turn(thread, run);
     run->queue.thread = NULL;
     if (!TAILQ_EMPTY(&thread->runs))
         run_changed(TAILQ_FIRST(&thread->runs));
     else if (goes_on && thread->history)
-        keep(thread);
+        keep_idle(thread);
     else
         forget(thread);
 }
@@ -198,26 +226,27 @@ History *thread_history(Run *run) {
     Thread *thread = run->queue.thread;
     if (!thread->history) {
         thread->history = history_new();
-        EACH_ITEM(thread->messages, message)
-            history_add(thread->history, message);
+        for (size_t i = 0; i < thread->messages.count; i++)
+            history_add(thread->history, thread->messages.items[i]);
     }
-    while (run->queue.messages_fed < json_array_size(run->state.messages))
-        history_add(thread->history, json_array_get(run->state.messages, run->queue.messages_fed++));
+    while (run->queue.messages_fed < run->state.conversation.count)
+        history_add(thread->history, run->state.conversation.items[run->queue.messages_fed++]);
     return thread->history;
 }
 
 const char *thread_model(const Run *run) {
-    return run->queue.thread->model ?: jstr(run->state.accepted, "model");
+    return run->queue.thread->model ?: run->state.start->model;
 }
 
 const char *thread_owner(const Run *run) {
     /* Being given the conversation outdates whom this agent once passed it to. */
-    bool was_given = jget(run->state.accepted, "conversation");
-    return run->state.owner ?: was_given ? NULL : run->queue.thread->owner;
+    if (run->state.owner || run->state.start->conversation)
+        return run->state.owner;
+    return run->queue.thread->owner;
 }
 
-const json_t *thread_earlier_messages(const Run *run) {
-    return run->queue.thread->messages;
+const MessageList *thread_earlier(const Run *run) {
+    return &run->queue.thread->messages;
 }
 
 const json_t *thread_recall(const Run *run, const char *key) {
@@ -225,41 +254,45 @@ const json_t *thread_recall(const Run *run, const char *key) {
 }
 
 void thread_remember(Run *run, const char *key, json_t *value) {
-    run_append(run, RECORD("memo", "s:s, s:o", "key", key, "value", value));
+    run_record(run, &(Record){.type = RECORD_MEMO, .memo = {key, value}});
+    json_decref(value);
 }
 
 const char *thread_key(const Run *run) {
     return run->queue.thread->key;
 }
 
-/* Leaves out compactions and the provider's own JSON, which mean nothing to another agent. */
-static void add_neutral(json_t *messages, const json_t *message, const char *by) {
-    static const char *const keys[] = {"role", "text", "calls", "results"};
-    if (jstr_is(message, "role", "compaction"))
-        return;
-    json_t *neutral = json_object();
-    for (size_t i = 0; i < COUNT(keys); i++)
-        jset(neutral, keys[i], redact_json(jget(message, keys[i])));
-    jset(neutral, "by", json_text(by));
-    json_array_append_new(messages, neutral);
+/* Adds those of `messages` from the index `from` on. `by` may be NULL. */
+static void add_portable(json_t *array, const MessageList *messages, size_t from, const char *by) {
+    for (size_t i = from; i < messages->count; i++) {
+        if (messages->items[i]->role == MESSAGE_COMPACTION)
+            continue;
+        AUTO(json_t) portable = message_to_portable_json(messages->items[i], by);
+        json_array_append_new(array, redact_json(portable));
+    }
+}
+
+/* How many messages there are up to and including the last that `agent` added. */
+static size_t count_seen_by(const MessageList *messages, const char *agent) {
+    size_t seen = messages->count;
+    while (seen && !text_is(messages->items[seen - 1]->by, agent))
+        seen--;
+    return seen;
 }
 
 json_t *thread_news_for(const Run *run, const char *agent) {
-    AUTO(json_t) all = json_copy(run->queue.thread->messages);
-    json_array_extend(all, run->state.messages);
-    size_t seen = json_array_size(all);
-    while (seen && !jstr_is(json_array_get(all, seen - 1), "by", agent))
-        seen--;
+    const MessageList *earlier = thread_earlier(run), *own = &run->state.conversation;
+    size_t own_seen = count_seen_by(own, agent);
     json_t *news = json_array();
-    for (; seen < json_array_size(all); seen++)
-        add_neutral(news, json_array_get(all, seen), NULL);
+    if (!own_seen)
+        add_portable(news, earlier, count_seen_by(earlier, agent), NULL);
+    add_portable(news, own, own_seen, NULL);
     return news;
 }
 
 json_t *thread_additions(const RunState *state) {
+    const MessageList *given = state->start->conversation;
     json_t *additions = json_array();
-    size_t given = json_array_size(jget(state->accepted, "conversation"));
-    for (size_t i = given; i < json_array_size(state->messages); i++)
-        add_neutral(additions, json_array_get(state->messages, i), config_agent_name());
+    add_portable(additions, &state->conversation, given ? given->count : 0, state->agent);
     return additions;
 }

@@ -5,16 +5,23 @@
 #include "agentd/model/history.h"
 #include "agentd/run/run.h"
 
+/* An agent's threads that are in memory: those with a run, and the latest that have gone idle. */
+typedef struct Threads Threads;
+
+Threads *threads_new(void);
+/* Once every run has left its thread. Accepts NULL. */
+void threads_free(Threads *threads);
+/* Drops the idle ones, so that their next runs read them from the journal. */
+void threads_forget_idle(Threads *threads);
 /* Refuses a message that would have to wait for a person's answer to an earlier one. `thread_id` may be NULL.
  */
-MUST_USE Error *thread_check_free(const char *caller, const char *thread_id);
+MUST_USE Error *threads_check_free(const Threads *threads, const char *caller, const char *thread_id);
+
 void thread_join(Run *run);
 /* Once its end is on disk, where a later reading of the thread will find it. Leaving twice is harmless. */
 void thread_leave(Run *run);
 /* Whether it is this run's turn, with the history at hand. If not, the run is told when it is. */
 bool thread_take_turn(Run *run);
-/* Drops the histories that are kept in memory. */
-void thread_forget_all(void);
 
 /* These are for the run whose turn it is, and borrowed. */
 History *thread_history(Run *run);
@@ -23,7 +30,7 @@ const char *thread_model(const Run *run);
 /* The agent that has taken the conversation over, or NULL. */
 const char *thread_owner(const Run *run);
 /* What was said before this run. */
-const json_t *thread_earlier_messages(const Run *run);
+const MessageList *thread_earlier(const Run *run);
 /* What this run, or else the latest that did so, had it remember under `key`; or NULL. */
 const json_t *thread_recall(const Run *run, const char *key);
 /* Takes `value`. */
@@ -31,7 +38,14 @@ void thread_remember(Run *run, const char *key, json_t *value);
 /* The same for the thread's whole life, and unique on this agent. */
 const char *thread_key(const Run *run);
 
-/* The messages that `agent` has not seen, in the neutral form. The caller owns the array. */
+/* These give messages as they go to another agent: redacted, and without compactions or a provider's own
+ * content. The caller owns the array. */
+
+/* Those that `agent` has not seen. */
 json_t *thread_news_for(const Run *run, const char *agent);
-/* What a run that took a conversation over has added to it. The caller owns the array. */
+/* What a run that took a conversation over has added to it. */
 json_t *thread_additions(const RunState *state);
+
+/* Old */
+void thread_forget_all(void);
+const json_t *thread_earlier_messages(const Run *run);

@@ -2,11 +2,11 @@
 
 #include <sodium.h>
 
-#include "agentd/model/model.h"
 #include "agentd/run/budget.h"
+#include "agentd/run/helper.h"
 #include "agentd/run/live_text.h"
-#include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
+#include "agentd/toolbox/on_offer.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
@@ -15,9 +15,10 @@ enum { MESSAGE_ID_DIGITS = 16 };
 typedef struct {
     Op op;
     Run *run;
-    ModelTurn request;
     Buf system;
-    json_t *model, *tools;
+    Model *model;
+    ToolOffers *tools;
+    ModelOutcome outcome;
     LiveText *live_texts[2]; /* by DeltaKind */
     uint64_t started_ms;
 } Turn;
@@ -34,7 +35,7 @@ static void delta_arrived(DeltaKind kind, const char *text, size_t length, void 
     Run *run = turn->run;
     if (!turn->live_texts[kind])
         turn->live_texts[kind] =
-            live_text_open(run, run, new_message_id(kind).text, config_agent_name(), run->trace_id);
+            live_text_open(run, run, new_message_id(kind).text, run->agent->name, run->trace_id);
     live_text_add(run, turn->live_texts[kind], text, length);
 }
 
@@ -43,49 +44,53 @@ static void drop_texts(Turn *turn) {
     memset(turn->live_texts, 0, sizeof turn->live_texts);
 }
 
-void turn_note_retry(Run *run, const json_t *retry) {
-    const json_t *error = jget(retry, "error");
-    log_warn(run->trace_id, "retrying %s: %s", jstr_or(retry, "model", "the model"),
-             json_string_value(error) ?: jstr_or(error, "message", "it failed"));
-    run_append(run, RECORD("retry", "s:o", "retry", redact_json(retry)));
-    budget_count(run, jget(retry, "usage"));
+void turn_note_retry(Run *run, const ModelRetry *retry) {
+    log_warn(run->trace_id, "retrying %s: %s", retry->model, retry->error);
+    RetryRecord record = {retry->model, retry->attempt, retry->delay_ms, retry->error, retry->usage};
+    run_record(run, &(Record){.type = RECORD_RETRY, .retry = record});
+    budget_count(run, retry->usage);
 }
 
-static void attempt_failed(const json_t *retry, void *user) {
+static void attempt_failed(const ModelRetry *retry, void *user) {
     Turn *turn = user;
     drop_texts(turn);
     turn_note_retry(turn->run, retry);
 }
 
-/* The streamed text's id, so that listeners keep what they have of it; a new one if the text turned out
- * otherwise. */
-static json_t *message_id(const Turn *turn, DeltaKind kind, const json_t *text) {
+/* The streamed text's id, so that listeners keep what they have of it; a new one, held in `*spare`, if the
+ * text turned out otherwise; NULL for an empty text. */
+static const char *message_id(const Turn *turn, DeltaKind kind, const json_t *text, Id *spare) {
     const LiveText *live = turn->live_texts[kind];
     if (!json_string_length(text))
         return NULL;
     AUTO(json_t) shown = redact_json(text);
-    bool continues = live && live->text.length <= json_string_length(shown) &&
-                     memcmp(buf_text(&live->text), json_string_value(shown), live->text.length) == 0;
-    return json_string_nocheck(continues ? live->id : new_message_id(kind).text);
+    if (live && live->text.length <= json_string_length(shown) &&
+        memcmp(buf_text(&live->text), json_string_value(shown), live->text.length) == 0)
+        return live->id;
+    *spare = new_message_id(kind);
+    return spare->text;
 }
 
-static void replied(Error *err, json_t *message, void *user) {
+static void record_reply(Turn *turn, const Message *message) {
+    ReplyRecord reply = {message, .duration_ms = (int64_t)(clock_monotonic_ms() - turn->started_ms)};
+    Id spare_ids[2];
+    if (message->role == MESSAGE_ASSISTANT) {
+        reply.reasoning_id = message_id(turn, DELTA_REASONING, message_reasoning(message), &spare_ids[0]);
+        reply.text_id = message_id(turn, DELTA_TEXT, message_text(message), &spare_ids[1]);
+    }
+    run_record(turn->run, &(Record){.type = RECORD_REPLY, .reply = reply});
+}
+
+static void replied(Error *err, json_t *nothing, void *user) {
     Turn *turn = user;
     Run *run = turn->run;
-    if (err && jget(message, "usage")) {
-        run_append(run, RECORD("retry", "s:{s:O}", "retry", "usage", jget(message, "usage")));
-        budget_count(run, jget(message, "usage"));
-    } else if (!err) {
-        json_t *ids = json_object();
-        if (jstr_is(message, "role", "assistant")) {
-            jset(ids, "reasoning", message_id(turn, DELTA_REASONING, jget(message, "reasoning")));
-            jset(ids, "text", message_id(turn, DELTA_TEXT, jget(message, "text")));
-        }
-        run_append(run, RECORD("reply", "s:O, s:o, s:I", "message", message, "ids", ids, "duration_ms",
-                               (json_int_t)(clock_monotonic_ms() - turn->started_ms)));
-        budget_count(run, jget(message, "usage"));
-    }
-    json_decref(message);
+    const ModelOutcome *outcome = &turn->outcome;
+    if (outcome->reply)
+        record_reply(turn, outcome->reply);
+    else if (outcome->lost)
+        run_record(run, &(Record){.type = RECORD_RETRY, .retry.usage = outcome->lost});
+    if (outcome->reply || outcome->lost)
+        budget_count(run, model_outcome_usage(outcome));
     drop_texts(turn);
     if (err && !op_stopped(&turn->op))
         run_stop(run, MOVE(err));
@@ -93,17 +98,17 @@ static void replied(Error *err, json_t *message, void *user) {
 }
 
 void turn_say(Run *run, const json_t *text) {
-    json_t *ids = json_object();
-    jset(ids, "text", json_string_length(text) ? json_string(new_message_id(DELTA_TEXT).text) : NULL);
-    run_append(
-        run, RECORD("reply", "s:{s:s, s:O}, s:o", "message", "role", "assistant", "text", text, "ids", ids));
+    AUTO(Message) message = message_of_text(MESSAGE_ASSISTANT, json_share(text));
+    Id id = new_message_id(DELTA_TEXT);
+    ReplyRecord reply = {message, .text_id = json_string_length(text) ? id.text : NULL};
+    run_record(run, &(Record){.type = RECORD_REPLY, .reply = reply});
 }
 
 ToolView turn_tool_view(const Run *run) {
-    return (ToolView){jget(run->settings, "only_tools"), thread_recall(run, "added_tools")};
+    return (ToolView){helper_only_tools(run), thread_recall(run, "added_tools")};
 }
 
-static void add_part(Buf *system, const char *part) {
+static void add_paragraph(Buf *system, const char *part) {
     if (text_is_blank(part))
         return;
     if (system->length)
@@ -112,36 +117,36 @@ static void add_part(Buf *system, const char *part) {
 }
 
 static void compose_system_prompt(const Run *run, Buf *system) {
-    const json_t *prompt = jget(run->settings, "prompt");
-    add_part(system, jstr(prompt, "head"));
+    const PromptSettings *prompt = &run->pinned->prompt;
+    add_paragraph(system, prompt->head);
     if (!turn_tool_view(run).only)
-        add_part(system, toolbox_instructions(run->config->toolbox));
-    if (jbool(prompt, "add_date")) {
+        add_paragraph(system, toolbox_instructions(run->config->toolbox));
+    if (prompt->add_date) {
         /* The run's own day, so that the prompt stays the same throughout it. */
         char date[32];
         struct tm parts;
         strftime(date, sizeof date, "Today's date: %F",
-                 localtime_r(&(time_t){jint(run->state.accepted, "at") / 1000}, &parts));
-        add_part(system, date);
+                 localtime_r(&(time_t){run->state.started_ms / 1000}, &parts));
+        add_paragraph(system, date);
     }
-    add_part(system, jstr(prompt, "tail"));
-    EACH_MEMBER(stages_outcomes(run, BEFORE_FIRST_TURN, NULL), name, outcome)
-        add_part(system, jstr(outcome, "system"));
+    add_paragraph(system, prompt->tail);
+    EACH_RECORD(state_stages(&run->state, (StageSite){BEFORE_FIRST_TURN}), record)
+    add_paragraph(system, record->stage.outcome.system);
 }
 
-static const json_t *choose_model(const Run *run) {
-    const json_t *own = jget(run->settings, "model"), *choices = jget(run->settings, "model_choices");
-    const json_t *for_results = config_find_model(run->config, run->state.next_model);
-    const json_t *picked =
-        for_results
-            ?: jget(jget(run->settings, "other_models"), json_string_value(thread_recall(run, "model")));
-    if (picked)
-        return picked;
-    const json_t *model =
-        jstr_is(own, "label", thread_model(run)) ? own : config_find_model(run->config, thread_model(run)) ?: own;
-    if (model != own || !choices)
+/* In order: the model that a toolset names to read its results, the one picked for the thread, the one that
+ * the thread began with, and the agent's own or one of its choices. */
+static const Model *choose_model(const Run *run) {
+    const Settings *settings = run->pinned;
+    const Model *model =
+        config_model(run->config, run->state.next_model)
+            ?: settings_other_model(settings, json_string_value(thread_recall(run, "model")));
+    if (!model && !text_is(settings->model->label, thread_model(run)))
+        model = config_model(run->config, thread_model(run));
+    if (model)
         return model;
-    return json_array_get(choices, randombytes_uniform((uint32_t)json_array_size(choices)));
+    const ModelList *choices = &settings->model_choices;
+    return choices->count ? choices->items[randombytes_uniform((uint32_t)choices->count)] : settings->model;
 }
 
 static bool lists_toolset(const json_t *list, const json_t *missing) {
@@ -154,19 +159,30 @@ static bool lists_toolset(const json_t *list, const json_t *missing) {
 /* The run keeps every toolset that any of its turns went without, also one that has come back since. */
 static void note_missing_tools(Run *run) {
     const json_t *noted = run->state.missing_tools;
-    json_t *all = NULL;
+    AUTO(json_t) all = NULL;
     EACH_ITEM(toolbox_missing(run->config->toolbox), missing)
         if (!lists_toolset(noted, missing))
             json_array_append_new(all = all ?: json_deep_copy(noted) ?: json_array(), json_deep_copy(missing));
     if (all)
-        run_append(run, RECORD("missing_tools", "s:o", "toolsets", all));
+        run_record(run, &(Record){.type = RECORD_MISSING_TOOLS, .missing_tools = all});
+}
+
+ModelTurn turn_defaults(const Run *run) {
+    return (ModelTurn){
+        .client = run->agent->models,
+        .agent = run->agent->name,
+        .trace_id = run->trace_id,
+        .is_dated = run->pinned->prompt.add_date,
+        .idle_ms = run->pinned->limits.model_idle_timeout_ms,
+    };
 }
 
 static void turn_clear(void *self) {
     Turn *turn = self;
     buf_clear(&turn->system);
-    json_decref(turn->model);
-    json_decref(turn->tools);
+    model_release(turn->model);
+    tool_offers_release(turn->tools);
+    model_outcome_clear(&turn->outcome);
 }
 
 Op *turn_start(Run *run, Then then) {
@@ -174,22 +190,21 @@ Op *turn_start(Run *run, Then then) {
     Turn *turn = op_new(&type, then);
     turn->run = run;
     turn->started_ms = clock_monotonic_ms();
-    turn->model = config_model_with_current_keys(choose_model(run));
-    turn->tools = toolbox_offers(run->config->toolbox, turn_tool_view(run));
+    turn->model = agent_model_with_current_keys(run->agent, choose_model(run));
+    turn->tools = toolbox_tools_on_offer(run->config->toolbox, turn_tool_view(run));
     compose_system_prompt(run, &turn->system);
     note_missing_tools(run);
-    turn->request = (ModelTurn){
-        .agent = config_agent_name(),
-        .trace_id = run->trace_id,
-        .settings = run->settings,
-        .model = turn->model,
-        .system = buf_text(&turn->system),
-        .tools = turn->tools,
-        .history = thread_history(run),
-        .on_delta = delta_arrived,
-        .on_retry = attempt_failed,
-    };
-    model_turn_start(&turn->request, THEN(turn, replied));
+    ModelTurn request = turn_defaults(run);
+    request.model = turn->model;
+    request.history = thread_history(run);
+    request.system = buf_text(&turn->system);
+    request.tools = turn->tools;
+    request.output = run->pinned->output;
+    request.fallback = &run->pinned->fallback;
+    request.history_limits = run->pinned->history;
+    request.on_delta = delta_arrived;
+    request.on_retry = attempt_failed;
+    model_turn_start(&request, &turn->outcome, THEN(turn, replied));
     return &turn->op;
 }
 

@@ -1,6 +1,7 @@
 /* A run's call to its model. */
 #pragma once
 
+#include "agentd/model/turn.h"
 #include "agentd/run/run.h"
 
 /* Records the reply, or stops the run. */
@@ -8,7 +9,9 @@ Op *turn_start(Run *run, Then then);
 /* Records `text` as the agent's reply, with no model call. */
 void turn_say(Run *run, const json_t *text);
 /* Records a failed attempt, as ModelTurn's `on_retry` gives it. */
-void turn_note_retry(Run *run, const json_t *retry);
+void turn_note_retry(Run *run, const ModelRetry *retry);
+/* What all of a run's model calls have in common. It borrows from the run. */
+ModelTurn turn_defaults(const Run *run);
 /* Which of the agent's tools its model has. */
 ToolView turn_tool_view(const Run *run);
 /* The answer so far, with what the model is saying now. The caller owns it. */

@@ -1,3 +1,6 @@
+/* The user's headers go only to the origin that the user wrote. A card may name another host only where the
+ * user gave the card's own URL, and that host is then reached only at a public address. A message always goes
+ * on a new connection, so libcurl never sends it twice. */
 #include "agentd/run/remote/endpoint.h"
 
 #include <netdb.h>
@@ -11,6 +14,7 @@ enum {
     CALL_TIMEOUT_MS = 30000,
     SILENCE_MS = 120000,
     MAX_CARD_BYTES = 1 << 20,
+    MAX_SKILLS = 1000, /* far more than a model is offered */
     MAX_REPLY_BYTES = 32 << 20,
 };
 
@@ -42,33 +46,35 @@ static bool same_part(const char *a, const char *b, int part) {
     return first && second && !strcasecmp(first, second);
 }
 
-typedef enum { UNDER_URL, OLDER_NAME, BESIDE_URL, PLACES } CardPlace;
+typedef enum { UNDER_URL, OLDER_NAME, BESIDE_URL, CARD_LOCATIONS } CardLocation;
 
 static bool names_card(const char *url) {
     AUTO(char) path = path_of(url);
     return text_ends_with(path, ".json");
 }
 
-/* The path under which the agent is served, if its card is at `place`. NULL if there is no such place. */
-static char *base_path(const char *url, CardPlace place) {
+/* The path under which the agent is served, if its card is at `location`. NULL if there is no such location.
+ */
+static char *base_path(const char *url, CardLocation location) {
     AUTO(char) path = path_of(url);
     if (names_card(url)) {
         const char *folder = strstr(path, "/.well-known/");
-        return place == UNDER_URL ? xstrndup(path, folder ? (size_t)(folder - path) : 0) : NULL;
+        return location == UNDER_URL ? xstrndup(path, folder ? (size_t)(folder - path) : 0) : NULL;
     }
-    if (place == PLACES || (place == BESIDE_URL && !*path))
+    if (location == CARD_LOCATIONS || (location == BESIDE_URL && !*path))
         return NULL;
-    if (place == BESIDE_URL)
+    if (location == BESIDE_URL)
         *strrchr(path, '/') = '\0';
     return MOVE(path);
 }
 
-static char *card_url(const char *url, CardPlace place) {
-    AUTO(char) base = base_path(url, place);
+static char *card_url(const char *url, CardLocation location) {
+    AUTO(char) base = base_path(url, location);
     if (!base || names_card(url))
         return base ? xstrdup(url) : NULL;
     AUTO(char) query = url_part(url, CURLUPART_QUERY);
-    AUTO(char) whole = xformat("%s%s", base, place == OLDER_NAME ? "/.well-known/agent.json" : A2A_CARD_PATH);
+    AUTO(char) whole =
+        xformat("%s%s", base, location == OLDER_NAME ? "/.well-known/agent.json" : A2A_CARD_PATH);
     return with_path(url, whole, query);
 }
 
@@ -103,74 +109,105 @@ static bool is_elsewhere(const char *given, const char *named) {
 
 /* A server behind a proxy or a port mapping names itself as it sees itself. The user's address is the one
  * that reaches it, so the card gives only the path, to which a proxy may have added a prefix. */
-static void set_address(json_t *endpoint, const json_t *remote, CardPlace place, const char *named) {
-    const char *given = jstr(remote, "url");
+static void set_address(RemoteEndpoint *endpoint, RemoteAddress address, CardLocation location,
+                        const char *named) {
+    const char *given = address.url;
     if (is_elsewhere(given, named)) {
-        jset(endpoint, "url", json_text(named));
-        jset(endpoint, "is_foreign", json_true());
+        endpoint->url = xstrdup(named);
+        endpoint->is_foreign = true;
         return;
     }
-    AUTO(char) base = base_path(given, place);
+    AUTO(char) base = base_path(given, location);
     AUTO(char) own = url_part(named, CURLUPART_PATH) ?: xstrdup("/");
     const char *rest = text_after(own, base);
     bool is_whole = url_same_origin(given, named) || (rest && (!*rest || *rest == '/'));
     AUTO(char) path = xformat("%s%s", is_whole ? "" : base, own);
     AUTO(char) query = url_part(named, CURLUPART_QUERY) ?: url_part(given, CURLUPART_QUERY);
-    AUTO(char) url = with_path(given, path, query);
-    jset(endpoint, "url", json_text(url));
-    jset(endpoint, "headers", json_incref(jget(remote, "headers")));
-    jset(endpoint, "card_differs", json_boolean(!url_same_origin(given, named)));
+    endpoint->url = with_path(given, path, query);
+    endpoint->headers = json_share(address.headers);
+    endpoint->card_differs = !url_same_origin(given, named);
 }
 
-static Error *read_card(const json_t *remote, CardPlace place, const json_t *card, json_t **out) {
+/* `json` is a skill, or the card itself. */
+static RemoteSkill read_skill(const json_t *json) {
+    const char *id = jstr(json, "id");
+    return (RemoteSkill){xstrdup(text_is_blank(id) ? jstr_or(json, "name", "") : id),
+                         xstrdup(jstr_or(json, "description", ""))};
+}
+
+static Error *read_card(RemoteAddress address, CardLocation location, const json_t *card,
+                        RemoteEndpoint *out) {
     bool legacy;
     const json_t *interface = best_interface(card, &legacy);
-    AUTO(char) scheme = url_part(jstr(interface, "url"), CURLUPART_SCHEME);
+    const char *url = jstr(interface, "url"), *tenant = jstr(interface, "tenant");
+    AUTO(char) scheme = url_part(url, CURLUPART_SCHEME);
     if (!text_is(scheme, "http") && !text_is(scheme, "https"))
         return error_new(ERR_FAILED, "its card names no HTTP address for A2A 1.0 or 0.3 over JSON-RPC");
-    *out = json_pack("{s:O, s:b, s:b}", "card", card, "legacy", legacy, "streams",
-                     jbool(jget(card, "capabilities"), "streaming"));
-    jset(*out, "tenant",
-         text_is_blank(jstr(interface, "tenant")) ? NULL : json_text(jstr(interface, "tenant")));
-    set_address(*out, remote, place, jstr(interface, "url"));
+    out->is_legacy = legacy;
+    out->streams = jbool(jget(card, "capabilities"), "streaming");
+    out->tenant = text_is_blank(tenant) ? NULL : xstrdup(tenant);
+    set_address(out, address, location, url);
+    EACH_ITEM(jget(card, "skills"), skill)
+        if (skill_index < MAX_SKILLS)
+            *LIST_ADD(out->skills) = read_skill(skill);
+    if (!out->skills.count)
+        *LIST_ADD(out->skills) = read_skill(card);
     return NULL;
+}
+
+void remote_endpoint_clear(RemoteEndpoint *endpoint) {
+    free(endpoint->url);
+    json_decref(endpoint->headers);
+    free(endpoint->tenant);
+    EACH_OF(endpoint->skills, skill) {
+        free(skill->name);
+        free(skill->description);
+    }
+    free(endpoint->skills.items);
+    *endpoint = (RemoteEndpoint){0};
 }
 
 typedef struct {
     Op op;
-    json_t *remote;
-    CardPlace place;
-} Search;
+    char *url;
+    json_t *headers;
+    CardLocation location;
+    RemoteEndpoint *endpoint;
+} CardSearch;
 
-static void seek_card(Search *search);
+static void try_location(CardSearch *search);
 
 /* A card beside the URL may be another agent's. It counts only if the URL is the endpoint that it names. */
-static bool is_the_one(const Search *search, const json_t *endpoint) {
-    AUTO(char) given = path_of(jstr(search->remote, "url"));
-    AUTO(char) named = path_of(jstr(endpoint, "url"));
-    return search->place != BESIDE_URL || text_is(given, named);
+static bool is_right_card(const CardSearch *search) {
+    AUTO(char) given = path_of(search->url);
+    AUTO(char) named = path_of(search->endpoint->url);
+    return search->location != BESIDE_URL || text_is(given, named);
 }
 
 static void card_arrived(Error *err, json_t *taken, void *user) {
     AUTO(json_t) card = taken;
-    AUTO(json_t) endpoint = NULL;
-    Search *search = user;
-    err = err ?: read_card(search->remote, search->place, card, &endpoint);
-    if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) ||
-        (!err && !is_the_one(search, endpoint))) {
+    CardSearch *search = user;
+    if (op_stopped(&search->op)) {
         error_free(err);
-        search->place++;
-        seek_card(search);
+        return;
+    }
+    err = err
+              ?: read_card((RemoteAddress){search->url, search->headers}, search->location, card,
+                           search->endpoint);
+    if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_METHOD) || (!err && !is_right_card(search))) {
+        error_free(err);
+        remote_endpoint_clear(search->endpoint);
+        search->location++;
+        try_location(search);
         return;
     }
     if (error_is(err, ERR_UNAUTHENTICATED))
         err = error_remedy(err, "give it its credentials under headers, in the agentfile");
-    op_finish(&search->op, error_code(error_wrap(err, "read its agent card"), "remote_failed"),
-              MOVE(endpoint));
+    op_finish(&search->op, error_code(error_wrap(err, "read its agent card"), "remote_failed"), NULL);
 }
 
-static void seek_card(Search *search) {
-    AUTO(char) url = card_url(jstr_or(search->remote, "url", ""), search->place);
+static void try_location(CardSearch *search) {
+    AUTO(char) url = card_url(search->url, search->location);
     if (!url) {
         op_finish(
             &search->op,
@@ -180,22 +217,24 @@ static void seek_card(Search *search) {
             NULL);
         return;
     }
-    HttpRequest request = {.url = url,
-                           .headers = jget(search->remote, "headers"),
-                           .timeout_ms = CARD_TIMEOUT_MS,
-                           .max_bytes = MAX_CARD_BYTES};
+    HttpRequest request = {
+        .url = url, .headers = search->headers, .timeout_ms = CARD_TIMEOUT_MS, .max_bytes = MAX_CARD_BYTES};
     http_json_start(&request, THEN(search, card_arrived));
 }
 
 static void search_clear(void *self) {
-    json_decref(((Search *)self)->remote);
+    CardSearch *search = self;
+    free(search->url);
+    json_decref(search->headers);
 }
 
-Op *endpoint_find_start(const json_t *remote, Then then) {
-    static const OpType type = {.size = sizeof(Search), .clear = search_clear};
-    Search *search = op_new(&type, then);
-    search->remote = json_share(remote);
-    seek_card(search);
+Op *remote_endpoint_find_start(RemoteAddress address, RemoteEndpoint *endpoint, Then then) {
+    static const OpType type = {.size = sizeof(CardSearch), .clear = search_clear};
+    CardSearch *search = op_new(&type, then);
+    search->url = xstrdup(address.url);
+    search->headers = json_share(address.headers);
+    search->endpoint = endpoint;
+    try_location(search);
     return &search->op;
 }
 
@@ -218,7 +257,7 @@ static curl_socket_t open_if_public(void *user, curlsocktype purpose, struct cur
 static void configure(CURL *curl, void *user) {
     Call *call = user;
     /* libcurl sends a request again, unasked, when a reused connection dies with no reply. A reused one would
-     * also pass the guard by. */
+     * also bypass the check of its address. */
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)(call->is_message || call->is_foreign));
     if (call->is_foreign) {
         curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_if_public);
@@ -236,7 +275,7 @@ static Error *event_arrived(const SseEvent *event, void *user) {
     return op_stopped(&call->op) ? NULL : call->on_event(event, call->op.then.user);
 }
 
-Error *endpoint_result(const json_t *response, const json_t **out) {
+Error *remote_result(const json_t *response, const json_t **out) {
     if (jget(response, "error")) {
         AUTO(json_t) brief = json_copy(jget(response, "error"));
         json_object_del(brief, "data"); /* it only repeats the code */
@@ -259,7 +298,7 @@ static Error *transport_fault(const Call *call, Error *err) {
         err =
             error_remedy(err, "its card names another address; if the agent is there, write that as its url");
     bool refused = call->status / 100 == 4 || call->status == 503;
-    return error_code(err, unsent || refused ? ENDPOINT_NOT_TAKEN : "remote_failed");
+    return error_code(err, unsent || refused ? REMOTE_NOT_TAKEN : "remote_failed");
 }
 
 static void replied(Error *err, json_t *taken, void *user) {
@@ -269,28 +308,28 @@ static void replied(Error *err, json_t *taken, void *user) {
     if (err && !(call->status / 100 == 2 && jsonrpc_error_number(err)))
         err = transport_fault(call, err);
     else if (!err && !(call->on_event && json_is_null(response)))
-        err = endpoint_result(response, &result);
+        err = remote_result(response, &result);
     op_finish(&call->op, err, json_share(result));
 }
 
-Op *endpoint_call_start(const json_t *endpoint, EndpointCall what, Then then) {
+Op *remote_call_start(const RemoteEndpoint *endpoint, RemoteCall what, Then then) {
     static const OpType type = {.size = sizeof(Call)};
     Call *call = op_new(&type, then);
-    bool legacy = jbool(endpoint, "legacy");
+    bool legacy = endpoint->is_legacy;
     call->on_event = what.on_event;
-    call->is_foreign = jbool(endpoint, "is_foreign");
-    call->card_differs = jbool(endpoint, "card_differs");
+    call->is_foreign = endpoint->is_foreign;
+    call->card_differs = endpoint->card_differs;
     call->is_message = what.method == A2A_SEND || what.method == A2A_STREAM;
 
-    jset(what.params, "tenant", legacy ? NULL : json_incref(jget(endpoint, "tenant")));
+    jset(what.params, "tenant", legacy ? NULL : json_text(endpoint->tenant));
     AUTO(json_t) body = json_pack("{s:s, s:i, s:s, s:o}", "jsonrpc", "2.0", "id", 1, "method",
                                   a2a_method_name(what.method, legacy), "params", what.params);
     AUTO(json_t) headers =
         json_pack("{s:s, s:s, s:o}", A2A_VERSION_HEADER, legacy ? "0.3" : "1.0", "Accept",
                   what.on_event ? "text/event-stream" : "application/json", "traceparent", what.traceparent);
-    json_object_update(headers, jget(endpoint, "headers"));
+    json_object_update(headers, endpoint->headers);
     /* A message is never timed out: its reply may be the only word of its task. */
-    HttpRequest request = {.url = jstr(endpoint, "url"),
+    HttpRequest request = {.url = endpoint->url,
                            .headers = headers,
                            .json = body,
                            .reach = call->is_foreign ? REACH_PUBLIC : REACH_CONFIGURED,

@@ -1,7 +1,10 @@
 /* A2A promises nothing for a message that is sent twice, so none is: each is on record as sent before it
- * leaves, and after any doubt the task itself is asked how it stands. */
+ * leaves, and after any doubt the task itself is asked how it stands.
+ *
+ * advance() alone starts calls, from what the child's records say, so a restart needs no code of its own. At
+ * most one message or subscription (`stream`) and one other call (`call`) are under way. */
+#include "agentd/run/agent.h"
 #include "agentd/run/question.h"
-#include "agentd/run/remote/endpoint.h"
 #include "agentd/run/remote/task.h"
 #include "agentd/run/thread.h"
 #include "lib/base/json_mend.h"
@@ -11,30 +14,37 @@
 
 enum { LONGEST_POLL_MS = 2000, SEARCHED_TASKS = 100, LATE_REPLY_MS = 30000 };
 
-static bool is_named_by(const json_t *remote, const Child *child) {
-    return jstr_is(child->started, "remote", id_hash_text(jstr_or(remote, "url", "")).text);
+/* A child's record has only the hash of its URL, which may hold a secret. */
+static bool is_address_of(RemoteAddress address, const Child *child) {
+    return address.url && text_is(child->start->remote, id_hash_text(address.url).text);
 }
 
-/* {url, headers?}, or NULL if the agentfile no longer has that address. */
-static const json_t *address_of(const Link *link) {
-    const Child *child = link->child;
-    if (is_named_by(link_peer(link), child))
-        return link_peer(link);
-    const Config *configs[] = {config_current(), link->run->config};
-    for (size_t i = 0; i < COUNT(configs); i++)
-        EACH_ITEM(jget(configs[i]->settings, "toolsets"), toolset)
-            if (jstr_is(toolset, "type", "a2a") && is_named_by(toolset, child) &&
-                text_is(jstr_or(toolset, "name", "a2a"), child->agent))
-                return toolset;
-    return NULL;
+static RemoteAddress address_in_toolsets(const Settings *settings, const Child *child) {
+    EACH_OF(settings->toolsets, toolset) {
+        if (!text_is(toolset->type, "a2a") || !text_is(toolset->name ?: "a2a", child->agent))
+            continue;
+        RemoteAddress address = {jstr(toolset->json, "url"), jget(toolset->json, "headers")};
+        if (is_address_of(address, child))
+            return address;
+    }
+    return (RemoteAddress){0};
+}
+
+/* It has no `url` if the agentfile no longer has that address. */
+static RemoteAddress address_of(const Link *link) {
+    const Peer *peer = link_find_peer(link);
+    RemoteAddress address = peer ? (RemoteAddress){peer->url, peer->headers} : (RemoteAddress){0};
+    if (!is_address_of(address, link->child))
+        address = address_in_toolsets(link->run->agent->settings, link->child);
+    return address.url ? address : address_in_toolsets(link->run->config->effective, link->child);
 }
 
 /* Takes `err`. */
 static void abandon(RemoteLink *link, Error *err) {
     const Child *child = link->base.child;
-    if (child->loose)
+    if (child->needs_cancel)
         log_warn(link->base.run->trace_id, "could not cancel the task of %s: %s", child->agent, err->message);
-    if (child->ended) {
+    if (child->has_ended) {
         link_release(&link->base);
         error_free(err);
     } else {
@@ -55,33 +65,42 @@ static void call_ended(RemoteLink *link, Error *err) {
 }
 
 static Op *call(RemoteLink *link, A2aMethod method, json_t *params, SseHandler *on_event, OpDone *done) {
-    EndpointCall what = {method, params, run_traceparent(link->base.run), on_event};
-    return endpoint_call_start(link->endpoint, what, THEN(&link->base, done));
+    RemoteCall what = {method, params, run_traceparent(link->base.run), on_event};
+    return remote_call_start(&link->endpoint, what, THEN(&link->base, done));
 }
 
 static json_t *task_params(const RemoteLink *link) {
-    return json_pack("{s:O}", "id", jget(link->facts, "task"));
+    return json_pack("{s:s}", "id", link->facts->task);
 }
 
-static void endpoint_found(Error *err, json_t *endpoint, void *user) {
+static void endpoint_found(Error *err, json_t *nothing, void *user) {
     RemoteLink *link = user;
     link->call = NULL;
-    link->endpoint = endpoint;
     call_ended(link, err);
 }
 
 static void find_endpoint(RemoteLink *link) {
-    const json_t *address = address_of(&link->base);
+    RemoteAddress address = address_of(&link->base);
     Then then = THEN(&link->base, endpoint_found);
-    link->call = address ? endpoint_find_start(address, then)
-                         : op_return(error_new(ERR_NOT_FOUND, "its address is no longer in the agentfile"),
-                                     NULL, then);
+    if (address.url)
+        link->call = remote_endpoint_find_start(address, &link->endpoint, then);
+    else
+        link->call =
+            op_return(error_new(ERR_NOT_FOUND, "its address is no longer in the agentfile"), NULL, then);
 }
 
-static Error *take(RemoteLink *link, const json_t *result, bool is_reply) {
-    return result && !op_stopped(&link->base.op) && link->base.run->is_live
-               ? remote_take(link, result, is_reply)
-               : NULL;
+static bool is_listening(const RemoteLink *link) {
+    return !op_stopped(&link->base.op) && link->base.run->is_live;
+}
+
+/* `result` may be NULL. */
+static Error *take_result(RemoteLink *link, const json_t *result, bool is_reply) {
+    if (!result || !is_listening(link))
+        return NULL;
+    RemoteUpdate update = {0};
+    Error *err = remote_update_read(result, &update) ?: remote_take(link, &update, is_reply);
+    remote_update_clear(&update);
+    return err;
 }
 
 static Error *take_event(RemoteLink *link, const SseEvent *event, bool is_reply) {
@@ -89,11 +108,10 @@ static Error *take_event(RemoteLink *link, const SseEvent *event, bool is_reply)
         return NULL;
     AUTO(json_t) response = NULL;
     const json_t *result = NULL;
-    Error *err =
-        json_parse_reply(event->data, event->length, &response) ?: endpoint_result(response, &result);
+    Error *err = json_parse_reply(event->data, event->length, &response) ?: remote_result(response, &result);
     if (!err && link->base.down_since_ms)
         link_note_contact(&link->base);
-    return err ?: take(link, result, is_reply);
+    return err ?: take_result(link, result, is_reply);
 }
 
 static Error *reply_arrived(const SseEvent *event, void *link) {
@@ -108,33 +126,36 @@ static void message_ended(Error *err, json_t *taken, void *user) {
     AUTO(json_t) result = taken;
     RemoteLink *link = user;
     link->stream = link->call = NULL;
-    bool is_answer = jint(link->facts, "sent") > 1;
-    if (err && text_is(err->code, ENDPOINT_NOT_TAKEN) && !op_stopped(&link->base.op)) {
-        remote_note(link, json_pack("{s:I}", "sent", (json_int_t)jint(link->facts, "sent") - 1));
+    bool is_answer = link->facts->sent.value > 1;
+    if (err && text_is(err->code, REMOTE_NOT_TAKEN) && !op_stopped(&link->base.op)) {
+        remote_note_sent(link, link->facts->sent.value - 1);
     } else if (is_answer && jsonrpc_error_number(err)) { /* the task will tell whether it still asks */
         free(link->refusal);
         link->refusal = xstrdup(err->message);
         error_free(MOVE(err));
-    } else if (jsonrpc_error_number(err) && !jget(link->facts, "task") && !link->base.child->ended) {
-        remote_note(link, json_pack("{s:i}", "sent", 0)); /* there is nothing to cancel */
+    } else if (jsonrpc_error_number(err) && !link->facts->task && !link->base.child->has_ended) {
+        remote_note_sent(link, 0); /* there is nothing to cancel */
     }
-    call_ended(link, err ?: take(link, result, true));
+    call_ended(link, err ?: take_result(link, result, true));
 }
 
 /* What a remote agent can use of a conversation is its words. */
-static void add_conversation(Buf *text, const json_t *messages) {
-    AUTO(json_t) spoken = json_array();
-    EACH_ITEM(messages, message)
-        if (!text_is_blank(jstr(message, "text")))
-            json_array_append(spoken, message);
-    bool is_one_request = json_array_size(spoken) == 1 && jstr_is(json_array_get(spoken, 0), "role", "user");
-    if (json_array_size(spoken) && !is_one_request)
-        buf_puts(text, "You are taking over this conversation. Answer the user.");
-    EACH_ITEM(spoken, message) {
-        if (!is_one_request)
-            buf_printf(text, "\n\n%s: ", jstr_is(message, "role", "user") ? "User" : "Assistant");
-        buf_puts(text, jstr(message, "text"));
+static void add_conversation(Buf *text, const json_t *conversation) {
+    MessageList spoken = {0};
+    EACH_ITEM(conversation, json) {
+        AUTO(Message) message = message_from_json(json);
+        if (!text_is_blank(json_string_value(message_text(message))))
+            messages_add(&spoken, MOVE(message));
     }
+    bool is_one_request = spoken.count == 1 && spoken.items[0]->role == MESSAGE_USER;
+    if (spoken.count && !is_one_request)
+        buf_puts(text, "You are taking over this conversation. Answer the user.");
+    for (size_t i = 0; i < spoken.count; i++) {
+        if (!is_one_request)
+            buf_printf(text, "\n\n%s: ", spoken.items[i]->role == MESSAGE_USER ? "User" : "Assistant");
+        buf_puts(text, json_string_value(message_text(spoken.items[i])));
+    }
+    messages_clear(&spoken);
 }
 
 static void add_value(Buf *text, const json_t *value) {
@@ -144,64 +165,63 @@ static void add_value(Buf *text, const json_t *value) {
         buf_json(text, value);
 }
 
-static void add_request(Buf *text, const json_t *request) {
-    add_conversation(text, jget(request, "conversation"));
+static void add_request(Buf *text, const ChildStart *request) {
+    add_conversation(text, request->conversation);
     if (!text->length)
-        add_value(text, jget(request, "message"));
-    if (json_object_size(jget(request, "context"))) {
+        add_value(text, request->message);
+    if (json_object_size(request->context)) {
         buf_puts(text, "\n\nContext:\n");
-        buf_json(text, jget(request, "context"));
+        buf_json(text, request->context);
     }
 }
 
 static json_t *next_message(const RemoteLink *link) {
     const Run *run = link->base.run;
-    const Child *child = link->base.child;
-    const json_t *request = jget(child->started, "request"), *context = jget(link->facts, "context");
-    AUTO(char) id = remote_message_id(link, jint(link->facts, "asked"));
+    const ChildStart *request = link->base.child->start;
+    const char *context = link->facts->context;
+    AUTO(char) id = remote_message_id(link, link->facts->asked.value);
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
-    if (jint(link->facts, "asked"))
+    if (link->facts->asked.value)
         add_value(&text, jget(question_answer(run, id), "answer"));
     else
         add_request(&text, request);
     redact_add(&clean, buf_text(&text), text.length, false);
-    if (!context && jget(request, "conversation"))
-        context = thread_recall(run, jstr(child->started, "remote"));
-    json_t *ids = json_pack("{s:s, s:O*, s:O*}", "messageId", id, "taskId", jget(link->facts, "task"),
-                            "contextId", context);
-    return a2a_message(false, json_textn(buf_text(&clean), clean.length), ids,
-                       jbool(link->endpoint, "legacy"));
+    if (!context && request->conversation)
+        context = json_string_value(thread_recall(run, request->remote));
+    json_t *ids =
+        json_pack("{s:s, s:s*, s:s*}", "messageId", id, "taskId", link->facts->task, "contextId", context);
+    return a2a_message(false, json_textn(buf_text(&clean), clean.length), ids, link->endpoint.is_legacy);
 }
 
 static void send_message(RemoteLink *link) {
     json_t *params = json_pack("{s:o}", "message", next_message(link));
-    link->is_cleared_to_send = link->is_current = false;
-    if (jbool(link->endpoint, "streams")) {
+    link->is_send_pending = link->is_current = false;
+    if (link->endpoint.streams) {
         link->stream = call(link, A2A_STREAM, params, reply_arrived, message_ended);
         return;
     }
     /* The first reply is wanted at once, for the task's id. An answer's must not show the old question. */
-    bool waits = jget(link->facts, "task");
+    bool waits = link->facts->task;
     jset(params, "configuration",
-         jbool(link->endpoint, "legacy") ? json_pack("{s:b}", "blocking", waits)
-                                         : json_pack("{s:b}", "returnImmediately", !waits));
+         link->endpoint.is_legacy ? json_pack("{s:b}", "blocking", waits)
+                                  : json_pack("{s:b}", "returnImmediately", !waits));
     link->stream = call(link, A2A_SEND, params, NULL, message_ended);
 }
 
-static void clear_to_send(RemoteLink *link) {
-    link->is_cleared_to_send = true;
-    remote_note(link, json_pack("{s:I}", "sent", (json_int_t)jint(link->facts, "asked") + 1));
+static void record_send(RemoteLink *link) {
+    link->is_send_pending = true;
+    remote_note_sent(link, link->facts->asked.value + 1);
 }
 
-static void looked(Error *err, json_t *taken, void *user) {
+static void task_fetched(Error *err, json_t *taken, void *user) {
     AUTO(json_t) task = taken;
     RemoteLink *link = user;
-    int64_t asked = jint(link->facts, "asked");
+    int64_t asked = link->facts->asked.value;
     link->call = NULL;
-    call_ended(link, err ?: take(link, task, false));
-    link->is_current = task && asked == jint(link->facts, "asked");
-    if (task && !remote_awaits_answer(link) && !link->base.child->ended)
+    call_ended(link, err ?: take_result(link, task, false));
+    link->is_current = task && asked == link->facts->asked.value;
+    if (task && !remote_awaits_answer(link) && !link->base.child->has_ended)
         link_pause(&link->base, LONGEST_POLL_MS);
 }
 
@@ -216,12 +236,12 @@ static void subscription_ended(Error *err, json_t *result, void *user) {
 }
 
 static void follow(RemoteLink *link) {
-    bool subscribes = link->is_current && jbool(link->endpoint, "streams") && !link->cannot_stream;
+    bool subscribes = link->is_current && link->endpoint.streams && !link->cannot_stream;
     link->is_current = false;
     if (subscribes)
         link->stream = call(link, A2A_SUBSCRIBE, task_params(link), update_arrived, subscription_ended);
     else
-        link->call = call(link, A2A_GET, task_params(link), NULL, looked);
+        link->call = call(link, A2A_GET, task_params(link), NULL, task_fetched);
 }
 
 static Error *outcome_unknown(void) {
@@ -236,24 +256,21 @@ static void searched(Error *err, json_t *taken, void *user) {
     AUTO(json_t) page = taken;
     RemoteLink *link = user;
     AUTO(char) id = remote_message_id(link, 0);
-    const json_t *found = NULL;
     link->call = NULL;
-    EACH_ITEM(jget(page, "tasks"), task)
-        EACH_ITEM(jget(task, "history"), message)
-            found = jstr_is(message, "messageId", id) ? task : found;
     if (!link_fault_may_pass(err)) {
-        error_free(err);
-        /* Only its ids: a listed task has no artifacts. */
-        AUTO(json_t) ids = json_pack("{s:{s:O*, s:O*}}", "task", "id", jget(found, "id"), "contextId",
-                                     jget(found, "contextId"));
-        err = found ? take(link, ids, false) : outcome_unknown();
+        error_free(MOVE(err));
+        RemoteUpdate found;
+        if (!remote_update_find(page, id, &found))
+            err = outcome_unknown();
+        else if (is_listening(link))
+            err = remote_take(link, &found, false);
     }
     call_ended(link, err);
 }
 
 /* The first message may have arrived, but no reply did. Its task, if any, is among the latest. */
 static void search(RemoteLink *link) {
-    if (jbool(link->endpoint, "legacy"))
+    if (link->endpoint.is_legacy)
         abandon(link, outcome_unknown());
     else
         link->call = call(link, A2A_LIST, json_pack("{s:i}", "pageSize", SEARCHED_TASKS), NULL, searched);
@@ -272,21 +289,23 @@ static void cancel_ended(Error *err, json_t *result, void *user) {
 static void stop_waiting(void *user) {
     RemoteLink *link = user;
     const Child *child = link->base.child;
-    if (child->ended)
+    if (child->has_ended)
         return;
-    remote_give_up(link, error_from_json(ERR_CANCELLED, child->stop));
+    Error *why = error_copy(child->stop_error);
+    why->kind = ERR_CANCELLED;
+    remote_give_up(link, why);
     if (link->stream)
         op_limit(link->stream, LATE_REPLY_MS, error_new(ERR_CANCELLED, "cancelled"));
 }
 
-/* Returns true if there is nothing to cancel, or no more. */
-static bool is_stopped(RemoteLink *link) {
-    bool has_task = jget(link->facts, "task");
-    if (link->cancel_sent || jint(link->facts, "sent") == link->is_cleared_to_send)
+/* Takes the next step towards cancelling the task. Returns true once there is nothing left to cancel. */
+static bool try_to_cancel(RemoteLink *link) {
+    bool has_task = link->facts->task;
+    if (link->cancel_sent || !remote_may_have_task(link))
         return true;
     if (link->call || link->base.pause || (link->stream && !has_task)) /* the reply will name it */
         return false;
-    if (!link->endpoint)
+    if (!link->endpoint.url)
         find_endpoint(link);
     else if (has_task)
         link->call = call(link, A2A_CANCEL, task_params(link), NULL, cancel_ended);
@@ -296,31 +315,31 @@ static bool is_stopped(RemoteLink *link) {
 }
 
 static void pass_answer_on(RemoteLink *link) {
-    AUTO(char) key = remote_message_id(link, jint(link->facts, "asked"));
+    AUTO(char) key = remote_message_id(link, link->facts->asked.value);
     const json_t *answer = question_answer(link->base.run, key);
     if (!answer)
         link->is_current = false;
     else if (!jget(answer, "answer"))
         remote_give_up(link, question_refusal(answer, "the user declined to answer its question"));
-    else if (!link->endpoint)
+    else if (!link->endpoint.url)
         find_endpoint(link);
     else if (link->is_current)
-        clear_to_send(link);
+        record_send(link);
     else
         follow(link);
 }
 
-static void work(RemoteLink *link) {
-    if (link->is_cleared_to_send) {
-        if (link->base.run->synced >= link->facts_place)
+static void take_next_step(RemoteLink *link) {
+    if (link->is_send_pending) {
+        if (link->base.run->synced > link->facts_index)
             send_message(link);
     } else if (remote_awaits_answer(link)) {
         pass_answer_on(link);
-    } else if (!link->endpoint) {
+    } else if (!link->endpoint.url) {
         find_endpoint(link);
-    } else if (!jint(link->facts, "sent")) {
-        clear_to_send(link);
-    } else if (jget(link->facts, "task")) {
+    } else if (!link->facts->sent.value) {
+        record_send(link);
+    } else if (link->facts->task) {
         follow(link);
     } else {
         search(link);
@@ -330,39 +349,34 @@ static void work(RemoteLink *link) {
 static void advance(Link *base) {
     RemoteLink *link = (RemoteLink *)base;
     const Child *child = base->child;
-    if (child->loose) {
-        if (is_stopped(link))
+    if (child->needs_cancel) {
+        if (try_to_cancel(link))
             link_release(base);
-    } else if (child->ended) {
+    } else if (child->has_ended) {
         op_finish(&base->op, NULL, NULL);
-    } else if (child->stop) {
+    } else if (child->stop_error) {
         link_await_stop(base, stop_waiting);
-        if (is_stopped(link))
+        if (try_to_cancel(link))
             stop_waiting(link);
     } else if (link->stream && remote_awaits_answer(link)) {
         op_cancel(link->stream); /* a person may take days */
     } else if (!link->stream && !link->call && !base->pause) {
-        work(link);
+        take_next_step(link);
     }
 }
 
 static void open_link(Link *base) {
     RemoteLink *link = (RemoteLink *)base;
-    const json_t *records = base->run->state.records;
-    link->facts = json_object();
-    for (size_t place = base->child->started_place; place < json_array_size(records); place++)
-        if (jstr_is(json_array_get(records, place), "child", base->child->trace_id))
-            json_object_update(link->facts, jget(json_array_get(records, place), "facts"));
+    link->facts = &base->child->remote;
     mirror_open(&link->mirror, base->run, base->child);
 }
 
-static void clear(void *self) {
+static void clear_link(void *self) {
     RemoteLink *link = self;
     link_clear(&link->base);
     mirror_clear(&link->mirror);
-    json_decref(link->facts);
-    json_decref(link->endpoint);
+    remote_endpoint_clear(&link->endpoint);
     free(link->refusal);
 }
 
-const LinkKind remote_link = {{.size = sizeof(RemoteLink), .clear = clear}, open_link, advance};
+const LinkKind remote_link = {{.size = sizeof(RemoteLink), .clear = clear_link}, open_link, advance};

@@ -4,21 +4,21 @@
 
 #include "agentd/run/child.h"
 #include "agentd/run/live_text.h"
+#include "agentd/run/remote/update.h"
 
 typedef struct {
     Buf text;
     LiveText *live;   /* the part of it that is not on record */
     bool needs_break; /* before more text, as its last part was not text */
-} Artifact;
+} MirroredArtifact;
 
 typedef struct {
     Run *run;
     Child *child;
     Map artifacts;
-    Artifact draft;  /* deltas that will come again, whole, in an artifact */
-    Buf tool_result; /* its own last one, which is the answer if there is no other */
-    json_t *said;    /* digests of the texts on record, which a second look at the task must not repeat */
-    size_t bytes;
+    MirroredArtifact draft; /* deltas that will come again, whole, in an artifact */
+    Buf tool_result;        /* its own last one, which is the answer if there is no other */
+    size_t bytes;           /* of text that it has sent */
 } Mirror;
 
 /* Starts the child's run, unless it has started before. */
@@ -26,12 +26,11 @@ void mirror_open(Mirror *mirror, Run *run, Child *child);
 void mirror_clear(Mirror *mirror);
 
 /* These also fail once the task has said more than the limit. */
-MUST_USE Error *mirror_update(Mirror *mirror, const json_t *artifact_update);
-MUST_USE Error *mirror_artifacts(Mirror *mirror, const json_t *task);
-MUST_USE Error *mirror_message(Mirror *mirror, const json_t *message);
+MUST_USE Error *mirror_artifacts(Mirror *mirror, const RemoteUpdate *update);
+MUST_USE Error *mirror_message(Mirror *mirror, const RemoteMessage *message);
 /* Puts the artifacts' text so far on record. */
 void mirror_flush(Mirror *mirror);
 
-/* Ends the child. Its answer is its artifacts, or else its last message. `holder` is the task, an update of
- * its status, or the message that stands for a task. Takes `why_not`. */
-void mirror_end(Mirror *mirror, const json_t *holder, Error *why_not);
+/* Ends the child, with its artifacts as the answer, or else its last message. `last` is the update that ends
+ * it. Takes `why_not`, which is NULL if it completed. */
+void mirror_end(Mirror *mirror, const RemoteUpdate *last, Error *why_not);

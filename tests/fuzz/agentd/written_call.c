@@ -4,7 +4,8 @@
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(const char *text, size_t length) {
-    AUTO(json_t) tools = json_pack("[{s:s}]", "name", "shell");
+    AUTO(ToolOffers) tools = tool_offers_new();
+    tool_offers_add(tools, "shell", NULL, NULL);
     const char *name = written_call_find(text, tools, false);
     REQUIRE(!name || text_is(name, "shell"));
     REQUIRE(name || !written_call_find(text, tools, true));

@@ -65,9 +65,13 @@ static void add_frame(Buf *out, const char *event) {
     buf_puts(out, "crc.");
 }
 
-static json_t *model_of(size_t sample) {
-    return json_pack("{s:s, s:s, s:s, s:b}", "protocol", samples[sample].protocol, "model", "m", "label",
-                     "p/m", "cache", true);
+static Model *model_of(size_t sample) {
+    AUTO(json_t) json =
+        parsed("{'label':'p/m','provider':'p','model':'m','base_url':'http://p.test','cache':true}");
+    jset(json, "protocol", json_string(samples[sample].protocol));
+    Model *model = NULL;
+    assert_ok(model_from_json(json, &model));
+    return model;
 }
 
 static void write_sample(Buf *out, size_t sample, uint64_t *seed) {
@@ -88,9 +92,9 @@ static void note_delta(DeltaKind kind, const char *text, size_t length, void *de
 
 /* {deltas, reply?}, after feeding pieces of at most `most` bytes. */
 static json_t *read_split(size_t sample, const char *bytes, size_t length, size_t most, uint64_t *seed) {
-    AUTO(json_t) model = model_of(sample);
     json_t *outcome = json_pack("{s:[]}", "deltas");
-    Stream stream = {.protocol = protocol_of(model), .draft.sink = {note_delta, jget(outcome, "deltas")}};
+    ReplyStream stream = {.protocol = protocol_named(samples[sample].protocol),
+                          .draft.sink = {note_delta, jget(outcome, "deltas")}};
     AUTO(Error) err = NULL;
     for (size_t at = 0, size; at < length && !err; at += size) {
         size = most ? 1 + random_below(seed, most) : length;
@@ -99,7 +103,8 @@ static json_t *read_split(size_t sample, const char *bytes, size_t length, size_
     }
     History *history = history_new();
     if (!err && !(err = stream_end(&stream))) {
-        json_object_set_new(outcome, "reply", draft_reply(&stream.draft, history));
+        AUTO(Message) reply = draft_reply(&stream.draft, history);
+        json_object_set_new(outcome, "reply", message_to_json(reply));
         json_object_set_new(outcome, "native", stream.protocol->native(&stream.draft));
     }
     history_free(history);
@@ -172,27 +177,24 @@ static json_t *random_text(uint64_t *seed, size_t most) {
 
 static void add_random_step(History *history, uint64_t *seed, size_t step) {
     size_t kind = step ? random_below(seed, 5) : 0;
-    AUTO(json_t) message =
-        json_pack("{s:s, s:o}", "role", kind ? "assistant" : "user", "text", random_text(seed, 150));
-    AUTO(json_t) answers = json_pack("{s:s, s:[]}", "role", "tool", "results");
-    if (kind > 1)
-        json_object_set_new(message, "calls", json_array());
+    AUTO(Message) message = message_of_text(kind ? MESSAGE_ASSISTANT : MESSAGE_USER, random_text(seed, 150));
+    AUTO(Message) answers = message_new(MESSAGE_TOOL);
     for (size_t i = 1; i < kind; i++) {
-        AUTO(json_t) id = json_textf("f:%zu.%zu", step, i);
-        json_array_append_new(jget(message, "calls"),
-                              json_pack("{s:O, s:s, s:{}}", "id", id, "name", "a b", "arguments"));
-        json_array_append_new(jget(answers, "results"), json_pack("{s:O, s:s, s:o}", "id", id, "name", "a b",
-                                                                  "text", random_text(seed, 3000)));
+        AUTO(char) id = xformat("f:%zu.%zu", step, i);
+        message_add_call(message, id, "a b", json_object(), NULL);
+        message_add_result(answers, id, "a b", random_text(seed, 3000), false);
     }
     history_add(history, message);
     if (kind > 1)
         history_add(history, answers);
 }
 
+static EndpointCache endpoints;
+
 static json_t *body_of(const Prompt *prompt) {
     AUTO_BUF text = {0};
     json_t *body = NULL;
-    prompt_write(&text, prompt, endpoint_for(&prompt->setup));
+    prompt_write(&text, prompt, endpoint_for(&endpoints, &prompt->setup));
     assert_ok(json_parse(text.data, text.length, &body));
     return body;
 }
@@ -217,19 +219,20 @@ static void assert_valid_for_anthropic(const json_t *messages) {
     assert_int_equal(json_array_size(messages) % 2, 1);
 }
 
-static Fit fit_with_compaction(History *history, const json_t *model, const Space *space, uint64_t *seed) {
+static Fit fit_with_compaction(History *history, const Model *model, const ContextLimits *limits,
+                               uint64_t *seed) {
     for (size_t compactions = 0;; compactions++) {
         Fit fit;
-        assert_ok(fit_history(history, space, &fit));
-        if (!fit.fold)
+        assert_ok(fit_history(history, limits, &fit));
+        if (!fit.compact_before)
             return fit;
         assert_true(compactions < 2);
-        Prompt request = compaction_prompt(model, history, space, &fit);
-        assert_true(request.tokens < space->window);
+        Prompt request = compaction_prompt(model, history, limits, &fit);
+        assert_true(request.tokens < limits->window);
         json_decref(body_of(&request));
         history_free(request.history);
-        AUTO(json_t) reply = json_pack("{s:o, s:{}}", "text", random_text(seed, 3000), "usage");
-        AUTO(json_t) compaction = compaction_message(history, &fit, reply);
+        AUTO(Message) reply = message_of_text(MESSAGE_ASSISTANT, random_text(seed, 3000));
+        AUTO(Message) compaction = compaction_message(history, &fit, reply);
         history_add(history, compaction);
     }
 }
@@ -237,28 +240,27 @@ static Fit fit_with_compaction(History *history, const json_t *model, const Spac
 static void any_history_makes_a_valid_request_that_fits(void **state) {
     uint64_t seed = 4;
     for (size_t round = 0; round < 100; round++) {
-        AUTO(json_t) model = model_of(round % 2 ? 1 : round / 2 % COUNT(samples));
-        AUTO(json_t) limits = json_pack("{s:i, s:i}", "max_items", (int)(round % 3 ? 0 : round % 10),
-                                        "max_tokens", (int)(round % 7 ? 0 : round * 20));
-        Space space = {.window = 1500 + (int64_t)random_below(&seed, 6000),
-                       .exact = true,
-                       .reply = 500,
-                       .fixed = 200,
-                       .history = limits};
+        AUTO(Model) model = model_of(round % 2 ? 1 : round / 2 % COUNT(samples));
+        ContextLimits limits = {.window = 1500 + (int64_t)random_below(&seed, 6000),
+                                .is_exact = true,
+                                .reply = 500,
+                                .fixed = 200,
+                                .max_items = round % 3 ? 0 : (int64_t)round % 10,
+                                .max_tokens = round % 7 ? 0 : (int64_t)round * 20};
         History *history = history_new();
         for (size_t step = 0; step < 40; step++) {
             add_random_step(history, &seed, step);
-            Fit fit = fit_with_compaction(history, model, &space, &seed);
-            assert_true(fit.tokens < space.window);
-            assert_true(view_shows(&fit.view, history, history->task));
+            Fit fit = fit_with_compaction(history, model, &limits, &seed);
+            assert_true(fit.tokens < limits.window);
+            assert_true(view_shows(&fit.view, history, history->input));
             AUTO(json_t) body =
                 body_of(&(Prompt){.setup.model = model, .history = history, .view = fit.view});
-            if (jstr_is(model, "protocol", "anthropic"))
+            if (text_is(model->protocol, "anthropic"))
                 assert_valid_for_anthropic(jget(body, "messages"));
         }
         history_free(history);
     }
-    endpoints_close();
+    endpoint_cache_clear(&endpoints);
 }
 
 static void a_union_at_a_schemas_root_is_flattened(void **state) {
@@ -274,8 +276,14 @@ static void a_union_at_a_schemas_root_is_flattened(void **state) {
                "  '$defs':{'A':{'properties':{'a':{'type':'string'}},'required':['a']}},"
                "  'properties':{'a':{'anyOf':[{'type':'string'},{'type':'null'}]},'b':{}}}},"
                " {'name':'bare','description':'bare','parameters':{'type':'object','properties':{}}}]");
-    AUTO(json_t) portable = schemas_portable_tools(tools);
-    assert_true(json_equal(portable, expected));
+    AUTO(ToolOffers) offers = tool_offers_new();
+    EACH_ITEM(tools, tool)
+        tool_offers_add(offers, jstr(tool, "name"), NULL, jget(tool, "parameters"));
+    AUTO(ToolOffers) portable = schemas_portable_tools(offers);
+    AUTO(json_t) written = json_array();
+    EACH_OF(*portable, offer)
+    json_array_append_new(written, tool_offer_to_json(offer));
+    assert_true(json_equal(written, expected));
 }
 
 UNIT_MAIN(TEST(what_precedes_a_document_counts_in_any_split), TEST(any_split_gives_the_same_events),

@@ -1,0 +1,28 @@
+#include "agentd/model/client.h"
+
+ModelClient *model_client_new(void) {
+    ModelClient *client = xalloc(sizeof *client);
+    rate_limiter_init(&client->rate);
+    client->recorder.fd = -1;
+    return client;
+}
+
+void model_client_free(ModelClient *client) {
+    if (!client)
+        return;
+    endpoint_cache_clear(&client->endpoints);
+    expiring_clear(&client->windows);
+    expiring_clear(&client->cooldowns);
+    recorder_clear(&client->recorder);
+    free(client);
+}
+
+void model_client_set_rate(ModelClient *client, RateLimit limit) {
+    rate_limiter_set(&client->rate, (double)limit.calls, (double)limit.per_ms);
+}
+
+void model_client_record_to(ModelClient *client, int fd) {
+    fd_close(&client->recorder.fd);
+    client->recorder.fd = fd;
+    client->recorder.take = id_new();
+}

@@ -1,0 +1,24 @@
+/* What an agent keeps from one model turn to the next. Every turn that uses it must end before it is freed.
+ */
+#pragma once
+
+#include "agentd/model/endpoint.h"
+#include "agentd/model/expiring.h"
+#include "agentd/model/rate.h"
+#include "agentd/model/recording.h"
+
+struct ModelClient {
+    RateLimiter rate;
+    EndpointCache endpoints;
+    ExpiringNumbers windows;   /* by server and model: the context size that the server reported */
+    ExpiringNumbers cooldowns; /* by label: the fallback that answered for that model, and is asked first */
+    Recorder recorder;
+};
+
+ModelClient *model_client_new(void);
+/* Accepts NULL. */
+void model_client_free(ModelClient *client);
+/* It holds at once, also for requests that wait. */
+void model_client_set_rate(ModelClient *client, RateLimit limit);
+/* Appends model traffic to `fd`, which is taken; -1 records nothing. */
+void model_client_record_to(ModelClient *client, int fd);

@@ -1,0 +1,55 @@
+/* One turn of a model, on any provider: fitting the history, the rate limit, retries, fallback, and checking
+ * the output. */
+#pragma once
+
+#include "agentd/model/history.h"
+#include "agentd/model/offers.h"
+#include "lib/spec/settings.h"
+
+typedef struct ModelClient ModelClient;
+
+typedef enum { DELTA_TEXT, DELTA_REASONING } DeltaKind;
+
+/* An attempt that failed, and that another follows. */
+typedef struct {
+    const char *model; /* its label */
+    int64_t attempt;   /* from 1, across all of the turn's models */
+    int64_t delay_ms;  /* before the next */
+    const char *error;
+    const ModelUsage *usage; /* NULL if it cost nothing */
+} ModelRetry;
+
+/* What it points to is borrowed until the turn is done. Callbacks get the Then's `user`. */
+typedef struct {
+    ModelClient *client;
+    const char *agent, *trace_id;
+    const Model *model; /* the one to ask first */
+    History *history;
+
+    /* The rest is optional. */
+    const char *system;
+    bool is_dated; /* `system` has today's date in it, which a recording must ignore */
+    const ToolOffers *tools;
+    const OutputSettings *output;
+    const Fallback *fallback;
+    HistoryLimits history_limits;
+    int64_t idle_ms; /* the longest silence from the server */
+    /* Valid UTF-8. The deltas of the last attempt add up to the reply's text and reasoning. */
+    void (*on_delta)(DeltaKind kind, const char *text, size_t length, void *user);
+    /* The deltas so far are void. */
+    void (*on_retry)(const ModelRetry *retry, void *user);
+} ModelTurn;
+
+typedef struct {
+    /* After a success: the reply or compaction to journal and add to the history. It has a `usage`. The ids
+     * of its calls are unique in the history. */
+    Message *reply;
+    /* After a failure or a cancel: what the last, broken stream cost; or NULL. */
+    ModelUsage *lost;
+} ModelOutcome;
+
+/* Fills the zeroed `*outcome` just before it is done, and gives no result. */
+Op *model_turn_start(const ModelTurn *turn, ModelOutcome *outcome, Then then);
+/* What the turn cost beyond what `on_retry` was told, or NULL. Borrowed. */
+const ModelUsage *model_outcome_usage(const ModelOutcome *outcome);
+void model_outcome_clear(ModelOutcome *outcome);
