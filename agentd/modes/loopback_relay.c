@@ -1,6 +1,9 @@
 /* `agentd relay SOCKET PORT [HOST]` joins each connection to a unix socket with one to PORT on loopback, or
  * on HOST. It is how containers reach a server on the host. Its first line of output, which starts with
- * "reached" or "unreached", tells swarmctl that the socket is ready and whether the server answered. */
+ * "reached" or "unreached", tells swarmctl that the socket is ready and whether the server answered.
+ *
+ * Invariants: an end is not read while the other has unsent bytes, so a link holds one chunk at most in each
+ * direction. Each direction is shut down by itself, and a link is freed once both have ended and are sent. */
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -54,10 +57,10 @@ static void watch_end(End *end) {
     if (events)
         watch_set(&end->watch, end->fd, events, end_ready, end);
     else
-        watch_clear(&end->watch); /* a hang-up would be reported without end */
+        watch_clear(&end->watch); /* a hang-up would be reported on every turn of the loop */
 }
 
-static void carry_on(Link *link) {
+static void watch_or_free(Link *link) {
     if (link->client.ended && link->server.ended && !link->client.unsent.length &&
         !link->server.unsent.length) {
         end_close(&link->client);
@@ -77,7 +80,9 @@ static size_t deliver(End *to, const char *data, size_t length) {
         other(to)->ended = to->ended = true; /* nobody is left to read a reply */
         buf_clear(&other(to)->unsent);
     }
-    return put >= 0 ? (size_t)put : errno == EAGAIN ? 0 : length;
+    if (put >= 0)
+        return (size_t)put;
+    return errno == EAGAIN ? 0 : length;
 }
 
 static void receive(End *from) {
@@ -100,14 +105,14 @@ static void end_ready(uint32_t events, void *user) {
         buf_consume(&end->unsent, deliver(end, end->unsent.data, end->unsent.length));
     if (!end->ended && !other(end)->unsent.length)
         receive(end);
-    carry_on(end->link);
+    watch_or_free(end->link);
 }
 
 /* The client is connected already, so only a reply can tell it why there is no server. */
-static void refuse(Link *link, int number) {
-    AUTO(json_t) body =
-        json_pack("{s:{s:s, s:o}}", "error", "code", "unreachable", "message",
-                  json_textf("cannot connect to localhost:%s on the host: %s", relay.port, strerror(number)));
+static void refuse(Link *link, int failure) {
+    AUTO(json_t) body = json_pack(
+        "{s:{s:s, s:o}}", "error", "code", "unreachable", "message",
+        json_textf("cannot connect to localhost:%s on the host: %s", relay.port, strerror(failure)));
     AUTO(char) text = json_compact(body);
     AUTO(char) reply = xformat("HTTP/1.1 502 Bad Gateway\r\nContent-Type: application/json\r\n"
                                "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
@@ -115,13 +120,13 @@ static void refuse(Link *link, int number) {
     deliver(&link->client, reply, strlen(reply));
     shutdown(link->client.fd, SHUT_WR);
     link->server.ended = true;
-    carry_on(link);
+    watch_or_free(link);
 }
 
 static WatchCallback connect_ended;
 
-/* `number` is why the first address failed, if one has. */
-static void connect_from(Link *link, const struct addrinfo *address, int number) {
+/* `failure` is the errno of the address before, if there was one. */
+static void connect_from(Link *link, const struct addrinfo *address, int failure) {
     End *server = &link->server;
     for (; address; address = address->ai_next) {
         server->fd = socket(address->ai_family, SOCK_STREAM | NEW_SOCKET, 0);
@@ -132,22 +137,22 @@ static void connect_from(Link *link, const struct addrinfo *address, int number)
             watch_set(&server->watch, server->fd, EPOLLOUT, connect_ended, link);
             return;
         }
-        number = errno;
+        failure = errno;
         end_close(server);
     }
-    refuse(link, number);
+    refuse(link, failure);
 }
 
 static void connect_ended(uint32_t events, void *user) {
     Link *link = user;
-    int number = 0;
-    getsockopt(link->server.fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){sizeof number});
-    if (!number) {
-        carry_on(link);
+    int failure = 0;
+    getsockopt(link->server.fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    if (!failure) {
+        watch_or_free(link);
         return;
     }
     end_close(&link->server);
-    connect_from(link, link->trying->ai_next, number);
+    connect_from(link, link->trying->ai_next, failure);
 }
 
 static void accept_connections(void *user) {

@@ -1,6 +1,12 @@
 /* `agentd supervise`: the process runtime's restart policy and log driver. See lib/spec/supervisor.h.
  *
- * It forks its programs without an exec, so that they share its pages, and therefore stays off the loop. */
+ * It forks its programs without an exec, so that they share its pages, and therefore stays off the loop.
+ *
+ * Invariants:
+ * - The lock on the status file is held for as long as the supervisor lives; swarmctl goes by that.
+ * - A child's `due_ms` is its only timer: when to start it while it is down, when to kill it once it has been
+ * asked to stop.
+ * - No child outlives the supervisor, and the supervisor ends when the daemon cannot start. */
 #include "lib/spec/supervisor.h"
 
 #include <fcntl.h>
@@ -31,7 +37,7 @@ typedef struct {
     pid_t pid;                /* 0 while it is not running */
     uint64_t born_ms, due_ms; /* `due_ms`: when to start it, or to kill it if it runs; 0 for never */
     int64_t started_unix_ms;
-    int starts, short_lives, failed_starts, exit_status;
+    int starts, quick_exits, failed_starts, exit_status;
     bool asked_to_stop;
 } Child;
 
@@ -80,7 +86,7 @@ static bool copy_output(Supervisor *self) {
     return got == sizeof data;
 }
 
-static _Noreturn void become(const Supervisor *self, const Child *child, pid_t supervisor) {
+static _Noreturn void run_child(const Supervisor *self, const Child *child, pid_t supervisor) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != supervisor)
         _exit(EXIT_FAILURE);
@@ -110,7 +116,7 @@ static _Noreturn void become(const Supervisor *self, const Child *child, pid_t s
 static void start(Supervisor *self, Child *child) {
     pid_t supervisor = getpid(), pid = fork();
     if (!pid)
-        become(self, child, supervisor);
+        run_child(self, child, supervisor);
     if (pid < 0) {
         log_error(NULL, "start a process: %s", strerror(errno));
         child->due_ms = clock_monotonic_ms() + MAX_DELAY_MS;
@@ -125,7 +131,7 @@ static void start(Supervisor *self, Child *child) {
 }
 
 /* Those that have ended start again, unless the supervisor is stopping. */
-static void end_all(Supervisor *self) {
+static void stop_children(Supervisor *self) {
     for (Child *child = self->children; child < self->children + self->count; child++) {
         if (!child->pid) {
             child->due_ms = self->stopping ? 0 : clock_monotonic_ms();
@@ -140,28 +146,29 @@ static void end_all(Supervisor *self) {
 
 static void ended(Supervisor *self, Child *child, int status) {
     uint64_t now = clock_monotonic_ms();
-    bool signalled = WIFSIGNALED(status), brief = !child->asked_to_stop && now - child->born_ms < STEADY_MS;
+    bool signalled = WIFSIGNALED(status),
+         is_quick = !child->asked_to_stop && now - child->born_ms < STEADY_MS;
     child->pid = 0;
     child->exit_status = signalled ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-    child->short_lives = brief ? MIN(child->short_lives + 1, 16) : 0;
-    child->failed_starts = brief && child->exit_status == EXIT_FAILURE ? child->failed_starts + 1 : 0;
+    child->quick_exits = is_quick ? MIN(child->quick_exits + 1, 16) : 0;
+    child->failed_starts = is_quick && child->exit_status == EXIT_FAILURE ? child->failed_starts + 1 : 0;
     static const Backoff backoff = {.first_ms = FIRST_DELAY_MS, .longest_ms = MAX_DELAY_MS};
-    uint64_t delay_ms = child->short_lives ? backoff_ms(&backoff, child->short_lives - 1) : 0;
+    uint64_t delay_ms = child->quick_exits ? backoff_ms(&backoff, child->quick_exits - 1) : 0;
     child->due_ms = self->stopping ? 0 : now + delay_ms;
     if (child->asked_to_stop)
         return;
 
-    bool hopeless = child->exit_status == EXIT_CANNOT_RUN || child->failed_starts >= MAX_FAILED_STARTS;
+    bool gives_up = child->exit_status == EXIT_CANNOT_RUN || child->failed_starts >= MAX_FAILED_STARTS;
     log_warn(NULL, "%s %s %d; %s", child == self->children ? "the daemon" : "a sidecar",
              signalled ? "was killed by signal" : "exited with status",
              signalled ? WTERMSIG(status) : child->exit_status,
-             hopeless ? "it cannot start, so it stays down" : "starting it again");
-    if (!hopeless)
+             gives_up ? "it cannot start, so it stays down" : "starting it again");
+    if (!gives_up)
         return;
     child->due_ms = 0;
     if (child == self->children) {
         self->stopping = true;
-        end_all(self);
+        stop_children(self);
     }
 }
 
@@ -171,11 +178,12 @@ static void take_signal(Supervisor *self) {
         return;
     if (signal.ssi_signo != SIGCHLD) {
         self->stopping = self->stopping || signal.ssi_signo != SIGHUP;
-        end_all(self);
+        stop_children(self);
     }
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        /* Its last words come before ours; the bound is against another program that keeps writing. */
+        /* Its last output is logged before our line about its end; the bound is against another program that
+         * keeps writing. */
         for (int reads = 0; reads < 32 && copy_output(self);)
             reads++;
         for (Child *child = self->children; child < self->children + self->count; child++)
@@ -229,7 +237,7 @@ static Error *open_descriptors(Supervisor *self) {
 }
 
 static void supervise(Supervisor *self) {
-    end_all(self); /* none runs yet, so this makes each one due */
+    stop_children(self); /* none runs yet, so this makes each one due */
     int wait_ms = do_what_is_due(self);
     dup2(STDIN_FILENO, STDOUT_FILENO);
     dup2(STDIN_FILENO, STDERR_FILENO);

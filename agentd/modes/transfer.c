@@ -16,15 +16,15 @@
 #include "lib/base/id.h"
 #include "lib/net/http_server.h"
 
-enum { BLOCK_BYTES = 64 * 1024, COMPLAINT_BYTES = 300, ABANDONED_MS = 120000, OPEN_FOLDERS = 64 };
+enum { BLOCK_BYTES = 64 * 1024, STDERR_BYTES = 300, IDLE_MS = 120000, OPEN_FOLDERS = 64 };
 
 static struct {
     const char *busybox, *part;
     Id token_hash;
     pid_t tar;
-    int pipe, complaints;
+    int pipe, tar_stderr;
     Error *fault;
-    Timer abandoned;
+    Timer idle;
     bool stopping;
 } transfer;
 
@@ -37,20 +37,20 @@ static void asked_to_stop(uint32_t number, void *unused) {
 }
 
 /* A swarmctl that was killed must not leave the port open. */
-static void stay_a_while(void) {
-    timer_set(&transfer.abandoned, ABANDONED_MS, stop, NULL);
+static void restart_idle_timer(void) {
+    timer_set(&transfer.idle, IDLE_MS, stop, NULL);
 }
 
 static Error *start_tar(bool packing) {
     int ends[2];
     if (transfer.tar)
         return error_new(ERR_CONFLICT, "its one transfer has been made");
-    transfer.complaints = memfd_create("complaints", MFD_CLOEXEC);
-    if (transfer.complaints < 0 || pipe2(ends, O_CLOEXEC) < 0 || (transfer.tar = fork()) < 0)
+    transfer.tar_stderr = memfd_create("stderr", MFD_CLOEXEC);
+    if (transfer.tar_stderr < 0 || pipe2(ends, O_CLOEXEC) < 0 || (transfer.tar = fork()) < 0)
         return error_errno("start tar");
     if (!transfer.tar) {
         dup2(ends[packing], packing ? STDOUT_FILENO : STDIN_FILENO);
-        dup2(transfer.complaints, STDERR_FILENO);
+        dup2(transfer.tar_stderr, STDERR_FILENO);
         execl(transfer.busybox, "tar", packing ? "-c" : "-x", "--numeric-owner",
               packing ? transfer.part : NULL, NULL);
         _exit(EXIT_FAILURE);
@@ -65,15 +65,15 @@ static Error *end_tar(void) {
     close(transfer.pipe);
     if (waitpid(transfer.tar, &status, 0) >= 0 && !status)
         return NULL;
-    char said[COMPLAINT_BYTES + 1] = "";
+    char printed[STDERR_BYTES + 1] = "";
     AUTO_BUF line = {0};
-    bool spoke = pread(transfer.complaints, said, COMPLAINT_BYTES, 0) > 0;
-    text_add_excerpt(&line, spoke ? said : "tar failed", COMPLAINT_BYTES);
+    bool has_printed = pread(transfer.tar_stderr, printed, STDERR_BYTES, 0) > 0;
+    text_add_excerpt(&line, has_printed ? printed : "tar failed", STDERR_BYTES);
     return error_new(ERR_FAILED, "%s", buf_text(&line));
 }
 
-static bool give(Buf *out, void *exchange) {
-    stay_a_while();
+static bool send_archive(Buf *out, void *exchange) {
+    restart_idle_timer();
     ssize_t got = read(transfer.pipe, buf_reserve(out, BLOCK_BYTES), BLOCK_BYTES);
     buf_resize(out, out->length + (size_t)MAX(got, 0));
     if (got > 0)
@@ -84,17 +84,17 @@ static bool give(Buf *out, void *exchange) {
     return transfer.fault;
 }
 
-static int own_link(const char *path, const struct stat *found, int kind, struct FTW *place) {
+static int chown_link(const char *path, const struct stat *found, int kind, struct FTW *position) {
     static struct stat top;
-    if (!place->level)
+    if (!position->level)
         top = *found;
     return kind == FTW_SL ? lchown(path, top.st_uid, top.st_gid) : 0;
 }
 
 /* busybox's tar gives an owner to everything but links. All of a part has one owner. */
-static Error *own_links(void) {
-    return nftw(transfer.part, own_link, OPEN_FOLDERS, FTW_PHYS) ? error_errno("give links their owner")
-                                                                 : NULL;
+static Error *chown_links(void) {
+    return nftw(transfer.part, chown_link, OPEN_FOLDERS, FTW_PHYS) ? error_errno("give links their owner")
+                                                                   : NULL;
 }
 
 static Error *sync_part(void) {
@@ -110,12 +110,12 @@ static void reply(Exchange *exchange, Error *err, bool empty) {
         exchange_reply_json(exchange, 200, body);
 }
 
-static size_t take(const char *data, size_t length, void *exchange) {
-    stay_a_while();
+static size_t receive_archive(const char *data, size_t length, void *exchange) {
+    restart_idle_timer();
     if (length) /* if tar has gone, its status says why */
         error_free(fd_write_all(transfer.pipe, "tar", data, length));
     else
-        reply(exchange, end_tar() ?: own_links() ?: sync_part(), false);
+        reply(exchange, end_tar() ?: chown_links() ?: sync_part(), false);
     return length;
 }
 
@@ -134,7 +134,7 @@ static Error *admit(Exchange *exchange) {
     if (!token || !text_is(id_hash_text(token).text, transfer.token_hash.text))
         return error_new(ERR_UNAUTHENTICATED, "that is not this transfer's token");
     exchange_vouch(exchange);
-    stay_a_while();
+    restart_idle_timer();
     if (text_is(exchange_method(exchange), "PUT"))
         exchange_defer_body(exchange);
     return NULL;
@@ -143,13 +143,15 @@ static Error *admit(Exchange *exchange) {
 static void handle(Exchange *exchange) {
     bool packing = !text_is(exchange_method(exchange), "PUT"),
          moves = text_is(exchange_path(exchange), "/tar");
-    Error *err = transfer.fault ? error_copy(transfer.fault) : moves ? start_tar(packing) : NULL;
+    Error *err = error_copy(transfer.fault);
+    if (!err && moves)
+        err = start_tar(packing);
     if (err || !moves)
         reply(exchange, err, is_empty());
     else if (packing)
-        exchange_stream(exchange, 200, "application/x-tar", give, exchange);
+        exchange_stream(exchange, 200, "application/x-tar", send_archive, exchange);
     else
-        exchange_take_body(exchange, take, exchange);
+        exchange_take_body(exchange, receive_archive, exchange);
 }
 
 static void release(void *state) {
@@ -162,16 +164,16 @@ static Error *run(int argc, char **argv) {
         return error_new(ERR_INVALID, "usage: agentd transfer SECRET HOST:PORT BUSYBOX DIR PART");
     AUTO(json_t) secret = NULL;
     int listener = -1;
-    Error *err = file_read_json(argv[1], &secret)
-                     ?: chdir(argv[4]) < 0 ? error_errno("enter %s", argv[4])
-                                           : NULL;
+    Error *err = file_read_json(argv[1], &secret);
+    if (!err && chdir(argv[4]) < 0)
+        err = error_errno("enter %s", argv[4]);
     if (err || !jstr(secret, "token"))
         return err ?: error_new(ERR_INVALID, "%s has no token", argv[1]);
     transfer.token_hash = id_hash_text(jstr(secret, "token"));
     transfer.busybox = argv[3];
     transfer.part = argv[5];
     watch_signal(&termination, SIGTERM, asked_to_stop, NULL);
-    stay_a_while();
+    restart_idle_timer();
     err = http_use_tls(jget(secret, "tls")) ?: http_listen(argv[2], &listener) ?: http_serve(listener, &service);
     if (!err)
         loop_run_until(&transfer.stopping);

@@ -35,12 +35,13 @@ typedef struct {
     Op op;
     int64_t limit;
     AuditEntryVisit *visit;
+    void *user;
 } Listing;
 
 static void visit_row(const Listing *listing, const json_t *row) {
     AuditEntry entry = {jstr(row, "id"),     jstr(row, "who"),    jstr(row, "action"), jstr(row, "agent"),
                         jstr(row, "target"), jget(row, "detail"), jint(row, "count")};
-    listing->visit(&entry, listing->op.then.user);
+    listing->visit(&entry, listing->user);
 }
 
 static void merge_pages(Error *err, json_t *taken, void *self) {
@@ -77,6 +78,7 @@ Op *store_audit_list_start(Store *store, const AuditQuery *query, AuditEntryVisi
     Listing *listing = op_new(&type, then);
     listing->limit = query->limit;
     listing->visit = visit;
+    listing->user = then.user;
     Op *all = op_all(true, THEN(listing, merge_pages));
     const char *before = query->before ?: AFTER_EVERY_ID;
     if (store->has_journal)

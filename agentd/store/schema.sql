@@ -1,4 +1,5 @@
 -- Format 1. `records` is the state; `runs` indexes it, and the other tables hold what outlives a run.
+-- The front door's tables are used only by a daemon that has no front store (front_schema.sql).
 
 CREATE TABLE runs (
     number INTEGER PRIMARY KEY,
@@ -18,7 +19,7 @@ CREATE INDEX runs_by_thread ON runs (thread_id) WHERE thread_id IS NOT NULL;
 CREATE INDEX runs_by_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX runs_unsettled ON runs (unsettled) WHERE unsettled IS NOT NULL;
 
--- id is the run's number << 32 | the record's place in the run.
+-- id is the run's number << 32 | the record's index in the run.
 CREATE TABLE records (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
 
 -- The prompt and limits that a run began with, which hold no key.
@@ -77,7 +78,7 @@ CREATE TRIGGER run_start_kept BEFORE DELETE ON runs BEGIN
     INSERT OR IGNORE INTO audit SELECT * FROM run_starts WHERE id = old.trace_id;
 END;
 
--- At the front door: the Tasks created on the running swarm, and every Task run (agentd/tasks/dispatch.h).
+-- At the front door: the Tasks created on the running swarm, and every Task run.
 CREATE TABLE tasks (name TEXT PRIMARY KEY, task TEXT NOT NULL);
 CREATE TABLE task_runs (
     number INTEGER PRIMARY KEY,
@@ -94,7 +95,7 @@ CREATE TABLE task_runs (
 CREATE INDEX task_runs_by_task ON task_runs (task);
 CREATE INDEX task_runs_by_age ON task_runs (settled);
 
--- At a Task's agent: its work (agentd/tasks/work.h), and its log in pieces, each up to the byte `until`.
+-- At a Task's agent: its work, and its log in pieces, each up to the byte `until`.
 CREATE TABLE task_work (id TEXT PRIMARY KEY, ended INTEGER, sheet TEXT NOT NULL, definition TEXT NOT NULL);
 CREATE TABLE task_log (id TEXT NOT NULL, until INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (id, until));
 

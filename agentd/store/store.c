@@ -31,8 +31,7 @@ Error *store_open(const StoreOptions *options, Store **out) {
     Error *err = db_queue_open(store->has_journal ? &journal_schema : &front_schema, store->dir,
                                options->on_change, options->user, &store->journal);
     store->front = store->journal;
-    if (!err && store->has_journal && options->front_dir &&
-        getenv("AGENTD_FRONT_STORE")) /* Old: until every table has moved */
+    if (!err && store->has_journal && options->front_dir)
         err = open_front(store, options->front_dir);
     err = err ?: db_queue_run(store->journal);
     if (!err)
