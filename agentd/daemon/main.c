@@ -1,14 +1,10 @@
 /* The daemon's life: start, serve, stop. */
-#include <getopt.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
 #include "agentd/run/registry.h"
-
 #include "agentd/tasks/dispatch.h"
 #include "agentd/telemetry/otlp.h"
 #include "agentd/toolhost/isolation.h"
@@ -24,59 +20,20 @@ static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOS
                             "       agentd front --spec FILE --state DIR [--listen HOST:PORT]\n\n"
                             "Runs one agent, which swarmctl up does for you; or a front door alone.\n";
 
-static Error *parse_launch(int argc, char **argv, Launch *launch) {
-    static const struct option options[] = {
-        {"spec", 1, 0, 0},      {"state", 1, 0, 0},  {"listen", 1, 0, 0},      {"user", 1, 0, 0},
-        {"tool-user", 1, 0, 0}, {"record", 1, 0, 0}, {"front-state", 1, 0, 0}, {0}};
-    const char **values[] = {&launch->spec_path, &launch->state_dir,   &launch->listen,         &launch->user,
-                             &launch->tool_user, &launch->record_path, &launch->front_state_dir};
-    *launch = (Launch){.listen = "127.0.0.1:9000"};
-    optind = 0;
-    for (int index, found; (found = getopt_long(argc, argv, "+:", options, &index)) != -1;) {
-        if (found)
-            return error_remedy(error_new(ERR_INVALID, "bad option %s", argv[optind - 1]), "agentd --help");
-        *values[index] = optarg;
-    }
-    if (text_is(argv[optind - 1], "--"))
-        launch->tool_host = argv + optind;
-    if (!launch->spec_path || !launch->state_dir || (optind < argc && !launch->tool_host))
-        return error_remedy(error_new(ERR_INVALID, "it needs --spec and --state, and no other words"),
-                            "agentd --help");
-    return NULL;
-}
-
-static void asked_to_stop(uint32_t number, void *flag) {
-    *(bool *)flag = true;
-}
-
-static void set_flag(Error *err, json_t *result, void *flag) {
-    error_free(err);
-    json_decref(result);
-    *(bool *)flag = true;
-}
-
-/* Gives up on `start` after a while, as a stop must be quick whatever a tool does. */
-static void wait_at_most(uint64_t ms, Op *(*start)(Then then)) {
-    static bool done;
-    done = false;
-    op_limit(start((Then){.done = set_flag, .user = &done}), ms, error_new(ERR_TIMEOUT, "too slow"));
-    loop_run_until(&done);
-}
-
-static Op *close_agent_start(Then then) {
-    return agent_close_start(agent_temporary(), then);
-}
+/* A stop must be quick whatever a tool or a collector does, so each of its steps is given up on after `ms`.
+ */
+#define AWAIT_AT_MOST(ms, start)                                                                             \
+    error_free(AWAIT(NULL, op_limit(start, ms, error_new(ERR_TIMEOUT, "too slow"))))
 
 static void stop(Agent *agent, Server *server) {
     sd_notify(0, "STOPPING=1");
     server_halt(server);
     schedules_stop();
-
     tasks_halt();
-    registry_halt();
-    wait_at_most(LAST_EXPORT_MS, otlp_close_start);
-    wait_at_most(CLOSE_TOOLS_MS, close_agent_start);
-    wait_at_most(STOP_TOOL_HOST_MS, isolation_stop_start);
+    registry_halt(agent);
+    AWAIT_AT_MOST(LAST_EXPORT_MS, otlp_close_start(AWAITED));
+    AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
+    AWAIT_AT_MOST(STOP_TOOL_HOST_MS, isolation_stop_start(AWAITED));
     server_free(server);
     store_close(MOVE(agent->store));
     log_info(NULL, "stopped");
@@ -84,16 +41,11 @@ static void stop(Agent *agent, Server *server) {
 }
 
 static Error *serve(const Launch *launch) {
-    static Watch signals[2];
-    static bool stopping;
     int record_fd = -1, listener = -1;
     AUTO(Spec) spec = NULL;
     AUTO(SpecFile) spec_file = NULL;
     Error *err = http_listen(launch->listen, &listener) ?: isolation_start(launch, &record_fd);
-    umask(077);
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
-    watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
-    watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
+    const bool *stopping = launch_prepare_process();
     err = err ?: spec_file_open(launch, &spec_file, &spec);
     if (!err && spec->tls)
         err = http_use_tls(spec->tls->json);
@@ -119,7 +71,7 @@ static Error *serve(const Launch *launch) {
         log_start_batching();
         schedules_follow_spec();
         sd_notify(0, "READY=1");
-        loop_run_until(&stopping);
+        loop_run_until(stopping);
     }
     stop(agent, server);
     return err;
@@ -135,5 +87,5 @@ int agentd_main(int argc, char **argv) {
         return 0;
     }
     Launch launch;
-    return error_report("agentd", parse_launch(argc, argv, &launch) ?: serve(&launch));
+    return error_report("agentd", launch_parse(argc, argv, &launch) ?: serve(&launch));
 }

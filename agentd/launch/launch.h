@@ -11,6 +11,12 @@ typedef struct {
     char **tool_host; /* what followed "--": the tool host's own arguments; NULL for no tool host */
 } Launch;
 
+/* `launch` points into `argv`. */
+MUST_USE Error *launch_parse(int argc, char **argv, Launch *launch);
+/* Sets the umask and the signal handlers of a process that serves. The flag that it returns, which is for
+ * loop_run_until(), is set by SIGTERM or SIGINT. */
+const bool *launch_prepare_process(void);
+
 /* `agentd NAME ARGS…` runs a mode in place of the daemon: TABLE_ROW(agentd_modes, my_mode). */
 typedef struct {
     const char *name;

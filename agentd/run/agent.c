@@ -33,7 +33,6 @@ void agent_free(Agent *agent) {
 }
 
 void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
-    agent->store = agent->store ?: store_current(); /* Old */
     spec_register_secrets(spec);
     http_set_network(spec->network.json);
     AUTO(Config) previous = agent->config;

@@ -33,7 +33,7 @@ Config *config_new(Agent *agent, const Spec *spec, const char *chosen_model) {
         settings_with_model(spec->settings, model_list_find(&config->chat_models, chosen_model));
     config->pinned_hash = save_pinned_settings(agent->store, config->effective);
     add_old_json(config);
-    config->toolbox = toolbox_new(config->spec, agent->config ? agent->config->toolbox : NULL);
+    config->toolbox = toolbox_open(agent, agent->store, spec, agent->config ? agent->config->toolbox : NULL);
     agent->open_configs++;
     return config;
 }
@@ -110,16 +110,6 @@ json_t *config_settings_as_pinned(const Config *config, const json_t *pinned) {
         json_object_del(settings, row->member);
     json_object_update(settings, (json_t *)pinned);
     return settings;
-}
-
-void config_apply(const json_t *json) {
-    AUTO(json_t) plain = json_copy((json_t *)json);
-    json_object_del(plain, "chosen_model");
-    AUTO(Spec) spec = NULL;
-    if (spec_read(plain, &spec))
-        abort();
-    agent_apply(agent_temporary(), spec, NULL);
-    jset(config_current()->spec, "chosen_model", json_incref(jget(json, "chosen_model")));
 }
 
 const json_t *config_policy(const char *key) {

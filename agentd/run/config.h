@@ -38,7 +38,6 @@ const Model *config_model(const Config *config, const char *label);
 const Model *config_model_with_own_keys(Config *config, const Model *model);
 
 /* Old */
-void config_apply(const json_t *spec);
 Config *config_current(void);
 const char *config_agent_name(void);
 const json_t *config_policy(const char *key);

@@ -59,9 +59,11 @@ static json_t *take_value(const char **at, const json_t *words) {
     size_t index = 0;
     if (!take(at, "args"))
         return take_quoted(at);
-    if (take(at, "["))
-        return take_index(at, "]", &index) ? json_share(json_array_get(words, index)) ?: json_string("")
-                                           : NULL;
+    if (take(at, "[")) {
+        if (!take_index(at, "]", &index))
+            return NULL;
+        return json_share(json_array_get(words, index)) ?: json_string("");
+    }
     if (take(at, ".length"))
         return json_textf("%zu", json_array_size(words));
     if (take(at, ".slice(") && !take_index(at, ")", &index))
@@ -69,7 +71,9 @@ static json_t *take_value(const char **at, const json_t *words) {
     if (!take(at, ".join("))
         return join(words, index, " ");
     AUTO(json_t) separator = take_quoted(at);
-    return take(at, ")") ? join(words, index, json_string_value(separator) ?: ",") : NULL;
+    if (!take(at, ")"))
+        return NULL;
+    return join(words, index, json_string_value(separator) ?: ",");
 }
 
 /* "${VALUE || VALUE…}": the first that is not empty. */

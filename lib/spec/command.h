@@ -3,9 +3,7 @@
 
 #include "lib/base/base.h"
 
-/* The word after the slash if `message` looks like a command, not like a path; else NULL. The caller frees
- * it.
- */
+/* The word after the slash, which the caller frees; NULL if `message` is no command, as a path is not. */
 MUST_USE char *command_name(const char *message);
 /* `instruction` for what was typed after the name. That fills each `${args…}`, or follows the text if it has
  * none. The caller frees the message. */

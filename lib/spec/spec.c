@@ -146,11 +146,6 @@ Error *spec_read(const json_t *json, Spec **out) {
     return NULL;
 }
 
-Error *spec_check(const json_t *json) {
-    AUTO(Spec) spec = NULL;
-    return spec_read(json, &spec);
-}
-
 Spec *spec_keep(const Spec *spec) {
     return rows_keep(spec);
 }

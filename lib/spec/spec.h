@@ -107,6 +107,5 @@ ModelList spec_chat_models(const Spec *spec);
 /* Has its keys and tokens redacted from now on. */
 void spec_register_secrets(const Spec *spec);
 
-MUST_USE Error *spec_check(const json_t *spec);
 /* "AGENTFILE_PEER_{NAME}_URL". The caller frees it. */
 MUST_USE char *spec_peer_variable(const char *agent);

@@ -32,8 +32,8 @@ char *toolset_kind(const json_t *toolset) {
 
 static unsigned needs_of(const json_t *toolset) {
     AUTO(char) kind = toolset_kind(toolset);
-    bool serves = text_is(kind, "mcp") && !jget(toolset, "remote");
-    unsigned needs = serves || json_array_size(jget(toolset, "post_edit")) ? PROGRAMS : 0;
+    bool starts_server = text_is(kind, "mcp") && !jget(toolset, "remote");
+    unsigned needs = starts_server || json_array_size(jget(toolset, "post_edit")) ? PROGRAMS : 0;
     if (text_is(kind, "skills") && json_object_size(jget(toolset, "local")))
         needs |= FILES;
     for (size_t i = 0; i < COUNT(kinds); i++)
@@ -69,7 +69,7 @@ char *toolset_shared_store(const json_t *toolset) {
     if (jstr_is(toolset, "type", "todo") && jbool(toolset, "shared"))
         return xstrdup("todo");
     if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "scheduler"))
-        return xstrdup("schedules"); /* holds nothing, but lets the agent ask the front door about accounts */
+        return xstrdup("schedules"); /* empty, but its token lets the agent ask about accounts */
     if (!jstr_is(toolset, "type", "memory"))
         return NULL;
     Buf name = {0};

@@ -1,0 +1,40 @@
+#include "agentd/launch/launch.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+Error *launch_parse(int argc, char **argv, Launch *launch) {
+    static const struct option options[] = {
+        {"spec", 1, 0, 0},      {"state", 1, 0, 0},  {"listen", 1, 0, 0},      {"user", 1, 0, 0},
+        {"tool-user", 1, 0, 0}, {"record", 1, 0, 0}, {"front-state", 1, 0, 0}, {0}};
+    const char **values[] = {&launch->spec_path, &launch->state_dir,   &launch->listen,         &launch->user,
+                             &launch->tool_user, &launch->record_path, &launch->front_state_dir};
+    *launch = (Launch){.listen = "127.0.0.1:9000"};
+    optind = 0;
+    for (int index, found; (found = getopt_long(argc, argv, "+:", options, &index)) != -1;) {
+        if (found)
+            return error_remedy(error_new(ERR_INVALID, "bad option %s", argv[optind - 1]), "agentd --help");
+        *values[index] = optarg;
+    }
+    if (text_is(argv[optind - 1], "--"))
+        launch->tool_host = argv + optind;
+    if (!launch->spec_path || !launch->state_dir || (optind < argc && !launch->tool_host))
+        return error_remedy(error_new(ERR_INVALID, "it needs --spec and --state, and no other words"),
+                            "agentd --help");
+    return NULL;
+}
+
+static void asked_to_stop(uint32_t number, void *flag) {
+    *(bool *)flag = true;
+}
+
+const bool *launch_prepare_process(void) {
+    static Watch signals[2];
+    static bool stopping;
+    umask(077);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
+    watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
+    watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
+    return &stopping;
+}
