@@ -145,7 +145,7 @@ static Span span_at(const json_t *zone, int64_t time) {
 
 int64_t cron_next(const Cron *cron, const json_t *zone, int64_t after) {
     for (Span span = span_at(zone, after);; span = span_number(zone, span.index + 1)) {
-        /* Going on from what the clocks showed before takes in a skipped hour, and leaves out a repeated one.
+        /* Starting from the earlier offset includes an hour that is skipped, and leaves out a repeated one.
          */
         int64_t from = span.start + (cron->hours == EVERY_HOUR ? span.offset : span.offset_before);
         if (after >= span.start)

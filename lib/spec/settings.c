@@ -97,14 +97,19 @@ static ROW_TABLE(schedule_table, ScheduleConfig, "Schedule",
                  ROW_TEXT(ScheduleConfig, message, "What the run is told.", .required = true),
                  ROW_TEXT(ScheduleConfig, timezone, "A name in `zones`. Default: UTC."));
 
+static bool is_integer_within(const json_t *json, int64_t bound) {
+    return json_is_integer(json) && json_integer_value(json) >= -bound && json_integer_value(json) <= bound;
+}
+
+/* The bounds keep the sums in cron.c from overflowing. */
 static Error *check_zones(const json_t *zones) {
     bool fits = json_is_object(zones);
     EACH_MEMBER(zones, name, zone) {
-        fits =
-            fits && json_is_object(zone) && (!jget(zone, "offsets") || json_is_array(jget(zone, "offsets")));
-        EACH_ITEM(jget(zone, "offsets"), change)
-            fits = fits && json_is_integer(json_array_get(change, 0)) &&
-                   json_is_integer(json_array_get(change, 1));
+        const json_t *offsets = jget(zone, "offsets");
+        fits = fits && json_is_object(zone) && (!offsets || json_is_array(offsets));
+        EACH_ITEM(offsets, change)
+            fits = fits && is_integer_within(json_array_get(change, 0), INT64_C(1) << 40) &&
+                   is_integer_within(json_array_get(change, 1), INT64_C(7) * 86400);
     }
     return fits ? NULL : error_new(ERR_INVALID, "must map names to {offsets?: [[from, seconds]]}");
 }
