@@ -5,7 +5,6 @@
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
 #include "agentd/run/registry.h"
-#include "agentd/tasks/dispatch.h"
 #include "agentd/telemetry/otlp.h"
 #include "agentd/toolhost/isolation.h"
 #include "agentd/triggers/schedules.h"
@@ -29,7 +28,6 @@ static void stop(Agent *agent, Server *server) {
     sd_notify(0, "STOPPING=1");
     server_halt(server);
     schedules_stop();
-    tasks_halt();
     registry_halt(agent);
     AWAIT_AT_MOST(LAST_EXPORT_MS, otlp_close_start(AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
@@ -64,7 +62,6 @@ static Error *serve(const Launch *launch) {
     Server *server = NULL;
     err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
     err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));
-    err = err ?: AWAIT(NULL, tasks_resume_start(AWAITED));
     err = err ?: server_listen(server);
     if (!err) {
         log_info(NULL, "%s is ready, on the model %s", agent->name, agent->settings->model->label);

@@ -5,6 +5,7 @@
 #include "agentd/front/prune.h"
 #include "agentd/front/run_locator.h"
 #include "agentd/front/sessions.h"
+#include "agentd/front/tasks/dispatch.h"
 #include "agentd/front/webhooks.h"
 
 FrontDoor *front_door_new(Router *router) {
@@ -21,6 +22,7 @@ Op *front_door_load_start(FrontDoor *front, int listener_fd, Then then) {
     Op *all = op_all(false, then);
     accounts_load_start(front, op_all_slot(all));
     sessions_load_start(front, listener_fd, op_all_slot(all));
+    dispatcher_open_start(front, op_all_slot(all));
     return all;
 }
 
@@ -31,6 +33,7 @@ static void configure(FrontDoor *front, const Spec *spec) {
 
 void front_door_halt(FrontDoor *front) {
     retention_set(front->retention, 0);
+    dispatcher_halt(front->tasks);
 }
 
 void front_door_free(FrontDoor *front) {
@@ -38,6 +41,7 @@ void front_door_free(FrontDoor *front) {
         return;
     free(front->retention);
     sessions_free(front->sessions);
+    dispatcher_free(front->tasks);
     accounts_free(front->accounts);
     free(front);
 }

@@ -80,7 +80,7 @@ static Op *prune_start(FrontDoor *front, uint64_t age_ms, bool erases_audit, The
     prune->order.before_ms = MAX(clock_unix_ms() - (int64_t)age_ms, 0);
     prune->front = front;
     prune->last_step = erases_audit ? SWEEP_ERASE_AUDIT : SWEEP_REMOVE_REST;
-    dispatch_prune_start(prune->order.before_ms, THEN(prune, tasks_pruned));
+    dispatch_prune_start(prune->front, prune->order.before_ms, THEN(prune, tasks_pruned));
     return &prune->op;
 }
 

@@ -2,6 +2,8 @@
 
 #include "agentd/api/routes/spec.h"
 #include "agentd/front/accounts.h"
+#include "agentd/front/tasks/dispatch.h"
+#include "agentd/tasks/work.h"
 
 struct Server {
     Router router;
@@ -25,6 +27,7 @@ Error *server_open(const ServerOptions *options, Server **out) {
         agent->audit = router->audit;
         agent->front = router->front;
         agent->may_use = accounts_may_use;
+        task_worker_open(agent);
     }
     Error *err = agent ? AWAIT(NULL, chosen_model_load_start(router, AWAITED)) : NULL;
     if (!err && router->front)
@@ -35,8 +38,14 @@ Error *server_open(const ServerOptions *options, Server **out) {
 }
 
 Error *server_listen(Server *server) {
-    store_end_start_up(server->router.store);
-    return router_listen(&server->router, server->listener);
+    Router *router = &server->router;
+    Error *err = router->agent ? AWAIT(NULL, task_worker_resume_start(router->agent, AWAITED)) : NULL;
+    if (!err && router->front)
+        err = AWAIT(NULL, dispatcher_resume_start(router->front, AWAITED));
+    if (err)
+        return error_wrap(err, "read the journal");
+    store_end_start_up(router->store);
+    return router_listen(router, server->listener);
 }
 
 void server_halt(Server *server) {
@@ -46,6 +55,8 @@ void server_halt(Server *server) {
     timer_clear(&server->router.snapshot.expiry);
     if (server->router.front)
         front_door_halt(server->router.front);
+    if (server->router.agent)
+        task_worker_halt(server->router.agent);
 }
 
 void server_free(Server *server) {
@@ -55,6 +66,7 @@ void server_free(Server *server) {
     if (router->agent) {
         router->agent->audit = NULL;
         router->agent->front = NULL;
+        task_worker_free(router->agent);
     }
     front_door_free(router->front);
     audit_trail_free(router->audit);

@@ -3,11 +3,9 @@
 
 #include <fcntl.h>
 
-#include "agentd/run/config.h"
 #include "agentd/toolhost/toolhost.h"
 #include "lib/base/redact.h"
 #include "lib/net/body_pipe.h"
-#include "lib/spec/task.h"
 
 enum { BLOCK_BYTES = 128 * 1024 };
 
@@ -31,16 +29,22 @@ Op *folder_remove_start(const char *id, Then then) {
     return ask("tasks.remove", id, NULL, -1, -1, then);
 }
 
-Op *folder_unpack_start(const char *id, int fd, Then then) {
-    return ask("tasks.unpack", id, json_copy(jget(config_current()->settings, "limits")), fd, -1, then);
+Op *folder_unpack_start(const Agent *agent, const char *id, int fd, Then then) {
+    const Limits *limits = &agent->settings->limits;
+    json_t *params = json_pack("{s:I, s:I}", "max_bytes", (json_int_t)limits->max_zip_bytes, "max_entries",
+                               (json_int_t)limits->max_zip_entries);
+    return ask("tasks.unpack", id, params, fd, -1, then);
 }
 
 Op *folder_list_start(const char *id, const json_t *hashed, Then then) {
     return ask("tasks.list", id, json_pack("{s:O*}", "hashed", hashed), -1, -1, then);
 }
 
-Op *folder_send_start(const char *id, const json_t *files, bool as_zip, int fd, Then then) {
-    return ask("tasks.send", id, json_pack("{s:O, s:b}", "files", files, "as_zip", as_zip), -1, fd, then);
+Op *folder_send_start(const char *id, const TaskFiles *files, bool as_zip, int fd, Then then) {
+    json_t *list = json_array();
+    EACH_OF(*files, file)
+    json_array_append_new(list, rows_write(&task_file_rows, file));
+    return ask("tasks.send", id, json_pack("{s:o, s:b}", "files", list, "as_zip", as_zip), -1, fd, then);
 }
 
 /* Only the daemon knows the secrets, so the file passes through it. */

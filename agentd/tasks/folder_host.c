@@ -29,15 +29,18 @@ static Error *make(const json_t *params, json_t **result) {
     AUTO(char) materials = path_join(folder, "materials");
     AUTO(char) listing = skills ? path_join(skills, "TOOLS.md") : NULL;
     Error *err = dir_remove(folder) ?: dir_create(materials, 0777);
-    return err || !skills ? err : link_in(folder, "skills", skills) ?: link_in(folder, "TOOLS.md", listing);
+    if (err || !skills)
+        return err;
+    return link_in(folder, "skills", skills) ?: link_in(folder, "TOOLS.md", listing);
 }
 
 static Error *remove_folder(const json_t *params, json_t **result) {
     return dir_remove(jstr(params, "folder"));
 }
 
-/* Stops once it is past `most` bytes. `to` may be -1, and `digest` NULL. */
-static Error *pass(int from, int to, Digest *digest, uint64_t most, uint64_t *total) {
+/* Reads `from` into `to` and `digest`, and stops once it is past `most` bytes. `to` may be -1, and `digest`
+ * NULL. */
+static Error *copy_bytes(int from, int to, Digest *digest, uint64_t most, uint64_t *total) {
     static unsigned char block[256 * KIB];
     for (*total = 0; *total <= most;) {
         ssize_t got = read(from, block, sizeof block);
@@ -55,13 +58,14 @@ static Error *pass(int from, int to, Digest *digest, uint64_t most, uint64_t *to
 
 /* A ZIP's table of contents is at its end, so it is kept on disk until all of it is there. */
 static Error *unpack(const json_t *params, json_t **result) {
-    Unpacking how = {(uint64_t)jint_or(params, "max_zip_bytes", (int64_t)ZIP_DEFAULT_BYTES),
-                     (uint64_t)jint_or(params, "max_zip_entries", ZIP_DEFAULT_ENTRIES), RAISE_LIMIT, false};
+    Unpacking how = {(uint64_t)jint(params, "max_bytes") ?: ZIP_DEFAULT_BYTES,
+                     (uint64_t)jint(params, "max_entries") ?: ZIP_DEFAULT_ENTRIES, RAISE_LIMIT, false};
     uint64_t most = how.max_bytes + how.max_entries * ENTRY_OVERHEAD_BYTES, size = 0;
-    AUTO(char) materials = path_join(jstr(params, "folder"), "materials");
+    const char *folder = jstr(params, "folder");
+    AUTO(char) materials = path_join(folder, "materials");
     how.keeps_existing = rmdir(materials) < 0;
     AUTO_FD zip = -1;
-    Error *err = file_scratch(jstr(params, "folder"), &zip) ?: pass(STDIN_FILENO, zip, NULL, most, &size);
+    Error *err = file_scratch(folder, &zip) ?: copy_bytes(STDIN_FILENO, zip, NULL, most, &size);
     if (!err && size > most)
         err = error_remedy(
             error_new(ERR_TOO_LARGE, "it is past the limit of %s", size_text(how.max_bytes).text),
@@ -100,15 +104,15 @@ static bool is_made_in(const char *folder, int fd) {
     return born.tv_sec != start.tv_sec ? born.tv_sec > start.tv_sec : born.tv_nsec >= start.tv_nsec;
 }
 
-/* Reads all of it, into `to` unless that is -1. */
-static Error *describe(const char *name, int fd, int to, json_t **file) {
+/* Gives its {path, bytes, blake2b}, and copies it to `to` unless that is -1. */
+static Error *hash_file(const char *name, int fd, int to, json_t **file) {
     Digest digest;
     unsigned char sum[crypto_generichash_BYTES];
     char hex[2 * sizeof sum + 1];
     uint64_t size;
     if (sodium_init() < 0 || crypto_generichash_init(&digest, NULL, 0, sizeof sum) < 0)
         return error_new(ERR_FAILED, "libsodium did not start");
-    Error *err = pass(fd, to, &digest, UINT64_MAX, &size);
+    Error *err = copy_bytes(fd, to, &digest, UINT64_MAX, &size);
     crypto_generichash_final(&digest, sum, sizeof sum);
     if (!err)
         *file = json_pack("{s:s, s:I, s:s}", "path", name, "bytes", (json_int_t)size, "blake2b",
@@ -124,7 +128,7 @@ static Error *verify(const json_t *params, json_t **result) {
         err = error_new(ERR_FAILED, "the output %s was not made by this run", name);
     if (!err && fdatasync(fd) < 0)
         err = error_errno("save the output %s", name);
-    return err ?: describe(name, fd, STDOUT_FILENO, result);
+    return err ?: hash_file(name, fd, STDOUT_FILENO, result);
 }
 
 static Error *list_materials(const json_t *params, json_t **result) {
@@ -136,7 +140,7 @@ static Error *list_materials(const json_t *params, json_t **result) {
         AUTO_FD fd = -1;
         AUTO(json_t) file = NULL;
         if (jget(jget(params, "hashed"), name))
-            err = err ?: open_output(materials, name, &fd) ?: describe(name, fd, -1, &file);
+            err = err ?: open_output(materials, name, &fd) ?: hash_file(name, fd, -1, &file);
         if (file || json_object_size(listed) < MAX_LISTED_MATERIALS)
             jset(listed, name, json_text(jstr_or(file, "blake2b", "")));
     }
@@ -149,7 +153,7 @@ static Error *list_materials(const json_t *params, json_t **result) {
 static Error *open_unchanged(const char *folder, const json_t *file, int *fd) {
     const char *name = jstr(file, "path");
     AUTO(json_t) now = NULL;
-    Error *err = open_output(folder, name, fd) ?: describe(name, *fd, -1, &now);
+    Error *err = open_output(folder, name, fd) ?: hash_file(name, *fd, -1, &now);
     if (!err && !json_equal(now, file))
         err = error_new(ERR_CONFLICT, "the output %s has changed since it was verified", name);
     return err;
@@ -176,7 +180,7 @@ static Error *send_files(const json_t *params, json_t **result) {
                                          : open_unchanged(folder, json_array_get(files, 0), &fd);
     if (!err && lseek(fd, 0, SEEK_SET) < 0)
         err = error_errno("read the outputs");
-    return err ?: pass(fd, STDOUT_FILENO, NULL, UINT64_MAX, &(uint64_t){0});
+    return err ?: copy_bytes(fd, STDOUT_FILENO, NULL, UINT64_MAX, &(uint64_t){0});
 }
 
 static const HostMethod make_method = {"tasks.make", make}, remove_method = {"tasks.remove", remove_folder},

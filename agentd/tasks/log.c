@@ -1,6 +1,7 @@
 #include "agentd/tasks/log.h"
 
-#include "agentd/store/journal.h"
+#include "agentd/store/tasks.h"
+#include "agentd/tasks/folder.h"
 #include "agentd/toolhost/run_program.h"
 #include "agentd/toolhost/transcript.h"
 #include "lib/base/redact.h"
@@ -8,16 +9,14 @@
 /* Of one command's output, the start is logged as it comes, and the end when it has ended. */
 enum { LIVE_BYTES = 256 * 1024, REST_HALF_BYTES = 32 * 1024, GATHER_MS = 100, READ_BYTES = 4 << 20 };
 
-static void add_text(const char *id, const char *text, size_t length) {
+static void add_text(Store *store, const char *id, const char *text, size_t length) {
     AUTO_BUF clean = {0};
     text_add_printable(&clean, text, length);
     if (clean.length)
-        journal_write("INSERT INTO task_log SELECT ?1, coalesce(max(until), 0) + ?2, ?3 FROM task_log "
-                      "WHERE id = ?1",
-                      "sis", id, (int64_t)clean.length, clean.data);
+        store_task_log_append(store, id, clean.data);
 }
 
-void task_log_line(const char *id, const char *format, ...) {
+void task_log_line(Store *store, const char *id, const char *format, ...) {
     va_list args;
     va_start(args, format);
     AUTO(char) text = xvformat(format, args);
@@ -25,36 +24,30 @@ void task_log_line(const char *id, const char *format, ...) {
     AUTO_BUF line = {0};
     redact_add(&line, text, strlen(text), false);
     buf_puts(&line, "\n");
-    add_text(id, line.data, line.length);
+    add_text(store, id, line.data, line.length);
 }
 
-static void join_rows(Error *err, json_t *rows, void *op) {
-    AUTO(json_t) owned = rows;
-    AUTO_BUF text = {0};
-    EACH_ITEM(rows, row)
-        buf_puts(&text, jstr_or(row, "text", ""));
-    op_finish(op, err, json_pack("{s:s}", "text", buf_text(&text)));
+static void text_read(Error *err, json_t *text, void *op) {
+    op_finish(op, err, json_pack("{s:o*}", "text", text));
 }
 
-Op *task_log_read_start(const char *id, int64_t from, Then then) {
+Op *task_log_read_start(Store *store, const char *id, int64_t from, Then then) {
     static const OpType type = {.size = sizeof(Op)};
     Op *op = op_new(&type, then);
-    journal_query_start((Then){op, join_rows, op},
-                        "SELECT substr(CAST(text AS BLOB), ?2 - until) AS text FROM task_log "
-                        "WHERE id = ?1 AND until > ?2 AND until <= ?2 + ?3 ORDER BY until",
-                        "sii", id, from, (int64_t)READ_BYTES);
+    store_task_log_read_start(store, id, from, READ_BYTES, (Then){op, text_read, op});
     return op;
 }
 
 typedef struct {
     Op op;
+    Store *store;
     char *id;
     Screen screen;
-    Buf unjudged; /* what may be the start of a secret */
+    Buf unredacted; /* held back, as it may be the start of a secret */
     Buf unsaved;
-    size_t live_bytes;
-    Transcript rest;
-    Timer gathering;
+    size_t live_bytes; /* how much of LIVE_BYTES is used */
+    Transcript rest;   /* the output past that */
+    Timer save_timer;
 } Command;
 
 /* A character that is not whole yet waits for its end. */
@@ -64,27 +57,27 @@ static void save_output(void *self) {
     size_t length = unsaved->length;
     if (length && (unsaved->data[length - 1] & 0x80))
         length = text_cut(unsaved->data, length, length - 1);
-    timer_clear(&command->gathering);
-    add_text(command->id, buf_text(unsaved), length);
+    timer_clear(&command->save_timer);
+    add_text(command->store, command->id, buf_text(unsaved), length);
     buf_consume(unsaved, length);
 }
 
 static void take_output(Command *command, bool more) {
-    Buf *unjudged = &command->unjudged;
+    Buf *unredacted = &command->unredacted;
     AUTO_BUF clean = {0};
-    buf_consume(unjudged, redact_add(&clean, buf_text(unjudged), unjudged->length, more));
+    buf_consume(unredacted, redact_add(&clean, buf_text(unredacted), unredacted->length, more));
     size_t live = MIN(clean.length, LIVE_BYTES - command->live_bytes);
     command->live_bytes += live;
     buf_add(&command->unsaved, buf_text(&clean), live);
     transcript_add(&command->rest, buf_text(&clean) + live, clean.length - live);
-    if (live && more && !command->gathering.source)
-        timer_set(&command->gathering, GATHER_MS, save_output, command);
+    if (live && more && !command->save_timer.source)
+        timer_set(&command->save_timer, GATHER_MS, save_output, command);
 }
 
 static void printed(int stream, const char *data, size_t length, void *self) {
     Command *command = self;
-    screen_add(&command->screen, data, length, &command->unjudged);
-    screen_settle(&command->screen, &command->unjudged);
+    screen_add(&command->screen, data, length, &command->unredacted);
+    screen_settle(&command->screen, &command->unredacted);
     take_output(command, true);
 }
 
@@ -99,27 +92,29 @@ static void ended(Error *err, json_t *result, void *self) {
 
 static void command_clear(void *self) {
     Command *command = self;
-    size_t settled = command->unjudged.length;
-    screen_print(&command->screen, &command->unjudged);
+    size_t settled = command->unredacted.length;
+    screen_print(&command->screen, &command->unredacted);
     screen_clear(&command->screen);
-    if (command->unjudged.length > settled)
-        buf_puts(&command->unjudged, "\n");
+    if (command->unredacted.length > settled)
+        buf_puts(&command->unredacted, "\n");
     take_output(command, false);
     transcript_print(&command->rest, &command->unsaved);
     save_output(command);
-    buf_clear(&command->unjudged);
+    buf_clear(&command->unredacted);
     buf_clear(&command->unsaved);
     transcript_clear(&command->rest);
     free(command->id);
 }
 
-Op *task_log_command_start(const char *id, const char *text, const char *folder, Then then) {
+Op *task_log_command_start(Store *store, const char *id, const char *text, Then then) {
     static const OpType type = {.size = sizeof(Command), .clear = command_clear};
     Command *command = op_new(&type, then);
+    command->store = store;
     command->id = xstrdup(id);
     command->rest.half = REST_HALF_BYTES;
     /* Buffered output would be lost with a step that is killed. */
     AUTO(json_t) env = json_pack("{s:s, s:s}", "TASK_RUN_ID", id, "PYTHONUNBUFFERED", "1");
+    AUTO(char) folder = folder_of(id);
     Program program = {
         .command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed};
     program_start(&program, THEN(command, ended));

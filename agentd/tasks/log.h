@@ -1,11 +1,11 @@
 /* A Task run's log, in the journal of the agent that does the work. It never holds a secret. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/store/store.h"
 
-PRINTF(2) void task_log_line(const char *id, const char *format, ...);
+PRINTF(3) void task_log_line(Store *store, const char *id, const char *format, ...);
 /* Gives {text}: the log from that byte on. */
-Op *task_log_read_start(const char *id, int64_t from, Then then);
+Op *task_log_read_start(Store *store, const char *id, int64_t from, Then then);
 
-/* Runs a command in `folder`, and logs its output. Fails unless it exits with status 0. */
-Op *task_log_command_start(const char *id, const char *command, const char *folder, Then then);
+/* Runs a command in the run's folder, and logs its output. Fails unless it exits with status 0. */
+Op *task_log_command_start(Store *store, const char *id, const char *command, Then then);

@@ -1,152 +1,154 @@
 #include "agentd/tasks/task_state.h"
 
-#include "agentd/store/journal.h"
+#include "lib/base/redact.h"
 
-enum { DISK_RETRY_MS = 1000 };
+static const char *const step_statuses[] = {"pending", "running",   "retrying", "completed",
+                                            "failed",  "cancelled", NULL};
+static const char *const outcomes[] = {NULL, "completed", "failed", "cancelled", NULL};
 
-typedef struct SheetWait {
-    Op op;
-    Sheet *sheet;
-    int64_t after;
-    LIST_ENTRY(SheetWait) link;
-} SheetWait;
+/* The headers say what each member is. Unknown keys are skipped, as the other half may be a newer version. */
+#define STORED_ROWS(name, T, ...)                                                                            \
+    const RowTable name = {#T, sizeof(T), .rows = ROWS(__VA_ARGS__), .skips_unknown = true}
+#define HEAD_ROWS(T)                                                                                         \
+    ROW_TEXT(T, head.id, "", .key = "id"), ROW_TEXT(T, head.caller, "", .key = "caller"),                    \
+        ROW_INT(T, head.version, "", .key = "version"), ROW_FLAG(T, head.yolo, "", .key = "yolo")
 
-const char *sheet_id(const Sheet *sheet) {
-    return jstr(sheet->state, "id");
+STORED_ROWS(step_progress_rows, StepProgress, //
+            ROW_CHOICE(StepProgress, status, step_statuses, "", .required = true),
+            ROW_INT(StepProgress, attempts, "", .required = true), //
+            ROW_TEXT(StepProgress, trace_id, ""),                  //
+            ROW_TEXT(StepProgress, error, ""));
+
+/* The store compares two runs' `files` as text, so the order of these matters too. */
+STORED_ROWS(task_file_rows, TaskFile,                       //
+            ROW_TEXT(TaskFile, path, "", .required = true), //
+            ROW_INT(TaskFile, bytes, "", .required = true), //
+            ROW_TEXT(TaskFile, blake2b, "", .required = true));
+
+STORED_ROWS(work_state_rows, WorkState, HEAD_ROWS(WorkState), //
+            ROW_TEXT(WorkState, model, ""),                   //
+            ROW_INT(WorkState, step, ""),                     //
+            ROW_STRUCT(WorkState, progress, step_progress_rows, ""),
+            ROW_MAP(WorkState, past, step_progress_rows, "", .always_written = true),
+            ROW_LIST(WorkState, files, task_file_rows, "", .always_written = true),
+            ROW_JSON(WorkState, questions, "", .check = rows_check_objects),
+            ROW_CHOICE(WorkState, outcome, outcomes, "", .key = "status"),
+            ROW_JSON(WorkState, error, "", .check = rows_check_object), //
+            ROW_INT(WorkState, ended_ms, ""));
+
+static STORED_ROWS(input_rows, TaskInput,                           //
+                   ROW_TEXT(TaskInput, path, "", .required = true), //
+                   ROW_TEXT(TaskInput, task, ""),                   //
+                   ROW_TEXT(TaskInput, run, ""));
+
+STORED_ROWS(dispatch_state_rows, DispatchState, HEAD_ROWS(DispatchState), //
+            ROW_TEXT(DispatchState, key, ""),                             //
+            ROW_INT(DispatchState, started_ms, ""),                       //
+            ROW_LIST(DispatchState, inputs, input_rows, ""),              //
+            ROW_INT(DispatchState, unlisted_inputs, ""),                  //
+            ROW_TEXTS(DispatchState, materials_from, ""),
+            ROW_JSON(DispatchState, lineage, "", .key = "chain", .check = rows_check_text_object),
+            ROW_TEXTS(DispatchState, then, ""),                            //
+            ROW_JSON(DispatchState, stop, "", .check = rows_check_object), //
+            ROW_TEXT(DispatchState, stopped_by, ""),                       //
+            ROW_POINTER(DispatchState, work, work_state_rows, ""),         //
+            ROW_TEXT(DispatchState, next, ""),                             //
+            ROW_JSON(DispatchState, next_error, "", .check = rows_check_object),
+            ROW_INT(DispatchState, settled_ms, "", .key = "settled"));
+
+Error *task_state_decode(const RowTable *rows, const json_t *json, const json_t *definition,
+                         TaskRunHead *state) {
+    Error *err = rows_read(rows, json, state) ?: task_from_json(definition, &state->task);
+    if (err)
+        task_state_clear(rows, state);
+    return error_wrap(err, "read a stored Task run");
 }
 
-json_t *sheet_without_task(const json_t *state) {
-    json_t *rest = json_copy((json_t *)state);
-    json_object_del(rest, "task");
-    return rest;
+/* Rows leave a NULL out, but an input has a null for it. Hands `object` back. */
+static json_t *with_nulls_in_inputs(json_t *object) {
+    EACH_ITEM(jget(object, "inputs"), input)
+        json_object_update_missing_new(input, json_pack("{s:n, s:n}", "task", "run"));
+    return object;
 }
 
-static json_t *snapshot(const json_t *state) {
-    AUTO(json_t) rest = sheet_without_task(state);
-    json_t *copy = json_deep_copy(rest);
-    json_object_set(copy, "task", jget(state, "task"));
-    return copy;
+json_t *task_state_encode(const RowTable *rows, const TaskRunHead *state) {
+    return with_nulls_in_inputs(rows_write(rows, state));
 }
 
-void *sheet_new(SheetKind *kind, json_t *state) {
-    Sheet *sheet = op_new(&kind->op_type, DETACHED);
-    sheet->kind = kind;
-    sheet->state = state;
-    sheet->saved = jget(state, "version") ? snapshot(state) : NULL;
-    map_put(&kind->live, sheet_id(sheet), sheet);
-    return sheet;
+void task_state_clear(const RowTable *rows, TaskRunHead *state) {
+    task_release(MOVE(state->task));
+    rows_clear(rows, state);
 }
 
-static void wait_clear(void *self) {
-    SheetWait *wait = self;
-    if (MOVE(wait->sheet))
-        LIST_REMOVE(wait, link);
+const StepProgress *work_step_progress(const WorkState *work, size_t index) {
+    static const StepProgress pending = {.status = STEP_PENDING};
+    static const StepProgress completed = {.status = STEP_COMPLETED, .attempts = 1};
+    if (!work || index > (size_t)work->step)
+        return &pending;
+    if (index == (size_t)work->step)
+        return &work->progress;
+    AUTO(char) name = xformat("%zu", index);
+    return MAP_FIND(work->past, name) ?: &completed;
 }
 
-void sheet_clear(void *self) {
-    Sheet *sheet = self;
-    for (SheetWait *wait; (wait = LIST_FIRST(&sheet->waits));) {
-        wait_clear(wait);
-        op_finish(&wait->op, NULL, json_incref(sheet->saved));
+void work_next_step(WorkState *work) {
+    StepProgress *done = &work->progress;
+    if (done->status != STEP_COMPLETED || done->attempts != 1 || done->trace_id || done->error) {
+        done->name = xformat("%lld", (long long)work->step);
+        *LIST_ADD(work->past) = *done;
     }
-    map_remove(&sheet->kind->live, sheet_id(sheet));
-    json_decref(sheet->state);
-    json_decref(sheet->saved);
+    *done = (StepProgress){0};
+    work->step++;
 }
 
-typedef struct {
-    Op op;
-    Sheet *sheet;
-    json_t *state;
-    Callback *then;
-} Saving;
-
-static void publish(Sheet *sheet, json_t *state) {
-    if (jint(state, "version") <= jint(sheet->saved, "version"))
-        return;
-    json_decref(sheet->saved);
-    sheet->saved = json_incref(state);
-    SheetWait *wait;
-    LIST_FOREACH(wait, &sheet->waits, link)
-        if (jint(state, "version") > wait->after)
-            op_finish(&wait->op, NULL, json_incref(state));
+const char *task_outcome_name(TaskOutcome outcome) {
+    return outcomes[outcome];
 }
 
-static void write_state(Error *err, json_t *nothing, void *self);
+TaskOutcome dispatch_outcome(const DispatchState *state) {
+    return state->work ? state->work->outcome : TASK_UNFINISHED;
+}
 
-static void written(Error *err, json_t *rows, void *self) {
-    Saving *saving = self;
-    AUTO(Error) fault = err;
-    json_decref(rows);
-    if (op_stopped(&saving->op))
-        return;
-    if (fault) {
-        op_sleep(DISK_RETRY_MS, THEN(saving, write_state));
-        return;
+bool dispatch_is_waiting(const DispatchState *state) {
+    return state->work && !state->work->outcome && json_array_size(state->work->questions);
+}
+
+static json_t *steps_of(const DispatchState *state) {
+    json_t *steps = json_array();
+    EACH_ITEM(jget(state->head.task->definition, "steps"), defined) {
+        json_t *step = json_copy(defined);
+        json_object_update_new(
+            step, rows_write(&step_progress_rows, work_step_progress(state->work, defined_index)));
+        json_array_append_new(steps, step);
     }
-    op_finish(&saving->op, NULL, NULL);
-    publish(saving->sheet, saving->state);
-    if (saving->then)
-        saving->then(saving->sheet);
+    return steps;
 }
 
-/* Always the present state, so that a late retry cannot put an older one over a newer. */
-static void write_state(Error *err, json_t *nothing, void *self) {
-    Saving *saving = self;
-    error_free(err);
-    if (op_stopped(&saving->op))
-        return;
-    json_t *state = saving->sheet->state;
-    jset(state, "version", json_integer(jint(state, "version") + 1));
-    json_decref(saving->state);
-    saving->state = snapshot(state);
-    const SheetKind *kind = saving->sheet->kind;
-    AUTO(json_t) rest = sheet_without_task(state);
-    if (saving->sheet->saved)
-        journal_query_start(THEN(saving, written), kind->update_sql, "j", rest);
-    else
-        journal_query_start(THEN(saving, written), kind->insert_sql, "jj", rest, jget(state, "task"));
-}
+json_t *dispatch_object(const DispatchState *state) {
+    static const WorkState not_begun;
+    const WorkState *work = state->work ?: &not_begun;
+    const TaskRunHead *head = &state->head;
+    const char *unfinished = dispatch_is_waiting(state) ? "waiting" : "running";
+    json_t *outputs = json_array(), *files = json_array();
+    if (work->outcome == TASK_COMPLETED)
+        EACH_OF(work->files, file) {
+            json_array_append_new(outputs, json_text(file->path));
+            json_array_append_new(files, rows_write(&task_file_rows, file));
+        }
+    int64_t duration_ms = (work->ended_ms ?: clock_unix_ms()) - state->started_ms;
+    AUTO(json_t) object = json_pack(
+        "{s:s, s:s, s:s, s:s, s:O?, s:o, s:o, s:o, s:o, s:s, s:s, s:s?, s:s, s:I, s:I}", "id", head->id, //
+        "task", head->task->name, "agent", head->task->agent,                                            //
+        "status", outcomes[work->outcome] ?: unfinished, "error", work->error,                           //
+        "outputs", outputs, "files", files, "steps", steps_of(state),                                    //
+        "questions", json_share(work->questions) ?: json_array(),                                        //
+        "caller", head->caller, "thread_id", head->id, "model", work->model,                             //
+        "started_at", time_text(state->started_ms).text, "duration_ms", (json_int_t)MAX(duration_ms, 0), //
+        "version", (json_int_t)head->version);
 
-static void saving_clear(void *self) {
-    json_decref(((Saving *)self)->state);
-}
-
-void sheet_save(Sheet *sheet, Callback *then) {
-    static const OpType type = {.size = sizeof(Saving), .clear = saving_clear};
-    Saving *saving = op_new(&type, THEN(sheet, NULL));
-    saving->sheet = sheet;
-    saving->then = then;
-    write_state(NULL, NULL, saving);
-}
-
-void sheet_retire(void *sheet) {
-    op_finish(sheet, NULL, NULL);
-}
-
-static void loaded(Error *err, json_t *rows, void *op) {
-    op_finish(op, err, json_incref(jget(json_array_get(rows, 0), "sheet")));
-    json_decref(rows);
-}
-
-Op *sheet_read_start(SheetKind *kind, const char *id, int64_t after, Then then) {
-    static const OpType type = {.size = sizeof(SheetWait), .clear = wait_clear};
-    SheetWait *wait = op_new(&type, then);
-    Sheet *sheet = map_get(&kind->live, id);
-    if (!sheet) {
-        journal_query_start(THEN(wait, loaded), kind->load_sql, "s", id);
-    } else if (jint(sheet->saved, "version") > after) {
-        op_finish(&wait->op, NULL, json_incref(sheet->saved));
-    } else {
-        wait->sheet = sheet;
-        wait->after = after;
-        LIST_INSERT_HEAD(&sheet->waits, wait, link);
-    }
-    return &wait->op;
-}
-
-void sheets_halt(SheetKind *kind) {
-    EACH_ENTRY(Sheet, &kind->live, sheet)
-        if (jget(sheet->state, "version"))
-            op_finish(&sheet->op, NULL, NULL);
+    static const char *const shown_as_stored[] = {"materials_from", "inputs", "unlisted_inputs",
+                                                  "then",           "next",   "next_error"};
+    for (size_t i = 0; i < COUNT(shown_as_stored); i++)
+        jset(object, shown_as_stored[i], rows_write_key(&dispatch_state_rows, state, shown_as_stored[i]));
+    return redact_json(with_nulls_in_inputs(object));
 }

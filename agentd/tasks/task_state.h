@@ -1,45 +1,102 @@
-/* A Task run in progress, as one JSON document. Its `task` never changes and is saved once; the rest is saved
- * whole. The agent that does the work keeps one (work.h), and the front door another (dispatch.h). Others see
- * only what is on disk. */
+/* The state of a Task run, in its two halves. The agent that does the steps has a WorkState. The front door
+ * has a DispatchState, which holds the WorkState that it saw last. Their JSON is what is stored, and what an
+ * agent sends to the front door, so its keys must not change. */
 #pragma once
 
-#include "lib/base/base.h"
-#include "lib/base/map.h"
+#include "lib/spec/rows.h"
+#include "lib/spec/task.h"
 
-/* For a query of either table: the whole document. */
-#define SHEET_COLUMN "json_set(sheet, '$.task', json(definition)) AS sheet_json"
+/* Both halves start with this. */
+typedef struct {
+    char *id, *caller;
+    int64_t version; /* how often it has been saved */
+    bool yolo;
+    Task *task; /* stored apart, as it never changes; NULL in a DispatchState's `work` */
+} TaskRunHead;
+
+typedef enum {
+    STEP_PENDING,
+    STEP_RUNNING,
+    STEP_RETRYING,
+    STEP_COMPLETED,
+    STEP_FAILED,
+    STEP_CANCELLED
+} StepStatus;
 
 typedef struct {
-    OpType op_type;         /* its `clear` calls sheet_clear() */
-    const char *insert_sql; /* takes the document without its `task`, and that */
-    const char *update_sql; /* takes only the first */
-    const char *load_sql;   /* takes an id, and gives SHEET_COLUMN */
-    Map live;               /* by id */
-} SheetKind;
+    char *name; /* in `past`: the step's index, in decimal */
+    StepStatus status;
+    int64_t attempts;
+    char *trace_id; /* of a prompt step's latest run */
+    char *error;
+} StepProgress;
 
 typedef struct {
-    Op op; /* the parent of its work; it ends when nothing more will change */
-    SheetKind *kind;
-    json_t *state; /* {id, version, …} */
-    json_t *saved; /* NULL before the first save */
-    LIST_HEAD(, SheetWait) waits;
-} Sheet;
+    char *path;
+    int64_t bytes;
+    char *blake2b;
+} TaskFile;
+typedef LIST_OF(TaskFile) TaskFiles;
 
-/* A zeroed struct that starts with a Sheet. Takes `state`; one with a `version` comes from the journal. */
-void *sheet_new(SheetKind *kind, json_t *state);
-void sheet_clear(void *sheet);
-const char *sheet_id(const Sheet *sheet);
-/* A shallow copy. The caller owns it. */
-json_t *sheet_without_task(const json_t *state);
+typedef enum { TASK_UNFINISHED, TASK_COMPLETED, TASK_FAILED, TASK_CANCELLED } TaskOutcome;
 
-/* Saves the state as it is now, for as long as the disk takes. `then` (or NULL) gets the sheet, unless that
- * has stopped. */
-void sheet_save(Sheet *sheet, Callback *then);
-/* A `then` for the last save. */
-void sheet_retire(void *sheet);
-/* Gives the saved state once its version is above `after`, or at once if it is no longer live; NULL if there
- * is no such sheet. */
-Op *sheet_read_start(SheetKind *kind, const char *id, int64_t after, Then then);
-/* Stops them without saving, so that the next daemon takes them up. One that was never saved is left to
- * whoever made it. */
-void sheets_halt(SheetKind *kind);
+typedef struct {
+    TaskRunHead head;
+    char *model;           /* the agent's when the work began */
+    int64_t step;          /* the index of the current one */
+    StepProgress progress; /* of the current step */
+    /* Earlier steps, but for those that completed at once and had no run: so a save stays small. */
+    LIST_OF(StepProgress) past;
+    json_t *questions; /* of the current step's run, as the API shows them */
+    TaskFiles files;   /* those verified so far */
+    TaskOutcome outcome;
+    json_t *error; /* from error_to_json(), as are the other errors here */
+    int64_t ended_ms;
+} WorkState;
+
+/* A file among a run's materials. `task` and `run` made it, or are NULL if it is nobody's output. */
+typedef struct {
+    char *path, *task, *run;
+} TaskInput;
+
+typedef struct {
+    TaskRunHead head;
+    char *key; /* for idempotency */
+    int64_t started_ms;
+    LIST_OF(TaskInput) inputs;
+    int64_t unlisted_inputs;
+    TextList materials_from; /* the ids of the runs that gave an input */
+    json_t *lineage;         /* from a Task's name to the id of its run that this one descends from */
+    TextList then;           /* the Tasks that its chain has still to start */
+    json_t *stop;            /* why it is to stop */
+    char *stopped_by;
+    WorkState *work; /* NULL until the agent has answered */
+    char *next;      /* the id of the chain's next run */
+    json_t *next_error;
+    int64_t settled_ms; /* when it had ended and passed its chain on */
+} DispatchState;
+
+extern const RowTable step_progress_rows, task_file_rows, work_state_rows, dispatch_state_rows;
+
+/* `rows` is work_state_rows or dispatch_state_rows, and `state` the head of that struct. */
+
+/* Fills a zeroed state. After a failure there is nothing to clear. */
+MUST_USE Error *task_state_decode(const RowTable *rows, const json_t *json, const json_t *definition,
+                                  TaskRunHead *state);
+/* Without the Task's definition. The caller owns it. */
+json_t *task_state_encode(const RowTable *rows, const TaskRunHead *state);
+/* Frees and zeroes its members. */
+void task_state_clear(const RowTable *rows, TaskRunHead *state);
+
+/* How far a step has come. `work` may be NULL. Borrowed. */
+const StepProgress *work_step_progress(const WorkState *work, size_t index);
+/* Moves on to the next step. */
+void work_next_step(WorkState *work);
+
+/* NULL while it is unfinished. */
+const char *task_outcome_name(TaskOutcome outcome);
+TaskOutcome dispatch_outcome(const DispatchState *state);
+/* Whether a person must answer a question before it can go on. */
+bool dispatch_is_waiting(const DispatchState *state);
+/* The Task run as the API shows it. The caller owns it. */
+json_t *dispatch_object(const DispatchState *state);

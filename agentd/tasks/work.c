@@ -1,274 +1,246 @@
+/* Invariants:
+ * - An attempt is on disk as STEP_RUNNING before it starts. A command that is found so after a restart may
+ * have had its effects, and counts as a failed attempt.
+ * - A prompt step's run has its trace id saved with the attempt, so a restart finds that run and never starts
+ * a second one. From there the run's own journal makes it durable.
+ * - At most one of `activity` and `run` is set, and advance() is called only when neither is.
+ * - A stop is not saved here. The front door repeats it until the work has ended. */
 #include "agentd/tasks/work.h"
 
+#include "agentd/run/event.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
+#include "agentd/run/run_submit.h"
 #include "agentd/tasks/folder.h"
 #include "agentd/tasks/log.h"
-#include "agentd/tasks/task_state.h"
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
-enum { RETRY_PAUSE_MS = 250, LONGEST_PAUSE_MS = 5000, EXCERPT_BYTES = 200 };
+enum { EXCERPT_BYTES = 200 };
 
 typedef struct {
-    Sheet sheet;
-    Op *activity; /* what a stop cuts short */
+    LiveTaskRun live;
+    WorkState state;
+    Op *activity; /* a command, a pause or the check of an output; a stop cancels it */
     Run *run;     /* of a prompt step */
+    Run *found;   /* while that is being looked up */
     Watcher watcher;
-    Soon looking;
+    Soon run_check;
     Error *stop;
 } Work;
 
-#define NEXT(work, done) ((Then){&(work)->sheet.op, (done), (work)})
+#define THEN_WORK(work, done) ((Then){&(work)->live.op, (done), (work)})
+#define LOG_LINE(work, ...) task_log_line((work)->live.set->store, (work)->state.head.id, __VA_ARGS__)
+
+static Agent *agent_of(const Work *work) {
+    return ((TaskWorker *)work->live.set)->agent;
+}
+
+/* NULL after the last. */
+static const TaskStep *current_step(const Work *work) {
+    const Task *task = work->state.head.task;
+    return (size_t)work->state.step < task->step_count ? &task->steps[work->state.step] : NULL;
+}
 
 static void forget_run(Work *work) {
-    soon_clear(&work->looking);
+    soon_clear(&work->run_check);
     if (work->run)
         run_unwatch(MOVE(work->run), &work->watcher);
 }
 
-static void work_clear(void *self) {
-    Work *work = self;
-    forget_run(work);
-    error_free(work->stop);
-    sheet_clear(work);
-}
-
-static SheetKind works = {
-    .op_type = {.size = sizeof(Work), .clear = work_clear},
-    .insert_sql = "INSERT OR REPLACE INTO task_work VALUES (?1 ->> 'id', NULL, ?1, ?2)",
-    .update_sql = "UPDATE task_work SET sheet = ?1, ended = ?1 ->> 'ended_ms' WHERE id = ?1 ->> 'id'",
-    .load_sql = "SELECT " SHEET_COLUMN " FROM task_work WHERE id = ?",
-};
-
-static const char *id_of(const Work *work) {
-    return sheet_id(&work->sheet);
-}
-
-static size_t step_index(const Work *work) {
-    return (size_t)jint(work->sheet.state, "step");
-}
-
-/* The present step as the Task defines it, and how far it has come. */
-static const json_t *step_of(const Work *work) {
-    return json_array_get(jget(jget(work->sheet.state, "task"), "steps"), step_index(work));
-}
-
-static json_t *progress_of(const Work *work) {
-    return jget(work->sheet.state, "progress");
-}
-
-static json_t *new_progress(const char *status, int attempts) {
-    return json_pack("{s:s, s:i}", "status", status, "attempts", attempts);
-}
-
-json_t *work_progress(const json_t *sheet, size_t index) {
-    AUTO(char) key = xformat("%zu", index);
-    size_t present = (size_t)jint(sheet, "step");
-    return json_share(index == present ? jget(sheet, "progress") : jget(jget(sheet, "past"), key))
-               ?: index < present ? new_progress("completed", 1)
-                                  : new_progress("pending", 0);
-}
-
-/* A step that went as most do leaves nothing in the sheet, so that a save costs the same at any step. */
-static void go_to_next_step(Work *work) {
-    json_t *state = work->sheet.state;
-    AUTO(json_t) usual = new_progress("completed", 1);
-    AUTO(char) key = xformat("%zu", step_index(work));
-    if (!json_equal(progress_of(work), usual))
-        jset(jget(state, "past"), key, json_incref(progress_of(work)));
-    jset(state, "progress", new_progress("pending", 0));
-    jset(state, "step", json_integer(jint(state, "step") + 1));
-}
-
 /* Takes `err`. */
 static void end(Work *work, Error *err) {
-    json_t *state = work->sheet.state;
-    const char *status = !err ? "completed" : err->kind == ERR_CANCELLED ? "cancelled" : "failed";
-    jset(state, "status", json_string(status));
-    jset(state, "error", err ? error_to_json(err) : NULL);
-    jset(state, "ended_ms", json_integer(clock_unix_ms()));
-    if (err)
-        json_array_clear(jget(state, "files"));
-    task_log_line(id_of(work), "== %s%s%s", status, err ? ": " : "", err ? err->message : "");
-    log_info(id_of(work), "Task %s %s", jstr(jget(state, "task"), "name"), status);
+    WorkState *state = &work->state;
+    state->outcome = TASK_COMPLETED;
+    state->ended_ms = clock_unix_ms();
+    if (err) {
+        state->outcome = err->kind == ERR_CANCELLED ? TASK_CANCELLED : TASK_FAILED;
+        state->error = error_to_json(err);
+        EACH_OF(state->files, file)
+        rows_clear(&task_file_rows, file);
+        state->files.count = 0;
+    }
+    const char *outcome = task_outcome_name(state->outcome);
+    LOG_LINE(work, "== %s%s%s", outcome, err ? ": " : "", err ? err->message : "");
+    log_info(state->head.id, "Task %s %s", state->head.task->name, outcome);
     error_free(err);
-    sheet_save(&work->sheet, sheet_retire);
+    task_run_save(&work->live, task_run_end);
 }
 
 static void advance(void *self);
 
-static void paused(Error *err, json_t *nothing, void *self) {
+static void pause_ended(Error *err, json_t *nothing, void *self) {
     Work *work = self;
     error_free(err);
     work->activity = NULL;
-    if (!op_stopped(&work->sheet.op))
+    if (!op_stopped(&work->live.op))
         advance(work);
 }
 
 static void pause_before_retry(void *self) {
+    static const Backoff backoff = {.first_ms = 250, .longest_ms = 5000};
     Work *work = self;
-    uint64_t ms = MIN(RETRY_PAUSE_MS * (uint64_t)jint(progress_of(work), "attempts"), LONGEST_PAUSE_MS);
-    work->activity = op_sleep(ms, NEXT(work, paused));
+    uint64_t ms = backoff_ms(&backoff, (unsigned)work->state.progress.attempts - 1);
+    work->activity = op_sleep(work->stop ? 0 : ms, THEN_WORK(work, pause_ended));
+}
+
+static StepStatus status_after(const Work *work, const Error *err) {
+    if (!err)
+        return STEP_COMPLETED;
+    if (err->kind == ERR_CANCELLED)
+        return STEP_CANCELLED;
+    return work->state.progress.attempts <= current_step(work)->retries ? STEP_RETRYING : STEP_FAILED;
 }
 
 static void attempt_ended(Error *taken, json_t *nothing, void *self) {
     Work *work = self;
     AUTO(Error) err = taken;
     work->activity = NULL;
-    if (op_stopped(&work->sheet.op))
+    if (op_stopped(&work->live.op))
         return;
-    json_t *progress = progress_of(work);
-    size_t number = step_index(work) + 1;
-    bool cancelled = error_is(err, ERR_CANCELLED);
-    bool retries = err && !cancelled && jint(progress, "attempts") <= jint(step_of(work), "retry");
-    jset(progress, "status",
-         json_string(!err        ? "completed"
-                     : cancelled ? "cancelled"
-                     : retries   ? "retrying"
-                                 : "failed"));
-    json_object_del(progress, "error");
-    jset(progress, "error", err ? redact_text(err->message) : NULL);
-    if (err && !cancelled)
-        task_log_line(id_of(work), "== step %zu failed: %s", number, err->message);
-    if (retries) {
-        sheet_save(&work->sheet, pause_before_retry);
-    } else if (cancelled) {
+    StepProgress *progress = &work->state.progress;
+    size_t number = (size_t)work->state.step + 1;
+    AUTO(json_t) message = err ? redact_text(err->message) : NULL;
+    free(progress->error);
+    progress->error = xstrdup(json_string_value(message));
+    progress->status = status_after(work, err);
+    if (err && progress->status != STEP_CANCELLED)
+        LOG_LINE(work, "== step %zu failed: %s", number, err->message);
+    if (progress->status == STEP_RETRYING) {
+        task_run_save(&work->live, pause_before_retry);
+    } else if (progress->status == STEP_CANCELLED) {
         end(work, MOVE(err));
-    } else if (err && !jstr_is(step_of(work), "on_failure", "continue")) {
-        bool is_plain = text_is(err->code, "failed");
-        end(work,
-            error_wrap(is_plain ? error_code(MOVE(err), "step_failed") : MOVE(err), "step %zu", number));
+    } else if (err && !current_step(work)->continues_on_failure) {
+        if (text_is(err->code, "failed"))
+            err = error_code(err, "step_failed");
+        end(work, error_wrap(MOVE(err), "step %zu", number));
     } else {
-        go_to_next_step(work);
-        sheet_save(&work->sheet, advance);
+        work_next_step(&work->state);
+        task_run_save(&work->live, advance);
     }
 }
 
-static void look_at_run(void *self) {
+/* Prompt steps. */
+
+/* Acts only on what the run has on disk. */
+static void check_run(void *self) {
     Work *work = self;
-    const RunState *state = &work->run->state;
-    if (op_stopped(&work->sheet.op) || !run_is_synced(work->run))
+    if (op_stopped(&work->live.op) || !run_is_synced(work->run))
         return;
-    AUTO(json_t) object = run_object(state);
-    json_t *questions = state->ended ? json_array() : json_incref(jget(object, "questions"));
-    bool differs = !json_equal(questions, jget(work->sheet.state, "questions"));
-    jset(work->sheet.state, "questions", questions);
-    if (!state->ended) {
-        if (differs)
-            sheet_save(&work->sheet, NULL);
+    const RunEnd *ended = work->run->state.end;
+    AUTO(json_t) object = run_object(&work->run->state);
+    AUTO(json_t) earlier = work->state.questions;
+    work->state.questions = ended ? json_array() : json_incref(jget(object, "questions"));
+    if (!ended) {
+        if (!json_equal(earlier, work->state.questions))
+            task_run_save(&work->live, NULL);
         return;
     }
-    if (json_string_length(jget(object, "result")))
-        task_log_line(id_of(work), "%s", jstr(object, "result"));
-    ErrorKind kind = jstr_is(object, "status", "cancelled") ? ERR_CANCELLED : ERR_FAILED;
-    Error *err = jget(object, "error") ? error_from_json(kind, jget(object, "error")) : NULL;
+    RunView view = run_view_from_json(object);
+    if (json_string_length(view.result))
+        LOG_LINE(work, "%s", json_string_value(view.result));
+    ErrorKind kind = view.status == RUN_CANCELLED ? ERR_CANCELLED : ERR_FAILED;
     forget_run(work);
-    attempt_ended(err, NULL, work);
+    attempt_ended(view.error ? error_from_json(kind, view.error) : NULL, NULL, work);
 }
 
-static void run_moved(void *self) {
+static void run_has_changed(void *self) {
     Work *work = self;
-    soon_set(&work->looking, look_at_run, work);
+    soon_set(&work->run_check, check_run, work);
 }
 
 static json_t *message_of(const Work *work, const char *folder) {
-    const json_t *task = jget(work->sheet.state, "task");
-    AUTO(char) outputs = text_list(jget(task, "outputs"));
+    const Task *task = work->state.head.task;
+    AUTO_BUF outputs = {0};
+    for (size_t i = 0; i < task->output_count; i++)
+        buf_printf(&outputs, "%s%s",
+                   i ? ", " : " By the Task's end, these files must be there: ", task->outputs[i]);
     return json_textf(
         "%s\n\n[This is a step of the Task \"%s\". Your working folder is %s, and its input files "
-        "are under materials/.%s%s%s]",
-        jstr(step_of(work), "prompt"), jstr(task, "name"), folder,
-        *outputs ? " By the Task's end, these files must be there: " : "", outputs, *outputs ? "." : "");
+        "are under materials/.%s%s]",
+        current_step(work)->prompt, task->name, folder, buf_text(&outputs), outputs.length ? "." : "");
 }
 
-static json_t *first_record(const Work *work) {
-    const json_t *state = work->sheet.state, *timeout = jget(step_of(work), "timeout_ms");
-    AUTO(char) folder = folder_of(id_of(work));
-    return json_pack("{s:O, s:O, s:s, s:o, s:s, s:O, s:O*, s:o*}", "trace_id",
-                     jget(progress_of(work), "trace_id"), "caller", jget(state, "caller"), "thread_id",
-                     id_of(work), "message", message_of(work, folder), "workdir", folder, "model",
-                     jget(state, "model"), "yolo", jget(state, "yolo"), "limits",
-                     timeout ? json_pack("{s:O}", "timeout_ms", timeout) : NULL);
+static Error *submit_run(const Work *work, Run **out) {
+    const WorkState *state = &work->state;
+    AUTO(char) folder = folder_of(state->head.id);
+    AUTO(json_t) message = message_of(work, folder);
+    int64_t timeout_ms = (int64_t)current_step(work)->timeout_ms;
+    RunRequest request = {.caller = principal_of(state->head.caller),
+                          .trace_id = state->progress.trace_id,
+                          .thread_id = state->head.id,
+                          .message = message,
+                          .workdir = folder,
+                          .model = state->model,
+                          .yolo = state->head.yolo,
+                          .limits.timeout_ms = {timeout_ms > 0, timeout_ms}};
+    return run_submit(agent_of(work), &request, out);
 }
 
-typedef struct {
-    Op op;
-    Work *work;
-    Run *known;
-} Prompting;
-
-/* The run's id was saved before it began, so after a crash it is found again and never starts twice. */
 static void run_looked_up(Error *err, json_t *nothing, void *self) {
-    Prompting *prompting = self;
-    Work *work = prompting->work;
-    Run *run = prompting->known;
-    op_finish(&prompting->op, NULL, NULL);
-    if (!err && !run && !op_stopped(&work->sheet.op))
-        err = error_copy(work->stop) ?: registry_accept(first_record(work), &run);
-    if (err || op_stopped(&work->sheet.op)) {
+    Work *work = self;
+    AUTO(Run) found = MOVE(work->found);
+    Run *run = found;
+    if (!err && !run && !op_stopped(&work->live.op))
+        err = error_copy(work->stop) ?: submit_run(work, &run);
+    if (err || op_stopped(&work->live.op)) {
         attempt_ended(err, NULL, work);
         return;
     }
     work->run = run;
-    run_watch(run, &work->watcher, run_moved, work);
+    run_watch(run, &work->watcher, run_has_changed, work);
     if (work->stop)
         run_stop(run, error_copy(work->stop));
-    run_moved(work);
+    run_has_changed(work);
 }
 
-static void prompting_clear(void *self) {
-    run_release(((Prompting *)self)->known);
+static void start_or_rejoin_run(Work *work) {
+    registry_find_start(agent_of(work), work->state.progress.trace_id, &work->found,
+                        THEN_WORK(work, run_looked_up));
 }
 
-static void prompt(Work *work) {
-    static const OpType type = {.size = sizeof(Prompting), .clear = prompting_clear};
-    Prompting *prompting = op_new(&type, NEXT(work, NULL));
-    prompting->work = work;
-    registry_find_start(jstr(progress_of(work), "trace_id"), &prompting->known,
-                        THEN(prompting, run_looked_up));
-}
+/* Steps of either kind, and the outputs. */
 
-static void launch(void *self) {
+static void start_attempt(void *self) {
     Work *work = self;
-    const json_t *step = step_of(work);
+    const TaskStep *step = current_step(work);
     if (work->stop) {
         attempt_ended(error_copy(work->stop), NULL, work);
-    } else if (jget(step, "prompt")) {
-        prompt(work);
+    } else if (step->prompt) {
+        start_or_rejoin_run(work);
     } else {
-        AUTO(char) folder = folder_of(id_of(work));
-        uint64_t ms = (uint64_t)jint(step, "timeout_ms");
-        work->activity = op_limit(
-            task_log_command_start(id_of(work), jstr(step, "run"), folder, NEXT(work, attempt_ended)), ms,
-            error_new(ERR_TIMEOUT, "timed out after %s, and was killed", duration_text(ms).text));
+        work->activity = task_log_command_start(work->live.set->store, work->state.head.id, step->command,
+                                                THEN_WORK(work, attempt_ended));
+        op_limit(work->activity, step->timeout_ms,
+                 error_new(ERR_TIMEOUT, "timed out after %s, and was killed",
+                           duration_text(step->timeout_ms).text));
     }
 }
 
-/* On disk before it begins, so that a crash cannot hide that a command ran. */
-static void begin_attempt(Work *work) {
-    const json_t *step = step_of(work);
-    json_t *progress = progress_of(work);
-    int64_t attempt = jint(progress, "attempts") + 1;
-    jset(progress, "status", json_string("running"));
-    jset(progress, "attempts", json_integer(attempt));
-    jset(progress, "trace_id", jget(step, "prompt") ? json_string(id_new().text) : NULL);
-    AUTO(json_t) text = redact_json(jget(step, "run") ?: jget(step, "prompt"));
+static void record_attempt(Work *work) {
+    const TaskStep *step = current_step(work);
+    StepProgress *progress = &work->state.progress;
+    progress->status = STEP_RUNNING;
+    progress->attempts++;
+    free(progress->trace_id);
+    progress->trace_id = step->prompt ? xstrdup(id_new().text) : NULL;
+    AUTO(json_t) text = redact_text(step->command ?: step->prompt);
     AUTO_BUF title = {0};
-    buf_printf(&title, "== step %zu", step_index(work) + 1);
-    if (attempt > 1)
-        buf_printf(&title, ", try %lld", (long long)attempt);
-    buf_puts(&title, jget(step, "run") ? ": $ " : ": ");
+    buf_printf(&title, "== step %lld", (long long)work->state.step + 1);
+    if (progress->attempts > 1)
+        buf_printf(&title, ", try %lld", (long long)progress->attempts);
+    buf_puts(&title, step->command ? ": $ " : ": ");
     text_add_excerpt(&title, json_string_value(text), EXCERPT_BYTES);
-    task_log_line(id_of(work), "%s", title.data);
-    sheet_save(&work->sheet, launch);
+    LOG_LINE(work, "%s", title.data);
+    task_run_save(&work->live, start_attempt);
 }
 
 static void output_verified(Error *err, json_t *file, void *self) {
     Work *work = self;
     work->activity = NULL;
-    json_array_append_new(jget(work->sheet.state, "files"), file);
-    if (op_stopped(&work->sheet.op))
+    err = err ?: rows_read(&task_file_rows, file, LIST_ADD(work->state.files));
+    json_decref(file);
+    if (op_stopped(&work->live.op))
         error_free(err);
     else if (err)
         end(work, err);
@@ -276,33 +248,46 @@ static void output_verified(Error *err, json_t *file, void *self) {
         advance(work);
 }
 
-static Error *interrupted(void) {
+static Error *interrupted(const Work *work) {
     Error *err = error_new(ERR_FAILED, "it was interrupted by a restart of %s, and its outcome is unknown",
-                           config_agent_name());
+                           agent_of(work)->name);
     return error_remedy(error_code(err, "interrupted"), "give a step that is safe to repeat a `retry`");
 }
 
+/* Does what the saved state calls for. */
 static void advance(void *self) {
     Work *work = self;
-    const json_t *state = work->sheet.state, *step = step_of(work);
-    const json_t *output =
-        json_array_get(jget(jget(state, "task"), "outputs"), json_array_size(jget(state, "files")));
-    bool was_running = jstr_is(progress_of(work), "status", "running");
-    if (was_running && jget(step, "prompt"))
-        prompt(work);
+    const WorkState *state = &work->state;
+    const TaskStep *step = current_step(work);
+    bool was_running = step && state->progress.status == STEP_RUNNING;
+    bool all_verified = state->files.count >= state->head.task->output_count;
+    if (was_running && step->prompt)
+        start_or_rejoin_run(work);
     else if (was_running)
-        attempt_ended(interrupted(), NULL, work);
-    else if (work->stop || (!step && !output))
+        attempt_ended(interrupted(work), NULL, work);
+    else if (work->stop || (!step && all_verified))
         end(work, error_copy(work->stop));
     else if (step)
-        begin_attempt(work);
+        record_attempt(work);
     else
-        work->activity =
-            folder_verify_start(id_of(work), json_string_value(output), NEXT(work, output_verified));
+        work->activity = folder_verify_start(state->head.id, state->head.task->outputs[state->files.count],
+                                             THEN_WORK(work, output_verified));
 }
 
-static void ask_to_stop(Work *work, const json_t *why) {
-    if (!work || !why || work->stop)
+void work_begin(Agent *agent, const char *id, Task *task, const char *caller, bool yolo) {
+    TaskRunSet *runs = &agent->task_worker->runs;
+    if (map_get(&runs->live, id))
+        return;
+    WorkState state = {.head = {xstrdup(id), xstrdup(caller), .yolo = yolo, .task = task_keep(task)},
+                       .model = xstrdup(agent->settings->model->label),
+                       .questions = json_array()};
+    log_info(id, "Task %s started by %s", task->name, caller);
+    task_run_save(task_run_new(runs, &state.head), advance);
+}
+
+void work_stop(Agent *agent, const char *id, const json_t *why) {
+    Work *work = map_get(&agent->task_worker->runs.live, id);
+    if (!work || work->stop)
         return;
     work->stop = error_from_json(ERR_CANCELLED, why);
     if (work->activity)
@@ -311,84 +296,64 @@ static void ask_to_stop(Work *work, const json_t *why) {
         run_stop(work->run, error_copy(work->stop));
 }
 
-static void begin(const json_t *order) {
-    json_t *state =
-        json_pack("{s:O, s:O, s:O, s:O*, s:O, s:o, s:{}, s:[], s:[]}", "id", jget(order, "id"), "task",
-                  jget(order, "task"), "caller", jget(order, "caller"), "yolo", jget(order, "yolo"), "model",
-                  jget(jget(config_current()->settings, "model"), "label"), "progress",
-                  new_progress("pending", 0), "past", "files", "questions");
-    log_info(jstr(order, "id"), "Task %s started by %s", jstr(jget(order, "task"), "name"),
-             jstr(order, "caller"));
-    sheet_save(sheet_new(&works, state), advance);
+/* The worker. */
+
+static void work_clear(void *self) {
+    Work *work = self;
+    forget_run(work);
+    error_free(work->stop);
+    task_run_clear(work);
 }
+
+static Op *save_start(Store *store, const TaskRunHead *head, const json_t *json, const json_t *definition,
+                      Then then) {
+    return store_task_work_save_start(store, head->id, json, definition, ((const WorkState *)head)->ended_ms,
+                                      then);
+}
+
+static const TaskRunType work_type = {
+    .op_type = {.size = sizeof(Work), .clear = work_clear},
+    .rows = &work_state_rows,
+    .state_offset = offsetof(Work, state),
+    .save_start = save_start,
+    .load_start = store_task_work_load_start,
+};
 
 typedef struct {
     Op op;
-    json_t *order;
-} Following;
+    TaskWorker *worker;
+} Resuming;
 
-static void give_news(Error *err, json_t *sheet, void *self) {
-    op_finish(self, err, sheet_without_task(sheet));
-    json_decref(sheet);
+static void resume(const StoredTaskRun *stored, void *self) {
+    Work *work = task_run_restore(&((Resuming *)self)->worker->runs, stored);
+    if (!work)
+        return;
+    LOG_LINE(work, "== resumed after a restart of %s", agent_of(work)->name);
+    advance(work);
 }
 
-static void sheet_found(Error *err, json_t *sheet, void *self) {
-    Following *following = self;
-    const json_t *order = following->order;
-    const char *id = jstr(order, "id");
-    if (err || sheet || op_stopped(&following->op)) {
-        give_news(err, sheet, following);
-    } else if (jint(order, "after") || !jget(order, "task") || !jstr(order, "caller")) {
-        op_finish(&following->op,
-                  error_new(ERR_NOT_FOUND, "the journal of %s has lost this Task run", config_agent_name()),
-                  NULL);
-    } else {
-        if (!map_get(&works.live, id))
-            begin(order);
-        ask_to_stop(map_get(&works.live, id), jget(order, "stop"));
-        sheet_read_start(&works, id, 0, THEN(following, give_news));
-    }
+void task_worker_open(Agent *agent) {
+    agent->task_worker = xalloc(sizeof *agent->task_worker);
+    *agent->task_worker = (TaskWorker){.runs = {.type = &work_type, .store = agent->store}, .agent = agent};
 }
 
-static void following_clear(void *self) {
-    json_decref(((Following *)self)->order);
+Op *task_worker_resume_start(Agent *agent, Then then) {
+    static const OpType type = {.size = sizeof(Resuming)};
+    Resuming *resuming = op_new(&type, then);
+    resuming->worker = agent->task_worker;
+    store_task_work_unfinished_start(agent->store, resume, THEN(resuming, op_forward));
+    return &resuming->op;
 }
 
-Op *work_follow_start(const json_t *order, Then then) {
-    static const OpType type = {.size = sizeof(Following), .clear = following_clear};
-    Following *following = op_new(&type, then);
-    following->order = json_share(order);
-    ask_to_stop(map_get(&works.live, jstr(order, "id")), jget(order, "stop"));
-    sheet_read_start(&works, jstr(order, "id"), jint(order, "after"), THEN(following, sheet_found));
-    return &following->op;
+void task_worker_halt(Agent *agent) {
+    task_runs_halt(&agent->task_worker->runs);
 }
 
-Op *work_read_start(const char *id, Then then) {
-    return sheet_read_start(&works, id, 0, then);
+void task_worker_free(Agent *agent) {
+    map_clear(&agent->task_worker->runs.live);
+    free(MOVE(agent->task_worker));
 }
 
-static void resume(Error *err, json_t *rows, void *op) {
-    EACH_ITEM(rows, row) {
-        Work *work = sheet_new(&works, json_incref(jget(row, "sheet")));
-        task_log_line(id_of(work), "== resumed after a restart of %s", config_agent_name());
-        advance(work);
-    }
-    json_decref(rows);
-    op_finish(op, err, NULL);
-}
-
-Op *work_resume_start(Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then);
-    journal_query_start((Then){op, resume, op}, "SELECT " SHEET_COLUMN " FROM task_work WHERE ended IS NULL",
-                        "");
-    return op;
-}
-
-void work_halt(void) {
-    sheets_halt(&works);
-}
-
-size_t work_count(void) {
-    return json_object_size(works.live.table);
+size_t task_worker_count(const Agent *agent) {
+    return json_object_size(agent->task_worker->runs.live.table);
 }

@@ -1,21 +1,26 @@
-/* Doing a Task, on the agent that it belongs to. Its sheet is
- *   {id, version, task: its definition, caller, yolo?, model,
- *    step: the present one's index, progress: its, past: {index: progress, unless as usual}, questions,
- *    files: [the outputs verified so far], status?, error?, ended_ms?}     the last three once it has ended
- */
+/* Takes a Task run through its steps, and verifies its outputs. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/run/agent.h"
+#include "agentd/tasks/task_run.h"
 
-/* `order` is {id, task?, caller, yolo?, after, stop?: error}. Starts the work unless that was done before,
- * stops it if asked to, and gives the sheet without its `task` once its version is above `after` or it has
- * ended. */
-Op *work_follow_start(const json_t *order, Then then);
-/* Gives the sheet, or NULL. */
-Op *work_read_start(const char *id, Then then);
-/* How far a step has come: {status, attempts, error?, trace_id?}. `sheet` may be NULL. The caller owns it. */
-json_t *work_progress(const json_t *sheet, size_t index);
+typedef struct TaskWorker {
+    TaskRunSet runs;
+    Agent *agent;
+} TaskWorker;
 
-Op *work_resume_start(Then then);
-void work_halt(void);
-size_t work_count(void);
+/* Sets `agent->task_worker`. */
+void task_worker_open(Agent *agent);
+/* Resumes the work that the last daemon left. The agent's runs must have been resumed. */
+Op *task_worker_resume_start(Agent *agent, Then then);
+/* Stops the work, for the next daemon to resume. */
+void task_worker_halt(Agent *agent);
+/* Once the loop has run after the halt. */
+void task_worker_free(Agent *agent);
+/* How many Task runs the agent is working on. */
+size_t task_worker_count(const Agent *agent);
+
+/* Begins the work, unless it is in progress. */
+void work_begin(Agent *agent, const char *id, Task *task, const char *caller, bool yolo);
+/* Does nothing unless it is in progress. `why` is from error_to_json(). */
+void work_stop(Agent *agent, const char *id, const json_t *why);

@@ -54,8 +54,8 @@ static json_t *present_status(const Router *router) {
         "scripted", text_is(settings->model->protocol, "scripted"), "healthy", !trouble,             //
         "error", trouble ? error_to_json(trouble) : NULL,                                            //
         "spec_hash", agent->spec->hash,                                                              //
-        "active_runs", (json_int_t)registry_active_count(agent) + (json_int_t)work_count(), "waiting_runs",
-        waiting, "journal_bytes", (json_int_t)disk.bytes,                                               //
+        "active_runs", (json_int_t)registry_active_count(agent) + (json_int_t)task_worker_count(agent),
+        "waiting_runs", waiting, "journal_bytes", (json_int_t)disk.bytes,                               //
         "disk_free_bytes", (json_int_t)disk.disk_free_bytes, "disk_bytes", (json_int_t)disk.disk_bytes, //
         "new_journal", disk.is_new);
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(toolbox)) ?: json_array());

@@ -1,279 +1,299 @@
+/* Invariants:
+ * - The agent hears of a run only once the front door has saved it. The same request both begins and follows
+ *   the work, so repeating it after a crash of either side is safe.
+ * - An agent that is out of reach is asked again without end. The run fails only if the agent is gone from
+ *   the swarm, has lost the run, or refuses the request.
+ * - A run has *ended* when its agent says so, and is *settled* once the next run of its chain is saved too.
+ *   That run's idempotency key is this run's id, so it starts once.
+ * - A stop is saved, and goes with every request from then on. It passes down a chain that has moved on. */
 #include "agentd/front/tasks/dispatch.h"
 
-#include "agentd/api/audit.h"
-#include "agentd/front/tasks/catalog.h"
+#include "agentd/audit/audit.h"
+#include "agentd/front/accounts.h"
+#include "agentd/front/tasks/admission.h"
 #include "agentd/front/tasks/worker_client.h"
-#include "agentd/front/users.h"
-#include "agentd/store/journal.h"
-#include "agentd/tasks/work.h"
-#include "lib/base/redact.h"
+#include "lib/base/sequence.h"
+#include "lib/spec/principal.h"
 
 enum { RETRY_MS = 200 };
 
-typedef struct {
-    Sheet sheet;
-    Op *waiting; /* for its agent: a stop cuts that short */
-} Dispatch;
+#define THEN_DISPATCH(dispatch, done) ((Then){&(dispatch)->live.op, (done), (dispatch)})
 
-#define NEXT(dispatch, done) ((Then){&(dispatch)->sheet.op, (done), (dispatch)})
-
-SheetKind dispatches = {
-    .op_type = {.size = sizeof(Dispatch), .clear = sheet_clear},
-    .insert_sql =
-        "INSERT INTO task_runs (id, task, agent, caller, key, sheet, definition) "
-        "VALUES (?1 ->> 'id', ?2 ->> 'name', ?2 ->> 'agent', ?1 ->> 'caller', ?1 ->> 'key', ?1, ?2) "
-        "ON CONFLICT (id) DO UPDATE SET sheet = ?1",
-    .update_sql = "UPDATE task_runs SET sheet = ?1, status = ?1 ->> '$.work.status', "
-                  "settled = ?1 ->> 'settled' WHERE id = ?1 ->> 'id'",
-    .load_sql = "SELECT " SHEET_COLUMN " FROM task_runs WHERE id = ?",
-};
-
-static bool halted;
-
-bool dispatch_has_ended(const json_t *sheet) {
-    return jget(jget(sheet, "work"), "status");
+static FrontDoor *front_of(const Dispatch *dispatch) {
+    return ((Dispatcher *)dispatch->live.set)->front;
 }
 
-const char *dispatch_status(const json_t *sheet) {
-    const json_t *work = jget(sheet, "work");
-    return jstr(work, "status") ?: json_array_size(jget(work, "questions")) ? "waiting" : "running";
-}
-
-static void audit(const Sheet *sheet, const char *who, const char *action, json_t *detail) {
-    const json_t *task = jget(sheet->state, "task");
+/* Takes `detail`, which may be NULL. */
+static void audit(const Dispatch *dispatch, const char *who, const char *action, json_t *detail) {
+    const TaskRunHead *head = &dispatch->state.head;
     detail = detail ?: json_object();
-    jset(detail, "task", json_share(jget(task, "name")));
-    audit_note(who, action, jstr(task, "agent"), sheet_id(sheet), detail);
+    jset(detail, "task", json_text(head->task->name));
+    audit_add(front_of(dispatch)->audit, who, action, head->task->agent, head->id, detail);
 }
 
 static void settle(Dispatch *dispatch) {
-    jset(dispatch->sheet.state, "settled", json_integer(clock_unix_ms()));
-    sheet_save(&dispatch->sheet, sheet_retire);
+    dispatch->state.settled_ms = clock_unix_ms();
+    task_run_save(&dispatch->live, task_run_end);
 }
 
-static void chain_moved_on(Error *err, json_t *next, void *self) {
+static void next_run_admitted(Error *taken, json_t *nothing, void *self) {
     Dispatch *dispatch = self;
-    json_t *state = dispatch->sheet.state;
-    jset(state, "next", json_share(jget(next, "id")));
-    jset(state, "next_error", err ? error_to_json(err) : NULL);
-    if (next && jget(state, "stop"))
-        dispatch_stop(jstr(next, "id"), jstr(state, "stopped_by"));
-    error_free(err);
-    json_decref(next);
-    if (!op_stopped(&dispatch->sheet.op))
+    DispatchState *state = &dispatch->state;
+    AUTO(Error) err = taken;
+    state->next = err ? NULL : xstrdup(dispatch->next.head.id);
+    state->next_error = err ? error_to_json(err) : NULL;
+    dispatch_state_clear(&dispatch->next);
+    if (state->next && state->stop)
+        dispatch_stop(front_of(dispatch), state->next, state->stopped_by);
+    if (!op_stopped(&dispatch->live.op))
         settle(dispatch);
 }
 
-static Error *check_chain(const json_t *state, const char *name) {
-    const json_t *task = catalog_find(name);
-    if (jget(state, "stop"))
-        return error_from_json(ERR_CANCELLED, jget(state, "stop"));
-    if (task && !users_may_use(jstr(state, "caller"), jstr(task, "agent")))
-        return error_new(ERR_FORBIDDEN, "%s may no longer use %s", jstr(state, "caller"),
-                         jstr(task, "agent"));
+static Error *check_chain(const Dispatch *dispatch, const char *name) {
+    const DispatchState *state = &dispatch->state;
+    const Task *task = catalog_find(front_of(dispatch), name);
+    if (state->stop)
+        return error_from_json(ERR_CANCELLED, state->stop);
+    if (task && !accounts_may_use(front_of(dispatch), state->head.caller, task->agent))
+        return error_new(ERR_FORBIDDEN, "%s may no longer use %s", state->head.caller, task->agent);
     return NULL;
 }
 
-/* The key makes it the same run, however often a crash brings us back here. */
 static void continue_chain(Dispatch *dispatch) {
-    const json_t *state = dispatch->sheet.state;
-    json_t *then = json_copy(jget(state, "then")), *chain = json_copy(jget(state, "chain")) ?: json_object();
-    jset(chain, jstr(jget(state, "task"), "name"), json_share(jget(state, "id")));
-    AUTO(json_t) wish = json_pack("{s:O, s:O, s:O*, s:O, s:o, s:o}", "name", json_array_get(then, 0),
-                                  "caller", jget(state, "caller"), "yolo", jget(state, "yolo"), "key",
-                                  jget(state, "id"), "then", then, "chain", chain);
-    json_array_remove(then, 0);
-    Error *err = check_chain(state, jstr(wish, "name"));
+    const DispatchState *state = &dispatch->state;
+    AUTO(json_t) lineage = json_copy(state->lineage) ?: json_object();
+    jset(lineage, state->head.task->name, json_text(state->head.id));
+    TaskRequest next = {.name = state->then.items[0],
+                        .caller = state->head.caller,
+                        .key = state->head.id,
+                        .yolo = state->head.yolo,
+                        .then = {state->then.items + 1, state->then.count - 1},
+                        .lineage = lineage};
+    Error *err = check_chain(dispatch, next.name);
     if (err)
-        chain_moved_on(err, NULL, dispatch);
+        next_run_admitted(err, NULL, dispatch);
     else
-        dispatch_start(wish, NULL, NEXT(dispatch, chain_moved_on));
+        admission_start(front_of(dispatch), &next, &dispatch->next,
+                        THEN_DISPATCH(dispatch, next_run_admitted));
 }
 
 static void advance(void *self);
 
-static void rested(Error *err, json_t *nothing, void *self) {
+static void pause_ended(Error *err, json_t *nothing, void *self) {
     error_free(err);
     advance(self);
 }
 
-static bool will_pass(const Error *err) {
+static bool is_transient(const Error *err) {
     return err->kind != ERR_NOT_FOUND && err->kind != ERR_INVALID && err->kind != ERR_TOO_LARGE;
 }
 
-static void agent_answered(Error *taken, json_t *work, void *self) {
-    Dispatch *dispatch = self;
-    AUTO(Error) err = taken;
-    json_t *state = dispatch->sheet.state;
-    dispatch->waiting = NULL;
-    if (op_stopped(&dispatch->sheet.op) || (err && will_pass(err))) {
-        json_decref(work);
-        dispatch->waiting = op_sleep(error_is(err, ERR_CANCELLED) ? 0 : RETRY_MS, NEXT(dispatch, rested));
-        return;
-    }
-    if (err) {
-        work = json_copy(jget(state, "work")) ?: json_object();
-        json_object_update_new(work, json_pack("{s:s, s:o, s:I, s:[]}", "status", "failed", "error",
-                                               error_to_json(err), "ended_ms", (json_int_t)clock_unix_ms(),
-                                               "questions"));
-    }
-    jset(state, "work", json_incref(work));
-    if (dispatch_has_ended(state))
-        audit(&dispatch->sheet, jstr(state, "caller"), "task.end",
-              json_pack("{s:O, s:O*}", "status", jget(work, "status"), "error", jget(work, "error")));
-    json_decref(work);
-    sheet_save(&dispatch->sheet, advance);
+static Error *replace_work(WorkState *work, const json_t *json) {
+    WorkState latest = {0};
+    Error *err = rows_read(&work_state_rows, json, &latest);
+    if (err)
+        return error_wrap(err, "read the agent's answer");
+    rows_clear(&work_state_rows, work);
+    *work = latest;
+    return NULL;
 }
 
+static void fail_work(WorkState *work, const Error *err) {
+    work->outcome = TASK_FAILED;
+    work->error = error_to_json(err);
+    work->ended_ms = clock_unix_ms();
+    json_decref(work->questions);
+    work->questions = json_array();
+}
+
+static void agent_answered(Error *taken_err, json_t *taken_answer, void *self) {
+    Dispatch *dispatch = self;
+    AUTO(Error) err = taken_err;
+    AUTO(json_t) answer = taken_answer;
+    dispatch->waiting = NULL;
+    if (op_stopped(&dispatch->live.op) || (err && is_transient(err))) {
+        uint64_t pause_ms = error_is(err, ERR_CANCELLED) ? 0 : RETRY_MS; /* a stop is passed on at once */
+        dispatch->waiting = op_sleep(pause_ms, THEN_DISPATCH(dispatch, pause_ended));
+        return;
+    }
+    WorkState *work = dispatch->state.work = dispatch->state.work ?: xalloc(sizeof *work);
+    err = err ?: replace_work(work, answer);
+    if (err)
+        fail_work(work, err);
+    if (work->outcome)
+        audit(dispatch, dispatch->state.head.caller, "task.end",
+              json_pack("{s:s, s:O*}", "status", task_outcome_name(work->outcome), "error", work->error));
+    task_run_save(&dispatch->live, advance);
+}
+
+static void follow_work(Dispatch *dispatch) {
+    const DispatchState *state = &dispatch->state;
+    WorkRequest request = {.id = state->head.id,
+                           .task = state->work ? NULL : state->head.task->definition,
+                           .caller = state->head.caller,
+                           .yolo = state->head.yolo,
+                           .after = state->work ? state->work->head.version : 0,
+                           .stop = state->stop};
+    dispatch->waiting = worker_client_ask_start(front_of(dispatch), state->head.task->agent, WORK_FOLLOW,
+                                                &request, THEN_DISPATCH(dispatch, agent_answered));
+}
+
+/* Does what the saved state calls for. */
 static void advance(void *self) {
     Dispatch *dispatch = self;
-    const json_t *state = dispatch->sheet.state, *work = jget(state, "work");
+    TaskOutcome outcome = dispatch_outcome(&dispatch->state);
     dispatch->waiting = NULL;
-    if (op_stopped(&dispatch->sheet.op))
+    if (op_stopped(&dispatch->live.op))
         return;
-    if (jstr_is(work, "status", "completed") && json_array_size(jget(state, "then"))) {
+    if (outcome == TASK_UNFINISHED)
+        follow_work(dispatch);
+    else if (outcome == TASK_COMPLETED && dispatch->state.then.count)
         continue_chain(dispatch);
-    } else if (dispatch_has_ended(state)) {
+    else
         settle(dispatch);
-    } else {
-        AUTO(json_t) order = json_pack("{s:O, s:O*, s:O, s:O*, s:O*, s:I}", "id", jget(state, "id"), "task",
-                                       work ? NULL : jget(state, "task"), "caller", jget(state, "caller"),
-                                       "yolo", jget(state, "yolo"), "stop", jget(state, "stop"), "after",
-                                       (json_int_t)jint(work, "version"));
-        dispatch->waiting =
-            order_start(jstr(jget(state, "task"), "agent"), "follow", order, NEXT(dispatch, agent_answered));
-    }
 }
 
-void dispatch_begin(Sheet *sheet) {
-    audit(sheet, jstr(sheet->state, "caller"), "task.start", NULL);
-    sheet_save(sheet, advance);
+void dispatch_begin(Dispatch *dispatch) {
+    audit(dispatch, dispatch->state.head.caller, "task.start", NULL);
+    task_run_save(&dispatch->live, advance);
 }
 
-void dispatch_stop(const char *id, const char *who) {
-    Dispatch *dispatch = map_get(&dispatches.live, id);
-    json_t *state = dispatch ? dispatch->sheet.state : NULL;
-    if (!jget(state, "version") || jget(state, "stop") || jget(state, "settled"))
+void dispatch_stop(FrontDoor *front, const char *id, const char *who) {
+    Dispatch *dispatch = map_get(&front->tasks->runs.live, id);
+    DispatchState *state = dispatch ? &dispatch->state : NULL;
+    if (!state || !state->head.version || state->stop || state->settled_ms)
         return;
-    AUTO(Error) why = error_new(ERR_CANCELLED, "stopped by %s", strchr(who, ':') + 1);
-    jset(state, "stop", error_to_json(why));
-    jset(state, "stopped_by", json_text(who));
-    audit(&dispatch->sheet, who, "task.stop", NULL);
-    sheet_save(&dispatch->sheet, NULL);
+    AUTO(Error) why = error_new(ERR_CANCELLED, "stopped by %s", principal_of(who).name);
+    state->stop = error_to_json(why);
+    state->stopped_by = xstrdup(who);
+    audit(dispatch, who, "task.stop", NULL);
+    task_run_save(&dispatch->live, NULL);
     if (dispatch->waiting)
         op_cancel(dispatch->waiting);
 }
 
-static json_t *steps_of(const json_t *sheet) {
-    json_t *steps = json_array();
-    EACH_ITEM(jget(jget(sheet, "task"), "steps"), defined) {
-        json_t *step = json_copy(defined);
-        json_object_update_new(step, work_progress(jget(sheet, "work"), defined_index));
-        json_array_append_new(steps, step);
-    }
-    return steps;
+Op *dispatch_read_start(FrontDoor *front, const char *id, int64_t after, DispatchState *state, Then then) {
+    return task_run_read_start(&front->tasks->runs, id, after, &state->head, then);
 }
 
-json_t *dispatch_object(const json_t *sheet) {
-    const json_t *work = jget(sheet, "work"), *task = jget(sheet, "task");
-    const char *status = dispatch_status(sheet);
-    json_t *outputs = json_array(), *files = json_array();
-    EACH_ITEM(text_is(status, "completed") ? jget(work, "files") : NULL, file) {
-        json_array_append(outputs, jget(file, "path"));
-        json_array_append(files, file);
-    }
-    int64_t started = jint(sheet, "started_ms"), ended = jint_or(work, "ended_ms", clock_unix_ms());
-    AUTO(json_t) object =
-        json_pack("{s:O, s:O, s:O, s:s, s:O?, s:o, s:o, s:o, s:o, s:O, s:O, s:O?, s:s, s:I, s:O}",    //
-                  "id", jget(sheet, "id"), "task", jget(task, "name"), "agent", jget(task, "agent"),  //
-                  "status", status, "error", jget(work, "error"), "outputs", outputs, "files", files, //
-                  "steps", steps_of(sheet), "questions", json_share(jget(work, "questions")) ?: json_array(),
-                  "caller", jget(sheet, "caller"), "thread_id", jget(sheet, "id"), "model",
-                  jget(work, "model"), "started_at", time_text(started).text, "duration_ms",
-                  (json_int_t)MAX(ended - started, 0), "version", jget(sheet, "version"));
-    static const char *const passed[] = {"materials_from", "inputs", "unlisted_inputs",
-                                         "then",           "next",   "next_error"};
-    for (size_t i = 0; i < COUNT(passed); i++)
-        jset(object, passed[i], json_share(jget(sheet, passed[i])));
-    return redact_json(object);
+void dispatch_state_clear(DispatchState *state) {
+    task_state_clear(&dispatch_state_rows, &state->head);
+}
+
+/* Pruning: one run at a time, first at its agent and then here. */
+
+typedef struct {
+    Sequence sequence;
+    FrontDoor *front;
+    int64_t before_ms, count;
+    char *id, *agent; /* of the run that is being removed */
+} Pruning;
+
+static void old_run_found(const StoredTaskRun *stored, void *self) {
+    Pruning *pruning = self;
+    pruning->id = xstrdup(jstr(stored->state, "id"));
+    pruning->agent = xstrdup(jstr(stored->definition, "agent"));
+}
+
+static Op *find_old_run(void *self) {
+    Pruning *pruning = self;
+    return store_task_run_prunable_start(pruning->front->store, pruning->before_ms, old_run_found,
+                                         NEXT(self));
+}
+
+static Op *discard_work(void *self) {
+    Pruning *pruning = self;
+    if (!pruning->id)
+        return sequence_end(self, NULL, json_integer(pruning->count));
+    if (!worker_client_can_reach(pruning->front, pruning->agent))
+        return NULL;
+    return worker_client_ask_start(pruning->front, pruning->agent, WORK_DISCARD,
+                                   &(WorkRequest){.id = pruning->id}, NEXT(self));
+}
+
+static void forget_old_run(void *self) {
+    Pruning *pruning = self;
+    free(MOVE(pruning->id));
+    free(MOVE(pruning->agent));
+}
+
+static Op *remove_run(void *self) {
+    Pruning *pruning = self;
+    store_task_run_remove(pruning->front->store, pruning->id);
+    forget_old_run(pruning);
+    pruning->count++;
+    return sequence_repeat(self, NULL);
+}
+
+Op *dispatch_prune_start(FrontDoor *front, int64_t before_ms, Then then) {
+    static Step *const steps[] = {find_old_run, discard_work, remove_run, NULL};
+    Pruning *pruning = sequence_new(sizeof *pruning, forget_old_run, then);
+    pruning->front = front;
+    pruning->before_ms = before_ms;
+    return sequence_run(pruning, steps);
+}
+
+/* The dispatcher. */
+
+static Op *save_start(Store *store, const TaskRunHead *head, const json_t *json, const json_t *definition,
+                      Then then) {
+    const DispatchState *state = (const DispatchState *)head;
+    TaskRunRow row = {.id = head->id,
+                      .task = head->task->name,
+                      .agent = head->task->agent,
+                      .caller = head->caller,
+                      .key = state->key,
+                      .status = task_outcome_name(dispatch_outcome(state)),
+                      .settled_ms = state->settled_ms,
+                      .state = json,
+                      .definition = definition};
+    return store_task_run_save_start(store, &row, then);
+}
+
+static const TaskRunType dispatch_type = {
+    .op_type = {.size = sizeof(Dispatch), .clear = task_run_clear},
+    .rows = &dispatch_state_rows,
+    .state_offset = offsetof(Dispatch, state),
+    .save_start = save_start,
+    .load_start = store_task_run_load_start,
+};
+
+Op *dispatcher_open_start(FrontDoor *front, Then then) {
+    front->tasks = xalloc(sizeof *front->tasks);
+    *front->tasks = (Dispatcher){.runs = {.type = &dispatch_type, .store = front->store}, .front = front};
+    return catalog_load_start(front, then);
 }
 
 typedef struct {
     Op op;
-    int64_t before_ms, count;
-    json_t *order;
-} Pruning;
+    Dispatcher *dispatcher;
+} Resuming;
 
-static void find_old_run(Pruning *pruning);
+static void resume(const StoredTaskRun *stored, void *self) {
+    Dispatch *dispatch = task_run_restore(&((Resuming *)self)->dispatcher->runs, stored);
+    if (dispatch) /* on a later turn, when all the others are live too */
+        op_sleep(0, THEN_DISPATCH(dispatch, pause_ended));
+}
 
-static void run_discarded(Error *err, json_t *result, void *self) {
-    Pruning *pruning = self;
-    json_decref(result);
-    if (err || op_stopped(&pruning->op)) {
-        op_finish(&pruning->op, err, NULL);
+Op *dispatcher_resume_start(FrontDoor *front, Then then) {
+    static const OpType type = {.size = sizeof(Resuming)};
+    Resuming *resuming = op_new(&type, then);
+    resuming->dispatcher = front->tasks;
+    store_task_runs_unsettled_start(front->store, resume, THEN(resuming, op_forward));
+    return &resuming->op;
+}
+
+void dispatcher_halt(Dispatcher *dispatcher) {
+    if (!dispatcher)
         return;
-    }
-    pruning->count++;
-    journal_write("DELETE FROM task_runs WHERE id = ?", "s", jstr(pruning->order, "id"));
-    find_old_run(pruning);
+    dispatcher->is_halted = true;
+    task_runs_halt(&dispatcher->runs);
 }
 
-static void old_run_found(Error *err, json_t *rows, void *self) {
-    Pruning *pruning = self;
-    json_decref(pruning->order);
-    pruning->order = json_share(json_array_get(rows, 0));
-    json_decref(rows);
-    if (!pruning->order || op_stopped(&pruning->op))
-        op_finish(&pruning->op, err, json_integer(pruning->count));
-    else if (order_can_reach(jstr(pruning->order, "agent")))
-        order_start(jstr(pruning->order, "agent"), "discard", pruning->order, THEN(pruning, run_discarded));
-    else
-        run_discarded(NULL, NULL, pruning);
-}
-
-/* A chain that is under way keeps the runs that its later Tasks draw on. */
-static void find_old_run(Pruning *pruning) {
-    journal_query_start(
-        THEN(pruning, old_run_found),
-        "SELECT id, agent FROM task_runs WHERE settled < ? AND id NOT IN (SELECT value FROM "
-        "task_runs AS live, json_each(live.sheet, '$.chain') WHERE live.settled IS NULL) LIMIT 1",
-        "i", pruning->before_ms);
-}
-
-static void pruning_clear(void *self) {
-    json_decref(((Pruning *)self)->order);
-}
-
-Op *dispatch_prune_start(int64_t before_ms, Then then) {
-    static const OpType type = {.size = sizeof(Pruning), .clear = pruning_clear};
-    Pruning *pruning = op_new(&type, then);
-    pruning->before_ms = before_ms;
-    find_old_run(pruning);
-    return &pruning->op;
-}
-
-static void resume(Error *err, json_t *results, void *op) {
-    EACH_ITEM(json_array_get(results, 0), row)
-        advance(sheet_new(&dispatches, json_incref(jget(row, "sheet"))));
-    json_decref(results);
-    op_finish(op, error_wrap(err, "read the journal"), NULL);
-}
-
-Op *tasks_resume_start(Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then), *all = op_all(true, (Then){op, resume, op});
-    journal_query_start(op_all_slot(all), "SELECT " SHEET_COLUMN " FROM task_runs WHERE settled IS NULL", "");
-    catalog_load_start(op_all_slot(all));
-    work_resume_start(op_all_slot(all));
-    return op;
-}
-
-void tasks_halt(void) {
-    halted = true;
-    sheets_halt(&dispatches);
-    work_halt();
-}
-
-bool tasks_are_halted(void) {
-    return halted;
+void dispatcher_free(Dispatcher *dispatcher) {
+    if (!dispatcher)
+        return;
+    catalog_clear(&dispatcher->catalog);
+    map_clear(&dispatcher->runs.live);
+    free(dispatcher);
 }

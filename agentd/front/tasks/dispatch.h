@@ -1,35 +1,39 @@
-/* The front door's side of Task runs: it admits them under the swarm's limits, places their materials,
- * follows their agents, and goes on with chains. Its sheet is
- *   {id, version, task: its definition, caller, yolo?, key?, materials_from: [id], started_ms,
- *    inputs, unlisted_inputs?, chain: its lineage, {Task: id of the run that it descends from},
- *    then: [the Tasks still to come], stop?,
- *    work?: the agent's sheet as last seen (work.h), next?, next_error?, settled?}
- */
+/* The front door's half of Task runs: it follows each at its agent, and starts the next of a chain. */
 #pragma once
 
-#include "agentd/tasks/task_state.h"
-#include "lib/net/http_server.h"
+#include "agentd/front/tasks/catalog.h"
+#include "agentd/tasks/task_run.h"
 
-extern SheetKind dispatches;
+typedef struct Dispatcher {
+    TaskRunSet runs; /* of Dispatch */
+    FrontDoor *front;
+    Catalog catalog;
+    bool is_halted;
+} Dispatcher;
 
-/* `wish` is {name, caller, yolo?, key?, then?, chain?, from?: [id]}, whose rights have been checked. `upload`
- * (or NULL) has the material ZIP as its deferred body. Gives the saved sheet: the same one for the same
- * `key`. */
-Op *dispatch_start(const json_t *wish, Exchange *upload, Then then);
-/* Does nothing if it has ended, and its chain with it. */
-void dispatch_stop(const char *id, const char *who);
-/* The run as the API shows it. The caller owns it. */
-json_t *dispatch_object(const json_t *sheet);
-const char *dispatch_status(const json_t *sheet);
-bool dispatch_has_ended(const json_t *sheet);
+typedef struct {
+    LiveTaskRun live;
+    DispatchState state;
+    DispatchState next; /* of its chain's next run, once that is admitted */
+    Op *waiting;        /* for its agent; a stop cancels it */
+} Dispatch;
 
-/* Removes the runs that ended before then, with their folders. Gives their number. */
-Op *dispatch_prune_start(int64_t before_ms, Then then);
+/* Sets `front->tasks`, and reads the created Tasks. */
+Op *dispatcher_open_start(FrontDoor *front, Then then);
+/* Resumes the Task runs that the last daemon left, after the work of an agent in this process. */
+Op *dispatcher_resume_start(FrontDoor *front, Then then);
+/* Stops following them, for the next daemon to resume. These two accept NULL. */
+void dispatcher_halt(Dispatcher *dispatcher);
+/* Once the loop has run after the halt. */
+void dispatcher_free(Dispatcher *dispatcher);
 
-/* For admission.c: an admitted run that has its materials, and so begins. */
-void dispatch_begin(Sheet *sheet);
+/* Saves a run that has been admitted and has its materials, and sets it going. */
+void dispatch_begin(Dispatch *dispatch);
+/* Stops the run and the rest of its chain. `who` is a caller's name. */
+void dispatch_stop(FrontDoor *front, const char *id, const char *who);
+/* As task_run_read_start(). */
+Op *dispatch_read_start(FrontDoor *front, const char *id, int64_t after, DispatchState *state, Then then);
+void dispatch_state_clear(DispatchState *state);
 
-/* Takes up the Task runs that the last daemon left, on either side. */
-Op *tasks_resume_start(Then then);
-void tasks_halt(void);
-bool tasks_are_halted(void);
+/* Removes the runs that settled before then, with their folders. Gives their number. */
+Op *dispatch_prune_start(FrontDoor *front, int64_t before_ms, Then then);

@@ -1,141 +1,53 @@
 /* The front door's routes for Task runs. */
 #include "agentd/api/openapi.h"
 #include "agentd/api/paging.h"
-#include "agentd/front/tasks/catalog.h"
+#include "agentd/front/tasks/admission.h"
 #include "agentd/front/tasks/dispatch.h"
 #include "agentd/front/tasks/worker_client.h"
-#include "agentd/store/journal.h"
 #include "lib/net/body_pipe.h"
 
 DESCRIBE_ROUTES(tasks, "agentd/front/tasks/tasks.api.json");
 
 enum { MAX_CHAIN = 100, CHANGE_WAIT_MS = 30000, STOP_WAIT_MS = 5000 };
 
-static Error *check_may_start(const Request *request, const char *name) {
-    const json_t *task = catalog_find(name);
-    return task ? caller_check_agent(&request->caller, jstr(task, "agent")) : catalog_not_found(name);
-}
-
-/* A chain is refused whole, before its first Task runs. */
-static Error *read_chain(const Request *request, json_t *then) {
-    AUTO(char) names = xstrdup(paging_text(request, "then"));
-    Error *err = check_may_start(request, request->params[0]);
-    for (char *rest = names, *name; !err && (name = strsep(&rest, ","));)
-        if (*name && !(err = check_may_start(request, name)))
-            json_array_append_new(then, json_string(name));
-    if (!err && json_array_size(then) > MAX_CHAIN)
-        err = error_new(ERR_INVALID, "a chain is limited to %d Tasks", MAX_CHAIN);
-    return err;
-}
-
-static json_t *named_runs(const Request *request) {
-    AUTO(char) text = xstrdup(paging_text(request, "from"));
-    json_t *ids = json_array();
-    for (char *rest = text, *id; (id = strsep(&rest, ","));)
-        if (*id)
-            json_array_append_new(ids, json_text(id));
-    return ids;
-}
-
-static void give_object(Error *err, json_t *sheet, void *op) {
-    op_finish(op, err, sheet ? dispatch_object(sheet) : NULL);
-    json_decref(sheet);
-}
-
-static Op *start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Exchange *exchange = request->exchange;
-    const char *key = exchange_header(exchange, "Idempotency-Key");
-    bool yolo = paging_flag(request, "yolo");
-    bool has_body = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) ||
-                    exchange_header(exchange, "Transfer-Encoding");
-    AUTO(json_t) wish = json_pack("{s:o, s:s, s:[]}", "name", json_text(request->params[0]), "caller",
-                                  request->caller.name, "then");
-    jset(wish, "from", named_runs(request));
-    jset(wish, "yolo", yolo ? json_true() : NULL);
-    jset(wish, "key", text_is_blank(key) ? NULL : json_textf("%s %s", request->caller.name, key));
-    Error *err = read_chain(request, jget(wish, "then"));
-    if (!err && yolo && !request->caller.is_admin)
-        err = error_new(ERR_FORBIDDEN, "only an administrator may use yolo");
-    if (err)
-        return op_return(err, NULL, then);
-    Op *op = op_new(&type, then);
-    request->status = 202;
-    dispatch_start(wish, has_body ? exchange : NULL, (Then){op, give_object, op});
-    return op;
-}
-
-static const Route start_route = {
-    "POST", "/tasks/{name}/runs", ALLOW_ANY_USER, .front_only = true, .streams_body = true, .start = start};
-TABLE_ROW(routes, start_route);
-
+/* A request that reads a Task run's state, and then acts on it. */
 typedef struct Lookup Lookup;
 struct Lookup {
     Op op;
     Request *request;
     void (*act)(Lookup *lookup);
-    json_t *sheet;
+    DispatchState state;
 };
 
 static void lookup_clear(void *self) {
-    json_decref(((Lookup *)self)->sheet);
+    dispatch_state_clear(&((Lookup *)self)->state);
 }
 
-static Lookup *lookup_new(Request *request, Then then) {
+static Lookup *lookup_new(Request *request, void (*act)(Lookup *lookup), Then then) {
     static const OpType type = {.size = sizeof(Lookup), .clear = lookup_clear};
     Lookup *lookup = op_new(&type, then);
     lookup->request = request;
+    lookup->act = act;
     return lookup;
 }
 
-static const char *agent_of(const json_t *sheet) {
-    return jstr(jget(sheet, "task"), "agent");
+static bool may_see(const Caller *caller, const DispatchState *state) {
+    const TaskRunHead *head = &state->head;
+    return head->id && caller_owns(caller, head->caller) && caller_may_use(caller, head->task->agent);
 }
 
-static bool may_see(const Caller *caller, const json_t *sheet) {
-    return sheet && caller_owns(caller, jstr(sheet, "caller")) && caller_may_use(caller, agent_of(sheet));
+static void reply(Lookup *lookup) {
+    op_finish(&lookup->op, NULL, dispatch_object(&lookup->state));
 }
 
-static void page_read(Error *err, json_t *taken, void *self) {
+static void state_read(Error *err, json_t *nothing, void *self) {
     Lookup *lookup = self;
-    AUTO(json_t) rows = taken;
-    json_t *runs = json_array(), *next = NULL;
-    EACH_ITEM(rows, row) {
-        if (may_see(&lookup->request->caller, jget(row, "sheet")))
-            json_array_append_new(runs, dispatch_object(jget(row, "sheet")));
-        next = jint(row, "has_older") ? jget(row, "number") : NULL;
-    }
-    op_finish(&lookup->op, err, json_pack("{s:o, s:O?}", "runs", runs, "next", next));
-}
-
-static Op *list(Request *request, Then then) {
-    Lookup *lookup = lookup_new(request, then);
-    journal_query_start(
-        THEN(lookup, page_read),
-        "SELECT number, " SHEET_COLUMN ", "
-        "lead(1) OVER (ORDER BY number DESC) AS has_older FROM task_runs "
-        "WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3) "
-        "AND (?5 IS NULL OR coalesce(status, 'unfinished') = ?5) ORDER BY number DESC LIMIT ?4",
-        "issis", paging_number(request, "before") ?: INT64_MAX, paging_text(request, "task"),
-        request->caller.is_admin ? NULL : request->caller.name, paging_limit(request),
-        paging_text(request, "status"));
-    return &lookup->op;
-}
-
-static const Route list_route = {"GET", "/task-runs", ALLOW_ANY_USER, .front_only = true, .start = list};
-TABLE_ROW(routes, list_route);
-
-/* A wait that runs out leaves the sheet as it was. */
-static void sheet_arrived(Error *err, json_t *sheet, void *self) {
-    Lookup *lookup = self;
-    if (error_is(err, ERR_TIMEOUT)) {
+    if (error_is(err, ERR_TIMEOUT) && lookup->state.head.id) { /* of a wait for a change */
         error_free(err);
-        op_finish(&lookup->op, NULL, dispatch_object(lookup->sheet));
+        reply(lookup);
         return;
     }
-    json_decref(lookup->sheet);
-    lookup->sheet = sheet;
-    if (!err && !may_see(&lookup->request->caller, sheet))
+    if (!err && !may_see(&lookup->request->caller, &lookup->state))
         err = error_remedy(error_new(ERR_NOT_FOUND, "there is no Task run %s", lookup->request->params[0]),
                            "swarmctl task runs");
     if (err || op_stopped(&lookup->op))
@@ -144,26 +56,146 @@ static void sheet_arrived(Error *err, json_t *sheet, void *self) {
         lookup->act(lookup);
 }
 
-static void answer_unless(Lookup *lookup, bool waits, uint64_t ms) {
-    const json_t *sheet = lookup->sheet;
-    if (!waits || jget(sheet, "settled")) {
-        op_finish(&lookup->op, NULL, dispatch_object(sheet));
+static Op *read_state(Lookup *lookup, const char *id, int64_t after) {
+    return dispatch_read_start(lookup->request->front, id, after, &lookup->state, THEN(lookup, state_read));
+}
+
+/* POST /tasks/{name}/runs */
+
+/* The list is there even if it is empty. */
+static TextList split_at_commas(const char *text) {
+    AUTO(char) copy = xstrdup(text);
+    TextList list = {xalloc(0), 0};
+    for (char *rest = copy, *item; (item = strsep(&rest, ","));)
+        if (*item)
+            text_list_add(&list, item);
+    return list;
+}
+
+static Error *check_may_start(const Request *request, const char *name) {
+    const Task *task = catalog_find(request->front, name);
+    return task ? caller_check_agent(&request->caller, task->agent) : catalog_not_found(name);
+}
+
+/* A chain is refused whole, before its first Task runs. */
+static Error *check_request(const Request *request, const TaskRequest *wanted) {
+    Error *err = check_may_start(request, wanted->name);
+    EACH_OF(wanted->then, name)
+    err = err ?: check_may_start(request, *name);
+    if (!err && wanted->then.count > MAX_CHAIN)
+        err = error_new(ERR_INVALID, "a chain is limited to %d Tasks", MAX_CHAIN);
+    if (!err && wanted->yolo && !request->caller.is_admin)
+        err = error_new(ERR_FORBIDDEN, "only an administrator may use yolo");
+    return err;
+}
+
+static void admitted(Error *err, json_t *nothing, void *self) {
+    Lookup *lookup = self;
+    if (err)
+        op_finish(&lookup->op, err, NULL);
+    else
+        reply(lookup);
+}
+
+static Op *start(Request *request, Then then) {
+    Exchange *exchange = request->exchange;
+    const char *given_key = exchange_header(exchange, "Idempotency-Key");
+    AUTO(char) key = text_is_blank(given_key) ? NULL : xformat("%s %s", request->caller.name, given_key);
+    bool has_body = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) ||
+                    exchange_header(exchange, "Transfer-Encoding");
+    TaskRequest wanted = {.name = request->params[0],
+                          .caller = request->caller.name,
+                          .key = key,
+                          .yolo = request_query_flag(request, "yolo"),
+                          .then = split_at_commas(request_query(request, "then")),
+                          .from = split_at_commas(request_query(request, "from")),
+                          .upload = has_body ? exchange : NULL};
+    Lookup *lookup = lookup_new(request, NULL, then);
+    Error *err = check_request(request, &wanted);
+    request->status = 202;
+    if (err)
+        op_finish(&lookup->op, err, NULL);
+    else
+        admission_start(request->front, &wanted, &lookup->state, THEN(lookup, admitted));
+    free_texts(&wanted.then);
+    free_texts(&wanted.from);
+    return &lookup->op;
+}
+
+static const Route start_route = {
+    "POST", "/tasks/{name}/runs", ALLOW_ANY_USER, .front_only = true, .streams_body = true, .start = start};
+TABLE_ROW(routes, start_route);
+
+/* GET /task-runs */
+
+typedef struct {
+    Op op;
+    const Caller *caller;
+    json_t *runs;
+    int64_t next; /* the `before` of the next page, or 0 */
+} Page;
+
+static void add_to_page(const StoredTaskRun *stored, void *self) {
+    Page *page = self;
+    DispatchState state = {0};
+    Error *err = task_state_decode(&dispatch_state_rows, stored->state, stored->definition, &state.head);
+    if (err)
+        op_finish(&page->op, err, NULL);
+    else if (may_see(page->caller, &state))
+        json_array_append_new(page->runs, dispatch_object(&state));
+    page->next = stored->older;
+    dispatch_state_clear(&state);
+}
+
+static void page_read(Error *err, json_t *nothing, void *self) {
+    Page *page = self;
+    json_decref(nothing);
+    op_finish(&page->op, err,
+              json_pack("{s:o, s:o?}", "runs", MOVE(page->runs), "next",
+                        page->next ? json_integer(page->next) : NULL));
+}
+
+static Op *list(Request *request, Then then) {
+    static const OpType type = {.size = sizeof(Page)};
+    Page *page = op_new(&type, then);
+    page->caller = &request->caller;
+    page->runs = json_array();
+    TaskRunFilter filter = {.task = request_query(request, "task"),
+                            .caller = request->caller.is_admin ? NULL : request->caller.name,
+                            .status = request_query(request, "status"),
+                            .before = request_query_number(request, "before"),
+                            .limit = paging_limit(request)};
+    store_task_runs_list_start(request->front->store, &filter, add_to_page, THEN(page, page_read));
+    return &page->op;
+}
+
+static const Route list_route = {"GET", "/task-runs", ALLOW_ANY_USER, .front_only = true, .start = list};
+TABLE_ROW(routes, list_route);
+
+/* The routes of one run. */
+
+/* Acts again on the next state. Replies instead if the run has settled, or nothing changes for `ms`. */
+static void await_change(Lookup *lookup, uint64_t ms) {
+    if (lookup->state.settled_ms) {
+        reply(lookup);
         return;
     }
     exchange_watch_hangup(lookup->request->exchange);
-    op_limit(
-        sheet_read_start(&dispatches, jstr(sheet, "id"), jint(sheet, "version"), THEN(lookup, sheet_arrived)),
-        ms, error_new(ERR_TIMEOUT, "no change"));
+    op_limit(read_state(lookup, lookup->request->params[0], lookup->state.head.version), ms,
+             error_new(ERR_TIMEOUT, "no change"));
 }
 
 static void show(Lookup *lookup) {
-    answer_unless(lookup, jint(lookup->sheet, "version") == paging_number(lookup->request, "after"),
-                  (uint64_t)MIN(paging_number(lookup->request, "wait_ms") ?: CHANGE_WAIT_MS, CHANGE_WAIT_MS));
+    int64_t wait_ms = request_query_number(lookup->request, "wait_ms") ?: CHANGE_WAIT_MS;
+    if (lookup->state.head.version == request_query_number(lookup->request, "after"))
+        await_change(lookup, (uint64_t)MIN(wait_ms, CHANGE_WAIT_MS));
+    else
+        reply(lookup);
 }
 
 static void stop(Lookup *lookup) {
-    dispatch_stop(jstr(lookup->sheet, "id"), lookup->request->caller.name);
-    answer_unless(lookup, true, STOP_WAIT_MS);
+    dispatch_stop(lookup->request->front, lookup->state.head.id, lookup->request->caller.name);
+    await_change(lookup, STOP_WAIT_MS);
 }
 
 static void log_arrived(Error *err, json_t *log, void *self) {
@@ -178,35 +210,31 @@ static void log_arrived(Error *err, json_t *log, void *self) {
 }
 
 static void send_log(Lookup *lookup) {
-    AUTO(json_t) order = json_pack("{s:O, s:I}", "id", jget(lookup->sheet, "id"), "from",
-                                   (json_int_t)paging_number(lookup->request, "from"));
-    order_start(agent_of(lookup->sheet), "log", order, THEN(lookup, log_arrived));
+    const TaskRunHead *head = &lookup->state.head;
+    WorkRequest request = {.id = head->id, .from = request_query_number(lookup->request, "from")};
+    worker_client_ask_start(lookup->request->front, head->task->agent, WORK_LOG, &request,
+                            THEN(lookup, log_arrived));
 }
 
 static Op *write_outputs(void *self, int fd, Then then) {
     Lookup *lookup = self;
-    return order_outputs_start(agent_of(lookup->sheet), jstr(lookup->sheet, "id"), lookup->request->params[1],
-                               fd, then);
+    const TaskRunHead *head = &lookup->state.head;
+    return worker_client_outputs_start(lookup->request->front, head->task->agent, head->id,
+                                       lookup->request->params[1], fd, then);
 }
 
 static void send_outputs(Lookup *lookup) {
     const char *path = lookup->request->params[1];
-    AUTO(char) name =
-        path ? xstrdup(basename(path)) : xformat("%s.zip", jstr(jget(lookup->sheet, "task"), "name"));
+    AUTO(char) name = path ? xstrdup(basename(path)) : xformat("%s.zip", lookup->state.head.task->name);
     body_send_start(lookup->request->exchange, path ? "application/octet-stream" : "application/zip", name,
                     write_outputs, lookup, THEN(lookup, op_forward));
 }
 
-static Op *look_up(Request *request, void (*act)(Lookup *lookup), Then then) {
-    Lookup *lookup = lookup_new(request, then);
-    lookup->act = act;
-    sheet_read_start(&dispatches, request->params[0], 0, THEN(lookup, sheet_arrived));
-    return &lookup->op;
-}
-
 #define TASK_RUN_ROUTE(name, act, method, path)                                                              \
     static Op *name##_start(Request *request, Then then) {                                                   \
-        return look_up(request, act, then);                                                                  \
+        Lookup *lookup = lookup_new(request, act, then);                                                     \
+        read_state(lookup, request->params[0], 0);                                                           \
+        return &lookup->op;                                                                                  \
     }                                                                                                        \
     static const Route name##_route = {method, path, ALLOW_ANY_USER, .front_only = true,                     \
                                        .start = name##_start};                                               \

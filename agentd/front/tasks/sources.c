@@ -1,98 +1,248 @@
-/* A run's lineage names, for each Task, the run that it descends from. It grows in this order, and an entry
- * that is there stays: the chain so far, the runs named in `from`, the runs whose outputs were uploaded, and
- * the latest runs that agree with all of those. Each run that is added brings its own lineage. */
+/* A run's lineage names, for each Task, the run that it descends from. It grows in this order: the chain so
+ * far, the runs named in `from`, the runs whose outputs were uploaded, and the latest runs that agree with
+ * all of those. Each run that is added brings its own lineage, which never replaces an entry that is there.
+ *
+ * Inputs are chosen in this order, and a path that is taken stays taken: the upload, the named runs, and the
+ * lineage's runs of the Tasks in `materials_from`. */
 #include "agentd/front/tasks/sources.h"
 
+#include "agentd/front/accounts.h"
 #include "agentd/front/tasks/catalog.h"
-#include "agentd/front/users.h"
-#include "agentd/store/task_outputs.h"
+#include "agentd/store/tasks.h"
+#include "lib/base/sequence.h"
 
 /* In a lineage, in place of a run's id: files of other origin stood in for that Task's outputs. */
 #define REPLACED "replaced"
 
+const RowTable upload_rows = {"Upload", sizeof(Upload),
+                              .rows = ROWS(ROW_TEXT_MAP(Upload, files, ""), ROW_INT(Upload, unlisted, "")),
+                              .skips_unknown = true};
+
+static ROW_TABLE(completed_run_rows, CompletedRun, "CompletedRun", //
+                 ROW_TEXT(CompletedRun, id, ""),                   //
+                 ROW_TEXT(CompletedRun, task, ""),                 //
+                 ROW_TEXT(CompletedRun, agent, ""),                //
+                 ROW_TEXTS(CompletedRun, paths, ""),               //
+                 ROW_JSON(CompletedRun, lineage, ""));
+
 typedef struct {
-    Op op;
-    const json_t *task, *from, *upload;
-    const char *owner;
-    json_t *lineage;
-    json_t *inputs; /* by path */
-    json_t *used;   /* the id of each run that gives an input, by its Task */
-    json_t *copies;
+    Sequence sequence;
+    FrontDoor *front;
+    DispatchState *run;
+    const TextList *from;
+    const Upload *upload;
+    Sources *copies;
+    const char *owner; /* whose runs may be drawn on; NULL for anyone's */
+    Sources found;     /* by the latest query */
+    Map input_numbers; /* from a path to 1 + its index in the run's inputs */
+    json_t *used;      /* from a Task's name to the id of its run that gives an input */
 } Choice;
 
-json_t *sources_known_outputs(void) {
-    AUTO(json_t) tasks = catalog_all();
-    json_t *paths = json_object();
-    EACH_MEMBER(tasks, name, task)
-        EACH_ITEM(jget(task, "outputs"), path)
-            jset(paths, json_string_value(path), json_true());
-    return paths;
+void sources_clear(Sources *sources) {
+    EACH_OF(*sources, run)
+    rows_clear(&completed_run_rows, run);
+    free(sources->items);
+    *sources = (Sources){0};
 }
 
-/* Takes `err`. */
-static bool has_stopped(Choice *choice, Error *err) {
-    if (err)
-        op_finish(&choice->op, err, NULL);
-    return op_stopped(&choice->op);
+static void add_found(const TaskOutputs *outputs, void *self) {
+    CompletedRun *run = LIST_ADD(((Choice *)self)->found);
+    *run = (CompletedRun){.id = xstrdup(outputs->id),
+                          .task = xstrdup(outputs->task),
+                          .agent = xstrdup(outputs->agent),
+                          .lineage = json_share(outputs->lineage)};
+    EACH_ITEM(outputs->files, file)
+        text_list_add(&run->paths, jstr_or(file, "path", ""));
 }
 
-static void add_lineage(Choice *choice, const json_t *run) {
-    if (!jget(choice->lineage, jstr(run, "task")))
-        jset(choice->lineage, jstr(run, "task"), json_share(jget(run, "id")));
-    json_object_update_missing(choice->lineage, jget(run, "lineage"));
+/* Counts from 1; 0 if there is no such input. */
+static size_t input_number(const Choice *choice, const char *path) {
+    return (size_t)map_get(&choice->input_numbers, path);
 }
 
-static void set_input(Choice *choice, const char *path, const json_t *run) {
-    jset(choice->inputs, path,
-         json_pack("{s:s, s:O?, s:O?}", "path", path, "task", jget(run, "task"), "run", jget(run, "id")));
-    if (run)
-        jset(choice->used, jstr(run, "task"), json_share(jget(run, "id")));
+static TaskInput *input_at(Choice *choice, const char *path) {
+    if (!input_number(choice, path)) {
+        LIST_ADD(choice->run->inputs)->path = xstrdup(path);
+        map_put(&choice->input_numbers, path, (void *)choice->run->inputs.count);
+    }
+    return &choice->run->inputs.items[input_number(choice, path) - 1];
 }
 
-/* What was uploaded or named wins over an output of the same name. Two of equal standing are an error. */
-static Error *add_copies(Choice *choice, const json_t *runs) {
-    AUTO(json_t) earlier = json_copy(choice->inputs);
-    EACH_ITEM(runs, run) {
-        bool gives = false;
-        EACH_ITEM(jget(run, "files"), file) {
-            const char *path = jstr(file, "path"), *other = jstr(jget(choice->inputs, path), "task");
-            if (jget(earlier, path))
-                continue;
-            if (other)
-                return error_new(ERR_CONFLICT, "the Tasks %s and %s would both give it %s", other,
-                                 jstr(run, "task"), path);
-            set_input(choice, path, run);
-            gives = true;
+static void set_maker(Choice *choice, TaskInput *input, const CompletedRun *maker) {
+    input->task = xstrdup(maker->task);
+    input->run = xstrdup(maker->id);
+    jset(choice->used, maker->task, json_text(maker->id));
+}
+
+static void add_to_lineage(Choice *choice, const CompletedRun *source) {
+    if (!jget(choice->run->lineage, source->task))
+        jset(choice->run->lineage, source->task, json_text(source->id));
+    json_object_update_missing(choice->run->lineage, source->lineage);
+}
+
+/* An earlier input wins over an output of the same name. Two of the found runs with the same one are an
+ * error. */
+static Error *copy_found(Choice *choice) {
+    size_t earlier_inputs = choice->run->inputs.count;
+    EACH_OF(choice->found, source) {
+        size_t inputs_before = choice->run->inputs.count;
+        EACH_OF(source->paths, path) {
+            size_t number = input_number(choice, *path);
+            if (number > earlier_inputs)
+                return error_new(ERR_CONFLICT, "the Tasks %s and %s would both give it %s",
+                                 input_at(choice, *path)->task, source->task, *path);
+            if (!number)
+                set_maker(choice, input_at(choice, *path), source);
         }
-        if (gives)
-            json_array_append(choice->copies, run);
+        if (choice->run->inputs.count > inputs_before)
+            rows_copy(&completed_run_rows, source, LIST_ADD(*choice->copies));
     }
     return NULL;
 }
 
 static bool has_all_outputs_of(const Choice *choice, const char *name) {
-    const json_t *outputs = jget(catalog_find(name), "outputs");
-    EACH_ITEM(outputs, path)
-        if (!jget(choice->inputs, json_string_value(path)))
+    const Task *task = catalog_find(choice->front, name);
+    for (size_t i = 0; task && i < task->output_count; i++)
+        if (!input_number(choice, task->outputs[i]))
             return false;
-    return json_array_size(outputs);
+    return task && task->output_count;
 }
 
 /* The Tasks of `materials_from` whose outputs it lacks: those with a run in the lineage, or those without. */
 static json_t *lacking(const Choice *choice, bool in_lineage) {
+    const Task *task = choice->run->head.task;
     json_t *names = json_array();
-    EACH_ITEM(jget(choice->task, "materials_from"), item) {
-        const char *name = json_string_value(item);
-        if (!jget(choice->used, name) && !has_all_outputs_of(choice, name) &&
-            !jget(choice->lineage, name) != in_lineage)
-            json_array_append(names, item);
+    for (size_t i = 0; i < task->materials_from_count; i++) {
+        const char *name = task->materials_from[i];
+        bool has_run = jget(choice->run->lineage, name);
+        if (has_run == in_lineage && !jget(choice->used, name) && !has_all_outputs_of(choice, name))
+            json_array_append_new(names, json_text(name));
     }
     return names;
 }
 
+/* The runs that the user named. */
+
+static Op *find_named(void *self) {
+    Choice *choice = self;
+    AUTO(json_t) ids = json_array();
+    EACH_OF(*choice->from, id)
+    json_array_append_new(ids, json_text(*id));
+    return store_task_outputs_by_id_start(choice->front->store, choice->owner, ids, add_found, NEXT(self));
+}
+
+static Op *use_named(void *self) {
+    Choice *choice = self;
+    EACH_OF(*choice->from, id)
+    if (!MAP_FIND(choice->found, *id)) {
+        Error *err = error_new(ERR_NOT_FOUND, "there is no completed Task run %.100s", *id);
+        return sequence_check(self, error_remedy(err, "swarmctl task runs"));
+    }
+    EACH_OF(choice->found, source)
+    jset(choice->run->lineage, source->task, json_text(source->id));
+    EACH_OF(choice->found, source)
+    add_to_lineage(choice, source);
+    return sequence_check(self, copy_found(choice));
+}
+
+/* The runs whose outputs were uploaded. */
+
+static Op *find_uploaded(void *self) {
+    Choice *choice = self;
+    sources_clear(&choice->found);
+    if (!choice->upload)
+        return NULL;
+    AUTO(json_t) digests = json_object();
+    EACH_OF(choice->upload->files, file)
+    if (*file->text)
+        jset(digests, file->name, json_text(file->text));
+    if (!json_object_size(digests))
+        return NULL;
+    AUTO(json_t) needed = lacking(choice, false);
+    return store_task_outputs_by_content_start(choice->front->store, choice->owner, digests, needed,
+                                               choice->upload->origin, add_found, NEXT(self));
+}
+
+static Error *credit_upload_to(Choice *choice, const CompletedRun *maker) {
+    const char *rival = jstr(choice->used, maker->task);
+    if (rival && text_is(choice->upload->origin, rival))
+        return NULL;
+    if (rival) {
+        Error *err =
+            error_new(ERR_CONFLICT,
+                      "the materials are the outputs of %s, but its runs %s and %s made the same files "
+                      "from different inputs",
+                      maker->task, rival, maker->id);
+        return error_remedy(error_code(err, "ambiguous_materials"), "name the run with --from instead");
+    }
+    EACH_OF(maker->paths, path) {
+        TaskInput *input = input_at(choice, *path);
+        if (!input->run)
+            set_maker(choice, input, maker);
+    }
+    if (jget(choice->used, maker->task))
+        add_to_lineage(choice, maker);
+    return NULL;
+}
+
+static Op *use_uploaded(void *self) {
+    Choice *choice = self;
+    const Task *task = choice->run->head.task;
+    AUTO(json_t) named = json_copy(choice->used);
+    EACH_OF(choice->found, maker) {
+        Error *err = jget(named, maker->task) ? NULL : credit_upload_to(choice, maker);
+        if (err)
+            return sequence_check(self, err);
+    }
+    for (size_t i = 0; i < task->materials_from_count; i++) {
+        const char *name = task->materials_from[i];
+        if (has_all_outputs_of(choice, name))
+            jset(choice->run->lineage, name, json_text(jstr_or(choice->used, name, REPLACED)));
+    }
+    return NULL;
+}
+
+/* The latest runs, one at a time, as each narrows the choice of the next. */
+
+static Op *add_latest(void *self);
+
+static void latest_found(Error *err, json_t *nothing, void *self) {
+    Choice *choice = self;
+    json_decref(nothing);
+    if (!err && choice->found.count && !op_stopped(self)) {
+        add_to_lineage(choice, choice->found.items);
+        if (add_latest(self))
+            return;
+    }
+    sequence_continue(err, NULL, self);
+}
+
+static Op *add_latest(void *self) {
+    Choice *choice = self;
+    AUTO(json_t) names = lacking(choice, false);
+    sources_clear(&choice->found);
+    if (!json_array_size(names))
+        return NULL;
+    return store_task_outputs_latest_start(choice->front->store, choice->owner, names, choice->run->lineage,
+                                           choice->run->head.task->name, add_found,
+                                           (Then){self, latest_found, self});
+}
+
+/* The lineage's runs, for what is still lacking. */
+
+static Op *find_rest(void *self) {
+    Choice *choice = self;
+    sources_clear(&choice->found);
+    AUTO(json_t) names = lacking(choice, true);
+    AUTO(json_t) ids = json_array();
+    EACH_ITEM(names, name)
+        json_array_append(ids, jget(choice->run->lineage, json_string_value(name)));
+    return store_task_outputs_by_id_start(choice->front->store, choice->owner, ids, add_found, NEXT(self));
+}
+
 static Error *no_materials(const Choice *choice, const char *name) {
-    const char *id = jstr(choice->lineage, name);
-    AUTO(char) others = text_list(choice->lineage);
+    const char *id = jstr(choice->run->lineage, name);
+    AUTO(char) others = text_list(choice->run->lineage);
     AUTO(char) why = NULL;
     if (text_is(id, REPLACED))
         why = xstrdup("whose outputs were replaced by other files earlier in this line of work");
@@ -107,159 +257,54 @@ static Error *no_materials(const Choice *choice, const char *name) {
                         "start %s first, name a run of it with --from, or send materials", name);
 }
 
-static json_t *values_of(const json_t *object) {
-    json_t *values = json_array();
-    EACH_MEMBER(object, key, value)
-        json_array_append(values, value);
-    return values;
-}
-
-static void rest_found(Error *err, json_t *rows, void *self) {
-    Choice *choice = self;
-    AUTO(json_t) runs = rows;
+static Error *check_nothing_lacks(const Choice *choice) {
     AUTO(json_t) absent = lacking(choice, false);
-    AUTO(json_t) asked = lacking(choice, true);
-    AUTO(json_t) found = json_object();
-    EACH_ITEM(runs, run)
-        jset(found, jstr(run, "task"), json_true());
-    EACH_ITEM(asked, name)
-        if (!jget(found, json_string_value(name)))
+    AUTO(json_t) sought = lacking(choice, true);
+    EACH_ITEM(sought, name)
+        if (!MAP_FIND(choice->found, jstr(choice->run->lineage, json_string_value(name))))
             json_array_append(absent, name);
-    if (!err && json_array_size(absent) && !choice->upload) /* an upload stands in for them */
-        err = no_materials(choice, json_string_value(json_array_get(absent, 0)));
-    if (has_stopped(choice, err ?: add_copies(choice, runs)))
-        return;
-    json_t *record = json_pack("{s:o, s:o, s:O}", "inputs", values_of(choice->inputs), "materials_from",
-                               values_of(choice->used), "chain", choice->lineage);
-    if (jint(choice->upload, "unlisted"))
-        json_object_set(record, "unlisted_inputs", jget(choice->upload, "unlisted"));
-    op_finish(&choice->op, NULL, json_pack("{s:O, s:o}", "copies", choice->copies, "record", record));
+    return json_array_size(absent) ? no_materials(choice, json_string_value(json_array_get(absent, 0)))
+                                   : NULL;
 }
 
-static void find_rest(Choice *choice) {
-    AUTO(json_t) names = lacking(choice, true);
-    AUTO(json_t) ids = json_array();
-    EACH_ITEM(names, name)
-        json_array_append(ids, jget(choice->lineage, json_string_value(name)));
-    task_outputs_by_id_start(choice->owner, ids, THEN(choice, rest_found));
-}
-
-static void find_latest(Choice *choice);
-
-static void latest_found(Error *err, json_t *rows, void *self) {
+static Op *use_rest(void *self) {
     Choice *choice = self;
-    AUTO(json_t) runs = rows;
-    if (has_stopped(choice, err))
-        return;
-    if (!json_array_size(runs)) {
-        find_rest(choice);
-        return;
-    }
-    add_lineage(choice, json_array_get(runs, 0));
-    find_latest(choice);
-}
-
-static void find_latest(Choice *choice) {
-    AUTO(json_t) names = lacking(choice, false);
-    if (json_array_size(names))
-        task_outputs_latest_start(choice->owner, names, choice->lineage, jstr(choice->task, "name"),
-                                  THEN(choice, latest_found));
-    else
-        find_rest(choice);
-}
-
-static Error *recognise(Choice *choice, const json_t *run) {
-    const char *name = jstr(run, "task"), *twin = jstr(choice->used, name);
-    if (twin && !jstr_is(choice->upload, "origin", twin)) {
-        Error *err =
-            error_new(ERR_CONFLICT,
-                      "the materials are the outputs of %s, but its runs %s and %s made the same files "
-                      "from different inputs",
-                      name, twin, jstr(run, "id"));
-        return error_remedy(error_code(err, "ambiguous_materials"), "name the run with --from instead");
-    }
-    bool gives = false;
-    EACH_ITEM(twin ? NULL : jget(run, "files"), file)
-        if (!jget(jget(choice->inputs, jstr(file, "path")), "run")) {
-            set_input(choice, jstr(file, "path"), run);
-            gives = true;
-        }
-    if (gives)
-        add_lineage(choice, run);
-    return NULL;
-}
-
-static void upload_looked_up(Error *err, json_t *rows, void *self) {
-    Choice *choice = self;
-    AUTO(json_t) runs = rows;
-    AUTO(json_t) named = json_copy(choice->used);
-    EACH_ITEM(runs, run)
-        if (!err && !jget(named, jstr(run, "task")))
-            err = recognise(choice, run);
-    if (has_stopped(choice, err))
-        return;
-    EACH_ITEM(jget(choice->task, "materials_from"), item) {
-        const char *name = json_string_value(item);
-        if (has_all_outputs_of(choice, name))
-            jset(choice->lineage, name, json_text(jstr_or(choice->used, name, REPLACED)));
-    }
-    find_latest(choice);
-}
-
-static Error *check_named(const json_t *ids, const json_t *runs) {
-    AUTO(json_t) found = json_array();
-    EACH_ITEM(runs, run)
-        json_array_append(found, jget(run, "id"));
-    EACH_ITEM(ids, id)
-        if (!json_array_has(found, json_string_value(id)))
-            return error_remedy(
-                error_new(ERR_NOT_FOUND, "there is no completed Task run %.100s", json_string_value(id)),
-                "swarmctl task runs");
-    return NULL;
-}
-
-static void named_found(Error *err, json_t *rows, void *self) {
-    Choice *choice = self;
-    AUTO(json_t) runs = rows;
-    if (has_stopped(choice, err ?: check_named(choice->from, runs) ?: add_copies(choice, runs)))
-        return;
-    EACH_ITEM(runs, run)
-        jset(choice->lineage, jstr(run, "task"), json_share(jget(run, "id")));
-    EACH_ITEM(runs, run)
-        add_lineage(choice, run);
-    AUTO(json_t) digests = json_object();
-    EACH_MEMBER(jget(choice->upload, "files"), path, digest)
-        if (json_string_length(digest))
-            json_object_set(digests, path, digest);
-    AUTO(json_t) needed = lacking(choice, false);
-    if (json_object_size(digests))
-        task_outputs_by_content_start(choice->owner, digests, needed, jstr(choice->upload, "origin"),
-                                      THEN(choice, upload_looked_up));
-    else
-        upload_looked_up(NULL, NULL, choice);
+    Error *err = choice->upload ? NULL : check_nothing_lacks(choice); /* an upload stands in for what lacks */
+    err = err ?: copy_found(choice);
+    EACH_MEMBER(choice->used, name, id)
+        text_list_add(&choice->run->materials_from, json_string_value(id));
+    return sequence_check(self, err);
 }
 
 static void choice_clear(void *self) {
     Choice *choice = self;
-    json_decref(choice->lineage);
-    json_decref(choice->inputs);
+    sources_clear(&choice->found);
+    map_clear(&choice->input_numbers);
     json_decref(choice->used);
-    json_decref(choice->copies);
 }
 
-Op *sources_choose_start(const json_t *task, const json_t *wish, const json_t *upload, Then then) {
-    static const OpType type = {.size = sizeof(Choice), .clear = choice_clear};
-    Choice *choice = op_new(&type, then);
-    choice->task = task;
-    choice->from = jget(wish, "from");
+Op *sources_choose_start(FrontDoor *front, DispatchState *run, const TextList *from, const Upload *upload,
+                         Sources *copies, Then then) {
+    static Step *const steps[] = {find_named, use_named, find_uploaded, use_uploaded,
+                                  add_latest, find_rest, use_rest,      NULL};
+    Choice *choice = sequence_new(sizeof *choice, choice_clear, then);
+    choice->front = front;
+    choice->run = run;
+    choice->from = from;
     choice->upload = upload;
-    choice->owner = users_is_admin(jstr(wish, "caller")) ? NULL : jstr(wish, "caller");
-    choice->lineage = json_copy(jget(wish, "chain")) ?: json_object();
-    choice->inputs = json_object();
+    choice->copies = copies;
+    choice->owner = accounts_is_admin(front, run->head.caller) ? NULL : run->head.caller;
     choice->used = json_object();
-    choice->copies = json_array();
-    EACH_MEMBER(jget(upload, "files"), path, digest)
-        set_input(choice, path, NULL);
-    task_outputs_by_id_start(choice->owner, choice->from, THEN(choice, named_found));
-    return &choice->op;
+
+    /* The lineage is shared with the request, and the two lists are shown even if they stay empty. */
+    AUTO(json_t) inherited = run->lineage;
+    run->lineage = json_copy(inherited) ?: json_object();
+    run->inputs.items = xalloc(0);
+    run->materials_from.items = xalloc(0);
+    if (upload) {
+        run->unlisted_inputs = upload->unlisted;
+        EACH_OF(upload->files, file)
+        input_at(choice, file->name);
+    }
+    return sequence_run(choice, steps);
 }

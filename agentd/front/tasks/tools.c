@@ -1,98 +1,115 @@
 /* The entry agent's tools for Tasks. They act for the user who is talking to it, and for nobody else. */
-#include "agentd/api/audit.h"
-#include "agentd/front/tasks/catalog.h"
+#include "agentd/audit/audit.h"
+#include "agentd/front/accounts.h"
+#include "agentd/front/tasks/admission.h"
 #include "agentd/front/tasks/dispatch.h"
-#include "agentd/front/users.h"
 #include "agentd/run/run.h"
 #include "lib/base/embed.h"
+#include "lib/spec/principal.h"
 
 EMBED(task_tools, "agentd/front/tasks/tools.json");
 
 typedef struct {
     Op op;
     const ToolCall *call;
-    char *id;
+    FrontDoor *front;
+    char *id; /* of the Task run, once it has begun */
+    DispatchState state;
 } Starting;
 
-/* Not a peer or a trigger, and not a Task's own step. */
+/* NULL for a peer, a trigger, or a Task's own step. */
 static const char *user_of(const ToolCall *call) {
-    const json_t *accepted = call->run->state.accepted;
-    const char *caller = jstr(accepted, "caller");
-    return text_after(caller, "user:") && !jget(accepted, "workdir") ? caller : NULL;
+    const RunStart *start = call->run->state.start;
+    PrincipalKind kind = principal_of(start->caller).kind;
+    bool is_user = kind == PRINCIPAL_USER || kind == PRINCIPAL_WEBHOOK;
+    return is_user && !start->workdir ? start->caller : NULL;
 }
 
-static json_t *tasks_of(const char *user) {
-    AUTO(json_t) all = catalog_all();
+/* Takes `object`, and gives those of its members whose keys are among `keys`, which end with NULL. */
+static json_t *pick(json_t *object, const char *const *keys) {
+    json_t *picked = json_object();
+    for (; *keys; keys++)
+        jset(picked, *keys, json_share(jget(object, *keys)));
+    json_decref(object);
+    return picked;
+}
+
+static json_t *tasks_of(FrontDoor *front, const char *user) {
+    static const char *const shown[] = {"name", "agent", "description", "materials_from", "outputs", NULL};
+    Map all = catalog_all(front);
     json_t *tasks = json_array();
-    EACH_MEMBER(all, name, task)
-        if (users_may_use(user, jstr(task, "agent")))
-            json_array_append_new(
-                tasks, json_pack("{s:s, s:O, s:O*, s:O, s:O}", "name", name, "agent", jget(task, "agent"),
-                                 "description", jget(task, "description"), "materials_from",
-                                 jget(task, "materials_from"), "outputs", jget(task, "outputs")));
+    EACH_ENTRY(Task, &all, task)
+        if (accounts_may_use(front, user, task->agent))
+            json_array_append_new(tasks, pick(json_incref(task->definition), shown));
+    map_clear(&all);
     return tasks;
 }
 
-static void run_moved(Error *err, json_t *taken, void *self) {
+static void state_read(Error *err, json_t *nothing, void *self) {
+    static const char *const shown[] = {"id", "status", "inputs", "outputs", "questions", NULL};
     Starting *starting = self;
-    AUTO(json_t) sheet = taken;
-    if (!sheet || op_stopped(&starting->op)) {
+    DispatchState *state = &starting->state;
+    if (err || !state->head.id || op_stopped(&starting->op)) {
         op_finish(&starting->op, err ?: error_new(ERR_NOT_FOUND, "the Task run is gone"), NULL);
         return;
     }
-    starting->id = starting->id ?: xstrdup(jstr(sheet, "id"));
-    if (text_is(dispatch_status(sheet), "running")) {
-        sheet_read_start(&dispatches, starting->id, jint(sheet, "version"), THEN(starting, run_moved));
-        return;
-    }
-    AUTO(json_t) run = dispatch_object(sheet);
-    if (jget(run, "error"))
+    starting->id = starting->id ?: xstrdup(state->head.id);
+    if (!dispatch_outcome(state) && !dispatch_is_waiting(state))
+        dispatch_read_start(starting->front, starting->id, state->head.version, state,
+                            THEN(starting, state_read));
+    else if (state->work->error)
         op_finish(
             &starting->op,
-            error_wrap(error_from_json(ERR_FAILED, jget(run, "error")), "the Task run %s", starting->id),
+            error_wrap(error_from_json(ERR_FAILED, state->work->error), "the Task run %s", starting->id),
             NULL);
     else
-        op_finish(&starting->op, NULL,
-                  json_pack("{s:s, s:O, s:O*, s:O, s:O}", "id", starting->id, "status", jget(run, "status"),
-                            "inputs", jget(run, "inputs"), "outputs", jget(run, "outputs"), "questions",
-                            jget(run, "questions")));
+        op_finish(&starting->op, NULL, pick(dispatch_object(state), shown));
 }
 
-/* A cancel reaches the Task; a daemon that only stops comes back to it. */
+/* Cancelling the calling run stops the Task run. A daemon that only shuts down comes back to it. */
 static void starting_clear(void *self) {
     Starting *starting = self;
-    if (starting->id && starting->call->run->state.stopping)
-        dispatch_stop(starting->id, user_of(starting->call));
+    if (starting->id && starting->call->run->state.stop)
+        dispatch_stop(starting->front, starting->id, user_of(starting->call));
     free(starting->id);
+    dispatch_state_clear(&starting->state);
 }
 
-static Error *check_task(const char *user, const char *name) {
-    const json_t *task = catalog_find(name);
+static Error *check_task(FrontDoor *front, const char *user, const char *name) {
+    const Task *task = catalog_find(front, name);
     if (!task)
         return error_new(ERR_NOT_FOUND, "there is no Task \"%s\"", name);
-    if (users_may_use(user, jstr(task, "agent")))
+    if (accounts_may_use(front, user, task->agent))
         return NULL;
-    audit_refusal(user, jstr(task, "agent"), name, "the Task's agent is not assigned to this user");
+    audit_add_refusal(front->audit, user, task->agent, name, "the Task's agent is not assigned to this user");
     return error_new(ERR_FORBIDDEN, "this user may not start the Task %s", name);
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
     static const OpType type = {.size = sizeof(Starting), .clear = starting_clear};
-    const char *user = user_of(call), *name = jstr(call->arguments, "name");
-    if (!user)
+    FrontDoor *front = call->run->agent->front;
+    TaskRequest request = {.name = jstr(call->arguments, "name"),
+                           .caller = user_of(call),
+                           .key = call->id,
+                           .yolo = call->run->state.start->yolo};
+    if (!request.caller)
         return op_return(error_new(ERR_FORBIDDEN, "Tasks are started only for a user who asks for one"), NULL,
                          then);
+    if (!front)
+        return op_return(error_new(ERR_UNAVAILABLE, "the front door is not in this agent's process"), NULL,
+                         then);
     if (tool_call_is(call, "list_swarm_tasks"))
-        return op_return(NULL, tasks_of(user), then);
-    Error *err = check_task(user, name);
+        return op_return(NULL, tasks_of(front, request.caller), then);
+    Error *err = check_task(front, request.caller, request.name);
     if (err)
         return op_return(err, NULL, then);
     Starting *starting = op_new(&type, then);
     starting->call = call;
-    AUTO(json_t) wish = json_pack("{s:s, s:s, s:s, s:O*}", "name", name, "caller", user, "key", call->id,
-                                  "yolo", jget(call->run->state.accepted, "yolo"));
-    jset(wish, "from", json_share(jget(call->arguments, "from")));
-    dispatch_start(wish, NULL, THEN(starting, run_moved));
+    starting->front = front;
+    EACH_ITEM(jget(call->arguments, "from"), id)
+        text_list_add(&request.from, json_string_value(id));
+    admission_start(front, &request, &starting->state, THEN(starting, state_read));
+    free_texts(&request.from);
     return &starting->op;
 }
 

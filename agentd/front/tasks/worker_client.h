@@ -1,20 +1,17 @@
-/* What the front door asks of the agent that does a Task, which may be itself. */
+/* Reaches the agent that does a Task: directly if it is in this process, else over HTTP. The requests are
+ * those of agentd/tasks/worker.h. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/front/front_door.h"
+#include "agentd/tasks/worker.h"
 
-/* `order` holds the run's `id`, except to check. The actions:
- *   check     whether the agent can do Tasks
- *   prepare   makes the run's folder
- *   list      see folder_list_start()
- *   follow    see work_follow_start()
- *   log       {text} from the byte `from` on
- *   discard   removes the run's folder, sheet and log */
-Op *order_start(const char *agent, const char *action, const json_t *order, Then then);
+/* Whether the agent is in the swarm. */
+bool worker_client_can_reach(const FrontDoor *front, const char *agent);
 
-/* These take `fd`: a ZIP to read materials from; and where to write one output, or with no `path` a ZIP of
- * all. */
-Op *order_materials_start(const char *agent, const char *id, int fd, Then then);
-Op *order_outputs_start(const char *agent, const char *id, const char *path, int fd, Then then);
-
-bool order_can_reach(const char *agent);
+Op *worker_client_ask_start(FrontDoor *front, const char *agent, WorkAction action,
+                            const WorkRequest *request, Then then);
+/* Takes `fd`, which gives a ZIP. The result is that of folder_unpack_start(). */
+Op *worker_client_materials_start(FrontDoor *front, const char *agent, const char *id, int fd, Then then);
+/* As worker_outputs_start(). */
+Op *worker_client_outputs_start(FrontDoor *front, const char *agent, const char *id, const char *path, int fd,
+                                Then then);
