@@ -2,7 +2,6 @@
 
 #include <sodium.h>
 
-#include "agentd/run/owner.h"
 #include "lib/spec/principal.h"
 
 #define USER_HEADER "Agentfile-User"
@@ -118,12 +117,9 @@ bool caller_owns(const Caller *caller, const char *owner) {
     return caller->is_admin || text_is(caller->name, owner);
 }
 
-bool caller_may_see_run(const Caller *caller, const json_t *accepted) {
+bool caller_may_see_run(const Caller *caller, const RunStart *start, const char *agent) {
     if (caller->kind != ALLOW_USER)
-        return text_is(caller->name, jstr(accepted, "caller"));
-    if (caller->is_admin)
-        return true;
-    AUTO(char) owner = run_owner(accepted);
-    AUTO(char) agent = run_top_agent(accepted);
-    return text_is(caller->name, owner) && caller_may_use(caller, agent);
+        return text_is(caller->name, start->caller);
+    RunScope top = start->scope.agent ? start->scope : (RunScope){.agent = agent, .caller = start->caller};
+    return caller_owns(caller, top.caller) && caller_may_use(caller, top.agent);
 }

@@ -1,6 +1,7 @@
 /* Who is calling, and what they may touch. docs/users.md gives the rules. */
 #pragma once
 
+#include "agentd/run/record.h"
 #include "lib/base/id.h"
 #include "lib/net/http_server.h"
 #include "lib/spec/spec.h"
@@ -51,8 +52,8 @@ bool caller_may_use(const Caller *caller, const char *agent);
 MUST_USE Error *caller_check_agent(const Caller *caller, const char *agent);
 /* Whether it is an administrator, or `owner`, a name such as "user:alice". */
 bool caller_owns(const Caller *caller, const char *owner);
-/* Whether it may see, follow, cancel and answer for the run with this first record. */
-bool caller_may_see_run(const Caller *caller, const json_t *accepted);
+/* Whether it may see, follow, cancel and answer for a run on `agent` that began so. */
+bool caller_may_see_run(const Caller *caller, const RunStart *start, const char *agent);
 
 /* The headers with which the front door acts for a person on another agent; without them it acts as the
  * administrator. The caller owns the object. */

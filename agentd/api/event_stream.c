@@ -1,8 +1,13 @@
+/* A stream shows only what is on disk, and text that is still arriving. It holds a cursor and no buffer: the
+ * server pulls from it when the client has taken what came before, and a change to the run only wakes it. */
 #include "agentd/api/event_stream.h"
 
 #include "agentd/run/cursor.h"
-#include "agentd/run/events.h"
+
 #include "agentd/store/store.h"
+#include "lib/net/sse.h"
+#undef event_describe
+#undef event_is_from_answerer
 
 enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
 
@@ -17,19 +22,32 @@ typedef struct {
     bool is_open, has_reported_fault, is_cut_short;
 } Stream;
 
+static bool write_event(const Stream *stream, const json_t *json, const char *id) {
+    if (stream->format.translate) /* Old */
+        return stream->format.translate(json, id, stream->out, stream->op.then.user);
+    if (!stream->format.write_event) {
+        sse_add(stream->out, id, json);
+        return true;
+    }
+    Event event = event_from_json(json);
+    return stream->format.write_event(&event, id, stream->out, stream->op.then.user);
+}
+
 static bool add_event(const json_t *event, const char *id, void *user) {
     Stream *stream = user;
-    stream->is_cut_short =
-        stream->is_cut_short || !stream->format.translate(event, id, stream->out, stream->op.then.user);
+    stream->is_cut_short = stream->is_cut_short || !write_event(stream, event, id);
     return !stream->is_cut_short && stream->out->length < BATCH_BYTES;
 }
 
 /* The one event that cannot come from the journal. */
 static void report_fault(Stream *stream) {
-    const Error *fault = store_fault(stream->cursor.run->agent->store);
+    const Run *run = stream->cursor.run;
+    const Error *fault = store_fault(run->agent->store);
     if (fault && !stream->has_reported_fault) {
-        AUTO(json_t) event = event_custom("notice", stream->cursor.run->agent->name,
-                                          stream->cursor.run->trace_id, error_to_json(fault));
+        AUTO(json_t) event = event_to_json(&(Event){.type = EVENT_NOTICE,
+                                                    .agent = run->agent->name,
+                                                    .trace_id = run->trace_id,
+                                                    .notice = {fault->code, fault->message, fault->remedy}});
         add_event(event, NULL, stream);
     }
     stream->has_reported_fault = fault;
@@ -38,11 +56,11 @@ static void report_fault(Stream *stream) {
 /* The count of records that the stream takes, as far as that is known. */
 static size_t end_of(const Stream *stream) {
     const RunState *state = &stream->cursor.run->state;
-    if (state->ended && !stream->format.whole_tree)
-        return state->ended_place + 1;
-    bool is_over = state->ended ? !state->running_children
-                                : stream->format.stops_to_ask && text_is(state_status(state), "waiting");
-    return is_over ? json_array_size(state->records) : SIZE_MAX;
+    if (state->end && !stream->format.whole_tree)
+        return state->end_index + 1;
+    bool is_over =
+        state->end ? !state->running_children : stream->format.stops_to_ask && state->status == RUN_WAITING;
+    return is_over ? state->record_count : SIZE_MAX;
 }
 
 static bool pull(Buf *out, void *user) {
@@ -99,31 +117,34 @@ Op *event_stream_start(Request *request, Run *run, const StreamFormat *format, T
     return &stream->op;
 }
 
-bool event_is_from_answerer(const Run *run, const json_t *event) {
-    const char *trace_id = jstr_or(event, "trace_id", "");
-    if (text_is(trace_id, run->trace_id))
+bool event_is_from_answerer(const Run *run, const Event *event) {
+    if (text_is(event->trace_id, run->trace_id))
         return true;
-    const Child *child = map_get(&run->state.children_by_key, trace_id);
-    return child && jget(jget(child->started, "request"), "conversation");
+    const Child *child = state_child(&run->state, event->trace_id ?: "");
+    return child && child->start->conversation;
 }
 
-static char *news_in(const json_t *event) {
-    const char *agent = jstr_or(event, "agent", "");
-    const json_t *value = jget(event, "value");
-    if (jstr_is(event, "type", "RUN_STARTED"))
+static char *news_in(const Event *event) {
+    const char *agent = event->agent ?: "";
+    switch (event->type) {
+    case EVENT_RUN_STARTED:
         return xformat("%s has started", agent);
-    if (jstr_is(event, "type", "TOOL_CALL_START"))
-        return xformat("%s calls %s", agent, jstr_or(event, "toolCallName", "a tool"));
-    if (jstr_is(event, "type", "STEP_FINISHED"))
-        return xformat("%s: %s", jstr_or(event, "stepName", ""), jstr_or(event, "status", "ended"));
-    if (jstr_is(event, "name", "retry"))
+    case EVENT_CALL_START:
+        return xformat("%s calls %s", agent, event->call.name ?: "a tool");
+    case EVENT_STEP_FINISHED:
+        return xformat("%s: %s", event->step.agent ?: "", run_status_name(event->step.status));
+    case EVENT_RETRY:
         return xformat("%s tries its model again", agent);
-    if (jstr_is(event, "name", "question"))
-        return xformat("%s waits for a person: question %s", agent, jstr_or(value, "id", ""));
-    return jstr_is(event, "name", "notice") ? xformat("%s: %s", agent, jstr_or(value, "message", "")) : NULL;
+    case EVENT_QUESTION:
+        return xformat("%s waits for a person: question %s", agent, event->question.id ?: "");
+    case EVENT_NOTICE:
+        return xformat("%s: %s", agent, event->notice.message ?: "");
+    default:
+        return NULL;
+    }
 }
 
-char *event_describe(const json_t *event) {
+char *event_describe(const Event *event) {
     AUTO(char) news = news_in(event);
     if (!news)
         return NULL;

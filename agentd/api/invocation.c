@@ -1,48 +1,76 @@
+/* An idempotency key starts at most one run for its caller, across restarts and however many requests carry
+ * it at once. The key is looked up in the journal, which takes turns of the loop; so the live runs are looked
+ * at again in the same turn that submits the new one. A request that finds a run must have the body that
+ * began it, which a digest shows. */
 #include "agentd/api/invocation.h"
 
+#include "agentd/api/validation.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/run_submit.h"
 
 enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55, SPAN_DIGITS = 16 };
 
-static Error *check_type(const json_t *body, const char *key, bool fits, const char *what) {
-    return !jget(body, key) || fits ? NULL : error_new(ERR_INVALID, "\"%s\" must be %s", key, what);
+/* The body of POST /invoke, from which it borrows. What was not sent is NULL or 0. */
+typedef struct {
+    const json_t *message, *context, *history;
+    const char *thread_id, *parent_trace_id, *traceparent;
+    double timeout_s;
+    bool yolo;
+
+    /* Only a peer may say where in a tree a run is, and what it inherits. */
+    const char *root_trace_id, *scope, *workdir;
+    const json_t *chain, *limits, *helper, *conversation;
+} InvokeBody;
+
+static const char *text_unless_empty(const json_t *object, const char *key) {
+    const json_t *value = jget(object, key);
+    return json_string_length(value) ? json_string_value(value) : NULL;
 }
 
-static Error *check_id(const json_t *body, const char *key) {
-    const char *id = jstr(body, key);
-    return check_type(body, key,
-                      id && strlen(id) == json_string_length(jget(body, key)) && strlen(id) <= MAX_ID_BYTES,
-                      "text of at most 256 bytes");
+/* A schema counts characters and allows NUL, and an id is stored as a C string. */
+static Error *read_id(const json_t *json, const char *key, const char **out) {
+    *out = text_unless_empty(json, key);
+    if (*out && (strlen(*out) != json_string_length(jget(json, key)) || strlen(*out) > MAX_ID_BYTES))
+        return error_new(ERR_INVALID, "\"%s\" must be text of at most %d bytes", key, MAX_ID_BYTES);
+    return NULL;
 }
 
-static Error *check_flag(const json_t *body, const char *key) {
-    return check_type(body, key, json_is_boolean(jget(body, key)), "true or false");
+static void read_tree(const Request *request, const json_t *json, InvokeBody *body) {
+    const json_t *tree = jget(json, "tree");
+    body->root_trace_id = text_unless_empty(tree, "root_trace_id");
+    body->scope = text_unless_empty(tree, "scope");
+    body->chain = jget(tree, "chain");
+    body->limits = jget(tree, "limits");
+    body->conversation = jget(json, "conversation");
+    if (text_is(caller_short_name(&request->caller), request->agent->name)) {
+        body->helper = jget(tree, "helper");
+        body->workdir = text_unless_empty(body->helper, "workdir");
+    }
 }
 
-static Error *check_history(const json_t *body) {
-    bool fits = json_is_array(jget(body, "history"));
-    EACH_ITEM(jget(body, "history"), message)
-        fits = fits && json_object_size(message) == 2 && jstr(message, "text") &&
-               (jstr_is(message, "role", "user") || (message_index && jstr_is(message, "role", "assistant")));
-    return check_type(body, "history", fits,
-                      "a list of {role: \"user\" or \"assistant\", text} that starts with the user");
+static Error *read_body(const Request *request, const json_t *json, InvokeBody *body) {
+    bool from_peer = request->caller.kind == ALLOW_PEER;
+    Error *err = request->route == &invoke_route ? NULL : route_check_body(&invoke_route, json, from_peer);
+    if (err)
+        return err;
+    *body = (InvokeBody){.message = jget(json, "message"),
+                         .context = jget(json, "context"),
+                         .history = jget(json, "history"),
+                         .traceparent = jstr(json, "traceparent"),
+                         .timeout_s = jnum(json, "timeout_s"),
+                         .yolo = jbool(json, "yolo")};
+    if (from_peer)
+        read_tree(request, json, body);
+    if (jstr_is(json_array_get(body->history, 0), "role", "assistant"))
+        return error_new(ERR_INVALID, "\"history\" must be a list that starts with the user");
+    return read_id(json, "thread_id", &body->thread_id)
+               ?: read_id(json, "parent_trace_id", &body->parent_trace_id);
 }
 
-static Error *check_body(const json_t *body) {
-    if (text_is_blank(jstr(body, "message")))
-        return error_new(ERR_INVALID, "the body needs a \"message\", as text that is not empty");
-    double timeout_s = jnum(body, "timeout_s");
-    return check_id(body, "thread_id")
-               ?: check_id(body, "parent_trace_id")
-               ?: check_history(body) ?: check_flag(body, "yolo")
-               ?: check_flag(body, "detach")
-               ?: check_type(body, "timeout_s", timeout_s > 0 && timeout_s < 1e11, "a number of seconds above 0");
-}
-
-static json_t *message_with_context(const json_t *body) {
-    json_t *message = jget(body, "message"), *context = jget(body, "context");
+static json_t *message_with_context(const InvokeBody *body) {
+    const json_t *message = body->message, *context = body->context;
     if (!context || (json_is_object(context) && !json_object_size(context)))
-        return json_incref(message);
+        return json_share(message);
     AUTO_BUF text = {0};
     buf_add(&text, json_string_value(message), json_string_length(message));
     buf_puts(&text, "\n\nContext:\n");
@@ -53,42 +81,36 @@ static json_t *message_with_context(const json_t *body) {
     return json_textn(text.data, text.length);
 }
 
-static json_t *trace_of_traceparent(const char *header) {
-    Id trace = {{0}};
-    if (header && strlen(header) >= TRACEPARENT_LENGTH && header[2] == '-' && !text_after(header, "ff"))
-        memcpy(trace.text, header + 3, sizeof trace.text - 1);
-    return id_is_valid(trace.text) && trace.text[strspn(trace.text, "0")] ? json_string(trace.text) : NULL;
-}
+/* The ids in a W3C traceparent. One that is absent or not valid is empty. */
+typedef struct {
+    Id trace;
+    char span[SPAN_DIGITS + 1];
+} TraceParent;
 
-static json_t *span_of_traceparent(const char *header) {
+static TraceParent parse_traceparent(const char *header) {
+    TraceParent parent = {0};
+    if (!header || strlen(header) < TRACEPARENT_LENGTH || header[2] != '-' || text_after(header, "ff"))
+        return parent;
+    memcpy(parent.trace.text, header + strlen("00-"), sizeof parent.trace.text - 1);
+    if (!id_is_valid(parent.trace.text) || !parent.trace.text[strspn(parent.trace.text, "0")])
+        return (TraceParent){0};
     const char *span = header + strlen("00-") + sizeof(Id);
-    bool is_valid = span[-1] == '-' && strspn(span, "0123456789abcdef") == SPAN_DIGITS;
-    return is_valid && strspn(span, "0") < SPAN_DIGITS ? json_stringn(span, SPAN_DIGITS) : NULL;
+    if (span[-1] == '-' && strspn(span, "0123456789abcdef") == SPAN_DIGITS && strspn(span, "0") < SPAN_DIGITS)
+        memcpy(parent.span, span, SPAN_DIGITS);
+    return parent;
 }
 
-static void copy_unless_empty(json_t *to, const json_t *from, const char *key) {
-    if (json_string_length(jget(from, key)))
-        jset(to, key, json_incref(jget(from, key)));
-}
-
-/* Only a peer may say where in a tree a run stands, and what it inherits. */
-static void add_place_in_tree(json_t *accepted, const json_t *body) {
-    const json_t *tree = jget(body, "tree");
-    copy_unless_empty(accepted, tree, "root_trace_id");
-    copy_unless_empty(accepted, tree, "scope");
-    jset(accepted, "chain", json_incref(jget(tree, "chain")));
-    if (text_is(text_after(jstr(accepted, "caller"), "peer:"), agent_temporary()->name)) {
-        jset(accepted, "helper", json_incref(jget(tree, "helper")));
-        copy_unless_empty(accepted, jget(tree, "helper"), "workdir");
-    }
-    jset(accepted, "limits", json_incref(jget(tree, "limits")));
-    jset(accepted, "conversation", json_incref(jget(body, "conversation")));
+static RunLimits limits_of(const InvokeBody *body) {
+    if (body->limits)
+        return run_limits_from_json(body->limits);
+    return (RunLimits){.timeout_ms = {body->timeout_s > 0, (int64_t)MAX(body->timeout_s * 1000, 1)}};
 }
 
 typedef struct {
     Op op;
     Request *request;
-    json_t *body;
+    json_t *json;
+    InvokeBody body;
     char *key;
     bool key_is_trace_id; /* a parent names its child, so that it can cancel one that it never heard from */
     Run *run, **out;
@@ -99,32 +121,40 @@ static Id digest_of(const json_t *body) {
     return id_hash_text(text);
 }
 
-static json_t *first_record(const Invocation *invocation) {
+static Error *submit(const Invocation *invocation, Run **out) {
     const Request *request = invocation->request;
-    const json_t *body = invocation->body;
-    json_t *accepted = json_object();
-    jset(accepted, "caller", json_text(request->caller.name));
-    jset(accepted, "message", message_with_context(body));
-    jset(accepted, "history", json_incref(jget(body, "history")));
-    copy_unless_empty(accepted, body, "thread_id");
-    copy_unless_empty(accepted, body, "parent_trace_id");
-    jset(accepted, "yolo", jbool(body, "yolo") ? json_true() : NULL);
-    if (jget(body, "timeout_s"))
-        jset(accepted, "limits",
-             json_pack("{s:I}", "timeout_ms", (json_int_t)MAX(jnum(body, "timeout_s") * 1000, 1)));
-    if (request->caller.kind == ALLOW_PEER)
-        add_place_in_tree(accepted, body);
-    const char *traceparent = jstr(body, "traceparent") ?: exchange_header(request->exchange, "traceparent");
-    AUTO(json_t) trace = trace_of_traceparent(traceparent);
-    if (trace && !jget(accepted, "root_trace_id"))
-        jset(accepted, "outer_span", span_of_traceparent(traceparent));
-    if (!json_equal(trace, jget(accepted, "root_trace_id")))
-        jset(accepted, "outer_trace", MOVE(trace));
-    if (invocation->key) {
-        jset(accepted, invocation->key_is_trace_id ? "trace_id" : "key", json_text(invocation->key));
-        jset(accepted, "digest", json_string_nocheck(digest_of(body).text));
-    }
-    return accepted;
+    const InvokeBody *body = &invocation->body;
+    AUTO(json_t) message = message_with_context(body);
+    MessageList history = {0}, conversation = {0};
+    messages_add_json(&history, body->history);
+    messages_add_json(&conversation, body->conversation);
+    Id digest = invocation->key ? digest_of(invocation->json) : (Id){{0}};
+    RunRequest run = {.caller = principal_of(request->caller.name),
+                      .message = message,
+                      .trace_id = invocation->key_is_trace_id ? invocation->key : NULL,
+                      .thread_id = body->thread_id,
+                      .history = body->history ? &history : NULL,
+                      .key = invocation->key_is_trace_id ? NULL : invocation->key,
+                      .digest = invocation->key ? digest.text : NULL,
+                      .workdir = body->workdir,
+                      .limits = limits_of(body),
+                      .yolo = body->yolo,
+                      .parent_trace_id = body->parent_trace_id,
+                      .root_trace_id = body->root_trace_id,
+                      .chain = body->chain,
+                      .helper = body->helper,
+                      .conversation = body->conversation ? &conversation : NULL};
+    AUTO(char) scope_texts = run_scope_from_text(body->scope, &run.scope);
+    TraceParent outer =
+        parse_traceparent(body->traceparent ?: exchange_header(request->exchange, "traceparent"));
+    if (*outer.trace.text && !text_is(outer.trace.text, body->root_trace_id))
+        run.outer_trace = outer.trace.text;
+    if (*outer.span && !body->root_trace_id)
+        run.outer_span = outer.span;
+    Error *err = run_submit(request->agent, &run, out);
+    messages_clear(&history);
+    messages_clear(&conversation);
+    return err;
 }
 
 static Error *accept_new(Invocation *invocation) {
@@ -135,7 +165,7 @@ static Error *accept_new(Invocation *invocation) {
     if (invocation->key_is_trace_id && exchange_has_hung_up(invocation->request->exchange))
         return error_new(ERR_CANCELLED, "its parent has gone");
     Run *run = NULL;
-    Error *err = registry_accept(first_record(invocation), &run);
+    Error *err = submit(invocation, &run);
     if (!err)
         invocation->run = run_keep(run);
     return err;
@@ -143,9 +173,9 @@ static Error *accept_new(Invocation *invocation) {
 
 static Error *rejoin(Invocation *invocation) {
     const Request *request = invocation->request;
-    const json_t *accepted = invocation->run->state.accepted;
-    if (!jstr_is(accepted, "caller", request->caller.name) ||
-        !jstr_is(accepted, "digest", digest_of(invocation->body).text))
+    const RunStart *start = invocation->run->state.start;
+    if (!text_is(start->caller, request->caller.name) ||
+        !text_is(start->digest, digest_of(invocation->json).text))
         return error_code(error_new(ERR_CONFLICT, "this Idempotency-Key was used with another body"),
                           "idempotency_mismatch");
     if (request->caller.kind == ALLOW_PEER)
@@ -153,17 +183,19 @@ static Error *rejoin(Invocation *invocation) {
     return NULL;
 }
 
+static Run *live_run_with_key(const Invocation *invocation) {
+    const Request *request = invocation->request;
+    if (invocation->key_is_trace_id)
+        return map_get(registry_live_runs(request->agent), invocation->key);
+    return registry_live_by_key(request->agent, request->caller.name, invocation->key);
+}
+
 static void key_looked_up(Error *err, json_t *nothing, void *user) {
     Invocation *invocation = user;
     if (!err && !op_stopped(&invocation->op)) {
-        /* A twin of this request may have been accepted while the journal was read. */
-        Run *twin = !invocation->key || invocation->run ? NULL
-                    : invocation->key_is_trace_id
-                        ? map_get(registry_live_runs(invocation->request->agent), invocation->key)
-                        : registry_live_by_key(invocation->request->agent, invocation->request->caller.name,
-                                               invocation->key);
-        if (twin)
-            invocation->run = run_keep(twin);
+        Run *live = invocation->key && !invocation->run ? live_run_with_key(invocation) : NULL;
+        if (live)
+            invocation->run = run_keep(live);
         err = invocation->run ? rejoin(invocation) : accept_new(invocation);
     }
     if (!err)
@@ -174,7 +206,7 @@ static void key_looked_up(Error *err, json_t *nothing, void *user) {
 static void invocation_clear(void *self) {
     Invocation *invocation = self;
     run_release(invocation->run);
-    json_decref(invocation->body);
+    json_decref(invocation->json);
     free(invocation->key);
 }
 
@@ -186,24 +218,25 @@ static Error *check_key(const char *key) {
     return NULL;
 }
 
-static Error *check_caller(const Caller *caller, const json_t *body) {
+static Error *check_caller(const Request *request, const InvokeBody *body) {
+    const Caller *caller = &request->caller;
     if (caller->kind == ALLOW_PEER || caller->is_admin)
         return NULL;
-    if (jbool(body, "yolo"))
+    if (body->yolo)
         return error_remedy(error_new(ERR_FORBIDDEN, "yolo is for administrators"),
                             "leave it out, and answer the run's questions");
-    return caller_check_agent(caller, agent_temporary()->name);
+    return caller_check_agent(caller, request->agent->name);
 }
 
 Op *invocation_start(Request *request, const json_t *body, const char *key, Run **out, Then then) {
     static const OpType type = {.size = sizeof(Invocation), .clear = invocation_clear};
     Invocation *invocation = op_new(&type, then);
     invocation->request = request;
-    invocation->body = json_share(body);
+    invocation->json = json_share(body);
     invocation->out = out;
     invocation->key = text_is_blank(key) ? NULL : xstrdup(key);
     invocation->key_is_trace_id = request->caller.kind == ALLOW_PEER && id_is_valid(key);
-    Error *err = check_body(body) ?: check_key(key) ?: check_caller(&request->caller, body);
+    Error *err = read_body(request, body, &invocation->body) ?: check_key(key) ?: check_caller(request, &invocation->body);
     if (err || !invocation->key)
         key_looked_up(err, NULL, invocation);
     else if (invocation->key_is_trace_id)

@@ -5,7 +5,6 @@
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/store.h"
-#include "lib/net/sse.h"
 
 typedef struct {
     Op op;
@@ -21,7 +20,8 @@ Error *request_run_not_found(const Request *request) {
 
 static void looked_up(Error *err, json_t *nothing, void *user) {
     Lookup *lookup = user;
-    bool visible = lookup->run && caller_may_see_run(&lookup->request->caller, lookup->run->state.accepted);
+    bool visible = lookup->run && caller_may_see_run(&lookup->request->caller, lookup->run->state.start,
+                                                     lookup->run->agent->name);
     if (lookup->run && !visible) {
         AUTO(char) why = xformat("run %s is not theirs to see", lookup->run->trace_id);
         request_note_refusal(lookup->request, why);
@@ -49,28 +49,28 @@ Op *request_with_run_start(Request *request, RunAction *action, Then then) {
 }
 
 bool run_has_ended_or_waits(const Run *run, const void *unused) {
-    return !text_is(state_status(&run->state), "running");
+    return run->state.status != RUN_RUNNING;
 }
 
 void request_cancel_run(const Request *request, Run *run) {
     const RunState *state = &run->state;
-    if (request->caller.kind == ALLOW_USER && (state->ended ? state->running_children : !state->stopping))
+    bool has_effect = state->end ? state->running_children > 0 : !state->stop;
+    if (request->caller.kind == ALLOW_USER && has_effect)
         request_audit(request, "run.cancel", request->agent->name, run->trace_id, NULL);
     run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", caller_short_name(&request->caller)));
 }
 
 Error *request_settle_question(const Request *request, Run *run, const char *id, const json_t *reply) {
-    AUTO(json_t) question = json_incref(jget(run->state.questions, id));
+    const Question *question = state_open_question(&run->state, id); /* it is closed by the next lines */
+    const char *action = question && question->is_approval ? "question.approve" : "question.answer";
+    AUTO(json_t) detail = json_pack("{s:s*, s:O*}", "tool", question ? question->tool : NULL, "always",
+                                    jbool(reply, "always") ? json_true() : NULL);
+    if (json_is_false(jget(reply, "approve")))
+        action = "question.deny";
     Error *err = question_settle(run, id, reply, request->caller.name);
-    if (err)
-        return err;
-    const char *action = json_is_false(jget(reply, "approve"))   ? "question.deny"
-                         : jstr_is(question, "kind", "approval") ? "question.approve"
-                                                                 : "question.answer";
-    request_audit(request, action, request->agent->name, id,
-                  json_pack("{s:O*, s:O*}", "tool", jget(question, "tool"), "always",
-                            jbool(reply, "always") ? json_true() : NULL));
-    return NULL;
+    if (!err)
+        request_audit(request, action, request->agent->name, id, MOVE(detail));
+    return err;
 }
 
 bool run_exists(const Run *run, const void *unused) {
@@ -83,7 +83,7 @@ typedef struct {
     Watcher watcher;
     RunCondition *ready;
     json_t *object;
-    size_t records; /* that the object stands on */
+    size_t records; /* how many of them the object reflects */
 } ObjectReply;
 
 static void reply_check(void *self) {
@@ -93,7 +93,7 @@ static void reply_check(void *self) {
         return;
     if (!reply->object && reply->ready(run, NULL)) {
         reply->object = run_object(&run->state);
-        reply->records = json_array_size(run->state.records);
+        reply->records = run->state.record_count;
         if (!run_is_synced(run))
             store_flush(run->agent->store);
     }
@@ -121,13 +121,8 @@ Op *run_reply_object_start(Run *run, RunCondition *ready, Then then) {
     return &reply->op;
 }
 
-static bool add_event(const json_t *event, const char *id, Buf *out, void *unused) {
-    sse_add(out, id, event);
-    return true;
-}
-
 Op *run_reply_events_start(Request *request, Run *run, bool whole_tree, Then then) {
-    StreamFormat format = {add_event, .after = exchange_header(request->exchange, "Last-Event-ID"),
+    StreamFormat format = {.after = exchange_header(request->exchange, "Last-Event-ID"),
                            .whole_tree = whole_tree};
     return event_stream_start(request, run, &format, then);
 }

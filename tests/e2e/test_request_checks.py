@@ -155,6 +155,11 @@ def test_a_wrong_value_is_named_however_deep_it_is(pair):
         assert cause in complaint(pair.http.request(*route.split(), json=body))
 
 
+def tool_error(result):
+    assert result["isError"]
+    return result["content"][0]["text"]
+
+
 def test_other_protocols_name_a_wrong_field_in_their_own_form(pair, model):
     for path, body, name in [
         ("/v1/chat/completions", {"model": "lead", "messages": True}, "messages"),
@@ -175,5 +180,6 @@ def test_other_protocols_name_a_wrong_field_in_their_own_form(pair, model):
             "message",
         ),
     ]:
-        assert name in pair.http.post(path, json=body).json()["error"]["message"], path
+        reply = pair.http.post(path, json=body).json()
+        assert name in (reply["error"]["message"] if "error" in reply else tool_error(reply["result"])), path
     assert not model.requests("lead")

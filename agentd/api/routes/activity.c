@@ -79,7 +79,7 @@ static void follow_other_agents(ActivityStream *stream) {
 }
 
 static bool is_visible(const Run *run, const void *caller) {
-    return caller_may_see_run(caller, run->state.accepted);
+    return caller_may_see_run(caller, run->state.start, run->agent->name);
 }
 
 static void own_change(void *self) {

@@ -14,7 +14,7 @@ static Op *follow(Request *request, Run *run, Then then) {
 }
 
 static bool has_stopped_all(const Run *run, const void *unused) {
-    return run->state.ended && !run->state.running_children;
+    return run->state.end && !run->state.running_children;
 }
 
 static Op *cancel(Request *request, Run *run, Then then) {

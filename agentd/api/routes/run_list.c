@@ -1,7 +1,7 @@
 /* GET /runs */
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
-#include "agentd/run/owner.h"
+
 #include "agentd/run/registry.h"
 #include "agentd/store/run_lists.h"
 
@@ -13,7 +13,8 @@ typedef struct {
     const Caller *caller;
     RunFilter filter;
     const char *live_status;
-    json_t *words, *runs;
+    json_t *texts; /* that `filter` points into */
+    json_t *runs;
     Id before;
 } Listing;
 
@@ -26,7 +27,7 @@ static const char *kept_text(Listing *listing, const char *text) {
     if (!text)
         return NULL;
     json_t *copy = json_text(text);
-    json_array_append_new(listing->words, copy);
+    json_array_append_new(listing->texts, copy);
     return json_string_value(copy);
 }
 
@@ -59,23 +60,23 @@ static Error *read_filter(const Request *request, Listing *listing) {
 }
 
 static bool has_status(const Run *run, const char *live_status) {
-    return run && !run->state.ended &&
-           (text_is(live_status, "unfinished") || text_is(live_status, state_status(&run->state)));
+    return run && !run->state.end &&
+           (text_is(live_status, "unfinished") || text_is(live_status, run_status_name(run->state.status)));
 }
 
-static bool is_for_caller(const Listing *listing, const json_t *accepted) {
+static bool is_for_caller(const Listing *listing, const RunStart *start) {
     if (!listing->caller->is_admin || !listing->filter.owner)
-        return caller_may_see_run(listing->caller, accepted);
-    AUTO(char) owner = run_owner(accepted);
-    return text_is(owner, listing->filter.owner);
+        return caller_may_see_run(listing->caller, start, listing->agent->name);
+    return text_is(start->scope.caller ?: start->caller, listing->filter.owner);
 }
 
 static bool live_run_passes(const Listing *listing, const Run *run) {
     const RunFilter *filter = &listing->filter;
-    return has_status(run, listing->live_status) && strcmp(run->trace_id, filter->before ?: "g") < 0 &&
-           is_for_caller(listing, run->state.accepted) &&
+    return has_status(run, listing->live_status) &&
+           (!filter->before || strcmp(run->trace_id, filter->before) < 0) &&
+           is_for_caller(listing, run->state.start) &&
            (!filter->thread_id || text_is(state_thread_id(&run->state), filter->thread_id)) &&
-           (!filter->top_only || !jget(run->state.accepted, "root_trace_id"));
+           (!filter->top_only || !run->state.start->root_trace_id);
 }
 
 static int newest_first(const void *a, const void *b) {
@@ -97,11 +98,14 @@ static void add_live_runs(Listing *listing) {
 
 static void add_stored_run(const ListedRun *row, void *self) {
     Listing *listing = self;
-    const json_t *accepted = row->accepted;
-    const Run *live = map_get(registry_live_runs(listing->agent), jstr(accepted, "trace_id"));
-    if (is_for_caller(listing, accepted) && (!listing->live_status || has_status(live, listing->live_status)))
-        json_array_append_new(listing->runs,
-                              live ? run_object(&live->state) : run_object_of_records(accepted, row->ended));
+    AUTO(Record) accepted = record_from_json(row->accepted);
+    const Run *live = map_get(registry_live_runs(listing->agent), accepted->start.trace_id);
+    if (!is_for_caller(listing, &accepted->start) ||
+        (listing->live_status && !has_status(live, listing->live_status)))
+        return;
+    AUTO(Record) ended = row->ended && !live ? record_from_json(row->ended) : NULL;
+    json_array_append_new(listing->runs, live ? run_object(&live->state)
+                                              : run_object_from(listing->agent->name, accepted, ended));
 }
 
 /* One search looks at a few thousand runs at most, so this goes on until the page is full. */
@@ -120,7 +124,7 @@ static void searched(Error *err, json_t *taken_last, void *user) {
 
 static void listing_clear(void *self) {
     Listing *listing = self;
-    json_decref(listing->words);
+    json_decref(listing->texts);
     json_decref(listing->runs);
 }
 
@@ -129,7 +133,7 @@ static Op *own_runs_start(Request *request, Then then) {
     Listing *listing = op_new(&type, then);
     listing->agent = request->agent;
     listing->caller = &request->caller;
-    listing->words = json_array();
+    listing->texts = json_array();
     listing->runs = json_array();
     Error *err = read_filter(request, listing);
     bool is_theirs = request->caller.kind == ALLOW_PEER || request_may_use_own_agent(request);

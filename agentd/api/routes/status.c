@@ -45,7 +45,7 @@ static json_t *present_status(const Router *router) {
     Toolbox *toolbox = agent->config->toolbox;
     json_int_t waiting = 0;
     EACH_ENTRY(Run, registry_live_runs(agent), run)
-        waiting += text_is(state_status(&run->state), "waiting");
+        waiting += run->state.status == RUN_WAITING;
     const Error *trouble = store_damage(router->store) ?: fault_of(router->store);
     StoreStatus disk = store_status(router->store);
     json_t *status = json_pack(

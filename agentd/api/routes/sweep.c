@@ -18,7 +18,7 @@ Op *sweep_start(Router *router, const SweepOrder *order, Then then) {
         return op_return(NULL, json_integer(0), then);
     if (step == SWEEP_SURVEY_WORK || step == SWEEP_SURVEY_TOPS)
         return store_prune_survey_start(router->store, order->before_ms, step == SWEEP_SURVEY_TOPS, then);
-    thread_forget_all();
+    threads_forget_idle(router->agent->threads);
     return store_prune_start(router->store, order->before_ms, step == SWEEP_REMOVE_TOPS, order->keep, then);
 }
 

@@ -1,13 +1,12 @@
 #include "agentd/api/routes/trace_parts.h"
 
-#include "agentd/run/owner.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/run_table.h"
 
 typedef struct {
     Op op;
     Request *request;
     RunAction *trace;
+    LIST_OF(Run *) runs;
 } Search;
 
 typedef struct {
@@ -17,44 +16,52 @@ typedef struct {
 
 static void part_traced(Error *err, json_t *trace, void *user) {
     TracePart *part = user;
-    const json_t *accepted = part->run->state.accepted;
-    AUTO(char) agent = run_top_agent(accepted);
-    AUTO(char) owner = run_owner(accepted);
-    AUTO(char) thread = run_top_thread(accepted);
+    const RunState *state = &part->run->state;
+    RunScope top = state_scope(state);
     op_finish(&part->op, err,
-              json_pack("{s:o?, s:O, s:{s:s, s:s, s:s}}", "trace", trace, "at", jget(accepted, "at"), //
-                        "top", "agent", agent, "caller", owner, "thread_id", thread));
+              json_pack("{s:o?, s:I, s:{s:s, s:s?, s:s?}}", "trace", trace, "at",
+                        (json_int_t)state->started_ms, //
+                        "top", "agent", top.agent, "caller", top.caller, "thread_id", top.thread_id));
 }
 
-static void part_clear(void *self) {
-    run_release(((TracePart *)self)->run);
-}
-
-static void runs_read(Error *err, json_t *rows, void *user) {
-    static const OpType type = {.size = sizeof(TracePart), .clear = part_clear};
+static void add_run(const StoredRun *stored, void *user) {
     Search *search = user;
-    AUTO(json_t) owned = rows;
+    Agent *agent = search->request->agent;
+    AUTO(Run) run = run_from_stored(agent, stored);
+    if (caller_may_see_run(&search->request->caller, run->state.start, agent->name))
+        *LIST_ADD(search->runs) = run_keep(map_get(registry_live_runs(agent), run->trace_id) ?: run);
+}
+
+static void runs_read(Error *err, json_t *nothing, void *user) {
+    static const OpType type = {.size = sizeof(TracePart)};
+    Search *search = user;
+    json_decref(nothing);
     if (err || op_stopped(&search->op)) {
         op_finish(&search->op, err, NULL);
         return;
     }
     Op *all = op_all(false, THEN(search, op_forward));
-    for (size_t at = 0; at < json_array_size(rows);) {
-        AUTO(Run) stored = run_from_rows(rows, &at);
-        if (!caller_may_see_run(&search->request->caller, stored->state.accepted))
-            continue;
+    EACH_OF(search->runs, run) {
         TracePart *part = op_new(&type, op_all_slot(all));
-        part->run = run_keep(map_get(registry_live_runs(search->request->agent), stored->trace_id) ?: stored);
+        part->run = *run;
         search->trace(search->request, part->run, THEN(part, part_traced));
     }
 }
 
+static void search_clear(void *self) {
+    Search *search = self;
+    EACH_OF(search->runs, run)
+    run_release(*run);
+    free(search->runs.items);
+}
+
 Op *trace_parts_start(Request *request, RunAction *trace, Then then) {
-    static const OpType type = {.size = sizeof(Search)};
+    static const OpType type = {.size = sizeof(Search), .clear = search_clear};
     Search *search = op_new(&type, then);
     search->request = request;
     search->trace = trace;
-    run_table_below_start(request_trace_id(request).text, THEN(search, runs_read));
+    store_runs_below_start(request->agent->store, request_trace_id(request).text, add_run,
+                           THEN(search, runs_read));
     return &search->op;
 }
 
@@ -66,21 +73,23 @@ static void note_descendants(json_t *ids, const json_t *run) {
 }
 
 /* A run, span or gap, with all that it holds. */
-static void delay(json_t *item, int64_t ms) {
+static void shift_start(json_t *item, int64_t ms) {
     jset(item, "start_ms", json_integer(jint(item, "start_ms") + ms));
     if (jget(item, "gap"))
-        delay(jget(item, "gap"), ms);
+        shift_start(jget(item, "gap"), ms);
     EACH_ITEM(jget(item, "spans"), span)
-        delay(span, ms);
+        shift_start(span, ms);
     EACH_ITEM(jget(item, "children"), child)
-        delay(child, ms);
+        shift_start(child, ms);
 }
 
 /* Its own record cannot be read, and "running" is the one status that claims no outcome. */
-static json_t *unheard_top(const char *trace_id, const json_t *known) {
-    AUTO(json_t) accepted = json_pack("{s:s, s:I, s:s}", "trace_id", trace_id, "at",
-                                      (json_int_t)id_time_ms(trace_id), "message", "");
-    json_t *top = run_object_of_records(accepted, NULL);
+static json_t *unreachable_top(const char *trace_id, const json_t *known) {
+    AUTO(json_t) message = json_string("");
+    Record accepted = {.type = RECORD_ACCEPTED,
+                       .start = {.trace_id = trace_id, .message = message},
+                       .at_ms = id_time_ms(trace_id)};
+    json_t *top = run_object_from(jstr(known, "agent"), &accepted, NULL);
     json_object_update(top, (json_t *)known);
     json_t *why =
         json_textf("%s is down, so its own steps and its outcome are not known", jstr(known, "agent"));
@@ -91,14 +100,14 @@ static json_t *unheard_top(const char *trace_id, const json_t *known) {
 }
 
 /* Makes the part's run the top's last child. */
-static void adopt(json_t *top, const json_t *part, Usage *usage) {
+static void add_child(json_t *top, const json_t *part, Usage *usage) {
     json_t *run = jget(part, "trace");
-    delay(run, MAX(jint(part, "at") - id_time_ms(jstr(top, "trace_id")), 0));
+    shift_start(run, MAX(jint(part, "at") - id_time_ms(jstr(top, "trace_id")), 0));
     json_object_del(run, "input");
     jset(run, "after_spans", json_integer(0));
     json_array_append(jget(top, "children"), run);
     json_array_extend(jget(top, "questions"), jget(run, "questions"));
-    usage_add(usage, jget(run, "usage"));
+    usage_add_json(usage, jget(run, "usage"));
     jset(top, "duration_ms",
          json_integer(MAX(jint(top, "duration_ms"), jint(run, "start_ms") + jint(run, "duration_ms"))));
 }
@@ -122,11 +131,11 @@ json_t *trace_of_parts(const char *trace_id, json_t *lists) {
     if (!count)
         return NULL;
     qsort(parts, count, sizeof *parts, earliest_first);
-    json_t *top = unheard_top(trace_id, jget(parts[0], "top"));
+    json_t *top = unreachable_top(trace_id, jget(parts[0], "top"));
     Usage usage = {.cost_unknown = true};
     for (size_t i = 0; i < count; i++)
         if (!jget(covered, jstr(jget(parts[i], "trace"), "trace_id")))
-            adopt(top, parts[i], &usage);
+            add_child(top, parts[i], &usage);
     jset(top, "usage", usage_to_json(&usage));
     return top;
 }
