@@ -19,8 +19,10 @@ static void deliver(Error *err, json_t *text, void *self) {
 
 /* Some protocols have no flag for a failed result, so its text says so. */
 static void add_outcome(Buf *text, const ToolCall *call, const Error *err, const json_t *result) {
-    if (err)
-        buf_printf(text, "Error: %s%s%s", err->message, err->remedy ? "\nTry: " : "", err->remedy ?: "");
+    if (err && err->remedy)
+        buf_printf(text, "Error: %s\nTry: %s", err->message, err->remedy);
+    else if (err)
+        buf_printf(text, "Error: %s", err->message);
     else if (!json_is_string(result) && result && !json_is_null(result))
         buf_json(text, result);
     else if (!toon_is_wanted(call->toolset->options.toon, call) || !toon_add(text, result))

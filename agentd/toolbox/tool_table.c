@@ -1,3 +1,12 @@
+/* Invariants:
+ *
+ * - Each tool has one name, which every provider accepts and no other tool has.
+ * - A name follows from the toolsets' configs and tools alone, so it is the same after a restart.
+ * - A name that two MCP servers have wanted goes to neither, even while one of them is down. Otherwise a rule
+ *   or a model's habit would reach a different tool from one moment to the next.
+ * - Renaming a tool never frees it from a `deny` or `ask` rule, and never earns it an `allow` rule that names
+ *   another tool. rule_target.h has the kinds of name that keep the two apart.
+ */
 #include "agentd/toolbox/tool_table.h"
 
 #include <ctype.h>
@@ -7,7 +16,7 @@
 enum { DEFERRED_LIMIT = 2000, NAME_LIMIT = 64, HASH_LENGTH = 8 };
 
 /* The two dialects' names for one built-in tool or toolset. */
-static const char *const tool_twins[][2] = {
+static const char *const dialect_names[][2] = {
     {"shell", "bash"},
     {"list_directory", "list_dir"},
     {"add_memory", "memory_save"},
@@ -25,7 +34,9 @@ static bool is_server(const Toolset *toolset) {
 /* Delegation comes first, then local toolsets, then MCP servers. Where there are too many tools, or two
  * want one name, the later one gives way. */
 static int rank_of(const Toolset *toolset) {
-    return is_server(toolset) ? 2 : !text_is(toolset->options.type, "delegation");
+    if (is_server(toolset))
+        return 2;
+    return text_is(toolset->options.type, "delegation") ? 0 : 1;
 }
 
 static char *legal_name(const char *name) {
@@ -135,11 +146,11 @@ static void add_unless_taken(RuleTarget *target, NameKind kind, const char *name
     rule_target_add_name(target, jget(target->taken, name) ? NAME_BARE : kind, name, server_length);
 }
 
-static void add_twins(RuleTarget *target, NameKind kind, const char *name) {
-    for (size_t i = 0; i < COUNT(tool_twins); i++)
+static void add_other_dialect(RuleTarget *target, NameKind kind, const char *name) {
+    for (size_t i = 0; i < COUNT(dialect_names); i++)
         for (size_t side = 0; side < 2; side++)
-            if (text_is(tool_twins[i][side], name))
-                rule_target_add_name(target, kind, tool_twins[i][!side], 0);
+            if (text_is(dialect_names[i][side], name))
+                rule_target_add_name(target, kind, dialect_names[i][!side], 0);
 }
 
 /* How much of `name` is the server's name, which was put before the tool's own. */
@@ -180,7 +191,7 @@ static void name_local_tool(ToolEntry *entry) {
     const char *own = entry->tool->name;
     rule_target_add_name(target, NAME_OWN, entry->name, 0);
     rule_target_add_name(target, NAME_OWN, own, 0);
-    add_twins(target, NAME_ALIAS, own);
+    add_other_dialect(target, NAME_ALIAS, own);
     if (text_is(own, "transfer_to_agents_parallel") || text_is(own, "sub_agents_parallel")) {
         entry->alias = text_is(own, "sub_agents_parallel") ? "sub_agent" : "transfer_to_agent";
         rule_target_add_name(target, NAME_ALIAS, entry->alias, 0);
@@ -192,7 +203,7 @@ static void name_local_tool(ToolEntry *entry) {
         entry->alias = "shell";
     } else if (text_is(own, "run_background_job")) {
         entry->stand_in = xstrdup("shell");
-        add_twins(target, NAME_STAND_IN, entry->stand_in);
+        add_other_dialect(target, NAME_STAND_IN, entry->stand_in);
     }
     if (text_is(entry->stand_in, entry->name))
         free(MOVE(entry->stand_in));
@@ -211,7 +222,7 @@ static void name_for_guards(const ToolTable *table, ToolEntry *entry) {
     else
         name_local_tool(entry);
     rule_target_add_name(&entry->target, NAME_TOOLSET, kind, 0);
-    add_twins(&entry->target, NAME_TOOLSET, kind);
+    add_other_dialect(&entry->target, NAME_TOOLSET, kind);
 }
 
 static void add_offer(ToolOffers *offers, ToolEntry *entry, bool describe) {

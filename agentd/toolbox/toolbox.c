@@ -90,6 +90,12 @@ Toolset *toolset_sibling(const Toolset *toolset, const ToolsetType *type) {
 /* The type of a toolset that cannot be opened. */
 static const ToolsetType unusable = {.name = "unusable"};
 
+static void free_own_options(Toolset *toolset) {
+    if (toolset->own_options)
+        rows_clear(toolset->type->own_options, (void *)toolset->own_options);
+    free((void *)toolset->own_options);
+}
+
 static Error *read_own_options(Toolset *toolset) {
     const RowTable *table = toolset->type->own_options;
     if (!table)
@@ -103,12 +109,29 @@ static Error *read_own_options(Toolset *toolset) {
     return err;
 }
 
+static const ToolsetType *type_named(const char *kind) {
+    EACH_ROW(ToolsetType, toolset_types, type)
+        if (text_is(type->name, kind))
+            return type;
+    return &unusable;
+}
+
+Error *toolbox_check_spec(const Spec *spec) {
+    EACH_OF(spec->settings->toolsets, config) {
+        AUTO(char) kind = toolset_kind(config->json);
+        Toolset toolset = {.type = type_named(kind), .config = config->json};
+        AUTO(Error) err = read_own_options(&toolset);
+        free_own_options(&toolset);
+        if (err)
+            return error_new(ERR_INVALID, "settings.toolsets[%td].%s",
+                             config - spec->settings->toolsets.items, err->message);
+    }
+    return NULL;
+}
+
 static Toolset *toolset_open(Agent *agent, Store *store, json_t *config) {
     AUTO(char) kind = toolset_kind(config);
-    const ToolsetType *type = &unusable;
-    EACH_ROW(ToolsetType, toolset_types, row)
-        if (text_is(row->name, kind))
-            type = row;
+    const ToolsetType *type = type_named(kind);
     Toolset *toolset = xalloc(type->size ?: sizeof *toolset);
     *toolset = (Toolset){.type = type,
                          .agent = agent,
@@ -165,9 +188,7 @@ typedef struct {
 
 static void closing_clear(void *self) {
     Toolset *toolset = ((Closing *)self)->toolset;
-    if (toolset->own_options)
-        rows_clear(toolset->type->own_options, (void *)toolset->own_options);
-    free((void *)toolset->own_options);
+    free_own_options(toolset);
     json_decref(toolset->config);
     tool_list_clear(&toolset->tools);
     error_free(toolset->failure);
@@ -367,15 +388,6 @@ Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request
 }
 
 /* Old */
-Agent *agent_temporary(void);
-
-Toolbox *toolbox_new(const json_t *json, Toolbox *previous) {
-    AUTO(Spec) spec = NULL;
-    if (spec_read(json, &spec))
-        abort();
-    return toolbox_open(agent_temporary(), store_current(), spec, previous);
-}
-
 static json_t *old_offers(const ToolOffers *offers) {
     json_t *all = json_array();
     EACH_OF(*offers, offer)

@@ -3,6 +3,9 @@
 
 #include "agentd/toolbox/toolset.h"
 
+/* Refuses a spec in which a toolset's own options are malformed. It opens nothing. A type that this program
+ * lacks passes, as the agent can go on without it. */
+MUST_USE Error *toolbox_check_spec(const Spec *spec);
 /* Opens the toolsets of configs.h. Those of `previous` (or NULL) whose config is unchanged are shared, not
  * opened again. `agent` and `store` are passed on to the toolsets, and must outlive them. */
 Toolbox *toolbox_open(Agent *agent, Store *store, const Spec *spec, Toolbox *previous);
@@ -79,7 +82,7 @@ typedef struct {
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then);
 
 /* Old: the JSON forms of the above. */
-Toolbox *toolbox_new(const json_t *spec, Toolbox *previous);
+
 json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
 const json_t *toolbox_deferred(Toolbox *toolbox);
 typedef struct {

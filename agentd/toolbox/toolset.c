@@ -109,6 +109,8 @@ static void step_done(Error *err, json_t *taken_result, void *self) {
     AUTO(json_t) result = taken_result;
     Reporting *reporting = self;
     AUTO_BUF text = {0};
+    if (!err && op_stopped(&reporting->op))
+        return;
     err = err ?: reporting->report(reporting->call, result, &text);
     op_finish(&reporting->op, err, err ? NULL : json_textn(buf_text(&text), text.length));
 }

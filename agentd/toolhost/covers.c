@@ -1,3 +1,10 @@
+/* Invariants:
+ *
+ * - At most one refresh runs, in a child process and under a time limit, since git runs what a tool may have
+ *   configured.
+ * - `refresh.seen` is taken before the refresh starts. So a change during a refresh causes another.
+ * - Git's settings are written before any copy, so git never sees a new copy without the filter for it.
+ */
 #include "agentd/toolhost/covers.h"
 
 #include <fcntl.h>
@@ -105,7 +112,7 @@ static Error *write_copy(Cover *cover) {
     return git_run(cover->top, args, "", &ignored);
 }
 
-static Error *bring_in_step(Covers *covers, const json_t *tops) {
+static Error *synchronise(Covers *covers, const json_t *tops) {
     covers_read_indexes(covers);
     Error *err = git_settings_write(covers, tops);
     for (size_t i = 0; !err && i < covers->count; i++)
@@ -148,7 +155,7 @@ bool covers_refresh(Callback *done) {
     pid_t pid = fork();
     if (pid == 0) {
         child_detach(ends[1]);
-        AUTO(Error) err = bring_in_step(&covers, tops);
+        AUTO(Error) err = synchronise(&covers, tops);
         if (err)
             log_warn(NULL, "keep covered files in step with git: %s", err->message);
         _exit(EXIT_SUCCESS);

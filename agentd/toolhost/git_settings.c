@@ -83,7 +83,7 @@ static void wrap_filter(Settings *settings, const char *key, const char *command
     add_setting(&settings->config, "filter", filter, "clean", wrapped);
 }
 
-/* Keeps what the repository's own settings say, where ours take their place. */
+/* Keeps what the repository's own settings say, where ours override them. */
 static void merge_own_settings(Settings *settings) {
     AUTO(json_t) args = json_pack("[s, s, s, s]", "config", "-z", "--get-regexp",
                                   "^(core\\.(excludes|attributes)file|filter\\..+\\.clean)$");

@@ -1,3 +1,11 @@
+/* Invariants:
+ *
+ * - The state is the process's, not an agent's: the tool host must be started before any spec is read, and
+ *   while the daemon can still change its user.
+ * - The daemon never goes on without the tool host that it was meant to have. It starts another where that is
+ *   possible, and otherwise exits so that its runtime restarts it.
+ * - Tools and the daemon never share a uid, where the daemon is given one.
+ */
 #include "agentd/toolhost/isolation.h"
 
 #include <fcntl.h>
@@ -32,9 +40,9 @@ static Error *fork_host(const User *user, int control) {
     host.pid = fork();
     if (host.pid)
         return host.pid < 0 ? error_errno("fork") : NULL;
-    Error *err = dup2(control, CONTROL_FD) < 0 ? error_errno("dup2")
-                 : user                        ? user_become_supervisor_of(*user)
-                                               : NULL;
+    Error *err = dup2(control, CONTROL_FD) < 0 ? error_errno("dup2") : NULL;
+    if (!err && user)
+        err = user_become_supervisor_of(*user);
     if (err)
         _exit(error_report("tool host", err));
     server_run();

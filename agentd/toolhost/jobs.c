@@ -1,3 +1,12 @@
+/* Invariants:
+ *
+ * - A job lasts until the daemon closes its connection and its process is reaped. Closing it early is how the
+ *   daemon cancels.
+ * - The daemon takes the first reply on a connection. A method's process sends its own, and the one sent here
+ *   when it exits counts only if it did not.
+ * - At most MAX_WORKERS methods run at once; the rest wait in order. Programs are not limited.
+ * - A cancelled job takes its whole process group with it. What a finished job left running goes on.
+ */
 #include "agentd/toolhost/jobs.h"
 
 #include <fcntl.h>
@@ -190,7 +199,8 @@ static void job_exited(Job *job, int status) {
                                     signal ? strsignal(signal) : "it failed");
         answer(job, err, NULL);
     } else {
-        AUTO(json_t) result = json_pack("{s:i}", signal ? "signal" : "status", signal ?: WEXITSTATUS(status));
+        AUTO(json_t) result =
+            signal ? json_pack("{s:i}", "signal", signal) : json_pack("{s:i}", "status", WEXITSTATUS(status));
         answer(job, NULL, result);
     }
 }

@@ -6,102 +6,112 @@
 #include "agentd/store/runs.h"
 #include "agentd/tools/delegation.h"
 
-enum { MAX_RUNNING = 20, MAX_IN_ALL = 100, TASK_EXCERPT_BYTES = 120 };
+enum { MAX_RUNNING = 20, MAX_IN_ALL = 100, MESSAGE_EXCERPT_BYTES = 120 };
 
-/* Gives the tool's result, from the summaries of the thread's background agents. */
-typedef Op *Action(const ToolCall *call, const json_t *tasks, Then then);
-
+/* A view of what child_summary() gives. */
 typedef struct {
-    Op op;
-    const ToolCall *call;
-    Action *action;
-} Query;
+    const char *id, *agent, *status, *message, *output, *error;
+    Run *parent;        /* NULL unless the run that started it is live */
+    const Child *child; /* likewise */
+} BackgroundAgent;
+typedef LIST_OF(BackgroundAgent) BackgroundAgents;
 
-static const Child *live_child(const json_t *task, Run **parent) {
-    *parent = map_get(registry_live_runs(), jstr(task, "parent"));
-    return *parent ? map_get(&(*parent)->state.children_by_key, jstr(task, "task_id")) : NULL;
+/* Writes the tool's result, given the thread's background agents. */
+typedef Error *Action(const ToolCall *call, const BackgroundAgents *all, Buf *text);
+
+/* The stored summary is first brought up to date, if the parent is live. */
+static BackgroundAgent read_summary(Agent *agent, json_t *summary) {
+    Run *parent = map_get(registry_live_runs(agent), jstr(summary, "parent"));
+    const Child *child = parent ? state_child(&parent->state, jstr(summary, "task_id")) : NULL;
+    if (child)
+        json_object_update_new(summary, child_summary(parent, child));
+    return (BackgroundAgent){.id = jstr(summary, "task_id"),
+                             .agent = jstr(summary, "agent"),
+                             .status = jstr(summary, "status"),
+                             .message = jstr(summary, "task"),
+                             .output = jstr(summary, "output"),
+                             .error = jstr(summary, "error"),
+                             .parent = parent,
+                             .child = child};
 }
 
-static Error *check_room(const json_t *tasks) {
+static Error *check_room(const BackgroundAgents *all) {
     size_t running = 0;
-    EACH_ITEM(tasks, task)
-        running += jstr_is(task, "status", "running");
+    EACH_OF(*all, one)
+    running += text_is(one->status, "running");
     if (running >= MAX_RUNNING)
         return error_new(ERR_BUSY, "%d background agents are running, which is the limit", MAX_RUNNING);
-    if (json_array_size(tasks) >= MAX_IN_ALL)
+    if (all->count >= MAX_IN_ALL)
         return error_new(ERR_BUSY, "this conversation has started its limit of %d background agents",
                          MAX_IN_ALL);
     return NULL;
 }
 
-static Op *start_task(const ToolCall *call, const json_t *tasks, Then then) {
+static Error *start_agent(const ToolCall *call, const BackgroundAgents *all, Buf *text) {
     AUTO(json_t) message = delegation_task_message(call->arguments);
     Handoff handoff = {
         .key = call->id, .agent = jstr(call->arguments, "agent"), .message = message, .background = true};
-    Child *child = map_get(&call->run->state.children_by_key, call->id);
+    Child *child = state_child(&call->run->state, call->id);
     Error *err = NULL;
     if (!child)
-        err = check_room(tasks) ?: child_start(call->run, &handoff, &child);
-    if (err)
-        return op_return(err, NULL, then);
-    return op_return(
-        NULL, json_textf("Started %s in the background.\ntask_id: %s", child->agent, child->trace_id), then);
+        err = check_room(all) ?: child_start(call->run, &handoff, &child);
+    if (!err)
+        buf_printf(text, "Started %s in the background.\ntask_id: %s", child->agent, child->trace_id);
+    return err;
 }
 
-static Op *list_tasks(const ToolCall *call, const json_t *tasks, Then then) {
-    AUTO_BUF text = {0};
-    EACH_ITEM(tasks, task) {
-        buf_printf(&text, "task_id: %s, agent: %s, status: %s, task: ", jstr(task, "task_id"),
-                   jstr(task, "agent"), jstr(task, "status"));
-        text_add_excerpt(&text, jstr(task, "task"), TASK_EXCERPT_BYTES);
-        buf_puts(&text, "\n");
+static Error *list_agents(const ToolCall *call, const BackgroundAgents *all, Buf *text) {
+    EACH_OF(*all, one) {
+        buf_printf(text, "task_id: %s, agent: %s, status: %s, task: ", one->id, one->agent, one->status);
+        text_add_excerpt(text, one->message, MESSAGE_EXCERPT_BYTES);
+        buf_puts(text, "\n");
     }
-    return op_return(NULL, json_text(text.data ?: "No background agents have been started."), then);
+    if (!all->count)
+        buf_puts(text, "No background agents have been started.");
+    return NULL;
 }
 
-static Error *find_task(const ToolCall *call, const json_t *tasks, const json_t **out) {
+static Error *find_agent(const ToolCall *call, const BackgroundAgents *all, const BackgroundAgent **out) {
     const char *id = jstr(call->arguments, "task_id");
-    EACH_ITEM(tasks, task)
-        if (jstr_is(task, "task_id", id)) {
-            *out = task;
-            return NULL;
-        }
+    EACH_OF(*all, one)
+    if (text_is(one->id, id)) {
+        *out = one;
+        return NULL;
+    }
     return error_new(ERR_NOT_FOUND, "this conversation has no background agent with the task_id %s", id);
 }
 
-static Op *view_task(const ToolCall *call, const json_t *tasks, Then then) {
-    const json_t *task = NULL;
-    Error *err = find_task(call, tasks, &task);
+static Error *view_agent(const ToolCall *call, const BackgroundAgents *all, Buf *text) {
+    const BackgroundAgent *one = NULL;
+    Error *err = find_agent(call, all, &one);
     if (err)
-        return op_return(err, NULL, then);
-    const char *error = jstr(task, "error");
-    return op_return(NULL,
-                     json_textf("agent: %s\nstatus: %s\n%s%s%s%s:\n%s", jstr(task, "agent"),
-                                jstr(task, "status"), error ? "error: " : "", error ?: "", error ? "\n" : "",
-                                jstr_is(task, "status", "completed") ? "result" : "output so far",
-                                jstr(task, "output")),
-                     then);
+        return err;
+    buf_printf(text, "agent: %s\nstatus: %s\n", one->agent, one->status);
+    if (one->error)
+        buf_printf(text, "error: %s\n", one->error);
+    buf_printf(text, "%s:\n%s", text_is(one->status, "completed") ? "result" : "output so far", one->output);
+    return NULL;
 }
 
-static Op *stop_task(const ToolCall *call, const json_t *tasks, Then then) {
-    const json_t *task = NULL;
-    Error *err = find_task(call, tasks, &task);
+static Error *stop_agent(const ToolCall *call, const BackgroundAgents *all, Buf *text) {
+    const BackgroundAgent *one = NULL;
+    Error *err = find_agent(call, all, &one);
     if (err)
-        return op_return(err, NULL, then);
-    Run *parent;
-    const Child *child = live_child(task, &parent);
-    if (!child || child->ended)
-        return op_return(NULL, json_textf("It had already ended, with the status %s.", jstr(task, "status")),
-                         then);
-    child_stop(parent, child, error_new(ERR_CANCELLED, "stopped by %s", config_agent_name()));
-    return op_return(NULL, json_textf("Stopped %s.", child->agent), then);
+        return err;
+    if (!one->child || one->child->has_ended) {
+        buf_printf(text, "It had already ended, with the status %s.", one->status);
+        return NULL;
+    }
+    child_stop(one->parent, one->child, error_new(ERR_CANCELLED, "stopped by %s", call->run->agent->name));
+    buf_printf(text, "Stopped %s.", one->child->agent);
+    return NULL;
 }
 
 static const TextList *agents_of(const Team *team) {
     return team->sub_agents.count ? &team->sub_agents : &team->collaborators;
 }
 
-static json_t *task_schema(const Team *team) {
+static json_t *start_schema(const Team *team) {
     return json_pack("{s:s, s:{s:o, s:{s:s}, s:{s:s}}, s:[s, s]}", "type", "object", "properties", //
                      "agent", delegation_agent_schema(team, agents_of(team)), "task", "type",
                      "string", //
@@ -119,19 +129,19 @@ static json_t *empty_schema(const Team *team) {
 
 static const struct {
     const char *name;
-    bool only_looks;
+    bool only_reads;
     json_t *(*schema)(const Team *team);
     Action *action;
     const char *description;
 } tools[] = {
-    {"run_background_agent", false, task_schema, start_task,
+    {"run_background_agent", false, start_schema, start_agent,
      "Gives a task to a sub-agent and returns its task_id at once. The agent sees nothing of this "
      "conversation."},
-    {"list_background_agents", true, empty_schema, list_tasks,
+    {"list_background_agents", true, empty_schema, list_agents,
      "Lists the background agents and their status."},
-    {"view_background_agent", true, id_schema, view_task,
+    {"view_background_agent", true, id_schema, view_agent,
      "Shows a background agent's status, and its result or its output so far."},
-    {"stop_background_agent", false, id_schema, stop_task, "Stops a background agent."},
+    {"stop_background_agent", false, id_schema, stop_agent, "Stops a background agent."},
 };
 
 static void background_open(Toolset *toolset) {
@@ -142,35 +152,27 @@ static void background_open(Toolset *toolset) {
                                                 .description = tools[i].description,
                                                 .parameters = tools[i].schema(team),
                                                 .effect = EFFECT_DELEGATES,
-                                                .is_ordered = !tools[i].only_looks,
-                                                .polls = tools[i].only_looks}));
+                                                .is_ordered = !tools[i].only_reads,
+                                                .polls = tools[i].only_reads}));
     toolset_offer(toolset, offered);
 }
 
-static void tasks_read(Error *err, json_t *summaries, void *user) {
-    Query *query = user;
-    AUTO(json_t) tasks = summaries;
-    EACH_ITEM(tasks, task) {
-        Run *parent;
-        const Child *child = live_child(task, &parent);
-        if (child)
-            json_object_update_new(task, child_summary(parent, child));
-    }
-    if (err || op_stopped(&query->op))
-        op_finish(&query->op, err, NULL);
-    else
-        query->action(query->call, tasks, THEN(query, op_forward));
+static Error *act(const ToolCall *call, const json_t *summaries, Buf *text) {
+    BackgroundAgents all = {0};
+    EACH_ITEM(summaries, summary)
+        *LIST_ADD(all) = read_summary(call->run->agent, summary);
+    size_t i = 0;
+    while (!tool_call_is(call, tools[i].name))
+        i++;
+    Error *err = tools[i].action(call, &all, text);
+    free(all.items);
+    return err;
 }
 
 static Op *background_call_start(const ToolCall *call, Then then) {
-    static const OpType type = {.size = sizeof(Query)};
-    Query *query = op_new(&type, then);
-    query->call = call;
-    for (size_t i = 0; i < COUNT(tools); i++)
-        if (tool_call_is(call, tools[i].name))
-            query->action = tools[i].action;
-    store_background_list_start(call->toolset->store, thread_key(call->run), THEN(query, tasks_read));
-    return &query->op;
+    Then step = tool_report_then(call, act, then);
+    store_background_list_start(call->toolset->store, thread_key(call->run), step);
+    return step.parent;
 }
 
 static const ToolsetType background_agents = {.name = "background_agents",

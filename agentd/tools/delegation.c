@@ -1,6 +1,7 @@
 /* transfer_to_agent, transfer_to_agents_parallel, transfer_task and handoff. */
 #include "agentd/tools/delegation.h"
 
+#include "agentd/run/agent.h"
 #include "agentd/run/child.h"
 
 OPTIONS_TABLE(team_table, Team, ROW_TEXTS(Team, collaborators, "For transfer_to_agent."),
@@ -59,10 +60,10 @@ static json_t *handoff_schema(const Team *team) {
                      "agent", delegation_agent_schema(team, &team->handoffs), "required", "agent");
 }
 
-static Op *hand_off(const ToolCall *call, size_t position, Handoff handoff, Then then) {
-    AUTO(char) key = xformat("%s-%zu", call->id, position);
+static Op *hand_off(const ToolCall *call, size_t index, Handoff handoff, Then then) {
+    AUTO(char) key = xformat("%s-%zu", call->id, index);
     handoff.key = key;
-    handoff.beside_others |= json_array_size(call->run->state.calls) > 1;
+    handoff.beside_others |= call->run->state.call_count > 1;
     Child *child = NULL;
     Error *err = text_is_blank(json_string_value(handoff.message))
                      ? error_new(ERR_INVALID, "the message for %s is empty", handoff.agent)
@@ -129,10 +130,10 @@ static Op *parallel_start(const ToolCall *call, Then then) {
 /* The conversation moves once this round's calls have their results. */
 static Op *move_start(const ToolCall *call, Then then) {
     const char *agent = jstr(call->arguments, "agent");
-    run_append(call->run, RECORD("moved", "s:s", "agent", agent));
+    run_record(call->run, &(Record){.type = RECORD_MOVED, .moved_to = agent});
     return op_return(NULL,
                      json_textf("%s has handed the conversation to %s, who answers from here on.",
-                                config_agent_name(), agent),
+                                call->run->agent->name, agent),
                      then);
 }
 

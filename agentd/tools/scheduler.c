@@ -1,11 +1,12 @@
 /* Lets a model have its agent run later, for the person whose run it is. */
 #include <time.h>
 
-#include "agentd/run/owner.h"
+#include "agentd/run/agent.h"
 #include "agentd/run/run.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/embed.h"
 #include "lib/spec/cron.h"
+#include "lib/spec/principal.h"
 
 enum { MAX_SCHEDULES = 100, ID_LENGTH = 12, DAY_S = 24 * 3600, MAX_DELAY_S = 3650 * DAY_S };
 
@@ -116,9 +117,8 @@ static Error *create(const ToolCall *call, const char *owner, const char *id) {
         json_pack("{s:s, s:s, s:o}", "id", id, "owner", owner, "message",
                   json_textf("Scheduled task, to be done now: %s%s%s", jstr(call->arguments, "description"),
                              has_channel ? "\nThe result is for: " : "", has_channel ? channel : ""));
-    AUTO(char) top_agent = run_top_agent(call->run->state.accepted);
-    if (text_after(owner, "user:") && !text_after(owner, "user:webhook/")) /* an account */
-        jset(schedule, "top_agent", json_text(top_agent));
+    if (principal_of(owner).kind == PRINCIPAL_USER)
+        jset(schedule, "top_agent", json_text(state_scope(&call->run->state).agent));
     Error *err = add_cron(schedule, jstr(call->arguments, "cron"))
                      ?: add_first_time(schedule, call->arguments, jget(call->toolset->config, "zone"));
     if (!err)
@@ -127,7 +127,7 @@ static Error *create(const ToolCall *call, const char *owner, const char *id) {
 }
 
 static Error *act(const ToolCall *call, const json_t *ready, Buf *text) {
-    AUTO(char) owner = run_owner(call->run->state.accepted);
+    const char *owner = state_scope(&call->run->state).caller;
     if (tool_call_is(call, "schedule_cancel")) {
         buf_puts(text, "Cancelled.");
         return schedules_cancel(jstr(call->arguments, "schedule_id"), owner);

@@ -1,5 +1,6 @@
 /* Ninetrix's sub_agent. A helper is a handoff to this same agent, so permissions, hooks, budget, cancel and
  * the journal hold for it as for any run; helper.c narrows its settings. */
+#include "agentd/run/agent.h"
 #include "agentd/run/child.h"
 #include "agentd/run/helper.h"
 #include "agentd/run/turn.h"
@@ -24,24 +25,24 @@ static Error *choose_tools(Run *run, const json_t *wanted, json_t *helper) {
     return NULL;
 }
 
-static Op *helper_start(const ToolCall *call, const json_t *task, size_t position, bool beside_others,
+static Op *helper_start(const ToolCall *call, const json_t *request, size_t index, bool beside_others,
                         Then then) {
-    AUTO(char) key = xformat("%s-%zu", call->id, position);
-    AUTO(json_t) helper = json_pack("{s:O*, s:O*, s:O*}", "model", jget(task, "model"), "max_turns",
-                                    jget(task, "max_turns"), "max_tokens", jget(task, "max_tokens"));
+    AUTO(char) key = xformat("%s-%zu", call->id, index);
+    AUTO(json_t) helper = json_pack("{s:O*, s:O*, s:O*}", "model", jget(request, "model"), "max_turns",
+                                    jget(request, "max_turns"), "max_tokens", jget(request, "max_tokens"));
     jset(helper, "workdir", json_text(call->workdir));
     Handoff handoff = {.key = key,
-                       .agent = config_agent_name(),
-                       .message = jget(task, "task"),
+                       .agent = call->run->agent->name,
+                       .message = jget(request, "task"),
                        .helper = helper,
                        .beside_others = beside_others};
-    Child *child = map_get(&call->run->state.children_by_key, key);
+    Child *child = state_child(&call->run->state, key);
     if (child) /* it was started before a restart */
         return child_wait_start(child, then);
-    if (text_is_blank(jstr(task, "task")))
+    if (text_is_blank(jstr(request, "task")))
         return op_return(error_new(ERR_INVALID, "the task is empty"), NULL, then);
-    Error *err = helper_check_model(call->run->settings, jstr(task, "model"))
-                           ?: choose_tools(call->run, jget(task, "tools"), helper)
+    Error *err = helper_check_model_name(call->run->pinned, jstr(request, "model"))
+                           ?: choose_tools(call->run, jget(request, "tools"), helper)
                            ?: child_start(call->run, &handoff, &child);
     return err ? op_return(err, NULL, then) : child_wait_start(child, then);
 }
@@ -49,7 +50,7 @@ static Op *helper_start(const ToolCall *call, const json_t *task, size_t positio
 typedef struct {
     Op op;
     const ToolCall *call;
-    const json_t *tasks;
+    const json_t *requests;
     json_t *blocks;
     size_t started, ended, failed;
 } Pool;
@@ -57,7 +58,7 @@ typedef struct {
 typedef struct {
     Op op;
     Pool *pool;
-    size_t position;
+    size_t index;
 } Job;
 
 static void start_next(Pool *pool);
@@ -76,14 +77,14 @@ static void job_done(Error *err, json_t *taken, void *self) {
     AUTO(json_t) answer = taken;
     Job *job = self;
     Pool *pool = job->pool;
-    AUTO(char) number = xformat("task %zu", job->position + 1);
+    AUTO(char) number = xformat("task %zu", job->index + 1);
     json_array_set_new(
-        pool->blocks, job->position,
-        json_textf("[%s] %s: %s", jstr_or(json_array_get(pool->tasks, job->position), "label", number),
+        pool->blocks, job->index,
+        json_textf("[%s] %s: %s", jstr_or(json_array_get(pool->requests, job->index), "label", number),
                    err ? "failed" : "completed", err ? err->message : json_string_value(answer)));
     pool->failed += err != NULL;
     op_finish(&job->op, err, NULL);
-    if (++pool->ended == json_array_size(pool->tasks))
+    if (++pool->ended == json_array_size(pool->requests))
         finish(pool);
     else
         start_next(pool);
@@ -91,14 +92,14 @@ static void job_done(Error *err, json_t *taken, void *self) {
 
 static void start_next(Pool *pool) {
     static const OpType type = {.size = sizeof(Job)};
-    const json_t *task = json_array_get(pool->tasks, pool->started);
-    if (!task || op_stopped(&pool->op))
+    const json_t *request = json_array_get(pool->requests, pool->started);
+    if (!request || op_stopped(&pool->op))
         return;
     Job *job = op_new(&type, (Then){.parent = &pool->op});
     job->pool = pool;
-    job->position = pool->started++;
+    job->index = pool->started++;
     json_array_append_new(pool->blocks, json_null());
-    helper_start(pool->call, task, job->position, true, THEN(job, job_done));
+    helper_start(pool->call, request, job->index, true, THEN(job, job_done));
 }
 
 static void pool_clear(void *self) {
@@ -111,10 +112,10 @@ static Op *call_start(const ToolCall *call, Then then) {
         return helper_start(call, call->arguments, 0, false, then);
     Pool *pool = op_new(&type, then);
     pool->call = call;
-    pool->tasks = jget(call->arguments, "tasks");
+    pool->requests = jget(call->arguments, "tasks");
     pool->blocks = json_array();
     size_t at_once = (size_t)jint_or(call->arguments, "max_concurrent", DEFAULT_MAX_CONCURRENT);
-    for (size_t i = 0; i < MIN(at_once, json_array_size(pool->tasks)); i++)
+    for (size_t i = 0; i < MIN(at_once, json_array_size(pool->requests)); i++)
         start_next(pool);
     return &pool->op;
 }

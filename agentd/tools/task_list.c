@@ -1,5 +1,6 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
- * workspace. All but the last two functions run inside the tool host. */
+ * workspace. They are to-do items, unrelated to a swarm's Tasks. All but the last two functions run inside
+ * the tool host. */
 #include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
@@ -19,8 +20,9 @@ EMBED(task_list_definitions, "agentd/tools/task_list.json");
 typedef Error *Action(json_t *tasks, const json_t *arguments, json_t **result);
 
 static Error *find(const json_t *tasks, const char *id, json_t **task) {
-    *task = jget(tasks, id ?: "");
-    return json_is_object(*task) ? NULL : error_new(ERR_NOT_FOUND, "there is no task \"%s\"", id ?: "");
+    id = id ?: "";
+    *task = jget(tasks, id);
+    return json_is_object(*task) ? NULL : error_new(ERR_NOT_FOUND, "there is no task \"%s\"", id);
 }
 
 static const char *status_of(const json_t *tasks, const json_t *task) {

@@ -1,4 +1,4 @@
-/* Asks git about a repository that may be a stranger's. */
+/* Asks git about a repository that may be untrusted. */
 #pragma once
 
 #include "lib/base/base.h"

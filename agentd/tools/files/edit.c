@@ -14,7 +14,7 @@ typedef struct {
     char separator;
     Buf converted; /* holds `plain`, if that differs from `text` */
     Buf wanted;
-    size_t at, plain_at; /* one place, in each of the two */
+    size_t at, plain_at; /* one position, in each of the two */
 } Finder;
 
 static void finder_clear(Finder *finder) {
@@ -27,9 +27,9 @@ static const char *find_from(const Finder *finder, const char *from) {
     return memmem(from, (size_t)(end - from), finder->wanted.data, finder->wanted.length);
 }
 
-/* Where a place in `plain` lies in `text`. Places are asked for in order. */
-static size_t offset_in_text(Finder *finder, const char *place) {
-    for (; finder->plain.data + finder->plain_at < place; finder->plain_at++) {
+/* Where a position in `plain` lies in `text`. Positions are asked for in order. */
+static size_t offset_in_text(Finder *finder, const char *position) {
+    for (; finder->plain.data + finder->plain_at < position; finder->plain_at++) {
         bool is_crlf = finder->separator == '\n' && finder->plain.data[finder->plain_at] == '\n' &&
                        finder->text.data[finder->at] == '\r';
         finder->at += is_crlf ? 2 : 1;

@@ -33,7 +33,7 @@ static const Encoding *marked_encoding(const char *bytes, size_t length) {
     return NULL;
 }
 
-/* UTF-16 with no mark is mostly printable ASCII beside zero bytes. `low` is the low byte's place in a pair.
+/* UTF-16 with no mark is mostly printable ASCII beside zero bytes. `low` is the low byte's index in a pair.
  */
 static bool looks_like_utf16(const uint8_t *bytes, size_t length, size_t low) {
     size_t ascii = 0;

@@ -4,11 +4,12 @@
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/lsp/server.h"
 #include "agentd/tools/lsp/source.h"
+#include "lib/base/sequence.h"
 
 enum { CONTENT_MODIFIED = -32801, MAX_RESENDS = 3 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
     Connector *connector;
     json_t *reading; /* from "lsp.read" */
@@ -21,53 +22,19 @@ static bool supports(const LspServer *server, const json_t *tool) {
     return capability && !json_is_false(capability);
 }
 
-/* The server, if the call can go on after a step that ended with `err`, which is taken. */
-static LspServer *go_on(LspCall *call, Error *err) {
+/* The server; or NULL, after ending the call, if it has stopped since the last step. */
+static LspServer *server_or_end(LspCall *call) {
     LspServer *server = connector_connection(call->connector);
-    if (!err && (!server || !call->connector->ready))
-        err = error_new(ERR_UNAVAILABLE, "%s stopped during the call", call->connector->label);
-    if (err)
-        op_finish(&call->op, err, NULL);
-    return op_stopped(&call->op) ? NULL : server;
+    if (server && call->connector->ready)
+        return server;
+    sequence_end(call, error_new(ERR_UNAVAILABLE, "%s stopped during the call", call->connector->label),
+                 NULL);
+    return NULL;
 }
 
-static void ask_host(LspCall *call, const char *method, json_t *params, OpDone *done) {
+static Op *ask_host(LspCall *call, const char *method, json_t *params) {
     path_guard_add_params(params, call->call);
-    toolhost_call_start(method, params, THEN(call, done));
-}
-
-static void read_files(Error *err, json_t *result, void *user);
-
-static void answered(Error *err, json_t *result, void *user) {
-    LspCall *call = user;
-    if (jsonrpc_error_number(err) == CONTENT_MODIFIED && call->resends++ < MAX_RESENDS) {
-        error_free(err);
-        read_files(NULL, NULL, call);
-        return;
-    }
-    if (err) {
-        op_finish(&call->op, error_wrap(err, "%s", call->connector->label), NULL);
-        return;
-    }
-    AUTO(json_t) params = json_pack("{s:s, s:O*, s:O, s:o}", "tool", call->call->tool->name, "path",
-                                    jget(call->reading, "path"), "hashes", call->hashes, "answer", result);
-    ask_host(call, call->call->tool->effect == EFFECT_WRITES ? "lsp.edit" : "lsp.render", params, op_forward);
-}
-
-/* A hierarchy is asked for in two steps: first the item at the position, then its relatives. */
-static void item_found(Error *err, json_t *result, void *user) {
-    LspCall *call = user;
-    if (!json_array_size(result)) {
-        answered(err, result, call);
-        return;
-    }
-    AUTO(json_t) items = result;
-    const char *method =
-        jstr(jget(call->call->tool->details, "directions"), jstr(call->call->arguments, "direction"));
-    LspServer *server = go_on(call, err);
-    if (server)
-        jsonrpc_request_start(&server->rpc, method, json_pack("{s:O}", "item", json_array_get(items, 0)),
-                              NULL, THEN(call, answered));
+    return toolhost_call_start(method, params, NEXT(call));
 }
 
 static int64_t line_of(const json_t *range, const char *end) {
@@ -109,25 +76,6 @@ static json_t *request_params(const LspCall *call, const LspServer *server) {
     return params;
 }
 
-static void ask(Error *err, json_t *result, void *user) {
-    LspCall *call = user;
-    const json_t *tool = call->call->tool->details;
-    json_decref(call->reading);
-    call->reading = result;
-    LspServer *server = go_on(call, err);
-    if (!server)
-        return;
-    bool published = tool_call_is(call->call, "lsp_diagnostics") && !supports(server, tool);
-    lsp_documents_update(server, call->reading, published);
-    json_decref(call->hashes);
-    call->hashes = lsp_document_hashes(server);
-    if (published)
-        lsp_diagnostics_start(server, jstr(call->reading, "path"), THEN(call, answered));
-    else
-        jsonrpc_request_start(&server->rpc, jstr(tool, "method"), request_params(call, server), NULL,
-                              THEN(call, jget(tool, "directions") ? item_found : answered));
-}
-
 static json_t *describe(const LspServer *server) {
     const json_t *info = jget(server->description, "serverInfo");
     AUTO(json_t) usable = json_array();
@@ -158,23 +106,70 @@ static Error *check_file_type(const Connector *connector, const char *file) {
     return error_new(ERR_INVALID, "%s handles only %s files", connector->label, listed);
 }
 
-static void read_files(Error *err, json_t *result, void *user) {
-    LspCall *call = user;
-    LspServer *server =
-        go_on(call, err ?: check_file_type(call->connector, jstr(call->call->arguments, "file")));
+static Op *await_server(void *self) {
+    LspCall *call = self;
+    return call->resends ? NULL : connector_wait_start(call->connector, NEXT(self));
+}
+
+static Op *read_files(void *self) {
+    LspCall *call = self;
+    Error *err = check_file_type(call->connector, jstr(call->call->arguments, "file"));
+    LspServer *server = err ? NULL : server_or_end(call);
     if (!server)
-        return;
-    if (tool_call_is(call->call, "lsp_workspace")) {
-        op_finish(&call->op, NULL, describe(server));
-    } else if (!supports(server, call->call->tool->details) && !tool_call_is(call->call, "lsp_diagnostics")) {
-        op_finish(&call->op, error_new(ERR_METHOD, "%s does not support this tool", call->connector->label),
-                  NULL);
-    } else {
-        AUTO(json_t) params =
-            json_pack("{s:O, s:o, s:b}", "arguments", call->call->arguments, "hashes",
-                      lsp_document_hashes(server), "to_end", tool_call_is(call->call, "lsp_inlay_hints"));
-        ask_host(call, "lsp.read", params, ask);
-    }
+        return sequence_check(self, err);
+    if (tool_call_is(call->call, "lsp_workspace"))
+        return sequence_end(self, NULL, describe(server));
+    if (!supports(server, call->call->tool->details) && !tool_call_is(call->call, "lsp_diagnostics"))
+        return sequence_end(
+            self, error_new(ERR_METHOD, "%s does not support this tool", call->connector->label), NULL);
+    AUTO(json_t) params =
+        json_pack("{s:O, s:o, s:b}", "arguments", call->call->arguments, "hashes",
+                  lsp_document_hashes(server), "to_end", tool_call_is(call->call, "lsp_inlay_hints"));
+    return ask_host(call, "lsp.read", params);
+}
+
+static Op *ask_server(void *self) {
+    LspCall *call = self;
+    const json_t *tool = call->call->tool->details;
+    json_decref(call->reading);
+    call->reading = MOVE(call->sequence.last);
+    LspServer *server = server_or_end(call);
+    if (!server)
+        return NULL;
+    bool published = tool_call_is(call->call, "lsp_diagnostics") && !supports(server, tool);
+    lsp_documents_update(server, call->reading, published);
+    json_decref(call->hashes);
+    call->hashes = lsp_document_hashes(server);
+    if (published)
+        return lsp_diagnostics_start(server, jstr(call->reading, "path"), NEXT_ANYWAY(self));
+    return jsonrpc_request_start(&server->rpc, jstr(tool, "method"), request_params(call, server), NULL,
+                                 NEXT_ANYWAY(self));
+}
+
+/* A hierarchy is asked for in two steps: first the item at the position, then its relatives. */
+static Op *ask_for_relatives(void *self) {
+    LspCall *call = self;
+    const json_t *directions = jget(call->call->tool->details, "directions");
+    const json_t *item = json_array_get(call->sequence.last, 0);
+    LspServer *server = directions && item ? server_or_end(call) : NULL;
+    if (!server)
+        return NULL;
+    const char *method = jstr(directions, jstr(call->call->arguments, "direction"));
+    return jsonrpc_request_start(&server->rpc, method, json_pack("{s:O}", "item", item), NULL,
+                                 NEXT_ANYWAY(self));
+}
+
+static Op *use_answer(void *self) {
+    LspCall *call = self;
+    AUTO(Error) err = MOVE(call->sequence.failure);
+    if (jsonrpc_error_number(err) == CONTENT_MODIFIED && call->resends++ < MAX_RESENDS)
+        return sequence_repeat(self, NULL);
+    if (err)
+        return sequence_end(self, error_wrap(MOVE(err), "%s", call->connector->label), NULL);
+    AUTO(json_t) params =
+        json_pack("{s:s, s:O*, s:O, s:O?}", "tool", call->call->tool->name, "path",
+                  jget(call->reading, "path"), "hashes", call->hashes, "answer", call->sequence.last);
+    return ask_host(call, call->call->tool->effect == EFFECT_WRITES ? "lsp.edit" : "lsp.render", params);
 }
 
 static void call_clear(void *self) {
@@ -184,13 +179,13 @@ static void call_clear(void *self) {
 }
 
 Op *lsp_call_start(const ToolCall *tool_call, Then then) {
-    static const OpType type = {.size = sizeof(LspCall), .clear = call_clear};
-    LspCall *call = op_new(&type, then);
+    static Step *const steps[] = {await_server, read_files, ask_server, ask_for_relatives, use_answer, NULL};
+    LspCall *call = sequence_new(sizeof *call, call_clear, then);
     call->call = tool_call;
     call->connector = (Connector *)tool_call->toolset;
-    connector_wait_start(call->connector, THEN(call, read_files));
+
     uint64_t limit_ms = tool_timeout_ms(tool_call);
-    return op_limit(&call->op, limit_ms,
+    return op_limit(sequence_run(call, steps), limit_ms,
                     error_new(ERR_TIMEOUT, "%s did not answer within the tool_timeout of %s",
                               call->connector->label, duration_text(limit_ms).text));
 }

@@ -11,7 +11,7 @@ typedef struct {
     const char *text;
 } Edit;
 
-/* Insertions at one place keep the server's order. */
+/* Insertions at one position keep the server's order. */
 static int compare_edits(const void *left, const void *right) {
     const Edit *a = left, *b = right;
     if (a->start != b->start)
@@ -38,7 +38,9 @@ static Error *apply_edits(Source *source, const json_t *list, Buf *out) {
         buf_add(out, buf_text(&source->content) + at, edits[i].start - at);
         /* A server that read the file itself may hand back its byte order mark, which we have kept. */
         bool marked = source->file.is_marked && !edits[i].start;
-        const char *text = (marked ? text_after(edits[i].text, BYTE_ORDER_MARK) : NULL) ?: edits[i].text;
+        const char *text = edits[i].text;
+        if (marked)
+            text = text_after(text, BYTE_ORDER_MARK) ?: text;
         const char *usual = strchr(text, '\n') ? line_end_near(whole, edits[i].start, separator) : NULL;
         line_ends_add_like(out, (Span){text, strlen(text)},
                            (Span){whole.data + edits[i].start, edits[i].end - edits[i].start}, usual);

@@ -27,7 +27,7 @@ static void forget_sources(Page *page) {
     page->kept_bytes = 0;
 }
 
-/* A server's places may go back and forth between files. */
+/* A server's locations may go back and forth between files. */
 static Source *source_of(Page *page, const char *path) {
     Source *source = map_get(&page->sources, path);
     if (source)
@@ -49,18 +49,19 @@ static void add_line(Page *page, const char *start) {
 }
 
 /* "path:line:character", with the character counted as the tools count it. */
-static void add_place(Page *page, const char *uri, const json_t *position, bool with_line) {
-    AUTO(char) path = uri ? uri_to_path(uri) : xstrdup(page->path ?: "");
+static void add_position(Page *page, const char *uri, const json_t *position, bool with_line) {
+    const char *own_path = page->path ?: "";
+    AUTO(char) path = uri ? uri_to_path(uri) : xstrdup(own_path);
     buf_puts(&page->text, path_for_model(path));
     if (!position)
         return;
     Source *source = source_of(page, path);
-    SourcePosition place = source_seek(source, position);
-    bool is_known = place.line < source->lines;
-    buf_printf(&page->text, ":%zu:%zu", place.line + 1,
-               (size_t)(is_known ? place.characters : jint(position, "character")) + 1);
+    SourcePosition found = source_seek(source, position);
+    bool is_known = found.line < source->lines;
+    buf_printf(&page->text, ":%zu:%zu", found.line + 1,
+               (size_t)(is_known ? found.characters : jint(position, "character")) + 1);
     if (is_known && with_line)
-        add_line(page, buf_text(&source->content) + source->starts[place.line]);
+        add_line(page, buf_text(&source->content) + source->starts[found.line]);
 }
 
 static const json_t *start_of(const json_t *item) {
@@ -81,7 +82,7 @@ static void add_hover(Page *page, const json_t *hover) {
 }
 
 static void add_location(Page *page, const json_t *location) {
-    add_place(page, jstr(location, "targetUri") ?: jstr(location, "uri"), start_of(location), true);
+    add_position(page, jstr(location, "targetUri") ?: jstr(location, "uri"), start_of(location), true);
 }
 
 static void add_signatures(Page *page, const json_t *help) {
@@ -104,7 +105,7 @@ static void add_symbol_at(Page *page, const json_t *symbol, int depth) {
     size_t kind = (size_t)jint(symbol, "kind");
     const json_t *location = jget(symbol, "location") ?: symbol;
     buf_printf(&page->text, "%*s", 2 * depth, "");
-    add_place(page, jstr(location, "uri"), start_of(location), false);
+    add_position(page, jstr(location, "uri"), start_of(location), false);
     buf_printf(&page->text, ": %s %s", kinds[kind < COUNT(kinds) ? kind : 0], jstr_or(symbol, "name", ""));
     if (!text_is_blank(jstr(symbol, "containerName")))
         buf_printf(&page->text, " in %s", jstr(symbol, "containerName"));
@@ -124,14 +125,14 @@ static void add_call(Page *page, const json_t *call) {
     add_symbol(page, jget(call, "from") ?: jget(call, "to"));
     EACH_ITEM(jget(call, "fromRanges"), range) {
         buf_puts(&page->text, "\n  called at ");
-        add_place(page, jstr(jget(call, "from"), "uri"), jget(range, "start"), true);
+        add_position(page, jstr(jget(call, "from"), "uri"), jget(range, "start"), true);
     }
 }
 
 static void add_diagnostic(Page *page, const json_t *diagnostic) {
     static const char *const severities[] = {"error", "error", "warning", "information", "hint"};
     size_t severity = (size_t)jint(diagnostic, "severity");
-    add_place(page, NULL, start_of(diagnostic), false);
+    add_position(page, NULL, start_of(diagnostic), false);
     buf_printf(&page->text, ": %s: %s", severities[severity < COUNT(severities) ? severity : 0],
                jstr_or(diagnostic, "message", ""));
     if (jstr(diagnostic, "source"))
@@ -143,7 +144,7 @@ static void add_action(Page *page, const json_t *action) {
 }
 
 static void add_hint(Page *page, const json_t *hint) {
-    add_place(page, NULL, jget(hint, "position"), false);
+    add_position(page, NULL, jget(hint, "position"), false);
     buf_puts(&page->text, " ");
     add_markup(page, jget(hint, "label"), "");
 }
@@ -169,8 +170,8 @@ static const struct {
 
 /* Whether the item lies in a guarded file other than the one that was asked about. */
 static bool is_left_out(Page *page, const json_t *item) {
-    const json_t *place = jget(item, "location") ?: jget(item, "from") ?: jget(item, "to") ?: item;
-    const char *uri = jstr(place, "targetUri") ?: jstr(place, "uri");
+    const json_t *location = jget(item, "location") ?: jget(item, "from") ?: jget(item, "to") ?: item;
+    const char *uri = jstr(location, "targetUri") ?: jstr(location, "uri");
     AUTO(char) path = uri ? uri_to_path(uri) : NULL;
     AUTO(char) real = path ? realpath(path, NULL) : NULL;
     AUTO(char) why = real && !text_is(real, page->path) ? path_guard_file(page->params, real) : NULL;

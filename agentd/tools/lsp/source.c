@@ -57,18 +57,18 @@ static int step(const Source *source, size_t *at) {
     return bytes == 4 ? 2 : bytes > 0;
 }
 
-/* Goes on from the last place if it can, so that many places in one long line cost one pass. */
+/* Goes on from the last position if it can, so that many positions in one long line cost one pass. */
 SourcePosition source_seek(Source *source, const json_t *position) {
     size_t line = (size_t)jint(position, "line");
     int64_t wanted = jint(position, "character");
     if (line >= source->lines)
         return (SourcePosition){.line = line, .at = source->content.length};
-    SourcePosition *place = &source->last;
-    if (place->line != line || place->units > wanted || !place->units)
-        *place = (SourcePosition){.line = line, .at = source->starts[line]};
-    for (int units; place->units < wanted && (units = step(source, &place->at)); place->characters++)
-        place->units += units;
-    return *place;
+    SourcePosition *cursor = &source->last;
+    if (cursor->line != line || cursor->units > wanted || !cursor->units)
+        *cursor = (SourcePosition){.line = line, .at = source->starts[line]};
+    for (int units; cursor->units < wanted && (units = step(source, &cursor->at)); cursor->characters++)
+        cursor->units += units;
+    return *cursor;
 }
 
 static json_t *position_of(const Source *source, int64_t line, int64_t character) {

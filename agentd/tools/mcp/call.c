@@ -1,4 +1,10 @@
-/* One tool call. It is sent a second time only if the server cannot have run it. */
+/* One tool call. Invariants:
+ *
+ * - It is sent a second time only if the server cannot have run it, or has asked for another round.
+ * - It is in its toolset's `calls` exactly while a request is in flight.
+ * - Its time limit stands still while a person is asked, and while the server starts.
+ * - A server's question reaches a person only if it can belong to no other run.
+ */
 #include "agentd/run/run.h"
 #include "agentd/tools/mcp/session.h"
 #include "lib/base/id.h"

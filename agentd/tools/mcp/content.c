@@ -5,9 +5,9 @@ static void add_string(Buf *text, const json_t *string) {
     buf_add(text, json_string_value(string), json_string_length(string));
 }
 
-static void add_binary(Buf *text, const char *what, const json_t *holder, const char *key) {
-    buf_printf(text, "[%s: %s, %s, not shown]", what, jstr_or(holder, "mimeType", "binary"),
-               size_text(json_string_length(jget(holder, key)) / 4 * 3).text);
+static void add_binary(Buf *text, const char *what, const json_t *item, const char *key) {
+    buf_printf(text, "[%s: %s, %s, not shown]", what, jstr_or(item, "mimeType", "binary"),
+               size_text(json_string_length(jget(item, key)) / 4 * 3).text);
 }
 
 static void add_block(Buf *text, const json_t *block) {

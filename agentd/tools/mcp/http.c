@@ -1,3 +1,12 @@
+/* Invariants:
+ *
+ * - The configured headers hold keys, so they go only to the configured origin. A redirect or an SSE endpoint
+ *   elsewhere is not followed.
+ * - A request that the server may have run is never sent again from here. A broken stream is resumed by its
+ *   last event's id, and a tool that writes gets a connection of its own, on which libcurl does not retry.
+ * - The error code "unreachable" means that the server cannot have run the request. call.c relies on that.
+ * - No message overtakes the handshake: while `holding`, they wait in order.
+ */
 #include "agentd/tools/mcp/http.h"
 
 #include "agentd/tools/web/web.h"
@@ -54,7 +63,7 @@ static bool awaits_answer(const Exchange *exchange) {
 }
 
 /* NULL unless `reference` stays on the server of `base`: our headers hold its keys. */
-static char *resolve_nearby(const char *base, const char *reference) {
+static char *resolve_same_origin(const char *base, const char *reference) {
     AUTO(char) resolved = web_resolve(base, reference);
     return resolved && url_same_origin(base, resolved) ? MOVE(resolved) : NULL;
 }
@@ -71,7 +80,7 @@ static Error *endpoint_arrived(Http *http, const char *reference) {
     if (http->endpoint)
         return NULL;
     error_free(MOVE(http->refusal));
-    if (!(http->endpoint = resolve_nearby(http->url, reference)))
+    if (!(http->endpoint = resolve_same_origin(http->url, reference)))
         return error_new(ERR_FAILED, "named an endpoint on another server, which must not get its headers");
     release_held(http);
     return NULL;
@@ -136,7 +145,7 @@ static bool try_redirect(Exchange *exchange, const json_t *response) {
     const char *location = jstr(jget(response, "headers"), "location");
     if ((status != 307 && status != 308) || !location || exchange->redirected || exchange->http->endpoint)
         return false;
-    AUTO(char) url = resolve_nearby(exchange->http->url, location);
+    AUTO(char) url = resolve_same_origin(exchange->http->url, location);
     if (!url)
         return false;
     replace(&exchange->http->url, url);
@@ -170,13 +179,13 @@ static Error *status_error(const json_t *response) {
 /* Takes `err`, the reply's own. */
 static void refused(Exchange *exchange, int64_t status, Error *err) {
     Http *http = exchange->http;
-    bool wrong_place = status == 400 || status == 404 || status == 405;
+    bool wrong_transport = status == 400 || status == 404 || status == 405;
     /* The protocol says 404; servers made from the SDKs' examples say 400. */
     bool forgotten =
         exchange->session_id && (status == 404 || (status == 400 && strcasestr(err->message, "session")));
     /* Before the first retry, a 404 only means that there is no stream. */
     bool has_listened = http->session->listen_retries.failures;
-    if (is_initialize(exchange) && wrong_place && !http->sse && !jsonrpc_error_number(err)) {
+    if (is_initialize(exchange) && wrong_transport && !http->sse && !jsonrpc_error_number(err)) {
         http->refusal = MOVE(err);
         open_sse(http);
         mcp_http_send(&http->op, exchange->message, NULL);

@@ -5,21 +5,21 @@
 #include "agentd/toolhost/transcript.h"
 #include "lib/base/id.h"
 
-enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_LOOK_MS = 50, STOP_GRACE_MS = 200 };
+enum { MAX_RUNNING = 32, MAX_KEPT = 100, FIRST_WAIT_MS = 50, STOP_GRACE_MS = 200 };
 #define KEPT_HALF (48 * KIB) /* so that a view usually fits in one result */
 
 typedef struct Job Job;
 
 /* A call that reports on a job when it ends, or sooner. */
-typedef struct Look {
+typedef struct Viewer {
     Op op;
-    LIST_ENTRY(Look) link;
+    LIST_ENTRY(Viewer) link;
     Job *job;
-} Look;
+} Viewer;
 
 struct Job {
     TAILQ_ENTRY(Job) link;
-    LIST_HEAD(, Look) looks;
+    LIST_HEAD(, Viewer) viewers;
     char *id, *command, *end;
     Op *program; /* while it runs */
     uint64_t started_ms, ended_ms;
@@ -74,25 +74,25 @@ static json_t *view_of(const Job *job) {
     return json_textn(text.data, text.length);
 }
 
-static void look_clear(void *self) {
-    Look *look = self;
-    if (look->job)
-        LIST_REMOVE(look, link);
+static void viewer_clear(void *self) {
+    Viewer *viewer = self;
+    if (viewer->job)
+        LIST_REMOVE(viewer, link);
 }
 
-static void look_now(Look *look) {
-    if (!look->job)
+static void viewer_report(Viewer *viewer) {
+    if (!viewer->job)
         return;
-    LIST_REMOVE(look, link);
-    op_finish(&look->op, NULL, view_of(MOVE(look->job)));
+    LIST_REMOVE(viewer, link);
+    op_finish(&viewer->op, NULL, view_of(MOVE(viewer->job)));
 }
 
-static Look *look_start(Job *job, Then then) {
-    static const OpType type = {.size = sizeof(Look), .clear = look_clear};
-    Look *look = op_new(&type, then);
-    look->job = job;
-    LIST_INSERT_HEAD(&job->looks, look, link);
-    return look;
+static Viewer *viewer_start(Job *job, Then then) {
+    static const OpType type = {.size = sizeof(Viewer), .clear = viewer_clear};
+    Viewer *viewer = op_new(&type, then);
+    viewer->job = job;
+    LIST_INSERT_HEAD(&job->viewers, viewer, link);
+    return viewer;
 }
 
 static void printed(int stream, const char *data, size_t length, void *user) {
@@ -108,8 +108,8 @@ static void ended(Error *taken_err, json_t *taken_result, void *user) {
     transcript_end(&job->output, &job->screen);
     job->ended_ms = clock_monotonic_ms();
     job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : shell_describe_end(err, result);
-    while (!LIST_EMPTY(&job->looks))
-        look_now(LIST_FIRST(&job->looks));
+    while (!LIST_EMPTY(&job->viewers))
+        viewer_report(LIST_FIRST(&job->viewers));
 }
 
 static Error *make_room(ShellJobs *jobs) {
@@ -130,9 +130,9 @@ static Error *make_room(ShellJobs *jobs) {
     return NULL;
 }
 
-static void first_look(Error *err, json_t *result, void *look) {
+static void first_wait_ended(Error *err, json_t *result, void *viewer) {
     error_free(err);
-    look_now(look);
+    viewer_report(viewer);
 }
 
 Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
@@ -151,9 +151,9 @@ Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
     program.on_output = printed;
     job->program = program_start(&program, (Then){jobs->programs, ended, job});
     /* A short wait shows the model a command that fails at once. */
-    Look *look = look_start(job, then);
-    op_sleep(FIRST_LOOK_MS, THEN(look, first_look));
-    return &look->op;
+    Viewer *viewer = viewer_start(job, then);
+    op_sleep(FIRST_WAIT_MS, THEN(viewer, first_wait_ended));
+    return &viewer->op;
 }
 
 static Job *find(ShellJobs *jobs, const char *id) {
@@ -178,7 +178,7 @@ Op *shell_jobs_stop_start(ShellJobs *jobs, const char *id, Then then) {
     if (!job || !job->program)
         return shell_jobs_view_start(jobs, id, then);
     op_cancel(job->program);
-    return &look_start(job, then)->op;
+    return &viewer_start(job, then)->op;
 }
 
 Op *shell_jobs_list_start(ShellJobs *jobs, Then then) {

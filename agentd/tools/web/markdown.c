@@ -90,7 +90,8 @@ static char *link_ending(const Writer *writer, const char *reference) {
 static void write_link(Writer *writer, const GumboNode *node) {
     AUTO(char) ending = link_ending(writer, html_attribute(node, "href"));
     writer->one_line += ending != NULL;
-    write_marked(writer, node, ending ? "[" : "", ending ?: "");
+    const char *opening = ending ? "[" : "";
+    write_marked(writer, node, opening, ending ?: "");
     writer->one_line -= ending != NULL;
 }
 
@@ -255,7 +256,8 @@ static const char *base_of(const GumboNode *root) {
 }
 
 char *html_render(const GumboNode *node, bool markdown, const char *url) {
-    AUTO(char) base = url ? web_resolve(url, base_of(node) ?: url) : NULL;
+    const char *stated_base = base_of(node) ?: url;
+    AUTO(char) base = url ? web_resolve(url, stated_base) : NULL;
     Writer writer = {.markdown = markdown, .url = base ?: url};
     write_node(&writer, node);
     if (writer.out.length > OUTPUT_LIMIT)

@@ -1,3 +1,10 @@
+/* The document comes from outside, and references let a short one expand without end. Invariants:
+ *
+ * - All that is written out or looked at is charged to `room`, by spend(). Once that is negative every loop
+ *   ends, and the whole read fails, so no tool is offered with a part of its schema missing for that reason.
+ * - A reference is followed only within the document. Nothing is fetched.
+ * - `document` and `room` can be statics because each read has a process of its own.
+ */
 #include "agentd/tools/web/openapi_read.h"
 
 #include <ctype.h>
@@ -36,7 +43,10 @@ static bool spend_on(const json_t *value) {
 static const json_t *step_into(const json_t *value, char *step) {
     char *to = step;
     for (const char *from = step; *from; from++)
-        *to++ = (char)(*from != '~' || !from[1] ? *from : *++from == '1' ? '/' : '~');
+        if (*from == '~' && from[1]) /* JSON Pointer's escapes */
+            *to++ = *++from == '1' ? '/' : '~';
+        else
+            *to++ = *from;
     *to = '\0';
     return json_is_array(value) ? json_array_get(value, strtoul(step, NULL, 10)) : jget(value, step);
 }
@@ -171,15 +181,21 @@ static void add_body(json_t *tool, const char *media, const json_t *written, boo
                      required);
 }
 
+/* Higher is better; 0 is a type that we cannot send. */
+static int media_rank(const char *media) {
+    if (text_is(media, "application/json"))
+        return 4;
+    if (strstr(media, "json") || strchr(media, '*'))
+        return 3;
+    return text_after(media, FORM_MEDIA) ? 2 : !text_after(media, "multipart/");
+}
+
 /* False if it needs a multipart body. */
 static bool add_request_body(json_t *tool, const json_t *body) {
     const char *best = NULL;
     int best_rank = 0;
     EACH_MEMBER(jget(body, "content"), media, content) {
-        int rank = text_is(media, "application/json")            ? 4
-                   : strstr(media, "json") || strchr(media, '*') ? 3
-                   : text_after(media, FORM_MEDIA)               ? 2
-                                                                 : !text_after(media, "multipart/");
+        int rank = media_rank(media);
         spend(LOOK_BYTES + strlen(media));
         best = rank > best_rank ? media : best;
         best_rank = MAX(rank, best_rank);
@@ -200,7 +216,9 @@ static const char *style_of(const json_t *parameter) {
         return "|";
     if (text_is(style, "spaceDelimited") || text_is(style, "ssv"))
         return " ";
-    return text_is(style, "deepObject") ? "deep" : explodes ? "each" : ",";
+    if (text_is(style, "deepObject"))
+        return "deep";
+    return explodes ? "each" : ",";
 }
 
 /* False for a file, which only a multipart body can carry. */
@@ -251,10 +269,12 @@ static json_t *server_of(const json_t *operation, const json_t *item) {
     const char *host = jstr(document, "host"), *rest = jstr_or(server, "url", "/");
     if (jget(document, "swagger")) {
         const json_t *schemes = jget(document, "schemes");
-        const char *scheme = json_array_has(schemes, "https")  ? "https://"
-                             : json_array_has(schemes, "http") ? "http://"
-                                                               : "//";
-        return json_textf("%s%s%s", host ? scheme : "", host ?: "", jstr_or(document, "basePath", "/"));
+        const char *base_path = jstr_or(document, "basePath", "/");
+        if (!host)
+            return json_text(base_path);
+        if (json_array_has(schemes, "https"))
+            return json_textf("https://%s%s", host, base_path);
+        return json_textf("%s//%s%s", json_array_has(schemes, "http") ? "http:" : "", host, base_path);
     }
     AUTO_BUF url = {0};
     for (const char *open, *close; (open = strchr(rest, '{')) && (close = strchr(open, '}'));

@@ -3,7 +3,9 @@
 #include "lib/net/url.h"
 
 char *service_text(const json_t *value) {
-    return !value || json_is_string(value) ? xstrdup(json_string_value(value) ?: "") : json_compact(value);
+    if (value && !json_is_string(value))
+        return json_compact(value);
+    return xstrdup(json_string_value(value) ?: "");
 }
 
 static void add_escaped(Buf *url, const json_t *value) {

@@ -1,3 +1,12 @@
+/* A request goes through these steps for each redirect: look up the host, judge its addresses, ask
+ * robots.txt, send. Invariants:
+ *
+ * - Unless the user wrote the host or allowed all addresses, the connection goes only to an address that
+ *   address_is_allowed() has passed. It is pinned, so that a second lookup cannot change it.
+ * - A request that may carry the user's keys is never redirected to another origin.
+ * - Only a GET follows redirects, and no other method is sent on a reused connection.
+ * - One time limit covers all the steps, and at most `max_bytes` of a body are kept.
+ */
 #include "agentd/tools/web/web.h"
 
 #include <netdb.h>
@@ -26,9 +35,9 @@ typedef struct {
     struct curl_slist *pin;
     json_t *head;
     Buf body;
-} Visit;
+} Fetch;
 
-static void begin_hop(Visit *visit);
+static void begin_hop(Fetch *fetch);
 
 char *web_resolve(const char *base, const char *reference) {
     AUTO(CURLU) url = curl_url();
@@ -69,163 +78,163 @@ void web_open_toolset(Toolset *toolset, const char *definitions) {
 }
 
 /* Takes `err`. */
-static bool goes_on(Visit *visit, Error *err) {
+static bool goes_on(Fetch *fetch, Error *err) {
     if (err)
-        op_finish(&visit->op, err, NULL);
-    return !op_stopped(&visit->op);
+        op_finish(&fetch->op, err, NULL);
+    return !op_stopped(&fetch->op);
 }
 
-static const char *type_of(const Visit *visit) {
-    return jstr_or(jget(visit->head, "headers"), "content-type", "");
+static const char *type_of(const Fetch *fetch) {
+    return jstr_or(jget(fetch->head, "headers"), "content-type", "");
 }
 
 static void decoded(Error *err, json_t *taken_text, void *self) {
     AUTO(json_t) text = taken_text;
-    Visit *visit = self;
-    if (!goes_on(visit, error_wrap(err, "decode the reply")))
+    Fetch *fetch = self;
+    if (!goes_on(fetch, error_wrap(err, "decode the reply")))
         return;
-    const char *type = type_of(visit);
+    const char *type = type_of(fetch);
     bool binary = strlen(json_string_value(text) ?: "") < json_string_length(text) ||
                   strcasestr(type, "application/pdf");
-    op_finish(&visit->op, NULL,
-              json_pack("{s:O, s:s, s:s, s:O, s:b, s:b}", "status", jget(visit->head, "status"), "url",
-                        visit->url, "type", type, "text", text, "binary", binary, "cut", visit->cut));
+    op_finish(&fetch->op, NULL,
+              json_pack("{s:O, s:s, s:s, s:O, s:b, s:b}", "status", jget(fetch->head, "status"), "url",
+                        fetch->url, "type", type, "text", text, "binary", binary, "cut", fetch->cut));
 }
 
-static Error *follow(Visit *visit, const char *location) {
-    AUTO(char) next = web_resolve(visit->url, location);
+static Error *follow(Fetch *fetch, const char *location) {
+    AUTO(char) next = web_resolve(fetch->url, location);
     if (!next)
         return error_new(ERR_FAILED, "it redirects to %.200s, which is not an http or https URL", location);
-    if ((visit->configured || visit->holds_key) && !url_same_origin(visit->url, next))
+    if ((fetch->configured || fetch->holds_key) && !url_same_origin(fetch->url, next))
         return error_new(ERR_FORBIDDEN,
                          "it redirects to another server, which must not get its headers: %.200s", next);
-    if (++visit->redirects > REDIRECT_LIMIT)
+    if (++fetch->redirects > REDIRECT_LIMIT)
         return error_new(ERR_FAILED, "it redirects more than %d times", REDIRECT_LIMIT);
-    free(visit->url);
-    visit->url = MOVE(next);
+    free(fetch->url);
+    fetch->url = MOVE(next);
     return NULL;
 }
 
-static void send_request(Visit *visit);
+static void send_request(Fetch *fetch);
 
 static void replied(Error *err, json_t *taken_reply, void *self) {
     AUTO(json_t) reply = taken_reply;
-    Visit *visit = self;
-    bool try_next = err && text_is(err->code, "unreachable") && json_array_size(visit->addresses);
-    if (try_next || (visit->cut && error_is(err, ERR_TOO_LARGE)))
+    Fetch *fetch = self;
+    bool try_next = err && text_is(err->code, "unreachable") && json_array_size(fetch->addresses);
+    if (try_next || (fetch->cut && error_is(err, ERR_TOO_LARGE)))
         error_free(MOVE(err));
-    if (!goes_on(visit, err))
+    if (!goes_on(fetch, err))
         return;
-    const char *location = jstr(jget(visit->head, "headers"), "location");
-    buf_add(&visit->body, jstr_or(reply, "body", ""), json_string_length(jget(reply, "body")));
+    const char *location = jstr(jget(fetch->head, "headers"), "location");
+    buf_add(&fetch->body, jstr_or(reply, "body", ""), json_string_length(jget(reply, "body")));
     if (try_next)
-        send_request(visit);
-    else if (!location || jint(visit->head, "status") / 100 != 3 || !text_is(visit->method, "GET"))
-        charset_decode_start(&visit->body, type_of(visit), THEN(visit, decoded));
-    else if (goes_on(visit, follow(visit, location)))
-        begin_hop(visit);
+        send_request(fetch);
+    else if (!location || jint(fetch->head, "status") / 100 != 3 || !text_is(fetch->method, "GET"))
+        charset_decode_start(&fetch->body, type_of(fetch), THEN(fetch, decoded));
+    else if (goes_on(fetch, follow(fetch, location)))
+        begin_hop(fetch);
 }
 
 static Error *head_arrived(const json_t *head, void *self) {
-    Visit *visit = self;
-    json_decref(visit->head);
-    visit->head = json_share(head);
+    Fetch *fetch = self;
+    json_decref(fetch->head);
+    fetch->head = json_share(head);
     return NULL;
 }
 
 static Error *data_arrived(const char *data, size_t length, void *self) {
-    Visit *visit = self;
-    size_t room = visit->max_bytes - visit->body.length;
-    buf_add(&visit->body, data, MIN(length, room));
-    visit->cut = length > room;
-    return visit->cut ? error_new(ERR_TOO_LARGE, "the reply is too large") : NULL;
+    Fetch *fetch = self;
+    size_t room = fetch->max_bytes - fetch->body.length;
+    buf_add(&fetch->body, data, MIN(length, room));
+    fetch->cut = length > room;
+    return fetch->cut ? error_new(ERR_TOO_LARGE, "the reply is too large") : NULL;
 }
 
 static void configure(CURL *curl, void *self) {
-    Visit *visit = self;
+    Fetch *fetch = self;
     curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "");
     /* libcurl sends a request again, unasked, when a reused connection dies with no reply. */
-    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!text_is(visit->method, "GET"));
-    if (visit->pin)
-        curl_easy_setopt(curl, CURLOPT_CONNECT_TO, visit->pin);
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!text_is(fetch->method, "GET"));
+    if (fetch->pin)
+        curl_easy_setopt(curl, CURLOPT_CONNECT_TO, fetch->pin);
 }
 
-/* The request is pinned to an address that was judged, so no second lookup, ours or a proxy's, can change it.
- */
-static void send_request(Visit *visit) {
-    const char *address = json_string_value(json_array_get(visit->addresses, 0));
+/* Tries the next address that was judged, if any were. */
+static void send_request(Fetch *fetch) {
+    const char *address = json_string_value(json_array_get(fetch->addresses, 0));
     if (address) {
         AUTO(char) rule = xformat(strchr(address, ':') ? "::[%s]:" : "::%s:", address);
-        curl_slist_free_all(visit->pin);
-        visit->pin = curl_slist_append(NULL, rule);
-        json_array_remove(visit->addresses, 0);
+        curl_slist_free_all(fetch->pin);
+        fetch->pin = curl_slist_append(NULL, rule);
+        json_array_remove(fetch->addresses, 0);
     }
-    buf_clear(&visit->body);
+    buf_clear(&fetch->body);
     AUTO_BUF sent = {0};
-    buf_puts(&sent, visit->sent ?: "");
-    HttpRequest request = {.method = visit->method,
-                           .url = visit->url,
-                           .headers = visit->headers,
-                           .json = visit->json,
-                           .body = visit->sent ? &sent : NULL,
-                           .content_type = visit->content_type,
-                           .reach = visit->configured ? REACH_CONFIGURED : REACH_PUBLIC,
+    buf_puts(&sent, fetch->sent ?: "");
+    HttpRequest request = {.method = fetch->method,
+                           .url = fetch->url,
+                           .headers = fetch->headers,
+                           .json = fetch->json,
+                           .body = fetch->sent ? &sent : NULL,
+                           .content_type = fetch->content_type,
+                           .reach = fetch->configured ? REACH_CONFIGURED : REACH_PUBLIC,
                            .max_bytes = WEB_BODY_LIMIT,
                            .on_head = head_arrived,
                            .on_data = data_arrived,
                            .configure = configure};
-    http_start(&request, THEN(visit, replied));
+    http_start(&request, THEN(fetch, replied));
 }
 
-static void send_if_robots_allow(Visit *visit) {
-    AUTO(char) path = url_part(visit->url, CURLUPART_PATH);
-    AUTO(char) query = url_part(visit->url, CURLUPART_QUERY);
-    AUTO(char) target = xformat("%s%s%s", path ?: "/", query ? "?" : "", query ?: "");
-    if (text_is(target, "/robots.txt") || robots_allow(visit->robots, "swarmctl", target))
-        send_request(visit);
+static void send_if_robots_allow(Fetch *fetch) {
+    AUTO(char) path = url_part(fetch->url, CURLUPART_PATH);
+    AUTO(char) query = url_part(fetch->url, CURLUPART_QUERY);
+    path = path ?: xstrdup("/");
+    AUTO(char) target = query ? xformat("%s?%s", path, query) : xstrdup(path);
+    if (text_is(target, "/robots.txt") || robots_allow(fetch->robots, "swarmctl", target))
+        send_request(fetch);
     else
-        op_finish(&visit->op, error_new(ERR_FORBIDDEN, "the site's robots.txt forbids %.200s", target), NULL);
+        op_finish(&fetch->op, error_new(ERR_FORBIDDEN, "the site's robots.txt forbids %.200s", target), NULL);
 }
 
 static void robots_arrived(Error *err, json_t *taken_reply, void *self) {
     AUTO(json_t) reply = taken_reply;
-    Visit *visit = self;
+    Fetch *fetch = self;
     if (!err && jint(reply, "status") >= 500)
         err = error_new(ERR_UNAVAILABLE, "HTTP %lld", (long long)jint(reply, "status"));
-    if (!goes_on(visit, error_wrap(err, "read the site's robots.txt")))
+    if (!goes_on(fetch, error_wrap(err, "read the site's robots.txt")))
         return;
-    free(visit->robots);
-    visit->robots = xstrdup(jint(reply, "status") / 100 == 2 ? jstr(reply, "text") : "");
-    send_if_robots_allow(visit);
+    free(fetch->robots);
+    fetch->robots = xstrdup(jint(reply, "status") / 100 == 2 ? jstr(reply, "text") : "");
+    send_if_robots_allow(fetch);
 }
 
-static void consult_robots(Visit *visit) {
-    if (!visit->obeys_robots) {
-        send_request(visit);
-    } else if (visit->robots_url && url_same_origin(visit->robots_url, visit->url)) {
-        send_if_robots_allow(visit);
+static void consult_robots(Fetch *fetch) {
+    if (!fetch->obeys_robots) {
+        send_request(fetch);
+    } else if (fetch->robots_url && url_same_origin(fetch->robots_url, fetch->url)) {
+        send_if_robots_allow(fetch);
     } else {
-        free(visit->robots_url);
-        visit->robots_url = web_resolve(visit->url, "/robots.txt");
-        web_start(&(WebRequest){.url = visit->robots_url, .allowed = visit->allowed},
-                  THEN(visit, robots_arrived));
+        free(fetch->robots_url);
+        fetch->robots_url = web_resolve(fetch->url, "/robots.txt");
+        web_start(&(WebRequest){.url = fetch->robots_url, .allowed = fetch->allowed},
+                  THEN(fetch, robots_arrived));
     }
 }
 
 static void looked_up(Error *err, json_t *taken_addresses, void *self) {
     AUTO(json_t) addresses = taken_addresses;
-    Visit *visit = self;
-    json_array_clear(visit->addresses);
+    Fetch *fetch = self;
+    json_array_clear(fetch->addresses);
     EACH_ITEM(addresses, address)
-        if (address_is_allowed(json_string_value(address) ?: "", visit->allowed))
-            json_array_append(visit->addresses, address);
-    if (!err && !json_array_size(visit->addresses))
+        if (address_is_allowed(json_string_value(address) ?: "", fetch->allowed))
+            json_array_append(fetch->addresses, address);
+    if (!err && !json_array_size(fetch->addresses))
         err = error_new(ERR_FORBIDDEN,
                         "refused: %.200s is at a loopback, private or link-local address, and the toolset's "
                         "allow_private_ips does not cover it",
-                        visit->url);
-    if (goes_on(visit, err))
-        consult_robots(visit);
+                        fetch->url);
+    if (goes_on(fetch, err))
+        consult_robots(fetch);
 }
 
 /* In the tool host, since it blocks. */
@@ -248,56 +257,56 @@ static Error *look_up(const json_t *params, json_t **result) {
 static const HostMethod look_up_method = {"web.look_up", look_up};
 TABLE_ROW(host_methods, look_up_method);
 
-static void begin_hop(Visit *visit) {
-    if (!visit->configured && strlen(visit->url) > URL_LIMIT) {
-        op_finish(&visit->op,
+static void begin_hop(Fetch *fetch) {
+    if (!fetch->configured && strlen(fetch->url) > URL_LIMIT) {
+        op_finish(&fetch->op,
                   error_new(ERR_TOO_LARGE, "the URL is longer than the limit of %d bytes", URL_LIMIT), NULL);
-    } else if (visit->configured || json_is_true(visit->allowed)) {
-        consult_robots(visit);
+    } else if (fetch->configured || json_is_true(fetch->allowed)) {
+        consult_robots(fetch);
     } else {
-        AUTO(char) host = url_part(visit->url, CURLUPART_HOST) ?: xstrdup("");
+        AUTO(char) host = url_part(fetch->url, CURLUPART_HOST) ?: xstrdup("");
         const char *bare = host + (*host == '[');
         AUTO(json_t) params = json_pack("{s:o}", "host", json_textn(bare, strcspn(bare, "]")));
-        toolhost_call_start(look_up_method.name, params, THEN(visit, looked_up));
+        toolhost_call_start(look_up_method.name, params, THEN(fetch, looked_up));
     }
 }
 
-static void visit_clear(void *self) {
-    Visit *visit = self;
-    free(visit->method);
-    free(visit->sent);
-    free(visit->content_type);
-    free(visit->url);
-    free(visit->robots_url);
-    free(visit->robots);
-    json_decref(visit->headers);
-    json_decref(visit->json);
-    json_decref(visit->allowed);
-    json_decref(visit->addresses);
-    json_decref(visit->head);
-    curl_slist_free_all(visit->pin);
-    buf_clear(&visit->body);
+static void fetch_clear(void *self) {
+    Fetch *fetch = self;
+    free(fetch->method);
+    free(fetch->sent);
+    free(fetch->content_type);
+    free(fetch->url);
+    free(fetch->robots_url);
+    free(fetch->robots);
+    json_decref(fetch->headers);
+    json_decref(fetch->json);
+    json_decref(fetch->allowed);
+    json_decref(fetch->addresses);
+    json_decref(fetch->head);
+    curl_slist_free_all(fetch->pin);
+    buf_clear(&fetch->body);
 }
 
 Op *web_start(const WebRequest *request, Then then) {
-    static const OpType type = {.size = sizeof(Visit), .clear = visit_clear};
-    Visit *visit = op_new(&type, then);
-    visit->method = xstrdup(request->method ?: "GET");
-    visit->url = request->url ? web_resolve(NULL, request->url + strspn(request->url, " \t\n")) : NULL;
-    visit->headers = json_share(request->headers);
-    visit->json = json_share(request->json);
-    visit->sent = xstrdup(request->body);
-    visit->content_type = xstrdup(request->content_type);
-    visit->max_bytes = request->max_bytes ?: WEB_BODY_LIMIT;
-    visit->allowed = json_share(request->allowed);
-    visit->addresses = json_array();
-    visit->configured = request->configured;
-    visit->holds_key = request->holds_key;
-    visit->obeys_robots = request->obeys_robots;
+    static const OpType type = {.size = sizeof(Fetch), .clear = fetch_clear};
+    Fetch *fetch = op_new(&type, then);
+    fetch->method = xstrdup(request->method ?: "GET");
+    fetch->url = request->url ? web_resolve(NULL, request->url + strspn(request->url, " \t\n")) : NULL;
+    fetch->headers = json_share(request->headers);
+    fetch->json = json_share(request->json);
+    fetch->sent = xstrdup(request->body);
+    fetch->content_type = xstrdup(request->content_type);
+    fetch->max_bytes = request->max_bytes ?: WEB_BODY_LIMIT;
+    fetch->allowed = json_share(request->allowed);
+    fetch->addresses = json_array();
+    fetch->configured = request->configured;
+    fetch->holds_key = request->holds_key;
+    fetch->obeys_robots = request->obeys_robots;
     uint64_t ms = request->timeout_ms ?: DEFAULT_TIMEOUT_MS;
-    op_limit(&visit->op, ms,
+    op_limit(&fetch->op, ms,
              error_new(ERR_TIMEOUT, "no reply within the timeout of %s", duration_text(ms).text));
-    if (goes_on(visit, visit->url ? NULL : error_new(ERR_INVALID, "not an http or https URL")))
-        begin_hop(visit);
-    return &visit->op;
+    if (goes_on(fetch, fetch->url ? NULL : error_new(ERR_INVALID, "not an http or https URL")))
+        begin_hop(fetch);
+    return &fetch->op;
 }

@@ -5,6 +5,7 @@
 #include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/web.h"
 #include "lib/base/embed.h"
+#include "lib/base/sequence.h"
 #include "lib/net/url.h"
 
 enum { DEFAULT_RESULTS = 5 };
@@ -67,26 +68,36 @@ static Error *report(const ToolCall *call, const json_t *results, Buf *text) {
     return NULL;
 }
 
-static void page_arrived(Error *err, json_t *taken_reply, void *self) {
-    AUTO(json_t) reply = taken_reply;
-    Op *search = self;
-    if (!err && jint(reply, "status") != 200) /* 202 is its test for robots, not an empty answer */
-        err = error_new(ERR_UNAVAILABLE, "HTTP %lld; it may be limiting searches",
-                        (long long)jint(reply, "status"));
-    if (err || op_stopped(search))
-        op_finish(search, error_wrap(err, "ask the search engine"), NULL);
-    else
-        html_call_start(results_method.name, reply, (Then){search, op_forward, search});
+typedef struct {
+    Sequence sequence;
+    const ToolCall *call;
+} Search;
+
+static Op *ask_engine(void *self) {
+    const ToolCall *call = ((Search *)self)->call;
+    const char *engine = web_options(call->toolset)->base_url ?: "https://html.duckduckgo.com/html/";
+    AUTO(char) query = url_escape(jstr(call->arguments, "query"));
+    AUTO(char) url = xformat("%s?q=%s", engine, query);
+    return web_start(&(WebRequest){.url = url, .configured = true}, NEXT_ANYWAY(self));
+}
+
+static Op *read_page(void *self) {
+    Sequence *sequence = self;
+    Error *err = MOVE(sequence->failure);
+    long long status = jint(sequence->last, "status");
+    if (!err && status != 200) /* 202 is its test for robots, not an empty answer */
+        err = error_new(ERR_UNAVAILABLE, "HTTP %lld; it may be limiting searches", status);
+    if (err)
+        return sequence_end(self, error_wrap(err, "ask the search engine"), NULL);
+    return html_call_start(results_method.name, sequence->last, NEXT(self));
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
+    static Step *const steps[] = {ask_engine, read_page, NULL};
     Then step = tool_report_then(call, report, then);
-    Op *search = op_new(&type, step);
-    AUTO(char) query = url_escape(jstr(call->arguments, "query"));
-    AUTO(char) url = xformat(
-        "%s?q=%s", web_options(call->toolset)->base_url ?: "https://html.duckduckgo.com/html/", query);
-    web_start(&(WebRequest){.url = url, .configured = true}, (Then){search, page_arrived, search});
+    Search *search = sequence_new(sizeof *search, NULL, step);
+    search->call = call;
+    sequence_run(search, steps);
     return step.parent;
 }
 
