@@ -1,4 +1,10 @@
-/* The state machine: from a run's state to its next step. */
+/* The state machine: from a run's state to its next step.
+ *
+ * run_advance() runs on the loop after each change, and starts whatever the state calls for and is not yet
+ * under way. It keeps nothing of its own between calls, so a run that was read from the journal goes on
+ * exactly as one that never stopped. A run ends only here, after its model call, tool calls and stages have;
+ * if it was stopped, after its children too. */
+#include "agentd/run/agent.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/calls.h"
 #include "agentd/run/child.h"
@@ -7,18 +13,19 @@
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/store.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
-enum { DEFAULT_MAX_REPEATS = 5, REPEAT_EXCERPT_BYTES = 300 };
+enum { REPEAT_EXCERPT_BYTES = 300 };
 
 void run_stop(Run *run, Error *why) {
     const RunState *state = &run->state;
-    if (!state->stopping && !state->ended)
-        run_append(run, RECORD("stopping", "s:s, s:o, s:o", "status",
-                               why->kind == ERR_CANCELLED ? "cancelled" : "failed", "error",
-                               error_to_json(why), "result", turn_text_so_far(run)));
+    if (!state->stop && !state->end) {
+        AUTO(json_t) result = turn_text_so_far(run);
+        RunStatus status = why->kind == ERR_CANCELLED ? RUN_CANCELLED : RUN_FAILED;
+        run_record(run, &(Record){.type = RECORD_STOPPING, .end = {status, result, why}});
+    }
     const Child *child;
     TAILQ_FOREACH(child, &state->children, link)
         child_stop(run, child, error_new(ERR_CANCELLED, "cancelled"));
@@ -27,45 +34,48 @@ void run_stop(Run *run, Error *why) {
 
 /* A message that no model has answered is left out of its thread, or one that the provider refuses would fail
  * every later message too. One that was cancelled stays, so that "go on" makes sense. */
-static bool is_forgotten(const Run *run, const char *status) {
+static bool is_forgotten(const Run *run, RunStatus status) {
     const RunState *state = &run->state;
-    return !state->turns &&
-           (text_is(status, "failed") || !run->queue.has_turn || jget(state->accepted, "conversation"));
+    return !state->turns && (status == RUN_FAILED || !run->queue.has_turn || state->start->conversation);
 }
 
-static bool may_end(Run *run, const char *status) {
-    AUTO(json_t) facts = stages_exist(run, BEFORE_END) ? json_pack("{s:s}", "status", status) : NULL;
-    return !json_object_size(run->stagings.table) &&
-           (!facts || stages_pass(&(Occasion){.run = run, .point = BEFORE_END, .facts = facts}));
+static bool may_end(Run *run, RunStatus status) {
+    if (json_object_size(run->running_stages.table))
+        return false;
+    return !stages_exist(run, BEFORE_END) ||
+           stages_pass(&(StageContext){.run = run, .site.point = BEFORE_END, .status = status});
 }
 
-static void end(Run *run, const char *status, const json_t *result, const json_t *error) {
+static void end(Run *run, RunStatus status, const json_t *result, const Error *error) {
     const RunState *state = &run->state;
     if (!may_end(run, status))
         return;
-    json_t *record = RECORD("ended", "s:s, s:o, s:o", "status", status, "result",
-                            redact_json(result) ?: json_string(""), "usage", usage_to_json(&state->usage));
-    jset(record, "error", json_share(error));
-    jset(record, "model", json_incref(jget(jget(state->reply, "usage"), "model")));
-    jset(record, "scripted", state->scripted ? json_true() : NULL);
-    jset(record, "missing_tools", json_share(state->missing_tools));
-    jset(record, "forgotten", is_forgotten(run, status) ? json_true() : NULL);
-    run_append(run, record);
+    AUTO(json_t) shown = redact_json(result) ?: json_string("");
+    const ModelUsage *last_call = state->last_reply ? state->last_reply->usage : NULL;
+    run_record(run, &(Record){.type = RECORD_ENDED,
+                              .end = {.status = status,
+                                      .result = shown,
+                                      .error = error,
+                                      .usage = state->usage,
+                                      .model = last_call ? last_call->model : NULL,
+                                      .missing_tools = state->missing_tools,
+                                      .scripted = state->scripted,
+                                      .forgotten = is_forgotten(run, status)}});
     registry_deactivate(run);
-    log_line(text_is(status, "failed") ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, run->trace_id, "run %s in %s%s%s",
-             status,
-             duration_text((uint64_t)MAX(jint(state->ended, "at") - jint(state->accepted, "at"), 0)).text,
-             error ? ": " : "", jstr_or(error, "message", ""));
+    log_line(status == RUN_FAILED ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, run->trace_id, "run %s in %s%s%s",
+             run_status_name(status),
+             duration_text((uint64_t)MAX(state->ended_ms - state->started_ms, 0)).text, error ? ": " : "",
+             error ? error->message : "");
 }
 
 /* A top run's background agents may outlive its answer, for its thread's later messages to look at. Nobody
  * could look at a child's, or cancel them, so it waits. */
 static void complete(Run *run, const json_t *result) {
-    if (!run->state.running_children || !jget(run->state.accepted, "root_trace_id"))
-        end(run, "completed", result, NULL);
+    if (!run->state.running_children || !run->state.start->root_trace_id)
+        end(run, RUN_COMPLETED, result, NULL);
 }
 
-static void wind_down(Run *run) {
+static void finish_stopping(Run *run) {
     const RunState *state = &run->state;
     if (run->step)
         op_cancel(run->step);
@@ -73,8 +83,7 @@ static void wind_down(Run *run) {
     if (state->calls_left)
         calls_stop(run);
     if (!run->step && !state->calls_left && !state->running_children)
-        end(run, jstr(state->stopping, "status"), jget(state->stopping, "result"),
-            jget(state->stopping, "error"));
+        end(run, state->stop->status, state->stop->result, state->stop->error);
 }
 
 static void step_done(Error *err, json_t *result, void *user) {
@@ -87,64 +96,56 @@ static void step_done(Error *err, json_t *result, void *user) {
 
 static Error *check_repeats(const Run *run) {
     const RunState *state = &run->state;
-    int64_t most = jint_or(jget(run->settings, "limits"), "max_repeats", DEFAULT_MAX_REPEATS);
-    if (!most || !state->repeats || state->repeats + 1 < most)
+    int64_t most = run->pinned->limits.max_repeats;
+    if (!most || !state->repeats || state->repeats + 1 < most || !state->call_count)
         return NULL;
+    const CallState *call = &state->call_states[0];
     AUTO_BUF result = {0};
-    text_add_excerpt(&result, jstr(json_array_get(state->progress, 0), "text"), REPEAT_EXCERPT_BYTES);
+    text_add_excerpt(&result, json_string_value(call->result->text), REPEAT_EXCERPT_BYTES);
     Error *err = error_new(
         ERR_FAILED, "%s was stopped for repeating the same call to %s %lld times with the same result: %s",
-        config_agent_name(), jstr(json_array_get(state->calls, 0), "name"), (long long)most,
-        buf_text(&result));
+        state->agent, call->part->name, (long long)most, buf_text(&result));
     return error_remedy(error_code(err, "max_repeats"), "if that is intended, raise limits.max_repeats");
 }
 
-/* The limit that forbids another model call, here or by an agent in this one's place. */
-static Error *check_limits(const Run *run) {
-    int64_t most = run_limit(run, "max_iterations");
-    Error *err = budget_check(run) ?: check_repeats(run);
-    if (!err && most && run->state.turns >= most)
-        err =
-            error_remedy(error_code(error_new(ERR_FAILED, "%s reached its max_iterations of %lld model calls",
-                                              config_agent_name(), (long long)most),
-                                    "max_iterations"),
-                         "raise limits.max_iterations");
-    return err;
+static Error *check_iterations(const Run *run) {
+    int64_t most = run->pinned->limits.max_iterations;
+    if (!most || run->state.turns < most)
+        return NULL;
+    Error *err = error_new(ERR_FAILED, "%s reached its max_iterations of %lld model calls", run->state.agent,
+                           (long long)most);
+    return error_remedy(error_code(err, "max_iterations"), "raise limits.max_iterations");
 }
 
-/* The agent that holds the conversation, unless that is this one, or one that it may no longer reach. */
+/* The agent that has the conversation, unless that is this one, or one that it may no longer reach. */
 static const char *other_owner(const Run *run) {
     const char *owner = thread_owner(run);
-    return owner && !text_is(owner, config_agent_name()) && jget(jget(run->config->spec, "peers"), owner)
-               ? owner
-               : NULL;
+    bool is_other = owner && !text_is(owner, run->state.agent) && MAP_FIND(run->config->given->peers, owner);
+    return is_other ? owner : NULL;
 }
 
 static Error *send_conversation(Run *run, const char *agent) {
     AUTO(char) key = xformat("conversation-%lld", (long long)run->state.turns);
     AUTO(json_t) news = thread_news_for(run, agent);
+    Handoff handoff = {
+        .key = key, .agent = agent, .message = run->state.start->message, .conversation = news};
     Child *child;
-    return child_start(run,
-                       &(Handoff){.key = key,
-                                  .agent = agent,
-                                  .message = jget(run->state.accepted, "message"),
-                                  .conversation = news},
-                       &child);
+    return child_start(run, &handoff, &child);
 }
 
 static void take_next_turn(Run *run) {
     const RunState *state = &run->state;
-    if (jget(state->accepted, "conversation") && state->owner) {
-        complete(run,
-                 state->text); /* the thread's first agent passes the conversation on, so no cycle nests */
+    /* The thread's first agent passes the conversation on, so that a cycle of handoffs does not nest. */
+    if (state->start->conversation && state->owner) {
+        complete(run, state->text);
         return;
     }
     const char *owner = other_owner(run);
-    if (!state->turns && !owner && !stages_pass(&(Occasion){.run = run, .point = BEFORE_FIRST_TURN}))
+    if (!state->turns && !owner && !stages_pass(&(StageContext){.run = run, .site.point = BEFORE_FIRST_TURN}))
         return;
-    if (!budget_is_known(run, state->step_place))
+    if (!budget_is_known(run, state->step_index))
         return;
-    Error *err = check_limits(run);
+    Error *err = budget_check(run) ?: check_repeats(run) ?: check_iterations(run);
     if (!err && owner)
         err = send_conversation(run, owner);
     else if (!err)
@@ -162,44 +163,47 @@ static void run_calls(Run *run) {
         calls_advance(run);
 }
 
-static void follow_visitor(Run *run, const Child *visitor) {
-    if (!visitor->ended)
+/* The answer of the agent that has the conversation is this run's answer. */
+static void follow_conversation(Run *run, const Child *child) {
+    if (!child->has_ended)
         return;
-    Error *err = child_error(visitor);
+    Error *err = child_error(child);
     if (err)
         run_stop(run, err);
     else
-        complete(run, jget(jget(jget(visitor->ended, "event"), "run"), "result"));
+        complete(run, child->result);
 }
 
 /* A run that was at work when the daemon crashed says so on disk before it goes on, in case it is the cause.
  */
-static bool is_cleared(Run *run) {
+static bool crash_is_on_disk(Run *run) {
     if (run->is_suspect) {
         run->is_suspect = false;
-        run_append(run, json_pack("{s:s}", "type", "crashed"));
+        run_record(run, &(Record){.type = RECORD_CRASHED});
     }
-    return !jstr_is(json_array_get(run->state.records, run->synced), "type", "crashed");
+    return !run->state.last_crash_index || run->synced > run->state.last_crash_index;
 }
 
 /* Nothing but the run's end waits for these stages. */
 static void announce_questions(Run *run) {
-    EACH_MEMBER(run->state.questions, id, question)
-        stages_pass(&(Occasion){.run = run, .point = ON_QUESTION, .key = id, .facts = question});
+    EACH_ENTRY(Question, &run->state.open_questions, question)
+        stages_pass(&(StageContext){.run = run, .site = {ON_QUESTION, question->id}, .question = question});
 }
 
 static void work(Run *run) {
     const RunState *state = &run->state;
-    const json_t *reply = state->reply;
-    if (run->step || !thread_take_turn(run) || run->hold.source || journal_fault() || !is_cleared(run))
+    const Message *reply = state->last_reply;
+    if (run->step || !thread_take_turn(run) || run->hold.source || store_fault(run->agent->store) ||
+        !crash_is_on_disk(run))
         return;
     announce_questions(run);
-    if (jget(reply, "error"))
-        run_stop(run, error_from_json(ERR_FAILED, jget(reply, "error")));
-    else if (state->visitor)
-        follow_visitor(run, state->visitor);
-    else if (reply && !state->calls_left && !jbool(reply, "again"))
-        complete(run, jget(reply, "result") ?: jget(reply, "text"));
+    if (reply && reply->error)
+        run_stop(run, error_code(error_new(ERR_FAILED, "%s", reply->error_message),
+                                 reply_error_code(reply->error)));
+    else if (state->conversation_child)
+        follow_conversation(run, state->conversation_child);
+    else if (reply && !state->calls_left && !reply->again)
+        complete(run, reply->result ?: message_text(reply));
     else if (!toolbox_is_ready(run->config->toolbox))
         run->step = toolbox_ready_start(run->config->toolbox, THEN(run, step_done));
     else if (state->calls_left)
@@ -211,13 +215,13 @@ static void work(Run *run) {
 void run_advance(void *user) {
     Run *run = user;
     const RunState *state = &run->state;
-    if (!state->ended && state->stopping)
-        wind_down(run);
-    else if (!state->ended)
+    if (!state->end && state->stop)
+        finish_stopping(run);
+    else if (!state->end)
         work(run);
     children_advance(run);
     clock_advance(run);
-    if (state->ended && run->synced > state->ended_place)
+    if (state->end && run->synced > state->end_index)
         thread_leave(run);
     if (state_is_settled(state) && run_is_synced(run) && children_are_quiet(run))
         registry_retire(run);

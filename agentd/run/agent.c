@@ -28,6 +28,7 @@ void agent_free(Agent *agent) {
     map_clear(&agent->runs.by_key);
     settings_release(agent->settings);
     spec_release(agent->spec);
+    buf_clear(&agent->sync.unsynced);
     free(agent->name);
     free(agent);
 }

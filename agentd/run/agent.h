@@ -29,6 +29,13 @@ typedef struct {
     Timer trim;
 } RunRegistry;
 
+/* run.c */
+typedef struct {
+    Buf unsynced;    /* the records on their way to the disk, in order */
+    uint64_t synced; /* the store's ticket and fault, as last seen */
+    bool was_faulty;
+} SyncProgress;
+
 /* budget.c */
 typedef struct {
     int64_t day; /* since 1970, in UTC */
@@ -54,6 +61,7 @@ struct Agent {
     Op *closing;
 
     RunRegistry runs;
+    SyncProgress sync;
     DailySpending spending;
     Activity activity;
     struct Store *store;

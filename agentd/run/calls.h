@@ -10,9 +10,10 @@ void calls_advance(Run *run);
 /* Cancels those in flight, and gives the rest a result that says so. */
 void calls_stop(Run *run);
 void calls_clear(Run *run);
-/* Whether a rule or a hook would stand before this call, if the model made it. */
+/* Whether a rule or a hook would apply to this call, if the model made it. */
 bool calls_would_be_guarded(Run *run, const char *name, const json_t *arguments);
 
-/* Where a call in flight stands in its reply, and how many questions it has asked, this one included. */
+/* The index of a call in flight among its reply's calls, and how many questions it has asked, this one
+ * included. */
 size_t call_index(const ToolCall *call);
 unsigned call_count_question(const ToolCall *call);

@@ -23,7 +23,7 @@ Op *child_wait_start(Child *child, Then then);
 /* Takes `why`. Does nothing to a child that has ended or is being stopped. */
 void child_stop(Run *run, const Child *child, Error *why);
 
-/* For a child that has ended: why it has no answer, or NULL. */
+/* Why a child that has ended has no answer; else NULL. */
 MUST_USE Error *child_error(const Child *child);
 /* {task_id, agent, task, status, output, error?}. The caller owns it. */
 json_t *child_summary(const Run *run, const Child *child);
@@ -34,6 +34,6 @@ bool children_any_down(const Run *run);
 /* No connection to any of them is left. */
 bool children_are_quiet(const Run *run);
 
-/* For links: how a child ends. `event` is its own last event; `why` is taken. */
-void child_finish(Run *run, Child *child, json_t *event);
+/* For links: how a child ends. `event` is its RUN_FINISHED or RUN_ERROR; `why` is taken. */
+void child_finish(Run *run, Child *child, const json_t *event);
 void child_give_up(Run *run, Child *child, Error *why, bool may_be_running);

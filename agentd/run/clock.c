@@ -1,7 +1,8 @@
 #include "agentd/run/clock.h"
 
+#include "agentd/run/agent.h"
 #include "agentd/run/child.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/store.h"
 
 /* The top run's deadline must pass first, or it would go on as if only a child had failed. */
 enum { CHILD_MARGIN_MS = 1000 };
@@ -11,7 +12,7 @@ uint64_t clock_read(const Run *run) {
 }
 
 static uint64_t deadline_of(const Run *run) {
-    return (uint64_t)jint(jget(run->state.accepted, "limits"), "timeout_ms");
+    return (uint64_t)run->state.start->limits.timeout_ms.value;
 }
 
 uint64_t clock_left_for_child(const Run *run) {
@@ -21,8 +22,9 @@ uint64_t clock_left_for_child(const Run *run) {
 
 static bool should_tick(const Run *run) {
     const RunState *state = &run->state;
-    bool at_work = state->ended ? state->running_children : run->queue.has_turn && !run->hold.source;
-    return at_work && !json_object_size(state->questions) && !journal_fault() && !children_any_down(run);
+    bool at_work = state->end ? state->running_children : run->queue.has_turn && !run->hold.source;
+    return at_work && !state_has_questions(state) && !store_fault(run->agent->store) &&
+           !children_any_down(run);
 }
 
 static Error *overdue(const char *limit, const char *what, uint64_t ms) {
@@ -31,7 +33,7 @@ static Error *overdue(const char *limit, const char *what, uint64_t ms) {
     return error_remedy(error_code(err, limit), "raise limits.%s", limit);
 }
 
-static void ring(void *run) {
+static void alarm_fired(void *run) {
     run_changed(run);
 }
 
@@ -42,23 +44,23 @@ void clock_advance(Run *run) {
         run->clock.base_ms = now;
         run->clock.since_ms = ticking ? clock_monotonic_ms() : 0;
     }
-    uint64_t deadline = deadline_of(run), transfer_limit = (uint64_t)run_limit(run, "transfer_timeout_ms");
+    uint64_t deadline = deadline_of(run), transfer_limit = (uint64_t)run->pinned->limits.transfer_timeout_ms;
     if (deadline && now >= deadline)
         run_stop(run, overdue("timeout", "the run", deadline));
     else if (deadline)
         next = deadline;
     Child *child;
     TAILQ_FOREACH(child, &run->state.children, link) {
-        if (!transfer_limit || child->ended || child->stop)
+        if (!transfer_limit || child->has_ended || child->stop_error)
             continue;
-        uint64_t due = (uint64_t)jint(child->started, "clock") + transfer_limit;
+        uint64_t due = (uint64_t)record_of(child->start)->clock_ms + transfer_limit;
         if (now >= due)
             child_stop(run, child, overdue("transfer_timeout", "the handoff", transfer_limit));
         else
             next = MIN(next, due);
     }
     if (ticking && next != UINT64_MAX)
-        timer_set(&run->clock.alarm, next - now, ring, run);
+        timer_set(&run->clock.alarm, next - now, alarm_fired, run);
     else
         timer_clear(&run->clock.alarm);
 }

@@ -1,11 +1,43 @@
+/* An event's id is "RECORD.EVENT", then "~MESSAGE:BYTES" for each message that is partly sent. That is the
+ * whole cursor, so a listener can resume on another connection, or after a restart.
+ *
+ * Text is sent as it arrives, before it is on record. When its record comes, only the rest is sent. If the
+ * text is lost instead, as in a retry or a crash, the listener is told to discard it. */
 #include "agentd/run/cursor.h"
 
 #include "agentd/run/events.h"
 #include "agentd/run/live_text.h"
 
-/* An id is "PLACE.INDEX", then "~MESSAGE:BYTES" for each message that is partly sent. It has to fit in a
- * header, so further messages wait for a place, or for their end. */
+/* An id has to fit in a header, so further messages wait for one of these to end, or for their own end. */
 enum { MAX_OPEN_MESSAGES = 32 };
+
+typedef struct {
+    char *id;
+    char *agent, *trace_id; /* NULL if it was begun on an earlier connection */
+    size_t sent;            /* bytes */
+} OpenMessage;
+
+static void close_message(Cursor *cursor, OpenMessage *open) {
+    if (!open)
+        return;
+    map_remove(&cursor->open_messages, open->id);
+    free(open->id);
+    free(open->agent);
+    free(open->trace_id);
+    free(open);
+}
+
+static OpenMessage *open_message(Cursor *cursor, const char *id, const char *agent, const char *trace_id) {
+    close_message(cursor, map_get(&cursor->open_messages, id));
+    OpenMessage *open = xalloc(sizeof *open);
+    *open = (OpenMessage){.id = xstrdup(id), .agent = xstrdup(agent), .trace_id = xstrdup(trace_id)};
+    map_put(&cursor->open_messages, id, open);
+    return open;
+}
+
+static size_t count_open(const Cursor *cursor) {
+    return json_object_size(cursor->open_messages.table);
+}
 
 static bool read_number(const char **at, size_t *number) {
     size_t digits = strspn(*at, "0123456789");
@@ -14,31 +46,40 @@ static bool read_number(const char **at, size_t *number) {
     return digits && digits < 16;
 }
 
-static bool read_open_message(const char **at, json_t *open) {
+static bool read_open_message(const char **at, Cursor *cursor) {
     size_t length = strspn(*at, "0123456789abcdefr"), sent;
-    const char *id = *at;
+    AUTO(char) id = xstrndup(*at, length);
     *at += length;
     if (!length || *(*at)++ != ':' || !read_number(at, &sent))
         return false;
-    return json_object_setn_new(open, id, length, json_pack("{s:I}", "sent", (json_int_t)sent)) == 0;
+    open_message(cursor, id, NULL, NULL)->sent = sent;
+    return true;
 }
 
 Error *cursor_init(Cursor *cursor, Run *run, const char *id) {
-    *cursor = (Cursor){.run = run, .open = json_object()};
+    *cursor = (Cursor){.run = run};
     if (text_is_blank(id))
         return NULL;
     const char *at = id;
-    bool valid = read_number(&at, &cursor->place) && *at++ == '.' && read_number(&at, &cursor->index);
+    bool valid =
+        read_number(&at, &cursor->record_index) && *at++ == '.' && read_number(&at, &cursor->event_index);
     while (valid && *at)
-        valid = *at++ == '~' && read_open_message(&at, cursor->open);
-    if (!valid || cursor->place > json_array_size(run->state.records))
+        valid = *at++ == '~' && read_open_message(&at, cursor);
+    if (!valid || cursor->record_index > run->state.record_count)
         return error_new(ERR_INVALID, "Last-Event-ID is not the id of one of this run's events");
     return NULL;
 }
 
 void cursor_clear(Cursor *cursor) {
-    json_decref(MOVE(cursor->open));
+    for (void *first; (first = json_object_iter(cursor->open_messages.table));)
+        close_message(cursor, map_pointer(json_object_iter_value(first)));
+    map_clear(&cursor->open_messages);
     buf_clear(&cursor->id);
+}
+
+bool cursor_may_have_events(const Cursor *cursor) {
+    const Run *run = cursor->run;
+    return cursor->record_index < run->synced || !TAILQ_EMPTY(&run->live_texts) || count_open(cursor);
 }
 
 typedef struct {
@@ -46,103 +87,109 @@ typedef struct {
     EventSink *sink;
     void *user;
     bool wants_more;
+    size_t visited; /* events of the present record */
 } Reading;
 
 /* Takes `event`. The cursor has already moved past it. */
-static void send(Reading *reading, json_t *event) {
+static void send_json(Reading *reading, json_t *event) {
     Cursor *cursor = reading->cursor;
     buf_resize(&cursor->id, 0);
-    buf_printf(&cursor->id, "%zu.%zu", cursor->place, cursor->index);
-    EACH_MEMBER(cursor->open, id, message)
-        buf_printf(&cursor->id, "~%s:%lld", id, (long long)jint(message, "sent"));
+    buf_printf(&cursor->id, "%zu.%zu", cursor->record_index, cursor->event_index);
+    EACH_ENTRY(OpenMessage, &cursor->open_messages, open)
+        buf_printf(&cursor->id, "~%s:%zu", open->id, open->sent);
     reading->wants_more = reading->sink(event, cursor->id.data, reading->user);
     json_decref(event);
 }
 
-typedef struct {
-    const char *id, *agent, *trace_id;
-    int64_t timestamp;
-} Text;
-
-static json_t *message_event(const Text *message, const char *part, const char *key, json_t *value) {
-    char type[32];
-    stpcpy(stpcpy(type, *message->id == REASONING_MARK ? "REASONING_MESSAGE_" : "TEXT_MESSAGE_"), part);
-    json_t *fields = json_object();
-    jset(fields, "messageId", json_string_nocheck(message->id));
-    jset(fields, key, value);
-    jset(fields, "timestamp", json_integer(message->timestamp));
-    return event_new(type, message->agent, message->trace_id, fields);
+/* An event of `type` about the same message as `whole`. */
+static json_t *message_event(const Event *whole, EventType type, const json_t *delta) {
+    return event_to_json(&(Event){.type = type,
+                                  .agent = whole->agent,
+                                  .trace_id = whole->trace_id,
+                                  .at_ms = whole->at_ms,
+                                  .message = {whole->message.id, delta}});
 }
 
-static void send_text(Reading *reading, const Text *message, const char *text, size_t length) {
-    json_t *open = jget(reading->cursor->open, message->id);
+/* Sends the part of `text` that the listener lacks. */
+static void send_text(Reading *reading, const Event *whole, const char *text, size_t length) {
+    OpenMessage *open = map_get(&reading->cursor->open_messages, whole->message.id);
     if (!open) {
-        open =
-            json_pack("{s:s, s:s, s:i}", "agent", message->agent, "trace_id", message->trace_id, "sent", 0);
-        jset(reading->cursor->open, message->id, open);
-        const char *role = *message->id == REASONING_MARK ? "reasoning" : "assistant";
-        send(reading, message_event(message, "START", "role", json_string_nocheck(role)));
+        open = open_message(reading->cursor, whole->message.id, whole->agent, whole->trace_id);
+        send_json(reading, message_event(whole, EVENT_MESSAGE_START, NULL));
     }
-    size_t sent = (size_t)jint(open, "sent");
-    if (sent >= length)
+    if (open->sent >= length)
         return;
-    json_integer_set(jget(open, "sent"), (json_int_t)length);
-    send(reading, message_event(message, "CONTENT", "delta", json_textn(text + sent, length - sent)));
+    AUTO(json_t) delta = json_textn(text + open->sent, length - open->sent);
+    open->sent = length;
+    send_json(reading, message_event(whole, EVENT_MESSAGE_CONTENT, delta));
 }
 
-static void send_end(Reading *reading, const Text *message) {
-    json_t *event = message_event(message, "END", NULL, NULL);
-    json_object_del(reading->cursor->open, message->id);
-    send(reading, event);
+static void send_end(Reading *reading, const Event *whole) {
+    json_t *event = message_event(whole, EVENT_MESSAGE_END, NULL);
+    close_message(reading->cursor, map_get(&reading->cursor->open_messages, whole->message.id));
+    send_json(reading, event);
 }
 
 static void discard_lost_messages(Reading *reading) {
     const Run *run = reading->cursor->run;
     const char *id;
-    json_t *open;
+    json_t *entry;
     void *next;
-    json_object_foreach_safe(reading->cursor->open, next, id, open) {
+    json_object_foreach_safe(reading->cursor->open_messages.table, next, id, entry) {
         if (live_text_find(run, id) || jget(run->state.message_ids, id))
             continue;
-        Text message = {id, jstr_or(open, "agent", config_agent_name()),
-                        jstr_or(open, "trace_id", run->trace_id), clock_unix_ms()};
-        json_t *event =
-            event_custom("discard", message.agent, message.trace_id, json_pack("{s:s}", "messageId", id));
-        jset(event, "timestamp", json_integer(message.timestamp));
-        send(reading, event);
-        send_end(reading, &message);
+        const OpenMessage *open = map_pointer(entry);
+        Event lost = {.agent = open->agent ?: run->state.agent,
+                      .trace_id = open->trace_id ?: run->trace_id,
+                      .at_ms = clock_unix_ms(),
+                      .message.id = open->id};
+        send_json(reading, message_event(&lost, EVENT_DISCARD, NULL));
+        send_end(reading, &lost);
     }
 }
 
-static void send_record(Reading *reading) {
+static void send_event(const Event *event, void *user) {
+    Reading *reading = user;
     Cursor *cursor = reading->cursor;
-    AUTO(json_t) events = events_of_record(&cursor->run->state, cursor->place);
-    for (json_t *event; (event = json_array_get(events, cursor->index));) {
-        if (!jstr_is(event, "type", "MESSAGE")) {
-            cursor->index++;
-            send(reading, json_incref(event));
-            continue;
-        }
-        Text message = {jstr(event, "messageId"), jstr(event, "agent"), jstr(event, "trace_id"),
-                        jint(event, "timestamp")};
-        send_text(reading, &message, jstr(event, "text"), json_string_length(jget(event, "text")));
-        cursor->index++;
-        send_end(reading, &message);
+    if (reading->visited++ < cursor->event_index)
+        return;
+    if (event->type != EVENT_MESSAGE) {
+        cursor->event_index++;
+        send_json(reading, event_to_json(event));
+        return;
     }
-    cursor->place++;
-    cursor->index = 0;
+    send_text(reading, event, json_string_value(event->message.text),
+              json_string_length(event->message.text));
+    cursor->event_index++;
+    send_end(reading, event);
+}
+
+static void send_live_texts(Reading *reading) {
+    const Cursor *cursor = reading->cursor;
+    const LiveText *live;
+    TAILQ_FOREACH(live, &cursor->run->live_texts, link) {
+        bool has_room = count_open(cursor) < MAX_OPEN_MESSAGES || map_get(&cursor->open_messages, live->id);
+        if (live->records_before > cursor->record_index || !live->text.length || !has_room)
+            continue;
+        Event whole = {.agent = live->agent,
+                       .trace_id = live->trace_id,
+                       .at_ms = clock_unix_ms(),
+                       .message.id = live->id};
+        send_text(reading, &whole, live->text.data, live->text.length);
+    }
 }
 
 void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user) {
-    Reading reading = {cursor, sink, user, true};
+    const Run *run = cursor->run;
+    Reading reading = {.cursor = cursor, .sink = sink, .user = user, .wants_more = true};
     discard_lost_messages(&reading);
-    /* Only what is on disk: after a crash, a later record could take the place of one that was not. */
-    while (reading.wants_more && cursor->place < MIN(end, cursor->run->synced))
-        send_record(&reading);
-    const LiveText *live;
-    TAILQ_FOREACH(live, &cursor->run->live_texts, link)
-        if (live->place <= cursor->place && cursor->place < end && live->text.length &&
-            (json_object_size(cursor->open) < MAX_OPEN_MESSAGES || jget(cursor->open, live->id)))
-            send_text(&reading, &(Text){live->id, live->agent, live->trace_id, clock_unix_ms()},
-                      live->text.data, live->text.length);
+    /* Only what is on disk: after a crash, another record could get the index of one that was not. */
+    while (reading.wants_more && cursor->record_index < MIN(end, run->synced)) {
+        reading.visited = 0;
+        events_visit(&run->state, run->records.items[cursor->record_index], send_event, &reading);
+        cursor->record_index++;
+        cursor->event_index = 0;
+    }
+    if (cursor->record_index < end)
+        send_live_texts(&reading);
 }

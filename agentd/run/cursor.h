@@ -1,4 +1,4 @@
-/* A listener's place in a run's events. It is all that a listener costs: live events, a replay and a
+/* A listener's position in a run's events. It is all that a listener costs: live events, a replay and a
  * reconnect are the same read from the run's synced records and its live text. */
 #pragma once
 
@@ -6,16 +6,27 @@
 
 typedef struct {
     Run *run;
-    size_t place, index; /* the next event: its record, and its position among that record's */
-    json_t *open;        /* messages that were begun: id to {agent?, trace_id?, sent} */
+    /* The next event: its record, and its position among that record's events. */
+    union {
+        size_t record_index;
+        size_t place; /* Old */
+    };
+    size_t event_index;
+    union {
+        Map open_messages; /* those that were begun and not ended, by id */
+        json_t *open;      /* Old */
+    };
     Buf id;
 } Cursor;
 
-/* Gets each event with the id that resumes after it; returns false when it has enough for now. */
+/* Gets each event's wire form, with the id that resumes after it. Returns false when it has enough for now.
+ */
 typedef bool EventSink(const json_t *event, const char *id, void *user);
 
 /* `id` is a Last-Event-ID, or NULL for the start. The run is borrowed. Clear the cursor even on failure. */
 MUST_USE Error *cursor_init(Cursor *cursor, Run *run, const char *id);
 void cursor_clear(Cursor *cursor);
+/* Whether a read may give anything. */
+bool cursor_may_have_events(const Cursor *cursor);
 /* Reads no further than the record before `end`. */
 void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user);

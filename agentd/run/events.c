@@ -1,210 +1,176 @@
+/* Events are not stored. They are made from a record each time it is read, and an event's id is its record's
+ * index and its position among that record's events. So a record must always give the same events in the same
+ * order, or a listener that reconnects would skip or repeat some. */
 #include "agentd/run/events.h"
 
-#include "agentd/run/config.h"
-#include "agentd/run/thread.h"
 #include "lib/base/redact.h"
-
-json_t *event_new(const char *type, const char *agent, const char *trace_id, json_t *fields) {
-    json_t *event = json_object();
-    jset(event, "type", json_string_nocheck(type));
-    json_object_update_new(event, fields);
-    jset(event, "agent", json_string_nocheck(agent));
-    jset(event, "trace_id", json_string_nocheck(trace_id));
-    return event;
-}
-
-json_t *event_custom(const char *name, const char *agent, const char *trace_id, json_t *value) {
-    return event_new("CUSTOM", agent, trace_id, json_pack("{s:s, s:o}", "name", name, "value", value));
-}
-
-json_t *event_of_end(const json_t *run) {
-    const json_t *error = jget(run, "error");
-    json_t *fields =
-        error ? json_pack("{s:O, s:O}", "message", jget(error, "message"), "code", jget(error, "code"))
-              : json_pack("{s:O, s:O, s:O}", "threadId", jget(run, "thread_id"), "runId",
-                          jget(run, "trace_id"), "result", jget(run, "result"));
-    jset(fields, "run", json_share(run));
-    return event_new(error ? "RUN_ERROR" : "RUN_FINISHED", jstr(run, "agent"), jstr(run, "trace_id"), fields);
-}
-
-char *event_call_id(const RunState *state, size_t place, size_t index) {
-    return xformat("%s-%zu-%zu", state_trace_id(state), place, index);
-}
 
 typedef struct {
     const RunState *state;
-    const json_t *record;
-    size_t place;
-    json_t *events;
+    const Record *record;
+    EventVisit *visit;
+    void *user;
 } Source;
 
-static void add(const Source *from, const char *type, json_t *fields) {
-    json_array_append_new(from->events,
-                          event_new(type, config_agent_name(), state_trace_id(from->state), fields));
+static void give(const Source *from, Event *event) {
+    event->agent = event->agent ?: from->state->agent;
+    event->trace_id = event->trace_id ?: state_trace_id(from->state);
+    event->at_ms = event->at_ms ?: from->record->at_ms;
+    from->visit(event, from->user);
 }
 
-static void add_custom(const Source *from, const char *name, json_t *value) {
-    json_array_append_new(from->events,
-                          event_custom(name, config_agent_name(), state_trace_id(from->state), value));
+static void give_run_start(const Source *from) {
+    AUTO(json_t) object = run_object_from(from->state->agent, from->record, NULL);
+    give(from, &(Event){.type = EVENT_RUN_STARTED, .run.object = run_view_from_json(object)});
 }
 
-static void of_accepted(const Source *from) {
-    json_t *run = run_object_of_records(from->record, NULL);
-    add(from, "RUN_STARTED",
-        json_pack("{s:O, s:O, s:O*, s:o}", "threadId", jget(run, "thread_id"), "runId", jget(run, "trace_id"),
-                  "parentRunId", jget(run, "parent_trace_id"), "run", run));
+static void give_usage(const Source *from, const ModelUsage *usage, OptionalInt duration_ms) {
+    if (usage)
+        give(from, &(Event){.type = EVENT_USAGE, .usage = {*usage, duration_ms}});
 }
 
-static void add_usage(const Source *from, const json_t *usage) {
-    if (!usage)
+static void give_message(const Source *from, const char *id, const json_t *text) {
+    if (!id)
         return;
-    json_t *value = json_copy((json_t *)usage);
-    jset(value, "duration_ms", json_incref(jget(from->record, "duration_ms")));
-    add_custom(from, "usage", value);
+    AUTO(json_t) shown = redact_json(text);
+    give(from, &(Event){.type = EVENT_MESSAGE, .message = {id, shown}});
 }
 
-static void add_call(const Source *from, const json_t *call, size_t index) {
-    AUTO(char) id = event_call_id(from->state, from->place, index);
-    AUTO(json_t) arguments = redact_json(jget(call, "arguments"));
-    AUTO(char) text = json_compact(arguments);
-    add(from, "TOOL_CALL_START",
-        json_pack("{s:s, s:o}", "toolCallId", id, "toolCallName", redact_text(jstr_or(call, "name", ""))));
-    add(from, "TOOL_CALL_ARGS", json_pack("{s:s, s:s}", "toolCallId", id, "delta", text));
-    add(from, "TOOL_CALL_END", json_pack("{s:s}", "toolCallId", id));
+static void give_call(const Source *from, const Part *call, size_t index) {
+    char id[CALL_ID_SIZE];
+    state_call_id(from->state, from->record->index, index, id);
+    AUTO(json_t) name = redact_text(call->name);
+    AUTO(json_t) arguments = redact_json(call->arguments);
+    AUTO(char) compact = json_compact(arguments);
+    AUTO(json_t) text = json_string_nocheck(compact);
+    give(from, &(Event){.type = EVENT_CALL_START, .call = {id, .name = json_string_value(name)}});
+    give(from, &(Event){.type = EVENT_CALL_ARGS, .call = {id, .text = text}});
+    give(from, &(Event){.type = EVENT_CALL_END, .call = {id}});
 }
 
-static void of_reply(const Source *from) {
-    const json_t *message = jget(from->record, "message");
-    EACH_MEMBER(jget(from->record, "ids"), kind, id)
-        add(from, "MESSAGE",
-            json_pack("{s:O, s:o}", "messageId", id, "text", redact_json(jget(message, kind))));
-    add_usage(from, jget(message, "usage"));
-    EACH_ITEM(jget(message, "calls"), call)
-        add_call(from, call, call_index);
-    if (jstr_is(message, "role", "compaction"))
-        add_custom(from, "notice",
-                   json_pack("{s:s, s:s}", "code", "compacted", "message",
-                             "earlier messages were compacted to fit the model's context"));
+static void give_notice(const Source *from, const char *code, const char *message) {
+    give(from, &(Event){.type = EVENT_NOTICE, .notice = {code, message}});
 }
 
-static void of_retry(const Source *from) {
-    AUTO(json_t) retry = json_copy(jget(from->record, "retry"));
-    add_usage(from, jget(retry, "usage"));
-    json_object_del(retry, "usage");
-    if (json_object_size(retry)) /* the last attempt's record holds only what it cost */
-        add_custom(from, "retry", json_incref(retry));
+static void give_reply(const Source *from, const ReplyRecord *reply) {
+    const Message *message = reply->message;
+    give_message(from, reply->reasoning_id, message_reasoning(message));
+    give_message(from, reply->text_id, message_text(message));
+    give_usage(from, message->usage, (OptionalInt){true, reply->duration_ms});
+    size_t index = 0;
+    EACH_PART(message, PART_CALL, call)
+        give_call(from, call, index++);
+    if (message->role == MESSAGE_COMPACTION)
+        give_notice(from, "compacted", "earlier messages were compacted to fit the model's context");
 }
 
-static void of_call_ended(const Source *from) {
-    const json_t *record = from->record;
-    AUTO(char) id = event_call_id(from->state, (size_t)jint(record, "reply"), (size_t)jint(record, "call"));
-    add(from, "TOOL_CALL_RESULT",
-        json_pack("{s:o, s:s, s:O, s:b}", "messageId", json_textf("%s-result", id), "toolCallId", id,
-                  "content", jget(record, "text"), "failed", jbool(record, "failed")));
+static void give_retry(const Source *from, const RetryRecord *retry) {
+    give_usage(from, retry->usage, (OptionalInt){0});
+    if (retry->model) /* the last attempt's record holds only what it cost */
+        give(from, &(Event){.type = EVENT_RETRY, .retry = *retry});
 }
 
-static void of_aside(const Source *from) {
-    add_usage(from, jget(from->record, "usage"));
+static void give_call_result(const Source *from, const CallRecord *call) {
+    char id[CALL_ID_SIZE];
+    state_call_id(from->state, call->reply_index, call->index, id);
+    give(from, &(Event){.type = EVENT_CALL_RESULT, .call = {id, .text = call->text, .failed = call->failed}});
 }
 
-static void of_stage(const Source *from) {
-    const json_t *record = from->record, *outcome = jget(record, "outcome");
-    if (jbool(outcome, "silent"))
+static void give_stage(const Source *from, const StageRecord *stage) {
+    const StageOutcome *outcome = &stage->outcome;
+    if (outcome->silent)
         return;
-    add_custom(from, "stage",
-               json_pack("{s:O, s:O*, s:b, s:O, s:O*}", "name", jget(record, "stage"), "summary",
-                         jget(outcome, "summary"), "failed",
-                         jbool(outcome, "failed") || jget(outcome, "error"), "duration_ms",
-                         jget(record, "duration_ms"), "toolCallId", jget(record, "call_id")));
+    give(from, &(Event){.type = EVENT_STAGE,
+                        .stage = {.name = stage->name,
+                                  .summary = outcome->summary,
+                                  .call_id = stage->call_id,
+                                  .failed = outcome->failed || outcome->error,
+                                  .duration_ms = stage->duration_ms}});
 }
 
-static void of_question(const Source *from) {
-    add_custom(from, "question", json_incref(jget(from->record, "question")));
+static void give_step(const Source *from, EventType type, const char *trace_id) {
+    const Child *child = state_child(from->state, trace_id);
+    if (child)
+        give(from, &(Event){.type = type, .step = {child->agent, trace_id, child->call_id, child->status}});
 }
 
-static void of_answer(const Source *from) {
-    const json_t *record = from->record;
-    add_custom(from, "answer",
-               json_pack("{s:O, s:O*, s:O*}", "id", jget(record, "id"), "approve", jget(record, "approve"),
-                         "by", jget(record, "by")));
+static void give_child_event(const Source *from, const json_t *json) {
+    if (!json)
+        return;
+    Event event = event_from_json(json);
+    give(from, &event);
 }
 
-/* A tool's handoff has its call's id as its key, or as the start of it. */
-static json_t *call_of_handoff(const Source *from) {
-    const char *key = jstr(from->record, "key"), *rest = text_after(key, state_trace_id(from->state));
-    for (int parts = 0; rest && *rest && parts < 2; parts++)
-        rest = strchrnul(rest + 1, '-');
-    return rest ? json_textn(key, (size_t)(rest - key)) : NULL;
-}
-
-static void of_child_started(const Source *from) {
-    add(from, "STEP_STARTED",
-        json_pack("{s:O, s:O, s:o*}", "stepName", jget(from->record, "agent"), "child_trace_id",
-                  jget(from->record, "child"), "toolCallId", call_of_handoff(from)));
-}
-
-static void of_relay(const Source *from) {
-    json_array_append(from->events, jget(from->record, "event"));
-}
-
-static void of_child_ended(const Source *from) {
-    const json_t *record = from->record, *error = jget(record, "error");
-    const Child *child = map_get(&from->state->children_by_key, jstr(record, "child"));
-    const char *status = jstr(jget(jget(record, "event"), "run"), "status")
-                             ?: jstr_is(error, "code", "cancelled") ? "cancelled"
-                                                                    : "failed";
-    of_relay(from);
-    add(from, "STEP_FINISHED",
-        json_pack("{s:s, s:s, s:s}", "stepName", child->agent, "child_trace_id", child->trace_id, "status",
-                  status));
-}
-
-static void of_allowance(const Source *from) {
-    add_custom(from, "allowance", json_pack("{s:O}", "place", jget(from->record, "place")));
-}
-
-static void of_notice(const Source *from) {
-    add_custom(from, "notice", json_incref(jget(from->record, "notice")));
-}
-
-static void of_ended(const Source *from) {
-    const RunState *state = from->state;
-    AUTO(json_t) run = run_object_of_records(state->accepted, from->record);
-    json_t *event = event_of_end(run);
-    if (jget(state->accepted, "conversation") && !jbool(from->record, "forgotten")) {
-        jset(event, "conversation", thread_additions(state));
-        jset(event, "handoff_to", jget(run, "error") ? NULL : json_text(state->owner));
+/* What a run that took a conversation over has added to it. Compactions mean nothing to another agent. */
+static json_t *added_messages(const RunState *state) {
+    json_t *added = json_array();
+    for (size_t i = state->start->conversation->count; i < state->conversation.count; i++) {
+        const Message *message = state->conversation.items[i];
+        if (message->role == MESSAGE_COMPACTION)
+            continue;
+        AUTO(json_t) portable = message_to_portable_json(message, state->agent);
+        json_array_append_new(added, redact_json(portable));
     }
-    json_array_append_new(from->events, event);
+    return added;
 }
 
-static const struct {
-    const char *type;
-    void (*give)(const Source *from);
-} sources[] = {
-    {"accepted", of_accepted},
-    {"reply", of_reply},
-    {"ended", of_ended},
-    {"relay", of_relay},
-    {"retry", of_retry},
-    {"call_ended", of_call_ended},
-    {"question", of_question},
-    {"answer", of_answer},
-    {"child_started", of_child_started},
-    {"child_ended", of_child_ended},
-    {"allowance", of_allowance},
-    {"notice", of_notice},
-    {"aside", of_aside},
-    {"stage", of_stage},
-};
+static void give_run_end(const Source *from, const RunEnd *end) {
+    const RunState *state = from->state;
+    AUTO(json_t) object = run_object_from(state->agent, record_of(state->start), from->record);
+    Event event = event_of_run_end(object);
+    AUTO(json_t) added = state->start->conversation && !end->forgotten ? added_messages(state) : NULL;
+    event.run.conversation = added;
+    event.run.handoff_to = added && !end->error ? state->owner : NULL;
+    give(from, &event);
+}
 
-json_t *events_of_record(const RunState *state, size_t place) {
-    Source from = {state, json_array_get(state->records, place), place, json_array()};
-    for (size_t i = 0; i < COUNT(sources); i++)
-        if (jstr_is(from.record, "type", sources[i].type))
-            sources[i].give(&from);
-    EACH_ITEM(from.events, event)
-        if (!jget(event, "timestamp"))
-            jset(event, "timestamp", json_incref(jget(from.record, "at")));
-    return from.events;
+void events_visit(const RunState *state, const Record *record, EventVisit *visit, void *user) {
+    const Source *from = &(Source){state, record, visit, user};
+    switch (record->type) {
+    case RECORD_ACCEPTED:
+        give_run_start(from);
+        break;
+    case RECORD_ENDED:
+        give_run_end(from, &record->end);
+        break;
+    case RECORD_REPLY:
+        give_reply(from, &record->reply);
+        break;
+    case RECORD_RETRY:
+        give_retry(from, &record->retry);
+        break;
+    case RECORD_CALL_ENDED:
+        give_call_result(from, &record->call);
+        break;
+    case RECORD_STAGE_ENDED:
+        give_stage(from, &record->stage);
+        break;
+    case RECORD_SIDE_CALL:
+        give_usage(from, record->side_call.usage, (OptionalInt){true, record->side_call.duration_ms});
+        break;
+    case RECORD_QUESTION:
+        give(from, &(Event){.type = EVENT_QUESTION, .question = record->question.question});
+        break;
+    case RECORD_ANSWER:
+        give(from, &(Event){.type = EVENT_ANSWER, .answer = record->answer});
+        break;
+    case RECORD_CHILD_STARTED:
+        give_step(from, EVENT_STEP_STARTED, record->child_start.trace_id);
+        break;
+    case RECORD_CHILD_EVENT:
+        give_child_event(from, record->child_event.event);
+        break;
+    case RECORD_CHILD_ENDED:
+        give_child_event(from, record->child_end.event);
+        give_step(from, EVENT_STEP_FINISHED, record->child_end.trace_id);
+        break;
+    case RECORD_ALLOWANCE:
+        give(from, &(Event){.type = EVENT_ALLOWANCE, .allowance_index = record->allowance_index});
+        break;
+    case RECORD_NOTICE:
+        give_notice(from, record->notice.code, record->notice.message);
+        break;
+    default:
+        break;
+    }
 }

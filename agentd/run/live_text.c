@@ -13,7 +13,7 @@ LiveText *live_text_open(Run *run, const void *source, const char *id, const cha
                        .id = xstrdup(id),
                        .agent = xstrdup(agent),
                        .trace_id = xstrdup(trace_id),
-                       .place = json_array_size(run->state.records)};
+                       .records_before = run->state.record_count};
     TAILQ_INSERT_TAIL(&run->live_texts, live, link);
     return live;
 }

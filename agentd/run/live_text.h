@@ -1,4 +1,4 @@
-/* Text that is still arriving, from the run's model or a child's. It is streamed but not journaled: a live
+/* Text that is still arriving, from the run's model or a child's. It is streamed but not journaled: it
  * ends in a record with the same message id, or else listeners are told to drop it. */
 #pragma once
 
@@ -8,7 +8,7 @@ typedef struct LiveText {
     TAILQ_ENTRY(LiveText) link;
     const void *source;
     char *id, *agent, *trace_id;
-    size_t place; /* the count of records before it */
+    size_t records_before;
     Buf text;     /* redacted */
     Buf held;     /* what may be the start of a secret */
     size_t shown; /* bytes of that which are in `text` all the same */

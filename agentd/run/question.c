@@ -1,79 +1,85 @@
 #include "agentd/run/question.h"
 
+#include "agentd/run/agent.h"
 #include "agentd/run/calls.h"
-#include "agentd/run/run.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/runs.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 #include "lib/net/http_client.h"
 
 enum { NOTIFY_TIMEOUT_MS = 10000 };
 
-/* The same when a call is run again, so that it finds what it asked before. Its approval is number 0. */
+/* A call's questions are numbered from 1, and its approval is number 0. */
 static char *key_of(const Run *run, size_t call, unsigned number) {
-    return xformat("%zu.%zu.%u", run->state.reply_place, call, number);
+    return xformat("%zu.%zu.%u", run->state.reply_index, call, number);
 }
 
+static const OwnQuestion *find(const Run *run, const char *key) {
+    return map_get(&run->state.own_questions, key);
+}
+
+/* A POST to `notify_url`, once the question is on disk. */
 typedef struct {
     Op op;
     Run *run;
-    size_t place;
+    size_t record_index;
     char *url;
     json_t *body;
-} Notice;
+} Notification;
 
 static void notified(Error *err, json_t *reply, void *user) {
-    Notice *notice = user;
+    Notification *notification = user;
     Error *failure = err ?: http_error(reply);
-    if (failure && !op_stopped(&notice->op))
-        log_warn(notice->run->trace_id, "tell notify_url of a question: %s", failure->message);
+    if (failure && !op_stopped(&notification->op))
+        log_warn(notification->run->trace_id, "tell notify_url of a question: %s", failure->message);
     json_decref(reply);
-    op_finish(&notice->op, failure, NULL);
+    op_finish(&notification->op, failure, NULL);
 }
 
-static void post_notice(Error *err, json_t *nothing, void *user) {
-    Notice *notice = user;
+static void post_notification(Error *err, json_t *nothing, void *user) {
+    Notification *notification = user;
     error_free(err);
-    HttpRequest request = {.url = notice->url, .json = notice->body, .timeout_ms = NOTIFY_TIMEOUT_MS};
-    http_start(&request, THEN(notice, notified));
+    HttpRequest request = {
+        .url = notification->url, .json = notification->body, .timeout_ms = NOTIFY_TIMEOUT_MS};
+    http_start(&request, THEN(notification, notified));
 }
 
-static void notice_clear(void *self) {
-    Notice *notice = self;
-    free(notice->url);
-    json_decref(notice->body);
+static void notification_clear(void *self) {
+    Notification *notification = self;
+    free(notification->url);
+    json_decref(notification->body);
 }
 
-static void notify(Run *run, const char *url, const json_t *question, size_t place) {
-    static const OpType type = {.size = sizeof(Notice), .clear = notice_clear};
-    Notice *notice = op_new(&type, (Then){.parent = &run->op});
-    notice->run = run;
-    notice->place = place;
-    notice->url = xstrdup(url);
-    notice->body = json_pack("{s:s, s:I, s:O}", "thread_id", state_thread_id(&run->state), "step_index",
-                             (json_int_t)run->state.turns, "args", jget(question, "arguments"));
-    json_object_update(notice->body, (json_t *)question);
-    run_wait_start(run, run_has_synced, &notice->place, THEN(notice, post_notice));
+static void notify(Run *run, const char *url, const Question *question, size_t record_index) {
+    static const OpType type = {.size = sizeof(Notification), .clear = notification_clear};
+    Notification *notification = op_new(&type, (Then){.parent = &run->op});
+    notification->run = run;
+    notification->record_index = record_index;
+    notification->url = xstrdup(url);
+    notification->body = json_pack("{s:s, s:I, s:O}", "thread_id", state_thread_id(&run->state), "step_index",
+                                   (json_int_t)run->state.turns, "args", question->arguments);
+    json_object_update(notification->body, (json_t *)question->json);
+    run_wait_start(run, run_has_synced, &notification->record_index, THEN(notification, post_notification));
 }
 
+/* `details` is {message, schema?}, or NULL for an approval. */
 static void ask(Run *run, const char *key, const char *tool, const json_t *arguments, const json_t *details) {
-    size_t place = json_array_size(run->state.records);
-    AUTO(json_t) question =
-        json_pack("{s:o, s:s, s:s, s:s, s:s, s:O}", "id", json_textf("%s-%zu", run->trace_id, place), "kind",
-                  details ? "input" : "approval", "agent", config_agent_name(), "trace_id", run->trace_id,
-                  "tool", tool, "arguments", arguments);
-    json_object_update_missing(question, (json_t *)details);
-    AUTO(json_t) shown = redact_json(question);
-    log_info(run->trace_id, "tool %s waits for a person: question %s", tool, jstr(question, "id"));
-    run_append(run, RECORD("question", "s:s, s:O", "key", key, "question", shown));
-    const char *url = json_string_value(config_policy("notify_url"));
-    if (url)
-        notify(run, url, shown, place);
+    AUTO(char) id = xformat("%s-%zu", run->trace_id, run->state.record_count);
+    AUTO(json_t) json =
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:O}", "id", id, "kind", details ? "input" : "approval", "agent",
+                  run->state.agent, "trace_id", run->trace_id, "tool", tool, "arguments", arguments);
+    json_object_update_missing(json, (json_t *)details);
+    AUTO(json_t) shown = redact_json(json);
+    Question question = question_from_json(shown);
+    log_info(run->trace_id, "tool %s waits for a person: question %s", tool, id);
+    size_t index = run_record(run, &(Record){.type = RECORD_QUESTION, .question = {key, question}});
+    if (run->is_live && run->agent->settings->notify_url)
+        notify(run, run->agent->settings->notify_url, &question, index);
 }
 
-const json_t *question_approval(const Run *run, size_t call) {
-    AUTO(char) key = run->state.asked ? key_of(run, call, 0) : NULL;
-    return jget(run->state.asked, key);
+const OwnQuestion *question_find_approval(const Run *run, size_t call) {
+    AUTO(char) key = run->state.own_questions.table ? key_of(run, call, 0) : NULL;
+    return find(run, key);
 }
 
 void question_ask_approval(Run *run, size_t call, const char *tool, const json_t *arguments) {
@@ -81,60 +87,59 @@ void question_ask_approval(Run *run, size_t call, const char *tool, const json_t
     ask(run, key, tool, arguments, NULL);
 }
 
-Error *question_refusal(const json_t *answer, const char *what) {
-    const char *reason = jstr(answer, "reason");
-    return text_is_blank(reason) ? error_new(ERR_FORBIDDEN, "%s", what)
-                                 : error_new(ERR_FORBIDDEN, "%s. Their reason: %s", what, reason);
+Error *question_refusal(const Answer *answer, const char *what) {
+    if (text_is_blank(answer->reason))
+        return error_new(ERR_FORBIDDEN, "%s", what);
+    return error_new(ERR_FORBIDDEN, "%s. Their reason: %s", what, answer->reason);
+}
+
+const Answer *question_find_answer(const Run *run, const char *key) {
+    const OwnQuestion *own = find(run, key);
+    return own ? own->answer : NULL;
 }
 
 typedef struct {
     Op op;
     Run *run;
     char *key;
-} Asking;
-
-const json_t *question_answer(const Run *run, const char *key) {
-    return jget(jget(run->state.asked, key), "answer");
-}
+} AnswerWait;
 
 static bool is_answered(const Run *run, const void *key) {
-    return question_answer(run, key);
+    return question_find_answer(run, key);
 }
 
 static void answered(Error *err, json_t *nothing, void *user) {
-    Asking *asking = user;
-    const json_t *answer = question_answer(asking->run, asking->key);
-    if (!err && !jget(answer, "answer"))
+    AnswerWait *wait = user;
+    const Answer *answer = question_find_answer(wait->run, wait->key);
+    if (!err && !answer->value)
         err = question_refusal(answer, "the user declined to answer");
-    op_finish(&asking->op, err, err ? NULL : json_incref(jget(answer, "answer")));
+    op_finish(&wait->op, err, err ? NULL : json_share(answer->value));
 }
 
-static void asking_clear(void *self) {
-    free(((Asking *)self)->key);
+static void answer_wait_clear(void *self) {
+    free(((AnswerWait *)self)->key);
 }
 
 Op *question_ask_start(const ToolCall *call, const json_t *question, Then then) {
-    static const OpType type = {.size = sizeof(Asking), .clear = asking_clear};
-    Asking *asking = op_new(&type, then);
-    Run *run = asking->run = call->run;
-    asking->key = key_of(run, call_index(call), call_count_question(call));
-    if (!op_stopped(&asking->op) && !jget(run->state.asked, asking->key))
-        ask(run, asking->key, jstr(json_array_get(run->state.calls, call_index(call)), "name"),
-            call->arguments, question);
-    run_wait_start(run, is_answered, asking->key, THEN(asking, answered));
-    return &asking->op;
+    static const OpType type = {.size = sizeof(AnswerWait), .clear = answer_wait_clear};
+    AnswerWait *wait = op_new(&type, then);
+    Run *run = wait->run = call->run;
+    wait->key = key_of(run, call_index(call), call_count_question(call));
+    if (!op_stopped(&wait->op) && !find(run, wait->key))
+        ask(run, wait->key, run->state.call_states[call_index(call)].part->name, call->arguments, question);
+    run_wait_start(run, is_answered, wait->key, THEN(wait, answered));
+    return &wait->op;
 }
 
-/* `fields` may be NULL. */
-static void record_answer(Run *run, const char *key, const json_t *fields) {
-    json_t *record = RECORD("answer", "s:s, s:O", "key", key, "id",
-                            jget(jget(jget(run->state.asked, key), "question"), "id"));
-    json_object_update(record, (json_t *)fields);
-    run_append(run, record);
+/* An empty `answer` withdraws the question. */
+static void record_answer(Run *run, const OwnQuestion *own, Answer answer) {
+    answer.key = own->asked->key;
+    answer.id = own->asked->question.id;
+    run_record(run, &(Record){.type = RECORD_ANSWER, .answer = answer});
 }
 
 void question_ask_for(Run *run, const Child *child, const char *key, const char *message) {
-    if (jget(run->state.asked, key))
+    if (find(run, key))
         return;
     AUTO(json_t) arguments = json_object();
     AUTO(json_t) details = json_pack("{s:o}", "message", json_text(message));
@@ -142,83 +147,79 @@ void question_ask_for(Run *run, const Child *child, const char *key, const char 
 }
 
 void question_withdraw(Run *run, const char *key) {
-    if (jget(run->state.asked, key) && !question_answer(run, key))
-        record_answer(run, key, NULL);
+    const OwnQuestion *own = find(run, key);
+    if (own && !own->answer)
+        record_answer(run, own, (Answer){0});
 }
 
 void questions_withdraw(Run *run, size_t call) {
-    if (!json_object_size(run->state.questions))
+    if (!state_has_questions(&run->state))
         return;
-    AUTO(char) prefix = xformat("%zu.%zu.", run->state.reply_place, call);
-    EACH_MEMBER(run->state.asked, key, asked)
-        if (text_after(key, prefix) && !jget(asked, "answer"))
-            record_answer(run, key, NULL);
+    AUTO(char) prefix = xformat("%zu.%zu.", run->state.reply_index, call);
+    EACH_ENTRY(OwnQuestion, &run->state.own_questions, own)
+        if (!own->answer && text_after(own->asked->key, prefix))
+            record_answer(run, own, (Answer){0});
 }
 
-json_t *question_scope(const Run *run) {
-    const json_t *accepted = run->state.accepted;
-    return json_incref(jget(accepted, "scope"))
-               ?: json_textf("%s\n%s\n%s", config_agent_name(), jstr(accepted, "caller"),
-                             state_thread_id(&run->state));
+static char *scope_of(const Run *run) {
+    RunScope scope = state_scope(&run->state);
+    return run_scope_to_text(&scope);
 }
 
 Op *question_grant_start(const Run *run, const char *tool, Then then) {
-    AUTO(json_t) scope = question_scope(run);
-    return journal_query_start(then, "SELECT 1 FROM grants WHERE scope = ? AND tool = ?", "ss",
-                               json_string_value(scope), tool);
+    AUTO(char) scope = scope_of(run);
+    return store_grant_find_start(run->agent->store, scope, tool, then);
 }
 
-static void approve_always(Run *run, const char *tool, const json_t *fields) {
-    AUTO(json_t) scope = question_scope(run);
-    journal_write("INSERT OR IGNORE INTO grants VALUES (?, ?, ?)", "ssi", json_string_value(scope), tool,
-                  run->number);
-    EACH_MEMBER(run->state.asked, key, asked) {
-        const json_t *question = jget(asked, "question");
-        if (!jget(asked, "answer") && jstr_is(question, "kind", "approval") &&
-            jstr_is(question, "tool", tool))
-            record_answer(run, key, fields);
-    }
+/* The answer also settles the run's other open approvals of that tool. */
+static void approve_always(Run *run, const char *tool, Answer answer) {
+    AUTO(char) scope = scope_of(run);
+    store_grant_add(run->agent->store, scope, tool, run->number);
+    EACH_ENTRY(OwnQuestion, &run->state.own_questions, own)
+        if (!own->answer && own->asked->question.is_approval && text_is(own->asked->question.tool, tool))
+            record_answer(run, own, answer);
 }
 
-static Error *check_reply(const json_t *question, const json_t *reply) {
-    const json_t *approve = jget(reply, "approve");
-    const char *id = jstr(question, "id");
-    if (jstr_is(question, "kind", "approval") && !json_is_boolean(approve))
+/* Fills in all but the answer's `by`, `key` and `id`. */
+static Error *read_reply(const Question *question, const json_t *reply, Answer *answer, bool *always) {
+    const json_t *approve = jget(reply, "approve"), *value = jget(reply, "answer");
+    const char *id = question->id;
+    if (question->is_approval && !json_is_boolean(approve))
         return error_remedy(error_new(ERR_INVALID, "this question takes \"approve\": true or false"),
                             "swarmctl approve %s, or swarmctl deny %s", id, id);
-    if (jstr_is(question, "kind", "input") && !jget(reply, "answer") && !json_is_false(approve))
+    if (!question->is_approval && !value && !json_is_false(approve))
         return error_remedy(
             error_new(ERR_INVALID, "this question takes an \"answer\", or \"approve\": false"),
             "swarmctl answer %s TEXT, or swarmctl deny %s", id, id);
+    answer->approve = !json_is_false(approve);
+    answer->reason = jstr(reply, "reason");
+    answer->value = answer->approve && !question->is_approval ? value : NULL;
+    *always = answer->approve && question->is_approval && jbool(reply, "always");
     return NULL;
 }
 
-static const char *key_of_id(const Run *run, const char *id) {
-    EACH_MEMBER(run->state.asked, key, asked)
-        if (jstr_is(jget(asked, "question"), "id", id))
-            return key;
+static const OwnQuestion *find_by_id(const Run *run, const char *id) {
+    EACH_ENTRY(OwnQuestion, &run->state.own_questions, own)
+        if (text_is(own->asked->question.id, id))
+            return own;
     return NULL;
 }
 
 Error *question_settle(Run *run, const char *id, const json_t *reply, const char *by) {
-    const char *key = key_of_id(run, id);
-    if (!key)
+    const OwnQuestion *own = find_by_id(run, id);
+    if (!own)
         return error_new(ERR_NOT_FOUND, "there is no question %s", id);
-    if (question_answer(run, key) || run->state.stopping)
+    if (own->answer || run->state.stop)
         return error_code(error_new(ERR_CONFLICT, "question %s is already settled", id), "already_settled");
-    const json_t *question = jget(jget(run->state.asked, key), "question");
-    Error *err = check_reply(question, reply);
+    Answer answer = {.by = by};
+    bool always = false;
+    Error *err = read_reply(&own->asked->question, reply, &answer, &always);
     if (err)
         return err;
-    bool declined = json_is_false(jget(reply, "approve")),
-         is_approval = jstr_is(question, "kind", "approval");
-    AUTO(json_t) fields = json_pack("{s:s, s:b}", "by", by, "approve", !declined);
-    jset(fields, "reason", json_text(jstr(reply, "reason")));
-    jset(fields, "answer", declined || is_approval ? NULL : json_incref(jget(reply, "answer")));
-    log_info(run->trace_id, "question %s %s by %s", id, declined ? "refused" : "answered", by);
-    if (is_approval && !declined && jbool(reply, "always"))
-        approve_always(run, jstr(question, "tool"), fields);
+    log_info(run->trace_id, "question %s %s by %s", id, answer.approve ? "answered" : "refused", by);
+    if (always)
+        approve_always(run, own->asked->question.tool, answer);
     else
-        record_answer(run, key, fields);
+        record_answer(run, own, answer);
     return NULL;
 }

@@ -1,3 +1,5 @@
+/* Questions for a person: approvals of tool calls, and requests for input. Each has a key that is the same
+ * when its call is run again after a crash, so that the call finds what it asked before. */
 #pragma once
 
 #include "agentd/run/state.h"
@@ -7,26 +9,24 @@
  * Gives their answer, any JSON value; ERR_FORBIDDEN if they decline. */
 Op *question_ask_start(const ToolCall *call, const json_t *question, Then then);
 
-/* Settles one of the run's own questions with {approve, reason?, always?} or {answer}, on behalf of `by`. */
+/* Settles one of the run's own questions on behalf of `by`. `reply` is the body of the API's request:
+ * {approve, reason?, always?} or {answer}. */
 MUST_USE Error *question_settle(Run *run, const char *id, const json_t *reply, const char *by);
 
-/* For a remote child, which cannot ask for itself. `key` names the question, and asking again does nothing.
- */
+/* For a remote child, which cannot ask for itself. Asking again under the same key does nothing. */
 void question_ask_for(Run *run, const Child *child, const char *key, const char *message);
-/* {answer?, reason?} once it is settled; else NULL. Borrowed. */
-const json_t *question_answer(const Run *run, const char *key);
+/* NULL unless it was asked and is settled. */
+const Answer *question_find_answer(const Run *run, const char *key);
 void question_withdraw(Run *run, const char *key);
 
 /* For calls.c. `call` is a call's index in the latest reply. */
 
-/* {question, answer?} if approval was asked for; else NULL. Borrowed. */
-const json_t *question_approval(const Run *run, size_t call);
+/* NULL unless approval was asked for. */
+const OwnQuestion *question_find_approval(const Run *run, size_t call);
 void question_ask_approval(Run *run, size_t call, const char *tool, const json_t *arguments);
-/* `what`, with the reason in `answer` if there is one. */
-MUST_USE Error *question_refusal(const json_t *answer, const char *what);
+/* `what`, with the answer's reason if there is one. */
+MUST_USE Error *question_refusal(const Answer *answer, const char *what);
 /* Closes the call's open questions. */
 void questions_withdraw(Run *run, size_t call);
-/* Gives one row if a person has approved this tool for the rest of the top run's thread. */
+/* Gives true if a person has approved this tool for the run's whole scope, and else NULL. */
 Op *question_grant_start(const Run *run, const char *tool, Then then);
-/* What such approvals are tied to: the top run's agent, caller and thread. The caller owns it. */
-json_t *question_scope(const Run *run);

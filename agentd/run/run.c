@@ -1,3 +1,6 @@
+/* A record is applied at once and reaches the disk later, in order; `run->synced` counts those that have.
+ * Nothing that the outside world can see may depend on a record beyond that count. Each record on its way
+ * keeps its run alive, and so does each watcher. */
 #include "agentd/run/run.h"
 
 #include "agentd/run/activity.h"
@@ -6,17 +9,14 @@
 #include "agentd/run/live_text.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
-#include "agentd/store/journal.h"
-#include "agentd/store/run_table.h"
 #include "agentd/telemetry/telemetry.h"
 #include "lib/base/log.h"
 
+/* A record on its way to the disk. */
 typedef struct {
     Run *run;
     uint64_t ticket;
 } Unsynced;
-
-static Buf unsynced; /* of Unsynced: one for each record on its way to the disk, in order */
 
 static void run_clear(void *self) {
     Run *run = self;
@@ -27,7 +27,7 @@ static void run_clear(void *self) {
     records_clear(&run->records);
     json_decref(run->settings);
     settings_release(run->pinned);
-    map_clear(&run->stagings);
+    map_clear(&run->running_stages);
     calls_clear(run);
     thread_leave(run); /* only now, for a halted run: its model call borrowed the history */
     config_release(run->config);
@@ -91,6 +91,7 @@ static bool can_wait(const RunState *before, const Record *record) {
 }
 
 size_t run_record(Run *run, const Record *fields) {
+    Agent *agent = run->agent;
     const RunState *state = &run->state;
     if (!run->is_live)
         return state->record_count;
@@ -99,14 +100,18 @@ size_t run_record(Run *run, const Record *fields) {
     record->clock_ms = (int64_t)clock_read(run);
     AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))
-        journal_hurry();
+        store_flush(agent->store);
     add_record(run, record, json);
-    activity_note_record(json);
+    activity_note_record(agent, record);
     if (record->type == RECORD_ENDED || state_is_settled(state))
-        run_table_update(run->number, state->ended, state->end_index, state_is_settled(state));
-    buf_add(&unsynced, &(Unsynced){run_keep(run), run_table_add_record(run->number, record->index, json)},
-            sizeof(Unsynced));
-    telemetry_take(run, json);
+        store_run_end(agent->store, run->number, run_status_name(state->status), state->end_index,
+                      state_is_settled(state));
+    Unsynced unsynced = {run_keep(run), store_run_add_record(agent->store, run->number, record->index, json)};
+    buf_add(&agent->sync.unsynced, &unsynced, sizeof unsynced);
+    if (agent->on_record)
+        agent->on_record(run, record);
+    else
+        telemetry_take(run, json); /* Old */
     run_changed(run);
     return record->index;
 }
@@ -118,32 +123,34 @@ void run_append(Run *run, json_t *json) {
     json_array_append_new(run->state.given, json);
 }
 
-void run_journal_changed(void *unused) {
-    static bool was_faulty;
-    static uint64_t was_synced;
-    const Unsynced *queue = (const Unsynced *)unsynced.data;
+void run_journal_changed(void *user) {
+    Agent *agent = user;
+    SyncProgress *progress = &agent->sync;
+    uint64_t synced = store_synced(agent->store);
+    const Unsynced *queue = (const Unsynced *)progress->unsynced.data;
     size_t done = 0;
-    for (; done < unsynced.length / sizeof *queue && queue[done].ticket <= journal_synced(); done++) {
+    for (; done < progress->unsynced.length / sizeof *queue && queue[done].ticket <= synced; done++) {
         queue[done].run->synced++;
         run_changed(queue[done].run);
         run_release(queue[done].run);
     }
-    buf_consume(&unsynced, done * sizeof *queue);
-    if (was_faulty != (journal_fault() != NULL) || was_synced != journal_synced())
-        activity_changed();
-    was_synced = journal_synced();
-    if (was_faulty != (journal_fault() != NULL))
-        EACH_ENTRY(Run, registry_live_runs(), run)
+    buf_consume(&progress->unsynced, done * sizeof *queue);
+    bool is_faulty = store_fault(agent->store), fault_changed = is_faulty != progress->was_faulty;
+    if (fault_changed || synced != progress->synced)
+        activity_changed(agent);
+    progress->synced = synced;
+    progress->was_faulty = is_faulty;
+    if (fault_changed)
+        EACH_ENTRY(Run, registry_live_runs(agent), run)
             run_changed(run);
-    was_faulty = journal_fault();
 }
 
 bool run_is_synced(const Run *run) {
-    return run->synced == json_array_size(run->state.records);
+    return run->synced == run->state.record_count;
 }
 
-bool run_has_synced(const Run *run, const void *place) {
-    return run->synced > *(const size_t *)place;
+bool run_has_synced(const Run *run, const void *index) {
+    return run->synced > *(const size_t *)index;
 }
 
 void run_notify(Run *run) {
@@ -160,17 +167,12 @@ void run_changed(Run *run) {
 
 void run_notice(Run *run, const char *code, const char *message) {
     log_warn(run->trace_id, "%s", message);
-    run_append(run, RECORD("notice", "s:{s:s, s:o}", "notice", "code", code, "message", json_text(message)));
+    run_record(run, &(Record){.type = RECORD_NOTICE, .notice = {code, message}});
 }
 
 json_t *run_traceparent(const Run *run) {
-    const json_t *accepted = run->state.accepted;
-    const char *trace = jstr(accepted, "outer_trace") ?: jstr_or(accepted, "root_trace_id", run->trace_id);
+    const char *trace = run->state.start->outer_trace ?: state_root_trace_id(&run->state);
     return json_textf("00-%s-%s-01", trace, run->trace_id + 16);
-}
-
-int64_t run_limit(const Run *run, const char *name) {
-    return jint(jget(run->settings, "limits"), name);
 }
 
 void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user) {

@@ -34,8 +34,8 @@ struct Run {
     Soon advance;
     Op *step; /* the model call, or what it waits for */
     struct Round *round;
-    Map stagings; /* the stages at work, by occasion */
-    Op *aside;
+    Map running_stages; /* by stage_site_name() */
+    Op *side_call;
     struct {
         struct Thread *thread;
         TAILQ_ENTRY(Run) link;
@@ -83,20 +83,18 @@ void run_notice(Run *run, const char *code, const char *message);
 void run_stop(Run *run, Error *why);
 /* The W3C header for a call that it makes: the tree is the trace and the run the span. The caller owns it. */
 json_t *run_traceparent(const Run *run);
-/* One of its `limits`; 0 if it has none. */
-int64_t run_limit(const Run *run, const char *name);
 
 void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user);
 void run_unwatch(Run *run, Watcher *watcher);
 
 typedef bool RunCondition(const Run *run, const void *argument);
-/* The record at `*place`, a size_t, is on disk. */
+/* The record at `*index`, a size_t, is on disk. */
 RunCondition run_has_synced;
 /* Done once the condition holds. */
 Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then then);
 
 /* Starts whatever the state calls for. Only the loop calls it; use run_changed(). */
 void run_advance(void *run);
-/* For the journal's `on_change`. */
-void run_journal_changed(void *unused);
+/* For the store's `on_change`. */
+void run_journal_changed(void *agent);
 Run *run_new(struct Agent *agent, int64_t number);

@@ -63,7 +63,7 @@ static void replied(Error *taken, json_t *nothing, void *self) {
 }
 
 static bool is_free(const Run *run, const void *unused) {
-    return !run->aside && !budget_is_awaited(run);
+    return !run->side_call && !budget_is_awaited(run);
 }
 
 static void try_to_ask(Error *err, json_t *nothing, void *self) {
@@ -72,7 +72,7 @@ static void try_to_ask(Error *err, json_t *nothing, void *self) {
     error_free(err);
     if (op_stopped(&call->op))
         return;
-    if (run->aside || !budget_is_known(run, run->state.step_index)) {
+    if (run->side_call || !budget_is_known(run, run->state.step_index)) {
         run_wait_start(run, is_free, NULL, THEN(call, try_to_ask));
         return;
     }
@@ -82,7 +82,7 @@ static void try_to_ask(Error *err, json_t *nothing, void *self) {
         op_finish(&call->op, err, NULL);
         return;
     }
-    run->aside = &call->op;
+    run->side_call = &call->op;
     call->started_ms = clock_monotonic_ms();
     ModelTurn turn = turn_defaults(run);
     turn.model = call->model;
@@ -94,8 +94,8 @@ static void try_to_ask(Error *err, json_t *nothing, void *self) {
 
 static void side_call_clear(void *self) {
     SideCallOp *call = self;
-    if (call->run->aside == &call->op) {
-        call->run->aside = NULL;
+    if (call->run->side_call == &call->op) {
+        call->run->side_call = NULL;
         run_changed(call->run);
     }
     history_free(call->history);

@@ -1,177 +1,258 @@
+/* No event starts a model call. Its span is made when its usage arrives, from the duration given there, and
+ * `calling_since_ms` stands in for the start of one that fails or is still in progress. */
 #include "agentd/run/spans.h"
 
-#include "agentd/run/state.h"
+#include "agentd/run/events.h"
 
-static json_t *attempt_of(Spans *spans) {
-    return spans->attempt = spans->attempt ?: json_object();
+const char *span_kind_name(SpanKind kind) {
+    static const char *const names[] = {[SPAN_MODEL] = "model",
+                                        [SPAN_RETRY] = "retry",
+                                        [SPAN_TOOL] = "tool",
+                                        [SPAN_QUESTION] = "question",
+                                        [SPAN_HOOK] = "hook"};
+    return names[kind];
 }
 
-/* Takes `span`, and lends it back. */
-static json_t *begin(Spans *spans, json_t *span, const char *kind, const json_t *name, int64_t at) {
-    jset(span, "kind", json_string_nocheck(kind));
-    jset(span, "name", json_share(name) ?: json_string_nocheck(kind));
-    jset(span, "status", json_string_nocheck("running"));
-    jset(span, "at", json_integer(at));
-    spans->list = spans->list ?: json_array();
-    json_array_append_new(spans->list, span);
+/* Takes `value`. One that is no string changes nothing. */
+static void set_text(json_t **member, json_t *value) {
+    json_t *unused = value;
+    if (json_is_string(value)) {
+        unused = *member;
+        *member = value;
+    }
+    json_decref(unused);
+}
+
+/* Takes what `known` holds. The result is valid until the next span begins. */
+static RunSpan *begin_span(SpanList *list, RunSpan known, SpanKind kind, const char *name, int64_t at_ms) {
+    RunSpan *span = LIST_ADD(list->spans);
+    *span = known;
+    span->kind = kind;
+    span->name = xstrdup(name ?: span_kind_name(kind));
+    span->at_ms = at_ms;
     return span;
 }
 
-/* It failed if there is an `error`. */
-static void end(json_t *span, int64_t at, const json_t *error) {
-    jset(span, "status", json_string_nocheck(error ? "failed" : "completed"));
-    jset(span, "duration_ms", json_integer(MAX(at - jint(span, "at"), 0)));
-    jset(span, "error", json_share(error));
+/* `error` is NULL unless it failed. */
+static void end_span(RunSpan *span, int64_t at_ms, const char *error) {
+    span->status = error ? RUN_FAILED : RUN_COMPLETED;
+    span->duration_ms = MAX(at_ms - span->at_ms, 0);
+    set_text(&span->error, json_text(error));
 }
 
-static json_t *begin_attempt(Spans *spans, const char *kind, const json_t *model, int64_t at) {
-    return begin(spans, MOVE(spans->attempt) ?: json_object(), kind, model ?: spans->model, at);
+static RunSpan *begin_attempt(SpanList *list, SpanKind kind, const char *model, int64_t at_ms) {
+    RunSpan known = list->attempt;
+    list->attempt = (RunSpan){0};
+    return begin_span(list, known, kind, model ?: list->model, at_ms);
+}
+
+/* When the model call that fails at `at_ms` began. */
+static int64_t attempt_start(const SpanList *list, int64_t at_ms) {
+    return list->calling_since_ms ? MIN(list->calling_since_ms, at_ms) : at_ms;
 }
 
 /* A failed attempt's usage has no duration, and comes before the event that tells of the failure. */
-static void take_usage(Spans *spans, const json_t *value, int64_t at) {
-    Usage usage = {0};
-    AUTO(ModelUsage) call = model_usage_from_json(value);
-    usage_add(&usage, call);
-    jset(attempt_of(spans), "usage", usage_to_json(&usage));
-    if (!jget(value, "duration_ms"))
+static void add_usage(SpanList *list, const ModelUsage *call, OptionalInt duration_ms, int64_t at_ms) {
+    list->attempt.has_usage = true;
+    list->attempt.usage = (Usage){0};
+    usage_add(&list->attempt.usage, call);
+    if (!duration_ms.is_set)
         return;
     /* The duration covers the attempts before it, too. */
-    int64_t began = MIN(MAX(at - jint(value, "duration_ms"), spans->asking_since), at);
-    json_t *span = begin_attempt(spans, "model", jget(value, "model"), began);
-    end(span, at, NULL);
-    jset(span, "purpose", json_incref(jget(value, "purpose")));
-    spans->asking_since = jget(value, "purpose") && spans->asking_since ? at : 0;
-    if (!jget(value, "purpose") && jget(value, "model")) {
-        json_decref(spans->model);
-        spans->model = json_incref(jget(value, "model"));
+    int64_t began_ms = MIN(MAX(at_ms - duration_ms.value, list->calling_since_ms), at_ms);
+    RunSpan *span = begin_attempt(list, SPAN_MODEL, call->model, began_ms);
+    end_span(span, at_ms, NULL);
+    span->purpose = xstrdup(call->purpose);
+    list->calling_since_ms = call->purpose && list->calling_since_ms ? at_ms : 0;
+    if (!call->purpose && call->model) {
+        free(list->model);
+        list->model = xstrdup(call->model);
     }
 }
 
-/* The stages that are model calls have their spans already. */
-static void take_stage(Spans *spans, const json_t *value, int64_t at) {
-    json_t *last = json_array_get(spans->list, json_array_size(spans->list) - 1);
-    if (jstr_is(last, "purpose", jstr(value, "name"))) {
-        jset(last, "text", json_incref(jget(value, "summary")));
+static void add_stage(SpanList *list, const Event *event, int64_t at_ms) {
+    const char *summary = event->stage.summary;
+    RunSpan *last = list->spans.count ? &list->spans.items[list->spans.count - 1] : NULL;
+    /* A stage that is a model call has its span already. */
+    if (last && last->purpose && text_is(event->stage.name, last->purpose)) {
+        set_text(&last->text, json_text(summary));
         return;
     }
-    AUTO(json_t) error = jbool(value, "failed") ? json_text(jstr_or(value, "summary", "it failed")) : NULL;
-    json_t *span = begin(spans, json_object(), "hook", jget(value, "name"), at - jint(value, "duration_ms"));
-    end(span, at, error);
-    jset(span, "text", error ? NULL : json_incref(jget(value, "summary")));
-    spans->asking_since = spans->asking_since ? at : 0;
+    RunSpan *span =
+        begin_span(list, (RunSpan){0}, SPAN_HOOK, event->stage.name, at_ms - event->stage.duration_ms);
+    if (event->stage.failed) {
+        end_span(span, at_ms, summary ?: "it failed");
+    } else {
+        end_span(span, at_ms, NULL);
+        set_text(&span->text, json_text(summary));
+    }
+    if (list->calling_since_ms)
+        list->calling_since_ms = at_ms;
 }
 
-static void take_retry(Spans *spans, const json_t *value, int64_t at) {
-    json_t *span = begin_attempt(spans, "retry", jget(value, "model"), MIN(spans->asking_since ?: at, at));
-    end(span, at, jget(value, "error"));
-    jset(span, "delay_ms", json_incref(jget(value, "delay_ms")));
-    spans->asking_since = at + jint(value, "delay_ms");
+static void add_retry(SpanList *list, const RetryRecord *retry, int64_t at_ms) {
+    RunSpan *span = begin_attempt(list, SPAN_RETRY, retry->model, attempt_start(list, at_ms));
+    end_span(span, at_ms, retry->error);
+    span->delay_ms = retry->delay_ms;
+    list->calling_since_ms = at_ms + retry->delay_ms;
 }
 
-static json_t *open_span(Spans *spans, const char *id, const char *kind, const json_t *name, int64_t at) {
-    json_t *span = begin(spans, json_pack("{s:s}", "id", id ?: ""), kind, name, at);
-    spans->open = spans->open ?: json_object();
-    json_object_set(spans->open, id, span);
-    return span;
+static RunSpan *open_span(SpanList *list, const char *id, SpanKind kind, const char *name, int64_t at_ms) {
+    list->open = list->open ?: json_object();
+    jset(list->open, id, json_integer((json_int_t)list->spans.count));
+    return begin_span(list, (RunSpan){.id = xstrdup(id)}, kind, name, at_ms);
 }
 
-static json_t *close_span(Spans *spans, const char *id, int64_t at, const json_t *error) {
-    json_t *span = id ? jget(spans->open, id) : NULL;
+static RunSpan *find_open(const SpanList *list, const char *id) {
+    const json_t *index = jget(list->open, id);
+    return index ? &list->spans.items[json_integer_value(index)] : NULL;
+}
+
+/* NULL if no such span is open. */
+static RunSpan *close_span(SpanList *list, const char *id, int64_t at_ms, const char *error) {
+    RunSpan *span = find_open(list, id);
     if (span) {
-        end(span, at, error);
-        json_object_del(spans->open, id);
+        end_span(span, at_ms, error);
+        json_object_del(list->open, id);
     }
     return span;
 }
 
-static void take_answer(Spans *spans, const json_t *value, int64_t at) {
-    AUTO(json_t) error =
-        jbool(value, "approve") ? NULL : json_string(jget(value, "by") ? "refused" : "withdrawn");
-    jset(close_span(spans, jstr(value, "id"), at, error), "by", json_incref(jget(value, "by")));
+static void add_answer(SpanList *list, const Answer *answer, int64_t at_ms) {
+    const char *why_not = answer->by ? "refused" : "withdrawn";
+    RunSpan *span = close_span(list, answer->id, at_ms, answer->approve ? NULL : why_not);
+    if (span)
+        span->by = xstrdup(answer->by);
 }
 
-static void take_custom(Spans *spans, const char *name, const json_t *value, int64_t at) {
-    if (text_is(name, "usage"))
-        take_usage(spans, value, at);
-    else if (text_is(name, "retry"))
-        take_retry(spans, value, at);
-    else if (text_is(name, "stage"))
-        take_stage(spans, value, at);
-    else if (text_is(name, "question"))
-        jset(open_span(spans, jstr(value, "id"), "question", jget(value, "tool"), at), "text",
-             json_incref(jget(value, "message")));
-    else if (text_is(name, "answer"))
-        take_answer(spans, value, at);
-    else if (jstr_is(value, "code", "compacted"))
-        spans->asking_since = at;
+static void add_call_result(SpanList *list, const Event *event, int64_t at_ms) {
+    bool failed = list->last_tool_failed = event->call.failed;
+    RunSpan *span =
+        close_span(list, event->call.id, at_ms, failed ? json_string_value(event->call.text) : NULL);
+    if (span && !failed)
+        set_text(&span->result, json_share(event->call.text));
+    if (!json_object_size(list->open))
+        list->calling_since_ms = at_ms;
 }
 
-static void take_result(Spans *spans, const json_t *event, int64_t at) {
-    json_t *content = jget(event, "content");
-    spans->tool_failed = jbool(event, "failed");
-    json_t *span = close_span(spans, jstr(event, "toolCallId"), at, spans->tool_failed ? content : NULL);
-    jset(span, "result", spans->tool_failed ? NULL : json_incref(content));
-    if (!json_object_size(spans->open))
-        spans->asking_since = at;
-}
-
-/* No event starts a model call, so whether a failure fell within one is told by what came before it. */
-static bool failed_in_model_call(const Spans *spans, const char *code) {
+/* Whether a run's failure fell within a model call is told by what came before it. */
+static bool failed_in_model_call(const SpanList *list, const char *code) {
+    if (list->attempt.has_usage || list->attempt.text || list->attempt.reasoning)
+        return true;
     bool was_stopped = text_is(code, "cancelled") || text_is(code, "timeout");
-    return spans->attempt || (spans->asking_since && !text_after(code, "max_") &&
-                              !text_is(code, "unreachable") && !(was_stopped && spans->tool_failed));
+    return list->calling_since_ms && !text_after(code, "max_") && !text_is(code, "unreachable") &&
+           !(was_stopped && list->last_tool_failed);
 }
 
-static void take_end(Spans *spans, const json_t *event, int64_t at) {
-    const json_t *error = jget(event, "message");
-    if (error && failed_in_model_call(spans, jstr(event, "code")))
-        end(begin_attempt(spans, "model", NULL, MIN(spans->asking_since ?: at, at)), at, error);
-    EACH_MEMBER(spans->open, id, span)
-        end(span, at, error);
-    json_object_clear(spans->open);
-    spans->asking_since = 0;
+static void add_run_end(SpanList *list, const RunView *run, int64_t at_ms) {
+    if (run->error_message && failed_in_model_call(list, run->error_code))
+        end_span(begin_attempt(list, SPAN_MODEL, NULL, attempt_start(list, at_ms)), at_ms,
+                 run->error_message);
+    EACH_MEMBER(list->open, id, index)
+        end_span(find_open(list, id), at_ms, run->error_message);
+    json_object_clear(list->open);
+    list->calling_since_ms = 0;
 }
 
-void spans_take(Spans *spans, const json_t *event) {
-    const char *type = jstr(event, "type"), *call = jstr_or(event, "toolCallId", "");
-    int64_t at = jint_or(event, "timestamp", spans->last_at);
-    if (text_is(type, "CUSTOM")) {
-        take_custom(spans, jstr(event, "name"), jget(event, "value"), at);
-    } else if (text_is(type, "MESSAGE")) {
-        jset(attempt_of(spans), *jstr_or(event, "messageId", "") == REASONING_MARK ? "reasoning" : "text",
-             json_incref(jget(event, "text")));
-    } else if (text_is(type, "TOOL_CALL_START")) {
-        open_span(spans, call, "tool", jget(event, "toolCallName"), at);
-    } else if (text_is(type, "TOOL_CALL_ARGS")) {
-        jset(jget(spans->open, call), "arguments", json_incref(jget(event, "delta")));
-    } else if (text_is(type, "TOOL_CALL_RESULT")) {
-        take_result(spans, event, at);
-    } else if (text_is(type, "STEP_STARTED")) {
-        spans->asking_since = 0;
-    } else if (text_is(type, "RUN_STARTED") && !spans->model) {
-        spans->model = json_incref(jget(jget(event, "run"), "model"));
-        spans->asking_since = at;
-    } else if (text_is(type, "RUN_FINISHED") || text_is(type, "RUN_ERROR")) {
-        take_end(spans, event, at);
+void span_list_add_event(SpanList *list, const Event *event) {
+    int64_t at_ms = event->at_ms;
+    RunSpan *span;
+    switch (event->type) {
+    case EVENT_RUN_STARTED:
+        if (!list->model) {
+            list->model = xstrdup(event->run.object.model);
+            list->calling_since_ms = at_ms;
+        }
+        break;
+    case EVENT_RUN_FINISHED:
+    case EVENT_RUN_ERROR:
+        add_run_end(list, &event->run.object, at_ms);
+        break;
+    case EVENT_STEP_STARTED:
+        list->calling_since_ms = 0;
+        break;
+    case EVENT_MESSAGE:
+        set_text(event_is_reasoning(event->message.id) ? &list->attempt.reasoning : &list->attempt.text,
+                 json_share(event->message.text));
+        break;
+    case EVENT_CALL_START:
+        open_span(list, event->call.id, SPAN_TOOL, event->call.name, at_ms);
+        break;
+    case EVENT_CALL_ARGS:
+        if ((span = find_open(list, event->call.id)))
+            set_text(&span->arguments, json_share(event->call.text));
+        break;
+    case EVENT_CALL_RESULT:
+        add_call_result(list, event, at_ms);
+        break;
+    case EVENT_USAGE:
+        add_usage(list, &event->usage.call, event->usage.duration_ms, at_ms);
+        break;
+    case EVENT_RETRY:
+        add_retry(list, &event->retry, at_ms);
+        break;
+    case EVENT_STAGE:
+        add_stage(list, event, at_ms);
+        break;
+    case EVENT_QUESTION:
+        span = open_span(list, event->question.id, SPAN_QUESTION, event->question.tool, at_ms);
+        set_text(&span->text, json_share(event->question.message));
+        break;
+    case EVENT_ANSWER:
+        add_answer(list, &event->answer, at_ms);
+        break;
+    case EVENT_NOTICE:
+        if (text_is(event->notice.code, "compacted"))
+            list->calling_since_ms = at_ms;
+        break;
+    default:
+        break;
     }
-    if (!text_is(type, "RUN_ERROR")) /* which may be its parent's, long after it was last heard */
-        spans->last_at = at;
+    /* A parent may write a lost child's RUN_ERROR long after it was last heard. */
+    if (event->type != EVENT_RUN_ERROR)
+        list->last_event_ms = at_ms;
 }
 
-json_t *spans_finish(Spans *spans, const char *trace_id, int64_t now) {
-    if (spans->asking_since)
-        begin_attempt(spans, "model", NULL, MIN(spans->asking_since, now));
-    json_t *list = spans->list ?: json_array();
-    EACH_ITEM(list, span) {
-        if (!jget(span, "id"))
-            jset(span, "id", json_textf("%s.%zu", trace_id, span_index));
-        if (!jget(span, "duration_ms"))
-            jset(span, "duration_ms", json_integer(MAX(now - jint(span, "at"), 0)));
+void span_list_finish(SpanList *list, const char *trace_id, int64_t now_ms) {
+    if (list->calling_since_ms)
+        begin_attempt(list, SPAN_MODEL, NULL, attempt_start(list, now_ms));
+    EACH_OF(list->spans, span) {
+        span->id = span->id ?: xformat("%s.%td", trace_id, span - list->spans.items);
+        if (span->status == RUN_RUNNING)
+            span->duration_ms = MAX(now_ms - span->at_ms, 0);
     }
-    json_decref(spans->open);
-    json_decref(spans->attempt);
-    json_decref(spans->model);
-    *spans = (Spans){0};
+}
+
+static void span_clear(RunSpan *span) {
+    json_t *texts[] = {span->error, span->text, span->reasoning, span->arguments, span->result};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        json_decref(texts[i]);
+    free(span->id);
+    free(span->name);
+    free(span->purpose);
+    free(span->by);
+}
+
+void span_list_clear(SpanList *list) {
+    EACH_OF(list->spans, span)
+    span_clear(span);
+    free(list->spans.items);
+    span_clear(&list->attempt);
+    json_decref(list->open);
+    free(list->model);
+    *list = (SpanList){0};
+}
+
+static void add_own_event(const Event *event, void *list) {
+    if (!event->json) /* else it is a child's */
+        span_list_add_event(list, event);
+}
+
+SpanList spans_of_run(const Run *run) {
+    SpanList list = {0};
+    EACH_RECORD(&run->records, record)
+    if (record->type != RECORD_CHILD_EVENT)
+        events_visit(&run->state, record, add_own_event, &list);
+    span_list_finish(&list, state_trace_id(&run->state), run->state.ended_ms);
     return list;
 }

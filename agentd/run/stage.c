@@ -1,8 +1,7 @@
+/* The stages of one site run one at a time, in the order of the list below. A stage with effects is on disk
+ * as started before it acts, so after a crash it is told that it was interrupted, and does not act twice. */
 #include "agentd/run/stage.h"
 
-#include "lib/base/redact.h"
-
-/* In the order that they run. */
 #define STAGES(X)                                                                                            \
     X(session_start)                                                                                         \
     X(routing)                                                                                               \
@@ -20,122 +19,175 @@
 STAGES(DECLARE)
 static const Stage *const stages[] = {STAGES(ROW)};
 
+/* It owns all that `at` points to, since the call or question may end first. */
 typedef struct {
     Op op;
-    char *occasion;
     const Stage *stage;
-    Occasion at;
-    size_t started_place;
+    char *site_name;
+    StageContext at;
+    Question question;
+    StageOutcome outcome;
+    size_t started_index;
     uint64_t started_ms;
-} Staging;
+} RunningStage;
 
-static char *name_of(Point point, const char *key) {
-    static const char *const points[] = {"start", "before", "after", "question", "end"};
-    return xformat("%s%s%s", points[point], key ? " " : "", key ?: "");
+/* Old */
+static json_t *old_facts(const StageContext *at) {
+    if (at->question)
+        return json_share(at->question->json);
+    if (at->site.point == BEFORE_END)
+        return json_pack("{s:s}", "status", run_status_name(at->status));
+    return json_pack("{s:s*, s:s*, s:s*, s:O*, s:O*, s:o*}", "tool", at->names.name, "alias", at->names.alias,
+                     "stand_in", at->names.stand_in, "arguments", at->arguments, "text",
+                     at->result ? at->result->text : NULL, "failed",
+                     at->result ? json_boolean(at->result->failed) : NULL);
 }
 
-static bool is_set(const Stage *stage, const Run *run, Point point) {
-    return stage->point == point &&
-           (stage->is_policy ? config_policy(stage->setting) : jget(run->settings, stage->setting));
+const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
+    AUTO(char) name = run->state.stages ? stage_site_name((StageSite){point, key}) : NULL;
+    return jget(run->state.stages, name);
 }
 
-static bool applies(const Stage *stage, const Occasion *at) {
-    return is_set(stage, at->run, at->point) && (!stage->applies || stage->applies(at));
+static bool is_on(const Stage *stage, const Run *run, StagePoint point) {
+    if (!stage->is_on) /* Old */
+        return stage->point == point &&
+               (stage->is_policy ? config_policy(stage->setting) : jget(run->settings, stage->setting));
+    return stage->point == point && stage->is_on(run);
 }
 
-bool stages_exist(const Run *run, Point point) {
+static bool applies(const Stage *stage, const StageContext *at) {
+    if (!is_on(stage, at->run, at->site.point)) /* Old */
+        return false;
+    StageContext old = *at;
+    AUTO(json_t) facts = old_facts(at);
+    old.facts = facts;
+    at = &old;
+    return is_on(stage, at->run, at->site.point) && (!stage->applies || stage->applies(at));
+}
+
+bool stages_exist(const Run *run, StagePoint point) {
     for (size_t i = 0; i < COUNT(stages); i++)
-        if (is_set(stages[i], run, point))
+        if (is_on(stages[i], run, point))
             return true;
     return false;
 }
 
-bool stages_apply(const Occasion *at) {
+bool stages_apply(const StageContext *at) {
     for (size_t i = 0; i < COUNT(stages); i++)
         if (applies(stages[i], at))
             return true;
     return false;
 }
 
-const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
-    AUTO(char) name = run->state.stages ? name_of(point, key) : NULL;
-    return jget(run->state.stages, name);
-}
-
-static json_t *stage_json(const Staging *staging, const char *type) {
-    const Occasion *at = &staging->at;
-    return RECORD(type, "s:s, s:s, s:s*", "stage", staging->stage->name, "occasion", staging->occasion,
-                  "call_id", at->point == BEFORE_CALL || at->point == AFTER_CALL ? at->key : NULL);
-}
-
-static void stage_done(Error *err, json_t *taken, void *self) {
-    AUTO(json_t) outcome = taken;
-    Staging *staging = self;
-    Run *run = staging->at.run;
-    if (op_stopped(&staging->op)) {
-        error_free(err);
-        return;
+static size_t record_stage(const RunningStage *running, RecordType type) {
+    StageSite site = running->at.site;
+    bool is_at_call = site.point == BEFORE_CALL || site.point == AFTER_CALL;
+    StageRecord stage = {.name = running->stage->name, .site = site, .call_id = is_at_call ? site.key : NULL};
+    if (type == RECORD_STAGE_ENDED) {
+        stage.outcome = running->outcome;
+        stage.duration_ms = (int64_t)(clock_monotonic_ms() - running->started_ms);
     }
-    json_t *record = stage_json(staging, "stage");
-    jset(record, "outcome", redact_json(outcome) ?: json_object());
-    jset(record, "duration_ms", json_integer((json_int_t)(clock_monotonic_ms() - staging->started_ms)));
-    if (err)
-        jset(jget(record, "outcome"), "error", error_to_json(err));
-    run_append(run, record);
-    op_finish(&staging->op, err, NULL);
+    return run_record(running->at.run, &(Record){.type = type, .stage = stage});
+}
+
+static void stage_done(Error *err, json_t *nothing, void *self) {
+    RunningStage *running = self;
+    if (nothing) { /* Old */
+        AUTO(json_t) json = json_pack("{s:s, s:o}", "type", "stage", "outcome", nothing);
+        AUTO(Record) old = record_from_json(json);
+        running->outcome = old->stage.outcome;
+        old->stage.outcome = (StageOutcome){0};
+    }
+    if (err) {
+        error_free(running->outcome.error);
+        running->outcome.error = err;
+    }
+    if (op_stopped(&running->op))
+        return;
+    record_stage(running, RECORD_STAGE_ENDED);
+    op_finish(&running->op, NULL, NULL);
 }
 
 static void launch(Error *err, json_t *nothing, void *self) {
-    Staging *staging = self;
+    RunningStage *running = self;
     error_free(err);
-    staging->started_ms = clock_monotonic_ms();
-    if (!op_stopped(&staging->op))
-        staging->stage->start(&staging->at, THEN(staging, stage_done));
+    running->started_ms = clock_monotonic_ms();
+    if (!op_stopped(&running->op))
+        running->stage->start(&running->at, THEN(running, stage_done));
 }
 
-static void staging_clear(void *self) {
-    Staging *staging = self;
-    map_remove(&staging->at.run->stagings, staging->occasion);
-    free(staging->occasion);
-    free((char *)staging->at.key);
-    json_decref((json_t *)staging->at.facts);
-    run_changed(staging->at.run);
+static void keep_context(RunningStage *running, const StageContext *at) {
+    running->at = *at;
+    running->at.site.key = xstrdup(at->site.key);
+    running->at.names = tool_names_copy(&at->names);
+    running->at.arguments = json_share(at->arguments);
+    running->at.outcome = &running->outcome;
+    running->at.facts = old_facts(at); /* Old */
+    if (at->result)
+        record_keep(record_of(at->result));
+    if (at->question) {
+        running->question = question_from_json(json_share(at->question->json));
+        running->at.question = &running->question;
+    }
 }
 
-static void start(const Stage *stage, const Occasion *at, bool was_begun) {
-    static const OpType type = {.size = sizeof(Staging), .clear = staging_clear};
+static void running_stage_clear(void *self) {
+    RunningStage *running = self;
+    StageContext *at = &running->at;
+    map_remove(&at->run->running_stages, running->site_name);
+    free(running->site_name);
+    free((char *)at->site.key);
+    tool_names_clear(&at->names);
+    json_decref((json_t *)at->arguments);
+    json_decref((json_t *)at->facts); /* Old */
+    record_release((Record *)record_of(at->result));
+    json_decref((json_t *)running->question.json);
+    stage_outcome_clear(&running->outcome);
+    run_changed(at->run);
+}
+
+static bool was_started(const Stage *stage, const StageContext *at) {
+    EACH_RECORD(state_stages(&at->run->state, at->site), record)
+    if (text_is(record->stage.name, stage->name))
+        return true;
+    return false;
+}
+
+static void start(const Stage *stage, const StageContext *at) {
+    static const OpType type = {.size = sizeof(RunningStage), .clear = running_stage_clear};
     Run *run = at->run;
-    Staging *staging = op_new(&type, (Then){.parent = &run->op});
-    staging->stage = stage;
-    staging->at = (Occasion){run, at->point, xstrdup(at->key), json_share(at->facts), was_begun};
-    staging->occasion = name_of(at->point, at->key);
-    map_put(&run->stagings, staging->occasion, staging);
-    if (!stage->has_effects || was_begun) {
-        launch(NULL, NULL, staging);
+    RunningStage *running = op_new(&type, (Then){.parent = &run->op});
+    running->stage = stage;
+    keep_context(running, at);
+    running->at.was_interrupted = was_started(stage, at);
+    running->site_name = stage_site_name(at->site);
+    map_put(&run->running_stages, running->site_name, running);
+    if (!stage->has_effects || running->at.was_interrupted) {
+        launch(NULL, NULL, running);
         return;
     }
-    staging->started_place = json_array_size(run->state.records);
-    run_append(run, stage_json(staging, "stage_started"));
-    run_wait_start(run, run_has_synced, &staging->started_place, THEN(staging, launch));
+    running->started_index = record_stage(running, RECORD_STAGE_STARTED);
+    run_wait_start(run, run_has_synced, &running->started_index, THEN(running, launch));
 }
 
-bool stages_are_at_work(const Run *run, Point point, const char *key) {
-    AUTO(char) occasion = run->stagings.table ? name_of(point, key) : NULL;
-    return map_get(&run->stagings, occasion);
+bool stages_are_running(const Run *run, StageSite site) {
+    AUTO(char) name = run->running_stages.table ? stage_site_name(site) : NULL;
+    return map_get(&run->running_stages, name);
 }
 
-bool stages_pass(const Occasion *at) {
-    if (stages_are_at_work(at->run, at->point, at->key))
+bool stages_pass(const StageContext *at) {
+    if (stages_are_running(at->run, at->site))
         return false;
-    const json_t *outcomes = stages_outcomes(at->run, at->point, at->key);
     for (size_t i = 0; i < COUNT(stages); i++) {
-        const json_t *outcome = jget(outcomes, stages[i]->name);
-        if (jget(outcome, "error")) {
-            run_stop(at->run, error_from_json(ERR_FAILED, jget(outcome, "error")));
+        if (stages[i]->point != at->site.point)
+            continue;
+        const StageOutcome *outcome = state_stage_outcome(&at->run->state, at->site, stages[i]->name);
+        if (outcome && outcome->error) {
+            run_stop(at->run, error_copy(outcome->error));
             return false;
         }
-        if (!json_is_object(outcome) && applies(stages[i], at)) {
-            start(stages[i], at, outcome);
+        if (!outcome && applies(stages[i], at)) {
+            start(stages[i], at);
             return false;
         }
     }
@@ -143,7 +195,7 @@ bool stages_pass(const Occasion *at) {
 }
 
 void stages_stop(Run *run) {
-    EACH_ENTRY(Staging, &run->stagings, staging)
-        if (staging->at.point != BEFORE_END)
-            op_cancel(&staging->op);
+    EACH_ENTRY(RunningStage, &run->running_stages, running)
+        if (running->at.site.point != BEFORE_END)
+            op_cancel(&running->op);
 }

@@ -202,9 +202,9 @@ static void apply_question(RunState *state, const Record *record) {
         return;
     hold(state, record);
     OwnQuestion *own = xalloc(sizeof *own);
-    own->question = &asked->question;
+    own->asked = asked;
     map_put(&state->own_questions, asked->key, own);
-    open_question(state, own->question, record->at_ms);
+    open_question(state, &asked->question, record->at_ms);
     state->calls_have_begun = true;
 }
 
@@ -214,7 +214,7 @@ static void apply_answer(RunState *state, const Record *record) {
         return;
     hold(state, record);
     own->answer = &record->answer;
-    close_question(state, own->question->id, record->at_ms);
+    close_question(state, own->asked->question.id, record->at_ms);
 }
 
 /* Children */

@@ -62,7 +62,7 @@ typedef struct {
 
 /* A question that the run itself has asked. */
 typedef struct {
-    const Question *question;
+    const QuestionRecord *asked;
     const Answer *answer; /* NULL while it is open */
 } OwnQuestion;
 

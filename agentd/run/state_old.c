@@ -93,3 +93,35 @@ void state_clear_old(RunState *state) {
 const char *state_status(const RunState *state) {
     return run_status_name(state->status);
 }
+
+#include "agentd/run/events.h"
+#include "agentd/run/run.h"
+
+json_t *event_new(const char *type, const char *agent, const char *trace_id, json_t *fields) {
+    json_t *event = json_object();
+    jset(event, "type", json_string_nocheck(type));
+    json_object_update_new(event, fields);
+    jset(event, "agent", json_string_nocheck(agent));
+    jset(event, "trace_id", json_string_nocheck(trace_id));
+    return event;
+}
+
+json_t *event_custom(const char *name, const char *agent, const char *trace_id, json_t *value) {
+    return event_new("CUSTOM", agent, trace_id, json_pack("{s:s, s:o}", "name", name, "value", value));
+}
+
+json_t *event_of_end(const json_t *run) {
+    Event event = event_of_run_end(run);
+    return event_to_json(&event);
+}
+
+static void collect(const Event *event, void *events) {
+    json_array_append_new(events, event_to_json(event));
+}
+
+json_t *events_of_record(const RunState *state, size_t place) {
+    const Run *run = (const Run *)((const char *)state - offsetof(Run, state));
+    json_t *events = json_array();
+    events_visit(state, run->records.items[place], collect, events);
+    return events;
+}

@@ -6,141 +6,180 @@
 
 enum { SHOWN_TEXT_BYTES = 2048 };
 
+/* One run of the tree. */
 typedef struct Node {
     struct Node *parent;
-    json_t *object;
-    Usage usage;
-    Spans spans;
+    json_t *object, *children; /* the root's object holds them all */
+    Usage usage;               /* of it and the runs below */
+    SpanList spans;
     int64_t started_ms;
 } Node;
 
-static void add_node(Map *nodes, Node *parent, json_t *object, int64_t started_ms) {
+typedef struct {
+    const RunState *state;
+    const TraceOptions *options;
+    Map nodes; /* by trace id */
+} Trace;
+
+static void add_node(Trace *trace, Node *parent, const char *trace_id, json_t *object, int64_t started_ms) {
     Node *node = xalloc(sizeof *node);
-    *node = (Node){.parent = parent, .object = object, .started_ms = started_ms};
-    jset(object, "children", json_array());
+    *node = (Node){.parent = parent, .object = object, .children = json_array(), .started_ms = started_ms};
     if (parent) {
-        jset(object, "after_spans", json_integer((json_int_t)json_array_size(parent->spans.list)));
-        json_array_append_new(jget(parent->object, "children"), object);
+        jset(object, "after_spans", json_integer((json_int_t)parent->spans.spans.count));
+        json_array_append_new(parent->children, object);
     }
-    map_put(nodes, jstr(object, "trace_id"), node);
+    map_put(&trace->nodes, trace_id, node);
 }
 
-/* A child that could not be reached has no events of its own, yet belongs in the picture. */
-static json_t *unheard_run(const json_t *step, const json_t *root) {
-    return json_pack("{s:s, s:s, s:O, s:n, s:O, s:O, s:O, s:o, s:n, s:[], s:s, s:i, s:O*}", "status",
-                     "running", "result", "", "agent", jget(step, "stepName"), "thread_id", "trace_id",
-                     jget(step, "child_trace_id"), "parent_trace_id", jget(step, "trace_id"), "root_trace_id",
-                     jget(root, "root_trace_id"), "usage", usage_to_json(&(Usage){0}), "error", "questions",
-                     "started_at", time_text(jint(step, "timestamp")).text, "duration_ms", 0,
-                     "parent_span_id", jget(step, "toolCallId"));
+/* A child that could not be reached has no events of its own, yet belongs in the tree. */
+static json_t *placeholder_object(const Trace *trace, const Event *step) {
+    return json_pack("{s:s, s:s, s:s, s:n, s:s, s:s, s:s, s:o, s:n, s:[], s:s, s:i, s:s*}", "status",
+                     "running", "result", "", "agent", step->step.agent, "thread_id", "trace_id",
+                     step->step.trace_id, "parent_trace_id", step->trace_id, "root_trace_id",
+                     state_root_trace_id(trace->state), "usage", usage_to_json(&(Usage){0}), "error",
+                     "questions", "started_at", time_text(step->at_ms).text, "duration_ms", 0,
+                     "parent_span_id", step->step.call_id);
 }
 
-static void take_step_end(Node *child, const json_t *event) {
-    if (!child || !jstr_is(child->object, "status", "running"))
+static bool is_running(const Node *node) {
+    return run_view_from_json(node->object).status == RUN_RUNNING;
+}
+
+static void set_status(const Node *node, RunStatus status) {
+    jset(node->object, "status", json_string_nocheck(run_status_name(status)));
+}
+
+static void end_step(const Node *child, RunStatus status) {
+    if (!child || !is_running(child))
         return;
-    jset(child->object, "status", json_incref(jget(event, "status")));
+    set_status(child, status);
     jset(child->object, "error",
          json_pack("{s:s, s:s}", "code", "unreachable", "message", "it was never heard from"));
 }
 
-static void take_event(Map *nodes, const json_t *root, const json_t *event) {
-    Node *node = map_get(nodes, jstr(event, "trace_id"));
+static void add_event(const Event *event, void *user) {
+    Trace *trace = user;
+    Node *node = map_get(&trace->nodes, event->trace_id);
     if (!node)
         return;
-    spans_take(&node->spans, event);
-    if (jstr_is(event, "type", "RUN_STARTED"))
-        node->started_ms = jint(event, "timestamp");
-    if (jstr_is(event, "type", "STEP_STARTED") && !map_get(nodes, jstr(event, "child_trace_id")))
-        add_node(nodes, node, unheard_run(event, root), jint(event, "timestamp"));
-    else if (jstr_is(event, "type", "STEP_FINISHED"))
-        take_step_end(map_get(nodes, jstr(event, "child_trace_id")), event);
-    else if (jget(event, "run") && node->parent)
-        json_object_update(node->object, jget(event, "run"));
-    else if (jstr_is(event, "name", "usage"))
-        for (; node; node = node->parent) {
-            AUTO(ModelUsage) call = model_usage_from_json(jget(event, "value"));
-            usage_add(&node->usage, call);
-        }
-}
-
-/* The objects of runs that did not end by themselves date from their start. */
-static void bring_up_to_date(Map *nodes, const RunState *state) {
-    EACH_ENTRY(Node, nodes, node) {
+    span_list_add_event(&node->spans, event);
+    switch (event->type) {
+    case EVENT_RUN_STARTED ... EVENT_RUN_ERROR:
+        if (event->type == EVENT_RUN_STARTED)
+            node->started_ms = event->at_ms;
         if (node->parent)
-            jset(node->object, "usage", usage_to_json(&node->usage));
-        if (node->parent && jstr_is(node->object, "status", "running")) {
-            jset(node->object, "duration_ms", json_integer(clock_unix_ms() - node->started_ms));
-            jset(node->object, "questions", json_array());
-        }
-    }
-    EACH_MEMBER(state->questions, id, question)
-        for (Node *node = map_get(nodes, jstr(question, "trace_id")); node && node->parent;
-             node = node->parent) {
-            json_array_append(jget(node->object, "questions"), question);
-            jset(node->object, "status", json_string("waiting"));
-        }
-}
-
-static void cut_texts(json_t *object) {
-    static const char *const keys[] = {"text", "reasoning", "arguments", "result", "error"};
-    for (size_t i = 0; i < COUNT(keys); i++) {
-        const char *text = jstr(object, keys[i]);
-        size_t length = json_string_length(jget(object, keys[i]));
-        if (length <= SHOWN_TEXT_BYTES)
-            continue;
-        jset(object, keys[i], json_textn(text, text_cut(text, length, SHOWN_TEXT_BYTES)));
-        jset(object, "truncated", json_true());
+            json_object_update(node->object, (json_t *)event->run.object.json);
+        break;
+    case EVENT_STEP_STARTED:
+        if (!map_get(&trace->nodes, event->step.trace_id))
+            add_node(trace, node, event->step.trace_id, placeholder_object(trace, event), event->at_ms);
+        break;
+    case EVENT_STEP_FINISHED:
+        end_step(map_get(&trace->nodes, event->step.trace_id), event->step.status);
+        break;
+    case EVENT_USAGE:
+        for (; node; node = node->parent)
+            usage_add(&node->usage, &event->usage.call);
+        break;
+    default:
+        break;
     }
 }
 
-/* From when it was last heard, nothing is known of a run whose agent is lost. */
-static json_t *gap_of(const Node *node, const TraceOptions *options, int64_t origin_ms) {
-    const json_t *run = node->object, *error = jget(run, "error");
-    bool is_unfinished = jstr_is(run, "status", "running") || jstr_is(run, "status", "waiting");
-    json_t *why = is_unfinished && json_array_has(options->down, jstr(run, "agent"))
-                      ? json_textf("%s is down; the run goes on when it is back", jstr(run, "agent"))
-                  : jstr_is(error, "code", "unreachable") && node->parent
-                      ? json_incref(jget(error, "message"))
-                      : NULL;
-    int64_t since_ms = node->spans.last_at ?: node->started_ms;
-    return why ? json_pack("{s:I, s:o}", "start_ms", (json_int_t)MAX(since_ms - origin_ms, 0), "message", why)
-               : NULL;
+static bool is_at_or_below(const Node *node, const Node *above) {
+    while (node && node != above)
+        node = node->parent;
+    return node;
 }
 
-static void add_times_and_spans(Node *node, const TraceOptions *options, int64_t origin_ms) {
-    json_t *gap = gap_of(node, options, origin_ms);
-    if (gap)
-        node->spans.asking_since = 0;
-    json_t *spans = spans_finish(&node->spans, jstr(node->object, "trace_id"), clock_unix_ms());
-    EACH_ITEM(spans, span) {
-        jset(span, "started_at", json_string_nocheck(time_text(jint(span, "at")).text));
-        jset(span, "start_ms", json_integer(MAX(jint(span, "at") - origin_ms, 0)));
-        json_object_del(span, "at");
-        if (!options->whole)
-            cut_texts(span);
+/* The object of a child that has not ended dates from its start. */
+static void update_child(const Trace *trace, const Node *child) {
+    jset(child->object, "usage", usage_to_json(&child->usage));
+    json_t *questions = json_array();
+    EACH_ENTRY(Question, &trace->state->open_questions, question)
+        if (is_at_or_below(map_get(&trace->nodes, question->trace_id), child))
+            json_array_append_new(questions, json_share(question->json));
+    if (is_running(child))
+        jset(child->object, "duration_ms", json_integer(clock_unix_ms() - child->started_ms));
+    if (json_array_size(questions))
+        set_status(child, RUN_WAITING);
+    jset(child->object, "questions", questions);
+}
+
+static json_t *offset_of(const Trace *trace, int64_t at_ms) {
+    return json_integer(MAX(at_ms - trace->state->started_ms, 0));
+}
+
+/* Why nothing is known of a run since it was last heard, or NULL. */
+static json_t *gap_reason(const Trace *trace, const Node *node) {
+    RunView run = run_view_from_json(node->object);
+    bool is_unfinished = run.status == RUN_RUNNING || run.status == RUN_WAITING;
+    if (is_unfinished && json_array_has(trace->options->down, run.agent))
+        return json_textf("%s is down; the run goes on when it is back", run.agent);
+    bool is_lost = node->parent && text_is(run.error_code, "unreachable") && run.error_message;
+    return is_lost ? json_text(run.error_message) : NULL;
+}
+
+static void put_text(const Trace *trace, json_t *object, const char *key, const json_t *text) {
+    const char *bytes = json_string_value(text);
+    size_t length = json_string_length(text);
+    if (trace->options->whole || length <= SHOWN_TEXT_BYTES) {
+        jset(object, key, json_share(text));
+        return;
     }
-    jset(node->object, "start_ms", json_integer(MAX(node->started_ms - origin_ms, 0)));
+    jset(object, key, json_textn(bytes, text_cut(bytes, length, SHOWN_TEXT_BYTES)));
+    jset(object, "truncated", json_true());
+}
+
+static json_t *span_to_json(const Trace *trace, const RunSpan *span) {
+    json_t *json = json_pack(
+        "{s:s, s:s, s:s, s:s, s:s, s:o, s:I}", "id", span->id, "kind", span_kind_name(span->kind), "name",
+        span->name, "status", run_status_name(span->status), "started_at", time_text(span->at_ms).text,
+        "start_ms", offset_of(trace, span->at_ms), "duration_ms", (json_int_t)span->duration_ms);
+    put_text(trace, json, "error", span->error);
+    put_text(trace, json, "reasoning", span->reasoning);
+    put_text(trace, json, "text", span->text);
+    put_text(trace, json, "arguments", span->arguments);
+    put_text(trace, json, "result", span->result);
+    jset(json, "usage", span->has_usage ? usage_to_json(&span->usage) : NULL);
+    jset(json, "purpose", json_text(span->purpose));
+    jset(json, "delay_ms", span->kind == SPAN_RETRY ? json_integer(span->delay_ms) : NULL);
+    jset(json, "by", json_text(span->by));
+    return json;
+}
+
+static void finish_node(const Trace *trace, Node *node, const char *trace_id) {
+    if (node->parent)
+        update_child(trace, node);
+    json_t *reason = gap_reason(trace, node), *spans = json_array();
+    if (reason) {
+        int64_t since_ms = node->spans.last_event_ms ?: node->started_ms;
+        jset(node->object, "gap",
+             json_pack("{s:o, s:o}", "start_ms", offset_of(trace, since_ms), "message", reason));
+        node->spans.calling_since_ms = 0;
+    }
+    span_list_finish(&node->spans, trace_id, clock_unix_ms());
+    EACH_OF(node->spans.spans, span)
+    json_array_append_new(spans, span_to_json(trace, span));
+    span_list_clear(&node->spans);
+    jset(node->object, "children", node->children);
+    jset(node->object, "start_ms", offset_of(trace, node->started_ms));
     jset(node->object, "spans", spans);
-    jset(node->object, "gap", gap);
 }
 
-json_t *trace_of_run(const RunState *state, const TraceOptions *options) {
-    Map nodes = {0};
+json_t *(trace_of_run)(const Run *run, const TraceOptions *options) {
+    const RunState *state = &run->state;
+    Trace trace = {.state = state, .options = options};
     json_t *root = run_object(state);
-    int64_t origin_ms = jint(state->accepted, "at");
-    jset(root, "input", redact_json(jget(state->accepted, "message")));
-    add_node(&nodes, NULL, root, origin_ms);
-    EACH_ITEM(state->records, record) {
-        AUTO(json_t) events = events_of_record(state, record_index);
-        EACH_ITEM(events, event)
-            take_event(&nodes, root, event);
-    }
-    bring_up_to_date(&nodes, state);
-    EACH_ENTRY(Node, &nodes, node) {
-        add_times_and_spans(node, options, origin_ms);
+    jset(root, "input", redact_json(state->start->message));
+    add_node(&trace, NULL, state_trace_id(state), root, state->started_ms);
+    EACH_RECORD(&run->records, record)
+    events_visit(state, record, add_event, &trace);
+    EACH_MEMBER(trace.nodes.table, trace_id, entry)
+        finish_node(&trace, map_pointer(entry), trace_id);
+    EACH_ENTRY(Node, &trace.nodes, node)
         free(node);
-    }
-    map_clear(&nodes);
+    map_clear(&trace.nodes);
     return root;
 }
 
@@ -148,11 +187,13 @@ json_t *trace_agents_at_work(const RunState *state) {
     json_t *agents = json_object();
     const Child *child;
     TAILQ_FOREACH(child, &state->children, link) {
-        if (!child->ended)
+        if (!child->has_ended)
             jset(agents, child->agent, json_true());
-        EACH_MEMBER(child->open, key, event)
-            if (jstr(event, "stepName"))
-                jset(agents, jstr(event, "stepName"), json_true());
+        EACH_MEMBER(child->open, key, json) {
+            Event event = event_from_json(json);
+            if (event.type == EVENT_STEP_STARTED)
+                jset(agents, event.step.agent, json_true());
+        }
     }
     return agents;
 }

@@ -360,7 +360,7 @@ static bool awaits_message(const Occasion *at) {
     static Op *id##_start(const Occasion *at, Then then) {                                                   \
         return chain_start(at, kind, then);                                                                  \
     }                                                                                                        \
-    const Stage stage_##id = {kind, where, "hooks", true, id##_applies, id##_start, true}
+    const Stage stage_##id = {kind, where, "hooks", true, id##_applies, id##_start, true, NULL}
 
 HOOK_STAGE(session_start, "session_start", BEFORE_FIRST_TURN,
            has_hooks(at, "session_start") || has_hooks(at, "session_end"));

@@ -183,7 +183,7 @@ static json_t *next_message(const RemoteLink *link) {
     AUTO_BUF text = {0};
     AUTO_BUF clean = {0};
     if (link->facts->asked.value)
-        add_value(&text, jget(question_answer(run, id), "answer"));
+        add_value(&text, question_find_answer(run, id)->value);
     else
         add_request(&text, request);
     redact_add(&clean, buf_text(&text), text.length, false);
@@ -316,10 +316,10 @@ static bool try_to_cancel(RemoteLink *link) {
 
 static void pass_answer_on(RemoteLink *link) {
     AUTO(char) key = remote_message_id(link, link->facts->asked.value);
-    const json_t *answer = question_answer(link->base.run, key);
+    const Answer *answer = question_find_answer(link->base.run, key);
     if (!answer)
         link->is_current = false;
-    else if (!jget(answer, "answer"))
+    else if (!answer->value)
         remote_give_up(link, question_refusal(answer, "the user declined to answer its question"));
     else if (!link->endpoint.url)
         find_endpoint(link);
