@@ -3,7 +3,6 @@
 #include "agentd/api/event_stream.h"
 
 #include "agentd/run/cursor.h"
-
 #include "agentd/store/store.h"
 #include "lib/net/sse.h"
 #undef event_describe

@@ -8,9 +8,8 @@
 #include "agentd/api/router.h"
 
 #include "agentd/api/browser.h"
-#include "agentd/api/validation.h"
-
 #include "agentd/api/run_reply.h"
+#include "agentd/api/validation.h"
 
 /* The HTTP server, of which a process has one, hands its service no pointer. */
 static Router *serving;
@@ -194,20 +193,18 @@ static void handle(Exchange *exchange) {
     if (request->is_dropped)
         return;
     bool is_forwarded = request->other_agent && !request->route->is_adapter;
+    Then then = {exchange_op(exchange), request->route->finds_run ? reply_or_look_further : reply, request};
     Error *err = NULL;
     if (!is_forwarded)
         err = read_body(request) ?: request_validate(request);
     if (err)
         exchange_reply_error(exchange, err);
     else if (is_forwarded)
-        request->router->hooks->forward_start(request, request->other_agent,
-                                              (Then){exchange_op(exchange), reply, request});
+        request->router->hooks->forward_start(request, request->other_agent, then);
     else if (request->route->finds_run && !request->agent)
         reply_or_look_further(request_run_not_found(request), NULL, request);
     else
-        request->route->start(request,
-                              (Then){exchange_op(exchange),
-                                     request->route->finds_run ? reply_or_look_further : reply, request});
+        request->route->start(request, then);
 }
 
 static void release(void *state) {

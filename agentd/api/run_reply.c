@@ -1,7 +1,6 @@
 #include "agentd/api/run_reply.h"
 
 #include "agentd/api/event_stream.h"
-
 #include "agentd/run/question.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/store.h"

@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "agentd/api/openapi.h"
-
 #include "agentd/front/accounts.h"
 
 /* A user's agents travel in a header. */

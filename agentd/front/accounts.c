@@ -1,3 +1,5 @@
+/* Memory decides who may do what, so a change holds at once, even while the disk refuses it; the store keeps
+ * the write and tries again. An Account in the maps is never changed, only replaced. */
 #include "agentd/front/accounts.h"
 
 #include "agentd/store/accounts.h"

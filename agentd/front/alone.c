@@ -1,7 +1,4 @@
 /* agentd front: the front door in a process of its own, with no model, tools or journal. */
-#include <getopt.h>
-#include <signal.h>
-#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include "agentd/front/server.h"
@@ -11,17 +8,12 @@
 /* For the Ops that a halt has cancelled to end. */
 enum { DRAIN_MS = 50 };
 
-static Error *parse_launch(int argc, char **argv, Launch *launch) {
-    static const struct option options[] = {{"spec", 1, 0, 0}, {"state", 1, 0, 0}, {"listen", 1, 0, 0}, {0}};
-    const char **values[] = {&launch->spec_path, &launch->state_dir, &launch->listen};
-    *launch = (Launch){.listen = "127.0.0.1:9000"};
-    optind = 0;
-    int index, found;
-    while ((found = getopt_long(argc, argv, "+:", options, &index)) == 0)
-        *values[index] = optarg;
-    if (found != -1 || optind < argc || !launch->spec_path || !launch->state_dir)
-        return error_new(ERR_INVALID, "usage: agentd front --spec FILE --state DIR [--listen HOST:PORT]");
-    return NULL;
+static Error *read_launch(int argc, char **argv, Launch *launch) {
+    Error *err = launch_parse(argc, argv, launch);
+    if (!err && (launch->front_state_dir || launch->user || launch->tool_user || launch->record_path ||
+                 launch->tool_host))
+        err = error_new(ERR_INVALID, "a front door alone takes only --spec, --state and --listen");
+    return err;
 }
 
 static Error *read_spec(const char *path, Spec **out) {
@@ -36,21 +28,13 @@ static Error *read_spec(const char *path, Spec **out) {
     return NULL;
 }
 
-static void asked_to_stop(uint32_t number, void *flag) {
-    *(bool *)flag = true;
-}
-
-static Error *serve(const ServerOptions *options) {
-    static Watch signals[2];
-    static bool stopping;
-    watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
-    watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);
+static Error *serve(const ServerOptions *options, const bool *stopping) {
     Server *server = NULL;
     Error *err = server_open(options, &server) ?: server_listen(server);
     if (!err) {
         log_info(NULL, "the front door is ready, and its first agent is %s", options->spec->name);
         sd_notify(0, "READY=1");
-        loop_run_until(&stopping);
+        loop_run_until(stopping);
     }
     sd_notify(0, "STOPPING=1");
     server_halt(server);
@@ -62,11 +46,10 @@ static Error *serve(const ServerOptions *options) {
 static Error *run_alone(int argc, char **argv) {
     Launch launch;
     AUTO(Spec) spec = NULL;
-    Error *err = parse_launch(argc, argv, &launch) ?: read_spec(launch.spec_path, &spec);
+    Error *err = read_launch(argc, argv, &launch) ?: read_spec(launch.spec_path, &spec);
     if (err)
         return err;
-    umask(077);
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
+    const bool *stopping = launch_prepare_process();
     spec_register_secrets(spec);
     http_set_network(spec->network.json);
     AUTO(Store) store = NULL;
@@ -75,7 +58,7 @@ static Error *run_alone(int argc, char **argv) {
     if (!err && spec->tls)
         err = http_use_tls(spec->tls->json);
     err = err ?: store_open(&(StoreOptions){.front_dir = launch.state_dir, .agent = spec->name}, &store);
-    return err ?: serve(&(ServerOptions){.store = store, .spec = spec, .listener = listener});
+    return err ?: serve(&(ServerOptions){.store = store, .spec = spec, .listener = listener}, stopping);
 }
 
 static const Mode front_mode = {"front", run_alone};

@@ -1,3 +1,6 @@
+/* A successful reply is streamed on as it comes, and the agent's connection is paused while the client is
+ * slow, so a forwarded request holds little memory whatever its size. Any other reply is passed back whole. A
+ * stream that the agent breaks off reaches the client as broken, never as complete. */
 #include "agentd/front/forward.h"
 
 #include "agentd/front/front_door.h"

@@ -1,3 +1,6 @@
+/* Every other agent is asked for the run at once, as the administrator. The request then goes to the first
+ * that has it, in its caller's own name, so that agent decides what they may see. "Not found" is the answer
+ * only if every agent has said so. */
 #include "agentd/front/run_locator.h"
 
 #include "agentd/front/forward.h"

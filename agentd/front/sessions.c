@@ -4,7 +4,6 @@
 #include <systemd/sd-id128.h>
 
 #include "agentd/api/openapi.h"
-
 #include "agentd/front/accounts.h"
 #include "agentd/store/accounts.h"
 

@@ -65,7 +65,7 @@ def lone(swarm, tmp_path):
             "lead": {**shell_agent("lead", asks=True, collaborators=["aide"]), "workspace": "./lead"},
             "aide": agent("aide", workspace="./aide", toolsets=shared),
         },
-        tasks={"copy": task("lead", "cp inputs/a.txt b.txt", outputs=["b.txt"])},
+        tasks={"copy": task("lead", "cp materials/a.txt b.txt", outputs=["b.txt"])},
     )
     (tmp_path / "front").mkdir()
     lone = LoneFront(swarm, tmp_path / "front")

@@ -1,7 +1,6 @@
 /* POST /commands/{name}, so that a chat in a browser expands /NAME as the one in a terminal does. */
 #include "agentd/api/openapi.h"
 #include "agentd/api/route.h"
-
 #include "lib/spec/command.h"
 
 DESCRIBE_ROUTES(commands, "agentd/api/routes/commands.api.json");

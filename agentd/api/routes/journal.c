@@ -1,6 +1,5 @@
 /* DELETE /journal */
 #include "agentd/api/router.h"
-
 #include "lib/base/log.h"
 
 static Op *set_aside_start(Request *request, Then then) {

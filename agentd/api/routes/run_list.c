@@ -1,7 +1,6 @@
 /* GET /runs */
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
-
 #include "agentd/run/registry.h"
 #include "agentd/store/run_lists.h"
 

@@ -1,13 +1,10 @@
 /* GET /health and GET /status */
 #include "agentd/api/routes/status.h"
-#include "lib/spec/rows.h"
-
 #include "agentd/api/openapi.h"
 #include "agentd/api/router.h"
 #include "agentd/run/registry.h"
-#include "lib/spec/rows.h"
-
 #include "agentd/tasks/work.h"
+#include "lib/spec/rows.h"
 
 DESCRIBE_ROUTES(agent, "agentd/api/routes/agent.api.json");
 
