@@ -19,8 +19,7 @@ static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOS
                             "       agentd front --spec FILE --state DIR [--listen HOST:PORT]\n\n"
                             "Runs one agent, which swarmctl up does for you; or a front door alone.\n";
 
-/* A stop must be quick whatever a tool or a collector does, so each of its steps is given up on after `ms`.
- */
+/* A stop must be quick whatever a tool or a collector does, so each of its steps has a time limit. */
 #define AWAIT_AT_MOST(ms, start)                                                                             \
     error_free(AWAIT(NULL, op_limit(start, ms, error_new(ERR_TIMEOUT, "too slow"))))
 
@@ -49,7 +48,7 @@ static Error *serve(const Launch *launch) {
         err = http_use_tls(spec->tls->json);
     if (err)
         return err;
-    Agent *agent = agent_new(spec->name);
+    AUTO(Agent) agent = agent_new(spec->name);
     StoreOptions store = {.state_dir = launch->state_dir,
                           .front_dir = launch->front_state_dir,
                           .agent = agent->name,

@@ -84,6 +84,7 @@ struct Agent {
 Agent *agent_new(const char *name);
 /* After agent_close_start() is done. Accepts NULL. */
 void agent_free(Agent *agent);
+DEFINE_AUTO(Agent, agent_free)
 
 /* Puts `spec` in force; the store must be open. `chosen_model` is NULL, or a label that replaces the spec's
  * own model if spec_chat_models() has it. */

@@ -11,12 +11,6 @@ const Peer *link_find_peer(const Link *link) {
     return MAP_FIND(link->run->agent->spec->peers, name) ?: MAP_FIND(link->run->config->given->peers, name);
 }
 
-/* Old */
-const json_t *link_peer(const Link *link) {
-    return jget(jget(config_current()->spec, "peers"), link->child->agent)
-               ?: jget(jget(link->run->config->spec, "peers"), link->child->agent);
-}
-
 bool link_fault_may_pass(const Error *err) {
     if (error_is(err, ERR_STORAGE))
         return !text_is(err->code, JOURNAL_DAMAGED);

@@ -29,7 +29,6 @@ struct Link {
 void link_clear(Link *link);
 /* The child's agent in the current spec or, if it has left that, in the run's own; else NULL. Borrowed. */
 const Peer *link_find_peer(const Link *link);
-const json_t *link_peer(const Link *link); /* Old */
 
 /* Whether another try may go better. */
 bool link_fault_may_pass(const Error *err);

@@ -4,8 +4,7 @@
 #include "agentd/run/event.h"
 #include "agentd/run/link.h"
 #include "agentd/run/live_text.h"
-#include "lib/net/http_client.h"
-#include "lib/net/url.h"
+#include "lib/spec/peer.h"
 
 enum {
     SILENCE_MS = 50000, /* three missed heartbeats */
@@ -36,11 +35,9 @@ static Op *post(PeerLink *link, const char *path, HttpRequest request, OpDone *d
     if (!peer || peer->a2a)
         return op_return(error_new(ERR_NOT_FOUND, "it is no longer in the swarm"), NULL,
                          THEN(&link->base, done));
-    AUTO(char) url = url_join(peer->url, path);
     request.method = "POST";
-    request.url = url;
-    request.bearer = peer->token;
-    request.reach = REACH_SWARM;
+    request.url = path;
+    AUTO(char) url = peer_prepare_request(peer, &request);
     return http_json_start(&request, THEN(&link->base, done));
 }
 

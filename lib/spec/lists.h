@@ -29,6 +29,8 @@ typedef LIST_OF(NamedText) TextMap;
 bool text_list_has(const TextList *list, const char *text);
 /* Appends a copy. */
 void text_list_add(TextList *list, const char *text);
+/* Frees the texts, and leaves the list zeroed. */
+void text_list_clear(TextList *list);
 
 /* Behind LIST_ADD and MAP_FIND. */
 void *rows_list_add(void *list, size_t item_size);

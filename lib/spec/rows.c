@@ -76,6 +76,13 @@ void text_list_add(TextList *list, const char *text) {
     *LIST_ADD(*list) = xstrdup(text);
 }
 
+void text_list_clear(TextList *list) {
+    EACH_OF(*list, text)
+    free(*text);
+    free(list->items);
+    *list = (TextList){0};
+}
+
 void rows_init(const RowTable *table, void *self) {
     for (const Row *row = table->rows; row->member; row++) {
         void *slot = (char *)self + row->offset;
