@@ -103,7 +103,9 @@ static TraceParent parse_traceparent(const char *header) {
 static RunLimits limits_of(const InvokeBody *body) {
     if (body->limits)
         return run_limits_from_json(body->limits);
-    return (RunLimits){.timeout_ms = {body->timeout_s > 0, (int64_t)MAX(body->timeout_s * 1000, 1)}};
+    if (body->timeout_s <= 0)
+        return (RunLimits){0};
+    return (RunLimits){.timeout_ms = {true, (int64_t)MAX(body->timeout_s * 1000, 1)}};
 }
 
 typedef struct {

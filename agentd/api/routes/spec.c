@@ -50,7 +50,7 @@ static void audit_changes(const Request *request, const Spec *old, const Spec *n
 static Op *replace(const Request *request, const json_t *json, Then then) {
     Router *router = request->router;
     AUTO(Spec) spec = NULL;
-    Error *err = spec_read(json, &spec);
+    Error *err = spec_read(json, &spec) ?: toolbox_check_spec(spec);
     if (!err && !text_is(spec->name, router->agent->name))
         err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", router->agent->name, spec->name);
     err = err ?: spec_file_write(router->spec_file, spec);
