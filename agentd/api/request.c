@@ -1,6 +1,5 @@
 /* What a route's handler may ask of its request. */
 #include "agentd/api/router.h"
-#include "lib/net/url.h"
 
 const char *request_query(const Request *request, const char *name) {
     const char *text = exchange_query(request->exchange, name);
@@ -70,12 +69,4 @@ Error *request_parse_body(const Request *request, json_t **out) {
     const Buf *body = exchange_body(request->exchange);
     const char *text = text_after(buf_text(body), "\uFEFF") ?: buf_text(body);
     return json_parse(text, body->length - (size_t)(text - buf_text(body)), out);
-}
-
-char *peer_address(const Peer *peer, HttpRequest *request) {
-    char *url = url_join(peer->url, request->url);
-    request->url = url;
-    request->bearer = peer->token;
-    request->reach = REACH_SWARM;
-    return url;
 }

@@ -31,9 +31,8 @@ MUST_USE Error *router_listen(Router *router, int fd);
  * `spared`, which may be NULL. */
 void router_drop_requests(Router *router, const char *token_hash, const Request *spared);
 
-/* Fills in the address and token of `request`, whose `url` is a path, and returns the URL, which the caller
- * frees. */
-MUST_USE char *peer_address(const Peer *peer, HttpRequest *request);
-
+/* Old */
+#include "lib/spec/peer.h"
+#define peer_address peer_prepare_request
 /* Old: use Request.front. */
 bool router_is_front(void);

@@ -7,6 +7,7 @@
 #include "agentd/front/sessions.h"
 #include "agentd/front/tasks/dispatch.h"
 #include "agentd/front/webhooks.h"
+#include "lib/spec/peer.h"
 
 FrontDoor *front_door_new(Router *router) {
     FrontDoor *front = xalloc(sizeof *front);
@@ -76,7 +77,7 @@ Error *front_door_unknown_agent(const FrontDoor *front, const Caller *caller, co
 
 char *front_door_address(const FrontDoor *front, const char *agent, HttpRequest *request) {
     const Peer *peer = MAP_FIND(front->spec->agents, agent);
-    return peer ? peer_address(peer, request) : NULL;
+    return peer ? peer_prepare_request(peer, request) : NULL;
 }
 
 typedef struct {
@@ -125,7 +126,7 @@ Op *front_door_ask_start(const FrontDoor *front, const Caller *caller, const Htt
         jset(broadcast->answers, agent->name, asked->answer);
         HttpRequest addressed = *request;
         addressed.headers = headers;
-        AUTO(char) url = peer_address(agent, &addressed);
+        AUTO(char) url = peer_prepare_request(agent, &addressed);
         http_json_start(&addressed, (Then){&broadcast->op, answered, asked});
     }
     count_one(broadcast);

@@ -5,6 +5,7 @@
 
 #include "agentd/front/forward.h"
 #include "agentd/front/front_door.h"
+#include "lib/spec/peer.h"
 
 enum { FIND_TIMEOUT_MS = 5000 };
 
@@ -83,7 +84,7 @@ Op *run_locator_forward_start(Request *request, Error *not_found, Then then) {
         Asked *asked = xalloc(sizeof *asked);
         *asked = (Asked){search, xstrdup(agent->name)};
         HttpRequest get = {.url = path, .timeout_ms = FIND_TIMEOUT_MS};
-        AUTO(char) url = peer_address(agent, &get);
+        AUTO(char) url = peer_prepare_request(agent, &get);
         http_json_start(&get, (Then){&search->op, answered, asked});
     }
     count_one(search);

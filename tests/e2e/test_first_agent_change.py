@@ -31,7 +31,8 @@ def test_the_swarms_own_state_outlasts_its_first_agent(any_swarm, model, after):
     swarm.up(team(*after))
 
     ann = with_token(swarm, ann.token)
-    assert ann.http.get("/me").json().items() >= {("name", "ann"), ("entry", after[0])}
+    me = ann.http.get("/me").raise_for_status().json()
+    assert (me["name"], me["agents"], me["entry"]) == ("ann", ["worker"], after[0])
     assert ann.http.get(f"/task-runs/{run['id']}").json()["status"] == "completed"
     assert "hello" in log(ann, do(ann, "greet"))
     for name in after:

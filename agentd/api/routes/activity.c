@@ -3,6 +3,7 @@
 #include "agentd/run/activity.h"
 #include "agentd/api/openapi.h"
 #include "agentd/api/router.h"
+#include "lib/spec/peer.h"
 
 enum { RETRY_MS = 1500, SILENCE_MS = 40000 };
 
@@ -62,7 +63,7 @@ static void connect_to_agent(Error *err, json_t *nothing, void *user) {
     AUTO(json_t) headers = caller_forward_headers(&source->stream->request->caller);
     HttpRequest request = {
         .url = "/activity", .headers = headers, .idle_ms = SILENCE_MS, .on_event = line_arrived};
-    AUTO(char) url = peer_address(source->agent, &request);
+    AUTO(char) url = peer_prepare_request(source->agent, &request);
     http_start(&request, THEN(source, stream_ended));
 }
 

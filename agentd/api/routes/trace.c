@@ -4,6 +4,7 @@
 #include "agentd/api/router.h"
 #include "agentd/api/routes/trace_parts.h"
 #include "agentd/api/run_reply.h"
+#include "lib/spec/peer.h"
 
 enum { PROBE_TIMEOUT_MS = 2000, PARTS_TIMEOUT_MS = 10000 };
 
@@ -64,7 +65,7 @@ static void probe_start(const Spec *spec, const char *name, json_t *down, Op *al
     probe->down = down;
     probe->name = json_text(name);
     HttpRequest request = {.url = "/health", .timeout_ms = PROBE_TIMEOUT_MS};
-    AUTO(char) url = peer_address(agent, &request);
+    AUTO(char) url = peer_prepare_request(agent, &request);
     http_start(&request, THEN(probe, probed));
 }
 
@@ -129,7 +130,7 @@ static Op *piece_together_start(Request *request, const json_t *others, Then the
     EACH_ITEM(others, name) {
         const Peer *agent = MAP_FIND(request_spec(request)->agents, json_string_value(name));
         HttpRequest get = {.url = path, .headers = headers, .timeout_ms = PARTS_TIMEOUT_MS};
-        AUTO(char) url = agent ? peer_address(agent, &get) : NULL;
+        AUTO(char) url = agent ? peer_prepare_request(agent, &get) : NULL;
         if (url)
             http_json_start(&get, op_all_slot(all));
     }
