@@ -26,7 +26,7 @@ static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOS
 static void stop(Agent *agent, Server *server) {
     sd_notify(0, "STOPPING=1");
     server_halt(server);
-    schedules_stop();
+    schedules_stop(agent);
     registry_halt(agent);
     AWAIT_AT_MOST(LAST_EXPORT_MS, otlp_close_start(AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
@@ -65,7 +65,7 @@ static Error *serve(const Launch *launch) {
     if (!err) {
         log_info(NULL, "%s is ready, on the model %s", agent->name, agent->settings->model->label);
         log_start_batching();
-        schedules_follow_spec();
+        schedules_configure(agent);
         sd_notify(0, "READY=1");
         loop_run_until(stopping);
     }

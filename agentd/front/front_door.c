@@ -138,7 +138,7 @@ static bool identify(const FrontDoor *front, Id token_hash, Caller *caller) {
 }
 
 static const Route *custom_route(const FrontDoor *front, const char *path) {
-    return webhook_route_at(path);
+    return webhook_route_at(front, path);
 }
 
 const FrontHooks front_door_hooks = {

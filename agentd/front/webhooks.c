@@ -2,30 +2,12 @@
 
 #include <sodium.h>
 
-#include "agentd/api/answer.h"
 #include "agentd/api/invocation.h"
-#include "agentd/front/members.h"
-
-#define PREFIX "/webhooks"
+#include "agentd/api/run_reply.h"
+#include "agentd/triggers/webhook_path.h"
+#include "lib/spec/principal.h"
 
 enum { UNPROCESSABLE = 422, FORWARD_TIMEOUT_MS = 30000 };
-
-char *webhook_path(const json_t *webhook) {
-    bool is_own = jstr_is(webhook, "agent", config_agent_name());
-    return xformat("%s%s" PREFIX "%s", is_own ? "" : "/agents/", is_own ? "" : jstr(webhook, "agent"),
-                   jstr(webhook, "endpoint"));
-}
-
-static bool is_at(const json_t *webhook, const char *path) {
-    path = text_after(text_after(path, "/agents/"), jstr(webhook, "agent")) ?: path;
-    const char *spellings[] = {path, text_after(path, PREFIX)};
-    for (size_t i = 0; i < COUNT(spellings); i++) {
-        const char *rest = text_after(spellings[i], jstr(webhook, "endpoint"));
-        if (text_is(rest, "") || text_is(rest, "/"))
-            return true;
-    }
-    return false;
-}
 
 /* Compares digests, so that the time taken tells nothing of either. */
 static bool is_same_secret(const char *given, const char *secret) {
@@ -55,30 +37,30 @@ static bool knows_secret(Exchange *exchange, const char *secret) {
                                       is_signed_with(exchange, secret));
 }
 
-/* Sets the request's caller: a person, or for whoever has the secret a user who may use that agent alone. No
- * account can have such a name. */
-static Error *admit_sender(Request *request, const json_t **found) {
-    const json_t *first = NULL;
-    EACH_ITEM(jget(config_current()->settings, "webhooks"), webhook) {
-        if (!is_at(webhook, exchange_path(request->exchange)))
+/* Finds the webhook, and sets the request's caller. Whoever has its secret acts as a user who may use its
+ * agent alone, under a name that no account can have. Anyone else needs a person's token. */
+static Error *admit_sender(Request *request, const WebhookConfig **found) {
+    const WebhookConfig *first = NULL;
+    EACH_OF(request->front->spec->settings->webhooks, webhook) {
+        if (!webhook_is_at(webhook, exchange_path(request->exchange)))
             continue;
         first = first ?: webhook;
-        if (!knows_secret(request->exchange, jstr(webhook, "secret")))
+        if (!knows_secret(request->exchange, webhook->secret))
             continue;
         request->caller = (Caller){.kind = ALLOW_USER,
-                                   .name = xformat("user:webhook%s", jstr(webhook, "endpoint")),
-                                   .agents = json_pack("[O]", jget(webhook, "agent"))};
+                                   .name = principal_id(PRINCIPAL_WEBHOOK, webhook->endpoint),
+                                   .agents = json_pack("[s]", webhook->agent)};
         *found = webhook;
         return NULL;
     }
-    AUTO(Error) unknown = caller_identify(request->exchange, &request->caller);
+    AUTO(Error) unknown = request_identify(request);
     if (unknown || request->caller.kind != ALLOW_USER)
         return error_remedy(error_new(ERR_UNAUTHENTICATED, "a webhook needs its secret"),
                             "send Authorization: Bearer SECRET; swarmctl trigger list shows it");
     if (!first)
         return error_remedy(error_new(ERR_NOT_FOUND, "there is no such webhook"), "swarmctl trigger list");
     *found = first;
-    return caller_check_access(&request->caller, ALLOW_USER, jstr(first, "agent"), "a webhook");
+    return caller_check_access(&request->caller, ALLOW_USER, first->agent, "a webhook");
 }
 
 /* The payload's `context`, joined by any fields of the sender's own, which the model would otherwise miss. */
@@ -91,9 +73,9 @@ static json_t *context_of(json_t *sent) {
 }
 
 /* As for POST /invoke, or NULL. With a `message` of the webhook's own, any payload will do. */
-static json_t *invocation_of(const json_t *webhook, const Buf *payload) {
-    if (!text_is_blank(jstr(webhook, "message")))
-        return json_pack("{s:O, s:o*, s:b}", "message", jget(webhook, "message"), "context",
+static json_t *invocation_of(const WebhookConfig *webhook, const Buf *payload) {
+    if (!text_is_blank(webhook->message))
+        return json_pack("{s:s, s:o*, s:b}", "message", webhook->message, "context",
                          payload->length ? json_textn(payload->data, payload->length) : NULL, "detach", true);
     const char *text = text_after(buf_text(payload), "\uFEFF") ?: buf_text(payload);
     AUTO(json_t) sent = NULL;
@@ -105,12 +87,12 @@ static json_t *invocation_of(const json_t *webhook, const Buf *payload) {
 }
 
 /* What the sender keeps the same when it delivers again. */
-static Id key_of(const json_t *webhook, Exchange *exchange) {
+static Id key_of(const WebhookConfig *webhook, Exchange *exchange) {
     static const char *const names[] = {"Idempotency-Key", "Webhook-Id", "X-GitHub-Delivery",
                                         "X-Gitlab-Event-UUID", "X-Hub-Signature-256"};
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *value = exchange_header(exchange, names[i]);
-        AUTO(char) key = text_is_blank(value) ? NULL : xformat("%s\n%s", jstr(webhook, "endpoint"), value);
+        AUTO(char) key = text_is_blank(value) ? NULL : xformat("%s\n%s", webhook->endpoint, value);
         if (key)
             return id_hash_text(key);
     }
@@ -138,15 +120,15 @@ static void accepted(Error *err, json_t *nothing, void *self) {
     if (err || op_stopped(&delivery->op))
         op_finish(&delivery->op, err, NULL);
     else
-        answer_object_start(delivery->run, run_exists, THEN(delivery, answered));
+        run_reply_object_start(delivery->run, run_exists, THEN(delivery, answered));
 }
 
-static void forward(Delivery *delivery, const json_t *member, const json_t *body, const char *key) {
-    AUTO(json_t) headers = caller_relay_headers(&delivery->request->caller);
+static void forward(Delivery *delivery, const char *agent, const json_t *body, const char *key) {
+    AUTO(json_t) headers = caller_forward_headers(&delivery->request->caller);
     jset(headers, "Idempotency-Key", json_string(key));
     HttpRequest request = {
         .url = "/invoke", .headers = headers, .json = body, .timeout_ms = FORWARD_TIMEOUT_MS};
-    AUTO(char) url = member_address(member, &request);
+    AUTO(char) url = front_door_address(delivery->request->front, agent, &request);
     http_json_start(&request, THEN(delivery, answered));
 }
 
@@ -163,7 +145,7 @@ static void delivery_clear(void *self) {
 
 static Op *deliver_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Delivery), .clear = delivery_clear};
-    const json_t *webhook = NULL;
+    const WebhookConfig *webhook = NULL;
     Error *err = admit_sender(request, &webhook);
     if (err)
         return op_return(err, NULL, then);
@@ -174,24 +156,23 @@ static Op *deliver_start(Request *request, Then then) {
     Delivery *delivery = op_new(&type, then);
     delivery->request = request;
     Id key = key_of(webhook, request->exchange);
-    const json_t *member = jget(members(), jstr(webhook, "agent"));
-    if (member)
-        forward(delivery, member, body, key.text);
-    else if (jstr_is(webhook, "agent", config_agent_name()))
+    if (front_door_forwards_to(request->front, webhook->agent))
+        forward(delivery, webhook->agent, body, key.text);
+    else if (front_door_hosts(request->front, webhook->agent))
         invocation_start(request, body, key.text, &delivery->run, THEN(delivery, accepted));
     else
-        op_finish(&delivery->op, error_new(ERR_UNAVAILABLE, "%s is not running", jstr(webhook, "agent")),
-                  NULL);
+        op_finish(&delivery->op, error_new(ERR_UNAVAILABLE, "%s is not running", webhook->agent), NULL);
     return &delivery->op;
 }
 
-static const Route webhook_route = {"POST",           PREFIX "/{endpoint*}", ALLOW_ANYONE, .front_only = true,
+static const Route webhook_route = {"POST",           WEBHOOK_PREFIX "/{endpoint*}",
+                                    ALLOW_ANYONE,     .front_only = true,
                                     .raw_body = true, .start = deliver_start};
 TABLE_ROW(routes, webhook_route);
 
-const Route *webhook_route_at(const char *path) {
-    EACH_ITEM(jget(config_current()->settings, "webhooks"), webhook)
-        if (is_at(webhook, path))
-            return &webhook_route;
+const Route *webhook_route_at(const FrontDoor *front, const char *path) {
+    EACH_OF(front->spec->settings->webhooks, webhook)
+    if (webhook_is_at(webhook, path))
+        return &webhook_route;
     return NULL;
 }

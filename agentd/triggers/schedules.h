@@ -1,21 +1,44 @@
-/* Runs that start by the clock: the spec's `schedules`, and those that a model makes with `scheduler`.
- *
- * A schedule is {id, message, cron?, first?, timezone?, owner?}: it ticks at `first`, in Unix seconds, and
- * from then on by `cron`. One with an `owner` was made by a model, for that caller; if that is an account, it
- * has the `top_agent` that they used. */
+/* Runs that start by the clock: the spec's `schedules`, and those that a model makes with `scheduler`. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/run/agent.h"
 
-/* Takes up the schedules of the spec in force. Call it once runs have been resumed, and for each new spec. */
-void schedules_follow_spec(void);
-void schedules_stop(void);
+/* It ticks at `first`, in Unix seconds, and from then on by `cron`. It has at least one of the two. */
+typedef struct {
+    char *id, *message;
+    char *cron;
+    int64_t first;
+    char *timezone; /* of one in the spec; a model's have the zone of its `scheduler` */
+    char *owner;    /* the caller that a model made it for; NULL for one in the spec */
+    char
+        *top_agent; /* if the owner is an account: the agent that they used, and must still have the use of */
+} ScheduleDefinition;
+
+/* Puts the schedules of the agent's spec in force. Call it once runs have been resumed, and for each new
+ * spec. */
+void schedules_configure(Agent *agent);
+void schedules_stop(Agent *agent);
 
 /* Done once the schedules have been read from the journal, which the rest of these need. */
-Op *schedules_ready_start(Then then);
-/* [{id, message, cron?, timezone, owner?, next}]: those of `owner`, or all for NULL. The caller owns it. */
-json_t *schedules_list(const char *owner);
-/* Takes `schedule`. */
-void schedules_add(json_t *schedule);
+Op *schedules_load_start(Agent *agent, Then then);
+
+typedef struct {
+    const ScheduleDefinition *definition;
+    const char *timezone;
+    ShortText next; /* its next tick, in RFC 3339 */
+} UpcomingTick;
+typedef LIST_OF(UpcomingTick) UpcomingTicks;
+
+/* One for each schedule of `owner`, or for all if that is NULL. The caller frees `items`, whose members are
+ * borrowed until the schedules change. */
+UpcomingTicks schedules_upcoming(Agent *agent, const char *owner);
+/* Copies it, unless there is a schedule with its id. */
+void schedule_add(Agent *agent, const ScheduleDefinition *definition);
 /* `owner` is NULL for an administrator. */
-MUST_USE Error *schedules_cancel(const char *id, const char *owner);
+MUST_USE Error *schedule_cancel(Agent *agent, const char *id, const char *owner);
+
+/* Old */
+#define schedules_ready_start(then) schedules_load_start(agent_temporary(), then)
+#define schedules_cancel(id, owner) schedule_cancel(agent_temporary(), id, owner)
+json_t *schedules_list(const char *owner);
+void schedules_add(json_t *schedule);

@@ -58,7 +58,7 @@ static Op *replace(const Request *request, const json_t *json, Then then) {
         return op_return(err, NULL, then);
     audit_changes(request, router->spec, spec);
     spec_put_in_force(router, spec);
-    schedules_follow_spec();
+    schedules_configure(router->agent);
     log_info(NULL, "new settings are in force");
     return op_return(NULL, json_pack("{s:s?}", "spec_hash", spec->hash), then);
 }
