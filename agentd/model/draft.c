@@ -1,3 +1,6 @@
+/* Nothing that a provider sends is trusted to be well formed. Every call of a reply has a name, an id that is
+ * unique in its history, and an object as its arguments; broken arguments become the call's `fault`, for the
+ * model to read. A reply that was cut off or refused has no calls at all. */
 #include "agentd/model/draft.h"
 
 #include "agentd/model/entries.h"

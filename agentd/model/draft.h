@@ -18,7 +18,7 @@ typedef struct {
     Buf signature;
     json_t *native; /* the provider's JSON, or NULL */
     char *id, *name;
-    json_t *arguments; /* set by draft_reply(), which also settles `id` and `name` */
+    json_t *arguments; /* set by draft_reply(), which also fills in a missing `id` or `name` */
 } DraftPart;
 
 /* Of several in one reply, the one that is last here counts. */

@@ -110,6 +110,9 @@ Message *message_from_json(const json_t *json);
 json_t *message_to_json(const Message *message);
 /* What another agent can use of it: its role, text, calls and results, and `by`, if that is not NULL. */
 json_t *message_to_portable_json(const Message *message, const char *by);
+/* Appends to `array` that form, redacted, of the messages from the index `from` on. Compactions are left out,
+ * as they mean nothing to another agent. */
+void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by);
 /* Appends the items of `array`, which may be NULL. */
 void messages_add_json(MessageList *list, const json_t *array);
 json_t *messages_to_json(const MessageList *list);

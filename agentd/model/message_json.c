@@ -7,6 +7,8 @@
  */
 #include "agentd/model/message.h"
 
+#include "lib/base/redact.h"
+
 /* A new reference to `value` if it is a string, else NULL. */
 static json_t *share_string(const json_t *value) {
     return json_is_string(value) ? json_share(value) : NULL;
@@ -147,6 +149,15 @@ json_t *message_to_portable_json(const Message *message, const char *by) {
     write_calls_and_results(json, message);
     jset(json, "by", json_text(by));
     return json;
+}
+
+void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by) {
+    for (size_t i = from; i < list->count; i++) {
+        if (list->items[i]->role == MESSAGE_COMPACTION)
+            continue;
+        AUTO(json_t) portable = message_to_portable_json(list->items[i], by);
+        json_array_append_new(array, redact_json(portable));
+    }
 }
 
 void messages_add_json(MessageList *list, const json_t *array) {

@@ -1,3 +1,5 @@
+/* A reply is usable if it ended for a known reason, and has a call or an answer in words. An unusable one may
+ * be asked for again, unless the server has run tools of its own for it: then any failure is final. */
 #include "agentd/model/review.h"
 
 #include "agentd/model/failure.h"

@@ -1,3 +1,6 @@
+/* A run makes one side call at a time, and only once it knows what is left of its budget, so calls that start
+ * together cannot overspend together. The answer goes on record under the call's key, a failure included, so
+ * a resumed run never asks twice. */
 #include "agentd/run/side_call.h"
 
 #include "agentd/model/failure.h"

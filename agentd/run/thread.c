@@ -7,7 +7,6 @@
 
 #include "agentd/run/agent.h"
 #include "agentd/store/runs.h"
-#include "lib/base/redact.h"
 
 /* An idle thread is kept for a while, which spares its next message reading and encoding it all again. */
 enum { IDLE_THREADS = 32, IDLE_BYTES = 32 << 20, IDLE_MS = 120000 };
@@ -262,16 +261,6 @@ const char *thread_key(const Run *run) {
     return run->queue.thread->key;
 }
 
-/* Adds those of `messages` from the index `from` on. `by` may be NULL. */
-static void add_portable(json_t *array, const MessageList *messages, size_t from, const char *by) {
-    for (size_t i = from; i < messages->count; i++) {
-        if (messages->items[i]->role == MESSAGE_COMPACTION)
-            continue;
-        AUTO(json_t) portable = message_to_portable_json(messages->items[i], by);
-        json_array_append_new(array, redact_json(portable));
-    }
-}
-
 /* How many messages there are up to and including the last that `agent` added. */
 static size_t count_seen_by(const MessageList *messages, const char *agent) {
     size_t seen = messages->count;
@@ -285,14 +274,7 @@ json_t *thread_news_for(const Run *run, const char *agent) {
     size_t own_seen = count_seen_by(own, agent);
     json_t *news = json_array();
     if (!own_seen)
-        add_portable(news, earlier, count_seen_by(earlier, agent), NULL);
-    add_portable(news, own, own_seen, NULL);
+        messages_write_portable(news, earlier, count_seen_by(earlier, agent), NULL);
+    messages_write_portable(news, own, own_seen, NULL);
     return news;
-}
-
-json_t *thread_additions(const RunState *state) {
-    const MessageList *given = state->start->conversation;
-    json_t *additions = json_array();
-    add_portable(additions, &state->conversation, given ? given->count : 0, state->agent);
-    return additions;
 }

@@ -38,13 +38,9 @@ void thread_remember(Run *run, const char *key, json_t *value);
 /* The same for the thread's whole life, and unique on this agent. */
 const char *thread_key(const Run *run);
 
-/* These give messages as they go to another agent: redacted, and without compactions or a provider's own
- * content. The caller owns the array. */
-
-/* Those that `agent` has not seen. */
+/* The messages that `agent` has not seen, as messages_write_portable() gives them. The caller owns the array.
+ */
 json_t *thread_news_for(const Run *run, const char *agent);
-/* What a run that took a conversation over has added to it. */
-json_t *thread_additions(const RunState *state);
 
 /* Old */
 void thread_forget_all(void);

@@ -1,3 +1,6 @@
+/* A turn streams its text as live text, and ends in one record: the reply, or what a failed attempt cost. The
+ * reply's message ids are those of the live text, unless the text turned out otherwise. All that was spent is
+ * recorded and counted against the budget, even if the run is being stopped. */
 #include "agentd/run/turn.h"
 
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* Messages are numbered from 0: the request, then the answer to each question. So with `asked` questions put,
  * the last one awaits its answer for as long as `sent` is at most `asked`. A task's ids are learned once, and
- * an update of any other task is an error. Nothing that the agent says is shown or stored unredacted. */
+ * an update of any other task is an error. The agent's words are redacted before they are shown or stored. */
 #include "agentd/run/remote/task.h"
 
 #include "agentd/run/question.h"
