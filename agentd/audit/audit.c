@@ -1,6 +1,6 @@
 #include "agentd/audit/audit.h"
 
-#include "agentd/telemetry/metrics.h"
+#include "agentd/telemetry/telemetry.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
@@ -68,7 +68,7 @@ void audit_add_refusal(AuditTrail *trail, const char *who, const char *agent, co
     AUTO(char) key = who ? xformat("%s\n%s\n%s", who, agent ?: "", target) : xstrdup("");
     Refusals *refusals = map_get(&trail->refusals, key);
     if (trail->agent)
-        metric_add(METRIC_REFUSALS, "", 1);
+        metric_add(&trail->agent->telemetry->metrics, METRIC_REFUSALS, "", 1);
     if (refusals) {
         refusals->count++;
         return;

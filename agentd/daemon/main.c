@@ -5,7 +5,7 @@
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
 #include "agentd/run/registry.h"
-#include "agentd/telemetry/otlp.h"
+#include "agentd/telemetry/telemetry.h"
 #include "agentd/toolhost/isolation.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
@@ -28,10 +28,11 @@ static void stop(Agent *agent, Server *server) {
     server_halt(server);
     schedules_stop(agent);
     registry_halt(agent);
-    AWAIT_AT_MOST(LAST_EXPORT_MS, otlp_close_start(AWAITED));
+    AWAIT_AT_MOST(LAST_EXPORT_MS, telemetry_close_start(agent, AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
     AWAIT_AT_MOST(STOP_TOOL_HOST_MS, isolation_stop_start(AWAITED));
     server_free(server);
+    telemetry_free(agent);
     store_close(MOVE(agent->store));
     log_info(NULL, "stopped");
     log_stop_batching();

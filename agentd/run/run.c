@@ -9,7 +9,6 @@
 #include "agentd/run/live_text.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
-#include "agentd/telemetry/telemetry.h"
 #include "lib/base/log.h"
 
 /* A record on its way to the disk. */
@@ -110,8 +109,6 @@ size_t run_record(Run *run, const Record *fields) {
     buf_add(&agent->sync.unsynced, &unsynced, sizeof unsynced);
     if (agent->on_record)
         agent->on_record(run, record);
-    else
-        telemetry_take(run, json); /* Old */
     run_changed(run);
     return record->index;
 }

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/store.h"
 #include "lib/base/file.h"
 
 typedef enum { COUNTER, GAUGE, HISTOGRAM } Type;
@@ -55,10 +55,14 @@ typedef struct Series {
     char label[];
 } Series;
 
-static Series *all_series[METRIC_COUNT];
+void metrics_clear(Metrics *metrics) {
+    for (Metric metric = 0; metric < METRIC_COUNT; metric++)
+        for (Series *series; (series = metrics->series[metric]); free(series))
+            metrics->series[metric] = series->next;
+}
 
-static Series *series_of(Metric metric, const char *label) {
-    Series **at = &all_series[metric];
+static Series *series_of(Metrics *metrics, Metric metric, const char *label) {
+    Series **at = &metrics->series[metric];
     while (*at && strcmp((*at)->label, label) != 0)
         at = &(*at)->next;
     if (!*at) {
@@ -68,8 +72,8 @@ static Series *series_of(Metric metric, const char *label) {
     return *at;
 }
 
-void metric_add(Metric metric, const char *label, double value) {
-    Series *series = series_of(metric, label);
+void metric_add(Metrics *metrics, Metric metric, const char *label, double value) {
+    Series *series = series_of(metrics, metric, label);
     series->value = families[metric].type == GAUGE ? value : series->value + value;
     size_t bucket = 0;
     while (bucket < COUNT(bounds) && value > bounds[bucket])
@@ -106,48 +110,47 @@ static void add_series(Buf *out, const Family *family, const char *agent, const 
     buf_printf(out, "%s_count{%s} %.15g\n", family->name, labels.data, count);
 }
 
-static void read_process(void) {
+static void read_process(Metrics *metrics) {
     struct timespec used;
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    series_of(METRIC_CPU_SECONDS, "")->value = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
+    series_of(metrics, METRIC_CPU_SECONDS, "")->value = (double)used.tv_sec + (double)used.tv_nsec / 1e9;
     AUTO_BUF pages = {0};
     error_free(file_read("/proc/self/statm", KIB, &pages));
     if (strchr(buf_text(&pages), ' '))
-        metric_add(METRIC_MEMORY_BYTES, "", strtod(strchr(pages.data, ' '), NULL) * getpagesize());
+        metric_add(metrics, METRIC_MEMORY_BYTES, "", strtod(strchr(pages.data, ' '), NULL) * getpagesize());
 }
 
-static void read_gauges(void) {
-    AUTO(json_t) sizes = journal_sizes();
+static void read_gauges(Metrics *metrics, const Agent *agent) {
+    StoreStatus store = store_status(agent->store);
     double waiting = 0;
-    EACH_ENTRY(Run, registry_live_runs(), run)
-        waiting += text_is(state_status(&run->state), "waiting");
-    metric_add(METRIC_UP, "", 1);
-    metric_add(METRIC_ACTIVE_RUNS, "", (double)registry_active_count());
-    metric_add(METRIC_WAITING_RUNS, "", waiting);
-    metric_add(METRIC_JOURNAL_WRITABLE, "", !journal_fault());
-    metric_add(METRIC_JOURNAL_BYTES, "", jnum(sizes, "journal_bytes"));
-    metric_add(METRIC_DISK_FREE_BYTES, "", jnum(sizes, "disk_free_bytes"));
-    read_process();
+    EACH_ENTRY(Run, registry_live_runs(agent), run)
+        waiting += run->state.status == RUN_WAITING;
+    metric_add(metrics, METRIC_UP, "", 1);
+    metric_add(metrics, METRIC_ACTIVE_RUNS, "", (double)registry_active_count(agent));
+    metric_add(metrics, METRIC_WAITING_RUNS, "", waiting);
+    metric_add(metrics, METRIC_JOURNAL_WRITABLE, "", !store_fault(agent->store));
+    metric_add(metrics, METRIC_JOURNAL_BYTES, "", (double)store.bytes);
+    metric_add(metrics, METRIC_DISK_FREE_BYTES, "", (double)store.disk_free_bytes);
+    read_process(metrics);
 }
 
 /* A counter that first shows at 1 has no rate for that step. */
-static void start_at_zero(void) {
-    static const char *const statuses[] = {"completed", "failed", "cancelled"};
-    for (size_t i = 0; i < COUNT(statuses); i++)
-        series_of(METRIC_RUNS, statuses[i]);
+static void start_at_zero(Metrics *metrics) {
+    for (RunStatus status = RUN_COMPLETED; status <= RUN_CANCELLED; status++)
+        series_of(metrics, METRIC_RUNS, run_status_name(status));
     for (Metric metric = 0; metric < METRIC_COUNT; metric++)
         if (!families[metric].label && families[metric].type != GAUGE)
-            series_of(metric, "");
+            series_of(metrics, metric, "");
 }
 
-json_t *metrics_samples(void) {
-    read_gauges();
-    start_at_zero();
+json_t *metrics_samples(Metrics *metrics, const Agent *agent) {
+    read_gauges(metrics, agent);
+    start_at_zero(metrics);
     json_t *samples = json_object();
     for (Metric metric = 0; metric < METRIC_COUNT; metric++) {
         AUTO_BUF lines = {0};
-        for (const Series *series = all_series[metric]; series; series = series->next)
-            add_series(&lines, &families[metric], config_agent_name(), series);
+        for (const Series *series = metrics->series[metric]; series; series = series->next)
+            add_series(&lines, &families[metric], agent->name, series);
         jset(samples, families[metric].name, json_text(buf_text(&lines)));
     }
     return samples;

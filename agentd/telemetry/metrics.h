@@ -1,7 +1,7 @@
-/* This agent's metrics since it started, for Prometheus. */
+/* An agent's metrics since it started, for Prometheus. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "agentd/run/agent.h"
 
 typedef enum {
     METRIC_UP,
@@ -28,12 +28,19 @@ typedef enum {
     METRIC_COUNT,
 } Metric;
 
+/* Starts zeroed. */
+typedef struct {
+    struct Series *series[METRIC_COUNT]; /* a list for each metric, by label */
+} Metrics;
+
+void metrics_clear(Metrics *metrics);
+
 /* Adds to a counter, sets a gauge, or has a histogram observe the value. `label` is the value of the metric's
  * own label, from a bounded set; "" if it has none. */
-void metric_add(Metric metric, const char *label, double value);
+void metric_add(Metrics *metrics, Metric metric, const char *label, double value);
 
 /* Each metric's name to this agent's lines of samples. The caller owns these. */
-json_t *metrics_samples(void);
+json_t *metrics_samples(Metrics *metrics, const Agent *agent);
 json_t *metrics_samples_of_down_agent(const char *agent);
 /* The text format of an array of such objects. */
 void metrics_write(Buf *out, const json_t *agents);

@@ -1,6 +1,8 @@
+/* Invariants: one batch is on its way at a time, and stays at the start of the queue until it is taken or
+ * given up. Every span that is not delivered is counted in METRIC_DROPPED_SPANS. An empty queue has no timer.
+ */
 #include "agentd/telemetry/otlp.h"
 
-#include "agentd/telemetry/metrics.h"
 #include "agentd/telemetry/otlp_protobuf.h"
 #include "agentd/telemetry/otlp_spans.h"
 #include "lib/base/backoff.h"
@@ -15,154 +17,167 @@ enum {
     MAX_ATTEMPTS = 10,
 };
 
-static struct {
-    json_t *settings;
-    Buf queue; /* spans as JSON, a line each, which takes a tenth of the memory that objects do */
-    size_t batch_bytes, batch_spans; /* those at its start that are on their way */
-    Op *transfer, *closing;
-    Timer timer;
-    int attempts;
-    bool is_failing;
-} exporter;
-
-static void drop_batch(bool lost) {
-    metric_add(METRIC_DROPPED_SPANS, "", lost ? (double)exporter.batch_spans : 0);
-    buf_consume(&exporter.queue, exporter.batch_bytes);
-    if (!exporter.queue.length)
-        buf_clear(&exporter.queue);
-    exporter.attempts = 0;
+/* NULL if nothing is to be sent. Borrowed until the loop's next turn. */
+static const OtlpConfig *config_of(const OtlpExporter *exporter) {
+    return exporter->is_closed ? NULL : exporter->agent->spec->telemetry.otlp;
 }
 
-static void report(const Error *err) {
-    if (err && !exporter.is_failing)
+static void drop_batch(OtlpExporter *exporter, bool lost) {
+    metric_add(exporter->metrics, METRIC_DROPPED_SPANS, "", lost ? (double)exporter->batch_spans : 0);
+    buf_consume(&exporter->queue, exporter->batch_bytes);
+    if (!exporter->queue.length)
+        buf_clear(&exporter->queue);
+    exporter->failed_attempts = 0;
+}
+
+static void report(OtlpExporter *exporter, const Error *err) {
+    if (err && !exporter->is_failing)
         log_warn(NULL, "the collector does not take spans: %s", err->message);
-    if (!err && exporter.is_failing)
+    if (!err && exporter->is_failing)
         log_info(NULL, "the collector takes spans again");
-    exporter.is_failing = err;
+    exporter->is_failing = err;
 }
 
-static bool may_pass(const json_t *response) {
+static bool is_transient(const json_t *response) {
     int64_t status = jint(response, "status");
     return !response || status == 429 || (status >= 502 && status <= 504);
 }
 
-static uint64_t retry_delay_ms(const json_t *response) {
+static uint64_t retry_delay_ms(const OtlpExporter *exporter, const json_t *response) {
     uint64_t asked = strtoull(jstr_or(jget(response, "headers"), "retry-after", ""), NULL, 10);
     static const Backoff backoff = {FIRST_RETRY_MS, LAST_RETRY_MS, .jitter_percent = 50};
-    return asked ? MIN(asked, 600) * 1000 : backoff_ms(&backoff, exporter.attempts - 1);
+    return asked ? MIN(asked, 600) * 1000 : backoff_ms(&backoff, exporter->failed_attempts - 1);
 }
 
-static void send_batch(void *unused);
+static void send_batch(void *self);
 
-static void batch_sent(Error *fault, json_t *response, void *unused) {
+static void send_after_delay(OtlpExporter *exporter) {
+    const OtlpConfig *config = config_of(exporter);
+    timer_set(&exporter->timer, config ? (uint64_t)config->delay_ms : 0, send_batch, exporter);
+}
+
+static void batch_sent(Error *fault, json_t *response, void *self) {
+    OtlpExporter *exporter = self;
     AUTO(Error) err = fault ?: http_error(response);
     AUTO(json_t) owned = response;
-    exporter.transfer = NULL;
-    report(err);
-    if (err && may_pass(response) && !exporter.closing && ++exporter.attempts < MAX_ATTEMPTS) {
-        timer_set(&exporter.timer, retry_delay_ms(response), send_batch, NULL);
+    exporter->transfer = NULL;
+    report(exporter, err);
+    if (err && is_transient(response) && !exporter->closing && ++exporter->failed_attempts < MAX_ATTEMPTS) {
+        timer_set(&exporter->timer, retry_delay_ms(exporter, response), send_batch, exporter);
         return;
     }
-    drop_batch(err);
-    if (exporter.closing && (err || !exporter.queue.length))
-        op_finish(exporter.closing, NULL, NULL);
-    else if (exporter.closing || exporter.queue.length >= BATCH_BYTES)
-        send_batch(NULL);
-    else if (exporter.queue.length)
-        timer_set(&exporter.timer, (uint64_t)jint(exporter.settings, "delay_ms"), send_batch, NULL);
+    drop_batch(exporter, err);
+    if (exporter->closing && (err || !exporter->queue.length))
+        op_finish(exporter->closing, NULL, NULL);
+    else if (exporter->closing || exporter->queue.length >= BATCH_BYTES)
+        send_batch(exporter);
+    else if (exporter->queue.length)
+        send_after_delay(exporter);
 }
 
-static void write_batch(Buf *body) {
+static void write_batch(OtlpExporter *exporter, const OtlpConfig *config, Buf *body) {
     buf_puts(body, "{\"resourceSpans\":[{\"resource\":");
-    AUTO(json_t) resource = otlp_resource(jget(exporter.settings, "resource"));
+    AUTO(json_t) resource = otlp_resource(exporter->agent->spec, config->resource);
     buf_json(body, resource);
     buf_puts(body,
              ",\"scopeSpans\":[{\"scope\":{\"name\":\"agentd\",\"version\":\"" VERSION "\"},\"spans\":[");
-    exporter.batch_bytes = exporter.batch_spans = 0;
-    while (exporter.batch_bytes < MIN(exporter.queue.length, BATCH_BYTES)) {
-        const char *line = exporter.queue.data + exporter.batch_bytes;
+    exporter->batch_bytes = exporter->batch_spans = 0;
+    while (exporter->batch_bytes < MIN(exporter->queue.length, BATCH_BYTES)) {
+        const char *line = exporter->queue.data + exporter->batch_bytes;
         size_t length = strcspn(line, "\n");
-        buf_puts(body, exporter.batch_spans++ ? "," : "");
+        buf_puts(body, exporter->batch_spans++ ? "," : "");
         buf_add(body, line, length);
-        exporter.batch_bytes += length + 1;
+        exporter->batch_bytes += length + 1;
     }
     buf_puts(body, "]}]}]}");
 }
 
-static void send_batch(void *unused) {
-    timer_clear(&exporter.timer);
-    if (!exporter.settings) {
-        buf_clear(&exporter.queue);
+static void send_batch(void *self) {
+    OtlpExporter *exporter = self;
+    const OtlpConfig *config = config_of(exporter);
+    timer_clear(&exporter->timer);
+    if (!config) {
+        buf_clear(&exporter->queue);
         return;
     }
     AUTO_BUF body = {0};
-    write_batch(&body);
-    bool is_binary = jstr_is(exporter.settings, "protocol", "http/protobuf");
+    write_batch(exporter, config, &body);
+    bool is_binary = config->protocol == OTLP_HTTP_PROTOBUF;
     if (is_binary) {
         AUTO(json_t) parsed = json_loadb(body.data, body.length, JSON_ALLOW_NUL, NULL);
         buf_resize(&body, 0);
         otlp_protobuf_write(&body, parsed);
     }
-    HttpRequest request = {.url = jstr(exporter.settings, "url"),
-                           .headers = jget(exporter.settings, "headers"),
+    HttpRequest request = {.url = config->url,
+                           .headers = config->headers,
                            .body = &body,
                            .content_type = is_binary ? "application/x-protobuf" : "application/json",
-                           .timeout_ms = (uint64_t)jint(exporter.settings, "timeout_ms"),
+                           .timeout_ms = (uint64_t)config->timeout_ms,
                            .max_bytes = MIB};
-    exporter.transfer = http_start(&request, (Then){.done = batch_sent});
+    exporter->transfer = http_start(&request, (Then){.done = batch_sent, .user = exporter});
 }
 
-void otlp_configure(const json_t *settings) {
-    json_decref(exporter.settings);
-    exporter.settings = json_share(settings);
-}
-
-static size_t count_spans(const RunState *state) {
+/* An estimate, which spares building them. */
+static size_t count_spans(const Run *run) {
     size_t count = 1;
-    EACH_ITEM(state->records, record)
-        count += jstr_is(record, "type", "reply") || jstr_is(record, "type", "call_ended") ||
-                 jstr(jget(record, "retry"), "model");
+    EACH_RECORD(&run->records, record)
+    count += record->type == RECORD_REPLY || record->type == RECORD_CALL_ENDED ||
+             (record->type == RECORD_RETRY && record->retry.model);
     return count;
 }
 
-void otlp_export_run(const RunState *state) {
-    if (!exporter.settings || !otlp_is_sampled(state, jnum(exporter.settings, "ratio")))
+void otlp_export_run(OtlpExporter *exporter, const Run *run) {
+    const OtlpConfig *config = config_of(exporter);
+    if (!config || !otlp_is_sampled(&run->state, config->ratio))
         return;
-    if (exporter.queue.length >= QUEUE_BYTES) { /* not even built, so a dead collector costs nothing */
-        metric_add(METRIC_DROPPED_SPANS, "", (double)count_spans(state));
+    if (exporter->queue.length >= QUEUE_BYTES) { /* so a dead collector costs nothing */
+        metric_add(exporter->metrics, METRIC_DROPPED_SPANS, "", (double)count_spans(run));
         return;
     }
-    AUTO(json_t) spans = otlp_spans_of_run(state, jbool(exporter.settings, "content"));
+    AUTO(json_t) spans = otlp_spans_of_run(run, config->content);
     EACH_ITEM(spans, span) {
-        if (exporter.queue.length >= QUEUE_BYTES) {
-            metric_add(METRIC_DROPPED_SPANS, "", 1);
+        if (exporter->queue.length >= QUEUE_BYTES) {
+            metric_add(exporter->metrics, METRIC_DROPPED_SPANS, "", 1);
             continue;
         }
-        buf_json(&exporter.queue, span);
-        buf_puts(&exporter.queue, "\n");
+        buf_json(&exporter->queue, span);
+        buf_puts(&exporter->queue, "\n");
     }
-    if (exporter.transfer || exporter.attempts)
+    if (exporter->transfer || exporter->failed_attempts)
         return;
-    if (exporter.queue.length >= BATCH_BYTES)
-        send_batch(NULL);
-    else if (!exporter.timer.source)
-        timer_set(&exporter.timer, (uint64_t)jint(exporter.settings, "delay_ms"), send_batch, NULL);
+    if (exporter->queue.length >= BATCH_BYTES)
+        send_batch(exporter);
+    else if (!exporter->timer.source)
+        send_after_delay(exporter);
 }
+
+typedef struct {
+    Op op;
+    OtlpExporter *exporter;
+} Closing;
 
 static void closing_clear(void *self) {
-    exporter.closing = NULL;
-    otlp_configure(NULL);
-    if (exporter.transfer)
-        op_cancel(exporter.transfer);
+    OtlpExporter *exporter = ((Closing *)self)->exporter;
+    exporter->closing = NULL;
+    exporter->is_closed = true;
+    if (exporter->transfer)
+        op_cancel(exporter->transfer);
 }
 
-Op *otlp_close_start(Then then) {
-    static const OpType type = {.size = sizeof(Op), .clear = closing_clear};
-    exporter.closing = op_new(&type, then);
-    timer_clear(&exporter.timer);
-    if (!exporter.settings || !exporter.queue.length || exporter.is_failing)
-        op_finish(exporter.closing, NULL, NULL);
-    else if (!exporter.transfer)
-        send_batch(NULL);
-    return exporter.closing;
+Op *otlp_close_start(OtlpExporter *exporter, Then then) {
+    static const OpType type = {.size = sizeof(Closing), .clear = closing_clear};
+    Closing *closing = op_new(&type, then);
+    closing->exporter = exporter;
+    exporter->closing = &closing->op;
+    timer_clear(&exporter->timer);
+    if (!config_of(exporter) || !exporter->queue.length || exporter->is_failing)
+        op_finish(exporter->closing, NULL, NULL);
+    else if (!exporter->transfer)
+        send_batch(exporter);
+    return &closing->op;
+}
+
+void otlp_clear(OtlpExporter *exporter) {
+    timer_clear(&exporter->timer);
+    buf_clear(&exporter->queue);
 }

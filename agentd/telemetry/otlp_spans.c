@@ -1,7 +1,5 @@
 #include "agentd/telemetry/otlp_spans.h"
 
-#include "agentd/run/config.h"
-#include "agentd/run/events.h"
 #include "agentd/run/spans.h"
 #include "lib/base/redact.h"
 
@@ -20,20 +18,16 @@ static json_t *attribute_list(const json_t *attributes) {
     return list;
 }
 
-json_t *otlp_resource(const json_t *attributes) {
-    const Config *config = config_current();
-    AUTO(json_t) all =
-        json_pack("{s:s, s:s}", "service.name", config_agent_name(), "service.version", VERSION);
+json_t *otlp_resource(const Spec *spec, const json_t *attributes) {
+    AUTO(json_t) all = json_pack("{s:s, s:s}", "service.name", spec->name, "service.version", VERSION);
     json_object_update(all, (json_t *)attributes);
-    jset(all, "service.namespace",
-         json_incref(jget(all, "service.namespace") ?: jget(config->spec, "swarm")));
+    json_object_update_missing_new(all, json_pack("{s:s*}", "service.namespace", spec->swarm));
     return json_pack("{s:o}", "attributes", attribute_list(all));
 }
 
 /* These two agree with run_traceparent(). */
 static const char *trace_of(const RunState *state) {
-    return jstr(state->accepted, "outer_trace")
-               ?: jstr_or(state->accepted, "root_trace_id", state_trace_id(state));
+    return state->start->outer_trace ?: state_root_trace_id(state);
 }
 
 static const char *span_of(const char *id) {
@@ -82,13 +76,11 @@ static void add_model(json_t *attributes, const char *label) {
     jset(attributes, "gen_ai.request.model", json_text(slash + 1));
 }
 
-static void add_usage(json_t *attributes, const json_t *usage) {
-    static const char *const names[][2] = {{"input_tokens", "gen_ai.usage.input_tokens"},
-                                           {"output_tokens", "gen_ai.usage.output_tokens"},
-                                           {"cached_tokens", "gen_ai.usage.cache_read.input_tokens"},
-                                           {"cost_usd", "agentd.cost_usd"}};
-    for (size_t i = 0; i < COUNT(names); i++)
-        jset(attributes, names[i][1], json_incref(jget(usage, names[i][0])));
+static void add_usage(json_t *attributes, const Usage *usage) {
+    jset(attributes, "gen_ai.usage.input_tokens", json_integer(usage->input_tokens));
+    jset(attributes, "gen_ai.usage.output_tokens", json_integer(usage->output_tokens));
+    jset(attributes, "gen_ai.usage.cache_read.input_tokens", json_integer(usage->cached_tokens));
+    jset(attributes, "agentd.cost_usd", usage->cost_unknown ? NULL : json_dollars(usage->cost_usd));
 }
 
 typedef struct {
@@ -97,15 +89,15 @@ typedef struct {
     int64_t at, duration_ms;
     const char *error_type;
     const json_t *error;
-} Span;
+} OtlpSpan;
 
 static json_t *nanoseconds(int64_t ms) {
     return json_textf("%lld000000", (long long)ms);
 }
 
-static json_t *span_new(const RunState *state, const Span *span, json_t *attributes) {
+static json_t *span_new(const RunState *state, const OtlpSpan *span, json_t *attributes) {
     jset(attributes, "gen_ai.operation.name", json_string(span->operation));
-    jset(attributes, "gen_ai.agent.name", json_string(config_agent_name()));
+    jset(attributes, "gen_ai.agent.name", json_string(state->agent));
     jset(attributes, "gen_ai.conversation.id", redact_text(state_thread_id(state)));
     jset(attributes, "error.type", json_text(span->error_type));
     json_t *made = json_pack(
@@ -121,79 +113,80 @@ static json_t *span_new(const RunState *state, const Span *span, json_t *attribu
 /* Its usage is left to its model calls, so that a sum over the trace counts each token once. An error's words
  * may quote what a model or tool said, so they are content, here and below. */
 static json_t *span_of_run(const RunState *state, bool content) {
-    const json_t *accepted = state->accepted, *ended = state->ended, *error = jget(ended, "error");
+    const RunStart *start = state->start;
+    const RunEnd *end = state->end;
     AUTO(json_t) attributes =
-        json_pack("{s:s, s:O, s:O}", "agentd.trace_id", state_trace_id(state), "agentd.caller",
-                  jget(accepted, "caller"), "agentd.status", jget(ended, "status"));
-    add_model(attributes, jstr(accepted, "model"));
+        json_pack("{s:s, s:o, s:s}", "agentd.trace_id", start->trace_id, "agentd.caller",
+                  json_text(start->caller), "agentd.status", run_status_name(end->status));
+    add_model(attributes, start->model);
     if (content) {
-        AUTO(json_t) message = redact_json(jget(accepted, "message"));
+        AUTO(json_t) message = redact_json(start->message);
         jset(attributes, "gen_ai.input.messages", messages_of("user", message, NULL));
         jset(attributes, "gen_ai.output.messages",
-             messages_of("assistant", jget(ended, "result"), error ? "error" : "stop"));
+             messages_of("assistant", end->result, end->error ? "error" : "stop"));
     }
-    Span span = {
-        .id = span_of(state_trace_id(state)),
-        .parent = jget(accepted, "root_trace_id") ? span_of(jstr(accepted, "parent_trace_id"))
-                                                  : jstr(accepted, "outer_span"),
+    AUTO(json_t) error = content && end->error ? json_text(end->error->message) : NULL;
+    OtlpSpan span = {
+        .id = span_of(start->trace_id),
+        .parent = start->root_trace_id ? span_of(start->parent_trace_id) : start->outer_span,
         .operation = "invoke_agent",
-        .subject = config_agent_name(),
+        .subject = state->agent,
         .kind = KIND_INTERNAL,
-        .at = jint(accepted, "at"),
-        .duration_ms = MAX(jint(ended, "at") - jint(accepted, "at"), 0),
-        .error_type = jstr(error, "code"),
-        .error = content ? jget(error, "message") : NULL,
+        .at = state->started_ms,
+        .duration_ms = MAX(state->ended_ms - state->started_ms, 0),
+        .error_type = end->error ? end->error->code : NULL,
+        .error = error,
     };
     return span_new(state, &span, attributes);
 }
 
-static void describe_tool(const json_t *step, bool content, Span *span, json_t *attributes) {
+static void describe_tool(const RunSpan *step, bool content, OtlpSpan *span, json_t *attributes) {
     span->operation = "execute_tool";
-    span->subject = jstr(step, "name");
+    span->subject = step->name;
     span->kind = KIND_INTERNAL;
-    span->error_type = jget(step, "error") ? "tool_error" : NULL;
-    jset(attributes, "gen_ai.tool.name", cut(jget(step, "name")));
-    jset(attributes, "gen_ai.tool.call.id", json_incref(jget(step, "id")));
-    jset(attributes, "gen_ai.tool.call.arguments", content ? cut(jget(step, "arguments")) : NULL);
-    jset(attributes, "gen_ai.tool.call.result", content ? cut(jget(step, "result")) : NULL);
+    span->error_type = step->error ? "tool_error" : NULL;
+    AUTO(json_t) name = json_text(step->name);
+    jset(attributes, "gen_ai.tool.name", cut(name));
+    jset(attributes, "gen_ai.tool.call.id", json_text(step->id));
+    jset(attributes, "gen_ai.tool.call.arguments", content ? cut(step->arguments) : NULL);
+    jset(attributes, "gen_ai.tool.call.result", content ? cut(step->result) : NULL);
 }
 
-static void describe_model_call(const json_t *step, bool content, Span *span, json_t *attributes) {
-    add_model(attributes, jstr(step, "name"));
-    add_usage(attributes, jget(step, "usage"));
-    jset(attributes, "agentd.purpose", json_incref(jget(step, "purpose")));
+static void describe_model_call(const RunSpan *step, bool content, OtlpSpan *span, json_t *attributes) {
+    const char *slash = strchr(step->name, '/');
+    add_model(attributes, step->name);
+    if (step->has_usage)
+        add_usage(attributes, &step->usage);
+    jset(attributes, "agentd.purpose", json_text(step->purpose));
     span->operation = "chat";
-    span->subject = jstr(attributes, "gen_ai.request.model");
+    span->subject = slash ? slash + 1 : NULL;
     span->kind = KIND_CLIENT;
-    span->error_type = jget(step, "error") ? "model_error" : NULL;
+    span->error_type = step->error ? "model_error" : NULL;
     if (content)
-        jset(attributes, "gen_ai.output.messages", messages_of("assistant", jget(step, "text"), "stop"));
+        jset(attributes, "gen_ai.output.messages", messages_of("assistant", step->text, "stop"));
 }
 
-static json_t *span_of_step(const RunState *state, const json_t *step, bool content) {
-    Id hash = id_hash_text(jstr(step, "id"));
-    Span span = {.id = span_of(hash.text),
-                 .parent = span_of(state_trace_id(state)),
-                 .at = jint(step, "at"),
-                 .duration_ms = jint(step, "duration_ms"),
-                 .error = content ? jget(step, "error") : NULL};
+static json_t *span_of_step(const RunState *state, const RunSpan *step, bool content) {
+    Id hash = id_hash_text(step->id);
+    OtlpSpan span = {.id = span_of(hash.text),
+                     .parent = span_of(state_trace_id(state)),
+                     .at = step->at_ms,
+                     .duration_ms = step->duration_ms,
+                     .error = content ? step->error : NULL};
     AUTO(json_t) attributes = json_object();
-    (jstr_is(step, "kind", "tool") ? describe_tool : describe_model_call)(step, content, &span, attributes);
+    if (step->kind == SPAN_TOOL)
+        describe_tool(step, content, &span, attributes);
+    else
+        describe_model_call(step, content, &span, attributes);
     return span_new(state, &span, attributes);
 }
 
-json_t *otlp_spans_of_run(const RunState *state, bool content) {
-    Spans spans = {0};
-    EACH_ITEM(state->records, record) {
-        AUTO(json_t) events = jstr_is(record, "type", "relay") ? NULL : events_of_record(state, record_index);
-        EACH_ITEM(events, event)
-            if (jstr_is(event, "trace_id", state_trace_id(state)))
-                spans_take(&spans, event);
-    }
-    AUTO(json_t) steps = spans_finish(&spans, state_trace_id(state), jint(state->ended, "at"));
-    json_t *all = json_pack("[o]", span_of_run(state, content));
-    EACH_ITEM(steps, step)
-        if (!jstr_is(step, "kind", "question") && !jstr_is(step, "kind", "hook"))
-            json_array_append_new(all, span_of_step(state, step, content));
+json_t *otlp_spans_of_run(const Run *run, bool content) {
+    json_t *all = json_pack("[o]", span_of_run(&run->state, content));
+    SpanList steps = spans_of_run(run);
+    EACH_OF(steps.spans, step)
+    if (step->kind != SPAN_QUESTION && step->kind != SPAN_HOOK)
+        json_array_append_new(all, span_of_step(&run->state, step, content));
+    span_list_clear(&steps);
     return all;
 }

@@ -1,69 +1,96 @@
 #include "agentd/telemetry/telemetry.h"
 
 #include "agentd/run/registry.h"
-#include "agentd/telemetry/metrics.h"
-#include "agentd/telemetry/otlp.h"
 #include "lib/base/log.h"
 
-static const char *root_of(const char *trace_id) {
-    const Run *run = map_get(registry_live_runs(), trace_id);
-    return run ? jstr(run->state.accepted, "root_trace_id") : NULL;
-}
-
-void telemetry_configure(const json_t *telemetry) {
-    log_configure(jstr_is(telemetry, "log_format", "json"), config_agent_name(), root_of);
-    otlp_configure(jget(telemetry, "otlp"));
-}
-
-static void count_usage(const json_t *usage) {
-    const char *model = jstr(usage, "model");
-    if (!model)
+static void count_usage(Metrics *metrics, const ModelUsage *usage) {
+    if (!usage || !usage->model)
         return;
-    metric_add(METRIC_INPUT_TOKENS, model, jnum(usage, "input_tokens"));
-    metric_add(METRIC_OUTPUT_TOKENS, model, jnum(usage, "output_tokens"));
-    metric_add(METRIC_CACHED_TOKENS, model, jnum(usage, "cached_tokens"));
-    if (jget(usage, "cost_usd"))
-        metric_add(METRIC_COST, model, jnum(usage, "cost_usd"));
+    metric_add(metrics, METRIC_INPUT_TOKENS, usage->model, (double)usage->input_tokens);
+    metric_add(metrics, METRIC_OUTPUT_TOKENS, usage->model, (double)usage->output_tokens);
+    metric_add(metrics, METRIC_CACHED_TOKENS, usage->model, (double)usage->cached_tokens);
+    if (usage->is_priced)
+        metric_add(metrics, METRIC_COST, usage->model, usage->cost_usd);
 }
 
-static bool is_offered(const Run *run, const char *tool) {
-    AUTO(json_t) offers = toolbox_offers(run->config->toolbox, (ToolView){0});
-    EACH_ITEM(offers, offer)
-        if (jstr_is(offer, "name", tool))
-            return true;
-    return jget(toolbox_deferred(run->config->toolbox), tool);
+static void count_model_call(Metrics *metrics, const ModelUsage *usage, int64_t duration_ms) {
+    count_usage(metrics, usage);
+    if (usage && usage->model)
+        metric_add(metrics, METRIC_MODEL_SECONDS, usage->model, (double)duration_ms / 1000);
 }
 
 /* A name that a model made up gets no series of its own. */
-static void count_call(const Run *run, const json_t *record) {
-    const char *tool = jstr(json_array_get(run->state.calls, (size_t)jint(record, "call")), "name");
-    bool failed = jbool(record, "failed");
-    if (!tool || (failed && !is_offered(run, tool)))
+static void count_tool_call(Metrics *metrics, const Run *run, const CallRecord *call) {
+    const char *tool =
+        call->index < run->state.call_count ? run->state.call_states[call->index].part->name : NULL;
+    if (!tool || (call->failed && !toolbox_has_tool(run->config->toolbox, tool)))
         tool = "unknown";
-    metric_add(METRIC_TOOL_CALLS, tool, 1);
-    metric_add(METRIC_TOOL_FAILURES, tool, failed);
+    metric_add(metrics, METRIC_TOOL_CALLS, tool, 1);
+    metric_add(metrics, METRIC_TOOL_FAILURES, tool, call->failed);
 }
 
-void telemetry_take(const Run *run, const json_t *record) {
-    const char *type = jstr(record, "type");
-    if (text_is(type, "reply") || text_is(type, "aside")) {
-        const json_t *usage = jget(jget(record, "message") ?: record, "usage");
-        count_usage(usage);
-        if (jstr(usage, "model"))
-            metric_add(METRIC_MODEL_SECONDS, jstr(usage, "model"), jnum(record, "duration_ms") / 1000);
-    } else if (text_is(type, "ended")) {
-        metric_add(METRIC_RUNS, jstr(record, "status"), 1);
-        metric_add(METRIC_RUN_SECONDS, "",
-                   MAX(jnum(record, "at") - jnum(run->state.accepted, "at"), 0) / 1000);
-        otlp_export_run(&run->state);
-    } else if (text_is(type, "retry")) {
-        const json_t *retry = jget(record, "retry");
-        count_usage(jget(retry, "usage"));
-        if (jstr(retry, "model"))
-            metric_add(METRIC_RETRIES, jstr(retry, "model"), 1);
-    } else if (text_is(type, "call_ended")) {
-        count_call(run, record);
-    } else if (text_is(type, "child_started")) {
-        metric_add(METRIC_HANDOFFS, jstr(record, "agent"), 1);
+/* Sees each new record, once it is applied. */
+static void observe(const Run *run, const Record *record) {
+    Telemetry *telemetry = run->agent->telemetry;
+    Metrics *metrics = &telemetry->metrics;
+    switch (record->type) {
+    case RECORD_REPLY:
+        count_model_call(metrics, record->reply.message->usage, record->reply.duration_ms);
+        break;
+    case RECORD_SIDE_CALL:
+        count_model_call(metrics, record->side_call.usage, record->side_call.duration_ms);
+        break;
+    case RECORD_RETRY:
+        count_usage(metrics, record->retry.usage);
+        if (record->retry.model)
+            metric_add(metrics, METRIC_RETRIES, record->retry.model, 1);
+        break;
+    case RECORD_CALL_ENDED:
+        count_tool_call(metrics, run, &record->call);
+        break;
+    case RECORD_CHILD_STARTED:
+        metric_add(metrics, METRIC_HANDOFFS, record->child_start.agent, 1);
+        break;
+    case RECORD_ENDED:
+        metric_add(metrics, METRIC_RUNS, run_status_name(record->end.status), 1);
+        metric_add(metrics, METRIC_RUN_SECONDS, "",
+                   (double)MAX(record->at_ms - run->state.started_ms, 0) / 1000);
+        otlp_export_run(&telemetry->exporter, run);
+        break;
+    default:
+        break;
     }
+}
+
+/* A process has one log, which is this agent's. */
+static const Agent *logging_agent;
+
+static const char *root_of(const char *trace_id) {
+    const Run *run = logging_agent ? map_get(registry_live_runs(logging_agent), trace_id) : NULL;
+    return run && run->state.start ? run->state.start->root_trace_id : NULL;
+}
+
+void telemetry_configure(Agent *agent) {
+    if (!agent->telemetry) {
+        agent->telemetry = xalloc(sizeof *agent->telemetry);
+        agent->telemetry->exporter = (OtlpExporter){.agent = agent, .metrics = &agent->telemetry->metrics};
+        agent->on_record = observe;
+    }
+    logging_agent = agent;
+    log_configure(agent->spec->telemetry.log_format == LOG_FORMAT_JSON, agent->name, root_of);
+}
+
+Op *telemetry_close_start(Agent *agent, Then then) {
+    return agent->telemetry ? otlp_close_start(&agent->telemetry->exporter, then)
+                            : op_return(NULL, NULL, then);
+}
+
+void telemetry_free(Agent *agent) {
+    if (!agent->telemetry)
+        return;
+    logging_agent = NULL;
+    agent->on_record = NULL;
+    otlp_clear(&agent->telemetry->exporter);
+    metrics_clear(&agent->telemetry->metrics);
+    free(MOVE(agent->telemetry));
 }

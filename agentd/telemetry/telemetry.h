@@ -1,9 +1,15 @@
-/* What an operator's tools are told: metrics, exported spans, and the form of the log. */
+/* What an operator's tools are told of an agent: metrics, exported spans, and the form of the log. */
 #pragma once
 
-#include "agentd/run/run.h"
+#include "agentd/telemetry/otlp.h"
 
-/* The spec's `telemetry`, or NULL. */
-void telemetry_configure(const json_t *telemetry);
-/* Sees each new record, once it is applied. */
-void telemetry_take(const Run *run, const json_t *record);
+typedef struct Telemetry {
+    Metrics metrics;
+    OtlpExporter exporter;
+} Telemetry;
+
+/* Follows the agent's spec. The first call sets `agent->telemetry`, and has it observe the agent's runs. */
+void telemetry_configure(Agent *agent);
+/* These two accept an agent that has no telemetry. The first tries once to export the spans that are left. */
+Op *telemetry_close_start(Agent *agent, Then then);
+void telemetry_free(Agent *agent);

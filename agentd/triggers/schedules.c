@@ -11,8 +11,8 @@
 #include "agentd/store/settings.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
-#include "lib/net/url.h"
 #include "lib/spec/cron.h"
+#include "lib/spec/peer.h"
 #include "lib/spec/rows.h"
 
 enum {
@@ -219,12 +219,8 @@ static Op *check_access_start(const Agent *agent, const ScheduleDefinition *defi
     if (!agent->spec->front)
         return op_return(error_new(ERR_UNAVAILABLE, "the spec names no front door"), NULL, then);
     AUTO(json_t) body = json_pack("{s:s, s:s}", "caller", definition->owner, "agent", definition->top_agent);
-    AUTO(char) url = url_join(agent->spec->front->url, "/standing");
-    HttpRequest post = {.url = url,
-                        .bearer = agent->spec->front->token,
-                        .reach = REACH_SWARM,
-                        .json = body,
-                        .timeout_ms = ACCESS_TIMEOUT_MS};
+    HttpRequest post = {.url = "/standing", .json = body, .timeout_ms = ACCESS_TIMEOUT_MS};
+    AUTO(char) url = peer_prepare_request(agent->spec->front, &post);
     return http_json_start(&post, then);
 }
 

@@ -1,7 +1,7 @@
 /* GET /metrics: at the front door, of every agent that the caller may use. */
-#include "agentd/telemetry/metrics.h"
 #include "agentd/api/paging.h"
 #include "agentd/api/router.h"
+#include "agentd/telemetry/telemetry.h"
 
 enum { SCRAPE_TIMEOUT_MS = 2000 };
 
@@ -10,11 +10,15 @@ typedef struct {
     Request *request;
 } Scrape;
 
+static json_t *own_samples(const Agent *agent) {
+    return metrics_samples(&agent->telemetry->metrics, agent);
+}
+
 static void all_answered(Error *err, json_t *answers, void *user) {
     Scrape *scrape = user;
     AUTO(json_t) agents = json_array();
     if (request_may_use_own_agent(scrape->request))
-        json_array_append_new(agents, metrics_samples());
+        json_array_append_new(agents, own_samples(scrape->request->agent));
     EACH_MEMBER(answers, name, answer)
         json_array_append_new(agents,
                               json_incref(jget(answer, "result")) ?: metrics_samples_of_down_agent(name));
@@ -31,7 +35,7 @@ static Op *scrape_start(Request *request, Then then) {
     bool joins = request_is_for_swarm(request);
     Error *err = joins ? NULL : caller_check_agent(&request->caller, request->agent->name);
     if (err || (!joins && request_query_flag(request, "parts")))
-        return op_return(err, err ? NULL : metrics_samples(), then);
+        return op_return(err, err ? NULL : own_samples(request->agent), then);
     Scrape *scrape = op_new(&type, then);
     scrape->request = request;
     if (joins)

@@ -11,7 +11,7 @@ static void configure_agent(Agent *agent, const Spec *spec, const char *chosen_m
     if (chosen_model && !text_is(chosen_model, agent->settings->model->label))
         log_warn(NULL, "the chosen model %s is no longer among this agent's, so it uses %s", chosen_model,
                  agent->settings->model->label);
-    telemetry_configure(jget(spec->json, "telemetry"));
+    telemetry_configure(agent);
 }
 
 void spec_put_in_force(Router *router, const Spec *spec) {

@@ -188,7 +188,7 @@ static void admission_clear(void *self) {
     task_release(admission->task);
     free(admission->caller);
     dispatch_state_clear(&admission->state);
-    free_texts(&admission->from);
+    text_list_clear(&admission->from);
     rows_clear(&upload_rows, &admission->uploaded);
     free(admission->uploaded.origin);
     sources_clear(&admission->sources);

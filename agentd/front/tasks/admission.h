@@ -17,9 +17,3 @@ typedef struct {
 
 /* Done once the run is saved, with its state in the zeroed `*saved`, which the caller clears in any case. */
 Op *admission_start(FrontDoor *front, const TaskRequest *request, DispatchState *saved, Then then);
-
-static inline void free_texts(TextList *list) {
-    EACH_OF(*list, text)
-    free(*text);
-    free(list->items);
-}

@@ -117,8 +117,8 @@ static Op *start(Request *request, Then then) {
         op_finish(&lookup->op, err, NULL);
     else
         admission_start(request->front, &wanted, &lookup->state, THEN(lookup, admitted));
-    free_texts(&wanted.then);
-    free_texts(&wanted.from);
+    text_list_clear(&wanted.then);
+    text_list_clear(&wanted.from);
     return &lookup->op;
 }
 

@@ -109,7 +109,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     EACH_ITEM(jget(call->arguments, "from"), id)
         text_list_add(&request.from, json_string_value(id));
     admission_start(front, &request, &starting->state, THEN(starting, state_read));
-    free_texts(&request.from);
+    text_list_clear(&request.from);
     return &starting->op;
 }
 
