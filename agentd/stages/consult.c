@@ -2,31 +2,36 @@
 
 typedef struct {
     Op op;
-    const Occasion *at;
+    const StageContext *at;
     Conclusion *conclude;
+    SideAnswer answer;
 } Consulting;
 
-static void answered(Error *err, json_t *taken, void *self) {
-    AUTO(json_t) answer = taken;
+static void answered(Error *err, json_t *nothing, void *self) {
     Consulting *consulting = self;
-    op_finish(&consulting->op, err, err ? NULL : consulting->conclude(consulting->at, answer));
+    if (!err)
+        consulting->conclude(consulting->at, &consulting->answer);
+    op_finish(&consulting->op, err, NULL);
 }
 
-Op *consult_start(const Occasion *at, const char *purpose, const char *system, const char *question,
+static void consulting_clear(void *self) {
+    side_answer_clear(&((Consulting *)self)->answer);
+}
+
+Op *consult_start(const StageContext *at, const char *purpose, const char *system, const char *question,
                   Conclusion *conclude, Then then) {
-    static const OpType type = {.size = sizeof(Consulting)};
+    static const OpType type = {.size = sizeof(Consulting), .clear = consulting_clear};
     Consulting *consulting = op_new(&type, then);
     consulting->at = at;
     consulting->conclude = conclude;
-    const json_t *settings = at->run->settings;
-    const json_t *model = jget(jget(settings, "other_models"), purpose) ?: jget(settings, "model");
-    side_call_start(at->run, &(SideCall){purpose, at->key, model, system, question},
-                    THEN(consulting, answered));
+    const Model *model = settings_other_model(at->run->pinned, purpose) ?: at->run->pinned->model;
+    side_call_ask_start(at->run, &(SideQuestion){purpose, at->site.key, model, system, question},
+                        &consulting->answer, THEN(consulting, answered));
     return &consulting->op;
 }
 
-json_t *consult_shrug(const json_t *answer, const char *consequence, const char *otherwise) {
-    return json_pack("{s:o, s:b}", "summary",
-                     json_textf("%s, as %s", consequence, jstr_or(answer, "fault", otherwise)), "failed",
-                     true);
+void consult_give_up(const StageContext *at, const SideAnswer *answer, const char *consequence,
+                     const char *otherwise) {
+    at->outcome->summary = xformat("%s, as %s", consequence, answer->fault ?: otherwise);
+    at->outcome->failed = true;
 }

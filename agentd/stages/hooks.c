@@ -1,6 +1,14 @@
-/* Hooks: the user's commands, run in the tool host. An occasion's hooks run one after another. */
+/* Hooks: the user's commands, run in the tool host. The hooks of one site run one after another. Invariants:
+ *
+ * - They are the ones in force now, not those that the run began with.
+ * - Before a call, doubt blocks: a hook that fails, times out or gives an answer that is not understood
+ * refuses the call, and no later hook runs.
+ * - A hook that a restart interrupted is not run again. It counts as having failed.
+ * - Each hook sees the arguments as the hooks before it left them.
+ */
 #include <ctype.h>
 
+#include "agentd/run/agent.h"
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/toolhost/run_program.h"
@@ -8,43 +16,41 @@
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/base/pattern.h"
+#include "lib/base/sequence.h"
 
 enum { DEFAULT_TIMEOUT_S = 60, BLOCKING_STATUS = 2, OUTPUT_BYTES = 8 << 20, TEXT_BYTES = 16 << 10 };
 
 /* One run of a hook. */
 typedef struct {
-    json_t *hook;
-    const char *tool; /* what the hook is told that the tool is called; NULL if this is no call */
+    const Hook *hook;
+    const char *tool; /* what the hook is told that the tool is called; NULL if no tool is involved */
     bool is_second;   /* the same hook as the one before, under the tool's other name */
-} Step;
+} HookRun;
+typedef LIST_OF(HookRun) HookRuns;
 
 typedef struct {
-    Op op;
-    const Occasion *at;
+    Sequence sequence;
+    const StageContext *at;
     const char *kind;
-    Buf steps;
+    Settings *settings; /* which the hooks belong to */
+    HookRuns runs;
     size_t next;
-    const Step *step;
-    json_t *input, *outcome;
-    json_t *shown; /* the arguments that the present hook is given */
+    const HookRun *current;
+    json_t *input;
+    json_t *shown; /* the arguments that the current hook is given */
     Op *program;
     Buf printed[2];
 } Chain;
 
-static bool is_about_call(const Occasion *at) {
-    return at->point == BEFORE_CALL || at->point == AFTER_CALL;
+static bool is_about_call(const StageContext *at) {
+    return at->site.point == BEFORE_CALL || at->site.point == AFTER_CALL;
 }
 
 /* The names under which a hook with this matcher runs. A hook that tests `tool_name` for "shell" must see a
  * background job too, and one that tests for "run_background_job" must still see that, so there may be two.
  */
-static size_t names_for(const Occasion *at, const char *matcher, const char *names[2]) {
-    if (!is_about_call(at)) {
-        names[0] = jstr(at->facts, "tool");
-        return 1;
-    }
-    const char *known[] = {jstr(at->facts, "tool"), jstr(at->facts, "stand_in")};
-    const char *alias = jstr(at->facts, "alias");
+static size_t names_for(const ToolNames *tool, const char *matcher, const char *names[2]) {
+    const char *known[] = {tool->name, tool->stand_in}, *alias = tool->alias;
     size_t count = 0;
     for (size_t i = 0; i < COUNT(known); i++)
         if (known[i] && (!*matcher || pattern_may_match(matcher, known[i])))
@@ -54,43 +60,51 @@ static size_t names_for(const Occasion *at, const char *matcher, const char *nam
     return count;
 }
 
-/* Each command once. A helper is no session of its own, so only its calls have hooks. */
-static void find_steps(Buf *steps, const Occasion *at, const char *kind) {
-    if (jget(at->run->state.accepted, "helper") && !is_about_call(at))
-        return;
-    AUTO(json_t) seen = json_object();
-    EACH_ITEM(jget(config_policy("hooks"), kind), entry) {
-        const char *names[2];
-        size_t count = names_for(at, jstr_or(entry, "matcher", ""), names);
-        AUTO(json_t) group = json_incref(jget(entry, "hooks")) ?: json_pack("[O]", entry);
-        EACH_ITEM(count ? group : NULL, hook) {
-            for (size_t i = 0; i < count && !jget(seen, jstr(hook, "command")); i++)
-                buf_add(steps, &(Step){json_incref(hook), names[i], i > 0}, sizeof(Step));
-            jset(seen, jstr(hook, "command"), json_true());
-        }
+/* Each command runs once, however often it is listed. */
+static void add_runs(HookRuns *runs, const HookList *hooks, const char *const *names, size_t count) {
+    EACH_OF(*hooks, hook) {
+        bool is_listed = false;
+        EACH_OF(*runs, run)
+        is_listed = is_listed || text_is(run->hook->command, hook->command);
+        for (size_t i = 0; i < count && !is_listed; i++)
+            *LIST_ADD(*runs) = (HookRun){hook, names[i], i > 0};
     }
 }
 
-static const Step *step_at(const Buf *steps, size_t index) {
-    return index < steps->length / sizeof(Step) ? (const Step *)steps->data + index : NULL;
+static const HookList *session_hooks(const Hooks *hooks, const char *kind) {
+    if (text_is(kind, "session_start"))
+        return &hooks->session_start;
+    return text_is(kind, "session_end") ? &hooks->session_end : &hooks->on_user_input;
 }
 
-static void steps_clear(Buf *steps) {
-    for (size_t i = 0; step_at(steps, i); i++)
-        json_decref(step_at(steps, i)->hook);
-    buf_clear(steps);
+/* A helper is no session of its own, so only its calls have hooks. The caller frees `items`. */
+static HookRuns find_runs(const StageContext *at, const char *kind) {
+    const Hooks *hooks = at->run->agent->settings->hooks;
+    HookRuns runs = {0};
+    if (!hooks)
+        return runs;
+    const char *names[2] = {at->question ? at->question->tool : NULL};
+    if (is_about_call(at)) {
+        const ToolHooksList *groups =
+            at->site.point == BEFORE_CALL ? &hooks->pre_tool_use : &hooks->post_tool_use;
+        EACH_OF(*groups, group)
+        add_runs(&runs, &group->hooks, names, names_for(&at->names, group->matcher ?: "", names));
+    } else if (!at->run->state.start->helper) {
+        add_runs(&runs, session_hooks(hooks, kind), names, 1);
+    }
+    return runs;
 }
 
-static bool has_hooks(const Occasion *at, const char *kind) {
-    __attribute__((cleanup(steps_clear))) Buf steps = {0};
-    find_steps(&steps, at, kind);
-    return steps.length;
+static bool has_hooks(const StageContext *at, const char *kind) {
+    HookRuns runs = find_runs(at, kind);
+    free(runs.items);
+    return runs.count;
 }
 
 /* `bash` has other names than `shell` for its arguments. The caller owns the result. */
 static json_t *respelled(const Chain *chain, json_t *arguments, bool for_hook) {
     static const char *const names[][2] = {{"command", "cmd"}, {"working_dir", "cwd"}};
-    if (!jstr_is(chain->at->facts, "tool", "bash") || !text_is(chain->step->tool, "shell"))
+    if (!text_is(chain->at->names.name, "bash") || !text_is(chain->current->tool, "shell"))
         return json_incref(arguments);
     json_t *copy = json_copy(arguments);
     for (size_t i = 0; i < COUNT(names); i++) {
@@ -101,55 +115,59 @@ static json_t *respelled(const Chain *chain, json_t *arguments, bool for_hook) {
 }
 
 /* Adds a line to one of the outcome's texts. */
-static void add_text(Chain *chain, const char *key, const char *text) {
+static void add_text(Chain *chain, char **lines, const char *text) {
     if (text_is_blank(text))
         return;
     text += strspn(text, " \t\r\n");
     AUTO_BUF excerpt = {0};
     transcript_excerpt(&excerpt, text, strlen(text), TEXT_BYTES);
-    const char *shown = buf_text(&excerpt), *before = jstr(chain->outcome, key);
+    const char *shown = buf_text(&excerpt);
     size_t length = excerpt.length;
     while (length && strchr(" \t\r\n", shown[length - 1]))
         length--;
     AUTO(char) line = xstrndup(shown, length);
-    if (!before)
-        jset(chain->outcome, key, json_text(line));
-    else if (!chain->step->is_second || !text_ends_with(before, line))
-        jset(chain->outcome, key, json_textf("%s\n%s", before, line));
+    if (*lines && chain->current->is_second && text_ends_with(*lines, line))
+        return;
+    AUTO(char) before = *lines;
+    *lines = before ? xformat("%s\n%s", before, line) : MOVE(line);
 }
 
 static void add_context(Chain *chain, const char *text) {
-    add_text(chain, chain->at->point == BEFORE_FIRST_TURN ? "system" : "note", text);
+    StageOutcome *outcome = chain->at->outcome;
+    add_text(chain, chain->at->site.point == BEFORE_FIRST_TURN ? &outcome->system : &outcome->note, text);
 }
 
 /* A call that is still to come is blocked. One that has run cannot be, so the run stops. */
 static void object(Chain *chain, const char *reason) {
-    Point point = chain->at->point;
-    const char *deed = point == AFTER_CALL ? "the run was stopped" : "objected to";
-    AUTO(char) text = xformat("%s by a %s hook%s%s", point == BEFORE_CALL ? "blocked" : deed, chain->kind,
-                              text_is_blank(reason) ? "" : ": ", reason ?: "");
-    add_text(chain, point == BEFORE_CALL ? "refusal" : "note", text);
-    add_text(chain, "summary", text);
-    jset(chain->outcome, "failed", json_true());
-    if (point == AFTER_CALL)
-        jset(chain->outcome, "error",
-             json_pack("{s:s, s:O}", "code", "stopped_by_hook", "message", jget(chain->outcome, "summary")));
+    StageOutcome *outcome = chain->at->outcome;
+    StagePoint point = chain->at->site.point;
+    const char *effect = point == AFTER_CALL ? "the run was stopped" : "objected to";
+    AUTO(char) text = xformat("%s by a %s hook%s%s", point == BEFORE_CALL ? "blocked" : effect, chain->kind,
+                              text_is_blank(reason) ? "" : ": ", reason);
+    add_text(chain, point == BEFORE_CALL ? &outcome->refusal : &outcome->note, text);
+    add_text(chain, &outcome->summary, text);
+    outcome->failed = true;
+    if (point != AFTER_CALL)
+        return;
+    error_free(outcome->error);
+    outcome->error = error_code(error_new(ERR_FAILED, "%s", outcome->summary), "stopped_by_hook");
 }
 
 static void fail(Chain *chain, const char *how) {
+    StageOutcome *outcome = chain->at->outcome;
     const char *said = buf_text(&chain->printed[1]);
     AUTO(char) text = xformat("a %s hook failed: %s%s%s", chain->kind, how, *said ? "\n" : "", said);
     log_warn(chain->at->run->trace_id, "a %s hook failed: %s", chain->kind, how);
-    if (chain->at->point == AFTER_CALL && jstr_is(chain->step->hook, "on_error", "block")) {
+    if (chain->at->site.point == AFTER_CALL && chain->current->hook->on_error == HOOK_ERROR_BLOCK) {
         object(chain, text);
         return;
     }
-    if (chain->at->point == BEFORE_CALL) {
-        add_text(chain, "refusal", "this call was not run, as its check did not pass:");
-        add_text(chain, "refusal", text);
+    if (chain->at->site.point == BEFORE_CALL) {
+        add_text(chain, &outcome->refusal, "this call was not run, as its check did not pass:");
+        add_text(chain, &outcome->refusal, text);
     }
-    add_text(chain, "summary", text);
-    jset(chain->outcome, "failed", json_true());
+    add_text(chain, &outcome->summary, text);
+    outcome->failed = true;
 }
 
 /* Docker Agent reads an answer's keys in any case. The caller owns the result. */
@@ -199,16 +217,20 @@ static const char *fault_of(const json_t *answer) {
 
 static void take_answer(Chain *chain, const json_t *answer) {
     const json_t *specific = jget(answer, "hook_specific_output");
-    add_text(chain, "summary", jstr(answer, "system_message"));
+    StageOutcome *outcome = chain->at->outcome;
+    add_text(chain, &outcome->summary, jstr(answer, "system_message"));
     add_context(chain, jstr(specific, "additional_context"));
     if (objection_of(answer))
         object(chain, objection_of(answer));
-    if (chain->at->point != BEFORE_CALL)
+    if (chain->at->site.point != BEFORE_CALL)
         return;
     if (jstr_is(specific, "permission_decision", "ask"))
-        jset(chain->outcome, "asks", json_true());
-    if (jget(specific, "updated_input"))
-        jset(chain->outcome, "arguments", respelled(chain, jget(specific, "updated_input"), false));
+        outcome->asks = true;
+    json_t *updated = jget(specific, "updated_input");
+    if (updated) {
+        json_decref(outcome->arguments);
+        outcome->arguments = respelled(chain, updated, false);
+    }
 }
 
 static void take_output(Chain *chain) {
@@ -216,10 +238,11 @@ static void take_output(Chain *chain) {
     text = text_after(text, "\xEF\xBB\xBF") ?: text;
     text += strspn(text, " \t\r\n");
     /* A guard's verdict may come after other output. */
-    const char *later = chain->at->point == BEFORE_CALL && *text != '{' ? strstr(text, "\n{") : NULL;
-    const char *json = later ?: *text == '{' ? text : NULL;
+    const char *json = *text == '{' ? text : NULL;
+    if (!json && chain->at->site.point == BEFORE_CALL)
+        json = strstr(text, "\n{");
     if (!json) {
-        if (chain->at->point != BEFORE_CALL)
+        if (chain->at->site.point != BEFORE_CALL)
             add_context(chain, text);
         return;
     }
@@ -243,124 +266,130 @@ static void printed(int stream, const char *data, size_t length, void *self) {
                        error_new(ERR_TOO_LARGE, "it printed more than %s", size_text(OUTPUT_BYTES).text));
 }
 
-static void run_next(Chain *chain);
-
-static void hook_ended(Error *taken_err, json_t *taken_result, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) result = taken_result;
-    Chain *chain = self;
-    if (op_stopped(&chain->op))
-        return;
-    int64_t status = jint_or(result, "status", -1);
-    AUTO(char) end = shell_describe_end(err, result);
-    if (status == 0)
-        take_output(chain);
-    else if (status == BLOCKING_STATUS)
-        object(chain, buf_text(&chain->printed[chain->printed[1].length > 0]));
-    else
-        fail(chain, end);
-    run_next(chain);
-}
-
-static void start_step(Chain *chain) {
-    const json_t *hook = chain->step->hook;
-    if (!chain->step->is_second) {
+static Op *hook_start(Chain *chain) {
+    const StageContext *at = chain->at;
+    const Hook *hook = chain->current->hook;
+    if (!chain->current->is_second) {
+        const json_t *given = at->question ? at->question->arguments : at->arguments;
         json_decref(chain->shown);
-        chain->shown = json_incref(jget(chain->outcome, "arguments") ?: jget(chain->at->facts, "arguments"));
+        chain->shown = json_share(at->outcome->arguments ?: given);
     }
-    jset(chain->input, "tool_name", json_text(chain->step->tool));
+    jset(chain->input, "tool_name", json_text(chain->current->tool));
     jset(chain->input, "tool_input", respelled(chain, chain->shown, true));
-    AUTO(json_t) env = json_pack("{s:o}", "TRACEPARENT", run_traceparent(chain->at->run));
-    json_object_update(env, jget(hook, "env"));
-    Program program = {.command = jstr(hook, "command"), .env = env, .has_input = true, .on_output = printed};
-    uint64_t timeout_ms = (uint64_t)(jint(hook, "timeout") ?: DEFAULT_TIMEOUT_S) * 1000;
-    chain->program = op_limit(program_start(&program, THEN(chain, hook_ended)), timeout_ms,
+    AUTO(json_t) env = json_pack("{s:o}", "TRACEPARENT", run_traceparent(at->run));
+    json_object_update(env, hook->env);
+    Program program = {.command = hook->command, .env = env, .has_input = true, .on_output = printed};
+    uint64_t timeout_ms = (uint64_t)(hook->timeout_s ?: DEFAULT_TIMEOUT_S) * 1000;
+    chain->program = op_limit(program_start(&program, NEXT_ANYWAY(chain)), timeout_ms,
                               error_new(ERR_TIMEOUT, "timed out after %s", duration_text(timeout_ms).text));
     AUTO_BUF input = {0};
     buf_json(&input, chain->input);
     buf_puts(&input, "\n");
     program_write(chain->program, input.data, input.length);
     program_close_input(chain->program);
+    return chain->program;
 }
 
-static void run_next(Chain *chain) {
-    while (!jget(chain->outcome, "refusal") && (chain->step = step_at(&chain->steps, chain->next++))) {
+static Op *run_next_hook(void *self) {
+    Chain *chain = self;
+    while (!chain->at->outcome->refusal && chain->next < chain->runs.count) {
+        chain->current = &chain->runs.items[chain->next++];
         buf_clear(&chain->printed[0]);
         buf_clear(&chain->printed[1]);
-        if (!chain->at->was_interrupted) {
-            start_step(chain);
-            return;
-        }
-        if (chain->next == 1 || jstr_is(chain->step->hook, "on_error", "block"))
+        if (!chain->at->was_interrupted)
+            return hook_start(chain);
+        if (chain->next == 1 || chain->current->hook->on_error == HOOK_ERROR_BLOCK)
             fail(chain, "it was interrupted by a restart of the agent, and was not run again");
     }
-    op_finish(&chain->op, NULL, json_incref(chain->outcome));
+    return sequence_end(self, NULL, NULL);
 }
 
-static json_t *input_for(const Occasion *at, const char *kind) {
+static Op *read_hook_result(void *self) {
+    Chain *chain = self;
+    int64_t status = jint_or(chain->sequence.last, "status", -1);
+    AUTO(char) end = program_describe_end(chain->sequence.failure, chain->sequence.last);
+    if (status == 0)
+        take_output(chain);
+    else if (status == BLOCKING_STATUS)
+        object(chain, buf_text(&chain->printed[chain->printed[1].length > 0]));
+    else
+        fail(chain, end);
+    return sequence_repeat(self, NULL);
+}
+
+static json_t *input_for(const StageContext *at, const char *kind) {
     const RunState *state = &at->run->state;
-    const char *workspace = toolhost_workspace() ?: "/", *workdir = jstr(state->accepted, "workdir");
+    const char *workspace = toolhost_workspace() ?: "/", *workdir = state->start->workdir,
+               *agent = at->run->agent->name;
     AUTO(char) folder = workdir ? path_join(workspace, workdir) : xstrdup(workspace);
-    json_t *input =
-        json_pack("{s:s, s:s, s:s, s:s*, s:s}", "session_id", state_thread_id(state), "trace_id",
-                  at->run->trace_id, "agent", config_agent_name(), "cwd", folder, "hook_event_name", kind);
-    jset(input, "agent_name", json_string(config_agent_name()));
-    if (is_about_call(at) && jbool(state->accepted, "yolo"))
+    json_t *input = json_pack("{s:s, s:s, s:s, s:s*, s:s, s:s}", "session_id", state_thread_id(state),
+                              "trace_id", at->run->trace_id, "agent", agent, "cwd", folder, "hook_event_name",
+                              kind, "agent_name", agent);
+    if (is_about_call(at) && state->start->yolo)
         jset(input, "safety_policy", json_string("unsafe"));
-    if (jbool(at->facts, "failed"))
+    if (at->result && at->result->failed)
         jset(input, "tool_error", json_true());
-    jset(input, at->point == ON_QUESTION ? "question_id" : "tool_use_id", json_text(at->key));
-    jset(input, "tool_response", json_incref(jget(at->facts, "text")));
-    jset(input, "tool_failed", json_incref(jget(at->facts, "failed")));
-    jset(input, "reason", json_incref(jget(at->facts, "status")));
-    if (at->point == BEFORE_FIRST_TURN)
-        jset(input, "source",
-             json_string(json_array_size(thread_earlier_messages(at->run)) ? "resume" : "startup"));
+    jset(input, at->question ? "question_id" : "tool_use_id", json_text(at->site.key));
+    if (at->result) {
+        jset(input, "tool_response", json_share(at->result->text));
+        jset(input, "tool_failed", json_boolean(at->result->failed));
+    }
+    if (at->site.point == BEFORE_END)
+        jset(input, "reason", json_string(run_status_name(at->status)));
+    if (at->site.point == BEFORE_FIRST_TURN)
+        jset(input, "source", json_string(thread_earlier(at->run)->count ? "resume" : "startup"));
     return input;
 }
 
 static void chain_clear(void *self) {
     Chain *chain = self;
-    steps_clear(&chain->steps);
+    free(chain->runs.items);
+    settings_release(chain->settings);
     json_decref(chain->shown);
     json_decref(chain->input);
-    json_decref(chain->outcome);
     buf_clear(&chain->printed[0]);
     buf_clear(&chain->printed[1]);
 }
 
-static Op *chain_start(const Occasion *at, const char *kind, Then then) {
-    static const OpType type = {.size = sizeof(Chain), .clear = chain_clear};
-    Chain *chain = op_new(&type, then);
+static Op *chain_start(const StageContext *at, const char *kind, Then then) {
+    static Step *const steps[] = {run_next_hook, read_hook_result, NULL};
+    Chain *chain = sequence_new(sizeof *chain, chain_clear, then);
     chain->at = at;
     chain->kind = kind;
-    find_steps(&chain->steps, at, kind);
+    chain->settings = settings_keep(at->run->agent->settings);
+    chain->runs = find_runs(at, kind);
     chain->input = input_for(at, kind);
-    chain->outcome = json_object();
-    if (!chain->steps.length)
-        jset(chain->outcome, "silent", json_true());
-    run_next(chain);
-    return &chain->op;
+    at->outcome->silent = !chain->runs.count;
+    return sequence_run(chain, steps);
 }
 
 /* A run that is stopped while it waits for its turn has opened no session. */
-static bool has_begun(const Occasion *at) {
-    return at->run->state.turns || stages_outcomes(at->run, BEFORE_FIRST_TURN, NULL);
+static bool has_begun(const StageContext *at) {
+    return at->run->state.turns || state_stages(&at->run->state, (StageSite){.point = BEFORE_FIRST_TURN});
 }
 
 /* A top run's answer leaves the agent waiting for the next message. */
-static bool awaits_message(const Occasion *at) {
-    return !jget(at->run->state.accepted, "root_trace_id") && !jstr_is(at->facts, "status", "cancelled");
+static bool awaits_message(const StageContext *at) {
+    return !at->run->state.start->root_trace_id && at->status != RUN_CANCELLED;
+}
+
+static bool is_on(const Run *run) {
+    return run->agent->config && run->agent->settings->hooks;
 }
 
 #define HOOK_STAGE(id, kind, where, condition)                                                               \
-    static bool id##_applies(const Occasion *at) {                                                           \
+    static bool id##_applies(const StageContext *at) {                                                       \
         return condition;                                                                                    \
     }                                                                                                        \
-    static Op *id##_start(const Occasion *at, Then then) {                                                   \
+    static Op *id##_start(const StageContext *at, Then then) {                                               \
         return chain_start(at, kind, then);                                                                  \
     }                                                                                                        \
-    const Stage stage_##id = {kind, where, "hooks", true, id##_applies, id##_start, true, NULL}
+    const Stage stage_##id = {.name = kind,                                                                  \
+                              .point = where,                                                                \
+                              .has_effects = true,                                                           \
+                              .is_on = is_on,                                                                \
+                              .applies = id##_applies,                                                       \
+                              .start = id##_start}
 
 HOOK_STAGE(session_start, "session_start", BEFORE_FIRST_TURN,
            has_hooks(at, "session_start") || has_hooks(at, "session_end"));

@@ -3,12 +3,12 @@
 
 enum { DEFAULT_MAX_STEPS = 10 };
 
-static size_t max_steps(const Occasion *at) {
-    return (size_t)jint(jget(at->run->settings, "plan"), "max_steps") ?: DEFAULT_MAX_STEPS;
+static size_t max_steps(const StageContext *at) {
+    return (size_t)at->run->pinned->plan->max_steps ?: DEFAULT_MAX_STEPS;
 }
 
-static json_t *conclude(const Occasion *at, const json_t *answer) {
-    AUTO(json_t) plan = side_call_object(answer);
+static void conclude(const StageContext *at, const SideAnswer *answer) {
+    AUTO(json_t) plan = side_answer_object(answer);
     AUTO_BUF steps = {0};
     size_t count = 0;
     EACH_ITEM(jget(plan, "steps"), step) {
@@ -19,18 +19,20 @@ static json_t *conclude(const Occasion *at, const json_t *answer) {
         if (!text_is_blank(tool))
             buf_printf(&steps, " (%s)", tool);
     }
-    if (!count)
-        return consult_shrug(answer, "going on without a plan", "the model's answer held none");
-    AUTO(char) text = xformat("%s%s", jstr_or(plan, "goal", ""), steps.data);
-    return json_pack("{s:o, s:o}", "summary", json_text(text), "note",
-                     json_textf("Carry out this plan step by step, and then answer. %s%s",
-                                *text == '\n' ? "" : "Goal: ", text));
+    if (!count) {
+        consult_give_up(at, answer, "going on without a plan", "the model's answer held none");
+        return;
+    }
+    char *text = xformat("%s%s", jstr_or(plan, "goal", ""), steps.data);
+    at->outcome->summary = text;
+    at->outcome->note = xformat("Carry out this plan step by step, and then answer. %s%s",
+                                *text == '\n' ? "" : "Goal: ", text);
 }
 
-static Op *start(const Occasion *at, Then then) {
+static Op *start(const StageContext *at, Then then) {
     AUTO_BUF system = {0};
     AUTO_BUF question = {0};
-    buf_printf(&system, "%s\n\nYour tools:", jstr_or(jget(at->run->settings, "prompt"), "head", ""));
+    buf_printf(&system, "%s\n\nYour tools:", at->run->pinned->prompt.head ?: "");
     side_call_add_tools(&system, at->run);
     buf_printf(
         &system,
@@ -42,4 +44,8 @@ static Op *start(const Occasion *at, Then then) {
     return consult_start(at, "plan", system.data, buf_text(&question), conclude, then);
 }
 
-const Stage stage_plan = {.name = "plan", .point = BEFORE_FIRST_TURN, .setting = "plan", .start = start};
+static bool is_on(const Run *run) {
+    return run->pinned->plan;
+}
+
+const Stage stage_plan = {.name = "plan", .point = BEFORE_FIRST_TURN, .is_on = is_on, .start = start};

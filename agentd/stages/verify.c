@@ -10,70 +10,76 @@ static const char system_prompt[] =
     "Answer with JSON alone: {\"ok\": true or false, \"reason\": \"one sentence\"}";
 
 /* Whether this tool's last verdict, from an earlier reply, asked for another try. */
-static bool is_second_try(const Occasion *at) {
+static bool is_second_try(const StageContext *at) {
     const RunState *state = &at->run->state;
-    for (size_t place = state->reply_place; place--;) {
-        const json_t *record = json_array_get(state->records, place), *outcome = jget(record, "outcome");
-        if (jstr_is(record, "stage", "verify") && jstr_is(outcome, "tool", jstr(at->facts, "tool")))
-            return jbool(outcome, "retries");
+    for (size_t i = state->stage_records.count; i--;) {
+        const Record *record = state->stage_records.items[i];
+        const StageOutcome *outcome = &record->stage.outcome;
+        if (record->index < state->reply_index && text_is(record->stage.name, "verify") &&
+            text_is(outcome->tool, at->names.name))
+            return outcome->retries;
     }
     return false;
 }
 
-static void add_consequence(const Occasion *at, bool is_judged, const char *reason, json_t *outcome) {
-    const json_t *settings = jget(at->run->settings, "verify");
-    if (jstr_is(settings, "on_failure", "abort")) {
-        jset(outcome, "error",
-             json_pack("{s:s, s:O}", "code", "step_failed", "message", jget(outcome, "summary")));
-    } else if (jstr_is(settings, "on_failure", "retry_once") && !is_judged) {
+static void add_consequence(const StageContext *at, bool is_judged, const char *reason) {
+    StageOutcome *outcome = at->outcome;
+    VerifyFailure on_failure = at->run->pinned->verify->on_failure;
+    if (on_failure == VERIFY_ABORT) {
+        outcome->error = error_code(error_new(ERR_FAILED, "%s", outcome->summary), "step_failed");
+    } else if (on_failure == VERIFY_RETRY_ONCE && !is_judged) {
         /* The step may well have worked, and doing it again could repeat its effects. */
-        jset(outcome, "note",
-             json_textf("[This step could not be verified. Judge its result yourself, and say in your answer "
-                        "that it was not verified.]"));
-    } else if (jstr_is(settings, "on_failure", "retry_once")) {
-        bool retries = !is_second_try(at);
-        jset(outcome, "retries", json_boolean(retries));
-        jset(outcome, "note",
-             json_textf("[This step failed verification: %s\n%s]", reason,
-                        retries ? "Try it once more."
-                                : "Do not try it again: go on, and say in your answer that it failed."));
+        outcome->note =
+            xstrdup("[This step could not be verified. Judge its result yourself, and say in your answer "
+                    "that it was not verified.]");
+    } else if (on_failure == VERIFY_RETRY_ONCE) {
+        outcome->retries = !is_second_try(at);
+        outcome->note =
+            xformat("[This step failed verification: %s\n%s]", reason,
+                    outcome->retries ? "Try it once more."
+                                     : "Do not try it again: go on, and say in your answer that it failed.");
     }
 }
 
-static json_t *conclude(const Occasion *at, const json_t *answer) {
-    AUTO(json_t) verdict = jget(answer, "fault") ? NULL : side_call_object(answer);
-    const char *tool = jstr(at->facts, "tool"), *reason = jstr_or(verdict, "reason", "no reason was given");
+static void conclude(const StageContext *at, const SideAnswer *answer) {
+    AUTO(json_t) verdict = answer->fault ? NULL : side_answer_object(answer);
+    const char *tool = at->names.name, *reason = jstr_or(verdict, "reason", "no reason was given");
     bool passed = jbool(verdict, "ok") || jstr_is(verdict, "ok", "true");
     bool rejected = json_is_false(jget(verdict, "ok")) || jstr_is(verdict, "ok", "false");
-    json_t *outcome = json_pack("{s:s, s:b}", "tool", tool, "failed", !passed);
+    StageOutcome *outcome = at->outcome;
+    outcome->tool = xstrdup(tool);
+    outcome->failed = !passed;
     if (passed)
-        jset(outcome, "summary", json_textf("%s passed", tool));
+        outcome->summary = xformat("%s passed", tool);
     else if (rejected)
-        jset(outcome, "summary", json_textf("%s failed verification: %s", tool, reason));
+        outcome->summary = xformat("%s failed verification: %s", tool, reason);
     else
-        jset(outcome, "summary",
-             json_textf("%s could not be verified: %s", tool,
-                        jstr_or(answer, "fault", "the model's answer held no verdict")));
+        outcome->summary = xformat("%s could not be verified: %s", tool,
+                                   answer->fault ?: "the model's answer held no verdict");
     if (!passed)
-        add_consequence(at, rejected, reason, outcome);
-    return outcome;
+        add_consequence(at, rejected, reason);
 }
 
-static Op *start(const Occasion *at, Then then) {
-    const json_t *plan = jget(stages_outcomes(at->run, BEFORE_FIRST_TURN, NULL), "plan");
-    AUTO(char) arguments = json_compact(jget(at->facts, "arguments"));
+static Op *start(const StageContext *at, Then then) {
+    const RunState *state = &at->run->state;
+    const StageOutcome *plan = state_stage_outcome(state, (StageSite){.point = BEFORE_FIRST_TURN}, "plan");
+    AUTO(char) arguments = json_compact(at->arguments);
     AUTO_BUF question = {0};
     buf_puts(&question, "The request:\n");
-    side_call_add_shortened(&question, jstr_or(at->run->state.accepted, "message", ""), PART_BYTES);
-    if (jget(plan, "note")) {
+    side_call_add_shortened(&question, json_string_value(state->start->message) ?: "", PART_BYTES);
+    if (plan && plan->note) {
         buf_puts(&question, "\n\nThe plan:\n");
-        side_call_add_shortened(&question, jstr(plan, "summary"), PART_BYTES);
+        side_call_add_shortened(&question, plan->summary, PART_BYTES);
     }
-    buf_printf(&question, "\n\nThe call: %s ", jstr(at->facts, "tool"));
+    buf_printf(&question, "\n\nThe call: %s ", at->names.name);
     side_call_add_shortened(&question, arguments, PART_BYTES);
     buf_puts(&question, "\n\nIts result:\n");
-    side_call_add_shortened(&question, jstr(at->facts, "text"), PART_BYTES);
+    side_call_add_shortened(&question, json_string_value(at->result->text), PART_BYTES);
     return consult_start(at, "verify", system_prompt, question.data, conclude, then);
 }
 
-const Stage stage_verify = {.name = "verify", .point = AFTER_CALL, .setting = "verify", .start = start};
+static bool is_on(const Run *run) {
+    return run->pinned->verify;
+}
+
+const Stage stage_verify = {.name = "verify", .point = AFTER_CALL, .is_on = is_on, .start = start};

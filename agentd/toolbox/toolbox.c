@@ -369,10 +369,6 @@ bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
 }
 
 Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {
-    ToolRequest old = *request;
-    old.spec = toolbox->spec;
-    old.skips_rules = !request->permissions;
-    request = request->spec ? request : &old;
     ToolEntry *entry = tool_table_find(current_table(toolbox), request->name);
     if (!entry || !is_in_view(entry, view))
         return unknown_tool(toolbox, view, request->name);

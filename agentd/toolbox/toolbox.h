@@ -46,9 +46,9 @@ bool toolbox_is_transfer(Toolbox *toolbox, const char *name);
 typedef struct {
     const char *name;
     const json_t *arguments;
-    const Spec *spec;          /* the one in force, which must outlive the CheckedCall */
-    bool skips_rules;          /* its permission rules are not applied */
-    const json_t *permissions; /* Old: if there is no `spec`, NULL means `skips_rules` */
+    const Spec *spec; /* the one in force, which must outlive the CheckedCall */
+    bool skips_rules; /* its permission rules are not applied */
+
     bool yolo;
     const char *workdir;
 } ToolRequest;
@@ -85,13 +85,3 @@ Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *o
 
 json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
 const json_t *toolbox_deferred(Toolbox *toolbox);
-typedef struct {
-    Toolset *toolset;
-    void *tool;
-    json_t *arguments, *names, *path_rules;
-    bool asks, asks_again;
-    CheckedCall checked;
-} ToolChoice;
-void tool_choice_clear(ToolChoice *choice);
-MUST_USE Error *toolbox_choose(Toolbox *toolbox, ToolView view, const ToolRequest *request, ToolChoice *out);
-Op *toolbox_call_start(ToolCall *call, Then then);

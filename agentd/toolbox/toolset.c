@@ -88,8 +88,7 @@ bool tool_call_is(const ToolCall *call, const char *name) {
 }
 
 uint64_t tool_timeout_ms(const ToolCall *call) {
-    const Spec *spec = call->spec;
-    return (uint64_t)spec->settings->limits.tool_timeout_ms;
+    return (uint64_t)call->spec->settings->limits.tool_timeout_ms;
 }
 
 char *workdir_resolve(const ToolCall *call, const char *cwd) {

@@ -50,7 +50,7 @@ typedef struct {
     const char *trace_id, *thread_id;
     const char *id;      /* unique in the swarm, and the same when the call is run again after a crash */
     const char *workdir; /* the Task's folder, if the run is a Task's step; NULL for the workspace */
-    const void *spec;    /* the Spec that was in force when the call was checked */
+    const Spec *spec;    /* the one that was in force when the call was checked */
     Toolset *toolset;
     const Tool *tool;
     const json_t *arguments;  /* valid by the tool's schema */

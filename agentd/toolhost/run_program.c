@@ -4,7 +4,7 @@
 
 #define KEPT_HALF (7 * MIB)
 
-char *shell_describe_end(const Error *err, const json_t *result) {
+char *program_describe_end(const Error *err, const json_t *result) {
     int signal = (int)jint(result, "signal");
     if (err)
         return xstrdup(err->message);
@@ -43,7 +43,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *self) {
         op_finish(&running->op, NULL, json_textn(buf_text(&text), text.length));
         return;
     }
-    AUTO(char) end = shell_describe_end(err, result);
+    AUTO(char) end = program_describe_end(err, result);
     op_finish(
         &running->op,
         error_new(err ? err->kind : ERR_FAILED, "%s%s%s", end, text.length ? "\n" : "", buf_text(&text)),

@@ -1,10 +1,18 @@
 /* change_model and revert_model. The choice lasts for the thread. */
 #include "agentd/run/thread.h"
+#include "agentd/toolbox/own_options.h"
+
+typedef struct {
+    json_t *models;
+} PickerOptions;
+
+static OPTIONS_TABLE(options_table, PickerOptions,
+                     ROW_JSON(PickerOptions, models, "The names to choose from.", .required = true));
 
 static void open_toolset(Toolset *toolset) {
-    json_t *change =
-        json_pack("{s:s, s:{s:{s:s, s:O}}, s:[s]}", "type", "object", "properties", "model", "type", "string",
-                  "enum", jget(toolset->config, "models"), "required", "model");
+    const PickerOptions *options = toolset->own_options;
+    json_t *change = json_pack("{s:s, s:{s:{s:s, s:O}}, s:[s]}", "type", "object", "properties", "model",
+                               "type", "string", "enum", options->models, "required", "model");
     toolset->instruction = xstrdup(
         "## Models\nWith change_model you can move to a model that suits the work better: a stronger "
         "one for what is hard, a cheaper one for what is easy. Call revert_model when that work is done.");
@@ -28,5 +36,5 @@ static Op *call_start(const ToolCall *call, Then then) {
 }
 
 static const ToolsetType model_picker = {
-    .name = "model_picker", .open = open_toolset, .call_start = call_start};
+    .name = "model_picker", .open = open_toolset, .call_start = call_start, .own_options = &options_table};
 TABLE_ROW(toolset_types, model_picker);

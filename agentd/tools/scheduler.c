@@ -3,6 +3,7 @@
 
 #include "agentd/run/agent.h"
 #include "agentd/run/run.h"
+#include "agentd/toolbox/own_options.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/embed.h"
 #include "lib/spec/cron.h"
@@ -11,6 +12,13 @@
 enum { MAX_SCHEDULES = 100, ID_LENGTH = 12, DAY_S = 24 * 3600, MAX_DELAY_S = 3650 * DAY_S };
 
 EMBED(scheduler_definitions, "agentd/tools/scheduler.json");
+
+typedef struct {
+    json_t *zone;
+} SchedulerOptions;
+
+static OPTIONS_TABLE(options_table, SchedulerOptions,
+                     ROW_JSON(SchedulerOptions, zone, "The time zone, as in lib/spec/cron.h."));
 
 /* "now", "90s", "2h30m", "in 1 hour 30 minutes". */
 static bool read_delay(const char *text, int64_t *seconds) {
@@ -69,9 +77,11 @@ static bool read_moment(const char *text, const json_t *zone, int64_t now, int64
     return parts.tm_mday == day; /* or timegm() has turned February 30 into March */
 }
 
-static Error *add_first_time(json_t *schedule, const json_t *arguments, const json_t *zone) {
+/* A recurring time of day also sets `cron`, to a text that `*daily` owns. */
+static Error *add_first_time(ScheduleDefinition *schedule, char **daily, const json_t *arguments,
+                             const json_t *zone) {
     const char *text = jstr_or(arguments, "time", "");
-    bool has_cron = jget(schedule, "cron");
+    bool has_cron = schedule->cron;
     int64_t now = clock_unix_ms() / 1000, time = 0;
     if (has_cron && (text_is_blank(text) || text_is(text, "now")))
         return NULL;
@@ -83,70 +93,78 @@ static Error *add_first_time(json_t *schedule, const json_t *arguments, const js
     time += is_delay ? now : 0;
     if (time < now)
         return error_new(ERR_INVALID, "that time has passed: it is now %s", zone_text(zone, now).text);
-    jset(schedule, "first", json_integer(time));
+    schedule->first = time;
     if (has_cron || !jbool(arguments, "recurring"))
         return NULL;
     if (is_delay)
         return error_new(ERR_INVALID, "a recurring schedule needs `cron`, or a time of day");
     int minutes = (int)((time + zone_offset(zone, time)) % DAY_S / 60);
-    jset(schedule, "cron", json_textf("%d %d * * *", minutes % 60, minutes / 60));
+    schedule->cron = *daily = xformat("%d %d * * *", minutes % 60, minutes / 60);
     return NULL;
 }
 
-static Error *add_cron(json_t *schedule, const char *text) {
-    const char *fault = text_is_blank(text) ? NULL : cron_parse(text, &(Cron){0});
-    if (!fault && !text_is_blank(text))
-        jset(schedule, "cron", json_text(text));
+static Error *add_cron(ScheduleDefinition *schedule, const char *text) {
+    if (text_is_blank(text))
+        return NULL;
+    schedule->cron = (char *)text;
+    const char *fault = cron_parse(text, &(Cron){0});
     return fault ? error_new(ERR_INVALID, "cron %s", fault) : NULL;
 }
 
-static void add_line(Buf *text, const json_t *schedule) {
-    buf_printf(text, "%s: next at %s", jstr(schedule, "id"), jstr(schedule, "next"));
-    if (jget(schedule, "cron"))
-        buf_printf(text, ", then by \"%s\" in %s", jstr(schedule, "cron"), jstr(schedule, "timezone"));
-    buf_printf(text, ". %s\n", jstr(schedule, "message"));
+static void add_line(Buf *text, const UpcomingTick *tick) {
+    const ScheduleDefinition *schedule = tick->definition;
+    buf_printf(text, "%s: next at %s", schedule->id, tick->next.text);
+    if (schedule->cron)
+        buf_printf(text, ", then by \"%s\" in %s", schedule->cron, tick->timezone);
+    buf_printf(text, ". %s\n", schedule->message);
 }
 
-static Error *create(const ToolCall *call, const char *owner, const char *id) {
-    AUTO(json_t) existing = schedules_list(owner);
-    if (json_array_size(existing) >= MAX_SCHEDULES)
+static Error *create(const ToolCall *call, RunScope scope, char *id) {
+    const SchedulerOptions *options = call->toolset->own_options;
+    UpcomingTicks existing = schedules_upcoming(call->run->agent, scope.caller);
+    free(existing.items);
+    if (existing.count >= MAX_SCHEDULES)
         return error_new(ERR_BUSY, "the limit is %d schedules; cancel one first", MAX_SCHEDULES);
     const char *channel = jstr(call->arguments, "channel");
     bool has_channel = !text_is_blank(channel);
-    AUTO(json_t) schedule =
-        json_pack("{s:s, s:s, s:o}", "id", id, "owner", owner, "message",
-                  json_textf("Scheduled task, to be done now: %s%s%s", jstr(call->arguments, "description"),
-                             has_channel ? "\nThe result is for: " : "", has_channel ? channel : ""));
-    if (principal_of(owner).kind == PRINCIPAL_USER)
-        jset(schedule, "top_agent", json_text(state_scope(&call->run->state).agent));
-    Error *err = add_cron(schedule, jstr(call->arguments, "cron"))
-                     ?: add_first_time(schedule, call->arguments, jget(call->toolset->config, "zone"));
+    AUTO(char) message =
+        xformat("Scheduled task, to be done now: %s%s%s", jstr(call->arguments, "description"),
+                has_channel ? "\nThe result is for: " : "", has_channel ? channel : "");
+    ScheduleDefinition schedule = {.id = id, .message = message, .owner = (char *)scope.caller};
+    if (principal_of(scope.caller).kind == PRINCIPAL_USER)
+        schedule.top_agent = (char *)scope.agent;
+    AUTO(char) daily = NULL;
+    Error *err = add_cron(&schedule, jstr(call->arguments, "cron"))
+                     ?: add_first_time(&schedule, &daily, call->arguments, options->zone);
     if (!err)
-        schedules_add(MOVE(schedule));
+        schedule_add(call->run->agent, &schedule);
     return err;
 }
 
-static Error *act(const ToolCall *call, const json_t *ready, Buf *text) {
-    const char *owner = state_scope(&call->run->state).caller;
+static Error *act(const ToolCall *call, const json_t *nothing, Buf *text) {
+    const SchedulerOptions *options = call->toolset->own_options;
+    RunScope scope = state_scope(&call->run->state);
+    scope.caller = scope.caller ?: ""; /* NULL would reach everyone's schedules */
     if (tool_call_is(call, "schedule_cancel")) {
         buf_puts(text, "Cancelled.");
-        return schedules_cancel(jstr(call->arguments, "schedule_id"), owner);
+        return schedule_cancel(call->run->agent, jstr(call->arguments, "schedule_id"), scope.caller);
     }
     AUTO(char) made =
         tool_call_is(call, "schedule_create") ? xstrndup(id_hash_text(call->id).text, ID_LENGTH) : NULL;
-    Error *err = made ? create(call, owner, made) : NULL;
-    AUTO(json_t) schedules = schedules_list(owner);
-    EACH_ITEM(schedules, schedule)
-        if (!made || jstr_is(schedule, "id", made))
-            add_line(text, schedule);
+    Error *err = made ? create(call, scope, made) : NULL;
+    UpcomingTicks ticks = schedules_upcoming(call->run->agent, scope.caller);
+    EACH_OF(ticks, tick)
+    if (!made || text_is(tick->definition->id, made))
+        add_line(text, tick);
+    free(ticks.items);
     buf_printf(text, "%sIt is now %s.", text->length ? "" : "No schedules. ",
-               zone_text(jget(call->toolset->config, "zone"), clock_unix_ms() / 1000).text);
+               zone_text(options->zone, clock_unix_ms() / 1000).text);
     return err;
 }
 
 static Op *call_start(const ToolCall *call, Then then) {
     Then step = tool_report_then(call, act, then);
-    schedules_ready_start(step);
+    schedules_load_start(call->run->agent, step);
     return step.parent;
 }
 
@@ -154,6 +172,8 @@ static void open_toolset(Toolset *toolset) {
     toolset_offer_defined(toolset, scheduler_definitions, "scheduler");
 }
 
-static const ToolsetType scheduler_toolset = {
-    .name = "builtin:scheduler", .open = open_toolset, .call_start = call_start};
+static const ToolsetType scheduler_toolset = {.name = "builtin:scheduler",
+                                              .open = open_toolset,
+                                              .call_start = call_start,
+                                              .own_options = &options_table};
 TABLE_ROW(toolset_types, scheduler_toolset);

@@ -9,10 +9,11 @@
 /* In a container. It holds the folder of links and those spare paths, and only the tool host can enter it. */
 #define COVER_LINKS_DIR "/agentd/links"
 /* The tool host's real uid, by which tools cannot signal it. */
-#define KEEPER_UID 65530
+#define TOOL_HOST_UID 65530
 
 /* Points the link of the guard at `index` to `path`, or away if that is NULL. Gives whether it led
  * elsewhere and now leads there. */
 bool cover_link_set(int folder, size_t index, const char *path);
 /* Whether a cover of this kind can be mounted on `path`. */
 bool cover_fits(const char *path, bool is_dir);
+#define KEEPER_UID TOOL_HOST_UID /* Old */

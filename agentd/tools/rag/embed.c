@@ -15,20 +15,21 @@ static const Backoff backoff = {.first_ms = 500, .longest_ms = MAX_WAIT_MS};
 
 typedef struct {
     Sequence sequence;
-    const json_t *model;
+    Agent *agent;
+    const Model *model;
     json_t *body, *params;
     const HostMethod *method;
     int64_t bytes;
     unsigned attempts;
 } Embedding;
 
-static bool is_gemini(const json_t *model) {
-    return jstr_is(model, "protocol", "gemini");
+static bool is_gemini(const Model *model) {
+    return text_is(model->protocol, "gemini");
 }
 
-static json_t *body_of(const json_t *model, const json_t *texts, int64_t size) {
+static json_t *body_of(const Model *model, const json_t *texts, int64_t size) {
     AUTO(json_t) dimensions = size ? json_integer(size) : NULL;
-    const char *name = jstr(model, "model");
+    const char *name = model->model;
     if (!is_gemini(model)) /* other models refuse `dimensions` */
         return json_pack("{s:s, s:O, s:O*}", "model", name, "input", texts, "dimensions",
                          strstr(name, "text-embedding-3") ? dimensions : NULL);
@@ -40,14 +41,18 @@ static json_t *body_of(const json_t *model, const json_t *texts, int64_t size) {
     return json_pack("{s:o}", "requests", requests);
 }
 
+static char *path_of(const Model *model) {
+    if (is_gemini(model))
+        return xformat("v1beta/models/%s:batchEmbedContents", model->model);
+    return model->query ? xformat("embeddings?%s", model->query) : xstrdup("embeddings");
+}
+
 static Op *ask(void *self) {
     Embedding *embedding = self;
-    const json_t *model = embedding->model;
-    const char *query = jstr(model, "query");
-    AUTO(char) path = is_gemini(model) ? xformat("v1beta/models/%s:batchEmbedContents", jstr(model, "model"))
-                                       : xformat("embeddings%s%s", query ? "?" : "", query ?: "");
-    AUTO(char) url = url_join(jstr(model, "base_url"), path);
-    AUTO(json_t) headers = endpoint_key_headers(model, protocol_of(model));
+    const Model *model = embedding->model;
+    AUTO(char) path = path_of(model);
+    AUTO(char) url = url_join(model->base_url, path);
+    AUTO(json_t) headers = endpoint_auth_headers(model);
     embedding->attempts++;
     HttpRequest request = {.url = url, .headers = headers, .json = embedding->body, .timeout_ms = TIMEOUT_MS};
     return http_start(&request, NEXT_ANYWAY(self));
@@ -63,10 +68,9 @@ static Op *pass_on_or_retry(void *self) {
     int64_t wait_ms = -1;
     err = err ?: failure_from_response(response, &wait_ms);
     Failure failure = failure_of(err);
-    bool may_pass = failure == FAILURE_PASSING || failure == FAILURE_RATE || failure == FAILURE_LOADING;
-    if (!may_pass || embedding->attempts >= ATTEMPTS || wait_ms > MAX_WAIT_MS)
-        return sequence_end(self, error_wrap(MOVE(err), "embed with %s", jstr(embedding->model, "label")),
-                            NULL);
+    bool is_transient = failure == FAILURE_TRANSIENT || failure == FAILURE_RATE || failure == FAILURE_LOADING;
+    if (!is_transient || embedding->attempts >= ATTEMPTS || wait_ms > MAX_WAIT_MS)
+        return sequence_end(self, error_wrap(MOVE(err), "embed with %s", embedding->model->label), NULL);
     uint64_t pause_ms = wait_ms < 0 ? backoff_ms(&backoff, embedding->attempts - 1) : (uint64_t)wait_ms;
     return sequence_repeat(self, op_sleep(pause_ms, NEXT(self)));
 }
@@ -76,8 +80,7 @@ static Op *count_cost(void *self) {
     Embedding *embedding = self;
     Tokens tokens = {.input =
                          usage_count(embedding->sequence.last, "tokens", embedding->bytes / BYTES_PER_TOKEN)};
-    AUTO(json_t) usage = usage_of(embedding->model, &tokens);
-    budget_spend(jnum(usage, "budget_usd"));
+    budget_spend(embedding->agent, model_usage_of(embedding->model, &tokens).budget_usd);
     return sequence_check(self, MOVE(embedding->sequence.failure));
 }
 
@@ -87,18 +90,18 @@ static void embedding_clear(void *self) {
     json_decref(embedding->params);
 }
 
-Op *embed_start(const Strategy *strategy, const json_t *texts, const HostMethod *method, json_t *params,
-                Then then) {
+Op *embed_start(Agent *agent, const Strategy *strategy, const json_t *texts, const HostMethod *method,
+                json_t *params, Then then) {
     static Step *const steps[] = {ask, pass_on_or_retry, count_cost, NULL};
-    const json_t *model = strategy->model;
+    const Model *model = strategy->model;
     Embedding *embedding = sequence_new(sizeof *embedding, embedding_clear, then);
     embedding->params = index_params(&strategy->index, params);
-    if (!is_gemini(model) && !jstr_is(model, "protocol", "chat") && !jstr_is(model, "protocol", "responses"))
-        return sequence_end(embedding, error_new(ERR_INVALID, "%s gives no embeddings", jstr(model, "label")),
-                            NULL);
-    Error *err = config_current() ? budget_check_day(config_current()->settings) : NULL;
+    if (!words_have("gemini chat responses", model->protocol))
+        return sequence_end(embedding, error_new(ERR_INVALID, "%s gives no embeddings", model->label), NULL);
+    Error *err = budget_check_day(agent);
     if (err)
         return sequence_end(embedding, err, NULL);
+    embedding->agent = agent;
     embedding->model = model;
     embedding->body = body_of(model, texts, strategy->index.vector_dimensions);
     embedding->method = method;

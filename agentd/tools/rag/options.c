@@ -32,8 +32,9 @@ OPTIONS_TABLE(index_options_table, IndexOptions,
 
 static OPTIONS_TABLE(strategy_table, Strategy,
                      ROW_STRUCT(Strategy, index, index_options_table, "Its index.", .required = true),
-                     ROW_JSON(Strategy, model, "Gives embeddings; absent for bm25."),
-                     ROW_JSON(Strategy, chat_model, "Describes each chunk, for semantic-embeddings."),
+                     ROW_SHARED(Strategy, model, model_table, "Gives embeddings; absent for bm25."),
+                     ROW_SHARED(Strategy, chat_model, model_table,
+                                "Describes each chunk, for semantic-embeddings."),
                      ROW_TEXT(Strategy, prompt, "What that model is asked."),
                      ROW_INT(Strategy, batch_size, "Chunks in one request.", .fallback = 1, .min = 1),
                      ROW_INT(Strategy, concurrency, "Requests at once.", .fallback = 1, .min = 1));
@@ -73,4 +74,4 @@ OPTIONS_TABLE(rag_options_table, RagOptions,
               ROW_LIST(RagOptions, strategies, strategy_table, "The ways to search.", .required = true,
                        .check = check_not_empty),
               ROW_STRUCT(RagOptions, results, result_table, "What a search gives."),
-              ROW_JSON(RagOptions, reranker, "The model that scores the hits again."));
+              ROW_SHARED(RagOptions, reranker, model_table, "The model that scores the hits again."));

@@ -25,7 +25,7 @@ extern const RowTable index_options_table;
 /* One way to search. */
 typedef struct {
     IndexOptions index;
-    json_t *model, *chat_model;
+    Model *model, *chat_model;
     char *prompt;
     int64_t batch_size, concurrency;
 } Strategy;
@@ -61,6 +61,6 @@ typedef struct {
     SearchToolOptions tool;
     LIST_OF(Strategy) strategies; /* never empty */
     ResultOptions results;
-    json_t *reranker;
+    Model *reranker;
 } RagOptions;
 extern const RowTable rag_options_table;

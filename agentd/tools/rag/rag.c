@@ -79,7 +79,7 @@ static void refresh_if_stale(Indexer *indexer) {
     if (indexer->is_refreshing || clock_monotonic_ms() < indexer->fresh_until_ms)
         return;
     indexer->is_refreshing = true;
-    strategy_refresh_start(indexer->strategy, !indexer->was_started,
+    strategy_refresh_start(indexer->rag->toolset.agent, indexer->strategy, !indexer->was_started,
                            (Then){indexer->rag->work, refreshed, indexer});
     indexer->was_started = true;
 }
@@ -115,7 +115,9 @@ static Op *query_index(void *self) {
     Lookup *lookup = self;
     if (lookup->sequence.failure)
         return NULL;
-    return strategy_search_start(lookup->indexer->strategy, lookup->query, NEXT_ANYWAY(self));
+    const Indexer *indexer = lookup->indexer;
+    return strategy_search_start(indexer->rag->toolset.agent, indexer->strategy, lookup->query,
+                                 NEXT_ANYWAY(self));
 }
 
 static Op *read_hits(void *self) {

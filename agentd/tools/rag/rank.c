@@ -62,6 +62,7 @@ typedef struct {
     RagHits *ranking;
     size_t count; /* of the hits that the model is shown */
     double threshold;
+    SideAnswer answer;
 } Reranking;
 
 static void keep_good_hits(const Reranking *reranking, const json_t *scores) {
@@ -75,22 +76,25 @@ static void keep_good_hits(const Reranking *reranking, const json_t *scores) {
     sort_by_score(ranking);
 }
 
-static void scored(Error *err, json_t *taken_answer, void *self) {
-    AUTO(json_t) answer = taken_answer;
-    AUTO(json_t) verdict = side_call_object(answer);
+static void scored(Error *err, json_t *nothing, void *self) {
     Reranking *reranking = self;
+    AUTO(json_t) verdict = err ? NULL : side_answer_object(&reranking->answer);
     const json_t *scores = jget(verdict, "scores");
     for (size_t i = 0; i < reranking->count && !err; i++)
         if (!json_is_number(json_array_get(scores, i)))
-            err =
-                error_new(ERR_FAILED, "%s", jstr_or(answer, "fault", "the model did not score each passage"));
+            err = error_new(ERR_FAILED, "%s",
+                            reranking->answer.fault ?: "the model did not score each passage");
     if (!err)
         keep_good_hits(reranking, scores);
     op_finish(&reranking->op, err, NULL);
 }
 
+static void reranking_clear(void *self) {
+    side_answer_clear(&((Reranking *)self)->answer);
+}
+
 Op *rerank_start(const ToolCall *call, RagHits *ranking, Then then) {
-    static const OpType type = {.size = sizeof(Reranking)};
+    static const OpType type = {.size = sizeof(Reranking), .clear = reranking_clear};
     const RagOptions *options = call->toolset->own_options;
     const RerankOptions *rerank = &options->results.reranking;
     Reranking *reranking = op_new(&type, then);
@@ -109,7 +113,7 @@ Op *rerank_start(const ToolCall *call, RagHits *ranking, Then then) {
     AUTO(char) system = xformat("%s\n\n%s", reranking_prompt, rerank->criteria ?: "");
     /* After a crash, the scores on record are used only for the same passages. */
     AUTO(char) key = xformat("%s %s", call->id, id_hash_text(question.data).text);
-    side_call_start(call->run, &(SideCall){"rerank", key, options->reranker, system, question.data},
-                    THEN(reranking, scored));
+    side_call_ask_start(call->run, &(SideQuestion){"rerank", key, options->reranker, system, question.data},
+                        &reranking->answer, THEN(reranking, scored));
     return &reranking->op;
 }

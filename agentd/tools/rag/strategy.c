@@ -8,6 +8,7 @@
 /* After one scan, chunks are embedded in rounds, until none lacks a vector. */
 typedef struct {
     Sequence sequence;
+    Agent *agent;
     const Strategy *strategy;
     bool is_first;
     json_t *report;
@@ -45,17 +46,18 @@ static Op *summarise_pending(void *self) {
         return sequence_end(self, err, err ? NULL : MOVE(refresh->report));
     if (!refresh->strategy->chat_model)
         return NULL;
-    return summaries_start(refresh->strategy, &refresh->round.chunks, NEXT(self));
+    return summaries_start(refresh->agent, refresh->strategy, &refresh->round.chunks, NEXT(self));
 }
 
-static void embed_batch(const Strategy *strategy, const RagChunk *chunks, size_t count, Then then) {
+static void embed_batch(const Refresh *refresh, const RagChunk *chunks, size_t count, Then then) {
     AUTO(json_t) texts = json_array();
     json_t *hashes = json_array();
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(texts, json_text(chunks[i].summary ?: chunks[i].text));
         json_array_append_new(hashes, json_text(chunks[i].hash));
     }
-    embed_start(strategy, texts, &rag_store_method, json_pack("{s:o}", "hashes", hashes), then);
+    embed_start(refresh->agent, refresh->strategy, texts, &rag_store_method,
+                json_pack("{s:o}", "hashes", hashes), then);
 }
 
 static Op *embed_pending(void *self) {
@@ -64,8 +66,7 @@ static Op *embed_pending(void *self) {
     size_t batch = (size_t)refresh->strategy->batch_size;
     Op *all = op_all(false, NEXT(self)); /* if one batch fails, the others are paid for, so they go on */
     for (size_t from = 0; from < chunks->count; from += batch)
-        embed_batch(refresh->strategy, chunks->items + from, MIN(batch, chunks->count - from),
-                    op_all_slot(all));
+        embed_batch(refresh, chunks->items + from, MIN(batch, chunks->count - from), op_all_slot(all));
     return sequence_repeat(self, all);
 }
 
@@ -75,18 +76,19 @@ static void refresh_clear(void *self) {
     rows_clear(&pending_chunks_table, &refresh->round);
 }
 
-Op *strategy_refresh_start(const Strategy *strategy, bool is_first, Then then) {
+Op *strategy_refresh_start(Agent *agent, const Strategy *strategy, bool is_first, Then then) {
     static Step *const steps[] = {scan_once, list_pending, summarise_pending, embed_pending, NULL};
     Refresh *refresh = sequence_new(sizeof *refresh, refresh_clear, then);
+    refresh->agent = agent;
     refresh->strategy = strategy;
     refresh->is_first = is_first;
     return sequence_run(refresh, steps);
 }
 
-Op *strategy_search_start(const Strategy *strategy, const char *query, Then then) {
+Op *strategy_search_start(Agent *agent, const Strategy *strategy, const char *query, Then then) {
     if (strategy->model) {
         AUTO(json_t) texts = json_pack("[o]", json_text(query));
-        return embed_start(strategy, texts, &rag_nearest_method, json_object(), then);
+        return embed_start(agent, strategy, texts, &rag_nearest_method, json_object(), then);
     }
     AUTO(json_t) params = index_params(&strategy->index, json_pack("{s:o}", "query", json_text(query)));
     return toolhost_call_start(rag_bm25_method.name, params, then);

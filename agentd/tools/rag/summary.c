@@ -1,9 +1,9 @@
 #include "agentd/tools/rag/summary.h"
 
 #include "agentd/model/failure.h"
-#include "agentd/model/model.h"
-#include "agentd/model/review.h"
+#include "agentd/model/turn.h"
 #include "agentd/run/budget.h"
+#include "lib/base/sequence.h"
 
 enum { SUMMARY_BYTES = 2000 }; /* fits any embedding model */
 
@@ -24,73 +24,79 @@ static json_t *question_about(const char *prompt, const RagChunk *chunk) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
+    Agent *agent;
     const Strategy *strategy;
     RagChunk *chunk;
-    json_t *settings;
     ModelTurn turn;
+    ModelOutcome outcome;
 } Summary;
 
-static void count_cost(const json_t *holder, void *self) {
-    if (!op_stopped(self))
-        budget_spend(jnum(jget(holder, "usage"), "budget_usd"));
+static void count_cost(Summary *summary, const ModelUsage *usage) {
+    if (usage && !op_stopped(&summary->sequence.op))
+        budget_spend(summary->agent, usage->budget_usd);
 }
 
-static void answered(Error *err, json_t *taken_reply, void *self) {
-    AUTO(json_t) reply = taken_reply;
+static void attempt_failed(const ModelRetry *retry, void *self) {
+    count_cost(self, retry->usage);
+}
+
+static Op *ask_model(void *self) {
     Summary *summary = self;
-    count_cost(reply, summary);
-    /* One chunk that the model will not describe must not keep the rest from being found. */
-    if (err && (failure_of(err) == FAILURE_UNUSABLE || failure_of(err) == FAILURE_POLICY))
-        error_free(MOVE(err));
-    if (err || op_stopped(&summary->op)) {
-        op_finish(&summary->op, error_wrap(err, "summarise with %s", jstr(summary->turn.model, "label")),
-                  NULL);
-        return;
-    }
-    const char *said = review_after_thoughts(jstr_or(reply, "text", ""));
-    if (text_is_blank(said) || jget(reply, "error"))
-        said = summary->chunk->text;
+    Agent *agent = summary->agent;
+    Error *err = budget_check_day(agent);
+    if (err)
+        return sequence_end(self, err, NULL);
+    json_t *question = question_about(summary->strategy->prompt ?: stock_prompt, summary->chunk);
+    summary->turn = (ModelTurn){.client = agent->models,
+                                .agent = agent->name,
+                                .model = summary->strategy->chat_model,
+                                .history = history_of_question(question),
+                                .system = system_prompt,
+                                .idle_ms = agent->settings->limits.model_idle_timeout_ms,
+                                .on_retry = attempt_failed};
+    return model_turn_start(&summary->turn, &summary->outcome, NEXT_ANYWAY(self));
+}
+
+static Op *keep_summary(void *self) {
+    Summary *summary = self;
     RagChunk *chunk = summary->chunk;
+    count_cost(summary, model_outcome_usage(&summary->outcome));
+    /* One chunk that the model will not describe must not keep the rest from being found. */
+    AUTO(Error) err = MOVE(summary->sequence.failure);
+    if (err && failure_of(err) != FAILURE_UNUSABLE && failure_of(err) != FAILURE_POLICY)
+        return sequence_end(self, error_wrap(MOVE(err), "summarise with %s", summary->turn.model->label),
+                            NULL);
+    const Message *reply = summary->outcome.reply;
+    const char *said = reply && !reply->error ? reply_after_thoughts(reply) : NULL;
+    if (text_is_blank(said))
+        said = chunk->text;
     chunk->summary =
         xformat("File: %s\n\n%.*s", chunk->path, (int)text_cut(said, strlen(said), SUMMARY_BYTES), said);
     AUTO(json_t) params =
         index_params(&summary->strategy->index,
                      json_pack("{s:s, s:o}", "hash", chunk->hash, "summary", json_text(chunk->summary)));
-    toolhost_call_start(rag_summary_method.name, params, THEN(summary, op_forward));
+    return toolhost_call_start(rag_summary_method.name, params, NEXT(self));
 }
 
 static void summary_clear(void *self) {
     Summary *summary = self;
     history_free(summary->turn.history);
-    json_decref(summary->settings);
+    model_outcome_clear(&summary->outcome);
 }
 
-static Op *summary_start(const Strategy *strategy, RagChunk *chunk, Then then) {
-    static const OpType type = {.size = sizeof(Summary), .clear = summary_clear};
-    const json_t *settings = config_current()->settings;
-    Error *err = budget_check_day(settings);
-    if (err)
-        return op_return(err, NULL, then);
-    Summary *summary = op_new(&type, then);
+static Op *summary_start(Agent *agent, const Strategy *strategy, RagChunk *chunk, Then then) {
+    static Step *const steps[] = {ask_model, keep_summary, NULL};
+    Summary *summary = sequence_new(sizeof *summary, summary_clear, then);
+    summary->agent = agent;
     summary->strategy = strategy;
     summary->chunk = chunk;
-    summary->settings = json_pack("{s:O*}", "limits", jget(settings, "limits"));
-    summary->turn = (ModelTurn){.agent = config_agent_name(),
-                                .settings = summary->settings,
-                                .model = strategy->chat_model,
-                                .system = system_prompt,
-                                .history = history_new(),
-                                .on_retry = count_cost};
-    AUTO(json_t) message = json_pack("{s:s, s:o}", "role", "user", "text",
-                                     question_about(strategy->prompt ?: stock_prompt, chunk));
-    history_add(summary->turn.history, message);
-    model_turn_start(&summary->turn, THEN(summary, answered));
-    return &summary->op;
+    return sequence_run(summary, steps);
 }
 
 typedef struct {
     Op op;
+    Agent *agent;
     const Strategy *strategy;
     RagChunks *chunks;
     size_t next;
@@ -116,15 +122,16 @@ static void start_more(Queue *queue) {
         if (chunk->summary)
             continue;
         queue->running++;
-        summary_start(queue->strategy, chunk, THEN(queue, summarised));
+        summary_start(queue->agent, queue->strategy, chunk, THEN(queue, summarised));
     }
     if (!queue->running)
         op_finish(&queue->op, MOVE(queue->err), NULL);
 }
 
-Op *summaries_start(const Strategy *strategy, RagChunks *chunks, Then then) {
+Op *summaries_start(Agent *agent, const Strategy *strategy, RagChunks *chunks, Then then) {
     static const OpType type = {.size = sizeof(Queue)};
     Queue *queue = op_new(&type, then);
+    queue->agent = agent;
     queue->strategy = strategy;
     queue->chunks = chunks;
     start_more(queue);

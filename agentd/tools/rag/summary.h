@@ -5,4 +5,4 @@
 
 /* Gives each of the pending `chunks`  that has no `summary` one, in place, and keeps it in the
  * index. The cost counts toward the day's. Both are borrowed until the Op is done. */
-Op *summaries_start(const Strategy *strategy, RagChunks *chunks, Then then);
+Op *summaries_start(Agent *agent, const Strategy *strategy, RagChunks *chunks, Then then);

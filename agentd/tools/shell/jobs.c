@@ -107,7 +107,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *user) {
     job->program = NULL;
     transcript_end(&job->output, &job->screen);
     job->ended_ms = clock_monotonic_ms();
-    job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : shell_describe_end(err, result);
+    job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : program_describe_end(err, result);
     while (!LIST_EMPTY(&job->viewers))
         viewer_report(LIST_FIRST(&job->viewers));
 }

@@ -21,10 +21,10 @@ static Op *call_start(const ToolCall *call, Then then) {
     }
     if (!url)
         return op_return(error_new(ERR_INVALID, "the webhook channel needs a webhook_url"), NULL, then);
-    const Spec *spec = call->spec;
+
     /* Chat services read `text`. */
     AUTO(json_t) body =
-        json_pack("{s:s, s:s, s:s}", "message", message, "text", message, "agent", spec->name);
+        json_pack("{s:s, s:s, s:s}", "message", message, "text", message, "agent", call->spec->name);
     Then step = tool_report_then(call, report, then);
     web_start(&(WebRequest){.method = "POST",
                             .url = url,

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "agentd/toolhost/transcript.h"
