@@ -69,11 +69,11 @@ static bool pull(Buf *out, void *user) {
     if (stream->format.introduce)
         MOVE(stream->format.introduce)(out, stream->op.then.user);
     cursor_read(&stream->cursor, end, add_event, stream);
-    if (stream->cursor.place < end)
+    if (stream->cursor.record_index < end)
         report_fault(stream);
     else if (stream->format.conclude && !stream->is_cut_short)
         stream->format.conclude(stream->cursor.run, out, stream->op.then.user);
-    return stream->cursor.place < end && !stream->is_cut_short;
+    return stream->cursor.record_index < end && !stream->is_cut_short;
 }
 
 static void open_stream(void *self) {
@@ -90,8 +90,7 @@ static void stream_check(void *self) {
     if (!stream->is_open && (run->synced || store_fault(stream->cursor.run->agent->store)))
         soon_set(&stream->opening, open_stream, stream);
     else if (stream->is_open &&
-             (stream->cursor.place < run->synced || !TAILQ_EMPTY(&run->live_texts) ||
-              json_object_size(stream->cursor.open) || store_fault(stream->cursor.run->agent->store)))
+             (cursor_may_have_events(&stream->cursor) || store_fault(stream->cursor.run->agent->store)))
         exchange_wake(stream->exchange);
 }
 

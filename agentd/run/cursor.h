@@ -7,15 +7,8 @@
 typedef struct {
     Run *run;
     /* The next event: its record, and its position among that record's events. */
-    union {
-        size_t record_index;
-        size_t place; /* Old */
-    };
-    size_t event_index;
-    union {
-        Map open_messages; /* those that were begun and not ended, by id */
-        json_t *open;      /* Old */
-    };
+    size_t record_index, event_index;
+    Map open_messages; /* those that were begun and not ended, by id */
     Buf id;
 } Cursor;
 

@@ -101,26 +101,17 @@ static void give_child_event(const Source *from, const json_t *json) {
     give(from, &event);
 }
 
-/* What a run that took a conversation over has added to it. Compactions mean nothing to another agent. */
-static json_t *added_messages(const RunState *state) {
-    json_t *added = json_array();
-    for (size_t i = state->start->conversation->count; i < state->conversation.count; i++) {
-        const Message *message = state->conversation.items[i];
-        if (message->role == MESSAGE_COMPACTION)
-            continue;
-        AUTO(json_t) portable = message_to_portable_json(message, state->agent);
-        json_array_append_new(added, redact_json(portable));
-    }
-    return added;
-}
-
 static void give_run_end(const Source *from, const RunEnd *end) {
     const RunState *state = from->state;
     AUTO(json_t) object = run_object_from(state->agent, record_of(state->start), from->record);
     Event event = event_of_run_end(object);
-    AUTO(json_t) added = state->start->conversation && !end->forgotten ? added_messages(state) : NULL;
-    event.run.conversation = added;
-    event.run.handoff_to = added && !end->error ? state->owner : NULL;
+    /* A run that took a conversation over returns what it has added. */
+    AUTO(json_t) added = state->start->conversation && !end->forgotten ? json_array() : NULL;
+    if (added) {
+        messages_write_portable(added, &state->conversation, state->start->conversation->count, state->agent);
+        event.run.conversation = added;
+        event.run.handoff_to = end->error ? NULL : state->owner;
+    }
     give(from, &event);
 }
 

@@ -255,6 +255,7 @@ typedef enum {
     RECORD_NOTICE,
     RECORD_CRASHED,
 } RecordType;
+enum { RECORD_TYPE_COUNT = RECORD_CRASHED + 1 };
 
 typedef struct Record {
     union {

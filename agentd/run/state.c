@@ -231,7 +231,7 @@ static CallState *call_with_handoff(const RunState *state, const char *key) {
 
 static void apply_child_started(RunState *state, const Record *record) {
     const ChildStart *start = &record->child_start;
-    if (!start->trace_id || !start->key)
+    if (!start->trace_id || !start->key || !start->agent)
         return;
     hold(state, record);
     Child *child = xalloc(sizeof *child);

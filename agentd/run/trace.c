@@ -167,7 +167,7 @@ static void finish_node(const Trace *trace, Node *node, const char *trace_id) {
     jset(node->object, "spans", spans);
 }
 
-json_t *(trace_of_run)(const Run *run, const TraceOptions *options) {
+json_t *trace_of_run(const Run *run, const TraceOptions *options) {
     const RunState *state = &run->state;
     Trace trace = {.state = state, .options = options};
     json_t *root = run_object(state);

@@ -12,7 +12,3 @@ typedef struct {
 json_t *trace_of_run(const Run *run, const TraceOptions *options);
 /* The names of the agents that have unfinished runs below it, as keys. The caller owns the object. */
 json_t *trace_agents_at_work(const RunState *state);
-
-/* Old */
-#define trace_of_run(first, options)                                                                         \
-    (trace_of_run)((const Run *)((const char *)(first) - _Generic((first), RunState *: offsetof(Run, state), const RunState *: offsetof(Run, state), default: 0)), options)

@@ -34,7 +34,7 @@ static void all_probed(Error *err, json_t *results, void *user) {
     json_decref(results);
     bool stopped = op_stopped(&tracing->op);
     TraceOptions options = {.down = tracing->down, .whole = !stopped && wants_whole(tracing->request)};
-    op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(&tracing->run->state, &options));
+    op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(tracing->run, &options));
 }
 
 typedef struct {

@@ -4,12 +4,11 @@
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(const char *text, size_t length) {
-    AUTO(json_t) records = json_pack("[{}, {}, {}]");
-    Run run = {.state.records = records};
+    Run run = {.state.record_count = 3};
     Cursor cursor;
     AUTO(Error) err = cursor_init(&cursor, &run, text);
-    REQUIRE(err || cursor.place <= json_array_size(records));
-    EACH_MEMBER(cursor.open, id, message)
-        REQUIRE(*id && jint(message, "sent") >= 0);
+    REQUIRE(err || cursor.record_index <= run.state.record_count);
+    EACH_MEMBER(cursor.open_messages.table, id, message)
+        REQUIRE(*id && map_pointer(message));
     cursor_clear(&cursor);
 }
