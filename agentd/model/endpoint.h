@@ -26,8 +26,3 @@ const Endpoint *endpoint_for(EndpointCache *cache, const RequestSetup *setup);
 void endpoint_cache_clear(EndpointCache *cache);
 /* The headers that carry the key of a model whose protocol is known. The caller owns them. */
 json_t *endpoint_auth_headers(const Model *model);
-
-/* Old */
-const Protocol *protocol_of(const json_t *model);
-json_t *endpoint_key_headers(const json_t *model, const Protocol *protocol);
-json_t *usage_of(const json_t *model, const Tokens *tokens);

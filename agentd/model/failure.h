@@ -26,6 +26,3 @@ bool failure_blames(const Error *err, const char *const *words);
 MAKES_ERROR Error *failure_from_event(const json_t *event);
 /* From an HTTP response that is not 2xx. `*wait_ms` is how long it asks us to wait, or -1. */
 MAKES_ERROR Error *failure_from_response(const json_t *response, int64_t *wait_ms);
-
-/* Old */
-#define FAILURE_PASSING FAILURE_TRANSIENT

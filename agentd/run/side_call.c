@@ -21,10 +21,10 @@ typedef struct {
     ModelOutcome outcome;
     SideAnswer *answer;
     uint64_t started_ms;
-} SideCallOp;
+} SideCall;
 
 /* A copy that says what the call was for; NULL for NULL. The caller frees it. */
-static ModelUsage *with_purpose(const SideCallOp *call, const ModelUsage *usage) {
+static ModelUsage *with_purpose(const SideCall *call, const ModelUsage *usage) {
     if (!usage)
         return NULL;
     ModelUsage marked = *usage;
@@ -33,7 +33,7 @@ static ModelUsage *with_purpose(const SideCallOp *call, const ModelUsage *usage)
 }
 
 static void attempt_failed(const ModelRetry *retry, void *self) {
-    SideCallOp *call = self;
+    SideCall *call = self;
     AUTO(ModelUsage) usage = with_purpose(call, retry->usage);
     ModelRetry marked = *retry;
     marked.usage = usage;
@@ -46,7 +46,7 @@ static void set_answer(SideAnswer *answer, const SideCallRecord *record) {
 
 static void replied(Error *taken, json_t *nothing, void *self) {
     AUTO(Error) err = taken;
-    SideCallOp *call = self;
+    SideCall *call = self;
     const Message *reply = call->outcome.reply;
     const char *why = err ? err->message : reply->error_message;
     AUTO(json_t) fault = why ? redact_text(why) : NULL;
@@ -70,7 +70,7 @@ static bool is_free(const Run *run, const void *unused) {
 }
 
 static void try_to_ask(Error *err, json_t *nothing, void *self) {
-    SideCallOp *call = self;
+    SideCall *call = self;
     Run *run = call->run;
     error_free(err);
     if (op_stopped(&call->op))
@@ -96,7 +96,7 @@ static void try_to_ask(Error *err, json_t *nothing, void *self) {
 }
 
 static void side_call_clear(void *self) {
-    SideCallOp *call = self;
+    SideCall *call = self;
     if (call->run->side_call == &call->op) {
         call->run->side_call = NULL;
         run_changed(call->run);
@@ -110,14 +110,14 @@ static void side_call_clear(void *self) {
 }
 
 Op *side_call_ask_start(Run *run, const SideQuestion *question, SideAnswer *answer, Then then) {
-    static const OpType type = {.size = sizeof(SideCallOp), .clear = side_call_clear};
+    static const OpType type = {.size = sizeof(SideCall), .clear = side_call_clear};
     AUTO(char) key = xformat("%s %s", question->purpose, question->key ?: "");
     const SideCallRecord *earlier = state_side_call(&run->state, key);
     if (earlier) {
         set_answer(answer, earlier);
         return op_return(NULL, NULL, then);
     }
-    SideCallOp *call = op_new(&type, then);
+    SideCall *call = op_new(&type, then);
     call->run = run;
     call->answer = answer;
     call->key = MOVE(key);

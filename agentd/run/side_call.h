@@ -34,12 +34,3 @@ void side_call_add_request(Buf *out, const Run *run);
 void side_call_add_tools(Buf *out, Run *run);
 /* Adds `text`, less its middle if it is longer than `limit` bytes. */
 void side_call_add_shortened(Buf *out, const char *text, size_t limit);
-
-/* Old */
-typedef struct {
-    const char *purpose, *key;
-    const json_t *model;
-    const char *system, *question;
-} SideCall;
-Op *side_call_start(Run *run, const SideCall *aside, Then then);
-json_t *side_call_object(const json_t *answer);

@@ -41,7 +41,3 @@ const char *thread_key(const Run *run);
 /* The messages that `agent` has not seen, as messages_write_portable() gives them. The caller owns the array.
  */
 json_t *thread_news_for(const Run *run, const char *agent);
-
-/* Old */
-void thread_forget_all(void);
-const json_t *thread_earlier_messages(const Run *run);

@@ -46,6 +46,3 @@ Op *remote_call_start(const RemoteEndpoint *endpoint, RemoteCall call, Then then
 
 /* The result in a JSON-RPC response, borrowed; or its error. */
 MUST_USE Error *remote_result(const json_t *response, const json_t **out);
-
-/* Old */
-Op *endpoint_find_start(const json_t *remote, Then then);

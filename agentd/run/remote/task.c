@@ -10,13 +10,13 @@
 
 enum { MAX_ID_BYTES = 1024, MAX_QUESTION_BYTES = 16 * 1024, MAX_REASON_BYTES = 2000 };
 
-void remote_note(RemoteLink *link, RemoteFacts changes) {
+static void record_facts(RemoteLink *link, RemoteFacts changes) {
     Record record = {.type = RECORD_REMOTE, .remote = {link->base.child->trace_id, changes}};
     link->facts_index = run_record(link->base.run, &record);
 }
 
 void remote_note_sent(RemoteLink *link, int64_t sent) {
-    remote_note(link, (RemoteFacts){.sent = {true, sent}});
+    record_facts(link, (RemoteFacts){.sent = {true, sent}});
 }
 
 bool remote_may_have_task(const RemoteLink *link) {
@@ -78,8 +78,8 @@ static void ask(RemoteLink *link, const RemoteMessage *question, bool is_reply) 
     AUTO(char) key = remote_message_id(link, number);
     question_ask_for(link->base.run, link->base.child, key,
                      text_is_blank(text.data) ? "It needs more input." : text.data);
-    remote_note(link,
-                (RemoteFacts){.asked = {true, number}, .sent = {true, number}, .question = identity.text});
+    record_facts(link,
+                 (RemoteFacts){.asked = {true, number}, .sent = {true, number}, .question = identity.text});
 }
 
 /* For a task that has ended, or cannot go on. NULL if it has completed. */
@@ -134,7 +134,7 @@ static Error *learn_ids(RemoteLink *link, const char *task, const char *context)
     if (link->facts->task && task && !text_is(link->facts->task, task))
         return error_new(ERR_FAILED, "it spoke of another task");
     if (!link->facts->task && (task || context))
-        remote_note(link, (RemoteFacts){.task = task, .context = context});
+        record_facts(link, (RemoteFacts){.task = task, .context = context});
     return NULL;
 }
 

@@ -18,8 +18,7 @@ typedef struct {
     char *refusal; /* of the last answer */
 } RemoteLink;
 
-/* Records the facts that have changed. */
-void remote_note(RemoteLink *link, RemoteFacts changes);
+/* Records how many messages may have reached the agent. */
 void remote_note_sent(RemoteLink *link, int64_t sent);
 /* Whether any message may have reached the agent. */
 bool remote_may_have_task(const RemoteLink *link);
