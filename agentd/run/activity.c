@@ -4,14 +4,14 @@
 
 enum { NOTIFY_DELAY_MS = 150 };
 
-void(activity_watch)(Agent *agent, Watcher *watcher, Callback *callback, void *user) {
+void activity_watch(Agent *agent, Watcher *watcher, Callback *callback, void *user) {
     Activity *activity = &agent->activity;
     *watcher = (Watcher){.callback = callback, .user = user};
     activity->handoffs_begun = activity->handoffs_begun ?: json_object();
     LIST_INSERT_HEAD(&activity->watchers, watcher, link);
 }
 
-void(activity_unwatch)(Agent *agent, Watcher *watcher) {
+void activity_unwatch(Agent *agent, Watcher *watcher) {
     Activity *activity = &agent->activity;
     LIST_REMOVE(watcher, link);
     if (!LIST_EMPTY(&activity->watchers))
@@ -28,7 +28,7 @@ static void notify_watchers(void *user) {
         watcher->callback(watcher->user);
 }
 
-void(activity_changed)(Agent *agent) {
+void activity_changed(Agent *agent) {
     Activity *activity = &agent->activity;
     if (!LIST_EMPTY(&activity->watchers) && !activity->delay.source)
         timer_set(&activity->delay, NOTIFY_DELAY_MS, notify_watchers, activity);
@@ -38,7 +38,7 @@ static void count_one(json_t *counts, const char *agent) {
     jset(counts, agent, json_integer(jint(counts, agent) + 1));
 }
 
-void(activity_note_record)(Agent *agent, const Record *record) {
+void activity_note_record(Agent *agent, const Record *record) {
     if (agent->activity.handoffs_begun && record->type == RECORD_CHILD_STARTED)
         count_one(agent->activity.handoffs_begun, record->child_start.agent);
     activity_changed(agent);
@@ -62,7 +62,7 @@ static json_t *status_hash(const Agent *agent) {
     return json_string(id_hash_text(text).text);
 }
 
-json_t *(activity_summary)(const Agent *agent, RunCondition *is_visible, const void *argument) {
+json_t *activity_summary(const Agent *agent, RunCondition *is_visible, const void *argument) {
     AUTO(json_t) active = json_object();
     json_t *questions = json_array();
     json_int_t waiting = 0;

@@ -19,7 +19,7 @@ const Map *(registry_live_runs)(const Agent *agent) {
     return &agent->runs.by_trace;
 }
 
-size_t(registry_active_count)(const Agent *agent) {
+size_t registry_active_count(const Agent *agent) {
     return agent->runs.active;
 }
 
@@ -28,7 +28,7 @@ static char *map_key(const char *caller, const char *key) {
     return key ? xformat("%s\n%s", caller, key) : NULL;
 }
 
-Run *(registry_live_by_key)(const Agent *agent, const char *caller, const char *key) {
+Run *registry_live_by_key(const Agent *agent, const char *caller, const char *key) {
     AUTO(char) name = map_key(caller, key);
     return map_get(&agent->runs.by_key, name);
 }
@@ -172,7 +172,7 @@ static void totals_read(Error *err, json_t *nothing, void *user) {
     store_runs_unsettled_start(agent->store, resume_run, THEN(resume, resume_done));
 }
 
-Op *(registry_resume_start)(Agent *agent, Then then) {
+Op *registry_resume_start(Agent *agent, Then then) {
     static const OpType type = {.size = sizeof(Resume)};
     Resume *resume = op_new(&type, then);
     resume->agent = agent;
@@ -180,7 +180,7 @@ Op *(registry_resume_start)(Agent *agent, Then then) {
     return &resume->op;
 }
 
-void(registry_halt)(Agent *agent) {
+void registry_halt(Agent *agent) {
     for (void *first; (first = json_object_iter(agent->runs.by_trace.table));) {
         Run *run = map_pointer(json_object_iter_value(first));
         Op *work;
@@ -218,7 +218,7 @@ static Find *find_new(Agent *agent, Run *live, Run **out, Then then) {
     return find;
 }
 
-Op *(registry_find_start)(Agent *agent, const char *trace_id, Run **out, Then then) {
+Op *registry_find_start(Agent *agent, const char *trace_id, Run **out, Then then) {
     Find *find = find_new(agent, map_get(&agent->runs.by_trace, trace_id), out, then);
     /* Ids start with the time, so nearly every new handoff is spared a read of the journal. */
     if (strcmp(trace_id, agent->runs.last_stored.text) > 0)
@@ -228,7 +228,7 @@ Op *(registry_find_start)(Agent *agent, const char *trace_id, Run **out, Then th
     return &find->op;
 }
 
-Op *(registry_find_by_key_start)(Agent *agent, const char *caller, const char *key, Run **out, Then then) {
+Op *registry_find_by_key_start(Agent *agent, const char *caller, const char *key, Run **out, Then then) {
     Find *find = find_new(agent, registry_live_by_key(agent, caller, key), out, then);
     if (!op_stopped(&find->op))
         store_run_by_key_start(agent->store, caller, key, found, THEN(find, op_forward));

@@ -29,22 +29,3 @@ Run *registry_live_by_key(const Agent *agent, const char *caller, const char *ke
 
 /* Old */
 #define registry_live_runs(...) registry_live_runs(AGENT_OR_TEMPORARY(__VA_ARGS__))
-#define registry_active_count(...) registry_active_count(AGENT_OR_TEMPORARY(__VA_ARGS__))
-static inline Op *registry_find_start_old(const char *id, Run **out, Then then) {
-    return registry_find_start(agent_temporary(), id, out, then);
-}
-static inline Op *registry_find_by_key_start_old(const char *caller, const char *key, Run **out, Then then) {
-    return registry_find_by_key_start(agent_temporary(), caller, key, out, then);
-}
-static inline Run *registry_live_by_key_old(const char *caller, const char *key) {
-    return registry_live_by_key(agent_temporary(), caller, key);
-}
-#define registry_find_start(a, ...) AGENT_OR_OLD(a, registry_find_start)(a, __VA_ARGS__)
-#define registry_find_by_key_start(a, ...) AGENT_OR_OLD(a, registry_find_by_key_start)(a, __VA_ARGS__)
-#define registry_live_by_key(a, ...) AGENT_OR_OLD(a, registry_live_by_key)(a, __VA_ARGS__)
-MUST_USE Error *registry_accept(json_t *accepted, Run **out);
-static inline Op *registry_resume_start_old(Then then) {
-    return registry_resume_start(agent_temporary(), then);
-}
-#define registry_resume_start(a, ...) AGENT_OR_OLD(a, registry_resume_start)(a, ##__VA_ARGS__)
-#define registry_halt(...) registry_halt(AGENT_OR_TEMPORARY(__VA_ARGS__))

@@ -72,31 +72,3 @@ Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
     *out = run;
     return NULL;
 }
-
-/* Old */
-Error *registry_accept(json_t *accepted, Run **out) {
-    AUTO(json_t) owned = accepted;
-    jset(accepted, "type", json_string("accepted"));
-    AUTO(Record) record = record_from_json(accepted);
-    const RunStart *s = &record->start;
-    RunRequest request = {principal_of(s->caller),
-                          s->message,
-                          jstr(accepted, "trace_id"),
-                          s->thread_id,
-                          s->history,
-                          jstr(accepted, "model"),
-                          s->key,
-                          s->digest,
-                          s->workdir,
-                          s->limits,
-                          s->yolo,
-                          s->outer_trace,
-                          s->outer_span,
-                          s->parent_trace_id,
-                          s->root_trace_id,
-                          s->scope,
-                          s->chain,
-                          s->helper,
-                          s->conversation};
-    return run_submit(agent_temporary(), &request, out);
-}

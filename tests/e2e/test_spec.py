@@ -8,6 +8,7 @@ import pytest
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent
 from tests.support.swarm_state import specs
+from tests.support.varied_team import team_with_most_settings
 
 SEED, MUTATIONS = 16, 400
 DROP = object()
@@ -40,39 +41,6 @@ def test_a_bad_spec_is_refused_by_its_key_and_not_saved(swarm, model, patch, fau
     assert fault in response.json()["error"]["message"]
     assert specs(swarm) == saved
     assert swarm.invoke()["status"] == "completed"
-
-
-def team_with_most_settings():
-    hook = {"type": "command", "command": "true", "env": {"A": 1, "EMPTY": None}, "timeout": 5}
-    root = agent(
-        "root",
-        sub_agents=["writer"],
-        handoffs=["writer"],
-        toolsets=[
-            {"type": "think", "instruction": "Think."},
-            {"type": "todo", "shared": True},
-            {"type": "shell", "env": {"A": "b"}, "tools": ["shell"]},
-            {"type": "script", "shell": {"hello": {"cmd": "true", "description": "Does nothing"}}},
-            {"type": "model_picker", "models": ["openai/writer"]},
-        ],
-        tools=["sub_agent", "scheduler"],
-        permissions={"allow": ["*"], "deny": ["shell:cmd=rm*"]},
-        hooks={"pre_tool_use": [{"matcher": "think", "hooks": [hook]}], "session_end": [hook]},
-        fallback={"models": ["openai/writer"], "retries": 1, "cooldown": "1s"},
-        price={"input": 1, "output": 2},
-        limits={"max_cost": 5, "timeout": "20s", "max_cost_per_day": 50, "max_repeats": 3},
-        governance={"rate_limit": "100000_rpm"},
-        execution={"thinking": {"min_input_length": 1}},
-        commands={"hi": {"instruction": "Say hi.", "description": "Greets"}},
-        welcome_message="Hello.",
-        num_history_items=10,
-        add_date=True,
-        triggers=[
-            {"type": "schedule", "cron": "0 0 29 2 *", "timezone": "Europe/Paris"},
-            {"type": "webhook", "endpoint": "/hook"},
-        ],
-    )
-    return {"root": root, "writer": agent("writer", toolsets=[{"type": "todo", "shared": True}])}
 
 
 def paths_in(value, path=()):
@@ -109,7 +77,8 @@ def mutations_of(spec):
 
 def test_a_mutated_spec_is_refused_or_runs(swarm, model):
     tasks = {"t": {"agent": "root", "steps": [{"run": "true"}], "outputs": ["a"]}}
-    swarm.up(team_with_most_settings(), tasks=tasks, retention="24h", allowed_hosts=["example.test"])
+    team = team_with_most_settings(env={"A": 1, "EMPTY": None})
+    swarm.up(team, tasks=tasks, retention="24h", allowed_hosts=["example.test"])
     work = calls(call("think", thought="hm"), call("transfer_task", agent="writer", task="write"))
     model.script("root", [work, say("done")])
     model.script("writer", [say("written")])
