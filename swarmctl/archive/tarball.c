@@ -74,6 +74,13 @@ static Error *move_path(const char *path, const char *from, const char *to, char
     return NULL;
 }
 
+void tarball_set_owner(TarEntry *entry, const char *owner) {
+    if (!owner)
+        return;
+    archive_entry_set_uid(entry, strtol(owner, NULL, 10));
+    archive_entry_set_gid(entry, strtol(strchr(owner, ':') + 1, NULL, 10));
+}
+
 Error *tarball_move(TarEntry *entry, const char *from, const char *to, TarEntry **moved) {
     AUTO(char) path = NULL;
     AUTO(char) twin = NULL;

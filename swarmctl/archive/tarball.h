@@ -26,6 +26,8 @@ MUST_USE Error *tarball_next(Tarball *reader, TarEntry **entry);
  * or set-id bits. `*moved` is NULL for a device, pipe or socket. Refuses an entry that leads out of `from`.
  */
 MUST_USE Error *tarball_move(TarEntry *entry, const char *from, const char *to, TarEntry **moved);
+/* `owner` is "UID:GID", or NULL to leave it. */
+void tarball_set_owner(TarEntry *entry, const char *owner);
 /* Writes `entry` with the data that `reader` is at, and adds both to `digest`. Either of `writer` and
  * `digest` may be NULL. */
 MUST_USE Error *tarball_copy(Tarball *reader, TarEntry *entry, Tarball *writer,

@@ -22,7 +22,7 @@ enum { BACKUP_FORMAT = 2 };
 
 /* Of a swarm that runs or is down, whose lock the caller holds. `path` appears whole, with sound journals, or
  * not at all. */
-MUST_USE Error *backup_write(json_t *pool, const char *path);
+MUST_USE Error *backup_write(Pool *pool, const char *path);
 
 /* Reads the whole file and checks it. The caller owns the manifest. */
 MUST_USE Error *backup_verify(int fd, json_t **manifest);
@@ -33,8 +33,7 @@ const char *backup_entry(const json_t *manifest, const char *expected);
 MUST_USE Error *backup_check_journals(int fd, const char *scratch);
 /* Gives the parts in a verified backup to the runtime of `pool`, which has none yet. `placements` is by
  * agent. */
-MUST_USE Error *backup_unpack(int fd, const json_t *pool, const json_t *placements,
-                              const Carryover *carryover);
+MUST_USE Error *backup_unpack(int fd, const Pool *pool, const json_t *placements, const Carryover *carryover);
 
 /* For the two halves. */
 

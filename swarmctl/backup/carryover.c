@@ -29,15 +29,15 @@ static bool has_file(const Carryover *carryover, const char *agent, const char *
 }
 
 /* Why the present part cannot be had goes to `*fault`; the result is for faults of this machine. */
-static Error *fetch(const Carryover *carryover, const json_t *pool, const char *agent, StoreCopy *copy,
+static Error *fetch(const Carryover *carryover, const Pool *pool, const char *agent, StoreCopy *copy,
                     Error **fault) {
     AUTO(char) folder = folder_of(carryover);
     AUTO_FD fd = -1;
     const Storage *storage = NULL;
-    Error *err = backup_storage(jstr(pool, "runtime"), &storage) ?: store_copy_begin(copy, folder) ?: file_scratch(folder, &fd);
+    Error *err = backup_storage(pool->runtime, &storage) ?: store_copy_begin(copy, folder) ?: file_scratch(folder, &fd);
+    Stored stored = pool_stored(pool, agent, copy->part);
     if (!err)
-        *fault = storage->save(&(Stored){pool, agent, copy->part, NULL}, fd)
-                     ?: tarball_unpack(fd, copy->part, copy->dir);
+        *fault = storage->save(&stored, fd) ?: tarball_unpack(fd, copy->part, copy->dir);
     return err;
 }
 
@@ -64,7 +64,7 @@ static Error *keep(const Carryover *carryover, const char *agent, const StoreCop
 }
 
 /* The accounts may still be in the entry agent's `journal`, and so may the starts of its last runs. */
-static Error *collect_front(const Carryover *carryover, const json_t *pool, const StoreCopy *journal,
+static Error *collect_front(const Carryover *carryover, const Pool *pool, const StoreCopy *journal,
                             bool has_journal) {
     AUTO_STORE_COPY front = {.part = PART_FRONT};
     Error *fault = NULL, *err = fetch(carryover, pool, NULL, &front, &fault);
@@ -72,23 +72,23 @@ static Error *collect_front(const Carryover *carryover, const json_t *pool, cons
         return err;
     if (error_is(fault, ERR_NOT_FOUND) && has_journal)
         error_free(MOVE(fault));
-    fault = fault ?: store_copy_migrate(&front, journal, jstr(pool, "entry"));
-    return keep(carryover, NULL, &front, json_object_size(jget(pool, "agents")) > 0, fault);
+    fault = fault ?: store_copy_migrate(&front, journal, pool->entry);
+    return keep(carryover, NULL, &front, pool->agents.count > 0, fault);
 }
 
-static Error *collect_agent(const Carryover *carryover, const json_t *pool, const char *agent) {
+static Error *collect_agent(const Carryover *carryover, const Pool *pool, const char *agent) {
     AUTO_STORE_COPY journal = {.part = PART_JOURNAL};
     AUTO(Error) fault = NULL;
     Error *err = fetch(carryover, pool, agent, &journal, &fault);
-    if (!err && jstr_is(pool, "entry", agent) && !error_is(fault, ERR_INTERRUPTED))
+    if (!err && text_is(pool->entry, agent) && !error_is(fault, ERR_INTERRUPTED))
         err = collect_front(carryover, pool, &journal, !fault);
-    return err ?: keep(carryover, agent, &journal, jget(jget(pool, "agents"), agent), MOVE(fault));
+    return err ?: keep(carryover, agent, &journal, pool_agent(pool, agent), MOVE(fault));
 }
 
-Error *carryover_collect(const Carryover *carryover, const json_t *pool) {
-    Error *err = collect_agent(carryover, pool, jstr(pool, "entry"));
+Error *carryover_collect(const Carryover *carryover, const Pool *pool) {
+    Error *err = collect_agent(carryover, pool, pool->entry);
     EACH_MEMBER(jget(carryover->manifest, "agents"), name, agent)
-        if (!err && !jstr_is(pool, "entry", name))
+        if (!err && !text_is(pool->entry, name))
             err = collect_agent(carryover, pool, name);
     return err;
 }

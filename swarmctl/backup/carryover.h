@@ -4,6 +4,7 @@
 #pragma once
 
 #include "swarmctl/backup/store_copy.h"
+#include "swarmctl/swarm/pool.h"
 
 typedef struct {
     const char *swarm;
@@ -15,7 +16,7 @@ typedef struct {
 } Carryover;
 
 /* Reads the front store and the journals of a swarm that is stopped. */
-MUST_USE Error *carryover_collect(const Carryover *carryover, const json_t *pool);
+MUST_USE Error *carryover_collect(const Carryover *carryover, const Pool *pool);
 /* Changes the backup's journal of `agent`, or its front store if that is NULL, to agree with them, and audits
  * the restore. */
 MUST_USE Error *carryover_apply(const Carryover *carryover, const char *agent, const StoreCopy *copy);

@@ -14,12 +14,12 @@ Error *backup_storage(const char *name, const Storage **storage) {
 }
 
 static Error *save_files(const Stored *stored, int fd) {
-    AUTO(char) folder = home_files_folder(jstr(stored->pool, "swarm"));
+    AUTO(char) folder = home_files_folder(stored->identity.swarm);
     return tarball_pack(folder, stored->part, fd);
 }
 
 static Error *load_files(const Stored *stored, int fd) {
-    AUTO(char) folder = home_files_folder(jstr(stored->pool, "swarm"));
+    AUTO(char) folder = home_files_folder(stored->identity.swarm);
     return tarball_unpack(fd, stored->part, folder);
 }
 

@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/swarm/pool.h"
 
 /* Those of a pool, with the port that it really has. The caller owns the object. */
-json_t *backup_options(const json_t *pool);
+json_t *backup_options(const Pool *pool);
 /* Gives `pool` those that it lacks: from the pool that it replaces, or if that is NULL from the backup. */
-void restore_options(json_t *pool, const json_t *replaced, const json_t *manifest);
+void restore_options(Pool *pool, const Pool *replaced, const json_t *manifest);

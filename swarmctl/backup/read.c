@@ -14,7 +14,8 @@ typedef struct {
     TarEntry *entry; /* the one that `in` is at */
     json_t *manifest;
     /* For unpacking. */
-    const json_t *pool, *placements;
+    const Pool *pool;
+    const json_t *placements;
     const Carryover *carryover;
     const Storage *storage;
     StoreCopy front; /* held until the entry agent's journal is unpacked too */
@@ -58,10 +59,8 @@ static Error *copy_part(Reading *reading, const char *folder, const char *to, Ta
     while (!err && is_at(reading, folder)) {
         AUTO(TarEntry) moved = NULL;
         err = tarball_move(reading->entry, folder, to, &moved);
-        if (moved && owner) {
-            archive_entry_set_uid(moved, strtol(owner, NULL, 10));
-            archive_entry_set_gid(moved, strtol(strchr(owner, ':') + 1, NULL, 10));
-        }
+        if (moved)
+            tarball_set_owner(moved, owner);
         if (moved)
             err = tarball_copy(reading->in, moved, writer, writer ? NULL : &reading->digest);
         err = err ?: tarball_next(reading->in, &reading->entry);
@@ -113,8 +112,8 @@ static Error *load_copy(const Reading *reading, StoreCopy *copy, const Stored *s
 static Error *load_front(Reading *reading, const StoreCopy *journal) {
     AUTO(char) home = agentfile_home();
     StoreCopy *front = &reading->front;
-    Stored stored = {reading->pool, NULL, PART_FRONT,
-                     jget(reading->placements, jstr(reading->pool, "entry"))};
+    Stored stored = pool_stored(reading->pool, NULL, PART_FRONT);
+    stored.placement = jget(reading->placements, stored.entry);
     Error *err = front->dir ? NULL : store_copy_begin(front, home);
     if (err)
         return err;
@@ -139,7 +138,7 @@ static Error *read_part(Reading *reading, const char *folder, const json_t *part
     if (!reading->pool)
         return copy_part(reading, folder, folder, NULL, NULL);
     AUTO(char) home = agentfile_home();
-    Stored stored = {reading->pool, jstr(part, "agent"), jstr(part, "part"), NULL};
+    Stored stored = pool_stored(reading->pool, jstr(part, "agent"), jstr(part, "part"));
     stored.placement = stored.agent ? jget(reading->placements, stored.agent) : NULL;
     Error *err;
     if (text_is(stored.part, PART_FRONT))
@@ -219,10 +218,10 @@ Error *backup_verify(int fd, json_t **manifest) {
     return error_wrap(err, "it is damaged, or not a backup");
 }
 
-Error *backup_unpack(int fd, const json_t *pool, const json_t *placements, const Carryover *carryover) {
+Error *backup_unpack(int fd, const Pool *pool, const json_t *placements, const Carryover *carryover) {
     Reading reading = {
         .pool = pool, .placements = placements, .carryover = carryover, .front.part = PART_FRONT};
-    Error *err = backup_storage(jstr(pool, "runtime"), &reading.storage) ?: read_all(&reading, fd);
+    Error *err = backup_storage(pool->runtime, &reading.storage) ?: read_all(&reading, fd);
     store_copy_clear(&reading.front);
     json_decref(reading.manifest);
     return err;

@@ -6,14 +6,15 @@
 enum { ANSWER_MS = 30000, RENEW_MS = 15000, ATTEMPTS = 3 };
 
 struct Snapshot {
-    const json_t *pool;
+    const Pool *pool;
     json_t *ids; /* by agent */
     Timer renewal;
 };
 
 static Op *tell_all_start(const Snapshot *snapshot, const char *method) {
     Op *all = op_all(false, AWAITED);
-    EACH_MEMBER(jget(snapshot->pool, "agents"), name, agent) {
+    EACH_OF(snapshot->pool->agents, agent) {
+        const char *name = agent->name;
         const char *id = text_is(method, "POST") ? NULL : jstr_or(snapshot->ids, name, "none");
         AUTO(char) path = id ? xformat("/snapshots/%s", id) : xstrdup("/snapshots");
         swarm_try_start(snapshot->pool, name,
@@ -27,12 +28,13 @@ static Error *tell_all(Snapshot *snapshot, const char *method) {
     AUTO(json_t) answers = NULL;
     Error *err = AWAIT(&answers, tell_all_start(snapshot, method));
     size_t index = 0;
-    EACH_MEMBER(jget(snapshot->pool, "agents"), name, agent) {
+    EACH_OF(snapshot->pool->agents, agent) {
+        const char *name = agent->name;
         const json_t *answer = json_array_get(answers, index++);
         jset(snapshot->ids, name, json_incref(jget(answer, "id")));
-        if (!err && jget(answer, "fault"))
+        if (!err)
             err =
-                error_remedy(error_wrap(error_from_json(ERR_FAILED, jget(answer, "fault")), "agent %s", name),
+                error_remedy(error_wrap(swarm_try_fault(answer, ERR_FAILED), "agent %s", name),
                              "again once swarmctl status shows every agent healthy, or after swarmctl down");
     }
     return err;
@@ -45,7 +47,7 @@ static void renew(void *user) {
     timer_set(&snapshot->renewal, RENEW_MS, renew, snapshot);
 }
 
-Error *snapshot_take(const json_t *pool, Snapshot **out) {
+Error *snapshot_take(const Pool *pool, Snapshot **out) {
     Snapshot *snapshot = xalloc(sizeof *snapshot);
     *snapshot = (Snapshot){.pool = pool, .ids = json_object()};
     Error *err = NULL;

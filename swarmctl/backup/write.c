@@ -12,7 +12,7 @@
 
 typedef struct {
     crypto_generichash_state digest;
-    const json_t *pool;
+    const Pool *pool;
     const Storage *storage;
     const char *dir;
     Tarball *out;
@@ -30,16 +30,16 @@ static Error *add_text(Backup *backup, const char *name, const char *text) {
 }
 
 static Error *add_manifest(Backup *backup) {
-    const json_t *pool = backup->pool;
+    const Pool *pool = backup->pool;
     AUTO(json_t) manifest =
-        json_pack("{s:i, s:s, s:s, s:O, s:O, s:O*, s:O}", "format", BACKUP_FORMAT, "version", VERSION,
-                  "created_at", time_text(clock_unix_ms()).text, "swarm", jget(pool, "swarm"), "runtime",
-                  jget(pool, "runtime"), "changes", jget(pool, "changes"), "agents", jget(pool, "agents"));
-    AUTO(char) files = home_files_folder(jstr(pool, "swarm"));
-    jset(manifest, "entry", json_share(jget(pool, "entry")));
+        json_pack("{s:i, s:s, s:s, s:s, s:s, s:O*, s:o}", "format", BACKUP_FORMAT, "version", VERSION,
+                  "created_at", time_text(clock_unix_ms()).text, "swarm", pool->swarm, "runtime",
+                  pool->runtime, "changes", pool->changes, "agents", pool_agents_to_json(pool));
+    AUTO(char) files = home_files_folder(pool->swarm);
+    jset(manifest, "entry", json_text(pool->entry));
     jset(manifest, "files", json_text(files));
     jset(manifest, "options", backup_options(pool));
-    jset(manifest, "folder", json_share(jget(pool, "folder")));
+    jset(manifest, "folder", json_text(pool->folder));
     AUTO(char) text = json_pretty(manifest);
     crypto_generichash_update(&backup->digest, (unsigned char *)text, strlen(text));
     return add_text(backup, BACKUP_MANIFEST, text);
@@ -73,36 +73,36 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
 }
 
 static Error *add_parts(Backup *backup, bool databases) {
-    AUTO(json_t) folders = backup_folders(jget(backup->pool, "agents"));
+    AUTO(json_t) agents = pool_agents_to_json(backup->pool);
+    AUTO(json_t) folders = backup_folders(agents);
     Error *err = NULL;
-    EACH_MEMBER(folders, folder, part)
-        if (!err && backup_is_database(jstr(part, "part")) == databases)
-            err = add_part(backup, &(Stored){backup->pool, jstr(part, "agent"), jstr(part, "part"), NULL},
-                           folder);
+    EACH_MEMBER(folders, folder, part) {
+        Stored stored = pool_stored(backup->pool, jstr(part, "agent"), jstr(part, "part"));
+        if (!err && backup_is_database(stored.part) == databases)
+            err = add_part(backup, &stored, folder);
+    }
     return err;
 }
 
 /* The runtime knows better than the pool, as after a reboot. */
-static Error *add_databases(Backup *backup, json_t *pool) {
+static Error *add_databases(Backup *backup, Pool *pool) {
     const Runtime *runtime = NULL;
-    AUTO(json_t) live = NULL;
-    Error *err = runtime_find(jstr(pool, "runtime"), &runtime)
-                     ?: AWAIT(&live, runtime->inspect_start(jstr(pool, "swarm"), false, AWAITED));
+    AUTO_LIVE live = {0};
+    Error *err = runtime_find(pool->runtime, &runtime)
+                     ?: AWAIT(NULL, runtime->inspect_start(pool->swarm, false, &live, AWAITED));
     bool runs = false;
-    EACH_MEMBER(jget(live, "agents"), name, agent)
-        runs = runs || !jstr_is(agent, "state", "exited");
-    if (jstr(live, "owner") && !jstr_is(live, "owner", jstr(pool, "owner")))
+    EACH_OF(live.agents, agent)
+    runs |= agent->state != AGENT_EXITED;
+    if (live_is_anothers(&live, pool->owner))
         return error_new(ERR_CONFLICT, "its name now belongs to the swarm of %s",
-                         jstr_or(live, "file", "another project"));
-    const json_t *entry = jget(jget(live, "agents"), jstr(pool, "entry"));
-    jset(pool, "url",
-         entry && !jstr_is(entry, "state", "exited") ? json_incref(jget(live, "url")) : json_string(""));
+                         live.file ?: "another project");
+    text_set(&pool->url, live_agent_is_up(&live, pool->entry) ? live.url : NULL);
     err = err ?: (runs ? snapshot_take(pool, &backup->snapshot) : NULL) ?: add_parts(backup, true);
     AUTO(Error) lost = snapshot_end(MOVE(backup->snapshot));
     return err ?: MOVE(lost);
 }
 
-static Error *write_all(Backup *backup, json_t *pool, int fd) {
+static Error *write_all(Backup *backup, Pool *pool, int fd) {
     crypto_generichash_init(&backup->digest, NULL, 0, crypto_generichash_BYTES);
     AUTO(Tarball) out = NULL;
     Error *err = tarball_create(fd, true, &out);
@@ -115,19 +115,18 @@ static Error *write_all(Backup *backup, json_t *pool, int fd) {
 /* Tools run as the file's owner, so its mode does not keep them from the journals in it. */
 static Error *check_out_of_reach(const char *dir) {
     AUTO(char) real = realpath(dir, NULL);
-    AUTO(json_t) pools = real && !sandbox_is_closed(real) ? pool_list() : NULL;
-    EACH_ITEM(pools, pool)
-        EACH_MEMBER(jget(pool, "tools_reach"), folder, unused)
-            if (path_is_within(real, folder))
-                return error_remedy(
-                    error_new(ERR_INVALID,
-                              "the tools of %s can read %s, and a backup holds every conversation",
-                              jstr(pool, "swarm"), folder),
-                    "name a folder outside it, or none for AGENTFILE_HOME/backups");
+    AUTO_POOLS pools = real && !sandbox_is_closed(real) ? pool_list() : (Pools){0};
+    EACH_OF(pools, pool)
+    EACH_MEMBER((*pool)->tools_reach, folder, unused)
+        if (path_is_within(real, folder))
+            return error_remedy(
+                error_new(ERR_INVALID, "the tools of %s can read %s, and a backup holds every conversation",
+                          (*pool)->swarm, folder),
+                "name a folder outside it, or none for AGENTFILE_HOME/backups");
     return NULL;
 }
 
-Error *backup_write(json_t *pool, const char *path) {
+Error *backup_write(Pool *pool, const char *path) {
     AUTO(char) dir = path_parent(path);
     Error *err = check_out_of_reach(dir);
     if (err)
@@ -138,7 +137,7 @@ Error *backup_write(json_t *pool, const char *path) {
     AUTO_FD fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return error_errno("create %s", path);
-    err = backup_storage(jstr(pool, "runtime"), &backup.storage) ?: write_all(&backup, pool, fd) ?: backup_check_journals(fd, dir);
+    err = backup_storage(pool->runtime, &backup.storage) ?: write_all(&backup, pool, fd) ?: backup_check_journals(fd, dir);
     if (err && text_is(err->code, JOURNAL_DAMAGED))
         err = error_remedy(err, JOURNAL_DAMAGED_REMEDY);
     if (!err && (fsync(fd) < 0 || rename(draft, path) < 0))

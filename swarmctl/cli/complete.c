@@ -20,17 +20,17 @@ static void offer(const Line *line, const char *word, const char *help) {
 
 /* The running swarm's, as `agent add` may have changed them; else the file's. */
 static void offer_agents(const Line *line) {
-    AUTO(json_t) known = pool_list();
-    AUTO(json_t) pool = NULL;
+    AUTO_POOLS known = pool_list();
+    AUTO(Pool) pool = NULL;
     AUTO(json_t) verdict = NULL;
     AUTO(char) file = NULL;
-    error_free(swarms_select(known, line->args, false, &pool));
-    if (jbool(pool, "running")) {
-        EACH_MEMBER(jget(pool, "agents"), name, agent)
-            offer(line, name, "");
+    error_free(swarms_select(&known, line->args, false, &pool));
+    if (pool && pool->running) {
+        EACH_OF(pool->agents, agent)
+        offer(line, agent->name, "");
         return;
     }
-    error_free(agentfile_find(jstr(pool ?: line->args, "file"), &file)
+    error_free(agentfile_find(pool ? pool->file : jstr(line->args, "file"), &file)
                    ?: agentfile_validate(file, NULL, NULL, &verdict));
     EACH_ITEM(jget(verdict, "agents"), name)
         offer(line, json_string_value(name), "");
@@ -39,9 +39,9 @@ static void offer_agents(const Line *line) {
 /* `kind` is what help calls the value. */
 static void offer_values(const Line *line, const char *kind) {
     if (text_is(kind, "SWARM")) {
-        AUTO(json_t) known = pool_list();
-        EACH_ITEM(known, pool)
-            offer(line, jstr(pool, "swarm"), jbool(pool, "running") ? "running" : "stopped");
+        AUTO_POOLS known = pool_list();
+        EACH_OF(known, pool)
+        offer(line, (*pool)->swarm, (*pool)->running ? "running" : "stopped");
     } else if (text_is(kind, "RUNTIME")) {
         EACH_ROW(Runtime, runtimes, runtime)
             offer(line, runtime->name, "");

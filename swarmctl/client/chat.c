@@ -65,7 +65,7 @@ static Error *greet(Conversation *conversation, bool *has_turns) {
 static Error *history_path(const Client *client, char **path) {
     AUTO(char) home = agentfile_home();
     AUTO(char) folder = path_join(home, "history");
-    *path = path_join(folder, jstr(client->pool, "swarm"));
+    *path = path_join(folder, client->pool->swarm);
     return dir_create(folder, 0700);
 }
 

@@ -9,7 +9,7 @@
 enum { READ_MS = 30000 };
 
 void client_clear(Client *client) {
-    json_decref(client->pool);
+    pool_release(client->pool);
 }
 
 Error *client_check_agent(const Client *client) {
@@ -28,27 +28,28 @@ Error *client_open(Client *client, const json_t *args) {
 }
 
 Error *client_reopen(Client *client) {
-    AUTO(json_t) named = json_pack("{s:O}", "name", jget(client->pool, "swarm"));
-    json_t *pool = NULL;
+    AUTO(json_t) named = json_pack("{s:s}", "name", client->pool->swarm);
+    Pool *pool = NULL;
     Error *err = remote_is_given() ? remote_find(named, &pool) : swarm_find(named, &pool);
     if (!err) {
-        json_decref(client->pool);
+        pool_release(client->pool);
         client->pool = pool;
     }
     return err;
 }
 
 const char *client_agent(const Client *client) {
-    json_t *agents = jget(client->pool, "agents");
-    const char *entry = jstr(client->pool, "entry");
-    return jstr(client->args, "agent")
-               ?: jget(agents, entry) ? entry
-                                      : json_object_iter_key(json_object_iter(agents));
+    const Pool *pool = client->pool;
+    if (jstr(client->args, "agent"))
+        return jstr(client->args, "agent");
+    if (pool_agent(pool, pool->entry))
+        return pool->entry;
+    return pool->agents.count ? pool->agents.items[0].name : NULL;
 }
 
 char *client_options(const Client *client) {
     bool named = jget(client->args, "name") || jget(client->args, "file");
-    return named ? xformat(" --name %s", jstr(client->pool, "swarm")) : xstrdup("");
+    return named ? xformat(" --name %s", client->pool->swarm) : xstrdup("");
 }
 
 Error *client_call(const Client *client, const char *agent, const json_t *body, json_t **reply,

@@ -6,7 +6,7 @@
 
 typedef struct {
     const json_t *args;
-    json_t *pool; /* replaced if the swarm comes back at another address */
+    Pool *pool; /* replaced if the swarm comes back at another address */
 } Client;
 
 void client_clear(Client *client);

@@ -9,6 +9,9 @@
 /* They last as long as the pool that holds them. The day of slack is for nodes whose clocks are behind. */
 enum { DAY_S = 86400, LIFE_DAYS = 3650, SERIAL_BYTES = 16 };
 
+ROW_TABLE(key_pair_table, KeyPair, "Key pair", ROW_TEXT(KeyPair, certificate, ""),
+          ROW_TEXT(KeyPair, key, ""));
+
 typedef struct {
     gnutls_x509_crt_t certificate;
     gnutls_x509_privkey_t key;
@@ -24,8 +27,8 @@ static int pair_init(Pair *pair) {
     return gnutls_x509_crt_init(&pair->certificate) ?: gnutls_x509_privkey_init(&pair->key);
 }
 
-static int pair_import(Pair *pair, const json_t *pem) {
-    const char *certificate = jstr_or(pem, "certificate", ""), *key = jstr_or(pem, "key", "");
+static int pair_import(Pair *pair, const KeyPair *pem) {
+    const char *certificate = pem->certificate ?: "", *key = pem->key ?: "";
     return pair_init(pair)
                ?: gnutls_x509_crt_import(pair->certificate, &(gnutls_datum_t){(unsigned char *)certificate, strlen(certificate)}, GNUTLS_X509_FMT_PEM)
                ?: gnutls_x509_privkey_import(pair->key, &(gnutls_datum_t){(unsigned char *)key, strlen(key)}, GNUTLS_X509_FMT_PEM);
@@ -60,19 +63,19 @@ static int sign(const Pair *pair, const Pair *issuer) {
                ?: gnutls_x509_crt_sign2(pair->certificate, issuer->certificate, issuer->key, GNUTLS_DIG_SHA256, 0);
 }
 
-static Error *pair_export(const Pair *pair, int result, json_t **out) {
+static Error *pair_export(const Pair *pair, int result, KeyPair *out) {
     gnutls_datum_t certificate = {0}, key = {0};
     result = result ?: gnutls_x509_crt_export2(pair->certificate, GNUTLS_X509_FMT_PEM, &certificate)
                     ?: gnutls_x509_privkey_export2(pair->key, GNUTLS_X509_FMT_PEM, &key);
     if (!result)
-        *out = json_pack("{s:s%, s:s%}", "certificate", certificate.data, (size_t)certificate.size, "key",
-                         key.data, (size_t)key.size);
+        *out = (KeyPair){xstrndup((char *)certificate.data, certificate.size),
+                         xstrndup((char *)key.data, key.size)};
     gnutls_free(certificate.data);
     gnutls_free(key.data);
     return result ? error_new(ERR_FAILED, "make a certificate: %s", gnutls_strerror(result)) : NULL;
 }
 
-Error *certificate_new_authority(const char *swarm, json_t **out) {
+Error *certificate_new_authority(const char *swarm, KeyPair *out) {
     AUTO_PAIR pair = {0};
     AUTO(char) name = xformat("swarm %s", swarm);
     return pair_export(&pair, pair_begin(&pair, name, true) ?: sign(&pair, &pair), out);
@@ -87,13 +90,13 @@ static int add_name(const Pair *pair, const char *name) {
                                                 GNUTLS_FSAN_APPEND);
 }
 
-Error *certificate_issue(const json_t *authority, const json_t *names, json_t **out) {
+Error *certificate_issue(const KeyPair *authority, const TextList *names, KeyPair *out) {
     AUTO_PAIR issuer = {0};
     AUTO_PAIR pair = {0};
     int result = pair_import(&issuer, authority)
-                     ?: pair_begin(&pair, json_string_value(json_array_get(names, 0)), false)
+                     ?: pair_begin(&pair, names->items[0], false)
                      ?: gnutls_x509_crt_set_key_purpose_oid(pair.certificate, GNUTLS_KP_TLS_WWW_SERVER, false);
-    EACH_ITEM(names, name)
-        result = result ?: add_name(&pair, json_string_value(name));
+    EACH_OF(*names, name)
+    result = result ?: add_name(&pair, *name);
     return pair_export(&pair, result ?: sign(&pair, &issuer), out);
 }

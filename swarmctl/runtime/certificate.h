@@ -1,8 +1,14 @@
-/* Making X.509 certificates. Each is given as {certificate, key}, in PEM, which the caller owns. */
+/* Making X.509 certificates. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "lib/spec/texts.h"
 
-MUST_USE Error *certificate_new_authority(const char *swarm, json_t **out);
-/* For a server with these host names and IPv4 addresses. */
-MUST_USE Error *certificate_issue(const json_t *authority, const json_t *names, json_t **out);
+/* Both in PEM. The caller clears it with rows_clear(). */
+typedef struct {
+    char *certificate, *key;
+} KeyPair;
+extern const RowTable key_pair_table;
+
+MUST_USE Error *certificate_new_authority(const char *swarm, KeyPair *out);
+/* For a server with these host names and IPv4 addresses, of which there is at least one. */
+MUST_USE Error *certificate_issue(const KeyPair *authority, const TextList *names, KeyPair *out);

@@ -80,10 +80,10 @@ bool runtime_port_answers(const char *host, int port) {
     return answers;
 }
 
-json_t *runtime_url(const char *host, int port) {
+char *runtime_url(const char *host, int port) {
     if (!host || text_is(host, "127.0.0.1"))
-        return json_textf("http://127.0.0.1:%d", port);
-    return json_textf("https://%s:%d", text_is(host, "0.0.0.0") ? "127.0.0.1" : host, port);
+        return xformat("http://127.0.0.1:%d", port);
+    return xformat("https://%s:%d", text_is(host, "0.0.0.0") ? "127.0.0.1" : host, port);
 }
 
 json_t *runtime_check(const char *check, const Error *err, const char *detail) {

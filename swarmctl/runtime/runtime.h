@@ -1,22 +1,10 @@
 /* Where agents run: TABLE_ROW(runtimes, my_runtime).
  *
- * A plan is
- *   {swarm, owner, file, folder, entry,   `owner` identifies the agentfile and working folder
- *    port, port_is_chosen, no_sandbox,    port 0 is any; one not chosen moves to the next free one
- *    dry_run,                             if true, making the plan and prepare_start create nothing
- *    host?, registry?,                    from --host, unless that is loopback, and --registry
- *    loopback_ports: [port],              on the host's loopback, named by some agent's settings
- *    tools_reach: {path: true},           the folders of this machine that some agent's tools can read
- *    agents: {name: {shape, shape_hash, spec, url}}}
- * An agent's shape is what cannot change without replacing it:
- *   {entry, host?, placement?, loopback_ports, resources?, image?, packages?, record?: a file on the host,
- *    tools?: see sandbox/sandbox.h; absent if it needs no tool host,
- *    sidecars?: {id: {image?, uses_entrypoint?, tools}}}    a toolset names its own in `sidecar.id`
- *
- * JSON arguments are borrowed until the Op is done. Progress goes to output_progress(). */
+ * Every argument is borrowed until the Op is done. A struct that is to be filled starts zeroed, and is the
+ * caller's to clear, even after a failure. Progress goes to output_progress(). */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/runtime/live.h"
 
 typedef struct {
     const char *swarm, *agent;
@@ -28,24 +16,21 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* Gives {name: {owner, file, folder, running}} for each swarm that has agents or stored state here. */
-    Op *(*swarms_start)(Then then);
-    /* What exists, from the runtime's own records: {owner?, file?, url?, network, agents: {name: {state, pid,
-     * container, shape_hash, started_ms, restarts, exit_status?, memory_bytes?}}}. `state` is "running",
-     * "restarting" or "exited". `memory_bytes` only with `measure`. */
-    Op *(*inspect_start)(const char *swarm, bool measure, Then then);
+    /* Lists each swarm that has agents or stored state here, with its identity and whether it runs. */
+    Op *(*swarms_start)(LiveSwarms *swarms, Then then);
+    /* What exists of one swarm. Memory is measured only with `measure`. */
+    Op *(*inspect_start)(const char *swarm, bool measure, LiveSwarm *live, Then then);
     /* Optional: ERR_CONFLICT if `port` is taken where the plan's entry agent will run. Without it, that is
      * this machine. It runs the loop. */
-    Error *(*check_port)(const json_t *plan, int port);
-    /* Makes what agents share (network, images, relay), if it is not there. Sets each agent's `url`, as its
-     * peers reach it, and may set `loopback` (see docs/spec.md) and `sidecar_sockets` ({id: path}) beside it.
-     * It may add to a shape, such as the image's id; `shape_hash` and `spec` are made afterwards. */
-    Op *(*prepare_start)(json_t *plan, Then then);
-    /* Optional: does in one go what all the agents that are keys of `agents` need before start_start(). */
-    Op *(*stage_start)(const json_t *plan, const json_t *agents, Then then);
+    Error *(*check_port)(const Plan *plan, int port);
+    /* Makes what agents share (network, images, relay), if it is not there, and sets what plan.h leaves to
+     * the runtime: at least each workload's `url` and each sidecar's `socket`. There are no specs yet. */
+    Op *(*prepare_start)(Plan *plan, Then then);
+    /* Optional: does in one go what all the workloads with `will_start` need before start_start(). */
+    Op *(*stage_start)(const Plan *plan, Then then);
     /* Creates and starts one agent and its sidecars, without waiting for it to be ready. For the entry agent,
-     * gives {url}: the front door, as the host reaches it. */
-    Op *(*start_start)(const json_t *plan, const char *agent, Then then);
+     * sets the plan's `url`. */
+    Op *(*start_start)(Plan *plan, Workload *workload, Then then);
     /* Stops one agent and removes it and its spec. Its journal and workspace stay. */
     Op *(*remove_start)(const char *swarm, const char *agent, Then then);
     Op *(*restart_start)(const char *swarm, const char *agent, Then then);
@@ -53,7 +38,7 @@ typedef struct {
     Op *(*down_start)(const char *swarm, bool volumes, Then then);
     Op *(*logs_start)(const LogRequest *request, Then then);
     /* For `doctor`: gives [{check, ok, detail, remedy?}]. `plan` may be NULL. */
-    Op *(*check_start)(const json_t *plan, Then then);
+    Op *(*check_start)(const Plan *plan, Then then);
     const struct Storage *storage; /* see storage.h */
 } Runtime;
 DECLARE_TABLE(Runtime, runtimes);
@@ -67,8 +52,8 @@ MUST_USE Error *runtime_listen(const char *host, int *port, bool may_move, int *
 bool runtime_port_answers(const char *host, int port);
 /* ERR_CONFLICT, with a remedy. */
 MUST_USE Error *runtime_port_taken(int port);
-/* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller owns
+/* Of an agent that listens there, as this machine reaches it. Beyond loopback it is https. The caller frees
  * it. */
-json_t *runtime_url(const char *host, int port);
+MUST_USE char *runtime_url(const char *host, int port);
 /* A row of check_start's result, which says `detail` unless there is an `err`. The caller owns it. */
 json_t *runtime_check(const char *check, const Error *err, const char *detail);

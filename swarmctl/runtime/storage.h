@@ -1,7 +1,7 @@
 /* What a runtime keeps of a swarm across `down`, for backup and restore. These calls run the loop. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/runtime/plan.h"
 
 #define PART_JOURNAL "journal"
 #define PART_WORKSPACE "workspace" /* a private one */
@@ -9,8 +9,10 @@
 #define PART_FRONT "front"         /* the front door's store, which belongs to no agent */
 
 typedef struct {
-    const json_t *pool;
-    const char *agent; /* NULL for PART_FRONT */
+    Identity identity;
+    const char *registry; /* --registry, or NULL */
+    const char *entry;    /* the entry agent, beside whose journal PART_FRONT is loaded */
+    const char *agent;    /* NULL for PART_FRONT */
     const char *part;
     const json_t *placement; /* for `load`: the agent's, if it has one; for PART_FRONT, the entry agent's */
 } Stored;
@@ -23,9 +25,9 @@ struct Storage {
     Error *(*owner)(const char *part, char **owner);
     /* Creates the part. */
     Error *(*load)(const Stored *stored, int fd);
-    /* Optional: tries all that `load` will need for these agents, before a restore deletes anything. It may
-     * narrow their `placements`, which are by agent. */
-    Error *(*prepare)(const json_t *pool, const json_t *agents, json_t *placements);
+    /* Optional: tries all that `load` will need for this part, before a restore deletes anything. It may
+     * append to `placement`, which stands for the one in `stored`. */
+    Error *(*prepare)(const Stored *stored, json_t *placement);
 };
 typedef struct Storage Storage;
 

@@ -23,8 +23,8 @@ Error *sandbox_remove_covers(const char *swarm) {
     return dir_remove(folder);
 }
 
-char *sandbox_cover_of(const json_t *tools, const json_t *guard) {
-    return path_join(jstr(tools, "covers"), jstr_or(guard, "copy", EMPTY_COVER));
+char *sandbox_cover_of(const Tools *tools, const Guard *guard) {
+    return path_join(tools->covers, guard->copy ?: EMPTY_COVER);
 }
 
 /* Tools can leave a link or a `.git` file that leads to a repository outside their folder. Its text is not
@@ -61,21 +61,21 @@ static Error *write_folder(const Cover *cover) {
     return err;
 }
 
-Error *covers_make(const Ground *ground, const json_t *swarm) {
-    if (!json_object_size(ground->copies))
+Error *covers_make(const Machine *machine, const json_t *swarm) {
+    if (!json_object_size(machine->copies))
         return NULL;
     AUTO_COVERS covers = {0};
-    EACH_MEMBER(ground->copies, name, copy) {
+    EACH_MEMBER(machine->copies, name, copy) {
         const char *path = jstr(copy, "source");
         char *top = access(path, F_OK) == 0 ? top_within(path, jstr(copy, "folder")) : NULL;
-        covers_add(&covers, path, top, path_join(ground->covers, name));
+        covers_add(&covers, path, top, path_join(machine->covers, name));
     }
     covers_read_indexes(&covers);
-    AUTO(char) empty = path_join(ground->covers, EMPTY_COVER);
-    Error *err = dir_create(ground->covers, 0700) ?: cover_write(&(Cover){.copy = empty});
+    AUTO(char) empty = path_join(machine->covers, EMPTY_COVER);
+    Error *err = dir_create(machine->covers, 0700) ?: cover_write(&(Cover){.copy = empty});
     for (size_t i = 0; !err && i < covers.count; i++) {
         const Cover *cover = &covers.items[i];
-        bool is_dir = jbool(jget(ground->copies, basename(cover->copy)), "is_dir");
+        bool is_dir = jbool(jget(machine->copies, basename(cover->copy)), "is_dir");
         err = is_dir ? write_folder(cover) : cover_write(cover);
         warn_of_keys(swarm, cover);
     }

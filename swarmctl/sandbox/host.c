@@ -16,38 +16,38 @@
     "maven,perl,php,R,ssl/certs,ssl/openssl.cnf,pki/ca-trust,pki/tls/certs,ca-certificates}"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-json_t *sandbox_host_paths(void) {
+Mounts sandbox_host_paths(void) {
     glob_t found = {0};
     glob("{" SYSTEM_FOLDERS "," SYSTEM_SETTINGS "}", GLOB_BRACE, NULL, &found);
-    json_t *paths = json_array();
+    Mounts paths = {0};
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO(char) source = realpath(found.gl_pathv[i], NULL);
         struct stat status;
         if (source && stat(source, &status) == 0 && (status.st_mode & S_IROTH))
-            json_array_append_new(paths, json_pack("{s:o, s:o}", "source", json_text(source), "target",
-                                                   json_text(found.gl_pathv[i])));
+            *LIST_ADD(paths) =
+                (Mount){.source = MOVE(source), .target = xstrdup(found.gl_pathv[i]), .read_only = true};
     }
     globfree(&found);
     return paths;
 }
 
 typedef struct {
-    const Ground *ground;
+    const Machine *machine;
     json_t *mounts, *seen;
-    const json_t *keeper;
+    const json_t *keyed_server;
     const char *home;
 } Search;
 
 static bool is_system(const Search *search, const char *path) {
-    EACH_ITEM(search->ground->system, folder)
-        if (path_is_within(path, jstr(folder, "target")))
-            return true;
+    EACH_OF(search->machine->system, folder)
+    if (path_is_within(path, folder->target))
+        return true;
     return false;
 }
 
 /* There, another agent's tools could swap a program's folder for a link to the keys. */
 static bool is_writable(const Search *search, const char *path) {
-    return mounts_find(search->ground->writable, path);
+    return mounts_find(search->machine->writable, path);
 }
 
 static bool holds_home(const Search *search, const char *folder) {
@@ -156,8 +156,8 @@ static void add_named(Search *search, const char *word, const char *workspace) {
 
 json_t *sandbox_named_programs(const json_t *toolset) {
     const char *words[] = {jstr(toolset, "command"), code_script_of(toolset)};
-    AUTO(json_t) system = sandbox_host_paths();
-    Search search = {.ground = &(Ground){.system = system}};
+    AUTO_MOUNTS system = sandbox_host_paths();
+    Search search = {.machine = &(Machine){.system = system}};
     json_t *paths = json_array();
     for (size_t i = 0; i < COUNT(words); i++) {
         AUTO(char) real = words[i] && *words[i] == '/' ? realpath(words[i], NULL) : NULL;
@@ -167,11 +167,11 @@ json_t *sandbox_named_programs(const json_t *toolset) {
     return paths;
 }
 
-/* The shell could plant a program there. The folder of the keeper's own command is read-only: see code.c. */
-static bool would_expose_keeper(const Search *search, const char *folder) {
-    if (!search->keeper || !is_writable(search, folder))
+/* The shell could plant a program there. The folder of that server's own command is read-only: see code.c. */
+static bool would_expose_secret(const Search *search, const char *folder) {
+    if (!search->keyed_server || !is_writable(search, folder))
         return false;
-    AUTO(char) own = code_folder_on_path(jstr(search->keeper, "command"));
+    AUTO(char) own = code_folder_on_path(jstr(search->keyed_server, "command"));
     return !text_is(own, folder);
 }
 
@@ -180,7 +180,7 @@ static void add_search_path(Search *search, const char *path, json_t *kept) {
     AUTO(char) copy = xstrdup(path);
     for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));) {
         AUTO(char) folder = *entry == '/' ? realpath(entry, NULL) : NULL;
-        if (!folder || would_expose_keeper(search, folder))
+        if (!folder || would_expose_secret(search, folder))
             continue;
         if (!is_system(search, folder))
             add_program_folder(search, folder);
@@ -198,7 +198,8 @@ static void add_variables(Search *search, json_t *env) {
     AUTO(char) rustup = path_join(search->home ?: "/", ".rustup");
     for (size_t i = 0; i < COUNT(path_variables); i++) {
         const char *name = path_variables[i];
-        const char *given = getenv(name) ?: text_is(name, "RUSTUP_HOME") ? rustup : NULL;
+        const char *usual = text_is(name, "RUSTUP_HOME") ? rustup : NULL;
+        const char *given = getenv(name) ?: usual;
         AUTO(char) path = given ? realpath(given, NULL) : NULL;
         if (!path)
             continue;
@@ -207,14 +208,14 @@ static void add_variables(Search *search, json_t *env) {
     }
 }
 
-void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const json_t *keeper,
-                            json_t *mounts, json_t *tools) {
-    const char *workspace = jstr(jget(tools, "workspace"), "source");
-    json_t *env = jget(tools, "env");
+void sandbox_add_toolchains(const Machine *machine, const json_t *toolsets, const json_t *keyed_server,
+                            json_t *mounts, Tools *tools) {
+    const char *workspace = tools->workspace.source;
+    json_t *env = tools->env;
     AUTO(char) home = sandbox_user_home();
     AUTO(json_t) seen = json_object();
     AUTO(json_t) kept = json_object();
-    Search search = {ground, mounts, seen, keeper, home};
+    Search search = {machine, mounts, seen, keyed_server, home};
     add_search_path(&search, getenv("PATH") ?: "", kept);
     add_search_path(&search, SYSTEM_PATH, kept);
     follow_links(&search, "/usr/local/bin");
@@ -230,12 +231,17 @@ void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const 
     json_object_set_new(env, "PATH", json_text(buf_text(&path)));
 }
 
-void sandbox_drop_toolchains(json_t *tools) {
-    json_t *mounts = jget(tools, "mounts"), *env = jget(tools, "env");
-    for (size_t i = json_array_size(mounts); i--;)
-        if (jbool(json_array_get(mounts, i), "host"))
-            json_array_remove(mounts, i);
-    json_object_del(env, "PATH");
+void sandbox_drop_toolchains(Tools *tools) {
+    if (!tools)
+        return;
+    size_t kept = 0;
+    EACH_OF(tools->mounts, mount)
+    if (mount->is_toolchain)
+        rows_clear(&mount_table, mount);
+    else
+        tools->mounts.items[kept++] = *mount;
+    tools->mounts.count = kept;
+    json_object_del(tools->env, "PATH");
     for (size_t i = 0; i < COUNT(path_variables); i++)
-        json_object_del(env, path_variables[i]);
+        json_object_del(tools->env, path_variables[i]);
 }

@@ -1,18 +1,18 @@
 /* Shared by the sandbox's files. While they are being planned, `mounts` is an object from target to mount. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/sandbox/tools.h"
 
 /* What is found out about this machine once, for all of a swarm's agents. */
 typedef struct {
-    json_t *system;     /* sandbox_host_paths() */
+    Mounts system;      /* sandbox_host_paths() */
     json_t *writable;   /* the set of folders that some agent's tools can write */
     json_t *rules;      /* rules_of_swarm() */
     json_t *searched;   /* rules_of_folder(), by folder */
     json_t *copies;     /* the covers to make: from name to {source, is_dir, folder: the mounted one} */
     const char *covers; /* sandbox_covers_folder() */
     bool dry_run;       /* nothing may be created */
-} Ground;
+} Machine;
 
 /* Replaces any mount at `target`, and gives the new one, borrowed. */
 json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool read_only);
@@ -39,14 +39,15 @@ void imports_protect(const char *workspace, const char *script, json_t *runner);
 MUST_USE Error *sandbox_check_source(const char *source);
 /* Sets `mounts` and `guards` in `tools`: the given mounts, with what is secret in them hidden and
  * what this machine would later run or obey made read-only. `holds_secret` is for a server that has one. */
-void sandbox_protect(const Ground *ground, bool holds_secret, json_t *mounts, json_t *tools);
+void sandbox_protect(const Machine *machine, bool holds_secret, json_t *mounts, Tools *tools);
 
 /* The name of the cover that is always an empty file. */
 #define EMPTY_COVER "empty"
 /* Writes the `copies`, and warns of each whose text has a key of the swarm model. */
-MUST_USE Error *covers_make(const Ground *ground, const json_t *swarm);
+MUST_USE Error *covers_make(const Machine *machine, const json_t *swarm);
 
 /* Adds the programs that the user has outside the system's folders, and the variables that they need.
- * They go in `mounts` and `tools.env`. `keeper` is the one of `toolsets` that holds a secret, or NULL. */
-void sandbox_add_toolchains(const Ground *ground, const json_t *toolsets, const json_t *keeper,
-                            json_t *mounts, json_t *tools);
+ * They go in `mounts` and `tools.env`. `keyed_server` is the one of `toolsets` that holds a secret, or NULL.
+ */
+void sandbox_add_toolchains(const Machine *machine, const json_t *toolsets, const json_t *keyed_server,
+                            json_t *mounts, Tools *tools);

@@ -7,7 +7,7 @@
 #include "swarmctl/sandbox/rules.h"
 
 typedef struct {
-    const Ground *ground;
+    const Machine *machine;
     bool holds_secret;
     const json_t *mounts;
     json_t *rules; /* from target to {source, rule} */
@@ -50,10 +50,10 @@ static void guard_all(Guarding *guarding, const json_t *rules) {
 }
 
 /* Agents often share a folder, which is searched once. Borrowed. */
-static const json_t *rules_in(const Ground *ground, const char *folder) {
-    if (!jget(ground->searched, folder))
-        json_object_set_new_nocheck(ground->searched, folder, rules_of_folder(folder, ground->dry_run));
-    return jget(ground->searched, folder);
+static const json_t *rules_in(const Machine *machine, const char *folder) {
+    if (!jget(machine->searched, folder))
+        json_object_set_new_nocheck(machine->searched, folder, rules_of_folder(folder, machine->dry_run));
+    return jget(machine->searched, folder);
 }
 
 /* Inside a hidden folder nothing needs a rule, and inside a read-only one a pin would make it writable. */
@@ -70,33 +70,34 @@ static bool is_covered(const json_t *rules, const char *target, Rule rule) {
 
 /* Tools can stage any text, which a copy then shows. A server with a secret might take its settings from
  * that, so its files stay empty. */
-static void add_cover(const Guarding *guarding, const char *source, bool is_dir, json_t *guard) {
-    jset(guard, "hides", json_text(source));
-    jset(guard, "is_dir", is_dir ? json_true() : NULL);
+static void add_cover(const Guarding *guarding, const char *source, bool is_dir, Guard *guard) {
+    guard->hides = xstrdup(source);
+    guard->is_dir = is_dir;
     if (guarding->holds_secret && !is_dir)
         return;
-    const json_t *mount = mounts_find(guarding->mounts, jstr(guard, "path"));
+    const json_t *mount = mounts_find(guarding->mounts, guard->path);
     AUTO(char) name = xformat("%c%.12s", is_dir ? 'd' : 'f', id_hash_text(source).text);
-    jset(guard, "copy", json_text(name));
-    jset(guard, "refreshes", is_dir || jbool(mount, "read_only") ? NULL : json_true());
+    guard->copy = xstrdup(name);
+    guard->refreshes = !is_dir && !jbool(mount, "read_only");
     const char *folder = jstr(mount, "source"),
-               *earlier = jstr(jget(guarding->ground->copies, name), "folder");
+               *earlier = jstr(jget(guarding->machine->copies, name), "folder");
     if (!earlier || !path_is_within(folder, earlier))
-        jset(guarding->ground->copies, name,
+        jset(guarding->machine->copies, name,
              json_pack("{s:o, s:b, s:s}", "source", json_text(source), "is_dir", is_dir, "folder", folder));
 }
 
 static void apply_rule(const Guarding *guarding, const char *source, const char *target, Rule rule,
-                       json_t *mounts, json_t *tools) {
+                       json_t *mounts, Tools *tools) {
     AUTO(char) real = realpath(source, NULL);
     bool is_dir = is_folder(source);
     bool mountable = rule != FORBIDDEN && text_is(real, source) && !(rule == HIDDEN_FILE && is_dir);
     if (rule == PINNED && jget(mounts, target))
         return;
-    json_t *guard = json_pack("{s:o, s:b}", "path", json_text(target), "remounts", mountable);
-    jset(guard, "only_file", rule == HIDDEN_FILE ? json_true() : NULL);
-    jset(guard, "forbidden", rule == FORBIDDEN ? json_true() : NULL);
-    json_array_append_new(jget(tools, "guards"), guard);
+    Guard *guard = LIST_ADD(tools->guards);
+    *guard = (Guard){.path = xstrdup(target),
+                     .remounts = mountable,
+                     .only_file = rule == HIDDEN_FILE,
+                     .forbidden = rule == FORBIDDEN};
     if (rule >= HIDDEN_FILE)
         add_cover(guarding, source, rule == HIDDEN && is_dir, guard);
     else if (mountable)
@@ -121,27 +122,25 @@ static json_t *sorted(const json_t *by_path) {
     return ordered;
 }
 
-void sandbox_protect(const Ground *ground, bool holds_secret, json_t *mounts, json_t *tools) {
+void sandbox_protect(const Machine *machine, bool holds_secret, json_t *mounts, Tools *tools) {
     /* A project or AGENTFILE_HOME may lie in /opt, say, which comes with the host's programs. */
     AUTO(json_t) visible = json_copy(mounts);
-    EACH_ITEM(ground->system, path)
-        if (!jget(visible, jstr(path, "target")))
-            mounts_add(visible, jstr(path, "source"), jstr(path, "target"), true);
+    EACH_OF(machine->system, path)
+    if (!jget(visible, path->target))
+        mounts_add(visible, path->source, path->target, true);
     AUTO(json_t) rules = json_object();
-    Guarding guarding = {ground, holds_secret, visible, rules};
-    guard_all(&guarding, ground->rules);
+    Guarding guarding = {machine, holds_secret, visible, rules};
+    guard_all(&guarding, machine->rules);
     EACH_MEMBER(mounts, target, mount)
         if (!jbool(mount, "host"))
-            guard_all(&guarding, rules_in(ground, jstr(mount, "source")));
+            guard_all(&guarding, rules_in(machine, jstr(mount, "source")));
 
-    json_object_set_new(tools, "mounts", json_array());
-    jset(tools, "covers", json_text(ground->covers));
-    json_object_set_new(tools, "guards", json_array());
+    tools->covers = xstrdup(machine->covers);
     AUTO(json_t) ordered_rules = sorted(rules);
     EACH_MEMBER(ordered_rules, target, entry)
         if (!is_covered(rules, target, (Rule)jint(entry, "rule")))
             apply_rule(&guarding, jstr(entry, "source"), target, (Rule)jint(entry, "rule"), mounts, tools);
     AUTO(json_t) ordered_mounts = sorted(mounts);
     EACH_MEMBER(ordered_mounts, target, mount)
-        json_array_append(jget(tools, "mounts"), mount);
+        tools_add_mount(tools, mount);
 }

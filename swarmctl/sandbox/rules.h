@@ -1,4 +1,4 @@
-/* A mounted folder is hostile ground: what in it is hidden from tools, and what they may not change. `rules`
+/* A mounted folder is hostile machine: what in it is hidden from tools, and what they may not change. `rules`
  * is an object from a path of this machine, with no links in its folders, to its Rule. */
 #pragma once
 

@@ -1,4 +1,11 @@
-/* Which folders an agent and each of its sidecars get. */
+/* Which folders an agent and each of its sidecars get.
+ *
+ * Invariants:
+ * - Every mount's source is a path without links, and has passed sandbox_check_mount().
+ * - All writable folders of the swarm exist before any rule is made, since one agent's rules must hold
+ * against the tools of every other.
+ * - The same file on the same machine gives the same Tools, in the same order. They are hashed, and any
+ *   difference replaces the agent. */
 #include "swarmctl/sandbox/sandbox.h"
 
 #include <sys/stat.h>
@@ -140,7 +147,8 @@ static Error *add_folders(const json_t *agent, json_t *mounts, json_t **workspac
 }
 
 typedef struct {
-    const Ground *ground;
+    const Machine *machine;
+    const char *name;
     const json_t *agent;
     json_t *mounts;          /* the agent's folders */
     const json_t *workspace; /* one of them, or NULL */
@@ -150,35 +158,35 @@ static bool uses_host_image(const json_t *agent, const char *image) {
     return image ? text_is(image, "host") : !jget(agent, "packages");
 }
 
-static void add_skills(const char *copy, json_t *tools) {
-    AUTO(json_t) mounts = json_object();
-    json_array_append(jget(tools, "mounts"), mounts_add(mounts, copy, SKILLS_FOLDER, true));
-    json_array_append_new(jget(tools, "folders"), json_string(SKILLS_FOLDER));
-    jset(jget(tools, "env"), SKILLS_VARIABLE, json_string(SKILLS_FOLDER));
+static void add_skills(const char *copy, Tools *tools) {
+    *LIST_ADD(tools->mounts) =
+        (Mount){.source = xstrdup(copy), .target = xstrdup(SKILLS_FOLDER), .read_only = true};
+    text_list_add(&tools->folders, SKILLS_FOLDER);
+    jset(tools->env, SKILLS_VARIABLE, json_string(SKILLS_FOLDER));
 }
 
 static bool runs_own_commands(const json_t *agent) {
     return jbool(agent, "does_tasks") || jget(jget(agent, "settings"), "hooks");
 }
 
-static json_t *plan_tools(const Folders *folders, const json_t *toolsets, const char *image, bool is_agents) {
-    json_t *workspace = json_pack("{s:O*, s:s}", "source", jget(folders->workspace, "source"), "target",
-                                  jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
-    bool programs = is_agents && runs_own_commands(folders->agent);
+static Tools *plan_tools(const Folders *folders, const json_t *toolsets, const char *image, bool is_agents) {
+    Tools *tools = xalloc(sizeof *tools);
+    tools->workspace.source = xstrdup(jstr(folders->workspace, "source"));
+    tools->workspace.target = xstrdup(jstr_or(folders->workspace, "target", PRIVATE_WORKSPACE));
+    tools->home = xstrdup(TOOLS_HOME);
+    tools->env = json_object();
+    tools->runs_programs = is_agents && runs_own_commands(folders->agent);
     EACH_ITEM(toolsets, toolset)
-        programs = programs || toolset_runs_programs(toolset);
-    json_t *paths = json_pack("[O]", jget(workspace, "target"));
+        tools->runs_programs |= toolset_runs_programs(toolset);
+    text_list_add(&tools->folders, tools->workspace.target);
     EACH_MEMBER(folders->mounts, target, mount)
-        if (!json_array_has(paths, target))
-            json_array_append(paths, jget(mount, "target"));
-    json_t *tools = json_pack("{s:b, s:o, s:s, s:o, s:o}", "programs", programs, "workspace", workspace,
-                              "home", TOOLS_HOME, "folders", paths, "env", json_object());
+        texts_add_once(&tools->folders, target);
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
     const json_t *server = is_agents ? NULL : json_array_get(toolsets, 0);
-    const json_t *keeper = code_holds_secret(folders->agent, server) ? server : NULL;
-    if (programs && uses_host_image(folders->agent, image))
-        sandbox_add_toolchains(folders->ground, toolsets, keeper, mounts, tools);
-    sandbox_protect(folders->ground, keeper, mounts, tools);
+    const json_t *keyed_server = code_holds_secret(folders->agent, server) ? server : NULL;
+    if (tools->runs_programs && uses_host_image(folders->agent, image))
+        sandbox_add_toolchains(folders->machine, toolsets, keyed_server, mounts, tools);
+    sandbox_protect(folders->machine, keyed_server, mounts, tools);
     if (is_agents && jget(folders->agent, "skills_copy"))
         add_skills(jstr(folders->agent, "skills_copy"), tools);
     return tools;
@@ -206,28 +214,35 @@ static bool starts_in_workspace(const Folders *folders, const json_t *toolset) {
     return needed;
 }
 
+static bool has_sidecar(const ToolHosts *hosts, const char *agent, const char *id) {
+    EACH_OF(*hosts, host)
+    if (text_is(host->agent, agent) && text_is(host->tools->sidecar, id))
+        return true;
+    return false;
+}
+
 /* By name, so that a server keeps its installed packages when another is added before it. */
-static char *sidecar_id(const json_t *toolset, const json_t *sidecars) {
+static char *sidecar_id(const char *agent, const json_t *toolset, const ToolHosts *hosts) {
     const char *name = json_string_value(json_array_get(jget(toolset, "servers"), 0)) ?: "";
-    for (int twin = 0;; twin++) {
-        AUTO(char) key = xformat("%s %d", name, twin);
+    for (int attempt = 0;; attempt++) {
+        AUTO(char) key = xformat("%s %d", name, attempt);
         AUTO(char) id = xstrndup(id_hash_text(key).text, 8);
-        if (!jget(sidecars, id))
+        if (!has_sidecar(hosts, agent, id))
             return MOVE(id);
     }
 }
 
-static void plan_sidecar(const Folders *folders, json_t *toolset, json_t *sidecars) {
+static void plan_sidecar(const Folders *folders, json_t *toolset, ToolHosts *hosts) {
     json_t *sidecar = jget(toolset, "sidecar");
     const char *image = jstr(sidecar, "image");
     AUTO(json_t) alone = json_pack("[O]", toolset);
-    json_t *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"), false);
-    json_object_set_new(tools, "starts_at_home", json_boolean(!starts_in_workspace(folders, toolset)));
-    json_array_extend(jget(tools, "mounts"), jget(sidecar, "mounts"));
-    AUTO(char) id = sidecar_id(toolset, sidecars);
-    json_object_set_new(tools, "sidecar", json_string(id));
-    json_object_set_new(sidecars, id, json_pack("{s:s*, s:o}", "image", image, "tools", tools));
-    json_object_set_new(sidecar, "id", json_string(id));
+    Tools *tools = plan_tools(folders, alone, image ?: jstr(folders->agent, "image"), false);
+    tools->starts_at_home = !starts_in_workspace(folders, toolset);
+    EACH_ITEM(jget(sidecar, "mounts"), mount)
+        tools_add_mount(tools, mount);
+    tools->sidecar = sidecar_id(folders->name, toolset, hosts);
+    jset(sidecar, "id", json_string(tools->sidecar));
+    *LIST_ADD(*hosts) = (ToolHost){folders->name, image, jget(sidecar, "run") != NULL, tools};
 }
 
 static const json_t *volumes_apart(const json_t *toolset) {
@@ -235,7 +250,7 @@ static const json_t *volumes_apart(const json_t *toolset) {
 }
 
 /* As under `docker run`, it sees its own volumes and none of the agent's folders. */
-static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidecars) {
+static Error *plan_sidecar_apart(Folders folders, json_t *toolset, ToolHosts *hosts) {
     AUTO(json_t) mounts = json_object();
     AUTO(json_t) workspace = json_pack("{s:s}", "target", APART_WORKSPACE);
     Error *err = add_volumes(volumes_apart(toolset), mounts);
@@ -243,19 +258,19 @@ static Error *plan_sidecar_apart(Folders folders, json_t *toolset, json_t *sidec
         return err;
     folders.mounts = mounts;
     folders.workspace = workspace;
-    plan_sidecar(&folders, toolset, sidecars);
-    jset(jget(sidecars, jstr(jget(toolset, "sidecar"), "id")), "uses_entrypoint", json_true());
+    plan_sidecar(&folders, toolset, hosts);
     return NULL;
 }
 
 /* It becomes one argument of a command line, which the kernel holds to 128 KiB, and is longer there. */
-static Error *check_size(const json_t *tools) {
-    AUTO(char) text = json_compact(tools);
+static Error *check_size(const Tools *tools) {
+    AUTO(json_t) json = tools_to_json(tools);
+    AUTO(char) text = json_compact(json);
     if (strlen(text) <= 68 * KIB)
         return NULL;
     return error_remedy(
         error_new(ERR_INVALID, "its folders hold too many repositories and env files to protect (%zu paths)",
-                  json_array_size(jget(tools, "guards"))),
+                  tools->guards.count),
         "run swarmctl in one project's folder, or set the agent's `workspace` to one");
 }
 
@@ -266,7 +281,7 @@ bool sandbox_needs_folders(const json_t *agent) {
     return runs_own_commands(agent);
 }
 
-static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
+static Error *plan_agent(const Machine *machine, const char *name, json_t *agent, ToolHosts *hosts) {
     const json_t *toolsets = jget(jget(agent, "settings"), "toolsets");
     AUTO(json_t) own = json_array();
     bool needs_folders = sandbox_needs_folders(agent), needs_host = needs_folders;
@@ -285,53 +300,52 @@ static Error *plan_agent(const Ground *ground, json_t *agent, json_t *shape) {
             err = err ?: add_documents(jget(strategy, "index"), needs_folders, mounts);
     if (err)
         return err;
-    Folders folders = {ground, agent, mounts, workspace};
-    json_object_set_new(shape, "tools", plan_tools(&folders, own, jstr(agent, "image"), true));
-    AUTO(json_t) sidecars = json_object();
+    Folders folders = {machine, name, agent, mounts, workspace};
+    Tools *tools = plan_tools(&folders, own, jstr(agent, "image"), true);
+    *LIST_ADD(*hosts) = (ToolHost){.agent = name, .tools = tools};
     EACH_ITEM(toolsets, toolset)
         if (jget(jget(toolset, "sidecar"), "run"))
-            err = err ?: plan_sidecar_apart(folders, toolset, sidecars);
+            err = err ?: plan_sidecar_apart(folders, toolset, hosts);
         else if (jget(toolset, "sidecar"))
-            plan_sidecar(&folders, toolset, sidecars);
-    if (json_object_size(sidecars))
-        json_object_set(shape, "sidecars", sidecars);
-    return err ?: check_size(jget(shape, "tools"));
+            plan_sidecar(&folders, toolset, hosts);
+    return err ?: check_size(tools);
 }
 
-static Error *create_writable(const Ground *ground, const json_t *mounts) {
+static Error *create_writable(const Machine *machine, const json_t *mounts) {
     EACH_MEMBER(mounts, target, mount) {
         if (jbool(mount, "read_only"))
             continue;
-        Error *err = ground->dry_run ? NULL : dir_create(jstr(mount, "source"), 0777);
+        Error *err = machine->dry_run ? NULL : dir_create(jstr(mount, "source"), 0777);
         if (err)
             return err;
         AUTO(char) source = sandbox_resolve(jstr(mount, "source"));
-        jset(ground->writable, source, json_true());
+        jset(machine->writable, source, json_true());
     }
     return NULL;
 }
 
 /* Before any rule is made, since a folder that does not exist yet cannot be guarded from another agent. */
-static Error *create_folders(const Ground *ground, const json_t *agent) {
+static Error *create_folders(const Machine *machine, const json_t *agent) {
     if (!sandbox_needs_folders(agent))
         return NULL;
     AUTO(json_t) mounts = json_object();
     json_t *workspace = NULL;
-    Error *err = add_folders(agent, mounts, &workspace) ?: create_writable(ground, mounts);
+    Error *err = add_folders(agent, mounts, &workspace) ?: create_writable(machine, mounts);
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
         AUTO(json_t) apart = json_object();
-        err = err ?: add_volumes(volumes_apart(toolset), apart) ?: create_writable(ground, apart);
+        err = err ?: add_volumes(volumes_apart(toolset), apart) ?: create_writable(machine, apart);
     }
     return err;
 }
 
-static void add_reach(const Ground *ground, const json_t *tools, json_t *reach) {
-    EACH_ITEM(jget(tools, "mounts"), mount)
-        if (!jbool(mount, "optional")) /* which lies inside another */
-            jset(reach, jstr(mount, "source"), json_true());
-    bool has_hosts_programs = jget(jget(tools, "env"), "PATH");
-    EACH_ITEM(has_hosts_programs ? ground->system : NULL, path)
-        jset(reach, jstr(path, "source"), json_true());
+static void add_reach(const Machine *machine, const Tools *tools, TextList *reach) {
+    EACH_OF(tools->mounts, mount)
+    if (!mount->is_nested)
+        texts_add_once(reach, mount->source);
+    bool has_hosts_programs = jget(tools->env, "PATH");
+    EACH_OF(machine->system, path)
+    if (has_hosts_programs)
+        texts_add_once(reach, path->source);
 }
 
 /* Mounts are described in JSON, which cannot name these. */
@@ -348,31 +362,26 @@ static Error *check_names(const json_t *searched) {
     return NULL;
 }
 
-Error *sandbox_plan(const json_t *swarm, json_t *plan) {
+Error *sandbox_plan(const json_t *model, const char *swarm, bool is_dry_run, ToolHosts *hosts,
+                    TextList *reach) {
     AUTO(json_t) writable = json_object();
-    AUTO(json_t) system = sandbox_host_paths();
+    AUTO_MOUNTS system = sandbox_host_paths();
     AUTO(json_t) searched = json_object();
-    Ground ground = {
-        .system = system, .writable = writable, .searched = searched, .dry_run = jbool(plan, "dry_run")};
+    Machine machine = {.system = system, .writable = writable, .searched = searched, .dry_run = is_dry_run};
     AUTO(char) home = agentfile_home();
-    Error *err = ground.dry_run ? NULL : dir_create(home, 0700); /* so that it can be covered */
-    EACH_MEMBER(jget(swarm, "agents"), name, agent)
-        err = err ?: error_wrap(create_folders(&ground, agent), "%s", name);
+    Error *err = machine.dry_run ? NULL : dir_create(home, 0700); /* so that it can be covered */
+    EACH_MEMBER(jget(model, "agents"), name, agent)
+        err = err ?: error_wrap(create_folders(&machine, agent), "%s", name);
     if (err)
         return err;
-    AUTO(json_t) rules = ground.rules = rules_of_swarm(swarm);
-    AUTO(json_t) copies = ground.copies = json_object();
-    AUTO(char) covers = sandbox_covers_folder(jstr(plan, "swarm"));
-    ground.covers = covers;
-    json_t *reach = json_object();
-    jset(plan, "tools_reach", reach);
-    EACH_MEMBER(jget(swarm, "agents"), name, agent) {
-        json_t *shape = jget(jget(jget(plan, "agents"), name), "shape");
-        err = err ?: error_wrap(plan_agent(&ground, agent, shape), "%s", name);
-        add_reach(&ground, jget(shape, "tools"), reach);
-        EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
-            add_reach(&ground, jget(sidecar, "tools"), reach);
-    }
+    AUTO(json_t) rules = machine.rules = rules_of_swarm(model);
+    AUTO(json_t) copies = machine.copies = json_object();
+    AUTO(char) covers = sandbox_covers_folder(swarm);
+    machine.covers = covers;
+    EACH_MEMBER(jget(model, "agents"), name, agent)
+        err = err ?: error_wrap(plan_agent(&machine, name, agent, hosts), "%s", name);
+    EACH_OF(*hosts, host)
+    add_reach(&machine, host->tools, reach);
     err = err ?: check_names(searched);
-    return err || ground.dry_run ? err : covers_make(&ground, swarm);
+    return err || machine.dry_run ? err : covers_make(&machine, model);
 }

@@ -1,21 +1,22 @@
-/* What an agent's tools may see, for every runtime. A shape's `tools` is
- *   {programs,                               whether they run programs, and so need an image with some
- *    workspace: {source?, target},           without `source`, a private one that the runtime keeps
- *    home,                                   where the runtime keeps a private home for them
- *    mounts: [{source, target, read_only,    in order; the workspace's own and its read-only parts included
- *              host?}],                      one of the user's own toolchains, for `image: host` alone
- *    guards: [{path, …,                      as in agentd/toolhost/server.h
- *              hides?}],                     the file or folder of this machine to cover, after the mounts
- *    covers,                                 sandbox_covers_folder()
- *    folders, env, links?, sidecar?, starts_at_home?}   for the tool host's arguments */
+/* Decides what each agent's tools may see. Nothing here depends on the runtime. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/sandbox/tools.h"
 
-/* Adds `tools` and `sidecars` to each shape of `plan`, as far as the swarm model's agent needs them, and
- * gives each toolset with a `sidecar` its `id`. Sets the plan's `tools_reach`. Refuses a mount that is
- * unsafe. Creates nothing if the plan has `dry_run`. */
-MUST_USE Error *sandbox_plan(const json_t *swarm, json_t *plan);
+/* An agent's own tool host, or one of its sidecars. */
+typedef struct {
+    const char *agent,
+        *image;           /* borrowed from the swarm model; only a sidecar may have an image of its own */
+    bool uses_entrypoint; /* a sidecar that was written as `docker run` */
+    Tools *tools;
+} ToolHost;
+typedef LIST_OF(ToolHost) ToolHosts;
+
+/* Appends the tool hosts that the agents of the swarm `model` need, and gives each toolset with a `sidecar`
+ * its `id`. `reach` gets the folders of this machine that some tool can read. Refuses a mount that is unsafe.
+ * The caller owns what was appended, even after a failure. A dry run creates nothing. */
+MUST_USE Error *sandbox_plan(const json_t *model, const char *swarm, bool is_dry_run, ToolHosts *hosts,
+                             TextList *reach);
 
 /* Refuses a folder that no tool may be given, or a `target` (NULL: the same path) where none can be. */
 MUST_USE Error *sandbox_check_mount(const char *source, const char *target);
@@ -36,15 +37,18 @@ bool sandbox_is_secret(const char *path);
 MUST_USE char *sandbox_covers_folder(const char *swarm);
 MUST_USE Error *sandbox_remove_covers(const char *swarm);
 /* What to mount over the path of a guard that `hides`. The caller frees it. */
-MUST_USE char *sandbox_cover_of(const json_t *tools, const json_t *guard);
+MUST_USE char *sandbox_cover_of(const Tools *tools, const Guard *guard);
 
 /* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
  * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */
-json_t *sandbox_tool_host_args(const json_t *tools);
+json_t *sandbox_tool_host_args(const Tools *tools);
+typedef struct {
+    bool is_dry_run, no_sandbox;
+} ProcessMode;
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
  * agent's own, the same for its sidecars: it holds the private workspace and each one's home. */
-MUST_USE Error *sandbox_process_args(const json_t *tools, const char *dir, const json_t *plan, json_t **args);
+MUST_USE Error *sandbox_process_args(const Tools *tools, const char *dir, ProcessMode mode, json_t **args);
 /* For a runtime that gives `tools` an image after all: takes away the user's programs and their variables. */
-void sandbox_drop_toolchains(json_t *tools);
-/* The paths of this machine that `image: host` mounts read-only: [{source, target}]. The caller owns it. */
-json_t *sandbox_host_paths(void);
+void sandbox_drop_toolchains(Tools *tools);
+/* The paths of this machine that `image: host` mounts read-only. The caller clears them. */
+Mounts sandbox_host_paths(void);

@@ -3,13 +3,23 @@
  *   2. new and replaced agents start, and become ready. A failure up to here is undone;
  *   3. every agent takes its new spec, which still admits its former callers;
  *   4. agents that have left the file finish their runs, and go;
- *   5. former callers with no run in progress are shut out. */
+ *   5. former callers with no run in progress are shut out.
+ *
+ * Invariants:
+ * - Every spec is checked before any agent is touched.
+ * - The new pool is saved between steps 2 and 3. Until then the old pool describes what runs; after that a
+ *   failure is not undone, and the next `up` finishes the change.
+ * - What to do follows from what the runtime and the agents report, never from the pool alone, so an `up`
+ * that was killed at any point can be run again. */
 #include "swarmctl/swarm/apply.h"
 
 #include <fcntl.h>
 
 #include "lib/base/file.h"
+#include "lib/base/sequence.h"
 #include "lib/net/url.h"
+#include "swarmctl/swarm/access.h"
+#include "swarmctl/swarm/front_store.h"
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/journals.h"
 #include "swarmctl/swarm/plan.h"
@@ -22,33 +32,41 @@
 enum { SPEC_ANSWER_MS = 30000, RUNTIME_STEP_MS = 300000 };
 
 typedef struct {
+    const Target *target;
     const Runtime *runtime;
-    const char *swarm;
-    json_t *model, *pool, *plan;
-    json_t *door;             /* the last pool: how to reach what runs now */
-    json_t *live, *statuses;  /* the runtime's agents at the start, and the latest word of each one */
-    json_t *starting, *going; /* agents to start, to their outcome; agents to remove first */
-    json_t *admitting;        /* agents sent step 1, to the patch that undoes it */
-    json_t *outcomes;
-    bool had_state, moves_port, door_answers, token_refused, began_starting;
+    Pool *pool;
+    Pool *current; /* a copy of the last pool: how to reach what runs now */
+    Plan *plan;
+    Survey found;         /* `live` is as it was at the start; `statuses` are the latest */
+    Outcomes starting;    /* the workloads with `will_start` */
+    TextList stopping;    /* agents to remove next; those that are not in the plan go for good */
+    json_t *undo_patches; /* for step 1, by agent */
+    Outcomes *outcomes;
+    bool moves_port, token_refused, began_starting;
 } Apply;
 
 static void apply_clear(Apply *apply) {
-    json_t *held[] = {apply->plan,     apply->door,  apply->live,      apply->statuses,
-                      apply->starting, apply->going, apply->admitting, apply->outcomes};
-    for (size_t i = 0; i < COUNT(held); i++)
-        json_decref(held[i]);
+    plan_free(apply->plan);
+    pool_release(apply->current);
+    survey_clear(&apply->found);
+    outcomes_clear(&apply->starting);
+    texts_clear(&apply->stopping);
+    json_decref(apply->undo_patches);
 }
 
-static const json_t *planned(const Apply *apply, const char *name) {
-    return jget(jget(apply->plan, "agents"), name);
+static bool is_planned(const Apply *apply, const char *name) {
+    return MAP_FIND(apply->plan->workloads, name);
 }
 
-static void set_text(json_t *object, const char *key, const char *text) {
-    json_object_set_new(object, key, json_string(text));
+static const AgentStatus *status_of(const Apply *apply, const char *name) {
+    return statuses_get(&apply->found.statuses, name);
 }
 
-static void run_on(void *shield) {
+static bool has_its_spec(const Apply *apply, const Workload *workload) {
+    return text_is(status_of(apply, workload->name)->spec_hash, workload->spec->hash);
+}
+
+static void ignore_cancel(void *shield) {
 }
 
 static void shielded_ended(Error *err, json_t *result, void *user) {
@@ -58,127 +76,132 @@ static void shielded_ended(Error *err, json_t *result, void *user) {
 }
 
 /* A request cut short might still create its container, after the clean-up has looked. So Ctrl-C waits. */
-static Error *await_whole(Op *(*start)(Apply *apply, Then then), Apply *apply) {
-    static const OpType type = {.size = sizeof(Op), .cancel = run_on};
+static Error *await_uninterrupted(Op *(*start)(Apply *apply, Then then), Apply *apply) {
+    static const OpType type = {.size = sizeof(Op), .cancel = ignore_cancel};
     Op *shield = op_new(&type, AWAITED);
     op_limit(start(apply, (Then){shield, shielded_ended, shield}), RUNTIME_STEP_MS,
              error_new(ERR_TIMEOUT, "the %s runtime did not answer", apply->runtime->name));
     return AWAIT(NULL, shield);
 }
 
-static Error *survey(Apply *apply, const Target *target) {
-    AUTO(json_t) live = NULL;
-    AUTO(json_t) fault = NULL;
-    apply->door = target->old ? json_deep_copy(target->old) : json_pack("{s:s}", "swarm", apply->swarm);
-    Error *err = health_survey(apply->runtime, apply->door, false, &live, &apply->statuses, &fault);
+static Error *survey(Apply *apply) {
+    const Pool *old = apply->target->old;
+    Survey *found = &apply->found;
+    apply->current = old ? pool_copy(old) : pool_new();
+    text_set(&apply->current->swarm, apply->pool->swarm);
+    Error *err = health_survey(apply->runtime, apply->current, false, found);
     if (err)
         return err;
-    if (jstr(live, "owner") && !jstr_is(live, "owner", jstr(apply->pool, "owner")))
-        return error_remedy(error_new(ERR_CONFLICT, "the name %s belongs to the swarm of %s", apply->swarm,
-                                      jstr_or(live, "file", "another project")),
+    if (live_is_anothers(&found->live, apply->pool->owner))
+        return error_remedy(error_new(ERR_CONFLICT, "the name %s belongs to the swarm of %s",
+                                      apply->pool->swarm, found->live.file ?: "another project"),
                             "choose another with --name");
-    apply->live = json_incref(jget(live, "agents")) ?: json_object();
-    apply->door_answers = !fault;
-    apply->token_refused = !target->old || jstr_is(fault, "code", "unauthenticated");
-    return health_ask_again(apply->door, apply->statuses);
+    apply->token_refused = !old || (found->fault && text_is(found->fault->code, "unauthenticated"));
+    return health_ask_again(apply->current, &found->statuses);
 }
 
-static Error *check_local_port(const json_t *plan, int port) {
+static Error *check_port(const Apply *apply, int port) {
+    if (apply->runtime->check_port)
+        return apply->runtime->check_port(apply->plan, port);
     AUTO_FD fd = -1;
-    return runtime_listen(jstr(plan, "host"), &port, false, &fd);
+    return runtime_listen(apply->plan->host, &port, false, &fd);
 }
 
 /* The front door stays where it last was, unless another port is asked for or that one is forgotten. */
-static Error *choose_port(Apply *apply, bool forget) {
-    int last = url_port(jstr(apply->door, "url")),
-        asked = (int)jint_or(jget(apply->pool, "options"), "port", -1);
-    bool is_up = json_object_size(apply->live);
-    const json_t *entry = jget(apply->live, jstr_or(apply->door, "entry", jstr(apply->pool, "entry")));
-    bool held = is_up && asked == last && !jstr_is(entry, "state", "exited");
-    Error *err =
-        asked > 0 && !held ? (apply->runtime->check_port ?: check_local_port)(apply->plan, asked) : NULL;
+static Error *choose_port(Apply *apply) {
+    Plan *plan = apply->plan;
+    const LiveSwarm *live = &apply->found.live;
+    int last = url_port(apply->current->url), asked = (int)apply->pool->options.port;
+    bool forget = apply->target->forgets_port;
+    bool held = live->agents.count && asked == last &&
+                !live_agent_is(live, apply->current->entry ?: plan->entry, AGENT_EXITED);
+    Error *err = asked > 0 && !held ? check_port(apply, asked) : NULL;
     if (err)
         return err;
     if (asked >= 0 || (last && !forget))
-        json_object_set_new(apply->plan, "port", json_integer(asked > 0 ? asked : last));
-    json_object_set_new(apply->plan, "port_is_chosen", json_boolean(asked > 0));
-    apply->moves_port = (asked > 0 || forget) && jint(apply->plan, "port") != last;
+        plan->port = asked > 0 ? asked : last;
+    plan->port_is_chosen = asked > 0;
+    apply->moves_port = (asked > 0 || forget) && plan->port != last;
     return NULL;
 }
 
 static Error *create_record_files(const Apply *apply) {
-    const char *dir = jstr(jget(apply->pool, "options"), "record");
-    Error *err = dir ? dir_create(dir, 0777) : NULL;
-    EACH_MEMBER(dir ? jget(apply->plan, "agents") : NULL, name, agent) {
-        const char *path = jstr(jget(agent, "shape"), "record");
-        AUTO_FD fd = err ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (!apply->pool->options.record)
+        return NULL;
+    Error *err = dir_create(apply->pool->options.record, 0777);
+    EACH_OF(apply->plan->workloads, workload) {
+        AUTO_FD fd = err ? -1 : open(workload->record, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
         if (!err && fd < 0)
-            err = error_errno("create %s", path);
+            err = error_errno("create %s", workload->record);
     }
     return err;
 }
 
-/* Adds to the new roster what runs in progress may still need: former peers, and agents that have left. */
-static void keep_what_lingers(Apply *apply, json_t *roster) {
-    EACH_MEMBER(jget(apply->door, "agents"), name, before) {
-        json_t *now = jget(roster, name);
-        if (!jget(apply->live, name) || apply->token_refused)
+static void add_former_peers(PoolAgent *agent, const TextList *called) {
+    EACH_OF(*called, peer)
+    if (!text_list_has(&agent->peers, *peer))
+        texts_add_once(&agent->former_peers, *peer);
+}
+
+/* Adds to the new pool what runs in progress may still need: former peers, and agents that have left. */
+static void keep_for_runs_in_progress(Apply *apply) {
+    const LiveSwarm *live = &apply->found.live;
+    EACH_OF(apply->current->agents, before) {
+        if (!live_agent(live, before->name) || apply->token_refused)
             continue;
-        bool exited = jstr_is(jget(apply->live, name), "state", "exited");
-        if (!now && !exited && !jstr_is(apply->door, "entry", name)) {
-            json_object_set_new(roster, name, now = json_copy(before));
-            json_object_set_new(now, "retiring", json_true());
-            continue;
+        PoolAgent *now = pool_agent(apply->pool, before->name);
+        if (now) {
+            add_former_peers(now, &before->peers);
+            add_former_peers(now, &before->former_peers);
+        } else if (live_agent_is_up(live, before->name) && !text_is(apply->current->entry, before->name)) {
+            now = LIST_ADD(apply->pool->agents);
+            rows_copy(&pool_agent_table, before, now);
+            now->name = xstrdup(before->name);
+            now->retiring = true;
         }
-        AUTO(json_t) called = json_array();
-        json_array_extend(called, jget(before, "peers"));
-        json_array_extend(called, jget(before, "former_peers"));
-        AUTO(json_t) former = json_array();
-        EACH_ITEM(called, peer)
-            if (!json_array_has(jget(now, "peers"), json_string_value(peer)))
-                json_array_append(former, peer);
-        if (json_array_size(former))
-            json_object_set(now, "former_peers", former);
     }
 }
 
-static bool must_replace(const Apply *apply, const char *name, const json_t *live) {
-    bool is_entry = jstr_is(apply->pool, "entry", name);
-    bool moves = is_entry && apply->moves_port;
+static bool must_replace(const Apply *apply, const Workload *workload, const LiveAgent *live) {
+    bool moves = workload->is_entry && apply->moves_port;
     /* Behind a front door that does not answer, the others may be well. */
-    bool silent = !health_answered(jget(apply->statuses, name)) && (apply->door_answers || is_entry);
-    return apply->token_refused || moves || silent || jstr_is(live, "state", "exited") ||
-           !jstr_is(live, "shape_hash", jstr(planned(apply, name), "shape_hash"));
+    bool silent = !status_of(apply, workload->name)->spec_hash && (!apply->found.fault || workload->is_entry);
+    return apply->token_refused || moves || silent || live->state == AGENT_EXITED ||
+           !text_is(live->shape_hash, workload->shape_hash);
 }
 
-static Error *make_plan(Apply *apply) {
+static void compare_with_live(Apply *apply) {
+    EACH_OF(apply->plan->workloads, workload) {
+        const LiveAgent *live = live_agent(&apply->found.live, workload->name);
+        Outcome outcome = live ? OUTCOME_REPLACED : OUTCOME_STARTED;
+        workload->will_start = !live || must_replace(apply, workload, live);
+        outcomes_set(apply->outcomes, workload->name, workload->will_start ? outcome : OUTCOME_UNCHANGED);
+        if (workload->will_start)
+            outcomes_set(&apply->starting, workload->name, outcome);
+        if (workload->will_start && live)
+            text_list_add(&apply->stopping, workload->name);
+    }
+    EACH_OF(apply->found.live.agents, live)
+    if (!pool_agent(apply->pool, live->name))
+        text_list_add(&apply->stopping, live->name);
+}
+
+static Error *complete_plan(Apply *apply) {
     Error *err = AWAIT(NULL, apply->runtime->prepare_start(apply->plan, AWAITED))
                      ?: tls_plan(apply->plan, apply->pool);
     if (err)
         return err;
-    json_t *roster = plan_roster(apply->plan, apply->model, jget(apply->door, "agents"));
-    keep_what_lingers(apply, roster);
-    json_object_set_new(apply->pool, "agents", roster);
-    json_object_set(apply->pool, "url", jget(apply->door, "url"));
-    json_object_set(apply->pool, "tools_reach", jget(apply->plan, "tools_reach"));
-    plan_specs(apply->plan, apply->model, apply->pool);
-
-    EACH_MEMBER(jget(apply->plan, "agents"), name, agent) {
-        const json_t *live = jget(apply->live, name);
-        const char *outcome = !live ? "started" : must_replace(apply, name, live) ? "replaced" : NULL;
-        set_text(apply->outcomes, name, outcome ?: "unchanged");
-        if (outcome)
-            set_text(apply->starting, name, outcome);
-        if (outcome && live)
-            set_text(apply->going, name, outcome);
-    }
-    EACH_MEMBER(apply->live, name, live)
-        if (!jget(roster, name))
-            set_text(apply->going, name, "removed");
-    return NULL;
+    plan_fill_pool(apply->plan, apply->target->model, apply->current, apply->pool);
+    keep_for_runs_in_progress(apply);
+    text_set(&apply->pool->url, apply->current->url);
+    err = plan_specs(apply->plan, apply->target->model, apply->pool);
+    if (!err)
+        compare_with_live(apply);
+    return err;
 }
 
-static Error *send_specs(const json_t *pool, const char *method, const json_t *bodies) {
+/* `bodies` is by agent. */
+static Error *send_specs(const Pool *pool, const char *method, const json_t *bodies) {
     AUTO(json_t) answers = NULL;
     Op *all = op_all(false, AWAITED);
     EACH_MEMBER(bodies, name, body) {
@@ -187,120 +210,127 @@ static Error *send_specs(const json_t *pool, const char *method, const json_t *b
     }
     Error *err = AWAIT(&answers, all);
     size_t index = 0;
-    EACH_MEMBER(bodies, name, body) {
-        const json_t *fault = jget(json_array_get(answers, index++), "fault");
-        if (fault && !err)
-            err = error_wrap(error_from_json(ERR_FAILED, fault), "update %s", name);
-    }
+    EACH_MEMBER(bodies, name, body)
+        err = err
+                  ?: error_wrap(swarm_try_fault(json_array_get(answers, index++), ERR_FAILED), "update %s",
+                                name);
     return err;
+}
+
+/* An `up` that was killed may have left the front door otherwise than the pool says. */
+static bool knows_all_agents(const Apply *apply, const Workload *workload) {
+    EACH_OF(workload->spec->agents, other)
+    if (!status_of(apply, other->name)->name)
+        return false;
+    return true;
 }
 
 static Error *admit_new_callers(Apply *apply) {
     AUTO(json_t) patches = json_object();
-    EACH_MEMBER(jget(apply->plan, "agents"), name, agent) {
-        const json_t *status = jget(apply->statuses, name);
-        if (jget(apply->starting, name) || !health_answered(status) ||
-            jstr_is(status, "spec_hash", jstr(jget(agent, "spec"), "hash")))
+    EACH_OF(apply->plan->workloads, workload) {
+        const char *spec_hash = status_of(apply, workload->name)->spec_hash;
+        if (workload->will_start || !spec_hash || has_its_spec(apply, workload))
             continue;
-        AUTO(json_t) before = access_of(apply->door, name);
-        AUTO(json_t) after = access_of(apply->pool, name);
-        bool knows_all = true; /* an `up` that was killed may have left it otherwise than the pool says */
-        EACH_MEMBER(jget(after, "agents"), other, route)
-            knows_all = knows_all && jget(apply->statuses, other);
-        if (json_equal(before, after) && knows_all)
+        AUTO(json_t) before = access_of(apply->current, workload->name);
+        AUTO(json_t) after = access_of(apply->pool, workload->name);
+        if (json_equal(before, after) && knows_all_agents(apply, workload))
             continue;
-        set_text(after, "hash", "changing");
-        json_object_set(before, "hash", jget(status, "spec_hash"));
-        json_object_set(patches, name, after);
-        json_object_set(apply->admitting, name, before);
+        jset(after, "hash", json_string("changing"));
+        jset(before, "hash", json_string(spec_hash));
+        json_object_set(patches, workload->name, after);
+        json_object_set(apply->undo_patches, workload->name, before);
     }
-    return send_specs(apply->door, "PATCH", patches);
+    return send_specs(apply->current, "PATCH", patches);
 }
 
-static Op *remove_going_start(Apply *apply, Then then) {
+static Op *remove_stopping_start(Apply *apply, Then then) {
     Op *all = op_all(false, then);
-    EACH_MEMBER(apply->going, name, outcome)
-        apply->runtime->remove_start(apply->swarm, name, op_all_slot(all));
+    EACH_OF(apply->stopping, name)
+    apply->runtime->remove_start(apply->pool->swarm, *name, op_all_slot(all));
     return all;
 }
 
-static Error *remove_going(Apply *apply) {
-    Error *err = json_object_size(apply->going) ? await_whole(remove_going_start, apply) : NULL;
-    EACH_MEMBER(err ? NULL : apply->going, name, outcome) {
-        if (!text_is(json_string_value(outcome), "removed"))
+static Error *remove_stopping(Apply *apply) {
+    Error *err = apply->stopping.count ? await_uninterrupted(remove_stopping_start, apply) : NULL;
+    EACH_OF(apply->stopping, name) {
+        if (err || is_planned(apply, *name))
             continue;
-        output_progress("  %s: removed", name);
-        json_object_set(apply->outcomes, name, outcome);
-        json_object_del(jget(apply->pool, "agents"), name);
+        output_progress("  %s: removed", *name);
+        outcomes_set(apply->outcomes, *name, OUTCOME_REMOVED);
+        pool_remove_agent(apply->pool, *name);
     }
-    json_object_clear(apply->going);
+    texts_clear(&apply->stopping);
     return err;
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Apply *apply;
-    const char *name;
+    Workload *workload; /* in the sequence for one agent */
 } Start;
 
-static void started(Error *err, json_t *result, void *user) {
-    Start *start = user;
-    if (!err && jstr_is(start->apply->pool, "entry", start->name))
-        json_object_set(start->apply->pool, "url", jget(result, "url"));
-    op_finish(&start->op, error_wrap(err, "start %s", start->name), result);
+static Op *start_one(void *self) {
+    Start *start = self;
+    return start->apply->runtime->start_start(start->apply->plan, start->workload, NEXT(self));
 }
 
-static void staged(Error *err, json_t *result, void *user) {
-    static const OpType type = {.size = sizeof(Start)};
-    Start *whole = user;
-    Apply *apply = whole->apply;
-    json_decref(result);
-    if (err) {
-        op_finish(&whole->op, err, NULL);
-        return;
-    }
-    Op *all = op_all(false, THEN(whole, op_forward));
-    EACH_MEMBER(apply->starting, name, outcome) {
-        Start *start = op_new(&type, op_all_slot(all));
+static Op *stage(void *self) {
+    Apply *apply = ((Start *)self)->apply;
+    return apply->runtime->stage_start && apply->starting.count
+               ? apply->runtime->stage_start(apply->plan, NEXT(self))
+               : NULL;
+}
+
+static Op *start_each(void *self) {
+    static Step *const steps[] = {start_one, NULL};
+    Apply *apply = ((Start *)self)->apply;
+    Op *all = op_all(false, NEXT(self));
+    EACH_OF(apply->plan->workloads, workload) {
+        if (!workload->will_start)
+            continue;
+        Start *start = sequence_new(sizeof *start, NULL, op_all_slot(all));
         start->apply = apply;
-        start->name = name;
-        apply->runtime->start_start(apply->plan, name, THEN(start, started));
+        start->workload = workload;
+        start->sequence.doing = xformat("start %s", workload->name);
+        sequence_run(start, steps);
     }
+    return all;
 }
 
 static Op *start_all_start(Apply *apply, Then then) {
-    static const OpType type = {.size = sizeof(Start)};
-    Start *whole = op_new(&type, then);
-    whole->apply = apply;
-    if (apply->runtime->stage_start && json_object_size(apply->starting))
-        apply->runtime->stage_start(apply->plan, apply->starting, THEN(whole, staged));
-    else
-        staged(NULL, NULL, whole);
-    return &whole->op;
+    static Step *const steps[] = {stage, start_each, NULL};
+    Start *start = sequence_new(sizeof *start, NULL, then);
+    start->apply = apply;
+    return sequence_run(start, steps);
 }
 
-/* Both at once as far as Ctrl-C goes, so that it leaves no agent removed and not replaced. */
+/* An entry agent that has left the file holds the port, so it must finish its runs before any agent starts.
+ */
+static Error *wait_for_leaving_entry(Apply *apply) {
+    char *entry = apply->current->entry;
+    if (apply->found.fault || !text_list_has(&apply->stopping, entry) || is_planned(apply, entry))
+        return NULL;
+    return health_wait_idle(apply->current, &(TextList){&entry, 1}, &apply->found.statuses);
+}
+
+/* Ctrl-C during the removal does not skip the start, so that no agent is removed and not replaced. */
 static Error *start_agents(Apply *apply) {
-    /* An entry agent that has left the file holds the port, so it cannot linger. */
-    const char *last_entry = jstr_or(apply->door, "entry", "");
-    AUTO(json_t) leaving = json_object();
-    if (jstr_is(apply->going, last_entry, "removed") && apply->door_answers)
-        set_text(leaving, last_entry, "removed");
-    Error *err = json_object_size(leaving) ? health_wait_idle(apply->door, leaving, &apply->statuses) : NULL;
+    Error *err = wait_for_leaving_entry(apply);
     if (err)
         return err;
     apply->began_starting = true;
-    err = remove_going(apply);
-    if (err && !error_is(err, ERR_INTERRUPTED))
-        return err;
-    Error *also = await_whole(start_all_start, apply);
-    if (err)
-        error_free(also);
-    return err ?: also ?: health_wait_ready(apply->runtime, apply->pool, apply->starting);
+    AUTO(Error) removal = remove_stopping(apply);
+    if (removal && !error_is(removal, ERR_INTERRUPTED))
+        return MOVE(removal);
+    AUTO(Error) start = front_store_hand_over(apply->runtime, apply->target->old, apply->pool, apply->plan)
+                            ?: await_uninterrupted(start_all_start, apply);
+    if (apply->plan->url)
+        text_set(&apply->pool->url, apply->plan->url);
+    return MOVE(removal) ?: MOVE(start) ?: health_wait_ready(apply->runtime, apply->pool, &apply->starting);
 }
 
 static Op *remove_all_start(Apply *apply, Then then) {
-    return apply->runtime->down_start(apply->swarm, !apply->had_state, then);
+    return apply->runtime->down_start(apply->pool->swarm, !apply->target->had_state, then);
 }
 
 static void warn_of(Error *err) {
@@ -310,36 +340,39 @@ static void warn_of(Error *err) {
 }
 
 static void undo_on_live_swarm(Apply *apply) {
-    AUTO(json_t) live = NULL;
-    warn_of(AWAIT(&live, apply->runtime->inspect_start(apply->swarm, false, AWAITED)));
-    json_object_clear(apply->going);
+    AUTO_LIVE now = {0};
+    Error *err = AWAIT(NULL, apply->runtime->inspect_start(apply->pool->swarm, false, &now, AWAITED));
+    bool may_remove = !err && apply->began_starting;
+    warn_of(err);
+    texts_clear(&apply->stopping);
     /* One that has no container may have been given its spec all the same. */
-    EACH_MEMBER(live && apply->began_starting ? apply->starting : NULL, name, outcome)
-        if (!jstr_is(jget(jget(live, "agents"), name), "state", "running") || !jget(apply->live, name))
-            set_text(apply->going, name, "undone");
-    AUTO(json_t) left = json_array();
-    EACH_MEMBER(jget(live, "agents"), name, agent)
-        if (jstr_is(agent, "state", "running") && !jget(apply->going, name))
-            json_array_append_new(left, json_string(name));
-    warn_of(remove_going(apply));
-    json_object_set(apply->door, "url", jget(live, "url"));
-    if (json_array_has(left, jstr(apply->door, "entry")))
-        warn_of(send_specs(apply->door, "PATCH", apply->admitting));
-    if (jbool(apply->door, "running"))
-        warn_of(pool_write(apply->door));
-    AUTO(char) list = text_list(left);
+    EACH_OF(apply->starting, one)
+    if (may_remove && (!live_agent_is(&now, one->agent, AGENT_RUNNING) || one->outcome == OUTCOME_STARTED))
+        text_list_add(&apply->stopping, one->agent);
+    AUTO_TEXTS left = {0};
+    EACH_OF(now.agents, agent)
+    if (agent->state == AGENT_RUNNING && !text_list_has(&apply->stopping, agent->name))
+        text_list_add(&left, agent->name);
+    warn_of(remove_stopping(apply));
+    if (now.url)
+        text_set(&apply->current->url, now.url);
+    if (text_list_has(&left, apply->current->entry))
+        warn_of(send_specs(apply->current, "PATCH", apply->undo_patches));
+    if (apply->current->running)
+        warn_of(pool_write(apply->current));
+    AUTO(char) list = texts_join(&left);
     output_progress(*list ? "Still running: %s." : "Nothing is left running.%s", list);
 }
 
 static void undo(Apply *apply) {
-    if (json_object_size(apply->live)) {
+    if (apply->found.live.agents.count) {
         undo_on_live_swarm(apply);
         return;
     }
-    warn_of(await_whole(remove_all_start, apply));
-    if (jbool(apply->door, "running")) { /* its agents had been removed by other means */
-        json_object_set_new(apply->door, "running", json_false());
-        warn_of(pool_write(apply->door));
+    warn_of(await_uninterrupted(remove_all_start, apply));
+    if (apply->current->running) { /* its agents had been removed by other means */
+        apply->current->running = false;
+        warn_of(pool_write(apply->current));
     }
     if (apply->began_starting)
         output_progress("Removed what was started; nothing is left running.");
@@ -348,111 +381,112 @@ static void undo(Apply *apply) {
 /* `say` is false for step 5, which is no news to the user. */
 static Error *update_specs(Apply *apply, bool say) {
     AUTO(json_t) specs = json_object();
-    AUTO(json_t) updated = json_object();
-    EACH_MEMBER(jget(apply->plan, "agents"), name, agent) {
-        json_t *spec = jget(agent, "spec"), *status = jget(apply->statuses, name);
-        if (jstr_is(status, "spec_hash", jstr(spec, "hash")))
+    AUTO_OUTCOMES updated = {0};
+    EACH_OF(apply->plan->workloads, workload) {
+        if (has_its_spec(apply, workload))
             continue;
-        json_object_set(specs, name, spec);
-        json_object_set(status, "spec_hash", jget(spec, "hash"));
-        if (say && !jget(apply->starting, name))
-            set_text(updated, name, "updated");
+        json_object_set(specs, workload->name, workload->spec->json);
+        if (say && !workload->will_start) {
+            outcomes_set(&updated, workload->name, OUTCOME_UPDATED);
+            outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
+        }
     }
-    json_object_update(apply->outcomes, updated);
-    return send_specs(apply->pool, "PUT", specs) ?: health_wait_ready(apply->runtime, apply->pool, updated);
+    return send_specs(apply->pool, "PUT", specs) ?: health_wait_ready(apply->runtime, apply->pool, &updated);
 }
 
 static Error *retire(Apply *apply) {
-    AUTO(json_t) retiring = json_object();
-    bool lingers = false;
-    EACH_MEMBER(jget(apply->pool, "agents"), name, agent) {
-        if (jbool(agent, "retiring"))
-            set_text(retiring, name, "retiring");
-        lingers = lingers || jbool(agent, "retiring") || jget(agent, "former_peers");
+    AUTO_TEXTS retiring = {0};
+    bool has_former_peers = false;
+    EACH_OF(apply->pool->agents, agent) {
+        if (agent->retiring)
+            text_list_add(&retiring, agent->name);
+        has_former_peers |= agent->former_peers.count > 0;
     }
-    Error *err = lingers ? health_wait_idle(apply->pool, retiring, &apply->statuses) : NULL;
-    if (err || !lingers)
+    if (!retiring.count && !has_former_peers)
+        return NULL;
+    Error *err = health_wait_idle(apply->pool, &retiring, &apply->found.statuses);
+    if (err)
         return err;
-    json_object_update(apply->outcomes, retiring);
-    EACH_MEMBER(jget(apply->pool, "agents"), name, agent) {
-        bool idle = !jint(jget(apply->statuses, name), "active_runs");
+    EACH_OF(apply->pool->agents, agent) {
+        bool idle = !status_of(apply, agent->name)->active_runs;
         if (idle)
-            json_object_del(agent, "former_peers");
-        if (idle && jget(retiring, name))
-            set_text(apply->going, name, "removed");
-        else if (jget(retiring, name))
+            texts_clear(&agent->former_peers);
+        if (!agent->retiring)
+            continue;
+        outcomes_set(apply->outcomes, agent->name, OUTCOME_RETIRING);
+        if (idle)
+            text_list_add(&apply->stopping, agent->name);
+        else
             output_progress(
-                "  %s: stays for a run that waits for a person; the next up after that removes it", name);
+                "  %s: stays for a run that waits for a person; the next up after that removes it",
+                agent->name);
     }
-    err = remove_going(apply) ?: pool_write(apply->pool);
-    plan_specs(apply->plan, apply->model, apply->pool);
-    return err ?: update_specs(apply, false);
+    return remove_stopping(apply) ?: pool_write(apply->pool) ?: plan_specs(apply->plan, apply->target->model, apply->pool) ?: update_specs(apply, false);
 }
 
 /* Completes the outcomes as the later steps would. */
 static void predict(Apply *apply) {
-    EACH_MEMBER(jget(apply->plan, "agents"), name, agent)
-        if (!jget(apply->starting, name) &&
-            !jstr_is(jget(apply->statuses, name), "spec_hash", jstr(jget(agent, "spec"), "hash")))
-            set_text(apply->outcomes, name, "updated");
-    EACH_MEMBER(apply->live, name, live)
-        if (!planned(apply, name))
-            set_text(apply->outcomes, name, "removed");
+    EACH_OF(apply->plan->workloads, workload)
+    if (!workload->will_start && !has_its_spec(apply, workload))
+        outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
+    EACH_OF(apply->found.live.agents, live)
+    if (!is_planned(apply, live->name))
+        outcomes_set(apply->outcomes, live->name, OUTCOME_REMOVED);
 }
 
-static void say_if_port_moved(const Apply *apply) {
-    int64_t wanted = jint(apply->plan, "port"), port = url_port(jstr(apply->pool, "url"));
-    if (wanted && port != wanted && jget(apply->starting, jstr(apply->pool, "entry")))
-        output_progress("Port %lld is taken, so the swarm is on port %lld.", (long long)wanted,
-                        (long long)port);
+static void say_if_port_moved(const Plan *plan) {
+    int port = url_port(plan->url);
+    if (plan->url && plan->port && port != plan->port)
+        output_progress("Port %d is taken, so the swarm is on port %d.", plan->port, port);
 }
 
-Error *swarm_apply(const Target *target, json_t **outcomes, bool *was_running) {
-    json_t *pool = target->pool;
-    __attribute__((cleanup(apply_clear))) Apply state = {.runtime = target->runtime,
-                                                         .swarm = jstr(pool, "swarm"),
-                                                         .model = target->model,
+/* Steps 1 and 2. */
+static Error *start_or_undo(Apply *apply) {
+    Error *err = create_record_files(apply) ?: complete_plan(apply) ?: admit_new_callers(apply);
+    if (!err && (apply->starting.count || apply->stopping.count))
+        err = start_agents(apply);
+    err = err ?: pool_write(apply->pool);
+    if (err)
+        undo(apply);
+    return err;
+}
+
+/* Steps 3 to 5, which a swarm that had no agents does not need. */
+static Error *update_running(Apply *apply) {
+    if (!apply->found.live.agents.count)
+        return NULL;
+    Error *err = apply->began_starting ? health_refresh(apply->pool, &apply->found.statuses) : NULL;
+    return error_remedy(err ?: update_specs(apply, true) ?: retire(apply), "swarmctl up again, to finish the change");
+}
+
+Error *swarm_apply(const Target *target, UpResult *result) {
+    Pool *pool = result->pool;
+    __attribute__((cleanup(apply_clear))) Apply apply = {.target = target,
+                                                         .runtime = target->runtime,
                                                          .pool = pool,
-                                                         .had_state = target->had_state,
-                                                         .starting = json_object(),
-                                                         .going = json_object(),
-                                                         .admitting = json_object(),
-                                                         .outcomes = json_object()};
-    Apply *apply = &state;
-    Error *err = plan_new(pool, apply->swarm, apply->model, jget(pool, "options"), target->is_dry_run, &apply->plan)
-                     ?: survey(apply, target) ?: choose_port(apply, target->forgets_port);
+                                                         .undo_patches = json_object(),
+                                                         .outcomes = &result->outcomes};
+    Error *err = plan_new(IDENTITY_OF(pool), target->model, &pool->options, target->is_dry_run, &apply.plan) ?: survey(&apply) ?: choose_port(&apply);
     if (err)
         return err;
     if (target->is_dry_run) {
-        if ((err = make_plan(apply)))
-            return err;
-        predict(apply);
-        *outcomes = MOVE(apply->outcomes);
-        return NULL;
-    }
-    *was_running = false;
-    EACH_MEMBER(apply->live, name, agent)
-        *was_running = *was_running || !jstr_is(agent, "state", "exited");
-    if (!*was_running)
-        output_progress("Starting %s (%s runtime)", apply->swarm, apply->runtime->name);
-
-    err = create_record_files(apply) ?: make_plan(apply) ?: admit_new_callers(apply);
-    bool starts = json_object_size(apply->starting) || json_object_size(apply->going);
-    err = err ?: (starts ? start_agents(apply) : NULL) ?: pool_write(pool);
-    if (err) {
-        undo(apply);
+        err = complete_plan(&apply);
+        if (!err)
+            predict(&apply);
         return err;
     }
-    say_if_port_moved(apply);
-    if (json_object_size(apply->live))
-        err = (starts ? health_refresh(pool, &apply->statuses) : NULL) ?: update_specs(apply, true) ?: retire(apply);
-    if (err)
-        return error_remedy(err, "swarmctl up again, to finish the change");
-    if (json_object_size(jget(pool, "agents")) ==
-        json_object_size(jget(apply->model, "agents"))) /* none is retiring */
-        skills_drop_unused(apply->swarm, apply->model);
+    EACH_OF(apply.found.live.agents, agent)
+    result->was_running |= agent->state != AGENT_EXITED;
+    if (!result->was_running)
+        output_progress("Starting %s (%s runtime)", pool->swarm, target->runtime->name);
+    if ((err = start_or_undo(&apply)))
+        return err;
+    say_if_port_moved(apply.plan);
+    if ((err = update_running(&apply)))
+        return err;
+    if (pool->agents.count == apply.plan->workloads.count) /* none is retiring */
+        skills_drop_unused(pool->swarm, target->model->json);
     health_warn_of_guards(pool);
-    journals_report(pool, target->old, apply->outcomes);
-    *outcomes = MOVE(apply->outcomes);
+    journals_report(pool, target->old, &result->outcomes);
     return NULL;
 }

@@ -1,19 +1,21 @@
 #include "swarmctl/swarm/chosen_models.h"
 
+#include "swarmctl/swarm/status.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
-static bool is_overridden(const char *agent, const json_t *overrides) {
-    EACH_ITEM(overrides, item) {
-        const char *flag = json_string_value(item);
+static bool is_overridden(const char *agent, const TextList *overrides) {
+    EACH_OF(*overrides, item) {
+        const char *flag = *item;
         if (flag[strcspn(flag, "=/")] != '=' || text_after(text_after(flag, agent), "="))
             return true;
     }
     return false;
 }
 
-static Error *settle(const json_t *pool, const char *agent, const json_t *choice, bool discard) {
-    const char *model = jstr(choice, "model"), *by = jstr(choice, "by"), *own = jstr(choice, "instead_of");
+static Error *settle(const Pool *pool, const AgentStatus *status, bool discard) {
+    const char *agent = status->name, *model = status->chosen.model, *by = status->chosen.by,
+               *own = status->chosen.instead_of;
     if (discard) {
         const HttpRequest request = {.method = "DELETE", .url = "/model"};
         Error *err = AWAIT(NULL, swarm_request_start(pool, agent, &request, AWAITED));
@@ -21,7 +23,7 @@ static Error *settle(const json_t *pool, const char *agent, const json_t *choice
             output_progress("Discarded %s, which %s chose for %s in the dashboard.", model, by, agent);
         return error_wrap(err, "take back the model that was chosen for %s", agent);
     }
-    if (jbool(choice, "in_force"))
+    if (status->chosen.in_force)
         output_progress("Kept on top of the file: %s uses %s, not %s, as %s chose in the dashboard. "
                         "swarmctl up --reset discards that.",
                         agent, model, own, by);
@@ -32,13 +34,13 @@ static Error *settle(const json_t *pool, const char *agent, const json_t *choice
     return NULL;
 }
 
-Error *chosen_models_settle(const json_t *pool, bool reset, const json_t *overrides) {
+Error *chosen_models_settle(const Pool *pool, bool reset, const TextList *overrides) {
     AUTO(json_t) reply = NULL;
     Error *err = AWAIT(&reply, swarm_request_start(pool, NULL, &(HttpRequest){.url = "/agents"}, AWAITED));
-    EACH_ITEM(jget(reply, "agents"), status) {
-        const char *agent = jstr(status, "name");
-        if (!err && jget(status, "chosen_model"))
-            err = settle(pool, agent, jget(status, "chosen_model"), reset || is_overridden(agent, overrides));
-    }
+    AUTO_STATUSES statuses = {0};
+    statuses_read(&statuses, reply);
+    EACH_OF(statuses, status)
+    if (!err && status->chosen.model)
+        err = settle(pool, status, reset || is_overridden(status->name, overrides));
     return err;
 }

@@ -1,8 +1,8 @@
 /* Models that were chosen in the dashboard. The agents keep them; `up` says so, or takes them back. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/swarm/pool.h"
 
 /* Reports each choice of the swarm that is now up. It takes back all of them with `reset`, and otherwise
  * those of the agents that `overrides`, a list of "[AGENT=]PROVIDER/MODEL", give a model. */
-MUST_USE Error *chosen_models_settle(const json_t *pool, bool reset, const json_t *overrides);
+MUST_USE Error *chosen_models_settle(const Pool *pool, bool reset, const TextList *overrides);

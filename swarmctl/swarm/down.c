@@ -5,25 +5,26 @@
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
-/* The list is a courtesy, so a sick swarm gets little time to give it. */
+/* `down` works without the list, so it does not wait long for one. */
 enum { LIST_ANSWER_MS = 2000, MAX_RUNS_SHOWN = 20, MESSAGE_EXCERPT = 60 };
 
-static Error *list_unfinished(const json_t *pool, json_t *runs) {
+static Error *list_unfinished(const Pool *pool, json_t *runs) {
     AUTO(json_t) answers = NULL;
     Op *all = op_all(false, AWAITED);
     HttpRequest request = {.url = "/runs?status=unfinished&limit=1000", .timeout_ms = LIST_ANSWER_MS};
-    EACH_MEMBER(jget(pool, "agents"), name, agent)
-        swarm_try_start(pool, name, &request, op_all_slot(all));
+    EACH_OF(pool->agents, agent)
+    swarm_try_start(pool, agent->name, &request, op_all_slot(all));
     request.url = "/task-runs?status=unfinished&limit=1000";
     swarm_try_start(pool, NULL, &request, op_all_slot(all));
     Error *err = AWAIT(&answers, all);
     AUTO(json_t) silent = json_array();
     size_t index = 0;
-    EACH_MEMBER(jget(pool, "agents"), name, agent) {
+    EACH_OF(pool->agents, agent) {
         const json_t *answer = json_array_get(answers, index++);
         json_array_extend(runs, jget(answer, "runs"));
-        if (jget(answer, "fault"))
-            json_array_append_new(silent, json_string(name));
+        AUTO(Error) fault = swarm_try_fault(answer, ERR_UNAVAILABLE);
+        if (fault)
+            json_array_append_new(silent, json_string(agent->name));
     }
     json_array_extend(runs, jget(json_array_get(answers, index), "runs"));
     AUTO(char) list = text_list(silent);
@@ -32,13 +33,13 @@ static Error *list_unfinished(const json_t *pool, json_t *runs) {
     return err;
 }
 
-static void say_unfinished(const json_t *pool, const json_t *runs, bool volumes) {
+static void say_unfinished(const Pool *pool, const json_t *runs, bool volumes) {
     size_t count = json_array_size(runs);
     if (count && volumes)
         output_progress("Deleted %zu unfinished run%s:", count, count > 1 ? "s" : "");
     else if (count)
-        output_progress("The next `swarmctl up --runtime %s` resumes %zu unfinished run%s:",
-                        jstr(pool, "runtime"), count, count > 1 ? "s" : "");
+        output_progress("The next `swarmctl up --runtime %s` resumes %zu unfinished run%s:", pool->runtime,
+                        count, count > 1 ? "s" : "");
     for (size_t i = 0; i < MIN(count, MAX_RUNS_SHOWN); i++) {
         const json_t *run = json_array_get(runs, i);
         AUTO_BUF message = {0};
@@ -51,67 +52,70 @@ static void say_unfinished(const json_t *pool, const json_t *runs, bool volumes)
         output_progress("  and %zu more", count - MAX_RUNS_SHOWN);
 }
 
-static Error *stop_in(const char *runtime_name, const json_t *pool, bool volumes, json_t *runs) {
+static Error *stop_in(const char *runtime_name, const Pool *pool, bool volumes, json_t *runs) {
     const Runtime *runtime = NULL;
-    const char *swarm = jstr(pool, "swarm");
-    AUTO(json_t) live = NULL;
-    Error *err =
-        runtime_find(runtime_name, &runtime) ?: AWAIT(&live, runtime->inspect_start(swarm, false, AWAITED));
+    const char *swarm = pool->swarm;
+    AUTO_LIVE live = {0};
+    Error *err = runtime_find(runtime_name, &runtime)
+                     ?: AWAIT(NULL, runtime->inspect_start(swarm, false, &live, AWAITED));
     /* Ours may have been removed by other means, and the name taken since. */
-    if (err || (jstr(live, "owner") && !jstr_is(live, "owner", jstr(pool, "owner"))))
+    if (err || live_is_anothers(&live, pool->owner))
         return err;
-    if (jstr(pool, "token") && jstr_is(jget(jget(live, "agents"), jstr(pool, "entry")), "state", "running")) {
-        AUTO(json_t) door = json_copy((json_t *)pool);
-        json_object_set(door, "url", jget(live, "url"));
-        err = list_unfinished(door, runs);
+    if (pool->token && live_agent_is(&live, pool->entry, AGENT_RUNNING)) {
+        AUTO(Pool) current = pool_copy(pool);
+        if (live.url)
+            text_set(&current->url, live.url);
+        err = list_unfinished(current, runs);
     }
     return err ?: AWAIT(NULL, runtime->down_start(swarm, volumes, AWAITED));
 }
 
-static Error *stop(const json_t *found, bool volumes, LastLook *look, const void *user, json_t **unfinished) {
-    const char *swarm = jstr(found, "swarm");
+static Error *stop(const Pool *found, bool volumes, BeforeDelete *before, const void *user,
+                   json_t **unfinished) {
+    const char *swarm = found->swarm;
     AUTO(PoolLock) lock = NULL;
-    AUTO(json_t) saved = NULL;
+    AUTO(Pool) saved = NULL;
     AUTO(json_t) runs = json_array();
     Error *err = pool_lock(swarm, &lock) ?: pool_read(swarm, &saved);
-    if (err || (saved && !jstr_is(saved, "owner", jstr(found, "owner"))))
+    if (err || (saved && !text_is(saved->owner, found->owner)))
         return err
                    ?: error_new(ERR_CONFLICT, "the name %s now belongs to the swarm of %s", swarm,
-                                jstr(saved, "file"));
-    const json_t *pool = saved ?: found;
-    if (look) {
-        err = stop_in(jstr(pool, "runtime"), pool, false, runs);
-        json_object_set_new(saved, "running", json_false());
+                                saved->file);
+    const Pool *pool = saved ?: found;
+    if (saved)
+        saved->running = false;
+    if (before) {
+        err = stop_in(pool->runtime, pool, false, runs);
         if (!err && saved)
             err = pool_write(saved);
-        err = err ?: look(pool, user);
+        err = err ?: before(pool, user);
     }
-    err = err ?: stop_in(jstr(pool, "runtime"), pool, volumes, runs);
-    EACH_ITEM(volumes ? jget(pool, "runtimes") : NULL, other)
-        if (!err && !jstr_is(pool, "runtime", json_string_value(other)))
-            err = stop_in(json_string_value(other), pool, true, runs);
-    json_object_set_new(saved, "running", json_false());
-    err = err ?: saved && !volumes ? pool_write(saved) : pool_delete(swarm);
+    err = err ?: stop_in(pool->runtime, pool, volumes, runs);
+    EACH_OF(pool->runtimes, other)
+    if (!err && volumes && !text_is(pool->runtime, *other))
+        err = stop_in(*other, pool, true, runs);
+    if (!err)
+        err = saved && !volumes ? pool_write(saved) : pool_delete(swarm);
     if (err)
         return error_wrap(err, "stop %s", swarm);
     say_unfinished(pool, runs, volumes);
-    AUTO(char) changes = pool_describe_changes(jget(pool, "changes"));
+    AUTO(char) changes = pool_describe_changes(pool->changes);
     if (*changes && volumes)
         output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     *unfinished = MOVE(runs);
     return NULL;
 }
 
-Error *swarm_stop(const json_t *pool, bool volumes, json_t **unfinished) {
+Error *swarm_stop(const Pool *pool, bool volumes, json_t **unfinished) {
     return stop(pool, volumes, NULL, NULL, unfinished);
 }
 
-Error *swarm_delete(const json_t *pool, LastLook *look, const void *user) {
+Error *swarm_delete(const Pool *pool, BeforeDelete *before, const void *user) {
     AUTO(json_t) unfinished = NULL;
-    return stop(pool, true, look, user, &unfinished);
+    return stop(pool, true, before, user, &unfinished);
 }
 
-Error *swarm_down(const json_t *pool, bool volumes) {
+Error *swarm_down(const Pool *pool, bool volumes) {
     AUTO(json_t) unfinished = NULL;
     return swarm_stop(pool, volumes, &unfinished);
 }

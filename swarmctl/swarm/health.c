@@ -1,12 +1,11 @@
 #include "swarmctl/swarm/health.h"
 
+#include "lib/base/backoff.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
 enum {
     ANSWER_MS = 8000,
-    FIRST_RETRY_MS = 2,
-    MAX_RETRY_MS = 200,
     START_LIMIT_MS = 60000,
     TOOLS_NOTICE_MS = 3000,
     TOOLS_LIMIT_MS = 15 * 60000, /* packages may be installing */
@@ -17,129 +16,112 @@ enum {
     IDLE_POLL_MS = 50,
 };
 
-static Op *statuses_start(const json_t *pool, Then then) {
-    return swarm_try_start(pool, NULL, &(HttpRequest){.url = "/agents", .timeout_ms = ANSWER_MS}, then);
+void survey_clear(Survey *survey) {
+    live_swarm_clear(&survey->live);
+    statuses_clear(&survey->statuses);
+    error_free(survey->fault);
 }
 
-static void read_statuses(const json_t *answer, json_t **statuses, json_t **fault) {
-    *statuses = json_object();
-    EACH_ITEM(jget(answer, "agents"), status)
-        json_object_set(*statuses, jstr(status, "name"), status);
-    *fault = json_incref(jget(answer, "fault"));
-}
-
-static Error *ask_door(const json_t *pool, json_t **statuses, json_t **fault) {
+static Error *ask_front_door(const Pool *pool, Statuses *statuses, Error **fault) {
     AUTO(json_t) answer = NULL;
-    Error *err = AWAIT(&answer, statuses_start(pool, AWAITED));
-    if (!err)
-        read_statuses(answer, statuses, fault);
+    HttpRequest request = {.url = "/agents", .timeout_ms = ANSWER_MS};
+    Error *err = AWAIT(&answer, swarm_try_start(pool, NULL, &request, AWAITED));
+    statuses_read(statuses, answer);
+    *fault = swarm_try_fault(answer, ERR_UNAVAILABLE);
     return err;
 }
 
-bool health_answered(const json_t *status) {
-    return jstr(status, "spec_hash");
-}
-
-Error *health_survey(const Runtime *runtime, json_t *pool, bool measure, json_t **live, json_t **statuses,
-                     json_t **fault) {
+Error *health_survey(const Runtime *runtime, Pool *pool, bool measure, Survey *survey) {
     /* The runtime first: the token must not go to whatever has the port now that the swarm has lost it. */
-    AUTO(json_t) found = NULL;
-    Error *err = AWAIT(&found, runtime->inspect_start(jstr(pool, "swarm"), measure, AWAITED));
+    Error *err = AWAIT(NULL, runtime->inspect_start(pool->swarm, measure, &survey->live, AWAITED));
     if (err)
         return err;
-    const json_t *entry = jget(jget(found, "agents"), jstr_or(pool, "entry", ""));
-    if (jget(found, "url"))
-        json_object_set(pool, "url", jget(found, "url"));
-    if (entry && !jstr_is(entry, "state", "exited")) {
-        err = ask_door(pool, statuses, fault);
-    } else {
-        AUTO(json_t) answer = json_pack("{s:{s:s, s:s}}", "fault", "code", "unreachable", "message",
-                                        "the entry agent is not running");
-        read_statuses(answer, statuses, fault);
-    }
-    if (!err)
-        *live = MOVE(found);
-    return err;
+    if (survey->live.url)
+        text_set(&pool->url, survey->live.url);
+    if (live_agent_is_up(&survey->live, pool->entry))
+        return ask_front_door(pool, &survey->statuses, &survey->fault);
+    survey->fault = error_code(error_new(ERR_UNAVAILABLE, "the entry agent is not running"), "unreachable");
+    return NULL;
 }
 
-Error *health_ask_again(const json_t *pool, json_t *statuses) {
+Error *health_ask_again(const Pool *pool, Statuses *statuses) {
     AUTO(json_t) answers = NULL;
     Op *all = op_all(false, AWAITED);
     HttpRequest request = {.url = "/status", .timeout_ms = ANSWER_MS};
-    EACH_MEMBER(statuses, name, status)
-        if (!health_answered(status) && jstr_is(jget(status, "error"), "code", "timeout"))
-            swarm_try_start(pool, name, &request, op_all_slot(all));
+    EACH_OF(*statuses, status)
+    if (!status->spec_hash && text_is(status->error_code, "timeout"))
+        swarm_try_start(pool, status->name, &request, op_all_slot(all));
     Error *err = AWAIT(&answers, all);
     EACH_ITEM(answers, status)
-        json_object_set(statuses, jstr(status, "name"), status);
+        statuses_set(statuses, status);
     return err;
 }
 
-Error *health_refresh(const json_t *pool, json_t **statuses) {
-    AUTO(json_t) fault = NULL;
-    json_decref(MOVE(*statuses));
-    Error *err = ask_door(pool, statuses, &fault);
-    return err ?: fault ? error_from_json(ERR_UNAVAILABLE, fault) : health_ask_again(pool, *statuses);
+Error *health_refresh(const Pool *pool, Statuses *statuses) {
+    AUTO(Error) fault = NULL;
+    return ask_front_door(pool, statuses, &fault) ?: MOVE(fault) ?: health_ask_again(pool, statuses);
 }
 
 /* A top-level rule is given to every agent, and needs to fit a tool of only one. */
-static void add_rule_warnings(json_t *warnings, const json_t *statuses) {
-    AUTO(json_t) holders = json_object();
+static void add_rule_warnings(json_t *warnings, const Statuses *statuses) {
+    AUTO(json_t) agents_of = json_object();
     AUTO(json_t) fitting = json_object();
-    EACH_MEMBER(statuses, name, status) {
-        if (!health_answered(status))
+    EACH_OF(*statuses, status) {
+        if (!status->spec_hash)
             return;
-        EACH_MEMBER(jget(jget(status, "guards"), "rules"), rule, fits) {
+        EACH_MEMBER(status->rules, rule, fits) {
             if (json_is_true(fits))
                 jset(fitting, rule, json_true());
-            if (!jget(holders, rule))
-                jset(holders, rule, json_array());
-            json_array_append_new(jget(holders, rule), json_string(name));
+            if (!jget(agents_of, rule))
+                jset(agents_of, rule, json_array());
+            json_array_append_new(jget(agents_of, rule), json_string(status->name));
         }
     }
-    EACH_MEMBER(holders, rule, agents) {
+    EACH_MEMBER(agents_of, rule, agents) {
         AUTO(char) names = text_list(agents);
         if (!jget(fitting, rule))
             json_array_append_new(warnings, json_textf("%s: the %s matches no tool", names, rule));
     }
 }
 
-json_t *health_guard_warnings(const json_t *statuses) {
+json_t *health_guard_warnings(const Statuses *statuses) {
     json_t *warnings = json_array();
     add_rule_warnings(warnings, statuses);
-    EACH_MEMBER(statuses, name, status)
-        EACH_ITEM(jget(jget(status, "guards"), "notes"), note)
-            json_array_append_new(warnings, json_textf("%s: %s", name, json_string_value(note) ?: ""));
+    EACH_OF(*statuses, status)
+    EACH_ITEM(status->notes, note)
+        json_array_append_new(warnings, json_textf("%s: %s", status->name, json_string_value(note) ?: ""));
     return warnings;
 }
 
-void health_warn_of_guards(const json_t *pool) {
-    AUTO(json_t) statuses = NULL;
+void health_warn_of_guards(const Pool *pool) {
+    AUTO_STATUSES statuses = {0};
     AUTO(Error) err = health_refresh(pool, &statuses);
     if (err)
         output(stderr, YELLOW, "warning: the rules were not checked against the tools: %s\n", err->message);
-    AUTO(json_t) warnings = health_guard_warnings(statuses);
+    AUTO(json_t) warnings = health_guard_warnings(&statuses);
     EACH_ITEM(warnings, warning)
         output(stderr, YELLOW, "warning: %s\n", json_string_value(warning));
 }
 
-Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses) {
+Error *health_wait_idle(const Pool *pool, const TextList *names, Statuses *statuses) {
     uint64_t heard_ms = clock_monotonic_ms();
     for (bool told = false;; told = true) {
         Error *err = health_refresh(pool, statuses);
+        if (err)
+            return err;
         bool busy = false, silent = false;
-        EACH_MEMBER(err ? NULL : names, name, value) {
-            const json_t *status = jget(*statuses, name);
-            long long running = jint(status, "active_runs") - jint(status, "waiting_runs");
+        EACH_OF(*names, name) {
+            const AgentStatus *status = statuses_get(statuses, *name);
+            long long running = status->active_runs - status->waiting_runs;
             busy = busy || running > 0;
-            silent = silent || (status && !health_answered(status));
+            silent = silent || (status->name && !status->spec_hash);
             if (running > 0 && !told)
-                output_progress("  %s: finishing %lld run%s first", name, running, running > 1 ? "s" : "");
+                output_progress("  %s: finishing %lld run%s first", *name, running, running > 1 ? "s" : "");
         }
         /* One that has just crashed will be back with its runs. */
         heard_ms = silent ? heard_ms : clock_monotonic_ms();
         if (!busy && (!silent || clock_monotonic_ms() - heard_ms > ANSWER_MS))
-            return err;
+            return NULL;
         err = AWAIT(NULL, op_sleep(IDLE_POLL_MS, AWAITED));
         if (err)
             return err;
@@ -148,21 +130,27 @@ Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **status
 
 typedef struct {
     Op op;
-    const json_t *pool;
+    const Pool *pool;
     const char *agent, *word;
-    uint64_t began_ms, retry_ms;
+    uint64_t began_ms;
+    unsigned retries;
     bool answered;
     Timer timer;
 } Probe;
 
+/* Short, since the last pause adds to the time that `up` takes. */
+static const Backoff probe_backoff = {.first_ms = 2, .longest_ms = 100};
+
 static void ask(void *user);
 
-static void say_ready(const Probe *probe, const json_t *status) {
-    output_progress("  %s: %s (%s)", probe->agent, probe->word, jstr_or(status, "model", "no model"));
-    EACH_ITEM(jget(status, "missing_tools"), missing)
+static void say_ready(const Probe *probe, const AgentStatus *status) {
+    output_progress("  %s: %s (%s)", probe->agent, probe->word, status->model ?: "no model");
+    EACH_ITEM(status->missing_tools, missing)
         output(stderr, YELLOW, "warning: %s goes without its toolset %s: %s\n", probe->agent,
-               jstr_or(missing, "toolset", "?"),
-               jstr(missing, "error") ?: jstr_or(jget(missing, "error"), "message", "it failed"));
+               jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
+    if (!status->healthy)
+        output(stderr, YELLOW, "warning: %s is not healthy: %s\n", probe->agent,
+               status->error ?: "see its log");
 }
 
 static void say_slow(void *user) {
@@ -172,7 +160,7 @@ static void say_slow(void *user) {
 static void probe_answered(Error *fault, json_t *result, void *user) {
     Probe *probe = user;
     AUTO(Error) err = fault;
-    AUTO(json_t) status = result;
+    AUTO(json_t) reply = result;
     timer_clear(&probe->timer);
     if (op_stopped(&probe->op))
         return;
@@ -180,17 +168,14 @@ static void probe_answered(Error *fault, json_t *result, void *user) {
         probe->answered = true;
         ask(probe);
     } else if (!err) {
-        say_ready(probe, status);
-        if (!jbool(status, "healthy"))
-            output(stderr, YELLOW, "warning: %s is not healthy: %s\n", probe->agent,
-                   jstr(status, "error") ?: jstr_or(jget(status, "error"), "message", "see its log"));
+        AgentStatus status = status_read(reply);
+        say_ready(probe, &status);
         op_finish(&probe->op, NULL, NULL);
     } else if (clock_monotonic_ms() - probe->began_ms > (probe->answered ? TOOLS_LIMIT_MS : START_LIMIT_MS)) {
         err->kind = ERR_TIMEOUT;
         op_finish(&probe->op, error_wrap(MOVE(err), "%s did not become ready", probe->agent), NULL);
     } else {
-        probe->retry_ms = MIN(MAX(probe->retry_ms * 3 / 2, FIRST_RETRY_MS), MAX_RETRY_MS);
-        timer_set(&probe->timer, probe->retry_ms, ask, probe);
+        timer_set(&probe->timer, backoff_ms(&probe_backoff, probe->retries++), ask, probe);
     }
 }
 
@@ -208,7 +193,7 @@ static void probe_clear(void *probe) {
     timer_clear(&((Probe *)probe)->timer);
 }
 
-static void probe_start(const json_t *pool, const char *agent, const char *word, Then then) {
+static void probe_start(const Pool *pool, const char *agent, const char *word, Then then) {
     static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
     Probe *probe = op_new(&type, then);
     probe->pool = pool;
@@ -222,8 +207,10 @@ static void probe_start(const json_t *pool, const char *agent, const char *word,
 typedef struct {
     Op op;
     const Runtime *runtime;
-    const json_t *pool, *wanted;
-    json_t *first_seen; /* the agents at the first look, to count restarts from */
+    const Pool *pool;
+    const Outcomes *wanted;
+    LiveSwarm first, latest; /* restarts are counted from the first look */
+    unsigned looks;
     Op *probes;
     Error *death;
     Buf last_lines;
@@ -233,8 +220,7 @@ typedef struct {
 static void look(void *user);
 
 static void look_later(Wait *wait) {
-    timer_set(&wait->timer, MAX(WATCH_MS, WATCH_MS_PER_AGENT * json_object_size(jget(wait->pool, "agents"))),
-              look, wait);
+    timer_set(&wait->timer, MAX(WATCH_MS, WATCH_MS_PER_AGENT * wait->pool->agents.count), look, wait);
 }
 
 static void probes_ended(Error *err, json_t *result, void *user) {
@@ -260,38 +246,39 @@ static void log_read(Error *err, json_t *result, void *user) {
 }
 
 /* One that crashed, rather than refused to start, gets a few more tries: a run may be what crashes it. */
-static bool has_died(const json_t *agent, const json_t *at_first) {
-    int64_t status = jint(agent, "exit_status");
-    return !agent || jstr_is(agent, "state", "exited") ||
-           (jstr_is(agent, "state", "restarting") && (status == 1 || status == 2)) ||
-           jint(agent, "restarts") - jint(at_first, "restarts") > MAX_RESTARTS;
+static bool has_died(const LiveAgent *agent, const LiveAgent *at_first) {
+    if (!agent || agent->state == AGENT_EXITED)
+        return true;
+    bool refused = agent->state == AGENT_RESTARTING && (agent->exit_status == 1 || agent->exit_status == 2);
+    return refused || agent->restarts - (at_first ? at_first->restarts : 0) > MAX_RESTARTS;
 }
 
-static void report_death(Wait *wait, const char *name, const json_t *agent) {
-    wait->death = agent ? error_new(ERR_FAILED, "%s exited with status %lld before it was ready", name,
-                                    (long long)jint(agent, "exit_status"))
-                        : error_new(ERR_FAILED, "%s was removed before it was ready", name);
+static void report_death(Wait *wait, const char *name, const LiveAgent *agent) {
+    long long status = agent && agent->exit_status != NOT_KNOWN ? agent->exit_status : 0;
+    wait->death = agent
+                      ? error_new(ERR_FAILED, "%s exited with status %lld before it was ready", name, status)
+                      : error_new(ERR_FAILED, "%s was removed before it was ready", name);
     wait->death = error_remedy(wait->death, "fix what its log above says, then swarmctl up");
     op_cancel(wait->probes);
     output(stderr, RED, "  %s: exited; its last log lines:\n", name);
     LogRequest request = {
-        .swarm = jstr(wait->pool, "swarm"), .agent = name, .tail = LAST_LINES, .on_line = keep_line};
+        .swarm = wait->pool->swarm, .agent = name, .tail = LAST_LINES, .on_line = keep_line};
     op_limit(wait->runtime->logs_start(&request, THEN(wait, log_read)), ANSWER_MS,
              error_new(ERR_TIMEOUT, "no log"));
 }
 
 static void looked(Error *err, json_t *result, void *user) {
     Wait *wait = user;
-    AUTO(json_t) live = result;
+    json_decref(result);
     if (err || op_stopped(&wait->op)) {
         op_finish(&wait->op, err, NULL);
         return;
     }
-    wait->first_seen = wait->first_seen ?: json_incref(jget(live, "agents"));
-    EACH_MEMBER(wait->wanted, name, word) {
-        const json_t *agent = jget(jget(live, "agents"), name);
-        if (has_died(agent, jget(wait->first_seen, name))) {
-            report_death(wait, name, agent);
+    const LiveSwarm *live = wait->looks++ ? &wait->latest : &wait->first;
+    EACH_OF(*wait->wanted, wanted) {
+        const LiveAgent *agent = live_agent(live, wanted->agent);
+        if (has_died(agent, live_agent(&wait->first, wanted->agent))) {
+            report_death(wait, wanted->agent, agent);
             return;
         }
     }
@@ -300,26 +287,29 @@ static void looked(Error *err, json_t *result, void *user) {
 
 static void look(void *user) {
     Wait *wait = user;
-    wait->runtime->inspect_start(jstr(wait->pool, "swarm"), false, THEN(wait, looked));
+    live_swarm_clear(&wait->latest);
+    wait->runtime->inspect_start(wait->pool->swarm, false, wait->looks ? &wait->latest : &wait->first,
+                                 THEN(wait, looked));
 }
 
 static void wait_clear(void *self) {
     Wait *wait = self;
     timer_clear(&wait->timer);
-    json_decref(wait->first_seen);
+    live_swarm_clear(&wait->first);
+    live_swarm_clear(&wait->latest);
     error_free(wait->death);
     buf_clear(&wait->last_lines);
 }
 
-Error *health_wait_ready(const Runtime *runtime, const json_t *pool, const json_t *wanted) {
+Error *health_wait_ready(const Runtime *runtime, const Pool *pool, const Outcomes *wanted) {
     static const OpType type = {.size = sizeof(Wait), .clear = wait_clear};
     Wait *wait = op_new(&type, AWAITED);
     wait->runtime = runtime;
     wait->pool = pool;
     wait->wanted = wanted;
     wait->probes = op_all(true, THEN(wait, probes_ended));
-    EACH_MEMBER(wanted, name, word)
-        probe_start(pool, name, json_string_value(word), op_all_slot(wait->probes));
+    EACH_OF(*wanted, one)
+    probe_start(pool, one->agent, outcome_name(one->outcome), op_all_slot(wait->probes));
     look_later(wait);
     return AWAIT(NULL, &wait->op);
 }

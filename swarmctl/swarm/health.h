@@ -2,27 +2,32 @@
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"
+#include "swarmctl/swarm/outcome.h"
+#include "swarmctl/swarm/status.h"
 
-/* `statuses` maps each agent that the front door knows to its entry in GET /agents. */
+/* It starts zeroed. */
+typedef struct {
+    LiveSwarm live;
+    Statuses statuses;
+    Error *fault; /* why the front door did not answer, or NULL */
+} Survey;
+void survey_clear(Survey *survey);
+#define AUTO_SURVEY __attribute__((cleanup(survey_clear))) Survey
 
-/* Whether the agent itself gave this status. */
-bool health_answered(const json_t *status);
-/* The runtime's inspect_start() and the statuses. `*fault` is NULL, or {code, message} if the front door did
- * not answer. `pool` needs only `swarm`; its `url` is corrected. The caller owns the results. */
-MUST_USE Error *health_survey(const Runtime *runtime, json_t *pool, bool measure, json_t **live,
-                              json_t **statuses, json_t **fault);
-/* Gives more time to the agents that were too slow for the front door: busy is not dead. */
-MUST_USE Error *health_ask_again(const json_t *pool, json_t *statuses);
+/* `pool` needs only `swarm`; its `url` is corrected. */
+MUST_USE Error *health_survey(const Runtime *runtime, Pool *pool, bool measure, Survey *survey);
+/* Gives more time to the agents that were too slow for the front door, which may only be busy. */
+MUST_USE Error *health_ask_again(const Pool *pool, Statuses *statuses);
 /* Replaces `*statuses`. A front door that does not answer is an error. */
-MUST_USE Error *health_refresh(const json_t *pool, json_t **statuses);
+MUST_USE Error *health_refresh(const Pool *pool, Statuses *statuses);
 /* Refreshes them until the agents in `names` have no runs left but those that wait for a person. */
-MUST_USE Error *health_wait_idle(const json_t *pool, const json_t *names, json_t **statuses);
+MUST_USE Error *health_wait_idle(const Pool *pool, const TextList *names, Statuses *statuses);
 
 /* Sentences about the rules, filters and hook matchers that match no tool. The caller owns the array. */
-json_t *health_guard_warnings(const json_t *statuses);
+json_t *health_guard_warnings(const Statuses *statuses);
 /* Asks for those, and prints them. */
-void health_warn_of_guards(const json_t *pool);
+void health_warn_of_guards(const Pool *pool);
 
-/* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and says so with the
- * word that `wanted` maps it to. If one exits first, its last log lines are printed and that is the error. */
-MUST_USE Error *health_wait_ready(const Runtime *runtime, const json_t *pool, const json_t *wanted);
+/* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and prints its outcome.
+ * If one exits first, its last log lines are printed and that is the error. */
+MUST_USE Error *health_wait_ready(const Runtime *runtime, const Pool *pool, const Outcomes *wanted);

@@ -4,22 +4,24 @@
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/terminal/output.h"
 
-void journals_report(const json_t *pool, const json_t *before, const json_t *outcomes) {
-    AUTO(json_t) statuses = NULL;
-    if (jstr_is(before, "runtime", jstr(pool, "runtime")))
-        error_free(health_refresh(pool, &statuses));
+void journals_report(const Pool *pool, const Pool *before, const Outcomes *outcomes) {
+    if (!before || !text_is(before->runtime, pool->runtime))
+        return;
+    AUTO_STATUSES statuses = {0};
+    error_free(health_refresh(pool, &statuses));
     bool any_damaged = false;
-    EACH_MEMBER(statuses, name, status) {
-        bool is_damaged = jstr_is(jget(status, "error"), "code", JOURNAL_DAMAGED);
-        bool has_started = jstr_is(outcomes, name, "started") || jstr_is(outcomes, name, "replaced");
-        if (is_damaged && jstr_is(outcomes, name, "unchanged")) /* the others said so when they were ready */
-            output(stderr, YELLOW, "warning: %s is not healthy: %s\n", name,
-                   jstr(jget(status, "error"), "message"));
-        if (has_started && jbool(status, "new_journal") && jget(jget(before, "agents"), name))
+    EACH_OF(statuses, status) {
+        const AgentOutcome *done = MAP_FIND(*outcomes, status->name);
+        bool is_damaged = text_is(status->error_code, JOURNAL_DAMAGED);
+        bool has_started = done && (done->outcome == OUTCOME_STARTED || done->outcome == OUTCOME_REPLACED);
+        if (is_damaged && done &&
+            done->outcome == OUTCOME_UNCHANGED) /* the others said so when they were ready */
+            output(stderr, YELLOW, "warning: %s is not healthy: %s\n", status->name, status->error);
+        if (has_started && status->has_new_journal && pool_agent(before, status->name))
             output(
                 stderr, YELLOW,
                 "warning: the folder or volume with the journal of %s is gone, so it has begun a new one\n",
-                name);
+                status->name);
         any_damaged = any_damaged || is_damaged;
     }
     if (any_damaged)

@@ -18,15 +18,23 @@ static char *canonical_file(const char *folder, const char *file) {
     return path_join(real ?: parent, strrchr(path, '/') + 1);
 }
 
-Error *project_new(const char *file, json_t **project) {
+Error *project_find(const char *file, Project *project) {
     AUTO(char) folder = getcwd(NULL, 0);
     if (!folder)
         return error_errno("find the working folder");
     AUTO(char) path = canonical_file(folder, file);
     AUTO(char) both = xformat("%s\n%s", path, folder);
-    *project = json_pack("{s:s, s:s, s:s}", "file", path, "folder", folder, "owner", id_hash_text(both).text);
-    return *project ? NULL
-                    : error_new(ERR_INVALID, "the path %s, or the working folder's, is not UTF-8", path);
+    AUTO(json_t) as_utf8 = json_string(both);
+    if (!as_utf8)
+        return error_new(ERR_INVALID, "the path %s, or the working folder's, is not UTF-8", path);
+    *project = (Project){MOVE(path), MOVE(folder), xstrdup(id_hash_text(both).text)};
+    return NULL;
+}
+
+void project_clear(Project *project) {
+    free(project->file);
+    free(project->folder);
+    free(project->owner);
 }
 
 static bool fits_name(char c) {
@@ -59,170 +67,176 @@ static char *made_fit(const char *text, size_t limit) {
     return buf_take(&name);
 }
 
-char *swarm_name_of(const json_t *model, const json_t *project) {
+char *swarm_name_of(const SwarmModel *model, const Project *project) {
     const size_t limit = MAX_NAME - SUFFIX_LENGTH - 1;
-    if (jstr(model, "name"))
-        return made_fit(jstr(model, "name"), MAX_NAME);
-    if (!jstr_is(model, "entry", "root"))
-        return made_fit(jstr(model, "entry"), limit);
-    AUTO(char) folder = path_parent(jstr(project, "file"));
-    AUTO(char) stem = xstrdup(strrchr(jstr(project, "file"), '/') + 1);
+    if (model->name)
+        return made_fit(model->name, MAX_NAME);
+    if (!text_is(model->entry, "root"))
+        return made_fit(model->entry, limit);
+    AUTO(char) folder = path_parent(project->file);
+    AUTO(char) stem = xstrdup(strrchr(project->file, '/') + 1);
     *(strrchr(stem, '.') ?: stem + strlen(stem)) = '\0';
     return made_fit(strcasecmp(stem, "agentfile") ? stem : strrchr(folder, '/') + 1, limit);
 }
 
-char *swarm_name_suffixed(const char *name, const json_t *project) {
-    return xformat("%s-%.*s", name, SUFFIX_LENGTH, jstr(project, "owner"));
+char *swarm_name_suffixed(const char *name, const Project *project) {
+    return xformat("%s-%.*s", name, SUFFIX_LENGTH, project->owner);
 }
 
-json_t *swarms_named(const json_t *known, const char *name) {
-    EACH_ITEM(known, swarm)
-        if (jstr_is(swarm, "swarm", name))
-            return swarm;
-    return NULL;
-}
-
-static void add_lost(json_t *known, const Runtime *runtime, const char *name, const json_t *found) {
-    json_t *same = swarms_named(known, name);
+static void add_lost(Pools *known, const Runtime *runtime, const LiveSwarm *found) {
+    Pool *same = pools_find(known, found->swarm);
     if (!same) {
-        same =
-            json_pack("{s:s, s:O?, s:O?, s:O?, s:b, s:[]}", "swarm", name, "owner", jget(found, "owner"),
-                      "file", jget(found, "file"), "folder", jget(found, "folder"), "lost", true, "runtimes");
-        json_array_append_new(known, same);
+        same = *LIST_ADD(*known) = pool_new();
+        same->swarm = xstrdup(found->swarm);
+        same->owner = xstrdup(found->owner);
+        same->file = xstrdup(found->file);
+        same->folder = xstrdup(found->folder);
+        same->is_lost = true;
     }
-    if (!jbool(same, "lost") || !jstr_is(same, "owner", jstr(found, "owner")))
+    if (!same->is_lost || !text_is(same->owner, found->owner))
         return;
-    json_array_append_new(jget(same, "runtimes"), json_string(runtime->name));
-    if (!jbool(same, "running")) {
-        json_object_set_new(same, "runtime", json_string(runtime->name));
-        json_object_set_new(same, "running", json_boolean(jbool(found, "running")));
+    text_list_add(&same->runtimes, runtime->name);
+    if (!same->running) {
+        text_set(&same->runtime, runtime->name);
+        same->running = found->running;
     }
 }
 
-Error *swarms_add_lost(json_t *known, const Runtime *only, bool *complete) {
+Error *swarms_add_lost(Pools *known, const Runtime *only, bool *complete) {
     *complete = true;
     EACH_ROW(Runtime, runtimes, runtime) {
         if (only && runtime != only)
             continue;
-        AUTO(json_t) swarms = NULL;
-        AUTO(Error) err = AWAIT(&swarms, op_limit(runtime->swarms_start(AWAITED), RUNTIME_ANSWER_MS,
-                                                  error_new(ERR_TIMEOUT, "no answer")));
+        AUTO_LIVE_SWARMS swarms = {0};
+        AUTO(Error) err = AWAIT(NULL, op_limit(runtime->swarms_start(&swarms, AWAITED), RUNTIME_ANSWER_MS,
+                                               error_new(ERR_TIMEOUT, "no answer")));
         if (error_is(err, ERR_INTERRUPTED))
             return MOVE(err);
         *complete = *complete && !err;
-        EACH_MEMBER(swarms, name, found)
-            add_lost(known, runtime, name, found);
+        EACH_OF(swarms, found)
+        add_lost(known, runtime, found);
     }
     return NULL;
 }
 
-/* How surely a command that names no swarm means this one; 0 is not at all. */
-typedef enum { UNRELATED, ANY_RUNNING, SAME_FILE, SAME_FOLDER, SAME_PROJECT } Kinship;
+/* What a command that names no swarm has to go by. */
+typedef struct {
+    Project project;
+    bool has_file, file_is_given, to_delete;
+} Clues;
 
-static Kinship kinship(const json_t *swarm, const json_t *project, bool has_file, bool to_delete) {
-    const char *file = jstr_or(swarm, "file", "");
-    bool running = jbool(swarm, "running"), here = jstr_is(swarm, "folder", jstr(project, "folder"));
-    if (!has_file && here && (running || to_delete))
+/* How surely such a command means this swarm. */
+typedef enum { UNRELATED, ANY_RUNNING, SAME_FILE, SAME_FOLDER, SAME_PROJECT } Match;
+
+static Match match_of(const Pool *swarm, const Clues *clues) {
+    const char *file = swarm->file ?: "";
+    bool here = text_is(swarm->folder, clues->project.folder);
+    if (!clues->has_file && here && (swarm->running || clues->to_delete))
         return SAME_FOLDER;
-    if (!has_file)
-        return running && !jbool(swarm, "lost") ? ANY_RUNNING : UNRELATED;
-    if (jstr_is(project, "file", file)) {
+    if (!clues->has_file)
+        return swarm->running && !swarm->is_lost ? ANY_RUNNING : UNRELATED;
+    if (text_is(clues->project.file, file)) {
         AUTO(char) beside = path_parent(file);
-        return here ? SAME_PROJECT : !to_delete || jstr_is(swarm, "folder", beside) ? SAME_FILE : UNRELATED;
+        if (here)
+            return SAME_PROJECT;
+        return !clues->to_delete || text_is(swarm->folder, beside) ? SAME_FILE : UNRELATED;
     }
-    bool renamed = here && running && !jbool(project, "given") && access(file, F_OK) < 0;
+    bool renamed = here && swarm->running && !clues->file_is_given && access(file, F_OK) < 0;
     return renamed ? SAME_FOLDER : UNRELATED;
 }
 
-static Error *not_found(const json_t *known, Error *err) {
+static Error *not_found(const Pools *known, Error *err) {
     AUTO(json_t) running = json_array();
-    EACH_ITEM(known, swarm)
-        if (jbool(swarm, "running") && !jbool(swarm, "lost"))
-            json_array_append(running, jget(swarm, "swarm"));
+    EACH_OF(*known, swarm)
+    if ((*swarm)->running && !(*swarm)->is_lost)
+        json_array_append_new(running, json_text((*swarm)->swarm));
     AUTO(char) list = text_list(running);
     return *list ? error_remedy(err, "swarmctl up, or --name with one of: %s", list)
                  : error_remedy(err, "swarmctl up");
 }
 
-/* Among equal kin: one that runs, then the project's default one. For deleting, a stopped default ties with a
- * running one from --name, so that `down` and then `down --volumes` cannot mean two different swarms. */
-static int rank_of(const json_t *swarm, Kinship kin, bool to_delete) {
-    bool running = jbool(swarm, "running"), is_default = kin == SAME_PROJECT && !jbool(swarm, "named");
-    return kin ? 4 * (int)kin + (to_delete && is_default && !running ? 2 : 2 * running + is_default) : 0;
+/* Among equal matches: one that runs, then the project's default one. For deleting, a stopped default ties
+ * with a running one from --name, so that `down` and then `down --volumes` cannot mean two different swarms.
+ */
+static int rank_of(const Pool *swarm, const Clues *clues) {
+    Match match = match_of(swarm, clues);
+    bool is_default = match == SAME_PROJECT && !swarm->named;
+    int tie_break = clues->to_delete && is_default && !swarm->running ? 2 : 2 * swarm->running + is_default;
+    return match == UNRELATED ? 0 : 4 * (int)match + tie_break;
 }
 
-static Error *none_from_file(const json_t *known, const char *file) {
-    EACH_ITEM(known, swarm)
-        if (jbool(swarm, "running") && jstr_is(swarm, "file", file))
+static Error *none_from_file(const Pools *known, const char *file) {
+    EACH_OF(*known, item) {
+        const Pool *swarm = *item;
+        if (swarm->running && text_is(swarm->file, file))
             return error_new(ERR_NOT_FOUND,
                              "%s runs from this file but belongs to the folder %s; to mean it, add --name %s",
-                             jstr(swarm, "swarm"), jstr_or(swarm, "folder", "?"), jstr(swarm, "swarm"));
+                             swarm->swarm, swarm->folder ?: "?", swarm->swarm);
+    }
     return error_new(ERR_NOT_FOUND, "no swarm is running from %s", file);
 }
 
-static Error *select_kin(const json_t *known, const json_t *project, bool has_file, bool to_delete,
-                         json_t **out) {
-    AUTO(json_t) best = json_object();
+static Error *select_best(const Pools *known, const Clues *clues, Pool **out) {
+    AUTO_TEXTS best = {0};
     int best_rank = 1;
-    EACH_ITEM(known, swarm) {
-        int rank = rank_of(swarm, kinship(swarm, project, has_file, to_delete), to_delete);
+    EACH_OF(*known, swarm) {
+        int rank = rank_of(*swarm, clues);
         if (rank > best_rank)
-            json_object_clear(best);
+            texts_clear(&best);
         if (rank >= best_rank)
-            json_object_set(best, jstr(swarm, "swarm"), swarm);
+            text_list_add(&best, (*swarm)->swarm);
         best_rank = MAX(best_rank, rank);
     }
-    json_t *first = json_object_iter_value(json_object_iter(best));
-    if (!first)
-        return not_found(known, has_file ? none_from_file(known, jstr(project, "file"))
-                                         : error_new(ERR_NOT_FOUND, "no swarm is running"));
-    if (json_object_size(best) > 1 && (jbool(first, "running") || to_delete)) {
-        AUTO(char) list = text_list(best);
+    if (!best.count)
+        return not_found(known, clues->has_file ? none_from_file(known, clues->project.file)
+                                                : error_new(ERR_NOT_FOUND, "no swarm is running"));
+    const Pool *first = pools_find(known, best.items[0]);
+    if (best.count > 1 && (first->running || clues->to_delete)) {
+        AUTO(char) list = texts_join(&best);
         return error_remedy(error_new(ERR_INVALID, "there are several swarms: %s", list),
                             "say which with --name");
     }
-    *out = json_incref(first);
+    *out = pool_keep(first);
     return NULL;
 }
 
 /* A pool that could not be listed may be there all the same, and say why. */
 static Error *check_unlisted(const char *name) {
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     return swarm_name_check(name) ?: pool_read(name, &pool);
 }
 
-Error *swarms_select(const json_t *known, const json_t *args, bool to_delete, json_t **out) {
+Error *swarms_select(const Pools *known, const json_t *args, bool to_delete, Pool **out) {
     const char *name = jstr(args, "name"), *given = jstr(args, "file");
-    if (name && !swarms_named(known, name))
+    if (name && !pools_find(known, name))
         return check_unlisted(name)
                    ?: not_found(known, error_new(ERR_NOT_FOUND, "no swarm is named %s", name));
     if (name) {
-        *out = json_incref(swarms_named(known, name));
+        *out = pool_keep(pools_find(known, name));
         return NULL;
     }
     AUTO(char) file = NULL;
-    AUTO(json_t) project = NULL;
+    AUTO_PROJECT project = {0};
     error_free(agentfile_find(given, &file)); /* the file may have gone since `up` */
-    Error *err = project_new(file ?: given ?: "", &project);
-    json_object_set_new(project, "given", json_boolean(given));
-    return err ?: select_kin(known, project, file || given, to_delete, out);
+    Error *err = project_find(file ?: given ?: "", &project);
+    return err ?: select_best(known, &(Clues){project, file || given, given != NULL, to_delete}, out);
 }
 
-Error *swarm_find(const json_t *args, json_t **pool) {
-    AUTO(json_t) known = pool_list();
-    AUTO(json_t) found = NULL;
-    AUTO(Error) err = swarms_select(known, args, false, &found);
+Error *swarm_find(const json_t *args, Pool **pool) {
+    AUTO_POOLS known = pool_list();
+    AUTO(Pool) found = NULL;
+    AUTO(Error) err = swarms_select(&known, args, false, &found);
     bool complete;
     if (error_is(err, ERR_NOT_FOUND)) {
         error_free(MOVE(err));
-        err = swarms_add_lost(known, NULL, &complete) ?: swarms_select(known, args, false, &found);
+        err = swarms_add_lost(&known, NULL, &complete) ?: swarms_select(&known, args, false, &found);
     }
     if (err)
         return MOVE(err);
-    const char *name = jstr(found, "swarm");
-    if (!jbool(found, "running"))
-        return not_found(known, error_new(ERR_NOT_FOUND, "the swarm %s is not running", name));
-    if (jbool(found, "lost"))
+    const char *name = found->swarm;
+    if (!found->running)
+        return not_found(&known, error_new(ERR_NOT_FOUND, "the swarm %s is not running", name));
+    if (found->is_lost)
         return check_unlisted(name)
                    ?: error_remedy(error_new(ERR_FAILED,
                                              "the swarm %s exists, but its pool file is missing or damaged",
@@ -232,13 +246,13 @@ Error *swarm_find(const json_t *args, json_t **pool) {
     return NULL;
 }
 
-Error *swarm_check_agent(const json_t *pool, const char *agent) {
-    const json_t *agents = jget(pool, "agents");
-    if (jget(agents, agent))
+Error *swarm_check_agent(const Pool *pool, const char *agent) {
+    if (pool_agent(pool, agent))
         return NULL;
+    AUTO(json_t) agents = pool_agent_names(pool);
     AUTO(char) list = text_list(agents);
     const char *closest = text_closest(agent, agents);
     Error *err =
-        error_new(ERR_INVALID, "%s has no agent \"%s\"; its agents are %s", jstr(pool, "swarm"), agent, list);
+        error_new(ERR_INVALID, "%s has no agent \"%s\"; its agents are %s", pool->swarm, agent, list);
     return closest ? error_remedy(err, "%s", closest) : err;
 }

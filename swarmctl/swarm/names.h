@@ -2,23 +2,28 @@
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"
+#include "swarmctl/swarm/model.h"
+#include "swarmctl/swarm/pool.h"
 
-/* A project is {file, folder, owner}: an agentfile, the working folder, and a digest of the two. The file
- * need not exist. The caller owns it. */
-MUST_USE Error *project_new(const char *file, json_t **project);
+/* An agentfile, which need not exist; the working folder; and a digest of the two. */
+typedef struct {
+    char *file, *folder, *owner;
+} Project;
+/* Fills a zeroed one. */
+MUST_USE Error *project_find(const char *file, Project *project);
+void project_clear(Project *project);
+#define AUTO_PROJECT __attribute__((cleanup(project_clear))) Project
 
 MUST_USE Error *swarm_name_check(const char *name);
 /* The name that the swarm `model` asks for, made fit for a container's. The caller frees it. */
-MUST_USE char *swarm_name_of(const json_t *model, const json_t *project);
+MUST_USE char *swarm_name_of(const SwarmModel *model, const Project *project);
 /* What a default name becomes when it belongs to another project. The caller frees it. */
-MUST_USE char *swarm_name_suffixed(const char *name, const json_t *project);
+MUST_USE char *swarm_name_suffixed(const char *name, const Project *project);
 
-/* Appends {swarm, runtime, owner, file, folder, running, lost: true} to `known`, a pool_list(), for each
- * swarm that `runtime` (NULL: any) has and no pool records. `*complete` is whether every runtime answered. */
-MUST_USE Error *swarms_add_lost(json_t *known, const Runtime *runtime, bool *complete);
-/* Borrowed, or NULL. */
-json_t *swarms_named(const json_t *known, const char *name);
+/* Appends to `known`, a pool_list(), each swarm that `runtime` (NULL: any) has and no pool records: with
+ * `is_lost`, its identity, `running` and its runtimes. `*complete` is whether every runtime answered. */
+MUST_USE Error *swarms_add_lost(Pools *known, const Runtime *runtime, bool *complete);
 
-/* The one of `known` that `args` mean, running or not. ERR_NOT_FOUND names those that run. `to_delete` takes
- * fewer liberties. The caller owns it. */
-MUST_USE Error *swarms_select(const json_t *known, const json_t *args, bool to_delete, json_t **out);
+/* The one of `known` that `args` mean, running or not. ERR_NOT_FOUND names those that run. With `to_delete`
+ * it guesses less. The caller releases it. */
+MUST_USE Error *swarms_select(const Pools *known, const json_t *args, bool to_delete, Pool **out);

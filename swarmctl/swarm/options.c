@@ -27,15 +27,62 @@ const Flag swarm_up_flags[] = {
     {0},
 };
 
-typedef struct {
-    const char *flag, *key; /* on the command line, and in a pool's options */
-} Lasting;
+const RowTable up_options_table = {
+    "Options of up", sizeof(UpOptions),
+    ROWS(ROW_TEXTS(UpOptions, env_files, "", .always_written = true),
+         ROW_TEXTS(UpOptions, models, "", .always_written = true),
+         ROW_FLAG(UpOptions, no_sandbox, "", .always_written = true), ROW_TEXT(UpOptions, environment, ""),
+         ROW_TEXT(UpOptions, record, ""), ROW_TEXT(UpOptions, replay, ""), ROW_TEXT(UpOptions, host, ""),
+         ROW_INT(UpOptions, port, "", .fallback = -1), ROW_TEXT(UpOptions, tls_cert, ""),
+         ROW_TEXT(UpOptions, tls_key, ""), ROW_TEXT(UpOptions, registry, "")),
+    .skips_unknown = true};
 
-static const Lasting lasting[] = {
-    {"environment", "environment"}, {"env-file", "env_files"}, {"host", "host"},
-    {"tls-cert", "tls_cert"},       {"tls-key", "tls_key"},    {"port", "port"},
-    {"registry", "registry"},
+#define LASTING(flag, member, kind, is_backed_up)                                                            \
+    { flag, #member, offsetof(UpOptions, member), kind, is_backed_up }
+const LastingOption lasting_options[] = {
+    LASTING("environment", environment, OPTION_TEXT, true),
+    LASTING("env-file", env_files, OPTION_FILES, true),
+    LASTING("host", host, OPTION_TEXT, true),
+    LASTING("tls-cert", tls_cert, OPTION_FILE, true),
+    LASTING("tls-key", tls_key, OPTION_FILE, true),
+    LASTING("port", port, OPTION_PORT, true),
+    LASTING("registry", registry, OPTION_TEXT, false),
+    {0},
 };
+
+void options_clear(UpOptions *options) {
+    rows_clear(&up_options_table, options);
+}
+
+static void *member_of(const LastingOption *option, const UpOptions *options) {
+    return (char *)options + option->offset;
+}
+
+TextList option_texts(const LastingOption *option, const UpOptions *options) {
+    if (option->kind == OPTION_PORT)
+        return (TextList){0};
+    if (option->kind == OPTION_FILES)
+        return *(TextList *)member_of(option, options);
+    char **text = member_of(option, options);
+    return (TextList){text, *text != NULL};
+}
+
+bool option_is_set(const LastingOption *option, const UpOptions *options) {
+    return option->kind == OPTION_PORT ? options->port >= 0 : option_texts(option, options).count > 0;
+}
+
+void option_copy(const LastingOption *option, const UpOptions *from, UpOptions *to) {
+    TextList texts = from ? option_texts(option, from) : (TextList){0};
+    if (option->kind == OPTION_PORT) {
+        to->port = from ? from->port : -1;
+    } else if (option->kind == OPTION_FILES) {
+        texts_clear(member_of(option, to));
+        EACH_OF(texts, text)
+        text_list_add(member_of(option, to), *text);
+    } else {
+        text_set(member_of(option, to), texts.count ? texts.items[0] : NULL);
+    }
+}
 
 /* The certificate and its key go together, under either name or as "tls". */
 static bool names_flag(const char *word, const char *flag) {
@@ -53,21 +100,20 @@ bool options_forget(const json_t *args, const char *flag) {
 
 static Error *check_forgotten(const json_t *args, const char *word) {
     AUTO(json_t) flags = json_array();
-    for (size_t i = 0; i < COUNT(lasting); i++) {
-        if (names_flag(word, lasting[i].flag) && jget(args, lasting[i].flag))
-            return error_new(ERR_INVALID, "--%s cannot be both given and forgotten", lasting[i].flag);
-        if (names_flag(word, lasting[i].flag))
+    EACH_LASTING(option) {
+        if (names_flag(word, option->flag) && jget(args, option->flag))
+            return error_new(ERR_INVALID, "--%s cannot be both given and forgotten", option->flag);
+        if (names_flag(word, option->flag))
             return NULL;
-        json_array_append_new(flags, json_string(lasting[i].flag));
+        json_array_append_new(flags, json_string(option->flag));
     }
     AUTO(char) list = text_list(flags);
     return error_new(ERR_INVALID, "--forget takes an option that lasts, not \"%s\"; those are %s", word,
                      list);
 }
 
-static json_t *absolute(const char *folder, const char *path) {
-    AUTO(char) joined = path ? path_join(folder, path) : NULL;
-    return joined ? json_text(joined) : NULL;
+static char *absolute(const char *folder, const char *path) {
+    return path ? path_join(folder, path) : NULL;
 }
 
 /* Loopback needs no mention. */
@@ -90,18 +136,18 @@ static Error *check_publishing(const json_t *args) {
     return NULL;
 }
 
-static void keep_lasting(const json_t *args, const json_t *last, json_t *options) {
-    for (size_t i = 0; i < COUNT(lasting); i++)
-        if (!jget(args, lasting[i].flag) && !options_forget(args, lasting[i].flag))
-            jset(options, lasting[i].key, json_deep_copy(jget(last, lasting[i].key)));
+static void keep_lasting(const json_t *args, const UpOptions *last, UpOptions *options) {
+    EACH_LASTING(option)
+    if (!jget(args, option->flag) && !options_forget(args, option->flag))
+        option_copy(option, last, options);
     /* A front door that goes back to loopback has no use for the certificate. */
-    if (jget(last, "host") && !jget(options, "host") && !jget(args, "tls-cert")) {
-        json_object_del(options, "tls_cert");
-        json_object_del(options, "tls_key");
+    if (last->host && !options->host && !jget(args, "tls-cert")) {
+        text_set(&options->tls_cert, NULL);
+        text_set(&options->tls_key, NULL);
     }
 }
 
-Error *options_read(const json_t *args, const char *folder, const json_t *last, json_t **out) {
+Error *options_read(const json_t *args, const char *folder, const UpOptions *last, UpOptions *options) {
     int64_t port = -1;
     Error *err = check_publishing(args) ?: verb_number(args, "port", 0, UINT16_MAX, &port);
     EACH_ITEM(jget(args, "forget"), word)
@@ -110,36 +156,41 @@ Error *options_read(const json_t *args, const char *folder, const json_t *last, 
         return err;
     if (jget(args, "record") && jget(args, "replay"))
         return error_new(ERR_INVALID, "--record and --replay cannot be used together");
-    json_t *env_files = json_array(), *models = json_array();
+    options_clear(options);
+    *options = (UpOptions){.no_sandbox = jbool(args, "no-sandbox"),
+                           .environment = xstrdup(jstr(args, "environment")),
+                           .record = absolute(folder, jstr(args, "record")),
+                           .replay = absolute(folder, jstr(args, "replay")),
+                           .host = xstrdup(public_host(args)),
+                           .port = port,
+                           .tls_cert = absolute(folder, jstr(args, "tls-cert")),
+                           .tls_key = absolute(folder, jstr(args, "tls-key")),
+                           .registry = xstrdup(jstr(args, "registry"))};
     EACH_ITEM(jget(args, "env-file"), file)
-        json_array_append_new(env_files, absolute(folder, json_string_value(file)));
+        *LIST_ADD(options->env_files) = absolute(folder, json_string_value(file));
     EACH_ITEM(jget(args, "model"), model)
-        json_array_append_new(models, json_text(json_string_value(model)));
-    json_t *options = json_pack("{s:o, s:o, s:b}", "env_files", env_files, "models", models, "no_sandbox",
-                                jbool(args, "no-sandbox"));
-    jset(options, "environment", json_text(jstr(args, "environment")));
-    jset(options, "record", absolute(folder, jstr(args, "record")));
-    jset(options, "replay", absolute(folder, jstr(args, "replay")));
-    jset(options, "host", json_text(public_host(args)));
-    jset(options, "port", port < 0 ? NULL : json_integer(port));
-    jset(options, "tls_cert", absolute(folder, jstr(args, "tls-cert")));
-    jset(options, "tls_key", absolute(folder, jstr(args, "tls-key")));
-    jset(options, "registry", json_text(jstr(args, "registry")));
-    keep_lasting(args, jget(last, "options"), options);
-    *out = options;
+        text_list_add(&options->models, json_string_value(model));
+    if (last)
+        keep_lasting(args, last, options);
     return NULL;
 }
 
-void options_say_kept(const json_t *args, const json_t *options) {
+json_t *options_for_loader(const UpOptions *options, const json_t *changes) {
+    json_t *json = rows_write(&up_options_table, options);
+    jset(json, "changes", json_share(changes));
+    return json;
+}
+
+void options_say_kept(const json_t *args, const UpOptions *options) {
     AUTO_BUF kept = {0};
-    for (size_t i = 0; i < COUNT(lasting); i++) {
-        const json_t *value = jget(args, lasting[i].flag) ? NULL : jget(options, lasting[i].key);
-        EACH_ITEM(value, item)
-            buf_printf(&kept, " --%s %s", lasting[i].flag, json_string_value(item));
-        if (json_is_string(value))
-            buf_printf(&kept, " --%s %s", lasting[i].flag, json_string_value(value));
-        else if (json_integer_value(value))
-            buf_printf(&kept, " --%s %lld", lasting[i].flag, json_integer_value(value));
+    EACH_LASTING(option) {
+        if (jget(args, option->flag))
+            continue;
+        TextList texts = option_texts(option, options);
+        EACH_OF(texts, text)
+        buf_printf(&kept, " --%s %s", option->flag, *text);
+        if (option->kind == OPTION_PORT && options->port > 0)
+            buf_printf(&kept, " --%s %lld", option->flag, (long long)options->port);
     }
     if (kept.length)
         output_progress("Kept from an earlier up:%s. swarmctl up --forget OPTION drops one.", kept.data);

@@ -1,9 +1,9 @@
 /* A swarm as one of its users reaches it: with AGENTFILE_TOKEN, at AGENTFILE_URL or on this machine. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/swarm/pool.h"
 
 bool remote_is_given(void);
-/* Gives a pool with only {swarm, url, token, entry, agents, remote}; `agents` are the user's. The caller owns
- * it. */
-MUST_USE Error *remote_find(const json_t *args, json_t **pool);
+/* Gives a pool with only `swarm`, `url`, `token`, `entry`, `tls` and the names of the user's agents. The
+ * caller owns it. */
+MUST_USE Error *remote_find(const json_t *args, Pool **pool);

@@ -7,7 +7,7 @@
 typedef struct {
     Op op;
     HttpRequest theirs;
-    char *door;
+    char *target;
     bool is_remote;
 } Request;
 
@@ -34,31 +34,30 @@ static void configure(CURL *curl, void *user) {
 static void answered(Error *err, json_t *result, void *user) {
     Request *request = user;
     if (err && text_is(err->code, "unreachable"))
-        err = error_remedy(error_wrap(err, "reach %s", request->door),
+        err = error_remedy(error_wrap(err, "reach %s", request->target),
                            request->is_remote
                                ? "check AGENTFILE_URL, and that the swarm is up"
                                : "swarmctl status to see its agents, or swarmctl up to start them");
     else if (error_is(err, ERR_UNAUTHENTICATED) && request->is_remote)
-        err = error_remedy(error_wrap(err, "reach %s", request->door),
+        err = error_remedy(error_wrap(err, "reach %s", request->target),
                            "check AGENTFILE_TOKEN, or ask an administrator for a new one");
     else if (error_is(err, ERR_UNAUTHENTICATED))
-        err = error_remedy(error_wrap(err, "reach %s", request->door),
+        err = error_remedy(error_wrap(err, "reach %s", request->target),
                            "swarmctl up, since another swarm may have its port by now");
     op_finish(&request->op, err, result);
 }
 
 static void request_clear(void *request) {
-    free(((Request *)request)->door);
+    free(((Request *)request)->target);
 }
 
-Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest *theirs, Then then) {
+Op *swarm_request_start(const Pool *pool, const char *agent, const HttpRequest *theirs, Then then) {
     static const OpType type = {.size = sizeof(Request), .clear = request_clear};
     Request *request = op_new(&type, then);
-    const char *base = jstr_or(pool, "url", "");
+    const char *base = pool->url ?: "";
     request->theirs = *theirs;
-    request->is_remote = jbool(pool, "remote");
-    request->door =
-        jstr(pool, "swarm") ? xformat("the swarm %s at %s", jstr(pool, "swarm"), base) : xstrdup(base);
+    request->is_remote = pool->is_remote;
+    request->target = pool->swarm ? xformat("the swarm %s at %s", pool->swarm, base) : xstrdup(base);
     if (!*base) {
         answered(error_code(error_new(ERR_UNAVAILABLE, "its entry agent is not running"), "unreachable"),
                  NULL, request);
@@ -68,7 +67,7 @@ Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest
     AUTO(char) url = xformat("%s%s%s%s", base, inner ? "/agents/" : "", inner ?: "", theirs->url);
     HttpRequest ours = *theirs;
     ours.url = url;
-    ours.bearer = jstr(pool, "token");
+    ours.bearer = pool->token;
     ours.reach = REACH_SWARM;
     ours.authority = tls_authority(pool);
     ours.on_head = theirs->on_head ? head_arrived : NULL;
@@ -79,18 +78,19 @@ Op *swarm_request_start(const json_t *pool, const char *agent, const HttpRequest
     return &request->op;
 }
 
-typedef struct {
-    Op op;
-} Outcome;
-
 static void outcome_known(Error *err, json_t *result, void *user) {
     AUTO(Error) fault = err;
     op_finish(user, NULL, fault ? json_pack("{s:o}", "fault", error_to_json(fault)) : result);
 }
 
-Op *swarm_try_start(const json_t *pool, const char *agent, const HttpRequest *request, Then then) {
-    static const OpType type = {.size = sizeof(Outcome)};
-    Outcome *outcome = op_new(&type, then);
-    swarm_request_start(pool, agent, request, THEN(outcome, outcome_known));
-    return &outcome->op;
+Op *swarm_try_start(const Pool *pool, const char *agent, const HttpRequest *request, Then then) {
+    static const OpType type = {.size = sizeof(Op)};
+    Op *op = op_new(&type, then);
+    swarm_request_start(pool, agent, request, (Then){op, outcome_known, op});
+    return op;
+}
+
+Error *swarm_try_fault(const json_t *result, ErrorKind kind) {
+    const json_t *fault = jget(result, "fault");
+    return fault ? error_from_json(kind, fault) : NULL;
 }

@@ -10,63 +10,61 @@
 #include "lib/net/url.h"
 #include "swarmctl/runtime/certificate.h"
 
-const char *tls_authority(const json_t *pool) {
-    return jstr(jget(jget(pool, "tls"), "authority"), "certificate");
+const char *tls_authority(const Pool *pool) {
+    return pool->tls ? pool->tls->authority.certificate : NULL;
 }
 
-static void add_this_machine(json_t *names, const char *host) {
+static void add_this_machine(TextList *names, const char *host) {
     char text[HOST_NAME_MAX + 1] = "localhost";
-    json_array_append_new(names, json_text(text));
+    text_list_add(names, text);
     if (gethostname(text, sizeof text) == 0)
-        json_array_append_new(names, json_text(text));
+        text_list_add(names, text);
     struct ifaddrs *all = NULL;
     if (text_is(host, "0.0.0.0"))
         getifaddrs(&all);
     else
-        json_array_append_new(names, json_text(host));
+        text_list_add(names, host);
     for (const struct ifaddrs *one = all; one; one = one->ifa_next)
         if (one->ifa_addr && one->ifa_addr->sa_family == AF_INET)
-            json_array_append_new(
-                names, json_text(inet_ntop(AF_INET, &((struct sockaddr_in *)one->ifa_addr)->sin_addr, text,
-                                           sizeof text)));
+            text_list_add(names, inet_ntop(AF_INET, &((struct sockaddr_in *)one->ifa_addr)->sin_addr, text,
+                                           sizeof text));
     freeifaddrs(all);
 }
 
-/* What the swarm's own callers ask for. */
-static json_t *inner_names(const json_t *agent, bool is_entry) {
-    AUTO(char) host = url_part(jstr(agent, "url"), CURLUPART_HOST);
-    json_t *names = is_entry ? json_pack("[s]", FRONT_DOOR_NAME) : json_array();
+/* What the swarm's own callers ask for. The caller clears them. */
+static TextList inner_names(const Workload *workload) {
+    AUTO(char) host = url_part(workload->url, CURLUPART_HOST);
+    TextList names = {0};
+    if (workload->is_entry)
+        text_list_add(&names, FRONT_DOOR_NAME);
     if (!url_host_is_address(host))
-        json_array_append_new(names, json_textn(host, strcspn(host, ".")));
+        *LIST_ADD(names) = xstrndup(host, strcspn(host, "."));
     return names;
 }
 
-static Error *issue(const json_t *plan, json_t *store, const char *name, const json_t *inner) {
-    bool is_entry = jstr_is(plan, "entry", name);
-    AUTO(json_t) purpose = json_pack("[O, O*]", inner, is_entry ? jget(plan, "host") : NULL);
-    if (json_equal(purpose, jget(jget(jget(store, "agents"), name), "purpose")))
+static Error *issue_if_needed(const Plan *plan, const Workload *workload, const KeyPair *authority,
+                              IssuedCertificate *issued) {
+    AUTO_TEXTS names = inner_names(workload);
+    AUTO(json_t) purpose = json_pack("[o, s*]", texts_to_json(&names), workload->host);
+    if (json_equal(purpose, issued->purpose))
         return NULL;
-    AUTO(json_t) names = json_copy((json_t *)inner);
-    if (is_entry && jget(plan, "front_names"))
-        json_array_extend(names, jget(plan, "front_names"));
-    else if (is_entry)
-        add_this_machine(names, jstr(plan, "host"));
-    json_t *issued = NULL;
-    Error *err = certificate_issue(jget(store, "authority"), names, &issued);
-    if (err)
-        return err;
-    json_object_set(issued, "purpose", purpose);
-    jset(jget(store, "agents"), name, issued);
-    return NULL;
+    if (workload->is_entry && plan->front_names.count)
+        texts_merge(&names, &plan->front_names);
+    else if (workload->is_entry)
+        add_this_machine(&names, plan->host);
+    rows_clear(&key_pair_table, &issued->pair);
+    json_decref(issued->purpose);
+    issued->purpose = MOVE(purpose);
+    return certificate_issue(authority, &names, &issued->pair);
 }
 
-static Error *add_users_certificate(const json_t *options, json_t *tls) {
+static Error *add_users_certificate(const UpOptions *options, json_t *tls) {
     AUTO_BUF certificate = {0};
     AUTO_BUF key = {0};
-    if (!jstr(options, "tls_cert"))
+    if (!options->tls_cert)
         return NULL;
-    Error *err = file_read(jstr(options, "tls_cert"), 64 * KIB, &certificate)
-                     ?: file_read(jstr(options, "tls_key"), 64 * KIB, &key);
+    Error *err =
+        file_read(options->tls_cert, 64 * KIB, &certificate) ?: file_read(options->tls_key, 64 * KIB, &key);
     if (!err)
         jset(tls, "public",
              json_pack("{s:o, s:o}", "certificate", json_text(buf_text(&certificate)), "key",
@@ -74,34 +72,33 @@ static Error *add_users_certificate(const json_t *options, json_t *tls) {
     return err;
 }
 
-static Error *secure(const json_t *plan, json_t *pool, const char *name, json_t *agent) {
-    json_t *authority = NULL;
-    Error *err = tls_authority(pool) ? NULL : certificate_new_authority(jstr(pool, "swarm"), &authority);
-    if (authority)
-        jset(pool, "tls", json_pack("{s:o, s:{}}", "authority", authority, "agents"));
-    bool is_entry = jstr_is(plan, "entry", name);
-    AUTO(json_t) names = inner_names(agent, is_entry);
-    err = err ?: issue(plan, jget(pool, "tls"), name, names);
+static Error *secure(const Plan *plan, Pool *pool, Workload *workload) {
+    Error *err = NULL;
+    if (!pool->tls) {
+        pool->tls = xalloc(sizeof *pool->tls);
+        err = certificate_new_authority(pool->swarm, &pool->tls->authority);
+    }
+    IssuedCertificate *issued = MAP_FIND(pool->tls->agents, workload->name) ?: LIST_ADD(pool->tls->agents);
+    text_set(&issued->name, workload->name);
+    err = err ?: issue_if_needed(plan, workload, &pool->tls->authority, issued);
     if (err)
         return err;
-    const json_t *issued = jget(jget(jget(pool, "tls"), "agents"), name);
-    json_t *tls = json_pack("{s:O, s:O, s:O}", "certificate", jget(issued, "certificate"), "key",
-                            jget(issued, "key"), "names", names);
-    jset(agent, "tls", tls);
-    err = is_entry ? add_users_certificate(jget(pool, "options"), tls) : NULL;
-    AUTO(char) text = json_compact(tls);
-    jset(jget(agent, "shape"), "tls",
-         json_string(id_hash_text(text).text)); /* a daemon reads it only at start */
+    AUTO_TEXTS names = inner_names(workload);
+    workload->tls = rows_write(&key_pair_table, &issued->pair);
+    jset(workload->tls, "names", texts_to_json(&names));
+    err = workload->is_entry ? add_users_certificate(&pool->options, workload->tls) : NULL;
+    AUTO(char) text = json_compact(workload->tls);
+    workload->tls_hash =
+        xstrdup(id_hash_text(text).text); /* in the shape, as a daemon reads it only at start */
     return err;
 }
 
-Error *tls_plan(json_t *plan, json_t *pool) {
+Error *tls_plan(Plan *plan, Pool *pool) {
     Error *err = NULL;
-    EACH_MEMBER(jget(plan, "agents"), name, agent)
-        if (!err && text_after(jstr(agent, "url"), "https:"))
-            err = secure(plan, pool, name, agent);
-    if (!err && jstr(jget(pool, "options"), "tls_cert") &&
-        !jget(jget(jget(plan, "agents"), jstr(plan, "entry")), "tls"))
+    EACH_OF(plan->workloads, workload)
+    if (!err && text_after(workload->url, "https:"))
+        err = secure(plan, pool, workload);
+    if (!err && pool->options.tls_cert && !MAP_FIND(plan->workloads, plan->entry)->tls)
         err = error_remedy(error_new(ERR_INVALID, "--tls-cert is for a front door beyond loopback"),
                            "add --host 0.0.0.0");
     return err;

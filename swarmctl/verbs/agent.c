@@ -11,13 +11,14 @@ static bool take_out(json_t *names, const char *name) {
     return false;
 }
 
-static Error *check_member(const json_t *pool, const char *name) {
-    if (jbool(jget(jget(pool, "agents"), name), "retiring"))
+static Error *check_member(const Pool *pool, const char *name) {
+    const PoolAgent *agent = pool_agent(pool, name);
+    if (agent && agent->retiring)
         return error_new(ERR_INVALID, "%s has been removed, and is only finishing its runs", name);
     return swarm_check_agent(pool, name);
 }
 
-static Error *read_definition(const json_t *args, const json_t *pool, json_t **out) {
+static Error *read_definition(const json_t *args, const Pool *pool, json_t **out) {
     static const char *const keys[] = {"model", "instruction", "description"};
     AUTO(json_t) agent = NULL;
     Error *err = jstr(args, "from") ? yaml_file_load(jstr(args, "from"), &agent) : NULL;
@@ -30,14 +31,14 @@ static Error *read_definition(const json_t *args, const json_t *pool, json_t **o
         if (jget(args, keys[i]))
             json_object_set_new(agent, keys[i], json_text(jstr(args, keys[i])));
     if (!jget(agent, "model") && !jget(agent, "runtime"))
-        json_object_set(agent, "model", jget(jget(jget(pool, "agents"), jstr(pool, "entry")), "model"));
+        jset(agent, "model", json_text(pool_entry_model(pool)));
     *out = MOVE(agent);
     return NULL;
 }
 
-static Error *add(const json_t *args, const json_t *pool, json_t *changes) {
+static Error *add(const json_t *args, const Pool *pool, json_t *changes) {
     const char *name = verb_operand(args, 0);
-    const json_t *present = jget(jget(pool, "agents"), name);
+    const PoolAgent *present = pool_agent(pool, name);
     bool defined = jget(args, "definition");
     if (json_array_has(jget(changes, "removed"), name) && !defined) {
         take_out(jget(changes, "removed"), name);
@@ -46,11 +47,11 @@ static Error *add(const json_t *args, const json_t *pool, json_t *changes) {
     if (json_array_has(jget(changes, "removed"), name))
         return error_remedy(error_new(ERR_INVALID, "the file defines %s, which was removed", name),
                             "choose another name, or bring it back with swarmctl agent add %s", name);
-    if (present && !jbool(present, "retiring"))
-        return error_new(ERR_INVALID, "%s already has an agent %s", jstr(pool, "swarm"), name);
+    if (present && !present->retiring)
+        return error_new(ERR_INVALID, "%s already has an agent %s", pool->swarm, name);
     if (!jget(args, "instruction") && !jget(args, "from"))
         return error_new(ERR_INVALID, "say what %s is to do, with --instruction or --from", name);
-    AUTO(json_t) parents = json_share(jget(args, "to")) ?: json_pack("[O]", jget(pool, "entry"));
+    AUTO(json_t) parents = json_share(jget(args, "to")) ?: json_pack("[s]", pool->entry);
     json_t *agent = jget(args, "definition");
     Error *err = NULL;
     EACH_ITEM(parents, parent)
@@ -61,10 +62,10 @@ static Error *add(const json_t *args, const json_t *pool, json_t *changes) {
     return err;
 }
 
-static Error *remove_agent(const json_t *args, const json_t *pool, json_t *changes) {
+static Error *remove_agent(const json_t *args, const Pool *pool, json_t *changes) {
     const char *name = verb_operand(args, 0);
     Error *err = check_member(pool, name);
-    if (err || jstr_is(pool, "entry", name))
+    if (err || text_is(pool->entry, name))
         return err
                    ?: error_remedy(
                           error_new(ERR_INVALID, "%s is the entry agent, which cannot be removed", name),
@@ -77,28 +78,29 @@ static Error *remove_agent(const json_t *args, const json_t *pool, json_t *chang
     return NULL;
 }
 
-static Error *set_model(const json_t *args, const json_t *pool, json_t *changes) {
+static Error *set_model(const json_t *args, const Pool *pool, json_t *changes) {
     const char *name = verb_operand(args, 0);
     json_object_set_new(jget(changes, "models"), name, json_text(verb_operand(args, 1)));
     return check_member(pool, name);
 }
 
 static Error *apply(const json_t *args, SwarmEdit *edit) {
-    AUTO(json_t) pool = NULL;
-    AUTO(json_t) overrides =
-        edit == set_model ? json_pack("[o]", json_textf("%s=", verb_operand(args, 0))) : NULL;
-    Error *err = swarm_change(args, edit, &pool) ?: chosen_models_settle(pool, false, overrides);
+    AUTO_UP_RESULT result = {0};
+    AUTO_TEXTS overrides = {0};
+    if (edit == set_model)
+        *LIST_ADD(overrides) = xformat("%s=", verb_operand(args, 0));
+    Error *err = swarm_change(args, edit, &result) ?: chosen_models_settle(result.pool, false, &overrides);
     if (err)
         return err;
     output_progress("The file is as it was. Each up keeps this change, until swarmctl up --reset.");
-    swarm_report(args, pool);
+    swarm_report(args, &result);
     return NULL;
 }
 
 /* The definition is read first, while a relative --from still means what the user meant. */
 static Error *run_add(const json_t *given) {
     AUTO(json_t) args = json_copy((json_t *)given);
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     json_t *definition = NULL;
     bool defines = jget(args, "from") || jget(args, "instruction") || jget(args, "model") ||
                    jget(args, "description") || jget(args, "to");

@@ -36,14 +36,16 @@ static Error *choose_path(const char *given, const char *swarm, char **out) {
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) known = pool_list();
-    AUTO(json_t) found = NULL;
-    AUTO(json_t) pool = NULL;
+    AUTO_POOLS known = pool_list();
+    AUTO(Pool) found = NULL;
+    AUTO(Pool) pool = NULL;
     AUTO(PoolLock) lock = NULL;
     AUTO(char) path = NULL;
-    Error *err = swarms_select(known, args, false, &found);
-    const char *swarm = jstr(found, "swarm");
-    err = err ?: choose_path(verb_operand(args, 0), swarm, &path) ?: pool_lock(swarm, &lock) ?: pool_read(swarm, &pool);
+    Error *err = swarms_select(&known, args, false, &found);
+    if (err)
+        return err;
+    const char *swarm = found->swarm;
+    err = choose_path(verb_operand(args, 0), swarm, &path) ?: pool_lock(swarm, &lock) ?: pool_read(swarm, &pool);
     if (err || !pool)
         return err ?: error_new(ERR_NOT_FOUND, "the swarm %s has been deleted", swarm);
     err = backup_write(pool, path);

@@ -3,13 +3,13 @@
 #include "swarmctl/terminal/output.h"
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     Error *err = swarm_find(args, &pool);
     if (err)
         return err;
     if (!tls_authority(pool))
         return error_new(ERR_NOT_FOUND, "%s has no certificate, as nothing of it leaves this host",
-                         jstr(pool, "swarm"));
+                         pool->swarm);
     AUTO(json_t) report = json_pack("{s:s}", "certificate", tls_authority(pool));
     if (jbool(args, "json"))
         output_json(report);

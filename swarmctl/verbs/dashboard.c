@@ -47,7 +47,7 @@ static Error *run(const json_t *args) {
     if (err)
         return err;
     AUTO(char) code = url_escape(jstr_or(reply, "code", ""));
-    AUTO(char) link = xformat("%s/#/sign-in/%s", jstr(client.pool, "url"), code);
+    AUTO(char) link = xformat("%s/#/sign-in/%s", client.pool->url, code);
     if (jbool(args, "json")) {
         AUTO(json_t) report = json_pack("{s:s, s:O?}", "url", link, "expires_at", jget(reply, "expires_at"));
         output_json(report);

@@ -22,8 +22,8 @@ static Error *add_check(json_t *checks, const char *check, Error *err, const cha
 }
 
 /* The addresses of a file that is not trusted may hold the user's variables, so none is tried. */
-static Error *check_trust(const json_t *args, const char *file, const json_t *model) {
-    AUTO(json_t) missing = trust_missing(file, jget(model, "grants"));
+static Error *check_trust(const json_t *args, const char *file, const SwarmModel *model) {
+    AUTO(json_t) missing = trust_missing(file, model->grants);
     if (!json_array_size(missing) || trust_is_given(args))
         return NULL;
     AUTO(json_t) messages = json_array();
@@ -34,38 +34,61 @@ static Error *check_trust(const json_t *args, const char *file, const json_t *mo
                         "swarmctl trust");
 }
 
-/* Loading it needs every key. `*plan` stays NULL if there is no file, or it cannot be run. */
-static Error *check_file(const json_t *args, const json_t *pool, json_t *options, json_t *checks,
-                         json_t **model, json_t **plan) {
+/* What `up` would work from. `plan` borrows from the rest. */
+typedef struct {
+    UpOptions options;
+    Project project;
+    SwarmModel model; /* empty if there is no file, or it cannot be loaded */
+    char *name;
+    Plan *plan; /* NULL if there is no model, or it cannot be run */
+} Subject;
+
+static void subject_clear(Subject *subject) {
+    plan_free(subject->plan);
+    free(subject->name);
+    swarm_model_clear(&subject->model);
+    project_clear(&subject->project);
+    options_clear(&subject->options);
+}
+
+static Error *make_plan(const char *name, Subject *subject) {
+    const Project *project = &subject->project;
+    subject->name = xstrdup(name) ?: swarm_name_of(&subject->model, project);
+    Identity identity = {subject->name, project->owner, project->file, project->folder};
+    return plan_new(identity, &subject->model, &subject->options, true, &subject->plan);
+}
+
+/* Loading it needs every key. */
+static Error *check_file(const json_t *args, const Pool *pool, Subject *subject, json_t *checks) {
     AUTO(char) file = NULL;
-    AUTO(json_t) project = NULL;
     AUTO(Error) missing = agentfile_find(jstr(args, "file"), &file);
     if (error_is(missing, ERR_NOT_FOUND) && !jget(args, "file"))
         return add_check(checks, "agentfile", NULL, "none here, so no keys or model servers are checked");
-    json_object_set(options, "changes", jbool(args, "reset") ? NULL : jget(pool, "changes"));
-    Error *err = MOVE(missing) ?: project_new(file, &project) ?: agentfile_load(file, options, model) ?: check_trust(args, file, *model);
+    AUTO(json_t) options =
+        options_for_loader(&subject->options, pool && !jbool(args, "reset") ? pool->changes : NULL);
+    Error *err = MOVE(missing) ?: project_find(file, &subject->project) ?: swarm_model_load(file, options, &subject->model) ?: check_trust(args, file, &subject->model);
     if (err)
-        json_decref(MOVE(*model));
-    AUTO(char) name = err ? NULL : xstrdup(jstr(pool, "swarm") ?: jstr(args, "name")) ?: swarm_name_of(*model, project);
-    err = err ?: plan_new(project, name, *model, options, true, plan);
+        swarm_model_clear(&subject->model);
+    else
+        err = make_plan(pool ? pool->swarm : jstr(args, "name"), subject);
     AUTO(char) detail = xformat("%s is valid, and every key that it needs is set", file ?: "");
     return add_check(checks, "agentfile and keys", err, detail);
 }
 
-static Error *check_runtime(const Runtime *runtime, const json_t *plan, json_t *checks) {
+static Error *check_runtime(const Runtime *runtime, const Plan *plan, json_t *checks) {
     AUTO(json_t) found = NULL;
     Error *err = AWAIT(&found, runtime->check_start(plan, AWAITED));
     json_array_extend(checks, found);
     return err ? add_check(checks, runtime->name, err, NULL) : NULL;
 }
 
-static Error *check_port(int asked, const json_t *pool, json_t *checks) {
-    int own = jbool(pool, "running") ? url_port(jstr(pool, "url")) : 0;
-    int usual = url_port(jstr(pool, "url")) ?: AGENT_PORT;
+static Error *check_port(int asked, const Pool *pool, json_t *checks) {
+    int last = pool ? url_port(pool->url) : 0;
+    int own = pool && pool->running ? last : 0, usual = last ?: AGENT_PORT;
     int wanted = asked < 0 ? usual : asked, port = wanted;
     AUTO_FD fd = -1;
     if (own && (asked <= 0 || asked == own)) {
-        AUTO(char) detail = xformat("%s has port %d", jstr(pool, "swarm"), own);
+        AUTO(char) detail = xformat("%s has port %d", pool->swarm, own);
         return add_check(checks, "port", NULL, detail);
     }
     Error *err = runtime_listen(NULL, &port, asked < 0, &fd);
@@ -98,10 +121,10 @@ static Error *check_server(const char *url, const json_t *network, json_t *check
     return add_check(checks, check, err, "answers");
 }
 
-static Error *check_servers(const json_t *model, json_t *checks) {
+static Error *check_servers(const SwarmModel *model, json_t *checks) {
     AUTO(json_t) servers = json_object();
-    EACH_MEMBER(jget(model, "agents"), name, agent)
-        find_servers(jget(agent, "settings"), jget(agent, "network"), servers);
+    EACH_OF(model->agents, agent)
+    find_servers(jget(agent->json, "settings"), jget(agent->json, "network"), servers);
     Error *err = NULL;
     EACH_MEMBER(servers, url, network)
         err = err ?: check_server(url, network, checks);
@@ -128,19 +151,22 @@ static Error *report(const json_t *args, json_t *checks) {
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) known = pool_list();
+    AUTO_POOLS known = pool_list();
     AUTO(json_t) checks = json_array();
-    AUTO(json_t) pool = NULL;
-    AUTO(json_t) model = NULL;
-    AUTO(json_t) plan = NULL;
-    error_free(swarms_select(known, args, false, &pool));
-    const char *usual = jbool(pool, "running") ? jstr(pool, "runtime") : SWARM_DEFAULT_RUNTIME;
+    AUTO(Pool) pool = NULL;
+    __attribute__((cleanup(subject_clear))) Subject subject = {0};
+    error_free(swarms_select(&known, args, false, &pool));
+    const char *usual = pool && pool->running ? pool->runtime : SWARM_DEFAULT_RUNTIME;
     const Runtime *runtime = NULL;
     AUTO(char) here = getcwd(NULL, 0);
-    AUTO(json_t) options = NULL;
-    return options_read(args, here ?: ".", pool, &options) ?: runtime_find(jstr_or(args, "runtime", usual), &runtime)
-               ?: check_file(args, pool, options, checks, &model, &plan) ?: check_runtime(runtime, plan, checks)
-               ?: check_port((int)jint_or(options, "port", -1), pool, checks) ?: check_servers(jget(args, "replay") ? NULL : model, checks) ?: report(args, checks);
+    const UpOptions *last = pool ? &pool->options : NULL;
+    Error *err = options_read(args, here ?: ".", last, &subject.options)
+                     ?: runtime_find(jstr_or(args, "runtime", usual), &runtime);
+    err = err ?: check_file(args, pool, &subject, checks) ?: check_runtime(runtime, subject.plan, checks);
+    err = err ?: check_port((int)subject.options.port, pool, checks);
+    if (!err && !subject.options.replay)
+        err = check_servers(&subject.model, checks);
+    return err ?: report(args, checks);
 }
 
 static const Verb doctor_verb = {

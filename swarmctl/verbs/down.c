@@ -4,21 +4,21 @@
 #include "swarmctl/terminal/output.h"
 
 /* Unless a pool is plainly the one meant, the runtimes are asked too, as the right one's pool may be lost. */
-static Error *find(const json_t *args, json_t **out) {
-    AUTO(json_t) known = pool_list();
-    AUTO(json_t) pool = NULL;
+static Error *find(const json_t *args, Pool **out) {
+    AUTO_POOLS known = pool_list();
+    AUTO(Pool) pool = NULL;
     AUTO(char) folder = getcwd(NULL, 0);
     bool volumes = jbool(args, "volumes"), complete;
-    error_free(swarms_select(known, args, volumes, &pool));
-    if (pool && (jget(args, "name") || (jbool(pool, "running") && jstr_is(pool, "folder", folder)))) {
+    error_free(swarms_select(&known, args, volumes, &pool));
+    if (pool && (jget(args, "name") || (pool->running && text_is(pool->folder, folder)))) {
         *out = MOVE(pool);
         return NULL;
     }
-    return swarms_add_lost(known, NULL, &complete) ?: swarms_select(known, args, volumes, out);
+    return swarms_add_lost(&known, NULL, &complete) ?: swarms_select(&known, args, volumes, out);
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     AUTO(json_t) unfinished = NULL;
     bool volumes = jbool(args, "volumes");
     AUTO(Error) err = find(args, &pool);
@@ -28,11 +28,11 @@ static Error *run(const json_t *args) {
         return MOVE(err);
 
     if (jbool(args, "json")) {
-        AUTO(json_t) report = json_pack("{s:O?, s:o}", "swarm", jget(pool, "swarm"), "unfinished",
+        AUTO(json_t) report = json_pack("{s:s?, s:o}", "swarm", pool ? pool->swarm : NULL, "unfinished",
                                         json_incref(unfinished) ?: json_array());
         output_json(report);
     } else if (pool) {
-        output(stdout, PLAIN, "%s is down; its journals and workspaces are %s\n", jstr(pool, "swarm"),
+        output(stdout, PLAIN, "%s is down; its journals and workspaces are %s\n", pool->swarm,
                volumes ? "deleted" : "kept");
     }
     return NULL;

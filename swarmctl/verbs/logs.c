@@ -8,7 +8,7 @@
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/terminal/output.h"
 
-enum { ROSTER_POLL_MS = 500 };
+enum { POOL_POLL_MS = 500 };
 
 typedef struct {
     Op op;
@@ -63,7 +63,8 @@ typedef struct {
 
 static int by_time(const void *a, const void *b) {
     const Line *x = a, *y = b;
-    return strncmp(x->stamp, y->stamp, LOG_TIME_LENGTH) ?: x->order < y->order ? -1 : 1;
+    int by_order = x->order < y->order ? -1 : 1;
+    return strncmp(x->stamp, y->stamp, LOG_TIME_LENGTH) ?: by_order;
 }
 
 static void print_merged(const Logs *logs) {
@@ -108,9 +109,10 @@ static void stream_clear(void *stream) {
     free(((Stream *)stream)->agent);
 }
 
-static void open_streams(Logs *logs, const json_t *pool) {
+static void open_streams(Logs *logs, const Pool *pool) {
     static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
-    EACH_MEMBER(jget(pool, "agents"), name, agent) {
+    EACH_OF(pool->agents, agent) {
+        const char *name = agent->name;
         const json_t *only = jget(logs->args, "agent");
         if (jbool(logs->streams, name) || (only && !json_array_has(only, name)))
             continue;
@@ -128,17 +130,19 @@ static void open_streams(Logs *logs, const json_t *pool) {
 }
 
 /* Agents are added and replaced while we follow, and following ends when the swarm is down. */
-static void follow_roster(void *user) {
+static void follow_agents(void *user) {
     Logs *logs = user;
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     Error *err = pool_read(logs->request.swarm, &pool);
-    if (err || (!jbool(pool, "running") && !logs->open)) {
+    bool running = pool && pool->running;
+    if (err || (!running && !logs->open)) {
         op_finish(&logs->op, err, NULL);
         return;
     }
     logs->request.tail = -1;
-    open_streams(logs, jbool(pool, "running") ? pool : NULL);
-    timer_set(&logs->timer, ROSTER_POLL_MS, follow_roster, logs);
+    if (running)
+        open_streams(logs, pool);
+    timer_set(&logs->timer, POOL_POLL_MS, follow_agents, logs);
 }
 
 static void logs_clear(void *self) {
@@ -179,7 +183,7 @@ static Error *parse_since(const char *text, int64_t *since_ms) {
                : NULL;
 }
 
-Op *logs_print_start(const json_t *args, const json_t *pool, const Runtime *runtime, LogRequest request,
+Op *logs_print_start(const json_t *args, const Pool *pool, const Runtime *runtime, LogRequest request,
                      Then then) {
     static const OpType type = {.size = sizeof(Logs), .clear = logs_clear};
     Id trace = {{0}};
@@ -187,7 +191,7 @@ Op *logs_print_start(const json_t *args, const json_t *pool, const Runtime *runt
     if (err)
         return op_return(err, NULL, then);
     request.on_line = line_arrived;
-    request.swarm = jstr(pool, "swarm");
+    request.swarm = pool->swarm;
     Logs *logs = op_new(&type, then);
     logs->runtime = runtime;
     logs->args = args;
@@ -197,16 +201,16 @@ Op *logs_print_start(const json_t *args, const json_t *pool, const Runtime *runt
     logs->held = json_object();
     open_streams(logs, pool);
     if (request.follow)
-        timer_set(&logs->timer, ROSTER_POLL_MS, follow_roster, logs);
+        timer_set(&logs->timer, POOL_POLL_MS, follow_agents, logs);
     return &logs->op;
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     const Runtime *runtime = NULL;
     LogRequest request = {.tail = -1, .follow = !jbool(args, "no-follow")};
     Error *err = verb_number(args, "tail", 0, INT32_MAX, &request.tail) ?: parse_since(jstr(args, "since"), &request.since_ms)
-                     ?: swarm_find(args, &pool) ?: runtime_find(jstr(pool, "runtime"), &runtime);
+                     ?: swarm_find(args, &pool) ?: runtime_find(pool->runtime, &runtime);
     EACH_ITEM(jget(args, "agent"), name)
         err = err ?: swarm_check_agent(pool, json_string_value(name));
     if (err)

@@ -4,35 +4,32 @@
 #include "swarmctl/terminal/output.h"
 
 /* By the runtime's account, since a pool outlives a reboot. */
-static const char *state_of(const json_t *swarm, const json_t *live) {
-    if (!jbool(swarm, "running"))
+static const char *state_of(const Pool *pool, const LiveSwarm *live) {
+    if (!pool->running)
         return "stopped";
-    if (jbool(swarm, "lost"))
+    if (pool->is_lost)
         return "no pool";
+    if (!live)
+        return "unknown";
     size_t running = 0;
-    EACH_MEMBER(jget(live, "agents"), name, agent)
-        running += jstr_is(agent, "state", "running");
-    return !live                                               ? "unknown"
-           : !running                                          ? "exited"
-           : running < json_object_size(jget(swarm, "agents")) ? "degraded"
-                                                               : "running";
+    EACH_OF(live->agents, agent)
+    running += agent->state == AGENT_RUNNING;
+    if (!running)
+        return "exited";
+    return running < pool->agents.count ? "degraded" : "running";
 }
 
-static Error *describe(const json_t *swarm, json_t *rows) {
-    AUTO(json_t) live = NULL;
+static Error *describe(const Pool *pool, json_t *rows) {
+    AUTO_LIVE live = {0};
+    AUTO(Error) err = NULL;
     const Runtime *runtime = NULL;
-    bool reachable = jbool(swarm, "running") && !jbool(swarm, "lost");
-    AUTO(Error) err = reachable
-                          ? runtime_find(jstr(swarm, "runtime"), &runtime)
-                                ?: AWAIT(&live, runtime->inspect_start(jstr(swarm, "swarm"), false, AWAITED))
-                          : NULL;
-    json_t *agents = json_array();
-    EACH_MEMBER(jget(swarm, "agents"), name, agent)
-        json_array_append_new(agents, json_string(name));
-    json_array_append_new(
-        rows, json_pack("{s:O, s:s, s:O?, s:O?, s:O?, s:O?, s:o}", "swarm", jget(swarm, "swarm"), "state",
-                        state_of(swarm, live), "runtime", jget(swarm, "runtime"), "url", jget(live, "url"),
-                        "file", jget(swarm, "file"), "folder", jget(swarm, "folder"), "agents", agents));
+    if (pool->running && !pool->is_lost)
+        err = runtime_find(pool->runtime, &runtime)
+                  ?: AWAIT(NULL, runtime->inspect_start(pool->swarm, false, &live, AWAITED));
+    json_array_append_new(rows, json_pack("{s:s, s:s, s:s?, s:s?, s:s?, s:s?, s:o}", "swarm", pool->swarm,
+                                          "state", state_of(pool, err ? NULL : &live), "runtime",
+                                          pool->runtime, "url", live.url, "file", pool->file, "folder",
+                                          pool->folder, "agents", pool_agent_names(pool)));
     return error_is(err, ERR_INTERRUPTED) ? MOVE(err) : NULL;
 }
 
@@ -53,13 +50,13 @@ static void print(const json_t *swarms) {
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) known = pool_list();
+    AUTO_POOLS known = pool_list();
     AUTO(json_t) swarms = json_array();
     bool all = jbool(args, "all"), complete;
-    Error *err = all ? swarms_add_lost(known, NULL, &complete) : NULL;
-    EACH_ITEM(known, swarm)
-        if (!err && (all || jbool(swarm, "running")))
-            err = describe(swarm, swarms);
+    Error *err = all ? swarms_add_lost(&known, NULL, &complete) : NULL;
+    EACH_OF(known, swarm)
+    if (!err && (all || (*swarm)->running))
+        err = describe(*swarm, swarms);
     if (!err && jbool(args, "json"))
         output_json(swarms);
     else if (!err)

@@ -98,10 +98,9 @@ static void send_post(Post *post) {
     jset(headers, "Accept", json_string("application/json, text/event-stream"));
     jset(headers, "Idempotency-Key", json_string(id_new().text)); /* libcurl may send a request again */
     const char *agent = jstr(client->args, "agent");
-    AUTO(char) url =
-        xformat("%s%s%s/mcp", jstr_or(client->pool, "url", ""), agent ? "/agents/" : "", agent ?: "");
+    AUTO(char) url = xformat("%s%s%s/mcp", client->pool->url ?: "", agent ? "/agents/" : "", agent ?: "");
     HttpRequest request = {.url = url,
-                           .bearer = jstr(client->pool, "token"),
+                           .bearer = client->pool->token,
                            .reach = REACH_SWARM,
                            .authority = tls_authority(client->pool),
                            .headers = headers,

@@ -22,10 +22,9 @@ static Error *find_source(Source *source) {
     if (none)
         return jget(source->args, "name") ? MOVE(none)
                                           : agentfile_find(jstr(source->args, "file"), &source->file);
-    source->file = xstrdup(jstr(client.pool, "file"));
-    source->options = json_copy(jget(client.pool, "options")) ?: json_object();
-    jset(source->options, "changes", json_share(jget(client.pool, "changes")));
-    jset(source->options, "workdir", json_share(jget(client.pool, "folder")));
+    source->file = xstrdup(client.pool->file);
+    source->options = options_for_loader(&client.pool->options, client.pool->changes);
+    jset(source->options, "workdir", json_text(client.pool->folder));
     return client_call(&client, NULL, NULL, &source->tasks, "/tasks");
 }
 
@@ -72,19 +71,18 @@ static void show_package(const json_t *manifest) {
 }
 
 /* Lists what the package asks for, and the grants that the swarm would gain with these `changes`. */
-static Error *get_word(const json_t *args, const json_t *pool, const json_t *changes) {
+static Error *ask_consent(const json_t *args, const Pool *pool, const json_t *changes) {
     AUTO(json_t) requests = package_requests(jget(args, "manifest"));
     if (!json_array_size(requests)) {
         output_progress("It asks for no host mounts and no host variables.");
         return NULL;
     }
-    AUTO(json_t) options = json_copy(jget(pool, "options")) ?: json_object();
+    AUTO(json_t) options = options_for_loader(&pool->options, changes);
     AUTO(json_t) verdict = NULL;
-    jset(options, "changes", json_share(changes));
-    Error *err = agentfile_validate(jstr(pool, "file"), options, NULL, &verdict);
+    Error *err = agentfile_validate(pool->file, options, NULL, &verdict);
     if (err)
         return err;
-    AUTO(json_t) grants = trust_missing(jstr(pool, "file"), jget(verdict, "grants"));
+    AUTO(json_t) grants = trust_missing(pool->file, jget(verdict, "grants"));
     output_progress("Beyond its own container, it asks for:");
     EACH_ITEM(requests, request)
         output(stderr, YELLOW, "  %s\n", json_string_value(request));
@@ -93,7 +91,7 @@ static Error *get_word(const json_t *args, const json_t *pool, const json_t *cha
     trust_print(stderr, grants);
     /* AGENTFILE_TRUST speaks for the user's own file, and not for each package that comes along. */
     AUTO(Error) refusal =
-        trust_ask(args, jstr(pool, "file"), grants, jbool(args, "allow-host") || jbool(args, "trust"));
+        trust_ask(args, pool->file, grants, jbool(args, "allow-host") || jbool(args, "trust"));
     if (!error_is(refusal, ERR_FORBIDDEN))
         return MOVE(refusal);
     return error_remedy(
@@ -101,32 +99,30 @@ static Error *get_word(const json_t *args, const json_t *pool, const json_t *cha
         "if you trust it with what is listed above, add --allow-host");
 }
 
-static Error *add_package(const json_t *args, const json_t *pool, json_t *changes) {
+static Error *add_package(const json_t *args, const Pool *pool, json_t *changes) {
     const char *name = jstr(args, "as");
-    const json_t *present = jget(jget(pool, "agents"), name);
-    bool is_taken =
-        (present && !jbool(present, "retiring")) || json_array_has(jget(changes, "removed"), name);
+    const PoolAgent *present = pool_agent(pool, name);
+    bool is_taken = (present && !present->retiring) || json_array_has(jget(changes, "removed"), name);
     if (is_taken && !jget(jget(jget(changes, "added"), name), "package"))
         return error_remedy(
-            error_new(ERR_CONFLICT, "%s has an agent %s that was not imported", jstr(pool, "swarm"), name),
+            error_new(ERR_CONFLICT, "%s has an agent %s that was not imported", pool->swarm, name),
             "choose another name with --as");
     json_t *added = NULL;
-    Error *err = package_install(jget(args, "manifest"), name, jstr(pool, "entry"), &added);
+    Error *err = package_install(jget(args, "manifest"), name, pool->entry, &added);
     json_t *agent = jget(added, "agent");
     if (!jget(agent, "model") && !jget(jget(agent, "runtime"), "model"))
-        json_object_set(agent, "model", jget(jget(jget(pool, "agents"), jstr(pool, "entry")), "model"));
+        jset(agent, "model", json_text(pool_entry_model(pool)));
     jset(jget(changes, "added"), name, added);
     jset(jget(changes, "models"), name, json_text(jstr(args, "model")));
-    return err ?: get_word(args, pool, changes);
+    return err ?: ask_consent(args, pool, changes);
 }
 
 static Error *import_agent(const json_t *given) {
     AUTO(json_t) args = json_copy((json_t *)given);
-    AUTO(json_t) pool = NULL;
-    AUTO(json_t) changed = NULL;
+    AUTO(Pool) pool = NULL;
+    AUTO_UP_RESULT changed = {0};
     json_t *manifest = NULL;
-    Error *err =
-        swarm_find(args, &pool) ?: package_open(verb_operand(args, 0), jstr(pool, "swarm"), &manifest);
+    Error *err = swarm_find(args, &pool) ?: package_open(verb_operand(args, 0), pool->swarm, &manifest);
     if (err)
         return err;
     jset(args, "manifest", manifest);
@@ -134,7 +130,7 @@ static Error *import_agent(const json_t *given) {
     show_package(manifest);
     err = swarm_change(args, add_package, &changed);
     if (!err)
-        swarm_report(args, changed);
+        swarm_report(args, &changed);
     else if (err->kind == ERR_FORBIDDEN || err->kind == ERR_INVALID || err->kind == ERR_CONFLICT)
         error_free(dir_remove(jstr(manifest, "dir"))); /* after any other, the pool may name it */
     return err;

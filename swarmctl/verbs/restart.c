@@ -5,26 +5,26 @@
 
 enum { ANSWER_MS = 30000 };
 
-static Error *choose_agents(const json_t *args, const json_t *pool, json_t *wanted) {
+static Error *choose_agents(const json_t *args, const Pool *pool, Outcomes *wanted) {
     EACH_ITEM(jget(args, "operands"), name) {
         Error *err = swarm_check_agent(pool, json_string_value(name));
         if (err)
             return err;
     }
-    EACH_MEMBER(jget(pool, "agents"), name, agent)
-        if (!verb_operand(args, 0) || json_array_has(jget(args, "operands"), name))
-            json_object_set_new(wanted, name, json_string("restarted"));
+    EACH_OF(pool->agents, agent)
+    if (!verb_operand(args, 0) || json_array_has(jget(args, "operands"), agent->name))
+        outcomes_set(wanted, agent->name, OUTCOME_RESTARTED);
     return NULL;
 }
 
-static Error *restart(const Runtime *runtime, const json_t *pool, const json_t *wanted) {
+static Error *restart(const Runtime *runtime, const Pool *pool, const Outcomes *wanted) {
     Op *all = op_all(false, AWAITED);
-    EACH_MEMBER(wanted, name, word)
-        runtime->restart_start(jstr(pool, "swarm"), name, op_all_slot(all));
+    EACH_OF(*wanted, one)
+    runtime->restart_start(pool->swarm, one->agent, op_all_slot(all));
     return error_wrap(AWAIT(NULL, all), "restart");
 }
 
-static Error *set_journal_aside(const json_t *args, const json_t *pool) {
+static Error *set_journal_aside(const json_t *args, const Pool *pool) {
     if (!jbool(args, "new-journal"))
         return NULL;
     const char *name = verb_operand(args, 0);
@@ -35,34 +35,34 @@ static Error *set_journal_aside(const json_t *args, const json_t *pool) {
 }
 
 /* Readiness is asked of the front door. */
-static Error *check_door(const Runtime *runtime, json_t *pool) {
-    AUTO(json_t) live = NULL;
-    Error *err = AWAIT(&live, runtime->inspect_start(jstr(pool, "swarm"), false, AWAITED));
-    const json_t *entry = jget(jget(live, "agents"), jstr(pool, "entry"));
-    if (err || !entry || jstr_is(entry, "state", "exited"))
+static Error *check_front_door(const Runtime *runtime, Pool *pool) {
+    AUTO_LIVE live = {0};
+    Error *err = AWAIT(NULL, runtime->inspect_start(pool->swarm, false, &live, AWAITED));
+    if (err || !live_agent_is_up(&live, pool->entry))
         return err
-                   ?: error_remedy(error_new(ERR_UNAVAILABLE, "the entry agent, %s, is not running",
-                                             jstr(pool, "entry")),
-                                   "swarmctl up");
-    json_object_set(pool, "url", jget(live, "url"));
+                   ?: error_remedy(
+                          error_new(ERR_UNAVAILABLE, "the entry agent, %s, is not running", pool->entry),
+                          "swarmctl up");
+    if (live.url)
+        text_set(&pool->url, live.url);
     return pool_write(pool);
 }
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) found = NULL;
-    AUTO(json_t) pool = NULL;
-    AUTO(json_t) wanted = json_object();
+    AUTO(Pool) found = NULL;
+    AUTO_UP_RESULT result = {0};
     AUTO(PoolLock) lock = NULL;
-    const Runtime *runtime = NULL;
-    Error *err = swarm_find(args, &found) ?: pool_lock(jstr(found, "swarm"), &lock) ?: swarm_find(args, &pool)
-                     ?: runtime_find(jstr(pool, "runtime"), &runtime) ?: choose_agents(args, pool, wanted)
-                     ?: set_journal_aside(args, pool) ?: restart(runtime, pool, wanted) ?: check_door(runtime, pool)
-                     ?: health_wait_ready(runtime, pool, wanted);
+    Error *err = swarm_find(args, &found) ?: pool_lock(found->swarm, &lock) ?: swarm_find(args, &result.pool);
     if (err)
         return err;
-    json_object_set(pool, "outcomes", wanted);
-    swarm_report(args, pool);
-    return NULL;
+    Pool *pool = result.pool;
+    Outcomes *wanted = &result.outcomes;
+    const Runtime *runtime = NULL;
+    err = runtime_find(pool->runtime, &runtime) ?: choose_agents(args, pool, wanted) ?: set_journal_aside(args, pool);
+    err = err ?: restart(runtime, pool, wanted) ?: check_front_door(runtime, pool) ?: health_wait_ready(runtime, pool, wanted);
+    if (!err)
+        swarm_report(args, &result);
+    return err;
 }
 
 static const Flag flags[] = {

@@ -10,20 +10,22 @@
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
-static Error *collect(const json_t *pool, const void *carryover) {
+static Error *collect(const Pool *pool, const void *carryover) {
     return carryover_collect(carryover, pool);
 }
 
 /* Leaves `*lock` held, and the swarm with no state. */
-static Error *clear(const json_t *args, const json_t *pool, const Carryover *carryover, PoolLock **lock) {
-    const char *swarm = jstr(pool, "swarm");
+static Error *clear(const json_t *args, const Pool *pool, const Carryover *carryover, PoolLock **lock) {
+    const char *swarm = pool->swarm;
     if (!jbool(args, "replace"))
         return error_remedy(error_new(ERR_CONFLICT, "the swarm %s has journals of its own", swarm),
                             "--replace, which stops it and deletes them; or another --name");
-    AUTO(json_t) since = NULL;
+    AUTO(Pool) since = NULL;
     pool_unlock(MOVE(*lock));
     Error *err = swarm_delete(pool, collect, carryover) ?: pool_lock(swarm, lock) ?: pool_read(swarm, &since);
-    return err ?: since ? error_new(ERR_CONFLICT, "the swarm %s has just been started again", swarm) : NULL;
+    if (!err && since)
+        err = error_new(ERR_CONFLICT, "the swarm %s has just been started again", swarm);
+    return err;
 }
 
 /* Paths in the folder `from` get the folder `to`, also where a provider's name precedes them. */
@@ -40,34 +42,55 @@ static void move_paths(json_t *value, const char *from, const char *to) {
 }
 
 /* Where the next `up` will want each agent, those that `swarmctl agent` added included. */
-static Error *read_placements(const json_t *manifest, const json_t *pool, json_t **placements) {
-    AUTO(json_t) options = json_copy(jget(pool, "options"));
+static Error *read_placements(const json_t *manifest, const Pool *pool, json_t **placements) {
+    AUTO(json_t) changes = json_deep_copy(jget(manifest, "changes"));
+    AUTO(json_t) options = options_for_loader(&pool->options, changes);
     AUTO(json_t) verdict = NULL;
-    jset(options, "changes", json_deep_copy(jget(manifest, "changes")));
-    Error *err = agentfile_validate(jstr(pool, "file"), options, NULL, &verdict);
-    const char *environment = jstr(options, "environment");
+    Error *err = agentfile_validate(pool->file, options, NULL, &verdict);
+    const char *environment = pool->options.environment;
     const json_t *fault = json_array_get(jget(verdict, "errors"), 0);
     if (environment && fault)
         return error_remedy(error_new(ERR_INVALID, "%s", jstr_or(fault, "message", "the file has errors")),
                             "swarmctl validate --environment %s", environment);
-    *placements = json_incref(jget(verdict, "placements"));
+    *placements = json_incref(jget(verdict, "placements")) ?: json_object();
     return err;
 }
 
+/* `agent` is NULL for the front door's store, which goes where the entry agent does. */
+static Error *prepare_part(const Storage *storage, const Pool *pool, const char *agent, json_t *placements) {
+    Stored stored = pool_stored(pool, agent, agent ? PART_JOURNAL : PART_FRONT);
+    const char *placed = agent ?: pool->entry;
+    json_t *placement = json_copy(jget(placements, placed)) ?: json_array();
+    jset(placements, placed, placement);
+    return storage->prepare(&stored, placement);
+}
+
+static Error *prepare(const Storage *storage, const Pool *pool, const json_t *manifest, json_t *placements) {
+    if (!storage->prepare)
+        return NULL;
+    Error *err = NULL;
+    EACH_MEMBER(jget(manifest, "agents"), name, agent)
+        err = err ?: prepare_part(storage, pool, name, placements);
+    return err ?: prepare_part(storage, pool, NULL, placements);
+}
+
 /* Half a swarm must not be left for `up` to find. */
-static Error *fill(int fd, const json_t *manifest, json_t *pool, const json_t *placements,
+static Error *fill(int fd, const json_t *manifest, Pool *pool, const json_t *placements,
                    const Carryover *carryover) {
     const Runtime *runtime = NULL;
-    json_object_update_new(pool, json_pack("{s:b, s:[O], s:O, s:O*}", "running", false, "runtimes",
-                                           jget(pool, "runtime"), "agents", jget(manifest, "agents"),
-                                           "changes", jget(manifest, "changes")));
-    AUTO(char) files = home_files_folder(jstr(pool, "swarm"));
-    move_paths(jget(pool, "agents"), jstr(manifest, "files"), files);
-    move_paths(jget(pool, "changes"), jstr(manifest, "files"), files);
-    Error *err = runtime_find(jstr(pool, "runtime"), &runtime) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
+    pool->running = false;
+    texts_clear(&pool->runtimes);
+    text_list_add(&pool->runtimes, pool->runtime);
+    if (jget(manifest, "changes")) {
+        json_decref(pool->changes);
+        pool->changes = json_incref(jget(manifest, "changes"));
+    }
+    AUTO(char) files = home_files_folder(pool->swarm);
+    move_paths(jget(manifest, "agents"), jstr(manifest, "files"), files);
+    move_paths(pool->changes, jstr(manifest, "files"), files);
+    Error *err = runtime_find(pool->runtime, &runtime) ?: pool_agents_from_json(pool, jget(manifest, "agents")) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
     if (err && runtime)
-        error_free(AWAIT(NULL, runtime->down_start(jstr(pool, "swarm"), true, AWAITED))
-                       ?: pool_delete(jstr(pool, "swarm")));
+        error_free(AWAIT(NULL, runtime->down_start(pool->swarm, true, AWAITED)) ?: pool_delete(pool->swarm));
     return err;
 }
 
@@ -88,25 +111,23 @@ static void say_accounts(const Carryover *carryover, bool replaced) {
         output_progress("The administrator's token and any generated webhook secrets are new.");
 }
 
-static Error *restore(const json_t *args, int fd, const json_t *manifest, json_t **pool) {
+static Error *restore(const json_t *args, int fd, const json_t *manifest, Pool **pool) {
     const char *runtime = jstr(args, "runtime") ?: jstr(manifest, "runtime");
     const Storage *storage = NULL;
     AUTO(PoolLock) lock = NULL;
-    AUTO(json_t) present = NULL;
+    AUTO(Pool) present = NULL;
     AUTO(json_t) placements = NULL;
     AUTO(json_t) unchanged = json_array();
     AUTO(json_t) revoked = json_array();
     bool has_state = false;
     Error *err = backup_storage(runtime, &storage) ?: swarm_claim(args, runtime, pool, &has_state, &lock)
-                     ?: pool_read(jstr(*pool, "swarm"), &present);
+                     ?: pool_read((*pool)->swarm, &present);
     if (err)
         return err;
-    Carryover carryover = {jstr(*pool, "swarm"), manifest, backup_entry(manifest, jstr(*pool, "entry")),
-                           unchanged, revoked};
+    Carryover carryover = {(*pool)->swarm, manifest, backup_entry(manifest, (*pool)->entry), unchanged,
+                           revoked};
     restore_options(*pool, present, manifest);
-    err = read_placements(manifest, *pool, &placements);
-    if (!err && storage->prepare)
-        err = storage->prepare(*pool, jget(manifest, "agents"), placements);
+    err = read_placements(manifest, *pool, &placements) ?: prepare(storage, *pool, manifest, placements);
     if (!err && has_state)
         err = clear(args, *pool, &carryover, &lock);
     err = err ?: fill(fd, manifest, *pool, placements, &carryover) ?: carryover_delete(&carryover);
@@ -126,8 +147,9 @@ static Error *check_journals(const json_t *args, int fd) {
     return NULL;
 }
 
-static void report(const json_t *args, const json_t *manifest, const json_t *pool) {
-    const char *swarm = jstr(pool ?: manifest, "swarm"), *runtime = jstr(pool ?: manifest, "runtime");
+static void report(const json_t *args, const json_t *manifest, const Pool *pool) {
+    const char *swarm = pool ? pool->swarm : jstr(manifest, "swarm"),
+               *runtime = pool ? pool->runtime : jstr(manifest, "runtime");
     const char *at = jstr(manifest, "created_at");
     AUTO(json_t) facts = json_pack("{s:s, s:s, s:s}", "swarm", swarm, "runtime", runtime, "created_at", at);
     if (jbool(args, "json"))
@@ -135,17 +157,18 @@ static void report(const json_t *args, const json_t *manifest, const json_t *poo
     else
         output(stdout, PLAIN, pool ? "%s is restored as of %s\n" : "This is a whole backup of %s as of %s\n",
                swarm, at);
-    options_say_kept(args, jget(pool, "options"));
-    if (pool)
-        output_progress(
-            "To start it, and resume the runs that were unfinished then: swarmctl up --runtime %s%s%s",
-            runtime, jbool(pool, "named") ? " --name " : "", jbool(pool, "named") ? swarm : "");
+    if (!pool)
+        return;
+    options_say_kept(args, &pool->options);
+    output_progress(
+        "To start it, and resume the runs that were unfinished then: swarmctl up --runtime %s%s%s", runtime,
+        pool->named ? " --name " : "", pool->named ? swarm : "");
 }
 
 static Error *run(const json_t *args) {
     const char *path = verb_operand(args, 0);
     AUTO(json_t) manifest = NULL;
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return error_errno("open %s", path);

@@ -22,17 +22,18 @@ static Error *run(const json_t *given) {
         json_object_set(args, "file", json_array_get(jget(args, "operands"), 0));
     AUTO_CONVERSATION conversation = {0};
     AUTO(char) message = NULL;
-    bool was_running = false;
-    Error *err = conversation_prepare(&conversation, args, first, &message)
-                     ?: swarm_up(args, &conversation.client.pool, &was_running);
+    AUTO_UP_RESULT up = {0};
+    Error *err = conversation_prepare(&conversation, args, first, &message) ?: swarm_up(args, &up);
     if (err)
         return err;
-    err = conversation_begin(&conversation)
-              ?: (message ? conversation_send(&conversation, message) : chat(&conversation));
+    conversation.client.pool = pool_keep(up.pool);
+    err = conversation_begin(&conversation);
+    if (!err)
+        err = message ? conversation_send(&conversation, message) : chat(&conversation);
     if (error_is(err, ERR_WAITING))
         return err;
     cancel_leftovers(&conversation);
-    Error *down = was_running ? NULL : swarm_down(conversation.client.pool, false);
+    Error *down = up.was_running ? NULL : swarm_down(conversation.client.pool, false);
     if (err && down)
         error_report("swarmctl", MOVE(down));
     return err ?: down;

@@ -12,7 +12,7 @@ enum { LONGEST_INTERVAL_MS = 15000, CHECKS_PER_WATCHDOG = 4 };
 
 typedef struct {
     const json_t *args;
-    json_t *pool; /* as the first `up` left it */
+    UpResult first; /* of the first `up` */
     const Runtime *runtime;
     uint64_t interval_ms;
     Op *logs, *pause;
@@ -51,45 +51,40 @@ static void keep_alive(void *user) {
 
 /* A bad file leaves the swarm as it was. */
 static Error *reload(Service *service) {
-    AUTO(json_t) pool = NULL;
-    bool was_running;
+    AUTO_UP_RESULT result = {0};
     service->wants_reload = false;
     sd_notify(0, "RELOADING=1");
     keep_alive(service);
-    Error *err = swarm_up(service->args, &pool, &was_running);
+    Error *err = swarm_up(service->args, &result);
     timer_clear(&service->keep_alive);
     if (error_is(err, ERR_INTERRUPTED))
         return err;
     if (err)
         error_report("swarmctl", error_wrap(err, "reload"));
     else
-        swarm_report(service->args, pool);
+        swarm_report(service->args, &result);
     sd_notify(0, "READY=1");
     return NULL;
 }
 
 /* An agent with a full disk does answer, and a restart would lose the records that it holds. */
-static Error *check_agents(const Service *service, json_t *pool) {
-    AUTO(json_t) live = NULL;
-    AUTO(json_t) statuses = NULL;
-    AUTO(json_t) fault = NULL;
-    AUTO(json_t) silent = json_array();
-    Error *err = health_survey(service->runtime, pool, false, &live, &statuses, &fault)
-                     ?: fault ? error_from_json(ERR_UNAVAILABLE, fault)
-                              : health_ask_again(pool, statuses);
-    EACH_MEMBER(jget(pool, "agents"), name, agent)
-        if (!health_answered(jget(statuses, name)) && !jbool(agent, "retiring"))
-            json_array_append_new(silent, json_string(name));
-    AUTO(char) list = text_list(silent);
-    return err ?: *list ? error_new(ERR_UNAVAILABLE, "no answer from %s", list) : NULL;
+static Error *check_agents(const Service *service, Pool *pool) {
+    AUTO_SURVEY survey = {0};
+    Error *err = health_survey(service->runtime, pool, false, &survey) ?: MOVE(survey.fault) ?: health_ask_again(pool, &survey.statuses);
+    AUTO_TEXTS silent = {0};
+    EACH_OF(pool->agents, agent)
+    if (!statuses_get(&survey.statuses, agent->name)->spec_hash && !agent->retiring)
+        text_list_add(&silent, agent->name);
+    AUTO(char) list = texts_join(&silent);
+    return err || !silent.count ? err : error_new(ERR_UNAVAILABLE, "no answer from %s", list);
 }
 
-static Error *tell_health(Service *service, json_t *pool) {
+static Error *tell_health(Service *service, Pool *pool) {
     AUTO(Error) err = check_agents(service, pool);
     if (error_is(err, ERR_INTERRUPTED))
         return MOVE(err);
     AUTO_BUF status = {0};
-    text_add_excerpt(&status, err ? err->message : jstr(pool, "url"), KIB);
+    text_add_excerpt(&status, err ? err->message : pool->url, KIB);
     sd_notifyf(0, err ? "STATUS=%s" : "WATCHDOG=1\nSTATUS=Serving at %s", buf_text(&status));
     if (err && !text_is(service->trouble, err->message))
         output_progress("warning: %s", err->message);
@@ -101,14 +96,14 @@ static Error *tell_health(Service *service, json_t *pool) {
 static Error *watch_over(Service *service) {
     static const OpType pause_type = {.size = sizeof(Op)};
     for (;;) {
-        AUTO(json_t) pool = NULL;
+        AUTO(Pool) pool = NULL;
         Error *err = service->wants_reload ? reload(service) : NULL;
-        err = err ?: pool_read(jstr(service->pool, "swarm"), &pool);
-        if (err || !jbool(pool, "running"))
+        err = err ?: pool_read(service->first.pool->swarm, &pool);
+        if (err || !pool || !pool->running)
             return err;
         LogRequest request = {.tail = -1, .since_ms = service->logs_since_ms, .follow = true};
         service->logs = service->logs
-                            ?: logs_print_start(service->args, service->pool, service->runtime, request,
+                            ?: logs_print_start(service->args, service->first.pool, service->runtime, request,
                                                 (Then){NULL, logs_ended, service});
         err = tell_health(service, pool);
         if (!err && !service->wants_reload) {
@@ -123,12 +118,12 @@ static Error *watch_over(Service *service) {
 }
 
 static Error *serve(Service *service) {
-    swarm_report(service->args, service->pool);
+    swarm_report(service->args, &service->first);
     sd_notify(0, "READY=1");
     AUTO(Error) err = watch_over(service);
     sd_notify(0, "STOPPING=1");
     /* After a fault of our own the agents stay, for the next start to take over. */
-    return error_is(err, ERR_INTERRUPTED) ? swarm_down(service->pool, false) : MOVE(err);
+    return error_is(err, ERR_INTERRUPTED) ? swarm_down(service->first.pool, false) : MOVE(err);
 }
 
 static Error *run(const json_t *args) {
@@ -137,17 +132,16 @@ static Error *run(const json_t *args) {
     Service service = {.args = args,
                        .interval_ms = MIN(watchdog_us / 1000 / CHECKS_PER_WATCHDOG, LONGEST_INTERVAL_MS),
                        .logs_since_ms = clock_unix_ms()};
-    bool was_running;
     setlinebuf(stdout);
     watch_signal(&service.reload_signal, SIGUSR1, reload_asked, &service);
-    Error *err = swarm_up(args, &service.pool, &was_running)
-                     ?: runtime_find(jstr(service.pool, "runtime"), &service.runtime) ?: serve(&service);
+    Error *err = swarm_up(args, &service.first)
+                     ?: runtime_find(service.first.pool->runtime, &service.runtime) ?: serve(&service);
     if (service.logs) {
         op_cancel(service.logs);
         error_free(AWAIT(NULL, service.logs));
     }
     watch_clear(&service.reload_signal);
-    json_decref(service.pool);
+    up_result_clear(&service.first);
     free(service.trouble);
     return err;
 }

@@ -15,24 +15,40 @@ static void copy_keys(json_t *row, const json_t *from, const char *const *keys) 
         json_object_set(row, *keys, jget(from, *keys) ?: json_null());
 }
 
-static json_t *agent_row(const char *name, const json_t *pooled, const json_t *live, const json_t *status,
-                         const json_t *door_fault) {
-    bool running = jstr_is(live, "state", "running");
-    json_t *row = json_pack("{s:s, s:s, s:b, s:O?, s:b, s:b}", "name", name, "state",
-                            jstr_or(live, "state", "missing"), "healthy", running && jbool(status, "healthy"),
-                            "model", jget(status, "model") ?: jget(pooled, "model"), "retiring",
-                            jbool(pooled, "retiring"), "disk_filling", disk_is_filling(status));
-    copy_keys(row, live,
-              (const char *[]){"pid", "container", "node", "restarts", "exit_status", "memory_bytes", NULL});
-    copy_keys(row, status,
+static json_t *number_or_null(int64_t number) {
+    return number == NOT_KNOWN ? json_null() : json_integer(number);
+}
+
+static void add_live(json_t *row, const LiveAgent *live) {
+    static const LiveAgent missing = {
+        .pid = NOT_KNOWN, .restarts = NOT_KNOWN, .exit_status = NOT_KNOWN, .memory_bytes = NOT_KNOWN};
+    live = live ?: &missing;
+    json_object_update_new(row, json_pack("{s:o, s:s?, s:s?, s:o, s:o, s:o}", "pid",
+                                          number_or_null(live->pid), "container", live->container, "node",
+                                          live->node, "restarts", number_or_null(live->restarts),
+                                          "exit_status", number_or_null(live->exit_status), "memory_bytes",
+                                          number_or_null(live->memory_bytes)));
+}
+
+static json_t *agent_row(const Pool *pool, const PoolAgent *agent, const Survey *survey) {
+    const LiveAgent *live = live_agent(&survey->live, agent->name);
+    const AgentStatus *status = statuses_get(&survey->statuses, agent->name);
+    bool running = live && live->state == AGENT_RUNNING;
+    json_t *row = json_pack("{s:s, s:s, s:b, s:s?, s:b, s:b}", "name", agent->name, "state",
+                            live ? agent_state_names[live->state] : "missing", "healthy",
+                            running && status->healthy, "model", status->model ?: agent->model, "retiring",
+                            agent->retiring, "disk_filling", disk_is_filling(status->json));
+    add_live(row, live);
+    copy_keys(row, status->json,
               (const char *[]){"active_runs", "waiting_runs", "journal_bytes", "disk_free_bytes",
                                "disk_bytes", "scripted", "missing_tools", NULL});
     json_object_set_new(row, "uptime_ms",
-                        running ? json_integer(MAX(clock_unix_ms() - jint(live, "started_ms"), 0))
-                                : json_null());
-    const char *why = jstr(status, "error") ?: jstr(jget(status, "error") ?: door_fault, "message");
+                        running ? json_integer(MAX(clock_unix_ms() - live->started_ms, 0)) : json_null());
+    const char *why = status->error;
+    if (!why && survey->fault && text_is(pool->entry, agent->name))
+        why = survey->fault->message;
     json_object_set_new(row, "error", json_text(running ? why : NULL));
-    jset(row, "remedy", json_share(jget(jget(status, "error"), "remedy")));
+    jset(row, "remedy", json_share(jget(jget(status->json, "error"), "remedy")));
     return row;
 }
 
@@ -74,8 +90,7 @@ static void print_notes(const json_t *agents) {
             output(stdout, PLAIN, "  try: %s\n", jstr(agent, "remedy"));
         EACH_ITEM(jget(agent, "missing_tools"), missing)
             output(stdout, YELLOW, "%s goes without its toolset %s: %s\n", name,
-                   jstr_or(missing, "toolset", "?"),
-                   jstr(missing, "error") ?: jstr_or(jget(missing, "error"), "message", "it failed"));
+                   jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
         if (jbool(agent, "disk_filling") &&
             (!fullest || jint(agent, "disk_free_bytes") < jint(fullest, "disk_free_bytes")))
             fullest = agent;
@@ -114,7 +129,8 @@ static Error *run_remote(const json_t *args) {
     Error *err = client_find(&client, args) ?: client_call(&client, NULL, NULL, &report, "/agents");
     if (err)
         return err;
-    copy_keys(report, client.pool, (const char *[]){"swarm", "url", "entry", NULL});
+    json_object_update_new(report, json_pack("{s:s, s:o, s:s}", "swarm", client.pool->swarm, "url",
+                                             json_text(client.pool->url), "entry", client.pool->entry));
     AUTO(json_t) rows = json_pack("[[s, s, s, s]]", "AGENT", "HEALTH", "MODEL", "RUNS");
     EACH_ITEM(jget(report, "agents"), agent)
         json_array_append_new(rows, json_pack("[s?, s, s?, o]", jstr(agent, "name"), health_text(agent),
@@ -129,26 +145,21 @@ static Error *run_remote(const json_t *args) {
 static Error *run(const json_t *args) {
     if (remote_is_given())
         return run_remote(args);
-    AUTO(json_t) pool = NULL;
-    AUTO(json_t) live = NULL;
-    AUTO(json_t) statuses = NULL;
-    AUTO(json_t) fault = NULL;
+    AUTO(Pool) pool = NULL;
+    AUTO_SURVEY survey = {0};
     const Runtime *runtime = NULL;
-    Error *err = swarm_find(args, &pool) ?: runtime_find(jstr(pool, "runtime"), &runtime)
-                     ?: health_survey(runtime, pool, true, &live, &statuses, &fault);
+    Error *err = swarm_find(args, &pool) ?: runtime_find(pool->runtime, &runtime)
+                     ?: health_survey(runtime, pool, true, &survey);
     if (err)
         return err;
     json_t *agents = json_array();
-    EACH_MEMBER(jget(pool, "agents"), name, pooled)
-        json_array_append_new(agents,
-                              agent_row(name, pooled, jget(jget(live, "agents"), name), jget(statuses, name),
-                                        jstr_is(pool, "entry", name) ? fault : NULL));
-    AUTO(json_t) report = json_object();
-    copy_keys(report, pool,
-              (const char *[]){"swarm", "runtime", "url", "entry", "file", "folder", "changes", NULL});
-    copy_keys(report, live, (const char *[]){"network", NULL});
-    json_object_set_new(report, "agents", agents);
-    json_object_set_new(report, "warnings", health_guard_warnings(statuses));
+    EACH_OF(pool->agents, agent)
+    json_array_append_new(agents, agent_row(pool, agent, &survey));
+    AUTO(json_t) report =
+        json_pack("{s:s, s:s, s:s?, s:s, s:s, s:s, s:O?, s:s?, s:o, s:o}", "swarm", pool->swarm, "runtime",
+                  pool->runtime, "url", pool->url, "entry", pool->entry, "file", pool->file, "folder",
+                  pool->folder, "changes", pool->changes, "network", survey.live.network, "agents", agents,
+                  "warnings", health_guard_warnings(&survey.statuses));
     if (jbool(args, "json"))
         output_json(report);
     else

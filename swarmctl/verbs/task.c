@@ -37,7 +37,7 @@ static Error *read_task(const json_t *args, json_t **task) {
     return err ?: add_steps(args, written) ?: error_wrap(task_define(verb_operand(args, 0), written, task), "the Task");
 }
 
-static Error *equip_agent(const json_t *args, const json_t *pool, json_t *changes) {
+static Error *equip_agent(const json_t *args, const Pool *pool, json_t *changes) {
     json_array_append(member_or_new(changes, "task_agents", json_array), jget(args, "agent"));
     return NULL;
 }
@@ -45,11 +45,12 @@ static Error *equip_agent(const json_t *args, const json_t *pool, json_t *change
 /* An agent's first Task gives it a workspace, and the entry agent its tools for Tasks. */
 static Error *equip_for(Client *client, const json_t *task) {
     AUTO(json_t) args = json_copy((json_t *)client->args);
-    AUTO(json_t) pool = NULL;
+    AUTO_UP_RESULT result = {0};
     jset(args, "agent", json_share(jget(task, "agent")));
-    if (jbool(jget(jget(client->pool, "agents"), jstr(task, "agent")), "does_tasks"))
+    const PoolAgent *agent = pool_agent(client->pool, jstr(task, "agent"));
+    if (agent && agent->does_tasks)
         return NULL;
-    return swarm_check_agent(client->pool, jstr(task, "agent")) ?: swarm_change(args, equip_agent, &pool)
+    return swarm_check_agent(client->pool, jstr(task, "agent")) ?: swarm_change(args, equip_agent, &result)
            ?: client_reopen(client);
 }
 

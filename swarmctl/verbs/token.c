@@ -2,15 +2,15 @@
 #include "swarmctl/terminal/output.h"
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) pool = NULL;
+    AUTO(Pool) pool = NULL;
     Error *err = swarm_find(args, &pool);
     if (err)
         return err;
-    AUTO(json_t) report = json_pack("{s:O, s:O?}", "token", jget(pool, "token"), "url", jget(pool, "url"));
+    AUTO(json_t) report = json_pack("{s:s, s:s?}", "token", pool->token, "url", pool->url);
     if (jbool(args, "json"))
         output_json(report);
     else
-        puts(jstr(pool, "token"));
+        puts(pool->token);
     return NULL;
 }
 

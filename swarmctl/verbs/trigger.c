@@ -7,13 +7,14 @@ enum { MESSAGE_BYTES = 50 };
 /* Gives {webhooks, schedules} of --agent, or of all agents. */
 static Error *gather(const Client *client, json_t *all) {
     const char *only = jstr(client->args, "agent");
-    EACH_MEMBER(jget(client->pool, "agents"), name, member) {
+    EACH_OF(client->pool->agents, agent) {
+        const char *name = agent->name;
         AUTO(json_t) reply = NULL;
         Error *err = client_call(client, name, NULL, &reply, "/triggers");
         if (err)
             return err;
         EACH_ITEM(jget(reply, "webhooks"), webhook) {
-            AUTO(char) url = url_join(jstr(client->pool, "url"), jstr(webhook, "path"));
+            AUTO(char) url = url_join(client->pool->url, jstr(webhook, "path"));
             jset(webhook, "url", json_text(url));
             if (!only || jstr_is(webhook, "agent", only))
                 json_array_append(jget(all, "webhooks"), webhook);

@@ -6,16 +6,17 @@
 
 /* As the next `up` would read the file: with the options that last, and the changes made with `agent`. */
 static Error *find_grants(const json_t *args, const char *file, json_t **grants) {
-    AUTO(json_t) known = pool_list();
+    AUTO_POOLS known = pool_list();
     AUTO(json_t) selector = json_pack("{s:o, s:O*}", "file", json_text(file), "name", jget(args, "name"));
-    AUTO(json_t) pool = NULL;
-    error_free(swarms_select(known, selector, false, &pool));
-    const json_t *last = jstr_is(pool, "file", file) ? pool : NULL;
+    AUTO(Pool) pool = NULL;
+    error_free(swarms_select(&known, selector, false, &pool));
+    const Pool *last = pool && text_is(pool->file, file) ? pool : NULL;
     AUTO(char) here = getcwd(NULL, 0);
-    AUTO(json_t) options = NULL;
+    AUTO_OPTIONS given = {0};
     AUTO(json_t) verdict = NULL;
-    Error *err = options_read(args, here ?: ".", last, &options);
-    json_object_set(options, "changes", jget(last, "changes"));
+    const UpOptions *lasting = last ? &last->options : NULL;
+    Error *err = options_read(args, here ?: ".", lasting, &given);
+    AUTO(json_t) options = options_for_loader(&given, last ? last->changes : NULL);
     if ((err = err ?: agentfile_validate(file, options, stderr, &verdict)))
         return err;
     if (!jbool(verdict, "valid"))

@@ -1,11 +1,10 @@
 #include "swarmctl/swarm/swarm.h"
 
 static Error *run(const json_t *args) {
-    AUTO(json_t) pool = NULL;
-    bool was_running;
-    Error *err = swarm_up(args, &pool, &was_running);
+    AUTO_UP_RESULT result = {0};
+    Error *err = swarm_up(args, &result);
     if (!err)
-        swarm_report(args, pool);
+        swarm_report(args, &result);
     return err;
 }
 

@@ -31,7 +31,7 @@ static json_t *rights_text(const json_t *user) {
 
 static void report(const Client *client, json_t *user) {
     if (jbool(client->args, "json")) {
-        jset(user, "url", jget(user, "token") ? json_incref(jget(client->pool, "url")) : NULL);
+        jset(user, "url", jget(user, "token") ? json_text(client->pool->url) : NULL);
         output_json(user);
         return;
     }
@@ -41,7 +41,7 @@ static void report(const Client *client, json_t *user) {
     if (!jget(user, "token"))
         return;
     output_progress("This token is shown only now. They set it as AGENTFILE_TOKEN, with AGENTFILE_URL=%s",
-                    jstr(client->pool, "url"));
+                    client->pool->url);
     output(stdout, PLAIN, "%s\n", jstr(user, "token"));
 }
 

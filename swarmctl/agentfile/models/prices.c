@@ -1,7 +1,7 @@
 #include "swarmctl/agentfile/models/prices.h"
 
 #include "lib/base/embed.h"
-#include "lib/spec/price.h"
+#include "lib/spec/model.h"
 #include "swarmctl/agentfile/models/retirements.h"
 #include "swarmctl/terminal/output.h"
 

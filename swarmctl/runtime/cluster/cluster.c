@@ -2,30 +2,29 @@
 
 #include <stdio.h>
 
-#include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/logs.h"
 #include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/storage.h"
 
-static Op *ask_nodes(Job *job) {
-    return engine_start(ENGINE_GET, NEXT_ANYWAY(job), "/nodes");
+static Op *ask_nodes(void *self) {
+    return engine_start(ENGINE_GET, NEXT_ANYWAY(self), "/nodes");
 }
 
 /* A manager that is locked or has no quorum fails too, but its services are still there. */
-static Op *explain(Job *job) {
-    if (!job->failure)
+static Op *explain(void *self) {
+    Error *err = MOVE(((Sequence *)self)->failure);
+    if (!err)
         return NULL;
-    Error *err = MOVE(job->failure);
     if (strstr(err->message, "not a swarm manager") || error_is(err, ERR_NOT_FOUND))
         err = error_remedy(
             error_code(error_wrap(err, "the cluster runtime needs a Swarm mode manager"), "no_manager"),
             "run swarmctl on a manager, or make this engine one: docker swarm init");
-    return job_end(job, err, NULL);
+    return sequence_end(self, err, NULL);
 }
 
 Op *cluster_nodes_start(Then then) {
     static Step *const steps[] = {ask_nodes, explain, NULL};
-    return job_start(steps, NULL, then);
+    return sequence_run(sequence_new(sizeof(Sequence), NULL, then), steps);
 }
 
 /* A manager sees itself connect from its own loopback. */
@@ -52,7 +51,7 @@ static Op *list_services(const char *swarm, const char *agent, const char *role,
 }
 
 static Op *logs_start(const LogRequest *request, Then then) {
-    return docker_logs_of_start(request, "services", list_services, then);
+    return engine_logs_start(request, "services", list_services, then);
 }
 
 static const Runtime cluster_runtime = {

@@ -11,13 +11,40 @@
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
 
-static Op *get_own(Job *job) {
-    return image_own_start(NEXT(job));
+typedef struct {
+    Sequence sequence;
+    const Recipe *recipe;
+    Image *image;
+    char *own; /* the image that agentd is taken from */
+    Image base;
+    Buf context;
+    char *reference;
+} Build;
+
+static void build_clear(void *self) {
+    Build *build = self;
+    free(build->own);
+    free(build->base.name);
+    json_decref(build->base.config);
+    buf_clear(&build->context);
+    free(build->reference);
 }
 
-static Op *get_base(Job *job) {
-    job_set(job, "own", json_incref(job->last));
-    return jget(job->state, "base") ? image_foreign_start(job->state, NEXT(job)) : NULL;
+static Op *build_start(Step *const *steps, const Recipe *recipe, Image *image, Then then) {
+    Build *build = sequence_new(sizeof *build, build_clear, then);
+    build->recipe = recipe;
+    build->image = image;
+    return sequence_run(build, steps);
+}
+
+static Op *get_own(void *self) {
+    return image_own_start(NEXT(self));
+}
+
+static Op *get_base(void *self) {
+    Build *build = self;
+    build->own = xstrdup(json_string_value(build->sequence.last));
+    return build->recipe->base ? image_foreign_start(build->recipe, &build->base, NEXT(self)) : NULL;
 }
 
 static Error *add_skills(Tar *tar, const char *folder) {
@@ -34,105 +61,104 @@ static Error *add_skills(Tar *tar, const char *folder) {
     return err;
 }
 
-static Error *add_folders(const json_t *tools, Buf *archive) {
+static Error *add_folders(const Recipe *recipe, Buf *archive) {
     Tar *tar = tar_begin(archive);
     tar_add_folder(tar, &DATA_DIR[1], 0755, ROOT_USER);
     tar_add_folder(tar, &PRIVATE_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, &STATE_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, &FRONT_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, "tmp", 01777, ROOT_USER);
-    if (tools) {
-        tar_add_folder(tar, jstr(tools, "home") + 1, 0700, TOOL_USER);
-        tar_add_folder(tar, jstr(jget(tools, "workspace"), "target") + 1, 0700, TOOL_USER);
+    if (recipe->home) {
+        tar_add_folder(tar, recipe->home + 1, 0700, TOOL_USER);
+        tar_add_folder(tar, recipe->workspace + 1, 0700, TOOL_USER);
     }
-    Error *err = jstr(tools, "skills") ? add_skills(tar, jstr(tools, "skills")) : NULL;
+    Error *err = recipe->skills ? add_skills(tar, recipe->skills) : NULL;
     tar_end(tar);
     return err;
 }
 
-static Op *look_for_build(Job *job) {
-    const char *registry = jstr(job->state, "registry");
-    AUTO_BUF recipe = {0};
+static Op *look_for_build(void *self) {
+    Build *build = self;
+    const char *registry = build->recipe->registry;
+    AUTO_BUF dockerfile = {0};
     AUTO_BUF folders = {0};
-    AUTO_BUF context = {0};
-    buf_printf(&recipe, "FROM %s\nADD folders.tar /\nLABEL " LABEL_IMAGE "=cluster\n",
-               jstr(job->state, "base") ? jstr(job->last, "image") : jstr(job->state, "own"));
-    if (jstr(job->state, "base"))
-        buf_printf(&recipe, "COPY --from=%s " PROGRAM_DIR " " PROGRAM_DIR "\n", jstr(job->state, "own"));
-    Error *err = add_folders(jget(job->state, "tools"), &folders);
+    buf_printf(&dockerfile, "FROM %s\nADD folders.tar /\nLABEL " LABEL_IMAGE "=cluster\n",
+               build->base.name ?: build->own);
+    if (build->recipe->base)
+        buf_printf(&dockerfile, "COPY --from=%s " PROGRAM_DIR " " PROGRAM_DIR "\n", build->own);
+    Error *err = add_folders(build->recipe, &folders);
     if (err)
-        return job_end(job, err, NULL);
-    Tar *tar = tar_begin(&context);
-    tar_add_file(tar, "Dockerfile", 0644, ROOT_USER, &recipe);
+        return sequence_end(self, err, NULL);
+    Tar *tar = tar_begin(&build->context);
+    tar_add_file(tar, "Dockerfile", 0644, ROOT_USER, &dockerfile);
     tar_add_file(tar, "folders.tar", 0644, ROOT_USER, &folders);
     tar_end(tar);
-    job_set(job, "context", json_stringn_nocheck(context.data, context.length));
-    job_set(job, "reference",
-            json_textf("%s%sagentd-cluster:%.16s", registry ?: "", registry ? "/" : "",
-                       id_hash(context.data, context.length).text));
-    return engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", jstr(job->state, "reference"));
+    const char *slash = registry ? "/" : "";
+    build->reference = xformat("%s%sagentd-cluster:%.16s", registry ?: "", slash,
+                               id_hash(build->context.data, build->context.length).text);
+    return engine_start(ENGINE_FIND, NEXT(self), "/images/%s/json", build->reference);
 }
 
-static Op *build(Job *job) {
-    if (json_is_object(job->last))
+static Op *build_if_missing(void *self) {
+    Build *build = self;
+    if (json_is_object(build->sequence.last))
         return NULL;
-    Buf context = {0};
-    buf_add(&context, jstr(job->state, "context"), json_string_length(jget(job->state, "context")));
-    AUTO(char) path = xformat("/build?t=%s&forcerm=1", jstr(job->state, "reference"));
-    return image_progress_start(&(HttpRequest){.body = &context, .content_type = "application/x-tar"}, path,
-                                NULL, NEXT(job));
+    AUTO(char) path = xformat("/build?t=%s&forcerm=1", build->reference);
+    return image_progress_start(&(HttpRequest){.body = &build->context, .content_type = "application/x-tar"},
+                                path, NULL, NEXT(self));
 }
 
 /* Even if it was pushed before: the registry may have lost it, and says at once if it has not. */
-static Op *push(Job *job) {
-    const char *reference = jstr(job->state, "reference");
-    if (!jstr(job->state, "registry"))
-        return engine_start(ENGINE_GET, NEXT(job), "/images/%s/json", reference);
+static Op *push(void *self) {
+    Build *build = self;
+    const char *reference = build->reference;
+    if (!build->recipe->registry)
+        return engine_start(ENGINE_GET, NEXT(self), "/images/%s/json", reference);
     AUTO(json_t) headers = image_registry_headers(reference);
     const char *tag = strrchr(reference, ':');
     AUTO(char) path = xformat("/images/%.*s/push?tag=%s", (int)(tag - reference), reference, tag + 1);
-    return image_progress_start(&(HttpRequest){.headers = headers}, path, NULL, NEXT_ANYWAY(job));
+    return image_progress_start(&(HttpRequest){.headers = headers}, path, NULL, NEXT_ANYWAY(self));
 }
 
 /* With no registry, the one node is given the image's id, which it never tries to pull. */
-static Op *give_reference(Job *job) {
-    const char *registry = jstr(job->state, "registry");
-    if (job->failure)
-        return job_end(job,
-                       error_remedy(error_wrap(MOVE(job->failure), "push %s", jstr(job->state, "reference")),
-                                    "check the --registry; if it is private: docker login %.*s",
-                                    (int)strcspn(registry, "/"), registry),
-                       NULL);
-    return job_end(
-        job, NULL,
-        json_pack("{s:O*}", "image", registry ? jget(job->state, "reference") : jget(job->last, "Id")));
+static Op *name_image(void *self) {
+    Build *build = self;
+    const char *registry = build->recipe->registry;
+    if (build->sequence.failure)
+        return sequence_end(
+            self,
+            error_remedy(error_wrap(MOVE(build->sequence.failure), "push %s", build->reference),
+                         "check the --registry; if it is private: docker login %.*s",
+                         (int)strcspn(registry, "/"), registry),
+            NULL);
+    build->image->name = xstrdup(registry ? build->reference : jstr(build->sequence.last, "Id"));
+    return NULL;
 }
 
-Op *cluster_image_start(const json_t *recipe, Then then) {
-    static Step *const steps[] = {get_own, get_base, look_for_build, build, push, give_reference, NULL};
-    return job_start(steps, json_copy((json_t *)recipe), then);
+Op *cluster_image_start(const Recipe *recipe, Image *image, Then then) {
+    static Step *const steps[] = {get_own,    get_base, look_for_build, build_if_missing, push,
+                                  name_image, NULL};
+    return build_start(steps, recipe, image, then);
 }
 
-static Op *name_own(Job *job) {
-    AUTO(char) name = NULL;
-    Error *err = image_own_name(&name);
-    return op_return(err, err ? NULL : json_text(name), NEXT(job));
-}
-
-static Op *find_base(Job *job) {
-    job_set(job, "own", json_incref(job->last));
-    return jget(job->state, "base") ? image_foreign_find_start(job->state, NEXT(job)) : NULL;
+static Op *find_base(void *self) {
+    Build *build = self;
+    Error *err = image_own_name(&build->own);
+    if (err || !build->recipe->base)
+        return sequence_check(self, err);
+    return image_foreign_find_start(build->recipe, &build->base, NEXT(self));
 }
 
 /* A base or a copy of the Skills that does not exist yet makes an image that no agent has. */
-static Op *look_if_known(Job *job) {
-    const char *skills = jstr(jget(job->state, "tools"), "skills");
-    if ((jget(job->state, "base") && !jget(job->last, "image")) || (skills && access(skills, F_OK) < 0))
-        return job_end(job, NULL, json_object());
-    return look_for_build(job);
+static Op *look_if_known(void *self) {
+    Build *build = self;
+    const Recipe *recipe = build->recipe;
+    if ((recipe->base && !build->base.name) || (recipe->skills && access(recipe->skills, F_OK) < 0))
+        return sequence_end(self, NULL, NULL);
+    return look_for_build(self);
 }
 
-Op *cluster_image_find_start(const json_t *recipe, Then then) {
-    static Step *const steps[] = {name_own, find_base, look_if_known, give_reference, NULL};
-    return job_start(steps, json_copy((json_t *)recipe), then);
+Op *cluster_image_find_start(const Recipe *recipe, Image *image, Then then) {
+    static Step *const steps[] = {find_base, look_if_known, name_image, NULL};
+    return build_start(steps, recipe, image, then);
 }

@@ -1,4 +1,4 @@
-/* Making what the manager keeps: services, secrets and homes. */
+/* Making what the manager keeps: services, secrets and node records. */
 #include <sodium.h>
 
 #include "lib/base/id.h"
@@ -21,7 +21,7 @@ bool services_publish(const json_t *services, int port) {
     return false;
 }
 
-/* Named by chance: the data of a secret or config never changes, and they are found by their labels. Takes
+/* Named at random: the data of a secret or config never changes, and they are found by their labels. Takes
  * `labels`. */
 static json_t *object_new(json_t *labels, const char *data) {
     size_t size = sodium_base64_encoded_len(strlen(data), sodium_base64_VARIANT_ORIGINAL);
@@ -31,50 +31,60 @@ static json_t *object_new(json_t *labels, const char *data) {
                      "Data", encoded);
 }
 
-static Op *create_secret(Job *job) {
-    return engine_start(ENGINE_POST(job->state), NEXT(job), "/secrets/create");
+typedef struct {
+    Sequence sequence;
+    json_t *body;
+} Secret;
+
+static void secret_clear(void *self) {
+    json_decref(((Secret *)self)->body);
 }
 
-static Op *add_name(Job *job) {
-    json_object_set(job->last, "Name", jget(job->state, "Name"));
+static Op *create_secret(void *self) {
+    return engine_start(ENGINE_POST(((Secret *)self)->body), NEXT(self), "/secrets/create");
+}
+
+static Op *add_name(void *self) {
+    Secret *secret = self;
+    json_object_set(secret->sequence.last, "Name", jget(secret->body, "Name"));
     return NULL;
 }
 
 Op *cluster_secret_start(json_t *labels, const char *data, Then then) {
     static Step *const steps[] = {create_secret, add_name, NULL};
-    return job_start(steps, object_new(labels, data), then);
+    Secret *secret = sequence_new(sizeof *secret, secret_clear, then);
+    secret->body = object_new(labels, data);
+    return sequence_run(secret, steps);
 }
 
-Op *home_find_start(const char *swarm, const char *agent, Then then) {
+Op *node_record_find_start(const char *swarm, const char *agent, Then then) {
     return cluster_list_start("configs", swarm, agent, agent ? NULL : ROLE_FRONT, then);
 }
 
-json_t *home_labels(const json_t *plan, const char *agent) {
-    return labels_new(plan, agent, agent ? ROLE_STORED : ROLE_FRONT);
+json_t *node_record_labels(Identity identity, const char *agent) {
+    return labels_new(identity, agent, agent ? ROLE_STORED : ROLE_FRONT);
 }
 
-json_t *home_volumes(const json_t *home) {
-    json_t *volumes = json_array();
-    AUTO(char) list = xstrdup(spec_label(home, LABEL_VOLUMES));
+TextList node_record_volumes(const json_t *record) {
+    TextList volumes = {0};
+    AUTO(char) list = xstrdup(spec_label(record, LABEL_VOLUMES));
     for (char *rest = list, *name; (name = strsep(&rest, ", "));)
         if (*name)
-            json_array_append_new(volumes, json_string(name));
+            text_list_add(&volumes, name);
     return volumes;
 }
 
-Op *home_record_start(const json_t *home, json_t *labels, const char *node, const json_t *volumes,
-                      const char *image, Then then) {
-    AUTO(json_t) all = home_volumes(home);
-    EACH_ITEM(volumes, volume)
-        if (!json_array_has(all, json_string_value(volume)))
-            json_array_append(all, volume);
-    AUTO(char) list = text_list(all);
+Op *node_record_write_start(const json_t *record, json_t *labels, const char *node, const TextList *volumes,
+                            const char *image, Then then) {
+    AUTO_TEXTS all = node_record_volumes(record);
+    texts_merge(&all, volumes);
+    AUTO(char) list = texts_join(&all);
     json_object_update_new(
         labels, json_pack("{s:s, s:s, s:s}", LABEL_NODE, node, LABEL_VOLUMES, list, LABEL_IMAGE, image));
     AUTO(json_t) body = object_new(labels, "The labels say which node holds this agent's volumes.\n");
-    if (!home)
+    if (!record)
         return engine_start(ENGINE_POST(body), then, "/configs/create");
-    json_object_set(body, "Name", jget(jget(home, "Spec"), "Name"));
-    return engine_start(ENGINE_POST(body), then, "/configs/%s/update?version=%lld", jstr(home, "ID"),
-                        (long long)jint(jget(home, "Version"), "Index"));
+    json_object_set(body, "Name", jget(jget(record, "Spec"), "Name"));
+    return engine_start(ENGINE_POST(body), then, "/configs/%s/update?version=%lld", jstr(record, "ID"),
+                        (long long)jint(jget(record, "Version"), "Index"));
 }

@@ -7,44 +7,48 @@
 #include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/sandbox/sandbox.h"
 
-static json_t *skills_of(const json_t *tools) {
-    EACH_ITEM(jget(tools, "mounts"), mount)
-        if (jstr_is(mount, "target", SKILLS_FOLDER))
-            return jget(mount, "source");
+static const char *skills_of(const Tools *tools) {
+    EACH_OF(tools->mounts, mount)
+    if (text_is(mount->target, SKILLS_FOLDER))
+        return mount->source;
     return NULL;
 }
 
-static Error *check_unit(const json_t *unit) {
-    const json_t *tools = jget(unit, "tools");
-    const char *folder = jstr(jget(tools, "workspace"), "source");
-    EACH_ITEM(jget(tools, "mounts"), mount)
-        if (!folder && !jbool(mount, "host") && !jstr_is(mount, "target", SKILLS_FOLDER))
-            folder = jstr(mount, "source");
+/* The first folder of this machine that the tools work in, or NULL. */
+static const char *local_folder_of(const Tools *tools) {
+    const char *folder = tools->workspace.source;
+    EACH_OF(tools->mounts, mount)
+    if (!folder && !mount->is_toolchain && !text_is(mount->target, SKILLS_FOLDER))
+        folder = mount->source;
+    return folder;
+}
+
+static Error *check_component(const Component *component) {
+    const char *folder = component->tools ? local_folder_of(component->tools) : NULL;
     if (folder)
         return error_remedy(error_new(ERR_INVALID, "it uses %s, which only this machine has", folder),
                             "give it `workspace: private` and no volumes, and put the files in its `image`");
-    if (jbool(unit, "uses_entrypoint"))
+    if (component->uses_entrypoint)
         return error_remedy(error_new(ERR_INVALID, "`docker run` is only for --runtime docker"),
                             "give the server an entry in the catalogue, with its image and command");
-    if (jstr_is(unit, "image", "host"))
+    if (text_is(component->image, "host"))
         return error_remedy(error_new(ERR_INVALID, "`image: host` means this machine's programs"),
                             "name another image, such as " IMAGE_WITH_PROGRAMS);
     return NULL;
 }
 
-static Error *check_shape(const json_t *shape) {
-    const json_t *port = json_array_get(jget(shape, "loopback_ports"), 0);
-    if (port)
+static Error *check_workload(const Workload *workload) {
+    if (workload->loopback_ports.count)
         return error_remedy(error_new(ERR_INVALID,
-                                      "it calls localhost:%lld, which on another node is not this machine",
-                                      json_integer_value(port)),
+                                      "it calls localhost:%d, which on another node is not this machine",
+                                      workload->loopback_ports.items[0]),
                             "name an address of that server which every node can reach");
-    if (jget(shape, "record"))
+    if (workload->record)
         return error_remedy(error_new(ERR_INVALID, "--record writes to a folder of this machine"),
                             "record with --runtime docker; --replay works here");
-    Error *err = check_unit(shape);
-    EACH_MEMBER(jget(shape, "sidecars"), id, sidecar)
-        err = err ?: check_unit(sidecar);
+    Error *err = check_component(&workload->daemon);
+    EACH_OF(workload->sidecars, sidecar)
+    err = err ?: check_component(sidecar);
     return err;
 }
 
@@ -56,102 +60,151 @@ Error *cluster_check_registry(const char *registry, size_t node_count) {
         "add --registry, such as --registry registry.example.com/team");
 }
 
-Error *cluster_check_plan(const json_t *plan, size_t node_count) {
+Error *cluster_check_plan(const Plan *plan, size_t node_count) {
     Error *err = NULL;
-    EACH_MEMBER(jget(plan, "agents"), name, agent)
-        err = err ?: error_wrap(check_shape(jget(agent, "shape")), "%s cannot run in a cluster", name);
-    if (!err && jget(plan, "host"))
+    EACH_OF(plan->workloads, workload)
+    err = err ?: error_wrap(check_workload(workload), "%s cannot run in a cluster", workload->name);
+    if (!err && plan->host)
         err = error_remedy(error_new(ERR_INVALID, "Swarm mode publishes a port on every address of its node"),
                            "leave --host out");
-    return err ?: plan ? cluster_check_registry(jstr(plan, "registry"), node_count) : NULL;
+    return err ?: cluster_check_registry(plan->registry, node_count);
 }
 
-static json_t *plan_of(const Job *job) {
-    return jget(job->state, "plan");
+typedef struct {
+    Sequence sequence;
+    Plan *plan;
+    ImageOrders orders;
+} Preparation;
+
+static void preparation_clear(void *self) {
+    free(((Preparation *)self)->orders.items);
 }
 
-static Op *ask_nodes(Job *job) {
-    return cluster_nodes_start(NEXT(job));
+static Op *ask_nodes(void *self) {
+    return cluster_nodes_start(NEXT(self));
 }
 
-static void want_image(const Job *job, const json_t *shape, json_t *unit) {
-    const json_t *tools = jget(unit, "tools");
-    AUTO(json_t) recipe = image_recipe_of(shape, unit, IMAGE_WITH_PROGRAMS);
-    jset(recipe, "registry", json_incref(jget(plan_of(job), "registry")));
-    if (tools)
-        jset(recipe, "tools",
-             json_pack("{s:O, s:O, s:O*}", "home", jget(tools, "home"), "workspace", jget(tools, "workspace"),
-                       "skills", skills_of(tools)));
-    image_want(jget(job->state, "wanted"), recipe, unit);
+static Op *find_node_records(void *self) {
+    Preparation *preparation = self;
+    const char *swarm = preparation->plan->swarm;
+    Op *all = op_all(true, NEXT(self));
+    node_record_find_start(swarm, preparation->plan->entry, op_all_slot(all));
+    node_record_find_start(swarm, NULL, op_all_slot(all));
+    return all;
 }
 
-/* The tool host's arguments were planned for this machine, whose programs and paths no node has. */
-static void forget_this_machine(json_t *unit) {
-    json_t *tools = jget(unit, "tools");
-    sandbox_drop_toolchains(tools);
-    json_object_del(tools, "mounts");
-    json_object_del(tools, "covers");
+static Op *check_node_records(void *self) {
+    Preparation *preparation = self;
+    const char *own =
+        spec_label(json_array_get(json_array_get(preparation->sequence.last, 0), 0), LABEL_NODE);
+    const char *front =
+        spec_label(json_array_get(json_array_get(preparation->sequence.last, 1), 0), LABEL_NODE);
+    if (!own || !front || text_is(own, front))
+        return NULL;
+    Error *err = error_new(
+        ERR_CONFLICT,
+        "%s cannot become the first agent, as its journal and the front door's store are on different nodes",
+        preparation->plan->entry);
+    return sequence_end(self,
+                        error_remedy(err,
+                                     "swarmctl down, swarmctl backup, and swarmctl restore --replace with "
+                                     "that file, which brings them together"),
+                        NULL);
 }
 
-static void complete_agent(const Job *job, const char *name, json_t *agent) {
-    json_t *shape = jget(agent, "shape"), *sockets = json_object();
-    AUTO(char) alias = name_in_dns(name);
-    jset(agent, "url", json_textf("https://%s.:%d", alias, AGENT_PORT));
-    jset(agent, "sidecar_sockets", sockets);
-    want_image(job, shape, shape);
-    forget_this_machine(shape);
-    EACH_MEMBER(jget(shape, "sidecars"), id, sidecar) {
-        jset(sockets, id, json_textf(SIDECAR_DIR SOCKET_NAME, id));
-        want_image(job, shape, sidecar);
-        forget_this_machine(sidecar);
+static void order_image(Preparation *preparation, const Workload *workload, Component *component) {
+    const Tools *tools = component->tools;
+    Recipe recipe = image_recipe_of(workload, component, IMAGE_WITH_PROGRAMS);
+    recipe.registry = preparation->plan->registry;
+    if (tools) {
+        recipe.home = tools->home;
+        recipe.workspace = tools->workspace.target;
+        recipe.skills = skills_of(tools);
+    }
+    *LIST_ADD(preparation->orders) = (ImageOrder){recipe, &component->node_image};
+}
+
+static void complete_workload(Preparation *preparation, Workload *workload) {
+    AUTO(char) alias = name_in_dns(workload->name);
+    workload->url = xformat("https://%s.:%d", alias, AGENT_PORT);
+    order_image(preparation, workload, &workload->daemon);
+    EACH_OF(workload->sidecars, sidecar) {
+        sidecar->socket = xformat(SIDECAR_DIR SOCKET_NAME, sidecar->id);
+        order_image(preparation, workload, sidecar);
     }
 }
 
-static Op *complete_plan(Job *job) {
-    json_t *plan = plan_of(job), *names = json_array();
-    job_set(job, "wanted", json_object());
-    jset(plan, "front_names", names);
-    EACH_ITEM(job->last, node) {
-        json_array_append_new(names, json_text(node_address(node)));
-        json_array_append(names, jget(jget(node, "Description"), "Hostname"));
+static Op *complete_plan(void *self) {
+    Preparation *preparation = self;
+    Plan *plan = preparation->plan;
+    EACH_ITEM(preparation->sequence.last, node) {
+        const char *name = jstr(jget(node, "Description"), "Hostname");
+        text_list_add(&plan->front_names, node_address(node));
+        if (name)
+            text_list_add(&plan->front_names, name);
     }
-    Error *err = cluster_check_plan(plan, json_array_size(job->last));
+    Error *err = cluster_check_plan(plan, json_array_size(preparation->sequence.last));
     if (err)
-        return job_end(job, err, NULL);
-    EACH_MEMBER(jget(plan, "agents"), name, agent)
-        complete_agent(job, name, agent);
-    if (jbool(plan, "dry_run"))
+        return sequence_end(self, err, NULL);
+    EACH_OF(plan->workloads, workload)
+    complete_workload(preparation, workload);
+    if (plan->is_dry_run)
         return NULL;
-    return image_own_start(NEXT(job)); /* once, before the images that are made from it */
+    return image_own_start(NEXT(self)); /* once, before the images that are made from it */
 }
 
-static Op *make_images(Job *job) {
-    ImageMake *make = jbool(plan_of(job), "dry_run") ? cluster_image_find_start : cluster_image_start;
-    return image_wants_start(jget(job->state, "wanted"), make, NEXT(job));
+static Op *make_images(void *self) {
+    Preparation *preparation = self;
+    ImageMake *make = preparation->plan->is_dry_run ? cluster_image_find_start : cluster_image_start;
+    return image_orders_start(&preparation->orders, make, NEXT(self));
 }
 
-static Op *look_for_network(Job *job) {
-    AUTO(char) name = name_of_network(jstr(plan_of(job), "swarm"));
-    job_set(job, "network", json_text(name));
-    return engine_start(ENGINE_FIND, NEXT(job), "/networks/%s", name);
+static void drop_local_paths(Tools *tools) {
+    if (!tools)
+        return;
+    sandbox_drop_toolchains(tools);
+    mounts_clear(&tools->mounts);
+    free(MOVE(tools->covers));
 }
 
-static Op *create_network(Job *job) {
-    const char *swarm = jstr(plan_of(job), "swarm"), *name = jstr(job->state, "network");
-    if (jbool(plan_of(job), "dry_run") || text_is(label_of(job->last, LABEL_NETWORK), swarm))
+/* The tools were planned for this machine, whose programs and paths no node has. The Skills are in the images
+ * by now. */
+static Op *forget_this_machine(void *self) {
+    Preparation *preparation = self;
+    EACH_OF(preparation->plan->workloads, workload) {
+        drop_local_paths(workload->daemon.tools);
+        EACH_OF(workload->sidecars, sidecar)
+        drop_local_paths(sidecar->tools);
+    }
+    return NULL;
+}
+
+static Op *look_for_network(void *self) {
+    Preparation *preparation = self;
+    AUTO(char) name = name_of_network(preparation->plan->swarm);
+    return engine_start(ENGINE_FIND, NEXT(self), "/networks/%s", name);
+}
+
+static Op *create_network(void *self) {
+    Preparation *preparation = self;
+    const char *swarm = preparation->plan->swarm;
+    AUTO(char) name = name_of_network(swarm);
+    if (preparation->plan->is_dry_run || text_is(label_of(preparation->sequence.last, LABEL_NETWORK), swarm))
         return NULL;
-    if (json_is_object(job->last))
-        return job_end(job,
-                       error_remedy(error_new(ERR_CONFLICT, "another network has the name %s", name),
-                                    "give this swarm another name, with --name"),
-                       NULL);
+    if (json_is_object(preparation->sequence.last)) {
+        Error *err = error_new(ERR_CONFLICT, "another network has the name %s", name);
+        return sequence_end(self, error_remedy(err, "give this swarm another name, with --name"), NULL);
+    }
     AUTO(json_t) body = json_pack("{s:s, s:s, s:b, s:{s:s}}", "Name", name, "Driver", "overlay",
                                   "CheckDuplicate", true, "Labels", LABEL_NETWORK, swarm);
-    return engine_start(ENGINE_POST(body), NEXT(job), "/networks/create");
+    return engine_start(ENGINE_POST(body), NEXT(self), "/networks/create");
 }
 
-Op *cluster_prepare_start(json_t *plan, Then then) {
-    static Step *const steps[] = {ask_nodes,        complete_plan,  make_images,
-                                  look_for_network, create_network, NULL};
-    return job_start(steps, json_pack("{s:O}", "plan", plan), then);
+Op *cluster_prepare_start(Plan *plan, Then then) {
+    static Step *const steps[] = {ask_nodes,          complete_plan,  find_node_records,
+                                  check_node_records, make_images,    forget_this_machine,
+                                  look_for_network,   create_network, NULL};
+    Preparation *preparation = sequence_new(sizeof *preparation, preparation_clear, then);
+    preparation->plan = plan;
+    return sequence_run(preparation, steps);
 }

@@ -6,191 +6,243 @@
 
 enum { RETRY_MS = 100, LINGER_MS = 30000 };
 
-static Op *list(Job *job, const char *kind) {
-    return cluster_list_start(kind, jstr(job->state, "swarm"), jstr(job->state, "agent"),
-                              jstr(job->state, "role"), NEXT(job));
+/* What labels_filter() is to match. */
+typedef struct {
+    const char *swarm, *agent, *role;
+} Scope;
+
+/* The state of every sequence in this file. One that starts another hands down its scope. */
+typedef struct {
+    Sequence sequence;
+    Scope scope;
+    bool volumes;
+    json_t *subject;   /* as listed: the services that were deleted, a node record, or a service to restart */
+    char *id;          /* of the service that erases, or of the service task that a restart replaces */
+    char *fault;       /* why erasing failed */
+    uint64_t until_ms; /* when waiting ends */
+} Work;
+
+static void work_clear(void *self) {
+    Work *work = self;
+    json_decref(work->subject);
+    free(work->id);
+    free(work->fault);
 }
 
-static Op *delete_listed(Job *job, const char *kind) {
-    Op *all = op_all(false, NEXT(job));
-    EACH_ITEM(job->last, item)
+static Work *work_new(Scope scope, const json_t *subject, Then then) {
+    Work *work = sequence_new(sizeof *work, work_clear, then);
+    work->scope = scope;
+    work->subject = json_share(subject);
+    return work;
+}
+
+static Op *wait_start(Work *parent, Step *const *steps, uint64_t limit_ms) {
+    Work *work = work_new(parent->scope, parent->subject, NEXT(parent));
+    work->until_ms = clock_monotonic_ms() + limit_ms;
+    return sequence_run(work, steps);
+}
+
+static Op *list(Work *work, const char *kind) {
+    return cluster_list_start(kind, work->scope.swarm, work->scope.agent, work->scope.role, NEXT(work));
+}
+
+static Op *delete_listed(Work *work, const char *kind) {
+    Op *all = op_all(false, NEXT(work));
+    EACH_ITEM(work->sequence.last, item)
         engine_start(ENGINE_DELETE, op_all_slot(all), "/%s/%s", kind, jstr(item, "ID"));
     return all;
 }
 
-static Op *list_services(Job *job) {
-    return list(job, "services");
+static Op *list_services(void *self) {
+    return list(self, "services");
 }
 
-static Op *delete_services(Job *job) {
-    job_set(job, "services", json_incref(job->last));
-    return delete_listed(job, "services");
+static Op *delete_services(void *self) {
+    Work *work = self;
+    work->subject = json_incref(work->sequence.last);
+    return delete_listed(self, "services");
 }
 
-static Op *list_all_tasks(Job *job) {
-    return engine_start(ENGINE_GET, NEXT(job), "/tasks");
+static Op *list_all_service_tasks(void *self) {
+    return engine_start(ENGINE_GET, NEXT(self), "/tasks");
 }
 
-/* Those on a node that is cut off stay until it returns, and the journal's lock keeps a successor out till
- * then. */
-static Op *wait_while_any_runs(Job *job) {
+/* Service tasks on a node that is cut off stay until it returns, and the journal's lock keeps a successor out
+ * till then. */
+static Op *wait_while_any_runs(void *self) {
+    Work *work = self;
     bool runs = false;
-    EACH_ITEM(job->last, task)
-        EACH_ITEM(jget(job->state, "services"), service)
+    EACH_ITEM(work->sequence.last, task)
+        EACH_ITEM(work->subject, service)
             runs |= jstr_is(task, "ServiceID", jstr(service, "ID")) &&
                     jstr_is(jget(task, "Status"), "State", "running");
-    bool patient = clock_monotonic_ms() < (uint64_t)jint(job->state, "until");
-    return runs && patient ? job_repeat(job, op_sleep(RETRY_MS, NEXT(job))) : NULL;
+    bool has_time = clock_monotonic_ms() < work->until_ms;
+    return runs && has_time ? sequence_repeat(self, op_sleep(RETRY_MS, NEXT(self))) : NULL;
 }
 
-static Op *await_tasks_gone(Job *job) {
-    static Step *const steps[] = {list_all_tasks, wait_while_any_runs, NULL};
-    job_set(job, "until", json_integer((json_int_t)clock_monotonic_ms() + LINGER_MS / 3));
-    return job_start(steps, json_incref(job->state), NEXT(job));
+static Op *await_service_tasks_gone(void *self) {
+    static Step *const steps[] = {list_all_service_tasks, wait_while_any_runs, NULL};
+    return wait_start(self, steps, LINGER_MS / 3);
 }
 
-static Op *list_secrets(Job *job) {
-    return list(job, "secrets");
+static Op *list_secrets(void *self) {
+    return list(self, "secrets");
 }
 
-static Op *delete_secrets(Job *job) {
-    return delete_listed(job, "secrets");
+static Op *delete_secrets(void *self) {
+    return delete_listed(self, "secrets");
 }
 
 static Op *remove_start(const char *swarm, const char *agent, const char *role, Then then) {
-    static Step *const steps[] = {list_services, delete_services, await_tasks_gone,
+    static Step *const steps[] = {list_services, delete_services, await_service_tasks_gone,
                                   list_secrets,  delete_secrets,  NULL};
-    return job_start(steps, json_pack("{s:s, s:s*, s:s*}", "swarm", swarm, "agent", agent, "role", role),
-                     then);
+    return sequence_run(work_new((Scope){swarm, agent, role}, NULL, then), steps);
 }
 
 Op *cluster_remove_start(const char *swarm, const char *agent, Then then) {
     return remove_start(swarm, agent, NULL, then);
 }
 
-Op *cluster_dismiss_start(const char *swarm, Then then) {
+Op *cluster_remove_helpers_start(const char *swarm, Then then) {
     return remove_start(swarm, NULL, ROLE_HELPER, then);
 }
 
-static Op *create_eraser(Job *job) {
-    AUTO(json_t) service = service_to_erase(jget(job->state, "home"));
-    return cluster_service_start(service, NEXT(job));
+static Op *create_eraser(void *self) {
+    Work *work = self;
+    AUTO(json_t) service = service_to_erase(work->subject);
+    return cluster_service_start(service, NEXT(self));
 }
 
-static Op *await_eraser(Job *job) {
-    job_set(job, "id", json_incref(jget(job->last, "ID")));
-    return task_await_end_start(jstr(job->last, "ID"), NEXT_ANYWAY(job));
+static Op *await_eraser(void *self) {
+    Work *work = self;
+    work->id = xstrdup(jstr(work->sequence.last, "ID"));
+    return service_task_await_end_start(work->id, NEXT_ANYWAY(self));
 }
 
-static Op *delete_eraser(Job *job) {
-    const json_t *status = jget(job->last, "Status");
+static Op *delete_eraser(void *self) {
+    Work *work = self;
+    const json_t *status = jget(work->sequence.last, "Status");
     if (!jstr_is(status, "State", "complete"))
-        job_set(job, "fault",
-                json_text(job->failure ? job->failure->message : jstr_or(status, "Err", "it failed")));
-    return engine_start(ENGINE_DELETE, NEXT(job), "/services/%s", jstr(job->state, "id"));
+        work->fault = xstrdup(work->sequence.failure ? work->sequence.failure->message
+                                                     : jstr_or(status, "Err", "it failed"));
+    return engine_start(ENGINE_DELETE, NEXT(self), "/services/%s", work->id);
 }
 
-static Op *delete_home(Job *job) {
-    const json_t *home = jget(job->state, "home");
-    if (jstr(job->state, "fault"))
-        return job_end(
-            job,
+static Op *delete_node_record(void *self) {
+    Work *work = self;
+    const json_t *record = work->subject;
+    if (work->fault)
+        return sequence_end(
+            self,
             error_remedy(error_new(ERR_FAILED, "erase the volumes of %s: %s",
-                                   spec_label(home, LABEL_AGENT) ?: "the front door",
-                                   jstr(job->state, "fault")),
+                                   spec_label(record, LABEL_AGENT) ?: "the front door", work->fault),
                          "try again when its node is back; if that is gone for good: docker config rm %s",
-                         jstr(jget(home, "Spec"), "Name")),
+                         jstr(jget(record, "Spec"), "Name")),
             NULL);
-    return engine_start(ENGINE_DELETE, NEXT(job), "/configs/%s", jstr(home, "ID"));
+    return engine_start(ENGINE_DELETE, NEXT(self), "/configs/%s", jstr(record, "ID"));
 }
 
-static Op *remove_agents(Job *job) {
-    return cluster_remove_start(jstr(job->state, "swarm"), NULL, NEXT(job));
+static Op *remove_agents(void *self) {
+    Work *work = self;
+    return cluster_remove_start(work->scope.swarm, NULL, NEXT(self));
 }
 
-static Op *inspect_network(Job *job) {
-    AUTO(char) name = name_of_network(jstr(job->state, "swarm"));
-    return engine_start(ENGINE_FIND, NEXT(job), "/networks/%s", name);
+static Op *inspect_network(void *self) {
+    Work *work = self;
+    AUTO(char) name = name_of_network(work->scope.swarm);
+    return engine_start(ENGINE_FIND, NEXT(self), "/networks/%s", name);
 }
 
-static Op *delete_network(Job *job) {
-    if (!text_is(label_of(job->last, LABEL_NETWORK), jstr(job->state, "swarm")))
-        return job_end(job, NULL, NULL);
-    return engine_start(ENGINE_DELETE, NEXT_ANYWAY(job), "/networks/%s", jstr(job->last, "Id"));
+static Op *delete_network(void *self) {
+    Work *work = self;
+    if (!text_is(label_of(work->sequence.last, LABEL_NETWORK), work->scope.swarm))
+        return sequence_end(self, NULL, NULL);
+    return engine_start(ENGINE_DELETE, NEXT_ANYWAY(self), "/networks/%s", jstr(work->sequence.last, "Id"));
 }
 
-/* It is refused while tasks linger, and this node's own copy of it goes a moment later. */
-static Op *look_again(Job *job) {
-    if (clock_monotonic_ms() < (uint64_t)jint(job->state, "until"))
-        return job_repeat(job, op_sleep(RETRY_MS, NEXT(job)));
-    return job_end(job, error_wrap(MOVE(job->failure), "remove the network"), NULL);
+/* It is refused while service tasks remain, and this node's own copy of it goes a moment later. */
+static Op *look_again(void *self) {
+    Work *work = self;
+    if (clock_monotonic_ms() < work->until_ms)
+        return sequence_repeat(self, op_sleep(RETRY_MS, NEXT(self)));
+    return sequence_end(self, error_wrap(MOVE(work->sequence.failure), "remove the network"), NULL);
 }
 
-static Op *remove_network(Job *job) {
+static Op *remove_network(void *self) {
     static Step *const steps[] = {inspect_network, delete_network, look_again, NULL};
-    job_set(job, "until", json_integer((json_int_t)clock_monotonic_ms() + LINGER_MS));
-    return job_start(steps, json_incref(job->state), NEXT(job));
+    return wait_start(self, steps, LINGER_MS);
 }
 
-static Op *list_homes(Job *job) {
-    return jbool(job->state, "volumes") ? list(job, "configs") : job_end(job, NULL, NULL);
+static Op *list_node_records(void *self) {
+    Work *work = self;
+    return work->volumes ? list(self, "configs") : sequence_end(self, NULL, NULL);
 }
 
-static Op *erase_homes(Job *job) {
-    static Step *const steps[] = {create_eraser, await_eraser, delete_eraser, delete_home, NULL};
-    Op *all = op_all(false, NEXT(job));
-    EACH_ITEM(job->last, home)
-        job_start(steps, json_pack("{s:O}", "home", home), op_all_slot(all));
+static Op *erase_node_records(void *self) {
+    Work *work = self;
+    static Step *const steps[] = {create_eraser, await_eraser, delete_eraser, delete_node_record, NULL};
+    Op *all = op_all(false, NEXT(self));
+    EACH_ITEM(work->sequence.last, record)
+        sequence_run(work_new(work->scope, record, op_all_slot(all)), steps);
     return all;
 }
 
-static Op *ask_nodes(Job *job) {
-    return cluster_nodes_start(NEXT_ANYWAY(job));
+static Op *ask_nodes(void *self) {
+    return cluster_nodes_start(NEXT_ANYWAY(self));
 }
 
-static Op *stop_if_no_manager(Job *job) {
-    if (!job->failure)
+static Op *stop_if_no_manager(void *self) {
+    Work *work = self;
+    if (!work->sequence.failure)
         return NULL;
-    return job_end(job, text_is(job->failure->code, "no_manager") ? NULL : MOVE(job->failure), NULL);
+    return sequence_end(
+        self, text_is(work->sequence.failure->code, "no_manager") ? NULL : MOVE(work->sequence.failure),
+        NULL);
 }
 
 Op *cluster_down_start(const char *swarm, bool volumes, Then then) {
-    static Step *const steps[] = {ask_nodes,  stop_if_no_manager, remove_agents, remove_network,
-                                  list_homes, erase_homes,        NULL};
-    return job_start(steps, json_pack("{s:s, s:b}", "swarm", swarm, "volumes", volumes), then);
+    static Step *const steps[] = {ask_nodes,         stop_if_no_manager, remove_agents, remove_network,
+                                  list_node_records, erase_node_records, NULL};
+    Work *work = work_new((Scope){.swarm = swarm}, NULL, then);
+    work->volumes = volumes;
+    return sequence_run(work, steps);
 }
 
-static Op *list_tasks(Job *job) {
-    return tasks_start(jstr(jget(job->state, "service"), "ID"), NEXT(job));
+static Op *list_service_tasks(void *self) {
+    Work *work = self;
+    return service_tasks_start(jstr(work->subject, "ID"), NEXT(self));
 }
 
-static Op *force_update(Job *job) {
-    const json_t *service = jget(job->state, "service");
+static Op *force_update(void *self) {
+    Work *work = self;
+    const json_t *service = work->subject;
     json_t *spec = jget(service, "Spec"), *task = jget(spec, "TaskTemplate");
-    job_set(job, "old", json_incref(jget(task_latest(job->last, jstr(service, "ID")), "ID")));
+    work->id = xstrdup(jstr(service_task_latest(work->sequence.last, jstr(service, "ID")), "ID"));
     jset(task, "ForceUpdate", json_integer(jint(task, "ForceUpdate") + 1));
-    return engine_start(ENGINE_POST(spec), NEXT(job), "/services/%s/update?version=%lld", jstr(service, "ID"),
-                        (long long)jint(jget(service, "Version"), "Index"));
+    return engine_start(ENGINE_POST(spec), NEXT(self), "/services/%s/update?version=%lld",
+                        jstr(service, "ID"), (long long)jint(jget(service, "Version"), "Index"));
 }
 
-static Op *await_new_task(Job *job) {
-    return task_await_start(jstr(jget(job->state, "service"), "ID"), jstr(job->state, "old"), NEXT(job));
+static Op *await_new_service_task(void *self) {
+    Work *work = self;
+    return service_task_await_start(jstr(work->subject, "ID"), work->id, NEXT(self));
 }
 
-static Op *restart_services(Job *job) {
-    static Step *const steps[] = {list_tasks, force_update, await_new_task, NULL};
-    if (!json_array_size(job->last))
-        return job_end(job,
-                       error_remedy(error_new(ERR_NOT_FOUND, "%s has no service", jstr(job->state, "agent")),
-                                    "swarmctl up"),
-                       NULL);
-    Op *all = op_all(false, NEXT(job));
-    EACH_ITEM(job->last, service)
-        job_start(steps, json_pack("{s:O}", "service", service), op_all_slot(all));
+static Op *restart_services(void *self) {
+    Work *work = self;
+    static Step *const steps[] = {list_service_tasks, force_update, await_new_service_task, NULL};
+    if (!json_array_size(work->sequence.last))
+        return sequence_end(
+            self,
+            error_remedy(error_new(ERR_NOT_FOUND, "%s has no service", work->scope.agent), "swarmctl up"),
+            NULL);
+    Op *all = op_all(false, NEXT(self));
+    EACH_ITEM(work->sequence.last, service)
+        sequence_run(work_new(work->scope, service, op_all_slot(all)), steps);
     return all;
 }
 
 Op *cluster_restart_start(const char *swarm, const char *agent, Then then) {
     static Step *const steps[] = {list_services, restart_services, NULL};
-    return job_start(steps, json_pack("{s:s, s:s}", "swarm", swarm, "agent", agent), then);
+    return sequence_run(work_new((Scope){.swarm = swarm, .agent = agent}, NULL, then), steps);
 }

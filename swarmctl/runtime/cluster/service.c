@@ -15,12 +15,12 @@
 enum { MAX_NAME = 63 };
 static const json_int_t second_ns = 1000000000;
 
-static json_t *task_of(const json_t *service) {
+static json_t *template_of(const json_t *service) {
     return jget(service, "TaskTemplate");
 }
 
 static json_t *container_of(const json_t *service) {
-    return jget(task_of(service), "ContainerSpec");
+    return jget(template_of(service), "ContainerSpec");
 }
 
 /* Takes `items`. */
@@ -57,15 +57,15 @@ static void mount_volume(json_t *service, const char *name, const char *target, 
                      "ReadOnly", read_only));
 }
 
-char *service_volume_name(const char *swarm, const char *agent, const char *unit, const char *part) {
-    AUTO(char) whole = xformat("cluster-%s%s%s", unit ?: "", unit ? "-" : "", part);
+char *service_volume_name(const char *swarm, const char *agent, const char *sidecar, const char *part) {
+    AUTO(char) whole = sidecar ? xformat("cluster-%s-%s", sidecar, part) : xformat("cluster-%s", part);
     return name_of_part(swarm, agent, whole);
 }
 
-static void mount_part(json_t *service, const char *unit, const char *part, const char *target,
+static void mount_part(json_t *service, const char *sidecar, const char *part, const char *target,
                        bool read_only) {
     AUTO(char) name =
-        service_volume_name(label_of(service, LABEL_SWARM), label_of(service, LABEL_AGENT), unit, part);
+        service_volume_name(label_of(service, LABEL_SWARM), label_of(service, LABEL_AGENT), sidecar, part);
     mount_volume(service, name, target, read_only);
 }
 
@@ -83,15 +83,15 @@ static void publish(json_t *service, int port) {
 }
 
 static json_t *constraints_of(const json_t *service) {
-    return jget(jget(task_of(service), "Placement"), "Constraints");
+    return jget(jget(template_of(service), "Placement"), "Constraints");
 }
 
-static json_t *unit_new(const json_t *plan, const char *agent, char *name, const char *role,
-                        const json_t *unit) {
-    const json_t *shape = jget(jget(jget(plan, "agents"), agent), "shape"),
-                 *resources = jget(shape, "resources");
-    json_t *service = service_new(name, labels_new(plan, agent, role), jstr(unit, "image"));
-    AUTO(char) network = name_of_network(jstr(plan, "swarm"));
+static json_t *component_service(const Plan *plan, const Workload *workload, const Component *component,
+                                 char *name) {
+    const char *role = component->id ? ROLE_SIDECAR : ROLE_AGENT;
+    json_t *service =
+        service_new(name, labels_new(IDENTITY_OF(plan), workload->name, role), component->node_image.name);
+    AUTO(char) network = name_of_network(plan->swarm);
     json_object_update_new(container_of(service),
                            json_pack("{s:o, s:[s], s:[s], s:[s, s], s:{s:[s]}}",                           //
                                      "Command", command_entrypoint(),                                      //
@@ -99,84 +99,88 @@ static json_t *unit_new(const json_t *plan, const char *agent, char *name, const
                                      "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_SETUID", "CAP_SETGID", //
                                      "DNSConfig", "Options", "ndots:1"));
     json_object_update_new(
-        task_of(service),
-        json_pack("{s:[{s:s}], s:{s:s, s:I}, s:{s:{s:I, s:O*, s:i}}}", "Networks", "Target", network, //
-                  "RestartPolicy", "Condition", "any", "Delay", second_ns / 2,                        //
-                  "Resources", "Limits", "NanoCPUs", (json_int_t)(jnum(resources, "cpu") * 1e9),
-                  "MemoryBytes", jget(resources, "memory_bytes"), "Pids", PROCESS_LIMIT));
-    json_array_extend(constraints_of(service), jget(shape, "placement"));
+        template_of(service),
+        json_pack("{s:[{s:s}], s:{s:s, s:I}, s:{s:{s:I, s:I, s:i}}}", "Networks", "Target", network, //
+                  "RestartPolicy", "Condition", "any", "Delay", second_ns / 2,                       //
+                  "Resources", "Limits", "NanoCPUs", (json_int_t)(workload->cpus * 1e9), "MemoryBytes",
+                  (json_int_t)workload->memory_bytes, "Pids", PROCESS_LIMIT));
+    EACH_OF(workload->placement, constraint)
+    json_array_append_new(constraints_of(service), json_text(*constraint));
     return service;
 }
 
-static void add_tools(json_t *service, const json_t *tools, const char *sidecar) {
-    mount_part(service, sidecar, PART_HOME, jstr(tools, "home"), false);
-    mount_part(service, NULL, PART_WORKSPACE, jstr(jget(tools, "workspace"), "target"), false);
+static void add_tools(json_t *service, const Tools *tools, const char *sidecar) {
+    mount_part(service, sidecar, PART_HOME, tools->home, false);
+    mount_part(service, NULL, PART_WORKSPACE, tools->workspace.target, false);
     mount_volume(service, NULL, "/tmp", false);
 }
 
-json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id) {
-    const json_t *sidecar = jget(jget(jget(jget(jget(plan, "agents"), agent), "shape"), "sidecars"), id);
+json_t *service_of_sidecar(const Plan *plan, const Workload *workload, const Component *sidecar) {
     json_t *service =
-        unit_new(plan, agent, name_of_part(jstr(plan, "swarm"), agent, id), ROLE_SIDECAR, sidecar);
-    mount_part(service, id, "socket", SOCKET_DIR, false);
+        component_service(plan, workload, sidecar, name_of_part(plan->swarm, workload->name, sidecar->id));
+    mount_part(service, sidecar->id, "socket", SOCKET_DIR, false);
     extend(service, "Args", command_of_sidecar(sidecar, TOOL_USER));
-    add_tools(service, jget(sidecar, "tools"), id);
+    add_tools(service, sidecar->tools, sidecar->id);
     return service;
 }
 
-static void add_addresses(json_t *service, const char *agent, const json_t *spec, int port) {
+static void add_addresses(json_t *service, const char *agent, const Spec *spec, int port) {
     AUTO(char) alias = name_in_dns(agent);
-    jset(json_array_get(jget(task_of(service), "Networks"), 0), "Aliases", json_pack("[s, s]", agent, alias));
+    jset(json_array_get(jget(template_of(service), "Networks"), 0), "Aliases",
+         json_pack("[s, s]", agent, alias));
     extend(service, "Env", command_peer_variables(spec));
     if (port)
         publish(service, port);
 }
 
-json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *secret, int port) {
-    const json_t *planned = jget(jget(plan, "agents"), agent), *shape = jget(planned, "shape");
-    json_t *service = unit_new(plan, agent, name_of_agent(jstr(plan, "swarm"), agent), ROLE_AGENT, shape);
-    json_object_set(jget(service, "Labels"), LABEL_SHAPE, jget(planned, "shape_hash"));
+json_t *service_of_daemon(const Plan *plan, const Workload *workload, const json_t *secret, int port) {
+    json_t *service =
+        component_service(plan, workload, &workload->daemon, name_of_agent(plan->swarm, workload->name));
+    jset(jget(service, "Labels"), LABEL_SHAPE, json_text(workload->shape_hash));
     mount_secret(service, secret, DAEMON_USER);
-    add_addresses(service, agent, jget(planned, "spec"), port);
+    add_addresses(service, workload->name, workload->spec, port);
     mount_part(service, NULL, PART_JOURNAL, STATE_DIR, false);
-    EACH_MEMBER(jget(shape, "sidecars"), id, sidecar) {
-        AUTO(char) target = xformat(SIDECAR_DIR, id);
-        mount_part(service, id, "socket", target, true);
+    AUTO(char) front = service_volume_name(plan->swarm, NULL, NULL, PART_FRONT);
+    if (workload->is_entry)
+        mount_volume(service, front, FRONT_DIR, false);
+    EACH_OF(workload->sidecars, sidecar) {
+        AUTO(char) target = xformat(SIDECAR_DIR, sidecar->id);
+        mount_part(service, sidecar->id, "socket", target, true);
     }
-    extend(service, "Args", command_of_daemon(shape, SECRET_PATH, TOOL_USER));
+    extend(service, "Args", command_of_daemon(workload, SECRET_PATH, TOOL_USER));
     extend(service, "Env", json_pack("[s]", DAEMON_TMP_VARIABLE));
-    if (jget(shape, "tools"))
-        add_tools(service, jget(shape, "tools"), NULL);
+    if (workload->daemon.tools)
+        add_tools(service, workload->daemon.tools, NULL);
     return service;
 }
 
 /* Takes `labels`. */
-static json_t *helper_new(const char *job, json_t *labels, const char *image) {
-    json_t *service = service_new(xformat("%s-%s", job, id_new().text), labels, image);
-    jset(task_of(service), "RestartPolicy", json_pack("{s:s}", "Condition", "none"));
+static json_t *helper_new(const char *purpose, json_t *labels, const char *image) {
+    json_t *service = service_new(xformat("%s-%s", purpose, id_new().text), labels, image);
+    jset(template_of(service), "RestartPolicy", json_pack("{s:s}", "Condition", "none"));
     return service;
 }
 
-json_t *service_to_erase(const json_t *home) {
-    json_t *labels = json_copy(jget(jget(home, "Spec"), "Labels"));
+json_t *service_to_erase(const json_t *record) {
+    json_t *labels = json_copy(jget(jget(record, "Spec"), "Labels"));
     jset(labels, LABEL_ROLE, json_string(ROLE_HELPER));
-    json_t *service = helper_new("erase", labels, spec_label(home, LABEL_IMAGE));
+    json_t *service = helper_new("erase", labels, spec_label(record, LABEL_IMAGE));
     jset(container_of(service), "Command",
          json_pack("[s, s, s, s]", BUSYBOX_PATH, "sh", "-c",
                    BUSYBOX_PATH " find /erase -mindepth 2 -maxdepth 2 -print0 | " BUSYBOX_PATH
                                 " xargs -0 " BUSYBOX_PATH " rm -rf"));
-    AUTO(json_t) volumes = home_volumes(home);
-    EACH_ITEM(volumes, name) {
-        AUTO(char) target = xformat("/erase/%s", json_string_value(name));
-        mount_volume(service, json_string_value(name), target, false);
+    AUTO_TEXTS volumes = node_record_volumes(record);
+    EACH_OF(volumes, name) {
+        AUTO(char) target = xformat("/erase/%s", *name);
+        mount_volume(service, *name, target, false);
     }
-    service_pin(service, spec_label(home, LABEL_NODE));
+    service_pin(service, spec_label(record, LABEL_NODE));
     return service;
 }
 
 json_t *service_to_transfer(const Stored *stored, const char *image, const json_t *secret, int port,
                             bool read_only) {
-    json_t *service = helper_new("transfer", labels_new(stored->pool, NULL, ROLE_HELPER), image);
+    json_t *service = helper_new("transfer", labels_new(stored->identity, NULL, ROLE_HELPER), image);
     json_object_update_new(container_of(service),
                            json_pack("{s:o, s:[s, s, o, s, s, s], s:[s], s:[s, s, s]}", //
                                      "Command", command_entrypoint(),                   //
@@ -184,7 +188,7 @@ json_t *service_to_transfer(const Stored *stored, const char *image, const json_
                                      BUSYBOX_PATH, TRANSFER_DIR, stored->part, //
                                      "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_DAC_OVERRIDE",
                                      "CAP_CHOWN", "CAP_FOWNER"));
-    AUTO(char) volume = service_volume_name(jstr(stored->pool, "swarm"), stored->agent, NULL, stored->part);
+    AUTO(char) volume = service_volume_name(stored->identity.swarm, stored->agent, NULL, stored->part);
     AUTO(char) target = xformat(TRANSFER_DIR "/%s", stored->part);
     mount_volume(service, volume, target, read_only);
     mount_secret(service, secret, ROOT_USER);
@@ -193,10 +197,10 @@ json_t *service_to_transfer(const Stored *stored, const char *image, const json_
     return service;
 }
 
-void service_list_volumes(const json_t *service, json_t *names) {
+void service_list_volumes(const json_t *service, TextList *names) {
     EACH_ITEM(jget(container_of(service), "Mounts"), mount)
-        if (jstr(mount, "Source") && !json_array_has(names, jstr(mount, "Source")))
-            json_array_append(names, jget(mount, "Source"));
+        if (jstr(mount, "Source") && !jstr_is(mount, "Target", FRONT_DIR))
+            texts_add_once(names, jstr(mount, "Source"));
 }
 
 void service_pin(json_t *service, const char *node) {

@@ -7,16 +7,16 @@
 #define NODE_CONSTRAINT "node.id==%s"
 
 /* `secret` is the engine's {ID, Name} for the spec, and `port` the one to publish, or 0. */
-json_t *service_of_daemon(const json_t *plan, const char *agent, const json_t *secret, int port);
-json_t *service_of_sidecar(const json_t *plan, const char *agent, const char *id);
-/* Runs once on a home's node, and empties its volumes: a manager can delete only its own. */
-json_t *service_to_erase(const json_t *home);
+json_t *service_of_daemon(const Plan *plan, const Workload *workload, const json_t *secret, int port);
+json_t *service_of_sidecar(const Plan *plan, const Workload *workload, const Component *sidecar);
+/* Runs once on a node record's node, and empties its volumes: a manager can delete only its own. */
+json_t *service_to_erase(const json_t *record);
 /* Serves one part on `port` of its node, within the agent's placement. */
 json_t *service_to_transfer(const Stored *stored, const char *image, const json_t *secret, int port,
                             bool read_only);
 
-/* `unit` is a sidecar's id, or NULL. */
-char *service_volume_name(const char *swarm, const char *agent, const char *unit, const char *part);
+/* `sidecar` is a sidecar's id, or NULL. */
+char *service_volume_name(const char *swarm, const char *agent, const char *sidecar, const char *part);
 /* Appends the names of the volumes that the service mounts. */
-void service_list_volumes(const json_t *service, json_t *names);
+void service_list_volumes(const json_t *service, TextList *names);
 void service_pin(json_t *service, const char *node);

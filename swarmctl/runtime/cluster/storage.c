@@ -19,34 +19,33 @@ typedef struct {
     const Stored *stored;
     int fd; /* for what is downloaded */
     int port;
-    json_t *home; /* NULL if the agent has none yet */
-    json_t *image, *authority, *node;
+    json_t *record; /* NULL if the agent has none yet */
+    json_t *node;
+    Image image;
+    KeyPair authority;
     char *volume, *token;
 } Helper;
 
 static void helper_clear(Helper *helper) {
-    json_t *held[] = {helper->home, helper->image, helper->authority, helper->node};
-    for (size_t i = 0; i < COUNT(held); i++)
-        json_decref(held[i]);
+    json_decref(helper->record);
+    json_decref(helper->node);
+    free(helper->image.name);
+    rows_clear(&key_pair_table, &helper->authority);
     free(helper->volume);
     free(helper->token);
 }
 #define AUTO_HELPER __attribute__((cleanup(helper_clear))) Helper
 
-static const char *registry_of(const json_t *pool) {
-    return jstr(jget(pool, "options"), "registry");
-}
-
 static const char *node_name(const Helper *helper) {
     return jstr_or(jget(helper->node, "Description"), "Hostname", "its node");
 }
 
-static Error *find_home(Helper *helper) {
+static Error *find_node_record(Helper *helper) {
     const Stored *stored = helper->stored;
-    const char *swarm = jstr(stored->pool, "swarm");
-    AUTO(json_t) homes = NULL;
-    Error *err = AWAIT(&homes, home_find_start(swarm, stored->agent, AWAITED));
-    helper->home = json_incref(json_array_get(homes, 0));
+    const char *swarm = stored->identity.swarm;
+    AUTO(json_t) records = NULL;
+    Error *err = AWAIT(&records, node_record_find_start(swarm, stored->agent, AWAITED));
+    helper->record = json_incref(json_array_get(records, 0));
     helper->volume = service_volume_name(swarm, stored->agent, NULL, stored->part);
     return err;
 }
@@ -63,35 +62,36 @@ static Error *choose_port(Helper *helper) {
 }
 
 static Error *make_secret(Helper *helper, json_t **secret) {
-    AUTO(json_t) names = json_pack("[s]", FRONT_DOOR_NAME);
-    AUTO(json_t) tls = NULL;
+    TextList names = {(char *[]){FRONT_DOOR_NAME}, 1};
+    KeyPair tls = {0};
     Error *err = certificate_new_authority("transfer", &helper->authority)
-                     ?: certificate_issue(helper->authority, names, &tls);
+                     ?: certificate_issue(&helper->authority, &names, &tls);
     if (err)
         return err;
     helper->token = token_new();
-    AUTO(json_t) content = json_pack("{s:s, s:O}", "token", helper->token, "tls", tls);
+    AUTO(json_t) content =
+        json_pack("{s:s, s:o}", "token", helper->token, "tls", rows_write(&key_pair_table, &tls));
+    rows_clear(&key_pair_table, &tls);
     AUTO(char) text = json_compact(content);
-    return AWAIT(secret,
-                 cluster_secret_start(labels_new(helper->stored->pool, NULL, ROLE_HELPER), text, AWAITED));
+    return AWAIT(
+        secret, cluster_secret_start(labels_new(helper->stored->identity, NULL, ROLE_HELPER), text, AWAITED));
 }
 
-/* On the node of `home`, unless that is NULL. */
-static Error *launch(Helper *helper, bool read_only, const json_t *home) {
+/* On the node of `record`, unless that is NULL. */
+static Error *launch(Helper *helper, bool read_only, const json_t *record) {
     const Stored *stored = helper->stored;
     AUTO(json_t) secret = NULL;
     AUTO(json_t) created = NULL;
     AUTO(json_t) task = NULL;
-    AUTO(json_t) recipe = json_pack("{s:s*}", "registry", registry_of(stored->pool));
-    Error *err = AWAIT(&helper->image, cluster_image_start(recipe, AWAITED)) ?: choose_port(helper) ?: make_secret(helper, &secret);
+    Recipe recipe = {.registry = stored->registry};
+    Error *err = AWAIT(NULL, cluster_image_start(&recipe, &helper->image, AWAITED)) ?: choose_port(helper) ?: make_secret(helper, &secret);
     if (err)
         return err;
-    AUTO(json_t) service =
-        service_to_transfer(stored, jstr(helper->image, "image"), secret, helper->port, read_only);
-    if (home)
-        service_pin(service, spec_label(home, LABEL_NODE));
+    AUTO(json_t) service = service_to_transfer(stored, helper->image.name, secret, helper->port, read_only);
+    if (record)
+        service_pin(service, spec_label(record, LABEL_NODE));
     err = AWAIT(&created, cluster_service_start(service, AWAITED))
-              ?: AWAIT(&task, task_await_start(jstr(created, "ID"), NULL, AWAITED));
+              ?: AWAIT(&task, service_task_await_start(jstr(created, "ID"), NULL, AWAITED));
     const json_t *status = jget(task, "Status");
     if (!err && !jstr_is(status, "State", "running"))
         err = error_new(ERR_FAILED, "its helper did not start: %s", jstr_or(status, "Err", "it ended"));
@@ -118,7 +118,7 @@ static Error *call(Helper *helper, HttpRequest request, const char *path, json_t
     AUTO(char) url = xformat("https://%s:%d%s", node_address(helper->node), helper->port, path);
     request.url = url;
     request.reach = REACH_SWARM;
-    request.authority = jstr(helper->authority, "certificate");
+    request.authority = helper->authority.certificate;
     request.bearer = helper->token;
     request.configure = end_if_stalled;
     Call *self = op_new(&type, AWAITED);
@@ -163,25 +163,25 @@ static Error *move(Helper *helper, HttpRequest request) {
 }
 
 /* Takes `err`. Any helper that a killed swarmctl left goes too, as the swarm's lock is held. */
-static Error *dismiss(const Helper *helper, Error *err) {
-    AUTO(Error) left = AWAIT(NULL, cluster_dismiss_start(jstr(helper->stored->pool, "swarm"), AWAITED));
+static Error *remove_helpers(const Helper *helper, Error *err) {
+    AUTO(Error) left = AWAIT(NULL, cluster_remove_helpers_start(helper->stored->identity.swarm, AWAITED));
     err = err ?: MOVE(left);
-    if (error_is(err, ERR_NOT_FOUND)) /* the part does exist, so it may not be passed over */
+    if (error_is(err, ERR_NOT_FOUND)) /* the part does exist, so it may not be skipped */
         err->kind = ERR_FAILED;
     return err;
 }
 
 static Error *save(const Stored *stored, int fd) {
     AUTO_HELPER helper = {.stored = stored, .fd = fd};
-    Error *err = find_home(&helper);
-    AUTO(json_t) volumes = home_volumes(helper.home);
-    if (err || !json_array_has(volumes, helper.volume))
+    Error *err = find_node_record(&helper);
+    AUTO_TEXTS volumes = node_record_volumes(helper.record);
+    if (err || !text_list_has(&volumes, helper.volume))
         return err ?: error_new(ERR_NOT_FOUND, "no node is known to hold it");
-    err = launch(&helper, true, helper.home) ?: reach(&helper, NULL) ?: move(&helper, (HttpRequest){.on_data = data_arrived});
-    return dismiss(&helper, err);
+    err = launch(&helper, true, helper.record) ?: reach(&helper, NULL) ?: move(&helper, (HttpRequest){.on_data = data_arrived});
+    return remove_helpers(&helper, err);
 }
 
-/* Files that no home accounts for may be newer than the backup, as when only the manager was lost. */
+/* Files that no node record accounts for may be newer than the backup, as when only the manager was lost. */
 static Error *check_empty(Helper *helper) {
     AUTO(json_t) answer = NULL;
     Error *err = reach(helper, &answer);
@@ -194,17 +194,21 @@ static Error *check_empty(Helper *helper) {
 
 /* Before the first byte, so that `down --volumes` finds half a part. */
 static Error *claim_volume(Helper *helper) {
-    AUTO(json_t) volumes = json_pack("[s]", helper->volume);
-    json_t *labels = home_labels(helper->stored->pool, helper->stored->agent);
-    return AWAIT(NULL, home_record_start(helper->home, labels, jstr(helper->node, "ID"), volumes,
-                                         jstr(helper->image, "image"), AWAITED));
+    TextList volumes = {&helper->volume, 1};
+    json_t *labels = node_record_labels(helper->stored->identity, helper->stored->agent);
+    return AWAIT(NULL, node_record_write_start(helper->record, labels, jstr(helper->node, "ID"), &volumes,
+                                               helper->image.name, AWAITED));
 }
 
 static Error *load(const Stored *stored, int fd) {
     AUTO_HELPER helper = {.stored = stored};
+    AUTO(json_t) entry_records = NULL;
     HttpRequest upload = {.method = "PUT", .body_fd = fd, .content_type = "application/x-tar"};
-    return dismiss(&helper,
-                   find_home(&helper) ?: launch(&helper, false, helper.home) ?: check_empty(&helper) ?: claim_volume(&helper) ?: move(&helper, upload));
+    Error *err = find_node_record(&helper);
+    if (!err && !stored->agent)
+        err = AWAIT(&entry_records, node_record_find_start(stored->identity.swarm, stored->entry, AWAITED));
+    err = err ?: launch(&helper, false, helper.record ?: json_array_get(entry_records, 0));
+    return remove_helpers(&helper, err ?: check_empty(&helper) ?: claim_volume(&helper) ?: move(&helper, upload));
 }
 
 static Error *owner_of(const char *part, char **owner) {
@@ -212,29 +216,24 @@ static Error *owner_of(const char *part, char **owner) {
     return NULL;
 }
 
-/* Finds a node that will take the agent's journal, and keeps the agent to it. */
-static Error *try_node(const json_t *pool, const char *agent, const char *part, json_t *placements) {
-    Stored stored = {pool, text_is(part, PART_FRONT) ? NULL : agent, part, jget(placements, agent)};
-    AUTO_HELPER helper = {.stored = &stored};
-    Error *err = find_home(&helper) ?: launch(&helper, true, NULL);
-    const char *node = jstr(helper.node, "ID");
-    bool will_be_erased = text_is(spec_label(helper.home, LABEL_NODE), node);
-    err = err ?: will_be_erased ? reach(&helper, NULL) : check_empty(&helper);
-    if (!err) {
-        json_t *narrowed = json_deep_copy(stored.placement) ?: json_array();
-        json_array_append_new(narrowed, json_textf(NODE_CONSTRAINT, node));
-        jset(placements, agent, narrowed);
-    }
-    return error_wrap(dismiss(&helper, err), "find a node for %s", agent);
-}
-
-static Error *prepare(const json_t *pool, const json_t *agents, json_t *placements) {
+/* Finds a node that will take the part, and narrows `placement` to it. */
+static Error *prepare(const Stored *stored, json_t *placement) {
     AUTO(json_t) nodes = NULL;
     Error *err = AWAIT(&nodes, cluster_nodes_start(AWAITED))
-                     ?: cluster_check_registry(registry_of(pool), json_array_size(nodes));
-    EACH_MEMBER(agents, name, agent)
-        err = err ?: try_node(pool, name, PART_JOURNAL, placements);
-    return err ?: try_node(pool, jstr(pool, "entry"), PART_FRONT, placements);
+                     ?: cluster_check_registry(stored->registry, json_array_size(nodes));
+    if (err)
+        return err;
+    Stored placed = *stored;
+    placed.placement = placement;
+    AUTO_HELPER helper = {.stored = &placed};
+    err = find_node_record(&helper) ?: launch(&helper, true, NULL);
+    const char *node = jstr(helper.node, "ID");
+    bool will_be_erased = text_is(spec_label(helper.record, LABEL_NODE), node);
+    if (!err)
+        err = will_be_erased ? reach(&helper, NULL) : check_empty(&helper);
+    if (!err)
+        json_array_append_new(placement, json_textf(NODE_CONSTRAINT, node));
+    return error_wrap(remove_helpers(&helper, err), "find a node for %s", stored->agent ?: "the front door");
 }
 
 const Storage cluster_storage = {.save = save, .owner = owner_of, .load = load, .prepare = prepare};

@@ -1,90 +1,106 @@
 /* What `doctor` says of the engine. */
+#include "lib/net/image_name.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/image.h"
-#include "swarmctl/runtime/engine/job.h"
+
+typedef struct {
+    Sequence sequence;
+    const Plan *plan; /* or NULL */
+    EngineFacts facts;
+    TextList images;
+    json_t *rows;
+} Checks;
+
+static void checks_clear(void *self) {
+    Checks *checks = self;
+    texts_clear(&checks->images);
+    json_decref(checks->rows);
+}
 
 /* Takes `detail`. */
-static void pass(Job *job, const char *check, json_t *detail) {
-    json_array_append_new(jget(job->state, "checks"), runtime_check(check, NULL, json_string_value(detail)));
-    json_decref(detail);
+static void pass(Checks *checks, const char *check, char *detail) {
+    json_array_append_new(checks->rows, runtime_check(check, NULL, detail));
+    free(detail);
 }
 
 /* Takes `err`. */
-static void fail(Job *job, const char *check, Error *err) {
-    json_array_append_new(jget(job->state, "checks"), runtime_check(check, err, NULL));
+static void fail(Checks *checks, const char *check, Error *err) {
+    json_array_append_new(checks->rows, runtime_check(check, err, NULL));
     error_free(err);
 }
 
-static Op *give_checks(Job *job) {
-    return job_end(job, NULL, json_incref(jget(job->state, "checks")));
+static Op *give_rows(void *self) {
+    return sequence_end(self, NULL, MOVE(((Checks *)self)->rows));
 }
 
-static Op *ask_engine(Job *job) {
-    return engine_facts_start(NEXT_ANYWAY(job));
+static Op *ask_engine(void *self) {
+    return engine_facts_start(&((Checks *)self)->facts, NEXT_ANYWAY(self));
 }
 
-static Op *check_engine(Job *job) {
-    const json_t *facts = job->last;
-    if (job->failure) {
-        fail(job, "engine", MOVE(job->failure));
-        return give_checks(job);
+static Op *check_engine(void *self) {
+    Checks *checks = self;
+    const EngineFacts *facts = &checks->facts;
+    if (checks->sequence.failure) {
+        fail(checks, "engine", MOVE(checks->sequence.failure));
+        return give_rows(self);
     }
-    pass(job, "engine",
-         json_textf("%s %s at %s",
-                    jbool(facts, "desktop")    ? "Docker Desktop"
-                    : jbool(facts, "rootless") ? "rootless engine"
-                                               : "engine",
-                    jstr(facts, "version"), engine_socket()));
-    bool uses_loopback = json_array_size(jget(jget(job->state, "plan"), "loopback_ports"));
-    if (uses_loopback && jbool(facts, "remapped"))
-        fail(job, "localhost",
+    const char *kind = facts->is_rootless ? "rootless engine" : "engine";
+    pass(
+        checks, "engine",
+        xformat("%s %s at %s", facts->is_desktop ? "Docker Desktop" : kind, facts->version, engine_socket()));
+    if (checks->plan && checks->plan->loopback_ports.count && facts->is_remapped)
+        fail(checks, "localhost",
              error_remedy(
                  error_new(ERR_FAILED, "an engine with userns-remap cannot reach the host's loopback"),
                  "name another address of this machine in the URL, or use --runtime process"));
     return NULL;
 }
 
-static Op *check_own_image(Job *job) {
+static Op *check_own_image(void *self) {
     AUTO(char) name = NULL;
     Error *err = image_own_name(&name);
     if (err)
-        fail(job, "image", err);
+        fail(self, "image", err);
     else
-        pass(job, "image", json_textf("%s, made from this machine's files", name));
+        pass(self, "image", xformat("%s, made from this machine's files", name));
     return NULL;
 }
 
-static Op *look_for_images(Job *job) {
-    json_t *references = json_array();
-    job_set(job, "references", references);
-    Op *all = op_all(true, NEXT(job));
-    EACH_MEMBER(jget(jget(job->state, "plan"), "agents"), name, agent) {
-        const char *reference = jstr(jget(agent, "shape"), "image");
-        if (!reference || text_is(reference, "host") || json_array_has(references, reference))
+static Op *look_for_images(void *self) {
+    Checks *checks = self;
+    if (!checks->plan)
+        return NULL;
+    Op *all = op_all(true, NEXT(self));
+    EACH_OF(checks->plan->workloads, workload) {
+        const char *image = workload->daemon.image;
+        if (!image || text_is(image, "host") || text_list_has(&checks->images, image))
             continue;
-        AUTO(json_t) parts = NULL;
-        Error *err = image_reference_parse(reference, &parts);
+        Error *err = image_name_check(image);
         if (err) {
-            fail(job, "image", err);
+            fail(checks, "image", err);
             continue;
         }
-        json_array_append_new(references, json_text(reference));
-        engine_start(ENGINE_FIND, op_all_slot(all), "/images/%s/json", reference);
+        text_list_add(&checks->images, image);
+        engine_start(ENGINE_FIND, op_all_slot(all), "/images/%s/json", image);
     }
     return all;
 }
 
-static Op *check_images(Job *job) {
-    EACH_ITEM(jget(job->state, "references"), reference)
-        pass(job, "image",
-             json_textf("%s %s", json_string_value(reference),
-                        json_is_object(json_array_get(job->last, reference_index)) ? "is here"
-                                                                                   : "will be pulled"));
+static Op *check_images(void *self) {
+    Checks *checks = self;
+    for (size_t i = 0; i < checks->images.count; i++) {
+        bool is_here = json_is_object(json_array_get(checks->sequence.last, i));
+        pass(checks, "image",
+             xformat("%s %s", checks->images.items[i], is_here ? "is here" : "will be pulled"));
+    }
     return NULL;
 }
 
-Op *docker_check_start(const json_t *plan, Then then) {
-    static Step *const steps[] = {ask_engine,  check_engine, check_own_image, look_for_images, check_images,
-                                  give_checks, NULL};
-    return job_start(steps, json_pack("{s:O*, s:[]}", "plan", plan, "checks"), then);
+Op *docker_check_start(const Plan *plan, Then then) {
+    static Step *const steps[] = {ask_engine, check_engine, check_own_image, look_for_images, check_images,
+                                  give_rows,  NULL};
+    Checks *checks = sequence_new(sizeof *checks, checks_clear, then);
+    checks->plan = plan;
+    checks->rows = json_array();
+    return sequence_run(checks, steps);
 }

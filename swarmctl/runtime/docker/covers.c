@@ -8,8 +8,8 @@
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/sandbox/sandbox.h"
 
-static bool is_mounted_cover(const json_t *guard) {
-    return jget(guard, "hides") && jbool(guard, "remounts");
+static bool is_mounted_cover(const Guard *guard) {
+    return guard->hides && guard->remounts;
 }
 
 static size_t depth_of(const char *path) {
@@ -20,42 +20,47 @@ static size_t depth_of(const char *path) {
 }
 
 /* The engine mounts shallow paths first, so the links must lie deeper than any path that they lead to. */
-void covers_plan_links(json_t *tools) {
+void covers_plan_links(Tools *tools) {
+    if (!tools)
+        return;
     size_t deepest = 0;
-    EACH_ITEM(jget(tools, "guards"), guard)
-        if (is_mounted_cover(guard))
-            deepest = MAX(deepest, depth_of(jstr(guard, "path")));
+    EACH_OF(tools->guards, guard)
+    if (is_mounted_cover(guard))
+        deepest = MAX(deepest, depth_of(guard->path));
     AUTO_BUF path = {0};
     buf_puts(&path, COVER_LINKS_DIR "/_");
     while (depth_of(path.data) < deepest)
         buf_puts(&path, "/_");
     if (deepest)
-        jset(tools, "links", json_text(path.data));
+        tools->links = buf_take(&path);
 }
 
-static Error *mount_links(json_t *container, const char *name, const json_t *tools, int *links) {
-    AUTO(char) folder = xformat("%s/links/%s", jstr(tools, "covers"), name);
+static Error *mount_links(json_t *container, const char *name, const Tools *tools, int *links) {
+    AUTO(char) folder = xformat("%s/links/%s", tools->covers, name);
     Error *err = dir_create(folder, 0700);
     if (!err && (*links = open(folder, O_PATH | O_CLOEXEC)) < 0)
         err = error_errno("open %s", folder);
-    container_add_bind(container, folder, jstr(tools, "links"), false);
+    container_add_bind(container, folder, tools->links, false);
     return err;
 }
 
-Error *covers_mount(json_t *container, const char *name, const json_t *tools) {
+Error *covers_mount(json_t *container, const char *name, const Tools *tools) {
     AUTO_FD links = -1;
-    Error *err = jget(tools, "links") ? mount_links(container, name, tools, &links) : NULL;
-    EACH_ITEM(err ? NULL : jget(tools, "guards"), guard) {
+    Error *err = tools->links ? mount_links(container, name, tools, &links) : NULL;
+    if (err)
+        return err;
+    EACH_OF(tools->guards, guard) {
+        size_t index = (size_t)(guard - tools->guards.items);
         if (!is_mounted_cover(guard))
             continue;
         AUTO(char) cover = sandbox_cover_of(tools, guard);
-        AUTO(char) link = links >= 0 ? xformat("%s/%zu", jstr(tools, "links"), guard_index) : NULL;
+        AUTO(char) link = links >= 0 ? xformat("%s/%zu", tools->links, index) : NULL;
         if (link) /* if that fails, the tool host finds the file open, and runs nothing */
-            cover_link_set(links, guard_index, jstr(guard, "path"));
-        container_add_bind(container, cover, link ?: jstr(guard, "path"), true);
+            cover_link_set(links, index, guard->path);
+        container_add_bind(container, cover, link ?: guard->path, true);
         AUTO(char) copy = path_join(COVER_COPIES_DIR, basename(cover));
-        if (jbool(guard, "refreshes"))
+        if (guard->refreshes)
             container_add_bind(container, cover, copy, false);
     }
-    return err;
+    return NULL;
 }

@@ -1,7 +1,13 @@
 /* The default runtime: a container for each agent, on a bridge network of the swarm's own. */
 #include "swarmctl/runtime/docker/docker.h"
 
+#include "swarmctl/runtime/engine/container.h"
+#include "swarmctl/runtime/engine/logs.h"
 #include "swarmctl/runtime/storage.h"
+
+static Op *logs_start(const LogRequest *request, Then then) {
+    return engine_logs_start(request, "containers", containers_list_start, then);
+}
 
 static const Runtime docker_runtime = {
     .name = "docker",
@@ -13,7 +19,7 @@ static const Runtime docker_runtime = {
     .remove_start = docker_remove_start,
     .restart_start = docker_restart_start,
     .down_start = docker_down_start,
-    .logs_start = docker_logs_start,
+    .logs_start = logs_start,
     .check_start = docker_check_start,
     .storage = &docker_storage,
 };

@@ -2,7 +2,6 @@
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/engine.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
 
@@ -39,50 +38,61 @@ bool survey_has(const json_t *survey, const char *name) {
     return found;
 }
 
-/* Swarm name to {owner, file, folder, running}. */
-static json_t *swarms_of(const json_t *survey) {
-    json_t *swarms = json_object();
+typedef struct {
+    Sequence sequence;
+    const char *swarm; /* NULL for all */
+    bool measure;
+    json_t *survey, *details;
+    LiveSwarms *swarms;
+    LiveSwarm *live;
+} Inspection;
+
+static void inspection_clear(void *self) {
+    Inspection *inspection = self;
+    json_decref(inspection->survey);
+    json_decref(inspection->details);
+}
+
+static void add_swarms(LiveSwarms *swarms, const json_t *survey) {
     const json_t *lists[] = {survey_containers(survey), survey_volumes(survey), survey_networks(survey)};
     for (size_t i = 0; i < COUNT(lists); i++)
-        EACH_ITEM(lists[i], item) {
-            const char *name = label_of(item, LABEL_SWARM);
-            if (!jget(swarms, name))
-                json_object_set_new(swarms, name,
-                                    json_pack("{s:s*, s:s*, s:s*, s:b}", "owner", label_of(item, LABEL_OWNER),
-                                              "file", label_of(item, LABEL_FILE), "folder",
-                                              label_of(item, LABEL_FOLDER), "running", false));
-            if (text_is(label_of(item, LABEL_ROLE), ROLE_AGENT))
-                json_object_set_new(jget(swarms, name), "running", json_true());
-        }
-    return swarms;
+        EACH_ITEM(lists[i], item)
+            live_swarms_add(swarms, identity_in_labels(item))->running |=
+                text_is(label_of(item, LABEL_ROLE), ROLE_AGENT);
 }
 
-static Op *survey(Job *job) {
-    return docker_survey_start(jstr(job->state, "swarm"), NEXT(job));
+static Op *take_survey(void *self) {
+    return docker_survey_start(((Inspection *)self)->swarm, NEXT(self));
 }
 
-static Op *give_swarms(Job *job) {
-    return job_end(job, NULL, swarms_of(job->last));
+static Op *list_swarms(void *self) {
+    Inspection *inspection = self;
+    add_swarms(inspection->swarms, inspection->sequence.last);
+    return NULL;
 }
 
-Op *docker_swarms_start(Then then) {
-    static Step *const steps[] = {survey, give_swarms, NULL};
-    return job_start(steps, NULL, then);
+Op *docker_swarms_start(LiveSwarms *swarms, Then then) {
+    static Step *const steps[] = {take_survey, list_swarms, NULL};
+    Inspection *inspection = sequence_new(sizeof *inspection, NULL, then);
+    inspection->swarms = swarms;
+    return sequence_run(inspection, steps);
 }
 
-static Op *inspect_agents(Job *job) {
-    job_set(job, "survey", json_incref(job->last));
-    Op *all = op_all(true, NEXT(job));
-    EACH_ITEM(survey_containers(job->last), container)
+static Op *inspect_agents(void *self) {
+    Inspection *inspection = self;
+    inspection->survey = MOVE(inspection->sequence.last);
+    Op *all = op_all(true, NEXT(self));
+    EACH_ITEM(survey_containers(inspection->survey), container)
         if (text_is(label_of(container, LABEL_ROLE), ROLE_AGENT))
             engine_start(ENGINE_FIND, op_all_slot(all), "/containers/%s/json", jstr(container, "Id"));
     return all;
 }
 
-static Op *measure_agents(Job *job) {
-    job_set(job, "details", json_incref(job->last));
-    Op *all = op_all(true, NEXT(job));
-    EACH_ITEM(jbool(job->state, "measure") ? job->last : NULL, detail)
+static Op *measure_agents(void *self) {
+    Inspection *inspection = self;
+    inspection->details = MOVE(inspection->sequence.last);
+    Op *all = op_all(true, NEXT(self));
+    EACH_ITEM(inspection->measure ? inspection->details : NULL, detail)
         docker_memory_start(jstr(detail, "Id"), jint(jget(detail, "State"), "Pid"), op_all_slot(all));
     return all;
 }
@@ -95,47 +105,53 @@ static bool has_stopped_sidecar(const json_t *survey, const char *agent) {
     return false;
 }
 
-static json_t *agent_row(const json_t *survey, const json_t *detail, json_t *memory) {
-    const json_t *state = jget(detail, "State"), *config = jget(detail, "Config");
-    const char *word = jbool(state, "Restarting") ? "restarting"
-                       : jbool(state, "Running")  ? "running"
-                                                  : "exited";
-    bool whole = !has_stopped_sidecar(survey, label_of(config, LABEL_AGENT));
-    json_t *row = json_pack("{s:s, s:I, s:s, s:s, s:I, s:I}", "state", word, "pid",
-                            (json_int_t)jint(state, "Pid"), "container", jstr_or(detail, "Name", "/") + 1,
-                            "shape_hash", (whole ? label_of(config, LABEL_SHAPE) : NULL) ?: "", "started_ms",
-                            (json_int_t)(engine_time_ns(jstr_or(state, "StartedAt", "")) / 1000000),
-                            "restarts", (json_int_t)jint(detail, "RestartCount"));
-    if (!text_is(word, "running"))
-        json_object_set(row, "exit_status", jget(state, "ExitCode"));
+static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *detail, const json_t *memory) {
+    const json_t *state = jget(detail, "State");
+    if (jbool(state, "Restarting"))
+        agent->state = AGENT_RESTARTING;
+    else if (jbool(state, "Running"))
+        agent->state = AGENT_RUNNING;
+    agent->pid = jint(state, "Pid");
+    agent->container = xstrdup(jstr_or(detail, "Name", "/") + 1);
+    if (!has_stopped_sidecar(survey, agent->name))
+        agent->shape_hash = xstrdup(label_of(jget(detail, "Config"), LABEL_SHAPE));
+    agent->started_ms = engine_time_ns(jstr_or(state, "StartedAt", "")) / 1000000;
+    agent->restarts = jint(detail, "RestartCount");
+    if (agent->state != AGENT_RUNNING)
+        agent->exit_status = jint_or(state, "ExitCode", NOT_KNOWN);
     if (json_is_integer(memory))
-        json_object_set(row, "memory_bytes", memory);
-    return row;
+        agent->memory_bytes = json_integer_value(memory);
 }
 
-static Op *give_report(Job *job) {
-    const json_t *found = jget(job->state, "survey");
-    const char *swarm = jstr(job->state, "swarm");
-    AUTO(json_t) swarms = swarms_of(found);
-    AUTO(char) network = name_of_network(swarm);
-    json_t *report = json_pack("{s:O*, s:O*, s:s, s:{}}", "owner", jget(jget(swarms, swarm), "owner"), "file",
-                               jget(jget(swarms, swarm), "file"), "network", network, "agents");
-    EACH_ITEM(jget(job->state, "details"), detail) {
-        const char *agent = label_of(jget(detail, "Config"), LABEL_AGENT);
-        if (!agent)
+static Op *fill_live_swarm(void *self) {
+    Inspection *inspection = self;
+    LiveSwarm *live = inspection->live;
+    AUTO_LIVE_SWARMS found = {0};
+    add_swarms(&found, inspection->survey);
+    if (found.count)
+        live_identify(live, IDENTITY_OF(found.items));
+    live->network = name_of_network(inspection->swarm);
+    EACH_ITEM(inspection->details, detail) {
+        const char *name = label_of(jget(detail, "Config"), LABEL_AGENT);
+        if (!name)
             continue; /* removed since it was listed */
-        json_object_set_new(jget(report, "agents"), agent,
-                            agent_row(found, detail, json_array_get(job->last, detail_index)));
-        EACH_MEMBER(jget(container_host(detail), "PortBindings"), inner, bindings)
-            json_object_set_new(
-                report, "url",
-                runtime_url(jstr(json_array_get(bindings, 0), "HostIp"),
-                            (int)strtol(jstr_or(json_array_get(bindings, 0), "HostPort", ""), NULL, 10)));
+        read_agent(live_add_agent(live, name), inspection->survey, detail,
+                   json_array_get(inspection->sequence.last, detail_index));
+        EACH_MEMBER(jget(container_host(detail), "PortBindings"), inner, bindings) {
+            const json_t *binding = json_array_get(bindings, 0);
+            free(live->url);
+            live->url =
+                runtime_url(jstr(binding, "HostIp"), (int)strtol(jstr_or(binding, "HostPort", ""), NULL, 10));
+        }
     }
-    return job_end(job, NULL, report);
+    return NULL;
 }
 
-Op *docker_inspect_start(const char *swarm, bool measure, Then then) {
-    static Step *const steps[] = {survey, inspect_agents, measure_agents, give_report, NULL};
-    return job_start(steps, json_pack("{s:s, s:b}", "swarm", swarm, "measure", measure), then);
+Op *docker_inspect_start(const char *swarm, bool measure, LiveSwarm *live, Then then) {
+    static Step *const steps[] = {take_survey, inspect_agents, measure_agents, fill_live_swarm, NULL};
+    Inspection *inspection = sequence_new(sizeof *inspection, inspection_clear, then);
+    inspection->swarm = swarm;
+    inspection->measure = measure;
+    inspection->live = live;
+    return sequence_run(inspection, steps);
 }

@@ -3,7 +3,6 @@
 #include "lib/base/file.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/engine.h"
-#include "swarmctl/runtime/engine/job.h"
 
 static const struct {
     const char *mark; /* what precedes the path in /proc/PID/cgroup */
@@ -41,20 +40,30 @@ static json_t *read_cgroup(const char *id, int64_t pid) {
     return its_mount && !has_group ? json_null() : NULL;
 }
 
-static Op *ask_engine(Job *job) {
-    return engine_start(ENGINE_GET, NEXT_ANYWAY(job), "/containers/%s/stats?stream=0&one-shot=1",
-                        jstr(job->state, "id"));
+typedef struct {
+    Sequence sequence;
+    const char *id;
+} Sample;
+
+static Op *ask_engine(void *self) {
+    return engine_start(ENGINE_GET, NEXT_ANYWAY(self), "/containers/%s/stats?stream=0&one-shot=1",
+                        ((Sample *)self)->id);
 }
 
-static Op *give_usage(Job *job) {
-    const json_t *memory = jget(job->last, "memory_stats"), *parts = jget(memory, "stats");
+static Op *give_usage(void *self) {
+    const json_t *memory = jget(((Sample *)self)->sequence.last, "memory_stats"),
+                 *parts = jget(memory, "stats");
     int64_t bytes =
         jint(memory, "usage") - jint_or(parts, "total_inactive_file", jint(parts, "inactive_file"));
-    return job_end(job, NULL, bytes > 0 ? json_integer(bytes) : NULL);
+    return sequence_end(self, NULL, bytes > 0 ? json_integer(bytes) : NULL);
 }
 
 Op *docker_memory_start(const char *id, int64_t pid, Then then) {
     static Step *const steps[] = {ask_engine, give_usage, NULL};
     json_t *bytes = pid ? read_cgroup(id, pid) : json_null();
-    return bytes ? op_return(NULL, bytes, then) : job_start(steps, json_pack("{s:s}", "id", id), then);
+    if (bytes)
+        return op_return(NULL, bytes, then);
+    Sample *sample = sequence_new(sizeof *sample, NULL, then);
+    sample->id = id;
+    return sequence_run(sample, steps);
 }

@@ -3,7 +3,6 @@
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/engine.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
@@ -42,11 +41,27 @@ char *docker_relay_name(const char *swarm, int port) {
     return name_of_part(swarm, NULL, part);
 }
 
-static Op *launch(Job *job) {
-    const json_t *plan = jget(job->state, "plan"), *docker = jget(plan, "docker");
-    int port = (int)jint(job->state, "port");
-    bool desktop = jbool(jget(docker, "facts"), "desktop"); /* whose host network is its virtual machine's */
-    AUTO(json_t) container = container_new(plan, NULL, ROLE_HELPER, jstr(docker, "image"), DAEMON_USER);
+typedef struct {
+    Sequence sequence;
+    const Plan *plan;
+    int port;
+    char *id;
+    Error *fault;
+} Relay;
+
+static void relay_clear(void *self) {
+    Relay *relay = self;
+    free(relay->id);
+    error_free(relay->fault);
+}
+
+static Op *launch(void *self) {
+    const Plan *plan = ((Relay *)self)->plan;
+    const DockerPlan *docker = docker_plan(plan);
+    int port = ((Relay *)self)->port;
+    bool desktop = docker->facts.is_desktop; /* whose host network is its virtual machine's */
+    AUTO(json_t) container =
+        container_new(IDENTITY_OF(plan), NULL, ROLE_HELPER, docker->own_image, DAEMON_USER);
     container_configure(container, json_pack("{s:s}", "NetworkMode", desktop ? "bridge" : "host"));
     container_add_volume(container,
                          &(Volume){.target = LOOPBACK_DIR, .part = PART_LOOPBACK, .from_image = true});
@@ -54,51 +69,53 @@ static Op *launch(Job *job) {
                                                  json_textf("%d", port)));
     if (desktop)
         container_add_arguments(container, json_pack("[s]", "host.docker.internal"));
-    AUTO(char) name = docker_relay_name(jstr(plan, "swarm"), port);
-    return container_launch_start(name, container, NEXT(job));
+    AUTO(char) name = docker_relay_name(plan->swarm, port);
+    return container_launch_start(name, container, NEXT(self));
 }
 
 /* The relay tries the port once its socket is ready, and says how that went. */
-static Op *await_verdict(Job *job) {
-    job_set(job, "id", json_incref(job->last));
-    return first_line_start(json_string_value(job->last), NEXT_ANYWAY(job));
+static Op *await_verdict(void *self) {
+    Relay *relay = self;
+    relay->id = xstrdup(json_string_value(relay->sequence.last));
+    return first_line_start(relay->id, NEXT_ANYWAY(self));
 }
 
 /* A server that is not running yet is no fault, unless the engine would not reach it either way. */
-static Error *judge(const char *verdict, int port, const json_t *facts) {
+static Error *judge(const char *verdict, int port, const EngineFacts *facts) {
     if (text_after(verdict, "reached"))
         return NULL;
     if (!text_after(verdict, "unreached"))
         return error_new(ERR_FAILED, "the relay failed: %s", verdict);
-    if (!runtime_port_answers(NULL, port) && !jbool(facts, "rootless")) {
+    if (!runtime_port_answers(NULL, port) && !facts->is_rootless) {
         output_progress("Nothing listens on localhost:%d yet", port);
         return NULL;
     }
     return error_remedy(error_new(ERR_FAILED, "this %sengine's containers have no way to it",
-                                  jbool(facts, "rootless") ? "rootless " : ""),
+                                  facts->is_rootless ? "rootless " : ""),
                         "have the server listen on another address of this machine and name that in its URL, "
                         "or use --runtime process");
 }
 
-static Op *remove_if_useless(Job *job) {
-    Error *err = MOVE(job->failure)
-                     ?: judge(json_string_value(job->last) ?: "it exited", (int)jint(job->state, "port"),
-                              jget(jget(jget(job->state, "plan"), "docker"), "facts"));
-    if (!err)
-        return job_end(job, NULL, NULL);
-    job_set(job, "error", error_to_json(err));
-    error_free(err);
-    return container_remove_start(jstr(job->state, "id"), NEXT_ANYWAY(job));
+static Op *remove_if_useless(void *self) {
+    Relay *relay = self;
+    const char *verdict = json_string_value(relay->sequence.last) ?: "it exited";
+    relay->fault =
+        MOVE(relay->sequence.failure) ?: judge(verdict, relay->port, &docker_plan(relay->plan)->facts);
+    if (!relay->fault)
+        return NULL;
+    relay->fault->kind = ERR_FAILED;
+    return container_remove_start(relay->id, NEXT_ANYWAY(self));
 }
 
-static Op *fail(Job *job) {
-    return job_end(job, error_from_json(ERR_FAILED, jget(job->state, "error")), NULL);
+static Op *finish(void *self) {
+    return sequence_end(self, MOVE(((Relay *)self)->fault), NULL);
 }
 
-Op *docker_relay_start(const json_t *plan, int port, Then then) {
-    static Step *const steps[] = {launch, await_verdict, remove_if_useless, fail, NULL};
-    return job_start(steps,
-                     json_pack("{s:O, s:i, s:o}", "plan", plan, "port", port, "doing",
-                               json_textf("reach localhost:%d on the host", port)),
-                     then);
+Op *docker_relay_start(const Plan *plan, int port, Then then) {
+    static Step *const steps[] = {launch, await_verdict, remove_if_useless, finish, NULL};
+    Relay *relay = sequence_new(sizeof *relay, relay_clear, then);
+    relay->plan = plan;
+    relay->port = port;
+    relay->sequence.doing = xformat("reach localhost:%d on the host", port);
+    return sequence_run(relay, steps);
 }

@@ -7,7 +7,6 @@
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/engine.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/names.h"
 
 /* Where the container's `path` is on this machine, by the deepest bind mount that holds it, or NULL. The
@@ -56,8 +55,19 @@ static bool fit_mounts(json_t *mounts, const json_t *config) {
     return dropped;
 }
 
+typedef struct {
+    Sequence sequence;
+    const char *swarm, *agent;
+    json_t *containers; /* the agent's, as listed */
+    const char *id;     /* in the sequence for one of those */
+} Restart;
+
+static void restart_clear(void *self) {
+    json_decref(((Restart *)self)->containers);
+}
+
 /* From the engine's account of it. Without the hash of its shape, the next `up` replaces it. */
-static Op *recreate(Job *job, const json_t *detail) {
+static Op *recreate(void *self, const json_t *detail) {
     json_t *container = jget(detail, "Config"), *endpoints = json_object();
     json_object_del(jget(container, "Labels"), LABEL_SHAPE);
     json_object_del(container, "Hostname");
@@ -66,60 +76,69 @@ static Op *recreate(Job *job, const json_t *detail) {
         if (jstr_is(container_host(detail), "NetworkMode", name))
             jset(endpoints, name, json_pack("{s:O*}", "Aliases", jget(network, "Aliases")));
     jset(container, "NetworkingConfig", json_pack("{s:o}", "EndpointsConfig", endpoints));
-    return container_launch_start(jstr(detail, "Name") + 1, container, NEXT(job));
+    return container_launch_start(jstr(detail, "Name") + 1, container, NEXT(self));
 }
 
-static Op *stop(Job *job) {
-    return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/stop?t=%d", jstr(job->state, "id"),
-                        STOP_SECONDS);
+static Op *stop(void *self) {
+    Restart *restart = self;
+    return engine_start(ENGINE_POST(NULL), NEXT(self), "/containers/%s/stop?t=%d", restart->id, STOP_SECONDS);
 }
 
-static Op *inspect(Job *job) {
-    return engine_start(ENGINE_GET, NEXT(job), "/containers/%s/json", jstr(job->state, "id"));
+static Op *inspect(void *self) {
+    Restart *restart = self;
+    return engine_start(ENGINE_GET, NEXT(self), "/containers/%s/json", restart->id);
 }
 
-static Op *start(Job *job) {
-    json_t *words = jget(jget(job->last, "Config"), "Cmd");
+static Op *start(void *self) {
+    Restart *restart = self;
+    json_t *words = jget(jget(restart->sequence.last, "Config"), "Cmd");
     json_t *last = json_array_get(words, json_array_size(words) - 1);
     AUTO(json_t) config = NULL; /* stays so for an agent with no tool host */
     if (text_after(json_string_value(last) ?: "", "{"))
         error_free(json_parse(json_string_value(last), json_string_length(last), &config));
-    if (!fit_mounts(jget(container_host(job->last), "Mounts"), config))
-        return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/start", jstr(job->state, "id"));
+    if (!fit_mounts(jget(container_host(restart->sequence.last), "Mounts"), config))
+        return engine_start(ENGINE_POST(NULL), NEXT(self), "/containers/%s/start", restart->id);
     AUTO(char) text = json_compact(config);
     json_string_set(last, text);
-    return recreate(job, job->last);
+    return recreate(self, restart->sequence.last);
 }
 
-static Op *restart_role(Job *job, const char *role) {
+static Op *restart_role(Restart *restart, const char *role) {
     static Step *const steps[] = {stop, inspect, start, NULL};
-    Op *all = op_all(false, NEXT(job));
-    EACH_ITEM(jget(job->state, "containers"), container)
-        if (text_is(label_of(container, LABEL_ROLE), role))
-            job_start(steps, json_pack("{s:O}", "id", jget(container, "Id")), op_all_slot(all));
+    Op *all = op_all(false, NEXT(restart));
+    EACH_ITEM(restart->containers, container)
+        if (text_is(label_of(container, LABEL_ROLE), role)) {
+            Restart *one = sequence_new(sizeof *one, NULL, op_all_slot(all));
+            one->id = jstr(container, "Id");
+            sequence_run(one, steps);
+        }
     return all;
 }
 
-static Op *list_containers(Job *job) {
-    return containers_list_start(jstr(job->state, "swarm"), jstr(job->state, "agent"), NULL, NEXT(job));
+static Op *list_containers(void *self) {
+    Restart *restart = self;
+    return containers_list_start(restart->swarm, restart->agent, NULL, NEXT(self));
 }
 
-static Op *restart_sidecars(Job *job) {
-    if (!json_array_size(job->last))
-        return job_end(
-            job,
-            error_remedy(error_new(ERR_NOT_FOUND, "%s has no container", jstr(job->state, "agent")),
-                         "swarmctl up"),
+static Op *restart_sidecars(void *self) {
+    Restart *restart = self;
+    if (!json_array_size(restart->sequence.last))
+        return sequence_end(
+            self,
+            error_remedy(error_new(ERR_NOT_FOUND, "%s has no container", restart->agent), "swarmctl up"),
             NULL);
-    job_set(job, "containers", json_incref(job->last));
-    return restart_role(job, ROLE_SIDECAR);
+    restart->containers = MOVE(restart->sequence.last);
+    return restart_role(self, ROLE_SIDECAR);
 }
 
-static Op *restart_agent(Job *job) {
-    return restart_role(job, ROLE_AGENT);
+static Op *restart_agent(void *self) {
+    return restart_role(self, ROLE_AGENT);
 }
 
 Op *docker_restart_start(const char *swarm, const char *agent, Then then) {
     static Step *const steps[] = {list_containers, restart_sidecars, restart_agent, NULL};
-    return job_start(steps, json_pack("{s:s, s:s}", "swarm", swarm, "agent", agent), then);
+    Restart *restart = sequence_new(sizeof *restart, restart_clear, then);
+    restart->swarm = swarm;
+    restart->agent = agent;
+    return sequence_run(restart, steps);
 }

@@ -52,7 +52,7 @@ static Error *socket_of_context(const char *name, char **path) {
 
 static char *first_usual_socket(void) {
     const char *runtime = variable("XDG_RUNTIME_DIR"), *home = variable("HOME");
-    const char *const places[][2] = {
+    const char *const candidates[][2] = {
         {"", SYSTEM_SOCKET},
         {runtime, "/docker.sock"},
         {home, "/.docker/desktop/docker.sock"},
@@ -60,8 +60,8 @@ static char *first_usual_socket(void) {
         {runtime, "/podman/podman.sock"},
         {"", "/run/podman/podman.sock"},
     };
-    for (size_t i = 0; i < COUNT(places); i++) {
-        AUTO(char) path = places[i][0] ? xformat("%s%s", places[i][0], places[i][1]) : NULL;
+    for (size_t i = 0; i < COUNT(candidates); i++) {
+        AUTO(char) path = candidates[i][0] ? xformat("%s%s", candidates[i][0], candidates[i][1]) : NULL;
         if (path && access(path, F_OK) == 0)
             return MOVE(path);
     }

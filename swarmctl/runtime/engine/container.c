@@ -4,7 +4,6 @@
 
 #include "swarmctl/runtime/engine/command.h"
 #include "swarmctl/runtime/engine/engine.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
 
@@ -21,7 +20,7 @@ static json_t *descriptor_limits(void) {
     return json_pack("[{s:s, s:i, s:i}]", "Name", "nofile", "Soft", limit, "Hard", limit);
 }
 
-json_t *container_new(const json_t *plan, const char *agent, const char *role, const char *image,
+json_t *container_new(Identity identity, const char *agent, const char *role, const char *image,
                       const char *user) {
     json_t *host = json_pack("{s:b, s:[s], s:[s], s:s, s:{s:s}, s:{s:s, s:{s:s, s:s}}, s:o, s:b, s:[]}", //
                              "ReadonlyRootfs", true,                                                     //
@@ -41,7 +40,7 @@ json_t *container_new(const json_t *plan, const char *agent, const char *role, c
                      "Env", "AGENTD_CA_FILE=" CA_PATH,                         //
                      "Healthcheck", "Test", "NONE",                            //
                      "StopSignal", "SIGTERM",                                  //
-                     "Labels", labels_new(plan, agent, role),                  //
+                     "Labels", labels_new(identity, agent, role),              //
                      "HostConfig", host);
 }
 
@@ -63,7 +62,7 @@ void container_add_volume(json_t *container, const Volume *volume) {
     json_object_del(labels, LABEL_SHAPE);
     json_object_del(labels, LABEL_AGENT);
     jset(labels, LABEL_AGENT, json_text(volume->agent));
-    jset(labels, LABEL_ROLE, json_text(volume->stored ? ROLE_STORED : ROLE_PASSING));
+    jset(labels, LABEL_ROLE, json_text(volume->stored ? ROLE_STORED : ROLE_TRANSIENT));
     AUTO(char) name = name_of_part(jstr(labels, LABEL_SWARM), volume->agent, volume->part);
     json_array_append_new(jget(container_host(container), "Mounts"),
                           json_pack("{s:s, s:s, s:s, s:b, s:{s:b, s:o}}", "Type", "volume", "Source", name,
@@ -82,72 +81,104 @@ void container_add_bind(json_t *container, const char *source, const char *targe
                                             "Target", target, "ReadOnly", read_only));
 }
 
-static Op *create(Job *job) {
-    return engine_start(ENGINE_POST(jget(job->state, "container")), NEXT_ANYWAY(job),
-                        "/containers/create?name=%s", jstr(job->state, "name"));
+typedef struct {
+    Sequence sequence;
+    char *name, *id;
+    json_t *container;
+    bool has_retried;
+} Launch;
+
+static void launch_clear(void *self) {
+    Launch *launch = self;
+    free(launch->name);
+    free(launch->id);
+    json_decref(launch->container);
 }
 
-static Op *look_for_namesake(Job *job) {
-    if (!job->failure) {
-        job_set(job, "id", json_incref(jget(job->last, "Id")));
+static Op *create(void *self) {
+    Launch *launch = self;
+    return engine_start(ENGINE_POST(launch->container), NEXT_ANYWAY(self), "/containers/create?name=%s",
+                        launch->name);
+}
+
+static Op *look_up_if_name_is_taken(void *self) {
+    Launch *launch = self;
+    if (!launch->sequence.failure) {
+        launch->id = xstrdup(jstr_or(launch->sequence.last, "Id", ""));
         return NULL;
     }
-    if (!strstr(job->failure->message, "already in use") || jbool(job->state, "retried"))
-        return job_end(job, MOVE(job->failure), NULL);
-    return engine_start(ENGINE_GET, NEXT(job), "/containers/%s/json", jstr(job->state, "name"));
+    if (!strstr(launch->sequence.failure->message, "already in use") || launch->has_retried)
+        return sequence_end(self, MOVE(launch->sequence.failure), NULL);
+    return engine_start(ENGINE_GET, NEXT(self), "/containers/%s/json", launch->name);
 }
 
-static Op *remove_leftover(Job *job) {
-    if (jget(job->state, "id"))
+static Op *remove_leftover(void *self) {
+    Launch *launch = self;
+    if (launch->id)
         return NULL;
-    const json_t *theirs = jget(job->last, "Config"), *ours = jget(job->state, "container");
+    const json_t *theirs = jget(launch->sequence.last, "Config"), *ours = launch->container;
     const char *swarm = label_of(theirs, LABEL_SWARM);
     if (!text_is(swarm, label_of(ours, LABEL_SWARM)) ||
         !text_is(label_of(theirs, LABEL_AGENT) ?: "", label_of(ours, LABEL_AGENT) ?: "")) {
-        Error *err =
-            error_new(ERR_CONFLICT, "the name %s is taken by a container %s%s", jstr(job->state, "name"),
-                      swarm ? "of the swarm " : "that swarmctl did not make", swarm ?: "");
-        return job_end(job, error_remedy(err, "give this swarm another name, with --name"), NULL);
+        const char *whose = swarm ? "of the swarm " : "that swarmctl did not make";
+        Error *err = error_new(ERR_CONFLICT, "the name %s is taken by a container %s%s", launch->name, whose,
+                               swarm ?: "");
+        return sequence_end(self, error_remedy(err, "give this swarm another name, with --name"), NULL);
     }
-    job_set(job, "retried", json_true());
-    return job_repeat(job, container_remove_start(jstr(job->last, "Id"), NEXT(job)));
+    launch->has_retried = true;
+    return sequence_repeat(self, container_remove_start(jstr(launch->sequence.last, "Id"), NEXT(self)));
 }
 
-static Op *start(Job *job) {
-    return engine_start(ENGINE_POST(NULL), NEXT(job), "/containers/%s/start", jstr(job->state, "id"));
+static Op *start(void *self) {
+    return engine_start(ENGINE_POST(NULL), NEXT(self), "/containers/%s/start", ((Launch *)self)->id);
 }
 
-static Op *give_id(Job *job) {
-    return job_end(job, NULL, json_incref(jget(job->state, "id")));
+static Op *give_id(void *self) {
+    return sequence_end(self, NULL, json_text(((Launch *)self)->id));
 }
 
 Op *container_launch_start(const char *name, const json_t *container, Then then) {
-    static Step *const steps[] = {create, look_for_namesake, remove_leftover, start, give_id, NULL};
-    return job_start(steps, json_pack("{s:s, s:O}", "name", name, "container", container), then);
+    static Step *const steps[] = {create, look_up_if_name_is_taken, remove_leftover, start, give_id, NULL};
+    Launch *launch = sequence_new(sizeof *launch, launch_clear, then);
+    launch->name = xstrdup(name);
+    launch->container = json_share(container);
+    return sequence_run(launch, steps);
 }
 
-static Op *stop(Job *job) {
-    return engine_start(ENGINE_POST(NULL), NEXT_ANYWAY(job), "/containers/%s/stop?t=%d",
-                        jstr(job->state, "id"), STOP_SECONDS);
+typedef struct {
+    Sequence sequence;
+    char *id;
+} Removal;
+
+static void removal_clear(void *self) {
+    free(((Removal *)self)->id);
 }
 
-static Op *delete (Job *job) {
-    return engine_start(ENGINE_DELETE, NEXT_ANYWAY(job), "/containers/%s?force=1&v=1",
-                        jstr(job->state, "id"));
+static Op *stop(void *self) {
+    Removal *removal = self;
+    return engine_start(ENGINE_POST(NULL), NEXT_ANYWAY(self), "/containers/%s/stop?t=%d", removal->id,
+                        STOP_SECONDS);
 }
 
-static Op *await_other_remover(Job *job) {
-    if (!job->failure)
-        return NULL;
-    if (!strstr(job->failure->message, "already in progress"))
-        return job_end(job, MOVE(job->failure), NULL);
-    return engine_start(&(EngineCall){.http.method = "POST", .absent_ok = true}, NEXT(job),
-                        "/containers/%s/wait?condition=removed", jstr(job->state, "id"));
+static Op *remove_stopped(void *self) {
+    Removal *removal = self;
+    return engine_start(ENGINE_DELETE, NEXT_ANYWAY(self), "/containers/%s?force=1&v=1", removal->id);
+}
+
+static Op *await_other_remover(void *self) {
+    Removal *removal = self;
+    const Error *failure = removal->sequence.failure;
+    if (!failure || !strstr(failure->message, "already in progress"))
+        return sequence_check(self, MOVE(removal->sequence.failure));
+    return engine_start(&(EngineCall){.http.method = "POST", .absent_ok = true}, NEXT(self),
+                        "/containers/%s/wait?condition=removed", removal->id);
 }
 
 Op *container_remove_start(const char *id, Then then) {
-    static Step *const steps[] = {stop, delete, await_other_remover, NULL};
-    return job_start(steps, json_pack("{s:s}", "id", id), then);
+    static Step *const steps[] = {stop, remove_stopped, await_other_remover, NULL};
+    Removal *removal = sequence_new(sizeof *removal, removal_clear, then);
+    removal->id = xstrdup(id);
+    return sequence_run(removal, steps);
 }
 
 Op *containers_list_start(const char *swarm, const char *agent, const char *role, Then then) {

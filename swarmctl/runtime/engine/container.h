@@ -1,11 +1,11 @@
 /* What all of a swarm's containers have in common. A container is described as the Engine API takes it. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/runtime/plan.h"
 
 /* Runs `agentd` and its arguments, yet to be added, from `image` as `user`: with a read-only root, no
  * capabilities, no network and bounded logs, and again whenever it ends. `agent` may be NULL. */
-json_t *container_new(const json_t *plan, const char *agent, const char *role, const char *image,
+json_t *container_new(Identity identity, const char *agent, const char *role, const char *image,
                       const char *user);
 /* Borrowed: its HostConfig. */
 json_t *container_host(const json_t *container);

@@ -1,3 +1,5 @@
+/* Invariant: once a call that changes something has been sent, a cancel waits for its reply, for up to
+ * SEE_THROUGH_MS. Otherwise the engine could create a container after the clean-up has looked for it. */
 #include "swarmctl/runtime/engine/engine.h"
 
 #include <limits.h>
@@ -22,7 +24,7 @@ typedef struct {
     char *path;
     Buf body;
     bool must_end; /* it has been sent, and changes something */
-    Timer patience;
+    Timer deadline;
 } Call;
 
 static Error *unreachable(Error *err) {
@@ -127,14 +129,14 @@ static void give_up(void *self) {
 static void call_cancel(void *self) {
     Call *call = self;
     if (call->must_end)
-        timer_set(&call->patience, SEE_THROUGH_MS, give_up, call);
+        timer_set(&call->deadline, SEE_THROUGH_MS, give_up, call);
     else
         give_up(call);
 }
 
 static void call_clear(void *self) {
     Call *call = self;
-    timer_clear(&call->patience);
+    timer_clear(&call->deadline);
     free(call->path);
     buf_clear(&call->body);
     json_decref((json_t *)call->call.http.json);

@@ -1,6 +1,7 @@
 /* The Docker Engine API, over its unix socket. */
 #pragma once
 
+#include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
 
 typedef struct {
@@ -23,10 +24,15 @@ PRINTF(3) Op *engine_start(const EngineCall *call, Then then, const char *path, 
 /* Its path, once a call has been made. */
 const char *engine_socket(void);
 
-/* Gives {version, cpus, desktop, rootless, remapped} and
- *   local           it sees this machine's files
- *   copies_images   containers share a volume's files in memory, but not an image's
- *   tool_user       the "UID:GID" in a container that is this user on the host */
-Op *engine_facts_start(Then then);
-/* The same from the engine's /info. The caller owns the result. */
-json_t *engine_facts_of(const json_t *info);
+typedef struct {
+    char version[64];
+    int64_t cpus;
+    bool is_desktop, is_rootless, is_remapped;
+    bool is_local;      /* it sees this machine's files */
+    bool copies_images; /* containers share a volume's files in memory, but not an image's */
+    char tool_user[24]; /* the "UID:GID" in a container that is this user on the host */
+} EngineFacts;
+
+Op *engine_facts_start(EngineFacts *facts, Then then);
+/* The same from the engine's /info. */
+EngineFacts engine_facts_of(const json_t *info);

@@ -1,25 +1,21 @@
 /* Images that an agentfile names: pulled if they are missing, and extended with its packages. */
-#include <ctype.h>
 #include <sodium.h>
 
 #include "lib/base/id.h"
+#include "lib/net/image_name.h"
 #include "lib/net/proxy_variables.h"
 #include "lib/net/url.h"
 #include "swarmctl/archive/tar.h"
 #include "swarmctl/runtime/engine/config.h"
 #include "swarmctl/runtime/engine/image.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/runtime.h"
 
-Error *image_reference_parse(const char *reference, json_t **parts) {
-    bool valid = isalnum((unsigned char)*reference) && !strstr(reference, "..");
-    for (const char *at = reference; *at; at++)
-        valid = valid && (isalnum((unsigned char)*at) || strchr("._-/:@", *at));
-    if (!valid)
-        return error_remedy(error_new(ERR_INVALID, "\"%s\" is not the name of an image", reference),
-                            "write it as NAME:TAG, such as python:3.12-slim");
+Error *image_reference_parse(const char *reference, ImageReference *parts) {
+    Error *err = image_name_check(reference);
+    if (err)
+        return err;
     AUTO(char) repository = xstrndup(reference, strcspn(reference, "@"));
     char *colon = strchr(strrchr(repository, '/') ?: repository, ':');
     const char *before_tag =
@@ -28,18 +24,40 @@ Error *image_reference_parse(const char *reference, json_t **parts) {
         *colon = '\0';
     AUTO(char) first = xstrndup(repository, strcspn(repository, "/"));
     bool has_registry = strchr(repository, '/') && (strpbrk(first, ".:") || text_is(first, "localhost"));
-    *parts = json_pack("{s:s, s:s, s:s}", "registry",
-                       has_registry && !text_is(first, "index.docker.io") ? first : "docker.io", "repository",
-                       repository, "tag", before_tag ? before_tag + 1 : "latest");
+    parts->registry = xstrdup(has_registry && !text_is(first, "index.docker.io") ? first : "docker.io");
+    parts->tag = xstrdup(before_tag ? before_tag + 1 : "latest");
+    parts->repository = MOVE(repository);
     return NULL;
 }
 
-static Op *look_for_base(Job *job) {
-    json_t *parts = NULL;
-    Error *err = image_reference_parse(jstr(job->state, "reference"), &parts);
-    job_set(job, "parts", parts);
-    return err ? job_end(job, err, NULL)
-               : engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", jstr(job->state, "reference"));
+void image_reference_clear(ImageReference *parts) {
+    free(parts->registry);
+    free(parts->repository);
+    free(parts->tag);
+}
+
+/* Between steps, `sequence.last` is the engine's account of the image so far, if it has that image. */
+typedef struct {
+    Sequence sequence;
+    const Recipe *recipe;
+    Image *image;
+    ImageReference parts;
+    Error *credentials_fault;
+    char *dockerfile, *built; /* of the image with the packages */
+} Foreign;
+
+static void foreign_clear(void *self) {
+    Foreign *foreign = self;
+    image_reference_clear(&foreign->parts);
+    error_free(foreign->credentials_fault);
+    free(foreign->dockerfile);
+    free(foreign->built);
+}
+
+static Op *look_for_base(void *self) {
+    Foreign *foreign = self;
+    return sequence_check(self, image_reference_parse(foreign->recipe->base, &foreign->parts))
+               ?: engine_start(ENGINE_FIND, NEXT(self), "/images/%s/json", foreign->recipe->base);
 }
 
 static json_t *authorization(const json_t *credentials) {
@@ -51,43 +69,44 @@ static json_t *authorization(const json_t *credentials) {
 }
 
 json_t *image_registry_headers(const char *reference) {
-    AUTO(json_t) parts = NULL;
+    AUTO_REFERENCE parts = {0};
     AUTO(json_t) credentials = NULL;
     if (!text_after(reference, "sha256:"))
         error_free(image_reference_parse(reference, &parts)
-                       ?: docker_config_credentials(jstr(parts, "registry"), &credentials));
+                       ?: docker_config_credentials(parts.registry, &credentials));
     credentials = credentials ?: json_object();
     return authorization(credentials);
 }
 
-static Op *pull_base(Job *job) {
-    if (json_is_object(job->last))
+static Op *pull_base(void *self) {
+    Foreign *foreign = self;
+    if (json_is_object(foreign->sequence.last))
         return NULL;
-    const json_t *parts = jget(job->state, "parts");
+    const ImageReference *parts = &foreign->parts;
     AUTO(json_t) credentials = NULL;
     /* A broken credential store must not stand in the way of a public image. */
-    AUTO(Error) unread = docker_config_credentials(jstr(parts, "registry"), &credentials);
-    if (unread)
-        job_set(job, "credentials_fault", json_text(unread->message));
+    foreign->credentials_fault = docker_config_credentials(parts->registry, &credentials);
     AUTO(json_t) headers = json_object_size(credentials) ? authorization(credentials) : NULL;
-    AUTO(char) path =
-        xformat("/images/create?fromImage=%s&tag=%s", jstr(parts, "repository"), jstr(parts, "tag"));
-    AUTO(char) title = xformat("Pulling %s", jstr(job->state, "reference"));
-    return image_progress_start(&(HttpRequest){.headers = headers}, path, title, NEXT_ANYWAY(job));
+    AUTO(char) path = xformat("/images/create?fromImage=%s&tag=%s", parts->repository, parts->tag);
+    AUTO(char) title = xformat("Pulling %s", foreign->recipe->base);
+    return image_progress_start(&(HttpRequest){.headers = headers}, path, title, NEXT_ANYWAY(self));
 }
 
-static Op *find_base(Job *job) {
-    const char *reference = jstr(job->state, "reference"), *fault = jstr(job->state, "credentials_fault");
-    if (!job->failure)
-        return jstr(job->last, "Id") ? NULL
-                                     : engine_start(ENGINE_GET, NEXT(job), "/images/%s/json", reference);
-    Error *err = error_wrap(MOVE(job->failure), "pull %s", reference);
+static Op *find_base(void *self) {
+    Foreign *foreign = self;
+    const char *reference = foreign->recipe->base;
+    const Error *fault = foreign->credentials_fault;
+    if (!foreign->sequence.failure)
+        return jstr(foreign->sequence.last, "Id")
+                   ? NULL
+                   : engine_start(ENGINE_GET, NEXT(self), "/images/%s/json", reference);
+    Error *err = error_wrap(MOVE(foreign->sequence.failure), "pull %s", reference);
     if (fault)
-        err = error_remedy(err, "if the image is private, mend your Docker credentials: %s", fault);
+        err = error_remedy(err, "if the image is private, mend your Docker credentials: %s", fault->message);
     else if (!err->remedy)
         err = error_remedy(err, "check the image's name and the network; if it is private: docker login %s",
-                           jstr(jget(job->state, "parts"), "registry"));
-    return job_end(job, err, NULL);
+                           foreign->parts.registry);
+    return sequence_end(self, err, NULL);
 }
 
 #define APT_INSTALL                                                                                          \
@@ -117,17 +136,17 @@ static void add_install_steps(Buf *dockerfile, const json_t *packages) {
     }
 }
 
-static Op *look_for_build(Job *job) {
+static Op *look_for_build(void *self) {
+    Foreign *foreign = self;
     AUTO_BUF steps = {0};
-    add_install_steps(&steps, jget(job->state, "packages"));
-    if (!steps.length || !jstr(job->last, "Id"))
+    add_install_steps(&steps, foreign->recipe->packages);
+    if (!steps.length || !jstr(foreign->sequence.last, "Id"))
         return NULL;
-    AUTO(char) dockerfile =
-        xformat("FROM %s\nUSER 0\n%sLABEL " LABEL_IMAGE "=packages\n", jstr(job->last, "Id"), steps.data);
-    job_set(job, "dockerfile", json_text(dockerfile));
-    job_set(job, "built", json_textf("agentd-packages:%.16s", id_hash_text(dockerfile).text));
-    job_set(job, "doing", json_textf("add packages to %s", jstr(job->state, "reference")));
-    return engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", jstr(job->state, "built"));
+    foreign->dockerfile = xformat("FROM %s\nUSER 0\n%sLABEL " LABEL_IMAGE "=packages\n",
+                                  jstr(foreign->sequence.last, "Id"), steps.data);
+    foreign->built = xformat("agentd-packages:%.16s", id_hash_text(foreign->dockerfile).text);
+    foreign->sequence.doing = xformat("add packages to %s", foreign->recipe->base);
+    return engine_start(ENGINE_FIND, NEXT(self), "/images/%s/json", foreign->built);
 }
 
 /* The builder keeps these out of the image and its history. */
@@ -137,45 +156,52 @@ static char *proxy_arguments(void) {
     return url_escape(text);
 }
 
-static Op *build(Job *job) {
-    if (json_is_object(job->last))
+static Op *build(void *self) {
+    Foreign *foreign = self;
+    if (json_is_object(foreign->sequence.last))
         return NULL;
     AUTO_BUF dockerfile = {0};
     AUTO_BUF context = {0};
-    buf_puts(&dockerfile, jstr(job->state, "dockerfile"));
+    buf_puts(&dockerfile, foreign->dockerfile);
     Tar *tar = tar_begin(&context);
     tar_add_file(tar, "Dockerfile", 0644, ROOT_USER, &dockerfile);
     tar_end(tar);
     AUTO(char) arguments = proxy_arguments();
-    AUTO(char) path = xformat("/build?t=%s&forcerm=1&buildargs=%s", jstr(job->state, "built"), arguments);
-    AUTO(char) title = xformat("Adding packages to %s", jstr(job->state, "reference"));
+    AUTO(char) path = xformat("/build?t=%s&forcerm=1&buildargs=%s", foreign->built, arguments);
+    AUTO(char) title = xformat("Adding packages to %s", foreign->recipe->base);
     return image_progress_start(&(HttpRequest){.body = &context, .content_type = "application/x-tar"}, path,
-                                title, NEXT(job));
+                                title, NEXT(self));
 }
 
-static Op *find_build(Job *job) {
-    return jstr(job->last, "Id")
+static Op *find_build(void *self) {
+    Foreign *foreign = self;
+    return jstr(foreign->sequence.last, "Id")
                ? NULL
-               : engine_start(ENGINE_GET, NEXT(job), "/images/%s/json", jstr(job->state, "built"));
+               : engine_start(ENGINE_GET, NEXT(self), "/images/%s/json", foreign->built);
 }
 
-static Op *give_image(Job *job) {
-    return job_end(
-        job, NULL,
-        json_pack("{s:O*, s:O*}", "image", jget(job->last, "Id"), "image_config", jget(job->last, "Config")));
+static Op *keep_image(void *self) {
+    Foreign *foreign = self;
+    if (jstr(foreign->sequence.last, "Id"))
+        text_set(&foreign->image->name, jstr(foreign->sequence.last, "Id"));
+    foreign->image->config = json_incref(jget(foreign->sequence.last, "Config"));
+    return NULL;
 }
 
-static json_t *state_of(const json_t *recipe) {
-    return json_pack("{s:s, s:O*}", "reference", jstr(recipe, "base"), "packages", jget(recipe, "packages"));
+static Op *foreign_start(Step *const *steps, const Recipe *recipe, Image *image, Then then) {
+    Foreign *foreign = sequence_new(sizeof *foreign, foreign_clear, then);
+    foreign->recipe = recipe;
+    foreign->image = image;
+    return sequence_run(foreign, steps);
 }
 
-Op *image_foreign_find_start(const json_t *recipe, Then then) {
-    static Step *const steps[] = {look_for_base, look_for_build, give_image, NULL};
-    return job_start(steps, state_of(recipe), then);
+Op *image_foreign_find_start(const Recipe *recipe, Image *image, Then then) {
+    static Step *const steps[] = {look_for_base, look_for_build, keep_image, NULL};
+    return foreign_start(steps, recipe, image, then);
 }
 
-Op *image_foreign_start(const json_t *recipe, Then then) {
+Op *image_foreign_start(const Recipe *recipe, Image *image, Then then) {
     static Step *const steps[] = {look_for_base, pull_base,  find_base,  look_for_build,
-                                  build,         find_build, give_image, NULL};
-    return job_start(steps, state_of(recipe), then);
+                                  build,         find_build, keep_image, NULL};
+    return foreign_start(steps, recipe, image, then);
 }

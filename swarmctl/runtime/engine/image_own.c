@@ -10,7 +10,6 @@
 #include "swarmctl/archive/tar.h"
 #include "swarmctl/home/programs.h"
 #include "swarmctl/runtime/engine/image.h"
-#include "swarmctl/runtime/engine/job.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
 #include "swarmctl/runtime/runtime.h"
@@ -124,8 +123,8 @@ static Error *assemble(const json_t *files, Buf *archive) {
     Error *err = NULL;
     tar_add_parents(tar, LOOPBACK_DIR, folders);
     tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
-    AUTO(char) keeper = xformat("%d:0", KEEPER_UID);
-    tar_add_folder(tar, &COVER_LINKS_DIR[1], 0700, keeper);
+    AUTO(char) links_owner = xformat("%d:0", KEEPER_UID);
+    tar_add_folder(tar, &COVER_LINKS_DIR[1], 0700, links_owner);
     tar_add_parents(tar, "/bin/sh", folders);
     tar_add_link(tar, "bin/sh", BUSYBOX_PATH);
     tar_add_link(tar, "bin/busybox", BUSYBOX_PATH);
@@ -139,36 +138,45 @@ static Error *assemble(const json_t *files, Buf *archive) {
     return err;
 }
 
-static Op *look_for_image(Job *job) {
-    json_t *files = NULL;
-    AUTO(char) name = NULL;
-    Error *err = list_files(&files) ?: name_files(files, &name);
-    job_set(job, "files", files);
-    job_set(job, "name", json_text(name));
-    return err ? job_end(job, err, NULL) : engine_start(ENGINE_FIND, NEXT(job), "/images/%s/json", name);
+typedef struct {
+    Sequence sequence;
+    json_t *files;
+    char *name;
+} Import;
+
+static void import_clear(void *self) {
+    Import *import = self;
+    json_decref(import->files);
+    free(import->name);
 }
 
-static Op *import_image(Job *job) {
-    if (json_is_object(job->last))
+static Op *look_for_image(void *self) {
+    Import *import = self;
+    return sequence_check(self, list_files(&import->files) ?: name_files(import->files, &import->name))
+               ?: engine_start(ENGINE_FIND, NEXT(self), "/images/%s/json", import->name);
+}
+
+static Op *import_image(void *self) {
+    Import *import = self;
+    if (json_is_object(import->sequence.last))
         return NULL;
-    const char *name = jstr(job->state, "name");
-    job_set(job, "doing", json_text("make the agents' image"));
+    import->sequence.doing = xstrdup("make the agents' image");
     AUTO_BUF archive = {0};
-    Error *err = assemble(jget(job->state, "files"), &archive);
+    Error *err = assemble(import->files, &archive);
     if (err)
-        return job_end(job, err, NULL);
-    output_progress("Making the image %s (%s)", name, size_text(archive.length).text);
+        return sequence_end(self, err, NULL);
+    output_progress("Making the image %s (%s)", import->name, size_text(archive.length).text);
     AUTO(char) label = url_escape("LABEL " LABEL_IMAGE "=agentd");
-    AUTO(char) path = xformat("/images/create?fromSrc=-&repo=%s&changes=%s", name, label);
+    AUTO(char) path = xformat("/images/create?fromSrc=-&repo=%s&changes=%s", import->name, label);
     return image_progress_start(&(HttpRequest){.body = &archive, .content_type = "application/x-tar"}, path,
-                                NULL, NEXT(job));
+                                NULL, NEXT(self));
 }
 
-static Op *give_name(Job *job) {
-    return job_end(job, NULL, json_incref(jget(job->state, "name")));
+static Op *give_name(void *self) {
+    return sequence_end(self, NULL, json_text(((Import *)self)->name));
 }
 
 Op *image_own_start(Then then) {
     static Step *const steps[] = {look_for_image, import_image, give_name, NULL};
-    return job_start(steps, json_object(), then);
+    return sequence_run(sequence_new(sizeof(Import), import_clear, then), steps);
 }

@@ -37,10 +37,15 @@ char *name_in_dns(const char *agent) {
     return name;
 }
 
-json_t *labels_new(const json_t *plan, const char *agent, const char *role) {
-    return json_pack("{s:O, s:s*, s:s, s:O*, s:O*, s:O*}", LABEL_SWARM, jget(plan, "swarm"), LABEL_AGENT,
-                     agent, LABEL_ROLE, role, LABEL_OWNER, jget(plan, "owner"), LABEL_FILE,
-                     jget(plan, "file"), LABEL_FOLDER, jget(plan, "folder"));
+json_t *labels_new(Identity identity, const char *agent, const char *role) {
+    return json_pack("{s:s, s:s*, s:s, s:s*, s:s*, s:s*}", LABEL_SWARM, identity.swarm, LABEL_AGENT, agent,
+                     LABEL_ROLE, role, LABEL_OWNER, identity.owner, LABEL_FILE, identity.file, LABEL_FOLDER,
+                     identity.folder);
+}
+
+Identity identity_in_labels(const json_t *listed) {
+    return (Identity){label_of(listed, LABEL_SWARM), label_of(listed, LABEL_OWNER),
+                      label_of(listed, LABEL_FILE), label_of(listed, LABEL_FOLDER)};
 }
 
 const char *label_of(const json_t *listed, const char *label) {

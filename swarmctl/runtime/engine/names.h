@@ -2,7 +2,7 @@
  * caller owns every result. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "swarmctl/runtime/plan.h"
 
 #define LABEL_SWARM "agentfile.swarm"
 #define LABEL_AGENT "agentfile.agent"
@@ -17,10 +17,10 @@
 #define ROLE_AGENT "agent"
 #define ROLE_SIDECAR "sidecar"
 #define ROLE_HELPER "helper"
-#define ROLE_HOLDER "holder"
+#define ROLE_STAGING "holder" /* never runs: it is only a way to reach volumes */
 /* Volumes and the network: what outlives `down`, and what does not. */
 #define ROLE_STORED "stored"
-#define ROLE_PASSING "passing"
+#define ROLE_TRANSIENT "passing"
 
 char *name_of_network(const char *swarm);
 char *name_of_agent(const char *swarm, const char *agent);
@@ -31,8 +31,10 @@ char *name_of_part(const char *swarm, const char *agent, const char *part);
 char *name_in_dns(const char *agent);
 
 /* `agent` may be NULL. */
-json_t *labels_new(const json_t *plan, const char *agent, const char *role);
+json_t *labels_new(Identity identity, const char *agent, const char *role);
 /* A label of a listed container, volume or network. Borrowed. */
 const char *label_of(const json_t *listed, const char *label);
+/* The labels that labels_new() gave it. */
+Identity identity_in_labels(const json_t *listed);
 /* "filters=…" for a query. Without `swarm` it matches every swarm; `agent` and `role` are optional too. */
 char *labels_filter(const char *swarm, const char *agent, const char *role);

@@ -1,23 +1,52 @@
-/* Starts, watches and signals one agent's supervisor. */
+/* Starts, watches and signals one agent's supervisor.
+ *
+ * Invariant: no saved pid is ever signalled. The supervisor is whichever process holds the lock on the status
+ * file, and signals go through a pidfd, so a pid that was reused is never hit. */
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "lib/base/backoff.h"
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "lib/spec/supervisor.h"
 #include "swarmctl/home/programs.h"
 #include "swarmctl/runtime/process/process.h"
 
-enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000, FIRST_POLL_MS = 5, MAX_POLL_MS = 200 };
+enum { KILL_AFTER_MS = SUPERVISOR_GRACE_MS + 1000, LIMIT_MS = 30000 };
+static const Backoff poll_backoff = {.first_ms = 5, .longest_ms = 200};
+
+const RowTable launch_table = {"Launch", sizeof(Launch),
+                               ROWS(ROW_TEXT(Launch, name, "", .required = true), ROW_TEXT(Launch, url, ""),
+                                    ROW_TEXT(Launch, host, ""),
+                                    ROW_TEXT_MAP(Launch, env, "", .always_written = true)),
+                               .skips_unknown = true};
+
+static void launch_clear(Launch *launch) {
+    rows_clear(&launch_table, launch);
+}
+#define AUTO_LAUNCH __attribute__((cleanup(launch_clear))) Launch
 
 static json_t *read_json(const char *dir, const char *name) {
     AUTO(char) path = path_join(dir, name);
     json_t *value = NULL;
     error_free(file_read_json(path, &value));
     return value;
+}
+
+/* Empty if there is no launch file that can be read. */
+static Launch read_launch(const char *dir) {
+    AUTO(json_t) json = read_json(dir, SUPERVISOR_LAUNCH);
+    Launch launch = {0};
+    error_free(rows_read(&launch_table, json, &launch));
+    return launch;
+}
+
+static int64_t restarts_of(const char *dir) {
+    AUTO(json_t) status = read_json(dir, SUPERVISOR_STATUS);
+    return jint(status, "restarts");
 }
 
 static pid_t supervisor_pid(const char *dir) {
@@ -47,20 +76,22 @@ static int64_t resident_bytes(int64_t pid) {
     return strtoll(strchr(buf_text(&text), ' ') ?: "", NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
-json_t *process_inspect(const char *dir, bool measure) {
-    json_t *agent = read_json(dir, SUPERVISOR_LAUNCH);
-    if (!agent)
-        return NULL;
+void process_inspect(const char *dir, bool measure, LiveSwarm *live) {
+    AUTO(json_t) files = read_json(dir, SUPERVISOR_LAUNCH);
+    if (!jstr(files, "name"))
+        return;
     bool supervised = supervisor_pid(dir);
-    AUTO(json_t) status = read_json(dir, SUPERVISOR_STATUS);
-    json_object_update(agent, status);
+    json_object_update_new(files, read_json(dir, SUPERVISOR_STATUS));
+    LiveAgent *agent = live_add_agent(live, jstr(files, "name"));
+    error_free(rows_read(&live_agent_table, files, agent));
     if (!supervised)
-        json_object_del(agent, "pid");
-    int64_t pid = jint(agent, "pid");
-    json_object_set_new(agent, "state", json_string(pid ? "running" : supervised ? "restarting" : "exited"));
-    if (pid && measure)
-        json_object_set_new(agent, "memory_bytes", json_integer(resident_bytes(pid)));
-    return agent;
+        agent->pid = NOT_KNOWN;
+    else
+        agent->state = agent->pid > 0 ? AGENT_RUNNING : AGENT_RESTARTING;
+    if (agent->pid > 0 && measure)
+        agent->memory_bytes = resident_bytes(agent->pid);
+    if (agent->is_entry)
+        text_set(&live->url, agent->url);
 }
 
 typedef struct {
@@ -69,9 +100,9 @@ typedef struct {
     int fd; /* the supervisor's output while it starts; later, its pidfd */
     Watch watch;
     Timer timer;
-    Buf said;
+    Buf output;
     int64_t restarts;
-    uint64_t poll_ms;
+    unsigned polls;
 } Control;
 
 static void control_clear(void *self) {
@@ -79,7 +110,7 @@ static void control_clear(void *self) {
     watch_clear(&control->watch);
     timer_clear(&control->timer);
     fd_close(&control->fd);
-    buf_clear(&control->said);
+    buf_clear(&control->output);
     free(control->dir);
 }
 
@@ -93,21 +124,21 @@ static Control *control_new(const char *dir, int fd, Then then) {
 }
 
 /* Keys reach a daemon in its spec alone, so next to nothing of our own environment is passed on. */
-static json_t *clean_environment(const json_t *added) {
+static json_t *clean_environment(const TextMap *added) {
     static const char *const kept[] = {"PATH=", "LANG=", "TZ=", "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "AGENTD_"};
     json_t *variables = json_array();
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < COUNT(kept); i++)
             if (text_after(*variable, kept[i]))
                 json_array_append_new(variables, json_string_nocheck(*variable));
-    EACH_MEMBER(added, name, value)
-        json_array_append_new(variables, json_textf("%s=%s", name, json_string_value(value)));
+    EACH_OF(*added, one)
+    json_array_append_new(variables, json_textf("%s=%s", one->name, one->text));
     return variables;
 }
 
 static Error *spawn(const char *agentd, const char *dir, int listener, int output) {
-    AUTO(json_t) launch = read_json(dir, SUPERVISOR_LAUNCH);
-    AUTO(json_t) variables = clean_environment(jget(launch, "env"));
+    AUTO_LAUNCH launch = read_launch(dir);
+    AUTO(json_t) variables = clean_environment(&launch.env);
     char **env = xalloc((json_array_size(variables) + 1) * sizeof *env);
     EACH_ITEM(variables, variable)
         env[variable_index] = (char *)json_string_value(variable);
@@ -140,19 +171,19 @@ static Error *spawn(const char *agentd, const char *dir, int listener, int outpu
     return fault ? error_errno("run %s", agentd) : NULL;
 }
 
-static void supervisor_spoke(uint32_t events, void *user) {
+static void supervisor_wrote(uint32_t events, void *user) {
     Control *control = user;
     char data[512];
     ssize_t got = read(control->fd, data, sizeof data);
     if (got > 0) {
-        buf_add(&control->said, data, (size_t)got);
+        buf_add(&control->output, data, (size_t)got);
         return;
     }
     watch_clear(&control->watch);
-    AUTO_BUF said = {0};
-    text_add_excerpt(&said, buf_text(&control->said), KIB);
-    bool failed = said.length && !supervisor_pid(control->dir);
-    op_finish(&control->op, failed ? error_new(ERR_FAILED, "%s", said.data) : NULL, NULL);
+    AUTO_BUF output = {0};
+    text_add_excerpt(&output, buf_text(&control->output), KIB);
+    bool failed = output.length && !supervisor_pid(control->dir);
+    op_finish(&control->op, failed ? error_new(ERR_FAILED, "%s", output.data) : NULL, NULL);
 }
 
 Op *process_spawn_start(const char *dir, int listener, Then then) {
@@ -166,7 +197,7 @@ Op *process_spawn_start(const char *dir, int listener, Then then) {
     if (err)
         op_finish(&control->op, err, NULL);
     else
-        watch_set(&control->watch, control->fd, EPOLLIN, supervisor_spoke, control);
+        watch_set(&control->watch, control->fd, EPOLLIN, supervisor_wrote, control);
     return &control->op;
 }
 
@@ -197,29 +228,25 @@ Op *process_stop_start(const char *dir, Then then) {
 
 static void check_restarted(void *user) {
     Control *control = user;
-    AUTO(json_t) status = read_json(control->dir, SUPERVISOR_STATUS);
-    control->poll_ms = MIN(MAX(control->poll_ms * 3 / 2, FIRST_POLL_MS), MAX_POLL_MS);
-    if (jint(status, "restarts") > control->restarts || !supervisor_pid(control->dir))
+    if (restarts_of(control->dir) > control->restarts || !supervisor_pid(control->dir))
         op_finish(&control->op, NULL, NULL);
     else
-        timer_set(&control->timer, control->poll_ms, check_restarted, control);
+        timer_set(&control->timer, backoff_ms(&poll_backoff, control->polls++), check_restarted, control);
 }
 
 Op *process_restart_start(const char *dir, Then then) {
-    AUTO(json_t) agent = process_inspect(dir, false);
-    if (!agent)
+    AUTO_LAUNCH launch = read_launch(dir);
+    if (!launch.name)
         return op_return(error_remedy(error_new(ERR_NOT_FOUND, "it has not been started"), "swarmctl up"),
                          NULL, then);
     int pidfd = open_supervisor(dir);
     if (pidfd < 0) {
-        AUTO(json_t) launch = read_json(dir, SUPERVISOR_LAUNCH);
-        int port = url_port(jstr(agent, "url")), listener = -1;
-        Error *err =
-            error_remedy(runtime_listen(jstr(launch, "host"), &port, false, &listener), "swarmctl up");
+        int port = url_port(launch.url), listener = -1;
+        Error *err = error_remedy(runtime_listen(launch.host, &port, false, &listener), "swarmctl up");
         return err ? op_return(err, NULL, then) : process_spawn_start(dir, listener, then);
     }
     Control *control = control_new(dir, pidfd, then);
-    control->restarts = jint(agent, "restarts");
+    control->restarts = restarts_of(dir);
     send_signal(pidfd, SIGHUP);
     send_signal(pidfd, SIGCONT);
     check_restarted(control);

@@ -1,5 +1,5 @@
 /* Private to the process runtime. An agent's folder is AGENTFILE_HOME/process/SWARM/agents/AGENT, laid out as
- * lib/spec/supervisor.h says. Its launch file also holds {name, url, shape_hash, entry, env}. */
+ * lib/spec/supervisor.h says. Its launch file also holds what is in `Launch`, and the shape hash. */
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"
@@ -14,17 +14,23 @@ MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 /* Of the front door's store. The caller frees the path. */
 MUST_USE char *process_front_dir(const char *swarm);
 
-/* Notes whose the swarm of a plan or pool is, unless that is known. */
-MUST_USE Error *process_record_owner(const json_t *plan);
+/* Notes whose the swarm is, unless that is known. */
+MUST_USE Error *process_record_owner(Identity identity);
 
-/* Adds `programs` to the shape of a plan's `agent`, so that whatever changes them replaces it, and sets its
- * `sidecar_sockets`. `dir` is its folder. */
-MUST_USE Error *process_add_programs(const json_t *plan, const char *dir, json_t *agent);
-Op *process_check_start(const json_t *plan, Then then);
+/* Sets the workload's `programs`, so that whatever changes them replaces it, and its sidecars' sockets. `dir`
+ * is its folder. */
+MUST_USE Error *process_add_programs(const Plan *plan, const char *dir, Workload *workload);
+Op *process_check_start(const Plan *plan, Then then);
 
-/* The agent as Runtime.inspect_start gives it, or NULL if its folder has no launch file. The caller owns it.
- * It also has the launch file's `name`, `url` and `entry`. */
-json_t *process_inspect(const char *dir, bool measure);
+/* What it takes to start an agent's supervisor again. */
+typedef struct {
+    char *name, *url, *host;
+    TextMap env;
+} Launch;
+extern const RowTable launch_table;
+
+/* Appends the agent in `dir` to `live`, unless that folder has no launch file. */
+void process_inspect(const char *dir, bool measure, LiveSwarm *live);
 /* Starts the supervisor of the launch file in `dir`. Takes `listener`. */
 Op *process_spawn_start(const char *dir, int listener, Then then);
 /* Done once the supervisor, if there is one, has gone. */

@@ -5,11 +5,12 @@
 
 static char *folder_of(const Stored *stored) {
     if (text_is(stored->part, PART_FRONT))
-        return process_front_dir(jstr(stored->pool, "swarm"));
-    AUTO(char) dir = process_agent_dir(jstr(stored->pool, "swarm"), stored->agent);
-    return path_join(dir, text_is(stored->part, PART_JOURNAL)     ? STATE_DIR
-                          : text_is(stored->part, PART_WORKSPACE) ? TOOLS_DIR "/workspace"
-                                                                  : TOOLS_DIR "/home-agent");
+        return process_front_dir(stored->identity.swarm);
+    AUTO(char) dir = process_agent_dir(stored->identity.swarm, stored->agent);
+    if (text_is(stored->part, PART_JOURNAL))
+        return path_join(dir, STATE_DIR);
+    return path_join(dir, text_is(stored->part, PART_WORKSPACE) ? TOOLS_DIR "/workspace"
+                                                                : TOOLS_DIR "/home-agent");
 }
 
 static Error *save(const Stored *stored, int fd) {
@@ -19,7 +20,7 @@ static Error *save(const Stored *stored, int fd) {
 
 static Error *load(const Stored *stored, int fd) {
     AUTO(char) folder = folder_of(stored);
-    return process_record_owner(stored->pool) ?: tarball_unpack(fd, stored->part, folder);
+    return process_record_owner(stored->identity) ?: tarball_unpack(fd, stored->part, folder);
 }
 
 const Storage process_storage = {.save = save, .load = load};

@@ -67,15 +67,15 @@ static void references_are_split_as_docker_splits_them(void **state) {
         {"example.com/a:1@sha256:ab", "example.com", "example.com/a", "sha256:ab"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
-        AUTO(json_t) parts = NULL;
+        AUTO_REFERENCE parts = {0};
         assert_ok(image_reference_parse(cases[i][0], &parts));
-        assert_string_equal(jstr(parts, "registry"), cases[i][1]);
-        assert_string_equal(jstr(parts, "repository"), cases[i][2]);
-        assert_string_equal(jstr(parts, "tag"), cases[i][3]);
+        assert_string_equal(parts.registry, cases[i][1]);
+        assert_string_equal(parts.repository, cases[i][2]);
+        assert_string_equal(parts.tag, cases[i][3]);
     }
     static const char *const bad[] = {"", "a/../../containers/b", "a?b", "a b", "/a"};
     for (size_t i = 0; i < COUNT(bad); i++)
-        assert_fails(image_reference_parse(bad[i], &(json_t *){NULL}), "not the name of an image");
+        assert_fails(image_reference_parse(bad[i], &(ImageReference){0}), "not the name of an image");
 }
 
 static void names_neither_collide_nor_leave_one_label(void **state) {
@@ -89,19 +89,24 @@ static void names_neither_collide_nor_leave_one_label(void **state) {
 
 static void the_user_is_root_where_the_engine_maps_them(void **state) {
     AUTO(json_t) info = json_pack("{s:[s], s:s}", "SecurityOptions", "name=rootless", "Name", "elsewhere");
-    AUTO(json_t) facts = engine_facts_of(info);
-    assert_string_equal(jstr(facts, "tool_user"), "0:0");
-    assert_true(jbool(facts, "rootless"));
-    assert_false(jbool(facts, "local"));
+    EngineFacts facts = engine_facts_of(info);
+    assert_string_equal(facts.tool_user, "0:0");
+    assert_true(facts.is_rootless);
+    assert_false(facts.is_local);
 }
 
 static void an_image_gets_none_of_this_machines_paths(void **state) {
-    AUTO(json_t) tools =
-        json_pack("{s:[{s:b}, {}], s:{s:s, s:s, s:s}}", "mounts", "host", true, "env", "PATH", "/home/me/bin",
-                  "SSL_CERT_FILE", "/home/me/ca.pem", "OURS", "kept");
+    Tools *tools = xalloc(sizeof *tools);
+    tools->env = json_pack("{s:s, s:s, s:s}", "PATH", "/home/me/bin", "SSL_CERT_FILE", "/home/me/ca.pem",
+                           "OURS", "kept");
+    *LIST_ADD(tools->mounts) = (Mount){.target = xstrdup("/home/me/bin"), .is_toolchain = true};
+    *LIST_ADD(tools->mounts) = (Mount){.target = xstrdup("/project")};
     sandbox_drop_toolchains(tools);
-    AUTO(char) left = json_compact(tools);
-    assert_string_equal(left, "{\"mounts\":[{}],\"env\":{\"OURS\":\"kept\"}}");
+    AUTO(char) env = json_compact(tools->env);
+    assert_string_equal(env, "{\"OURS\":\"kept\"}");
+    assert_int_equal(tools->mounts.count, 1);
+    assert_string_equal(tools->mounts.items[0].target, "/project");
+    tools_free(tools);
 }
 
 static void a_proxy_on_loopback_is_kept_from_containers(void **state) {

@@ -1,4 +1,4 @@
-/* Creating a service only states a wish; its tasks show what came of it. */
+/* Creating a service succeeds even if it can never run; only its service tasks show whether it does. */
 #include "lib/net/url.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/engine/engine.h"
@@ -6,7 +6,7 @@
 
 enum { POLL_MS = 100, NO_NODE_MS = 3000 };
 
-Op *tasks_start(const char *service, Then then) {
+Op *service_tasks_start(const char *service, Then then) {
     AUTO(json_t) filters = json_pack("{s:[s]}", "service", service);
     AUTO(char) text = json_compact(filters);
     AUTO(char) escaped = url_escape(text);
@@ -25,7 +25,7 @@ static bool has_started(const json_t *task) {
     return has_state(task, "running complete failed shutdown rejected");
 }
 
-const json_t *task_latest(const json_t *tasks, const char *service) {
+const json_t *service_task_latest(const json_t *tasks, const char *service) {
     const json_t *latest = NULL;
     EACH_ITEM(tasks, task) {
         bool better =
@@ -37,16 +37,24 @@ const json_t *task_latest(const json_t *tasks, const char *service) {
     return latest;
 }
 
-static Op *ask(Job *job) {
-    return tasks_start(jstr(job->state, "service"), NEXT(job));
+typedef struct {
+    Sequence sequence;
+    const char *service, *old;
+    bool to_end;
+    uint64_t began_ms;
+} Wait;
+
+static Op *ask(void *self) {
+    Wait *wait = self;
+    return service_tasks_start(wait->service, NEXT(self));
 }
 
-static Error *check_placeable(Job *job) {
+static Error *check_placeable(const Wait *wait) {
     const char *why = NULL;
-    EACH_ITEM(job->last, task)
+    EACH_ITEM(wait->sequence.last, task)
         if (has_state(task, "pending") && jstr_is(task, "DesiredState", "running"))
             why = jstr(jget(task, "Status"), "Err");
-    if (!why || clock_monotonic_ms() - (uint64_t)jint(job->state, "began") < NO_NODE_MS)
+    if (!why || clock_monotonic_ms() - wait->began_ms < NO_NODE_MS)
         return NULL;
     return error_remedy(
         error_new(ERR_FAILED, "%s", why),
@@ -54,7 +62,7 @@ static Error *check_placeable(Job *job) {
         "until swarmctl down --volumes");
 }
 
-/* The manager gives up on the tasks of a node that it has lost, and replaces none that runs once. */
+/* The manager gives up on the service tasks of a node that it has lost, and replaces none that runs once. */
 static Error *check_wanted(const json_t *tasks) {
     bool wanted = !json_array_size(tasks);
     EACH_ITEM(tasks, task)
@@ -77,30 +85,33 @@ static Error *check_accepted(const json_t *task) {
                          : err;
 }
 
-static Op *judge(Job *job) {
-    const json_t *task = task_latest(job->last, jstr(job->state, "service"));
-    bool is_new = !jstr_is(task, "ID", jstr(job->state, "old"));
+static Op *judge(void *self) {
+    Wait *wait = self;
+    const json_t *task = service_task_latest(wait->sequence.last, wait->service);
+    bool is_new = !jstr_is(task, "ID", wait->old);
     Error *err = is_new ? check_accepted(task) : NULL;
     if (err)
-        return job_end(job, err, NULL);
-    if (is_new && has_started(task) && !(jbool(job->state, "to_end") && has_state(task, "running")))
-        return job_end(job, NULL, json_share(task));
-    err = check_placeable(job) ?: check_wanted(job->last);
-    return err ? job_end(job, err, NULL) : job_repeat(job, op_sleep(POLL_MS, NEXT(job)));
+        return sequence_end(self, err, NULL);
+    if (is_new && has_started(task) && !(wait->to_end && has_state(task, "running")))
+        return sequence_end(self, NULL, json_share(task));
+    err = check_placeable(wait) ?: check_wanted(wait->sequence.last);
+    return err ? sequence_end(self, err, NULL) : sequence_repeat(self, op_sleep(POLL_MS, NEXT(self)));
 }
 
 static Op *await(const char *service, const char *old, bool to_end, Then then) {
     static Step *const steps[] = {ask, judge, NULL};
-    return job_start(steps,
-                     json_pack("{s:s, s:s*, s:b, s:I}", "service", service, "old", old, "to_end", to_end,
-                               "began", (json_int_t)clock_monotonic_ms()),
-                     then);
+    Wait *wait = sequence_new(sizeof *wait, NULL, then);
+    wait->service = service;
+    wait->old = old;
+    wait->to_end = to_end;
+    wait->began_ms = clock_monotonic_ms();
+    return sequence_run(wait, steps);
 }
 
-Op *task_await_start(const char *service, const char *old, Then then) {
+Op *service_task_await_start(const char *service, const char *old, Then then) {
     return await(service, old, false, then);
 }
 
-Op *task_await_end_start(const char *service, Then then) {
+Op *service_task_await_end_start(const char *service, Then then) {
     return await(service, NULL, true, then);
 }

@@ -1,6 +1,7 @@
-/* An agent's log. The engine ends a stream when its container stops, so following means asking again. */
-#include "swarmctl/runtime/docker/docker.h"
-#include "swarmctl/runtime/engine/container.h"
+/* The engine ends a stream when its container stops, so following a log means asking again. Each new stream
+ * starts just after the time of the last frame that was read, so no line is repeated. */
+#include "swarmctl/runtime/engine/logs.h"
+
 #include "swarmctl/runtime/engine/engine.h"
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
@@ -29,11 +30,11 @@ static Error *data_arrived(const char *data, size_t length, void *user) {
     return log_frames_feed(&log->frames, data, length, log->request.on_line, log->op.then.user);
 }
 
-/* A follower sits out an engine's restart, and a container's removal in mid-call. */
+/* Following carries on through an engine's restart, and a container's removal in mid-call. */
 static void look_again(Log *log, Error *err) {
-    bool passing = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CONFLICT) ||
-                   (log->resuming && error_is(err, ERR_UNAVAILABLE));
-    if (!log->request.follow || (err && !passing) || log->misses >= LOOKS_UNTIL_GONE) {
+    bool is_transient = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CONFLICT) ||
+                        (log->resuming && error_is(err, ERR_UNAVAILABLE));
+    if (!log->request.follow || (err && !is_transient) || log->misses >= LOOKS_UNTIL_GONE) {
         op_finish(&log->op, err, NULL);
         return;
     }
@@ -115,7 +116,7 @@ static void log_clear(void *self) {
     log_frames_clear(&log->frames);
 }
 
-Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceList *list, Then then) {
+Op *engine_logs_start(const LogRequest *request, const char *kind, LogSourceList *list, Then then) {
     static const OpType type = {.size = sizeof(Log), .clear = log_clear};
     Log *log = op_new(&type, then);
     log->request = *request;
@@ -128,8 +129,4 @@ Op *docker_logs_of_start(const LogRequest *request, const char *kind, LogSourceL
     if (request->follow && text_is(kind, "services"))
         watch(NULL, NULL, log);
     return &log->op;
-}
-
-Op *docker_logs_start(const LogRequest *request, Then then) {
-    return docker_logs_of_start(request, "containers", containers_list_start, then);
 }

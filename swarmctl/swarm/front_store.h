@@ -1,0 +1,10 @@
+/* Keeps the front door's store with whichever agent is the first. */
+#pragma once
+
+#include "swarmctl/runtime/runtime.h"
+#include "swarmctl/swarm/pool.h"
+
+/* To be called once the entry agent of `old` (or NULL) has stopped, and before that of `pool` starts. If they
+ * differ and there is no store yet, gives the new one a copy of the former one's journal to import from. */
+MUST_USE Error *front_store_hand_over(const Runtime *runtime, const Pool *old, const Pool *pool,
+                                      const Plan *plan);

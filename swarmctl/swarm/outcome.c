@@ -1,0 +1,77 @@
+#include "swarmctl/swarm/outcome.h"
+
+#include "swarmctl/swarm/trust.h"
+#include "swarmctl/terminal/output.h"
+
+static const struct {
+    const char *name, *predicted;
+} words[] = {
+    [OUTCOME_UNCHANGED] = {"unchanged", "unchanged"},
+    [OUTCOME_STARTED] = {"started", "would be started"},
+    [OUTCOME_REPLACED] = {"replaced", "would be replaced; its runs resume"},
+    [OUTCOME_UPDATED] = {"updated", "would take new settings, with no restart"},
+    [OUTCOME_REMOVED] = {"removed", "would finish its runs, and be removed"},
+    [OUTCOME_RETIRING] = {"retiring", NULL},
+    [OUTCOME_RESTARTED] = {"restarted", NULL},
+};
+
+const char *outcome_name(Outcome outcome) {
+    return words[outcome].name;
+}
+
+void outcomes_set(Outcomes *outcomes, const char *agent, Outcome outcome) {
+    AgentOutcome *known = MAP_FIND(*outcomes, agent);
+    if (known)
+        known->outcome = outcome;
+    else
+        *LIST_ADD(*outcomes) = (AgentOutcome){xstrdup(agent), outcome};
+}
+
+void outcomes_clear(Outcomes *outcomes) {
+    EACH_OF(*outcomes, one)
+    free(one->agent);
+    free(outcomes->items);
+    *outcomes = (Outcomes){0};
+}
+
+void up_result_clear(UpResult *result) {
+    pool_release(result->pool);
+    outcomes_clear(&result->outcomes);
+    json_decref(result->grants);
+}
+
+static void print_dry_run(const UpResult *result) {
+    output(stdout, PLAIN, "%s (%s runtime); this is a dry run, and nothing was done:\n", result->pool->swarm,
+           result->pool->runtime);
+    EACH_OF(result->outcomes, one)
+    if (words[one->outcome].predicted)
+        output(stdout, PLAIN, "  %s: %s\n", one->agent, words[one->outcome].predicted);
+    if (json_array_size(result->grants))
+        output(stdout, PLAIN, "It would need your trust, as it:\n");
+    trust_print(stdout, result->grants);
+}
+
+static void print_json(const UpResult *result, bool is_dry_run) {
+    const Pool *pool = result->pool;
+    json_t *agents = json_array();
+    EACH_OF(result->outcomes, one)
+    json_array_append_new(agents,
+                          json_pack("{s:s, s:s}", "name", one->agent, "change", outcome_name(one->outcome)));
+    AUTO(json_t) report = json_pack("{s:s, s:s, s:s?, s:s, s:o, s:o*, s:O*}", "swarm", pool->swarm, "runtime",
+                                    pool->runtime, "url", pool->url, "entry", pool->entry, "agents", agents,
+                                    "dry_run", is_dry_run ? json_true() : NULL, "grants", result->grants);
+    output_json(report);
+}
+
+void swarm_report(const json_t *args, const UpResult *result) {
+    bool is_dry_run = jbool(args, "dry-run"), changed = false;
+    EACH_OF(result->outcomes, one)
+    changed |= one->outcome != OUTCOME_UNCHANGED;
+    if (jbool(args, "json"))
+        print_json(result, is_dry_run);
+    else if (is_dry_run)
+        print_dry_run(result);
+    else
+        output(stdout, PLAIN, "%s is %s at %s\n", result->pool->swarm, changed ? "up" : "up to date",
+               result->pool->url);
+}
