@@ -93,7 +93,7 @@ static Error *exhausted(const char *limit, Error *err) {
     return error_remedy(error_code(err, limit), "raise limits.%s", limit);
 }
 
-Error *(budget_check_day)(const Agent *agent) {
+Error *budget_check_day(const Agent *agent) {
     double daily = agent->settings->limits.max_cost_per_day;
     if (daily <= 0 || spent_today(agent) < daily - rounding_usd)
         return NULL;
@@ -102,7 +102,7 @@ Error *(budget_check_day)(const Agent *agent) {
                                agent->name, spent_today(agent), daily));
 }
 
-void(budget_spend)(Agent *agent, double usd) {
+void budget_spend(Agent *agent, double usd) {
     budget_set_spent_today(agent, spent_today(agent) + usd);
     store_spending_add(agent->store, agent->spending.day, usd);
 }
@@ -123,7 +123,7 @@ Error *budget_check(const Run *run) {
     return NULL;
 }
 
-void(budget_count)(Run *run, const ModelUsage *usage) {
+void budget_count(Run *run, const ModelUsage *usage) {
     if (!usage || usage->budget_usd <= 0)
         return;
     budget_spend(run->agent, usage->budget_usd);

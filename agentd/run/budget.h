@@ -29,22 +29,3 @@ void budget_count(Run *run, const ModelUsage *usage);
 MUST_USE Error *budget_check_day(const Agent *agent);
 void budget_spend(Agent *agent, double usd);
 void budget_set_spent_today(Agent *agent, double usd);
-
-/* Old */
-static inline Error *budget_check_day_old(const json_t *settings) {
-    return budget_check_day(agent_temporary());
-}
-static inline void budget_spend_old(double usd) {
-    budget_spend(agent_temporary(), usd);
-}
-#define budget_check_day(a) AGENT_OR_OLD(a, budget_check_day)(a)
-#define budget_spend(a, ...) AGENT_OR_OLD(a, budget_spend)(a, ##__VA_ARGS__)
-static inline json_t *budget_left(const Run *run) {
-    RunLimits left = budget_remaining(run);
-    return run_limits_to_json(&left);
-}
-static inline void budget_count_old(Run *run, const json_t *usage) {
-    budget_count(run, &(ModelUsage){.budget_usd = jnum(usage, "budget_usd")});
-}
-#define budget_count(run, u)                                                                                 \
-    _Generic((u), json_t *: budget_count_old, const json_t *: budget_count_old, default: budget_count)(run, u)

@@ -123,33 +123,3 @@ Config *config_current(void) {
 const char *config_agent_name(void) {
     return agent_temporary() ? agent_temporary()->name : "";
 }
-
-const json_t *config_find_model(const Config *config, const char *label) {
-    const json_t *own = jget(config->settings, "model");
-    if (jstr_is(own, "label", label))
-        return own;
-    const json_t *lists[] = {jget(config->settings, "model_choices"), jget(config->spec, "former_models")};
-    for (size_t i = 0; i < COUNT(lists); i++)
-        EACH_ITEM(lists[i], model)
-            if (jstr_is(model, "label", label))
-                return model;
-    EACH_ITEM(jget(config->settings, "toolsets"), toolset)
-        if (jstr_is(jget(toolset, "model"), "label", label))
-            return jget(toolset, "model");
-    EACH_MEMBER(jget(config->settings, "other_models"), name, model)
-        if (jstr_is(model, "label", label))
-            return model;
-    return NULL;
-}
-
-json_t *config_model_with_current_keys(const json_t *model) {
-    const json_t *now = config_current() ? config_find_model(config_current(), jstr(model, "label")) : NULL;
-    if (!now || now == model || !json_equal(jget(now, "base_url"), jget(model, "base_url")))
-        return json_share(model);
-    if (text_is(jstr_or(now, "api_key", ""), jstr_or(model, "api_key", "")) && !jget(now, "aws"))
-        return json_share(model);
-    json_t *renewed = json_copy((json_t *)model);
-    jset(renewed, "api_key", json_incref(jget(now, "api_key")));
-    jset(renewed, "aws", json_incref(jget(now, "aws")));
-    return renewed;
-}

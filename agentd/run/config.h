@@ -42,5 +42,3 @@ Config *config_current(void);
 const char *config_agent_name(void);
 const json_t *config_policy(const char *key);
 json_t *config_settings_as_pinned(const Config *config, const json_t *pinned);
-json_t *config_model_with_current_keys(const json_t *model);
-const json_t *config_find_model(const Config *config, const char *label);

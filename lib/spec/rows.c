@@ -54,35 +54,6 @@ static AnyList list_new(const Row *row, size_t count, void *slot) {
     return list;
 }
 
-void *rows_list_add(void *slot, size_t size) {
-    AnyList list = list_at(slot);
-    list.items = xrealloc(list.items, ++list.count * size);
-    memcpy(slot, &list, sizeof list);
-    return memset(list.items + (list.count - 1) * size, 0, size);
-}
-
-void *rows_map_find(const void *items, size_t count, size_t size, const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (text_is(pointer_at((const char *)items + i * size), name))
-            return (char *)items + i * size;
-    return NULL;
-}
-
-bool text_list_has(const TextList *list, const char *text) {
-    return rows_map_find(list->items, list->count, sizeof *list->items, text);
-}
-
-void text_list_add(TextList *list, const char *text) {
-    *LIST_ADD(*list) = xstrdup(text);
-}
-
-void text_list_clear(TextList *list) {
-    EACH_OF(*list, text)
-    free(*text);
-    free(list->items);
-    *list = (TextList){0};
-}
-
 void rows_init(const RowTable *table, void *self) {
     for (const Row *row = table->rows; row->member; row++) {
         void *slot = (char *)self + row->offset;
