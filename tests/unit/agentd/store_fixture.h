@@ -19,7 +19,8 @@ typedef struct {
 
 static inline int fixture_set_up(void **state) {
     Fixture *fixture = *state = xalloc(sizeof *fixture);
-    fixture->root = path_join(getenv("TMPDIR") ?: "/tmp", "store-XXXXXX");
+    /* In memory if it can be, as these tests make thousands of syncs. */
+    fixture->root = path_join(access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp", "store-XXXXXX");
     assert_non_null(mkdtemp(fixture->root));
     fixture->front_dir = path_join(fixture->root, "front");
     return 0;
