@@ -1,6 +1,7 @@
 /* `agentd journal` gives swarmctl the functions of agentd/store/offline.h. KIND is "journal" or "front". It
  * prints {error}, or {users} with those whom only a restored backup knows.
  *   check KIND DIR
+ *   inspect STATE_DIR                    prints {has_front_rows}
  *   migrate FRONT_DIR STATE_DIR AGENT
  *   keep KIND DIR FILE
  *   restore KIND DIR FILE AGENT DETAIL   where DETAIL is JSON, and may say "tokens_revoked" */
@@ -22,9 +23,12 @@ static Error *restore(char **args, json_t *users) {
 
 static Error *run(int argc, char **argv) {
     AUTO(json_t) users = json_array();
+    AUTO(json_t) result = json_pack("{s:O}", "users", users);
     AUTO(Error) err = NULL;
     if (argc == 4 && text_is(argv[1], "check"))
         err = offline_check(file_named(argv[2]), argv[3]);
+    else if (argc == 3 && text_is(argv[1], "inspect"))
+        jset(result, "has_front_rows", json_boolean(offline_has_front_rows(argv[2])));
     else if (argc == 5 && text_is(argv[1], "migrate"))
         err = offline_migrate(argv[2], argv[3], argv[4]);
     else if (argc == 5 && text_is(argv[1], "keep"))
@@ -33,7 +37,7 @@ static Error *run(int argc, char **argv) {
         err = restore(argv + 2, users);
     else
         return error_new(ERR_INVALID, "agentd journal is for swarmctl backup and restore");
-    AUTO(json_t) result = json_pack("{s:O, s:o*}", "users", users, "error", err ? error_to_json(err) : NULL);
+    jset(result, "error", err ? error_to_json(err) : NULL);
     json_dumpf(result, stdout, JSON_COMPACT);
     return NULL;
 }

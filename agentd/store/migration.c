@@ -155,3 +155,13 @@ Error *migration_run(const Migration *migration) {
     error_free(catch_up(migration));
     return NULL;
 }
+
+bool migration_has_rows(Database *journal) {
+    AUTO(json_t) rows = NULL;
+    error_free(
+        database_query(journal, &rows,
+                       "SELECT 1 FROM users UNION ALL SELECT 1 FROM tasks UNION ALL SELECT 1 FROM task_runs"
+                       " UNION ALL SELECT 1 FROM " SHARED_ITEMS " LIMIT 1",
+                       ""));
+    return json_array_size(rows) > 0;
+}

@@ -1,5 +1,6 @@
 /* Moves the front door's tables from the first agent's journal, where a daemon without a front store keeps
- * them, into the front store. Both functions are called at every start, and repeat nothing that is done. */
+ * them, into the front store. A daemon calls the first two functions at every start; they repeat nothing that
+ * is done. */
 #pragma once
 
 #include "agentd/store/database.h"
@@ -16,3 +17,5 @@ MUST_USE Error *migration_prepare(const Migration *migration);
 /* An error with the code JOURNAL_DAMAGED says that the accounts cannot be read, so the store must not be
  * used. */
 MUST_USE Error *migration_run(const Migration *migration);
+/* Whether the journal has accounts, Tasks or shared lists to move. */
+bool migration_has_rows(Database *journal);

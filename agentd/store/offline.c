@@ -49,6 +49,12 @@ Error *offline_check(StoreFile file, const char *dir) {
     return text_is(verdict, "ok") ? err : database_damaged(schemas[file], buf_text(&how));
 }
 
+bool offline_has_front_rows(const char *state_dir) {
+    AUTO(Database) db = NULL;
+    AUTO(Error) err = open_existing(STORE_JOURNAL, state_dir, &db);
+    return !err && migration_has_rows(db);
+}
+
 Error *offline_migrate(const char *front_dir, const char *state_dir, const char *agent) {
     AUTO(Database) journal = NULL;
     AUTO(Database) front = NULL;

@@ -8,6 +8,9 @@ typedef enum { STORE_JOURNAL, STORE_FRONT } StoreFile;
 
 /* Reads all of the file. A front store that was never created is sound. */
 MUST_USE Error *offline_check(StoreFile file, const char *dir);
+/* Whether a journal has accounts, Tasks or shared lists, as only a first agent's can. False if it cannot be
+ * read. */
+bool offline_has_front_rows(const char *state_dir);
 /* Does to the two folders what the start of the entry agent would. */
 MUST_USE Error *offline_migrate(const char *front_dir, const char *state_dir, const char *agent);
 /* Adds what must outlast a restore to the database `kept`, which is created if need be. */

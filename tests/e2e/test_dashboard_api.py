@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.support.journal import journal_of
+from tests.support.front_store import front_store_of
 from tests.support.model_server import say
 from tests.support.swarm import KEY, ROOT, agent, read_events, wait_for
 from tests.support.swarm_state import specs
@@ -113,12 +113,12 @@ def test_a_session_ends_with_its_streams_and_never_outlasts_the_port(swarm):
     # The supervisor keeps the socket through a crash. Adding a user waits for the disk.
     expired = open_session(client, swarm.http.post("/users", json={"name": "bob"}).json()["token"])
     swarm.http.post("/users", json={"name": "carol"}).raise_for_status()
-    pid, journal = swarm.pid("lead"), journal_of(swarm, "lead")
+    pid, store = swarm.pid("lead"), front_store_of(swarm)
     supervisor = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
     os.kill(supervisor, signal.SIGSTOP)
     try:
         os.kill(pid, signal.SIGKILL)
-        with contextlib.closing(sqlite3.connect(journal, timeout=30)) as database, database:
+        with contextlib.closing(sqlite3.connect(store, timeout=30)) as database, database:
             database.execute(
                 "UPDATE sessions SET expires_ms = 1"
                 " WHERE credential = (SELECT body ->> 'credential' FROM users WHERE name = 'bob')"
@@ -129,7 +129,7 @@ def test_a_session_ends_with_its_streams_and_never_outlasts_the_port(swarm):
     assert is_open(staying) and not is_open(expired)
 
     swarm.ctl("down")
-    assert staying["Authorization"].split()[1].encode() not in journal.read_bytes()
+    assert staying["Authorization"].split()[1].encode() not in store.read_bytes()
     swarm.up()
     client.base_url = swarm.url
     assert not is_open(staying)

@@ -6,9 +6,10 @@ import tarfile
 import pytest
 
 from tests.e2e.test_backup import rewritten
+from tests.support.front_store import front_store_of
 from tests.support.model_server import say
 from tests.support.swarm import agent
-from tests.support.swarm_state import home, in_state_folder
+from tests.support.swarm_state import home
 from tests.support.tool_calls import use
 
 SOLO = {"solo": agent("solo")}
@@ -96,12 +97,12 @@ def test_a_schedule_that_was_cancelled_stays_cancelled(swarm, model, archive):
 
 
 @pytest.mark.parametrize("begun_anew", [False, True])
-def test_tokens_are_revoked_if_the_present_journal_cannot_say_which_hold(swarm, archive, begun_anew):
+def test_tokens_are_revoked_if_the_present_front_store_cannot_say_which_hold(swarm, archive, begun_anew):
     swarm.up(SOLO)
     token = add_user(swarm, "bob")
     swarm.ctl("backup", archive)
     swarm.ctl("down")
-    in_state_folder(swarm, "solo", ": > journal.db")
+    front_store_of(swarm).write_bytes(b"")
     if begun_anew:
         swarm.up()
         swarm.ctl("restart", "--new-journal", "solo")
