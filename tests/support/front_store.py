@@ -45,7 +45,7 @@ def look(swarm, model, tokens):
         "outputs": {
             run["id"]: tasks.output(swarm, run, "out") for run in swarm.http.get("/task-runs").json()["runs"]
         },
-        "memories": use(swarm, model, "get_memories", by="dev").text,
+        "memories": use(swarm, model, "get_memories", by="dev"),
     }
 
 
