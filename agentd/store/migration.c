@@ -92,7 +92,8 @@ static Error *fill_once(const Migration *migration) {
     /* An administrator has given up a damaged store, and with it whatever it was to be filled from. */
     if (marker_exists(migration->front_dir, FRONT_STORE_SET_ASIDE))
         return fill(migration->front, NULL, NULL);
-    if (access(former_dir, F_OK) == 0)
+    /* swarmctl writes the name last, so a copy without it is unfinished. */
+    if (marker_exists(former_dir, FRONT_STORE_FORMER_NAME))
         return fill_from_former(migration, former_dir);
     if (!migration->journal)
         return database_damaged(&journal_schema, "the accounts in it cannot be read");

@@ -31,8 +31,8 @@ static Error *check_former(const char *front_dir) {
     struct stat about;
     if (lstat(dir, &about) < 0)
         return NULL;
-    if (!S_ISDIR(about.st_mode) || lstat(name, &about) < 0 || !S_ISREG(about.st_mode))
-        return database_damaged(&front_schema, "the former first agent's state is not whole");
+    if (!S_ISDIR(about.st_mode) || (lstat(name, &about) == 0 && !S_ISREG(about.st_mode)))
+        return database_damaged(&front_schema, "the former first agent's state is not a plain folder");
     return check_regular(&journal_schema, dir);
 }
 

@@ -87,7 +87,7 @@ static Error *collect_agent(const Carryover *carryover, const Pool *pool, const 
 
 Error *carryover_collect(const Carryover *carryover, const Pool *pool) {
     Error *err = collect_agent(carryover, pool, pool->entry);
-    EACH_MEMBER(jget(carryover->manifest, "agents"), name, agent)
+    EACH_MEMBER(carryover->manifest->agents, name, agent)
         if (!err && !text_is(pool->entry, name))
             err = collect_agent(carryover, pool, name);
     return err;
@@ -96,16 +96,16 @@ Error *carryover_collect(const Carryover *carryover, const Pool *pool) {
 Error *carryover_apply(const Carryover *carryover, const char *agent, const StoreCopy *copy) {
     /* A restore that version 0.1.0 left unfinished has kept the accounts under the entry agent's name. */
     bool is_left_over = !agent && !has_file(carryover, NULL, KEPT) && !has_file(carryover, NULL, UNREAD);
-    const char *source = is_left_over ? carryover->entry : agent;
+    const char *source = is_left_over ? carryover->manifest->entry : agent;
     AUTO(char) kept = file_of(carryover, source, KEPT);
     bool has_kept = has_file(carryover, source, KEPT), revokes = has_file(carryover, source, UNREAD);
-    AUTO(json_t) detail = json_pack("{s:O, s:O, s:b, s:b}", "swarm", jget(carryover->manifest, "swarm"),
-                                    "as_of", jget(carryover->manifest, "created_at"), "accounts_kept",
-                                    has_kept, "tokens_revoked", revokes);
+    AUTO(json_t) detail =
+        json_pack("{s:s, s:s, s:b, s:b}", "swarm", carryover->manifest->swarm, "as_of",
+                  carryover->manifest->created_at, "accounts_kept", has_kept, "tokens_revoked", revokes);
     /* The entry agent's restore is audited once, in the front store, which knows what became of the accounts.
      */
-    const char *audited = agent ?: carryover->entry;
-    if (text_is(agent, carryover->entry))
+    const char *audited = agent ?: carryover->manifest->entry;
+    if (text_is(agent, carryover->manifest->entry))
         audited = "";
     return store_copy_restore(copy, has_kept ? kept : "", audited, detail,
                               revokes ? carryover->revoked : carryover->unchanged);

@@ -3,13 +3,13 @@
  * succeeded, as that state is deleted first. */
 #pragma once
 
+#include "swarmctl/backup/manifest.h"
 #include "swarmctl/backup/store_copy.h"
 #include "swarmctl/swarm/pool.h"
 
 typedef struct {
     const char *swarm;
-    const json_t *manifest;
-    const char *entry; /* of the backup */
+    const Manifest *manifest; /* with its `entry` */
     /* The users whom only the backup knows. They lose their tokens if a front store that was lost may have
      * revoked them. */
     json_t *unchanged, *revoked;

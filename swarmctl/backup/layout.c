@@ -28,32 +28,30 @@ const Storage *backup_storage_of(const char *part, const Storage *runtime) {
     return text_is(part, PART_FILES) ? &files : runtime;
 }
 
-bool backup_is_database(const char *part) {
-    return text_is(part, PART_JOURNAL) || text_is(part, PART_FRONT);
-}
-
-/* Format 1 does not say, but has the agents in the file's order. The first was the entry agent, unless the
- * file was in the dialect in which "root" is. */
-const char *backup_entry(const json_t *manifest, const char *expected) {
-    json_t *agents = jget(manifest, "agents");
-    const char *first = json_object_iter_key(json_object_iter(agents));
-    if (jget(agents, jstr_or(manifest, "entry", "")))
-        return jstr(manifest, "entry");
-    return jget(agents, "root") && !text_is(first, expected) ? "root" : first;
+static void add_part(BackupParts *parts, const char *name, const char *agent) {
+    AUTO(char) escaped = agent ? url_escape(agent) : NULL;
+    char *folder = agent ? xformat("agents/%s/%s", escaped, name) : xstrdup(name);
+    parts->items[parts->count++] =
+        (BackupPart){folder, name, agent, text_is(name, PART_JOURNAL) || text_is(name, PART_FRONT)};
 }
 
 /* Not a sidecar's home, where a server may have saved the key that it was given. */
-json_t *backup_folders(const json_t *agents) {
-    static const char *const parts[] = {PART_JOURNAL, PART_WORKSPACE, PART_HOME};
-    json_t *folders = json_pack("{s:{s:s}}", PART_FRONT, "part", PART_FRONT);
-    for (size_t i = 0; i < COUNT(parts); i++)
-        EACH_MEMBER(agents, name, agent) {
-            AUTO(char) escaped = url_escape(name);
-            AUTO(char) folder = xformat("agents/%s/%s", escaped, parts[i]);
-            json_object_set_new(folders, folder, json_pack("{s:s, s:s}", "agent", name, "part", parts[i]));
-        }
-    json_object_set_new(folders, PART_FILES, json_pack("{s:s}", "part", PART_FILES));
-    return folders;
+BackupParts backup_parts(const Manifest *manifest) {
+    static const char *const of_each_agent[] = {PART_JOURNAL, PART_WORKSPACE, PART_HOME};
+    size_t count = COUNT(of_each_agent) * json_object_size(manifest->agents) + 2;
+    BackupParts parts = {.items = xalloc(count * sizeof *parts.items)};
+    add_part(&parts, PART_FRONT, NULL);
+    for (size_t i = 0; i < COUNT(of_each_agent); i++)
+        EACH_MEMBER(manifest->agents, name, agent)
+            add_part(&parts, of_each_agent[i], name);
+    add_part(&parts, PART_FILES, NULL);
+    return parts;
+}
+
+void backup_parts_clear(BackupParts *parts) {
+    EACH_OF(*parts, part)
+    free(part->folder);
+    free(MOVE(parts->items));
 }
 
 char *backup_digest_text(crypto_generichash_state *digest) {

@@ -27,9 +27,9 @@ json_t *backup_options(const Pool *pool) {
 
 /* A backup from version 0.1.0 has no options. In the process runtime, its entry agent's URL is the swarm's.
  */
-static void read_url(const json_t *manifest, const char *entry, UpOptions *options) {
-    const char *url = jstr(jget(jget(manifest, "agents"), entry), "url");
-    if (!jstr_is(manifest, "runtime", "process") || !url_port(url))
+static void read_url(const Manifest *manifest, const char *entry, UpOptions *options) {
+    const char *url = jstr(jget(manifest->agents, entry), "url");
+    if (!text_is(manifest->runtime, "process") || !url_port(url))
         return;
     options->port = url_port(url);
     options->host = url_loopback_port(url) ? NULL : url_part(url, CURLUPART_HOST);
@@ -71,16 +71,16 @@ static bool are_here(TextList paths, const char *flag) {
 }
 
 /* The caller clears them. */
-static UpOptions options_in(const json_t *manifest, const Pool *pool) {
+static UpOptions options_in(const Manifest *manifest, const Pool *pool) {
     UpOptions options = {.port = -1};
-    if (jget(manifest, "options"))
-        read_saved(jget(manifest, "options"), &options);
+    if (manifest->options)
+        read_saved(manifest->options, &options);
     else
         read_url(manifest, pool->entry, &options);
     EACH_LASTING(option) {
         if (option->kind != OPTION_FILE && option->kind != OPTION_FILES)
             continue;
-        follow_project(option_texts(option, &options), jstr(manifest, "folder"), pool->folder);
+        follow_project(option_texts(option, &options), manifest->folder, pool->folder);
         if (!option_is_set(option, &pool->options) && !are_here(option_texts(option, &options), option->flag))
             option_copy(option, NULL, &options);
     }
@@ -98,7 +98,7 @@ static UpOptions options_in(const json_t *manifest, const Pool *pool) {
     return options;
 }
 
-void restore_options(Pool *pool, const Pool *replaced, const json_t *manifest) {
+void restore_options(Pool *pool, const Pool *replaced, const Manifest *manifest) {
     AUTO_OPTIONS earlier = replaced ? options_of(replaced) : options_in(manifest, pool);
     EACH_LASTING(option) {
         bool is_wanted = option->kind == OPTION_PORT || !option_is_set(option, &pool->options);

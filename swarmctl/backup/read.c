@@ -1,3 +1,10 @@
+/* A backup is read several times, each from start to end, since a .tar.gz allows nothing else.
+ *
+ * Invariants:
+ * - The file is untrusted. Each part is read only at its turn in backup_parts(), and only into its own
+ * folder.
+ * - Nothing is unpacked before backup_verify() has compared the digest.
+ * - No database reaches the runtime before the carryover has been applied to it. */
 #include <fcntl.h>
 
 #include "lib/base/file.h"
@@ -11,8 +18,8 @@ static const size_t max_text_bytes = 64 * MIB;
 typedef struct {
     crypto_generichash_state digest;
     Tarball *in;
-    TarEntry *entry; /* the one that `in` is at */
-    json_t *manifest;
+    TarEntry *entry;    /* the one that `in` is at */
+    Manifest *manifest; /* zeroed, and filled as the reading begins */
     /* For unpacking. */
     const Pool *pool;
     const json_t *placements;
@@ -32,19 +39,9 @@ static Error *read_text(Reading *reading, const char *name, Buf *text) {
 
 static Error *read_manifest(Reading *reading) {
     AUTO_BUF text = {0};
-    Error *err = tarball_next(reading->in, &reading->entry) ?: read_text(reading, BACKUP_MANIFEST, &text) ?: json_parse(text.data, text.length, &reading->manifest);
+    Error *err = tarball_next(reading->in, &reading->entry) ?: read_text(reading, BACKUP_MANIFEST, &text);
     crypto_generichash_update(&reading->digest, (const unsigned char *)buf_text(&text), text.length);
-    const json_t *manifest = reading->manifest;
-    if (jint(manifest, "format") > BACKUP_FORMAT) {
-        error_free(err);
-        err = error_new(ERR_CONFLICT, "it has format %lld, and this version reads up to %d",
-                        (long long)jint(manifest, "format"), BACKUP_FORMAT);
-        return error_remedy(err, "upgrade swarmctl");
-    }
-    bool is_whole = jint(manifest, "format") >= 1 && jstr(manifest, "runtime") && jstr(manifest, "swarm") &&
-                    jstr(manifest, "created_at") && jstr(manifest, "files") &&
-                    json_is_object(jget(manifest, "agents"));
-    return err ?: is_whole ? NULL : error_new(ERR_INVALID, "%s lacks some of its keys", BACKUP_MANIFEST);
+    return err ?: manifest_parse(buf_text(&text), text.length, reading->manifest);
 }
 
 static bool is_at(const Reading *reading, const char *folder) {
@@ -59,13 +56,13 @@ static Error *copy_part(Reading *reading, const char *folder, const char *to, Ta
     while (!err && is_at(reading, folder)) {
         AUTO(TarEntry) moved = NULL;
         err = tarball_move(reading->entry, folder, to, &moved);
-        if (moved)
+        if (moved) {
             tarball_set_owner(moved, owner);
-        if (moved)
             err = tarball_copy(reading->in, moved, writer, writer ? NULL : &reading->digest);
+        }
         err = err ?: tarball_next(reading->in, &reading->entry);
     }
-    return err ?: writer ? tarball_check(writer, archive_write_close(writer)) : NULL;
+    return err || !writer ? err : tarball_check(writer, archive_write_close(writer));
 }
 
 static Error *load_part(Reading *reading, const char *folder, const Stored *stored, const Storage *storage) {
@@ -117,7 +114,7 @@ static Error *load_front(Reading *reading, const StoreCopy *journal) {
     Error *err = front->dir ? NULL : store_copy_begin(front, home);
     if (err)
         return err;
-    err = store_copy_migrate(front, journal, reading->carryover->entry)
+    err = store_copy_migrate(front, journal, reading->carryover->manifest->entry)
               ?: carryover_apply(reading->carryover, NULL, front);
     return replace_if_damaged(err, front, NULL) ?: load_copy(reading, front, &stored);
 }
@@ -126,7 +123,7 @@ static Error *load_journal(Reading *reading, const char *folder, const Stored *s
     AUTO(char) home = agentfile_home();
     AUTO_STORE_COPY copy = {.part = PART_JOURNAL};
     Error *err = unpack_copy(reading, folder, home, &copy);
-    if (!err && text_is(stored->agent, reading->carryover->entry))
+    if (!err && text_is(stored->agent, reading->carryover->manifest->entry))
         err = load_front(reading, &copy);
     err = err
               ?: replace_if_damaged(carryover_apply(reading->carryover, stored->agent, &copy), &copy,
@@ -134,11 +131,12 @@ static Error *load_journal(Reading *reading, const char *folder, const Stored *s
     return err ?: load_copy(reading, &copy, stored);
 }
 
-static Error *read_part(Reading *reading, const char *folder, const json_t *part) {
+static Error *read_part(Reading *reading, const BackupPart *part) {
+    const char *folder = part->folder;
     if (!reading->pool)
         return copy_part(reading, folder, folder, NULL, NULL);
     AUTO(char) home = agentfile_home();
-    Stored stored = pool_stored(reading->pool, jstr(part, "agent"), jstr(part, "part"));
+    Stored stored = pool_stored(reading->pool, part->agent, part->name);
     stored.placement = stored.agent ? jget(reading->placements, stored.agent) : NULL;
     Error *err;
     if (text_is(stored.part, PART_FRONT))
@@ -151,11 +149,11 @@ static Error *read_part(Reading *reading, const char *folder, const json_t *part
 }
 
 static Error *read_parts(Reading *reading) {
-    AUTO(json_t) folders = backup_folders(jget(reading->manifest, "agents"));
+    AUTO_PARTS parts = backup_parts(reading->manifest);
     Error *err = NULL;
-    EACH_MEMBER(folders, folder, part)
-        if (!err && is_at(reading, folder))
-            err = read_part(reading, folder, part);
+    EACH_OF(parts, part)
+    if (!err && is_at(reading, part->folder))
+        err = read_part(reading, part);
     return err;
 }
 
@@ -175,54 +173,94 @@ static Error *read_all(Reading *reading, int fd) {
     AUTO(char) found = backup_digest_text(&reading->digest);
     AUTO_BUF stated = {0};
     err = read_text(reading, BACKUP_DIGEST, &stated);
-    return err
-               ?: text_is(found, buf_text(&stated))
-                  ? NULL
-                  : error_new(ERR_INVALID, "its content does not match its digest");
+    if (!err && !text_is(found, buf_text(&stated)))
+        err = error_new(ERR_INVALID, "its content does not match its digest");
+    return err;
 }
 
-Error *backup_check_journals(int fd, const char *scratch) {
-    Reading reading = {0};
+/* `agent` is NULL for the front store. */
+typedef Error *DatabaseVisit(const StoreCopy *copy, const char *agent, void *user);
+
+/* Unpacks one database at a time in `scratch`. */
+static Error *visit_databases(int fd, const char *scratch, DatabaseVisit *visit, void *user) {
+    AUTO_MANIFEST manifest = {0};
+    Reading reading = {.manifest = &manifest};
     AUTO(Tarball) in = NULL;
-    AUTO_BUF damage = {0};
     Error *err = begin_reading(&reading, fd, &in);
-    AUTO(json_t) manifest = reading.manifest;
-    AUTO(json_t) folders = backup_folders(jget(manifest, "agents"));
-    EACH_MEMBER(folders, folder, part) {
-        if (err || !backup_is_database(jstr(part, "part")))
+    AUTO_PARTS parts = backup_parts(&manifest);
+    EACH_OF(parts, part) {
+        if (err || !part->is_database)
             break;
-        AUTO_STORE_COPY copy = {.part = jstr(part, "part")};
-        err = unpack_copy(&reading, folder, scratch, &copy) ?: store_copy_check(&copy);
-        err = error_wrap(err, "%s", jstr_or(part, "agent", "the swarm"));
-        if (err && text_is(err->code, JOURNAL_DAMAGED)) {
-            buf_printf(&damage, "%s%s", damage.length ? "; " : "", err->message);
-            error_free(MOVE(err));
-        }
+        AUTO_STORE_COPY copy = {.part = part->name};
+        err = unpack_copy(&reading, part->folder, scratch, &copy) ?: visit(&copy, part->agent, user);
+        err = error_wrap(err, "%s", part->agent ?: "the swarm");
     }
+    return err;
+}
+
+static Error *list_damage(const StoreCopy *copy, const char *agent, void *user) {
+    Buf *damage = user;
+    AUTO(Error) err = store_copy_check(copy);
+    if (!err || !text_is(err->code, JOURNAL_DAMAGED))
+        return MOVE(err);
+    buf_printf(damage, "%s%s: %s", damage->length ? "; " : "", agent ?: "the swarm", err->message);
+    return NULL;
+}
+
+Error *backup_check_databases(int fd, const char *scratch) {
+    AUTO_BUF damage = {0};
+    Error *err = visit_databases(fd, scratch, list_damage, &damage);
     if (err || !damage.length)
         return err;
     return error_code(error_new(ERR_FAILED, "%s", damage.data), JOURNAL_DAMAGED);
 }
 
-Error *backup_verify(int fd, json_t **manifest) {
-    Reading reading = {0};
-    Error *err = read_all(&reading, fd);
-    if (!err) {
-        *manifest = reading.manifest;
+typedef struct {
+    const char *first;
+    bool first_has_rows, root_has_rows;
+} Candidates;
+
+static Error *inspect_candidate(const StoreCopy *copy, const char *agent, void *user) {
+    Candidates *candidates = user;
+    if (text_is(agent, candidates->first))
+        return store_copy_has_front_rows(copy, &candidates->first_has_rows);
+    return text_is(agent, "root") ? store_copy_has_front_rows(copy, &candidates->root_has_rows) : NULL;
+}
+
+/* Format 1 has the agents in the agentfile's order. The entry agent was the first or, in one dialect, "root".
+ * If their journals do not tell the two apart, the agentfile as it is now decides. */
+Error *backup_find_entry(int fd, Manifest *manifest, const char *expected) {
+    if (manifest->entry && jget(manifest->agents, manifest->entry))
         return NULL;
+    Candidates found = {.first = json_object_iter_key(json_object_iter(manifest->agents))};
+    bool is_first = !jget(manifest->agents, "root") || text_is(found.first, "root");
+    Error *err = NULL;
+    if (!is_first) {
+        AUTO(char) home = agentfile_home();
+        err = visit_databases(fd, home, inspect_candidate, &found);
+        is_first = found.first_has_rows != found.root_has_rows ? found.first_has_rows
+                                                               : text_is(found.first, expected);
     }
-    json_decref(reading.manifest);
-    if (error_is(err, ERR_INTERRUPTED) || error_is(err, ERR_CONFLICT))
+    text_set(&manifest->entry, is_first ? found.first : "root");
+    return err;
+}
+
+Error *backup_verify(int fd, Manifest *zeroed) {
+    Error *err = read_all(&(Reading){.manifest = zeroed}, fd);
+    if (!err || error_is(err, ERR_INTERRUPTED) || error_is(err, ERR_CONFLICT))
         return err;
     err->kind = ERR_FAILED;
     return error_wrap(err, "it is damaged, or not a backup");
 }
 
 Error *backup_unpack(int fd, const Pool *pool, const json_t *placements, const Carryover *carryover) {
-    Reading reading = {
-        .pool = pool, .placements = placements, .carryover = carryover, .front.part = PART_FRONT};
+    AUTO_MANIFEST manifest = {0};
+    Reading reading = {.manifest = &manifest,
+                       .pool = pool,
+                       .placements = placements,
+                       .carryover = carryover,
+                       .front.part = PART_FRONT};
     Error *err = backup_storage(pool->runtime, &reading.storage) ?: read_all(&reading, fd);
     store_copy_clear(&reading.front);
-    json_decref(reading.manifest);
     return err;
 }

@@ -29,8 +29,8 @@ const char *store_copy_set_aside_file(const StoreCopy *copy) {
     return text_is(copy->part, PART_FRONT) ? FRONT_STORE_SET_ASIDE : JOURNAL_SET_ASIDE;
 }
 
-/* `argv[0]` is filled in here. */
-static Error *run_agentd(const char **argv, json_t *users) {
+/* `argv[0]` is filled in here. `out` may be NULL. */
+static Error *run_agentd(const char **argv, json_t **out) {
     AUTO(char) agentd = NULL;
     AUTO_BUF printed = {0};
     AUTO(json_t) result = NULL;
@@ -40,7 +40,15 @@ static Error *run_agentd(const char **argv, json_t *users) {
               ?: json_parse(buf_text(&printed), printed.length, &result);
     if (jget(result, "error"))
         return error_from_json(ERR_FAILED, jget(result, "error"));
-    json_array_extend(users, jget(result, "users"));
+    if (out)
+        *out = MOVE(result);
+    return err;
+}
+
+Error *store_copy_has_front_rows(const StoreCopy *journal, bool *has_rows) {
+    AUTO(json_t) result = NULL;
+    Error *err = run_agentd((const char *[]){NULL, "journal", "inspect", journal->dir, NULL}, &result);
+    *has_rows = jbool(result, "has_front_rows");
     return err;
 }
 
@@ -60,6 +68,10 @@ Error *store_copy_keep(const StoreCopy *copy, const char *file) {
 Error *store_copy_restore(const StoreCopy *copy, const char *file, const char *agent, const json_t *detail,
                           json_t *users) {
     AUTO(char) text = json_compact(detail);
-    return run_agentd(
-        (const char *[]){NULL, "journal", "restore", copy->part, copy->dir, file, agent, text, NULL}, users);
+    AUTO(json_t) result = NULL;
+    Error *err = run_agentd(
+        (const char *[]){NULL, "journal", "restore", copy->part, copy->dir, file, agent, text, NULL},
+        &result);
+    json_array_extend(users, jget(result, "users"));
+    return err;
 }

@@ -19,6 +19,7 @@ const char *store_copy_set_aside_file(const StoreCopy *copy);
 
 /* These are the functions of agentd/store/offline.h. Damage is an error with the code JOURNAL_DAMAGED. */
 MUST_USE Error *store_copy_check(const StoreCopy *copy);
+MUST_USE Error *store_copy_has_front_rows(const StoreCopy *journal, bool *has_rows);
 MUST_USE Error *store_copy_migrate(const StoreCopy *front, const StoreCopy *journal, const char *agent);
 MUST_USE Error *store_copy_keep(const StoreCopy *copy, const char *file);
 /* Appends to `users` the names of those whom only the backup knows. */

@@ -1,3 +1,6 @@
+/* Invariants: the databases are copied under one snapshot, so they agree with each other; the other parts are
+ * copied after it. The file gets its name only once it has been read back and its databases are found sound.
+ */
 #include <fcntl.h>
 
 #include "lib/base/file.h"
@@ -13,6 +16,7 @@
 typedef struct {
     crypto_generichash_state digest;
     const Pool *pool;
+    const Manifest *manifest;
     const Storage *storage;
     const char *dir;
     Tarball *out;
@@ -29,18 +33,25 @@ static Error *add_text(Backup *backup, const char *name, const char *text) {
                ?: tarball_check(backup->out, archive_write_data(backup->out, text, strlen(text)));
 }
 
+/* The caller clears it. */
+static Manifest manifest_of(const Pool *pool) {
+    return (Manifest){
+        .format = BACKUP_FORMAT,
+        .version = xstrdup(VERSION),
+        .created_at = xstrdup(time_text(clock_unix_ms()).text),
+        .swarm = xstrdup(pool->swarm),
+        .runtime = xstrdup(pool->runtime),
+        .changes = json_incref(pool->changes),
+        .agents = pool_agents_to_json(pool),
+        .entry = xstrdup(pool->entry),
+        .files = home_files_folder(pool->swarm),
+        .options = backup_options(pool),
+        .folder = xstrdup(pool->folder),
+    };
+}
+
 static Error *add_manifest(Backup *backup) {
-    const Pool *pool = backup->pool;
-    AUTO(json_t) manifest =
-        json_pack("{s:i, s:s, s:s, s:s, s:s, s:O*, s:o}", "format", BACKUP_FORMAT, "version", VERSION,
-                  "created_at", time_text(clock_unix_ms()).text, "swarm", pool->swarm, "runtime",
-                  pool->runtime, "changes", pool->changes, "agents", pool_agents_to_json(pool));
-    AUTO(char) files = home_files_folder(pool->swarm);
-    jset(manifest, "entry", json_text(pool->entry));
-    jset(manifest, "files", json_text(files));
-    jset(manifest, "options", backup_options(pool));
-    jset(manifest, "folder", json_text(pool->folder));
-    AUTO(char) text = json_pretty(manifest);
+    AUTO(char) text = manifest_text(backup->manifest);
     crypto_generichash_update(&backup->digest, (unsigned char *)text, strlen(text));
     return add_text(backup, BACKUP_MANIFEST, text);
 }
@@ -65,21 +76,20 @@ static Error *add_part(Backup *backup, const Stored *stored, const char *folder)
         AUTO(TarEntry) moved = NULL;
         if (is_left_out(backup, archive_entry_pathname(entry) ?: ""))
             continue;
-        err = tarball_move(entry, stored->part, folder, &moved)
-                  ?: moved ? tarball_copy(reader, moved, backup->out, &backup->digest)
-                           : NULL;
+        err = tarball_move(entry, stored->part, folder, &moved);
+        if (moved)
+            err = tarball_copy(reader, moved, backup->out, &backup->digest);
     }
     return error_wrap(MOVE(err), "copy the %s of %s", stored->part, stored->agent ?: "the swarm");
 }
 
 static Error *add_parts(Backup *backup, bool databases) {
-    AUTO(json_t) agents = pool_agents_to_json(backup->pool);
-    AUTO(json_t) folders = backup_folders(agents);
+    AUTO_PARTS parts = backup_parts(backup->manifest);
     Error *err = NULL;
-    EACH_MEMBER(folders, folder, part) {
-        Stored stored = pool_stored(backup->pool, jstr(part, "agent"), jstr(part, "part"));
-        if (!err && backup_is_database(stored.part) == databases)
-            err = add_part(backup, &stored, folder);
+    EACH_OF(parts, part) {
+        Stored stored = pool_stored(backup->pool, part->agent, part->name);
+        if (!err && part->is_database == databases)
+            err = add_part(backup, &stored, part->folder);
     }
     return err;
 }
@@ -97,7 +107,9 @@ static Error *add_databases(Backup *backup, Pool *pool) {
         return error_new(ERR_CONFLICT, "its name now belongs to the swarm of %s",
                          live.file ?: "another project");
     text_set(&pool->url, live_agent_is_up(&live, pool->entry) ? live.url : NULL);
-    err = err ?: (runs ? snapshot_take(pool, &backup->snapshot) : NULL) ?: add_parts(backup, true);
+    if (!err && runs)
+        err = snapshot_take(pool, &backup->snapshot);
+    err = err ?: add_parts(backup, true);
     AUTO(Error) lost = snapshot_end(MOVE(backup->snapshot));
     return err ?: MOVE(lost);
 }
@@ -132,12 +144,13 @@ Error *backup_write(Pool *pool, const char *path) {
     if (err)
         return err;
     AUTO(char) draft = xformat("%s.part-XXXXXX", path);
-    Backup backup = {.pool = pool, .dir = dir};
+    AUTO_MANIFEST manifest = manifest_of(pool);
+    Backup backup = {.pool = pool, .manifest = &manifest, .dir = dir};
     AUTO_FD folder = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return error_errno("create %s", path);
-    err = backup_storage(pool->runtime, &backup.storage) ?: write_all(&backup, pool, fd) ?: backup_check_journals(fd, dir);
+    err = backup_storage(pool->runtime, &backup.storage) ?: write_all(&backup, pool, fd) ?: backup_check_databases(fd, dir);
     if (err && text_is(err->code, JOURNAL_DAMAGED))
         err = error_remedy(err, JOURNAL_DAMAGED_REMEDY);
     if (!err && (fsync(fd) < 0 || rename(draft, path) < 0))

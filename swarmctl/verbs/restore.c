@@ -42,8 +42,8 @@ static void move_paths(json_t *value, const char *from, const char *to) {
 }
 
 /* Where the next `up` will want each agent, those that `swarmctl agent` added included. */
-static Error *read_placements(const json_t *manifest, const Pool *pool, json_t **placements) {
-    AUTO(json_t) changes = json_deep_copy(jget(manifest, "changes"));
+static Error *read_placements(const Manifest *manifest, const Pool *pool, json_t **placements) {
+    AUTO(json_t) changes = json_deep_copy(manifest->changes);
     AUTO(json_t) options = options_for_loader(&pool->options, changes);
     AUTO(json_t) verdict = NULL;
     Error *err = agentfile_validate(pool->file, options, NULL, &verdict);
@@ -65,30 +65,31 @@ static Error *prepare_part(const Storage *storage, const Pool *pool, const char 
     return storage->prepare(&stored, placement);
 }
 
-static Error *prepare(const Storage *storage, const Pool *pool, const json_t *manifest, json_t *placements) {
+static Error *prepare(const Storage *storage, const Pool *pool, const Manifest *manifest,
+                      json_t *placements) {
     if (!storage->prepare)
         return NULL;
     Error *err = NULL;
-    EACH_MEMBER(jget(manifest, "agents"), name, agent)
+    EACH_MEMBER(manifest->agents, name, agent)
         err = err ?: prepare_part(storage, pool, name, placements);
     return err ?: prepare_part(storage, pool, NULL, placements);
 }
 
 /* Half a swarm must not be left for `up` to find. */
-static Error *fill(int fd, const json_t *manifest, Pool *pool, const json_t *placements,
+static Error *fill(int fd, const Manifest *manifest, Pool *pool, const json_t *placements,
                    const Carryover *carryover) {
     const Runtime *runtime = NULL;
     pool->running = false;
     texts_clear(&pool->runtimes);
     text_list_add(&pool->runtimes, pool->runtime);
-    if (jget(manifest, "changes")) {
+    if (manifest->changes) {
         json_decref(pool->changes);
-        pool->changes = json_incref(jget(manifest, "changes"));
+        pool->changes = json_incref(manifest->changes);
     }
     AUTO(char) files = home_files_folder(pool->swarm);
-    move_paths(jget(manifest, "agents"), jstr(manifest, "files"), files);
-    move_paths(pool->changes, jstr(manifest, "files"), files);
-    Error *err = runtime_find(pool->runtime, &runtime) ?: pool_agents_from_json(pool, jget(manifest, "agents")) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
+    move_paths(manifest->agents, manifest->files, files);
+    move_paths(pool->changes, manifest->files, files);
+    Error *err = runtime_find(pool->runtime, &runtime) ?: pool_agents_from_json(pool, manifest->agents) ?: backup_unpack(fd, pool, placements, carryover) ?: pool_write(pool);
     if (err && runtime)
         error_free(AWAIT(NULL, runtime->down_start(pool->swarm, true, AWAITED)) ?: pool_delete(pool->swarm));
     return err;
@@ -111,8 +112,8 @@ static void say_accounts(const Carryover *carryover, bool replaced) {
         output_progress("The administrator's token and any generated webhook secrets are new.");
 }
 
-static Error *restore(const json_t *args, int fd, const json_t *manifest, Pool **pool) {
-    const char *runtime = jstr(args, "runtime") ?: jstr(manifest, "runtime");
+static Error *restore(const json_t *args, int fd, Manifest *manifest, Pool **pool) {
+    const char *runtime = jstr(args, "runtime") ?: manifest->runtime;
     const Storage *storage = NULL;
     AUTO(PoolLock) lock = NULL;
     AUTO(Pool) present = NULL;
@@ -124,10 +125,9 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, Pool *
                      ?: pool_read((*pool)->swarm, &present);
     if (err)
         return err;
-    Carryover carryover = {(*pool)->swarm, manifest, backup_entry(manifest, (*pool)->entry), unchanged,
-                           revoked};
+    Carryover carryover = {(*pool)->swarm, manifest, unchanged, revoked};
     restore_options(*pool, present, manifest);
-    err = read_placements(manifest, *pool, &placements) ?: prepare(storage, *pool, manifest, placements);
+    err = backup_find_entry(fd, manifest, (*pool)->entry) ?: read_placements(manifest, *pool, &placements) ?: prepare(storage, *pool, manifest, placements);
     if (!err && has_state)
         err = clear(args, *pool, &carryover, &lock);
     err = err ?: fill(fd, manifest, *pool, placements, &carryover) ?: carryover_delete(&carryover);
@@ -136,9 +136,9 @@ static Error *restore(const json_t *args, int fd, const json_t *manifest, Pool *
     return err;
 }
 
-static Error *check_journals(const json_t *args, int fd) {
+static Error *check_databases(const json_t *args, int fd) {
     AUTO(char) home = agentfile_home();
-    AUTO(Error) err = backup_check_journals(fd, home);
+    AUTO(Error) err = backup_check_databases(fd, home);
     if (!err || !text_is(err->code, JOURNAL_DAMAGED))
         return MOVE(err);
     if (!jbool(args, "accept-damage") || jbool(args, "check"))
@@ -147,10 +147,10 @@ static Error *check_journals(const json_t *args, int fd) {
     return NULL;
 }
 
-static void report(const json_t *args, const json_t *manifest, const Pool *pool) {
-    const char *swarm = pool ? pool->swarm : jstr(manifest, "swarm"),
-               *runtime = pool ? pool->runtime : jstr(manifest, "runtime");
-    const char *at = jstr(manifest, "created_at");
+static void report(const json_t *args, const Manifest *manifest, const Pool *pool) {
+    const char *swarm = pool ? pool->swarm : manifest->swarm,
+               *runtime = pool ? pool->runtime : manifest->runtime;
+    const char *at = manifest->created_at;
     AUTO(json_t) facts = json_pack("{s:s, s:s, s:s}", "swarm", swarm, "runtime", runtime, "created_at", at);
     if (jbool(args, "json"))
         output_json(facts);
@@ -167,16 +167,16 @@ static void report(const json_t *args, const json_t *manifest, const Pool *pool)
 
 static Error *run(const json_t *args) {
     const char *path = verb_operand(args, 0);
-    AUTO(json_t) manifest = NULL;
+    AUTO_MANIFEST manifest = {0};
     AUTO(Pool) pool = NULL;
     AUTO_FD fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return error_errno("open %s", path);
-    Error *err = backup_verify(fd, &manifest) ?: check_journals(args, fd);
+    Error *err = backup_verify(fd, &manifest) ?: check_databases(args, fd);
     if (!err && !jbool(args, "check"))
-        err = restore(args, fd, manifest, &pool);
+        err = restore(args, fd, &manifest, &pool);
     if (!err)
-        report(args, manifest, pool);
+        report(args, &manifest, pool);
     return error_wrap(err, "restore %s", path);
 }
 
