@@ -45,7 +45,7 @@ def test_a_revocation_holds_when_the_former_first_agent_is_first_again(make_old,
     tokens, _ = filled(swarm, model)
     write_team(swarm.upgrade(), "aide", "lead").up()
     swarm.ctl("user", "remove", "alice")
-    swarm.ctl("task", "rm", "later")
+    swarm.ctl("task", "remove", "later")
     write_team(swarm, "lead").up()
     after = look(swarm, model, tokens)
     assert (after["admitted"], after["tasks"]) == ({"alice": False, "bob": False}, ["report"])
