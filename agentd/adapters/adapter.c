@@ -1,234 +1,245 @@
 #include "agentd/adapters/adapter.h"
 
-#include "agentd/api/answer.h"
 #include "agentd/api/invocation.h"
-#include "agentd/api/router.h"
-#include "agentd/front/members.h"
-#include "agentd/front/relay.h"
+#include "agentd/api/run_reply.h"
+#include "agentd/front/forward.h"
+#include "agentd/front/front_door.h"
+#include "lib/base/sequence.h"
 #include "lib/net/url.h"
 
 enum { STATUS_TIMEOUT_MS = 2000, SETTLE_TIMEOUT_MS = 10000, MAX_ANSWERS = 1000 };
 
-bool adapter_offers_choice(const Request *request) {
-    return router_is_front() && !request->names_agent && !request->other_agent;
-}
-
-const char *adapter_agent(const Request *request) {
-    return request->other_agent ?: config_agent_name();
-}
-
 Error *adapter_choose_agent(Request *request, const char *name) {
-    if (name && adapter_offers_choice(request) && !text_is(name, config_agent_name()))
+    name = name ?: request_agent_name(request);
+    if (request_is_for_swarm(request) && !front_door_hosts(request->front, name))
         request->other_agent = xstrdup(name);
-    Error *err = caller_check_agent(&request->caller, adapter_agent(request));
-    if (!err && request->other_agent && !jget(members(), request->other_agent))
-        err = members_unknown(&request->caller, request->other_agent);
+    Error *err = caller_check_agent(&request->caller, request_agent_name(request));
+    if (!err && request->other_agent && !front_door_forwards_to(request->front, request->other_agent))
+        err = front_door_unknown_agent(request->front, &request->caller, request->other_agent);
     return err;
 }
 
 typedef struct {
     Op op;
-    json_t *names;
+    const Request *request;
 } Listing;
 
 /* An agent that is down is listed all the same, so that a client's list outlasts a restart. */
-static void statuses_arrived(Error *err, json_t *statuses, void *user) {
-    Listing *listing = user;
-    json_t *agents = json_array();
-    EACH_ITEM(listing->names, name) {
-        const char *text = json_string_value(name);
-        const json_t *about = text_is(text, config_agent_name()) ? config_current()->spec
-                                                                 : jget(jget(statuses, text), "result");
-        json_array_append_new(
-            agents, json_pack("{s:O, s:O*}", "name", name, "description", jget(about, "description")));
+static void statuses_arrived(Error *err, json_t *statuses, void *self) {
+    Listing *listing = self;
+    const Request *request = listing->request;
+    AUTO(json_t) names = request_is_for_swarm(request)
+                             ? front_door_usable_agents(request->front, &request->caller)
+                             : json_pack("[s]", request_agent_name(request));
+    json_t *agents = json_object();
+    EACH_ITEM(names, item) {
+        const char *name = json_string_value(item);
+        bool is_here = request->agent && text_is(name, request->agent->name);
+        const char *description = is_here ? request->agent->spec->description
+                                          : jstr(jget(jget(statuses, name), "result"), "description");
+        json_object_set_new(agents, name, json_text(description));
     }
     json_decref(statuses);
     op_finish(&listing->op, err, agents);
 }
 
-static void listing_clear(void *self) {
-    json_decref(((Listing *)self)->names);
-}
-
 Op *adapter_agents_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
-    Error *err = adapter_offers_choice(request) ? NULL : adapter_choose_agent(request, NULL);
-    if (err)
-        return op_return(err, NULL, then);
+    static const OpType type = {.size = sizeof(Listing)};
+    Error *err = request_is_for_swarm(request) ? NULL : adapter_choose_agent(request, NULL);
     Listing *listing = op_new(&type, then);
-    listing->names = adapter_offers_choice(request) ? members_usable_by(&request->caller)
-                                                    : json_pack("[s]", adapter_agent(request));
-    members_ask_for_start(&request->caller, &(HttpRequest){.url = "/status", .timeout_ms = STATUS_TIMEOUT_MS},
-                          THEN(listing, statuses_arrived));
+    listing->request = request;
+    HttpRequest get = {.url = "/status", .timeout_ms = STATUS_TIMEOUT_MS};
+    if (err || !request->front)
+        statuses_arrived(err, NULL, listing);
+    else
+        front_door_ask_start(request->front, &request->caller, &get, THEN(listing, statuses_arrived));
     return &listing->op;
 }
 
-/* The request as a route for one run would have got it. */
+/* A copy of the client's request, as a route for one run or question would have got it. */
 typedef struct {
     Op op;
     Request request;
-    json_t *value; /* a reply, or answers */
-    Run **out;
-} Errand;
+    json_t *value; /* a question's reply; or, for rejoin(), all the answers */
+    Run **out;     /* for rejoin() */
+} Subrequest;
 
-static void errand_clear(void *self) {
-    Errand *errand = self;
-    free(errand->request.params[0]);
-    json_decref(errand->value);
+static void subrequest_clear(void *self) {
+    Subrequest *sub = self;
+    free(sub->request.params[0]);
+    json_decref(sub->value);
 }
 
-static Errand *errand_new(const Request *request, const char *id, const json_t *value, Then then) {
-    static const OpType type = {.size = sizeof(Errand), .clear = errand_clear};
-    Errand *errand = op_new(&type, then);
-    errand->request = *request;
-    errand->request.params[0] = xstrdup(id);
-    errand->value = json_share(value);
-    return errand;
+static Subrequest *subrequest_new(const Request *request, const char *id, const json_t *value, Then then) {
+    static const OpType type = {.size = sizeof(Subrequest), .clear = subrequest_clear};
+    Subrequest *sub = op_new(&type, then);
+    sub->request = *request;
+    sub->request.params[0] = xstrdup(id);
+    sub->value = json_share(value);
+    return sub;
+}
+
+static const Subrequest *subrequest_of(const Request *request) {
+    return (const Subrequest *)((const char *)request - offsetof(Subrequest, request));
 }
 
 static Op *settle_here(Request *request, Run *run, Then then) {
-    const Errand *errand = (Errand *)((char *)request - offsetof(Errand, request));
-    Error *err = answer_question(request, run, request->params[0], errand->value);
-    return err ? op_return(err, NULL, then) : answer_object_start(run, run_exists, then);
+    Error *err = request_settle_question(request, run, request->params[0], subrequest_of(request)->value);
+    return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
 }
 
-static void members_answered(Error *err, json_t *answers, void *user) {
-    Errand *errand = user;
-    AUTO(json_t) owned = answers;
-    const json_t *refusal = NULL;
+static ErrorKind kind_of_refusal(const char *code) {
+    if (text_is(code, "invalid"))
+        return ERR_INVALID;
+    return text_is(code, "not_found") ? ERR_NOT_FOUND : ERR_UNAVAILABLE;
+}
+
+/* One success is enough. Among refusals, one of the reply itself says the most. */
+static void others_answered(Error *err, json_t *taken, void *self) {
+    Subrequest *sub = self;
+    AUTO(json_t) answers = taken;
+    AUTO(Error) refusal = NULL;
     EACH_MEMBER(answers, name, answer) {
         const json_t *error = jget(answer, "error");
-        if (!error || jstr_is(error, "code", "already_settled")) {
-            op_finish(&errand->op, err, NULL);
+        const char *code = jstr(error, "code");
+        if (!error || text_is(code, "already_settled")) {
+            op_finish(&sub->op, err, NULL);
             return;
         }
-        if (!jstr_is(error, "code", "run_not_found") && !jstr_is(refusal, "code", "invalid"))
-            refusal = error;
+        if (text_is(code, "run_not_found") || error_is(refusal, ERR_INVALID))
+            continue;
+        error_free(refusal);
+        refusal = error_from_json(kind_of_refusal(code), error);
     }
-    ErrorKind kind = jstr_is(refusal, "code", "invalid")     ? ERR_INVALID
-                     : jstr_is(refusal, "code", "not_found") ? ERR_NOT_FOUND
-                                                             : ERR_UNAVAILABLE;
-    if (!err && refusal)
-        err = error_from_json(kind, refusal);
-    op_finish(&errand->op,
-              err ?: error_new(ERR_NOT_FOUND, "there is no question %s", errand->request.params[0]), NULL);
+    err = err ?: MOVE(refusal);
+    op_finish(&sub->op, err ?: error_new(ERR_NOT_FOUND, "there is no question %s", sub->request.params[0]),
+              NULL);
 }
 
 /* Every agent is asked: a person's tree may reach agents that they cannot call themselves. */
-static void tried_here(Error *err, json_t *run, void *user) {
-    Errand *errand = user;
-    AUTO(Error) why = err;
+static void settle_elsewhere(Subrequest *sub) {
+    AUTO(char) id = url_escape(sub->request.params[0]);
+    AUTO(char) path = xformat("/questions/%s", id);
+    AUTO(json_t) headers = caller_forward_headers(&sub->request.caller);
+    HttpRequest post = {.url = path, .headers = headers, .json = sub->value, .timeout_ms = SETTLE_TIMEOUT_MS};
+    front_door_ask_start(sub->request.front, NULL, &post, THEN(sub, others_answered));
+}
+
+static void tried_here(Error *taken, json_t *run, void *self) {
+    Subrequest *sub = self;
+    AUTO(Error) err = taken;
     json_decref(run);
-    if (!why || text_is(why->code, "already_settled")) {
-        op_finish(&errand->op, NULL, NULL);
-    } else if (!text_is(why->code, "run_not_found") || !*request_trace_id(&errand->request).text) {
-        op_finish(&errand->op, MOVE(why), NULL);
-    } else {
-        AUTO(char) id = url_escape(errand->request.params[0]);
-        AUTO(char) path = xformat("/questions/%s", id);
-        AUTO(json_t) headers = caller_relay_headers(&errand->request.caller);
-        HttpRequest post = {
-            .url = path, .headers = headers, .json = errand->value, .timeout_ms = SETTLE_TIMEOUT_MS};
-        members_ask_start(&post, THEN(errand, members_answered));
-    }
+    if (!err || text_is(err->code, "already_settled"))
+        op_finish(&sub->op, NULL, NULL);
+    else if (text_is(err->code, "run_not_found") && *request_trace_id(&sub->request).text)
+        settle_elsewhere(sub);
+    else
+        op_finish(&sub->op, MOVE(err), NULL);
 }
 
 Op *adapter_settle_start(Request *request, const json_t *answers, Then then) {
     if (json_object_size(answers) > MAX_ANSWERS)
         return op_return(error_new(ERR_INVALID, "one request takes at most %d answers", MAX_ANSWERS), NULL,
                          then);
-    if (!router_is_front() || !json_object_size(answers))
+    if (!request->front || !json_object_size(answers))
         return op_return(NULL, NULL, then);
     Op *all = op_all(false, then);
     EACH_MEMBER(answers, id, reply) {
-        Errand *errand = errand_new(request, id, reply, op_all_slot(all));
-        answer_with_run_start(&errand->request, settle_here, THEN(errand, tried_here));
+        Subrequest *sub = subrequest_new(request, id, reply, op_all_slot(all));
+        if (request->agent)
+            request_with_run_start(&sub->request, settle_here, THEN(sub, tried_here));
+        else
+            settle_elsewhere(sub);
     }
     return all;
 }
 
 /* A child's answer takes a moment to come up the tree; until then the run would seem to wait still. */
 static bool has_heard(const Run *run, const void *answers) {
-    EACH_MEMBER(run->state.stopping || run->state.ended ? NULL : answers, id, reply)
-        if (jget(run->state.questions, id))
+    if (run->state.stop || run->state.end)
+        return true;
+    EACH_MEMBER(answers, id, reply)
+        if (state_open_question(&run->state, id))
             return false;
     return true;
 }
 
 static Op *rejoin(Request *request, Run *run, Then then) {
-    const Errand *errand = (Errand *)((char *)request - offsetof(Errand, request));
-    *errand->out = run_keep(run);
-    return run_wait_start(run, has_heard, errand->value, then);
+    const Subrequest *sub = subrequest_of(request);
+    *sub->out = run_keep(run);
+    return run_wait_start(run, has_heard, sub->value, then);
 }
 
-typedef struct {
-    Op op;
-    Request *request;
-    json_t *answers, *body;
-    char *trace_id, *key;
-    Run **out;
-} Entering;
-
-static Op *go_in(Request *request, const AdapterRequest *wanted_run, Run **out, Then then) {
-    if (request->other_agent)
-        return relay_start(request, request->other_agent, then);
+static Op *start_or_rejoin(Request *request, const AdapterRun *wanted, Run **out, Then then) {
+    if (request->other_agent || !request->agent)
+        return forward_start(request, request_agent_name(request), then);
     buf_clear(exchange_body(request->exchange));
-    if (!wanted_run->trace_id)
-        return invocation_start(request, wanted_run->body,
-                                wanted_run->key ?: exchange_header(request->exchange, "Idempotency-Key"), out,
+    if (!wanted->trace_id)
+        return invocation_start(request, wanted->body,
+                                wanted->key ?: exchange_header(request->exchange, "Idempotency-Key"), out,
                                 then);
-    Errand *errand = errand_new(request, wanted_run->trace_id, wanted_run->answers, then);
-    errand->out = out;
-    answer_with_run_start(&errand->request, rejoin, THEN(errand, op_forward));
-    return &errand->op;
+    Subrequest *sub = subrequest_new(request, wanted->trace_id, wanted->answers, then);
+    sub->out = out;
+    request_with_run_start(&sub->request, rejoin, THEN(sub, op_forward));
+    return &sub->op;
 }
 
-static void settled(Error *err, json_t *nothing, void *user) {
-    Entering *self = user;
-    json_decref(nothing);
-    if (err || op_stopped(&self->op))
-        op_finish(&self->op, err, NULL);
-    else
-        go_in(self->request, &(AdapterRequest){self->answers, self->trace_id, self->body, self->key},
-              self->out, THEN(self, op_forward));
+/* Settles a run's questions, and then rejoins it. */
+typedef struct {
+    Sequence sequence;
+    Request *request;
+    json_t *answers;
+    char *trace_id;
+    Run **out;
+} Resumption;
+
+static Op *settle_answers(void *self) {
+    Resumption *resumption = self;
+    return adapter_settle_start(resumption->request, resumption->answers, NEXT(self));
 }
 
-static void entering_clear(void *user) {
-    Entering *self = user;
-    json_decref(self->answers);
-    json_decref(self->body);
-    free(self->trace_id);
-    free(self->key);
+static Op *rejoin_answered_run(void *self) {
+    Resumption *resumption = self;
+    AdapterRun wanted = {.answers = resumption->answers, .trace_id = resumption->trace_id};
+    return start_or_rejoin(resumption->request, &wanted, resumption->out, NEXT(self));
 }
 
-Op *adapter_enter_start(Request *request, const AdapterRequest *wanted_run, Run **out, Then then) {
-    static const OpType type = {.size = sizeof(Entering), .clear = entering_clear};
-    if (!json_object_size(wanted_run->answers))
-        return go_in(request, wanted_run, out, then);
-    Entering *self = op_new(&type, then);
-    self->request = request;
-    self->answers = json_share(wanted_run->answers);
-    self->body = json_share(wanted_run->body);
-    self->trace_id = xstrdup(wanted_run->trace_id);
-    self->key = xstrdup(wanted_run->key);
-    self->out = out;
-    adapter_settle_start(request, self->answers, THEN(self, settled));
-    return &self->op;
+static void resumption_clear(void *self) {
+    Resumption *resumption = self;
+    json_decref(resumption->answers);
+    free(resumption->trace_id);
+}
+
+Op *adapter_run_start(Request *request, const AdapterRun *wanted, Run **out, Then then) {
+    static Step *const steps[] = {settle_answers, rejoin_answered_run, NULL};
+    if (!wanted->trace_id || !json_object_size(wanted->answers))
+        return start_or_rejoin(request, wanted, out, then);
+    Resumption *resumption = sequence_new(sizeof *resumption, resumption_clear, then);
+    resumption->request = request;
+    resumption->answers = json_share(wanted->answers);
+    resumption->trace_id = xstrdup(wanted->trace_id);
+    resumption->out = out;
+    return sequence_run(resumption, steps);
 }
 
 /* A daemon that stops hangs up too, but its runs are no longer live by then. */
 void adapter_abandon(const Request *request, Run *run) {
-    if (run && run->is_live && !run->state.ended)
-        answer_cancel(request, run);
+    if (run && run->is_live && !run->state.end)
+        request_cancel_run(request, run);
 }
 
-char *adapter_question_text(const json_t *question) {
+bool adapter_is_text_event(const Event *event) {
+    return event->type >= EVENT_MESSAGE_START && event->type <= EVENT_MESSAGE_END &&
+           !event_is_reasoning(event->message.id);
+}
+
+char *adapter_question_text(const Question *question) {
     AUTO_BUF raw = {0};
-    if (jstr_is(question, "kind", "approval")) {
-        buf_printf(&raw, "%s wants to call %s with ", jstr(question, "agent"), jstr(question, "tool"));
-        buf_json(&raw, jget(question, "arguments") ?: json_null());
+    if (question->is_approval) {
+        buf_printf(&raw, "%s wants to call %s with ", question->agent, question->tool);
+        buf_json(&raw, question->arguments ?: json_null());
     } else {
-        buf_printf(&raw, "%s asks: %s", jstr(question, "agent"), jstr_or(question, "message", ""));
+        buf_printf(&raw, "%s asks: %s", question->agent, json_string_value(question->message) ?: "");
     }
     Buf text = {0};
     text_add_spelled_out(&text, raw.data, raw.length);
@@ -236,30 +247,34 @@ char *adapter_question_text(const json_t *question) {
 }
 
 /* As an indented block, which nothing in a model's text can break out of. */
-void adapter_explain_question(Buf *out, const json_t *question) {
+void adapter_explain_question(Buf *out, const Question *question) {
     AUTO(char) text = adapter_question_text(question);
-    const char *id = jstr(question, "id");
     buf_puts(out, "The run waits for a person:\n\n");
     char *rest = text;
     for (const char *line; (line = strsep(&rest, "\n"));)
         buf_printf(out, "    %s\n", line);
-    if (jstr_is(question, "kind", "approval"))
-        buf_printf(out, "\nDecide in the dashboard, or with `swarmctl approve %s` or `swarmctl deny %s`.", id,
-                   id);
+    if (question->is_approval)
+        buf_printf(out, "\nDecide in the dashboard, or with `swarmctl approve %s` or `swarmctl deny %s`.",
+                   question->id, question->id);
     else
-        buf_printf(out, "\nAnswer in the dashboard, or with `swarmctl answer %s TEXT`.", id);
+        buf_printf(out, "\nAnswer in the dashboard, or with `swarmctl answer %s TEXT`.", question->id);
 }
 
-Error *adapter_failure(const json_t *run) {
-    if (!jstr_is(run, "status", "waiting"))
-        return error_wrap(error_from_json(ERR_FAILED, jget(run, "error")), "run %s of %s did not complete",
-                          jstr(run, "trace_id"), jstr(run, "agent"));
+const json_t *adapter_questions_of(const RunView *run) {
+    return jget(run->json, "questions");
+}
+
+Error *adapter_failure(const RunView *run) {
+    if (run->status != RUN_WAITING)
+        return error_wrap(error_from_json(ERR_FAILED, run->error), "run %s of %s did not complete",
+                          run->trace_id, run->agent);
     AUTO_BUF text = {0};
-    EACH_ITEM(jget(run, "questions"), question) {
-        adapter_explain_question(&text, question);
+    EACH_ITEM(adapter_questions_of(run), item) {
+        Question question = question_from_json(item);
+        adapter_explain_question(&text, &question);
         buf_puts(&text, "\n\n");
     }
     return error_code(error_new(ERR_WAITING, "%sIt then goes on by itself, as run %s in thread %s.",
-                                buf_text(&text), jstr(run, "trace_id"), jstr(run, "thread_id")),
+                                buf_text(&text), run->trace_id, run->thread_id),
                       "waiting");
 }

@@ -1,9 +1,9 @@
-/* The OpenAI-compatible door: each agent is a model. */
+/* The OpenAI-compatible adapter: each agent is a model. */
 #include "agentd/adapters/adapter.h"
 #include "agentd/adapters/chat_messages.h"
-#include "agentd/api/answer.h"
-#include "agentd/api/feed.h"
+#include "agentd/api/event_stream.h"
 #include "agentd/api/openapi.h"
+#include "agentd/api/run_reply.h"
 #include "lib/net/sse.h"
 
 DESCRIBE_ROUTES(openai, "agentd/adapters/openai.api.json");
@@ -11,15 +11,23 @@ DESCRIBE_ROUTES(openai, "agentd/adapters/openai.api.json");
 /* Failed Dependency. Clients send a request again after a 5xx, 409 or 429, which would repeat the run. */
 enum { STATUS_NO_ANSWER = 424 };
 
+/* The members of a chat completion request that count. */
+typedef struct {
+    const char *model;
+    const json_t *messages;
+    bool streams, includes_usage;
+} ChatRequest;
+
 typedef struct {
     Op op;
     Request *request;
+    ChatRequest chat;
     Run *run;
-    bool goes_on; /* the run does, though the reply has ended */
+    bool run_outlives_reply;
 
     /* Text cannot be taken back from a stream. When a message is dropped, the next must begin with what was
      * sent of it; if it does not, the stream fails. */
-    Buf said;       /* what was sent of the latest message */
+    Buf sent;       /* what was sent of the latest message */
     size_t matched; /* how much of that the present message has come to */
     char *message_id;
     bool is_dropped, has_begun, has_content;
@@ -29,15 +37,15 @@ static json_t *envelope(const Run *run, const char *object, json_t *choices) {
     char id[sizeof "chatcmpl-" + sizeof(Id)];
     stpcpy(stpcpy(id, "chatcmpl-"), run->trace_id);
     return json_pack("{s:s, s:s, s:I, s:s, s:o}", "id", id, "object", object, "created",
-                     (json_int_t)(jint(run->state.accepted, "at") / 1000), "model", config_agent_name(),
-                     "choices", choices);
+                     (json_int_t)(run->state.started_ms / 1000), "model", run->state.agent, "choices",
+                     choices);
 }
 
-static json_t *usage_of(const json_t *usage) {
-    json_int_t in = jint(usage, "input_tokens"), out = jint(usage, "output_tokens");
+static json_t *usage_of(const Usage *usage) {
+    json_int_t in = usage->input_tokens, out = usage->output_tokens;
     return json_pack("{s:I, s:I, s:I, s:{s:I}}", "prompt_tokens", in, "completion_tokens", out,
                      "total_tokens", in + out, "prompt_tokens_details", "cached_tokens",
-                     (json_int_t)jint(usage, "cached_tokens"));
+                     (json_int_t)usage->cached_tokens);
 }
 
 /* Takes `err`. */
@@ -73,29 +81,29 @@ static void send_content(Completion *self, Buf *out, bool starts_paragraph, cons
 
 static void begin_message(Completion *self, const char *id) {
     if (!self->is_dropped)
-        buf_resize(&self->said, 0);
+        buf_resize(&self->sent, 0);
     self->is_dropped = false;
     self->matched = 0;
     free(self->message_id);
     self->message_id = xstrdup(id);
 }
 
-/* False if the text differs from what was sent. */
-static bool say(Completion *self, Buf *out, const json_t *delta) {
+/* Sends the part of `delta` that goes beyond what was sent. False if the rest differs from that. */
+static bool send_new_text(Completion *self, Buf *out, const json_t *delta) {
     const char *text = json_string_value(delta) ?: "";
-    size_t length = json_string_length(delta), known = MIN(length, self->said.length - self->matched);
-    if (memcmp(buf_text(&self->said) + self->matched, text, known) != 0)
+    size_t length = json_string_length(delta), known = MIN(length, self->sent.length - self->matched);
+    if (memcmp(buf_text(&self->sent) + self->matched, text, known) != 0)
         return false;
     if (length > known) {
-        send_content(self, out, !self->said.length, text + known, length - known);
-        buf_add(&self->said, text + known, length - known);
+        send_content(self, out, !self->sent.length, text + known, length - known);
+        buf_add(&self->sent, text + known, length - known);
     }
     self->matched += length;
     return true;
 }
 
-static bool break_off(Completion *self, Buf *out) {
-    self->goes_on = true;
+static bool fail_stream(Completion *self, Buf *out) {
+    self->run_outlives_reply = true;
     Error *err =
         error_new(ERR_FAILED,
                   "the model broke off, and began anew with other text than was sent. The run goes on; "
@@ -105,75 +113,77 @@ static bool break_off(Completion *self, Buf *out) {
     return false;
 }
 
-static bool follow_text(Completion *self, const json_t *event, const char *part, Buf *out) {
-    if (text_is(part, "START"))
-        begin_message(self, jstr(event, "messageId"));
-    bool fits = text_is(part, "CONTENT")
-                    ? say(self, out, jget(event, "delta"))
-                    : !text_is(part, "END") || self->is_dropped || self->matched == self->said.length;
-    return fits || break_off(self, out);
+static bool follow_text(Completion *self, const Event *event, Buf *out) {
+    bool fits = true;
+    if (event->type == EVENT_MESSAGE_START)
+        begin_message(self, event->message.id);
+    else if (event->type == EVENT_MESSAGE_CONTENT)
+        fits = send_new_text(self, out, event->message.text);
+    else
+        fits = self->is_dropped || self->matched == self->sent.length;
+    return fits || fail_stream(self, out);
 }
 
-static bool translate(const json_t *event, const char *id, Buf *out, void *user) {
+static bool write_event(const Event *event, const char *id, Buf *out, void *user) {
     Completion *self = user;
-    const char *type = jstr(event, "type"), *part = text_after(type, "TEXT_MESSAGE_");
-    const json_t *value = jget(event, "value");
-    if (part) /* An answer that must fit a schema may be asked for again, so it goes whole at the end. */
-        return !feed_is_voice(self->run, event) || jget(config_current()->settings, "output") ||
-               follow_text(self, event, part, out);
-    if (jstr_is(event, "name", "discard")) {
-        self->is_dropped |= text_is(jstr(value, "messageId"), self->message_id);
-    } else if (jstr_is(event, "name", "question")) {
+    if (adapter_is_text_event(event)) {
+        /* An answer that must fit a schema may be asked for again, so it goes whole at the end. */
+        if (event_is_from_answerer(self->run, event) && !self->request->agent->settings->output)
+            return follow_text(self, event, out);
+    } else if (event->type == EVENT_DISCARD) {
+        self->is_dropped |= text_is(event->message.id, self->message_id);
+    } else if (event->type == EVENT_QUESTION) {
         AUTO_BUF text = {0};
-        adapter_explain_question(&text, value);
+        adapter_explain_question(&text, &event->question);
         send_content(self, out, true, text.data, text.length);
-    } else if (!text_is(type, "RUN_STARTED") || !jstr_is(event, "trace_id", self->run->trace_id)) {
-        AUTO(char) news = feed_describe(event);
-        if (news) /* Front ends show this apart from the answer, as the model's thinking. */
-            send_delta(self, out, json_pack("{s:s+}", "reasoning_content", news, "\n"), NULL);
+    } else if (event->type != EVENT_RUN_STARTED || !text_is(event->trace_id, self->run->trace_id)) {
+        AUTO(char) progress = event_describe(event);
+        if (progress) /* Front ends show this apart from the answer, as the model's thinking. */
+            send_delta(self, out, json_pack("{s:s+}", "reasoning_content", progress, "\n"), NULL);
     }
     return true;
 }
 
 /* The result need not be the last text that was streamed. */
 static bool complete_answer(Completion *self, Buf *out, const json_t *result) {
-    if (!self->is_dropped && json_string_length(result) == self->said.length &&
-        memcmp(buf_text(&self->said), json_string_value(result), self->said.length) == 0)
+    if (!self->is_dropped && json_string_length(result) == self->sent.length &&
+        memcmp(buf_text(&self->sent), json_string_value(result), self->sent.length) == 0)
         return true;
     begin_message(self, NULL);
-    return (say(self, out, result) && self->matched == self->said.length) || break_off(self, out);
+    return (send_new_text(self, out, result) && self->matched == self->sent.length) || fail_stream(self, out);
 }
 
 static void conclude(const Run *run, Buf *out, void *user) {
     Completion *self = user;
-    const json_t *ended = run->state.ended;
-    if (!jstr_is(ended, "status", "completed")) {
+    const RunEnd *end = run->state.end;
+    if (!end || end->status != RUN_COMPLETED) {
         AUTO(json_t) object = run_object(&run->state);
-        send_chunk(out, failure(adapter_failure(object)));
+        RunView view = run_view_from_json(object);
+        send_chunk(out, failure(adapter_failure(&view)));
         return;
     }
-    if (!complete_answer(self, out, jget(ended, "result")))
+    if (!complete_answer(self, out, end->result))
         return;
     send_delta(self, out, json_object(), "stop");
-    if (jbool(jget(self->request->body, "stream_options"), "include_usage")) {
+    if (self->chat.includes_usage) {
         json_t *chunk = envelope(run, "chat.completion.chunk", json_array());
-        jset(chunk, "usage", usage_of(jget(ended, "usage")));
+        jset(chunk, "usage", usage_of(&end->usage));
         send_chunk(out, chunk);
     }
     buf_puts(out, "data: [DONE]\n\n");
 }
 
 static json_t *reply_for(Completion *self, const json_t *object) {
-    self->goes_on = true;
-    if (!jstr_is(object, "status", "completed")) {
+    self->run_outlives_reply = true;
+    RunView view = run_view_from_json(object);
+    if (view.status != RUN_COMPLETED) {
         self->request->status = STATUS_NO_ANSWER;
-        return failure(adapter_failure(object));
+        return failure(adapter_failure(&view));
     }
-    json_t *reply =
-        envelope(self->run, "chat.completion",
-                 json_pack("[{s:i, s:{s:s, s:O}, s:s}]", "index", 0, "message", "role", "assistant",
-                           "content", jget(object, "result"), "finish_reason", "stop"));
-    jset(reply, "usage", usage_of(jget(object, "usage")));
+    json_t *reply = envelope(self->run, "chat.completion",
+                             json_pack("[{s:i, s:{s:s, s:O}, s:s}]", "index", 0, "message", "role",
+                                       "assistant", "content", view.result, "finish_reason", "stop"));
+    jset(reply, "usage", usage_of(&self->run->state.usage));
     return reply;
 }
 
@@ -183,32 +193,37 @@ static void answered(Error *err, json_t *object, void *user) {
     json_decref(object);
 }
 
-static void entered(Error *err, json_t *nothing, void *user) {
+static void run_found(Error *err, json_t *nothing, void *user) {
     Completion *self = user;
     if (err || op_stopped(&self->op))
         op_finish(&self->op, err, NULL);
-    else if (jbool(self->request->body, "stream"))
-        feed_start(self->request, self->run, &(Feed){translate, .conclude = conclude},
-                   THEN(self, op_forward));
+    else if (self->chat.streams)
+        event_stream_start(self->request, self->run,
+                           &(StreamFormat){.write_event = write_event, .conclude = conclude},
+                           THEN(self, op_forward));
     else
-        answer_object_start(self->run, run_has_ended_or_waits, THEN(self, answered));
+        run_reply_object_start(self->run, run_has_ended_or_waits, THEN(self, answered));
 }
 
 /* Closing the connection is this protocol's only way to say stop. */
 static void completion_clear(void *user) {
     Completion *self = user;
-    if (!self->goes_on)
+    if (!self->run_outlives_reply)
         adapter_abandon(self->request, self->run);
     run_release(self->run);
-    buf_clear(&self->said);
+    buf_clear(&self->sent);
     free(self->message_id);
 }
 
-/* Settings of the model, such as its temperature, are the agentfile's to make. These would change the reply's
- * form. */
-static Error *check_options(const json_t *body) {
+/* Settings of the model, such as its temperature, are the agentfile's to make, and are ignored. Those that
+ * would change the reply's form are refused. */
+static Error *read_chat_request(const json_t *body, ChatRequest *chat) {
+    *chat = (ChatRequest){.model = jstr(body, "model"),
+                          .messages = jget(body, "messages"),
+                          .streams = jbool(body, "stream"),
+                          .includes_usage = jbool(jget(body, "stream_options"), "include_usage")};
     const json_t *choice = jget(body, "tool_choice"), *format = jget(body, "response_format");
-    if (jget(body, "model") && !jstr(body, "model"))
+    if (jget(body, "model") && !chat->model)
         return error_new(ERR_INVALID, "\"model\" must be an agent's name");
     if (jget(body, "stream") && !json_is_boolean(jget(body, "stream")))
         return error_new(ERR_INVALID, "\"stream\" must be true or false");
@@ -231,41 +246,49 @@ static Error *choose_model(Request *request, const char *name) {
 static Op *completion_start(Request *request, Then then) {
     static const OpType type = {.size = sizeof(Completion), .clear = completion_clear};
     AUTO(json_t) body = NULL;
-    Error *err = check_options(request->body)
-                     ?: choose_model(request, jstr(request->body, "model"))
-                     ?: chat_messages_to_body(jget(request->body, "messages"), &body);
+    ChatRequest chat;
+    Error *err = read_chat_request(request->body, &chat);
+    err = err ?: choose_model(request, chat.model) ?: chat_messages_to_body(chat.messages, &body);
     if (err)
         return op_return(err, NULL, then);
     Completion *self = op_new(&type, then);
     self->request = request;
+    self->chat = chat;
     exchange_watch_hangup(request->exchange);
-    adapter_enter_start(request, &(AdapterRequest){.body = body}, &self->run, THEN(self, entered));
+    adapter_run_start(request, &(AdapterRun){.body = body}, &self->run, THEN(self, run_found));
     return &self->op;
 }
 
-static json_t *model_of(const char *name, const json_t *description) {
-    return json_pack("{s:s, s:s, s:i, s:s, s:O*}", "id", name, "object", "model", "created", 0, "owned_by",
-                     jstr_or(config_current()->spec, "swarm", ""), "description", description);
+static json_t *model_of(const Request *request, const char *name, const char *description) {
+    return json_pack("{s:s, s:s, s:i, s:s, s:s*}", "id", name, "object", "model", "created", 0, "owned_by",
+                     request_spec(request)->swarm ?: "", "description", description);
 }
 
-static void agents_listed(Error *err, json_t *agents, void *op) {
+typedef struct {
+    Op op;
+    const Request *request;
+} Listing;
+
+static void agents_listed(Error *err, json_t *agents, void *self) {
+    Listing *listing = self;
     json_t *models = json_array();
-    EACH_ITEM(agents, agent)
-        json_array_append_new(models, model_of(jstr(agent, "name"), jget(agent, "description")));
+    EACH_MEMBER(agents, name, description)
+        json_array_append_new(models, model_of(listing->request, name, json_string_value(description)));
     json_decref(agents);
-    op_finish(op, err, json_pack("{s:s, s:o}", "object", "list", "data", models));
+    op_finish(&listing->op, err, json_pack("{s:s, s:o}", "object", "list", "data", models));
 }
 
 static Op *models_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
-    Op *op = op_new(&type, then);
-    adapter_agents_start(request, (Then){op, agents_listed, op});
-    return op;
+    static const OpType type = {.size = sizeof(Listing)};
+    Listing *listing = op_new(&type, then);
+    listing->request = request;
+    adapter_agents_start(request, THEN(listing, agents_listed));
+    return &listing->op;
 }
 
 static Op *model_start(Request *request, Then then) {
     Error *err = choose_model(request, request->params[0]);
-    return op_return(err, err ? NULL : model_of(adapter_agent(request), NULL), then);
+    return op_return(err, err ? NULL : model_of(request, request_agent_name(request), NULL), then);
 }
 
 static const Route completions = {"POST", "/v1/chat/completions", ALLOW_ANY_USER, .is_adapter = true,

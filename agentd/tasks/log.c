@@ -83,7 +83,7 @@ static void printed(int stream, const char *data, size_t length, void *self) {
 
 static void ended(Error *err, json_t *result, void *self) {
     Command *command = self;
-    AUTO(char) end = shell_describe_end(err, result);
+    AUTO(char) end = program_describe_end(err, result);
     if (!err && jint_or(result, "status", -1))
         err = error_new(ERR_FAILED, "%s", end);
     json_decref(result);

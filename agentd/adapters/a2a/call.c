@@ -1,19 +1,19 @@
 /* POST /a2a */
 #include "agentd/adapters/a2a/call.h"
 
-#include "agentd/api/answer.h"
 #include "agentd/api/openapi.h"
-#include "agentd/front/relay.h"
+#include "agentd/api/run_reply.h"
+#include "agentd/front/forward.h"
 #include "lib/net/jsonrpc.h"
 
-Error *call_error(int number, Error *err) {
+Error *a2a_call_error(int number, Error *err) {
     AUTO(Error) plain = err;
     AUTO(json_t) error = json_pack("{s:i, s:o}", "code", number, "message", json_text(plain->message));
     return jsonrpc_error(error);
 }
 
-Error *call_task_ended(int number) {
-    return call_error(number, error_new(ERR_CONFLICT, "the task has ended"));
+Error *a2a_call_task_ended(int number) {
+    return a2a_call_error(number, error_new(ERR_CONFLICT, "the task has ended"));
 }
 
 /* 0 for what is no fault of the call, such as a refused caller or a busy agent: HTTP says those. */
@@ -22,9 +22,8 @@ static int number_of(const Error *err) {
         return A2A_TASK_NOT_FOUND;
     if (text_is(err->code, "thread_busy"))
         return A2A_UNSUPPORTED;
-    return jsonrpc_error_number(err)
-               ?: err->kind == ERR_INVALID || err->kind == ERR_CONFLICT ? JSONRPC_BAD_PARAMS
-                                                                        : 0;
+    int by_kind = err->kind == ERR_INVALID || err->kind == ERR_CONFLICT ? JSONRPC_BAD_PARAMS : 0;
+    return jsonrpc_error_number(err) ?: by_kind;
 }
 
 static json_t *details_of(int number) {
@@ -46,23 +45,23 @@ static json_t *details_of(int number) {
     return NULL;
 }
 
-static json_t *envelope(const Call *call, const char *key, json_t *value) {
-    json_t *id = jget(call->rpc, "id");
+static json_t *envelope(const A2aCall *call, const char *key, json_t *value) {
+    const json_t *id = call->id;
     return json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id",
                      json_is_string(id) || json_is_number(id) ? id : NULL, key, value);
 }
 
-json_t *call_response(const Call *call, json_t *result) {
+json_t *a2a_call_response(const A2aCall *call, json_t *result) {
     return envelope(call, "result", result);
 }
 
-void call_finish(Call *call, Error *err, json_t *result) {
+void a2a_call_finish(A2aCall *call, Error *err, json_t *result) {
     int number = err ? number_of(err) : 0;
     json_t *response = NULL;
     if (err)
         json_decref(result);
     else if (result)
-        response = call_response(call, result);
+        response = a2a_call_response(call, result);
     if (number) {
         bool is_reused = text_is(err->code, "idempotency_mismatch");
         response = envelope(
@@ -75,50 +74,51 @@ void call_finish(Call *call, Error *err, json_t *result) {
     op_finish(&call->op, err, response);
 }
 
-bool call_has_run(Call *call, Error *err) {
+bool a2a_call_has_run(A2aCall *call, Error *err) {
     if (err || !call->run)
-        call_finish(call, err, NULL);
+        a2a_call_finish(call, err, NULL);
     return !op_stopped(&call->op);
 }
 
 static void task_read(Error *err, json_t *taken, void *user) {
     AUTO(json_t) object = taken;
-    Call *call = user;
-    call_finish(call, err, err ? NULL : task_of(call, object, call->run->state.records));
+    A2aCall *call = user;
+    a2a_call_finish(call, err, err ? NULL : a2a_task_of(call, object, &call->run->state));
 }
 
 static bool has_ended(const Run *run, const void *unused) {
-    return run->state.ended;
+    return run->state.end;
 }
 
 static void task_found(Error *err, json_t *nothing, void *user) {
-    Call *call = user;
+    A2aCall *call = user;
     json_decref(nothing);
-    if (!call_has_run(call, err))
+    if (!a2a_call_has_run(call, err))
         return;
     if (call->method == A2A_GET) {
-        answer_object_start(call->run, run_exists, THEN(call, task_read));
-    } else if (call->run->state.ended) {
-        call_finish(call, call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED),
-                    NULL);
+        run_reply_object_start(call->run, run_exists, THEN(call, task_read));
+    } else if (call->run->state.end) {
+        a2a_call_finish(
+            call, a2a_call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED),
+            NULL);
     } else if (call->method == A2A_CANCEL) {
-        answer_cancel(call->request, call->run);
-        answer_object_start(call->run, has_ended, THEN(call, task_read));
+        request_cancel_run(call->request, call->run);
+        run_reply_object_start(call->run, has_ended, THEN(call, task_read));
     } else {
-        stream_serve(call);
+        a2a_serve_stream(call);
     }
 }
 
 /* The method's name tells the version, so a client that forgets the header is understood all the same. */
-static Error *read_method(Call *call, const char *name) {
+static Error *read_method(A2aCall *call, const char *name) {
     for (call->method = 0; call->method < A2A_METHODS; call->method++)
         if (text_is(name, a2a_method_name(call->method, call->legacy)))
             return NULL;
     if (strstr(name, "PushNotificationConfig") || text_after(name, "tasks/pushNotificationConfig/"))
-        return call_error(A2A_NO_PUSH, error_new(ERR_INVALID, "this agent sends no push notifications"));
+        return a2a_call_error(A2A_NO_PUSH, error_new(ERR_INVALID, "this agent sends no push notifications"));
     if (text_is(name, "GetExtendedAgentCard") || text_is(name, "agent/getAuthenticatedExtendedCard"))
-        return call_error(A2A_UNSUPPORTED, error_new(ERR_INVALID, "this agent has no extended card"));
-    return call_error(JSONRPC_NO_METHOD, error_new(ERR_INVALID, "there is no method %.100s", name));
+        return a2a_call_error(A2A_UNSUPPORTED, error_new(ERR_INVALID, "this agent has no extended card"));
+    return a2a_call_error(JSONRPC_NO_METHOD, error_new(ERR_INVALID, "there is no method %.100s", name));
 }
 
 static Error *check_version(const Exchange *exchange) {
@@ -126,58 +126,59 @@ static Error *check_version(const Exchange *exchange) {
         exchange_header(exchange, A2A_VERSION_HEADER) ?: exchange_query(exchange, A2A_VERSION_HEADER);
     if (text_is_blank(version) || a2a_version_is(version, "1.0") || a2a_version_is(version, "0.3"))
         return NULL;
-    return call_error(A2A_BAD_VERSION, error_new(ERR_INVALID, "this agent speaks A2A 1.0 and 0.3"));
+    return a2a_call_error(A2A_BAD_VERSION, error_new(ERR_INVALID, "this agent speaks A2A 1.0 and 0.3"));
 }
 
-static Error *read_params(Call *call) {
+static Error *read_params(A2aCall *call) {
     call->params = jget(call->rpc, "params");
     const json_t *length =
         jget(jget(call->params, "configuration"), "historyLength") ?: jget(call->params, "historyLength");
     call->history_length = length ? json_integer_value(length) : -1;
     if (length && (!json_is_integer(length) || call->history_length < 0))
         return error_new(ERR_INVALID, "historyLength must be a whole number");
+    call->task_id = jstr(call->params, "id");
     bool names_task = call->method == A2A_GET || call->method == A2A_CANCEL || call->method == A2A_SUBSCRIBE;
-    return names_task && !jstr(call->params, "id") ? error_new(ERR_INVALID, "params needs the task's id")
-                                                   : NULL;
+    return names_task && !call->task_id ? error_new(ERR_INVALID, "params needs the task's id") : NULL;
 }
 
-static Error *read_call(Call *call) {
+static Error *read_call(A2aCall *call) {
     Error *err = request_parse_body(call->request, &call->rpc);
     if (err)
-        return call_error(JSONRPC_PARSE_ERROR, err);
+        return a2a_call_error(JSONRPC_PARSE_ERROR, err);
+    call->id = jget(call->rpc, "id");
     const char *method = jstr(call->rpc, "method");
     if (!method || !jstr_is(call->rpc, "jsonrpc", "2.0"))
-        return call_error(JSONRPC_BAD_REQUEST,
-                          error_new(ERR_INVALID, "the body must be one JSON-RPC 2.0 request"));
+        return a2a_call_error(JSONRPC_BAD_REQUEST,
+                              error_new(ERR_INVALID, "the body must be one JSON-RPC 2.0 request"));
     call->legacy = strchr(method, '/');
     return check_version(call->request->exchange) ?: read_method(call, method) ?: read_params(call);
 }
 
 static void call_clear(void *self) {
-    Call *call = self;
+    A2aCall *call = self;
     run_release(call->run);
     json_decref(call->rpc);
-    json_decref(call->opening);
-    free(call->message_id);
-    buf_clear(&call->sent);
+    free(call->send.key);
+    json_decref(call->send.text);
+    json_decref(call->send.answers);
 }
 
 static Op *call_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Call), .clear = call_clear};
-    Call *call = op_new(&type, then);
+    static const OpType type = {.size = sizeof(A2aCall), .clear = call_clear};
+    A2aCall *call = op_new(&type, then);
     call->request = request;
     Error *err = adapter_choose_agent(request, NULL) ?: read_call(call);
     if (err)
-        call_finish(call, err, NULL);
+        a2a_call_finish(call, err, NULL);
     else if (call->method == A2A_SEND || call->method == A2A_STREAM)
-        send_serve(call);
+        a2a_serve_send(call);
     else if (request->other_agent)
-        relay_start(request, request->other_agent, THEN(call, op_forward));
+        forward_start(request, request->other_agent, THEN(call, op_forward));
     else if (call->method == A2A_LIST)
-        list_serve(call);
+        a2a_serve_list(call);
     else
-        adapter_enter_start(request, &(AdapterRequest){.trace_id = jstr(call->params, "id")}, &call->run,
-                            THEN(call, task_found));
+        adapter_run_start(request, &(AdapterRun){.trace_id = call->task_id}, &call->run,
+                          THEN(call, task_found));
     return &call->op;
 }
 

@@ -1,49 +1,57 @@
-/* The A2A door. A task is a run, with its trace id; a context is a thread. */
+/* The A2A adapter. An A2A task is a run, with its trace id; a context is a thread. In this folder, `task` is
+ * always an A2A task. */
 #pragma once
 
 #include "agentd/adapters/adapter.h"
 #include "lib/net/a2a.h"
 
+/* The message of a send. */
+typedef struct {
+    char *key;                /* its id, or a hash of one that cannot be an idempotency key */
+    const char *task_id;      /* or NULL */
+    const json_t *context_id; /* a string, or NULL */
+    json_t *text;             /* of all its parts */
+    const json_t *data;       /* if that is its only part */
+    bool returns_at_once;     /* the client does not wait for the run */
+    json_t *answers; /* what it settles, as adapter_settle_start() takes them; NULL if it starts a run */
+} A2aSend;
+
 /* One JSON-RPC request. Finishing its Op gives the response. */
 typedef struct {
     Op op;
     Request *request;
-    json_t *rpc, *params;
+    json_t *rpc; /* the whole request, which the rest borrows from */
+    const json_t *id, *params;
     A2aMethod method;
     bool legacy;
+    const char *task_id;    /* of a get, cancel or subscribe */
     int64_t history_length; /* -1 for all */
+    A2aSend send;
     Run *run;
-    /* Of a stream. */
-    json_t *opening;
-    char *message_id; /* whose text the answer's artifact holds */
-    Buf sent;         /* that text */
-} Call;
+} A2aCall;
 
 /* An error that the client gets under this JSON-RPC number. Takes `err`. */
-MUST_USE Error *call_error(int number, Error *err);
+MUST_USE Error *a2a_call_error(int number, Error *err);
+/* The same, saying that the A2A task has ended. */
+MUST_USE Error *a2a_call_task_ended(int number);
 /* Takes `result`. The caller owns the response. */
-json_t *call_response(const Call *call, json_t *result);
+json_t *a2a_call_response(const A2aCall *call, json_t *result);
 /* Takes both. */
-void call_finish(Call *call, Error *err, json_t *result);
-/* Takes `err`. False if the call has failed or stopped, or was relayed and so has no run. */
-bool call_has_run(Call *call, Error *err);
-/* For an error if the task has ended. */
-MUST_USE Error *call_task_ended(int number);
+void a2a_call_finish(A2aCall *call, Error *err, json_t *result);
+/* Takes `err`. False if the call has failed or stopped, or was forwarded and so has no run. */
+bool a2a_call_has_run(A2aCall *call, Error *err);
 
 /* The methods. Each finishes the call, or replies through the exchange. */
-void send_serve(Call *call);
-void list_serve(Call *call);
-/* Streams the task as it stands, then its updates. */
-void stream_serve(Call *call);
+void a2a_serve_send(A2aCall *call);
+void a2a_serve_list(A2aCall *call);
+/* Streams the A2A task as it stands, then its updates. */
+void a2a_serve_stream(A2aCall *call);
 
-/* task.c. `object` is a run object, and `records` are the run's, or, once it has ended, only its first. The
- * caller owns these. */
-#define ANSWER_ARTIFACT "answer"
-#define MESSAGE_RECORD "a2a_message"
-json_t *task_of(const Call *call, const json_t *object, const json_t *records);
-json_t *task_status(const json_t *object, const json_t *records, bool legacy);
-/* When an unfinished run last began or ceased to wait, or else started; in Unix milliseconds. */
-int64_t task_changed_at(const json_t *records);
+/* task.c. `object` is the run object, perhaps from a moment before `state`. The caller owns the results. */
+json_t *a2a_task_of(const A2aCall *call, const json_t *object, const RunState *state);
+/* From the first and last records of a run that is not live. `ended` may be NULL. */
+json_t *a2a_task_of_records(const A2aCall *call, const Record *accepted, const Record *ended);
+json_t *a2a_task_status(const RunState *state, bool legacy);
 /* Takes `text`. */
-json_t *task_artifact(json_t *text, bool legacy);
-A2aState task_state(const char *run_status);
+json_t *a2a_task_artifact(json_t *text, bool legacy);
+A2aState a2a_task_state(RunStatus status);

@@ -1,7 +1,6 @@
 /* GET /.well-known/agent-card.json */
-#include "agentd/api/route.h"
 #include "agentd/api/router.h"
-#include "agentd/run/config.h"
+#include "agentd/run/agent.h"
 #include "lib/net/a2a.h"
 
 /* A proxy's list starts with what the client itself used. */
@@ -15,11 +14,11 @@ static json_t *endpoint_url(const Request *request) {
     AUTO(char) host = first_of(exchange_header(exchange, "X-Forwarded-Host") ?: exchange_header(exchange, "Host") ?: "");
     AUTO(char) scheme = first_of(exchange_header(exchange, "X-Forwarded-Proto") ?: "");
     bool is_secure = *scheme ? !strcasecmp(scheme, "https") : http_serves_tls();
-    bool is_named = request->names_agent || !router_is_front();
+    bool is_named = request->names_agent || !request->front;
     if (!*host || strpbrk(host, "/\\@?#"))
         return NULL;
     return json_textf("%s://%s%s%s/a2a", is_secure ? "https" : "http", host, is_named ? "/agents/" : "",
-                      is_named ? config_agent_name() : "");
+                      is_named ? request->agent->name : "");
 }
 
 static json_t *interface_of(json_t *url, const char *version) {
@@ -38,7 +37,7 @@ static Op *card_start(Request *request, Then then) {
     AUTO(json_t) url = endpoint_url(request);
     if (!url)
         return op_return(error_new(ERR_INVALID, "the Host header must name this server"), NULL, then);
-    const char *name = config_agent_name(), *given = jstr(config_current()->spec, "description");
+    const char *name = request->agent->name, *given = request->agent->spec->description;
     AUTO(json_t) description = text_is_blank(given) ? json_textf("The agent %s", name) : json_string(given);
     json_t *card =
         json_pack("{s:s, s:O, s:s, s:[o, o], s:{s:b, s:b}, s:[s, s], s:[s], s:[{s:s, s:s, s:O, s:[s]}], "

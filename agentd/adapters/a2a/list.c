@@ -1,113 +1,116 @@
 /* ListTasks: the caller's own runs on this agent, the latest change of status first. */
 #include "agentd/adapters/a2a/call.h"
 #include "agentd/run/registry.h"
-#include "agentd/store/journal.h"
+#include "agentd/store/run_lists.h"
 
 enum { DEFAULT_PAGE = 50, MAX_PAGE = 100 };
 
-/* ?4 has [number, status, time of that] for each run that has not ended. */
-#define MATCHING                                                                                             \
-    "WITH live AS MATERIALIZED (SELECT value ->> 0 AS run, value ->> 1 AS state, value ->> 2 AS at FROM "    \
-    "json_each(?4)),"                                                                                        \
-    " matching AS (SELECT number, ended_record, coalesce(at, ended_ms) AS rank FROM runs LEFT JOIN live ON " \
-    "run = number"                                                                                           \
-    " WHERE caller = ?1 AND root_trace_id = trace_id AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)" \
-    " AND (?3 IS NULL OR ?3 = coalesce(state, status))"                                                      \
-    " AND (?5 IS NULL OR rank >= round((julianday(?5) - 2440587.5) * 86400000))) "
+typedef struct {
+    Op op;
+    A2aCall *call;
+    int64_t page_size;
+    bool includes_artifacts;
+    json_t *tasks;
+    RunCursor last; /* of those */
+    bool has_more;
+} Listing;
 
-static int64_t page_size(const Call *call) {
-    return jint_or(call->params, "pageSize", DEFAULT_PAGE);
+static json_t *listed_task(const A2aCall *call, const ListedRun *listed) {
+    AUTO(Record) accepted = record_from_json(listed->accepted);
+    const Run *live = map_get(registry_live_runs(call->request->agent), accepted->start.trace_id);
+    if (live) {
+        AUTO(json_t) object = run_object(&live->state);
+        return a2a_task_of(call, object, &live->state);
+    }
+    AUTO(Record) ended = listed->ended ? record_from_json(listed->ended) : NULL;
+    return a2a_task_of_records(call, accepted, ended);
 }
 
-static json_t *listed_task(const Call *call, const json_t *row) {
-    const Run *live = map_get(registry_live_runs(), jstr(jget(row, "accepted"), "trace_id"));
-    AUTO(json_t) object =
-        live ? run_object(&live->state) : run_object_of_records(jget(row, "accepted"), jget(row, "ended"));
-    AUTO(json_t) first = json_pack("[O]", jget(row, "accepted"));
-    json_t *task = task_of(call, object, live ? live->state.records : first);
-    if (!jbool(call->params, "includeArtifacts"))
+/* One more than a page is asked for, to learn whether there is a next. */
+static void add_run(const ListedRun *listed, void *self) {
+    Listing *listing = self;
+    listing->has_more = (int64_t)json_array_size(listing->tasks) == listing->page_size;
+    if (listing->has_more)
+        return;
+    json_t *task = listed_task(listing->call, listed);
+    if (!listing->includes_artifacts)
         json_object_del(task, "artifacts");
-    return task;
+    json_array_append_new(listing->tasks, task);
+    listing->last = listed->cursor;
 }
 
-static void rows_read(Error *err, json_t *taken, void *user) {
-    AUTO(json_t) results = taken;
-    Call *call = user;
-    const json_t *totals = json_array_get(json_array_get(results, 0), 0), *rows = json_array_get(results, 1),
-                 *last = NULL;
-    if (!err && !jint(totals, "time_is_valid"))
+static void page_read(Error *err, json_t *total, void *self) {
+    Listing *listing = self;
+    if (!err && !total)
         err = error_new(ERR_INVALID, "statusTimestampAfter must be a time such as 2027-01-01T12:00:00Z");
-    json_t *tasks = json_array();
-    EACH_ITEM(rows, row)
-        if ((int64_t)row_index < page_size(call))
-            json_array_append_new(tasks, listed_task(call, last = row));
-    json_t *next =
-        json_array_size(rows) > json_array_size(tasks)
-            ? json_textf("%lld.%lld", (long long)jint(last, "rank"), (long long)jint(last, "number"))
-            : json_string("");
-    call_finish(call, err,
-                json_pack("{s:o, s:o, s:I, s:I}", "tasks", tasks, "nextPageToken", next, "pageSize",
-                          (json_int_t)page_size(call), "totalSize", (json_int_t)jint(totals, "total")));
+    json_t *next = listing->has_more ? json_textf("%lld.%lld", (long long)listing->last.changed_ms,
+                                                  (long long)listing->last.number)
+                                     : json_string("");
+    a2a_call_finish(listing->call, err,
+                    json_pack("{s:o, s:o, s:I, s:o*}", "tasks", MOVE(listing->tasks), "nextPageToken", next,
+                              "pageSize", (json_int_t)listing->page_size, "totalSize", total));
+    op_finish(&listing->op, NULL, NULL);
 }
 
-static Error *read_status(const json_t *given, const char **status) {
-    static const char *const statuses[] = {"running", "waiting", "completed", "cancelled", "failed"};
+static Error *read_status(const json_t *given, const char **name) {
     A2aState state = a2a_state_of(json_string_value(given));
+    if (!given || text_is(json_string_value(given), a2a_state_name(A2A_UNKNOWN, false)))
+        return NULL;
     if (!state)
-        return !given || text_is(json_string_value(given), a2a_state_name(A2A_UNKNOWN, false))
-                   ? NULL
-                   : error_new(ERR_INVALID, "status must be a task state, such as TASK_STATE_WORKING");
-    *status = "none"; /* a state that no run takes */
-    for (size_t i = 0; i < COUNT(statuses); i++)
-        if (task_state(statuses[i]) == state)
-            *status = statuses[i];
+        return error_new(ERR_INVALID, "status must be a task state, such as TASK_STATE_WORKING");
+    *name = "none"; /* unless some run can be in that state */
+    for (RunStatus status = RUN_RUNNING; status <= RUN_CANCELLED; status++)
+        if (a2a_task_state(status) == state)
+            *name = run_status_name(status);
     return NULL;
 }
 
-static Error *read_token(const char *token, int64_t *rank, int64_t *number) {
+static Error *read_page_token(const char *token, RunCursor *cursor) {
     if (text_is_blank(token))
         return NULL;
     char *end;
-    *rank = strtoll(token, &end, 10);
-    *number = *end == '.' ? strtoll(end + 1, &end, 10) : 0;
-    return *number > 0 && !*end ? NULL : error_new(ERR_INVALID, "pageToken is not an earlier nextPageToken");
+    cursor->changed_ms = strtoll(token, &end, 10);
+    cursor->number = *end == '.' ? strtoll(end + 1, &end, 10) : 0;
+    return cursor->number > 0 && !*end ? NULL
+                                       : error_new(ERR_INVALID, "pageToken is not an earlier nextPageToken");
 }
 
-static const char *filter(const Call *call, const char *key) {
-    return text_is_blank(jstr(call->params, key)) ? NULL : jstr(call->params, key);
+static const char *unless_blank(const char *text) {
+    return text_is_blank(text) ? NULL : text;
 }
 
-void list_serve(Call *call) {
-    const char *status = NULL;
-    int64_t rank = INT64_MAX, number = INT64_MAX;
-    Error *err = read_status(jget(call->params, "status"), &status)
-                     ?: read_token(filter(call, "pageToken"), &rank, &number);
-    if (!err && (page_size(call) < 1 || page_size(call) > MAX_PAGE))
+static Error *read_params(const json_t *params, Listing *listing, ChangeFilter *filter) {
+    listing->page_size = jint_or(params, "pageSize", DEFAULT_PAGE);
+    listing->includes_artifacts = jbool(params, "includeArtifacts");
+    filter->thread_id = unless_blank(jstr(params, "contextId"));
+    filter->changed_since = unless_blank(jstr(params, "statusTimestampAfter"));
+    Error *err = read_status(jget(params, "status"), &filter->status)
+                     ?: read_page_token(jstr(params, "pageToken"), &filter->after);
+    if (!err && (listing->page_size < 1 || listing->page_size > MAX_PAGE))
         err = error_new(ERR_INVALID, "pageSize must be from 1 to %d", MAX_PAGE);
+    return err;
+}
+
+void a2a_serve_list(A2aCall *call) {
+    static const OpType type = {.size = sizeof(Listing)};
+    const Agent *agent = call->request->agent;
+    Listing *listing = op_new(&type, THEN(call, NULL));
+    listing->call = call;
+    ChangeFilter filter = {.caller = call->request->caller.name};
+    Error *err = read_params(call->params, listing, &filter);
     if (err) {
-        call_finish(call, err, NULL);
+        a2a_call_finish(call, err, NULL);
         return;
     }
-    AUTO(json_t) live = json_array();
-    EACH_ENTRY(Run, registry_live_runs(), run)
-        if (!run->state.ended)
-            json_array_append_new(live,
-                                  json_pack("[I, s, I]", (json_int_t)run->number, state_status(&run->state),
-                                            (json_int_t)task_changed_at(run->state.records)));
-    const char *caller = call->request->caller.name, *context = filter(call, "contextId"),
-               *since = filter(call, "statusTimestampAfter");
-    Op *all = op_all(true, THEN(call, rows_read));
-    journal_query_start(
-        op_all_slot(all),
-        MATCHING
-        "SELECT count(*) AS total, ?5 IS NULL OR julianday(?5) IS NOT NULL AS time_is_valid FROM matching",
-        "sssjs", caller, context, status, live, since);
-    journal_query_start(
-        op_all_slot(all),
-        MATCHING "SELECT number, rank, (SELECT body FROM records WHERE id = number << 32) AS accepted_json,"
-                 " (SELECT body FROM records WHERE id = ended_record) AS ended_json"
-                 " FROM (SELECT * FROM matching WHERE (rank, number) < (?6, ?7) ORDER BY rank DESC, number "
-                 "DESC LIMIT ?8)"
-                 " ORDER BY rank DESC, number DESC",
-        "sssjsiii", caller, context, status, live, since, rank, number, page_size(call) + 1);
+    LIST_OF(LiveStatus) live = {0};
+    EACH_ENTRY(Run, registry_live_runs(agent), run)
+        if (!run->state.end)
+            *LIST_ADD(live) = (LiveStatus){run->number, run_status_name(run->state.status),
+                                           run->state.questions_changed_ms};
+    filter.live = live.items;
+    filter.live_count = live.count;
+    filter.limit = listing->page_size + 1;
+    listing->tasks = json_array();
+    store_runs_by_change_start(agent->store, &filter, add_run, THEN(listing, page_read));
+    free(live.items);
 }

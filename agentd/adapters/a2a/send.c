@@ -1,24 +1,19 @@
-/* A message starts a task, or answers the question of the task that it names. */
+/* A message starts an A2A task, or answers the question of the one that it names. */
 #include <ctype.h>
 
 #include "agentd/adapters/a2a/call.h"
-#include "agentd/api/answer.h"
-#include "agentd/api/router.h"
-#include "agentd/front/members.h"
+#include "agentd/api/run_reply.h"
+#include "agentd/front/front_door.h"
 #include "lib/net/jsonrpc.h"
 
 enum { MAX_KEY_BYTES = 256, ASK_TIMEOUT_MS = 10000 };
 
-/* In the request that the front door passes on: the answers that it has settled for it. */
+/* In the request that the front door forwards: the answers that it has settled for it. */
 #define SETTLED "settled"
 
-static const json_t *message_of(const Call *call) {
-    return jget(call->params, "message");
-}
-
-static json_t *text_of(const json_t *message) {
+static json_t *text_of(const json_t *parts) {
     AUTO_BUF text = {0};
-    EACH_ITEM(jget(message, "parts"), part) {
+    EACH_ITEM(parts, part) {
         AUTO(json_t) alone = json_pack("[O]", part);
         AUTO_BUF piece = {0};
         a2a_add_parts(&piece, alone);
@@ -28,66 +23,70 @@ static json_t *text_of(const json_t *message) {
     return json_textn(buf_text(&text), text.length);
 }
 
-/* The message's id, or a stand-in for one that cannot be an idempotency key. The caller frees it. */
-static char *key_of(const json_t *message) {
-    const char *id = jstr(message, "messageId");
-    size_t length = json_string_length(jget(message, "messageId")), plain = 0;
+static char *key_of(const json_t *message_id) {
+    const char *id = json_string_value(message_id);
+    size_t length = json_string_length(message_id), plain = 0;
     while (id[plain] >= ' ' && id[plain] <= '~')
         plain++;
     return xstrdup(plain == length && length <= MAX_KEY_BYTES ? id : id_hash(id, length).text);
 }
 
-static Error *check_message(const Call *call) {
-    const json_t *message = message_of(call), *configuration = jget(call->params, "configuration");
-    if (text_is_blank(jstr(message, "messageId")) || !jstr(message, "role") || a2a_is_from_agent(message) ||
-        !json_array_size(jget(message, "parts")))
+static Error *read_send(const json_t *params, A2aSend *send) {
+    const json_t *message = jget(params, "message"), *configuration = jget(params, "configuration");
+    const json_t *id = jget(message, "messageId"), *parts = jget(message, "parts");
+    const json_t *task_id = jget(message, "taskId"), *context_id = jget(message, "contextId");
+    if (text_is_blank(json_string_value(id)) || !jstr(message, "role") || a2a_is_from_agent(message) ||
+        !json_array_size(parts))
         return error_new(ERR_INVALID, "params.message needs a messageId, the user's role and some parts");
-    if ((jget(message, "taskId") && !jstr(message, "taskId")) ||
-        (jget(message, "contextId") && !jstr(message, "contextId")))
+    if ((task_id && !json_is_string(task_id)) || (context_id && !json_is_string(context_id)))
         return error_new(ERR_INVALID, "taskId and contextId must be text");
-    EACH_ITEM(jget(message, "parts"), part) {
+    EACH_ITEM(parts, part) {
         if (a2a_part_is_file(part))
-            return call_error(A2A_BAD_CONTENT_TYPE,
-                              error_new(ERR_INVALID, "this agent takes text and data, not files"));
+            return a2a_call_error(A2A_BAD_CONTENT_TYPE,
+                                  error_new(ERR_INVALID, "this agent takes text and data, not files"));
         if (!jstr(part, "text") && !jget(part, "data"))
             return error_new(ERR_INVALID, "each part needs text or data");
     }
     if (jget(configuration, "taskPushNotificationConfig") || jget(configuration, "pushNotificationConfig"))
-        return call_error(A2A_NO_PUSH, error_new(ERR_INVALID, "this agent sends no push notifications"));
+        return a2a_call_error(A2A_NO_PUSH, error_new(ERR_INVALID, "this agent sends no push notifications"));
+    *send = (A2aSend){.key = key_of(id),
+                      .task_id = json_string_value(task_id),
+                      .context_id = context_id,
+                      .text = text_of(parts),
+                      .data = json_array_size(parts) == 1 ? jget(json_array_get(parts, 0), "data") : NULL,
+                      .returns_at_once = jbool(configuration, "returnImmediately") ||
+                                         json_is_false(jget(configuration, "blocking"))};
     return NULL;
 }
 
 static void reported(Error *err, json_t *taken, void *user) {
     AUTO(json_t) object = taken;
-    Call *call = user;
-    call_finish(call, err,
-                err ? NULL
-                    : a2a_wrap(A2A_TASK, task_of(call, object, call->run->state.records), call->legacy));
+    A2aCall *call = user;
+    a2a_call_finish(call, err,
+                    err ? NULL
+                        : a2a_wrap(A2A_TASK, a2a_task_of(call, object, &call->run->state), call->legacy));
 }
 
-static void entered(Error *err, json_t *nothing, void *user) {
-    Call *call = user;
+static void run_found(Error *err, json_t *nothing, void *user) {
+    A2aCall *call = user;
+    const A2aSend *send = &call->send;
     json_decref(nothing);
-    if (!call_has_run(call, err))
+    if (!a2a_call_has_run(call, err))
         return;
-    if (json_object_size(jget(call->rpc, SETTLED))) {
-        AUTO(char) key = key_of(message_of(call));
-        run_append(call->run,
-                   RECORD(MESSAGE_RECORD, "s:s, s:o", "key", key, "message", text_of(message_of(call))));
-    }
-    const json_t *configuration = jget(call->params, "configuration");
-    bool at_once =
-        jbool(configuration, "returnImmediately") || json_is_false(jget(configuration, "blocking"));
+    if (json_object_size(send->answers))
+        run_record(call->run, &(Record){.type = RECORD_A2A_MESSAGE, .a2a_message = {send->key, send->text}});
     if (call->method == A2A_STREAM)
-        stream_serve(call);
+        a2a_serve_stream(call);
     else
-        answer_object_start(call->run, at_once ? run_exists : run_has_ended_or_waits, THEN(call, reported));
+        run_reply_object_start(call->run, send->returns_at_once ? run_exists : run_has_ended_or_waits,
+                               THEN(call, reported));
 }
 
-static void rejoin(Call *call) {
-    AdapterRequest wanted_run = {.answers = jget(call->rpc, SETTLED),
-                                 .trace_id = jstr(message_of(call), "taskId")};
-    adapter_enter_start(call->request, &wanted_run, &call->run, THEN(call, entered));
+/* Takes `answers`. */
+static void rejoin(A2aCall *call, json_t *answers) {
+    call->send.answers = answers;
+    adapter_run_start(call->request, &(AdapterRun){answers, .trace_id = call->send.task_id}, &call->run,
+                      THEN(call, run_found));
 }
 
 static bool is_one_of(const char *text, const char *const *words) {
@@ -103,70 +102,69 @@ static bool is_one_of(const char *text, const char *const *words) {
 }
 
 /* The body of a POST /questions/{id}. Only a plain yes approves. */
-static Error *reply_to(const json_t *question, const json_t *message, json_t **out) {
-    static const char *const yes[] = {"yes", "y", "approve", "approved", NULL}, *const no[] = {
-                                                                                    "no", "n", "deny",
-                                                                                    "denied", NULL};
-    const json_t *parts = jget(message, "parts");
-    json_t *data = json_array_size(parts) == 1 ? jget(json_array_get(parts, 0), "data") : NULL;
-    AUTO(json_t) text = text_of(message);
-    if (!jstr_is(question, "kind", "approval"))
-        *out = json_pack("{s:O}", "answer", data ?: text);
-    else if (json_is_object(data))
-        *out = json_incref(data);
-    else if (is_one_of(json_string_value(text), yes) || is_one_of(json_string_value(text), no))
-        *out = json_pack("{s:b}", "approve", is_one_of(json_string_value(text), yes));
+static Error *reply_to(const Question *question, const A2aSend *send, json_t **out) {
+    static const char *const yes[] = {"yes", "y", "approve", "approved", NULL};
+    static const char *const no[] = {"no", "n", "deny", "denied", NULL};
+    const char *text = json_string_value(send->text);
+    if (!question->is_approval)
+        *out = json_pack("{s:O}", "answer", send->data ?: send->text);
+    else if (json_is_object(send->data))
+        *out = json_share(send->data);
+    else if (is_one_of(text, yes) || is_one_of(text, no))
+        *out = json_pack("{s:b}", "approve", is_one_of(text, yes));
     else
         return error_new(ERR_INVALID, "this task waits for an approval: answer yes or no");
     return NULL;
 }
 
-/* A message that the task has had before answers nothing, or a second try could approve the next call. */
-static Error *answers_for(const json_t *task, const json_t *message, json_t *answers) {
-    const char *context = jstr(message, "contextId");
+/* `task` is in its wire form, as it may be another agent's. A message that it has had before answers nothing,
+ * or a second try could approve the next call. */
+static Error *add_answer(const json_t *task, const A2aSend *send, json_t *answers) {
+    const char *context = json_string_value(send->context_id);
     if (!text_is_blank(context) && !jstr_is(task, "contextId", context))
         return error_new(ERR_INVALID, "the task belongs to another contextId");
-    AUTO(char) key = key_of(message);
     EACH_ITEM(jget(task, "history"), earlier)
-        if (earlier_index && jstr_is(earlier, "messageId", key))
+        if (earlier_index && jstr_is(earlier, "messageId", send->key))
             return NULL;
     const json_t *status = jget(task, "status"),
-                 *question = jget(jget(jget(status, "message"), "metadata"), "question");
+                 *asked = jget(jget(jget(status, "message"), "metadata"), "question");
     if (a2a_state_of(jstr(status, "state")) >= A2A_COMPLETED)
-        return call_task_ended(A2A_UNSUPPORTED);
-    if (!question)
-        return call_error(A2A_UNSUPPORTED,
-                          error_new(ERR_CONFLICT,
-                                    "the task is at work and has asked nothing; a message with its "
-                                    "contextId and no taskId waits its turn"));
+        return a2a_call_task_ended(A2A_UNSUPPORTED);
+    if (!asked)
+        return a2a_call_error(A2A_UNSUPPORTED,
+                              error_new(ERR_CONFLICT,
+                                        "the task is at work and has asked nothing; a message with its "
+                                        "contextId and no taskId waits its turn"));
     json_t *reply = NULL;
-    Error *err = reply_to(question, message, &reply);
-    jset(answers, jstr(question, "id"), reply);
+    Question question = question_from_json(asked);
+    Error *err = reply_to(&question, send, &reply);
+    jset(answers, question.id, reply);
     return err;
 }
 
 /* Takes `err`. */
-static void answer(Call *call, Error *err, const json_t *task) {
-    jset(call->rpc, SETTLED, json_object());
-    err = err ?: answers_for(task, message_of(call), jget(call->rpc, SETTLED));
+static void answer(A2aCall *call, Error *err, const json_t *task) {
+    AUTO(json_t) answers = json_object();
+    err = err ?: add_answer(task, &call->send, answers);
     if (err || op_stopped(&call->op)) {
-        call_finish(call, err, NULL);
+        a2a_call_finish(call, err, NULL);
         return;
     }
+    jset(call->rpc, SETTLED, json_incref(answers));
     Buf *body = exchange_body(call->request->exchange);
     buf_resize(body, 0);
     buf_json(body, call->rpc);
-    rejoin(call);
+    rejoin(call, MOVE(answers));
 }
 
 static void own_task_found(Error *err, json_t *nothing, void *user) {
-    Call *call = user;
+    A2aCall *call = user;
     json_decref(nothing);
-    if (!call_has_run(call, err))
+    if (!a2a_call_has_run(call, err))
         return;
     AUTO(Run) run = MOVE(call->run);
     AUTO(json_t) object = run_object(&run->state);
-    AUTO(json_t) task = task_of(&(Call){.history_length = -1}, object, run->state.records);
+    AUTO(json_t) task = a2a_task_of(&(A2aCall){.history_length = -1}, object, &run->state);
     answer(call, NULL, task);
 }
 
@@ -174,46 +172,41 @@ static void other_task_found(Error *err, json_t *taken, void *call) {
     AUTO(json_t) response = taken;
     const json_t *refusal = jget(response, "error");
     if (refusal)
-        err = call_error((int)jint(refusal, "code"),
-                         error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
+        err = a2a_call_error((int)jint(refusal, "code"),
+                             error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
     answer(call, err, jget(response, "result"));
 }
 
-/* The front door settles the answer, as the question may be any agent's; so first it reads the task. */
-static void find_task(Call *call, const char *id) {
+/* The front door settles the answer, as the question may be any agent's; so first it reads the A2A task. */
+static void find_task(A2aCall *call, const char *id) {
     Request *request = call->request;
     if (!request->other_agent) {
-        adapter_enter_start(request, &(AdapterRequest){.trace_id = id}, &call->run,
-                            THEN(call, own_task_found));
+        adapter_run_start(request, &(AdapterRun){.trace_id = id}, &call->run, THEN(call, own_task_found));
         return;
     }
-    AUTO(json_t) headers = caller_relay_headers(&request->caller);
+    AUTO(json_t) headers = caller_forward_headers(&request->caller);
     AUTO(json_t) body = json_pack("{s:s, s:i, s:s, s:{s:s}}", "jsonrpc", "2.0", "id", 1, "method",
                                   a2a_method_name(A2A_GET, false), "params", "id", id);
     HttpRequest get = {.url = "/a2a", .headers = headers, .json = body, .timeout_ms = ASK_TIMEOUT_MS};
-    AUTO(char) url = member_address(jget(members(), request->other_agent), &get);
+    AUTO(char) url = front_door_address(request->front, request->other_agent, &get);
     http_json_start(&get, THEN(call, other_task_found));
 }
 
-static void start_task(Call *call) {
-    const json_t *message = message_of(call);
-    AUTO(char) key = key_of(message);
-    AUTO(json_t) body =
-        json_pack("{s:o, s:O*}", "message", text_of(message), "thread_id", jget(message, "contextId"));
-    json_object_del(call->rpc, SETTLED);
-    adapter_enter_start(call->request, &(AdapterRequest){.body = body, .key = key}, &call->run,
-                        THEN(call, entered));
+static void start_run(A2aCall *call) {
+    const A2aSend *send = &call->send;
+    AUTO(json_t) body = json_pack("{s:O, s:O*}", "message", send->text, "thread_id", send->context_id);
+    adapter_run_start(call->request, &(AdapterRun){.body = body, .key = send->key}, &call->run,
+                      THEN(call, run_found));
 }
 
-void send_serve(Call *call) {
-    const char *task = jstr(message_of(call), "taskId");
-    Error *err = check_message(call);
+void a2a_serve_send(A2aCall *call) {
+    Error *err = read_send(call->params, &call->send);
     if (err)
-        call_finish(call, err, NULL);
-    else if (text_is_blank(task))
-        start_task(call);
-    else if (router_is_front())
-        find_task(call, task);
+        a2a_call_finish(call, err, NULL);
+    else if (text_is_blank(call->send.task_id))
+        start_run(call);
+    else if (call->request->front)
+        find_task(call, call->send.task_id);
     else
-        rejoin(call);
+        rejoin(call, json_share(jget(call->rpc, SETTLED)));
 }

@@ -2,81 +2,92 @@
 #include "agentd/adapters/a2a/call.h"
 #include "lib/base/redact.h"
 
-A2aState task_state(const char *status) {
-    return text_is(status, "completed")   ? A2A_COMPLETED
-           : text_is(status, "running")   ? A2A_WORKING
-           : text_is(status, "waiting")   ? A2A_INPUT_REQUIRED
-           : text_is(status, "cancelled") ? A2A_CANCELED
-                                          : A2A_FAILED;
+/* What an A2A task is made from. */
+typedef struct {
+    RunView run;
+    const RunStart *start;
+    const RecordList *later_messages; /* from the client; may be NULL */
+    int64_t changed_ms;               /* when its status last changed */
+    bool legacy;
+} TaskSource;
+
+static TaskSource source_of(const json_t *object, const RunState *state, bool legacy) {
+    RunView run = run_view_from_json(object);
+    int64_t changed_ms = run.status >= RUN_COMPLETED ? state->ended_ms : state->questions_changed_ms;
+    return (TaskSource){run, state->start, &state->a2a_messages, changed_ms, legacy};
 }
 
-/* Takes `id` and `text`. */
-static json_t *message_of(const json_t *object, bool from_agent, json_t *id, json_t *text, bool legacy) {
+A2aState a2a_task_state(RunStatus status) {
+    static const A2aState states[] = {[RUN_RUNNING] = A2A_WORKING,
+                                      [RUN_WAITING] = A2A_INPUT_REQUIRED,
+                                      [RUN_COMPLETED] = A2A_COMPLETED,
+                                      [RUN_FAILED] = A2A_FAILED,
+                                      [RUN_CANCELLED] = A2A_CANCELED};
+    return states[status];
+}
+
+/* Takes `text`. */
+static json_t *message_of(const TaskSource *source, bool from_agent, const char *id, json_t *text) {
     json_t *ids = json_object();
-    jset(ids, "messageId", id);
-    jset(ids, "taskId", json_incref(jget(object, "trace_id")));
-    jset(ids, "contextId", json_incref(jget(object, "thread_id")));
-    return a2a_message(from_agent, text, ids, legacy);
+    jset(ids, "messageId", json_text(id));
+    jset(ids, "taskId", json_text(source->run.trace_id));
+    jset(ids, "contextId", json_text(source->run.thread_id));
+    return a2a_message(from_agent, text, ids, source->legacy);
 }
 
-/* Several questions are put one at a time. */
-static json_t *status_message(const json_t *object, bool legacy) {
-    json_t *question = json_array_get(jget(object, "questions"), 0), *error = jget(object, "error"), *message;
-    if (error) {
-        message = message_of(object, true, json_textf("%s-end", jstr(object, "trace_id")),
-                             json_incref(jget(error, "message")), legacy);
-        jset(message, "metadata", json_pack("{s:O}", "error", error));
-        return message;
-    }
-    if (!jstr_is(object, "status", "waiting"))
-        return NULL;
-    AUTO(char) text = adapter_question_text(question);
-    message = message_of(
-        object, true, json_incref(jget(question, "id")),
-        json_textf("%s%s", text, jstr_is(question, "kind", "approval") ? "\nAnswer yes or no." : ""), legacy);
-    jset(message, "metadata", json_pack("{s:O}", "question", question));
+static json_t *error_message(const TaskSource *source) {
+    AUTO(char) id = xformat("%s-end", source->run.trace_id);
+    json_t *message = message_of(source, true, id, json_text(source->run.error_message));
+    jset(message, "metadata", json_pack("{s:O}", "error", source->run.error));
     return message;
 }
 
-int64_t task_changed_at(const json_t *records) {
-    for (size_t place = json_array_size(records); place--;) {
-        const json_t *record = json_array_get(records, place);
-        const char *what = jstr(jget(record, "event"), "name") ?: jstr(record, "type");
-        if (!place || text_is(what, "question") || text_is(what, "answer"))
-            return jint(record, "at");
-    }
-    return 0;
+/* Several questions are put one at a time. */
+static json_t *question_message(const TaskSource *source) {
+    Question question = question_from_json(json_array_get(adapter_questions_of(&source->run), 0));
+    AUTO(char) text = adapter_question_text(&question);
+    json_t *message = message_of(source, true, question.id,
+                                 json_textf("%s%s", text, question.is_approval ? "\nAnswer yes or no." : ""));
+    jset(message, "metadata", json_pack("{s:O}", "question", question.json));
+    return message;
 }
 
-json_t *task_status(const json_t *object, const json_t *records, bool legacy) {
-    A2aState state = task_state(jstr(object, "status"));
-    int64_t at = state < A2A_COMPLETED ? task_changed_at(records)
-                                       : jint(json_array_get(records, 0), "at") + jint(object, "duration_ms");
+static json_t *status_of(const TaskSource *source) {
     json_t *status = json_object();
-    jset(status, "state", json_string_nocheck(a2a_state_name(state, legacy)));
-    jset(status, "message", status_message(object, legacy));
-    jset(status, "timestamp", json_string_nocheck(time_text(at).text));
+    jset(status, "state",
+         json_string_nocheck(a2a_state_name(a2a_task_state(source->run.status), source->legacy)));
+    if (source->run.error)
+        jset(status, "message", error_message(source));
+    else if (source->run.status == RUN_WAITING)
+        jset(status, "message", question_message(source));
+    jset(status, "timestamp", json_string_nocheck(time_text(source->changed_ms).text));
     return status;
 }
 
-json_t *task_artifact(json_t *text, bool legacy) {
-    return json_pack("{s:s, s:o}", "artifactId", ANSWER_ARTIFACT, "parts", a2a_parts(text, legacy));
+json_t *a2a_task_status(const RunState *state, bool legacy) {
+    AUTO(json_t) object = run_object(state);
+    TaskSource source = source_of(object, state, legacy);
+    return status_of(&source);
 }
 
-/* The client's own messages. */
-static json_t *history_of(const Call *call, const json_t *object, const json_t *records) {
-    json_t *history = json_array();
-    EACH_ITEM(records, record)
-        if (!record_index || jstr_is(record, "type", MESSAGE_RECORD))
-            json_array_append_new(history,
-                                  message_of(object, false,
-                                             json_incref(jget(record, "key") ?: jget(object, "trace_id")),
-                                             redact_json(jget(record, "message")), call->legacy));
-    while (call->history_length >= 0 && json_array_size(history) > (size_t)call->history_length)
+json_t *a2a_task_artifact(json_t *text, bool legacy) {
+    return json_pack("{s:s, s:o}", "artifactId", "answer", "parts", a2a_parts(text, legacy));
+}
+
+/* The client's own messages: the last `length`, or all for -1. */
+static json_t *history_of(const TaskSource *source, int64_t length) {
+    const RunStart *start = source->start;
+    json_t *history = json_pack(
+        "[o]", message_of(source, false, start->key ?: start->trace_id, redact_json(start->message)));
+    EACH_RECORD(source->later_messages, record)
+    json_array_append_new(
+        history, message_of(source, false, record->a2a_message.key, redact_json(record->a2a_message.text)));
+    while (length >= 0 && json_array_size(history) > (size_t)length)
         json_array_remove(history, 0);
     return history;
 }
 
+/* Members of the run object, under A2A's style of name. */
 static json_t *metadata_of(const json_t *object) {
     const json_t *usage = jget(object, "usage");
     return json_pack("{s:{s:O, s:O, s:O*}, s:O*, s:O*}", "usage", "inputTokens", jget(usage, "input_tokens"),
@@ -84,16 +95,28 @@ static json_t *metadata_of(const json_t *object) {
                      "scripted", jget(object, "scripted"), "missingTools", jget(object, "missing_tools"));
 }
 
-json_t *task_of(const Call *call, const json_t *object, const json_t *records) {
-    json_t *task = json_object(), *result = jget(object, "result");
-    A2aState state = task_state(jstr(object, "status"));
-    jset(task, "id", json_incref(jget(object, "trace_id")));
-    jset(task, "contextId", json_incref(jget(object, "thread_id")));
-    jset(task, "status", task_status(object, records, call->legacy));
-    if (state == A2A_COMPLETED || (state > A2A_COMPLETED && json_string_length(result)))
-        jset(task, "artifacts", json_pack("[o]", task_artifact(json_incref(result), call->legacy)));
-    if (call->history_length)
-        jset(task, "history", history_of(call, object, records));
-    jset(task, "metadata", metadata_of(object));
-    return a2a_marked(A2A_TASK, task, call->legacy);
+static json_t *task_of(const TaskSource *source, int64_t history_length) {
+    const RunView *run = &source->run;
+    json_t *task = json_object();
+    jset(task, "id", json_text(run->trace_id));
+    jset(task, "contextId", json_text(run->thread_id));
+    jset(task, "status", status_of(source));
+    if (run->status == RUN_COMPLETED || (run->status > RUN_COMPLETED && json_string_length(run->result)))
+        jset(task, "artifacts", json_pack("[o]", a2a_task_artifact(json_share(run->result), source->legacy)));
+    if (history_length)
+        jset(task, "history", history_of(source, history_length));
+    jset(task, "metadata", metadata_of(run->json));
+    return a2a_marked(A2A_TASK, task, source->legacy);
+}
+
+json_t *a2a_task_of(const A2aCall *call, const json_t *object, const RunState *state) {
+    TaskSource source = source_of(object, state, call->legacy);
+    return task_of(&source, call->history_length);
+}
+
+json_t *a2a_task_of_records(const A2aCall *call, const Record *accepted, const Record *ended) {
+    AUTO(json_t) object = run_object_from(call->request->agent->name, accepted, ended);
+    TaskSource source = {run_view_from_json(object), &accepted->start, NULL, (ended ?: accepted)->at_ms,
+                         call->legacy};
+    return task_of(&source, call->history_length);
 }

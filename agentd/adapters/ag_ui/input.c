@@ -10,9 +10,9 @@ typedef struct {
     Op op;
     Request *request;
     Run *run;
+    AgUiInput input;
     Id resumed; /* the run that the interrupts came from */
-    size_t place;
-} Input;
+} Call;
 
 static Error *add_context(json_t *body, const json_t *items) {
     if (items && !json_is_array(items))
@@ -29,11 +29,10 @@ static Error *add_context(json_t *body, const json_t *items) {
     return NULL;
 }
 
-static Error *read_message(const json_t *input, json_t **body) {
-    Error *err =
-        chat_messages_to_body(jget(input, "messages"), body) ?: add_context(*body, jget(input, "context"));
+static Error *make_body(const AgUiInput *input, const json_t *context, json_t **body) {
+    Error *err = chat_messages_to_body(input->messages, body) ?: add_context(*body, context);
     if (!err)
-        jset(*body, "thread_id", json_incref(jget(input, "threadId")));
+        jset(*body, "thread_id", json_share(input->thread_id));
     return err;
 }
 
@@ -47,58 +46,65 @@ static json_t *reply_in(const json_t *entry, bool is_approval) {
                      jstr(payload, "reason"));
 }
 
-static Error *read_answer(Input *self, const json_t *entry, json_t *answers) {
+static Error *read_answer(Call *self, const json_t *entry, json_t *answers) {
     AUTO(char) id = xstrdup(jstr_or(entry, "interruptId", ""));
-    char *place = id;
-    const char *kind = strsep(&place, "@"), *question = strsep(&place, "@"), *run = strsep(&place, "@");
-    if (!place || !*place || place[strspn(place, "0123456789")] || !id_is_valid(run) ||
+    char *seen = id;
+    const char *kind = strsep(&seen, "@"), *question = strsep(&seen, "@"), *run = strsep(&seen, "@");
+    if (!seen || !*seen || seen[strspn(seen, "0123456789")] || !id_is_valid(run) ||
         (*self->resumed.text && !text_is(run, self->resumed.text)))
         return error_new(ERR_INVALID, "\"interruptId\" is not the id of one of this thread's interrupts");
     if (!jstr_is(entry, "status", "resolved") && !jstr_is(entry, "status", "cancelled"))
         return error_new(ERR_INVALID, "\"status\" must be resolved or cancelled");
     memcpy(self->resumed.text, run, sizeof self->resumed.text);
-    self->place = MAX(self->place, strtoull(place, NULL, 10));
+    self->input.seen_records = MAX(self->input.seen_records, strtoull(seen, NULL, 10));
     jset(answers, question, reply_in(entry, text_is(kind, "approval")));
     return NULL;
 }
 
-static void entered(Error *err, json_t *nothing, void *user) {
-    Input *self = user;
+static void run_found(Error *err, json_t *nothing, void *user) {
+    Call *self = user;
     json_decref(nothing);
     if (err || op_stopped(&self->op))
         op_finish(&self->op, err, NULL);
     else
-        ag_ui_stream_start(self->request, self->run, self->place, THEN(self, op_forward));
+        ag_ui_stream_start(self->request, &self->input, self->run, THEN(self, op_forward));
 }
 
-static Error *enter(Input *self, const json_t *input) {
-    const json_t *resume = jget(input, "resume");
-    if (!jstr(input, "threadId") || !jstr(input, "runId") || !json_is_array(jget(input, "messages")))
+static Error *read_and_start(Call *self, const json_t *given) {
+    const json_t *resume = jget(given, "resume");
+    const char *version = jstr(given, "protocolVersion");
+    AgUiInput *input = &self->input;
+    *input = (AgUiInput){.thread_id = jget(given, "threadId"),
+                         .run_id = jget(given, "runId"),
+                         .messages = jget(given, "messages"),
+                         .knows_subagents = version && !text_after(version, "0.")};
+    if (!json_is_string(input->thread_id) || !json_is_string(input->run_id) ||
+        !json_is_array(input->messages))
         return error_new(ERR_INVALID,
                          "the body needs \"threadId\" and \"runId\", as text, and a list of \"messages\"");
     if (resume && !json_is_array(resume))
         return error_new(ERR_INVALID, "\"resume\" must be a list");
     AUTO(json_t) answers = json_array_size(resume) ? json_object() : NULL;
     AUTO(json_t) body = NULL;
-    Error *err = answers ? NULL : read_message(input, &body);
+    Error *err = answers ? NULL : make_body(input, jget(given, "context"), &body);
     EACH_ITEM(resume, entry)
         err = err ?: error_wrap(read_answer(self, entry, answers), "resume[%zu]", entry_index);
     if (!err)
-        adapter_enter_start(self->request,
-                            &(AdapterRequest){answers, answers ? self->resumed.text : NULL, .body = body},
-                            &self->run, THEN(self, entered));
+        adapter_run_start(self->request,
+                          &(AdapterRun){answers, answers ? self->resumed.text : NULL, .body = body},
+                          &self->run, THEN(self, run_found));
     return err;
 }
 
-static void input_clear(void *self) {
-    run_release(((Input *)self)->run);
+static void call_clear(void *self) {
+    run_release(((Call *)self)->run);
 }
 
 static Op *ag_ui_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Input), .clear = input_clear};
-    Input *self = op_new(&type, then);
+    static const OpType type = {.size = sizeof(Call), .clear = call_clear};
+    Call *self = op_new(&type, then);
     self->request = request;
-    Error *err = enter(self, request->body);
+    Error *err = read_and_start(self, request->body);
     if (err)
         op_finish(&self->op, err, NULL);
     return &self->op;

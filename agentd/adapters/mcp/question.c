@@ -1,4 +1,4 @@
-#include "agentd/adapters/adapter.h"
+/* A run's question as an MCP form, and the filled-in form as its answer. */
 #include "agentd/adapters/mcp/server.h"
 
 /* A key is the question's id, a colon, and the one field of the form that holds the answer; or none, if the
@@ -9,7 +9,7 @@
 /* A form holds only plain fields. The caller owns the result, which is NULL if this is not one. */
 static json_t *field_of(const json_t *schema) {
     bool is_choice = json_is_string(json_array_get(jget(schema, "enum"), 0));
-    const char *type = jstr(schema, "type") ?: is_choice ? "string" : NULL;
+    const char *type = jstr_or(schema, "type", is_choice ? "string" : "");
     if (!text_is(type, "string") && !text_is(type, "number") && !text_is(type, "integer") &&
         !text_is(type, "boolean"))
         return NULL;
@@ -31,20 +31,23 @@ static json_t *whole_form(const json_t *schema) {
                      jget(schema, "required"));
 }
 
-json_t *mcp_question_form(const json_t *question, char **key) {
-    const json_t *schema = jget(question, "schema");
-    bool is_approval = jstr_is(question, "kind", "approval");
-    json_t *form = is_approval ? NULL : whole_form(schema);
-    const char *name = form ? "" : is_approval ? APPROVE : ANSWER;
+/* Even an approval has a field to fill in, since some clients accept an empty form unasked. */
+static json_t *one_field_form(const Question *question, const char *name) {
+    json_t *field = question->is_approval ? json_pack("{s:s, s:s}", "type", "boolean", "title", "Approve")
+                                          : field_of(question->schema);
+    field = field ?: json_pack("{s:s}", "type", "string");
+    return json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", name, field, "required", name);
+}
+
+json_t *mcp_question_form(const Question *question, char **key) {
+    json_t *form = question->is_approval ? NULL : whole_form(question->schema);
+    const char *name = "";
     if (!form) {
-        /* A field to fill in, since some clients accept an empty form unasked. */
-        json_t *field = is_approval ? json_pack("{s:s, s:s}", "type", "boolean", "title", "Approve")
-                                    : field_of(schema) ?: json_pack("{s:s}", "type", "string");
-        form =
-            json_pack("{s:s, s:{s:o}, s:[s]}", "type", "object", "properties", name, field, "required", name);
+        name = question->is_approval ? APPROVE : ANSWER;
+        form = one_field_form(question, name);
     }
     AUTO(char) text = adapter_question_text(question);
-    *key = xformat("%s:%s", jstr(question, "id"), name);
+    *key = xformat("%s:%s", question->id, name);
     return json_pack("{s:s, s:o}", "message", text, "requestedSchema", form);
 }
 
