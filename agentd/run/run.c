@@ -22,7 +22,6 @@ static void run_clear(void *self) {
     soon_clear(&run->advance);
     live_texts_clear(run);
     state_clear(&run->state);
-    state_clear_old(&run->state);
     records_clear(&run->records);
     json_decref(run->settings);
     settings_release(run->pinned);
@@ -53,9 +52,8 @@ void run_release(Run *run) {
         op_finish(&run->op, NULL, NULL);
 }
 
-static void add_record(Run *run, Record *record, const json_t *json) {
+static void add_record(Run *run, Record *record) {
     state_apply(&run->state, record);
-    state_apply_old(&run->state, record, json);
     records_add(&run->records, record);
     run->trace_id = state_trace_id(&run->state);
 }
@@ -64,18 +62,8 @@ Run *run_from_stored(Agent *agent, const StoredRun *stored) {
     Run *run = run_new(agent, stored->number);
     EACH_ITEM(stored->records, json) {
         AUTO(Record) record = record_from_json(json);
-        add_record(run, record, json);
+        add_record(run, record);
         run->synced++;
-    }
-    return run;
-}
-
-Run *run_from_rows(const json_t *rows, size_t *at) {
-    Run *run = run_new(agent_temporary(), jint(json_array_get(rows, *at), "number"));
-    for (; jint(json_array_get(rows, *at), "number") == run->number; (*at)++, run->synced++) {
-        const json_t *json = jget(json_array_get(rows, *at), "record");
-        AUTO(Record) record = record_from_json(json);
-        add_record(run, record, json);
     }
     return run;
 }
@@ -100,7 +88,7 @@ size_t run_record(Run *run, const Record *fields) {
     AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))
         store_flush(agent->store);
-    add_record(run, record, json);
+    add_record(run, record);
     activity_note_record(agent, record);
     if (record->type == RECORD_ENDED || state_is_settled(state))
         store_run_end(agent->store, run->number, run_status_name(state->status), state->end_index,
@@ -111,13 +99,6 @@ size_t run_record(Run *run, const Record *fields) {
         agent->on_record(run, record);
     run_changed(run);
     return record->index;
-}
-
-void run_append(Run *run, json_t *json) {
-    AUTO(Record) record = record_from_json(json);
-    run_record(run, record);
-    run->state.given = run->state.given ?: json_array();
-    json_array_append_new(run->state.given, json);
 }
 
 void run_journal_changed(void *user) {

@@ -62,17 +62,10 @@ DEFINE_AUTO(Run, run_release)
 
 /* A run that is not live. The caller releases it. */
 Run *run_from_stored(struct Agent *agent, const StoredRun *stored);
-/* Old: a run that is not live, from the journal's rows at `*at`, which moves past them. The caller releases
- * it. */
-Run *run_from_rows(const json_t *rows, size_t *at);
 
 /* Applies a copy of the record, queues that for the journal, and returns its index. Does nothing once the run
  * is no longer live. */
 size_t run_record(Run *run, const Record *fields);
-/* Old: a record of this type with these members, given as to json_pack(); run_append() takes it. */
-#define RECORD(type, format, ...) json_pack("{s:s, " format "}", "type", type, __VA_ARGS__)
-/* Applies the record and queues it for the journal. Does nothing once the run is no longer live. */
-void run_append(Run *run, json_t *record);
 bool run_is_synced(const Run *run);
 /* Tells the watchers, and has the run look for its next step. */
 void run_changed(Run *run);

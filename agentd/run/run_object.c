@@ -1,4 +1,3 @@
-#include "agentd/run/config.h"
 #include "agentd/run/state.h"
 #include "lib/base/redact.h"
 
@@ -65,16 +64,4 @@ json_t *run_object(const RunState *state) {
                   .missing_tools = state->missing_tools,
                   .scripted = state->scripted};
     return write_object(state->agent, state->start, &now, clock_unix_ms(), questions);
-}
-
-json_t *run_object_of_records(const json_t *accepted_json, const json_t *ended_json) {
-    AUTO(json_t) first = json_copy((json_t *)accepted_json);
-    AUTO(json_t) last = json_copy((json_t *)ended_json);
-    jset(first, "type", json_string("accepted"));
-    AUTO(Record) accepted = record_from_json(first);
-    if (last) {
-        jset(last, "type", json_string("ended"));
-    }
-    AUTO(Record) ended = last ? record_from_json(last) : NULL;
-    return run_object_from(config_agent_name(), accepted, ended);
 }

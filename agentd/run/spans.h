@@ -48,13 +48,3 @@ void span_list_clear(SpanList *list);
 
 /* The finished list for a run that has ended. The caller clears it. */
 SpanList spans_of_run(const Run *run);
-
-/* Old */
-typedef struct {
-    json_t *list, *open, *attempt, *model;
-    int64_t asking_since;
-    bool tool_failed;
-    int64_t last_at;
-} Spans;
-void spans_take(Spans *spans, const json_t *event);
-json_t *spans_finish(Spans *spans, const char *trace_id, int64_t now);

@@ -31,37 +31,11 @@ typedef struct {
     uint64_t started_ms;
 } RunningStage;
 
-/* Old */
-static json_t *old_facts(const StageContext *at) {
-    if (at->question)
-        return json_share(at->question->json);
-    if (at->site.point == BEFORE_END)
-        return json_pack("{s:s}", "status", run_status_name(at->status));
-    return json_pack("{s:s*, s:s*, s:s*, s:O*, s:O*, s:o*}", "tool", at->names.name, "alias", at->names.alias,
-                     "stand_in", at->names.stand_in, "arguments", at->arguments, "text",
-                     at->result ? at->result->text : NULL, "failed",
-                     at->result ? json_boolean(at->result->failed) : NULL);
-}
-
-const json_t *stages_outcomes(const Run *run, Point point, const char *key) {
-    AUTO(char) name = run->state.stages ? stage_site_name((StageSite){point, key}) : NULL;
-    return jget(run->state.stages, name);
-}
-
 static bool is_on(const Stage *stage, const Run *run, StagePoint point) {
-    if (!stage->is_on) /* Old */
-        return stage->point == point &&
-               (stage->is_policy ? config_policy(stage->setting) : jget(run->settings, stage->setting));
     return stage->point == point && stage->is_on(run);
 }
 
 static bool applies(const Stage *stage, const StageContext *at) {
-    if (!is_on(stage, at->run, at->site.point)) /* Old */
-        return false;
-    StageContext old = *at;
-    AUTO(json_t) facts = old_facts(at);
-    old.facts = facts;
-    at = &old;
     return is_on(stage, at->run, at->site.point) && (!stage->applies || stage->applies(at));
 }
 
@@ -92,12 +66,6 @@ static size_t record_stage(const RunningStage *running, RecordType type) {
 
 static void stage_done(Error *err, json_t *nothing, void *self) {
     RunningStage *running = self;
-    if (nothing) { /* Old */
-        AUTO(json_t) json = json_pack("{s:s, s:o}", "type", "stage", "outcome", nothing);
-        AUTO(Record) old = record_from_json(json);
-        running->outcome = old->stage.outcome;
-        old->stage.outcome = (StageOutcome){0};
-    }
     if (err) {
         error_free(running->outcome.error);
         running->outcome.error = err;
@@ -122,7 +90,6 @@ static void keep_context(RunningStage *running, const StageContext *at) {
     running->at.names = tool_names_copy(&at->names);
     running->at.arguments = json_share(at->arguments);
     running->at.outcome = &running->outcome;
-    running->at.facts = old_facts(at); /* Old */
     if (at->result)
         record_keep(record_of(at->result));
     if (at->question) {
@@ -139,7 +106,6 @@ static void running_stage_clear(void *self) {
     free((char *)at->site.key);
     tool_names_clear(&at->names);
     json_decref((json_t *)at->arguments);
-    json_decref((json_t *)at->facts); /* Old */
     record_release((Record *)record_of(at->result));
     json_decref((json_t *)running->question.json);
     stage_outcome_clear(&running->outcome);

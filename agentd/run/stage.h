@@ -4,18 +4,10 @@
 
 #include "agentd/run/run.h"
 
-typedef StagePoint Point; /* Old */
-
 /* What a stage is told. */
 typedef struct {
     Run *run;
-    union {
-        StageSite site;
-        struct { /* Old */
-            Point point;
-            const char *key;
-        };
-    };
+    StageSite site;
     ToolNames names;          /* before and after a call */
     const json_t *arguments;  /* the same, but NULL for `applies` */
     const CallRecord *result; /* after a call, but NULL for `applies` */
@@ -25,20 +17,15 @@ typedef struct {
     /* Only for `start`. */
     bool was_interrupted;  /* a stage with effects was begun by a daemon that has gone */
     StageOutcome *outcome; /* empty; the stage fills it with values that it gives away */
-
-    const json_t *facts; /* Old */
 } StageContext;
-typedef StageContext Occasion; /* Old */
 
 typedef struct {
     const char *name;
     StagePoint point;
-    const char *setting; /* Old */
-    bool has_effects;    /* it starts once that is on disk, and must not act again if `was_interrupted` */
+    bool has_effects; /* it starts once that is on disk, and must not act again if `was_interrupted` */
     bool (*applies)(const StageContext *at); /* optional */
     /* `at` lasts until it is done. It gives no result but `at->outcome`. An error stops the run. */
     Op *(*start)(const StageContext *at, Then then);
-    bool is_policy;                /* Old */
     bool (*is_on)(const Run *run); /* whether the settings have it at all; it must be cheap */
 } Stage;
 
@@ -51,6 +38,3 @@ bool stages_are_running(const Run *run, StageSite site);
 bool stages_pass(const StageContext *at);
 /* Cancels all but those before the end, which clean up. */
 void stages_stop(Run *run);
-
-/* Old */
-const json_t *stages_outcomes(const Run *run, Point point, const char *key);

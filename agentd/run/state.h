@@ -28,18 +28,11 @@ typedef struct Child {
     RunStatus status;     /* once it has ended */
     const json_t *result; /* NULL if it was given up on */
     Error *error;         /* NULL if it completed */
-    union {
-        bool needs_cancel; /* it was given up on, and has not been told so yet */
-        bool loose;        /* Old */
-    };
+    bool needs_cancel;    /* it was given up on, and has not been told so yet */
 
     /* Not state: what follows it in this process, and what waits for its end. */
     struct Link *driver;
     LIST_HEAD(, Waiting) waiters;
-
-    /* Old */
-    const json_t *started, *ended, *stop;
-    size_t started_place;
 } Child;
 
 typedef enum {
@@ -77,15 +70,7 @@ typedef struct {
 
     size_t record_count;
     /* The indexes of the latest reply, of the latest step that finished, and of the end. */
-    union {
-        size_t reply_index, reply_place;
-    };
-    union {
-        size_t step_index, step_place;
-    };
-    union {
-        size_t end_index, ended_place;
-    };
+    size_t reply_index, step_index, end_index;
 
     MessageList conversation;  /* this run's part of it */
     const Message *last_reply; /* the model's latest message, until the conversation moves on */
@@ -112,11 +97,8 @@ typedef struct {
     TAILQ_HEAD(Children, Child) children;
     Map children_by_key; /* by trace id too */
     size_t running_children, children_to_cancel;
-    const char *owner; /* the agent that has the conversation, once that is on record */
-    union {
-        const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
-        const Child *visitor;            /* Old */
-    };
+    const char *owner;               /* the agent that has the conversation, once that is on record */
+    const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
 
     json_t *message_ids;   /* of all text on record, as keys */
     json_t *missing_tools; /* [{toolset, error}] */
@@ -126,10 +108,6 @@ typedef struct {
     size_t last_crash_index; /* 0 if there was none */
 
     RecordList held; /* the records that the members above point into */
-
-    /* Old: JSON, until the last reader has moved. */
-    json_t *records, *given, *messages, *progress, *asked, *stages, *asides, *questions;
-    const json_t *accepted, *stopping, *ended, *reply, *calls;
 } RunState;
 
 /* `agent` must outlive the state. */
@@ -165,10 +143,3 @@ void state_call_id(const RunState *state, size_t reply_index, size_t index, char
 json_t *run_object(const RunState *state);
 /* The same from a run's first record and its `ended` record, which is NULL while it runs. */
 json_t *run_object_from(const char *agent, const Record *accepted, const Record *ended);
-
-/* Old */
-#define usage_add(usage, call) _Generic((call), json_t * : usage_add_json, default : usage_add)(usage, call)
-const char *state_status(const RunState *state);
-json_t *run_object_of_records(const json_t *accepted, const json_t *ended);
-void state_apply_old(RunState *state, const Record *record, const json_t *json);
-void state_clear_old(RunState *state);
