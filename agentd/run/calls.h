@@ -4,6 +4,7 @@
 
 #include "agentd/run/run.h"
 
+/* Whether this daemon or an earlier one has started work on them. */
 bool calls_have_begun(const Run *run);
 /* Starts each call that may start. */
 void calls_advance(Run *run);

@@ -113,28 +113,28 @@ Error *child_error(const Child *child) {
     return error_wrap(err, text_is(err->code, "cancelled") ? "agent %s" : "agent %s failed", child->agent);
 }
 
-typedef struct Waiting {
+typedef struct ChildWait {
     Op op;
-    LIST_ENTRY(Waiting) link;
-} Waiting;
+    LIST_ENTRY(ChildWait) link;
+} ChildWait;
 
 static void tell_waiters(const Child *child) {
-    Waiting *waiting;
-    LIST_FOREACH(waiting, &child->waiters, link)
-        op_finish(&waiting->op, child_error(child), child->error ? NULL : json_share(child->result));
+    ChildWait *wait;
+    LIST_FOREACH(wait, &child->waiters, link)
+        op_finish(&wait->op, child_error(child), child->error ? NULL : json_share(child->result));
 }
 
-static void waiting_clear(void *self) {
-    LIST_REMOVE((Waiting *)self, link);
+static void child_wait_clear(void *self) {
+    LIST_REMOVE((ChildWait *)self, link);
 }
 
 Op *child_wait_start(Child *child, Then then) {
-    static const OpType type = {.size = sizeof(Waiting), .clear = waiting_clear};
-    Waiting *waiting = op_new(&type, then);
-    LIST_INSERT_HEAD(&child->waiters, waiting, link);
+    static const OpType type = {.size = sizeof(ChildWait), .clear = child_wait_clear};
+    ChildWait *wait = op_new(&type, then);
+    LIST_INSERT_HEAD(&child->waiters, wait, link);
     if (child->has_ended)
         tell_waiters(child);
-    return &waiting->op;
+    return &wait->op;
 }
 
 void child_stop(Run *run, const Child *child, Error *why) {

@@ -6,12 +6,12 @@
 
 typedef struct LiveText {
     TAILQ_ENTRY(LiveText) link;
-    const void *source;
+    const void *source; /* the run itself, or the Child that sends it */
     char *id, *agent, *trace_id;
     size_t records_before;
     Buf text;     /* redacted */
     Buf held;     /* what may be the start of a secret */
-    size_t shown; /* bytes of that which are in `text` all the same */
+    size_t shown; /* bytes of `held` that are in `text` already */
 } LiveText;
 
 LiveText *live_text_open(Run *run, const void *source, const char *id, const char *agent,

@@ -18,7 +18,7 @@ struct Run {
     struct Agent *agent;
     RunState state;
     RecordList records; /* only cursors, traces and spans read them */
-    int64_t number;
+    int64_t number;     /* its key in the journal */
     const char *trace_id;
     size_t synced; /* records that are on disk */
     unsigned references;
@@ -32,30 +32,33 @@ struct Run {
     struct Settings *pinned; /* the settings that it keeps from its start */
     bool is_active;          /* counts against max_concurrent_runs */
     Soon advance;
-    Op *step; /* the model call, or what it waits for */
-    struct Round *round;
-    Map running_stages; /* by stage_site_name() */
-    Op *side_call;
-    struct {
+    Op *step;            /* the model call, or what it waits for */
+    struct Round *round; /* the latest reply's tool calls: see calls.c */
+    Map running_stages;  /* by stage_site_name() */
+    Op *side_call;       /* the one in flight */
+    struct {             /* thread.c */
         struct Thread *thread;
         TAILQ_ENTRY(Run) link;
         bool has_turn;
         size_t messages_fed;
     } queue;
-    struct {
+    struct {                        /* clock.c */
         uint64_t base_ms, since_ms; /* `since_ms` is 0 while it stands still */
         Timer alarm;
     } clock;
-    struct {
+    struct { /* budget.c */
         size_t asked_index, granted_index;
         int64_t tokens_when_asked, max_tokens;
         double cost_when_asked, max_cost;
         bool warned;
     } budget;
-    Timer hold; /* set while a resumed run is kept from going on */
-    bool awaits_parent, is_suspect;
+    Timer hold;         /* set while a resumed run is kept from going on */
+    bool awaits_parent; /* the hold ends early if its parent re-attaches */
+    bool is_suspect;    /* it was at work when the daemon crashed, and has not recorded that yet */
 };
 
+/* It has no record yet. The caller releases it. */
+Run *run_new(struct Agent *agent, int64_t number);
 Run *run_keep(Run *run);
 void run_release(Run *run);
 DEFINE_AUTO(Run, run_release)
@@ -69,7 +72,9 @@ size_t run_record(Run *run, const Record *fields);
 bool run_is_synced(const Run *run);
 /* Tells the watchers, and has the run look for its next step. */
 void run_changed(Run *run);
+/* Only tells the watchers. */
 void run_notify(Run *run);
+/* Logs a warning, and records it for the run's listeners. */
 void run_notice(Run *run, const char *code, const char *message);
 
 /* Ends the run and all below it: cancelled for ERR_CANCELLED, else failed. Takes `why`. */
@@ -77,6 +82,7 @@ void run_stop(Run *run, Error *why);
 /* The W3C header for a call that it makes: the tree is the trace and the run the span. The caller owns it. */
 json_t *run_traceparent(const Run *run);
 
+/* A watcher holds a reference to the run. */
 void run_watch(Run *run, Watcher *watcher, Callback *callback, void *user);
 void run_unwatch(Run *run, Watcher *watcher);
 
@@ -90,4 +96,3 @@ Op *run_wait_start(Run *run, RunCondition *condition, const void *argument, Then
 void run_advance(void *run);
 /* For the store's `on_change`. */
 void run_journal_changed(void *agent);
-Run *run_new(struct Agent *agent, int64_t number);

@@ -32,7 +32,7 @@ typedef struct Child {
 
     /* Not state: what follows it in this process, and what waits for its end. */
     struct Link *driver;
-    LIST_HEAD(, Waiting) waiters;
+    LIST_HEAD(, ChildWait) waiters;
 } Child;
 
 typedef enum {
