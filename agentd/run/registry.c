@@ -132,8 +132,6 @@ static void resume_run(const StoredRun *stored, void *user) {
     run->is_live = true;
     run->config = config_keep(agent->config);
     run->pinned = settings_to_resume_with(run, stored->settings);
-    run->settings =
-        helper_narrow(config_settings_as_pinned(run->config, stored->settings), state->accepted); /* Old */
     run->clock.base_ms = state->clock_ms;
     run->is_suspect = resume->totals.crashed && !state->running_children && !state_has_questions(state);
     registry_add(run);

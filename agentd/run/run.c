@@ -23,7 +23,6 @@ static void run_clear(void *self) {
     live_texts_clear(run);
     state_clear(&run->state);
     records_clear(&run->records);
-    json_decref(run->settings);
     settings_release(run->pinned);
     map_clear(&run->running_stages);
     calls_clear(run);

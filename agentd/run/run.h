@@ -28,7 +28,6 @@ struct Run {
     /* The rest is for a live run: one that has work left in this process. */
     bool is_live;
     Config *config;
-    json_t *settings;
     struct Settings *pinned; /* the settings that it keeps from its start */
     bool is_active;          /* counts against max_concurrent_runs */
     Soon advance;

@@ -52,8 +52,6 @@ Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
     run->is_live = true;
     run->config = config_keep(agent->config);
     run->pinned = helper_settings(agent->settings, request->helper);
-    AUTO(json_t) old = json_pack("{s:O*}", "helper", request->helper);     /* Old */
-    run->settings = helper_narrow(json_share(run->config->settings), old); /* Old */
 
     Id new_id = id_new();
     Record accepted = {.type = RECORD_ACCEPTED,
