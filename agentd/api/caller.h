@@ -37,9 +37,6 @@ bool caller_of_spec_token(const Spec *spec, const Exchange *exchange, const char
 bool caller_of_built_in_admin(const Spec *spec, const char *credential, Caller *caller);
 Caller caller_of_account(const char *name, bool is_admin, const json_t *agents, Id credential);
 MAKES_ERROR Error *caller_unknown_token(void);
-/* Old: use request_identify(). */
-#define caller_identify(exchange, caller) request_identify(exchange_state(exchange))
-#define caller_relay_headers caller_forward_headers
 void caller_clear(Caller *caller);
 /* Its name without the kind. Borrowed. */
 const char *caller_short_name(const Caller *caller);

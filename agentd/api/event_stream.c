@@ -5,8 +5,6 @@
 #include "agentd/run/cursor.h"
 #include "agentd/store/store.h"
 #include "lib/net/sse.h"
-#undef event_describe
-#undef event_is_from_answerer
 
 enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
 
@@ -22,8 +20,6 @@ typedef struct {
 } Stream;
 
 static bool write_event(const Stream *stream, const json_t *json, const char *id) {
-    if (stream->format.translate) /* Old */
-        return stream->format.translate(json, id, stream->out, stream->op.then.user);
     if (!stream->format.write_event) {
         sse_add(stream->out, id, json);
         return true;

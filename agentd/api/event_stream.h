@@ -7,8 +7,6 @@
 
 /* Callbacks get the Then's `user`. They append to `out`, and must not change the run. */
 typedef struct {
-    /* Old: use write_event. */
-    bool (*translate)(const json_t *event, const char *id, Buf *out, void *user);
     /* Optional: what comes last, once the run has ended or stopped to ask. */
     void (*conclude)(const Run *run, Buf *out, void *user);
     /* Optional: what comes first, and waits for no event. */
@@ -30,16 +28,3 @@ bool event_is_from_answerer(const Run *run, const Event *event);
 /* One printable line for a person who watches, such as "writer calls shell"; NULL for an event that is no
  * news. The caller frees it. */
 MUST_USE char *event_describe(const Event *event);
-
-/* Old */
-static inline bool event_is_from_answerer_old(const Run *run, const json_t *json) {
-    Event event = event_from_json(json);
-    return event_is_from_answerer(run, &event);
-}
-static inline char *event_describe_old(const json_t *json) {
-    Event event = event_from_json(json);
-    return event_describe(&event);
-}
-#define OLD_EVENT(e, f) _Generic((e), const json_t * : f##_old, json_t * : f##_old, default : f)
-#define event_is_from_answerer(run, e) OLD_EVENT(e, event_is_from_answerer)(run, e)
-#define event_describe(e) OLD_EVENT(e, event_describe)(e)

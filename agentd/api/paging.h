@@ -3,10 +3,6 @@
 
 #include "agentd/api/route.h"
 
-/* Old: use request_query(). */
-#define paging_text request_query
-#define paging_flag request_query_flag
-#define paging_number request_query_number
 /* The `limit` parameter, or its default. */
 int64_t paging_limit(const Request *request);
 /* The `before` parameter, an id; NULL if it is absent. Borrowed. */

@@ -14,10 +14,6 @@
 /* The HTTP server, of which a process has one, hands its service no pointer. */
 static Router *serving;
 
-bool router_is_front(void) {
-    return agent_temporary()->front;
-}
-
 /* Fills in `params`, unless that is NULL. */
 static bool path_matches(const char *pattern, const char *path, char **params) {
     while (*pattern) {

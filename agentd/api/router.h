@@ -30,9 +30,3 @@ MUST_USE Error *router_listen(Router *router, int fd);
 /* Breaks off the open requests and streams under the account's or session's token with this hash, but for
  * `spared`, which may be NULL. */
 void router_drop_requests(Router *router, const char *token_hash, const Request *spared);
-
-/* Old */
-#include "lib/spec/peer.h"
-#define peer_address peer_prepare_request
-/* Old: use Request.front. */
-bool router_is_front(void);

@@ -25,7 +25,3 @@ void audit_add_refusal(AuditTrail *trail, const char *who, const char *agent, co
 Op *audit_list_start(AuditTrail *trail, const AuditQuery *query, Then then);
 /* Removes the entries from before that time. */
 void audit_erase(AuditTrail *trail, int64_t before_ms);
-
-/* Old */
-#define audit_note(...) audit_add(agent_temporary()->audit, __VA_ARGS__)
-#define audit_refusal(...) audit_add_refusal(agent_temporary()->audit, __VA_ARGS__)

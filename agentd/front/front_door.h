@@ -44,6 +44,3 @@ MUST_USE char *front_door_address(const FrontDoor *front, const char *agent, Htt
 /* Sends the request to each agent in another process: for a person, with their rights and only to those that
  * they may use; with `caller` NULL, to all. Gives name to {result} or {error}, in the agents' order. */
 Op *front_door_ask_start(const FrontDoor *front, const Caller *caller, const HttpRequest *request, Then then);
-
-/* Old: for callers that have no pointer yet. */
-#define front_door_of_process (agent_temporary()->front)

@@ -17,7 +17,7 @@ typedef struct {
  * chosen model, accounts and sessions. It runs the loop until then. What `options` points to must outlive
  * `*out`, which the caller frees even on failure. */
 MUST_USE Error *server_open(const ServerOptions *options, Server **out);
-/* Takes up the Task runs that were left unfinished, and begins to take requests. */
+/* Resumes the Task runs that were left unfinished, and begins to take requests. */
 MUST_USE Error *server_listen(Server *server);
 /* Drops every connection and stops the front door's work; their Ops end on the next turns of the loop.
  * Accepts NULL. */

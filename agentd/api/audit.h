@@ -1,3 +1,0 @@
-#pragma once
-#include "agentd/api/caller.h"
-#include "agentd/audit/audit.h"
