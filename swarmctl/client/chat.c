@@ -44,7 +44,7 @@ static Error *greet(Conversation *conversation, bool *has_turns) {
     AUTO(char) thread = url_escape(conversation->thread_id);
     AUTO(char) query = xformat("&mine=true&thread_id=%s", thread);
     AUTO(json_t) earlier = NULL;
-    Error *err = conversation_meet(conversation)
+    Error *err = conversation_fetch_status(conversation)
                      ?: client_list_runs(client, client_agent(client), query, RECAP_TURNS, &earlier);
     if (err)
         return err;

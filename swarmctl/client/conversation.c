@@ -123,8 +123,8 @@ Error *conversation_prepare(Conversation *conversation, const json_t *args, size
     if (!err && reads)
         err = read_input(&conversation->input, DEFAULT_MAX_REQUEST_BYTES, !words);
     /* The swarm may have a higher limit, but cannot be asked yet. */
-    conversation->input_goes_on = error_is(err, ERR_TOO_LARGE);
-    if (conversation->input_goes_on)
+    conversation->has_more_input = error_is(err, ERR_TOO_LARGE);
+    if (conversation->has_more_input)
         error_free(MOVE(err));
     if (!err)
         *message = xstrdup(words ?: "");
@@ -149,7 +149,7 @@ Error *conversation_begin(Conversation *conversation) {
     return err;
 }
 
-Error *conversation_meet(Conversation *conversation) {
+Error *conversation_fetch_status(Conversation *conversation) {
     const Client *client = &conversation->client;
     return conversation->status
                ? NULL
@@ -158,7 +158,7 @@ Error *conversation_meet(Conversation *conversation) {
 
 static Error *expand(Conversation *conversation, const char *message, char **expanded) {
     AUTO(char) name = command_name(message);
-    Error *err = name ? conversation_meet(conversation) : NULL;
+    Error *err = name ? conversation_fetch_status(conversation) : NULL;
     const json_t *command = name ? jget(jget(conversation->status, "commands"), name) : NULL;
     *expanded = command ? command_expand(jstr_or(command, "instruction", ""), message + 1 + strlen(name))
                         : xstrdup(message);
@@ -166,7 +166,7 @@ static Error *expand(Conversation *conversation, const char *message, char **exp
 }
 
 static Error *read_rest_of_input(Conversation *conversation, bool is_whole_message) {
-    Error *err = conversation_meet(conversation);
+    Error *err = conversation_fetch_status(conversation);
     size_t limit = (size_t)jint_or(conversation->status, "max_request_bytes", DEFAULT_MAX_REQUEST_BYTES);
     err = err ?: read_input(&conversation->input, limit, is_whole_message);
     if (error_is(err, ERR_TOO_LARGE))
@@ -176,7 +176,7 @@ static Error *read_rest_of_input(Conversation *conversation, bool is_whole_messa
 
 /* What came on stdin follows a command's expansion, so that it is not split into the command's words. */
 static Error *compose(Conversation *conversation, const char *message, char **text) {
-    Error *err = conversation->input_goes_on ? read_rest_of_input(conversation, !*message) : NULL;
+    Error *err = conversation->has_more_input ? read_rest_of_input(conversation, !*message) : NULL;
     size_t bytes = conversation->input.length;
     AUTO(char) input = buf_take(&conversation->input);
     AUTO(char) expanded = NULL;

@@ -7,10 +7,10 @@ typedef struct {
     Client client;
     char *thread_id;
     uint64_t timeout_ms;
-    json_t *status;  /* the agent's, once conversation_meet() has fetched it */
-    json_t *started; /* the trace ids of its runs */
-    Buf input;       /* from stdin, until it is sent */
-    bool input_goes_on;
+    json_t *status;      /* the agent's, once conversation_fetch_status() has fetched it */
+    json_t *started;     /* the trace ids of its runs */
+    Buf input;           /* from stdin, until it is sent */
+    bool has_more_input; /* stdin has more than the default limit, and the rest is still unread */
 } Conversation;
 
 extern const Flag conversation_flags[];
@@ -24,7 +24,7 @@ MUST_USE Error *conversation_prepare(Conversation *conversation, const json_t *a
                                      char **message);
 /* Once the client has its pool: checks the agent and picks the thread. */
 MUST_USE Error *conversation_begin(Conversation *conversation);
-MUST_USE Error *conversation_meet(Conversation *conversation);
+MUST_USE Error *conversation_fetch_status(Conversation *conversation);
 /* Sends the message, or the command that it names, with what came on stdin, and follows the run; with
  * --detach, prints its id. */
 MUST_USE Error *conversation_send(Conversation *conversation, const char *message);

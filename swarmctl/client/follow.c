@@ -1,3 +1,10 @@
+/* The event stream is an Op that runs in the background. The rest is a plain loop, step(), which the stream's
+ * callbacks wake.
+ *
+ * Invariants:
+ * - A new run is posted under one idempotency key until its id is known, so it starts once.
+ * - A reconnection sends the last event's id, so no event is shown twice.
+ * - While a question is on the screen, events wait in `backlog`. */
 #include "swarmctl/client/follow.h"
 
 #include "swarmctl/client/outcome.h"
@@ -14,7 +21,6 @@ enum {
     LONGEST_PAUSE_MS = 500,
 };
 
-/* The stream runs in the background; the rest is a plain loop that waits for it. */
 typedef struct {
     Client *client;
     const json_t *body; /* of a new run */
@@ -23,13 +29,13 @@ typedef struct {
     Live *live;
 
     Op *stream;
-    bool idle;        /* the loop waits for news from the stream */
-    Error *trouble;   /* why the stream or a request last failed */
-    uint64_t lost_ms; /* when, counting from the first of a series; 0 once connected */
-    bool may_exist;   /* the request may have reached the agent */
+    bool idle;           /* the loop waits for the stream */
+    Error *last_failure; /* why the stream or a request last failed */
+    uint64_t lost_ms;    /* when the first failure in a row came; 0 once connected */
+    bool may_exist;      /* the request may have reached the agent */
     bool told_lost;
 
-    json_t *started, *ended; /* the run object, then */
+    json_t *started, *ended; /* the run object at each of those moments */
     bool has_question;       /* one may be open */
     size_t answers;          /* seen so far; a run object fetched across one is stale */
     const char *asked;       /* the id of the question on the screen */
@@ -45,7 +51,7 @@ static void wake(const Follow *follow) {
         op_interrupt_await(error_new(ERR_CANCELLED, "there is news"));
 }
 
-static Error *await_news(Follow *follow, uint64_t ms) {
+static Error *await_stream(Follow *follow, uint64_t ms) {
     follow->idle = true;
     AUTO(Error) err = AWAIT(NULL, op_sleep(ms, AWAITED));
     follow->idle = false;
@@ -76,7 +82,7 @@ static void withdraw_prompt(const Follow *follow) {
         op_interrupt_await(error_new(ERR_CONFLICT, "the question was settled elsewhere"));
 }
 
-static Error *event_came(const SseEvent *sse, void *user) {
+static Error *event_arrived(const SseEvent *sse, void *user) {
     Follow *follow = user;
     AUTO(json_t) event = NULL;
     AUTO(Error) err = json_parse(sse->data, sse->length, &event);
@@ -108,7 +114,7 @@ static Error *event_came(const SseEvent *sse, void *user) {
     return NULL;
 }
 
-static Error *head_came(const json_t *response, void *user) {
+static Error *head_arrived(const json_t *response, void *user) {
     Follow *follow = user;
     if (jint(response, "status") != 200)
         return NULL;
@@ -121,9 +127,9 @@ static Error *head_came(const json_t *response, void *user) {
     return NULL;
 }
 
-static void keep_trouble(Follow *follow, Error *err) {
-    error_free(follow->trouble);
-    follow->trouble = err;
+static void note_failure(Follow *follow, Error *err) {
+    error_free(follow->last_failure);
+    follow->last_failure = err;
     follow->lost_ms = follow->lost_ms ?: clock_monotonic_ms();
 }
 
@@ -131,7 +137,7 @@ static void stream_ended(Error *err, json_t *result, void *user) {
     Follow *follow = user;
     json_decref(result);
     follow->stream = NULL;
-    keep_trouble(follow, err ?: error_new(ERR_UNAVAILABLE, "the stream ended early"));
+    note_failure(follow, err ?: error_new(ERR_UNAVAILABLE, "the stream ended early"));
     if (follow->idle || follow->asked)
         op_interrupt_await(error_new(ERR_CANCELLED, "the stream ended"));
 }
@@ -145,8 +151,8 @@ static void open_stream(Follow *follow) {
                            .headers = headers,
                            .json = known ? NULL : follow->body,
                            .idle_ms = SILENCE_MS,
-                           .on_head = head_came,
-                           .on_event = event_came};
+                           .on_head = head_arrived,
+                           .on_event = event_arrived};
     const char *agent = follow->body ? client_agent(follow->client) : NULL;
     follow->stream = swarm_request_start(follow->client->pool, agent, &request,
                                          (Then){.done = stream_ended, .user = follow});
@@ -156,18 +162,18 @@ static void close_stream(Follow *follow) {
     if (follow->stream)
         op_cancel(follow->stream);
     while (follow->stream)
-        error_free(await_news(follow, LONGEST_PAUSE_MS));
+        error_free(await_stream(follow, LONGEST_PAUSE_MS));
 }
 
 /* A swarm that has just come back may have a new token. */
-static bool may_pass(const Follow *follow, const Error *err) {
+static bool is_transient(const Follow *follow, const Error *err) {
     return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT) ||
            (follow->may_exist && error_is(err, ERR_UNAUTHENTICATED));
 }
 
 static Error *give_up(Follow *follow) {
     AUTO(char) options = client_options(follow->client);
-    Error *err = error_wrap(MOVE(follow->trouble), "lost the swarm");
+    Error *err = error_wrap(MOVE(follow->last_failure), "lost the swarm");
     return *follow->trace_id.text
                ? error_remedy(err, "the run resumes at the next swarmctl up; then swarmctl attach %s%s",
                               follow->trace_id.text, options)
@@ -175,12 +181,13 @@ static Error *give_up(Follow *follow) {
 }
 
 static Error *reconnect(Follow *follow) {
-    if (!may_pass(follow, follow->trouble))
-        return MOVE(follow->trouble);
+    if (!is_transient(follow, follow->last_failure))
+        return MOVE(follow->last_failure);
     uint64_t lost_for = clock_monotonic_ms() - follow->lost_ms;
-    follow->may_exist = follow->may_exist || (follow->body && !text_is(follow->trouble->code, "unreachable"));
+    follow->may_exist =
+        follow->may_exist || (follow->body && !text_is(follow->last_failure->code, "unreachable"));
     if (!follow->may_exist && lost_for > FIRST_CONTACT_MS)
-        return MOVE(follow->trouble);
+        return MOVE(follow->last_failure);
     if (lost_for > RECONNECT_MS)
         return give_up(follow);
     if (follow->may_exist && !follow->told_lost) {
@@ -188,7 +195,7 @@ static Error *reconnect(Follow *follow) {
         follow->told_lost = true;
     }
     Error *err =
-        await_news(follow, MIN(20 + lost_for / 4, LONGEST_PAUSE_MS)) ?: client_reopen(follow->client);
+        await_stream(follow, MIN(20 + lost_for / 4, LONGEST_PAUSE_MS)) ?: client_reopen(follow->client);
     if (error_is(err, ERR_INTERRUPTED))
         return err;
     if (!err)
@@ -198,11 +205,11 @@ static Error *reconnect(Follow *follow) {
 }
 
 /* A request that failed as the stream would is made again after the next reconnection. */
-static Error *unless_passing(Follow *follow, Error *err) {
-    if (!may_pass(follow, err))
+static Error *retry_if_transient(Follow *follow, Error *err) {
+    if (!is_transient(follow, err))
         return err;
     close_stream(follow);
-    keep_trouble(follow, err);
+    note_failure(follow, err);
     return NULL;
 }
 
@@ -235,7 +242,7 @@ static Error *serve_question(Follow *follow) {
         return NULL;
     follow->has_question = true;
     if (err || follow->ended || !follow->stream || answers != follow->answers)
-        return unless_passing(follow, err);
+        return retry_if_transient(follow, err);
     if (can_ask && !error_is(err = prompt(follow, question), ERR_WAITING))
         return err;
     error_free(err);
@@ -247,7 +254,7 @@ static Error *send_cancel(Follow *follow) {
     AUTO(json_t) nothing = json_object();
     Error *err = client_call(follow->client, NULL, nothing, NULL, "/runs/%s/cancel", follow->trace_id.text);
     follow->cancel_sent = !err;
-    return unless_passing(follow, err);
+    return retry_if_transient(follow, err);
 }
 
 static Error *step(Follow *follow) {
@@ -257,7 +264,7 @@ static Error *step(Follow *follow) {
         return send_cancel(follow);
     if (follow->has_question && !follow->interrupt && !follow->lost_ms)
         return serve_question(follow);
-    return await_news(follow, follow->interrupt ? LONGEST_PAUSE_MS : RECONNECT_MS);
+    return await_stream(follow, follow->interrupt ? LONGEST_PAUSE_MS : RECONNECT_MS);
 }
 
 static Error *interrupted(Follow *follow) {
@@ -314,7 +321,7 @@ static Error *follow_to_outcome(Follow *follow) {
         err = interrupted(follow);
     }
     free(follow->last_event_id);
-    error_free(follow->trouble);
+    error_free(follow->last_failure);
     json_decref(follow->started);
     json_decref(follow->ended);
     json_decref(follow->backlog);

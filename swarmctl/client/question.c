@@ -16,7 +16,7 @@ static void show_block(const char *indent, const char *text) {
         output(stderr, PLAIN, "%s%s\n", indent, line);
 }
 
-static char *faithful_text(const json_t *value) {
+static char *spelled_out(const json_t *value) {
     AUTO(char) pretty = json_string_length(value) ? NULL : json_pretty(value);
     Buf shown = {0};
     text_add_spelled_out(&shown, pretty ?: json_string_value(value),
@@ -25,7 +25,7 @@ static char *faithful_text(const json_t *value) {
 }
 
 static void show_argument(const char *name, const json_t *value) {
-    AUTO(char) text = faithful_text(value);
+    AUTO(char) text = spelled_out(value);
     AUTO_BUF label = {0};
     text_add_excerpt(&label, name, strlen(name));
     output(stderr, BOLD, "    %s:", buf_text(&label));

@@ -40,7 +40,7 @@ Error *task_print_log(const Client *client, const char *id, FILE *out, size_t *f
             return err;
         output(out, PLAIN, "%s", buf_text(&text));
         *from += text.length;
-        if (text.length < MIB) /* a reply holds several times that, if there is as much */
+        if (text.length < MIB) /* a full reply is several MiB, so this was the last */
             return NULL;
     }
 }
@@ -135,8 +135,8 @@ static void print_outputs(const Follow *follow) {
     fflush(stdout);
 }
 
-/* A Task that was rejected has no run, so one stands in for it. */
-static void take_rejection(Follow *follow) {
+/* A Task that was rejected has no run, so a failed one is made up to report it. */
+static void replace_with_rejected(Follow *follow) {
     const json_t *last = follow->run;
     follow->run =
         json_pack("{s:n, s:O, s:n, s:s, s:O, s:[]}", "id", "task", json_array_get(jget(last, "then"), 0),
@@ -153,7 +153,7 @@ static Error *follow_chain(Follow *follow) {
             break;
         json_array_append(follow->earlier, follow->run);
         if (jget(follow->run, "next_error"))
-            take_rejection(follow);
+            replace_with_rejected(follow);
         else if ((err = refresh(follow, jstr(follow->run, "next"), 0)))
             return err;
     }

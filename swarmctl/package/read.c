@@ -1,4 +1,8 @@
-/* A package is untrusted input. */
+/* A package is untrusted input.
+ *
+ * Invariants: it is unpacked into a new folder, within limits on size and entries; its Skills lie inside that
+ * folder; it calls no other agent; and its models never replace one of the swarm's. Whatever else it asks of
+ * the host needs consent: see requests.c. */
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
@@ -51,7 +55,7 @@ static Error *check_format(const json_t *manifest) {
     return NULL;
 }
 
-/* No word of the administrator's allows these. */
+/* These are refused even if the administrator would consent. */
 static Error *check_bounds(const json_t *manifest) {
     const json_t *agent = jget(manifest, "agent"), *skills = jget(agent, "skills");
     for (const char *const *key = link_keys; *key; key++)
@@ -148,7 +152,7 @@ static Error *save_replies(const Renaming *renaming) {
     return err ?: file_write_json(renaming->replies, own, 0600);
 }
 
-/* Under another name, a package may stand beside the agent that it came from, and so must its Tasks. */
+/* Under another name, a package may join the swarm that it came from, so its Tasks need other names too. */
 static json_t *tasks_of(const json_t *manifest, const char *agent) {
     const json_t *written = jget(manifest, "tasks");
     AUTO(char) prefix = jstr_is(manifest, "name", agent) ? xstrdup("") : xformat("%s.", agent);

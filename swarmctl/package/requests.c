@@ -49,6 +49,13 @@ static const char *reason_for(const char *path) {
     return mounts ? "a host mount, " : "";
 }
 
+static const json_t *rule_for_member(const json_t *rule, const char *key) {
+    if (json_is_string(rule))
+        return rule;
+    const json_t *own = *key ? jget(rule, key) : NULL;
+    return jget(rule, "*") ?: own;
+}
+
 static void review_value(Review *review, const char *path, const json_t *value, const json_t *rule) {
     if (json_is_object(rule) && !json_is_object(value) && !json_is_array(value))
         rule = jget(rule, "");
@@ -67,7 +74,7 @@ static void review_value(Review *review, const char *path, const json_t *value, 
     EACH_MEMBER(value, key, member) {
         AUTO(char) inner = xformat("%s.%s", path, key);
         find_variables(review, inner, key, true);
-        review_value(review, inner, member, json_is_string(rule) ? rule : jget(rule, "*") ?: *key ? jget(rule, key) : NULL);
+        review_value(review, inner, member, rule_for_member(rule, key));
     }
 }
 

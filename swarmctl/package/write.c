@@ -1,4 +1,6 @@
-/* A package is made from the agentfile as it is written, so that a variable stays a variable. */
+/* A package is made from the agentfile as it is written, so that a variable stays a variable.
+ *
+ * Invariant: no file goes into the ZIP that holds one of the swarm's secrets; the export fails instead. */
 #include <ctype.h>
 #include <fcntl.h>
 
@@ -26,7 +28,7 @@ static bool names_agent(const char *written, const char *name) {
     return text_is(safe, name);
 }
 
-static void carry_model(json_t *text, void *user) {
+static void include_model(json_t *text, void *user) {
     Export *export = user;
     const char *script = text_after(json_string_value(text), "scripted/");
     if (script) {
@@ -45,12 +47,12 @@ static void carry_model(json_t *text, void *user) {
         jset(export->models, name, model);
         json_object_update_missing(model,
                                    jget(jget(export->file, "providers"), jstr_or(model, "provider", "")));
-        package_visit_models(model, carry_model, export);
+        package_visit_models(model, include_model, export);
     }
 }
 
 /* What the agent takes from the rest of the file goes with it, but for other agents. */
-static void take_in_definitions(const json_t *file, json_t *agent) {
+static void inline_definitions(const json_t *file, json_t *agent) {
     EACH_ITEM(jget(agent, "volumes"), volume)
         if (json_is_string(volume))
             json_array_set(jget(agent, "volumes"), volume_index,
@@ -95,7 +97,7 @@ static json_t *agent_of(const Export *export, const json_t *changes, const json_
     EACH_MEMBER(jget(export->file, "agents"), name, written)
         if (!agent && names_agent(name, export->name))
             agent = json_deep_copy(written);
-    take_in_definitions(export->file, agent);
+    inline_definitions(export->file, agent);
     if (jget(jget(changes, "models"), export->name)) {
         jset(agent, "model", json_copy(jget(jget(changes, "models"), export->name)));
         json_object_del(jget(agent, "runtime"), "provider");
@@ -209,7 +211,7 @@ Error *package_write(const char *file, const json_t *options, const char *name, 
                                  jget(jget(written, "environments"), jstr_or(options, "environment", "")));
     Export export = {name, written, jget(jget(changes, "added"), name), json_object(), NULL};
     json_t *agent = agent_of(&export, changes, built);
-    package_visit_models(agent, carry_model, &export);
+    package_visit_models(agent, include_model, &export);
     AUTO(json_t) manifest =
         json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PACKAGE_FORMAT, "name", name, "agent", agent,
                   "models", export.models, "tasks", tasks_of(&export, created));
@@ -217,9 +219,10 @@ Error *package_write(const char *file, const json_t *options, const char *name, 
     AUTO(json_t) files = json_object();
     AUTO_FD manifest_fd = -1;
     AUTO_FD replies_fd = -1;
-    err = add_document(files, PACKAGE_MANIFEST, manifest, &manifest_fd)
-              ?: (export.replies ? add_replies(files, file, &export, &replies_fd) : NULL)
-              ?: skills_gather(model, built, "skills/", files)
+    err = add_document(files, PACKAGE_MANIFEST, manifest, &manifest_fd);
+    if (!err && export.replies)
+        err = add_replies(files, file, &export, &replies_fd);
+    err = err ?: skills_gather(model, built, "skills/", files)
               ?: check_for_secrets(model, files) ?: zipfile_pack(files, true, fd);
     free(export.replies);
     return err;

@@ -28,6 +28,9 @@ struct Storage {
     /* Optional: tries all that `load` will need for this part, before a restore deletes anything. It may
      * append to `placement`, which stands for the one in `stored`. */
     Error *(*prepare)(const Stored *stored, json_t *placement);
+    /* Optional, where storage is local to a machine: moves PART_FRONT, if it exists, to where the entry agent
+     * will run. No agent has it open. */
+    Error *(*follow_entry)(const Stored *front);
 };
 typedef struct Storage Storage;
 

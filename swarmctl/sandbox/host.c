@@ -1,4 +1,7 @@
-/* The host's own programs: the system's, and the user's toolchains. */
+/* The host's own programs: the system's, and the user's toolchains.
+ *
+ * Invariants: all that is added here is read-only. It never includes the whole home folder, a folder that is
+ * closed to tools, or one that some agent's tools can write. */
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
@@ -34,7 +37,7 @@ Mounts sandbox_host_paths(void) {
 typedef struct {
     const Machine *machine;
     json_t *mounts, *seen;
-    const json_t *keyed_server;
+    const json_t *keyed_server; /* the toolset that holds a secret, or NULL */
     const char *home;
 } Search;
 
@@ -76,7 +79,9 @@ static void add_prefix(Search *search, const char *prefix) {
                                         "shims", "versions", "version", "plugins", "installs",   "share"};
     /* Under ~/.local, `share` is where every application keeps its data. */
     AUTO(char) real = realpath(prefix, NULL);
-    size_t count = !real || holds_home(search, real) ? 0 : text_ends_with(real, "/.local") ? 1 : COUNT(parts);
+    if (!real || holds_home(search, real))
+        return;
+    size_t count = text_ends_with(real, "/.local") ? 1 : COUNT(parts);
     for (size_t i = 0; i < count; i++) {
         AUTO(char) part = path_join(prefix, parts[i]);
         AUTO(char) source = realpath(part, NULL);
@@ -227,7 +232,7 @@ void sandbox_add_toolchains(const Machine *machine, const json_t *toolsets, cons
     AUTO_BUF path = {0};
     EACH_MEMBER(kept, folder, yes)
         buf_printf(&path, "%s:", folder);
-    buf_puts(&path, "/sbin:/bin"); /* apart from /usr in some images */
+    buf_puts(&path, "/sbin:/bin"); /* in some images these are not links into /usr */
     json_object_set_new(env, "PATH", json_text(buf_text(&path)));
 }
 

@@ -1,4 +1,5 @@
-/* Shared by the sandbox's files. While they are being planned, `mounts` is an object from target to mount. */
+/* Shared by the sandbox's files. While they are being planned, `mounts` is an object from target to a Mount
+ * in its JSON form. */
 #pragma once
 
 #include "swarmctl/sandbox/tools.h"

@@ -1,4 +1,9 @@
-/* Turns rules (rules.h) into the mounts and guards of one tool host. */
+/* Turns rules (rules.h) into the mounts and guards of one tool host.
+ *
+ * Invariants:
+ * - A rule applies at every path where tools can see its file, through whichever mount.
+ * - Each writable folder between a guarded path and its mount is pinned, so that no rename moves it out.
+ * - Mounts and guards are sorted by path, which puts parents first. */
 #include <sys/stat.h>
 
 #include "lib/base/file.h"

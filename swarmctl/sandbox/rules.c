@@ -1,3 +1,5 @@
+/* Invariant: tools may have written anything in the folders that are searched. So the search follows no link,
+ * and a rule is only ever made stricter. */
 #include "swarmctl/sandbox/rules.h"
 
 #include <dirent.h>

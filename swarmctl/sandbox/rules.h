@@ -1,15 +1,15 @@
-/* A mounted folder is hostile machine: what in it is hidden from tools, and what they may not change. `rules`
+/* What in a mounted folder is hidden from tools, and what they may not change. `rules`
  * is an object from a path of this machine, with no links in its folders, to its Rule. */
 #pragma once
 
 #include "lib/base/base.h"
 
-/* Where two fall on one path, the later wins. */
+/* If two rules apply to one path, the one that is later in this list wins. */
 typedef enum {
     PINNED,      /* a mount point, so that it cannot be renamed or swapped for a link */
     CODE_FOLDER, /* read-only, unless it is itself what is mounted */
     READ_ONLY,
-    FORBIDDEN,
+    FORBIDDEN,   /* must not come to exist */
     HIDDEN_FILE, /* hidden unless it is a folder */
     HIDDEN,
 } Rule;

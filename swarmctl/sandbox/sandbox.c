@@ -19,7 +19,7 @@
 #include "swarmctl/sandbox/rules.h"
 
 #define PRIVATE_WORKSPACE "/workspace"
-#define APART_WORKSPACE "/home/.workspace"
+#define ISOLATED_WORKSPACE "/home/.workspace"
 #define TOOLS_HOME "/home/.tools"
 
 json_t *mounts_add(json_t *mounts, const char *source, const char *target, bool read_only) {
@@ -245,15 +245,15 @@ static void plan_sidecar(const Folders *folders, json_t *toolset, ToolHosts *hos
     *LIST_ADD(*hosts) = (ToolHost){folders->name, image, jget(sidecar, "run") != NULL, tools};
 }
 
-static const json_t *volumes_apart(const json_t *toolset) {
+static const json_t *own_volumes(const json_t *toolset) {
     return jget(jget(jget(toolset, "sidecar"), "run"), "volumes");
 }
 
 /* As under `docker run`, it sees its own volumes and none of the agent's folders. */
-static Error *plan_sidecar_apart(Folders folders, json_t *toolset, ToolHosts *hosts) {
+static Error *plan_isolated_sidecar(Folders folders, json_t *toolset, ToolHosts *hosts) {
     AUTO(json_t) mounts = json_object();
-    AUTO(json_t) workspace = json_pack("{s:s}", "target", APART_WORKSPACE);
-    Error *err = add_volumes(volumes_apart(toolset), mounts);
+    AUTO(json_t) workspace = json_pack("{s:s}", "target", ISOLATED_WORKSPACE);
+    Error *err = add_volumes(own_volumes(toolset), mounts);
     if (err)
         return err;
     folders.mounts = mounts;
@@ -305,7 +305,7 @@ static Error *plan_agent(const Machine *machine, const char *name, json_t *agent
     *LIST_ADD(*hosts) = (ToolHost){.agent = name, .tools = tools};
     EACH_ITEM(toolsets, toolset)
         if (jget(jget(toolset, "sidecar"), "run"))
-            err = err ?: plan_sidecar_apart(folders, toolset, hosts);
+            err = err ?: plan_isolated_sidecar(folders, toolset, hosts);
         else if (jget(toolset, "sidecar"))
             plan_sidecar(&folders, toolset, hosts);
     return err ?: check_size(tools);
@@ -332,8 +332,8 @@ static Error *create_folders(const Machine *machine, const json_t *agent) {
     json_t *workspace = NULL;
     Error *err = add_folders(agent, mounts, &workspace) ?: create_writable(machine, mounts);
     EACH_ITEM(jget(jget(agent, "settings"), "toolsets"), toolset) {
-        AUTO(json_t) apart = json_object();
-        err = err ?: add_volumes(volumes_apart(toolset), apart) ?: create_writable(machine, apart);
+        AUTO(json_t) own = json_object();
+        err = err ?: add_volumes(own_volumes(toolset), own) ?: create_writable(machine, own);
     }
     return err;
 }

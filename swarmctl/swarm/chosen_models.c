@@ -13,7 +13,7 @@ static bool is_overridden(const char *agent, const TextList *overrides) {
     return false;
 }
 
-static Error *settle(const Pool *pool, const AgentStatus *status, bool discard) {
+static Error *review(const Pool *pool, const AgentStatus *status, bool discard) {
     const char *agent = status->name, *model = status->chosen.model, *by = status->chosen.by,
                *own = status->chosen.instead_of;
     if (discard) {
@@ -34,13 +34,13 @@ static Error *settle(const Pool *pool, const AgentStatus *status, bool discard) 
     return NULL;
 }
 
-Error *chosen_models_settle(const Pool *pool, bool reset, const TextList *overrides) {
+Error *chosen_models_review(const Pool *pool, bool reset, const TextList *overrides) {
     AUTO(json_t) reply = NULL;
     Error *err = AWAIT(&reply, swarm_request_start(pool, NULL, &(HttpRequest){.url = "/agents"}, AWAITED));
     AUTO_STATUSES statuses = {0};
     statuses_read(&statuses, reply);
     EACH_OF(statuses, status)
     if (!err && status->chosen.model)
-        err = settle(pool, status, reset || is_overridden(status->name, overrides));
+        err = review(pool, status, reset || is_overridden(status->name, overrides));
     return err;
 }

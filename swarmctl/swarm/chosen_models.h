@@ -5,4 +5,4 @@
 
 /* Reports each choice of the swarm that is now up. It takes back all of them with `reset`, and otherwise
  * those of the agents that `overrides`, a list of "[AGENT=]PROVIDER/MODEL", give a model. */
-MUST_USE Error *chosen_models_settle(const Pool *pool, bool reset, const TextList *overrides);
+MUST_USE Error *chosen_models_review(const Pool *pool, bool reset, const TextList *overrides);

@@ -63,28 +63,40 @@ static Error *repack(Tarball *journal, const char *former, const char *owner, in
     return err ?: add_entry(writer, FORMER_NAME_FILE, former, owner) ?: tarball_check(writer, archive_write_close(writer));
 }
 
-static Error *copy_journal(const Storage *storage, const char *former, const Pool *pool, const Plan *plan) {
+static Error *copy_journal(const Storage *storage, const char *former, const Pool *pool,
+                           const Stored *front) {
     AUTO_FD saved = -1;
     AUTO(Tarball) journal = NULL;
     Error *err = open_part(storage, pool_stored(pool, former, PART_JOURNAL), &saved, &journal);
     if (err || !journal)
         return err;
-    AUTO(json_t) placement = texts_to_json(&MAP_FIND(plan->workloads, plan->entry)->placement);
-    Stored front = pool_stored(pool, NULL, PART_FRONT);
-    front.placement = placement;
     AUTO(char) home = agentfile_home();
     AUTO(char) owner = NULL;
     AUTO_FD fd = -1;
     err = storage->owner ? storage->owner(PART_FRONT, &owner) : NULL;
-    return err ?: file_scratch(home, &fd) ?: repack(journal, former, owner, fd) ?: storage->load(&front, fd);
+    return err ?: file_scratch(home, &fd) ?: repack(journal, former, owner, fd) ?: storage->load(front, fd);
+}
+
+static Error *import_former(const Storage *storage, const char *former, const Pool *pool,
+                            const Stored *front) {
+    bool has_store = false;
+    Error *err = find_store(storage, pool, &has_store);
+    if (!err && !has_store)
+        err = copy_journal(storage, former, pool, front);
+    return error_wrap(err, "hand the accounts and Tasks from %s to %s", former, pool->entry);
 }
 
 Error *front_store_hand_over(const Runtime *runtime, const Pool *old, const Pool *pool, const Plan *plan) {
-    if (!old || text_is(old->entry, pool->entry))
+    const Storage *storage = runtime->storage;
+    const Workload *entry = MAP_FIND(plan->workloads, plan->entry);
+    if (!entry->will_start)
         return NULL;
-    bool has_store = false;
-    Error *err = find_store(runtime->storage, pool, &has_store);
-    if (!err && !has_store)
-        err = copy_journal(runtime->storage, old->entry, pool, plan);
-    return error_wrap(err, "hand the accounts and Tasks from %s to %s", old->entry, pool->entry);
+    AUTO(json_t) placement = texts_to_json(&entry->placement);
+    Stored front = pool_stored(pool, NULL, PART_FRONT);
+    front.placement = placement;
+    /* Even for the same entry agent: an `up` that then failed may have moved the store away from it. */
+    Error *err = storage->follow_entry ? storage->follow_entry(&front) : NULL;
+    if (err || !old || text_is(old->entry, pool->entry))
+        return error_wrap(err, "move the front door's store to %s", pool->entry);
+    return import_former(storage, old->entry, pool, &front);
 }

@@ -131,7 +131,7 @@ Error *health_wait_idle(const Pool *pool, const TextList *names, Statuses *statu
 typedef struct {
     Op op;
     const Pool *pool;
-    const char *agent, *word;
+    const char *agent, *outcome;
     uint64_t began_ms;
     unsigned retries;
     bool answered;
@@ -144,7 +144,7 @@ static const Backoff probe_backoff = {.first_ms = 2, .longest_ms = 100};
 static void ask(void *user);
 
 static void say_ready(const Probe *probe, const AgentStatus *status) {
-    output_progress("  %s: %s (%s)", probe->agent, probe->word, status->model ?: "no model");
+    output_progress("  %s: %s (%s)", probe->agent, probe->outcome, status->model ?: "no model");
     EACH_ITEM(status->missing_tools, missing)
         output(stderr, YELLOW, "warning: %s goes without its toolset %s: %s\n", probe->agent,
                jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
@@ -193,34 +193,36 @@ static void probe_clear(void *probe) {
     timer_clear(&((Probe *)probe)->timer);
 }
 
-static void probe_start(const Pool *pool, const char *agent, const char *word, Then then) {
+static void probe_start(const Pool *pool, const char *agent, const char *outcome, Then then) {
     static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
     Probe *probe = op_new(&type, then);
     probe->pool = pool;
     probe->agent = agent;
-    probe->word = word;
+    probe->outcome = outcome;
     probe->began_ms = clock_monotonic_ms();
     ask(probe);
 }
 
-/* Probes the agents and, meanwhile, watches for one that will never answer. */
+/* Probes the agents and, meanwhile, asks the runtime for one that will never answer. Once `death` is set, the
+ * probes are cancelled and their outcome is dropped; the wait then ends when that agent's log has been read.
+ */
 typedef struct {
     Op op;
     const Runtime *runtime;
     const Pool *pool;
     const Outcomes *wanted;
     LiveSwarm first, latest; /* restarts are counted from the first look */
-    unsigned looks;
+    unsigned inspections;
     Op *probes;
     Error *death;
     Buf last_lines;
     Timer timer;
 } Wait;
 
-static void look(void *user);
+static void inspect(void *user);
 
-static void look_later(Wait *wait) {
-    timer_set(&wait->timer, MAX(WATCH_MS, WATCH_MS_PER_AGENT * wait->pool->agents.count), look, wait);
+static void inspect_later(Wait *wait) {
+    timer_set(&wait->timer, MAX(WATCH_MS, WATCH_MS_PER_AGENT * wait->pool->agents.count), inspect, wait);
 }
 
 static void probes_ended(Error *err, json_t *result, void *user) {
@@ -267,14 +269,14 @@ static void report_death(Wait *wait, const char *name, const LiveAgent *agent) {
              error_new(ERR_TIMEOUT, "no log"));
 }
 
-static void looked(Error *err, json_t *result, void *user) {
+static void inspected(Error *err, json_t *result, void *user) {
     Wait *wait = user;
     json_decref(result);
     if (err || op_stopped(&wait->op)) {
         op_finish(&wait->op, err, NULL);
         return;
     }
-    const LiveSwarm *live = wait->looks++ ? &wait->latest : &wait->first;
+    const LiveSwarm *live = wait->inspections++ ? &wait->latest : &wait->first;
     EACH_OF(*wait->wanted, wanted) {
         const LiveAgent *agent = live_agent(live, wanted->agent);
         if (has_died(agent, live_agent(&wait->first, wanted->agent))) {
@@ -282,14 +284,14 @@ static void looked(Error *err, json_t *result, void *user) {
             return;
         }
     }
-    look_later(wait);
+    inspect_later(wait);
 }
 
-static void look(void *user) {
+static void inspect(void *user) {
     Wait *wait = user;
     live_swarm_clear(&wait->latest);
-    wait->runtime->inspect_start(wait->pool->swarm, false, wait->looks ? &wait->latest : &wait->first,
-                                 THEN(wait, looked));
+    wait->runtime->inspect_start(wait->pool->swarm, false, wait->inspections ? &wait->latest : &wait->first,
+                                 THEN(wait, inspected));
 }
 
 static void wait_clear(void *self) {
@@ -310,6 +312,6 @@ Error *health_wait_ready(const Runtime *runtime, const Pool *pool, const Outcome
     wait->probes = op_all(true, THEN(wait, probes_ended));
     EACH_OF(*wanted, one)
     probe_start(pool, one->agent, outcome_name(one->outcome), op_all_slot(wait->probes));
-    look_later(wait);
+    inspect_later(wait);
     return AWAIT(NULL, &wait->op);
 }

@@ -98,7 +98,9 @@ static Error *write_copy(const json_t *files, const Buf *listing, const char *fo
     AUTO_BUF digests = {0};
     Error *err = dir_remove(draft) ?: dir_create(draft, 0755) ?: read_files(files, draft, &digests)
                  ?: file_write(tools, listing->data, listing->length, 0644);
-    return err ?: rename(draft, folder) < 0 ? error_errno("make %s", folder) : NULL;
+    if (!err && rename(draft, folder) < 0)
+        err = error_errno("make %s", folder);
+    return err;
 }
 
 static void tell_model(json_t *agent) {

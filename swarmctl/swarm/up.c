@@ -274,7 +274,7 @@ Error *swarm_up(const json_t *args, UpResult *result) {
     if (err || up.is_dry_run)
         return err;
     say_changes(&up);
-    return chosen_models_settle(result->pool, up.resets, &up.options.models);
+    return chosen_models_review(result->pool, up.resets, &up.options.models);
 }
 
 Error *swarm_claim(const json_t *args, const char *runtime, Pool **pool, bool *has_state, PoolLock **lock) {

@@ -89,7 +89,7 @@ static Error *apply(const json_t *args, SwarmEdit *edit) {
     AUTO_TEXTS overrides = {0};
     if (edit == set_model)
         *LIST_ADD(overrides) = xformat("%s=", verb_operand(args, 0));
-    Error *err = swarm_change(args, edit, &result) ?: chosen_models_settle(result.pool, false, &overrides);
+    Error *err = swarm_change(args, edit, &result) ?: chosen_models_review(result.pool, false, &overrides);
     if (err)
         return err;
     output_progress("The file is as it was. Each up keeps this change, until swarmctl up --reset.");
@@ -104,7 +104,9 @@ static Error *run_add(const json_t *given) {
     json_t *definition = NULL;
     bool defines = jget(args, "from") || jget(args, "instruction") || jget(args, "model") ||
                    jget(args, "description") || jget(args, "to");
-    Error *err = defines ? swarm_find(args, &pool) ?: read_definition(args, pool, &definition) : NULL;
+    Error *err = NULL;
+    if (defines)
+        err = swarm_find(args, &pool) ?: read_definition(args, pool, &definition);
     json_object_set_new(args, "definition", definition);
     return err ?: apply(args, add);
 }

@@ -48,16 +48,17 @@ static Error *write_starter(const char *path, const char *text, const char *repl
     Error *err = create(path, text);
     if (err)
         return err;
-    err = check_starter(path) ?: replies_path ? create(replies_path, starter_replies) : NULL;
+    err = check_starter(path);
+    if (!err && replies_path)
+        err = create(replies_path, starter_replies);
     if (err)
         unlink(path);
     return err;
 }
 
 static Error *run_init(const json_t *args) {
-    const char *path = jstr(args, "file")
-                           ?: access("agentfile.yml", F_OK) ? "agentfile.yaml"
-                                                            : "agentfile.yml";
+    const char *path =
+        jstr_or(args, "file", access("agentfile.yml", F_OK) ? "agentfile.yaml" : "agentfile.yml");
     const char *name = jstr(args, "name");
     if (name && check_swarm_name(name))
         return error_new(ERR_INVALID, "--name %s", check_swarm_name(name));
@@ -67,7 +68,7 @@ static Error *run_init(const json_t *args) {
     if (err)
         return err;
     const char *automatic = provider_auto_model(env);
-    const char *model = jstr(args, "model") ?: text_after(automatic, "dmr/") ? scripted : automatic;
+    const char *model = jstr_or(args, "model", text_after(automatic, "dmr/") ? scripted : automatic);
     AUTO(char) replies = text_is(model, scripted) ? path_join(dir, "replies.yaml") : NULL;
     AUTO(char) text = starter_text(name, model);
     err = write_starter(path, text, replies);

@@ -126,7 +126,8 @@ static void post_clear(void *self) {
         op_finish(&bridge->op, NULL, NULL);
 }
 
-/* In the modern era, hanging up is the cancel. An older client's notification is sent on as well. */
+/* Recent versions of MCP cancel a call by closing its connection. For older ones, the notification is sent on
+ * too. */
 static void hang_up(Bridge *bridge, const json_t *id) {
     Post *post;
     LIST_FOREACH(post, &bridge->posts, link)

@@ -132,7 +132,8 @@ static Error *import_agent(const json_t *given) {
     if (!err)
         swarm_report(args, &changed);
     else if (err->kind == ERR_FORBIDDEN || err->kind == ERR_INVALID || err->kind == ERR_CONFLICT)
-        error_free(dir_remove(jstr(manifest, "dir"))); /* after any other, the pool may name it */
+        error_free(
+            dir_remove(jstr(manifest, "dir"))); /* after any other error, the pool may name this folder */
     return err;
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     Op *logs, *pause;
     int64_t logs_since_ms;
     bool wants_reload;
-    char *trouble; /* the last that was reported */
+    char *last_failure; /* the last that was reported */
     Watch reload_signal;
     Timer keep_alive;
 } Service;
@@ -86,10 +86,10 @@ static Error *tell_health(Service *service, Pool *pool) {
     AUTO_BUF status = {0};
     text_add_excerpt(&status, err ? err->message : pool->url, KIB);
     sd_notifyf(0, err ? "STATUS=%s" : "WATCHDOG=1\nSTATUS=Serving at %s", buf_text(&status));
-    if (err && !text_is(service->trouble, err->message))
+    if (err && !text_is(service->last_failure, err->message))
         output_progress("warning: %s", err->message);
-    free(service->trouble);
-    service->trouble = err ? xstrdup(err->message) : NULL;
+    free(service->last_failure);
+    service->last_failure = err ? xstrdup(err->message) : NULL;
     return NULL;
 }
 
@@ -142,7 +142,7 @@ static Error *run(const json_t *args) {
     }
     watch_clear(&service.reload_signal);
     up_result_clear(&service.first);
-    free(service.trouble);
+    free(service.last_failure);
     return err;
 }
 

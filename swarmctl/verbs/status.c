@@ -4,7 +4,7 @@
 #include "swarmctl/swarm/remote.h"
 #include "swarmctl/terminal/output.h"
 
-/* Little room by either measure: a tenth of a large disk is still plenty. */
+/* Less than a tenth is free, and also less than 10 GiB, since a tenth of a large disk is still plenty. */
 static bool disk_is_filling(const json_t *status) {
     int64_t free_bytes = jint(status, "disk_free_bytes"), bytes = jint(status, "disk_bytes");
     return bytes && free_bytes < MIN(bytes / 10, 10240 * (int64_t)MIB);
@@ -64,7 +64,9 @@ static json_t *runs_cell(const json_t *agent) {
 }
 
 static const char *health_text(const json_t *agent) {
-    return jbool(agent, "healthy") ? "healthy" : jget(agent, "active_runs") ? "unhealthy" : "no answer";
+    if (jbool(agent, "healthy"))
+        return "healthy";
+    return jget(agent, "active_runs") ? "unhealthy" : "no answer";
 }
 
 static json_t *table_row(const json_t *agent) {

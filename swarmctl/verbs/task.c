@@ -37,20 +37,21 @@ static Error *read_task(const json_t *args, json_t **task) {
     return err ?: add_steps(args, written) ?: error_wrap(task_define(verb_operand(args, 0), written, task), "the Task");
 }
 
-static Error *equip_agent(const json_t *args, const Pool *pool, json_t *changes) {
+static Error *add_task_agent(const json_t *args, const Pool *pool, json_t *changes) {
     json_array_append(member_or_new(changes, "task_agents", json_array), jget(args, "agent"));
     return NULL;
 }
 
-/* An agent's first Task gives it a workspace, and the entry agent its tools for Tasks. */
-static Error *equip_for(Client *client, const json_t *task) {
+/* For its first Task an agent needs a workspace, and the entry agent needs its tools for Tasks. Both take an
+ * `up`. */
+static Error *enable_tasks_for(Client *client, const json_t *task) {
     AUTO(json_t) args = json_copy((json_t *)client->args);
     AUTO_UP_RESULT result = {0};
     jset(args, "agent", json_share(jget(task, "agent")));
     const PoolAgent *agent = pool_agent(client->pool, jstr(task, "agent"));
     if (agent && agent->does_tasks)
         return NULL;
-    return swarm_check_agent(client->pool, jstr(task, "agent")) ?: swarm_change(args, equip_agent, &result)
+    return swarm_check_agent(client->pool, jstr(task, "agent")) ?: swarm_change(args, add_task_agent, &result)
            ?: client_reopen(client);
 }
 
@@ -66,7 +67,7 @@ static Error *create(const json_t *args) {
     AUTO_CLIENT client = {0};
     AUTO(json_t) task = NULL;
     AUTO(json_t) created = NULL;
-    return read_task(args, &task) ?: client_open(&client, args) ?: equip_for(&client, task)
+    return read_task(args, &task) ?: client_open(&client, args) ?: enable_tasks_for(&client, task)
            ?: client_call(&client, NULL, task, &created, "/tasks") ?: report(args, created, "saved");
 }
 

@@ -48,9 +48,9 @@ static Error *start(const json_t *args) {
     AUTO(json_t) run = NULL;
     AUTO_FD zip = -1;
     const char *materials = jstr(args, "materials");
-    Error *err = client_open(&client, args)
-                     ?: materials ? error_wrap(zipfile_open(materials, &zip), "--materials")
-                                  : NULL;
+    Error *err = client_open(&client, args);
+    if (!err && materials)
+        err = error_wrap(zipfile_open(materials, &zip), "--materials");
     /* With Expect, a refusal comes before the upload. */
     AUTO(json_t) headers = json_pack("{s:s, s:s*}", "Idempotency-Key", id_new().text, "Expect",
                                      materials ? "100-continue" : NULL);

@@ -26,7 +26,9 @@ static json_t *agents_given(const json_t *args) {
 
 static json_t *rights_text(const json_t *user) {
     AUTO(char) agents = text_list(jget(user, "agents"));
-    return json_string(jstr_is(user, "role", "admin") ? "every agent" : *agents ? agents : "no agent");
+    if (jstr_is(user, "role", "admin"))
+        return json_string("every agent");
+    return json_string(*agents ? agents : "no agent");
 }
 
 static void report(const Client *client, json_t *user) {

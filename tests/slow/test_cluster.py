@@ -172,6 +172,23 @@ def check_port_of_the_entry_node(swarm):
     swarm.ctl("down", "--volumes")
 
 
+def check_another_first_agent(swarm, base):
+    def assert_store_is_on(node):
+        stores = [name for name in NODES if list((base / name / "volumes").rglob("front.db"))]
+        assert stores == [node] and helpers() == ""
+        assert "alice" in swarm.ctl("user", "list").stdout
+
+    one, two = agent("one", **on("node1")), agent("two", **on("node2"))
+    swarm.up({"one": one, "two": two}, "--registry", REGISTRY)
+    swarm.ctl("user", "add", "alice", "two")
+    swarm.up({"two": two, "one": one})
+    assert_store_is_on("node2")
+    swarm.up({"new": agent("new", **on("node3")), "two": two})
+    assert_store_is_on("node3")
+    swarm.ctl("down", "--volumes")
+    assert_nothing_left(base)
+
+
 def check_handoffs(swarm, model):
     model.script("lead", [fan_out("scribe", "free"), say("done")])
     model.script("scribe", [shell("cat /run/secrets/*; echo one >> sent; cat sent"), say("written")])
@@ -376,6 +393,7 @@ def main(base):
             check_refusals(swarm)
             check_failed_first_up(swarm, base)
             check_port_of_the_entry_node(swarm)
+            check_another_first_agent(swarm, base)
             agents = team()
             write_skill(swarm.dir / "stamp")
             swarm.up(agents, "--registry", REGISTRY, tasks=TASKS)

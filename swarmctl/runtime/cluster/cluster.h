@@ -6,7 +6,8 @@
  * Invariants:
  * - Volumes are local to a node. So each agent has a *node record*, a config object that names the node and
  * the volumes, and all its services are pinned to that node. The record outlives `down`.
- * - The front door's store has a node record of its own, which names the entry agent's node.
+ * - The front door's store has a node record of its own, and is moved to the entry agent's node before that
+ * starts.
  * - Nothing of this machine is mounted: all that a container needs is in its image, or in its secret. */
 #pragma once
 
@@ -28,6 +29,8 @@ Op *cluster_agent_start(Plan *plan, Workload *workload, Then then);
 Op *cluster_remove_start(const char *swarm, const char *agent, Then then);
 /* Removes the swarm's helper services and their secrets. */
 Op *cluster_remove_helpers_start(const char *swarm, Then then);
+/* Empties the volumes that a listed node record names, on its node. The record stays. */
+Op *cluster_erase_start(const json_t *record, Then then);
 Op *cluster_restart_start(const char *swarm, const char *agent, Then then);
 Op *cluster_down_start(const char *swarm, bool volumes, Then then);
 Op *cluster_check_start(const Plan *plan, Then then);

@@ -84,34 +84,6 @@ static Op *ask_nodes(void *self) {
     return cluster_nodes_start(NEXT(self));
 }
 
-static Op *find_node_records(void *self) {
-    Preparation *preparation = self;
-    const char *swarm = preparation->plan->swarm;
-    Op *all = op_all(true, NEXT(self));
-    node_record_find_start(swarm, preparation->plan->entry, op_all_slot(all));
-    node_record_find_start(swarm, NULL, op_all_slot(all));
-    return all;
-}
-
-static Op *check_node_records(void *self) {
-    Preparation *preparation = self;
-    const char *own =
-        spec_label(json_array_get(json_array_get(preparation->sequence.last, 0), 0), LABEL_NODE);
-    const char *front =
-        spec_label(json_array_get(json_array_get(preparation->sequence.last, 1), 0), LABEL_NODE);
-    if (!own || !front || text_is(own, front))
-        return NULL;
-    Error *err = error_new(
-        ERR_CONFLICT,
-        "%s cannot become the first agent, as its journal and the front door's store are on different nodes",
-        preparation->plan->entry);
-    return sequence_end(self,
-                        error_remedy(err,
-                                     "swarmctl down, swarmctl backup, and swarmctl restore --replace with "
-                                     "that file, which brings them together"),
-                        NULL);
-}
-
 static void order_image(Preparation *preparation, const Workload *workload, Component *component) {
     const Tools *tools = component->tools;
     Recipe recipe = image_recipe_of(workload, component, IMAGE_WITH_PROGRAMS);
@@ -201,9 +173,8 @@ static Op *create_network(void *self) {
 }
 
 Op *cluster_prepare_start(Plan *plan, Then then) {
-    static Step *const steps[] = {ask_nodes,          complete_plan,  find_node_records,
-                                  check_node_records, make_images,    forget_this_machine,
-                                  look_for_network,   create_network, NULL};
+    static Step *const steps[] = {ask_nodes,        complete_plan,  make_images, forget_this_machine,
+                                  look_for_network, create_network, NULL};
     Preparation *preparation = sequence_new(sizeof *preparation, preparation_clear, then);
     preparation->plan = plan;
     return sequence_run(preparation, steps);

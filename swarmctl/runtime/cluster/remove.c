@@ -142,6 +142,16 @@ static Op *delete_node_record(void *self) {
     return engine_start(ENGINE_DELETE, NEXT(self), "/configs/%s", jstr(record, "ID"));
 }
 
+static Op *report_erasure(void *self) {
+    const char *fault = ((Work *)self)->fault;
+    return sequence_end(self, fault ? error_new(ERR_FAILED, "%s", fault) : NULL, NULL);
+}
+
+Op *cluster_erase_start(const json_t *record, Then then) {
+    static Step *const steps[] = {create_eraser, await_eraser, delete_eraser, report_erasure, NULL};
+    return sequence_run(work_new((Scope){0}, record, then), steps);
+}
+
 static Op *remove_agents(void *self) {
     Work *work = self;
     return cluster_remove_start(work->scope.swarm, NULL, NEXT(self));

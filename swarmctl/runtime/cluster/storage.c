@@ -6,12 +6,14 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "swarmctl/home/home.h"
 #include "swarmctl/runtime/certificate.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
 #include "swarmctl/runtime/engine/engine.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
+#include "swarmctl/terminal/output.h"
 
 enum { FIRST_PORT = 19900, PORT_COUNT = 100, REACH_MS = 10000, RETRY_MS = 50, STALL_S = 60 };
 
@@ -171,14 +173,17 @@ static Error *remove_helpers(const Helper *helper, Error *err) {
     return err;
 }
 
+static Error *download(Helper *helper) {
+    return launch(helper, true, helper->record) ?: reach(helper, NULL) ?: move(helper, (HttpRequest){.on_data = data_arrived});
+}
+
 static Error *save(const Stored *stored, int fd) {
     AUTO_HELPER helper = {.stored = stored, .fd = fd};
     Error *err = find_node_record(&helper);
     AUTO_TEXTS volumes = node_record_volumes(helper.record);
     if (err || !text_list_has(&volumes, helper.volume))
         return err ?: error_new(ERR_NOT_FOUND, "no node is known to hold it");
-    err = launch(&helper, true, helper.record) ?: reach(&helper, NULL) ?: move(&helper, (HttpRequest){.on_data = data_arrived});
-    return remove_helpers(&helper, err);
+    return remove_helpers(&helper, download(&helper));
 }
 
 /* Files that no node record accounts for may be newer than the backup, as when only the manager was lost. */
@@ -236,4 +241,49 @@ static Error *prepare(const Stored *stored, json_t *placement) {
     return error_wrap(remove_helpers(&helper, err), "find a node for %s", stored->agent ?: "the front door");
 }
 
-const Storage cluster_storage = {.save = save, .owner = owner_of, .load = load, .prepare = prepare};
+/* Starts a helper where the entry agent will run: on its recorded node, or else anywhere in its placement.
+ * `helper->node` stays NULL if the front door's store is known to be there already. */
+static Error *launch_beside_entry(Helper *helper) {
+    const Stored *front = helper->stored;
+    AUTO(json_t) records = NULL;
+    Error *err = AWAIT(&records, node_record_find_start(front->identity.swarm, front->entry, AWAITED));
+    const json_t *entry = json_array_get(records, 0);
+    bool fits = entry ? text_is(spec_label(entry, LABEL_NODE), spec_label(helper->record, LABEL_NODE))
+                      : !json_array_size(front->placement);
+    return err || fits ? err : launch(helper, false, entry);
+}
+
+/* The record changes only once the new copy is whole, and the old one is erased last. */
+static Error *move_front(Helper *helper, int fd) {
+    HttpRequest upload = {.method = "PUT", .body_fd = fd, .content_type = "application/x-tar"};
+    Error *err = check_empty(helper) ?: move(helper, upload) ?: claim_volume(helper);
+    AUTO(Error) left = err ? NULL : AWAIT(NULL, cluster_erase_start(helper->record, AWAITED));
+    if (left)
+        output_progress("warning: the former node keeps an unused copy of the volume %s: %s", helper->volume,
+                        left->message);
+    return err;
+}
+
+static Error *follow_entry(const Stored *front) {
+    AUTO_HELPER helper = {.stored = front};
+    Error *err = find_node_record(&helper);
+    if (err || !helper.record)
+        return err;
+    err = launch_beside_entry(&helper);
+    if (!err && !helper.node)
+        return NULL;
+    if (err || jstr_is(helper.node, "ID", spec_label(helper.record, LABEL_NODE)))
+        return remove_helpers(&helper, err);
+    output_progress("Moving the front door's store to %s", node_name(&helper));
+    Stored old = *front;
+    old.placement = NULL;
+    AUTO(char) home = agentfile_home();
+    AUTO_FD fd = -1;
+    err = file_scratch(home, &fd);
+    AUTO_HELPER source = {.stored = &old, .fd = fd};
+    err = err ?: find_node_record(&source) ?: download(&source) ?: move_front(&helper, fd);
+    return remove_helpers(&helper, err);
+}
+
+const Storage cluster_storage = {
+    .save = save, .owner = owner_of, .load = load, .prepare = prepare, .follow_entry = follow_entry};

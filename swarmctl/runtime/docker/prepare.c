@@ -79,7 +79,7 @@ static Error *choose_root(Preparation *preparation, const Workload *workload, Co
      * keys. */
     if (foreign)
         *LIST_ADD(preparation->orders) = (ImageOrder){recipe, &component->root->image};
-    else if (local && getuid() != KEEPER_UID)
+    else if (local && getuid() != TOOL_HOST_UID)
         covers_plan_links(component->tools);
     return NULL;
 }

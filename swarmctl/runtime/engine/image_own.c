@@ -123,7 +123,7 @@ static Error *assemble(const json_t *files, Buf *archive) {
     Error *err = NULL;
     tar_add_parents(tar, LOOPBACK_DIR, folders);
     tar_add_folder(tar, &LOOPBACK_DIR[1], 0700, DAEMON_USER); /* a relay's volume takes its owner from this */
-    AUTO(char) links_owner = xformat("%d:0", KEEPER_UID);
+    AUTO(char) links_owner = xformat("%d:0", TOOL_HOST_UID);
     tar_add_folder(tar, &COVER_LINKS_DIR[1], 0700, links_owner);
     tar_add_parents(tar, "/bin/sh", folders);
     tar_add_link(tar, "bin/sh", BUSYBOX_PATH);
