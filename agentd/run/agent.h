@@ -98,6 +98,3 @@ Model *agent_model_with_current_keys(Agent *agent, const Model *model);
 
 /* Old */
 Agent *agent_temporary(void);
-#define AGENT_OR_OLD(first, function)                                                                        \
-    _Generic((first), Agent * : function, const Agent * : function, default : function##_old)
-#define AGENT_OR_TEMPORARY(...) (__VA_OPT__(1 ? (Agent *)(__VA_ARGS__) :) agent_temporary())

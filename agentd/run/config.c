@@ -21,8 +21,6 @@ static Settings *settings_with_model(const Settings *settings, const Model *mode
     return rows_copy_shared(&settings_table, &changed);
 }
 
-static void add_old_json(Config *config);
-
 Config *config_new(Agent *agent, const Spec *spec, const char *chosen_model) {
     Config *config = xalloc(sizeof *config);
     config->agent = agent;
@@ -32,7 +30,6 @@ Config *config_new(Agent *agent, const Spec *spec, const char *chosen_model) {
     config->effective =
         settings_with_model(spec->settings, model_list_find(&config->chat_models, chosen_model));
     config->pinned_hash = save_pinned_settings(agent->store, config->effective);
-    add_old_json(config);
     config->toolbox = toolbox_open(agent, agent->store, spec, agent->config ? agent->config->toolbox : NULL);
     agent->open_configs++;
     return config;
@@ -56,7 +53,6 @@ static void toolbox_closed(Error *err, json_t *result, void *user) {
     free(config->chat_models.items);
     settings_release(config->effective);
     spec_release(config->given);
-    json_decref(config->spec);
     free(config);
     if (!--agent->open_configs && agent->closing)
         op_finish(agent->closing, NULL, NULL);
@@ -85,41 +81,4 @@ const Model *config_model_with_own_keys(Config *config, const Model *model) {
     RenewedModel *pair = LIST_ADD(config->renewed_models);
     *pair = (RenewedModel){model_keep(model), model_with_keys_of(model, own)};
     return pair->renewed;
-}
-
-/* Old */
-
-static void add_old_json(Config *config) {
-    config->spec = json_copy(config->given->json);
-    if (config->effective != config->given->settings) {
-        json_t *settings = json_copy(jget(config->spec, "settings"));
-        jset(settings, "model", rows_write(&model_table, config->effective->model));
-        json_object_del(settings, "model_choices");
-        jset(config->spec, "settings", settings);
-    }
-    json_t *formers = json_array();
-    EACH_OF(config->chat_models, model)
-    json_array_append_new(formers, rows_write(&model_table, *model));
-    jset(config->spec, "former_models", formers);
-    config->settings = jget(config->spec, "settings");
-}
-
-json_t *config_settings_as_pinned(const Config *config, const json_t *pinned) {
-    json_t *settings = json_copy((json_t *)config->settings);
-    for (const Row *row = pinned_settings_table.rows; row->member; row++)
-        json_object_del(settings, row->member);
-    json_object_update(settings, (json_t *)pinned);
-    return settings;
-}
-
-const json_t *config_policy(const char *key) {
-    return config_current() ? jget(config_current()->settings, key) : NULL;
-}
-
-Config *config_current(void) {
-    return agent_temporary() ? agent_temporary()->config : NULL;
-}
-
-const char *config_agent_name(void) {
-    return agent_temporary() ? agent_temporary()->name : "";
 }

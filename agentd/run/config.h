@@ -19,10 +19,6 @@ typedef struct {
     ModelList chat_models;
     LIST_OF(RenewedModel) renewed_models;
     unsigned references;
-
-    /* Old */
-    json_t *spec;
-    const json_t *settings;
 } Config;
 
 /* For agent_apply(). It takes over the toolsets that are unchanged from `agent->config`. */
@@ -36,9 +32,3 @@ DEFINE_AUTO(Config, config_release)
 const Model *config_model(const Config *config, const char *label);
 /* `model` itself, or a copy if this config has the same model with other keys. Borrowed. */
 const Model *config_model_with_own_keys(Config *config, const Model *model);
-
-/* Old */
-Config *config_current(void);
-const char *config_agent_name(void);
-const json_t *config_policy(const char *key);
-json_t *config_settings_as_pinned(const Config *config, const json_t *pinned);

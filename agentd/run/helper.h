@@ -10,7 +10,3 @@ Settings *helper_settings(const Settings *own, const json_t *helper);
 const json_t *helper_only_tools(const Run *run);
 /* Refuses a model that the agentfile does not give this agent. `name` may be NULL. */
 MUST_USE Error *helper_check_model_name(const Settings *settings, const char *name);
-
-/* Old */
-json_t *helper_narrow(json_t *settings, const json_t *accepted);
-MUST_USE Error *helper_check_model(const json_t *settings, const char *name);

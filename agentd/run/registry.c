@@ -15,7 +15,7 @@
 
 enum { MAX_CRASHES = 5, SUSPECT_SPREAD_MS = 2000, PARENT_WAIT_MS = 10000, TRIM_AFTER_MS = 500 };
 
-const Map *(registry_live_runs)(const Agent *agent) {
+const Map *registry_live_runs(const Agent *agent) {
     return &agent->runs.by_trace;
 }
 

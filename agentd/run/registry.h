@@ -26,6 +26,3 @@ Op *registry_find_start(Agent *agent, const char *trace_id, Run **out, Then then
 Op *registry_find_by_key_start(Agent *agent, const char *caller, const char *key, Run **out, Then then);
 /* Borrowed, or NULL. */
 Run *registry_live_by_key(const Agent *agent, const char *caller, const char *key);
-
-/* Old */
-#define registry_live_runs(...) registry_live_runs(AGENT_OR_TEMPORARY(__VA_ARGS__))
