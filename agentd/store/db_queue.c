@@ -1,8 +1,8 @@
 /* Invariants:
  * - Statements run in the order given, and what one callback of the loop queues is committed together.
- * - A write is never dropped while the file is usable. If the disk refuses a batch, its writes stay at the
- * head of the queue and are tried again; its queries are answered from what is on disk, or fail if they would
- * write.
+ * - Only a lazy write is ever dropped while the file is usable. If the disk refuses a batch, its writes stay
+ * at the head of the queue and are tried again; its queries are answered from what is on disk, or fail if
+ * they would write.
  * - A Job belongs to the loop while it is in `gathered`, to the thread from `queued` until `done`, and then
  * to the loop again. Only the loop touches `job->query`.
  * - Damage found while the daemon starts makes the file unusable, and start-up's queries give no rows, so
@@ -266,26 +266,21 @@ static Job *add_job(DbQueue *queue, const char *sql, const char *types, va_list 
     return job;
 }
 
-uint64_t db_queue_vwrite(DbQueue *queue, const char *sql, const char *types, va_list values);
-uint64_t db_queue_vwrite(DbQueue *queue, const char *sql, const char *types, va_list values) {
+uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...) {
     if (queue->is_unusable)
         return ++queue->tickets;
+    va_list values;
+    va_start(values, types);
     add_job(queue, sql, types, values)->ticket = ++queue->tickets;
+    va_end(values);
     if (!queue->gathering.source)
         timer_set(&queue->gathering, GATHER_MS, check_gathered, queue);
     return queue->tickets;
 }
 
-uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...) {
-    va_list values;
-    va_start(values, types);
-    uint64_t ticket = db_queue_vwrite(queue, sql, types, values);
-    va_end(values);
-    return ticket;
-}
-
 void db_queue_write_lazily(DbQueue *queue, const char *sql, const char *types, ...) {
-    if (queue->is_unusable)
+    /* Unlike a full disk, damage does not pass, and the writes would pile up for as long as runs go on. */
+    if (queue->is_unusable || (queue->damage && queue->fault))
         return;
     va_list values;
     va_start(values, types);
@@ -303,10 +298,8 @@ static void query_clear(void *self) {
         query->job->query = NULL;
 }
 
-Op *db_queue_vquery_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
-                          va_list values);
-Op *db_queue_vquery_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
-                          va_list values) {
+Op *db_queue_query_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
+                         ...) {
     static const OpType type = {.size = sizeof(Query), .clear = query_clear};
     Query *query = op_new(&type, then);
     query->decoder = decoder;
@@ -314,19 +307,13 @@ Op *db_queue_vquery_start(DbQueue *queue, Decoder decoder, Then then, const char
         op_finish(&query->op, queue->has_started ? error_copy(queue->damage) : NULL, NULL);
         return &query->op;
     }
+    va_list values;
+    va_start(values, types);
     query->job = add_job(queue, sql, types, values);
+    va_end(values);
     query->job->query = query;
     db_queue_flush(queue);
     return &query->op;
-}
-
-Op *db_queue_query_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
-                         ...) {
-    va_list values;
-    va_start(values, types);
-    Op *op = db_queue_vquery_start(queue, decoder, then, sql, types, values);
-    va_end(values);
-    return op;
 }
 
 static json_t *decode_rows(const json_t *rows, const Decoder *decoder) {

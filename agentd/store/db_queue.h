@@ -24,7 +24,8 @@ void db_queue_close(DbQueue *queue);
 /* Queues a statement that cannot fail but for the disk, and returns its ticket. It waits up to 5 ms for
  * others to share its commit. */
 uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...);
-/* The same, but it may wait for seconds: for a copy of what is safe elsewhere. */
+/* The same, but it may wait for seconds, and is dropped if damage stops commits: for a copy of what is safe
+ * elsewhere. */
 void db_queue_write_lazily(DbQueue *queue, const char *sql, const char *types, ...);
 /* Commits at the end of this turn of the loop. */
 void db_queue_flush(DbQueue *queue);

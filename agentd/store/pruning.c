@@ -1,3 +1,5 @@
+/* Invariants: a thread is removed by one statement that also checks that all of it may go, so no thread is
+ * ever left in part; and runs are taken in batches by number, so that no commit waits long. */
 #include "agentd/store/pruning.h"
 
 #include "agentd/store/internal.h"

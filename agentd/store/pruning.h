@@ -10,7 +10,3 @@ Op *store_prune_survey_start(Store *store, int64_t before_ms, bool all_tops, The
 /* Removes the top runs, or else those below them, of the trees begun before then, but for those in `keep`. A
  * thread goes in one step, and only if all of it may go at that moment. Gives the count of runs. */
 Op *store_prune_start(Store *store, int64_t before_ms, bool tops, const json_t *keep, Then then);
-
-/* Old: */
-#define pruning_survey_start(...) store_prune_survey_start(store_current(), __VA_ARGS__)
-#define pruning_start(...) store_prune_start(store_current(), __VA_ARGS__)

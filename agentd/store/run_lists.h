@@ -1,10 +1,9 @@
 /* Lists of the journal's runs. They read each run's first and last records, and no others. */
 #pragma once
 
-#include "agentd/store/run_search.h"
 #include "agentd/store/store.h"
 
-/* A run's place in the order of store_runs_by_change_start(). */
+/* A run's position in the order of store_runs_by_change_start(). */
 typedef struct {
     int64_t changed_ms, number;
 } RunCursor;
@@ -15,6 +14,17 @@ typedef struct {
     RunCursor cursor;    /* only from store_runs_by_change_start() */
 } ListedRun;
 typedef void ListedRunVisit(const ListedRun *run, void *user);
+
+/* A NULL matches any run. */
+typedef struct {
+    const char *owner; /* its caller, or perhaps that of its tree: check what is found */
+    const char *thread_id;
+    const char *status; /* of a run that has ended */
+    const char *text;   /* in its message, result, caller or ids */
+    const char *before; /* a trace id */
+    bool top_only;
+    int64_t limit;
+} RunFilter;
 
 /* Visits matching runs, newest first. It looks through a few thousand at most, so that commits go on between
  * calls. Gives the trace id to go on from as `before`, or NULL if there is nothing older. */

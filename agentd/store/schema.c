@@ -4,7 +4,7 @@
 #include "lib/base/embed.h"
 #include "lib/spec/journal.h"
 
-EMBED(journal_format_1, "agentd/store/schema.sql");
+EMBED(journal_format_1, "agentd/store/journal_schema.sql");
 EMBED(front_format_1, "agentd/store/front_schema.sql");
 
 static const char *const journal_migrations[] = {journal_format_1};

@@ -4,12 +4,6 @@
 #include "agentd/store/migration.h"
 #include "lib/spec/journal.h"
 
-static Store *current;
-
-Store *store_current(void) {
-    return current;
-}
-
 static Error *open_front(Store *store, const char *dir) {
     Migration migration = {store->dir, dir, store->agent, db_queue_database(store->journal), NULL};
     Error *err =
@@ -35,7 +29,7 @@ Error *store_open(const StoreOptions *options, Store **out) {
         err = open_front(store, options->front_dir);
     err = err ?: db_queue_run(store->journal);
     if (!err)
-        *out = current = MOVE(store);
+        *out = MOVE(store);
     return err;
 }
 

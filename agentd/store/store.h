@@ -32,8 +32,6 @@ DEFINE_AUTO(Store, store_close)
 /* Says that the daemon has read what it needs to start, and checks the rest of the files in the background.
  */
 void store_end_start_up(Store *store);
-/* Old: the store that was opened last, for callers that have no Agent yet. */
-Store *store_current(void);
 
 /* A write to the journal waits up to 5 ms for others to share its fsync. This commits it at once. */
 void store_flush(Store *store);
