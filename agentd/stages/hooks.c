@@ -2,7 +2,7 @@
  *
  * - They are the ones in force now, not those that the run began with.
  * - Before a call, doubt blocks: a hook that fails, times out or gives an answer that is not understood
- * refuses the call, and no later hook runs.
+ *   refuses the call, and no later hook runs.
  * - A hook that a restart interrupted is not run again. It counts as having failed.
  * - Each hook sees the arguments as the hooks before it left them.
  */

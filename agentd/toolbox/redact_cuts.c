@@ -3,7 +3,7 @@
  *
  * - Every tool marks its cuts in one of the ways that cut_mark_at() knows. A new way must be added there.
  * - Between two marks, a piece that begins with the end of a secret, or ends with the start of one, loses
- * that part. The start of the whole text counts as a cut too, since a page may begin at any offset.
+ *   that part. The start of the whole text counts as a cut too, since a page may begin at any offset.
  * - The middle of a very long text is skipped. The model sees it only by reading the saved result, which is
  *   another call, whose result comes through here.
  */

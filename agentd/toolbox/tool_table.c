@@ -2,10 +2,10 @@
  *
  * - Each tool has one name, which every provider accepts and no other tool has.
  * - A name follows from the toolsets' configs and tools alone, so it is the same after a restart.
- * - A name that two MCP servers have wanted goes to neither, even while one of them is down. Otherwise a rule
- *   or a model's habit would reach a different tool from one moment to the next.
- * - Renaming a tool never frees it from a `deny` or `ask` rule, and never earns it an `allow` rule that names
- *   another tool. rule_target.h has the kinds of name that keep the two apart.
+ * - A name that two MCP servers have wanted goes to neither, even while one of them is down. Otherwise a
+ *   rule or a model's habit would reach a different tool from one moment to the next.
+ * - Renaming a tool never frees it from a `deny` or `ask` rule, and never earns it an `allow` rule that
+ *   names another tool. rule_target.h has the kinds of name that keep the two apart.
  */
 #include "agentd/toolbox/tool_table.h"
 

@@ -1,11 +1,11 @@
 /* Invariants:
  *
  * - A toolset may be shared by the toolboxes of several specs. It lists them, and is closed when the last
- * goes.
- * - A toolset may change its tools at any time. That only marks its toolboxes as stale: the table of names is
- *   rebuilt by the next reader, so all readers go through current_table().
- * - A rebuild frees the table's entries. What must outlast it, such as a CheckedCall, holds references of its
- * own.
+ *   goes.
+ * - A toolset may change its tools at any time. That only marks its toolboxes as stale: the table of names
+ *   is rebuilt by the next reader, so all readers go through current_table().
+ * - A rebuild frees the table's entries. What must outlast it, such as a CheckedCall, holds references of
+ *   its own.
  */
 #include "agentd/toolbox/toolbox.h"
 
@@ -36,7 +36,6 @@ struct Toolbox {
     ToolTable table;
     char *instructions;
     json_t *guard_report; /* made when it is first asked for */
-    json_t *old_offers, *old_deferred;
 };
 
 static void waiter_clear(void *self) {
@@ -226,8 +225,7 @@ Op *toolbox_close_start(Toolbox *toolbox, Then then) {
             toolset_close(toolbox->toolsets[i], op_all_slot(all));
     }
     spec_release(toolbox->spec);
-    json_decref(toolbox->old_offers);
-    json_decref(toolbox->old_deferred);
+
     json_decref(toolbox->contested);
     json_decref(toolbox->guard_report);
     free(toolbox->instructions);
@@ -270,8 +268,7 @@ static ToolTable *current_table(Toolbox *toolbox) {
     if (!toolbox->is_stale)
         return &toolbox->table;
     toolbox->is_stale = false;
-    json_decref(MOVE(toolbox->old_offers));
-    json_decref(MOVE(toolbox->old_deferred));
+
     json_decref(MOVE(toolbox->guard_report));
     tool_table_build(&toolbox->table, toolbox->toolsets, toolbox->count,
                      toolbox->spec->settings->add_description_parameter, toolbox->contested);
@@ -381,29 +378,4 @@ Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request
     if (!entry->rules.target)
         entry->rules = tool_rules_read(permissions, &entry->target);
     return check_call(entry, &entry->rules, request, out);
-}
-
-/* Old */
-static json_t *old_offers(const ToolOffers *offers) {
-    json_t *all = json_array();
-    EACH_OF(*offers, offer)
-    json_array_append_new(all, json_pack("{s:s, s:s, s:O}", "name", offer->name, "description",
-                                         offer->description, "parameters", offer->parameters));
-    return all;
-}
-
-json_t *toolbox_offers(Toolbox *toolbox, ToolView view) {
-    AUTO(ToolOffers) offers = toolbox_tools_on_offer(toolbox, view);
-    if (view.only || view.added)
-        return old_offers(offers);
-    toolbox->old_offers = toolbox->old_offers ?: old_offers(offers);
-    return json_incref(toolbox->old_offers);
-}
-
-const json_t *toolbox_deferred(Toolbox *toolbox) {
-    const ToolOffers *offers = toolbox_deferred_tools(toolbox);
-    toolbox->old_deferred = toolbox->old_deferred ?: json_object();
-    EACH_OF(*offers, offer)
-    jset(toolbox->old_deferred, offer->name, json_true());
-    return toolbox->old_deferred;
 }

@@ -80,8 +80,3 @@ typedef struct {
 /* Calls the tool. `call` comes with the fields that tell of the run, and gets the rest from `checked`. Sets
  * `*out`, also when the tool fails. The Op fails only when it is cancelled, and then leaves `*out` alone. */
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then);
-
-/* Old: the JSON forms of the above. */
-
-json_t *toolbox_offers(Toolbox *toolbox, ToolView view);
-const json_t *toolbox_deferred(Toolbox *toolbox);

@@ -1,9 +1,9 @@
 /* Invariants:
  *
- * - A child leaves the tool host's session, real uid and signal mask before it runs anything of a tool's. If
- * it cannot, it exits.
- * - A program starts by vfork(), so until its exec it shares our memory: it allocates nothing, and reports a
- *   failure only through its Start.
+ * - A child leaves the tool host's session, real uid and signal mask before it runs anything of a tool's.
+ *   If it cannot, it exits.
+ * - A program starts by vfork(), so until its exec it shares our memory: it allocates nothing, and reports
+ *   a failure only through its Start.
  * - A method runs in a fork that keeps only its own connection and streams, and exits once it has replied.
  */
 #include "agentd/toolhost/child.h"

@@ -1,7 +1,8 @@
 /* Invariants of the sandbox:
  *
  * - Besides /proc, /dev, /tmp and agentd itself, it shows only the mounts that swarmctl planned. They are
- * made in the order given, so that a later one covers an earlier one, and the root is then made read-only.
+ *   made in the order given, so that a later one covers an earlier one, and the root is then made
+ *   read-only.
  * - A source is mounted only if no link lies on its path, since a tool may have planted one since the plan.
  * - Masks are decided again at each start. So a new env file is hidden too, and a deleted one stays gone.
  * - The tool host inherits no variable, and no descriptor above CONTROL_FD.

@@ -1,7 +1,7 @@
 /* Invariants:
  *
- * - At most one refresh runs, in a child process and under a time limit, since git runs what a tool may have
- *   configured.
+ * - At most one refresh runs, in a child process and under a time limit, since git runs what a tool may
+ *   have configured.
  * - `refresh.seen` is taken before the refresh starts. So a change during a refresh causes another.
  * - Git's settings are written before any copy, so git never sees a new copy without the filter for it.
  */

@@ -2,8 +2,8 @@
  *
  * - The state is the process's, not an agent's: the tool host must be started before any spec is read, and
  *   while the daemon can still change its user.
- * - The daemon never goes on without the tool host that it was meant to have. It starts another where that is
- *   possible, and otherwise exits so that its runtime restarts it.
+ * - The daemon never goes on without the tool host that it was meant to have. It starts another where that
+ *   is possible, and otherwise exits so that its runtime restarts it.
  * - Tools and the daemon never share a uid, where the daemon is given one.
  */
 #include "agentd/toolhost/isolation.h"

@@ -1,9 +1,9 @@
 /* Invariants:
  *
- * - A job lasts until the daemon closes its connection and its process is reaped. Closing it early is how the
- *   daemon cancels.
- * - The daemon takes the first reply on a connection. A method's process sends its own, and the one sent here
- *   when it exits counts only if it did not.
+ * - A job lasts until the daemon closes its connection and its process is reaped. Closing it early is how
+ *   the daemon cancels.
+ * - The daemon takes the first reply on a connection. A method's process sends its own, and the one sent
+ *   here when it exits counts only if it did not.
  * - At most MAX_WORKERS methods run at once; the rest wait in order. Programs are not limited.
  * - A cancelled job takes its whole process group with it. What a finished job left running goes on.
  */

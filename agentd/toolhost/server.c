@@ -2,9 +2,10 @@
  *
  * - It holds none of the daemon's keys. In a container it is forked before the spec is read; in the process
  *   runtime it is a fresh program with an empty environment.
- * - No call starts while a protected path lies open. They are checked before each call, and whenever a folder
- *   that holds one changes. If one is open, every tool is killed.
- * - Tools run in its children, never in this process, so no tool can block the loop that makes those checks.
+ * - No call starts while a protected path is exposed. They are checked before each call, and whenever a
+ *   folder that holds one changes. If one is exposed, every tool is killed.
+ * - Tools run in its children, never in this process, so no tool can block the loop that makes those
+ *   checks.
  * - It adopts orphans, so it can find and kill all that tools have started, which it does before it exits.
  * - In a container, tools share its effective uid but not its real one, so they cannot signal or trace it.
  */
@@ -46,7 +47,7 @@ static void refresh_covers(void) {
         jobs_hold(true);
 }
 
-/* No tool runs while a protected path lies open. */
+/* No tool runs while a protected path is exposed. */
 static Error *check_protected_paths(void) {
     const ProtectedPath *broken = protected_paths_check();
     protected_paths_set_links(false);

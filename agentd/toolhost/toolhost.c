@@ -1,7 +1,7 @@
 /* Invariants of a call to the tool host:
  *
  * - The daemon never blocks on it. Descriptors are read and written as they become ready, and a tool host
- * that is busy or restarting is tried again from a timer.
+ *   that is busy or restarting is tried again from a timer.
  * - A tool may have taken it over, so its replies are bounded in size and checked (wire.h).
  * - What a program wrote before it exited is delivered before the call is done.
  * - A cancelled call is done only when its work is dead, or a short limit has passed. So the next call does

@@ -31,7 +31,7 @@ Error *user_become(User user) {
 }
 
 Error *user_become_supervisor_of(User user) {
-    return become(user, user.uid == TOOL_HOST_UID ? KEEPER_UID - 1 : KEEPER_UID);
+    return become(user, user.uid == TOOL_HOST_UID ? TOOL_HOST_UID - 1 : TOOL_HOST_UID);
 }
 
 bool user_become_supervised(void) {

@@ -386,23 +386,3 @@ Error *schedule_cancel(Agent *agent, const char *id, const char *owner) {
     fire_due_ticks(agent->schedules);
     return NULL;
 }
-
-/* Old */
-json_t *schedules_list(const char *owner) {
-    UpcomingTicks ticks = schedules_upcoming(agent_temporary(), owner);
-    json_t *list = json_array();
-    EACH_OF(ticks, tick)
-    json_array_append_new(list, json_pack("{s:s, s:s, s:s*, s:s, s:s}", "id", tick->definition->id, "message",
-                                          tick->definition->message, "cron", tick->definition->cron,
-                                          "timezone", tick->timezone, "next", tick->next.text));
-    free(ticks.items);
-    return list;
-}
-
-void schedules_add(json_t *schedule) {
-    ScheduleDefinition definition = {0};
-    error_free(rows_read(&definition_rows, schedule, &definition));
-    schedule_add(agent_temporary(), &definition);
-    rows_clear(&definition_rows, &definition);
-    json_decref(schedule);
-}

@@ -36,9 +36,3 @@ UpcomingTicks schedules_upcoming(Agent *agent, const char *owner);
 void schedule_add(Agent *agent, const ScheduleDefinition *definition);
 /* `owner` is NULL for an administrator. */
 MUST_USE Error *schedule_cancel(Agent *agent, const char *id, const char *owner);
-
-/* Old */
-#define schedules_ready_start(then) schedules_load_start(agent_temporary(), then)
-#define schedules_cancel(id, owner) schedule_cancel(agent_temporary(), id, owner)
-json_t *schedules_list(const char *owner);
-void schedules_add(json_t *schedule);

@@ -1,3 +1,11 @@
+/* The new bytes go to a temporary file, the draft, which is renamed over the old one. Invariants:
+ *
+ * - The rename happens only if the draft has the old file's owner, group, mode, flags and extended
+ *   attributes, and that file has no other link. Otherwise the file is written in place, which is not
+ *   atomic.
+ * - A full disk leaves the old text whole either way.
+ * - The bytes are synced before the save is reported, and no draft outlasts the call.
+ */
 #include "agentd/tools/files/save.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Invariants:
  *
- * - The configured headers hold keys, so they go only to the configured origin. A redirect or an SSE endpoint
- *   elsewhere is not followed.
+ * - The configured headers hold keys, so they go only to the configured origin. A redirect or an SSE
+ *   endpoint elsewhere is not followed.
  * - A request that the server may have run is never sent again from here. A broken stream is resumed by its
  *   last event's id, and a tool that writes gets a connection of its own, on which libcurl does not retry.
  * - The error code "unreachable" means that the server cannot have run the request. call.c relies on that.

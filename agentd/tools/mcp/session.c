@@ -1,13 +1,13 @@
 /* A session goes from its transport, through the handshake and the first list of tools, to being open. The
  * "modern" era of MCP has no session on the server; the older one begins with `initialize`. Invariants:
  *
- * - The Op lasts as long as the connection, and always ends with an error that says why. Starting another is
- *   the Connector's job.
+ * - The Op lasts as long as the connection, and always ends with an error that says why. Starting another
+ *   is the Connector's job.
  * - Tools are called only while the session is `open`, and new calls wait while the tools are being listed.
  * - One list is read at a time. A change that is announced meanwhile sets `list_is_stale`, and another
- * follows.
- * - If an HTTP server forgets the session, the handshake is done again within this Op. Requests in flight are
- *   left to end, since the server may have run them; call.c decides whether one is safe to send again.
+ *   follows.
+ * - If an HTTP server forgets the session, the handshake is done again within this Op. Requests in flight
+ *   are left to end, since the server may have run them; call.c decides whether one is safe to send again.
  */
 #include "agentd/tools/mcp/session.h"
 

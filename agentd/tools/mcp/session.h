@@ -17,7 +17,7 @@ typedef struct {
     Op *program, *http;  /* one of them is the transport */
     const char *version; /* static; NULL while `initialize` is under way */
     bool modern;
-    bool open;       /* it has listed its tools, and has not lost us since */
+    bool open;       /* it has listed its tools, and has not forgotten the session since */
     bool skip_probe; /* it is known to be of the older era */
     bool announces_changes, list_is_stale;
     Op *handshake, *listing, *listening;

@@ -1,7 +1,8 @@
 /* The document comes from outside, and references let a short one expand without end. Invariants:
  *
  * - All that is written out or looked at is charged to `room`, by spend(). Once that is negative every loop
- *   ends, and the whole read fails, so no tool is offered with a part of its schema missing for that reason.
+ *   ends, and the whole read fails, so no tool is offered with a part of its schema missing for that
+ *   reason.
  * - A reference is followed only within the document. Nothing is fetched.
  * - `document` and `room` can be statics because each read has a process of its own.
  */
