@@ -6,7 +6,8 @@ static const char *const step_statuses[] = {"pending", "running",   "retrying", 
                                             "failed",  "cancelled", NULL};
 static const char *const outcomes[] = {NULL, "completed", "failed", "cancelled", NULL};
 
-/* The headers say what each member is. Unknown keys are skipped, as the other half may be a newer version. */
+/* task_state.h says what each member is. Unknown keys are skipped, as the other half may be a newer version.
+ */
 #define STORED_ROWS(name, T, ...)                                                                            \
     const RowTable name = {#T, sizeof(T), .rows = ROWS(__VA_ARGS__), .skips_unknown = true}
 #define HEAD_ROWS(T)                                                                                         \

@@ -74,10 +74,9 @@ static json_t *tool_result(json_t *text, const json_t *run, bool is_error) {
 /* Takes `err`. */
 static json_t *tool_failure(Error *err, const json_t *run) {
     AUTO(Error) owned = err;
-    AUTO(json_t) told = error_to_json(err);
-    const char *remedy = jstr(told, "remedy");
-    return tool_result(json_textf("%s%s%s", jstr(told, "message"), remedy ? "\ntry: " : "", remedy ?: ""),
-                       run, true);
+    AUTO(json_t) redacted = error_to_json(err);
+    const char *message = jstr(redacted, "message"), *remedy = jstr(redacted, "remedy");
+    return tool_result(remedy ? json_textf("%s\ntry: %s", message, remedy) : json_text(message), run, true);
 }
 
 /* The `requestState` is only the run's id: whoever sends it back must have the right to the run. */

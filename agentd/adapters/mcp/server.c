@@ -122,9 +122,9 @@ static json_t *tool_of(const char *name, const char *description) {
         "Calls with the same thread_id are one conversation. Make up a unique one if you may want to follow "
         "up",
         "required", "message", "additionalProperties", false);
-    return json_pack("{s:s, s:o, s:o}", "name", name, "description",
-                     json_textf("Ask the agent %s%s%s", name, description ? ": " : "", description ?: ""),
-                     "inputSchema", schema);
+    json_t *text = description ? json_textf("Ask the agent %s: %s", name, description)
+                               : json_textf("Ask the agent %s", name);
+    return json_pack("{s:s, s:o, s:o}", "name", name, "description", text, "inputSchema", schema);
 }
 
 /* A message whose response waits for one Op. */
