@@ -5,18 +5,12 @@
 #include "agentd/run/thread.h"
 #include "lib/net/http_client.h"
 
-static Agent *temporary;
-
-Agent *agent_temporary(void) {
-    return temporary;
-}
-
 Agent *agent_new(const char *name) {
     Agent *agent = xalloc(sizeof *agent);
     agent->name = xstrdup(name);
     agent->models = model_client_new();
     agent->threads = threads_new();
-    return temporary = agent;
+    return agent;
 }
 
 void agent_free(Agent *agent) {

@@ -95,6 +95,3 @@ Op *agent_close_start(Agent *agent, Then then);
 /* `model` with the keys that are in force, so that a run in progress outlasts a rotation. The same Model
  * comes back until the spec changes. The caller releases it. */
 Model *agent_model_with_current_keys(Agent *agent, const Model *model);
-
-/* Old */
-Agent *agent_temporary(void);

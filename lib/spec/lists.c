@@ -32,3 +32,31 @@ void text_list_clear(TextList *list) {
     free(list->items);
     *list = (TextList){0};
 }
+
+void text_set(char **member, const char *text) {
+    char *copy = xstrdup(text);
+    free(*member);
+    *member = copy;
+}
+
+void text_list_add_once(TextList *list, const char *text) {
+    if (!text_list_has(list, text))
+        text_list_add(list, text);
+}
+
+void text_list_merge(TextList *list, const TextList *more) {
+    EACH_OF(*more, text)
+    text_list_add_once(list, *text);
+}
+
+json_t *text_list_to_json(const TextList *list) {
+    json_t *array = json_array();
+    EACH_OF(*list, text)
+    json_array_append_new(array, json_text(*text));
+    return array;
+}
+
+char *text_list_join(const TextList *list) {
+    AUTO(json_t) array = text_list_to_json(list);
+    return text_list(array);
+}

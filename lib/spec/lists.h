@@ -1,4 +1,4 @@
-/* The lists and maps that a struct with a table of rows (rows.h) may hold. */
+/* The texts, lists and maps that a struct with a table of rows (rows.h) may hold. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -31,6 +31,19 @@ bool text_list_has(const TextList *list, const char *text);
 void text_list_add(TextList *list, const char *text);
 /* Frees the texts, and leaves the list zeroed. */
 void text_list_clear(TextList *list);
+#define AUTO_TEXTS __attribute__((cleanup(text_list_clear))) TextList
+
+/* Appends a copy, unless the list has it. */
+void text_list_add_once(TextList *list, const char *text);
+/* The same for each of `more`. */
+void text_list_merge(TextList *list, const TextList *more);
+/* An array of strings. The caller owns it. */
+json_t *text_list_to_json(const TextList *list);
+/* With ", " between them. The caller frees the text. */
+MUST_USE char *text_list_join(const TextList *list);
+
+/* Frees `*member`, and gives it a copy of `text`, which may be NULL. */
+void text_set(char **member, const char *text);
 
 /* Behind LIST_ADD and MAP_FIND. */
 void *rows_list_add(void *list, size_t item_size);

@@ -1,7 +1,7 @@
 /* Making X.509 certificates. */
 #pragma once
 
-#include "lib/spec/texts.h"
+#include "lib/spec/rows.h"
 
 /* Both in PEM. The caller clears it with rows_clear(). */
 typedef struct {

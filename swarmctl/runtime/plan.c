@@ -47,8 +47,8 @@ void plan_free(Plan *plan) {
     workload_clear(workload);
     free(plan->workloads.items);
     free(plan->loopback_ports.items);
-    texts_clear(&plan->tools_reach);
-    texts_clear(&plan->front_names);
+    text_list_clear(&plan->tools_reach);
+    text_list_clear(&plan->front_names);
     free(plan->runtime_data);
     free(plan->url);
     free(plan);
@@ -103,7 +103,7 @@ void workload_hash_shape(Workload *workload) {
     jset(shape, "resources", json_incref(workload->resources));
     jset(shape, "image", json_text(workload->daemon.image));
     jset(shape, "packages", json_incref(workload->packages));
-    jset(shape, "placement", workload->placement.items ? texts_to_json(&workload->placement) : NULL);
+    jset(shape, "placement", workload->placement.items ? text_list_to_json(&workload->placement) : NULL);
     jset(shape, "host", json_text(workload->host));
     jset(shape, "record", json_text(workload->record));
     jset(shape, "tools", tools_to_json(workload->daemon.tools));

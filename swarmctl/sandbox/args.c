@@ -31,7 +31,7 @@ static json_t *base_config(const Tools *tools, bool local) {
     jset(env, "HOME", json_text(tools->home));
     add_proxies(env, local);
     return json_pack("{s:o, s:o, s:o, s:o, s:b, s:b, s:s*}", "workspace", json_text(tools->workspace.target),
-                     "folders", texts_to_json(&tools->folders), "env", env, "guards",
+                     "folders", text_list_to_json(&tools->folders), "env", env, "guards",
                      guards_config(tools, local), "local", local, "programs", tools->runs_programs, "links",
                      tools->links);
 }

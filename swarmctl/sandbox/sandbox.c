@@ -180,7 +180,7 @@ static Tools *plan_tools(const Folders *folders, const json_t *toolsets, const c
         tools->runs_programs |= toolset_runs_programs(toolset);
     text_list_add(&tools->folders, tools->workspace.target);
     EACH_MEMBER(folders->mounts, target, mount)
-        texts_add_once(&tools->folders, target);
+        text_list_add_once(&tools->folders, target);
     AUTO(json_t) mounts = json_deep_copy(folders->mounts);
     const json_t *server = is_agents ? NULL : json_array_get(toolsets, 0);
     const json_t *keyed_server = code_holds_secret(folders->agent, server) ? server : NULL;
@@ -341,11 +341,11 @@ static Error *create_folders(const Machine *machine, const json_t *agent) {
 static void add_reach(const Machine *machine, const Tools *tools, TextList *reach) {
     EACH_OF(tools->mounts, mount)
     if (!mount->is_nested)
-        texts_add_once(reach, mount->source);
+        text_list_add_once(reach, mount->source);
     bool has_hosts_programs = jget(tools->env, "PATH");
     EACH_OF(machine->system, path)
     if (has_hosts_programs)
-        texts_add_once(reach, path->source);
+        text_list_add_once(reach, path->source);
 }
 
 /* Mounts are described in JSON, which cannot name these. */

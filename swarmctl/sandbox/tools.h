@@ -1,7 +1,7 @@
 /* What the tools of one tool host may see, in terms that fit every runtime. */
 #pragma once
 
-#include "lib/spec/texts.h"
+#include "lib/spec/rows.h"
 
 typedef struct {
     char *source, *target; /* on this machine, and as tools see it */

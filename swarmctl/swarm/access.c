@@ -46,7 +46,8 @@ json_t *access_of(const Pool *pool, const char *agent) {
             continue;
         json_object_set_new(routes, name, access_to(pool, "front", entry, name));
         if (other->stores.count)
-            jset(add_caller(callers, pool, "member", name, entry), "stores", texts_to_json(&other->stores));
+            jset(add_caller(callers, pool, "member", name, entry), "stores",
+                 text_list_to_json(&other->stores));
     }
     return json_pack("{s:o, s:o*}", "callers", callers, "agents", routes);
 }

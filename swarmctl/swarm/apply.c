@@ -50,7 +50,7 @@ static void apply_clear(Apply *apply) {
     pool_release(apply->current);
     survey_clear(&apply->found);
     outcomes_clear(&apply->starting);
-    texts_clear(&apply->stopping);
+    text_list_clear(&apply->stopping);
     json_decref(apply->undo_patches);
 }
 
@@ -140,7 +140,7 @@ static Error *create_record_files(const Apply *apply) {
 static void add_former_peers(PoolAgent *agent, const TextList *called) {
     EACH_OF(*called, peer)
     if (!text_list_has(&agent->peers, *peer))
-        texts_add_once(&agent->former_peers, *peer);
+        text_list_add_once(&agent->former_peers, *peer);
 }
 
 /* Adds to the new pool what runs in progress may still need: former peers, and agents that have left. */
@@ -259,7 +259,7 @@ static Error *remove_stopping(Apply *apply) {
         outcomes_set(apply->outcomes, *name, OUTCOME_REMOVED);
         pool_remove_agent(apply->pool, *name);
     }
-    texts_clear(&apply->stopping);
+    text_list_clear(&apply->stopping);
     return err;
 }
 
@@ -344,7 +344,7 @@ static void undo_on_live_swarm(Apply *apply) {
     Error *err = AWAIT(NULL, apply->runtime->inspect_start(apply->pool->swarm, false, &now, AWAITED));
     bool may_remove = !err && apply->began_starting;
     warn_of(err);
-    texts_clear(&apply->stopping);
+    text_list_clear(&apply->stopping);
     /* One that has no container may have been given its spec all the same. */
     EACH_OF(apply->starting, one)
     if (may_remove && (!live_agent_is(&now, one->agent, AGENT_RUNNING) || one->outcome == OUTCOME_STARTED))
@@ -360,7 +360,7 @@ static void undo_on_live_swarm(Apply *apply) {
         warn_of(send_specs(apply->current, "PATCH", apply->undo_patches));
     if (apply->current->running)
         warn_of(pool_write(apply->current));
-    AUTO(char) list = texts_join(&left);
+    AUTO(char) list = text_list_join(&left);
     output_progress(*list ? "Still running: %s." : "Nothing is left running.%s", list);
 }
 
@@ -410,7 +410,7 @@ static Error *retire(Apply *apply) {
     EACH_OF(apply->pool->agents, agent) {
         bool idle = !status_of(apply, agent->name)->active_runs;
         if (idle)
-            texts_clear(&agent->former_peers);
+            text_list_clear(&agent->former_peers);
         if (!agent->retiring)
             continue;
         outcomes_set(apply->outcomes, agent->name, OUTCOME_RETIRING);

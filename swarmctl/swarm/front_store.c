@@ -91,7 +91,7 @@ Error *front_store_hand_over(const Runtime *runtime, const Pool *old, const Pool
     const Workload *entry = MAP_FIND(plan->workloads, plan->entry);
     if (!entry->will_start)
         return NULL;
-    AUTO(json_t) placement = texts_to_json(&entry->placement);
+    AUTO(json_t) placement = text_list_to_json(&entry->placement);
     Stored front = pool_stored(pool, NULL, PART_FRONT);
     front.placement = placement;
     /* Even for the same entry agent: an `up` that then failed may have moved the store away from it. */

@@ -2,7 +2,7 @@
  * the specs. */
 #pragma once
 
-#include "lib/spec/texts.h"
+#include "lib/spec/rows.h"
 
 typedef struct {
     char *name;

@@ -182,7 +182,7 @@ static Error *select_best(const Pools *known, const Clues *clues, Pool **out) {
     EACH_OF(*known, swarm) {
         int rank = rank_of(*swarm, clues);
         if (rank > best_rank)
-            texts_clear(&best);
+            text_list_clear(&best);
         if (rank >= best_rank)
             text_list_add(&best, (*swarm)->swarm);
         best_rank = MAX(best_rank, rank);
@@ -192,7 +192,7 @@ static Error *select_best(const Pools *known, const Clues *clues, Pool **out) {
                                                 : error_new(ERR_NOT_FOUND, "no swarm is running"));
     const Pool *first = pools_find(known, best.items[0]);
     if (best.count > 1 && (first->running || clues->to_delete)) {
-        AUTO(char) list = texts_join(&best);
+        AUTO(char) list = text_list_join(&best);
         return error_remedy(error_new(ERR_INVALID, "there are several swarms: %s", list),
                             "say which with --name");
     }

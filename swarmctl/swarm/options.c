@@ -76,7 +76,7 @@ void option_copy(const LastingOption *option, const UpOptions *from, UpOptions *
     if (option->kind == OPTION_PORT) {
         to->port = from ? from->port : -1;
     } else if (option->kind == OPTION_FILES) {
-        texts_clear(member_of(option, to));
+        text_list_clear(member_of(option, to));
         EACH_OF(texts, text)
         text_list_add(member_of(option, to), *text);
     } else {

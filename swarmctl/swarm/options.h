@@ -2,7 +2,7 @@
  * that a plain `up` cannot drop an environment's rules or move the front door. */
 #pragma once
 
-#include "lib/spec/texts.h"
+#include "lib/spec/rows.h"
 #include "swarmctl/args/verb.h"
 
 #define TRUST_FLAG                                                                                           \

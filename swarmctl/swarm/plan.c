@@ -30,14 +30,14 @@ static TextList callees_of(const SwarmModel *model, const ModelAgent *agent) {
     for (size_t i = 0; i < chain.count; i++) {
         const ModelAgent *from = MAP_FIND(model->agents, chain.items[i]);
         if (from)
-            texts_merge(&chain, &from->settings.handoffs);
+            text_list_merge(&chain, &from->settings.handoffs);
         if (i)
             text_list_add(&callees, chain.items[i]);
     }
-    texts_merge(&callees, &agent->settings.collaborators);
-    texts_merge(&callees, &agent->settings.sub_agents);
+    text_list_merge(&callees, &agent->settings.collaborators);
+    text_list_merge(&callees, &agent->settings.sub_agents);
     if (starts_helpers(agent))
-        texts_add_once(&callees, agent->name); /* its helpers are runs of its own */
+        text_list_add_once(&callees, agent->name); /* its helpers are runs of its own */
     return callees;
 }
 
@@ -192,16 +192,16 @@ static void add_peers_and_secrets(json_t *spec, const SwarmModel *model, const P
     }
     AUTO_TEXTS secrets = {0};
     AUTO_TEXTS callees = callees_of(model, agent);
-    texts_merge(&secrets, &agent->secrets);
+    text_list_merge(&secrets, &agent->secrets);
     EACH_OF(callees, callee) {
         const RemoteAgent *remote = MAP_FIND(model->remotes, *callee);
         if (!remote)
             continue;
         json_object_set(peers, remote->name, remote->peer.json);
-        texts_merge(&secrets, &remote->secrets);
+        text_list_merge(&secrets, &remote->secrets);
     }
     jset(spec, "peers", peers);
-    jset(spec, "secrets", texts_to_json(&secrets));
+    jset(spec, "secrets", text_list_to_json(&secrets));
 }
 
 static json_t *network_of(json_t *spec) {

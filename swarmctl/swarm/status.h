@@ -1,7 +1,7 @@
 /* What agents say of themselves, in GET /agents and GET /status. */
 #pragma once
 
-#include "lib/spec/texts.h"
+#include "lib/spec/rows.h"
 
 /* It borrows from `json`. For an agent that did not answer, the front door gives only `name` and an error. */
 typedef struct {

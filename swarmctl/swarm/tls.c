@@ -45,11 +45,11 @@ static TextList inner_names(const Workload *workload) {
 static Error *issue_if_needed(const Plan *plan, const Workload *workload, const KeyPair *authority,
                               IssuedCertificate *issued) {
     AUTO_TEXTS names = inner_names(workload);
-    AUTO(json_t) purpose = json_pack("[o, s*]", texts_to_json(&names), workload->host);
+    AUTO(json_t) purpose = json_pack("[o, s*]", text_list_to_json(&names), workload->host);
     if (json_equal(purpose, issued->purpose))
         return NULL;
     if (workload->is_entry && plan->front_names.count)
-        texts_merge(&names, &plan->front_names);
+        text_list_merge(&names, &plan->front_names);
     else if (workload->is_entry)
         add_this_machine(&names, plan->host);
     rows_clear(&key_pair_table, &issued->pair);
@@ -85,7 +85,7 @@ static Error *secure(const Plan *plan, Pool *pool, Workload *workload) {
         return err;
     AUTO_TEXTS names = inner_names(workload);
     workload->tls = rows_write(&key_pair_table, &issued->pair);
-    jset(workload->tls, "names", texts_to_json(&names));
+    jset(workload->tls, "names", text_list_to_json(&names));
     err = workload->is_entry ? add_users_certificate(&pool->options, workload->tls) : NULL;
     AUTO(char) text = json_compact(workload->tls);
     workload->tls_hash =

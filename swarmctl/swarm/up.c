@@ -212,8 +212,8 @@ static Pool *next_pool(const Up *up) {
     pool->running = true;
     pool->runtime = xstrdup(up->runtime->name);
     if (old)
-        texts_merge(&pool->runtimes, &old->runtimes);
-    texts_add_once(&pool->runtimes, pool->runtime);
+        text_list_merge(&pool->runtimes, &old->runtimes);
+    text_list_add_once(&pool->runtimes, pool->runtime);
     pool->entry = xstrdup(up->model.entry);
     pool->token = old ? xstrdup(old->token) : token_new();
     pool->seed = old ? xstrdup(old->seed) : token_new();

@@ -80,7 +80,7 @@ static Error *fill(int fd, const Manifest *manifest, Pool *pool, const json_t *p
                    const Carryover *carryover) {
     const Runtime *runtime = NULL;
     pool->running = false;
-    texts_clear(&pool->runtimes);
+    text_list_clear(&pool->runtimes);
     text_list_add(&pool->runtimes, pool->runtime);
     if (manifest->changes) {
         json_decref(pool->changes);

@@ -75,7 +75,7 @@ static Error *check_agents(const Service *service, Pool *pool) {
     EACH_OF(pool->agents, agent)
     if (!statuses_get(&survey.statuses, agent->name)->spec_hash && !agent->retiring)
         text_list_add(&silent, agent->name);
-    AUTO(char) list = texts_join(&silent);
+    AUTO(char) list = text_list_join(&silent);
     return err || !silent.count ? err : error_new(ERR_UNAVAILABLE, "no answer from %s", list);
 }
 

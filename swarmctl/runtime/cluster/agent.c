@@ -28,7 +28,7 @@ static void start_clear(void *self) {
     json_decref(start->front_record);
     json_decref(start->services);
     free(start->node);
-    texts_clear(&start->volumes);
+    text_list_clear(&start->volumes);
 }
 
 static Op *ask_manager(void *self) {

@@ -77,8 +77,8 @@ TextList node_record_volumes(const json_t *record) {
 Op *node_record_write_start(const json_t *record, json_t *labels, const char *node, const TextList *volumes,
                             const char *image, Then then) {
     AUTO_TEXTS all = node_record_volumes(record);
-    texts_merge(&all, volumes);
-    AUTO(char) list = texts_join(&all);
+    text_list_merge(&all, volumes);
+    AUTO(char) list = text_list_join(&all);
     json_object_update_new(
         labels, json_pack("{s:s, s:s, s:s}", LABEL_NODE, node, LABEL_VOLUMES, list, LABEL_IMAGE, image));
     AUTO(json_t) body = object_new(labels, "The labels say which node holds this agent's volumes.\n");

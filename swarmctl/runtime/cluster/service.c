@@ -200,7 +200,7 @@ json_t *service_to_transfer(const Stored *stored, const char *image, const json_
 void service_list_volumes(const json_t *service, TextList *names) {
     EACH_ITEM(jget(container_of(service), "Mounts"), mount)
         if (jstr(mount, "Source") && !jstr_is(mount, "Target", FRONT_DIR))
-            texts_add_once(names, jstr(mount, "Source"));
+            text_list_add_once(names, jstr(mount, "Source"));
 }
 
 void service_pin(json_t *service, const char *node) {

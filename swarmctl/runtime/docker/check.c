@@ -13,7 +13,7 @@ typedef struct {
 
 static void checks_clear(void *self) {
     Checks *checks = self;
-    texts_clear(&checks->images);
+    text_list_clear(&checks->images);
     json_decref(checks->rows);
 }
 

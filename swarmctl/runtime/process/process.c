@@ -111,7 +111,7 @@ static void drop_container_settings(Workload *workload) {
     json_decref(MOVE(workload->packages));
     json_decref(MOVE(workload->resources));
     workload_drop_loopback_ports(workload);
-    AUTO(char) list = texts_join(&dropped);
+    AUTO(char) list = text_list_join(&dropped);
     if (dropped.count)
         output_progress("warning: %s runs as a process of this machine, without its %s", workload->name,
                         list);
