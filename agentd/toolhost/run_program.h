@@ -10,4 +10,3 @@ Op *program_run_start(Program program, const json_t *input, uint64_t timeout_ms,
 
 /* How a program ended, from program_start()'s outcome. The caller frees the text. */
 MUST_USE char *program_describe_end(const Error *err, const json_t *result);
-#define shell_describe_end program_describe_end /* Old */

@@ -16,4 +16,3 @@
 bool cover_link_set(int folder, size_t index, const char *path);
 /* Whether a cover of this kind can be mounted on `path`. */
 bool cover_fits(const char *path, bool is_dir);
-#define KEEPER_UID TOOL_HOST_UID /* Old */
