@@ -1,6 +1,7 @@
 """`agentd front`: the front door in a process of its own, with no model."""
 
 import json
+import re
 import socket
 import subprocess
 
@@ -8,7 +9,7 @@ import httpx
 import pytest
 
 from tests.support.model_server import call, calls, say
-from tests.support.swarm import agent, wait_for
+from tests.support.swarm import ROOT, agent, wait_for
 from tests.support.swarm_state import specs
 from tests.support.tasks import do, output, task, zipped
 from tests.support.teams import shell, shell_agent
@@ -195,3 +196,14 @@ def test_it_refuses_a_spec_without_the_first_agents_address(lone):
     del lone.spec["agents"]["lead"]
     done = subprocess.run(lone.command(), env=lone.swarm.env, capture_output=True, text=True, timeout=10)
     assert done.returncode == 2 and '"agents"' in done.stderr and "lead" in done.stderr
+
+
+def test_the_manuals_spec_is_enough(lone):
+    page = (ROOT / "docs/front-door.md").read_text()
+    example = json.loads(re.search("```json(.*?)```", page, re.S)[1])
+    example["callers"][0]["token"] = TOKEN
+    lone.spec = {**example, "agents": lone.spec["agents"]}
+    lone.stop()
+    lone.start()
+    assert lone.client.invoke()["status"] == "completed"
+    assert [path.name for path in lone.folder.glob("*.db")] == ["front.db"]

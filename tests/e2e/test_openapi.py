@@ -7,7 +7,7 @@ import jsonschema
 
 from tests.support.adapters import start_team
 
-RELAY = "/agents/{name}/{rest}"  # the router's own doing, and in no table
+FORWARDED = "/agents/{name}/{rest}"  # the router's own doing, and in no table
 
 
 def operations(document):
@@ -20,7 +20,7 @@ def test_the_document_has_every_route_and_no_other(swarm, model):
         subprocess.check_output([swarm.bin / "agentd", "routes"], text=True).replace("*}", "}").splitlines()
     )
     everywhere = {tuple(row.split()[:2]) for row in table if "(front door)" not in row}
-    at_front = {tuple(row.split()[:2]) for row in table} | {("GET", RELAY), ("POST", RELAY)}
+    at_front = {tuple(row.split()[:2]) for row in table} | {("GET", FORWARDED), ("POST", FORWARDED)}
 
     response = swarm.http.get("/openapi.json").raise_for_status()
     document = response.json()

@@ -78,7 +78,7 @@ def test_every_route_against_every_role(swarm, model):
     def check(role, who, words, route, prefix, run):
         allowed = rights[route]
         if prefix == "/agents/inner" and "anyone" in allowed:
-            allowed = {"assigned"}  # the front door relays nothing for strangers
+            allowed = {"assigned"}  # the front door forwards nothing without a token
         if "listing" in allowed:
             allowed = {"assigned" if prefix else "user"}
         if "{trace_id}" in route[1] and run == top:
