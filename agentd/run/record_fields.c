@@ -28,6 +28,10 @@ static bool if_retried(const Record *record) {
     return record->retry.model;
 }
 
+static bool if_verified(const Record *record) {
+    return record->stage.outcome.tool;
+}
+
 static bool if_answered(const Record *record) {
     return record->answer.by;
 }
@@ -119,7 +123,7 @@ static const Field stage_ended_fields[] = {
     STAGE_FIELDS,
     OUTCOME_FIELD(tool),
     OUTCOME_FIELD(summary),
-    OUTCOME_FIELD(failed),
+    FIELD("failed", stage.outcome.failed, .group = "outcome", .keeps_zero = if_verified),
     OUTCOME_FIELD(silent),
     OUTCOME_FIELD(note),
     OUTCOME_FIELD(system),

@@ -273,7 +273,7 @@ a returned call waits for the stages after it:
       stage: verify
       occasion: after T-1-0
       call_id: T-1-0
-      outcome: {tool: shell, retries: true, summary: wrong, error: {code: step_failed, message: wrong}}
+      outcome: {tool: shell, failed: false, retries: true, summary: wrong, error: {code: step_failed, message: wrong}}
       duration_ms: 2
     - {type: stage_started, stage: session_end, occasion: end}
   state:
