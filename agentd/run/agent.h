@@ -68,7 +68,7 @@ struct Agent {
     struct ModelClient *models;
     struct Threads *threads;
 
-    /* These belong to higher layers, and the daemon sets them. Each may be NULL. */
+    /* These belong to higher layers, which set and free them. Each may be NULL. */
     struct Telemetry *telemetry;
     struct Schedules *schedules;
     struct TaskWorker *task_worker;

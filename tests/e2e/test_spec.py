@@ -100,3 +100,15 @@ def test_a_mutated_spec_is_refused_or_runs(swarm, model):
 
     assert statuses.count(200) > 50 and statuses.count(400) > 50
     assert swarm.pid("root") == pid
+
+
+def test_a_toolsets_own_keys_are_checked_too(swarm):
+    swarm.up({"root": agent("root")})
+    saved = specs(swarm)["root"]
+    settings = saved["settings"] | {"toolsets": [{"type": "script", "shell": {"hello": {"cmd": 5}}}]}
+
+    response = swarm.http.patch("/spec", json={"settings": settings})
+
+    assert response.status_code == 400
+    assert "settings.toolsets[0].shell.hello.cmd" in response.json()["error"]["message"]
+    assert specs(swarm)["root"] == saved
