@@ -130,7 +130,7 @@ lint: test-deps
 	$(VENV)/bin/ruff check -q tests examples
 	$(VENV)/bin/ruff format -q --check tests examples
 	shellcheck .ci/run scripts/* deploy/man/generate deploy/completions/*.bash
-	scripts/check-includes
+	scripts/check-layers
 	tsc -p $(WEB)/jsconfig.json
 
 format: test-deps
