@@ -15,8 +15,8 @@ Error *caller_unknown_token(void) {
 static const TokenGrant *grant_of_token(const Spec *spec, const char *token) {
     size_t length = strlen(token);
     EACH_OF(spec->callers, grant)
-    if (strlen(grant->token) == length && sodium_memcmp(grant->token, token, length) == 0)
-        return grant;
+        if (strlen(grant->token) == length && sodium_memcmp(grant->token, token, length) == 0)
+            return grant;
     return NULL;
 }
 
@@ -61,10 +61,10 @@ Caller caller_of_account(const char *name, bool is_admin, const json_t *agents, 
 
 bool caller_of_built_in_admin(const Spec *spec, const char *credential, Caller *caller) {
     EACH_OF(spec->callers, grant)
-    if (grant->kind == GRANT_USER && text_is(id_hash_text(grant->token).text, credential)) {
-        *caller = caller_of_grant(grant);
-        return true;
-    }
+        if (grant->kind == GRANT_USER && text_is(id_hash_text(grant->token).text, credential)) {
+            *caller = caller_of_grant(grant);
+            return true;
+        }
     return false;
 }
 

@@ -64,8 +64,8 @@ json_t *front_door_usable_agents(const FrontDoor *front, const Caller *caller) {
     if (front->agent && caller_may_use(caller, front->agent->name))
         json_array_append_new(names, json_string(front->agent->name));
     EACH_OF(front->spec->agents, agent)
-    if (caller_may_use(caller, agent->name))
-        json_array_append_new(names, json_string(agent->name));
+        if (caller_may_use(caller, agent->name))
+            json_array_append_new(names, json_string(agent->name));
     return names;
 }
 

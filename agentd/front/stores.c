@@ -4,8 +4,8 @@
 
 static bool shares_store(const Request *request, const char *name) {
     EACH_OF(request_spec(request)->callers, grant)
-    if (grant->kind == GRANT_MEMBER && text_is(grant->name, caller_short_name(&request->caller)))
-        return text_list_has(&grant->stores, name);
+        if (grant->kind == GRANT_MEMBER && text_is(grant->name, caller_short_name(&request->caller)))
+            return text_list_has(&grant->stores, name);
     return false;
 }
 

@@ -172,7 +172,7 @@ TABLE_ROW(routes, webhook_route);
 
 const Route *webhook_route_at(const FrontDoor *front, const char *path) {
     EACH_OF(front->spec->settings->webhooks, webhook)
-    if (webhook_is_at(webhook, path))
-        return &webhook_route;
+        if (webhook_is_at(webhook, path))
+            return &webhook_route;
     return NULL;
 }

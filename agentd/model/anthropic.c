@@ -45,8 +45,8 @@ static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
         return;
     json_t *tools = json_array();
     EACH_OF(*setup->tools, tool)
-    json_array_append_new(tools, json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
-                                           tool->description, "input_schema", tool->parameters));
+        json_array_append_new(tools, json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
+                                               tool->description, "input_schema", tool->parameters));
     json_object_set_new(body, "tools", tools);
     if (json_is_false(model->parallel_tool_calls))
         json_object_set_new(body, "tool_choice",
@@ -72,11 +72,11 @@ static void write_message(Buf *out, const WireMessage *message) {
     if (message->text)
         wire_write(out, "{'type':'text','text':%j},", message->text);
     EACH_OF(message->calls, call)
-    wire_write(out, "{'type':'tool_use','id':%s,'name':%s,'input':%j},", call->id, call->name,
-               call->arguments);
+        wire_write(out, "{'type':'tool_use','id':%s,'name':%s,'input':%j},", call->id, call->name,
+                   call->arguments);
     EACH_OF(message->results, result)
-    wire_write(out, "{'type':'tool_result','tool_use_id':%s,'content':%j,'is_error':%j},", result->id,
-               result->text, json_boolean(result->failed));
+        wire_write(out, "{'type':'tool_result','tool_use_id':%s,'content':%j,'is_error':%j},", result->id,
+                   result->text, json_boolean(result->failed));
     wire_write(out, "]},");
 }
 

@@ -39,7 +39,7 @@ static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
     AUTO(json_t) tools = json_array();
     if (setup->tools) {
         EACH_OF(*setup->tools, tool)
-        json_array_append_new(tools, tool_spec(tool->name, tool->description, tool->parameters));
+            json_array_append_new(tools, tool_spec(tool->name, tool->description, tool->parameters));
     } else if (setup->has_calls) { /* a history with calls is refused unless some tool is offered */
         AUTO(json_t) schema = json_pack("{s:s, s:{}}", "type", "object", "properties");
         json_array_append_new(tools,
@@ -66,8 +66,8 @@ static void write_message(Buf *out, const WireMessage *message) {
     if (message->text)
         wire_write(out, "{'text':%j},", message->text);
     EACH_OF(message->calls, call)
-    wire_write(out, "{'toolUse':{'toolUseId':%s,'name':%s,'input':%j}},", call->id, call->name,
-               call->arguments);
+        wire_write(out, "{'toolUse':{'toolUseId':%s,'name':%s,'input':%j}},", call->id, call->name,
+                   call->arguments);
     EACH_OF(message->results, result) {
         wire_write(out, "{'toolResult':{'toolUseId':%s,'content':[{'text':%j}],", result->id, result->text);
         bool flagged = result->failed && message->model->result_status;

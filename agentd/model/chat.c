@@ -39,8 +39,8 @@ static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
         return;
     json_t *tools = json_array();
     EACH_OF(*setup->tools, tool)
-    json_array_append_new(tools,
-                          json_pack("{s:s, s:o}", "type", "function", "function", tool_offer_to_json(tool)));
+        json_array_append_new(
+            tools, json_pack("{s:s, s:o}", "type", "function", "function", tool_offer_to_json(tool)));
     json_object_set_new(body, "tools", tools);
     if (json_is_false(model->parallel_tool_calls))
         json_object_set_new(body, "parallel_tool_calls", json_false());
@@ -81,7 +81,7 @@ static void write_message(Buf *out, const WireMessage *message) {
     if (message->role == MESSAGE_USER)
         wire_write(out, "{'role':'user','content':%j},", message->text);
     EACH_OF(message->results, result)
-    wire_write(out, "{'role':'tool','tool_call_id':%s,'content':%j},", result->id, result->text);
+        wire_write(out, "{'role':'tool','tool_call_id':%s,'content':%j},", result->id, result->text);
     if (message->role != MESSAGE_ASSISTANT)
         return;
     wire_write(out, "{'role':'assistant','content':%j,", message->text);

@@ -39,8 +39,9 @@ static void prepare(const RequestSetup *setup, json_t *body, json_t *headers) {
         return;
     json_t *functions = json_array();
     EACH_OF(*setup->tools, tool)
-    json_array_append_new(functions, json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
-                                               tool->description, "parametersJsonSchema", tool->parameters));
+        json_array_append_new(functions,
+                              json_pack("{s:s, s:s, s:O}", "name", tool->name, "description",
+                                        tool->description, "parametersJsonSchema", tool->parameters));
     json_object_set_new(body, "tools", json_pack("[{s:o}]", "functionDeclarations", functions));
 }
 
@@ -66,8 +67,8 @@ static void write_message(Buf *out, const WireMessage *message) {
         wire_write(out, "},");
     }
     EACH_OF(message->results, result)
-    wire_write(out, "{'functionResponse':{'id':%s,'name':%s,'response':{%s:%j}}},", result->id, result->name,
-               result->failed ? "error" : "output", result->text);
+        wire_write(out, "{'functionResponse':{'id':%s,'name':%s,'response':{%s:%j}}},", result->id,
+                   result->name, result->failed ? "error" : "output", result->text);
     wire_write(out, "]},");
 }
 

@@ -85,7 +85,7 @@ static void write_entry(HistoryEntry *entry, const Endpoint *endpoint, const jso
     }
     endpoint->protocol->write(&entry->wire.text, &sendable);
     EACH_OF(*parts, written)
-    json_decref(written->text);
+        json_decref(written->text);
     free(parts->items);
     free(spare_ids);
 }

@@ -48,7 +48,7 @@ static json_t *recorded_tools(const ToolOffers *tools) {
         return NULL;
     json_t *json = json_array();
     EACH_OF(*tools, tool)
-    json_array_append_new(json, tool_offer_to_json(tool));
+        json_array_append_new(json, tool_offer_to_json(tool));
     return json;
 }
 

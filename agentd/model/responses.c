@@ -52,10 +52,11 @@ static void write_message(Buf *out, const WireMessage *message) {
         wire_write(out, "{'role':%s,'content':%j},", message->role == MESSAGE_USER ? "user" : "assistant",
                    message->text);
     EACH_OF(message->calls, call)
-    wire_write(out, "{'type':'function_call','call_id':%s,'name':%s,'arguments':%q},", call->id, call->name,
-               call->arguments);
+        wire_write(out, "{'type':'function_call','call_id':%s,'name':%s,'arguments':%q},", call->id,
+                   call->name, call->arguments);
     EACH_OF(message->results, result)
-    wire_write(out, "{'type':'function_call_output','call_id':%s,'output':%j},", result->id, result->text);
+        wire_write(out, "{'type':'function_call_output','call_id':%s,'output':%j},", result->id,
+                   result->text);
 }
 
 /* Deltas are for display; the finished item is what counts. Its text is said here if none was streamed. */

@@ -15,7 +15,7 @@ typedef struct {
 static void finish(Script *script) {
     const History *history = script->turn.history;
     EACH_OF(script->reply->calls, call)
-    buf_json(&draft_add_call(&script->draft, 0, NULL, call->name)->text, call->arguments);
+        buf_json(&draft_add_call(&script->draft, 0, NULL, call->name)->text, call->arguments);
     Tokens tokens = {.input = tokens_in(script->turn.system, strlen(script->turn.system)),
                      .output = draft_estimate_output(&script->draft)};
     for (size_t i = 0; i < history->count; i++)

@@ -47,9 +47,9 @@ void activity_note_record(Agent *agent, const Record *record) {
 static json_t *handoff_counts(const Agent *agent, const json_t *active) {
     json_t *counts = json_object();
     EACH_OF(agent->spec->peers, peer)
-    jset(counts, peer->name,
-         json_pack("{s:I, s:I}", "active", (json_int_t)jint(active, peer->name), "total",
-                   (json_int_t)jint(agent->activity.handoffs_begun, peer->name)));
+        jset(counts, peer->name,
+             json_pack("{s:I, s:I}", "active", (json_int_t)jint(active, peer->name), "total",
+                       (json_int_t)jint(agent->activity.handoffs_begun, peer->name)));
     return counts;
 }
 

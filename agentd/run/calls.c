@@ -262,7 +262,7 @@ static bool is_screened(Slot *slot, bool in_turn) {
     /* What a hook has said holds even if the hook is gone by now. */
     Error *err = NULL;
     EACH_RECORD(state_stages(&run->state, at.site), record)
-    err = err ?: obey_hook(slot, &record->stage.outcome);
+        err = err ?: obey_hook(slot, &record->stage.outcome);
     slot->is_screened = !err;
     if (err)
         fail_call(slot, err);

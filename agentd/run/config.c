@@ -66,8 +66,8 @@ void config_release(Config *config) {
 const Model *config_model(const Config *config, const char *label) {
     const Model *model = model_list_find(&config->chat_models, label);
     EACH_OF(config->effective->other_models, other)
-    if (!model && text_is(other->model->label, label))
-        model = other->model;
+        if (!model && text_is(other->model->label, label))
+            model = other->model;
     return model;
 }
 
@@ -76,8 +76,8 @@ const Model *config_model_with_own_keys(Config *config, const Model *model) {
     if (!own || own == model || !text_is(own->base_url, model->base_url) || model_has_keys_of(model, own))
         return model;
     EACH_OF(config->renewed_models, pair)
-    if (pair->old == model)
-        return pair->renewed;
+        if (pair->old == model)
+            return pair->renewed;
     RenewedModel *pair = LIST_ADD(config->renewed_models);
     *pair = (RenewedModel){model_keep(model), model_with_keys_of(model, own)};
     return pair->renewed;

@@ -16,11 +16,11 @@ static Map models_by_name(const Settings *settings) {
     Map models = {0};
     add_model(&models, settings->model);
     EACH_OF(settings->model_choices, model)
-    add_model(&models, *model);
+        add_model(&models, *model);
     EACH_OF(settings->fallback.models, model)
-    add_model(&models, *model);
+        add_model(&models, *model);
     EACH_OF(settings->other_models, other)
-    add_model(&models, other->model);
+        add_model(&models, other->model);
     return models;
 }
 

@@ -235,7 +235,7 @@ static void span_clear(RunSpan *span) {
 
 void span_list_clear(SpanList *list) {
     EACH_OF(list->spans, span)
-    span_clear(span);
+        span_clear(span);
     free(list->spans.items);
     span_clear(&list->attempt);
     json_decref(list->open);
@@ -251,8 +251,8 @@ static void add_own_event(const Event *event, void *list) {
 SpanList spans_of_run(const Run *run) {
     SpanList list = {0};
     EACH_RECORD(&run->records, record)
-    if (record->type != RECORD_CHILD_EVENT)
-        events_visit(&run->state, record, add_own_event, &list);
+        if (record->type != RECORD_CHILD_EVENT)
+            events_visit(&run->state, record, add_own_event, &list);
     span_list_finish(&list, state_trace_id(&run->state), run->state.ended_ms);
     return list;
 }

@@ -114,8 +114,8 @@ static void running_stage_clear(void *self) {
 
 static bool was_started(const Stage *stage, const StageContext *at) {
     EACH_RECORD(state_stages(&at->run->state, at->site), record)
-    if (text_is(record->stage.name, stage->name))
-        return true;
+        if (text_is(record->stage.name, stage->name))
+            return true;
     return false;
 }
 

@@ -557,8 +557,8 @@ const RecordList *state_stages(const RunState *state, StageSite site) {
 
 const StageOutcome *state_stage_outcome(const RunState *state, StageSite site, const char *name) {
     EACH_RECORD(state_stages(state, site), record)
-    if (record->type == RECORD_STAGE_ENDED && text_is(record->stage.name, name))
-        return &record->stage.outcome;
+        if (record->type == RECORD_STAGE_ENDED && text_is(record->stage.name, name))
+            return &record->stage.outcome;
     return NULL;
 }
 

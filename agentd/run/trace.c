@@ -160,7 +160,7 @@ static void finish_node(const Trace *trace, Node *node, const char *trace_id) {
     }
     span_list_finish(&node->spans, trace_id, clock_unix_ms());
     EACH_OF(node->spans.spans, span)
-    json_array_append_new(spans, span_to_json(trace, span));
+        json_array_append_new(spans, span_to_json(trace, span));
     span_list_clear(&node->spans);
     jset(node->object, "children", node->children);
     jset(node->object, "start_ms", offset_of(trace, node->started_ms));
@@ -174,7 +174,7 @@ json_t *trace_of_run(const Run *run, const TraceOptions *options) {
     jset(root, "input", redact_json(state->start->message));
     add_node(&trace, NULL, state_trace_id(state), root, state->started_ms);
     EACH_RECORD(&run->records, record)
-    events_visit(state, record, add_event, &trace);
+        events_visit(state, record, add_event, &trace);
     EACH_MEMBER(trace.nodes.table, trace_id, entry)
         finish_node(&trace, map_pointer(entry), trace_id);
     EACH_ENTRY(Node, &trace.nodes, node)

@@ -134,7 +134,7 @@ static void compose_system_prompt(const Run *run, Buf *system) {
     }
     add_paragraph(system, prompt->tail);
     EACH_RECORD(state_stages(&run->state, (StageSite){BEFORE_FIRST_TURN}), record)
-    add_paragraph(system, record->stage.outcome.system);
+        add_paragraph(system, record->stage.outcome.system);
 }
 
 /* In order: the model that a toolset names to read its results, the one picked for the thread, the one that

@@ -65,7 +65,7 @@ static void add_runs(HookRuns *runs, const HookList *hooks, const char *const *n
     EACH_OF(*hooks, hook) {
         bool is_listed = false;
         EACH_OF(*runs, run)
-        is_listed = is_listed || text_is(run->hook->command, hook->command);
+            is_listed = is_listed || text_is(run->hook->command, hook->command);
         for (size_t i = 0; i < count && !is_listed; i++)
             *LIST_ADD(*runs) = (HookRun){hook, names[i], i > 0};
     }
@@ -88,7 +88,7 @@ static HookRuns find_runs(const StageContext *at, const char *kind) {
         const ToolHooksList *groups =
             at->site.point == BEFORE_CALL ? &hooks->pre_tool_use : &hooks->post_tool_use;
         EACH_OF(*groups, group)
-        add_runs(&runs, &group->hooks, names, names_for(&at->names, group->matcher ?: "", names));
+            add_runs(&runs, &group->hooks, names, names_for(&at->names, group->matcher ?: "", names));
     } else if (!at->run->state.start->helper) {
         add_runs(&runs, session_hooks(hooks, kind), names, 1);
     }

@@ -125,7 +125,7 @@ void rag_index_close(RagIndex *index) {
     if (!index)
         return;
     EACH_OF(index->statements, known)
-    sqlite3_finalize(known->statement);
+        sqlite3_finalize(known->statement);
     free(index->statements.items);
     sqlite3_close_v2(index->db);
     free(index);

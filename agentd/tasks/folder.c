@@ -43,7 +43,7 @@ Op *folder_list_start(const char *id, const json_t *hashed, Then then) {
 Op *folder_send_start(const char *id, const TaskFiles *files, bool as_zip, int fd, Then then) {
     json_t *list = json_array();
     EACH_OF(*files, file)
-    json_array_append_new(list, rows_write(&task_file_rows, file));
+        json_array_append_new(list, rows_write(&task_file_rows, file));
     return ask("tasks.send", id, json_pack("{s:o, s:b}", "files", list, "as_zip", as_zip), -1, fd, then);
 }
 

@@ -57,7 +57,7 @@ static void end(Work *work, Error *err) {
         state->outcome = err->kind == ERR_CANCELLED ? TASK_CANCELLED : TASK_FAILED;
         state->error = error_to_json(err);
         EACH_OF(state->files, file)
-        rows_clear(&task_file_rows, file);
+            rows_clear(&task_file_rows, file);
         state->files.count = 0;
     }
     const char *outcome = task_outcome_name(state->outcome);

@@ -121,8 +121,8 @@ static void send_batch(void *self) {
 static size_t count_spans(const Run *run) {
     size_t count = 1;
     EACH_RECORD(&run->records, record)
-    count += record->type == RECORD_REPLY || record->type == RECORD_CALL_ENDED ||
-             (record->type == RECORD_RETRY && record->retry.model);
+        count += record->type == RECORD_REPLY || record->type == RECORD_CALL_ENDED ||
+                 (record->type == RECORD_RETRY && record->retry.model);
     return count;
 }
 

@@ -185,8 +185,8 @@ json_t *otlp_spans_of_run(const Run *run, bool content) {
     json_t *all = json_pack("[o]", span_of_run(&run->state, content));
     SpanList steps = spans_of_run(run);
     EACH_OF(steps.spans, step)
-    if (step->kind != SPAN_QUESTION && step->kind != SPAN_HOOK)
-        json_array_append_new(all, span_of_step(&run->state, step, content));
+        if (step->kind != SPAN_QUESTION && step->kind != SPAN_HOOK)
+            json_array_append_new(all, span_of_step(&run->state, step, content));
     span_list_clear(&steps);
     return all;
 }

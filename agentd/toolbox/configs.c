@@ -10,7 +10,7 @@ static json_t *with_team(const json_t *config, const Spec *spec) {
         json_object_set_new(whole, relations[i],
                             rows_write_key(&settings_table, spec->settings, relations[i]) ?: json_array());
     EACH_OF(spec->peers, peer)
-    json_object_set_new(descriptions, peer->name, json_text(peer->description ?: ""));
+        json_object_set_new(descriptions, peer->name, json_text(peer->description ?: ""));
     json_object_set_new(whole, "descriptions", descriptions);
     return whole;
 }

@@ -260,7 +260,7 @@ void tool_rules_clear(ToolRules *rules) {
     RuleList lists[] = {rules->allow, rules->ask, rules->deny};
     for (size_t i = 0; i < COUNT(lists); i++) {
         EACH_OF(lists[i], rule)
-        rule_clear(rule);
+            rule_clear(rule);
         free(lists[i].items);
     }
     *rules = (ToolRules){0};
@@ -364,13 +364,13 @@ json_t *permissions_path_rules(const ToolRules *rules, const json_t *arguments, 
     bool is_asked = permissions_judge(rules, arguments, workspace, folder).kind == VERDICT_ASK;
     AUTO(json_t) path_rules = json_array();
     EACH_OF(rules->deny, rule)
-    add_path_rule(path_rules, &matcher, rule, VERDICT_DENY);
+        add_path_rule(path_rules, &matcher, rule, VERDICT_DENY);
     EACH_OF(rules->allow, rule)
-    add_path_rule(path_rules, &matcher, rule, VERDICT_ALLOW);
+        add_path_rule(path_rules, &matcher, rule, VERDICT_ALLOW);
     matcher.grants = false;
     EACH_OF(rules->ask, rule)
-    if (!is_free && !(is_asked && rule_matches(&matcher, rule)))
-        add_path_rule(path_rules, &matcher, rule, VERDICT_ASK);
+        if (!is_free && !(is_asked && rule_matches(&matcher, rule)))
+            add_path_rule(path_rules, &matcher, rule, VERDICT_ASK);
     return json_array_size(path_rules) ? MOVE(path_rules) : NULL;
 }
 

@@ -8,7 +8,7 @@ void rule_target_add_name(RuleTarget *target, NameKind kind, const char *name, s
 
 void rule_target_clear(RuleTarget *target) {
     EACH_OF(target->names, name)
-    free(name->text);
+        free(name->text);
     free(MOVE(target->names.items));
     target->names.count = 0;
 }
@@ -36,15 +36,15 @@ static bool name_fits(const RuleTarget *target, const RuleName *name, const char
 
 bool rule_target_is_named(const RuleTarget *target, const char *glob, bool grants) {
     EACH_OF(target->names, name)
-    if (name_fits(target, name, glob, grants))
-        return true;
+        if (name_fits(target, name, glob, grants))
+            return true;
     return false;
 }
 
 bool rule_target_is_named_itself(const RuleTarget *target, const char *glob, bool grants) {
     EACH_OF(target->names, name)
-    if (name->kind == NAME_OWN && name_fits(target, name, glob, grants))
-        return true;
+        if (name->kind == NAME_OWN && name_fits(target, name, glob, grants))
+            return true;
     return false;
 }
 

@@ -210,8 +210,8 @@ static void toolset_close(Toolset *toolset, Then then) {
 static void unshare_toolset(Toolset *toolset, const Toolbox *toolbox) {
     size_t kept = 0;
     EACH_OF(toolset->toolboxes, other)
-    if (*other != toolbox)
-        toolset->toolboxes.items[kept++] = *other;
+        if (*other != toolbox)
+            toolset->toolboxes.items[kept++] = *other;
     toolset->toolboxes.count = kept;
 }
 
@@ -300,7 +300,7 @@ ToolOffers *toolbox_tools_on_offer(Toolbox *toolbox, ToolView view) {
     ToolOffers *offers = tool_offers_new();
     if (!view.only)
         EACH_OF(*table->offers, offer)
-    add_offer(offers, offer);
+            add_offer(offers, offer);
     /* Those added come last and in order, so that a provider's cache of the rest stays good. */
     EACH_ITEM(view.only ?: view.added, name) {
         const ToolEntry *entry = tool_table_find(table, json_string_value(name));
@@ -346,7 +346,7 @@ static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
     AUTO(ToolOffers) offers = toolbox_tools_on_offer(toolbox, view);
     AUTO(json_t) offered = json_array();
     EACH_OF(*offers, offer)
-    json_array_append_new(offered, json_string(offer->name));
+        json_array_append_new(offered, json_string(offer->name));
     AUTO(char) names = text_list(offered);
     return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\"; %s%s", name,
                      *names ? "the tools are " : "this agent has no tools", names);

@@ -37,8 +37,8 @@ static bool covers_a_file(const ProtectedPath *entry) {
 
 void covers_open(void) {
     EACH_PROTECTED_PATH(entry)
-    if (covers_a_file(entry)) /* as `git -c` does; every version reads it, and it reaches submodules */
-        setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
+        if (covers_a_file(entry)) /* as `git -c` does; every version reads it, and it reaches submodules */
+            setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
 }
 
 /* The covers that are there now, and in `tops` each folder that is or may become a work tree of one. */

@@ -74,7 +74,7 @@ static bool is_protected(const ProtectedPath *entry) {
 const ProtectedPath *protected_paths_check(void) {
     const ProtectedPath *broken = NULL;
     EACH_PROTECTED_PATH(entry)
-    if (!is_protected(entry))
-        broken = entry;
+        if (!is_protected(entry))
+            broken = entry;
     return broken;
 }

@@ -65,8 +65,8 @@ static void card_found(Error *err, json_t *nothing, void *user) {
     }
     ToolList tools = {0};
     EACH_OF(discovery->endpoint.skills, skill)
-    if (tools.count <= MAX_SKILLS) /* one more, so that the toolbox says that some are left out */
-        tool_list_add(&tools, tool_of(discovery->connector->toolset.own_options, skill));
+        if (tools.count <= MAX_SKILLS) /* one more, so that the toolbox says that some are left out */
+            tool_list_add(&tools, tool_of(discovery->connector->toolset.own_options, skill));
     connector_ready(discovery->connector, &tools);
 }
 

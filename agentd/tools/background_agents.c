@@ -38,7 +38,7 @@ static BackgroundAgent read_summary(Agent *agent, json_t *summary) {
 static Error *check_room(const BackgroundAgents *all) {
     size_t running = 0;
     EACH_OF(*all, one)
-    running += text_is(one->status, "running");
+        running += text_is(one->status, "running");
     if (running >= MAX_RUNNING)
         return error_new(ERR_BUSY, "%d background agents are running, which is the limit", MAX_RUNNING);
     if (all->count >= MAX_IN_ALL)
@@ -74,10 +74,10 @@ static Error *list_agents(const ToolCall *call, const BackgroundAgents *all, Buf
 static Error *find_agent(const ToolCall *call, const BackgroundAgents *all, const BackgroundAgent **out) {
     const char *id = jstr(call->arguments, "task_id");
     EACH_OF(*all, one)
-    if (text_is(one->id, id)) {
-        *out = one;
-        return NULL;
-    }
+        if (text_is(one->id, id)) {
+            *out = one;
+            return NULL;
+        }
     return error_new(ERR_NOT_FOUND, "this conversation has no background agent with the task_id %s", id);
 }
 

@@ -154,8 +154,8 @@ static Error *act(const ToolCall *call, const json_t *nothing, Buf *text) {
     Error *err = made ? create(call, scope, made) : NULL;
     UpcomingTicks ticks = schedules_upcoming(call->run->agent, scope.caller);
     EACH_OF(ticks, tick)
-    if (!made || text_is(tick->definition->id, made))
-        add_line(text, tick);
+        if (!made || text_is(tick->definition->id, made))
+            add_line(text, tick);
     free(ticks.items);
     buf_printf(text, "%sIt is now %s.", text->length ? "" : "No schedules. ",
                zone_text(options->zone, clock_unix_ms() / 1000).text);

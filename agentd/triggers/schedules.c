@@ -61,8 +61,8 @@ static int64_t now_s(void) {
 
 static const ToolsetConfig *scheduler_of(const Agent *agent) {
     EACH_OF(agent->settings->toolsets, toolset)
-    if (text_is(toolset->type, "builtin") && text_is(toolset->name, "scheduler"))
-        return toolset;
+        if (text_is(toolset->type, "builtin") && text_is(toolset->name, "scheduler"))
+            return toolset;
     return NULL;
 }
 

@@ -28,7 +28,7 @@ void text_list_add(TextList *list, const char *text) {
 
 void text_list_clear(TextList *list) {
     EACH_OF(*list, text)
-    free(*text);
+        free(*text);
     free(list->items);
     *list = (TextList){0};
 }
@@ -46,13 +46,13 @@ void text_list_add_once(TextList *list, const char *text) {
 
 void text_list_merge(TextList *list, const TextList *more) {
     EACH_OF(*more, text)
-    text_list_add_once(list, *text);
+        text_list_add_once(list, *text);
 }
 
 json_t *text_list_to_json(const TextList *list) {
     json_t *array = json_array();
     EACH_OF(*list, text)
-    json_array_append_new(array, json_text(*text));
+        json_array_append_new(array, json_text(*text));
     return array;
 }
 

@@ -123,8 +123,8 @@ void model_release(const Model *model) {
 
 const Model *model_list_find(const ModelList *models, const char *label) {
     EACH_OF(*models, model)
-    if (text_is((*model)->label, label))
-        return *model;
+        if (text_is((*model)->label, label))
+            return *model;
     return NULL;
 }
 

@@ -156,7 +156,7 @@ void spec_release(const Spec *spec) {
 
 static void add_models(ModelList *to, const ModelList *from) {
     EACH_OF(*from, model)
-    *LIST_ADD(*to) = *model;
+        *LIST_ADD(*to) = *model;
 }
 
 ModelList spec_chat_models(const Spec *spec) {
@@ -167,8 +167,8 @@ ModelList spec_chat_models(const Spec *spec) {
     add_models(&models, &settings->model_choices);
     add_models(&models, &settings->fallback.models);
     EACH_OF(settings->toolsets, toolset)
-    if (toolset->model)
-        *LIST_ADD(models) = toolset->model;
+        if (toolset->model)
+            *LIST_ADD(models) = toolset->model;
     add_models(&models, &spec->former_models);
     add_models(&models, &spec->spare_models);
     return models;
@@ -176,13 +176,13 @@ ModelList spec_chat_models(const Spec *spec) {
 
 void spec_register_secrets(const Spec *spec) {
     EACH_OF(spec->secrets, secret)
-    redact_add_secret(*secret);
+        redact_add_secret(*secret);
     EACH_OF(spec->callers, caller)
-    redact_add_secret(caller->token);
+        redact_add_secret(caller->token);
     EACH_OF(spec->peers, peer)
-    redact_add_secret(peer->token);
+        redact_add_secret(peer->token);
     EACH_OF(spec->agents, agent)
-    redact_add_secret(agent->token);
+        redact_add_secret(agent->token);
     if (spec->front)
         redact_add_secret(spec->front->token);
 }

@@ -50,7 +50,7 @@ BackupParts backup_parts(const Manifest *manifest) {
 
 void backup_parts_clear(BackupParts *parts) {
     EACH_OF(*parts, part)
-    free(part->folder);
+        free(part->folder);
     free(MOVE(parts->items));
 }
 

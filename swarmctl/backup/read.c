@@ -152,8 +152,8 @@ static Error *read_parts(Reading *reading) {
     AUTO_PARTS parts = backup_parts(reading->manifest);
     Error *err = NULL;
     EACH_OF(parts, part)
-    if (!err && is_at(reading, part->folder))
-        err = read_part(reading, part);
+        if (!err && is_at(reading, part->folder))
+            err = read_part(reading, part);
     return err;
 }
 

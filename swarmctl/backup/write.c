@@ -102,7 +102,7 @@ static Error *add_databases(Backup *backup, Pool *pool) {
                      ?: AWAIT(NULL, runtime->inspect_start(pool->swarm, false, &live, AWAITED));
     bool runs = false;
     EACH_OF(live.agents, agent)
-    runs |= agent->state != AGENT_EXITED;
+        runs |= agent->state != AGENT_EXITED;
     if (live_is_anothers(&live, pool->owner))
         return error_new(ERR_CONFLICT, "its name now belongs to the swarm of %s",
                          live.file ?: "another project");
@@ -129,12 +129,13 @@ static Error *check_out_of_reach(const char *dir) {
     AUTO(char) real = realpath(dir, NULL);
     AUTO_POOLS pools = real && !sandbox_is_closed(real) ? pool_list() : (Pools){0};
     EACH_OF(pools, pool)
-    EACH_MEMBER((*pool)->tools_reach, folder, unused)
-        if (path_is_within(real, folder))
-            return error_remedy(
-                error_new(ERR_INVALID, "the tools of %s can read %s, and a backup holds every conversation",
-                          (*pool)->swarm, folder),
-                "name a folder outside it, or none for AGENTFILE_HOME/backups");
+        EACH_MEMBER((*pool)->tools_reach, folder, unused)
+            if (path_is_within(real, folder))
+                return error_remedy(
+                    error_new(ERR_INVALID,
+                              "the tools of %s can read %s, and a backup holds every conversation",
+                              (*pool)->swarm, folder),
+                    "name a folder outside it, or none for AGENTFILE_HOME/backups");
     return NULL;
 }
 

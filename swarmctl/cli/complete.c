@@ -27,7 +27,7 @@ static void offer_agents(const Line *line) {
     error_free(swarms_select(&known, line->args, false, &pool));
     if (pool && pool->running) {
         EACH_OF(pool->agents, agent)
-        offer(line, agent->name, "");
+            offer(line, agent->name, "");
         return;
     }
     error_free(agentfile_find(pool ? pool->file : jstr(line->args, "file"), &file)
@@ -41,7 +41,7 @@ static void offer_values(const Line *line, const char *kind) {
     if (text_is(kind, "SWARM")) {
         AUTO_POOLS known = pool_list();
         EACH_OF(known, pool)
-        offer(line, (*pool)->swarm, (*pool)->running ? "running" : "stopped");
+            offer(line, (*pool)->swarm, (*pool)->running ? "running" : "stopped");
     } else if (text_is(kind, "RUNTIME")) {
         EACH_ROW(Runtime, runtimes, runtime)
             offer(line, runtime->name, "");

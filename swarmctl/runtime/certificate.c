@@ -97,6 +97,6 @@ Error *certificate_issue(const KeyPair *authority, const TextList *names, KeyPai
                      ?: pair_begin(&pair, names->items[0], false)
                      ?: gnutls_x509_crt_set_key_purpose_oid(pair.certificate, GNUTLS_KP_TLS_WWW_SERVER, false);
     EACH_OF(*names, name)
-    result = result ?: add_name(&pair, *name);
+        result = result ?: add_name(&pair, *name);
     return pair_export(&pair, result ?: sign(&pair, &issuer), out);
 }

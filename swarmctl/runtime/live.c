@@ -25,7 +25,7 @@ void live_swarm_clear(LiveSwarm *live) {
 
 void live_swarms_clear(LiveSwarms *swarms) {
     EACH_OF(*swarms, live)
-    live_swarm_clear(live);
+        live_swarm_clear(live);
     free(swarms->items);
     *swarms = (LiveSwarms){0};
 }

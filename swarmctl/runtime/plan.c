@@ -22,7 +22,7 @@ static void component_clear(Component *component) {
 static void workload_clear(Workload *workload) {
     component_clear(&workload->daemon);
     EACH_OF(workload->sidecars, sidecar)
-    component_clear(sidecar);
+        component_clear(sidecar);
     void *blocks[] = {workload->loopback_ports.items,
                       workload->sidecars.items,
                       workload->record,
@@ -44,7 +44,7 @@ void plan_free(Plan *plan) {
     if (!plan)
         return;
     EACH_OF(plan->workloads, workload)
-    workload_clear(workload);
+        workload_clear(workload);
     free(plan->workloads.items);
     free(plan->loopback_ports.items);
     text_list_clear(&plan->tools_reach);
@@ -56,8 +56,8 @@ void plan_free(Plan *plan) {
 
 void ports_add_once(Ports *ports, int port) {
     EACH_OF(*ports, known)
-    if (*known == port)
-        return;
+        if (*known == port)
+            return;
     *LIST_ADD(*ports) = port;
 }
 
@@ -98,7 +98,7 @@ void workload_hash_shape(Workload *workload) {
     AUTO(json_t) shape = json_pack("{s:b}", "entry", workload->is_entry);
     json_t *ports = workload->loopback_ports.items ? json_array() : NULL;
     EACH_OF(workload->loopback_ports, port)
-    json_array_append_new(ports, json_integer(*port));
+        json_array_append_new(ports, json_integer(*port));
     jset(shape, "loopback_ports", ports);
     jset(shape, "resources", json_incref(workload->resources));
     jset(shape, "image", json_text(workload->daemon.image));

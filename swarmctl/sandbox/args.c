@@ -70,21 +70,21 @@ static json_t *bubblewrap_mounts(const Tools *tools, const char *home, const cha
     json_t *mounts = json_array();
     AUTO_MOUNTS system = sandbox_host_paths();
     EACH_OF(system, path)
-    add_mount(mounts, path->source, path->target, true);
+        add_mount(mounts, path->source, path->target, true);
     for (size_t i = 0; i < COUNT(name_lookup); i++)
         add_mount(mounts, name_lookup[i], name_lookup[i], true);
     add_mount(mounts, home, tools->home, false);
     if (private_workspace)
         add_mount(mounts, private_workspace, tools->workspace.target, false);
     EACH_OF(tools->mounts, mount)
-    json_array_append_new(mounts, rows_write(&mount_table, mount));
+        json_array_append_new(mounts, rows_write(&mount_table, mount));
     EACH_OF(tools->guards, guard)
-    if (guard->hides)
-        json_array_append_new(mounts, json_pack("{s:o, s:o, s:b, s:s*, s:o*, s:o*}", "source",
-                                                json_text(guard->hides), "target", json_text(guard->path),
-                                                "mask", true, "cover", guard->copy, "only_file",
-                                                guard->only_file ? json_true() : NULL, "refreshes",
-                                                guard->refreshes ? json_true() : NULL));
+        if (guard->hides)
+            json_array_append_new(mounts, json_pack("{s:o, s:o, s:b, s:s*, s:o*, s:o*}", "source",
+                                                    json_text(guard->hides), "target", json_text(guard->path),
+                                                    "mask", true, "cover", guard->copy, "only_file",
+                                                    guard->only_file ? json_true() : NULL, "refreshes",
+                                                    guard->refreshes ? json_true() : NULL));
     return mounts;
 }
 

@@ -43,8 +43,8 @@ typedef struct {
 
 static bool is_system(const Search *search, const char *path) {
     EACH_OF(search->machine->system, folder)
-    if (path_is_within(path, folder->target))
-        return true;
+        if (path_is_within(path, folder->target))
+            return true;
     return false;
 }
 
@@ -241,10 +241,10 @@ void sandbox_drop_toolchains(Tools *tools) {
         return;
     size_t kept = 0;
     EACH_OF(tools->mounts, mount)
-    if (mount->is_toolchain)
-        rows_clear(&mount_table, mount);
-    else
-        tools->mounts.items[kept++] = *mount;
+        if (mount->is_toolchain)
+            rows_clear(&mount_table, mount);
+        else
+            tools->mounts.items[kept++] = *mount;
     tools->mounts.count = kept;
     json_object_del(tools->env, "PATH");
     for (size_t i = 0; i < COUNT(path_variables); i++)

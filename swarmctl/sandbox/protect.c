@@ -131,8 +131,8 @@ void sandbox_protect(const Machine *machine, bool holds_secret, json_t *mounts, 
     /* A project or AGENTFILE_HOME may lie in /opt, say, which comes with the host's programs. */
     AUTO(json_t) visible = json_copy(mounts);
     EACH_OF(machine->system, path)
-    if (!jget(visible, path->target))
-        mounts_add(visible, path->source, path->target, true);
+        if (!jget(visible, path->target))
+            mounts_add(visible, path->source, path->target, true);
     AUTO(json_t) rules = json_object();
     Guarding guarding = {machine, holds_secret, visible, rules};
     guard_all(&guarding, machine->rules);

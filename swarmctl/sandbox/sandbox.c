@@ -216,8 +216,8 @@ static bool starts_in_workspace(const Folders *folders, const json_t *toolset) {
 
 static bool has_sidecar(const ToolHosts *hosts, const char *agent, const char *id) {
     EACH_OF(*hosts, host)
-    if (text_is(host->agent, agent) && text_is(host->tools->sidecar, id))
-        return true;
+        if (text_is(host->agent, agent) && text_is(host->tools->sidecar, id))
+            return true;
     return false;
 }
 
@@ -340,12 +340,12 @@ static Error *create_folders(const Machine *machine, const json_t *agent) {
 
 static void add_reach(const Machine *machine, const Tools *tools, TextList *reach) {
     EACH_OF(tools->mounts, mount)
-    if (!mount->is_nested)
-        text_list_add_once(reach, mount->source);
+        if (!mount->is_nested)
+            text_list_add_once(reach, mount->source);
     bool has_hosts_programs = jget(tools->env, "PATH");
     EACH_OF(machine->system, path)
-    if (has_hosts_programs)
-        text_list_add_once(reach, path->source);
+        if (has_hosts_programs)
+            text_list_add_once(reach, path->source);
 }
 
 /* Mounts are described in JSON, which cannot name these. */
@@ -381,7 +381,7 @@ Error *sandbox_plan(const json_t *model, const char *swarm, bool is_dry_run, Too
     EACH_MEMBER(jget(model, "agents"), name, agent)
         err = err ?: error_wrap(plan_agent(&machine, name, agent, hosts), "%s", name);
     EACH_OF(*hosts, host)
-    add_reach(&machine, host->tools, reach);
+        add_reach(&machine, host->tools, reach);
     err = err ?: check_names(searched);
     return err || machine.dry_run ? err : covers_make(&machine, model);
 }

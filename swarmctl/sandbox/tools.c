@@ -50,7 +50,7 @@ void tools_add_mount(Tools *tools, const json_t *mount) {
 
 void mounts_clear(Mounts *mounts) {
     EACH_OF(*mounts, mount)
-    rows_clear(&mount_table, mount);
+        rows_clear(&mount_table, mount);
     free(mounts->items);
     *mounts = (Mounts){0};
 }

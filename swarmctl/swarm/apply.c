@@ -139,8 +139,8 @@ static Error *create_record_files(const Apply *apply) {
 
 static void add_former_peers(PoolAgent *agent, const TextList *called) {
     EACH_OF(*called, peer)
-    if (!text_list_has(&agent->peers, *peer))
-        text_list_add_once(&agent->former_peers, *peer);
+        if (!text_list_has(&agent->peers, *peer))
+            text_list_add_once(&agent->former_peers, *peer);
 }
 
 /* Adds to the new pool what runs in progress may still need: former peers, and agents that have left. */
@@ -182,8 +182,8 @@ static void compare_with_live(Apply *apply) {
             text_list_add(&apply->stopping, workload->name);
     }
     EACH_OF(apply->found.live.agents, live)
-    if (!pool_agent(apply->pool, live->name))
-        text_list_add(&apply->stopping, live->name);
+        if (!pool_agent(apply->pool, live->name))
+            text_list_add(&apply->stopping, live->name);
 }
 
 static Error *complete_plan(Apply *apply) {
@@ -220,8 +220,8 @@ static Error *send_specs(const Pool *pool, const char *method, const json_t *bod
 /* An `up` that was killed may have left the front door otherwise than the pool says. */
 static bool knows_all_agents(const Apply *apply, const Workload *workload) {
     EACH_OF(workload->spec->agents, other)
-    if (!status_of(apply, other->name)->name)
-        return false;
+        if (!status_of(apply, other->name)->name)
+            return false;
     return true;
 }
 
@@ -246,7 +246,7 @@ static Error *admit_new_callers(Apply *apply) {
 static Op *remove_stopping_start(Apply *apply, Then then) {
     Op *all = op_all(false, then);
     EACH_OF(apply->stopping, name)
-    apply->runtime->remove_start(apply->pool->swarm, *name, op_all_slot(all));
+        apply->runtime->remove_start(apply->pool->swarm, *name, op_all_slot(all));
     return all;
 }
 
@@ -347,12 +347,13 @@ static void undo_on_live_swarm(Apply *apply) {
     text_list_clear(&apply->stopping);
     /* One that has no container may have been given its spec all the same. */
     EACH_OF(apply->starting, one)
-    if (may_remove && (!live_agent_is(&now, one->agent, AGENT_RUNNING) || one->outcome == OUTCOME_STARTED))
-        text_list_add(&apply->stopping, one->agent);
+        if (may_remove &&
+            (!live_agent_is(&now, one->agent, AGENT_RUNNING) || one->outcome == OUTCOME_STARTED))
+            text_list_add(&apply->stopping, one->agent);
     AUTO_TEXTS left = {0};
     EACH_OF(now.agents, agent)
-    if (agent->state == AGENT_RUNNING && !text_list_has(&apply->stopping, agent->name))
-        text_list_add(&left, agent->name);
+        if (agent->state == AGENT_RUNNING && !text_list_has(&apply->stopping, agent->name))
+            text_list_add(&left, agent->name);
     warn_of(remove_stopping(apply));
     if (now.url)
         text_set(&apply->current->url, now.url);
@@ -427,11 +428,11 @@ static Error *retire(Apply *apply) {
 /* Completes the outcomes as the later steps would. */
 static void predict(Apply *apply) {
     EACH_OF(apply->plan->workloads, workload)
-    if (!workload->will_start && !has_its_spec(apply, workload))
-        outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
+        if (!workload->will_start && !has_its_spec(apply, workload))
+            outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
     EACH_OF(apply->found.live.agents, live)
-    if (!is_planned(apply, live->name))
-        outcomes_set(apply->outcomes, live->name, OUTCOME_REMOVED);
+        if (!is_planned(apply, live->name))
+            outcomes_set(apply->outcomes, live->name, OUTCOME_REMOVED);
 }
 
 static void say_if_port_moved(const Plan *plan) {
@@ -476,7 +477,7 @@ Error *swarm_apply(const Target *target, UpResult *result) {
         return err;
     }
     EACH_OF(apply.found.live.agents, agent)
-    result->was_running |= agent->state != AGENT_EXITED;
+        result->was_running |= agent->state != AGENT_EXITED;
     if (!result->was_running)
         output_progress("Starting %s (%s runtime)", pool->swarm, target->runtime->name);
     if ((err = start_or_undo(&apply)))

@@ -40,7 +40,7 @@ Error *chosen_models_review(const Pool *pool, bool reset, const TextList *overri
     AUTO_STATUSES statuses = {0};
     statuses_read(&statuses, reply);
     EACH_OF(statuses, status)
-    if (!err && status->chosen.model)
-        err = review(pool, status, reset || is_overridden(status->name, overrides));
+        if (!err && status->chosen.model)
+            err = review(pool, status, reset || is_overridden(status->name, overrides));
     return err;
 }

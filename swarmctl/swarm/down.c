@@ -13,7 +13,7 @@ static Error *list_unfinished(const Pool *pool, json_t *runs) {
     Op *all = op_all(false, AWAITED);
     HttpRequest request = {.url = "/runs?status=unfinished&limit=1000", .timeout_ms = LIST_ANSWER_MS};
     EACH_OF(pool->agents, agent)
-    swarm_try_start(pool, agent->name, &request, op_all_slot(all));
+        swarm_try_start(pool, agent->name, &request, op_all_slot(all));
     request.url = "/task-runs?status=unfinished&limit=1000";
     swarm_try_start(pool, NULL, &request, op_all_slot(all));
     Error *err = AWAIT(&answers, all);
@@ -92,8 +92,8 @@ static Error *stop(const Pool *found, bool volumes, BeforeDelete *before, const 
     }
     err = err ?: stop_in(pool->runtime, pool, volumes, runs);
     EACH_OF(pool->runtimes, other)
-    if (!err && volumes && !text_is(pool->runtime, *other))
-        err = stop_in(*other, pool, true, runs);
+        if (!err && volumes && !text_is(pool->runtime, *other))
+            err = stop_in(*other, pool, true, runs);
     if (!err)
         err = saved && !volumes ? pool_write(saved) : pool_delete(swarm);
     if (err)

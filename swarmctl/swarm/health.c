@@ -49,8 +49,8 @@ Error *health_ask_again(const Pool *pool, Statuses *statuses) {
     Op *all = op_all(false, AWAITED);
     HttpRequest request = {.url = "/status", .timeout_ms = ANSWER_MS};
     EACH_OF(*statuses, status)
-    if (!status->spec_hash && text_is(status->error_code, "timeout"))
-        swarm_try_start(pool, status->name, &request, op_all_slot(all));
+        if (!status->spec_hash && text_is(status->error_code, "timeout"))
+            swarm_try_start(pool, status->name, &request, op_all_slot(all));
     Error *err = AWAIT(&answers, all);
     EACH_ITEM(answers, status)
         statuses_set(statuses, status);
@@ -88,8 +88,9 @@ json_t *health_guard_warnings(const Statuses *statuses) {
     json_t *warnings = json_array();
     add_rule_warnings(warnings, statuses);
     EACH_OF(*statuses, status)
-    EACH_ITEM(status->notes, note)
-        json_array_append_new(warnings, json_textf("%s: %s", status->name, json_string_value(note) ?: ""));
+        EACH_ITEM(status->notes, note)
+            json_array_append_new(warnings,
+                                  json_textf("%s: %s", status->name, json_string_value(note) ?: ""));
     return warnings;
 }
 
@@ -311,7 +312,7 @@ Error *health_wait_ready(const Runtime *runtime, const Pool *pool, const Outcome
     wait->wanted = wanted;
     wait->probes = op_all(true, THEN(wait, probes_ended));
     EACH_OF(*wanted, one)
-    probe_start(pool, one->agent, outcome_name(one->outcome), op_all_slot(wait->probes));
+        probe_start(pool, one->agent, outcome_name(one->outcome), op_all_slot(wait->probes));
     inspect_later(wait);
     return AWAIT(NULL, &wait->op);
 }

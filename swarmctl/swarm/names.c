@@ -114,7 +114,7 @@ Error *swarms_add_lost(Pools *known, const Runtime *only, bool *complete) {
             return MOVE(err);
         *complete = *complete && !err;
         EACH_OF(swarms, found)
-        add_lost(known, runtime, found);
+            add_lost(known, runtime, found);
     }
     return NULL;
 }
@@ -148,8 +148,8 @@ static Match match_of(const Pool *swarm, const Clues *clues) {
 static Error *not_found(const Pools *known, Error *err) {
     AUTO(json_t) running = json_array();
     EACH_OF(*known, swarm)
-    if ((*swarm)->running && !(*swarm)->is_lost)
-        json_array_append_new(running, json_text((*swarm)->swarm));
+        if ((*swarm)->running && !(*swarm)->is_lost)
+            json_array_append_new(running, json_text((*swarm)->swarm));
     AUTO(char) list = text_list(running);
     return *list ? error_remedy(err, "swarmctl up, or --name with one of: %s", list)
                  : error_remedy(err, "swarmctl up");

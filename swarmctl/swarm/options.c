@@ -78,7 +78,7 @@ void option_copy(const LastingOption *option, const UpOptions *from, UpOptions *
     } else if (option->kind == OPTION_FILES) {
         text_list_clear(member_of(option, to));
         EACH_OF(texts, text)
-        text_list_add(member_of(option, to), *text);
+            text_list_add(member_of(option, to), *text);
     } else {
         text_set(member_of(option, to), texts.count ? texts.items[0] : NULL);
     }
@@ -188,7 +188,7 @@ void options_say_kept(const json_t *args, const UpOptions *options) {
             continue;
         TextList texts = option_texts(option, options);
         EACH_OF(texts, text)
-        buf_printf(&kept, " --%s %s", option->flag, *text);
+            buf_printf(&kept, " --%s %s", option->flag, *text);
         if (option->kind == OPTION_PORT && options->port > 0)
             buf_printf(&kept, " --%s %lld", option->flag, (long long)options->port);
     }

@@ -29,7 +29,7 @@ void outcomes_set(Outcomes *outcomes, const char *agent, Outcome outcome) {
 
 void outcomes_clear(Outcomes *outcomes) {
     EACH_OF(*outcomes, one)
-    free(one->agent);
+        free(one->agent);
     free(outcomes->items);
     *outcomes = (Outcomes){0};
 }
@@ -44,8 +44,8 @@ static void print_dry_run(const UpResult *result) {
     output(stdout, PLAIN, "%s (%s runtime); this is a dry run, and nothing was done:\n", result->pool->swarm,
            result->pool->runtime);
     EACH_OF(result->outcomes, one)
-    if (words[one->outcome].predicted)
-        output(stdout, PLAIN, "  %s: %s\n", one->agent, words[one->outcome].predicted);
+        if (words[one->outcome].predicted)
+            output(stdout, PLAIN, "  %s: %s\n", one->agent, words[one->outcome].predicted);
     if (json_array_size(result->grants))
         output(stdout, PLAIN, "It would need your trust, as it:\n");
     trust_print(stdout, result->grants);
@@ -55,8 +55,8 @@ static void print_json(const UpResult *result, bool is_dry_run) {
     const Pool *pool = result->pool;
     json_t *agents = json_array();
     EACH_OF(result->outcomes, one)
-    json_array_append_new(agents,
-                          json_pack("{s:s, s:s}", "name", one->agent, "change", outcome_name(one->outcome)));
+        json_array_append_new(
+            agents, json_pack("{s:s, s:s}", "name", one->agent, "change", outcome_name(one->outcome)));
     AUTO(json_t) report = json_pack("{s:s, s:s, s:s?, s:s, s:o, s:o*, s:O*}", "swarm", pool->swarm, "runtime",
                                     pool->runtime, "url", pool->url, "entry", pool->entry, "agents", agents,
                                     "dry_run", is_dry_run ? json_true() : NULL, "grants", result->grants);
@@ -66,7 +66,7 @@ static void print_json(const UpResult *result, bool is_dry_run) {
 void swarm_report(const json_t *args, const UpResult *result) {
     bool is_dry_run = jbool(args, "dry-run"), changed = false;
     EACH_OF(result->outcomes, one)
-    changed |= one->outcome != OUTCOME_UNCHANGED;
+        changed |= one->outcome != OUTCOME_UNCHANGED;
     if (jbool(args, "json"))
         print_json(result, is_dry_run);
     else if (is_dry_run)

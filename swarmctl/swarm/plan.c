@@ -68,7 +68,7 @@ static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *
                    .daemon.image = agent->image,
                    .listener = -1};
     EACH_OF(agent->called_urls, url)
-    add_loopback_port(plan, workload, *url);
+        add_loopback_port(plan, workload, *url);
     AUTO_TEXTS callees = callees_of(model, agent);
     EACH_OF(callees, callee) {
         const RemoteAgent *remote = MAP_FIND(model->remotes, *callee);
@@ -168,15 +168,15 @@ void plan_fill_pool(const Plan *plan, const SwarmModel *model, const Pool *old, 
                               .does_tasks = agent->does_tasks};
         AUTO_TEXTS callees = callees_of(model, agent);
         EACH_OF(callees, callee)
-        if (MAP_FIND(model->agents, *callee))
-            text_list_add(&pooled->peers, *callee);
+            if (MAP_FIND(model->agents, *callee))
+                text_list_add(&pooled->peers, *callee);
         AUTO(json_t) stores = toolsets_shared_stores(agent->settings.toolsets);
         EACH_ITEM(stores, store)
             text_list_add(&pooled->stores, json_string_value(store));
     }
     pool->tools_reach = json_object();
     EACH_OF(plan->tools_reach, folder)
-    jset(pool->tools_reach, *folder, json_true());
+        jset(pool->tools_reach, *folder, json_true());
 }
 
 /* The rest of this file writes a spec as JSON. The order of its keys is part of its hash. */

@@ -67,15 +67,15 @@ void pool_release(const Pool *pool) {
 
 void pools_clear(Pools *pools) {
     EACH_OF(*pools, pool)
-    pool_release(*pool);
+        pool_release(*pool);
     free(pools->items);
     *pools = (Pools){0};
 }
 
 Pool *pools_find(const Pools *pools, const char *swarm) {
     EACH_OF(*pools, pool)
-    if (text_is((*pool)->swarm, swarm))
-        return *pool;
+        if (text_is((*pool)->swarm, swarm))
+            return *pool;
     return NULL;
 }
 
@@ -100,7 +100,7 @@ void pool_remove_agent(Pool *pool, const char *name) {
 json_t *pool_agent_names(const Pool *pool) {
     json_t *names = json_array();
     EACH_OF(pool->agents, agent)
-    json_array_append_new(names, json_text(agent->name));
+        json_array_append_new(names, json_text(agent->name));
     return names;
 }
 

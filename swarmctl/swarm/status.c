@@ -47,7 +47,7 @@ const AgentStatus *statuses_get(const Statuses *statuses, const char *agent) {
 
 void statuses_clear(Statuses *statuses) {
     EACH_OF(*statuses, status)
-    json_decref(status->json);
+        json_decref(status->json);
     free(statuses->items);
     *statuses = (Statuses){0};
 }

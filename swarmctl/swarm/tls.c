@@ -96,8 +96,8 @@ static Error *secure(const Plan *plan, Pool *pool, Workload *workload) {
 Error *tls_plan(Plan *plan, Pool *pool) {
     Error *err = NULL;
     EACH_OF(plan->workloads, workload)
-    if (!err && text_after(workload->url, "https:"))
-        err = secure(plan, pool, workload);
+        if (!err && text_after(workload->url, "https:"))
+            err = secure(plan, pool, workload);
     if (!err && pool->options.tls_cert && !MAP_FIND(plan->workloads, plan->entry)->tls)
         err = error_remedy(error_new(ERR_INVALID, "--tls-cert is for a front door beyond loopback"),
                            "add --host 0.0.0.0");

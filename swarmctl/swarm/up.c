@@ -116,8 +116,8 @@ static bool is_ours(const Up *up, const Pool *swarm) {
 static const Pool *own_swarm(const Up *up) {
     const Pool *own = NULL;
     EACH_OF(up->known, swarm)
-    if (is_ours(up, *swarm) && !(*swarm)->named && !(*swarm)->is_lost && !(own && own->running))
-        own = *swarm;
+        if (is_ours(up, *swarm) && !(*swarm)->named && !(*swarm)->is_lost && !(own && own->running))
+            own = *swarm;
     return own;
 }
 

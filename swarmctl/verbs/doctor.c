@@ -124,7 +124,7 @@ static Error *check_server(const char *url, const json_t *network, json_t *check
 static Error *check_servers(const SwarmModel *model, json_t *checks) {
     AUTO(json_t) servers = json_object();
     EACH_OF(model->agents, agent)
-    find_servers(jget(agent->json, "settings"), jget(agent->json, "network"), servers);
+        find_servers(jget(agent->json, "settings"), jget(agent->json, "network"), servers);
     Error *err = NULL;
     EACH_MEMBER(servers, url, network)
         err = err ?: check_server(url, network, checks);

@@ -13,7 +13,7 @@ static const char *state_of(const Pool *pool, const LiveSwarm *live) {
         return "unknown";
     size_t running = 0;
     EACH_OF(live->agents, agent)
-    running += agent->state == AGENT_RUNNING;
+        running += agent->state == AGENT_RUNNING;
     if (!running)
         return "exited";
     return running < pool->agents.count ? "degraded" : "running";
@@ -55,8 +55,8 @@ static Error *run(const json_t *args) {
     bool all = jbool(args, "all"), complete;
     Error *err = all ? swarms_add_lost(&known, NULL, &complete) : NULL;
     EACH_OF(known, swarm)
-    if (!err && (all || (*swarm)->running))
-        err = describe(*swarm, swarms);
+        if (!err && (all || (*swarm)->running))
+            err = describe(*swarm, swarms);
     if (!err && jbool(args, "json"))
         output_json(swarms);
     else if (!err)

@@ -12,15 +12,15 @@ static Error *choose_agents(const json_t *args, const Pool *pool, Outcomes *want
             return err;
     }
     EACH_OF(pool->agents, agent)
-    if (!verb_operand(args, 0) || json_array_has(jget(args, "operands"), agent->name))
-        outcomes_set(wanted, agent->name, OUTCOME_RESTARTED);
+        if (!verb_operand(args, 0) || json_array_has(jget(args, "operands"), agent->name))
+            outcomes_set(wanted, agent->name, OUTCOME_RESTARTED);
     return NULL;
 }
 
 static Error *restart(const Runtime *runtime, const Pool *pool, const Outcomes *wanted) {
     Op *all = op_all(false, AWAITED);
     EACH_OF(*wanted, one)
-    runtime->restart_start(pool->swarm, one->agent, op_all_slot(all));
+        runtime->restart_start(pool->swarm, one->agent, op_all_slot(all));
     return error_wrap(AWAIT(NULL, all), "restart");
 }
 

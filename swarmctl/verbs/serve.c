@@ -73,8 +73,8 @@ static Error *check_agents(const Service *service, Pool *pool) {
     Error *err = health_survey(service->runtime, pool, false, &survey) ?: MOVE(survey.fault) ?: health_ask_again(pool, &survey.statuses);
     AUTO_TEXTS silent = {0};
     EACH_OF(pool->agents, agent)
-    if (!statuses_get(&survey.statuses, agent->name)->spec_hash && !agent->retiring)
-        text_list_add(&silent, agent->name);
+        if (!statuses_get(&survey.statuses, agent->name)->spec_hash && !agent->retiring)
+            text_list_add(&silent, agent->name);
     AUTO(char) list = text_list_join(&silent);
     return err || !silent.count ? err : error_new(ERR_UNAVAILABLE, "no answer from %s", list);
 }

@@ -156,7 +156,7 @@ static Error *run(const json_t *args) {
         return err;
     json_t *agents = json_array();
     EACH_OF(pool->agents, agent)
-    json_array_append_new(agents, agent_row(pool, agent, &survey));
+        json_array_append_new(agents, agent_row(pool, agent, &survey));
     AUTO(json_t) report =
         json_pack("{s:s, s:s, s:s?, s:s, s:s, s:s, s:O?, s:s?, s:o, s:o}", "swarm", pool->swarm, "runtime",
                   pool->runtime, "url", pool->url, "entry", pool->entry, "file", pool->file, "folder",

@@ -80,8 +80,8 @@ static json_t *history_of(const TaskSource *source, int64_t length) {
     json_t *history = json_pack(
         "[o]", message_of(source, false, start->key ?: start->trace_id, redact_json(start->message)));
     EACH_RECORD(source->later_messages, record)
-    json_array_append_new(
-        history, message_of(source, false, record->a2a_message.key, redact_json(record->a2a_message.text)));
+        json_array_append_new(history, message_of(source, false, record->a2a_message.key,
+                                                  redact_json(record->a2a_message.text)));
     while (length >= 0 && json_array_size(history) > (size_t)length)
         json_array_remove(history, 0);
     return history;

@@ -266,7 +266,7 @@ static void begin(Stream *self) {
     jset(fields, "metadata", json_pack("{s:s}", "trace_id", self->run->trace_id));
     send(self, "RUN_STARTED", NULL, fields);
     EACH_OF(self->subagents, subagent)
-    send_subagent_start(self, subagent);
+        send_subagent_start(self, subagent);
 }
 
 static void count_usage(Stream *self, const ModelUsage *call) {
@@ -420,10 +420,10 @@ static void stream_clear(void *user) {
         open_message_free(open);
     map_clear(&self->open);
     EACH_OF(self->subagents, subagent)
-    subagent_clear(subagent);
+        subagent_clear(subagent);
     free(self->subagents.items);
     EACH_OF(self->totals, total)
-    free(total->model);
+        free(total->model);
     free(self->totals.items);
     free(self->call_name);
     json_decref(self->call_ids);

@@ -22,8 +22,8 @@ void chosen_model_clear(ModelChoice *choice) {
 json_t *chosen_model_options(const Agent *agent) {
     json_t *labels = json_array();
     EACH_OF(agent->config->chat_models, model)
-    if (!json_array_has(labels, (*model)->label))
-        json_array_append_new(labels, json_string((*model)->label));
+        if (!json_array_has(labels, (*model)->label))
+            json_array_append_new(labels, json_string((*model)->label));
     return labels;
 }
 

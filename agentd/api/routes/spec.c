@@ -27,8 +27,8 @@ void spec_put_in_force(Router *router, const Spec *spec) {
 static void audit_missing_agents(const Request *request, const char *action, const Spec *spec,
                                  const Spec *from) {
     EACH_OF(spec->agents, agent)
-    if (!MAP_FIND(from->agents, agent->name))
-        request_audit(request, action, agent->name, NULL, NULL);
+        if (!MAP_FIND(from->agents, agent->name))
+            request_audit(request, action, agent->name, NULL, NULL);
 }
 
 static void audit_changes(const Request *request, const Spec *old, const Spec *new) {

@@ -30,9 +30,10 @@ static json_t *peer_names(const Agent *agent) {
     const Settings *settings = agent->settings;
     json_t *names = json_array();
     EACH_OF(agent->spec->peers, peer)
-    if (text_list_has(&settings->collaborators, peer->name) ||
-        text_list_has(&settings->sub_agents, peer->name) || text_list_has(&settings->handoffs, peer->name))
-        json_array_append_new(names, json_string(peer->name));
+        if (text_list_has(&settings->collaborators, peer->name) ||
+            text_list_has(&settings->sub_agents, peer->name) ||
+            text_list_has(&settings->handoffs, peer->name))
+            json_array_append_new(names, json_string(peer->name));
     return names;
 }
 

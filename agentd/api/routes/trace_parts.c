@@ -51,7 +51,7 @@ static void runs_read(Error *err, json_t *nothing, void *user) {
 static void search_clear(void *self) {
     Search *search = self;
     EACH_OF(search->runs, run)
-    run_release(*run);
+        run_release(*run);
     free(search->runs.items);
 }
 

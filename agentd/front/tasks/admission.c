@@ -207,7 +207,7 @@ Op *admission_start(FrontDoor *front, const TaskRequest *request, DispatchState 
     admission->upload = request->upload;
     admission->saved = saved;
     EACH_OF(request->from, id)
-    text_list_add(&admission->from, *id);
+        text_list_add(&admission->from, *id);
     DispatchState wanted = {.head = {.caller = admission->caller, .yolo = request->yolo},
                             .key = (char *)request->key,
                             .lineage = (json_t *)request->lineage,

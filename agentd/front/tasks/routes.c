@@ -81,7 +81,7 @@ static Error *check_may_start(const Request *request, const char *name) {
 static Error *check_request(const Request *request, const TaskRequest *wanted) {
     Error *err = check_may_start(request, wanted->name);
     EACH_OF(wanted->then, name)
-    err = err ?: check_may_start(request, *name);
+        err = err ?: check_may_start(request, *name);
     if (!err && wanted->then.count > MAX_CHAIN)
         err = error_new(ERR_INVALID, "a chain is limited to %d Tasks", MAX_CHAIN);
     if (!err && wanted->yolo && !request->caller.is_admin)

@@ -40,7 +40,7 @@ typedef struct {
 
 void sources_clear(Sources *sources) {
     EACH_OF(*sources, run)
-    rows_clear(&completed_run_rows, run);
+        rows_clear(&completed_run_rows, run);
     free(sources->items);
     *sources = (Sources){0};
 }
@@ -127,21 +127,21 @@ static Op *find_named(void *self) {
     Choice *choice = self;
     AUTO(json_t) ids = json_array();
     EACH_OF(*choice->from, id)
-    json_array_append_new(ids, json_text(*id));
+        json_array_append_new(ids, json_text(*id));
     return store_task_outputs_by_id_start(choice->front->store, choice->owner, ids, add_found, NEXT(self));
 }
 
 static Op *use_named(void *self) {
     Choice *choice = self;
     EACH_OF(*choice->from, id)
-    if (!MAP_FIND(choice->found, *id)) {
-        Error *err = error_new(ERR_NOT_FOUND, "there is no completed Task run %.100s", *id);
-        return sequence_check(self, error_remedy(err, "swarmctl task runs"));
-    }
+        if (!MAP_FIND(choice->found, *id)) {
+            Error *err = error_new(ERR_NOT_FOUND, "there is no completed Task run %.100s", *id);
+            return sequence_check(self, error_remedy(err, "swarmctl task runs"));
+        }
     EACH_OF(choice->found, source)
-    jset(choice->run->lineage, source->task, json_text(source->id));
+        jset(choice->run->lineage, source->task, json_text(source->id));
     EACH_OF(choice->found, source)
-    add_to_lineage(choice, source);
+        add_to_lineage(choice, source);
     return sequence_check(self, copy_found(choice));
 }
 
@@ -154,8 +154,8 @@ static Op *find_uploaded(void *self) {
         return NULL;
     AUTO(json_t) digests = json_object();
     EACH_OF(choice->upload->files, file)
-    if (*file->text)
-        jset(digests, file->name, json_text(file->text));
+        if (*file->text)
+            jset(digests, file->name, json_text(file->text));
     if (!json_object_size(digests))
         return NULL;
     AUTO(json_t) needed = lacking(choice, false);
@@ -304,7 +304,7 @@ Op *sources_choose_start(FrontDoor *front, DispatchState *run, const TextList *f
     if (upload) {
         run->unlisted_inputs = upload->unlisted;
         EACH_OF(upload->files, file)
-        input_at(choice, file->name);
+            input_at(choice, file->name);
     }
     return sequence_run(choice, steps);
 }

@@ -155,10 +155,10 @@ static Error *take_artifact(Mirror *mirror, const RemoteArtifact *given, const R
     AUTO_BUF text = {0};
     Error *err = NULL;
     EACH_OF(given->parts, part)
-    if (!part->is_delta)
-        add_part(mirror, artifact, part, append && artifact->text.length, &text);
-    else if (update->kind == A2A_ARTIFACT_UPDATE && !err) /* a task holds only the latest delta */
-        err = add_delta(mirror, part);
+        if (!part->is_delta)
+            add_part(mirror, artifact, part, append && artifact->text.length, &text);
+        else if (update->kind == A2A_ARTIFACT_UPDATE && !err) /* a task holds only the latest delta */
+            err = add_delta(mirror, part);
     /* A whole artifact may go on from what we have, as after a reconnect. */
     if (!append && starts_with(buf_text(&text), text.length, &artifact->text))
         buf_consume(&text, artifact->text.length);
@@ -180,7 +180,7 @@ static Error *take_artifact(Mirror *mirror, const RemoteArtifact *given, const R
 Error *mirror_artifacts(Mirror *mirror, const RemoteUpdate *update) {
     Error *err = NULL;
     EACH_OF(update->artifacts, artifact)
-    err = err ?: take_artifact(mirror, artifact, update);
+        err = err ?: take_artifact(mirror, artifact, update);
     if (update->kind == A2A_TASK)
         discard(mirror, &mirror->draft); /* deltas may have been missed */
     return err;

@@ -83,7 +83,7 @@ void remote_update_clear(RemoteUpdate *update) {
     buf_clear(&update->last_message.text);
     EACH_OF(update->artifacts, artifact) {
         EACH_OF(artifact->parts, part)
-        buf_clear(&part->text);
+            buf_clear(&part->text);
         free(artifact->parts.items);
     }
     free(update->artifacts.items);

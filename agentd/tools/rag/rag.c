@@ -54,7 +54,7 @@ static void log_refresh(const Indexer *indexer, const Error *err, const ScanRepo
                  (long long)report->read);
     if (!skips_the_same(report, &indexer->report))
         EACH_OF(report->skipped, why)
-    log_warn(NULL, "rag %s leaves out: %s", name, *why);
+            log_warn(NULL, "rag %s leaves out: %s", name, *why);
 }
 
 static void refreshed(Error *failure, json_t *taken_result, void *self) {
@@ -212,7 +212,7 @@ static void add_gaps(Buf *text, const Indexer *indexer) {
     if (indexer->has_report && !indexer->report.documents)
         buf_puts(text, "The collection has no documents.\n");
     EACH_OF(indexer->report.skipped, why)
-    buf_printf(text, "Left out: %s\n", *why);
+        buf_printf(text, "Left out: %s\n", *why);
 }
 
 static Op *report(void *self) {

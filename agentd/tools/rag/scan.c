@@ -161,7 +161,7 @@ static Error *scan_documents(const json_t *params, json_t **result) {
         index_remove_others(&scan.index);
     err = rag_index_list_stamps(store, scan.unseen);
     EACH_OF(scan.index.options.docs, root)
-    err = err ?: scan_root(&scan, root);
+        err = err ?: scan_root(&scan, root);
     EACH_MEMBER(scan.unseen, path, stamp)
         err = err ?: begin_change(&scan) ?: rag_index_remove_document(store, path);
     if (!err && scan.changes)

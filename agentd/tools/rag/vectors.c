@@ -11,7 +11,7 @@ static Error *list_pending(const json_t *params, json_t **result) {
                      ?: rag_index_list_pending(index.store, jint(params, "after"), jint(params, "count"),
                                                &pending.chunks);
     EACH_OF(pending.chunks, chunk)
-    index_show_path(&index, &chunk->path);
+        index_show_path(&index, &chunk->path);
     if (!err)
         *result = rows_write(&pending_chunks_table, &pending);
     rows_clear(&pending_chunks_table, &pending);

@@ -141,8 +141,8 @@ bool env_project_gives(const Env *env, const char *value) {
 
 bool env_user_chose(const Env *env, const char *value) {
     EACH_FILE(env, file)
-    if (file->is_in_project && file_gives(file, value))
-        return false;
+        if (file->is_in_project && file_gives(file, value))
+            return false;
     return value;
 }
 
@@ -153,6 +153,6 @@ bool env_key_may_go_unnamed(const Env *env, const char *key, const char *url) {
 json_t *env_files(const Env *env) {
     json_t *paths = json_array();
     EACH_FILE(env, file)
-    json_array_append_new(paths, json_string_nocheck(file->path));
+        json_array_append_new(paths, json_string_nocheck(file->path));
     return paths;
 }

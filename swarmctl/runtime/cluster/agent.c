@@ -149,7 +149,7 @@ static Op *start_services(void *self) {
     Start *start = self;
     start->services = json_array();
     EACH_OF(start->workload->sidecars, sidecar)
-    json_array_append_new(start->services, service_of_sidecar(start->plan, start->workload, sidecar));
+        json_array_append_new(start->services, service_of_sidecar(start->plan, start->workload, sidecar));
     json_array_append_new(start->services,
                           service_of_daemon(start->plan, start->workload, start->sequence.last, start->port));
     EACH_ITEM(start->services, service)

@@ -9,8 +9,8 @@
 
 static const char *skills_of(const Tools *tools) {
     EACH_OF(tools->mounts, mount)
-    if (text_is(mount->target, SKILLS_FOLDER))
-        return mount->source;
+        if (text_is(mount->target, SKILLS_FOLDER))
+            return mount->source;
     return NULL;
 }
 
@@ -18,8 +18,8 @@ static const char *skills_of(const Tools *tools) {
 static const char *local_folder_of(const Tools *tools) {
     const char *folder = tools->workspace.source;
     EACH_OF(tools->mounts, mount)
-    if (!folder && !mount->is_toolchain && !text_is(mount->target, SKILLS_FOLDER))
-        folder = mount->source;
+        if (!folder && !mount->is_toolchain && !text_is(mount->target, SKILLS_FOLDER))
+            folder = mount->source;
     return folder;
 }
 
@@ -48,7 +48,7 @@ static Error *check_workload(const Workload *workload) {
                             "record with --runtime docker; --replay works here");
     Error *err = check_component(&workload->daemon);
     EACH_OF(workload->sidecars, sidecar)
-    err = err ?: check_component(sidecar);
+        err = err ?: check_component(sidecar);
     return err;
 }
 
@@ -63,7 +63,7 @@ Error *cluster_check_registry(const char *registry, size_t node_count) {
 Error *cluster_check_plan(const Plan *plan, size_t node_count) {
     Error *err = NULL;
     EACH_OF(plan->workloads, workload)
-    err = err ?: error_wrap(check_workload(workload), "%s cannot run in a cluster", workload->name);
+        err = err ?: error_wrap(check_workload(workload), "%s cannot run in a cluster", workload->name);
     if (!err && plan->host)
         err = error_remedy(error_new(ERR_INVALID, "Swarm mode publishes a port on every address of its node"),
                            "leave --host out");
@@ -119,7 +119,7 @@ static Op *complete_plan(void *self) {
     if (err)
         return sequence_end(self, err, NULL);
     EACH_OF(plan->workloads, workload)
-    complete_workload(preparation, workload);
+        complete_workload(preparation, workload);
     if (plan->is_dry_run)
         return NULL;
     return image_own_start(NEXT(self)); /* once, before the images that are made from it */
@@ -146,7 +146,7 @@ static Op *forget_this_machine(void *self) {
     EACH_OF(preparation->plan->workloads, workload) {
         drop_local_paths(workload->daemon.tools);
         EACH_OF(workload->sidecars, sidecar)
-        drop_local_paths(sidecar->tools);
+            drop_local_paths(sidecar->tools);
     }
     return NULL;
 }

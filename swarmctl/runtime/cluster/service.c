@@ -105,7 +105,7 @@ static json_t *component_service(const Plan *plan, const Workload *workload, con
                   "Resources", "Limits", "NanoCPUs", (json_int_t)(workload->cpus * 1e9), "MemoryBytes",
                   (json_int_t)workload->memory_bytes, "Pids", PROCESS_LIMIT));
     EACH_OF(workload->placement, constraint)
-    json_array_append_new(constraints_of(service), json_text(*constraint));
+        json_array_append_new(constraints_of(service), json_text(*constraint));
     return service;
 }
 

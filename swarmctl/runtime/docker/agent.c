@@ -43,7 +43,7 @@ static json_t *container_of(const Start *start, const Component *component) {
             container, &(Volume){.target = PROGRAM_DIR, .part = start->workload->agentd, .read_only = true});
     AUTO_MOUNTS host_paths = root->mounts_host ? sandbox_host_paths() : (Mounts){0};
     EACH_OF(host_paths, path)
-    container_add_bind(container, path->source, path->target, true);
+        container_add_bind(container, path->source, path->target, true);
     join_network(start, container);
     add_limits(start, container);
     volumes_mount(container, start->plan, start->workload, component);
@@ -52,7 +52,7 @@ static json_t *container_of(const Start *start, const Component *component) {
 
 static Error *add_tools(json_t *container, const char *name, const Tools *tools) {
     EACH_OF(tools->mounts, mount)
-    container_add_bind(container, mount->source, mount->target, mount->read_only);
+        container_add_bind(container, mount->source, mount->target, mount->read_only);
     container_configure(container, json_pack("{s:i}", "PidsLimit", PROCESS_LIMIT));
     return covers_mount(container, name, tools);
 }
@@ -70,7 +70,7 @@ static Op *start_sidecars(void *self) {
     Start *start = self;
     Op *all = op_all(false, NEXT(self));
     EACH_OF(start->workload->sidecars, sidecar)
-    start_sidecar(start, sidecar, op_all_slot(all));
+        start_sidecar(start, sidecar, op_all_slot(all));
     return all;
 }
 

@@ -25,8 +25,8 @@ void covers_plan_links(Tools *tools) {
         return;
     size_t deepest = 0;
     EACH_OF(tools->guards, guard)
-    if (is_mounted_cover(guard))
-        deepest = MAX(deepest, depth_of(guard->path));
+        if (is_mounted_cover(guard))
+            deepest = MAX(deepest, depth_of(guard->path));
     AUTO_BUF path = {0};
     buf_puts(&path, COVER_LINKS_DIR "/_");
     while (depth_of(path.data) < deepest)

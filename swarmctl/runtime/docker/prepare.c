@@ -94,7 +94,7 @@ static void give_addresses(Workload *workload) {
         jset(workload->loopback, key, json_textf(LOOPBACK_SOCKET, *port));
     }
     EACH_OF(workload->sidecars, sidecar)
-    sidecar->socket = xformat(SIDECAR_DIR SOCKET_NAME, sidecar->id);
+        sidecar->socket = xformat(SIDECAR_DIR SOCKET_NAME, sidecar->id);
     workload_drop_loopback_ports(workload); /* every agent has the relays' volume */
 }
 
@@ -105,7 +105,7 @@ static Op *complete_workloads(void *self) {
         workload->agentd = xstrdup(docker_plan(plan)->own_image);
         Error *err = choose_root(self, workload, &workload->daemon);
         EACH_OF(workload->sidecars, sidecar)
-        err = err ?: choose_root(self, workload, sidecar);
+            err = err ?: choose_root(self, workload, sidecar);
         if (err)
             return sequence_end(self, error_wrap(err, "agent %s", workload->name), NULL);
     }

@@ -162,7 +162,7 @@ Op *volumes_fill_start(const Plan *plan, Then then) {
         walk.workload = workload;
         walk_daemon(&walk);
         EACH_OF(workload->sidecars, sidecar)
-        walk_sidecar(&walk, sidecar);
+            walk_sidecar(&walk, sidecar);
     }
     tar_end(walk.tar);
     return sequence_run(fill, steps);

@@ -43,8 +43,8 @@ static Op *make_each_once(void *self) {
     Batch *batch = self;
     Op *all = op_all(true, NEXT(self));
     EACH_OF(*batch->orders, order)
-    if (first_like(batch->orders, order) == order)
-        batch->make(&order->recipe, order->image, op_all_slot(all));
+        if (first_like(batch->orders, order) == order)
+            batch->make(&order->recipe, order->image, op_all_slot(all));
     return all;
 }
 

@@ -132,7 +132,7 @@ static json_t *clean_environment(const TextMap *added) {
             if (text_after(*variable, kept[i]))
                 json_array_append_new(variables, json_string_nocheck(*variable));
     EACH_OF(*added, one)
-    json_array_append_new(variables, json_textf("%s=%s", one->name, one->text));
+        json_array_append_new(variables, json_textf("%s=%s", one->name, one->text));
     return variables;
 }
 

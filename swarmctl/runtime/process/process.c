@@ -83,8 +83,9 @@ static Op *swarms_start(LiveSwarms *swarms, Then then) {
 static const LiveAgent *predecessor_of(const Workload *workload, const LiveSwarm *live) {
     const LiveAgent *found = NULL;
     EACH_OF(live->agents, agent)
-    if (agent->is_entry == workload->is_entry && (agent->is_entry || text_is(agent->name, workload->name)))
-        found = agent;
+        if (agent->is_entry == workload->is_entry &&
+            (agent->is_entry || text_is(agent->name, workload->name)))
+            found = agent;
     return found;
 }
 

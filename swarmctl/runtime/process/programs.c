@@ -29,7 +29,7 @@ static Error *add_tools(json_t *programs, const Workload *workload, const char *
     json_array_append_new(json_array_get(programs, 0), json_string("--"));
     json_array_extend(json_array_get(programs, 0), args);
     EACH_OF(workload->sidecars, sidecar)
-    err = err ?: add_sidecar(programs, sidecar, tools_dir, mode);
+        err = err ?: add_sidecar(programs, sidecar, tools_dir, mode);
     return err;
 }
 
@@ -48,7 +48,7 @@ Error *process_add_programs(const Plan *plan, const char *dir, Workload *workloa
         add_option(daemon, "--record", workload->record);
     /* Relative to the agent's folder, whose own path may be too long for a socket's. */
     EACH_OF(workload->sidecars, sidecar)
-    sidecar->socket = xformat("sidecar-%s.sock", sidecar->id);
+        sidecar->socket = xformat("sidecar-%s.sock", sidecar->id);
     workload->programs = json_pack("[o]", daemon);
     return add_tools(workload->programs, workload, dir, (ProcessMode){plan->is_dry_run, plan->no_sandbox});
 }

@@ -282,7 +282,7 @@ static void a_union_at_a_schemas_root_is_flattened(void **state) {
     AUTO(ToolOffers) portable = schemas_portable_tools(offers);
     AUTO(json_t) written = json_array();
     EACH_OF(*portable, offer)
-    json_array_append_new(written, tool_offer_to_json(offer));
+        json_array_append_new(written, tool_offer_to_json(offer));
     assert_true(json_equal(written, expected));
 }
 

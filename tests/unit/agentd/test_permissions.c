@@ -63,7 +63,7 @@ static void tools_clear(Tools *agent) {
 static void assert_names(const Tools *agent, const char *expected) {
     AUTO(json_t) names = json_array();
     EACH_OF(*agent->table.offers, offer)
-    json_array_append_new(names, json_string(offer->name));
+        json_array_append_new(names, json_string(offer->name));
     AUTO(char) list = text_list(names);
     assert_string_equal(list, expected);
 }

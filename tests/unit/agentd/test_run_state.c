@@ -164,7 +164,7 @@ static void collect_event(const Event *event, void *events) {
 static json_t *events_of(const Run *run) {
     json_t *events = json_array();
     EACH_RECORD(&run->records, record)
-    events_visit(&run->state, record, collect_event, events);
+        events_visit(&run->state, record, collect_event, events);
     return events;
 }
 
