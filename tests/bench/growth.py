@@ -1,4 +1,4 @@
-"""Each client verb and door on a job of a usual size, and on one ten times that.
+"""Each client verb and adapter on a job of a usual size, and on one ten times that.
 
 A figure sets the second's cost against ten times the first's. The cost is the CPU time of swarmctl and all
 agents, or the rise in their peak memory; what swarmctl takes just to start is left out."""
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.bench import Figure
-from tests.bench.doors import STREAM, rpc
+from tests.bench.adapters import STREAM, rpc
 from tests.bench.rig import PROGRAMS, memory_mb, mock_model
 from tests.support.collector import Collector
 from tests.support.swarm import RELEASE_BIN, Swarm, agent, wait_for

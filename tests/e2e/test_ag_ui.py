@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.ag_ui import Chat
 from tests.support.adapters import latest_run, start_team, think, token_of_user, uses
+from tests.support.ag_ui import Chat
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.teams import fan_out, kill, transfer
 

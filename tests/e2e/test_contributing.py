@@ -17,10 +17,11 @@ def insert_lines(tree, diff):
     path.write_text(path.read_text().replace(before[1:], "".join(line[1:] for line in [before, *added])))
 
 
-def test_a_provider_and_a_toolset_are_added_as_shown(make_swarm, model, tmp_path):
+def test_a_provider_a_toolset_and_a_route_are_added_as_shown(make_swarm, model, tmp_path):
     tree = tmp_path / "tree"
     tree.mkdir()
     parts = ["Makefile", "cmd", "agentd", "swarmctl", "lib", "deploy", "build/obj", "build/web.bundle"]
+    parts.append("tests/e2e/route_rights.txt")
     subprocess.run(["cp", "-a", "--parents", *parts, tree], cwd=ROOT, check=True)
     for language, path, text in BLOCKS:
         if language == "diff":
@@ -35,6 +36,9 @@ def test_a_provider_and_a_toolset_are_added_as_shown(make_swarm, model, tmp_path
     swarm.env |= {"ACME_BASE_URL": f"{model.url}/v1", "ACME_API_KEY": KEY}
     swarm.up()
     assert [result.text for result in use(swarm, model, "solo", call("count_bytes", text="café"))] == ["5"]
+    assert swarm.http.post("/measure", json={"text": "café"}).json() == {"agent": "solo", "bytes": 5}
+    assert swarm.http.post("/measure", json={"text": 5}).status_code == 400
+    assert "/measure" in swarm.http.get("/openapi.json").json()["paths"]
 
 
 def test_the_runtime_shown_has_every_part_that_is_not_optional():

@@ -1,4 +1,4 @@
-"""The CPU of one invocation through each door, against POST /invoke in the same form: whole or streamed."""
+"""The CPU of one invocation through each adapter, against POST /invoke in the same form: whole or streamed."""
 
 import statistics
 
@@ -20,7 +20,7 @@ def tool_call(**meta):
     return rpc("tools/call", name="lead", arguments={"message": "ping #"}, _meta=meta)
 
 
-def doors(turn):
+def requests_by_form(turn):
     """Each is (path, body, headers, a mark of success). `turn` keeps ids apart."""
     modern = {f"{META}protocolVersion": "2026-07-28", f"{META}clientCapabilities": {}}
     mirrored = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "lead"}
@@ -66,14 +66,19 @@ def measure(scratch):
             swarm.up({"lead": agent("lead")})
             pids = family(swarm.pid("lead"))
             for turn in range(REPEATS):
-                for form, requests in doors(turn).items():
-                    for door, request in requests.items():
-                        costs.setdefault((form, door), []).append(cost_us(swarm, pids, *request))
+                for form, requests in requests_by_form(turn).items():
+                    for protocol, request in requests.items():
+                        costs.setdefault((form, protocol), []).append(cost_us(swarm, pids, *request))
         finally:
             swarm.close()
     medians = {key: statistics.median(values) for key, values in costs.items()}
-    for (form, door), cost in medians.items():
-        if door != "/invoke":
+    for (form, protocol), cost in medians.items():
+        if protocol != "/invoke":
             yield Figure(
-                f"CPU per run: {door}, {form}", cost, "µs", medians[form, "/invoke"], "/invoke", at_most=1.5
+                f"CPU per run: {protocol}, {form}",
+                cost,
+                "µs",
+                medians[form, "/invoke"],
+                "/invoke",
+                at_most=1.5,
             )
