@@ -11,9 +11,6 @@
 #include "agentd/api/run_reply.h"
 #include "agentd/api/validation.h"
 
-/* The HTTP server, of which a process has one, hands its service no pointer. */
-static Router *serving;
-
 /* Fills in `params`, unless that is NULL. */
 static bool path_matches(const char *pattern, const char *path, char **params) {
     while (*pattern) {
@@ -125,15 +122,16 @@ static void tie_to_token(Request *request) {
                   drop, request);
 }
 
-static Error *admit(Exchange *exchange) {
+static Error *admit(Exchange *exchange, void *user) {
+    Router *router = user;
     Request *request = exchange_state(exchange);
     *request = (Request){.exchange = exchange,
-                         .router = serving,
-                         .agent = serving->agent,
-                         .front = serving->front,
+                         .router = router,
+                         .agent = router->agent,
+                         .front = router->front,
                          .status = 200};
     AUTO(Error) no_route = find_route(request);
-    Error *foreign = browser_check(exchange, &serving->spec->settings->allowed_hosts);
+    Error *foreign = browser_check(exchange, &router->spec->settings->allowed_hosts);
     if (foreign)
         return noted(request, foreign);
     if (request->route && request->route->access & ALLOW_ANYONE && !request->other_agent)
@@ -217,6 +215,5 @@ static void release(void *state) {
 
 Error *router_listen(Router *router, int fd) {
     static const HttpService service = {admit, handle, release, sizeof(Request)};
-    serving = router;
-    return http_serve(fd, &service);
+    return http_serve(fd, &service, router);
 }

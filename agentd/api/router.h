@@ -24,7 +24,7 @@ struct Router {
     LIST_HEAD(, Request) revocable; /* the open requests of accounts and sessions */
 };
 
-/* Takes the listening socket. There is one router to a process, and it must last. */
+/* Takes the listening socket. The router must outlive every request. */
 MUST_USE Error *router_listen(Router *router, int fd);
 
 /* Breaks off the open requests and streams under the account's or session's token with this hash, but for

@@ -129,7 +129,7 @@ static bool is_empty(void) {
     return empty;
 }
 
-static Error *admit(Exchange *exchange) {
+static Error *admit(Exchange *exchange, void *unused) {
     const char *token = exchange_bearer(exchange);
     if (!token || !text_is(id_hash_text(token).text, transfer.token_hash.text))
         return error_new(ERR_UNAUTHENTICATED, "that is not this transfer's token");
@@ -174,7 +174,7 @@ static Error *run(int argc, char **argv) {
     transfer.part = argv[5];
     watch_signal(&termination, SIGTERM, asked_to_stop, NULL);
     restart_idle_timer();
-    err = http_use_tls(jget(secret, "tls")) ?: http_listen(argv[2], &listener) ?: http_serve(listener, &service);
+    err = http_use_tls(jget(secret, "tls")) ?: http_listen(argv[2], &listener) ?: http_serve(listener, &service, NULL);
     if (!err)
         loop_run_until(&transfer.stopping);
     return err;

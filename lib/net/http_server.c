@@ -17,6 +17,7 @@ enum { MAX_UNAUTHENTICATED = 4096, UNAUTHENTICATED_FULL_BODIES = 2 };
 static struct {
     struct MHD_Daemon *daemon;
     const HttpService *service;
+    void *user;
     OpType exchange_type;
     size_t body_limit, max_unauthenticated;
     bool tls, stopping;
@@ -73,7 +74,7 @@ static Error *body_too_large(void) {
 
 static void admit(Exchange *exchange) {
     exchange->admitted = true;
-    Error *err = server.service->admit(exchange);
+    Error *err = server.service->admit(exchange, server.user);
     if (!err && !exchange->deferred.is_on &&
         strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
         err = body_too_large();
@@ -238,8 +239,9 @@ bool http_serves_tls(void) {
     return server.tls;
 }
 
-Error *http_serve(int fd, const HttpService *service) {
+Error *http_serve(int fd, const HttpService *service, void *user) {
     server.service = service;
+    server.user = user;
     server.exchange_type = (OpType){.size = sizeof(Exchange) + service->state_size, .clear = exchange_clear};
     fcntl(fd, F_SETFL, O_NONBLOCK);
     struct MHD_OptionItem tls[] = {

@@ -9,7 +9,7 @@ typedef struct Exchange Exchange;
 
 typedef struct {
     /* Sees the head alone. An error is the reply, and the body goes unread. */
-    Error *(*admit)(Exchange *exchange);
+    Error *(*admit)(Exchange *exchange, void *user);
     /* Sees the whole request, and replies now or later. */
     void (*handle)(Exchange *exchange);
     /* Releases what admit() left in exchange_state(). */
@@ -23,8 +23,8 @@ MUST_USE Error *http_listen(const char *address, int *fd);
  * none of `names` gets the public one. */
 MUST_USE Error *http_use_tls(const json_t *tls);
 bool http_serves_tls(void);
-/* Takes `fd`. There is one server to a process. */
-MUST_USE Error *http_serve(int fd, const HttpService *service);
+/* Takes `fd`, and gives `user` to admit(). There is one server to a process. */
+MUST_USE Error *http_serve(int fd, const HttpService *service, void *user);
 void http_set_body_limit(size_t bytes);
 /* Drops every connection; their Ops end on the next turns of the loop. */
 void http_serve_stop(void);
@@ -42,7 +42,7 @@ const char *exchange_path(const Exchange *exchange);
 const char *exchange_target(const Exchange *exchange);
 Buf *exchange_body(Exchange *exchange);
 
-/* The client has shown a token. Until then its connection may be dropped: see strangers.h. */
+/* The client has shown a token. Until then its connection may be dropped: see unauthenticated.h. */
 void exchange_vouch(Exchange *exchange);
 
 /* For admit(): the body is not collected and has no limit. handle() sees the head alone, and the body waits
