@@ -155,6 +155,25 @@ def test_a_wrong_value_is_named_however_deep_it_is(pair):
         assert cause in complaint(pair.http.request(*route.split(), json=body))
 
 
+def test_a_task_may_have_one_item_in_place_of_a_list(swarm):
+    swarm.up({"lead": agent("lead")}, tasks={"first": {"agent": "lead", "steps": [{"run": "true"}]}})
+    given = {"steps": {"run": "true", "timeout": "5s"}, "outputs": "a.txt", "materials_from": "first"}
+    response = swarm.http.post("/tasks", json={"name": "t", "agent": "lead", **given})
+    assert response.status_code == 201, response.text
+    assert [response.json()[key] for key in given] == [
+        [{"run": "true", "timeout_ms": 5000}],
+        ["a.txt"],
+        ["first"],
+    ]
+
+
+def test_a_running_agent_neither_gains_nor_loses_the_front_door(pair):
+    saved = specs(pair)
+    for path, agents in [("/spec", None), ("/agents/aide/spec", {})]:
+        assert "only a restart" in complaint(pair.http.patch(path, json={"agents": agents}))
+    assert specs(pair) == saved
+
+
 def tool_error(result):
     assert result["isError"]
     return result["content"][0]["text"]

@@ -46,6 +46,17 @@ static void audit_changes(const Request *request, const Spec *old, const Spec *n
     }
 }
 
+/* The front door and its store are opened only when the daemon starts. */
+static Error *check_same_role(const Router *router, const Spec *spec) {
+    if (!router->front == !spec->agents.items)
+        return NULL;
+    return error_remedy(
+        error_new(ERR_INVALID,
+                  "only a restart adds or removes \"agents\", as that key makes %s the entry agent",
+                  spec->name),
+        "swarmctl up");
+}
+
 /* Saved first, so that a restart never goes back to the old one. */
 static Op *replace(const Request *request, const json_t *json, Then then) {
     Router *router = request->router;
@@ -53,7 +64,7 @@ static Op *replace(const Request *request, const json_t *json, Then then) {
     Error *err = spec_read(json, &spec) ?: toolbox_check_spec(spec);
     if (!err && !text_is(spec->name, router->agent->name))
         err = error_new(ERR_INVALID, "this is %s, and the spec is for %s", router->agent->name, spec->name);
-    err = err ?: spec_file_write(router->spec_file, spec);
+    err = err ?: check_same_role(router, spec) ?: spec_file_write(router->spec_file, spec);
     if (err)
         return op_return(err, NULL, then);
     audit_changes(request, router->spec, spec);
