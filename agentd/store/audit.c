@@ -1,7 +1,7 @@
 /* Invariants:
  * - An entry goes to the journal and to the front store, so that it is ordered with the writes to each.
  * - In the journal, a run's start is a view over the run, and costs no write. Its copy in the front store is
- *   written lazily; after a crash, migration.c copies those that were still waiting.
+ *   written with no fsync; at the next start, migration.c copies those that were lost.
  * - A list merges the two files by id, so a copy that is late or missing does not show. */
 #include "agentd/store/audit.h"
 
@@ -14,9 +14,9 @@ void store_audit_add(Store *store, const AuditEntry *entry) {
 }
 
 void audit_copy_run_start(Store *store, const char *trace_id, const char *caller, bool yolo) {
-    db_queue_write_lazily(store->front,
-                          "INSERT OR IGNORE INTO audit VALUES (?1, ?2, 'run.start', ?3, ?1, ?4, 1)", "ssss",
-                          trace_id, caller, store->agent, yolo ? "{\"yolo\":true}" : NULL);
+    db_queue_write_unsynced(store->front,
+                            "INSERT OR IGNORE INTO audit VALUES (?1, ?2, 'run.start', ?3, ?1, ?4, 1)", "ssss",
+                            trace_id, caller, store->agent, yolo ? "{\"yolo\":true}" : NULL);
 }
 
 void store_audit_set_count(Store *store, const char *id, int64_t count) {

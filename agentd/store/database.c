@@ -1,3 +1,8 @@
+/* Invariants:
+ * - A connection holds an exclusive lock on its file from opening to closing, so no two daemons share one.
+ * - A commit is on disk when it returns, unless database_skip_syncs() says otherwise.
+ * - A file that should exist is never made anew: a missing or empty one is damage.
+ * - While it is pinned, commits go to the write-ahead log alone, so the main file can be copied. */
 #include "agentd/store/database.h"
 
 #include <sqlite3.h>
@@ -18,7 +23,7 @@ struct Database {
     const Schema *schema;
     sqlite3 *sqlite;
     Buf prepared; /* of Prepared, found by the address of their text */
-    bool is_pinned;
+    bool skips_syncs, is_pinned;
 };
 
 static void pack_text(Buf *values, const char *text, const json_t *json) {
@@ -224,6 +229,15 @@ Error *database_pin(Database *db) {
     sqlite3_wal_autocheckpoint(db->sqlite, 0);
     db->is_pinned = true;
     return checkpoint(db);
+}
+
+Error *database_skip_syncs(Database *db, bool skips) {
+    if (skips == db->skips_syncs)
+        return NULL;
+    Error *err = database_run_script(db, skips ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL");
+    if (!err)
+        db->skips_syncs = skips;
+    return err;
 }
 
 Error *database_unpin(Database *db) {

@@ -37,6 +37,8 @@ bool database_only_reads(Database *db, const Statement *statement);
 /* Runs `insert` on `to` for each row that `select` gives on `from`, with the row's columns as its values. */
 MUST_USE Error *database_copy(Database *to, const char *insert, Database *from, const char *select,
                               const char *types, ...);
+/* Between transactions. While it is on, a power cut may undo the last commits, but cannot damage the file. */
+MUST_USE Error *database_skip_syncs(Database *db, bool skips);
 MUST_USE Error *database_begin(Database *db);
 MUST_USE Error *database_commit(Database *db);
 void database_roll_back(Database *db);

@@ -1,13 +1,14 @@
 /* Invariants:
  * - Statements run in the order given, and what one callback of the loop queues is committed together.
- * - Only a lazy write is ever dropped while the file is usable. If the disk refuses a batch, its writes stay
- * at the head of the queue and are tried again; its queries are answered from what is on disk, or fail if
- * they would write.
+ * - A commit waits for the disk unless all of its batch is unsynced writes.
+ * - Only an unsynced write is ever dropped while the file is usable. If the disk refuses a batch, its writes
+ *   stay at the head of the queue and are tried again; its queries are answered from what is on disk, or fail
+ *   if they would write.
  * - A Job belongs to the loop while it is in `gathered`, to the thread from `queued` until `done`, and then
- * to the loop again. Only the loop touches `job->query`.
+ *   to the loop again. Only the loop touches `job->query`.
  * - Damage found while the daemon starts makes the file unusable, and start-up's queries give no rows, so
- * that the daemon can still report it. Damage found later is reported, and the file is used as far as it
- * works. */
+ *   that the daemon can still report it. Damage found later is reported, and the file is used as far as it
+ *   works. */
 #include "agentd/store/db_queue.h"
 
 #include <pthread.h>
@@ -19,7 +20,7 @@
 #include "lib/base/log.h"
 #include "lib/spec/journal.h"
 
-enum { RETRY_MS = 500, GATHER_MS = 5, LAZY_MS = 10000, MAX_LAZY_WRITES = 1000 };
+enum { RETRY_MS = 500, GATHER_MS = 5 };
 /* The file is checked in pieces, so that neither start-up nor a commit waits longer for a large one. */
 enum { PAGES_AT_START = 4096, PAGES_AT_ONCE = 256, CHECK_PAUSE_MS = 2 };
 
@@ -31,7 +32,7 @@ typedef struct Job {
     uint64_t ticket; /* 0 for a query */
     Query *query;    /* NULL once the query is cancelled */
     bool needs_sync; /* it fails with its batch, even if it only reads */
-    bool checks_pages;
+    bool is_unsynced, checks_pages;
     Error *(*call)(Database *db);
     json_t *rows;
     Error *err;
@@ -51,13 +52,12 @@ struct DbQueue {
     Callback *on_change;
     void *user;
     Jobs gathered;
-    size_t lazy_writes;      /* among them */
     uint64_t gathered_at_ms; /* when the first of them was */
     uint64_t tickets, synced;
     Error *fault, *damage;
     bool is_held, is_new, has_started, is_unusable, is_closing, has_thread;
     Soon flush;
-    Timer gathering, lazy, retry, checking;
+    Timer gathering, retry, checking;
     Watch watch;
     pthread_t thread;
     int done_fd;
@@ -87,9 +87,17 @@ static void give_up_on_write(const DbQueue *queue, const Job *job, const Error *
     _exit(EXIT_FAILURE);
 }
 
+static bool is_all_unsynced(const Jobs *batch) {
+    const Job *job;
+    STAILQ_FOREACH(job, batch, link)
+    if (!job->is_unsynced)
+        return false;
+    return !STAILQ_EMPTY(batch);
+}
+
 /* A query's own error is its answer; the disk's fails the whole batch. */
 static Error *commit(DbQueue *queue, Jobs *batch) {
-    Error *err = database_begin(queue->db);
+    Error *err = database_skip_syncs(queue->db, is_all_unsynced(batch)) ?: database_begin(queue->db);
     for (Job *job = STAILQ_FIRST(batch); job && !err; job = STAILQ_NEXT(job, link)) {
         err = database_run(queue->db, &job->statement, job->ticket ? NULL : &job->rows);
         if (!err || err->kind == ERR_STORAGE)
@@ -173,8 +181,6 @@ static void hand_over(void *self) {
     DbQueue *queue = self;
     if (queue->is_held && !queue->is_closing)
         return;
-    queue->lazy_writes = 0;
-    timer_clear(&queue->lazy);
     pthread_mutex_lock(&queue->shared.lock);
     STAILQ_CONCAT(&queue->shared.queued, &queue->gathered);
     queue->shared.has_work = true;
@@ -266,30 +272,33 @@ static Job *add_job(DbQueue *queue, const char *sql, const char *types, va_list 
     return job;
 }
 
+/* Gives the job its ticket, and sees that it is committed soon. */
+static void make_write(DbQueue *queue, Job *job) {
+    job->ticket = ++queue->tickets;
+    if (!queue->gathering.source)
+        timer_set(&queue->gathering, GATHER_MS, check_gathered, queue);
+}
+
 uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...) {
     if (queue->is_unusable)
         return ++queue->tickets;
     va_list values;
     va_start(values, types);
-    add_job(queue, sql, types, values)->ticket = ++queue->tickets;
+    make_write(queue, add_job(queue, sql, types, values));
     va_end(values);
-    if (!queue->gathering.source)
-        timer_set(&queue->gathering, GATHER_MS, check_gathered, queue);
     return queue->tickets;
 }
 
-void db_queue_write_lazily(DbQueue *queue, const char *sql, const char *types, ...) {
+void db_queue_write_unsynced(DbQueue *queue, const char *sql, const char *types, ...) {
     /* Unlike a full disk, damage does not pass, and the writes would pile up for as long as runs go on. */
     if (queue->is_unusable || (queue->damage && queue->fault))
         return;
     va_list values;
     va_start(values, types);
-    add_job(queue, sql, types, values)->ticket = ++queue->tickets;
+    Job *job = add_job(queue, sql, types, values);
     va_end(values);
-    if (!queue->lazy_writes++)
-        timer_set(&queue->lazy, LAZY_MS, hand_over, queue);
-    if (queue->lazy_writes >= MAX_LAZY_WRITES)
-        db_queue_flush(queue);
+    job->is_unsynced = true;
+    make_write(queue, job);
 }
 
 static void query_clear(void *self) {

@@ -24,9 +24,9 @@ void db_queue_close(DbQueue *queue);
 /* Queues a statement that cannot fail but for the disk, and returns its ticket. It waits up to 5 ms for
  * others to share its commit. */
 uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...);
-/* The same, but it may wait for seconds, and is dropped if damage stops commits: for a copy of what is safe
- * elsewhere. */
-void db_queue_write_lazily(DbQueue *queue, const char *sql, const char *types, ...);
+/* The same, for a copy of what is safe elsewhere. It costs no fsync, so it outlasts a crash of the daemon but
+ * perhaps not a power cut; and it is dropped if damage stops commits. */
+void db_queue_write_unsynced(DbQueue *queue, const char *sql, const char *types, ...);
 /* Commits at the end of this turn of the loop. */
 void db_queue_flush(DbQueue *queue);
 /* The highest ticket that is on disk. */

@@ -1,6 +1,6 @@
 /* The two files share no transaction, so the steps are ordered, and a kill between any two loses nothing:
- *   1. One transaction of the front store copies the rows and adds its `origin` row. A store that has that
- * row is never filled again, so nothing that was revoked or deleted since can come back.
+ *   1. One transaction of the front store copies the rows and adds its `origin` row. A store that has
+ *      that row is never filled again, so nothing that was revoked or deleted since can come back.
  *   2. One transaction of the journal erases its copies, if it is the origin.
  *   3. A marker beside the journal says that its front door's tables are no longer the truth.
  * The daemon serves nothing until 1 is done. It may run without 2 and 3, which a later start then does.
@@ -111,12 +111,15 @@ static Error *leave_journal(const Migration *migration, bool is_origin) {
     return err ?: marker_create(migration->state_dir, MOVED_MARKER);
 }
 
-/* The copies that the last daemon had not yet written when it crashed. */
+/* Copies the run starts that this agent had not yet copied when it crashed. Other agents may have been the
+ * first since then, so only its own entries say how far it had come. */
 static Error *catch_up(const Migration *migration) {
     AUTO(json_t) rows = NULL;
     Database *front = migration->front;
     Error *err = database_query(
-        front, &rows, "SELECT id FROM audit WHERE action = 'run.start' ORDER BY id DESC LIMIT 1", "");
+        front, &rows,
+        "SELECT id FROM audit WHERE action = 'run.start' AND agent = ? ORDER BY id DESC LIMIT 1", "s",
+        migration->agent);
     const char *newest = jstr(json_array_get(rows, 0), "id");
     int64_t since_ms = newest ? MAX(MIN(id_time_ms(newest), clock_unix_ms()) - DISORDER_MS, 0) : 0;
     err = err ?: database_begin(front) ?: copy_run_starts(front, migration->journal, migration->agent, since_ms) ?: database_commit(front);
@@ -130,8 +133,10 @@ static Error *read_origin(Database *front, json_t **rows) {
 }
 
 Error *migration_prepare(const Migration *migration) {
-    bool is_expected = marker_exists(migration->state_dir, MOVED_MARKER) &&
-                       !marker_exists(migration->front_dir, FRONT_STORE_SET_ASIDE);
+    AUTO(char) former_dir = path_join(migration->front_dir, FRONT_STORE_FORMER);
+    bool has_moved =
+        marker_exists(migration->state_dir, MOVED_MARKER) || marker_exists(former_dir, MOVED_MARKER);
+    bool is_expected = has_moved && !marker_exists(migration->front_dir, FRONT_STORE_SET_ASIDE);
     if (!is_expected || database_files_exist(&front_schema, migration->front_dir))
         return NULL;
     return dir_create(migration->front_dir, 0700)

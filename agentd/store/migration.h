@@ -11,8 +11,8 @@ typedef struct {
     Database *front;   /* not needed by migration_prepare() */
 } Migration;
 
-/* Before the front store is opened: if the journal has been used with one, makes its absence count as damage.
- */
+/* Before the front store is opened: makes its absence count as damage if this agent's journal, or the former
+ * first agent's, has been used with one. */
 MUST_USE Error *migration_prepare(const Migration *migration);
 /* An error with the code JOURNAL_DAMAGED says that the accounts cannot be read, so the store must not be
  * used. */

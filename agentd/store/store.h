@@ -3,7 +3,7 @@
  *
  * - A function that starts no Op queues a write, which outlasts a full disk: it is kept and tried again.
  * - A `*_start` function sees what was written to its table before it, and ends once its own change is on
- * disk.
+ *   disk.
  * - Writes to the same file reach the disk in order. There is no order between the two files.
  * - A visitor gets each row in turn, with `then.user`, just before `then.done`, unless the Op has failed or
  *   been cancelled. The row is borrowed for that call.

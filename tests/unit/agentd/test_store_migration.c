@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "agentd/store/accounts.h"
+#include "agentd/store/internal.h"
 #include "agentd/store/items.h"
 #include "agentd/store/offline.h"
 #include "lib/spec/journal.h"
@@ -87,16 +88,37 @@ static void the_old_accounts_of_a_later_first_agent_do_not_come_back(void **stat
     assert_front_door_is_whole(f);
 }
 
-static void the_former_first_agents_journal_is_read_in_place_of_the_new_ones(void **state) {
-    Fixture *f = *state;
-    AUTO(char) lead = path_join(f->root, "lead");
+/* As swarmctl does when the first agent changes and there is no front store. */
+static void hand_over_from(Fixture *f, const char *agent) {
+    AUTO(char) state_dir = path_join(f->root, agent);
     AUTO(char) former = path_join(f->front_dir, FRONT_STORE_FORMER);
     AUTO(char) name = path_join(former, FRONT_STORE_FORMER_NAME);
+    assert_ok(dir_create(f->front_dir, 0700));
+    assert_int_equal(rename(state_dir, former), 0);
+    assert_ok(file_write(name, agent, strlen(agent), 0600));
+}
+
+static void a_lost_front_store_is_not_filled_from_a_former_agents_old_accounts(void **state) {
+    Fixture *f = *state;
     add_user(open_as(f, "aide", false), "stale");
     fill_journal(f);
-    assert_ok(dir_create(f->front_dir, 0700));
-    assert_int_equal(rename(lead, former), 0);
-    assert_ok(file_write(name, "lead", strlen("lead"), 0600));
+    open_as(f, "lead", true);
+    open_as(f, "aide", true);
+    store_close(MOVE(f->store));
+    assert_ok(dir_remove(f->front_dir));
+    hand_over_from(f, "aide");
+    Store *store = open_as(f, "third", true);
+    assert_fails(error_copy(store_front_fault(store)), "its front store is damaged");
+    assert_ok(store_set_aside(store));
+    assert_gives(store_users_load_start(open_as(f, "third", true), AWAITED), "[]");
+}
+
+static void the_former_first_agents_journal_is_read_in_place_of_the_new_ones(void **state) {
+    Fixture *f = *state;
+    AUTO(char) former = path_join(f->front_dir, FRONT_STORE_FORMER);
+    add_user(open_as(f, "aide", false), "stale");
+    fill_journal(f);
+    hand_over_from(f, "lead");
     open_as(f, "aide", true);
     assert_front_door_is_whole(f);
     assert_int_equal(access(former, F_OK), -1);
@@ -152,6 +174,30 @@ static void run_starts_that_missed_the_front_store_are_copied_at_the_next_start(
     assert_trail(f, (AuditQuery){0}, "4:run.start@lead " TRAIL);
 }
 
+static void they_are_copied_even_if_another_agent_was_first_in_between(void **state) {
+    Fixture *f = *state;
+    open_as(f, "lead", true);
+    add_run(open_as(f, "lead", false), (RunCase){4, .caller = "user:ann"});
+    add_run(open_as(f, "aide", true), (RunCase){900000, .caller = "user:ann"});
+    open_as(f, "lead", true);
+    open_as(f, "aide", true);
+    assert_trail(f, (AuditQuery){0}, "900000:run.start@aide 4:run.start@lead ");
+}
+
+static void the_copy_of_a_run_start_is_committed_unasked_and_later_commits_are_synced(void **state) {
+    Fixture *f = *state;
+    Store *store = open_as(f, "lead", true);
+    add_run(store, (RunCase){4, .caller = "user:ann"});
+    while (!db_queue_synced(store->front))
+        assert_ok(AWAIT(NULL, op_sleep(1, AWAITED)));
+    add_user(store, "ann");
+    assert_gives(db_queue_query_start(store->front, as_value, AWAITED,
+                                      "SELECT synchronous FROM pragma_synchronous", ""),
+                 "2"); /* FULL */
+    open_as(f, "aide", true);
+    assert_trail(f, (AuditQuery){0}, "4:run.start@lead ");
+}
+
 static void a_damaged_journal_costs_no_account(void **state) {
     Fixture *f = *state;
     fill_journal(f);
@@ -201,6 +247,9 @@ UNIT_MAIN(FIXTURE_TEST(without_a_front_store_the_journal_keeps_everything),
           FIXTURE_TEST(the_former_first_agents_journal_is_read_in_place_of_the_new_ones),
           FIXTURE_TEST(a_migration_that_is_killed_at_any_write_loses_nothing),
           FIXTURE_TEST(run_starts_that_missed_the_front_store_are_copied_at_the_next_start),
+          FIXTURE_TEST(they_are_copied_even_if_another_agent_was_first_in_between),
+          FIXTURE_TEST(the_copy_of_a_run_start_is_committed_unasked_and_later_commits_are_synced),
+          FIXTURE_TEST(a_lost_front_store_is_not_filled_from_a_former_agents_old_accounts),
           FIXTURE_TEST(a_damaged_journal_costs_no_account),
           FIXTURE_TEST(a_journal_that_cannot_be_read_is_migrated_once_it_is_back),
           FIXTURE_TEST(a_lost_front_store_is_damage_until_it_is_set_aside))
