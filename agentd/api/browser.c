@@ -61,7 +61,6 @@ Error *browser_check(const Exchange *exchange, const TextList *allowed_hosts) {
     if (origin ? !is_own_origin(allowed_hosts, origin, host)
                : site && !text_is(site, "same-origin") && !text_is(site, "none") && !follows_link)
         return error_code(error_new(ERR_FORBIDDEN, "other web pages may not use this API"), "foreign_origin");
-    return http_serves_tls()
-               ? NULL
-               : check_host(allowed_hosts, host); /* no rebound name would match the certificate */
+    /* With TLS, no rebound name would match the certificate. */
+    return http_serves_tls() ? NULL : check_host(allowed_hosts, host);
 }

@@ -78,7 +78,6 @@ bool caller_of_spec_token(const Spec *spec, const Exchange *exchange, const char
 void caller_clear(Caller *caller) {
     free(caller->name);
     json_decref(caller->agents);
-
     *caller = (Caller){0};
 }
 

@@ -25,7 +25,8 @@ static json_t *take_not_blank_patterns(json_t *fields) {
     return names;
 }
 
-/* Read on a route's first use, so that an idle agent does not hold the descriptions. */
+/* Read on a route's first use, so that an idle agent does not hold the descriptions. They are compiled in, so
+ * the cache is the same for every router. */
 static const RouteSchema *schema_of(const Route *route) {
     static RouteSchema *all;
     all = all ?: xalloc((size_t)(__stop_routes - __start_routes) * sizeof *all);

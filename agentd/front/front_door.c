@@ -137,14 +137,10 @@ static bool identify(const FrontDoor *front, Id token_hash, Caller *caller) {
     return sessions_identify(front, token_hash, caller) || accounts_identify(front, token_hash.text, caller);
 }
 
-static const Route *custom_route(const FrontDoor *front, const char *path) {
-    return webhook_route_at(front, path);
-}
-
 const FrontHooks front_door_hooks = {
     .identify = identify,
     .configure = configure,
-    .custom_route = custom_route,
+    .custom_route = webhook_route_at,
 
     .ask_start = front_door_ask_start,
     .forward_start = forward_start,

@@ -1,3 +1,7 @@
+/* Invariants:
+ * - Only the hash of a link's code or a session's token is kept.
+ * - A ticket holds no rights. They are looked up by its credential at each use, so it dies with that token.
+ * - A link works once, and a session cannot ask for one, so a session cannot prolong itself. */
 #include "agentd/front/sessions.h"
 
 #include <sys/stat.h>

@@ -1,3 +1,5 @@
+/* The router admits anyone to this route, because a signature can be checked only once the body has come. So
+ * admit_sender() is its only check of rights, and nothing may be started or forwarded before it. */
 #include "agentd/front/webhooks.h"
 
 #include <sodium.h>

@@ -5,7 +5,7 @@
  * Invariants:
  * - The lock on the status file is held for as long as the supervisor lives; swarmctl goes by that.
  * - A child's `due_ms` is its only timer: when to start it while it is down, when to kill it once it has been
- * asked to stop.
+ *   asked to stop.
  * - No child outlives the supervisor, and the supervisor ends when the daemon cannot start. */
 #include "lib/spec/supervisor.h"
 

@@ -2,7 +2,7 @@
  * - RUN_STARTED comes first, and every message and sub-agent is closed before the last event, even at an
  *   interrupt. The stream that resumes announces the sub-agents again, and sends a cut message whole.
  * - A resumed stream reads the earlier events too, and sends nothing for them, to learn what is still going
- * on.
+ *   on.
  * - Text can be taken back only by a snapshot of all messages, so the client's list is kept here. */
 #include "agentd/adapters/ag_ui/stream.h"
 

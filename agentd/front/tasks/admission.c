@@ -1,7 +1,7 @@
 /* Invariants:
  * - A run counts against the limits from before its folder is made, so a slow upload cannot be overtaken.
  * - Looking for a live run with the same key, checking the limits and adding the run happen in one turn of
- * the loop.
+ *   the loop.
  * - Until it begins, the run is the admission's and is not on disk. A failure removes it and its folder. */
 #include "agentd/front/tasks/admission.h"
 
