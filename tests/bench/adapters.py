@@ -1,4 +1,4 @@
-"""The CPU of one invocation through each adapter, against POST /invoke in the same form: whole or streamed."""
+"""The CPU of one invocation through each adapter, against POST /invoke: both whole, or both streamed."""
 
 import statistics
 
