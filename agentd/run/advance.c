@@ -24,7 +24,8 @@ void run_stop(Run *run, Error *why) {
     if (!state->stop && !state->end) {
         AUTO(json_t) result = turn_text_so_far(run);
         RunStatus status = why->kind == ERR_CANCELLED ? RUN_CANCELLED : RUN_FAILED;
-        run_record(run, &(Record){.type = RECORD_STOPPING, .end = {status, result, why}});
+        run_record(run, &(Record){.type = RECORD_STOPPING,
+                                  .end = {.status = status, .result = result, .error = why}});
     }
     const Child *child;
     TAILQ_FOREACH(child, &state->children, link)

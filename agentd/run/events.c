@@ -45,11 +45,11 @@ static void give_call(const Source *from, const Part *call, size_t index) {
     AUTO(json_t) text = json_string_nocheck(compact);
     give(from, &(Event){.type = EVENT_CALL_START, .call = {id, .name = json_string_value(name)}});
     give(from, &(Event){.type = EVENT_CALL_ARGS, .call = {id, .text = text}});
-    give(from, &(Event){.type = EVENT_CALL_END, .call = {id}});
+    give(from, &(Event){.type = EVENT_CALL_END, .call = {.id = id}});
 }
 
 static void give_notice(const Source *from, const char *code, const char *message) {
-    give(from, &(Event){.type = EVENT_NOTICE, .notice = {code, message}});
+    give(from, &(Event){.type = EVENT_NOTICE, .notice = {.code = code, .message = message}});
 }
 
 static void give_reply(const Source *from, const ReplyRecord *reply) {

@@ -133,7 +133,7 @@ static void compose_system_prompt(const Run *run, Buf *system) {
         add_paragraph(system, date);
     }
     add_paragraph(system, prompt->tail);
-    EACH_RECORD(state_stages(&run->state, (StageSite){BEFORE_FIRST_TURN}), record)
+    EACH_RECORD(state_stages(&run->state, (StageSite){.point = BEFORE_FIRST_TURN}), record)
         add_paragraph(system, record->stage.outcome.system);
 }
 

@@ -252,7 +252,8 @@ void mirror_end(Mirror *mirror, const RemoteUpdate *last, Error *why_not) {
 
     AUTO(json_t) raw = json_textn(buf_text(&answer), answer.length);
     AUTO(json_t) result = redact_json(raw);
-    AUTO(Record) ended = record_new(&(Record){.type = RECORD_ENDED, .end = {status_of(err), result, err}});
+    AUTO(Record) ended = record_new(
+        &(Record){.type = RECORD_ENDED, .end = {.status = status_of(err), .result = result, .error = err}});
     ended->at_ms = clock_unix_ms();
     AUTO(json_t) object = run_object_of(mirror, ended);
     AUTO(json_t) conversation = NULL;
