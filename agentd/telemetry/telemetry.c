@@ -62,12 +62,13 @@ static void observe(const Run *run, const Record *record) {
     }
 }
 
-/* A process has one log, which is this agent's. */
-static const Agent *logging_agent;
+static const char *root_of(const char *trace_id, void *agent) {
+    const Run *run = map_get(registry_live_runs(agent), trace_id);
+    return run ? run->state.start->root_trace_id : NULL;
+}
 
-static const char *root_of(const char *trace_id) {
-    const Run *run = logging_agent ? map_get(registry_live_runs(logging_agent), trace_id) : NULL;
-    return run && run->state.start ? run->state.start->root_trace_id : NULL;
+static bool logs_json(const Agent *agent) {
+    return agent->spec->telemetry.log_format == LOG_FORMAT_JSON;
 }
 
 void telemetry_configure(Agent *agent) {
@@ -76,8 +77,7 @@ void telemetry_configure(Agent *agent) {
         agent->telemetry->exporter = (OtlpExporter){.agent = agent, .metrics = &agent->telemetry->metrics};
         agent->on_record = observe;
     }
-    logging_agent = agent;
-    log_configure(agent->spec->telemetry.log_format == LOG_FORMAT_JSON, agent->name, root_of);
+    log_configure((LogOptions){logs_json(agent), agent->name, root_of, agent});
 }
 
 Op *telemetry_close_start(Agent *agent, Then then) {
@@ -88,7 +88,8 @@ Op *telemetry_close_start(Agent *agent, Then then) {
 void telemetry_free(Agent *agent) {
     if (!agent->telemetry)
         return;
-    logging_agent = NULL;
+    log_configure(
+        (LogOptions){.as_json = logs_json(agent), .agent = agent->name}); /* the log outlasts the agent */
     agent->on_record = NULL;
     otlp_clear(&agent->telemetry->exporter);
     metrics_clear(&agent->telemetry->metrics);

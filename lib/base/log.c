@@ -16,11 +16,7 @@ enum { LINE_MAX_BYTES = 2000, BATCH_MS = 10, BATCH_BYTES = 32 * 1024 };
 static Buf held;
 static Timer batch;
 static bool batching;
-static struct {
-    bool as_json;
-    const char *agent;
-    const char *(*root_of)(const char *trace_id);
-} form;
+static LogOptions form;
 
 static void write_held(void *unused) {
     timer_clear(&batch);
@@ -37,10 +33,11 @@ void log_stop_batching(void) {
     write_held(NULL);
 }
 
-void log_configure(bool as_json, const char *agent, const char *(*root_of)(const char *trace_id)) {
-    form.as_json = as_json;
-    form.agent = agent;
-    form.root_of = root_of;
+void log_configure(LogOptions options) {
+    char *former_agent = (char *)form.agent;
+    form = options;
+    form.agent = xstrdup(options.agent);
+    free(former_agent);
 }
 
 static void add_text(LogLevel level, const char *message, const char *trace_id, const char *root) {
@@ -74,7 +71,7 @@ void log_line(LogLevel level, const char *trace_id, const char *format, ...) {
     AUTO_BUF clean = {0};
     redact_add(&clean, message, strlen(message), false);
 
-    const char *root = trace_id && form.root_of ? form.root_of(trace_id) : NULL;
+    const char *root = trace_id && form.root_of ? form.root_of(trace_id, form.user) : NULL;
     (form.as_json ? add_json : add_text)(level, buf_text(&clean), trace_id, root);
     buf_puts(&held, "\n");
     if (!batching || level != LOG_LEVEL_INFO || held.length > BATCH_BYTES)

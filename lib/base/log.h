@@ -13,9 +13,17 @@ void log_start_batching(void);
 /* Writes what is held, and stops batching. */
 void log_stop_batching(void);
 
-/* Lines are text unless `as_json`, and then name their `agent`, which must last. `root_of` gives the top run
- * of a run below one, or NULL. */
-void log_configure(bool as_json, const char *agent, const char *(*root_of)(const char *trace_id));
+/* A zeroed one gives plain text. */
+typedef struct {
+    bool as_json;
+    const char *agent; /* which JSON lines name */
+    /* The top run of a run below one, or NULL. */
+    const char *(*root_of)(const char *trace_id, void *user);
+    void *user;
+} LogOptions;
+
+/* Copies the name. `user` must last until the next call. */
+void log_configure(LogOptions options);
 
 /* For those who read logs, in either form. A line's RFC 3339 time, within it; NULL if it is not one of ours.
  */
