@@ -124,6 +124,10 @@ static void read_custom(Event *event, const json_t *value) {
     }
 }
 
+bool event_has_header(const json_t *json) {
+    return jstr(json, "type") && jstr(json, "agent") && jstr(json, "trace_id");
+}
+
 Event event_from_json(const json_t *json) {
     Event event = {.type = read_type(json),
                    .agent = jstr_or(json, "agent", ""),

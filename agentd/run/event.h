@@ -93,7 +93,10 @@ typedef struct {
     };
 } Event;
 
-/* The result borrows from `json`. What is missing or of the wrong type reads as absent. */
+/* Whether it has the members that every event must: a type, an agent and a trace id. */
+bool event_has_header(const json_t *json);
+/* The result borrows from `json`. What is missing or of the wrong type reads as absent, or as "" if it is an
+ * id or an agent's name. */
 Event event_from_json(const json_t *json);
 /* The caller owns the result, and must not change it. */
 json_t *event_to_json(const Event *event);

@@ -67,7 +67,7 @@ static void record_message(PeerLink *link, LiveText *live, int64_t at_ms) {
 /* Text is passed on as it arrives, and journaled only once it is whole. */
 static void take_text_event(PeerLink *link, const Event *event) {
     Run *run = link->base.run;
-    const char *id = event->message.id ?: "";
+    const char *id = event->message.id;
     LiveText *live = live_text_find(run, id);
     if (!live) {
         if (event->type == EVENT_MESSAGE_START)
@@ -98,7 +98,7 @@ static void take_event(PeerLink *link, const Event *event) {
     case EVENT_RUN_FINISHED:
     case EVENT_RUN_ERROR:
         if (text_is(event->trace_id, link->base.child->trace_id))
-            child_finish(run, link->base.child, (json_t *)event->json);
+            child_finish(run, link->base.child, event->json);
         else
             record_event(link, event->json);
         break;
@@ -115,9 +115,9 @@ static Error *event_arrived(const SseEvent *sse, void *user) {
     Error *err = json_parse(sse->data, sse->length, &json);
     if (err)
         return err;
-    Event event = event_from_json(json);
-    if (!jstr(json, "type") || !event.agent || !event.trace_id)
+    if (!event_has_header(json))
         return error_new(ERR_FAILED, "it sent an event without a type, agent or trace_id");
+    Event event = event_from_json(json);
     free(link->cursor);
     link->cursor = xstrdup(sse->id);
     take_event(link, &event);
