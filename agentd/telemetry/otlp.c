@@ -30,6 +30,14 @@ static void drop_batch(OtlpExporter *exporter, bool lost) {
     exporter->failed_attempts = 0;
 }
 
+static void drop_queue(OtlpExporter *exporter) {
+    exporter->batch_bytes = exporter->queue.length;
+    exporter->batch_spans = 0;
+    for (size_t i = 0; i < exporter->queue.length; i++)
+        exporter->batch_spans += exporter->queue.data[i] == '\n';
+    drop_batch(exporter, true);
+}
+
 static void report(OtlpExporter *exporter, const Error *err) {
     if (err && !exporter->is_failing)
         log_warn(NULL, "the collector does not take spans: %s", err->message);
@@ -97,7 +105,7 @@ static void send_batch(void *self) {
     const OtlpConfig *config = config_of(exporter);
     timer_clear(&exporter->timer);
     if (!config) {
-        buf_clear(&exporter->queue);
+        drop_queue(exporter);
         return;
     }
     AUTO_BUF body = {0};

@@ -13,6 +13,7 @@ from tests.support.collector import Collector, attributes_of
 from tests.support.events import flatten
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import KEY, agent, wait_for
+from tests.support.swarm_state import specs
 from tests.support.teams import transfer
 from tests.support.users import add_user
 
@@ -316,6 +317,23 @@ def test_a_handoff_is_exported_as_one_trace(make_swarm, model, collector, runtim
         "a",
     )
     assert headers["Content-Type"] == ("application/x-protobuf" if protocol else "application/json")
+
+
+def test_export_goes_on_after_it_was_turned_off_during_an_outage(swarm, model, collector):
+    swarm.env |= {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "10"}
+    model.on("solo", lambda _: say("ok"))
+    collector.statuses = [503] * 10
+    swarm.up({"solo": agent("solo")})
+    telemetry = specs(swarm)["solo"]["telemetry"]
+    swarm.invoke()
+    wait_for(lambda: len(collector.requests) > 1)
+    swarm.http.patch("/spec", json={"telemetry": {}}).raise_for_status()
+    wait_for(lambda: metrics_of(swarm)['agentd_dropped_spans_total{agent="solo"}'] == 2)
+
+    collector.statuses = []
+    swarm.http.patch("/spec", json={"telemetry": telemetry}).raise_for_status()
+    swarm.invoke()
+    wait_for(lambda: len(collector.spans) == 2)
 
 
 def test_a_stuck_collector_holds_up_nothing(swarm, model, collector):
