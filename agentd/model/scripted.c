@@ -1,5 +1,5 @@
-/* Plays the model's `replies`. Which one is next
- * follows from the history alone, so retries, restarts and concurrent runs cannot put it out of step. */
+/* Plays the model's `replies`. Which one is next follows from the history alone, so retries, restarts and
+ * concurrent runs cannot put it out of step. */
 #include "agentd/model/protocol.h"
 #include "agentd/model/tokens.h"
 

@@ -1,6 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "agentd/model/compaction.h"
+#include "agentd/model/failure.h"
 #include "agentd/model/schemas.h"
 #include "agentd/model/stream.h"
 
@@ -286,6 +287,26 @@ static void a_union_at_a_schemas_root_is_flattened(void **state) {
     assert_true(json_equal(written, expected));
 }
 
-UNIT_MAIN(TEST(what_precedes_a_document_counts_in_any_split), TEST(any_split_gives_the_same_events),
+static void a_providers_own_words_are_found_in_its_error(void **state) {
+    static const char *const bodies[] = {
+        "{'error':{'message':'no such model'}}",
+        "{'error':'no such model'}",
+        "[{'error':{'message':'no such model'}}]",
+        "{'message':'no such model'}",
+        "{'Message':'no such model'}", /* Bedrock */
+    };
+    for (size_t i = 0; i < COUNT(bodies); i++) {
+        AUTO(char) body = quoted(bodies[i]);
+        AUTO(json_t) response = json_pack("{s:i, s:s}", "status", 404, "body", body);
+        AUTO(Error) refused = failure_from_response(response, &(int64_t){0});
+        assert_string_equal(refused->message, "HTTP 404: no such model");
+        AUTO(json_t) event = parsed(bodies[i]);
+        AUTO(Error) broken = failure_from_event(event);
+        assert_string_equal(broken->message, "the stream failed: no such model");
+    }
+}
+
+UNIT_MAIN(TEST(a_providers_own_words_are_found_in_its_error),
+          TEST(what_precedes_a_document_counts_in_any_split), TEST(any_split_gives_the_same_events),
           TEST(a_stream_cut_anywhere_is_no_answer), TEST(damaged_bytes_give_the_same_deltas_in_any_split),
           TEST(any_history_makes_a_valid_request_that_fits), TEST(a_union_at_a_schemas_root_is_flattened))
