@@ -6,6 +6,20 @@ enum { DEFAULT_MAX_TURNS = 5, DEFAULT_MAX_TOKENS = 4096 };
 static const char prompt[] = "You are a helper with one task. Do it, and answer with the result alone: your "
                              "answer goes to another agent, and nobody can be asked.";
 
+typedef struct {
+    const json_t *tools; /* NULL for none */
+    const char *model;   /* NULL for the agent's own */
+    int64_t max_turns, max_tokens;
+} HelperOptions;
+
+/* The result borrows from `helper`. */
+static HelperOptions read_options(const json_t *helper) {
+    return (HelperOptions){.tools = jget(helper, "tools"),
+                           .model = jstr(helper, "model"),
+                           .max_turns = jint_or(helper, "max_turns", DEFAULT_MAX_TURNS),
+                           .max_tokens = jint_or(helper, "max_tokens", DEFAULT_MAX_TOKENS)};
+}
+
 static void add_model(Map *models, Model *model) {
     if (!map_get(models, model->model))
         map_put(models, model->model, model);
@@ -37,27 +51,27 @@ static int64_t at_most(int64_t limit, int64_t wanted) {
     return limit ? MIN(limit, wanted) : wanted;
 }
 
-static Model *helper_model(const Settings *own, const json_t *helper) {
+static Model *helper_model(const Settings *own, const HelperOptions *options) {
     __attribute__((cleanup(map_clear))) Map models = models_by_name(own);
-    const Model *named = map_get(&models, jstr(helper, "model")), *model = named ?: own->model;
+    const Model *named = map_get(&models, options->model), *model = named ?: own->model;
     /* Thinking is paid out of the same tokens, and a provider refuses a limit below its budget. */
     if (model->thinking || model->thinks_unasked)
         return model_keep(model);
     Model *capped = rows_copy_shared(&model_table, model);
-    capped->max_tokens = at_most(model->max_tokens, jint_or(helper, "max_tokens", DEFAULT_MAX_TOKENS));
+    capped->max_tokens = at_most(model->max_tokens, options->max_tokens);
     return capped;
 }
 
 Settings *helper_settings(const Settings *own, const json_t *helper) {
     if (!helper)
         return settings_keep(own);
-    AUTO(Model) model = helper_model(own, helper);
+    HelperOptions options = read_options(helper);
+    AUTO(Model) model = helper_model(own, &options);
     Settings narrow = *own;
     narrow.prompt = (PromptSettings){.head = (char *)prompt, .add_date = own->prompt.add_date};
     narrow.model = model;
     narrow.model_choices = (ModelList){0};
-    narrow.limits.max_iterations =
-        at_most(own->limits.max_iterations, jint_or(helper, "max_turns", DEFAULT_MAX_TURNS));
+    narrow.limits.max_iterations = at_most(own->limits.max_iterations, options.max_turns);
     narrow.output = NULL;
     narrow.plan = NULL;
     narrow.thinking = NULL;
@@ -66,10 +80,6 @@ Settings *helper_settings(const Settings *own, const json_t *helper) {
     return rows_copy_shared(&settings_table, &narrow);
 }
 
-const json_t *helper_only_tools(const Run *run) {
-    static json_t *no_tools;
-    const json_t *helper = run->state.start->helper;
-    if (!helper || jget(helper, "tools"))
-        return jget(helper, "tools");
-    return no_tools = no_tools ?: json_array();
+json_t *helper_only_tools(const json_t *helper) {
+    return helper ? json_share(read_options(helper).tools) ?: json_array() : NULL;
 }

@@ -6,7 +6,7 @@
 
 /* The settings for a run: the agent's `own`, narrowed unless `helper` is NULL. The caller releases them. */
 Settings *helper_settings(const Settings *own, const json_t *helper);
-/* The names of the only tools that the run may use; NULL if it is no helper. Borrowed. */
-const json_t *helper_only_tools(const Run *run);
+/* The names of the only tools that a helper may use; NULL if `helper` is. The caller owns the array. */
+json_t *helper_only_tools(const json_t *helper);
 /* Refuses a model that the agentfile does not give this agent. `name` may be NULL. */
 MUST_USE Error *helper_check_model_name(const Settings *settings, const char *name);

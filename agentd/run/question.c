@@ -1,3 +1,6 @@
+/* A key is asked at most once, and gets at most one `answer` record: a person's, or a withdrawal if its call
+ * ends first. A run settles only its own questions, though it also shows those of the runs below it.
+ * `notify_url` hears of a question only once that is on disk. */
 #include "agentd/run/question.h"
 
 #include "agentd/run/agent.h"

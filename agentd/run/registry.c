@@ -111,7 +111,9 @@ void registry_parent_returned(Run *run) {
 
 static Settings *settings_to_resume_with(const Run *run, const json_t *pinned) {
     AUTO(Settings) own = NULL;
-    AUTO(Error) err = settings_with_pinned(run->agent->settings, pinned, &own);
+    /* Most runs began under the present settings, and thousands may resume, so those share them. */
+    bool is_current = text_is(run->state.start->settings, run->config->pinned_hash.text);
+    AUTO(Error) err = is_current ? NULL : settings_with_pinned(run->agent->settings, pinned, &own);
     if (err)
         log_warn(run->trace_id, "the run takes the current settings, as its own cannot be read: %s",
                  err->message);
@@ -132,6 +134,7 @@ static void resume_run(const StoredRun *stored, void *user) {
     run->is_live = true;
     run->config = config_keep(agent->config);
     run->pinned = settings_to_resume_with(run, stored->settings);
+    run->only_tools = helper_only_tools(state->start->helper);
     run->clock.base_ms = state->clock_ms;
     run->is_suspect = resume->totals.crashed && !state->running_children && !state_has_questions(state);
     registry_add(run);

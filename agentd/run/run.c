@@ -24,6 +24,7 @@ static void run_clear(void *self) {
     state_clear(&run->state);
     records_clear(&run->records);
     settings_release(run->pinned);
+    json_decref(run->only_tools);
     map_clear(&run->running_stages);
     calls_clear(run);
     thread_leave(run); /* only now, for a halted run: its model call borrowed the history */

@@ -29,6 +29,7 @@ struct Run {
     bool is_live;
     Config *config;
     struct Settings *pinned; /* the settings that it keeps from its start */
+    json_t *only_tools;      /* of a helper: the names of those that it may use */
     bool is_active;          /* counts against max_concurrent_runs */
     Soon advance;
     Op *step;            /* the model call, or what it waits for */

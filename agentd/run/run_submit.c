@@ -52,6 +52,7 @@ Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
     run->is_live = true;
     run->config = config_keep(agent->config);
     run->pinned = helper_settings(agent->settings, request->helper);
+    run->only_tools = helper_only_tools(request->helper);
 
     Id new_id = id_new();
     Record accepted = {.type = RECORD_ACCEPTED,

@@ -1,3 +1,6 @@
+/* A trace is built from one run's records alone, as they hold the events of every run below it. No other
+ * agent is asked, so a trace can be read while one is down. A child enters the tree with the step that starts
+ * it, and its own events then fill in its object. Events of a run that no step started are ignored. */
 #include "agentd/run/trace.h"
 
 #include "agentd/run/events.h"
@@ -11,6 +14,7 @@ typedef struct Node {
     struct Node *parent;
     json_t *object, *children; /* the root's object holds them all */
     Usage usage;               /* of it and the runs below */
+    json_t *questions;         /* the open ones at or below a child, or NULL */
     SpanList spans;
     int64_t started_ms;
 } Node;
@@ -86,24 +90,22 @@ static void add_event(const Event *event, void *user) {
     }
 }
 
-static bool is_at_or_below(const Node *node, const Node *above) {
-    while (node && node != above)
-        node = node->parent;
-    return node;
+/* An open question is listed by the run that asked it, and by each run above. */
+static void add_question(const Trace *trace, const Question *question) {
+    for (Node *node = map_get(&trace->nodes, question->trace_id); node && node->parent; node = node->parent) {
+        node->questions = node->questions ?: json_array();
+        json_array_append_new(node->questions, json_share(question->json));
+    }
 }
 
 /* The object of a child that has not ended dates from its start. */
 static void update_child(const Trace *trace, const Node *child) {
     jset(child->object, "usage", usage_to_json(&child->usage));
-    json_t *questions = json_array();
-    EACH_ENTRY(Question, &trace->state->open_questions, question)
-        if (is_at_or_below(map_get(&trace->nodes, question->trace_id), child))
-            json_array_append_new(questions, json_share(question->json));
     if (is_running(child))
         jset(child->object, "duration_ms", json_integer(clock_unix_ms() - child->started_ms));
-    if (json_array_size(questions))
+    if (child->questions)
         set_status(child, RUN_WAITING);
-    jset(child->object, "questions", questions);
+    jset(child->object, "questions", child->questions ?: json_array());
 }
 
 static json_t *offset_of(const Trace *trace, int64_t at_ms) {
@@ -175,6 +177,8 @@ json_t *trace_of_run(const Run *run, const TraceOptions *options) {
     add_node(&trace, NULL, state_trace_id(state), root, state->started_ms);
     EACH_RECORD(&run->records, record)
         events_visit(state, record, add_event, &trace);
+    EACH_ENTRY(Question, &state->open_questions, question)
+        add_question(&trace, question);
     EACH_MEMBER(trace.nodes.table, trace_id, entry)
         finish_node(&trace, map_pointer(entry), trace_id);
     EACH_ENTRY(Node, &trace.nodes, node)

@@ -6,7 +6,6 @@
 #include <sodium.h>
 
 #include "agentd/run/budget.h"
-#include "agentd/run/helper.h"
 #include "agentd/run/live_text.h"
 #include "agentd/run/thread.h"
 #include "agentd/toolbox/on_offer.h"
@@ -108,7 +107,7 @@ void turn_say(Run *run, const json_t *text) {
 }
 
 ToolView turn_tool_view(const Run *run) {
-    return (ToolView){helper_only_tools(run), thread_recall(run, "added_tools")};
+    return (ToolView){run->only_tools, thread_recall(run, "added_tools")};
 }
 
 static void add_paragraph(Buf *system, const char *part) {
