@@ -2,6 +2,15 @@
 
 #include "lib/spec/rows.h"
 #include "swarmctl/home/home.h"
+#include "swarmctl/swarm/pool.h"
+
+/* A restore reads them only after it has deleted the present state, which is too late to refuse them. */
+static Error *check_agents(const json_t *agents) {
+    if (!json_object_size(agents))
+        return error_new(ERR_INVALID, "must be an object with at least one agent");
+    AUTO(Pool) trial = pool_new();
+    return pool_agents_from_json(trial, agents);
+}
 
 static const RowTable manifest_table = {
     "Manifest",
@@ -13,7 +22,7 @@ static const RowTable manifest_table = {
              ROW_TEXT(Manifest, swarm, NULL, .required = true),
              ROW_TEXT(Manifest, runtime, NULL, .required = true),
              ROW_JSON(Manifest, changes, NULL, .check = rows_check_object),
-             ROW_JSON(Manifest, agents, NULL, .required = true, .check = rows_check_object),
+             ROW_JSON(Manifest, agents, NULL, .required = true, .check = check_agents),
              ROW_TEXT(Manifest, entry, NULL), ROW_TEXT(Manifest, files, NULL, .required = true),
              ROW_JSON(Manifest, options, NULL, .check = rows_check_object), ROW_TEXT(Manifest, folder, NULL)),
 };

@@ -2,7 +2,7 @@
  *
  * Invariants:
  * - The file is untrusted. Each part is read only at its turn in backup_parts(), and only into its own
- * folder.
+ *   folder.
  * - Nothing is unpacked before backup_verify() has compared the digest.
  * - No database reaches the runtime before the carryover has been applied to it. */
 #include <fcntl.h>

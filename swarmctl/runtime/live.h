@@ -17,7 +17,7 @@ typedef struct {
     int64_t started_ms, restarts;
     int64_t pid, exit_status, memory_bytes; /* or NOT_KNOWN */
     char *url;                              /* in the process runtime, where it listens */
-    bool is_entry;                          /* likewise */
+    bool is_entry;                          /* it has the front door's port */
 } LiveAgent;
 extern const RowTable live_agent_table;
 

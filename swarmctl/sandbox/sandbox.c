@@ -3,7 +3,7 @@
  * Invariants:
  * - Every mount's source is a path without links, and has passed sandbox_check_mount().
  * - All writable folders of the swarm exist before any rule is made, since one agent's rules must hold
- * against the tools of every other.
+ *   against the tools of every other.
  * - The same file on the same machine gives the same Tools, in the same order. They are hashed, and any
  *   difference replaces the agent. */
 #include "swarmctl/sandbox/sandbox.h"

@@ -9,8 +9,8 @@
  * - Every spec is checked before any agent is touched.
  * - The new pool is saved between steps 2 and 3. Until then the old pool describes what runs; after that a
  *   failure is not undone, and the next `up` finishes the change.
- * - What to do follows from what the runtime and the agents report, never from the pool alone, so an `up`
- * that was killed at any point can be run again. */
+ * - What to do follows from what the runtime and the agents report, never from the pool alone, so an
+ *   `up` that was killed at any point can be run again. */
 #include "swarmctl/swarm/apply.h"
 
 #include <fcntl.h>
@@ -313,6 +313,16 @@ static Error *wait_for_leaving_entry(Apply *apply) {
     return health_wait_idle(apply->current, &(TextList){&entry, 1}, &apply->found.statuses);
 }
 
+/* If the pool file is lost, only the runtime knows, and only while it has the swarm's agents. */
+static const char *former_entry(const Apply *apply) {
+    if (apply->target->old)
+        return apply->target->old->entry;
+    EACH_OF(apply->found.live.agents, agent)
+        if (agent->is_entry)
+            return agent->name;
+    return NULL;
+}
+
 /* Ctrl-C during the removal does not skip the start, so that no agent is removed and not replaced. */
 static Error *start_agents(Apply *apply) {
     Error *err = wait_for_leaving_entry(apply);
@@ -322,7 +332,7 @@ static Error *start_agents(Apply *apply) {
     AUTO(Error) removal = remove_stopping(apply);
     if (removal && !error_is(removal, ERR_INTERRUPTED))
         return MOVE(removal);
-    AUTO(Error) start = front_store_hand_over(apply->runtime, apply->target->old, apply->pool, apply->plan)
+    AUTO(Error) start = front_store_hand_over(apply->runtime, former_entry(apply), apply->pool, apply->plan)
                             ?: await_uninterrupted(start_all_start, apply);
     if (apply->plan->url)
         text_set(&apply->pool->url, apply->plan->url);

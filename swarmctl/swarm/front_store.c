@@ -86,7 +86,7 @@ static Error *import_former(const Storage *storage, const char *former, const Po
     return error_wrap(err, "hand the accounts and Tasks from %s to %s", former, pool->entry);
 }
 
-Error *front_store_hand_over(const Runtime *runtime, const Pool *old, const Pool *pool, const Plan *plan) {
+Error *front_store_hand_over(const Runtime *runtime, const char *former, const Pool *pool, const Plan *plan) {
     const Storage *storage = runtime->storage;
     const Workload *entry = MAP_FIND(plan->workloads, plan->entry);
     if (!entry->will_start)
@@ -96,7 +96,7 @@ Error *front_store_hand_over(const Runtime *runtime, const Pool *old, const Pool
     front.placement = placement;
     /* Even for the same entry agent: an `up` that then failed may have moved the store away from it. */
     Error *err = storage->follow_entry ? storage->follow_entry(&front) : NULL;
-    if (err || !old || text_is(old->entry, pool->entry))
+    if (err || !former || text_is(former, pool->entry))
         return error_wrap(err, "move the front door's store to %s", pool->entry);
-    return import_former(storage, old->entry, pool, &front);
+    return import_former(storage, former, pool, &front);
 }

@@ -183,6 +183,12 @@ def test_a_bad_backup_or_a_slip_costs_nothing(swarm, make_swarm, model, tmp_path
     def newer(entries):
         entries[0] = entries[0][0], entries[0][1].replace(b'"format": 2', b'"format": 3')
 
+    def with_agents(agents):
+        def edit(entries):
+            entries[0] = entries[0][0], json.dumps({**json.loads(entries[0][1]), "agents": agents}).encode()
+
+        return rewritten(archive, edit, signed=True)
+
     def flipped(entries):
         entries[-1] = entries[-1][0], entries[-1][1][:-1] + b"!"
 
@@ -195,6 +201,8 @@ def test_a_bad_backup_or_a_slip_costs_nothing(swarm, make_swarm, model, tmp_path
         (archive.read_bytes()[:-300], "damaged"),
         (rewritten(archive, flipped), "does not match its digest"),
         (rewritten(archive, newer, signed=True), "format 3"),
+        (with_agents({"solo": {"peers": 1}}), "peers"),
+        (with_agents({}), "at least one agent"),
         (rewritten(archive, climbing, signed=True), "lies outside"),
     ]:
         bad.write_bytes(content)

@@ -9,7 +9,7 @@ import pytest
 from tests.e2e.test_backup import rewritten
 from tests.support.front_store import assert_kept, fill, front_store_of, look, write_team
 from tests.support.model_server import say
-from tests.support.swarm import wait_for
+from tests.support.swarm import agent, wait_for
 from tests.support.swarm_state import in_state_folder, rows
 from tests.support.users import trail
 
@@ -25,6 +25,12 @@ def test_it_stays_when_another_agent_becomes_the_first(any_swarm, model, team):
     tokens, before = filled(any_swarm, model)
     write_team(any_swarm, *team).up()
     assert_kept(before, look(any_swarm, model, tokens))
+
+
+def test_it_is_in_an_agentfile_home_whose_name_is_not_utf8(swarm):
+    swarm.env["AGENTFILE_HOME"] = str(swarm.home / os.fsdecode(b"caf\xe9"))
+    swarm.up({"solo": agent("solo")})
+    assert list(swarm.home.rglob("front.db")) == [front_store_of(swarm)]
 
 
 def test_it_outlasts_the_first_agents_journal(swarm, model):

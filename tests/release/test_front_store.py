@@ -5,6 +5,7 @@ import pytest
 from tests.release.team import Versioned
 from tests.support.front_store import assert_kept, fill, look, write_team
 from tests.support.swarm import agent
+from tests.support.swarm_state import pool_path
 from tests.support.users import add_user, with_token
 
 TEAMS = {"same_first": ["lead"], "moved_down": ["aide", "lead"], "removed": ["aide"]}
@@ -36,6 +37,16 @@ def test_the_first_up_may_also_change_the_first_agent(make_old, model, runtime, 
     tokens, before = filled(swarm, model)
     if is_down:
         swarm.ctl("down")
+    write_team(swarm.upgrade(), *TEAMS[team]).up()
+    assert_kept(before, look(swarm, model, tokens))
+
+
+@pytest.mark.parametrize("runtime", ["process", "docker"])
+@pytest.mark.parametrize("team", ["moved_down", "removed"])
+def test_the_first_agent_may_change_although_the_pool_file_is_lost(make_old, model, runtime, team):
+    swarm = make_old(runtime)
+    tokens, before = filled(swarm, model)
+    pool_path(swarm).unlink()
     write_team(swarm.upgrade(), *TEAMS[team]).up()
     assert_kept(before, look(swarm, model, tokens))
 

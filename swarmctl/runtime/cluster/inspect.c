@@ -101,7 +101,9 @@ static void add_agent(const Inspection *inspection, const json_t *service, const
     agent->restarts = (int64_t)MAX(json_array_size(tasks), 1) - 1;
     if (!running)
         agent->exit_status = jint(container, "ExitCode");
-    EACH_ITEM(node ? jget(jget(jget(service, "Spec"), "EndpointSpec"), "Ports") : NULL, port) {
+    const json_t *ports = jget(jget(jget(service, "Spec"), "EndpointSpec"), "Ports");
+    agent->is_entry = json_array_size(ports);
+    EACH_ITEM(node ? ports : NULL, port) {
         free(live->url);
         live->url = xformat("https://%s:%lld", node_address(node), (long long)jint(port, "PublishedPort"));
     }

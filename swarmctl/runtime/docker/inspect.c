@@ -111,6 +111,7 @@ static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *det
         agent->state = AGENT_RESTARTING;
     else if (jbool(state, "Running"))
         agent->state = AGENT_RUNNING;
+    agent->is_entry = json_object_size(jget(container_host(detail), "PortBindings"));
     agent->pid = jint(state, "Pid");
     agent->container = xstrdup(jstr_or(detail, "Name", "/") + 1);
     if (!has_stopped_sidecar(survey, agent->name))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"
+#include "swarmctl/runtime/storage.h"
 
 #define SPEC_FILE "spec.json"
 #define STATE_DIR "state"
@@ -13,6 +14,8 @@ MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 
 /* Of the front door's store. The caller frees the path. */
 MUST_USE char *process_front_dir(const char *swarm);
+/* The same from an agent's folder, for the launch file: that is JSON, and AGENTFILE_HOME need not be UTF-8. */
+#define FRONT_DIR_FROM_AGENT "../../" PART_FRONT
 
 /* Notes whose the swarm is, unless that is known. */
 MUST_USE Error *process_record_owner(Identity identity);

@@ -41,9 +41,8 @@ static void add_option(json_t *words, const char *option, const char *value) {
 Error *process_add_programs(const Plan *plan, const char *dir, Workload *workload) {
     json_t *daemon = json_pack("[s, s, s, s, s, o]", "--spec", SPEC_FILE, "--state", STATE_DIR, "--listen",
                                json_textf("%s:%d", workload->host ?: "127.0.0.1", url_port(workload->url)));
-    AUTO(char) front = process_front_dir(plan->swarm);
     if (workload->is_entry)
-        add_option(daemon, "--front-state", front);
+        add_option(daemon, "--front-state", FRONT_DIR_FROM_AGENT);
     if (workload->record)
         add_option(daemon, "--record", workload->record);
     /* Relative to the agent's folder, whose own path may be too long for a socket's. */
