@@ -20,8 +20,8 @@ json_t *backup_options(const Pool *pool) {
     AUTO_OPTIONS options = options_of(pool);
     json_t *json = json_object();
     EACH_LASTING(option)
-    if (option->is_backed_up && option_is_set(option, &options))
-        jset(json, option->key, rows_write_key(&up_options_table, &options, option->key));
+        if (option->is_backed_up && option_is_set(option, &options))
+            jset(json, option->key, rows_write_key(&up_options_table, &options, option->key));
     return json;
 }
 

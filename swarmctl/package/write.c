@@ -171,10 +171,10 @@ static Error *check_file(const char *name, const char *path) {
     return got < 0 ? error_errno("read %s", path) : NULL;
 }
 
-static Error *check_for_secrets(const json_t *model, const json_t *files) {
-    EACH_MEMBER(jget(model, "agents"), name, agent)
-        EACH_ITEM(jget(agent, "secrets"), secret)
-            redact_add_secret(json_string_value(secret));
+static Error *check_for_secrets(const SwarmModel *model, const json_t *files) {
+    EACH_OF(model->agents, agent)
+        EACH_OF(agent->secrets, secret)
+            redact_add_secret(*secret);
     Error *err = NULL;
     EACH_MEMBER(files, name, path)
         err = err ?: check_file(name, json_string_value(path));
@@ -200,17 +200,18 @@ static Error *add_replies(json_t *files, const char *file, const Export *export,
 
 Error *package_write(const char *file, const json_t *options, const char *name, const json_t *created,
                      int fd) {
-    AUTO(json_t) model = NULL;
+    AUTO_MODEL model = {0};
     AUTO(json_t) written = NULL;
-    Error *err = agentfile_load(file, options, &model) ?: yaml_file_load(file, &written);
-    const json_t *built = jget(jget(model, "agents"), name), *changes = jget(options, "changes");
-    AUTO(char) names = text_list(jget(model, "agents"));
+    Error *err = swarm_model_load(file, options, &model) ?: yaml_file_load(file, &written);
+    const ModelAgent *built = MAP_FIND(model.agents, name);
+    const json_t *changes = jget(options, "changes");
+    AUTO(char) names = text_list(jget(model.json, "agents"));
     if (err || !built)
         return err ?: error_new(ERR_INVALID, "there is no agent \"%s\"; the agents are %s", name, names);
     json_object_update_recursive(written,
                                  jget(jget(written, "environments"), jstr_or(options, "environment", "")));
     Export export = {name, written, jget(jget(changes, "added"), name), json_object(), NULL};
-    json_t *agent = agent_of(&export, changes, built);
+    json_t *agent = agent_of(&export, changes, built->json);
     package_visit_models(agent, include_model, &export);
     AUTO(json_t) manifest =
         json_pack("{s:i, s:s, s:o, s:o, s:o}", "format", PACKAGE_FORMAT, "name", name, "agent", agent,
@@ -222,8 +223,8 @@ Error *package_write(const char *file, const json_t *options, const char *name, 
     err = add_document(files, PACKAGE_MANIFEST, manifest, &manifest_fd);
     if (!err && export.replies)
         err = add_replies(files, file, &export, &replies_fd);
-    err = err ?: skills_gather(model, built, "skills/", files)
-              ?: check_for_secrets(model, files) ?: zipfile_pack(files, true, fd);
+    err = err ?: skills_gather(&model, built, "skills/", files)
+              ?: check_for_secrets(&model, files) ?: zipfile_pack(files, true, fd);
     free(export.replies);
     return err;
 }

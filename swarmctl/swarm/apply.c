@@ -496,7 +496,7 @@ Error *swarm_apply(const Target *target, UpResult *result) {
     if ((err = update_running(&apply)))
         return err;
     if (pool->agents.count == apply.plan->workloads.count) /* none is retiring */
-        skills_drop_unused(pool->swarm, target->model->json);
+        skills_drop_unused(pool->swarm, target->model);
     health_warn_of_guards(pool);
     journals_report(pool, target->old, &result->outcomes);
     return NULL;

@@ -1,6 +1,7 @@
 #include "swarmctl/swarm/down.h"
 
 #include "swarmctl/runtime/runtime.h"
+#include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
@@ -33,6 +34,20 @@ static Error *list_unfinished(const Pool *pool, json_t *runs) {
     return err;
 }
 
+/* A row of GET /runs or GET /task-runs, from which it borrows. */
+typedef struct {
+    const char *id, *agent, *status, *message;
+    const char *task; /* NULL for an agent's run */
+} ListedRun;
+
+static ListedRun listed_run_read(const json_t *json) {
+    return (ListedRun){.id = jstr(json, "trace_id") ?: jstr_or(json, "id", ""),
+                       .agent = jstr_or(json, "agent", ""),
+                       .status = jstr_or(json, "status", ""),
+                       .message = jstr_or(json, "message", ""),
+                       .task = jstr(json, "task")};
+}
+
 static void say_unfinished(const Pool *pool, const json_t *runs, bool volumes) {
     size_t count = json_array_size(runs);
     if (count && volumes)
@@ -41,12 +56,11 @@ static void say_unfinished(const Pool *pool, const json_t *runs, bool volumes) {
         output_progress("The next `swarmctl up --runtime %s` resumes %zu unfinished run%s:", pool->runtime,
                         count, count > 1 ? "s" : "");
     for (size_t i = 0; i < MIN(count, MAX_RUNS_SHOWN); i++) {
-        const json_t *run = json_array_get(runs, i);
+        ListedRun run = listed_run_read(json_array_get(runs, i));
         AUTO_BUF message = {0};
-        buf_puts(&message, jget(run, "task") ? "the Task " : "");
-        text_add_excerpt(&message, jstr(run, "task") ?: jstr_or(run, "message", ""), MESSAGE_EXCERPT);
-        output_progress("  %s  %s  %s  %s", jstr(run, "trace_id") ?: jstr_or(run, "id", ""),
-                        jstr_or(run, "agent", ""), jstr_or(run, "status", ""), buf_text(&message));
+        buf_puts(&message, run.task ? "the Task " : "");
+        text_add_excerpt(&message, run.task ?: run.message, MESSAGE_EXCERPT);
+        output_progress("  %s  %s  %s  %s", run.id, run.agent, run.status, buf_text(&message));
     }
     if (count > MAX_RUNS_SHOWN)
         output_progress("  and %zu more", count - MAX_RUNS_SHOWN);
@@ -99,7 +113,7 @@ static Error *stop(const Pool *found, bool volumes, BeforeDelete *before, const 
     if (err)
         return error_wrap(err, "stop %s", swarm);
     say_unfinished(pool, runs, volumes);
-    AUTO(char) changes = pool_describe_changes(pool->changes);
+    AUTO(char) changes = changes_describe(pool->changes);
     if (*changes && volumes)
         output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     *unfinished = MOVE(runs);

@@ -1,9 +1,7 @@
 #include "swarmctl/swarm/model.h"
 
 #include "swarmctl/agentfile/agentfile.h"
-
-#define VIEW_TABLE(name, T, ...)                                                                             \
-    static const RowTable name = {#T, sizeof(T), ROWS(__VA_ARGS__), .skips_unknown = true}
+#include "swarmctl/swarm/view.h"
 
 VIEW_TABLE(resources_table, struct ModelResources, ROW_REAL(struct ModelResources, cpu, ""),
            ROW_INT(struct ModelResources, memory_bytes, ""), ROW_SOURCE(struct ModelResources, json));
@@ -17,15 +15,17 @@ VIEW_TABLE(agent_table, ModelAgent, ROW_SOURCE(ModelAgent, json), ROW_TEXT(Model
            ROW_STRUCT(ModelAgent, resources, resources_table, ""), ROW_FLAG(ModelAgent, does_tasks, ""),
            ROW_TEXTS(ModelAgent, called_urls, ""), ROW_TEXTS(ModelAgent, secrets, ""),
            ROW_JSON(ModelAgent, description, ""), ROW_JSON(ModelAgent, model_choice, ""),
-           ROW_STRUCT(ModelAgent, settings, agent_settings_table, ""));
+           ROW_TEXT_MAP(ModelAgent, skills, ""), ROW_TEXT_MAP(ModelAgent, found_skills, ""),
+           ROW_TEXT(ModelAgent, skills_copy, ""), ROW_STRUCT(ModelAgent, settings, agent_settings_table, ""));
 VIEW_TABLE(remote_peer_table, struct RemotePeer, ROW_TEXT(struct RemotePeer, url, ""),
            ROW_SOURCE(struct RemotePeer, json));
 VIEW_TABLE(remote_table, RemoteAgent, ROW_STRUCT(RemoteAgent, peer, remote_peer_table, ""),
            ROW_TEXTS(RemoteAgent, secrets, ""));
 VIEW_TABLE(swarm_model_table, SwarmModel, ROW_SOURCE(SwarmModel, json), ROW_TEXT(SwarmModel, name, ""),
            ROW_TEXT(SwarmModel, entry, "", .required = true), ROW_MAP(SwarmModel, agents, agent_table, ""),
-           ROW_MAP(SwarmModel, remotes, remote_table, ""), ROW_JSON(SwarmModel, tasks, ""),
-           ROW_JSON(SwarmModel, limits, ""), ROW_JSON(SwarmModel, grants, ""));
+           ROW_MAP(SwarmModel, remotes, remote_table, ""), ROW_TEXTS(SwarmModel, env_files, ""),
+           ROW_JSON(SwarmModel, tasks, ""), ROW_JSON(SwarmModel, limits, ""),
+           ROW_JSON(SwarmModel, grants, ""));
 
 Error *swarm_model_load(const char *file, const json_t *options, SwarmModel *model) {
     AUTO(json_t) json = NULL;

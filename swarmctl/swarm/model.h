@@ -18,6 +18,9 @@ typedef struct {
     bool does_tasks;
     TextList called_urls, secrets;
     json_t *description, *model_choice;
+    /* From a Skill's name to its path: those that the file lists, and those that a search found. */
+    TextMap skills, found_skills;
+    char *skills_copy; /* set by skills_copy() */
     struct ModelSettings {
         struct ModelLabel {
             char *label;
@@ -42,6 +45,7 @@ typedef struct {
     char *entry;
     LIST_OF(ModelAgent) agents;
     LIST_OF(RemoteAgent) remotes;
+    TextList env_files; /* each one that was looked for */
     json_t *tasks, *limits, *grants;
 } SwarmModel;
 

@@ -207,7 +207,8 @@ static Error *check_unlisted(const char *name) {
 }
 
 Error *swarms_select(const Pools *known, const json_t *args, bool to_delete, Pool **out) {
-    const char *name = jstr(args, "name"), *given = jstr(args, "file");
+    CommandFlags flags = command_flags(args);
+    const char *name = flags.name, *given = flags.file;
     if (name && !pools_find(known, name))
         return check_unlisted(name)
                    ?: not_found(known, error_new(ERR_NOT_FOUND, "no swarm is named %s", name));

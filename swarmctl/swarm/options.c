@@ -50,6 +50,16 @@ const LastingOption lasting_options[] = {
     {0},
 };
 
+CommandFlags command_flags(const json_t *args) {
+    return (CommandFlags){.name = jstr(args, "name"),
+                          .file = jstr(args, "file"),
+                          .runtime = jstr(args, "runtime"),
+                          .is_dry_run = jbool(args, "dry-run"),
+                          .resets = jbool(args, "reset"),
+                          .trusts = jbool(args, "trust"),
+                          .wants_json = jbool(args, "json")};
+}
+
 void options_clear(UpOptions *options) {
     rows_clear(&up_options_table, options);
 }
@@ -138,8 +148,8 @@ static Error *check_publishing(const json_t *args) {
 
 static void keep_lasting(const json_t *args, const UpOptions *last, UpOptions *options) {
     EACH_LASTING(option)
-    if (!jget(args, option->flag) && !options_forget(args, option->flag))
-        option_copy(option, last, options);
+        if (!jget(args, option->flag) && !options_forget(args, option->flag))
+            option_copy(option, last, options);
     /* A front door that goes back to loopback has no use for the certificate. */
     if (last->host && !options->host && !jget(args, "tls-cert")) {
         text_set(&options->tls_cert, NULL);

@@ -11,6 +11,13 @@
 /* The flags of `up`, which `run`, `serve` and `doctor` share. */
 extern const Flag swarm_up_flags[];
 
+/* The flags that choose a swarm, or that hold for one command alone. They borrow from its `args`. */
+typedef struct {
+    const char *name, *file, *runtime;
+    bool is_dry_run, resets, trusts, wants_json;
+} CommandFlags;
+CommandFlags command_flags(const json_t *args);
+
 /* Paths are absolute. */
 typedef struct {
     TextList env_files, models;

@@ -64,12 +64,13 @@ static void print_json(const UpResult *result, bool is_dry_run) {
 }
 
 void swarm_report(const json_t *args, const UpResult *result) {
-    bool is_dry_run = jbool(args, "dry-run"), changed = false;
+    CommandFlags flags = command_flags(args);
+    bool changed = false;
     EACH_OF(result->outcomes, one)
         changed |= one->outcome != OUTCOME_UNCHANGED;
-    if (jbool(args, "json"))
-        print_json(result, is_dry_run);
-    else if (is_dry_run)
+    if (flags.wants_json)
+        print_json(result, flags.is_dry_run);
+    else if (flags.is_dry_run)
         print_dry_run(result);
     else
         output(stdout, PLAIN, "%s is %s at %s\n", result->pool->swarm, changed ? "up" : "up to date",

@@ -9,6 +9,7 @@
 #include "swarmctl/agentfile/mcp/docker_run.h"
 #include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/swarm/access.h"
+#include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"
 
@@ -121,9 +122,7 @@ Error *plan_new(Identity identity, const SwarmModel *model, const UpOptions *opt
     EACH_OF(model->agents, agent) {
         drop_current_model(agent);
         add_workload(plan, model, agent, options);
-        err = err
-                  ?: error_wrap(skills_copy(plan->swarm, model->json, agent->json, is_dry_run), "%s",
-                                agent->name);
+        err = err ?: error_wrap(skills_copy(plan->swarm, model, agent, is_dry_run), "%s", agent->name);
     }
     err = err ?: add_tool_hosts(plan, model);
     if (!err)
@@ -228,9 +227,10 @@ static void add_addresses(json_t *spec, const Workload *workload) {
 /* A package is known by its folder, which is new at each import. */
 static json_t *tasks_of(const SwarmModel *model, const Pool *pool) {
     json_t *packages = json_object();
-    EACH_MEMBER(jget(pool->changes, "added"), name, added)
-        if (jget(added, "package"))
-            jset(packages, name, json_text(basename(jstr(jget(added, "package"), "dir"))));
+    AUTO_CHANGES changes = changes_read(pool->changes);
+    EACH_OF(changes.added, agent)
+        if (agent->package.dir)
+            jset(packages, agent->name, json_text(basename(agent->package.dir)));
     return json_pack("{s:O*, s:O*, s:o}", "declared", model->tasks, "limits", model->limits, "packages",
                      packages);
 }

@@ -213,17 +213,6 @@ Error *pool_delete(const char *swarm) {
     return dir_remove(files) ?: delete_from(swarm, true) ?: delete_from(swarm, false);
 }
 
-char *pool_describe_changes(const json_t *changes) {
-    AUTO(json_t) parts = json_array();
-    EACH_MEMBER(jget(changes, "added"), name, added)
-        json_array_append_new(parts, json_textf("added %s", name));
-    EACH_ITEM(jget(changes, "removed"), name)
-        json_array_append_new(parts, json_textf("removed %s", json_string_value(name)));
-    EACH_MEMBER(jget(changes, "models"), name, model)
-        json_array_append_new(parts, json_textf("%s uses %s", name, json_string_value(model)));
-    return text_list(parts);
-}
-
 struct PoolLock {
     char *path;
     int fd;

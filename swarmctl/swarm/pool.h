@@ -88,8 +88,6 @@ json_t *pool_agents_to_json(const Pool *pool);
 MUST_USE Error *pool_agents_from_json(Pool *pool, const json_t *agents);
 /* One of its parts of storage. It borrows from the arguments. */
 Stored pool_stored(const Pool *pool, const char *agent, const char *part);
-/* A pool's `changes` in words; empty if there are none. The caller frees the text. */
-MUST_USE char *pool_describe_changes(const json_t *changes);
 
 /* Held by whatever changes a swarm. */
 typedef struct PoolLock PoolLock;

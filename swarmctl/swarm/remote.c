@@ -41,6 +41,17 @@ static Error *find_front_door(const json_t *args, Pool *pool) {
     return error_remedy(err, "set AGENTFILE_URL to the swarm's address");
 }
 
+/* From the reply to GET /me. */
+static Error *read_swarm(const json_t *me, Pool *pool) {
+    pool->swarm = xstrdup(jstr(me, "swarm"));
+    pool->entry = xstrdup(jstr(me, "entry"));
+    EACH_ITEM(jget(me, "agents"), name)
+        if (json_is_string(name))
+            LIST_ADD(pool->agents)->name = xstrdup(json_string_value(name));
+    return pool->swarm && pool->entry ? NULL
+                                      : error_new(ERR_INVALID, "%s is not a swarm's front door", pool->url);
+}
+
 Error *remote_find(const json_t *args, Pool **out) {
     AUTO(Pool) pool = pool_new();
     pool->is_remote = true;
@@ -48,19 +59,13 @@ Error *remote_find(const json_t *args, Pool **out) {
     HttpRequest request = {.url = "/me", .timeout_ms = ANSWER_MS};
     Error *err =
         find_front_door(args, pool) ?: AWAIT(&me, swarm_request_start(pool, NULL, &request, AWAITED));
-    if (err)
+    if ((err = err ?: read_swarm(me, pool)))
         return err;
-    if (!jstr(me, "swarm") || !jstr(me, "entry"))
-        return error_new(ERR_INVALID, "%s is not a swarm's front door", pool->url);
-    if (jstr(args, "name") && !jstr_is(me, "swarm", jstr(args, "name")))
-        return error_remedy(error_new(ERR_INVALID, "AGENTFILE_URL leads to the swarm %s, not %s",
-                                      jstr(me, "swarm"), jstr(args, "name")),
-                            "unset AGENTFILE_URL and AGENTFILE_TOKEN");
-    pool->swarm = xstrdup(jstr(me, "swarm"));
-    pool->entry = xstrdup(jstr(me, "entry"));
-    EACH_ITEM(jget(me, "agents"), name)
-        if (json_is_string(name))
-            LIST_ADD(pool->agents)->name = xstrdup(json_string_value(name));
+    const char *asked = command_flags(args).name;
+    if (asked && !text_is(pool->swarm, asked))
+        return error_remedy(
+            error_new(ERR_INVALID, "AGENTFILE_URL leads to the swarm %s, not %s", pool->swarm, asked),
+            "unset AGENTFILE_URL and AGENTFILE_TOKEN");
     *out = MOVE(pool);
     return NULL;
 }

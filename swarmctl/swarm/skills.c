@@ -19,24 +19,24 @@
 
 enum { FILE_LIMIT = 256 * MIB };
 
-static bool is_left_out(const json_t *model, const char *name, const char *path) {
+static bool is_left_out(const SwarmModel *model, const char *name, const char *path) {
     bool in_package = home_holds_file(path); /* which lies among what tools are otherwise kept from */
     return strstr(name, "/.git/") || strstr(name, "/__pycache__/") ||
-           json_array_has(jget(model, "env_files"), path) || (!in_package && sandbox_is_secret(path));
+           text_list_has(&model->env_files, path) || (!in_package && sandbox_is_secret(path));
 }
 
-Error *skills_gather(const json_t *model, const json_t *agent, const char *prefix, json_t *files) {
+Error *skills_gather(const SwarmModel *model, const ModelAgent *agent, const char *prefix, json_t *files) {
     AUTO(json_t) found = json_object();
     AUTO(json_t) links = json_array();
     Error *err = NULL;
-    EACH_MEMBER(jget(agent, "skills"), skill, source) {
+    EACH_OF(agent->skills, skill) {
         struct stat about;
-        bool is_file = stat(json_string_value(source), &about) == 0 && S_ISREG(about.st_mode);
-        AUTO(char) name = xformat("%s%s/%s", prefix, skill, is_file ? "SKILL.md" : "");
+        bool is_file = stat(skill->text, &about) == 0 && S_ISREG(about.st_mode);
+        AUTO(char) name = xformat("%s%s/%s", prefix, skill->name, is_file ? "SKILL.md" : "");
         if (is_file)
-            json_object_set(found, name, source);
+            jset(found, name, json_string_nocheck(skill->text));
         else
-            err = err ?: zipfile_gather(json_string_value(source), name, found, links);
+            err = err ?: zipfile_gather(skill->text, name, found, links);
     }
     EACH_MEMBER(found, name, path)
         if (!is_left_out(model, name, json_string_value(path)))
@@ -47,30 +47,36 @@ Error *skills_gather(const json_t *model, const json_t *agent, const char *prefi
     return err;
 }
 
-static json_t *list_skills(const json_t *agent) {
+/* The caller frees the text. */
+static char *description_of(const NamedText *skill) {
+    AUTO(char) manual = path_join(skill->text, "SKILL.md");
+    AUTO_BUF text = {0};
+    AUTO_BUF description = {0};
+    error_free(source_read(access(manual, F_OK) == 0 ? manual : skill->text, FILE_LIMIT, &text));
+    skill_add_description(&description, buf_text(&text));
+    return xstrdup(buf_text(&description));
+}
+
+/* As a spec has them. */
+static json_t *list_skills(const ModelAgent *agent) {
     json_t *list = json_array();
-    EACH_MEMBER(jget(agent, "skills"), skill, source) {
-        AUTO(char) manual = path_join(json_string_value(source), "SKILL.md");
-        AUTO_BUF text = {0};
-        AUTO_BUF description = {0};
-        error_free(
-            source_read(access(manual, F_OK) == 0 ? manual : json_string_value(source), FILE_LIMIT, &text));
-        skill_add_description(&description, buf_text(&text));
+    EACH_OF(agent->skills, skill) {
+        AUTO(char) description = description_of(skill);
         json_array_append_new(
-            list, json_pack("{s:s, s:o}", "name", skill, "description", json_text(buf_text(&description))));
+            list, json_pack("{s:s, s:o}", "name", skill->name, "description", json_text(description)));
     }
     return list;
 }
 
-static void write_listing(Buf *listing, const json_t *agent, const json_t *files) {
+static void write_listing(Buf *listing, const ModelAgent *agent, const json_t *files) {
     buf_puts(listing,
              "# Skills\n\nThis agent has these Skills and no others. They are read-only. In a Task's folder "
              "they are under\n`skills/`, and anywhere under `$" SKILLS_VARIABLE "`.\n");
-    EACH_ITEM(jget(agent, "skill_list"), item) {
-        const char *skill = jstr(item, "name"), *description = jstr(item, "description");
-        buf_printf(listing, "\n## %s\n\n%s%s", skill, description, *description ? "\n\n" : "");
+    EACH_OF(agent->skills, skill) {
+        AUTO(char) description = description_of(skill);
+        buf_printf(listing, "\n## %s\n\n%s%s", skill->name, description, *description ? "\n\n" : "");
         EACH_MEMBER(files, name, path)
-            if (path_is_within(name, skill))
+            if (path_is_within(name, skill->name))
                 buf_printf(listing, "- `skills/%s`\n", name);
     }
 }
@@ -103,8 +109,8 @@ static Error *write_copy(const json_t *files, const Buf *listing, const char *fo
     return err;
 }
 
-static void tell_model(json_t *agent) {
-    json_t *prompt = jget(jget(agent, "settings"), "prompt");
+static void tell_model(ModelAgent *agent) {
+    json_t *prompt = jget(jget(agent->json, "settings"), "prompt");
     const char *tail = jstr(prompt, "tail");
     jset(prompt, "tail",
          json_textf("Your Skills' files are in " SKILLS_FOLDER ", read-only, and listed in " SKILLS_FOLDER
@@ -112,13 +118,14 @@ static void tell_model(json_t *agent) {
                     tail ? "\n\n" : "", tail ?: ""));
 }
 
-Error *skills_copy(const char *swarm, const json_t *model, json_t *agent, bool is_dry_run) {
-    if (jget(agent, "found_skills")) /* only now, so that no package holds them */
-        json_object_update_missing(member_or_new(agent, "skills", json_object), jget(agent, "found_skills"));
-    if (!json_object_size(jget(agent, "skills")))
+Error *skills_copy(const char *swarm, const SwarmModel *model, ModelAgent *agent, bool is_dry_run) {
+    EACH_OF(agent->found_skills, found) /* only now, so that no package holds them */
+        if (!MAP_FIND(agent->skills, found->name))
+            *LIST_ADD(agent->skills) = (NamedText){xstrdup(found->name), xstrdup(found->text)};
+    if (!agent->skills.count)
         return NULL;
-    jset(agent, "skill_list", list_skills(agent));
-    if (!sandbox_needs_folders(agent))
+    jset(agent->json, "skill_list", list_skills(agent));
+    if (!sandbox_needs_folders(agent->json))
         return NULL;
     AUTO(json_t) files = json_object();
     AUTO_BUF listing = {0};
@@ -135,21 +142,23 @@ Error *skills_copy(const char *swarm, const json_t *model, json_t *agent, bool i
     }
     if (err)
         return error_wrap(err, "copy its Skills");
-    jset(agent, "skills_copy", json_text(folder));
-    if (json_object_size(files) > json_object_size(jget(agent, "skills")))
+    text_set(&agent->skills_copy, folder);
+    jset(agent->json, "skills_copy", json_text(folder)); /* for the sandbox */
+    if (json_object_size(files) > agent->skills.count)
         tell_model(agent);
     return NULL;
 }
 
-void skills_drop_unused(const char *swarm, const json_t *model) {
-    AUTO(json_t) used = json_array();
-    EACH_MEMBER(jget(model, "agents"), name, agent)
-        json_array_append(used, jget(agent, "skills_copy"));
+void skills_drop_unused(const char *swarm, const SwarmModel *model) {
+    AUTO_TEXTS used = {0};
+    EACH_OF(model->agents, agent)
+        if (agent->skills_copy)
+            text_list_add(&used, agent->skills_copy);
     AUTO(char) folder = home_files_folder(swarm);
     DIR *listing = opendir(folder);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
         AUTO(char) path = path_join(folder, entry->d_name);
-        if (text_after(entry->d_name, COPY_PREFIX) && !json_array_has(used, path))
+        if (text_after(entry->d_name, COPY_PREFIX) && !text_list_has(&used, path))
             error_free(dir_remove(path)); /* the next `up` tries again */
     }
     if (listing)

@@ -3,8 +3,17 @@
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "swarmctl/home/home.h"
+#include "swarmctl/swarm/options.h"
 #include "swarmctl/terminal/line.h"
 #include "swarmctl/terminal/output.h"
+
+typedef struct {
+    const char *id, *message;
+} Grant;
+
+static Grant grant_read(const json_t *json) {
+    return (Grant){jstr(json, "id"), jstr(json, "message")};
+}
 
 static char *record_path(const char *file) {
     AUTO(char) home = agentfile_home();
@@ -15,15 +24,18 @@ json_t *trust_read(const char *file) {
     AUTO(char) path = record_path(file);
     AUTO(json_t) record = NULL;
     error_free(file_read_json(path, &record));
-    return json_is_object(jget(record, "grants")) ? json_incref(jget(record, "grants")) : json_object();
+    json_t *grants = jget(record, "grants");
+    return json_is_object(grants) ? json_incref(grants) : json_object();
 }
 
 Error *trust_add(const char *file, const json_t *grants) {
     if (!json_array_size(grants))
         return NULL;
     json_t *trusted = trust_read(file);
-    EACH_ITEM(grants, grant)
-        json_object_set(trusted, jstr(grant, "id"), jget(grant, "message"));
+    EACH_ITEM(grants, json) {
+        Grant grant = grant_read(json);
+        jset(trusted, grant.id, json_text(grant.message));
+    }
     AUTO(json_t) record = json_pack("{s:o, s:o}", "file", json_text(file), "grants", trusted);
     AUTO(char) path = record_path(file);
     AUTO(char) folder = path_parent(path);
@@ -39,7 +51,7 @@ json_t *trust_missing(const char *file, const json_t *grants) {
     AUTO(json_t) trusted = json_array_size(grants) ? trust_read(file) : NULL;
     json_t *missing = json_array();
     EACH_ITEM(grants, grant)
-        if (!jget(trusted, jstr(grant, "id")))
+        if (!jget(trusted, grant_read(grant).id))
             json_array_append(missing, grant);
     return missing;
 }
@@ -47,7 +59,7 @@ json_t *trust_missing(const char *file, const json_t *grants) {
 void trust_print(FILE *out, const json_t *grants) {
     EACH_ITEM(grants, grant) {
         /* The file wrote part of it, and must not hide anything in it or add a line. */
-        const char *message = jstr(grant, "message");
+        const char *message = grant_read(grant).message;
         AUTO_BUF visible = {0};
         AUTO_BUF line = {0};
         text_add_spelled_out(&visible, message, strlen(message));
@@ -57,12 +69,12 @@ void trust_print(FILE *out, const json_t *grants) {
 }
 
 bool trust_is_given(const json_t *args) {
-    return jbool(args, "trust") || text_is(getenv("AGENTFILE_TRUST"), "1");
+    return command_flags(args).trusts || text_is(getenv("AGENTFILE_TRUST"), "1");
 }
 
 Error *trust_ask(const json_t *args, const char *file, const json_t *grants, bool is_given) {
     AUTO(char) answer = NULL;
-    if (!is_given && line_has_terminal() && !jbool(args, "json")) {
+    if (!is_given && line_has_terminal() && !command_flags(args).wants_json) {
         Error *err = line_read("Allow that? [y/N] ", NULL, &answer);
         if (err)
             return err;

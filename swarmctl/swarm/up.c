@@ -9,6 +9,7 @@
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/home/home.h"
 #include "swarmctl/swarm/apply.h"
+#include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/chosen_models.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
@@ -23,7 +24,7 @@ static json_t *changes_of(const Pool *pool) {
 
 typedef struct {
     const json_t *args;
-    bool is_dry_run, resets;
+    CommandFlags flags;
     char *here; /* where the command was given */
     Project project;
     UpOptions options;
@@ -62,7 +63,7 @@ static Error *read_options(Up *up, const Pool *pool) {
 
 /* The file is read with what `pool` remembers. Called again, it reads again only if that differs. */
 static Error *load(Up *up, const Pool *pool) {
-    const Pool *changed = up->resets ? NULL : pool;
+    const Pool *changed = up->flags.resets ? NULL : pool;
     AUTO(json_t) changes = json_incref(up->changes) ?: changes_of(changed);
     AUTO(json_t) options = options_for_loader(&up->options, changes);
     json_object_set_new(options, "former_models", plan_former_models(pool));
@@ -74,7 +75,7 @@ static Error *load(Up *up, const Pool *pool) {
     json_decref(up->loaded_with);
     up->loaded_with = json_incref(options);
     Error *err = swarm_model_load(up->project.file, options, &up->model);
-    AUTO(char) kept = pool_describe_changes(changes);
+    AUTO(char) kept = changes_describe(changes);
     if (err && !up->changes)
         options_say_kept(up->args, &up->options);
     if (err && *kept && !up->changes)
@@ -93,11 +94,11 @@ static Error *adopt_project(Up *up, const Pool *pool) {
 /* With no file here, the swarm that --name means, or the only one running, says which. */
 static Error *find_project(Up *up) {
     AUTO(char) file = NULL;
-    AUTO(Error) err = agentfile_find(jstr(up->args, "file"), &file);
+    AUTO(Error) err = agentfile_find(up->flags.file, &file);
     if (!err)
         return project_find(file, &up->project);
     AUTO(Pool) pool = NULL;
-    AUTO(Error) none = jget(up->args, "file") || !error_is(err, ERR_NOT_FOUND)
+    AUTO(Error) none = up->flags.file || !error_is(err, ERR_NOT_FOUND)
                            ? NULL
                            : swarms_select(&up->known, up->args, false, &pool);
     if (!pool) {
@@ -133,7 +134,7 @@ static Error *claim(Up *up, const char *name) {
     AUTO(PoolLock) lock = NULL;
     AUTO(Pool) pool = NULL;
     Error *err = swarm_name_check(name);
-    if (!err && !up->is_dry_run)
+    if (!err && !up->flags.is_dry_run)
         err = pool_lock(name, &lock);
     err = err ?: pool_read(name, &pool);
     if (!err && !pool)
@@ -208,7 +209,7 @@ static Pool *next_pool(const Up *up) {
     pool->owner = xstrdup(up->project.owner);
     pool->file = xstrdup(up->project.file);
     pool->folder = xstrdup(up->project.folder);
-    pool->named = old ? old->named : jget(up->args, "name") != NULL;
+    pool->named = old ? old->named : up->flags.name != NULL;
     pool->running = true;
     pool->runtime = xstrdup(up->runtime->name);
     if (old)
@@ -226,40 +227,36 @@ static Pool *next_pool(const Up *up) {
 static Error *converge(Up *up, UpResult *result) {
     const Pool *before = up->old ?: pools_find(&up->known, up->name);
     Error *err = choose_runtime(up, before) ?: load(up, up->old);
-    if (!err && !up->is_dry_run)
+    if (!err && !up->flags.is_dry_run)
         err = trust_require(up->args, up->project.file, up->model.grants);
     if (err)
         return err;
     if (!up->changes)
         options_say_kept(up->args, &up->options);
     result->pool = next_pool(up);
-    if (up->is_dry_run)
+    if (up->flags.is_dry_run)
         result->grants = trust_missing(up->project.file, up->model.grants);
     Target target = {.runtime = up->runtime,
                      .model = &up->model,
                      .old = up->old,
                      .forgets_port = options_forget(up->args, "port"),
                      .had_state = before || !up->complete,
-                     .is_dry_run = up->is_dry_run};
+                     .is_dry_run = up->flags.is_dry_run};
     return swarm_apply(&target, result);
 }
 
 static void say_changes(const Up *up) {
-    AUTO(char) changes = pool_describe_changes(up->old ? up->old->changes : NULL);
-    if (*changes && up->resets)
+    AUTO(char) changes = changes_describe(up->old ? up->old->changes : NULL);
+    if (*changes && up->flags.resets)
         output_progress("Discarded the changes made with `swarmctl agent`: %s.", changes);
     else if (*changes)
         output_progress("Kept on top of the file: %s. swarmctl up --reset discards that.", changes);
 }
 
 Error *swarm_up(const json_t *args, UpResult *result) {
-    AUTO_UP up = {.args = args,
-                  .is_dry_run = jbool(args, "dry-run"),
-                  .resets = jbool(args, "reset"),
-                  .known = pool_list(),
-                  .name = xstrdup(jstr(args, "name"))};
-    const char *runtime = jstr(args, "runtime");
-    Error *err = runtime ? runtime_find(runtime, &up.runtime) : NULL;
+    AUTO_UP up = {.args = args, .flags = command_flags(args), .known = pool_list()};
+    up.name = xstrdup(up.flags.name);
+    Error *err = up.flags.runtime ? runtime_find(up.flags.runtime, &up.runtime) : NULL;
     err = err ?: read_options(&up, NULL) ?: find_project(&up);
     if (err)
         return err;
@@ -271,14 +268,15 @@ Error *swarm_up(const json_t *args, UpResult *result) {
         err = up.name ? claim(&up, up.name) : claim_name_of_file(&up, guess);
     /* A file that has renamed its swarm takes the options along. */
     err = err ?: read_options(&up, up.old ?: ours) ?: converge(&up, result);
-    if (err || up.is_dry_run)
+    if (err || up.flags.is_dry_run)
         return err;
     say_changes(&up);
-    return chosen_models_review(result->pool, up.resets, &up.options.models);
+    return chosen_models_review(result->pool, up.flags.resets, &up.options.models);
 }
 
 Error *swarm_claim(const json_t *args, const char *runtime, Pool **pool, bool *has_state, PoolLock **lock) {
-    AUTO_UP up = {.args = args, .known = pool_list(), .name = xstrdup(jstr(args, "name"))};
+    AUTO_UP up = {.args = args, .flags = command_flags(args), .known = pool_list()};
+    up.name = xstrdup(up.flags.name);
     Error *err = runtime_find(runtime, &up.runtime) ?: read_options(&up, NULL) ?: find_project(&up);
     err = err ?: swarm_model_load_names(up.project.file, &up.model) ?: ask_runtimes(&up);
     if (!err)
@@ -296,7 +294,7 @@ Error *swarm_claim(const json_t *args, const char *runtime, Pool **pool, bool *h
 
 Error *swarm_change(const json_t *args, SwarmEdit *edit, UpResult *result) {
     AUTO(Pool) found = NULL;
-    AUTO_UP up = {.args = args, .asked = true};
+    AUTO_UP up = {.args = args, .flags = command_flags(args), .asked = true};
     Error *err = swarm_find(args, &found) ?: adopt_project(&up, found) ?: claim(&up, found->swarm);
     if (err || !up.old || !up.old->running)
         return err ?: error_new(ERR_NOT_FOUND, "the swarm %s has been stopped", up.name);

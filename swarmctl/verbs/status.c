@@ -1,4 +1,5 @@
 #include "swarmctl/client/client.h"
+#include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/remote.h"
@@ -116,7 +117,7 @@ static void print(const json_t *report) {
     EACH_ITEM(jget(report, "agents"), agent)
         json_array_append_new(rows, table_row(agent));
     output_table(rows);
-    AUTO(char) changes = pool_describe_changes(jget(report, "changes"));
+    AUTO(char) changes = changes_describe(jget(report, "changes"));
     if (*changes)
         output(stdout, PLAIN, "Changed on top of the file: %s.\n", changes);
     print_notes(jget(report, "agents"));

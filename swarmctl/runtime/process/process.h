@@ -14,7 +14,8 @@ MUST_USE char *process_agent_dir(const char *swarm, const char *agent);
 
 /* Of the front door's store. The caller frees the path. */
 MUST_USE char *process_front_dir(const char *swarm);
-/* The same from an agent's folder, for the launch file: that is JSON, and AGENTFILE_HOME need not be UTF-8. */
+/* The same from an agent's folder, for the launch file: that is JSON, and AGENTFILE_HOME need not be UTF-8.
+ */
 #define FRONT_DIR_FROM_AGENT "../../" PART_FRONT
 
 /* Notes whose the swarm is, unless that is known. */
