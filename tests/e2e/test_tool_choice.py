@@ -149,6 +149,7 @@ def test_helpers_side_by_side_under_one_budget_cancel_and_journal(swarm, model):
     assert last.startswith("[last] failed") and "max_iterations of 2" in last
     asked = {request.last_user: request.tools for request in helper_requests(model)}
     assert asked["t0"] == [] and "memory_save" in asked["loop"] and "sub_agent" not in asked["loop"]
+    assert asked["t2"] == [], "a resumed helper gains no tools"
     assert len(helper_requests(model)) == 6, "only the call in flight is made again"
 
     lead = [calls(call("sub_agent", task="spend", tools=["*"], max_turns=9)), say("done")]
