@@ -51,7 +51,7 @@ static Error *denial(const char *name, Verdict verdict) {
 
 /* A script gets the defaults of its arguments, so rules, hooks and people must see them too. */
 static void add_defaults(const ToolEntry *entry, json_t *arguments) {
-    if (!text_is(entry->toolset->options.type, "script"))
+    if (!text_is(entry->toolset->config.type, "script"))
         return;
     EACH_MEMBER(entry->target.properties, name, schema)
         if (!jget(arguments, name))
@@ -61,7 +61,7 @@ static void add_defaults(const ToolEntry *entry, json_t *arguments) {
 static bool needs_approval(const ToolEntry *entry, VerdictKind verdict, bool yolo) {
     if (verdict != VERDICT_NONE)
         return verdict == VERDICT_ASK;
-    if (yolo || entry->toolset->options.is_unasked)
+    if (yolo || entry->toolset->config.is_unasked)
         return false;
     const Tool *tool = entry->tool;
     return tool->asks == ASKS_ALWAYS || (tool->asks == ASKS_IF_IT_WRITES && tool->effect == EFFECT_WRITES);
@@ -90,7 +90,6 @@ void checked_call_clear(CheckedCall *call) {
 
 Error *check_call(const ToolEntry *entry, const ToolRules *rules, const ToolRequest *request,
                   CheckedCall *out) {
-
     PathBase base = {toolhost_workspace(), request->workdir};
     AUTO(json_t) checked =
         json_is_object(request->arguments) ? json_copy((json_t *)request->arguments) : json_object();
@@ -101,12 +100,13 @@ Error *check_call(const ToolEntry *entry, const ToolRules *rules, const ToolRequ
     Verdict verdict = permissions_judge(rules, checked, base.workspace, base.folder);
     if (verdict.kind == VERDICT_DENY)
         return denial(entry->name, verdict);
+    const Model *reader = entry->toolset->config.model;
     *out = (CheckedCall){.spec = request->spec,
                          .toolset = entry->toolset,
                          .tool = tool_keep(entry->tool),
                          .names = {xstrdup(entry->name), xstrdup(entry->alias), xstrdup(entry->stand_in)},
                          .arguments = MOVE(checked),
-                         .model_label = entry->toolset->options.model_label};
+                         .model_label = reader ? reader->label : NULL};
     if (entry->target.files) {
         out->path_rules = permissions_path_rules(rules, out->arguments, base.workspace, base.folder);
         out->asks_again = !request->yolo && shows_secrets(out, base);

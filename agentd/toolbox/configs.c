@@ -15,8 +15,7 @@ static json_t *with_team(const json_t *config, const Spec *spec) {
     return whole;
 }
 
-/* These only say that the agent delegates, which its peers say already. */
-static bool describes_delegation(const ToolsetConfig *config) {
+bool toolset_describes_delegation(const ToolsetConfig *config) {
     return words_have("transfer_task handoff", config->type);
 }
 
@@ -24,11 +23,10 @@ static json_t *delegation_config(const Spec *spec) {
     AUTO(json_t) delegation = json_pack("{s:s}", "type", "delegation");
     AUTO_BUF instruction = {0};
     EACH_OF(spec->settings->toolsets, config) {
-        if (!describes_delegation(config))
+        if (!toolset_describes_delegation(config))
             continue;
-        if (config->model)
-            jset(delegation, "model", json_pack("{s:s*}", "label", config->model->label));
-        const char *own = toolset_options_of(config->json).instruction;
+        jset(delegation, "model", json_incref(jget(config->json, "model")));
+        const char *own = config->instruction;
         if (own)
             buf_printf(&instruction, "%s\n\n%s", instruction.length ? "" : STOCK_INSTRUCTION, own);
     }
@@ -42,12 +40,12 @@ json_t *toolset_configs(const Spec *spec) {
         json_array_append_new(configs, delegation_config(spec));
     bool defers = false;
     EACH_OF(spec->settings->toolsets, config) {
-        if (describes_delegation(config))
+        if (toolset_describes_delegation(config))
             continue;
         bool needs_team = text_is(config->type, "background_agents");
         json_array_append_new(configs,
                               needs_team ? with_team(config->json, spec) : json_incref(config->json));
-        defers = defers || toolset_options_of(config->json).deferred;
+        defers = defers || config->deferred;
     }
     if (defers)
         json_array_insert_new(configs, 0, json_pack("{s:s}", "type", "deferred"));

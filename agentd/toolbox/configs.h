@@ -11,3 +11,6 @@
  * the same keys added. They stay JSON, since a toolset outlives a new spec if its config is equal. The caller
  * owns the array. */
 json_t *toolset_configs(const Spec *spec);
+
+/* Such a config is not opened. It only adds an instruction or a model to the toolset `delegation`. */
+bool toolset_describes_delegation(const ToolsetConfig *config);

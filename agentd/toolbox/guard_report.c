@@ -41,14 +41,14 @@ static void check_matchers(json_t *notes, const ToolTable *table, const char *ki
 }
 
 static void check_filter(json_t *notes, const Toolset *toolset) {
-    EACH_ITEM(toolset->options.filter, name) {
+    EACH_ITEM(toolset->config.filter, name) {
         AUTO(json_t) alone = json_pack("[O]", name);
         bool fits = false;
         for (size_t i = 0; i < toolset->tools.count && !fits; i++)
             fits = toolset_list_names(toolset, alone, toolset->tools.items[i]);
         if (!fits)
             json_array_append_new(notes, json_textf("\"%s\", in the filter of toolset %s, matches no tool",
-                                                    json_string_value(name) ?: "", toolset->options.label));
+                                                    json_string_value(name) ?: "", toolset->config.label));
     }
 }
 

@@ -33,7 +33,7 @@ bool overflow_goes_to_file(const Spec *spec) {
                                              {"builtin:shell", "bash"}};
     EACH_OF(spec->settings->toolsets, toolset) {
         AUTO(char) kind = toolset_kind(toolset->json);
-        const json_t *filter = toolset_options_of(toolset->json).filter;
+        const json_t *filter = toolset->filter;
         for (size_t i = 0; i < COUNT(readers); i++)
             if (text_is(readers[i][0], kind) &&
                 (!json_array_size(filter) || json_array_has(filter, readers[i][1])))

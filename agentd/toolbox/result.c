@@ -25,7 +25,7 @@ static void add_outcome(Buf *text, const ToolCall *call, const Error *err, const
         buf_printf(text, "Error: %s", err->message);
     else if (!json_is_string(result) && result && !json_is_null(result))
         buf_json(text, result);
-    else if (!toon_is_wanted(call->toolset->options.toon, call) || !toon_add(text, result))
+    else if (!toon_is_wanted(call->toolset->config.toon, call) || !toon_add(text, result))
         buf_add(text, json_string_value(result) ?: "", json_string_length(result));
 }
 

@@ -28,7 +28,7 @@ static const char *const dialect_names[][2] = {
 };
 
 static bool is_server(const Toolset *toolset) {
-    return text_is(toolset->options.type, "mcp");
+    return text_is(toolset->config.type, "mcp");
 }
 
 /* Delegation comes first, then local toolsets, then MCP servers. Where there are too many tools, or two
@@ -36,7 +36,7 @@ static bool is_server(const Toolset *toolset) {
 static int rank_of(const Toolset *toolset) {
     if (is_server(toolset))
         return 2;
-    return text_is(toolset->options.type, "delegation") ? 0 : 1;
+    return text_is(toolset->config.type, "delegation") ? 0 : 1;
 }
 
 static char *legal_name(const char *name) {
@@ -53,11 +53,11 @@ static bool is_legal(const char *name) {
 }
 
 static bool is_api(const Toolset *toolset) {
-    return text_is(toolset->options.type, "openapi");
+    return text_is(toolset->config.type, "openapi");
 }
 
 static char *wanted_name(const Toolset *toolset, const Tool *tool) {
-    return xformat("%s%s", toolset->options.prefix ?: "", tool->name);
+    return xformat("%s%s", toolset->config.prefix ?: "", tool->name);
 }
 
 bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *tool) {
@@ -68,18 +68,18 @@ bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *
 }
 
 static void report_missing(ToolTable *table, const Toolset *toolset, json_t *error) {
-    json_array_append_new(table->missing, json_pack("{s:o, s:o}", "toolset",
-                                                    json_text(toolset->options.label), "error", error));
+    json_array_append_new(
+        table->missing, json_pack("{s:o, s:o}", "toolset", json_text(toolset->config.label), "error", error));
 }
 
 static void add_tools(ToolTable *table, Toolset *toolset) {
     size_t dropped = 0;
-    const ToolsetOptions *options = &toolset->options;
+    const ToolsetConfig *config = &toolset->config;
     for (size_t i = 0; i < toolset->tools.count; i++) {
         const Tool *tool = toolset->tools.items[i];
-        if (json_array_size(options->filter) && !toolset_list_names(toolset, options->filter, tool))
+        if (json_array_size(config->filter) && !toolset_list_names(toolset, config->filter, tool))
             continue;
-        bool deferred = options->defers_all || toolset_list_names(toolset, options->deferred, tool);
+        bool deferred = json_is_true(config->deferred) || toolset_list_names(toolset, config->deferred, tool);
         if (deferred ? table->count - table->shown == DEFERRED_LIMIT : table->shown == MAX_OFFERED_TOOLS) {
             dropped++;
             continue;
@@ -113,7 +113,7 @@ static bool claim(ToolTable *table, ToolEntry *entry, const char *name) {
 /* Finds a name for a tool whose wanted name is taken or illegal. It is derived from the names of the tool and
  * its toolset, so that it is the same after a restart. */
 static void claim_another(ToolTable *table, ToolEntry *entry, const json_t *contested) {
-    const char *label = entry->toolset->options.label;
+    const char *label = entry->toolset->config.label;
     bool clashes = jget(contested, entry->wanted) || jget(table->index, entry->wanted);
     AUTO(char) longer = xformat("%s%s%s", clashes ? label : "", clashes ? "_" : "", entry->wanted);
     AUTO(char) legal = legal_name(longer);
@@ -155,8 +155,8 @@ static void add_other_dialect(RuleTarget *target, NameKind kind, const char *nam
 
 /* How much of `name` is the server's name, which was put before the tool's own. */
 static size_t server_length_in(const ToolEntry *entry, const char *name) {
-    const char *prefix = entry->toolset->options.prefix;
-    AUTO(char) server = legal_name(prefix ?: entry->toolset->options.label);
+    const char *prefix = entry->toolset->config.prefix;
+    AUTO(char) server = legal_name(prefix ?: entry->toolset->config.label);
     AUTO(char) whole = legal_name(name);
     AUTO(char) own = legal_name(entry->tool->name);
     size_t length = strlen(server);
@@ -171,8 +171,8 @@ static void name_server_tool(ToolEntry *entry) {
     rule_target_add_name(target, NAME_OWN, entry->name, server_length_in(entry, entry->name));
     add_unless_taken(target, NAME_OWN, entry->wanted, server_length_in(entry, entry->wanted));
     rule_target_add_name(target, NAME_BARE, own, 0);
-    EACH_ITEM(entry->toolset->options.servers, item) {
-        const char *server = json_string_value(item) ?: "";
+    EACH_OF(entry->toolset->config.servers, item) {
+        const char *server = *item;
         char *aliases[] = {xformat("mcp:%s:%s", server, own), xformat("%s_%s", server, own),
                            xformat("%s__%s", server, own)};
         for (size_t i = 0; i < COUNT(aliases); i++) {
@@ -213,7 +213,7 @@ static void name_local_tool(ToolEntry *entry) {
 }
 
 static void name_for_guards(const ToolTable *table, ToolEntry *entry) {
-    const char *kind = entry->toolset->options.kind;
+    const char *kind = entry->toolset->config.kind;
     entry->target =
         (RuleTarget){.taken = table->index, .properties = jget(entry->tool->parameters, "properties")};
     entry->alias = text_is(entry->wanted, entry->name) ? NULL : entry->wanted;

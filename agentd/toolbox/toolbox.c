@@ -9,6 +9,7 @@
  */
 #include "agentd/toolbox/toolbox.h"
 
+#include "agentd/model/protocol.h"
 #include "agentd/toolbox/check_call.h"
 #include "agentd/toolbox/configs.h"
 #include "agentd/toolbox/guard_report.h"
@@ -100,7 +101,7 @@ static Error *read_own_options(Toolset *toolset) {
     if (!table)
         return NULL;
     void *options = xalloc(table->size);
-    Error *err = rows_read(table, toolset->config, options);
+    Error *err = rows_read(table, toolset->config.json, options);
     if (err)
         free(options);
     else
@@ -115,29 +116,37 @@ static const ToolsetType *type_named(const char *kind) {
     return &unusable;
 }
 
+static Error *check_protocol(const void *model) {
+    bool is_known = protocol_named(((const Model *)model)->protocol);
+    return is_known ? NULL : error_new(ERR_INVALID, "protocol is not one that this agentd speaks");
+}
+
+/* The error starts with the key at fault. */
+static Error *check_toolset(const void *found) {
+    const ToolsetConfig *config = found;
+    AUTO(char) kind = toolset_kind(config->json);
+    Toolset toolset = {.type = type_named(kind), .config = *config};
+    if (toolset.type == &unusable && !toolset_describes_delegation(config))
+        return error_new(ERR_INVALID, "%s is not a toolset that this agentd has",
+                         text_is(config->type, "builtin") ? "name" : "type");
+    Error *err = read_own_options(&toolset);
+    if (toolset.own_options)
+        err = rows_check_each(toolset.type->own_options, toolset.own_options, &model_table, check_protocol);
+    free_own_options(&toolset);
+    return err;
+}
+
 Error *toolbox_check_spec(const Spec *spec) {
-    EACH_OF(spec->settings->toolsets, config) {
-        AUTO(char) kind = toolset_kind(config->json);
-        Toolset toolset = {.type = type_named(kind), .config = config->json};
-        AUTO(Error) err = read_own_options(&toolset);
-        free_own_options(&toolset);
-        if (err)
-            return error_new(ERR_INVALID, "settings.toolsets[%td].%s",
-                             config - spec->settings->toolsets.items, err->message);
-    }
-    return NULL;
+    return rows_check_each(&spec_table, spec, &model_table, check_protocol)
+               ?: rows_check_each(&spec_table, spec, &toolset_table, check_toolset);
 }
 
 static Toolset *toolset_open(Agent *agent, Store *store, json_t *config) {
     AUTO(char) kind = toolset_kind(config);
     const ToolsetType *type = type_named(kind);
     Toolset *toolset = xalloc(type->size ?: sizeof *toolset);
-    *toolset = (Toolset){.type = type,
-                         .agent = agent,
-                         .store = store,
-                         .config = json_incref(config),
-                         .options = toolset_options_of(config),
-                         .starting = true};
+    *toolset = (Toolset){.type = type, .agent = agent, .store = store, .starting = true};
+    error_free(rows_read(&toolset_table, config, &toolset->config)); /* spec_read() has checked these keys */
     Error *err = type->open ? error_wrap(read_own_options(toolset), "toolset %s", kind)
                             : error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind);
     if (err) {
@@ -160,7 +169,7 @@ static bool holds(const Toolbox *toolbox, const Toolset *toolset) {
 /* A toolset of `previous` with this config, which `toolbox` has not taken yet; or NULL. */
 static Toolset *find_reusable(const Toolbox *toolbox, const json_t *config, const Toolbox *previous) {
     for (size_t i = 0; previous && i < previous->count; i++)
-        if (json_equal(previous->toolsets[i]->config, config) && !holds(toolbox, previous->toolsets[i]))
+        if (json_equal(previous->toolsets[i]->config.json, config) && !holds(toolbox, previous->toolsets[i]))
             return previous->toolsets[i];
     return NULL;
 }
@@ -188,7 +197,7 @@ typedef struct {
 static void closing_clear(void *self) {
     Toolset *toolset = ((Closing *)self)->toolset;
     free_own_options(toolset);
-    json_decref(toolset->config);
+    rows_clear(&toolset_table, &toolset->config);
     tool_list_clear(&toolset->tools);
     error_free(toolset->failure);
     free(toolset->instruction);
@@ -225,7 +234,6 @@ Op *toolbox_close_start(Toolbox *toolbox, Then then) {
             toolset_close(toolbox->toolsets[i], op_all_slot(all));
     }
     spec_release(toolbox->spec);
-
     json_decref(toolbox->contested);
     json_decref(toolbox->guard_report);
     free(toolbox->instructions);
@@ -252,7 +260,7 @@ Op *toolbox_ready_start(Toolbox *toolbox, Then then) {
 }
 
 static void add_instruction(Buf *all, const Toolset *toolset) {
-    const char *rest = toolset->options.instruction;
+    const char *rest = toolset->config.instruction;
     AUTO_BUF text = {0};
     if (text_is_blank(rest))
         rest = STOCK_INSTRUCTION;
@@ -268,7 +276,6 @@ static ToolTable *current_table(Toolbox *toolbox) {
     if (!toolbox->is_stale)
         return &toolbox->table;
     toolbox->is_stale = false;
-
     json_decref(MOVE(toolbox->guard_report));
     tool_table_build(&toolbox->table, toolbox->toolsets, toolbox->count,
                      toolbox->spec->settings->add_description_parameter, toolbox->contested);
@@ -362,7 +369,7 @@ const json_t *toolbox_guard_report(Toolbox *toolbox) {
 
 bool toolbox_is_transfer(Toolbox *toolbox, const char *name) {
     const ToolEntry *entry = tool_table_find(current_table(toolbox), name);
-    return entry && text_is(entry->toolset->options.type, "delegation");
+    return entry && text_is(entry->toolset->config.type, "delegation");
 }
 
 Error *toolbox_check(Toolbox *toolbox, ToolView view, const ToolRequest *request, CheckedCall *out) {

@@ -3,8 +3,8 @@
 
 #include "agentd/toolbox/toolset.h"
 
-/* Refuses a spec in which a toolset's own options are malformed. It opens nothing. A type that this program
- * lacks passes, as the agent can go on without it. */
+/* Checks what spec_read() cannot know: that this program has each toolset's type and each model's protocol,
+ * and that each toolset's own options are well formed. It opens nothing. */
 MUST_USE Error *toolbox_check_spec(const Spec *spec);
 /* Opens the toolsets of configs.h. Those of `previous` (or NULL) whose config is unchanged are shared, not
  * opened again. `agent` and `store` are passed on to the toolsets, and must outlive them. */

@@ -3,24 +3,6 @@
 
 #include "lib/base/file.h"
 
-ToolsetOptions toolset_options_of(const json_t *config) {
-    const char *type = jstr_or(config, "type", ""), *name = jstr(config, "name");
-    const json_t *servers = jget(config, "servers"), *defer = jget(config, "defer");
-    const char *label = json_string_value(json_array_get(servers, 0)) ?: name;
-    return (ToolsetOptions){.type = type,
-                            .kind = text_is(type, "builtin") ? jstr_or(config, "name", "") : type,
-                            .label = label ?: jstr_or(config, "type", "tools"),
-                            .prefix = jstr(config, "prefix"),
-                            .instruction = jstr(config, "instruction"),
-                            .toon = jstr(config, "toon"),
-                            .model_label = jstr(jget(config, "model"), "label"),
-                            .servers = servers,
-                            .filter = jget(config, "tools"),
-                            .deferred = defer,
-                            .defers_all = json_is_true(defer),
-                            .is_unasked = jbool(config, "unasked")};
-}
-
 void toolset_offer_one(Toolset *toolset, Tool *tool) {
     ToolList tools = {0};
     tool_list_add(&tools, tool);

@@ -10,31 +10,12 @@ typedef struct Run Run;
 typedef struct Toolbox Toolbox;
 typedef struct ToolsetType ToolsetType;
 
-/* The keys that any toolset's config may have. All is borrowed from the config; most may be NULL. */
-typedef struct {
-    const char *type;
-    const char *kind;        /* what a permission rule calls it: its type, or a built-in's name */
-    const char *label;       /* what messages call it */
-    const char *prefix;      /* put before the name of each tool */
-    const char *instruction; /* the user's text for the system prompt */
-    const char *toon;        /* patterns for the tools whose results are shown as TOON */
-    const char *model_label; /* of the model that reads its results */
-    const json_t *servers;   /* an MCP server's names */
-    const json_t *filter;    /* the names of the tools to keep; if there are none, all are kept */
-    const json_t *deferred;  /* the names of those to hold back until a run adds them */
-    bool defers_all;
-    bool is_unasked; /* its tools need no approval unless a rule says so */
-} ToolsetOptions;
-
-ToolsetOptions toolset_options_of(const json_t *config);
-
 /* One entry of an agent's `toolsets`. A type's own struct starts with it. */
 typedef struct Toolset {
     const ToolsetType *type;
     Agent *agent;
     Store *store;
-    json_t *config;
-    ToolsetOptions options;
+    ToolsetConfig config;
     const void *own_options; /* the struct that its type's `own_options` describes */
     ToolList tools;          /* set with toolset_offer() */
     char *instruction;       /* the stock text for the system prompt, or NULL */

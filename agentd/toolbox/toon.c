@@ -12,7 +12,7 @@ bool toon_is_wanted(const char *patterns, const ToolCall *call) {
         return false;
     AUTO(char) list = xstrdup(patterns);
     AUTO(json_t) forms = json_array();
-    AUTO(json_t) name = json_textf("%s%s", call->toolset->options.prefix ?: "", call->tool->name);
+    AUTO(json_t) name = json_textf("%s%s", call->toolset->config.prefix ?: "", call->tool->name);
     for (char *rest = list, *pattern; (pattern = strtok_r(rest, ", ", &rest));)
         json_array_append_new(forms, json_pack("{s:s}", "pattern", pattern));
     AUTO(json_t) schema = json_pack("{s:O}", "anyOf", forms);

@@ -15,8 +15,9 @@
 
 #include "agentd/toolhost/isolation.h"
 #include "agentd/toolhost/wire.h"
+#include "lib/base/backoff.h"
 
-enum { RETRY_MS = 10, REACH_LIMIT_MS = 30000, KILL_LIMIT_MS = 250 };
+enum { REACH_LIMIT_MS = 30000, KILL_LIMIT_MS = 250 };
 #define EXIT_LINE_LIMIT (64 * KIB)
 #define INPUT_LIMIT (64 * MIB)
 
@@ -37,6 +38,7 @@ struct Call {
     Buf request, reply, input;
     size_t request_sent, input_sent;
     uint64_t grace_ms, reach_by_ms;
+    unsigned retries;
     Timer timer;
     void (*on_output)(int stream, const char *data, size_t length, void *user);
 };
@@ -164,6 +166,7 @@ static bool send_far_ends(const Call *call) {
 
 /* A tool host may be busy, still starting, or being replaced. */
 static void deliver(void *user) {
+    static const Backoff backoff = {.first_ms = 5, .longest_ms = 100, .jitter_percent = 25};
     Call *call = user;
     if (op_stopped(&call->op))
         return;
@@ -172,7 +175,7 @@ static void deliver(void *user) {
         for (size_t i = 0; i < WIRE_FDS; i++)
             fd_close(&call->far_ends[i]);
     } else if (clock_monotonic_ms() < call->reach_by_ms) {
-        timer_set(&call->timer, RETRY_MS, deliver, call);
+        timer_set(&call->timer, backoff_ms(&backoff, call->retries++), deliver, call);
     } else {
         const char *whom = call->sidecar ? "its sidecar" : "the tool host";
         finish(call, error_new(ERR_UNAVAILABLE, "could not reach %s: %s", whom, strerror(errno)), NULL);

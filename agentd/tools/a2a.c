@@ -16,7 +16,8 @@ typedef struct {
 static OPTIONS_TABLE(options_table, A2aOptions,
                      ROW_TEXT(A2aOptions, name, "Put before the names of its tools."),
                      ROW_TEXT(A2aOptions, url, "Where the agent is.", .required = true),
-                     ROW_JSON(A2aOptions, headers, "Sent with each request."));
+                     ROW_JSON(A2aOptions, headers, "Sent with each request.",
+                              .check = rows_check_text_object));
 
 static const char *agent_of(const Toolset *toolset) {
     const A2aOptions *options = toolset->own_options;

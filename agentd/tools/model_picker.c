@@ -7,7 +7,8 @@ typedef struct {
 } PickerOptions;
 
 static OPTIONS_TABLE(options_table, PickerOptions,
-                     ROW_JSON(PickerOptions, models, "The names to choose from.", .required = true));
+                     ROW_JSON(PickerOptions, models, "The names to choose from.", .check = rows_check_texts,
+                              .required = true));
 
 static void open_toolset(Toolset *toolset) {
     const PickerOptions *options = toolset->own_options;

@@ -18,7 +18,8 @@ typedef struct {
 } SchedulerOptions;
 
 static OPTIONS_TABLE(options_table, SchedulerOptions,
-                     ROW_JSON(SchedulerOptions, zone, "The time zone, as in lib/spec/cron.h."));
+                     ROW_JSON(SchedulerOptions, zone, "The time zone, as in lib/spec/cron.h.",
+                              .check = zone_check));
 
 /* "now", "90s", "2h30m", "in 1 hour 30 minutes". */
 static bool read_delay(const char *text, int64_t *seconds) {

@@ -30,7 +30,8 @@ typedef struct {
 } SkillsOptions;
 
 static OPTIONS_TABLE(options_table, SkillsOptions, ROW_TEXTS(SkillsOptions, urls, "Sites that serve skills."),
-                     ROW_JSON(SkillsOptions, local, "The description of each local skill, by name."));
+                     ROW_JSON(SkillsOptions, local, "The description of each local skill, by name.",
+                              .check = rows_check_text_object));
 
 static Op *get(const char *site, const char *path, Then then) {
     AUTO(char) tail = xformat("/.well-known/skills/%s", path);

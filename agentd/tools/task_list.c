@@ -1,7 +1,7 @@
 /* The `tasks` toolset: a list with priorities and dependencies, as {tasks: {id: task}} in a file of the
  * workspace. They are to-do items, unrelated to a swarm's Tasks. All but the last two functions run inside
  * the tool host. */
-#include "agentd/toolbox/own_options.h"
+#include "agentd/toolbox/toolset.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/tools/files/line_ends.h"
 #include "agentd/tools/files/path_guard.h"
@@ -270,17 +270,10 @@ static Error *use_list(const json_t *params, json_t **result) {
 static const HostMethod use_list_method = {"task_list.use", use_list};
 TABLE_ROW(host_methods, use_list_method);
 
-typedef struct {
-    char *path;
-} ListOptions;
-
-static OPTIONS_TABLE(options_table, ListOptions, ROW_TEXT(ListOptions, path, "The list's file."));
-
 static Op *call_start(const ToolCall *call, Then then) {
-    const ListOptions *options = call->toolset->own_options;
-    AUTO(json_t) params =
-        json_pack("{s:s, s:s, s:b, s:O}", "path", options->path ?: "tasks.json", "name", call->tool->name,
-                  "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
+    AUTO(json_t) params = json_pack(
+        "{s:s, s:s, s:b, s:O}", "path", call->toolset->config.path ?: "tasks.json", "name", call->tool->name,
+        "writes", call->tool->effect == EFFECT_WRITES, "arguments", call->arguments);
     path_guard_add_params(params, call);
     json_object_del(params, HOST_METHOD_FOLDER); /* there is one list, in the workspace */
     return workspace_call_start(use_list_method.name, params, then);
@@ -291,5 +284,5 @@ static void open_toolset(Toolset *toolset) {
 }
 
 static const ToolsetType task_list_toolset = {
-    .name = "tasks", .open = open_toolset, .call_start = call_start, .own_options = &options_table};
+    .name = "tasks", .open = open_toolset, .call_start = call_start};
 TABLE_ROW(toolset_types, task_list_toolset);

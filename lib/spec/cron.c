@@ -156,6 +156,20 @@ int64_t cron_next(const Cron *cron, const json_t *zone, int64_t after) {
     }
 }
 
+static bool is_integer_within(const json_t *json, int64_t bound) {
+    return json_is_integer(json) && json_integer_value(json) >= -bound && json_integer_value(json) <= bound;
+}
+
+/* The bounds keep this file's sums from overflowing. */
+Error *zone_check(const json_t *zone) {
+    const json_t *offsets = jget(zone, "offsets");
+    bool fits = json_is_object(zone) && (!offsets || json_is_array(offsets));
+    EACH_ITEM(offsets, change)
+        fits = fits && is_integer_within(json_array_get(change, 0), INT64_C(1) << 40) &&
+               is_integer_within(json_array_get(change, 1), INT64_C(7) * 86400);
+    return fits ? NULL : error_new(ERR_INVALID, "must be {name, offsets?: [[from, seconds]]}");
+}
+
 int64_t zone_offset(const json_t *zone, int64_t time) {
     return span_at(zone, time).offset;
 }

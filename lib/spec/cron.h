@@ -19,6 +19,8 @@ MUST_USE const char *cron_parse(const char *text, Cron *out);
  * repeats ticks only the first time; but an expression for every hour keeps to real time. */
 int64_t cron_next(const Cron *cron, const json_t *zone, int64_t after);
 
+/* For a row's `.check`. */
+MUST_USE Error *zone_check(const json_t *zone);
 int64_t zone_offset(const json_t *zone, int64_t time);
 /* When the zone's clocks first show `local`, or pass it. */
 int64_t zone_time_of(const json_t *zone, int64_t local);

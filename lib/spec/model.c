@@ -1,13 +1,6 @@
 #include "lib/spec/model.h"
 
 #include "lib/spec/rows.h"
-static Error *check_number(const json_t *json) {
-    return json_is_number(json) ? NULL : error_new(ERR_INVALID, "must be a number");
-}
-
-static Error *check_flag(const json_t *json) {
-    return json_is_boolean(json) ? NULL : error_new(ERR_INVALID, "must be true or false");
-}
 
 static Error *check_recording(const json_t *json) {
     Error *err = rows_check_object(json);
@@ -77,14 +70,16 @@ const RowTable model_table = {
         ROW_TEXT(Model, withheld_key, "The variable of a key that was kept from this address."),
         ROW_TEXT(Model, beta, "An Anthropic beta feature to ask for."),
         ROW_POINTER(Model, aws, aws_table, "For Bedrock, in place of a key."),
-        ROW_JSON(Model, temperature, "A number, sent as written.", .check = check_number),
-        ROW_JSON(Model, top_p, "A number, sent as written.", .check = check_number),
-        ROW_JSON(Model, top_k, "Sent as written."),
-        ROW_JSON(Model, frequency_penalty, "A number, sent as written.", .check = check_number),
-        ROW_JSON(Model, presence_penalty, "A number, sent as written.", .check = check_number),
-        ROW_JSON(Model, parallel_tool_calls, "True or false. Default: the provider's.", .check = check_flag),
-        ROW_JSON(Model, track_usage, "False for a server that refuses to report usage.", .check = check_flag),
-        ROW_JSON(Model, extra_body, "Members to add to each request."),
+        ROW_JSON(Model, temperature, "A number, sent as written.", .check = rows_check_number),
+        ROW_JSON(Model, top_p, "A number, sent as written.", .check = rows_check_number),
+        ROW_JSON(Model, top_k, "A number, sent as written.", .check = rows_check_number),
+        ROW_JSON(Model, frequency_penalty, "A number, sent as written.", .check = rows_check_number),
+        ROW_JSON(Model, presence_penalty, "A number, sent as written.", .check = rows_check_number),
+        ROW_JSON(Model, parallel_tool_calls, "True or false. Default: the provider's.",
+                 .check = rows_check_flag),
+        ROW_JSON(Model, track_usage, "False for a server that refuses to report usage.",
+                 .check = rows_check_flag),
+        ROW_JSON(Model, extra_body, "Members to add to each request.", .check = rows_check_object),
         ROW_INT(Model, max_tokens, "Output tokens in one call."),
         ROW_TEXT(Model, max_tokens_field, "The provider's name for that."),
         ROW_INT(Model, context_window, "Tokens."),

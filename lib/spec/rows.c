@@ -72,6 +72,29 @@ static Error *must_be(const char *what) {
     return error_new(ERR_INVALID, "must be %s", what);
 }
 
+Error *rows_check_flag(const json_t *json) {
+    return json_is_boolean(json) ? NULL : must_be("true or false");
+}
+
+Error *rows_check_number(const json_t *json) {
+    return json_is_number(json) ? NULL : must_be("a number");
+}
+
+static bool is_texts(const json_t *json) {
+    bool fits = json_is_array(json);
+    EACH_ITEM(json, item)
+        fits = fits && json_is_string(item);
+    return fits;
+}
+
+Error *rows_check_texts(const json_t *json) {
+    return is_texts(json) ? NULL : must_be("a list of strings");
+}
+
+Error *rows_check_flag_or_texts(const json_t *json) {
+    return json_is_boolean(json) || is_texts(json) ? NULL : must_be("true, false or a list of strings");
+}
+
 Error *rows_check_object(const json_t *json) {
     return json_is_object(json) ? NULL : must_be("an object");
 }
@@ -113,6 +136,8 @@ static Error *read_number(const Row *row, const json_t *json, void *slot) {
         return must_be("a number");
     if (number < row->min && number != row->fallback)
         return error_new(ERR_INVALID, "must be at least %g", row->min);
+    if (row->max > 0 && number > row->max)
+        return error_new(ERR_INVALID, "must be at most %g", row->max);
     if (row->kind == ROW_IS_REAL)
         *(double *)slot = number;
     else if (json_is_integer(json))
@@ -134,7 +159,7 @@ static Error *read_value(const Row *row, const json_t *json, void *slot, Buf *pa
         return read_number(row, json, slot);
     case ROW_IS_FLAG:
         *(bool *)slot = json_is_true(json);
-        return json_is_boolean(json) ? NULL : must_be("true or false");
+        return rows_check_flag(json);
     case ROW_IS_CHOICE:
         return read_choice(row, json, slot);
     case ROW_IS_JSON:
@@ -257,6 +282,59 @@ Error *rows_read_shared(const RowTable *table, const json_t *json, void *out) {
     else
         set_pointer(out, shared);
     return err;
+}
+
+/* Checking the structs of one kind, wherever they lie in another. */
+
+typedef struct {
+    const RowTable *wanted;
+    RowCheck *check;
+    Buf path;
+} Search;
+
+static Error *search_struct(Search *search, const RowTable *table, const void *self);
+
+static Error *search_value(Search *search, const Row *row, const void *slot) {
+    bool is_pointer = row->kind == ROW_IS_SHARED || row->shape == ROW_HOLDS_POINTER;
+    const void *self = is_pointer ? pointer_at(slot) : slot;
+    return self ? search_struct(search, row->table, self) : NULL;
+}
+
+static Error *search_items(Search *search, const Row *row, AnyList list) {
+    size_t length = search->path.length;
+    Error *err = NULL;
+    for (size_t i = 0; !err && i < list.count; i++) {
+        buf_resize(&search->path, length);
+        if (row->shape == ROW_HOLDS_MAP)
+            path_enter(&search->path, length, *item_name(row, list, i));
+        else
+            buf_printf(&search->path, "[%zu]", i);
+        err = search_value(search, row, item_value(row, list, i));
+    }
+    return err;
+}
+
+static Error *search_struct(Search *search, const RowTable *table, const void *self) {
+    if (table == search->wanted)
+        return search->check(self);
+    size_t length = search->path.length;
+    Error *err = NULL;
+    for (const Row *row = table->rows; !err && row->member; row++) {
+        if (!row->table)
+            continue;
+        const void *slot = (const char *)self + row->offset;
+        path_enter(&search->path, length, key_of(row));
+        err = is_many(row) ? search_items(search, row, list_at(slot)) : search_value(search, row, slot);
+    }
+    return err;
+}
+
+Error *rows_check_each(const RowTable *table, const void *self, const RowTable *wanted, RowCheck *check) {
+    Search search = {.wanted = wanted, .check = check};
+    buf_reserve(&search.path, 0);
+    AUTO(Error) err = search_struct(&search, table, self);
+    AUTO_BUF path = search.path;
+    return err ? error_new(ERR_INVALID, "%s.%s", buf_text(&path), err->message) : NULL;
 }
 
 /* Writing. Both functions give NULL for what is to be left out. */

@@ -34,7 +34,7 @@ typedef struct {
     RowShape shape;
     bool required;              /* must be given, and is always written */
     bool always_written;        /* even at its fallback */
-    double fallback, min;       /* of a number; `min` does not bind the fallback */
+    double fallback, min, max;  /* of a number; `min` does not bind the fallback, and `max` 0 is none */
     const char *const *choices; /* an enum's names in order, then NULL; a NULL first means "absent" */
     const RowTable *table;      /* of a struct */
     Error *(*check)(const json_t *json); /* of the key's whole value, before it is read */
@@ -96,6 +96,11 @@ void rows_init(const RowTable *table, void *self);
 /* Fills a zeroed struct. ERR_INVALID names the key's whole path, and never quotes a value, which may be a
  * secret. After a failure there is nothing to clear. */
 MUST_USE Error *rows_read(const RowTable *table, const json_t *json, void *self);
+/* Runs `check` on each struct of the kind `wanted` that lies within `self`. Its error starts with one of that
+ * struct's keys, and gets the rest of the path put before it. */
+typedef Error *RowCheck(const void *found);
+MUST_USE Error *rows_check_each(const RowTable *table, const void *self, const RowTable *wanted,
+                                RowCheck *check);
 /* Keys come in the order of the rows. The caller owns the object. */
 json_t *rows_write(const RowTable *table, const void *self);
 /* The same for the row with this key alone; NULL if it would be left out. */
@@ -116,6 +121,10 @@ void *rows_keep(const void *shared);
 void rows_release(const RowTable *table, const void *shared);
 
 /* For `.check`. */
+MUST_USE Error *rows_check_flag(const json_t *json);
+MUST_USE Error *rows_check_number(const json_t *json);
+MUST_USE Error *rows_check_texts(const json_t *json); /* an array of strings */
+MUST_USE Error *rows_check_flag_or_texts(const json_t *json);
 MUST_USE Error *rows_check_object(const json_t *json);
 MUST_USE Error *rows_check_objects(const json_t *json);     /* an array of objects */
 MUST_USE Error *rows_check_text_object(const json_t *json); /* an object of strings */

@@ -77,14 +77,34 @@ static ROW_TABLE(permissions_table, Permissions, "Permissions",
                  ROW_TEXTS(Permissions, ask, "Calls that need approval, `human_approval` actions included."),
                  ROW_TEXTS(Permissions, deny, "Calls that are refused."));
 
-static const RowTable toolset_table = {
+static Error *toolset_finish(void *self) {
+    ToolsetConfig *config = self;
+    config->kind = text_is(config->type, "builtin") ? config->name ?: "" : config->type;
+    config->label = config->servers.count ? config->servers.items[0] : config->name ?: config->type;
+    return NULL;
+}
+
+const RowTable toolset_table = {
     "Toolset", sizeof(ToolsetConfig),
     ROWS(
         ROW_TEXT(ToolsetConfig, type, "Decides its other keys: see [Toolsets](#toolsets).", .required = true),
         ROW_TEXT(ToolsetConfig, name, "For the type `builtin`: which one."),
+        ROW_TEXTS(ToolsetConfig, servers, "An MCP server's names."),
+        ROW_TEXT(ToolsetConfig, prefix, "Put before the name of each tool."),
+        ROW_TEXT(ToolsetConfig, instruction, "Replaces its stock text in the system prompt."),
+        ROW_TEXT(ToolsetConfig, toon, "Patterns for the tools whose results are shown as TOON."),
+        ROW_JSON(ToolsetConfig, filter, "The names of the tools to keep. Default: all.", .key = "tools",
+                 .check = rows_check_texts),
+        ROW_JSON(ToolsetConfig, deferred,
+                 "The names of those to hold back until a run adds them, or true for all.", .key = "defer",
+                 .check = rows_check_flag_or_texts),
+        ROW_FLAG(ToolsetConfig, is_unasked, "Its tools need no approval unless a rule says so.",
+                 .key = "unasked"),
+        ROW_FLAG(ToolsetConfig, is_shared, "For `todo`: one list for the swarm.", .key = "shared"),
+        ROW_TEXT(ToolsetConfig, path, "For `memory`, the store's name; for `tasks`, the list's file."),
         ROW_SHARED(ToolsetConfig, model, model_table, "Reads the results of its tools."),
         ROW_SOURCE(ToolsetConfig, json)),
-    .skips_unknown = true};
+    .skips_unknown = true, .finish = toolset_finish};
 
 static Error *check_cron(const json_t *json) {
     const char *fault = cron_parse(json_string_value(json) ?: "", &(Cron){0});
@@ -97,21 +117,11 @@ static ROW_TABLE(schedule_table, ScheduleConfig, "Schedule",
                  ROW_TEXT(ScheduleConfig, message, "What the run is told.", .required = true),
                  ROW_TEXT(ScheduleConfig, timezone, "A name in `zones`. Default: UTC."));
 
-static bool is_integer_within(const json_t *json, int64_t bound) {
-    return json_is_integer(json) && json_integer_value(json) >= -bound && json_integer_value(json) <= bound;
-}
-
-/* The bounds keep the sums in cron.c from overflowing. */
 static Error *check_zones(const json_t *zones) {
-    bool fits = json_is_object(zones);
-    EACH_MEMBER(zones, name, zone) {
-        const json_t *offsets = jget(zone, "offsets");
-        fits = fits && json_is_object(zone) && (!offsets || json_is_array(offsets));
-        EACH_ITEM(offsets, change)
-            fits = fits && is_integer_within(json_array_get(change, 0), INT64_C(1) << 40) &&
-                   is_integer_within(json_array_get(change, 1), INT64_C(7) * 86400);
-    }
-    return fits ? NULL : error_new(ERR_INVALID, "must map names to {offsets?: [[from, seconds]]}");
+    Error *err = rows_check_object(zones);
+    EACH_MEMBER(zones, name, zone)
+        err = err ?: error_wrap(zone_check(zone), "has a fault in %.100s", name);
+    return err;
 }
 
 static ROW_TABLE(webhook_table, WebhookConfig, "Webhook",

@@ -66,12 +66,18 @@ typedef struct {
     TextList allow, ask, deny;
 } Permissions;
 
-/* What every toolset has. The toolset itself decodes the rest from `json`, the whole entry. */
+/* The keys that any toolset may have. The toolset itself decodes the rest from `json`, the whole entry. */
 typedef struct {
-    char *type, *name;
+    char *type, *name, *prefix, *instruction, *toon, *path;
+    TextList servers;
+    json_t *filter, *deferred;
+    bool is_unasked, is_shared;
     Model *model;
     json_t *json;
+    const char *kind;  /* what a permission rule calls it: its type, or a built-in's name */
+    const char *label; /* what messages call it */
 } ToolsetConfig;
+extern const RowTable toolset_table;
 
 typedef struct {
     char *id, *cron, *message, *timezone;

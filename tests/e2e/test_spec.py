@@ -2,17 +2,19 @@
 
 import copy
 import random
+import re
 
 import pytest
 
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent
 from tests.support.swarm_state import specs
-from tests.support.varied_team import team_with_most_settings
+from tests.support.varied_team import start_agent_with_most_toolsets, team_with_most_settings
 
 SEED, MUTATIONS = 16, 400
 DROP = object()
 OTHER_VALUES = [DROP, DROP, DROP, None, True, -1, 0, 1e30, "x", [], [1], {}, {"x": 1}]
+UNKNOWN_MODEL = {"label": "a/b", "provider": "a", "protocol": "later", "model": "b", "base_url": "unused"}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +28,8 @@ OTHER_VALUES = [DROP, DROP, DROP, None, True, -1, 0, 1e30, "x", [], [1], {}, {"x
         ({"settings": {}}, "settings.model is missing"),
         ({"settings": {"limits": {"max_cost": "1"}}}, "settings.limits.max_cost must be a number"),
         ({"settings": {"limits": {"max_cots": 1}}}, "settings.limits.max_cots is not a known key"),
+        ({"spare_models": [UNKNOWN_MODEL]}, "spare_models[0].protocol is not one"),
+        ({"settings": {"model": UNKNOWN_MODEL}}, "settings.model.protocol is not one"),
         ({"tasks": {"declared": {"t": {"steps": 1}}}}, "tasks.declared has a fault in t"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -44,17 +48,24 @@ def test_a_bad_spec_is_refused_by_its_key_and_not_saved(swarm, model, patch, fau
 
 
 def paths_in(value, path=()):
-    """Long lists, such as a zone's offsets, give only their first items."""
-    keys = value if isinstance(value, dict) else range(min(len(value), 8)) if isinstance(value, list) else []
+    """Of a zone's many offsets, it gives only the first."""
+    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else []
+    if path[-1:] == ("offsets",):
+        keys = keys[:1]
     for key in keys:
         yield (*path, key)
         yield from paths_in(value[key], (*path, key))
 
 
+def value_at(spec, path):
+    for key in path:
+        spec = spec[key]
+    return spec
+
+
 def mutated(spec, path, value):
-    parent = changed = copy.deepcopy(spec)
-    for key in path[:-1]:
-        parent = parent[key]
+    changed = copy.deepcopy(spec)
+    parent = value_at(changed, path[:-1])
     if value is DROP:
         del parent[path[-1]]
     else:
@@ -67,9 +78,7 @@ def mutations_of(spec):
     rng, paths = random.Random(SEED), list(paths_in(spec))
     for _ in range(MUTATIONS):
         path, value = rng.choice(paths), rng.choice(OTHER_VALUES)
-        old = spec
-        for key in path:
-            old = old[key]
+        old = value_at(spec, path)
         locks_us_out = (path, value) in [(("callers",), []), (("callers", 0), DROP)]
         if not (isinstance(old, str) and isinstance(value, str)) and not locks_us_out:
             yield path, mutated(spec, path, value)
@@ -102,13 +111,42 @@ def test_a_mutated_spec_is_refused_or_runs(swarm, model):
     assert swarm.pid("root") == pid
 
 
-def test_a_toolsets_own_keys_are_checked_too(swarm):
-    swarm.up({"root": agent("root")})
-    saved = specs(swarm)["root"]
-    settings = saved["settings"] | {"toolsets": [{"type": "script", "shell": {"hello": {"cmd": 5}}}]}
+def paths_in_toolsets(spec):
+    return list(paths_in(spec["settings"]["toolsets"], ("settings", "toolsets")))
 
-    response = swarm.http.patch("/spec", json={"settings": settings})
 
-    assert response.status_code == 400
-    assert "settings.toolsets[0].shell.hello.cmd" in response.json()["error"]["message"]
+def test_each_value_of_a_toolset_is_refused_by_name_if_its_type_is_wrong(swarm, model):
+    # What is inside an argument's schema, a zone's name, and what only swarmctl reads.
+    free = re.compile(r"\.args\.who|\.zone\.name$|\.reranking\.model$")
+    start_agent_with_most_toolsets(swarm, model)
+    saved, accepted = specs(swarm)["root"], []
+
+    for path in paths_in_toolsets(saved):
+        name = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)[1:]
+        wrong = 5 if isinstance(value_at(saved, path), (str, bool)) else "x"
+        if free.search(name):
+            continue
+        response = swarm.http.put("/spec", json=mutated(saved, path, wrong))
+        if response.status_code == 200:
+            accepted.append(name)
+            continue
+        assert response.status_code == 400, name
+        named = re.search(r"settings\.toolsets\S+", response.json()["error"]["message"])
+        assert named and name.startswith(named[0]), response.text
+
+    assert accepted == []
     assert specs(swarm)["root"] == saved
+
+
+def test_a_toolset_that_lacks_any_one_key_is_refused_or_runs(swarm, model):
+    model.on(None, lambda request: say("done"))
+    start_agent_with_most_toolsets(swarm, model)
+    saved, pid = specs(swarm)["root"], swarm.pid("root")
+
+    for path in paths_in_toolsets(saved):
+        response = swarm.http.put("/spec", json=mutated(saved, path, DROP))
+        assert response.status_code in (200, 400), path
+        if response.status_code == 200:
+            assert swarm.invoke()["status"] == "completed", path
+
+    assert swarm.pid("root") == pid

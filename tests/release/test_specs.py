@@ -2,7 +2,7 @@
 
 from tests.support.swarm import agent
 from tests.support.swarm_state import specs
-from tests.support.varied_team import team_with_most_settings
+from tests.support.varied_team import start_agent_with_most_toolsets, team_with_most_settings
 
 
 def test_todays_agents_take_the_releases_specs(old, make_swarm):
@@ -16,3 +16,13 @@ def test_todays_agents_take_the_releases_specs(old, make_swarm):
         response = today.http.put("/spec", json=spec)
         assert response.status_code == 200, response.text
         assert specs(today)[name] == spec
+
+
+def test_todays_agent_takes_the_releases_toolsets(old, make_swarm, model):
+    start_agent_with_most_toolsets(old, model)
+    today = make_swarm()
+    today.up({"root": agent("root")})
+
+    response = today.http.put("/spec", json=specs(old)["root"])
+
+    assert response.status_code == 200, response.text

@@ -30,7 +30,7 @@ static OPTIONS_TABLE(post_edit_table, PostEdit,
                      ROW_TEXT(PostEdit, cmd, "A line for the shell.", .required = true));
 
 static OPTIONS_TABLE(options_table, FileOptions,
-                     ROW_JSON(FileOptions, ignore_vcs, "Only false turns it off."),
+                     ROW_JSON(FileOptions, ignore_vcs, "Only false turns it off.", .check = rows_check_flag),
                      ROW_LIST(FileOptions, post_edit, post_edit_table,
                               "Commands that run after a file is changed."));
 

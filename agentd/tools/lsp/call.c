@@ -183,7 +183,6 @@ Op *lsp_call_start(const ToolCall *tool_call, Then then) {
     LspCall *call = sequence_new(sizeof *call, call_clear, then);
     call->call = tool_call;
     call->connector = (Connector *)tool_call->toolset;
-
     uint64_t limit_ms = tool_timeout_ms(tool_call);
     return op_limit(sequence_run(call, steps), limit_ms,
                     error_new(ERR_TIMEOUT, "%s did not answer within the tool_timeout of %s",

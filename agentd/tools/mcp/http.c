@@ -10,17 +10,12 @@
 #include "agentd/tools/mcp/http.h"
 
 #include "agentd/tools/web/web.h"
+#include "lib/base/backoff.h"
 #include "lib/base/json_mend.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
-enum {
-    LINGER_MS = 1000,
-    RESUME_DELAY_MS = 500,
-    RESUME_TRIES = 3,
-    NOTICE_LIMIT_MS = 30000,
-    LEAVE_LIMIT_MS = 600
-};
+enum { LINGER_MS = 1000, RESUME_TRIES = 3, NOTICE_LIMIT_MS = 30000, LEAVE_LIMIT_MS = 600 };
 
 typedef struct {
     Op op;
@@ -133,10 +128,11 @@ static void resume(Error *err, json_t *result, void *user) {
 
 /* In the older era a stream that broke can be taken up again, which does not repeat the request. */
 static bool try_resume(Exchange *exchange) {
+    static const Backoff backoff = {.first_ms = 500, .longest_ms = 2000};
     if (!exchange->last_event || exchange->http->session->modern || op_stopped(&exchange->op) ||
         !awaits_answer(exchange) || exchange->resumes++ >= RESUME_TRIES)
         return false;
-    op_sleep(RESUME_DELAY_MS, THEN(exchange, resume));
+    op_sleep(backoff_ms(&backoff, exchange->resumes - 1), THEN(exchange, resume));
     return true;
 }
 

@@ -2,7 +2,7 @@
 #include "agentd/tools/mcp/session.h"
 
 static void mcp_open(Toolset *toolset) {
-    const char *name = json_string_value(json_array_get(toolset->options.servers, 0));
+    const char *name = toolset->config.servers.count ? toolset->config.servers.items[0] : NULL;
     connector_open((Connector *)toolset, xformat("MCP server %s", name ?: "without a name"),
                    mcp_session_start);
 }

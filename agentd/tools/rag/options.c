@@ -20,7 +20,7 @@ OPTIONS_TABLE(index_options_table, IndexOptions,
               ROW_TEXT(IndexOptions, project, "The folder that paths are shown from."),
               ROW_LIST(IndexOptions, docs, root_table, "Where the documents are."),
               ROW_FLAG(IndexOptions, respect_vcs, "Leaves out what git ignores."),
-              ROW_JSON(IndexOptions, outer_ignores, "See walk_folder()."),
+              ROW_JSON(IndexOptions, outer_ignores, "See walk_folder().", .check = rows_check_text_object),
               ROW_STRUCT(IndexOptions, chunking, chunking_table, "How documents are cut up."),
               ROW_INT(IndexOptions, limit, "The most hits."),
               ROW_INT(IndexOptions, vector_dimensions, "The size of an embedding; 0 for any."),
@@ -36,15 +36,24 @@ static OPTIONS_TABLE(strategy_table, Strategy,
                      ROW_SHARED(Strategy, chat_model, model_table,
                                 "Describes each chunk, for semantic-embeddings."),
                      ROW_TEXT(Strategy, prompt, "What that model is asked."),
-                     ROW_INT(Strategy, batch_size, "Chunks in one request.", .fallback = 1, .min = 1),
-                     ROW_INT(Strategy, concurrency, "Requests at once.", .fallback = 1, .min = 1));
+                     ROW_INT(Strategy, batch_size, "Chunks in one request.", .fallback = 1, .min = 1,
+                             .max = 2048),
+                     ROW_INT(Strategy, concurrency, "Requests at once.", .fallback = 1, .min = 1, .max = 32));
+
+static Error *check_weights(const json_t *weights) {
+    bool fits = json_is_object(weights);
+    EACH_MEMBER(weights, type, weight)
+        fits = fits && json_is_number(weight);
+    return fits ? NULL : error_new(ERR_INVALID, "must be an object of numbers");
+}
 
 static const char *const fusion_kinds[] = {"rrf", "weighted", "max", NULL};
 
 static OPTIONS_TABLE(fusion_table, Fusion,
                      ROW_CHOICE(Fusion, strategy, fusion_kinds, "How scores are joined."),
                      ROW_INT(Fusion, k, "For rrf.", .fallback = 60),
-                     ROW_JSON(Fusion, weights, "For weighted, by a strategy's type."));
+                     ROW_JSON(Fusion, weights, "For weighted, by a strategy's type.",
+                              .check = check_weights));
 
 static OPTIONS_TABLE(rerank_table, RerankOptions,
                      ROW_INT(RerankOptions, top_k, "How many hits are scored; 0 for all."),
@@ -54,7 +63,8 @@ static OPTIONS_TABLE(rerank_table, RerankOptions,
 
 static OPTIONS_TABLE(result_table, ResultOptions,
                      ROW_INT(ResultOptions, limit, "The most hits shown; 0 for the default."),
-                     ROW_JSON(ResultOptions, deduplicate, "Only false keeps the same text from two files."),
+                     ROW_JSON(ResultOptions, deduplicate, "Only false keeps the same text from two files.",
+                              .check = rows_check_flag),
                      ROW_FLAG(ResultOptions, include_score, "Shows each hit's score."),
                      ROW_STRUCT(ResultOptions, fusion, fusion_table, "For several strategies."),
                      ROW_STRUCT(ResultOptions, reranking, rerank_table, "For the reranker."));

@@ -1,6 +1,10 @@
-/* A collection of documents with a tool that searches it. The
- * index is brought up to date at the start and before a search, so nothing watches or polls. */
-
+/* A collection of documents with a tool that searches it. Invariants:
+ *
+ * - An index is brought up to date at the start and before a search, so nothing watches or polls.
+ * - Each strategy has at most one refresh under way. It belongs to the toolset, and searches wait for it.
+ * - Path rules drop hits before any model sees them, the reranker included.
+ * - A search fails only if every strategy does. Its text says what else went wrong.
+ */
 #include "agentd/toolbox/background_work.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
@@ -294,6 +298,10 @@ static Op *close_start(Toolset *toolset, Then then) {
     return background_work_close_start(((Rag *)toolset)->work, free_indexers, toolset, then);
 }
 
-static const ToolsetType rag_toolset = {"rag",      sizeof(Rag), open_toolset,
-                                        call_start, close_start, &rag_options_table};
+static const ToolsetType rag_toolset = {.name = "rag",
+                                        .size = sizeof(Rag),
+                                        .open = open_toolset,
+                                        .call_start = call_start,
+                                        .close_start = close_start,
+                                        .own_options = &rag_options_table};
 TABLE_ROW(toolset_types, rag_toolset);

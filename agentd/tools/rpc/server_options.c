@@ -3,16 +3,20 @@
 static OPTIONS_TABLE(sidecar_table, SidecarOptions,
                      ROW_TEXT(SidecarOptions, socket, "Its tool host's socket."));
 
-static OPTIONS_TABLE(remote_table, RemoteOptions, ROW_TEXT(RemoteOptions, url, "Where the server is."),
+static OPTIONS_TABLE(remote_table, RemoteOptions,
+                     ROW_TEXT(RemoteOptions, url, "Where the server is.", .required = true),
                      ROW_TEXT(RemoteOptions, transport_type, "`sse` for the older transport."),
-                     ROW_JSON(RemoteOptions, headers, "Sent with each request."));
+                     ROW_JSON(RemoteOptions, headers, "Sent with each request.",
+                              .check = rows_check_text_object));
 
 OPTIONS_TABLE(server_options_table, ServerOptions, ROW_TEXT(ServerOptions, command, "The server's program."),
               ROW_TEXT(ServerOptions, cwd, "Where it starts."),
-              ROW_JSON(ServerOptions, args, "Its arguments."), ROW_JSON(ServerOptions, env, "Its variables."),
+              ROW_JSON(ServerOptions, args, "Its arguments.", .check = rows_check_texts),
+              ROW_JSON(ServerOptions, env, "Its variables.", .check = rows_check_text_object),
               ROW_POINTER(ServerOptions, sidecar, sidecar_table,
                           "It runs apart from the agent's other tools."),
               ROW_POINTER(ServerOptions, remote, remote_table, "An MCP server that is reached by HTTP."),
               ROW_TEXT(ServerOptions, remote_prefix,
                        "What a gateway puts before the names of this server's tools."),
-              ROW_JSON(ServerOptions, file_types, "The extensions that a language server handles."));
+              ROW_JSON(ServerOptions, file_types, "The extensions that a language server handles.",
+                       .check = rows_check_texts));

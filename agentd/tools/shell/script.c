@@ -15,13 +15,15 @@ typedef struct {
 static OPTIONS_TABLE(script_table, Script, ROW_TEXT(Script, cmd, "A line for the shell.", .required = true),
                      ROW_TEXT(Script, description, "What the model is told."),
                      ROW_TEXT(Script, working_dir, "Where it runs."),
-                     ROW_JSON(Script, args, "The schemas of the arguments."),
-                     ROW_JSON(Script, required, "The names of those that must be given."),
-                     ROW_JSON(Script, env, "Its variables."));
+                     ROW_JSON(Script, args, "The schemas of the arguments.", .check = rows_check_object),
+                     ROW_JSON(Script, required, "The names of those that must be given.",
+                              .check = rows_check_texts),
+                     ROW_JSON(Script, env, "Its variables.", .check = rows_check_text_object));
 
 static OPTIONS_TABLE(options_table, ScriptOptions,
                      ROW_MAP(ScriptOptions, scripts, script_table, "The tools.", .key = "shell"),
-                     ROW_JSON(ScriptOptions, env, "Variables for all of them."));
+                     ROW_JSON(ScriptOptions, env, "Variables for all of them.",
+                              .check = rows_check_text_object));
 
 static void script_open(Toolset *toolset) {
     const ScriptOptions *options = toolset->own_options;

@@ -18,7 +18,9 @@ typedef struct {
     json_t *env;
 } ShellOptions;
 
-static OPTIONS_TABLE(options_table, ShellOptions, ROW_JSON(ShellOptions, env, "Variables for each command."));
+static OPTIONS_TABLE(options_table, ShellOptions,
+                     ROW_JSON(ShellOptions, env, "Variables for each command.",
+                              .check = rows_check_text_object));
 
 static void offer_tools(Toolset *toolset) {
     toolset_offer_defined(toolset, shell_definitions, toolset->type->name);

@@ -1,13 +1,16 @@
 #include "agentd/tools/stores/item_list.h"
 
 #include "agentd/store/items.h"
+#include "lib/base/backoff.h"
 #include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 #include "lib/spec/toolsets.h"
 
 /* Long enough for the entry agent to restart. */
-enum { GIVE_UP_AFTER_MS = 30000, RETRY_MS = 250 };
+enum { GIVE_UP_AFTER_MS = 30000 };
+
+static const Backoff backoff = {.first_ms = 100, .longest_ms = 1000, .jitter_percent = 25};
 
 Op *item_list_serve_start(Store *store, const json_t *request, Then then) {
     const char *list = jstr(request, "store"), *call_id = jstr(request, "call");
@@ -24,6 +27,7 @@ typedef struct {
     const Peer *front;
     json_t *request;
     uint64_t give_up_ms;
+    unsigned retries;
 } FrontCall;
 
 static Op *ask_front_door(void *self) {
@@ -40,7 +44,7 @@ static Op *ask_front_door(void *self) {
 static Op *retry_while_down(void *self) {
     FrontCall *call = self;
     if (error_is(call->sequence.failure, ERR_UNAVAILABLE) && clock_monotonic_ms() < call->give_up_ms)
-        return sequence_repeat(self, op_sleep(RETRY_MS, NEXT(self)));
+        return sequence_repeat(self, op_sleep(backoff_ms(&backoff, call->retries++), NEXT(self)));
     return sequence_check(
         self, error_wrap(MOVE(call->sequence.failure), "use the shared store at the entry agent"));
 }
@@ -52,7 +56,7 @@ static void front_call_clear(void *self) {
 Op *item_list_start(const ToolCall *tool_call, const char *private_name, json_t *taken_request, Then then) {
     static Step *const steps[] = {ask_front_door, retry_while_down, NULL};
     AUTO(json_t) request = taken_request;
-    AUTO(char) shared = toolset_shared_store(tool_call->toolset->config);
+    AUTO(char) shared = toolset_shared_store(tool_call->toolset->config.json);
     const Spec *spec = tool_call->spec;
     jset(request, "store", shared ? json_text(shared) : json_textf(OWN_LIST_PREFIX "%s", private_name));
     jset(request, "call", json_text(tool_call->id));

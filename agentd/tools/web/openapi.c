@@ -84,7 +84,7 @@ static void document_arrived(Error *err, json_t *taken_reply, void *self) {
     }
     AUTO(json_t) headers = headers_of(web_options(&api->toolset));
     AUTO(json_t) params = json_pack("{s:[s, s, s], s:O*}", "headers", "Authorization", "Content-Type", "Host",
-                                    "only", api->toolset.options.filter);
+                                    "only", api->toolset.config.filter);
     EACH_MEMBER(headers, name, value)
         json_array_append_new(jget(params, "headers"), json_string(name));
     Op *parsing =

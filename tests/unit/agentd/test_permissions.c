@@ -36,8 +36,9 @@ static void rebuild(Tools *agent) {
 /* `names` has spaces between them. */
 static void add(Tools *agent, const char *config, const char *names) {
     Toolset *toolset = agent->list[agent->count] = &agent->toolsets[agent->count];
-    *toolset = (Toolset){.config = parse(config)};
-    toolset->options = toolset_options_of(toolset->config);
+    AUTO(json_t) json = parse(config);
+    *toolset = (Toolset){0};
+    assert_ok(rows_read(&toolset_table, json, &toolset->config));
     AUTO(char) copy = xstrdup(names);
     for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
         AUTO(json_t) tool =
@@ -54,7 +55,7 @@ static void tools_clear(Tools *agent) {
     tool_table_clear(&agent->table);
     json_decref(agent->contested);
     for (size_t i = 0; i < agent->count; i++) {
-        json_decref(agent->toolsets[i].config);
+        rows_clear(&toolset_table, &agent->toolsets[i].config);
         tool_list_clear(&agent->toolsets[i].tools);
     }
 }
