@@ -11,14 +11,13 @@
 #include "lib/base/id.h"
 #include "lib/spec/toolsets.h"
 
-enum { DEFAULT_LIMIT = 100 * 1024, LEAST_LIMIT = 1024, NOTE_BYTES = 512, RESULTS_KEPT = 50 };
+enum { LEAST_LIMIT = 1024, NOTE_BYTES = 512, RESULTS_KEPT = 50 };
 #define SAVED_LIMIT (16 * MIB)
 
 EMBED(overflow_definitions, "agentd/toolbox/overflow.json");
 
 size_t overflow_limit(const Spec *spec) {
-    int64_t limit = spec->settings->limits.max_tool_result_bytes;
-    return limit > 0 ? (size_t)MAX(limit, LEAST_LIMIT) : DEFAULT_LIMIT;
+    return (size_t)MAX(spec->settings->limits.max_tool_result_bytes, LEAST_LIMIT);
 }
 
 size_t overflow_page(const Spec *spec) {

@@ -191,10 +191,6 @@ void server_run(void) {
     _exit(exit_status);
 }
 
-const json_t *server_config(void) {
-    return toolhost_config()->document;
-}
-
 static Error *listen_at(const char *path) {
     struct sockaddr_un address;
     Error *err = wire_address(path, &address);

@@ -7,6 +7,5 @@
  */
 enum { CONTROL_FD = 3 };
 
-const json_t *server_config(void);
 /* Serves until the daemon goes. Exits with EX_TEMPFAIL to be started again. */
 _Noreturn void server_run(void);

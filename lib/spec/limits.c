@@ -1,6 +1,7 @@
 #include "lib/spec/limits.h"
 
 #include "lib/spec/rows.h"
+
 ROW_TABLE(
     limits_table, Limits, "Limits",
     ROW_INT(Limits, max_depth, "Handoffs below the first agent.", .fallback = NO_LIMIT),

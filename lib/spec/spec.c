@@ -1,9 +1,9 @@
 #include "lib/spec/spec.h"
 
-#include "lib/spec/rows.h"
 #include <ctype.h>
 
 #include "lib/base/redact.h"
+#include "lib/spec/rows.h"
 #include "lib/spec/task.h"
 
 static Error *check_not_empty(const json_t *json) {

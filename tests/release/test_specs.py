@@ -13,6 +13,7 @@ def test_todays_agents_take_the_releases_specs(old, make_swarm):
     for name, spec in specs(old).items():
         today = make_swarm()
         today.up({name: agent(name)})
+        spec.setdefault("agents", {})  # here, each is an entry agent
         response = today.http.put("/spec", json=spec)
         assert response.status_code == 200, response.text
         assert specs(today)[name] == spec

@@ -4,7 +4,7 @@
 #include "lib/base/backoff.h"
 #include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
-#include "lib/net/url.h"
+#include "lib/spec/peer.h"
 #include "lib/spec/toolsets.h"
 
 /* Long enough for the entry agent to restart. */
@@ -32,12 +32,8 @@ typedef struct {
 
 static Op *ask_front_door(void *self) {
     FrontCall *call = self;
-    AUTO(char) url = url_join(call->front->url, "/stores");
-    HttpRequest request = {.url = url,
-                           .bearer = call->front->token,
-                           .reach = REACH_SWARM,
-                           .json = call->request,
-                           .timeout_ms = GIVE_UP_AFTER_MS};
+    HttpRequest request = {.url = "/stores", .json = call->request, .timeout_ms = GIVE_UP_AFTER_MS};
+    AUTO(char) url = peer_prepare_request(call->front, &request);
     return http_json_start(&request, NEXT_ANYWAY(self));
 }
 
