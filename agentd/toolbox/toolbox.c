@@ -147,15 +147,15 @@ static Toolset *toolset_open(Agent *agent, Store *store, json_t *config) {
     Toolset *toolset = xalloc(type->size ?: sizeof *toolset);
     *toolset = (Toolset){.type = type, .agent = agent, .store = store, .starting = true};
     error_free(rows_read(&toolset_table, config, &toolset->config)); /* spec_read() has checked these keys */
-    Error *err = type->open ? error_wrap(read_own_options(toolset), "toolset %s", kind)
-                            : error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind);
-    if (err) {
-        log_warn(NULL, "%s", err->message);
-        toolset->type = &unusable;
-        toolset_fail(toolset, err);
-    } else {
+    Error *err = error_wrap(read_own_options(toolset), "toolset %s", kind);
+    if (!err && type->open) {
         type->open(toolset);
+        return toolset;
     }
+    err = err ?: error_new(ERR_INVALID, "this agentd has no toolset \"%s\"", kind);
+    log_warn(NULL, "%s", err->message);
+    toolset->type = &unusable;
+    toolset_fail(toolset, err);
     return toolset;
 }
 

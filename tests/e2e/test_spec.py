@@ -138,15 +138,33 @@ def test_each_value_of_a_toolset_is_refused_by_name_if_its_type_is_wrong(swarm, 
     assert specs(swarm)["root"] == saved
 
 
-def test_a_toolset_that_lacks_any_one_key_is_refused_or_runs(swarm, model):
-    model.on(None, lambda request: say("done"))
+def extremes_of(value):
+    if isinstance(value, str):
+        return [DROP]  # so no address ever becomes another
+    if isinstance(value, (dict, list)):
+        return [DROP, type(value)()]
+    return [DROP, not value] if isinstance(value, bool) else [DROP, 0, -1, 1e30]
+
+
+def test_a_toolset_with_any_value_missing_empty_or_huge_is_refused_or_runs(swarm, model):
+    work = calls(
+        call("notes", query="cats"),
+        call("hello", who="ada"),
+        call("ask", who="ada"),
+        call("write_file", path="a.c", content="int a;"),
+        call("create_todo", description="Rest."),
+    )
+    model.on(None, lambda request: work if request.messages[-1].text == "go" else say("done"))
     start_agent_with_most_toolsets(swarm, model)
     saved, pid = specs(swarm)["root"], swarm.pid("root")
+    assert swarm.invoke()["status"] == "completed"
+    assert (swarm.dir / "a.c").exists()
 
     for path in paths_in_toolsets(saved):
-        response = swarm.http.put("/spec", json=mutated(saved, path, DROP))
-        assert response.status_code in (200, 400), path
-        if response.status_code == 200:
-            assert swarm.invoke()["status"] == "completed", path
+        for value in extremes_of(value_at(saved, path)):
+            response = swarm.http.put("/spec", json=mutated(saved, path, value))
+            assert response.status_code in (200, 400), (path, value)
+            if response.status_code == 200:
+                assert swarm.invoke()["status"] == "completed", (path, value)
 
     assert swarm.pid("root") == pid

@@ -80,5 +80,7 @@ def start_agent_with_most_toolsets(swarm, model):
     }
     strategies = [{"type": "bm25"}, {"type": "chunked-embeddings", "threshold": 0.5}]
     rag = {"notes": {"docs": ["docs"], "strategies": strategies, "results": results}}
-    root = agent("root", toolsets=toolsets, tools=["scheduler", secured], rag=["notes"])
+    root = agent(
+        "root", toolsets=toolsets, tools=["scheduler", secured], rag=["notes"], permissions={"allow": ["*"]}
+    )
     swarm.up({"root": root}, rag=rag, timezone="Europe/Paris")

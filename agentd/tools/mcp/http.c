@@ -342,7 +342,7 @@ Op *mcp_http_start(McpSession *session, Then then) {
     const RemoteOptions *remote = connector_options(&session->toolset->connector)->remote;
     Http *http = op_new(&type, then);
     http->session = session;
-    http->url = xstrdup(remote->url ?: "");
+    http->url = xstrdup(remote->url);
     http->held = json_array();
     if (text_is(remote->transport_type, "sse")) {
         session->skip_probe = true;

@@ -30,15 +30,22 @@ OPTIONS_TABLE(index_options_table, IndexOptions,
               ROW_TEXT(IndexOptions, similarity_metric, "cosine_similarity or euclidean."),
               ROW_FLAG(IndexOptions, whole, "A hit is its whole document."));
 
-static OPTIONS_TABLE(strategy_table, Strategy,
-                     ROW_STRUCT(Strategy, index, index_options_table, "Its index.", .required = true),
-                     ROW_SHARED(Strategy, model, model_table, "Gives embeddings; absent for bm25."),
-                     ROW_SHARED(Strategy, chat_model, model_table,
-                                "Describes each chunk, for semantic-embeddings."),
-                     ROW_TEXT(Strategy, prompt, "What that model is asked."),
-                     ROW_INT(Strategy, batch_size, "Chunks in one request.", .fallback = 1, .min = 1,
-                             .max = 2048),
-                     ROW_INT(Strategy, concurrency, "Requests at once.", .fallback = 1, .min = 1, .max = 32));
+static Error *strategy_finish(void *self) {
+    const Strategy *strategy = self;
+    if (text_is(strategy->index.type, "bm25") || strategy->model)
+        return NULL;
+    return error_new(ERR_INVALID, "needs a model");
+}
+
+static const RowTable strategy_table = {
+    "Strategy", sizeof(Strategy),
+    ROWS(ROW_STRUCT(Strategy, index, index_options_table, "Its index.", .required = true),
+         ROW_SHARED(Strategy, model, model_table, "Gives embeddings; absent for bm25."),
+         ROW_SHARED(Strategy, chat_model, model_table, "Describes each chunk, for semantic-embeddings."),
+         ROW_TEXT(Strategy, prompt, "What that model is asked."),
+         ROW_INT(Strategy, batch_size, "Chunks in one request.", .fallback = 1, .min = 1, .max = 2048),
+         ROW_INT(Strategy, concurrency, "Requests at once.", .fallback = 1, .min = 1, .max = 32)),
+    .skips_unknown = true, .finish = strategy_finish};
 
 static Error *check_weights(const json_t *weights) {
     bool fits = json_is_object(weights);

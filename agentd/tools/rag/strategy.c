@@ -28,7 +28,7 @@ static Op *list_pending(void *self) {
     Refresh *refresh = self;
     const Strategy *strategy = refresh->strategy;
     refresh->report = refresh->report ?: MOVE(refresh->sequence.last);
-    if (!jbool(refresh->report, "needs_vectors"))
+    if (!strategy->model || !jbool(refresh->report, "needs_vectors"))
         return sequence_end(self, NULL, MOVE(refresh->report));
     const RagChunks *done = &refresh->round.chunks;
     json_int_t after = done->count ? done->items[done->count - 1].id : 0;

@@ -31,6 +31,10 @@ static void malformed_options_are_named(void **state) {
         {"{'type': 'rag', 'name': 'r', 'strategies': []}",
          "settings.toolsets[0].strategies must be a list of at least one"},
         {"{'type': 'fetch', 'timeout': 5, 'from_a_later_version': 1}", ""},
+        {"{'type': 'rag', 'name': 'r', 'strategies': [{'index': {'type': 'chunked-embeddings', 'family': "
+         "'f', "
+         "'recipe': 'r'}}]}",
+         "settings.toolsets[0].strategies[0] needs a model"},
         {"{'type': 'shell', 'env': 5}", "settings.toolsets[0].env must be an object of strings"},
         {"{'type': 'handoff'}, {'type': 'later'}",
          "settings.toolsets[1].type is not a toolset that this agentd has"},
