@@ -7,7 +7,7 @@
 
 enum { MAX_COLUMNS = 16 };
 
-bool output_has_colour(FILE *out) {
+static bool output_has_colour(FILE *out) {
     return text_is_blank(getenv("NO_COLOR")) && !text_is(getenv("TERM"), "dumb") && isatty(fileno(out));
 }
 

@@ -8,7 +8,6 @@
 typedef enum { PLAIN, BOLD, DIM, RED, GREEN, YELLOW, BLUE, MAGENTA, CYAN } Style;
 
 /* Text is styled only on a terminal, and never under NO_COLOR. */
-bool output_has_colour(FILE *out);
 PRINTF(3) void output(FILE *out, Style style, const char *format, ...);
 /* A steady colour for an agent. */
 Style output_style_of(const char *name);

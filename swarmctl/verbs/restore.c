@@ -1,3 +1,9 @@
+/* Invariants:
+ * - All that can be checked comes before clear(), which deletes the present state: the file, its databases,
+ *   the agentfile, and a node for each part.
+ * - What must outlive that state is on disk before it is deleted, until the restore succeeds: see
+ * carryover.h.
+ * - The pool is written last, and a failure after clear() removes what was unpacked. */
 #include <fcntl.h>
 
 #include "lib/spec/journal.h"

@@ -1,5 +1,11 @@
 /* A manager cannot reach another node's volumes, so each part goes through a service of its own on that node:
- * agentd/modes/transfer.c. Its certificate, authority and token are made for the one transfer. */
+ * agentd/modes/transfer.c. Its certificate, authority and token are made for the one transfer.
+ *
+ * Invariants:
+ * - Nothing is written into a volume that has files.
+ * - A node record is the only way to find a volume. load() writes it before the data, so that half a part can
+ *   be erased; a move of the front store changes it after the data, so that it always names a whole copy.
+ * - The swarm's lock is held, so every helper service of the swarm is ours to remove. */
 #include "swarmctl/runtime/storage.h"
 
 #include <sodium.h>
