@@ -72,8 +72,9 @@ $(BUILD)/harness/%: $(BUILD)/obj/tests/fuzz/%.o $(addprefix $(BUILD)/obj/tests/f
 sanitized = CFLAGS='-O1 -g -fno-omit-frame-pointer' \
 	SANITIZE='-fsanitize=address,undefined $1 -fno-sanitize-recover=all'
 
+# With gcc's shared runtimes, UBSan ignores `log_path`, and the tests would miss what it finds in a daemon.
 sanitize: deps
-	@$(MAKE) $(JOBS) binaries unit BUILD=$(BUILD)/asan $(call sanitized)
+	@$(MAKE) $(JOBS) binaries unit BUILD=$(BUILD)/asan $(call sanitized) LDFLAGS='-static-libasan -static-libubsan'
 
 deps:
 	@scripts/install-packages build

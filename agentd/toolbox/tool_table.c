@@ -16,7 +16,7 @@
 enum { DEFERRED_LIMIT = 2000, NAME_LIMIT = 64, HASH_LENGTH = 8 };
 
 /* The two dialects' names for one built-in tool or toolset. */
-static const char *const dialect_names[][2] = {
+static const char *const tool_aliases[][2] = {
     {"shell", "bash"},
     {"list_directory", "list_dir"},
     {"add_memory", "memory_save"},
@@ -147,10 +147,10 @@ static void add_unless_taken(RuleTarget *target, NameKind kind, const char *name
 }
 
 static void add_other_dialect(RuleTarget *target, NameKind kind, const char *name) {
-    for (size_t i = 0; i < COUNT(dialect_names); i++)
+    for (size_t i = 0; i < COUNT(tool_aliases); i++)
         for (size_t side = 0; side < 2; side++)
-            if (text_is(dialect_names[i][side], name))
-                rule_target_add_name(target, kind, dialect_names[i][!side], 0);
+            if (text_is(tool_aliases[i][side], name))
+                rule_target_add_name(target, kind, tool_aliases[i][!side], 0);
 }
 
 /* How much of `name` is the server's name, which was put before the tool's own. */
