@@ -129,6 +129,8 @@ static char *news_in(const Event *event) {
         return xformat("%s: %s", event->step.agent ?: "", run_status_name(event->step.status));
     case EVENT_RETRY:
         return xformat("%s tries its model again", agent);
+    case EVENT_WAITING:
+        return event->waiting.message ? xformat("%s waits for %s", agent, event->waiting.message) : NULL;
     case EVENT_QUESTION:
         return xformat("%s waits for a person: question %s", agent, event->question.id ?: "");
     case EVENT_NOTICE:

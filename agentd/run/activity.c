@@ -1,6 +1,7 @@
 #include "agentd/run/activity.h"
 
 #include "agentd/run/registry.h"
+#include "agentd/run/waiting.h"
 
 enum { NOTIFY_DELAY_MS = 150 };
 
@@ -78,7 +79,8 @@ json_t *activity_summary(const Agent *agent, RunCondition *is_visible, const voi
             EACH_ENTRY(const Question, &run->state.open_questions, question)
                 json_array_append_new(questions, json_string(question->id));
     }
-    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o}", "agent", agent->name, "state", status_hash(agent),
+    return json_pack("{s:s, s:o, s:I, s:I, s:o, s:o, s:o}", "agent", agent->name, "state", status_hash(agent),
                      "active_runs", (json_int_t)registry_active_count(agent), "waiting_runs", waiting,
-                     "questions", questions, "handoffs", handoff_counts(agent, active));
+                     "waiting_for", waiting_summary(agent), "questions", questions, "handoffs",
+                     handoff_counts(agent, active));
 }

@@ -11,6 +11,6 @@ void activity_unwatch(Agent *agent, Watcher *watcher);
 void activity_changed(Agent *agent);
 void activity_note_record(Agent *agent, const Record *record);
 
-/* {agent, state, active_runs, waiting_runs, questions, handoffs}, with the questions of the runs that pass
- * `is_visible`. The caller owns it. */
+/* {agent, state, active_runs, waiting_runs, waiting_for, questions, handoffs}, with the questions of the runs
+ * that pass `is_visible`. The caller owns it. */
 json_t *activity_summary(const Agent *agent, RunCondition *is_visible, const void *argument);

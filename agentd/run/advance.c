@@ -13,6 +13,7 @@
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/run/turn.h"
+#include "agentd/run/waiting.h"
 #include "agentd/store/store.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
@@ -216,6 +217,7 @@ static void work(Run *run) {
 void run_advance(void *user) {
     Run *run = user;
     const RunState *state = &run->state;
+    waiting_advance(run);
     if (!state->end && state->stop)
         finish_stopping(run);
     else if (!state->end)

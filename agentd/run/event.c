@@ -21,6 +21,7 @@ static const char *const names[] = {
     [EVENT_CALL_RESULT] = "TOOL_CALL_RESULT",
     [EVENT_USAGE] = "usage",
     [EVENT_RETRY] = "retry",
+    [EVENT_WAITING] = "waiting",
     [EVENT_STAGE] = "stage",
     [EVENT_QUESTION] = "question",
     [EVENT_ANSWER] = "answer",
@@ -96,6 +97,9 @@ static void read_custom(Event *event, const json_t *value) {
                                      .attempt = jint(value, "attempt"),
                                      .delay_ms = jint(value, "delay_ms"),
                                      .error = jstr(value, "error")};
+        break;
+    case EVENT_WAITING:
+        event->waiting = (WaitingRecord){jstr(value, "reason"), jstr(value, "message")};
         break;
     case EVENT_STAGE:
         event->stage.name = jstr(value, "name");
@@ -182,6 +186,10 @@ static json_t *custom_value(const Event *event) {
         jset(value, "attempt", json_integer(event->retry.attempt));
         jset(value, "delay_ms", json_integer(event->retry.delay_ms));
         put_text(value, "error", event->retry.error);
+        break;
+    case EVENT_WAITING:
+        put_text(value, "reason", event->waiting.reason);
+        put_text(value, "message", event->waiting.message);
         break;
     case EVENT_STAGE:
         put_text(value, "name", event->stage.name);

@@ -25,6 +25,7 @@ typedef enum {
     /* On the wire, the rest have the type CUSTOM and a name. */
     EVENT_USAGE,
     EVENT_RETRY,
+    EVENT_WAITING,
     EVENT_STAGE,
     EVENT_QUESTION,
     EVENT_ANSWER,
@@ -79,6 +80,7 @@ typedef struct {
             OptionalInt duration_ms; /* a failed attempt has none */
         } usage;
         RetryRecord retry; /* without its usage */
+        WaitingRecord waiting;
         struct {
             const char *name, *summary, *call_id;
             bool failed;

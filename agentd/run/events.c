@@ -130,6 +130,9 @@ void events_visit(const RunState *state, const Record *record, EventVisit *visit
     case RECORD_RETRY:
         give_retry(from, &record->retry);
         break;
+    case RECORD_WAITING:
+        give(from, &(Event){.type = EVENT_WAITING, .waiting = record->waiting});
+        break;
     case RECORD_CALL_ENDED:
         give_call_result(from, &record->call);
         break;

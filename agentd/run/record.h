@@ -106,6 +106,12 @@ typedef struct {
     const ModelUsage *usage;
 } RetryRecord;
 
+/* A change in what holds a run up: see waiting.h. */
+typedef struct {
+    const char *reason;
+    const char *message; /* NULL once the wait is over */
+} WaitingRecord;
+
 /* A `call_started` record has only `index`. */
 typedef struct {
     size_t reply_index; /* of the record that asked for the call */
@@ -253,6 +259,7 @@ typedef enum {
     RECORD_ALLOWANCE,
     RECORD_MISSING_TOOLS,
     RECORD_NOTICE,
+    RECORD_WAITING,
     RECORD_CRASHED,
 } RecordType;
 enum { RECORD_TYPE_COUNT = RECORD_CRASHED + 1 };
@@ -263,6 +270,7 @@ typedef struct Record {
         RunEnd end;     /* STOPPING, ENDED */
         ReplyRecord reply;
         RetryRecord retry;
+        WaitingRecord waiting;
         CallRecord call;   /* CALL_* */
         StageRecord stage; /* STAGE_* */
         SideCallRecord side_call;

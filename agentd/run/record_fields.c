@@ -230,5 +230,7 @@ const RecordFormat record_formats[RECORD_TYPE_COUNT] = {
     [RECORD_MISSING_TOOLS] = {"missing_tools", FIELDS(FIELD("toolsets", missing_tools))},
     [RECORD_NOTICE] = {"notice", FIELDS(FIELD("code", notice.code, .group = "notice"),
                                         FIELD("message", notice.message, .group = "notice"))},
+    [RECORD_WAITING] = {"waiting",
+                        FIELDS(FIELD("reason", waiting.reason), FIELD("message", waiting.message))},
     [RECORD_CRASHED] = {"crashed", no_fields},
 };

@@ -52,9 +52,10 @@ struct Run {
         double cost_when_asked, max_cost;
         bool warned;
     } budget;
-    Timer hold;         /* set while a resumed run is kept from going on */
-    bool awaits_parent; /* the hold ends early if its parent re-attaches */
-    bool is_suspect;    /* it was at work when the daemon crashed, and has not recorded that yet */
+    unsigned wait_reasons; /* waiting.c: a bit for each that was set in this process */
+    Timer hold;            /* set while a resumed run is kept from going on */
+    bool awaits_parent;    /* the hold ends early if its parent re-attaches */
+    bool is_suspect;       /* it was at work when the daemon crashed, and has not recorded that yet */
 };
 
 /* It has no record yet. The caller releases it. */

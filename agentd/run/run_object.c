@@ -63,5 +63,10 @@ json_t *run_object(const RunState *state) {
                   .usage = state->usage,
                   .missing_tools = state->missing_tools,
                   .scripted = state->scripted};
-    return write_object(state->agent, state->start, &now, clock_unix_ms(), questions);
+    json_t *object = write_object(state->agent, state->start, &now, clock_unix_ms(), questions);
+    json_t *waits = NULL;
+    EACH_MEMBER(state->waits, key, wait)
+        json_array_append(waits = waits ?: json_array(), wait);
+    jset(object, "waiting_for", waits);
+    return object;
 }

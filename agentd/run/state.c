@@ -217,6 +217,39 @@ static void apply_answer(RunState *state, const Record *record) {
     close_question(state, own->asked->question.id, record->at_ms);
 }
 
+/* Waits */
+
+/* `via` is the run itself, or the child that passed the wait on. The caller frees the key. */
+static char *wait_key(const char *via, const char *trace_id, const char *reason) {
+    return xformat("%s %s %s", via, trace_id, reason);
+}
+
+static void apply_waiting(RunState *state, const char *via, const Event *event) {
+    const WaitingRecord *wait = &event->waiting;
+    if (!wait->reason)
+        return;
+    AUTO(char) key = wait_key(via, event->trace_id, wait->reason);
+    if (!wait->message) {
+        json_object_del(state->waits, key);
+        return;
+    }
+    const char *since = jstr(jget(state->waits, key), "since");
+    jset(lazily(&state->waits), key,
+         json_pack("{s:s, s:s, s:s, s:s, s:s}", "reason", wait->reason, "message", wait->message, "agent",
+                   event->agent, "trace_id", event->trace_id, "since",
+                   since ?: time_text(event->at_ms).text));
+}
+
+/* Those of a run that has ended, and those that it passed on. */
+static void drop_waits(RunState *state, const char *trace_id) {
+    const char *key;
+    json_t *wait;
+    void *next;
+    json_object_foreach_safe(state->waits, next, key, wait)
+        if (text_after(key, trace_id) || jstr_is(wait, "trace_id", trace_id))
+            json_object_del(state->waits, key);
+}
+
 /* Children */
 
 /* A tool keys its handoff with its call's id, or with "ID-N" if the call makes several. */
@@ -274,6 +307,9 @@ static void apply_child_event(RunState *state, Child *child, const Record *recor
     case EVENT_USAGE:
         usage_add(&state->usage, &event.usage.call);
         break;
+    case EVENT_WAITING:
+        apply_waiting(state, child->trace_id, &event);
+        break;
     case EVENT_QUESTION:
         open_question(state, &event.question, record->at_ms);
         track_open(child, &event, "question", event.question.id, true);
@@ -290,6 +326,7 @@ static void apply_child_event(RunState *state, Child *child, const Record *recor
     case EVENT_RUN_STARTED ... EVENT_RUN_ERROR:
         track_open(child, &event, "run", event.trace_id, event.type == EVENT_RUN_STARTED);
         state->scripted |= event.run.object.scripted;
+        drop_waits(state, event.trace_id);
         break;
     case EVENT_STEP_STARTED ... EVENT_STEP_FINISHED:
         track_open(child, &event, "step", event.step.trace_id, event.type == EVENT_STEP_STARTED);
@@ -332,6 +369,7 @@ static void apply_child_ended(RunState *state, Child *child, const Record *recor
         return;
     hold(state, record);
     child->has_ended = true;
+    drop_waits(state, child->trace_id);
     read_child_outcome(child, &record->child_end);
     child->needs_cancel = record->child_end.needs_cancel;
     json_decref(MOVE(child->open));
@@ -398,6 +436,13 @@ static void apply(RunState *state, const Record *record) {
         break;
     case RECORD_RETRY:
         usage_add(&state->usage, record->retry.usage);
+        break;
+    case RECORD_WAITING:
+        apply_waiting(state, state_trace_id(state),
+                      &(Event){.agent = state->agent,
+                               .trace_id = state_trace_id(state),
+                               .at_ms = record->at_ms,
+                               .waiting = record->waiting});
         break;
     case RECORD_CALL_STARTED:
         apply_call(state, record, CALL_STARTED);
@@ -507,6 +552,7 @@ void state_clear(RunState *state) {
     json_t *values[] = {state->text, state->rounds, state->memos, state->message_ids, state->missing_tools};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
+    json_decref(state->waits);
     records_clear(&state->stage_records);
     records_clear(&state->a2a_messages);
     records_clear(&state->held);
@@ -540,6 +586,13 @@ bool state_has_questions(const RunState *state) {
 
 const Question *state_open_question(const RunState *state, const char *id) {
     return map_get(&state->open_questions, id);
+}
+
+const json_t *state_own_wait(const RunState *state, const char *reason) {
+    if (!json_object_size(state->waits))
+        return NULL;
+    AUTO(char) key = wait_key(state_trace_id(state), state_trace_id(state), reason);
+    return jget(state->waits, key);
 }
 
 Child *state_child(const RunState *state, const char *key_or_trace_id) {

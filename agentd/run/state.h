@@ -101,6 +101,7 @@ typedef struct {
     const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
 
     json_t *message_ids;   /* of all text on record, as keys */
+    json_t *waits;         /* the items of `waiting_for`, as members; its children's included */
     json_t *missing_tools; /* [{toolset, error}] */
     Usage usage;           /* of the tree */
     bool scripted;
@@ -129,6 +130,8 @@ bool state_has_questions(const RunState *state);
 
 /* These return NULL if there is none. */
 const Question *state_open_question(const RunState *state, const char *id);
+/* Its own item of `waiting_for` with this reason. */
+const json_t *state_own_wait(const RunState *state, const char *reason);
 Child *state_child(const RunState *state, const char *key_or_trace_id);
 const SideCallRecord *state_side_call(const RunState *state, const char *key);
 /* The starts and ends of the stages at a site, in order. */

@@ -154,6 +154,12 @@ static void retrying(Live *live, Speaker *speaker, const json_t *event) {
                  jstr_or(value, "model", "the model"), duration_text((uint64_t)jint(value, "delay_ms")).text);
 }
 
+static void waiting(Live *live, Speaker *speaker, const json_t *event) {
+    const char *message = jstr(jget(event, "value"), "message");
+    if (message)
+        speaker_note(speaker, YELLOW, "waiting for %s", message);
+}
+
 static void discarded(Live *live, Speaker *speaker, const json_t *event) {
     buf_clear(&live->last_message);
     speaker_note(speaker, YELLOW, "that reply was cut off and does not count");
@@ -184,6 +190,7 @@ static const Kind kinds[] = {
     {"TOOL_CALL_RESULT", call_answered},
     {"STEP_FINISHED", step_finished},
     {"retry", retrying},
+    {"waiting", waiting},
     {"discard", discarded},
     {"notice", noticed},
     {"stage", staged},

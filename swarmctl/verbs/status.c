@@ -42,7 +42,7 @@ static json_t *agent_row(const Pool *pool, const PoolAgent *agent, const Survey 
     add_live(row, live);
     copy_keys(row, status->json,
               (const char *[]){"active_runs", "waiting_runs", "journal_bytes", "disk_free_bytes",
-                               "disk_bytes", "scripted", "missing_tools", NULL});
+                               "disk_bytes", "scripted", "missing_tools", "waiting_for", NULL});
     json_object_set_new(row, "uptime_ms",
                         running ? json_integer(MAX(clock_unix_ms() - live->started_ms, 0)) : json_null());
     const char *why = status->error;
@@ -94,6 +94,9 @@ static void print_notes(const json_t *agents) {
         EACH_ITEM(jget(agent, "missing_tools"), missing)
             output(stdout, YELLOW, "%s goes without its toolset %s: %s\n", name,
                    jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
+        EACH_ITEM(jget(agent, "waiting_for"), wait)
+            output(stdout, YELLOW, "%s has %lld %s waiting for %s\n", name, (long long)jint(wait, "runs"),
+                   jint(wait, "runs") == 1 ? "run" : "runs", jstr_or(wait, "message", "?"));
         if (jbool(agent, "disk_filling") &&
             (!fullest || jint(agent, "disk_free_bytes") < jint(fullest, "disk_free_bytes")))
             fullest = agent;

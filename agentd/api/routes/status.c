@@ -3,6 +3,7 @@
 #include "agentd/api/openapi.h"
 #include "agentd/api/router.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/waiting.h"
 #include "agentd/tasks/work.h"
 #include "lib/spec/rows.h"
 
@@ -57,6 +58,7 @@ static json_t *present_status(const Router *router) {
         "disk_free_bytes", (json_int_t)disk.disk_free_bytes, "disk_bytes", (json_int_t)disk.disk_bytes, //
         "new_journal", disk.is_new);
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(toolbox)) ?: json_array());
+    jset(status, "waiting_for", waiting_summary(agent));
     jset(status, "guards", json_deep_copy(toolbox_guard_report(toolbox)));
     jset(status, "welcome_message", json_text(settings->welcome_message));
     jset(status, "commands", rows_write_key(&settings_table, settings, "commands"));

@@ -324,6 +324,25 @@ a child's end closes its step:
   state: {status: running, questions: [], turns: 1, children: [{status: completed, result: Done, error: null}]}
   events: [{}, {}, {}, {}, {}, {}, {}, {type: RUN_FINISHED, trace_id: C}, {type: STEP_FINISHED, stepName: aide, status: completed}]
 
+a run says what it and its children wait for:
+  records:
+    - *handoff
+    - &own_wait {type: waiting, reason: memory, message: room}
+    - {type: waiting, reason: memory, message: more room}
+    - &child_waits
+      {type: relay, child: C, event: {type: CUSTOM, name: waiting, value: {reason: provider, message: m}, agent: far, trace_id: F}}
+  events: [{}, {name: waiting, value: {reason: memory, message: room}}, {}, {name: waiting, trace_id: F}]
+  object:
+    status: running
+    waiting_for:
+      - {reason: memory, message: more room, agent: lead, trace_id: T, since: "1970-01-01T00:00:01.020Z"}
+      - {reason: provider, message: m, agent: far, trace_id: F}
+
+a wait ends when it is said to, or with the child that passed it on:
+  records: [*handoff, *own_wait, *child_waits, {type: waiting, reason: memory}, {type: child_ended, child: C, event: *child_finished}]
+  events: [{}, {}, {}, {name: waiting, value: {reason: memory, message: null}}, {}, {}]
+  object: {waiting_for: null}
+
 a failed child gives its error:
   records:
     - {<<: *handoff, key: routed}
