@@ -32,7 +32,9 @@ typedef struct {
     MessageRole role;
     Part *parts;
     size_t part_count;
-    char *by; /* the agent that added it while it held another's conversation, or NULL */
+    char *by;          /* the agent that added it while it held another's conversation, or NULL */
+    bool replaces_all; /* it starts another agent's whole view, so the history before it goes */
+    bool is_follow_up; /* a user message that we wrote, to have the reply before it corrected */
 
     /* The rest is for what a model gave. */
     ModelUsage *usage; /* NULL if no model was called */
@@ -110,6 +112,9 @@ Message *message_from_json(const json_t *json);
 json_t *message_to_json(const Message *message);
 /* What another agent can use of it: its role, text, calls and results, and `by`, if that is not NULL. */
 json_t *message_to_portable_json(const Message *message, const char *by);
+/* That form, redacted, of the messages from the index `from` on. From 0 they are a whole view, which replaces
+ * the other agent's, and may start with a summary. */
+json_t *messages_to_portable_json(const MessageList *list, size_t from, const char *by);
 /* Appends to `array` that form, redacted, of the messages from the index `from` on. Compactions are left out,
  * as they mean nothing to another agent. */
 void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by);

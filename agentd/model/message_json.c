@@ -1,4 +1,4 @@
-/* A Message as format 1 stores it. Members are written in the order that the format has always had.
+/* A Message as journals store it. Members are written in the order that the format has always had.
  *
  *   {role: "user", text}
  *   {role: "assistant", text, reasoning?, calls?: [{id, name, arguments, fault?}], usage?, …}
@@ -59,6 +59,8 @@ Message *message_from_json(const json_t *json) {
     Message *message = message_new(read_role(jstr(json, "role")));
     read_parts(message, json);
     message->by = xstrdup(jstr(json, "by"));
+    message->replaces_all = jbool(json, "replaces_all");
+    message->is_follow_up = jbool(json, "is_follow_up");
     if (message->role == MESSAGE_USER || message->role == MESSAGE_TOOL)
         return message;
     message->usage = model_usage_from_json(jget(json, "usage"));
@@ -141,6 +143,8 @@ json_t *message_to_json(const Message *message) {
         write_outcome(json, message);
     jset(json, "follow_up", json_share(message->follow_up));
     jset(json, "by", json_text(message->by));
+    write_flag(json, "replaces_all", message->replaces_all);
+    write_flag(json, "is_follow_up", message->is_follow_up);
     return json;
 }
 
@@ -149,6 +153,19 @@ json_t *message_to_portable_json(const Message *message, const char *by) {
     write_calls_and_results(json, message);
     jset(json, "by", json_text(by));
     return json;
+}
+
+json_t *messages_to_portable_json(const MessageList *list, size_t from, const char *by) {
+    json_t *array = json_array();
+    for (size_t i = from; i < list->count; i++) {
+        const Message *message = list->items[i];
+        if (message->is_follow_up || (message->role == MESSAGE_COMPACTION && i))
+            continue;
+        AUTO(json_t) portable = message_to_portable_json(message, by);
+        write_flag(portable, "replaces_all", !from && !json_array_size(array));
+        json_array_append_new(array, redact_json(portable));
+    }
+    return array;
 }
 
 void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by) {

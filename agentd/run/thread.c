@@ -278,3 +278,6 @@ json_t *thread_news_for(const Run *run, const char *agent) {
     messages_write_portable(news, own, own_seen, NULL);
     return news;
 }
+
+void thread_keep_run(Run *run) {
+}

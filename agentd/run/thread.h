@@ -23,6 +23,9 @@ void thread_leave(Run *run);
 /* Whether it is this run's turn, with the history at hand. If not, the run is told when it is. */
 bool thread_take_turn(Run *run);
 
+/* Just before the `ended` record of a run whose messages stay in its thread. */
+void thread_keep_run(Run *run);
+
 /* These are for the run whose turn it is, and borrowed. */
 History *thread_history(Run *run);
 /* The label of the model that it began with. */
