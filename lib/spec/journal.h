@@ -12,3 +12,5 @@
 /* The code of an error which says that either is damaged. */
 #define JOURNAL_DAMAGED "journal_damaged"
 #define JOURNAL_DAMAGED_REMEDY "swarmctl restore --replace BACKUP, or swarmctl restart --new-journal AGENT"
+/* The code of the 503 that a daemon answers with while it converts a journal of an earlier format. */
+#define JOURNAL_CONVERTING "journal_converting"
