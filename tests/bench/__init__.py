@@ -12,6 +12,7 @@ class Figure:
     baseline_name: str = ""
     at_most: float | None = None  # goals: for ours / baseline, or for `ours` if there is no baseline
     at_least: float | None = None
+    released: "Figure | None" = None  # the same figure for the last release
 
     @property
     def score(self):

@@ -1,6 +1,6 @@
-"""Runs the benchmarks named on the command line, or all, and prints one Markdown table.
+"""Runs the benchmarks named on the command line, or all, and prints Markdown tables.
 
-A run of all of them also writes the table and its chart into docs/performance.md."""
+A run of all of them also writes the tables and the chart into docs/performance.md."""
 
 import importlib
 import pkgutil
@@ -10,37 +10,18 @@ import tempfile
 from pathlib import Path
 
 from tests.bench.chart import chart
+from tests.bench.table import HEADING, RELEASE_HEADING, Printer, heading_of, row
 from tests.support.swarm import ROOT
 
-HEADING = "| what | ours | baseline | ratio | goal |\n|---|---|---|---|---|"
 # These try dozens of cases at two sizes. All are printed, and those nearest to their goals are published.
 SWEEPS, WORST_SHOWN = ("growth", "scale", "toolsets"), 4
 
 
-def number(value):
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def row(figure):
-    compared = figure.baseline is not None
-    unit = "×" if compared else f" {figure.unit}"
-    bounds = (("≤", figure.at_most), ("≥", figure.at_least))
-    goal = ", ".join(f"{sign} {number(bound)}{unit}" for sign, bound in bounds if bound is not None)
-    cells = [
-        figure.what,
-        f"{number(figure.ours)} {figure.unit}",
-        f"{number(figure.baseline)} {figure.unit}, {figure.baseline_name}" if compared else "",
-        f"{number(figure.score)}×" if compared else "",
-        goal + ("" if figure.met else " **missed**"),
-    ]
-    return f"| {' | '.join(cells)} |"
-
-
-def measure_one(name):
+def measure_one(name, printer):
     measure = getattr(importlib.import_module(f"tests.bench.{name}"), "measure", lambda scratch: [])
     with tempfile.TemporaryDirectory(prefix="bench") as scratch:
         for figure in measure(Path(scratch)):
-            print(row(figure), flush=True)
+            printer.show(figure)
             yield figure
 
 
@@ -50,20 +31,25 @@ def worst_of(figures):
 
 
 def measure_all(names):
+    printer = Printer()
     for name in names:
-        yield from worst_of(measure_one(name)) if name in SWEEPS else measure_one(name)
+        figures = measure_one(name, printer)
+        yield from worst_of(figures) if name in SWEEPS else figures
 
 
 def publish(figures):
     page = ROOT / "docs/performance.md"
-    table = "\n".join([HEADING, *map(row, figures)]) + "\n"
-    page.write_text(re.sub(r"(?m)^\| what \| ours .*\n(\|.*\n)*", lambda _: table, page.read_text()))
+    text = page.read_text()
+    for heading in (HEADING, RELEASE_HEADING):
+        table = "\n".join([heading, *(row(figure) for figure in figures if heading_of(figure) == heading)])
+        before, after = text.split(heading)
+        text = before + table + re.sub(r"\A(\n\|.*)*", "", after)
+    page.write_text(text)
     page.with_suffix(".svg").write_text(chart(figures))
 
 
 def main(wanted):
     names = {module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])} - {"__main__"}
-    print(HEADING, flush=True)
     figures = list(measure_all(wanted or sorted(names, key=lambda name: (name != "invocations", name))))
     if not wanted:
         publish(figures)
