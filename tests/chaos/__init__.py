@@ -7,11 +7,10 @@ import threading
 import time
 from collections import Counter
 
-import httpx
-
+from tests.chaos.client import persist, pids_when_healthy, see_through
 from tests.support.events import events_of, flatten, texts
 from tests.support.model_server import call, calls, say
-from tests.support.swarm import agent, wait_for
+from tests.support.swarm import agent
 from tests.support.teams import shell_agent
 
 AGENTS = {
@@ -52,31 +51,6 @@ def script(model):
         model.on(name, delegate(keys["collaborators"]) if "collaborators" in keys else append)
 
 
-def persist(attempt):
-    """Repeats a request until the swarm is there to take it."""
-
-    def once():
-        try:
-            response = attempt()
-        except httpx.TransportError:
-            return None
-        return None if response.status_code >= 500 else [response]
-
-    return wait_for(once, 180, "the swarm to answer")[0]
-
-
-def see_through(swarm, name):
-    """Invokes as a careful client would, approving whatever is asked."""
-    keyed = {"json": {"message": name}, "headers": {"Idempotency-Key": name}}
-    while (run := persist(lambda: swarm.http.post("/invoke", **keyed)).json())["status"] == "waiting":
-        path = f"/questions/{run['questions'][0]['id']}"
-        assert persist(lambda path=path: swarm.http.post(path, json={"approve": True})).status_code in (
-            200,
-            409,
-        )
-    return run
-
-
 def check(swarm, model, name, run, counts):
     assert (run["status"], run["result"]) == ("completed", f"Done with {name}"), run
     expected = sorted(name + path for path in RUNS)
@@ -102,16 +76,6 @@ def check(swarm, model, name, run, counts):
     counts.update(
         {"runs": len(tree), "model requests": len(requests), "of them sent again": len(requests) - 10}
     )
-
-
-def pids_when_healthy(swarm, dead):
-    def healthy():
-        rows = swarm.json("status", status=None)["agents"]
-        return all(row["healthy"] and row["pid"] != dead for row in rows) and {
-            r["name"]: r["pid"] for r in rows
-        }
-
-    return wait_for(healthy, 180, "every agent to be healthy")
 
 
 def chaos(swarm, model, rounds, seed):
