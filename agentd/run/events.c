@@ -88,10 +88,16 @@ static void give_stage(const Source *from, const StageRecord *stage) {
                                   .duration_ms = stage->duration_ms}});
 }
 
-static void give_step(const Source *from, EventType type, const char *trace_id) {
-    const Child *child = state_child(from->state, trace_id);
-    if (child)
-        give(from, &(Event){.type = type, .step = {child->agent, trace_id, child->call_id, child->status}});
+static void give_step_start(const Source *from, const ChildStart *child) {
+    if (child->trace_id && child->agent)
+        give(from,
+             &(Event){.type = EVENT_STEP_STARTED, .step = {child->agent, child->trace_id, child->call_id}});
+}
+
+static void give_step_end(const Source *from, const ChildEnd *child) {
+    if (child->trace_id && child->agent)
+        give(from, &(Event){.type = EVENT_STEP_FINISHED,
+                            .step = {child->agent, child->trace_id, .status = child_end_status(child)}});
 }
 
 static void give_child_event(const Source *from, const json_t *json) {
@@ -105,13 +111,9 @@ static void give_run_end(const Source *from, const RunEnd *end) {
     const RunState *state = from->state;
     AUTO(json_t) object = run_object_from(state->agent, record_of(state->start), from->record);
     Event event = event_of_run_end(object);
-    /* A run that took a conversation over returns what it has added. */
-    AUTO(json_t) added = state->start->conversation && !end->forgotten ? json_array() : NULL;
-    if (added) {
-        messages_write_portable(added, &state->conversation, state->start->conversation->count, state->agent);
-        event.run.conversation = added;
-        event.run.handoff_to = end->error ? NULL : state->owner;
-    }
+    AUTO(json_t) added = redact_json(end->conversation);
+    event.run.conversation = added;
+    event.run.handoff_to = end->handoff_to;
     give(from, &event);
 }
 
@@ -149,14 +151,14 @@ void events_visit(const RunState *state, const Record *record, EventVisit *visit
         give(from, &(Event){.type = EVENT_ANSWER, .answer = record->answer});
         break;
     case RECORD_CHILD_STARTED:
-        give_step(from, EVENT_STEP_STARTED, record->child_start.trace_id);
+        give_step_start(from, &record->child_start);
         break;
     case RECORD_CHILD_EVENT:
-        give_child_event(from, record->child_event.event);
+        give_child_event(from, record->child_event.whole ?: record->child_event.event);
         break;
     case RECORD_CHILD_ENDED:
         give_child_event(from, record->child_end.event);
-        give_step(from, EVENT_STEP_FINISHED, record->child_end.trace_id);
+        give_step_end(from, &record->child_end);
         break;
     case RECORD_ALLOWANCE:
         give(from, &(Event){.type = EVENT_ALLOWANCE, .allowance_index = record->allowance_index});

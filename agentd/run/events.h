@@ -6,5 +6,5 @@
 
 /* The event is borrowed for the call. */
 typedef void EventVisit(const Event *event, void *user);
-/* Visits them in order. `state` has applied `record`, and perhaps later ones, which makes no difference. */
+/* Visits them in order. Of `state`, only the agent's name and the run's start are read. */
 void events_visit(const RunState *state, const Record *record, EventVisit *visit, void *user);

@@ -98,6 +98,10 @@ const char *record_type_name(RecordType type) {
     return record_formats[type].name;
 }
 
+bool record_starts_run(const Record *record) {
+    return record->type == RECORD_ACCEPTED && record->start.trace_id && record->start.caller;
+}
+
 static void *slot_of(const Record *record, const Field *field) {
     return (char *)record + field->offset;
 }
@@ -356,6 +360,8 @@ Record *record_new(const Record *fields) {
     *record = *fields;
     for (const Field *field = record_formats[record->type].fields; field->key; field++)
         field_own(field, slot_of(record, field));
+    if (record->type == RECORD_CHILD_EVENT)
+        json_incref((json_t *)record->child_event.whole);
     return finish(record);
 }
 
@@ -392,6 +398,8 @@ void record_release(Record *record) {
     if (!record || --record->references)
         return;
     clear_fields(record_formats[record->type].fields, record);
+    if (record->type == RECORD_CHILD_EVENT)
+        json_decref((json_t *)record->child_event.whole);
     free(record);
 }
 

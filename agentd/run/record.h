@@ -64,6 +64,7 @@ typedef struct {
     const char *thread_id;           /* NULL if the caller named none */
     const json_t *message;           /* a string */
     const MessageList *history;      /* of a thread that began elsewhere */
+    int64_t history_base;            /* the number of the run whose history comes before that, or 0 */
     const MessageList *conversation; /* if the run takes over another agent's thread: what it has not seen */
     const char *model;               /* a label */
     const char *settings;            /* the hash of the settings that are pinned to it */
@@ -90,6 +91,10 @@ typedef struct {
     const json_t *missing_tools; /* [{toolset, error}] */
     bool scripted;
     bool forgotten; /* its messages are left out of its thread */
+
+    /* state_annotate() sets these, for a run that held another agent's conversation. */
+    const json_t *conversation; /* what it has added */
+    const char *handoff_to;     /* the agent that it passed the conversation to */
 } RunEnd;
 
 typedef struct {
@@ -199,6 +204,7 @@ typedef struct {
     const char *background; /* for a background agent: the key of the thread that may look at it */
     const char *remote;     /* for a remote agent: the hash of its URL */
     const json_t *request;  /* the body of its POST /invoke, which must be the same on each attempt */
+    const char *call_id;    /* of the tool call that made it; state_annotate() sets it */
 
     /* Read from `request` when the record is made. */
     const json_t *message, *context, *conversation, *chain;
@@ -211,6 +217,7 @@ typedef struct {
     const char *cursor; /* its id in the child's stream */
     const char *digest; /* of a remote child's text, which may arrive again */
     const json_t *event;
+    const json_t *whole; /* the event before its text was cut to a preview; it is never stored */
 } ChildEvent;
 
 /* A child either sends its last event, or is given up on. `child_stop` has only `trace_id` and `error`, and
@@ -222,6 +229,7 @@ typedef struct {
     const char *handoff_to;          /* the agent that it passed the conversation to */
     const Error *error;              /* why it was given up on */
     bool needs_cancel;               /* it may still be running */
+    const char *agent;               /* the child's; state_annotate() sets it in `child_ended` */
 } ChildEnd;
 
 /* What a restart must know of a remote child. A record holds only the members that have changed. */
@@ -231,6 +239,15 @@ typedef struct {
     OptionalInt sent;           /* how many messages may have reached it: the first, then the answers */
     const char *question;       /* tells its last question from any other */
 } RemoteFacts;
+
+/* All that a thread amounts to at one moment, so that nothing before it need be read. See thread.h. */
+typedef struct {
+    const MessageList *messages; /* what the model sees */
+    const char *model, *owner;   /* the thread's, from before this run */
+    const char *moved_to;        /* whom this run has passed the conversation to */
+    const json_t *memos;         /* this run's included */
+    bool is_of_history; /* the messages before the run's own stand for its `history`, and nothing else */
+} Checkpoint;
 
 typedef enum {
     RECORD_UNKNOWN, /* read from a journal, and ignored */
@@ -260,6 +277,7 @@ typedef enum {
     RECORD_MISSING_TOOLS,
     RECORD_NOTICE,
     RECORD_WAITING,
+    RECORD_CHECKPOINT,
     RECORD_CRASHED,
 } RecordType;
 enum { RECORD_TYPE_COUNT = RECORD_CRASHED + 1 };
@@ -271,6 +289,7 @@ typedef struct Record {
         ReplyRecord reply;
         RetryRecord retry;
         WaitingRecord waiting;
+        Checkpoint checkpoint;
         CallRecord call;   /* CALL_* */
         StageRecord stage; /* STAGE_* */
         SideCallRecord side_call;
@@ -326,6 +345,8 @@ DEFINE_AUTO(Record, record_release)
 /* The stored form, with `type` first. The caller owns it. */
 json_t *record_to_json(const Record *record);
 const char *record_type_name(RecordType type);
+/* Whether it is an `accepted` record with all that a run cannot do without. */
+bool record_starts_run(const Record *record);
 
 /* A zeroed list is empty. It holds a reference to each item. */
 typedef struct {

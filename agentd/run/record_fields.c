@@ -1,4 +1,4 @@
-/* This is format 1, which journals on disk hold, so no name here may change. A member that is NULL, 0 or
+/* Journals on disk hold these names, so none may change. A member that is NULL, 0 or
  * false is left out, unless its field says otherwise. */
 #include "agentd/run/record_fields.h"
 
@@ -53,6 +53,7 @@ static const Field accepted_fields[] = {
     FIELD("caller", start.caller),
     FIELD("message", start.message),
     FIELD("history", start.history),
+    FIELD("history_base", start.history_base),
     FIELD("thread_id", start.thread_id),
     FIELD("parent_trace_id", start.parent_trace_id),
     FIELD("yolo", start.yolo),
@@ -81,6 +82,8 @@ static const Field ended_fields[] = {
     FIELD("scripted", end.scripted),
     FIELD("missing_tools", end.missing_tools),
     FIELD("forgotten", end.forgotten),
+    FIELD("conversation", end.conversation),
+    FIELD("handoff_to", end.handoff_to),
     {0},
 };
 
@@ -157,13 +160,10 @@ static const Field answer_fields[] = {
 };
 
 static const Field child_started_fields[] = {
-    FIELD("child", child_start.trace_id),
-    FIELD("key", child_start.key),
-    FIELD("agent", child_start.agent),
-    FIELD("background", child_start.background),
-    FIELD("remote", child_start.remote),
-    FIELD("request", child_start.request),
-    {0},
+    FIELD("child", child_start.trace_id),  FIELD("key", child_start.key),
+    FIELD("agent", child_start.agent),     FIELD("background", child_start.background),
+    FIELD("remote", child_start.remote),   FIELD("request", child_start.request),
+    FIELD("call_id", child_start.call_id), {0},
 };
 
 static const Field child_event_fields[] = {
@@ -181,6 +181,7 @@ static const Field child_ended_fields[] = {
     FIELD("event", child_end.event),
     FIELD("error", child_end.error),
     FIELD("loose", child_end.needs_cancel, .keeps_zero = if_given_up),
+    FIELD("agent", child_end.agent),
     {0},
 };
 
@@ -191,6 +192,16 @@ static const Field remote_fields[] = {
     FIELD("asked", remote.facts.asked, .group = "facts"),
     FIELD("sent", remote.facts.sent, .group = "facts"),
     FIELD("question", remote.facts.question, .group = "facts"),
+    {0},
+};
+
+static const Field checkpoint_fields[] = {
+    FIELD("messages", checkpoint.messages),
+    FIELD("model", checkpoint.model),
+    FIELD("owner", checkpoint.owner),
+    FIELD("moved_to", checkpoint.moved_to),
+    FIELD("memos", checkpoint.memos),
+    FIELD("of_history", checkpoint.is_of_history),
     {0},
 };
 
@@ -232,5 +243,6 @@ const RecordFormat record_formats[RECORD_TYPE_COUNT] = {
                                         FIELD("message", notice.message, .group = "notice"))},
     [RECORD_WAITING] = {"waiting",
                         FIELDS(FIELD("reason", waiting.reason), FIELD("message", waiting.message))},
+    [RECORD_CHECKPOINT] = {"checkpoint", checkpoint_fields},
     [RECORD_CRASHED] = {"crashed", no_fields},
 };

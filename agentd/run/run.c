@@ -62,6 +62,7 @@ Run *run_from_stored(Agent *agent, const StoredRun *stored) {
     Run *run = run_new(agent, stored->number);
     EACH_ITEM(stored->records, json) {
         AUTO(Record) record = record_from_json(json);
+        state_annotate(&run->state, record);
         add_record(run, record);
         run->synced++;
     }
@@ -74,7 +75,7 @@ static bool can_wait(const RunState *before, const Record *record) {
     if (record->type == RECORD_CALL_ENDED)
         return before->call_states[record->call.index].phase != CALL_STARTED;
     return record->type == RECORD_ACCEPTED || record->type == RECORD_CHILD_EVENT ||
-           record->type == RECORD_CHILD_ENDED;
+           record->type == RECORD_CHILD_ENDED || record->type == RECORD_CHECKPOINT;
 }
 
 size_t run_record(Run *run, const Record *fields) {
@@ -85,6 +86,7 @@ size_t run_record(Run *run, const Record *fields) {
     AUTO(Record) record = record_new(fields);
     record->at_ms = clock_unix_ms();
     record->clock_ms = (int64_t)clock_read(run);
+    state_annotate(state, record);
     AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))
         store_flush(agent->store);

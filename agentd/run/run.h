@@ -53,6 +53,7 @@ struct Run {
         bool warned;
     } budget;
     unsigned wait_reasons; /* waiting.c: a bit for each that was set in this process */
+    unsigned model_waits;  /* waiting.c: its model calls and embeddings that are held up */
     Timer hold;            /* set while a resumed run is kept from going on */
     bool awaits_parent;    /* the hold ends early if its parent re-attaches */
     bool is_suspect;       /* it was at work when the daemon crashed, and has not recorded that yet */

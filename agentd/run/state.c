@@ -1,43 +1,40 @@
-/* Folds records into a RunState.
+/* Folds records into a RunState; state_children.c does so for handoffs.
  *
  * Each record is applied once, in order, and the first is `accepted`. A record that names a call, child or
- * question which the state does not have changes nothing. Where a member points into a record, the state
- * holds a reference: in `held` for the run's whole life, or in a CallState until the next reply. */
-#include "agentd/run/state.h"
-
-#include "agentd/run/event.h"
+ * question which the state does not have changes nothing. Where a member points into a record or a message,
+ * the state holds a reference to it.
+ *
+ * The state must not grow with the run's length. A reply of the model begins a round, and all that only the
+ * round before it needed is dropped then: see forget_round(). */
+#include "agentd/run/state_internal.h"
 #include "lib/base/id.h"
 
-enum { REPEATS_BEFORE_WARNING = 2 };
+enum { REPEATS_BEFORE_WARNING = 2, REMEMBERED_ROUNDS = 1024 };
 
-/* Most runs never need these objects. */
-static json_t *lazily(json_t **object) {
-    return *object = *object ?: json_object();
+static void release_holder(const void *member) {
+    record_release((Record *)record_of(member));
 }
 
-static void replace_json(json_t **member, const json_t *value) {
-    json_t *former = *member;
-    *member = json_share(value);
-    json_decref(former);
-}
-
-static void hold(RunState *state, const Record *record) {
-    records_add(&state->held, record);
-}
-
-static void finish_step(RunState *state, const Record *record) {
+void state_finish_step(RunState *state, const Record *record) {
     state->step_index = record->index;
     state->crashes = 0;
 }
 
-static void note_message_id(RunState *state, const char *id) {
+void state_set_owner(RunState *state, const char *agent) {
+    free(state->owner);
+    state->owner = xstrdup(agent);
+    state->conversation_child = NULL;
+}
+
+void note_message_id(RunState *state, const char *id) {
     if (id)
         jset(lazily(&state->message_ids), id, json_true());
 }
 
 static void apply_accepted(RunState *state, const Record *record) {
-    hold(state, record);
-    const RunStart *start = state->start = &record->start;
+    if (state->start)
+        return;
+    const RunStart *start = state->start = &record_keep(record)->start;
     state->started_ms = state->questions_changed_ms = record->at_ms;
     state->scripted = start->scripted;
     if (start->conversation)
@@ -46,17 +43,34 @@ static void apply_accepted(RunState *state, const Record *record) {
         messages_add(&state->conversation, message_of_text(MESSAGE_USER, json_share(start->message)));
 }
 
+static void apply_checkpoint(RunState *state, const Record *record) {
+    messages_clear(&state->conversation);
+    if (record->checkpoint.messages)
+        messages_extend(&state->conversation, record->checkpoint.messages);
+    state->checkpoint_index = record->index;
+}
+
 /* Turns and tool calls */
 
 static void clear_calls(RunState *state) {
     for (size_t i = 0; i < state->call_count; i++)
-        record_release((Record *)record_of(state->call_states[i].result));
+        release_holder(state->call_states[i].result);
+    state->call_count = state->calls_left = 0;
     free(MOVE(state->call_states));
     free(MOVE(state->next_model));
+    message_release(MOVE(state->calling_reply));
 }
 
+static void set_last_reply(RunState *state, const Message *reply) {
+    message_release((Message *)state->last_reply);
+    state->last_reply = message_keep(reply);
+}
+
+static void forget_round(RunState *state);
+
 static void begin_round(RunState *state, const Message *reply) {
-    clear_calls(state);
+    forget_round(state);
+    state->calling_reply = message_keep(reply);
     state->call_count = state->calls_left = message_count(reply, PART_CALL);
     state->calls_have_begun = false;
     if (state->call_count)
@@ -71,10 +85,10 @@ static void begin_round(RunState *state, const Message *reply) {
 
 static void apply_reply(RunState *state, const Record *record) {
     const Message *message = record->reply.message;
-    finish_step(state, record);
+    state_finish_step(state, record);
     messages_add(&state->conversation, message_keep(message));
     usage_add(&state->usage, message->usage);
-    state->last_reply = message;
+    set_last_reply(state, message);
     if (message->role != MESSAGE_ASSISTANT)
         return;
     state->turns++;
@@ -84,6 +98,18 @@ static void apply_reply(RunState *state, const Record *record) {
     note_message_id(state, record->reply.reasoning_id);
     note_message_id(state, record->reply.text_id);
     begin_round(state, message);
+}
+
+/* Returns whether it is one of the latest rounds' already. */
+static bool note_round(RunState *state, uint64_t digest) {
+    EACH_OF(state->rounds, earlier)
+        if (*earlier == digest)
+            return true;
+    if (state->rounds.count < REMEMBERED_ROUNDS)
+        *LIST_ADD(state->rounds) = digest;
+    else
+        state->rounds.items[state->oldest_round++ % REMEMBERED_ROUNDS] = digest;
+    return false;
 }
 
 /* Counts rounds in a row that brought nothing new, which also catches two calls taking turns. */
@@ -97,8 +123,8 @@ static void count_repeats(RunState *state) {
         buf_add(&round, json_string_value(call->result->text), json_string_length(call->result->text));
     }
     Id digest = id_hash(round.data, round.length);
-    state->repeats = !polls && jget(state->rounds, digest.text) ? state->repeats + 1 : 0;
-    jset(lazily(&state->rounds), digest.text, json_true());
+    bool is_repeat = note_round(state, strtoull(digest.text + strlen(digest.text) - 16, NULL, 16));
+    state->repeats = !polls && is_repeat ? state->repeats + 1 : 0;
 }
 
 static json_t *text_for_model(const RunState *state, const CallRecord *result) {
@@ -116,7 +142,7 @@ static void close_round(RunState *state) {
         message_add_result(results, call->part->id, call->part->name, text_for_model(state, call->result),
                            call->result->failed);
     messages_add(&state->conversation, results);
-    state->last_reply = NULL;
+    set_last_reply(state, NULL);
 }
 
 static void apply_call(RunState *state, const Record *record, CallPhase phase) {
@@ -127,8 +153,8 @@ static void apply_call(RunState *state, const Record *record, CallPhase phase) {
     state->calls_have_begun = true;
     if (phase == CALL_STARTED)
         return;
-    finish_step(state, record);
-    record_release((Record *)record_of(call->result));
+    state_finish_step(state, record);
+    release_holder(call->result);
     call->result = &record_keep(record)->call;
     if (phase == CALL_RETURNED)
         return;
@@ -160,16 +186,47 @@ static void apply_stage(RunState *state, const Record *record) {
         map_put(&state->stages_by_site, site, list = xalloc(sizeof *list));
     records_add(list, record);
     records_add(&state->stage_records, record);
+    if (stage->outcome.tool)
+        jset(lazily(&state->new_verdicts), stage->outcome.tool, json_boolean(stage->outcome.retries));
     state->calls_have_begun = true;
     if (stage->site.point == BEFORE_FIRST_TURN && stage->outcome.note)
         add_to_message(state, stage->outcome.note);
 }
 
+static void stage_list_free(RecordList *list) {
+    records_clear(list);
+    free(list);
+}
+
+/* A site with a key is a call's or a question's. */
+static void forget_past_stages(RunState *state) {
+    const char *name;
+    json_t *entry;
+    void *next;
+    json_object_foreach_safe(state->stages_by_site.table, next, name, entry) {
+        RecordList *list = map_pointer(entry);
+        const char *key = list->items[0]->stage.site.key;
+        if (key && !state_open_question(state, key)) {
+            stage_list_free(list);
+            map_remove(&state->stages_by_site, name);
+        }
+    }
+    if (state->new_verdicts)
+        json_object_update_new(lazily(&state->verdicts), MOVE(state->new_verdicts));
+}
+
 static void apply_side_call(RunState *state, const Record *record) {
-    hold(state, record);
-    finish_step(state, record);
+    const char *key = record->side_call.key ?: "";
+    state_finish_step(state, record);
     usage_add(&state->usage, record->side_call.usage);
-    map_put(&state->side_calls, record->side_call.key ?: "", (void *)&record->side_call);
+    release_holder(state_side_call(state, key));
+    map_put(&state->side_calls, key, &record_keep(record)->side_call);
+}
+
+static void forget_side_calls(RunState *state) {
+    EACH_ENTRY(SideCallRecord, &state->side_calls, call)
+        release_holder(call);
+    map_clear(&state->side_calls);
 }
 
 /* Questions */
@@ -180,7 +237,7 @@ static void question_free(Question *question) {
     free(question);
 }
 
-static void open_question(RunState *state, const Question *question, int64_t at_ms) {
+void state_add_question(RunState *state, const Question *question, int64_t at_ms) {
     Question *copy = xmalloc(sizeof *copy);
     *copy = *question;
     json_incref((json_t *)copy->json);
@@ -189,7 +246,7 @@ static void open_question(RunState *state, const Question *question, int64_t at_
     state->questions_changed_ms = at_ms;
 }
 
-static void close_question(RunState *state, const char *id, int64_t at_ms) {
+void state_close_question(RunState *state, const char *id, int64_t at_ms) {
     Question *question = map_get(&state->open_questions, id);
     map_remove(&state->open_questions, id);
     question_free(question);
@@ -200,21 +257,47 @@ static void apply_question(RunState *state, const Record *record) {
     const QuestionRecord *asked = &record->question;
     if (!asked->key || !asked->question.json || map_get(&state->own_questions, asked->key))
         return;
-    hold(state, record);
     OwnQuestion *own = xalloc(sizeof *own);
-    own->asked = asked;
+    own->asked = &record_keep(record)->question;
     map_put(&state->own_questions, asked->key, own);
-    open_question(state, &asked->question, record->at_ms);
+    state_add_question(state, &asked->question, record->at_ms);
     state->calls_have_begun = true;
 }
 
 static void apply_answer(RunState *state, const Record *record) {
     OwnQuestion *own = map_get(&state->own_questions, record->answer.key);
-    if (!own)
+    if (!own || own->answer)
         return;
-    hold(state, record);
-    own->answer = &record->answer;
-    close_question(state, own->asked->question.id, record->at_ms);
+    own->answer = &record_keep(record)->answer;
+    state_close_question(state, own->asked->question.id, record->at_ms);
+}
+
+static void own_question_free(OwnQuestion *own) {
+    release_holder(own->asked);
+    release_holder(own->answer);
+    free(own);
+}
+
+/* The key of a question that the run put for a remote child starts with that child's trace id. */
+static bool is_for_a_child(const RunState *state, const char *key) {
+    const Child *child;
+    TAILQ_FOREACH(child, &state->children, link)
+        if (text_after(key, child->trace_id))
+            return true;
+    return false;
+}
+
+static void forget_answered_questions(RunState *state) {
+    const char *key;
+    json_t *entry;
+    void *next;
+    json_object_foreach_safe(state->own_questions.table, next, key, entry) {
+        OwnQuestion *own = map_pointer(entry);
+        if (own->answer && !is_for_a_child(state, key)) {
+            own_question_free(own);
+            map_remove(&state->own_questions, key);
+        }
+    }
 }
 
 /* Waits */
@@ -224,7 +307,7 @@ static char *wait_key(const char *via, const char *trace_id, const char *reason)
     return xformat("%s %s %s", via, trace_id, reason);
 }
 
-static void apply_waiting(RunState *state, const char *via, const Event *event) {
+void state_apply_waiting(RunState *state, const char *via, const Event *event) {
     const WaitingRecord *wait = &event->waiting;
     if (!wait->reason)
         return;
@@ -241,7 +324,7 @@ static void apply_waiting(RunState *state, const char *via, const Event *event) 
 }
 
 /* Those of a run that has ended, and those that it passed on. */
-static void drop_waits(RunState *state, const char *trace_id) {
+void state_drop_waits(RunState *state, const char *trace_id) {
     const char *key;
     json_t *wait;
     void *next;
@@ -250,170 +333,12 @@ static void drop_waits(RunState *state, const char *trace_id) {
             json_object_del(state->waits, key);
 }
 
-/* Children */
-
-/* A tool keys its handoff with its call's id, or with "ID-N" if the call makes several. */
-static CallState *call_with_handoff(const RunState *state, const char *key) {
-    for (size_t i = 0; i < state->call_count; i++) {
-        const char *rest = text_after(key, state->call_states[i].id);
-        if (rest && (!*rest || *rest == '-'))
-            return &state->call_states[i];
-    }
-    return NULL;
-}
-
-static void apply_child_started(RunState *state, const Record *record) {
-    const ChildStart *start = &record->child_start;
-    if (!start->trace_id || !start->key || !start->agent)
-        return;
-    hold(state, record);
-    Child *child = xalloc(sizeof *child);
-    *child =
-        (Child){.trace_id = start->trace_id, .agent = start->agent, .start = start, .open = json_object()};
-    CallState *call = call_with_handoff(state, start->key);
-    if (call) {
-        call->has_child = true;
-        child->call_id = xstrdup(call->id);
-    }
-    TAILQ_INSERT_TAIL(&state->children, child, link);
-    map_put(&state->children_by_key, start->key, child);
-    map_put(&state->children_by_key, start->trace_id, child);
-    state->running_children++;
-    state->calls_have_begun = true;
-    if (start->conversation)
-        state->conversation_child = child;
-}
-
-/* Adds the event to the child's open ones, or removes the one that it ends. A run and the step that made it
- * share an id, which `kind` tells apart. */
-static void track_open(Child *child, const Event *event, const char *kind, const char *id, bool opens) {
-    AUTO(char) key = xformat("%s %s", kind, id);
-    if (opens)
-        jset(child->open, key, json_share(event->json));
-    else
-        json_object_del(child->open, key);
-}
-
-static void apply_child_event(RunState *state, Child *child, const Record *record) {
-    const ChildEvent *saved = &record->child_event;
-    if (saved->cursor) {
-        free(child->cursor);
-        child->cursor = xstrdup(saved->cursor);
-    }
-    if (saved->digest)
-        jset(lazily(&child->digests), saved->digest, json_true());
-    Event event = event_from_json(saved->event);
-    switch (event.type) {
-    case EVENT_USAGE:
-        usage_add(&state->usage, &event.usage.call);
-        break;
-    case EVENT_WAITING:
-        apply_waiting(state, child->trace_id, &event);
-        break;
-    case EVENT_QUESTION:
-        open_question(state, &event.question, record->at_ms);
-        track_open(child, &event, "question", event.question.id, true);
-        break;
-    case EVENT_ANSWER:
-        close_question(state, event.answer.id, record->at_ms);
-        track_open(child, &event, "question", event.answer.id, false);
-        break;
-    case EVENT_MESSAGE:
-        note_message_id(state, event.message.id);
-        if (!event_is_reasoning(event.message.id) && text_is(event.trace_id, child->trace_id))
-            replace_json(&child->last_text, event.message.text);
-        break;
-    case EVENT_RUN_STARTED ... EVENT_RUN_ERROR:
-        track_open(child, &event, "run", event.trace_id, event.type == EVENT_RUN_STARTED);
-        state->scripted |= event.run.object.scripted;
-        drop_waits(state, event.trace_id);
-        break;
-    case EVENT_STEP_STARTED ... EVENT_STEP_FINISHED:
-        track_open(child, &event, "step", event.step.trace_id, event.type == EVENT_STEP_STARTED);
-        break;
-    default:
-        break;
-    }
-}
-
-static void take_conversation_back(RunState *state, const Child *child, const Record *record) {
-    const ChildEnd *end = &record->child_end;
-    finish_step(state, record);
-    state->turns++;
-    if (end->conversation)
-        messages_extend(&state->conversation, end->conversation);
-    if (json_string_length(child->result))
-        replace_json(&state->text, child->result);
-    if (end->handoff_to) {
-        state->owner = end->handoff_to;
-        state->conversation_child = NULL;
-    }
-}
-
-static void read_child_outcome(Child *child, const ChildEnd *end) {
-    Event last = event_from_json(end->event);
-    if (last.type == EVENT_RUN_FINISHED || last.type == EVENT_RUN_ERROR) {
-        const RunView *run = &last.run.object;
-        child->status = run->status;
-        child->result = run->result;
-        child->error = run->error ? error_from_json(ERR_FAILED, run->error) : NULL;
-        if (run->json)
-            return;
-    }
-    child->error = error_copy(end->error) ?: error_from_json(ERR_FAILED, NULL);
-    child->status = text_is(child->error->code, "cancelled") ? RUN_CANCELLED : RUN_FAILED;
-}
-
-static void apply_child_ended(RunState *state, Child *child, const Record *record) {
-    if (child->has_ended)
-        return;
-    hold(state, record);
-    child->has_ended = true;
-    drop_waits(state, child->trace_id);
-    read_child_outcome(child, &record->child_end);
-    child->needs_cancel = record->child_end.needs_cancel;
-    json_decref(MOVE(child->open));
-    state->running_children--;
-    state->children_to_cancel += child->needs_cancel;
-    if (child == state->conversation_child)
-        take_conversation_back(state, child, record);
-}
-
-static void apply_remote(RunState *state, Child *child, const Record *record) {
-    const RemoteFacts *news = &record->remote.facts;
-    RemoteFacts *facts = &child->remote;
-    hold(state, record);
-    facts->task = news->task ?: facts->task;
-    facts->context = news->context ?: facts->context;
-    facts->question = news->question ?: facts->question;
-    if (news->asked.is_set)
-        facts->asked = news->asked;
-    if (news->sent.is_set)
-        facts->sent = news->sent;
-}
-
-static void apply_to_child(RunState *state, const char *trace_id, const Record *record) {
-    Child *child = state_child(state, trace_id);
-    if (!child)
-        return;
-    switch (record->type) {
-    case RECORD_CHILD_EVENT:
-        apply_child_event(state, child, record);
-        break;
-    case RECORD_CHILD_STOP:
-        hold(state, record);
-        child->stop_error = record->child_end.error;
-        break;
-    case RECORD_CHILD_ENDED:
-        apply_child_ended(state, child, record);
-        break;
-    case RECORD_CHILD_RELEASED:
-        state->children_to_cancel -= child->needs_cancel;
-        child->needs_cancel = false;
-        break;
-    default:
-        apply_remote(state, child, record);
-    }
+static void forget_round(RunState *state) {
+    clear_calls(state);
+    forget_past_stages(state);
+    forget_side_calls(state);
+    state_forget_ended_children(state);
+    forget_answered_questions(state);
 }
 
 static void apply(RunState *state, const Record *record) {
@@ -422,12 +347,12 @@ static void apply(RunState *state, const Record *record) {
         apply_accepted(state, record);
         break;
     case RECORD_STOPPING:
-        hold(state, record);
-        state->stop = &record->end;
+        release_holder(state->stop);
+        state->stop = &record_keep(record)->end;
         break;
     case RECORD_ENDED:
-        hold(state, record);
-        state->end = &record->end;
+        release_holder(state->end);
+        state->end = &record_keep(record)->end;
         state->end_index = record->index;
         state->ended_ms = record->at_ms;
         break;
@@ -438,11 +363,11 @@ static void apply(RunState *state, const Record *record) {
         usage_add(&state->usage, record->retry.usage);
         break;
     case RECORD_WAITING:
-        apply_waiting(state, state_trace_id(state),
-                      &(Event){.agent = state->agent,
-                               .trace_id = state_trace_id(state),
-                               .at_ms = record->at_ms,
-                               .waiting = record->waiting});
+        state_apply_waiting(state, state_trace_id(state),
+                            &(Event){.agent = state->agent,
+                                     .trace_id = state_trace_id(state),
+                                     .at_ms = record->at_ms,
+                                     .waiting = record->waiting});
         break;
     case RECORD_CALL_STARTED:
         apply_call(state, record, CALL_STARTED);
@@ -470,29 +395,24 @@ static void apply(RunState *state, const Record *record) {
         apply_answer(state, record);
         break;
     case RECORD_CHILD_STARTED:
-        apply_child_started(state, record);
-        break;
     case RECORD_CHILD_EVENT:
-        apply_to_child(state, record->child_event.trace_id, record);
-        break;
     case RECORD_CHILD_STOP:
     case RECORD_CHILD_ENDED:
     case RECORD_CHILD_RELEASED:
-        apply_to_child(state, record->child_end.trace_id, record);
-        break;
     case RECORD_REMOTE:
-        apply_to_child(state, record->remote.trace_id, record);
+        state_apply_to_children(state, record);
         break;
     case RECORD_A2A_MESSAGE:
         records_add(&state->a2a_messages, record);
         break;
     case RECORD_MOVED:
-        hold(state, record);
-        state->owner = record->moved_to;
-        state->conversation_child = NULL;
+        state_set_owner(state, record->moved_to);
         break;
     case RECORD_MISSING_TOOLS:
         replace_json(&state->missing_tools, record->missing_tools);
+        break;
+    case RECORD_CHECKPOINT:
+        apply_checkpoint(state, record);
         break;
     case RECORD_CRASHED:
         state->crashes++;
@@ -503,6 +423,25 @@ static void apply(RunState *state, const Record *record) {
     case RECORD_UNKNOWN:
         break;
     }
+}
+
+static json_t *added_messages(const RunState *state) {
+    json_t *added = json_array();
+    size_t from = state->checkpoint_index ? 0 : state->start->conversation->count;
+    messages_write_portable(added, &state->conversation, from, state->agent);
+    return added;
+}
+
+bool state_annotate(const RunState *state, Record *record) {
+    RunEnd *end = &record->end;
+    if (record->type != RECORD_ENDED)
+        return state_annotate_for_child(state, record);
+    if (!state->start->conversation || end->forgotten || end->conversation)
+        return false;
+    end->conversation = added_messages(state);
+    free((char *)end->handoff_to);
+    end->handoff_to = end->error ? NULL : xstrdup(state->owner);
+    return true;
 }
 
 void state_apply(RunState *state, Record *record) {
@@ -520,42 +459,37 @@ void state_init(RunState *state, const char *agent) {
     TAILQ_INIT(&state->children);
 }
 
-static void child_free(Child *child) {
-    free(child->call_id);
-    free(child->cursor);
-    json_decref(child->last_text);
-    json_decref(child->open);
-    json_decref(child->digests);
-    error_free(child->error);
-    free(child);
+void state_shrink(RunState *state) {
+    state->conversation_child = NULL;
+    forget_round(state);
+    set_last_reply(state, NULL);
+    messages_clear(&state->conversation);
+    free(state->rounds.items);
+    memset(&state->rounds, 0, sizeof state->rounds);
 }
 
 void state_clear(RunState *state) {
-    for (Child *child; (child = TAILQ_FIRST(&state->children));) {
-        TAILQ_REMOVE(&state->children, child, link);
-        child_free(child);
-    }
-    clear_calls(state);
-    messages_clear(&state->conversation);
-    EACH_ENTRY(RecordList, &state->stages_by_site, list) {
-        records_clear(list);
-        free(list);
-    }
+    state_shrink(state);
+    state_free_children(state);
+    EACH_ENTRY(RecordList, &state->stages_by_site, list)
+        stage_list_free(list);
     EACH_ENTRY(OwnQuestion, &state->own_questions, own)
-        free(own);
+        own_question_free(own);
     EACH_ENTRY(Question, &state->open_questions, question)
         question_free(question);
-    Map *maps[] = {&state->children_by_key, &state->stages_by_site, &state->side_calls, &state->own_questions,
-                   &state->open_questions};
+    Map *maps[] = {&state->stages_by_site, &state->own_questions, &state->open_questions};
     for (size_t i = 0; i < COUNT(maps); i++)
         map_clear(maps[i]);
-    json_t *values[] = {state->text, state->rounds, state->memos, state->message_ids, state->missing_tools};
+    json_t *values[] = {state->text,  state->memos,    state->message_ids,         state->missing_tools,
+                        state->waits, state->verdicts, state->conversation_holders};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
-    json_decref(state->waits);
+    free(state->owner);
     records_clear(&state->stage_records);
     records_clear(&state->a2a_messages);
-    records_clear(&state->held);
+    release_holder(state->start);
+    release_holder(state->stop);
+    release_holder(state->end);
 }
 
 const char *state_trace_id(const RunState *state) {
@@ -595,16 +529,12 @@ const json_t *state_own_wait(const RunState *state, const char *reason) {
     return jget(state->waits, key);
 }
 
-Child *state_child(const RunState *state, const char *key_or_trace_id) {
-    return map_get(&state->children_by_key, key_or_trace_id);
-}
-
 const SideCallRecord *state_side_call(const RunState *state, const char *key) {
     return map_get(&state->side_calls, key);
 }
 
 const RecordList *state_stages(const RunState *state, StageSite site) {
-    AUTO(char) name = state->stage_records.count ? stage_site_name(site) : NULL;
+    AUTO(char) name = state->stages_by_site.table ? stage_site_name(site) : NULL;
     return map_get(&state->stages_by_site, name);
 }
 
@@ -613,6 +543,10 @@ const StageOutcome *state_stage_outcome(const RunState *state, StageSite site, c
         if (record->type == RECORD_STAGE_ENDED && text_is(record->stage.name, name))
             return &record->stage.outcome;
     return NULL;
+}
+
+bool state_tool_is_retried(const RunState *state, const char *tool) {
+    return jbool(state->verdicts, tool);
 }
 
 void state_call_id(const RunState *state, size_t reply_index, size_t index, char id[CALL_ID_SIZE]) {

@@ -1,6 +1,9 @@
 /* A run's state: a function of its records and nothing else. It reads no clock, setting or file, so applying
  * a journal's records gives the state that the run had when it wrote them. It holds its own reference to
- * whatever it points to, and does not need the list of records. Only state.c changes it. */
+ * whatever it points to, and does not need the list of records. Only state*.c changes it.
+ *
+ * It keeps what the run needs to go on, and not its past: earlier rounds of calls, with their stages, side
+ * calls, answered questions and ended children, are only in the journal. */
 #pragma once
 
 #include "agentd/run/record.h"
@@ -14,7 +17,6 @@ typedef struct Child {
     TAILQ_ENTRY(Child) link;
     const char *trace_id, *agent;
     const ChildStart *start; /* record_of() gives its time and index */
-    char *call_id;           /* of the tool call that made it, or NULL */
     const Error *stop_error; /* set once it is being stopped */
 
     /* From its events. */
@@ -29,6 +31,7 @@ typedef struct Child {
     const json_t *result; /* NULL if it was given up on */
     Error *error;         /* NULL if it completed */
     bool needs_cancel;    /* it was given up on, and has not been told so yet */
+    RecordList held;      /* the records that the members above point into */
 
     /* Not state: what follows it in this process, and what waits for its end. */
     struct Link *driver;
@@ -73,22 +76,27 @@ typedef struct {
     size_t reply_index, step_index, end_index;
 
     MessageList conversation;  /* this run's part of it */
+    size_t checkpoint_index;   /* of the latest, or 0. After one, `conversation` starts with its messages */
     const Message *last_reply; /* the model's latest message, until the conversation moves on */
     json_t *text;              /* the answer so far */
     int64_t turns;
 
     /* The latest reply's calls. */
+    Message *calling_reply;
     CallState *call_states;
     size_t call_count, calls_left;
-    bool calls_have_begun; /* a record shows that work on them has started */
-    char *next_model;      /* the label of the model that must read their results */
-    json_t *rounds;        /* digests of earlier calls with their results, as keys */
-    int64_t repeats;       /* rounds in a row that brought nothing new */
+    bool calls_have_begun;    /* a record shows that work on them has started */
+    char *next_model;         /* the label of the model that must read their results */
+    LIST_OF(uint64_t) rounds; /* digests of the latest rounds of calls with their results, as a ring */
+    size_t oldest_round;
+    int64_t repeats; /* rounds in a row that brought nothing new */
 
     RecordList stage_records; /* starts and ends, in order */
     Map stages_by_site;       /* the same, as a RecordList for each stage_site_name() */
-    Map side_calls;           /* of SideCallRecord, by key */
-    json_t *memos;            /* what it has the thread remember, by key */
+    json_t *verdicts,
+        *new_verdicts; /* by tool: whether it is to be tried again, as of earlier rounds and this one */
+    Map side_calls;    /* of SideCallRecord, by key */
+    json_t *memos;     /* what it has the thread remember, by key */
     RecordList a2a_messages;
 
     Map own_questions;  /* of OwnQuestion, by key */
@@ -97,8 +105,9 @@ typedef struct {
     TAILQ_HEAD(Children, Child) children;
     Map children_by_key; /* by trace id too */
     size_t running_children, children_to_cancel;
-    const char *owner;               /* the agent that has the conversation, once that is on record */
+    char *owner;                     /* the agent that has the conversation, once that is on record */
     const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
+    json_t *conversation_holders;    /* the trace ids of the children that have had it, as keys */
 
     json_t *message_ids;   /* of all text on record, as keys */
     json_t *waits;         /* the items of `waiting_for`, as members; its children's included */
@@ -107,13 +116,16 @@ typedef struct {
     bool scripted;
     int64_t crashes;         /* since the last step that finished */
     size_t last_crash_index; /* 0 if there was none */
-
-    RecordList held; /* the records that the members above point into */
 } RunState;
 
 /* `agent` must outlive the state. */
 void state_init(RunState *state, const char *agent);
 void state_clear(RunState *state);
+/* Drops what only a run with work left needs. */
+void state_shrink(RunState *state);
+/* Adds to a record, before it is stored or applied, what its events need to know of the state. They can then
+ * be made from the record alone. Returns whether it added anything. */
+bool state_annotate(const RunState *state, Record *record);
 /* Sets the record's index, and applies it. */
 void state_apply(RunState *state, Record *record);
 
@@ -138,6 +150,11 @@ const SideCallRecord *state_side_call(const RunState *state, const char *key);
 const RecordList *state_stages(const RunState *state, StageSite site);
 /* Of the stage with this name, if it has ended. */
 const StageOutcome *state_stage_outcome(const RunState *state, StageSite site, const char *name);
+
+/* Whether the tool's last verdict, in an earlier round, asked for another try. */
+bool state_tool_is_retried(const RunState *state, const char *tool);
+bool state_held_conversation(const RunState *state, const char *child_trace_id);
+RunStatus child_end_status(const ChildEnd *end);
 
 /* Writes the id of the call at `index` of the reply at `reply_index`. */
 void state_call_id(const RunState *state, size_t reply_index, size_t index, char id[CALL_ID_SIZE]);

@@ -406,6 +406,12 @@ a run that held a conversation returns what it added:
     - {}
     - {type: RUN_FINISHED, handoff_to: third, conversation: [{role: assistant, text: Hi, by: lead, native: null}]}
 
+a checkpoint replaces the conversation:
+  records:
+    - {type: reply, message: {role: assistant, text: Hi}, ids: {text: a1}}
+    - {type: checkpoint, messages: [{role: user, text: Summary}], model: m, owner: aide, moved_to: third, memos: {a: 1}, of_history: true}
+  state: {conversation: [{text: Summary}], text: Hi, has_reply: true}
+
 records about things that do not exist change nothing:
   records:
     - {type: call_ended, reply: 0, call: 5, text: lost, failed: false}

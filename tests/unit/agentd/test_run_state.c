@@ -53,6 +53,7 @@ static void replay(Run *run, const json_t *records, size_t resumed) {
     EACH_ITEM(records, json) {
         AUTO(Record) read = record_from_json(json);
         AUTO(Record) record = json_index < resumed ? record_keep(read) : record_new(read);
+        state_annotate(&run->state, record);
         state_apply(&run->state, record);
         records_add(&run->records, record);
         run->synced++;
@@ -83,7 +84,7 @@ static json_t *describe_children(const RunState *state) {
     TAILQ_FOREACH(child, &state->children, link) {
         json_t *json =
             json_pack("{s:s, s:s*, s:s*, s:O*, s:O*, s:O*, s:s*}", "agent", child->agent, "call_id",
-                      child->call_id, "cursor", child->cursor, "last_text", child->last_text, "result",
+                      child->start->call_id, "cursor", child->cursor, "last_text", child->last_text, "result",
                       child->result, "digests", child->digests, "task", child->remote.task);
         jset(json, "status", child->has_ended ? json_text(run_status_name(child->status)) : NULL);
         jset(json, "error", child->error ? json_text(child->error->message) : NULL);
