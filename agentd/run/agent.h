@@ -73,6 +73,7 @@ struct Agent {
     struct Schedules *schedules;
     struct TaskWorker *task_worker;
     struct AuditTrail *audit;
+    struct Admission *admission;
     struct FrontDoor *front; /* if the front door is in this process */
     /* Set with `front`: whether the account of `caller` may still use `agent`. */
     bool (*may_use)(const struct FrontDoor *front, const char *caller, const char *agent);

@@ -11,3 +11,5 @@ typedef struct {
 
 /* The pause that follows `earlier` pauses in a row. */
 uint64_t backoff_ms(const Backoff *backoff, unsigned earlier);
+/* A random time from 0 up to `most_ms`. */
+uint64_t jitter_ms(uint64_t most_ms);

@@ -18,8 +18,11 @@ ROW_TABLE(
     ROW_INT(Limits, reconnect_timeout_ms, "The wait for an agent that is down.", .fallback = 60000, .min = 1),
     ROW_INT(Limits, tool_timeout_ms, "For one call to a server or a script."),
     ROW_INT(Limits, model_idle_timeout_ms, "How long a model may stay silent."),
+    ROW_INT(Limits, model_retry_timeout_ms, "How long a model that is throttled or failing is tried again.",
+            .fallback = DEFAULT_MODEL_RETRY_MS, .min = 1),
     ROW_INT(Limits, max_request_bytes, "A request's body.", .fallback = DEFAULT_MAX_REQUEST_BYTES, .min = 1),
     ROW_INT(Limits, max_tool_result_bytes, "One tool result given to a model.", .fallback = 100 * 1024,
             .min = 1),
     ROW_INT(Limits, max_zip_bytes, "A Task's material ZIP, unpacked."),
-    ROW_INT(Limits, max_zip_entries, "Entries in that ZIP."));
+    ROW_INT(Limits, max_zip_entries, "Entries in that ZIP."),
+    ROW_INT(Limits, max_memory_bytes, "The daemon's own memory, where no cgroup sets less; 0 is no limit."));
