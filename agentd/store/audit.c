@@ -82,10 +82,10 @@ Op *store_audit_list_start(Store *store, const AuditQuery *query, AuditEntryVisi
     Op *all = op_all(true, THEN(listing, merge_pages));
     const char *before = query->before ?: AFTER_EVERY_ID;
     if (store->has_journal)
-        db_queue_query_start(store->journal, as_rows, op_all_slot(all), journal_page, "ssssis", before,
-                             query->who, query->action, query->agent, query->limit, store->agent);
+        db_queue_read_start(store->journal, as_rows, op_all_slot(all), journal_page, "ssssis", before,
+                            query->who, query->action, query->agent, query->limit, store->agent);
     if (store_has_front(store) || !store->has_journal)
-        db_queue_query_start(store->front, as_rows, op_all_slot(all), front_page, "ssssi", before, query->who,
-                             query->action, query->agent, query->limit);
+        db_queue_read_start(store->front, as_rows, op_all_slot(all), front_page, "ssssi", before, query->who,
+                            query->action, query->agent, query->limit);
     return &listing->op;
 }

@@ -1,5 +1,9 @@
 /* Invariants:
- * - A connection holds an exclusive lock on its file from opening to closing, so no two daemons share one.
+ * - The process holds an exclusive lock on a file from opening to closing, so no two daemons share one.
+ * SQLite's "unix-excl" VFS does that, and keeps the log's index in memory, where the process's connections
+ * share it.
+ * - A file has one writer. Its readers see a commit as a whole or not at all, and take no lock that it waits
+ * for.
  * - A commit is on disk when it returns, unless database_skip_syncs() says otherwise.
  * - A file that should exist is never made anew: a missing or empty one is damage.
  * - While it is pinned, commits go to the write-ahead log alone, so the main file can be copied. */
@@ -9,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "agentd/store/blank_pages.h"
+#include "agentd/store/read_gate.h"
 #include "agentd/store/text_search.h"
 #include "lib/spec/journal.h"
 
@@ -23,7 +28,11 @@ struct Database {
     const Schema *schema;
     sqlite3 *sqlite;
     Buf prepared; /* of Prepared, found by the address of their text */
-    bool skips_syncs, is_pinned;
+    size_t format;
+    bool skips_syncs, is_pinned, has_readers;
+    int log_pages;    /* as of the last commit; 0 after a checkpoint */
+    ReadGate gate;    /* of a writer */
+    Database *writer; /* of a reader */
 };
 
 static void pack_text(Buf *values, const char *text, const json_t *json) {
@@ -40,6 +49,11 @@ static void pack_text(Buf *values, const char *text, const json_t *json) {
     memcpy(values->data + at, &length, sizeof length);
 }
 
+static void pack_bytes(Buf *values, const void *data, size_t length) {
+    buf_add(values, &length, sizeof length);
+    buf_add(values, data, length);
+}
+
 void statement_pack(Statement *statement, const char *sql, const char *types, va_list values) {
     *statement = (Statement){.sql = sql, .types = types};
     for (const char *type = types; *type; type++) {
@@ -49,8 +63,12 @@ void statement_pack(Statement *statement, const char *sql, const char *types, va
             buf_add(&statement->values, &(double){va_arg(values, double)}, sizeof(double));
         else if (*type == 's')
             pack_text(&statement->values, va_arg(values, const char *), NULL);
-        else
+        else if (*type == 'j')
             pack_text(&statement->values, NULL, va_arg(values, const json_t *));
+        else {
+            const void *data = va_arg(values, const void *);
+            pack_bytes(&statement->values, data, va_arg(values, size_t));
+        }
     }
 }
 
@@ -70,6 +88,9 @@ static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
             sqlite3_bind_int64(compiled, i + 1, value.integer);
         } else if (!is_text) {
             sqlite3_bind_double(compiled, i + 1, value.real);
+        } else if (statement->types[i] == 'b') {
+            sqlite3_bind_blob64(compiled, i + 1, at, (uint64_t)value.length, SQLITE_STATIC);
+            at += value.length;
         } else if (value.length >= 0) {
             sqlite3_bind_text64(compiled, i + 1, at, (uint64_t)value.length, SQLITE_STATIC, SQLITE_UTF8);
             at += value.length;
@@ -80,6 +101,12 @@ static void bind_values(sqlite3_stmt *compiled, const Statement *statement) {
 Error *database_damaged(const Schema *schema, const char *how) {
     Error *err = error_new(ERR_STORAGE, "its %s is damaged: %s", schema->noun, how);
     return error_remedy(error_code(err, JOURNAL_DAMAGED), JOURNAL_DAMAGED_REMEDY);
+}
+
+Error *database_unreadable(const Database *db) {
+    Error *err = database_damaged(db->schema, "a record cannot be read");
+    err->kind = ERR_FAILED;
+    return err;
 }
 
 static Error *last_error(Database *db) {
@@ -130,33 +157,73 @@ static Error *read_row(Database *db, sqlite3_stmt *compiled, json_t *rows) {
         const char *name = sqlite3_column_name(compiled, column);
         bool is_json = text_ends_with(name, "_json");
         json_t *value = read_column(compiled, column, is_json);
-        if (!value) {
-            Error *err = database_damaged(db->schema, "a record cannot be read");
-            err->kind = ERR_FAILED; /* of this statement alone */
-            return err;
-        }
+        if (!value)
+            return database_unreadable(db);
         json_object_setn_new_nocheck(row, name, strlen(name) - (is_json ? strlen("_json") : 0), value);
     }
     return NULL;
 }
 
-Error *database_run(Database *db, const Statement *statement, json_t **rows) {
-    sqlite3_stmt *compiled = compile(db, statement->sql);
-    if (!compiled)
-        return last_error(db);
-    bind_values(compiled, statement);
-    AUTO(json_t) found = rows ? json_array() : NULL;
-    Error *err = NULL;
-    for (int step; !err && (step = sqlite3_step(compiled)) != SQLITE_DONE;)
-        if (step != SQLITE_ROW)
-            err = last_error(db);
-        else if (rows)
-            err = read_row(db, compiled, found);
-    sqlite3_reset(compiled);
-    sqlite3_clear_bindings(compiled);
-    if (rows && !err)
-        *rows = MOVE(found);
+/* The statement's values must outlive the rows. */
+static Rows rows_begin(Database *db, const Statement *statement) {
+    Rows rows = {.db = db, .row = compile(db, statement->sql)};
+    if (rows.row)
+        bind_values(rows.row, statement);
+    else
+        rows.err = last_error(db);
+    return rows;
+}
+
+static Rows select_with(Database *db, const char *sql, const char *types, va_list values) {
+    Statement statement;
+    statement_pack(&statement, sql, types, values);
+    Rows rows = rows_begin(db, &statement);
+    rows.values = statement.values;
+    return rows;
+}
+
+Rows database_select(Database *db, const char *sql, const char *types, ...) {
+    va_list values;
+    va_start(values, types);
+    Rows rows = select_with(db, sql, types, values);
+    va_end(values);
+    return rows;
+}
+
+bool rows_next(Rows *rows) {
+    int step = rows->err ? SQLITE_DONE : sqlite3_step(rows->row);
+    if (step != SQLITE_ROW && step != SQLITE_DONE)
+        rows->err = last_error(rows->db);
+    return step == SQLITE_ROW;
+}
+
+Error *rows_end(Rows *rows) {
+    if (rows->row) {
+        sqlite3_reset(rows->row);
+        sqlite3_clear_bindings(rows->row);
+    }
+    buf_clear(&rows->values);
+    return MOVE(rows->err);
+}
+
+/* Ends the rows. `out` may be NULL. */
+static Error *read_all(Rows rows, json_t **out) {
+    AUTO(json_t) found = out ? json_array() : NULL;
+    while (rows_next(&rows))
+        if (out)
+            rows.err = read_row(rows.db, rows.row, found);
+    Error *err = rows_end(&rows);
+    if (out && !err)
+        *out = MOVE(found);
     return err;
+}
+
+Error *database_run(Database *db, const Statement *statement, json_t **rows) {
+    return read_all(rows_begin(db, statement), rows);
+}
+
+int64_t database_last_id(Database *db) {
+    return sqlite3_last_insert_rowid(db->sqlite);
 }
 
 bool database_only_reads(Database *db, const Statement *statement) {
@@ -164,13 +231,10 @@ bool database_only_reads(Database *db, const Statement *statement) {
 }
 
 Error *database_query(Database *db, json_t **rows, const char *sql, const char *types, ...) {
-    Statement statement;
     va_list values;
     va_start(values, types);
-    statement_pack(&statement, sql, types, values);
+    Error *err = read_all(select_with(db, sql, types, values), rows);
     va_end(values);
-    Error *err = database_run(db, &statement, rows);
-    buf_clear(&statement.values);
     return err;
 }
 
@@ -184,22 +248,16 @@ static Error *copy_row(sqlite3_stmt *source, Database *to, sqlite3_stmt *target)
 
 Error *database_copy(Database *to, const char *insert, Database *from, const char *select, const char *types,
                      ...) {
-    sqlite3_stmt *source = compile(from, select), *target = compile(to, insert);
-    if (!source || !target)
-        return last_error(source ? to : from);
-    Statement statement;
+    sqlite3_stmt *target = compile(to, insert);
+    if (!target)
+        return last_error(to);
     va_list values;
     va_start(values, types);
-    statement_pack(&statement, select, types, values);
+    Rows source = select_with(from, select, types, values);
     va_end(values);
-    bind_values(source, &statement);
-    Error *err = NULL;
-    for (int step; !err && (step = sqlite3_step(source)) != SQLITE_DONE;)
-        err = step == SQLITE_ROW ? copy_row(source, to, target) : last_error(from);
-    sqlite3_reset(source);
-    sqlite3_clear_bindings(source);
-    buf_clear(&statement.values);
-    return err;
+    while (rows_next(&source))
+        source.err = copy_row(source.row, to, target);
+    return rows_end(&source);
 }
 
 Error *database_begin(Database *db) {
@@ -219,16 +277,56 @@ Error *database_run_script(Database *db, const char *sql) {
     return sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL) == SQLITE_OK ? NULL : last_error(db);
 }
 
-static Error *checkpoint(Database *db) {
-    return sqlite3_wal_checkpoint_v2(db->sqlite, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL)
-               ? last_error(db)
-               : NULL;
+Error *database_begin_read(Database *db) {
+    read_gate_enter(&db->writer->gate);
+    return database_begin(db);
+}
+
+bool database_end_read(Database *db) {
+    database_roll_back(db);
+    return read_gate_leave(&db->writer->gate);
+}
+
+/* The gate is closed, and no reader is left. */
+static Error *checkpoint(Database *db, int mode) {
+    Error *err = sqlite3_wal_checkpoint_v2(db->sqlite, NULL, mode, NULL, NULL) ? last_error(db) : NULL;
+    db->log_pages = 0;
+    read_gate_open(&db->gate);
+    return err;
+}
+
+Error *database_checkpoint(Database *db, bool truncates) {
+    if (db->is_pinned)
+        return NULL;
+    read_gate_close(&db->gate, true);
+    return checkpoint(db, truncates ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_PASSIVE);
+}
+
+/* One that fails loses nothing, and is due again after the next commit. */
+void database_checkpoint_if_due(Database *db) {
+    if (db->log_pages >= CHECKPOINT_PAGES && !db->is_pinned && read_gate_close(&db->gate, false))
+        error_free(checkpoint(db, SQLITE_CHECKPOINT_PASSIVE));
+}
+
+static int note_commit(void *self, sqlite3 *sqlite, const char *name, int log_pages) {
+    Database *db = self;
+    if (!text_is(name, "main"))
+        return SQLITE_OK;
+    db->log_pages = log_pages;
+    if (!db->has_readers)
+        database_checkpoint_if_due(db);
+    return SQLITE_OK;
 }
 
 Error *database_pin(Database *db) {
-    sqlite3_wal_autocheckpoint(db->sqlite, 0);
+    db->is_pinned = false;
+    Error *err = database_checkpoint(db, true);
     db->is_pinned = true;
-    return checkpoint(db);
+    return err;
+}
+
+void database_unpin(Database *db) {
+    db->is_pinned = false;
 }
 
 Error *database_skip_syncs(Database *db, bool skips) {
@@ -240,16 +338,11 @@ Error *database_skip_syncs(Database *db, bool skips) {
     return err;
 }
 
-Error *database_unpin(Database *db) {
-    db->is_pinned = false;
-    return sqlite3_wal_autocheckpoint(db->sqlite, CHECKPOINT_PAGES) ? last_error(db) : NULL;
-}
-
 Error *database_check_pages(Database *db, uint32_t *last, uint32_t count) {
     if (!blank_page_find(db->sqlite, last, count))
         return NULL;
     /* A checkpoint that was cut short leaves blank pages too, which the next one fills. */
-    Error *err = db->is_pinned ? NULL : checkpoint(db);
+    Error *err = database_checkpoint(db, true);
     uint32_t page = err ? 0 : blank_page_find(db->sqlite, last, count);
     AUTO(char) how = xformat("page %u holds only zeros", page);
     return page ? database_damaged(db->schema, how) : err;
@@ -271,16 +364,20 @@ static Error *read_format(Database *db, size_t *format) {
     return NULL;
 }
 
-static Error *migrate(Database *db, size_t format) {
-    Error *err = format ? NULL : database_run_script(db, "PRAGMA auto_vacuum = INCREMENTAL");
-    err = err ?: database_run_script(db, "PRAGMA journal_mode = WAL");
-    for (; !err && format < db->schema->format; format++) {
-        AUTO(char) script =
-            xformat("BEGIN; %s; PRAGMA user_version = %zu; PRAGMA application_id = %d; COMMIT",
-                    db->schema->migrations[format], format + 1, db->schema->application_id);
-        err = database_run_script(db, script);
-    }
-    return err;
+size_t database_format(const Database *db) {
+    return db->format;
+}
+
+static Error *create_tables(Database *db) {
+    const Schema *schema = db->schema;
+    AUTO_BUF script = {0};
+    buf_puts(&script, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;");
+    for (const char *const *tables = schema->tables; *tables; tables++)
+        buf_puts(&script, *tables);
+    buf_printf(&script, "PRAGMA user_version = %zu; PRAGMA application_id = %d; COMMIT", schema->format,
+               schema->application_id);
+    db->format = schema->format;
+    return database_run_script(db, script.data);
 }
 
 /* Before SQLite opens it, which would delete the log of an empty file. */
@@ -291,34 +388,51 @@ static Error *check_present(const Database *db, const char *path) {
     return about.st_size ? NULL : database_damaged(db->schema, "the file is empty");
 }
 
-static Error *connect_to(Database *db, const char *path, bool may_be_new) {
-    Error *err = may_be_new ? NULL : check_present(db, path);
-    if (err)
-        return err;
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    if (sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        NULL))
+static Error *connect_to(Database *db, const char *path, int flags) {
+    /* A reader too opens it for writing, as "unix-excl" would otherwise lock in the usual way. */
+    if (sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | flags, "unix-excl"))
         return last_error(db);
     sqlite3_busy_timeout(db->sqlite, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
     text_search_register(db->sqlite);
-    size_t format = 0;
-    /* The exclusive lock keeps a second daemon out, and spares a lock call for each commit. */
-    err = database_run_script(
-              db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
-                  "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
-              ?: read_format(db, &format);
-    if (!err && !format && !may_be_new)
-        err = database_damaged(db->schema, "the file has no tables");
-    return err ?: migrate(db, format) ?: database_run_script(db, "BEGIN EXCLUSIVE; COMMIT");
+    return NULL;
+}
+
+static Error *open_writer(Database *db, const char *path, bool may_be_new) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    Error *err = may_be_new ? NULL : check_present(db, path);
+    err = err ?: connect_to(db, path, SQLITE_OPEN_CREATE)
+              ?: database_run_script(db, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+                                         "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
+              ?: read_format(db, &db->format);
+    if (err)
+        return err;
+    sqlite3_wal_hook(db->sqlite, note_commit, db);
+    if (db->format)
+        return database_run_script(db, "PRAGMA journal_mode = WAL");
+    return may_be_new ? create_tables(db) : database_damaged(db->schema, "the file has no tables");
 }
 
 Error *database_open(const Schema *schema, const char *path, bool may_be_new, Database **out) {
     AUTO(Database) db = xalloc(sizeof *db);
-    db->schema = schema;
-    Error *err = connect_to(db, path, may_be_new);
+    *db = (Database){.schema = schema, .gate = READ_GATE_INIT};
+    Error *err = open_writer(db, path, may_be_new);
     if (!err)
         *out = MOVE(db);
     return err;
+}
+
+Error *database_open_reader(Database *writer, Database **out) {
+    AUTO(Database) db = xalloc(sizeof *db);
+    *db = (Database){.schema = writer->schema, .writer = writer};
+    /* Reading the version opens the log now, while descriptors are to be had. */
+    Error *err = connect_to(db, sqlite3_db_filename(writer->sqlite, "main"), 0)
+                     ?: database_run_script(db, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
+                                                "PRAGMA cache_size = -128; PRAGMA user_version");
+    if (err)
+        return err;
+    writer->has_readers = true;
+    *out = MOVE(db);
+    return NULL;
 }
 
 void database_close(Database *db) {

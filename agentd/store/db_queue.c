@@ -4,7 +4,9 @@
  * - Only an unsynced write is ever dropped while the file is usable. If the disk refuses a batch, its writes
  *   stay at the head of the queue and are tried again; its queries are answered from what is on disk, or fail
  *   if they would write.
- * - A Job belongs to the loop while it is in `gathered`, to the thread from `queued` until `done`, and then
+ * - A read takes its turn in the queue like the rest, and goes on to a reader once its batch is committed. If
+ *   nothing is ahead of it, it goes there at once.
+ * - A Job belongs to the loop while it is in `gathered`, to the threads from `queued` until `done`, and then
  *   to the loop again. Only the loop touches `job->query`.
  * - Damage found while the daemon starts makes the file unusable, and start-up's queries give no rows, so
  *   that the daemon can still report it. Damage found later is reported, and the file is used as far as it
@@ -16,6 +18,7 @@
 #include <sys/stat.h>
 
 #include "agentd/store/database_files.h"
+#include "agentd/store/db_readers.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 #include "lib/spec/journal.h"
@@ -24,36 +27,24 @@ enum { RETRY_MS = 500, GATHER_MS = 5 };
 /* The file is checked in pieces, so that neither start-up nor a commit waits longer for a large one. */
 enum { PAGES_AT_START = 4096, PAGES_AT_ONCE = 256, CHECK_PAUSE_MS = 2 };
 
-typedef struct Query Query;
-
-typedef struct Job {
-    STAILQ_ENTRY(Job) link;
-    Statement statement;
-    uint64_t ticket; /* 0 for a query */
-    Query *query;    /* NULL once the query is cancelled */
-    bool needs_sync; /* it fails with its batch, even if it only reads */
-    bool is_unsynced, checks_pages;
-    Error *(*call)(Database *db);
-    json_t *rows;
-    Error *err;
-} Job;
-typedef STAILQ_HEAD(Jobs, Job) Jobs;
-
-struct Query {
+typedef struct Query {
     Op op;
     Job *job;
     Decoder decoder;
-};
+} Query;
 
 struct DbQueue {
     const Schema *schema;
     char *dir, *path;
     Database *db;
+    DbReaders *readers;
     Callback *on_change;
     void *user;
     Jobs gathered;
     uint64_t gathered_at_ms; /* when the first of them was */
     uint64_t tickets, synced;
+    size_t
+        jobs_ahead; /* that a read must wait for: all but reads, from `gathered` until they are collected */
     Error *fault, *damage;
     bool is_held, is_new, has_started, is_unusable, is_closing, has_thread;
     Soon flush;
@@ -68,29 +59,48 @@ struct DbQueue {
         Jobs queued, done;
         bool has_work, closing;
         Error *fault;
-    } shared; /* between the loop and the thread */
+    } shared; /* between the loop and the threads */
 };
 
 static void job_free(Job *job) {
     buf_clear(&job->statement.values);
+    if (job->work)
+        job->work->free(job->data);
     json_decref(job->rows);
     error_free(job->err);
     free(job);
 }
 
-/* The thread's side. */
+static void wake_commit_thread(void *self) {
+    DbQueue *queue = self;
+    pthread_mutex_lock(&queue->shared.lock);
+    queue->shared.has_work = true;
+    pthread_mutex_unlock(&queue->shared.lock);
+    pthread_cond_signal(&queue->shared.wake);
+}
+
+static void read_done(Job *job, void *self) {
+    DbQueue *queue = self;
+    pthread_mutex_lock(&queue->shared.lock);
+    STAILQ_INSERT_TAIL(&queue->shared.done, job, link);
+    pthread_mutex_unlock(&queue->shared.lock);
+    eventfd_write(queue->done_fd, 1);
+}
+
+/* The commit thread's side. */
 
 /* Trying it again would hold up every run for ever, and leaving it out would falsify one. Nothing outside has
  * come to depend on it, so the daemon starts again from what is on disk. */
 static void give_up_on_write(const DbQueue *queue, const Job *job, const Error *err) {
-    fprintf(stderr, "the %s refused \"%s\": %s\n", queue->schema->noun, job->statement.sql, err->message);
+    fprintf(stderr, "the %s refused \"%s\": %s\n", queue->schema->noun, job->statement.sql ?: "a record",
+            err->message);
     _exit(EXIT_FAILURE);
 }
 
 static bool is_all_unsynced(const Jobs *batch) {
     const Job *job;
     STAILQ_FOREACH(job, batch, link)
-    if (!job->is_unsynced)
+    if (job->ticket ? job->kind == JOB_WRITE : job->kind != JOB_READ)
         return false;
     return !STAILQ_EMPTY(batch);
 }
@@ -99,7 +109,7 @@ static bool is_all_unsynced(const Jobs *batch) {
 static Error *commit(DbQueue *queue, Jobs *batch) {
     Error *err = database_skip_syncs(queue->db, is_all_unsynced(batch)) ?: database_begin(queue->db);
     for (Job *job = STAILQ_FIRST(batch); job && !err; job = STAILQ_NEXT(job, link)) {
-        err = database_run(queue->db, &job->statement, job->ticket ? NULL : &job->rows);
+        err = job->kind == JOB_READ ? NULL : job_run(job, queue->db);
         if (!err || err->kind == ERR_STORAGE)
             continue;
         if (job->ticket)
@@ -121,26 +131,29 @@ static void answer_queries(Database *db, Jobs *batch, const Error *fault, Jobs *
     for (Job *job; (job = STAILQ_FIRST(batch));) {
         STAILQ_REMOVE_HEAD(batch, link);
         STAILQ_INSERT_TAIL(job->ticket ? &writes : done, job, link);
-        if (job->ticket)
+        if (job->kind != JOB_QUERY && job->kind != JOB_SYNC)
             continue;
         json_decref(MOVE(job->rows));
         error_free(job->err);
-        bool can_answer = !job->needs_sync && database_only_reads(db, &job->statement);
+        bool can_answer = job->kind == JOB_QUERY && database_only_reads(db, &job->statement);
         job->err = can_answer ? database_run(db, &job->statement, &job->rows) : error_copy(fault);
     }
     STAILQ_CONCAT(batch, &writes);
 }
 
-static void run_calls(DbQueue *queue, Jobs *done, const Error *fault) {
-    for (Job *job = STAILQ_FIRST(done); job; job = STAILQ_NEXT(job, link)) {
-        if (job->err)
-            continue;
-        if (job->call)
-            job->err = job->call(queue->db) ?: error_copy(fault);
-        if (job->checks_pages)
-            job->err =
-                database_check_pages(queue->db, &queue->checked_page, PAGES_AT_ONCE) ?: error_copy(fault);
+/* Runs the calls among `done`, and takes the reads out of it for the readers. */
+static void after_commit(DbQueue *queue, Jobs *done) {
+    Jobs rest = STAILQ_HEAD_INITIALIZER(rest);
+    for (Job *job; (job = STAILQ_FIRST(done));) {
+        STAILQ_REMOVE_HEAD(done, link);
+        if (job->kind == JOB_CALL)
+            job->err = job->call(queue->db, job->data);
+        if (job->kind == JOB_READ)
+            db_readers_add(queue->readers, job);
+        else
+            STAILQ_INSERT_TAIL(&rest, job, link);
     }
+    STAILQ_CONCAT(done, &rest);
 }
 
 static void *commit_batches(void *self) {
@@ -161,7 +174,7 @@ static void *commit_batches(void *self) {
             answer_queries(queue->db, &batch, fault, &done);
         if (!fault || closing)
             STAILQ_CONCAT(&done, &batch);
-        run_calls(queue, &done, fault);
+        after_commit(queue, &done);
         if (STAILQ_EMPTY(&batch))
             error_free(MOVE(fault));
 
@@ -171,7 +184,9 @@ static void *commit_batches(void *self) {
         queue->shared.fault = fault;
         pthread_mutex_unlock(&queue->shared.lock);
         eventfd_write(queue->done_fd, 1);
+        database_checkpoint_if_due(queue->db);
     }
+    json_release_spares();
     return NULL;
 }
 
@@ -217,7 +232,8 @@ static void note_fault(DbQueue *queue, Error *fault) {
 static void answer(Query *query, Error *err, const json_t *rows) {
     bool decodes = !err && !op_stopped(&query->op) && query->decoder.decode;
     query->job = NULL;
-    op_finish(&query->op, err, decodes ? query->decoder.decode(rows, &query->decoder) : NULL);
+    op_finish(&query->op, err ?: error_copy(query->op.cancelled),
+              decodes ? query->decoder.decode(rows, &query->decoder) : NULL);
 }
 
 static void collect(uint32_t events, void *self) {
@@ -232,6 +248,7 @@ static void collect(uint32_t events, void *self) {
     note_fault(queue, fault);
     for (Job *job = STAILQ_FIRST(&done), *next; job; job = next) {
         next = STAILQ_NEXT(job, link);
+        queue->jobs_ahead -= job->kind != JOB_READ;
         queue->synced = MAX(queue->synced, job->ticket);
         if (note_damage(queue, job->err) && !queue->has_started) {
             queue->is_unusable = true;
@@ -263,42 +280,62 @@ static void check_gathered(void *self) {
         hand_over(queue);
 }
 
-static Job *add_job(DbQueue *queue, const char *sql, const char *types, va_list values) {
+static Job *job_new(JobKind kind) {
     Job *job = xalloc(sizeof *job);
-    statement_pack(&job->statement, sql, types, values);
-    if (STAILQ_EMPTY(&queue->gathered))
-        queue->gathered_at_ms = clock_monotonic_ms();
-    STAILQ_INSERT_TAIL(&queue->gathered, job, link);
+    job->kind = kind;
     return job;
 }
 
-/* Gives the job its ticket, and sees that it is committed soon. */
-static void make_write(DbQueue *queue, Job *job) {
+/* In a function whose last named parameters are `sql` and `types`. */
+#define STATEMENT_JOB(kind)                                                                                  \
+    ({                                                                                                       \
+        Job *job_ = job_new(kind);                                                                           \
+        va_list values_;                                                                                     \
+        va_start(values_, types);                                                                            \
+        statement_pack(&job_->statement, sql, types, values_);                                               \
+        va_end(values_);                                                                                     \
+        job_;                                                                                                \
+    })
+
+static Job *work_job(JobKind kind, const DbWork *work, void *data) {
+    Job *job = job_new(kind);
+    job->work = work;
+    job->data = data;
+    return job;
+}
+
+static void gather(DbQueue *queue, Job *job) {
+    if (STAILQ_EMPTY(&queue->gathered))
+        queue->gathered_at_ms = clock_monotonic_ms();
+    STAILQ_INSERT_TAIL(&queue->gathered, job, link);
+    queue->jobs_ahead += job->kind != JOB_READ;
+}
+
+/* Takes the job, and sees that it is committed soon. */
+static uint64_t add_write(DbQueue *queue, Job *job) {
+    if (queue->is_unusable) {
+        job_free(job);
+        return ++queue->tickets;
+    }
     job->ticket = ++queue->tickets;
+    gather(queue, job);
     if (!queue->gathering.source)
         timer_set(&queue->gathering, GATHER_MS, check_gathered, queue);
+    return queue->tickets;
 }
 
 uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...) {
-    if (queue->is_unusable)
-        return ++queue->tickets;
-    va_list values;
-    va_start(values, types);
-    make_write(queue, add_job(queue, sql, types, values));
-    va_end(values);
-    return queue->tickets;
+    return add_write(queue, STATEMENT_JOB(JOB_WRITE));
+}
+
+uint64_t db_queue_write_work(DbQueue *queue, const DbWork *work, void *data) {
+    return add_write(queue, work_job(JOB_WRITE, work, data));
 }
 
 void db_queue_write_unsynced(DbQueue *queue, const char *sql, const char *types, ...) {
     /* Unlike a full disk, damage does not pass, and the writes would pile up for as long as runs go on. */
-    if (queue->is_unusable || (queue->damage && queue->fault))
-        return;
-    va_list values;
-    va_start(values, types);
-    Job *job = add_job(queue, sql, types, values);
-    va_end(values);
-    job->is_unsynced = true;
-    make_write(queue, job);
+    if (!queue->is_unusable && !(queue->damage && queue->fault))
+        add_write(queue, STATEMENT_JOB(JOB_UNSYNCED_WRITE));
 }
 
 static void query_clear(void *self) {
@@ -307,22 +344,43 @@ static void query_clear(void *self) {
         query->job->query = NULL;
 }
 
-Op *db_queue_query_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
-                         ...) {
-    static const OpType type = {.size = sizeof(Query), .clear = query_clear};
-    Query *query = op_new(&type, then);
+/* A call may be using its caller's memory, so a cancel leaves it to end when it is answered. */
+static void await_answer(void *self) {
+}
+
+/* Takes the job. */
+static Op *query_start(DbQueue *queue, Job *job, Decoder decoder, Then then) {
+    static const OpType type = {.size = sizeof(Query), .clear = query_clear},
+                        call_type = {.size = sizeof(Query), .clear = query_clear, .cancel = await_answer};
+    Query *query = op_new(job->kind == JOB_CALL ? &call_type : &type, then);
     query->decoder = decoder;
     if (queue->is_unusable) {
+        job_free(job);
         op_finish(&query->op, queue->has_started ? error_copy(queue->damage) : NULL, NULL);
         return &query->op;
     }
-    va_list values;
-    va_start(values, types);
-    query->job = add_job(queue, sql, types, values);
-    va_end(values);
-    query->job->query = query;
-    db_queue_flush(queue);
+    query->job = job;
+    job->query = query;
+    if (job->kind == JOB_READ && !queue->jobs_ahead) {
+        db_readers_add(queue->readers, job);
+    } else {
+        gather(queue, job);
+        db_queue_flush(queue);
+    }
     return &query->op;
+}
+
+Op *db_queue_query_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types,
+                         ...) {
+    return query_start(queue, STATEMENT_JOB(JOB_QUERY), decoder, then);
+}
+
+Op *db_queue_read_start(DbQueue *queue, Decoder decoder, Then then, const char *sql, const char *types, ...) {
+    return query_start(queue, STATEMENT_JOB(JOB_READ), decoder, then);
+}
+
+Op *db_queue_read_work_start(DbQueue *queue, const DbWork *work, void *data, Decoder decoder, Then then) {
+    return query_start(queue, work_job(JOB_READ, work, data), decoder, then);
 }
 
 static json_t *decode_rows(const json_t *rows, const Decoder *decoder) {
@@ -348,23 +406,20 @@ static json_t *decode_value(const json_t *rows, const Decoder *decoder) {
 const Decoder as_nothing = {0}, as_rows = {.decode = decode_rows}, as_values = {.decode = decode_values},
               as_value = {.decode = decode_value};
 
-/* A query that does nothing but take its turn. Its `job` is NULL if the file is unusable. */
-static Query *barrier_start(DbQueue *queue, Then then) {
-    return (Query *)db_queue_query_start(queue, as_nothing, then, "SELECT 1", "");
-}
-
 Op *db_queue_sync_start(DbQueue *queue, Then then) {
-    Query *query = barrier_start(queue, then);
-    if (query->job)
-        query->job->needs_sync = true;
-    return &query->op;
+    return query_start(queue, job_new(JOB_SYNC), as_nothing, then);
 }
 
-Op *db_queue_call_start(DbQueue *queue, Error *(*call)(Database *db), Then then) {
-    Query *query = barrier_start(queue, then);
-    if (query->job)
-        query->job->call = call;
-    return &query->op;
+Op *db_queue_call_start(DbQueue *queue, DbCall *call, void *user, Then then) {
+    Job *job = job_new(JOB_CALL);
+    job->call = call;
+    job->data = user;
+    return query_start(queue, job, as_nothing, then);
+}
+
+static Error *check_piece(Database *db, void *self) {
+    DbQueue *queue = self;
+    return database_check_pages(db, &queue->checked_page, PAGES_AT_ONCE);
 }
 
 static void check_next_piece(void *self);
@@ -372,16 +427,14 @@ static void check_next_piece(void *self);
 static void piece_checked(Error *err, json_t *nothing, void *self) {
     DbQueue *queue = self;
     if (queue->checked_page && !queue->damage)
-        timer_set(&queue->checking, err ? RETRY_MS : CHECK_PAUSE_MS, check_next_piece, queue);
+        timer_set(&queue->checking, err || queue->fault ? RETRY_MS : CHECK_PAUSE_MS, check_next_piece, queue);
     error_free(err);
 }
 
 static void check_next_piece(void *self) {
     DbQueue *queue = self;
     timer_clear(&queue->checking);
-    Query *query = barrier_start(queue, (Then){.done = piece_checked, .user = queue});
-    if (query->job)
-        query->job->checks_pages = true;
+    db_queue_call_start(queue, check_piece, queue, (Then){.done = piece_checked, .user = queue});
 }
 
 void db_queue_end_start_up(DbQueue *queue) {
@@ -460,10 +513,16 @@ void db_queue_disable(DbQueue *queue, Error *why) {
 }
 
 Error *db_queue_run(DbQueue *queue) {
-    if (!queue->db)
+    if (queue->is_unusable)
         return NULL;
     queue->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     watch_set(&queue->watch, queue->done_fd, EPOLLIN, collect, queue);
+    AUTO(Error) err =
+        db_readers_open(queue->db, (DbReaderHooks){read_done, wake_commit_thread, queue}, &queue->readers);
+    if ((queue->is_unusable = note_damage(queue, err)))
+        return NULL;
+    if (err)
+        return error_wrap(MOVE(err), "open the %s for reading", queue->schema->noun);
     errno = pthread_create(&queue->thread, NULL, commit_batches, queue);
     queue->has_thread = !errno;
     return errno ? error_errno("start the %s's thread", queue->schema->noun) : NULL;
@@ -486,10 +545,12 @@ void db_queue_close(DbQueue *queue) {
     timer_clear(&queue->gathering);
     timer_clear(&queue->retry);
     timer_clear(&queue->checking);
+    db_readers_stop(queue->readers);
     queue->is_closing = true;
     hand_over(queue);
     if (queue->has_thread)
         pthread_join(queue->thread, NULL);
+    db_readers_free(queue->readers, &queue->shared.done);
     drop_jobs(&queue->shared.queued);
     drop_jobs(&queue->shared.done);
     watch_clear(&queue->watch);

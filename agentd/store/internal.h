@@ -11,6 +11,7 @@ struct Store {
     DbQueue *journal, *front; /* the same, where there is only one file */
     bool has_journal;
     char *dir, *agent;
+    int64_t pruned_before_ms; /* the latest cut-off of any prune in this process */
 };
 
 static inline bool store_has_front(const Store *store) {

@@ -1,29 +1,38 @@
 #include "agentd/store/run_lists.h"
 
 #include "agentd/store/internal.h"
+#include "agentd/store/records.h"
+#include "agentd/store/text_search.h"
 
-#define OLDEST_IN_REACH                                                                                      \
-    "SELECT trace_id FROM runs WHERE trace_id < ?1 ORDER BY trace_id DESC LIMIT 1 OFFSET 3999"
+enum { SEARCH_RUNS = 4000, SEARCH_BYTES = 4 << 20 };
+
+/* A list's work gives {runs: [summary, …], result}. */
+static json_t *decode_list(const json_t *list, const Decoder *decoder) {
+    EACH_ITEM(jget(list, "runs"), row) {
+        ListedRun run = {summary_of(row), {jint(row, "rank"), jint(row, "number")}};
+        ((ListedRunVisit *)decoder->visit)(&run, decoder->target);
+    }
+    return json_share(jget(list, "result"));
+}
 
 #define RECORD_AT(id, what) "(SELECT " what " FROM records WHERE id = " id ")"
 #define ACCEPTED(what) RECORD_AT("number << 32", what)
 #define ENDED(what) RECORD_AT("ended_record", what)
-/* The raw record is tried first, with the text as JSON writes it, which spares parsing nearly all. */
-#define HAS_TEXT(value) "CASE WHEN has_text(body, ?8) THEN has_text(" value ", ?7) END"
+/* A record without blobs is tried as it is stored, with the text as JSON writes it, which spares parsing
+ * nearly all. */
+#define MAY_HAVE_TEXT "blobs IS NOT NULL OR has_text(body, ?6)"
 
+/* Gives every run in the range, and whether it may match, so that the caller can count those that do not. */
 /* clang-format off */
 #define SEARCH(range, order)                                                                                 \
-    "SELECT " ACCEPTED("body") " AS accepted_json, " ENDED("body") " AS ended_json FROM runs WHERE " range   \
-    " AND (?4 IS NULL OR status = ?4) AND (NOT ?5 OR root_trace_id = trace_id)"                              \
+    "SELECT number, trace_id, CASE WHEN (?4 IS NULL OR status = ?4) AND (NOT ?5 OR root_trace_id = trace_id)"\
     " AND (?2 IS NULL OR caller = ?2 OR (root_trace_id != trace_id"                                          \
     "  AND " ACCEPTED("instr(body ->> 'scope', char(10) || ?2 || char(10))") "))"                            \
-    " AND (?7 IS NULL"                                                                                       \
-    "  OR " ACCEPTED(HAS_TEXT("printf('%s %s %s %s', trace_id, thread_id, caller, body ->> 'message')"))     \
-    "  OR " ENDED(HAS_TEXT("body ->> 'result'")) ")"                                                         \
-    " ORDER BY " order " DESC LIMIT ?6"
+    " AND (?6 IS NULL OR " ACCEPTED(MAY_HAVE_TEXT) " OR " ENDED(MAY_HAVE_TEXT) ") THEN 1 END"                \
+    " FROM runs WHERE " range " ORDER BY " order " DESC"
 
 static const char
-    *const in_reach = SEARCH("trace_id < ?1 AND trace_id >= coalesce((" OLDEST_IN_REACH "), '')", "trace_id"),
+    *const in_journal = SEARCH("trace_id < ?1", "trace_id"),
     /* The plus keeps the planner on the thread's indexes. */
     *const in_thread = SEARCH("(thread_id = ?3 OR (trace_id = ?3 AND thread_id IS NULL)) AND +trace_id < ?1",
                               "+trace_id");
@@ -35,78 +44,147 @@ static char *as_in_json(const char *text) {
     return xstrndup(quoted + 1, strlen(quoted) - 2);
 }
 
-static json_t *decode_listed(const json_t *rows, const Decoder *decoder) {
-    EACH_ITEM(rows, row) {
-        ListedRun run = {jget(row, "accepted"), jget(row, "ended"), {jint(row, "rank"), jint(row, "number")}};
-        ((ListedRunVisit *)decoder->visit)(&run, decoder->target);
-    }
-    return json_share(rows);
-}
-
+/* A RunFilter that owns its texts. */
 typedef struct {
-    Op op;
+    char *owner, *thread_id, *status, *text, *before;
+    bool top_only;
     size_t limit;
 } Search;
 
-static void searched(Error *err, json_t *taken, void *self) {
-    Search *search = self;
-    AUTO(json_t) results = taken;
-    const json_t *last_of_full_page = json_array_get(json_array_get(results, 0), search->limit - 1);
-    json_t *before = jget(jget(last_of_full_page, "accepted"), "trace_id") ?: json_array_get(results, 1);
-    op_finish(&search->op, err, json_is_string(before) ? json_incref(before) : NULL);
+static void search_free(void *data) {
+    Search *search = data;
+    free(search->owner);
+    free(search->thread_id);
+    free(search->status);
+    free(search->text);
+    free(search->before);
+    free(search);
+}
+
+/* Adds the length of what it has looked through to `*bytes`. */
+static Error *find_text(Database *db, int64_t number, Needle *needle, size_t *bytes, bool *is_found) {
+    AUTO(json_t) read = NULL;
+    Error *err = summary_read(db, number, true, &read);
+    RunSummary run = summary_of(read);
+    const json_t *texts[] = {jget(run.accepted, "trace_id"), jget(run.accepted, "thread_id"),
+                             jget(run.accepted, "caller"), jget(run.accepted, "message"),
+                             jget(run.ended, "result")};
+    *is_found = false;
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        *bytes += json_string_length(texts[i]);
+        *is_found =
+            *is_found || needle_is_in(needle, json_string_value(texts[i]), json_string_length(texts[i]));
+    }
+    return err;
+}
+
+static Error *run_search(Database *db, void *data, json_t **out) {
+    const Search *search = data;
+    AUTO(Needle) needle = search->text ? needle_new(search->text) : NULL;
+    AUTO(char) raw_text = search->text ? as_in_json(search->text) : NULL;
+    json_t *runs = json_array();
+    *out = json_pack("{s:o}", "runs", runs);
+    Rows rows = database_select(db, search->thread_id ? in_thread : in_journal, "ssssis", search->before,
+                                search->owner, search->thread_id, search->status, (int64_t)search->top_only,
+                                raw_text);
+    for (size_t seen = 1, bytes = 0; rows_next(&rows); seen++) {
+        int64_t number = sqlite3_column_int64(rows.row, 0);
+        bool matches = sqlite3_column_int(rows.row, 2);
+        if (matches && needle)
+            rows.err = find_text(db, number, needle, &bytes, &matches);
+        json_t *summary = NULL;
+        if (matches && !rows.err)
+            rows.err = summary_read(db, number, false, &summary);
+        if (summary)
+            json_array_append_new(runs, summary);
+        bytes += json_string_length(jget(summary_of(summary).ended, "result"));
+        if (json_array_size(runs) == search->limit || seen == SEARCH_RUNS || bytes >= SEARCH_BYTES) {
+            jset(*out, "result", json_text((const char *)sqlite3_column_text(rows.row, 1)));
+            break;
+        }
+    }
+    return rows_end(&rows);
 }
 
 Op *store_runs_search_start(Store *store, const RunFilter *filter, ListedRunVisit *visit, Then then) {
-    static const OpType type = {.size = sizeof(Search)};
-    Search *search = op_new(&type, then);
-    search->limit = (size_t)filter->limit;
-    Op *all = op_all(true, THEN(search, searched));
-    const char *before = filter->before ?: AFTER_EVERY_ID;
-    AUTO(char) raw_text = filter->text ? as_in_json(filter->text) : NULL;
-    db_queue_query_start(store->journal, VISITOR(decode_listed, visit, then), op_all_slot(all),
-                         filter->thread_id ? in_thread : in_reach, "ssssiiss", before, filter->owner,
-                         filter->thread_id, filter->status, (int64_t)filter->top_only, filter->limit,
-                         filter->text, raw_text);
-    if (!filter->thread_id)
-        db_queue_query_start(store->journal, as_value, op_all_slot(all), OLDEST_IN_REACH, "s", before);
-    return &search->op;
+    static const DbWork work = {run_search, search_free};
+    Search *search = xalloc(sizeof *search);
+    *search = (Search){.owner = xstrdup(filter->owner),
+                       .thread_id = xstrdup(filter->thread_id),
+                       .status = xstrdup(filter->status),
+                       .text = xstrdup(filter->text),
+                       .before = xstrdup(filter->before ?: AFTER_EVERY_ID),
+                       .top_only = filter->top_only,
+                       .limit = (size_t)filter->limit};
+    return db_queue_read_work_start(store->journal, &work, search, VISITOR(decode_list, visit, then), then);
 }
 
-/* ?4 has [number, status, time of that] for each run that has not ended. */
+/* A ChangeFilter that owns what it points to. */
+typedef struct {
+    char *caller, *thread_id, *status, *changed_since;
+    char *live; /* JSON: [number, status, time of that] for each run that has not ended */
+    RunCursor after;
+    int64_t limit;
+    bool whole_messages;
+} Changes;
+
+static void changes_free(void *data) {
+    Changes *changes = data;
+    free(changes->caller);
+    free(changes->thread_id);
+    free(changes->status);
+    free(changes->changed_since);
+    free(changes->live);
+    free(changes);
+}
+
 #define MATCHING                                                                                             \
     "WITH live AS MATERIALIZED"                                                                              \
     " (SELECT value ->> 0 AS run, value ->> 1 AS state, value ->> 2 AS at FROM json_each(?4)),"              \
-    " matching AS (SELECT number, ended_record, coalesce(at, ended_ms) AS rank"                              \
+    " matching AS (SELECT number, coalesce(at, ended_ms) AS rank"                                            \
     " FROM runs LEFT JOIN live ON run = number WHERE caller = ?1 AND root_trace_id = trace_id"               \
-    " AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2) AND (?3 IS NULL OR ?3 = coalesce(state, "       \
-    "status))"                                                                                               \
+    " AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)"                                                \
+    " AND (?3 IS NULL OR ?3 = coalesce(state, status))"                                                      \
     " AND (?5 IS NULL OR rank >= round((julianday(?5) - 2440587.5) * 86400000))) "
 
-static void counted(Error *err, json_t *taken, void *op) {
-    AUTO(json_t) results = taken;
-    json_t *total = json_array_get(results, 0);
-    op_finish(op, err, json_is_integer(total) ? json_incref(total) : NULL);
+static Error *list_changes(Database *db, void *data, json_t **out) {
+    const Changes *changes = data;
+    AUTO(json_t) count = NULL;
+    AUTO(json_t) page = NULL;
+    Error *err = database_query(
+        db, &count,
+        MATCHING "SELECT iif(?5 IS NULL OR julianday(?5) IS NOT NULL, count(*), NULL) AS total FROM matching",
+        "sssss", changes->caller, changes->thread_id, changes->status, changes->live, changes->changed_since);
+    if (!err)
+        err = database_query(db, &page,
+                             MATCHING "SELECT number, rank FROM matching WHERE (rank, number) < (?6, ?7)"
+                                      " ORDER BY rank DESC, number DESC LIMIT ?8",
+                             "sssssiii", changes->caller, changes->thread_id, changes->status, changes->live,
+                             changes->changed_since, changes->after.changed_ms, changes->after.number,
+                             changes->limit);
+    EACH_ITEM(page, row) {
+        AUTO(json_t) summary = NULL;
+        err = err ?: summary_read(db, jint(row, "number"), changes->whole_messages, &summary);
+        json_object_update(row, summary);
+    }
+    *out = json_pack("{s:O*, s:O*}", "runs", page, "result", jget(json_array_get(count, 0), "total"));
+    return err;
 }
 
 Op *store_runs_by_change_start(Store *store, const ChangeFilter *filter, ListedRunVisit *visit, Then then) {
-    static const OpType type = {.size = sizeof(Op)};
+    static const DbWork work = {list_changes, changes_free};
     AUTO(json_t) live = json_array();
     for (const LiveStatus *run = filter->live; run && run < filter->live + filter->live_count; run++)
         json_array_append_new(
             live, json_pack("[I, s, I]", (json_int_t)run->number, run->status, (json_int_t)run->changed_ms));
-    RunCursor after = filter->after.number ? filter->after : (RunCursor){INT64_MAX, INT64_MAX};
-    Op *op = op_new(&type, then), *all = op_all(true, (Then){op, counted, op});
-    db_queue_query_start(
-        store->journal, as_value, op_all_slot(all),
-        MATCHING "SELECT iif(?5 IS NULL OR julianday(?5) IS NOT NULL, count(*), NULL) FROM matching", "sssjs",
-        filter->caller, filter->thread_id, filter->status, live, filter->changed_since);
-    db_queue_query_start(
-        store->journal, VISITOR(decode_listed, visit, then), op_all_slot(all),
-        MATCHING "SELECT number, rank, " ACCEPTED("body") " AS accepted_json, " ENDED(
-            "body") " AS ended_json"
-                    " FROM (SELECT * FROM matching WHERE (rank, number) < (?6, ?7)"
-                    " ORDER BY rank DESC, number DESC LIMIT ?8) ORDER BY rank DESC, number DESC",
-        "sssjsiii", filter->caller, filter->thread_id, filter->status, live, filter->changed_since,
-        after.changed_ms, after.number, filter->limit);
-    return op;
+    Changes *changes = xalloc(sizeof *changes);
+    *changes = (Changes){.caller = xstrdup(filter->caller),
+                         .thread_id = xstrdup(filter->thread_id),
+                         .status = xstrdup(filter->status),
+                         .changed_since = xstrdup(filter->changed_since),
+                         .live = json_compact(live),
+                         .after = filter->after.number ? filter->after : (RunCursor){INT64_MAX, INT64_MAX},
+                         .limit = filter->limit,
+                         .whole_messages = filter->whole_messages};
+    return db_queue_read_work_start(store->journal, &work, changes, VISITOR(decode_list, visit, then), then);
 }

@@ -1,7 +1,7 @@
-/* Lists of the journal's runs. They read each run's first and last records, and no others. */
+/* Lists of the journal's runs, read from their summaries alone. */
 #pragma once
 
-#include "agentd/store/store.h"
+#include "agentd/store/run_reads.h"
 
 /* A run's position in the order of store_runs_by_change_start(). */
 typedef struct {
@@ -9,9 +9,8 @@ typedef struct {
 } RunCursor;
 
 typedef struct {
-    const json_t *accepted;
-    const json_t *ended; /* NULL until it has */
-    RunCursor cursor;    /* only from store_runs_by_change_start() */
+    RunSummary summary;
+    RunCursor cursor; /* only from store_runs_by_change_start() */
 } ListedRun;
 typedef void ListedRunVisit(const ListedRun *run, void *user);
 
@@ -26,8 +25,8 @@ typedef struct {
     int64_t limit;
 } RunFilter;
 
-/* Visits matching runs, newest first. It looks through a few thousand at most, so that commits go on between
- * calls. Gives the trace id to go on from as `before`, or NULL if there is nothing older. */
+/* Visits matching runs, newest first. One call looks through a few thousand runs, or a few megabytes of text,
+ * at most. Gives the trace id to go on from as `before`, or NULL if there is nothing older. */
 Op *store_runs_search_start(Store *store, const RunFilter *filter, ListedRunVisit *visit, Then then);
 
 /* The status of a run that has not ended, which only the daemon's memory has. */
@@ -45,6 +44,7 @@ typedef struct {
     size_t live_count;
     RunCursor after; /* zeroed for the first page */
     int64_t limit;
+    bool whole_messages;
 } ChangeFilter;
 
 /* Visits a caller's top runs, the latest change of status first. Gives the number of matches on all pages, or

@@ -1,13 +1,7 @@
 #include "agentd/store/runs.h"
 
 #include "agentd/store/internal.h"
-
-#define JOIN_RECORDS " CROSS JOIN records ON id BETWEEN number << 32 AND (number << 32) + 0xffffffff "
-#define SELECT_RECORDS "SELECT number, body AS record_json FROM runs" JOIN_RECORDS
-
-static int64_t record_id(int64_t number, size_t index) {
-    return number << 32 | (int64_t)index;
-}
+#include "agentd/store/records.h"
 
 static json_t *decode_totals(const json_t *rows, const Decoder *decoder) {
     const json_t *row = json_array_get(rows, 0);
@@ -23,7 +17,8 @@ static json_t *decode_totals(const json_t *rows, const Decoder *decoder) {
 Op *store_runs_open_start(Store *store, RunTotals *totals, Then then) {
     Op *op = db_queue_query_start(
         store->journal, (Decoder){decode_totals, .target = totals}, then,
-        "SELECT running AS crashed, (SELECT max(number) FROM runs) AS last_number,"
+        "SELECT running AS crashed, max((SELECT coalesce(max(number), 0) FROM runs),"
+        " (SELECT coalesce(max(number), 0) FROM pruned_runs)) AS last_number,"
         " (SELECT max(trace_id) FROM runs) AS last_trace_id,"
         " (SELECT usd FROM spending WHERE day = unixepoch() / 86400) AS spent_today FROM daemon",
         "");
@@ -47,9 +42,31 @@ void store_run_add(Store *store, const NewRun *run) {
         audit_copy_run_start(store, run->trace_id, run->caller, run->yolo);
 }
 
-uint64_t store_run_add_record(Store *store, int64_t number, size_t index, const json_t *record) {
-    return db_queue_write(store->journal, "INSERT INTO records VALUES (?, ?)", "ij", record_id(number, index),
-                          record);
+typedef struct {
+    int64_t id;
+    json_t *type;
+    PackedJson json;
+} NewRecord;
+
+static Error *write_record(Database *db, void *data, json_t **nothing) {
+    const NewRecord *record = data;
+    return record_write(db, record->id, json_string_value(record->type), &record->json);
+}
+
+static void new_record_free(void *data) {
+    NewRecord *record = data;
+    json_decref(record->type);
+    packed_json_clear(&record->json);
+    free(record);
+}
+
+uint64_t store_run_add_record(Store *store, int64_t number, size_t index, const json_t *json) {
+    static const DbWork work = {write_record, new_record_free};
+    NewRecord *record = xmalloc(sizeof *record);
+    record->id = record_id(number, index);
+    record->type = json_share(jget(json, "type"));
+    packed_json_init(&record->json, json);
+    return db_queue_write_work(store->journal, &work, record);
 }
 
 void store_run_end(Store *store, int64_t number, const char *status, size_t ended_index, bool settled) {
@@ -58,6 +75,15 @@ void store_run_end(Store *store, int64_t number, const char *status, size_t ende
                    " unsettled = nullif(?, 0) WHERE number = ?",
                    "siiii", status, record_id(number, ended_index), clock_unix_ms(), (int64_t)!settled,
                    number);
+}
+
+void store_run_set_later(Store *store, int64_t number, const json_t *later) {
+    db_queue_write(store->journal, "UPDATE runs SET later = ? WHERE number = ?", "ji", later, number);
+}
+
+void store_run_set_load_attempts(Store *store, int64_t number, int64_t attempts) {
+    db_queue_write_unsynced(store->journal, "UPDATE runs SET load_attempts = nullif(?, 0) WHERE number = ?",
+                            "ii", attempts, number);
 }
 
 void store_settings_add(Store *store, const char *hash, const json_t *settings) {
@@ -70,54 +96,89 @@ void store_spending_add(Store *store, int64_t day, double usd) {
                    usd);
 }
 
-/* There is a row for each record. */
-static json_t *decode_runs(const json_t *rows, const Decoder *decoder) {
-    for (size_t at = 0; at < json_array_size(rows);) {
-        const json_t *first = json_array_get(rows, at);
+typedef struct {
+    const char *sql;
+    char *a, *b;
+    int64_t before;
+} WholeRuns;
+
+static Error *read_whole_runs(Database *db, void *data, json_t **out) {
+    const WholeRuns *read = data;
+    AUTO(json_t) runs = NULL;
+    Error *err = database_query(db, &runs, read->sql, "ssi", read->a, read->b, read->before);
+    EACH_ITEM(runs, run) {
+        json_t *records = json_array();
+        jset(run, "records", records);
+        RecordPage page = {.number = jint(run, "number"), .max_bytes = SIZE_MAX};
+        do
+            err = err ?: records_read(db, &page, records, &(size_t){0}, &page.from);
+        while (!err && page.from);
+    }
+    *out = MOVE(runs);
+    return err;
+}
+
+static void whole_runs_free(void *data) {
+    WholeRuns *read = data;
+    free(read->a);
+    free(read->b);
+    free(read);
+}
+
+static json_t *decode_runs(const json_t *runs, const Decoder *decoder) {
+    EACH_ITEM(runs, row) {
         AUTO(json_t) records = json_array();
-        StoredRun run = {jint(first, "number"), records, jget(first, "settings")};
-        for (; at < json_array_size(rows) && jint(json_array_get(rows, at), "number") == run.number; at++)
-            json_array_append(records, jget(json_array_get(rows, at), "record"));
+        EACH_ITEM(jget(row, "records"), pair)
+            if (!jint(row, "no_relays") || !jstr_is(json_array_get(pair, 1), "type", "relay"))
+                json_array_append(records, json_array_get(pair, 1));
+        StoredRun run = {jint(row, "number"), records, jget(row, "settings")};
         ((StoredRunVisit *)decoder->visit)(&run, decoder->target);
     }
     return NULL;
 }
 
+static Op *whole_runs_start(Store *store, const char *sql, const char *a, const char *b, int64_t before,
+                            StoredRunVisit *visit, Then then) {
+    static const DbWork work = {read_whole_runs, whole_runs_free};
+    WholeRuns *read = xalloc(sizeof *read);
+    *read = (WholeRuns){sql, xstrdup(a), xstrdup(b), before};
+    return db_queue_read_work_start(store->journal, &work, read, VISITOR(decode_runs, visit, then), then);
+}
+
 Op *store_run_by_trace_start(Store *store, const char *trace_id, StoredRunVisit *visit, Then then) {
-    return db_queue_query_start(store->journal, VISITOR(decode_runs, visit, then), then,
-                                SELECT_RECORDS "WHERE trace_id = ? ORDER BY id", "s", trace_id);
+    return whole_runs_start(store, "SELECT number FROM runs WHERE trace_id = ?", trace_id, NULL, 0, visit,
+                            then);
 }
 
 Op *store_run_by_key_start(Store *store, const char *caller, const char *key, StoredRunVisit *visit,
                            Then then) {
-    return db_queue_query_start(store->journal, VISITOR(decode_runs, visit, then), then,
-                                SELECT_RECORDS "WHERE caller = ? AND idempotency_key = ? ORDER BY number, id",
-                                "ss", caller, key);
+    return whole_runs_start(
+        store, "SELECT number FROM runs WHERE caller = ? AND idempotency_key = ? ORDER BY number", caller,
+        key, 0, visit, then);
 }
 
 Op *store_runs_below_start(Store *store, const char *root_trace_id, StoredRunVisit *visit, Then then) {
-    return db_queue_query_start(
-        store->journal, VISITOR(decode_runs, visit, then), then,
-        SELECT_RECORDS "WHERE root_trace_id = ?1 AND trace_id != ?1 ORDER BY number, id", "s", root_trace_id);
+    return whole_runs_start(
+        store, "SELECT number FROM runs WHERE root_trace_id = ?1 AND trace_id != ?1 ORDER BY number",
+        root_trace_id, NULL, 0, visit, then);
 }
 
 Op *store_runs_of_thread_start(Store *store, const char *caller, const char *thread_id, int64_t before,
                                StoredRunVisit *visit, Then then) {
     /* The plus keeps the planner on the thread's indexes. */
-    return db_queue_query_start(
-        store->journal, VISITOR(decode_runs, visit, then), then,
-        SELECT_RECORDS "WHERE caller = ?1 AND (thread_id = ?2 OR (trace_id = ?2 AND thread_id IS NULL))"
-                       " AND +number < ?3 AND body NOT LIKE '{\"type\":\"relay\"%' ORDER BY +number, id",
-        "ssi", caller, thread_id, before);
+    return whole_runs_start(store,
+                            "SELECT number, 1 AS no_relays FROM runs WHERE caller = ?1 AND (thread_id = ?2 "
+                            "OR (trace_id = ?2 AND thread_id IS NULL))"
+                            " AND +number < ?3 ORDER BY +number",
+                            caller, thread_id, before, visit, then);
 }
 
 Op *store_runs_unsettled_start(Store *store, StoredRunVisit *visit, Then then) {
-    return db_queue_query_start(
-        store->journal, VISITOR(decode_runs, visit, then), then,
-        "SELECT number, body AS record_json, iif(id = number << 32,"
-        " (SELECT body FROM settings WHERE hash = runs.settings), NULL) AS settings_json"
-        " FROM runs INDEXED BY runs_unsettled" JOIN_RECORDS "WHERE unsettled = 1 ORDER BY number, id",
-        "");
+    return whole_runs_start(
+        store,
+        "SELECT number, (SELECT body FROM settings WHERE hash = runs.settings) AS settings_json"
+        " FROM runs INDEXED BY runs_unsettled WHERE unsettled = 1 ORDER BY number",
+        NULL, NULL, 0, visit, then);
 }
 
 void store_grant_add(Store *store, const char *scope, const char *tool, int64_t run_number) {

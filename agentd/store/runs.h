@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "agentd/store/store.h"
+#include "agentd/store/run_reads.h"
 #include "lib/base/id.h"
 
 typedef struct {
@@ -32,6 +32,11 @@ void store_run_add(Store *store, const NewRun *run);
 uint64_t store_run_add_record(Store *store, int64_t number, size_t index, const json_t *record);
 /* A run is `settled` once no child is left to follow or cancel. Until then, the next daemon resumes it. */
 void store_run_end(Store *store, int64_t number, const char *status, size_t ended_index, bool settled);
+/* Replaces what the run's summary holds beside its first and `ended` records. Keep it small. */
+void store_run_set_later(Store *store, int64_t number, const json_t *later);
+/* Counts the daemons that began to resume a run and did not finish. It costs no fsync, and yet outlasts a
+ * crash of the daemon by the time that any later read is answered. */
+void store_run_set_load_attempts(Store *store, int64_t number, int64_t attempts);
 /* The prompt and limits that runs begin with. */
 void store_settings_add(Store *store, const char *hash, const json_t *settings);
 /* `day` counts UTC days since 1970. */

@@ -4,11 +4,9 @@
 #include "lib/base/embed.h"
 #include "lib/spec/journal.h"
 
-EMBED(journal_format_1, "agentd/store/journal_schema.sql");
-EMBED(front_format_1, "agentd/store/front_schema.sql");
-
-static const char *const journal_migrations[] = {journal_format_1};
-static const char *const front_migrations[] = {front_format_1};
+EMBED(journal_tables, "agentd/store/journal_schema.sql");
+EMBED(run_tables, "agentd/store/run_schema.sql");
+EMBED(front_tables, "agentd/store/front_schema.sql");
 
 const Schema journal_schema = {
     .noun = "journal",
@@ -17,8 +15,8 @@ const Schema journal_schema = {
     .creating_marker = "creating",
     .created_marker = "created",
     .application_id = 0x41474e54, /* "AGNT" */
-    .migrations = journal_migrations,
-    .format = COUNT(journal_migrations),
+    .format = 2,
+    .tables = (const char *const[]){journal_tables, run_tables, NULL},
 };
 
 const Schema front_schema = {
@@ -28,6 +26,6 @@ const Schema front_schema = {
     .creating_marker = "front.creating",
     .created_marker = "front.created",
     .application_id = 0x46524e54, /* "FRNT" */
-    .migrations = front_migrations,
-    .format = COUNT(front_migrations),
+    .format = 1,
+    .tables = (const char *const[]){front_tables, NULL},
 };

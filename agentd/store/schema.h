@@ -9,9 +9,8 @@ typedef struct {
     /* Empty files beside it. The first becomes the second once it has its tables. */
     const char *creating_marker, *created_marker;
     int application_id;
-    /* Each takes the format one further. One that has been released is never edited. */
-    const char *const *migrations;
-    size_t format; /* their number */
+    size_t format;
+    const char *const *tables; /* the scripts that create a file of that format, ending with NULL */
 } Schema;
 
 extern const Schema journal_schema, front_schema;

@@ -98,11 +98,21 @@ StoreStatus store_status(const Store *store) {
     return status;
 }
 
+static Error *pin(Database *db, void *nothing) {
+    return database_pin(db);
+}
+
+static Error *unpin(Database *db, void *nothing) {
+    database_unpin(db);
+    return NULL;
+}
+
 Op *store_snapshot_start(Store *store, Then then) {
     Op *all = op_all(false, then);
     EACH_FILE(store, file) {
         db_queue_hold(file, false);
-        db_queue_call_start(file, database_pin, op_all_slot(all));
+        db_queue_sync_start(file, op_all_slot(all));
+        db_queue_call_start(file, pin, NULL, op_all_slot(all));
         db_queue_hold(file, true);
     }
     return all;
@@ -116,5 +126,5 @@ void store_snapshot_release(Store *store) {
 void store_snapshot_end(Store *store) {
     store_snapshot_release(store);
     EACH_FILE(store, file)
-        db_queue_call_start(file, database_unpin, DETACHED);
+        db_queue_call_start(file, unpin, NULL, DETACHED);
 }

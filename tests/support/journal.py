@@ -15,9 +15,7 @@ def cuts_of_journal(swarm, name):
     journal, whole = journal_of(swarm, name), swarm.reports.parent / "whole.db"
     shutil.copy(journal, whole)
     with contextlib.closing(sqlite3.connect(whole)) as db:
-        kinds = [
-            kind for (kind,) in db.execute("SELECT json_extract(body, '$.type') FROM records ORDER BY id")
-        ]
+        kinds = [kind for (kind,) in db.execute("SELECT type FROM records ORDER BY id")]
     for count in range(1, len(kinds)):
         shutil.copy(whole, journal)
         with contextlib.closing(sqlite3.connect(journal)) as db, db:

@@ -16,13 +16,13 @@ typedef struct {
 } Listing;
 
 static json_t *listed_task(const A2aCall *call, const ListedRun *listed) {
-    AUTO(Record) accepted = record_from_json(listed->accepted);
+    AUTO(Record) accepted = record_from_json(listed->summary.accepted);
     const Run *live = map_get(registry_live_runs(call->request->agent), accepted->start.trace_id);
     if (live) {
         AUTO(json_t) object = run_object(&live->state);
         return a2a_task_of(call, object, &live->state);
     }
-    AUTO(Record) ended = listed->ended ? record_from_json(listed->ended) : NULL;
+    AUTO(Record) ended = listed->summary.ended ? record_from_json(listed->summary.ended) : NULL;
     return a2a_task_of_records(call, accepted, ended);
 }
 
@@ -107,6 +107,7 @@ void a2a_serve_list(A2aCall *call) {
         if (!run->state.end)
             *LIST_ADD(live) = (LiveStatus){run->number, run_status_name(run->state.status),
                                            run->state.questions_changed_ms};
+    filter.whole_messages = call->history_length;
     filter.live = live.items;
     filter.live_count = live.count;
     filter.limit = listing->page_size + 1;

@@ -97,12 +97,12 @@ static void add_live_runs(Listing *listing) {
 
 static void add_stored_run(const ListedRun *row, void *self) {
     Listing *listing = self;
-    AUTO(Record) accepted = record_from_json(row->accepted);
+    AUTO(Record) accepted = record_from_json(row->summary.accepted);
     const Run *live = map_get(registry_live_runs(listing->agent), accepted->start.trace_id);
     if (!is_for_caller(listing, &accepted->start) ||
         (listing->live_status && !has_status(live, listing->live_status)))
         return;
-    AUTO(Record) ended = row->ended && !live ? record_from_json(row->ended) : NULL;
+    AUTO(Record) ended = row->summary.ended && !live ? record_from_json(row->summary.ended) : NULL;
     json_array_append_new(listing->runs, live ? run_object(&live->state)
                                               : run_object_from(listing->agent->name, accepted, ended));
 }

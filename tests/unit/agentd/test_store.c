@@ -27,8 +27,8 @@ static void see_run(const StoredRun *run, void *seen) {
 }
 
 static void see_listed(const ListedRun *run, void *seen) {
-    buf_printf(seen, "%lld%s ", (long long)id_time_ms(jstr(run->accepted, "trace_id")),
-               run->ended ? "" : "?");
+    buf_printf(seen, "%lld%s ", (long long)id_time_ms(jstr(run->summary.accepted, "trace_id")),
+               run->summary.ended ? "" : "?");
 }
 
 static void runs_are_found_with_their_records(void **state) {

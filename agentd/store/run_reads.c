@@ -1,0 +1,137 @@
+#include "agentd/store/run_reads.h"
+
+#include "agentd/store/internal.h"
+#include "agentd/store/records.h"
+#include "lib/spec/lists.h"
+
+typedef struct {
+    int64_t number;
+    bool whole_message;
+} SummaryRead;
+
+static Error *read_summary(Database *db, void *data, json_t **out) {
+    const SummaryRead *read = data;
+    return summary_read(db, read->number, read->whole_message, out);
+}
+
+static json_t *decode_summary(const json_t *read, const Decoder *decoder) {
+    RunSummary summary = summary_of(read);
+    if (read)
+        ((RunSummaryVisit *)decoder->visit)(&summary, decoder->target);
+    return NULL;
+}
+
+static Op *summary_start(Store *store, SummaryRead read, Decoder decoder, Then then) {
+    static const DbWork work = {read_summary, free};
+    return db_queue_read_work_start(store->journal, &work, memcpy(xmalloc(sizeof read), &read, sizeof read),
+                                    decoder, then);
+}
+
+typedef struct {
+    Op op;
+    Store *store;
+    bool whole_message;
+    Decoder decoder;
+} Lookup;
+
+static void number_found(Error *err, json_t *taken, void *self) {
+    Lookup *lookup = self;
+    AUTO(json_t) number = taken;
+    if (!number || op_stopped(&lookup->op))
+        op_finish(&lookup->op, err, NULL);
+    else
+        summary_start(lookup->store, (SummaryRead){json_integer_value(number), lookup->whole_message},
+                      lookup->decoder, THEN(lookup, op_forward));
+}
+
+/* The commit thread looks in the index, so that "no such run" arrives before news of any later commit. A
+ * reader's answer could be overtaken by a whole run with that id or key, which the caller would then start
+ * again. */
+Op *store_summary_start(Store *store, const RunLookup *wanted, RunSummaryVisit *visit, Then then) {
+    static const OpType type = {.size = sizeof(Lookup)};
+    Decoder decoder = VISITOR(decode_summary, visit, then);
+    if (wanted->number)
+        return summary_start(store, (SummaryRead){wanted->number, wanted->whole_message}, decoder, then);
+    Lookup *lookup = op_new(&type, then);
+    lookup->store = store;
+    lookup->whole_message = wanted->whole_message;
+    lookup->decoder = decoder;
+    if (wanted->trace_id)
+        db_queue_query_start(store->journal, as_value, THEN(lookup, number_found),
+                             "SELECT number FROM runs WHERE trace_id = ?", "s", wanted->trace_id);
+    else
+        db_queue_query_start(store->journal, as_value, THEN(lookup, number_found),
+                             "SELECT max(number) FROM runs WHERE caller = ? AND idempotency_key = ?", "ss",
+                             wanted->caller, wanted->key);
+    return &lookup->op;
+}
+
+Op *store_unsettled_start(Store *store, Then then) {
+    return db_queue_query_start(
+        store->journal, as_values, then,
+        "SELECT number FROM runs INDEXED BY runs_unsettled WHERE unsettled = 1 ORDER BY number", "");
+}
+
+Op *store_below_start(Store *store, const char *root_trace_id, Then then) {
+    return db_queue_read_start(
+        store->journal, as_values, then,
+        "SELECT number FROM runs WHERE root_trace_id = ?1 AND trace_id != ?1 ORDER BY number", "s",
+        root_trace_id);
+}
+
+Op *store_settings_load_start(Store *store, const char *hash, Then then) {
+    return db_queue_read_start(store->journal, as_value, then,
+                               "SELECT body AS settings_json FROM settings WHERE hash = ?", "s", hash);
+}
+
+/* A RecordPage that owns what it points to. */
+typedef struct {
+    RecordPage page;
+    TextList types;
+    Buf indexes;
+} PageRead;
+
+static void page_read_free(void *data) {
+    PageRead *read = data;
+    EACH_OF(read->types, type)
+        free(*type);
+    free(read->types.items);
+    buf_clear(&read->indexes);
+    free(read);
+}
+
+static Error *read_page(Database *db, void *data, json_t **out) {
+    const PageRead *read = data;
+    AUTO(json_t) records = json_array();
+    size_t next = 0;
+    Error *err = records_read(db, &read->page, records, &(size_t){0}, &next);
+    if (!err)
+        *out = json_pack("{s:O, s:o*}", "records", records, "next",
+                         next ? json_integer((json_int_t)next) : NULL);
+    return err;
+}
+
+static json_t *decode_page(const json_t *page, const Decoder *decoder) {
+    EACH_ITEM(jget(page, "records"), pair)
+        ((StoredRecordVisit *)decoder->visit)((size_t)json_integer_value(json_array_get(pair, 0)),
+                                              json_array_get(pair, 1), decoder->target);
+    return json_share(jget(page, "next"));
+}
+
+Op *store_records_start(Store *store, const RecordPage *page, StoredRecordVisit *visit, Then then) {
+    static const DbWork work = {read_page, page_read_free};
+    PageRead *read = xalloc(sizeof *read);
+    read->page = *page;
+    for (const char *const *type = page->types; type && *type; type++)
+        *LIST_ADD(read->types) = xstrdup(*type);
+    if (page->types) {
+        *LIST_ADD(read->types) = NULL;
+        read->page.types = (const char *const *)read->types.items;
+    }
+    if (page->indexes) {
+        buf_reserve(&read->indexes, 1); /* an empty list is not NULL */
+        buf_add(&read->indexes, page->indexes, page->index_count * sizeof *page->indexes);
+        read->page.indexes = (const uint32_t *)read->indexes.data;
+    }
+    return db_queue_read_work_start(store->journal, &work, read, VISITOR(decode_page, visit, then), then);
+}
