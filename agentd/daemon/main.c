@@ -4,6 +4,7 @@
 
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
+#include "agentd/run/admission.h"
 #include "agentd/run/registry.h"
 #include "agentd/telemetry/telemetry.h"
 #include "agentd/toolhost/isolation.h"
@@ -28,6 +29,7 @@ static void stop(Agent *agent, Server *server) {
     server_halt(server);
     schedules_stop(agent);
     registry_halt(agent);
+    admission_free(MOVE(agent->admission));
     AWAIT_AT_MOST(LAST_EXPORT_MS, telemetry_close_start(agent, AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
     AWAIT_AT_MOST(STOP_TOOL_HOST_MS, isolation_stop_start(AWAITED));
@@ -59,6 +61,7 @@ static Error *serve(const Launch *launch) {
     if (err)
         return err;
     model_client_record_to(agent->models, record_fd);
+    agent->admission = admission_new(agent);
     Server *server = NULL;
     err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
     err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));

@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
+#include "lib/base/memory_cap.h"
+
 Error *launch_parse(int argc, char **argv, Launch *launch) {
     static const struct option options[] = {
         {"spec", 1, 0, 0},      {"state", 1, 0, 0},  {"listen", 1, 0, 0},      {"user", 1, 0, 0},
@@ -33,6 +35,7 @@ const bool *launch_prepare_process(void) {
     static Watch signals[2];
     static bool stopping;
     umask(077);
+    memory_watch_cgroups("");
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
     watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);
     watch_signal(&signals[1], SIGINT, asked_to_stop, &stopping);

@@ -103,6 +103,9 @@ static void respond(Exchange *exchange, int status, const char *content_type, st
     MHD_add_response_header(response, "Content-Type", content_type);
     EACH_MEMBER(exchange->headers, name, value)
         MHD_add_response_header(response, name, json_string_value(value));
+    bool is_worth_retry = status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE;
+    if (is_worth_retry && !MHD_get_response_header(response, "Retry-After"))
+        MHD_add_response_header(response, "Retry-After", "1");
     exchange->status = status;
     exchange->response = response;
     exchange_wake(exchange);
@@ -137,8 +140,6 @@ void exchange_reply_error(Exchange *exchange, Error *err) {
     Buf body = http_error_body(err);
     if (err->kind == ERR_UNAUTHENTICATED)
         exchange_add_header(exchange, "WWW-Authenticate", "Bearer");
-    if (err->kind == ERR_BUSY)
-        exchange_add_header(exchange, "Retry-After", "1");
     exchange_reply(exchange, error_http_status(err), "application/json", &body);
     error_free(err);
 }

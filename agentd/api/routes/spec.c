@@ -5,6 +5,7 @@
 #include "agentd/telemetry/telemetry.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
+#include "lib/base/memory_cap.h"
 
 static void configure_agent(Agent *agent, const Spec *spec, const char *chosen_model) {
     agent_apply(agent, spec, chosen_model);
@@ -22,6 +23,7 @@ void spec_put_in_force(Router *router, const Spec *spec) {
     if (router->front)
         router->hooks->configure(router->front, spec);
     http_set_body_limit((size_t)spec->settings->limits.max_request_bytes);
+    memory_set_own_limit(spec->settings->limits.max_memory_bytes);
 }
 
 static void audit_missing_agents(const Request *request, const char *action, const Spec *spec,
