@@ -72,6 +72,15 @@ int64_t clock_unix_ms(void) {
     return read_clock_us(CLOCK_REALTIME) / 1000;
 }
 
+int64_t job_clock_ms(JobClock *clock, int64_t latest_ms) {
+    int64_t monotonic_ms = (int64_t)clock_monotonic_ms(), unix_ms = clock_unix_ms();
+    int64_t own_ms = monotonic_ms + clock->offset_ms;
+    bool was_set_back = own_ms - unix_ms > 2; /* the two clocks are rounded apart */
+    int64_t now_ms = MAX(was_set_back ? own_ms : unix_ms, latest_ms);
+    clock->offset_ms = now_ms - monotonic_ms;
+    return now_ms;
+}
+
 void soon_set(Soon *soon, Callback *callback, void *user) {
     if (!soon->callback)
         TAILQ_INSERT_TAIL(&due[soon->last], soon, link);

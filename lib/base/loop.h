@@ -18,6 +18,14 @@ void loop_close(void);
 uint64_t clock_monotonic_ms(void);
 int64_t clock_unix_ms(void);
 
+/* Unix time for the stamps of one job, whose differences are durations. If the system's clock is set back,
+ * this one goes on from where it was. It starts zeroed. */
+typedef struct {
+    int64_t offset_ms; /* from the monotonic clock */
+} JobClock;
+/* `latest_ms` is the job's latest stamp, which may be from before a restart; or 0. */
+int64_t job_clock_ms(JobClock *clock, int64_t latest_ms);
+
 /* Soon, Timer and Watch are embedded in their owner, start zeroed, and are cleared before it is freed. */
 
 /* Runs once, after the callbacks of all that is ready and before the loop waits. Asking twice runs it once.
