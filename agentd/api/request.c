@@ -65,7 +65,13 @@ void request_note_refusal(const Request *request, const char *why) {
     audit_add_refusal(request->router->audit, request->caller.name, agent, target, why);
 }
 
-Error *request_parse_body(const Request *request, json_t **out) {
+Error *request_parse_body(Request *request, json_t **out) {
+    if (request->parse_error)
+        return MOVE(request->parse_error);
+    if (request->parsed) {
+        *out = MOVE(request->parsed);
+        return NULL;
+    }
     const Buf *body = exchange_body(request->exchange);
     const char *text = text_after(buf_text(body), "\uFEFF") ?: buf_text(body);
     return json_parse(text, body->length - (size_t)(text - buf_text(body)), out);

@@ -22,6 +22,10 @@ typedef struct Request {
     json_t *body;      /* an object that fits the route's schema; empty if none was sent */
     int status;        /* 200, unless the route changes it */
 
+    /* The router's, for request_parse_body(): the outcome, if the body has been parsed off the loop. */
+    json_t *parsed;
+    Error *parse_error;
+
     /* The router's, for ending it with the account or session that it came under. */
     LIST_ENTRY(Request) link;
     Timer session_end;
@@ -63,7 +67,7 @@ const char *request_query(const Request *request, const char *name);
 bool request_query_flag(const Request *request, const char *name);
 int64_t request_query_number(const Request *request, const char *name);
 /* For a route with `raw_body`: any JSON value, with or without a byte order mark. The caller owns it. */
-MUST_USE Error *request_parse_body(const Request *request, json_t **out);
+MUST_USE Error *request_parse_body(Request *request, json_t **out);
 /* The trace id in `params[0]`, which is that or a question's id; empty if it holds none. */
 Id request_trace_id(const Request *request);
 /* For a route that admits anyone and then looks at the token itself: fills in `caller`. */

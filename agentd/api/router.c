@@ -10,6 +10,11 @@
 #include "agentd/api/browser.h"
 #include "agentd/api/run_reply.h"
 #include "agentd/api/validation.h"
+#include "lib/base/memory_cap.h"
+#include "lib/base/offload.h"
+
+/* About 3 ms of parsing. */
+enum { PARSE_OFF_LOOP_BYTES = 256 * KIB };
 
 /* Fills in `params`, unless that is NULL. */
 static bool path_matches(const char *pattern, const char *path, char **params) {
@@ -182,23 +187,53 @@ static void reply_or_look_further(Error *err, json_t *result, void *user) {
         reply(err, result, request);
 }
 
-static void handle(Exchange *exchange) {
-    Request *request = exchange_state(exchange);
+static bool is_forwarded(const Request *request) {
+    return request->other_agent && !request->route->is_adapter;
+}
+
+static void start_route(Request *request) {
+    Exchange *exchange = request->exchange;
     if (request->is_dropped)
         return;
-    bool is_forwarded = request->other_agent && !request->route->is_adapter;
     Then then = {exchange_op(exchange), request->route->finds_run ? reply_or_look_further : reply, request};
-    Error *err = NULL;
-    if (!is_forwarded)
-        err = read_body(request) ?: request_validate(request);
+    Error *err = exchange_hold_memory(exchange, 0);
+    if (!is_forwarded(request))
+        err = err ?: read_body(request) ?: request_validate(request);
     if (err)
         exchange_reply_error(exchange, err);
-    else if (is_forwarded)
+    else if (is_forwarded(request))
         request->router->hooks->forward_start(request, request->other_agent, then);
     else if (request->route->finds_run && !request->agent)
         reply_or_look_further(request_run_not_found(request), NULL, request);
     else
         request->route->start(request, then);
+}
+
+static Error *parse_off_loop(void *request, json_t **out) {
+    return request_parse_body(request, out);
+}
+
+static void parsed_off_loop(Error *err, json_t *body, void *user) {
+    Request *request = user;
+    request->parse_error = err;
+    request->parsed = body;
+    if (!op_stopped(exchange_op(request->exchange)))
+        start_route(request);
+}
+
+static void handle(Exchange *exchange) {
+    Request *request = exchange_state(exchange);
+    const Buf *body = exchange_body(exchange);
+    bool is_json = !is_forwarded(request) && (!request->route->raw_body || request->route->is_adapter);
+    Error *err = is_json && memory_is_capped()
+                     ? exchange_hold_memory(exchange, json_parse_cost(buf_text(body), body->length))
+                     : NULL;
+    if (err)
+        exchange_reply_error(exchange, err);
+    else if (is_json && body->length >= PARSE_OFF_LOOP_BYTES)
+        offload_start(parse_off_loop, request, (Then){exchange_op(exchange), parsed_off_loop, request});
+    else
+        start_route(request);
 }
 
 static void release(void *state) {
@@ -209,6 +244,8 @@ static void release(void *state) {
     caller_clear(&request->caller);
     free(request->other_agent);
     json_decref(request->body);
+    json_decref(request->parsed);
+    error_free(request->parse_error);
     for (size_t i = 0; i < COUNT(request->params); i++)
         free(request->params[i]);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "lib/base/base.h"
+#include "lib/base/descriptors.h"
 #include "lib/base/redact.h"
 
 static const struct {
@@ -67,7 +68,8 @@ static ErrorKind kind_of_errno(int number) {
 Error *error_errno(const char *format, ...) {
     int number = errno;
     AUTO(char) what = FORMAT_ARGS(format);
-    return error_new(kind_of_errno(number), "%s: %s", what, strerror(number));
+    Error *err = error_new(kind_of_errno(number), "%s: %s", what, strerror(number));
+    return number == EMFILE ? error_remedy(err, DESCRIPTORS_REMEDY) : err;
 }
 
 Error *error_wrap(Error *err, const char *format, ...) {

@@ -127,6 +127,21 @@ Error *json_parse(const char *text, size_t length, json_t **out) {
     return MOVE(err);
 }
 
+size_t json_parse_cost(const char *text, size_t length) {
+    enum { VALUE_BYTES = 96, CONTAINER_BYTES = 256 };
+    size_t cost = 2 * length; /* jansson gathers a string, and then copies it */
+    bool in_string = false;
+    for (const char *at = text; *(at += strcspn(at, in_string ? "\"\\" : "\",:[{")); at++) {
+        if (*at == '"')
+            in_string = !in_string;
+        else if (*at == '\\')
+            at += at[1] != '\0';
+        else
+            cost += *at == '[' || *at == '{' ? CONTAINER_BYTES : VALUE_BYTES;
+    }
+    return cost;
+}
+
 Error *json_parse_reply(const char *text, size_t length, json_t **out) {
     AUTO(Error) err = json_parse(text, length, out);
     if (!err || !length || !u8_check((const uint8_t *)text, length))

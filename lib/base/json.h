@@ -46,6 +46,8 @@ json_t *json_dollars(double usd);
 
 /* Any value that JavaScript or Python would read (json_mend.h). ERR_INVALID names the fault and where. */
 MUST_USE Error *json_parse(const char *text, size_t length, json_t **out);
+/* About the most memory that parsing this text takes. It must end in a NUL. */
+size_t json_parse_cost(const char *text, size_t length);
 /* Whether anything in `value` lies more than `levels` below it. */
 bool json_is_deeper(const json_t *value, int levels);
 /* The flag for jansson's writers that gives the reals in `value` the digits that it takes to read them back.

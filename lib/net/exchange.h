@@ -12,6 +12,9 @@ struct Exchange {
     const char *method, *path;
     char *target;
     Buf body;
+    size_t received;    /* of the body, even if it is dropped */
+    int64_t held_bytes; /* for memory_hold() */
+    Error *refusal;     /* the reply, once the body has been dropped */
     bool admitted, handled, too_large, suspended;
     int status;
     struct MHD_Response *response;

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "lib/base/descriptors.h"
 #include "lib/base/json_mend.h"
 #include "lib/net/curl_pool.h"
 #include "lib/net/url.h"
@@ -149,9 +150,12 @@ static Error *transport_error(Transfer *transfer, CURLcode code) {
     long sent = 0, number = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_REQUEST_SIZE, &sent);
     curl_easy_getinfo(transfer->curl, CURLINFO_OS_ERRNO, &number);
-    Error *err = code == CURLE_COULDNT_CONNECT && number
-                     ? error_new(ERR_UNAVAILABLE, "cannot connect: %s", strerror((int)number))
-                     : error_new(ERR_UNAVAILABLE, "%s", fault);
+    Error *err = sent ? NULL : descriptors_check(); /* libcurl blames the resolver or the server for that */
+    if (err)
+        return err;
+    err = code == CURLE_COULDNT_CONNECT && number
+              ? error_new(ERR_UNAVAILABLE, "cannot connect: %s", strerror((int)number))
+              : error_new(ERR_UNAVAILABLE, "%s", fault);
     return sent ? err : error_code(err, "unreachable");
 }
 

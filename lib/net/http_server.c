@@ -4,22 +4,24 @@
  * suspended and costs nothing. */
 #include "lib/net/http_server.h"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-
+#include "lib/base/descriptors.h"
+#include "lib/base/memory_cap.h"
+#include "lib/net/connections.h"
 #include "lib/net/exchange.h"
 #include "lib/net/tls_identity.h"
-#include "lib/net/unauthenticated.h"
 
 enum { IDLE_TIMEOUT_S = 120, CONNECTION_MEMORY = 16 * 1024 };
-enum { MAX_UNAUTHENTICATED = 4096, UNAUTHENTICATED_FULL_BODIES = 2 };
+enum { UNAUTHENTICATED_FULL_BODIES = 2 };
+/* A small body may be the cancel or the answer that frees memory, so it is never refused for the lack of it.
+ * A larger one is parsed, which takes twice its size again. */
+enum { SMALL_BODY_BYTES = 16 * KIB, LARGE_BODY_BYTES = 256 * KIB, PARSE_COPIES = 2 };
 
 static struct {
     struct MHD_Daemon *daemon;
     const HttpService *service;
     void *user;
     OpType exchange_type;
-    size_t body_limit, max_unauthenticated;
+    size_t body_limit;
     bool tls, stopping;
     Watch watch;
     Timer timer;
@@ -57,8 +59,12 @@ void http_server_wake(void) {
     soon_set(&server.soon, drive, NULL);
 }
 
-static Unauthenticated *unauthenticated_of(struct MHD_Connection *connection) {
+static Connection *connection_of(struct MHD_Connection *connection) {
     return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static Unauthenticated *unauthenticated_of(struct MHD_Connection *connection) {
+    return connection_of(connection)->unauthenticated;
 }
 
 void exchange_vouch(Exchange *exchange) {
@@ -72,12 +78,35 @@ static Error *body_too_large(void) {
                         "send less, or raise limits.max_request_bytes");
 }
 
+static Error *check_memory(const Exchange *exchange, size_t body_bytes, int64_t more) {
+    MemoryPurpose purpose = body_bytes > LARGE_BODY_BYTES ? MEMORY_FOR_ACCEPTED_WORK : MEMORY_FOR_LAST_WORK;
+    if (body_bytes <= SMALL_BODY_BYTES || memory_fits(purpose, more))
+        return NULL;
+    return memory_refusal("this request", (int64_t)exchange->body.length + exchange->held_bytes + more);
+}
+
+Error *exchange_hold_memory(Exchange *exchange, size_t bytes) {
+    int64_t more = (int64_t)bytes - exchange->held_bytes;
+    Error *err = more > 0 ? check_memory(exchange, exchange->body.length, more) : NULL;
+    if (!err)
+        memory_hold(&exchange->held_bytes, (int64_t)bytes);
+    return err;
+}
+
+static Error *check_declared_body(Exchange *exchange) {
+    size_t length = strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10);
+    if (length > server.body_limit)
+        return body_too_large();
+    exchange->refusal = check_memory(exchange, length, (1 + PARSE_COPIES) * (int64_t)length);
+    /* A client that has not asked whether to send its body would miss a reply that came before its end. */
+    return exchange_header(exchange, "Expect") ? MOVE(exchange->refusal) : NULL;
+}
+
 static void admit(Exchange *exchange) {
     exchange->admitted = true;
     Error *err = server.service->admit(exchange, server.user);
-    if (!err && !exchange->deferred.is_on &&
-        strtoull(exchange_header(exchange, "Content-Length") ?: "0", NULL, 10) > server.body_limit)
-        err = body_too_large();
+    if (!err && !exchange->deferred.is_on)
+        err = check_declared_body(exchange);
     if (err)
         exchange_reply_error(exchange, err);
 }
@@ -130,14 +159,20 @@ static void refuse_mid_body(Exchange *exchange) {
     else
         send(connection_socket(connection), reply.data, reply.length, MSG_DONTWAIT);
     exchange->too_large = true;
-    buf_clear(&exchange->body);
 }
 
+/* Memory is held for what has arrived, not for what was declared, so that a slow sender holds little. */
 static void collect(Exchange *exchange, const char *data, size_t length) {
-    if (!exchange->too_large && exchange->body.length + length > server.body_limit)
+    exchange->received += length;
+    if (!exchange->too_large && exchange->received > server.body_limit)
         refuse_mid_body(exchange);
-    if (exchange->too_large)
+    if (!exchange->too_large && !exchange->refusal)
+        exchange->refusal = exchange_hold_memory(exchange, PARSE_COPIES * exchange->received);
+    if (exchange->too_large || exchange->refusal) {
+        buf_clear(&exchange->body);
+        memory_hold(&exchange->held_bytes, 0);
         return;
+    }
     buf_add(&exchange->body, data, length);
     unauthenticated_count_bytes(unauthenticated_of(exchange->connection), length,
                                 UNAUTHENTICATED_FULL_BODIES * server.body_limit);
@@ -171,7 +206,10 @@ static enum MHD_Result request_advanced(void *user, struct MHD_Connection *conne
         return MHD_NO;
     } else if (!exchange->handled) {
         exchange->handled = true;
-        server.service->handle(exchange);
+        if (exchange->refusal)
+            exchange_reply_error(exchange, MOVE(exchange->refusal));
+        else
+            server.service->handle(exchange);
     }
     if (exchange->response)
         return MHD_queue_response(connection, (unsigned)exchange->status, exchange->response);
@@ -185,6 +223,8 @@ static void exchange_clear(void *self) {
     Exchange *exchange = self;
     server.service->release(exchange->state);
     free(exchange->target);
+    error_free(exchange->refusal);
+    memory_hold(&exchange->held_bytes, 0);
     buf_clear(&exchange->body);
     buf_clear(&exchange->stream.pending);
     json_decref(exchange->headers);
@@ -193,6 +233,7 @@ static void exchange_clear(void *self) {
 static void *request_began(void *user, const char *target, struct MHD_Connection *connection) {
     Exchange *exchange = op_new(&server.exchange_type, DETACHED);
     exchange->connection = connection;
+    connection_set_idle(connection_of(connection), false);
     exchange->target = xstrdup(target);
     LIST_INSERT_HEAD(&server.exchanges, exchange, link);
     return exchange;
@@ -204,6 +245,7 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
     if (!exchange)
         return;
     unauthenticated_end_request(unauthenticated_of(connection));
+    connection_set_idle(connection_of(connection), true);
     exchange->connection = NULL;
     exchange->suspended = false;
     LIST_REMOVE(exchange, link);
@@ -217,17 +259,9 @@ static void request_ended(void *user, struct MHD_Connection *connection, void **
 static void connection_changed(void *user, struct MHD_Connection *connection, void **client,
                                enum MHD_ConnectionNotificationCode change) {
     if (change == MHD_CONNECTION_NOTIFY_STARTED)
-        *client = unauthenticated_new(connection_socket(connection), server.max_unauthenticated);
+        *client = connection_new(connection_socket(connection));
     else
-        unauthenticated_free(*client);
-}
-
-static unsigned raise_descriptor_limit(void) {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = MIN(limit.rlim_max, (rlim_t)1 << 20);
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return (unsigned)limit.rlim_cur;
+        connection_free(*client);
 }
 
 Error *http_use_tls(const json_t *tls) {
@@ -243,23 +277,19 @@ Error *http_serve(int fd, const HttpService *service, void *user) {
     server.service = service;
     server.user = user;
     server.exchange_type = (OpType){.size = sizeof(Exchange) + service->state_size, .clear = exchange_clear};
-    fcntl(fd, F_SETFL, O_NONBLOCK);
     struct MHD_OptionItem tls[] = {
         {server.tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0, tls_identity_choose},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"},
         {MHD_OPTION_END, 0, NULL},
     };
-    unsigned descriptors = raise_descriptor_limit();
-    server.max_unauthenticated = MIN(descriptors / 8, MAX_UNAUTHENTICATED);
-    /* Every waiting run may hold a caller's connection and a model's. */
-    unsigned connections = descriptors / 2 + (unsigned)server.max_unauthenticated;
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server.tls ? MHD_USE_TLS : MHD_USE_TURBO);
+    unsigned descriptors = descriptors_raise_limit();
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME |
+                     (server.tls ? MHD_USE_TLS : MHD_USE_TURBO);
     server.daemon = MHD_start_daemon(flags, 0, NULL, NULL, request_advanced, NULL,                  //
-                                     MHD_OPTION_LISTEN_SOCKET, fd,                                  //
                                      MHD_OPTION_URI_LOG_CALLBACK, request_began, NULL,              //
                                      MHD_OPTION_NOTIFY_CONNECTION, connection_changed, NULL,        //
                                      MHD_OPTION_NOTIFY_COMPLETED, request_ended, NULL,              //
-                                     MHD_OPTION_CONNECTION_LIMIT, connections,                      //
+                                     MHD_OPTION_CONNECTION_LIMIT, descriptors,                      //
                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, //
                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S,       //
                                      MHD_OPTION_ARRAY, tls,                                         //
@@ -268,6 +298,7 @@ Error *http_serve(int fd, const HttpService *service, void *user) {
         return error_errno("start the HTTP server");
     watch_set(&server.watch, MHD_get_daemon_info(server.daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, EPOLLIN,
               sockets_ready, NULL);
+    connections_listen(fd, server.daemon, descriptors);
     return NULL;
 }
 
@@ -279,6 +310,7 @@ void http_serve_stop(void) {
     if (!server.daemon)
         return;
     server.stopping = true;
+    connections_stop();
     Exchange *exchange;
     LIST_FOREACH(exchange, &server.exchanges, link)
         exchange_abort(exchange); /* stopping with a suspended connection aborts */

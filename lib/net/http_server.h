@@ -41,6 +41,9 @@ const char *exchange_path(const Exchange *exchange);
 /* The path and query as they were sent. */
 const char *exchange_target(const Exchange *exchange);
 Buf *exchange_body(Exchange *exchange);
+/* Sets the memory that is kept free for parsing the body, which starts at twice its size. Fails if that does
+ * not fit under the process's cap. Set it to 0 once the body is parsed. */
+MUST_USE Error *exchange_hold_memory(Exchange *exchange, size_t bytes);
 
 /* The client has shown a token. Until then its connection may be dropped: see unauthenticated.h. */
 void exchange_vouch(Exchange *exchange);
