@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include "agentd/store/blank_pages.h"
+#include "agentd/store/lost_commits.h"
 #include "agentd/store/read_gate.h"
 #include "agentd/store/text_search.h"
 #include "lib/spec/journal.h"
@@ -29,7 +30,7 @@ struct Database {
     sqlite3 *sqlite;
     Buf prepared; /* of Prepared, found by the address of their text */
     size_t format;
-    bool skips_syncs, is_pinned, has_readers;
+    bool skips_syncs, is_pinned, has_readers, has_lost_commits;
     int log_pages;    /* as of the last commit; 0 after a checkpoint */
     ReadGate gate;    /* of a writer */
     Database *writer; /* of a reader */
@@ -339,6 +340,10 @@ Error *database_skip_syncs(Database *db, bool skips) {
 }
 
 Error *database_check_pages(Database *db, uint32_t *last, uint32_t count) {
+    if (db->has_lost_commits)
+        return error_remedy(
+            database_damaged(db->schema, "its write-ahead log is broken, and the last commits are lost"),
+            "swarmctl restart AGENT, to go on from what is left; or swarmctl restore --replace BACKUP");
     if (!blank_page_find(db->sqlite, last, count))
         return NULL;
     /* A checkpoint that was cut short leaves blank pages too, which the next one fills. */
@@ -406,6 +411,8 @@ static Error *open_writer(Database *db, const char *path, bool may_be_new) {
               ?: read_format(db, &db->format);
     if (err)
         return err;
+    AUTO(char) log_path = xformat("%s-wal", path);
+    db->has_lost_commits = log_has_lost_commits(log_path);
     sqlite3_wal_hook(db->sqlite, note_commit, db);
     if (db->format)
         return database_run_script(db, "PRAGMA journal_mode = WAL");

@@ -34,7 +34,8 @@ size_t database_format(const Database *db);
 MAKES_ERROR Error *database_damaged(const Schema *schema, const char *how);
 /* The same for one record that makes no sense. It fails that statement alone. */
 MAKES_ERROR Error *database_unreadable(const Database *db);
-/* Between transactions: looks for damage as blank_page_find() does. */
+/* Between transactions: looks for damage as blank_page_find() does, and reports any that the write-ahead log
+ * had when the file was opened. */
 MUST_USE Error *database_check_pages(Database *db, uint32_t *last, uint32_t count);
 
 /* `rows`, unless NULL, gets an array of objects. A column whose name ends in "_json" is parsed, and loses

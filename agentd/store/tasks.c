@@ -70,7 +70,7 @@ Op *store_task_run_prunable_start(Store *store, int64_t before_ms, StoredTaskRun
 
 Op *store_task_runs_list_start(Store *store, const TaskRunFilter *filter, StoredTaskRunVisit *visit,
                                Then then) {
-    return db_queue_query_start(
+    return db_queue_read_start(
         store->front, VISITOR(decode_runs, visit, then), then,
         SELECT_RUN ", number * lead(1) OVER (ORDER BY number DESC) AS older FROM task_runs"
                    " WHERE number < ?1 AND (?2 IS NULL OR task = ?2) AND (?3 IS NULL OR caller = ?3)"
@@ -121,10 +121,10 @@ static json_t *decode_log(const json_t *rows, const Decoder *decoder) {
 }
 
 Op *store_task_log_read_start(Store *store, const char *id, int64_t from, int64_t max_bytes, Then then) {
-    return db_queue_query_start(store->journal, (Decoder){.decode = decode_log}, then,
-                                "SELECT substr(CAST(text AS BLOB), ?2 - until) AS text FROM task_log "
-                                "WHERE id = ?1 AND until > ?2 AND until <= ?2 + ?3 ORDER BY until",
-                                "sii", id, from, max_bytes);
+    return db_queue_read_start(store->journal, (Decoder){.decode = decode_log}, then,
+                               "SELECT substr(CAST(text AS BLOB), ?2 - until) AS text FROM task_log "
+                               "WHERE id = ?1 AND until > ?2 AND until <= ?2 + ?3 ORDER BY until",
+                               "sii", id, from, max_bytes);
 }
 
 static json_t *decode_outputs(const json_t *rows, const Decoder *decoder) {
@@ -169,20 +169,20 @@ static const char outputs_by_content[] =
 
 Op *store_task_outputs_by_id_start(Store *store, const char *owner, const json_t *ids,
                                    TaskOutputsVisit *visit, Then then) {
-    return db_queue_query_start(store->front, VISITOR(decode_outputs, visit, then), then, outputs_by_id, "sj",
-                                owner, ids);
+    return db_queue_read_start(store->front, VISITOR(decode_outputs, visit, then), then, outputs_by_id, "sj",
+                               owner, ids);
 }
 
 Op *store_task_outputs_latest_start(Store *store, const char *owner, const json_t *tasks,
                                     const json_t *lineage, const char *own, TaskOutputsVisit *visit,
                                     Then then) {
-    return db_queue_query_start(store->front, VISITOR(decode_outputs, visit, then), then, latest_outputs,
-                                "sjjs", owner, tasks, lineage, own);
+    return db_queue_read_start(store->front, VISITOR(decode_outputs, visit, then), then, latest_outputs,
+                               "sjjs", owner, tasks, lineage, own);
 }
 
 Op *store_task_outputs_by_content_start(Store *store, const char *owner, const json_t *files,
                                         const json_t *needed, const char *preferred, TaskOutputsVisit *visit,
                                         Then then) {
-    return db_queue_query_start(store->front, VISITOR(decode_outputs, visit, then), then, outputs_by_content,
-                                "sjjs", owner, files, needed, preferred);
+    return db_queue_read_start(store->front, VISITOR(decode_outputs, visit, then), then, outputs_by_content,
+                               "sjjs", owner, files, needed, preferred);
 }

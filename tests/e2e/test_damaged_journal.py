@@ -1,6 +1,8 @@
 """A journal that is damaged or lost is reported, and stops no other agent."""
 
+import os
 import shutil
+import signal
 import sqlite3
 from contextlib import closing
 
@@ -79,6 +81,25 @@ def test_up_says_when_a_whole_state_folder_has_gone(swarm, model):
     stopped_and_harmed(swarm, model, "true")
     shutil.rmtree(agent_dir(swarm, "aide") / "state")
     assert "journal of aide is gone" in swarm.up().stderr
+
+
+def test_a_damaged_log_is_reported_and_what_came_before_is_served(swarm, model):
+    model.on("aide", lambda _: say("ok"))
+    swarm.up(PAIR)
+    first = swarm.invoke(agent="aide")
+    log = agent_dir(swarm, "aide") / "state/journal.db-wal"
+    sound_bytes = log.stat().st_size
+    for _ in range(3):
+        swarm.invoke(agent="aide")
+    with log.open("r+b") as file:
+        file.seek(sound_bytes + 100)
+        file.write(b"rot")
+    os.kill(swarm.pid("aide"), signal.SIGKILL)
+    wait_for(lambda: "write-ahead log is broken" in (rows(swarm)["aide"]["error"] or ""))
+    listed = swarm.http.get("/agents/aide/runs").json()["runs"]
+    assert [run["trace_id"] for run in listed] == [first["trace_id"]]
+    swarm.ctl("restart", "aide")
+    assert rows(swarm)["aide"]["healthy"]
 
 
 def grow(swarm, script):

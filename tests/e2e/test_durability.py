@@ -16,7 +16,7 @@ import httpx
 import pytest
 
 from tests.support.events import custom, events_of, texts
-from tests.support.journal import cuts_of_journal, journal_of
+from tests.support.journal import check_blobs, cuts_of_journal, journal_of, records_of
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
 from tests.support.teams import kill, shell, shell_agent, transfer, wait_until_back
@@ -262,6 +262,30 @@ def test_a_full_disk_holds_runs_up_until_there_is_room(swarm, model):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert swarm.wait(run["trace_id"])["result"] == "done"
     assert lines(swarm.dir / "sent") == ["one"] and swarm.pid("solo") == pid
+
+
+@pytest.mark.parametrize(
+    "fault", ["pwrite64:error=ENOSPC:when=1", "pwrite64:error=EIO:when=9", "fdatasync:error=EIO:when=1"]
+)
+def test_a_tools_result_is_saved_whole_though_its_write_fails_once(swarm, model, fault):
+    output = "".join(f"{n}\n" for n in range(1, 3001))
+    script = "echo one >> sent; until [ -e go ]; do sleep 0.02; done; seq 3000"
+    model.script("solo", [shell(script), say("done")])
+    swarm.up({"solo": shell_agent("solo")})
+    run, pid = swarm.invoke(detach=True), swarm.pid("solo")
+    wait_for(lambda: lines(swarm.dir / "sent"))
+    with strace(pid, swarm.dir / "log", "-e", "pwrite64,fdatasync", "-e", f"inject={fault}"):
+        (swarm.dir / "go").touch()
+        assert swarm.wait(run["trace_id"])["result"] == "done"
+
+    assert "journal cannot be written" in swarm.logs() and swarm.pid("solo") == pid
+    assert lines(swarm.dir / "sent") == ["one"]
+    shown = model.requests("solo")[-1].results[0].text
+    assert output.strip() in shown
+    swarm.ctl("down")
+    journal = journal_of(swarm, "solo")
+    assert [record["text"] for _, record in records_of(journal) if record["type"] == "call_ended"] == [shown]
+    assert check_blobs(journal) == 1
 
 
 def test_a_record_that_the_journal_refuses_holds_up_no_other_run(swarm, model):

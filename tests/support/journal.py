@@ -1,12 +1,64 @@
 """An agent's journal, as a file."""
 
+import collections
 import contextlib
+import ctypes
+import hashlib
+import json
 import shutil
 import sqlite3
+
+SUB = "\x1a"  # starts a reference to blobs: see agentd/store/packed_json.c
+BLOB_MAX_BYTES = 128 * 1024
 
 
 def journal_of(swarm, name):
     return next(path for path in swarm.home.rglob("journal.db") if name in path.parts)
+
+
+def decompressed(frame):
+    zstd, room = ctypes.CDLL("libzstd.so.1"), ctypes.create_string_buffer(BLOB_MAX_BYTES)
+    zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
+    length = zstd.ZSTD_decompress(room, ctypes.c_size_t(len(room)), frame, ctypes.c_size_t(len(frame)))
+    assert length >= 0, "a blob is not a zstd frame"
+    return room[:length]
+
+
+def unpacked(db, value, ids):
+    if isinstance(value, dict):
+        return {key: unpacked(db, member, ids) for key, member in value.items()}
+    if isinstance(value, list):
+        return [unpacked(db, item, ids) for item in value]
+    if not isinstance(value, str) or not value.startswith(SUB):
+        return value
+    if value.startswith(2 * SUB):
+        return value[1:]
+    kind, first, count = value[1:].split()
+    text = b"".join(
+        decompressed(db.execute("SELECT data FROM blob_data WHERE id = ?", [blob]).fetchone()[0])
+        for blob in ids[int(first) :][: int(count)]
+    ).decode()
+    return text if kind == "text" else unpacked(db, json.loads(text), ids)
+
+
+def records_of(path):
+    """Yields (run number, record) with its blobs read, from a journal that no daemon has open."""
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        for number, body, ids in db.execute("SELECT id >> 32, body, blobs FROM records ORDER BY id"):
+            yield number, unpacked(db, json.loads(body), json.loads(ids)) if ids else json.loads(body)
+
+
+def check_blobs(path):
+    """Asserts that each blob has its data, its hash and its right count of uses. Returns their number."""
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        used = collections.Counter(
+            blob for (blob,) in db.execute("SELECT value FROM records, json_each(blobs)")
+        )
+        assert dict(db.execute("SELECT id, uses FROM blobs")) == used
+        assert {blob for (blob,) in db.execute("SELECT id FROM blob_data")} == set(used)
+        for digest, frame in db.execute("SELECT hash, data FROM blobs JOIN blob_data USING (id)"):
+            assert hashlib.blake2b(decompressed(frame), digest_size=32).digest() == digest
+        return len(used)
 
 
 def cuts_of_journal(swarm, name):
@@ -20,6 +72,6 @@ def cuts_of_journal(swarm, name):
         shutil.copy(whole, journal)
         with contextlib.closing(sqlite3.connect(journal)) as db, db:
             db.execute("DELETE FROM records WHERE id & 0xffffffff >= ?", [count])
-            db.execute("UPDATE runs SET unsettled = 1, status = NULL, ended_record = NULL")
+            db.execute("UPDATE runs SET unsettled = 1, status = NULL, ended_record = NULL, later = NULL")
         yield kinds[:count]
         swarm.ctl("down")
