@@ -115,6 +115,7 @@ typedef struct {
     InvokeBody body;
     char *key;
     bool key_is_trace_id; /* a parent names its child, so that it can cancel one that it never heard from */
+    GivenHistory history;
     Run *run, **out;
 } Invocation;
 
@@ -127,15 +128,14 @@ static Error *submit(const Invocation *invocation, Run **out) {
     const Request *request = invocation->request;
     const InvokeBody *body = &invocation->body;
     AUTO(json_t) message = message_with_context(body);
-    MessageList history = {0}, conversation = {0};
-    messages_add_json(&history, body->history);
+    MessageList conversation = {0};
     messages_add_json(&conversation, body->conversation);
     Id digest = invocation->key ? digest_of(invocation->json) : (Id){{0}};
     RunRequest run = {.caller = principal_of(request->caller.name),
                       .message = message,
                       .trace_id = invocation->key_is_trace_id ? invocation->key : NULL,
                       .thread_id = body->thread_id,
-                      .history = body->history ? &history : NULL,
+                      .history = &invocation->history,
                       .key = invocation->key_is_trace_id ? NULL : invocation->key,
                       .digest = invocation->key ? digest.text : NULL,
                       .workdir = body->workdir,
@@ -154,7 +154,6 @@ static Error *submit(const Invocation *invocation, Run **out) {
     if (*outer.span && !body->root_trace_id)
         run.outer_span = outer.span;
     Error *err = run_submit(request->agent, &run, out);
-    messages_clear(&history);
     messages_clear(&conversation);
     return err;
 }
@@ -205,8 +204,22 @@ static void key_looked_up(Error *err, json_t *nothing, void *user) {
     op_finish(&invocation->op, err, NULL);
 }
 
+static void look_up_key(Error *err, json_t *nothing, void *user) {
+    Invocation *invocation = user;
+    const Request *request = invocation->request;
+    if (err || op_stopped(&invocation->op) || !invocation->key)
+        key_looked_up(err, NULL, invocation);
+    else if (invocation->key_is_trace_id)
+        registry_find_start(request->agent, invocation->key, &invocation->run,
+                            THEN(invocation, key_looked_up));
+    else
+        registry_find_by_key_start(request->agent, request->caller.name, invocation->key, &invocation->run,
+                                   THEN(invocation, key_looked_up));
+}
+
 static void invocation_clear(void *self) {
     Invocation *invocation = self;
+    given_history_clear(&invocation->history);
     run_release(invocation->run);
     json_decref(invocation->json);
     free(invocation->key);
@@ -239,12 +252,11 @@ Op *invocation_start(Request *request, const json_t *body, const char *key, Run 
     invocation->key = text_is_blank(key) ? NULL : xstrdup(key);
     invocation->key_is_trace_id = request->caller.kind == ALLOW_PEER && id_is_valid(key);
     Error *err = read_body(request, body, &invocation->body) ?: check_key(key) ?: check_caller(request, &invocation->body);
-    if (err || !invocation->key)
-        key_looked_up(err, NULL, invocation);
-    else if (invocation->key_is_trace_id)
-        registry_find_start(request->agent, key, &invocation->run, THEN(invocation, key_looked_up));
+    const InvokeBody *read = &invocation->body;
+    if (err || !read->history)
+        look_up_key(err, NULL, invocation);
     else
-        registry_find_by_key_start(request->agent, request->caller.name, key, &invocation->run,
-                                   THEN(invocation, key_looked_up));
+        given_history_find_start(request->agent->store, request->caller.name, read->thread_id, read->history,
+                                 &invocation->history, THEN(invocation, look_up_key));
     return &invocation->op;
 }

@@ -89,6 +89,7 @@ Message *compaction_message(const History *history, const Fit *fit, const Messag
     Message *compaction = message_of_text(MESSAGE_COMPACTION, buf_to_json(&text));
     compaction->kept = history->count - fit->compact_before;
     compaction->usage = model_usage_copy(reply->usage);
+    compaction->density = history->density; /* the replies that showed it may all go */
     compaction->again = true;
     return compaction;
 }

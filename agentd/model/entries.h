@@ -14,7 +14,6 @@
 typedef struct {
     Message *message;
     MessageRole role;    /* as it is sent: a summary is the user's */
-    bool is_follow_up;   /* we wrote it, to have the reply before it corrected */
     bool native_refused; /* by the provider, so it is not sent again */
     int64_t tokens;      /* estimated; 0 for a reply with nothing in it, which is never sent */
     size_t bytes;
@@ -32,7 +31,8 @@ struct History {
     size_t count, capacity, bytes;
     size_t input;   /* the index of the caller's latest message */
     double density; /* real tokens for each estimated one, as last seen; at least 1 */
-    Map call_ids;   /* a set, of every call that it has ever held */
+    Map call_ids;   /* a set, of the calls that have been added */
+    bool has_dropped, is_given;
 };
 
 /* The part of a history that goes into a request. A zeroed view is all of it. */

@@ -38,13 +38,13 @@ static size_t group_before(const History *history, size_t end) {
     return end >= 2 && history->entries[end - 1].role == MESSAGE_TOOL ? end - 2 : end - 1;
 }
 
-/* Where the latest groups start that are within `limit`, if `used` is taken already; the last always is. */
-static size_t latest_tokens(const History *history, const HistoryView *view, int64_t used, int64_t limit) {
-    size_t start = history->count;
-    while (start) {
+/* Where the latest groups before `end` start that are within `limit`; the last always is. */
+static size_t latest_tokens(const History *history, const HistoryView *view, size_t end, int64_t limit) {
+    size_t start = end;
+    for (int64_t used = 0; start;) {
         size_t group = group_before(history, start);
         used += tokens_between(history, view, group, start);
-        if (used > limit && start < history->count)
+        if (used > limit && start < end)
             break;
         start = group;
     }
@@ -67,10 +67,15 @@ static size_t latest_items(const History *history, size_t limit) {
     return start;
 }
 
-static HistoryView limited_view(const History *history, const ContextLimits *limits, int64_t input) {
+static int64_t input_tokens(const History *history) {
+    return history->count ? history->entries[history->input].tokens : 0;
+}
+
+HistoryView fit_limited_view(const History *history, const HistoryLimits *limits) {
     HistoryView view = {0};
     if (limits->max_tokens > 0)
-        view.users_from = view.steps_from = latest_tokens(history, &view, input, limits->max_tokens);
+        view.users_from = view.steps_from =
+            latest_tokens(history, &view, history->count, limits->max_tokens - input_tokens(history));
     if (limits->max_items > 0) {
         size_t start = latest_items(history, (size_t)limits->max_items);
         view.steps_from = MAX(view.steps_from, start);
@@ -92,10 +97,16 @@ static int64_t room_in(const ContextLimits *limits, double density, int64_t inpu
 /* Keeps a quarter of the room, or the latest results if their call leaves space for them. 0 if there is
  * nothing to summarise but an earlier summary. */
 static size_t choose_compaction(const History *history, const HistoryView *view, int64_t room) {
-    size_t cut = latest_tokens(history, view, 0, room / 4);
+    size_t cut = latest_tokens(history, view, history->count, room / 4);
     if (tokens_at(history, view, cut) > room / 2)
         cut = history->count;
     size_t first = history->entries[0].message->role == MESSAGE_COMPACTION;
+    /* A summary of the given messages alone serves the requests that bring them again. */
+    if (history->is_given && cut > history->input) {
+        size_t given_cut = latest_tokens(history, view, history->input, room / 8);
+        if (tokens_between(history, view, first, given_cut) > room / 4)
+            return given_cut;
+    }
     return tokens_between(history, view, first, cut) ? cut : 0;
 }
 
@@ -118,8 +129,8 @@ static bool shrink_to_fit(const History *history, Fit *fit) {
 }
 
 Error *fit_history(const History *history, const ContextLimits *limits, Fit *out) {
-    int64_t input = history->count ? history->entries[history->input].tokens : 0;
-    Fit fit = {.view = limited_view(history, limits, input),
+    int64_t input = input_tokens(history);
+    Fit fit = {.view = fit_limited_view(history, &(HistoryLimits){limits->max_tokens, limits->max_items}),
                .room = room_in(limits, history->density, input)};
     bool fitted = fit.room >= 0 && shrink_to_fit(history, &fit);
     fit.tokens = limits->fixed + input + fit.flexible;

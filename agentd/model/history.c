@@ -1,8 +1,9 @@
 #include "agentd/model/entries.h"
 
+#include "agentd/model/fit.h"
 #include "agentd/model/tokens.h"
 
-enum { MESSAGE_TOKENS = 4, CALL_TOKENS = 16, MESSAGE_BYTES = 1024 };
+enum { MESSAGE_TOKENS = 4, CALL_TOKENS = 16, MESSAGE_BYTES = 1024, TRIM_FLOOR_BYTES = 256 * KIB };
 
 History *history_new(void) {
     History *history = xalloc(sizeof *history);
@@ -23,13 +24,17 @@ static void entry_clear(History *history, HistoryEntry *entry) {
     buf_clear(&entry->wire.text);
 }
 
-void history_free(History *history) {
-    if (!history)
-        return;
+static void drop_all(History *history) {
     for (size_t i = 0; i < history->count; i++)
         entry_clear(history, &history->entries[i]);
     free(history->entries);
     map_clear(&history->call_ids);
+    *history = (History){.density = history->density, .has_dropped = history->has_dropped || history->count};
+}
+
+void history_free(History *history) {
+    if (history)
+        drop_all(history);
     free(history);
 }
 
@@ -43,8 +48,10 @@ static void count_text(HistoryEntry *entry, const char *text, size_t length) {
 }
 
 static void count_part(HistoryEntry *entry, const Part *part) {
-    if (part->kind == PART_REASONING && !entry->message->native.content)
-        return; /* it is never sent back */
+    if (part->kind == PART_REASONING && !entry->message->native.content) {
+        entry->bytes += json_string_length(part->text); /* it is not sent back */
+        return;
+    }
     if (part->kind == PART_CALL || part->kind == PART_RESULT)
         entry->tokens += CALL_TOKENS;
     if (part->kind == PART_CALL) {
@@ -77,6 +84,9 @@ static void compact(History *history, const Message *compaction) {
     HistoryEntry *old = MOVE(history->entries);
     while (cut && cut < count && old[cut].role == MESSAGE_TOOL)
         cut--;
+    history->has_dropped |= cut > 0;
+    history->is_given &= cut <= input;
+    history->density = MAX(history->density, compaction->density);
     history->entries = xmalloc((count + 1) * sizeof *old);
     history->capacity = count + 1;
     history->count = history->input = 0;
@@ -104,13 +114,29 @@ static void add_reply(History *history, const Message *reply) {
         entry->tokens = 0;
     if (reply->follow_up) {
         AUTO(Message) follow_up = message_of_text(MESSAGE_USER, json_share(reply->follow_up));
-        append(history, MESSAGE_USER, follow_up)->is_follow_up = true;
+        follow_up->is_follow_up = true;
+        append(history, MESSAGE_USER, follow_up);
     }
 }
 
+/* Without its mark: it may come to follow a summary, and is then listed and added again. */
+static Message *unmarked_copy(const Message *message) {
+    AUTO(json_t) json = message_to_json(message);
+    Message *copy = message_from_json(json);
+    copy->replaces_all = false;
+    return copy;
+}
+
 void history_add(History *history, const Message *message) {
-    if (message->role == MESSAGE_USER)
+    AUTO(Message) copy = NULL;
+    if (message->replaces_all) {
+        drop_all(history);
+        message = copy = unmarked_copy(message);
+    }
+    if (message->role == MESSAGE_USER && !message->is_follow_up) {
         history->input = history->count;
+        history->is_given = false;
+    }
     if (message->role == MESSAGE_ASSISTANT)
         add_reply(history, message);
     else if (message->role == MESSAGE_COMPACTION)
@@ -119,11 +145,64 @@ void history_add(History *history, const Message *message) {
         append(history, message->role, message);
 }
 
-bool view_shows(const HistoryView *view, const History *history, size_t index) {
-    const HistoryEntry *entry = &history->entries[index];
-    if (entry->role == MESSAGE_USER)
+static bool view_spans(const HistoryView *view, const History *history, size_t index) {
+    if (history->entries[index].role == MESSAGE_USER)
         return index >= view->users_from || index == 0 || index == history->input;
-    return index >= view->steps_from && entry->tokens;
+    return index >= view->steps_from;
+}
+
+static void list_view(const History *history, const HistoryView *view, MessageList *out) {
+    const Message *latest = NULL;
+    for (size_t i = 0; i < history->count; i++) {
+        if (!view_spans(view, history, i))
+            continue;
+        const Message *message = history->entries[i].message;
+        bool comes_with_reply = message->is_follow_up && latest && latest->follow_up;
+        if (!comes_with_reply)
+            messages_add(out, message_keep(message));
+        latest = message;
+    }
+}
+
+void history_list(const History *history, MessageList *out) {
+    list_view(history, &(HistoryView){0}, out);
+}
+
+/* Whoever stores the history copies what stays after each trim. Waiting until as much can go keeps those
+ * copies in proportion to the conversation. */
+void history_trim(History *history, const HistoryLimits *limits) {
+    if (history->bytes < TRIM_FLOOR_BYTES)
+        return;
+    HistoryView view = fit_limited_view(history, limits);
+    size_t hidden = 0;
+    for (size_t i = 0; i < view.steps_from; i++)
+        hidden += view_spans(&view, history, i) ? 0 : history->entries[i].bytes;
+    if (hidden <= history->bytes / 2)
+        return;
+    bool stays_given = history->is_given && history->input + 1 == history->count;
+    MessageList kept = {0};
+    list_view(history, &view, &kept);
+    drop_all(history);
+    for (size_t i = 0; i < kept.count; i++)
+        history_add(history, kept.items[i]);
+    messages_clear(&kept);
+    history->is_given = stays_given;
+}
+
+bool history_has_dropped(const History *history) {
+    return history->has_dropped;
+}
+
+void history_mark_given(History *history) {
+    history->is_given = true;
+}
+
+bool history_is_given(const History *history) {
+    return history->is_given;
+}
+
+bool view_shows(const HistoryView *view, const History *history, size_t index) {
+    return view_spans(view, history, index) && history->entries[index].tokens;
 }
 
 int64_t view_clip(const HistoryView *view, const HistoryEntry *entry) {

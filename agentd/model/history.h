@@ -1,10 +1,12 @@
-/* A conversation as a model sees it. It only grows, except that a compaction replaces its start.
+/* A conversation as a model sees it. It grows, until a compaction replaces its start, another agent's view
+ * replaces it all, or it is trimmed to the agent's limits.
  *
  * The caller keeps calls and results paired. All else is made valid when a request is written: user messages
  * in a row or after results, empty texts, and replies from another agent or provider. */
 #pragma once
 
 #include "agentd/model/message.h"
+#include "lib/spec/settings.h"
 
 typedef struct History History;
 
@@ -15,5 +17,17 @@ History *history_of_question(json_t *text);
 void history_free(History *history);
 /* Keeps a reference. */
 void history_add(History *history, const Message *message);
+/* Drops the messages that `limits` keep from the model, once they take more memory than the rest. */
+void history_trim(History *history, const HistoryLimits *limits);
+/* Whether any message that was added has gone. */
+bool history_has_dropped(const History *history);
+/* Appends to `out` the messages that make the same history when they are added to a new one. */
+void history_list(const History *history, MessageList *out);
 /* Roughly the memory that it holds. */
 size_t history_bytes(const History *history);
+
+/* Says that all before the latest user message came with the request, and may come again with the next. A
+ * compaction then summarises that part by itself, so that the summary can serve again. */
+void history_mark_given(History *history);
+/* Whether what is before that message still stands for the given messages, and depends on nothing later. */
+bool history_is_given(const History *history);

@@ -115,9 +115,6 @@ json_t *message_to_portable_json(const Message *message, const char *by);
 /* That form, redacted, of the messages from the index `from` on. From 0 they are a whole view, which replaces
  * the other agent's, and may start with a summary. */
 json_t *messages_to_portable_json(const MessageList *list, size_t from, const char *by);
-/* Appends to `array` that form, redacted, of the messages from the index `from` on. Compactions are left out,
- * as they mean nothing to another agent. */
-void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by);
 /* Appends the items of `array`, which may be NULL. */
 void messages_add_json(MessageList *list, const json_t *array);
 json_t *messages_to_json(const MessageList *list);

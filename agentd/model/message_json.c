@@ -168,15 +168,6 @@ json_t *messages_to_portable_json(const MessageList *list, size_t from, const ch
     return array;
 }
 
-void messages_write_portable(json_t *array, const MessageList *list, size_t from, const char *by) {
-    for (size_t i = from; i < list->count; i++) {
-        if (list->items[i]->role == MESSAGE_COMPACTION)
-            continue;
-        AUTO(json_t) portable = message_to_portable_json(list->items[i], by);
-        json_array_append_new(array, redact_json(portable));
-    }
-}
-
 void messages_add_json(MessageList *list, const json_t *array) {
     EACH_ITEM(array, item)
         messages_add(list, message_from_json(item));

@@ -40,7 +40,7 @@ static Error *find_json(const char **text, size_t *length, const json_t *schema,
 
 static bool was_repaired(const History *history) {
     for (size_t i = history->input; i < history->count; i++)
-        if (history->entries[i].is_follow_up)
+        if (history->entries[i].message->is_follow_up)
             return true;
     return false;
 }

@@ -52,6 +52,9 @@ static void end(Run *run, RunStatus status, const json_t *result, const Error *e
     const RunState *state = &run->state;
     if (!may_end(run, status))
         return;
+    bool forgotten = is_forgotten(run, status);
+    if (!forgotten)
+        thread_keep_run(run);
     AUTO(json_t) shown = redact_json(result) ?: json_string("");
     const ModelUsage *last_call = state->last_reply ? state->last_reply->usage : NULL;
     run_record(run, &(Record){.type = RECORD_ENDED,
@@ -62,7 +65,7 @@ static void end(Run *run, RunStatus status, const json_t *result, const Error *e
                                       .model = last_call ? last_call->model : NULL,
                                       .missing_tools = state->missing_tools,
                                       .scripted = state->scripted,
-                                      .forgotten = is_forgotten(run, status)}});
+                                      .forgotten = forgotten}});
     registry_deactivate(run);
     log_line(status == RUN_FAILED ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, run->trace_id, "run %s in %s%s%s",
              run_status_name(status),

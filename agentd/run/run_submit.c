@@ -1,9 +1,11 @@
 #include "agentd/run/run_submit.h"
 
+#include "agentd/run/admission.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/helper.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
+#include "agentd/store/threads.h"
 #include "lib/base/log.h"
 
 static Error *check_capacity(const Agent *agent) {
@@ -16,14 +18,33 @@ static Error *check_capacity(const Agent *agent) {
                         "try again soon, or raise limits.max_concurrent_runs");
 }
 
+static const GivenHistory *history_of(const RunRequest *request) {
+    return request->history && *request->history->digest.text ? request->history : NULL;
+}
+
+static size_t text_bytes_in(const MessageList *messages) {
+    size_t bytes = 0;
+    for (size_t i = 0; messages && i < messages->count; i++)
+        for (size_t part = 0; part < messages->items[i]->part_count; part++)
+            bytes += json_string_length(messages->items[i]->parts[part].text);
+    return bytes;
+}
+
+static size_t text_bytes_of(const RunRequest *request) {
+    return json_string_length(request->message) + text_bytes_in(request->conversation) +
+           text_bytes_in(request->history ? &request->history->messages : NULL);
+}
+
 static RunStart start_of(const Run *run, const RunRequest *request, const char *trace_id) {
     const Model *model = run->pinned->model;
+    const GivenHistory *history = history_of(request);
     return (RunStart){
         .trace_id = trace_id,
         .caller = request->caller.id,
         .thread_id = request->thread_id,
         .message = request->message,
-        .history = request->history,
+        .history = history ? &history->messages : NULL,
+        .history_base = history ? history->base : 0,
         .conversation = request->conversation,
         .model = request->model ?: model->label,
         .settings = run->config->pinned_hash.text,
@@ -45,7 +66,8 @@ static RunStart start_of(const Run *run, const RunRequest *request, const char *
 
 Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
     Error *err = check_capacity(agent) ?: error_copy(store_fault(agent->store))
-                     ?: threads_check_free(agent->threads, request->caller.id, request->thread_id);
+                     ?: threads_check_free(agent->threads, request->caller.id, request->thread_id)
+ ?: admission_check_new(agent, request->root_trace_id, text_bytes_of(request));
     if (err)
         return err;
     Run *run = run_new(agent, ++agent->runs.last_number);
@@ -65,6 +87,10 @@ Error *run_submit(Agent *agent, const RunRequest *request, Run **out) {
                                           .idempotency_key = request->key,
                                           .settings_hash = accepted.start.settings,
                                           .yolo = request->yolo});
+    const GivenHistory *history = history_of(request);
+    if (history)
+        store_history_add(agent->store, run->number, request->thread_id ? NULL : history->digest.text,
+                          history->base);
     run_record(run, &accepted);
     registry_add(run);
     log_info(run->trace_id, "run started by %s", request->caller.id);

@@ -1,18 +1,19 @@
 /* The one way to start a run, for a request, a schedule, a Task's step or anything else. */
 #pragma once
 
+#include "agentd/run/given_history.h"
 #include "agentd/run/run.h"
 #include "lib/spec/principal.h"
 
 /* All is borrowed for the call. Only `caller` and `message` are required. */
 typedef struct {
     Principal caller;
-    const json_t *message;      /* a string */
-    const char *trace_id;       /* default: a new one */
-    const char *thread_id;      /* default: a new thread */
-    const MessageList *history; /* of a thread that began elsewhere */
-    const char *model;          /* a label; default: the agent's model */
-    const char *key, *digest;   /* an idempotency key that no run has, and the hash of the request */
+    const json_t *message;       /* a string */
+    const char *trace_id;        /* default: a new one */
+    const char *thread_id;       /* default: a new thread */
+    const GivenHistory *history; /* of a thread that began elsewhere */
+    const char *model;           /* a label; default: the agent's model */
+    const char *key, *digest;    /* an idempotency key that no run has, and the hash of the request */
     const char *workdir;
     RunLimits limits; /* the agent's own apply as well */
     bool yolo;
@@ -26,6 +27,6 @@ typedef struct {
     const MessageList *conversation;
 } RunRequest;
 
-/* Records the run and starts it. Refuses it if the agent is at its limit of runs, its journal is at fault, or
- * the thread waits for a person. `*out` is borrowed until the loop's next turn. */
+/* Records the run and starts it. Refuses it if the agent is at its limit of runs or near its memory cap, its
+ * journal is at fault, or the thread waits for a person. `*out` is borrowed until the loop's next turn. */
 MUST_USE Error *run_submit(Agent *agent, const RunRequest *request, Run **out);

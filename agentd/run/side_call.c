@@ -10,7 +10,7 @@
 #include "agentd/toolbox/on_offer.h"
 #include "lib/base/redact.h"
 
-enum { EARLIER_MESSAGES = 6, EARLIER_BYTES = 1500, REQUEST_BYTES = 24000, TOOL_BYTES = 200 };
+enum { EARLIER_BYTES = 1500, REQUEST_BYTES = 24000, TOOL_BYTES = 200 };
 
 typedef struct {
     Op op;
@@ -149,23 +149,10 @@ void side_call_add_shortened(Buf *out, const char *text, size_t limit) {
         buf_printf(out, "\n[…]\n%s", text + text_cut(text, length, length - limit / 2));
 }
 
-/* NULL for a message that calls tools, or has no words. */
-static const char *words_of(const Message *message) {
-    const char *text = json_string_value(message_text(message));
-    return message_call(message, 0) || text_is_blank(text) ? NULL : text;
-}
-
 void side_call_add_earlier(Buf *out, const Run *run) {
-    const MessageList *messages = thread_earlier(run);
-    size_t from = messages->count;
-    for (size_t found = 0; from && found < EARLIER_MESSAGES;)
-        found += words_of(messages->items[--from]) != NULL;
-    for (; from < messages->count; from++) {
-        const Message *message = messages->items[from];
-        if (!words_of(message))
-            continue;
-        buf_printf(out, "%s: ", message_role_name(message->role));
-        side_call_add_shortened(out, words_of(message), EARLIER_BYTES);
+    EACH_OF(*thread_earlier(run), message) {
+        buf_printf(out, "%s: ", message_role_name((*message)->role));
+        side_call_add_shortened(out, json_string_value(message_text(*message)), EARLIER_BYTES);
         buf_puts(out, "\n");
     }
 }

@@ -426,10 +426,8 @@ static void apply(RunState *state, const Record *record) {
 }
 
 static json_t *added_messages(const RunState *state) {
-    json_t *added = json_array();
     size_t from = state->checkpoint_index ? 0 : state->start->conversation->count;
-    messages_write_portable(added, &state->conversation, from, state->agent);
-    return added;
+    return messages_to_portable_json(&state->conversation, from, state->agent);
 }
 
 bool state_annotate(const RunState *state, Record *record) {

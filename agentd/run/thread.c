@@ -1,20 +1,22 @@
 /* - Only the first run in a thread's queue has the turn. The others wait, in the order that they joined.
- * - `messages` is what the journal holds of the thread's ended runs, once `is_loaded`. The thread is a cache:
- * it may be forgotten whenever no run is in it.
- * - `history` is made on demand from `messages`, and is then fed the messages of the run that has the turn.
- * If that run is left out of the thread, the history is dropped. */
+ * - Once `is_loaded`, `state` holds the thread's ended runs, and follows the run that has the turn. It is a
+ * cache of the journal, and is cleared whenever that is simpler than putting it right.
+ * - Whenever the history has dropped messages, what is left goes into a `checkpoint` record before the next
+ * model call or the run's end. Neither the run nor a later reading of the thread needs anything from before
+ * that. */
 #include "agentd/run/thread.h"
 
 #include "agentd/run/agent.h"
-#include "agentd/store/runs.h"
+#include "agentd/run/thread_state.h"
+#include "agentd/store/threads.h"
 
 /* An idle thread is kept for a while, which spares its next message reading and encoding it all again. */
 enum { IDLE_THREADS = 32, IDLE_BYTES = 32 << 20, IDLE_MS = 120000 };
+enum { EARLIER_MESSAGES = 6 };
 
 typedef struct Thread {
     Op op;
     Threads *threads;
-    const char *agent;
     char *key;
     TAILQ_HEAD(, Run) runs;
     TAILQ_ENTRY(Thread) idle_link;
@@ -22,10 +24,9 @@ typedef struct Thread {
     bool is_continued; /* a caller has named it, so more runs may follow */
     size_t idle_bytes;
     Op *loading;
-    MessageList messages;
-    History *history;
-    char *model, *owner;
-    json_t *memos;
+    bool is_load_void; /* the run that it began for has left */
+    ThreadState state;
+    MessageList earlier; /* see thread_earlier() */
 } Thread;
 
 struct Threads {
@@ -45,12 +46,9 @@ static char *key_of(const char *caller, const char *thread_id) {
 
 static void thread_clear(void *self) {
     Thread *thread = self;
-    history_free(thread->history);
-    messages_clear(&thread->messages);
-    json_decref(thread->memos);
+    thread_state_clear(&thread->state);
+    messages_clear(&thread->earlier);
     free(thread->key);
-    free(thread->model);
-    free(thread->owner);
 }
 
 static void end_idleness(Thread *thread) {
@@ -96,7 +94,7 @@ static void expire(void *threads) {
 static void keep_idle(Thread *thread) {
     Threads *threads = thread->threads;
     thread->is_idle = true;
-    thread->idle_bytes = history_bytes(thread->history);
+    thread->idle_bytes = history_bytes(thread->state.history);
     TAILQ_INSERT_TAIL(&threads->idle, thread, idle_link);
     threads->idle_count++;
     threads->idle_bytes += thread->idle_bytes;
@@ -125,9 +123,7 @@ void thread_join(Run *run) {
         thread = op_new(&type, DETACHED);
         TAILQ_INIT(&thread->runs);
         thread->threads = threads;
-        thread->agent = run->agent->name;
         thread->key = MOVE(key);
-        thread->is_loaded = !is_named;
         map_put(&threads->by_key, thread->key, thread);
     }
     end_idleness(thread);
@@ -136,120 +132,153 @@ void thread_join(Run *run) {
     run->queue.thread = thread;
 }
 
-/* A conversation that began elsewhere starts from the history that its first message brings. */
-static void seed(Thread *thread, const RunState *state) {
-    if (!state->start->history || thread->messages.count)
-        return;
-    messages_extend(&thread->messages, state->start->history);
-    history_free(MOVE(thread->history));
+static void unload(Thread *thread) {
+    thread_state_clear(&thread->state);
+    thread->is_loaded = false;
 }
 
-static void add_ended_run(Thread *thread, const RunState *state) {
-    if (!state->start || !state->end || state->end->forgotten)
-        return;
-    seed(thread, state);
-    messages_extend(&thread->messages, &state->conversation);
-    thread->model = thread->model ?: xstrdup(state->start->model);
-    if (state->memos)
-        json_object_update(thread->memos = thread->memos ?: json_object(), state->memos);
-    if (state->owner) {
-        free(thread->owner);
-        thread->owner = xstrdup(state->owner);
-    }
-}
-
-static void add_stored_run(const StoredRun *stored, void *user) {
+static void loaded(Error *taken, json_t *nothing, void *user) {
     Thread *thread = user;
-    RunState state = {0};
-    state_init(&state, thread->agent);
-    EACH_ITEM(stored->records, json) {
-        AUTO(Record) record = record_from_json(json);
-        state_apply(&state, record);
-    }
-    add_ended_run(thread, &state);
-    state_clear(&state);
-}
-
-static void loaded(Error *err, json_t *nothing, void *user) {
-    Thread *thread = user;
-    thread->loading = NULL;
-    thread->is_loaded = !err;
+    AUTO(Error) err = taken;
     Run *first = TAILQ_FIRST(&thread->runs);
-    if (first && err)
+    thread->loading = NULL;
+    thread->is_loaded = true;
+    if (err || thread->is_load_void)
+        unload(thread);
+    if (first && err && !thread->is_load_void)
         run_stop(first, error_wrap(MOVE(err), "read the thread"));
     else if (first)
         run_changed(first);
-    error_free(err);
+    thread->is_load_void = false;
+}
+
+static bool has_words(const Message *message) {
+    return !message->is_follow_up && !message_call(message, 0) &&
+           !text_is_blank(json_string_value(message_text(message)));
+}
+
+/* The history holds the run's own messages too later on, and may drop these. */
+static void note_earlier(Thread *thread, const RunStart *start) {
+    MessageList all = {0};
+    if (thread->state.history)
+        history_list(thread->state.history, &all);
+    if (start->history && !thread->state.has_runs)
+        messages_extend(&all, start->history);
+    size_t from = all.count;
+    for (size_t found = 0; from && found < EARLIER_MESSAGES;)
+        found += has_words(all.items[--from]);
+    for (; from < all.count; from++)
+        if (has_words(all.items[from]))
+            messages_add(&thread->earlier, message_keep(all.items[from]));
+    messages_clear(&all);
 }
 
 bool thread_take_turn(Run *run) {
     Thread *thread = run->queue.thread;
-    if (TAILQ_FIRST(&thread->runs) != run)
+    if (run->queue.has_turn)
+        return true;
+    if (TAILQ_FIRST(&thread->runs) != run || thread->loading)
         return false;
-    if (!thread->is_loaded && !thread->loading)
-        thread->loading = store_runs_of_thread_start(run->agent->store, run->state.start->caller,
-                                                     state_thread_id(&run->state), run->number,
-                                                     add_stored_run, THEN(thread, loaded));
-    if (thread->is_loaded && !run->queue.has_turn)
-        seed(thread, &run->state);
-    return run->queue.has_turn = thread->is_loaded;
+    if (!thread->is_loaded && thread_state_needs_loading(run)) {
+        thread->loading = thread_state_load_start(run, &thread->state, THEN(thread, loaded));
+        return false;
+    }
+    thread->is_loaded = true;
+    note_earlier(thread, run->state.start);
+    return run->queue.has_turn = true;
 }
 
-static void end_turn(Thread *thread, Run *run) {
-    if (run->queue.messages_fed && !run->state.end->forgotten)
-        thread_history(run);
-    else if (run->queue.has_turn)
-        history_free(MOVE(thread->history));
-    if (thread->is_loaded)
-        add_ended_run(thread, &run->state);
+static void end_turn(Thread *thread, const Run *run) {
+    const RunEnd *end = run->state.end;
+    messages_clear(&thread->earlier);
+    if (thread->loading) {
+        thread->is_load_void = true;
+        op_cancel(thread->loading);
+    } else if (thread->is_continued && run->queue.has_turn && end && !end->forgotten) {
+        thread_state_add_run(&thread->state, &run->state);
+    } else {
+        unload(thread);
+    }
 }
 
 void thread_leave(Run *run) {
     Thread *thread = run->queue.thread;
     if (!thread)
         return;
-    TAILQ_REMOVE(&thread->runs, run, queue.link);
-    bool goes_on = thread->is_continued && run->state.end;
-    if (goes_on)
+    if (TAILQ_FIRST(&thread->runs) == run)
         end_turn(thread, run);
+    TAILQ_REMOVE(&thread->runs, run, queue.link);
     run->queue.thread = NULL;
     if (!TAILQ_EMPTY(&thread->runs))
         run_changed(TAILQ_FIRST(&thread->runs));
-    else if (goes_on && thread->history)
+    else if (thread->is_loaded)
         keep_idle(thread);
     else
         forget(thread);
 }
 
 History *thread_history(Run *run) {
-    Thread *thread = run->queue.thread;
-    if (!thread->history) {
-        thread->history = history_new();
-        for (size_t i = 0; i < thread->messages.count; i++)
-            history_add(thread->history, thread->messages.items[i]);
+    return thread_state_follow(&run->queue.thread->state, &run->state);
+}
+
+static void record_checkpoint(Run *run, const History *history) {
+    const ThreadState *state = &run->queue.thread->state;
+    MessageList messages = {0};
+    history_list(history, &messages);
+    AUTO(json_t) memos = json_copy(state->memos) ?: json_object();
+    if (run->state.memos)
+        json_object_update(memos, run->state.memos);
+    Checkpoint checkpoint = {.messages = &messages,
+                             .model = thread_model(run),
+                             .owner = state->owner,
+                             .moved_to = run->state.owner,
+                             .memos = json_object_size(memos) ? memos : NULL};
+    run_record(run, &(Record){.type = RECORD_CHECKPOINT, .checkpoint = checkpoint});
+    messages_clear(&messages);
+}
+
+History *thread_settle_history(Run *run) {
+    History *history = thread_history(run);
+    HistoryLimits limits = thread_state_limits(run);
+    history_trim(history, &limits);
+    if (!history_has_dropped(history) || !run->is_live)
+        return history;
+    bool is_given = history_is_given(history);
+    record_checkpoint(run, history);
+    history = thread_history(run);
+    if (is_given) {
+        history_mark_given(history);
+        store_history_set_checkpoint(run->agent->store, run->number, run->state.checkpoint_index);
     }
-    while (run->queue.messages_fed < run->state.conversation.count)
-        history_add(thread->history, run->state.conversation.items[run->queue.messages_fed++]);
-    return thread->history;
+    return history;
+}
+
+/* Most runs are never continued, and are spared all of this. */
+void thread_keep_run(Run *run) {
+    const RunState *state = &run->state;
+    if (run->queue.has_turn && (run->queue.thread->is_continued || state->conversation_child))
+        thread_settle_history(run);
+    if (run->is_live && (state->start->thread_id || state->checkpoint_index))
+        store_thread_add(run->agent->store, run->number, state->checkpoint_index);
 }
 
 const char *thread_model(const Run *run) {
-    return run->queue.thread->model ?: run->state.start->model;
+    return run->queue.thread->state.model ?: run->state.start->model;
 }
 
 const char *thread_owner(const Run *run) {
     /* Being given the conversation outdates whom this agent once passed it to. */
     if (run->state.owner || run->state.start->conversation)
         return run->state.owner;
-    return run->queue.thread->owner;
+    return run->queue.thread->state.owner;
 }
 
 const MessageList *thread_earlier(const Run *run) {
-    return &run->queue.thread->messages;
+    return &run->queue.thread->earlier;
 }
 
 const json_t *thread_recall(const Run *run, const char *key) {
-    return jget(run->state.memos, key) ?: jget(run->queue.thread->memos, key);
+    return jget(run->state.memos, key) ?: jget(run->queue.thread->state.memos, key);
 }
 
 void thread_remember(Run *run, const char *key, json_t *value) {
@@ -261,23 +290,20 @@ const char *thread_key(const Run *run) {
     return run->queue.thread->key;
 }
 
-/* How many messages there are up to and including the last that `agent` added. */
-static size_t count_seen_by(const MessageList *messages, const char *agent) {
-    size_t seen = messages->count;
-    while (seen && !text_is(messages->items[seen - 1]->by, agent))
+/* A history that has dropped messages may keep a user's from before the gap, but never a reply or a result.
+ * So nothing is missing after one of those. */
+static bool is_step_by(const Message *message, const char *agent) {
+    return (message->role == MESSAGE_ASSISTANT || message->role == MESSAGE_TOOL) &&
+           text_is(message->by, agent);
+}
+
+json_t *thread_news_for(Run *run, const char *agent) {
+    MessageList messages = {0};
+    history_list(thread_settle_history(run), &messages);
+    size_t seen = messages.count;
+    while (seen && !is_step_by(messages.items[seen - 1], agent))
         seen--;
-    return seen;
-}
-
-json_t *thread_news_for(const Run *run, const char *agent) {
-    const MessageList *earlier = thread_earlier(run), *own = &run->state.conversation;
-    size_t own_seen = count_seen_by(own, agent);
-    json_t *news = json_array();
-    if (!own_seen)
-        messages_write_portable(news, earlier, count_seen_by(earlier, agent), NULL);
-    messages_write_portable(news, own, own_seen, NULL);
+    json_t *news = messages_to_portable_json(&messages, seen, NULL);
+    messages_clear(&messages);
     return news;
-}
-
-void thread_keep_run(Run *run) {
 }

@@ -28,11 +28,14 @@ void thread_keep_run(Run *run);
 
 /* These are for the run whose turn it is, and borrowed. */
 History *thread_history(Run *run);
+/* The same before it is sent, while no model call is using it: trimmed to the run's limits, and checkpointed
+ * if it has dropped anything. */
+History *thread_settle_history(Run *run);
 /* The label of the model that it began with. */
 const char *thread_model(const Run *run);
 /* The agent that has taken the conversation over, or NULL. */
 const char *thread_owner(const Run *run);
-/* What was said before this run. */
+/* The last few messages before this run that have words, and call no tools. */
 const MessageList *thread_earlier(const Run *run);
 /* What this run, or else the latest that did so, had it remember under `key`; or NULL. */
 const json_t *thread_recall(const Run *run, const char *key);
@@ -41,6 +44,6 @@ void thread_remember(Run *run, const char *key, json_t *value);
 /* The same for the thread's whole life, and unique on this agent. */
 const char *thread_key(const Run *run);
 
-/* The messages that `agent` has not seen, as messages_write_portable() gives them. The caller owns the array.
- */
-json_t *thread_news_for(const Run *run, const char *agent);
+/* The messages that `agent` has not seen, as messages_to_portable_json() gives them: the whole history, if
+ * that has dropped any of them. The caller owns the array. */
+json_t *thread_news_for(Run *run, const char *agent);

@@ -198,7 +198,7 @@ Op *turn_start(Run *run, Then then) {
     note_missing_tools(run);
     ModelTurn request = turn_defaults(run);
     request.model = turn->model;
-    request.history = thread_history(run);
+    request.history = thread_settle_history(run);
     request.system = buf_text(&turn->system);
     request.tools = turn->tools;
     request.output = run->pinned->output;

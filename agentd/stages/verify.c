@@ -9,19 +9,6 @@ static const char system_prompt[] =
     "you. "
     "Answer with JSON alone: {\"ok\": true or false, \"reason\": \"one sentence\"}";
 
-/* Whether this tool's last verdict, from an earlier reply, asked for another try. */
-static bool is_second_try(const StageContext *at) {
-    const RunState *state = &at->run->state;
-    for (size_t i = state->stage_records.count; i--;) {
-        const Record *record = state->stage_records.items[i];
-        const StageOutcome *outcome = &record->stage.outcome;
-        if (record->index < state->reply_index && text_is(record->stage.name, "verify") &&
-            text_is(outcome->tool, at->names.name))
-            return outcome->retries;
-    }
-    return false;
-}
-
 static void add_consequence(const StageContext *at, bool is_judged, const char *reason) {
     StageOutcome *outcome = at->outcome;
     VerifyFailure on_failure = at->run->pinned->verify->on_failure;
@@ -33,7 +20,7 @@ static void add_consequence(const StageContext *at, bool is_judged, const char *
             xstrdup("[This step could not be verified. Judge its result yourself, and say in your answer "
                     "that it was not verified.]");
     } else if (on_failure == VERIFY_RETRY_ONCE) {
-        outcome->retries = !is_second_try(at);
+        outcome->retries = !state_tool_is_retried(&at->run->state, at->names.name);
         outcome->note =
             xformat("[This step failed verification: %s\n%s]", reason,
                     outcome->retries ? "Try it once more."
