@@ -40,7 +40,9 @@ Error *link_note_outage(Link *link, Error *err) {
         log_warn(link->run->trace_id, "lost the handoff to %s, and will re-attach: %s", link->child->agent,
                  err->message);
     }
-    if (clock_monotonic_ms() - link->down_since_ms >= limit)
+    if (text_is(err->code, JOURNAL_CONVERTING)) /* that ends by itself, but may take minutes */
+        link->down_since_ms = clock_monotonic_ms();
+    else if (clock_monotonic_ms() - link->down_since_ms >= limit)
         return error_code(error_wrap(err, "it stayed out of reach for the reconnect_timeout of %s",
                                      duration_text(limit).text),
                           "unreachable");
