@@ -1,9 +1,11 @@
 /* A stream shows only what is on disk, and text that is still arriving. It holds a cursor and no buffer: the
- * server pulls from it when the client has taken what came before, and a change to the run only wakes it. */
+ * server pulls from it when the client has taken what came before, and a change to the run only wakes it. The
+ * cursor is loaded only then too, so nothing is read for a client that has stalled. */
 #include "agentd/api/event_stream.h"
 
 #include "agentd/run/cursor.h"
 #include "agentd/store/store.h"
+#include "lib/base/log.h"
 #include "lib/net/sse.h"
 
 enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
@@ -16,6 +18,7 @@ typedef struct {
     Cursor cursor;
     Buf *out;
     Soon opening;
+    Op *loading; /* the cursor must not be read meanwhile */
     bool is_open, has_reported_fault, is_cut_short;
 } Stream;
 
@@ -58,25 +61,57 @@ static size_t end_of(const Stream *stream) {
     return is_over ? state->record_count : SIZE_MAX;
 }
 
+static void open_stream(void *self);
+
+/* The reply can still be an error if the first page cannot be read. */
+static void loaded(Error *err, json_t *nothing, void *self) {
+    Stream *stream = self;
+    json_decref(nothing);
+    stream->loading = NULL;
+    if (op_stopped(&stream->op) || (err && !stream->is_open)) {
+        op_finish(&stream->op, err, NULL);
+    } else if (err) {
+        log_warn(stream->cursor.run->trace_id, "a stream of its events was broken off: %s", err->message);
+        error_free(err);
+        exchange_abort(stream->exchange);
+    } else if (stream->is_open) {
+        exchange_wake(stream->exchange);
+    } else {
+        open_stream(stream);
+    }
+}
+
+static bool is_loading(Stream *stream) {
+    stream->loading =
+        stream->loading ?: cursor_load_start(&stream->cursor, end_of(stream), THEN(stream, loaded));
+    return stream->loading;
+}
+
 static bool pull(Buf *out, void *user) {
     Stream *stream = user;
     size_t end = end_of(stream);
     stream->out = out;
     if (stream->format.introduce)
         MOVE(stream->format.introduce)(out, stream->op.then.user);
+    if (is_loading(stream))
+        return true;
     cursor_read(&stream->cursor, end, add_event, stream);
     if (stream->cursor.record_index < end)
         report_fault(stream);
     else if (stream->format.conclude && !stream->is_cut_short)
         stream->format.conclude(stream->cursor.run, out, stream->op.then.user);
-    return stream->cursor.record_index < end && !stream->is_cut_short;
+    bool goes_on = stream->cursor.record_index < end && !stream->is_cut_short;
+    if (goes_on && !out->length) /* no pull follows by itself */
+        is_loading(stream);
+    return goes_on;
 }
 
 static void open_stream(void *self) {
     Stream *stream = self;
+    if (op_stopped(&stream->op) || stream->is_open || is_loading(stream))
+        return;
     stream->is_open = true;
-    if (!op_stopped(&stream->op))
-        exchange_stream_now(stream->exchange, 200, "text/event-stream", pull, stream);
+    exchange_stream_now(stream->exchange, 200, "text/event-stream", pull, stream);
 }
 
 /* Even the head of the reply waits until the run is on disk. */
@@ -104,6 +139,8 @@ Op *event_stream_start(Request *request, Run *run, const StreamFormat *format, T
     stream->format = *format;
     run_watch(run, &stream->watcher, stream_check, stream);
     Error *err = cursor_init(&stream->cursor, run, format->after);
+    stream->cursor.takes_previews =
+        format->write_event ? !format->wants_whole_texts : request->caller.kind == ALLOW_PEER;
     if (err)
         op_finish(&stream->op, err, NULL);
     else
@@ -114,8 +151,7 @@ Op *event_stream_start(Request *request, Run *run, const StreamFormat *format, T
 bool event_is_from_answerer(const Run *run, const Event *event) {
     if (text_is(event->trace_id, run->trace_id))
         return true;
-    const Child *child = state_child(&run->state, event->trace_id ?: "");
-    return child && child->start->conversation;
+    return state_held_conversation(&run->state, event->trace_id ?: "");
 }
 
 static char *news_in(const Event *event) {

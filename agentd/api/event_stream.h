@@ -16,7 +16,9 @@ typedef struct {
     bool (*write_event)(const Event *event, const char *id, Buf *out, void *user);
     const char *after; /* an event's id; NULL for the start */
     bool stops_to_ask; /* ends as soon as the run waits for a person */
-    bool whole_tree;   /* goes on past the run's end, until its background agents' */
+    /* For `write_event`: without it, long texts that are not the answerer's may come as previews. */
+    bool wants_whole_texts;
+    bool whole_tree; /* goes on past the run's end, until its background agents' */
 } StreamFormat;
 
 /* Replies with text/event-stream, and ends with the exchange. The run is borrowed until then. */

@@ -138,6 +138,11 @@ Event event_from_json(const json_t *json) {
                    .trace_id = jstr_or(json, "trace_id", ""),
                    .at_ms = jint(json, "timestamp"),
                    .json = json};
+    const json_t *preview = jget(json, "preview");
+    if (preview) {
+        event.preview.bytes = (size_t)MAX(jint(preview, "bytes"), 0);
+        event.preview.from = jstr_or(preview, "from", "");
+    }
     switch (event.type) {
     case EVENT_UNKNOWN:
         break;
@@ -302,4 +307,76 @@ json_t *event_to_json(const Event *event) {
     json_t *json = event->json ? json_copy((json_t *)event->json) : write_event(event);
     jset(json, "timestamp", event->at_ms ? json_integer(event->at_ms) : NULL);
     return json;
+}
+
+const json_t *event_long_text(const Event *event) {
+    switch (event->type) {
+    case EVENT_MESSAGE:
+        return event->message.text;
+    case EVENT_CALL_ARGS:
+    case EVENT_CALL_RESULT:
+        return event->call.text;
+    case EVENT_RUN_FINISHED:
+    case EVENT_RUN_ERROR:
+        return event->run.object.result;
+    default:
+        return NULL;
+    }
+}
+
+static json_t *copy_with_text(const Event *event, const json_t *text) {
+    json_t *json = json_copy((json_t *)event->json), *object;
+    switch (event->type) {
+    case EVENT_MESSAGE:
+        jset(json, "text", json_share(text));
+        break;
+    case EVENT_CALL_ARGS:
+        jset(json, "delta", json_share(text));
+        break;
+    case EVENT_CALL_RESULT:
+        jset(json, "content", json_share(text));
+        break;
+    case EVENT_RUN_FINISHED:
+    case EVENT_RUN_ERROR:
+        object = json_copy((json_t *)event->run.object.json);
+        jset(object, "result", json_share(text));
+        jset(json, "run", object);
+        jset(json, "result", event->type == EVENT_RUN_FINISHED ? json_share(text) : NULL);
+        break;
+    default:
+        break;
+    }
+    return json;
+}
+
+json_t *event_to_preview(const Event *event, const char *child_agent) {
+    const char *text = json_string_value(event_long_text(event));
+    size_t length = json_string_length(event_long_text(event));
+    /* A text that is little longer than its preview is not worth a request. */
+    if (!event->preview.bytes && length <= (size_t)2 * PREVIEW_BYTES)
+        return NULL;
+    AUTO(json_t) start = json_textn(text ?: "", text_cut(text, length, PREVIEW_BYTES));
+    json_t *json = copy_with_text(event, start);
+    jset(json, "preview",
+         json_pack("{s:I, s:s}", "bytes", (json_int_t)(event->preview.bytes ?: length), "from", child_agent));
+    return json;
+}
+
+json_t *event_from_preview(const Event *event, const json_t *text) {
+    json_t *json = copy_with_text(event, text ?: event_long_text(event));
+    json_object_del(json, "preview");
+    jset(json, "truncated", text ? NULL : json_true());
+    return json;
+}
+
+bool event_id_read_number(const char **at, size_t *number) {
+    size_t digits = strspn(*at, "0123456789");
+    *number = strtoull(*at, NULL, 10);
+    *at += digits;
+    return digits && digits < 16;
+}
+
+bool event_position_read(const char **at, EventPosition *position) {
+    return event_id_read_number(at, &position->record) && *(*at)++ == '.' &&
+           event_id_read_number(at, &position->event);
 }

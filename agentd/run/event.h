@@ -1,5 +1,5 @@
 /* An event of a run's stream. docs/http-api.md lists them, but for one that no client sees: MESSAGE, a whole
- * text, which a cursor sends as a start, content and an end.
+ * text, which a cursor sends as a start, content and an end. A parent gets it only as a preview.
  *
  * An Event owns nothing. It points into the record that gave it, or into the JSON that it was decoded from.
  */
@@ -53,6 +53,10 @@ typedef struct {
     const char *agent, *trace_id;
     int64_t at_ms;      /* Unix time; 0 if it has none yet */
     const json_t *json; /* the wire form, if it was decoded from that */
+    struct {
+        size_t bytes;     /* of the whole text; 0 unless the event holds only its start */
+        const char *from; /* the agent to ask for it */
+    } preview;
     union {
         struct {
             RunView object;
@@ -105,3 +109,24 @@ json_t *event_to_json(const Event *event);
 /* RUN_FINISHED or RUN_ERROR, as the run object says. The result borrows from it. */
 Event event_of_run_end(const json_t *object);
 bool event_is_reasoning(const char *message_id);
+
+enum { PREVIEW_BYTES = 200 };
+
+/* The member that may be long: a message, a call's arguments or result, or a run's result. Else NULL. */
+const json_t *event_long_text(const Event *event);
+/* These two take a decoded event, and the caller owns their results. */
+/* The form in which a parent stores an event from `child_agent`: see child_texts.h. NULL if it is short
+ * enough as it is. */
+json_t *event_to_preview(const Event *event, const char *child_agent);
+/* A preview with its whole `text` again; or, if that is NULL, marked as `truncated`. */
+json_t *event_from_preview(const Event *event, const json_t *text);
+
+/* What an event's id starts with, as "RECORD.EVENT": its record, and how many of that record's events there
+ * are up to and including it. */
+typedef struct {
+    size_t record, event;
+} EventPosition;
+
+/* These read a part of an id, and move `*at` past it. */
+bool event_position_read(const char **at, EventPosition *position);
+bool event_id_read_number(const char **at, size_t *number);

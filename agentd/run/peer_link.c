@@ -46,10 +46,22 @@ static void post_to_run(PeerLink *link, const char *action, const json_t *body, 
     link->call = post(link, path, (HttpRequest){.json = body, .timeout_ms = CALL_TIMEOUT_MS}, done);
 }
 
-static void record_event(PeerLink *link, const json_t *event) {
+/* What a background agent says is for this run's model to view, and what the holder of the conversation says
+ * is this run's answer. Neither may depend on the child being up. */
+static bool is_needed_whole(const Child *child, const Event *event) {
+    return (child->start->background || child->start->conversation) && event->type == EVENT_MESSAGE &&
+           !event_is_reasoning(event->message.id) && text_is(event->trace_id, child->trace_id);
+}
+
+static void record_event(PeerLink *link, const Event *event) {
+    const Child *child = link->base.child;
     /* The cursor is saved without its part on open messages, which a restart needs from their start. */
     AUTO(char) cursor = xstrndup(link->cursor, strcspn(link->cursor, "~"));
-    ChildEvent fields = {.trace_id = link->base.child->trace_id, .cursor = cursor, .event = event};
+    AUTO(json_t) preview = is_needed_whole(child, event) ? NULL : event_to_preview(event, child->agent);
+    ChildEvent fields = {.trace_id = child->trace_id,
+                         .cursor = cursor,
+                         .event = preview ?: event->json,
+                         .whole = preview && !event->preview.bytes ? event->json : NULL};
     run_record(link->base.run, &(Record){.type = RECORD_CHILD_EVENT, .child_event = fields});
 }
 
@@ -61,7 +73,8 @@ static void record_message(PeerLink *link, LiveText *live, int64_t at_ms) {
                                                 .trace_id = live->trace_id,
                                                 .at_ms = at_ms,
                                                 .message = {live->id, text}});
-    record_event(link, whole);
+    Event event = event_from_json(whole);
+    record_event(link, &event);
 }
 
 /* Text is passed on as it arrives, and journaled only once it is whole. */
@@ -69,6 +82,8 @@ static void take_text_event(PeerLink *link, const Event *event) {
     Run *run = link->base.run;
     const char *id = event->message.id;
     LiveText *live = live_text_find(run, id);
+    if (event->type == EVENT_MESSAGE) /* the child itself has only a preview of it */
+        record_event(link, event);
     if (!live) {
         if (event->type == EVENT_MESSAGE_START)
             live_text_open(run, link->base.child, id, event->agent, event->trace_id);
@@ -85,6 +100,7 @@ static void take_text_event(PeerLink *link, const Event *event) {
 static void take_event(PeerLink *link, const Event *event) {
     Run *run = link->base.run;
     switch (event->type) {
+    case EVENT_MESSAGE:
     case EVENT_MESSAGE_START:
     case EVENT_MESSAGE_CONTENT:
     case EVENT_MESSAGE_END:
@@ -100,10 +116,10 @@ static void take_event(PeerLink *link, const Event *event) {
         if (text_is(event->trace_id, link->base.child->trace_id))
             child_finish(run, link->base.child, event->json);
         else
-            record_event(link, event->json);
+            record_event(link, event);
         break;
     default:
-        record_event(link, event->json);
+        record_event(link, event);
     }
 }
 
@@ -134,13 +150,18 @@ static Error *head_arrived(const json_t *response, void *user) {
     return NULL;
 }
 
-/* An agent at its limit of runs is waited for, unless this run's own chain may be what fills it. Takes `err`,
- * and returns it to give up. */
+static bool lacks_memory(const Error *err) {
+    return text_is(err->code, "out_of_memory");
+}
+
+/* An agent at its limit of runs is waited for, unless this run's own chain may be what fills it. One that
+ * lacks memory always admits the oldest tree, so it is waited for in any case. Takes `err`, and returns it to
+ * give up. */
 static Error *wait_while_busy(PeerLink *link, Error *err) {
     const Child *child = link->base.child;
     link->busy_since_ms = link->busy_since_ms ?: clock_monotonic_ms();
-    if (json_array_has(child->start->chain, child->agent) ||
-        clock_monotonic_ms() - link->busy_since_ms >= LONGEST_BUSY_MS)
+    bool may_wait_for_itself = !lacks_memory(err) && json_array_has(child->start->chain, child->agent);
+    if (may_wait_for_itself || clock_monotonic_ms() - link->busy_since_ms >= LONGEST_BUSY_MS)
         return err;
     error_free(err);
     link_note_contact(&link->base);
@@ -155,7 +176,8 @@ static void stream_ended(Error *err, json_t *nothing, void *user) {
     link->is_attached = false;
     if (!op_stopped(&link->base.op) && !link->base.child->has_ended && !link->base.child->stop_error) {
         err = err ?: error_new(ERR_UNAVAILABLE, "its stream ended early");
-        err = err->kind == ERR_BUSY ? wait_while_busy(link, err) : link_note_outage(&link->base, err);
+        bool is_busy = err->kind == ERR_BUSY || lacks_memory(err);
+        err = is_busy ? wait_while_busy(link, err) : link_note_outage(&link->base, err);
         if (err)
             child_give_up(link->base.run, link->base.child, MOVE(err), true);
     }

@@ -2,8 +2,6 @@
  * `calling_since_ms` stands in for the start of one that fails or is still in progress. */
 #include "agentd/run/spans.h"
 
-#include "agentd/run/events.h"
-
 const char *span_kind_name(SpanKind kind) {
     static const char *const names[] = {[SPAN_MODEL] = "model",
                                         [SPAN_RETRY] = "retry",
@@ -13,18 +11,23 @@ const char *span_kind_name(SpanKind kind) {
     return names[kind];
 }
 
-/* Takes `value`. One that is no string changes nothing. */
-static void set_text(json_t **member, json_t *value) {
-    json_t *unused = value;
-    if (json_is_string(value)) {
-        unused = *member;
-        *member = value;
+/* Takes `text`. One that is no string changes nothing. */
+static void set_text(EventText *member, EventText text) {
+    if (!json_is_string(text.value)) {
+        event_text_clear(&text);
+        return;
     }
-    json_decref(unused);
+    event_text_clear(member);
+    *member = text;
+}
+
+static EventText plain(const char *text) {
+    return (EventText){.value = json_text(text)};
 }
 
 /* Takes what `known` holds. The result is valid until the next span begins. */
 static RunSpan *begin_span(SpanList *list, RunSpan known, SpanKind kind, const char *name, int64_t at_ms) {
+    known.id = known.id ?: xformat("%s.%zu", list->trace_id, list->taken + list->spans.count);
     RunSpan *span = LIST_ADD(list->spans);
     *span = known;
     span->kind = kind;
@@ -37,7 +40,7 @@ static RunSpan *begin_span(SpanList *list, RunSpan known, SpanKind kind, const c
 static void end_span(RunSpan *span, int64_t at_ms, const char *error) {
     span->status = error ? RUN_FAILED : RUN_COMPLETED;
     span->duration_ms = MAX(at_ms - span->at_ms, 0);
-    set_text(&span->error, json_text(error));
+    set_text(&span->error, plain(error));
 }
 
 static RunSpan *begin_attempt(SpanList *list, SpanKind kind, const char *model, int64_t at_ms) {
@@ -75,7 +78,7 @@ static void add_stage(SpanList *list, const Event *event, int64_t at_ms) {
     RunSpan *last = list->spans.count ? &list->spans.items[list->spans.count - 1] : NULL;
     /* A stage that is a model call has its span already. */
     if (last && last->purpose && text_is(event->stage.name, last->purpose)) {
-        set_text(&last->text, json_text(summary));
+        set_text(&last->text, plain(summary));
         return;
     }
     RunSpan *span =
@@ -84,7 +87,7 @@ static void add_stage(SpanList *list, const Event *event, int64_t at_ms) {
         end_span(span, at_ms, summary ?: "it failed");
     } else {
         end_span(span, at_ms, NULL);
-        set_text(&span->text, json_text(summary));
+        set_text(&span->text, plain(summary));
     }
     if (list->calling_since_ms)
         list->calling_since_ms = at_ms;
@@ -97,15 +100,9 @@ static void add_retry(SpanList *list, const RetryRecord *retry, int64_t at_ms) {
     list->calling_since_ms = at_ms + retry->delay_ms;
 }
 
-static RunSpan *open_span(SpanList *list, const char *id, SpanKind kind, const char *name, int64_t at_ms) {
-    list->open = list->open ?: json_object();
-    jset(list->open, id, json_integer((json_int_t)list->spans.count));
-    return begin_span(list, (RunSpan){.id = xstrdup(id)}, kind, name, at_ms);
-}
-
 static RunSpan *find_open(const SpanList *list, const char *id) {
     const json_t *index = jget(list->open, id);
-    return index ? &list->spans.items[json_integer_value(index)] : NULL;
+    return index ? &list->spans.items[(size_t)json_integer_value(index) - list->taken] : NULL;
 }
 
 /* NULL if no such span is open. */
@@ -118,6 +115,13 @@ static RunSpan *close_span(SpanList *list, const char *id, int64_t at_ms, const 
     return span;
 }
 
+static RunSpan *open_span(SpanList *list, const char *id, SpanKind kind, const char *name, int64_t at_ms) {
+    list->open = list->open ?: json_object();
+    close_span(list, id, at_ms, NULL); /* one that lost its id would hold back all later spans */
+    jset(list->open, id, json_integer((json_int_t)(list->taken + list->spans.count)));
+    return begin_span(list, (RunSpan){.id = xstrdup(id)}, kind, name, at_ms);
+}
+
 static void add_answer(SpanList *list, const Answer *answer, int64_t at_ms) {
     const char *why_not = answer->by ? "refused" : "withdrawn";
     RunSpan *span = close_span(list, answer->id, at_ms, answer->approve ? NULL : why_not);
@@ -125,19 +129,19 @@ static void add_answer(SpanList *list, const Answer *answer, int64_t at_ms) {
         span->by = xstrdup(answer->by);
 }
 
-static void add_call_result(SpanList *list, const Event *event, int64_t at_ms) {
+static void add_call_result(SpanList *list, const Event *event, const Record *record) {
+    int64_t at_ms = event->at_ms;
     bool failed = list->last_tool_failed = event->call.failed;
-    RunSpan *span =
-        close_span(list, event->call.id, at_ms, failed ? json_string_value(event->call.text) : NULL);
-    if (span && !failed)
-        set_text(&span->result, json_share(event->call.text));
+    RunSpan *span = close_span(list, event->call.id, at_ms, failed ? "" : NULL);
+    if (span)
+        set_text(failed ? &span->error : &span->result, event_text_of(event, record));
     if (!json_object_size(list->open))
         list->calling_since_ms = at_ms;
 }
 
 /* Whether a run's failure fell within a model call is told by what came before it. */
 static bool failed_in_model_call(const SpanList *list, const char *code) {
-    if (list->attempt.has_usage || list->attempt.text || list->attempt.reasoning)
+    if (list->attempt.has_usage || list->attempt.text.value || list->attempt.reasoning.value)
         return true;
     bool was_stopped = text_is(code, "cancelled") || text_is(code, "timeout");
     return list->calling_since_ms && !text_after(code, "max_") && !text_is(code, "unreachable") &&
@@ -154,7 +158,9 @@ static void add_run_end(SpanList *list, const RunView *run, int64_t at_ms) {
     list->calling_since_ms = 0;
 }
 
-void span_list_add_event(SpanList *list, const Event *event) {
+void span_list_add_event(SpanList *list, const Event *event, const Record *record) {
+    if (!text_is(event->trace_id, list->trace_id))
+        return;
     int64_t at_ms = event->at_ms;
     RunSpan *span;
     switch (event->type) {
@@ -173,17 +179,17 @@ void span_list_add_event(SpanList *list, const Event *event) {
         break;
     case EVENT_MESSAGE:
         set_text(event_is_reasoning(event->message.id) ? &list->attempt.reasoning : &list->attempt.text,
-                 json_share(event->message.text));
+                 event_text_of(event, record));
         break;
     case EVENT_CALL_START:
         open_span(list, event->call.id, SPAN_TOOL, event->call.name, at_ms);
         break;
     case EVENT_CALL_ARGS:
         if ((span = find_open(list, event->call.id)))
-            set_text(&span->arguments, json_share(event->call.text));
+            set_text(&span->arguments, event_text_of(event, record));
         break;
     case EVENT_CALL_RESULT:
-        add_call_result(list, event, at_ms);
+        add_call_result(list, event, record);
         break;
     case EVENT_USAGE:
         add_usage(list, &event->usage.call, event->usage.duration_ms, at_ms);
@@ -196,7 +202,7 @@ void span_list_add_event(SpanList *list, const Event *event) {
         break;
     case EVENT_QUESTION:
         span = open_span(list, event->question.id, SPAN_QUESTION, event->question.tool, at_ms);
-        set_text(&span->text, json_share(event->question.message));
+        set_text(&span->text, (EventText){.value = json_share(event->question.message)});
         break;
     case EVENT_ANSWER:
         add_answer(list, &event->answer, at_ms);
@@ -208,51 +214,52 @@ void span_list_add_event(SpanList *list, const Event *event) {
     default:
         break;
     }
-    /* A parent may write a lost child's RUN_ERROR long after it was last heard. */
-    if (event->type != EVENT_RUN_ERROR)
-        list->last_event_ms = at_ms;
 }
 
-void span_list_finish(SpanList *list, const char *trace_id, int64_t now_ms) {
+void span_list_finish(SpanList *list, int64_t now_ms) {
     if (list->calling_since_ms)
         begin_attempt(list, SPAN_MODEL, NULL, attempt_start(list, now_ms));
-    EACH_OF(list->spans, span) {
-        span->id = span->id ?: xformat("%s.%td", trace_id, span - list->spans.items);
+    EACH_OF(list->spans, span)
         if (span->status == RUN_RUNNING)
             span->duration_ms = MAX(now_ms - span->at_ms, 0);
-    }
+    list->is_finished = true;
+}
+
+size_t span_list_count_final(const SpanList *list) {
+    if (list->is_finished)
+        return list->spans.count;
+    size_t count = 0;
+    /* The last may still get a stage's summary. */
+    while (count + 1 < list->spans.count && list->spans.items[count].status != RUN_RUNNING)
+        count++;
+    return count;
 }
 
 static void span_clear(RunSpan *span) {
-    json_t *texts[] = {span->error, span->text, span->reasoning, span->arguments, span->result};
+    EventText *texts[] = {&span->error, &span->text, &span->reasoning, &span->arguments, &span->result};
     for (size_t i = 0; i < COUNT(texts); i++)
-        json_decref(texts[i]);
+        event_text_clear(texts[i]);
     free(span->id);
     free(span->name);
     free(span->purpose);
     free(span->by);
 }
 
+void span_list_take(SpanList *list, size_t count) {
+    if (!count)
+        return;
+    for (size_t i = 0; i < count; i++)
+        span_clear(&list->spans.items[i]);
+    list->taken += count;
+    list->spans.count -= count;
+    memmove(list->spans.items, list->spans.items + count, list->spans.count * sizeof(RunSpan));
+}
+
 void span_list_clear(SpanList *list) {
-    EACH_OF(list->spans, span)
-        span_clear(span);
+    span_list_take(list, list->spans.count);
     free(list->spans.items);
     span_clear(&list->attempt);
     json_decref(list->open);
     free(list->model);
     *list = (SpanList){0};
-}
-
-static void add_own_event(const Event *event, void *list) {
-    if (!event->json) /* else it is a child's */
-        span_list_add_event(list, event);
-}
-
-SpanList spans_of_run(const Run *run) {
-    SpanList list = {0};
-    EACH_RECORD(&run->records, record)
-        if (record->type != RECORD_CHILD_EVENT)
-            events_visit(&run->state, record, add_own_event, &list);
-    span_list_finish(&list, state_trace_id(&run->state), run->state.ended_ms);
-    return list;
 }

@@ -2,15 +2,15 @@
  * events, which is all that a parent has of its child. docs/observability.md describes them. */
 #pragma once
 
-#include "agentd/run/event.h"
-#include "agentd/run/run.h"
+#include "agentd/run/child_texts.h"
+#include "agentd/run/record_pages.h"
 #include "lib/spec/rows.h"
 
 typedef enum { SPAN_MODEL, SPAN_RETRY, SPAN_TOOL, SPAN_QUESTION, SPAN_HOOK } SpanKind;
 
 const char *span_kind_name(SpanKind kind);
 
-/* It owns its members. The json_t ones are strings, and may be NULL. */
+/* It owns its members. */
 typedef struct {
     SpanKind kind;
     char *id;
@@ -18,9 +18,9 @@ typedef struct {
     RunStatus status; /* running, completed or failed */
     int64_t at_ms;    /* Unix time */
     int64_t duration_ms;
-    json_t *error;
-    json_t *text, *reasoning;   /* what a model said; `text` is also a question or a hook's summary */
-    json_t *arguments, *result; /* of a tool */
+    EventText error;
+    EventText text, reasoning;   /* what a model said; `text` is also a question or a hook's summary */
+    EventText arguments, result; /* of a tool */
     bool has_usage;
     Usage usage;
     char *purpose;    /* of a side call */
@@ -28,10 +28,12 @@ typedef struct {
     char *by;         /* who settled a question */
 } RunSpan;
 
-/* Starts zeroed. */
+/* The spans that have begun and have not been taken yet. Set `trace_id`, and zero the rest. */
 typedef struct {
+    const char *trace_id;   /* the run's; borrowed */
     LIST_OF(RunSpan) spans; /* in the order they began */
-    int64_t last_event_ms;
+    size_t taken;           /* how many came before them */
+    bool is_finished;
 
     /* While events are being added. */
     json_t *open;             /* the indexes of the tools and questions in progress, by id */
@@ -41,10 +43,17 @@ typedef struct {
     bool last_tool_failed;    /* as each does when its run is stopped */
 } SpanList;
 
-void span_list_add_event(SpanList *list, const Event *event);
-/* Gives each span an id, and each that is in progress its duration as of `now_ms`. */
-void span_list_finish(SpanList *list, const char *trace_id, int64_t now_ms);
-void span_list_clear(SpanList *list);
+/* The types of record to read for a run's own spans: all but the large ones that add nothing. */
+#define SPAN_RECORD_TYPES                                                                                    \
+    (~(RECORD_BIT(RECORD_CHILD_EVENT) | RECORD_BIT(RECORD_CHILD_ENDED) | RECORD_BIT(RECORD_CHECKPOINT) |     \
+       RECORD_BIT(RECORD_CALL_RETURNED)))
 
-/* The finished list for a run that has ended. The caller clears it. */
-SpanList spans_of_run(const Run *run);
+/* `record` gave the event. One of another run changes nothing. */
+void span_list_add_event(SpanList *list, const Event *event, const Record *record);
+/* No event follows. Gives each span that is in progress its duration as of `now_ms`. */
+void span_list_finish(SpanList *list, int64_t now_ms);
+/* How many of the first spans can no longer change. */
+size_t span_list_count_final(const SpanList *list);
+/* Frees the first `count`. */
+void span_list_take(SpanList *list, size_t count);
+void span_list_clear(SpanList *list);

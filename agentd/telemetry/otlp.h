@@ -11,6 +11,7 @@ typedef struct {
     Metrics *metrics;
     Buf queue; /* spans as JSON, a line each, which takes a tenth of the memory that objects do */
     size_t batch_bytes, batch_spans; /* those at its start that are on their way */
+    LIST_HEAD(, RunExport) exports;  /* runs whose spans are still being read */
     Op *transfer, *closing;
     Timer timer;
     unsigned failed_attempts; /* at that batch */
@@ -18,7 +19,7 @@ typedef struct {
 } OtlpExporter;
 
 /* For a run that has just ended. */
-void otlp_export_run(OtlpExporter *exporter, const Run *run);
+void otlp_export_run(OtlpExporter *exporter, Run *run);
 /* Tries once to send what is left, and sends nothing afterwards. */
 Op *otlp_close_start(OtlpExporter *exporter, Then then);
 void otlp_clear(OtlpExporter *exporter);

@@ -1,6 +1,5 @@
 #include "agentd/telemetry/otlp_spans.h"
 
-#include "agentd/run/spans.h"
 #include "lib/base/redact.h"
 
 enum { KIND_INTERNAL = 1, KIND_CLIENT = 3, STATUS_ERROR = 2, SPAN_DIGITS = 16, CONTENT_BYTES = 64 * KIB };
@@ -112,7 +111,7 @@ static json_t *span_new(const RunState *state, const OtlpSpan *span, json_t *att
 
 /* Its usage is left to its model calls, so that a sum over the trace counts each token once. An error's words
  * may quote what a model or tool said, so they are content, here and below. */
-static json_t *span_of_run(const RunState *state, bool content) {
+json_t *otlp_span_of_run(const RunState *state, bool content) {
     const RunStart *start = state->start;
     const RunEnd *end = state->end;
     AUTO(json_t) attributes =
@@ -144,12 +143,12 @@ static void describe_tool(const RunSpan *step, bool content, OtlpSpan *span, jso
     span->operation = "execute_tool";
     span->subject = step->name;
     span->kind = KIND_INTERNAL;
-    span->error_type = step->error ? "tool_error" : NULL;
+    span->error_type = step->error.value ? "tool_error" : NULL;
     AUTO(json_t) name = json_text(step->name);
     jset(attributes, "gen_ai.tool.name", cut(name));
     jset(attributes, "gen_ai.tool.call.id", json_text(step->id));
-    jset(attributes, "gen_ai.tool.call.arguments", content ? cut(step->arguments) : NULL);
-    jset(attributes, "gen_ai.tool.call.result", content ? cut(step->result) : NULL);
+    jset(attributes, "gen_ai.tool.call.arguments", content ? cut(step->arguments.value) : NULL);
+    jset(attributes, "gen_ai.tool.call.result", content ? cut(step->result.value) : NULL);
 }
 
 static void describe_model_call(const RunSpan *step, bool content, OtlpSpan *span, json_t *attributes) {
@@ -161,32 +160,22 @@ static void describe_model_call(const RunSpan *step, bool content, OtlpSpan *spa
     span->operation = "chat";
     span->subject = slash ? slash + 1 : NULL;
     span->kind = KIND_CLIENT;
-    span->error_type = step->error ? "model_error" : NULL;
+    span->error_type = step->error.value ? "model_error" : NULL;
     if (content)
-        jset(attributes, "gen_ai.output.messages", messages_of("assistant", step->text, "stop"));
+        jset(attributes, "gen_ai.output.messages", messages_of("assistant", step->text.value, "stop"));
 }
 
-static json_t *span_of_step(const RunState *state, const RunSpan *step, bool content) {
+json_t *otlp_span_of_step(const RunState *state, const RunSpan *step, bool content) {
     Id hash = id_hash_text(step->id);
     OtlpSpan span = {.id = span_of(hash.text),
                      .parent = span_of(state_trace_id(state)),
                      .at = step->at_ms,
                      .duration_ms = step->duration_ms,
-                     .error = content ? step->error : NULL};
+                     .error = content ? step->error.value : NULL};
     AUTO(json_t) attributes = json_object();
     if (step->kind == SPAN_TOOL)
         describe_tool(step, content, &span, attributes);
     else
         describe_model_call(step, content, &span, attributes);
     return span_new(state, &span, attributes);
-}
-
-json_t *otlp_spans_of_run(const Run *run, bool content) {
-    json_t *all = json_pack("[o]", span_of_run(&run->state, content));
-    SpanList steps = spans_of_run(run);
-    EACH_OF(steps.spans, step)
-        if (step->kind != SPAN_QUESTION && step->kind != SPAN_HOOK)
-            json_array_append_new(all, span_of_step(&run->state, step, content));
-    span_list_clear(&steps);
-    return all;
 }

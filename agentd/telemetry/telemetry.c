@@ -55,7 +55,7 @@ static void observe(const Run *run, const Record *record) {
         metric_add(metrics, METRIC_RUNS, run_status_name(record->end.status), 1);
         metric_add(metrics, METRIC_RUN_SECONDS, "",
                    (double)MAX(record->at_ms - run->state.started_ms, 0) / 1000);
-        otlp_export_run(&telemetry->exporter, run);
+        otlp_export_run(&telemetry->exporter, (Run *)run); /* to keep a reference */
         break;
     default:
         break;

@@ -2,7 +2,7 @@
 #include "swarmctl/terminal/describe.h"
 #include "swarmctl/terminal/waterfall.h"
 
-enum { DETAIL_BYTES = 200 };
+enum { DETAIL_BYTES = 200, SILENCE_MS = 60000 };
 
 /* What has no room in the table. Returns whether any run is scripted. */
 static bool print_details(const json_t *run) {
@@ -38,18 +38,31 @@ static void print_tree(const json_t *top, bool with_spans) {
         output(stdout, DIM, "part of %s\n", jstr(top, "parent_trace_id"));
 }
 
+static Error *print_data(const char *data, size_t length, void *unused) {
+    return fwrite(data, 1, length, stdout) == length ? NULL : error_errno("write the trace");
+}
+
 static Error *trace(const json_t *args) {
     AUTO_CLIENT client = {0};
     AUTO(json_t) top = NULL;
     Id id;
-    Error *err = client_parse_trace_id(verb_operand(args, 0), &id)
-                     ?: client_open(&client, args)
-                     ?: client_call(&client, NULL, NULL, &top, "/traces/%s%s", id.text, jbool(args, "json") ? "?whole=true" : "");
-    if (!err && jbool(args, "json"))
+    Error *err = client_parse_trace_id(verb_operand(args, 0), &id) ?: client_open(&client, args);
+    if (err)
+        return err;
+    /* A whole trace is as large as all that its runs have stored, so a pipe or file gets it as it arrives. */
+    bool as_json = jbool(args, "json"), is_passed_on = as_json && !isatty(STDOUT_FILENO);
+    AUTO(char) path = xformat("/traces/%s?%s=true", id.text, as_json ? "whole" : "previews");
+    HttpRequest request = {.url = path, .idle_ms = SILENCE_MS, .on_data = is_passed_on ? print_data : NULL};
+    err = AWAIT(&top, swarm_request_start(client.pool, NULL, &request, AWAITED));
+    if (err)
+        return err;
+    if (is_passed_on)
+        putchar('\n');
+    else if (as_json)
         output_json(top);
-    else if (!err)
+    else
         print_tree(top, !jbool(args, "runs"));
-    return err;
+    return NULL;
 }
 
 static const Flag flags[] = {

@@ -3,12 +3,15 @@
  *   interrupt. The stream that resumes announces the sub-agents again, and sends a cut message whole.
  * - A resumed stream reads the earlier events too, and sends nothing for them, to learn what is still going
  *   on.
- * - Text can be taken back only by a snapshot of all messages, so the client's list is kept here. */
+ * - Text can be taken back only by a snapshot of all messages, so the client's list is kept here, until it
+ *   outgrows MAX_KEPT_BYTES. From then on the client is told with a `discard` event instead. */
 #include "agentd/adapters/ag_ui/stream.h"
 
 #include "agentd/adapters/adapter.h"
 #include "agentd/api/event_stream.h"
 #include "lib/net/sse.h"
+
+enum { MAX_KEPT_BYTES = 2 * MIB, MESSAGE_OVERHEAD_BYTES = 512 };
 
 /* A run below the top, unless it has taken the conversation over and so speaks to the user. */
 typedef struct {
@@ -20,8 +23,8 @@ typedef struct {
 
 typedef struct {
     char *id;
-    char *subagent;  /* its trace id, or NULL */
-    json_t *message; /* borrowed from the stream's `messages` */
+    char *subagent; /* its trace id, or NULL */
+    json_t *message;
     Buf text;
     bool is_dropped;
 } OpenMessage;
@@ -38,11 +41,12 @@ typedef struct {
     Buf *out;
     bool has_begun;              /* nothing is sent before that */
     LIST_OF(Subagent) subagents; /* those at work, parents first */
-    json_t *call_ids;            /* from call_key() to the id of the latest such call */
+    json_t *call_ids;            /* from call_key() to the id of the latest such call, until its result */
     char *call_name;             /* of the call being read */
     LIST_OF(ModelTotal) totals;
-    json_t *messages; /* the client's; a dropped one has the id null */
-    Map open;         /* of OpenMessage, by id */
+    json_t *messages;  /* the client's, or NULL; a dropped one has the id null */
+    size_t kept_bytes; /* that the run has added to them */
+    Map open;          /* of OpenMessage, by id */
 } Stream;
 
 /* Takes `fields`. `subagent` is a trace id, or NULL. */
@@ -126,12 +130,21 @@ static void step_finished(Stream *self, const Event *event) {
 
 /* Messages. */
 
-static json_t *add_message(Stream *self, const char *id, const char *role, const char *subagent) {
+static void count_kept(Stream *self, size_t bytes) {
+    self->kept_bytes += bytes;
+    if (self->kept_bytes > MAX_KEPT_BYTES)
+        json_decref(MOVE(self->messages));
+}
+
+/* `bytes` is the size of what the caller puts in it. The caller owns the result. */
+static json_t *add_message(Stream *self, const char *id, const char *role, const char *subagent,
+                           size_t bytes) {
     json_t *message = json_object();
     jset(message, "id", json_text(id));
     jset(message, "role", json_string_nocheck(role));
     jset(message, "subagentRunId", json_text(subagent));
-    json_array_append_new(self->messages, message);
+    json_array_append(self->messages, message);
+    count_kept(self, MESSAGE_OVERHEAD_BYTES + bytes);
     return message;
 }
 
@@ -149,7 +162,7 @@ static void open_message(Stream *self, const Event *event, const char *subagent)
     OpenMessage *open = xalloc(sizeof *open);
     open->id = xstrdup(event->message.id);
     open->subagent = xstrdup(subagent);
-    open->message = add_message(self, open->id, is_reasoning ? "reasoning" : "assistant", subagent);
+    open->message = add_message(self, open->id, is_reasoning ? "reasoning" : "assistant", subagent, 0);
     map_put(&self->open, open->id, open);
     if (is_reasoning) {
         send_about(self, open, "REASONING_START", NULL, NULL);
@@ -165,6 +178,7 @@ static void open_message_free(OpenMessage *open) {
     free(open->id);
     free(open->subagent);
     buf_clear(&open->text);
+    json_decref(open->message);
     free(open);
 }
 
@@ -174,6 +188,8 @@ static void store_text(const OpenMessage *open) {
 
 /* Gives the client all its messages but the dropped ones. */
 static void send_snapshot(Stream *self) {
+    if (!self->messages)
+        return;
     json_t *kept = json_array();
     EACH_ITEM(self->messages, message)
         if (!json_is_null(json_object_get(message, "id")))
@@ -188,6 +204,9 @@ static void send_snapshot(Stream *self) {
 /* One that is dropped leaves the client at the next snapshot. */
 static void close_message(Stream *self, OpenMessage *open) {
     bool is_reasoning = event_is_reasoning(open->id);
+    if (open->is_dropped && !self->messages)
+        send(self, "CUSTOM", NULL,
+             json_pack("{s:s, s:{s:s}}", "name", "discard", "value", "messageId", open->id));
     send_about(self, open, is_reasoning ? "REASONING_MESSAGE_END" : "TEXT_MESSAGE_END", NULL, NULL);
     if (is_reasoning)
         send_about(self, open, "REASONING_END", NULL, NULL);
@@ -206,6 +225,7 @@ static void follow_message(Stream *self, const Event *event, const char *subagen
         open_message(self, event, subagent);
     } else if (open && event->type == EVENT_MESSAGE_CONTENT) {
         buf_add(&open->text, json_string_value(delta) ?: "", json_string_length(delta));
+        count_kept(self, json_string_length(delta));
         send_about(self, open,
                    event_is_reasoning(open->id) ? "REASONING_MESSAGE_CONTENT" : "TEXT_MESSAGE_CONTENT",
                    "delta", json_share(delta));
@@ -235,7 +255,8 @@ static void send_call(Stream *self, const Event *event, const char *subagent) {
     if (!self->has_begun)
         return;
     AUTO(json_t) name = json_text(self->call_name);
-    jset(add_message(self, id, "assistant", subagent), "toolCalls",
+    AUTO(json_t) message = add_message(self, id, "assistant", subagent, json_string_length(arguments));
+    jset(message, "toolCalls",
          json_pack("[{s:s, s:s, s:{s:O, s:O}}]", "id", id, "type", "function", "function", "name", name,
                    "arguments", arguments));
     send(self, "TOOL_CALL_START", subagent, json_pack("{s:s, s:O}", "toolCallId", id, "toolCallName", name));
@@ -244,9 +265,19 @@ static void send_call(Stream *self, const Event *event, const char *subagent) {
 }
 
 static void send_result(Stream *self, const Event *event, const char *subagent) {
+    const char *key;
+    json_t *id;
+    void *next;
+    json_object_foreach_safe(self->call_ids, next, key, id)
+        if (text_is(json_string_value(id), event->call.id))
+            json_object_del(self->call_ids, key);
+    if (!self->has_begun)
+        return;
     AUTO(char) message_id = xformat("%s-result", event->call.id);
     json_t *fields = json_pack("{s:s, s:O*}", "toolCallId", event->call.id, "content", event->call.text);
-    json_object_update(add_message(self, message_id, "tool", subagent), fields);
+    AUTO(json_t) message =
+        add_message(self, message_id, "tool", subagent, json_string_length(event->call.text));
+    json_object_update(message, fields);
     jset(fields, "messageId", json_text(message_id));
     send(self, "TOOL_CALL_RESULT", subagent, fields);
 }
@@ -297,7 +328,7 @@ static void follow_work(Stream *self, const Event *event, const char *subagent) 
         send_call(self, event, subagent);
     } else if (self->has_begun && event->type >= EVENT_MESSAGE_START && event->type <= EVENT_MESSAGE_END) {
         follow_message(self, event, subagent);
-    } else if (self->has_begun && event->type == EVENT_CALL_RESULT) {
+    } else if (event->type == EVENT_CALL_RESULT) {
         send_result(self, event, subagent);
     }
 }
@@ -437,7 +468,8 @@ Op *ag_ui_stream_start(Request *request, const AgUiInput *input, Run *run, Then 
     self->input = input;
     self->call_ids = json_object();
     self->messages = json_copy((json_t *)input->messages);
-    StreamFormat format = {.write_event = write_event, .conclude = conclude, .stops_to_ask = true};
+    StreamFormat format = {
+        .write_event = write_event, .conclude = conclude, .stops_to_ask = true, .wants_whole_texts = true};
     event_stream_start(request, run, &format, THEN(self, op_forward));
     return &self->op;
 }

@@ -1,41 +1,14 @@
 /* GET /traces/{trace_id} */
-#include "agentd/run/trace.h"
-#include "agentd/api/paging.h"
-#include "agentd/api/router.h"
+#include "agentd/api/routes/trace.h"
+
 #include "agentd/api/routes/trace_parts.h"
 #include "agentd/api/run_reply.h"
+#include "agentd/api/streamed_reply.h"
+#include "agentd/run/trace.h"
+#include "lib/base/sequence.h"
 #include "lib/spec/peer.h"
 
-enum { PROBE_TIMEOUT_MS = 2000, PARTS_TIMEOUT_MS = 10000 };
-
-typedef struct {
-    Op op;
-    Request *request;
-    Run *run;
-    json_t *down;
-} Tracing;
-
-static json_t *find_span(const json_t *run, const char *id) {
-    EACH_ITEM(jget(run, "spans"), span)
-        if (jstr_is(span, "id", id))
-            return span;
-    json_t *found = NULL;
-    EACH_ITEM(jget(run, "children"), child)
-        found = found ?: find_span(child, id);
-    return found;
-}
-
-static bool wants_whole(const Request *request) {
-    return request_query_flag(request, "whole") || request_query(request, "span");
-}
-
-static void all_probed(Error *err, json_t *results, void *user) {
-    Tracing *tracing = user;
-    json_decref(results);
-    bool stopped = op_stopped(&tracing->op);
-    TraceOptions options = {.down = tracing->down, .whole = !stopped && wants_whole(tracing->request)};
-    op_finish(&tracing->op, err, err || stopped ? NULL : trace_of_run(tracing->run, &options));
-}
+enum { PROBE_TIMEOUT_MS = 2000 };
 
 typedef struct {
     Op op;
@@ -69,72 +42,71 @@ static void probe_start(const Spec *spec, const char *name, json_t *down, Op *al
     http_start(&request, THEN(probe, probed));
 }
 
+typedef struct {
+    Sequence sequence;
+    const Request *request;
+    Run *run;
+    TextSink *sink;
+    TraceOptions options;
+    json_t *down;
+} Tracing;
+
 static void tracing_clear(void *self) {
     json_decref(((Tracing *)self)->down);
 }
 
-static Tracing *tracing_new(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Tracing), .clear = tracing_clear};
-    Tracing *tracing = op_new(&type, then);
-    tracing->request = request;
-    return tracing;
-}
-
-static Op *trace(Request *request, Run *run, Then then) {
-    Tracing *tracing = tracing_new(request, then);
-    tracing->run = run;
-    tracing->down = json_array();
-    Op *all = op_all(false, THEN(tracing, all_probed));
-    AUTO(json_t) at_work = trace_agents_at_work(&run->state);
+static Op *probe_agents(void *self) {
+    Tracing *tracing = self;
+    Op *all = op_all(false, NEXT(self));
+    AUTO(json_t) at_work = trace_agents_at_work(&tracing->run->state);
     EACH_MEMBER(at_work, name, yes)
-        probe_start(request_spec(request), name, tracing->down, all);
-    return &tracing->op;
+        probe_start(request_spec(tracing->request), name, tracing->down, all);
+    return all;
 }
 
-/* Gives what the request asks for of the tree. */
-static void traced(Error *err, json_t *tree, void *user) {
-    Tracing *tracing = user;
-    AUTO(json_t) owned = tree;
-    const char *span = err || op_stopped(&tracing->op) ? NULL : request_query(tracing->request, "span");
-    json_t *result = json_incref(span ? find_span(tree, span) : tree);
-    if (span && !result)
-        err = error_new(ERR_NOT_FOUND, "the run has no span %.100s", span);
-    op_finish(&tracing->op, err, result);
+static Op *write_trace(void *self) {
+    Tracing *tracing = self;
+    return trace_write_start(tracing->run, &tracing->options, tracing->sink, NEXT(self));
+}
+
+static TraceTexts texts_wanted(const Request *request) {
+    if (request_query_flag(request, "whole") || request_query(request, "span"))
+        return TRACE_TEXTS_WHOLE;
+    return request_query_flag(request, "previews") ? TRACE_TEXTS_PREVIEWS : TRACE_TEXTS_CUT;
+}
+
+Op *trace_for_request_start(const Request *request, Run *run, bool is_part, TextSink *sink, Then then) {
+    static Step *const steps[] = {probe_agents, write_trace, NULL};
+    Tracing *tracing = sequence_new(sizeof *tracing, tracing_clear, then);
+    tracing->request = request;
+    tracing->run = run;
+    tracing->sink = sink;
+    tracing->down = json_array();
+    tracing->options = (TraceOptions){.down = tracing->down,
+                                      .texts = texts_wanted(request),
+                                      .span_id = request_query(request, "span"),
+                                      .is_part = is_part};
+    return sequence_run(tracing, steps);
+}
+
+static Op *reply_with_trace(Request *request, Run *run, Then then) {
+    ReplyWriter writer;
+    Op *reply = streamed_reply_start(request, &writer, then);
+    trace_for_request_start(request, run, request_query_flag(request, "part"), writer.sink, writer.then);
+    return reply;
 }
 
 static Op *trace_start(Request *request, Then then) {
     if (request_query_flag(request, "parts"))
-        return trace_parts_start(request, trace, then);
-    Tracing *tracing = tracing_new(request, then);
-    request_with_run_start(request, trace, THEN(tracing, traced));
-    return &tracing->op;
-}
-
-static void parts_arrived(Error *err, json_t *lists, void *user) {
-    Tracing *tracing = user;
-    json_t *tree = trace_of_parts(request_trace_id(tracing->request).text, lists);
-    if (!err && !tree)
-        err = error_new(ERR_NOT_FOUND, "no agent has a part of it");
-    traced(err, tree, tracing);
+        return trace_parts_list_start(request, then);
+    return request_with_run_start(request, reply_with_trace, then);
 }
 
 static Op *piece_together_start(Request *request, const json_t *others, Then then) {
-    bool whole = wants_whole(request);
-    Tracing *tracing = tracing_new(request, then);
-    Op *all = op_all(false, THEN(tracing, parts_arrived));
-    if (request->agent)
-        trace_parts_start(request, trace, op_all_slot(all));
-    AUTO(char) path =
-        xformat("/traces/%s?parts=true%s", request_trace_id(request).text, whole ? "&whole=true" : "");
-    AUTO(json_t) headers = caller_forward_headers(&request->caller);
-    EACH_ITEM(others, name) {
-        const Peer *agent = MAP_FIND(request_spec(request)->agents, json_string_value(name));
-        HttpRequest get = {.url = path, .headers = headers, .timeout_ms = PARTS_TIMEOUT_MS};
-        AUTO(char) url = agent ? peer_prepare_request(agent, &get) : NULL;
-        if (url)
-            http_json_start(&get, op_all_slot(all));
-    }
-    return &tracing->op;
+    ReplyWriter writer;
+    Op *reply = streamed_reply_start(request, &writer, then);
+    trace_parts_write_start(request, others, writer.sink, writer.then);
+    return reply;
 }
 
 static const Route trace_route = {"GET",

@@ -48,7 +48,7 @@ static json_t *stored_records(const json_t *test) {
 
 /* The first `resumed` records are read as from a journal, and the rest are copied as a live run's are. */
 static void replay(Run *run, const json_t *records, size_t resumed) {
-    *run = (Run){.trace_id = "T"};
+    *run = (Run){.trace_id = "T", .references = 1};
     state_init(&run->state, "lead");
     EACH_ITEM(records, json) {
         AUTO(Record) read = record_from_json(json);
@@ -169,6 +169,15 @@ static json_t *events_of(const Run *run) {
     return events;
 }
 
+static json_t *trace_of(Run *run) {
+    TextSink sink = {0};
+    json_t *trace = NULL;
+    assert_ok(AWAIT(NULL, trace_write_start(run, &(TraceOptions){0}, &sink, AWAITED)));
+    assert_ok(json_parse(sink.text.data, sink.text.length, &trace));
+    buf_clear(&sink.text);
+    return trace;
+}
+
 typedef void Check(const char *name, const json_t *test, const json_t *records);
 
 static void check_each_case(Check *check) {
@@ -189,7 +198,7 @@ static void check_each_case(Check *check) {
 static void check_expectations(const char *name, const json_t *test, const json_t *records) {
     Run run;
     replay(&run, records, 0);
-    AUTO(json_t) trace = trace_of_run(&run, &(TraceOptions){0});
+    AUTO(json_t) trace = trace_of(&run);
     AUTO(json_t) actual = json_pack("{s:o, s:O}", "events", events_of(&run), "spans", jget(trace, "spans"));
     assert_true(jstr_is(json_array_get(jget(actual, "events"), 0), "type", "RUN_STARTED"));
     json_array_remove(jget(actual, "events"), 0);
@@ -256,7 +265,7 @@ static void check_wrong_types(const char *name, const json_t *test, const json_t
             jset(json_array_get(damaged, index), key, json_array());
             Run run;
             replay(&run, damaged, SIZE_MAX);
-            AUTO(json_t) trace = trace_of_run(&run, &(TraceOptions){0});
+            AUTO(json_t) trace = trace_of(&run);
             assert_int_equal(run.state.record_count, json_array_size(records));
             assert_string_equal(jstr(trace, "trace_id"), "T");
             run_clear(&run);
