@@ -115,7 +115,6 @@ Op *audit_list_start(AuditTrail *trail, const AuditQuery *query, Then then) {
     return &listing->op;
 }
 
-void audit_erase(AuditTrail *trail, int64_t before_ms) {
+void audit_end_counting(AuditTrail *trail) {
     close_window(trail);
-    store_audit_erase(trail->store, before_ms);
 }

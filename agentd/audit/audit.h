@@ -23,5 +23,6 @@ void audit_add_refusal(AuditTrail *trail, const char *who, const char *agent, co
 
 /* Gives this process's entries as GET /audit shows them, newest first. */
 Op *audit_list_start(AuditTrail *trail, const AuditQuery *query, Then then);
-/* Removes the entries from before that time. */
-void audit_erase(AuditTrail *trail, int64_t before_ms);
+/* Before entries are erased: later refusals get entries of their own, rather than add to the counts of those.
+ */
+void audit_end_counting(AuditTrail *trail);

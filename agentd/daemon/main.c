@@ -2,10 +2,12 @@
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
+#include "agentd/daemon/journal_upgrade.h"
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
 #include "agentd/run/admission.h"
 #include "agentd/run/registry.h"
+#include "agentd/store/pruning.h"
 #include "agentd/telemetry/telemetry.h"
 #include "agentd/toolhost/isolation.h"
 #include "agentd/triggers/schedules.h"
@@ -57,9 +59,12 @@ static Error *serve(const Launch *launch) {
                           .agent = agent->name,
                           .on_change = run_journal_changed,
                           .user = agent};
-    err = store_open(&store, &agent->store);
-    if (err)
+    err = store_open(&store, &agent->store) ?: journal_upgrade(agent->store, agent->name, listener, stopping);
+    if (err || *stopping) {
+        store_close(MOVE(agent->store));
         return err;
+    }
+    store_prune_reserve_space(agent->store);
     model_client_record_to(agent->models, record_fd);
     agent->admission = admission_new(agent);
     Server *server = NULL;

@@ -5,14 +5,15 @@
 #include "agentd/api/routes/sweep.h"
 #include "agentd/front/tasks/dispatch.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 
 enum { FIRST_CHECK_MS = 2000, LONGEST_INTERVAL_MS = 3600000 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     FrontDoor *front;
     SweepOrder order;
-    SweepStep last_step; /* the audit trail's comes last, since removing a run leaves its start there */
+    bool erases_audit;
     json_int_t total;
 } Prune;
 
@@ -29,59 +30,72 @@ static Error *gather(const json_t *results, json_t *each) {
     return NULL;
 }
 
-static void take_step(Prune *prune, SweepStep step);
+/* Has every process take the step of `order`. */
+static Op *sweep_all(void *self) {
+    Prune *prune = self;
+    AUTO(json_t) body = sweep_order_to_json(&prune->order);
+    Op *all = op_all(false, NEXT(self));
+    sweep_start(prune->front->router, &prune->order, op_all_slot(all));
+    front_door_ask_start(prune->front, NULL, &(HttpRequest){.url = "/sweep", .json = body}, op_all_slot(all));
+    return all;
+}
 
-static void step_taken(Error *err, json_t *results, void *user) {
-    Prune *prune = user;
+static Op *take_outcomes(void *self) {
+    Prune *prune = self;
     AUTO(json_t) outcomes = json_array();
-    err = err ?: gather(results, outcomes);
-    json_decref(results);
+    Error *err = gather(prune->sequence.last, outcomes);
     json_decref(prune->order.keep);
     prune->order.keep = json_array();
     EACH_ITEM(outcomes, outcome) {
         prune->total += json_integer_value(outcome);
         json_array_extend(prune->order.keep, outcome);
     }
-    SweepStep step = prune->order.step;
-    if (!err && !op_stopped(&prune->op) && step < prune->last_step) {
-        take_step(prune, (SweepStep)(step + 1));
-        return;
-    }
-    if (prune->total)
-        log_info(NULL, "pruned %lld runs", (long long)prune->total);
-    op_finish(&prune->op, err, json_pack("{s:I}", "runs", prune->total));
+    prune->order.step++;
+    return sequence_check(self, err);
 }
 
-static void take_step(Prune *prune, SweepStep step) {
-    prune->order.step = step;
-    AUTO(json_t) body = sweep_order_to_json(&prune->order);
-    Op *all = op_all(false, THEN(prune, step_taken));
-    sweep_start(prune->front->router, &prune->order, op_all_slot(all));
-    front_door_ask_start(prune->front, NULL, &(HttpRequest){.url = "/sweep", .json = body}, op_all_slot(all));
+static Op *repeat_until_runs_are_gone(void *self) {
+    Prune *prune = self;
+    return prune->order.step < SWEEP_FINISH ? sequence_repeat(self, NULL) : NULL;
 }
 
-static void tasks_pruned(Error *err, json_t *count, void *user) {
-    Prune *prune = user;
-    prune->total = json_integer_value(count);
-    json_decref(count);
-    if (err || op_stopped(&prune->op))
-        op_finish(&prune->op, error_wrap(err, "remove old Task runs"), NULL);
-    else
-        take_step(prune, SWEEP_SURVEY_WORK);
+/* After the runs, as only those can be removed while the disk is full. */
+static Op *remove_task_runs(void *self) {
+    Prune *prune = self;
+    return dispatch_prune_start(prune->front, prune->order.before_ms, NEXT_ANYWAY(self));
+}
+
+/* The audit trail comes last, since removing a run leaves its start there. */
+static Op *finish(void *self) {
+    Prune *prune = self;
+    if (prune->sequence.failure)
+        return sequence_check(self, error_wrap(MOVE(prune->sequence.failure), "remove old Task runs"));
+    prune->total += json_integer_value(prune->sequence.last);
+    if (!prune->erases_audit)
+        prune->order.before_ms = 0;
+    return sweep_all(self);
+}
+
+static Op *report(void *self) {
+    return sequence_end(self, NULL, json_pack("{s:I}", "runs", ((Prune *)self)->total));
 }
 
 static void prune_clear(void *self) {
-    json_decref(((Prune *)self)->order.keep);
+    Prune *prune = self;
+    if (prune->total)
+        log_info(NULL, "pruned %lld runs", (long long)prune->total);
+    json_decref(prune->order.keep);
 }
 
 static Op *prune_start(FrontDoor *front, uint64_t age_ms, bool erases_audit, Then then) {
-    static const OpType type = {.size = sizeof(Prune), .clear = prune_clear};
-    Prune *prune = op_new(&type, then);
-    prune->order.before_ms = MAX(clock_unix_ms() - (int64_t)age_ms, 0);
+    static Step *const steps[] = {sweep_all,        take_outcomes, repeat_until_runs_are_gone,
+                                  remove_task_runs, finish,        take_outcomes,
+                                  report,           NULL};
+    Prune *prune = sequence_new(sizeof *prune, prune_clear, then);
     prune->front = front;
-    prune->last_step = erases_audit ? SWEEP_ERASE_AUDIT : SWEEP_REMOVE_REST;
-    dispatch_prune_start(prune->front, prune->order.before_ms, THEN(prune, tasks_pruned));
-    return &prune->op;
+    prune->order = (SweepOrder){SWEEP_SURVEY_WORK, MAX(clock_unix_ms() - (int64_t)age_ms, 0), NULL};
+    prune->erases_audit = erases_audit;
+    return sequence_run(prune, steps);
 }
 
 static Op *prune_route_start(Request *request, Then then) {

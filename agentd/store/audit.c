@@ -24,13 +24,6 @@ void store_audit_set_count(Store *store, const char *id, int64_t count) {
         db_queue_write(file, "UPDATE audit SET count = ? WHERE id = ?", "is", count, id);
 }
 
-void store_audit_erase(Store *store, int64_t before_ms) {
-    EACH_FILE(store, file) {
-        db_queue_write(file, "DELETE FROM audit WHERE id < printf('%012x', ?)", "i", before_ms);
-        db_queue_write(file, "PRAGMA incremental_vacuum", "");
-    }
-}
-
 typedef struct {
     Op op;
     int64_t limit;

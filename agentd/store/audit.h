@@ -17,9 +17,6 @@ typedef void AuditEntryVisit(const AuditEntry *entry, void *user);
 /* It is on disk no later than anything written after it, in whichever table. Its count starts at 1. */
 void store_audit_add(Store *store, const AuditEntry *entry);
 void store_audit_set_count(Store *store, const char *id, int64_t count);
-/* Removes the entries from before that Unix time, but for the starts of runs that are still in the journal.
- */
-void store_audit_erase(Store *store, int64_t before_ms);
 
 /* A NULL matches any entry. */
 typedef struct {

@@ -104,6 +104,10 @@ Error *database_damaged(const Schema *schema, const char *how) {
     return error_remedy(error_code(err, JOURNAL_DAMAGED), JOURNAL_DAMAGED_REMEDY);
 }
 
+bool database_is_damage(const Error *err) {
+    return err && text_is(err->code, JOURNAL_DAMAGED);
+}
+
 Error *database_unreadable(const Database *db) {
     Error *err = database_damaged(db->schema, "a record cannot be read");
     err->kind = ERR_FAILED;
@@ -239,6 +243,15 @@ Error *database_query(Database *db, json_t **rows, const char *sql, const char *
     return err;
 }
 
+Error *database_integer(Database *db, int64_t *out, const char *sql, const char *types, ...) {
+    va_list values;
+    va_start(values, types);
+    Rows rows = select_with(db, sql, types, values);
+    va_end(values);
+    *out = rows_next(&rows) ? sqlite3_column_int64(rows.row, 0) : 0;
+    return rows_end(&rows);
+}
+
 static Error *copy_row(sqlite3_stmt *source, Database *to, sqlite3_stmt *target) {
     for (int column = 0; column < sqlite3_column_count(source); column++)
         sqlite3_bind_value(target, column + 1, sqlite3_column_value(source, column));
@@ -328,6 +341,10 @@ Error *database_pin(Database *db) {
 
 void database_unpin(Database *db) {
     db->is_pinned = false;
+}
+
+bool database_is_pinned(const Database *db) {
+    return db->is_pinned;
 }
 
 Error *database_skip_syncs(Database *db, bool skips) {

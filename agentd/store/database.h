@@ -32,7 +32,8 @@ size_t database_format(const Database *db);
 
 /* An error with the code JOURNAL_DAMAGED, which any function here may give. */
 MAKES_ERROR Error *database_damaged(const Schema *schema, const char *how);
-/* The same for one record that makes no sense. It fails that statement alone. */
+bool database_is_damage(const Error *err);
+/* Like database_damaged(), for one record that makes no sense. It fails that statement alone. */
 MAKES_ERROR Error *database_unreadable(const Database *db);
 /* Between transactions: looks for damage as blank_page_find() does, and reports any that the write-ahead log
  * had when the file was opened. */
@@ -42,6 +43,8 @@ MUST_USE Error *database_check_pages(Database *db, uint32_t *last, uint32_t coun
  * that ending. The disk's faults are ERR_STORAGE. */
 MUST_USE Error *database_run(Database *db, const Statement *statement, json_t **rows);
 MUST_USE Error *database_query(Database *db, json_t **rows, const char *sql, const char *types, ...);
+/* The first column of the first row; 0 if there is none, or it is NULL. */
+MUST_USE Error *database_integer(Database *db, int64_t *out, const char *sql, const char *types, ...);
 MUST_USE Error *database_run_script(Database *db, const char *sql);
 /* The rowid of the last INSERT. */
 int64_t database_last_id(Database *db);
@@ -87,3 +90,4 @@ void database_checkpoint_if_due(Database *db);
  * write-ahead log. */
 MUST_USE Error *database_pin(Database *db);
 void database_unpin(Database *db);
+bool database_is_pinned(const Database *db);

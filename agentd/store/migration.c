@@ -35,13 +35,9 @@ static const struct {
     {"SELECT * FROM " SHARED_ITEMS " ORDER BY rowid", "INSERT OR IGNORE INTO items VALUES (?, ?, ?, ?)"},
 };
 
-static bool is_damage(const Error *err) {
-    return err && text_is(err->code, JOURNAL_DAMAGED);
-}
-
 /* Takes `err`. What can be read of a damaged table is better than none of the others. */
 static Error *unless_damage(Error *err) {
-    if (!is_damage(err))
+    if (!database_is_damage(err))
         return err;
     log_error(NULL, "not all of the front door's tables could be moved: %s", err->message);
     error_free(err);
@@ -149,7 +145,8 @@ Error *migration_run(const Migration *migration) {
     if (!err && !json_array_size(origin))
         err = fill_once(migration) ?: read_origin(migration->front, &origin);
     if (err)
-        return is_damage(err) ? err : error_wrap(err, "move the accounts and Tasks to the front store");
+        return database_is_damage(err) ? err
+                                       : error_wrap(err, "move the accounts and Tasks to the front store");
 
     /* The rest may fail, as on a full disk, and is then left to a later start. */
     AUTO(char) former_dir = path_join(migration->front_dir, FRONT_STORE_FORMER);

@@ -59,7 +59,7 @@ Error *offline_migrate(const char *front_dir, const char *state_dir, const char 
     AUTO(Database) journal = NULL;
     AUTO(Database) front = NULL;
     AUTO(Error) err = open_existing(STORE_JOURNAL, state_dir, &journal);
-    if (err && !text_is(err->code, JOURNAL_DAMAGED))
+    if (err && !database_is_damage(err))
         return MOVE(err);
     error_free(err);
     Migration migration = {state_dir, front_dir, agent, journal, NULL};
@@ -79,6 +79,11 @@ static Error *attach(Database *db, const char *kept) {
                           " detail CHECK (detail IS NULL OR json_valid(detail)), count)");
 }
 
+/* What `run_starts` lacks while a conversion is unfinished (conversion.c). At any other time it fails. */
+#define UNCONVERTED_RUN_STARTS                                                                               \
+    "SELECT trace_id, caller, 'run.start', NULL, trace_id, (SELECT '{\"yolo\":true}' FROM main.old_records"  \
+    " WHERE id = number << 32 AND body ->> 'yolo'), 1 FROM main.old_runs WHERE root_trace_id = trace_id"
+
 /* Damage is often why there is a restore, so only the accounts must be readable. */
 Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
     AUTO(Database) db = NULL;
@@ -90,6 +95,7 @@ Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
     error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.audit"));
     if (file == STORE_JOURNAL) {
         error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.run_starts"));
+        error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit " UNCONVERTED_RUN_STARTS));
         error_free(
             database_run_script(db, "INSERT OR REPLACE INTO kept.spending SELECT * FROM main.spending"));
     }
@@ -97,13 +103,17 @@ Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
 }
 
 static Error *restore_journal(Database *db) {
-    return database_run_script(
+    Error *err = database_run_script(
         db,
         "INSERT INTO main.spending SELECT * FROM kept.spending WHERE true"
         " ON CONFLICT DO UPDATE SET usd = max(usd, excluded.usd);"
         "INSERT OR IGNORE INTO main.audit SELECT * FROM kept.audit WHERE id NOT IN (SELECT trace_id FROM "
         "runs);"
         "DELETE FROM schedules WHERE id IN (SELECT target FROM kept.audit WHERE action = 'schedule.cancel')");
+    if (!err) /* the same for the runs of an unfinished conversion, if there is one */
+        error_free(
+            database_run_script(db, "DELETE FROM main.audit WHERE id IN (SELECT trace_id FROM old_runs)"));
+    return err;
 }
 
 #define ONLY_IN_BACKUP                                                                                       \

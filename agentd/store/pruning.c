@@ -1,89 +1,271 @@
-/* Invariants: a thread is removed by one statement that also checks that all of it may go, so no thread is
- * ever left in part; and runs are taken in batches by number, so that no commit waits long. */
+/* Invariants:
+ * - One transaction checks that all of a thread may go, and deletes its rows of `runs`. So a message to it
+ * comes either before that, and keeps it, or after, and starts afresh. No thread is ever left in part.
+ * - That transaction is synced, since other agents go on to remove the runs below those.
+ * - A trigger notes those runs in `pruned_runs`. Nothing leads to their records any more, which go in
+ * batches. If the daemon stops meanwhile, the next prune deletes the rest.
+ * - Threads are judged at their first run, newest first. So one whose history is built on an older run (see
+ *   `histories`) is gone by the time that the older is judged. */
 #include "agentd/store/pruning.h"
 
-#include "agentd/store/internal.h"
+#include <sqlite3.h>
+
+#include "agentd/store/batches.h"
+#include "agentd/store/records.h"
+#include "agentd/store/reserve.h"
+#include "lib/base/sequence.h"
+
+/* Deleting a run changes a row or two in each of several tables. */
+enum { BATCH_RUNS = 64 };
 
 #define BEGUN_BEFORE "root_trace_id < printf('%012x', ?1)"
 #define IS_TOP "(root_trace_id = trace_id)"
 #define IS_RECENT "(unsettled IS NOT NULL OR ended_ms >= ?1)"
-#define IN_THREAD "caller = who AND (thread_id = thread OR (trace_id = thread AND thread_id IS NULL))"
+/* The runs of the thread ?3 of the caller ?2: the one that gave it its id, if any, and those that named it.
+ */
+#define FIRST_RUN "runs WHERE trace_id = ?3 AND thread_id IS NULL AND caller = ?2"
+#define LATER_RUNS "runs INDEXED BY runs_by_thread WHERE thread_id = ?3 AND caller = ?2"
 
 Op *store_prune_survey_start(Store *store, int64_t before_ms, bool all_tops, Then then) {
-    return db_queue_query_start(store->journal, as_values, then,
-                                "SELECT DISTINCT root_trace_id FROM runs WHERE " BEGUN_BEFORE
-                                " AND (" IS_RECENT " OR (?2 AND " IS_TOP "))",
-                                "ii", before_ms, (int64_t)all_tops);
+    return db_queue_read_start(store->journal, as_values, then,
+                               "SELECT DISTINCT root_trace_id FROM runs WHERE " BEGUN_BEFORE
+                               " AND (" IS_RECENT " OR (?2 AND " IS_TOP "))",
+                               "ii", before_ms, (int64_t)all_tops);
 }
+
+/* Records. */
+
+/* One DELETE would take memory and log for all of a large record's blobs, so it first loses them one by one.
+ */
+static Error *drop_last_blob(Database *db, int64_t id) {
+    return database_query(db, NULL,
+                          "UPDATE blobs SET uses = uses - 1"
+                          " WHERE id = (SELECT blobs ->> '$[#-1]' FROM records WHERE id = ?)",
+                          "i", id)
+               ?: database_query(db, NULL,
+                                 "UPDATE records SET size = size - size / json_array_length(blobs),"
+                                 " blobs = json_remove(blobs, '$[#-1]') WHERE id = ?",
+                                 "i", id);
+}
+
+/* Deletes a record of the run, or a part of one, or forgets the run if it has none. */
+static Error *delete_piece(Database *db, int64_t number, int64_t *bytes) {
+    Rows last = database_select(db,
+                                "SELECT id, size, json_array_length(blobs) FROM records"
+                                " WHERE id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1",
+                                "ii", record_id(number, 0), record_id(number, UINT32_MAX));
+    if (!rows_next(&last))
+        return rows_end(&last)
+                   ?: database_query(db, NULL, "DELETE FROM pruned_runs WHERE number = ?", "i", number);
+    int64_t id = sqlite3_column_int64(last.row, 0), size = sqlite3_column_int64(last.row, 1),
+            blobs = sqlite3_column_int64(last.row, 2);
+    bool is_large = size > BATCH_BYTES && blobs > 1;
+    *bytes += is_large ? size / blobs : size;
+    return rows_end(&last)
+               ?: is_large ? drop_last_blob(db, id)
+                           : database_query(db, NULL, "DELETE FROM records WHERE id = ?", "i", id);
+}
+
+/* 0 if there is none. */
+static Error *find_pruned_run(Database *db, int64_t *number) {
+    return database_integer(db, number, "SELECT max(number) FROM pruned_runs", "");
+}
+
+static Error *delete_records(Database *db, void *unused) {
+    Error *err = NULL;
+    for (int64_t rows = 0, bytes = 0, number = 0; !err && rows < BATCH_ROWS && bytes < BATCH_BYTES; rows++) {
+        err = find_pruned_run(db, &number);
+        if (err || !number)
+            break;
+        err = delete_piece(db, number, &bytes);
+    }
+    return err;
+}
+
+/* Threads. */
+
+typedef struct {
+    int64_t below; /* the runs with lower numbers are still to be judged; 0 once all are */
+    int64_t count; /* of runs removed */
+} Progress;
 
 typedef struct {
     Op op;
-    DbQueue *journal;
-    int64_t before_ms, tops, after_number, count;
-    json_t *keep;
+    int64_t before_ms, tops;
+    json_t *kept; /* as keys: root trace ids, and the thread_name() of live threads */
+    Progress committed, pending;
 } Sweep;
 
-static void find_batch(Sweep *sweep);
-
-static void batch_removed(Error *err, json_t *rows, void *user) {
-    Sweep *sweep = user;
-    sweep->count += (int64_t)json_array_size(rows);
-    json_decref(rows);
-    if (err || op_stopped(&sweep->op))
-        op_finish(&sweep->op, err, NULL);
-    else
-        find_batch(sweep);
+static char *thread_name(const char *caller, const char *thread_id) {
+    return xformat("%s\n%s", caller, thread_id);
 }
 
-/* One statement, so a message to a thread comes either before it, and keeps the thread, or after it. Triggers
- * take each run's records with it. */
-static void remove_threads(Sweep *sweep, int64_t last_number) {
-    db_queue_query_start(
-        sweep->journal, as_rows, THEN(sweep, batch_removed),
-        "WITH threads AS MATERIALIZED (SELECT DISTINCT caller AS who, coalesce(thread_id, trace_id) AS thread"
-        "  FROM runs WHERE number > ?3 AND number <= ?4 AND " BEGUN_BEFORE " AND " IS_TOP " = ?2),"
-        " kept AS MATERIALIZED (SELECT value FROM json_each(?5)),"
-        " idle AS MATERIALIZED (SELECT * FROM threads WHERE NOT EXISTS (SELECT 1 FROM runs WHERE " IN_THREAD
-        "  AND (NOT " BEGUN_BEFORE " OR " IS_RECENT " OR root_trace_id IN kept)))"
-        " DELETE FROM runs WHERE number IN (SELECT number FROM idle CROSS JOIN runs ON " IN_THREAD ")"
-        " RETURNING number",
-        "iiiij", sweep->before_ms, sweep->tops, sweep->after_number, last_number, sweep->keep);
-    db_queue_write(sweep->journal, "PRAGMA incremental_vacuum", "");
-    sweep->after_number = last_number;
+/* `candidate` is {number, caller, thread}. */
+static Error *has_earlier_run(Database *db, const Sweep *sweep, const json_t *candidate, int64_t *has) {
+    return database_integer(db, has,
+                            "SELECT 1 FROM " FIRST_RUN " AND number < ?1 AND " IS_TOP " = ?4"
+                            " UNION ALL SELECT 1 FROM " LATER_RUNS " AND number < ?1 AND " IS_TOP " = ?4",
+                            "issi", jint(candidate, "number"), jstr(candidate, "caller"),
+                            jstr(candidate, "thread"), sweep->tops);
 }
 
-static void batch_found(Error *err, json_t *rows, void *user) {
-    Sweep *sweep = user;
-    int64_t last_number = jint(json_array_get(rows, 0), "last");
-    json_decref(rows);
-    if (last_number && !op_stopped(&sweep->op))
-        remove_threads(sweep, last_number);
-    else
-        op_finish(&sweep->op, err, json_integer(sweep->count));
+#define REASONS_TO_KEEP                                                                                      \
+    "SELECT root_trace_id, NOT " BEGUN_BEFORE " OR " IS_RECENT " OR EXISTS (SELECT 1 FROM histories"         \
+    " JOIN runs AS heir ON heir.number = run WHERE base = runs.number AND heir.thread_id IS NOT ?3) FROM "
+
+static Error *must_stay(Database *db, const Sweep *sweep, const char *caller, const char *thread,
+                        bool *stays) {
+    /* Newest first, which is where a reason is most likely. */
+    static const char *const parts[] = {REASONS_TO_KEEP LATER_RUNS " ORDER BY number DESC",
+                                        REASONS_TO_KEEP FIRST_RUN};
+    AUTO(char) name = thread_name(caller, thread);
+    *stays = jget(sweep->kept, name);
+    Error *err = NULL;
+    for (size_t i = 0; i < COUNT(parts) && !err && !*stays; i++) {
+        Rows runs = database_select(db, parts[i], "iss", sweep->before_ms, caller, thread);
+        while (!*stays && rows_next(&runs))
+            *stays = sqlite3_column_int(runs.row, 1) ||
+                     jget(sweep->kept, (const char *)sqlite3_column_text(runs.row, 0));
+        err = rows_end(&runs);
+    }
+    return err;
 }
 
-/* Runs go on being served between batches. Each reads all of `keep`, so it grows with that. */
-static void find_batch(Sweep *sweep) {
-    db_queue_query_start(sweep->journal, as_rows, THEN(sweep, batch_found),
-                         "SELECT max(number) AS last FROM (SELECT number FROM runs WHERE number > ?3"
-                         " AND " BEGUN_BEFORE " AND " IS_TOP " = ?2 ORDER BY number LIMIT 1000 + ?4)",
-                         "iiii", sweep->before_ms, sweep->tops, sweep->after_number,
-                         (int64_t)json_array_size(sweep->keep) / 2);
+/* A few runs to a statement, as SQLite keeps in memory what it takes to undo one. */
+static Error *delete_thread(Database *db, const char *caller, const char *thread, int64_t *count) {
+    for (size_t deleted = BATCH_RUNS; deleted == BATCH_RUNS; *count += (int64_t)deleted) {
+        AUTO(json_t) rows = NULL;
+        Error *err = database_query(db, &rows,
+                                    "DELETE FROM runs WHERE number IN (SELECT number FROM " FIRST_RUN
+                                    " UNION ALL SELECT number FROM " LATER_RUNS " LIMIT ?1) RETURNING number",
+                                    "iss", (int64_t)BATCH_RUNS, caller, thread);
+        if (err)
+            return err;
+        deleted = json_array_size(rows);
+    }
+    return NULL;
 }
 
-static void pruning_clear(void *self) {
-    json_decref(((Sweep *)self)->keep);
+static Error *judge(Database *db, Sweep *sweep, const json_t *candidate) {
+    const char *caller = jstr(candidate, "caller"), *thread = jstr(candidate, "thread");
+    int64_t is_later = 0;
+    bool stays = false;
+    Error *err = has_earlier_run(db, sweep, candidate, &is_later);
+    if (!err && !is_later)
+        err = must_stay(db, sweep, caller, thread, &stays);
+    return err || is_later || stays ? err : delete_thread(db, caller, thread, &sweep->pending.count);
 }
 
-Op *store_prune_start(Store *store, int64_t before_ms, bool tops, const json_t *keep, Then then) {
-    static const OpType type = {.size = sizeof(Sweep), .clear = pruning_clear};
+static Error *remove_threads(Database *db, void *self) {
+    Sweep *sweep = self;
+    AUTO(json_t) runs = NULL;
+    Error *err =
+        database_query(db, &runs,
+                       "SELECT number, caller, coalesce(thread_id, trace_id) AS thread, " BEGUN_BEFORE
+                       " AND " IS_TOP " = ?2 AS is_old FROM runs WHERE number < ?3"
+                       " ORDER BY number DESC LIMIT ?4",
+                       "iiii", sweep->before_ms, sweep->tops, sweep->committed.below, (int64_t)BATCH_ROWS);
+    sweep->pending = (Progress){0, sweep->committed.count};
+    EACH_ITEM(runs, run) {
+        if (err || sweep->pending.count - sweep->committed.count >= BATCH_RUNS)
+            break;
+        sweep->pending.below = jint(run, "number");
+        if (jint(run, "is_old"))
+            err = judge(db, sweep, run);
+    }
+    return err;
+}
+
+static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
+    Sweep *sweep = self;
+    int64_t pruned_run = 0;
+    Error *err = find_pruned_run(db, &pruned_run);
+    if (err || pruned_run)
+        return err ?: batch_commit(db, delete_records, NULL, false);
+    *is_done = !sweep->committed.below;
+    if (*is_done)
+        return NULL;
+    err = batch_commit(db, remove_threads, sweep, true);
+    if (!err)
+        sweep->committed = sweep->pending;
+    return err;
+}
+
+static void swept(Error *err, json_t *nothing, void *self) {
+    Sweep *sweep = self;
+    op_finish(&sweep->op, err, json_integer(sweep->committed.count));
+}
+
+static void sweep_clear(void *self) {
+    json_decref(((Sweep *)self)->kept);
+}
+
+Op *store_prune_start(Store *store, const PruneOrder *order, Then then) {
+    static const OpType type = {.size = sizeof(Sweep), .clear = sweep_clear};
     Sweep *sweep = op_new(&type, then);
-    sweep->journal = store->journal;
-    sweep->before_ms = before_ms;
-    sweep->keep = json_share(keep);
-    sweep->tops = tops;
-    if (store_has_front(store)) /* for the Task runs that have gone */
-        db_queue_write(store->front, "PRAGMA incremental_vacuum", "");
-    find_batch(sweep);
+    sweep->before_ms = order->before_ms;
+    sweep->tops = order->tops;
+    sweep->committed.below = INT64_MAX;
+    sweep->kept = json_object();
+    EACH_ITEM(order->keep, root)
+        jset(sweep->kept, json_string_value(root) ?: "", json_true());
+    EACH_ITEM(order->live_threads, thread) {
+        AUTO(char) name = thread_name(json_string_value(json_array_get(thread, 0)),
+                                      json_string_value(json_array_get(thread, 1)));
+        jset(sweep->kept, name, json_true());
+    }
+    store->pruned_before_ms = MAX(store->pruned_before_ms, order->before_ms);
+    batches_start(store, store->journal, next_of_sweep, sweep, false, THEN(sweep, swept));
     return &sweep->op;
+}
+
+/* The last step. */
+
+typedef struct {
+    Sequence sequence;
+    Store *store;
+    int64_t audit_before_ms;
+} Finish;
+
+#define OLD_ENTRIES "audit WHERE id < printf('%012x', ?1)"
+
+static Error *erase_entries(Database *db, void *self) {
+    return database_query(db, NULL, "DELETE FROM audit WHERE id IN (SELECT id FROM " OLD_ENTRIES " LIMIT ?2)",
+                          "ii", ((Finish *)self)->audit_before_ms, (int64_t)BATCH_ROWS);
+}
+
+static Error *next_of_audit(Database *db, void *self, bool *is_done) {
+    int64_t is_left = 0;
+    Error *err =
+        database_integer(db, &is_left, "SELECT 1 FROM " OLD_ENTRIES, "i", ((Finish *)self)->audit_before_ms);
+    *is_done = !err && !is_left;
+    return is_left ? batch_commit(db, erase_entries, self, false) : err;
+}
+
+static Op *finish_journal(void *self) {
+    Store *store = ((Finish *)self)->store;
+    return batches_start(store, store->journal, next_of_audit, self, true, NEXT(self));
+}
+
+static Op *finish_front(void *self) {
+    Store *store = ((Finish *)self)->store;
+    return store_has_front(store) ? batches_start(store, store->front, next_of_audit, self, true, NEXT(self))
+                                  : NULL;
+}
+
+static Op *renew_reserve(void *self) {
+    store_prune_reserve_space(((Finish *)self)->store);
+    return NULL;
+}
+
+Op *store_prune_finish_start(Store *store, int64_t audit_before_ms, Then then) {
+    static Step *const steps[] = {finish_journal, finish_front, renew_reserve, NULL};
+    Finish *finish = sequence_new(sizeof *finish, NULL, then);
+    finish->store = store;
+    finish->audit_before_ms = audit_before_ms;
+    return sequence_run(finish, steps);
+}
+
+void store_prune_reserve_space(Store *store) {
+    reserve_take(store->dir);
 }

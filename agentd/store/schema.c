@@ -29,3 +29,7 @@ const Schema front_schema = {
     .format = 1,
     .tables = (const char *const[]){front_tables, NULL},
 };
+
+const char *schema_run_tables(void) {
+    return run_tables;
+}

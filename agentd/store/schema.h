@@ -14,3 +14,6 @@ typedef struct {
 } Schema;
 
 extern const Schema journal_schema, front_schema;
+
+/* The one of the journal's scripts that differs from format 1. */
+const char *schema_run_tables(void);

@@ -274,6 +274,7 @@ bool http_serves_tls(void) {
 }
 
 Error *http_serve(int fd, const HttpService *service, void *user) {
+    server.stopping = false;
     server.service = service;
     server.user = user;
     server.exchange_type = (OpType){.size = sizeof(Exchange) + service->state_size, .clear = exchange_clear};

@@ -23,7 +23,7 @@ MUST_USE Error *http_listen(const char *address, int *fd);
  * none of `names` gets the public one. */
 MUST_USE Error *http_use_tls(const json_t *tls);
 bool http_serves_tls(void);
-/* Takes `fd`, and gives `user` to admit(). There is one server to a process. */
+/* Takes `fd`, and gives `user` to admit(). A process has one server at a time. */
 MUST_USE Error *http_serve(int fd, const HttpService *service, void *user);
 void http_set_body_limit(size_t bytes);
 /* Drops every connection; their Ops end on the next turns of the loop. */

@@ -1,6 +1,7 @@
 #include "swarmctl/swarm/health.h"
 
 #include "lib/base/backoff.h"
+#include "lib/spec/journal.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
@@ -8,6 +9,7 @@ enum {
     ANSWER_MS = 8000,
     START_LIMIT_MS = 60000,
     TOOLS_NOTICE_MS = 3000,
+    CONVERSION_NOTICE_MS = 10000,
     TOOLS_LIMIT_MS = 15 * 60000, /* packages may be installing */
     WATCH_MS = 300,
     WATCH_MS_PER_AGENT = 10, /* as each look asks the runtime about all of them */
@@ -133,7 +135,7 @@ typedef struct {
     Op op;
     const Pool *pool;
     const char *agent, *outcome;
-    uint64_t began_ms;
+    uint64_t began_ms, next_notice_ms;
     unsigned retries;
     bool answered;
     Timer timer;
@@ -158,6 +160,17 @@ static void say_slow(void *user) {
     output_progress("  %s: opening its toolsets", ((Probe *)user)->agent);
 }
 
+/* A conversion takes as long as the journal is large, so it does not count against the time to start. While
+ * the entry agent converts, it is what answers for all. */
+static void note_conversion(Probe *probe, const Error *err) {
+    const char *own = text_after(text_after(err->message, probe->agent), " is ");
+    probe->began_ms = clock_monotonic_ms();
+    if (!own || probe->began_ms < probe->next_notice_ms)
+        return;
+    output_progress("  %s: %s", probe->agent, own);
+    probe->next_notice_ms = probe->began_ms + CONVERSION_NOTICE_MS;
+}
+
 static void probe_answered(Error *fault, json_t *result, void *user) {
     Probe *probe = user;
     AUTO(Error) err = fault;
@@ -165,6 +178,8 @@ static void probe_answered(Error *fault, json_t *result, void *user) {
     timer_clear(&probe->timer);
     if (op_stopped(&probe->op))
         return;
+    if (err && text_is(err->code, JOURNAL_CONVERTING))
+        note_conversion(probe, err);
     if (!err && !probe->answered) {
         probe->answered = true;
         ask(probe);

@@ -2,6 +2,7 @@
 #include "agentd/api/routes/sweep.h"
 
 #include "agentd/api/router.h"
+#include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/pruning.h"
 
@@ -10,16 +11,40 @@ json_t *sweep_order_to_json(const SweepOrder *order) {
                      "keep", order->keep);
 }
 
+static Op *remove_start(Router *router, const SweepOrder *order, Then then) {
+    AUTO(json_t) live_threads = json_array();
+    EACH_ENTRY(Run, registry_live_runs(router->agent), run)
+        json_array_append_new(live_threads,
+                              json_pack("[s, s]", run->state.start->caller, state_thread_id(&run->state)));
+    threads_forget_idle(router->agent->threads);
+    PruneOrder prune = {order->before_ms, order->step == SWEEP_REMOVE_TOPS, order->keep, live_threads};
+    return store_prune_start(router->store, &prune, then);
+}
+
+static void finished(Error *err, json_t *nothing, void *op) {
+    op_finish(op, err, json_integer(0));
+}
+
+static Op *finish_start(Router *router, int64_t audit_before_ms, Then then) {
+    static const OpType type = {.size = sizeof(Op)};
+    Op *op = op_new(&type, then);
+    if (audit_before_ms)
+        audit_end_counting(router->audit);
+    store_prune_finish_start(router->store, audit_before_ms, (Then){op, finished, op});
+    return op;
+}
+
 Op *sweep_start(Router *router, const SweepOrder *order, Then then) {
     SweepStep step = order->step;
-    if (step == SWEEP_ERASE_AUDIT)
-        audit_erase(router->audit, order->before_ms);
-    if (step == SWEEP_ERASE_AUDIT || !router->agent)
+    if (step == SWEEP_FINISH)
+        return finish_start(router, order->before_ms, then);
+    if (!router->agent)
         return op_return(NULL, json_integer(0), then);
     if (step == SWEEP_SURVEY_WORK || step == SWEEP_SURVEY_TOPS)
         return store_prune_survey_start(router->store, order->before_ms, step == SWEEP_SURVEY_TOPS, then);
-    threads_forget_idle(router->agent->threads);
-    return store_prune_start(router->store, order->before_ms, step == SWEEP_REMOVE_TOPS, order->keep, then);
+    if (step == SWEEP_REMOVE_TOPS || step == SWEEP_REMOVE_REST)
+        return remove_start(router, order, then);
+    return op_return(error_new(ERR_INVALID, "a prune has no step %d", (int)step), NULL, then);
 }
 
 static Op *route_start(Request *request, Then then) {

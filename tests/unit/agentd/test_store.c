@@ -173,7 +173,8 @@ static void pruning_takes_whole_idle_threads(void **state) {
         assert_ok(dir_remove(f->root));
         Store *store = open_with_runs(f);
         AUTO(json_t) keep = json_pack("[s]", id_at(cases[i].kept_root).text);
-        assert_gives(store_prune_start(store, clock_unix_ms() + 1000, cases[i].tops, keep, AWAITED),
+        assert_gives(store_prune_start(
+                         store, &(PruneOrder){clock_unix_ms() + 1000, cases[i].tops, keep, NULL}, AWAITED),
                      cases[i].count);
         assert_sees(f, store_runs_search_start(store, &(RunFilter){.limit = 9}, see_listed, SEEING(f)),
                     cases[i].left);
@@ -198,7 +199,8 @@ static void what_a_run_left_goes_with_it_but_its_start_stays(void **state) {
     assert_gives(store_grant_find_start(store, "scope", "fetch", AWAITED), NULL);
     assert_gives(store_background_list_start(store, "thread", AWAITED), "[{'status':'running'}]");
 
-    assert_gives(store_prune_start(store, clock_unix_ms() + 1000, true, none, AWAITED), "3");
+    assert_gives(store_prune_start(store, &(PruneOrder){clock_unix_ms() + 1000, true, none, NULL}, AWAITED),
+                 "3");
     assert_gives(store_grant_find_start(store, "scope", "shell", AWAITED), NULL);
     assert_gives(store_background_list_start(store, "thread", AWAITED), "[]");
     assert_trail(f, (AuditQuery){.who = "bob"}, "4:run.start@lead! ");
@@ -234,7 +236,7 @@ static void old_audit_entries_are_erased_from_both_files(void **state) {
     Store *store = open_as(f, "lead", true);
     add_entry(store, 10, "user:admin", "user.add", NULL);
     add_entry(store, 20, "user:admin", "prune", NULL);
-    store_audit_erase(store, 20);
+    assert_gives(store_prune_finish_start(store, 20, AWAITED), NULL);
     assert_trail(f, (AuditQuery){0}, "20:prune@ ");
 }
 
