@@ -69,6 +69,7 @@ static Error *serve(const Launch *launch) {
     agent->admission = admission_new(agent);
     Server *server = NULL;
     err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
+    err = err ?: AWAIT(NULL, agent_recall_rate_limit_start(agent, AWAITED));
     err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));
     err = err ?: server_listen(server);
     if (!err) {

@@ -1,19 +1,23 @@
-/* Gets a turn from one model: fits the history to it, and tries again for as long as that may help. */
+/* Asks one model for a turn, once: fits the history to it, and sends the request. */
 #pragma once
 
-#include "agentd/model/draft.h"
+#include "agentd/model/attempt.h"
+#include "agentd/model/fit.h"
+#include "agentd/model/retries.h"
 
-/* What the models that a turn asks have in common. */
+/* What a turn knows of one of its models, from one request to the next. It owns nothing. */
 typedef struct {
-    ModelTurn turn;       /* with a `system` and a `fallback`, and `tools` only if there are some */
-    void *user;           /* for the turn's callbacks */
-    int64_t attempts;     /* that have failed so far */
-    ModelOutcome outcome; /* `lost` is what `on_retry` has not been told yet */
-    bool has_fallback_left;
-} TurnProgress;
+    const ModelTurn *turn; /* with a `system`, and `tools` only if there are some */
+    const Model *model;
+    uint64_t idle_ms;
+    ContextLimits limits;
+    bool knows_window;
+    bool drops_native, drops_schema; /* since the provider refused them */
+    int unusable_replies;
+    FailedRequest failed; /* set when a request that was sent fails */
+} Ask;
 
-/* Leaves a reply or a compaction in the outcome of `progress`, which is borrowed until done. */
-Op *ask_start(TurnProgress *progress, const Model *model, Then then);
-/* Calls `on_retry`. */
-void turn_progress_report_retry(TurnProgress *progress, const Model *model, const Error *err,
-                                int64_t delay_ms);
+Ask ask_of(const ModelTurn *turn, const Model *model);
+/* Leaves a reply or a compaction in the empty `*outcome`, or what a failure cost. All three are borrowed
+ * until done. */
+Op *ask_start(Ask *ask, const AttemptListener *listener, ModelOutcome *outcome, Then then);

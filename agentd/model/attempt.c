@@ -8,9 +8,11 @@
 
 enum {
     CLOSE_GRACE_MS = 500,
+    EARLY_ERROR_MS = 3000,
     DENSITY_SAMPLE_TOKENS = 500, /* a smaller prompt is mostly the server's template */
     TEMPLATE_TOKENS = 100,
     DENSITY_LIMIT = 3,
+    PINGED_IDLE_LIMITS = 5, /* a model that reasons unseen sends only pings, so they count for a while */
 };
 
 typedef struct {
@@ -20,7 +22,11 @@ typedef struct {
     AttemptOutcome *outcome;
     ReplyStream stream;
     Op *request;
+    AttemptListener listener;
     Soon close_soon;
+    Timer idle, acceptance;
+    bool is_accepted;
+    uint64_t idle_ms, heard_ms, progress_ms;
     struct curl_slist *signed_headers;
 } Attempt;
 
@@ -64,6 +70,8 @@ static void responded(Error *err, json_t *result, void *user) {
     Attempt *attempt = user;
     AUTO(json_t) response = result;
     soon_clear(&attempt->close_soon);
+    timer_clear(&attempt->idle);
+    timer_clear(&attempt->acceptance);
     if (op_stopped(&attempt->op)) {
         error_free(err);
     } else if (!err && jint(response, "status") / 100 != 2) {
@@ -89,9 +97,56 @@ static void limit_wait_for_close(void *user) {
                  error_new(ERR_UNAVAILABLE, "the stream ended before the reply did"));
 }
 
+/* Bytes alone prove nothing, since a gateway sends comments for as long as its own upstream hangs. */
+static void check_idle(void *user) {
+    Attempt *attempt = user;
+    uint64_t quiet_ms = clock_monotonic_ms() - attempt->heard_ms;
+    if (quiet_ms < attempt->idle_ms) {
+        timer_set(&attempt->idle, attempt->idle_ms - quiet_ms, check_idle, attempt);
+    } else {
+        Error *err =
+            error_new(ERR_TIMEOUT, "nothing%s arrived within the idle limit of %s",
+                      attempt->stream.received ? " of the reply" : "", duration_text(attempt->idle_ms).text);
+        op_cancel_with(attempt->request, error_code(err, "idle_timeout"));
+    }
+}
+
+static bool has_output(const Draft *draft) {
+    return draft->count || draft->text.length || draft->reasoning.length || draft->unsaved_tokens;
+}
+
+/* The status is not enough, as an overloaded provider may send 200 and then an error. Nor can this wait for
+ * output, as a model may reason unseen for minutes. */
+static void note_accepted(void *user) {
+    Attempt *attempt = user;
+    timer_clear(&attempt->acceptance);
+    if (!attempt->is_accepted && !op_stopped(&attempt->op))
+        attempt->listener.on_accepted(attempt->listener.user);
+    attempt->is_accepted = true;
+}
+
+static Error *head_arrived(const json_t *response, void *user) {
+    Attempt *attempt = user;
+    attempt->heard_ms = attempt->progress_ms = clock_monotonic_ms();
+    attempt->outcome->had_response = true;
+    if (jint(response, "status") / 100 == 2)
+        timer_set(&attempt->acceptance, EARLY_ERROR_MS, note_accepted, attempt);
+    return NULL;
+}
+
 static Error *data_arrived(const char *data, size_t length, void *user) {
     Attempt *attempt = user;
-    Error *err = stream_feed(&attempt->stream, data, length);
+    ReplyStream *stream = &attempt->stream;
+    size_t progress = stream->progress, pings = stream->pings;
+    Error *err = stream_feed(stream, data, length);
+    uint64_t now = clock_monotonic_ms();
+    if (stream->progress > progress)
+        attempt->heard_ms = attempt->progress_ms = now;
+    else if (stream->pings > pings && now - attempt->progress_ms < PINGED_IDLE_LIMITS * attempt->idle_ms)
+        attempt->heard_ms = now;
+    attempt->outcome->had_output = has_output(&stream->draft);
+    if (attempt->outcome->had_output)
+        note_accepted(attempt);
     if (attempt->stream.draft.has_ended)
         soon_set(&attempt->close_soon, limit_wait_for_close, attempt);
     return err;
@@ -106,13 +161,17 @@ static void sign(CURL *curl, void *user) {
 
 static void attempt_clear(void *self) {
     Attempt *attempt = self;
-    if (attempt->op.error && attempt->stream.received) /* here, so that it covers a cancel too */
+    const Draft *draft = &attempt->stream.draft;
+    /* Here, so that it covers a cancel too. A stream that fails before it has begun is not charged for. */
+    bool has_begun = has_output(draft) || draft->tokens.input || draft->is_whole;
+    bool is_cut_short = attempt->op.cancelled || attempt->is_accepted;
+    if (attempt->op.error && (has_begun || (is_cut_short && attempt->stream.received)))
         attempt->outcome->lost = usage_so_far(attempt);
     stream_clear(&attempt->stream);
     curl_slist_free_all(attempt->signed_headers);
 }
 
-Op *attempt_start(EndpointCache *endpoints, const Prompt *prompt, uint64_t idle_ms, DeltaSink sink,
+Op *attempt_start(EndpointCache *endpoints, const Prompt *prompt, uint64_t idle_ms, AttemptListener listener,
                   AttemptOutcome *outcome, Then then) {
     static const OpType type = {.size = sizeof(Attempt), .clear = attempt_clear};
     Attempt *attempt = op_new(&type, then);
@@ -122,15 +181,19 @@ Op *attempt_start(EndpointCache *endpoints, const Prompt *prompt, uint64_t idle_
     attempt->prompt = prompt;
     attempt->outcome = outcome;
     attempt->stream.protocol = endpoint->protocol;
-    attempt->stream.draft.sink = sink;
+    attempt->stream.draft.sink = listener.deltas;
+    attempt->listener = listener;
+    attempt->idle_ms = idle_ms;
+    attempt->heard_ms = clock_monotonic_ms();
+    timer_set(&attempt->idle, idle_ms, check_idle, attempt);
     Buf body = {0};
     prompt_write(&body, prompt, endpoint);
     HttpRequest request = {
         .url = endpoint->url,
         .headers = endpoint->headers,
         .body = &body,
-        .idle_ms = idle_ms,
         .max_bytes = 4 * MIB,
+        .on_head = head_arrived,
         .on_data = data_arrived,
         .configure = prompt->setup.model->aws ? sign : NULL,
     };

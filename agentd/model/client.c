@@ -2,7 +2,6 @@
 
 ModelClient *model_client_new(void) {
     ModelClient *client = xalloc(sizeof *client);
-    rate_limiter_init(&client->rate);
     client->recorder.fd = -1;
     return client;
 }
@@ -10,15 +9,12 @@ ModelClient *model_client_new(void) {
 void model_client_free(ModelClient *client) {
     if (!client)
         return;
+    gates_clear(&client->gates);
     endpoint_cache_clear(&client->endpoints);
     expiring_clear(&client->windows);
     expiring_clear(&client->cooldowns);
     recorder_clear(&client->recorder);
     free(client);
-}
-
-void model_client_set_rate(ModelClient *client, RateLimit limit) {
-    rate_limiter_set(&client->rate, (double)limit.calls, (double)limit.per_ms);
 }
 
 void model_client_record_to(ModelClient *client, int fd) {

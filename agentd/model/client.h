@@ -4,11 +4,11 @@
 
 #include "agentd/model/endpoint.h"
 #include "agentd/model/expiring.h"
-#include "agentd/model/rate.h"
+#include "agentd/model/gate.h"
 #include "agentd/model/recording.h"
 
 struct ModelClient {
-    RateLimiter rate;
+    Gates gates;
     EndpointCache endpoints;
     ExpiringNumbers windows;   /* by server and model: the context size that the server reported */
     ExpiringNumbers cooldowns; /* by label: the fallback that answered for that model, and is asked first */
@@ -18,7 +18,5 @@ struct ModelClient {
 ModelClient *model_client_new(void);
 /* Accepts NULL. */
 void model_client_free(ModelClient *client);
-/* It holds at once, also for requests that wait. */
-void model_client_set_rate(ModelClient *client, RateLimit limit);
 /* Appends model traffic to `fd`, which is taken; -1 records nothing. */
 void model_client_record_to(ModelClient *client, int fd);

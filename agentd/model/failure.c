@@ -25,6 +25,16 @@ static const char *const *const policy_words =
           "ResponsibleAIPolicyViolation", "content management policy", "content filtering policy",
           "violating our usage policy", "violates usage guidelines", "Content Exists Risk", "flagged_input");
 
+/* The codes and phrases for money that has run out. Many come with a 429, as throttling does. Gemini's
+ * "exceeded your current quota" is not among them, since it says that of a minute's quota too. */
+static const char *const *const spent_words =
+    WORDS("insufficient_quota", "billing_not_active", "billing_error", "credit_balance", "credit balance",
+          "credits are depleted", "insufficient balance", "spend_limit", "spend limit", "spending limit",
+          "spending cap", "usage_limit_exceeded", "specified API usage limits");
+/* A 429 for a quota that is zero, or that comes back with the next day. */
+static const char *const *const daily_words =
+    WORDS("PerDay", "per day", "per-day", "limit: 0,", "limit: 0\\n");
+
 Error *failure_new(Failure failure, const char *format, ...) {
     va_list args;
     va_start(args, format);
@@ -48,7 +58,7 @@ static const char *mentions(const char *text, const char *const *words) {
 }
 
 bool failure_blames(const Error *err, const char *const *words) {
-    return failure_of(err) == FAILURE_FINAL && mentions(err->message, words);
+    return failure_of(err) == FAILURE_FINAL && !err->remedy && mentions(err->message, words);
 }
 
 static Failure classify(int64_t status, const char *text) {
@@ -56,14 +66,48 @@ static Failure classify(int64_t status, const char *text) {
         return FAILURE_POLICY;
     if (status == 401 || status == 403 || mentions(text, WORDS("API_KEY_INVALID", "authentication_error")))
         return FAILURE_KEY;
-    if (status == 429)
-        return strstr(text, "insufficient_quota") ? FAILURE_FINAL : FAILURE_RATE;
+    if (status == 429) /* no wait helps a request that is larger than a whole minute's tokens */
+        return mentions(text, WORDS("Request too large")) ? FAILURE_FINAL : FAILURE_RATE;
     if (status == 413 || mentions(text, overflow_words))
         return FAILURE_OVERFLOW;
     if (status == 503 && mentions(text, WORDS("loading model", "server busy")))
         return FAILURE_LOADING;
-    bool is_transient = status == 408 || status == 409 || status >= 500 || strstr(text, "tool_use_failed");
+    if (strstr(text, "tool_use_failed"))
+        return FAILURE_UNUSABLE;
+    bool is_transient = status == 408 || status == 409 || (status >= 500 && status != 501);
     return is_transient ? FAILURE_TRANSIENT : FAILURE_FINAL;
+}
+
+/* A daily quota that comes with Retry-After refills bit by bit, so waiting may help. */
+static bool is_spent(int64_t status, const char *text, bool has_retry_after) {
+    if (status == 402 || (status / 100 == 4 && mentions(text, spent_words)))
+        return true;
+    return status == 429 && !has_retry_after && mentions(text, daily_words);
+}
+
+/* Takes `err`. */
+static Error *as_spent(Error *err) {
+    return error_remedy(error_code(err, codes[FAILURE_FINAL]),
+                        "a quota or spending limit is used up; raise it with the provider, or add credit");
+}
+
+bool failure_may_pass(Failure failure) {
+    return failure == FAILURE_TRANSIENT || failure == FAILURE_RATE || failure == FAILURE_LOADING;
+}
+
+char *failure_summary(const Error *err) {
+    if (failure_of(err) == FAILURE_RATE)
+        return xstrdup(THROTTLED_SUMMARY);
+    if (failure_of(err) == FAILURE_LOADING)
+        return xstrdup("is loading or busy");
+    if (text_is(err->code, "out_of_descriptors"))
+        return xstrdup("cannot be reached while the agent is out of file descriptors");
+    if (err->kind == ERR_UNAVAILABLE)
+        return xstrdup("cannot be reached");
+    if (err->kind == ERR_TIMEOUT)
+        return xstrdup("does not answer");
+    const char *status = text_after(err->message, "HTTP ");
+    return status ? xformat("is failing with HTTP %.3s", status) : xstrdup("is failing");
 }
 
 static const json_t *detail_of(const json_t *body) {
@@ -91,7 +135,7 @@ static int64_t status_of_event(const json_t *detail, const char *text) {
     int64_t status = jint(detail, "code");
     if (status >= 400 && status <= 599)
         return status;
-    if (mentions(text, WORDS("rate_limit", "throttling", "insufficient_quota")))
+    if (mentions(text, WORDS("rate_limit", "throttling", "slow_down")) || mentions(text, spent_words))
         return 429;
     return mentions(text, WORDS("invalid_request", "invalid_prompt", "validationException")) ? 400 : 500;
 }
@@ -102,7 +146,8 @@ Error *failure_from_event(const json_t *event) {
     int64_t status = status_of_event(detail, text);
     AUTO_BUF message = {0};
     add_message(&message, detail, text);
-    return failure_new(classify(status, text), "the stream failed: %s", buf_text(&message));
+    Error *err = failure_new(classify(status, text), "the stream failed: %s", buf_text(&message));
+    return is_spent(status, text, false) ? as_spent(err) : err;
 }
 
 /* -1 unless `text` is a number that ends with `unit`. */
@@ -141,5 +186,7 @@ Error *failure_from_response(const json_t *response, int64_t *wait_ms) {
     *wait_ms = asked_wait_ms(headers, detail_of(body));
     AUTO_BUF message = {0};
     add_message(&message, detail_of(body), text);
-    return failure_new(failure, "HTTP %d%s%s", (int)status, message.length ? ": " : "", buf_text(&message));
+    Error *err =
+        failure_new(failure, "HTTP %d%s%s", (int)status, message.length ? ": " : "", buf_text(&message));
+    return is_spent(status, text, jget(headers, "retry-after")) ? as_spent(err) : err;
 }

@@ -18,8 +18,14 @@ typedef enum {
 MAKES_ERROR PRINTF(2) Error *failure_new(Failure failure, const char *format, ...);
 /* For the HTTP client's errors, too. */
 Failure failure_of(const Error *err);
+/* Whether the same request may succeed after a wait. */
+bool failure_may_pass(Failure failure);
+/* For such a failure, words that follow a model's name and have no figure that moves. The caller frees them.
+ */
+char *failure_summary(const Error *err);
+#define THROTTLED_SUMMARY "is limiting requests"
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-/* Whether the text of a final failure has one of the WORDS(). */
+/* Whether the text of a final failure, whose cause is not known yet, has one of the WORDS(). */
 bool failure_blames(const Error *err, const char *const *words);
 
 /* From an error inside a stream, in any provider's shape. */

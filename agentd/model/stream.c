@@ -20,6 +20,10 @@ static Error *read_event(ReplyStream *stream, const json_t *event) {
         return err;
     if (stream->draft.count > PART_LIMIT)
         return failure_new(FAILURE_FINAL, "the reply has more than %d parts", PART_LIMIT);
+    if (jstr_is(event, "type", "ping") || jstr_is(event, "type", "keepalive"))
+        stream->pings++;
+    else
+        stream->progress++;
     const json_t *fault = jget(event, "error");
     if (json_object_size(fault) || json_string_length(fault))
         return failure_from_event(event);
@@ -126,9 +130,12 @@ Error *stream_feed(ReplyStream *stream, const char *bytes, size_t length) {
         return read_frames(stream);
     }
     /* Content types are often wrong, so the first byte decides. */
-    for (size_t i = 0; i < length && stream->form == FORM_UNKNOWN; i++)
-        if (!strchr(" \t\r\n", bytes[i]))
-            stream->form = bytes[i] == '{' || bytes[i] == '[' ? FORM_DOCUMENT : FORM_EVENTS;
+    size_t blank = 0;
+    while (blank < length && strchr(" \t\r\n", bytes[blank]))
+        blank++;
+    if (blank < length && stream->form == FORM_UNKNOWN)
+        stream->form = bytes[blank] == '{' || bytes[blank] == '[' ? FORM_DOCUMENT : FORM_EVENTS;
+    stream->progress += blank < length && stream->form == FORM_DOCUMENT;
     if (stream->form != FORM_EVENTS) /* until it has, both readers get everything */
         buf_add(&stream->pending, bytes, length);
     return stream->form == FORM_DOCUMENT ? NULL : sse_feed(&stream->sse, bytes, length, sse_arrived, stream);

@@ -10,6 +10,8 @@ typedef struct {
     Draft draft;
     enum { FORM_UNKNOWN, FORM_EVENTS, FORM_DOCUMENT } form;
     size_t received;
+    size_t progress,
+        pings; /* each grows when part of the reply arrives, or an event that only keeps it alive */
     SseParser sse;
     Buf pending; /* of a frame or a document */
     Buf half;    /* of a character that the last event ended with */

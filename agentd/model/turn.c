@@ -1,44 +1,52 @@
-/* A turn asks the agent's model, then each fallback, until one answers.
+/* A turn asks the agent's model and its fallbacks, as retries.h says, until one answers.
  *
- * - Each model is asked at most once, starting from one that answered during a recent outage, if there is
- * one.
- * - No other model carries on after a policy stop, or after a server has run tools of its own.
+ * - It starts from a model that answered during a recent outage, if there is one.
+ * - No model carries on after a policy stop, or after a server has run tools of its own.
  * - What a failed attempt cost is reported exactly once: to `on_retry`, or as the outcome's `lost`. */
 #include "agentd/model/ask.h"
 #include "agentd/model/client.h"
 #include "agentd/model/failure.h"
 #include "agentd/model/output.h"
 
-enum { COOLDOWN_MS = 60000 };
+enum { COOLDOWN_MS = 60000, ATTEMPTS_ALL_REPORTED = 8 };
 
 typedef struct {
     Op op;
-    TurnProgress progress;
+    ModelTurn given; /* with a `system` and a `fallback`, and `tools` only if there are some */
     ModelOutcome *outcome;
-    char *system;       /* where it is not the caller's */
-    size_t model_index; /* 0 is the agent's own model, and the fallbacks follow */
-    size_t models_asked;
-    Buf failures;    /* of the models before this one */
-    bool saw_outage; /* one of them would fail other threads too */
+    ModelOutcome latest; /* `lost` is what `on_retry` has not been told yet */
+    char *system;        /* where it is not the caller's */
+    AttemptListener listener;
+    Retries retries;
+    Ask *asks;          /* one for each of its candidates */
+    size_t first_model; /* the first candidate; 0 is the agent's own model, and the fallbacks follow */
+    int64_t failed_attempts;
 } Turn;
 
-static void ask_model(Turn *turn);
+static void ask_next(Turn *turn);
 
-static size_t model_count(const Turn *turn) {
-    return 1 + turn->progress.turn.fallback->models.count;
+static size_t current_index(const Turn *turn) {
+    return (size_t)(turn->retries.current - turn->retries.candidates);
 }
 
-static const Model *current_model(const Turn *turn) {
-    const ModelTurn *given = &turn->progress.turn;
-    return turn->model_index ? given->fallback->models.items[turn->model_index - 1] : given->model;
+/* Whether another of its models has failed in a way that would fail other threads too. */
+static bool saw_outage(const Turn *turn) {
+    for (size_t i = 0; i < turn->retries.count; i++) {
+        const Error *fault = i == current_index(turn) ? NULL : turn->retries.candidates[i].fault;
+        if (fault && failure_of(fault) != FAILURE_OVERFLOW && failure_of(fault) != FAILURE_UNUSABLE)
+            return true;
+    }
+    return false;
 }
 
 static void succeed(Turn *turn) {
-    const ModelTurn *given = &turn->progress.turn;
-    Message *reply = turn->progress.outcome.reply;
-    if (turn->saw_outage) {
+    const ModelTurn *given = &turn->given;
+    Message *reply = turn->latest.reply;
+    retries_note_answer(&turn->retries);
+    if (saw_outage(turn)) {
         int64_t cooldown_ms = given->fallback->cooldown_ms < 0 ? COOLDOWN_MS : given->fallback->cooldown_ms;
-        expiring_set(&given->client->cooldowns, given->model->label, (int64_t)turn->model_index,
+        size_t model_index = (turn->first_model + current_index(turn)) % turn->retries.count;
+        expiring_set(&given->client->cooldowns, given->model->label, (int64_t)model_index,
                      (uint64_t)cooldown_ms);
     }
     recorder_add(&given->client->recorder, given, reply);
@@ -47,56 +55,104 @@ static void succeed(Turn *turn) {
     op_finish(&turn->op, NULL, NULL);
 }
 
-static bool allows_fallback(Failure failure) {
-    return failure != FAILURE_POLICY && failure != FAILURE_ACTED;
+/* Takes `err`. Whatever kept the models from answering, the run has failed. */
+static void fail(Turn *turn, Error *err) {
+    err->kind = ERR_FAILED;
+    op_finish(&turn->op, err, NULL);
 }
 
-static void answered(Error *err, json_t *nothing, void *user) {
+/* Each report is a record. After the first few attempts, only the 16th, the 32nd and so on are reported, and
+ * those that cost something. */
+static void report_retry(Turn *turn, const Error *err, int64_t delay_ms) {
+    AUTO(ModelUsage) usage = MOVE(turn->latest.lost);
+    int64_t attempt = ++turn->failed_attempts;
+    bool is_reported = usage || attempt <= ATTEMPTS_ALL_REPORTED || !(attempt & (attempt - 1));
+    ModelRetry retry = {turn->retries.current->model->label, attempt, delay_ms, err->message, usage};
+    if (is_reported && turn->given.on_retry)
+        turn->given.on_retry(&retry, turn->op.then.user);
+}
+
+static void answered(Error *taken, json_t *nothing, void *user) {
+    AUTO(Error) err = taken;
     Turn *turn = user;
-    const Model *model = current_model(turn);
-    if (op_stopped(&turn->op)) {
-        error_free(err);
-    } else if (!err) {
+    if (op_stopped(&turn->op))
+        return;
+    if (!err) {
         succeed(turn);
-    } else if (turn->progress.has_fallback_left && allows_fallback(failure_of(err))) {
-        buf_printf(&turn->failures, "%s: %s; ", model->label, err->message);
-        turn->saw_outage |= failure_of(err) != FAILURE_OVERFLOW && failure_of(err) != FAILURE_UNUSABLE;
-        turn_progress_report_retry(&turn->progress, model, err, 0);
-        error_free(err);
-        turn->model_index = (turn->model_index + 1) % model_count(turn);
-        ask_model(turn);
+        return;
+    }
+    int64_t delay_ms = retries_note_failure(&turn->retries, err, &turn->asks[current_index(turn)].failed);
+    if (delay_ms < 0 || failure_of(err) == FAILURE_POLICY || failure_of(err) == FAILURE_ACTED) {
+        fail(turn, retries_error(&turn->retries));
+        return;
+    }
+    report_retry(turn, err, delay_ms);
+    if (!op_stopped(&turn->op))
+        ask_next(turn);
+}
+
+static void reply_began(void *turn) {
+    retries_note_answer(&((Turn *)turn)->retries);
+}
+
+static void ask_current(Turn *turn) {
+    Ask *ask = &turn->asks[current_index(turn)];
+    ask->failed = (FailedRequest){.asked_ms = -1};
+    const Protocol *protocol = protocol_named(ask->model->protocol);
+    Then then = THEN(turn, answered);
+    if (!protocol) {
+        op_return(failure_new(FAILURE_FINAL, "this agentd does not speak its protocol"), NULL, then);
+    } else if (protocol->answer_start) {
+        ModelTurn asked = turn->given;
+        asked.model = ask->model;
+        reply_began(turn);
+        protocol->answer_start(&asked, turn->listener.deltas, &turn->latest.reply, then);
     } else {
-        err->kind = ERR_FAILED; /* whatever kept the model from answering, the run has failed */
-        op_finish(&turn->op, error_wrap(err, "%s%s", buf_text(&turn->failures), model->label), NULL);
+        ask_start(ask, &turn->listener, &turn->latest, then);
     }
 }
 
-static void ask_model(Turn *turn) {
-    TurnProgress *progress = &turn->progress;
-    ModelTurn asked = progress->turn;
-    asked.model = current_model(turn);
-    const Protocol *protocol = protocol_named(asked.model->protocol);
-    progress->has_fallback_left = ++turn->models_asked < model_count(turn);
-    Then then = THEN(turn, answered);
-    if (!protocol)
-        op_return(failure_new(FAILURE_FINAL, "this agentd does not speak its protocol"), NULL, then);
-    else if (protocol->answer_start)
-        protocol->answer_start(&asked, (DeltaSink){asked.on_delta, progress->user}, &progress->outcome.reply,
-                               then);
+static void waited(Error *err, json_t *nothing, void *user) {
+    Turn *turn = user;
+    if (err)
+        fail(turn, err);
+    else if (!op_stopped(&turn->op))
+        ask_current(turn);
+}
+
+static void ask_next(Turn *turn) {
+    if (retries_try_now(&turn->retries))
+        ask_current(turn);
     else
-        ask_start(progress, asked.model, then);
+        retries_wait_start(&turn->retries, THEN(turn, waited));
+}
+
+static void add_candidates(Turn *turn) {
+    const ModelTurn *given = &turn->given;
+    const ModelList *fallbacks = &given->fallback->models;
+    size_t count = 1 + fallbacks->count;
+    turn->first_model = (size_t)expiring_get(&given->client->cooldowns, given->model->label) % count;
+    turn->asks = xalloc(count * sizeof(Ask));
+    retries_open(&turn->retries, &given->client->gates, &given->patience, given->fallback->retries, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t index = (turn->first_model + i) % count;
+        const Model *model = index ? fallbacks->items[index - 1] : given->model;
+        const Protocol *protocol = protocol_named(model->protocol);
+        turn->asks[i] = ask_of(given, model);
+        retries_add(&turn->retries, model, protocol && !protocol->answer_start, turn->asks[i].idle_ms);
+    }
 }
 
 static void turn_clear(void *self) {
     Turn *turn = self;
-    ModelOutcome *own = &turn->progress.outcome;
     if (turn->op.error)
-        turn->outcome->lost = MOVE(own->lost);
+        turn->outcome->lost = MOVE(turn->latest.lost);
     else
-        turn->outcome->reply = MOVE(own->reply);
-    model_outcome_clear(own);
+        turn->outcome->reply = MOVE(turn->latest.reply);
+    model_outcome_clear(&turn->latest);
+    retries_close(&turn->retries);
+    free(turn->asks);
     free(turn->system);
-    buf_clear(&turn->failures);
 }
 
 Op *model_turn_start(const ModelTurn *given, ModelOutcome *outcome, Then then) {
@@ -104,17 +160,17 @@ Op *model_turn_start(const ModelTurn *given, ModelOutcome *outcome, Then then) {
     static const Fallback no_fallback = {.retries = -1, .cooldown_ms = -1};
     Turn *turn = op_new(&type, then);
     turn->outcome = outcome;
-    turn->progress = (TurnProgress){.turn = *given, .user = then.user};
-    ModelTurn *own = &turn->progress.turn;
+    turn->listener = (AttemptListener){{given->on_delta, then.user}, reply_began, turn};
+    turn->given = *given;
+    ModelTurn *own = &turn->given;
     own->fallback = given->fallback ?: &no_fallback;
     own->system = given->system ?: "";
     if (given->output)
         own->system = turn->system = output_system_prompt(own->system, given->output);
     if (given->tools && !given->tools->count)
         own->tools = NULL;
-    turn->model_index =
-        (size_t)expiring_get(&given->client->cooldowns, given->model->label) % model_count(turn);
-    ask_model(turn);
+    add_candidates(turn);
+    ask_next(turn);
     return &turn->op;
 }
 

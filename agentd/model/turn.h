@@ -1,9 +1,10 @@
-/* One turn of a model, on any provider: fitting the history, the rate limit, retries, fallback, and checking
+/* One turn of a model, on any provider: fitting the history, the gate, retries, fallback, and checking
  * the output. */
 #pragma once
 
 #include "agentd/model/history.h"
 #include "agentd/model/offers.h"
+#include "agentd/model/patience.h"
 #include "lib/spec/settings.h"
 
 typedef struct ModelClient ModelClient;
@@ -34,9 +35,11 @@ typedef struct {
     const Fallback *fallback;
     HistoryLimits history_limits;
     int64_t idle_ms; /* the longest silence from the server */
+    Patience patience;
     /* Valid UTF-8. The deltas of the last attempt add up to the reply's text and reasoning. */
     void (*on_delta)(DeltaKind kind, const char *text, size_t length, void *user);
-    /* The deltas so far are void. */
+    /* The deltas so far are void. In a long outage, it hears of fewer and fewer of the attempts that cost
+     * nothing. */
     void (*on_retry)(const ModelRetry *retry, void *user);
 } ModelTurn;
 

@@ -3,6 +3,7 @@
 #include "agentd/model/client.h"
 #include "agentd/run/activity.h"
 #include "agentd/run/thread.h"
+#include "agentd/store/rate_limit.h"
 #include "lib/net/http_client.h"
 
 Agent *agent_new(const char *name) {
@@ -37,10 +38,39 @@ void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
     agent->spec = spec_keep(spec);
     agent->settings = settings_keep(agent->config->effective);
     agent->specs_applied++;
-    model_client_set_rate(agent->models, agent->settings->rate_limit);
+    gates_set_rate_limit(&agent->models->gates, agent->settings->rate_limit);
     activity_changed(agent);
     EACH_ENTRY(Run, &agent->runs.by_trace, run) /* so that calls that wait are judged again */
         run_changed(run);
+}
+
+static void save_last_request(void *agent) {
+    store_last_request_save(((Agent *)agent)->store, clock_unix_ms());
+}
+
+typedef struct {
+    Op op;
+    Gates *gates;
+} Recall;
+
+static void last_request_loaded(Error *err, json_t *result, void *user) {
+    Recall *recall = user;
+    AUTO(json_t) sent_ms = result;
+    error_free(err); /* a journal that cannot be read is reported when the runs resume */
+    int64_t ago_ms = clock_unix_ms() - json_integer_value(sent_ms);
+    if (json_is_integer(sent_ms))
+        gates_count_earlier(recall->gates, (uint64_t)MAX(ago_ms, 0));
+    op_finish(&recall->op, NULL, NULL);
+}
+
+Op *agent_recall_rate_limit_start(Agent *agent, Then then) {
+    static const OpType type = {.size = sizeof(Recall)};
+    Recall *recall = op_new(&type, then);
+    recall->gates = &agent->models->gates;
+    recall->gates->on_counted = save_last_request;
+    recall->gates->user = agent;
+    store_last_request_load_start(agent->store, THEN(recall, last_request_loaded));
+    return &recall->op;
 }
 
 typedef struct {

@@ -90,6 +90,8 @@ DEFINE_AUTO(Agent, agent_free)
 /* Puts `spec` in force; the store must be open. `chosen_model` is NULL, or a label that replaces the spec's
  * own model if spec_chat_models() has it. */
 void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model);
+/* Makes `rate_limit` hold across restarts. For start-up, once the store is open. */
+Op *agent_recall_rate_limit_start(Agent *agent, Then then);
 /* Done when every run has released its config and all tools are closed. */
 Op *agent_close_start(Agent *agent, Then then);
 

@@ -8,6 +8,7 @@
 #include "agentd/run/budget.h"
 #include "agentd/run/live_text.h"
 #include "agentd/run/thread.h"
+#include "agentd/run/waiting.h"
 #include "agentd/toolbox/on_offer.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
@@ -51,6 +52,9 @@ void turn_note_retry(Run *run, const ModelRetry *retry) {
     RetryRecord record = {retry->model, retry->attempt, retry->delay_ms, retry->error, retry->usage};
     run_record(run, &(Record){.type = RECORD_RETRY, .retry = record});
     budget_count(run, retry->usage);
+    Error *err = retry->usage ? budget_check(run) : NULL;
+    if (err)
+        run_stop(run, err);
 }
 
 static void attempt_failed(const ModelRetry *retry, void *user) {
@@ -176,6 +180,7 @@ ModelTurn turn_defaults(const Run *run) {
         .trace_id = run->trace_id,
         .is_dated = run->pinned->prompt.add_date,
         .idle_ms = run->pinned->limits.model_idle_timeout_ms,
+        .patience = waiting_patience(run),
     };
 }
 

@@ -21,6 +21,34 @@ void waiting_set(Run *run, WaitReason reason, const char *message) {
         run_record(run, &(Record){.type = RECORD_WAITING, .waiting = {reason_names[reason], message}});
 }
 
+/* Several calls may wait at once. The run shows the latest wait, until the last of them is over. */
+static void note_model_wait(const ModelWait *wait, void *user) {
+    Run *run = user;
+    run->model_waits += wait ? 1 : -1;
+    if (!wait && run->model_waits)
+        return;
+    waiting_set(run, WAIT_PROVIDER, wait && !wait->is_rate_limit ? wait->message : NULL);
+    waiting_set(run, WAIT_RATE_LIMIT, wait && wait->is_rate_limit ? wait->message : NULL);
+}
+
+Patience waiting_patience(const Run *run) {
+    const Message *reply = run->state.last_reply;
+    return (Patience){.retry_ms = run->pinned->limits.model_retry_timeout_ms,
+                      .known_model = reply && reply->usage ? reply->usage->model : NULL,
+                      .on_wait = note_model_wait,
+                      .user = (Run *)run};
+}
+
+Error *waiting_explain(const Run *run, Error *err) {
+    const json_t *wait = json_object_iter_value(json_object_iter(run->state.waits));
+    if (!wait)
+        return err;
+    AUTO(char) message = err->message;
+    err->message =
+        xformat("%s, while %s was waiting for %s", message, jstr(wait, "agent"), jstr(wait, "message"));
+    return err;
+}
+
 void waiting_advance(Run *run) {
     if (!json_object_size(run->state.waits))
         return;

@@ -149,9 +149,11 @@ static void step_finished(Live *live, Speaker *speaker, const json_t *event) {
 
 static void retrying(Live *live, Speaker *speaker, const json_t *event) {
     const json_t *value = jget(event, "value");
-    speaker_note(speaker, YELLOW, "%s; trying %s again in %s",
+    uint64_t delay_ms = (uint64_t)jint(value, "delay_ms");
+    /* The next try may go to a fallback, and not to the model that failed. */
+    speaker_note(speaker, YELLOW, "%s: %s; trying again%s%s", jstr_or(value, "model", "the model"),
                  jstr(value, "error") ?: jstr_or(jget(value, "error"), "message", "the call failed"),
-                 jstr_or(value, "model", "the model"), duration_text((uint64_t)jint(value, "delay_ms")).text);
+                 delay_ms ? " in " : "", delay_ms ? duration_text(delay_ms).text : "");
 }
 
 static void waiting(Live *live, Speaker *speaker, const json_t *event) {

@@ -36,7 +36,7 @@ def test_what_is_retried_and_when(swarm, model):
         assert retries_after(failure)[0] == [delay]
 
     for failure, count, code, words in [
-        (error(503, "busy", headers=NOW), 3, "model_unavailable", "openai/m: HTTP 503: busy"),
+        (error(501, "no such feature"), 0, "model_error", "openai/m: HTTP 501: no such feature"),
         (error(400, "bad \x1b[2J"), 0, "model_error", "HTTP 400: bad"),
         (error(401, f"bad key {KEY}"), 0, "model_key_refused", "OPENAI_API_KEY"),
         (error(429, "no credit", code="insufficient_quota"), 0, "model_error", "no credit"),
@@ -86,7 +86,7 @@ def test_fallback_models_and_the_rate_limit(swarm, model):
     started = time.monotonic()
     side_by_side(lambda _: swarm.invoke(agent="paced"), range(8))
     assert len(arrivals) == 8
-    assert all(at - started >= (count - 4) * 0.25 - 0.01 for count, at in enumerate(sorted(arrivals), 1))
+    assert all(at - started >= (count - 1) * 0.25 - 0.03 for count, at in enumerate(sorted(arrivals), 1))
     assert not model.rejected
 
 

@@ -1,17 +1,15 @@
 #include "agentd/tools/rag/embed.h"
 
-#include "agentd/model/endpoint.h"
+#include "agentd/model/client.h"
 #include "agentd/model/failure.h"
+#include "agentd/model/retries.h"
 #include "agentd/model/usage.h"
 #include "agentd/run/budget.h"
-#include "lib/base/backoff.h"
 #include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
-enum { ATTEMPTS = 4, MAX_WAIT_MS = 60000, TIMEOUT_MS = 120000, BYTES_PER_TOKEN = 4 };
-
-static const Backoff backoff = {.first_ms = 500, .longest_ms = MAX_WAIT_MS};
+enum { TIMEOUT_MS = 120000, BYTES_PER_TOKEN = 4 };
 
 typedef struct {
     Sequence sequence;
@@ -20,7 +18,7 @@ typedef struct {
     json_t *body, *params;
     const HostMethod *method;
     int64_t bytes;
-    unsigned attempts;
+    Retries retries;
 } Embedding;
 
 static bool is_gemini(const Model *model) {
@@ -47,13 +45,26 @@ static char *path_of(const Model *model) {
     return model->query ? xformat("embeddings?%s", model->query) : xstrdup("embeddings");
 }
 
+static Op *give_up(Embedding *embedding) {
+    Error *cause = retries_error(&embedding->retries);
+    AUTO(char) message = cause->message;
+    cause->message = xformat("embed with %s", message);
+    return sequence_end(embedding, cause, NULL);
+}
+
+static Op *pass_gate(void *self) {
+    Retries *retries = &((Embedding *)self)->retries;
+    return retries_try_now(retries) ? NULL : retries_wait_start(retries, NEXT_ANYWAY(self));
+}
+
 static Op *ask(void *self) {
     Embedding *embedding = self;
+    if (embedding->sequence.failure)
+        return give_up(embedding);
     const Model *model = embedding->model;
     AUTO(char) path = path_of(model);
     AUTO(char) url = url_join(model->base_url, path);
     AUTO(json_t) headers = endpoint_auth_headers(model);
-    embedding->attempts++;
     HttpRequest request = {.url = url, .headers = headers, .json = embedding->body, .timeout_ms = TIMEOUT_MS};
     return http_start(&request, NEXT_ANYWAY(self));
 }
@@ -62,17 +73,16 @@ static Op *pass_on_or_retry(void *self) {
     Embedding *embedding = self;
     AUTO(Error) err = MOVE(embedding->sequence.failure);
     const json_t *response = embedding->sequence.last, *body = jget(response, "body");
-    if (!err && jint(response, "status") / 100 == 2)
+    if (!err && jint(response, "status") / 100 == 2) {
+        retries_note_answer(&embedding->retries);
         return toolhost_feed_start(embedding->method->name, embedding->params, json_string_value(body),
                                    json_string_length(body), NEXT_ANYWAY(self));
-    int64_t wait_ms = -1;
-    err = err ?: failure_from_response(response, &wait_ms);
-    Failure failure = failure_of(err);
-    bool is_transient = failure == FAILURE_TRANSIENT || failure == FAILURE_RATE || failure == FAILURE_LOADING;
-    if (!is_transient || embedding->attempts >= ATTEMPTS || wait_ms > MAX_WAIT_MS)
-        return sequence_end(self, error_wrap(MOVE(err), "embed with %s", embedding->model->label), NULL);
-    uint64_t pause_ms = wait_ms < 0 ? backoff_ms(&backoff, embedding->attempts - 1) : (uint64_t)wait_ms;
-    return sequence_repeat(self, op_sleep(pause_ms, NEXT(self)));
+    }
+    FailedRequest failed = {.asked_ms = -1, .had_response = !err};
+    err = err ?: failure_from_response(response, &failed.asked_ms);
+    if (retries_note_failure(&embedding->retries, err, &failed) < 0)
+        return give_up(embedding);
+    return sequence_repeat(self, op_return(NULL, NULL, NEXT(self)));
 }
 
 /* The request is paid for, even if its reply was of no use. */
@@ -86,13 +96,14 @@ static Op *count_cost(void *self) {
 
 static void embedding_clear(void *self) {
     Embedding *embedding = self;
+    retries_close(&embedding->retries);
     json_decref(embedding->body);
     json_decref(embedding->params);
 }
 
-Op *embed_start(Agent *agent, const Strategy *strategy, const json_t *texts, const HostMethod *method,
-                json_t *params, Then then) {
-    static Step *const steps[] = {ask, pass_on_or_retry, count_cost, NULL};
+Op *embed_start(Agent *agent, const Strategy *strategy, const Patience *patience, const json_t *texts,
+                const HostMethod *method, json_t *params, Then then) {
+    static Step *const steps[] = {pass_gate, ask, pass_on_or_retry, count_cost, NULL};
     const Model *model = strategy->model;
     Embedding *embedding = sequence_new(sizeof *embedding, embedding_clear, then);
     embedding->params = index_params(&strategy->index, params);
@@ -105,6 +116,8 @@ Op *embed_start(Agent *agent, const Strategy *strategy, const json_t *texts, con
     embedding->model = model;
     embedding->body = body_of(model, texts, strategy->index.vector_dimensions);
     embedding->method = method;
+    retries_open(&embedding->retries, &agent->models->gates, patience, -1, 1);
+    retries_add(&embedding->retries, model, false, 0);
     EACH_ITEM(texts, text)
         embedding->bytes += (int64_t)json_string_length(text);
     return sequence_run(embedding, steps);

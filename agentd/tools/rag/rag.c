@@ -5,6 +5,7 @@
  * - Path rules drop hits before any model sees them, the reranker included.
  * - A search fails only if every strategy does. Its text says what else went wrong.
  */
+#include "agentd/run/waiting.h"
 #include "agentd/toolbox/background_work.h"
 #include "agentd/tools/files/path_guard.h"
 #include "agentd/tools/rag/rank.h"
@@ -19,6 +20,8 @@ enum { DOCUMENTS_PER_FRESH_MS = 10, DEFAULT_RESULTS = 15 };
 typedef struct Waiter {
     Op op;
     LIST_ENTRY(Waiter) link;
+    Patience patience; /* of the run that searches */
+    bool was_told;     /* of a wait for a model */
 } Waiter;
 
 typedef struct Rag Rag;
@@ -32,6 +35,9 @@ typedef struct {
     bool has_report; /* the last refresh worked */
     ScanReport report;
     LIST_HEAD(, Waiter) waiters;
+    unsigned model_waits; /* of the refresh */
+    char *waits_for;      /* the latest of those, or NULL */
+    bool waits_for_rate_limit;
 } Indexer;
 
 struct Rag {
@@ -78,24 +84,53 @@ static void refreshed(Error *failure, json_t *taken_result, void *self) {
         op_finish(&waiter->op, error_copy(err), NULL);
 }
 
+/* A search that waits for the index waits for whatever the refresh does. */
+static void tell_waiter(Waiter *waiter, const ModelWait *wait) {
+    const Patience *patience = &waiter->patience;
+    if (wait)
+        patience->on_wait(wait, patience->user);
+    if (waiter->was_told)
+        patience->on_wait(NULL, patience->user);
+    waiter->was_told = wait != NULL;
+}
+
+static void refresh_waits(const ModelWait *wait, void *self) {
+    Indexer *indexer = self;
+    indexer->model_waits += wait ? 1 : -1;
+    if (!wait && indexer->model_waits)
+        return;
+    free(indexer->waits_for);
+    indexer->waits_for = wait ? xstrdup(wait->message) : NULL;
+    indexer->waits_for_rate_limit = wait && wait->is_rate_limit;
+    Waiter *waiter;
+    LIST_FOREACH(waiter, &indexer->waiters, link)
+        tell_waiter(waiter, wait);
+}
+
 /* It belongs to no call, so a run that is cancelled loses no indexing. */
 static void refresh_if_stale(Indexer *indexer) {
     if (indexer->is_refreshing || clock_monotonic_ms() < indexer->fresh_until_ms)
         return;
     indexer->is_refreshing = true;
-    strategy_refresh_start(indexer->rag->toolset.agent, indexer->strategy, !indexer->was_started,
+    Agent *agent = indexer->rag->toolset.agent;
+    Patience patience = {.on_wait = refresh_waits, .user = indexer};
+    strategy_refresh_start(agent, indexer->strategy, &patience, !indexer->was_started,
                            (Then){indexer->rag->work, refreshed, indexer});
     indexer->was_started = true;
 }
 
 static void waiter_clear(void *self) {
+    tell_waiter(self, NULL);
     LIST_REMOVE((Waiter *)self, link);
 }
 
-static Op *fresh_start(Indexer *indexer, Then then) {
+static Op *fresh_start(Indexer *indexer, const Run *run, Then then) {
     static const OpType type = {.size = sizeof(Waiter), .clear = waiter_clear};
     Waiter *waiter = op_new(&type, then);
     LIST_INSERT_HEAD(&indexer->waiters, waiter, link);
+    waiter->patience = waiting_patience(run);
+    if (indexer->waits_for)
+        tell_waiter(waiter, &(ModelWait){indexer->waits_for_rate_limit, indexer->waits_for});
     refresh_if_stale(indexer);
     if (!indexer->is_refreshing)
         op_finish(&waiter->op, NULL, NULL);
@@ -107,12 +142,14 @@ static Op *fresh_start(Indexer *indexer, Then then) {
 typedef struct {
     Sequence sequence;
     Indexer *indexer;
+    const Run *run;
     const char *query;
     FoundHits *found;
 } Lookup;
 
 static Op *await_index(void *self) {
-    return fresh_start(((Lookup *)self)->indexer, NEXT_ANYWAY(self));
+    Lookup *lookup = self;
+    return fresh_start(lookup->indexer, lookup->run, NEXT_ANYWAY(self));
 }
 
 static Op *query_index(void *self) {
@@ -120,7 +157,8 @@ static Op *query_index(void *self) {
     if (lookup->sequence.failure)
         return NULL;
     const Indexer *indexer = lookup->indexer;
-    return strategy_search_start(indexer->rag->toolset.agent, indexer->strategy, lookup->query,
+    Patience patience = waiting_patience(lookup->run);
+    return strategy_search_start(indexer->rag->toolset.agent, indexer->strategy, &patience, lookup->query,
                                  NEXT_ANYWAY(self));
 }
 
@@ -147,6 +185,7 @@ static Op *look_up_all(void *self) {
     for (size_t i = 0; i < search->rag->count; i++) {
         Lookup *lookup = sequence_new(sizeof *lookup, NULL, op_all_slot(all));
         lookup->indexer = &search->rag->indexers[i];
+        lookup->run = search->call->run;
         lookup->query = jstr(search->call->arguments, "query");
         lookup->found = &search->found[i];
         sequence_run(lookup, steps);

@@ -1,5 +1,6 @@
 #include "agentd/tools/rag/strategy.h"
 
+#include "agentd/run/agent.h"
 #include "agentd/tools/rag/embed.h"
 #include "agentd/tools/rag/index.h"
 #include "agentd/tools/rag/summary.h"
@@ -10,6 +11,7 @@ typedef struct {
     Sequence sequence;
     Agent *agent;
     const Strategy *strategy;
+    Patience patience;
     bool is_first;
     json_t *report;
     PendingChunks round;
@@ -27,6 +29,7 @@ static Op *scan_once(void *self) {
 static Op *list_pending(void *self) {
     Refresh *refresh = self;
     const Strategy *strategy = refresh->strategy;
+    refresh->patience.retry_ms = refresh->agent->settings->limits.model_retry_timeout_ms;
     refresh->report = refresh->report ?: MOVE(refresh->sequence.last);
     if (!strategy->model || !jbool(refresh->report, "needs_vectors"))
         return sequence_end(self, NULL, MOVE(refresh->report));
@@ -46,7 +49,8 @@ static Op *summarise_pending(void *self) {
         return sequence_end(self, err, err ? NULL : MOVE(refresh->report));
     if (!refresh->strategy->chat_model)
         return NULL;
-    return summaries_start(refresh->agent, refresh->strategy, &refresh->round.chunks, NEXT(self));
+    return summaries_start(refresh->agent, refresh->strategy, &refresh->patience, &refresh->round.chunks,
+                           NEXT(self));
 }
 
 static void embed_batch(const Refresh *refresh, const RagChunk *chunks, size_t count, Then then) {
@@ -56,7 +60,7 @@ static void embed_batch(const Refresh *refresh, const RagChunk *chunks, size_t c
         json_array_append_new(texts, json_text(chunks[i].summary ?: chunks[i].text));
         json_array_append_new(hashes, json_text(chunks[i].hash));
     }
-    embed_start(refresh->agent, refresh->strategy, texts, &rag_store_method,
+    embed_start(refresh->agent, refresh->strategy, &refresh->patience, texts, &rag_store_method,
                 json_pack("{s:o}", "hashes", hashes), then);
 }
 
@@ -76,19 +80,22 @@ static void refresh_clear(void *self) {
     rows_clear(&pending_chunks_table, &refresh->round);
 }
 
-Op *strategy_refresh_start(Agent *agent, const Strategy *strategy, bool is_first, Then then) {
+Op *strategy_refresh_start(Agent *agent, const Strategy *strategy, const Patience *patience, bool is_first,
+                           Then then) {
     static Step *const steps[] = {scan_once, list_pending, summarise_pending, embed_pending, NULL};
     Refresh *refresh = sequence_new(sizeof *refresh, refresh_clear, then);
     refresh->agent = agent;
     refresh->strategy = strategy;
+    refresh->patience = *patience;
     refresh->is_first = is_first;
     return sequence_run(refresh, steps);
 }
 
-Op *strategy_search_start(Agent *agent, const Strategy *strategy, const char *query, Then then) {
+Op *strategy_search_start(Agent *agent, const Strategy *strategy, const Patience *patience, const char *query,
+                          Then then) {
     if (strategy->model) {
         AUTO(json_t) texts = json_pack("[o]", json_text(query));
-        return embed_start(agent, strategy, texts, &rag_nearest_method, json_object(), then);
+        return embed_start(agent, strategy, patience, texts, &rag_nearest_method, json_object(), then);
     }
     AUTO(json_t) params = index_params(&strategy->index, json_pack("{s:o}", "query", json_text(query)));
     return toolhost_call_start(rag_bm25_method.name, params, then);

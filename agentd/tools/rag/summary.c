@@ -27,6 +27,7 @@ typedef struct {
     Sequence sequence;
     Agent *agent;
     const Strategy *strategy;
+    const Patience *patience;
     RagChunk *chunk;
     ModelTurn turn;
     ModelOutcome outcome;
@@ -54,6 +55,7 @@ static Op *ask_model(void *self) {
                                 .history = history_of_question(question),
                                 .system = system_prompt,
                                 .idle_ms = agent->settings->limits.model_idle_timeout_ms,
+                                .patience = *summary->patience,
                                 .on_retry = attempt_failed};
     return model_turn_start(&summary->turn, &summary->outcome, NEXT_ANYWAY(self));
 }
@@ -85,11 +87,13 @@ static void summary_clear(void *self) {
     model_outcome_clear(&summary->outcome);
 }
 
-static Op *summary_start(Agent *agent, const Strategy *strategy, RagChunk *chunk, Then then) {
+static Op *summary_start(Agent *agent, const Strategy *strategy, const Patience *patience, RagChunk *chunk,
+                         Then then) {
     static Step *const steps[] = {ask_model, keep_summary, NULL};
     Summary *summary = sequence_new(sizeof *summary, summary_clear, then);
     summary->agent = agent;
     summary->strategy = strategy;
+    summary->patience = patience;
     summary->chunk = chunk;
     return sequence_run(summary, steps);
 }
@@ -98,6 +102,7 @@ typedef struct {
     Op op;
     Agent *agent;
     const Strategy *strategy;
+    const Patience *patience;
     RagChunks *chunks;
     size_t next;
     int64_t running;
@@ -122,17 +127,19 @@ static void start_more(Queue *queue) {
         if (chunk->summary)
             continue;
         queue->running++;
-        summary_start(queue->agent, queue->strategy, chunk, THEN(queue, summarised));
+        summary_start(queue->agent, queue->strategy, queue->patience, chunk, THEN(queue, summarised));
     }
     if (!queue->running)
         op_finish(&queue->op, MOVE(queue->err), NULL);
 }
 
-Op *summaries_start(Agent *agent, const Strategy *strategy, RagChunks *chunks, Then then) {
+Op *summaries_start(Agent *agent, const Strategy *strategy, const Patience *patience, RagChunks *chunks,
+                    Then then) {
     static const OpType type = {.size = sizeof(Queue)};
     Queue *queue = op_new(&type, then);
     queue->agent = agent;
     queue->strategy = strategy;
+    queue->patience = patience;
     queue->chunks = chunks;
     start_more(queue);
     return &queue->op;

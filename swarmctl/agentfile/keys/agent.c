@@ -37,7 +37,10 @@ static const Field runtime_keys[] = {
 
 static const Field fallback_keys[] = {
     KEY("models", "Tried in order when the model fails.", TEXTS),
-    KEY("retries", "Further tries of each; 0 is the default, and -1 none.", WHOLE, .min = -1),
+    KEY("retries",
+        "The most further tries of each; -1 is none. With 0, the default, only `limits.model_retry_timeout` "
+        "ends them.",
+        WHOLE, .min = -1),
     KEY("cooldown", "How long a fallback stays in use. Default: 1m.", DURATION),
     {0},
 };

@@ -22,6 +22,8 @@ const Field limit_keys[] = {
         DURATION, .positive = true),
     KEY("model_idle_timeout", "How long a model may stay silent before the attempt fails.", DURATION,
         .positive = true),
+    KEY("model_retry_timeout", "How long a model that is throttled or failing is tried again. Default: 15m.",
+        DURATION, .positive = true),
     KEY("max_repeats", "Identical calls with identical results after which a run is stopped.", WHOLE),
     KEY("max_concurrent_runs", "Runs at once in one agent. Default: 10000.", WHOLE, .positive = true),
     KEY("max_request_bytes", "Size of a request's body. Default: 32MiB.", SIZE, .positive = true),
@@ -55,7 +57,7 @@ static const Field approval_keys[] = {
 const Field governance_keys[] = {
     KEY("max_budget_per_run", "Another name for `limits.max_cost`.", NUMBER, .positive = true),
     KEY("budget_warning_usd", "Another name for `limits.warn_cost`.", NUMBER),
-    KEY("rate_limit", "Model calls, such as `10_requests_per_minute`, `10_rpm` or `none`.", TEXT,
+    KEY("rate_limit", "The pace of model calls, such as `10_requests_per_minute`, `10_rpm` or `none`.", TEXT,
         .check = check_rate),
     KEY("human_approval", "Which calls a person must approve.", OBJECT(approval_keys), .strict = true),
     {0},

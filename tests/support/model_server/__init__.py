@@ -8,7 +8,7 @@
 A model that has no script says "ok". `model.rejected` lists the requests that were refused as invalid.
 """
 
-from .replies import Call, Gate, Reply, call, calls, error, raw, say
+from .replies import Call, Gate, Reply, Throttle, call, calls, error, raw, say
 from .server import ModelServer
 
-__all__ = ["Call", "Gate", "ModelServer", "Reply", "call", "calls", "error", "raw", "say"]
+__all__ = ["Call", "Gate", "ModelServer", "Reply", "Throttle", "call", "calls", "error", "raw", "say"]

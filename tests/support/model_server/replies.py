@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from dataclasses import dataclass, field
 
 
@@ -84,3 +85,25 @@ def error(status, message="the model server failed", **options):
 def raw(*pieces, **options):
     """The body as given: bytes as they are, a dict or text as one SSE event, and pauses."""
     return Reply(raw=pieces, **options)
+
+
+class Throttle:
+    """An answer for `model.on()`: "ok" or 429, by a token bucket that holds a second's worth."""
+
+    def __init__(self, per_second):
+        self.per_second = self._tokens = per_second
+        self._filled, self._lock = time.monotonic(), threading.Lock()
+
+    def take(self):
+        with self._lock:
+            now = time.monotonic()
+            self._tokens = min(self._tokens + (now - self._filled) * self.per_second, self.per_second)
+            self._filled = now
+            passes = self._tokens >= 1
+            self._tokens -= passes
+        return passes
+
+    def __call__(self, _request):
+        return (
+            "ok" if self.take() else error(429, "Rate limit reached for requests", code="rate_limit_exceeded")
+        )

@@ -24,14 +24,14 @@ def output_limit(body):
 class ModelServer:
     """`tls` is an ssl.SSLContext. Set `key` to have every other key refused."""
 
-    def __init__(self, tls=None, host="127.0.0.1"):
+    def __init__(self, tls=None, host="127.0.0.1", port=0):
         self.key = None
         self.rejected = []
         self.embedder = embeddings.Embedder()
         self.pages = {}  # path to JSON, for what a local server says about itself
         self._answers, self._requests, self._signatures = {}, [], {}
         self._ids, self._closing, self._connections = itertools.count(1), threading.Event(), set()
-        self._http = Listener((host, 0), Handler)
+        self._http = Listener((host, port), Handler)
         self._http.owner = self
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)

@@ -3,6 +3,7 @@
 /**
  * @typedef {{code: string, message: string, remedy?: string}} Fault
  * @typedef {{input_tokens: number, output_tokens: number, cached_tokens?: number, cost_usd: ?number}} Usage
+ * @typedef {{reason: string, message: string, since: string, agent?: string, runs?: number}} Wait
  * @typedef {{name: string, role: string, agents: string[], swarm: string, entry: string}} Me
  * @typedef {{name: string, role: string, agents: string[], created_at?: string, builtin?: boolean,
  *   token?: string}} User
@@ -32,6 +33,7 @@
  * @property {string} state Changes whenever its status is worth reading again.
  * @property {number} [active_runs]
  * @property {number} [waiting_runs]
+ * @property {Wait[]} [waiting_for]
  * @property {string[]} [questions]
  * @property {Record<string, {active: number, total: number}>} [handoffs]
  */
@@ -55,6 +57,7 @@
  * @property {Usage} usage
  * @property {?Fault} error
  * @property {Question[]} questions
+ * @property {Wait[]} [waiting_for]
  * @property {string} [message]
  * @property {string} [model]
  * @property {string} [caller]
@@ -81,10 +84,11 @@
  * @property {string} [by]
  * @property {string} [purpose]
  * @property {boolean} [truncated]
+ * @property {string} [missing_texts]
  */
 
 /**
- * @typedef {Run & {children: Trace[], spans?: Span[], start_ms: number, input?: string,
+ * @typedef {Run & {children: Trace[], spans?: Span[], start_ms: number, input?: string, missing_texts?: string,
  *   gap?: {start_ms: number, message: string}}} Trace
  * @typedef {{runs: Run[], next: ?string, missing?: string[]}} RunPage
  * @typedef {{type: string, agent: string, trace_id: string} & Record<string, any>} RunEvent

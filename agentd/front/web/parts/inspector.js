@@ -36,6 +36,7 @@ const spanParts = (span) => [
 export function inspect(row) {
   const { run, span } = row;
   const isRun = row.kind === "agent";
+  const missingTexts = (span ?? run).missing_texts;
   return h(
     "div",
     "card inspector",
@@ -49,6 +50,7 @@ export function inspect(row) {
       Cost: cost(row.usage),
       "Settled by": person(span?.by),
     }),
+    missingTexts && notice({ message: `Only the start of long texts is shown: ${missingTexts}` }, "waiting"),
     span ? spanParts(span) : isRun ? runParts(run) : notice({ message: row.note ?? "" }),
   );
 }

@@ -57,6 +57,11 @@ export class Transcript {
   #steps = new Map();
   /** @type {Map<string, Element>} */
   #cards = new Map();
+  /**
+   * The waits that last, by the run's id and the reason.
+   * @type {Map<string, Element>}
+   */
+  #waits = new Map();
   /** @type {GrowingText | undefined} */
   #lastOwnText;
   #traceId;
@@ -133,6 +138,13 @@ export class Transcript {
         event,
         h("p", "aside", icon("retry"), `Trying ${value.model} again: ${faultText(value.error)}`),
       );
+    } else if (name === "waiting") {
+      const key = `${event.trace_id} ${value.reason}`;
+      this.#waits.get(key)?.remove();
+      if (!value.message) return;
+      const line = h("p", "aside", icon("warning"), `Waiting for ${value.message}`);
+      this.#waits.set(key, line);
+      this.#add(event, line);
     } else if (name === "notice") {
       this.#add(event, h("p", "aside", icon("warning"), value.message));
     } else if (name === "question" || name === "answer") {
@@ -148,6 +160,7 @@ export class Transcript {
     /** @type {import("../core/types.js").Run} */
     const run = event.run;
     const isOwn = event.trace_id === this.#traceId;
+    for (const [key, line] of this.#waits) if (isOwn || key.startsWith(event.trace_id)) line.remove();
     // After a handoff of the conversation, the last word is another agent's.
     if (isOwn && !run.error && asText(run.result).trim() !== (this.#lastOwnText?.text ?? "").trim())
       this.#add(event, markdown(asText(run.result)));

@@ -4,6 +4,7 @@ import { fill, h, redraw } from "../core/dom.js";
 import { faultText, moment, size } from "../core/format.js";
 import { agentNamed, isAdmin, onChange, readAgents, swarm } from "../core/swarm.js";
 import { agentBadge } from "../parts/graph.js";
+import { waitNotice, waitsOfAgent } from "../parts/waits.js";
 import {
   button,
   empty,
@@ -109,6 +110,7 @@ function about(agent) {
     agent.missing_tools?.map(({ toolset, error }) =>
       notice({ message: `It goes without ${toolset}: ${faultText(error)}` }, "waiting"),
     ),
+    waitsOfAgent(agent.name).map(waitNotice),
     h("div", "card summary", figures),
   );
 }
@@ -137,7 +139,7 @@ export function showAgent(page) {
   fill(page.root, top, model, skillSection);
   watch(page, async () => {
     const agent = agentNamed(name) ?? { name, healthy: false };
-    redraw(top, { ...agent, state: agentBadge(name).textContent }, about);
+    redraw(top, { ...agent, state: agentBadge(name).textContent, waits: waitsOfAgent(name) }, about);
     redraw(
       model,
       agent.model

@@ -4,6 +4,7 @@ import { fill, h, sync } from "../core/dom.js";
 import { onChange, openQuestions, swarm } from "../core/swarm.js";
 import { graph } from "../parts/graph.js";
 import { runTable } from "../parts/run_table.js";
+import { showWaits, waitsOfAgent } from "../parts/waits.js";
 import { empty, heading, linkButton, section, watch } from "../parts/widgets.js";
 
 function figures() {
@@ -36,6 +37,7 @@ const tile = ({ label, value, href, tone }) =>
 /** @type {import("../core/router.js").View} */
 export function showOverview(page) {
   const tiles = h("div", "tiles");
+  const waits = h("div", "slot flow");
   const recent = runTable(() =>
     empty(
       "runs",
@@ -52,12 +54,16 @@ export function showOverview(page) {
       linkButton("New chat", "#/chat", "chat"),
     ),
     tiles,
+    waits,
     h("div", "card", graph(page.signal)),
     section("Latest runs", recent.element),
   );
-  const drawTiles = () => sync(tiles, figures(), (figure) => figure.label, tile);
-  onChange(drawTiles, page.signal);
-  drawTiles();
+  const draw = () => {
+    sync(tiles, figures(), (figure) => figure.label, tile);
+    showWaits(waits, [...swarm.activity.keys()].flatMap(waitsOfAgent));
+  };
+  onChange(draw, page.signal);
+  draw();
   watch(page, async () => {
     /** @type {import("../core/types.js").RunPage} */
     const { runs } = await get("/runs?all=true&top=true&limit=6", page.signal);

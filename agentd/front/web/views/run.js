@@ -7,6 +7,7 @@ import { swarm } from "../core/swarm.js";
 import { confirmThen } from "../parts/dialog.js";
 import { inFull, inspect } from "../parts/inspector.js";
 import { questionCard } from "../parts/question.js";
+import { showWaits, waitsOfRun } from "../parts/waits.js";
 import { allRows, waterfall } from "../parts/waterfall.js";
 import {
   badge,
@@ -68,9 +69,10 @@ export function showRun(page) {
   /** @type {Row[]} */
   let rows = [];
   let inspected = "";
-  const [top, figures, questions, side] = [
+  const [top, figures, waits, questions, side] = [
     h("div", "slot"),
     h("div", "slot"),
+    h("div", "slot flow"),
     h("div", "slot flow"),
     h("div", "side"),
   ];
@@ -80,7 +82,7 @@ export function showRun(page) {
     showNode();
   });
   const body = h("div", { class: "split", hidden: true }, tree.element, side);
-  fill(page.root, top, figures, questions, body);
+  fill(page.root, top, figures, waits, questions, body);
 
   async function showNode() {
     const row = rows.find(({ id }) => id === selected) ?? rows[0];
@@ -101,6 +103,7 @@ export function showRun(page) {
     const isActive = rows.some((row) => row.kind === "agent" && isUnfinished(row.status));
     redraw(top, isActive, () => title(trace, isActive));
     fill(figures, h("div", "card summary", summary(trace, rows)));
+    showWaits(waits, waitsOfRun(trace.waiting_for));
     sync(
       questions,
       trace.questions,

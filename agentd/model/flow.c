@@ -1,0 +1,138 @@
+/* Three mechanisms, each as TCP or a circuit breaker has it.
+ *
+ * - Slow start. Only a window of requests may be unanswered, so that a burst learns of a limit before all of
+ *   it is sent. The window doubles with each round of answers, or when no refusal has come for a while.
+ * - A pace, once several calls are throttled. It starts at the rate that passed, rises with each answer, and
+ *   falls once for each round trip in which a request is throttled.
+ * - Closing, after several failures in a row. Single probes then go out at growing intervals, and an answer
+ *   to one opens it. A probe that hangs does not hold up the next.
+ *
+ * One or two calls that fail change nothing here, since the fault may lie in their requests. */
+#include "agentd/model/flow.h"
+
+#include <math.h>
+
+#include "lib/base/backoff.h"
+#include "lib/base/macros.h"
+
+enum {
+    FIRST_WINDOW = 50,
+    REOPENED_WINDOW = 8,
+    REFUSAL_MS = 500, /* a refusal is expected within this time */
+    IDLE_MS = 2000,   /* after which the window starts again */
+    SEVERAL_CALLS = 3,
+    FAILURES_TO_CLOSE = 5,
+    LONG_WAIT_MS = 2000, /* a provider that asks for more will refuse other requests too */
+    PACE_KEEP_MS = 60000,
+    TIMER_SLACK_MS = 10, /* that a pace makes up for */
+};
+static const double lowest_rate = 1.0 / 30, slowdown = 0.8;
+
+uint64_t flow_ready_ms(const Flow *flow) {
+    uint64_t ready_ms = (uint64_t)ceil(flow->next_ms);
+    if (flow->is_closed || flow->unanswered < MAX(flow->window, 1))
+        return ready_ms;
+    return MAX(ready_ms, flow->sent_ms + REFUSAL_MS);
+}
+
+static void pause_before_probe(Flow *flow, uint64_t now_ms) {
+    static const Backoff backoff = {.first_ms = 500, .longest_ms = 10000, .jitter_percent = 40};
+    flow->next_ms = (double)(now_ms + backoff_ms(&backoff, flow->probes++));
+}
+
+uint64_t flow_send(Flow *flow, uint64_t now_ms) {
+    double now = (double)now_ms, quiet_ms = (double)(now_ms - flow->sent_ms);
+    if (!flow->window || (!flow->unanswered && quiet_ms > IDLE_MS))
+        flow->window = FIRST_WINDOW;
+    else if (flow->unanswered >= flow->window && !flow->is_closed)
+        flow->window = 2 * flow->unanswered;
+    bool is_pace_unused = (now - flow->next_ms) * flow->rate > 1000;
+    if (now_ms - flow->throttled_ms > PACE_KEEP_MS && is_pace_unused)
+        flow->rate = 0;
+    if (flow->is_closed)
+        pause_before_probe(flow, now_ms);
+    else if (flow->rate)
+        flow->next_ms = MAX(flow->next_ms, now - TIMER_SLACK_MS) + 1000 / flow->rate;
+    flow->recent = flow->recent * 1000 / (1000 + quiet_ms) + 1;
+    flow->sent_ms = now_ms;
+    flow->unanswered++;
+    return ++flow->sent;
+}
+
+void flow_reopen(Flow *flow) {
+    if (flow->is_closed)
+        flow->next_ms = flow->rate ? (double)flow->sent_ms + 1000 / flow->rate : 0;
+    flow->is_closed = false;
+    flow->failures = 0;
+}
+
+void flow_answered(Flow *flow, uint64_t request) {
+    if (2 * flow->unanswered-- >= flow->window)
+        flow->window++;
+    if (request <= flow->closed_at)
+        return;
+    if (flow->is_closed)
+        flow->window = flow->unanswered + REOPENED_WINDOW;
+    flow_reopen(flow);
+    if (request > flow->slowed_at)
+        flow->rate += flow->is_searching ? MIN(flow->rate / 4, 1) : MIN(flow->rate / 16, 0.25);
+}
+
+static void slow_down(Flow *flow, double factor) {
+    flow->rate = MAX(MIN(flow->rate, 2 * flow->recent + 2) * factor,
+                     lowest_rate); /* it may have outgrown the demand */
+    flow->slowed_at = flow->sent;
+    flow->is_searching = false;
+}
+
+static void note_throttle(Flow *flow, uint64_t request, unsigned failing_calls, uint64_t now_ms) {
+    flow->throttled_ms = now_ms;
+    flow->recent = MAX(flow->recent - 1, 0);
+    if (!flow->rate && failing_calls < SEVERAL_CALLS)
+        return;
+    if (!flow->rate)
+        flow->paced_at = flow->slowed_at = flow->sent;
+    if (request <= flow->paced_at) {
+        flow->rate = MAX(flow->recent, 1);
+        flow->is_searching = true;
+    } else if (request > flow->slowed_at && !flow->is_closed) {
+        slow_down(flow, slowdown);
+    }
+}
+
+/* Returns whether several in a row have failed. Refusals come back sooner than answers, so it goes by the
+ * order of sending. */
+static bool count_failure(Flow *flow, uint64_t request) {
+    flow->first_failed = flow->failures ? MIN(flow->first_failed, request) : request;
+    flow->last_failed = flow->failures ? MAX(flow->last_failed, request) : request;
+    uint64_t failures = ++flow->failures, span = flow->last_failed - flow->first_failed + 1;
+    return failures >= FAILURES_TO_CLOSE && 4 * failures >= 3 * span;
+}
+
+void flow_failed(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t now_ms) {
+    flow->unanswered--;
+    bool is_news = request > flow->closed_at;
+    bool are_all_failing = is_news && count_failure(flow, request);
+    if (flow->window > REOPENED_WINDOW && fault->failing_calls >= SEVERAL_CALLS)
+        flow->window--;
+    if (fault->is_throttle)
+        note_throttle(flow, request, fault->failing_calls, now_ms);
+    bool looks_down = are_all_failing || fault->asked_ms > LONG_WAIT_MS;
+    if (!flow->is_closed && is_news && looks_down && fault->failing_calls >= SEVERAL_CALLS) {
+        if (fault->is_throttle && request > flow->paced_at && are_all_failing)
+            slow_down(flow, 0.5);
+        flow->is_closed = true;
+        flow->closed_at = flow->sent;
+        flow->probes = 0;
+        pause_before_probe(flow, now_ms);
+    }
+    if (flow->is_closed && fault->asked_ms > 0) {
+        uint64_t ms = (uint64_t)fault->asked_ms;
+        if ((double)(now_ms + ms) > flow->next_ms)
+            flow->next_ms = (double)(now_ms + ms + jitter_ms(MIN(ms / 10, 1000)));
+    }
+}
+
+void flow_abandoned(Flow *flow) {
+    flow->unanswered--;
+}
