@@ -189,7 +189,7 @@ def test_the_rate_limit_is_paced_and_outlasts_a_restart(swarm, model):
 
 def test_a_search_waits_for_its_embeddings(swarm, model):
     (swarm.dir / "notes.md").write_text("The kettle is blue.")
-    strategy = {"type": "chunked-embeddings", "embedding_model": "openai/e", "vector_dimensions": 64}
+    strategy = {"type": "chunked-embeddings", "embedding_model": "openai/e", "vector_dimensions": 1536}
     strategy["threshold"] = 0.01
     rag = {"find": {"docs": ["notes.md"], "strategies": [strategy]}}
     model.script("m", [calls(call("find", query="kettle")), say("done")])
@@ -201,3 +201,20 @@ def test_a_search_waits_for_its_embeddings(swarm, model):
         model.embedder.faults = []
         assert results(swarm, trace_ids) == ["done"] and not waits(swarm)
         assert "blue" in model.requests("m")[-1].results[0].text
+
+
+def test_a_long_run_of_failures_adds_few_records(swarm, model):
+    spares = [f"openai/spare{number}" for number in range(9)]
+    swarm.up({"root": agent("m", fallback={"models": spares, "retries": 3})})
+    model.on(None, lambda _: error(503, headers=NOW))
+    events = list(swarm.stream())
+    assert len(model.requests()) == 40
+    assert [retry["attempt"] for retry in custom(events, "retry")] == [1, 2, 3, 4, 5, 6, 7, 8, 16, 32]
+
+
+def test_a_side_call_outlasts_more_than_a_few_failures(swarm, model):
+    swarm.up({"root": agent("m", execution={"thinking": {"enabled": True, "min_input_length": 1}})})
+    model.sequence("m", [*[error(529, headers=NOW)] * 3, error(529), say("a thought"), say("done")])
+    events = list(swarm.stream())
+    assert events[-1]["run"]["result"] == "done" and len(model.requests()) == 6
+    assert [wait.get("message") for wait in custom(events, "waiting")] == [FAILING, None]

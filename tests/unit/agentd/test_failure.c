@@ -1,0 +1,83 @@
+#include "agentd/model/failure.h"
+#include "tests/unit/unit.h"
+
+typedef enum { WAITS, IS_SPENT, IS_FINAL } Verdict;
+
+static const struct {
+    Verdict verdict;
+    int status;
+    const char *body, *retry_after;
+} replies[] = {
+    /* OpenAI */
+    {WAITS, 429, "{'error':{'type':'rate_limit_error','code':'slow_down'}}"},
+    {WAITS, 429,
+     "{'error':{'message':'Rate limit reached on requests per min. See "
+     "/account/billing','code':'rate_limit_exceeded'}}"},
+    {WAITS, 503, "{'error':{'code':'server_is_overloaded'}}"},
+    {IS_SPENT, 429, "{'error':{'type':'insufficient_quota','code':'project_spend_limit_exceeded'}}"},
+    {IS_SPENT, 429, "{'error':{'code':'api_key_spend_limit_exceeded'}}"},
+    {IS_SPENT, 429, "{'error':{'code':'organization_usage_limit_exceeded'}}"},
+    {IS_SPENT, 429, "{'error':{'code':'credit_balance_exhausted'}}"},
+    {IS_SPENT, 429, "{'error':{'code':'billing_not_active'}}"},
+    {IS_FINAL, 429,
+     "{'error':{'message':'Request too large for m on tokens per min','code':'rate_limit_exceeded'}}"},
+    /* Anthropic */
+    {WAITS, 529, "{'error':{'type':'overloaded_error'}}"},
+    {WAITS, 429, "{'error':{'type':'rate_limit_error','details':{'error_code':'ramp_limit_exceeded'}}}", "5"},
+    {IS_SPENT, 429,
+     "{'error':{'type':'rate_limit_error','details':{'error_code':'enforced_spend_limit_reached'}}}"},
+    {IS_SPENT, 429,
+     "{'error':{'type':'rate_limit_error','details':{'error_code':'contract_spend_limit_reached'}}}"},
+    {IS_SPENT, 429,
+     "{'error':{'type':'rate_limit_error','message':'This would exceed the monthly spend limit'}}", "300"},
+    {IS_SPENT, 400,
+     "{'error':{'type':'invalid_request_error','message':'You have reached your specified API usage "
+     "limits'}}"},
+    {IS_SPENT, 402, "{'error':{'type':'billing_error'}}"},
+    /* Gemini */
+    {WAITS, 429,
+     "{'error':{'code':429,'message':'You exceeded your current quota, please check your plan and billing "
+     "details',"
+     "'details':[{'violations':[{'quotaId':'GenerateRequestsPerMinutePerProjectPerModel'}]},{'retryDelay':'"
+     "20s'}]}}"},
+    {IS_SPENT, 429,
+     "{'error':{'code':429,'details':[{'violations':[{'quotaId':'GenerateRequestsPerDayPerProjectPerModel'}]}"
+     ","
+     "{'retryDelay':'20s'}]}}"},
+    {IS_SPENT, 429,
+     "{'error':{'code':429,'message':'Quota exceeded for metric: requests, limit: 0, model: m'}}"},
+    {IS_SPENT, 429, "{'error':{'code':429,'message':'Your prepayment credits are depleted'}}"},
+    {IS_SPENT, 429, "{'error':{'code':429,'message':'Your project has exceeded its monthly spending cap'}}"},
+    /* Bedrock, OpenRouter and Groq */
+    {WAITS, 429,
+     "{'type':'throttlingException','message':'Too many tokens, please wait before trying again'}"},
+    {IS_SPENT, 429,
+     "{'type':'throttlingException','message':'Too many tokens per day, please wait before trying again'}"},
+    {IS_SPENT, 429, "{'error':{'code':429,'message':'Rate limit exceeded: free-models-per-day'}}"},
+    {WAITS, 429, "{'error':{'message':'Rate limit reached on tokens per day (TPD)'}}", "240"},
+};
+
+static Verdict verdict_of(const Error *err) {
+    if (failure_may_pass(failure_of(err)))
+        return WAITS;
+    return err->remedy ? IS_SPENT : IS_FINAL;
+}
+
+static void throttling_is_told_from_a_spent_quota(void **state) {
+    for (size_t i = 0; i < COUNT(replies); i++) {
+        AUTO(char) body = xstrdup(replies[i].body);
+        for (char *quote; (quote = strchr(body, '\''));)
+            *quote = '"';
+        AUTO(json_t) response = json_pack("{s:i, s:s, s:{s:s*}}", "status", replies[i].status, "body", body,
+                                          "headers", "retry-after", replies[i].retry_after);
+        AUTO(Error) refused = failure_from_response(response, &(int64_t){0});
+        if (verdict_of(refused) != replies[i].verdict)
+            fail_msg("as a response: %s", body);
+        AUTO(json_t) event = json_loads(body, 0, NULL);
+        AUTO(Error) broken = failure_from_event(event);
+        if (!replies[i].retry_after && verdict_of(broken) != replies[i].verdict)
+            fail_msg("in a stream: %s", body);
+    }
+}
+
+UNIT_MAIN(TEST(throttling_is_told_from_a_spent_quota))
