@@ -9,52 +9,62 @@ static const struct {
     const char *body, *retry_after;
 } replies[] = {
     /* OpenAI */
-    {WAITS, 429, "{'error':{'type':'rate_limit_error','code':'slow_down'}}"},
+    {WAITS, 429, .body = "{'error':{'type':'rate_limit_error','code':'slow_down'}}"},
     {WAITS, 429,
-     "{'error':{'message':'Rate limit reached on requests per min. See "
-     "/account/billing','code':'rate_limit_exceeded'}}"},
-    {WAITS, 503, "{'error':{'code':'server_is_overloaded'}}"},
-    {IS_SPENT, 429, "{'error':{'type':'insufficient_quota','code':'project_spend_limit_exceeded'}}"},
-    {IS_SPENT, 429, "{'error':{'code':'api_key_spend_limit_exceeded'}}"},
-    {IS_SPENT, 429, "{'error':{'code':'organization_usage_limit_exceeded'}}"},
-    {IS_SPENT, 429, "{'error':{'code':'credit_balance_exhausted'}}"},
-    {IS_SPENT, 429, "{'error':{'code':'billing_not_active'}}"},
+     .body = "{'error':{'message':'Rate limit reached on requests per min. See "
+             "/account/billing','code':'rate_limit_exceeded'}}"},
+    {WAITS, 503, .body = "{'error':{'code':'server_is_overloaded'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'type':'insufficient_quota','code':'project_spend_limit_exceeded'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':'api_key_spend_limit_exceeded'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':'organization_usage_limit_exceeded'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':'credit_balance_exhausted'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':'billing_not_active'}}"},
     {IS_FINAL, 429,
-     "{'error':{'message':'Request too large for m on tokens per min','code':'rate_limit_exceeded'}}"},
+     .body =
+         "{'error':{'message':'Request too large for m on tokens per min','code':'rate_limit_exceeded'}}"},
     /* Anthropic */
-    {WAITS, 529, "{'error':{'type':'overloaded_error'}}"},
-    {WAITS, 429, "{'error':{'type':'rate_limit_error','details':{'error_code':'ramp_limit_exceeded'}}}", "5"},
+    {WAITS, 529, .body = "{'error':{'type':'overloaded_error'}}"},
+    {WAITS, 429,
+     .body = "{'error':{'type':'rate_limit_error','details':{'error_code':'ramp_limit_exceeded'}}}",
+     .retry_after = "5"},
     {IS_SPENT, 429,
-     "{'error':{'type':'rate_limit_error','details':{'error_code':'enforced_spend_limit_reached'}}}"},
+     .body = "{'error':{'type':'rate_limit_error','details':{'error_code':'enforced_spend_limit_reached'}}}"},
     {IS_SPENT, 429,
-     "{'error':{'type':'rate_limit_error','details':{'error_code':'contract_spend_limit_reached'}}}"},
+     .body = "{'error':{'type':'rate_limit_error','details':{'error_code':'contract_spend_limit_reached'}}}"},
     {IS_SPENT, 429,
-     "{'error':{'type':'rate_limit_error','message':'This would exceed the monthly spend limit'}}", "300"},
+     .body = "{'error':{'type':'rate_limit_error','message':'This would exceed the monthly spend limit'}}",
+     .retry_after = "300"},
     {IS_SPENT, 400,
-     "{'error':{'type':'invalid_request_error','message':'You have reached your specified API usage "
-     "limits'}}"},
-    {IS_SPENT, 402, "{'error':{'type':'billing_error'}}"},
+     .body = "{'error':{'type':'invalid_request_error','message':'You have reached your specified API usage "
+             "limits'}}"},
+    {IS_SPENT, 402, .body = "{'error':{'type':'billing_error'}}"},
     /* Gemini */
     {WAITS, 429,
-     "{'error':{'code':429,'message':'You exceeded your current quota, please check your plan and billing "
-     "details',"
-     "'details':[{'violations':[{'quotaId':'GenerateRequestsPerMinutePerProjectPerModel'}]},{'retryDelay':'"
-     "20s'}]}}"},
+     .body = "{'error':{'code':429,'message':'You exceeded your current quota, please check your plan and "
+             "billing "
+             "details',"
+             "'details':[{'violations':[{'quotaId':'GenerateRequestsPerMinutePerProjectPerModel'}]},{'"
+             "retryDelay':'"
+             "20s'}]}}"},
     {IS_SPENT, 429,
-     "{'error':{'code':429,'details':[{'violations':[{'quotaId':'GenerateRequestsPerDayPerProjectPerModel'}]}"
-     ","
-     "{'retryDelay':'20s'}]}}"},
+     .body = "{'error':{'code':429,'details':[{'violations':[{'quotaId':'"
+             "GenerateRequestsPerDayPerProjectPerModel'}]}"
+             ","
+             "{'retryDelay':'20s'}]}}"},
     {IS_SPENT, 429,
-     "{'error':{'code':429,'message':'Quota exceeded for metric: requests, limit: 0, model: m'}}"},
-    {IS_SPENT, 429, "{'error':{'code':429,'message':'Your prepayment credits are depleted'}}"},
-    {IS_SPENT, 429, "{'error':{'code':429,'message':'Your project has exceeded its monthly spending cap'}}"},
+     .body = "{'error':{'code':429,'message':'Quota exceeded for metric: requests, limit: 0, model: m'}}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':429,'message':'Your prepayment credits are depleted'}}"},
+    {IS_SPENT, 429,
+     .body = "{'error':{'code':429,'message':'Your project has exceeded its monthly spending cap'}}"},
     /* Bedrock, OpenRouter and Groq */
     {WAITS, 429,
-     "{'type':'throttlingException','message':'Too many tokens, please wait before trying again'}"},
+     .body = "{'type':'throttlingException','message':'Too many tokens, please wait before trying again'}"},
     {IS_SPENT, 429,
-     "{'type':'throttlingException','message':'Too many tokens per day, please wait before trying again'}"},
-    {IS_SPENT, 429, "{'error':{'code':429,'message':'Rate limit exceeded: free-models-per-day'}}"},
-    {WAITS, 429, "{'error':{'message':'Rate limit reached on tokens per day (TPD)'}}", "240"},
+     .body = "{'type':'throttlingException','message':'Too many tokens per day, please wait before trying "
+             "again'}"},
+    {IS_SPENT, 429, .body = "{'error':{'code':429,'message':'Rate limit exceeded: free-models-per-day'}}"},
+    {WAITS, 429, .body = "{'error':{'message':'Rate limit reached on tokens per day (TPD)'}}",
+     .retry_after = "240"},
 };
 
 static Verdict verdict_of(const Error *err) {
