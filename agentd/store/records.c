@@ -72,16 +72,23 @@ Error *records_read(Database *db, const RecordPage *page, json_t *found, size_t 
     return err;
 }
 
+Error *record_read(Database *db, int64_t id, const UnpackLimits *limits, size_t *bytes, json_t **out) {
+    Rows rows = database_select(db, SELECT_RECORDS "WHERE id = ?", "i", id);
+    if (rows_next(&rows)) {
+        *bytes += (size_t)sqlite3_column_int64(rows.row, COLUMN_SIZE);
+        rows.err = packed_json_load(&rows, COLUMN_BODY, limits, out);
+    }
+    return rows_end(&rows);
+}
+
 /* Sets the member `key` of `summary`. */
 static Error *add_record(Database *db, json_t *summary, const char *key, int64_t id, const char *cut) {
     static const char *const omitted[] = {"history", "conversation", NULL};
-    Rows rows = database_select(db, SELECT_RECORDS "WHERE id = ?", "i", id);
     json_t *record = NULL;
-    if (rows_next(&rows))
-        rows.err = packed_json_load(&rows, COLUMN_BODY, &(UnpackLimits){omitted, cut, SUMMARY_MESSAGE_BYTES},
-                                    &record);
+    Error *err =
+        record_read(db, id, &(UnpackLimits){omitted, cut, SUMMARY_MESSAGE_BYTES}, &(size_t){0}, &record);
     jset(summary, key, record);
-    return rows_end(&rows) ?: record ? NULL : database_unreadable(db);
+    return err ?: record ? NULL : database_unreadable(db);
 }
 
 Error *summary_read(Database *db, int64_t number, bool whole_message, json_t **out) {

@@ -10,6 +10,10 @@ static inline int64_t record_id(int64_t number, size_t index) {
 
 MUST_USE Error *record_write(Database *db, int64_t id, const char *type, const PackedJson *json);
 
+/* Leaves `*out` alone if there is no such record. Adds its size to `*bytes`. `limits` may be NULL. */
+MUST_USE Error *record_read(Database *db, int64_t id, const UnpackLimits *limits, size_t *bytes,
+                            json_t **out);
+
 /* Appends [index, record] to `found` for each record of the page, and adds their sizes to `*bytes`, which
  * counts towards the page's limit. `*next` is the index to go on from, or 0 if nothing is left. */
 MUST_USE Error *records_read(Database *db, const RecordPage *page, json_t *found, size_t *bytes,
