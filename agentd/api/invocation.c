@@ -6,6 +6,7 @@
 
 #include "agentd/api/validation.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/resume.h"
 #include "agentd/run/run_submit.h"
 
 enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55, SPAN_DIGITS = 16 };
@@ -180,7 +181,7 @@ static Error *rejoin(Invocation *invocation) {
         return error_code(error_new(ERR_CONFLICT, "this Idempotency-Key was used with another body"),
                           "idempotency_mismatch");
     if (request->caller.kind == ALLOW_PEER)
-        registry_parent_returned(invocation->run);
+        resume_parent_returned(invocation->run);
     return NULL;
 }
 
@@ -207,14 +208,15 @@ static void key_looked_up(Error *err, json_t *nothing, void *user) {
 static void look_up_key(Error *err, json_t *nothing, void *user) {
     Invocation *invocation = user;
     const Request *request = invocation->request;
+    RunLookup lookup = {
+        .caller = request->caller.name, .key = invocation->key, .whole_message = request->route->is_adapter};
     if (err || op_stopped(&invocation->op) || !invocation->key)
         key_looked_up(err, NULL, invocation);
     else if (invocation->key_is_trace_id)
         registry_find_start(request->agent, invocation->key, &invocation->run,
                             THEN(invocation, key_looked_up));
     else
-        registry_find_by_key_start(request->agent, request->caller.name, invocation->key, &invocation->run,
-                                   THEN(invocation, key_looked_up));
+        registry_look_up_start(request->agent, &lookup, &invocation->run, THEN(invocation, key_looked_up));
 }
 
 static void invocation_clear(void *self) {

@@ -2,6 +2,7 @@
 
 #include "agentd/api/event_stream.h"
 #include "agentd/run/question.h"
+#include "agentd/run/record_pages.h"
 #include "agentd/run/registry.h"
 #include "agentd/store/store.h"
 
@@ -42,8 +43,10 @@ Op *request_with_run_start(Request *request, RunAction *action, Then then) {
     Lookup *lookup = op_new(&type, then);
     lookup->request = request;
     lookup->action = action;
-    registry_find_start(request->agent, request_trace_id(request).text, &lookup->run,
-                        THEN(lookup, looked_up));
+    Id trace_id = request_trace_id(request);
+    /* An A2A task shows the message. */
+    RunLookup wanted = {.trace_id = trace_id.text, .whole_message = request->route->is_adapter};
+    registry_look_up_start(request->agent, &wanted, &lookup->run, THEN(lookup, looked_up));
     return &lookup->op;
 }
 
@@ -70,6 +73,47 @@ Error *request_settle_question(const Request *request, Run *run, const char *id,
     if (!err)
         request_audit(request, action, request->agent->name, id, MOVE(detail));
     return err;
+}
+
+typedef struct {
+    Op op;
+    char *id;
+    RunPage page;
+} PastQuestion;
+
+static void past_question_read(Error *err, json_t *nothing, void *self) {
+    PastQuestion *past = self;
+    bool was_asked = false;
+    EACH_RECORD(&past->page.records, record)
+        was_asked = text_is(record->question.question.id, past->id);
+    op_finish(&past->op, err ?: question_not_open(past->id, was_asked), NULL);
+}
+
+static void past_question_clear(void *self) {
+    PastQuestion *past = self;
+    free(past->id);
+    records_clear(&past->page.records);
+}
+
+/* A run's state forgets a question once it is settled, so only the journal tells that from one never asked.
+ */
+static Op *refuse_past_question_start(Run *run, const char *id, Then then) {
+    static const OpType type = {.size = sizeof(PastQuestion), .clear = past_question_clear};
+    PastQuestion *past = op_new(&type, then);
+    past->id = xstrdup(id);
+    size_t index = question_record_index(run, id);
+    RecordQuery query = {.from = index, .end = index + 1, .types = RECORD_BIT(RECORD_QUESTION)};
+    run_page_start(run, &query, &past->page, THEN(past, past_question_read));
+    return &past->op;
+}
+
+Op *request_settle_question_start(const Request *request, Run *run, const json_t *reply, Then then) {
+    const char *id = request->params[0];
+    Error *err = request_settle_question(request, run, id, reply);
+    if (!error_is(err, ERR_NOT_FOUND))
+        return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
+    error_free(err);
+    return refuse_past_question_start(run, id, then);
 }
 
 bool run_exists(const Run *run, const void *unused) {

@@ -20,6 +20,8 @@ Op *run_reply_events_start(Request *request, Run *run, bool whole_tree, Then the
 void request_cancel_run(const Request *request, Run *run);
 MUST_USE Error *request_settle_question(const Request *request, Run *run, const char *id,
                                         const json_t *reply);
+/* The question is `params[0]`. Gives the run object. */
+Op *request_settle_question_start(const Request *request, Run *run, const json_t *reply, Then then);
 
 bool run_exists(const Run *run, const void *unused);
 bool run_has_ended_or_waits(const Run *run, const void *unused);

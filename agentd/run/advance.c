@@ -4,6 +4,7 @@
  * under way. It keeps nothing of its own between calls, so a run that was read from the journal goes on
  * exactly as one that never stopped. A run ends only here, after its model call, tool calls and stages have;
  * if it was stopped, after its children too. */
+#include "agentd/run/admission.h"
 #include "agentd/run/agent.h"
 #include "agentd/run/budget.h"
 #include "agentd/run/calls.h"
@@ -150,6 +151,8 @@ static void take_next_turn(Run *run) {
         return;
     if (!budget_is_known(run, state->step_index))
         return;
+    if (!owner && !admission_may_call_model(run))
+        return;
     Error *err = budget_check(run) ?: check_repeats(run) ?: check_iterations(run);
     if (!err && owner)
         err = send_conversation(run, owner);
@@ -160,6 +163,8 @@ static void take_next_turn(Run *run) {
 }
 
 static void run_calls(Run *run) {
+    if (!calls_have_begun(run) && !admission_may_call_tools(run))
+        return;
     /* Side effects whose results no model will read are not worth having. */
     Error *err = calls_have_begun(run) ? NULL : budget_check(run);
     if (err)
@@ -229,6 +234,8 @@ void run_advance(void *user) {
     clock_advance(run);
     if (state->end && run->synced > state->end_index)
         thread_leave(run);
-    if (state_is_settled(state) && run_is_synced(run) && children_are_quiet(run))
+    if (state_is_settled(state) && run_is_synced(run) && children_are_quiet(run)) {
+        state_shrink(&run->state); /* a slow listener may keep the run for long */
         registry_retire(run);
+    }
 }

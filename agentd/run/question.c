@@ -80,6 +80,11 @@ static void ask(Run *run, const char *key, const char *tool, const json_t *argum
         notify(run, run->agent->settings->notify_url, &question, index);
 }
 
+size_t question_record_index(const Run *run, const char *id) {
+    const char *digits = text_after(text_after(id, run->trace_id), "-");
+    return digits ? MIN(strtoull(digits, NULL, 10), run->state.record_count) : 0;
+}
+
 const OwnQuestion *question_find_approval(const Run *run, size_t call) {
     AUTO(char) key = run->state.own_questions.table ? key_of(run, call, 0) : NULL;
     return find(run, key);
@@ -208,12 +213,16 @@ static const OwnQuestion *find_by_id(const Run *run, const char *id) {
     return NULL;
 }
 
+Error *question_not_open(const char *id, bool was_asked) {
+    if (!was_asked)
+        return error_new(ERR_NOT_FOUND, "there is no question %s", id);
+    return error_code(error_new(ERR_CONFLICT, "question %s is already settled", id), "already_settled");
+}
+
 Error *question_settle(Run *run, const char *id, const json_t *reply, const char *by) {
     const OwnQuestion *own = find_by_id(run, id);
-    if (!own)
-        return error_new(ERR_NOT_FOUND, "there is no question %s", id);
-    if (own->answer || run->state.stop)
-        return error_code(error_new(ERR_CONFLICT, "question %s is already settled", id), "already_settled");
+    if (!own || own->answer || run->state.stop)
+        return question_not_open(id, own);
     Answer answer = {.by = by};
     bool always = false;
     Error *err = read_reply(&own->asked->question, reply, &answer, &always);

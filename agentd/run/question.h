@@ -30,3 +30,7 @@ MUST_USE Error *question_refusal(const Answer *answer, const char *what);
 void questions_withdraw(Run *run, size_t call);
 /* Gives true if a person has approved this tool for the run's whole scope, and else NULL. */
 Op *question_grant_start(const Run *run, const char *tool, Then then);
+/* Its error for a question that is settled, or that the run never asked. */
+MAKES_ERROR Error *question_not_open(const char *id, bool was_asked);
+/* Where the run's `question` record with this id is, if it has one. */
+size_t question_record_index(const Run *run, const char *id);

@@ -411,6 +411,15 @@ void records_add(RecordList *list, const Record *record) {
     list->items[list->count++] = record_keep(record);
 }
 
+void records_drop_first(RecordList *list, size_t count) {
+    if (!count)
+        return;
+    for (size_t i = 0; i < count; i++)
+        record_release(list->items[i]);
+    list->count -= count;
+    memmove(list->items, list->items + count, list->count * sizeof(Record *));
+}
+
 void records_clear(RecordList *list) {
     for (size_t i = 0; i < list->count; i++)
         record_release(list->items[i]);

@@ -246,7 +246,6 @@ typedef struct {
     const char *model, *owner;   /* the thread's, from before this run */
     const char *moved_to;        /* whom this run has passed the conversation to */
     const json_t *memos;         /* this run's included */
-    bool is_of_history; /* the messages before the run's own stand for its `history`, and nothing else */
 } Checkpoint;
 
 typedef enum {
@@ -322,6 +321,7 @@ typedef struct Record {
     /* A writer leaves these alone. */
     unsigned references;
     size_t index;     /* among its run's records */
+    size_t bytes;     /* roughly; only of one that this process wrote */
     int64_t at_ms;    /* Unix time */
     int64_t clock_ms; /* the run's own time: see clock.h */
 } Record;
@@ -365,4 +365,6 @@ typedef struct {
 
 /* Keeps a reference to `record`. */
 void records_add(RecordList *list, const Record *record);
+/* Releases the first `count`. */
+void records_drop_first(RecordList *list, size_t count);
 void records_clear(RecordList *list);

@@ -196,13 +196,9 @@ static const Field remote_fields[] = {
 };
 
 static const Field checkpoint_fields[] = {
-    FIELD("messages", checkpoint.messages),
-    FIELD("model", checkpoint.model),
-    FIELD("owner", checkpoint.owner),
-    FIELD("moved_to", checkpoint.moved_to),
-    FIELD("memos", checkpoint.memos),
-    FIELD("of_history", checkpoint.is_of_history),
-    {0},
+    FIELD("messages", checkpoint.messages), FIELD("model", checkpoint.model),
+    FIELD("owner", checkpoint.owner),       FIELD("moved_to", checkpoint.moved_to),
+    FIELD("memos", checkpoint.memos),       {0},
 };
 
 static const Field no_fields[] = {{0}};

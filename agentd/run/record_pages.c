@@ -1,16 +1,21 @@
 #include "agentd/run/record_pages.h"
 
-enum { PAGE_RECORDS = 64 };
+enum { PAGE_BYTES = 64 * KIB };
+
+static size_t tail_start(const Run *run) {
+    return run->state.record_count - run->tail.count;
+}
 
 const Record *run_record_at(const Run *run, size_t index) {
-    return index < run->state.record_count ? run->records.items[index] : NULL;
+    bool is_in_tail = index >= tail_start(run) && index < run->state.record_count;
+    return is_in_tail ? run->tail.items[index - tail_start(run)] : NULL;
 }
 
 typedef struct {
     Op op;
     Run *run;
     RecordQuery query; /* `from` moves on with each page; `indexes` is a copy */
-    RunPage own_page;
+    RunPage *page, own_page;
     RecordVisit *visit;
 } Reading;
 
@@ -45,15 +50,63 @@ static bool matches(const RecordQuery *query, const Record *record) {
             bsearch(&index, query->indexes, query->index_count, sizeof index, compare_indexes));
 }
 
+static void read_tail(Reading *reading) {
+    RunPage *page = reading->page;
+    size_t bytes = 0;
+    for (page->next = reading->query.from; page->next < reading->query.end && bytes < PAGE_BYTES;
+         page->next++) {
+        const Record *record = run_record_at(reading->run, page->next);
+        if (matches(&reading->query, record)) {
+            records_add(&page->records, record);
+            bytes += record->bytes;
+        }
+    }
+    page->is_last = page->next >= reading->query.end;
+    op_finish(&reading->op, NULL, NULL);
+}
+
+static void add_stored(size_t index, const json_t *json, void *self) {
+    Reading *reading = self;
+    AUTO(Record) record = record_from_json(json);
+    record->index = index;
+    records_add(&reading->page->records, record);
+}
+
+static void journal_read(Error *err, json_t *taken, void *self) {
+    AUTO(json_t) next = taken;
+    Reading *reading = self;
+    if (next)
+        reading->page->next = (size_t)json_integer_value(next);
+    reading->page->is_last = reading->page->next >= reading->query.end;
+    op_finish(&reading->op, err, NULL);
+}
+
+/* It reads no further than where the tail starts now. */
+static void read_journal(Reading *reading) {
+    const RecordQuery *query = &reading->query;
+    const char *types[RECORD_TYPE_COUNT + 1] = {0}, **name = types;
+    for (int type = 0; type < RECORD_TYPE_COUNT; type++)
+        if (query->types & RECORD_BIT(type))
+            *name++ = record_type_name((RecordType)type);
+    RecordPage wanted = {.number = reading->run->number,
+                         .from = query->from,
+                         .end = MIN(query->end, tail_start(reading->run)),
+                         .types = query->types ? types : NULL,
+                         .indexes = query->indexes,
+                         .index_count = query->index_count,
+                         .max_bytes = PAGE_BYTES};
+    reading->page->next = wanted.end;
+    store_records_start(reading->run->agent->store, &wanted, add_stored, THEN(reading, journal_read));
+}
+
 Op *run_page_start(Run *run, const RecordQuery *query, RunPage *out, Then then) {
     Reading *reading = reading_new(run, query, then);
+    reading->page = out;
     records_clear(&out->records);
-    for (out->next = query->from; out->next < reading->query.end && out->records.count < PAGE_RECORDS;
-         out->next++)
-        if (matches(query, run_record_at(run, out->next)))
-            records_add(&out->records, run_record_at(run, out->next));
-    out->is_last = out->next >= reading->query.end;
-    op_finish(&reading->op, NULL, NULL);
+    if (query->from < MIN(reading->query.end, tail_start(run)))
+        read_journal(reading);
+    else
+        read_tail(reading);
     return &reading->op;
 }
 

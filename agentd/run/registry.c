@@ -4,16 +4,12 @@
  * have been followed or cancelled. */
 #include "agentd/run/registry.h"
 
-#include <malloc.h>
-#include <sodium.h>
-
-#include "agentd/run/budget.h"
-#include "agentd/run/helper.h"
+#include "agentd/run/resume.h"
 #include "agentd/run/thread.h"
 #include "lib/base/log.h"
-#include "lib/spec/principal.h"
+#include "lib/base/memory_cap.h"
 
-enum { MAX_CRASHES = 5, SUSPECT_SPREAD_MS = 2000, PARENT_WAIT_MS = 10000, TRIM_AFTER_MS = 500 };
+enum { TRIM_AFTER_MS = 500 };
 
 const Map *registry_live_runs(const Agent *agent) {
     return &agent->runs.by_trace;
@@ -33,12 +29,31 @@ Run *registry_live_by_key(const Agent *agent, const char *caller, const char *ke
     return map_get(&agent->runs.by_key, name);
 }
 
+/* A look-up that is under way. */
+typedef struct Find {
+    Op op;
+    LIST_ENTRY(Find) link;
+    Agent *agent;
+    char *name; /* a trace id, or a map_key() */
+    Run *run, **out;
+    Error *damage;
+} Find;
+
+/* The run may have come and gone by the time that their reads of the journal are answered. */
+static void offer_to_finds(Run *run, const char *key) {
+    Find *find;
+    LIST_FOREACH(find, &run->agent->runs.finds, link)
+        if (!find->run && (text_is(find->name, run->trace_id) || text_is(find->name, key)))
+            find->run = run_keep(run);
+}
+
 void registry_add(Run *run) {
     RunRegistry *runs = &run->agent->runs;
     AUTO(char) key = map_key(run->state.start->caller, run->state.start->key);
     if (key)
         map_put(&runs->by_key, key, run);
     map_put(&runs->by_trace, run->trace_id, run);
+    offer_to_finds(run, key);
     if (run->state.end)
         return;
     run->is_active = true;
@@ -51,27 +66,33 @@ void registry_deactivate(Run *run) {
     run->is_active = false;
 }
 
-static bool is_idle(const RunRegistry *runs) {
-    return !json_object_size(runs->by_trace.table);
-}
-
+/* While runs keep ending, the next ones reuse what they have freed. */
 static void trim_memory(void *user) {
     RunRegistry *runs = user;
     timer_clear(&runs->trim);
-    if (is_idle(runs)) {
-        json_release_spares();
-        malloc_trim(0);
-    }
+    if (runs->trim_is_put_off)
+        timer_set(&runs->trim, TRIM_AFTER_MS, trim_memory, runs);
+    else
+        memory_trim();
+    runs->trim_is_put_off = false;
 }
 
-static void note_stored(RunRegistry *runs, const char *trace_id) {
-    if (id_is_valid(trace_id) && strcmp(trace_id, runs->last_stored.text) > 0)
-        memcpy(runs->last_stored.text, trace_id, sizeof runs->last_stored.text);
+static void trim_memory_soon(RunRegistry *runs) {
+    if (runs->trim.source)
+        runs->trim_is_put_off = true;
+    else
+        timer_set(&runs->trim, TRIM_AFTER_MS, trim_memory, runs);
+}
+
+void registry_note_stored(Agent *agent, const char *trace_id) {
+    Id *last = &agent->runs.last_stored;
+    if (id_is_valid(trace_id) && strcmp(trace_id, last->text) > 0)
+        memcpy(last->text, trace_id, sizeof last->text);
 }
 
 void registry_retire(Run *run) {
     RunRegistry *runs = &run->agent->runs;
-    note_stored(runs, run->trace_id);
+    registry_note_stored(run->agent, run->trace_id);
     AUTO(char) key = map_key(run->state.start->caller, run->state.start->key);
     if (key)
         map_remove(&runs->by_key, key);
@@ -82,106 +103,11 @@ void registry_retire(Run *run) {
     soon_clear(&run->advance);
     run->is_live = false;
     run_release(run);
-    if (is_idle(runs) && !runs->trim.source)
-        timer_set(&runs->trim, TRIM_AFTER_MS, trim_memory, runs);
-}
-
-static void release_hold(void *user) {
-    Run *run = user;
-    timer_clear(&run->hold);
-    run->awaits_parent = false;
-    run_changed(run);
-}
-
-/* Runs that were at work through several crashes go on at scattered times, so that the next crash is counted
- * mostly against the one that causes it. */
-static void hold_if_suspect(Run *run) {
-    if (run->is_suspect && run->state.crashes >= 2)
-        timer_set(&run->hold, randombytes_uniform(SUSPECT_SPREAD_MS), release_hold, run);
-}
-
-void registry_parent_returned(Run *run) {
-    run->budget.asked_index = 0; /* the parent may have lost the request, so the run asks again */
-    if (run->awaits_parent) {
-        release_hold(run);
-        hold_if_suspect(run);
-    }
-    run_changed(run);
-}
-
-static Settings *settings_to_resume_with(const Run *run, const json_t *pinned) {
-    AUTO(Settings) own = NULL;
-    /* Most runs began under the present settings, and thousands may resume, so those share them. */
-    bool is_current = text_is(run->state.start->settings, run->config->pinned_hash.text);
-    AUTO(Error) err = is_current ? NULL : settings_with_pinned(run->agent->settings, pinned, &own);
-    if (err)
-        log_warn(run->trace_id, "the run takes the current settings, as its own cannot be read: %s",
-                 err->message);
-    return helper_settings(own ?: run->agent->settings, run->state.start->helper);
-}
-
-typedef struct {
-    Op op;
-    Agent *agent;
-    RunTotals totals;
-} Resume;
-
-static void resume_run(const StoredRun *stored, void *user) {
-    const Resume *resume = user;
-    Agent *agent = resume->agent;
-    Run *run = run_from_stored(agent, stored);
-    const RunState *state = &run->state;
-    run->is_live = true;
-    run->config = config_keep(agent->config);
-    run->pinned = settings_to_resume_with(run, stored->settings);
-    run->only_tools = helper_only_tools(state->start->helper);
-    run->clock.base_ms = state->clock_ms;
-    run->is_suspect = resume->totals.crashed && !state->running_children && !state_has_questions(state);
-    registry_add(run);
-    run_changed(run);
-    if (state->end || state->stop)
-        return;
-    log_info(run->trace_id, "run resumed");
-    if (run->is_suspect && state->crashes + 1 >= MAX_CRASHES) {
-        Error *err = error_new(ERR_FAILED, "%s crashed %d times at the same step of this run", agent->name,
-                               MAX_CRASHES);
-        run_stop(run,
-                 error_remedy(error_code(err, "crash_loop"), "see swarmctl logs; it may need more memory"));
-    } else if (principal_of(state->start->caller).kind == PRINCIPAL_PEER) {
-        /* Its parent may have been cancelled meanwhile, so the run waits to hear from it. */
-        run->awaits_parent = true;
-        timer_set(&run->hold, PARENT_WAIT_MS, release_hold, run);
-    } else {
-        hold_if_suspect(run);
-    }
-}
-
-static void resume_done(Error *err, json_t *nothing, void *op) {
-    op_finish(op, error_wrap(err, "read the journal"), NULL);
-}
-
-static void totals_read(Error *err, json_t *nothing, void *user) {
-    Resume *resume = user;
-    Agent *agent = resume->agent;
-    if (err) {
-        resume_done(err, NULL, resume);
-        return;
-    }
-    agent->runs.last_number = resume->totals.last_number;
-    note_stored(&agent->runs, resume->totals.last_trace_id.text);
-    budget_set_spent_today(agent, resume->totals.spent_today_usd);
-    store_runs_unsettled_start(agent->store, resume_run, THEN(resume, resume_done));
-}
-
-Op *registry_resume_start(Agent *agent, Then then) {
-    static const OpType type = {.size = sizeof(Resume)};
-    Resume *resume = op_new(&type, then);
-    resume->agent = agent;
-    store_runs_open_start(agent->store, &resume->totals, THEN(resume, totals_read));
-    return &resume->op;
+    trim_memory_soon(runs);
 }
 
 void registry_halt(Agent *agent) {
+    resume_stop(agent);
     for (void *first; (first = json_object_iter(agent->runs.by_trace.table));) {
         Run *run = map_pointer(json_object_iter_value(first));
         Op *work;
@@ -194,44 +120,68 @@ void registry_halt(Agent *agent) {
     store_runs_close(agent->store);
 }
 
-typedef struct {
-    Op op;
-    Agent *agent;
-    Run **out;
-} Find;
-
-static void found(const StoredRun *stored, void *user) {
-    Find *find = user;
-    AUTO(Run) run = run_from_stored(find->agent, stored);
-    *find->out = run_keep(map_get(&find->agent->runs.by_trace, run->trace_id) ?: run);
+static Error *live_or_stored(Agent *agent, const RunSummary *summary, Run **out) {
+    AUTO(Run) stored = NULL;
+    Error *err = run_from_summary(agent, summary, &stored);
+    if (!err)
+        *out = run_keep(map_get(&agent->runs.by_trace, stored->trace_id) ?: stored);
+    return err;
 }
 
-/* It is finished already if there is a `live` run. */
-static Find *find_new(Agent *agent, Run *live, Run **out, Then then) {
-    static const OpType type = {.size = sizeof(Find)};
+Run *registry_listed_run(Agent *agent, const RunSummary *summary) {
+    Run *run = NULL;
+    AUTO(Error) err = live_or_stored(agent, summary, &run);
+    if (err)
+        log_warn(NULL, "a run is left out of a list: %s", err->message);
+    return run;
+}
+
+static void summary_found(const RunSummary *summary, void *self) {
+    Find *find = self;
+    if (!find->run)
+        find->damage = live_or_stored(find->agent, summary, &find->run);
+}
+
+static void looked_up(Error *err, json_t *nothing, void *self) {
+    Find *find = self;
+    err = err ?: MOVE(find->damage);
+    if (err || op_stopped(&find->op)) {
+        op_finish(&find->op, err, NULL);
+    } else if (find->run && find->run->awaits_load) {
+        resume_load_now_start(find->run, THEN(find, looked_up));
+    } else {
+        *find->out = MOVE(find->run);
+        op_finish(&find->op, NULL, NULL);
+    }
+}
+
+static void find_clear(void *self) {
+    Find *find = self;
+    LIST_REMOVE(find, link);
+    free(find->name);
+    run_release(find->run);
+    error_free(find->damage);
+}
+
+Op *registry_look_up_start(Agent *agent, const RunLookup *lookup, Run **out, Then then) {
+    static const OpType type = {.size = sizeof(Find), .clear = find_clear};
+    RunRegistry *runs = &agent->runs;
     Find *find = op_new(&type, then);
     find->agent = agent;
     find->out = out;
-    if (live) {
-        *out = run_keep(live);
-        op_finish(&find->op, NULL, NULL);
-    }
-    return find;
+    find->name = xstrdup(lookup->trace_id) ?: map_key(lookup->caller, lookup->key);
+    LIST_INSERT_HEAD(&runs->finds, find, link);
+    Run *live = map_get(lookup->trace_id ? &runs->by_trace : &runs->by_key, find->name);
+    find->run = live ? run_keep(live) : NULL;
+    /* Ids start with the time, so nearly every new handoff is spared a read of the journal. */
+    bool is_new = lookup->trace_id && strcmp(lookup->trace_id, runs->last_stored.text) > 0;
+    if (live || is_new)
+        looked_up(NULL, NULL, find);
+    else
+        store_summary_start(agent->store, lookup, summary_found, THEN(find, looked_up));
+    return &find->op;
 }
 
 Op *registry_find_start(Agent *agent, const char *trace_id, Run **out, Then then) {
-    Find *find = find_new(agent, map_get(&agent->runs.by_trace, trace_id), out, then);
-    /* Ids start with the time, so nearly every new handoff is spared a read of the journal. */
-    if (strcmp(trace_id, agent->runs.last_stored.text) > 0)
-        op_finish(&find->op, NULL, NULL);
-    if (!op_stopped(&find->op))
-        store_run_by_trace_start(agent->store, trace_id, found, THEN(find, op_forward));
-    return &find->op;
-}
-
-Op *registry_find_by_key_start(Agent *agent, const char *caller, const char *key, Run **out, Then then) {
-    Find *find = find_new(agent, registry_live_by_key(agent, caller, key), out, then);
-    if (!op_stopped(&find->op))
-        store_run_by_key_start(agent->store, caller, key, found, THEN(find, op_forward));
-    return &find->op;
+    return registry_look_up_start(agent, &(RunLookup){.trace_id = trace_id}, out, then);
 }

@@ -1,6 +1,9 @@
 /* A record is applied at once and reaches the disk later, in order; `run->synced` counts those that have.
  * Nothing that the outside world can see may depend on a record beyond that count. Each record on its way
- * keeps its run alive, and so does each watcher. */
+ * keeps its run alive, and so does each watcher.
+ *
+ * Memory holds only a tail of the records, so that a listener who keeps up never reads the journal. Every
+ * record before the tail is on disk. */
 #include "agentd/run/run.h"
 
 #include "agentd/run/activity.h"
@@ -8,8 +11,12 @@
 #include "agentd/run/clock.h"
 #include "agentd/run/live_text.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/summary.h"
 #include "agentd/run/thread.h"
 #include "lib/base/log.h"
+
+/* Beside the records of the latest commit. The first holds all of a short run. */
+enum { TAIL_BYTES = 16 * KIB, WATCHED_TAIL_BYTES = 256 * KIB };
 
 /* A record on its way to the disk. */
 typedef struct {
@@ -22,7 +29,7 @@ static void run_clear(void *self) {
     soon_clear(&run->advance);
     live_texts_clear(run);
     state_clear(&run->state);
-    records_clear(&run->records);
+    records_clear(&run->tail);
     settings_release(run->pinned);
     json_decref(run->only_tools);
     map_clear(&run->running_stages);
@@ -52,21 +59,52 @@ void run_release(Run *run) {
         op_finish(&run->op, NULL, NULL);
 }
 
-static void add_record(Run *run, Record *record) {
-    state_apply(&run->state, record);
-    records_add(&run->records, record);
+Error *run_from_summary(Agent *agent, const RunSummary *summary, Run **out) {
+    AUTO(Run) run = run_new(agent, summary->number);
+    Error *err = summary_apply(&run->state, summary);
+    if (err)
+        return err;
     run->trace_id = state_trace_id(&run->state);
+    run->synced = summary->record_count;
+    *out = MOVE(run);
+    return NULL;
 }
 
-Run *run_from_stored(Agent *agent, const StoredRun *stored) {
-    Run *run = run_new(agent, stored->number);
-    EACH_ITEM(stored->records, json) {
-        AUTO(Record) record = record_from_json(json);
-        state_annotate(&run->state, record);
-        add_record(run, record);
-        run->synced++;
-    }
-    return run;
+static size_t estimate_bytes(const json_t *value) {
+    enum { VALUE_BYTES = 64 };
+    size_t bytes = VALUE_BYTES + json_string_length(value);
+    EACH_ITEM(value, item)
+        bytes += estimate_bytes(item);
+    EACH_MEMBER(value, key, member)
+        bytes += estimate_bytes(member);
+    return bytes;
+}
+
+static void add_record(Run *run, Record *record, const json_t *json) {
+    state_apply(&run->state, record);
+    run->trace_id = state_trace_id(&run->state);
+    record->bytes = estimate_bytes(json);
+    if (record->type == RECORD_CHILD_EVENT)
+        record->bytes += estimate_bytes(record->child_event.whole);
+    records_add(&run->tail, record);
+    run->tail_bytes += record->bytes;
+}
+
+static void trim_tail(Run *run) {
+    size_t most = LIST_EMPTY(&run->watchers) ? TAIL_BYTES : WATCHED_TAIL_BYTES, count = 0;
+    while (run->tail_bytes > most && run->tail.items[count]->index < run->synced)
+        run->tail_bytes -= run->tail.items[count++]->bytes;
+    records_drop_first(&run->tail, count);
+}
+
+static void save_outcome(const Run *run) {
+    const RunState *state = &run->state;
+    Store *store = run->agent->store;
+    store_run_end(store, run->number, run_status_name(state->status), state->end_index,
+                  state_is_settled(state));
+    AUTO(json_t) later = summary_later(state);
+    if (later)
+        store_run_set_later(store, run->number, later);
 }
 
 /* These are followed by a model call, which is slower than the journal's own pace. The result of a side
@@ -84,17 +122,16 @@ size_t run_record(Run *run, const Record *fields) {
     if (!run->is_live)
         return state->record_count;
     AUTO(Record) record = record_new(fields);
-    record->at_ms = clock_unix_ms();
+    record->at_ms = job_clock_ms(&run->clock.stamps, state->latest_ms);
     record->clock_ms = (int64_t)clock_read(run);
     state_annotate(state, record);
     AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))
         store_flush(agent->store);
-    add_record(run, record);
+    add_record(run, record, json);
     activity_note_record(agent, record);
     if (record->type == RECORD_ENDED || state_is_settled(state))
-        store_run_end(agent->store, run->number, run_status_name(state->status), state->end_index,
-                      state_is_settled(state));
+        save_outcome(run);
     Unsynced unsynced = {run_keep(run), store_run_add_record(agent->store, run->number, record->index, json)};
     buf_add(&agent->sync.unsynced, &unsynced, sizeof unsynced);
     if (agent->on_record)
@@ -109,10 +146,13 @@ void run_journal_changed(void *user) {
     uint64_t synced = store_synced(agent->store);
     const Unsynced *queue = (const Unsynced *)progress->unsynced.data;
     size_t done = 0;
-    for (; done < progress->unsynced.length / sizeof *queue && queue[done].ticket <= synced; done++) {
-        queue[done].run->synced++;
-        run_changed(queue[done].run);
-        run_release(queue[done].run);
+    /* Trimming comes first, so that this commit's records stay for the listeners that it wakes. */
+    while (done < progress->unsynced.length / sizeof *queue && queue[done].ticket <= synced)
+        trim_tail(queue[done++].run);
+    for (size_t i = 0; i < done; i++) {
+        queue[i].run->synced++;
+        run_changed(queue[i].run);
+        run_release(queue[i].run);
     }
     buf_consume(&progress->unsynced, done * sizeof *queue);
     bool is_faulty = store_fault(agent->store), fault_changed = is_faulty != progress->was_faulty;
@@ -141,7 +181,7 @@ void run_notify(Run *run) {
 
 void run_changed(Run *run) {
     run_notify(run);
-    if (run->is_live)
+    if (run->is_live && !run->awaits_load)
         soon_set(&run->advance, run_advance, run);
 }
 

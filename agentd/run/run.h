@@ -17,8 +17,9 @@ struct Run {
     Op op; /* the parent of all its work */
     struct Agent *agent;
     RunState state;
-    RecordList records; /* only cursors, traces and spans read them */
-    int64_t number;     /* its key in the journal */
+    RecordList tail; /* its latest records, and all that are not on disk yet: see record_pages.h */
+    size_t tail_bytes;
+    int64_t number; /* its key in the journal */
     const char *trace_id;
     size_t synced; /* records that are on disk */
     unsigned references;
@@ -27,6 +28,7 @@ struct Run {
 
     /* The rest is for a live run: one that has work left in this process. */
     bool is_live;
+    bool awaits_load; /* resume.c: its state is only its summary so far, so it must take no record */
     Config *config;
     struct Settings *pinned; /* the settings that it keeps from its start */
     json_t *only_tools;      /* of a helper: the names of those that it may use */
@@ -45,6 +47,7 @@ struct Run {
     struct {                        /* clock.c */
         uint64_t base_ms, since_ms; /* `since_ms` is 0 while it stands still */
         Timer alarm;
+        JobClock stamps; /* for its records */
     } clock;
     struct { /* budget.c */
         size_t asked_index, granted_index;
@@ -65,8 +68,8 @@ Run *run_keep(Run *run);
 void run_release(Run *run);
 DEFINE_AUTO(Run, run_release)
 
-/* A run that is not live. The caller releases it. */
-Run *run_from_stored(struct Agent *agent, const StoredRun *stored);
+/* A run that is not live, with the state that summary_apply() gives. The caller releases `*out`. */
+MUST_USE Error *run_from_summary(struct Agent *agent, const RunSummary *summary, Run **out);
 
 /* Applies a copy of the record, queues that for the journal, and returns its index. Does nothing once the run
  * is no longer live. */

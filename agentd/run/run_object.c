@@ -63,7 +63,8 @@ json_t *run_object(const RunState *state) {
                   .usage = state->usage,
                   .missing_tools = state->missing_tools,
                   .scripted = state->scripted};
-    json_t *object = write_object(state->agent, state->start, &now, clock_unix_ms(), questions);
+    json_t *object =
+        write_object(state->agent, state->start, &now, MAX(clock_unix_ms(), state->latest_ms), questions);
     json_t *waits = NULL;
     EACH_MEMBER(state->waits, key, wait)
         json_array_append(waits = waits ?: json_array(), wait);

@@ -26,11 +26,6 @@ void state_set_owner(RunState *state, const char *agent) {
     state->conversation_child = NULL;
 }
 
-void note_message_id(RunState *state, const char *id) {
-    if (id)
-        jset(lazily(&state->message_ids), id, json_true());
-}
-
 static void apply_accepted(RunState *state, const Record *record) {
     if (state->start)
         return;
@@ -95,8 +90,6 @@ static void apply_reply(RunState *state, const Record *record) {
     state->reply_index = record->index;
     if (json_string_length(message_text(message)))
         replace_json(&state->text, message_text(message));
-    note_message_id(state, record->reply.reasoning_id);
-    note_message_id(state, record->reply.text_id);
     begin_round(state, message);
 }
 
@@ -185,7 +178,6 @@ static void apply_stage(RunState *state, const Record *record) {
     if (!list)
         map_put(&state->stages_by_site, site, list = xalloc(sizeof *list));
     records_add(list, record);
-    records_add(&state->stage_records, record);
     if (stage->outcome.tool)
         jset(lazily(&state->new_verdicts), stage->outcome.tool, json_boolean(stage->outcome.retries));
     state->calls_have_begun = true;
@@ -444,6 +436,7 @@ bool state_annotate(const RunState *state, Record *record) {
 
 void state_apply(RunState *state, Record *record) {
     record->index = state->record_count++;
+    state->latest_ms = record->at_ms;
     state->clock_ms = (uint64_t)record->clock_ms;
     apply(state, record);
     if (state->end)
@@ -478,16 +471,23 @@ void state_clear(RunState *state) {
     Map *maps[] = {&state->stages_by_site, &state->own_questions, &state->open_questions};
     for (size_t i = 0; i < COUNT(maps); i++)
         map_clear(maps[i]);
-    json_t *values[] = {state->text,  state->memos,    state->message_ids,         state->missing_tools,
+    json_t *values[] = {state->text,  state->memos,    state->missing_tools,
                         state->waits, state->verdicts, state->conversation_holders};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(state->owner);
-    records_clear(&state->stage_records);
     records_clear(&state->a2a_messages);
     release_holder(state->start);
     release_holder(state->stop);
     release_holder(state->end);
+}
+
+void state_move(RunState *to, RunState *from) {
+    state_clear(to);
+    *to = *from;
+    TAILQ_INIT(&to->children);
+    TAILQ_CONCAT(&to->children, &from->children, link);
+    state_init(from, to->agent);
 }
 
 const char *state_trace_id(const RunState *state) {

@@ -68,6 +68,7 @@ typedef struct {
     const RunStart *start;
     const RunEnd *stop, *end;     /* NULL until it is being stopped, and until it has ended */
     int64_t started_ms, ended_ms; /* Unix time */
+    int64_t latest_ms;            /* of its last record */
     int64_t questions_changed_ms; /* when a question was last asked or settled; at first, `started_ms` */
     uint64_t clock_ms;            /* time spent at work, as of the last record */
 
@@ -91,8 +92,7 @@ typedef struct {
     size_t oldest_round;
     int64_t repeats; /* rounds in a row that brought nothing new */
 
-    RecordList stage_records; /* starts and ends, in order */
-    Map stages_by_site;       /* the same, as a RecordList for each stage_site_name() */
+    Map stages_by_site; /* their starts and ends, in order, as a RecordList for each stage_site_name() */
     json_t *verdicts,
         *new_verdicts; /* by tool: whether it is to be tried again, as of earlier rounds and this one */
     Map side_calls;    /* of SideCallRecord, by key */
@@ -109,7 +109,6 @@ typedef struct {
     const Child *conversation_child; /* the handoff that has the conversation, or gave the last word */
     json_t *conversation_holders;    /* the trace ids of the children that have had it, as keys */
 
-    json_t *message_ids;   /* of all text on record, as keys */
     json_t *waits;         /* the items of `waiting_for`, as members; its children's included */
     json_t *missing_tools; /* [{toolset, error}] */
     Usage usage;           /* of the tree */
@@ -121,6 +120,8 @@ typedef struct {
 /* `agent` must outlive the state. */
 void state_init(RunState *state, const char *agent);
 void state_clear(RunState *state);
+/* Clears `to`, gives it all that `from` has, and leaves `from` as new. */
+void state_move(RunState *to, RunState *from);
 /* Drops what only a run with work left needs. */
 void state_shrink(RunState *state);
 /* Adds to a record, before it is stored or applied, what its events need to know of the state. They can then

@@ -102,7 +102,6 @@ static void apply_child_event(RunState *state, Child *child, const Record *recor
         track_open(child, &event, "question", event.answer.id, false);
         break;
     case EVENT_MESSAGE:
-        note_message_id(state, event.message.id);
         if (!event_is_reasoning(event.message.id) && text_is(event.trace_id, child->trace_id))
             replace_json(&child->last_text, event.message.text);
         break;

@@ -16,7 +16,6 @@ static inline void replace_json(json_t **member, const json_t *value) {
 }
 
 /* state.c */
-void note_message_id(RunState *state, const char *id);
 void state_finish_step(RunState *state, const Record *record);
 void state_set_owner(RunState *state, const char *agent);
 void state_add_question(RunState *state, const Question *question, int64_t at_ms);

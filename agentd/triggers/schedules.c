@@ -235,8 +235,8 @@ static void fire(Schedules *schedules, Schedule *schedule, int64_t tick) {
     firing->key = key_of(firing->id, tick);
     firing->tick = tick;
     Op *all = op_all(false, THEN(firing, checks_ended));
-    registry_find_by_key_start(schedules->agent, firing->caller, firing->key, &firing->earlier,
-                               op_all_slot(all));
+    registry_look_up_start(schedules->agent, &(RunLookup){.caller = firing->caller, .key = firing->key},
+                           &firing->earlier, op_all_slot(all));
     if (definition->owner && definition->top_agent)
         check_access_start(schedules->agent, definition, op_all_slot(all));
 }

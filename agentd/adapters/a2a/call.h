@@ -49,8 +49,6 @@ void a2a_serve_stream(A2aCall *call);
 
 /* task.c. `object` is the run object, perhaps from a moment before `state`. The caller owns the results. */
 json_t *a2a_task_of(const A2aCall *call, const json_t *object, const RunState *state);
-/* From the first and last records of a run that is not live. `ended` may be NULL. */
-json_t *a2a_task_of_records(const A2aCall *call, const Record *accepted, const Record *ended);
 json_t *a2a_task_status(const RunState *state, bool legacy);
 /* Takes `text`. */
 json_t *a2a_task_artifact(json_t *text, bool legacy);

@@ -16,14 +16,9 @@ typedef struct {
 } Listing;
 
 static json_t *listed_task(const A2aCall *call, const ListedRun *listed) {
-    AUTO(Record) accepted = record_from_json(listed->summary.accepted);
-    const Run *live = map_get(registry_live_runs(call->request->agent), accepted->start.trace_id);
-    if (live) {
-        AUTO(json_t) object = run_object(&live->state);
-        return a2a_task_of(call, object, &live->state);
-    }
-    AUTO(Record) ended = listed->summary.ended ? record_from_json(listed->summary.ended) : NULL;
-    return a2a_task_of_records(call, accepted, ended);
+    AUTO(Run) run = registry_listed_run(call->request->agent, &listed->summary);
+    AUTO(json_t) object = run ? run_object(&run->state) : NULL;
+    return run ? a2a_task_of(call, object, &run->state) : NULL;
 }
 
 /* One more than a page is asked for, to learn whether there is a next. */

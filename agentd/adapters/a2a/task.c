@@ -113,10 +113,3 @@ json_t *a2a_task_of(const A2aCall *call, const json_t *object, const RunState *s
     TaskSource source = source_of(object, state, call->legacy);
     return task_of(&source, call->history_length);
 }
-
-json_t *a2a_task_of_records(const A2aCall *call, const Record *accepted, const Record *ended) {
-    AUTO(json_t) object = run_object_from(call->request->agent->name, accepted, ended);
-    TaskSource source = {run_view_from_json(object), &accepted->start, NULL, (ended ?: accepted)->at_ms,
-                         call->legacy};
-    return task_of(&source, call->history_length);
-}

@@ -28,8 +28,7 @@ static Op *grant(Request *request, Run *run, Then then) {
 }
 
 static Op *settle(Request *request, Run *run, Then then) {
-    Error *err = request_settle_question(request, run, request->params[0], request->body);
-    return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
+    return request_settle_question_start(request, run, request->body, then);
 }
 
 #define RUN_ROUTE(action, method, path, access)                                                              \

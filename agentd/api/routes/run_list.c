@@ -97,14 +97,10 @@ static void add_live_runs(Listing *listing) {
 
 static void add_stored_run(const ListedRun *row, void *self) {
     Listing *listing = self;
-    AUTO(Record) accepted = record_from_json(row->summary.accepted);
-    const Run *live = map_get(registry_live_runs(listing->agent), accepted->start.trace_id);
-    if (!is_for_caller(listing, &accepted->start) ||
-        (listing->live_status && !has_status(live, listing->live_status)))
-        return;
-    AUTO(Record) ended = row->summary.ended && !live ? record_from_json(row->summary.ended) : NULL;
-    json_array_append_new(listing->runs, live ? run_object(&live->state)
-                                              : run_object_from(listing->agent->name, accepted, ended));
+    AUTO(Run) run = registry_listed_run(listing->agent, &row->summary);
+    if (run && is_for_caller(listing, run->state.start) &&
+        (!listing->live_status || (run->is_live && has_status(run, listing->live_status))))
+        json_array_append_new(listing->runs, run_object(&run->state));
 }
 
 /* One search looks at a few thousand runs at most, so this goes on until the page is full. */

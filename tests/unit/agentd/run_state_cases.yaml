@@ -409,7 +409,7 @@ a run that held a conversation returns what it added:
 a checkpoint replaces the conversation:
   records:
     - {type: reply, message: {role: assistant, text: Hi}, ids: {text: a1}}
-    - {type: checkpoint, messages: [{role: user, text: Summary}], model: m, owner: aide, moved_to: third, memos: {a: 1}, of_history: true}
+    - {type: checkpoint, messages: [{role: user, text: Summary}], model: m, owner: aide, moved_to: third, memos: {a: 1}}
   state: {conversation: [{text: Summary}], text: Hi, has_reply: true}
 
 records about things that do not exist change nothing:

@@ -55,14 +55,14 @@ static void replay(Run *run, const json_t *records, size_t resumed) {
         AUTO(Record) record = json_index < resumed ? record_keep(read) : record_new(read);
         state_annotate(&run->state, record);
         state_apply(&run->state, record);
-        records_add(&run->records, record);
+        records_add(&run->tail, record);
         run->synced++;
     }
 }
 
 static void run_clear(Run *run) {
     state_clear(&run->state);
-    records_clear(&run->records);
+    records_clear(&run->tail);
 }
 
 static json_t *describe_calls(const RunState *state) {
@@ -113,12 +113,11 @@ static void describe_maps(const RunState *state, json_t *json) {
         json_array_append_new(questions, json_text(question->id));
     EACH_ENTRY(OwnQuestion, &state->own_questions, own)
         jset(answers, own->asked->key, json_text(describe_answer(own->answer)));
-    EACH_RECORD(&state->stage_records, record) {
-        AUTO(char) site = stage_site_name(record->stage.site);
-        if (!jget(stages, site))
-            jset(stages, site, json_array());
-        if (state_stage_outcome(state, record->stage.site, record->stage.name) == &record->stage.outcome)
-            json_array_append_new(jget(stages, site), json_text(record->stage.name));
+    EACH_ENTRY(RecordList, &state->stages_by_site, list) {
+        jset(stages, list_key, json_array());
+        EACH_RECORD(list, record)
+            if (state_stage_outcome(state, record->stage.site, record->stage.name) == &record->stage.outcome)
+                json_array_append_new(jget(stages, list_key), json_text(record->stage.name));
     }
     EACH_ENTRY(SideCallRecord, &state->side_calls, call)
         jset(side_calls, call->key, json_share(call->text));
@@ -164,7 +163,7 @@ static void collect_event(const Event *event, void *events) {
 
 static json_t *events_of(const Run *run) {
     json_t *events = json_array();
-    EACH_RECORD(&run->records, record)
+    EACH_RECORD(&run->tail, record)
         events_visit(&run->state, record, collect_event, events);
     return events;
 }
@@ -202,7 +201,7 @@ static void check_expectations(const char *name, const json_t *test, const json_
     AUTO(json_t) actual = json_pack("{s:o, s:O}", "events", events_of(&run), "spans", jget(trace, "spans"));
     assert_true(jstr_is(json_array_get(jget(actual, "events"), 0), "type", "RUN_STARTED"));
     json_array_remove(jget(actual, "events"), 0);
-    records_clear(&run.records); /* the state must not borrow from them */
+    records_clear(&run.tail); /* the state must not borrow from them */
     jset(actual, "state", describe(&run.state));
     jset(actual, "object", run_object(&run.state));
     AUTO(json_t) expected = json_copy((json_t *)test);

@@ -1,0 +1,384 @@
+/* Every unsettled run is made live at start-up, from its summary alone and in the order that they began, so
+ * that it has its place in its thread and its idempotency key. It `awaits_load` until its records have been
+ * folded, a page at a time, into a state of their own, which then replaces the summary's.
+ *
+ * One run is loaded at a time, so memory holds one page beside the runs' states. After a crash, each load is
+ * counted in the journal before it begins, so that a run whose loading kills the daemon cannot do so for
+ * ever. A loaded run counts crashes with its own `crashed` records. */
+#include "agentd/run/resume.h"
+
+#include <sodium.h>
+
+#include "agentd/run/activity.h"
+#include "agentd/run/admission.h"
+#include "agentd/run/budget.h"
+#include "agentd/run/helper.h"
+#include "agentd/run/registry.h"
+#include "lib/base/log.h"
+#include "lib/base/sequence.h"
+#include "lib/spec/principal.h"
+
+enum {
+    MAX_CRASHES = 5,
+    SUSPECT_SPREAD_MS = 2000,
+    PARENT_WAIT_MS = 10000,
+    START_UP_MS = 2000,
+    MEMORY_POLL_MS = 100,
+    REREAD_MS = 1000,
+};
+
+/* A loaded run goes on */
+
+static void release_hold(void *user) {
+    Run *run = user;
+    timer_clear(&run->hold);
+    run->awaits_parent = false;
+    run_changed(run);
+}
+
+/* Runs that were at work through several crashes go on at scattered times, so that the next crash is counted
+ * mostly against the one that causes it. */
+static void hold_if_suspect(Run *run) {
+    if (run->is_suspect && run->state.crashes >= 2)
+        timer_set(&run->hold, randombytes_uniform(SUSPECT_SPREAD_MS), release_hold, run);
+}
+
+void resume_parent_returned(Run *run) {
+    run->budget.asked_index = 0; /* the parent may have lost the request, so the run asks again */
+    if (run->awaits_parent) {
+        release_hold(run);
+        hold_if_suspect(run);
+    }
+    run_changed(run);
+}
+
+/* `pinned` is NULL if they are the present ones, or are lost. */
+static Settings *settings_to_resume_with(const Run *run, const json_t *pinned) {
+    AUTO(Settings) own = NULL;
+    /* Most runs began under the present settings, and thousands may resume, so those share them. */
+    bool is_current = text_is(run->state.start->settings, run->config->pinned_hash.text);
+    AUTO(Error) err = is_current ? NULL : settings_with_pinned(run->agent->settings, pinned, &own);
+    if (err)
+        log_warn(run->trace_id, "the run takes the current settings, as its own cannot be read: %s",
+                 err->message);
+    return helper_settings(own ?: run->agent->settings, run->state.start->helper);
+}
+
+static Error *crash_loop(const Run *run, const char *when) {
+    Error *err =
+        error_new(ERR_FAILED, "%s crashed %d times %s this run", run->agent->name, MAX_CRASHES, when);
+    return error_remedy(error_code(err, "crash_loop"), "see swarmctl logs; it may need more memory");
+}
+
+static void go_on(Run *run, const json_t *pinned, bool after_crash) {
+    const RunState *state = &run->state;
+    settings_release(run->pinned);
+    run->pinned = settings_to_resume_with(run, pinned);
+    run->only_tools = helper_only_tools(state->start->helper);
+    run->clock.base_ms = state->clock_ms;
+    run->is_suspect = after_crash && !state->running_children && !state_has_questions(state);
+    if (state->end || state->stop)
+        return;
+    log_info(run->trace_id, "run resumed");
+    if (run->is_suspect && state->crashes + 1 >= MAX_CRASHES) {
+        run_stop(run, crash_loop(run, "at the same step of"));
+    } else if (principal_of(state->start->caller).kind == PRINCIPAL_PEER) {
+        /* Its parent may have been cancelled meanwhile, so the run waits to hear from it. */
+        run->awaits_parent = true;
+        timer_set(&run->hold, PARENT_WAIT_MS, release_hold, run);
+    } else {
+        hold_if_suspect(run);
+    }
+}
+
+/* Settles a run whose records cannot be had. What it said is unknown, so its thread goes on without it. */
+static void give_up(Run *run, const Error *why) {
+    run->awaits_load = false;
+    AUTO(char) notice = xformat("the run cannot be resumed: %s", why->message);
+    run_notice(run, why->code, notice);
+    if (run->state.end)
+        return;
+    AUTO(json_t) result = json_string("");
+    run_record(run,
+               &(Record){.type = RECORD_ENDED,
+                         .end = {.status = RUN_FAILED, .result = result, .error = why, .forgotten = true}});
+    registry_deactivate(run);
+}
+
+/* Loading one run */
+
+typedef struct {
+    Sequence sequence;
+    Run *run;
+    RunState state;
+    bool has_read, after_crash;
+} Load;
+
+static void fold_record(size_t index, const json_t *json, void *self) {
+    RunState *state = &((Load *)self)->state;
+    AUTO(Record) record = record_from_json(json);
+    if (!state->start && !record_starts_run(record))
+        return;
+    state->record_count = index;
+    state_apply(state, record);
+}
+
+static Op *read_pages(void *self) {
+    Load *load = self;
+    const json_t *next = load->sequence.last;
+    if (load->has_read && !next)
+        return sequence_check(self,
+                              load->state.start ? NULL : error_new(ERR_FAILED, "its first record is lost"));
+    load->has_read = true;
+    RecordPage page = {.number = load->run->number, .from = (size_t)json_integer_value(next)};
+    return sequence_repeat(self,
+                           store_records_start(load->run->agent->store, &page, fold_record, NEXT(self)));
+}
+
+static Op *read_settings(void *self) {
+    const Load *load = self;
+    const char *hash = load->state.start->settings;
+    if (text_is(hash, load->run->config->pinned_hash.text))
+        return NULL;
+    return store_settings_load_start(load->run->agent->store, hash, NEXT(self));
+}
+
+static Op *take_state(void *self) {
+    Load *load = self;
+    Run *run = load->run;
+    load->state.record_count = run->synced;
+    state_move(&run->state, &load->state);
+    run->trace_id = state_trace_id(&run->state);
+    run->awaits_load = false;
+    go_on(run, load->sequence.last, load->after_crash);
+    run_changed(run);
+    activity_changed(run->agent);
+    return sequence_end(self, NULL, NULL);
+}
+
+static void load_clear(void *self) {
+    state_clear(&((Load *)self)->state);
+}
+
+/* The caller keeps the run. */
+static Op *load_start(Run *run, bool after_crash, Then then) {
+    static Step *const steps[] = {read_pages, read_settings, take_state, NULL};
+    Load *load = sequence_new(sizeof *load, load_clear, then);
+    load->run = run;
+    load->after_crash = after_crash;
+    state_init(&load->state, run->agent->name);
+    return sequence_run(load, steps);
+}
+
+/* The queue of runs to load */
+
+typedef struct Unloaded {
+    TAILQ_ENTRY(Unloaded) link;
+    Run *run;
+    int64_t attempts;
+    bool is_wanted; /* a request waits for it */
+} Unloaded;
+
+typedef struct Loader {
+    Op op;
+    Agent *agent;
+    bool after_crash;
+    TAILQ_HEAD(, Unloaded) wanted, others;
+    Map by_trace;      /* those in either queue */
+    Unloaded *current; /* in neither */
+    Timer memory_wait;
+    Op *start_up; /* what resume_start() waits for, until that ends */
+} Loader;
+
+static void unloaded_free(Unloaded *unloaded) {
+    if (unloaded)
+        run_release(unloaded->run);
+    free(unloaded);
+}
+
+static void loader_clear(void *self) {
+    Loader *loader = self;
+    EACH_ENTRY(Unloaded, &loader->by_trace, unloaded)
+        unloaded_free(unloaded);
+    map_clear(&loader->by_trace);
+    unloaded_free(loader->current);
+}
+
+void resume_stop(Agent *agent) {
+    Loader *loader = MOVE(agent->runs.loader);
+    if (!loader)
+        return;
+    timer_clear(&loader->memory_wait);
+    if (loader->start_up)
+        op_finish(loader->start_up, NULL, NULL);
+    op_finish(&loader->op, NULL, NULL);
+}
+
+static void load_next(void *self);
+static void load_current(Error *err, json_t *nothing, void *self);
+
+static void load_ended(Error *taken, json_t *nothing, void *self) {
+    AUTO(Error) err = taken;
+    Loader *loader = self;
+    Unloaded *current = loader->current;
+    if (op_stopped(&loader->op))
+        return;
+    if (err && current->attempts < MAX_CRASHES) {
+        log_warn(current->run->trace_id, "the run will be read again: %s", err->message);
+        op_sleep(REREAD_MS, THEN(loader, load_current));
+        return;
+    }
+    if (err)
+        give_up(current->run, err);
+    if (loader->after_crash)
+        store_run_set_load_attempts(loader->agent->store, current->run->number, 0);
+    unloaded_free(MOVE(loader->current));
+    load_next(loader);
+}
+
+static void load_current(Error *err, json_t *nothing, void *self) {
+    Loader *loader = self;
+    Unloaded *current = loader->current;
+    error_free(err);
+    if (op_stopped(&loader->op))
+        return;
+    if (current->attempts >= MAX_CRASHES) {
+        op_return(crash_loop(current->run, "while it read"), NULL, THEN(loader, load_ended));
+        return;
+    }
+    current->attempts++;
+    if (loader->after_crash)
+        store_run_set_load_attempts(loader->agent->store, current->run->number, current->attempts);
+    load_start(current->run, loader->after_crash, THEN(loader, load_ended));
+}
+
+static void load_next(void *self) {
+    Loader *loader = self;
+    timer_clear(&loader->memory_wait);
+    Unloaded *next = TAILQ_FIRST(&loader->wanted) ?: TAILQ_FIRST(&loader->others);
+    if (!next) {
+        resume_stop(loader->agent);
+        return;
+    }
+    if (!next->is_wanted && !admission_may_resume(loader->agent, state_root_trace_id(&next->run->state))) {
+        timer_set(&loader->memory_wait, MEMORY_POLL_MS, load_next, loader);
+        return;
+    }
+    TAILQ_REMOVE(next->is_wanted ? &loader->wanted : &loader->others, next, link);
+    map_remove(&loader->by_trace, next->run->trace_id);
+    loader->current = next;
+    load_current(NULL, NULL, loader);
+}
+
+static bool is_loaded(const Run *run, const void *unused) {
+    return !run->awaits_load;
+}
+
+Op *resume_load_now_start(Run *run, Then then) {
+    Loader *loader = run->agent->runs.loader;
+    if (!loader)
+        return op_return(error_new(ERR_UNAVAILABLE, "%s is stopping", run->agent->name), NULL, then);
+    Unloaded *unloaded = map_get(&loader->by_trace, run->trace_id);
+    if (unloaded && !unloaded->is_wanted) {
+        unloaded->is_wanted = true;
+        TAILQ_REMOVE(&loader->others, unloaded, link);
+        TAILQ_INSERT_TAIL(&loader->wanted, unloaded, link);
+        if (loader->memory_wait.source)
+            load_next(loader);
+    }
+    return run_wait_start(run, is_loaded, NULL, then);
+}
+
+/* Start-up */
+
+typedef struct {
+    Sequence sequence;
+    Agent *agent;
+    RunTotals totals;
+    json_t *numbers;
+    size_t numbers_read;
+} Resume;
+
+static void add_unloaded(const RunSummary *summary, void *self) {
+    Agent *agent = ((Resume *)self)->agent;
+    Loader *loader = agent->runs.loader;
+    Run *run = NULL;
+    AUTO(Error) err = run_from_summary(agent, summary, &run);
+    if (err) {
+        log_warn(NULL, "a run cannot be resumed: %s", err->message);
+        return;
+    }
+    run->is_live = run->awaits_load = true;
+    run->config = config_keep(agent->config);
+    run->pinned = helper_settings(agent->settings, NULL);
+    registry_add(run);
+    Unloaded *unloaded = xalloc(sizeof *unloaded);
+    *unloaded = (Unloaded){.run = run_keep(run), .attempts = summary->load_attempts};
+    TAILQ_INSERT_TAIL(&loader->others, unloaded, link);
+    map_put(&loader->by_trace, run->trace_id, unloaded);
+}
+
+static Op *read_totals(void *self) {
+    Resume *resume = self;
+    return store_runs_open_start(resume->agent->store, &resume->totals, NEXT(self));
+}
+
+static Op *list_unsettled(void *self) {
+    const Resume *resume = self;
+    Agent *agent = resume->agent;
+    agent->runs.last_number = resume->totals.last_number;
+    agent->runs.loader->after_crash = resume->totals.crashed;
+    registry_note_stored(agent, resume->totals.last_trace_id.text);
+    budget_set_spent_today(agent, resume->totals.spent_today_usd);
+    return store_unsettled_start(agent->store, NEXT(self));
+}
+
+static Op *read_next_summary(void *self) {
+    Resume *resume = self;
+    const json_t *number = json_array_get(resume->numbers, resume->numbers_read++);
+    if (!number)
+        return NULL;
+    RunLookup lookup = {.number = json_integer_value(number)};
+    return sequence_repeat(self,
+                           store_summary_start(resume->agent->store, &lookup, add_unloaded, NEXT(self)));
+}
+
+static Op *load_all(void *self) {
+    Loader *loader = ((Resume *)self)->agent->runs.loader;
+    Op *wait = loader->start_up = op_sleep(START_UP_MS, NEXT(self));
+    load_next(loader);
+    return wait;
+}
+
+static Op *end_start_up(void *self) {
+    Loader *loader = ((Resume *)self)->agent->runs.loader;
+    if (loader)
+        loader->start_up = NULL;
+    return NULL;
+}
+
+static Op *read_summaries(void *self) {
+    static Step *const steps[] = {read_next_summary, load_all, end_start_up, NULL};
+    Resume *resume = self;
+    resume->numbers = MOVE(resume->sequence.last);
+    return sequence_run(self, steps);
+}
+
+static void resume_clear(void *self) {
+    Resume *resume = self;
+    json_decref(resume->numbers);
+    end_start_up(resume);
+}
+
+Op *resume_start(Agent *agent, Then then) {
+    static const OpType loader_type = {.size = sizeof(Loader), .clear = loader_clear};
+    static Step *const steps[] = {read_totals, list_unsettled, read_summaries, NULL};
+    Loader *loader = agent->runs.loader = op_new(&loader_type, DETACHED);
+    loader->agent = agent;
+    TAILQ_INIT(&loader->wanted);
+    TAILQ_INIT(&loader->others);
+    Resume *resume = sequence_new(sizeof *resume, resume_clear, then);
+    resume->sequence.doing = xstrdup("read the journal");
+    resume->agent = agent;
+    return sequence_run(resume, steps);
+}
