@@ -2,6 +2,7 @@
 
 #include "agentd/run/agent.h"
 #include "agentd/run/child.h"
+#include "agentd/run/waiting.h"
 #include "agentd/store/store.h"
 
 /* The top run's deadline must pass first, or it would go on as if only a child had failed. */
@@ -46,7 +47,7 @@ void clock_advance(Run *run) {
     }
     uint64_t deadline = deadline_of(run), transfer_limit = (uint64_t)run->pinned->limits.transfer_timeout_ms;
     if (deadline && now >= deadline)
-        run_stop(run, overdue("timeout", "the run", deadline));
+        run_stop(run, waiting_explain(run, overdue("timeout", "the run", deadline)));
     else if (deadline)
         next = deadline;
     Child *child;
@@ -55,7 +56,8 @@ void clock_advance(Run *run) {
             continue;
         uint64_t due = (uint64_t)record_of(child->start)->clock_ms + transfer_limit;
         if (now >= due)
-            child_stop(run, child, overdue("transfer_timeout", "the handoff", transfer_limit));
+            child_stop(run, child,
+                       waiting_explain(run, overdue("transfer_timeout", "the handoff", transfer_limit)));
         else
             next = MIN(next, due);
     }
