@@ -37,20 +37,31 @@ Op *store_items_list_start(Store *store, const char *list, Then then) {
         "s", list);
 }
 
+#define UNSETTLED_RUNS "SELECT substr(trace_id, 25) FROM runs WHERE unsettled IS NOT NULL"
+
+/* By rowid, as names are out of order after the clock has been set back. */
 Op *store_result_save_start(Store *store, const char *name, const char *text, int64_t kept, Then then) {
-    db_queue_write(store->journal,
-                   "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE store = 'results' "
-                   "ORDER BY id DESC LIMIT -1 OFFSET ?)",
-                   "i", kept - 1);
+    db_queue_write(
+        store->journal,
+        "WITH named AS (SELECT rowid AS place, substr(id, 25, 8) AS run FROM items WHERE store = 'results'), "
+        "aged AS (SELECT place, run, row_number() OVER (ORDER BY place DESC) AS age, "
+        "row_number() OVER (PARTITION BY run ORDER BY place DESC) AS age_in_run FROM named) "
+        "DELETE FROM items WHERE rowid IN "
+        "(SELECT place FROM aged WHERE age > ?1 AND (age_in_run > ?1 OR run NOT IN (" UNSETTLED_RUNS ")))",
+        "i", kept - 1);
     return db_queue_query_start(store->journal, as_nothing, then,
                                 "INSERT INTO items (store, id, body) VALUES ('results', ?, ?)", "ss", name,
                                 text);
 }
 
 Op *store_result_read_start(Store *store, const char *name, int64_t offset, int64_t length, Then then) {
-    return db_queue_query_start(store->journal, as_value, then,
-                                "SELECT substr(body, ? + 1, ?) FROM items WHERE store = 'results' AND id = ?",
-                                "iis", offset, length, name);
+    return db_queue_read_start(store->journal, as_value, then,
+                               "SELECT substr(body, ? + 1, ?) FROM items WHERE store = 'results' AND id = ?",
+                               "iis", offset, length, name);
+}
+
+Op *store_result_runs_start(Store *store, Then then) {
+    return db_queue_read_start(store->journal, as_values, then, UNSETTLED_RUNS, "");
 }
 
 Op *store_results_exist_start(Store *store, Then then) {

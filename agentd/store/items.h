@@ -18,9 +18,14 @@ Op *store_items_change_start(Store *store, const char *list, const char *call_id
                              Then then);
 Op *store_items_list_start(Store *store, const char *list, Then then);
 
-/* Saves `text` under `name`, and removes all but the `kept` results whose names sort last. */
+/* A result's name has 32 hex digits, which end as its run's trace id does. */
+enum { RESULT_RUN_DIGITS = 8 };
+
+/* Saves `text` under `name`. The last `kept` results stay, and as many of each run that is not settled. */
 Op *store_result_save_start(Store *store, const char *name, const char *text, int64_t kept, Then then);
 /* Gives a string of up to `length` characters from `offset`, or NULL if there is no such result. */
 Op *store_result_read_start(Store *store, const char *name, int64_t offset, int64_t length, Then then);
+/* Gives an array of the last RESULT_RUN_DIGITS of the trace id of each run that is not settled. */
+Op *store_result_runs_start(Store *store, Then then);
 /* Gives true if any result is saved, or NULL. */
 Op *store_results_exist_start(Store *store, Then then);

@@ -1,6 +1,9 @@
+/* The last RESULTS_KEPT saved results stay, and as many of each run that is not settled, which a name's last
+ * digits point to. The journal says which runs those are, so this holds across a restart. */
 #include "agentd/toolbox/overflow.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistr.h>
 
 #include "agentd/store/items.h"
@@ -9,9 +12,13 @@
 #include "lib/base/embed.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/base/memory_cap.h"
 #include "lib/spec/toolsets.h"
 
 enum { LEAST_LIMIT = 1024, NOTE_BYTES = 512, RESULTS_KEPT = 50 };
+/* The copies that saving makes. */
+enum { FILE_COPIES = 1, JOURNAL_COPIES = 3 };
+enum { ID_DIGITS = sizeof(Id) - 1, RUN_AT = ID_DIGITS - RESULT_RUN_DIGITS };
 #define SAVED_LIMIT (16 * MIB)
 
 EMBED(overflow_definitions, "agentd/toolbox/overflow.json");
@@ -46,29 +53,50 @@ char *overflow_folder(void) {
 }
 
 static int is_result(const struct dirent *entry) {
-    return text_ends_with(entry->d_name, ".txt");
+    return strlen(entry->d_name) == ID_DIGITS + strlen(".txt") && text_ends_with(entry->d_name, ".txt");
 }
 
 /* Names start with the time, so the oldest sort first. */
-static void remove_old_files(const char *folder) {
+static void remove_old_files(const char *folder, const json_t *unsettled_runs) {
+    AUTO(json_t) left_to_keep = json_object();
+    EACH_ITEM(unsettled_runs, run)
+        jset(left_to_keep, json_string_value(run) ?: "", json_integer(RESULTS_KEPT - 1));
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_result, alphasort);
-    for (int i = 0; i < count; i++) {
+    for (int i = count - 1; i >= 0; i--) {
         AUTO(char) path = path_join(folder, entries[i]->d_name);
-        if (count - i >= RESULTS_KEPT)
+        json_t *left = json_object_getn(left_to_keep, entries[i]->d_name + RUN_AT, RESULT_RUN_DIGITS);
+        if (json_integer_value(left) > 0)
+            json_integer_set(left, json_integer_value(left) - 1);
+        else if (count - i >= RESULTS_KEPT)
             unlink(path);
         free(entries[i]);
     }
     free(entries);
 }
 
+static Error *copy_input(int fd, const char *path) {
+    char block[64 * KIB];
+    Error *err = NULL;
+    for (ssize_t got; !err && (got = read(STDIN_FILENO, block, sizeof block));)
+        err = got < 0 ? error_errno("read the result") : fd_write_all(fd, path, block, (size_t)got);
+    if (!err && fsync(fd) < 0)
+        err = error_errno("write %s", path);
+    return err;
+}
+
 static Error *save_file(const json_t *params, json_t **result) {
     AUTO(char) folder = overflow_folder();
     AUTO(char) path = xformat("%s/%s.txt", folder, jstr(params, "id"));
-    AUTO_BUF text = {0};
-    remove_old_files(folder);
-    Error *err = fd_read_all(STDIN_FILENO, "the result", SAVED_LIMIT, &text) ?: dir_create(folder, 0700) ?: file_write(path, text.data, text.length, 0600);
-    if (!err)
+    remove_old_files(folder, jget(params, "unsettled_runs"));
+    Error *err = dir_create(folder, 0700);
+    if (err)
+        return err;
+    AUTO_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    err = fd < 0 ? error_errno("create %s", path) : copy_input(fd, path);
+    if (err)
+        unlink(path);
+    else
         *result = json_text(path);
     return err;
 }
@@ -137,10 +165,13 @@ typedef struct {
     const ToolCall *call;
     json_t *text;
     Id id;
+    int64_t held_bytes; /* for memory_hold() */
 } Saving;
 
 static void saving_clear(void *self) {
-    json_decref(((Saving *)self)->text);
+    Saving *saving = self;
+    json_decref(saving->text);
+    memory_hold(&saving->held_bytes, 0);
 }
 
 static const OpType saving_type = {.size = sizeof(Saving), .clear = saving_clear};
@@ -175,20 +206,48 @@ static void saved(Error *taken_err, json_t *taken_path, void *self) {
     op_finish(&saving->op, NULL, json_textn(cut.data, cut.length));
 }
 
+static size_t saved_length(const Saving *saving) {
+    return text_cut(json_string_value(saving->text), json_string_length(saving->text), SAVED_LIMIT);
+}
+
+static void runs_listed(Error *err, json_t *taken_runs, void *self) {
+    AUTO(json_t) runs = taken_runs;
+    Saving *saving = self;
+    if (err || op_stopped(&saving->op)) {
+        saved(err, NULL, saving);
+        return;
+    }
+    AUTO(json_t) params = json_pack("{s:s, s:O*}", "id", saving->id.text, "unsettled_runs", runs);
+    toolhost_feed_start(save_method.name, params, json_string_value(saving->text), saved_length(saving),
+                        THEN(saving, saved));
+}
+
+static void save_in_journal(Saving *saving) {
+    const char *whole = json_string_value(saving->text);
+    size_t length = saved_length(saving);
+    AUTO(char) part = whole[length] ? xstrndup(whole, length) : NULL;
+    AUTO(char) name = xformat("%s.txt", saving->id.text);
+    store_result_save_start(saving->call->toolset->store, name, part ?: whole, RESULTS_KEPT,
+                            THEN(saving, saved));
+}
+
 Op *overflow_start(const ToolCall *call, const json_t *text, Then then) {
     Saving *saving = op_new(&saving_type, then);
     saving->call = call;
     saving->text = json_share(text);
     saving->id = id_new();
-    const char *whole = json_string_value(text);
-    size_t length = text_cut(whole, json_string_length(text), SAVED_LIMIT);
-    if (overflow_goes_to_file(call->spec)) {
-        AUTO(json_t) params = json_pack("{s:s}", "id", saving->id.text);
-        toolhost_feed_start(save_method.name, params, whole, length, THEN(saving, saved));
+    if (id_is_valid(call->trace_id))
+        memcpy(saving->id.text + RUN_AT, call->trace_id + RUN_AT, RESULT_RUN_DIGITS);
+    bool goes_to_file = overflow_goes_to_file(call->spec);
+    int64_t bytes = (int64_t)saved_length(saving) * (goes_to_file ? FILE_COPIES : JOURNAL_COPIES);
+    if (!memory_fits(MEMORY_FOR_LAST_WORK, bytes)) {
+        saved(memory_refusal("a copy", bytes), NULL, saving);
         return &saving->op;
     }
-    AUTO(char) body = xstrndup(whole, length);
-    AUTO(char) name = xformat("%s.txt", saving->id.text);
-    store_result_save_start(call->toolset->store, name, body, RESULTS_KEPT, THEN(saving, saved));
+    memory_hold(&saving->held_bytes, bytes);
+    if (goes_to_file)
+        store_result_runs_start(call->toolset->store, THEN(saving, runs_listed));
+    else
+        save_in_journal(saving);
     return &saving->op;
 }
