@@ -39,6 +39,9 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
     AUTO_BUF clean = {0};
     calling->result.failed = err;
     add_outcome(&raw, calling->call, err, result);
+    /* It may be megabytes, so each copy goes as soon as the next is made. */
+    error_free(MOVE(err));
+    json_decref(MOVE(result));
     for (char *nul = raw.data; nul && (nul = memchr(nul, '\0', raw.length - (size_t)(nul - raw.data)));)
         *nul = ' ';
     AUTO_BUF redacted = {0};
@@ -49,6 +52,7 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
     if (text_is_blank(clean.data))
         buf_puts(&clean, "(no output)");
     AUTO(json_t) text = json_textn(clean.data, clean.length);
+    buf_clear(&clean);
     if (json_string_length(text) > overflow_limit(calling->call->spec))
         overflow_start(calling->call, text, THEN(calling, deliver));
     else

@@ -1,8 +1,11 @@
 #include "agentd/toolhost/run_program.h"
 
 #include "agentd/toolhost/transcript.h"
+#include "lib/base/memory_cap.h"
 
-#define KEPT_HALF (7 * MIB)
+/* Of a long output, the start and the end are kept. Each grows to MOST_HALF if memory allows. At the peak,
+ * the two and their copies take HALVES_AT_PEAK times that. */
+enum { LEAST_HALF = 56 * KIB, MOST_HALF = 7 * MIB, HALVES_AT_PEAK = 5 };
 
 char *program_describe_end(const Error *err, const json_t *result) {
     int signal = (int)jint(result, "signal");
@@ -17,17 +20,38 @@ typedef struct {
     Op op;
     Screen screen;
     Transcript output;
+    int64_t held_bytes; /* for memory_hold() */
 } Running;
 
 static void running_clear(void *self) {
     Running *running = self;
     screen_clear(&running->screen);
     transcript_clear(&running->output);
+    memory_hold(&running->held_bytes, 0);
+}
+
+/* Only until something has gone to the end: the start cannot grow past that. */
+static void make_room(Running *running, size_t coming) {
+    Transcript *output = &running->output;
+    while (!output->tail.length && output->head.length + coming > output->half && output->half < MOST_HALF) {
+        int64_t bytes = 2 * (int64_t)output->half * HALVES_AT_PEAK;
+        if (!memory_fits(MEMORY_FOR_ACCEPTED_WORK, bytes - running->held_bytes))
+            return;
+        memory_hold(&running->held_bytes, bytes);
+        output->half *= 2;
+    }
+}
+
+static void keep(Running *running, const Buf *text) {
+    make_room(running, text->length);
+    transcript_add(&running->output, buf_text(text), text->length);
 }
 
 static void printed(int stream, const char *data, size_t length, void *self) {
     Running *running = self;
-    transcript_draw(&running->output, &running->screen, data, length);
+    AUTO_BUF settled = {0};
+    screen_add(&running->screen, data, length, &settled);
+    keep(running, &settled);
 }
 
 static void ended(Error *taken_err, json_t *taken_result, void *self) {
@@ -37,8 +61,11 @@ static void ended(Error *taken_err, json_t *taken_result, void *self) {
     if (op_stopped(&running->op))
         return;
     AUTO_BUF text = {0};
-    transcript_end(&running->output, &running->screen);
+    screen_print(&running->screen, &text);
+    keep(running, &text);
+    buf_clear(&text);
     transcript_print(&running->output, &text);
+    transcript_clear(&running->output);
     if (jint_or(result, "status", -1) == 0) {
         op_finish(&running->op, NULL, json_textn(buf_text(&text), text.length));
         return;
@@ -55,7 +82,7 @@ Op *program_run_start(Program program, const json_t *input, uint64_t timeout_ms,
     Running *running = op_new(&type, then);
     if (op_stopped(&running->op))
         return &running->op;
-    running->output.half = KEPT_HALF;
+    running->output.half = LEAST_HALF;
     program.merges_output = true;
     program.has_input = input;
     program.on_output = printed;

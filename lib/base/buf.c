@@ -20,6 +20,12 @@ void buf_resize(Buf *buf, size_t length) {
         buf->data[length] = '\0';
 }
 
+void buf_empty(Buf *buf) {
+    if (buf->capacity > 128 * KIB)
+        buf_clear(buf);
+    buf_resize(buf, 0);
+}
+
 void buf_add(Buf *buf, const void *data, size_t length) {
     if (!length)
         return;

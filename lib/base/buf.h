@@ -15,6 +15,8 @@ PRINTF(2) void buf_printf(Buf *buf, const char *format, ...);
 char *buf_reserve(Buf *buf, size_t length);
 /* Sets the length, within the capacity. */
 void buf_resize(Buf *buf, size_t length);
+/* Sets the length to 0. It keeps its memory for reuse, unless that is large. */
+void buf_empty(Buf *buf);
 /* Drops the first `length` bytes. */
 void buf_consume(Buf *buf, size_t length);
 /* Borrowed; never NULL. */

@@ -183,6 +183,8 @@ void memory_expect(int64_t bytes) {
 }
 
 void memory_hold(int64_t *held, int64_t bytes) {
+    if (*held - bytes > (int64_t)MIB) /* it may have been allocated since the last measurement */
+        memory.sampled_ms = 0;
     memory.held += bytes - *held;
     *held = bytes;
 }
@@ -207,6 +209,14 @@ Error *memory_refusal(const char *what, int64_t bytes) {
     memory.refused_ms = clock_monotonic_ms();
     return error_remedy(error_code(err, "out_of_memory"),
                         "try again soon, or raise runtime.resources.memory");
+}
+
+Error *memory_check_growth(const char *what, size_t before, size_t after) {
+    enum { STEP_BYTES = 256 * KIB, COPIES = 2 };
+    if (before / STEP_BYTES == after / STEP_BYTES ||
+        memory_fits(MEMORY_FOR_LAST_WORK, COPIES * (int64_t)after))
+        return NULL;
+    return memory_refusal(what, (1 + COPIES) * (int64_t)after);
 }
 
 int64_t memory_recent_refusals(void) {

@@ -34,6 +34,10 @@ void memory_expect(int64_t bytes);
 /* Counts bytes that will be allocated later. `*held` starts at 0, and is set to `bytes`; end with 0. */
 void memory_hold(int64_t *held, int64_t bytes);
 
+/* For a buffer that grows from `before` to `after` bytes with what a peer sends, and will be parsed: fails
+ * with memory_refusal() if going on would have the process killed. */
+MUST_USE Error *memory_check_growth(const char *what, size_t before, size_t after);
+
 /* The refusal of `what`, such as "this message", which needs `bytes`. It is ERR_TOO_LARGE if it could never
  * fit, and otherwise ERR_UNAVAILABLE with the code `out_of_memory`. */
 MAKES_ERROR Error *memory_refusal(const char *what, int64_t bytes);

@@ -165,8 +165,10 @@ static ssize_t stream_wanted(void *user, uint64_t position, char *out, size_t ro
         memcpy(out, pending->data + exchange->stream.sent, length);
         exchange->stream.sent += length;
         exchange->stream.is_mid_line = out[length - 1] != '\n';
-        if (exchange->stream.sent == pending->length)
-            buf_resize(pending, exchange->stream.sent = 0);
+        if (exchange->stream.sent == pending->length) {
+            exchange->stream.sent = 0;
+            buf_empty(pending);
+        }
         return (ssize_t)length;
     }
     if (exchange->stream.ended)

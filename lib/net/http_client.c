@@ -9,6 +9,7 @@
 
 #include "lib/base/descriptors.h"
 #include "lib/base/json_mend.h"
+#include "lib/base/memory_cap.h"
 #include "lib/net/curl_pool.h"
 #include "lib/net/url.h"
 
@@ -119,7 +120,7 @@ static Error *take_body(Transfer *transfer, const char *data, size_t length) {
     if (transfer->download.length + length > limit)
         return error_new(ERR_TOO_LARGE, "the reply is larger than the limit of %s", size_text(limit).text);
     buf_add(&transfer->download, data, length);
-    return NULL;
+    return memory_check_growth("the reply", transfer->download.length - length, transfer->download.length);
 }
 
 static size_t body_arrived(const char *data, size_t one, size_t length, void *user) {
@@ -167,13 +168,15 @@ static void transfer_ended(void *user, CURLcode code) {
     }
     const Buf *body = &transfer->download;
     json_object_set_new(transfer->response, "body", json_stringn_nocheck(buf_text(body), body->length));
+    bool has_body = body->length;
+    buf_clear(&transfer->download);
     if (!transfer->parse_json) {
         op_finish(&transfer->op, NULL, json_incref(transfer->response));
         return;
     }
     json_t *parsed = json_null();
     Error *err = http_error(transfer->response);
-    if (!err && body->length && (err = error_wrap(parse_body(transfer->response, &parsed), "read the reply")))
+    if (!err && has_body && (err = error_wrap(parse_body(transfer->response, &parsed), "read the reply")))
         err->kind = ERR_FAILED;
     op_finish(&transfer->op, err, err ? NULL : parsed);
 }

@@ -1,5 +1,7 @@
 #include "lib/net/jsonrpc_frames.h"
 
+#include "lib/base/memory_cap.h"
+
 #define LENGTH_HEADER "Content-Length:"
 #define TYPE_HEADER "Content-Type:"
 
@@ -24,6 +26,9 @@ Error *frames_feed(FrameReader *reader, const char *bytes, size_t length, FrameH
         if (MAX(reader->held.length + size, reader->body_length) > frame_limit)
             return error_new(ERR_TOO_LARGE, "a message is larger than the limit of %s",
                              size_text(frame_limit).text);
+        Error *err = memory_check_growth("a message", reader->held.length, reader->held.length + size);
+        if (err)
+            return err;
         buf_add(&reader->held, at, size);
         at += size;
         if (newline) {

@@ -1,5 +1,7 @@
 #include "lib/net/sse.h"
 
+#include "lib/base/memory_cap.h"
+
 static const size_t event_limit = 256 * MIB;
 
 static Error *dispatch(SseParser *parser, SseHandler *handler, void *user) {
@@ -8,7 +10,7 @@ static Error *dispatch(SseParser *parser, SseHandler *handler, void *user) {
     Error *err = parser->has_data ? handler(&event, user) : NULL;
     parser->has_data = false;
     buf_resize(&parser->name, 0);
-    buf_resize(&parser->data, 0);
+    buf_empty(&parser->data);
     return err;
 }
 
@@ -56,18 +58,22 @@ Error *sse_feed(SseParser *parser, const char *bytes, size_t length, SseHandler 
             newline = memchr(at, '\n', (size_t)(end - at)) ?: end;
         const char *stop = memchr(at, '\r', (size_t)(newline - at)) ?: newline;
         size_t size = (size_t)(stop - at);
-        if (parser->line.length + parser->data.length + size > event_limit)
+        size_t before = parser->line.length + parser->data.length;
+        if (before + size > event_limit)
             return error_new(ERR_TOO_LARGE, "an event is larger than %s", size_text(event_limit).text);
+        Error *err = memory_check_growth("an event", before, before + size);
+        if (err)
+            return err;
         bool held = stop == end || parser->line.length;
         if (held)
             buf_add(&parser->line, at, size);
         if (stop == end)
             break;
-        Error *err = read_line(parser, held ? parser->line.data : at, held ? parser->line.length : size,
-                               handler, user);
+        err = read_line(parser, held ? parser->line.data : at, held ? parser->line.length : size, handler,
+                        user);
         if (err)
             return err;
-        buf_resize(&parser->line, 0);
+        buf_empty(&parser->line);
         parser->after_cr = *stop == '\r';
         at = stop + 1;
     }
