@@ -9,7 +9,8 @@ const RowTable live_agent_table = {
          ROW_TEXT(LiveAgent, shape_hash, ""), ROW_INT(LiveAgent, started_ms, ""),
          ROW_INT(LiveAgent, restarts, ""), ROW_INT(LiveAgent, pid, "", .fallback = NOT_KNOWN),
          ROW_INT(LiveAgent, exit_status, "", .fallback = NOT_KNOWN, .min = NOT_KNOWN),
-         ROW_INT(LiveAgent, memory_bytes, "", .fallback = NOT_KNOWN), ROW_TEXT(LiveAgent, url, ""),
+         ROW_INT(LiveAgent, memory_bytes, "", .fallback = NOT_KNOWN),
+         ROW_INT(LiveAgent, out_of_memory_ms, ""), ROW_TEXT(LiveAgent, url, ""),
          ROW_FLAG(LiveAgent, is_entry, "", .key = "entry")),
     .skips_unknown = true};
 

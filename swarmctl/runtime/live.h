@@ -16,8 +16,9 @@ typedef struct {
     char *shape_hash;       /* NULL if the agent must be replaced, whatever its shape */
     int64_t started_ms, restarts;
     int64_t pid, exit_status, memory_bytes; /* or NOT_KNOWN */
-    char *url;                              /* in the process runtime, where it listens */
-    bool is_entry;                          /* it has the front door's port */
+    int64_t out_of_memory_ms; /* when the kernel last killed it for that; 0 if that is not known */
+    char *url;                /* in the process runtime, where it listens */
+    bool is_entry;            /* it has the front door's port */
 } LiveAgent;
 extern const RowTable live_agent_table;
 

@@ -497,7 +497,7 @@ Error *swarm_apply(const Target *target, UpResult *result) {
         return err;
     if (pool->agents.count == apply.plan->workloads.count) /* none is retiring */
         skills_drop_unused(pool->swarm, target->model);
-    health_warn_of_guards(pool);
+    health_warn(pool, &apply.found.live);
     journals_report(pool, target->old, &result->outcomes);
     return NULL;
 }

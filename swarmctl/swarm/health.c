@@ -16,7 +16,10 @@ enum {
     MAX_RESTARTS = 5,
     LAST_LINES = 10,
     IDLE_POLL_MS = 50,
+    KILL_SHOWN_MS = 60 * 60000,
 };
+
+#define MEMORY_REMEDY "raise its runtime.resources.memory"
 
 void survey_clear(Survey *survey) {
     live_swarm_clear(&survey->live);
@@ -96,12 +99,34 @@ json_t *health_guard_warnings(const Statuses *statuses) {
     return warnings;
 }
 
-void health_warn_of_guards(const Pool *pool) {
+char *health_memory_warning(const char *name, const LiveAgent *live, const AgentStatus *status) {
+    int64_t ago_ms = live && live->out_of_memory_ms ? MAX(clock_unix_ms() - live->out_of_memory_ms, 0) : -1;
+    if (ago_ms >= 0 && (ago_ms < KILL_SHOWN_MS || live->state != AGENT_RUNNING))
+        return xformat("%s ran out of memory and was killed %s ago; " MEMORY_REMEDY, name,
+                       duration_text((uint64_t)ago_ms).text);
+    if (!status->memory.is_short && !status->memory.refusals)
+        return NULL;
+    AUTO(char) refusals = xformat("has lately refused work %lld time%s", (long long)status->memory.refusals,
+                                  status->memory.refusals == 1 ? "" : "s");
+    return xformat("%s %s out of memory: it uses %s of %s, and %s; " MEMORY_REMEDY, name,
+                   status->memory.is_short ? "is" : "was",
+                   size_text((uint64_t)status->memory.used_bytes).text,
+                   size_text((uint64_t)status->memory.cap_bytes).text,
+                   status->memory.refusals ? refusals : "new work must wait");
+}
+
+void health_warn(const Pool *pool, const LiveSwarm *live) {
     AUTO_STATUSES statuses = {0};
     AUTO(Error) err = health_refresh(pool, &statuses);
     if (err)
         output(stderr, YELLOW, "warning: the rules were not checked against the tools: %s\n", err->message);
     AUTO(json_t) warnings = health_guard_warnings(&statuses);
+    EACH_OF(pool->agents, agent) {
+        AUTO(char) warning = health_memory_warning(agent->name, live_agent(live, agent->name),
+                                                   statuses_get(&statuses, agent->name));
+        if (warning)
+            json_array_append_new(warnings, json_string(warning));
+    }
     EACH_ITEM(warnings, warning)
         output(stderr, YELLOW, "warning: %s\n", json_string_value(warning));
 }
@@ -263,20 +288,30 @@ static void log_read(Error *err, json_t *result, void *user) {
     op_finish(&wait->op, error_copy(wait->death), NULL);
 }
 
+static bool refused_to_start(const LiveAgent *agent) {
+    return agent->exit_status == 1 || agent->exit_status == 2;
+}
+
 /* One that crashed, rather than refused to start, gets a few more tries: a run may be what crashes it. */
 static bool has_died(const LiveAgent *agent, const LiveAgent *at_first) {
     if (!agent || agent->state == AGENT_EXITED)
         return true;
-    bool refused = agent->state == AGENT_RESTARTING && (agent->exit_status == 1 || agent->exit_status == 2);
+    bool refused = agent->state == AGENT_RESTARTING && refused_to_start(agent);
     return refused || agent->restarts - (at_first ? at_first->restarts : 0) > MAX_RESTARTS;
 }
 
-static void report_death(Wait *wait, const char *name, const LiveAgent *agent) {
+static Error *cause_of_death(const char *name, const LiveAgent *agent) {
+    if (agent && agent->out_of_memory_ms && !refused_to_start(agent))
+        return error_remedy(error_new(ERR_FAILED, "%s ran out of memory before it was ready", name),
+                            MEMORY_REMEDY);
     long long status = agent && agent->exit_status != NOT_KNOWN ? agent->exit_status : 0;
-    wait->death = agent
-                      ? error_new(ERR_FAILED, "%s exited with status %lld before it was ready", name, status)
-                      : error_new(ERR_FAILED, "%s was removed before it was ready", name);
-    wait->death = error_remedy(wait->death, "fix what its log above says, then swarmctl up");
+    Error *err = agent ? error_new(ERR_FAILED, "%s exited with status %lld before it was ready", name, status)
+                       : error_new(ERR_FAILED, "%s was removed before it was ready", name);
+    return error_remedy(err, "fix what its log above says, then swarmctl up");
+}
+
+static void report_death(Wait *wait, const char *name, const LiveAgent *agent) {
+    wait->death = cause_of_death(name, agent);
     op_cancel(wait->probes);
     output(stderr, RED, "  %s: exited; its last log lines:\n", name);
     LogRequest request = {

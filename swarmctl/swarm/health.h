@@ -25,8 +25,11 @@ MUST_USE Error *health_wait_idle(const Pool *pool, const TextList *names, Status
 
 /* Sentences about the rules, filters and hook matchers that match no tool. The caller owns the array. */
 json_t *health_guard_warnings(const Statuses *statuses);
-/* Asks for those, and prints them. */
-void health_warn_of_guards(const Pool *pool);
+/* A sentence if the agent is out of memory, or was killed for that in the last hour; or NULL. `live` may be
+ * NULL. The caller frees it. */
+MUST_USE char *health_memory_warning(const char *name, const LiveAgent *live, const AgentStatus *status);
+/* Asks the agents again, and prints both kinds of warning. */
+void health_warn(const Pool *pool, const LiveSwarm *live);
 
 /* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and prints its outcome.
  * If one exits first, its last log lines are printed and that is the error. */

@@ -224,6 +224,15 @@ static void add_addresses(json_t *spec, const Workload *workload) {
     }
 }
 
+/* For where the daemon has no cgroup of its own. */
+static void add_memory_limit(json_t *settings, const Workload *workload) {
+    if (!workload->memory_bytes)
+        return;
+    if (!jget(settings, "limits"))
+        jset(settings, "limits", json_object());
+    jset(jget(settings, "limits"), "max_memory_bytes", json_integer(workload->memory_bytes));
+}
+
 /* A package is known by its folder, which is new at each import. */
 static json_t *tasks_of(const SwarmModel *model, const Pool *pool) {
     json_t *packages = json_object();
@@ -250,6 +259,7 @@ static json_t *write_spec(const SwarmModel *model, const Pool *pool, const Workl
     for (size_t i = 0; i < COUNT(from_model); i++)
         jset(spec, from_model[i], json_deep_copy(jget(agent->json, from_model[i])));
     add_addresses(spec, workload);
+    add_memory_limit(jget(spec, "settings"), workload);
     jset(spec, "tls", json_incref(workload->tls));
     if (tls_authority(pool))
         jset(network_of(spec), "authority", json_string(tls_authority(pool)));

@@ -5,7 +5,8 @@ const char *status_error_of(const json_t *json) {
 }
 
 AgentStatus status_read(json_t *json) {
-    const json_t *guards = jget(json, "guards"), *chosen = jget(json, "chosen_model");
+    const json_t *guards = jget(json, "guards"), *chosen = jget(json, "chosen_model"),
+                 *memory = jget(json, "memory");
     return (AgentStatus){.name = jstr(json, "name"),
                          .model = jstr(json, "model"),
                          .spec_hash = jstr(json, "spec_hash"),
@@ -20,6 +21,8 @@ AgentStatus status_read(json_t *json) {
                          .notes = jget(guards, "notes"),
                          .chosen = {jstr(chosen, "model"), jstr(chosen, "by"), jstr(chosen, "instead_of"),
                                     jbool(chosen, "in_force")},
+                         .memory = {jint(memory, "cap_bytes"), jint(memory, "used_bytes"),
+                                    jint(memory, "refusals"), jbool(memory, "short")},
                          .json = json};
 }
 

@@ -17,6 +17,10 @@ typedef struct {
         const char *model, *by, *instead_of; /* NULL if none was chosen in the dashboard */
         bool in_force;
     } chosen;
+    struct {
+        int64_t cap_bytes, used_bytes, refusals; /* 0 without a cap */
+        bool is_short;
+    } memory;
     json_t *json;
 } AgentStatus;
 typedef LIST_OF(AgentStatus) Statuses;

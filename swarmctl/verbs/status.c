@@ -42,7 +42,9 @@ static json_t *agent_row(const Pool *pool, const PoolAgent *agent, const Survey 
     add_live(row, live);
     copy_keys(row, status->json,
               (const char *[]){"active_runs", "waiting_runs", "journal_bytes", "disk_free_bytes",
-                               "disk_bytes", "scripted", "missing_tools", "waiting_for", NULL});
+                               "disk_bytes", "scripted", "missing_tools", "waiting_for", "memory", NULL});
+    AUTO(char) memory_warning = health_memory_warning(agent->name, live, status);
+    json_object_set_new(row, "out_of_memory", json_text(memory_warning));
     json_object_set_new(row, "uptime_ms",
                         running ? json_integer(MAX(clock_unix_ms() - live->started_ms, 0)) : json_null());
     const char *why = status->error;
@@ -91,6 +93,8 @@ static void print_notes(const json_t *agents) {
             output(stdout, RED, "%s: %s\n", name, jstr(agent, "error"));
         if (jstr(agent, "remedy"))
             output(stdout, PLAIN, "  try: %s\n", jstr(agent, "remedy"));
+        if (jstr(agent, "out_of_memory"))
+            output(stdout, YELLOW, "%s\n", jstr(agent, "out_of_memory"));
         EACH_ITEM(jget(agent, "missing_tools"), missing)
             output(stdout, YELLOW, "%s goes without its toolset %s: %s\n", name,
                    jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");

@@ -5,6 +5,7 @@
 #include "agentd/run/registry.h"
 #include "agentd/run/waiting.h"
 #include "agentd/tasks/work.h"
+#include "lib/base/memory_cap.h"
 #include "lib/spec/rows.h"
 
 DESCRIBE_ROUTES(agent, "agentd/api/routes/agent.api.json");
@@ -38,6 +39,16 @@ static json_t *peer_names(const Agent *agent) {
     return names;
 }
 
+static json_t *memory_status(void) {
+    bool is_short = !memory_fits(MEMORY_FOR_NEW_WORK, 0);
+    MemoryUse use = memory_use();
+    if (!use.cap)
+        return NULL;
+    return json_pack("{s:I, s:I, s:b, s:I}", "cap_bytes", (json_int_t)use.cap, "used_bytes",
+                     (json_int_t)use.used, "short", is_short, "refusals",
+                     (json_int_t)memory_recent_refusals());
+}
+
 static json_t *present_status(const Router *router) {
     const Agent *agent = router->agent;
     const Settings *settings = agent->settings;
@@ -59,6 +70,7 @@ static json_t *present_status(const Router *router) {
         "new_journal", disk.is_new);
     jset(status, "missing_tools", json_deep_copy(toolbox_missing(toolbox)) ?: json_array());
     jset(status, "waiting_for", waiting_summary(agent));
+    jset(status, "memory", memory_status());
     jset(status, "guards", json_deep_copy(toolbox_guard_report(toolbox)));
     jset(status, "welcome_message", json_text(settings->welcome_message));
     jset(status, "commands", rows_write_key(&settings_table, settings, "commands"));

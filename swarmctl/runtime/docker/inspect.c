@@ -5,6 +5,10 @@
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
 
+enum { EVENTS_MS = 2000 };
+/* {"event":["oom"]} */
+#define OOM_EVENTS "%7B%22event%22%3A%5B%22oom%22%5D%7D"
+
 Op *docker_survey_start(const char *swarm, Then then) {
     AUTO(char) filter = labels_filter(swarm, NULL, NULL);
     Op *all = op_all(true, then);
@@ -43,6 +47,7 @@ typedef struct {
     const char *swarm; /* NULL for all */
     bool measure;
     json_t *survey, *details;
+    Buf kills; /* the engine's `oom` events, a line each */
     LiveSwarms *swarms;
     LiveSwarm *live;
 } Inspection;
@@ -51,6 +56,7 @@ static void inspection_clear(void *self) {
     Inspection *inspection = self;
     json_decref(inspection->survey);
     json_decref(inspection->details);
+    buf_clear(&inspection->kills);
 }
 
 static void add_swarms(LiveSwarms *swarms, const json_t *survey) {
@@ -88,9 +94,45 @@ static Op *inspect_agents(void *self) {
     return all;
 }
 
-static Op *measure_agents(void *self) {
+static Error *kills_arrived(const char *data, size_t length, void *self) {
+    buf_add(&((Inspection *)self)->kills, data, length);
+    return NULL;
+}
+
+/* A container forgets why it was killed when it starts again, but the engine keeps its latest events. */
+static Op *ask_for_kills(void *self) {
     Inspection *inspection = self;
     inspection->details = MOVE(inspection->sequence.last);
+    bool has_restarted = false;
+    EACH_ITEM(inspection->details, detail)
+        has_restarted |= jint(detail, "RestartCount") > 0;
+    if (!has_restarted)
+        return NULL;
+    long long now_ms = clock_unix_ms();
+    Op *events = engine_start(&(EngineCall){.http.on_data = kills_arrived}, NEXT_ANYWAY(self),
+                              "/events?since=1&until=%lld.%03lld&filters=%s", now_ms / 1000, now_ms % 1000,
+                              OOM_EVENTS);
+    return op_limit(events, EVENTS_MS, error_new(ERR_TIMEOUT, "the engine's clock is behind"));
+}
+
+static int64_t last_kill_ms(const Inspection *inspection, const json_t *detail) {
+    const json_t *state = jget(detail, "State");
+    if (jbool(state, "OOMKilled") && (jbool(state, "Restarting") || !jbool(state, "Running")))
+        return engine_time_ns(jstr_or(state, "FinishedAt", "")) / 1000000;
+    int64_t last_ms = 0, started_ms = engine_time_ns(jstr_or(state, "StartedAt", "")) / 1000000;
+    for (const char *line = buf_text(&inspection->kills), *end; (end = strchr(line, '\n')); line = end + 1) {
+        AUTO(json_t) event = NULL;
+        error_free(json_parse(line, (size_t)(end - line), &event));
+        int64_t at_ms = jint(event, "timeNano") / 1000000;
+        /* A later one took only a tool. */
+        if (jstr_is(jget(event, "Actor"), "ID", jstr(detail, "Id")) && at_ms <= started_ms)
+            last_ms = at_ms;
+    }
+    return last_ms;
+}
+
+static Op *measure_agents(void *self) {
+    Inspection *inspection = self;
     Op *all = op_all(true, NEXT(self));
     EACH_ITEM(inspection->measure ? inspection->details : NULL, detail)
         docker_memory_start(jstr(detail, "Id"), jint(jget(detail, "State"), "Pid"), op_all_slot(all));
@@ -136,8 +178,10 @@ static Op *fill_live_swarm(void *self) {
         const char *name = label_of(jget(detail, "Config"), LABEL_AGENT);
         if (!name)
             continue; /* removed since it was listed */
-        read_agent(live_add_agent(live, name), inspection->survey, detail,
+        LiveAgent *agent = live_add_agent(live, name);
+        read_agent(agent, inspection->survey, detail,
                    json_array_get(inspection->sequence.last, detail_index));
+        agent->out_of_memory_ms = last_kill_ms(inspection, detail);
         EACH_MEMBER(jget(container_host(detail), "PortBindings"), inner, bindings) {
             const json_t *binding = json_array_get(bindings, 0);
             free(live->url);
@@ -149,7 +193,8 @@ static Op *fill_live_swarm(void *self) {
 }
 
 Op *docker_inspect_start(const char *swarm, bool measure, LiveSwarm *live, Then then) {
-    static Step *const steps[] = {take_survey, inspect_agents, measure_agents, fill_live_swarm, NULL};
+    static Step *const steps[] = {take_survey,    inspect_agents,  ask_for_kills,
+                                  measure_agents, fill_live_swarm, NULL};
     Inspection *inspection = sequence_new(sizeof *inspection, inspection_clear, then);
     inspection->swarm = swarm;
     inspection->measure = measure;

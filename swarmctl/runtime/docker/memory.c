@@ -1,43 +1,32 @@
 /* A container's memory, as `docker stats` counts it: what its cgroup is charged, less the cache that it could
  * drop. The engine takes up to a second to sample that, so it is asked only if the cgroup is out of sight. */
+#include "lib/base/cgroup.h"
 #include "lib/base/file.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/engine.h"
 
-static const struct {
-    const char *mark; /* what precedes the path in /proc/PID/cgroup */
-    const char *root, *usage, *cache;
-} versions[] = {
-    {":memory:", "/sys/fs/cgroup/memory", "memory.usage_in_bytes", "\ntotal_inactive_file "},
-    {"0::", "/sys/fs/cgroup", "memory.current", "\ninactive_file "},
-};
-
-/* What follows `mark` in a file, to the end of its line, or NULL. The caller frees it. */
-static char *read_after(const char *folder, const char *name, const char *mark) {
+static Buf read_in(const char *folder, const char *name) {
     AUTO(char) path = path_join(folder, name);
-    AUTO_BUF text = {0};
+    Buf text = {0};
     error_free(file_read(path, MIB, &text));
-    const char *found = text.length ? strstr(text.data, mark) : NULL;
-    return found ? xstrndup(found + strlen(mark), strcspn(found + strlen(mark), "\n")) : NULL;
+    return text;
 }
 
 static json_t *read_cgroup(const char *id, int64_t pid) {
     AUTO(char) process = xformat("/proc/%lld", (long long)pid);
-    bool has_group = false;
-    for (size_t i = 0; i < COUNT(versions); i++) {
-        AUTO(char) group = read_after(process, "cgroup", versions[i].mark);
-        if (!group || !strstr(group, id))
-            continue;
-        has_group = true;
-        AUTO(char) folder = xformat("%s%s", versions[i].root, group);
-        AUTO(char) usage = read_after(folder, versions[i].usage, "");
-        AUTO(char) cache = read_after(folder, "memory.stat", versions[i].cache);
-        if (usage && cache)
-            return json_integer(MAX(strtoll(usage, NULL, 10) - strtoll(cache, NULL, 10), 0));
+    const CgroupVersion *version = NULL;
+    AUTO(char) folder = cgroup_find(process, &version);
+    if (!folder || !strstr(folder, id)) {
+        /* Under a rootless engine it may have no cgroup, and the engine would report the whole session's. */
+        AUTO_BUF mounts = read_in(process, "mountinfo");
+        return strstr(buf_text(&mounts), id) ? json_null() : NULL;
     }
-    /* Under a rootless engine it may have no cgroup, and the engine would report the whole session's. */
-    AUTO(char) its_mount = read_after(process, "mountinfo", id);
-    return its_mount && !has_group ? json_null() : NULL;
+    AUTO_BUF usage = read_in(folder, version->usage);
+    AUTO_BUF stat = read_in(folder, "memory.stat");
+    if (!usage.length || !stat.length)
+        return NULL;
+    return json_integer(
+        MAX(strtoll(usage.data, NULL, 10) - cgroup_stat(stat.data, version->inactive_cache), 0));
 }
 
 typedef struct {

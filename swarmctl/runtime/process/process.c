@@ -106,8 +106,10 @@ static void drop_container_settings(Workload *workload) {
         text_list_add(&dropped, "image");
     if (workload->packages)
         text_list_add(&dropped, "packages");
-    if (workload->resources)
-        text_list_add(&dropped, "resources");
+    if (workload->cpus)
+        text_list_add(&dropped, "resources.cpu");
+    if (workload->memory_bytes)
+        text_list_add(&dropped, "resources.memory for its tools");
     workload->daemon.image = NULL;
     json_decref(MOVE(workload->packages));
     json_decref(MOVE(workload->resources));
