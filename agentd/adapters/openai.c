@@ -195,6 +195,9 @@ static void answered(Error *err, json_t *object, void *user) {
 
 static void run_found(Error *err, json_t *nothing, void *user) {
     Completion *self = user;
+    /* The conversation may be far longer than what the model sees, and the reply may take minutes. */
+    self->chat.messages = NULL;
+    json_object_del(self->request->body, "messages");
     if (err || op_stopped(&self->op))
         op_finish(&self->op, err, NULL);
     else if (self->chat.streams)

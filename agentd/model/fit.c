@@ -67,20 +67,21 @@ static size_t latest_items(const History *history, size_t limit) {
     return start;
 }
 
-static int64_t input_tokens(const History *history) {
-    return history->count ? history->entries[history->input].tokens : 0;
-}
-
-HistoryView fit_limited_view(const History *history, const HistoryLimits *limits) {
+static HistoryView limited_view(const History *history, const HistoryLimits *limits, int64_t input) {
     HistoryView view = {0};
     if (limits->max_tokens > 0)
         view.users_from = view.steps_from =
-            latest_tokens(history, &view, history->count, limits->max_tokens - input_tokens(history));
+            latest_tokens(history, &view, history->count, limits->max_tokens - input);
     if (limits->max_items > 0) {
         size_t start = latest_items(history, (size_t)limits->max_items);
         view.steps_from = MAX(view.steps_from, start);
     }
     return view;
+}
+
+/* The next input may be shorter than this one, and so leave room for more. */
+HistoryView fit_widest_view(const History *history, const HistoryLimits *limits) {
+    return limited_view(history, limits, 0);
 }
 
 /* Negative if not even the input fits. */
@@ -129,8 +130,8 @@ static bool shrink_to_fit(const History *history, Fit *fit) {
 }
 
 Error *fit_history(const History *history, const ContextLimits *limits, Fit *out) {
-    int64_t input = input_tokens(history);
-    Fit fit = {.view = fit_limited_view(history, &(HistoryLimits){limits->max_tokens, limits->max_items}),
+    int64_t input = history->count ? history->entries[history->input].tokens : 0;
+    Fit fit = {.view = limited_view(history, &(HistoryLimits){limits->max_tokens, limits->max_items}, input),
                .room = room_in(limits, history->density, input)};
     bool fitted = fit.room >= 0 && shrink_to_fit(history, &fit);
     fit.tokens = limits->fixed + input + fit.flexible;

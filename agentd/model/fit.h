@@ -21,7 +21,7 @@ typedef struct {
     int64_t tokens;        /* of the whole request */
 } Fit;
 
-/* What the agent's own limits leave of a history. Later messages never bring an earlier one back into it. */
-HistoryView fit_limited_view(const History *history, const HistoryLimits *limits);
+/* All that the agent's own limits may let a model see of this history, now or after more messages. */
+HistoryView fit_widest_view(const History *history, const HistoryLimits *limits);
 /* Fails if the prompt cannot fit. */
 MUST_USE Error *fit_history(const History *history, const ContextLimits *limits, Fit *out);

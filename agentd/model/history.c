@@ -173,7 +173,7 @@ void history_list(const History *history, MessageList *out) {
 void history_trim(History *history, const HistoryLimits *limits) {
     if (history->bytes < TRIM_FLOOR_BYTES)
         return;
-    HistoryView view = fit_limited_view(history, limits);
+    HistoryView view = fit_widest_view(history, limits);
     size_t hidden = 0;
     for (size_t i = 0; i < view.steps_from; i++)
         hidden += view_spans(&view, history, i) ? 0 : history->entries[i].bytes;

@@ -1,5 +1,7 @@
 #include "agentd/run/given_history.h"
 
+#include <sodium.h>
+
 #include "agentd/store/threads.h"
 
 /* A conversation that is edited further back than this many messages is stored anew. */
@@ -14,12 +16,22 @@ typedef struct {
     GivenHistory *out;
 } Search;
 
-/* The digest of the messages so far, and one more. */
-static Id extend_digest(Id digest, const json_t *message) {
-    const json_t *text = jget(message, "text");
-    Id parts[] = {digest, id_hash_text(jstr_or(message, "role", "")),
-                  id_hash(json_string_value(text) ?: "", json_string_length(text))};
-    return id_hash(parts, sizeof parts);
+/* The length comes first, so that no two lists of texts give the same bytes. */
+static void hash_text(crypto_generichash_state *state, const char *text, size_t length) {
+    uint64_t prefix = htole64(length);
+    crypto_generichash_update(state, (const unsigned char *)&prefix, sizeof prefix);
+    crypto_generichash_update(state, (const unsigned char *)(text ?: ""), length);
+}
+
+static void hash_string(crypto_generichash_state *state, const json_t *string) {
+    hash_text(state, json_string_value(string), json_string_length(string));
+}
+
+static Id digest_so_far(const crypto_generichash_state *state) {
+    crypto_generichash_state copy = *state;
+    unsigned char bytes[crypto_generichash_BYTES];
+    crypto_generichash_final(&copy, bytes, sizeof bytes);
+    return id_hash(bytes, sizeof bytes);
 }
 
 static void searched(Error *err, json_t *nothing, void *self) {
@@ -43,13 +55,18 @@ Op *given_history_find_start(Store *store, const char *caller, const char *threa
     Search *search = op_new(&type, then);
     search->messages = messages;
     search->shortest = count - MIN(count, SEARCHED_STARTS) + 1;
-    search->digest = id_hash_text(caller);
     search->out = out;
     AUTO(json_t) digests = json_array();
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES);
+    hash_text(&state, caller, strlen(caller));
     EACH_ITEM(messages, message) {
-        search->digest = extend_digest(search->digest, message);
-        if (message_index + 1 >= search->shortest)
-            json_array_append_new(digests, json_string(search->digest.text));
+        hash_string(&state, jget(message, "role"));
+        hash_string(&state, jget(message, "text"));
+        if (message_index + 1 < search->shortest)
+            continue;
+        search->digest = digest_so_far(&state);
+        json_array_append_new(digests, json_string(search->digest.text));
     }
     store_history_find_start(store, digests, caller, thread_id, &search->match, THEN(search, searched));
     return &search->op;

@@ -9,9 +9,10 @@
 #include "agentd/run/agent.h"
 #include "agentd/run/thread_state.h"
 #include "agentd/store/threads.h"
+#include "lib/base/memory_cap.h"
 
 /* An idle thread is kept for a while, which spares its next message reading and encoding it all again. */
-enum { IDLE_THREADS = 32, IDLE_BYTES = 32 << 20, IDLE_MS = 120000 };
+enum { IDLE_THREADS = 32, IDLE_BYTES = 32 << 20, IDLE_PARTS_OF_CAP = 16, IDLE_MS = 120000 };
 enum { EARLIER_MESSAGES = 6 };
 
 typedef struct Thread {
@@ -89,6 +90,11 @@ void threads_free(Threads *threads) {
 
 static void expire(void *threads) {
     threads_forget_idle(threads);
+    memory_trim();
+}
+
+static size_t idle_bytes_limit(void) {
+    return memory_is_capped() ? MIN((size_t)memory_use().cap / IDLE_PARTS_OF_CAP, IDLE_BYTES) : IDLE_BYTES;
 }
 
 static void keep_idle(Thread *thread) {
@@ -98,7 +104,7 @@ static void keep_idle(Thread *thread) {
     TAILQ_INSERT_TAIL(&threads->idle, thread, idle_link);
     threads->idle_count++;
     threads->idle_bytes += thread->idle_bytes;
-    while (threads->idle_count > IDLE_THREADS || threads->idle_bytes > IDLE_BYTES)
+    while (threads->idle_count > IDLE_THREADS || threads->idle_bytes > idle_bytes_limit())
         forget(TAILQ_FIRST(&threads->idle));
     timer_set(&threads->expiry, IDLE_MS, expire, threads);
 }

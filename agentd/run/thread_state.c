@@ -119,6 +119,7 @@ static void hand_over_messages(Load *load) {
     if (!load->run.turns || messages->count < 2)
         return;
     thread_state_follow(load->thread, &load->run);
+    /* One stays, to show that the history has begun to follow this run. */
     Message *last = message_keep(messages->items[messages->count - 1]);
     messages_clear(messages);
     messages_add(messages, last);
