@@ -197,8 +197,9 @@ static Error *read_page(Database *db, void *data, json_t **out) {
          count++) {
         Range *next = (Range *)(chain->ranges.data + chain->ranges.length) - 1;
         err = read_range(db, chain, next, page, &bytes);
-        if (!next->from)
-            buf_resize(&chain->ranges, chain->ranges.length - sizeof *next);
+        if (next->from)
+            break;
+        buf_resize(&chain->ranges, chain->ranges.length - sizeof *next);
     }
     if (!err)
         *out = MOVE(page);

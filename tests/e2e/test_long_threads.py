@@ -9,7 +9,7 @@ import sqlite3
 import pytest
 
 from tests.support.adapters import token_of_user
-from tests.support.journal import journal_of
+from tests.support.journal import cuts_of_journal, journal_of
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent, wait_for
 
@@ -126,6 +126,37 @@ def test_a_cold_thread_is_read_from_its_last_checkpoint(swarm, model, keys, wind
         prompts[thread] = [without_ids(request.messages) for request in model.requests("m")[asked:]]
     assert prompts["cold"] == prompts["warm"]
     assert not model.rejected
+
+
+def test_a_thread_from_format_1_gets_a_checkpoint_with_its_next_message(swarm, model):
+    answers(model, "m", lambda request: "noted" if request.last_user == "short" else thinks(12)(request))
+    up(swarm, {"m": agent("m", toolsets=THINK)}, 12_000)
+    for message in ("one", "two"):
+        swarm.invoke(message, thread_id="t")
+    before = prompt(model, "m")
+    with journal_while_down(swarm, "m") as db:
+        assert db.execute("DELETE FROM records WHERE type = 'checkpoint'").rowcount > 1
+        db.execute("UPDATE runs SET checkpoint = NULL")
+    for _ in range(2):
+        swarm.invoke("short", thread_id="t")
+        assert prompt(model, "m")[:-2] == before
+        before = prompt(model, "m")
+        assert spoil_all_before_the_last_checkpoint(swarm, "m") < 8
+
+
+def test_a_run_resumes_from_any_record_around_a_compaction(swarm, model):
+    model.on("m", lambda request: "A summary." if is_summary(request) else thinks(3)(request))
+    up(swarm, {"m": agent("m", toolsets=THINK)})
+    history = [{"role": role, "text": prose(role)} for role in ("user", "assistant")]
+    trace_id = swarm.invoke("work", history=history)["trace_id"]
+    last = without_ids(prompt(model, "m"))
+    cuts = []
+    for kinds in cuts_of_journal(swarm, "m"):
+        cuts.append(kinds[-1])
+        swarm.up()
+        assert swarm.wait(trace_id)["result"] == "noted"
+        assert without_ids(prompt(model, "m")) == last
+    assert "checkpoint" in cuts and not model.rejected
 
 
 def test_a_checkpoint_keeps_the_model_that_was_picked(swarm, model):
