@@ -84,8 +84,7 @@ static const Subrequest *subrequest_of(const Request *request) {
 }
 
 static Op *settle_here(Request *request, Run *run, Then then) {
-    Error *err = request_settle_question(request, run, request->params[0], subrequest_of(request)->value);
-    return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
+    return request_settle_question_start(request, run, subrequest_of(request)->value, then);
 }
 
 static ErrorKind kind_of_refusal(const char *code) {

@@ -62,7 +62,7 @@ void request_cancel_run(const Request *request, Run *run) {
     run_stop(run, error_new(ERR_CANCELLED, "cancelled by %s", caller_short_name(&request->caller)));
 }
 
-Error *request_settle_question(const Request *request, Run *run, const char *id, const json_t *reply) {
+static Error *settle_question(const Request *request, Run *run, const char *id, const json_t *reply) {
     const Question *question = state_open_question(&run->state, id); /* it is closed by the next lines */
     const char *action = question && question->is_approval ? "question.approve" : "question.answer";
     AUTO(json_t) detail = json_pack("{s:s*, s:O*}", "tool", question ? question->tool : NULL, "always",
@@ -109,7 +109,7 @@ static Op *refuse_past_question_start(Run *run, const char *id, Then then) {
 
 Op *request_settle_question_start(const Request *request, Run *run, const json_t *reply, Then then) {
     const char *id = request->params[0];
-    Error *err = request_settle_question(request, run, id, reply);
+    Error *err = settle_question(request, run, id, reply);
     if (!error_is(err, ERR_NOT_FOUND))
         return err ? op_return(err, NULL, then) : run_reply_object_start(run, run_exists, then);
     error_free(err);

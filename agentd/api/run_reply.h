@@ -18,8 +18,6 @@ Op *run_reply_events_start(Request *request, Run *run, bool whole_tree, Then the
 
 /* run_stop() and question_settle() for the request's caller, with their entries in the audit trail. */
 void request_cancel_run(const Request *request, Run *run);
-MUST_USE Error *request_settle_question(const Request *request, Run *run, const char *id,
-                                        const json_t *reply);
 /* The question is `params[0]`. Gives the run object. */
 Op *request_settle_question_start(const Request *request, Run *run, const json_t *reply, Then then);
 
