@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.bench.rig import family
+from tests.soak.long_work import LEVELS, LongWork
 from tests.soak.work import AGENTS, WEIGHTS, script
 from tests.support.swarm import wait_for
 
@@ -69,22 +70,25 @@ def all_runs_have_ended(swarm):
     return not page["runs"] and not page.get("missing")
 
 
-def soak(swarm, model, seconds, seed):
+def soak(swarm, model, real_work, seconds, seed):
     """Prints the samples, and returns the counts and what grew. A wrong outcome fails an assertion."""
-    chance, counts, samples = random.Random(seed), Counter(), {name: [] for name in AGENTS}
+    agents, long_work = AGENTS | real_work.agents(LEVELS), LongWork(real_work)
+    weights = WEIGHTS | long_work.weights
+    chance, counts, samples = random.Random(seed), Counter(), {name: [] for name in agents}
     script(model)
-    swarm.up(AGENTS)
-    pids = {name: swarm.pid(name) for name in AGENTS}
+    swarm.up(agents, models=real_work.models())
+    pids = {name: swarm.pid(name) for name in agents}
     started, cpu_before, cpu, due = time.monotonic(), cpu_seconds(pids.values()), 0, 0
-    print("seconds", *(f"{name + ' KiB/fds':>16}" for name in AGENTS), flush=True)
+    print("seconds", *(f"{name + ' KiB/fds':>16}" for name in agents), flush=True)
 
     with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
         while (elapsed := time.monotonic() - started) < seconds:
-            jobs = chance.choices(list(WEIGHTS), WEIGHTS.values(), k=JOBS_IN_A_ROUND)
+            jobs = chance.choices(list(weights), weights.values(), k=JOBS_IN_A_ROUND)
             for future in [pool.submit(job, swarm, random.Random(chance.random())) for job in jobs]:
                 future.result()
             wait_for(lambda: all_runs_have_ended(swarm), 60, "every run to end")
-            assert not model.rejected, model.rejected[0].fault
+            rejected = model.rejected + real_work.server.rejected
+            assert not rejected, rejected[0].fault
             counts.update(job.__name__.replace("_", " ") for job in jobs)
             counts["model requests"] += model.forget_requests()
 
@@ -98,8 +102,10 @@ def soak(swarm, model, seconds, seed):
                 row = ("{:>12}/{:<3}".format(*taken[-1]) for taken in samples.values())
                 print(f"{elapsed:7.0f}", *row, flush=True)
 
-    assert {name: swarm.pid(name) for name in AGENTS} == pids, "an agent was restarted"
-    counts["runs"] = sum(count_runs(swarm, name) for name in AGENTS)
+    assert {name: swarm.pid(name) for name in agents} == pids, "an agent was restarted"
+    counts["model requests"] += real_work.counts["requests"]
+    counts["summaries"], counts["runs pruned"] = real_work.counts["summaries"], sum(long_work.pruned)
+    counts["runs kept"] = sum(count_runs(swarm, name) for name in agents)
     counts["CPU seconds"] = round(cpu)
     return counts, [f"{name}: {fault}" for name, taken in samples.items() for fault in growth(taken)]
 
