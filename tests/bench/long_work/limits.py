@@ -1,5 +1,6 @@
 """More work than the agent's memory or its provider has room for at once."""
 
+import sys
 import threading
 import time
 from collections import Counter
@@ -22,7 +23,8 @@ def submit(swarm, job):
 
 def memory_cap(trial):
     turns, cap = trial.sizes.usual_turns, {"resources": {"memory": f"{CAP_MIB}Mi"}}
-    with trial.swarm(in_containers=True, runtime=cap) as (swarm, work):
+    limits = {"max_iterations": 2 * turns, "max_cost": 1000}  # the release gives such a file a budget of $1
+    with trial.swarm(in_containers=True, runtime=cap, limits=limits) as (swarm, work):
         jobs, began = [work.job(turns) for _ in range(CAPPED_RUNS)], time.monotonic()
         runs = {submit(swarm, job): job for job in jobs}
         answers, changed = 0, time.monotonic()
@@ -35,11 +37,13 @@ def memory_cap(trial):
             if is_hopeless or (agent["healthy"] and not agent["active_runs"]):
                 break
         seconds = time.monotonic() - began
-        # A run that has not had its answer is not asked for, as the agent may be down.
-        answered = [(swarm.run(trace_id), job) for trace_id, job in runs.items() if job.asked[turns]]
-        completed = [(run, job) for run, job in answered if run.get("status") == "completed"]
+        outcomes = [(swarm.run(trace_id), job) for trace_id, job in runs.items()]  # {} if the agent is down
+        completed = [(run, job) for run, job in outcomes if run.get("status") == "completed"]
         for run, job in completed:
             job.check(run)
+        assert work.counts["summaries"], "no run was compacted"
+        for error in {str(run["error"]) for run, _ in outcomes if run.get("error")}:
+            print(f"Under the memory cap, runs failed with {error}", file=sys.stderr)
     what = f"{CAPPED_RUNS} runs of {turns} turns under a cap of {CAP_MIB} MiB"
     yield Figure(f"{what}: completed", len(completed), "runs", at_least=CAPPED_RUNS)
     yield Figure(

@@ -1,25 +1,39 @@
 """What it takes to prune a large journal."""
 
 import base64
-import random
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import Figure
 from tests.bench.long_work import neighbours
 from tests.bench.long_work.trial import do, reset_peak_memory, stored_bytes
 from tests.bench.rig import memory_mb
 
-FILLER_BYTES = 150_000
+FILLER_CALLS, FILLER_BYTES = 80, 100_000
 
 
-def fill(swarm, size):
-    """With messages that hardly compress, since real work would take minutes to fill as much."""
-    chance, connection = random.Random(0), neighbours.connect(swarm)
-    while stored_bytes(swarm) < size:
-        for _ in range(50):
-            body = b'{"message": "%s"}' % base64.b64encode(chance.randbytes(FILLER_BYTES * 3 // 4))
-            assert b'"completed"' in neighbours.request(swarm, connection, "/invoke", body)
-    connection.close()
+class Noise:
+    """In place of a passage. It hardly compresses, so it fills a journal three times as fast."""
+
+    @property
+    def text(self):
+        return base64.b64encode(os.urandom(FILLER_BYTES * 3 // 4)).decode()
+
+
+def fill(swarm, work, size):
+    """With runs that each have as many bytes of results as 300 turns of real work do."""
+    job = work.job(turns=1)
+    job.steps[0] = job.steps[0]._replace(result=Noise())
+    message = f'calls {FILLER_CALLS} read_file {{"job": "{job.name}", "step": 0}}'
+
+    def keep_filling(_):
+        while stored_bytes(swarm) < size:
+            run = swarm.invoke(message)
+            assert run["status"] == "completed", run
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(keep_filling, range(2)))
 
 
 def prune(trial):
@@ -27,7 +41,7 @@ def prune(trial):
     with trial.swarm() as (swarm, work):
         trace_id = do(swarm, work.job(trial.sizes.usual_turns))
         with neighbours.instant_model(swarm, work):
-            fill(swarm, size_mb * 1e6)
+            fill(swarm, work, size_mb * 1e6)
             filled = time.monotonic()
             swarm.ctl("restart")  # or the prune could reuse memory that the filling has freed
             time.sleep(1)  # the runs that are timed must be young enough to stay
