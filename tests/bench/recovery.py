@@ -22,8 +22,8 @@ COPY_THE_FIRST_RUN = """
     INSERT INTO runs (number, trace_id, root_trace_id, caller, settings, status, ended_record, ended_ms)
         SELECT n, id, id, caller, settings, status, ended_record + ((n - 1) << 32), ended_ms
         FROM copies, runs WHERE number = 1;
-    INSERT INTO records (id, body)
-        SELECT records.id + ((n - 1) << 32), replace(body, '{first}', copies.id)
+    INSERT INTO records (id, type, size, blobs, body)
+        SELECT records.id + ((n - 1) << 32), type, size, blobs, replace(body, '{first}', copies.id)
         FROM copies CROSS JOIN records WHERE records.id >> 32 = 1 AND records.id < 2 << 32;
 """
 

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 from tests.chaos.client import persist, pids_when_healthy, see_through
+from tests.chaos.journals import check_journals
 from tests.support.events import events_of, flatten, texts
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent
@@ -100,4 +101,5 @@ def chaos(swarm, model, rounds, seed):
         killer.join()
         pids_when_healthy(swarm, dead)
         check(swarm, model, name, run, counts)
+    counts["records checked"] = check_journals(swarm)["records"]
     return counts

@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.client import persist, pids_when_healthy, see_through
+from tests.chaos.journals import check_journals
 from tests.support.events import events_of, flatten, texts
 from tests.support.real_work import RealWork
 from tests.support.swarm import wait_for
@@ -78,6 +79,7 @@ def prune_with_a_kill(swarm, chance):
         outcome.result().raise_for_status()
     pids_when_healthy(swarm, dead)
     assert persist(lambda: swarm.http.get("/runs", params={"all": "true"})).json()["runs"] == []
+    assert not (left := check_journals(swarm)), f"the prune left {left}"
 
 
 def long_chaos(swarm, jobs, turns, seed):
@@ -96,6 +98,7 @@ def long_chaos(swarm, jobs, turns, seed):
                     "jobs": 1,
                     "turns": turns,
                     "turns asked for again": job.asked.total() - turns - 1,
+                    "blobs checked": check_journals(swarm)["blobs"],
                     "summaries": job.summaries,
                     "side effects reported as unknown": len(job.unknown),
                 }

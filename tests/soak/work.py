@@ -19,6 +19,7 @@ AGENTS = {
         permissions={"allow": ["shell", "filesystem"]},
     ),
     "guarded": shell_agent("guarded", asks=True),
+    "unlucky": agent("unlucky", limits={"model_retry_timeout": "1s"}),  # its provider never comes back
 }
 DONE = say("It ", "is ", "done.", delay=0.01)
 LONG = say(*["x" * 8000] * 24)
@@ -157,7 +158,8 @@ def dropped_connections(swarm, chance):
 
 def provider_errors(swarm, chance):
     assert_done(swarm.invoke(f"fault {chance.getrandbits(64)}", agent=chance.choice(["lead", "mid"])))
-    assert swarm.invoke(chance.choice(["fail", "fail for good"]))["status"] == "failed"
+    message, name = chance.choice([("fail", "lead"), ("fail for good", "unlucky")])
+    assert swarm.invoke(message, agent=name)["status"] == "failed"
     assert_done(swarm.invoke("fail below"))
 
 

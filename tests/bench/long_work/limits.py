@@ -1,12 +1,12 @@
 """More work than the agent's memory or its provider has room for at once."""
 
 import sys
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import Figure
+from tests.support.model_server import Throttle
 from tests.support.swarm import wait_for
 
 CAPPED_RUNS, CAP_MIB, RESTARTS_TO_GIVE_UP, STALL_S = 20, 128, 3, 60
@@ -52,25 +52,10 @@ def memory_cap(trial):
     yield Figure("time until it ended", seconds, "s")
 
 
-class TokenBucket:
-    """Holds a second's worth."""
-
-    def __init__(self, rate):
-        self.rate, self.tokens, self.filled, self.lock = rate, rate, time.monotonic(), threading.Lock()
-
-    def take(self):
-        with self.lock:
-            now = time.monotonic()
-            self.tokens, self.filled = min(self.rate, self.tokens + (now - self.filled) * self.rate), now
-            has_one = self.tokens >= 1
-            self.tokens -= has_one
-            return has_one
-
-
 def throttled(trial):
     count = trial.sizes.throttled_runs
     with trial.swarm() as (swarm, work):
-        work.admit = TokenBucket(REQUESTS_A_SECOND).take
+        work.admit = Throttle(REQUESTS_A_SECOND).take
         jobs, began = [work.job(turns=0) for _ in range(count)], time.monotonic()
         with ThreadPoolExecutor(8) as pool:
             trace_ids = list(pool.map(submit, [swarm] * count, jobs))
