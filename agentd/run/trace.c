@@ -12,7 +12,7 @@
 #include "lib/base/redact.h"
 #include "lib/base/sequence.h"
 
-enum { SHOWN_TEXT_BYTES = 2048, LONGEST_CHARACTER_BYTES = 4 };
+enum { SHOWN_TEXT_BYTES = 2048, LONGEST_CHARACTER_BYTES = 4, INDEXES_PER_QUERY = 128 };
 
 typedef struct Trace Trace;
 /* Starts one Op or returns NULL, and may set the next phase. */
@@ -37,6 +37,7 @@ struct Trace {
     bool has_gap, has_written_span;
     char *fault; /* why some of its texts are missing */
     RunPage page;
+    size_t records_read; /* of a child's */
     const Record *record; /* the one being visited */
     SpanList spans;
     size_t batch; /* how many of the first spans have had their texts fetched */
@@ -87,6 +88,7 @@ static void forget_run(Trace *trace) {
     records_clear(&trace->page.records);
     span_list_clear(&trace->spans);
     trace->page = (RunPage){0};
+    trace->records_read = 0;
     trace->has_gap = trace->has_written_span = false;
 }
 
@@ -194,12 +196,15 @@ static void add_span_event(const Event *event, void *user) {
 }
 
 static Op *add_page(Trace *trace) {
+    const RecordIndexes *indexes = &trace->node->records;
+    size_t query_end = MIN(trace->records_read + INDEXES_PER_QUERY, indexes->count);
     EACH_RECORD(&trace->page.records, record) {
         trace->record = record;
         events_visit(&trace->run->state, record, add_span_event, trace);
     }
+    trace->records_read = trace->page.is_last ? query_end : trace->records_read + trace->page.records.count;
     records_clear(&trace->page.records);
-    if (trace->page.is_last) {
+    if (trace->page.is_last && trace->records_read == indexes->count) {
         if (trace->has_gap)
             trace->spans.calling_since_ms = 0;
         span_list_finish(&trace->spans, trace->now_ms);
@@ -207,19 +212,18 @@ static Op *add_page(Trace *trace) {
     return then_go(trace, fetch_spans, NULL);
 }
 
-static RecordQuery query_of(const Trace *trace, const RecordIndexes *indexes) {
-    return (RecordQuery){.end = trace->end, .indexes = indexes->items, .index_count = indexes->count};
-}
-
 static Op *read_spans(Trace *trace) {
-    const TraceNode *node = trace->node;
-    RecordQuery query = query_of(trace, &node->records);
-    query.from = trace->page.next;
-    query.types = node->parent ? 0 : SPAN_RECORD_TYPES;
-    if (node->parent && !node->records.count) {
+    const RecordIndexes *indexes = &trace->node->records;
+    RecordQuery query = {.from = trace->page.next, .end = trace->end, .types = SPAN_RECORD_TYPES};
+    if (trace->node->parent && trace->records_read == indexes->count) {
         trace->page.is_last = true;
         return add_page(trace);
     }
+    if (trace->node->parent)
+        query = (RecordQuery){.from = indexes->items[trace->records_read],
+                              .end = trace->end,
+                              .indexes = indexes->items + trace->records_read,
+                              .index_count = MIN(indexes->count - trace->records_read, INDEXES_PER_QUERY)};
     return then_go(trace, add_page, run_page_start(trace->run, &query, &trace->page, NEXT(trace)));
 }
 
@@ -328,7 +332,7 @@ static bool add_object_record(const Record *record, void *user) {
 static Op *read_object(Trace *trace) {
     const TraceNode *node = trace->node;
     trace->object = placeholder_object(trace, node);
-    RecordQuery query = query_of(trace, &node->object_records);
+    RecordQuery query = {.end = trace->end, .indexes = node->object_records.items, .index_count = node->object_records.count};
     return then_go(trace, fetch_result,
                    query.index_count ? run_walk_start(trace->run, &query, add_object_record, NEXT(trace))
                                      : NULL);
