@@ -153,6 +153,11 @@ typedef struct {
     size_t visited; /* events of the present record */
 } Reading;
 
+/* No earlier than the run's records, even if the clock has been set back. */
+static int64_t now_ms(const Reading *reading) {
+    return MAX(clock_unix_ms(), reading->cursor->run->state.latest_ms);
+}
+
 /* Takes `event`. The cursor has already moved past it. */
 static void send_json(Reading *reading, json_t *event) {
     Cursor *cursor = reading->cursor;
@@ -209,7 +214,7 @@ static bool discard_lost_messages(Reading *reading) {
             continue;
         Event lost = {.agent = open->agent ?: run->state.agent,
                       .trace_id = open->trace_id ?: run->trace_id,
-                      .at_ms = clock_unix_ms(),
+                      .at_ms = now_ms(reading),
                       .message.id = open->id};
         send_json(reading, message_event(&lost, EVENT_DISCARD, NULL));
         send_end(reading, &lost, false);
@@ -241,7 +246,7 @@ static void tell_of_fault(Reading *reading, const TextSource *source) {
     send_json(reading, event_to_json(&(Event){.type = EVENT_NOTICE,
                                               .agent = cursor->run->state.agent,
                                               .trace_id = cursor->run->trace_id,
-                                              .at_ms = clock_unix_ms(),
+                                              .at_ms = now_ms(reading),
                                               .notice = {"missing_texts", message}}));
 }
 
@@ -282,7 +287,7 @@ static void send_live_texts(Reading *reading) {
             continue;
         Event whole = {.agent = live->agent,
                        .trace_id = live->trace_id,
-                       .at_ms = clock_unix_ms(),
+                       .at_ms = now_ms(reading),
                        .message.id = live->id};
         send_text(reading, &whole, live->text.data, live->text.length);
     }

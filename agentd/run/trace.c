@@ -37,7 +37,7 @@ struct Trace {
     bool has_gap, has_written_span;
     char *fault; /* why some of its texts are missing */
     RunPage page;
-    size_t records_read; /* of a child's */
+    size_t records_read;  /* of a child's */
     const Record *record; /* the one being visited */
     SpanList spans;
     size_t batch; /* how many of the first spans have had their texts fetched */
@@ -202,9 +202,10 @@ static Op *add_page(Trace *trace) {
         trace->record = record;
         events_visit(&trace->run->state, record, add_span_event, trace);
     }
-    trace->records_read = trace->page.is_last ? query_end : trace->records_read + trace->page.records.count;
+    while (trace->records_read < query_end && indexes->items[trace->records_read] < trace->page.next)
+        trace->records_read++;
     records_clear(&trace->page.records);
-    if (trace->page.is_last && trace->records_read == indexes->count) {
+    if (trace->node->parent ? trace->records_read == indexes->count : trace->page.is_last) {
         if (trace->has_gap)
             trace->spans.calling_since_ms = 0;
         span_list_finish(&trace->spans, trace->now_ms);
@@ -215,10 +216,8 @@ static Op *add_page(Trace *trace) {
 static Op *read_spans(Trace *trace) {
     const RecordIndexes *indexes = &trace->node->records;
     RecordQuery query = {.from = trace->page.next, .end = trace->end, .types = SPAN_RECORD_TYPES};
-    if (trace->node->parent && trace->records_read == indexes->count) {
-        trace->page.is_last = true;
+    if (trace->node->parent && trace->records_read == indexes->count)
         return add_page(trace);
-    }
     if (trace->node->parent)
         query = (RecordQuery){.from = indexes->items[trace->records_read],
                               .end = trace->end,
@@ -332,7 +331,8 @@ static bool add_object_record(const Record *record, void *user) {
 static Op *read_object(Trace *trace) {
     const TraceNode *node = trace->node;
     trace->object = placeholder_object(trace, node);
-    RecordQuery query = {.end = trace->end, .indexes = node->object_records.items, .index_count = node->object_records.count};
+    RecordQuery query = {
+        .end = trace->end, .indexes = node->object_records.items, .index_count = node->object_records.count};
     return then_go(trace, fetch_result,
                    query.index_count ? run_walk_start(trace->run, &query, add_object_record, NEXT(trace))
                                      : NULL);
@@ -384,7 +384,7 @@ Op *trace_write_start(Run *run, const TraceOptions *options, TextSink *sink, The
     trace->phase = read_outline;
     trace->end = state->record_count;
     trace->origin_ms = options->is_part ? id_time_ms(state_root_trace_id(state)) : state->started_ms;
-    trace->now_ms = clock_unix_ms();
+    trace->now_ms = MAX(clock_unix_ms(), state->latest_ms);
     trace->object = run_object(state);
     trace->result.value = json_share(run_view_from_json(trace->object).result);
     trace->questions = json_share(jget(trace->object, "questions"));

@@ -167,7 +167,9 @@ def test_an_agent_that_hangs_costs_only_its_own_texts(swarm, model):
 def test_an_open_message_is_discarded_only_if_no_later_record_has_it(swarm, model):
     start_chain(swarm, model, turns=30)
     top = swarm.invoke()["trace_id"]
-    last = [event for event in events_of(swarm, top) if event["type"] == "TEXT_MESSAGE_START"][-1]["messageId"]
+    last = [event for event in events_of(swarm, top) if event["type"] == "TEXT_MESSAGE_START"][-1][
+        "messageId"
+    ]
     resumed = list(events_of(swarm, top, f"1.0~{last}:5~abc:5"))
     assert custom(resumed, "discard") == [resumed[0]["value"]] == [{"messageId": "abc"}]
     assert [event.get("delta") for event in resumed if event.get("messageId") == last] == ["done", None]
