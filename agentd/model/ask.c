@@ -158,6 +158,7 @@ static void window_learned(Error *err, json_t *result, void *user) {
     Ask *ask = request->ask;
     AUTO(json_t) window = result;
     if (err) {
+        ask->failed.had_response = failure_of(err) == FAILURE_LOADING;
         fail(request, err);
         return;
     }

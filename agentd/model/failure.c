@@ -186,6 +186,9 @@ Error *failure_from_response(const json_t *response, int64_t *wait_ms) {
     *wait_ms = asked_wait_ms(headers, detail_of(body));
     AUTO_BUF message = {0};
     add_message(&message, detail_of(body), text);
+    if (status == 502 &&
+        jstr_is(detail_of(body), "code", "unreachable")) /* the relay to the host's loopback */
+        return error_code(error_new(ERR_UNAVAILABLE, "%s", buf_text(&message)), "unreachable");
     Error *err =
         failure_new(failure, "HTTP %d%s%s", (int)status, message.length ? ": " : "", buf_text(&message));
     return is_spent(status, text, jget(headers, "retry-after")) ? as_spent(err) : err;

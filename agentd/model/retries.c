@@ -273,7 +273,8 @@ static bool keeps_turn(const Candidate *candidate, const FailedRequest *request)
 int64_t retries_note_failure(Retries *retries, const Error *err, const FailedRequest *request) {
     Candidate *candidate = retries->current;
     uint64_t now = clock_monotonic_ms();
-    candidate->pass.gate->was_reached |= request->had_response;
+    bool was_reached = request->had_response && !text_is(err->code, "unreachable");
+    candidate->pass.gate->was_reached |= was_reached;
     set_fault(candidate, err);
     bool may_pass = failure_may_pass(failure_of(err)) && !is_absent_local_server(candidate, err);
     if (may_pass)
@@ -283,7 +284,7 @@ int64_t retries_note_failure(Retries *retries, const Error *err, const FailedReq
     /* A wait that nobody will sit out must not close the gate: each call is to learn of it at once. */
     if (may_pass && request->asked_ms <= retries->patience.retry_ms)
         gate_note_fault(&candidate->pass, err, request->asked_ms);
-    else if (request->had_response)
+    else if (was_reached)
         gate_note_answer(&candidate->pass);
     else
         gate_note_unsent(&candidate->pass);

@@ -16,6 +16,7 @@ typedef struct {
     ModelOutcome *outcome;
     ModelOutcome latest; /* `lost` is what `on_retry` has not been told yet */
     char *system;        /* where it is not the caller's */
+    Model *renewed;      /* the given model, with the keys that were in force for its latest request */
     AttemptListener listener;
     Retries retries;
     Ask *asks;          /* one for each of its candidates */
@@ -97,13 +98,18 @@ static void reply_began(void *turn) {
 
 static void ask_current(Turn *turn) {
     Ask *ask = &turn->asks[current_index(turn)];
+    const ModelTurn *given = &turn->given;
+    if (given->renewal.agent && turn->retries.current->model == given->model) {
+        model_release(turn->renewed);
+        ask->model = turn->renewed = given->renewal.with_current_keys(given->renewal.agent, given->model);
+    }
     ask->failed = (FailedRequest){.asked_ms = -1};
     const Protocol *protocol = protocol_named(ask->model->protocol);
     Then then = THEN(turn, answered);
     if (!protocol) {
         op_return(failure_new(FAILURE_FINAL, "this agentd does not speak its protocol"), NULL, then);
     } else if (protocol->answer_start) {
-        ModelTurn asked = turn->given;
+        ModelTurn asked = *given;
         asked.model = ask->model;
         reply_began(turn);
         protocol->answer_start(&asked, turn->listener.deltas, &turn->latest.reply, then);
@@ -152,6 +158,7 @@ static void turn_clear(void *self) {
     model_outcome_clear(&turn->latest);
     retries_close(&turn->retries);
     free(turn->asks);
+    model_release(turn->renewed);
     free(turn->system);
 }
 

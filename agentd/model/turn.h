@@ -8,6 +8,7 @@
 #include "lib/spec/settings.h"
 
 typedef struct ModelClient ModelClient;
+struct Agent;
 
 typedef enum { DELTA_TEXT, DELTA_REASONING } DeltaKind;
 
@@ -36,6 +37,11 @@ typedef struct {
     HistoryLimits history_limits;
     int64_t idle_ms; /* the longest silence from the server */
     Patience patience;
+    /* Gives `model` with the keys that are in force, for each request, as a key may change during a wait. */
+    struct {
+        Model *(*with_current_keys)(struct Agent *agent, const Model *model);
+        struct Agent *agent;
+    } renewal;
     /* Valid UTF-8. The deltas of the last attempt add up to the reply's text and reasoning. */
     void (*on_delta)(DeltaKind kind, const char *text, size_t length, void *user);
     /* The deltas so far are void. In a long outage, it hears of fewer and fewer of the attempts that cost

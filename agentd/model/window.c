@@ -1,5 +1,6 @@
 #include "agentd/model/window.h"
 
+#include "agentd/model/failure.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
@@ -59,9 +60,18 @@ static void ask(Probe *probe, const char *path, const json_t *body, OpDone *done
     http_start(&request, THEN(probe, done));
 }
 
+/* A server that is down or loading must not be taken for one with the default size. */
+static Error *check_ready(const json_t *response) {
+    if (jint(response, "status") < 500)
+        return NULL;
+    AUTO(Error) err = failure_from_response(response, &(int64_t){0});
+    return err->kind == ERR_UNAVAILABLE || failure_of(err) == FAILURE_LOADING ? MOVE(err) : NULL;
+}
+
 static void described(Error *err, json_t *result, void *user) {
     Probe *probe = user;
     AUTO(json_t) response = result;
+    err = err ?: check_ready(response);
     AUTO(json_t) page = NULL;
     const char *body = jstr_or(response, "body", "");
     error_free(json_parse(body, strlen(body), &page));

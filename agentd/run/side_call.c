@@ -123,7 +123,7 @@ Op *side_call_ask_start(Run *run, const SideQuestion *question, SideAnswer *answ
     call->key = MOVE(key);
     call->purpose = xstrdup(question->purpose);
     call->system = xstrdup(question->system);
-    call->model = agent_model_with_current_keys(run->agent, question->model);
+    call->model = model_keep(question->model);
     call->history = history_of_question(json_text(question->text));
     try_to_ask(NULL, NULL, call);
     return &call->op;

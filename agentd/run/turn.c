@@ -181,6 +181,7 @@ ModelTurn turn_defaults(const Run *run) {
         .is_dated = run->pinned->prompt.add_date,
         .idle_ms = run->pinned->limits.model_idle_timeout_ms,
         .patience = waiting_patience(run),
+        .renewal = {agent_model_with_current_keys, run->agent},
     };
 }
 
@@ -197,7 +198,7 @@ Op *turn_start(Run *run, Then then) {
     Turn *turn = op_new(&type, then);
     turn->run = run;
     turn->started_ms = clock_monotonic_ms();
-    turn->model = agent_model_with_current_keys(run->agent, choose_model(run));
+    turn->model = model_keep(choose_model(run));
     turn->tools = toolbox_tools_on_offer(run->config->toolbox, turn_tool_view(run));
     compose_system_prompt(run, &turn->system);
     note_missing_tools(run);

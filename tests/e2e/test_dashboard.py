@@ -453,3 +453,29 @@ def test_another_page_gets_nothing_through_the_browser(swarm, model, visit):
     assert not model.requests()
     assert statuses[f"{swarm.url}/invoke"] == 403
     visitor.problems.clear()
+
+
+def test_a_wait_for_the_provider_is_shown_while_it_lasts(swarm, model, visit):
+    model.script("lead", [transfer("writer", "go"), say("All done")])
+    model.script("writer", [error(529)])
+    swarm.up({"lead": agent("lead", collaborators=["writer"]), "writer": agent("writer")})
+    cause = "for openai/writer, which is failing with HTTP 529"
+    visitor = visit()
+    page = visitor.sign_in()
+    page.keyboard.type("gc")
+    page.get_by_role("textbox").fill("go")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text(f"Waiting {cause}")).to_be_visible()
+
+    other = visit()
+    expect(other.sign_in().get_by_role("alert")).to_have_text(f"writer has 1 run waiting {cause}")
+    other.go("/agents/writer")
+    expect(other.page.get_by_role("heading", name="Skills", exact=True)).to_be_visible()
+    expect(other.page.get_by_role("alert")).to_have_text(f"writer has 1 run waiting {cause}")
+    other.go(f"/runs/{swarm.http.get('/runs').json()['runs'][0]['trace_id']}")
+    expect(other.page.get_by_role("alert")).to_have_text(f"writer is waiting {cause}")
+
+    model.script("writer", [say("Written")])
+    expect(page.get_by_text("All done")).to_be_visible()
+    expect(page.get_by_text(f"Waiting {cause}")).to_have_count(0)
+    expect(other.page.get_by_role("alert")).to_have_count(0)

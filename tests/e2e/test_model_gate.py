@@ -150,15 +150,16 @@ def test_a_spent_quota_fails_at_once_with_its_remedy(swarm, model):
 def test_a_local_server_is_waited_for_only_if_it_has_been_there(any_swarm):
     swarm = any_swarm
     port = free_port()
-    local = {"provider": "vllm", "model": "m", "base_url": f"http://127.0.0.1:{port}/v1"}
+    local = {"provider": "ollama", "model": "m", "base_url": f"http://127.0.0.1:{port}/v1"}
     swarm.up({"root": agent("m") | {"model": "local"}}, models={"local": local})
     events = list(swarm.stream())
-    assert "is running" in events[-1]["run"]["error"]["remedy"] and not custom(events, "retry")
+    fault = events[-1]["run"]["error"]
+    assert fault["code"] == "unreachable" and "is running" in fault["remedy"] and not custom(events, "retry")
 
     with ModelServer(port=port):
         assert swarm.invoke()["result"] == "ok"
     trace_ids = start(swarm, 1)
-    wait_for(lambda: waits(swarm) == {("vllm/m, which cannot be reached", 1)})
+    wait_for(lambda: waits(swarm) == {("ollama/m, which cannot be reached", 1)})
     with ModelServer(port=port):
         assert results(swarm, trace_ids) == ["ok"]
 
@@ -218,3 +219,13 @@ def test_a_side_call_outlasts_more_than_a_few_failures(swarm, model):
     events = list(swarm.stream())
     assert events[-1]["run"]["result"] == "done" and len(model.requests()) == 6
     assert [wait.get("message") for wait in custom(events, "waiting")] == [FAILING, None]
+
+
+def test_a_key_that_is_changed_during_a_wait_is_used(swarm, model):
+    swarm.up({"root": agent("m")})
+    model.on("m", lambda request: "ok" if "second-key" in request.headers["authorization"] else error(529))
+    trace_ids = start(swarm, 1)
+    wait_for(model.requests)
+    swarm.env["OPENAI_API_KEY"] = "sk-second-key-0123456789"
+    swarm.up()
+    assert results(swarm, trace_ids) == ["ok"]

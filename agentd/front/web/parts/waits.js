@@ -10,7 +10,10 @@ import { notice } from "./widgets.js";
 const sentenceOf = ({ agent, runs, message }) =>
   `${agent} ${runs ? `has ${count(runs, "run")}` : "is"} waiting for ${message}`;
 
-/** The sentences for a run's `waiting_for`, each once. @param {Wait[]} [waits] */
+/**
+ * The sentences for a run's `waiting_for`, each once.
+ * @param {Wait[]} [waits]
+ */
 export const waitsOfRun = (waits = []) => [...new Set(waits.map(sentenceOf))];
 
 /** @param {string} agent */
