@@ -176,15 +176,44 @@ static Error *remove_threads(Database *db, void *self) {
     return err;
 }
 
+/* Saved tool results. A name starts with its time, and ends as the trace id of its run does. */
+
+static Error *delete_result(Database *db, void *row) {
+    return database_query(db, NULL, "DELETE FROM items WHERE rowid = ?", "i", *(const int64_t *)row);
+}
+
+static Error *delete_result_unerased(Database *db, void *row) {
+    return database_run_script(db, "PRAGMA secure_delete = FAST") ?: delete_result(db, row) ?: database_run_script(db, "PRAGMA secure_delete = ON");
+}
+
+static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {
+    int64_t row = 0;
+    Error *err = database_integer(
+        db, &row,
+        "SELECT rowid FROM items WHERE store = 'results' AND id < printf('%012x', ?1) AND substr(id, 25, 8)"
+        " NOT IN (SELECT substr(trace_id, 25) FROM runs WHERE trace_id < printf('%012x', ?1))",
+        "i", sweep->before_ms);
+    *is_done = !err && !row;
+    if (!row)
+        return err;
+    err = batch_commit(db, delete_result, &row, false);
+    if (!error_is(err, ERR_STORAGE))
+        return err;
+    /* Overwriting it takes as much room as it has. Its pages go all the same when the file shrinks. */
+    error_free(err);
+    return batch_commit(db, delete_result_unerased, &row, false);
+}
+
+/* The sweep. */
+
 static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
     Sweep *sweep = self;
     int64_t pruned_run = 0;
     Error *err = find_pruned_run(db, &pruned_run);
     if (err || pruned_run)
         return err ?: batch_commit(db, delete_records, NULL, false);
-    *is_done = !sweep->committed.below;
-    if (*is_done)
-        return NULL;
+    if (!sweep->committed.below)
+        return next_of_results(db, sweep, is_done);
     err = batch_commit(db, remove_threads, sweep, true);
     if (!err)
         sweep->committed = sweep->pending;
