@@ -179,11 +179,15 @@ static void note_earlier(Thread *thread, const RunStart *start) {
     messages_clear(&all);
 }
 
+bool thread_is_next(const Run *run) {
+    return TAILQ_FIRST(&run->queue.thread->runs) == run;
+}
+
 bool thread_take_turn(Run *run) {
     Thread *thread = run->queue.thread;
     if (run->queue.has_turn)
         return true;
-    if (TAILQ_FIRST(&thread->runs) != run || thread->loading)
+    if (!thread_is_next(run) || thread->loading)
         return false;
     if (!thread->is_loaded && thread_state_needs_loading(run)) {
         thread->loading = thread_state_load_start(run, &thread->state, THEN(thread, loaded));
@@ -211,7 +215,7 @@ void thread_leave(Run *run) {
     Thread *thread = run->queue.thread;
     if (!thread)
         return;
-    if (TAILQ_FIRST(&thread->runs) == run)
+    if (thread_is_next(run))
         end_turn(thread, run);
     TAILQ_REMOVE(&thread->runs, run, queue.link);
     run->queue.thread = NULL;

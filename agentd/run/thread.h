@@ -20,6 +20,8 @@ MUST_USE Error *threads_check_free(const Threads *threads, const char *caller, c
 void thread_join(Run *run);
 /* Once its end is on disk, where a later reading of the thread will find it. Leaving twice is harmless. */
 void thread_leave(Run *run);
+/* Whether no earlier run of its thread is left. */
+bool thread_is_next(const Run *run);
 /* Whether it is this run's turn, with the history at hand. If not, the run is told when it is. */
 bool thread_take_turn(Run *run);
 

@@ -1,8 +1,10 @@
-/* - A link always points to a lower run number, so every walk ends.
- * - A run that is left out of its thread is not linked, unless it gave the thread its id: that run is found
- * by its trace id, which spares a run that is never continued any write here. The reader sees from its end
- * whether it counts.
- * - A base is the first run of its thread, so threads never keep each other from being pruned in a circle. */
+/* Invariants:
+ * - A link always points to a lower run number, so every walk ends.
+ * - A run that is left out of its thread is not linked. The run that gave a thread its id needs no link, as
+ *   it is found by its trace id, so a run that is never continued costs no write here. Its `ended` record
+ *   says whether it counts.
+ * - A base is the first run of its thread, so threads never keep each other from being pruned in a circle.
+ */
 #include "agentd/store/threads.h"
 
 #include <sqlite3.h>
@@ -11,17 +13,20 @@
 #include "agentd/store/records.h"
 
 /* The number of the last run before `before` in the thread, or 0. */
+// clang-format off
 #define LAST_IN_THREAD(caller, thread, before)                                                               \
-    "coalesce((SELECT max(number) FROM runs AS earlier INDEXED BY runs_by_thread WHERE earlier.thread_id "   \
-    "= " thread " AND earlier.caller = " caller                                                              \
-    " AND earlier.previous IS NOT NULL AND earlier.number < " before "),"                                    \
+    "coalesce((SELECT max(number) FROM runs AS linked INDEXED BY runs_by_thread"                             \
+    "  WHERE linked.thread_id = " thread " AND linked.caller = " caller                                      \
+    "  AND linked.previous IS NOT NULL AND linked.number < " before "),"                                     \
     " (SELECT number FROM runs AS first WHERE first.trace_id = " thread " AND first.thread_id IS NULL"       \
-    " AND first.caller = " caller " AND first.number < " before "), 0)"
+    "  AND first.caller = " caller " AND first.number < " before "), 0)"
+
+static const char link_run[] =
+    "UPDATE runs SET checkpoint = nullif(?2, 0),"
+    " previous = " LAST_IN_THREAD("runs.caller", "runs.thread_id", "?1") " WHERE number = ?1";
+// clang-format on
 
 enum { PAGE_BYTES = 256 * KIB, PAGE_RANGES = 1024 };
-
-static const char link_run[] = "UPDATE runs SET checkpoint = nullif(?2, 0), previous = " LAST_IN_THREAD(
-    "runs.caller", "runs.thread_id", "?1") " WHERE number = ?1";
 
 void store_thread_add(Store *store, int64_t number, size_t checkpoint_index) {
     db_queue_write(store->journal, link_run, "ii", number, (int64_t)checkpoint_index);
