@@ -1,7 +1,8 @@
 /* Three mechanisms, each as TCP or a circuit breaker has it.
  *
  * - Slow start. Only a window of requests may be unanswered, so that a burst learns of a limit before all of
- *   it is sent. The window doubles with each round of answers, or when no refusal has come for a while.
+ *   it is sent. The window doubles with each round of answers, and grows faster each time that it stays full
+ *   with no refusal, as a model may be silent for long before it answers.
  * - A pace, once several calls are throttled. It starts at the rate that passed, rises with each answer, and
  *   falls once for each round trip in which a request is throttled.
  * - Closing, after several failures in a row. Single probes then go out at growing intervals, and an answer
@@ -19,7 +20,9 @@ enum {
     FIRST_WINDOW = 50,
     REOPENED_WINDOW = 8,
     REFUSAL_MS = 500, /* a refusal is expected within this time */
-    IDLE_MS = 2000,   /* after which the window starts again */
+    NEAR_REFUSAL_MS = 200,
+    MOST_QUIET_ROUNDS = 3,
+    IDLE_MS = 2000, /* after which the window starts again */
     SEVERAL_CALLS = 3,
     FAILURES_TO_CLOSE = 5,
     LONG_WAIT_MS = 2000, /* a provider that asks for more will refuse other requests too */
@@ -32,7 +35,7 @@ uint64_t flow_ready_ms(const Flow *flow) {
     uint64_t ready_ms = (uint64_t)ceil(flow->next_ms);
     if (flow->is_closed || flow->unanswered < MAX(flow->window, 1))
         return ready_ms;
-    return MAX(ready_ms, flow->sent_ms + REFUSAL_MS);
+    return MAX(ready_ms, flow->sent_ms + (flow->is_near ? NEAR_REFUSAL_MS : REFUSAL_MS));
 }
 
 static void pause_before_probe(Flow *flow, uint64_t now_ms) {
@@ -42,10 +45,13 @@ static void pause_before_probe(Flow *flow, uint64_t now_ms) {
 
 uint64_t flow_send(Flow *flow, uint64_t now_ms) {
     double now = (double)now_ms, quiet_ms = (double)(now_ms - flow->sent_ms);
-    if (!flow->window || (!flow->unanswered && quiet_ms > IDLE_MS))
+    if (!flow->window || (!flow->unanswered && quiet_ms > IDLE_MS)) {
         flow->window = FIRST_WINDOW;
-    else if (flow->unanswered >= flow->window && !flow->is_closed)
-        flow->window = 2 * flow->unanswered;
+        flow->quiet_rounds = 0;
+    } else if (flow->unanswered >= flow->window && !flow->is_closed) {
+        flow->quiet_rounds = MIN(flow->quiet_rounds + 1, MOST_QUIET_ROUNDS);
+        flow->window = flow->unanswered << flow->quiet_rounds;
+    }
     bool is_pace_unused = (now - flow->next_ms) * flow->rate > 1000;
     if (now_ms - flow->throttled_ms > PACE_KEEP_MS && is_pace_unused)
         flow->rate = 0;
@@ -111,6 +117,7 @@ static bool count_failure(Flow *flow, uint64_t request) {
 
 void flow_failed(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t now_ms) {
     flow->unanswered--;
+    flow->quiet_rounds = 0;
     bool is_news = request > flow->closed_at;
     bool are_all_failing = is_news && count_failure(flow, request);
     if (flow->window > REOPENED_WINDOW && fault->failing_calls >= SEVERAL_CALLS)

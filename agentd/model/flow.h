@@ -9,7 +9,9 @@ typedef struct {
     uint64_t sent, sent_ms; /* the number of requests so far, and the time of the latest */
     double next_ms;         /* set by the pace, or by the pause before a probe */
 
-    unsigned unanswered, window;
+    bool is_near; /* set by its owner: the server is on this machine, so a refusal comes sooner */
+    uint64_t unanswered, window;
+    unsigned quiet_rounds; /* in which a full window met no refusal */
 
     double rate;       /* requests a second; 0 while there is no pace */
     bool is_searching; /* no request has been throttled at this pace yet */

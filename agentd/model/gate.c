@@ -10,6 +10,7 @@
 
 #include "agentd/model/failure.h"
 #include "lib/base/log.h"
+#include "lib/net/url.h"
 
 enum {
     TIMER_SLACK_MS = 20,    /* that the rate limit makes up for */
@@ -128,6 +129,7 @@ static Gate *gate_for(Gates *gates, const Model *model, bool is_counted) {
                    xstrdup(model->key_name),
                    is_counted,
                    .queue = TAILQ_HEAD_INITIALIZER(gate->queue)};
+    gate->flow.is_near = model->base_url && url_loopback_port(model->base_url);
     return *LIST_ADD(gates->list) = gate;
 }
 

@@ -10,7 +10,6 @@
 
 #include "agentd/model/failure.h"
 #include "lib/base/backoff.h"
-#include "lib/net/url.h"
 
 enum {
     REPEATS_BEFORE_FALLBACK = 2,
@@ -228,7 +227,7 @@ void retries_note_answer(Retries *retries) {
 static bool is_absent_local_server(const Candidate *candidate, const Error *err) {
     const Model *model = candidate->model;
     return err->kind == ERR_UNAVAILABLE && !text_is(err->code, "out_of_descriptors") &&
-           (model->local || url_loopback_port(model->base_url)) &&
+           (model->local || candidate->pass.gate->flow.is_near) &&
            !gate_server_was_reached(candidate->pass.gate) && !candidate->is_known;
 }
 

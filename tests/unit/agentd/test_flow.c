@@ -130,6 +130,14 @@ static void every_call_is_answered_with_few_requests_and_little_delay(void **sta
     }
 }
 
+static void a_silent_server_soon_gets_all_of_a_burst(void **state) {
+    Flow flow = {.is_near = true};
+    uint64_t now = START_MS;
+    for (int i = 0; i < 3200; i++)
+        flow_send(&flow, now = MAX(flow_ready_ms(&flow), now));
+    assert_int_equal(now - START_MS, 600);
+}
+
 static void one_or_two_failing_calls_hold_up_no_other(void **state) {
     Flow flow = {0};
     for (int i = 0; i < 100; i++) {
@@ -167,6 +175,6 @@ static void a_pace_is_dropped_once_it_is_not_needed(void **state) {
 }
 
 UNIT_MAIN(TEST(every_call_is_answered_with_few_requests_and_little_delay),
-          TEST(one_or_two_failing_calls_hold_up_no_other),
+          TEST(a_silent_server_soon_gets_all_of_a_burst), TEST(one_or_two_failing_calls_hold_up_no_other),
           TEST(no_probe_goes_before_the_time_that_the_provider_names),
           TEST(a_probe_that_hangs_is_followed_by_another), TEST(a_pace_is_dropped_once_it_is_not_needed))
