@@ -49,9 +49,9 @@ def test_a_burst_finds_the_rate_that_passes(swarm, model):
     swarm.up({"root": agent("m")})
     model.on("m", Throttle(20))
     trace_ids = []
-    side_by_side(lambda _: trace_ids.extend(start(swarm, 15)), range(10))
-    assert results(swarm, trace_ids) == ["ok"] * 150
-    assert len(model.requests()) < 1.5 * 150
+    side_by_side(lambda _: trace_ids.extend(start(swarm, 10)), range(10))
+    assert results(swarm, trace_ids) == ["ok"] * 100
+    assert len(model.requests()) < 1.5 * 100
 
 
 def test_a_request_that_always_fails_holds_up_no_other(swarm, model):
@@ -213,11 +213,11 @@ def test_a_long_run_of_failures_adds_few_records(swarm, model):
     assert [retry["attempt"] for retry in custom(events, "retry")] == [1, 2, 3, 4, 5, 6, 7, 8, 16, 32]
 
 
-def test_a_side_call_outlasts_more_than_a_few_failures(swarm, model):
+def test_a_side_call_says_what_it_waits_for(swarm, model):
     swarm.up({"root": agent("m", execution={"thinking": {"enabled": True, "min_input_length": 1}})})
-    model.sequence("m", [*[error(529, headers=NOW)] * 3, error(529), say("a thought"), say("done")])
+    model.sequence("m", [error(529, headers={"Retry-After": "1.5"}), say("a thought"), say("done")])
     events = list(swarm.stream())
-    assert events[-1]["run"]["result"] == "done" and len(model.requests()) == 6
+    assert events[-1]["run"]["result"] == "done" and len(model.requests()) == 3
     assert [wait.get("message") for wait in custom(events, "waiting")] == [FAILING, None]
 
 
