@@ -5,6 +5,7 @@
 #include "agentd/run/upgrade.h"
 #include "agentd/store/conversion.h"
 #include "lib/base/log.h"
+#include "lib/base/memory_cap.h"
 #include "lib/net/http_server.h"
 #include "lib/spec/journal.h"
 
@@ -68,6 +69,7 @@ Error *journal_upgrade(Store *store, const char *agent, int listener, const bool
     http_serve_stop();
     /* The exchanges end on the next turns, and must not outlive the service that they began under. */
     error_free(AWAIT(NULL, op_sleep(1, AWAITED)));
+    memory_trim();
 
     if (error_is(err, ERR_CANCELLED))
         error_free(MOVE(err));
@@ -75,6 +77,6 @@ Error *journal_upgrade(Store *store, const char *agent, int listener, const bool
         log_info(NULL, "converted %lld runs", (long long)upgrade.progress.runs_done);
     if (error_is(err, ERR_STORAGE))
         err = error_remedy(
-            err, "free 20 MB of disk space, then swarmctl up; nothing is lost, and it goes on from there");
+            err, "free some disk space, then swarmctl up; nothing is lost, and it goes on from there");
     return error_wrap(err, "convert the journal to a new format");
 }

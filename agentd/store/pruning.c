@@ -1,9 +1,10 @@
 /* Invariants:
- * - One transaction checks that all of a thread may go, and deletes its rows of `runs`. So a message to it
- * comes either before that, and keeps it, or after, and starts afresh. No thread is ever left in part.
+ * - One transaction checks that all of a thread may go, and removes it: it deletes its rows of `runs` or, if
+ * they are many, notes it in `pruned_threads`. So a message to it comes either before that, and keeps it, or
+ * after, and starts afresh. No thread goes on with a part of its history.
  * - That transaction is synced, since other agents go on to remove the runs below those.
- * - A trigger notes those runs in `pruned_runs`. Nothing leads to their records any more, which go in
- * batches. If the daemon stops meanwhile, the next prune deletes the rest.
+ * - A trigger notes each deleted run in `pruned_runs`. What those two tables list is deleted in batches,
+ * before any further thread is judged. If the daemon stops meanwhile, the next prune deletes the rest.
  * - Threads are judged at their first run, newest first. So one whose history is built on an older run (see
  *   `histories`) is gone by the time that the older is judged. */
 #include "agentd/store/pruning.h"
@@ -131,19 +132,46 @@ static Error *must_stay(Database *db, const Sweep *sweep, const char *caller, co
     return err;
 }
 
-/* A few runs to a statement, as SQLite keeps in memory what it takes to undo one. */
-static Error *delete_thread(Database *db, const char *caller, const char *thread, int64_t *count) {
-    for (size_t deleted = BATCH_RUNS; deleted == BATCH_RUNS; *count += (int64_t)deleted) {
-        AUTO(json_t) rows = NULL;
-        Error *err = database_query(db, &rows,
-                                    "DELETE FROM runs WHERE number IN (SELECT number FROM " FIRST_RUN
-                                    " UNION ALL SELECT number FROM " LATER_RUNS " LIMIT ?1) RETURNING number",
-                                    "iss", (int64_t)BATCH_RUNS, caller, thread);
-        if (err)
-            return err;
-        deleted = json_array_size(rows);
-    }
-    return NULL;
+/* Its oldest runs go at once, as the first may be a base of histories. Whatever else would reach a new thread
+ * of that id goes too. */
+static Error *remove_thread(Database *db, const char *caller, const char *thread, int64_t *count) {
+    AUTO(json_t) rows = NULL;
+    Error *err = database_query(db, &rows,
+                                "DELETE FROM runs WHERE number IN (SELECT number FROM " FIRST_RUN
+                                " UNION ALL SELECT number FROM " LATER_RUNS " LIMIT ?1) RETURNING number",
+                                "iss", (int64_t)BATCH_RUNS, caller, thread);
+    *count += (int64_t)json_array_size(rows);
+    if (err || json_array_size(rows) < BATCH_RUNS)
+        return err;
+    static const char *const statements[] = {
+        "INSERT INTO pruned_threads SELECT caller, thread_id, number FROM " LATER_RUNS
+        " ORDER BY number DESC LIMIT 1",
+        "DELETE FROM grants WHERE EXISTS (SELECT 1 FROM runs WHERE number = run AND caller = ?2 AND "
+        "thread_id = ?3)",
+        "DELETE FROM background WHERE thread = ?2 || char(10) || ?3"};
+    for (size_t i = 0; !err && i < COUNT(statements); i++)
+        err = database_query(db, NULL, statements[i], "iss", (int64_t)0, caller, thread);
+    return err;
+}
+
+static Error *delete_runs_of_pruned_thread(Database *db, void *self) {
+    Sweep *sweep = self;
+    AUTO(json_t) threads = NULL;
+    AUTO(json_t) rows = NULL;
+    Error *err = database_query(db, &threads, "SELECT * FROM pruned_threads LIMIT 1", "");
+    const json_t *thread = json_array_get(threads, 0);
+    const char *caller = jstr(thread, "caller"), *id = jstr(thread, "thread_id");
+    err = err
+              ?: database_query(db, &rows,
+                                "DELETE FROM runs WHERE number IN (SELECT number FROM " LATER_RUNS
+                                " AND number <= ?4 LIMIT ?1) RETURNING number",
+                                "issi", (int64_t)BATCH_RUNS, caller, id, jint(thread, "last"));
+    sweep->pending = sweep->committed;
+    sweep->pending.count += (int64_t)json_array_size(rows);
+    if (err || json_array_size(rows))
+        return err;
+    return database_query(db, NULL, "DELETE FROM pruned_threads WHERE caller = ? AND thread_id = ?", "ss",
+                          caller, id);
 }
 
 static Error *judge(Database *db, Sweep *sweep, const json_t *candidate) {
@@ -153,7 +181,7 @@ static Error *judge(Database *db, Sweep *sweep, const json_t *candidate) {
     Error *err = has_earlier_run(db, sweep, candidate, &is_later);
     if (!err && !is_later)
         err = must_stay(db, sweep, caller, thread, &stays);
-    return err || is_later || stays ? err : delete_thread(db, caller, thread, &sweep->pending.count);
+    return err || is_later || stays ? err : remove_thread(db, caller, thread, &sweep->pending.count);
 }
 
 static Error *remove_threads(Database *db, void *self) {
@@ -208,13 +236,17 @@ static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {
 
 static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
     Sweep *sweep = self;
-    int64_t pruned_run = 0;
-    Error *err = find_pruned_run(db, &pruned_run);
+    int64_t pruned_run = 0, has_pruned_thread = 0;
+    Error *err = find_pruned_run(db, &pruned_run)
+                     ?: database_integer(db, &has_pruned_thread, "SELECT 1 FROM pruned_threads", "");
     if (err || pruned_run)
         return err ?: batch_commit(db, delete_records, NULL, false);
-    if (!sweep->committed.below)
+    if (has_pruned_thread)
+        err = batch_commit(db, delete_runs_of_pruned_thread, sweep, false);
+    else if (sweep->committed.below)
+        err = batch_commit(db, remove_threads, sweep, true);
+    else
         return next_of_results(db, sweep, is_done);
-    err = batch_commit(db, remove_threads, sweep, true);
     if (!err)
         sweep->committed = sweep->pending;
     return err;

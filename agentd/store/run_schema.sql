@@ -58,13 +58,19 @@ CREATE INDEX histories_by_base ON histories (base) WHERE base IS NOT NULL;
 -- Runs that are gone, and whose records are still to be deleted.
 CREATE TABLE pruned_runs (number INTEGER PRIMARY KEY);
 
--- A thread's runs are removed together, so what belongs to the thread goes with any of them.
+-- Long threads that are gone, and whose runs up to the number `last` are still to be deleted. A later run with the
+-- same thread id has nothing to do with those.
+CREATE TABLE pruned_threads (caller TEXT, thread_id TEXT, last INTEGER NOT NULL, PRIMARY KEY (caller, thread_id))
+WITHOUT ROWID;
+
+-- What belongs to a thread goes with the first of its runs that is deleted.
 CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
     INSERT OR IGNORE INTO pruned_runs VALUES (old.number);
     DELETE FROM histories WHERE run = old.number;
     DELETE FROM background WHERE run = old.number;
     DELETE FROM grants WHERE run = old.number;
-    DELETE FROM items WHERE store = 'own:todo:' || old.caller || char(10) || coalesce(old.thread_id, old.trace_id);
+    DELETE FROM items WHERE store = 'own:todo:' || old.caller || char(10) || coalesce(old.thread_id, old.trace_id)
+        AND NOT EXISTS (SELECT 1 FROM pruned_threads WHERE caller = old.caller AND thread_id = old.thread_id);
 END;
 
 -- The part of the audit trail that runs themselves hold.

@@ -12,11 +12,16 @@
 #include "agentd/store/internal.h"
 #include "agentd/store/records.h"
 
-/* The number of the last run before `before` in the thread, or 0. */
 // clang-format off
+/* The thread's runs up to this number are being pruned. */
+#define LAST_PRUNED(caller, thread)                                                                          \
+    "coalesce((SELECT last FROM pruned_threads AS gone"                                                      \
+    " WHERE gone.caller = " caller " AND gone.thread_id = " thread "), 0)"
+/* The number of the last run before `before` in the thread, or 0. */
 #define LAST_IN_THREAD(caller, thread, before)                                                               \
     "coalesce((SELECT max(number) FROM runs AS linked INDEXED BY runs_by_thread"                             \
     "  WHERE linked.thread_id = " thread " AND linked.caller = " caller                                      \
+    "  AND linked.number > " LAST_PRUNED(caller, thread)                                                     \
     "  AND linked.previous IS NOT NULL AND linked.number < " before "),"                                     \
     " (SELECT number FROM runs AS first WHERE first.trace_id = " thread " AND first.thread_id IS NULL"       \
     "  AND first.caller = " caller " AND first.number < " before "), 0)"
@@ -76,10 +81,12 @@ Op *store_history_find_start(Store *store, const json_t *digests, const char *ca
         store->journal, as_rows, THEN(search, searched),
         "SELECT has_runs, run, key FROM (SELECT EXISTS (SELECT 1 FROM runs WHERE thread_id = ?3 AND caller = "
         "?2"
-        "  AND previous IS NOT NULL AND root_trace_id >= printf('%012x', ?4)) AS has_runs)"
-        " LEFT JOIN (SELECT run, key FROM json_each(?1) CROSS JOIN histories ON digest = value"
-        "  CROSS JOIN runs ON number = run WHERE root_trace_id >= printf('%012x', ?4)"
-        "  ORDER BY key DESC, histories.checkpoint IS NULL, run LIMIT 1)",
+        "  AND number > " LAST_PRUNED(
+            "?2",
+            "?3") " AND previous IS NOT NULL AND root_trace_id >= printf('%012x', ?4)) AS has_runs)"
+                  " LEFT JOIN (SELECT run, key FROM json_each(?1) CROSS JOIN histories ON digest = value"
+                  "  CROSS JOIN runs ON number = run WHERE root_trace_id >= printf('%012x', ?4)"
+                  "  ORDER BY key DESC, histories.checkpoint IS NULL, run LIMIT 1)",
         "jssi", digests, caller, thread_id, store->pruned_before_ms);
     return &search->op;
 }

@@ -33,7 +33,7 @@ pytestmark = pytest.mark.xdist_group("conversion")
 
 @pytest.fixture(scope="module")
 def past(tmp_path_factory):
-    """The journal of the release's `lead`: a thread, whose second run is 3 MB of handoffs, and another run."""
+    """The release's journal of `lead`: a thread, whose second run has many handoffs, and another run."""
     base, corpus = tmp_path_factory.mktemp("format1"), Corpus(1)
 
     def lead(asked):
@@ -149,7 +149,7 @@ def test_a_full_disk_loses_nothing(past, converted, tmp_path):
         for room in (0, 200_000, 400_000, 800_000):
             disk.fill(leaving=room)
             with daemon(past, journal) as process:
-                assert process.wait() == 1 and "free 20 MB of disk space" in process.stderr.read()
+                assert process.wait() == 1 and "free some disk space" in process.stderr.read()
         disk.fill(leaving=6 * MB)
         assert converts(past, journal)
         assert content(journal) == converted.content
