@@ -142,17 +142,12 @@ static void fold(Conversion *conversion, json_t *record) {
 
 /* After a restart, the run that was under way is folded again from its start. */
 static Error *fold_moved_record(Database *db, Conversion *conversion) {
-    OldRun *run = &conversion->run;
     AUTO(json_t) record = NULL;
-    Rows found =
-        database_select(db, "SELECT size, body, blobs FROM records WHERE id = ?", "i", run->next_id++);
-    if (rows_next(&found)) {
-        conversion->batch_bytes += (size_t)sqlite3_column_int64(found.row, 0);
-        error_free(packed_json_load(&found, 1, NULL, &record)); /* it was unreadable when it was moved */
-    }
+    AUTO(Error) err = record_read(db, conversion->run.next_id++, NULL, &conversion->batch_bytes, &record);
     if (record)
         fold(conversion, record);
-    return rows_end(&found);
+    bool was_moved_unreadable = database_is_damage(err) && err->kind == ERR_FAILED;
+    return was_moved_unreadable ? NULL : MOVE(err);
 }
 
 /* A body that is not a JSON object is copied as it is. */

@@ -8,8 +8,6 @@
  * NULL, no string stands for anything. */
 #include "agentd/store/packed_json.h"
 
-#include <sqlite3.h>
-
 #include "agentd/store/blobs.h"
 
 #define SUB "\x1a"
@@ -119,11 +117,6 @@ static json_t *parse(const char *text, size_t length) {
     return json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
 }
 
-static json_t *parse_column(const Rows *rows, int column) {
-    const char *text = (const char *)sqlite3_column_text(rows->row, column);
-    return parse(text, (size_t)sqlite3_column_bytes(rows->row, column));
-}
-
 /* `range` is "FIRST COUNT". Stops once it has more than `enough` bytes. */
 static void read_blobs(Unpacking *unpacking, const char *range, size_t enough, Buf *out) {
     char *rest;
@@ -172,16 +165,16 @@ static json_t *resolve_member(Unpacking *unpacking, json_t *member, size_t max_b
     return resolve(unpacking, value, max_bytes) ?: MOVE(value);
 }
 
-Error *packed_json_load(const Rows *rows, int column, const UnpackLimits *limits, json_t **out) {
-    AUTO(json_t) object = parse_column(rows, column);
-    bool is_plain = sqlite3_column_type(rows->row, column + 1) == SQLITE_NULL;
-    AUTO(json_t) ids = is_plain ? NULL : parse_column(rows, column + 1);
-    if (!object || (!is_plain && !ids))
-        return database_unreadable(rows->db);
+Error *packed_json_load(Database *db, const Buf *body, const char *ids_text, const UnpackLimits *limits,
+                        json_t **out) {
+    AUTO(json_t) object = parse(body->data, body->length);
+    AUTO(json_t) ids = ids_text ? parse(ids_text, strlen(ids_text)) : NULL;
+    if (!object || (ids_text && !ids))
+        return database_unreadable(db);
     for (const char *const *key = limits ? limits->omitted : NULL; key && *key; key++)
         json_object_del(object, *key);
-    Unpacking unpacking = {rows->db, ids, NULL};
-    EACH_MEMBER(is_plain ? NULL : object, key, member) {
+    Unpacking unpacking = {db, ids, NULL};
+    EACH_MEMBER(ids ? object : NULL, key, member) {
         bool is_cut = limits && text_is(key, limits->cut);
         json_t *resolved = resolve_member(&unpacking, member, is_cut ? limits->cut_bytes : SIZE_MAX);
         if (resolved)

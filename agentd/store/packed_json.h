@@ -24,6 +24,6 @@ typedef struct {
     size_t cut_bytes;
 } UnpackLimits;
 
-/* Reads the object whose `body` and `blobs` are the current row's columns from `column` on. `limits` may be
- * NULL. The caller owns `*out`. */
-MUST_USE Error *packed_json_load(const Rows *rows, int column, const UnpackLimits *limits, json_t **out);
+/* `ids` is the `blobs` column. It and `limits` may be NULL. The caller owns `*out`. */
+MUST_USE Error *packed_json_load(Database *db, const Buf *body, const char *ids, const UnpackLimits *limits,
+                                 json_t **out);

@@ -1,18 +1,77 @@
+/* A long run's records are mostly the same keys, ids and names over again. So from its index COMPRESSED_FROM
+ * on, a record's body is a zstd frame whose dictionary is the bodies before that index, end to end. A short
+ * run pays nothing for this, and the records of a summary stay JSON, which SQL can look into.
+ *
+ * A run's records must therefore be written in order, and never changed. */
 #include "agentd/store/records.h"
 
 #include <sqlite3.h>
 
+#include "agentd/store/compression.h"
+
 /* A page that skips records by type still looks at no more than this many. */
 enum { PAGE_BYTES = 256 * 1024, PAGE_ROWS = 4096 };
-enum { COLUMN_INDEX, COLUMN_TYPE, COLUMN_SIZE, COLUMN_BODY };
+enum { COLUMN_ID, COLUMN_TYPE, COLUMN_SIZE, COLUMN_BLOBS, COLUMN_BODY };
+/* Part of the format. */
+enum { COMPRESSED_FROM = 24 };
 
-#define SELECT_RECORDS "SELECT id & 0xffffffff, type, size, body, blobs FROM records "
+#define SELECT_RECORDS "SELECT id, type, size, blobs, body FROM records "
+
+static size_t index_of(int64_t id) {
+    return (size_t)(id & UINT32_MAX);
+}
+
+static void add_column(Buf *out, const Rows *rows, int column) {
+    const void *data = sqlite3_column_blob(rows->row, column);
+    buf_add(out, data ?: "", (size_t)sqlite3_column_bytes(rows->row, column));
+}
+
+/* For the run that has the record `id`. */
+static Error *read_dictionary(Database *db, int64_t id, Buf *out) {
+    int64_t first = id - (int64_t)index_of(id);
+    Rows rows = database_select(db, "SELECT body FROM records WHERE id >= ? AND id < ? ORDER BY id", "ii",
+                                first, first + COMPRESSED_FROM);
+    while (rows_next(&rows))
+        add_column(out, &rows, 0);
+    return rows_end(&rows);
+}
 
 Error *record_write(Database *db, int64_t id, const char *type, const PackedJson *json) {
+    static const char insert[] = "INSERT INTO records VALUES (?, coalesce(?, ''), ?, ?, ?)";
+    bool is_compressed = index_of(id) >= COMPRESSED_FROM && !text_is(type, "ended");
     AUTO_BUF ids = {0};
-    return packed_json_save(db, json, &ids)
-               ?: database_query(db, NULL, "INSERT INTO records VALUES (?, ?, ?, ?, ?)", "isiss", id,
-                                 type ?: "", (int64_t)json->size, ids.data, json->body.data);
+    AUTO_BUF dictionary = {0};
+    AUTO_BUF frame = {0};
+    Error *err = packed_json_save(db, json, &ids)
+                     ?: is_compressed ? read_dictionary(db, id, &dictionary)
+                                      : NULL;
+    if (err)
+        return err;
+    if (!is_compressed)
+        return database_query(db, NULL, insert, "isiss", id, type, (int64_t)json->size, ids.data,
+                              json->body.data);
+    compress_frame(json->body.data, json->body.length, &dictionary, &frame);
+    return database_query(db, NULL, insert, "isisb", id, type, (int64_t)json->size, ids.data, frame.data,
+                          frame.length);
+}
+
+/* Reads the current row of SELECT_RECORDS. `dictionary` is read if it is needed and still empty. */
+static Error *load_record(const Rows *rows, Buf *dictionary, const UnpackLimits *limits, json_t **out) {
+    sqlite3_stmt *row = rows->row;
+    AUTO_BUF body = {0};
+    if (sqlite3_column_type(row, COLUMN_BODY) == SQLITE_BLOB) {
+        Error *err = dictionary->length
+                         ? NULL
+                         : read_dictionary(rows->db, sqlite3_column_int64(row, COLUMN_ID), dictionary);
+        const void *frame = sqlite3_column_blob(row, COLUMN_BODY);
+        if (err || !decompress_frame(frame, (size_t)sqlite3_column_bytes(row, COLUMN_BODY), dictionary,
+                                     MIN((size_t)sqlite3_column_int64(row, COLUMN_SIZE), INT32_MAX), &body))
+            return err ?: database_unreadable(rows->db);
+    } else {
+        add_column(&body, rows, COLUMN_BODY);
+    }
+    return packed_json_load(rows->db, &body, (const char *)sqlite3_column_text(row, COLUMN_BLOBS), limits,
+                            out);
 }
 
 static bool is_wanted(const char *const *types, const char *type) {
@@ -26,6 +85,7 @@ static bool is_wanted(const char *const *types, const char *type) {
 typedef struct {
     const RecordPage *page;
     json_t *found;
+    Buf dictionary;
     size_t bytes, rows;
     size_t next; /* set once the page is full and a record is left over */
 } Paging;
@@ -35,7 +95,7 @@ static Error *read_range(Database *db, Paging *paging, size_t from, size_t end) 
     Rows rows = database_select(db, SELECT_RECORDS "WHERE id >= ? AND id < ? ORDER BY id", "ii",
                                 record_id(page->number, from), record_id(page->number, end));
     while (rows_next(&rows)) {
-        size_t index = (size_t)sqlite3_column_int64(rows.row, COLUMN_INDEX);
+        size_t index = index_of(sqlite3_column_int64(rows.row, COLUMN_ID));
         if (paging->rows && (paging->bytes >= (page->max_bytes ?: PAGE_BYTES) || paging->rows == PAGE_ROWS)) {
             paging->next = index;
             break;
@@ -44,7 +104,7 @@ static Error *read_range(Database *db, Paging *paging, size_t from, size_t end) 
         if (!is_wanted(page->types, (const char *)sqlite3_column_text(rows.row, COLUMN_TYPE)))
             continue;
         json_t *record = NULL;
-        rows.err = packed_json_load(&rows, COLUMN_BODY, NULL, &record);
+        rows.err = load_record(&rows, &paging->dictionary, NULL, &record);
         if (record)
             json_array_append_new(paging->found, json_pack("[I, o]", (json_int_t)index, record));
         paging->bytes += (size_t)sqlite3_column_int64(rows.row, COLUMN_SIZE);
@@ -67,6 +127,7 @@ Error *records_read(Database *db, const RecordPage *page, json_t *found, size_t 
     for (size_t i = 0; page->indexes && i < page->index_count && !err && !paging.next; i++)
         if (page->indexes[i] >= page->from && page->indexes[i] < end)
             err = read_range(db, &paging, page->indexes[i], page->indexes[i] + 1);
+    buf_clear(&paging.dictionary);
     *bytes = paging.bytes;
     *next = paging.next;
     return err;
@@ -74,9 +135,10 @@ Error *records_read(Database *db, const RecordPage *page, json_t *found, size_t 
 
 Error *record_read(Database *db, int64_t id, const UnpackLimits *limits, size_t *bytes, json_t **out) {
     Rows rows = database_select(db, SELECT_RECORDS "WHERE id = ?", "i", id);
+    AUTO_BUF dictionary = {0};
     if (rows_next(&rows)) {
         *bytes += (size_t)sqlite3_column_int64(rows.row, COLUMN_SIZE);
-        rows.err = packed_json_load(&rows, COLUMN_BODY, limits, out);
+        rows.err = load_record(&rows, &dictionary, limits, out);
     }
     return rows_end(&rows);
 }

@@ -29,7 +29,7 @@ CREATE TABLE records (
     type TEXT NOT NULL,
     size INTEGER NOT NULL, -- bytes of the body and of its blobs, uncompressed
     blobs TEXT, -- a JSON array of ids, with one use for each item
-    body TEXT NOT NULL -- JSON, which refers to those as packed_json.c describes
+    body NOT NULL -- JSON, which refers to those (packed_json.c); in a long run, compressed (records.c)
 );
 
 -- The data has a table of its own, so that counting a use does not write it again.

@@ -163,16 +163,6 @@ Op *store_runs_below_start(Store *store, const char *root_trace_id, StoredRunVis
         root_trace_id, NULL, 0, visit, then);
 }
 
-Op *store_runs_of_thread_start(Store *store, const char *caller, const char *thread_id, int64_t before,
-                               StoredRunVisit *visit, Then then) {
-    /* The plus keeps the planner on the thread's indexes. */
-    return whole_runs_start(store,
-                            "SELECT number, 1 AS no_relays FROM runs WHERE caller = ?1 AND (thread_id = ?2 "
-                            "OR (trace_id = ?2 AND thread_id IS NULL))"
-                            " AND +number < ?3 ORDER BY +number",
-                            caller, thread_id, before, visit, then);
-}
-
 Op *store_runs_unsettled_start(Store *store, StoredRunVisit *visit, Then then) {
     return whole_runs_start(
         store,

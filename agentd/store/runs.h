@@ -55,9 +55,6 @@ Op *store_run_by_key_start(Store *store, const char *caller, const char *key, St
                            Then then);
 /* The runs of a tree, other than its top run. */
 Op *store_runs_below_start(Store *store, const char *root_trace_id, StoredRunVisit *visit, Then then);
-/* A thread's runs with numbers under `before`, without the events of their children. */
-Op *store_runs_of_thread_start(Store *store, const char *caller, const char *thread_id, int64_t before,
-                               StoredRunVisit *visit, Then then);
 Op *store_runs_unsettled_start(Store *store, StoredRunVisit *visit, Then then);
 
 /* What a run leaves for the rest of its thread. It goes when the run is pruned. */

@@ -10,17 +10,26 @@ import sqlite3
 
 SUB = "\x1a"  # starts a reference to blobs: see agentd/store/packed_json.c
 BLOB_MAX_BYTES = 128 * 1024
+COMPRESSED_FROM = 24  # see agentd/store/records.c
 
 
 def journal_of(swarm, name):
     return next(path for path in swarm.home.rglob("journal.db") if name in path.parts)
 
 
-def decompressed(frame):
-    zstd, room = ctypes.CDLL("libzstd.so.1"), ctypes.create_string_buffer(BLOB_MAX_BYTES)
-    zstd.ZSTD_decompress.restype = ctypes.c_ssize_t
-    length = zstd.ZSTD_decompress(room, ctypes.c_size_t(len(room)), frame, ctypes.c_size_t(len(frame)))
-    assert length >= 0, "a blob is not a zstd frame"
+def decompressed(frame, dictionary=b""):
+    zstd, room, size = (
+        ctypes.CDLL("libzstd.so.1"),
+        ctypes.create_string_buffer(BLOB_MAX_BYTES),
+        ctypes.c_size_t,
+    )
+    zstd.ZSTD_createDCtx.restype, zstd.ZSTD_decompress_usingDict.restype = ctypes.c_void_p, ctypes.c_ssize_t
+    context = ctypes.c_void_p(zstd.ZSTD_createDCtx())
+    length = zstd.ZSTD_decompress_usingDict(
+        context, room, size(len(room)), frame, size(len(frame)), dictionary, size(len(dictionary))
+    )
+    zstd.ZSTD_freeDCtx(context)
+    assert length >= 0, "the zstd frame is damaged"
     return room[:length]
 
 
@@ -44,8 +53,13 @@ def unpacked(db, value, ids):
 def records_of(path):
     """Yields (run number, record) with its blobs read, from a journal that no daemon has open."""
     with contextlib.closing(sqlite3.connect(path)) as db:
-        for number, body, ids in db.execute("SELECT id >> 32, body, blobs FROM records ORDER BY id"):
-            yield number, unpacked(db, json.loads(body), json.loads(ids)) if ids else json.loads(body)
+        dictionary = b""
+        for key, body, ids in db.execute("SELECT id, body, blobs FROM records ORDER BY id"):
+            number, index = divmod(key, 1 << 32)
+            if index < COMPRESSED_FROM:
+                dictionary = (dictionary if index else b"") + body.encode()
+            record = json.loads(decompressed(body, dictionary) if isinstance(body, bytes) else body)
+            yield number, unpacked(db, record, json.loads(ids)) if ids else record
 
 
 def check_blobs(path):

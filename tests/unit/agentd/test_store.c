@@ -20,10 +20,10 @@ static Store *open_with_runs(Fixture *fixture) {
     return store;
 }
 
-/* "NUMBER:RECORDS" */
-static void see_run(const StoredRun *run, void *seen) {
-    buf_printf(seen, "%lld:%zu%s ", (long long)run->number, json_array_size(run->records),
-               jstr_or(run->settings, "prompt", ""));
+/* "NUMBER:RECORDS", then "?" if it is unsettled and "!" for each attempt to load it. */
+static void see_run(const RunSummary *run, void *seen) {
+    buf_printf(seen, "%lld:%zu%s%.*s%s ", (long long)run->number, run->record_count,
+               run->is_settled ? "" : "?", (int)run->load_attempts, "!!!", jstr_or(run->later, "note", ""));
 }
 
 static void see_listed(const ListedRun *run, void *seen) {
@@ -31,36 +31,38 @@ static void see_listed(const ListedRun *run, void *seen) {
                run->summary.ended ? "" : "?");
 }
 
-static void runs_are_found_with_their_records(void **state) {
-    Fixture *f = *state;
-    Store *store = open_with_runs(f);
-    assert_sees(f, store_run_by_trace_start(store, id_at(3).text, see_run, SEEING(f)), "3:3 ");
-    assert_sees(f, store_run_by_trace_start(store, id_at(9).text, see_run, SEEING(f)), "");
-    assert_sees(f, store_run_by_key_start(store, "user:bob", "k", see_run, SEEING(f)), "4:3 ");
-    assert_sees(f, store_runs_below_start(store, id_at(1).text, see_run, SEEING(f)), "2:3 ");
-}
-
-static void a_thread_is_its_callers_and_lacks_the_events_of_children(void **state) {
-    static const struct {
-        const char *caller;
-        int64_t before;
+static void runs_are_found_by_number_id_or_key(void **state) {
+    Id third = id_at(3), ninth = id_at(9);
+    const struct {
+        RunLookup lookup;
         const char *found;
-    } cases[] = {{"user:ann", 9, "1:2 3:2 "}, {"user:ann", 3, "1:2 "}, {"user:bob", 9, ""}};
+    } cases[] = {
+        {{.number = 5}, "5:2? "},
+        {{.number = 9}, ""},
+        {{.trace_id = third.text}, "3:3 "},
+        {{.trace_id = ninth.text}, ""},
+        {{.caller = "user:bob", .key = "k"}, "4:3 "},
+        {{.caller = "user:eve", .key = "k"}, ""},
+    };
     Fixture *f = *state;
     Store *store = open_with_runs(f);
     for (size_t i = 0; i < COUNT(cases); i++)
-        assert_sees(f,
-                    store_runs_of_thread_start(store, cases[i].caller, id_at(1).text, cases[i].before,
-                                               see_run, SEEING(f)),
-                    cases[i].found);
+        assert_sees(f, store_summary_start(store, &cases[i].lookup, see_run, SEEING(f)), cases[i].found);
+    assert_gives(store_below_start(store, id_at(1).text, AWAITED), "[2]");
 }
 
 static void the_next_daemon_gets_unsettled_runs_with_their_settings(void **state) {
     Fixture *f = *state;
     AUTO(json_t) settings = parsed("{'prompt':'P'}");
+    AUTO(json_t) later = parsed("{'note':'N'}");
     store_settings_add(open_with_runs(f), "hash", settings);
     store_run_end(f->store, 4, "completed", 2, false);
-    assert_sees(f, store_runs_unsettled_start(open_as(f, "lead", true), see_run, SEEING(f)), "4:3P 5:2P ");
+    store_run_set_later(f->store, 4, later);
+    store_run_set_load_attempts(f->store, 4, 2);
+    Store *store = open_as(f, "lead", true);
+    assert_gives(store_unsettled_start(store, AWAITED), "[4,5]");
+    assert_sees(f, store_summary_start(store, &(RunLookup){.number = 4}, see_run, SEEING(f)), "4:3?!!N ");
+    assert_gives(store_settings_load_start(store, "hash", AWAITED), "{'prompt':'P'}");
 }
 
 static RunTotals totals_of(Store *store) {
@@ -443,7 +445,7 @@ static void a_log_is_read_by_byte_until_its_work_is_removed(void **state) {
 static void a_cancelled_query_visits_nothing(void **state) {
     Fixture *f = *state;
     Store *store = open_with_runs(f);
-    op_cancel(store_runs_unsettled_start(store, see_run, SEEING(f)));
+    op_cancel(store_summary_start(store, &(RunLookup){.number = 1}, see_run, SEEING(f)));
     assert_sees(f, store_sync_start(store, AWAITED), "");
 }
 
@@ -456,8 +458,7 @@ static void one_process_holds_two_stores(void **state) {
     assert_int_equal(totals_of(other).last_number, 0);
 }
 
-UNIT_MAIN(FIXTURE_TEST(runs_are_found_with_their_records),
-          FIXTURE_TEST(a_thread_is_its_callers_and_lacks_the_events_of_children),
+UNIT_MAIN(FIXTURE_TEST(runs_are_found_by_number_id_or_key),
           FIXTURE_TEST(the_next_daemon_gets_unsettled_runs_with_their_settings),
           FIXTURE_TEST(totals_have_the_last_run_and_todays_spending),
           FIXTURE_TEST(a_daemon_that_did_not_close_its_runs_has_crashed),

@@ -82,7 +82,7 @@ static void any_record_comes_back_as_it_was(void **state) {
     AUTO(char) written_text = json_compact(written);
     AUTO(char) read_text = json_compact(read);
     assert_true(text_is(read_text, written_text)); /* with members in the same order */
-    assert_sql(store, "SELECT max(length(body)) < 2 * 2048 + 100 FROM records", "1");
+    assert_sql(store, "SELECT max(length(CAST(body AS BLOB))) < 2 * 2048 + 100 FROM records", "1");
     assert_sql(store,
                "SELECT (SELECT sum(uses) FROM blobs) = (SELECT sum(json_array_length(blobs)) FROM records)",
                "1");
@@ -99,6 +99,16 @@ static void a_text_is_stored_once_until_its_last_record_goes(void **state) {
     assert_sql(store, uses, "'1,1'");
     assert_sql(store, "DELETE FROM records", NULL);
     assert_sql(store, "SELECT (SELECT count(*) FROM blobs) + (SELECT count(*) FROM blob_data)", "0");
+}
+
+static void a_long_runs_like_records_take_little_room(void **state) {
+    json_t *records = json_array();
+    for (int i = 0; i < 200; i++)
+        json_array_append_new(records, json_pack("{s:s, s:o, s:i}", "type", i < 199 ? "relay" : "ended",
+                                                 "event", text_of(&(uint64_t){1}, 400), "at", i));
+    Store *store = open_with_records(*state, records);
+    assert_sql(store, "SELECT count(*) FROM records WHERE length(body) > 50", "25");
+    assert_sql(store, "SELECT body ->> 'at' FROM records WHERE type = 'ended'", "199");
 }
 
 static void see_index(size_t index, const json_t *record, void *seen) {
@@ -217,6 +227,7 @@ static void a_search_looks_into_the_blobs_of_messages_and_results(void **state) 
 
 UNIT_MAIN(FIXTURE_TEST(any_record_comes_back_as_it_was),
           FIXTURE_TEST(a_text_is_stored_once_until_its_last_record_goes),
+          FIXTURE_TEST(a_long_runs_like_records_take_little_room),
           FIXTURE_TEST(pages_are_bounded_by_bytes_and_filtered),
           FIXTURE_TEST(a_page_skips_only_so_many_records),
           FIXTURE_TEST(a_pruned_run_is_an_error_and_not_a_short_run),
