@@ -41,8 +41,8 @@ static void *answer_reads(void *self) {
         if (database_end_read(reader->db))
             hooks->wake_writer(hooks->user);
         hooks->on_done(job, hooks->user);
+        json_release_spares();
     }
-    json_release_spares();
     return NULL;
 }
 

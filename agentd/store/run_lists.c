@@ -21,13 +21,16 @@ static json_t *decode_list(const json_t *list, const Decoder *decoder) {
 /* A record without blobs is tried as it is stored, with the text as JSON writes it, which spares parsing
  * nearly all. */
 #define MAY_HAVE_TEXT "blobs IS NOT NULL OR has_text(body, ?6)"
+/* A very long scope is a blob, whose reference starts with the character 26. */
+#define MAY_BE_IN_SCOPE                                                                                      \
+    "instr(body ->> 'scope', char(10) || ?2 || char(10)) OR unicode(body ->> 'scope') = 26"
 
 /* Gives every run in the range, and whether it may match, so that the caller can count those that do not. */
 /* clang-format off */
 #define SEARCH(range, order)                                                                                 \
     "SELECT number, trace_id, CASE WHEN (?4 IS NULL OR status = ?4) AND (NOT ?5 OR root_trace_id = trace_id)"\
     " AND (?2 IS NULL OR caller = ?2 OR (root_trace_id != trace_id"                                          \
-    "  AND " ACCEPTED("instr(body ->> 'scope', char(10) || ?2 || char(10))") "))"                            \
+    "  AND " ACCEPTED(MAY_BE_IN_SCOPE) "))"                                                                  \
     " AND (?6 IS NULL OR " ACCEPTED(MAY_HAVE_TEXT) " OR " ENDED(MAY_HAVE_TEXT) ") THEN 1 END"                \
     " FROM runs WHERE " range " ORDER BY " order " DESC"
 

@@ -225,6 +225,17 @@ static void a_search_looks_into_the_blobs_of_messages_and_results(void **state) 
                     cases[i][1]);
 }
 
+static void a_child_is_listed_for_its_trees_owner_however_long_the_scope(void **state) {
+    Fixture *f = *state;
+    Store *store = open_as(f, "aide", false);
+    AUTO(json_t) accepted = json_pack("{s:o}", "scope", json_textf("lead\nann\n%1024s", ""));
+    store_run_add(store, &(NewRun){1, id_at(2).text, "peer:lead", id_at(1).text, .settings_hash = ""});
+    store_run_add_record(store, 1, 0, accepted);
+    assert_sees(
+        f, store_runs_search_start(store, &(RunFilter){.owner = "ann", .limit = 9}, see_found, SEEING(f)),
+        "found");
+}
+
 UNIT_MAIN(FIXTURE_TEST(any_record_comes_back_as_it_was),
           FIXTURE_TEST(a_text_is_stored_once_until_its_last_record_goes),
           FIXTURE_TEST(a_long_runs_like_records_take_little_room),
@@ -233,4 +244,5 @@ UNIT_MAIN(FIXTURE_TEST(any_record_comes_back_as_it_was),
           FIXTURE_TEST(a_pruned_run_is_an_error_and_not_a_short_run),
           FIXTURE_TEST(a_blob_that_is_changed_or_gone_is_damage),
           FIXTURE_TEST(a_summary_reads_neither_other_records_nor_all_of_a_message),
+          FIXTURE_TEST(a_child_is_listed_for_its_trees_owner_however_long_the_scope),
           FIXTURE_TEST(a_search_looks_into_the_blobs_of_messages_and_results))
