@@ -1,5 +1,5 @@
-/* The journal's runs and their records. A run is known here by its number, and a record by its index in it.
- */
+/* Writing the journal's runs and their records. A run is known here by its number, and a record by its index
+ * in it. */
 #pragma once
 
 #include "agentd/store/run_reads.h"
@@ -41,21 +41,6 @@ void store_run_set_load_attempts(Store *store, int64_t number, int64_t attempts)
 void store_settings_add(Store *store, const char *hash, const json_t *settings);
 /* `day` counts UTC days since 1970. */
 void store_spending_add(Store *store, int64_t day, double usd);
-
-typedef struct {
-    int64_t number;
-    const json_t *records;  /* an array, in order */
-    const json_t *settings; /* only from store_runs_unsettled_start() */
-} StoredRun;
-typedef void StoredRunVisit(const StoredRun *run, void *user);
-
-/* These visit runs, oldest first. */
-Op *store_run_by_trace_start(Store *store, const char *trace_id, StoredRunVisit *visit, Then then);
-Op *store_run_by_key_start(Store *store, const char *caller, const char *key, StoredRunVisit *visit,
-                           Then then);
-/* The runs of a tree, other than its top run. */
-Op *store_runs_below_start(Store *store, const char *root_trace_id, StoredRunVisit *visit, Then then);
-Op *store_runs_unsettled_start(Store *store, StoredRunVisit *visit, Then then);
 
 /* What a run leaves for the rest of its thread. It goes when the run is pruned. */
 
