@@ -390,6 +390,10 @@ size_t database_format(const Database *db) {
     return db->format;
 }
 
+bool database_has_lost_commits(const Database *db) {
+    return db->has_lost_commits;
+}
+
 static Error *create_tables(Database *db) {
     const Schema *schema = db->schema;
     AUTO_BUF script = {0};

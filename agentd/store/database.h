@@ -30,13 +30,16 @@ DEFINE_AUTO(Database, database_close)
 /* The format that the file had when it was opened. */
 size_t database_format(const Database *db);
 
+/* Whether damage to the write-ahead log had cost it commits when it was opened. database_check_pages()
+ * reports that. */
+bool database_has_lost_commits(const Database *db);
+
 /* An error with the code JOURNAL_DAMAGED, which any function here may give. */
 MAKES_ERROR Error *database_damaged(const Schema *schema, const char *how);
 bool database_is_damage(const Error *err);
 /* Like database_damaged(), for one record that makes no sense. It fails that statement alone. */
 MAKES_ERROR Error *database_unreadable(const Database *db);
-/* Between transactions: looks for damage as blank_page_find() does, and reports any that the write-ahead log
- * had when the file was opened. */
+/* Between transactions: looks for damage as blank_page_find() does. */
 MUST_USE Error *database_check_pages(Database *db, uint32_t *last, uint32_t count);
 
 /* `rows`, unless NULL, gets an array of objects. A column whose name ends in "_json" is parsed, and loses

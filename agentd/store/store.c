@@ -17,6 +17,14 @@ static Error *open_front(Store *store, const char *dir) {
     return err ?: db_queue_run(store->front);
 }
 
+/* Resuming from what is left could repeat side effects, so a person must ask for that. Closing the file
+ * removes the broken log, and the next daemon carries on. */
+static void disable_if_commits_were_lost(DbQueue *journal) {
+    const Database *db = db_queue_database(journal);
+    if (db && database_has_lost_commits(db))
+        db_queue_disable(journal, error_copy(db_queue_damage(journal)));
+}
+
 Error *store_open(const StoreOptions *options, Store **out) {
     AUTO(Store) store = xalloc(sizeof *store);
     store->has_journal = options->state_dir;
@@ -25,6 +33,8 @@ Error *store_open(const StoreOptions *options, Store **out) {
     Error *err = db_queue_open(store->has_journal ? &journal_schema : &front_schema, store->dir,
                                options->on_change, options->user, &store->journal);
     store->front = store->journal;
+    if (!err && store->has_journal)
+        disable_if_commits_were_lost(store->journal);
     if (!err && store->has_journal && options->front_dir)
         err = open_front(store, options->front_dir);
     err = err ?: db_queue_run(store->journal);

@@ -83,7 +83,7 @@ def test_up_says_when_a_whole_state_folder_has_gone(swarm, model):
     assert "journal of aide is gone" in swarm.up().stderr
 
 
-def test_a_damaged_log_is_reported_and_what_came_before_is_served(swarm, model):
+def test_a_damaged_log_stops_the_agents_work_until_a_restart_accepts_the_loss(swarm, model):
     model.on("aide", lambda _: say("ok"))
     swarm.up(PAIR)
     first = swarm.invoke(agent="aide")
@@ -96,9 +96,10 @@ def test_a_damaged_log_is_reported_and_what_came_before_is_served(swarm, model):
         file.write(b"rot")
     os.kill(swarm.pid("aide"), signal.SIGKILL)
     wait_for(lambda: "write-ahead log is broken" in (rows(swarm)["aide"]["error"] or ""))
+    assert swarm.http.post("/agents/aide/invoke", json={"message": "go"}).status_code == 507
+    swarm.ctl("restart", "aide")
     listed = swarm.http.get("/agents/aide/runs").json()["runs"]
     assert [run["trace_id"] for run in listed] == [first["trace_id"]]
-    swarm.ctl("restart", "aide")
     assert rows(swarm)["aide"]["healthy"]
 
 
