@@ -1,6 +1,6 @@
 /* A stream shows only what is on disk, and text that is still arriving. It holds a cursor and no buffer: the
  * server pulls from it when the client has taken what came before, and a change to the run only wakes it. The
- * cursor is loaded only then too, so nothing is read for a client that has stalled. */
+ * cursor is loaded only then too, and is unloaded if the client stalls. */
 #include "agentd/api/event_stream.h"
 
 #include "agentd/run/cursor.h"
@@ -8,7 +8,7 @@
 #include "lib/base/log.h"
 #include "lib/net/sse.h"
 
-enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200 };
+enum { BATCH_BYTES = 64 * 1024, LINE_BYTES = 200, STALLED_MS = 1000 };
 
 typedef struct {
     Op op;
@@ -18,6 +18,7 @@ typedef struct {
     Cursor cursor;
     Buf *out;
     Soon opening;
+    Timer stall;
     Op *loading; /* the cursor must not be read meanwhile */
     bool is_open, has_reported_fault, is_cut_short;
 } Stream;
@@ -81,6 +82,13 @@ static void loaded(Error *err, json_t *nothing, void *self) {
     }
 }
 
+static void unload(void *self) {
+    Stream *stream = self;
+    timer_clear(&stream->stall);
+    if (!stream->loading)
+        cursor_unload(&stream->cursor);
+}
+
 static bool is_loading(Stream *stream) {
     stream->loading =
         stream->loading ?: cursor_load_start(&stream->cursor, end_of(stream), THEN(stream, loaded));
@@ -103,6 +111,8 @@ static bool pull(Buf *out, void *user) {
     bool goes_on = stream->cursor.record_index < end && !stream->is_cut_short;
     if (goes_on && !out->length) /* no pull follows by itself */
         is_loading(stream);
+    else if (goes_on && stream->cursor.page.records.count)
+        timer_set(&stream->stall, STALLED_MS, unload, stream);
     return goes_on;
 }
 
@@ -128,6 +138,7 @@ static void stream_check(void *self) {
 static void stream_clear(void *self) {
     Stream *stream = self;
     soon_clear(&stream->opening);
+    timer_clear(&stream->stall);
     cursor_clear(&stream->cursor);
     run_unwatch(stream->cursor.run, &stream->watcher);
 }

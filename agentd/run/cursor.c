@@ -70,15 +70,16 @@ Error *cursor_init(Cursor *cursor, Run *run, const char *id) {
     return NULL;
 }
 
-static void drop_page(Cursor *cursor) {
+void cursor_unload(Cursor *cursor) {
     for (size_t i = 0; cursor->texts && i < cursor->page.records.count; i++)
         event_text_clear(&cursor->texts[i]);
     free(MOVE(cursor->texts));
     records_clear(&cursor->page.records);
+    cursor->fetched_to = 0;
 }
 
 void cursor_clear(Cursor *cursor) {
-    drop_page(cursor);
+    cursor_unload(cursor);
     text_fetcher_clear(&cursor->fetcher);
     json_decref(cursor->faults_told);
     for (void *first; (first = json_object_iter(cursor->open_messages.table));)
@@ -310,7 +311,7 @@ void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user) {
         cursor->event_index = 0;
     }
     if (place_in_page(cursor, cursor->record_index) == SIZE_MAX)
-        drop_page(cursor);
+        cursor_unload(cursor);
     if (cursor->record_index < end)
         send_live_texts(&reading);
 }
@@ -360,7 +361,7 @@ static void page_read(Error *err, json_t *nothing, void *user) {
 
 static Op *page_start(Cursor *cursor, size_t end, Then then) {
     Loading *loading = loading_new(cursor, then);
-    drop_page(cursor);
+    cursor_unload(cursor);
     RecordQuery query = {.from = cursor->record_index, .end = MIN(end, cursor->run->synced)};
     run_page_start(cursor->run, &query, &cursor->page, THEN(loading, page_read));
     return &loading->op;

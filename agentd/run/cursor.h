@@ -36,3 +36,5 @@ void cursor_read(Cursor *cursor, size_t end, EventSink *sink, void *user);
 /* Loads what the next read needs from the journal or from children; NULL if that is nothing. Until it is
  * done, the cursor must not be read. */
 Op *cursor_load_start(Cursor *cursor, size_t end, Then then);
+/* Frees what it has loaded, which keeps its position. Not during a load. */
+void cursor_unload(Cursor *cursor);
