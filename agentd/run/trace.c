@@ -43,7 +43,7 @@ struct Trace {
     size_t batch; /* how many of the first spans have had their texts fetched */
 };
 
-static Phase read_object, read_spans, fetch_spans;
+static Phase begin_child, read_spans, fetch_spans;
 
 static Op *then_go(Trace *trace, Phase *next, Op *child) {
     trace->phase = next;
@@ -106,7 +106,7 @@ static Op *go_to_next_run(Trace *trace) {
     forget_run(trace);
     trace->node = next;
     if (next)
-        return then_go(trace, read_object, NULL);
+        return then_go(trace, begin_child, NULL);
     const char *span_id = trace->options.span_id;
     return sequence_end(
         trace, span_id ? error_new(ERR_NOT_FOUND, "the run has no span %.100s", span_id) : NULL, NULL);
@@ -213,17 +213,22 @@ static Op *add_page(Trace *trace) {
     return then_go(trace, fetch_spans, NULL);
 }
 
-static Op *read_spans(Trace *trace) {
+/* NULL if no record is left. */
+static Op *page_start(Trace *trace) {
     const RecordIndexes *indexes = &trace->node->records;
     RecordQuery query = {.from = trace->page.next, .end = trace->end, .types = SPAN_RECORD_TYPES};
     if (trace->node->parent && trace->records_read == indexes->count)
-        return add_page(trace);
+        return NULL;
     if (trace->node->parent)
         query = (RecordQuery){.from = indexes->items[trace->records_read],
                               .end = trace->end,
                               .indexes = indexes->items + trace->records_read,
                               .index_count = MIN(indexes->count - trace->records_read, INDEXES_PER_QUERY)};
-    return then_go(trace, add_page, run_page_start(trace->run, &query, &trace->page, NEXT(trace)));
+    return run_page_start(trace->run, &query, &trace->page, NEXT(trace));
+}
+
+static Op *read_spans(Trace *trace) {
+    return then_go(trace, add_page, page_start(trace));
 }
 
 /* A run's object */
@@ -301,7 +306,7 @@ static Op *write_object(Trace *trace) {
     json_decref(MOVE(trace->object));
     event_text_clear(&trace->result);
     trace->spans.trace_id = node->trace_id;
-    return then_go(trace, read_spans, NULL);
+    return then_go(trace, add_page, NULL);
 }
 
 static Op *fetch_result(Trace *trace) {
@@ -328,34 +333,44 @@ static bool add_object_record(const Record *record, void *user) {
     return true;
 }
 
+/* A short run's first page has all of its object. */
 static Op *read_object(Trace *trace) {
-    const TraceNode *node = trace->node;
-    trace->object = placeholder_object(trace, node);
-    RecordQuery query = {
-        .end = trace->end, .indexes = node->object_records.items, .index_count = node->object_records.count};
-    return then_go(trace, fetch_result,
-                   query.index_count ? run_walk_start(trace->run, &query, add_object_record, NEXT(trace))
-                                     : NULL);
+    const RecordIndexes *indexes = &trace->node->object_records;
+    trace->object = placeholder_object(trace, trace->node);
+    size_t read_to = 0;
+    EACH_RECORD(&trace->page.records, record) {
+        add_object_record(record, trace);
+        read_to = record->index + 1;
+    }
+    if (!indexes->count || indexes->items[indexes->count - 1] < read_to)
+        return then_go(trace, fetch_result, NULL);
+    RecordQuery rest = {
+        .from = read_to, .end = trace->end, .indexes = indexes->items, .index_count = indexes->count};
+    return then_go(trace, fetch_result, run_walk_start(trace->run, &rest, add_object_record, NEXT(trace)));
 }
 
-/* The state of a run that has ended holds only the start of its message. */
-static bool add_input(const Record *accepted, void *user) {
-    jset(((Trace *)user)->object, "input", redact_json(accepted->start.message));
-    return false;
+static Op *begin_child(Trace *trace) {
+    return then_go(trace, read_object, page_start(trace));
 }
 
-static Op *read_input(Trace *trace) {
-    trace->node = trace->outline.top;
+/* The state of a run that has ended holds only the start of its message, so that comes from its first page.
+ */
+static Op *complete_top_object(Trace *trace) {
+    const RecordList *records = &trace->page.records;
     if (trace->options.is_part)
         jset(trace->object, "after_spans", json_integer(0));
-    if (trace->options.is_part || trace->options.span_id)
-        return then_go(trace, write_object, NULL);
-    return then_go(trace, write_object,
-                   run_walk_start(trace->run, &(RecordQuery){.end = 1}, add_input, NEXT(trace)));
+    else if (records->count && records->items[0]->type == RECORD_ACCEPTED)
+        jset(trace->object, "input", redact_json(records->items[0]->start.message));
+    return write_object(trace);
+}
+
+static Op *begin_top(Trace *trace) {
+    trace->node = trace->outline.top;
+    return then_go(trace, complete_top_object, page_start(trace));
 }
 
 static Op *read_outline(Trace *trace) {
-    return then_go(trace, read_input,
+    return then_go(trace, begin_top,
                    trace_outline_start(trace->run, trace->end, &trace->outline, NEXT(trace)));
 }
 

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.ag_ui import Chat
 from tests.support.collector import Collector, attributes_of
+from tests.support.engine import Engine
 from tests.support.events import custom, events_of, flatten, texts
 from tests.support.journal import journal_of
 from tests.support.model_server import Gate, call, calls, say
@@ -149,6 +150,21 @@ def test_texts_that_cannot_be_fetched_are_previews_that_say_why(swarm, model, lo
     assert span["truncated"] and f"agent {lost} did not" in span["missing_texts"]
 
 
+def test_texts_are_fetched_between_containers_that_are_up(docker_swarm, model):
+    swarm, thought = docker_swarm, noise("thought", 5000)
+    model.script("lead", [transfer("mid"), say("lead done")])
+    model.script("mid", [transfer("leaf"), say("mid done")])
+    model.script("leaf", [say("leaf done", reasoning=thought)])
+    swarm.up({"lead": CHAIN["lead"], "mid": agent("mid", collaborators=["leaf"]), "leaf": agent("leaf")})
+    top = swarm.invoke()["trace_id"]
+    assert run_of("leaf", swarm.json("trace", top))["spans"][0]["reasoning"] == thought
+    with Engine() as engine:
+        engine.call("POST", f"/containers/{swarm.name}-leaf/stop")
+    leaf = run_of("leaf", swarm.json("trace", top))
+    assert leaf["result"] == "leaf done" and leaf["spans"][0]["truncated"]
+    assert "agent leaf did not give them" in leaf["missing_texts"]
+
+
 def test_an_agent_that_hangs_costs_only_its_own_texts(swarm, model):
     files = start_chain(swarm, model, turns=1)
     mid = run_of("mid", swarm.json("trace", swarm.invoke()["trace_id"]))["trace_id"]
@@ -242,6 +258,9 @@ def test_a_long_trace_is_streamed_even_while_its_top_agent_is_down(swarm, model)
     swarm.up({**CHAIN, "top": agent("top", collaborators=["mid", "lead"])})
     top = swarm.invoke(agent="top")["trace_id"]
     whole = swarm.http.get(f"/traces/{top}", params={"whole": True})
+    for path in (f"/traces/{top}?whole=true", f"/runs/{top}/events"):
+        with swarm.http.stream("GET", path) as abandoned:
+            assert next(abandoned.iter_raw())
     with frozen(swarm, "top"):
         pieced = swarm.http.get(f"/traces/{top}", params={"whole": True})
     for reply in (whole, pieced):
