@@ -16,7 +16,7 @@
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
 
-enum { EXCERPT_BYTES = 200 };
+enum { EXCERPT_BYTES = 200, ROOM_POLL_MS = 500 };
 
 typedef struct {
     LiveTaskRun live;
@@ -27,6 +27,7 @@ typedef struct {
     Watcher watcher;
     Soon run_check;
     Error *stop;
+    bool awaits_room; /* the agent has refused the step's run for now, and the log says so */
 } Work;
 
 #define THEN_WORK(work, done) ((Then){&(work)->live.op, (done), (work)})
@@ -177,12 +178,27 @@ static Error *submit_run(const Work *work, Run **out) {
     return run_submit(agent_of(work), &request, out);
 }
 
+/* The Task run was accepted, so an agent that is full holds its step up, and does not fail it. Takes `why`.
+ */
+static void wait_for_room(Work *work, Error *why) {
+    if (!work->awaits_room)
+        LOG_LINE(work, "== waiting: %s", why->message);
+    work->awaits_room = true;
+    work->activity = op_sleep(ROOM_POLL_MS, THEN_WORK(work, pause_ended));
+    error_free(why);
+}
+
 static void run_looked_up(Error *err, json_t *nothing, void *self) {
     Work *work = self;
     AUTO(Run) found = MOVE(work->found);
     Run *run = found;
     if (!err && !run && !op_stopped(&work->live.op))
         err = error_copy(work->stop) ?: submit_run(work, &run);
+    if (err && (err->kind == ERR_BUSY || text_is(err->code, "out_of_memory"))) {
+        wait_for_room(work, err);
+        return;
+    }
+    work->awaits_room = false;
     if (err || op_stopped(&work->live.op)) {
         attempt_ended(err, NULL, work);
         return;

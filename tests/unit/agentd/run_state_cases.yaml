@@ -406,6 +406,36 @@ a run that held a conversation returns what it added:
     - {}
     - {type: RUN_FINISHED, handoff_to: third, conversation: [{role: assistant, text: Hi, by: lead, native: null}]}
 
+the next reply drops all that only the last round needed:
+  records:
+    - *one_call
+    - {type: stage, stage: verify, occasion: after T-1-0, outcome: {summary: wrong}, duration_ms: 1}
+    - {type: aside, key: verify T-1-0, answer: {text: wrong}, duration_ms: 4}
+    - {type: question, key: 1.0.0, question: {id: T-4}}
+    - {type: answer, key: 1.0.0, id: T-4}
+    - *handoff
+    - {type: child_ended, child: C, event: *child_finished}
+    - {<<: *handoff, child: D, key: T-1-0-1}
+    - {type: question, key: D-1, question: {id: T-9}}
+    - {type: answer, key: D-1, id: T-9}
+    - {type: call_ended, reply: 1, call: 0, text: ok, failed: false}
+    - *one_call
+  state:
+    stages: {after T-1-0: null}
+    side_calls: {verify T-1-0: null}
+    answers: {1.0.0: null, D-1: withdrawn}
+    children: [{status: null}]
+
+what comes after the end counts too:
+  records:
+    - *conversation_sent
+    - {type: a2a_message, key: m2, message: "yes"}
+    - *completed
+    - {type: relay, child: C, event: {type: CUSTOM, name: usage, value: *usage, agent: aide, trace_id: C}}
+    - {type: child_ended, child: C, event: *child_finished}
+  state: {settled: true}
+  object: {usage: {input_tokens: 10}}
+
 a checkpoint replaces the conversation:
   records:
     - {type: reply, message: {role: assistant, text: Hi}, ids: {text: a1}}

@@ -5,7 +5,9 @@
 
 #include "agentd/run/cursor.h"
 #include "agentd/run/events.h"
+#include "agentd/run/summary.h"
 #include "agentd/run/trace.h"
+#include "agentd/run/upgrade.h"
 #include "lib/base/file.h"
 #include "lib/base/redact.h"
 #include "lib/yaml/yaml.h"
@@ -335,6 +337,64 @@ static void a_listener_sees_only_what_is_on_disk(void **state) {
     run_clear(&run);
 }
 
+static void check_summary(const char *name, const json_t *test, const json_t *records) {
+    Run run;
+    replay(&run, records, 0);
+    if (state_is_settled(&run.state)) {
+        AUTO(json_t) later = summary_later(&run.state);
+        AUTO(json_t) ended = json_copy(json_array_get(records, run.state.end_index));
+        if (run.state.end_index + 1 == run.state.record_count) /* the cases' sums are arbitrary */
+            jset(ended, "usage", usage_to_json(&run.state.usage));
+        RunSummary summary = {.record_count = run.state.record_count,
+                              .end_index = run.state.end_index,
+                              .accepted = json_array_get(records, 0),
+                              .ended = ended,
+                              .later = later};
+        Run stored = {.tail = run.tail};
+        state_init(&stored.state, "lead");
+        assert_ok(summary_apply(&stored.state, &summary));
+        AUTO(json_t) expected = json_pack("[o, o]", run_object(&run.state), events_of(&run));
+        AUTO(json_t) actual = json_pack("[o, o]", run_object(&stored.state), events_of(&stored));
+        assert_same(name, expected, actual);
+        assert_int_equal(stored.state.a2a_messages.count, run.state.a2a_messages.count);
+        assert_int_equal(state_held_conversation(&stored.state, "C"),
+                         state_held_conversation(&run.state, "C"));
+        state_clear(&stored.state);
+    }
+    run_clear(&run);
+}
+
+static void a_summary_gives_the_same_object_and_events(void **state) {
+    check_each_case(check_summary);
+}
+
+/* The caller owns the array. */
+static json_t *upgraded(const json_t *records) {
+    json_t *copy = json_deep_copy(records);
+    RunUpgrade *upgrade = run_upgrade_new("lead");
+    EACH_ITEM(copy, record)
+        run_upgrade_record(upgrade, record);
+    run_upgrade_free(upgrade);
+    return copy;
+}
+
+static void check_upgrading(const char *name, const json_t *test, const json_t *records) {
+    Run run;
+    replay(&run, records, 0);
+    AUTO(json_t) once = upgraded(records);
+    AUTO(json_t) twice = upgraded(once);
+    assert_same(name, once, twice);
+    EACH_RECORD(&run.tail, record) {
+        AUTO(json_t) written = record_to_json(record);
+        assert_same(name, written, json_array_get(once, record->index));
+    }
+    run_clear(&run);
+}
+
+static void old_records_are_upgraded_to_what_a_run_writes(void **state) {
+    check_each_case(check_upgrading);
+}
+
 static void errors_and_outcomes_are_redacted_in_memory_too(void **state) {
     static char secret[] = "sk-0123456789abcdefghij";
     redact_add_secret(secret);
@@ -351,4 +411,6 @@ UNIT_MAIN(TEST(records_amount_to_what_the_cases_say), TEST(a_run_resumed_at_any_
           TEST(each_type_of_record_is_written_as_it_was_read),
           TEST(a_member_of_the_wrong_type_leaves_the_run_readable), TEST(a_parent_decodes_all_of_each_event),
           TEST(a_listener_resumes_after_any_event), TEST(a_listener_sees_only_what_is_on_disk),
+          TEST(a_summary_gives_the_same_object_and_events),
+          TEST(old_records_are_upgraded_to_what_a_run_writes),
           TEST(errors_and_outcomes_are_redacted_in_memory_too))
