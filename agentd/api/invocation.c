@@ -5,8 +5,8 @@
 #include "agentd/api/invocation.h"
 
 #include "agentd/api/validation.h"
+#include "agentd/run/load.h"
 #include "agentd/run/registry.h"
-#include "agentd/run/resume.h"
 #include "agentd/run/run_submit.h"
 
 enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55, SPAN_DIGITS = 16 };
@@ -181,7 +181,7 @@ static Error *rejoin(Invocation *invocation) {
         return error_code(error_new(ERR_CONFLICT, "this Idempotency-Key was used with another body"),
                           "idempotency_mismatch");
     if (request->caller.kind == ALLOW_PEER)
-        resume_parent_returned(invocation->run);
+        load_parent_returned(invocation->run);
     return NULL;
 }
 

@@ -12,5 +12,3 @@ void resume_stop(Agent *agent);
 /* For a run that `awaits_load`: puts it first, whatever memory there is, and is done when it no longer does.
  */
 Op *resume_load_now_start(Run *run, Then then);
-/* The parent of a resumed run is back, and has not cancelled it. */
-void resume_parent_returned(Run *run);

@@ -204,7 +204,7 @@ def test_a_run_that_is_not_loaded_yet_can_be_cancelled(swarm, model):
     runs = [swarm.invoke(f"run {number}", detach=True)["trace_id"] for number in range(4)]
     wait_for(lambda: len(model.requests("solo")) == 4)
     swarm.ctl("down")
-    swarm.up({"solo": agent("solo", limits={"max_memory": "1MiB"})})
+    swarm.up({"solo": agent("solo", runtime={"resources": {"memory": "6Mi"}})})
     assert swarm.logs().count("run resumed") == 1
     assert [run["status"] for run in swarm.http.get("/runs").json()["runs"]] == ["running"] * 4
     assert swarm.http.post(f"/runs/{runs[2]}/cancel").json()["status"] == "cancelled"

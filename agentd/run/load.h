@@ -1,0 +1,17 @@
+/* Loading one run that `awaits_load`, and letting it go on. resume.h decides when. */
+#pragma once
+
+#include "agentd/run/run.h"
+
+/* A run fails once this many daemons have died at the same step of it, or while loading it. */
+enum { MAX_CRASHES = 5 };
+
+/* The caller keeps the run until the Op is done. After a failure the run still awaits its load. */
+Op *load_start(Run *run, bool after_crash, Then then);
+/* Settles a run whose records cannot be had. */
+void load_give_up(Run *run, const Error *why);
+/* `when` completes "crashed 5 times … this run". */
+MAKES_ERROR Error *load_crash_loop(const Run *run, const char *when);
+
+/* The parent of a resumed run is back, and has not cancelled it. */
+void load_parent_returned(Run *run);
