@@ -39,7 +39,7 @@ void run_stop(Run *run, Error *why) {
  * every later message too. One that was cancelled stays, so that "go on" makes sense. */
 static bool is_forgotten(const Run *run, RunStatus status) {
     const RunState *state = &run->state;
-    return !state->turns && (status == RUN_FAILED || !run->queue.has_turn || state->start->conversation);
+    return !state->turns && (status == RUN_FAILED || !thread_is_next(run) || state->start->conversation);
 }
 
 static bool may_end(Run *run, RunStatus status) {
@@ -203,8 +203,8 @@ static void announce_questions(Run *run) {
 static void work(Run *run) {
     const RunState *state = &run->state;
     const Message *reply = state->last_reply;
-    if (run->step || !thread_take_turn(run) || run->hold.source || store_fault(run->agent->store) ||
-        !crash_is_on_disk(run))
+    if (run->step || !thread_is_next(run) || run->hold.source || store_fault(run->agent->store) ||
+        !crash_is_on_disk(run) || !thread_take_turn(run))
         return;
     announce_questions(run);
     if (reply && reply->error)

@@ -103,6 +103,8 @@ static void fold_record(size_t index, const json_t *json, void *self) {
         return;
     state->record_count = index;
     state_apply(state, record);
+    if (record->type == RECORD_REPLY && record->reply.message->role == MESSAGE_COMPACTION)
+        state_drop_old_messages(state, record->reply.message->kept);
 }
 
 static Op *read_pages(void *self) {
@@ -150,4 +152,3 @@ Op *load_start(Run *run, bool after_crash, Then then) {
     state_init(&load->state, run->agent->name);
     return sequence_run(load, steps);
 }
-

@@ -2,8 +2,8 @@
  * that it has its place in its thread and its idempotency key. It then `awaits_load`.
  *
  * One run is loaded at a time, so memory holds one page beside the runs' states. After a crash, each load is
- * counted in the journal before it begins, so that a run whose loading kills the daemon cannot do so for ever.
- * A loaded run counts crashes with its own `crashed` records. */
+ * counted in the journal before it begins, so that a run whose loading kills the daemon cannot do so for
+ * ever. A loaded run counts crashes with its own `crashed` records. */
 #include "agentd/run/resume.h"
 
 #include "agentd/run/admission.h"

@@ -450,6 +450,22 @@ void state_init(RunState *state, const char *agent) {
     TAILQ_INIT(&state->children);
 }
 
+void state_drop_old_messages(RunState *state, size_t kept) {
+    MessageList *list = &state->conversation;
+    /* A run that holds another agent's conversation returns its messages by their position. */
+    if (state->start->conversation || state->checkpoint_index)
+        return;
+    size_t cut = list->count, count = 0;
+    for (size_t found = 0; cut && (found <= kept || list->items[cut]->role == MESSAGE_TOOL);)
+        found += list->items[--cut]->role != MESSAGE_COMPACTION;
+    for (size_t i = 0; i < list->count; i++)
+        if (i >= cut || list->items[i]->role == MESSAGE_USER)
+            list->items[count++] = list->items[i];
+        else
+            message_release(list->items[i]);
+    list->count = count;
+}
+
 void state_shrink(RunState *state) {
     state->conversation_child = NULL;
     forget_round(state);

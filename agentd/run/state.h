@@ -122,6 +122,9 @@ void state_init(RunState *state, const char *agent);
 void state_clear(RunState *state);
 /* Clears `to`, gives it all that `from` has, and leaves `from` as new. */
 void state_move(RunState *to, RunState *from);
+/* For a run from the journal's format 1, which has no checkpoints, while it is being folded. Drops the
+ * replies and results that come before the latest `kept`, as a compaction that keeps so many does. */
+void state_drop_old_messages(RunState *state, size_t kept);
 /* Drops what only a run with work left needs. */
 void state_shrink(RunState *state);
 /* Adds to a record, before it is stored or applied, what its events need to know of the state. They can then

@@ -20,6 +20,8 @@ void run_upgrade_record(RunUpgrade *upgrade, json_t *json) {
     if (state_annotate(state, record))
         json_object_update_missing_new(json, record_to_json(record));
     state_apply(state, record);
+    if (record->type == RECORD_REPLY)
+        state_drop_old_messages(state, 0);
 }
 
 json_t *run_upgrade_later(const RunUpgrade *upgrade) {

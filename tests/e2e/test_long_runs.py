@@ -52,7 +52,8 @@ def test_a_long_run_takes_no_more_memory_than_a_short_one(plain_swarm):
     assert peaks[1] - peaks[0] < 3
 
 
-def test_a_long_run_is_resumed_in_the_memory_that_it_ran_in(plain_swarm):
+@pytest.mark.parametrize("has_checkpoints", [True, False], ids=["format 2", "converted"])
+def test_a_long_run_is_resumed_in_the_memory_that_it_ran_in(plain_swarm, has_checkpoints):
     with RealWork(window=32_000) as work:
         work.up(plain_swarm, ["solo"])
         job = work.job(400)
@@ -61,8 +62,9 @@ def test_a_long_run_is_resumed_in_the_memory_that_it_ran_in(plain_swarm):
         edit_journal(
             plain_swarm,
             "solo",
-            "DELETE FROM records WHERE type = 'ended'",
-            "UPDATE runs SET unsettled = 1, status = NULL, ended_record = NULL",
+            "DELETE FROM records WHERE id > (SELECT max(id) FROM records WHERE type = 'call_ended')",
+            f"DELETE FROM records WHERE type = 'checkpoint' AND NOT {has_checkpoints}",
+            "UPDATE runs SET unsettled = 1, status = NULL, ended_record = NULL, checkpoint = NULL",
         )
         plain_swarm.up()
         job.check(plain_swarm.wait(trace_id))
@@ -204,13 +206,13 @@ def test_a_run_that_is_not_loaded_yet_can_be_cancelled(swarm, model):
     runs = [swarm.invoke(f"run {number}", detach=True)["trace_id"] for number in range(4)]
     wait_for(lambda: len(model.requests("solo")) == 4)
     swarm.ctl("down")
-    swarm.up({"solo": agent("solo", runtime={"resources": {"memory": "6Mi"}})})
-    assert swarm.logs().count("run resumed") == 1
+    swarm.up({"solo": agent("solo", runtime={"resources": {"memory": "1Mi"}})})
+    assert f"run resumed trace_id={runs[3]}" not in swarm.logs()
     assert [run["status"] for run in swarm.http.get("/runs").json()["runs"]] == ["running"] * 4
-    assert swarm.http.post(f"/runs/{runs[2]}/cancel").json()["status"] == "cancelled"
+    assert swarm.http.post(f"/runs/{runs[3]}/cancel").json()["status"] == "cancelled"
     gate.open()
     wait_for(lambda: not swarm.http.get("/runs", params={"status": "running"}).json()["runs"])
-    assert [swarm.run(run)["status"] for run in runs] == ["completed", "completed", "cancelled", "completed"]
+    assert [swarm.run(run)["status"] for run in runs] == [*["completed"] * 3, "cancelled"]
 
 
 def test_a_tasks_step_waits_for_a_full_agent(swarm, model):
