@@ -1,9 +1,9 @@
 #include "lib/base/json.h"
 
 #include <math.h>
-#include <unistr.h>
 
 #include "lib/base/json_mend.h"
+#include "lib/base/json_strings.h"
 
 /* This constructor is not in json_alloc.c, because the linker leaves out any file of lib.a that nothing
  * calls. */
@@ -67,7 +67,7 @@ void jset(json_t *object, const char *key, json_t *value) {
 json_t *json_textn(const char *text, size_t length) {
     if (!text)
         return json_null();
-    if (!u8_check((const uint8_t *)text, length))
+    if (text_is_utf8(text, length))
         return json_stringn_nocheck(text, length);
     AUTO_BUF repaired = {0};
     text_add_repaired(&repaired, text, length);
@@ -107,7 +107,8 @@ bool json_is_deeper(const json_t *value, int levels) {
 
 Error *json_parse_strict(const char *text, size_t length, json_t **out) {
     json_error_t fault;
-    json_t *value = json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    json_t *value = json_load_long_strings(text, length)
+                        ?: json_loadb(text ?: "", length, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
     if (!value)
         return error_new(ERR_INVALID, "invalid JSON at line %d, column %d: %s", fault.line, fault.column,
                          fault.text);
@@ -129,7 +130,7 @@ Error *json_parse(const char *text, size_t length, json_t **out) {
 
 size_t json_parse_cost(const char *text, size_t length) {
     enum { VALUE_BYTES = 96, CONTAINER_BYTES = 256 };
-    size_t cost = 2 * length; /* jansson gathers a string, and then copies it */
+    size_t cost = 2 * length; /* a string is decoded, and then copied */
     bool in_string = false;
     for (const char *at = text; *(at += strcspn(at, in_string ? "\"\\" : "\",:[{")); at++) {
         if (*at == '"')
@@ -144,7 +145,7 @@ size_t json_parse_cost(const char *text, size_t length) {
 
 Error *json_parse_reply(const char *text, size_t length, json_t **out) {
     AUTO(Error) err = json_parse(text, length, out);
-    if (!err || !length || !u8_check((const uint8_t *)text, length))
+    if (!err || !length || text_is_utf8(text, length))
         return MOVE(err);
     AUTO_BUF repaired = {0};
     text_add_repaired(&repaired, text, length);

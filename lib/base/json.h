@@ -55,6 +55,8 @@ bool json_is_deeper(const json_t *value, int levels);
 size_t json_exact_reals(const json_t *value);
 /* Compact. */
 void buf_json(Buf *buf, const json_t *value);
+/* With sorted keys, for a digest. Digests are stored, so it stays byte for byte what jansson writes. */
+void buf_json_sorted(Buf *buf, const json_t *value);
 void buf_json_string(Buf *buf, const char *text, size_t length);
 /* The caller frees the text. */
 MUST_USE char *json_compact(const json_t *value);

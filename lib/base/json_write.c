@@ -2,9 +2,8 @@
  * times as long: it decodes each character and checks each container for cycles. */
 #include <float.h>
 #include <stdio.h>
-#include <unistr.h>
 
-#include "lib/base/base.h"
+#include "lib/base/json_strings.h"
 
 enum { REAL_BYTES = 32 };
 
@@ -25,28 +24,22 @@ static void add_escape(Buf *buf, unsigned char byte) {
     add_byte(buf, letters[byte]);
 }
 
-static void add_run(Buf *buf, const char *text, size_t length, bool is_ascii) {
-    if (is_ascii || !u8_check((const uint8_t *)text, length))
-        buf_add(buf, text, length);
-    else
-        text_add_repaired(buf, text, length);
-}
-
 static void add_string(Buf *buf, const char *text, size_t length) {
-    add_byte(buf, '"');
-    size_t copied = 0;
-    bool is_ascii = true;
-    for (size_t at = 0; at < length; at++) {
-        unsigned char byte = (unsigned char)text[at];
-        is_ascii &= byte < 0x80;
-        if (byte >= ' ' && byte != '"' && byte != '\\')
-            continue;
-        add_run(buf, text + copied, at - copied, is_ascii);
-        add_escape(buf, byte);
-        copied = at + 1;
-        is_ascii = true;
+    AUTO_BUF repaired = {0};
+    if (!text_is_utf8(text, length)) {
+        text_add_repaired(&repaired, text, length);
+        text = repaired.data;
+        length = repaired.length;
     }
-    add_run(buf, text + copied, length - copied, is_ascii);
+    buf_reserve(buf, length + length / 16 + 2);
+    add_byte(buf, '"');
+    for (size_t at = 0; at < length;) {
+        size_t size = json_plain_length(text + at, length - at);
+        buf_add(buf, text + at, size);
+        at += size;
+        if (at < length)
+            add_escape(buf, (unsigned char)text[at++]);
+    }
     add_byte(buf, '"');
 }
 
@@ -127,6 +120,44 @@ static void add_value(Buf *buf, const json_t *value) {
 void buf_json(Buf *buf, const json_t *value) {
     add_value(buf, value);
     buf_resize(buf, buf->length); /* add_byte() leaves the NUL to this */
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void add_sorted(Buf *buf, const json_t *value, size_t real_flags) {
+    size_t count = json_object_size(value);
+    if (count) {
+        const char **keys = xmalloc(count * sizeof *keys), **next = keys;
+        EACH_MEMBER(value, key, member)
+            *next++ = key;
+        qsort(keys, count, sizeof *keys, compare_keys);
+        for (size_t i = 0; i < count; i++) {
+            add_byte(buf, i ? ',' : '{');
+            add_string(buf, keys[i], strlen(keys[i]));
+            add_byte(buf, ':');
+            add_sorted(buf, json_object_get(value, keys[i]), real_flags);
+        }
+        add_byte(buf, '}');
+        free(keys);
+    } else if (json_array_size(value)) {
+        EACH_ITEM(value, item) {
+            add_byte(buf, item_index ? ',' : '[');
+            add_sorted(buf, item, real_flags);
+        }
+        add_byte(buf, ']');
+    } else if (json_is_real(value)) {
+        AUTO(char) text = json_dumps(value, JSON_ENCODE_ANY | real_flags);
+        buf_puts(buf, text);
+    } else {
+        add_value(buf, value);
+    }
+}
+
+void buf_json_sorted(Buf *buf, const json_t *value) {
+    add_sorted(buf, value, json_exact_reals(value));
+    buf_resize(buf, buf->length);
 }
 
 void buf_json_string(Buf *buf, const char *text, size_t length) {

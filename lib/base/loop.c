@@ -11,7 +11,7 @@
 
 #include "lib/base/macros.h"
 
-enum { READY_BATCH = 256 };
+enum { READY_BATCH = 256, DUE_BATCH = 1024, DUE_MS = 10 };
 
 static sd_event *event;
 static sd_event_source *descriptors;
@@ -42,10 +42,13 @@ void loop_close(void) {
 /* Bounded, so that work which keeps deferring itself cannot starve I/O. */
 static void run_due(bool last) {
     Soon *soon;
-    for (int turns = 1024; turns && (soon = TAILQ_FIRST(&due[last])); turns--) {
+    uint64_t until_ms = TAILQ_EMPTY(&due[last]) ? 0 : clock_monotonic_ms() + DUE_MS;
+    for (int turns = DUE_BATCH; turns && (soon = TAILQ_FIRST(&due[last])); turns--) {
         Callback *callback = soon->callback;
         soon_clear(soon);
         callback(soon->user);
+        if (turns % 4 == 1 && clock_monotonic_ms() > until_ms)
+            break;
     }
 }
 

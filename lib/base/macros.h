@@ -9,6 +9,8 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
+/* A word of eight such bytes. */
+#define EACH_BYTE(byte) (0x0101010101010101ULL * (byte))
 
 /* Owning locals release themselves. Initialise them where they are declared; MOVE marks a hand-over. */
 #define DEFINE_AUTO(T, release)                                                                              \

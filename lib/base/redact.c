@@ -5,9 +5,13 @@
 #include "lib/base/base.h"
 
 enum { SECRET_MIN_LENGTH = 12, OPENING_BITS = 16 };
+/* A secret has a whole word at each of this many offsets, so a search need look at only one word in so many.
+ */
+enum { STRIDE = SECRET_MIN_LENGTH - sizeof(uint64_t) + 1 };
 
 static json_t *secrets; /* longest first, so one that contains another goes whole */
-/* What secrets start with, so that a search costs little more with a token for each of 250 agents. */
+/* The first bytes and words of secrets, so that a search costs little more with a token for each of 250
+ * agents. */
 static struct { bool by_byte[256], by_hash[1 << OPENING_BITS]; } openings;
 
 static bool *opening_of(const char *text) {
@@ -24,7 +28,9 @@ void redact_add_secret(const char *value) {
     while (json_string_length(json_array_get(secrets, at)) > length)
         at++;
     json_array_insert_new(secrets, at, json_string_nocheck(value));
-    openings.by_byte[(unsigned char)*value] = *opening_of(value) = true;
+    openings.by_byte[(unsigned char)*value] = true;
+    for (size_t offset = 0; offset < STRIDE; offset++)
+        *opening_of(value + offset) = true;
     /* A program's output loses the CR of each CRLF. */
     AUTO_BUF without_cr = {0};
     for (const char *byte = value; *byte; byte++)
@@ -54,8 +60,15 @@ static size_t secret_at(const char *text, size_t length, bool more) {
     return 0;
 }
 
+/* The first place from `at` on where a secret may start. */
+static size_t skip_clean(const char *text, size_t at, size_t length) {
+    while (at + STRIDE + SECRET_MIN_LENGTH <= length && !*opening_of(text + at + STRIDE - 1))
+        at += STRIDE;
+    return at;
+}
+
 bool redact_finds(const char *text, size_t length) {
-    for (size_t at = 0; at < length; at++)
+    for (size_t at = 0; (at = skip_clean(text, at, length)) < length; at++)
         if (secret_at(text + at, length - at, false))
             return true;
     return false;
@@ -63,7 +76,7 @@ bool redact_finds(const char *text, size_t length) {
 
 size_t redact_add(Buf *out, const char *text, size_t length, bool more) {
     size_t used = 0, at = 0;
-    while (at < length) {
+    while ((at = skip_clean(text, at, length)) < length) {
         size_t size = secret_at(text + at, length - at, more);
         if (size > length - at)
             break;

@@ -63,6 +63,24 @@ static void add_characters(Buf *buf, const char *text, size_t length, bool contr
         buf_add(buf, text + copied, length - copied);
 }
 
+/* Most text is ASCII, which can be passed over a word at a time. */
+bool text_is_utf8(const char *text, size_t length) {
+    for (size_t at = 0; at < length;) {
+        uint64_t word = EACH_BYTE(0x80);
+        if (length - at >= sizeof word)
+            memcpy(&word, text + at, sizeof word);
+        size_t end = MIN(at + sizeof word, length);
+        if (word & EACH_BYTE(0x80)) {
+            while (end < length && text[end] & 0x80)
+                end++;
+            if (u8_check((const uint8_t *)text + at, end - at))
+                return false;
+        }
+        at = end;
+    }
+    return true;
+}
+
 void text_add_repaired(Buf *buf, const char *text, size_t length) {
     add_characters(buf, text, length, true);
 }

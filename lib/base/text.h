@@ -21,6 +21,7 @@ size_t text_cut(const char *text, size_t length, size_t limit);
 
 /* Invalid UTF-8 becomes U+FFFD. */
 void text_add_repaired(Buf *buf, const char *text, size_t length);
+bool text_is_utf8(const char *text, size_t length);
 /* Safe for a terminal: repaired, and without control characters other than newline and tab. */
 void text_add_printable(Buf *buf, const char *text, size_t length);
 /* For what a person is to approve: control and invisible characters, but for newline and tab, as \u{200b}. */
