@@ -1,0 +1,144 @@
+"""An agent near its memory cap: new work is refused, and what was accepted finishes."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.support.model_server import Gate, call, calls, say
+from tests.support.swarm import agent, wait_for
+from tests.support.tool_calls import shell
+
+MB = 1_000_000
+SHELL = {"type": "shell"}
+
+
+def capped(name, mebibytes, **keys):
+    return agent(name, runtime={"resources": {"memory": f"{mebibytes}Mi"}}, context_window=20 * MB, **keys)
+
+
+def status(swarm):
+    return swarm.json("status")["agents"][0]
+
+
+def post(swarm, message, **fields):
+    return swarm.http.post("/invoke", json={"message": message, "detach": True, **fields})
+
+
+def set_limit(swarm, limit):
+    """Changes the cap without replacing the daemon."""
+    (path,) = swarm.home.glob(".agentfile/**/agents/dev/**/spec.json")
+    settings = json.loads(path.read_text())["settings"]
+    settings["limits"]["max_memory_bytes"] = limit
+    assert swarm.http.patch("/spec", json={"settings": settings}).status_code == 200
+
+
+def test_large_messages_are_refused_and_the_accepted_ones_finish(any_swarm, model):
+    swarm, gate = any_swarm, Gate()
+    model.on("dev", lambda request: say(gate, "read"))
+    swarm.up({"dev": capped("dev", 128)})
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda n: post(swarm, f"{n} words " * (10 * MB // 8)), range(8)))
+    refused = [reply for reply in replies if reply.status_code != 202]
+    assert 0 < len(refused) < len(replies)
+    for reply in refused:
+        assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
+        assert reply.json()["error"]["code"] == "out_of_memory" and "128 MiB" in reply.text
+    assert "out of memory" in swarm.ctl("status").stdout
+    assert "out of memory" in swarm.up().stderr and "out of memory" in swarm.logs()
+    gate.open()
+    for reply in replies:
+        assert reply in refused or swarm.wait(reply.json()["trace_id"])["result"] == "read"
+    wait_for(lambda: post(swarm, "words " * MB).status_code == 202, what="memory to be given back")
+    assert status(swarm)["restarts"] == 0
+
+
+def test_a_body_that_could_never_fit_is_too_large(swarm):
+    swarm.up({"dev": capped("dev", 32)})
+    long, dense = json.dumps({"message": "x" * 20 * MB}), '{"context": [' + "{}," * 300_000 + "{}]}"
+    for body in long, dense:
+        refusal = swarm.http.post("/invoke", content=body)
+        assert refusal.status_code == 413 and "the cap is 32 MiB" in refusal.text
+    unannounced = swarm.http.post("/invoke", content=(bytes(MB) for _ in range(30)))
+    assert unannounced.status_code in (413, 503) and "32 MiB" in unannounced.text
+    assert swarm.invoke()["status"] == "completed"
+
+
+def test_with_no_room_the_oldest_tree_goes_on_and_the_rest_wait(swarm, model):
+    gates = {name: Gate() for name in ["first", "second", "third"]}
+    last = Gate()
+
+    def answer(request):
+        if request.last_user == "help":
+            return say("helped")
+        if request.turn == 0:
+            return calls(
+                call("transfer_to_agent", agent="aide", message="go"), chunks=[gates[request.last_user]]
+            )
+        return say(last, "done")
+
+    model.on("dev", answer)
+    model.script("aide", [calls(call("transfer_to_agent", agent="dev", message="help")), say("passed on")])
+    swarm.up(
+        {"dev": capped("dev", 512, collaborators=["aide"]), "aide": agent("aide", collaborators=["dev"])}
+    )
+    first, second, third = (swarm.invoke(name, detach=True)["trace_id"] for name in gates)
+    for gate in gates.values():
+        gate.wait_reached()
+    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] * 13 // 10)
+    assert post(swarm, "fourth").status_code == 503
+    for gate in gates.values():
+        gate.open()
+
+    last.wait_reached()
+    for waiter in second, third:
+        (wait,) = wait_for(lambda waiter=waiter: swarm.run(waiter).get("waiting_for"))
+        assert wait["reason"] == "memory"
+    assert "2 runs waiting for memory" in swarm.ctl("status").stdout
+    assert len(model.requests("aide")) == 2 and model.requests("aide")[1].results[0].text.endswith("helped")
+    swarm.http.post(f"/runs/{second}/cancel")
+    last.open()
+    assert [swarm.wait(run)["status"] for run in (first, second, third)] == [
+        "completed",
+        "cancelled",
+        "completed",
+    ]
+
+
+def test_runs_that_outgrow_the_cap_together_all_finish(docker_swarm, model):
+    swarm, gate = docker_swarm, Gate()
+
+    def answer(request):
+        model.forget_requests()
+        thought = call("think", thought=f"{request.last_user} {request.turn} " + "words " * 40_000)
+        return calls(thought, chunks=[gate]) if request.turn < 5 else say("done")
+
+    model.on("dev", answer)
+    swarm.up({"dev": capped("dev", 48, toolsets=[{"type": "think"}])})
+    runs = [swarm.invoke(f"run {n}", detach=True)["trace_id"] for n in range(24)]
+    gate.open()
+    assert {swarm.wait(run, seconds=120)["status"] for run in runs} == {"completed"}
+    assert status(swarm)["restarts"] == 0
+
+
+def test_floods_of_output_keep_their_ends_within_the_cap(docker_swarm, model):
+    swarm = docker_swarm
+    flood = call("shell", cmd="echo start; yes a line of text | head -c 50000000; echo end", timeout=120)
+    model.script("dev", [calls(flood), say("done")])
+    swarm.up({"dev": capped("dev", 64, toolsets=[SHELL])})
+    runs = [swarm.invoke(detach=True, yolo=True)["trace_id"] for _ in range(5)]
+    assert {swarm.wait(run, seconds=120)["status"] for run in runs} == {"completed"}
+    results = [request.results[0].text for request in model.requests("dev") if request.turn]
+    assert len(results) == 5 and all(
+        text.startswith("start\n") and text.endswith("end\n") for text in results
+    )
+    assert status(swarm)["restarts"] == 0
+
+
+def test_an_agent_that_was_killed_for_memory_says_so(docker_swarm, model):
+    swarm = docker_swarm
+    swarm.up({"dev": capped("dev", 64, toolsets=[SHELL])})
+    assert "signal 9" in shell(swarm, model, "exec tail /dev/zero")
+    assert status(swarm)["out_of_memory"] is None, "only a tool was killed"
+    model.sequence("dev", [say(*["x" * MB] * 100), say("smaller")])
+    assert swarm.wait(swarm.invoke(detach=True)["trace_id"], seconds=60)["result"] == "smaller"
+    for said in swarm.ctl("status").stdout, swarm.up().stderr:
+        assert "dev ran out of memory and was killed" in said
