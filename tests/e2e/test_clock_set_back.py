@@ -1,11 +1,12 @@
 """The system's clock is set back by an hour in the middle of a run."""
 
+import shutil
 import subprocess
 
 import pytest
 
 from tests.support.model_server import Gate, call, calls, say
-from tests.support.swarm import ROOT, agent
+from tests.support.swarm import ROOT, SANITIZED_BIN, agent
 
 
 def durations(value):
@@ -16,13 +17,22 @@ def durations(value):
         yield from durations(item)
 
 
+def programs_with_shifted_clock(folder, switch):
+    """A daemon gets none of swarmctl's environment, so a script stands in for it."""
+    folder.mkdir()
+    library, source = folder / "shifted_clock.so", ROOT / "tests/support/shifted_clock.c"
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+    shutil.copy(SANITIZED_BIN / "swarmctl", folder)
+    variables = f"LD_PRELOAD={library} CLOCK_SET_BACK={switch}"
+    (folder / "agentd").write_text(f'#!/bin/sh\n{variables} exec {SANITIZED_BIN}/agentd "$@"\n')
+    (folder / "agentd").chmod(0o755)
+    return folder
+
+
 @pytest.mark.parametrize("restarts", [False, True])
-def test_durations_stay_true(swarm, model, tmp_path, restarts):
-    library, is_set_back, gate = tmp_path / "shifted_clock.so", tmp_path / "set-back", Gate()
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", ROOT / "tests/support/shifted_clock.c", "-o", library], check=True
-    )
-    swarm.env |= {"LD_PRELOAD": str(library), "CLOCK_SET_BACK": str(is_set_back)}
+def test_durations_stay_true(make_swarm, model, tmp_path, restarts):
+    is_set_back, gate = tmp_path / "set-back", Gate()
+    swarm = make_swarm(bin_dir=programs_with_shifted_clock(tmp_path / "bin", is_set_back))
     handoff = call("transfer_to_agent", agent="aide", message="go")
     model.script("lead", [calls(handoff, chunks=[gate]), say(0.2, "done")])
     swarm.up({"lead": agent("lead", collaborators=["aide"]), "aide": agent("aide")})

@@ -138,7 +138,7 @@ def test_an_agent_that_was_killed_for_memory_says_so(docker_swarm, model):
     swarm.up({"dev": capped("dev", 64, toolsets=[SHELL])})
     assert "signal 9" in shell(swarm, model, "exec tail /dev/zero")
     assert status(swarm)["out_of_memory"] is None, "only a tool was killed"
-    model.sequence("dev", [say(*["x" * MB] * 100), say("smaller")])
+    model.sequence("dev", [say(*["x" * 100_000] * 1000), say("smaller")])
     assert swarm.wait(swarm.invoke(detach=True)["trace_id"], seconds=60)["result"] == "smaller"
     for said in swarm.ctl("status").stdout, swarm.up().stderr:
         assert "dev ran out of memory and was killed" in said
