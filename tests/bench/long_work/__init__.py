@@ -14,6 +14,7 @@ from tests.support.swarm import RELEASE_BIN, ROOT
 
 CASES = {
     "length": length.long_run,
+    "levels": length.long_tree,
     "tree": storage.tree,
     "chat": storage.chat,
     "prune": pruning.prune,

@@ -7,16 +7,16 @@ import time
 
 from tests.bench import Figure
 from tests.bench.long_work import neighbours
-from tests.bench.long_work.trial import do, reset_peak_memory
+from tests.bench.long_work.trial import LEVELS, do, reset_peak_memory
 from tests.bench.rig import memory_mb
 
 SHORT_TURNS = 50
 
 
-def run_in_new_daemon(swarm, work, turns):
-    """Gives the run's id and the daemon's peak."""
+def run_in_new_daemon(swarm, work, turns, levels=("worker",)):
+    """Gives the top run's id and its daemon's peak."""
     swarm.ctl("restart")
-    pid, job = swarm.pid("worker"), work.job(turns)
+    pid, job = swarm.pid(levels[0]), work.job(turns, levels[1:])
     reset_peak_memory(pid)
     trace_id = do(swarm, job)
     assert job.summaries, "the run was never compacted"
@@ -89,3 +89,13 @@ def long_run(trial):
                 with reader(swarm, path):
                     times = neighbours.short_runs_ms(swarm, neighbours.for_seconds(seconds))
                 yield neighbours.slowdown(doing, times, undisturbed)
+
+
+def long_tree(trial):
+    turns = trial.sizes.long_turns
+    with trial.swarm(LEVELS) as (swarm, work):
+        usual_mb, long_mb = (
+            run_in_new_daemon(swarm, work, count, LEVELS)[1] for count in (turns // 10, turns)
+        )
+    what = f"peak memory of the agent two levels above a run of {turns:,} turns, against {turns // 10}"
+    yield Figure(what, long_mb, "MB", usual_mb, at_most=1.2)

@@ -5,9 +5,9 @@ import zlib
 from pathlib import Path
 
 from tests.bench import Figure
-from tests.bench.long_work.trial import do, stored_bytes
+from tests.bench.long_work.trial import LEVELS, do, stored_bytes
 
-LEVELS, QUESTION_BYTES = ["lead", "mid", "worker"], (200, 2400)
+QUESTION_BYTES = (200, 2400)
 
 
 def stored_when_down(swarm):

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tests.support.real_work import RealWork
 from tests.support.swarm import Swarm
 
+LEVELS = ["lead", "mid", "worker"]
+
 
 class Sizes(NamedTuple):
     long_turns: int
