@@ -1,4 +1,4 @@
-"""The conversion of the release's journals to format 2, when it is killed, slow, short of room or meets damage."""
+"""Converting the release's journals to format 2, despite kills, a full disk and damage."""
 
 import contextlib
 import itertools
