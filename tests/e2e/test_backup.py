@@ -14,6 +14,7 @@ from contextlib import closing
 import httpx
 import pytest
 
+from tests.support.journal import records_of
 from tests.support.model_server import say
 from tests.support.swarm import KEY, RELEASE_BIN, agent
 from tests.support.swarm_state import agent_dir, remains
@@ -81,7 +82,8 @@ def journal_in(archive, name, folder):
 
 
 def children(journal, kind):
-    records = (json.loads(body) for (body,) in journal.execute("SELECT body FROM records"))
+    (path,) = journal.execute("SELECT file FROM pragma_database_list WHERE name = 'main'").fetchone()
+    records = (record for _, record in records_of(path))
     return {record.get("child") or record["trace_id"] for record in records if record["type"] == kind}
 
 
