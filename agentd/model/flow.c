@@ -8,7 +8,7 @@
  * - Closing, after several failures in a row. Single probes then go out at growing intervals, and an answer
  *   to one opens it. A probe that hangs does not hold up the next.
  *
- * One or two calls that fail change nothing here, since the fault may lie in their requests. */
+ * One or two calls that keep failing change nothing here, since the fault may lie in their requests. */
 #include "agentd/model/flow.h"
 
 #include <math.h>
@@ -85,17 +85,17 @@ void flow_answered(Flow *flow, uint64_t request) {
 }
 
 static void slow_down(Flow *flow, double factor) {
-    flow->rate = MAX(MIN(flow->rate, 2 * flow->recent + 2) * factor,
-                     lowest_rate); /* it may have outgrown the demand */
+    double in_use = MIN(flow->rate, 2 * flow->recent + 2); /* the pace may have outgrown the demand */
+    flow->rate = MAX(in_use * factor, lowest_rate);
     flow->slowed_at = flow->sent;
     flow->is_searching = false;
 }
 
-static void note_throttle(Flow *flow, uint64_t request, unsigned failing_calls, uint64_t now_ms) {
-    flow->throttled_ms = now_ms;
+static void note_throttle(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t now_ms) {
     flow->recent = MAX(flow->recent - 1, 0);
-    if (!flow->rate && failing_calls < SEVERAL_CALLS)
+    if (fault->failing_calls < SEVERAL_CALLS && (!flow->rate || fault->is_repeat))
         return;
+    flow->throttled_ms = now_ms;
     if (!flow->rate)
         flow->paced_at = flow->slowed_at = flow->sent;
     if (request <= flow->paced_at) {
@@ -123,7 +123,7 @@ void flow_failed(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t 
     if (flow->window > REOPENED_WINDOW && fault->failing_calls >= SEVERAL_CALLS)
         flow->window--;
     if (fault->is_throttle)
-        note_throttle(flow, request, fault->failing_calls, now_ms);
+        note_throttle(flow, request, fault, now_ms);
     bool looks_down = are_all_failing || fault->asked_ms > LONG_WAIT_MS;
     if (!flow->is_closed && is_news && looks_down && fault->failing_calls >= SEVERAL_CALLS) {
         if (fault->is_throttle && request > flow->paced_at && are_all_failing)

@@ -31,6 +31,7 @@ typedef struct {
     bool is_throttle;
     int64_t asked_ms;       /* the wait that the provider asks for, or -1 */
     unsigned failing_calls; /* whose latest request to this model failed, this one included */
+    bool is_repeat;         /* its previous request failed too */
 } FlowFault;
 
 /* The earliest time for the next request, unless an answer comes first. */

@@ -218,9 +218,9 @@ void gate_note_fault(GatePass *pass, const Error *err, int64_t asked_ms) {
     if (!pass->request) /* a reply that broke off had been let in */
         return;
     uint64_t now = clock_monotonic_ms();
-    bool was_closed = gate->flow.is_closed;
+    bool was_closed = gate->flow.is_closed, is_repeat = pass->is_failing;
     set_failing(pass, true);
-    FlowFault fault = {failure_of(err) == FAILURE_RATE, asked_ms, gate->failing_calls};
+    FlowFault fault = {failure_of(err) == FAILURE_RATE, asked_ms, gate->failing_calls, is_repeat};
     flow_failed(&gate->flow, pass->request, &fault, now);
     pass->request = 0;
     error_free(gate->fault);

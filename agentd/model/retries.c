@@ -22,27 +22,23 @@ enum {
     MOST_ANNOUNCEMENTS = 8,
 };
 
-#define EACH_CANDIDATE(retries, candidate)                                                                   \
-    for (Candidate *candidate = (retries)->candidates; candidate < (retries)->candidates + (retries)->count; \
-         candidate++)
-
 static bool is_eligible(const Candidate *candidate) {
     const Retries *retries = candidate->retries;
-    return !candidate->is_given_up &&
-           (retries->stage == retries->count || candidate == &retries->candidates[retries->stage]);
+    return !candidate->is_given_up && (retries->stage == retries->candidates.count ||
+                                       candidate == &retries->candidates.items[retries->stage]);
 }
 
 static bool has_alternative(const Candidate *candidate) {
     const Retries *retries = candidate->retries;
-    if (retries->stage < retries->count)
-        EACH_CANDIDATE(retries, other)
-    if (other != candidate && !other->is_given_up)
-        return true;
+    if (retries->stage < retries->candidates.count)
+        EACH_OF(retries->candidates, other)
+            if (other != candidate && !other->is_given_up)
+                return true;
     return false;
 }
 
 static void end_turn(Retries *retries) {
-    retries->stage = MIN(retries->stage + 1, retries->count);
+    retries->stage = MIN(retries->stage + 1, retries->candidates.count);
 }
 
 static void set_fault(Candidate *candidate, const Error *err) {
@@ -68,14 +64,11 @@ static void give_up_waiting(Candidate *candidate) {
 /* The caller frees it; NULL if the provider holds nothing up. */
 static char *provider_wait(const Candidate *candidate) {
     const Gate *gate = candidate->pass.gate;
-    const Error *fault = candidate->fault;
-    bool is_paced = false;
-    if (candidate->pass.is_queued && gate->flow.is_closed)
-        fault = gate->fault;
-    else if (candidate->pass.is_queued && gate_is_at_rate_limit(gate))
+    bool is_queued = candidate->pass.is_queued, is_closed = is_queued && gate->flow.is_closed;
+    if (is_queued && !is_closed && gate_is_at_rate_limit(gate))
         return NULL;
-    else
-        is_paced = candidate->pass.is_queued && gate_is_restricted(gate);
+    bool is_paced = is_queued && !is_closed && gate_is_restricted(gate);
+    const Error *fault = is_closed ? gate->fault : candidate->fault;
     if (!is_paced && !(fault && failure_may_pass(failure_of(fault))))
         return NULL;
     AUTO(char) summary = is_paced ? xstrdup(THROTTLED_SUMMARY) : failure_summary(fault);
@@ -90,7 +83,7 @@ static void announce(void *self) {
     Retries *retries = self;
     AUTO_BUF message = {0};
     bool at_rate_limit = false;
-    EACH_CANDIDATE(retries, candidate) {
+    EACH_OF(retries->candidates, candidate) {
         AUTO(char) wait = is_eligible(candidate) ? provider_wait(candidate) : NULL;
         if (wait)
             buf_printf(&message, "%s%s", message.length ? ", or " : "", wait);
@@ -124,8 +117,8 @@ static void end_wait(Retries *retries) {
 
 static void leave_queues(Retries *retries) {
     timer_clear(&retries->wake);
-    EACH_CANDIDATE(retries, candidate)
-    gate_dequeue(&candidate->pass);
+    EACH_OF(retries->candidates, candidate)
+        gate_dequeue(&candidate->pass);
 }
 
 /* When the candidate is to be given up on if its gate goes on failing every call; never, if it does not. */
@@ -142,7 +135,7 @@ static void review(void *self) {
     Retries *retries = self;
     uint64_t now = clock_monotonic_ms(), wake_ms = now + (uint64_t)retries->patience.retry_ms;
     bool has_any = false;
-    EACH_CANDIDATE(retries, candidate) {
+    EACH_OF(retries->candidates, candidate) {
         if (!is_eligible(candidate))
             continue;
         uint64_t next_ms = candidate->due_ms > now ? candidate->due_ms : expiry_ms(candidate);
@@ -206,12 +199,12 @@ Op *retries_wait_start(Retries *retries, Then then) {
 }
 
 bool retries_try_now(Retries *retries) {
-    EACH_CANDIDATE(retries, candidate)
-    if (is_eligible(candidate) && candidate->due_ms <= clock_monotonic_ms() &&
-        gate_try_send(&candidate->pass)) {
-        retries->current = candidate;
-        return true;
-    }
+    EACH_OF(retries->candidates, candidate)
+        if (is_eligible(candidate) && candidate->due_ms <= clock_monotonic_ms() &&
+            gate_try_send(&candidate->pass)) {
+            retries->current = candidate;
+            return true;
+        }
     return false;
 }
 
@@ -240,15 +233,14 @@ static void plan_repeat(Candidate *candidate, const FailedRequest *request, uint
     uint64_t end_ms = candidate->failing_since_ms + patience_ms(candidate, candidate->fault);
     uint64_t asked_ms = (uint64_t)MAX(request->asked_ms, 0);
     candidate->broken_replies += request->had_output;
+    bool is_out_of_tries = most_repeats >= 0 ? candidate->repeats >= most_repeats
+                                             : candidate->broken_replies > BROKEN_REPLY_REPEATS;
     if (now >= end_ms) {
         give_up_waiting(candidate);
-    } else if (now + asked_ms > end_ms) {
+    } else if (now + asked_ms > end_ms || (is_out_of_tries && !is_loading)) {
         candidate->is_given_up = true;
     } else if (is_loading) {
         candidate->due_ms = now + LOADING_DELAY_MS;
-    } else if (most_repeats >= 0 ? candidate->repeats >= most_repeats
-                                 : candidate->broken_replies > BROKEN_REPLY_REPEATS) {
-        candidate->is_given_up = true;
     } else {
         bool is_as_asked = request->asked_ms >= 0 && candidate->repeats < PROMPT_REPEATS;
         uint64_t own_ms = is_as_asked ? 0 : backoff_ms(&backoff, (unsigned)candidate->repeats);
@@ -261,7 +253,7 @@ static void plan_repeat(Candidate *candidate, const FailedRequest *request, uint
 static bool keeps_turn(const Candidate *candidate, const FailedRequest *request) {
     const Retries *retries = candidate->retries;
     Failure failure = failure_of(candidate->fault);
-    if (candidate->is_given_up || failure == FAILURE_RATE || retries->stage + 1 >= retries->count)
+    if (candidate->is_given_up || failure == FAILURE_RATE || retries->stage + 1 >= retries->candidates.count)
         return false;
     if (request->asked_ms > LONGEST_WAIT_BEFORE_FALLBACK_MS)
         return false;
@@ -290,20 +282,20 @@ int64_t retries_note_failure(Retries *retries, const Error *err, const FailedReq
     if (!request->is_resent && !keeps_turn(candidate, request))
         end_turn(retries);
     int64_t delay_ms = -1;
-    EACH_CANDIDATE(retries, next)
-    if (is_eligible(next)) {
-        int64_t ms = next->due_ms > now ? (int64_t)(next->due_ms - now) : 0;
-        delay_ms = delay_ms < 0 ? ms : MIN(delay_ms, ms);
-    }
+    EACH_OF(retries->candidates, next)
+        if (is_eligible(next)) {
+            int64_t ms = next->due_ms > now ? (int64_t)(next->due_ms - now) : 0;
+            delay_ms = delay_ms < 0 ? ms : MIN(delay_ms, ms);
+        }
     return delay_ms;
 }
 
 Error *retries_error(const Retries *retries) {
     const Candidate *last = retries->current;
     AUTO_BUF others = {0};
-    EACH_CANDIDATE(retries, candidate)
-    if (candidate != last && candidate->fault)
-        buf_printf(&others, "%s: %s; ", candidate->model->label, candidate->fault->message);
+    EACH_OF(retries->candidates, candidate)
+        if (candidate != last && candidate->fault)
+            buf_printf(&others, "%s: %s; ", candidate->model->label, candidate->fault->message);
     return error_wrap(error_copy(last->fault), "%s%s", buf_text(&others), last->model->label);
 }
 
@@ -313,11 +305,11 @@ void retries_open(Retries *retries, Gates *gates, const Patience *patience, int6
     retries->patience = *patience;
     retries->patience.retry_ms = patience->retry_ms ?: DEFAULT_MODEL_RETRY_MS;
     retries->most_repeats = most_repeats;
-    retries->candidates = xalloc(capacity * sizeof(Candidate));
+    retries->candidates.items = xalloc(capacity * sizeof(Candidate));
 }
 
 void retries_add(Retries *retries, const Model *model, bool is_counted, uint64_t loading_ms) {
-    Candidate *candidate = &retries->candidates[retries->count++];
+    Candidate *candidate = &retries->candidates.items[retries->candidates.count++];
     *candidate = (Candidate){
         .pass.on_leave = left_queue, .retries = retries, .model = model, .loading_ms = loading_ms};
     candidate->is_known = text_is(retries->patience.known_model, model->label);
@@ -326,9 +318,9 @@ void retries_add(Retries *retries, const Model *model, bool is_counted, uint64_t
 
 void retries_close(Retries *retries) {
     end_wait(retries);
-    EACH_CANDIDATE(retries, candidate) {
+    EACH_OF(retries->candidates, candidate) {
         gate_pass_close(&candidate->pass);
         error_free(candidate->fault);
     }
-    free(retries->candidates);
+    free(retries->candidates.items);
 }

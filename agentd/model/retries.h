@@ -25,9 +25,8 @@ struct Retries {
     Gates *gates;
     Patience patience;
     int64_t most_repeats; /* for each model, or -1 */
-    Candidate *candidates;
-    size_t count;
-    size_t stage;       /* the one whose turn it is; `count` once each has had its turn */
+    LIST_OF(Candidate) candidates;
+    size_t stage;       /* the one whose turn it is; their count once each has had its turn */
     Candidate *current; /* asked last */
 
     Op *waiter;

@@ -27,13 +27,13 @@ typedef struct {
 static void ask_next(Turn *turn);
 
 static size_t current_index(const Turn *turn) {
-    return (size_t)(turn->retries.current - turn->retries.candidates);
+    return (size_t)(turn->retries.current - turn->retries.candidates.items);
 }
 
 /* Whether another of its models has failed in a way that would fail other threads too. */
 static bool saw_outage(const Turn *turn) {
-    for (size_t i = 0; i < turn->retries.count; i++) {
-        const Error *fault = i == current_index(turn) ? NULL : turn->retries.candidates[i].fault;
+    for (size_t i = 0; i < turn->retries.candidates.count; i++) {
+        const Error *fault = i == current_index(turn) ? NULL : turn->retries.candidates.items[i].fault;
         if (fault && failure_of(fault) != FAILURE_OVERFLOW && failure_of(fault) != FAILURE_UNUSABLE)
             return true;
     }
@@ -46,7 +46,7 @@ static void succeed(Turn *turn) {
     retries_note_answer(&turn->retries);
     if (saw_outage(turn)) {
         int64_t cooldown_ms = given->fallback->cooldown_ms < 0 ? COOLDOWN_MS : given->fallback->cooldown_ms;
-        size_t model_index = (turn->first_model + current_index(turn)) % turn->retries.count;
+        size_t model_index = (turn->first_model + current_index(turn)) % turn->retries.candidates.count;
         expiring_set(&given->client->cooldowns, given->model->label, (int64_t)model_index,
                      (uint64_t)cooldown_ms);
     }

@@ -153,4 +153,4 @@ def test_runs_from_before_and_after_a_change_share_the_new_rate_limit(swarm, mod
     began, before = time.monotonic(), len(model.requests("root"))
     wait_for(lambda: len(model.requests("root")) >= before + 12)
 
-    assert time.monotonic() - began > 0.9, "five may go at once, and then one each 0.2 s"
+    assert time.monotonic() - began > 1.8, "one goes each 0.2 s"

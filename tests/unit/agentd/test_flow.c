@@ -72,6 +72,7 @@ static double serve_all(const Provider *provider, uint64_t *seconds) {
             if (call->state == DONE || call->due_ms > now)
                 continue;
             if (call->state == SENT && call->is_refused) {
+                call->fault.is_repeat = call->is_failing;
                 call->fault.failing_calls = failing += !call->is_failing;
                 flow_failed(&flow, call->request, &call->fault, now);
                 *call =
@@ -147,6 +148,14 @@ static void one_or_two_failing_calls_hold_up_no_other(void **state) {
     }
 }
 
+static void one_call_that_is_always_throttled_does_not_lower_the_pace(void **state) {
+    Flow flow = {.rate = 10, .throttled_ms = START_MS};
+    FlowFault fault = {.is_throttle = true, .asked_ms = -1, .failing_calls = 1, .is_repeat = true};
+    for (uint64_t now = START_MS; now < START_MS + 30000; now += 1000)
+        flow_failed(&flow, flow_send(&flow, now), &fault, now);
+    assert_true(flow.rate == 10);
+}
+
 static void no_probe_goes_before_the_time_that_the_provider_names(void **state) {
     Flow flow = {0};
     FlowFault fault = {.is_throttle = true, .asked_ms = 30000, .failing_calls = 3};
@@ -157,7 +166,8 @@ static void no_probe_goes_before_the_time_that_the_provider_names(void **state) 
 static void a_probe_that_hangs_is_followed_by_another(void **state) {
     Flow flow = {0};
     while (!flow.is_closed)
-        flow_failed(&flow, flow_send(&flow, START_MS), &(FlowFault){false, -1, 3}, START_MS);
+        flow_failed(&flow, flow_send(&flow, START_MS), &(FlowFault){.asked_ms = -1, .failing_calls = 3},
+                    START_MS);
     for (int i = 0; i < 100; i++) {
         uint64_t now = flow_ready_ms(&flow);
         flow_send(&flow, now);
@@ -167,7 +177,8 @@ static void a_probe_that_hangs_is_followed_by_another(void **state) {
 
 static void a_pace_is_dropped_once_it_is_not_needed(void **state) {
     Flow flow = {0};
-    flow_failed(&flow, flow_send(&flow, START_MS), &(FlowFault){true, -1, 3}, START_MS);
+    flow_failed(&flow, flow_send(&flow, START_MS),
+                &(FlowFault){.is_throttle = true, .asked_ms = -1, .failing_calls = 3}, START_MS);
     flow_answered(&flow, flow_send(&flow, START_MS + 5000));
     assert_true(flow_ready_ms(&flow) > START_MS + 5000);
     flow_answered(&flow, flow_send(&flow, START_MS + 70000));
@@ -176,5 +187,6 @@ static void a_pace_is_dropped_once_it_is_not_needed(void **state) {
 
 UNIT_MAIN(TEST(every_call_is_answered_with_few_requests_and_little_delay),
           TEST(a_silent_server_soon_gets_all_of_a_burst), TEST(one_or_two_failing_calls_hold_up_no_other),
+          TEST(one_call_that_is_always_throttled_does_not_lower_the_pace),
           TEST(no_probe_goes_before_the_time_that_the_provider_names),
           TEST(a_probe_that_hangs_is_followed_by_another), TEST(a_pace_is_dropped_once_it_is_not_needed))
