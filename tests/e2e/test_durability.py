@@ -124,7 +124,7 @@ def test_a_child_that_stays_down_is_one_tool_error(docker_swarm, model):
 
 def test_a_run_survives_running_out_of_memory(docker_swarm, model):
     swarm = docker_swarm
-    model.sequence("solo", [say(*["x" * 1_000_000] * 100), say("smaller")])
+    model.sequence("solo", [say(*["x" * 100_000] * 1000), say("smaller")])
     swarm.up({"solo": {"runtime": {"provider": "openai", "model": "solo", "resources": {"memory": "24Mi"}}}})
     run = swarm.invoke(detach=True)
     assert swarm.wait(run["trace_id"], seconds=60)["result"] == "smaller"
