@@ -1,11 +1,14 @@
 /* A text is named by the id of its event in the child's stream, which the parent's record holds as its
  * cursor. One text that cannot be had fails no other. Each level gives the next a shorter time limit than its
- * own, so an agent that hangs is named by the one above it, and the texts of the agents between still arrive.
- */
+ * own, so an agent that hangs is named by the one above it, and the other agents' texts still arrive.
+ *
+ * Each level removes its own secrets from a message, as it did from the live text. So that no cut splits one,
+ * messages travel whole. */
 #include "agentd/run/child_texts.h"
 
 #include "agentd/run/events.h"
 #include "agentd/run/record_pages.h"
+#include "lib/base/redact.h"
 #include "lib/base/sequence.h"
 #include "lib/spec/peer.h"
 
@@ -26,7 +29,8 @@ EventText event_text_of(const Event *event, const Record *record) {
                                 .child_trace_id = xstrdup(record->child_event.trace_id ?: ""),
                                 .event_id = xstrdup(record->child_event.cursor ?: ""),
                                 .author = xstrdup(event->agent),
-                                .bytes = event->preview.bytes};
+                                .bytes = event->preview.bytes,
+                                .is_message = event->type == EVENT_MESSAGE};
     return text;
 }
 
@@ -69,7 +73,8 @@ void text_fetcher_add(TextFetcher *fetcher, EventText *text) {
     if (source->fault)
         return;
     *LIST_ADD(fetcher->batch) = text;
-    fetcher->batch_bytes += MIN(source->bytes, fetcher->max_bytes ?: SIZE_MAX);
+    bool is_cut = fetcher->max_bytes && !source->is_message;
+    fetcher->batch_bytes += is_cut ? MIN(source->bytes, fetcher->max_bytes) : source->bytes;
 }
 
 bool text_fetcher_is_full(const TextFetcher *fetcher) {
@@ -102,8 +107,9 @@ static void fetch_clear(void *self) {
 static void take_text(Fetch *fetch, EventText *text, const json_t *given, const Error *err) {
     TextSource *source = text->source;
     if (json_is_string(given)) {
+        json_t *whole = source->is_message ? redact_json(given) : json_share(given);
         event_text_clear(text);
-        text->value = json_share(given);
+        text->value = whole;
         return;
     }
     source->fault = err ? xformat("agent %s did not give them: %s", source->child_agent, err->message)
@@ -211,7 +217,8 @@ static void take_if_wanted(const Event *event, void *user) {
     EACH_OF(serving->wanted, wanted)
         if (wanted->after.record == serving->record->index && wanted->after.event == serving->visited) {
             wanted->text = event_text_of(event, serving->record);
-            cut_text(&wanted->text, serving->fetcher.max_bytes);
+            if (event->type != EVENT_MESSAGE)
+                cut_text(&wanted->text, serving->fetcher.max_bytes);
             text_fetcher_add(&serving->fetcher, &wanted->text);
         }
 }

@@ -4,6 +4,7 @@
 #include "agentd/run/event.h"
 #include "agentd/run/link.h"
 #include "agentd/run/live_text.h"
+#include "lib/base/redact.h"
 #include "lib/spec/peer.h"
 
 enum {
@@ -82,8 +83,11 @@ static void take_text_event(PeerLink *link, const Event *event) {
     Run *run = link->base.run;
     const char *id = event->message.id;
     LiveText *live = live_text_find(run, id);
-    if (event->type == EVENT_MESSAGE) /* the child itself has only a preview of it */
-        record_event(link, event);
+    if (event->type == EVENT_MESSAGE) { /* the child itself has only a preview of it */
+        AUTO(json_t) json = redact_json(event->json);
+        Event preview = event_from_json(json);
+        record_event(link, &preview);
+    }
     if (!live) {
         if (event->type == EVENT_MESSAGE_START)
             live_text_open(run, link->base.child, id, event->agent, event->trace_id);

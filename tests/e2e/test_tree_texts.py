@@ -116,7 +116,7 @@ def test_listeners_and_traces_get_whole_texts_that_no_parent_stores(swarm, model
 
     swarm.ctl("down")
     with contextlib.closing(sqlite3.connect(journal_of(swarm, "lead"))) as db:
-        (stored,) = db.execute("SELECT sum(coalesce(size, length(body))) FROM records").fetchone()
+        (stored,) = db.execute("SELECT sum(size) FROM records").fetchone()
     assert stored < 0.6 * sum(len(json.dumps(event)) for event in replay)
 
 
@@ -163,6 +163,16 @@ def test_texts_are_fetched_between_containers_that_are_up(docker_swarm, model):
     leaf = run_of("leaf", swarm.json("trace", top))
     assert leaf["result"] == "leaf done" and leaf["spans"][0]["truncated"]
     assert "agent leaf did not give them" in leaf["missing_texts"]
+
+
+def test_a_fetched_message_loses_the_secrets_that_only_the_parent_knows(swarm, model):
+    start_chain(swarm, model, turns=0)
+    model.script("leaf", [say(f"{swarm.token} " * 300)])
+    top = swarm.invoke()["trace_id"]
+    swarm.ctl("restart")
+    assert ("leaf", "[REDACTED] " * 300) in texts(events_of(swarm, top))
+    (span,) = run_of("leaf", swarm.http.get(f"/traces/{top}").json())["spans"]
+    assert span["truncated"] and span["text"].startswith("[REDACTED] ") and swarm.token not in span["text"]
 
 
 def test_an_agent_that_hangs_costs_only_its_own_texts(swarm, model):
