@@ -56,7 +56,7 @@ void text_fetcher_skip(TextFetcher *fetcher, const char *agent, const char *faul
     fetcher->unreachable = fetcher->unreachable ?: json_object();
     jset(fetcher->unreachable, agent,
          json_pack("{s:o, s:I}", "fault", json_text(fault), "until_ms",
-                   (json_int_t)(clock_monotonic_ms() + SKIP_MS)));
+                   (json_int_t)clock_monotonic_ms() + SKIP_MS));
 }
 
 static const char *known_fault(const TextFetcher *fetcher, const char *agent) {

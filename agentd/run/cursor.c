@@ -248,7 +248,7 @@ static void tell_of_fault(Reading *reading, const TextSource *source) {
                                               .agent = cursor->run->state.agent,
                                               .trace_id = cursor->run->trace_id,
                                               .at_ms = now_ms(reading),
-                                              .notice = {"missing_texts", message}}));
+                                              .notice = {.code = "missing_texts", .message = message}}));
 }
 
 static void send_fetched(Reading *reading, const Event *preview, EventText *text) {

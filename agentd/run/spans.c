@@ -118,7 +118,8 @@ static RunSpan *close_span(SpanList *list, const char *id, int64_t at_ms, const 
 static RunSpan *open_span(SpanList *list, const char *id, SpanKind kind, const char *name, int64_t at_ms) {
     list->open = list->open ?: json_object();
     close_span(list, id, at_ms, NULL); /* one that lost its id would hold back all later spans */
-    jset(list->open, id, json_integer((json_int_t)(list->taken + list->spans.count)));
+    size_t index = list->taken + list->spans.count;
+    jset(list->open, id, json_integer((json_int_t)index));
     return begin_span(list, (RunSpan){.id = xstrdup(id)}, kind, name, at_ms);
 }
 
