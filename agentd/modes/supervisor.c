@@ -20,6 +20,7 @@
 
 #include "agentd/launch/launch.h"
 #include "lib/base/backoff.h"
+#include "lib/base/cgroup.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
 
@@ -36,7 +37,8 @@ typedef struct {
     const json_t *args;
     pid_t pid;                /* 0 while it is not running */
     uint64_t born_ms, due_ms; /* `due_ms`: when to start it, or to kill it if it runs; 0 for never */
-    int64_t started_unix_ms;
+    int64_t started_unix_ms, out_of_memory_unix_ms;
+    int64_t oom_kills; /* its cgroup's count when it started */
     int starts, quick_exits, failed_starts, exit_status;
     bool asked_to_stop;
 } Child;
@@ -56,6 +58,8 @@ static void write_status(const Supervisor *self) {
         json_pack("{s:o*, s:I, s:i, s:o*}", "pid", daemon->pid ? json_integer(daemon->pid) : NULL,
                   "started_ms", (json_int_t)daemon->started_unix_ms, "restarts", MAX(daemon->starts - 1, 0),
                   "exit_status", daemon->pid ? NULL : json_integer(daemon->exit_status));
+    if (daemon->out_of_memory_unix_ms)
+        jset(status, "out_of_memory_ms", json_integer(daemon->out_of_memory_unix_ms));
     AUTO(char) text = json_compact(status);
     AUTO(char) padded = xformat("%-*s", STATUS_BYTES, text);
     if (pwrite(self->status, padded, STATUS_BYTES, 0) < 0)
@@ -114,6 +118,7 @@ static _Noreturn void run_child(const Supervisor *self, const Child *child, pid_
 }
 
 static void start(Supervisor *self, Child *child) {
+    child->oom_kills = cgroup_oom_kills();
     pid_t supervisor = getpid(), pid = fork();
     if (!pid)
         run_child(self, child, supervisor);
@@ -158,8 +163,12 @@ static void ended(Supervisor *self, Child *child, int status) {
     if (child->asked_to_stop)
         return;
 
+    bool is_out_of_memory = signalled && WTERMSIG(status) == SIGKILL && cgroup_oom_kills() > child->oom_kills;
+    if (is_out_of_memory)
+        child->out_of_memory_unix_ms = clock_unix_ms();
     bool gives_up = child->exit_status == EXIT_CANNOT_RUN || child->failed_starts >= MAX_FAILED_STARTS;
-    log_warn(NULL, "%s %s %d; %s", child == self->children ? "the daemon" : "a sidecar",
+    log_warn(NULL, "%s %s%s %d; %s", child == self->children ? "the daemon" : "a sidecar",
+             is_out_of_memory ? "ran out of memory and " : "",
              signalled ? "was killed by signal" : "exited with status",
              signalled ? WTERMSIG(status) : child->exit_status,
              gives_up ? "it cannot start, so it stays down" : "starting it again");

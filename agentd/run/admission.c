@@ -59,7 +59,7 @@ void admission_free(Admission *admission) {
 }
 
 static bool is_at_work(const Run *run) {
-    return !run->state.end && run->state.status != RUN_WAITING && run->queue.has_turn;
+    return !run->state.end && run->state.status != RUN_WAITING && !run->awaits_load && thread_is_next(run);
 }
 
 /* In a tree, a run that has children comes after those that have none, as it may be waiting for them. */
@@ -70,7 +70,7 @@ static bool comes_before(const Run *run, const Run *other) {
     return (order ?: strcmp(run->trace_id, other->trace_id)) < 0;
 }
 
-static int64_t bytes_for_results(const Run *run) {
+static int64_t bytes_for_results(Run *run) {
     return (int64_t)run->state.calls_left * RESULT_BYTES;
 }
 
@@ -111,14 +111,7 @@ static Admission *admission_of(const Agent *agent) {
 static bool would_lead(Admission *admission, const char *root) {
     if (!*admission->lead_tree.text)
         survey(admission);
-    if (!*admission->lead_tree.text) {
-        /* One that has not had its thread's turn yet is about to lead. */
-        EACH_ENTRY(Run, registry_live_runs(admission->agent), run)
-            if (!run->state.end && run->state.status != RUN_WAITING && !root)
-                return false;
-        return true;
-    }
-    return root && strcmp(root, admission->lead_tree.text) <= 0;
+    return !*admission->lead_tree.text || (root && strcmp(root, admission->lead_tree.text) <= 0);
 }
 
 Error *admission_check_new(Agent *agent, const char *root_trace_id, size_t text_bytes) {
@@ -220,10 +213,6 @@ bool admission_may_call_model(Run *run) {
     return may_step(run, bytes_for_model);
 }
 
-static int64_t bytes_for_tools(Run *run) {
-    return bytes_for_results(run);
-}
-
 bool admission_may_call_tools(Run *run) {
-    return may_step(run, bytes_for_tools);
+    return may_step(run, bytes_for_results);
 }

@@ -5,8 +5,9 @@
 /* A machine with both has the memory controller in version 1. */
 static const CgroupVersion versions[] = {
     {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-     "\ntotal_inactive_file ", "\ntotal_active_file "},
-    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file "},
+     "\ntotal_inactive_file ", "\ntotal_active_file ", "memory.oom_control"},
+    {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file ",
+     "memory.events"},
 };
 
 char *cgroup_find(const char *process, const CgroupVersion **version) {
@@ -23,6 +24,17 @@ char *cgroup_find(const char *process, const CgroupVersion **version) {
         return xformat("%s%.*s", versions[i].mount, length > 1 ? length : 0, group);
     }
     return NULL;
+}
+
+int64_t cgroup_oom_kills(void) {
+    const CgroupVersion *version = NULL;
+    AUTO(char) folder = cgroup_find("/proc/self", &version);
+    if (!folder)
+        return 0;
+    AUTO(char) path = path_join(access(folder, F_OK) == 0 ? folder : version->mount, version->events);
+    AUTO_BUF text = {0};
+    error_free(file_read(path, MIB, &text));
+    return cgroup_stat(buf_text(&text), "\noom_kill ");
 }
 
 int64_t cgroup_stat(const char *text, const char *key) {

@@ -7,8 +7,9 @@
 
 /* {programs: [[argument]], …}: agentd command lines, the daemon's first and then its sidecars'. */
 #define SUPERVISOR_LAUNCH "launch.json"
-/* {pid?, started_ms, restarts, exit_status?} of the daemon. The supervisor holds a POSIX lock on this file
- * for as long as it lives, so the lock, unlike a saved pid, always names the right process. */
+/* {pid?, started_ms, restarts, exit_status?, out_of_memory_ms?} of the daemon. The supervisor holds a POSIX
+ * lock on this file for as long as it lives, so the lock, unlike a saved pid, always names the right process.
+ */
 #define SUPERVISOR_STATUS "status.json"
 #define SUPERVISOR_LOG "log"
 #define SUPERVISOR_OLD_LOG "log.1"
