@@ -121,8 +121,9 @@ typedef struct {
 } Invocation;
 
 static Id digest_of(const json_t *body) {
-    AUTO(char) text = json_dumps(body, JSON_COMPACT | JSON_SORT_KEYS | json_exact_reals(body));
-    return id_hash_text(text);
+    AUTO_BUF text = {0};
+    buf_json_sorted(&text, body);
+    return id_hash(text.data, text.length);
 }
 
 static Error *submit(const Invocation *invocation, Run **out) {

@@ -7,6 +7,7 @@
 #include "agentd/model/client.h"
 #include "agentd/run/admission.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/resume.h"
 #include "agentd/store/pruning.h"
 #include "agentd/telemetry/telemetry.h"
 #include "agentd/toolhost/isolation.h"
@@ -70,7 +71,7 @@ static Error *serve(const Launch *launch) {
     Server *server = NULL;
     err = server_open(&(ServerOptions){agent, agent->store, spec, spec_file, listener}, &server);
     err = err ?: AWAIT(NULL, agent_recall_rate_limit_start(agent, AWAITED));
-    err = err ?: AWAIT(NULL, registry_resume_start(agent, AWAITED));
+    err = err ?: AWAIT(NULL, resume_start(agent, AWAITED));
     err = err ?: server_listen(server);
     if (!err) {
         log_info(NULL, "%s is ready, on the model %s", agent->name, agent->settings->model->label);

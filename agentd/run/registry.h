@@ -4,8 +4,6 @@
 
 #include "agentd/run/run.h"
 
-#include "agentd/run/resume.h"
-#define registry_resume_start resume_start
 /* Stops all work without recording anything, so that the next daemon resumes it. */
 void registry_halt(Agent *agent);
 
