@@ -2,7 +2,7 @@
  * - Free pages are given back a few at a time, and before more are freed: SQLite searches its whole list of
  * them for each.
  * - Nothing is changed while a backup has the file pinned, as the log would grow by all of it.
- * - While runs are committing, the batches have at most a fifth of the commit thread's time. */
+ * - While runs are committing, the batches have about a fifth of the commit thread's time. */
 #include "agentd/store/batches.h"
 
 #include "agentd/store/reserve.h"

@@ -150,7 +150,7 @@ static Error *fold_moved_record(Database *db, Conversion *conversion) {
     return was_moved_unreadable ? NULL : MOVE(err);
 }
 
-/* A body that is not a JSON object is copied as it is. */
+/* A body that is not a JSON object is copied as it is, up to any zeros. */
 static void add_record(Conversion *conversion, int64_t id, const char *body, size_t length) {
     Move *move = &conversion->batch[conversion->batch_count++];
     AUTO(json_t) record = json_loadb(body, length, JSON_ALLOW_NUL, NULL);
@@ -159,7 +159,8 @@ static void add_record(Conversion *conversion, int64_t id, const char *body, siz
         fold(conversion, record);
         packed_json_init(&move->record, record);
     } else {
-        buf_puts(&move->record.body, length && *body ? body : "?");
+        size_t kept = strnlen(body, length);
+        buf_add(&move->record.body, kept ? body : "?", MAX(kept, 1));
         move->record.size = length;
     }
     conversion->batch_bytes += length;
@@ -184,7 +185,8 @@ static Error *read_record(Database *db, Conversion *conversion) {
                         "ii", run->next_id, record_id(run->number, UINT32_MAX));
     bool is_found = rows_next(&found);
     if (is_found) {
-        const char *body = (const char *)sqlite3_column_text(found.row, 1);
+        /* Unlike text, bytes come without a copy, which could fail and pass for an empty record. */
+        const char *body = sqlite3_column_blob(found.row, 1);
         add_record(conversion, sqlite3_column_int64(found.row, 0), body ?: "",
                    (size_t)sqlite3_column_bytes(found.row, 1));
     }

@@ -16,6 +16,7 @@ import pytest
 
 from tests.support.journal import records_of
 from tests.support.model_server import say
+from tests.support.small_disk import noise
 from tests.support.swarm import KEY, RELEASE_BIN, agent
 from tests.support.swarm_state import agent_dir, remains
 from tests.support.teams import kill, shell, shell_agent, transfer
@@ -133,8 +134,8 @@ def test_a_snapshot_keeps_the_file_still_and_cannot_hold_runs_for_long(swarm, mo
     journal = agent_dir(swarm, "solo") / "state/journal.db"
 
     def fill_the_log():
-        for _ in range(5):
-            assert swarm.invoke("word " * 200_000)["status"] == "completed"
+        for seed in range(5):
+            assert swarm.invoke(noise(1_200_000, seed))["status"] == "completed"
 
     abandoned = swarm.http.post("/snapshots").json()["id"]
     with pytest.raises(httpx.ReadTimeout):

@@ -1,8 +1,6 @@
 """What a prune takes of the disk, and what it leaves there."""
 
-import base64
 import contextlib
-import random
 import sqlite3
 from pathlib import Path
 
@@ -12,18 +10,13 @@ from tests.e2e.test_durability import strace
 from tests.support.engine import Engine
 from tests.support.journal import check_blobs, journal_of, records_of
 from tests.support.model_server import call, calls, say
-from tests.support.small_disk import small_disk
+from tests.support.small_disk import noise, small_disk
 from tests.support.swarm import agent, wait_for
 from tests.support.swarm_state import agent_dir
 from tests.support.teams import transfer
 
 MB = 1 << 20
 PRUNE = ("prune", "--older-than", "0s")
-
-
-def noise(size, seed):
-    """Text that hardly compresses."""
-    return base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()
 
 
 def state_folder(swarm, name):
@@ -116,8 +109,7 @@ def fill_with_runs(swarm):
     raise AssertionError("the disk did not fill")
 
 
-def test_it_works_once_runs_have_filled_the_disk(any_swarm, model):
-    swarm = any_swarm
+def fill_the_disk_and_prune(swarm, model):
     start_solo(swarm, model)
     swarm.ctl("down")
     with small_disk(state_folder(swarm, "solo"), 20) as disk:
@@ -129,6 +121,10 @@ def test_it_works_once_runs_have_filled_the_disk(any_swarm, model):
         assert len(stored(swarm, "solo")) < 2 * MB
         assert disk.free_bytes() < 12 * MB, "the reserve is not back"
         swarm.ctl("down")
+
+
+def test_it_works_once_runs_have_filled_the_disk(swarm, model):
+    fill_the_disk_and_prune(swarm, model)
 
 
 def test_a_record_larger_than_the_reserve_is_pruned_after_a_start_on_a_full_disk(swarm, model):

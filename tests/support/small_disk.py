@@ -1,12 +1,19 @@
 """A file system of a few megabytes, to fill."""
 
+import base64
 import contextlib
 import errno
 import os
+import random
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
+
+
+def noise(size, seed):
+    """Text that takes up room, as it hardly compresses."""
+    return base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()
 
 
 class SmallDisk:
