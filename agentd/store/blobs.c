@@ -27,5 +27,6 @@ Error *blob_read(Database *db, int64_t id, Buf *out) {
     const void *frame = rows_next(&found) ? sqlite3_column_blob(found.row, 0) : NULL;
     bool is_read = frame && decompress_frame(frame, (size_t)sqlite3_column_bytes(found.row, 0), NULL,
                                              BLOB_MAX_BYTES, out);
-    return rows_end(&found) ?: is_read ? NULL : database_unreadable(db);
+    Error *err = rows_end(&found);
+    return err || is_read ? err : database_unreadable(db);
 }

@@ -12,7 +12,7 @@
 /* A page that skips records by type still looks at no more than this many. */
 enum { PAGE_BYTES = 256 * 1024, PAGE_ROWS = 4096 };
 enum { COLUMN_ID, COLUMN_TYPE, COLUMN_SIZE, COLUMN_BLOBS, COLUMN_BODY };
-/* Part of the format. */
+/* Part of the format: journals on disk depend on it. */
 enum { COMPRESSED_FROM = 24 };
 
 #define SELECT_RECORDS "SELECT id, type, size, blobs, body FROM records "
@@ -37,22 +37,32 @@ static Error *read_dictionary(Database *db, int64_t id, Buf *out) {
 }
 
 Error *record_write(Database *db, int64_t id, const char *type, const PackedJson *json) {
-    static const char insert[] = "INSERT INTO records VALUES (?, coalesce(?, ''), ?, ?, ?)";
     bool is_compressed = index_of(id) >= COMPRESSED_FROM && !text_is(type, "ended");
     AUTO_BUF ids = {0};
     AUTO_BUF dictionary = {0};
     AUTO_BUF frame = {0};
-    Error *err = packed_json_save(db, json, &ids)
-                     ?: is_compressed ? read_dictionary(db, id, &dictionary)
-                                      : NULL;
+    Error *err = packed_json_save(db, json, &ids);
+    if (!err && is_compressed)
+        err = read_dictionary(db, id, &dictionary);
     if (err)
         return err;
-    if (!is_compressed)
-        return database_query(db, NULL, insert, "isiss", id, type, (int64_t)json->size, ids.data,
-                              json->body.data);
-    compress_frame(json->body.data, json->body.length, &dictionary, &frame);
-    return database_query(db, NULL, insert, "isisb", id, type, (int64_t)json->size, ids.data, frame.data,
-                          frame.length);
+    /* Bound in place, as copying them would be a fair part of a short run's cost. */
+    Rows insert = database_select(db, "INSERT INTO records VALUES (?, ?, ?, ?, ?)", "");
+    if (insert.err)
+        return rows_end(&insert);
+    sqlite3_bind_int64(insert.row, 1 + COLUMN_ID, id);
+    sqlite3_bind_text(insert.row, 1 + COLUMN_TYPE, type ?: "", -1, SQLITE_STATIC);
+    sqlite3_bind_int64(insert.row, 1 + COLUMN_SIZE, (int64_t)json->size);
+    sqlite3_bind_text(insert.row, 1 + COLUMN_BLOBS, ids.data, -1, SQLITE_STATIC);
+    if (is_compressed) {
+        compress_frame(json->body.data, json->body.length, &dictionary, &frame);
+        sqlite3_bind_blob64(insert.row, 1 + COLUMN_BODY, frame.data, frame.length, SQLITE_STATIC);
+    } else {
+        sqlite3_bind_text64(insert.row, 1 + COLUMN_BODY, json->body.data, json->body.length, SQLITE_STATIC,
+                            SQLITE_UTF8);
+    }
+    rows_next(&insert);
+    return rows_end(&insert);
 }
 
 /* Reads the current row of SELECT_RECORDS. `dictionary` is read if it is needed and still empty. */
@@ -115,7 +125,8 @@ static Error *read_range(Database *db, Paging *paging, size_t from, size_t end) 
 static Error *check_exists(Database *db, int64_t number) {
     Rows run = database_select(db, "SELECT 1 FROM runs WHERE number = ?", "i", number);
     bool exists = rows_next(&run);
-    return rows_end(&run) ?: exists ? NULL : error_new(ERR_NOT_FOUND, "the run has been pruned");
+    Error *err = rows_end(&run);
+    return err || exists ? err : error_new(ERR_NOT_FOUND, "the run has been pruned");
 }
 
 Error *records_read(Database *db, const RecordPage *page, json_t *found, size_t *bytes, size_t *next) {
@@ -150,16 +161,16 @@ static Error *add_record(Database *db, json_t *summary, const char *key, int64_t
     Error *err =
         record_read(db, id, &(UnpackLimits){omitted, cut, SUMMARY_MESSAGE_BYTES}, &(size_t){0}, &record);
     jset(summary, key, record);
-    return err ?: record ? NULL : database_unreadable(db);
+    return err || record ? err : database_unreadable(db);
 }
 
 Error *summary_read(Database *db, int64_t number, bool whole_message, json_t **out) {
     AUTO(json_t) rows = NULL;
     Error *err = database_query(
         db, &rows,
-        "SELECT number, ended_record & 0xffffffff AS end_index, unsettled, load_attempts, later AS "
-        "later_json,"
-        " (SELECT max(id) + 1 & 0xffffffff FROM records WHERE id < number + 1 << 32) AS record_count"
+        "SELECT number, ended_record & 0xffffffff AS end_index, unsettled, load_attempts,"
+        " later AS later_json,"
+        " (SELECT (max(id) & 0xffffffff) + 1 FROM records WHERE id < (number + 1) << 32) AS record_count"
         " FROM runs WHERE number = ?",
         "i", number);
     json_t *summary = json_array_get(rows, 0);
