@@ -2,9 +2,11 @@
 
 import contextlib
 import sqlite3
+import time
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.e2e.test_durability import strace
 from tests.support.engine import Engine
@@ -70,26 +72,17 @@ def test_a_text_stays_for_as_long_as_any_run_has_it(swarm, model):
     ]
 
 
-def prune_until_sync(swarm, nth):
-    """Kills the daemon there, and takes the swarm down."""
-    kill = ["-e", "fdatasync", "-e", f"inject=fdatasync:signal=KILL:when={nth}"]
-    with strace(swarm.pid("solo"), swarm.dir / "log", *kill):
-        swarm.ctl(*PRUNE, status=None)
-    swarm.ctl("down")
-
-
 def test_the_next_prune_finishes_one_that_was_killed(swarm, model):
     start_solo(swarm, model)
     for turn in range(4):
         swarm.invoke(noise(50_000, turn), thread_id="k")
-    for nth in range(1, 9):
-        prune_until_sync(swarm, nth)
-        with contextlib.closing(sqlite3.connect(journal := journal_of(swarm, "solo"))) as db:
-            (runs,) = db.execute("SELECT count(*) FROM runs").fetchone()
-        if runs < 4:
-            break
-        swarm.up()
-    assert (runs, check_blobs(journal)) == (0, 4)
+    journal = journal_of(swarm, "solo")
+    # The step that removes top runs, whose first sync is that of the thread's removal.
+    kill = ["-P", f"{journal}-wal", "-e", "fdatasync", "-e", "inject=fdatasync:signal=KILL:when=1"]
+    with strace(swarm.pid("solo"), swarm.dir / "log", *kill), pytest.raises(httpx.TransportError):
+        swarm.http.post("/sweep", json={"step": 1, "before_ms": int(time.time() * 1000) + 1})
+    swarm.ctl("down")
+    assert check_blobs(journal) == 4
 
     swarm.up()
     swarm.invoke("afresh", thread_id="k")

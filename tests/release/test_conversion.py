@@ -196,7 +196,7 @@ def test_damage_to_one_run_is_reported_and_costs_no_other(past, old, harm):
 
 def test_up_waits_for_a_long_conversion_and_says_so(past, old, tmp_path):
     log = with_journal(past, old).with_suffix(".db-wal")
-    slowly = [*injecting("fdatasync", "delay_enter=2s:when=1"), "-P", log, "--daemonize"]
+    slowly = [*injecting("fdatasync", "delay_enter=1300ms:when=1"), "-P", log, "--daemonize"]
     env = {**old.env, "ASAN_OPTIONS": old.env["ASAN_OPTIONS"] + ":detect_leaks=0"}  # a tracer rules that out
     with (said := tmp_path / "said").open("w") as out:
         up = old.command("up", "--runtime", "process", "--port", "0")
