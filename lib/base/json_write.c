@@ -5,7 +5,7 @@
 
 #include "lib/base/json_strings.h"
 
-enum { REAL_BYTES = 32 };
+enum { REAL_BYTES = 32, SHORT_BYTES = 40 };
 
 static void add_byte(Buf *buf, char byte) {
     if (buf->length + 1 >= buf->capacity)
@@ -24,14 +24,7 @@ static void add_escape(Buf *buf, unsigned char byte) {
     add_byte(buf, letters[byte]);
 }
 
-static void add_string(Buf *buf, const char *text, size_t length) {
-    AUTO_BUF repaired = {0};
-    if (!text_is_utf8(text, length)) {
-        text_add_repaired(&repaired, text, length);
-        text = repaired.data;
-        length = repaired.length;
-    }
-    buf_reserve(buf, length + length / 16 + 2);
+static void add_valid(Buf *buf, const char *text, size_t length) {
     add_byte(buf, '"');
     for (size_t at = 0; at < length;) {
         size_t size = json_plain_length(text + at, length - at);
@@ -41,6 +34,34 @@ static void add_string(Buf *buf, const char *text, size_t length) {
             add_escape(buf, (unsigned char)text[at++]);
     }
     add_byte(buf, '"');
+}
+
+/* Most strings are keys and ids, which one pass copies. False, with nothing added, for any other. */
+static bool add_short_ascii(Buf *buf, const char *text, size_t length) {
+    if (length > SHORT_BYTES)
+        return false;
+    char *out = buf_reserve(buf, length + 2);
+    for (size_t at = 0; at < length; at++) {
+        unsigned char byte = (unsigned char)text[at];
+        if (byte < ' ' || byte >= 0x80 || byte == '"' || byte == '\\')
+            return false;
+        out[at + 1] = (char)byte;
+    }
+    out[0] = out[length + 1] = '"';
+    buf->length += length + 2;
+    return true;
+}
+
+static void add_string(Buf *buf, const char *text, size_t length) {
+    if (add_short_ascii(buf, text, length))
+        return;
+    if (text_is_utf8(text, length)) {
+        add_valid(buf, text, length);
+        return;
+    }
+    AUTO_BUF repaired = {0};
+    text_add_repaired(&repaired, text, length);
+    add_valid(buf, repaired.data, repaired.length);
 }
 
 static void add_integer(Buf *buf, json_int_t value) {

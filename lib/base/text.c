@@ -65,18 +65,18 @@ static void add_characters(Buf *buf, const char *text, size_t length, bool contr
 
 /* Most text is ASCII, which can be passed over a word at a time. */
 bool text_is_utf8(const char *text, size_t length) {
-    for (size_t at = 0; at < length;) {
-        uint64_t word = EACH_BYTE(0x80);
-        if (length - at >= sizeof word)
+    for (size_t at = 0, end; at < length; at = end) {
+        for (uint64_t word; at + sizeof word <= length; at += sizeof word) {
             memcpy(&word, text + at, sizeof word);
-        size_t end = MIN(at + sizeof word, length);
-        if (word & EACH_BYTE(0x80)) {
-            while (end < length && text[end] & 0x80)
-                end++;
-            if (u8_check((const uint8_t *)text + at, end - at))
-                return false;
+            if (word & EACH_BYTE(0x80))
+                break;
         }
-        at = end;
+        while (at < length && !(text[at] & 0x80))
+            at++;
+        for (end = at; end < length && text[end] & 0x80;)
+            end++;
+        if (end > at && u8_check((const uint8_t *)text + at, end - at))
+            return false;
     }
     return true;
 }
