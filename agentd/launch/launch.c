@@ -1,6 +1,7 @@
 #include "agentd/launch/launch.h"
 
 #include <getopt.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -31,10 +32,20 @@ static void asked_to_stop(uint32_t number, void *flag) {
     *(bool *)flag = true;
 }
 
+/* The usual 8 MiB for each thread would count against a limit on data, used or not. */
+static void shrink_thread_stacks(void) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 2 * MIB);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
+
 const bool *launch_prepare_process(void) {
     static Watch signals[2];
     static bool stopping;
     umask(077);
+    shrink_thread_stacks();
     memory_watch_cgroups("");
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is one more way for the disk to be full */
     watch_signal(&signals[0], SIGTERM, asked_to_stop, &stopping);

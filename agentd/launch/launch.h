@@ -13,8 +13,8 @@ typedef struct {
 
 /* `launch` points into `argv`. */
 MUST_USE Error *launch_parse(int argc, char **argv, Launch *launch);
-/* Sets the umask and the signal handlers of a process that serves. The flag that it returns, which is for
- * loop_run_until(), is set by SIGTERM or SIGINT. */
+/* Sets the umask, the signal handlers and the use of memory of a process that serves. The flag that it
+ * returns, which is for loop_run_until(), is set by SIGTERM or SIGINT. */
 const bool *launch_prepare_process(void);
 
 /* `agentd NAME ARGS…` runs a mode in place of the daemon: TABLE_ROW(agentd_modes, my_mode). */

@@ -142,3 +142,14 @@ def test_an_agent_that_was_killed_for_memory_says_so(docker_swarm, model):
     assert swarm.wait(swarm.invoke(detach=True)["trace_id"], seconds=60)["result"] == "smaller"
     for said in swarm.ctl("status").stdout, swarm.up().stderr:
         assert "dev ran out of memory and was killed" in said
+
+
+def test_a_large_body_is_parsed_like_a_small_one(swarm, model):
+    swarm.up({"dev": agent("dev", context_window=MB)})
+    words = "naïve words\n" * 30_000
+    for depth, expected in (900, 200), (2000, 400), (100_000, 400):
+        body = f'{{"message": {json.dumps(words)}, "context": {{"a": {"[" * depth}{"]" * depth}}}}}'
+        assert swarm.http.post("/invoke", content=body).status_code == expected
+    assert model.requests("dev")[0].last_user.startswith(words)
+    broken = swarm.http.post("/invoke", content=json.dumps({"message": words})[:-1])
+    assert broken.status_code == 400 and "invalid JSON at line 1" in broken.text
