@@ -1,13 +1,11 @@
-/* No context is kept between calls, as one would be most of an idle agent's own memory. */
 #include "agentd/store/compression.h"
 
 #include <stdio.h>
 #include <zstd.h>
 
 enum { LEVEL = 3 };
-
-DEFINE_AUTO(ZSTD_CCtx, ZSTD_freeCCtx)
-DEFINE_AUTO(ZSTD_DCtx, ZSTD_freeDCtx)
+/* A compressor that has grown past this would be much of an idle agent's memory. */
+enum { KEPT_BYTES = 256 * 1024 };
 
 /* As in alloc.h. */
 static void abort_unless(bool has_memory) {
@@ -17,8 +15,13 @@ static void abort_unless(bool has_memory) {
     abort();
 }
 
-void compress_frame(const char *data, size_t length, const Buf *dictionary, Buf *out) {
-    AUTO(ZSTD_CCtx) context = ZSTD_createCCtx();
+void codec_clear(Codec *codec) {
+    ZSTD_freeCCtx(MOVE(codec->compressor));
+    ZSTD_freeDCtx(MOVE(codec->decompressor));
+}
+
+void codec_compress(Codec *codec, const char *data, size_t length, const Buf *dictionary, Buf *out) {
+    ZSTD_CCtx *context = codec->compressor = codec->compressor ?: ZSTD_createCCtx();
     abort_unless(context);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
@@ -28,13 +31,16 @@ void compress_frame(const char *data, size_t length, const Buf *dictionary, Buf 
     size_t size = ZSTD_compress2(context, buf_reserve(out, room), room, data, length);
     abort_unless(!ZSTD_isError(size)); /* with that much room, only memory can run out */
     buf_resize(out, out->length + size);
+    if (ZSTD_sizeof_CCtx(context) > KEPT_BYTES)
+        ZSTD_freeCCtx(MOVE(codec->compressor));
 }
 
-bool decompress_frame(const void *frame, size_t size, const Buf *dictionary, size_t max_bytes, Buf *out) {
+bool codec_decompress(Codec *codec, const void *frame, size_t size, const Buf *dictionary, size_t max_bytes,
+                      Buf *out) {
     unsigned long long length = ZSTD_getFrameContentSize(frame, size);
     if (length > max_bytes)
         return false;
-    AUTO(ZSTD_DCtx) context = ZSTD_createDCtx();
+    ZSTD_DCtx *context = codec->decompressor = codec->decompressor ?: ZSTD_createDCtx();
     abort_unless(context);
     if (ZSTD_decompress_usingDict(context, buf_reserve(out, length), length, frame, size,
                                   dictionary ? dictionary->data : NULL,

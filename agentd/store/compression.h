@@ -5,8 +5,15 @@
 
 #include "lib/base/base.h"
 
+/* What one thread keeps between calls, as setting it up costs more than a small frame. It starts zeroed. */
+typedef struct {
+    struct ZSTD_CCtx_s *compressor;
+    struct ZSTD_DCtx_s *decompressor;
+} Codec;
+void codec_clear(Codec *codec);
+
 /* These append to `out`. */
-void compress_frame(const char *data, size_t length, const Buf *dictionary, Buf *out);
+void codec_compress(Codec *codec, const char *data, size_t length, const Buf *dictionary, Buf *out);
 /* False if the frame is damaged, or holds more than `max_bytes`. */
-MUST_USE bool decompress_frame(const void *frame, size_t size, const Buf *dictionary, size_t max_bytes,
-                               Buf *out);
+MUST_USE bool codec_decompress(Codec *codec, const void *frame, size_t size, const Buf *dictionary,
+                               size_t max_bytes, Buf *out);

@@ -29,6 +29,7 @@ struct Database {
     const Schema *schema;
     sqlite3 *sqlite;
     Buf prepared; /* of Prepared, found by the address of their text */
+    Codec codec;
     size_t format;
     bool skips_syncs, is_pinned, has_readers, has_lost_commits;
     int log_pages;    /* as of the last commit; 0 after a checkpoint */
@@ -386,6 +387,10 @@ static Error *read_format(Database *db, size_t *format) {
     return NULL;
 }
 
+Codec *database_codec(Database *db) {
+    return &db->codec;
+}
+
 size_t database_format(const Database *db) {
     return db->format;
 }
@@ -470,6 +475,7 @@ void database_close(Database *db) {
     for (size_t i = 0; i < db->prepared.length / sizeof *all; i++)
         sqlite3_finalize(all[i].compiled);
     buf_clear(&db->prepared);
+    codec_clear(&db->codec);
     sqlite3_close(db->sqlite);
     free(db);
 }

@@ -1,6 +1,7 @@
 /* One SQLite connection, used synchronously and by one thread at a time. Private to agentd/store. */
 #pragma once
 
+#include "agentd/store/compression.h"
 #include "agentd/store/schema.h"
 #include "lib/base/base.h"
 
@@ -27,6 +28,8 @@ MUST_USE Error *database_open_reader(Database *writer, Database **out);
 void database_close(Database *db);
 DEFINE_AUTO(Database, database_close)
 
+/* For the thread that uses this connection. */
+Codec *database_codec(Database *db);
 /* The format that the file had when it was opened. */
 size_t database_format(const Database *db);
 

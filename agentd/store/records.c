@@ -7,8 +7,6 @@
 
 #include <sqlite3.h>
 
-#include "agentd/store/compression.h"
-
 /* A page that skips records by type still looks at no more than this many. */
 enum { PAGE_BYTES = 256 * 1024, PAGE_ROWS = 4096 };
 enum { COLUMN_ID, COLUMN_TYPE, COLUMN_SIZE, COLUMN_BLOBS, COLUMN_BODY };
@@ -55,7 +53,7 @@ Error *record_write(Database *db, int64_t id, const char *type, const PackedJson
     sqlite3_bind_int64(insert.row, 1 + COLUMN_SIZE, (int64_t)json->size);
     sqlite3_bind_text(insert.row, 1 + COLUMN_BLOBS, ids.data, -1, SQLITE_STATIC);
     if (is_compressed) {
-        compress_frame(json->body.data, json->body.length, &dictionary, &frame);
+        codec_compress(database_codec(db), json->body.data, json->body.length, &dictionary, &frame);
         sqlite3_bind_blob64(insert.row, 1 + COLUMN_BODY, frame.data, frame.length, SQLITE_STATIC);
     } else {
         sqlite3_bind_text64(insert.row, 1 + COLUMN_BODY, json->body.data, json->body.length, SQLITE_STATIC,
@@ -74,7 +72,8 @@ static Error *load_record(const Rows *rows, Buf *dictionary, const UnpackLimits 
                          ? NULL
                          : read_dictionary(rows->db, sqlite3_column_int64(row, COLUMN_ID), dictionary);
         const void *frame = sqlite3_column_blob(row, COLUMN_BODY);
-        if (err || !decompress_frame(frame, (size_t)sqlite3_column_bytes(row, COLUMN_BODY), dictionary,
+        if (err || !codec_decompress(database_codec(rows->db), frame,
+                                     (size_t)sqlite3_column_bytes(row, COLUMN_BODY), dictionary,
                                      MIN((size_t)sqlite3_column_int64(row, COLUMN_SIZE), INT32_MAX), &body))
             return err ?: database_unreadable(rows->db);
     } else {

@@ -115,6 +115,9 @@ static void a_snapshot_waits_for_a_read_and_has_all_in_the_main_file(void **stat
     assert_true(log_bytes(f) > 9 * MIB);
     assert_gives(count_start(store), "10");
     store_snapshot_end(store);
+    for (int i = 0; i < 2; i++) /* a checkpoint follows the first, and the second reuses the log */
+        commit_bytes(store, 1);
+    assert_in_range(log_bytes(f), 0, 8 * MIB);
 }
 
 static bool has_lost_commits_if_changed_at(const char *path, size_t offset) {
