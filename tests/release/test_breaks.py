@@ -35,6 +35,13 @@ BREAKS = {
     "allowing a toolset does not undo an ask rule": ["toolset", "`ask`"],
     "a hook runs under each name of a tool": ["tool_use_id"],
     "a Python hook loads no module from the workspace's top": ["Python hook"],
+    "a failing model is retried for 15 minutes": ["model_retry_timeout", "retries"],
+    "rate_limit allows no burst": ["rate_limit", "burst"],
+    "keep-alives count as a model's silence": ["model_idle_timeout", "comments"],
+    "a thread forgets what its window left out": ["num_history_items", "not_recorded"],
+    "a child's long texts need its agent": ["preview", "truncated"],
+    "a long AG-UI stream takes text back with an event": ["AG-UI", "discard"],
+    "new work is refused near the memory cap": ["memory cap", "Retry-After"],
 }
 
 
