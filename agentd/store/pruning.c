@@ -146,8 +146,7 @@ static Error *remove_thread(Database *db, const char *caller, const char *thread
     static const char *const statements[] = {
         "INSERT INTO pruned_threads SELECT caller, thread_id, number FROM " LATER_RUNS
         " ORDER BY number DESC LIMIT 1",
-        "DELETE FROM grants WHERE EXISTS (SELECT 1 FROM runs WHERE number = run AND caller = ?2 AND "
-        "thread_id = ?3)",
+        "DELETE FROM grants WHERE (SELECT caller, thread_id FROM runs WHERE number = run) = (?2, ?3)",
         "DELETE FROM background WHERE thread = ?2 || char(10) || ?3"};
     for (size_t i = 0; !err && i < COUNT(statements); i++)
         err = database_query(db, NULL, statements[i], "iss", (int64_t)0, caller, thread);
@@ -211,7 +210,9 @@ static Error *delete_result(Database *db, void *row) {
 }
 
 static Error *delete_result_unerased(Database *db, void *row) {
-    return database_run_script(db, "PRAGMA secure_delete = FAST") ?: delete_result(db, row) ?: database_run_script(db, "PRAGMA secure_delete = ON");
+    Error *err = database_run_script(db, "PRAGMA secure_delete = FAST") ?: delete_result(db, row);
+    error_free(database_run_script(db, "PRAGMA secure_delete = ON"));
+    return err;
 }
 
 static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {

@@ -168,3 +168,18 @@ def test_a_chat_keeps_the_runs_that_its_history_is_stored_in(swarm, model):
 
     swarm.ctl(*PRUNE)
     assert swarm.http.get("/runs").json()["runs"] == []
+
+
+def test_a_saved_result_larger_than_the_reserve_is_pruned_on_a_full_disk(swarm, model):
+    start_solo(swarm, model)
+    swarm.ctl("down")
+    with contextlib.closing(sqlite3.connect(journal_of(swarm, "solo"))) as db, db:
+        db.execute("INSERT INTO items VALUES ('results', ?, NULL, ?)", ["0" * 32, "plum" * 4 * MB])
+        db.execute("INSERT INTO items VALUES ('results', ?, NULL, ?)", ["f" * 32, "fig" * MB])
+    with small_disk(state_folder(swarm, "solo"), 40) as disk:
+        swarm.up()
+        disk.fill()
+        swarm.ctl(*PRUNE)
+        left = stored(swarm, "solo")
+        assert b"plum" not in left and left.count(b"fig") > 0.99 * MB
+        swarm.ctl("down")
