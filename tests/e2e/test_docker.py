@@ -7,7 +7,6 @@ import socket
 import stat
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support.engine import Engine, free_port
@@ -127,14 +126,12 @@ def test_a_killed_agent_returns_on_its_port_and_its_log_goes_on(docker_swarm, mo
             follower.kill()
 
 
-def test_an_agent_that_runs_out_of_memory_returns(docker_swarm, engine):
+def test_a_small_agent_refuses_a_message_that_would_kill_it(docker_swarm, engine):
     swarm = docker_swarm
     swarm.up({"solo": limited("solo", memory="24Mi")})
-    with pytest.raises((httpx.NetworkError, httpx.RemoteProtocolError)):
-        swarm.invoke("x" * 30_000_000)
-    wait_for(lambda: engine.inspect(f"{swarm.name}-solo")["RestartCount"], what="the restart")
-    wait_for(lambda: swarm.json("status", status=None)["agents"][0]["healthy"], what="health")
+    assert swarm.http.post("/invoke", json={"message": "x" * 30_000_000}).status_code == 413
     assert swarm.invoke()["result"] == "ok"
+    assert engine.inspect(f"{swarm.name}-solo")["RestartCount"] == 0
 
 
 def test_a_stopped_peer_is_never_looked_up_outside(docker_swarm, engine):
