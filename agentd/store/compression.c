@@ -18,6 +18,22 @@ static void abort_unless(bool has_memory) {
 void codec_clear(Codec *codec) {
     ZSTD_freeCCtx(MOVE(codec->compressor));
     ZSTD_freeDCtx(MOVE(codec->decompressor));
+    ZSTD_freeCDict(MOVE(codec->prepared));
+    buf_clear(&codec->dictionary);
+}
+
+/* Indexing a dictionary costs several times what a small frame does, and one run's records come in bursts. */
+static const ZSTD_CDict *prepare(Codec *codec, const Buf *dictionary) {
+    Buf *last = &codec->dictionary;
+    if (codec->prepared && last->length == dictionary->length &&
+        memcmp(buf_text(last), buf_text(dictionary), last->length) == 0)
+        return codec->prepared;
+    buf_clear(last);
+    buf_add(last, dictionary->data, dictionary->length);
+    ZSTD_freeCDict(codec->prepared);
+    codec->prepared = ZSTD_createCDict(last->data, last->length, LEVEL);
+    abort_unless(codec->prepared);
+    return codec->prepared;
 }
 
 void codec_compress(Codec *codec, const char *data, size_t length, const Buf *dictionary, Buf *out) {
@@ -25,8 +41,7 @@ void codec_compress(Codec *codec, const char *data, size_t length, const Buf *di
     abort_unless(context);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, LEVEL);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-    if (dictionary)
-        ZSTD_CCtx_refPrefix(context, dictionary->data, dictionary->length);
+    ZSTD_CCtx_refCDict(context, dictionary ? prepare(codec, dictionary) : NULL);
     size_t room = ZSTD_compressBound(length);
     size_t size = ZSTD_compress2(context, buf_reserve(out, room), room, data, length);
     abort_unless(!ZSTD_isError(size)); /* with that much room, only memory can run out */

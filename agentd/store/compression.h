@@ -9,6 +9,8 @@
 typedef struct {
     struct ZSTD_CCtx_s *compressor;
     struct ZSTD_DCtx_s *decompressor;
+    Buf dictionary;                /* the last that it compressed with */
+    struct ZSTD_CDict_s *prepared; /* from that */
 } Codec;
 void codec_clear(Codec *codec);
 

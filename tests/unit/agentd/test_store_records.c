@@ -111,6 +111,26 @@ static void a_long_runs_like_records_take_little_room(void **state) {
     assert_sql(store, "SELECT body ->> 'at' FROM records WHERE type = 'ended'", "199");
 }
 
+static void runs_that_take_turns_keep_their_own_dictionaries(void **state) {
+    Store *store = open_with_records(*state, json_array());
+    store_run_add(store,
+                  &(NewRun){.number = 2, .trace_id = id_at(2).text, .caller = "ann", .settings_hash = ""});
+    AUTO(json_t) written = parsed("[[],[]]");
+    for (size_t index = 0; index < 40; index++)
+        EACH_ITEM(written, records) {
+            json_t *record =
+                json_pack("{s:o}", "text", json_textf("%zu: the same length in both runs", records_index));
+            store_run_add_record(store, (int64_t)records_index + 1, index, record);
+            json_array_append_new(records, record);
+        }
+    EACH_ITEM(written, records) {
+        AUTO(json_t) read = json_array();
+        assert_ok(
+            read_pages(store, (RecordPage){.number = (int64_t)records_index + 1}, keep_record, read, NULL));
+        assert_true(json_equal(read, records));
+    }
+}
+
 static void see_index(size_t index, const json_t *record, void *seen) {
     buf_printf(seen, "%zu", index);
 }
@@ -239,6 +259,7 @@ static void a_child_is_listed_for_its_trees_owner_however_long_the_scope(void **
 UNIT_MAIN(FIXTURE_TEST(any_record_comes_back_as_it_was),
           FIXTURE_TEST(a_text_is_stored_once_until_its_last_record_goes),
           FIXTURE_TEST(a_long_runs_like_records_take_little_room),
+          FIXTURE_TEST(runs_that_take_turns_keep_their_own_dictionaries),
           FIXTURE_TEST(pages_are_bounded_by_bytes_and_filtered),
           FIXTURE_TEST(a_page_skips_only_so_many_records),
           FIXTURE_TEST(a_pruned_run_is_an_error_and_not_a_short_run),
