@@ -199,7 +199,8 @@ bool thread_take_turn(Run *run) {
 }
 
 static void end_turn(Thread *thread, const Run *run) {
-    const RunEnd *end = run->state.end;
+    /* A halted run leaves only as it is freed, when its state has gone. */
+    const RunEnd *end = run->is_live ? run->state.end : NULL;
     messages_clear(&thread->earlier);
     if (thread->loading) {
         thread->is_load_void = true;

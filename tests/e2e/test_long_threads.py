@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import os
 import random
 import re
+import resource
+import signal
 import sqlite3
 
 import pytest
@@ -62,7 +65,7 @@ def spoil_all_before_the_last_checkpoint(swarm, name):
     """Whatever reads those records then fails. Returns how many are left to read."""
     with journal_while_down(swarm, name) as db:
         (last,) = db.execute("SELECT max(id) FROM records WHERE type = 'checkpoint'").fetchone()
-        db.execute("UPDATE records SET body = '{' WHERE id < ?1 AND id != ?1 >> 32 << 32", [last])
+        db.execute("UPDATE records SET blobs = '{' WHERE id < ?1 AND id != ?1 >> 32 << 32", [last])
         return db.execute("SELECT count(*) FROM records WHERE id >= ?", [last]).fetchone()[0]
 
 
@@ -135,7 +138,7 @@ def test_a_thread_from_format_1_gets_a_checkpoint_with_its_next_message(swarm, m
         swarm.invoke(message, thread_id="t")
     before = prompt(model, "m")
     with journal_while_down(swarm, "m") as db:
-        assert db.execute("DELETE FROM records WHERE type = 'checkpoint'").rowcount > 1
+        assert db.execute("UPDATE records SET type = 'hidden' WHERE type = 'checkpoint'").rowcount > 1
         db.execute("UPDATE runs SET checkpoint = NULL")
     for _ in range(2):
         swarm.invoke("short", thread_id="t")
@@ -157,6 +160,24 @@ def test_a_run_resumes_from_any_record_around_a_compaction(swarm, model):
         assert swarm.wait(trace_id)["result"] == "noted"
         assert without_ids(prompt(model, "m")) == last
     assert "checkpoint" in cuts and not model.rejected
+
+
+def test_a_threads_run_whose_end_is_saved_while_the_agent_stops(swarm, model):
+    gate = Gate()
+    model.sequence("m", [say("Done", gate), say("More")])
+    swarm.up({"m": agent("m")})
+    swarm.invoke("one", thread_id="t", detach=True)
+    gate.wait_reached()
+    pid, unlimited = swarm.pid("m"), resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, unlimited))
+    gate.open()
+    wait_for(lambda: swarm.http.get("/health").status_code == 503)
+    os.kill(pid, signal.SIGTERM)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    swarm.ctl("down")
+    swarm.up()
+    swarm.invoke("two", thread_id="t")
+    assert texts(model, "m") == ["one", "Done", "two"]
 
 
 def test_a_checkpoint_keeps_the_model_that_was_picked(swarm, model):
