@@ -1,5 +1,6 @@
 #include "agentd/run/link.h"
 
+#include "agentd/run/waiting.h"
 #include "lib/base/backoff.h"
 #include "lib/base/log.h"
 #include "lib/spec/journal.h"
@@ -56,6 +57,19 @@ void link_note_contact(Link *link) {
         log_info(link->run->trace_id, "re-attached to the handoff to %s", link->child->agent);
     link->down_since_ms = 0;
     run_changed(link->run);
+}
+
+void link_set_waiting_for_memory(Link *link, bool waits) {
+    if (!waits && !link->waits_for_memory)
+        return;
+    link->waits_for_memory = waits;
+    const Child *first;
+    TAILQ_FOREACH(first, &link->run->state.children, link)
+        if (first->driver && first->driver->waits_for_memory)
+            break;
+    AUTO(char) message =
+        first ? xformat("memory: %s is out of memory, and cannot take a handoff yet", first->agent) : NULL;
+    waiting_set(link->run, WAIT_MEMORY, message);
 }
 
 void link_await_stop(Link *link, Callback *give_up) {

@@ -23,6 +23,7 @@ struct Link {
     Op *pause;        /* before the next try */
     unsigned retries; /* pauses in a row */
     uint64_t down_since_ms;
+    bool waits_for_memory; /* the child's */
     Timer stop_wait;
 };
 
@@ -37,6 +38,8 @@ void link_pause(Link *link, uint64_t longest_ms);
 /* Pauses before the next try; or, if the fault is lasting, returns it. Takes `err`. */
 MUST_USE Error *link_note_outage(Link *link, Error *err);
 void link_note_contact(Link *link);
+/* A child that has no memory for the handoff has no run that could say so, so this run does. */
+void link_set_waiting_for_memory(Link *link, bool waits);
 /* A child that is being stopped is given a moment to end by itself; then `give_up` is called with the link.
  */
 void link_await_stop(Link *link, Callback *give_up);

@@ -12,6 +12,7 @@ enum {
     CALL_TIMEOUT_MS = 5000,
     LONGEST_CANCEL_RETRY_MS = 3000,
     LONGEST_BUSY_RETRY_MS = 1000,
+    SILENT_BUSY_MS = 1000,        /* a shorter wait is not worth its two records */
     LONGEST_BUSY_MS = 30 * 60000, /* two trees may each wait for a slot that the other has */
 };
 
@@ -150,6 +151,8 @@ static Error *head_arrived(const json_t *response, void *user) {
         return NULL;
     link->is_attached = true;
     link->base.retries = 0;
+    link->busy_since_ms = 0;
+    link_set_waiting_for_memory(&link->base, false);
     link_note_contact(&link->base);
     return NULL;
 }
@@ -181,6 +184,9 @@ static void stream_ended(Error *err, json_t *nothing, void *user) {
     if (!op_stopped(&link->base.op) && !link->base.child->has_ended && !link->base.child->stop_error) {
         err = err ?: error_new(ERR_UNAVAILABLE, "its stream ended early");
         bool is_busy = err->kind == ERR_BUSY || lacks_memory(err);
+        link_set_waiting_for_memory(&link->base,
+                                    lacks_memory(err) && link->busy_since_ms &&
+                                        clock_monotonic_ms() - link->busy_since_ms >= SILENT_BUSY_MS);
         err = is_busy ? wait_while_busy(link, err) : link_note_outage(&link->base, err);
         if (err)
             child_give_up(link->base.run, link->base.child, MOVE(err), true);
@@ -261,6 +267,8 @@ static bool start_is_synced(const Link *link) {
 static void advance(Link *base) {
     PeerLink *link = (PeerLink *)base;
     const Child *child = link->base.child;
+    if (child->has_ended)
+        link_set_waiting_for_memory(base, false);
     if (child->needs_cancel) {
         if (!link->call && !link->base.pause)
             post_to_run(link, "cancel", NULL, cancel_delivered);

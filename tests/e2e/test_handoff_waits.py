@@ -1,0 +1,40 @@
+"""A handoff waits for a child that cannot take it yet, and says so."""
+
+import json
+
+from tests.support.events import custom, events_of
+from tests.support.model_server import Gate, say
+from tests.support.swarm import agent, wait_for
+from tests.support.teams import transfer
+
+
+def leave_no_memory(swarm, name):
+    """Lowers the cap without replacing the daemon."""
+    (path,) = swarm.home.glob(f".agentfile/**/agents/{name}/**/spec.json")
+    settings = json.loads(path.read_text())["settings"]
+    used = swarm.http.get(f"/agents/{name}/status").json()["memory"]["used_bytes"]
+    settings["limits"]["max_memory_bytes"] = used * 13 // 10
+    assert swarm.http.patch(f"/agents/{name}/spec", json={"settings": settings}).status_code == 200
+
+
+def test_a_child_that_lacks_memory_is_waited_for(swarm, model):
+    gate = Gate()
+    model.on("aide", lambda request: say(gate, "older") if request.last_user == "hold" else say("helped"))
+    model.on("lead", lambda request: say(request.results[0].text) if request.turn else transfer("aide"))
+    aide = agent("aide", runtime={"resources": {"memory": "512Mi"}})
+    swarm.up(
+        {"lead": agent("lead", collaborators=["aide"]), "aide": aide}, limits={"reconnect_timeout": "1ms"}
+    )
+    swarm.invoke("hold", agent="aide", detach=True)
+    gate.wait_reached()
+    leave_no_memory(swarm, "aide")
+    patient, cancelled = (swarm.invoke(detach=True)["trace_id"] for _ in range(2))
+    for run in patient, cancelled:
+        (wait,) = wait_for(lambda run=run: swarm.run(run).get("waiting_for"))
+        assert wait["reason"] == "memory" and "aide is out of memory" in wait["message"]
+    assert swarm.http.post(f"/runs/{cancelled}/cancel").json()["status"] == "cancelled"
+    gate.open()
+    assert swarm.wait(patient)["result"].endswith("helped")
+    for run in patient, cancelled:
+        assert ["message" in wait for wait in custom(events_of(swarm, run), "waiting")][:2] == [True, False]
+    assert len(model.requests("aide")) == 2
