@@ -104,12 +104,27 @@ static void fetch_clear(void *self) {
     free(((Fetch *)self)->texts.items);
 }
 
+/* A child whose journal went back, as to a backup, has other events under the same ids. The two are compared
+ * only up to a secret, which may have been removed from just one of them. */
+static bool starts_with_preview(const json_t *whole, const json_t *preview) {
+    const char *text = json_string_value(whole), *start = json_string_value(preview);
+    size_t length = json_string_length(preview), same = 0;
+    while (same < MIN(length, json_string_length(whole)) && text[same] == start[same])
+        same++;
+    return same == length || text_after(text + same, REDACTED) ||
+           strncmp(start + same, REDACTED, MIN(length - same, strlen(REDACTED))) == 0;
+}
+
 static void take_text(Fetch *fetch, EventText *text, const json_t *given, const Error *err) {
     TextSource *source = text->source;
     if (json_is_string(given)) {
-        json_t *whole = source->is_message ? redact_json(given) : json_share(given);
-        event_text_clear(text);
-        text->value = whole;
+        AUTO(json_t) whole = source->is_message ? redact_json(given) : json_share(given);
+        if (starts_with_preview(whole, text->value)) {
+            event_text_clear(text);
+            text->value = MOVE(whole);
+        } else {
+            source->fault = xformat("agent %s now has other texts in their place", source->child_agent);
+        }
         return;
     }
     source->fault = err ? xformat("agent %s did not give them: %s", source->child_agent, err->message)
@@ -277,8 +292,9 @@ Op *child_texts_serve_start(Run *run, const json_t *body, Then then) {
     static Step *const steps[] = {read_own_texts, fetch_the_rest, reply, NULL};
     Serving *serving = sequence_new(sizeof *serving, serving_clear, then);
     serving->run = run;
+    size_t max_bytes = (size_t)jint(body, "max_bytes");
     serving->fetcher = (TextFetcher){.agent = run->agent,
-                                     .max_bytes = (size_t)jint(body, "max_bytes"),
+                                     .max_bytes = max_bytes ? MAX(max_bytes, PREVIEW_BYTES) : 0,
                                      .timeout_ms = (uint64_t)jint(body, "timeout_ms")};
     EACH_ITEM(jget(body, "events"), id) {
         const char *at = json_string_value(id);
