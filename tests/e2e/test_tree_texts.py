@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import shutil
 import signal
 import sqlite3
 
@@ -17,7 +18,7 @@ from tests.support.journal import journal_of
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
 from tests.support.swarm_state import specs
-from tests.support.teams import fan_out, kill, transfer
+from tests.support.teams import fan_out, kill, shell, shell_agent, transfer
 from tests.support.users import with_token
 
 READER = {"toolsets": [{"type": "filesystem"}], "max_iterations": 1000}
@@ -80,6 +81,13 @@ def run_of(name, tree):
     return next(run for run in flatten(tree) if run["agent"] == name)
 
 
+def lose_journal(swarm, name):
+    swarm.ctl("down")
+    for file in journal_of(swarm, name).parent.glob("journal.db*"):
+        file.unlink()
+    swarm.up()
+
+
 @contextlib.contextmanager
 def frozen(swarm, name):
     pid = swarm.pid(name)
@@ -124,10 +132,7 @@ def test_listeners_and_traces_get_whole_texts_that_no_parent_stores(swarm, model
 def test_texts_that_cannot_be_fetched_are_previews_that_say_why(swarm, model, lost):
     files = start_chain(swarm, model, turns=2)
     top = swarm.invoke()["trace_id"]
-    swarm.ctl("down")
-    for file in journal_of(swarm, lost).parent.glob("journal.db*"):
-        file.unlink()
-    swarm.up()
+    lose_journal(swarm, lost)
 
     replay = list(events_of(swarm, top))
     cut = {"mid", "leaf", "other"} if lost == "mid" else {"leaf"}
@@ -148,6 +153,60 @@ def test_texts_that_cannot_be_fetched_are_previews_that_say_why(swarm, model, lo
         assert marked == {name in cut} and ("truncated" in run) == (lost == "mid")
     span = swarm.http.get(f"/traces/{top}", params={"span": tool_spans(run_of("leaf", tree))[0]["id"]}).json()
     assert span["truncated"] and f"agent {lost} did not" in span["missing_texts"]
+
+
+def test_a_child_whose_journal_went_back_cannot_give_another_text_in_place_of_one(swarm, model, tmp_path):
+    gate, content = Gate(), noise("content", 3000)
+    (swarm.dir / "file").write_text(content)
+    model.script("mid", [transfer("leaf"), say("mid done")])
+    model.script("leaf", [calls(call("read_file", path="file"), chunks=[gate]), say("leaf done")])
+    swarm.up({"mid": agent("mid", collaborators=["leaf"]), "leaf": CHAIN["leaf"]})
+    top = swarm.invoke(detach=True)["trace_id"]
+    leaf = next(event["trace_id"] for event in events_of(swarm, top) if event["agent"] == "leaf")
+    swarm.ctl("down")
+    earlier = shutil.copytree(folder := journal_of(swarm, "leaf").parent, tmp_path / "earlier")
+    gate.open()
+    swarm.up()
+    assert swarm.wait(top)["result"] == "mid done"
+    swarm.ctl("down")
+    shutil.rmtree(folder)
+    shutil.copytree(earlier, folder)
+    swarm.up()
+    assert swarm.http.post(f"/runs/{leaf}/cancel").json()["status"] == "cancelled"  # in the result's place
+    run = run_of("leaf", swarm.json("trace", top))
+    (span,) = tool_spans(run)
+    assert span["result"].startswith(content[:100]) and span["truncated"]
+    assert "has other texts in their place" in run["missing_texts"]
+
+
+def test_ag_ui_marks_each_text_that_cannot_be_fetched(swarm, model):
+    gate, words = Gate(), noise("words", 3000)
+    model.script("mid", [transfer("lead"), say("mid done")])
+    model.script("lead", [fan_out("leaf", "asker"), say("lead done")])
+    model.script("asker", [shell("true"), say("asker done")])
+    (swarm.dir / "file").write_text(words)
+    reads = [call("read_file", path="file"), call("think", thought=words)]
+    model.script("leaf", [calls(*reads, chunks=[gate, words]), say(words)])
+    swarm.up(
+        {
+            "mid": agent("mid", collaborators=["lead"]),
+            "lead": agent("lead", collaborators=["leaf", "asker"]),
+            "leaf": agent("leaf", toolsets=[{"type": "filesystem"}, {"type": "think"}]),
+            "asker": shell_agent("asker", asks=True),
+        }
+    )
+    chat = Chat(swarm)
+    (interrupt,) = chat.say("go")["outcome"]["interrupts"]
+    gate.open()
+    top = chat.events[0]["metadata"]["trace_id"]
+    next(e for e in events_of(swarm, top) if e["type"] == "STEP_FINISHED" and e["stepName"] == "leaf")
+    lose_journal(swarm, "leaf")
+    assert chat.resume(interrupt, payload={"approved": True})["result"] == "mid done"
+    cut = words.encode()[:200].decode(errors="ignore") + "… [the rest could not be fetched]"
+    assert [text for name, text in chat.texts() if name == "leaf"] == [cut, cut]
+    assert cut in [event["content"] for event in chat.of_type("TOOL_CALL_RESULT")]
+    arguments = [json.loads(event["delta"]) for event in chat.of_type("TOOL_CALL_ARGS")]
+    assert {"path": "file"} in arguments and ["truncated"] in map(list, arguments)
 
 
 def test_texts_are_fetched_between_containers_that_are_up(docker_swarm, model):

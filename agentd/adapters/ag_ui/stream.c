@@ -59,6 +59,20 @@ static void send(Stream *self, const char *type, const char *subagent, json_t *f
         sse_add(self->out, NULL, event);
 }
 
+/* AG-UI cannot mark a text as cut, and its clients show no notices, so the text itself says it. */
+#define CUT_NOTE "… [the rest could not be fetched]"
+
+/* The event's long text. The caller owns it. */
+static json_t *text_of(const Event *event) {
+    const json_t *text = event_long_text(event);
+    if (!jbool(event->json, "truncated"))
+        return json_share(text);
+    AUTO_BUF marked = {0};
+    buf_add(&marked, json_string_value(text), json_string_length(text));
+    buf_puts(&marked, CUT_NOTE);
+    return json_textn(marked.data, marked.length);
+}
+
 /* Sub-agents. An older client sees each as a step. */
 
 static json_t *step_name(const Subagent *subagent) {
@@ -101,11 +115,12 @@ static void step_started(Stream *self, const Event *event, const char *parent) {
     send_subagent_start(self, subagent);
 }
 
-static void note_run_end(Subagent *subagent, const RunView *run) {
+static void note_run_end(Subagent *subagent, const Event *event) {
+    const RunView *run = &event->run.object;
     json_decref(subagent->result);
     free(subagent->error_message);
     free(subagent->error_code);
-    subagent->result = json_share(run->result);
+    subagent->result = text_of(event);
     subagent->error_message = xstrdup(run->error_message);
     subagent->error_code = xstrdup(run->error_code);
 }
@@ -218,18 +233,25 @@ static void close_message(Stream *self, OpenMessage *open) {
     open_message_free(open);
 }
 
+static void add_delta(Stream *self, OpenMessage *open, const json_t *delta) {
+    buf_add(&open->text, json_string_value(delta) ?: "", json_string_length(delta));
+    count_kept(self, json_string_length(delta));
+    send_about(self, open,
+               event_is_reasoning(open->id) ? "REASONING_MESSAGE_CONTENT" : "TEXT_MESSAGE_CONTENT", "delta",
+               json_share(delta));
+}
+
 static void follow_message(Stream *self, const Event *event, const char *subagent) {
     OpenMessage *open = map_get(&self->open, event->message.id);
-    const json_t *delta = event->message.text;
     if (event->type == EVENT_MESSAGE_START) {
         open_message(self, event, subagent);
     } else if (open && event->type == EVENT_MESSAGE_CONTENT) {
-        buf_add(&open->text, json_string_value(delta) ?: "", json_string_length(delta));
-        count_kept(self, json_string_length(delta));
-        send_about(self, open,
-                   event_is_reasoning(open->id) ? "REASONING_MESSAGE_CONTENT" : "TEXT_MESSAGE_CONTENT",
-                   "delta", json_share(delta));
+        add_delta(self, open, event->message.text);
     } else if (open) {
+        if (jbool(event->json, "truncated")) {
+            AUTO(json_t) note = json_text(CUT_NOTE);
+            add_delta(self, open, note);
+        }
         bool is_dropped = open->is_dropped;
         close_message(self, open);
         if (is_dropped)
@@ -244,10 +266,19 @@ static char *call_key(const char *trace_id, const char *tool, const char *argume
     return xformat("%s %s %s", trace_id, tool, id_hash_text(arguments).text);
 }
 
-/* A call's three events always come together, with its arguments whole. */
+/* A client parses them, so cut ones are put into an object. The caller owns the result. */
+static json_t *arguments_of(const Event *event) {
+    if (!jbool(event->json, "truncated"))
+        return json_share(event->call.text);
+    AUTO(json_t) object = json_pack("{s:o}", "truncated", text_of(event));
+    AUTO(char) compact = json_compact(object);
+    return json_text(compact);
+}
+
+/* A call's three events always come together, with its arguments in one piece. */
 static void send_call(Stream *self, const Event *event, const char *subagent) {
     const char *id = event->call.id;
-    const json_t *arguments = event->call.text;
+    AUTO(json_t) arguments = arguments_of(event);
     if (text_is_blank(id) || !json_is_string(arguments) || !self->call_name)
         return;
     AUTO(char) key = call_key(event->trace_id, self->call_name, json_string_value(arguments));
@@ -274,7 +305,7 @@ static void send_result(Stream *self, const Event *event, const char *subagent) 
     if (!self->has_begun)
         return;
     AUTO(char) message_id = xformat("%s-result", event->call.id);
-    json_t *fields = json_pack("{s:s, s:O*}", "toolCallId", event->call.id, "content", event->call.text);
+    json_t *fields = json_pack("{s:s, s:o*}", "toolCallId", event->call.id, "content", text_of(event));
     AUTO(json_t) message =
         add_message(self, message_id, "tool", subagent, json_string_length(event->call.text));
     json_object_update(message, fields);
@@ -346,7 +377,7 @@ static bool write_event(const Event *event, const char *id, Buf *out, void *user
     else if (event->type == EVENT_STEP_FINISHED)
         step_finished(self, event);
     else if (source && (event->type == EVENT_RUN_FINISHED || event->type == EVENT_RUN_ERROR))
-        note_run_end(source, &event->run.object);
+        note_run_end(source, event);
     else if (event->type >= EVENT_USAGE && self->has_begun)
         follow_custom(self, event);
     else if (source ? self->input->knows_subagents : event_is_from_answerer(self->run, event))
