@@ -45,10 +45,9 @@ static Error *unless_damage(Error *err) {
 }
 
 static Error *copy_run_starts(Database *front, Database *journal, const char *agent, int64_t since_ms) {
-    return database_copy(
-        front, insert_audit, journal,
-        "SELECT id, who, action, ?, target, detail, count FROM run_starts WHERE id > printf('%012x', ?)",
-        "si", agent, since_ms);
+    return database_copy(front, insert_audit, journal,
+                         SELECT_RUN_STARTS("?", "runs", "records") " AND trace_id > printf('%012x', ?)", "si",
+                         agent, since_ms);
 }
 
 static Error *copy_tables(Database *front, Database *journal, const char *agent) {

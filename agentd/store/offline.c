@@ -79,10 +79,8 @@ static Error *attach(Database *db, const char *kept) {
                           " detail CHECK (detail IS NULL OR json_valid(detail)), count)");
 }
 
-/* What `run_starts` lacks while a conversion is unfinished (conversion.c). At any other time it fails. */
-#define UNCONVERTED_RUN_STARTS                                                                               \
-    "SELECT trace_id, caller, 'run.start', NULL, trace_id, (SELECT '{\"yolo\":true}' FROM main.old_records"  \
-    " WHERE id = number << 32 AND body ->> 'yolo'), 1 FROM main.old_runs WHERE root_trace_id = trace_id"
+#define KEEP_RUN_STARTS(runs, records)                                                                       \
+    "INSERT OR IGNORE INTO kept.audit " SELECT_RUN_STARTS("NULL", runs, records)
 
 /* Damage is often why there is a restore, so only the accounts must be readable. */
 Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
@@ -94,8 +92,9 @@ Error *offline_keep(StoreFile file, const char *dir, const char *kept) {
         return err;
     error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.audit"));
     if (file == STORE_JOURNAL) {
-        error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit SELECT * FROM main.run_starts"));
-        error_free(database_run_script(db, "INSERT OR IGNORE INTO kept.audit " UNCONVERTED_RUN_STARTS));
+        error_free(database_run_script(db, KEEP_RUN_STARTS("main.runs", "main.records")));
+        /* These two tables exist only while a conversion is unfinished. */
+        error_free(database_run_script(db, KEEP_RUN_STARTS("main.old_runs", "main.old_records")));
         error_free(
             database_run_script(db, "INSERT OR REPLACE INTO kept.spending SELECT * FROM main.spending"));
     }

@@ -76,7 +76,8 @@ END;
 -- The part of the audit trail that runs themselves hold.
 CREATE VIEW run_starts AS
 SELECT trace_id AS id, caller AS who, 'run.start' AS action, NULL AS agent, trace_id AS target,
-    (SELECT '{"yolo":true}' FROM records WHERE id = number << 32 AND body ->> 'yolo') AS detail, 1 AS count
+    (SELECT '{"yolo":true}' FROM records WHERE id = number << 32 AND iif(json_valid(body), body ->> 'yolo', 0))
+    AS detail, 1 AS count
 FROM runs WHERE root_trace_id = trace_id;
 CREATE TRIGGER run_start_kept BEFORE DELETE ON runs BEGIN
     INSERT OR IGNORE INTO audit SELECT * FROM run_starts WHERE id = old.trace_id;

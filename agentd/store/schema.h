@@ -17,3 +17,10 @@ extern const Schema journal_schema, front_schema;
 
 /* The one of the journal's scripts that differs from format 1. */
 const char *schema_run_tables(void);
+
+/* The rows of the view `run_starts`, from the tables of either format. Format 1's own view fails on a damaged
+ * record. */
+#define SELECT_RUN_STARTS(agent, runs, records)                                                              \
+    "SELECT trace_id, caller, 'run.start', " agent ", trace_id, (SELECT '{\"yolo\":true}' FROM " records     \
+    " WHERE id = number << 32 AND iif(json_valid(body), body ->> 'yolo', 0)), 1 FROM " runs                  \
+    " WHERE root_trace_id = trace_id"
