@@ -69,16 +69,21 @@ static Error *replace_tables(Database *db, void *unused) {
                    "PRAGMA secure_delete = ON;"
                    "ALTER TABLE runs RENAME TO old_runs; ALTER TABLE records RENAME TO old_records;"
                    "PRAGMA user_version = 2")
+               ?: database_run_script(db, "UPDATE items SET number = " RUN_UNKNOWN " WHERE store = 'results'")
                ?: database_run_script(db, schema_run_tables());
 }
 
 static Error *begin(Database *db, Conversion *conversion) {
     int64_t is_resumed = 0, runs = 0;
-    Error *err = database_integer(db, &is_resumed, "SELECT " HAS_OLD_TABLES, "");
+    /* This reads every row, so a journal whose runs cannot be listed stays in format 1. */
+    Error *err = database_integer(db, &is_resumed, "SELECT " HAS_OLD_TABLES, "")
+                     ?: database_integer(db, &runs,
+                                         is_resumed ? "SELECT count(*) FROM old_runs"
+                                                    : "SELECT count(settings) FROM runs",
+                                         "");
     if (!err && !is_resumed)
         err = batch_commit(db, replace_tables, NULL, true);
-    err = err ?: database_integer(db, &conversion->run.number, "SELECT max(number) FROM runs", "")
-              ?: database_integer(db, &runs, "SELECT count(*) FROM old_runs", "");
+    err = err ?: database_integer(db, &conversion->run.number, "SELECT max(number) FROM runs", "");
     conversion->progress->runs = runs;
     conversion->has_begun = !err;
     return err;

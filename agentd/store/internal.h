@@ -7,6 +7,10 @@
 /* Ids are lower-case hex. */
 #define AFTER_EVERY_ID "g"
 
+/* The `number` in `items` of a saved result from format 1, whose name does not tell its run. A 0 takes no
+ * more room than a NULL, so setting it does not write the result again. */
+#define RUN_UNKNOWN "0"
+
 struct Store {
     DbQueue *journal, *front; /* the same, where there is only one file */
     bool has_journal;

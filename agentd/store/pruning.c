@@ -93,7 +93,7 @@ typedef struct {
 typedef struct {
     Op op;
     int64_t before_ms, tops;
-    json_t *kept; /* as keys: root trace ids, and the thread_name() of live threads */
+    json_t *kept; /* as keys: root trace ids, and the thread_name() and the base of each live run */
     Progress committed, pending;
 } Sweep;
 
@@ -112,7 +112,8 @@ static Error *has_earlier_run(Database *db, const Sweep *sweep, const json_t *ca
 
 #define REASONS_TO_KEEP                                                                                      \
     "SELECT root_trace_id, NOT " BEGUN_BEFORE " OR " IS_RECENT " OR EXISTS (SELECT 1 FROM histories"         \
-    " JOIN runs AS heir ON heir.number = run WHERE base = runs.number AND heir.thread_id IS NOT ?3) FROM "
+    " JOIN runs AS heir ON heir.number = run WHERE base = runs.number AND heir.thread_id IS NOT ?3), "       \
+    "number FROM "
 
 static Error *must_stay(Database *db, const Sweep *sweep, const char *caller, const char *thread,
                         bool *stays) {
@@ -126,7 +127,8 @@ static Error *must_stay(Database *db, const Sweep *sweep, const char *caller, co
         Rows runs = database_select(db, parts[i], "iss", sweep->before_ms, caller, thread);
         while (!*stays && rows_next(&runs))
             *stays = sqlite3_column_int(runs.row, 1) ||
-                     jget(sweep->kept, (const char *)sqlite3_column_text(runs.row, 0));
+                     jget(sweep->kept, (const char *)sqlite3_column_text(runs.row, 0)) ||
+                     jget(sweep->kept, (const char *)sqlite3_column_text(runs.row, 2));
         err = rows_end(&runs);
     }
     return err;
@@ -163,14 +165,16 @@ static Error *delete_runs_of_pruned_thread(Database *db, void *self) {
     err = err
               ?: database_query(db, &rows,
                                 "DELETE FROM runs WHERE number IN (SELECT number FROM " LATER_RUNS
-                                " AND number <= ?4 LIMIT ?1) RETURNING number",
+                                " AND number <= ?4 ORDER BY number LIMIT ?1) RETURNING number",
                                 "issi", (int64_t)BATCH_RUNS, caller, id, jint(thread, "last"));
     sweep->pending = sweep->committed;
     sweep->pending.count += (int64_t)json_array_size(rows);
-    if (err || json_array_size(rows))
-        return err;
-    return database_query(db, NULL, "DELETE FROM pruned_threads WHERE caller = ? AND thread_id = ?", "ss",
-                          caller, id);
+    /* The note goes with the last run, whose number a later daemon may give to a new one. */
+    return err
+               ?: database_query(
+                      db, NULL,
+                      "DELETE FROM pruned_threads WHERE NOT EXISTS (SELECT 1 FROM runs WHERE number = last)",
+                      "");
 }
 
 static Error *judge(Database *db, Sweep *sweep, const json_t *candidate) {
@@ -203,7 +207,12 @@ static Error *remove_threads(Database *db, void *self) {
     return err;
 }
 
-/* Saved tool results. A name starts with its time, and ends as the trace id of its run does. */
+/* Saved tool results. A name starts with its time, and ends as the trace id of its run does. One whose run is
+ * unknown stays with any run that was under way at its time. */
+
+#define RUN_UNDER_WAY                                                                                        \
+    "(SELECT 1 FROM runs WHERE trace_id < id AND (ended_ms IS NULL OR printf('%012x', ended_ms + 1) > id) "  \
+    "ORDER BY trace_id DESC)"
 
 static Error *delete_result(Database *db, void *row) {
     return database_query(db, NULL, "DELETE FROM items WHERE rowid = ?", "i", *(const int64_t *)row);
@@ -220,7 +229,8 @@ static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {
     Error *err = database_integer(
         db, &row,
         "SELECT rowid FROM items WHERE store = 'results' AND id < printf('%012x', ?1) AND substr(id, 25, 8)"
-        " NOT IN (SELECT substr(trace_id, 25) FROM runs WHERE trace_id < printf('%012x', ?1))",
+        " NOT IN (SELECT substr(trace_id, 25) FROM runs WHERE trace_id < printf('%012x', ?1))"
+        " AND (number IS NOT " RUN_UNKNOWN " OR " RUN_UNDER_WAY " IS NULL)",
         "i", sweep->before_ms);
     *is_done = !err && !row;
     if (!row)
@@ -274,7 +284,9 @@ Op *store_prune_start(Store *store, const PruneOrder *order, Then then) {
     EACH_ITEM(order->live_threads, thread) {
         AUTO(char) name = thread_name(json_string_value(json_array_get(thread, 0)),
                                       json_string_value(json_array_get(thread, 1)));
+        AUTO(char) base = xformat("%lld", (long long)json_integer_value(json_array_get(thread, 2)));
         jset(sweep->kept, name, json_true());
+        jset(sweep->kept, base, json_true());
     }
     store->pruned_before_ms = MAX(store->pruned_before_ms, order->before_ms);
     batches_start(store, store->journal, next_of_sweep, sweep, false, THEN(sweep, swept));

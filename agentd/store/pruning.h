@@ -12,8 +12,8 @@ typedef struct {
     int64_t before_ms;
     bool tops;          /* top runs, or else those below them */
     const json_t *keep; /* an array of root trace ids, or NULL */
-    /* [caller, thread id] for each run at work, as a full disk may have kept some out of the journal; or
-     * NULL. */
+    /* [caller, thread id, base of its history] for each run at work, as a full disk may have kept some out of
+     * the journal; or NULL. */
     const json_t *live_threads;
 } PruneOrder;
 

@@ -17,7 +17,7 @@ import pytest
 from tests.release.comparing import assert_none, differences
 from tests.release.team import Versioned
 from tests.support.journal import check_blobs, journal_of, records_of
-from tests.support.model_server import ModelServer, say
+from tests.support.model_server import ModelServer, call, calls, say
 from tests.support.real_work.corpus import Corpus
 from tests.support.small_disk import small_disk
 from tests.support.swarm import agent
@@ -192,6 +192,54 @@ def test_damage_to_one_run_is_reported_and_costs_no_other(past, old, harm):
     with contextlib.suppress(httpx.HTTPError):
         old.events(past.runs[1]["trace_id"])
     assert "its journal is damaged" in old.ctl("status", status=None).stdout
+
+
+def test_a_damaged_first_record_stops_neither_the_upgrade_nor_a_prune(past, old):
+    query(with_journal(past, old), "UPDATE records SET body = substr(body, 1, 99) WHERE id = 4 << 32")
+    old.up()
+    for path in ("/audit", "/agents/lead/audit"):
+        assert len(old.get(path, action="run.start")["entries"]) == 4
+    assert old.json("prune", "--older-than", "0s") == {"runs": 4}
+
+
+@pytest.mark.parametrize("name", ["runs", "runs_by_thread"])
+def test_a_journal_whose_list_of_runs_is_damaged_is_reported_and_left_as_it_is(past, tmp_path, name):
+    journal = state_with(past, tmp_path / "state")
+    [(page,)] = query(journal, f"SELECT pageno FROM dbstat WHERE name = '{name}'")
+    with journal.open("r+b") as file:
+        file.seek((page - 1) * PAGE)
+        file.write(b"U" * PAGE)
+    before = journal.read_bytes()
+    with daemon(past, journal) as process:
+        said = "".join(itertools.takewhile(lambda line: "is ready" not in line, process.stderr))
+    assert "its journal is damaged" in said
+    assert query(journal, "PRAGMA user_version") == [(1,)] and journal.read_bytes() == before
+
+
+def test_a_result_that_the_release_saved_stays_for_as_long_as_its_run(old, model):
+    def lead(asked):
+        if asked.turn == 0:
+            return transfer("aide", asked.last_user)
+        return calls(call("user_prompt", message="Well?")) if asked.last_user == "plum" else say("done")
+
+    model.on("lead", lead)
+    model.on("aide", lambda asked: say(asked.last_user * 3000))
+    team = {**TEAM, "lead": {**TEAM["lead"], "toolsets": [{"type": "user_prompt"}]}}
+    old.up(team, limits={"max_tool_result_bytes": 4000})
+    old.invoke("pear")
+    waiting = old.invoke("plum")
+
+    def saved_after_prune():
+        old.ctl("prune", "--older-than", "0s")
+        old.ctl("down")
+        return query(journal_of(old, "lead"), "SELECT substr(body, 1, 4) FROM items WHERE store = 'results'")
+
+    old.upgrade().up()
+    assert saved_after_prune() == [("plum",)]
+    old.up()
+    old.ctl("cancel", waiting["trace_id"])
+    old.wait(waiting["trace_id"])
+    assert saved_after_prune() == []
 
 
 def test_up_waits_for_a_long_conversion_and_says_so(past, old, tmp_path):

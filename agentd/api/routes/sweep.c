@@ -15,7 +15,8 @@ static Op *remove_start(Router *router, const SweepOrder *order, Then then) {
     AUTO(json_t) live_threads = json_array();
     EACH_ENTRY(Run, registry_live_runs(router->agent), run)
         json_array_append_new(live_threads,
-                              json_pack("[s, s]", run->state.start->caller, state_thread_id(&run->state)));
+                              json_pack("[s, s, I]", run->state.start->caller, state_thread_id(&run->state),
+                                        (json_int_t)run->state.start->history_base));
     threads_forget_idle(router->agent->threads);
     PruneOrder prune = {order->before_ms, order->step == SWEEP_REMOVE_TOPS, order->keep, live_threads};
     return store_prune_start(router->store, &prune, then);

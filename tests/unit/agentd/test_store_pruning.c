@@ -77,6 +77,21 @@ static void a_thread_that_starts_afresh_outlasts_the_rest_of_that_prune(void **s
     assert_int_equal(json_array_size(left), 1);
 }
 
+static void a_run_after_a_prune_that_stopped_anywhere_is_not_taken_for_pruned(void **state) {
+    Fixture *f = *state;
+    Store *store = open_half_pruned(f);
+    /* A prune that is cancelled at once does one batch. */
+    for (RunTotals totals = {.last_number = LONG_THREAD_RUNS}; totals.last_number == LONG_THREAD_RUNS;) {
+        Op *prune = store_prune_start(store, &(PruneOrder){.before_ms = 1, .tops = true}, AWAITED);
+        op_cancel(prune);
+        error_free(AWAIT(NULL, prune));
+        assert_ok(AWAIT(NULL, store_runs_open_start(store, &totals, AWAITED)));
+    }
+    add_to_thread(store, 2);
+    assert_gives(store_prune_start(store, &(PruneOrder){.before_ms = 1, .tops = true}, AWAITED), "0");
+    assert_thread(f, "2 ");
+}
+
 static void a_thread_stays_for_a_run_that_is_not_in_the_journal_yet(void **state) {
     Store *store = open_as(*state, "lead", true);
     add_to_thread(store, 1);
@@ -102,7 +117,21 @@ static void a_base_stays_for_as_long_as_a_history_that_is_built_on_it(void **sta
     assert_gives(store_prune_start(store, &order, AWAITED), "3");
 }
 
+static void a_base_stays_for_a_run_that_is_not_in_the_journal_yet(void **state) {
+    Store *store = open_as(*state, "lead", true);
+    for (int64_t number = 1; number <= 3; number++) {
+        add_run(store, (RunCase){number, .caller = ANN, .status = "completed"});
+        store_history_add(store, number, "digest", number - 1);
+    }
+    AUTO(json_t) live = json_pack("[[s, s, i]]", ANN, id_at(4).text, 2);
+    PruneOrder order = all_tops();
+    order.live_threads = live;
+    assert_gives(store_prune_start(store, &order, AWAITED), "1");
+}
+
 UNIT_MAIN(FIXTURE_TEST(a_long_thread_is_gone_before_all_of_its_runs_are),
           FIXTURE_TEST(a_thread_that_starts_afresh_outlasts_the_rest_of_that_prune),
+          FIXTURE_TEST(a_run_after_a_prune_that_stopped_anywhere_is_not_taken_for_pruned),
+          FIXTURE_TEST(a_base_stays_for_a_run_that_is_not_in_the_journal_yet),
           FIXTURE_TEST(a_thread_stays_for_a_run_that_is_not_in_the_journal_yet),
           FIXTURE_TEST(a_base_stays_for_as_long_as_a_history_that_is_built_on_it))
