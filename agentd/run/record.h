@@ -1,4 +1,4 @@
-/* A record: one step of a run, as its journal holds it. docs/durability.md lists the types.
+/* A record: one step of a run, as its journal holds it. docs/journal.md lists the types.
  *
  * A writer fills a Record on its stack with borrowed values, and run_record() makes the copy that lasts. That
  * copy never changes, is counted by reference, and shares its messages and JSON values with the original.

@@ -1,9 +1,11 @@
 /* Every unsettled run is made live at start-up, from its summary alone and in the order that they began, so
  * that it has its place in its thread and its idempotency key. It then `awaits_load`.
  *
- * One run is loaded at a time, so memory holds one page beside the runs' states. After a crash, each load is
+ * One run is loaded at a time, so memory holds one page beside the runs' states. Short runs go side by side
+ * while there is room, or each would wait for the commit of the one before. After a crash, each load is
  * counted in the journal before it begins, so that a run whose loading kills the daemon cannot do so for
- * ever. A loaded run counts crashes with its own `crashed` records. */
+ * ever. Most runs have no count yet; those are counted in one commit, and cleared in one when all are loaded.
+ * A loaded run counts crashes with its own `crashed` records. */
 #include "agentd/run/resume.h"
 
 #include "agentd/run/admission.h"
@@ -12,15 +14,19 @@
 #include "agentd/run/load.h"
 #include "agentd/run/registry.h"
 #include "lib/base/log.h"
+#include "lib/base/memory_cap.h"
 #include "lib/base/sequence.h"
 
 enum { START_UP_MS = 2000, MEMORY_POLL_MS = 100, REREAD_MS = 1000 };
+enum { SHORT_RUN_RECORDS = 16, SIDE_BY_SIDE = 64, SIDE_BY_SIDE_BYTES = 16 * MIB };
 
 typedef struct Unloaded {
     TAILQ_ENTRY(Unloaded) link;
+    struct Loader *loader;
     Run *run;
     int64_t attempts;
-    bool is_wanted; /* a request waits for it */
+    bool was_counted; /* by an earlier daemon */
+    bool is_wanted;   /* a request waits for it */
 } Unloaded;
 
 typedef struct Loader {
@@ -28,8 +34,10 @@ typedef struct Loader {
     Agent *agent;
     bool after_crash;
     TAILQ_HEAD(, Unloaded) wanted, others;
-    Map by_trace;      /* those in either queue */
-    Unloaded *current; /* in neither */
+    Map by_trace;                      /* those in either queue */
+    size_t loading;                    /* in neither */
+    bool loads_alone;                  /* one of those must have no other beside it */
+    LIST_OF(int64_t) counted_together; /* run numbers */
     Timer memory_wait;
     Op *start_up; /* what resume_start() waits for, until that ends */
 } Loader;
@@ -45,7 +53,7 @@ static void loader_clear(void *self) {
     EACH_ENTRY(Unloaded, &loader->by_trace, unloaded)
         unloaded_free(unloaded);
     map_clear(&loader->by_trace);
-    unloaded_free(loader->current);
+    free(loader->counted_together.items);
 }
 
 void resume_stop(Agent *agent) {
@@ -53,65 +61,80 @@ void resume_stop(Agent *agent) {
     if (!loader)
         return;
     timer_clear(&loader->memory_wait);
+    EACH_OF(loader->counted_together, number)
+        store_run_set_load_attempts(agent->store, *number, 0);
     if (loader->start_up)
         op_finish(loader->start_up, NULL, NULL);
     op_finish(&loader->op, NULL, NULL);
 }
 
 static void load_next(void *self);
-static void load_current(Error *err, json_t *nothing, void *self);
+static void attempt_load(Error *err, json_t *nothing, void *self);
 
 static void load_ended(Error *taken, json_t *nothing, void *self) {
     AUTO(Error) err = taken;
-    Loader *loader = self;
-    Unloaded *current = loader->current;
-    if (op_stopped(&loader->op))
+    Unloaded *unloaded = self;
+    Loader *loader = unloaded->loader;
+    Store *store = loader->agent->store;
+    if (op_stopped(&loader->op)) {
+        unloaded_free(unloaded);
         return;
-    if (err && current->attempts < MAX_CRASHES) {
-        log_warn(current->run->trace_id, "the run will be read again: %s", err->message);
-        op_sleep(REREAD_MS, THEN(loader, load_current));
+    }
+    if (err && unloaded->attempts < MAX_CRASHES && !store_damage(store)) {
+        log_warn(unloaded->run->trace_id, "the run will be read again: %s", err->message);
+        op_sleep(REREAD_MS, (Then){&loader->op, attempt_load, unloaded});
         return;
     }
     if (err)
-        load_give_up(current->run, err);
-    if (loader->after_crash || current->attempts > 1)
-        store_run_set_load_attempts(loader->agent->store, current->run->number, 0);
-    unloaded_free(MOVE(loader->current));
+        load_give_up(unloaded->run, err);
+    if (unloaded->was_counted)
+        store_run_set_load_attempts(store, unloaded->run->number, 0);
+    unloaded_free(unloaded);
+    loader->loading--;
     load_next(loader);
 }
 
-static void load_current(Error *err, json_t *nothing, void *self) {
-    Loader *loader = self;
-    Unloaded *current = loader->current;
-    error_free(err);
-    if (op_stopped(&loader->op))
-        return;
-    if (current->attempts >= MAX_CRASHES) {
-        op_return(load_crash_loop(current->run, "while it read"), NULL, THEN(loader, load_ended));
-        return;
+static void attempt_load(Error *err, json_t *nothing, void *self) {
+    Unloaded *unloaded = self;
+    Loader *loader = unloaded->loader;
+    Then then = {&loader->op, load_ended, unloaded};
+    if (err || op_stopped(&loader->op)) {
+        load_ended(err, NULL, unloaded);
+    } else if (unloaded->attempts >= MAX_CRASHES) {
+        op_return(load_crash_loop(unloaded->run, "while it read"), NULL, then);
+    } else {
+        unloaded->attempts++;
+        if (unloaded->was_counted)
+            store_run_set_load_attempts(loader->agent->store, unloaded->run->number, unloaded->attempts);
+        load_start(unloaded->run, loader->after_crash, then);
     }
-    current->attempts++;
-    if (loader->after_crash)
-        store_run_set_load_attempts(loader->agent->store, current->run->number, current->attempts);
-    load_start(current->run, loader->after_crash, THEN(loader, load_ended));
+}
+
+static bool must_load_alone(const Unloaded *unloaded) {
+    return unloaded->was_counted || unloaded->run->state.record_count > SHORT_RUN_RECORDS ||
+           !memory_fits(MEMORY_FOR_NEW_WORK, SIDE_BY_SIDE_BYTES);
 }
 
 static void load_next(void *self) {
     Loader *loader = self;
     timer_clear(&loader->memory_wait);
-    Unloaded *next = TAILQ_FIRST(&loader->wanted) ?: TAILQ_FIRST(&loader->others);
-    if (!next) {
+    for (Unloaded *next; (next = TAILQ_FIRST(&loader->wanted) ?: TAILQ_FIRST(&loader->others));) {
+        bool is_alone = must_load_alone(next);
+        if (loader->loading && (is_alone || loader->loads_alone || loader->loading == SIDE_BY_SIDE))
+            return;
+        if (!next->is_wanted &&
+            !admission_may_resume(loader->agent, state_root_trace_id(&next->run->state))) {
+            timer_set(&loader->memory_wait, MEMORY_POLL_MS, load_next, loader);
+            return;
+        }
+        TAILQ_REMOVE(next->is_wanted ? &loader->wanted : &loader->others, next, link);
+        map_remove(&loader->by_trace, next->run->trace_id);
+        loader->loading++;
+        loader->loads_alone = is_alone;
+        attempt_load(NULL, NULL, next);
+    }
+    if (!loader->loading)
         resume_stop(loader->agent);
-        return;
-    }
-    if (!next->is_wanted && !admission_may_resume(loader->agent, state_root_trace_id(&next->run->state))) {
-        timer_set(&loader->memory_wait, MEMORY_POLL_MS, load_next, loader);
-        return;
-    }
-    TAILQ_REMOVE(next->is_wanted ? &loader->wanted : &loader->others, next, link);
-    map_remove(&loader->by_trace, next->run->trace_id);
-    loader->current = next;
-    load_current(NULL, NULL, loader);
 }
 
 static bool is_loaded(const Run *run, const void *unused) {
@@ -157,7 +180,10 @@ static void add_unloaded(const RunSummary *summary, void *self) {
     run->pinned = helper_settings(agent->settings, NULL);
     registry_add(run);
     Unloaded *unloaded = xalloc(sizeof *unloaded);
-    *unloaded = (Unloaded){.run = run_keep(run), .attempts = summary->load_attempts};
+    *unloaded = (Unloaded){.loader = loader,
+                           .run = run_keep(run),
+                           .attempts = summary->load_attempts,
+                           .was_counted = summary->load_attempts > 0};
     TAILQ_INSERT_TAIL(&loader->others, unloaded, link);
     map_put(&loader->by_trace, run->trace_id, unloaded);
 }
@@ -189,6 +215,11 @@ static Op *read_next_summary(void *self) {
 
 static Op *load_all(void *self) {
     Loader *loader = ((Resume *)self)->agent->runs.loader;
+    EACH_ENTRY(Unloaded, &loader->by_trace, unloaded)
+        if (loader->after_crash && !unloaded->was_counted) {
+            store_run_set_load_attempts(loader->agent->store, unloaded->run->number, 1);
+            *LIST_ADD(loader->counted_together) = unloaded->run->number;
+        }
     Op *wait = loader->start_up = op_sleep(START_UP_MS, NEXT(self));
     load_next(loader);
     return wait;

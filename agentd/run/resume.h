@@ -3,7 +3,7 @@
 
 #include "agentd/run/run.h"
 
-/* Makes them all live, and loads them one by one. It is done when all are loaded, or after two seconds of
+/* Makes them all live, and loads them in order. It is done when all are loaded, or after two seconds of
  * that; the rest are then loaded while the agent serves. */
 Op *resume_start(Agent *agent, Then then);
 /* Loads no more. */

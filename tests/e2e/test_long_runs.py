@@ -1,7 +1,10 @@
 """A run's memory follows its context and not its length, and a run that has ended is never loaded."""
 
 import contextlib
+import os
 import random
+import shutil
+import signal
 import socket
 import sqlite3
 from pathlib import Path
@@ -17,6 +20,7 @@ from tests.support.real_work import RealWork
 from tests.support.swarm import RELEASE_BIN, agent, wait_for
 from tests.support.teams import shell, shell_agent, transfer
 
+NO_MEMORY = {"runtime": {"resources": {"memory": "1Mi"}}}  # so only the oldest run is loaded
 THINKER = {"toolsets": [{"type": "think"}]}
 
 
@@ -57,6 +61,8 @@ def test_a_long_run_is_resumed_in_the_memory_that_it_ran_in(plain_swarm, has_che
     with RealWork(window=32_000) as work:
         work.up(plain_swarm, ["solo"])
         job = work.job(400)
+        # The first records are the dictionary of the rest, so no checkpoint may be deleted from among them.
+        job.steps[:15] = [step._replace(result=work.corpus.take(200, 400)) for step in job.steps[:15]]
         trace_id = plain_swarm.invoke(job.message)["trace_id"]
         peak = megabytes(plain_swarm.pid("solo"), "VmHWM")
         edit_journal(
@@ -183,20 +189,24 @@ def test_a_run_whose_loading_keeps_killing_its_daemon_is_failed(swarm, model):
     assert swarm.invoke("again", thread_id=poison["thread_id"])["status"] == "waiting"
 
 
-def test_a_load_is_counted_before_it_begins(swarm, model):
-    start_waiting_runs(swarm, model, 2)
+def test_loads_are_counted_before_they_begin(swarm, model):
+    gate = Gate()
+    model.on("solo", lambda request: say(gate, "done"))
+    swarm.up({"solo": agent("solo")})
+    for number in range(4):
+        swarm.invoke(f"run {number}", detach=True)
     edit_journal(
-        swarm,
-        "solo",
-        "UPDATE daemon SET running = 1",
-        "UPDATE records SET body = 'x' WHERE type = 'reply' AND id >> 32 = 2",
+        swarm, "solo", "UPDATE daemon SET running = 1", "UPDATE runs SET load_attempts = 2 WHERE number = 1"
     )
-    swarm.up()
-    wait_for(lambda: "read again" in swarm.logs())
-    swarm.ctl("down")
-    with contextlib.closing(sqlite3.connect(journal_of(swarm, "solo"))) as db:
-        loaded, stuck = (count for (count,) in db.execute("SELECT load_attempts FROM runs ORDER BY number"))
-    assert not loaded and stuck
+    swarm.up({"solo": agent("solo", **NO_MEMORY)})
+    pid, journal = swarm.pid("solo"), journal_of(swarm, "solo")
+    os.kill(pid, signal.SIGSTOP)
+    for file in journal.parent.glob("journal.db*"):
+        shutil.copy(file, swarm.dir)
+    os.kill(pid, signal.SIGCONT)
+    with contextlib.closing(sqlite3.connect(swarm.dir / journal.name)) as db:
+        counts = [count or 0 for (count,) in db.execute("SELECT load_attempts FROM runs ORDER BY number")]
+    assert counts == [0, 1, 1, 1]
 
 
 def test_a_run_that_is_not_loaded_yet_can_be_cancelled(swarm, model):
@@ -206,7 +216,7 @@ def test_a_run_that_is_not_loaded_yet_can_be_cancelled(swarm, model):
     runs = [swarm.invoke(f"run {number}", detach=True)["trace_id"] for number in range(4)]
     wait_for(lambda: len(model.requests("solo")) == 4)
     swarm.ctl("down")
-    swarm.up({"solo": agent("solo", runtime={"resources": {"memory": "1Mi"}})})
+    swarm.up({"solo": agent("solo", **NO_MEMORY)})
     assert f"run resumed trace_id={runs[3]}" not in swarm.logs()
     assert [run["status"] for run in swarm.http.get("/runs").json()["runs"]] == ["running"] * 4
     assert swarm.http.post(f"/runs/{runs[3]}/cancel").json()["status"] == "cancelled"
