@@ -164,28 +164,26 @@ typedef struct {
     RunTotals totals;
     json_t *numbers;
     size_t numbers_read;
+    LIST_OF(Unloaded *) found; /* in no order */
 } Resume;
 
-static void add_unloaded(const RunSummary *summary, void *self) {
-    Agent *agent = ((Resume *)self)->agent;
-    Loader *loader = agent->runs.loader;
+/* One of several that take the next number to read, until none is left. */
+typedef struct {
+    Sequence sequence;
+    Resume *resume;
+} SummaryReader;
+
+static void summary_read(const RunSummary *summary, void *self) {
+    Resume *resume = ((SummaryReader *)self)->resume;
     Run *run = NULL;
-    AUTO(Error) err = run_from_summary(agent, summary, &run);
+    AUTO(Error) err = run_from_summary(resume->agent, summary, &run);
     if (err) {
         log_warn(NULL, "a run cannot be resumed: %s", err->message);
         return;
     }
-    run->is_live = run->awaits_load = true;
-    run->config = config_keep(agent->config);
-    run->pinned = helper_settings(agent->settings, NULL);
-    registry_add(run);
-    Unloaded *unloaded = xalloc(sizeof *unloaded);
-    *unloaded = (Unloaded){.loader = loader,
-                           .run = run_keep(run),
-                           .attempts = summary->load_attempts,
-                           .was_counted = summary->load_attempts > 0};
-    TAILQ_INSERT_TAIL(&loader->others, unloaded, link);
-    map_put(&loader->by_trace, run->trace_id, unloaded);
+    Unloaded *unloaded = *LIST_ADD(resume->found) = xalloc(sizeof *unloaded);
+    *unloaded =
+        (Unloaded){.run = run, .attempts = summary->load_attempts, .was_counted = summary->load_attempts > 0};
 }
 
 static Op *read_totals(void *self) {
@@ -204,22 +202,57 @@ static Op *list_unsettled(void *self) {
 }
 
 static Op *read_next_summary(void *self) {
-    Resume *resume = self;
+    Resume *resume = ((SummaryReader *)self)->resume;
     const json_t *number = json_array_get(resume->numbers, resume->numbers_read++);
     if (!number)
         return NULL;
     RunLookup lookup = {.number = json_integer_value(number)};
     return sequence_repeat(self,
-                           store_summary_start(resume->agent->store, &lookup, add_unloaded, NEXT(self)));
+                           store_summary_start(resume->agent->store, &lookup, summary_read, NEXT(self)));
+}
+
+static Op *read_summaries(void *self) {
+    static Step *const steps[] = {read_next_summary, NULL};
+    Resume *resume = self;
+    resume->numbers = MOVE(resume->sequence.last);
+    Op *all = op_all(true, NEXT(self));
+    for (size_t i = 0; i < MIN(json_array_size(resume->numbers), SIDE_BY_SIDE); i++) {
+        SummaryReader *reader = sequence_new(sizeof *reader, NULL, op_all_slot(all));
+        reader->resume = resume;
+        sequence_run(reader, steps);
+    }
+    return all;
+}
+
+/* Takes `unloaded`. */
+static void make_live(Loader *loader, Unloaded *unloaded) {
+    Agent *agent = loader->agent;
+    Run *run = unloaded->run;
+    run->is_live = run->awaits_load = true;
+    run->config = config_keep(agent->config);
+    run->pinned = helper_settings(agent->settings, NULL);
+    registry_add(run_keep(run));
+    unloaded->loader = loader;
+    TAILQ_INSERT_TAIL(&loader->others, unloaded, link);
+    map_put(&loader->by_trace, run->trace_id, unloaded);
+    if (loader->after_crash && !unloaded->was_counted) {
+        store_run_set_load_attempts(agent->store, run->number, 1);
+        *LIST_ADD(loader->counted_together) = run->number;
+    }
+}
+
+static int oldest_first(const void *a, const void *b) {
+    int64_t lead = (*(Unloaded *const *)a)->run->number - (*(Unloaded *const *)b)->run->number;
+    return (lead > 0) - (lead < 0);
 }
 
 static Op *load_all(void *self) {
-    Loader *loader = ((Resume *)self)->agent->runs.loader;
-    EACH_ENTRY(Unloaded, &loader->by_trace, unloaded)
-        if (loader->after_crash && !unloaded->was_counted) {
-            store_run_set_load_attempts(loader->agent->store, unloaded->run->number, 1);
-            *LIST_ADD(loader->counted_together) = unloaded->run->number;
-        }
+    Resume *resume = self;
+    Loader *loader = resume->agent->runs.loader;
+    if (resume->found.count)
+        qsort(resume->found.items, resume->found.count, sizeof *resume->found.items, oldest_first);
+    EACH_OF(resume->found, unloaded)
+        make_live(loader, MOVE(*unloaded));
     Op *wait = loader->start_up = op_sleep(START_UP_MS, NEXT(self));
     load_next(loader);
     return wait;
@@ -232,22 +265,18 @@ static Op *end_start_up(void *self) {
     return NULL;
 }
 
-static Op *read_summaries(void *self) {
-    static Step *const steps[] = {read_next_summary, load_all, end_start_up, NULL};
-    Resume *resume = self;
-    resume->numbers = MOVE(resume->sequence.last);
-    return sequence_run(self, steps);
-}
-
 static void resume_clear(void *self) {
     Resume *resume = self;
     json_decref(resume->numbers);
+    EACH_OF(resume->found, unloaded)
+        unloaded_free(*unloaded);
+    free(resume->found.items);
     end_start_up(resume);
 }
 
 Op *resume_start(Agent *agent, Then then) {
     static const OpType loader_type = {.size = sizeof(Loader), .clear = loader_clear};
-    static Step *const steps[] = {read_totals, list_unsettled, read_summaries, NULL};
+    static Step *const steps[] = {read_totals, list_unsettled, read_summaries, load_all, end_start_up, NULL};
     Loader *loader = agent->runs.loader = op_new(&loader_type, DETACHED);
     loader->agent = agent;
     TAILQ_INIT(&loader->wanted);
