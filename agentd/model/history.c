@@ -168,12 +168,26 @@ void history_list(const History *history, MessageList *out) {
     list_view(history, &(HistoryView){0}, out);
 }
 
+/* The latest reply stays even if it is hidden. It marks how much the agent that made it has seen, which would
+ * otherwise be sent this history in place of its own. */
+static HistoryView view_to_keep(const History *history, const HistoryLimits *limits) {
+    HistoryView view = fit_widest_view(history, limits);
+    size_t end = history->count;
+    while (end && history->entries[end - 1].role != MESSAGE_ASSISTANT)
+        end--;
+    if (end) {
+        view.steps_from = MIN(view.steps_from, end - 1);
+        view.users_from = MIN(view.users_from, end - 1);
+    }
+    return view;
+}
+
 /* Whoever stores the history copies what stays after each trim. Waiting until as much can go keeps those
  * copies in proportion to the conversation. */
 void history_trim(History *history, const HistoryLimits *limits) {
     if (history->bytes < TRIM_FLOOR_BYTES)
         return;
-    HistoryView view = fit_widest_view(history, limits);
+    HistoryView view = view_to_keep(history, limits);
     size_t hidden = 0;
     for (size_t i = 0; i < view.steps_from; i++)
         hidden += view_spans(&view, history, i) ? 0 : history->entries[i].bytes;

@@ -359,6 +359,20 @@ def test_a_conversation_comes_back_as_the_other_agent_has_compacted_it(swarm, mo
     assert not model.rejected
 
 
+def test_the_window_of_an_agent_that_only_passes_messages_on_hides_nothing_from_the_owner(swarm, model):
+    model.on("front", lambda request: calls(call("handoff", agent="back")))
+    model.on("back", lambda request: prose(request.last_user[:4], 50_000))
+    up(swarm, {"front": agent("front", handoffs=["back"], num_history_items=2), "back": agent("back")}, 10**6)
+    before = []
+    for number in range(5):
+        swarm.invoke(prose(number, 30_000), thread_id="t")
+        assert prompt(model, "back")[: len(before)] == before
+        before = prompt(model, "back")
+    spoil_all_before_the_last_checkpoint(swarm, "front")
+    swarm.invoke("more", thread_id="t")
+    assert prompt(model, "back")[:-2] == before
+
+
 @pytest.mark.parametrize("restarts", [False, True])
 def test_a_handoff_that_fails_leaves_the_owner_as_it_was(swarm, model, restarts):
     model.sequence("front", [calls(call("handoff", agent="back")), say("front here")])
