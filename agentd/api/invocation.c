@@ -259,7 +259,7 @@ Op *invocation_start(Request *request, const json_t *body, const char *key, Run 
     if (err || !read->history)
         look_up_key(err, NULL, invocation);
     else
-        given_history_find_start(request->agent->store, request->caller.name, read->thread_id, read->history,
+        given_history_find_start(request->agent, request->caller.name, read->thread_id, read->history,
                                  &invocation->history, THEN(invocation, look_up_key));
     return &invocation->op;
 }

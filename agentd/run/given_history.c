@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "agentd/run/thread_state.h"
 #include "agentd/store/threads.h"
 
 /* A conversation that is edited further back than this many messages is stored anew. */
@@ -46,8 +47,8 @@ static void searched(Error *err, json_t *nothing, void *self) {
     op_finish(&search->op, err, NULL);
 }
 
-Op *given_history_find_start(Store *store, const char *caller, const char *thread_id, const json_t *messages,
-                             GivenHistory *out, Then then) {
+Op *given_history_find_start(const Agent *agent, const char *caller, const char *thread_id,
+                             const json_t *messages, GivenHistory *out, Then then) {
     static const OpType type = {.size = sizeof(Search)};
     size_t count = json_array_size(messages);
     if (!count)
@@ -68,7 +69,10 @@ Op *given_history_find_start(Store *store, const char *caller, const char *threa
         search->digest = digest_so_far(&state);
         json_array_append_new(digests, json_string(search->digest.text));
     }
-    store_history_find_start(store, digests, caller, thread_id, &search->match, THEN(search, searched));
+    if (thread_state_is_recorded(agent))
+        json_array_clear(digests); /* a base may bring a summary */
+    store_history_find_start(agent->store, digests, caller, thread_id, &search->match,
+                             THEN(search, searched));
     return &search->op;
 }
 

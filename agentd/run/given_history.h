@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agentd/model/message.h"
-#include "agentd/store/store.h"
+#include "agentd/run/agent.h"
 #include "lib/base/id.h"
 
 /* A zeroed one is no history. */
@@ -15,6 +15,6 @@ typedef struct {
 
 /* `messages` is the `history` of POST /invoke, or NULL; it is borrowed until done. `thread_id` may be NULL.
  * Fills the zeroed `*out`, or leaves it alone if the thread has messages of its own. */
-Op *given_history_find_start(Store *store, const char *caller, const char *thread_id, const json_t *messages,
-                             GivenHistory *out, Then then);
+Op *given_history_find_start(const Agent *agent, const char *caller, const char *thread_id,
+                             const json_t *messages, GivenHistory *out, Then then);
 void given_history_clear(GivenHistory *history);

@@ -1,6 +1,7 @@
 /* The history that a request brings, and that of its bases, count only while the thread has no runs. */
 #include "agentd/run/thread_state.h"
 
+#include "agentd/model/client.h"
 #include "agentd/store/threads.h"
 #include "lib/base/sequence.h"
 
@@ -64,9 +65,14 @@ void thread_state_add_run(ThreadState *thread, const RunState *run) {
     add_run(thread, run, run->owner);
 }
 
+bool thread_state_is_recorded(const Agent *agent) {
+    return agent->models->recorder.fd >= 0 || text_is(agent->settings->model->protocol, "replay");
+}
+
 /* A scripted model finds its place in the script by counting its replies. */
 HistoryLimits thread_state_limits(const Run *run) {
-    return run->state.start->scripted ? (HistoryLimits){0} : run->pinned->history;
+    bool keeps_all = run->state.start->scripted || thread_state_is_recorded(run->agent);
+    return keeps_all ? (HistoryLimits){0} : run->pinned->history;
 }
 
 /* Reading from the journal */

@@ -23,6 +23,9 @@ History *thread_state_follow(ThreadState *thread, const RunState *run);
 /* For a run that has ended, and stays in the thread. */
 void thread_state_add_run(ThreadState *thread, const RunState *run);
 
+/* Under --record and --replay, which find a reply by the whole history. That must then follow from the
+ * conversation alone, and not from when it was trimmed or what other requests have left in the journal. */
+bool thread_state_is_recorded(const Agent *agent);
 /* What its history is trimmed to for this run. */
 HistoryLimits thread_state_limits(const Run *run);
 
