@@ -42,7 +42,6 @@ struct Run {
         struct Thread *thread;
         TAILQ_ENTRY(Run) link;
         bool has_turn;
-        size_t messages_fed;
     } queue;
     struct {                        /* clock.c */
         uint64_t base_ms, since_ms; /* `since_ms` is 0 while it stands still */

@@ -128,8 +128,10 @@ static json_t *text_for_model(const RunState *state, const CallRecord *result) {
                       json_string_value(result->text) ?: "");
 }
 
-static void close_round(RunState *state) {
+static void close_round(RunState *state, const Record *record) {
     count_repeats(state);
+    if (state->repeats >= REPEATS_BEFORE_WARNING)
+        state->warning_index = record->index;
     Message *results = message_new(MESSAGE_TOOL);
     for (const CallState *call = state->call_states; call < state->call_states + state->call_count; call++)
         message_add_result(results, call->part->id, call->part->name, text_for_model(state, call->result),
@@ -153,7 +155,7 @@ static void apply_call(RunState *state, const Record *record, CallPhase phase) {
         return;
     state->next_model = state->next_model ?: xstrdup(record->call.model);
     if (!--state->calls_left)
-        close_round(state);
+        close_round(state, record);
 }
 
 /* Stages and side calls */

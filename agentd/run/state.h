@@ -90,7 +90,8 @@ typedef struct {
     char *next_model;         /* the label of the model that must read their results */
     LIST_OF(uint64_t) rounds; /* digests of the latest rounds of calls with their results, as a ring */
     size_t oldest_round;
-    int64_t repeats; /* rounds in a row that brought nothing new */
+    int64_t repeats;      /* rounds in a row that brought nothing new */
+    size_t warning_index; /* of the latest record that closed a round with a warning about those, or 0 */
 
     Map stages_by_site; /* their starts and ends, in order, as a RecordList for each stage_site_name() */
     json_t *verdicts,

@@ -269,6 +269,9 @@ void thread_keep_run(Run *run) {
     const RunState *state = &run->state;
     if (run->queue.has_turn && (run->queue.thread->is_continued || state->conversation_child))
         thread_settle_history(run);
+    /* A warning about repeated calls is in no record, and may rest on calls from before the checkpoint. */
+    if (run->queue.has_turn && state->checkpoint_index && state->warning_index > state->checkpoint_index)
+        record_checkpoint(run, thread_history(run));
     if (run->is_live && (state->start->thread_id || state->checkpoint_index))
         store_thread_add(run->agent->store, run->number, state->checkpoint_index);
 }

@@ -162,6 +162,21 @@ def test_a_run_resumes_from_any_record_around_a_compaction(swarm, model):
     assert "checkpoint" in cuts and not model.rejected
 
 
+def test_a_cold_thread_has_the_warnings_about_calls_from_before_its_checkpoint(swarm, model):
+    thoughts = ["a", "b", *(prose(number, 4500) for number in range(4)), "a", "b"]
+
+    def reply(request):
+        return calls(call("think", thought=thoughts.pop(0))) if thoughts else "noted"
+
+    answers(model, "m", reply)
+    up(swarm, {"m": agent("m", toolsets=THINK)})
+    thread = swarm.invoke("work")["thread_id"]
+    before = prompt(model, "m")
+    assert summaries(model, "m") == 1 and "You have repeated" in before[-1].results[0].text
+    swarm.invoke("short", thread_id=thread)
+    assert prompt(model, "m")[:-2] == before
+
+
 def test_a_threads_run_whose_end_is_saved_while_the_agent_stops(swarm, model):
     gate = Gate()
     model.sequence("m", [say("Done", gate), say("More")])
