@@ -89,6 +89,8 @@ static void try_to_ask(Error *err, json_t *nothing, void *self) {
     call->started_ms = clock_monotonic_ms();
     ModelTurn turn = turn_defaults(run);
     turn.model = call->model;
+    if (text_is(call->model->label, run->pinned->model->label))
+        turn.fallback = &run->pinned->fallback;
     turn.history = call->history;
     turn.system = call->system;
     turn.on_retry = attempt_failed;
