@@ -94,7 +94,7 @@ static void attempted(Error *err, json_t *nothing, void *user) {
     if (reply && (err || op_stopped(&request->op)))
         outcome->lost = MOVE(reply->usage); /* it is paid for, though it goes unused */
     if (err) {
-        request->ask->failed = (FailedRequest){attempt->wait_ms, attempt->had_response, attempt->had_output,
+        request->ask->failed = (FailedRequest){attempt->wait_ms, attempt->had_response, attempt->had_body,
                                                .is_resent = change_request(request, err)};
         fail(request, err);
         return;

@@ -144,8 +144,8 @@ static Error *data_arrived(const char *data, size_t length, void *user) {
         attempt->heard_ms = attempt->progress_ms = now;
     else if (stream->pings > pings && now - attempt->progress_ms < PINGED_IDLE_LIMITS * attempt->idle_ms)
         attempt->heard_ms = now;
-    attempt->outcome->had_output = has_output(&stream->draft);
-    if (attempt->outcome->had_output)
+    attempt->outcome->had_body = has_output(&stream->draft) || stream->is_web_page;
+    if (has_output(&stream->draft))
         note_accepted(attempt);
     if (attempt->stream.draft.has_ended)
         soon_set(&attempt->close_soon, limit_wait_for_close, attempt);

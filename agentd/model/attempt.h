@@ -7,7 +7,8 @@ typedef struct {
     Message *reply;   /* after a success */
     ModelUsage *lost; /* after a failure or a cancel: what the broken stream cost, or NULL */
     int64_t wait_ms;  /* how long the server asks us to wait, or -1 */
-    bool had_response, had_output;
+    bool had_response;
+    bool had_body; /* part of a reply, or a web page in its place */
 } AttemptOutcome;
 
 typedef struct {

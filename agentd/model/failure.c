@@ -32,8 +32,12 @@ static const char *const *const spent_words =
           "credits are depleted", "insufficient balance", "spend_limit", "spend limit", "spending limit",
           "spending cap", "usage_limit_exceeded", "specified API usage limits");
 /* A 429 for a quota that is zero, or that comes back with the next day. */
-static const char *const *const daily_words =
-    WORDS("PerDay", "per day", "per-day", "limit: 0,", "limit: 0\\n");
+static const char *const *const daily_words = WORDS("PerDay", "per-day", "limit: 0,", "limit: 0\\n");
+
+/* In an error that has no status. Any other is taken to be the server's fault, and is waited out. */
+static const char *const *const bad_request_words =
+    WORDS("invalid_request", "invalid_prompt", "validationException", "not_found_error", "model_not_found",
+          "Unexpected endpoint");
 
 Error *failure_new(Failure failure, const char *format, ...) {
     va_list args;
@@ -82,7 +86,9 @@ static Failure classify(int64_t status, const char *text) {
 static bool is_spent(int64_t status, const char *text, bool has_retry_after) {
     if (status == 402 || (status / 100 == 4 && mentions(text, spent_words)))
         return true;
-    return status == 429 && !has_retry_after && mentions(text, daily_words);
+    /* A message that lists all of the limits does not say which was reached. */
+    bool names_only_day = strcasestr(text, "per day") && !mentions(text, WORDS("per min", "per sec"));
+    return status == 429 && !has_retry_after && (names_only_day || mentions(text, daily_words));
 }
 
 /* Takes `err`. */
@@ -110,6 +116,17 @@ char *failure_summary(const Error *err) {
     return status ? xformat("is failing with HTTP %.3s", status) : xstrdup("is failing");
 }
 
+Error *failure_for_others(const Error *err) {
+    Error *copy = error_copy(err);
+    if (err->kind != ERR_FAILED) /* the HTTP client's own words */
+        return copy;
+    const char *status = text_after(err->message, "HTTP ");
+    free(copy->message);
+    copy->message =
+        status ? xformat("HTTP %.3s for other requests", status) : xstrdup("other replies failed");
+    return copy;
+}
+
 static const json_t *detail_of(const json_t *body) {
     body = json_array_get(body, 0) ?: body;
     return jget(body, "error") ?: body;
@@ -132,12 +149,16 @@ static void add_message(Buf *out, const json_t *detail, const char *whole) {
 
 /* The HTTP status that an error in a stream stands for. */
 static int64_t status_of_event(const json_t *detail, const char *text) {
-    int64_t status = jint(detail, "code");
-    if (status >= 400 && status <= 599)
-        return status;
+    for (const char *const *key = WORDS("code", "status", "status_code"); *key; key++) {
+        int64_t status = jint(detail, *key) ?: strtol(jstr_or(detail, *key, ""), NULL, 10);
+        if (status >= 400 && status <= 599)
+            return status;
+    }
     if (mentions(text, WORDS("rate_limit", "throttling", "slow_down")) || mentions(text, spent_words))
         return 429;
-    return mentions(text, WORDS("invalid_request", "invalid_prompt", "validationException")) ? 400 : 500;
+    if (mentions(text, WORDS("invalid_api_key", "permission_error")))
+        return 401;
+    return mentions(text, bad_request_words) ? 400 : 500;
 }
 
 Error *failure_from_event(const json_t *event) {
@@ -191,5 +212,6 @@ Error *failure_from_response(const json_t *response, int64_t *wait_ms) {
         return error_code(error_new(ERR_UNAVAILABLE, "%s", buf_text(&message)), "unreachable");
     Error *err =
         failure_new(failure, "HTTP %d%s%s", (int)status, message.length ? ": " : "", buf_text(&message));
-    return is_spent(status, text, jget(headers, "retry-after")) ? as_spent(err) : err;
+    bool has_retry_after = jget(headers, "retry-after") || jget(headers, "retry-after-ms");
+    return is_spent(status, text, has_retry_after) ? as_spent(err) : err;
 }

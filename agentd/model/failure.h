@@ -24,6 +24,8 @@ bool failure_may_pass(Failure failure);
  */
 char *failure_summary(const Error *err);
 #define THROTTLED_SUMMARY "is limiting requests"
+/* A copy without the provider's words, which may quote the request or its reply. */
+MAKES_ERROR Error *failure_for_others(const Error *err);
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* Whether the text of a final failure, whose cause is not known yet, has one of the WORDS(). */
 bool failure_blames(const Error *err, const char *const *words);

@@ -6,7 +6,8 @@
  * - A pace, once several calls are throttled. It starts at the rate that passed, rises with each answer, and
  *   falls once for each round trip in which a request is throttled.
  * - Closing, after several failures in a row. Single probes then go out at growing intervals, and an answer
- *   to one opens it. A probe that hangs does not hold up the next.
+ *   to one opens it. A probe that hangs does not hold up the next. New calls have intervals of their own,
+ * since the old ones may all be failing by their own fault.
  *
  * One or two calls that keep failing change nothing here, since the fault may lie in their requests. */
 #include "agentd/model/flow.h"
@@ -35,12 +36,23 @@ uint64_t flow_ready_ms(const Flow *flow) {
     uint64_t ready_ms = (uint64_t)ceil(flow->next_ms);
     if (flow->is_closed || flow->unanswered < MAX(flow->window, 1))
         return ready_ms;
-    return MAX(ready_ms, flow->sent_ms + (flow->is_near ? NEAR_REFUSAL_MS : REFUSAL_MS));
+    uint64_t since_ms = flow->filled_ms ?: flow->sent_ms;
+    return MAX(ready_ms, since_ms + (flow->is_near ? NEAR_REFUSAL_MS : REFUSAL_MS));
+}
+
+void flow_note_newcomer(Flow *flow) {
+    if (!flow->is_closed)
+        return;
+    flow->next_ms = MIN(flow->next_ms, flow->newcomer_ms);
+    flow->has_newcomer = true;
 }
 
 static void pause_before_probe(Flow *flow, uint64_t now_ms) {
     static const Backoff backoff = {.first_ms = 500, .longest_ms = 10000, .jitter_percent = 40};
     flow->next_ms = (double)(now_ms + backoff_ms(&backoff, flow->probes++));
+    if (flow->has_newcomer || flow->probes == 1)
+        flow->newcomer_ms = flow->next_ms;
+    flow->has_newcomer = false;
 }
 
 uint64_t flow_send(Flow *flow, uint64_t now_ms) {
@@ -48,9 +60,11 @@ uint64_t flow_send(Flow *flow, uint64_t now_ms) {
     if (!flow->window || (!flow->unanswered && quiet_ms > IDLE_MS)) {
         flow->window = FIRST_WINDOW;
         flow->quiet_rounds = 0;
+        flow->filled_ms = 0;
     } else if (flow->unanswered >= flow->window && !flow->is_closed) {
         flow->quiet_rounds = MIN(flow->quiet_rounds + 1, MOST_QUIET_ROUNDS);
         flow->window = flow->unanswered << flow->quiet_rounds;
+        flow->filled_ms = 0;
     }
     bool is_pace_unused = (now - flow->next_ms) * flow->rate > 1000;
     if (now_ms - flow->throttled_ms > PACE_KEEP_MS && is_pace_unused)
@@ -61,7 +75,8 @@ uint64_t flow_send(Flow *flow, uint64_t now_ms) {
         flow->next_ms = MAX(flow->next_ms, now - TIMER_SLACK_MS) + 1000 / flow->rate;
     flow->recent = flow->recent * 1000 / (1000 + quiet_ms) + 1;
     flow->sent_ms = now_ms;
-    flow->unanswered++;
+    if (++flow->unanswered >= flow->window && !flow->filled_ms && !flow->is_closed)
+        flow->filled_ms = now_ms;
     return ++flow->sent;
 }
 
@@ -118,6 +133,7 @@ static bool count_failure(Flow *flow, uint64_t request) {
 void flow_failed(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t now_ms) {
     flow->unanswered--;
     flow->quiet_rounds = 0;
+    flow->filled_ms = 0;
     bool is_news = request > flow->closed_at;
     bool are_all_failing = is_news && count_failure(flow, request);
     if (flow->window > REOPENED_WINDOW && fault->failing_calls >= SEVERAL_CALLS)
@@ -135,8 +151,12 @@ void flow_failed(Flow *flow, uint64_t request, const FlowFault *fault, uint64_t 
     }
     if (flow->is_closed && fault->asked_ms > 0) {
         uint64_t ms = (uint64_t)fault->asked_ms;
-        if ((double)(now_ms + ms) > flow->next_ms)
-            flow->next_ms = (double)(now_ms + ms + jitter_ms(MIN(ms / 10, 1000)));
+        double asked_ms = (double)(now_ms + ms),
+               jittered_ms = asked_ms + (double)jitter_ms(MIN(ms / 10, 1000));
+        if (asked_ms > flow->next_ms)
+            flow->next_ms = jittered_ms;
+        if (asked_ms > flow->newcomer_ms)
+            flow->newcomer_ms = jittered_ms;
     }
 }
 

@@ -11,6 +11,7 @@ typedef struct {
 
     bool is_near; /* set by its owner: the server is on this machine, so a refusal comes sooner */
     uint64_t unanswered, window;
+    uint64_t filled_ms;    /* when this window first filled, if nothing has failed since; or 0 */
     unsigned quiet_rounds; /* in which a full window met no refusal */
 
     double rate;       /* requests a second; 0 while there is no pace */
@@ -21,7 +22,9 @@ typedef struct {
     unsigned failures;                  /* since the latest answer */
     uint64_t first_failed, last_failed; /* the lowest and highest of their numbers */
     bool is_closed;
-    unsigned probes; /* since it closed */
+    unsigned probes;    /* since it closed */
+    double newcomer_ms; /* the earliest time for a new call's probe */
+    bool has_newcomer;  /* the next probe is one */
 
     /* The value of `sent` at each of these. A request from before one says nothing about its effect. */
     uint64_t paced_at, slowed_at, closed_at;
@@ -36,6 +39,8 @@ typedef struct {
 
 /* The earliest time for the next request, unless an answer comes first. */
 uint64_t flow_ready_ms(const Flow *flow);
+/* A call has come that has not failed. If the flow is closed, its probe may go sooner. */
+void flow_note_newcomer(Flow *flow);
 /* Returns the request's number. Exactly one of the next three follows for it. */
 uint64_t flow_send(Flow *flow, uint64_t now_ms);
 /* The provider has begun a reply, or has refused the request for good. */

@@ -1,8 +1,8 @@
 /* - A request leaves its queue only when both its gate and the rate limit allow it, so no backlog builds up
  *   behind one of them to rush the other.
- * - Calls go in the order in which they came, but a retry goes first, as it has waited once already.
- * - A probe is the call that has failed least, so a request that fails by its own fault cannot keep a gate
- *   closed.
+ * - Calls go in the order in which they came, but a call's first retries go ahead, as it has waited already.
+ * - Requests that fail by their own fault must not hold up others. So a probe is the newest of the calls that
+ *   have failed least, and a call that keeps failing while others are answered no longer counts as a sign.
  * - A gate with no calls is open, so an old outage never holds up new work. */
 #include "agentd/model/gate.h"
 
@@ -15,6 +15,7 @@
 enum {
     TIMER_SLACK_MS = 20,    /* that the rate limit makes up for */
     SLOW_INTERVAL_MS = 500, /* a restart can gain a request only against a longer one */
+    MANY_FAILURES = 3,      /* after which the fault may well be the call's own */
 };
 
 static uint64_t rate_limit_ready_ms(const Gate *gate) {
@@ -42,8 +43,10 @@ static void count_as_sent(GatePass *pass, uint64_t now) {
 static GatePass *next_in_queue(const Gate *gate) {
     GatePass *next = TAILQ_FIRST(&gate->queue);
     if (gate->flow.is_closed)
-        for (GatePass *pass = next; pass && next->failures; pass = TAILQ_NEXT(pass, link))
-            next = pass->failures < next->failures ? pass : next;
+        for (GatePass *pass = next; pass; pass = TAILQ_NEXT(pass, link))
+            if (pass->failures == next->failures ? pass->order > next->order
+                                                 : pass->failures < next->failures)
+                next = pass;
     return next;
 }
 
@@ -163,7 +166,9 @@ void gate_pass_close(GatePass *pass) {
 }
 
 bool gate_try_send(GatePass *pass) {
-    const Gate *gate = pass->gate;
+    Gate *gate = pass->gate;
+    if (!pass->failures)
+        flow_note_newcomer(&gate->flow);
     bool shares_limit = gate->is_counted && gate->gates->interval_ms;
     uint64_t now = clock_monotonic_ms();
     if ((shares_limit ? gate->gates->queued : !TAILQ_EMPTY(&gate->queue)) || ready_ms(gate) > now)
@@ -174,7 +179,7 @@ bool gate_try_send(GatePass *pass) {
 
 void gate_enqueue(GatePass *pass) {
     Gate *gate = pass->gate;
-    if (pass->failures)
+    if (pass->failures && pass->failures < MANY_FAILURES)
         TAILQ_INSERT_HEAD(&gate->queue, pass, link);
     else
         TAILQ_INSERT_TAIL(&gate->queue, pass, link);
@@ -203,6 +208,7 @@ void gate_note_answer(GatePass *pass) {
         return;
     bool was_closed = gate->flow.is_closed;
     flow_answered(&gate->flow, pass->request);
+    gate->last_answered = MAX(gate->last_answered, pass->request);
     pass->request = 0;
     set_failing(pass, false);
     if (!gate->flow.is_closed)
@@ -217,6 +223,11 @@ void gate_note_fault(GatePass *pass, const Error *err, int64_t asked_ms) {
     pass->failures++;
     if (!pass->request) /* a reply that broke off had been let in */
         return;
+    pass->first_failed = pass->first_failed ?: pass->request;
+    if (pass->failures >= MANY_FAILURES && gate->last_answered > pass->first_failed) {
+        gate_note_unsent(pass);
+        return;
+    }
     uint64_t now = clock_monotonic_ms();
     bool was_closed = gate->flow.is_closed, is_repeat = pass->is_failing;
     set_failing(pass, true);
@@ -224,7 +235,7 @@ void gate_note_fault(GatePass *pass, const Error *err, int64_t asked_ms) {
     flow_failed(&gate->flow, pass->request, &fault, now);
     pass->request = 0;
     error_free(gate->fault);
-    gate->fault = error_copy(err);
+    gate->fault = failure_for_others(err);
     gate->failing_since_ms = gate->failing_since_ms ?: now;
     if (!was_closed && gate->flow.is_closed)
         log_warn(NULL, "requests to %s wait until it answers again: %s", gate->model, err->message);

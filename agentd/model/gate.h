@@ -17,7 +17,8 @@ typedef struct {
     TAILQ_HEAD(, GatePass) queue;
     unsigned calls, failing_calls;
     unsigned with_alternative; /* of those in the queue */
-    Error *fault;              /* the latest, or NULL */
+    Error *fault;              /* the latest, in words that any call may be told; or NULL */
+    uint64_t last_answered;    /* the highest number of a request that was answered */
     uint64_t failing_since_ms; /* 0 if there has been an answer since that fault */
     bool was_reached;
 } Gate;
@@ -45,7 +46,8 @@ struct GatePass {
 
     TAILQ_ENTRY(GatePass) link;
     uint64_t order;
-    uint64_t request; /* its number in the flow, while one is unanswered */
+    uint64_t request;      /* its number in the flow, while one is unanswered */
+    uint64_t first_failed; /* the number of its first request to fail, or 0 */
     unsigned failures;
     bool is_queued, is_failing;
 };

@@ -4,7 +4,8 @@
  * - A model is given up on when it has failed this call, or every call, for `retry_ms`. A queue that moves
  *   fails nobody, however long it is.
  * - Each failure lengthens the call's own pause, whatever the provider asks for, so no loop is tight.
- * - A reply that breaks off is paid for, so only a few of those are repeated.
+ * - A reply that breaks off is paid for, and a web page most often means a wrong address, so only a few of
+ *   those are repeated.
  * - A wait is announced only once it has lasted, and changes only a few times, since each is a record. */
 #include "agentd/model/retries.h"
 
@@ -44,6 +45,12 @@ static void end_turn(Retries *retries) {
 static void set_fault(Candidate *candidate, const Error *err) {
     error_free(candidate->fault);
     candidate->fault = error_copy(err);
+}
+
+/* For a call that its gate holds back. What its own request was told says more, if that may pass too. */
+static void take_gate_fault(Candidate *candidate) {
+    if (!candidate->fault || !failure_may_pass(failure_of(candidate->fault)))
+        set_fault(candidate, candidate->pass.gate->fault);
 }
 
 static uint64_t patience_ms(const Candidate *candidate, const Error *fault) {
@@ -141,7 +148,7 @@ static void review(void *self) {
         uint64_t next_ms = candidate->due_ms > now ? candidate->due_ms : expiry_ms(candidate);
         if (next_ms <= now) {
             gate_dequeue(&candidate->pass);
-            set_fault(candidate, candidate->pass.gate->fault);
+            take_gate_fault(candidate);
             give_up_waiting(candidate);
             retries->current = candidate;
             end_turn(retries);
@@ -165,7 +172,7 @@ static void left_queue(GatePass *pass, bool may_send) {
     Candidate *candidate = (Candidate *)pass;
     Retries *retries = candidate->retries;
     if (!may_send) {
-        set_fault(candidate, pass->gate->fault);
+        take_gate_fault(candidate);
         end_turn(retries);
         timer_set(&retries->wake, 0, review, retries);
         return;
@@ -219,8 +226,7 @@ void retries_note_answer(Retries *retries) {
 /* Most likely it has not been started, or the address is wrong, and someone is watching. */
 static bool is_absent_local_server(const Candidate *candidate, const Error *err) {
     const Model *model = candidate->model;
-    return err->kind == ERR_UNAVAILABLE && !text_is(err->code, "out_of_descriptors") &&
-           (model->local || candidate->pass.gate->flow.is_near) &&
+    return text_is(err->code, "unreachable") && (model->local || candidate->pass.gate->flow.is_near) &&
            !gate_server_was_reached(candidate->pass.gate) && !candidate->is_known;
 }
 
@@ -232,7 +238,7 @@ static void plan_repeat(Candidate *candidate, const FailedRequest *request, uint
     candidate->failing_since_ms = candidate->failing_since_ms ?: now;
     uint64_t end_ms = candidate->failing_since_ms + patience_ms(candidate, candidate->fault);
     uint64_t asked_ms = (uint64_t)MAX(request->asked_ms, 0);
-    candidate->broken_replies += request->had_output;
+    candidate->broken_replies += request->had_body;
     bool is_out_of_tries = most_repeats >= 0 ? candidate->repeats >= most_repeats
                                              : candidate->broken_replies > BROKEN_REPLY_REPEATS;
     if (now >= end_ms) {

@@ -38,7 +38,7 @@ struct Retries {
 
 typedef struct {
     int64_t asked_ms; /* the wait that the provider asks for, or -1 */
-    bool had_response, had_output;
+    bool had_response, had_body;
     bool is_resent; /* the caller has a way around the failure, and tries that at once */
 } FailedRequest;
 

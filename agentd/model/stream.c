@@ -133,8 +133,12 @@ Error *stream_feed(ReplyStream *stream, const char *bytes, size_t length) {
     size_t blank = 0;
     while (blank < length && strchr(" \t\r\n", bytes[blank]))
         blank++;
-    if (blank < length && stream->form == FORM_UNKNOWN)
+    if (blank < length && stream->form == FORM_UNKNOWN) {
+        if ((stream->is_web_page = bytes[blank] == '<'))
+            return error_remedy(failure_new(FAILURE_TRANSIENT, "the reply is a web page"),
+                                "check the model's base_url");
         stream->form = bytes[blank] == '{' || bytes[blank] == '[' ? FORM_DOCUMENT : FORM_EVENTS;
+    }
     stream->progress += blank < length && stream->form == FORM_DOCUMENT;
     if (stream->form != FORM_EVENTS) /* until it has, both readers get everything */
         buf_add(&stream->pending, bytes, length);

@@ -9,9 +9,10 @@ typedef struct {
     const Protocol *protocol;
     Draft draft;
     enum { FORM_UNKNOWN, FORM_EVENTS, FORM_DOCUMENT } form;
+    bool is_web_page;
     size_t received;
-    size_t progress,
-        pings; /* each grows when part of the reply arrives, or an event that only keeps it alive */
+    size_t progress; /* grows when part of the reply arrives */
+    size_t pings;    /* events that only keep it alive */
     SseParser sse;
     Buf pending; /* of a frame or a document */
     Buf half;    /* of a character that the last event ended with */

@@ -5,8 +5,8 @@
 
 typedef struct {
     uint64_t first_ms, longest_ms;
-    unsigned
-        jitter_percent; /* up to this much is taken off at random, so that waiters do not wake together */
+    /* Up to this much is taken off at random, so that waiters do not wake together. */
+    unsigned jitter_percent;
 } Backoff;
 
 /* The pause that follows `earlier` pauses in a row. */

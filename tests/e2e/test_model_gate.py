@@ -84,7 +84,7 @@ def test_the_wait_ends_with_its_limit_or_the_runs_deadline(swarm, model):
     for trace_id in queued:
         fault = swarm.wait(trace_id)["error"]
         assert fault["code"] == "model_unavailable" and "model_retry_timeout" in fault["remedy"]
-        assert fault["message"] == "openai/m: no reply after 2s of retries: HTTP 529: Overloaded"
+        assert fault["message"].startswith("openai/m: no reply after 2s of retries: HTTP 529")
     fault = swarm.wait(hurried)["error"]
     assert fault["code"] == "timeout" and fault["message"].endswith(f"hurried was waiting for {FAILING}")
 
@@ -219,6 +219,15 @@ def test_a_side_call_says_what_it_waits_for(swarm, model):
     events = list(swarm.stream())
     assert events[-1]["run"]["result"] == "done" and len(model.requests()) == 3
     assert [wait.get("message") for wait in custom(events, "waiting")] == [FAILING, None]
+
+
+def test_a_side_call_uses_the_fallback_of_the_agents_model(swarm, model):
+    thinking = {"thinking": {"enabled": True, "min_input_length": 1}}
+    swarm.up({"root": agent("m", execution=thinking, fallback={"models": ["openai/spare"]})})
+    model.script("m", [error(429)])
+    model.sequence("spare", [say("a thought"), say("done")])
+    assert results(swarm, start(swarm, 1)) == ["done"]
+    assert [request.model for request in model.requests()] == ["m", "spare", "spare"]
 
 
 def test_a_key_that_is_changed_during_a_wait_is_used(swarm, model):

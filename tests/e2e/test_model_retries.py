@@ -37,6 +37,7 @@ def test_what_is_retried_and_when(swarm, model):
 
     for failure, count, code, words in [
         (error(501, "no such feature"), 0, "model_error", "openai/m: HTTP 501: no such feature"),
+        (raw(b'{"error": "Unexpected endpoint or method."}'), 0, "model_error", "Unexpected endpoint"),
         (error(400, "bad \x1b[2J"), 0, "model_error", "HTTP 400: bad"),
         (error(401, f"bad key {KEY}"), 0, "model_key_refused", "OPENAI_API_KEY"),
         (error(429, "no credit", code="insufficient_quota"), 0, "model_error", "no credit"),

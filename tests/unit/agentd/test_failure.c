@@ -65,6 +65,16 @@ static const struct {
     {IS_SPENT, 429, .body = "{'error':{'code':429,'message':'Rate limit exceeded: free-models-per-day'}}"},
     {WAITS, 429, .body = "{'error':{'message':'Rate limit reached on tokens per day (TPD)'}}",
      .retry_after = "240"},
+    /* Gateways */
+    {WAITS, 429,
+     .body = "{'error':{'code':429,'message':'The limit is 20 requests per minute, 900 per day'}}"},
+    {IS_FINAL, 400, .body = "{'error':{'code':'400','message':'No such parameter'}}"},
+    {IS_FINAL, 422, .body = "{'error':{'status_code':422,'message':'No such parameter'}}"},
+    {IS_FINAL, 404, .body = "{'error':{'type':'not_found_error'}}"},
+    {IS_FINAL, 404, .body = "{'error':{'code':'model_not_found'}}"},
+    {IS_FINAL, 403, .body = "{'error':{'type':'permission_error'}}"},
+    {IS_FINAL, 401, .body = "{'error':{'code':'invalid_api_key'}}"},
+    {WAITS, 503, .body = "{'error':{'code':'503','type':'invalid_request_error'}}"},
 };
 
 static Verdict verdict_of(const Error *err) {

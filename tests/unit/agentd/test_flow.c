@@ -139,6 +139,18 @@ static void a_silent_server_soon_gets_all_of_a_burst(void **state) {
     assert_int_equal(now - START_MS, 600);
 }
 
+static void a_trickle_of_answers_does_not_hold_back_a_burst(void **state) {
+    Flow flow = {0};
+    uint64_t now = START_MS, answered = 0;
+    for (; flow.sent < 1000; now++) {
+        if (now % 100 == 99)
+            flow_answered(&flow, ++answered);
+        while (flow_ready_ms(&flow) <= now)
+            flow_send(&flow, now);
+    }
+    assert_in_range(now - START_MS, 0, 1501);
+}
+
 static void one_or_two_failing_calls_hold_up_no_other(void **state) {
     Flow flow = {0};
     for (int i = 0; i < 100; i++) {
@@ -160,6 +172,7 @@ static void no_probe_goes_before_the_time_that_the_provider_names(void **state) 
     Flow flow = {0};
     FlowFault fault = {.is_throttle = true, .asked_ms = 30000, .failing_calls = 3};
     flow_failed(&flow, flow_send(&flow, START_MS), &fault, START_MS);
+    flow_note_newcomer(&flow);
     assert_in_range(flow_ready_ms(&flow), START_MS + 30000, START_MS + 31000);
 }
 
@@ -175,6 +188,21 @@ static void a_probe_that_hangs_is_followed_by_another(void **state) {
     }
 }
 
+static void new_calls_probe_at_intervals_of_their_own(void **state) {
+    Flow flow = {0};
+    FlowFault fault = {.asked_ms = -1, .failing_calls = 3};
+    uint64_t now = START_MS;
+    for (int i = 0; i < 20; i++) {
+        now = MAX(flow_ready_ms(&flow), now);
+        flow_failed(&flow, flow_send(&flow, now), &fault, now);
+    }
+    flow_note_newcomer(&flow);
+    assert_true(flow_ready_ms(&flow) <= now);
+    flow_failed(&flow, flow_send(&flow, now), &fault, now);
+    flow_note_newcomer(&flow);
+    assert_true(flow_ready_ms(&flow) >= now + 6000);
+}
+
 static void a_pace_is_dropped_once_it_is_not_needed(void **state) {
     Flow flow = {0};
     flow_failed(&flow, flow_send(&flow, START_MS),
@@ -186,7 +214,10 @@ static void a_pace_is_dropped_once_it_is_not_needed(void **state) {
 }
 
 UNIT_MAIN(TEST(every_call_is_answered_with_few_requests_and_little_delay),
-          TEST(a_silent_server_soon_gets_all_of_a_burst), TEST(one_or_two_failing_calls_hold_up_no_other),
+          TEST(a_silent_server_soon_gets_all_of_a_burst),
+          TEST(a_trickle_of_answers_does_not_hold_back_a_burst),
+          TEST(one_or_two_failing_calls_hold_up_no_other),
           TEST(one_call_that_is_always_throttled_does_not_lower_the_pace),
           TEST(no_probe_goes_before_the_time_that_the_provider_names),
-          TEST(a_probe_that_hangs_is_followed_by_another), TEST(a_pace_is_dropped_once_it_is_not_needed))
+          TEST(a_probe_that_hangs_is_followed_by_another), TEST(new_calls_probe_at_intervals_of_their_own),
+          TEST(a_pace_is_dropped_once_it_is_not_needed))
