@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from tests.bench.rig import family
 from tests.soak.long_work import LEVELS, LongWork
-from tests.soak.work import AGENTS, WEIGHTS, script
+from tests.soak.work import AGENTS, WEIGHTS, assert_done, script
 from tests.support.swarm import wait_for
 
 CORE_SHARE = 0.24  # for the swarm and the test together
 PRINTED_SAMPLES, JOBS_IN_A_ROUND, JOBS_AT_ONCE = 60, 24, 8
+WARM_UP_RUNS = 7000
 
 
 class Sample(NamedTuple):
@@ -70,6 +71,14 @@ def all_runs_have_ended(swarm):
     return not page["runs"] and not page.get("missing")
 
 
+def fill_front_store(swarm, model):
+    """Its audit trail gains a line with each run, so its page cache would still be filling late in a soak."""
+    with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
+        for run in pool.map(swarm.invoke, ["hello"] * WARM_UP_RUNS):
+            assert_done(run)
+            model.forget_requests()
+
+
 def soak(swarm, model, real_work, seconds, seed):
     """Prints the samples, and returns the counts and what grew. A wrong outcome fails an assertion."""
     agents, long_work = AGENTS | real_work.agents(LEVELS), LongWork(real_work)
@@ -77,6 +86,7 @@ def soak(swarm, model, real_work, seconds, seed):
     chance, counts, samples = random.Random(seed), Counter(), {name: [] for name in agents}
     script(model)
     swarm.up(agents, models=real_work.models())
+    fill_front_store(swarm, model)
     pids = {name: swarm.pid(name) for name in agents}
     started, cpu_before, cpu, due = time.monotonic(), cpu_seconds(pids.values()), 0, 0
     print("seconds", *(f"{name + ' KiB/fds':>16}" for name in agents), flush=True)
