@@ -29,6 +29,17 @@
 static const char link_run[] =
     "UPDATE runs SET checkpoint = nullif(?2, 0),"
     " previous = " LAST_IN_THREAD("runs.caller", "runs.thread_id", "?1") " WHERE number = ?1";
+
+/* A prune with the cut-off ?4 leaves such a run. */
+#define OUTLASTS_PRUNE "root_trace_id >= printf('%012x', ?4)"
+/* Of runs with the same history, one with a checkpoint is the cheapest to read, and then the oldest. */
+static const char find_history[] =
+    "SELECT has_runs, run, key FROM"
+    " (SELECT EXISTS (SELECT 1 FROM runs WHERE thread_id = ?3 AND caller = ?2 AND previous IS NOT NULL"
+    "  AND number > " LAST_PRUNED("?2", "?3") " AND " OUTLASTS_PRUNE ") AS has_runs)"
+    " LEFT JOIN (SELECT run, key FROM json_each(?1) CROSS JOIN histories ON digest = value"
+    "  CROSS JOIN runs ON number = run WHERE " OUTLASTS_PRUNE
+    "  ORDER BY key DESC, histories.checkpoint IS NULL, run LIMIT 1)";
 // clang-format on
 
 enum { PAGE_BYTES = 256 * KIB, PAGE_RANGES = 1024 };
@@ -69,7 +80,6 @@ static void searched(Error *err, json_t *taken, void *self) {
     op_finish(&search->op, err, NULL);
 }
 
-/* Of runs with the same history, one with a checkpoint is the cheapest to read, and then the oldest. */
 Op *store_history_find_start(Store *store, const json_t *digests, const char *caller, const char *thread_id,
                              HistoryMatch *out, Then then) {
     static const OpType type = {.size = sizeof(Search)};
@@ -77,28 +87,21 @@ Op *store_history_find_start(Store *store, const json_t *digests, const char *ca
     search->store = store;
     search->pruned_before_ms = store->pruned_before_ms;
     search->out = out;
-    db_queue_read_start(
-        store->journal, as_rows, THEN(search, searched),
-        "SELECT has_runs, run, key FROM (SELECT EXISTS (SELECT 1 FROM runs WHERE thread_id = ?3 AND caller = "
-        "?2"
-        "  AND number > " LAST_PRUNED(
-            "?2",
-            "?3") " AND previous IS NOT NULL AND root_trace_id >= printf('%012x', ?4)) AS has_runs)"
-                  " LEFT JOIN (SELECT run, key FROM json_each(?1) CROSS JOIN histories ON digest = value"
-                  "  CROSS JOIN runs ON number = run WHERE root_trace_id >= printf('%012x', ?4)"
-                  "  ORDER BY key DESC, histories.checkpoint IS NULL, run LIMIT 1)",
-        "jssi", digests, caller, thread_id, store->pruned_before_ms);
+    db_queue_read_start(store->journal, as_rows, THEN(search, searched), find_history, "jssi", digests,
+                        caller, thread_id, store->pruned_before_ms);
     return &search->op;
 }
 
 /* Reading a chain */
 
+typedef enum {
+    RANGE_RECORDS, /* a run's records, from an index on */
+    RANGE_HISTORY, /* the one record that has a base's history */
+    RANGE_START,   /* a run's `accepted` record, without its long parts */
+} RangeKind;
+
 typedef struct {
-    enum {
-        RANGE_RECORDS,
-        RANGE_HISTORY,
-        RANGE_START
-    } kind; /* the last is `accepted`, without its long parts */
+    RangeKind kind;
     int64_t number;
     size_t from;
 } Range;
@@ -164,8 +167,8 @@ static Error *plan_thread(Database *db, Chain *chain) {
     while (number && !err) {
         Link link = {0};
         err = read_link(db,
-                        "SELECT previous, base, runs.checkpoint FROM runs LEFT JOIN histories ON run = "
-                        "number WHERE number = ?",
+                        "SELECT previous, base, runs.checkpoint FROM runs"
+                        " LEFT JOIN histories ON run = number WHERE number = ?",
                         number, &link);
         add_range(chain, (Range){RANGE_RECORDS, number, link.checkpoint});
         if (link.checkpoint)

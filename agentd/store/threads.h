@@ -27,8 +27,7 @@ typedef struct {
 Op *store_history_find_start(Store *store, const json_t *digests, const char *caller, const char *thread_id,
                              HistoryMatch *out, Then then);
 
-/* With `is_history`, the record is the `accepted` one of a base, or a checkpoint that stands for its history.
- */
+/* With `is_history`, it is a base's `accepted` record, or a checkpoint that stands for its history. */
 typedef void ChainVisit(const json_t *record, bool is_history, void *user);
 
 /* Visits, in order and a page at a time, the records of a thread's runs with numbers under `before`. A run's
