@@ -42,6 +42,7 @@ BREAKS = {
     "a child's long texts need its agent": ["preview", "truncated"],
     "a long AG-UI stream takes text back with an event": ["AG-UI", "discard"],
     "new work is refused near the memory cap": ["memory cap", "Retry-After"],
+    "a process has the file's memory cap": ["`process`", "runtime.resources.memory"],
 }
 
 
