@@ -165,8 +165,10 @@ static void close_stream(Follow *follow) {
         error_free(await_stream(follow, LONGEST_PAUSE_MS));
 }
 
-/* A swarm that has just come back may have a new token. */
+/* A swarm that has just come back may have a new token. An agent that refuses a new run has not been lost. */
 static bool is_transient(const Follow *follow, const Error *err) {
+    if (text_is(err->code, "out_of_memory") && follow->body && !follow->may_exist)
+        return false;
     return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT) ||
            (follow->may_exist && error_is(err, ERR_UNAUTHENTICATED));
 }

@@ -28,6 +28,8 @@ def test_a_child_that_lacks_memory_is_waited_for(swarm, model):
     swarm.invoke("hold", agent="aide", detach=True)
     gate.wait_reached()
     leave_no_memory(swarm, "aide")
+    refusal = swarm.ctl("invoke", "--agent", "aide", "new work", status=1).stderr
+    assert "out of memory" in refusal and "lost" not in refusal
     patient, cancelled = (swarm.invoke(detach=True)["trace_id"] for _ in range(2))
     for run in patient, cancelled:
         (wait,) = wait_for(lambda run=run: swarm.run(run).get("waiting_for"))
