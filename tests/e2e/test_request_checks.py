@@ -9,6 +9,12 @@ from tests.support.swarm import agent
 from tests.support.swarm_state import specs
 
 OF_OTHERS = ("/v1/", "/mcp", "/a2a", "/ag-ui", "/.well-known/", "/webhooks/", "/web/")
+BETWEEN_AGENTS = {
+    "/stores": "member",
+    "/standing": "member",
+    "/runs/{trace_id}/allowance": "peer",
+    "/runs/{trace_id}/texts": "peer",
+}
 
 
 @pytest.fixture
@@ -26,9 +32,8 @@ def complaint(response):
 
 
 def test_every_route_of_ours_names_unknown_query_parameters(pair):
-    between_agents = ("/stores", "/standing", "/runs/{trace_id}/allowance")
     paths = pair.http.get("/openapi.json").json()["paths"]
-    ours = [path for path in paths if not path.startswith(OF_OTHERS) and path not in ("/", *between_agents)]
+    ours = [path for path in paths if not path.startswith(OF_OTHERS) and path not in ("/", *BETWEEN_AGENTS)]
     assert len(ours) > 30
     for path in ours:
         target = re.sub("{.*?}", "0" * 32, path.replace("/agents/{name}/{rest}", "/agents/aide/invoke"))
@@ -101,9 +106,7 @@ def wrong_values(schema):
 
 def send(swarm, method, path, body):
     """As a caller who may use the route."""
-    kind = {"/stores": "member", "/standing": "member", "/runs/{trace_id}/allowance": "peer"}.get(
-        path, "user"
-    )
+    kind = BETWEEN_AGENTS.get(path, "user")
     token = next(row["token"] for row in specs(swarm)["lead"]["callers"] if row["kind"] == kind)
     target = re.sub("{.*?}", "0" * 32, path)
     return swarm.http.request(method, target, json=body, headers={"Authorization": f"Bearer {token}"})
