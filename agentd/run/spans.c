@@ -236,6 +236,24 @@ size_t span_list_count_final(const SpanList *list) {
     return count;
 }
 
+static size_t span_bytes(const RunSpan *span) {
+    enum { NAMES_BYTES = 128, STRING_BYTES = 64, SOURCE_BYTES = 256 };
+    const EventText *texts[] = {&span->error, &span->text, &span->reasoning, &span->arguments, &span->result};
+    size_t bytes = sizeof *span + NAMES_BYTES;
+    for (size_t i = 0; i < COUNT(texts); i++)
+        if (texts[i]->value)
+            bytes +=
+                STRING_BYTES + json_string_length(texts[i]->value) + (texts[i]->source ? SOURCE_BYTES : 0);
+    return bytes;
+}
+
+size_t span_list_bytes(const SpanList *list) {
+    size_t bytes = span_bytes(&list->attempt);
+    EACH_OF(list->spans, span)
+        bytes += span_bytes(span);
+    return bytes;
+}
+
 static void span_clear(RunSpan *span) {
     EventText *texts[] = {&span->error, &span->text, &span->reasoning, &span->arguments, &span->result};
     for (size_t i = 0; i < COUNT(texts); i++)

@@ -54,6 +54,8 @@ void span_list_add_event(SpanList *list, const Event *event, const Record *recor
 void span_list_finish(SpanList *list, int64_t now_ms);
 /* How many of the first spans can no longer change. */
 size_t span_list_count_final(const SpanList *list);
+/* About how much memory it holds. */
+size_t span_list_bytes(const SpanList *list);
 /* Frees the first `count`. */
 void span_list_take(SpanList *list, size_t count);
 void span_list_clear(SpanList *list);

@@ -1,18 +1,20 @@
 /* The tree's shape, times and usage come from one run's records alone, so a trace can be read while another
  * agent is down. Only the rest of a previewed text is fetched; where that fails, the run says why.
  *
- * A first pass makes the outline. Then each run is written in turn, depth first, from its own records: its
- * object, its spans a page at a time, and its children. All of it is as of the moment that the trace began.
- * Besides the outline, it holds a page of spans and a batch of texts. */
+ * A first pass makes the outline, and keeps the short runs that it has room for. Then each run is written in
+ * turn, depth first, from what was kept or else from its own records: its object, its spans a page at a time,
+ * and its children. All of it is as of the moment that the trace began. Besides the outline, it holds a page
+ * of spans and a batch of texts. */
 #include "agentd/run/trace.h"
 
 #include "agentd/run/events.h"
 #include "agentd/run/spans.h"
 #include "agentd/run/trace_outline.h"
+#include "lib/base/memory_cap.h"
 #include "lib/base/redact.h"
 #include "lib/base/sequence.h"
 
-enum { SHOWN_TEXT_BYTES = 2048, LONGEST_CHARACTER_BYTES = 4, INDEXES_PER_QUERY = 128 };
+enum { SHOWN_TEXT_BYTES = 2048, LONGEST_CHARACTER_BYTES = 4, INDEXES_PER_QUERY = 128, KEPT_BYTES = 2 * MIB };
 
 typedef struct Trace Trace;
 /* Starts one Op or returns NULL, and may set the next phase. */
@@ -188,11 +190,7 @@ static Op *fetch_spans(Trace *trace) {
 
 static void add_span_event(const Event *event, void *user) {
     Trace *trace = user;
-    span_list_add_event(&trace->spans, event, trace->record);
-    TraceNode *child =
-        event->type == EVENT_STEP_STARTED ? map_get(&trace->outline.nodes, event->step.trace_id) : NULL;
-    if (child && child->parent == trace->node)
-        child->after_spans = trace->spans.taken + trace->spans.spans.count;
+    trace_outline_add_to_spans(&trace->outline, trace->node, &trace->spans, event, trace->record);
 }
 
 static Op *add_page(Trace *trace) {
@@ -349,7 +347,26 @@ static Op *read_object(Trace *trace) {
     return then_go(trace, fetch_result, run_walk_start(trace->run, &rest, add_object_record, NEXT(trace)));
 }
 
+/* False if its records must be read instead. */
+static bool take_kept_run(Trace *trace) {
+    TraceNode *node = trace->node;
+    KeptRun *kept = node->kept;
+    AUTO(json_t) object = kept && kept->object ? json_loads(kept->object, JSON_ALLOW_NUL, NULL) : NULL;
+    if (object) {
+        trace->object = placeholder_object(trace, node);
+        json_object_update(trace->object, object);
+        trace->result = kept->result;
+        trace->spans = kept->spans;
+        trace->records_read = node->records.count;
+        *kept = (KeptRun){.object = kept->object, .bytes = kept->bytes};
+    }
+    trace_outline_drop_kept(&trace->outline, node);
+    return object;
+}
+
 static Op *begin_child(Trace *trace) {
+    if (take_kept_run(trace))
+        return fetch_result(trace);
     return then_go(trace, read_object, page_start(trace));
 }
 
@@ -370,6 +387,7 @@ static Op *begin_top(Trace *trace) {
 }
 
 static Op *read_outline(Trace *trace) {
+    trace->outline.room = memory_fits(MEMORY_FOR_NEW_WORK, KEPT_BYTES) ? KEPT_BYTES : 0;
     return then_go(trace, begin_top,
                    trace_outline_start(trace->run, trace->end, &trace->outline, NEXT(trace)));
 }

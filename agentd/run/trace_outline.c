@@ -3,11 +3,13 @@
 
 #include "agentd/run/events.h"
 
+enum { KEPT_RUN_BYTES = 32 * KIB };
+
 typedef struct {
     Op op;
     const RunState *state;
     TraceOutline *outline;
-    uint32_t index; /* of the record being visited */
+    const Record *record; /* the one being visited */
 } Reading;
 
 static TraceNode *add_node(TraceOutline *outline, TraceNode *parent, const char *trace_id, const char *agent,
@@ -31,13 +33,59 @@ static void note_record(const TraceNode *node, RecordIndexes *list, uint32_t ind
         *LIST_ADD(*list) = index;
 }
 
+void trace_outline_add_to_spans(const TraceOutline *outline, const TraceNode *node, SpanList *spans,
+                                const Event *event, const Record *record) {
+    span_list_add_event(spans, event, record);
+    TraceNode *child =
+        event->type == EVENT_STEP_STARTED ? map_get(&outline->nodes, event->step.trace_id) : NULL;
+    if (child && child->parent == node)
+        child->after_spans = spans->taken + spans->spans.count;
+}
+
+void trace_outline_drop_kept(TraceOutline *outline, TraceNode *node) {
+    KeptRun *kept = MOVE(node->kept);
+    if (!kept)
+        return;
+    outline->room += kept->bytes;
+    span_list_clear(&kept->spans);
+    free(kept->object);
+    event_text_clear(&kept->result);
+    free(kept);
+}
+
+static void keep_event(TraceOutline *outline, TraceNode *node, const Event *event, const Record *record) {
+    if (node->records.count == 1 && !node->kept && event->type == EVENT_RUN_STARTED) {
+        node->kept = xalloc(sizeof *node->kept);
+        node->kept->spans.trace_id = node->trace_id;
+    }
+    KeptRun *kept = node->kept;
+    if (!kept)
+        return;
+    trace_outline_add_to_spans(outline, node, &kept->spans, event, record);
+    if (event->type == EVENT_RUN_FINISHED || event->type == EVENT_RUN_ERROR) {
+        AUTO(char) object = json_compact(event->run.object.json);
+        text_set(&kept->object, object); /* a copy has no spare capacity */
+        event_text_clear(&kept->result);
+        kept->result = event_text_of(event, record);
+    }
+    size_t bytes = sizeof *kept + span_list_bytes(&kept->spans) + strlen(kept->object ?: "") +
+                   json_string_length(kept->result.value);
+    if (bytes > MIN(KEPT_RUN_BYTES, outline->room + kept->bytes)) {
+        trace_outline_drop_kept(outline, node);
+        return;
+    }
+    outline->room = outline->room + kept->bytes - bytes;
+    kept->bytes = bytes;
+}
+
 static void add_event(const Event *event, void *user) {
     Reading *reading = user;
     TraceOutline *outline = reading->outline;
     TraceNode *node = map_get(&outline->nodes, event->trace_id), *child;
     if (!node)
         return;
-    note_record(node, &node->records, reading->index);
+    uint32_t index = (uint32_t)reading->record->index;
+    note_record(node, &node->records, index);
     /* A parent may write a lost child's RUN_ERROR long after it was last heard. */
     if (event->type != EVENT_RUN_ERROR)
         node->last_heard_ms = event->at_ms;
@@ -45,7 +93,7 @@ static void add_event(const Event *event, void *user) {
     case EVENT_RUN_STARTED ... EVENT_RUN_ERROR:
         if (event->type == EVENT_RUN_STARTED)
             node->started_ms = event->at_ms;
-        note_record(node, &node->object_records, reading->index);
+        note_record(node, &node->object_records, index);
         break;
     case EVENT_STEP_STARTED:
         if (!map_get(&outline->nodes, event->step.trace_id))
@@ -57,17 +105,18 @@ static void add_event(const Event *event, void *user) {
             child->step_status = event->step.status;
         break;
     case EVENT_USAGE:
-        for (; node; node = node->parent)
-            usage_add(&node->usage, &event->usage.call);
+        for (TraceNode *above = node; above; above = above->parent)
+            usage_add(&above->usage, &event->usage.call);
         break;
     default:
         break;
     }
+    keep_event(outline, node, event, reading->record);
 }
 
 static bool add_record(const Record *record, void *user) {
     Reading *reading = user;
-    reading->index = (uint32_t)record->index;
+    reading->record = record;
     events_visit(reading->state, record, add_event, reading);
     return true;
 }
@@ -87,6 +136,7 @@ Op *trace_outline_start(Run *run, size_t end, TraceOutline *outline, Then then) 
 
 void trace_outline_clear(TraceOutline *outline) {
     EACH_ENTRY(TraceNode, &outline->nodes, node) {
+        trace_outline_drop_kept(outline, node);
         free(node->trace_id);
         free(node->agent);
         free(node->call_id);
