@@ -9,7 +9,7 @@ typedef LIST_OF(uint32_t) RecordIndexes;
 /* All that a trace needs of a short run, kept so that its records are not read a second time. */
 typedef struct {
     SpanList spans;
-    char *object; /* as JSON, which takes a fifth of the memory; NULL until the run has ended */
+    char *object; /* as JSON, which takes far less memory; NULL until the run has ended */
     EventText result;
     size_t bytes;
 } KeptRun;

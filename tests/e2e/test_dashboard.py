@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import Visitor, chromium
+from tests.support.journal import journal_of
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
 from tests.support.swarm_state import spoil_journal
@@ -479,3 +480,28 @@ def test_a_wait_for_the_provider_is_shown_while_it_lasts(swarm, model, visit):
     expect(page.get_by_text("All done")).to_be_visible()
     expect(page.get_by_text(f"Waiting {cause}")).to_have_count(0)
     expect(other.page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_text_of_which_only_the_start_is_left_says_so(swarm, model, visit):
+    words = "many words " * 100
+    model.script("lead", [transfer("writer", "go"), say("All done")])
+    work = calls(call("read_file", path="file"), call("think", thought=words), text=words)
+    model.script("writer", [work, say("Written")])
+    (swarm.dir / "file").write_text(words)
+    writer = agent("writer", toolsets=[{"type": "filesystem"}, {"type": "think"}])
+    swarm.up({"lead": agent("lead", collaborators=["writer"]), "writer": writer})
+    run = swarm.invoke()
+    swarm.ctl("down")
+    for file in journal_of(swarm, "writer").parent.glob("journal.db*"):
+        file.unlink()
+    swarm.up()
+
+    visitor = visit()
+    page = visitor.sign_in()
+    visitor.go(f"/chat/lead?thread={run['thread_id']}")
+    expect(page.get_by_text("All done")).to_be_visible()
+    expect(page.get_by_text("… [the rest could not be fetched]")).to_have_count(3)
+    page.route(re.compile("span="), lambda unanswered: None)
+    visitor.go(f"/runs/{run['trace_id']}")
+    span(page, "tool", "read_file").click()
+    expect(page.locator(".inspector")).to_contain_text("Only the start of long texts is shown: agent writer")

@@ -36,7 +36,7 @@ const spanParts = (span) => [
 export function inspect(row) {
   const { run, span } = row;
   const isRun = row.kind === "agent";
-  const missingTexts = (span ?? run).missing_texts;
+  const missingTexts = span ? span.truncated && (span.missing_texts ?? run.missing_texts) : run.missing_texts;
   return h(
     "div",
     "card inspector",
@@ -65,7 +65,8 @@ export async function inFull(row, traceId, signal) {
   if (span?.truncated)
     return { ...row, span: await get(path`/traces/${traceId}` + query({ span: span.id }), signal) };
   if (row.kind !== "agent" || run.input != null || !mayBeCut(run.message)) return null;
-  return { ...row, run: { ...run, input: (await get(path`/traces/${run.trace_id}`, signal)).input } };
+  const { input } = await get(path`/traces/${run.trace_id}` + query({ previews: true }), signal);
+  return { ...row, run: { ...run, input } };
 }
 
 /**

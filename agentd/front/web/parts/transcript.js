@@ -9,6 +9,9 @@ import { argumentList, badge, codeBlock, notice } from "./widgets.js";
 
 /** @typedef {import("../core/types.js").RunEvent} RunEvent */
 
+/** What follows an event's text, if that is only a preview. @param {RunEvent} event */
+const cutNote = (event) => (event.truncated ? "… [the rest could not be fetched]" : "");
+
 /** Text that grows, drawn at most once a frame, and less often once that gets slow. */
 class GrowingText {
   element = h("div");
@@ -95,6 +98,7 @@ export class Transcript {
   /** @param {RunEvent} event */
   #takeText(event) {
     if (event.type.endsWith("_CONTENT")) this.#texts.get(event.messageId)?.add(event.delta);
+    if (event.truncated) this.#texts.get(event.messageId)?.add(cutNote(event));
     if (!event.type.endsWith("_START") || this.#texts.has(event.messageId)) return;
     const text = new GrowingText();
     this.#texts.set(event.messageId, text);
@@ -111,10 +115,10 @@ export class Transcript {
     const step =
       this.#steps.get(event.toolCallId) ??
       this.#addStep(event, event.toolCallId, foldable("tool", event.toolCallName));
-    if (event.type === "TOOL_CALL_ARGS") step.text += event.delta;
+    if (event.type === "TOOL_CALL_ARGS") step.text += event.delta + cutNote(event);
     if (event.type === "TOOL_CALL_END") step.body.append(argumentList(step.text));
     if (event.type !== "TOOL_CALL_RESULT") return;
-    step.body.append(codeBlock(event.content));
+    step.body.append(codeBlock(event.content + cutNote(event)));
     fill(step.state, event.failed && badge("failed"));
   }
 

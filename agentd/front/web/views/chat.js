@@ -102,7 +102,10 @@ class Conversation {
     const onError = (error) => signal.aborted || element.append(notice(error));
     if (isUnfinished(run.status)) this.#setActive(run.trace_id);
     if (!message && mayBeCut(run.message))
-      get(base + path`/traces/${run.trace_id}`, signal).then(({ input }) => fill(bubble, input), onError);
+      get(base + path`/traces/${run.trace_id}` + query({ previews: true }), signal).then(
+        ({ input }) => fill(bubble, input),
+        onError,
+      );
     follow(base + path`/runs/${run.trace_id}/events`, onEvent, { signal }).catch(onError);
     return element;
   }
