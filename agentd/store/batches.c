@@ -1,6 +1,8 @@
 /* Invariants:
  * - Free pages are given back a few at a time, and before more are freed: SQLite searches its whole list of
- * them for each.
+ *   them for each.
+ * - Each batch is synced. A power cut could otherwise keep a later one and not an earlier, which looks like a
+ *   damaged log (lost_commits.c), and the agent would wait for a person.
  * - Nothing is changed while a backup has the file pinned, as the log would grow by all of it.
  * - While runs are committing, the batches have about a fifth of the commit thread's time. */
 #include "agentd/store/batches.h"
@@ -31,16 +33,15 @@ static Error *shrink(Database *db, void *unused) {
 }
 
 static Error *transact(Database *db, DbCall *change, void *user, bool shrinks) {
-    Error *err = database_begin(db) ?: change(db, user) ?: shrinks ? shrink(db, NULL) : NULL;
+    Error *err = database_skip_syncs(db, false) ?: database_begin(db) ?: change(db, user) ?: shrinks ? shrink(db, NULL) : NULL;
     err = err ?: database_commit(db);
     database_roll_back(db);
     return err;
 }
 
-Error *batch_commit(Database *db, DbCall *change, void *user, bool syncs) {
+Error *batch_commit(Database *db, DbCall *change, void *user) {
     /* Shrinking in the same transaction fills the freed pages at once, so they are written only once. */
-    Error *err = database_skip_syncs(db, !syncs) ?: database_run_script(db, "PRAGMA secure_delete = ON")
-                     ?: transact(db, change, user, true);
+    Error *err = transact(db, change, user, true);
     if (!database_is_damage(err))
         return err;
     error_free(err); /* it may have been a page that was to be moved */
@@ -59,7 +60,7 @@ static Error *do_one(Database *db, Batches *batches) {
     if (err)
         return err;
     if (free_pages > (batches->has_changed_all ? 0 : FEW_FREE_PAGES)) {
-        err = database_skip_syncs(db, true) ?: transact(db, shrink, NULL, false);
+        err = transact(db, shrink, NULL, false);
         batches->cannot_shrink = database_is_damage(err);
         if (batches->cannot_shrink)
             error_free(MOVE(err));

@@ -15,7 +15,5 @@ typedef Error *NextBatch(Database *db, void *user, bool *is_done);
  * write-ahead log, which has earlier versions of pages; after that, no file holds what was deleted. */
 Op *batches_start(Store *store, DbQueue *file, NextBatch *next, void *user, bool empties_log, Then then);
 
-/* Runs `change` in a transaction; twice, if the first is rolled back. Unless it `syncs`, a power cut may undo
- * it.
- */
-MUST_USE Error *batch_commit(Database *db, DbCall *change, void *user, bool syncs);
+/* Runs `change` in a transaction; twice, if the first is rolled back. */
+MUST_USE Error *batch_commit(Database *db, DbCall *change, void *user);

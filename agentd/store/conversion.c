@@ -3,10 +3,10 @@
  *
  * Invariants:
  * - A row is deleted from an old table only by the transaction that writes it to a new one. So a kill or a
- * full disk loses nothing, and the new rows take the pages that the old ones leave.
+ *   full disk loses nothing, and the new rows take the pages that the old ones leave.
  * - A run's row moves after its last record. So the new tables alone say where to go on.
  * - A record that cannot be read keeps its place, and fails those who read it, as it did before. If a damaged
- * page keeps old rows from being deleted, the old tables stay in the file under other names.
+ *   page keeps old rows from being deleted, the old tables stay in the file under other names.
  * - A batch is read before its transaction begins, since SQLite writes nothing in one that has met damage. */
 #include "agentd/store/conversion.h"
 
@@ -82,7 +82,7 @@ static Error *begin(Database *db, Conversion *conversion) {
                                                     : "SELECT count(settings) FROM runs",
                                          "");
     if (!err && !is_resumed)
-        err = batch_commit(db, replace_tables, NULL, true);
+        err = batch_commit(db, replace_tables, NULL);
     err = err ?: database_integer(db, &conversion->run.number, "SELECT max(number) FROM runs", "");
     conversion->progress->runs = runs;
     conversion->has_begun = !err;
@@ -104,7 +104,7 @@ static Error *end(Database *db) {
         database_integer(db, &has_rows, "SELECT 1 FROM old_records UNION ALL SELECT 1 FROM old_runs", "");
     if (err && !database_is_damage(err))
         return MOVE(err);
-    return batch_commit(db, err || has_rows ? keep_old_tables : drop_old_tables, NULL, true);
+    return batch_commit(db, err || has_rows ? keep_old_tables : drop_old_tables, NULL);
 }
 
 /* Reading a batch. */
@@ -261,11 +261,11 @@ static void clear_batch(Conversion *conversion) {
 
 static Error *commit_batch(Database *db, Conversion *conversion) {
     conversion->keeps_old_rows = false;
-    Error *err = batch_commit(db, write_batch, conversion, false);
+    Error *err = batch_commit(db, write_batch, conversion);
     if (database_is_damage(err)) {
         error_free(err);
         conversion->keeps_old_rows = true;
-        err = batch_commit(db, write_batch, conversion, false);
+        err = batch_commit(db, write_batch, conversion);
     }
     if (!err)
         clear_batch(conversion);

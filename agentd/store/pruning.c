@@ -1,10 +1,9 @@
 /* Invariants:
  * - One transaction checks that all of a thread may go, and removes it: it deletes its rows of `runs` or, if
- * they are many, notes it in `pruned_threads`. So a message to it comes either before that, and keeps it, or
- * after, and starts afresh. No thread goes on with a part of its history.
- * - That transaction is synced, since other agents go on to remove the runs below those.
+ *   they are many, notes it in `pruned_threads`. So a message to it comes either before that, and keeps it,
+ *   or after, and starts afresh. No thread goes on with a part of its history.
  * - A trigger notes each deleted run in `pruned_runs`. What those two tables list is deleted in batches,
- * before any further thread is judged. If the daemon stops meanwhile, the next prune deletes the rest.
+ *   before any further thread is judged. If the daemon stops meanwhile, the next prune deletes the rest.
  * - Threads are judged at their first run, newest first. So one whose history is built on an older run (see
  *   `histories`) is gone by the time that the older is judged. */
 #include "agentd/store/pruning.h"
@@ -235,12 +234,12 @@ static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {
     *is_done = !err && !row;
     if (!row)
         return err;
-    err = batch_commit(db, delete_result, &row, false);
+    err = batch_commit(db, delete_result, &row);
     if (!error_is(err, ERR_STORAGE))
         return err;
     /* Overwriting it takes as much room as it has. Its pages go all the same when the file shrinks. */
     error_free(err);
-    return batch_commit(db, delete_result_unerased, &row, false);
+    return batch_commit(db, delete_result_unerased, &row);
 }
 
 /* The sweep. */
@@ -251,11 +250,11 @@ static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
     Error *err = find_pruned_run(db, &pruned_run)
                      ?: database_integer(db, &has_pruned_thread, "SELECT 1 FROM pruned_threads", "");
     if (err || pruned_run)
-        return err ?: batch_commit(db, delete_records, NULL, false);
+        return err ?: batch_commit(db, delete_records, NULL);
     if (has_pruned_thread)
-        err = batch_commit(db, delete_runs_of_pruned_thread, sweep, false);
+        err = batch_commit(db, delete_runs_of_pruned_thread, sweep);
     else if (sweep->committed.below)
-        err = batch_commit(db, remove_threads, sweep, true);
+        err = batch_commit(db, remove_threads, sweep);
     else
         return next_of_results(db, sweep, is_done);
     if (!err)
@@ -313,7 +312,7 @@ static Error *next_of_audit(Database *db, void *self, bool *is_done) {
     Error *err =
         database_integer(db, &is_left, "SELECT 1 FROM " OLD_ENTRIES, "i", ((Finish *)self)->audit_before_ms);
     *is_done = !err && !is_left;
-    return is_left ? batch_commit(db, erase_entries, self, false) : err;
+    return is_left ? batch_commit(db, erase_entries, self) : err;
 }
 
 static Op *finish_journal(void *self) {

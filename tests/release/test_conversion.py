@@ -129,7 +129,7 @@ def test_a_kill_at_any_sync_loses_nothing(past, converted, tmp_path):
             break
         assert converts(past, journal)
         assert content(journal) == converted.content, nth
-    assert nth > 5
+    assert nth > 12, "not every batch is synced"
 
 
 def test_a_daemon_that_is_killed_again_and_again_gets_to_the_end(past, converted, tmp_path):
