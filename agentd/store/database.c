@@ -14,6 +14,7 @@
 
 #include "agentd/store/blank_pages.h"
 #include "agentd/store/lost_commits.h"
+#include "agentd/store/page_gaps.h"
 #include "agentd/store/read_gate.h"
 #include "agentd/store/text_search.h"
 #include "lib/spec/journal.h"
@@ -30,6 +31,7 @@ struct Database {
     sqlite3 *sqlite;
     Buf prepared; /* of Prepared, found by the address of their text */
     Codec codec;
+    GapEraser eraser;
     size_t format;
     bool skips_syncs, is_pinned, has_readers, has_lost_commits;
     int log_pages;    /* as of the last commit; 0 after a checkpoint */
@@ -424,6 +426,7 @@ static Error *connect_to(Database *db, const char *path, int flags) {
     if (sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | flags, "unix-excl"))
         return last_error(db);
     sqlite3_busy_timeout(db->sqlite, LOCK_WAIT_MS); /* the daemon before us may still be exiting */
+    gap_eraser_install(&db->eraser, db->sqlite);
     text_search_register(db->sqlite);
     return NULL;
 }
@@ -432,7 +435,7 @@ static Error *open_writer(Database *db, const char *path, bool may_be_new) {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     Error *err = may_be_new ? NULL : check_present(db, path);
     err = err ?: connect_to(db, path, SQLITE_OPEN_CREATE)
-              ?: database_run_script(db, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;"
+              ?: database_run_script(db, "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON;"
                                          "PRAGMA cache_size = -512; PRAGMA journal_size_limit = 8388608")
               ?: read_format(db, &db->format);
     if (err)

@@ -1,3 +1,4 @@
+#include "agentd/store/database.h"
 #include "agentd/store/items.h"
 #include "agentd/store/pruning.h"
 #include "agentd/store/run_reads.h"
@@ -129,7 +130,33 @@ static void a_base_stays_for_a_run_that_is_not_in_the_journal_yet(void **state) 
     assert_gives(store_prune_start(store, &order, AWAITED), "1");
 }
 
-UNIT_MAIN(FIXTURE_TEST(a_long_thread_is_gone_before_all_of_its_runs_are),
+/* Rows of mixed sizes that come and go in no order make SQLite move them between pages. */
+static void no_copy_is_left_of_a_row_that_moved_before_it_was_deleted(void **state) {
+    AUTO(char) path = path_join(((Fixture *)*state)->root, "journal.db");
+    AUTO(Database) db = NULL;
+    assert_ok(database_open(&journal_schema, path, true, &db));
+    assert_ok(database_run_script(db,
+                                  "WITH RECURSIVE series (n, x) AS (SELECT 1, 1 UNION ALL SELECT n + 1, x * "
+                                  "48271 % 2147483647 FROM series LIMIT 20000)"
+                                  " INSERT INTO records SELECT x, '', n % 9, NULL, replace(hex(zeroblob(1 + "
+                                  "x % 11 * (x % 13))), '00', iif(n % 9 < 5, 'plum', 'fig ')) FROM series"));
+    for (int64_t part = 0; part < 5; part++)
+        assert_ok(database_query(db, NULL, "DELETE FROM records WHERE size = ?", "i", part));
+    int64_t is_sound = 0;
+    database_close(MOVE(db));
+    AUTO_BUF file = {0};
+    assert_ok(file_read(path, 64 * MIB, &file));
+    assert_null(memmem(file.data, file.length, "plum", 4));
+    assert_ok(database_open(&journal_schema, path, false, &db));
+    assert_ok(database_integer(db, &is_sound,
+                               "SELECT integrity_check = 'ok' AND (SELECT count(*) FROM records WHERE "
+                               "replace(body, 'fig ', '') = '') = 8888 FROM pragma_integrity_check",
+                               ""));
+    assert_true(is_sound);
+}
+
+UNIT_MAIN(FIXTURE_TEST(no_copy_is_left_of_a_row_that_moved_before_it_was_deleted),
+          FIXTURE_TEST(a_long_thread_is_gone_before_all_of_its_runs_are),
           FIXTURE_TEST(a_thread_that_starts_afresh_outlasts_the_rest_of_that_prune),
           FIXTURE_TEST(a_run_after_a_prune_that_stopped_anywhere_is_not_taken_for_pruned),
           FIXTURE_TEST(a_base_stays_for_a_run_that_is_not_in_the_journal_yet),
