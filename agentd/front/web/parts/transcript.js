@@ -9,7 +9,10 @@ import { argumentList, badge, codeBlock, notice } from "./widgets.js";
 
 /** @typedef {import("../core/types.js").RunEvent} RunEvent */
 
-/** What follows an event's text, if that is only a preview. @param {RunEvent} event */
+/**
+ * What follows the text of an event that has only a preview.
+ * @param {RunEvent} event
+ */
 const cutNote = (event) => (event.truncated ? "… [the rest could not be fetched]" : "");
 
 /** Text that grows, drawn at most once a frame, and less often once that gets slow. */
