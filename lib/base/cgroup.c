@@ -5,9 +5,10 @@
 /* A machine with both has the memory controller in version 1. */
 static const CgroupVersion versions[] = {
     {":memory:", "/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes",
-     "\ntotal_inactive_file ", "\ntotal_active_file ", "memory.oom_control"},
+     "\ntotal_inactive_file ", "\ntotal_active_file ", "memory.oom_control", NULL,
+     "memory.kmem.usage_in_bytes"},
     {"0::", "/sys/fs/cgroup", "memory.max", "memory.current", "\ninactive_file ", "\nactive_file ",
-     "memory.events"},
+     "memory.events", "\nslab_reclaimable ", NULL},
 };
 
 char *cgroup_find(const char *process, const CgroupVersion **version) {

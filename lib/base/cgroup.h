@@ -8,6 +8,9 @@ typedef struct {
     const char *mark; /* what precedes the group's path in /proc/PID/cgroup */
     const char *mount, *limit, *usage, *inactive_cache, *active_cache;
     const char *events; /* has the line oom_kill */
+    /* The kernel's cache of file names and inodes is a line of memory.stat in version 2. Version 1 has only
+     * a file with all of the kernel's memory, of which the rest is little. */
+    const char *kernel_cache, *kernel_usage;
 } CgroupVersion;
 
 /* The folder of the group of a process, whose folder in /proc is `process`; or NULL. Inside a container it

@@ -1,7 +1,7 @@
 /* Memory is measured, not accounted for, so that tools, libraries and the allocator's slack all count. A
- * measurement is reused for SAMPLE_MS, and what was granted since is added to it. Cached files do not count,
- * as the kernel drops them before it kills anything. The files stay open, so that this still works when
- * descriptors have run out. */
+ * measurement is reused for SAMPLE_MS, and what was granted since is added to it. Cached files and file names
+ * do not count, as the kernel drops them before it kills anything. The files stay open, so that this still
+ * works when descriptors have run out. */
 #include "lib/base/memory_cap.h"
 
 #include <fcntl.h>
@@ -16,9 +16,11 @@ enum { SAMPLE_MS = 10, RECLAIM_MS = 200, REFUSAL_SHOWN_MS = 60000, MAX_GROUPS = 
 #define LARGEST_LIMIT ((int64_t)1 << 60)
 #define LEAST_RESERVE ((int64_t)(12 * MIB))
 #define MOST_RESERVE ((int64_t)(128 * MIB))
+/* What an idle daemon may hold, so that no wait makes room for it. */
+#define IDLE_BYTES ((int64_t)(8 * MIB))
 
 typedef struct {
-    int limit, usage, stat;
+    int limit, usage, stat, kernel_usage;
 } GroupFiles;
 
 static struct {
@@ -56,11 +58,14 @@ static void close_group(GroupFiles *group) {
     fd_close(&group->limit);
     fd_close(&group->usage);
     fd_close(&group->stat);
+    fd_close(&group->kernel_usage);
 }
 
 static void watch_group(const char *root, const char *folder) {
-    GroupFiles group = {open_in(root, folder, memory.version->limit),
-                        open_in(root, folder, memory.version->usage), open_in(root, folder, "memory.stat")};
+    const CgroupVersion *version = memory.version;
+    GroupFiles group = {open_in(root, folder, version->limit), open_in(root, folder, version->usage),
+                        open_in(root, folder, "memory.stat"),
+                        version->kernel_usage ? open_in(root, folder, version->kernel_usage) : -1};
     if (read_number(group.limit) > 0 && group.usage >= 0 && group.stat >= 0 &&
         memory.group_count < MAX_GROUPS)
         memory.groups[memory.group_count++] = group;
@@ -97,8 +102,10 @@ bool memory_is_capped(void) {
 static MemoryUse measure_group(const GroupFiles *group) {
     char text[STAT_BYTES];
     read_text(group->stat, text, sizeof text);
-    int64_t cache =
-        cgroup_stat(text, memory.version->inactive_cache) + cgroup_stat(text, memory.version->active_cache);
+    const CgroupVersion *version = memory.version;
+    int64_t cache = cgroup_stat(text, version->inactive_cache) + cgroup_stat(text, version->active_cache);
+    cache +=
+        version->kernel_cache ? cgroup_stat(text, version->kernel_cache) : read_number(group->kernel_usage);
     return (MemoryUse){read_number(group->limit), MAX(read_number(group->usage) - cache, 0)};
 }
 
@@ -194,13 +201,13 @@ static bool has_refused_lately(void) {
 }
 
 Error *memory_refusal(const char *what, int64_t bytes) {
-    if (bytes > memory.sample.cap - reserve_for(MEMORY_FOR_ACCEPTED_WORK))
+    int64_t cap = memory.sample.cap;
+    if (bytes > cap - reserve_for(MEMORY_FOR_ACCEPTED_WORK) - MIN(IDLE_BYTES, cap / 4))
         return error_remedy(error_new(ERR_TOO_LARGE, "%s would take %s of memory, and the cap is %s", what,
-                                      size_text((uint64_t)bytes).text,
-                                      size_text((uint64_t)memory.sample.cap).text),
+                                      size_text((uint64_t)bytes).text, size_text((uint64_t)cap).text),
                             "send less, or raise runtime.resources.memory");
     Error *err = error_new(ERR_UNAVAILABLE, "out of memory: there is no room for %s now, under the cap of %s",
-                           what, size_text((uint64_t)memory.sample.cap).text);
+                           what, size_text((uint64_t)cap).text);
     if (!has_refused_lately()) {
         log_warn(NULL, "%s", err->message);
         memory.refusals = 0;

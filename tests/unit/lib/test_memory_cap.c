@@ -13,8 +13,9 @@ static void put(const char *name, const char *text) {
 
 static void put_group(const char *group, const char *limit, int used_mib) {
     static const char *const names[] = {"memory.max", "memory.current", "memory.stat"};
-    AUTO(char) usage = xformat("%zu\n", (size_t)(used_mib + 3) * MIB);
-    const char *texts[] = {limit, usage, "anon 1\ninactive_file 1048576\nactive_file 2097152\n"};
+    AUTO(char) usage = xformat("%zu\n", (size_t)(used_mib + 7) * MIB);
+    const char *texts[] = {limit, usage,
+                           "anon 1\ninactive_file 1048576\nactive_file 2097152\nslab_reclaimable 4194304\n"};
     for (size_t i = 0; i < COUNT(names); i++) {
         AUTO(char) name = xformat("/sys/fs/cgroup%s/%s", group, names[i]);
         put(name, texts[i]);
@@ -57,6 +58,8 @@ static void a_container_sees_its_group_at_the_mount(void **state) {
     put("/sys/fs/cgroup/memory/memory.usage_in_bytes", "9437184\n");
     put("/sys/fs/cgroup/memory/memory.stat", "rss 1\ntotal_inactive_file 1048576\ntotal_active_file 0\n");
     assert_use(32, 8);
+    put("/sys/fs/cgroup/memory/memory.kmem.usage_in_bytes", "2097152\n");
+    assert_use(32, 6);
 
     put("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
     assert_use(0, 0);
