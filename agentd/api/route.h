@@ -41,6 +41,7 @@ struct Route {
     bool front_only;
     bool needs_no_agent; /* it reports on the process, or joins what the agents say */
     bool raw_body;
+    bool sets_memory_cap; /* it may raise the cap, so its body is never refused for lack of memory */
     bool streams_body; /* it starts on the head alone, and the body has no limit: see lib/net/body_pipe.h */
     bool is_adapter;   /* it also gets the requests for other agents, and forwards them itself */
     bool finds_run; /* params[0] starts with a trace id: the front door forwards to the agent that has it */

@@ -145,6 +145,10 @@ static Error *admit(Exchange *exchange, void *user) {
     if (err)
         return noted(request, err);
     exchange_vouch(exchange);
+    if (request->route->sets_memory_cap)
+        exchange_set_priority(exchange, BODY_ALWAYS_READ);
+    else if (request->caller.kind == ALLOW_PEER)
+        exchange_set_priority(exchange, BODY_OF_ACCEPTED_WORK);
     tie_to_token(request);
     if (!request->other_agent && request->route->streams_body)
         exchange_defer_body(exchange);

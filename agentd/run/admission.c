@@ -1,6 +1,8 @@
 /* One run can always go on, however little memory is left: the lead. It belongs to the oldest tree that does
  * not wait for a person. Every agent orders trees alike, by their root's id, so the swarm's oldest tree leads
- * wherever it has a run, and agents that call one another cannot deadlock.
+ * wherever it has a run. The lead may still need what a waiting run has, such as its place under
+ * max_concurrent_runs, or be held up for hours. So a run that has made no progress for STALLED_MS is passed
+ * over until it does.
  *
  * Nothing here is told when a run ends or memory is freed. The lead is found anew from the live runs, and
  * waiting runs are looked at on a timer, which is set only while there are any. */
@@ -14,6 +16,8 @@
 enum {
     SURVEY_MS = 20,
     ANNOUNCE_AFTER_MS = 1000, /* a shorter wait is not worth its two records */
+    STALLED_MS = 15000,       /* longer than a resumed run waits for its parent */
+    SHORT_TEXT_BYTES = 16 * KIB,
     RUN_BYTES = 32 * KIB,
     MESSAGE_COPIES = 4, /* its record, the journal's write, the provider's form and the request */
     RESULT_BYTES = 128 * KIB,
@@ -35,14 +39,19 @@ struct Admission {
     int64_t held_for_results;
 };
 
-static void drop_caches(void *user) {
-    threads_forget_idle(((Agent *)user)->threads);
+static void survey(Admission *admission);
+
+/* What the last survey held may be for calls that have ended since. */
+static void make_room(void *user) {
+    Admission *admission = user;
+    threads_forget_idle(admission->agent->threads);
+    survey(admission);
 }
 
 Admission *admission_new(Agent *agent) {
     Admission *admission = xalloc(sizeof *admission);
     admission->agent = agent;
-    memory_on_pressure(drop_caches, agent);
+    memory_on_pressure(make_room, admission);
     return admission;
 }
 
@@ -83,18 +92,19 @@ static Id id_from(const char *text) {
 static void survey(Admission *admission) {
     const Run *lead = NULL;
     int64_t results = 0;
+    uint64_t now_ms = admission->surveyed_ms = clock_monotonic_ms();
     EACH_ENTRY(Run, registry_live_runs(admission->agent), run) {
-        if (!is_at_work(run))
+        bool waits = map_get(&admission->waiters, run->trace_id);
+        if (!is_at_work(run) || (!waits && now_ms - run->progress_ms >= STALLED_MS))
             continue;
         if (!lead || comes_before(run, lead))
             lead = run;
-        if (!map_get(&admission->waiters, run->trace_id))
+        if (!waits)
             results += bytes_for_results(run);
     }
     admission->lead_tree = id_from(lead ? state_root_trace_id(&lead->state) : "");
     admission->lead_run = id_from(lead ? lead->trace_id : "");
     memory_hold(&admission->held_for_results, results);
-    admission->surveyed_ms = clock_monotonic_ms();
 }
 
 /* NULL if there is nothing to decide. */
@@ -109,7 +119,8 @@ static Admission *admission_of(const Agent *agent) {
 
 /* Whether a run that is not live yet would be part of the leading tree. `root` is NULL for a new tree. */
 static bool would_lead(Admission *admission, const char *root) {
-    if (!*admission->lead_tree.text)
+    const Run *lead = map_get(registry_live_runs(admission->agent), admission->lead_run.text);
+    if (!lead || !is_at_work(lead))
         survey(admission);
     return !*admission->lead_tree.text || (root && strcmp(root, admission->lead_tree.text) <= 0);
 }
@@ -119,8 +130,11 @@ Error *admission_check_new(Agent *agent, const char *root_trace_id, size_t text_
     if (!admission)
         return NULL;
     int64_t bytes = RUN_BYTES + MESSAGE_COPIES * (int64_t)text_bytes;
-    bool fits = memory_fits(root_trace_id ? MEMORY_FOR_ACCEPTED_WORK : MEMORY_FOR_NEW_WORK, bytes) ||
-                (would_lead(admission, root_trace_id) && memory_fits(MEMORY_FOR_LAST_WORK, bytes));
+    /* No wait would help the lead's own handoff, or an agent whose tools or neighbours hold the memory. */
+    bool needs_no_room = text_bytes <= SHORT_TEXT_BYTES && (root_trace_id || !registry_active_count(agent));
+    bool fits =
+        memory_fits(root_trace_id ? MEMORY_FOR_ACCEPTED_WORK : MEMORY_FOR_NEW_WORK, bytes) ||
+        (would_lead(admission, root_trace_id) && (needs_no_room || memory_fits(MEMORY_FOR_LAST_WORK, bytes)));
     if (!fits)
         return memory_refusal("this run", bytes);
     memory_expect(bytes);
@@ -197,6 +211,7 @@ static bool may_step(Run *run, int64_t (*bytes_for)(Run *run)) {
             return false;
         }
         memory_expect(bytes);
+        run->progress_ms = clock_monotonic_ms();
     }
     if (run->agent->admission && map_get(&run->agent->admission->waiters, run->trace_id)) {
         forget_waiter(run->agent->admission, run->trace_id);

@@ -60,6 +60,7 @@ static void go_on(Run *run, const json_t *pinned, bool after_crash) {
     run->pinned = settings_to_resume_with(run, pinned);
     run->only_tools = helper_only_tools(state->start->helper);
     run->clock.base_ms = state->clock_ms;
+    run->progress_ms = clock_monotonic_ms();
     run->is_suspect = after_crash && !state->running_children && !state_has_questions(state);
     if (state->end || state->stop)
         return;

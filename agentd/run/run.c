@@ -124,6 +124,7 @@ size_t run_record(Run *run, const Record *fields) {
     AUTO(Record) record = record_new(fields);
     record->at_ms = job_clock_ms(&run->clock.stamps, state->latest_ms);
     record->clock_ms = (int64_t)clock_read(run);
+    run->progress_ms = clock_monotonic_ms();
     state_annotate(state, record);
     AUTO(json_t) json = record_to_json(record);
     if (!can_wait(state, record))

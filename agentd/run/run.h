@@ -54,6 +54,7 @@ struct Run {
         double cost_when_asked, max_cost;
         bool warned;
     } budget;
+    uint64_t progress_ms;  /* monotonic: its latest record, admitted step or load */
     unsigned wait_reasons; /* waiting.c: a bit for each that was set in this process */
     unsigned model_waits;  /* waiting.c: its model calls and embeddings that are held up */
     Timer hold;            /* set while a resumed run is kept from going on */

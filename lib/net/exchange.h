@@ -15,6 +15,7 @@ struct Exchange {
     size_t received;    /* of the body, even if it is dropped */
     int64_t held_bytes; /* for memory_hold() */
     Error *refusal;     /* the reply, once the body has been dropped */
+    BodyPriority priority;
     bool admitted, handled, too_large, suspended;
     int status;
     struct MHD_Response *response;

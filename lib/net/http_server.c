@@ -79,8 +79,10 @@ static Error *body_too_large(void) {
 }
 
 static Error *check_memory(const Exchange *exchange, size_t body_bytes, int64_t more) {
-    MemoryPurpose purpose = body_bytes > LARGE_BODY_BYTES ? MEMORY_FOR_ACCEPTED_WORK : MEMORY_FOR_LAST_WORK;
-    if (body_bytes <= SMALL_BODY_BYTES || memory_fits(purpose, more))
+    bool keeps_reserve = body_bytes > LARGE_BODY_BYTES && exchange->priority == BODY_OF_NEW_WORK;
+    MemoryPurpose purpose = keeps_reserve ? MEMORY_FOR_ACCEPTED_WORK : MEMORY_FOR_LAST_WORK;
+    if (body_bytes <= SMALL_BODY_BYTES || exchange->priority == BODY_ALWAYS_READ ||
+        memory_fits(purpose, more))
         return NULL;
     return memory_refusal("this request", (int64_t)exchange->body.length + exchange->held_bytes + more);
 }
@@ -91,6 +93,10 @@ Error *exchange_hold_memory(Exchange *exchange, size_t bytes) {
     if (!err)
         memory_hold(&exchange->held_bytes, (int64_t)bytes);
     return err;
+}
+
+void exchange_set_priority(Exchange *exchange, BodyPriority priority) {
+    exchange->priority = priority;
 }
 
 static Error *check_declared_body(Exchange *exchange) {

@@ -45,6 +45,15 @@ Buf *exchange_body(Exchange *exchange);
  * not fit under the process's cap. Set it to 0 once the body is parsed. */
 MUST_USE Error *exchange_hold_memory(Exchange *exchange, size_t bytes);
 
+/* How near its memory cap the process still reads a large body. */
+typedef enum {
+    BODY_OF_NEW_WORK,
+    BODY_OF_ACCEPTED_WORK, /* it may take most of the reserve */
+    BODY_ALWAYS_READ,
+} BodyPriority;
+/* From admit(). */
+void exchange_set_priority(Exchange *exchange, BodyPriority priority);
+
 /* The client has shown a token. Until then its connection may be dropped: see unauthenticated.h. */
 void exchange_vouch(Exchange *exchange);
 

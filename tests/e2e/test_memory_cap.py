@@ -54,7 +54,8 @@ def test_large_messages_are_refused_and_the_accepted_ones_finish(any_swarm, mode
 def test_a_body_that_could_never_fit_is_too_large(swarm):
     swarm.up({"dev": capped("dev", 32)})
     long, dense = json.dumps({"message": "x" * 20 * MB}), '{"context": [' + "{}," * 300_000 + "{}]}"
-    for body in long, dense:
+    too_long_when_idle = json.dumps({"message": "x" * 7 * MB})
+    for body in long, dense, too_long_when_idle:
         refusal = swarm.http.post("/invoke", content=body)
         assert refusal.status_code == 413 and "the cap is 32 MiB" in refusal.text
     unannounced = swarm.http.post("/invoke", content=(bytes(MB) for _ in range(30)))
@@ -153,3 +154,56 @@ def test_a_large_body_is_parsed_like_a_small_one(swarm, model):
     assert model.requests("dev")[0].last_user.startswith(words)
     broken = swarm.http.post("/invoke", content=json.dumps({"message": words})[:-1])
     assert broken.status_code == 400 and "invalid JSON at line 1" in broken.text
+
+
+def test_with_no_room_at_all_one_tree_still_runs(swarm, model):
+    """As when a tool's server holds the memory: no run's end will make room."""
+
+    def answer(request):
+        if request.turn or request.last_user == "help":
+            return say("done")
+        return calls(call("transfer_to_agent", agent="aide", message="go"))
+
+    model.on("dev", answer)
+    model.on(
+        "aide",
+        lambda request: (
+            say("passed on")
+            if request.turn
+            else calls(call("transfer_to_agent", agent="dev", message="help"))
+        ),
+    )
+    swarm.up(
+        {"dev": capped("dev", 512, collaborators=["aide"]), "aide": agent("aide", collaborators=["dev"])}
+    )
+    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] // 2)
+    for _ in range(3):
+        reply = post(swarm, "start", detach=False)
+        assert reply.status_code == 200 and reply.json()["result"] == "done"
+
+
+def test_a_long_spec_and_a_long_handoff_are_read_near_the_cap(swarm, model):
+    handoff = call("transfer_to_agent", agent="dev", message="words " * 50_000)
+    model.script("aide", [calls(handoff), say("passed on")])
+    model.script("dev", [say("read")])
+    dev = capped("dev", 512, instruction="ballast " * 250_000)
+    swarm.up({"dev": dev, "aide": agent("aide", collaborators=["dev"], context_window=MB)})
+    set_limit(swarm, MB)
+    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] * 14 // 10)
+    assert post(swarm, "words " * 50_000).status_code in (413, 503)
+    assert swarm.invoke(agent="aide")["result"] == "passed on"
+    assert model.requests("aide")[1].results[0].text.endswith("read")
+
+
+def test_cancelled_calls_leave_no_memory_held(swarm, model):
+    gate = Gate()
+    queued = [call("shell", cmd=f"echo {n}") for n in range(400)]
+    model.script("dev", [calls(call("transfer_to_agent", agent="aide", message="go"), *queued)])
+    model.on("aide", lambda request: say(gate, "late"))
+    swarm.up({"dev": capped("dev", 64, collaborators=["aide"], toolsets=[SHELL]), "aide": agent("aide")})
+    run = swarm.invoke(detach=True, yolo=True)["trace_id"]
+    gate.wait_reached()
+    wait_for(lambda: post(swarm, "words " * 2000).status_code == 503, what="the calls to be counted")
+    swarm.http.post(f"/runs/{run}/cancel")
+    swarm.wait(run)
+    wait_for(lambda: not swarm.http.get("/status").json()["memory"]["short"], what="the hold to end")

@@ -86,7 +86,8 @@ static Op *patch_start(Request *request, Then then) {
     return replace(request, json, then);
 }
 
-static const Route put_spec = {"PUT", "/spec", ALLOW_ADMIN, .start = put_start};
-static const Route patch_spec = {"PATCH", "/spec", ALLOW_ADMIN, .start = patch_start};
+static const Route put_spec = {"PUT", "/spec", ALLOW_ADMIN, .sets_memory_cap = true, .start = put_start};
+static const Route patch_spec = {"PATCH", "/spec", ALLOW_ADMIN, .sets_memory_cap = true,
+                                 .start = patch_start};
 TABLE_ROW(routes, put_spec);
 TABLE_ROW(routes, patch_spec);
