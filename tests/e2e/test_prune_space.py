@@ -79,8 +79,10 @@ def test_the_next_prune_finishes_one_that_was_killed(swarm, model):
     journal = journal_of(swarm, "solo")
     # The step that removes top runs, whose first sync is that of the thread's removal.
     kill = ["-P", f"{journal}-wal", "-e", "fdatasync", "-e", "inject=fdatasync:signal=KILL:when=1"]
-    with strace(swarm.pid("solo"), swarm.dir / "log", *kill), pytest.raises(httpx.TransportError):
-        swarm.http.post("/sweep", json={"step": 1, "before_ms": int(time.time() * 1000) + 1})
+    with strace(swarm.pid("solo"), swarm.dir / "log", *kill) as tracer:
+        with pytest.raises(httpx.TransportError):
+            swarm.http.post("/sweep", json={"step": 1, "before_ms": int(time.time() * 1000) + 1})
+        tracer.wait()  # it can hang if it is told to detach from a process that is dying
     swarm.ctl("down")
     assert check_blobs(journal) == 4
 
