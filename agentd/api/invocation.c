@@ -193,12 +193,26 @@ static Run *live_run_with_key(const Invocation *invocation) {
     return registry_live_by_key(request->agent, request->caller.name, invocation->key);
 }
 
+static void look_up_key(Error *err, json_t *nothing, void *user);
+
+/* The key is looked up last, so that no run with it can begin and end unseen in between. */
+static void find_history(Invocation *invocation) {
+    const Request *request = invocation->request;
+    given_history_clear(&invocation->history);
+    given_history_find_start(request->agent, request->caller.name, invocation->body.thread_id,
+                             invocation->body.history, &invocation->history, THEN(invocation, look_up_key));
+}
+
 static void key_looked_up(Error *err, json_t *nothing, void *user) {
     Invocation *invocation = user;
     if (!err && !op_stopped(&invocation->op)) {
         Run *live = invocation->key && !invocation->run ? live_run_with_key(invocation) : NULL;
         if (live)
             invocation->run = run_keep(live);
+        if (!invocation->run && given_history_is_stale(invocation->request->agent, &invocation->history)) {
+            find_history(invocation);
+            return;
+        }
         err = invocation->run ? rejoin(invocation) : accept_new(invocation);
     }
     if (!err)
@@ -255,11 +269,9 @@ Op *invocation_start(Request *request, const json_t *body, const char *key, Run 
     invocation->key = text_is_blank(key) ? NULL : xstrdup(key);
     invocation->key_is_trace_id = request->caller.kind == ALLOW_PEER && id_is_valid(key);
     Error *err = read_body(request, body, &invocation->body) ?: check_key(key) ?: check_caller(request, &invocation->body);
-    const InvokeBody *read = &invocation->body;
-    if (err || !read->history)
+    if (err || !invocation->body.history)
         look_up_key(err, NULL, invocation);
     else
-        given_history_find_start(request->agent, request->caller.name, read->thread_id, read->history,
-                                 &invocation->history, THEN(invocation, look_up_key));
+        find_history(invocation);
     return &invocation->op;
 }

@@ -39,7 +39,8 @@ static void searched(Error *err, json_t *nothing, void *self) {
     Search *search = self;
     const HistoryMatch *match = &search->match;
     if (!err && !match->thread_has_runs) {
-        *search->out = (GivenHistory){.base = match->base, .digest = search->digest};
+        search->out->base = match->base;
+        search->out->digest = search->digest;
         size_t known = match->base ? search->shortest + match->digest_index : 0;
         for (size_t i = known; i < json_array_size(search->messages); i++)
             messages_add(&search->out->messages, message_from_json(json_array_get(search->messages, i)));
@@ -57,6 +58,7 @@ Op *given_history_find_start(const Agent *agent, const char *caller, const char 
     search->messages = messages;
     search->shortest = count - MIN(count, SEARCHED_STARTS) + 1;
     search->out = out;
+    out->pruned_before_ms = (OptionalInt){true, store_pruned_before_ms(agent->store)};
     AUTO(json_t) digests = json_array();
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES);
@@ -74,6 +76,11 @@ Op *given_history_find_start(const Agent *agent, const char *caller, const char 
     store_history_find_start(agent->store, digests, caller, thread_id, &search->match,
                              THEN(search, searched));
     return &search->op;
+}
+
+bool given_history_is_stale(const Agent *agent, const GivenHistory *history) {
+    OptionalInt then_ms = history->pruned_before_ms;
+    return then_ms.is_set && then_ms.value != store_pruned_before_ms(agent->store);
 }
 
 void given_history_clear(GivenHistory *history) {

@@ -66,8 +66,6 @@ void store_history_set_checkpoint(Store *store, int64_t number, size_t checkpoin
 
 typedef struct {
     Op op;
-    Store *store;
-    int64_t pruned_before_ms;
     HistoryMatch *out;
 } Search;
 
@@ -75,8 +73,7 @@ static void searched(Error *err, json_t *taken, void *self) {
     Search *search = self;
     AUTO(json_t) rows = taken;
     const json_t *row = json_array_get(rows, 0);
-    if (search->pruned_before_ms == search->store->pruned_before_ms)
-        *search->out = (HistoryMatch){jint(row, "has_runs"), jint(row, "run"), (size_t)jint(row, "key")};
+    *search->out = (HistoryMatch){jint(row, "has_runs"), jint(row, "run"), (size_t)jint(row, "key")};
     op_finish(&search->op, err, NULL);
 }
 
@@ -84,12 +81,14 @@ Op *store_history_find_start(Store *store, const json_t *digests, const char *ca
                              HistoryMatch *out, Then then) {
     static const OpType type = {.size = sizeof(Search)};
     Search *search = op_new(&type, then);
-    search->store = store;
-    search->pruned_before_ms = store->pruned_before_ms;
     search->out = out;
     db_queue_read_start(store->journal, as_rows, THEN(search, searched), find_history, "jssi", digests,
                         caller, thread_id, store->pruned_before_ms);
     return &search->op;
+}
+
+int64_t store_pruned_before_ms(const Store *store) {
+    return store->pruned_before_ms;
 }
 
 /* Reading a chain */

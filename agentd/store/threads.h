@@ -26,6 +26,8 @@ typedef struct {
  * finds nothing that a prune may be about to remove. `*out` must be zeroed and outlive the Op. */
 Op *store_history_find_start(Store *store, const json_t *digests, const char *caller, const char *thread_id,
                              HistoryMatch *out, Then then);
+/* The latest cut-off of any prune. A match is good only while this stays as it was when the search began. */
+int64_t store_pruned_before_ms(const Store *store);
 
 /* With `is_history`, it is a base's `accepted` record, or a checkpoint that stands for its history. */
 typedef void ChainVisit(const json_t *record, bool is_history, void *user);

@@ -8,6 +8,7 @@ import re
 import resource
 import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -315,6 +316,22 @@ def test_a_chats_run_resumes_and_goes_on_as_a_thread_after_a_prune(swarm, model)
     wait_for(lambda: swarm.ctl("prune", "--older-than", "0s") and not swarm.http.get("/runs").json()["runs"])
     chat(swarm, messages)
     assert texts(model, "m") == [message["content"] for message in messages[:-1]]
+
+
+def test_keyed_requests_keep_their_history_while_prunes_run(swarm, model):
+    model.on("m", lambda request: f"{len(request.messages)} messages")
+    swarm.up({"m": agent("m")})
+    history = [{"role": role, "text": f"from the {role}"} for role in ("user", "assistant")]
+
+    def ask(number):
+        body, key = {"message": "next", "history": history}, {"Idempotency-Key": str(number)}
+        return swarm.http.post("/invoke", json=body, headers=key).json()
+
+    with ThreadPoolExecutor(1) as pool:
+        runs = [pool.submit(ask, number) for number in range(100)]
+        while not runs[-1].done():
+            swarm.http.post("/prune", json={"older_than_s": 0}).raise_for_status()
+    assert {run.result()["result"] for run in runs} == {"3 messages"}
 
 
 def test_an_ag_ui_thread_does_not_store_the_messages_that_it_has(swarm, model):
