@@ -98,6 +98,9 @@ static Error *stop_agent(const ToolCall *call, const BackgroundAgents *all, Buf 
     Error *err = find_agent(call, all, &one);
     if (err)
         return err;
+    if (one->parent && one->parent->awaits_load)
+        return error_new(ERR_CONFLICT,
+                         "it was not stopped, as it is being resumed after a restart; try again");
     if (!one->child || one->child->has_ended) {
         buf_printf(text, "It had already ended, with the status %s.", one->status);
         return NULL;
