@@ -90,8 +90,8 @@ static void give_stage(const Source *from, const StageRecord *stage) {
 
 static void give_step_start(const Source *from, const ChildStart *child) {
     if (child->trace_id && child->agent)
-        give(from,
-             &(Event){.type = EVENT_STEP_STARTED, .step = {child->agent, child->trace_id, child->call_id}});
+        give(from, &(Event){.type = EVENT_STEP_STARTED,
+                            .step = {child->agent, child->trace_id, .call_id = child->call_id}});
 }
 
 static void give_step_end(const Source *from, const ChildEnd *child) {

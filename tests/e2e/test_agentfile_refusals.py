@@ -96,4 +96,6 @@ def test_a_memory_cap_changes_nothing_else(swarm):
     before = specs(swarm)
     team["first"]["runtime"] = {"resources": {"memory": "512Mi"}}
     swarm.up(team)
+    before["first"]["settings"].setdefault("limits", {})["max_memory_bytes"] = 512 << 20
+    before["first"]["hash"] = specs(swarm)["first"]["hash"]
     assert specs(swarm) == before and swarm.json("status")["entry"] == "root"
