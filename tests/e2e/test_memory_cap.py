@@ -1,6 +1,7 @@
 """An agent near its memory cap: new work is refused, and what was accepted finishes."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.model_server import Gate, call, calls, say
@@ -29,6 +30,7 @@ def set_limit(swarm, limit):
     settings = json.loads(path.read_text())["settings"]
     settings["limits"]["max_memory_bytes"] = limit
     assert swarm.http.patch("/spec", json={"settings": settings}).status_code == 200
+    time.sleep(0.2)  # a measurement is reused for 10 ms, and the last one counted this request's copies
 
 
 def test_large_messages_are_refused_and_the_accepted_ones_finish(any_swarm, model):
