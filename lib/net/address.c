@@ -61,6 +61,19 @@ bool address_is_public(const char *text) {
     return is_within(&address, "0.0.0.0/0") || is_within(&address, "2000::/3");
 }
 
+bool address_is_range(const char *range) {
+    return parse_range(range, &(struct in6_addr){0}, &(long){0});
+}
+
+bool address_is_within(const char *text, const char *range) {
+    struct in6_addr address;
+    return parse(text, &address) && is_within(&address, range);
+}
+
+bool address_is_loopback(const char *address) {
+    return address_is_within(address, "127.0.0.0/8") || address_is_within(address, "::1");
+}
+
 bool address_is_allowed(const char *text, const json_t *allowed) {
     struct in6_addr address;
     if (!parse(text, &address))

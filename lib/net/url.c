@@ -22,13 +22,21 @@ char *url_join(const char *base, const char *path) {
     return xformat("%.*s/%s", (int)length, base, path + strspn(path, "/"));
 }
 
-char *url_part(const char *url, int part) {
+static char *part_of(const char *url, CURLUPart part, unsigned flags) {
     AUTO(CURLU) parsed = curl_url();
     char *text = NULL;
     if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) ||
-        curl_url_get(parsed, (CURLUPart)part, &text, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0))
+        curl_url_get(parsed, part, &text, flags))
         return NULL;
     return own(text);
+}
+
+char *url_part(const char *url, int part) {
+    return part_of(url, (CURLUPart)part, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
+}
+
+char *url_ascii_host(const char *url) {
+    return part_of(url, CURLUPART_HOST, CURLU_PUNYCODE);
 }
 
 char *url_origin(const char *url) {

@@ -8,6 +8,8 @@ MUST_USE char *url_escape(const char *text);
 MUST_USE char *url_join(const char *base, const char *path);
 /* One part of a URL, a CURLUPart, or NULL; the port is never left out. The caller frees the text. */
 MUST_USE char *url_part(const char *url, int part);
+/* Its host, with an international name in its ASCII form; or NULL. The caller frees the text. */
+MUST_USE char *url_ascii_host(const char *url);
 /* A URL up to its path, by its text alone: the rest may be a template, which no parser takes. The caller
  * frees the text. */
 MUST_USE char *url_origin(const char *url);

@@ -109,6 +109,8 @@ ROW_TABLE(spec_table, Spec, "Spec", ROW_INT(Spec, format, "1.", .required = true
           ROW_POINTER(Spec, front, link_table,
                       "Other agents that share a store: the front door, with their `member` token."),
           ROW_STRUCT(Spec, network, network_table, "How it reaches other hosts."),
+          ROW_STRUCT(Spec, egress, egress_policy_table,
+                     "What its tools may [reach](network.md). Default: any public host."),
           ROW_POINTER(Spec, tls, tls_table, "The daemon serves TLS. Read only at start."),
           ROW_TEXT(Spec, seal,
                    "In a cluster's secret: the key that encrypts later specs beside the journal."),
@@ -132,7 +134,10 @@ Error *spec_read_for_front_door(const json_t *json, Spec **out) {
                                       "the spec has format %lld, but this agentd reads format %d",
                                       (long long)format, SPEC_FORMAT),
                             "use the swarmctl that came with this agentd");
-    return error_wrap(rows_read_shared(&spec_table, json, out), "the spec is not valid");
+    Error *err = rows_read_shared(&spec_table, json, out);
+    if (!err && !jget(json, "egress"))
+        (*out)->egress.allows_public = (*out)->egress.allows_packages = true;
+    return error_wrap(err, "the spec is not valid");
 }
 
 Error *spec_read(const json_t *json, Spec **out) {
@@ -177,6 +182,8 @@ ModelList spec_chat_models(const Spec *spec) {
 void spec_register_secrets(const Spec *spec) {
     EACH_OF(spec->secrets, secret)
         redact_add_secret(*secret);
+    EACH_OF(spec->egress.credentials, credential)
+        redact_add_secret(credential->value);
     EACH_OF(spec->callers, caller)
         redact_add_secret(caller->token);
     EACH_OF(spec->peers, peer)

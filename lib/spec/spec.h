@@ -2,6 +2,7 @@
  * docs/spec.md is made from that. */
 #pragma once
 
+#include "lib/spec/egress_policy.h"
 #include "lib/spec/settings.h"
 
 enum { SPEC_FORMAT = 1, AGENT_PORT = 9000 };
@@ -81,6 +82,7 @@ typedef struct Spec {
     PeerMap agents; /* `items` is NULL except on the entry agent */
     Peer *front;
     NetworkConfig network;
+    EgressPolicy egress;
     TlsConfig *tls;
     TelemetryConfig telemetry;
     TextList secrets;
