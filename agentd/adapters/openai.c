@@ -4,6 +4,7 @@
 #include "agentd/api/event_stream.h"
 #include "agentd/api/openapi.h"
 #include "agentd/api/run_reply.h"
+#include "lib/base/sequence.h"
 #include "lib/net/sse.h"
 
 DESCRIBE_ROUTES(openai, "agentd/adapters/openai.api.json");
@@ -19,9 +20,10 @@ typedef struct {
 } ChatRequest;
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
     ChatRequest chat;
+    json_t *body; /* for POST /invoke, until it is submitted */
     Run *run;
     bool run_outlives_reply;
 
@@ -187,25 +189,26 @@ static json_t *reply_for(Completion *self, const json_t *object) {
     return reply;
 }
 
-static void answered(Error *err, json_t *object, void *user) {
+static Op *submit(void *user) {
     Completion *self = user;
-    op_finish(&self->op, err, err ? NULL : reply_for(self, object));
-    json_decref(object);
+    AUTO(json_t) body = MOVE(self->body);
+    return adapter_run_start(self->request, &(AdapterRun){.body = body}, &self->run, NEXT(self));
 }
 
-static void run_found(Error *err, json_t *nothing, void *user) {
+static Op *follow_run(void *user) {
     Completion *self = user;
     /* The conversation may be far longer than what the model sees, and the reply may take minutes. */
     self->chat.messages = NULL;
     json_object_del(self->request->body, "messages");
-    if (err || op_stopped(&self->op))
-        op_finish(&self->op, err, NULL);
-    else if (self->chat.streams)
-        event_stream_start(self->request, self->run,
-                           &(StreamFormat){.write_event = write_event, .conclude = conclude},
-                           THEN(self, op_forward));
-    else
-        run_reply_object_start(self->run, run_has_ended_or_waits, THEN(self, answered));
+    if (!self->chat.streams)
+        return run_reply_object_start(self->run, run_has_ended_or_waits, NEXT(self));
+    return event_stream_start(self->request, self->run,
+                              &(StreamFormat){.write_event = write_event, .conclude = conclude}, NEXT(self));
+}
+
+static Op *reply_unless_streamed(void *user) {
+    Completion *self = user;
+    return self->chat.streams ? NULL : sequence_end(self, NULL, reply_for(self, self->sequence.last));
 }
 
 /* Closing the connection is this protocol's only way to say stop. */
@@ -214,6 +217,7 @@ static void completion_clear(void *user) {
     if (!self->run_outlives_reply)
         adapter_abandon(self->request, self->run);
     run_release(self->run);
+    json_decref(self->body);
     buf_clear(&self->sent);
     free(self->message_id);
 }
@@ -247,19 +251,19 @@ static Error *choose_model(Request *request, const char *name) {
 }
 
 static Op *completion_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Completion), .clear = completion_clear};
+    static Step *const steps[] = {submit, follow_run, reply_unless_streamed, NULL};
     AUTO(json_t) body = NULL;
     ChatRequest chat;
     Error *err = read_chat_request(request->body, &chat);
     err = err ?: choose_model(request, chat.model) ?: chat_messages_to_body(chat.messages, &body);
     if (err)
         return op_return(err, NULL, then);
-    Completion *self = op_new(&type, then);
+    Completion *self = sequence_new(sizeof *self, completion_clear, then);
     self->request = request;
     self->chat = chat;
+    self->body = MOVE(body);
     exchange_watch_hangup(request->exchange);
-    adapter_run_start(request, &(AdapterRun){.body = body}, &self->run, THEN(self, run_found));
-    return &self->op;
+    return sequence_run(self, steps);
 }
 
 static json_t *model_of(const Request *request, const char *name, const char *description) {

@@ -8,6 +8,7 @@
 #include "agentd/run/load.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/run_submit.h"
+#include "lib/base/sequence.h"
 
 enum { MAX_ID_BYTES = 256, TRACEPARENT_LENGTH = 55, SPAN_DIGITS = 16 };
 
@@ -110,7 +111,7 @@ static RunLimits limits_of(const InvokeBody *body) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
     json_t *json;
     InvokeBody body;
@@ -193,45 +194,40 @@ static Run *live_run_with_key(const Invocation *invocation) {
     return registry_live_by_key(request->agent, request->caller.name, invocation->key);
 }
 
-static void look_up_key(Error *err, json_t *nothing, void *user);
-
-/* The key is looked up last, so that no run with it can begin and end unseen in between. */
-static void find_history(Invocation *invocation) {
+static Op *find_history(void *self) {
+    Invocation *invocation = self;
     const Request *request = invocation->request;
+    if (!invocation->body.history)
+        return NULL;
     given_history_clear(&invocation->history);
-    given_history_find_start(request->agent, request->caller.name, invocation->body.thread_id,
-                             invocation->body.history, &invocation->history, THEN(invocation, look_up_key));
+    return given_history_find_start(request->agent, request->caller.name, invocation->body.thread_id,
+                                    invocation->body.history, &invocation->history, NEXT(self));
 }
 
-static void key_looked_up(Error *err, json_t *nothing, void *user) {
-    Invocation *invocation = user;
-    if (!err && !op_stopped(&invocation->op)) {
-        Run *live = invocation->key && !invocation->run ? live_run_with_key(invocation) : NULL;
-        if (live)
-            invocation->run = run_keep(live);
-        if (!invocation->run && given_history_is_stale(invocation->request->agent, &invocation->history)) {
-            find_history(invocation);
-            return;
-        }
-        err = invocation->run ? rejoin(invocation) : accept_new(invocation);
-    }
-    if (!err)
-        *invocation->out = MOVE(invocation->run);
-    op_finish(&invocation->op, err, NULL);
-}
-
-static void look_up_key(Error *err, json_t *nothing, void *user) {
-    Invocation *invocation = user;
+/* This is the last to wait, so that no run with the key can begin and end unseen before the next step. */
+static Op *look_up_key(void *self) {
+    Invocation *invocation = self;
     const Request *request = invocation->request;
+    if (!invocation->key)
+        return NULL;
+    if (invocation->key_is_trace_id)
+        return registry_find_start(request->agent, invocation->key, &invocation->run, NEXT(self));
     RunLookup lookup = {
         .caller = request->caller.name, .key = invocation->key, .whole_message = request->route->is_adapter};
-    if (err || op_stopped(&invocation->op) || !invocation->key)
-        key_looked_up(err, NULL, invocation);
-    else if (invocation->key_is_trace_id)
-        registry_find_start(request->agent, invocation->key, &invocation->run,
-                            THEN(invocation, key_looked_up));
-    else
-        registry_look_up_start(request->agent, &lookup, &invocation->run, THEN(invocation, key_looked_up));
+    return registry_look_up_start(request->agent, &lookup, &invocation->run, NEXT(self));
+}
+
+static Op *rejoin_or_accept(void *self) {
+    Invocation *invocation = self;
+    Run *live = invocation->key && !invocation->run ? live_run_with_key(invocation) : NULL;
+    if (live)
+        invocation->run = run_keep(live);
+    if (!invocation->run && given_history_is_stale(invocation->request->agent, &invocation->history))
+        return sequence_repeat(self, NULL);
+    Error *err = invocation->run ? rejoin(invocation) : accept_new(invocation);
+    if (!err)
+        *invocation->out = MOVE(invocation->run);
+    return sequence_end(self, err, NULL);
 }
 
 static void invocation_clear(void *self) {
@@ -261,17 +257,13 @@ static Error *check_caller(const Request *request, const InvokeBody *body) {
 }
 
 Op *invocation_start(Request *request, const json_t *body, const char *key, Run **out, Then then) {
-    static const OpType type = {.size = sizeof(Invocation), .clear = invocation_clear};
-    Invocation *invocation = op_new(&type, then);
+    static Step *const steps[] = {find_history, look_up_key, rejoin_or_accept, NULL};
+    Invocation *invocation = sequence_new(sizeof *invocation, invocation_clear, then);
     invocation->request = request;
     invocation->json = json_share(body);
     invocation->out = out;
     invocation->key = text_is_blank(key) ? NULL : xstrdup(key);
     invocation->key_is_trace_id = request->caller.kind == ALLOW_PEER && id_is_valid(key);
     Error *err = read_body(request, body, &invocation->body) ?: check_key(key) ?: check_caller(request, &invocation->body);
-    if (err || !invocation->body.history)
-        look_up_key(err, NULL, invocation);
-    else
-        find_history(invocation);
-    return &invocation->op;
+    return sequence_check(invocation, err) ?: sequence_run(invocation, steps);
 }

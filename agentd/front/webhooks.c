@@ -7,6 +7,7 @@
 #include "agentd/api/invocation.h"
 #include "agentd/api/run_reply.h"
 #include "agentd/triggers/webhook_path.h"
+#include "lib/base/sequence.h"
 #include "lib/spec/principal.h"
 
 enum { UNPROCESSABLE = 422, FORWARD_TIMEOUT_MS = 30000 };
@@ -102,36 +103,46 @@ static Id key_of(const WebhookConfig *webhook, Exchange *exchange) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
+    char *agent;
+    json_t *body; /* for POST /invoke */
+    Id key;
     Run *run;
 } Delivery;
 
-/* The sender learns the run's id and nothing else, even of a run that has ended. */
-static void answered(Error *err, json_t *taken_run, void *self) {
-    AUTO(json_t) run = taken_run;
-    Delivery *delivery = self;
-    json_t *id = jget(run, "trace_id");
-    delivery->request->status = 202;
-    op_finish(&delivery->op, err,
-              err ? NULL : json_pack("{s:O?, s:O?, s:s}", "run_id", id, "trace_id", id, "status", "queued"));
-}
-
-static void accepted(Error *err, json_t *nothing, void *self) {
-    Delivery *delivery = self;
-    if (err || op_stopped(&delivery->op))
-        op_finish(&delivery->op, err, NULL);
-    else
-        run_reply_object_start(delivery->run, run_exists, THEN(delivery, answered));
-}
-
-static void forward(Delivery *delivery, const char *agent, const json_t *body, const char *key) {
+static Op *forward(Delivery *delivery) {
     AUTO(json_t) headers = caller_forward_headers(&delivery->request->caller);
-    jset(headers, "Idempotency-Key", json_string(key));
+    jset(headers, "Idempotency-Key", json_string(delivery->key.text));
     HttpRequest request = {
-        .url = "/invoke", .headers = headers, .json = body, .timeout_ms = FORWARD_TIMEOUT_MS};
-    AUTO(char) url = front_door_address(delivery->request->front, agent, &request);
-    http_json_start(&request, THEN(delivery, answered));
+        .url = "/invoke", .headers = headers, .json = delivery->body, .timeout_ms = FORWARD_TIMEOUT_MS};
+    AUTO(char) url = front_door_address(delivery->request->front, delivery->agent, &request);
+    return http_json_start(&request, NEXT(delivery));
+}
+
+static Op *submit(void *self) {
+    Delivery *delivery = self;
+    Request *request = delivery->request;
+    if (front_door_forwards_to(request->front, delivery->agent))
+        return forward(delivery);
+    if (front_door_hosts(request->front, delivery->agent))
+        return invocation_start(request, delivery->body, delivery->key.text, &delivery->run, NEXT(self));
+    return sequence_end(self, error_new(ERR_UNAVAILABLE, "%s is not running", delivery->agent), NULL);
+}
+
+/* Another agent has waited for its own disk before it answered. */
+static Op *await_disk(void *self) {
+    Delivery *delivery = self;
+    return delivery->run ? run_reply_object_start(delivery->run, run_exists, NEXT(self)) : NULL;
+}
+
+/* The sender learns the run's id and nothing else, even of a run that has ended. */
+static Op *acknowledge(void *self) {
+    Delivery *delivery = self;
+    json_t *id = jget(delivery->sequence.last, "trace_id");
+    delivery->request->status = 202;
+    return sequence_end(self, NULL,
+                        json_pack("{s:O?, s:O?, s:s}", "run_id", id, "trace_id", id, "status", "queued"));
 }
 
 static Op *refuse_payload(Request *request, Then then) {
@@ -142,11 +153,14 @@ static Op *refuse_payload(Request *request, Then then) {
 }
 
 static void delivery_clear(void *self) {
-    run_release(((Delivery *)self)->run);
+    Delivery *delivery = self;
+    run_release(delivery->run);
+    json_decref(delivery->body);
+    free(delivery->agent);
 }
 
 static Op *deliver_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Delivery), .clear = delivery_clear};
+    static Step *const steps[] = {submit, await_disk, acknowledge, NULL};
     const WebhookConfig *webhook = NULL;
     Error *err = admit_sender(request, &webhook);
     if (err)
@@ -155,16 +169,12 @@ static Op *deliver_start(Request *request, Then then) {
     AUTO(json_t) body = invocation_of(webhook, exchange_body(request->exchange));
     if (!body)
         return refuse_payload(request, then);
-    Delivery *delivery = op_new(&type, then);
+    Delivery *delivery = sequence_new(sizeof *delivery, delivery_clear, then);
     delivery->request = request;
-    Id key = key_of(webhook, request->exchange);
-    if (front_door_forwards_to(request->front, webhook->agent))
-        forward(delivery, webhook->agent, body, key.text);
-    else if (front_door_hosts(request->front, webhook->agent))
-        invocation_start(request, body, key.text, &delivery->run, THEN(delivery, accepted));
-    else
-        op_finish(&delivery->op, error_new(ERR_UNAVAILABLE, "%s is not running", webhook->agent), NULL);
-    return &delivery->op;
+    delivery->agent = xstrdup(webhook->agent);
+    delivery->body = MOVE(body);
+    delivery->key = key_of(webhook, request->exchange);
+    return sequence_run(delivery, steps);
 }
 
 static const Route webhook_route = {"POST",           WEBHOOK_PREFIX "/{endpoint*}",

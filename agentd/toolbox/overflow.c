@@ -13,6 +13,7 @@
 #include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "lib/base/memory_cap.h"
+#include "lib/base/sequence.h"
 #include "lib/spec/toolsets.h"
 
 enum { LEAST_LIMIT = 1024, NOTE_BYTES = 512, RESULTS_KEPT = 50 };
@@ -161,9 +162,10 @@ static const ToolsetType saved_results = {.name = "saved_results",
 TABLE_ROW(toolset_types, saved_results);
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
     json_t *text;
+    bool goes_to_file;
     Id id;
     int64_t held_bytes; /* for memory_hold() */
 } Saving;
@@ -174,14 +176,56 @@ static void saving_clear(void *self) {
     memory_hold(&saving->held_bytes, 0);
 }
 
-static const OpType saving_type = {.size = sizeof(Saving), .clear = saving_clear};
+static size_t saved_length(const Saving *saving) {
+    return text_cut(json_string_value(saving->text), json_string_length(saving->text), SAVED_LIMIT);
+}
 
-static void saved(Error *taken_err, json_t *taken_path, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) path = taken_path;
+static Op *reserve_memory(void *self) {
     Saving *saving = self;
-    if (op_stopped(&saving->op))
-        return;
+    int64_t bytes = (int64_t)saved_length(saving) * (saving->goes_to_file ? FILE_COPIES : JOURNAL_COPIES);
+    if (memory_fits(MEMORY_FOR_LAST_WORK, bytes))
+        memory_hold(&saving->held_bytes, bytes);
+    else
+        saving->sequence.failure = memory_refusal("a copy", bytes);
+    return NULL;
+}
+
+/* Their files must stay when old ones are removed. */
+static Op *list_unsettled_runs(void *self) {
+    Saving *saving = self;
+    if (saving->sequence.failure || !saving->goes_to_file)
+        return NULL;
+    return store_result_runs_start(saving->call->toolset->store, NEXT_ANYWAY(self));
+}
+
+static Op *save_in_file(Saving *saving) {
+    AUTO(json_t) params =
+        json_pack("{s:s, s:O*}", "id", saving->id.text, "unsettled_runs", saving->sequence.last);
+    return toolhost_feed_start(save_method.name, params, json_string_value(saving->text),
+                               saved_length(saving), NEXT_ANYWAY(saving));
+}
+
+static Op *save_in_journal(Saving *saving) {
+    const char *whole = json_string_value(saving->text);
+    size_t length = saved_length(saving);
+    AUTO(char) part = whole[length] ? xstrndup(whole, length) : NULL;
+    AUTO(char) name = xformat("%s.txt", saving->id.text);
+    return store_result_save_start(saving->call->toolset->store, name, part ?: whole, RESULTS_KEPT,
+                                   NEXT_ANYWAY(saving));
+}
+
+static Op *save_whole(void *self) {
+    Saving *saving = self;
+    if (saving->sequence.failure)
+        return NULL;
+    return saving->goes_to_file ? save_in_file(saving) : save_in_journal(saving);
+}
+
+/* The model gets the start and the end, and is told where the rest is or why it could not be saved. */
+static Op *give_excerpt(void *self) {
+    Saving *saving = self;
+    const Error *err = saving->sequence.failure;
+    const json_t *path = saving->sequence.last;
     const char *text = json_string_value(saving->text);
     size_t length = json_string_length(saving->text), half = overflow_page(saving->call->spec) / 2;
     size_t kept = text_cut(text, length, half), resumed = text_cut(text, length, length - half);
@@ -203,51 +247,17 @@ static void saved(Error *taken_err, json_t *taken_path, void *self) {
     }
     buf_puts(&cut, "]\n");
     buf_add(&cut, text + resumed, length - resumed);
-    op_finish(&saving->op, NULL, json_textn(cut.data, cut.length));
-}
-
-static size_t saved_length(const Saving *saving) {
-    return text_cut(json_string_value(saving->text), json_string_length(saving->text), SAVED_LIMIT);
-}
-
-static void runs_listed(Error *err, json_t *taken_runs, void *self) {
-    AUTO(json_t) runs = taken_runs;
-    Saving *saving = self;
-    if (err || op_stopped(&saving->op)) {
-        saved(err, NULL, saving);
-        return;
-    }
-    AUTO(json_t) params = json_pack("{s:s, s:O*}", "id", saving->id.text, "unsettled_runs", runs);
-    toolhost_feed_start(save_method.name, params, json_string_value(saving->text), saved_length(saving),
-                        THEN(saving, saved));
-}
-
-static void save_in_journal(Saving *saving) {
-    const char *whole = json_string_value(saving->text);
-    size_t length = saved_length(saving);
-    AUTO(char) part = whole[length] ? xstrndup(whole, length) : NULL;
-    AUTO(char) name = xformat("%s.txt", saving->id.text);
-    store_result_save_start(saving->call->toolset->store, name, part ?: whole, RESULTS_KEPT,
-                            THEN(saving, saved));
+    return sequence_end(self, NULL, json_textn(cut.data, cut.length));
 }
 
 Op *overflow_start(const ToolCall *call, const json_t *text, Then then) {
-    Saving *saving = op_new(&saving_type, then);
+    static Step *const steps[] = {reserve_memory, list_unsettled_runs, save_whole, give_excerpt, NULL};
+    Saving *saving = sequence_new(sizeof *saving, saving_clear, then);
     saving->call = call;
     saving->text = json_share(text);
     saving->id = id_new();
     if (id_is_valid(call->trace_id))
         memcpy(saving->id.text + RUN_AT, call->trace_id + RUN_AT, RESULT_RUN_DIGITS);
-    bool goes_to_file = overflow_goes_to_file(call->spec);
-    int64_t bytes = (int64_t)saved_length(saving) * (goes_to_file ? FILE_COPIES : JOURNAL_COPIES);
-    if (!memory_fits(MEMORY_FOR_LAST_WORK, bytes)) {
-        saved(memory_refusal("a copy", bytes), NULL, saving);
-        return &saving->op;
-    }
-    memory_hold(&saving->held_bytes, bytes);
-    if (goes_to_file)
-        store_result_runs_start(call->toolset->store, THEN(saving, runs_listed));
-    else
-        save_in_journal(saving);
-    return &saving->op;
+    saving->goes_to_file = overflow_goes_to_file(call->spec);
+    return sequence_run(saving, steps);
 }

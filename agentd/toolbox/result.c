@@ -4,17 +4,17 @@
 #include "agentd/toolbox/toolbox.h"
 #include "agentd/toolbox/toon.h"
 #include "lib/base/redact.h"
+#include "lib/base/sequence.h"
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
     ToolResult result, *out;
 } Calling;
 
-static void deliver(Error *err, json_t *text, void *self) {
-    Calling *calling = self;
-    calling->result.text = text;
-    op_finish(&calling->op, err, NULL);
+static Op *call_tool(void *self) {
+    const ToolCall *call = ((Calling *)self)->call;
+    return call->toolset->type->call_start(call, NEXT_ANYWAY(self));
 }
 
 /* Some protocols have no flag for a failed result, so its text says so. */
@@ -29,19 +29,16 @@ static void add_outcome(Buf *text, const ToolCall *call, const Error *err, const
         buf_add(text, json_string_value(result) ?: "", json_string_length(result));
 }
 
-static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) result = taken_result;
+static Op *make_text(void *self) {
     Calling *calling = self;
-    if (op_stopped(&calling->op))
-        return;
+    Sequence *sequence = self;
     AUTO_BUF raw = {0};
     AUTO_BUF clean = {0};
-    calling->result.failed = err;
-    add_outcome(&raw, calling->call, err, result);
+    calling->result.failed = sequence->failure;
+    add_outcome(&raw, calling->call, sequence->failure, sequence->last);
     /* It may be megabytes, so each copy goes as soon as the next is made. */
-    error_free(MOVE(err));
-    json_decref(MOVE(result));
+    error_free(MOVE(sequence->failure));
+    json_decref(MOVE(sequence->last));
     for (char *nul = raw.data; nul && (nul = memchr(nul, '\0', raw.length - (size_t)(nul - raw.data)));)
         *nul = ' ';
     AUTO_BUF redacted = {0};
@@ -51,33 +48,34 @@ static void tool_done(Error *taken_err, json_t *taken_result, void *self) {
     buf_clear(&redacted);
     if (text_is_blank(clean.data))
         buf_puts(&clean, "(no output)");
-    AUTO(json_t) text = json_textn(clean.data, clean.length);
-    buf_clear(&clean);
-    if (json_string_length(text) > overflow_limit(calling->call->spec))
-        overflow_start(calling->call, text, THEN(calling, deliver));
-    else
-        deliver(NULL, MOVE(text), calling);
+    sequence->last = json_textn(clean.data, clean.length);
+    return NULL;
 }
 
-static void calling_clear(void *self) {
+static Op *save_and_cut_if_long(void *self) {
     Calling *calling = self;
-    if (calling->op.error)
-        json_decref(calling->result.text);
-    else
-        *calling->out = calling->result;
+    if (json_string_length(calling->sequence.last) <= overflow_limit(calling->call->spec))
+        return NULL;
+    AUTO(json_t) text = MOVE(calling->sequence.last);
+    return overflow_start(calling->call, text, NEXT(self));
+}
+
+static Op *deliver(void *self) {
+    Calling *calling = self;
+    calling->result.text = MOVE(calling->sequence.last);
+    *calling->out = calling->result;
+    return NULL;
 }
 
 Op *checked_call_start(const CheckedCall *checked, ToolCall *call, ToolResult *out, Then then) {
-    static const OpType type = {.size = sizeof(Calling), .clear = calling_clear};
+    static Step *const steps[] = {call_tool, make_text, save_and_cut_if_long, deliver, NULL};
     call->spec = checked->spec;
     call->toolset = checked->toolset;
     call->tool = checked->tool;
     call->arguments = checked->arguments;
     call->path_rules = checked->path_rules;
-    Calling *calling = op_new(&type, then);
+    Calling *calling = sequence_new(sizeof *calling, NULL, then);
     calling->call = call;
     calling->out = out;
-    if (!op_stopped(&calling->op))
-        call->toolset->type->call_start(call, THEN(calling, tool_done));
-    return &calling->op;
+    return sequence_run(calling, steps);
 }

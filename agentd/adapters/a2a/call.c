@@ -55,13 +55,12 @@ json_t *a2a_call_response(const A2aCall *call, json_t *result) {
     return envelope(call, "result", result);
 }
 
-void a2a_call_finish(A2aCall *call, Error *err, json_t *result) {
+static Op *respond(void *self) {
+    A2aCall *call = self;
+    Error *err = MOVE(call->sequence.failure);
     int number = err ? number_of(err) : 0;
-    json_t *response = NULL;
-    if (err)
-        json_decref(result);
-    else if (result)
-        response = a2a_call_response(call, result);
+    json_t *response =
+        !err && call->sequence.last ? a2a_call_response(call, MOVE(call->sequence.last)) : NULL;
     if (number) {
         bool is_reused = text_is(err->code, "idempotency_mismatch");
         response = envelope(
@@ -71,42 +70,43 @@ void a2a_call_finish(A2aCall *call, Error *err, json_t *result) {
                       "data", call->legacy ? NULL : details_of(number)));
         error_free(MOVE(err));
     }
-    op_finish(&call->op, err, response);
+    return sequence_end(call, err, response);
 }
 
-bool a2a_call_has_run(A2aCall *call, Error *err) {
-    if (err || !call->run)
-        a2a_call_finish(call, err, NULL);
-    return !op_stopped(&call->op);
+Op *a2a_steps_start(A2aCall *call, Step *const *steps, Then then) {
+    A2aSteps *method = sequence_new(sizeof *method, NULL, then);
+    method->call = call;
+    return sequence_run(method, steps);
 }
 
-static void task_read(Error *err, json_t *taken, void *user) {
-    AUTO(json_t) object = taken;
-    A2aCall *call = user;
-    a2a_call_finish(call, err, err ? NULL : a2a_task_of(call, object, &call->run->state));
+static Op *find_task(void *self) {
+    A2aCall *call = ((A2aSteps *)self)->call;
+    return adapter_run_start(call->request, &(AdapterRun){.trace_id = call->task_id}, &call->run, NEXT(self));
 }
 
 static bool has_ended(const Run *run, const void *unused) {
     return run->state.end;
 }
 
-static void task_found(Error *err, json_t *nothing, void *user) {
-    A2aCall *call = user;
-    json_decref(nothing);
-    if (!a2a_call_has_run(call, err))
-        return;
-    if (call->method == A2A_GET) {
-        run_reply_object_start(call->run, run_exists, THEN(call, task_read));
-    } else if (call->run->state.end) {
-        a2a_call_finish(
-            call, a2a_call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED),
-            NULL);
-    } else if (call->method == A2A_CANCEL) {
-        request_cancel_run(call->request, call->run);
-        run_reply_object_start(call->run, has_ended, THEN(call, task_read));
-    } else {
-        a2a_serve_stream(call);
-    }
+static Op *act_on_task(void *self) {
+    A2aCall *call = ((A2aSteps *)self)->call;
+    if (call->method == A2A_GET)
+        return run_reply_object_start(call->run, run_exists, NEXT(self));
+    if (call->run->state.end)
+        return sequence_check(
+            self, a2a_call_task_ended(call->method == A2A_CANCEL ? A2A_NOT_CANCELABLE : A2A_UNSUPPORTED));
+    if (call->method == A2A_SUBSCRIBE)
+        return a2a_stream_start(call, NEXT(self));
+    request_cancel_run(call->request, call->run);
+    return run_reply_object_start(call->run, has_ended, NEXT(self));
+}
+
+static Op *give_task(void *self) {
+    A2aSteps *method = self;
+    A2aCall *call = method->call;
+    if (call->method == A2A_SUBSCRIBE)
+        return NULL;
+    return sequence_end(self, NULL, a2a_task_of(call, method->sequence.last, &call->run->state));
 }
 
 /* The method's name tells the version, so a client that forgets the header is understood all the same. */
@@ -163,23 +163,27 @@ static void call_clear(void *self) {
     json_decref(call->send.answers);
 }
 
+static Op *serve(void *self) {
+    static Step *const task_steps[] = {find_task, act_on_task, give_task, NULL};
+    A2aCall *call = self;
+    Request *request = call->request;
+    call->sequence.failure = adapter_choose_agent(request, NULL) ?: read_call(call);
+    if (call->sequence.failure)
+        return NULL;
+    if (call->method == A2A_SEND || call->method == A2A_STREAM)
+        return a2a_send_start(call, NEXT_ANYWAY(self));
+    if (request->other_agent)
+        return forward_start(request, request->other_agent, NEXT(self));
+    if (call->method == A2A_LIST)
+        return a2a_list_start(call, NEXT_ANYWAY(self));
+    return a2a_steps_start(call, task_steps, NEXT_ANYWAY(self));
+}
+
 static Op *call_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(A2aCall), .clear = call_clear};
-    A2aCall *call = op_new(&type, then);
+    static Step *const steps[] = {serve, respond, NULL};
+    A2aCall *call = sequence_new(sizeof *call, call_clear, then);
     call->request = request;
-    Error *err = adapter_choose_agent(request, NULL) ?: read_call(call);
-    if (err)
-        a2a_call_finish(call, err, NULL);
-    else if (call->method == A2A_SEND || call->method == A2A_STREAM)
-        a2a_serve_send(call);
-    else if (request->other_agent)
-        forward_start(request, request->other_agent, THEN(call, op_forward));
-    else if (call->method == A2A_LIST)
-        a2a_serve_list(call);
-    else
-        adapter_run_start(request, &(AdapterRun){.trace_id = call->task_id}, &call->run,
-                          THEN(call, task_found));
-    return &call->op;
+    return sequence_run(call, steps);
 }
 
 static const Route a2a_route = {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agentd/adapters/adapter.h"
+#include "lib/base/sequence.h"
 #include "lib/net/a2a.h"
 
 /* The message of a send. */
@@ -16,9 +17,9 @@ typedef struct {
     json_t *answers; /* what it settles, as adapter_settle_start() takes them; NULL if it starts a run */
 } A2aSend;
 
-/* One JSON-RPC request. Finishing its Op gives the response. */
+/* One JSON-RPC request. */
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
     json_t *rpc; /* the whole request, which the rest borrows from */
     const json_t *id, *params;
@@ -36,16 +37,19 @@ MUST_USE Error *a2a_call_error(int number, Error *err);
 MUST_USE Error *a2a_call_task_ended(int number);
 /* Takes `result`. The caller owns the response. */
 json_t *a2a_call_response(const A2aCall *call, json_t *result);
-/* Takes both. */
-void a2a_call_finish(A2aCall *call, Error *err, json_t *result);
-/* Takes `err`. False if the call has failed or stopped, or was forwarded and so has no run. */
-bool a2a_call_has_run(A2aCall *call, Error *err);
 
-/* The methods. Each finishes the call, or replies through the exchange. */
-void a2a_serve_send(A2aCall *call);
-void a2a_serve_list(A2aCall *call);
+/* The methods. Each gives the response's `result`, or NULL if it has replied through the exchange. */
+Op *a2a_send_start(A2aCall *call, Then then);
+Op *a2a_list_start(A2aCall *call, Then then);
 /* Streams the A2A task as it stands, then its updates. */
-void a2a_serve_stream(A2aCall *call);
+Op *a2a_stream_start(A2aCall *call, Then then);
+
+/* The steps of one method. */
+typedef struct {
+    Sequence sequence;
+    A2aCall *call;
+} A2aSteps;
+Op *a2a_steps_start(A2aCall *call, Step *const *steps, Then then);
 
 /* task.c. `object` is the run object, perhaps from a moment before `state`. The caller owns the results. */
 json_t *a2a_task_of(const A2aCall *call, const json_t *object, const RunState *state);

@@ -41,10 +41,9 @@ static void page_read(Error *err, json_t *total, void *self) {
     json_t *next = listing->has_more ? json_textf("%lld.%lld", (long long)listing->last.changed_ms,
                                                   (long long)listing->last.number)
                                      : json_string("");
-    a2a_call_finish(listing->call, err,
-                    json_pack("{s:o, s:o, s:I, s:o*}", "tasks", MOVE(listing->tasks), "nextPageToken", next,
-                              "pageSize", (json_int_t)listing->page_size, "totalSize", total));
-    op_finish(&listing->op, NULL, NULL);
+    op_finish(&listing->op, err,
+              json_pack("{s:o, s:o, s:I, s:o*}", "tasks", MOVE(listing->tasks), "nextPageToken", next,
+                        "pageSize", (json_int_t)listing->page_size, "totalSize", total));
 }
 
 static Error *read_status(const json_t *given, const char **name) {
@@ -86,16 +85,16 @@ static Error *read_params(const json_t *params, Listing *listing, ChangeFilter *
     return err;
 }
 
-void a2a_serve_list(A2aCall *call) {
+Op *a2a_list_start(A2aCall *call, Then then) {
     static const OpType type = {.size = sizeof(Listing)};
     const Agent *agent = call->request->agent;
-    Listing *listing = op_new(&type, THEN(call, NULL));
+    Listing *listing = op_new(&type, then);
     listing->call = call;
     ChangeFilter filter = {.caller = call->request->caller.name};
     Error *err = read_params(call->params, listing, &filter);
     if (err) {
-        a2a_call_finish(call, err, NULL);
-        return;
+        op_finish(&listing->op, err, NULL);
+        return &listing->op;
     }
     LIST_OF(LiveStatus) live = {0};
     EACH_ENTRY(Run, registry_live_runs(agent), run)
@@ -109,4 +108,5 @@ void a2a_serve_list(A2aCall *call) {
     listing->tasks = json_array();
     store_runs_by_change_start(agent->store, &filter, add_run, THEN(listing, page_read));
     free(live.items);
+    return &listing->op;
 }

@@ -59,36 +59,6 @@ static Error *read_send(const json_t *params, A2aSend *send) {
     return NULL;
 }
 
-static void reported(Error *err, json_t *taken, void *user) {
-    AUTO(json_t) object = taken;
-    A2aCall *call = user;
-    a2a_call_finish(call, err,
-                    err ? NULL
-                        : a2a_wrap(A2A_TASK, a2a_task_of(call, object, &call->run->state), call->legacy));
-}
-
-static void run_found(Error *err, json_t *nothing, void *user) {
-    A2aCall *call = user;
-    const A2aSend *send = &call->send;
-    json_decref(nothing);
-    if (!a2a_call_has_run(call, err))
-        return;
-    if (json_object_size(send->answers))
-        run_record(call->run, &(Record){.type = RECORD_A2A_MESSAGE, .a2a_message = {send->key, send->text}});
-    if (call->method == A2A_STREAM)
-        a2a_serve_stream(call);
-    else
-        run_reply_object_start(call->run, send->returns_at_once ? run_exists : run_has_ended_or_waits,
-                               THEN(call, reported));
-}
-
-/* Takes `answers`. */
-static void rejoin(A2aCall *call, json_t *answers) {
-    call->send.answers = answers;
-    adapter_run_start(call->request, &(AdapterRun){answers, .trace_id = call->send.task_id}, &call->run,
-                      THEN(call, run_found));
-}
-
 static bool is_one_of(const char *text, const char *const *words) {
     while (isspace((unsigned char)*text))
         text++;
@@ -142,71 +112,90 @@ static Error *add_answer(const json_t *task, const A2aSend *send, json_t *answer
     return err;
 }
 
-/* Takes `err`. */
-static void answer(A2aCall *call, Error *err, const json_t *task) {
-    AUTO(json_t) answers = json_object();
-    err = err ?: add_answer(task, &call->send, answers);
-    if (err || op_stopped(&call->op)) {
-        a2a_call_finish(call, err, NULL);
-        return;
-    }
-    jset(call->rpc, SETTLED, json_incref(answers));
-    Buf *body = exchange_body(call->request->exchange);
-    buf_resize(body, 0);
-    buf_json(body, call->rpc);
-    rejoin(call, MOVE(answers));
-}
-
-static void own_task_found(Error *err, json_t *nothing, void *user) {
-    A2aCall *call = user;
-    json_decref(nothing);
-    if (!a2a_call_has_run(call, err))
-        return;
-    AUTO(Run) run = MOVE(call->run);
-    AUTO(json_t) object = run_object(&run->state);
-    AUTO(json_t) task = a2a_task_of(&(A2aCall){.history_length = -1}, object, &run->state);
-    answer(call, NULL, task);
-}
-
-static void other_task_found(Error *err, json_t *taken, void *call) {
-    AUTO(json_t) response = taken;
-    const json_t *refusal = jget(response, "error");
-    if (refusal)
-        err = a2a_call_error((int)jint(refusal, "code"),
-                             error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
-    answer(call, err, jget(response, "result"));
-}
-
 /* The front door settles the answer, as the question may be any agent's; so first it reads the A2A task. */
-static void find_task(A2aCall *call, const char *id) {
+static Op *find_task(void *self) {
+    A2aCall *call = ((A2aSteps *)self)->call;
     Request *request = call->request;
-    if (!request->other_agent) {
-        adapter_run_start(request, &(AdapterRun){.trace_id = id}, &call->run, THEN(call, own_task_found));
-        return;
-    }
+    const char *id = call->send.task_id;
+    if (!request->other_agent)
+        return adapter_run_start(request, &(AdapterRun){.trace_id = id}, &call->run, NEXT(self));
     AUTO(json_t) headers = caller_forward_headers(&request->caller);
     AUTO(json_t) body = json_pack("{s:s, s:i, s:s, s:{s:s}}", "jsonrpc", "2.0", "id", 1, "method",
                                   a2a_method_name(A2A_GET, false), "params", "id", id);
     HttpRequest get = {.url = "/a2a", .headers = headers, .json = body, .timeout_ms = ASK_TIMEOUT_MS};
     AUTO(char) url = front_door_address(request->front, request->other_agent, &get);
-    http_json_start(&get, THEN(call, other_task_found));
+    return http_json_start(&get, NEXT(self));
 }
 
-static void start_run(A2aCall *call) {
+/* What find_task() has found: this agent's run, or another's `response`. The caller owns `*task`. */
+static Error *take_task(A2aCall *call, const json_t *response, json_t **task) {
+    AUTO(Run) run = MOVE(call->run);
+    const json_t *refusal = jget(response, "error");
+    if (refusal)
+        return a2a_call_error((int)jint(refusal, "code"),
+                              error_new(ERR_FAILED, "%s", jstr_or(refusal, "message", "")));
+    AUTO(json_t) object = run ? run_object(&run->state) : NULL;
+    *task = run ? a2a_task_of(&(A2aCall){.history_length = -1}, object, &run->state)
+                : json_share(jget(response, "result"));
+    return NULL;
+}
+
+static Op *read_answer(void *self) {
+    A2aSteps *method = self;
+    A2aCall *call = method->call;
+    AUTO(json_t) task = NULL;
+    call->send.answers = json_object();
+    Error *err =
+        take_task(call, method->sequence.last, &task) ?: add_answer(task, &call->send, call->send.answers);
+    if (err)
+        return sequence_check(self, err);
+    jset(call->rpc, SETTLED, json_incref(call->send.answers));
+    Buf *body = exchange_body(call->request->exchange);
+    buf_resize(body, 0);
+    buf_json(body, call->rpc);
+    return NULL;
+}
+
+static Op *start_or_rejoin_run(void *self) {
+    A2aCall *call = ((A2aSteps *)self)->call;
     const A2aSend *send = &call->send;
+    if (!text_is_blank(send->task_id))
+        return adapter_run_start(call->request, &(AdapterRun){send->answers, .trace_id = send->task_id},
+                                 &call->run, NEXT(self));
     AUTO(json_t) body = json_pack("{s:O, s:O*}", "message", send->text, "thread_id", send->context_id);
-    adapter_run_start(call->request, &(AdapterRun){.body = body, .key = send->key}, &call->run,
-                      THEN(call, run_found));
+    return adapter_run_start(call->request, &(AdapterRun){.body = body, .key = send->key}, &call->run,
+                             NEXT(self));
 }
 
-void a2a_serve_send(A2aCall *call) {
+static Op *follow_run(void *self) {
+    A2aCall *call = ((A2aSteps *)self)->call;
+    const A2aSend *send = &call->send;
+    if (json_object_size(send->answers))
+        run_record(call->run, &(Record){.type = RECORD_A2A_MESSAGE, .a2a_message = {send->key, send->text}});
+    if (call->method == A2A_STREAM)
+        return a2a_stream_start(call, NEXT(self));
+    return run_reply_object_start(call->run, send->returns_at_once ? run_exists : run_has_ended_or_waits,
+                                  NEXT(self));
+}
+
+static Op *give_task(void *self) {
+    A2aSteps *method = self;
+    A2aCall *call = method->call;
+    if (call->method == A2A_STREAM)
+        return NULL;
+    json_t *task = a2a_task_of(call, method->sequence.last, &call->run->state);
+    return sequence_end(self, NULL, a2a_wrap(A2A_TASK, task, call->legacy));
+}
+
+Op *a2a_send_start(A2aCall *call, Then then) {
+    static Step *const answer_steps[] = {find_task,  read_answer, start_or_rejoin_run,
+                                         follow_run, give_task,   NULL};
+    static Step *const steps[] = {start_or_rejoin_run, follow_run, give_task, NULL};
     Error *err = read_send(call->params, &call->send);
     if (err)
-        a2a_call_finish(call, err, NULL);
-    else if (text_is_blank(call->send.task_id))
-        start_run(call);
-    else if (call->request->front)
-        find_task(call, call->send.task_id);
-    else
-        rejoin(call, json_share(jget(call->rpc, SETTLED)));
+        return op_return(err, NULL, then);
+    bool names_task = !text_is_blank(call->send.task_id);
+    if (names_task && !call->request->front)
+        call->send.answers = json_share(jget(call->rpc, SETTLED));
+    return a2a_steps_start(call, names_task && call->request->front ? answer_steps : steps, then);
 }

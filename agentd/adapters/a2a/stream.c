@@ -6,7 +6,7 @@
 #include "lib/net/sse.h"
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     A2aCall *call;
     json_t *opening;        /* the A2A task that the stream starts with */
     size_t opening_records; /* how many of the run's records that stands on */
@@ -100,12 +100,14 @@ static void conclude(const Run *run, Buf *out, void *self) {
     add_current_status(stream->call, out, true);
 }
 
-static void opening_saved(Error *err, json_t *taken, void *self) {
-    AUTO(json_t) object = taken;
+static Op *await_disk(void *self) {
+    return run_reply_object_start(((Stream *)self)->call->run, run_exists, NEXT(self));
+}
+
+static Op *send_events(void *self) {
     Stream *stream = self;
     A2aCall *call = stream->call;
-    if (!a2a_call_has_run(call, err))
-        return;
+    AUTO(json_t) object = MOVE(stream->sequence.last);
     stream->opening = a2a_task_of(call, object, &call->run->state);
     AUTO(char) after = xformat("%zu.0", stream->opening_records);
     StreamFormat format = {.introduce = introduce,
@@ -113,7 +115,7 @@ static void opening_saved(Error *err, json_t *taken, void *self) {
                            .conclude = conclude,
                            .after = after,
                            .stops_to_ask = call->method != A2A_SUBSCRIBE};
-    event_stream_start(call->request, call->run, &format, THEN(stream, op_forward));
+    return event_stream_start(call->request, call->run, &format, NEXT(self));
 }
 
 static void stream_clear(void *self) {
@@ -123,10 +125,10 @@ static void stream_clear(void *self) {
     buf_clear(&stream->sent);
 }
 
-void a2a_serve_stream(A2aCall *call) {
-    static const OpType type = {.size = sizeof(Stream), .clear = stream_clear};
-    Stream *stream = op_new(&type, THEN(call, op_forward));
+Op *a2a_stream_start(A2aCall *call, Then then) {
+    static Step *const steps[] = {await_disk, send_events, NULL};
+    Stream *stream = sequence_new(sizeof *stream, stream_clear, then);
     stream->call = call;
     stream->opening_records = call->run->state.record_count;
-    run_reply_object_start(call->run, run_exists, THEN(stream, opening_saved));
+    return sequence_run(stream, steps);
 }

@@ -3,11 +3,12 @@
 #include "agentd/adapters/ag_ui/stream.h"
 #include "agentd/adapters/chat_messages.h"
 #include "agentd/api/openapi.h"
+#include "lib/base/sequence.h"
 
 DESCRIBE_ROUTES(ag_ui, "agentd/adapters/ag_ui/input.api.json");
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
     Run *run;
     AgUiInput input;
@@ -61,16 +62,9 @@ static Error *read_answer(Call *self, const json_t *entry, json_t *answers) {
     return NULL;
 }
 
-static void run_found(Error *err, json_t *nothing, void *user) {
+static Op *submit(void *user) {
     Call *self = user;
-    json_decref(nothing);
-    if (err || op_stopped(&self->op))
-        op_finish(&self->op, err, NULL);
-    else
-        ag_ui_stream_start(self->request, &self->input, self->run, THEN(self, op_forward));
-}
-
-static Error *read_and_start(Call *self, const json_t *given) {
+    const json_t *given = self->request->body;
     const json_t *resume = jget(given, "resume");
     const char *version = jstr(given, "protocolVersion");
     AgUiInput *input = &self->input;
@@ -80,20 +74,24 @@ static Error *read_and_start(Call *self, const json_t *given) {
                          .knows_subagents = version && !text_after(version, "0.")};
     if (!json_is_string(input->thread_id) || !json_is_string(input->run_id) ||
         !json_is_array(input->messages))
-        return error_new(ERR_INVALID,
-                         "the body needs \"threadId\" and \"runId\", as text, and a list of \"messages\"");
+        return sequence_check(
+            self,
+            error_new(ERR_INVALID,
+                      "the body needs \"threadId\" and \"runId\", as text, and a list of \"messages\""));
     if (resume && !json_is_array(resume))
-        return error_new(ERR_INVALID, "\"resume\" must be a list");
+        return sequence_check(self, error_new(ERR_INVALID, "\"resume\" must be a list"));
     AUTO(json_t) answers = json_array_size(resume) ? json_object() : NULL;
     AUTO(json_t) body = NULL;
     Error *err = answers ? NULL : make_body(input, jget(given, "context"), &body);
     EACH_ITEM(resume, entry)
         err = err ?: error_wrap(read_answer(self, entry, answers), "resume[%zu]", entry_index);
-    if (!err)
-        adapter_run_start(self->request,
-                          &(AdapterRun){answers, answers ? self->resumed.text : NULL, .body = body},
-                          &self->run, THEN(self, run_found));
-    return err;
+    AdapterRun wanted = {answers, answers ? self->resumed.text : NULL, .body = body};
+    return sequence_check(self, err) ?: adapter_run_start(self->request, &wanted, &self->run, NEXT(self));
+}
+
+static Op *stream_run(void *user) {
+    Call *self = user;
+    return ag_ui_stream_start(self->request, &self->input, self->run, NEXT(self));
 }
 
 static void call_clear(void *self) {
@@ -101,13 +99,10 @@ static void call_clear(void *self) {
 }
 
 static Op *ag_ui_start(Request *request, Then then) {
-    static const OpType type = {.size = sizeof(Call), .clear = call_clear};
-    Call *self = op_new(&type, then);
+    static Step *const steps[] = {submit, stream_run, NULL};
+    Call *self = sequence_new(sizeof *self, call_clear, then);
     self->request = request;
-    Error *err = read_and_start(self, request->body);
-    if (err)
-        op_finish(&self->op, err, NULL);
-    return &self->op;
+    return sequence_run(self, steps);
 }
 
 static const Route ag_ui = {"POST", "/ag-ui", ALLOW_USER, .is_adapter = true, .start = ag_ui_start};

@@ -3,13 +3,14 @@
 #include "agentd/api/event_stream.h"
 #include "agentd/api/run_reply.h"
 #include "agentd/run/registry.h"
+#include "lib/base/sequence.h"
 #include "lib/net/jsonrpc.h"
 #include "lib/net/sse.h"
 
 enum { WRITING_PROGRESS_MS = 2000 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     McpMessage message;
     Run *run;
     bool is_answered;
@@ -155,13 +156,15 @@ static void conclude(const Run *run, Buf *out, void *user) {
     sse_add(out, NULL, response);
 }
 
-static void answered(Error *err, json_t *object, void *user) {
-    Call *self = user;
-    op_finish(&self->op, err, err ? NULL : response_for(self, object));
-    json_decref(object);
+/* What the calling model can act on is a result, not an error of the protocol. */
+static Op *end_with_failure(Call *self, Error *err) {
+    return sequence_end(self, NULL, mcp_result(&self->message, tool_failure(err, NULL)));
 }
 
-static void follow(Call *self) {
+static Op *follow_run(void *user) {
+    Call *self = user;
+    if (self->sequence.failure)
+        return end_with_failure(self, MOVE(self->sequence.failure));
     Request *request = self->message.request;
     bool is_legacy = !self->message.is_modern;
     bool may_stream = strcasestr(exchange_header(request->exchange, "Accept") ?: "", "text/event-stream");
@@ -169,26 +172,17 @@ static void follow(Call *self) {
         label_run(self);
     self->asks_in_stream = may_stream && is_legacy && self->message.can_ask;
     self->asked = self->asks_in_stream ? json_object() : NULL;
-    if (self->asks_in_stream || (may_stream && self->message.call.progress_token))
-        event_stream_start(request, self->run,
-                           &(StreamFormat){.write_event = write_event,
-                                           .conclude = conclude,
-                                           .stops_to_ask = !self->asks_in_stream},
-                           THEN(self, op_forward));
-    else
-        run_reply_object_start(self->run, run_has_ended_or_waits, THEN(self, answered));
+    if (!self->asks_in_stream && !(may_stream && self->message.call.progress_token))
+        return run_reply_object_start(self->run, run_has_ended_or_waits, NEXT(self));
+    StreamFormat format = {
+        .write_event = write_event, .conclude = conclude, .stops_to_ask = !self->asks_in_stream};
+    return event_stream_start(request, self->run, &format, NEXT(self));
 }
 
-/* What the calling model can act on is a result, not an error of the protocol. */
-static void run_found(Error *err, json_t *nothing, void *user) {
+/* A stream gives nothing, as it has ended with the response. */
+static Op *respond(void *user) {
     Call *self = user;
-    json_decref(nothing);
-    if (op_stopped(&self->op))
-        op_finish(&self->op, err, NULL);
-    else if (err)
-        op_finish(&self->op, NULL, mcp_result(&self->message, tool_failure(err, NULL)));
-    else
-        follow(self);
+    return self->sequence.last ? sequence_end(self, NULL, response_for(self, self->sequence.last)) : NULL;
 }
 
 static Error *check_arguments(const json_t *arguments) {
@@ -198,8 +192,12 @@ static Error *check_arguments(const json_t *arguments) {
     return NULL;
 }
 
-static void find_run(Call *self) {
+static Op *find_run(void *user) {
+    Call *self = user;
     const McpMessage *message = &self->message;
+    Error *err = check_arguments(message->call.arguments);
+    if (err)
+        return end_with_failure(self, err);
     AUTO(json_t) body = json_object();
     EACH_MEMBER(message->call.arguments, key, value)
         jset(body, key, json_incref(value));
@@ -209,8 +207,9 @@ static void find_run(Call *self) {
         mcp_question_add_answer(answers, key, response);
     if (message->is_modern)
         exchange_watch_hangup(message->request->exchange);
-    adapter_run_start(message->request, &(AdapterRun){answers, message->call.waiting_run, .body = body},
-                      &self->run, THEN(self, run_found));
+    return adapter_run_start(message->request,
+                             &(AdapterRun){answers, message->call.waiting_run, .body = body}, &self->run,
+                             NEXT_ANYWAY(self));
 }
 
 static void call_clear(void *user) {
@@ -231,18 +230,13 @@ static Error *choose_tool(Request *request, const char *name) {
 }
 
 Op *mcp_serve_call_start(const McpMessage *message, Then then) {
-    static const OpType type = {.size = sizeof(Call), .clear = call_clear};
+    static Step *const steps[] = {find_run, follow_run, respond, NULL};
     AUTO(Error) err = choose_tool(message->request, message->call.tool);
     if (error_is(err, ERR_FORBIDDEN))
         request_note_refusal(message->request, err->message);
     if (err)
         return op_return(NULL, mcp_error(message, JSONRPC_BAD_PARAMS, err->message), then);
-    Call *self = op_new(&type, then);
+    Call *self = sequence_new(sizeof *self, call_clear, then);
     self->message = *message;
-    err = check_arguments(message->call.arguments);
-    if (err)
-        run_found(MOVE(err), NULL, self);
-    else
-        find_run(self);
-    return &self->op;
+    return sequence_run(self, steps);
 }

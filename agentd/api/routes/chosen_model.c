@@ -7,6 +7,7 @@
 #include "agentd/api/routes/status.h"
 #include "agentd/store/settings.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 #include "lib/spec/rows.h"
 
 DESCRIBE_ROUTES(chosen_model, "agentd/api/routes/chosen_model.api.json");
@@ -59,22 +60,21 @@ Op *chosen_model_load_start(Router *router, Then then) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Request *request;
 } Change;
 
-static void saved(Error *err, json_t *nothing, void *self) {
-    Change *change = self;
-    json_decref(nothing);
-    if (err || op_stopped(&change->op))
-        op_finish(&change->op, err, NULL);
-    else
-        status_start(change->request, THEN(change, op_forward));
+static Op *await_disk(void *self) {
+    return store_sync_start(((Change *)self)->request->router->store, NEXT(self));
+}
+
+static Op *give_status(void *self) {
+    return status_start(((Change *)self)->request, NEXT(self));
 }
 
 /* NULL, or the spec's own model, is no choice. */
 static Op *choose(Request *request, const char *label, Then then) {
-    static const OpType type = {.size = sizeof(Change)};
+    static Step *const steps[] = {await_disk, give_status, NULL};
     Router *router = request->router;
     Agent *agent = request->agent;
     if (store_fault(router->store))
@@ -93,10 +93,9 @@ static Op *choose(Request *request, const char *label, Then then) {
         request_audit(request, "model.change", agent->name, now, json_pack("{s:s}", "from", before));
         log_info(NULL, "%s changed the model to %s", request->caller.name, now);
     }
-    Change *change = op_new(&type, then);
+    Change *change = sequence_new(sizeof *change, NULL, then);
     change->request = request;
-    store_sync_start(router->store, THEN(change, saved));
-    return &change->op;
+    return sequence_run(change, steps);
 }
 
 static Op *put_start(Request *request, Then then) {
