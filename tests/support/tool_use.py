@@ -76,10 +76,10 @@ class PageHandler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_site(host="127.0.0.1", certificate=None):
+def web_site(host="127.0.0.1", certificate=None, port=0):
     """`pages` maps a path to text, (status, headers, text), or a function from the request to either.
     `certificate` is the paths of one and of its key, for HTTPS."""
-    with ThreadingHTTPServer((host, 0), PageHandler) as site:
+    with ThreadingHTTPServer((host, port), PageHandler) as site:
         site.pages, site.seen = {}, []
         site.url = f"{'https' if certificate else 'http'}://{host}:{site.server_port}"
         if certificate:
