@@ -122,6 +122,12 @@ void timer_clear(Timer *timer) {
     timer->source = sd_event_source_disable_unref(timer->source);
 }
 
+uint64_t timer_left_ms(const Timer *timer) {
+    uint64_t due_us = 0, now_us = (uint64_t)read_clock_us(CLOCK_MONOTONIC);
+    must(sd_event_source_get_time(timer->source, &due_us));
+    return (due_us - MIN(due_us, now_us)) / 1000;
+}
+
 static void forget_pending(Watch *watch) {
     if (watch->pending)
         MOVE(watch->pending)->data.ptr = NULL;

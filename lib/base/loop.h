@@ -49,6 +49,8 @@ typedef struct {
 } Timer;
 void timer_set(Timer *timer, uint64_t ms, Callback *callback, void *user);
 void timer_clear(Timer *timer);
+/* Of one that is set. */
+uint64_t timer_left_ms(const Timer *timer);
 
 /* Level-triggered. Setting it again changes the events; clear it before closing the descriptor. Returns false
  * for what cannot be polled, such as a regular file. */

@@ -96,11 +96,24 @@ static void ran_late(void *user) {
 Op *op_limit(Op *op, uint64_t ms, Error *why) {
     error_free(op->late);
     op->late = why;
+    op->paused_left_ms = 0;
     if (ms)
         timer_set(&op->deadline, ms, ran_late, op);
     else
         timer_clear(&op->deadline);
     return op;
+}
+
+void op_pause_limits(Op *op, bool paused) {
+    if (paused && op->late && op->deadline.source) {
+        op->paused_left_ms = MAX(timer_left_ms(&op->deadline), 1);
+        timer_clear(&op->deadline);
+    } else if (!paused && op->paused_left_ms) {
+        op_limit(op, op->paused_left_ms, MOVE(op->late));
+    }
+    Op *child;
+    LIST_FOREACH(child, &op->children, sibling)
+        op_pause_limits(child, paused);
 }
 
 static const OpType plain_type = {.size = sizeof(Op)};

@@ -50,6 +50,7 @@ struct Op {
     Soon step;
     Timer deadline;
     Error *late;
+    uint64_t paused_left_ms; /* of its limit, while op_pause_limits() holds that */
 };
 
 /* A zeroed struct of `type->size`. If the parent has stopped, the Op is already cancelled: see op_stopped().
@@ -66,6 +67,8 @@ void op_cancel(Op *op);
 void op_cancel_with(Op *op, Error *why);
 /* Cancels it with `why` (taken) after `ms`; 0 is no limit. Returns `op`. */
 Op *op_limit(Op *op, uint64_t ms, Error *why);
+/* Stops the clocks of the limits that it and the Ops below it have now, or starts them again. */
+void op_pause_limits(Op *op, bool paused);
 
 /* Completes with this outcome, which is taken. */
 Op *op_return(Error *err, json_t *result, Then then);

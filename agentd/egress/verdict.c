@@ -1,0 +1,45 @@
+#include "agentd/egress/verdict.h"
+
+#include "lib/spec/egress_policy.h"
+
+static const char *const verdict_names[] = {
+    [VERDICT_ALLOWED] = "allowed",   [VERDICT_GIVEN] = "given",       [VERDICT_APPROVED] = "approved",
+    [VERDICT_ASKED] = "asked",       [VERDICT_UNLISTED] = "refused",  [VERDICT_DENIED] = "denied",
+    [VERDICT_DECLINED] = "declined", [VERDICT_PRIVATE] = "private",
+};
+
+const char *verdict_name(Verdict verdict) {
+    return verdict_names[verdict];
+}
+
+Verdict verdict_of_name(const char *name) {
+    for (Verdict verdict = 0; verdict < COUNT(verdict_names); verdict++)
+        if (text_is(name, verdict_names[verdict]))
+            return verdict;
+    return VERDICT_UNLISTED;
+}
+
+static const char *cause_of(Verdict verdict) {
+    switch (verdict) {
+    case VERDICT_DENIED:
+        return "network.deny covers it";
+    case VERDICT_DECLINED:
+        return "the user did not allow it";
+    case VERDICT_PRIVATE:
+        return "it is at a loopback, private or link-local address";
+    default:
+        return "the agent's network policy does not list it";
+    }
+}
+
+Error *verdict_refusal(const Destination *destination, Verdict verdict) {
+    Error *err = error_new(ERR_FORBIDDEN, "the connection to %s was refused: %s",
+                           destination_text(destination).text, cause_of(verdict));
+    err = error_code(err, "network_refused");
+    if (verdict == VERDICT_DENIED)
+        return error_remedy(err, "to allow it, take the line that covers it out of `network.deny` in the "
+                                 "agentfile, and run `swarmctl up`");
+    return error_remedy(err, "to allow it, add `network: {allow: [\"%s\"]}` to the agentfile, and run "
+                             "`swarmctl up`",
+                        egress_allow_entry(destination).text);
+}
