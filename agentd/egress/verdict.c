@@ -5,7 +5,7 @@
 static const char *const verdict_names[] = {
     [VERDICT_ALLOWED] = "allowed",   [VERDICT_GIVEN] = "given",       [VERDICT_APPROVED] = "approved",
     [VERDICT_ASKED] = "asked",       [VERDICT_UNLISTED] = "refused",  [VERDICT_DENIED] = "denied",
-    [VERDICT_DECLINED] = "declined", [VERDICT_PRIVATE] = "private",
+    [VERDICT_DECLINED] = "declined", [VERDICT_PRIVATE] = "private", [VERDICT_AGENT] = "agent",
 };
 
 const char *verdict_name(Verdict verdict) {
@@ -27,6 +27,8 @@ static const char *cause_of(Verdict verdict) {
         return "the user did not allow it";
     case VERDICT_PRIVATE:
         return "it is at a loopback, private or link-local address";
+    case VERDICT_AGENT:
+        return "it is the API of an agent of this swarm";
     default:
         return "the agent's network policy does not list it";
     }
@@ -36,6 +38,8 @@ Error *verdict_refusal(const Destination *destination, Verdict verdict) {
     Error *err = error_new(ERR_FORBIDDEN, "the connection to %s was refused: %s",
                            destination_text(destination).text, cause_of(verdict));
     err = error_code(err, "network_refused");
+    if (verdict == VERDICT_AGENT)
+        return error_remedy(err, "no line allows that; to give an agent work, list it in `sub_agents`");
     if (verdict == VERDICT_DENIED)
         return error_remedy(err, "to allow it, take the line that covers it out of `network.deny` in the "
                                  "agentfile, and run `swarmctl up`");

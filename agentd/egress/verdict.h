@@ -13,6 +13,7 @@ typedef enum {
     VERDICT_DENIED,    /* by a rule */
     VERDICT_DECLINED,  /* by a person */
     VERDICT_PRIVATE,   /* it leads only to addresses that it may not reach */
+    VERDICT_AGENT,     /* it is the API of one of the swarm's agents */
 } Verdict;
 
 const char *verdict_name(Verdict verdict);

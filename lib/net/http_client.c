@@ -3,15 +3,13 @@
 #include "lib/net/http_client.h"
 
 #include <ctype.h>
-#include <netdb.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "lib/base/descriptors.h"
 #include "lib/base/json_mend.h"
 #include "lib/base/memory_cap.h"
 #include "lib/net/curl_pool.h"
-#include "lib/net/url.h"
+#include "lib/net/curl_route.h"
 
 enum { CONNECT_TIMEOUT_MS = 10000, ERROR_EXCERPT_BYTES = 300 };
 
@@ -20,7 +18,9 @@ typedef struct {
     HttpRequest request; /* only its numbers and callbacks outlive the start call */
     bool parse_json, streaming, events;
     CURL *curl;
-    struct curl_slist *headers, *connect_to;
+    struct curl_slist *headers;
+    CurlRoute route;
+    HttpSocket *socket; /* if the connection is all that is wanted */
     Buf upload, download;
     off_t uploaded;
     json_t *response;
@@ -30,14 +30,6 @@ typedef struct {
     uint64_t heard_ms;
     char fault[CURL_ERROR_SIZE];
 } Transfer;
-
-static json_t *network;
-
-void http_set_network(const json_t *settings) {
-    json_decref(network);
-    network = json_share(settings);
-    curl_pool_give(curl_pool_take()); /* starts libcurl now, not in the first run's time */
-}
 
 static bool succeeded(const json_t *response) {
     return jint(response, "status") / 100 == 2;
@@ -82,7 +74,13 @@ static void keep_header(json_t *headers, const char *line, size_t length) {
         value++;
     while (end > value && isspace((unsigned char)end[-1]))
         end--;
-    json_object_setn_new(headers, name, (size_t)(colon - line), json_textn(value, (size_t)(end - value)));
+    name[colon - line] = 0;
+    int value_length = (int)(end - value);
+    /* A server may offer each way to sign in on a line of its own. */
+    const char *earlier = text_is(name, "www-authenticate") ? jstr(headers, name) : NULL;
+    json_object_set_new(headers, name,
+                        earlier ? json_textf("%.4096s, %.*s", earlier, value_length, value)
+                                : json_textn(value, (size_t)value_length));
 }
 
 static size_t header_arrived(const char *line, size_t one, size_t length, void *user) {
@@ -143,6 +141,9 @@ static int file_rewound(void *user, curl_off_t offset, int origin) {
 
 static Error *transport_error(Transfer *transfer, CURLcode code) {
     const char *fault = *transfer->fault ? transfer->fault : curl_easy_strerror(code);
+    Error *err = curl_route_blame_proxy(&transfer->route, transfer->curl, code, fault);
+    if (err)
+        return err;
     if (code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL)
         return error_new(ERR_INVALID, "not an http or https URL: %s", fault);
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
@@ -151,7 +152,7 @@ static Error *transport_error(Transfer *transfer, CURLcode code) {
     long sent = 0, number = 0;
     curl_easy_getinfo(transfer->curl, CURLINFO_REQUEST_SIZE, &sent);
     curl_easy_getinfo(transfer->curl, CURLINFO_OS_ERRNO, &number);
-    Error *err = sent ? NULL : descriptors_check(); /* libcurl blames the resolver or the server for that */
+    err = sent ? NULL : descriptors_check(); /* libcurl blames the resolver or the server for that */
     if (err)
         return err;
     err = code == CURLE_COULDNT_CONNECT && number
@@ -164,6 +165,11 @@ static void transfer_ended(void *user, CURLcode code) {
     Transfer *transfer = user;
     if (code) {
         op_finish(&transfer->op, transport_error(transfer, code), NULL);
+        return;
+    }
+    if (transfer->socket) {
+        bool is_encrypted = transfer->route.proxy && !strncasecmp(transfer->route.proxy, "https:", 6);
+        op_finish(&transfer->op, http_socket_adopt(&transfer->curl, is_encrypted, transfer->socket), NULL);
         return;
     }
     const Buf *body = &transfer->download;
@@ -257,95 +263,6 @@ static bool set_body(Transfer *transfer, const HttpRequest *request) {
     return true;
 }
 
-static void connect_to(Transfer *transfer, const char *host) {
-    AUTO(char) rule = xformat("::%s:", host);
-    transfer->connect_to = curl_slist_append(NULL, rule);
-    curl_easy_setopt(transfer->curl, CURLOPT_CONNECT_TO, transfer->connect_to);
-}
-
-/* Sends a URL on the host's loopback through the relay's socket, or to the name that the engine gives it. */
-static void route_loopback(Transfer *transfer, int port) {
-    AUTO(char) key = xformat("%d", port);
-    const char *way = jstr(jget(network, "loopback"), key);
-    if (way && way[0] == '/') {
-        curl_easy_setopt(transfer->curl, CURLOPT_UNIX_SOCKET_PATH, way);
-    } else if (way) {
-        connect_to(transfer, way);
-    }
-}
-
-/* libcurl takes no HTTP proxy on a unix socket, so the address of one on the host's loopback is swapped for
- * the relay's as the socket is made. `addr` has room for any kind of address. */
-static curl_socket_t open_relayed(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
-    char host[INET6_ADDRSTRLEN] = "", port[8] = "";
-    getnameinfo(&address->addr, address->addrlen, host, sizeof host, port, sizeof port,
-                NI_NUMERICHOST | NI_NUMERICSERV);
-    const char *path = jstr(jget(network, "loopback"), port);
-    if (path && (text_after(host, "127.") || text_is(host, "::1"))) {
-        struct sockaddr_un relay = {.sun_family = AF_UNIX};
-        snprintf(relay.sun_path, sizeof relay.sun_path, "%s", path);
-        *address =
-            (struct curl_sockaddr){.family = AF_UNIX, .socktype = SOCK_STREAM, .addrlen = sizeof relay};
-        memcpy((char *)address + offsetof(struct curl_sockaddr, addr), &relay, sizeof relay);
-    }
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-}
-
-static void trust_only(CURL *curl, const char *pem) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB,
-                     (&(struct curl_blob){(char *)pem, strlen(pem), CURL_BLOB_COPY}));
-}
-
-/* Asking by name gets the swarm's own certificate, also from a front door that has a public one. */
-static void secure_within_swarm(Transfer *transfer, const HttpRequest *request) {
-    const char *authority = request->authority ?: jstr(network, "authority");
-    if (!authority) { /* someone else's swarm */
-        if (getenv("SSL_CERT_FILE"))
-            curl_easy_setopt(transfer->curl, CURLOPT_CAINFO, getenv("SSL_CERT_FILE"));
-        return;
-    }
-    curl_easy_setopt(transfer->curl, CURLOPT_CAPATH, NULL);
-    trust_only(transfer->curl, authority);
-    AUTO(char) host = url_part(request->url, CURLUPART_HOST);
-    if (!url_host_is_address(host))
-        return;
-    AUTO(char) url =
-        xformat("https://" FRONT_DOOR_NAME "%s", request->url + strlen("https://") + strlen(host));
-    curl_easy_setopt(transfer->curl, CURLOPT_URL, url);
-    connect_to(transfer, host);
-}
-
-static void set_route(Transfer *transfer, const HttpRequest *request) {
-    CURL *curl = transfer->curl;
-    curl_easy_setopt(curl, CURLOPT_UNIX_SOCKET_PATH, request->unix_socket);
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
-    if (request->reach == REACH_SWARM) {
-        curl_easy_setopt(curl, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
-        if (text_after(request->url, "https://"))
-            secure_within_swarm(transfer, request);
-        return;
-    }
-    bool secure = strncasecmp(request->url, "https:", 6) == 0;
-    const char *proxy = jstr(network, secure ? "https_proxy" : "proxy"), *ca = jstr(network, "ca_pem");
-    if (secure) {
-        curl_easy_setopt(curl, CURLOPT_PIPEWAIT, 1L);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* lets libcurl cache the parsed bundle */
-    }
-    if (secure && getenv("AGENTD_CA_FILE")) /* in a foreign image, the bundle is not where libcurl looks */
-        curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("AGENTD_CA_FILE"));
-    if (ca)
-        trust_only(curl, ca);
-    int port = proxy || jget(network, "loopback") ? url_loopback_port(request->url) : 0;
-    if (port && request->reach == REACH_CONFIGURED) {
-        route_loopback(transfer, port);
-    } else if (proxy && !port) {
-        curl_easy_setopt(curl, CURLOPT_PROXY, proxy);
-        curl_easy_setopt(curl, CURLOPT_NOPROXY, jstr_or(network, "no_proxy", ""));
-        if (request->reach == REACH_CONFIGURED && jget(network, "loopback") && url_loopback_port(proxy))
-            curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_relayed);
-    }
-}
-
 static void set_defaults(Transfer *transfer) {
     CURL *curl = transfer->curl;
     curl_easy_setopt(curl, CURLOPT_PRIVATE, transfer);
@@ -367,16 +284,17 @@ static void transfer_clear(void *self) {
     Transfer *transfer = self;
     soon_clear(&transfer->launch);
     timer_clear(&transfer->idle);
-    curl_pool_give(transfer->curl);
+    if (transfer->curl)
+        curl_pool_give(transfer->curl);
     curl_slist_free_all(transfer->headers);
-    curl_slist_free_all(transfer->connect_to);
+    curl_route_clear(&transfer->route);
     buf_clear(&transfer->upload);
     buf_clear(&transfer->download);
     sse_clear(&transfer->sse);
     json_decref(transfer->response);
 }
 
-Op *http_start(const HttpRequest *request, Then then) {
+static Transfer *transfer_new(const HttpRequest *request, HttpSocket *socket, Then then) {
     static const OpType type = {.size = sizeof(Transfer), .clear = transfer_clear};
     Transfer *transfer = op_new(&type, then);
     transfer->request = *request;
@@ -384,7 +302,24 @@ Op *http_start(const HttpRequest *request, Then then) {
     transfer->curl = curl_pool_take();
     set_defaults(transfer);
     curl_easy_setopt(transfer->curl, CURLOPT_URL, request->url);
-    set_route(transfer, request);
+    transfer->socket = socket;
+    Error *err = curl_route_set(&transfer->route, transfer->curl, request, socket);
+    if (err)
+        op_finish(&transfer->op, err, NULL);
+    soon_set(&transfer->launch, launch, transfer); /* we may be inside another transfer's callback */
+    return transfer;
+}
+
+Op *http_connect_start(const Destination *destination, const HttpRoute *route, HttpSocket *out, Then then) {
+    AUTO(char) url = xformat("http://%s", destination_text(destination).text);
+    *out = (HttpSocket){.fd = -1};
+    Transfer *transfer = transfer_new(&(HttpRequest){.url = url, .route = route}, out, then);
+    curl_easy_setopt(transfer->curl, CURLOPT_CONNECT_ONLY, 1L);
+    return &transfer->op;
+}
+
+Op *http_start(const HttpRequest *request, Then then) {
+    Transfer *transfer = transfer_new(request, NULL, then);
     curl_easy_setopt(transfer->curl, CURLOPT_CUSTOMREQUEST, request->method);
     if (text_is(request->method, "HEAD"))
         curl_easy_setopt(transfer->curl, CURLOPT_NOBODY, 1L);
@@ -396,7 +331,6 @@ Op *http_start(const HttpRequest *request, Then then) {
     if (request->timeout_ms)
         op_limit(&transfer->op, request->timeout_ms,
                  error_new(ERR_TIMEOUT, "no reply within %s", duration_text(request->timeout_ms).text));
-    soon_set(&transfer->launch, launch, transfer); /* we may be inside another transfer's callback */
     return &transfer->op;
 }
 

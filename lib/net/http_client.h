@@ -4,6 +4,8 @@
 #include <curl/curl.h>
 
 #include "lib/base/base.h"
+#include "lib/net/http_route.h"
+#include "lib/net/http_socket.h"
 #include "lib/net/sse.h"
 
 /* In the entry agent's certificate, for those in the swarm that know it only by its address. */
@@ -22,6 +24,7 @@ typedef struct {
     const char *url, *unix_socket, *bearer;
     const json_t *headers; /* name to text; a line break in either is refused */
     HttpReach reach;
+    const HttpRoute *route; /* in place of `reach` */
     const char *authority; /* for REACH_SWARM over TLS: the swarm's CA in PEM; default: the network's */
 
     const json_t *json;       /* the body, as one of these three */
@@ -39,7 +42,7 @@ typedef struct {
     Error *(*on_data)(const char *data, size_t length, void *user);
     /* Likewise, as events, unless the reply says that it is application/json. */
     SseHandler *on_event;
-    /* Sets further options, such as request signing or an address guard. */
+    /* Sets further options, such as request signing. */
     void (*configure)(CURL *curl, void *user);
 } HttpRequest;
 
@@ -55,7 +58,6 @@ MUST_USE Error *http_error(const json_t *response);
 /* Holds back or releases the rest of a streamed body. */
 void http_pause(Op *request, bool paused);
 
-/* {proxy?, https_proxy?, no_proxy?, ca_pem?, authority?, loopback?: {"PORT": "/socket" or "host"}}: see
- * lib/spec/spec.h.
- */
-void http_set_network(const json_t *network);
+/* Opens a connection for bytes of the caller's own, and fails as http_start() does. The caller closes `*out`,
+ * which must outlive the Op, even after a failure. */
+Op *http_connect_start(const Destination *destination, const HttpRoute *route, HttpSocket *out, Then then);
