@@ -82,11 +82,16 @@ static size_t write_real(char text[REAL_BYTES], double real) {
     }
 }
 
+/* A cost is written several times in a row, and finding its digits is slow. */
 static void add_real(Buf *buf, double real) {
-    char text[REAL_BYTES];
-    write_real(text, real);
-    buf_puts(buf, text);
-    if (!strpbrk(text, ".e"))
+    static _Thread_local struct {
+        double real;
+        char text[REAL_BYTES];
+    } last;
+    if (real != last.real || real == 0) /* zero has two signs */
+        write_real(last.text, last.real = real);
+    buf_puts(buf, last.text);
+    if (!strpbrk(last.text, ".e"))
         buf_puts(buf, ".0");
 }
 
