@@ -245,6 +245,7 @@ static const Protocol chat_protocol = {
     .prepare = prepare,
     .open = open_messages,
     .write = write_message,
+    .after_header = ",\"choices\":",
     .ends_with_done = true,
     .any_stop_reason = true,
     .may_run_tools = true,

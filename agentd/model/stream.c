@@ -9,7 +9,7 @@
 #include "agentd/model/failure.h"
 #include "lib/base/json_mend.h"
 
-enum { PART_LIMIT = 4096, ESCAPE = 6 };
+enum { PART_LIMIT = 4096, ESCAPE = 6, HEADER_LIMIT = 1024 };
 static const size_t stream_limit = 256 * MIB;
 
 static Error *read_event(ReplyStream *stream, const json_t *event) {
@@ -86,6 +86,29 @@ static Error *read_text(ReplyStream *stream, const char *data, size_t length) {
     return parse_event(stream, data, length, &event) ?: read_event(stream, event);
 }
 
+/* Only plain values count as a header, since anything nested may be something that adds up, such as usage. */
+static void note_header(ReplyStream *stream, const char *data, size_t length) {
+    const char *after = stream->protocol->after_header;
+    const char *end = after ? memmem(data, MIN(length, HEADER_LIMIT), after, strlen(after)) : NULL;
+    buf_resize(&stream->header, 0);
+    if (end && *data == '{' && strcspn(data + 1, "{[") >= (size_t)(end - data))
+        buf_add(&stream->header, data, (size_t)(end - data) + strlen(after));
+}
+
+/* The id, model and time that each chunk repeats are most of its bytes, so they are parsed only once. */
+static Error *read_chunk(ReplyStream *stream, const char *data, size_t length) {
+    const Buf *header = &stream->header;
+    if (!header->length || length < header->length || memcmp(data, header->data, header->length) != 0) {
+        note_header(stream, data, length);
+        return read_text(stream, data, length);
+    }
+    size_t comma = header->length - strlen(stream->protocol->after_header);
+    buf_resize(&stream->rest, 0);
+    buf_add(&stream->rest, data + comma, length - comma);
+    *stream->rest.data = '{';
+    return read_text(stream, stream->rest.data, stream->rest.length);
+}
+
 static Error *sse_arrived(const SseEvent *event, void *user) {
     ReplyStream *stream = user;
     Draft *draft = &stream->draft;
@@ -103,7 +126,7 @@ static Error *sse_arrived(const SseEvent *event, void *user) {
         draft->has_ended = true;
         return NULL;
     }
-    return *data == '{' ? read_text(stream, event->data, event->length) : NULL; /* else a keep-alive */
+    return *data == '{' ? read_chunk(stream, event->data, event->length) : NULL; /* else a keep-alive */
 }
 
 static Error *read_frames(ReplyStream *stream) {
@@ -158,5 +181,7 @@ void stream_clear(ReplyStream *stream) {
     draft_clear(&stream->draft);
     sse_clear(&stream->sse);
     buf_clear(&stream->pending);
+    buf_clear(&stream->header);
+    buf_clear(&stream->rest);
     buf_clear(&stream->half);
 }

@@ -15,6 +15,8 @@ typedef struct {
     size_t pings;    /* events that only keep it alive */
     SseParser sse;
     Buf pending; /* of a frame or a document */
+    Buf header;  /* the start of an earlier event, up to the end of `after_header` */
+    Buf rest;    /* an event without it */
     Buf half;    /* of a character that the last event ended with */
 } ReplyStream;
 

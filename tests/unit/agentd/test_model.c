@@ -141,6 +141,26 @@ static void what_precedes_a_document_counts_in_any_split(void **state) {
     }
 }
 
+static void a_repeated_header_changes_nothing(void **state) {
+    static const char *const headers[] = {"", "'id':'a','created':1,", "'id':'a','created':2,",
+                                          "'id':',\\'choices\\':',", "'x':{'y':1,'choices':2},"};
+    uint64_t seed = 4;
+    for (size_t round = 0; round < 200; round++) {
+        AUTO_BUF events = {0};
+        const char *header = "";
+        for (int digit = 0; digit < 10; digit++) {
+            header = random_below(&seed, 3) ? header : headers[random_below(&seed, COUNT(headers))];
+            buf_printf(&events, "data: {%s'choices':[{'delta':{'content':'%d'}}]}\n\n", header, digit);
+        }
+        buf_printf(&events, "data: {%s'choices':[]%s}\n\ndata: [DONE]\n\n", header,
+                   round % 2 ? ",'error':'no'" : "");
+        AUTO(char) bytes = quoted(events.data);
+        AUTO(json_t) outcome = read_split(0, bytes, strlen(bytes), 50, &seed);
+        assert_int_equal(json_array_size(jget(outcome, "deltas")), 10);
+        assert_int_equal(jstr_is(jget(outcome, "reply"), "text", "0123456789"), round % 2 == 0);
+    }
+}
+
 static void a_stream_cut_anywhere_is_no_answer(void **state) {
     uint64_t seed = 2;
     for (size_t sample = 0; sample < COUNT(samples); sample++) {
@@ -308,5 +328,6 @@ static void a_providers_own_words_are_found_in_its_error(void **state) {
 
 UNIT_MAIN(TEST(a_providers_own_words_are_found_in_its_error),
           TEST(what_precedes_a_document_counts_in_any_split), TEST(any_split_gives_the_same_events),
-          TEST(a_stream_cut_anywhere_is_no_answer), TEST(damaged_bytes_give_the_same_deltas_in_any_split),
+          TEST(a_repeated_header_changes_nothing), TEST(a_stream_cut_anywhere_is_no_answer),
+          TEST(damaged_bytes_give_the_same_deltas_in_any_split),
           TEST(any_history_makes_a_valid_request_that_fits), TEST(a_union_at_a_schemas_root_is_flattened))
