@@ -1,4 +1,5 @@
 /* The daemon's life: start, serve, stop. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
@@ -10,7 +11,7 @@
 #include "agentd/run/resume.h"
 #include "agentd/store/pruning.h"
 #include "agentd/telemetry/telemetry.h"
-#include "agentd/toolhost/isolation.h"
+#include "agentd/toolhost/link.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
 #include "lib/net/http_client.h"
@@ -18,8 +19,7 @@
 enum { LAST_EXPORT_MS = 200, CLOSE_TOOLS_MS = 700, STOP_TOOL_HOST_MS = 200 };
 
 static const char usage[] = "Usage: agentd --spec FILE --state DIR [--listen HOST:PORT] [--record FILE]\n"
-                            "              [--front-state DIR] [--user UID:GID --tool-user UID:GID]\n"
-                            "              [-- TOOL HOST ARGUMENTS]\n"
+                            "              [--front-state DIR]\n"
                             "       agentd front --spec FILE --state DIR [--listen HOST:PORT]\n\n"
                             "Runs one agent, which swarmctl up does for you; or a front door alone.\n";
 
@@ -35,7 +35,7 @@ static void stop(Agent *agent, Server *server) {
     admission_free(MOVE(agent->admission));
     AWAIT_AT_MOST(LAST_EXPORT_MS, telemetry_close_start(agent, AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
-    AWAIT_AT_MOST(STOP_TOOL_HOST_MS, isolation_stop_start(AWAITED));
+    AWAIT_AT_MOST(STOP_TOOL_HOST_MS, links_close_start(AWAITED));
     server_free(server);
     telemetry_free(agent);
     store_close(MOVE(agent->store));
@@ -43,11 +43,17 @@ static void stop(Agent *agent, Server *server) {
     log_stop_batching();
 }
 
+static Error *open_record(const char *path, int *fd) {
+    if (path && (*fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) < 0)
+        return error_errno("open %s", path);
+    return NULL;
+}
+
 static Error *serve(const Launch *launch) {
     int record_fd = -1, listener = -1;
     AUTO(Spec) spec = NULL;
     AUTO(SpecFile) spec_file = NULL;
-    Error *err = http_listen(launch->listen, &listener) ?: isolation_start(launch, &record_fd);
+    Error *err = http_listen(launch->listen, &listener) ?: open_record(launch->record_path, &record_fd);
     const bool *stopping = launch_prepare_process();
     err = err ?: spec_file_open(launch, &spec_file, &spec);
     if (!err && spec->tls)

@@ -10,8 +10,7 @@ enum { DRAIN_MS = 50 };
 
 static Error *read_launch(int argc, char **argv, Launch *launch) {
     Error *err = launch_parse(argc, argv, launch);
-    if (!err && (launch->front_state_dir || launch->user || launch->tool_user || launch->record_path ||
-                 launch->tool_host))
+    if (!err && (launch->front_state_dir || launch->record_path))
         err = error_new(ERR_INVALID, "a front door alone takes only --spec, --state and --listen");
     return err;
 }

@@ -8,11 +8,11 @@
 #include "lib/base/memory_cap.h"
 
 Error *launch_parse(int argc, char **argv, Launch *launch) {
-    static const struct option options[] = {
-        {"spec", 1, 0, 0},      {"state", 1, 0, 0},  {"listen", 1, 0, 0},      {"user", 1, 0, 0},
-        {"tool-user", 1, 0, 0}, {"record", 1, 0, 0}, {"front-state", 1, 0, 0}, {0}};
-    const char **values[] = {&launch->spec_path, &launch->state_dir,   &launch->listen,         &launch->user,
-                             &launch->tool_user, &launch->record_path, &launch->front_state_dir};
+    static const struct option options[] = {{"spec", 1, 0, 0},        {"state", 1, 0, 0},
+                                            {"listen", 1, 0, 0},      {"record", 1, 0, 0},
+                                            {"front-state", 1, 0, 0}, {0}};
+    const char **values[] = {&launch->spec_path, &launch->state_dir, &launch->listen, &launch->record_path,
+                             &launch->front_state_dir};
     *launch = (Launch){.listen = "127.0.0.1:9000"};
     optind = 0;
     for (int index, found; (found = getopt_long(argc, argv, "+:", options, &index)) != -1;) {
@@ -20,9 +20,7 @@ Error *launch_parse(int argc, char **argv, Launch *launch) {
             return error_remedy(error_new(ERR_INVALID, "bad option %s", argv[optind - 1]), "agentd --help");
         *values[index] = optarg;
     }
-    if (text_is(argv[optind - 1], "--"))
-        launch->tool_host = argv + optind;
-    if (!launch->spec_path || !launch->state_dir || (optind < argc && !launch->tool_host))
+    if (!launch->spec_path || !launch->state_dir || optind < argc)
         return error_remedy(error_new(ERR_INVALID, "it needs --spec and --state, and no other words"),
                             "agentd --help");
     return NULL;

@@ -5,10 +5,8 @@
 
 typedef struct {
     const char *spec_path, *state_dir, *listen;
-    const char *front_state_dir;  /* where the front door's store is; NULL keeps its tables in the journal */
-    const char *user, *tool_user; /* "UID:GID" to drop to, when started as root */
-    const char *record_path;      /* where model traffic is recorded */
-    char **tool_host; /* what followed "--": the tool host's own arguments; NULL for no tool host */
+    const char *front_state_dir; /* where the front door's store is; NULL keeps its tables in the journal */
+    const char *record_path;     /* where model traffic is recorded */
 } Launch;
 
 /* `launch` points into `argv`. */

@@ -6,6 +6,7 @@
  * - The lock on the status file is held for as long as the supervisor lives; swarmctl goes by that.
  * - A child's `due_ms` is its only timer: when to start it while it is down, when to kill it once it has been
  *   asked to stop.
+ * - The tool hosts are stopped only after the daemon, which would otherwise record their calls as failed.
  * - No child outlives the supervisor, and the supervisor ends when the daemon cannot start. */
 #include "lib/spec/supervisor.h"
 
@@ -17,6 +18,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 
 #include "agentd/launch/launch.h"
 #include "lib/base/backoff.h"
@@ -30,7 +32,7 @@ enum {
     MAX_FAILED_STARTS = 3,
     FIRST_DELAY_MS = 10,
     MAX_DELAY_MS = 5000,
-    STATUS_BYTES = 160,
+    STATUS_BYTES = 224,
 };
 
 typedef struct {
@@ -40,12 +42,15 @@ typedef struct {
     int64_t started_unix_ms, out_of_memory_unix_ms;
     int64_t oom_kills; /* its cgroup's count when it started */
     int starts, quick_exits, failed_starts, exit_status;
-    bool asked_to_stop;
+    bool asked_to_stop, gave_up;
 } Child;
 
 typedef struct {
     Child *children; /* the daemon first */
     size_t count;
+    json_t *launch;
+    int tools_restarts;
+    bool restarts_tools;
     int status, signals, output[2], log;
     off_t log_bytes;
     bool stopping;
@@ -60,6 +65,10 @@ static void write_status(const Supervisor *self) {
                   "exit_status", daemon->pid ? NULL : json_integer(daemon->exit_status));
     if (daemon->out_of_memory_unix_ms)
         jset(status, "out_of_memory_ms", json_integer(daemon->out_of_memory_unix_ms));
+    jset(status, "tools_restarts", json_integer(self->tools_restarts));
+    for (size_t i = 1; i < self->count; i++)
+        if (self->children[i].gave_up)
+            jset(status, "tools_exit_status", json_integer(self->children[i].exit_status));
     AUTO(char) text = json_compact(status);
     AUTO(char) padded = xformat("%-*s", STATUS_BYTES, text);
     if (pwrite(self->status, padded, STATUS_BYTES, 0) < 0)
@@ -135,18 +144,29 @@ static void start(Supervisor *self, Child *child) {
     child->asked_to_stop = false;
 }
 
-/* Those that have ended start again, unless the supervisor is stopping. */
-static void stop_children(Supervisor *self) {
-    for (Child *child = self->children; child < self->children + self->count; child++) {
-        if (!child->pid) {
-            child->due_ms = self->stopping ? 0 : clock_monotonic_ms();
-        } else if (!child->asked_to_stop) {
-            kill(child->pid, SIGTERM);
-            kill(child->pid, SIGCONT);
-            child->asked_to_stop = true;
-            child->due_ms = clock_monotonic_ms() + SUPERVISOR_GRACE_MS;
-        }
+/* Once it has ended it starts again, unless the supervisor is stopping. */
+static void stop_child(const Supervisor *self, Child *child) {
+    child->gave_up = false;
+    child->failed_starts = 0;
+    if (!child->pid) {
+        child->due_ms = self->stopping ? 0 : clock_monotonic_ms();
+    } else if (!child->asked_to_stop) {
+        kill(child->pid, SIGTERM);
+        kill(child->pid, SIGCONT);
+        child->asked_to_stop = true;
+        child->due_ms = clock_monotonic_ms() + SUPERVISOR_GRACE_MS;
     }
+}
+
+static void stop_tool_hosts(const Supervisor *self) {
+    for (size_t i = 1; i < self->count; i++)
+        stop_child(self, &self->children[i]);
+}
+
+static void stop_children(const Supervisor *self) {
+    stop_child(self, self->children);
+    if (!self->children->pid)
+        stop_tool_hosts(self);
 }
 
 static void ended(Supervisor *self, Child *child, int status) {
@@ -160,14 +180,17 @@ static void ended(Supervisor *self, Child *child, int status) {
     static const Backoff backoff = {.first_ms = FIRST_DELAY_MS, .longest_ms = MAX_DELAY_MS};
     uint64_t delay_ms = child->quick_exits ? backoff_ms(&backoff, child->quick_exits - 1) : 0;
     child->due_ms = self->stopping ? 0 : now + delay_ms;
-    if (child->asked_to_stop)
+    bool is_daemon = child == self->children;
+    if (child->asked_to_stop && is_daemon)
+        stop_tool_hosts(self);
+    if (child->asked_to_stop || (!is_daemon && child->exit_status == EX_TEMPFAIL))
         return;
 
     bool is_out_of_memory = signalled && WTERMSIG(status) == SIGKILL && cgroup_oom_kills() > child->oom_kills;
     if (is_out_of_memory)
         child->out_of_memory_unix_ms = clock_unix_ms();
     bool gives_up = child->exit_status == EXIT_CANNOT_RUN || child->failed_starts >= MAX_FAILED_STARTS;
-    log_warn(NULL, "%s %s%s %d; %s", child == self->children ? "the daemon" : "a sidecar",
+    log_warn(NULL, "%s %s%s %d; %s", is_daemon ? "the daemon" : "a tool host",
              is_out_of_memory ? "ran out of memory and " : "",
              signalled ? "was killed by signal" : "exited with status",
              signalled ? WTERMSIG(status) : child->exit_status,
@@ -175,17 +198,56 @@ static void ended(Supervisor *self, Child *child, int status) {
     if (!gives_up)
         return;
     child->due_ms = 0;
-    if (child == self->children) {
+    child->gave_up = true;
+    if (is_daemon) {
         self->stopping = true;
         stop_children(self);
+    } else if (child->failed_starts) {
+        log_warn(NULL,
+                 "if the sandbox is at fault: use bubblewrap 0.8 or later with user namespaces allowed, "
+                 "--runtime docker, or --no-sandbox");
     }
+}
+
+/* The number of programs stays as it was at first. */
+static Error *read_launch(Supervisor *self) {
+    AUTO(json_t) launch = NULL;
+    Error *err = file_read_json(SUPERVISOR_LAUNCH, &launch);
+    size_t count = json_array_size(jget(launch, "programs"));
+    if (err || !count || (self->count && count != self->count))
+        return err ?: error_new(ERR_INVALID, "%s names the wrong number of programs", SUPERVISOR_LAUNCH);
+    self->count = count;
+    self->children = self->children ?: xalloc(count * sizeof *self->children);
+    EACH_ITEM(jget(launch, "programs"), args)
+        self->children[args_index].args = args;
+    json_decref(self->launch);
+    self->launch = MOVE(launch);
+    return NULL;
+}
+
+static void restart_tool_hosts(Supervisor *self) {
+    AUTO(Error) err = read_launch(self);
+    if (err)
+        log_error(NULL, "%s", err->message);
+    self->restarts_tools = true;
+    stop_tool_hosts(self);
+}
+
+static void count_tools_restart(Supervisor *self) {
+    for (size_t i = 1; i < self->count; i++)
+        if (self->children[i].pid && self->children[i].asked_to_stop)
+            return;
+    self->tools_restarts += self->restarts_tools;
+    self->restarts_tools = false;
 }
 
 static void take_signal(Supervisor *self) {
     struct signalfd_siginfo signal;
     if (read(self->signals, &signal, sizeof signal) != sizeof signal)
         return;
-    if (signal.ssi_signo != SIGCHLD) {
+    if (signal.ssi_signo == SIGUSR1) {
+        restart_tool_hosts(self);
+    } else if (signal.ssi_signo != SIGCHLD) {
         self->stopping = self->stopping || signal.ssi_signo != SIGHUP;
         stop_children(self);
     }
@@ -199,6 +261,7 @@ static void take_signal(Supervisor *self) {
             if (child->pid == pid)
                 ended(self, child, status);
     }
+    count_tools_restart(self);
     write_status(self);
 }
 
@@ -237,6 +300,7 @@ static Error *open_descriptors(Supervisor *self) {
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGINT);
     sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGUSR1);
     sigprocmask(SIG_BLOCK, &set, NULL);
     self->signals = signalfd(-1, &set, SFD_CLOEXEC);
     if (self->signals < 0 || pipe2(self->output, O_CLOEXEC) < 0 ||
@@ -263,18 +327,13 @@ static void supervise(Supervisor *self) {
 }
 
 static Error *run(int argc, char **argv) {
-    AUTO(json_t) launch = NULL;
     Supervisor self = {.log = -1};
-    Error *err = file_read_json(SUPERVISOR_LAUNCH, &launch) ?: open_descriptors(&self);
-    self.count = json_array_size(jget(launch, "programs"));
-    if (err || !self.count)
-        return err ?: error_new(ERR_INVALID, "%s names no program", SUPERVISOR_LAUNCH);
-    self.children = xalloc(self.count * sizeof *self.children);
-    EACH_ITEM(jget(launch, "programs"), args)
-        self.children[args_index].args = args;
-    supervise(&self);
+    Error *err = read_launch(&self) ?: open_descriptors(&self);
+    if (!err)
+        supervise(&self);
     free(self.children);
-    return NULL;
+    json_decref(self.launch);
+    return err;
 }
 
 static const Mode supervise_mode = {"supervise", run};

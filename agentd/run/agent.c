@@ -4,6 +4,7 @@
 #include "agentd/run/activity.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/rate_limit.h"
+#include "agentd/toolhost/link.h"
 #include "lib/net/http_client.h"
 
 Agent *agent_new(const char *name) {
@@ -31,6 +32,7 @@ void agent_free(Agent *agent) {
 void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
     spec_register_secrets(spec);
     http_set_network(spec->network.json);
+    links_apply(spec);
     AUTO(Config) previous = agent->config;
     AUTO(Spec) previous_spec = (Spec *)agent->spec;
     AUTO(Settings) previous_settings = (Settings *)agent->settings;

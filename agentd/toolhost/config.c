@@ -65,10 +65,19 @@ static void read_config(json_t *document) {
                               .links = jstr(document, "links"),
                               .has_programs = jbool(document, "programs"),
                               .is_local = jbool(document, "local"),
+                              .is_sidecar = jbool(document, "sidecar"),
                               .is_confined = jbool(document, "confined"),
                               .bubblewrap = bubblewrap ? bubblewrap_new(bubblewrap) : NULL};
     EACH_ITEM(guards, guard)
         config.protected_paths[config.protected_count++] = protected_path_of(guard);
+}
+
+void toolhost_describe(json_t *part) {
+    if (json_equal(part, config.document))
+        return;
+    json_decref(config.document);
+    free(config.protected_paths);
+    read_config(json_incref(part));
 }
 
 Error *toolhost_configure(char **args) {

@@ -1,5 +1,5 @@
 /* The tool host's settings. swarmctl writes them as its one argument, a JSON object. The keys are the fields'
- * names, but for `guards` (the protected paths), `programs`, `local` and `confined`. */
+ * names, but for `guards` (the protected paths), `programs`, `local`, `sidecar` and `confined`. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -37,16 +37,19 @@ typedef struct {
     const json_t *env;     /* name to value */
     ProtectedPath *protected_paths;
     size_t protected_count;
-    const char *links;      /* a folder (lib/cover/link.h), or NULL */
-    bool has_programs;      /* its image has programs, as Tasks need */
-    bool is_local;          /* the process runtime: it runs as the daemon's own user */
+    const char *links; /* a folder (lib/cover/link.h), or NULL */
+    bool has_programs; /* its image has programs, as Tasks need */
+    bool is_local;     /* the process runtime: it runs as the daemon's own user */
+    bool is_sidecar;
     bool is_confined;       /* this process is inside bubblewrap already */
     Bubblewrap *bubblewrap; /* NULL unless it is to be started inside it */
 } ToolHostConfig;
 
-/* Reads them from `args`, which ends with NULL. Both the daemon and the tool host do. */
+/* Reads them from `args`, which ends with NULL. */
 MUST_USE Error *toolhost_configure(char **args);
-/* Zeroed without a tool host. It lasts as long as the process. */
+/* For the daemon, whose spec has the `workspace`, `folders` and `programs` of them. */
+void toolhost_describe(json_t *part);
+/* Zeroed without a tool host. In the daemon, it lasts until the next spec. */
 const ToolHostConfig *toolhost_config(void);
 /* The argument for the tool host that bubblewrap, if there is any, starts. The caller frees it. */
 MUST_USE char *toolhost_inner_argument(void);

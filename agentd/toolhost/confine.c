@@ -11,7 +11,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -102,26 +101,6 @@ static Error *build(Command *command) {
         ADD(command, "/proc/self/exe");
     AUTO(char) text = toolhost_inner_argument();
     ADD(command, "tool-host", text);
-    return err;
-}
-
-Error *confine_spawn(int control, pid_t *pid) {
-    __attribute__((cleanup(command_clear))) Command command = {0};
-    Error *err = build(&command);
-    if (err)
-        return err;
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, control, CONTROL_FD);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_FD + 1);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes); /* with an empty signal mask */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    errno = posix_spawn(pid, command.words[0], &files, &attributes, command.words, (char *[]){NULL});
-    err = errno ? error_errno("start %s", command.words[0]) : NULL;
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
     return err;
 }
 

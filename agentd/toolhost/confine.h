@@ -2,12 +2,8 @@
  * its settings (config.h) ask for that. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "lib/base/base.h"
 
-/* `control` becomes its CONTROL_FD. */
-MUST_USE Error *confine_spawn(int control, pid_t *pid);
 /* In place of this process, which has its CONTROL_FD already. */
 MUST_USE Error *confine_exec(void);
 /* The sandbox shares the host's network, and with it the sockets that have no file, such as a display

@@ -156,6 +156,10 @@ static void begin(Job *job) {
         watch_set(&job->watch, job->fds[WIRE_CONNECTION], EPOLLIN | EPOLLRDHUP, request_arrived, job);
 }
 
+bool jobs_exist(void) {
+    return !TAILQ_EMPTY(&jobs);
+}
+
 void jobs_hold(bool hold) {
     holding = hold;
     Job *job;

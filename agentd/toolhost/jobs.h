@@ -9,5 +9,7 @@ void jobs_open(const int *fds, size_t count, Error *refusal);
 void jobs_reap(void);
 /* Kills everything, and fails each call with `why`. */
 void jobs_abort(const Error *why);
+/* Whether any call is being served. */
+bool jobs_exist(void);
 /* While `hold` is set, new jobs wait to start. */
 void jobs_hold(bool hold);

@@ -13,11 +13,11 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "agentd/toolhost/isolation.h"
+#include "agentd/toolhost/link.h"
 #include "agentd/toolhost/wire.h"
 #include "lib/base/backoff.h"
 
-enum { REACH_LIMIT_MS = 30000, KILL_LIMIT_MS = 250 };
+enum { KILL_LIMIT_MS = 250 };
 #define EXIT_LINE_LIMIT (64 * KIB)
 #define INPUT_LIMIT (64 * MIB)
 
@@ -137,31 +137,16 @@ static void connection_ready(uint32_t events, void *user) {
         reply_arrived(call);
 }
 
-/* A link at the socket's path could lead to another sidecar, so none is followed. */
-static int connect_sidecar(const char *path) {
-    AUTO_FD node = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (node < 0)
-        return -1;
-    struct sockaddr_un address;
-    AUTO(char) name = xformat("/proc/self/fd/%d", node);
-    error_free(wire_address(name, &address));
-    int control = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (connect(control, (struct sockaddr *)&address, sizeof address) < 0)
-        fd_close(&control);
-    return control;
-}
-
 static bool send_far_ends(const Call *call) {
     int fds[WIRE_FDS];
     memcpy(fds, call->far_ends, sizeof fds);
     if (call->merges_output)
         fds[WIRE_STDERR] = fds[WIRE_STDOUT];
-    AUTO_FD sidecar = call->sidecar ? connect_sidecar(call->sidecar) : -1;
-    int control = call->sidecar ? sidecar : isolation_control_socket();
+    ToolHostLink *link = link_find(call->sidecar);
     size_t count = 0;
     while (count < WIRE_FDS && fds[count] >= 0)
         count++;
-    return control >= 0 && wire_send_fds(control, fds, count) >= 0;
+    return link && link_reach(link) && wire_send_fds(link_fd(link), fds, count) >= 0;
 }
 
 /* A tool host may be busy, still starting, or being replaced. */
@@ -178,7 +163,8 @@ static void deliver(void *user) {
         timer_set(&call->timer, backoff_ms(&backoff, call->retries++), deliver, call);
     } else {
         const char *whom = call->sidecar ? "its sidecar" : "the tool host";
-        finish(call, error_new(ERR_UNAVAILABLE, "could not reach %s: %s", whom, strerror(errno)), NULL);
+        Error *err = error_new(ERR_UNAVAILABLE, "could not reach %s", whom);
+        finish(call, error_remedy(err, "swarmctl up starts it again"), NULL);
     }
 }
 
@@ -186,7 +172,7 @@ static Call *call_new(const char *sidecar, Then then) {
     static const OpType type = {.size = sizeof(Call), .clear = call_clear, .cancel = call_cancel};
     Call *call = op_new(&type, then);
     call->sidecar = xstrdup(sidecar);
-    call->reach_by_ms = clock_monotonic_ms() + REACH_LIMIT_MS;
+    call->reach_by_ms = clock_monotonic_ms() + LINK_REACH_MS;
     for (size_t i = 0; i < WIRE_FDS; i++) {
         call->ends[i] = (End){.call = call, .fd = -1};
         call->far_ends[i] = -1;
@@ -195,7 +181,7 @@ static Call *call_new(const char *sidecar, Then then) {
 }
 
 static Error *send_request(Call *call, const json_t *request) {
-    if (!call->sidecar && isolation_control_socket() < 0)
+    if (!link_find(call->sidecar))
         return error_new(ERR_UNAVAILABLE, "this agent has no tool host");
     if (!request)
         return error_new(ERR_INVALID, "a command and its folder must be valid UTF-8");

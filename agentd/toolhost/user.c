@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <linux/capability.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "lib/cover/link.h"
@@ -16,22 +15,14 @@ Error *user_parse(const char *text, User *user) {
     return NULL;
 }
 
-static Error *become(User user, uid_t real) {
+Error *user_become_supervisor_of(User user) {
+    uid_t real = user.uid == TOOL_HOST_UID ? TOOL_HOST_UID - 1 : TOOL_HOST_UID;
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
     if (setgroups(0, NULL) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
-        setresuid(real, user.uid, real) < 0 || syscall(SYS_capset, &header, none) < 0 ||
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        setresuid(real, user.uid, real) < 0 || syscall(SYS_capset, &header, none) < 0)
         return error_errno("become user %u:%u", user.uid, user.gid);
     return NULL;
-}
-
-Error *user_become(User user) {
-    return become(user, user.uid);
-}
-
-Error *user_become_supervisor_of(User user) {
-    return become(user, user.uid == TOOL_HOST_UID ? TOOL_HOST_UID - 1 : TOOL_HOST_UID);
 }
 
 bool user_become_supervised(void) {

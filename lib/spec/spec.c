@@ -95,6 +95,14 @@ static ROW_TABLE(skill_table, SkillSummary, "Skill",
                  ROW_TEXT(SkillSummary, name, "Its folder's name.", .required = true),
                  ROW_TEXT(SkillSummary, description, "From its `SKILL.md`."));
 
+static ROW_TABLE(tool_host_table, ToolHostSpec, "Tool host",
+                 ROW_TEXT(ToolHostSpec, socket, "Where it listens.", .required = true),
+                 ROW_TEXT(ToolHostSpec, workspace, "The tools' working folder.", .required = true),
+                 ROW_TEXTS(ToolHostSpec, folders, "The workspace, then each volume."),
+                 ROW_FLAG(ToolHostSpec, programs, "Its image has a shell and other programs."),
+                 ROW_TEXT_MAP(ToolHostSpec, sidecars, "Each sidecar's id to its socket."),
+                 ROW_SOURCE(ToolHostSpec, json));
+
 ROW_TABLE(spec_table, Spec, "Spec", ROW_INT(Spec, format, "1.", .required = true),
           ROW_TEXT(Spec, swarm, "The swarm's name."),
           ROW_TEXT(Spec, name, "The agent's name.", .required = true, .check = check_not_empty),
@@ -111,6 +119,7 @@ ROW_TABLE(spec_table, Spec, "Spec", ROW_INT(Spec, format, "1.", .required = true
           ROW_STRUCT(Spec, network, network_table, "How it reaches other hosts."),
           ROW_STRUCT(Spec, egress, egress_policy_table,
                      "What its tools may [reach](network.md). Default: any public host."),
+          ROW_POINTER(Spec, tool_host, tool_host_table, "Where its tools run, if any need that."),
           ROW_POINTER(Spec, tls, tls_table, "The daemon serves TLS. Read only at start."),
           ROW_TEXT(Spec, seal,
                    "In a cluster's secret: the key that encrypts later specs beside the journal."),

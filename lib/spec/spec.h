@@ -72,6 +72,15 @@ typedef struct {
     char *name, *description;
 } SkillSummary;
 
+/* The agent's own tool host, and its sidecars. */
+typedef struct {
+    char *socket, *workspace;
+    TextList folders;
+    bool programs;
+    TextMap sidecars;
+    json_t *json;
+} ToolHostSpec;
+
 /* It never changes, and is counted by reference. */
 typedef struct Spec {
     unsigned references;
@@ -83,6 +92,7 @@ typedef struct Spec {
     Peer *front;
     NetworkConfig network;
     EgressPolicy egress;
+    ToolHostSpec *tool_host;
     TlsConfig *tls;
     TelemetryConfig telemetry;
     TextList secrets;

@@ -6,8 +6,10 @@ const char *const agent_state_names[] = {"exited", "restarting", "running", NULL
 const RowTable live_agent_table = {
     "Live agent", sizeof(LiveAgent),
     ROWS(ROW_TEXT(LiveAgent, container, ""), ROW_TEXT(LiveAgent, node, ""),
-         ROW_TEXT(LiveAgent, shape_hash, ""), ROW_INT(LiveAgent, started_ms, ""),
-         ROW_INT(LiveAgent, restarts, ""), ROW_INT(LiveAgent, pid, "", .fallback = NOT_KNOWN),
+         ROW_TEXT(LiveAgent, shape_hash, ""), ROW_TEXT(LiveAgent, tools_hash, ""),
+         ROW_INT(LiveAgent, tools_exit_status, "", .fallback = NOT_KNOWN, .min = NOT_KNOWN),
+         ROW_INT(LiveAgent, started_ms, ""), ROW_INT(LiveAgent, restarts, ""),
+         ROW_INT(LiveAgent, pid, "", .fallback = NOT_KNOWN),
          ROW_INT(LiveAgent, exit_status, "", .fallback = NOT_KNOWN, .min = NOT_KNOWN),
          ROW_INT(LiveAgent, memory_bytes, "", .fallback = NOT_KNOWN),
          ROW_INT(LiveAgent, out_of_memory_ms, ""), ROW_TEXT(LiveAgent, url, ""),

@@ -12,8 +12,10 @@ enum { NOT_KNOWN = INT32_MIN };
 typedef struct {
     char *name;
     AgentState state;
-    char *container, *node; /* where the runtime has such things */
-    char *shape_hash;       /* NULL if the agent must be replaced, whatever its shape */
+    char *container, *node;    /* where the runtime has such things */
+    char *shape_hash;          /* NULL if the agent must be replaced, whatever its shape */
+    char *tools_hash;          /* NULL if its tool hosts must be */
+    int64_t tools_exit_status; /* of a tool host that is down, or NOT_KNOWN */
     int64_t started_ms, restarts;
     int64_t pid, exit_status, memory_bytes; /* or NOT_KNOWN */
     int64_t out_of_memory_ms; /* when the kernel last killed it for that; 0 if that is not known */

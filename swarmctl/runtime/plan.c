@@ -13,6 +13,7 @@ static void image_clear(Image *image) {
 static void component_clear(Component *component) {
     tools_free(component->tools);
     free(component->socket);
+    json_decref(component->config);
     if (component->root)
         image_clear(&component->root->image);
     free(component->root);
@@ -21,18 +22,19 @@ static void component_clear(Component *component) {
 
 static void workload_clear(Workload *workload) {
     component_clear(&workload->daemon);
-    EACH_OF(workload->sidecars, sidecar)
-        component_clear(sidecar);
+    EACH_OF(workload->tool_hosts, host)
+        component_clear(host);
     void *blocks[] = {workload->loopback_ports.items,
-                      workload->sidecars.items,
+                      workload->tool_hosts.items,
                       workload->record,
                       workload->agentd,
                       workload->tls_hash,
                       workload->url,
-                      workload->shape_hash};
+                      workload->shape_hash,
+                      workload->tools_hash};
     for (size_t i = 0; i < COUNT(blocks); i++)
         free(blocks[i]);
-    json_t *values[] = {workload->resources, workload->packages, workload->programs, workload->loopback,
+    json_t *values[] = {workload->resources, workload->packages, workload->command, workload->loopback,
                         workload->tls};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
@@ -82,15 +84,26 @@ static void add_prepared_image(json_t *json, const Component *component) {
     jset(json, "root", described);
 }
 
-static json_t *sidecars_json(const Workload *workload) {
-    json_t *all = workload->sidecars.count ? json_object() : NULL;
-    EACH_OF(workload->sidecars, sidecar) {
-        json_t *json =
-            json_pack("{s:s*, s:o, s:o*}", "image", sidecar->image, "tools", tools_to_json(sidecar->tools),
-                      "uses_entrypoint", sidecar->uses_entrypoint ? json_true() : NULL);
-        add_prepared_image(json, sidecar);
-        jset(all, sidecar->id, json);
+static void set_hash(char **hash, const json_t *shape) {
+    AUTO(char) text = json_compact(shape);
+    text_set(hash, id_hash_text(text).text);
+}
+
+static void hash_tools(Workload *workload) {
+    AUTO(json_t) all = json_object();
+    EACH_OF(workload->tool_hosts, host) {
+        json_t *json = json_pack("{s:o, s:O*}", "tools", tools_to_json(host->tools), "config", host->config);
+        add_prepared_image(json, host);
+        jset(all, host->id, json);
     }
+    set_hash(&workload->tools_hash, all);
+}
+
+/* The daemon has a socket for each, and its runs in progress name paths in the workspace. */
+static json_t *tool_hosts_json(const Workload *workload) {
+    json_t *all = workload->tool_hosts.count ? json_object() : NULL;
+    EACH_OF(workload->tool_hosts, host)
+        jset(all, host->id, json_text(host->tools->workspace.target));
     return all;
 }
 
@@ -101,18 +114,14 @@ void workload_hash_shape(Workload *workload) {
         json_array_append_new(ports, json_integer(*port));
     jset(shape, "loopback_ports", ports);
     jset(shape, "resources", json_incref(workload->resources));
-    jset(shape, "image", json_text(workload->daemon.image));
-    jset(shape, "packages", json_incref(workload->packages));
     jset(shape, "placement", workload->placement.items ? text_list_to_json(&workload->placement) : NULL);
     jset(shape, "host", json_text(workload->host));
     jset(shape, "record", json_text(workload->record));
-    jset(shape, "tools", tools_to_json(workload->daemon.tools));
-    jset(shape, "sidecars", sidecars_json(workload));
+    jset(shape, "tool_hosts", tool_hosts_json(workload));
     jset(shape, "agentd", json_text(workload->agentd));
     add_prepared_image(shape, &workload->daemon);
-    jset(shape, "programs", json_incref(workload->programs));
+    jset(shape, "command", json_incref(workload->command));
     jset(shape, "tls", json_text(workload->tls_hash));
-    AUTO(char) text = json_compact(shape);
-    free(workload->shape_hash);
-    workload->shape_hash = xstrdup(id_hash_text(text).text);
+    set_hash(&workload->shape_hash, shape);
+    hash_tools(workload);
 }

@@ -27,15 +27,18 @@ typedef struct {
     bool mounts_agentd; /* and so is agentd, from a volume */
 } Root;
 
-/* An agent's daemon, with its tool host; or one of its sidecars. Where there are containers, each gets one.
- */
+/* The id of an agent's own tool host. */
+#define OWN_TOOL_HOST "tools"
+
+/* An agent's daemon, or one of its tool hosts. Where there are containers, each gets one. */
 typedef struct {
-    const char *id;       /* of a sidecar */
-    const char *image;    /* that the file names, or NULL */
-    Tools *tools;         /* NULL for a daemon that needs no tool host */
+    const char *id;       /* OWN_TOOL_HOST or a sidecar's; NULL for the daemon */
+    const char *image;    /* that the file names for a sidecar, or NULL */
+    Tools *tools;         /* NULL for the daemon */
     bool uses_entrypoint; /* a sidecar that was written as `docker run` */
     /* Set by the runtime. */
-    char *socket;     /* where the daemon reaches a sidecar */
+    char *socket;     /* where the daemon reaches a tool host */
+    json_t *config;   /* a tool host's settings */
     Root *root;       /* docker */
     Image node_image; /* cluster: one that every node can get */
 } Component;
@@ -48,15 +51,18 @@ typedef struct {
     bool is_entry;
     Ports loopback_ports; /* on the host's loopback, which its settings name */
     json_t *resources;    /* as the file wrote `cpus` and `memory_bytes` */
-    json_t *packages;     /* from installer to the names that it is given */
     TextList placement;   /* borrowed from the swarm model */
     const char *host;     /* the entry agent's --host, unless that is loopback */
     char *record;         /* a file on this machine */
     Component daemon;
-    LIST_OF(Component) sidecars;
-    char *agentd;     /* set by the runtime: identifies the build */
-    json_t *programs; /* set by the process runtime: the command lines */
+    char *agentd;    /* set by the runtime: identifies the build */
+    json_t *command; /* set by the process runtime: the daemon's arguments */
     char *tls_hash;
+
+    /* Its tools' shape: what replaces only its tool hosts. */
+    const char *image;             /* that the file names, or NULL */
+    json_t *packages;              /* from installer to the names that it is given */
+    LIST_OF(Component) tool_hosts; /* none, or its own and then its sidecars */
 
     double cpus;          /* 0 is no limit */
     int64_t memory_bytes; /* likewise */
@@ -67,9 +73,10 @@ typedef struct {
     int listener;     /* a socket that holds its port until it starts, or -1 */
 
     json_t *tls; /* the spec's, if `url` is https */
-    char *shape_hash;
+    char *shape_hash, *tools_hash;
     Spec *spec;
-    bool will_start; /* it is new, or is being replaced */
+    bool will_start;         /* it is new, or is being replaced */
+    bool will_replace_tools; /* its daemon stays, and gets new tool hosts */
 } Workload;
 
 typedef struct {
@@ -95,5 +102,5 @@ DEFINE_AUTO(Plan, plan_free)
 void ports_add_once(Ports *ports, int port);
 /* Takes the loopback ports out of its shape, for a runtime in which a new one needs no replacement. */
 void workload_drop_loopback_ports(Workload *workload);
-/* Sets `shape_hash`. */
+/* Sets `shape_hash` and `tools_hash`. */
 void workload_hash_shape(Workload *workload);

@@ -10,6 +10,7 @@ typedef struct {
     const char *swarm, *agent;
     int64_t tail;     /* lines; negative for all */
     int64_t since_ms; /* Unix time; 0 for all */
+    bool of_tools;    /* where the tool host has a log of its own, that one */
     bool follow;      /* across restarts, until cancelled or the agent is removed */
     void (*on_line)(const char *line, size_t length, void *user); /* gets the Then's `user` */
 } LogRequest;
@@ -24,13 +25,17 @@ typedef struct {
      * this machine. It runs the loop. */
     Error *(*check_port)(const Plan *plan, int port);
     /* Makes what agents share (network, images, relay), if it is not there, and sets what plan.h leaves to
-     * the runtime: at least each workload's `url` and each sidecar's `socket`. There are no specs yet. */
+     * the runtime: at least each workload's `url` and each tool host's `socket` and `config`. There are no
+     * specs yet. */
     Op *(*prepare_start)(Plan *plan, Then then);
-    /* Optional: does in one go what all the workloads with `will_start` need before start_start(). */
+    /* Optional: does in one go what all the workloads with `will_start` or `will_replace_tools` need first.
+     */
     Op *(*stage_start)(const Plan *plan, Then then);
-    /* Creates and starts one agent and its sidecars, without waiting for it to be ready. For the entry agent,
-     * sets the plan's `url`. */
+    /* Creates and starts one agent and its tool hosts, without waiting for it to be ready. For the entry
+     * agent, sets the plan's `url`. */
     Op *(*start_start)(Plan *plan, Workload *workload, Then then);
+    /* Replaces the tool hosts of an agent that runs, and leaves its daemon alone. */
+    Op *(*replace_tools_start)(Plan *plan, Workload *workload, Then then);
     /* Stops one agent and removes it and its spec. Its journal and workspace stay. */
     Op *(*remove_start)(const char *swarm, const char *agent, Then then);
     Op *(*restart_start)(const char *swarm, const char *agent, Then then);

@@ -36,16 +36,16 @@ static json_t *base_config(const Tools *tools, bool local) {
                      tools->links);
 }
 
-static json_t *as_args(json_t *config, const Tools *tools) {
+static json_t *finish_config(json_t *config, const Tools *tools) {
+    jset(config, "sidecar", tools->sidecar ? json_true() : NULL);
     if (tools->starts_at_home)
         json_object_set(config, "workspace", jget(jget(config, "env"), "HOME"));
-    AUTO(char) text = json_compact(config);
-    return json_pack("[s]", text);
+    return json_incref(config);
 }
 
-json_t *sandbox_tool_host_args(const Tools *tools) {
+json_t *sandbox_container_config(const Tools *tools) {
     AUTO(json_t) config = base_config(tools, false);
-    return as_args(config, tools);
+    return finish_config(config, tools);
 }
 
 /* Not on the PATH, which may lead into a folder that tools can write. */
@@ -133,7 +133,7 @@ static Error *make_folder(ProcessMode mode, const char *dir, const char *name, c
     return err;
 }
 
-Error *sandbox_process_args(const Tools *tools, const char *dir, ProcessMode mode, json_t **args) {
+Error *sandbox_process_config(const Tools *tools, const char *dir, ProcessMode mode, json_t **out) {
     AUTO(char) home = NULL;
     AUTO(char) workspace = NULL;
     AUTO(json_t) config = base_config(tools, true);
@@ -143,6 +143,6 @@ Error *sandbox_process_args(const Tools *tools, const char *dir, ProcessMode mod
         err = make_folder(mode, dir, "workspace", &workspace);
     err = err ?: (mode.no_sandbox ? leave_open : confine)(config, tools, home, workspace);
     if (!err)
-        *args = as_args(config, tools);
+        *out = finish_config(config, tools);
     return err;
 }

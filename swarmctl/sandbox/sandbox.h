@@ -39,15 +39,14 @@ MUST_USE Error *sandbox_remove_covers(const char *swarm);
 /* What to mount over the path of a guard that `hides`. The caller frees it. */
 MUST_USE char *sandbox_cover_of(const Tools *tools, const Guard *guard);
 
-/* The tool host's arguments in a container: what follows "--" on agentd's command line, or "tool-host
- * --listen SOCKET --user UID:GID" on a sidecar's. The caller owns the array. */
-json_t *sandbox_tool_host_args(const Tools *tools);
+/* The tool host's settings in a container: see agentd/toolhost/config.h. The caller owns them. */
+json_t *sandbox_container_config(const Tools *tools);
 typedef struct {
     bool is_dry_run, no_sandbox;
 } ProcessMode;
 /* The same for the process runtime, where they also confine it with bubblewrap. `dir` is a folder of the
  * agent's own, the same for its sidecars: it holds the private workspace and each one's home. */
-MUST_USE Error *sandbox_process_args(const Tools *tools, const char *dir, ProcessMode mode, json_t **args);
+MUST_USE Error *sandbox_process_config(const Tools *tools, const char *dir, ProcessMode mode, json_t **out);
 /* For a runtime that gives `tools` an image after all: takes away the user's programs and their variables. */
 void sandbox_drop_toolchains(Tools *tools);
 /* The paths of this machine that `image: host` mounts read-only. The caller clears them. */

@@ -1,6 +1,6 @@
 /* The order of the steps is what keeps every call good:
  *   1. running agents admit their new callers, and the front door learns of the new agents;
- *   2. new and replaced agents start, and become ready. A failure up to here is undone;
+ *   2. new and replaced agents and tool hosts start, and become ready. A failure up to here is undone;
  *   3. every agent takes its new spec, which still admits its former callers;
  *   4. agents that have left the file finish their runs, and go;
  *   5. former callers with no run in progress are shut out.
@@ -38,7 +38,7 @@ typedef struct {
     Pool *current; /* a copy of the last pool: how to reach what runs now */
     Plan *plan;
     Survey found;         /* `live` is as it was at the start; `statuses` are the latest */
-    Outcomes starting;    /* the workloads with `will_start` */
+    Outcomes starting;    /* the workloads with `will_start` or `will_replace_tools` */
     TextList stopping;    /* agents to remove next; those that are not in the plan go for good */
     json_t *undo_patches; /* for step 1, by agent */
     Outcomes *outcomes;
@@ -175,8 +175,12 @@ static void compare_with_live(Apply *apply) {
         const LiveAgent *live = live_agent(&apply->found.live, workload->name);
         Outcome outcome = live ? OUTCOME_REPLACED : OUTCOME_STARTED;
         workload->will_start = !live || must_replace(apply, workload, live);
-        outcomes_set(apply->outcomes, workload->name, workload->will_start ? outcome : OUTCOME_UNCHANGED);
-        if (workload->will_start)
+        workload->will_replace_tools = !workload->will_start && workload->tool_hosts.count &&
+                                       !text_is(live->tools_hash, workload->tools_hash);
+        if (!workload->will_start)
+            outcome = workload->will_replace_tools ? OUTCOME_NEW_TOOLS : OUTCOME_UNCHANGED;
+        outcomes_set(apply->outcomes, workload->name, outcome);
+        if (outcome != OUTCOME_UNCHANGED)
             outcomes_set(&apply->starting, workload->name, outcome);
         if (workload->will_start && live)
             text_list_add(&apply->stopping, workload->name);
@@ -271,7 +275,11 @@ typedef struct {
 
 static Op *start_one(void *self) {
     Start *start = self;
-    return start->apply->runtime->start_start(start->apply->plan, start->workload, NEXT(self));
+    const Runtime *runtime = start->apply->runtime;
+    if (start->workload->will_start)
+        return runtime->start_start(start->apply->plan, start->workload, NEXT(self));
+    output_progress("  %s: restarting its tools", start->workload->name);
+    return runtime->replace_tools_start(start->apply->plan, start->workload, NEXT(self));
 }
 
 static Op *stage(void *self) {
@@ -286,7 +294,7 @@ static Op *start_each(void *self) {
     Apply *apply = ((Start *)self)->apply;
     Op *all = op_all(false, NEXT(self));
     EACH_OF(apply->plan->workloads, workload) {
-        if (!workload->will_start)
+        if (!workload->will_start && !workload->will_replace_tools)
             continue;
         Start *start = sequence_new(sizeof *start, NULL, op_all_slot(all));
         start->apply = apply;
@@ -397,7 +405,7 @@ static Error *update_specs(Apply *apply, bool say) {
         if (has_its_spec(apply, workload))
             continue;
         json_object_set(specs, workload->name, workload->spec->json);
-        if (say && !workload->will_start) {
+        if (say && !workload->will_start && !workload->will_replace_tools) {
             outcomes_set(&updated, workload->name, OUTCOME_UPDATED);
             outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
         }
@@ -438,7 +446,7 @@ static Error *retire(Apply *apply) {
 /* Completes the outcomes as the later steps would. */
 static void predict(Apply *apply) {
     EACH_OF(apply->plan->workloads, workload)
-        if (!workload->will_start && !has_its_spec(apply, workload))
+        if (!workload->will_start && !workload->will_replace_tools && !has_its_spec(apply, workload))
             outcomes_set(apply->outcomes, workload->name, OUTCOME_UPDATED);
     EACH_OF(apply->found.live.agents, live)
         if (!is_planned(apply, live->name))

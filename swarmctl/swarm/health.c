@@ -292,15 +292,22 @@ static bool refused_to_start(const LiveAgent *agent) {
     return agent->exit_status == 1 || agent->exit_status == 2;
 }
 
+static bool tools_refused_to_start(const LiveAgent *agent) {
+    return agent && (agent->tools_exit_status == 1 || agent->tools_exit_status == 2);
+}
+
 /* One that crashed, rather than refused to start, gets a few more tries: a run may be what crashes it. */
 static bool has_died(const LiveAgent *agent, const LiveAgent *at_first) {
-    if (!agent || agent->state == AGENT_EXITED)
+    if (!agent || agent->state == AGENT_EXITED || tools_refused_to_start(agent))
         return true;
     bool refused = agent->state == AGENT_RESTARTING && refused_to_start(agent);
     return refused || agent->restarts - (at_first ? at_first->restarts : 0) > MAX_RESTARTS;
 }
 
 static Error *cause_of_death(const char *name, const LiveAgent *agent) {
+    if (tools_refused_to_start(agent))
+        return error_remedy(error_new(ERR_FAILED, "the tool host of %s exited at once", name),
+                            "fix what its log above says, then swarmctl up");
     if (agent && agent->out_of_memory_ms && !refused_to_start(agent))
         return error_remedy(error_new(ERR_FAILED, "%s ran out of memory before it was ready", name),
                             MEMORY_REMEDY);
@@ -314,8 +321,11 @@ static void report_death(Wait *wait, const char *name, const LiveAgent *agent) {
     wait->death = cause_of_death(name, agent);
     op_cancel(wait->probes);
     output(stderr, RED, "  %s: exited; its last log lines:\n", name);
-    LogRequest request = {
-        .swarm = wait->pool->swarm, .agent = name, .tail = LAST_LINES, .on_line = keep_line};
+    LogRequest request = {.swarm = wait->pool->swarm,
+                          .agent = name,
+                          .tail = LAST_LINES,
+                          .of_tools = tools_refused_to_start(agent),
+                          .on_line = keep_line};
     op_limit(wait->runtime->logs_start(&request, THEN(wait, log_read)), ANSWER_MS,
              error_new(ERR_TIMEOUT, "no log"));
 }

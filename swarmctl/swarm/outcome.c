@@ -10,6 +10,7 @@ static const struct {
     [OUTCOME_STARTED] = {"started", "would be started"},
     [OUTCOME_REPLACED] = {"replaced", "would be replaced; its runs resume"},
     [OUTCOME_UPDATED] = {"updated", "would take new settings, with no restart"},
+    [OUTCOME_NEW_TOOLS] = {"updated", "would have its tools restarted, and go on running"},
     [OUTCOME_REMOVED] = {"removed", "would finish its runs, and be removed"},
     [OUTCOME_RETIRING] = {"retiring", NULL},
     [OUTCOME_RESTARTED] = {"restarted", NULL},

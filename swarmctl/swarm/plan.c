@@ -66,7 +66,7 @@ static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *
                    .placement = agent->placement,
                    .host = is_entry ? options->host : NULL,
                    .record = options->record ? xformat("%s/%s.jsonl", options->record, agent->name) : NULL,
-                   .daemon.image = agent->image,
+                   .image = agent->image,
                    .listener = -1};
     EACH_OF(agent->called_urls, url)
         add_loopback_port(plan, workload, *url);
@@ -93,13 +93,10 @@ static Error *add_tool_hosts(Plan *plan, const SwarmModel *model) {
     Error *err = sandbox_plan(model->json, plan->swarm, plan->is_dry_run, &hosts, &plan->tools_reach);
     EACH_OF(hosts, host) {
         Workload *workload = MAP_FIND(plan->workloads, host->agent);
-        if (host->tools->sidecar)
-            *LIST_ADD(workload->sidecars) = (Component){.id = host->tools->sidecar,
-                                                        .image = host->image,
-                                                        .tools = host->tools,
-                                                        .uses_entrypoint = host->uses_entrypoint};
-        else
-            workload->daemon.tools = host->tools;
+        *LIST_ADD(workload->tool_hosts) = (Component){.id = host->tools->sidecar ?: OWN_TOOL_HOST,
+                                                      .image = host->image,
+                                                      .tools = host->tools,
+                                                      .uses_entrypoint = host->uses_entrypoint};
     }
     free(hosts.items);
     return err;
@@ -209,13 +206,27 @@ static json_t *network_of(json_t *spec) {
     return jget(spec, "network");
 }
 
-/* What the runtime decided: how the host's loopback and each sidecar are reached. */
+static json_t *describe_tool_hosts(const Workload *workload) {
+    const Component *own = workload->tool_hosts.items;
+    if (!own)
+        return NULL;
+    json_t *sidecars = json_object();
+    EACH_OF(workload->tool_hosts, host)
+        if (host != own)
+            jset(sidecars, host->id, json_text(host->socket));
+    return json_pack("{s:s, s:O, s:O, s:O, s:o}", "socket", own->socket, "workspace",
+                     jget(own->config, "workspace"), "folders", jget(own->config, "folders"), "programs",
+                     jget(own->config, "programs"), "sidecars", sidecars);
+}
+
+/* What the runtime decided: how the host's loopback and each tool host are reached. */
 static void add_addresses(json_t *spec, const Workload *workload) {
+    jset(spec, "tool_host", describe_tool_hosts(workload));
     if (workload->loopback)
         json_object_set(network_of(spec), "loopback", workload->loopback);
     EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), toolset) {
         json_t *json = jget(toolset, "sidecar");
-        const Component *sidecar = MAP_FIND(workload->sidecars, jstr(json, "id"));
+        const Component *sidecar = MAP_FIND(workload->tool_hosts, jstr(json, "id"));
         if (!sidecar)
             continue;
         jset(json, "socket", json_text(sidecar->socket));

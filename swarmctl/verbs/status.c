@@ -35,10 +35,12 @@ static json_t *agent_row(const Pool *pool, const PoolAgent *agent, const Survey 
     const LiveAgent *live = live_agent(&survey->live, agent->name);
     const AgentStatus *status = statuses_get(&survey->statuses, agent->name);
     bool running = live && live->state == AGENT_RUNNING;
-    json_t *row = json_pack("{s:s, s:s, s:b, s:s?, s:b, s:b}", "name", agent->name, "state",
-                            live ? agent_state_names[live->state] : "missing", "healthy",
-                            running && status->healthy, "model", status->model ?: agent->model, "retiring",
-                            agent->retiring, "disk_filling", disk_is_filling(status->json));
+    bool lacks_tools = running && live->tools_exit_status != NOT_KNOWN;
+    json_t *row =
+        json_pack("{s:s, s:s, s:b, s:s?, s:b, s:b}", "name", agent->name, "state",
+                  live ? agent_state_names[live->state] : "missing", "healthy",
+                  running && status->healthy && !lacks_tools, "model", status->model ?: agent->model,
+                  "retiring", agent->retiring, "disk_filling", disk_is_filling(status->json));
     add_live(row, live);
     copy_keys(row, status->json,
               (const char *[]){"active_runs", "waiting_runs", "journal_bytes", "disk_free_bytes",
@@ -50,6 +52,8 @@ static json_t *agent_row(const Pool *pool, const PoolAgent *agent, const Survey 
     const char *why = status->error;
     if (!why && survey->fault && text_is(pool->entry, agent->name))
         why = survey->fault->message;
+    if (!why && lacks_tools)
+        why = "one of its tool hosts is down; swarmctl up starts it again";
     json_object_set_new(row, "error", json_text(running ? why : NULL));
     jset(row, "remedy", json_share(jget(jget(status->json, "error"), "remedy")));
     return row;

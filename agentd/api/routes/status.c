@@ -5,6 +5,7 @@
 #include "agentd/run/registry.h"
 #include "agentd/run/waiting.h"
 #include "agentd/tasks/work.h"
+#include "agentd/toolhost/link.h"
 #include "lib/base/memory_cap.h"
 #include "lib/spec/rows.h"
 
@@ -105,7 +106,9 @@ Op *status_start(Request *request, Then then) {
     Readiness *readiness = op_new(&type, then);
     readiness->request = request;
     readiness->config = config_keep(request->agent->config);
-    toolbox_ready_start(readiness->config->toolbox, THEN(readiness, tools_ready));
+    Op *all = op_all(false, THEN(readiness, tools_ready));
+    toolbox_ready_start(readiness->config->toolbox, op_all_slot(all));
+    links_ready_start(op_all_slot(all));
     return &readiness->op;
 }
 

@@ -1,5 +1,5 @@
 /* Starting one agent: its secret, then its services. The first of them is placed by the manager, unless the
- * agent has a node record; all are then pinned to that node. */
+ * agent has a node record; all are then pinned to that node, and the rest start together. */
 #include <sodium.h>
 
 #include "lib/base/id.h"
@@ -18,7 +18,7 @@ typedef struct {
     json_t *record, *front_record; /* as listed, or NULL */
     char *node;                    /* its id, once that is known */
     int port;                      /* to publish, for the entry agent */
-    json_t *services;
+    json_t *services, *placed;     /* `placed` is the one of them whose node the manager chose */
     TextList volumes;
 } Start;
 
@@ -90,11 +90,10 @@ static Op *create_secret(void *self) {
                                 text, NEXT(self));
 }
 
-/* Goes round once for each of the agent's services. */
 typedef struct {
     Sequence sequence;
     Start *start;
-    size_t index;
+    json_t *service;
     char *id;
     bool is_pinned;
 } Launch;
@@ -105,13 +104,10 @@ static void launch_clear(void *self) {
 
 static Op *create_service(void *self) {
     Launch *launch = self;
-    json_t *service = json_array_get(launch->start->services, launch->index++);
-    if (!service)
-        return sequence_end(self, NULL, NULL);
     launch->is_pinned = launch->start->node;
     if (launch->is_pinned)
-        service_pin(service, launch->start->node);
-    return cluster_service_start(service, NEXT(self));
+        service_pin(launch->service, launch->start->node);
+    return cluster_service_start(launch->service, NEXT(self));
 }
 
 static Op *await_service_task(void *self) {
@@ -139,24 +135,44 @@ static Op *pin_service(void *self) {
                         launch->id, (long long)jint(jget(service, "Version"), "Index"));
 }
 
-static Op *next_service(void *self) {
-    return sequence_repeat(self, op_return(NULL, NULL, NEXT(self)));
+static Op *launch_start(Start *start, json_t *service, Then then) {
+    static Step *const steps[] = {create_service, await_service_task, read_service, pin_service, NULL};
+    Launch *launch = sequence_new(sizeof *launch, launch_clear, then);
+    launch->start = start;
+    launch->service = service;
+    return sequence_run(launch, steps);
+}
+
+/* The daemon's comes first, from the secret that the last step made. */
+static Op *describe_services(void *self) {
+    Start *start = self;
+    const Workload *workload = start->workload;
+    start->services = json_array();
+    if (workload->will_start)
+        json_array_append_new(start->services,
+                              service_of_daemon(start->plan, workload, start->sequence.last, start->port));
+    EACH_OF(workload->tool_hosts, host)
+        json_array_append_new(start->services, service_of_tool_host(start->plan, workload, host));
+    EACH_ITEM(start->services, service)
+        service_list_volumes(service, &start->volumes);
+    return NULL;
+}
+
+static Op *place_first_service(void *self) {
+    Start *start = self;
+    if (start->node)
+        return NULL;
+    start->placed = json_array_get(start->services, 0);
+    return launch_start(start, start->placed, NEXT(self));
 }
 
 static Op *start_services(void *self) {
-    static Step *const steps[] = {create_service, await_service_task, read_service,
-                                  pin_service,    next_service,       NULL};
     Start *start = self;
-    start->services = json_array();
-    EACH_OF(start->workload->sidecars, sidecar)
-        json_array_append_new(start->services, service_of_sidecar(start->plan, start->workload, sidecar));
-    json_array_append_new(start->services,
-                          service_of_daemon(start->plan, start->workload, start->sequence.last, start->port));
+    Op *all = op_all(false, NEXT(self));
     EACH_ITEM(start->services, service)
-        service_list_volumes(service, &start->volumes);
-    Launch *launch = sequence_new(sizeof *launch, launch_clear, NEXT(self));
-    launch->start = start;
-    return sequence_run(launch, steps);
+        if (service != start->placed)
+            launch_start(start, service, op_all_slot(all));
+    return all;
 }
 
 static Op *record_node(void *self) {
@@ -186,12 +202,30 @@ static Op *set_url(void *self) {
     return NULL;
 }
 
-Op *cluster_agent_start(Plan *plan, Workload *workload, Then then) {
-    static Step *const steps[] = {ask_manager,    keep_answers, create_secret,
-                                  start_services, record_node,  record_front_node,
-                                  read_node,      set_url,      NULL};
+static Op *run(Step *const *steps, Plan *plan, const Workload *workload, Then then) {
     Start *start = sequence_new(sizeof *start, start_clear, then);
     start->plan = plan;
     start->workload = workload;
     return sequence_run(start, steps);
+}
+
+Op *cluster_agent_start(Plan *plan, Workload *workload, Then then) {
+    static Step *const steps[] = {ask_manager,         keep_answers,   create_secret, describe_services,
+                                  place_first_service, start_services, record_node,   record_front_node,
+                                  read_node,           set_url,        NULL};
+    return run(steps, plan, workload, then);
+}
+
+static Op *remove_tool_hosts(void *self) {
+    Start *start = self;
+    if (start->node)
+        return cluster_remove_tools_start(start->plan->swarm, start->workload->name, NEXT(self));
+    Error *err = error_new(ERR_FAILED, "the record of its node is gone");
+    return sequence_end(self, error_remedy(err, "swarmctl down, then swarmctl up"), NULL);
+}
+
+Op *cluster_tools_start(Plan *plan, Workload *workload, Then then) {
+    static Step *const steps[] = {
+        ask_manager, keep_answers, remove_tool_hosts, describe_services, start_services, record_node, NULL};
+    return run(steps, plan, workload, then);
 }

@@ -61,6 +61,7 @@ static const Runtime cluster_runtime = {
     .check_port = cluster_check_port,
     .prepare_start = cluster_prepare_start,
     .start_start = cluster_agent_start,
+    .replace_tools_start = cluster_tools_start,
     .remove_start = cluster_remove_start,
     .restart_start = cluster_restart_start,
     .down_start = cluster_down_start,

@@ -1,6 +1,6 @@
 /* The parts of the `cluster` row, on Docker Swarm mode; runtime.h says what each does.
  *
- * An agent is a service, with one more for each sidecar. Docker runs a service as a series of *service
+ * An agent is a service, with one more for each tool host. Docker runs a service as a series of *service
  * tasks*, one for each start of its container.
  *
  * Invariants:
@@ -26,7 +26,9 @@ Op *cluster_inspect_start(const char *swarm, bool measure, LiveSwarm *live, Then
 MUST_USE Error *cluster_check_port(const Plan *plan, int port);
 Op *cluster_prepare_start(Plan *plan, Then then);
 Op *cluster_agent_start(Plan *plan, Workload *workload, Then then);
+Op *cluster_tools_start(Plan *plan, Workload *workload, Then then);
 Op *cluster_remove_start(const char *swarm, const char *agent, Then then);
+Op *cluster_remove_tools_start(const char *swarm, const char *agent, Then then);
 /* Removes the swarm's helper services and their secrets. */
 Op *cluster_remove_helpers_start(const char *swarm, Then then);
 /* Empties the volumes that a listed node record names, on its node. The record stays. */

@@ -69,6 +69,7 @@ static Error *add_folders(const Recipe *recipe, Buf *archive) {
     tar_add_folder(tar, &FRONT_DIR[1], 0700, DAEMON_USER);
     tar_add_folder(tar, "tmp", 01777, ROOT_USER);
     if (recipe->home) {
+        tar_add_folder(tar, &SOCKET_DIR[1], 0755, TOOL_USER);
         tar_add_folder(tar, recipe->home + 1, 0700, TOOL_USER);
         tar_add_folder(tar, recipe->workspace + 1, 0700, TOOL_USER);
     }

@@ -1,6 +1,7 @@
 /* What exists, according to the manager. */
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
 
@@ -86,17 +87,43 @@ static const json_t *node_of(const Inspection *inspection, const json_t *task) {
     return NULL;
 }
 
+static bool task_runs(const json_t *task) {
+    return jstr_is(jget(task, "Status"), "State", "running") && jstr_is(task, "DesiredState", "running");
+}
+
+/* `tasks` has a list for each of the swarm's services. */
+static void read_tool_hosts(const Inspection *inspection, const json_t *daemon, const json_t *tasks,
+                            LiveAgent *agent) {
+    size_t wanted = 0, well = 0;
+    EACH_ITEM(jget(jget(jget(jget(daemon, "Spec"), "TaskTemplate"), "ContainerSpec"), "Mounts"), mount)
+        wanted += text_after(jstr_or(mount, "Target", ""), TOOL_HOST_DIR_PREFIX) != NULL;
+    EACH_ITEM(inspection->services, service) {
+        if (!role_runs_tools(spec_label(service, LABEL_ROLE)) ||
+            !text_is(spec_label(service, LABEL_AGENT), agent->name))
+            continue;
+        const json_t *task = service_task_latest(json_array_get(tasks, service_index), jstr(service, "ID"));
+        if (!task_runs(task))
+            agent->tools_exit_status = jint(jget(jget(task, "Status"), "ContainerStatus"), "ExitCode");
+        if (!agent->tools_hash)
+            agent->tools_hash = xstrdup(spec_label(service, LABEL_SHAPE));
+        well += text_is(agent->tools_hash, spec_label(service, LABEL_SHAPE));
+    }
+    if (well != wanted)
+        free(MOVE(agent->tools_hash));
+}
+
 static void add_agent(const Inspection *inspection, const json_t *service, const json_t *tasks) {
     LiveSwarm *live = inspection->live;
     const json_t *task = service_task_latest(tasks, jstr(service, "ID")), *node = node_of(inspection, task);
     const json_t *status = jget(task, "Status"), *container = jget(status, "ContainerStatus");
-    bool running = jstr_is(status, "State", "running") && jstr_is(task, "DesiredState", "running");
+    bool running = task_runs(task);
     LiveAgent *agent = live_add_agent(live, spec_label(service, LABEL_AGENT));
     agent->state = running ? AGENT_RUNNING : AGENT_RESTARTING;
     agent->pid = running ? jint(container, "PID") : 0;
     agent->container = xstrdup(jstr(jget(service, "Spec"), "Name"));
     agent->node = xstrdup(jstr(jget(node, "Description"), "Hostname"));
     agent->shape_hash = xstrdup(spec_label(service, LABEL_SHAPE));
+    read_tool_hosts(inspection, service, inspection->sequence.last, agent);
     agent->started_ms = engine_time_ns(jstr_or(status, "Timestamp", "")) / 1000000;
     agent->restarts = (int64_t)MAX(json_array_size(tasks), 1) - 1;
     if (!running)

@@ -2,6 +2,7 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/task.h"
 #include "swarmctl/runtime/cluster/cluster.h"
+#include "swarmctl/runtime/engine/command.h"
 #include "swarmctl/runtime/engine/image.h"
 #include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/names.h"
@@ -23,15 +24,15 @@ static const char *local_folder_of(const Tools *tools) {
     return folder;
 }
 
-static Error *check_component(const Component *component) {
-    const char *folder = component->tools ? local_folder_of(component->tools) : NULL;
+static Error *check_tool_host(const Workload *workload, const Component *component) {
+    const char *folder = local_folder_of(component->tools);
     if (folder)
         return error_remedy(error_new(ERR_INVALID, "it uses %s, which only this machine has", folder),
                             "give it `workspace: private` and no volumes, and put the files in its `image`");
     if (component->uses_entrypoint)
         return error_remedy(error_new(ERR_INVALID, "`docker run` is only for --runtime docker"),
                             "give the server an entry in the catalogue, with its image and command");
-    if (text_is(component->image, "host"))
+    if (text_is(component->image ?: workload->image, "host"))
         return error_remedy(error_new(ERR_INVALID, "`image: host` means this machine's programs"),
                             "name another image, such as " IMAGE_WITH_PROGRAMS);
     return NULL;
@@ -46,9 +47,9 @@ static Error *check_workload(const Workload *workload) {
     if (workload->record)
         return error_remedy(error_new(ERR_INVALID, "--record writes to a folder of this machine"),
                             "record with --runtime docker; --replay works here");
-    Error *err = check_component(&workload->daemon);
-    EACH_OF(workload->sidecars, sidecar)
-        err = err ?: check_component(sidecar);
+    Error *err = NULL;
+    EACH_OF(workload->tool_hosts, host)
+        err = err ?: check_tool_host(workload, host);
     return err;
 }
 
@@ -99,11 +100,10 @@ static void order_image(Preparation *preparation, const Workload *workload, Comp
 static void complete_workload(Preparation *preparation, Workload *workload) {
     AUTO(char) alias = name_in_dns(workload->name);
     workload->url = xformat("https://%s.:%d", alias, AGENT_PORT);
+    workload->loopback = json_object(); /* its own loopback is not the host's */
     order_image(preparation, workload, &workload->daemon);
-    EACH_OF(workload->sidecars, sidecar) {
-        sidecar->socket = xformat(SIDECAR_DIR SOCKET_NAME, sidecar->id);
-        order_image(preparation, workload, sidecar);
-    }
+    EACH_OF(workload->tool_hosts, host)
+        order_image(preparation, workload, host);
 }
 
 static Op *complete_plan(void *self) {
@@ -132,8 +132,6 @@ static Op *make_images(void *self) {
 }
 
 static void drop_local_paths(Tools *tools) {
-    if (!tools)
-        return;
     sandbox_drop_toolchains(tools);
     mounts_clear(&tools->mounts);
     free(MOVE(tools->covers));
@@ -143,11 +141,11 @@ static void drop_local_paths(Tools *tools) {
  * by now. */
 static Op *forget_this_machine(void *self) {
     Preparation *preparation = self;
-    EACH_OF(preparation->plan->workloads, workload) {
-        drop_local_paths(workload->daemon.tools);
-        EACH_OF(workload->sidecars, sidecar)
-            drop_local_paths(sidecar->tools);
-    }
+    EACH_OF(preparation->plan->workloads, workload)
+        EACH_OF(workload->tool_hosts, host) {
+            drop_local_paths(host->tools);
+            command_complete_tool_host(host);
+        }
     return NULL;
 }
 

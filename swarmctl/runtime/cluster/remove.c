@@ -103,6 +103,13 @@ Op *cluster_remove_start(const char *swarm, const char *agent, Then then) {
     return remove_start(swarm, agent, NULL, then);
 }
 
+Op *cluster_remove_tools_start(const char *swarm, const char *agent, Then then) {
+    Op *all = op_all(false, then);
+    remove_start(swarm, agent, ROLE_TOOLS, op_all_slot(all));
+    remove_start(swarm, agent, ROLE_SIDECAR, op_all_slot(all));
+    return all;
+}
+
 Op *cluster_remove_helpers_start(const char *swarm, Then then) {
     return remove_start(swarm, NULL, ROLE_HELPER, then);
 }

@@ -88,39 +88,43 @@ static json_t *constraints_of(const json_t *service) {
 
 static json_t *component_service(const Plan *plan, const Workload *workload, const Component *component,
                                  char *name) {
-    const char *role = component->id ? ROLE_SIDECAR : ROLE_AGENT;
-    json_t *service =
-        service_new(name, labels_new(IDENTITY_OF(plan), workload->name, role), component->node_image.name);
-    AUTO(char) network = name_of_network(plan->swarm);
+    json_t *service = service_new(name, labels_new(IDENTITY_OF(plan), workload->name, role_of(component)),
+                                  component->node_image.name);
+    jset(jget(service, "Labels"), LABEL_SHAPE,
+         json_text(component->tools ? workload->tools_hash : workload->shape_hash));
     json_object_update_new(container_of(service),
-                           json_pack("{s:o, s:[s], s:[s], s:[s, s], s:{s:[s]}}",                           //
-                                     "Command", command_entrypoint(),                                      //
-                                     "Env", "AGENTD_CA_FILE=" CA_PATH,                                     //
-                                     "CapabilityDrop", "ALL", "CapabilityAdd", "CAP_SETUID", "CAP_SETGID", //
-                                     "DNSConfig", "Options", "ndots:1"));
-    json_object_update_new(
-        template_of(service),
-        json_pack("{s:[{s:s}], s:{s:s, s:I}, s:{s:{s:I, s:I, s:i}}}", "Networks", "Target", network, //
-                  "RestartPolicy", "Condition", "any", "Delay", second_ns / 2,                       //
-                  "Resources", "Limits", "NanoCPUs", (json_int_t)(workload->cpus * 1e9), "MemoryBytes",
-                  (json_int_t)workload->memory_bytes, "Pids", PROCESS_LIMIT));
+                           json_pack("{s:o, s:s, s:[s], s:[s], s:b}",                    //
+                                     "Command", command_entrypoint(),                    //
+                                     "User", component->tools ? TOOL_USER : DAEMON_USER, //
+                                     "Env", "AGENTD_CA_FILE=" CA_PATH,                   //
+                                     "CapabilityDrop", "ALL", "Init", false));
+    json_object_update_new(template_of(service),
+                           json_pack("{s:{s:s, s:I}, s:{s:{s:I, s:I, s:i}}}",                     //
+                                     "RestartPolicy", "Condition", "any", "Delay", second_ns / 2, //
+                                     "Resources", "Limits", "NanoCPUs", (json_int_t)(workload->cpus * 1e9),
+                                     "MemoryBytes", (json_int_t)workload->memory_bytes, "Pids",
+                                     PROCESS_LIMIT));
     EACH_OF(workload->placement, constraint)
         json_array_append_new(constraints_of(service), json_text(*constraint));
     return service;
 }
 
-static void add_tools(json_t *service, const Tools *tools, const char *sidecar) {
-    mount_part(service, sidecar, PART_HOME, tools->home, false);
-    mount_part(service, NULL, PART_WORKSPACE, tools->workspace.target, false);
-    mount_volume(service, NULL, "/tmp", false);
+static void join_network(json_t *service, const Plan *plan) {
+    AUTO(char) network = name_of_network(plan->swarm);
+    jset(template_of(service), "Networks", json_pack("[{s:s}]", "Target", network));
+    jset(container_of(service), "DNSConfig", json_pack("{s:[s]}", "Options", "ndots:1"));
 }
 
-json_t *service_of_sidecar(const Plan *plan, const Workload *workload, const Component *sidecar) {
+json_t *service_of_tool_host(const Plan *plan, const Workload *workload, const Component *host) {
+    const Tools *tools = host->tools;
     json_t *service =
-        component_service(plan, workload, sidecar, name_of_part(plan->swarm, workload->name, sidecar->id));
-    mount_part(service, sidecar->id, "socket", SOCKET_DIR, false);
-    extend(service, "Args", command_of_sidecar(sidecar, TOOL_USER));
-    add_tools(service, sidecar->tools, sidecar->id);
+        component_service(plan, workload, host, name_of_part(plan->swarm, workload->name, host->id));
+    join_network(service, plan);
+    extend(service, "Args", command_of_tool_host(host, NULL));
+    mount_part(service, host->id, "socket", SOCKET_DIR, false);
+    mount_part(service, tools->sidecar, PART_HOME, tools->home, false);
+    mount_part(service, NULL, PART_WORKSPACE, tools->workspace.target, false);
+    mount_volume(service, NULL, "/tmp", false);
     return service;
 }
 
@@ -136,21 +140,19 @@ static void add_addresses(json_t *service, const char *agent, const Spec *spec, 
 json_t *service_of_daemon(const Plan *plan, const Workload *workload, const json_t *secret, int port) {
     json_t *service =
         component_service(plan, workload, &workload->daemon, name_of_agent(plan->swarm, workload->name));
-    jset(jget(service, "Labels"), LABEL_SHAPE, json_text(workload->shape_hash));
+    join_network(service, plan);
     mount_secret(service, secret, DAEMON_USER);
     add_addresses(service, workload->name, workload->spec, port);
     mount_part(service, NULL, PART_JOURNAL, STATE_DIR, false);
     AUTO(char) front = service_volume_name(plan->swarm, NULL, NULL, PART_FRONT);
     if (workload->is_entry)
         mount_volume(service, front, FRONT_DIR, false);
-    EACH_OF(workload->sidecars, sidecar) {
-        AUTO(char) target = xformat(SIDECAR_DIR, sidecar->id);
-        mount_part(service, sidecar->id, "socket", target, true);
+    EACH_OF(workload->tool_hosts, host) {
+        AUTO(char) target = xformat(TOOL_HOST_DIR, host->id);
+        mount_part(service, host->id, "socket", target, true);
     }
-    extend(service, "Args", command_of_daemon(workload, SECRET_PATH, TOOL_USER));
+    extend(service, "Args", command_of_daemon(workload, SECRET_PATH));
     extend(service, "Env", json_pack("[s]", DAEMON_TMP_VARIABLE));
-    if (workload->daemon.tools)
-        add_tools(service, workload->daemon.tools, NULL);
     return service;
 }
 

@@ -1,4 +1,6 @@
-/* The containers of one agent: its daemon's, and its sidecars'. */
+/* The containers of one agent: its daemon's, and its tool hosts'. They all start at once. */
+#include <sys/stat.h>
+
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
@@ -33,44 +35,44 @@ static void join_network(const Start *start, json_t *container) {
                         json_pack("{s:s, s:[s]}", "NetworkMode", network, "DnsOptions", "ndots:1"));
 }
 
-static json_t *container_of(const Start *start, const Component *component) {
+static json_t *container_of(const Start *start, const Component *component, const char *user) {
     const Root *root = component->root;
-    json_t *container = container_new(IDENTITY_OF(start->plan), start->workload->name,
-                                      component->id ? ROLE_SIDECAR : ROLE_AGENT, root->image.name, ROOT_USER);
-    container_configure(container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
+    json_t *container = container_new(IDENTITY_OF(start->plan), start->workload->name, role_of(component),
+                                      root->image.name, user);
     if (root->mounts_agentd)
         container_add_volume(
             container, &(Volume){.target = PROGRAM_DIR, .part = start->workload->agentd, .read_only = true});
     AUTO_MOUNTS host_paths = root->mounts_host ? sandbox_host_paths() : (Mounts){0};
     EACH_OF(host_paths, path)
         container_add_bind(container, path->source, path->target, true);
-    join_network(start, container);
     add_limits(start, container);
     volumes_mount(container, start->plan, start->workload, component);
     return container;
 }
 
-static Error *add_tools(json_t *container, const char *name, const Tools *tools) {
+/* Tools must not reach the links to its covers, so a tool host that has any needs a second uid. */
+static Op *start_tool_host(const Start *start, const Component *host, Then then) {
+    const Tools *tools = host->tools;
+    const char *user = docker_plan(start->plan)->facts.tool_user;
+    AUTO(json_t) container = container_of(start, host, tools->links ? ROOT_USER : user);
+    if (tools->links)
+        container_configure(container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
+    container_add_arguments(container, command_of_tool_host(host, tools->links ? user : NULL));
+    jset(jget(container, "Labels"), LABEL_SHAPE, json_text(start->workload->tools_hash));
+    join_network(start, container);
     EACH_OF(tools->mounts, mount)
         container_add_bind(container, mount->source, mount->target, mount->read_only);
     container_configure(container, json_pack("{s:i}", "PidsLimit", PROCESS_LIMIT));
-    return covers_mount(container, name, tools);
-}
-
-static Op *start_sidecar(const Start *start, const Component *sidecar, Then then) {
-    AUTO(json_t) container = container_of(start, sidecar);
-    AUTO(char) name = name_of_part(start->plan->swarm, start->workload->name, sidecar->id);
-    container_add_arguments(container,
-                            command_of_sidecar(sidecar, docker_plan(start->plan)->facts.tool_user));
-    Error *err = add_tools(container, name, sidecar->tools);
+    AUTO(char) name = name_of_part(start->plan->swarm, start->workload->name, host->id);
+    Error *err = covers_mount(container, name, tools);
     return err ? op_return(err, NULL, then) : container_launch_start(name, container, then);
 }
 
-static Op *start_sidecars(void *self) {
-    Start *start = self;
-    Op *all = op_all(false, NEXT(self));
-    EACH_OF(start->workload->sidecars, sidecar)
-        start_sidecar(start, sidecar, op_all_slot(all));
+/* Each takes the place of any that has its name. */
+Op *docker_tools_start(Plan *plan, Workload *workload, Then then) {
+    Op *all = op_all(false, then);
+    EACH_OF(workload->tool_hosts, host)
+        start_tool_host(&(Start){.plan = plan, .workload = workload}, host, op_all_slot(all));
     return all;
 }
 
@@ -102,19 +104,28 @@ static Op *choose_port(void *self) {
     return sequence_check(self, runtime_listen(plan->host, &start->port, !plan->port_is_chosen, &fd));
 }
 
+/* The file stays the user's, and the daemon appends to it as a member of their group. */
+static Error *add_record(const Start *start, json_t *container) {
+    const char *path = start->workload->record;
+    if (chown(path, (uid_t)-1, getgid()) < 0 || chmod(path, 0620) < 0)
+        return error_errno("let the daemon write to %s", path);
+    container_add_bind(container, path, RECORD_PATH, false);
+    const char *group = strchr(docker_plan(start->plan)->facts.tool_user, ':') + 1;
+    container_configure(container, json_pack("{s:[s]}", "GroupAdd", group));
+    return NULL;
+}
+
 static Op *start_daemon(void *self) {
     Start *start = self;
     const Workload *workload = start->workload;
-    AUTO(json_t) container = container_of(start, &workload->daemon);
+    AUTO(json_t) container = container_of(start, &workload->daemon, DAEMON_USER);
+    join_network(start, container);
     jset(jget(container, "Labels"), LABEL_SHAPE, json_text(workload->shape_hash));
     json_array_append_new(jget(container, "Env"), json_text(DAEMON_TMP_VARIABLE));
     add_addresses(start, container);
-    container_add_arguments(
-        container, command_of_daemon(workload, SPEC_PATH, docker_plan(start->plan)->facts.tool_user));
-    if (workload->record)
-        container_add_bind(container, workload->record, RECORD_PATH, false);
+    container_add_arguments(container, command_of_daemon(workload, SPEC_PATH));
     AUTO(char) name = name_of_agent(start->plan->swarm, workload->name);
-    Error *err = workload->daemon.tools ? add_tools(container, name, workload->daemon.tools) : NULL;
+    Error *err = workload->record ? add_record(start, container) : NULL;
     return sequence_check(self, err) ?: container_launch_start(name, container, NEXT_ANYWAY(self));
 }
 
@@ -134,9 +145,12 @@ static Op *finish_or_retry(void *self) {
 }
 
 Op *docker_agent_start(Plan *plan, Workload *workload, Then then) {
-    static Step *const steps[] = {start_sidecars, choose_port, start_daemon, finish_or_retry, NULL};
-    Start *start = sequence_new(sizeof *start, NULL, then);
+    static Step *const steps[] = {choose_port, start_daemon, finish_or_retry, NULL};
+    Op *all = op_all(false, then);
+    Start *start = sequence_new(sizeof *start, NULL, op_all_slot(all));
     start->plan = plan;
     start->workload = workload;
-    return sequence_run(start, steps);
+    sequence_run(start, steps);
+    docker_tools_start(plan, workload, op_all_slot(all));
+    return all;
 }

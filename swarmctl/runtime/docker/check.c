@@ -72,7 +72,7 @@ static Op *look_for_images(void *self) {
         return NULL;
     Op *all = op_all(true, NEXT(self));
     EACH_OF(checks->plan->workloads, workload) {
-        const char *image = workload->daemon.image;
+        const char *image = workload->tool_hosts.count ? workload->image : NULL;
         if (!image || text_is(image, "host") || text_list_has(&checks->images, image))
             continue;
         Error *err = image_name_check(image);

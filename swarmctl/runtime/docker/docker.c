@@ -1,4 +1,5 @@
-/* The default runtime: a container for each agent, on a bridge network of the swarm's own. */
+/* The default runtime: a container for each daemon and tool host, with the daemons on a bridge network of the
+ * swarm's own. */
 #include "swarmctl/runtime/docker/docker.h"
 
 #include "swarmctl/runtime/engine/container.h"
@@ -16,6 +17,7 @@ static const Runtime docker_runtime = {
     .prepare_start = docker_prepare_start,
     .stage_start = docker_stage_start,
     .start_start = docker_agent_start,
+    .replace_tools_start = docker_tools_start,
     .remove_start = docker_remove_start,
     .restart_start = docker_restart_start,
     .down_start = docker_down_start,

@@ -20,6 +20,7 @@ Op *docker_inspect_start(const char *swarm, bool measure, LiveSwarm *live, Then 
 Op *docker_prepare_start(Plan *plan, Then then);
 Op *docker_stage_start(const Plan *plan, Then then);
 Op *docker_agent_start(Plan *plan, Workload *workload, Then then);
+Op *docker_tools_start(Plan *plan, Workload *workload, Then then);
 Op *docker_remove_start(const char *swarm, const char *agent, Then then);
 Op *docker_restart_start(const char *swarm, const char *agent, Then then);
 Op *docker_down_start(const char *swarm, bool volumes, Then then);

@@ -1,7 +1,10 @@
 /* What exists, according to the labels in the engine. */
+#include <sysexits.h>
+
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/engine.h"
+#include "swarmctl/runtime/engine/layout.h"
 #include "swarmctl/runtime/engine/log_frames.h"
 #include "swarmctl/runtime/engine/names.h"
 
@@ -124,7 +127,6 @@ static int64_t last_kill_ms(const Inspection *inspection, const json_t *detail) 
         AUTO(json_t) event = NULL;
         error_free(json_parse(line, (size_t)(end - line), &event));
         int64_t at_ms = jint(event, "timeNano") / 1000000;
-        /* A later one took only a tool. */
         if (jstr_is(jget(event, "Actor"), "ID", jstr(detail, "Id")) && at_ms <= started_ms)
             last_ms = at_ms;
     }
@@ -139,12 +141,30 @@ static Op *measure_agents(void *self) {
     return all;
 }
 
-static bool has_stopped_sidecar(const json_t *survey, const char *agent) {
-    EACH_ITEM(survey_containers(survey), container)
-        if (text_is(label_of(container, LABEL_ROLE), ROLE_SIDECAR) &&
-            text_is(label_of(container, LABEL_AGENT), agent) && !jstr_is(container, "State", "running"))
-            return true;
-    return false;
+/* A listed container's Status is such as "Restarting (1) 2 seconds ago". One that exits to have a guard
+ * renewed is back in a moment. */
+static void read_tool_hosts(LiveAgent *agent, const json_t *survey, const json_t *detail) {
+    size_t wanted = 0, well = 0;
+    EACH_ITEM(jget(container_host(detail), "Mounts"), mount)
+        wanted += text_after(jstr_or(mount, "Target", ""), TOOL_HOST_DIR_PREFIX) != NULL;
+    EACH_ITEM(survey_containers(survey), container) {
+        if (!role_runs_tools(label_of(container, LABEL_ROLE)) ||
+            !text_is(label_of(container, LABEL_AGENT), agent->name))
+            continue;
+        int64_t status = strtol((strchr(jstr_or(container, "Status", ""), '(') ?: "(") + 1, NULL, 10);
+        bool is_up = jstr_is(container, "State", "running") ||
+                     (jstr_is(container, "State", "restarting") && status == EX_TEMPFAIL);
+        if (!is_up)
+            agent->tools_exit_status = status;
+        if (!agent->tools_hash)
+            agent->tools_hash = xstrdup(label_of(container, LABEL_SHAPE));
+        well += is_up && text_is(agent->tools_hash, label_of(container, LABEL_SHAPE));
+    }
+    if (well == wanted)
+        return;
+    free(MOVE(agent->tools_hash));
+    if (!well && agent->tools_exit_status == NOT_KNOWN)
+        agent->tools_exit_status = 0; /* they have been removed */
 }
 
 static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *detail, const json_t *memory) {
@@ -156,8 +176,8 @@ static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *det
     agent->is_entry = json_object_size(jget(container_host(detail), "PortBindings"));
     agent->pid = jint(state, "Pid");
     agent->container = xstrdup(jstr_or(detail, "Name", "/") + 1);
-    if (!has_stopped_sidecar(survey, agent->name))
-        agent->shape_hash = xstrdup(label_of(jget(detail, "Config"), LABEL_SHAPE));
+    read_tool_hosts(agent, survey, detail);
+    agent->shape_hash = xstrdup(label_of(jget(detail, "Config"), LABEL_SHAPE));
     agent->started_ms = engine_time_ns(jstr_or(state, "StartedAt", "")) / 1000000;
     agent->restarts = jint(detail, "RestartCount");
     if (agent->state != AGENT_RUNNING)

@@ -6,6 +6,7 @@
 #include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
 #include "swarmctl/runtime/docker/volumes.h"
+#include "swarmctl/runtime/engine/command.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/image.h"
 #include "swarmctl/runtime/engine/layout.h"
@@ -93,8 +94,6 @@ static void give_addresses(Workload *workload) {
         AUTO(char) key = xformat("%d", *port);
         jset(workload->loopback, key, json_textf(LOOPBACK_SOCKET, *port));
     }
-    EACH_OF(workload->sidecars, sidecar)
-        sidecar->socket = xformat(SIDECAR_DIR SOCKET_NAME, sidecar->id);
     workload_drop_loopback_ports(workload); /* every agent has the relays' volume */
 }
 
@@ -104,8 +103,10 @@ static Op *complete_workloads(void *self) {
         give_addresses(workload);
         workload->agentd = xstrdup(docker_plan(plan)->own_image);
         Error *err = choose_root(self, workload, &workload->daemon);
-        EACH_OF(workload->sidecars, sidecar)
-            err = err ?: choose_root(self, workload, sidecar);
+        EACH_OF(workload->tool_hosts, host) {
+            err = err ?: choose_root(self, workload, host);
+            command_complete_tool_host(host);
+        }
         if (err)
             return sequence_end(self, error_wrap(err, "agent %s", workload->name), NULL);
     }

@@ -68,14 +68,10 @@ static void restart_clear(void *self) {
 
 /* From the engine's account of it. Without the hash of its shape, the next `up` replaces it. */
 static Op *recreate(void *self, const json_t *detail) {
-    json_t *container = jget(detail, "Config"), *endpoints = json_object();
+    json_t *container = jget(detail, "Config");
     json_object_del(jget(container, "Labels"), LABEL_SHAPE);
     json_object_del(container, "Hostname");
     json_object_set(container, "HostConfig", container_host(detail));
-    EACH_MEMBER(jget(jget(detail, "NetworkSettings"), "Networks"), name, network)
-        if (jstr_is(container_host(detail), "NetworkMode", name))
-            jset(endpoints, name, json_pack("{s:O*}", "Aliases", jget(network, "Aliases")));
-    jset(container, "NetworkingConfig", json_pack("{s:o}", "EndpointsConfig", endpoints));
     return container_launch_start(jstr(detail, "Name") + 1, container, NEXT(self));
 }
 
@@ -93,7 +89,7 @@ static Op *start(void *self) {
     Restart *restart = self;
     json_t *words = jget(jget(restart->sequence.last, "Config"), "Cmd");
     json_t *last = json_array_get(words, json_array_size(words) - 1);
-    AUTO(json_t) config = NULL; /* stays so for an agent with no tool host */
+    AUTO(json_t) config = NULL; /* stays so for a daemon */
     if (text_after(json_string_value(last) ?: "", "{"))
         error_free(json_parse(json_string_value(last), json_string_length(last), &config));
     if (!fit_mounts(jget(container_host(restart->sequence.last), "Mounts"), config))
@@ -103,15 +99,16 @@ static Op *start(void *self) {
     return recreate(self, restart->sequence.last);
 }
 
-static Op *restart_role(Restart *restart, const char *role) {
-    static Step *const steps[] = {stop, inspect, start, NULL};
+static Op *for_each_container(Restart *restart, Step *const *steps) {
     Op *all = op_all(false, NEXT(restart));
-    EACH_ITEM(restart->containers, container)
-        if (text_is(label_of(container, LABEL_ROLE), role)) {
-            Restart *one = sequence_new(sizeof *one, NULL, op_all_slot(all));
-            one->id = jstr(container, "Id");
-            sequence_run(one, steps);
-        }
+    EACH_ITEM(restart->containers, container) {
+        const char *role = label_of(container, LABEL_ROLE);
+        if (!text_is(role, ROLE_AGENT) && !role_runs_tools(role))
+            continue;
+        Restart *one = sequence_new(sizeof *one, NULL, op_all_slot(all));
+        one->id = jstr(container, "Id");
+        sequence_run(one, steps);
+    }
     return all;
 }
 
@@ -120,7 +117,8 @@ static Op *list_containers(void *self) {
     return containers_list_start(restart->swarm, restart->agent, NULL, NEXT(self));
 }
 
-static Op *restart_sidecars(void *self) {
+static Op *stop_all(void *self) {
+    static Step *const steps[] = {stop, NULL};
     Restart *restart = self;
     if (!json_array_size(restart->sequence.last))
         return sequence_end(
@@ -128,15 +126,16 @@ static Op *restart_sidecars(void *self) {
             error_remedy(error_new(ERR_NOT_FOUND, "%s has no container", restart->agent), "swarmctl up"),
             NULL);
     restart->containers = MOVE(restart->sequence.last);
-    return restart_role(self, ROLE_SIDECAR);
+    return for_each_container(self, steps);
 }
 
-static Op *restart_agent(void *self) {
-    return restart_role(self, ROLE_AGENT);
+static Op *start_all(void *self) {
+    static Step *const steps[] = {inspect, start, NULL};
+    return for_each_container(self, steps);
 }
 
 Op *docker_restart_start(const char *swarm, const char *agent, Then then) {
-    static Step *const steps[] = {list_containers, restart_sidecars, restart_agent, NULL};
+    static Step *const steps[] = {list_containers, stop_all, start_all, NULL};
     Restart *restart = sequence_new(sizeof *restart, restart_clear, then);
     restart->swarm = swarm;
     restart->agent = agent;

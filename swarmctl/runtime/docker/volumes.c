@@ -15,7 +15,7 @@ struct Walk {
     const Plan *plan;
     const Workload *workload;
     json_t *container;
-    /* `owner` is NULL if it may stay root's. */
+    /* `owner` is NULL if another container's walk gives it one. */
     void (*visit)(Walk *walk, Volume volume, const char *owner);
     /* When staging: the upload, and the set of the volumes in it. */
     Tar *tar;
@@ -34,7 +34,7 @@ static bool share_workspace(const Tools *a, const Tools *b) {
 /* A sidecar shares the agent's private workspace if it has it at the same path. */
 static void walk_tools(Walk *walk, const Tools *tools, const char *prefix) {
     const char *user = docker_plan(walk->plan)->facts.tool_user;
-    bool is_agents = share_workspace(tools, walk->workload->daemon.tools);
+    bool is_agents = share_workspace(tools, walk->workload->tool_hosts.items->tools);
     AUTO(char) home = xformat("%s" PART_HOME, prefix);
     AUTO(char) tmp = xformat("%stmp", prefix);
     AUTO(char) work = xformat("%s" PART_WORKSPACE, is_agents ? "" : prefix);
@@ -45,11 +45,11 @@ static void walk_tools(Walk *walk, const Tools *tools, const char *prefix) {
         visit_own(walk, (Volume){.target = tools->workspace.target, .part = work, .stored = true}, user);
 }
 
-static void walk_sidecar(Walk *walk, const Component *sidecar) {
-    AUTO(char) prefix = xformat("%s-", sidecar->id);
-    AUTO(char) socket = xformat(PART_SOCKET, sidecar->id);
-    visit_own(walk, (Volume){.target = SOCKET_DIR, .part = socket}, NULL);
-    walk_tools(walk, sidecar->tools, prefix);
+static void walk_tool_host(Walk *walk, const Component *host) {
+    AUTO(char) prefix = host->tools->sidecar ? xformat("%s-", host->id) : xstrdup("");
+    AUTO(char) socket = xformat(PART_SOCKET, host->id);
+    visit_own(walk, (Volume){.target = SOCKET_DIR, .part = socket}, docker_plan(walk->plan)->facts.tool_user);
+    walk_tools(walk, host->tools, prefix);
 }
 
 static void walk_daemon(Walk *walk) {
@@ -59,13 +59,11 @@ static void walk_daemon(Walk *walk) {
     if (workload->is_entry)
         walk->visit(walk, (Volume){.target = FRONT_DIR, .part = PART_FRONT, .stored = true}, DAEMON_USER);
     walk->visit(walk, (Volume){.target = LOOPBACK_DIR, .part = PART_LOOPBACK}, DAEMON_USER);
-    EACH_OF(workload->sidecars, sidecar) {
-        AUTO(char) target = xformat(SIDECAR_DIR, sidecar->id);
-        AUTO(char) socket = xformat(PART_SOCKET, sidecar->id);
+    EACH_OF(workload->tool_hosts, host) {
+        AUTO(char) target = xformat(TOOL_HOST_DIR, host->id);
+        AUTO(char) socket = xformat(PART_SOCKET, host->id);
         visit_own(walk, (Volume){.target = target, .part = socket, .read_only = true}, NULL);
     }
-    if (workload->daemon.tools)
-        walk_tools(walk, workload->daemon.tools, "");
 }
 
 static void mount(Walk *walk, Volume volume, const char *owner) {
@@ -76,7 +74,7 @@ void volumes_mount(json_t *container, const Plan *plan, const Workload *workload
                    const Component *component) {
     Walk walk = {.plan = plan, .workload = workload, .container = container, .visit = mount};
     if (component->id)
-        walk_sidecar(&walk, component);
+        walk_tool_host(&walk, component);
     else
         walk_daemon(&walk);
 }
@@ -87,12 +85,18 @@ json_t *volumes_staging_container(Identity identity, const char *agent, const ch
     return container;
 }
 
+static mode_t mode_of(const Volume *volume) {
+    if (text_is(volume->target, SOCKET_DIR))
+        return 0755; /* for the daemon */
+    return text_is(volume->target, "/tmp") ? 01777 : 0700;
+}
+
 static void stage(Walk *walk, Volume volume, const char *owner) {
     AUTO(char) name = name_of_part(walk->plan->swarm, volume.agent, volume.part);
     if (!owner || jget(walk->staged, name))
         return;
     jset(walk->staged, name, json_true());
-    tar_add_folder(walk->tar, name, text_is(volume.target, "/tmp") ? 01777 : 0700, owner);
+    tar_add_folder(walk->tar, name, mode_of(&volume), owner);
     if (text_is(volume.target, PRIVATE_DIR)) {
         AUTO(char) path = path_join(name, SPEC_NAME);
         AUTO_BUF spec = {0};
@@ -157,12 +161,12 @@ Op *volumes_fill_start(const Plan *plan, Then then) {
                  .tar = tar_begin(&fill->archive),
                  .staged = staged};
     EACH_OF(plan->workloads, workload) {
-        if (!workload->will_start)
-            continue;
         walk.workload = workload;
-        walk_daemon(&walk);
-        EACH_OF(workload->sidecars, sidecar)
-            walk_sidecar(&walk, sidecar);
+        if (workload->will_start)
+            walk_daemon(&walk);
+        EACH_OF(workload->tool_hosts, host)
+            if (workload->will_start || workload->will_replace_tools)
+                walk_tool_host(&walk, host);
     }
     tar_end(walk.tar);
     return sequence_run(fill, steps);

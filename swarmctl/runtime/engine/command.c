@@ -17,26 +17,25 @@ static void extend(json_t *words, json_t *more) {
     json_decref(more);
 }
 
-json_t *command_of_daemon(const Workload *workload, const char *spec_path, const char *tool_user) {
-    json_t *words =
-        json_pack("[s, s, s, s, s, o, s, s, s, s]", "--spec", spec_path, "--state", STATE_DIR, "--listen",
-                  json_textf("0.0.0.0:%d", AGENT_PORT), "--user", DAEMON_USER, "--tool-user", tool_user);
+json_t *command_of_daemon(const Workload *workload, const char *spec_path) {
+    json_t *words = json_pack("[s, s, s, s, s, o]", "--spec", spec_path, "--state", STATE_DIR, "--listen",
+                              json_textf("0.0.0.0:%d", AGENT_PORT));
     if (workload->is_entry)
         extend(words, json_pack("[s, s]", "--front-state", FRONT_DIR));
     if (workload->record)
         extend(words, json_pack("[s, s]", "--record", RECORD_PATH));
-    if (workload->daemon.tools) {
-        json_array_append_new(words, json_string("--"));
-        extend(words, sandbox_tool_host_args(workload->daemon.tools));
-    }
     return words;
 }
 
-json_t *command_of_sidecar(const Component *sidecar, const char *tool_user) {
-    json_t *words =
-        json_pack("[s, s, s, s, s]", "tool-host", "--listen", SOCKET_DIR SOCKET_NAME, "--user", tool_user);
-    extend(words, sandbox_tool_host_args(sidecar->tools));
-    return words;
+json_t *command_of_tool_host(const Component *host, const char *user) {
+    AUTO(char) config = json_compact(host->config);
+    return json_pack("[s, s, s, s*, s*, s]", "tool-host", "--listen", SOCKET_DIR SOCKET_NAME,
+                     user ? "--user" : NULL, user, config);
+}
+
+void command_complete_tool_host(Component *host) {
+    host->socket = xformat(TOOL_HOST_DIR SOCKET_NAME, host->id);
+    host->config = sandbox_container_config(host->tools);
 }
 
 json_t *command_peer_variables(const Spec *spec) {

@@ -5,8 +5,11 @@
 
 /* Through its own loader, agentd needs nothing of the image. */
 json_t *command_entrypoint(void);
-/* Its arguments. `tool_user` is "UID:GID". */
-json_t *command_of_daemon(const Workload *workload, const char *spec_path, const char *tool_user);
-json_t *command_of_sidecar(const Component *sidecar, const char *tool_user);
+/* Its arguments. */
+json_t *command_of_daemon(const Workload *workload, const char *spec_path);
+/* `user` is the "UID:GID" to become, or NULL for a container that starts as that. */
+json_t *command_of_tool_host(const Component *host, const char *user);
+/* Sets its `socket` and `config`, once its `tools` are final. */
+void command_complete_tool_host(Component *host);
 /* "NAME=URL" for each of the spec's peers in the swarm. */
 json_t *command_peer_variables(const Spec *spec);

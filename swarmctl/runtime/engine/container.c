@@ -30,7 +30,7 @@ json_t *container_new(Identity identity, const char *agent, const char *role, co
                              "RestartPolicy", "Name", "unless-stopped",                                  //
                              "LogConfig", "Type", "json-file", "Config", "max-size", "10m", "max-file", "3",
                              "Ulimits", descriptor_limits(), //
-                             "Init", false, // it could not signal the daemon, who is another user
+                             "Init", false, // tools cannot signal a tool host that is the first process
                              "Mounts");
     return json_pack("{s:s, s:s, s:o, s:[], s:[s], s:{s:[s]}, s:s, s:o, s:o}", //
                      "Image", image,                                           //

@@ -2,15 +2,15 @@
 #include "swarmctl/runtime/engine/image.h"
 
 Recipe image_recipe_of(const Workload *workload, const Component *component, const char *for_programs) {
-    if (component != &workload->daemon && component->image)
+    if (!component->tools || component->image)
         return (Recipe){.base = component->image};
-    Recipe recipe = {.base = workload->daemon.image};
+    Recipe recipe = {.base = workload->image};
     EACH_MEMBER(workload->packages, installer, names)
         if (json_array_size(names))
             recipe.packages = workload->packages;
     if (!recipe.base && recipe.packages)
         recipe.base = IMAGE_WITH_PROGRAMS;
-    if (!recipe.base && component->tools && component->tools->runs_programs)
+    if (!recipe.base && component->tools->runs_programs)
         recipe.base = for_programs;
     return recipe;
 }

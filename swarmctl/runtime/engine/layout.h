@@ -13,7 +13,7 @@
 #define CA_PATH PROGRAM_DIR "/ca-certificates.crt"
 
 #define DATA_DIR "/agentd"
-#define SOCKET_DIR DATA_DIR "/socket" /* in a sidecar */
+#define SOCKET_DIR DATA_DIR "/socket" /* in a tool host */
 
 /* Only the daemon can enter it. */
 #define PRIVATE_DIR DATA_DIR "/private"
@@ -21,14 +21,15 @@
 #define SPEC_PATH PRIVATE_DIR "/" SPEC_NAME
 #define STATE_DIR PRIVATE_DIR "/state"
 #define FRONT_DIR PRIVATE_DIR "/front"                 /* in the entry agent */
-#define DAEMON_TMP_VARIABLE "SQLITE_TMPDIR=" STATE_DIR /* as /tmp is read-only, or the tools' */
+#define DAEMON_TMP_VARIABLE "SQLITE_TMPDIR=" STATE_DIR /* as /tmp is read-only */
 #define RECORD_PATH PRIVATE_DIR "/record/traffic.jsonl"
 #define LOOPBACK_DIR PRIVATE_DIR "/loopback"
-/* Formats: a port's socket, and a sidecar's folder and socket. */
+/* Formats: a port's socket, and a tool host's folder and socket. */
 #define LOOPBACK_SOCKET LOOPBACK_DIR "/%d"
-#define SIDECAR_DIR PRIVATE_DIR "/sidecar-%s"
+#define TOOL_HOST_DIR_PREFIX PRIVATE_DIR "/socket-"
+#define TOOL_HOST_DIR TOOL_HOST_DIR_PREFIX "%s"
 #define SOCKET_NAME "/tool-host"
 
-/* Volumes, beside those of storage.h. The second is a format, for a sidecar's id. */
+/* Volumes, beside those of storage.h. The second is a format, for a tool host's id. */
 #define PART_LOOPBACK "loopback"
 #define PART_SOCKET "%s-socket"

@@ -13,7 +13,7 @@ typedef struct {
     Op op;
     LogRequest request;
     char *swarm, *agent;
-    const char *kind;
+    const char *kind, *role;
     LogSourceList *list;
     Op *stream;
     char *source; /* the id of what `stream` is from */
@@ -87,7 +87,7 @@ static void look(Error *err, json_t *result, void *user) {
     if (err)
         op_finish(&log->op, err, NULL);
     else
-        log->list(log->swarm, log->agent, ROLE_AGENT, THEN(log, listed));
+        log->list(log->swarm, log->agent, log->role, THEN(log, listed));
 }
 
 /* A service's stream stays open when the service is removed. */
@@ -104,7 +104,7 @@ static void watched(Error *err, json_t *result, void *user) {
 static void watch(Error *err, json_t *result, void *user) {
     Log *log = user;
     if (!err)
-        log->list(log->swarm, log->agent, ROLE_AGENT, THEN(log, watched));
+        log->list(log->swarm, log->agent, log->role, THEN(log, watched));
     error_free(err);
 }
 
@@ -121,6 +121,7 @@ Op *engine_logs_start(const LogRequest *request, const char *kind, LogSourceList
     Log *log = op_new(&type, then);
     log->request = *request;
     log->kind = kind;
+    log->role = request->of_tools ? ROLE_TOOLS : ROLE_AGENT;
     log->list = list;
     log->swarm = xstrdup(request->swarm);
     log->agent = xstrdup(request->agent);

@@ -37,6 +37,16 @@ char *name_in_dns(const char *agent) {
     return name;
 }
 
+const char *role_of(const Component *component) {
+    if (!component->tools)
+        return ROLE_AGENT;
+    return component->tools->sidecar ? ROLE_SIDECAR : ROLE_TOOLS;
+}
+
+bool role_runs_tools(const char *role) {
+    return text_is(role, ROLE_TOOLS) || text_is(role, ROLE_SIDECAR);
+}
+
 json_t *labels_new(Identity identity, const char *agent, const char *role) {
     return json_pack("{s:s, s:s*, s:s, s:s*, s:s*, s:s*}", LABEL_SWARM, identity.swarm, LABEL_AGENT, agent,
                      LABEL_ROLE, role, LABEL_OWNER, identity.owner, LABEL_FILE, identity.file, LABEL_FOLDER,

@@ -15,6 +15,7 @@
 
 /* Containers. */
 #define ROLE_AGENT "agent"
+#define ROLE_TOOLS "tools" /* an agent's own tool host */
 #define ROLE_SIDECAR "sidecar"
 #define ROLE_HELPER "helper"
 #define ROLE_STAGING "holder" /* never runs: it is only a way to reach volumes */
@@ -29,6 +30,11 @@ char *name_of_agent(const char *swarm, const char *agent);
 char *name_of_part(const char *swarm, const char *agent, const char *part);
 /* An alias that is a valid DNS label and no other container's name, whatever the agent is called. */
 char *name_in_dns(const char *agent);
+
+/* Of a component's container or service. Borrowed. */
+const char *role_of(const Component *component);
+/* Whether that is the role of a tool host, a sidecar included. */
+bool role_runs_tools(const char *role);
 
 /* `agent` may be NULL. */
 json_t *labels_new(Identity identity, const char *agent, const char *role);

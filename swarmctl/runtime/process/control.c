@@ -44,9 +44,9 @@ static Launch read_launch(const char *dir) {
     return launch;
 }
 
-static int64_t restarts_of(const char *dir) {
+static int64_t count_of(const char *dir, const char *key) {
     AUTO(json_t) status = read_json(dir, SUPERVISOR_STATUS);
-    return jint(status, "restarts");
+    return jint(status, key);
 }
 
 static pid_t supervisor_pid(const char *dir) {
@@ -84,6 +84,8 @@ void process_inspect(const char *dir, bool measure, LiveSwarm *live) {
     json_object_update_new(files, read_json(dir, SUPERVISOR_STATUS));
     LiveAgent *agent = live_add_agent(live, jstr(files, "name"));
     error_free(rows_read(&live_agent_table, files, agent));
+    if (agent->tools_exit_status != NOT_KNOWN)
+        free(MOVE(agent->tools_hash));
     if (!supervised)
         agent->pid = NOT_KNOWN;
     else
@@ -101,6 +103,7 @@ typedef struct {
     Watch watch;
     Timer timer;
     Buf output;
+    const char *counter; /* the key in the status file that a restart raises */
     int64_t restarts;
     unsigned polls;
 } Control;
@@ -228,10 +231,25 @@ Op *process_stop_start(const char *dir, Then then) {
 
 static void check_restarted(void *user) {
     Control *control = user;
-    if (restarts_of(control->dir) > control->restarts || !supervisor_pid(control->dir))
+    if (count_of(control->dir, control->counter) > control->restarts || !supervisor_pid(control->dir))
         op_finish(&control->op, NULL, NULL);
     else
         timer_set(&control->timer, backoff_ms(&poll_backoff, control->polls++), check_restarted, control);
+}
+
+/* Takes `pidfd`. */
+static Op *ask_to_restart(const char *dir, int pidfd, int signal, const char *counter, Then then) {
+    Control *control = control_new(dir, pidfd, then);
+    control->counter = counter;
+    control->restarts = count_of(dir, counter);
+    send_signal(pidfd, signal);
+    send_signal(pidfd, SIGCONT);
+    check_restarted(control);
+    return &control->op;
+}
+
+Op *process_restart_tools_start(const char *dir, Then then) {
+    return ask_to_restart(dir, open_supervisor(dir), SIGUSR1, "tools_restarts", then);
 }
 
 Op *process_restart_start(const char *dir, Then then) {
@@ -245,10 +263,5 @@ Op *process_restart_start(const char *dir, Then then) {
         Error *err = error_remedy(runtime_listen(launch.host, &port, false, &listener), "swarmctl up");
         return err ? op_return(err, NULL, then) : process_spawn_start(dir, listener, then);
     }
-    Control *control = control_new(dir, pidfd, then);
-    control->restarts = restarts_of(dir);
-    send_signal(pidfd, SIGHUP);
-    send_signal(pidfd, SIGCONT);
-    check_restarted(control);
-    return &control->op;
+    return ask_to_restart(dir, pidfd, SIGHUP, "restarts", then);
 }

@@ -102,7 +102,7 @@ static Error *choose_url(const Plan *plan, Workload *workload, const LiveSwarm *
 
 static void drop_container_settings(Workload *workload) {
     AUTO_TEXTS dropped = {0};
-    if (workload->daemon.image && !text_is(workload->daemon.image, "host"))
+    if (workload->image && !text_is(workload->image, "host"))
         text_list_add(&dropped, "image");
     if (workload->packages)
         text_list_add(&dropped, "packages");
@@ -110,7 +110,7 @@ static void drop_container_settings(Workload *workload) {
         text_list_add(&dropped, "resources.cpu");
     if (workload->memory_bytes)
         text_list_add(&dropped, "resources.memory for its tools");
-    workload->daemon.image = NULL;
+    workload->image = NULL;
     json_decref(MOVE(workload->packages));
     json_decref(MOVE(workload->resources));
     workload_drop_loopback_ports(workload);
@@ -154,21 +154,31 @@ static Op *prepare_start(Plan *plan, Then then) {
     return op_return(prepare(plan), NULL, then);
 }
 
-static Error *write_agent(const char *dir, const Workload *workload) {
+static Error *write_launch(const char *dir, const Workload *workload) {
     json_t *env = json_object();
     EACH_OF(workload->spec->peers, peer) {
         AUTO(char) variable = spec_peer_variable(peer->name);
         if (!peer->a2a)
             jset(env, variable, json_text(peer->url));
     }
-    AUTO(json_t) launch =
-        json_pack("{s:s, s:s, s:s, s:b, s:O, s:o, s:s*}", "name", workload->name, "url", workload->url,
-                  "shape_hash", workload->shape_hash, "entry", workload->is_entry, "programs",
-                  workload->programs, "env", env, "host", workload->host);
+    AUTO(json_t) launch = json_pack("{s:s, s:s, s:s, s:s, s:b, s:o, s:o, s:s*}", "name", workload->name,
+                                    "url", workload->url, "shape_hash", workload->shape_hash, "tools_hash",
+                                    workload->tools_hash, "entry", workload->is_entry, "programs",
+                                    process_programs(workload), "env", env, "host", workload->host);
+    AUTO(char) path = path_join(dir, SUPERVISOR_LAUNCH);
+    return file_write_json(path, launch, 0600);
+}
+
+static Error *write_agent(const char *dir, const Workload *workload) {
     AUTO(char) state = path_join(dir, STATE_DIR);
     AUTO(char) spec_path = path_join(dir, SPEC_FILE);
-    AUTO(char) launch_path = path_join(dir, SUPERVISOR_LAUNCH);
-    return dir_create(state, 0700) ?: file_write_json(launch_path, launch, 0600) ?: file_write_json(spec_path, workload->spec->json, 0600);
+    return dir_create(state, 0700) ?: write_launch(dir, workload) ?: file_write_json(spec_path, workload->spec->json, 0600);
+}
+
+static Op *replace_tools_start(Plan *plan, Workload *workload, Then then) {
+    AUTO(char) dir = process_agent_dir(plan->swarm, workload->name);
+    Error *err = write_launch(dir, workload);
+    return err ? op_return(err, NULL, then) : process_restart_tools_start(dir, then);
 }
 
 static Op *start_start(Plan *plan, Workload *workload, Then then) {
@@ -272,6 +282,7 @@ static const Runtime process_runtime = {
     .inspect_start = inspect_start,
     .prepare_start = prepare_start,
     .start_start = start_start,
+    .replace_tools_start = replace_tools_start,
     .remove_start = remove_start,
     .restart_start = restart_start,
     .down_start = down_start,

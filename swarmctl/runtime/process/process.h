@@ -1,5 +1,5 @@
 /* Private to the process runtime. An agent's folder is AGENTFILE_HOME/process/SWARM/agents/AGENT, laid out as
- * lib/spec/supervisor.h says. Its launch file also holds what is in `Launch`, and the shape hash. */
+ * lib/spec/supervisor.h says. Its launch file also holds what is in `Launch`, and the shape hashes. */
 #pragma once
 
 #include "swarmctl/runtime/runtime.h"
@@ -21,9 +21,10 @@ MUST_USE char *process_front_dir(const char *swarm);
 /* Notes whose the swarm is, unless that is known. */
 MUST_USE Error *process_record_owner(Identity identity);
 
-/* Sets the workload's `programs`, so that whatever changes them replaces it, and its sidecars' sockets. `dir`
- * is its folder. */
+/* Sets the workload's `command`, and its tool hosts' sockets and settings. `dir` is its folder. */
 MUST_USE Error *process_add_programs(const Plan *plan, const char *dir, Workload *workload);
+/* For the launch file. The caller owns the array. */
+json_t *process_programs(const Workload *workload);
 Op *process_check_start(const Plan *plan, Then then);
 
 /* What it takes to start an agent's supervisor again. */
@@ -41,5 +42,7 @@ Op *process_spawn_start(const char *dir, int listener, Then then);
 Op *process_stop_start(const char *dir, Then then);
 /* Done once another daemon has been started. */
 Op *process_restart_start(const char *dir, Then then);
+/* Done once the tool hosts have ended, and those of the launch file are due. */
+Op *process_restart_tools_start(const char *dir, Then then);
 
 Op *process_logs_start(const LogRequest *request, Then then);
