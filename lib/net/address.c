@@ -70,6 +70,25 @@ bool address_is_within(const char *text, const char *range) {
     return parse(text, &address) && is_within(&address, range);
 }
 
+bool address_range_is_within(const char *range, const char *wider) {
+    struct in6_addr start, wider_start;
+    long bits, wider_bits;
+    return parse_range(range, &start, &bits) && parse_range(wider, &wider_start, &wider_bits) &&
+           bits >= wider_bits && is_within(&start, wider);
+}
+
+static bool ranges_overlap(const char *a, const char *b) {
+    return address_range_is_within(a, b) || address_range_is_within(b, a);
+}
+
+bool address_range_is_public(const char *range) {
+    for (size_t i = 0; i < COUNT(special_ranges); i++)
+        if (ranges_overlap(range, special_ranges[i]))
+            return false;
+    return address_range_is_within(range, "0.0.0.0/0") ||
+           (address_range_is_within(range, "2000::/3") && !ranges_overlap(range, "2002::/16"));
+}
+
 bool address_is_loopback(const char *address) {
     return address_is_within(address, "127.0.0.0/8") || address_is_within(address, "::1");
 }

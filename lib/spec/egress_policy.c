@@ -1,6 +1,5 @@
 #include "lib/spec/egress_policy.h"
 
-#include "lib/base/map.h"
 #include "lib/net/address.h"
 #include "lib/spec/registries.h"
 #include "lib/spec/rows.h"
@@ -65,6 +64,17 @@ const EgressRule *egress_rules_find(const EgressRules *rules, const Destination 
     return found;
 }
 
+bool egress_rules_include(const EgressRules *rules, const EgressRule *rule) {
+    /* Taken for a name, "*.a.example" is covered by just the wildcards that cover all it stands for. */
+    Destination whole = {.port = (int)rule->port};
+    snprintf(whole.host, sizeof whole.host, "%s", rule->host);
+    EACH_OF(*rules, wider)
+        if (strchr(rule->host, '/') ? !wider->port && address_range_is_within(rule->host, wider->host)
+                                    : egress_rule_covers(wider, &whole))
+            return true;
+    return false;
+}
+
 /* The spec's form. */
 
 static Error *rule_finish(void *self) {
@@ -98,7 +108,8 @@ static const RowTable credential_table = {
     ROWS(ROW_TEXT(Credential, variable, "The variable or setting that it came from.", .required = true),
          ROW_TEXT(Credential, value, "The secret.", .required = true),
          ROW_TEXT(Credential, placeholder, "What tools have in its place.", .required = true),
-         ROW_LIST(Credential, hosts, egress_rule_table, "Where it goes. These are allowed too.")),
+         ROW_LIST(Credential, hosts, egress_rule_table, "Where it goes. These are allowed too."),
+         ROW_FLAG(Credential, is_mirror, "It is a mirror's password, and only for requests that read.")),
     .finish = credential_finish};
 
 static ROW_TABLE(port_table, PublishedPort, "Published port",
@@ -111,13 +122,17 @@ ROW_TABLE(egress_policy_table, EgressPolicy, "Egress policy",
           ROW_FLAG(EgressPolicy, allows_packages, "The usual registries are allowed, wherever they lead."),
           ROW_FLAG(EgressPolicy, asks, "A person is asked about a host that is not listed."),
           ROW_FLAG(EgressPolicy, is_stated, "The agentfile states `network`."),
-          ROW_LIST(EgressPolicy, allow, egress_rule_table, "The file's list, and the user's mirrors."),
+          ROW_LIST(EgressPolicy, allow, egress_rule_table, "The file's list, less the presets."),
+          ROW_LIST(EgressPolicy, mirrors, egress_rule_table, "Those in the user's own settings."),
+          ROW_TEXT(EgressPolicy, mirror_authorities, "PEM: the private CAs that those settings name."),
           ROW_LIST(EgressPolicy, deny, egress_rule_table, "It wins over all else."),
           ROW_LIST(EgressPolicy, toolset_hosts, egress_rule_table,
-                   "The hosts of toolsets' own URLs that may lead to private addresses."),
+                   "The hosts of toolsets' own URLs, which only those toolsets may reach."),
           ROW_LIST(EgressPolicy, credentials, credential_table, "Secrets that tools use and do not hold."),
           ROW_LIST(EgressPolicy, ports, port_table, "Servers that tools start."),
           ROW_TEXT_MAP(EgressPolicy, variables, "For tools' programs: placeholders and mirror settings."),
+          ROW_TEXT_MAP(EgressPolicy, files,
+                       "Mirror settings as files: a variable for the path, or `~/PATH`, to the content."),
           ROW_TEXTS(EgressPolicy, host_addresses, "The host's own public addresses, which count as private."),
           ROW_TEXT_MAP(EgressPolicy, known_hosts, "Names from the host's hosts file, each to its address."));
 
@@ -136,7 +151,8 @@ static bool is_plainly_private(const EgressPolicy *policy, const Destination *de
 }
 
 static const EgressRule *find_allowing(const EgressPolicy *policy, const Destination *destination) {
-    const EgressRule *found = egress_rules_find(&policy->allow, destination);
+    const EgressRule *found =
+        egress_rules_find(&policy->mirrors, destination) ?: egress_rules_find(&policy->allow, destination);
     EACH_OF(policy->credentials, credential)
         if (!found || !found->reaches_private)
             found = egress_rules_find(&credential->hosts, destination) ?: found;
@@ -185,30 +201,6 @@ CredentialList egress_policy_credentials(const EgressPolicy *policy, const Desti
         if (egress_rules_find(&credential->hosts, destination))
             *LIST_ADD(found) = credential;
     return found;
-}
-
-static void add_listed(const EgressPolicy *policy, const EgressRules *rules, Map *seen, DestinationList *to) {
-    EACH_OF(*rules, rule) {
-        if (!rule->port || !egress_rule_is_exact(rule))
-            continue;
-        Destination listed = {.port = (int)rule->port};
-        snprintf(listed.host, sizeof listed.host, "%s", is_localhost(rule->host) ? "localhost" : rule->host);
-        DestinationText key = destination_text(&listed);
-        if (map_get(seen, key.text) || egress_rules_find(&policy->deny, &listed))
-            continue;
-        map_put(seen, key.text, to);
-        *LIST_ADD(*to) = listed;
-    }
-}
-
-DestinationList egress_policy_listed_ports(const EgressPolicy *policy) {
-    DestinationList listed = {0};
-    Map seen = {0};
-    add_listed(policy, &policy->allow, &seen, &listed);
-    EACH_OF(policy->credentials, credential)
-        add_listed(policy, &credential->hosts, &seen, &listed);
-    map_clear(&seen);
-    return listed;
 }
 
 const char *egress_policy_known_address(const EgressPolicy *policy, const char *host) {

@@ -24,6 +24,7 @@ typedef struct {
     char *variable; /* for a mirror's password, the setting that it came from */
     char *value, *placeholder;
     EgressRules hosts; /* which are thereby allowed */
+    bool is_mirror;    /* no grant was asked for it, so it is only for requests that read */
 } Credential;
 typedef LIST_OF(const Credential *) CredentialList;
 
@@ -37,10 +38,15 @@ typedef struct {
     bool asks;      /* about an unlisted host, rather than refuse it */
     bool is_stated; /* the agentfile has `network`, so tools must not run without the fence */
     EgressRules allow, deny;
-    EgressRules toolset_hosts; /* those of the file's own URLs that may lead to private addresses */
+    EgressRules mirrors;       /* from the user's own settings; part of `packages` */
+    char *mirror_authorities;  /* PEM: the private CAs that those settings name */
+    EgressRules toolset_hosts; /* of the URLs that the file gives to toolsets */
     LIST_OF(Credential) credentials;
     LIST_OF(PublishedPort) ports;
     TextMap variables;       /* for tools' programs: placeholders, and the settings of mirrors */
+    /* Settings that no variable can hold, from a name to the content. The name is a variable that is to hold
+     * the file's path, or "~/PATH" in the tools' own home. */
+    TextMap files;
     TextList host_addresses; /* the public addresses of the user's machine, which count as private */
     TextMap known_hosts;     /* names from the user's hosts file, each to an address that replaces a look-up */
 } EgressPolicy;
@@ -66,9 +72,6 @@ bool egress_policy_denies_address(const EgressPolicy *policy, const char *addres
 
 /* Those that go to this destination. They are borrowed, and the caller frees `items`. */
 CredentialList egress_policy_credentials(const EgressPolicy *policy, const Destination *destination);
-/* The allowed destinations that name one host and one port, each once. The caller frees `items`. */
-typedef LIST_OF(Destination) DestinationList;
-DestinationList egress_policy_listed_ports(const EgressPolicy *policy);
 /* The address that the user's hosts file gives a name, or NULL. Borrowed. */
 const char *egress_policy_known_address(const EgressPolicy *policy, const char *host);
 /* The entry of `network.allow` that would allow a destination: its host, with the port unless that is 80 or
@@ -85,3 +88,5 @@ bool egress_rule_is_exact(const EgressRule *rule);
 bool egress_rule_covers(const EgressRule *rule, const Destination *destination);
 /* A rule that covers it, one with `reaches_private` before any other; or NULL. */
 const EgressRule *egress_rules_find(const EgressRules *rules, const Destination *destination);
+/* Whether one of `rules` covers all that `rule` does. */
+bool egress_rules_include(const EgressRules *rules, const EgressRule *rule);

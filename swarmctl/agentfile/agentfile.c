@@ -5,6 +5,7 @@
 #include "lib/base/file.h"
 #include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/models/prices.h"
+#include "swarmctl/agentfile/network/network.h"
 #include "swarmctl/agentfile/yaml/print.h"
 
 Error *agentfile_find(const char *given, char **path) {
@@ -38,7 +39,7 @@ static void loader_clear(Loader *loader) {
     origins_clear(loader);
     json_t *values[] = {loader->used,         loader->credentials,     loader->file,      loader->agents,
                         loader->overrides,    loader->tasks,           loader->announced, loader->grants,
-                        loader->prompt_hosts, loader->prompt_variables};
+                        loader->prompt_hosts, loader->prompt_variables, loader->egress, loader->names};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);
@@ -122,6 +123,7 @@ static void build_agents(Loader *loader, const Node *root, json_t *agents) {
     EACH_MEMBER(loader->agents, name, agent)
         if (!jget(agent, "url"))
             json_object_set_new(agents, name, build_agent(loader, name, agent, longest_path));
+    network_build(loader, agents);
     triggers_build(loader, agents);
     references_check(loader);
     tasks_build(loader, agents);
@@ -135,6 +137,7 @@ static Error *analyse(Loader *loader, const char *path, json_t *agents) {
     loader->credentials = json_object();
     loader->announced = json_object();
     loader->grants = json_object();
+    loader->names = json_object();
     loader->prompt_variables = json_object();
     loader->prompt_hosts = json_object();
     loader->agents = json_object();
@@ -187,6 +190,7 @@ static Error *resolve(Loader *loader, json_t *agents) {
         if (err)
             return error_wrap(err, "agent %s", name);
     }
+    network_resolve(loader, agents);
     grants_complete(loader, used, agents);
     return NULL;
 }
@@ -209,6 +213,7 @@ Error *agentfile_load(const char *path, const json_t *options, json_t **swarm) {
                        env_files(loader.env), "agents", agents, "grants", grants_list(&loader));
     jset(*swarm, "remotes", remotes_build(&loader));
     json_object_set(*swarm, "tasks", loader.tasks);
+    json_object_set(*swarm, "names", loader.names);
     return NULL;
 }
 
@@ -241,5 +246,9 @@ Error *agentfile_validate(const char *path, const json_t *options, FILE *out, js
         jset(placements, name, json_incref(jget(built, "placement")));
     jset(*verdict, "placements", placements);
     jset(*verdict, "grants", grants_list(&loader));
+    if (jbool(options, "reviews_network")) {
+        json_object_set(*verdict, "names", loader.names);
+        jset(*verdict, "wider_networks", network_excesses(&loader, agents));
+    }
     return NULL;
 }

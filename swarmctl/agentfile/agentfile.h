@@ -16,13 +16,16 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  *             removed: [name], models: {name: model}, task_agents?: [name]}
  *   former_models: {agent: [choice]}, to resolve as well wherever their keys are still to be had
  *   trusted: {grant's id: anything}, without which a former model that needs a grant is dropped
+ *   is_elsewhere: the agents run on other machines, where a mirror on this one's loopback is of no use
+ *   reviews_network: the verdict also has `names`, and `wider_networks` (see network_excesses())
  *
  * Prints errors and warnings with their source lines on stderr, and refuses what is unsupported. Gives
  *   {name?, entry, file, limits, env_files: [every env file that was looked for], agents: {name: agent},
- *    tasks: {name: as in lib/spec/task.h}, grants: [see grants/grants.h]}
+ *    tasks: {name: as in lib/spec/task.h}, grants: [see grants/grants.h],
+ *    names: {key: {host, grant}}, the exact names that need their grant if they lead to a private address}
  *   and remotes: {name: {peer: its row in a spec's `peers`, secrets}}, which get no container;
  * with the limits of the swarm as a whole, and the agents in file order, each
- *   {description?, settings, secrets, network, former_models?, spare_models?    as in docs/spec.md
+ *   {description?, settings, secrets, network, egress, former_models?, spare_models?    as in docs/spec.md
  *    model_choice,                                               `settings.model` before it took its key
  *    called_urls,                                                every address that its daemon is set up to
  * call image?, packages?: {apt?, pip?, npm?}, resources?: {cpu?, memory_bytes?}, workspace: an absolute

@@ -35,6 +35,8 @@ typedef struct {
     json_t
         *prompt_hosts; /* as keys: the model servers that the project chose, and not a provider or the user */
     json_t *prompt_variables; /* as keys: the user's variables that a model is shown */
+    json_t *egress;           /* the top level's policy */
+    json_t *names;            /* see agentfile.h */
     json_t *file, *agents;    /* checked */
     json_t *overrides;        /* agent to the model that the command line gives it */
     json_t *tasks;            /* by name, as in lib/spec/task.h */

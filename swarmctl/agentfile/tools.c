@@ -2,6 +2,7 @@
 #include "swarmctl/agentfile/grants/grants.h"
 #include "swarmctl/agentfile/mcp/catalog.h"
 #include "swarmctl/agentfile/mcp/docker_run.h"
+#include "swarmctl/agentfile/network/network.h"
 
 /* The keys of the toolset beat those of the entry under `mcps` that it refers to. */
 static void apply_definition(Loader *loader, json_t *toolset) {
@@ -79,6 +80,7 @@ static void add_toolset(Loader *loader, const json_t *agent, const json_t *writt
     json_object_del(toolset, "model");
     json_object_set(toolset, "model", json_array_get(choices, 0));
     json_object_del(toolset, "sandbox");
+    network_translate_domains(loader, toolset);
     if (!jbool(toolset, "defer") && !json_array_size(jget(toolset, "defer")))
         json_object_del(toolset, "defer");
 }

@@ -9,6 +9,7 @@
 #include "lib/base/zipfile.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/agentfile/loader.h"
+#include "swarmctl/agentfile/network/network.h"
 #include "swarmctl/package/package.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/terminal/output.h"
@@ -76,6 +77,8 @@ static void inline_definitions(const json_t *file, json_t *agent) {
         jset(agent, "execution", json_deep_copy(jget(file, "execution")));
     if (!jget(agent, "governance"))
         jset(agent, "governance", json_deep_copy(jget(file, "governance")));
+    if (!jget(agent, "network"))
+        jset(agent, "network", network_of_file(file));
     if (json_object_del(agent, "rag") == 0)
         output_progress("Its rag sources are left out, as their documents stay here.");
     for (const char *const *key = link_keys; *key; key++)

@@ -14,7 +14,7 @@ VIEW_TABLE(agent_table, ModelAgent, ROW_SOURCE(ModelAgent, json), ROW_TEXT(Model
            ROW_JSON(ModelAgent, packages, ""), ROW_TEXTS(ModelAgent, placement, ""),
            ROW_STRUCT(ModelAgent, resources, resources_table, ""), ROW_FLAG(ModelAgent, does_tasks, ""),
            ROW_TEXTS(ModelAgent, called_urls, ""), ROW_TEXTS(ModelAgent, secrets, ""),
-           ROW_JSON(ModelAgent, description, ""), ROW_JSON(ModelAgent, model_choice, ""),
+           ROW_STRUCT(ModelAgent, egress, egress_policy_table, ""), ROW_JSON(ModelAgent, description, ""), ROW_JSON(ModelAgent, model_choice, ""),
            ROW_TEXT_MAP(ModelAgent, skills, ""), ROW_TEXT_MAP(ModelAgent, found_skills, ""),
            ROW_TEXT(ModelAgent, skills_copy, ""), ROW_STRUCT(ModelAgent, settings, agent_settings_table, ""));
 VIEW_TABLE(remote_peer_table, struct RemotePeer, ROW_TEXT(struct RemotePeer, url, ""),
@@ -25,7 +25,7 @@ VIEW_TABLE(swarm_model_table, SwarmModel, ROW_SOURCE(SwarmModel, json), ROW_TEXT
            ROW_TEXT(SwarmModel, entry, "", .required = true), ROW_MAP(SwarmModel, agents, agent_table, ""),
            ROW_MAP(SwarmModel, remotes, remote_table, ""), ROW_TEXTS(SwarmModel, env_files, ""),
            ROW_JSON(SwarmModel, tasks, ""), ROW_JSON(SwarmModel, limits, ""),
-           ROW_JSON(SwarmModel, grants, ""));
+           ROW_JSON(SwarmModel, grants, ""), ROW_JSON(SwarmModel, names, ""));
 
 Error *swarm_model_load(const char *file, const json_t *options, SwarmModel *model) {
     AUTO(json_t) json = NULL;

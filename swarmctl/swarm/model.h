@@ -2,6 +2,7 @@
  * the specs. */
 #pragma once
 
+#include "lib/spec/egress_policy.h"
 #include "lib/spec/rows.h"
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
     } resources;
     bool does_tasks;
     TextList called_urls, secrets;
+    EgressPolicy egress; /* completed by host_network_apply() */
     json_t *description, *model_choice;
     /* From a Skill's name to its path: those that the file lists, and those that a search found. */
     TextMap skills, found_skills;
@@ -46,7 +48,7 @@ typedef struct {
     LIST_OF(ModelAgent) agents;
     LIST_OF(RemoteAgent) remotes;
     TextList env_files; /* each one that was looked for */
-    json_t *tasks, *limits, *grants;
+    json_t *tasks, *limits, *grants, *names;
 } SwarmModel;
 
 /* Replaces `*model`, which starts zeroed, with what agentfile_load() gives. */

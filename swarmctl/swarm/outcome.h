@@ -32,6 +32,7 @@ typedef struct {
     Outcomes outcomes;
     bool was_running;
     json_t *grants; /* of a dry run: those that the file is not trusted with yet */
+    Pool *before;   /* of a dry run: the pool of the swarm as it runs now, or NULL */
 } UpResult;
 void up_result_clear(UpResult *result);
 #define AUTO_UP_RESULT __attribute__((cleanup(up_result_clear))) UpResult

@@ -7,9 +7,11 @@
 #include "lib/spec/spec.h"
 #include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/mcp/docker_run.h"
+#include "swarmctl/agentfile/network/network.h"
 #include "swarmctl/sandbox/sandbox.h"
 #include "swarmctl/swarm/access.h"
 #include "swarmctl/swarm/changes.h"
+#include "swarmctl/swarm/host_network.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"
 
@@ -42,13 +44,23 @@ static TextList callees_of(const SwarmModel *model, const ModelAgent *agent) {
     return callees;
 }
 
+static void add_relay(Plan *plan, Workload *workload, int port) {
+    ports_add_once(&workload->loopback_ports, port);
+    ports_add_once(&plan->loopback_ports, port);
+}
+
 static void add_loopback_port(Plan *plan, Workload *workload, const char *url) {
     AUTO(char) origin = url_origin(url);
     int port = url_loopback_port(origin);
-    if (!port)
-        return;
-    ports_add_once(&workload->loopback_ports, port);
-    ports_add_once(&plan->loopback_ports, port);
+    if (port)
+        add_relay(plan, workload, port);
+}
+
+static void add_listed_loopback_ports(Plan *plan, Workload *workload, const EgressPolicy *policy) {
+    Ports listed = host_network_loopback_ports(policy);
+    EACH_OF(listed, port)
+        add_relay(plan, workload, *port);
+    free(listed.items);
 }
 
 static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *agent,
@@ -70,6 +82,7 @@ static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *
                    .listener = -1};
     EACH_OF(agent->called_urls, url)
         add_loopback_port(plan, workload, *url);
+    add_listed_loopback_ports(plan, workload, &agent->egress);
     AUTO_TEXTS callees = callees_of(model, agent);
     EACH_OF(callees, callee) {
         const RemoteAgent *remote = MAP_FIND(model->remotes, *callee);
@@ -161,7 +174,8 @@ void plan_fill_pool(const Plan *plan, const SwarmModel *model, const Pool *old, 
                               .model = xstrdup(agent->settings.model.label),
                               .model_choice = json_incref(agent->model_choice),
                               .former_models = choices_of(pool_agent(old, agent->name), agent->model_choice),
-                              .does_tasks = agent->does_tasks};
+                              .does_tasks = agent->does_tasks,
+ .network = network_describe(&agent->egress)};
         AUTO_TEXTS callees = callees_of(model, agent);
         EACH_OF(callees, callee)
             if (MAP_FIND(model->agents, *callee))
@@ -269,6 +283,7 @@ static json_t *write_spec(const SwarmModel *model, const Pool *pool, const Workl
         jset(spec, "front", access_to(pool, "member", name, pool->entry));
     for (size_t i = 0; i < COUNT(from_model); i++)
         jset(spec, from_model[i], json_deep_copy(jget(agent->json, from_model[i])));
+    jset(spec, "egress", rows_write(&egress_policy_table, &agent->egress));
     add_addresses(spec, workload);
     add_memory_limit(jget(spec, "settings"), workload);
     jset(spec, "tls", json_incref(workload->tls));

@@ -11,9 +11,11 @@
 #include "swarmctl/swarm/apply.h"
 #include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/chosen_models.h"
+#include "swarmctl/swarm/host_network.h"
 #include "swarmctl/swarm/names.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
+#include "swarmctl/swarm/private_names.h"
 #include "swarmctl/swarm/trust.h"
 #include "swarmctl/terminal/output.h"
 
@@ -224,18 +226,74 @@ static Pool *next_pool(const Up *up) {
     return pool;
 }
 
+/* Sets `*missing` to the grants that a dry run finds untrusted. Any other run asks for them. */
+static Error *review_grants(const Up *up, const json_t *grants, json_t **missing) {
+    if (!up->flags.is_dry_run)
+        return trust_require(up->args, up->project.file, grants);
+    json_decref(*missing);
+    *missing = trust_missing(up->project.file, grants);
+    return NULL;
+}
+
+static Error *settle_trust(Up *up, json_t **missing) {
+    AUTO(json_t) name_grants = NULL;
+    Error *err = review_grants(up, up->model.grants, missing);
+    if (!err && !json_array_size(*missing)) {
+        name_grants = private_names_grants(up->project.file, up->model.names);
+        err = review_grants(up, name_grants, missing);
+    }
+    if (!err)
+        host_network_apply(&up->model, name_grants);
+    return err;
+}
+
+/* Tools then have this machine's own network. Containers take no notice of --no-sandbox. */
+static bool is_unfenced(const Up *up) {
+    return up->options.no_sandbox && text_is(up->runtime->name, "process");
+}
+
+static Error *check_fence(const Up *up) {
+    if (!is_unfenced(up))
+        return NULL;
+    EACH_OF(up->model.agents, agent)
+        if (agent->egress.is_stated && !agent->egress.is_direct)
+            return error_remedy(
+                error_new(ERR_INVALID, "agent %s has a `network`, which nothing enforces with --no-sandbox",
+                          agent->name),
+                "leave out --no-sandbox, or write `network: direct`");
+    return NULL;
+}
+
+static void say_if_unfenced(const Up *up) {
+    bool expects_fence = false;
+    EACH_OF(up->model.agents, agent)
+        expects_fence |= !agent->egress.is_direct;
+    if (is_unfenced(up) && expects_fence)
+        output(stderr, YELLOW,
+               "warning: with --no-sandbox no network policy holds: tools reach all that this machine does\n");
+}
+
+static Error *check_ports(const Up *up) {
+    EACH_OF(up->model.agents, agent)
+        EACH_OF(agent->egress.ports, published)
+            if (published->port == up->options.port)
+                return error_remedy(error_new(ERR_INVALID, "port %d is the front door's, and among the ports of %s",
+                                              (int)published->port, agent->name),
+                                    "choose another with --port");
+    return NULL;
+}
+
 static Error *converge(Up *up, UpResult *result) {
     const Pool *before = up->old ?: pools_find(&up->known, up->name);
-    Error *err = choose_runtime(up, before) ?: load(up, up->old);
-    if (!err && !up->flags.is_dry_run)
-        err = trust_require(up->args, up->project.file, up->model.grants);
+    Error *err = choose_runtime(up, before) ?: load(up, up->old) ?: check_fence(up) ?: check_ports(up) ?: settle_trust(up, &result->grants);
     if (err)
         return err;
+    say_if_unfenced(up);
     if (!up->changes)
         options_say_kept(up->args, &up->options);
     result->pool = next_pool(up);
-    if (up->flags.is_dry_run)
-        result->grants = trust_missing(up->project.file, up->model.grants);
+    if (up->flags.is_dry_run && up->old && up->old->running)
+        result->before = pool_keep(up->old);
     Target target = {.runtime = up->runtime,
                      .model = &up->model,
                      .old = up->old,

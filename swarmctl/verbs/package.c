@@ -73,15 +73,19 @@ static void show_package(const json_t *manifest) {
 /* Lists what the package asks for, and the grants that the swarm would gain with these `changes`. */
 static Error *ask_consent(const json_t *args, const Pool *pool, const json_t *changes) {
     AUTO(json_t) requests = package_requests(jget(args, "manifest"));
-    if (!json_array_size(requests)) {
-        output_progress("It asks for no host mounts and no host variables.");
-        return NULL;
-    }
     AUTO(json_t) options = options_for_loader(&pool->options, changes);
+    jset(options, "reviews_network", json_true());
     AUTO(json_t) verdict = NULL;
     Error *err = agentfile_validate(pool->file, options, NULL, &verdict);
     if (err)
         return err;
+    EACH_ITEM(jget(jget(verdict, "wider_networks"), jstr(args, "as")), excess)
+        json_array_append_new(requests,
+                              json_textf("agent.network: wider than the swarm's, by %s", json_string_value(excess)));
+    if (!json_array_size(requests)) {
+        output_progress("It asks for no host mounts, no host variables and no wider network.");
+        return NULL;
+    }
     AUTO(json_t) grants = trust_missing(pool->file, jget(verdict, "grants"));
     output_progress("Beyond its own container, it asks for:");
     EACH_ITEM(requests, request)

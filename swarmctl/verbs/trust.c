@@ -1,6 +1,7 @@
 #include "swarmctl/swarm/trust.h"
 #include "swarmctl/agentfile/agentfile.h"
 #include "swarmctl/swarm/names.h"
+#include "swarmctl/swarm/private_names.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
 
@@ -17,11 +18,14 @@ static Error *find_grants(const json_t *args, const char *file, json_t **grants)
     const UpOptions *lasting = last ? &last->options : NULL;
     Error *err = options_read(args, here ?: ".", lasting, &given);
     AUTO(json_t) options = options_for_loader(&given, last ? last->changes : NULL);
+    jset(options, "reviews_network", json_true());
     if ((err = err ?: agentfile_validate(file, options, stderr, &verdict)))
         return err;
     if (!jbool(verdict, "valid"))
         return error_new(ERR_INVALID, "%s has errors, so what it asks for cannot be told", basename(file));
     *grants = json_incref(jget(verdict, "grants"));
+    AUTO(json_t) name_grants = private_names_grants(file, jget(verdict, "names"));
+    json_array_extend(*grants, name_grants);
     return NULL;
 }
 

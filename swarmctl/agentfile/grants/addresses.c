@@ -1,7 +1,4 @@
 /* Where URLs lead, and the private addresses that a file opens to its tools. */
-#include <ctype.h>
-#include <curl/curl.h>
-
 #include "lib/net/address.h"
 #include "lib/net/url.h"
 #include "swarmctl/agentfile/grants/grants.h"
@@ -59,33 +56,35 @@ bool grants_is_users_url(Loader *loader, const json_t *url) {
     return variable && text_after(origin_of(loader, url).masked, "${");
 }
 
-/* `host` is as libcurl gives it: an IPv4 address in its usual form, and an IPv6 one in brackets. */
-static bool is_private_host(char *host) {
+bool grants_host_is_private(const char *host) {
     static const char *const suffixes[] = {".localhost", ".local",       ".internal", ".lan",
                                            ".home.arpa", ".localdomain", ".corp",     ".svc"};
-    for (char *at = host; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    if (text_ends_with(host, ".") || text_ends_with(host, "]"))
-        host[strlen(host) - 1] = '\0';
-    if (*host == '[' || url_host_is_address(host))
-        return !address_is_public(host + (*host == '['));
+    if (address_is_range(host))
+        return !address_is_public(host);
     for (size_t i = 0; i < COUNT(suffixes); i++)
         if (text_ends_with(host, suffixes[i]))
             return true;
     return !strchr(host, '.');
 }
 
-void grants_add_url(Loader *loader, const json_t *url) {
-    AUTO(char) variable = grants_address_variable(loader, url);
-    if (!url || variable) /* which is a grant itself */
-        return;
-    AUTO(char) origin = url_origin(json_string_value(url));
+bool grants_url_destination(const json_t *url, Destination *out) {
+    AUTO(char) origin = url_origin(json_string_value(url) ?: "");
     char *open_port = strstr(origin, ":${"); /* an api tool's argument */
     if (open_port)
         *open_port = '\0';
-    AUTO(char) host = url_part(origin, CURLUPART_HOST);
+    AUTO(Error) err = destination_of_url(origin, out);
+    if (!err && open_port)
+        out->port = 0;
+    return !err;
+}
+
+void grants_add_url(Loader *loader, const json_t *url) {
+    Destination destination;
+    if (!url || !grants_url_destination(url, &destination) || !grants_host_is_private(destination.host))
+        return;
+    AUTO(char) variable = grants_address_variable(loader, url);
     AUTO(char) shown = grants_host(loader, url);
-    if (host && is_private_host(host))
+    if (!variable) /* which is a grant itself */
         grants_add(loader, "address", shown, "", "connects to the private address %s", shown);
 }
 

@@ -9,6 +9,11 @@ static Id id_of(const char *kind, const char *subject, const char *scope) {
     return id_hash_text(text);
 }
 
+json_t *grant_new(const char *kind, const char *subject, const char *scope, const char *message) {
+    return json_pack("{ss ss so so}", "id", id_of(kind, subject, scope).text, "kind", kind, "subject",
+                     redact_text(subject), "message", redact_text(message));
+}
+
 void grants_add(Loader *loader, const char *kind, const char *subject, const char *scope, const char *format,
                 ...) {
     Id id = id_of(kind, subject, scope);
@@ -18,9 +23,7 @@ void grants_add(Loader *loader, const char *kind, const char *subject, const cha
     va_start(args, format);
     AUTO(char) message = xvformat(format, args);
     va_end(args);
-    jset(loader->grants, id.text,
-         json_pack("{ss ss so so}", "id", id.text, "kind", kind, "subject", redact_text(subject), "message",
-                   redact_text(message)));
+    jset(loader->grants, id.text, grant_new(kind, subject, scope, message));
 }
 
 void grants_complete(Loader *loader, const json_t *used, const json_t *agents) {

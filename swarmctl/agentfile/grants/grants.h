@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "lib/net/destination.h"
 #include "swarmctl/agentfile/loader.h"
 
 typedef enum { ACCESS_READ, ACCESS_WRITE } Access;
@@ -16,6 +17,8 @@ typedef enum { ACCESS_READ, ACCESS_WRITE } Access;
 PRINTF(5)
 void grants_add(Loader *loader, const char *kind, const char *subject, const char *scope, const char *format,
                 ...);
+/* One that is on no list yet. The caller owns it. */
+json_t *grant_new(const char *kind, const char *subject, const char *scope, const char *message);
 /* Adds what the functions below have not, once the `agents` are resolved. `used` has the definitions in use.
  */
 void grants_complete(Loader *loader, const json_t *used, const json_t *agents);
@@ -42,6 +45,10 @@ MUST_USE char *grants_address_variable(Loader *loader, const json_t *url);
 /* Whether that variable gives the scheme too. It is then a URL, and not any text that a file puts for a host.
  */
 bool grants_is_users_url(Loader *loader, const json_t *url);
+/* Whether a Destination's host is private by its text alone. */
+bool grants_host_is_private(const char *host);
+/* False if an argument gives the host, or it is no URL. The port is 0 if an argument gives that. */
+bool grants_url_destination(const json_t *url, Destination *out);
 /* Adds a URL if it is plainly private. No name is looked up, as that would send it. */
 void grants_add_url(Loader *loader, const json_t *url);
 void grants_add_toolset_addresses(Loader *loader, const json_t *toolset);

@@ -13,16 +13,16 @@ typedef struct {
     Buf place;
     Buf fine_print;     /* what else could turn the receiver against the variable; it is not shown */
     char *own_variable; /* the one that gives the destination's address, or NULL */
-} Destination;
+} Recipient;
 
-static void destination_clear(Destination *to) {
+static void recipient_clear(Recipient *to) {
     buf_clear(&to->place);
     buf_clear(&to->fine_print);
     free(to->own_variable);
 }
-#define AUTO_DESTINATION __attribute__((cleanup(destination_clear))) Destination
+#define AUTO_RECIPIENT __attribute__((cleanup(recipient_clear))) Recipient
 
-static void add_variables(Loader *loader, const json_t *names, const Destination *to) {
+static void add_variables(Loader *loader, const json_t *names, const Recipient *to) {
     AUTO(char) whole = xformat("%s\n%s", buf_text(&to->place), buf_text(&to->fine_print));
     Id scope = id_hash_text(whole);
     EACH_MEMBER(names, name, unused)
@@ -42,7 +42,7 @@ static void gather(Loader *loader, const json_t *value, json_t *names) {
         gather(loader, member, names);
 }
 
-static void add_all(Loader *loader, const json_t *value, const Destination *to) {
+static void add_all(Loader *loader, const json_t *value, const Recipient *to) {
     AUTO(json_t) names = json_object();
     gather(loader, value, names);
     add_variables(loader, names, to);
@@ -72,13 +72,13 @@ static void add_masked(Loader *loader, Buf *out, const json_t *value) {
         buf_json(out, value);
 }
 
-static void add_host(Destination *to, const char *variable, const char *host) {
+static void add_host(Recipient *to, const char *variable, const char *host) {
     to->verb = "sends";
     buf_puts(&to->place, to->place.length ? " and " : "to ");
     buf_printf(&to->place, "%s%s", variable ? "the address in " : "", variable ?: host);
 }
 
-static void add_url(Loader *loader, Destination *to, const json_t *url) {
+static void add_url(Loader *loader, Recipient *to, const json_t *url) {
     AUTO(char) host = grants_host(loader, url);
     AUTO(char) variable = grants_address_variable(loader, url);
     add_host(to, variable, host);
@@ -87,15 +87,15 @@ static void add_url(Loader *loader, Destination *to, const json_t *url) {
 }
 
 /* A shell, a script, a hook or a Task's step. They share a tool host, and what one is given all can read. */
-static Destination to_commands(void) {
-    Destination to = {.verb = "gives"};
+static Recipient to_commands(void) {
+    Recipient to = {.verb = "gives"};
     buf_puts(&to.place, "to its commands");
     return to;
 }
 
-static Destination to_toolset(Loader *loader, const json_t *toolset) {
+static Recipient to_toolset(Loader *loader, const json_t *toolset) {
     static const char *const settings[] = {"command", "args", "env", "config", "version"};
-    Destination to = {0};
+    Recipient to = {0};
     AUTO(json_t) urls = toolset_urls(toolset);
     const json_t *source = json_is_string(toolset) ? toolset : jget(toolset, "source");
     if (text_after(json_string_value(source), "openapi://"))
@@ -118,7 +118,7 @@ static Destination to_toolset(Loader *loader, const json_t *toolset) {
 static void add_member(Loader *loader, const char *key, const json_t *value);
 
 /* `sent` lists the members of `object` that reach the destination; the others are prompt or settings. */
-static void add_members(Loader *loader, const json_t *object, const char *sent, const Destination *to) {
+static void add_members(Loader *loader, const json_t *object, const char *sent, const Recipient *to) {
     EACH_MEMBER(object, key, value)
         if (words_have(sent, key))
             add_all(loader, value, to);
@@ -129,7 +129,7 @@ static void add_members(Loader *loader, const json_t *object, const char *sent, 
 void grants_add_toolset_variables(Loader *loader, const json_t *toolset) {
     if (!grants_has_variables(loader, toolset))
         return;
-    AUTO_DESTINATION to = to_toolset(loader, toolset);
+    AUTO_RECIPIENT to = to_toolset(loader, toolset);
     add_variables(loader, origin_of(loader, toolset).users, &to);
     add_members(
         loader, toolset,
@@ -141,14 +141,14 @@ void grants_add_toolset_variables(Loader *loader, const json_t *toolset) {
 }
 
 void grants_add_toolset_variable(Loader *loader, const json_t *toolset, const char *name) {
-    AUTO_DESTINATION to = to_toolset(loader, toolset);
+    AUTO_RECIPIENT to = to_toolset(loader, toolset);
     AUTO(json_t) names = json_object();
     env_note_users(loader->env, name, names);
     add_variables(loader, names, &to);
 }
 
 static void add_key(Loader *loader, const json_t *choice, const json_t *model, const char *key) {
-    AUTO_DESTINATION to = {0};
+    AUTO_RECIPIENT to = {0};
     AUTO(char) host = grants_host(loader, provider_stated_address(choice) ?: jget(model, "base_url"));
     add_host(&to, jstr(choice, "address_variable"), *host ? host : jstr(model, "provider"));
     AUTO(json_t) names = json_object();
@@ -186,14 +186,14 @@ bool grants_cover_model(Loader *loader, const json_t *choice, const json_t *mode
 
 /* Agents pass on what they are told, so a prompt may reach any model of the swarm. */
 static void add_prompt_variables(Loader *loader) {
-    AUTO_DESTINATION to = {.verb = "puts"};
+    AUTO_RECIPIENT to = {.verb = "puts"};
     AUTO(char) hosts = text_list(loader->prompt_hosts);
     buf_printf(&to.place, "in a prompt%s%s", *hosts ? ", for the models at " : "", hosts);
     add_variables(loader, loader->prompt_variables, &to);
 }
 
-static Destination to_setting(Loader *loader, const char *key, const json_t *value) {
-    Destination to = {.verb = "uses"};
+static Recipient to_setting(Loader *loader, const char *key, const json_t *value) {
+    Recipient to = {.verb = "uses"};
     add_masked(loader, &to.fine_print, value);
     buf_printf(&to.place, "in \"%s: ", key);
     text_add_excerpt(&to.place, buf_text(&to.fine_print), SHOWN_BYTES);
@@ -202,14 +202,14 @@ static Destination to_setting(Loader *loader, const char *key, const json_t *val
 }
 
 static void add_at_url(Loader *loader, const json_t *value, const json_t *url) {
-    AUTO_DESTINATION to = {0};
+    AUTO_RECIPIENT to = {0};
     add_url(loader, &to, url);
     add_all(loader, value, &to);
 }
 
 /* A variable that gives a model's address is the user choosing a server. */
 static void add_model_address(Loader *loader, const json_t *url) {
-    AUTO_DESTINATION to = {0};
+    AUTO_RECIPIENT to = {0};
     add_url(loader, &to, url);
     AUTO(json_t) names = json_copy(origin_of(loader, url).users);
     if (grants_is_users_url(loader, url))
@@ -223,14 +223,14 @@ static void add_member(Loader *loader, const char *key, const json_t *value) {
                    key)) {
         gather(loader, value, loader->prompt_variables);
     } else if (words_have("hooks run", key)) {
-        AUTO_DESTINATION to = to_commands();
+        AUTO_RECIPIENT to = to_commands();
         add_all(loader, value, &to);
     } else if (words_have("base_url endpoint_url", key)) {
         add_model_address(loader, value);
     } else if (text_is(key, "notify_url")) {
         add_at_url(loader, value, value);
     } else if (origin_of(loader, value).users) {
-        AUTO_DESTINATION to = to_setting(loader, key, value);
+        AUTO_RECIPIENT to = to_setting(loader, key, value);
         add_all(loader, value, &to);
     } else {
         EACH_ITEM(value, item)

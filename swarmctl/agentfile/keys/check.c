@@ -58,10 +58,10 @@ static json_t *check_entry(Walk walk, const Field *map, const Node *key, const N
         return value;
     if (map->item->kind == KIND_TEXT && node_is_null(node))
         return json_string("");
-    if (definition && node_is_null(node))
+    if ((definition || map->item->required) && node_is_null(node))
         problem_hint(
             report_add(walk.loader->report, PROBLEM_ERROR, key->at, "\"%s\" has nothing under it", key->text),
-            "indent its keys further than its name");
+            definition ? "indent its keys further than its name" : "give it a list, such as [example.com]");
     /* A stand-in, so that references to it are not reported as well. */
     return definition ? placed(walk, node, json_object()) : NULL;
 }

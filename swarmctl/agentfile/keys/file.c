@@ -47,6 +47,24 @@ const Field permission_keys[] = {
     {0},
 };
 
+const Field network_keys[] = {
+    KEY("allow", "What tools may reach: `HOST`, `HOST:PORT`, `*.DOMAIN`, a range, `packages` or `public`.",
+        HOSTS),
+    KEY("deny", "What they may not reach, whatever else allows it.", HOSTS),
+    KEY("otherwise", "What becomes of any other public host. Default: `refuse`.",
+        ONE_OF(VALUE("refuse"), VALUE("ask"))),
+    KEY("credentials", "Each variable to the hosts that it may go to. Tools get a placeholder in it.",
+        MAP(HOSTS, .required = true), .check_name = check_key_variable),
+    {0},
+};
+
+static const Field top_runtime_keys[] = {
+    KEY("sandbox", "Tools reach only `packages` and the hosts in `network_allowlist`.", FLAG),
+    KEY("network_allowlist", "Further hosts that tools may reach, as in `network.allow`.", HOSTS),
+    KEY("safety", "Which calls run unasked.", ANY, .unsupported = "write the rules under permissions"),
+    {0},
+};
+
 static const Field approval_keys[] = {
     KEY("enabled", "Default: true.", FLAG),
     KEY("actions", "Tools that need approval.", LIST(TEXT, .check = check_rule)),
@@ -254,6 +272,8 @@ static const Field file_keys[] = {
         .defines = true),
     KEY("volumes", "Folders that agents refer to by name.", MAP(VOLUME), .defines = true),
     KEY("permissions", "Rules for every agent.", PERMISSIONS),
+    KEY("network", "What tools may [reach](network.md). Default: `public`.", NETWORK),
+    KEY("runtime", "The network, as Docker Agent writes it.", OBJECT(top_runtime_keys)),
     KEY("limits", "Limits for every agent that does not state its own.", LIMITS),
     KEY("budget", "What a run may spend.", BUDGET),
     KEY("allowed_hosts", "Public host names that browsers may reach the front door by.", TEXTS),

@@ -39,9 +39,11 @@
 #define VOLUME OBJECT(volume_keys), .title = "volume"
 #define TRIGGERS LIST(OBJECT(trigger_keys), .title = "trigger")
 #define AGENT OBJECT(agent_keys), .title = "agent", .gathers = true
+#define HOSTS LIST(TEXT, .check = check_filled)
+#define NETWORK EITHER(FORM(ONE_OF(VALUE("public"), VALUE("none"), VALUE("direct"))), FORM(OBJECT(network_keys), .title = "network", .strict = true))
 #define BUDGET ANY, .unsupported = "state max_cost, max_tokens or timeout under limits"
 #define READ_ONLY FLAG, .unsupported = "keep only a toolset's reading tools with tools:, or deny the rest under permissions"
 /* clang-format on */
 
 extern const Field agent_keys[], price_keys[], permission_keys[], governance_keys[], execution_keys[],
-    trigger_keys[], volume_keys[], toolset_keys[], tool_keys[], rag_keys[];
+    network_keys[], trigger_keys[], volume_keys[], toolset_keys[], tool_keys[], rag_keys[];

@@ -76,7 +76,7 @@ static const Field sandbox_keys[] = {
 };
 
 static const Field other_sandbox_key = {
-    ANY, .unsupported = "remove it; tools see only the workspace and volumes, but they have the network"};
+    ANY, .unsupported = "remove it; tools see only the workspace and volumes, and reach what `network` allows"};
 
 const Field toolset_keys[] = {
     KEY("type", "Which tools it gives.", TEXT, .rows = toolset_types, .required = true),
@@ -118,11 +118,10 @@ const Field toolset_keys[] = {
         .unsupported = "give the agent only those folders, as its workspace and volumes"),
     KEY("deny_list", "Folders that it may not use.", TEXTS,
         .unsupported = "deny them under permissions, as in \"filesystem:path=secrets/*\""),
-    KEY("allowed_domains", "The only sites that it may fetch.", TEXTS,
-        .unsupported =
-            "allow them under permissions, as in \"fetch:url=https://example.com/*\"; others then ask"),
-    KEY("blocked_domains", "Sites that it may not fetch.", TEXTS,
-        .unsupported = "deny them under permissions, as in \"fetch:url=*example.com*\""),
+    KEY("allowed_domains", "The only sites that it may fetch, each with the names below it.", HOSTS,
+        .types = "fetch"),
+    KEY("blocked_domains", "Sites that it may not fetch, each with the names below it.", HOSTS,
+        .types = "fetch"),
     KEY("sandbox", "Tools are always kept apart; any key that is not listed is unsupported.",
         EITHER(FORM(FLAG), FORM(OBJECT(sandbox_keys), .others = &other_sandbox_key))),
     KEY("env_file", "", ANY, .retired = "list the variables under env, and give the file to --env-file"),

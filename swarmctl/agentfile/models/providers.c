@@ -36,6 +36,13 @@ json_t *provider_names(void) {
     return names;
 }
 
+bool provider_takes_key(const char *variable) {
+    EACH_MEMBER(table("presets"), name, preset)
+        if (json_array_has(jget(preset, "keys"), variable))
+            return true;
+    return false;
+}
+
 static const char *first_set(const Env *env, const json_t *variables) {
     EACH_ITEM(variables, variable)
         if (env_get(env, json_string_value(variable)))

@@ -7,6 +7,8 @@
 json_t *provider_names(void);
 /* What an alias such as "gemini" stands for; any other name as it is. Borrowed. */
 const char *provider_preset_name(const char *name);
+/* Whether a preset takes its key from this variable. */
+bool provider_takes_key(const char *variable);
 /* "provider/model" for `model: auto`. Borrowed. */
 const char *provider_auto_model(const Env *env);
 /* Other models to offer beside this resolved one, if it is on its provider's own servers; else NULL.

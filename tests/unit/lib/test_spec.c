@@ -20,7 +20,7 @@ static json_t *json_of(const char *text) {
 
 static const char whole_spec[] =
     "{'format': 1, 'name': 'a', 'callers': [{'kind': 'member', 'name': 'b', 'token': 't', 'stores': "
-    "['todo']}],"
+    "['todo']}], 'egress': {'asks': true, 'allow': [{'host': '*.a.test', 'port': 443}]},"
     " 'peers': {'b': {'url': 'u', 'token': 't'}}, 'agents': {}, 'former_models': [" MODEL(
         "old",
         "") "],"
@@ -45,6 +45,14 @@ static void a_spec_is_written_as_it_was_read(void **state) {
     AUTO(Spec) spec = spec_of(whole_spec);
     AUTO(json_t) written = rows_write(&spec_table, spec);
     assert_true(json_equal(written, spec->json));
+}
+
+static void a_spec_with_no_policy_allows_public_hosts(void **state) {
+    AUTO(json_t) json = json_of(whole_spec);
+    AUTO(Spec) spec = NULL;
+    json_object_del(json, "egress");
+    assert_ok(spec_read(json, &spec));
+    assert_int_equal(egress_policy_judge(&spec->egress, &(Destination){"b.test", 443}), EGRESS_PUBLIC);
 }
 
 static void absent_limits_have_their_defaults(void **state) {
@@ -122,7 +130,7 @@ static void the_manual_has_the_current_keys(void **state) {
         fail_msg("%s is out of date; run this test with UPDATE_DOCS=1", path);
 }
 
-UNIT_MAIN(TEST(a_spec_is_written_as_it_was_read), TEST(absent_limits_have_their_defaults),
+UNIT_MAIN(TEST(a_spec_is_written_as_it_was_read), TEST(a_spec_with_no_policy_allows_public_hosts), TEST(absent_limits_have_their_defaults),
           TEST(a_model_outlives_its_spec), TEST(only_a_front_door_may_lack_a_model),
           TEST(pinned_settings_hold_no_key), TEST(pinned_settings_replace_the_current_ones),
           TEST(a_principal_is_known_by_its_id), TEST(the_manual_has_the_current_keys))
