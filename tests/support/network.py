@@ -7,7 +7,8 @@
 
 Processes are started inside the namespace. Containers get there through their swarm's network, which is
 made beforehand with the namespace as its gateway. The name server answers at every address, so whichever one
-the machine's resolv.conf names leads to it.
+the machine's resolv.conf names leads to it. A swarmctl that drives containers stays outside, and is given a
+resolv.conf of its own.
 """
 
 import ctypes
@@ -88,7 +89,8 @@ class SwarmInside(Swarm):
             return ["nsenter", f"--net={self.net.path}", *command]
         if args[0] in ("up", "run"):
             self.net.attach(self)
-        return command
+        resolving = 'mount --bind "$0" /etc/resolv.conf && exec "$@"'
+        return ["unshare", "--mount", "sh", "-c", resolving, str(self.net.resolv_conf), *command]
 
     def connect(self):
         super().connect()
@@ -108,7 +110,7 @@ class Internet(ExitStack):
     def __init__(self, folder, runtime="process", env=None):
         super().__init__()
         self.folder, self.runtime, self.env = folder, runtime, env or {}
-        self.names, self.lookups = {}, []
+        self.names, self.lookups, self.resolv_conf = {}, [], folder / "resolv.conf"
         self._unused, self._numbers = {False: PUBLIC.hosts(), True: PRIVATE.hosts()}, itertools.count()
 
     def __enter__(self):
@@ -120,6 +122,11 @@ class Internet(ExitStack):
                 run("ip", "-batch", "-", input="link set lo up\nroute add local default dev lo\n")
             self.path = f"/proc/{os.getpid()}/fd/{self._fd}"
             self._serve_datagrams("0.0.0.0", 53, self._answer_query)
+            if self.runtime != "process":
+                address = ".".join(map(str, [127, *random.sample(range(1, 255), 3)]))
+                self._serve_datagrams(address, 53, self._answer_query)
+                self.folder.mkdir(parents=True, exist_ok=True)
+                self.resolv_conf.write_text(f"nameserver {address}\n")
             self.authority = Authority(self.folder / "authority")
             with self.on_host():
                 self.model = self.enter_context(ModelServer())
