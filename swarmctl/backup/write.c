@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
+#include "lib/spec/certificate.h"
 #include "lib/spec/journal.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/backup/backup.h"
@@ -61,6 +62,7 @@ static bool is_left_out(const Backup *backup, const char *path) {
     bool is_log = text_is(path, PART_JOURNAL "/" JOURNAL_FILE "-wal") ||
                   text_is(path, PART_FRONT "/" FRONT_STORE_FILE "-wal");
     return (backup->snapshot && is_log) || text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME) ||
+           text_after(path, PART_JOURNAL "/" EGRESS_AUTHORITY_NAME) ||
            text_after(path, PART_FRONT "/" FRONT_STORE_FORMER "/" SPEC_SEALED_NAME);
 }
 

@@ -2,7 +2,7 @@
  * from `down` until its journals are deleted. It holds no API key. */
 #pragma once
 
-#include "swarmctl/runtime/certificate.h"
+#include "lib/spec/certificate.h"
 #include "swarmctl/runtime/storage.h"
 #include "swarmctl/swarm/options.h"
 

@@ -8,7 +8,7 @@
 #include "lib/base/id.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
-#include "swarmctl/runtime/certificate.h"
+#include "lib/spec/certificate.h"
 
 const char *tls_authority(const Pool *pool) {
     return pool->tls ? pool->tls->authority.certificate : NULL;

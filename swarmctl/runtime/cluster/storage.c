@@ -12,8 +12,8 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/spec/certificate.h"
 #include "swarmctl/home/home.h"
-#include "swarmctl/runtime/certificate.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/cluster/service.h"
 #include "swarmctl/runtime/engine/engine.h"

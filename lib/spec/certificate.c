@@ -1,4 +1,4 @@
-#include "swarmctl/runtime/certificate.h"
+#include "lib/spec/certificate.h"
 
 #include <arpa/inet.h>
 #include <gnutls/x509.h>
@@ -6,7 +6,7 @@
 
 #include "lib/base/id.h"
 
-/* They last as long as the pool that holds them. The day of slack is for nodes whose clocks are behind. */
+/* They last as long as what holds them. The day of slack is for nodes whose clocks are behind. */
 enum { DAY_S = 86400, LIFE_DAYS = 3650, SERIAL_BYTES = 16 };
 
 ROW_TABLE(key_pair_table, KeyPair, "Key pair", ROW_TEXT(KeyPair, certificate, ""),
@@ -52,7 +52,8 @@ static int pair_begin(Pair *pair, const char *name, bool is_authority) {
                ?: gnutls_x509_crt_get_key_id(certificate, 0, key_id, &key_id_size)
                ?: gnutls_x509_crt_set_subject_key_id(certificate, key_id, key_id_size)
                ?: gnutls_x509_crt_set_basic_constraints(certificate, is_authority, is_authority ? 0 : -1)
-               ?: gnutls_x509_crt_set_key_usage(certificate, is_authority ? GNUTLS_KEY_KEY_CERT_SIGN : GNUTLS_KEY_DIGITAL_SIGNATURE);
+               ?: gnutls_x509_crt_set_key_usage(certificate, is_authority ? GNUTLS_KEY_KEY_CERT_SIGN : GNUTLS_KEY_DIGITAL_SIGNATURE)
+               ?: gnutls_x509_crt_set_key_purpose_oid(certificate, GNUTLS_KP_TLS_WWW_SERVER, false);
 }
 
 static int sign(const Pair *pair, const Pair *issuer) {
@@ -75,17 +76,19 @@ static Error *pair_export(const Pair *pair, int result, KeyPair *out) {
     return result ? error_new(ERR_FAILED, "make a certificate: %s", gnutls_strerror(result)) : NULL;
 }
 
-Error *certificate_new_authority(const char *swarm, KeyPair *out) {
+Error *certificate_new_authority(const char *owner, KeyPair *out) {
     AUTO_PAIR pair = {0};
-    AUTO(char) name = xformat("swarm %s", swarm);
+    AUTO(char) name = xformat("swarm %s", owner);
     return pair_export(&pair, pair_begin(&pair, name, true) ?: sign(&pair, &pair), out);
 }
 
 static int add_name(const Pair *pair, const char *name) {
-    struct in_addr address;
-    if (inet_pton(AF_INET, name, &address) == 1)
+    struct in6_addr address;
+    bool is_ipv6 = strchr(name, ':');
+    if (inet_pton(is_ipv6 ? AF_INET6 : AF_INET, name, &address) == 1)
         return gnutls_x509_crt_set_subject_alt_name(pair->certificate, GNUTLS_SAN_IPADDRESS, &address,
-                                                    sizeof address, GNUTLS_FSAN_APPEND);
+                                                    is_ipv6 ? sizeof address : sizeof(struct in_addr),
+                                                    GNUTLS_FSAN_APPEND);
     return gnutls_x509_crt_set_subject_alt_name(pair->certificate, GNUTLS_SAN_DNSNAME, name, strlen(name),
                                                 GNUTLS_FSAN_APPEND);
 }
@@ -93,10 +96,15 @@ static int add_name(const Pair *pair, const char *name) {
 Error *certificate_issue(const KeyPair *authority, const TextList *names, KeyPair *out) {
     AUTO_PAIR issuer = {0};
     AUTO_PAIR pair = {0};
-    int result = pair_import(&issuer, authority)
-                     ?: pair_begin(&pair, names->items[0], false)
-                     ?: gnutls_x509_crt_set_key_purpose_oid(pair.certificate, GNUTLS_KP_TLS_WWW_SERVER, false);
+    int result = pair_import(&issuer, authority) ?: pair_begin(&pair, names->items[0], false);
     EACH_OF(*names, name)
         result = result ?: add_name(&pair, *name);
     return pair_export(&pair, result ?: sign(&pair, &issuer), out);
+}
+
+Error *certificate_check(const KeyPair *pem) {
+    AUTO_PAIR pair = {0};
+    int result = pair_import(&pair, pem);
+    return result ? error_new(ERR_INVALID, "read a certificate and its key: %s", gnutls_strerror(result))
+                  : NULL;
 }
