@@ -6,7 +6,7 @@ MAKEFLAGS += --no-print-directory
 JOBS := -j$(shell nproc)
 
 COMMON_PACKAGES := gnutls libcurl jansson libsystemd libsodium libpcre2-8 libzip yaml-0.1
-AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo libzstd
+AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo libzstd zlib
 SWARMCTL_PACKAGES := libarchive libedit
 libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 

@@ -1,6 +1,8 @@
 #include "agentd/egress/egress.h"
 
+#include "agentd/egress/authority.h"
 #include "agentd/egress/dial.h"
+#include "agentd/egress/forward.h"
 #include "agentd/egress/resolver.h"
 
 typedef struct {
@@ -11,16 +13,22 @@ typedef struct {
 
 static void work_clear(void *self) {
     Work *work = self;
+    forwarder_free(work->egress.forwarder);
+    authority_free(work->egress.authority);
     resolver_free(work->egress.resolver);
     spec_release((Spec *)work->egress.spec);
     op_finish(work->closing, NULL, NULL);
 }
 
-Egress *egress_new(const Spec *spec, Overseer overseer, int api_port) {
+Egress *egress_new(const Spec *spec, Overseer overseer, int api_port, const char *state_dir) {
     static const OpType type = {.size = sizeof(Work), .clear = work_clear};
     Work *work = op_new(&type, DETACHED);
-    work->egress =
-        (Egress){.spec = spec_keep(spec), .overseer = overseer, .api_port = api_port, .work = &work->op, .resolver = resolver_new()};
+    work->egress = (Egress){.spec = spec_keep(spec),
+                            .overseer = overseer,
+                            .api_port = api_port,
+                            .work = &work->op,
+                            .resolver = resolver_new(),
+                            .authority = authority_open(state_dir)};
     return &work->egress;
 }
 
@@ -49,4 +57,8 @@ const EgressPolicy *egress_policy(const Egress *egress) {
 
 const Overseer *egress_overseer(const Egress *egress) {
     return &egress->overseer;
+}
+
+const char *egress_authority_pem(const Egress *egress) {
+    return authority_certificate(egress->authority);
 }

@@ -24,10 +24,13 @@ struct Egress {
     Tunnels tunnels;
     LIST_HEAD(, Dial) dials;
     struct Resolver *resolver;
+    struct Authority *authority;
+    struct Forwarder *forwarder; /* NULL until it is needed */
 };
 
-/* `api_port` is where the daemon itself listens, which tools never reach. */
-Egress *egress_new(const Spec *spec, Overseer overseer, int api_port);
+/* `api_port` is where the daemon itself listens, which tools never reach. The certificate authority is kept
+ * in `state_dir`. */
+Egress *egress_new(const Spec *spec, Overseer overseer, int api_port, const char *state_dir);
 /* Puts `spec` in force, and closes the connections that it no longer allows. Accepts a NULL `egress`. */
 void egress_apply(Egress *egress, const Spec *spec);
 /* Closes the connections of the call with this token that only a person's answer allowed. */
@@ -37,6 +40,8 @@ Op *egress_close_start(Egress *egress, Then then);
 
 const EgressPolicy *egress_policy(const Egress *egress);
 const Overseer *egress_overseer(const Egress *egress);
+/* The certificate that tools must trust, to reach a host that gets a credential. Borrowed. */
+const char *egress_authority_pem(const Egress *egress);
 
 /* Serves a tool's connection until it ends. Takes `fd`, which does not block. The client speaks the
  * HTTP proxy protocol. One too many is refused at once. */

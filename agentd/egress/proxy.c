@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "agentd/egress/dial.h"
+#include "agentd/egress/forward.h"
 #include "agentd/egress/request_head.h"
 #include "lib/base/memory_cap.h"
 #include "lib/base/sequence.h"
@@ -128,7 +129,9 @@ static Op *forward_other_method(void *self) {
     Client *client = self;
     if (client->head.kind == HEAD_CONNECT)
         return NULL;
-    return sequence_end(self, error_new(ERR_INVALID, "only CONNECT is served"), NULL);
+    client->is_answered = true;
+    return egress_forward_start(client->egress, &client->fd, &client->origin, NULL,
+                                THEN(&client->sequence, op_forward));
 }
 
 static void client_left(uint32_t events, void *user) {
@@ -162,6 +165,18 @@ static Op *find_route(void *self) {
                     error_new(ERR_TIMEOUT, "the look-up of %s took too long", client->dial.destination.host));
 }
 
+/* That gives the descriptor back if the client turns out to speak neither TLS nor HTTP. */
+static Op *forward_if_credential_host(void *self) {
+    Client *client = self;
+    CredentialList credentials =
+        egress_policy_credentials(egress_policy(client->egress), &client->head.destination);
+    free(credentials.items);
+    if (!credentials.count)
+        return NULL;
+    answer(client);
+    return egress_forward_start(client->egress, &client->fd, &client->origin, &client->dial, NEXT(self));
+}
+
 static Op *connect_to_server(void *self) {
     Client *client = self;
     if (client->fd < 0)
@@ -189,7 +204,8 @@ static void client_clear(void *self) {
     client->egress->client_count--;
 }
 
-/* Tools get a part of the descriptors and of the memory, so that the daemon's own work always has the rest. */
+/* Tools get a part of the descriptors and of the memory, so that the daemon's own work always has the rest.
+ */
 static Error *check_room(const Egress *egress) {
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
@@ -207,8 +223,14 @@ static Error *check_room(const Egress *egress) {
 }
 
 void egress_serve(Egress *egress, int fd, const Origin *origin) {
-    static Step *const steps[] = {read_head,         forward_other_method, decide, find_route,
-                                  connect_to_server, join_both,            NULL};
+    static Step *const steps[] = {read_head,
+                                  forward_other_method,
+                                  decide,
+                                  find_route,
+                                  forward_if_credential_host,
+                                  connect_to_server,
+                                  join_both,
+                                  NULL};
     AUTO(Error) no_room = check_room(egress);
     if (no_room) {
         send_refusal(fd, no_room);

@@ -1,6 +1,6 @@
 #include "lib/net/a2a.h"
 
-#include <sodium.h>
+#include "lib/base/base64.h"
 
 /* Each row has 1.0's name, then 0.3's. */
 static const char *const methods[][2] = {
@@ -85,12 +85,10 @@ bool a2a_part_is_file(const json_t *part) {
 }
 
 static bool add_decoded(Buf *text, const char *base64) {
-    size_t size = strlen(base64), length;
-    AUTO(char) bytes = xmalloc(size + 1);
-    if (sodium_base642bin((unsigned char *)bytes, size, base64, size, "\r\n", &length, NULL,
-                          sodium_base64_VARIANT_ORIGINAL))
+    AUTO_BUF bytes = {0};
+    if (!base64_add_decoded(&bytes, base64))
         return false;
-    text_add_repaired(text, bytes, length);
+    text_add_repaired(text, buf_text(&bytes), bytes.length);
     return true;
 }
 

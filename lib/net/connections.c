@@ -19,7 +19,7 @@ enum {
 };
 
 static struct {
-    struct MHD_Daemon *daemon;
+    HttpServer *server;
     int listener;
     size_t count, max_count, max_unauthenticated;
     TAILQ_HEAD(, Connection) idle; /* the longest first */
@@ -70,17 +70,14 @@ static bool accept_some(void) {
                 log_too_many();
             return accepted;
         }
-        struct sockaddr_storage address;
-        socklen_t length = sizeof address;
-        int fd = accept4(all.listener, (struct sockaddr *)&address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(all.listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
             bool is_exhausted = errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
             if (is_exhausted)
                 error_free(descriptors_check());
             return accepted || !is_exhausted;
         }
-        MHD_add_connection(all.daemon, fd, (struct sockaddr *)&address, length); /* closes it on failure */
-        http_server_wake();
+        http_server_add(all.server, fd, NULL);
     }
     return true;
 }
@@ -90,10 +87,10 @@ static void accept_waiting(uint32_t events, void *unused) {
         wait_for_room();
 }
 
-void connections_listen(int listener, struct MHD_Daemon *daemon, unsigned descriptors) {
+void connections_listen(int listener, HttpServer *server, unsigned descriptors) {
     fcntl(listener, F_SETFL, O_NONBLOCK);
     all.listener = listener;
-    all.daemon = daemon;
+    all.server = server;
     all.max_unauthenticated = MIN(descriptors / 8, MAX_UNAUTHENTICATED);
     /* Every waiting run may hold a caller's connection and a model's. */
     all.max_count = descriptors / 2 + all.max_unauthenticated;

@@ -2,8 +2,7 @@
  * idle is closed; if all are busy, the new one waits in the listener's backlog until there is. */
 #pragma once
 
-#include <microhttpd.h>
-
+#include "lib/net/http_server.h"
 #include "lib/net/unauthenticated.h"
 
 typedef struct Connection {
@@ -13,8 +12,8 @@ typedef struct Connection {
     uint64_t idle_since_ms;       /* 0 unless it is between two requests */
 } Connection;
 
-/* Takes `listener`, and hands what it accepts to `daemon`. `descriptors` is the process's limit. */
-void connections_listen(int listener, struct MHD_Daemon *daemon, unsigned descriptors);
+/* Takes `listener`, and hands what it accepts to `server`. `descriptors` is the process's limit. */
+void connections_listen(int listener, HttpServer *server, unsigned descriptors);
 /* Closes the listener. */
 void connections_stop(void);
 

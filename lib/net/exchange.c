@@ -3,7 +3,7 @@
 
 #include <poll.h>
 
-enum { HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024 };
+enum { HEARTBEAT_MS = 15000, STREAM_BLOCK = 16 * 1024, PASSED_BLOCK = 64 * 1024 };
 
 Op *exchange_op(Exchange *exchange) {
     return &exchange->op;
@@ -45,6 +45,19 @@ const char *exchange_target(const Exchange *exchange) {
     return exchange->target;
 }
 
+static enum MHD_Result add_header(void *headers, enum MHD_ValueKind kind, const char *name,
+                                  const char *value) {
+    headers_add(headers, name, value ?: "");
+    return MHD_YES;
+}
+
+Headers exchange_headers(const Exchange *exchange) {
+    Headers headers = {0};
+    if (exchange->connection)
+        MHD_get_connection_values(exchange->connection, MHD_HEADER_KIND, add_header, &headers);
+    return headers;
+}
+
 Buf *exchange_body(Exchange *exchange) {
     return &exchange->body;
 }
@@ -59,7 +72,7 @@ void exchange_wake(Exchange *exchange) {
         return;
     exchange->suspended = false;
     MHD_resume_connection(exchange->connection);
-    http_server_wake(); /* resuming does not wake the epoll descriptor */
+    http_server_wake(exchange->server); /* resuming does not wake the epoll descriptor */
 }
 
 void exchange_abort(Exchange *exchange) {
@@ -99,6 +112,12 @@ static bool can_reply(const Exchange *exchange) {
     return exchange->connection && !exchange->response;
 }
 
+static void set_response(Exchange *exchange, int status, struct MHD_Response *response) {
+    exchange->status = status;
+    exchange->response = response;
+    exchange_wake(exchange);
+}
+
 static void respond(Exchange *exchange, int status, const char *content_type, struct MHD_Response *response) {
     MHD_add_response_header(response, "Content-Type", content_type);
     EACH_MEMBER(exchange->headers, name, value)
@@ -106,9 +125,7 @@ static void respond(Exchange *exchange, int status, const char *content_type, st
     bool is_worth_retry = status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE;
     if (is_worth_retry && !MHD_get_response_header(response, "Retry-After"))
         MHD_add_response_header(response, "Retry-After", "1");
-    exchange->status = status;
-    exchange->response = response;
-    exchange_wake(exchange);
+    set_response(exchange, status, response);
 }
 
 void exchange_reply(Exchange *exchange, int status, const char *content_type, Buf *body) {
@@ -206,4 +223,24 @@ void exchange_stream_now(Exchange *exchange, int status, const char *content_typ
     }
     exchange_add_header(exchange, "Cache-Control", "no-store");
     exchange_reply(exchange, status, content_type, &exchange->stream.pending);
+}
+
+void exchange_pass_on(Exchange *exchange, int status, const Headers *headers, int64_t length,
+                      ExchangePull *pull, void *user) {
+    if (!can_reply(exchange))
+        return;
+    exchange->stream.pull = pull;
+    exchange->stream.user = user;
+    struct MHD_Response *response = MHD_create_response_from_callback(
+        length < 0 ? MHD_SIZE_UNKNOWN : (uint64_t)length,
+        length < 0 ? STREAM_BLOCK : (size_t)MIN(length + 1, PASSED_BLOCK), stream_wanted, exchange, NULL);
+    for (size_t i = 0; i < headers->count; i++) {
+        const Header *header = &headers->items[i];
+        MHD_add_response_header(response, header->name,
+                                *header->value ? header->value : " "); /* it takes no empty one */
+    }
+    /* Where a reply has no body, the library would still write the chunk that ends one. */
+    if (length < 0 && (text_is(exchange->method, "HEAD") || status == MHD_HTTP_NOT_MODIFIED))
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
+    set_response(exchange, status, response);
 }

@@ -1,7 +1,7 @@
 /* An HTTP server on the loop. */
 #pragma once
 
-#include "lib/base/base.h"
+#include "lib/net/headers.h"
 
 /* One request and its reply. It starts with an Op, which ends when the reply has been sent or the client has
  * gone: work started under it is cancelled then, and the Exchange outlives that work. */
@@ -23,11 +23,21 @@ MUST_USE Error *http_listen(const char *address, int *fd);
  * none of `names` gets the public one. */
 MUST_USE Error *http_use_tls(const json_t *tls);
 bool http_serves_tls(void);
-/* Takes `fd`, and gives `user` to admit(). A process has one server at a time. */
+/* Takes `fd`, and gives `user` to admit(). A process listens with one server at a time. */
 MUST_USE Error *http_serve(int fd, const HttpService *service, void *user);
 void http_set_body_limit(size_t bytes);
 /* Drops every connection; their Ops end on the next turns of the loop. */
 void http_serve_stop(void);
+
+/* A further server, for connections that someone else has accepted and answers for. Its service must defer
+ * every body, and needs neither exchange_vouch() nor exchange_watch_hangup(). */
+typedef struct HttpServer HttpServer;
+MUST_USE Error *http_server_new(const HttpService *service, bool is_tls, HttpServer **out);
+/* Once its connections have ended. Accepts NULL. */
+void http_server_free(HttpServer *server);
+/* Takes `fd`, and serves it until either side closes it. admit() gets the Then's `user`. A TLS server needs
+ * a `certificate` and `key` in PEM, which are copied. */
+Op *http_server_adopt_start(HttpServer *server, int fd, const char *certificate, const char *key, Then then);
 
 Op *exchange_op(Exchange *exchange);
 /* `state_size` zeroed bytes for the service. */
@@ -40,6 +50,8 @@ const char *exchange_method(const Exchange *exchange);
 const char *exchange_path(const Exchange *exchange);
 /* The path and query as they were sent. */
 const char *exchange_target(const Exchange *exchange);
+/* All of the request's. The caller clears them. */
+Headers exchange_headers(const Exchange *exchange);
 Buf *exchange_body(Exchange *exchange);
 /* Sets the memory that is kept free for parsing the body, which starts at twice its size. Fails if that does
  * not fit under the process's cap. Set it to 0 once the body is parsed. */
@@ -83,6 +95,10 @@ void exchange_stream(Exchange *exchange, int status, const char *content_type, E
  */
 void exchange_stream_now(Exchange *exchange, int status, const char *content_type, ExchangePull *pull,
                          void *user);
+/* Streams another server's reply, with these headers and no others but the date and the framing. `length` is
+ * -1 if it is not known. A reply that can have no body, as to HEAD, is never pulled. */
+void exchange_pass_on(Exchange *exchange, int status, const Headers *headers, int64_t length,
+                      ExchangePull *pull, void *user);
 void exchange_wake(Exchange *exchange);
 /* Ends a stream so that the client sees it broken, not complete. */
 void exchange_abort(Exchange *exchange);

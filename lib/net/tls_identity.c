@@ -11,8 +11,7 @@ typedef struct {
 static Identity within_swarm, for_public;
 static json_t *swarm_names;
 
-static gnutls_datum_t datum_of(const json_t *pair, const char *key) {
-    const char *text = jstr_or(pair, key, "");
+static gnutls_datum_t datum_of(const char *text) {
     return (gnutls_datum_t){(unsigned char *)text, (unsigned)strlen(text)};
 }
 
@@ -28,7 +27,8 @@ static int check_pair(const gnutls_datum_t *certificate, const gnutls_datum_t *k
 }
 
 static Error *load(Identity *identity, const json_t *pair) {
-    gnutls_datum_t certificate = datum_of(pair, "certificate"), key = datum_of(pair, "key");
+    gnutls_datum_t certificate = datum_of(jstr_or(pair, "certificate", ""));
+    gnutls_datum_t key = datum_of(jstr_or(pair, "key", ""));
     identity->length = MAX_CHAIN;
     int result = check_pair(&certificate, &key);
     if (result >= 0)
@@ -63,4 +63,21 @@ int tls_identity_choose(gnutls_session_t session, const gnutls_datum_t *authorit
     *length = identity->length;
     *key = identity->key;
     return 0;
+}
+
+int tls_identity_refuse(gnutls_session_t session, const gnutls_datum_t *authorities, int authority_count,
+                        const gnutls_pk_algorithm_t *algorithms, int algorithm_count, gnutls_pcert_st **chain,
+                        unsigned *length, gnutls_privkey_t *key) {
+    return -1;
+}
+
+Error *tls_identity_new(const char *certificate, const char *key, gnutls_certificate_credentials_t *out) {
+    gnutls_datum_t certificate_pem = datum_of(certificate), key_pem = datum_of(key);
+    int result = gnutls_certificate_allocate_credentials(out);
+    if (result >= 0) {
+        gnutls_certificate_set_flags(*out,
+                                     GNUTLS_CERTIFICATE_SKIP_KEY_CERT_MATCH); /* it takes a millisecond */
+        result = gnutls_certificate_set_x509_key_mem(*out, &certificate_pem, &key_pem, GNUTLS_X509_FMT_PEM);
+    }
+    return result < 0 ? error_new(ERR_FAILED, "load a TLS certificate: %s", gnutls_strerror(result)) : NULL;
 }
