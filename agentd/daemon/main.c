@@ -7,6 +7,7 @@
 #include "agentd/front/server.h"
 #include "agentd/model/client.h"
 #include "agentd/run/admission.h"
+#include "agentd/run/network.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/resume.h"
 #include "agentd/store/pruning.h"
@@ -36,6 +37,7 @@ static void stop(Agent *agent, Server *server) {
     AWAIT_AT_MOST(LAST_EXPORT_MS, telemetry_close_start(agent, AWAITED));
     AWAIT_AT_MOST(CLOSE_TOOLS_MS, agent_close_start(agent, AWAITED));
     AWAIT_AT_MOST(STOP_TOOL_HOST_MS, links_close_start(AWAITED));
+    AWAIT_AT_MOST(CLOSE_TOOLS_MS, network_close_start(agent, AWAITED));
     server_free(server);
     telemetry_free(agent);
     store_close(MOVE(agent->store));

@@ -10,6 +10,7 @@
 #include "agentd/run/calls.h"
 #include "agentd/run/child.h"
 #include "agentd/run/clock.h"
+#include "agentd/run/network.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
@@ -207,6 +208,8 @@ static void work(Run *run) {
         !crash_is_on_disk(run) || !thread_take_turn(run))
         return;
     announce_questions(run);
+    if (!state->calls_left && state_awaits_host(state)) /* a hook or a background job has asked */
+        return;
     if (reply && reply->error)
         run_stop(run, error_code(error_new(ERR_FAILED, "%s", reply->error_message),
                                  reply_error_code(reply->error)));
@@ -226,6 +229,7 @@ void run_advance(void *user) {
     Run *run = user;
     const RunState *state = &run->state;
     waiting_advance(run);
+    network_advance(run);
     if (!state->end && state->stop)
         finish_stopping(run);
     else if (!state->end)

@@ -2,6 +2,7 @@
 
 #include "agentd/model/client.h"
 #include "agentd/run/activity.h"
+#include "agentd/run/network.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/rate_limit.h"
 #include "agentd/toolhost/link.h"
@@ -18,6 +19,7 @@ Agent *agent_new(const char *name) {
 void agent_free(Agent *agent) {
     if (!agent)
         return;
+    network_free(agent);
     threads_free(agent->threads);
     model_client_free(agent->models);
     map_clear(&agent->runs.by_trace);
@@ -36,8 +38,9 @@ void agent_apply(Agent *agent, const Spec *spec, const char *chosen_model) {
     AUTO(Config) previous = agent->config;
     AUTO(Spec) previous_spec = (Spec *)agent->spec;
     AUTO(Settings) previous_settings = (Settings *)agent->settings;
-    agent->config = config_new(agent, spec, chosen_model);
     agent->spec = spec_keep(spec);
+    network_apply(agent); /* a toolset may connect as it opens */
+    agent->config = config_new(agent, spec, chosen_model);
     agent->settings = settings_keep(agent->config->effective);
     agent->specs_applied++;
     gates_set_rate_limit(&agent->models->gates, agent->settings->rate_limit);

@@ -70,6 +70,7 @@ struct Agent {
     struct Store *store;
     struct ModelClient *models;
     struct Threads *threads;
+    struct Network *network; /* NULL until a tool may connect */
 
     /* These belong to higher layers, which set and free them. Each may be NULL. */
     struct Telemetry *telemetry;

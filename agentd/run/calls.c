@@ -8,6 +8,7 @@
 
 #include "agentd/run/agent.h"
 #include "agentd/run/budget.h"
+#include "agentd/run/network.h"
 #include "agentd/run/question.h"
 #include "agentd/run/stage.h"
 #include "agentd/run/turn.h"
@@ -28,6 +29,7 @@ typedef struct {
     size_t started_index; /* of its `call_started` record, if this process wrote it */
     unsigned questions;
     Op *op;
+    NetworkOwner *network_owner; /* while it runs, if it may connect */
     ToolResult result;
 } Slot;
 
@@ -77,6 +79,19 @@ static const CallState *state_of(const Slot *slot) {
     return &slot->call.run->state.call_states[slot->index];
 }
 
+NetworkOwner *call_network_owner(const ToolCall *call) {
+    Slot *slot = (Slot *)call;
+    if (!slot->network_owner) {
+        slot->network_owner = network_owner_of_run(call->run, state_of(slot)->part->name, call->id);
+        network_owner_set_work(slot->network_owner, slot->op);
+    }
+    return slot->network_owner;
+}
+
+const char *call_network_token(const ToolCall *call) {
+    return network_owner_token(call_network_owner(call));
+}
+
 static StageSite site_of(const Slot *slot, StagePoint point) {
     return (StageSite){point, state_of(slot)->id};
 }
@@ -105,6 +120,7 @@ static void end_call(Slot *slot, CallRecord result) {
         log_info(run->trace_id, "tool %s %s", state_of(slot)->part->name, result.failed ? "failed" : "done");
     questions_withdraw(run, slot->index);
     AUTO(json_t) text = json_share(result.text);
+    network_add_notes(run, state_of(slot), &text);
     add_notes(slot, BEFORE_CALL, &text);
     add_notes(slot, AFTER_CALL, &text);
     result.text = text;
@@ -120,10 +136,10 @@ static void fail_call(Slot *slot, Error *err) {
     error_free(err);
 }
 
-/* If stages come between a call's result and its end, the result is recorded first. */
+/* If stages or a question about a host come between a call's result and its end, the result is recorded first. */
 static void take_result(Slot *slot, CallRecord result) {
     Run *run = slot->call.run;
-    if (!stages_apply(&(StageContext){.run = run, .site.point = AFTER_CALL, .names = slot->checked.names})) {
+    if (!state_awaits_host(&run->state) && !stages_apply(&(StageContext){.run = run, .site.point = AFTER_CALL, .names = slot->checked.names})) {
         end_call(slot, result);
         return;
     }
@@ -136,6 +152,7 @@ static void call_done(Error *err, json_t *nothing, void *user) {
     Slot *slot = user;
     AUTO(json_t) text = MOVE(slot->result.text);
     slot->op = NULL;
+    network_owner_end(MOVE(slot->network_owner));
     if (err)
         fail_call(slot, error_new(ERR_CANCELLED,
                                   "the run was stopped during this call, so its outcome is unknown"));
@@ -155,6 +172,11 @@ static void launch(Slot *slot) {
     };
     slot->op =
         checked_call_start(&slot->checked, &slot->call, &slot->result, (Then){&run->op, call_done, slot});
+    NetworkOwner *server = slot->checked.toolset->network_owner;
+    if (server)
+        network_owner_serve(server, call_network_owner(&slot->call));
+    if (slot->network_owner)
+        network_owner_set_work(slot->network_owner, slot->op);
 }
 
 static bool was_interrupted(const Slot *slot) {
@@ -342,10 +364,12 @@ static void advance_call(Slot *slot, bool any_before, bool ordered_before) {
 void calls_advance(Run *run) {
     Round *round = round_of(run);
     bool any_before = false, ordered_before = false;
+    /* A call that is over ends only after the answer, so that its result can tell the model to try again. */
+    bool awaits_host = state_awaits_host(&run->state);
     for (Slot *slot = round->slots; slot < round->slots + round->count && !run->state.stop; slot++) {
-        if (state_of(slot)->phase == CALL_RETURNED)
+        if (state_of(slot)->phase == CALL_RETURNED && !awaits_host)
             advance_returned_call(slot);
-        else if (state_of(slot)->phase != CALL_ENDED)
+        else if (state_of(slot)->phase < CALL_RETURNED && !(awaits_host && was_interrupted(slot)))
             advance_call(slot, any_before, ordered_before);
         if (state_of(slot)->phase == CALL_ENDED)
             continue;

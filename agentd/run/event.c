@@ -27,6 +27,7 @@ static const char *const names[] = {
     [EVENT_ANSWER] = "answer",
     [EVENT_ALLOWANCE] = "allowance",
     [EVENT_NOTICE] = "notice",
+    [EVENT_HOST] = "host",
     [EVENT_DISCARD] = "discard",
 };
 
@@ -123,6 +124,13 @@ static void read_custom(Event *event, const json_t *value) {
         event->notice.message = jstr(value, "message");
         event->notice.remedy = jstr(value, "remedy");
         break;
+    case EVENT_HOST:
+        event->host = (HostRecord){.source = jstr(value, "source"),
+                                   .call_id = jstr(value, "toolCallId"),
+                                   .host = jstr(value, "host"),
+                                   .port = jint(value, "port"),
+                                   .verdict = jstr(value, "verdict")};
+        break;
     default:
         event->message.id = jstr_or(value, "messageId", "");
     }
@@ -215,6 +223,13 @@ static json_t *custom_value(const Event *event) {
         put_text(value, "code", event->notice.code);
         put_text(value, "message", event->notice.message);
         put_text(value, "remedy", event->notice.remedy);
+        break;
+    case EVENT_HOST:
+        put_text(value, "host", event->host.host);
+        jset(value, "port", event->host.host ? json_integer(event->host.port) : NULL);
+        put_text(value, "verdict", event->host.verdict);
+        put_text(value, "source", event->host.source);
+        put_text(value, "toolCallId", event->host.call_id);
         break;
     default:
         put_text(value, "messageId", event->message.id);

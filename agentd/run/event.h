@@ -31,6 +31,7 @@ typedef enum {
     EVENT_ANSWER,
     EVENT_ALLOWANCE,
     EVENT_NOTICE,
+    EVENT_HOST,
     EVENT_DISCARD,
 } EventType;
 
@@ -92,6 +93,7 @@ typedef struct {
         } stage;
         Question question;
         Answer answer; /* only `id`, `by` and `approve` */
+        HostRecord host; /* without its `refusal`, which is a notice of its own, or `gave_up` */
         size_t allowance_index;
         struct {
             const char *code, *message, *remedy;

@@ -88,6 +88,15 @@ static void give_stage(const Source *from, const StageRecord *stage) {
                                   .duration_ms = stage->duration_ms}});
 }
 
+static void give_host(const Source *from, const HostRecord *host) {
+    const Error *refusal = host->refusal;
+    give(from, &(Event){.type = EVENT_HOST, .host = *host});
+    if (!refusal)
+        return;
+    AUTO(char) message = xformat("%s: %s; %s", host->source ?: "", refusal->message, refusal->remedy ?: "");
+    give_notice(from, refusal->code, message);
+}
+
 static void give_step_start(const Source *from, const ChildStart *child) {
     if (child->trace_id && child->agent)
         give(from, &(Event){.type = EVENT_STEP_STARTED,
@@ -162,6 +171,9 @@ void events_visit(const RunState *state, const Record *record, EventVisit *visit
         break;
     case RECORD_ALLOWANCE:
         give(from, &(Event){.type = EVENT_ALLOWANCE, .allowance_index = record->allowance_index});
+        break;
+    case RECORD_HOST:
+        give_host(from, &record->host);
         break;
     case RECORD_NOTICE:
         give_notice(from, record->notice.code, record->notice.message);

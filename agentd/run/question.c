@@ -1,5 +1,6 @@
-/* A key is asked at most once, and gets at most one `answer` record: a person's, or a withdrawal if its call
- * ends first. A run settles only its own questions, though it also shows those of the runs below it.
+/* A question gets at most one `answer` record: a person's, or a withdrawal if its call ends first. Its key
+ * is not asked again, but for a host's after a withdrawal.
+ * A run settles only its own questions, though it also shows those of the runs below it.
  * `notify_url` hears of a question only once that is on disk. */
 #include "agentd/run/question.h"
 
@@ -65,11 +66,11 @@ static void notify(Run *run, const char *url, const Question *question, size_t r
     run_wait_start(run, run_has_synced, &notification->record_index, THEN(notification, post_notification));
 }
 
-/* `details` is {message, schema?}, or NULL for an approval. */
-static void ask(Run *run, const char *key, const char *tool, const json_t *arguments, const json_t *details) {
+/* `details` is {message, schema?, host?}, or NULL. */
+static void ask(Run *run, const char *key, const char *kind, const char *tool, const json_t *arguments, const json_t *details) {
     AUTO(char) id = xformat("%s-%zu", run->trace_id, run->state.record_count);
     AUTO(json_t) json =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:O}", "id", id, "kind", details ? "input" : "approval", "agent",
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:O}", "id", id, "kind", kind, "agent",
                   run->state.agent, "trace_id", run->trace_id, "tool", tool, "arguments", arguments);
     json_object_update_missing(json, (json_t *)details);
     AUTO(json_t) shown = redact_json(json);
@@ -92,7 +93,32 @@ const OwnQuestion *question_find_approval(const Run *run, size_t call) {
 
 void question_ask_approval(Run *run, size_t call, const char *tool, const json_t *arguments) {
     AUTO(char) key = key_of(run, call, 0);
-    ask(run, key, tool, arguments, NULL);
+    ask(run, key, "approval", tool, arguments, NULL);
+}
+
+/* The key of a question about a host, and the name of its grant. No tool's name has a space. */
+static char *key_of_host(const char *host) {
+    return xformat("host %s", host);
+}
+
+const OwnQuestion *question_find_host(const Run *run, const char *host) {
+    AUTO(char) key = key_of_host(host);
+    return find(run, key);
+}
+
+void question_ask_host(Run *run, const Destination *destination, const char *source) {
+    AUTO(char) key = key_of_host(destination->host);
+    AUTO(json_t) arguments = json_pack("{s:s, s:i}", "host", destination->host, "port", destination->port);
+    AUTO(json_t) details =
+        json_pack("{s:s, s:o}", "host", destination->host, "message",
+                  json_textf("%s tried %s, which the network policy does not list.", source,
+                             destination_text(destination).text));
+    ask(run, key, "approval", "network", arguments, details);
+}
+
+Op *question_host_grant_start(Agent *agent, const char *scope, const char *host, Then then) {
+    AUTO(char) key = key_of_host(host);
+    return store_grant_find_start(agent->store, scope, key, then);
 }
 
 Error *question_refusal(const Answer *answer, const char *what) {
@@ -134,7 +160,7 @@ Op *question_ask_start(const ToolCall *call, const json_t *question, Then then) 
     Run *run = wait->run = call->run;
     wait->key = key_of(run, call_index(call), call_count_question(call));
     if (!op_stopped(&wait->op) && !find(run, wait->key))
-        ask(run, wait->key, run->state.call_states[call_index(call)].part->name, call->arguments, question);
+        ask(run, wait->key, "input", run->state.call_states[call_index(call)].part->name, call->arguments, question);
     run_wait_start(run, is_answered, wait->key, THEN(wait, answered));
     return &wait->op;
 }
@@ -151,7 +177,7 @@ void question_ask_for(Run *run, const Child *child, const char *key, const char 
         return;
     AUTO(json_t) arguments = json_object();
     AUTO(json_t) details = json_pack("{s:o}", "message", json_text(message));
-    ask(run, key, child->agent, arguments, details);
+    ask(run, key, "input", child->agent, arguments, details);
 }
 
 void question_withdraw(Run *run, const char *key) {
@@ -179,12 +205,17 @@ Op *question_grant_start(const Run *run, const char *tool, Then then) {
     return store_grant_find_start(run->agent->store, scope, tool, then);
 }
 
+/* What "always" approves: a host, or a tool. */
+static const char *grant_of(const OwnQuestion *own) {
+    return own->asked->question.host ? own->asked->key : own->asked->question.tool;
+}
+
 /* The answer also settles the run's other open approvals of that tool. */
-static void approve_always(Run *run, const char *tool, Answer answer) {
+static void approve_always(Run *run, const char *grant, Answer answer) {
     AUTO(char) scope = scope_of(run);
-    store_grant_add(run->agent->store, scope, tool, run->number);
+    store_grant_add(run->agent->store, scope, grant, run->number);
     EACH_ENTRY(OwnQuestion, &run->state.own_questions, own)
-        if (!own->answer && own->asked->question.is_approval && text_is(own->asked->question.tool, tool))
+        if (!own->answer && own->asked->question.is_approval && text_is(grant_of(own), grant))
             record_answer(run, own, answer);
 }
 
@@ -230,7 +261,7 @@ Error *question_settle(Run *run, const char *id, const json_t *reply, const char
         return err;
     log_info(run->trace_id, "question %s %s by %s", id, answer.approve ? "answered" : "refused", by);
     if (always)
-        approve_always(run, own->asked->question.tool, answer);
+        approve_always(run, grant_of(own), answer);
     else
         record_answer(run, own, answer);
     return NULL;

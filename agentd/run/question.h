@@ -1,9 +1,10 @@
-/* Questions for a person: approvals of tool calls, and requests for input. Each has a key that is the same
+/* Questions for a person: approvals of tool calls and of hosts, and requests for input. Each has a key that is the same
  * when its call is run again after a crash, so that the call finds what it asked before. */
 #pragma once
 
 #include "agentd/run/state.h"
 #include "agentd/toolbox/toolset.h"
+#include "lib/net/destination.h"
 
 /* Puts {message, schema?} to whoever watches the top run and waits, across restarts if the tool is run again.
  * Gives their answer, any JSON value; ERR_FORBIDDEN if they decline. */
@@ -18,6 +19,14 @@ void question_ask_for(Run *run, const Child *child, const char *key, const char 
 /* NULL unless it was asked and is settled. */
 const Answer *question_find_answer(const Run *run, const char *key);
 void question_withdraw(Run *run, const char *key);
+
+/* For network_question.c. `source` is what tried to connect. */
+
+/* NULL unless the run has asked about it. */
+const OwnQuestion *question_find_host(const Run *run, const char *host);
+void question_ask_host(Run *run, const Destination *destination, const char *source);
+/* Gives true if a person has said "always" to this host in `scope`, a run_scope_to_text(); else NULL. */
+Op *question_host_grant_start(Agent *agent, const char *scope, const char *host, Then then);
 
 /* For calls.c. `call` is a call's index in the latest reply. */
 

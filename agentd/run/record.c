@@ -2,6 +2,7 @@
  * that one odd record cannot make its run unreadable. */
 #include "agentd/run/record.h"
 
+#include "agentd/egress/verdict.h"
 #include "agentd/run/record_fields.h"
 #include "lib/base/redact.h"
 
@@ -86,7 +87,12 @@ Question question_from_json(const json_t *json) {
                       .is_approval = jstr_is(json, "kind", "approval"),
                       .arguments = jget(json, "arguments"),
                       .message = jget(json, "message"),
-                      .schema = jget(json, "schema")};
+                      .schema = jget(json, "schema"),
+                      .host = jstr(json, "host")};
+}
+
+bool host_is_asked(const HostRecord *host) {
+    return text_is(host->verdict, verdict_name(VERDICT_ASKED));
 }
 
 /* SLOT(TEXT) is the member at `slot`, with the type of that kind. */

@@ -181,6 +181,7 @@ typedef struct {
     bool is_approval; /* else it asks for input */
     const json_t *arguments;
     const json_t *message, *schema; /* of a request for input */
+    const char *host;               /* if the approval is of a host, and not of a call */
 } Question;
 
 /* The result borrows from `json`. */
@@ -198,6 +199,19 @@ typedef struct {
     const char *reason;
     const json_t *value; /* of a request for input that was not declined */
 } Answer;
+
+/* An attempt to connect: see network_report.c. */
+typedef struct {
+    const char *source;  /* what made it, such as a tool's name */
+    const char *call_id; /* of the tool call, which may have ended */
+    const char *host;    /* NULL if it stands for hosts that are not named */
+    int64_t port;
+    const char *verdict; /* a verdict_name() */
+    const Error *refusal;
+    bool gave_up; /* the attempt ended before a question about it was settled */
+} HostRecord;
+
+bool host_is_asked(const HostRecord *host);
 
 typedef struct {
     const char *trace_id, *key, *agent;
@@ -275,6 +289,7 @@ typedef enum {
     RECORD_ALLOWANCE,
     RECORD_MISSING_TOOLS,
     RECORD_NOTICE,
+    RECORD_HOST,
     RECORD_WAITING,
     RECORD_CHECKPOINT,
     RECORD_CRASHED,
@@ -298,6 +313,7 @@ typedef struct Record {
         } memo;
         QuestionRecord question;
         Answer answer;
+        HostRecord host;
         ChildStart child_start;
         ChildEvent child_event;
         ChildEnd child_end; /* CHILD_STOP, CHILD_ENDED, CHILD_RELEASED */

@@ -159,6 +159,17 @@ static const Field answer_fields[] = {
     {0},
 };
 
+static const Field host_fields[] = {
+    FIELD("source", host.source),
+    FIELD("call_id", host.call_id),
+    FIELD("host", host.host, .is_redacted = true),
+    FIELD("port", host.port),
+    FIELD("verdict", host.verdict),
+    FIELD("refusal", host.refusal),
+    FIELD("gave_up", host.gave_up),
+    {0},
+};
+
 static const Field child_started_fields[] = {
     FIELD("child", child_start.trace_id),  FIELD("key", child_start.key),
     FIELD("agent", child_start.agent),     FIELD("background", child_start.background),
@@ -237,6 +248,7 @@ const RecordFormat record_formats[RECORD_TYPE_COUNT] = {
     [RECORD_MISSING_TOOLS] = {"missing_tools", FIELDS(FIELD("toolsets", missing_tools))},
     [RECORD_NOTICE] = {"notice", FIELDS(FIELD("code", notice.code, .group = "notice"),
                                         FIELD("message", notice.message, .group = "notice"))},
+    [RECORD_HOST] = {"host", host_fields},
     [RECORD_WAITING] = {"waiting",
                         FIELDS(FIELD("reason", waiting.reason), FIELD("message", waiting.message))},
     [RECORD_CHECKPOINT] = {"checkpoint", checkpoint_fields},

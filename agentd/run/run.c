@@ -113,7 +113,8 @@ static bool can_wait(const RunState *before, const Record *record) {
     if (record->type == RECORD_CALL_ENDED)
         return before->call_states[record->call.index].phase != CALL_STARTED;
     return record->type == RECORD_ACCEPTED || record->type == RECORD_CHILD_EVENT ||
-           record->type == RECORD_CHILD_ENDED || record->type == RECORD_CHECKPOINT;
+           record->type == RECORD_CHILD_ENDED || record->type == RECORD_CHECKPOINT ||
+           record->type == RECORD_HOST;
 }
 
 size_t run_record(Run *run, const Record *fields) {

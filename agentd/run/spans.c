@@ -7,7 +7,8 @@ const char *span_kind_name(SpanKind kind) {
                                         [SPAN_RETRY] = "retry",
                                         [SPAN_TOOL] = "tool",
                                         [SPAN_QUESTION] = "question",
-                                        [SPAN_HOOK] = "hook"};
+                                        [SPAN_HOOK] = "hook",
+[SPAN_NETWORK] = "network"};
     return names[kind];
 }
 
@@ -140,6 +141,25 @@ static void add_call_result(SpanList *list, const Event *event, const Record *re
         list->calling_since_ms = at_ms;
 }
 
+/* An attempt that belongs to no tool call in progress has a span of its own. */
+static void add_host(SpanList *list, const HostRecord *host, int64_t at_ms) {
+    RunSpan *span = find_open(list, host->call_id);
+    if (!span) {
+        span = begin_span(list, (RunSpan){0}, SPAN_NETWORK, host->source, at_ms);
+        end_span(span, at_ms, NULL);
+    }
+    json_t *entry = json_pack("{s:s*, s:o*, s:s*}", "host", host->host, "port",
+                              host->host ? json_integer(host->port) : NULL, "verdict", host->verdict);
+    span->hosts = span->hosts ?: json_array();
+    EACH_ITEM(span->hosts, earlier) {
+        if (jstr_is(earlier, "host", host->host) && jint(earlier, "port") == host->port) {
+            json_array_set_new(span->hosts, earlier_index, entry);
+            return;
+        }
+    }
+    json_array_append_new(span->hosts, entry);
+}
+
 /* Whether a run's failure fell within a model call is told by what came before it. */
 static bool failed_in_model_call(const SpanList *list, const char *code) {
     if (list->attempt.has_usage || list->attempt.text.value || list->attempt.reasoning.value)
@@ -208,6 +228,9 @@ void span_list_add_event(SpanList *list, const Event *event, const Record *recor
     case EVENT_ANSWER:
         add_answer(list, &event->answer, at_ms);
         break;
+    case EVENT_HOST:
+        add_host(list, &event->host, at_ms);
+        break;
     case EVENT_NOTICE:
         if (text_is(event->notice.code, "compacted"))
             list->calling_since_ms = at_ms;
@@ -237,9 +260,9 @@ size_t span_list_count_final(const SpanList *list) {
 }
 
 static size_t span_bytes(const RunSpan *span) {
-    enum { NAMES_BYTES = 128, STRING_BYTES = 64, SOURCE_BYTES = 256 };
+    enum { NAMES_BYTES = 128, STRING_BYTES = 64, SOURCE_BYTES = 256, HOST_BYTES = 768 };
     const EventText *texts[] = {&span->error, &span->text, &span->reasoning, &span->arguments, &span->result};
-    size_t bytes = sizeof *span + NAMES_BYTES;
+    size_t bytes = sizeof *span + NAMES_BYTES + json_array_size(span->hosts) * HOST_BYTES;
     for (size_t i = 0; i < COUNT(texts); i++)
         if (texts[i]->value)
             bytes +=
@@ -262,6 +285,7 @@ static void span_clear(RunSpan *span) {
     free(span->name);
     free(span->purpose);
     free(span->by);
+    json_decref(span->hosts);
 }
 
 void span_list_take(SpanList *list, size_t count) {

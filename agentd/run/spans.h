@@ -6,7 +6,7 @@
 #include "agentd/run/record_pages.h"
 #include "lib/spec/rows.h"
 
-typedef enum { SPAN_MODEL, SPAN_RETRY, SPAN_TOOL, SPAN_QUESTION, SPAN_HOOK } SpanKind;
+typedef enum { SPAN_MODEL, SPAN_RETRY, SPAN_TOOL, SPAN_QUESTION, SPAN_HOOK, SPAN_NETWORK } SpanKind;
 
 const char *span_kind_name(SpanKind kind);
 
@@ -26,6 +26,7 @@ typedef struct {
     char *purpose;    /* of a side call */
     int64_t delay_ms; /* of a retry */
     char *by;         /* who settled a question */
+    json_t *hosts;    /* [{host?, port?, verdict}]: the attempts to connect, each with its latest verdict */
 } RunSpan;
 
 /* The spans that have begun and have not been taken yet. Set `trace_id`, and zero the rest. */

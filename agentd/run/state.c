@@ -9,7 +9,7 @@
 #include "agentd/run/state_internal.h"
 #include "lib/base/id.h"
 
-enum { REPEATS_BEFORE_WARNING = 2, REMEMBERED_ROUNDS = 1024 };
+enum { REPEATS_BEFORE_WARNING = 2, REMEMBERED_ROUNDS = 1024, KEPT_HOSTS = 256 };
 
 static void release_holder(const void *member) {
     record_release((Record *)record_of(member));
@@ -43,6 +43,48 @@ static void apply_checkpoint(RunState *state, const Record *record) {
     if (record->checkpoint.messages)
         messages_extend(&state->conversation, record->checkpoint.messages);
     state->checkpoint_index = record->index;
+}
+
+/* Attempts to connect */
+
+bool state_awaits_host(const RunState *state) {
+    EACH_RECORD(&state->hosts, record)
+        if (host_is_asked(&record->host))
+            return true;
+    return false;
+}
+
+/* Once the call that made an attempt has ended, the next result tells of it. */
+bool state_host_is_news_for(const RunState *state, const HostRecord *host, const CallState *call) {
+    for (const CallState *other = state->call_states; other < state->call_states + state->call_count; other++)
+        if (other != call && other->phase != CALL_ENDED && text_is(other->id, host->call_id))
+            return false;
+    return !host_is_asked(host);
+}
+
+static void drop_host(RunState *state, size_t index) {
+    Record **items = state->hosts.items;
+    record_release(items[index]);
+    memmove(items + index, items + index + 1, (--state->hosts.count - index) * sizeof(Record *));
+}
+
+static void apply_host(RunState *state, const Record *record) {
+    const HostRecord *host = &record->host;
+    for (size_t i = state->hosts.count; i--;) {
+        const HostRecord *earlier = &state->hosts.items[i]->host;
+        if (text_is(earlier->host, host->host) && earlier->port == host->port &&
+            text_is(earlier->call_id ?: "", host->call_id ?: ""))
+            drop_host(state, i);
+    }
+    bool is_news = host->call_id && (host->refusal || host->gave_up) && state->hosts.count < KEPT_HOSTS;
+    if (is_news || host_is_asked(host))
+        records_add(&state->hosts, record);
+}
+
+static void drop_told_hosts(RunState *state, const CallState *call) {
+    for (size_t i = state->hosts.count; i--;)
+        if (state_host_is_news_for(state, &state->hosts.items[i]->host, call))
+            drop_host(state, i);
 }
 
 /* Turns and tool calls */
@@ -153,6 +195,7 @@ static void apply_call(RunState *state, const Record *record, CallPhase phase) {
     call->result = &record_keep(record)->call;
     if (phase == CALL_RETURNED)
         return;
+    drop_told_hosts(state, call);
     state->next_model = state->next_model ?: xstrdup(record->call.model);
     if (!--state->calls_left)
         close_round(state, record);
@@ -247,15 +290,25 @@ void state_close_question(RunState *state, const char *id, int64_t at_ms) {
     state->questions_changed_ms = at_ms;
 }
 
+static void own_question_free(OwnQuestion *own) {
+    release_holder(own->asked);
+    release_holder(own->answer);
+    free(own);
+}
+
+/* Only a question that was withdrawn can be asked again. */
 static void apply_question(RunState *state, const Record *record) {
     const QuestionRecord *asked = &record->question;
-    if (!asked->key || !asked->question.json || map_get(&state->own_questions, asked->key))
+    OwnQuestion *own = map_get(&state->own_questions, asked->key);
+    if (!asked->key || !asked->question.json || (own && (!own->answer || own->answer->by)))
         return;
-    OwnQuestion *own = xalloc(sizeof *own);
+    if (own)
+        own_question_free(own);
+    own = xalloc(sizeof *own);
     own->asked = &record_keep(record)->question;
     map_put(&state->own_questions, asked->key, own);
     state_add_question(state, &asked->question, record->at_ms);
-    state->calls_have_begun = true;
+    state->calls_have_begun |= !asked->question.host;
 }
 
 static void apply_answer(RunState *state, const Record *record) {
@@ -264,12 +317,6 @@ static void apply_answer(RunState *state, const Record *record) {
         return;
     own->answer = &record_keep(record)->answer;
     state_close_question(state, own->asked->question.id, record->at_ms);
-}
-
-static void own_question_free(OwnQuestion *own) {
-    release_holder(own->asked);
-    release_holder(own->answer);
-    free(own);
 }
 
 /* The key of a question that the run put for a remote child starts with that child's trace id. */
@@ -281,13 +328,14 @@ static bool is_for_a_child(const RunState *state, const char *key) {
     return false;
 }
 
+/* An answer about a host holds for the rest of the run. */
 static void forget_answered_questions(RunState *state) {
     const char *key;
     json_t *entry;
     void *next;
     json_object_foreach_safe(state->own_questions.table, next, key, entry) {
         OwnQuestion *own = map_pointer(entry);
-        if (own->answer && !is_for_a_child(state, key)) {
+        if (own->answer && !own->asked->question.host && !is_for_a_child(state, key)) {
             own_question_free(own);
             map_remove(&state->own_questions, key);
         }
@@ -387,6 +435,9 @@ static void apply(RunState *state, const Record *record) {
         break;
     case RECORD_ANSWER:
         apply_answer(state, record);
+        break;
+    case RECORD_HOST:
+        apply_host(state, record);
         break;
     case RECORD_CHILD_STARTED:
     case RECORD_CHILD_EVENT:
@@ -495,6 +546,7 @@ void state_clear(RunState *state) {
         json_decref(values[i]);
     free(state->owner);
     records_clear(&state->a2a_messages);
+    records_clear(&state->hosts);
     release_holder(state->start);
     release_holder(state->stop);
     release_holder(state->end);

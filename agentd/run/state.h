@@ -102,6 +102,7 @@ typedef struct {
 
     Map own_questions;  /* of OwnQuestion, by key */
     Map open_questions; /* of Question, by id; its children's included */
+    RecordList hosts;   /* the attempts that wait for an answer, or that the model has yet to hear of */
 
     TAILQ_HEAD(Children, Child) children;
     Map children_by_key; /* by trace id too */
@@ -144,6 +145,10 @@ RunScope state_scope(const RunState *state);
 bool state_is_settled(const RunState *state);
 /* Whether it or a run below it waits for a person. */
 bool state_has_questions(const RunState *state);
+/* Whether one of its own attempts to connect waits for an answer. */
+bool state_awaits_host(const RunState *state);
+/* Whether the result of `call` is the one to tell the model of this member of `hosts`. */
+bool state_host_is_news_for(const RunState *state, const HostRecord *host, const CallState *call);
 
 /* These return NULL if there is none. */
 const Question *state_open_question(const RunState *state, const char *id);

@@ -148,6 +148,7 @@ static json_t *span_to_json(Trace *trace, const RunSpan *span) {
     jset(json, "purpose", json_text(span->purpose));
     jset(json, "delay_ms", span->kind == SPAN_RETRY ? json_integer(span->delay_ms) : NULL);
     jset(json, "by", json_text(span->by));
+    jset(json, "hosts", json_share(span->hosts));
     return json;
 }
 

@@ -9,6 +9,7 @@
 #include <ctype.h>
 
 #include "agentd/run/agent.h"
+#include "agentd/run/network.h"
 #include "agentd/run/stage.h"
 #include "agentd/run/thread.h"
 #include "agentd/toolhost/run_program.h"
@@ -39,6 +40,7 @@ typedef struct {
     json_t *input;
     json_t *shown; /* the arguments that the current hook is given */
     Op *program;
+    NetworkOwner *network_owner;
     Buf printed[2];
 } Chain;
 
@@ -278,7 +280,7 @@ static Op *hook_start(Chain *chain) {
     jset(chain->input, "tool_input", respelled(chain, chain->shown, true));
     AUTO(json_t) env = json_pack("{s:o}", "TRACEPARENT", run_traceparent(at->run));
     json_object_update(env, hook->env);
-    Program program = {.command = hook->command, .env = env, .has_input = true, .on_output = printed};
+    Program program = {.command = hook->command, .env = env, .has_input = true, .on_output = printed, .owner = network_owner_token(chain->network_owner)};
     uint64_t timeout_ms = (uint64_t)(hook->timeout_s ?: DEFAULT_TIMEOUT_S) * 1000;
     chain->program = op_limit(program_start(&program, NEXT_ANYWAY(chain)), timeout_ms,
                               error_new(ERR_TIMEOUT, "timed out after %s", duration_text(timeout_ms).text));
@@ -344,6 +346,7 @@ static json_t *input_for(const StageContext *at, const char *kind) {
 static void chain_clear(void *self) {
     Chain *chain = self;
     free(chain->runs.items);
+    network_owner_end(chain->network_owner);
     settings_release(chain->settings);
     json_decref(chain->shown);
     json_decref(chain->input);
@@ -360,6 +363,9 @@ static Op *chain_start(const StageContext *at, const char *kind, Then then) {
     chain->runs = find_runs(at, kind);
     chain->input = input_for(at, kind);
     at->outcome->silent = !chain->runs.count;
+    AUTO(char) name = xformat("a %s hook", kind);
+    chain->network_owner = network_owner_of_run(at->run, name, NULL);
+    network_owner_set_work(chain->network_owner, &chain->sequence.op);
     return sequence_run(chain, steps);
 }
 

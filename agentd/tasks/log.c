@@ -1,5 +1,6 @@
 #include "agentd/tasks/log.h"
 
+#include "agentd/run/network.h"
 #include "agentd/store/tasks.h"
 #include "agentd/tasks/folder.h"
 #include "agentd/toolhost/run_program.h"
@@ -42,6 +43,7 @@ typedef struct {
     Op op;
     Store *store;
     char *id;
+    NetworkOwner *network_owner;
     Screen screen;
     Buf unredacted; /* held back, as it may be the start of a secret */
     Buf unsaved;
@@ -100,23 +102,28 @@ static void command_clear(void *self) {
     take_output(command, false);
     transcript_print(&command->rest, &command->unsaved);
     save_output(command);
+    AUTO(char) refusals = network_owner_take_refusals(command->network_owner);
+    if (refusals)
+        task_log_line(command->store, command->id, "%s", refusals);
+    network_owner_end(command->network_owner);
     buf_clear(&command->unredacted);
     buf_clear(&command->unsaved);
     transcript_clear(&command->rest);
     free(command->id);
 }
 
-Op *task_log_command_start(Store *store, const char *id, const char *text, Then then) {
+Op *task_log_command_start(Agent *agent, const char *id, const char *text, Then then) {
     static const OpType type = {.size = sizeof(Command), .clear = command_clear};
     Command *command = op_new(&type, then);
-    command->store = store;
+    command->store = agent->store;
+    command->network_owner = network_owner_new(agent, "a Task's command");
     command->id = xstrdup(id);
     command->rest.half = REST_HALF_BYTES;
     /* Buffered output would be lost with a step that is killed. */
     AUTO(json_t) env = json_pack("{s:s, s:s}", "TASK_RUN_ID", id, "PYTHONUNBUFFERED", "1");
     AUTO(char) folder = folder_of(id);
     Program program = {
-        .command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed};
+        .command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed, .owner = network_owner_token(command->network_owner)};
     program_start(&program, THEN(command, ended));
     return &command->op;
 }

@@ -1,6 +1,7 @@
 /* The file tools, as the daemon sees them. Each names the tool host's `method` that does its work. */
 #include <fnmatch.h>
 
+#include "agentd/run/calls.h"
 #include "agentd/toolbox/overflow.h"
 #include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
@@ -60,7 +61,7 @@ static Op *post_edit_start(const ToolCall *call, const PostEdit *command, const 
     AUTO(char) script = xformat("%s%s", strpbrk(used, " \t\n*?[") ? "IFS=; set -f; " : "", command->cmd);
     AUTO(json_t) env =
         json_pack("{s:s+, s:o}", "path", *path == '-' ? "./" : "", path, "file", json_text(whole));
-    return program_run_start((Program){.command = script, .env = env, .cwd = call->workdir}, NULL,
+    return program_run_start((Program){.command = script, .env = env, .cwd = call->workdir, .owner = call_network_token(call)}, NULL,
                              POST_EDIT_TIMEOUT_MS, then);
 }
 

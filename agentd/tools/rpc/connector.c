@@ -1,5 +1,6 @@
 #include "agentd/tools/rpc/connector.h"
 
+#include "agentd/run/network.h"
 #include "lib/base/log.h"
 
 typedef struct ConnectorWaiter {
@@ -13,12 +14,25 @@ static void release_waiters(Connector *connector, const Error *err) {
         op_finish(&waiter->op, error_copy(err), NULL);
 }
 
+/* A server seldom says which host it missed. */
+static void add_refusals(const Connector *connector, Error *why) {
+    AUTO(char) refusals = network_owner_take_refusals(connector->toolset.network_owner);
+    if (!refusals || !why)
+        return;
+    for (char *at = refusals; (at = strchr(at, '\n'));)
+        *at = ' ';
+    AUTO(char) message = why->message;
+    why->message = text_is(why->code, "network_refused") ? xformat("%s: %s", connector->label, refusals)
+                                                         : xformat("%s; %s", message, refusals);
+}
+
 static void connect_now(void *user);
 
 /* If the server had been ready, its tools stay on offer, and are withdrawn only when a restart fails too. */
 static void connection_ended(Error *err, json_t *result, void *user) {
     Connector *connector = user;
     AUTO(Error) why = error_wrap(err, "%s", connector->label);
+    add_refusals(connector, why);
     connector->connection = NULL;
     connector->ready = false;
     if (connector->closing) {
@@ -47,6 +61,7 @@ static void connect_now(void *user) {
 
 void connector_open(Connector *connector, char *label, ConnectStart *connect_start) {
     connector->label = label;
+    connector->toolset.network_owner = network_owner_new(connector->toolset.agent, label);
     connector->connect_start = connect_start;
     connect_now(connector);
 }
@@ -94,7 +109,9 @@ typedef struct {
 } Closing;
 
 static void closing_clear(void *self) {
-    free(((Closing *)self)->connector->label);
+    Connector *connector = ((Closing *)self)->connector;
+    network_owner_end(MOVE(connector->toolset.network_owner));
+    free(connector->label);
 }
 
 /* The connection points into the toolset, so closing cannot be cut short. */

@@ -1,5 +1,6 @@
 #include "agentd/tools/rpc/rpc_program.h"
 
+#include "agentd/run/network.h"
 #include "agentd/toolhost/toolhost.h"
 #include "lib/base/json_mend.h"
 #include "lib/base/log.h"
@@ -121,6 +122,7 @@ Op *rpc_program_start(const Connector *connector, Framing framing, JsonRpc *rpc,
         .argv = argv,
         .env = options->env,
         .cwd = options->cwd,
+        .owner = network_owner_token(connector->toolset.network_owner),
         .has_input = true,
         .grace_ms = GRACE_MS,
         .on_output = output_arrived,

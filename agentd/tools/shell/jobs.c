@@ -22,6 +22,7 @@ struct Job {
     LIST_HEAD(, Viewer) viewers;
     char *id, *command, *end;
     Op *program; /* while it runs */
+    NetworkOwner *owner; /* likewise */
     uint64_t started_ms, ended_ms;
     Screen screen; /* empty once it has ended */
     Transcript output;
@@ -105,6 +106,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *user) {
     AUTO(json_t) result = taken_result;
     Job *job = user;
     job->program = NULL;
+    network_owner_release(MOVE(job->owner));
     transcript_end(&job->output, &job->screen);
     job->ended_ms = clock_monotonic_ms();
     job->end = error_is(err, ERR_CANCELLED) ? xstrdup("stopped") : program_describe_end(err, result);
@@ -135,7 +137,7 @@ static void first_wait_ended(Error *err, json_t *result, void *viewer) {
     viewer_report(viewer);
 }
 
-Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
+Op *shell_jobs_run_start(ShellJobs *jobs, Program program, NetworkOwner *owner, Then then) {
     Error *err = make_room(jobs);
     if (err)
         return op_return(err, NULL, then);
@@ -143,6 +145,7 @@ Op *shell_jobs_run_start(ShellJobs *jobs, Program program, Then then) {
     /* Random, so that an id from before a restart names no other job. */
     *job = (Job){.id = xformat("job_%s", id_new().text + 24),
                  .command = xstrdup(program.command),
+                 .owner = network_owner_keep(owner),
                  .started_ms = clock_monotonic_ms(),
                  .output.half = KEPT_HALF};
     TAILQ_INSERT_TAIL(&jobs->all, job, link);

@@ -1,4 +1,5 @@
 /* The `script` toolset: each tool is a command from the agentfile, which gets its arguments as variables. */
+#include "agentd/run/calls.h"
 #include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
 
@@ -73,7 +74,7 @@ static Op *script_call_start(const ToolCall *call, Then then) {
     Error *err = add_arguments(env, script, call->arguments);
     if (err)
         return op_return(err, NULL, then);
-    Program program = {.command = script->cmd, .env = env, .cwd = script->working_dir ?: call->workdir};
+    Program program = {.command = script->cmd, .env = env, .cwd = script->working_dir ?: call->workdir, .owner = call_network_token(call)};
     return program_run_start(program, NULL, tool_timeout_ms(call), then);
 }
 

@@ -1,4 +1,5 @@
 /* The `shell` toolset, and the built-ins `bash` and `code_interpreter`. */
+#include "agentd/run/calls.h"
 #include "agentd/toolbox/own_options.h"
 #include "agentd/toolhost/run_program.h"
 #include "agentd/tools/shell/jobs.h"
@@ -38,7 +39,7 @@ static Error *read_program(const ToolCall *call, const char *command_key, const 
     if (strlen(command) != json_string_length(jget(call->arguments, command_key)))
         return error_new(ERR_INVALID, "a command cannot hold a NUL character");
     const ShellOptions *options = call->toolset->own_options;
-    *program = (Program){.command = command, .cwd = text_is_blank(cwd) ? NULL : cwd, .env = options->env};
+    *program = (Program){.command = command, .cwd = text_is_blank(cwd) ? NULL : cwd, .env = options->env, .owner = call_network_token(call)};
     return NULL;
 }
 
@@ -63,7 +64,7 @@ static Op *shell_call_start(const ToolCall *call, Then then) {
     AUTO(char) cwd = workdir_resolve(call, program.cwd);
     program.cwd = cwd;
     if (text_is(name, "run_background_job"))
-        return shell_jobs_run_start(jobs, program, then);
+        return shell_jobs_run_start(jobs, program, call_network_owner(call), then);
     return program_run_start(program, NULL, timeout_ms(call, SHELL_SECONDS), then);
 }
 
@@ -104,7 +105,7 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return program_run_start((Program){.argv = argv, .cwd = call->workdir}, jget(call->arguments, "code"),
+    return program_run_start((Program){.argv = argv, .cwd = call->workdir, .owner = call_network_token(call)}, jget(call->arguments, "code"),
                              timeout_ms(call, SHELL_SECONDS), then);
 }
 
