@@ -37,7 +37,7 @@ static const char *cause_of(Verdict verdict) {
 Error *verdict_refusal(const Destination *destination, Verdict verdict) {
     Error *err = error_new(ERR_FORBIDDEN, "the connection to %s was refused: %s",
                            destination_text(destination).text, cause_of(verdict));
-    err = error_code(err, "network_refused");
+    err = error_code(err, REFUSAL_CODE);
     if (verdict == VERDICT_AGENT)
         return error_remedy(err, "no line allows that; to give an agent work, list it in `sub_agents`");
     if (verdict == VERDICT_DENIED)

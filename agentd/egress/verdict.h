@@ -3,6 +3,9 @@
 
 #include "lib/net/destination.h"
 
+/* The code of every refusal's error. */
+#define REFUSAL_CODE "network_refused"
+
 typedef enum {
     VERDICT_ALLOWED,  /* by the policy */
     VERDICT_GIVEN,    /* not listed, but the file gives its URL to the toolset */

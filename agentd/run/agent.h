@@ -54,6 +54,7 @@ typedef struct {
 
 struct Agent {
     char *name;
+    int api_port; /* where the daemon listens */
 
     /* What is in force. Borrow from these only until the loop's next turn. */
     const Spec *spec;         /* as it was given */

@@ -45,7 +45,7 @@ static void record(const NetworkOwner *owner, Run *run, const Destination *desti
 }
 
 static Error *unnamed_refusal(const char *message) {
-    return error_remedy(error_code(error_new(ERR_FORBIDDEN, "%s", message), "network_refused"),
+    return error_remedy(error_code(error_new(ERR_FORBIDDEN, "%s", message), REFUSAL_CODE),
                         "`swarmctl network` lists the hosts that were tried");
 }
 

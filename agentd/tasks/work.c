@@ -225,7 +225,7 @@ static void start_attempt(void *self) {
     } else if (step->prompt) {
         start_or_rejoin_run(work);
     } else {
-        work->activity = task_log_command_start(work->live.set->store, work->state.head.id, step->command,
+        work->activity = task_log_command_start(agent_of(work), work->state.head.id, step->command,
                                                 THEN_WORK(work, attempt_ended));
         op_limit(work->activity, step->timeout_ms,
                  error_new(ERR_TIMEOUT, "timed out after %s, and was killed",

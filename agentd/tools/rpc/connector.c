@@ -22,7 +22,7 @@ static void add_refusals(const Connector *connector, Error *why) {
     for (char *at = refusals; (at = strchr(at, '\n'));)
         *at = ' ';
     AUTO(char) message = why->message;
-    why->message = text_is(why->code, "network_refused") ? xformat("%s: %s", connector->label, refusals)
+    why->message = text_is(why->code, REFUSAL_CODE) ? xformat("%s: %s", connector->label, refusals)
                                                          : xformat("%s; %s", message, refusals);
 }
 

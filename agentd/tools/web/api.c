@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "agentd/tools/web/service.h"
+#include "lib/net/url.h"
 
 static void open_toolset(Toolset *toolset) {
     const ApiEndpoint *api = &web_options(toolset)->api_config;
@@ -31,11 +32,12 @@ static Op *call_start(const ToolCall *call, Then then) {
     EACH_MEMBER(has_body ? NULL : unused, name, value)
         service_add_pair(&query, name, value);
     service_add_query(&url, &query);
+    AUTO(char) origin = url_origin(api->endpoint ?: ""); /* the model may fill in a part of it */
     WebRequest request = {.method = method,
                           .url = buf_text(&url),
                           .headers = api->headers,
                           .json = has_body ? call->arguments : NULL,
-                          .configured = true};
+                          .is_given = !strstr(origin, "${"), .holds_key = true};
     return service_call_start(call, &request, then);
 }
 

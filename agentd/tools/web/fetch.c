@@ -5,6 +5,7 @@
 #include "agentd/tools/web/markdown.h"
 #include "agentd/tools/web/web.h"
 #include "lib/base/embed.h"
+#include "lib/base/sequence.h"
 
 enum { DEFAULT_MAX_CHARS = 10000 };
 
@@ -25,8 +26,10 @@ TABLE_ROW(host_methods, render_method);
 
 /* Gives {text} or {error}, so that one bad URL does not spoil the rest. */
 typedef struct {
-    Op op;
-    const char *format;
+    Sequence sequence;
+    const ToolCall *call;
+    const char *url, *format;
+    bool obeys_robots;
     json_t *reply;
 } Page;
 
@@ -34,54 +37,63 @@ static void page_clear(void *self) {
     json_decref(((Page *)self)->reply);
 }
 
-static void page_read(Error *taken_err, json_t *taken_text, void *self) {
-    AUTO(Error) err = taken_err;
-    AUTO(json_t) text = taken_text;
+static Op *download(void *self) {
+    const Page *page = self;
+    const ToolCall *call = page->call;
+    double seconds = jnum(call->arguments, "timeout") ?: web_options(call->toolset)->timeout;
+    const char *accepted = text_is(page->format, "markdown") ? "text/markdown, text/html;q=0.9, */*;q=0.5"
+                                                             : "text/html, */*;q=0.5";
+    AUTO(json_t) headers = json_pack("{s:s}", "Accept", accepted);
+    WebRequest request = {.url = page->url,
+                          .headers = headers,
+                          .timeout_ms = web_timeout_ms(seconds),
+                          .obeys_robots = page->obeys_robots};
+    return web_call_start(call, &request, NEXT_ANYWAY(self));
+}
+
+static Op *render(void *self) {
     Page *page = self;
+    Sequence *sequence = self;
+    json_t *reply = page->reply = MOVE(sequence->last);
+    const char *type = jstr_or(reply, "type", ""), *text = jstr_or(reply, "text", "");
+    bool is_html = strcasestr(type, "html") || (!*type && text[strspn(text, " \t\r\n")] == '<');
+    if (!sequence->failure && jbool(reply, "binary"))
+        sequence->failure = error_new(ERR_INVALID, "it is %s, not text", *type ? type : "binary data");
+    if (sequence->failure || !is_html || text_is(page->format, "html")) {
+        sequence->last = json_share(jget(reply, "text"));
+        return NULL;
+    }
+    json_object_set_new(reply, "markdown", json_boolean(text_is(page->format, "markdown")));
+    return html_call_start(render_method.name, reply, NEXT_ANYWAY(self));
+}
+
+static Op *describe(void *self) {
+    const Page *page = self;
+    const Error *err = page->sequence.failure;
     AUTO_BUF report = {0};
     long long status = jint(page->reply, "status");
     if (!err && status / 100 != 2)
         buf_printf(&report, "HTTP %lld\n", status);
-    const char *content = json_string_value(text) ?: "";
+    const char *content = json_string_value(page->sequence.last) ?: "";
     buf_puts(&report, err ? err->message : content);
+    if (err && err->remedy)
+        buf_printf(&report, "; %s", err->remedy);
     if (!err && jbool(page->reply, "cut"))
         buf_printf(&report, "\n[The page is larger than %s; only that much was read]",
                    size_text(WEB_BODY_LIMIT).text);
-    op_finish(&page->op, NULL,
-              json_pack("{s:o}", err || status / 100 != 2 ? "error" : "text", json_text(buf_text(&report))));
-}
-
-static void page_arrived(Error *err, json_t *reply, void *self) {
-    Page *page = self;
-    page->reply = reply;
-    const char *type = jstr_or(reply, "type", ""), *text = jstr_or(reply, "text", "");
-    bool is_html = strcasestr(type, "html") || (!*type && text[strspn(text, " \t\r\n")] == '<');
-    if (!err && jbool(reply, "binary"))
-        err = error_new(ERR_INVALID, "it is %s, not text", *type ? type : "binary data");
-    if (err || op_stopped(&page->op) || !is_html || text_is(page->format, "html")) {
-        page_read(err, json_share(jget(reply, "text")), page);
-        return;
-    }
-    json_object_set_new(reply, "markdown", json_boolean(text_is(page->format, "markdown")));
-    html_call_start(render_method.name, reply, THEN(page, page_read));
+    const char *key = err || status / 100 != 2 ? "error" : "text";
+    return sequence_end(self, NULL, json_pack("{s:o}", key, json_text(buf_text(&report))));
 }
 
 static void page_start(const ToolCall *call, const char *url, const char *format, bool obeys_robots,
                        Then then) {
-    static const OpType type = {.size = sizeof(Page), .clear = page_clear};
-    Page *page = op_new(&type, then);
+    static Step *const steps[] = {download, render, describe, NULL};
+    Page *page = sequence_new(sizeof *page, page_clear, then);
+    page->call = call;
+    page->url = url;
     page->format = format;
-    const WebOptions *options = web_options(call->toolset);
-    double seconds = jnum(call->arguments, "timeout") ?: options->timeout;
-    AUTO(json_t) headers = json_pack("{s:s}", "Accept",
-                                     text_is(format, "markdown") ? "text/markdown, text/html;q=0.9, */*;q=0.5"
-                                                                 : "text/html, */*;q=0.5");
-    WebRequest request = {.url = url,
-                          .headers = headers,
-                          .timeout_ms = web_timeout_ms(seconds),
-                          .allowed = options->allow_private_ips,
-                          .obeys_robots = obeys_robots};
-    web_start(&request, THEN(page, page_arrived));
+    page->obeys_robots = obeys_robots;
+    sequence_run(page, steps);
 }
 
 static Error *report_pages(const ToolCall *call, const json_t *pages, Buf *text) {

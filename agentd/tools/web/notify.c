@@ -1,4 +1,4 @@
-/* Ninetrix's `notify`. The model chooses the webhook, so the address guard applies. */
+/* Ninetrix's `notify`. The model chooses the webhook, so the network policy must allow it. */
 #include "agentd/tools/web/web.h"
 #include "lib/base/embed.h"
 #include "lib/base/log.h"
@@ -26,10 +26,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) body =
         json_pack("{s:s, s:s, s:s}", "message", message, "text", message, "agent", call->spec->name);
     Then step = tool_report_then(call, report, then);
-    web_start(&(WebRequest){.method = "POST",
-                            .url = url,
-                            .json = body,
-                            .allowed = web_options(call->toolset)->allow_private_ips},
+    web_call_start(call, &(WebRequest){.method = "POST", .url = url, .json = body},
               step);
     return step.parent;
 }

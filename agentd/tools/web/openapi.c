@@ -5,6 +5,7 @@
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/service.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 #include "lib/net/url.h"
 
 enum { PARSE_LIMIT_MS = 30000, NAMES_BYTES = 500 };
@@ -15,40 +16,12 @@ typedef struct {
     Reconnect retries;
 } Openapi;
 
-static void read_document(Error *cancelled, json_t *nothing, void *self);
-
-/* Takes `err`. A server that is still starting, or down for a while, is asked again. */
-static void fail(Openapi *api, Error *err) {
-    if (op_stopped(api->reading)) {
-        error_free(err);
-        return;
-    }
-    err = error_wrap(err, "read the OpenAPI document");
-    if (!api->toolset.failure)
-        log_warn(NULL, "%s", err->message);
-    toolset_fail(&api->toolset, err);
-    op_sleep(reconnect_pause_ms(&api->retries, 0), (Then){api->reading, read_document, api});
-}
-
-static void tools_read(Error *err, json_t *taken, void *self) {
-    AUTO(json_t) read = taken;
-    Openapi *api = self;
-    if (err) {
-        fail(api, err);
-        return;
-    }
-    if (json_array_size(jget(read, "multipart"))) {
-        AUTO(char) names = text_list(jget(read, "multipart"));
-        Buf note = {0};
-        buf_puts(&note, "operations that need a multipart body are left out: ");
-        text_add_excerpt(&note, names, NAMES_BYTES);
-        api->toolset.left_out = buf_take(&note);
-    }
-    ToolList tools = {0};
-    EACH_ITEM(jget(read, "tools"), definition)
-        tool_list_add(&tools, tool_from_definition(definition));
-    toolset_offer(&api->toolset, tools);
-}
+/* Reads the document, until that succeeds. */
+typedef struct {
+    Sequence sequence;
+    Openapi *api;
+    NetworkOwner *owner;
+} Reading;
 
 static json_t *basic_credential(const ApiAuth *auth) {
     AUTO(char) pair = xformat("%s:%s", auth->username ?: "", auth->password ?: "");
@@ -71,48 +44,80 @@ static json_t *headers_of(const WebOptions *options) {
     return headers;
 }
 
-static void document_arrived(Error *err, json_t *taken_reply, void *self) {
-    AUTO(json_t) reply = taken_reply;
-    Openapi *api = self;
-    err = err ?: web_error(reply);
-    if (!err && jbool(reply, "cut"))
-        err = error_new(ERR_TOO_LARGE, "it is larger than the limit of %s",
-                        size_text(OPENAPI_DOCUMENT_LIMIT).text);
-    if (err) {
-        fail(api, err);
-        return;
-    }
-    AUTO(json_t) headers = headers_of(web_options(&api->toolset));
+/* With `base_url` elsewhere, the document's host is not the API's, and gets none of its credentials. */
+static Op *download_document(void *self) {
+    const Reading *reading = self;
+    const Toolset *toolset = &reading->api->toolset;
+    const WebOptions *options = web_options(toolset);
+    const char *url = options->url, *service = options->base_url ?: url;
+    AUTO(json_t) headers = url_same_origin(url, service) ? headers_of(options) : NULL;
+    WebRequest request = {.url = url, .headers = headers, .is_given = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
+    return web_start(toolset, network_owner_token(reading->owner), &request, NEXT_ANYWAY(self));
+}
+
+static Op *parse_document(void *self) {
+    Sequence *sequence = self;
+    const Toolset *toolset = &((Reading *)self)->api->toolset;
+    const json_t *reply = sequence->last;
+    sequence->failure = sequence->failure ?: web_error(reply);
+    if (!sequence->failure && jbool(reply, "cut"))
+        sequence->failure = error_new(ERR_TOO_LARGE, "it is larger than the limit of %s",
+                                      size_text(OPENAPI_DOCUMENT_LIMIT).text);
+    if (sequence->failure)
+        return NULL;
+    AUTO(json_t) headers = headers_of(web_options(toolset));
     AUTO(json_t) params = json_pack("{s:[s, s, s], s:O*}", "headers", "Authorization", "Content-Type", "Host",
-                                    "only", api->toolset.config.filter);
+                                    "only", toolset->config.filter);
     EACH_MEMBER(headers, name, value)
         json_array_append_new(jget(params, "headers"), json_string(name));
-    Op *parsing =
-        toolhost_feed_start(openapi_read_method.name, params, jstr(reply, "text"),
-                            json_string_length(jget(reply, "text")), (Then){api->reading, tools_read, api});
-    op_limit(
+    Op *parsing = toolhost_feed_start(openapi_read_method.name, params, jstr(reply, "text"),
+                                      json_string_length(jget(reply, "text")), NEXT_ANYWAY(self));
+    return op_limit(
         parsing, PARSE_LIMIT_MS,
         error_new(ERR_TIMEOUT, "it is too tangled to read within %s", duration_text(PARSE_LIMIT_MS).text));
 }
 
-/* With `base_url` elsewhere, the document's host is not the API's, and gets none of its credentials. */
-static void read_document(Error *cancelled, json_t *nothing, void *self) {
-    Openapi *api = self;
-    const WebOptions *options = web_options(&api->toolset);
-    const char *url = options->url;
-    error_free(cancelled);
-    const char *service = options->base_url ?: url;
-    AUTO(json_t) headers = url_same_origin(url, service) ? headers_of(options) : NULL;
-    WebRequest request = {
-        .url = url, .headers = headers, .configured = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
-    if (!op_stopped(api->reading))
-        web_start(&request, (Then){api->reading, document_arrived, api});
+/* A server that is still starting, or down for a while, is asked again. */
+static Op *retry_if_failed(void *self) {
+    Openapi *api = ((Reading *)self)->api;
+    Error *err = error_wrap(MOVE(((Sequence *)self)->failure), "read the OpenAPI document");
+    if (!err)
+        return NULL;
+    if (!api->toolset.failure)
+        log_warn(NULL, "%s", err->message);
+    toolset_fail(&api->toolset, err);
+    return sequence_repeat(self, op_sleep(reconnect_pause_ms(&api->retries, 0), NEXT(self)));
+}
+
+static Op *offer_tools(void *self) {
+    Toolset *toolset = &((Reading *)self)->api->toolset;
+    const json_t *read = ((Sequence *)self)->last;
+    if (json_array_size(jget(read, "multipart"))) {
+        AUTO(char) names = text_list(jget(read, "multipart"));
+        Buf note = {0};
+        buf_puts(&note, "operations that need a multipart body are left out: ");
+        text_add_excerpt(&note, names, NAMES_BYTES);
+        toolset->left_out = buf_take(&note);
+    }
+    ToolList tools = {0};
+    EACH_ITEM(jget(read, "tools"), definition)
+        tool_list_add(&tools, tool_from_definition(definition));
+    toolset_offer(toolset, tools);
+    return NULL;
+}
+
+static void reading_clear(void *self) {
+    network_owner_end(((Reading *)self)->owner);
 }
 
 static void open_toolset(Toolset *toolset) {
+    static Step *const steps[] = {download_document, parse_document, retry_if_failed, offer_tools, NULL};
     Openapi *api = (Openapi *)toolset;
     api->reading = background_work_new();
-    read_document(NULL, NULL, api);
+    Reading *reading = sequence_new(sizeof *reading, reading_clear, (Then){.parent = api->reading});
+    reading->api = api;
+    reading->owner = network_owner_new(toolset->agent, "an openapi toolset");
+    sequence_run(reading, steps);
 }
 
 static Op *close_start(Toolset *toolset, Then then) {
@@ -216,15 +221,14 @@ static Op *call_start(const ToolCall *call, Then then) {
     service_add_query(&url, &parts.query);
     if (media)
         add_body(&body, parts.body, media);
-    /* A host that only the document names is guarded like one that a model chose. */
+    /* A host that only the document names is judged like one that a model chose. */
     WebRequest request = {.method = jstr(tool, "method"),
                           .url = buf_text(&url),
                           .headers = parts.headers,
                           .body = media ? buf_text(&body) : NULL,
                           .content_type = media,
-                          .configured = options->base_url || url_same_origin(document, buf_text(&url)),
-                          .holds_key = true,
-                          .allowed = options->allow_private_ips};
+                          .is_given = options->base_url || url_same_origin(document, buf_text(&url)),
+                          .holds_key = true};
     return service_call_start(call, &request, then);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agentd/toolbox/own_options.h"
+#include "lib/spec/egress_policy.h"
 
 typedef enum { API_AUTH_BEARER, API_AUTH_BASIC, API_AUTH_HEADER, API_AUTH_QUERY } ApiAuthType;
 
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
     double timeout;
     json_t *allow_private_ips;
+    EgressRules allowed_domains, blocked_domains;
     char *url, *base_url;
     json_t *headers;
     ApiAuth auth;

@@ -66,6 +66,6 @@ static Error *report(const ToolCall *call, const json_t *reply, Buf *text) {
 Op *service_call_start(const ToolCall *call, WebRequest *request, Then then) {
     request->timeout_ms = web_timeout_ms(web_options(call->toolset)->timeout);
     Then step = tool_report_then(call, report, then);
-    web_start(request, step);
+    web_call_start(call, request, step);
     return step.parent;
 }

@@ -1,6 +1,7 @@
-/* One request for a tool, with its redirects, the address guard and robots.txt. */
+/* One request for a tool, with its redirects, the network policy and robots.txt. */
 #pragma once
 
+#include "agentd/run/network_http.h"
 #include "agentd/tools/web/options.h"
 
 /* All is copied by the start call. */
@@ -11,17 +12,16 @@ typedef struct {
     const char *body, *content_type; /* in place of `json` */
     size_t max_bytes;                /* default: WEB_BODY_LIMIT */
     uint64_t timeout_ms;             /* default: 30 s */
-    /* The user wrote the URL's host: any address will do. Otherwise the guard applies, which needs the tool
-     * host. */
-    bool configured;
-    bool holds_key;        /* so a redirect may not leave the host; `configured` implies it */
-    const json_t *allowed; /* see address_is_allowed() */
+    bool is_given;                   /* see NetworkAccess */
+    bool holds_key;                  /* so a redirect may not leave the host; `is_given` implies it */
     bool obeys_robots;
 } WebRequest;
 
 /* Gives {status, url, type, text, binary, cut} for any status. `url` is the last one, `type` is the
  * Content-Type, and `cut` says that `text` is only the first `max_bytes`. */
-Op *web_start(const WebRequest *request, Then then);
+Op *web_call_start(const ToolCall *call, const WebRequest *request, Then then);
+/* The same outside a call. `toolset` and `owner`, a network_owner_token(), outlast the Op. */
+Op *web_start(const Toolset *toolset, const char *owner, const WebRequest *request, Then then);
 #define WEB_BODY_LIMIT MIB
 
 /* For a WebRequest, from any number of seconds. */

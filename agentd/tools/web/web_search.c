@@ -78,7 +78,8 @@ static Op *ask_engine(void *self) {
     const char *engine = web_options(call->toolset)->base_url ?: "https://html.duckduckgo.com/html/";
     AUTO(char) query = url_escape(jstr(call->arguments, "query"));
     AUTO(char) url = xformat("%s?q=%s", engine, query);
-    return web_start(&(WebRequest){.url = url, .configured = true}, NEXT_ANYWAY(self));
+    WebRequest request = {.url = url, .is_given = web_options(call->toolset)->base_url};
+    return web_call_start(call, &request, NEXT_ANYWAY(self));
 }
 
 static Op *read_page(void *self) {
