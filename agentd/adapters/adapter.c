@@ -234,7 +234,10 @@ bool adapter_is_text_event(const Event *event) {
 
 char *adapter_question_text(const Question *question) {
     AUTO_BUF raw = {0};
-    if (question->is_approval) {
+    if (question->host) {
+        buf_printf(&raw, "%s wants to connect to %s: %s", question->agent, question->host,
+                   json_string_value(question->message) ?: "");
+    } else if (question->is_approval) {
         buf_printf(&raw, "%s wants to call %s with ", question->agent, question->tool);
         buf_json(&raw, question->arguments ?: json_null());
     } else {

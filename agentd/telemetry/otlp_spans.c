@@ -165,6 +165,25 @@ static void describe_model_call(const RunSpan *step, bool content, OtlpSpan *spa
         jset(attributes, "gen_ai.output.messages", messages_of("assistant", step->text.value, "stop"));
 }
 
+/* An event for each host. */
+static json_t *host_events(const RunSpan *step) {
+    json_t *events = step->hosts ? json_array() : NULL;
+    EACH_ITEM(step->hosts, host) {
+        AUTO(json_t) attributes =
+            json_pack("{s:O*, s:O*, s:O*}", "server.address", jget(host, "host"), "server.port", jget(host, "port"),
+                      "agentd.network.verdict", jget(host, "verdict"));
+        json_array_append_new(events, json_pack("{s:o, s:s, s:o}", "timeUnixNano", nanoseconds(step->at_ms), "name",
+                                                "agentd.network.attempt", "attributes", attribute_list(attributes)));
+    }
+    return events;
+}
+
+static void describe_attempt(const RunSpan *step, OtlpSpan *span) {
+    span->operation = "connect";
+    span->subject = step->name;
+    span->kind = KIND_INTERNAL;
+}
+
 json_t *otlp_span_of_step(const RunState *state, const RunSpan *step, bool content) {
     Id hash = id_hash_text(step->id);
     OtlpSpan span = {.id = span_of(hash.text),
@@ -175,7 +194,11 @@ json_t *otlp_span_of_step(const RunState *state, const RunSpan *step, bool conte
     AUTO(json_t) attributes = json_object();
     if (step->kind == SPAN_TOOL)
         describe_tool(step, content, &span, attributes);
+    else if (step->kind == SPAN_NETWORK)
+        describe_attempt(step, &span);
     else
         describe_model_call(step, content, &span, attributes);
-    return span_new(state, &span, attributes);
+    json_t *made = span_new(state, &span, attributes);
+    jset(made, "events", host_events(step));
+    return made;
 }

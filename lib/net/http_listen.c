@@ -28,3 +28,13 @@ Error *http_listen(const char *address, int *fd) {
     *fd = listener;
     return NULL;
 }
+
+int http_listener_port(int listener) {
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    char port[NI_MAXSERV];
+    if (getsockname(listener, (struct sockaddr *)&address, &length) < 0 ||
+        getnameinfo((struct sockaddr *)&address, length, NULL, 0, port, sizeof port, NI_NUMERICSERV))
+        return 0;
+    return (int)strtol(port, NULL, 10);
+}

@@ -19,6 +19,8 @@ typedef struct {
 
 /* `address` is "HOST:PORT". Descriptor 3 is used instead if the socket was passed in, as systemd does. */
 MUST_USE Error *http_listen(const char *address, int *fd);
+/* 0 unless it is a TCP socket. */
+int http_listener_port(int listener);
 /* Before http_serve(): {certificate, key, names, public?: {certificate, key}}, in PEM. A client that asks for
  * none of `names` gets the public one. */
 MUST_USE Error *http_use_tls(const json_t *tls);

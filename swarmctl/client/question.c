@@ -35,11 +35,14 @@ static void show_argument(const char *name, const json_t *value) {
 
 void question_show(const json_t *question) {
     const char *agent = jstr_or(question, "agent", "an agent"), *tool = jstr_or(question, "tool", "a tool");
-    output(stderr, YELLOW, is_approval(question) ? "? %s wants to call %s" : "? %s asks, through %s", agent,
-           tool);
+    const char *host = jstr(question, "host");
+    if (host)
+        output(stderr, YELLOW, "? %s wants to connect to %s", agent, host);
+    else
+        output(stderr, YELLOW, is_approval(question) ? "? %s wants to call %s" : "? %s asks, through %s", agent, tool);
     fputc('\n', stderr);
     show_block("    ", jstr_or(question, "message", ""));
-    if (is_approval(question))
+    if (is_approval(question) && !host)
         EACH_MEMBER(jget(question, "arguments"), name, value)
             show_argument(name, value);
 }

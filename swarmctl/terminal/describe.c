@@ -38,3 +38,10 @@ char *describe_outcome(const json_t *run) {
         buf_puts(&text, " (scripted)");
     return buf_take(&text);
 }
+
+json_t *describe_host(const json_t *attempt) {
+    const char *host = jstr(attempt, "host");
+    if (!host)
+        return json_string("other hosts");
+    return json_textf(strchr(host, ':') ? "[%s]:%d" : "%s:%d", host, (int)jint(attempt, "port"));
+}

@@ -10,3 +10,5 @@ ShortText describe_tokens(const json_t *run);
 ShortText describe_cost(const json_t *run);
 /* "completed in 1.2s, 330 tokens, $0.0012". The caller frees the text. */
 MUST_USE char *describe_outcome(const json_t *run);
+/* "host:port", of an object with those members. The caller owns the string. */
+json_t *describe_host(const json_t *attempt);

@@ -2,7 +2,7 @@
 
 #include "swarmctl/terminal/describe.h"
 
-enum { BAR_CELLS = 24, NAME_BYTES = 36, DETAIL_BYTES = 40 };
+enum { BAR_CELLS = 24, NAME_BYTES = 36, HOST_BYTES = 48, DETAIL_BYTES = 40 };
 
 typedef struct {
     json_t *rows;
@@ -66,6 +66,18 @@ static void add_row(Waterfall *waterfall, const json_t *item, const char *branch
                   output_cell(detail ?: "", DETAIL_BYTES)));
 }
 
+static void add_hosts(Waterfall *waterfall, const json_t *span, const char *trunk) {
+    EACH_ITEM(jget(span, "hosts"), attempt) {
+        AUTO(json_t) host = describe_host(attempt);
+        const char *name = json_string_value(host);
+        size_t hidden = strlen(name) - MIN(strlen(name), HOST_BYTES); /* a name's end says whose it is */
+        json_array_append_new(waterfall->rows,
+                              json_pack("[o, s, s, s, s, s, s, s]",
+                                        json_textf("%s↗ %s%s", trunk, hidden ? "…" : "", name + hidden), "",
+                                        jstr_or(attempt, "verdict", ""), "", "", "", "", ""));
+    }
+}
+
 /* By count, not by time: a child starts on another clock, and often within the same millisecond. */
 static bool comes_first(const json_t *spans, size_t index, const json_t *child) {
     return index < json_array_size(spans) && (!child || (int64_t)index < jint(child, "after_spans"));
@@ -81,10 +93,12 @@ static void add_run(Waterfall *waterfall, const json_t *run, const char *branch,
         bool last = s + c + 1 == count;
         AUTO(char) next_branch = xformat("%s%s", trunk, last ? "└─ " : "├─ ");
         AUTO(char) next_trunk = xformat("%s%s", trunk, last ? "   " : "│  ");
-        if (comes_first(spans, s, json_array_get(children, c)))
-            add_row(waterfall, json_array_get(spans, s++), next_branch);
-        else
+        if (comes_first(spans, s, json_array_get(children, c))) {
+            add_row(waterfall, json_array_get(spans, s), next_branch);
+            add_hosts(waterfall, json_array_get(spans, s++), next_trunk);
+        } else {
             add_run(waterfall, json_array_get(children, c++), next_branch, next_trunk);
+        }
     }
 }
 

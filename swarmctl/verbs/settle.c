@@ -56,7 +56,7 @@ static Error *answer(const json_t *args) {
 }
 
 static const Flag approve_flags[] = {
-    {"always", 0, NULL, "Also allow this agent that tool for the rest of the thread", false},
+    {"always", 0, NULL, "Also allow this agent that tool or host for the rest of the thread", false},
     {0},
 };
 
@@ -65,7 +65,7 @@ static const Verb approve_verb = {
     .operands = "ID",
     .min_operands = 1,
     .max_operands = 1,
-    .help = "Allow the tool call that a question is about",
+    .help = "Allow the tool call or the host that a question is about",
     .group = GROUP_RUNS,
     .flags = {approve_flags},
     .run = approve,
@@ -82,7 +82,7 @@ static const Verb deny_verb = {
     .operands = "ID [REASON]",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
-    .help = "Refuse a tool call, or decline to answer",
+    .help = "Refuse a tool call or a host, or decline to answer",
     .group = GROUP_RUNS,
     .flags = {deny_flags},
     .run = deny,

@@ -42,7 +42,8 @@
  * @typedef {{type?: string, title?: string, description?: string, enum?: any[], default?: any,
  *   properties?: Record<string, Schema>, required?: string[]}} Schema
  * @typedef {{id: string, kind: string, agent: string, trace_id: string, tool: string, arguments: any,
- *   message?: string, schema?: Schema}} Question
+ *   message?: string, schema?: Schema, host?: string}} Question
+ * @typedef {{host?: string, port?: number, verdict: string}} Attempt
  */
 
 /**
@@ -82,6 +83,7 @@
  * @property {string} [result]
  * @property {string} [error]
  * @property {string} [by]
+ * @property {Attempt[]} [hosts]
  * @property {string} [purpose]
  * @property {boolean} [truncated]
  * @property {string} [missing_texts]

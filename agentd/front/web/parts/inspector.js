@@ -2,6 +2,7 @@
 import { get, path, query } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { asText, cost, duration, person } from "../core/format.js";
+import { hostList } from "./hosts.js";
 import { markdown } from "./markdown.js";
 import { argumentList, badge, codeBlock, facts, notice, section, when } from "./widgets.js";
 
@@ -28,6 +29,7 @@ const spanParts = (span) => [
   span.error && span.error !== span.result && notice({ message: span.error }),
   span.reasoning && section("Reasoning", h("p", "plain muted", span.reasoning)),
   span.text && section(span.kind === "question" ? "Question" : "Reply", markdown(span.text)),
+  span.hosts && section("Hosts", hostList(span.hosts)),
   span.arguments && section("Arguments", argumentList(span.arguments)),
   span.result && section("Result", codeBlock(span.result)),
 ];

@@ -51,9 +51,9 @@ function entryFor(label, schema, required) {
 function approvalForm(question, settle) {
   const reason = h("input", { placeholder: "Reason for denying (optional)", "aria-label": "Reason" });
   const always = button("Always allow", () => settle(() => ({ approve: true, always: true }), "Approved"));
-  always.title = "Allow this tool for this agent, for the rest of this conversation";
+  always.title = `Allow this ${question.host ? "host" : "tool"} for this agent, for the rest of this conversation`;
   return [
-    argumentList(question.arguments),
+    question.host ? h("p", "plain", faithful(question.message ?? "")) : argumentList(question.arguments),
     h(
       "div",
       "actions",
@@ -101,7 +101,10 @@ export function questionCard(question, context) {
   }
   const isApproval = question.kind !== "input";
   const title = isApproval
-    ? [`${question.agent} wants to run `, h("code", {}, faithful(question.tool))]
+    ? [
+        `${question.agent} wants to ${question.host ? "connect to" : "run"} `,
+        h("code", {}, faithful(question.host ?? question.tool)),
+      ]
     : `${question.agent} asks`;
   return h(
     "article",

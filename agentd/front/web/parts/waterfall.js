@@ -1,13 +1,14 @@
 /** @file A call tree as rows of bars on one time axis. It is a tree for the keyboard, too. */
 import { assign, fill, h, sync } from "../core/dom.js";
 import { cost, duration, tokens } from "../core/format.js";
+import { hostSummary } from "./hosts.js";
 import { icon } from "./icons.js";
 
 /**
  * @typedef {import("../core/types.js").Trace} Trace
  * @typedef {object} Row
  * @property {string} id
- * @property {string} kind agent, model, retry, hook, tool, question or gap
+ * @property {string} kind agent, model, retry, hook, tool, question, network or gap
  * @property {string} name
  * @property {string} [note]
  * @property {string} status
@@ -27,6 +28,7 @@ const ICONS = {
   hook: "link",
   tool: "tool",
   question: "question",
+  network: "globe",
   gap: "warning",
 };
 
@@ -39,7 +41,7 @@ function flatten(run, folded, depth = 0, rows = []) {
   const below = { depth: depth + 1, run };
   for (const part of [...(run.spans ?? []), ...run.children].sort((a, b) => a.start_ms - b.start_ms)) {
     if ("children" in part) flatten(part, folded, depth + 1, rows);
-    else rows.push({ ...part, note: part.error ?? part.purpose, span: part, ...below });
+    else rows.push({ ...part, note: hostSummary(part.hosts) ?? part.error ?? part.purpose, span: part, ...below });
   }
   if (gap) {
     const times = { start_ms: gap.start_ms, duration_ms: Math.max(0, start_ms + duration_ms - gap.start_ms) };
