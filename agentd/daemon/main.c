@@ -64,6 +64,7 @@ static Error *serve(const Launch *launch) {
         return err;
     AUTO(Agent) agent = agent_new(spec->name);
     agent->api_port = http_listener_port(listener);
+    agent->state_dir = launch->state_dir;
     StoreOptions store = {.state_dir = launch->state_dir,
                           .front_dir = launch->front_state_dir,
                           .agent = agent->name,

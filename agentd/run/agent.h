@@ -54,7 +54,8 @@ typedef struct {
 
 struct Agent {
     char *name;
-    int api_port; /* where the daemon listens */
+    int api_port;          /* where the daemon listens */
+    const char *state_dir; /* borrowed */
 
     /* What is in force. Borrow from these only until the loop's next turn. */
     const Spec *spec;         /* as it was given */

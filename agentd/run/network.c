@@ -18,7 +18,8 @@ Network *network_of(Agent *agent) {
 Egress *agent_egress(Agent *agent) {
     Network *network = network_of(agent);
     if (!network->egress)
-        network->egress = egress_new(agent->spec, (Overseer){network_ask_start, network_note, network}, agent->api_port);
+        network->egress = egress_new(agent->spec, (Overseer){network_ask_start, network_note, network},
+                                     agent->api_port, agent->state_dir);
     return network->egress;
 }
 
