@@ -125,6 +125,18 @@ Error *forward_head_parse(ForwardHead *head, const char *method, const char *tar
     return NULL;
 }
 
+/* The last of these are how git fetches, and how npm looks for known flaws. */
+static bool only_reads(const ForwardHead *head) {
+    EACH_OF(head->headers, header)
+        if (strcasestr(header->name, "method")) /* as in X-HTTP-Method-Override */
+            return false;
+    if (words_have("GET HEAD", head->method))
+        return true;
+    return text_is(head->method, "POST") && !strpbrk(head->path, "?#;") &&
+           (text_ends_with(head->path, "/git-upload-pack") ||
+            text_ends_with(head->path, "/-/npm/v1/security/advisories/bulk"));
+}
+
 static Error *check_use(const ForwardHead *head, const Credential *credential) {
     const char *name = credential->variable;
     if (!head->is_tls && !destination_is_loopback(&head->destination))
@@ -136,6 +148,10 @@ static Error *check_use(const ForwardHead *head, const Credential *credential) {
     if (strcasecmp(head->method, "TRACE") == 0 || strcasecmp(head->method, "TRACK") == 0)
         return error_new(ERR_FORBIDDEN, "the credential %s is not sent with %s, which asks for it back", name,
                          head->method);
+    if (credential->is_mirror && !only_reads(head))
+        return error_remedy(error_new(ERR_FORBIDDEN, "the password from %s is only for downloads, not for %s",
+                                      name, head->method),
+                            "give tools a key of their own under network.credentials");
     if (has_control(credential->value, "\t"))
         return error_new(ERR_FORBIDDEN, "the credential %s holds a control character, which no header can",
                          name);

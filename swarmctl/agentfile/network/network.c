@@ -1,5 +1,6 @@
 #include "swarmctl/agentfile/network/network.h"
 
+#include "lib/spec/git_credentials.h"
 #include "lib/spec/rows.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/agentfile/grants/grants.h"
@@ -68,14 +69,14 @@ static void add_ports(Loader *loader, const char *name, const json_t *ports, jso
         int port = (int)json_integer_value(entry);
         AUTO(char) key = xformat("%d", port);
         if (jget(taken, key))
-            problem_hint(report_value(loader, PROBLEM_ERROR, entry, "port %d is listed already, by \"%s\"", port,
-                                      jstr(taken, key)),
+            problem_hint(report_value(loader, PROBLEM_ERROR, entry, "port %d is listed already, by \"%s\"",
+                                      port, jstr(taken, key)),
                          "all agents share the host's loopback, so each needs ports of its own");
         else if (port == AGENT_PORT)
             report_value(loader, PROBLEM_ERROR, entry, "port %d is the one that agents listen on", port);
         else if (egress_policy_judge(&policy, &(Destination){"localhost", port}) == EGRESS_ANY)
-                report_value(loader, PROBLEM_ERROR, entry,
-                             "port %d cannot be both the tools' own and the host's localhost:%d", port, port);
+            report_value(loader, PROBLEM_ERROR, entry,
+                         "port %d cannot be both the tools' own and the host's localhost:%d", port, port);
         jset(taken, key, json_string(name));
         json_array_append_new(member_or_new(egress, "ports", json_array), json_pack("{si}", "port", port));
     }
@@ -103,6 +104,7 @@ void network_resolve(Loader *loader, json_t *agents) {
         AUTO(json_t) seen = json_object();
         EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
             network_add_toolset_hosts(loader, toolset, seen, &policy);
+        git_credentials_add_variables(&policy);
         jset(built, "egress", rows_write(&egress_policy_table, &policy));
     }
 }
