@@ -138,7 +138,3 @@ void store_snapshot_end(Store *store) {
     EACH_FILE(store, file)
         db_queue_call_start(file, unpin, NULL, DETACHED);
 }
-
-const char *store_dir(const Store *store) {
-    return store->dir;
-}

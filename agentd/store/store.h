@@ -29,8 +29,6 @@ MUST_USE Error *store_open(const StoreOptions *options, Store **out);
 /* Commits what is queued. Accepts NULL. */
 void store_close(Store *store);
 DEFINE_AUTO(Store, store_close)
-/* The folder that it is kept in. Borrowed. */
-const char *store_dir(const Store *store);
 /* Says that the daemon has read what it needs to start, and checks the rest of the files in the background.
  */
 void store_end_start_up(Store *store);
