@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 
 from tests.support.swarm import KEY, ROOT
+from tests.support.swarm_state import tool_host_pids
 
 PROGRAMS = ROOT / "build/bench"
 
@@ -46,6 +47,11 @@ def family(pid):
         pid,
         *(below for path in lists for child in path.read_text().split() for below in family(int(child))),
     ]
+
+
+def tool_processes(swarm, name):
+    """All in the agent's tool hosts."""
+    return [pid for host in tool_host_pids(swarm, name) for pid in family(host)]
 
 
 def cpu_ms(pids):

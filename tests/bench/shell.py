@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from tests.bench import Figure
-from tests.bench.rig import family, load, mock_model
+from tests.bench.rig import load, mock_model, tool_processes
 from tests.support.swarm import RELEASE_BIN, Swarm, agent
 
 
@@ -48,8 +48,8 @@ def busy_health_ms(swarm):
     return statistics.quantiles(times, n=100)[-1]
 
 
-def helpers_mb(daemon):
-    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in family(daemon)[1:])
+def helpers_mb(pids):
+    rollups = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
     return sum(map(int, re.findall(r"Private_Dirty:\s*(\d+)", rollups))) * 1024 / 1e6
 
 
@@ -60,7 +60,7 @@ def measure(scratch):
             try:
                 swarm.up({"dev": agent("dev", toolsets=[{"type": "shell"}, {"type": "think"}])})
                 yield Figure(
-                    f"idle tool host, private memory ({runtime})", helpers_mb(swarm.pid("dev")), "MB"
+                    f"idle tool host, private memory ({runtime})", helpers_mb(tool_processes(swarm, "dev")), "MB"
                 )
                 extra = statistics.median(extra_ms(swarm) for _ in range(3))
                 yield Figure(f"shell call beyond spawning directly ({runtime})", extra, "ms", at_most=2)

@@ -21,6 +21,7 @@ from tests.bench import Figure
 from tests.bench.rig import family, memory_mb, mock_model, reaped_cpu_ms, thread_cpu_ms
 from tests.support import tasks
 from tests.support.swarm import RELEASE_BIN, Swarm, agent, wait_for
+from tests.support.swarm_state import tool_host_pids
 from tests.support.tool_use import web_site
 
 ENOUGH_MS = 100  # the CPU time of a process that has ended is known only to 10 ms
@@ -334,10 +335,12 @@ class Meter(threading.Thread):
     def __init__(self, swarm):
         super().__init__()
         self.daemon_pid, self.url, self.done = swarm.pid("root"), swarm.url, False
+        self.roots = [self.daemon_pid, *tool_host_pids(swarm, "root")]
         self.peak_mb = self.stall_ms = 0
 
     def processes(self):
-        return [pid for pid in family(self.daemon_pid) if "agentd" in os.readlink(f"/proc/{pid}/exe")]
+        members = (pid for root in self.roots for pid in family(root))
+        return [pid for pid in members if "agentd" in os.readlink(f"/proc/{pid}/exe")]
 
     def cpu_ms(self):
         while True:

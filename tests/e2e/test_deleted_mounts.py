@@ -4,12 +4,12 @@ import os
 import shutil
 import signal
 
-import httpx
 import pytest
 
 from tests.support.engine import Engine, busybox_archive
 from tests.support.git import make_repository, write_files
 from tests.support.swarm import agent, wait_for
+from tests.support.swarm_state import tool_containers, tool_host_pids
 from tests.support.tool_calls import shell
 
 SHELL = [{"type": "shell"}]
@@ -31,14 +31,8 @@ def listing(swarm):
     return sorted(path.relative_to(swarm.dir) for path in swarm.dir.rglob("*"))
 
 
-def wait_for_start(swarm, count):
-    def healthy():
-        try:
-            return swarm.http.get("/health").status_code == 200
-        except httpx.HTTPError:
-            return False
-
-    wait_for(lambda: swarm.logs().count("is ready") >= count and healthy(), 60, "the agent to be back")
+def wait_for_stop(swarm):
+    wait_for(lambda: "tool host has stopped" in swarm.logs(), what="the tool host to stop")
 
 
 def assert_as_left(swarm, model, before):
@@ -61,19 +55,19 @@ def test_a_covered_file_stays_gone_after_a_crash(any_swarm, model):
     start(any_swarm)
     (any_swarm.dir / ".env.local").unlink()
     before = listing(any_swarm)
-    os.kill(any_swarm.pid("dev"), signal.SIGKILL)
-    wait_for_start(any_swarm, 2)
+    os.kill(*tool_host_pids(any_swarm, "dev"), signal.SIGKILL)
+    wait_for_stop(any_swarm)
     assert_as_left(any_swarm, model, before)
 
 
 def test_a_covered_file_deleted_while_the_container_is_stopped_stays_gone(engine, docker_swarm, model):
     """The engine stops and starts containers in this way when it is rebooted."""
     start(docker_swarm)
-    engine.call("POST", f"/containers/{docker_swarm.name}-dev/stop")
+    [container] = tool_containers(docker_swarm, "dev")
+    engine.call("POST", f"/containers/{container}/stop")
     (docker_swarm.dir / ".env.local").unlink()
     before = listing(docker_swarm)
-    engine.call("POST", f"/containers/{docker_swarm.name}-dev/start")
-    wait_for_start(docker_swarm, 2)
+    engine.call("POST", f"/containers/{container}/start")
     assert_as_left(docker_swarm, model, before)
 
 
@@ -91,7 +85,6 @@ def test_a_covered_file_that_comes_back_is_covered_again(any_swarm, model):
     any_swarm.ctl("restart")
     write_files(any_swarm.dir, {".env.local": "A=secret\n"})
     wait_for(lambda: ".env.local is protected" in any_swarm.logs(), what="it to be noticed")
-    wait_for_start(any_swarm, 3 if any_swarm.runtime == "docker" else 2)
     assert shell(any_swarm, model, "cat .env.local; echo end") == "end\n"
 
 

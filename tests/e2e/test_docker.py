@@ -48,7 +48,7 @@ def test_a_swarm_is_confined_keeps_its_keys_and_leaves_only_journals(docker_swar
     entry, inner = engine.inspect(f"{swarm.name}-lead"), engine.inspect(f"{swarm.name}-{peer}")
     host = entry["HostConfig"]
     assert host["ReadonlyRootfs"] and host["SecurityOpt"] == ["no-new-privileges"]
-    assert (host["CapDrop"], sorted(host["CapAdd"])) == (["ALL"], ["SETGID", "SETUID"])
+    assert host["CapDrop"] == ["ALL"] and not host["CapAdd"]
     assert (host["Memory"], host["MemorySwap"], host["NanoCpus"]) == (64 << 20, 64 << 20, 500_000_000)
     assert inner["HostConfig"]["NanoCpus"] == engine.call("GET", "/info").json()["NCPU"] * 10**9
     assert host["LogConfig"]["Config"] == {"max-size": "10m", "max-file": "3"}

@@ -10,6 +10,7 @@ import pytest
 from tests.support.engine import Engine, busybox_archive, debootstrap_archive, registry
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import KEY, agent
+from tests.support.swarm_state import tool_containers
 from tests.support.tool_calls import use
 
 USER, PASSWORD = "ada", "open:sesame"
@@ -109,7 +110,7 @@ def test_a_foreign_image_with_packages(engine, docker_swarm, model, tmp_path):
     assert engine.owned_by(swarm.name) == {"containers": [], "volumes": [], "networks": []}
 
     assert "Adding packages" in swarm.up(solo("greet")).stderr
-    engine.images.append(engine.inspect(f"{swarm.name}-solo")["Image"])
+    engine.images.append(engine.inspect(*tool_containers(swarm, "solo"))["Image"])
     said = shell(
         swarm,
         model,
@@ -206,21 +207,19 @@ def test_a_sidecar_the_relay_and_a_record_are_out_of_the_shells_reach(engine, do
         return use(swarm, model, "measure", by="solo")
 
     def sidecars():
-        containers = engine.owned_by(swarm.name)["containers"]
-        return [one["Id"] for one in containers if one["Labels"]["agentfile.role"] == "sidecar"]
+        return tool_containers(swarm, "solo", ["sidecar"])
 
     assert measured() == f"{len(secret)} letters"
     [sidecar] = sidecars()
     assert secret not in json.dumps([engine.inspect(sidecar), engine.inspect(f"{swarm.name}-solo")])
     sockets = engine.run_in(f"{swarm.name}-solo", "find /agentd -type s 2>/dev/null", user="65529").split()
-    assert len(sockets) == 2 and all(path.startswith("/agentd/private/") for path in sockets)
+    assert len(sockets) == 3 and all(path.startswith("/agentd/private/") for path in sockets)
     assert (
-        shell(swarm, model, f"ls {' '.join(sockets)} /agentd/private/spec.json").count("Permission denied")
-        == 3
+        shell(swarm, model, f"ls {' '.join(sockets)} /agentd/private/spec.json").count("No such file")
+        == 4
     )
     assert "letters" in (swarm.home / "record/solo.jsonl").read_text()
     assert shell(swarm, model, "grep -rls letters /agentd; echo end").split() == ["end"]
-    assert "cannot move" in shell(swarm, model, "mv /agentd/private /agentd/other")
 
     engine.call("POST", f"/containers/{sidecar}/stop")
     swarm.up()

@@ -103,7 +103,7 @@ def test_a_rotated_key_takes_effect_and_loses_no_run(any_swarm, model):
     assert new_key not in swarm.logs()
 
 
-def test_a_changed_mount_replaces_only_that_agent(any_swarm, model):
+def test_a_changed_workspace_replaces_only_that_agent(any_swarm, model):
     swarm = any_swarm
     for folder in ("one", "two"):
         (swarm.dir / folder).mkdir()

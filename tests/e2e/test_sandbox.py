@@ -10,7 +10,6 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support.git import git, make_repository, write_files
@@ -96,17 +95,8 @@ def search(swarm, model, values):
     return [line for line in lines if line.startswith("found") and not line.startswith("found decoy")]
 
 
-def wait_for_new_tool_host(swarm, before):
-    wait_for(lambda: swarm.logs().count("tool host has stopped") > before, 30, "the tool host to stop")
-
-    def healthy():
-        try:
-            return httpx.get(f"{swarm.json('status')['url']}/health", trust_env=False).status_code == 200
-        except httpx.HTTPError:
-            return False
-
-    wait_for(healthy, 30, "the agent to be back")
-    swarm.connect()
+def wait_for_new_guard(swarm):
+    wait_for(lambda: "is protected" in swarm.logs(), 30, "the change to be noticed")
 
 
 @pytest.mark.parametrize("uid", [None, ORDINARY_UID], ids=["own user", "ordinary user"])
@@ -139,25 +129,25 @@ def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
     assert use(swarm, model, "prove") == values["mcp"][::-1]
     assert search(swarm, model, values) == []
 
-    daemon = swarm.pid("dev") if runtime == "process" else 1
-    url = swarm.url if runtime == "process" else "http://127.0.0.1:9000"
+    daemon = swarm.pid("dev")
     cmd = f"""
         kill -0 {daemon} 2>/dev/null || echo cannot signal
         kill -KILL $PPID 2>/dev/null; kill -TERM $PPID 2>/dev/null; echo tool host lives
-        curl -s -o /dev/null -w '%{{http_code}}\\n' {url}/runs
+        (: </proc/1/mem) 2>/dev/null || echo cannot trace
         (echo x >servers/json.py) 2>/dev/null || echo server is safe
         grep CapEff /proc/self/status
         echo made >made.txt && echo made >~/made && echo made >/dev/stderr
     """
-    expected = ["cannot signal", "tool host lives", "401", "server is safe", f"CapEff:\t{'0' * 16}", "made"]
+    expected = ["cannot signal", "tool host lives", "cannot trace", "server is safe", f"CapEff:\t{'0' * 16}", "made"]
     assert shell(swarm, model, cmd).splitlines() == expected
     assert (swarm.dir / "made.txt").stat().st_uid == swarm.uid
     assert "tool host has stopped" not in swarm.logs()
 
     values["rotated"] = planted("rotated")
     swarm.save_by_rename(".env", f"{env_text}NEXT={values['rotated']}\n")
-    wait_for_new_tool_host(swarm, 0)
+    wait_for_new_guard(swarm)
     assert search(swarm, model, values) == []
+    assert swarm.pid("dev") == daemon
     assert (swarm.dir / ".env").read_text().startswith(env_text)
     wait_for(lambda: use(swarm, model, "prove") == values["mcp"][::-1], 30, "the sidecar to be back")
 
@@ -212,7 +202,7 @@ def test_a_mounted_folder_cannot_be_turned_on_the_user(make_users_swarm, model, 
         assert "swarmctl up" in shell(swarm, model, "cat .env")
         swarm.up()
     else:
-        wait_for_new_tool_host(swarm, 0)
+        wait_for_new_guard(swarm)
     assert shell(swarm, model, "cat .env; echo end").strip() == "end"
 
 
@@ -227,7 +217,7 @@ def test_a_later_copy_of_the_keys_is_never_read(make_swarm, model, runtime):
         assert "swarmctl up" in shell(swarm, model, "cat .env.swp")
         (swarm.dir / ".env.swp").unlink()
     else:
-        wait_for_new_tool_host(swarm, 0)
+        wait_for_new_guard(swarm)
     assert shell(swarm, model, "cat .env* 2>/dev/null; echo end").strip() == "end"
 
 
@@ -441,7 +431,7 @@ def test_without_a_working_bubblewrap_an_agent_with_tools_does_not_start(swarm, 
 def test_in_a_container_a_sidecar_refuses_the_tools_own_user(tmp_path, monkeypatch, local):
     monkeypatch.chdir(tmp_path)
     config = json.dumps({"workspace": str(tmp_path), "local": local})
-    command = [SANITIZED_BIN / "agentd", "tool-host", "--listen", "door", config]
+    command = [SANITIZED_BIN / "agentd", "tool-host", "--listen", "./door", config]
     near, far = socket.socketpair()
     with subprocess.Popen(command) as sidecar, socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as door:
         try:
@@ -449,6 +439,7 @@ def test_in_a_container_a_sidecar_refuses_the_tools_own_user(tmp_path, monkeypat
             near.sendall(b'{"command": "exit 7"}\n')
             reply = b""
             with near, open(os.devnull, "r+") as null, suppress(ConnectionError):
+                assert door.recv(1) == (b"R" if local else b"")
                 with far:
                     socket.send_fds(door, [b"x"], [far.fileno(), *[null.fileno()] * 3])
                 near.settimeout(15)

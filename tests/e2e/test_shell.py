@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import agent, wait_for
+from tests.support.swarm_state import tool_host_pids
 from tests.support.tool_calls import shell, use
 
 SHELL = {"type": "shell"}
@@ -37,8 +38,8 @@ def read_proc(pid, name):
     return ""
 
 
-def running(daemon, command):
-    return [pid for pid in descendants(daemon) if read_proc(pid, "cmdline") == command]
+def running(host, command):
+    return [pid for pid in descendants(host) if read_proc(pid, "cmdline") == command]
 
 
 def wait_until_gone(pids):
@@ -48,7 +49,7 @@ def wait_until_gone(pids):
 def test_results(any_swarm, model):
     swarm = any_swarm
     swarm.up({"dev": agent("dev", toolsets=[{**SHELL, "env": {"COLOUR": "blue"}}])})
-    daemon = swarm.pid("dev")
+    [host] = tool_host_pids(swarm, "dev")
     (swarm.dir / "sub").mkdir()
 
     assert shell(swarm, model, "true") == "(no output)"
@@ -75,14 +76,14 @@ def test_results(any_swarm, model):
     command = sleeper()
     late = "Error: timed out after 1s, and was killed\nso far\n"  # on a busy machine, it may not get that far
     wait_for(lambda: shell(swarm, model, f"echo so far; {command} & {command}", timeout=1) == late, 60)
-    wait_for(lambda: not running(daemon, command), what="the whole group to be killed")
+    wait_for(lambda: not running(host, command), what="the whole group to be killed")
 
     model.script("dev", [calls(call("shell", cmd=f"{command} & {command}", timeout=600)), say("done")])
     run = swarm.invoke(yolo=True, detach=True)
-    wait_for(lambda: len(running(daemon, command)) == 2, what="the command to start")
+    wait_for(lambda: len(running(host, command)) == 2, what="the command to start")
     swarm.http.post(f"/runs/{run['trace_id']}/cancel")
     assert swarm.wait(run["trace_id"])["status"] == "cancelled"
-    wait_for(lambda: not running(daemon, command), what="the whole group to be killed")
+    wait_for(lambda: not running(host, command), what="the whole group to be killed")
 
 
 @pytest.mark.parametrize(
@@ -93,21 +94,21 @@ def test_children_outlive_their_call_but_not_the_agent(make_swarm, model, runtim
     swarm.up({"dev": agent("dev", toolsets=[SHELL])}, *flags)
 
     def leave_children():
-        command, daemon = sleeper(), swarm.pid("dev")
+        command, [host] = sleeper(), tool_host_pids(swarm, "dev")
         assert shell(swarm, model, f"{command} & echo started") == "started\n"
         assert shell(swarm, model, f"setsid {command} & echo started") == "started\n"
-        wait_for(lambda: len(running(daemon, command)) == 2, what="both children")
-        return running(daemon, command)
+        wait_for(lambda: len(running(host, command)) == 2, what="both children")
+        return running(host, command)
 
     # One that goes on writing after its call is neither blocked nor killed, and is reaped when it ends.
     shell(swarm, model, "(until [ -e go ]; do sleep 0.02; done; seq 100000 && touch wrote) &")
     (swarm.dir / "go").touch()
     wait_for((swarm.dir / "wrote").exists, what="the child to write")
-    daemon = swarm.pid("dev")
-    wait_for(lambda: not any(") Z " in read_proc(pid, "stat") for pid in descendants(daemon)), what="reaping")
+    [host] = tool_host_pids(swarm, "dev")
+    wait_for(lambda: not any(") Z " in read_proc(pid, "stat") for pid in descendants(host)), what="reaping")
 
     children = leave_children()
-    os.kill(daemon, signal.SIGKILL)
+    os.kill(swarm.pid("dev"), signal.SIGKILL)
     wait_until_gone(children)
 
     swarm.ctl("restart")
@@ -119,7 +120,7 @@ def test_children_outlive_their_call_but_not_the_agent(make_swarm, model, runtim
 
 def test_background_jobs(swarm, model):
     swarm.up({"dev": agent("dev", toolsets=[SHELL])})
-    daemon, command = swarm.pid("dev"), sleeper()
+    [host], command = tool_host_pids(swarm, "dev"), sleeper()
 
     def start(cmd, **arguments):
         return re.match(r"job_\w+", use(swarm, model, "run_background_job", cmd=cmd, **arguments)).group()
@@ -138,15 +139,15 @@ def test_background_jobs(swarm, model):
     assert [line.split(":")[0] for line in listed] == [server, failing, lost, chatty]
     assert "running" in listed[0]
     assert f"{server}: stopped" in use(swarm, model, "stop_background_job", job_id=server)
-    wait_for(lambda: not running(daemon, command), what="the job's group to be killed")
+    wait_for(lambda: not running(host, command), what="the job's group to be killed")
     assert "no job" in use(swarm, model, "stop_background_job", job_id="job_0")
 
     # A toolset that is taken away takes its jobs with it.
     start(command)
-    wait_for(lambda: running(daemon, command))
+    wait_for(lambda: running(host, command))
     swarm.up({"dev": agent("dev", toolsets=[{**SHELL, "env": {"A": "b"}}])})
     assert swarm.pid("dev") == daemon
-    wait_for(lambda: not running(daemon, command), what="the old toolset's job to be killed")
+    wait_for(lambda: not running(host, command), what="the old toolset's job to be killed")
 
 
 def test_a_script_has_a_time_limit_unless_given_another(swarm, model):
@@ -207,9 +208,10 @@ def test_built_ins_have_a_private_workspace_and_other_agents_no_tool_host(any_sw
     assert use(swarm, model, "code_interpreter", code=code) == "é 300000\n"
     assert "ZeroDivisionError" in use(swarm, model, "code_interpreter", code="1 / 0")
     assert "timed out" in use(swarm, model, "code_interpreter", code="while True: pass", timeout=1)
-    assert descendants(swarm.pid("plain")) == []
+    assert tool_host_pids(swarm, "plain") == []
 
-    [host] = [pid for pid in descendants(swarm.pid("dev")) if read_proc(pid, "comm") == "tool-host"]
+    [first] = tool_host_pids(swarm, "dev")
+    [host] = [pid for pid in [first, *descendants(first)] if read_proc(pid, "comm") == "tool-host"]
 
     def switches():
         return re.findall(r"ctxt_switches:\s*(\d+)", read_proc(host, "status"))

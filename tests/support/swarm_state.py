@@ -40,6 +40,28 @@ def processes(swarm):
     return found
 
 
+def tool_containers(swarm, name, roles=("tools", "sidecar")):
+    """The ids of an agent's tool hosts in the docker runtime."""
+    with Engine() as engine:
+        labelled = [(one["Id"], one["Labels"]) for one in engine.owned_by(swarm.name)["containers"]]
+    return [
+        found
+        for found, labels in labelled
+        if labels.get("agentfile.agent") == name and labels["agentfile.role"] in roles
+    ]
+
+
+def tool_host_pids(swarm, name):
+    """The first process of each of an agent's tool hosts."""
+    if swarm.runtime == "docker":
+        with Engine() as engine:
+            return [engine.inspect(one)["State"]["Pid"] for one in tool_containers(swarm, name)]
+    daemon = swarm.pid(name)
+    supervisor = Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[1]
+    children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    return [pid for pid in map(int, children) if pid != daemon]
+
+
 def remains(swarm, stored=False):
     """Whatever of the swarm still exists; journals and workspaces count only with `stored`."""
     if swarm.runtime == "process":
