@@ -21,11 +21,12 @@
 
 #define SANDBOXED_AGENTD "/run/agentd"
 
-/* Without user namespaces of its own, a tool cannot get out from under the mounts. */
+/* Without user namespaces of its own, a tool cannot get out from under the mounts. The capability is the tool
+ * host's alone: see remount.h. */
 #define BUBBLEWRAP_OPTIONS                                                                                   \
-    "--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL",               \
-        "--new-session", "--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--perms",   \
-        "1777", "--tmpfs", "/tmp"
+    "--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--cap-add",  \
+        "CAP_SYS_ADMIN", "--new-session", "--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev",     \
+        "/dev", "--perms", "1777", "--tmpfs", "/tmp"
 
 typedef struct {
     char **words;

@@ -31,13 +31,15 @@ static struct {
     Callback *done;
 } refresh;
 
-static bool covers_a_file(const ProtectedPath *entry) {
-    return entry->covered && !entry->is_dir;
+/* A file that git might track, and cannot replace. */
+static bool concerns_git(const ProtectedPath *entry) {
+    return !entry->is_dir && !entry->forbidden && !strstr(entry->path, "/.git/") &&
+           !text_ends_with(entry->path, "/.git");
 }
 
 void covers_open(void) {
     EACH_PROTECTED_PATH(entry)
-        if (covers_a_file(entry)) /* as `git -c` does; every version reads it, and it reaches submodules */
+        if (concerns_git(entry)) /* as `git -c` does; every version reads it, and it reaches submodules */
             setenv("GIT_CONFIG_PARAMETERS", "'include.path=" GIT_SETTINGS_FILE "'", true);
 }
 
@@ -45,13 +47,16 @@ void covers_open(void) {
 static void find_covers(Covers *covers, json_t *tops) {
     EACH_PROTECTED_PATH(entry) {
         const char *path = entry->path, *limit = path;
-        if (!covers_a_file(entry) || !cover_fits(path, false))
+        if (!concerns_git(entry) || !cover_fits(path, false))
             continue;
         EACH_ITEM(toolhost_config()->folders, folder)
             if (path_is_within(limit, json_string_value(folder)))
                 limit = json_string_value(folder);
         char *top = git_top_of(path, limit);
+        if (!top && !entry->covered)
+            continue;
         covers_add(covers, path, top, entry->refreshes ? path_join(COVER_COPIES_DIR, entry->copy) : NULL);
+        covers->items[covers->count - 1].is_read_only = !entry->covered;
         AUTO(char) above = xstrdup(path);
         while (strlen(above) > strlen(top ?: limit)) {
             *strrchr(above, '/') = '\0';
@@ -112,8 +117,25 @@ static Error *write_copy(Cover *cover) {
     return git_run(cover->top, args, "", &ignored);
 }
 
+static bool is_on_a_branch(const Cover *cover) {
+    AUTO(json_t) list = json_pack("[s, s]", "rev-parse", "--branches");
+    AUTO(json_t) look_up = json_pack("[s, s]", "cat-file", "--batch-check=%(objecttype)");
+    AUTO_BUF commits = {0};
+    AUTO_BUF names = {0};
+    AUTO_BUF found = {0};
+    error_free(git_run(cover->top, list, "", &commits));
+    for (char *rest = commits.data, *commit; (commit = strsep(&rest, "\n")) && *commit;)
+        buf_printf(&names, "%s:%s\n", commit, cover_name(cover));
+    buf_puts(&found, "\n");
+    error_free(git_run(cover->top, look_up, buf_text(&names), &found));
+    return strstr(buf_text(&found), "\nblob\n");
+}
+
 static Error *synchronise(Covers *covers, const json_t *tops) {
     covers_read_indexes(covers);
+    for (Cover *cover = covers->items; cover < covers->items + covers->count; cover++)
+        if (cover->is_read_only && !cover->tracked)
+            cover->tracked = is_on_a_branch(cover);
     Error *err = git_settings_write(covers, tops);
     for (size_t i = 0; !err && i < covers->count; i++)
         if (covers->items[i].copy && git_is_installed()) /* else it stays as others wrote it */

@@ -56,10 +56,16 @@ static void add_setting(Buf *config, const char *section, const char *subsection
     buf_puts(config, "\n");
 }
 
+/* A read-only file stays behind on a branch that lacks it. Git goes back to a branch that has it only if it
+ * is ignored. */
 static void add_cover(Settings *settings, const Cover *cover) {
+    if (cover->is_read_only && !(cover->tracked && text_is(cover->top, settings->top)))
+        return;
     AUTO_BUF pattern = {0};
     add_pattern(&pattern, cover->path + strlen(settings->top) + 1);
     buf_printf(&settings->excludes, "\n/%s\n", pattern.data);
+    if (cover->is_read_only)
+        return;
     buf_printf(&settings->attributes, "\n/%s -text filter=" GIT_COVER_FILTER "\n", pattern.data);
     buf_printf(&settings->shell_pattern, "%s%s", settings->shell_pattern.length ? "|" : "", pattern.data);
 }
@@ -99,7 +105,7 @@ static void merge_own_settings(Settings *settings) {
             put_file_first(&settings->excludes, settings->top, value);
         else if (text_is(key, "core.attributesfile"))
             put_file_first(&settings->attributes, settings->top, value);
-        else
+        else if (settings->shell_pattern.length)
             wrap_filter(settings, key, value);
     }
 }
@@ -119,8 +125,10 @@ static Error *add_work_tree(Buf *all, const Covers *covers, const char *top, siz
         if (path_is_within(cover->path, top))
             add_cover(&settings, cover);
         exists = exists || text_is(cover->top, top);
-        any_tracked = any_tracked || (text_is(cover->top, top) && cover->tracked);
+        any_tracked = any_tracked || (text_is(cover->top, top) && cover->tracked && !cover->is_read_only);
     }
+    if (!settings.excludes.length)
+        return NULL;
     if (exists)
         merge_own_settings(&settings);
     Buf *config = &settings.config;

@@ -5,8 +5,10 @@
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
+#include "agentd/toolhost/remount.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/cover/git_config.h"
 #include "lib/cover/link.h"
 
 static int events = -1, links = -1;
@@ -67,8 +69,12 @@ static bool is_protected(const ProtectedPath *entry) {
     struct statx found;
     if (statx(AT_FDCWD, path, 0, STATX_TYPE, &found) < 0)
         return errno == ENOENT || errno == ENOTDIR;
+    if (!entry->covered && git_config_has_secret(path))
+        return false;
     /* A virtual environment is often called .env; swarmctl reads no keys from a folder. */
-    return (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) || (entry->only_file && S_ISDIR(found.stx_mode));
+    if ((found.stx_attributes & STATX_ATTR_MOUNT_ROOT) || (entry->only_file && S_ISDIR(found.stx_mode)))
+        return true;
+    return !entry->covered && toolhost_config()->is_confined && remount_read_only(path);
 }
 
 const ProtectedPath *protected_paths_check(void) {

@@ -11,5 +11,6 @@ MUST_USE Error *protected_paths_open_links(const char *folder);
 /* Has the container's next start cover what exists now, or with `stopping` nothing, since nobody will see
  * what is deleted meanwhile. Gives whether that adds a cover. */
 bool protected_paths_set_links(bool stopping);
-/* Removes what is forbidden, and gives a path that is no longer protected, or NULL. */
+/* Removes what is forbidden, protects again what it can, and gives a path that is no longer protected, or
+ * NULL. */
 const ProtectedPath *protected_paths_check(void);

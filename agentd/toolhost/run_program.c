@@ -1,5 +1,6 @@
 #include "agentd/toolhost/run_program.h"
 
+#include "agentd/toolhost/busy_note.h"
 #include "agentd/toolhost/transcript.h"
 #include "lib/base/memory_cap.h"
 
@@ -66,6 +67,7 @@ static void ended(Error *taken_err, json_t *taken_result, void *self) {
     buf_clear(&text);
     transcript_print(&running->output, &text);
     transcript_clear(&running->output);
+    busy_note_add(&text);
     if (jint_or(result, "status", -1) == 0) {
         op_finish(&running->op, NULL, json_textn(buf_text(&text), text.length));
         return;

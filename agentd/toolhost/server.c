@@ -3,7 +3,7 @@
  * - It holds none of the daemon's keys: it has a container or sandbox of its own, and no spec.
  * - It serves one daemon at a time, and tools run only while that is connected.
  * - No call starts while a protected path is exposed. They are checked before each call, and whenever a
- *   folder that holds one changes. If one is exposed, every tool is killed.
+ *   folder that holds one changes. If one is exposed and cannot be mounted again, every tool is killed.
  * - Tools run in its children, never in this process, so no tool can block the loop that makes those
  *   checks.
  * - It adopts orphans, so it can find and kill all that tools have started, which it does before it exits.
@@ -27,12 +27,14 @@
 #include "agentd/toolhost/jobs.h"
 #include "agentd/toolhost/link.h"
 #include "agentd/toolhost/protected_paths.h"
+#include "agentd/toolhost/remount.h"
 #include "agentd/toolhost/restart_delay.h"
 #include "agentd/toolhost/toolhost.h"
 #include "agentd/toolhost/user.h"
 #include "agentd/toolhost/wire.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/cover/git_config.h"
 
 enum { MAX_OPEN_FILES = 65536, DAEMON_GRACE_MS = 1500 };
 
@@ -96,15 +98,16 @@ static Error *check_protected_paths(void) {
         return NULL;
     const char *path = broken->path;
     bool is_link = readlink(path, &(char){0}, 1) > 0; /* which nothing can be mounted on */
-    bool restarts = broken->remounts && !is_link;
+    bool has_token = !broken->covered && git_config_has_secret(path);
+    bool restarts = broken->remounts && !is_link && !has_token;
     Error *err = restarts ? error_new(ERR_UNAVAILABLE,
                                       "%s is protected and has changed, so all tools were stopped to protect "
                                       "it again; they are back in a moment",
                                       path)
                           : error_new(ERR_FORBIDDEN,
-                                      "%s has appeared and tools must not see it, so they are stopped until "
+                                      "%s %s and tools must not see it, so they are stopped until "
                                       "the user runs `swarmctl up` again or removes it",
-                                      path);
+                                      path, has_token ? "has gained a password or token," : "has appeared");
     jobs_abort(err);
     report(err->message);
     if (restarts && server.exit_status != EX_TEMPFAIL)
@@ -234,6 +237,8 @@ static Error *set_up(void) {
     close_range(CONTROL_FD + 1, ~0U, 0);
     umask(022);
     set_environment();
+    if (toolhost_config()->is_confined)
+        remount_prepare();
     covers_open();
     Error *err = toolhost_config()->links ? protected_paths_open_links(toolhost_config()->links) : NULL;
     if (err)

@@ -16,5 +16,6 @@ MUST_USE Error *user_parse(const char *text, User *user);
 /* Acts as `user`, under a real and saved uid that nobody else has. It can signal that user's processes, but
  * they can neither signal nor trace it. It drops every capability, for good. */
 MUST_USE Error *user_become_supervisor_of(User user);
-/* For a child of such a process: becomes the plain user. Safe after vfork(); false with errno on failure. */
+/* For a child of any tool host: becomes the plain user, with no capability. Safe after vfork(); false with
+ * errno on failure. */
 bool user_become_supervised(void);

@@ -14,8 +14,9 @@
 
 typedef struct {
     char *path;
-    char *top;  /* of its work tree, or NULL */
-    char *copy; /* NULL if it is not ours to write */
+    char *top;         /* of its work tree, or NULL */
+    char *copy;        /* NULL if it is not ours to write */
+    bool is_read_only; /* tools see the file itself, and git is only told to leave it be */
     /* From the index. A folder is tracked if anything in it is, and has nothing else. */
     bool tracked, executable;
     char blob[65];

@@ -72,13 +72,14 @@ static bool is_in_credential_store(const char *path) {
 }
 
 /* A remote's URL may hold a token. Submodules keep their settings further down in .git. */
-static bool is_git_config(const char *path, const char *name) {
+bool path_is_git_config(const char *path) {
+    const char *name = basename(path);
     return (strcasecmp(name, "config") == 0 || strcasecmp(name, "config.worktree") == 0) &&
            strcasestr(path, ".git/");
 }
 
 bool path_holds_secrets(const char *path) {
     const char *name = basename(path);
-    return name_is_env_file(name) || name_is_key_file(name) || is_git_config(path, name) ||
+    return name_is_env_file(name) || name_is_key_file(name) || path_is_git_config(path) ||
            is_in_credential_store(path);
 }

@@ -4,6 +4,8 @@
 #include "lib/base/file.h"
 #include "lib/cover/cover.h"
 #include "lib/cover/git.h"
+#include "lib/cover/git_config.h"
+#include "lib/spec/secret_files.h"
 #include "swarmctl/home/home.h"
 #include "swarmctl/sandbox/parts.h"
 #include "swarmctl/sandbox/sandbox.h"
@@ -74,7 +76,9 @@ Error *covers_make(const Machine *machine, const json_t *swarm) {
     AUTO(char) empty = path_join(machine->covers, EMPTY_COVER);
     Error *err = dir_create(machine->covers, 0700) ?: cover_write(&(Cover){.copy = empty});
     for (size_t i = 0; !err && i < covers.count; i++) {
-        const Cover *cover = &covers.items[i];
+        Cover *cover = &covers.items[i];
+        if (path_is_git_config(cover->path))
+            git_config_read(cover->path, &cover->text);
         bool is_dir = jbool(jget(machine->copies, basename(cover->copy)), "is_dir");
         err = is_dir ? write_folder(cover) : cover_write(cover);
         warn_of_keys(swarm, cover);

@@ -8,6 +8,7 @@
 
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/spec/secret_files.h"
 #include "swarmctl/sandbox/parts.h"
 #include "swarmctl/sandbox/rules.h"
 
@@ -74,16 +75,17 @@ static bool is_covered(const json_t *rules, const char *target, Rule rule) {
 }
 
 /* Tools can stage any text, which a copy then shows. A server with a secret might take its settings from
- * that, so its files stay empty. */
+ * that, so its files stay empty. Tools never write the copy of git's settings. */
 static void add_cover(const Guarding *guarding, const char *source, bool is_dir, Guard *guard) {
     guard->hides = xstrdup(source);
     guard->is_dir = is_dir;
-    if (guarding->holds_secret && !is_dir)
+    bool is_git_config = path_is_git_config(source);
+    if (guarding->holds_secret && !is_dir && !is_git_config)
         return;
     const json_t *mount = mounts_find(guarding->mounts, guard->path);
     AUTO(char) name = xformat("%c%.12s", is_dir ? 'd' : 'f', id_hash_text(source).text);
     guard->copy = xstrdup(name);
-    guard->refreshes = !is_dir && !jbool(mount, "read_only");
+    guard->refreshes = !is_dir && !is_git_config && !jbool(mount, "read_only");
     const char *folder = jstr(mount, "source"),
                *earlier = jstr(jget(guarding->machine->copies, name), "folder");
     if (!earlier || !path_is_within(folder, earlier))

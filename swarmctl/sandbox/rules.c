@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/cover/git_config.h"
 #include "lib/spec/secret_files.h"
 #include "lib/spec/task.h"
 #include "swarmctl/archive/tarball.h"
@@ -120,6 +121,11 @@ static void each_entry(Search *search, const char *folder, Visit *visit) {
         closedir(listing);
 }
 
+static void guard_git_config(Search *search, const char *folder, const char *name) {
+    AUTO(char) path = path_join(folder, name);
+    rules_add(search->rules, folder, name, git_config_has_secret(path) ? HIDDEN_FILE : READ_ONLY);
+}
+
 /* A repository's hooks and settings run as the user at their next git command, and so do a submodule's. */
 static void guard_git_folder(Search *search, const char *path, bool is_dir) {
     AUTO(char) head = path_join(path, "HEAD");
@@ -133,8 +139,8 @@ static void guard_git_folder(Search *search, const char *path, bool is_dir) {
     if (!search->dry_run)
         mkdir(hooks, 0777); /* as git itself does; else a tool could make it, and fill it */
     rules_add(search->rules, path, "hooks", READ_ONLY);
-    rules_add(search->rules, path, "config", READ_ONLY);
-    rules_add(search->rules, path, "config.worktree", READ_ONLY);
+    guard_git_config(search, path, "config");
+    guard_git_config(search, path, "config.worktree");
     rules_add(search->rules, path, "worktrees", READ_ONLY);
     if (access(redirect, F_OK) < 0)
         add_name(search->rules, redirect, FORBIDDEN);

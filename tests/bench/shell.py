@@ -60,7 +60,9 @@ def measure(scratch):
             try:
                 swarm.up({"dev": agent("dev", toolsets=[{"type": "shell"}, {"type": "think"}])})
                 yield Figure(
-                    f"idle tool host, private memory ({runtime})", helpers_mb(tool_processes(swarm, "dev")), "MB"
+                    f"idle tool host, private memory ({runtime})",
+                    helpers_mb(tool_processes(swarm, "dev")),
+                    "MB",
                 )
                 extra = statistics.median(extra_ms(swarm) for _ in range(3))
                 yield Figure(f"shell call beyond spawning directly ({runtime})", extra, "ms", at_most=2)

@@ -138,7 +138,14 @@ def test_the_shell_finds_no_key(make_users_swarm, model, runtime, uid):
         grep CapEff /proc/self/status
         echo made >made.txt && echo made >~/made && echo made >/dev/stderr
     """
-    expected = ["cannot signal", "tool host lives", "cannot trace", "server is safe", f"CapEff:\t{'0' * 16}", "made"]
+    expected = [
+        "cannot signal",
+        "tool host lives",
+        "cannot trace",
+        "server is safe",
+        f"CapEff:\t{'0' * 16}",
+        "made",
+    ]
     assert shell(swarm, model, cmd).splitlines() == expected
     assert (swarm.dir / "made.txt").stat().st_uid == swarm.uid
     assert "tool host has stopped" not in swarm.logs()

@@ -120,7 +120,7 @@ def test_children_outlive_their_call_but_not_the_agent(make_swarm, model, runtim
 
 def test_background_jobs(swarm, model):
     swarm.up({"dev": agent("dev", toolsets=[SHELL])})
-    [host], command = tool_host_pids(swarm, "dev"), sleeper()
+    daemon, [host], command = swarm.pid("dev"), tool_host_pids(swarm, "dev"), sleeper()
 
     def start(cmd, **arguments):
         return re.match(r"job_\w+", use(swarm, model, "run_background_job", cmd=cmd, **arguments)).group()

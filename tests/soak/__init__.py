@@ -13,6 +13,7 @@ from tests.bench.rig import family
 from tests.soak.long_work import LEVELS, LongWork
 from tests.soak.work import AGENTS, WEIGHTS, assert_done, script
 from tests.support.swarm import wait_for
+from tests.support.swarm_state import tool_host_pids
 
 CORE_SHARE = 0.24  # for the swarm and the test together
 PRINTED_SAMPLES, JOBS_IN_A_ROUND, JOBS_AT_ONCE = 60, 24, 8
@@ -20,7 +21,7 @@ WARM_UP_RUNS = 7000
 
 
 class Sample(NamedTuple):
-    """Of a daemon and the processes under it."""
+    """Of a daemon and its tool hosts."""
 
     kib: int
     descriptors: int
@@ -33,13 +34,13 @@ def read(path):
     return Path(path).read_text().split()
 
 
-def sample(pid):
+def sample(pids):
     def kib(status):
         return sum(int(status[status.index(key) + 1]) for key in ("RssAnon:", "VmSwap:"))
 
     def attempt():
         try:
-            members = family(pid)
+            members = [member for pid in pids for member in family(pid)]
             return Sample(
                 sum(kib(read(f"/proc/{member}/status")) for member in members),
                 sum(len(os.listdir(f"/proc/{member}/fd")) for member in members),
@@ -47,7 +48,7 @@ def sample(pid):
         except (OSError, ValueError):  # a tool's process is just ending
             return None
 
-    return wait_for(attempt, what=f"process {pid} and its children to be there to measure")
+    return wait_for(attempt, what=f"processes {pids} and their children to be there to measure")
 
 
 def cpu_seconds(pids):
@@ -88,7 +89,9 @@ def soak(swarm, model, real_work, seconds, seed):
     swarm.up(agents, models=real_work.models())
     fill_front_store(swarm, model)
     pids = {name: swarm.pid(name) for name in agents}
-    started, cpu_before, cpu, due = time.monotonic(), cpu_seconds(pids.values()), 0, 0
+    hosts = {name: tool_host_pids(swarm, name) for name in agents}
+    everyone = [*pids.values(), *(pid for found in hosts.values() for pid in found)]
+    started, cpu_before, cpu, due = time.monotonic(), cpu_seconds(everyone), 0, 0
     print("seconds", *(f"{name + ' KiB/fds':>16}" for name in agents), flush=True)
 
     with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
@@ -103,10 +106,10 @@ def soak(swarm, model, real_work, seconds, seed):
             counts["model requests"] += model.forget_requests()
 
             with suppress(FileNotFoundError, ProcessLookupError):  # the next round makes up for it
-                cpu = cpu_seconds(pids.values()) - cpu_before
+                cpu = cpu_seconds(everyone) - cpu_before
             time.sleep(max(0, started + cpu / CORE_SHARE - time.monotonic()))
             for name, pid in pids.items():
-                samples[name].append(sample(pid))
+                samples[name].append(sample([pid, *hosts[name]]))
             if elapsed >= due:
                 due += seconds / PRINTED_SAMPLES
                 row = ("{:>12}/{:<3}".format(*taken[-1]) for taken in samples.values())
