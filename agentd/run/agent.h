@@ -26,8 +26,6 @@ typedef struct {
     size_t active;        /* those that count against max_concurrent_runs */
     int64_t last_number;
     Id last_stored; /* no run that is only in the journal has a higher trace id */
-    Timer trim;
-    bool trim_is_put_off; /* another run has retired since `trim` was set */
     LIST_HEAD(, Find) finds;
     struct Loader *loader; /* resume.c: NULL once every unsettled run is loaded */
 } RunRegistry;

@@ -71,6 +71,8 @@ Error *cursor_init(Cursor *cursor, Run *run, const char *id) {
 }
 
 void cursor_unload(Cursor *cursor) {
+    if (cursor->page.records.count)
+        store_trim_soon(cursor->run->agent->store);
     for (size_t i = 0; cursor->texts && i < cursor->page.records.count; i++)
         event_text_clear(&cursor->texts[i]);
     free(MOVE(cursor->texts));

@@ -7,9 +7,7 @@
 #include "agentd/run/resume.h"
 #include "agentd/run/thread.h"
 #include "lib/base/log.h"
-#include "lib/base/memory_cap.h"
-
-enum { TRIM_AFTER_MS = 500 };
+#include "lib/base/sequence.h"
 
 const Map *registry_live_runs(const Agent *agent) {
     return &agent->runs.by_trace;
@@ -31,15 +29,17 @@ Run *registry_live_by_key(const Agent *agent, const char *caller, const char *ke
 
 /* A look-up that is under way. */
 typedef struct Find {
-    Op op;
+    Sequence sequence;
     LIST_ENTRY(Find) link;
     Agent *agent;
-    char *name; /* a trace id, or a map_key() */
+    const RunLookup *lookup; /* only for the first step */
+    char *name;              /* a trace id, or a map_key() */
     Run *run, **out;
     Error *damage;
 } Find;
 
-/* The run may have come and gone by the time that their reads of the journal are answered. */
+/* The run may have come and gone by the time that their reads of the journal are answered. Without this, its
+ * id or key would seem free, and be started again. */
 static void offer_to_finds(Run *run, const char *key) {
     Find *find;
     LIST_FOREACH(find, &run->agent->runs.finds, link)
@@ -66,24 +66,6 @@ void registry_deactivate(Run *run) {
     run->is_active = false;
 }
 
-/* While runs keep ending, the next ones reuse what they have freed. */
-static void trim_memory(void *user) {
-    RunRegistry *runs = user;
-    timer_clear(&runs->trim);
-    if (runs->trim_is_put_off)
-        timer_set(&runs->trim, TRIM_AFTER_MS, trim_memory, runs);
-    else
-        memory_trim();
-    runs->trim_is_put_off = false;
-}
-
-static void trim_memory_soon(RunRegistry *runs) {
-    if (runs->trim.source)
-        runs->trim_is_put_off = true;
-    else
-        timer_set(&runs->trim, TRIM_AFTER_MS, trim_memory, runs);
-}
-
 void registry_note_stored(Agent *agent, const char *trace_id) {
     Id *last = &agent->runs.last_stored;
     if (id_is_valid(trace_id) && strcmp(trace_id, last->text) > 0)
@@ -102,8 +84,8 @@ void registry_retire(Run *run) {
     timer_clear(&run->hold);
     soon_clear(&run->advance);
     run->is_live = false;
+    store_trim_soon(run->agent->store);
     run_release(run);
-    trim_memory_soon(runs);
 }
 
 void registry_halt(Agent *agent) {
@@ -115,7 +97,6 @@ void registry_halt(Agent *agent) {
             op_cancel(work);
         registry_retire(run);
     }
-    timer_clear(&agent->runs.trim);
     threads_forget_idle(agent->threads);
     store_runs_close(agent->store);
 }
@@ -142,17 +123,26 @@ static void summary_found(const RunSummary *summary, void *self) {
         find->damage = live_or_stored(find->agent, summary, &find->run);
 }
 
-static void looked_up(Error *err, json_t *nothing, void *self) {
+static Op *read_summary(void *self) {
     Find *find = self;
-    err = err ?: MOVE(find->damage);
-    if (err || op_stopped(&find->op)) {
-        op_finish(&find->op, err, NULL);
-    } else if (find->run && find->run->awaits_load) {
-        resume_load_now_start(find->run, THEN(find, looked_up));
-    } else {
-        *find->out = MOVE(find->run);
-        op_finish(&find->op, NULL, NULL);
-    }
+    const RunLookup *lookup = MOVE(find->lookup);
+    /* Ids start with the time, so nearly every new handoff is spared a read of the journal. */
+    bool is_new = lookup->trace_id && strcmp(lookup->trace_id, find->agent->runs.last_stored.text) > 0;
+    return find->run || is_new ? NULL
+                               : store_summary_start(find->agent->store, lookup, summary_found, NEXT(self));
+}
+
+static Op *await_load(void *self) {
+    Find *find = self;
+    if (!find->damage && find->run && find->run->awaits_load)
+        return resume_load_now_start(find->run, NEXT(self));
+    return sequence_check(self, MOVE(find->damage));
+}
+
+static Op *give_run(void *self) {
+    Find *find = self;
+    *find->out = MOVE(find->run);
+    return NULL;
 }
 
 static void find_clear(void *self) {
@@ -164,22 +154,17 @@ static void find_clear(void *self) {
 }
 
 Op *registry_look_up_start(Agent *agent, const RunLookup *lookup, Run **out, Then then) {
-    static const OpType type = {.size = sizeof(Find), .clear = find_clear};
+    static Step *const steps[] = {read_summary, await_load, give_run, NULL};
     RunRegistry *runs = &agent->runs;
-    Find *find = op_new(&type, then);
+    Find *find = sequence_new(sizeof *find, find_clear, then);
     find->agent = agent;
+    find->lookup = lookup;
     find->out = out;
     find->name = xstrdup(lookup->trace_id) ?: map_key(lookup->caller, lookup->key);
     LIST_INSERT_HEAD(&runs->finds, find, link);
     Run *live = map_get(lookup->trace_id ? &runs->by_trace : &runs->by_key, find->name);
     find->run = live ? run_keep(live) : NULL;
-    /* Ids start with the time, so nearly every new handoff is spared a read of the journal. */
-    bool is_new = lookup->trace_id && strcmp(lookup->trace_id, runs->last_stored.text) > 0;
-    if (live || is_new)
-        looked_up(NULL, NULL, find);
-    else
-        store_summary_start(agent->store, lookup, summary_found, THEN(find, looked_up));
-    return &find->op;
+    return sequence_run(find, steps);
 }
 
 Op *registry_find_start(Agent *agent, const char *trace_id, Run **out, Then then) {

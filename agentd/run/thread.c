@@ -37,14 +37,6 @@ struct Threads {
     Timer expiry;
 };
 
-static char *key_of(const char *caller, const char *thread_id) {
-    Buf key = {0};
-    buf_puts(&key, caller);
-    buf_puts(&key, "\n");
-    buf_puts(&key, thread_id);
-    return buf_take(&key);
-}
-
 static void thread_clear(void *self) {
     Thread *thread = self;
     thread_state_clear(&thread->state);
@@ -110,7 +102,7 @@ static void keep_idle(Thread *thread) {
 }
 
 Error *threads_check_free(const Threads *threads, const char *caller, const char *thread_id) {
-    AUTO(char) key = thread_id ? key_of(caller, thread_id) : NULL;
+    AUTO(char) key = thread_id ? thread_key_of(caller, thread_id) : NULL;
     const Thread *thread = key ? map_get(&threads->by_key, key) : NULL;
     const Run *first = thread ? TAILQ_FIRST(&thread->runs) : NULL;
     if (!first || first->state.status != RUN_WAITING)
@@ -123,7 +115,7 @@ void thread_join(Run *run) {
     static const OpType type = {.size = sizeof(Thread), .clear = thread_clear};
     Threads *threads = run->agent->threads;
     bool is_named = run->state.start->thread_id != NULL;
-    AUTO(char) key = key_of(run->state.start->caller, state_thread_id(&run->state));
+    AUTO(char) key = thread_key_of(run->state.start->caller, state_thread_id(&run->state));
     Thread *thread = map_get(&threads->by_key, key);
     if (!thread) {
         thread = op_new(&type, DETACHED);

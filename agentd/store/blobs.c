@@ -12,7 +12,7 @@ Error *blob_add(Database *db, const char *data, size_t length, int64_t *id) {
     if (err || *id)
         return err ?: database_query(db, NULL, "UPDATE blobs SET uses = uses + 1 WHERE id = ?", "i", *id);
     AUTO_BUF frame = {0};
-    codec_compress(database_codec(db), data, length, NULL, &frame);
+    codec_compress(database_codec(db), data, length, false, &frame);
     err = database_query(db, NULL, "INSERT INTO blobs (hash, uses) VALUES (?, 1)", "b", hash, sizeof hash);
     *id = database_last_id(db);
     return err

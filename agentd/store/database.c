@@ -17,6 +17,7 @@
 #include "agentd/store/page_gaps.h"
 #include "agentd/store/read_gate.h"
 #include "agentd/store/text_search.h"
+#include "lib/base/log.h"
 #include "lib/spec/journal.h"
 
 enum { LOCK_WAIT_MS = 1500, CHECKPOINT_PAGES = 1000 };
@@ -34,9 +35,11 @@ struct Database {
     GapEraser eraser;
     size_t format;
     bool skips_syncs, is_pinned, has_readers, has_lost_commits;
-    int log_pages;    /* as of the last commit; 0 after a checkpoint */
-    ReadGate gate;    /* of a writer */
-    Database *writer; /* of a reader */
+    int log_pages;         /* as of the last commit; 0 after a checkpoint */
+    ReadGate gate;         /* of a writer */
+    char *path, *log_path; /* likewise */
+    ino_t inode;           /* likewise */
+    Database *writer;      /* of a reader */
 };
 
 static void pack_text(Buf *values, const char *text, const json_t *json) {
@@ -389,6 +392,11 @@ static Error *read_format(Database *db, size_t *format) {
     return NULL;
 }
 
+void database_release_memory(Database *db) {
+    codec_clear(&db->codec);
+    sqlite3_db_release_memory(db->sqlite);
+}
+
 Codec *database_codec(Database *db) {
     return &db->codec;
 }
@@ -431,6 +439,22 @@ static Error *connect_to(Database *db, const char *path, int flags) {
     return NULL;
 }
 
+/* 0 if there is no such file. */
+static ino_t inode_of(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 ? about.st_ino : 0;
+}
+
+/* A power cut may keep a commit and lose an earlier one, if that was not synced. */
+static bool has_lost_commits(const Database *db) {
+    if (!log_has_lost_commits(db->log_path))
+        return false;
+    if (!db->schema->has_unsynced_writes || !log_is_from_earlier_boot(db->log_path))
+        return true;
+    log_warn(NULL, "the last commits of the %s are lost, as after a power cut", db->schema->noun);
+    return false;
+}
+
 static Error *open_writer(Database *db, const char *path, bool may_be_new) {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     Error *err = may_be_new ? NULL : check_present(db, path);
@@ -440,8 +464,10 @@ static Error *open_writer(Database *db, const char *path, bool may_be_new) {
               ?: read_format(db, &db->format);
     if (err)
         return err;
-    AUTO(char) log_path = xformat("%s-wal", path);
-    db->has_lost_commits = log_has_lost_commits(log_path);
+    db->path = xstrdup(sqlite3_db_filename(db->sqlite, "main"));
+    db->log_path = xformat("%s-wal", db->path);
+    db->inode = inode_of(db->path);
+    db->has_lost_commits = has_lost_commits(db);
     sqlite3_wal_hook(db->sqlite, note_commit, db);
     if (db->format)
         return database_run_script(db, "PRAGMA journal_mode = WAL");
@@ -457,18 +483,25 @@ Error *database_open(const Schema *schema, const char *path, bool may_be_new, Da
     return err;
 }
 
+void database_allow_readers(Database *writer) {
+    writer->has_readers = true;
+}
+
 Error *database_open_reader(Database *writer, Database **out) {
+    if (inode_of(writer->path) != writer->inode || !inode_of(writer->log_path))
+        return error_new(ERR_NOT_FOUND, "the %s has been moved", writer->schema->noun);
     AUTO(Database) db = xalloc(sizeof *db);
     *db = (Database){.schema = writer->schema, .writer = writer};
-    /* Reading the version opens the log now, while descriptors are to be had. */
-    Error *err = connect_to(db, sqlite3_db_filename(writer->sqlite, "main"), 0)
-                     ?: database_run_script(db, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
-                                                "PRAGMA cache_size = -128; PRAGMA user_version");
+    Error *err = connect_to(db, writer->path, 0);
     if (err)
         return err;
-    writer->has_readers = true;
-    *out = MOVE(db);
-    return NULL;
+    sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    /* Reading the version opens the log, so that no read can fail for lack of a descriptor. */
+    err = database_run_script(db, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;"
+                                  "PRAGMA cache_size = -128; PRAGMA user_version");
+    if (!err)
+        *out = MOVE(db);
+    return err;
 }
 
 void database_close(Database *db) {
@@ -480,5 +513,7 @@ void database_close(Database *db) {
     buf_clear(&db->prepared);
     codec_clear(&db->codec);
     sqlite3_close(db->sqlite);
+    free(db->path);
+    free(db->log_path);
     free(db);
 }

@@ -21,13 +21,17 @@ void statement_pack(Statement *statement, const char *sql, const char *types, va
 /* Creates the file, or opens it in whatever format it has. Refuses, untouched, one from a newer version or in
  * use by another daemon. Unless it `may_be_new`, a missing or empty one is damaged. */
 MUST_USE Error *database_open(const Schema *schema, const char *path, bool may_be_new, Database **out);
-/* Another connection to the same file, which only reads. It must be closed before `writer`, which from now on
- * leaves checkpoints to database_checkpoint_if_due(). */
+/* From now on, the writer leaves checkpoints to database_checkpoint_if_due(). */
+void database_allow_readers(Database *writer);
+/* After that, from any thread: another connection to the same file, which only reads. It must be closed
+ * before `writer`. */
 MUST_USE Error *database_open_reader(Database *writer, Database **out);
 /* Accepts NULL. */
 void database_close(Database *db);
 DEFINE_AUTO(Database, database_close)
 
+/* Between transactions: drops its caches. */
+void database_release_memory(Database *db);
 /* For the thread that uses this connection. */
 Codec *database_codec(Database *db);
 /* The format that the file had when it was opened. */

@@ -21,6 +21,7 @@ typedef struct Job {
     DbCall *call;
     void *data;          /* of `work`, which owns it, or of `call` */
     uint64_t ticket;     /* of a write */
+    bool has_no_reader;  /* a read that the commit thread must answer */
     struct Query *query; /* NULL for a write, and once the query is cancelled */
     json_t *rows;
     Error *err;

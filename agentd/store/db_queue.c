@@ -5,7 +5,7 @@
  *   stay at the head of the queue and are tried again; its queries are answered from what is on disk, or fail
  *   if they would write.
  * - A read takes its turn in the queue like the rest, and goes on to a reader once its batch is committed. If
- *   nothing is ahead of it, it goes there at once.
+ *   nothing is ahead of it, it goes there at once. The commit thread answers it if no reader can be had.
  * - A Job belongs to the loop while it is in `gathered`, to the threads from `queued` until `done`, and then
  *   to the loop again. Only the loop touches `job->query`.
  * - Damage found while the daemon starts makes the file unusable, and start-up's queries give no rows, so
@@ -21,9 +21,10 @@
 #include "agentd/store/db_readers.h"
 #include "lib/base/file.h"
 #include "lib/base/log.h"
+#include "lib/base/memory_cap.h"
 #include "lib/spec/journal.h"
 
-enum { RETRY_MS = 500, GATHER_MS = 5 };
+enum { RETRY_MS = 500, GATHER_MS = 5, TRIM_AFTER_MS = 500 };
 /* The file is checked in pieces, so that neither start-up nor a commit waits longer for a large one. */
 enum { PAGES_AT_START = 4096, PAGES_AT_ONCE = 256, CHECK_PAUSE_MS = 2 };
 
@@ -48,10 +49,13 @@ struct DbQueue {
     Error *fault, *damage;
     bool is_held, is_new, has_started, is_unusable, is_closing, has_thread;
     Soon flush;
-    Timer gathering, retry, checking;
+    Timer gathering, retry, checking, trim;
+    bool trim_is_put_off;
     Watch watch;
     pthread_t thread;
     int done_fd;
+    void *arena; /* the commit thread's, from release_memory() until that job is collected */
+    bool is_trimming;
     uint32_t checked_page; /* 0 once all are. The loop reads it only between two pieces of the check. */
     struct {
         pthread_mutex_t lock;
@@ -85,6 +89,15 @@ static void read_done(Job *job, void *self) {
     STAILQ_INSERT_TAIL(&queue->shared.done, job, link);
     pthread_mutex_unlock(&queue->shared.lock);
     eventfd_write(queue->done_fd, 1);
+}
+
+static void read_refused(Job *job, void *self) {
+    DbQueue *queue = self;
+    job->has_no_reader = true;
+    pthread_mutex_lock(&queue->shared.lock);
+    STAILQ_INSERT_TAIL(&queue->shared.queued, job, link);
+    pthread_mutex_unlock(&queue->shared.lock);
+    wake_commit_thread(queue);
 }
 
 /* The commit thread's side. */
@@ -148,7 +161,9 @@ static void after_commit(DbQueue *queue, Jobs *done) {
         STAILQ_REMOVE_HEAD(done, link);
         if (job->kind == JOB_CALL)
             job->err = job->call(queue->db, job->data);
-        if (job->kind == JOB_READ)
+        if (job->has_no_reader)
+            job->err = job_run(job, queue->db);
+        if (job->kind == JOB_READ && !job->has_no_reader)
             db_readers_add(queue->readers, job);
         else
             STAILQ_INSERT_TAIL(&rest, job, link);
@@ -187,6 +202,14 @@ static void *commit_batches(void *self) {
         database_checkpoint_if_due(queue->db);
     }
     json_release_spares();
+    return NULL;
+}
+
+static Error *release_memory(Database *db, void *self) {
+    DbQueue *queue = self;
+    database_release_memory(db);
+    json_release_spares();
+    queue->arena = memory_thread_arena();
     return NULL;
 }
 
@@ -236,6 +259,13 @@ static void answer(Query *query, Error *err, const json_t *rows) {
               decodes ? query->decoder.decode(rows, &query->decoder) : NULL);
 }
 
+static void finish_trim(DbQueue *queue) {
+    queue->is_trimming = false;
+    db_readers_trim(queue->readers);
+    memory_trim_arena(MOVE(queue->arena));
+    memory_trim();
+}
+
 static void collect(uint32_t events, void *self) {
     DbQueue *queue = self;
     eventfd_read(queue->done_fd, &(eventfd_t){0});
@@ -256,6 +286,10 @@ static void collect(uint32_t events, void *self) {
         }
         if (job->query)
             answer(job->query, MOVE(job->err), job->rows);
+        if (job->call == release_memory)
+            finish_trim(queue);
+        else if (job->kind == JOB_READ || job->kind == JOB_CALL)
+            db_queue_trim_soon(queue);
         job_free(job);
     }
     if (queue->on_change)
@@ -309,6 +343,30 @@ static void gather(DbQueue *queue, Job *job) {
         queue->gathered_at_ms = clock_monotonic_ms();
     STAILQ_INSERT_TAIL(&queue->gathered, job, link);
     queue->jobs_ahead += job->kind != JOB_READ;
+}
+
+/* While work keeps coming, it reuses what earlier work has freed. */
+static void start_trim(void *self) {
+    DbQueue *queue = self;
+    timer_clear(&queue->trim);
+    if (queue->trim_is_put_off) {
+        timer_set(&queue->trim, TRIM_AFTER_MS, start_trim, queue);
+    } else if (!queue->is_unusable && !queue->is_trimming) {
+        Job *job = job_new(JOB_CALL);
+        job->call = release_memory;
+        job->data = queue;
+        queue->is_trimming = true;
+        gather(queue, job);
+        db_queue_flush(queue);
+    }
+    queue->trim_is_put_off = false;
+}
+
+void db_queue_trim_soon(DbQueue *queue) {
+    if (queue->trim.source)
+        queue->trim_is_put_off = true;
+    else
+        timer_set(&queue->trim, TRIM_AFTER_MS, start_trim, queue);
 }
 
 /* Takes the job, and sees that it is committed soon. */
@@ -517,12 +575,8 @@ Error *db_queue_run(DbQueue *queue) {
         return NULL;
     queue->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     watch_set(&queue->watch, queue->done_fd, EPOLLIN, collect, queue);
-    AUTO(Error) err =
-        db_readers_open(queue->db, (DbReaderHooks){read_done, wake_commit_thread, queue}, &queue->readers);
-    if ((queue->is_unusable = note_damage(queue, err)))
-        return NULL;
-    if (err)
-        return error_wrap(MOVE(err), "open the %s for reading", queue->schema->noun);
+    queue->readers =
+        db_readers_new(queue->db, (DbReaderHooks){read_done, read_refused, wake_commit_thread, queue});
     errno = pthread_create(&queue->thread, NULL, commit_batches, queue);
     queue->has_thread = !errno;
     return errno ? error_errno("start the %s's thread", queue->schema->noun) : NULL;
@@ -545,6 +599,7 @@ void db_queue_close(DbQueue *queue) {
     timer_clear(&queue->gathering);
     timer_clear(&queue->retry);
     timer_clear(&queue->checking);
+    timer_clear(&queue->trim);
     db_readers_stop(queue->readers);
     queue->is_closing = true;
     hand_over(queue);
@@ -559,6 +614,7 @@ void db_queue_close(DbQueue *queue) {
     error_free(queue->fault);
     error_free(queue->shared.fault);
     error_free(queue->damage);
+    free(queue->arena);
     free(queue->path);
     free(queue->dir);
     free(queue);

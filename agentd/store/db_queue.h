@@ -15,7 +15,7 @@ MUST_USE Error *db_queue_open(const Schema *schema, const char *dir, Callback *o
 Database *db_queue_database(DbQueue *queue);
 /* Refuses all statements from now on, because of `why`, which is taken. */
 void db_queue_disable(DbQueue *queue, Error *why);
-/* Starts the threads. */
+/* Starts the commit thread. */
 MUST_USE Error *db_queue_run(DbQueue *queue);
 /* Commits what is queued. Accepts NULL. */
 void db_queue_close(DbQueue *queue);
@@ -26,7 +26,7 @@ void db_queue_close(DbQueue *queue);
  * others to share its commit. */
 uint64_t db_queue_write(DbQueue *queue, const char *sql, const char *types, ...);
 /* The same, for a copy of what is safe elsewhere. It costs no fsync, so it outlasts a crash of the daemon but
- * perhaps not a power cut; and it is dropped if damage stops commits. */
+ * perhaps not a power cut; and it is dropped if damage stops commits. The schema must allow for it. */
 void db_queue_write_unsynced(DbQueue *queue, const char *sql, const char *types, ...);
 
 /* Several statements, as a function that runs on one of the queue's threads, inside a transaction. */
@@ -80,6 +80,7 @@ const Error *db_queue_fault(const DbQueue *queue);
 const Error *db_queue_damage(const DbQueue *queue);
 bool db_queue_is_new(const DbQueue *queue);
 void db_queue_end_start_up(DbQueue *queue);
+void db_queue_trim_soon(DbQueue *queue);
 MUST_USE Error *db_queue_set_aside(DbQueue *queue);
 /* Of the file and its write-ahead log. */
 int64_t db_queue_bytes(const DbQueue *queue);

@@ -14,6 +14,7 @@
 struct Store {
     DbQueue *journal, *front; /* the same, where there is only one file */
     bool has_journal;
+    bool has_change_index; /* this process has asked for it: see run_lists.c */
     char *dir, *agent;
     int64_t pruned_before_ms; /* the latest cut-off of any prune in this process */
 };

@@ -4,10 +4,12 @@
 
 #include <endian.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
 
 #include "lib/base/base.h"
 
-enum { MAGIC = 0x377f0682, MAGIC_BIG_ENDIAN = MAGIC + 1, MAX_PAGE_BYTES = 65536 };
+enum { MAGIC = 0x377f0682, MAGIC_BIG_ENDIAN = MAGIC + 1, MAX_PAGE_BYTES = 65536, SECTOR_BYTES = 512 };
 
 /* All are stored big-endian. */
 typedef struct {
@@ -57,7 +59,7 @@ bool log_has_lost_commits(const char *log_path) {
     AUTO(Frame) frame = xmalloc(frame_bytes);
     uint32_t sum[2] = {header.checksum[0], header.checksum[1]};
     bool is_dropped = false, follows_commit = false;
-    while (read(fd, frame, frame_bytes) == (ssize_t)frame_bytes) {
+    for (size_t at = sizeof header; read(fd, frame, frame_bytes) == (ssize_t)frame_bytes; at += frame_bytes) {
         add_to_checksum(&header, sum, frame, offsetof(Frame, salt));
         add_to_checksum(&header, sum, frame->data, page_bytes);
         /* A frame with another salt is left over from an earlier use of the file. */
@@ -65,8 +67,18 @@ bool log_has_lost_commits(const char *log_path) {
         if (is_dropped && is_right && follows_commit)
             return true;
         is_dropped |= !is_right;
-        follows_commit = frame->pages_after_commit;
+        /* Where a header spans two sectors, a power cut may leave an old frame's start before a new checksum.
+         */
+        bool may_be_torn = !is_right && at % SECTOR_BYTES + sizeof(Frame) > SECTOR_BYTES;
+        follows_commit = frame->pages_after_commit && !may_be_torn;
         memcpy(sum, frame->checksum, sizeof sum);
     }
     return false;
+}
+
+bool log_is_from_earlier_boot(const char *log_path) {
+    struct stat about;
+    struct timespec uptime;
+    return stat(log_path, &about) == 0 && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
+           about.st_mtime < time(NULL) - uptime.tv_sec;
 }

@@ -13,6 +13,7 @@
 #include "agentd/store/batches.h"
 #include "agentd/store/records.h"
 #include "agentd/store/reserve.h"
+#include "agentd/store/threads.h"
 #include "lib/base/sequence.h"
 
 /* Deleting a run changes a row or two in each of several tables. */
@@ -92,13 +93,9 @@ typedef struct {
 typedef struct {
     Op op;
     int64_t before_ms, tops;
-    json_t *kept; /* as keys: root trace ids, and the thread_name() and the base of each live run */
+    json_t *kept; /* as keys: root trace ids, and the thread_key_of() and the base of each live run */
     Progress committed, pending;
 } Sweep;
-
-static char *thread_name(const char *caller, const char *thread_id) {
-    return xformat("%s\n%s", caller, thread_id);
-}
 
 /* `candidate` is {number, caller, thread}. */
 static Error *has_earlier_run(Database *db, const Sweep *sweep, const json_t *candidate, int64_t *has) {
@@ -119,7 +116,7 @@ static Error *must_stay(Database *db, const Sweep *sweep, const char *caller, co
     /* Newest first, which is where a reason is most likely. */
     static const char *const parts[] = {REASONS_TO_KEEP LATER_RUNS " ORDER BY number DESC",
                                         REASONS_TO_KEEP FIRST_RUN};
-    AUTO(char) name = thread_name(caller, thread);
+    AUTO(char) name = thread_key_of(caller, thread);
     *stays = jget(sweep->kept, name);
     Error *err = NULL;
     for (size_t i = 0; i < COUNT(parts) && !err && !*stays; i++) {
@@ -281,8 +278,8 @@ Op *store_prune_start(Store *store, const PruneOrder *order, Then then) {
     EACH_ITEM(order->keep, root)
         jset(sweep->kept, json_string_value(root) ?: "", json_true());
     EACH_ITEM(order->live_threads, thread) {
-        AUTO(char) name = thread_name(json_string_value(json_array_get(thread, 0)),
-                                      json_string_value(json_array_get(thread, 1)));
+        AUTO(char) name = thread_key_of(json_string_value(json_array_get(thread, 0)),
+                                        json_string_value(json_array_get(thread, 1)));
         AUTO(char) base = xformat("%lld", (long long)json_integer_value(json_array_get(thread, 2)));
         jset(sweep->kept, name, json_true());
         jset(sweep->kept, base, json_true());

@@ -15,6 +15,10 @@ enum { COMPRESSED_FROM = 24 };
 
 #define SELECT_RECORDS "SELECT id, type, size, blobs, body FROM records "
 
+static int64_t number_of(int64_t id) {
+    return id >> 32;
+}
+
 static size_t index_of(int64_t id) {
     return (size_t)(id & UINT32_MAX);
 }
@@ -34,14 +38,28 @@ static Error *read_dictionary(Database *db, int64_t id, Buf *out) {
     return rows_end(&rows);
 }
 
+/* One run's records come in bursts, so its dictionary is usually still there. */
+static Error *prepare_dictionary(Database *db, int64_t id) {
+    Codec *codec = database_codec(db);
+    if (codec->dictionary_id == number_of(id))
+        return NULL;
+    AUTO_BUF text = {0};
+    Error *err = read_dictionary(db, id, &text);
+    if (!err)
+        codec_set_dictionary(codec, number_of(id), &text);
+    return err;
+}
+
 Error *record_write(Database *db, int64_t id, const char *type, const PackedJson *json) {
     bool is_compressed = index_of(id) >= COMPRESSED_FROM && !text_is(type, "ended");
     AUTO_BUF ids = {0};
-    AUTO_BUF dictionary = {0};
     AUTO_BUF frame = {0};
+    Codec *codec = database_codec(db);
+    if (index_of(id) < COMPRESSED_FROM && codec->dictionary_id == number_of(id))
+        codec->dictionary_id = 0; /* it was rolled back or deleted */
     Error *err = packed_json_save(db, json, &ids);
     if (!err && is_compressed)
-        err = read_dictionary(db, id, &dictionary);
+        err = prepare_dictionary(db, id);
     if (err)
         return err;
     /* Bound in place, as copying them would be a fair part of a short run's cost. */
@@ -53,7 +71,7 @@ Error *record_write(Database *db, int64_t id, const char *type, const PackedJson
     sqlite3_bind_int64(insert.row, 1 + COLUMN_SIZE, (int64_t)json->size);
     sqlite3_bind_text(insert.row, 1 + COLUMN_BLOBS, ids.data, -1, SQLITE_STATIC);
     if (is_compressed) {
-        codec_compress(database_codec(db), json->body.data, json->body.length, &dictionary, &frame);
+        codec_compress(codec, json->body.data, json->body.length, true, &frame);
         sqlite3_bind_blob64(insert.row, 1 + COLUMN_BODY, frame.data, frame.length, SQLITE_STATIC);
     } else {
         sqlite3_bind_text64(insert.row, 1 + COLUMN_BODY, json->body.data, json->body.length, SQLITE_STATIC,

@@ -141,41 +141,66 @@ static void changes_free(void *data) {
     free(changes);
 }
 
-#define MATCHING                                                                                             \
+// clang-format off
+#define SINCE "coalesce(round((julianday(?5) - 2440587.5) * 86400000), 0)"
+#define MATCHING(range)                                                                                      \
     "WITH live AS MATERIALIZED"                                                                              \
     " (SELECT value ->> 0 AS run, value ->> 1 AS state, value ->> 2 AS at FROM json_each(?4)),"              \
-    " matching AS (SELECT number, coalesce(at, ended_ms) AS rank"                                            \
-    " FROM runs LEFT JOIN live ON run = number WHERE caller = ?1 AND root_trace_id = trace_id"               \
-    " AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)"                                                \
-    " AND (?3 IS NULL OR ?3 = coalesce(state, status))"                                                      \
-    " AND (?5 IS NULL OR rank >= round((julianday(?5) - 2440587.5) * 86400000))) "
+    " unended AS (SELECT number, at AS rank FROM live CROSS JOIN runs ON number = run"                       \
+    "  WHERE caller = ?1 AND root_trace_id = trace_id AND (?2 IS NULL OR coalesce(thread_id, trace_id) = ?2)"\
+    "  AND (?3 IS NULL OR state = ?3) AND at >= " SINCE "),"                                                 \
+    " ended AS (SELECT number, ended_ms AS rank FROM runs WHERE " range " AND root_trace_id = trace_id"      \
+    "  AND (?3 IS NULL OR status = ?3) AND rank >= " SINCE " AND number NOT IN (SELECT run FROM live)) "
+#define COUNT_MATCHES                                                                                        \
+    "SELECT iif(?5 IS NULL OR julianday(?5) IS NOT NULL,"                                                    \
+    " (SELECT count(*) FROM unended) + (SELECT count(*) FROM ended), NULL) AS total"
+#define PAGE_OF_MATCHES                                                                                      \
+    "SELECT * FROM unended WHERE (rank, number) < (?6, ?7) UNION ALL SELECT * FROM"                          \
+    " (SELECT * FROM ended WHERE (rank, number) < (?6, ?7) ORDER BY rank DESC, number DESC LIMIT ?8)"        \
+    " ORDER BY rank DESC, number DESC LIMIT ?8"
+#define OF_CALLER MATCHING("caller = ?1")
+#define OF_THREAD MATCHING("(thread_id = ?2 OR (trace_id = ?2 AND thread_id IS NULL)) AND +caller = ?1")
+// clang-format on
 
 static Error *list_changes(Database *db, void *data, json_t **out) {
     const Changes *changes = data;
     AUTO(json_t) count = NULL;
     AUTO(json_t) page = NULL;
     Error *err = database_query(
-        db, &count,
-        MATCHING "SELECT iif(?5 IS NULL OR julianday(?5) IS NOT NULL, count(*), NULL) AS total FROM matching",
-        "sssss", changes->caller, changes->thread_id, changes->status, changes->live, changes->changed_since);
-    if (!err)
-        err = database_query(db, &page,
-                             MATCHING "SELECT number, rank FROM matching WHERE (rank, number) < (?6, ?7)"
-                                      " ORDER BY rank DESC, number DESC LIMIT ?8",
-                             "sssssiii", changes->caller, changes->thread_id, changes->status, changes->live,
-                             changes->changed_since, changes->after.changed_ms, changes->after.number,
-                             changes->limit);
+        db, &count, changes->thread_id ? OF_THREAD COUNT_MATCHES : OF_CALLER COUNT_MATCHES, "sssss",
+        changes->caller, changes->thread_id, changes->status, changes->live, changes->changed_since);
+    const json_t *total = jget(json_array_get(count, 0), "total");
+    if (total)
+        err = database_query(
+            db, &page, changes->thread_id ? OF_THREAD PAGE_OF_MATCHES : OF_CALLER PAGE_OF_MATCHES, "sssssiii",
+            changes->caller, changes->thread_id, changes->status, changes->live, changes->changed_since,
+            changes->after.changed_ms, changes->after.number, changes->limit);
     EACH_ITEM(page, row) {
         AUTO(json_t) summary = NULL;
         err = err ?: summary_read(db, jint(row, "number"), changes->whole_messages, &summary);
         json_object_update(row, summary);
     }
-    *out = json_pack("{s:O*, s:O*}", "runs", page, "result", jget(json_array_get(count, 0), "total"));
+    *out = json_pack("{s:O*, s:O*}", "runs", page, "result", total);
     return err;
+}
+
+/* Keeping this index costs each run something, so a journal gets it only with its first such list. SQLite
+ * sorts for it in a file, which bounds the memory. Where that fails, lists read the whole table. */
+static Error *index_changes(Database *db, void *nothing) {
+    error_free(
+        database_skip_syncs(db, false)
+            ?: database_run_script(db, "PRAGMA temp_store = FILE; CREATE INDEX IF NOT EXISTS runs_by_change"
+                                       " ON runs (caller, ended_ms, number, status)"
+                                       " WHERE root_trace_id = trace_id AND ended_ms IS NOT NULL"));
+    return database_run_script(db, "PRAGMA temp_store = MEMORY");
 }
 
 Op *store_runs_by_change_start(Store *store, const ChangeFilter *filter, ListedRunVisit *visit, Then then) {
     static const DbWork work = {list_changes, changes_free};
+    if (!filter->thread_id && !store->has_change_index) {
+        store->has_change_index = true;
+        db_queue_call_start(store->journal, index_changes, NULL, DETACHED);
+    }
     AUTO(json_t) live = json_array();
     for (const LiveStatus *run = filter->live; run && run < filter->live + filter->live_count; run++)
         json_array_append_new(

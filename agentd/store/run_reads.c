@@ -2,6 +2,7 @@
 
 #include "agentd/store/internal.h"
 #include "agentd/store/records.h"
+#include "lib/base/sequence.h"
 #include "lib/spec/lists.h"
 
 typedef struct {
@@ -28,42 +29,42 @@ static Op *summary_start(Store *store, SummaryRead read, Decoder decoder, Then t
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Store *store;
+    const RunLookup *wanted; /* only for the first step */
     bool whole_message;
     Decoder decoder;
 } Lookup;
 
-static void number_found(Error *err, json_t *taken, void *self) {
+/* On the commit thread: most idempotency keys are new, and a request with one should start no reader. */
+static Op *find_number(void *self) {
     Lookup *lookup = self;
-    AUTO(json_t) number = taken;
-    if (!number || op_stopped(&lookup->op))
-        op_finish(&lookup->op, err, NULL);
-    else
-        summary_start(lookup->store, (SummaryRead){json_integer_value(number), lookup->whole_message},
-                      lookup->decoder, THEN(lookup, op_forward));
+    const RunLookup *wanted = MOVE(lookup->wanted);
+    if (wanted->trace_id)
+        return db_queue_query_start(lookup->store->journal, as_value, NEXT(self),
+                                    "SELECT number FROM runs WHERE trace_id = ?", "s", wanted->trace_id);
+    return db_queue_query_start(lookup->store->journal, as_value, NEXT(self),
+                                "SELECT max(number) FROM runs WHERE caller = ? AND idempotency_key = ?", "ss",
+                                wanted->caller, wanted->key);
 }
 
-/* The commit thread looks in the index, so that "no such run" arrives before news of any later commit. A
- * reader's answer could be overtaken by a whole run with that id or key, which the caller would then start
- * again. */
+static Op *read_if_found(void *self) {
+    Lookup *lookup = self;
+    SummaryRead read = {json_integer_value(lookup->sequence.last), lookup->whole_message};
+    return read.number ? summary_start(lookup->store, read, lookup->decoder, NEXT(self)) : NULL;
+}
+
 Op *store_summary_start(Store *store, const RunLookup *wanted, RunSummaryVisit *visit, Then then) {
-    static const OpType type = {.size = sizeof(Lookup)};
+    static Step *const steps[] = {find_number, read_if_found, NULL};
     Decoder decoder = VISITOR(decode_summary, visit, then);
     if (wanted->number)
         return summary_start(store, (SummaryRead){wanted->number, wanted->whole_message}, decoder, then);
-    Lookup *lookup = op_new(&type, then);
+    Lookup *lookup = sequence_new(sizeof *lookup, NULL, then);
     lookup->store = store;
+    lookup->wanted = wanted;
     lookup->whole_message = wanted->whole_message;
     lookup->decoder = decoder;
-    if (wanted->trace_id)
-        db_queue_query_start(store->journal, as_value, THEN(lookup, number_found),
-                             "SELECT number FROM runs WHERE trace_id = ?", "s", wanted->trace_id);
-    else
-        db_queue_query_start(store->journal, as_value, THEN(lookup, number_found),
-                             "SELECT max(number) FROM runs WHERE caller = ? AND idempotency_key = ?", "ss",
-                             wanted->caller, wanted->key);
-    return &lookup->op;
+    return sequence_run(lookup, steps);
 }
 
 Op *store_unsettled_start(Store *store, Then then) {

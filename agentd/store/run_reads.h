@@ -26,7 +26,7 @@ typedef struct {
     bool whole_message;
 } RunLookup;
 
-/* Visits nothing if there is no such run. */
+/* Visits nothing if there was no such run when it was called. */
 Op *store_summary_start(Store *store, const RunLookup *lookup, RunSummaryVisit *visit, Then then);
 
 /* These give an array of run numbers, oldest first. */

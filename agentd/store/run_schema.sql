@@ -23,6 +23,7 @@ CREATE UNIQUE INDEX runs_by_trace ON runs (trace_id);
 CREATE INDEX runs_by_thread ON runs (thread_id) WHERE thread_id IS NOT NULL;
 CREATE INDEX runs_by_key ON runs (idempotency_key) WHERE idempotency_key IS NOT NULL;
 CREATE INDEX runs_unsettled ON runs (unsettled) WHERE unsettled IS NOT NULL;
+-- run_lists.c adds the index `runs_by_change` when it is first needed.
 
 CREATE TABLE records (
     id INTEGER PRIMARY KEY, -- the run's number << 32 | the record's index in the run

@@ -82,8 +82,8 @@ void store_run_set_later(Store *store, int64_t number, const json_t *later) {
 }
 
 void store_run_set_load_attempts(Store *store, int64_t number, int64_t attempts) {
-    db_queue_write_unsynced(store->journal, "UPDATE runs SET load_attempts = nullif(?, 0) WHERE number = ?",
-                            "ii", attempts, number);
+    db_queue_write(store->journal, "UPDATE runs SET load_attempts = nullif(?, 0) WHERE number = ?", "ii",
+                   attempts, number);
 }
 
 void store_settings_add(Store *store, const char *hash, const json_t *settings) {

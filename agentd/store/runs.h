@@ -34,8 +34,8 @@ uint64_t store_run_add_record(Store *store, int64_t number, size_t index, const 
 void store_run_end(Store *store, int64_t number, const char *status, size_t ended_index, bool settled);
 /* Replaces what the run's summary holds beside its first and `ended` records. Keep it small. */
 void store_run_set_later(Store *store, int64_t number, const json_t *later);
-/* Counts the daemons that began to resume a run and did not finish. It costs no fsync, and yet outlasts a
- * crash of the daemon by the time that any later read is answered. */
+/* Counts the daemons that began to resume a run and did not finish. It is on disk by the time that any later
+ * read is answered. */
 void store_run_set_load_attempts(Store *store, int64_t number, int64_t attempts);
 /* The prompt and limits that runs begin with. */
 void store_settings_add(Store *store, const char *hash, const json_t *settings);

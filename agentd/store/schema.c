@@ -27,6 +27,7 @@ const Schema front_schema = {
     .created_marker = "front.created",
     .application_id = 0x46524e54, /* "FRNT" */
     .format = 1,
+    .has_unsynced_writes = true,
     .tables = (const char *const[]){front_tables, NULL},
 };
 

@@ -1,6 +1,7 @@
 /* The two kinds of database file: an agent's journal, and the front door's store. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
     const char *creating_marker, *created_marker;
     int application_id;
     size_t format;
+    bool has_unsynced_writes;
     const char *const *tables; /* the scripts that create a file of that format, ending with NULL */
 } Schema;
 

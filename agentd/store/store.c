@@ -59,6 +59,10 @@ void store_end_start_up(Store *store) {
         db_queue_end_start_up(file);
 }
 
+void store_trim_soon(Store *store) {
+    db_queue_trim_soon(store->journal);
+}
+
 void store_flush(Store *store) {
     db_queue_flush(store->journal);
 }

@@ -33,6 +33,10 @@ DEFINE_AUTO(Store, store_close)
  */
 void store_end_start_up(Store *store);
 
+/* Once this has not been called for half a second, the store drops its caches and idle threads, and the
+ * process gives its free memory back to the system. Each read counts as a call. */
+void store_trim_soon(Store *store);
+
 /* A write to the journal waits up to 5 ms for others to share its fsync. This commits it at once. */
 void store_flush(Store *store);
 /* The highest ticket (see runs.h) that is on disk. */

@@ -11,6 +11,7 @@
 
 #include "agentd/store/internal.h"
 #include "agentd/store/records.h"
+#include "lib/base/sequence.h"
 
 // clang-format off
 /* The thread's runs up to this number are being pruned. */
@@ -44,6 +45,14 @@ static const char find_history[] =
 
 enum { PAGE_BYTES = 256 * KIB, PAGE_RANGES = 1024 };
 
+char *thread_key_of(const char *caller, const char *thread_id) {
+    Buf key = {0};
+    buf_puts(&key, caller);
+    buf_puts(&key, "\n");
+    buf_puts(&key, thread_id);
+    return buf_take(&key);
+}
+
 void store_thread_add(Store *store, int64_t number, size_t checkpoint_index) {
     db_queue_write(store->journal, link_run, "ii", number, (int64_t)checkpoint_index);
 }
@@ -64,27 +73,17 @@ void store_history_set_checkpoint(Store *store, int64_t number, size_t checkpoin
                    (int64_t)checkpoint_index, number);
 }
 
-typedef struct {
-    Op op;
-    HistoryMatch *out;
-} Search;
-
-static void searched(Error *err, json_t *taken, void *self) {
-    Search *search = self;
-    AUTO(json_t) rows = taken;
+static json_t *decode_match(const json_t *rows, const Decoder *decoder) {
     const json_t *row = json_array_get(rows, 0);
-    *search->out = (HistoryMatch){jint(row, "has_runs"), jint(row, "run"), (size_t)jint(row, "key")};
-    op_finish(&search->op, err, NULL);
+    HistoryMatch *match = decoder->target;
+    *match = (HistoryMatch){jint(row, "has_runs"), jint(row, "run"), (size_t)jint(row, "key")};
+    return NULL;
 }
 
 Op *store_history_find_start(Store *store, const json_t *digests, const char *caller, const char *thread_id,
                              HistoryMatch *out, Then then) {
-    static const OpType type = {.size = sizeof(Search)};
-    Search *search = op_new(&type, then);
-    search->out = out;
-    db_queue_read_start(store->journal, as_rows, THEN(search, searched), find_history, "jssi", digests,
-                        caller, thread_id, store->pruned_before_ms);
-    return &search->op;
+    return db_queue_read_start(store->journal, (Decoder){decode_match, .target = out}, then, find_history,
+                               "jssi", digests, caller, thread_id, store->pruned_before_ms);
 }
 
 int64_t store_pruned_before_ms(const Store *store) {
@@ -221,32 +220,26 @@ static Error *read_page(Database *db, void *data, json_t **out) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Store *store;
     Chain *chain;
     ChainVisit *visit;
     void *user;
 } Reading;
 
-static void start_page(Reading *reading);
-
-static void page_arrived(Error *err, json_t *taken, void *self) {
+static Op *ask_for_page(void *self) {
+    static const DbWork work = {read_page, chain_release};
     Reading *reading = self;
-    AUTO(json_t) page = taken;
-    bool goes_on = !err && !op_stopped(&reading->op);
-    EACH_ITEM(goes_on ? page : NULL, pair)
-        reading->visit(json_array_get(pair, 1), json_is_true(json_array_get(pair, 0)), reading->user);
-    if (goes_on && reading->chain->ranges.length)
-        start_page(reading);
-    else
-        op_finish(&reading->op, err, NULL);
+    reading->chain->references++;
+    return db_queue_read_work_start(reading->store->journal, &work, reading->chain, as_rows, NEXT(self));
 }
 
-static void start_page(Reading *reading) {
-    static const DbWork work = {read_page, chain_release};
-    reading->chain->references++;
-    db_queue_read_work_start(reading->store->journal, &work, reading->chain, as_rows,
-                             THEN(reading, page_arrived));
+static Op *visit_page(void *self) {
+    Reading *reading = self;
+    AUTO(json_t) page = MOVE(reading->sequence.last);
+    EACH_ITEM(page, pair)
+        reading->visit(json_array_get(pair, 1), json_is_true(json_array_get(pair, 0)), reading->user);
+    return reading->chain->ranges.length ? sequence_repeat(self, NULL) : NULL;
 }
 
 static void reading_clear(void *self) {
@@ -254,16 +247,15 @@ static void reading_clear(void *self) {
 }
 
 static Op *reading_start(Store *store, Chain chain, ChainVisit *visit, Then then) {
-    static const OpType type = {.size = sizeof(Reading), .clear = reading_clear};
-    Reading *reading = op_new(&type, then);
+    static Step *const steps[] = {ask_for_page, visit_page, NULL};
+    Reading *reading = sequence_new(sizeof *reading, reading_clear, then);
     reading->store = store;
     reading->chain = xmalloc(sizeof chain);
     *reading->chain = chain;
     reading->chain->references = 1;
     reading->visit = visit;
     reading->user = then.user;
-    start_page(reading);
-    return &reading->op;
+    return sequence_run(reading, steps);
 }
 
 Op *store_thread_read_start(Store *store, const char *caller, const char *thread_id, int64_t before,

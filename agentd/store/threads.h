@@ -7,6 +7,9 @@
 
 struct Database;
 
+/* A thread's name among all callers' threads. The caller frees it. */
+MUST_USE char *thread_key_of(const char *caller, const char *thread_id);
+
 /* Makes the run the last of its thread. `checkpoint_index` is that of its last such record, or 0. */
 void store_thread_add(Store *store, int64_t number, size_t checkpoint_index);
 /* The same at once, for a run from an older format. Runs must come in order. */

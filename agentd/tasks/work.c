@@ -14,6 +14,7 @@
 #include "agentd/tasks/log.h"
 #include "lib/base/backoff.h"
 #include "lib/base/log.h"
+#include "lib/base/memory_cap.h"
 #include "lib/base/redact.h"
 
 enum { EXCERPT_BYTES = 200, ROOM_POLL_MS = 500 };
@@ -194,7 +195,7 @@ static void run_looked_up(Error *err, json_t *nothing, void *self) {
     Run *run = found;
     if (!err && !run && !op_stopped(&work->live.op))
         err = error_copy(work->stop) ?: submit_run(work, &run);
-    if (err && (err->kind == ERR_BUSY || text_is(err->code, "out_of_memory"))) {
+    if (err && (err->kind == ERR_BUSY || text_is(err->code, OUT_OF_MEMORY))) {
         wait_for_room(work, err);
         return;
     }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void *or_abort(void *memory) {
+void *or_abort(void *memory) {
     if (!memory) {
         fputs("out of memory; raise the memory limit\n", stderr);
         abort();

@@ -8,6 +8,8 @@
 
 #define ALLOCATES __attribute__((returns_nonnull, warn_unused_result))
 
+/* For what a library has allocated. */
+__attribute__((returns_nonnull)) void *or_abort(void *memory);
 /* Zeroed. */
 ALLOCATES void *xalloc(size_t size);
 /* Not zeroed. */

@@ -155,6 +155,25 @@ void memory_trim(void) {
     malloc_trim(0);
 }
 
+/* glibc shrinks an arena only when a block of 64 KiB or more is freed in it, and only if its free end is past
+ * a threshold. So the arena is named by such a block. */
+void *memory_thread_arena(void) {
+    return xmalloc(64 * KIB);
+}
+
+/* Setting any of these stops glibc from raising its thresholds by itself, so they are left where blocks the
+ * size of a long prompt are reused, and not mapped anew for each turn. */
+void memory_trim_arena(void *arena) {
+    enum { MMAP_BYTES = 4 * MIB, TRIM_BYTES = 2 * MMAP_BYTES, PAD_BYTES = 128 * KIB };
+    json_release_spares(); /* some may be from that arena */
+    mallopt(M_TRIM_THRESHOLD, 0);
+    mallopt(M_TOP_PAD, 0);
+    free(arena);
+    mallopt(M_TOP_PAD, PAD_BYTES);
+    mallopt(M_TRIM_THRESHOLD, TRIM_BYTES);
+    mallopt(M_MMAP_THRESHOLD, MMAP_BYTES);
+}
+
 static void reclaim(void) {
     uint64_t now_ms = clock_monotonic_ms();
     if (now_ms - memory.reclaimed_ms < RECLAIM_MS)
@@ -214,8 +233,7 @@ Error *memory_refusal(const char *what, int64_t bytes) {
     }
     memory.refusals++;
     memory.refused_ms = clock_monotonic_ms();
-    return error_remedy(error_code(err, "out_of_memory"),
-                        "try again soon, or raise runtime.resources.memory");
+    return error_remedy(error_code(err, OUT_OF_MEMORY), "try again soon, or raise runtime.resources.memory");
 }
 
 Error *memory_check_growth(const char *what, size_t before, size_t after) {

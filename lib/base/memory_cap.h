@@ -5,6 +5,9 @@
 
 #include "lib/base/base.h"
 
+/* The code of a refusal that may pass. */
+#define OUT_OF_MEMORY "out_of_memory"
+
 /* Who asks for memory. Each leaves a reserve for those after it. */
 typedef enum {
     MEMORY_FOR_NEW_WORK,
@@ -39,9 +42,13 @@ void memory_hold(int64_t *held, int64_t bytes);
 MUST_USE Error *memory_check_growth(const char *what, size_t before, size_t after);
 
 /* The refusal of `what`, such as "this message", which needs `bytes`. It is ERR_TOO_LARGE if it could never
- * fit, and otherwise ERR_UNAVAILABLE with the code `out_of_memory`. */
+ * fit, and otherwise ERR_UNAVAILABLE with the code OUT_OF_MEMORY. */
 MAKES_ERROR Error *memory_refusal(const char *what, int64_t bytes);
 /* How many there were of the latter, since the last minute that had none. */
 int64_t memory_recent_refusals(void);
 /* Gives free pages back to the system. */
 void memory_trim(void);
+/* That leaves out the end of each other thread's arena. The thread calls the first of these, and the loop
+ * gives the result to the second, which takes it. The thread may have ended by then. */
+MUST_USE void *memory_thread_arena(void);
+void memory_trim_arena(void *arena);

@@ -7,6 +7,7 @@
  * - While a question is on the screen, events wait in `backlog`. */
 #include "swarmctl/client/follow.h"
 
+#include "lib/base/memory_cap.h"
 #include "swarmctl/client/outcome.h"
 #include "swarmctl/client/question.h"
 #include "swarmctl/terminal/line.h"
@@ -167,7 +168,7 @@ static void close_stream(Follow *follow) {
 
 /* A swarm that has just come back may have a new token. An agent that refuses a new run has not been lost. */
 static bool is_transient(const Follow *follow, const Error *err) {
-    if (err && text_is(err->code, "out_of_memory") && follow->body && !follow->may_exist)
+    if (err && text_is(err->code, OUT_OF_MEMORY) && follow->body && !follow->may_exist)
         return false;
     return error_is(err, ERR_UNAVAILABLE) || error_is(err, ERR_TIMEOUT) ||
            (follow->may_exist && error_is(err, ERR_UNAUTHENTICATED));
