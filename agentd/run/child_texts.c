@@ -2,8 +2,8 @@
  * cursor. One text that cannot be had fails no other. Each level gives the next a shorter time limit than its
  * own, so an agent that hangs is named by the one above it, and the other agents' texts still arrive.
  *
- * Each level removes its own secrets from a message, as it did from the live text. So that no cut splits one,
- * messages travel whole. */
+ * Each level removes its own secrets from a text, as it did from the live one. A text that was cut says so,
+ * as it may end within a secret. */
 #include "agentd/run/child_texts.h"
 
 #include "agentd/run/events.h"
@@ -29,8 +29,7 @@ EventText event_text_of(const Event *event, const Record *record) {
                                 .child_trace_id = xstrdup(record->child_event.trace_id ?: ""),
                                 .event_id = xstrdup(record->child_event.cursor ?: ""),
                                 .author = xstrdup(event->agent),
-                                .bytes = event->preview.bytes,
-                                .is_message = event->type == EVENT_MESSAGE};
+                                .bytes = event->preview.bytes};
     return text;
 }
 
@@ -48,6 +47,7 @@ static void source_free(TextSource *source) {
 void event_text_clear(EventText *text) {
     json_decref(MOVE(text->value));
     source_free(MOVE(text->source));
+    text->is_cut = false;
 }
 
 /* The parent's side */
@@ -73,8 +73,7 @@ void text_fetcher_add(TextFetcher *fetcher, EventText *text) {
     if (source->fault)
         return;
     *LIST_ADD(fetcher->batch) = text;
-    bool is_cut = fetcher->max_bytes && !source->is_message;
-    fetcher->batch_bytes += is_cut ? MIN(source->bytes, fetcher->max_bytes) : source->bytes;
+    fetcher->batch_bytes += MIN(source->bytes, fetcher->max_bytes ?: SIZE_MAX);
 }
 
 bool text_fetcher_is_full(const TextFetcher *fetcher) {
@@ -106,22 +105,25 @@ static void fetch_clear(void *self) {
 
 /* A child whose journal went back, as to a backup, has other events under the same ids. The two are compared
  * only up to a secret, which may have been removed from just one of them. */
-static bool starts_with_preview(const json_t *whole, const json_t *preview) {
+static bool starts_with_preview(const json_t *whole, const json_t *preview, bool is_cut) {
     const char *text = json_string_value(whole), *start = json_string_value(preview);
     size_t length = json_string_length(preview), same = 0;
     while (same < MIN(length, json_string_length(whole)) && text[same] == start[same])
         same++;
+    if (is_cut && same == json_string_length(whole))
+        return true;
     return same == length || text_after(text + same, REDACTED) ||
            strncmp(start + same, REDACTED, MIN(length - same, strlen(REDACTED))) == 0;
 }
 
 static void take_text(Fetch *fetch, EventText *text, const json_t *given, const Error *err) {
     TextSource *source = text->source;
-    if (json_is_string(given)) {
-        AUTO(json_t) whole = source->is_message ? redact_json(given) : json_share(given);
-        if (starts_with_preview(whole, text->value)) {
+    bool is_cut = jstr(given, "start");
+    if (is_cut || json_is_string(given)) {
+        AUTO(json_t) clean = is_cut ? redact_start(jget(given, "start")) : redact_json(given);
+        if (starts_with_preview(clean, text->value, is_cut)) {
             event_text_clear(text);
-            text->value = MOVE(whole);
+            *text = (EventText){.value = MOVE(clean), .is_cut = is_cut};
         } else {
             source->fault = xformat("agent %s now has other texts in their place", source->child_agent);
         }
@@ -223,7 +225,7 @@ static void cut_text(EventText *text, size_t max_bytes) {
         return;
     json_t *start = json_textn(bytes, text_cut(bytes, length, max_bytes));
     event_text_clear(text);
-    text->value = start;
+    *text = (EventText){.value = start, .is_cut = true};
 }
 
 static void take_if_wanted(const Event *event, void *user) {
@@ -232,8 +234,7 @@ static void take_if_wanted(const Event *event, void *user) {
     EACH_OF(serving->wanted, wanted)
         if (wanted->after.record == serving->record->index && wanted->after.event == serving->visited) {
             wanted->text = event_text_of(event, serving->record);
-            if (event->type != EVENT_MESSAGE)
-                cut_text(&wanted->text, serving->fetcher.max_bytes);
+            cut_text(&wanted->text, serving->fetcher.max_bytes);
             text_fetcher_add(&serving->fetcher, &wanted->text);
         }
 }
@@ -260,24 +261,20 @@ static Op *fetch_the_rest(void *self) {
     return text_fetcher_start(&((Serving *)self)->fetcher, NEXT(self));
 }
 
+static json_t *text_to_json(const Run *run, const EventText *text) {
+    if (text->source)
+        return json_pack("{s:o}", "error", json_text(text->source->fault));
+    if (!json_is_string(text->value))
+        return json_pack("{s:o}", "error", json_textf("agent %s does not have them", run->agent->name));
+    return text->is_cut ? json_pack("{s:O}", "start", text->value) : json_share(text->value);
+}
+
 static Op *reply(void *self) {
     Serving *serving = self;
     json_t *texts = json_array();
-    EACH_OF(serving->wanted, wanted) {
-        const EventText *text = &wanted->text;
-        json_t *fault = NULL;
-        if (text->source)
-            fault = json_text(text->source->fault);
-        else if (!json_is_string(text->value))
-            fault = json_textf("agent %s does not have them", serving->run->agent->name);
-        json_array_append_new(texts, fault ? json_pack("{s:o}", "error", fault) : json_share(text->value));
-    }
+    EACH_OF(serving->wanted, wanted)
+        json_array_append_new(texts, text_to_json(serving->run, &wanted->text));
     return sequence_end(self, NULL, json_pack("{s:o}", "texts", texts));
-}
-
-static int ascending(const void *a, const void *b) {
-    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
-    return (left > right) - (left < right);
 }
 
 static void note_index(Serving *serving, size_t index) {
@@ -305,6 +302,6 @@ Op *child_texts_serve_start(Run *run, const json_t *body, Then then) {
         note_index(serving, wanted->after.record);
     }
     if (serving->indexes.count)
-        qsort(serving->indexes.items, serving->indexes.count, sizeof(uint32_t), ascending);
+        qsort(serving->indexes.items, serving->indexes.count, sizeof(uint32_t), record_indexes_compare);
     return sequence_run(serving, steps);
 }

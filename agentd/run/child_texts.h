@@ -11,7 +11,6 @@ typedef struct {
     char *event_id; /* in that child's stream */
     char *author;   /* the agent that stores it */
     size_t bytes;
-    bool is_message;
     char *fault; /* why it could not be fetched */
 } TextSource;
 
@@ -19,6 +18,7 @@ typedef struct {
 typedef struct {
     json_t *value;
     TextSource *source; /* NULL unless `value` is a preview */
+    bool is_cut;        /* it was fetched only as far as a fetcher's `max_bytes` */
 } EventText;
 
 /* `record` is the one that gave the event. The caller clears the result. */
@@ -31,7 +31,7 @@ enum { TEXTS_PER_FETCH = 128 };
 /* One reader's requests. The owner sets the first three members, and zeroes the rest. */
 typedef struct {
     const Agent *agent;
-    size_t max_bytes;    /* of each text but a message; 0 for all of it */
+    size_t max_bytes;    /* of each text; 0 for all of it */
     uint64_t timeout_ms; /* 0 for the default */
     LIST_OF(EventText *) batch;
     size_t batch_bytes;

@@ -2,6 +2,8 @@
  */
 #include "agentd/run/event.h"
 
+#include "lib/base/redact.h"
+
 #include "agentd/run/state.h"
 
 /* The `type`, or for a custom event the `name`. The parts of a message get a prefix for its kind. */
@@ -370,7 +372,9 @@ json_t *event_to_preview(const Event *event, const char *child_agent) {
     /* A text that is little longer than its preview is not worth a request. */
     if (!event->preview.bytes && length <= (size_t)2 * PREVIEW_BYTES)
         return NULL;
-    AUTO(json_t) start = json_textn(text ?: "", text_cut(text, length, PREVIEW_BYTES));
+    AUTO(json_t) cut = json_textn(text ?: "", text_cut(text, length, PREVIEW_BYTES));
+    AUTO(json_t) start =
+        redact_start(cut); /* the child may have cut it within a secret that it does not know */
     json_t *json = copy_with_text(event, start);
     jset(json, "preview",
          json_pack("{s:I, s:s}", "bytes", (json_int_t)(event->preview.bytes ?: length), "from", child_agent));

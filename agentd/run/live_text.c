@@ -2,10 +2,6 @@
 
 #include "lib/base/redact.h"
 
-/* So little of a secret gives nothing away, and holding it back would clip every word that ends in the "s" of
- * "sk-". Where it was a secret, the text on record differs, so listeners drop this one and get that. */
-enum { HARMLESS_BYTES = 3 };
-
 LiveText *live_text_open(Run *run, const void *source, const char *id, const char *agent,
                          const char *trace_id) {
     LiveText *live = xalloc(sizeof *live);
@@ -26,11 +22,13 @@ LiveText *live_text_find(const Run *run, const char *id) {
     return live;
 }
 
+/* Where the harmless start of a secret was shown, the text on record differs, so listeners drop this one and
+ * get that. */
 static void release_held(LiveText *live, bool more) {
     AUTO_BUF clean = {0};
     const char *held = buf_text(&live->held);
     size_t used = redact_add(&clean, held, live->held.length, more), repeated = 0;
-    size_t early = text_cut(held + used, live->held.length - used, HARMLESS_BYTES);
+    size_t early = text_cut(held + used, live->held.length - used, REDACT_HARMLESS_BYTES);
     buf_add(&clean, held + used, early);
     while (repeated < MIN(live->shown, clean.length) && clean.data[repeated] == held[repeated])
         repeated++;

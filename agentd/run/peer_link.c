@@ -4,6 +4,7 @@
 #include "agentd/run/event.h"
 #include "agentd/run/link.h"
 #include "agentd/run/live_text.h"
+#include "lib/base/memory_cap.h"
 #include "lib/base/redact.h"
 #include "lib/spec/peer.h"
 
@@ -84,11 +85,8 @@ static void take_text_event(PeerLink *link, const Event *event) {
     Run *run = link->base.run;
     const char *id = event->message.id;
     LiveText *live = live_text_find(run, id);
-    if (event->type == EVENT_MESSAGE) { /* the child itself has only a preview of it */
-        AUTO(json_t) json = redact_json(event->json);
-        Event preview = event_from_json(json);
-        record_event(link, &preview);
-    }
+    if (event->type == EVENT_MESSAGE) /* the child itself has only a preview of it */
+        record_event(link, event);
     if (!live) {
         if (event->type == EVENT_MESSAGE_START)
             live_text_open(run, link->base.child, id, event->agent, event->trace_id);
@@ -139,6 +137,11 @@ static Error *event_arrived(const SseEvent *sse, void *user) {
     if (!event_has_header(json))
         return error_new(ERR_FAILED, "it sent an event without a type, agent or trace_id");
     Event event = event_from_json(json);
+    /* This agent knows secrets that the child does not. The pieces of a message lose them as they are joined.
+     */
+    AUTO(json_t) clean = event.type == EVENT_MESSAGE_CONTENT ? NULL : redact_json(json);
+    if (clean && clean != json)
+        event = event_from_json(clean);
     free(link->cursor);
     link->cursor = xstrdup(sse->id);
     take_event(link, &event);
@@ -158,7 +161,7 @@ static Error *head_arrived(const json_t *response, void *user) {
 }
 
 static bool lacks_memory(const Error *err) {
-    return text_is(err->code, "out_of_memory");
+    return text_is(err->code, OUT_OF_MEMORY);
 }
 
 /* An agent at its limit of runs is waited for, unless this run's own chain may be what fills it. One that

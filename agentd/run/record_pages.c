@@ -1,5 +1,7 @@
 #include "agentd/run/record_pages.h"
 
+#include "lib/base/sequence.h"
+
 enum { PAGE_BYTES = 64 * KIB };
 
 static size_t tail_start(const Run *run) {
@@ -12,7 +14,7 @@ const Record *run_record_at(const Run *run, size_t index) {
 }
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Run *run;
     RecordQuery query; /* `from` moves on with each page; `indexes` is a copy */
     RunPage *page, own_page;
@@ -27,8 +29,7 @@ static void reading_clear(void *self) {
 }
 
 static Reading *reading_new(Run *run, const RecordQuery *query, Then then) {
-    static const OpType type = {.size = sizeof(Reading), .clear = reading_clear};
-    Reading *reading = op_new(&type, then);
+    Reading *reading = sequence_new(sizeof *reading, reading_clear, then);
     reading->run = run_keep(run);
     reading->query = *query;
     reading->query.end = query->end ? MIN(query->end, run->state.record_count) : run->synced;
@@ -38,7 +39,7 @@ static Reading *reading_new(Run *run, const RecordQuery *query, Then then) {
     return reading;
 }
 
-static int compare_indexes(const void *a, const void *b) {
+int record_indexes_compare(const void *a, const void *b) {
     uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
     return (left > right) - (left < right);
 }
@@ -47,7 +48,7 @@ static bool matches(const RecordQuery *query, const Record *record) {
     uint32_t index = (uint32_t)record->index;
     return (!query->types || query->types & RECORD_BIT(record->type)) &&
            (!query->indexes ||
-            bsearch(&index, query->indexes, query->index_count, sizeof index, compare_indexes));
+            bsearch(&index, query->indexes, query->index_count, sizeof index, record_indexes_compare));
 }
 
 static void read_tail(Reading *reading) {
@@ -61,8 +62,6 @@ static void read_tail(Reading *reading) {
             bytes += record->bytes;
         }
     }
-    page->is_last = page->next >= reading->query.end;
-    op_finish(&reading->op, NULL, NULL);
 }
 
 static void add_stored(size_t index, const json_t *json, void *self) {
@@ -72,17 +71,8 @@ static void add_stored(size_t index, const json_t *json, void *self) {
     records_add(&reading->page->records, record);
 }
 
-static void journal_read(Error *err, json_t *taken, void *self) {
-    AUTO(json_t) next = taken;
-    Reading *reading = self;
-    if (next)
-        reading->page->next = (size_t)json_integer_value(next);
-    reading->page->is_last = reading->page->next >= reading->query.end;
-    op_finish(&reading->op, err, NULL);
-}
-
 /* It reads no further than where the tail starts now. */
-static void read_journal(Reading *reading) {
+static Op *read_journal(Reading *reading) {
     const RecordQuery *query = &reading->query;
     const char *types[RECORD_TYPE_COUNT + 1] = {0}, **name = types;
     for (int type = 0; type < RECORD_TYPE_COUNT; type++)
@@ -96,35 +86,53 @@ static void read_journal(Reading *reading) {
                          .index_count = query->index_count,
                          .max_bytes = PAGE_BYTES};
     reading->page->next = wanted.end;
-    store_records_start(reading->run->agent->store, &wanted, add_stored, THEN(reading, journal_read));
+    return store_records_start(reading->run->agent->store, &wanted, add_stored, NEXT(reading));
+}
+
+static Op *read_page(void *self) {
+    Reading *reading = self;
+    records_clear(&reading->page->records);
+    if (reading->query.from < MIN(reading->query.end, tail_start(reading->run)))
+        return read_journal(reading);
+    read_tail(reading);
+    return NULL;
+}
+
+static Op *note_next(void *self) {
+    Reading *reading = self;
+    AUTO(json_t) next = MOVE(reading->sequence.last);
+    if (next)
+        reading->page->next = (size_t)json_integer_value(next);
+    reading->page->is_last = reading->page->next >= reading->query.end;
+    return NULL;
 }
 
 Op *run_page_start(Run *run, const RecordQuery *query, RunPage *out, Then then) {
+    static Step *const steps[] = {read_page, note_next, NULL};
     Reading *reading = reading_new(run, query, then);
     reading->page = out;
-    records_clear(&out->records);
-    if (query->from < MIN(reading->query.end, tail_start(run)))
-        read_journal(reading);
-    else
-        read_tail(reading);
-    return &reading->op;
+    return sequence_run(reading, steps);
 }
 
-static void page_read(Error *err, json_t *nothing, void *self) {
+/* As an Op of its own, so that other work goes on even between pages from memory. */
+static Op *read_next_page(void *self) {
     Reading *walk = self;
-    bool goes_on = !err;
+    return run_page_start(walk->run, &walk->query, &walk->own_page, NEXT(self));
+}
+
+static Op *visit_page(void *self) {
+    Reading *walk = self;
+    const Op *op = &walk->sequence.op;
     EACH_RECORD(&walk->own_page.records, record)
-        goes_on = goes_on && !op_stopped(&walk->op) && walk->visit(record, walk->op.then.user);
+        if (op_stopped(op) || !walk->visit(record, op->then.user))
+            return NULL;
     walk->query.from = walk->own_page.next;
-    if (goes_on && !walk->own_page.is_last && !op_stopped(&walk->op))
-        run_page_start(walk->run, &walk->query, &walk->own_page, THEN(walk, page_read));
-    else
-        op_finish(&walk->op, err, NULL);
+    return walk->own_page.is_last ? NULL : sequence_repeat(self, NULL);
 }
 
 Op *run_walk_start(Run *run, const RecordQuery *query, RecordVisit *visit, Then then) {
+    static Step *const steps[] = {read_next_page, visit_page, NULL};
     Reading *walk = reading_new(run, query, then);
     walk->visit = visit;
-    run_page_start(run, &walk->query, &walk->own_page, THEN(walk, page_read));
-    return &walk->op;
+    return sequence_run(walk, steps);
 }

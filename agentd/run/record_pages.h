@@ -11,6 +11,8 @@ typedef struct {
     const uint32_t *indexes; /* optional, ascending: only these */
     size_t index_count;
 } RecordQuery;
+/* For qsort() of `indexes`. */
+int record_indexes_compare(const void *a, const void *b);
 
 typedef struct {
     RecordList records; /* each has its `index` */

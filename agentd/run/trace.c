@@ -71,7 +71,7 @@ static void put_text(Trace *trace, json_t *object, const char *key, const EventT
     size_t length = json_string_length(text->value);
     jset(object, key,
          length <= limit ? json_share(text->value) : json_textn(bytes, text_cut(bytes, length, limit)));
-    if (length > limit || text->source)
+    if (length > limit || text->source || text->is_cut)
         jset(object, "truncated", json_true());
     note_fault(trace, text);
 }

@@ -117,6 +117,14 @@ json_t *redact_text(const char *text) {
     return redacted_string(text, strlen(text));
 }
 
+json_t *redact_start(const json_t *start) {
+    const char *text = json_string_value(start) ?: "";
+    AUTO_BUF clean = {0};
+    size_t length = json_string_length(start), used = redact_add(&clean, text, length, true);
+    buf_add(&clean, text + used, text_cut(text + used, length - used, REDACT_HARMLESS_BYTES));
+    return json_textn(buf_text(&clean), clean.length);
+}
+
 json_t *redact_json(const json_t *value) {
     if (json_is_string(value) && redact_finds(json_string_value(value), json_string_length(value)))
         return redacted_string(json_string_value(value), json_string_length(value));

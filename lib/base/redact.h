@@ -7,6 +7,9 @@
 #include "lib/base/buf.h"
 
 #define REDACTED "[REDACTED]"
+/* So little of a secret gives nothing away, and holding it back would clip every word that ends in the "s" of
+ * "sk-". */
+enum { REDACT_HARMLESS_BYTES = 3 };
 
 /* Values too short to be a real key, such as the placeholder "ollama", are skipped. Secrets are never
  * forgotten, since a rotated key may still be valid. Loop thread only. */
@@ -25,5 +28,8 @@ size_t redact_start_before(const char *text, size_t length);
 size_t redact_end_after(const char *text, size_t length);
 /* A JSON string, repaired like json_text(). The caller owns it. */
 json_t *redact_text(const char *text);
+/* For a string that is only the start of a text: it also loses an end that may begin a secret. The caller
+ * owns the result. */
+json_t *redact_start(const json_t *start);
 /* A new reference to `value`, or a copy of it where a string needed redacting. */
 json_t *redact_json(const json_t *value);

@@ -14,7 +14,7 @@ from tests.support.ag_ui import Chat
 from tests.support.collector import Collector, attributes_of
 from tests.support.engine import Engine
 from tests.support.events import custom, events_of, flatten, texts
-from tests.support.journal import journal_of
+from tests.support.journal import journal_of, records_of
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
 from tests.support.swarm_state import specs
@@ -232,6 +232,25 @@ def test_a_fetched_message_loses_the_secrets_that_only_the_parent_knows(swarm, m
     assert ("leaf", "[REDACTED] " * 300) in texts(events_of(swarm, top))
     (span,) = run_of("leaf", swarm.http.get(f"/traces/{top}").json())["spans"]
     assert span["truncated"] and span["text"].startswith("[REDACTED] ") and swarm.token not in span["text"]
+
+
+def test_no_cut_leaves_the_start_of_a_secret_that_only_the_parent_knows(swarm, model):
+    start_chain(swarm, model, turns=0)
+    kept = len(swarm.token) - 1
+    text = ("." * (200 - kept) + swarm.token).ljust(2048 - kept, ".") + swarm.token + "." * 1000
+    (swarm.dir / "file").write_text(text)
+    model.script("leaf", [calls(call("read_file", path="file"), text=text), say(text)])
+    live = list(swarm.stream())
+    top = live[0]["trace_id"]
+    swarm.ctl("restart")
+    traces = [swarm.http.get(f"/traces/{top}", params=q).json() for q in ({}, {"previews": True})]
+    replay = list(events_of(swarm, top))
+    for shown in live, replay, *traces:
+        assert swarm.token[:8] not in json.dumps(shown)
+    assert results(replay, "leaf") == results(live, "leaf") == [text.replace(swarm.token, "[REDACTED]")]
+    assert all(span["truncated"] for trace in traces for span in run_of("leaf", trace)["spans"])
+    swarm.ctl("down")
+    assert swarm.token[:8] not in json.dumps(list(records_of(journal_of(swarm, "lead"))))
 
 
 def test_an_agent_that_hangs_costs_only_its_own_texts(swarm, model):
