@@ -9,6 +9,7 @@
 #include "agentd/model/output.h"
 #include "agentd/model/tokens.h"
 #include "agentd/model/window.h"
+#include "lib/base/sequence.h"
 
 enum {
     UNUSABLE_RETRIES = 2, /* each is paid for in full */
@@ -24,7 +25,7 @@ static const char reminder[] =
     "through the tool interface, or answer in words. To quote a call, explain it and put it in a code block.";
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Ask *ask;
     const AttemptListener *listener;
     ModelOutcome *outcome;
@@ -78,11 +79,12 @@ static Error *with_remedy(const Model *model, Error *err, int64_t asked_ms) {
 }
 
 /* Takes `err`. */
-static void fail(Request *request, Error *err) {
+static Op *fail(Request *request, Error *err) {
     const Ask *ask = request->ask;
-    op_finish(&request->op, with_remedy(ask->model, err, ask->failed.asked_ms), NULL);
+    return sequence_end(request, with_remedy(ask->model, err, ask->failed.asked_ms), NULL);
 }
 
+/* Not a step, as it must also hear of an attempt that was cancelled, for what that cost. */
 static void attempted(Error *err, json_t *nothing, void *user) {
     Request *request = user;
     const AttemptOutcome *attempt = &request->attempt;
@@ -91,7 +93,7 @@ static void attempted(Error *err, json_t *nothing, void *user) {
     outcome->lost = attempt->lost;
     if (!err && request->summary_request)
         err = compaction_check(reply);
-    if (reply && (err || op_stopped(&request->op)))
+    if (reply && (err || op_stopped(&request->sequence.op)))
         outcome->lost = MOVE(reply->usage); /* it is paid for, though it goes unused */
     if (err) {
         request->ask->failed = (FailedRequest){attempt->wait_ms, attempt->had_response, attempt->had_body,
@@ -103,7 +105,7 @@ static void attempted(Error *err, json_t *nothing, void *user) {
         outcome->reply = compaction_message(request->ask->turn->history, &request->fit, reply);
     else
         outcome->reply = MOVE(reply);
-    op_finish(&request->op, NULL, NULL);
+    sequence_end(request, NULL, NULL);
 }
 
 static Error *prepare_prompt(Request *request) {
@@ -139,37 +141,40 @@ static Error *prepare_prompt(Request *request) {
     return NULL;
 }
 
-static void send_request(Request *request) {
-    const Ask *ask = request->ask;
-    Error *err = prepare_prompt(request);
-    if (err) {
-        fail(request, err);
-        return;
-    }
-    AttemptListener listener = *request->listener;
-    if (request->summary_request)
-        listener.deltas = (DeltaSink){0};
-    attempt_start(&ask->turn->client->endpoints, &request->prompt, ask->idle_ms, listener, &request->attempt,
-                  THEN(request, attempted));
+static Op *learn_window(void *self) {
+    const Ask *ask = ((Request *)self)->ask;
+    if (!ask->model->probe || ask->knows_window)
+        return NULL;
+    return window_learn_start(&ask->turn->client->windows, ask->model, ask->idle_ms, NEXT_ANYWAY(self));
 }
 
-static void window_learned(Error *err, json_t *result, void *user) {
-    Request *request = user;
+static Op *take_window(void *self) {
+    Request *request = self;
     Ask *ask = request->ask;
-    AUTO(json_t) window = result;
-    if (err) {
-        ask->failed.had_response = failure_of(err) == FAILURE_LOADING;
-        fail(request, err);
-        return;
+    if (request->sequence.failure) {
+        ask->failed.had_response = failure_of(request->sequence.failure) == FAILURE_LOADING;
+        return fail(request, MOVE(request->sequence.failure));
     }
-    int64_t real = json_integer_value(window);
+    int64_t real = json_integer_value(request->sequence.last);
     if (real) {
         ask->limits.window = ask->limits.is_exact ? MIN(ask->limits.window, real) : real;
         ask->limits.is_exact = true;
     }
     ask->knows_window = true;
-    if (!op_stopped(&request->op))
-        send_request(request);
+    return NULL;
+}
+
+static Op *send_request(void *self) {
+    Request *request = self;
+    const Ask *ask = request->ask;
+    Error *err = prepare_prompt(request);
+    if (err)
+        return fail(request, err);
+    AttemptListener listener = *request->listener;
+    if (request->summary_request)
+        listener.deltas = (DeltaSink){0};
+    return attempt_start(&ask->turn->client->endpoints, &request->prompt, ask->idle_ms, listener,
+                         &request->attempt, (Then){&request->sequence.op, attempted, request});
 }
 
 static void request_clear(void *self) {
@@ -177,17 +182,12 @@ static void request_clear(void *self) {
 }
 
 Op *ask_start(Ask *ask, const AttemptListener *listener, ModelOutcome *outcome, Then then) {
-    static const OpType type = {.size = sizeof(Request), .clear = request_clear};
-    Request *request = op_new(&type, then);
+    static Step *const steps[] = {learn_window, take_window, send_request, NULL};
+    Request *request = sequence_new(sizeof *request, request_clear, then);
     request->ask = ask;
     request->listener = listener;
     request->outcome = outcome;
-    if (ask->model->probe && !ask->knows_window)
-        window_learn_start(&ask->turn->client->windows, ask->model, ask->idle_ms,
-                           THEN(request, window_learned));
-    else if (!op_stopped(&request->op))
-        send_request(request);
-    return &request->op;
+    return sequence_run(request, steps);
 }
 
 Ask ask_of(const ModelTurn *turn, const Model *model) {

@@ -30,7 +30,7 @@ static const char *const *const policy_words =
 static const char *const *const spent_words =
     WORDS("insufficient_quota", "billing_not_active", "billing_error", "credit_balance", "credit balance",
           "credits are depleted", "insufficient balance", "spend_limit", "spend limit", "spending limit",
-          "spending cap", "usage_limit_exceeded", "specified API usage limits");
+          "spending cap", "usage_limit_exceeded", "API usage limits");
 /* A 429 for a quota that is zero, or that comes back with the next day. */
 static const char *const *const daily_words = WORDS("PerDay", "per-day", "limit: 0,", "limit: 0\\n");
 
@@ -99,6 +99,11 @@ static Error *as_spent(Error *err) {
 
 bool failure_may_pass(Failure failure) {
     return failure == FAILURE_TRANSIENT || failure == FAILURE_RATE || failure == FAILURE_LOADING;
+}
+
+bool failure_is_unknown_host(const Error *err) {
+    return text_is(err->code, "unreachable") &&
+           text_after(err->message, "Could not resolve "); /* libcurl's words */
 }
 
 char *failure_summary(const Error *err) {

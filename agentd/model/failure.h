@@ -20,7 +20,10 @@ MAKES_ERROR PRINTF(2) Error *failure_new(Failure failure, const char *format, ..
 Failure failure_of(const Error *err);
 /* Whether the same request may succeed after a wait. */
 bool failure_may_pass(Failure failure);
-/* For such a failure, words that follow a model's name and have no figure that moves. The caller frees them.
+/* Whether the server's name has no address. */
+bool failure_is_unknown_host(const Error *err);
+/* For a failure that may pass, words that follow a model's name and have no figure that moves. The caller
+ * frees them.
  */
 char *failure_summary(const Error *err);
 #define THROTTLED_SUMMARY "is limiting requests"

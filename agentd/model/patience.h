@@ -19,3 +19,8 @@ typedef struct {
     void (*on_wait)(const ModelWait *wait, void *user);
     void *user;
 } Patience;
+
+/* The `retry_ms` of a call that its caller can go on without: by default, 30 seconds of the 15 minutes. */
+static inline int64_t patience_for_optional_ms(int64_t retry_ms) {
+    return (retry_ms + 29) / 30;
+}

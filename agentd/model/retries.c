@@ -224,10 +224,10 @@ void retries_note_answer(Retries *retries) {
 }
 
 /* Most likely it has not been started, or the address is wrong, and someone is watching. */
-static bool is_absent_local_server(const Candidate *candidate, const Error *err) {
-    const Model *model = candidate->model;
-    return text_is(err->code, "unreachable") && (model->local || candidate->pass.gate->flow.is_near) &&
-           !gate_server_was_reached(candidate->pass.gate) && !candidate->is_known;
+static bool was_never_there(const Candidate *candidate, const Error *err) {
+    bool is_local = candidate->model->local || candidate->pass.gate->flow.is_near;
+    bool is_absent = is_local ? text_is(err->code, "unreachable") : failure_is_unknown_host(err);
+    return is_absent && !gate_server_was_reached(candidate->pass.gate) && !candidate->is_known;
 }
 
 /* Sets when to ask again after a fault that may pass, or gives up. */
@@ -273,7 +273,7 @@ int64_t retries_note_failure(Retries *retries, const Error *err, const FailedReq
     bool was_reached = request->had_response && !text_is(err->code, "unreachable");
     candidate->pass.gate->was_reached |= was_reached;
     set_fault(candidate, err);
-    bool may_pass = failure_may_pass(failure_of(err)) && !is_absent_local_server(candidate, err);
+    bool may_pass = failure_may_pass(failure_of(err)) && !was_never_there(candidate, err);
     if (may_pass)
         plan_repeat(candidate, request, now);
     else

@@ -7,11 +7,12 @@
 #include "agentd/model/client.h"
 #include "agentd/model/failure.h"
 #include "agentd/model/output.h"
+#include "lib/base/sequence.h"
 
 enum { COOLDOWN_MS = 60000, ATTEMPTS_ALL_REPORTED = 8 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     ModelTurn given; /* with a `system` and a `fallback`, and `tools` only if there are some */
     ModelOutcome *outcome;
     ModelOutcome latest; /* `lost` is what `on_retry` has not been told yet */
@@ -23,8 +24,6 @@ typedef struct {
     size_t first_model; /* the first candidate; 0 is the agent's own model, and the fallbacks follow */
     int64_t failed_attempts;
 } Turn;
-
-static void ask_next(Turn *turn);
 
 static size_t current_index(const Turn *turn) {
     return (size_t)(turn->retries.current - turn->retries.candidates.items);
@@ -40,7 +39,7 @@ static bool saw_outage(const Turn *turn) {
     return false;
 }
 
-static void succeed(Turn *turn) {
+static Op *succeed(Turn *turn) {
     const ModelTurn *given = &turn->given;
     Message *reply = turn->latest.reply;
     retries_note_answer(&turn->retries);
@@ -53,13 +52,13 @@ static void succeed(Turn *turn) {
     recorder_add(&given->client->recorder, given, reply);
     if (given->output)
         output_check(given->output, given->history, reply);
-    op_finish(&turn->op, NULL, NULL);
+    return sequence_end(turn, NULL, NULL);
 }
 
 /* Takes `err`. Whatever kept the models from answering, the run has failed. */
-static void fail(Turn *turn, Error *err) {
+static Op *fail(Turn *turn, Error *err) {
     err->kind = ERR_FAILED;
-    op_finish(&turn->op, err, NULL);
+    return sequence_end(turn, err, NULL);
 }
 
 /* Each report is a record. After the first few attempts, only the 16th, the 32nd and so on are reported, and
@@ -70,33 +69,22 @@ static void report_retry(Turn *turn, const Error *err, int64_t delay_ms) {
     bool is_reported = usage || attempt <= ATTEMPTS_ALL_REPORTED || !(attempt & (attempt - 1));
     ModelRetry retry = {turn->retries.current->model->label, attempt, delay_ms, err->message, usage};
     if (is_reported && turn->given.on_retry)
-        turn->given.on_retry(&retry, turn->op.then.user);
+        turn->given.on_retry(&retry, turn->sequence.op.then.user);
 }
 
-static void answered(Error *taken, json_t *nothing, void *user) {
-    AUTO(Error) err = taken;
-    Turn *turn = user;
-    if (op_stopped(&turn->op))
-        return;
-    if (!err) {
-        succeed(turn);
-        return;
-    }
-    int64_t delay_ms = retries_note_failure(&turn->retries, err, &turn->asks[current_index(turn)].failed);
-    if (delay_ms < 0 || failure_of(err) == FAILURE_POLICY || failure_of(err) == FAILURE_ACTED) {
-        fail(turn, retries_error(&turn->retries));
-        return;
-    }
-    report_retry(turn, err, delay_ms);
-    if (!op_stopped(&turn->op))
-        ask_next(turn);
+static Op *await_model(void *self) {
+    Turn *turn = self;
+    return retries_try_now(&turn->retries) ? NULL : retries_wait_start(&turn->retries, NEXT_ANYWAY(self));
 }
 
 static void reply_began(void *turn) {
     retries_note_answer(&((Turn *)turn)->retries);
 }
 
-static void ask_current(Turn *turn) {
+static Op *ask_current(void *self) {
+    Turn *turn = self;
+    if (turn->sequence.failure)
+        return fail(turn, MOVE(turn->sequence.failure));
     Ask *ask = &turn->asks[current_index(turn)];
     const ModelTurn *given = &turn->given;
     if (given->renewal.agent && turn->retries.current->model == given->model) {
@@ -105,32 +93,27 @@ static void ask_current(Turn *turn) {
     }
     ask->failed = (FailedRequest){.asked_ms = -1};
     const Protocol *protocol = protocol_named(ask->model->protocol);
-    Then then = THEN(turn, answered);
-    if (!protocol) {
-        op_return(failure_new(FAILURE_FINAL, "this agentd does not speak its protocol"), NULL, then);
-    } else if (protocol->answer_start) {
-        ModelTurn asked = *given;
-        asked.model = ask->model;
-        reply_began(turn);
-        protocol->answer_start(&asked, turn->listener.deltas, &turn->latest.reply, then);
-    } else {
-        ask_start(ask, &turn->listener, &turn->latest, then);
-    }
+    Then then = NEXT_ANYWAY(self);
+    if (!protocol)
+        return op_return(failure_new(FAILURE_FINAL, "this agentd does not speak its protocol"), NULL, then);
+    if (!protocol->answer_start)
+        return ask_start(ask, &turn->listener, &turn->latest, then);
+    ModelTurn asked = *given;
+    asked.model = ask->model;
+    reply_began(turn);
+    return protocol->answer_start(&asked, turn->listener.deltas, &turn->latest.reply, then);
 }
 
-static void waited(Error *err, json_t *nothing, void *user) {
-    Turn *turn = user;
-    if (err)
-        fail(turn, err);
-    else if (!op_stopped(&turn->op))
-        ask_current(turn);
-}
-
-static void ask_next(Turn *turn) {
-    if (retries_try_now(&turn->retries))
-        ask_current(turn);
-    else
-        retries_wait_start(&turn->retries, THEN(turn, waited));
+static Op *judge_answer(void *self) {
+    Turn *turn = self;
+    AUTO(Error) err = MOVE(turn->sequence.failure);
+    if (!err)
+        return succeed(turn);
+    int64_t delay_ms = retries_note_failure(&turn->retries, err, &turn->asks[current_index(turn)].failed);
+    if (delay_ms < 0 || failure_of(err) == FAILURE_POLICY || failure_of(err) == FAILURE_ACTED)
+        return fail(turn, retries_error(&turn->retries));
+    report_retry(turn, err, delay_ms);
+    return sequence_repeat(self, NULL);
 }
 
 static void add_candidates(Turn *turn) {
@@ -151,7 +134,7 @@ static void add_candidates(Turn *turn) {
 
 static void turn_clear(void *self) {
     Turn *turn = self;
-    if (turn->op.error)
+    if (turn->sequence.op.error)
         turn->outcome->lost = MOVE(turn->latest.lost);
     else
         turn->outcome->reply = MOVE(turn->latest.reply);
@@ -163,9 +146,9 @@ static void turn_clear(void *self) {
 }
 
 Op *model_turn_start(const ModelTurn *given, ModelOutcome *outcome, Then then) {
-    static const OpType type = {.size = sizeof(Turn), .clear = turn_clear};
+    static Step *const steps[] = {await_model, ask_current, judge_answer, NULL};
     static const Fallback no_fallback = {.retries = -1, .cooldown_ms = -1};
-    Turn *turn = op_new(&type, then);
+    Turn *turn = sequence_new(sizeof *turn, turn_clear, then);
     turn->outcome = outcome;
     turn->listener = (AttemptListener){{given->on_delta, then.user}, reply_began, turn};
     turn->given = *given;
@@ -177,8 +160,7 @@ Op *model_turn_start(const ModelTurn *given, ModelOutcome *outcome, Then then) {
     if (given->tools && !given->tools->count)
         own->tools = NULL;
     add_candidates(turn);
-    ask_next(turn);
-    return &turn->op;
+    return sequence_run(turn, steps);
 }
 
 const ModelUsage *model_outcome_usage(const ModelOutcome *outcome) {

@@ -1,13 +1,14 @@
 #include "agentd/model/window.h"
 
 #include "agentd/model/failure.h"
+#include "lib/base/sequence.h"
 #include "lib/net/http_client.h"
 #include "lib/net/url.h"
 
 enum { KEEP_MS = 30000, OLLAMA_DEFAULT = 4096 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     ExpiringNumbers *known;
     const Model *model;
     uint64_t idle_ms;
@@ -50,14 +51,14 @@ static const Server servers[] = {
     {"vllm", NULL, "/v1/models", read_vllm, 0},
 };
 
-static void ask(Probe *probe, const char *path, const json_t *body, OpDone *done) {
+static Op *ask(Probe *probe, const char *path, const json_t *body) {
     AUTO(char) root = url_join(probe->model->base_url, "");
     if (text_ends_with(root, "/v1/"))
         root[strlen(root) - strlen("v1/")] = '\0';
     AUTO(char) url = url_join(root, path);
     HttpRequest request = {
         .url = url, .bearer = probe->model->api_key, .json = body, .idle_ms = probe->idle_ms};
-    http_start(&request, THEN(probe, done));
+    return http_start(&request, NEXT(probe));
 }
 
 /* A server that is down or loading must not be taken for one with the default size. */
@@ -68,10 +69,30 @@ static Error *check_ready(const json_t *response) {
     return err->kind == ERR_UNAVAILABLE || failure_of(err) == FAILURE_LOADING ? MOVE(err) : NULL;
 }
 
-static void described(Error *err, json_t *result, void *user) {
-    Probe *probe = user;
-    AUTO(json_t) response = result;
-    err = err ?: check_ready(response);
+static Op *recall(void *self) {
+    Probe *probe = self;
+    int64_t tokens = expiring_get(probe->known, probe->key);
+    return !probe->server || tokens ? sequence_end(self, NULL, tokens ? json_integer(tokens) : NULL) : NULL;
+}
+
+/* A refusal to load is reported by the real request. */
+static Op *load_model(void *self) {
+    Probe *probe = self;
+    if (!probe->server->load_path)
+        return NULL;
+    AUTO(json_t) body = json_pack("{s:s, s:b}", "model", probe->model->model, "stream", false);
+    return ask(probe, probe->server->load_path, body);
+}
+
+static Op *ask_for_size(void *self) {
+    Probe *probe = self;
+    return ask(probe, probe->server->path, NULL);
+}
+
+static Op *read_size(void *self) {
+    Probe *probe = self;
+    const json_t *response = probe->sequence.last;
+    Error *err = check_ready(response);
     AUTO(json_t) page = NULL;
     const char *body = jstr_or(response, "body", "");
     error_free(json_parse(body, strlen(body), &page));
@@ -80,16 +101,7 @@ static void described(Error *err, json_t *result, void *user) {
         expiring_set(probe->known, probe->key, tokens, KEEP_MS);
     else if (!probe->model->exact_window)
         tokens = probe->server->default_tokens;
-    op_finish(&probe->op, err, !err && tokens > 0 ? json_integer(tokens) : NULL);
-}
-
-static void loaded(Error *err, json_t *response, void *user) {
-    Probe *probe = user;
-    json_decref(response); /* a refusal to load is reported by the real request */
-    if (err)
-        op_finish(&probe->op, err, NULL);
-    else
-        ask(probe, probe->server->path, NULL, described);
+    return sequence_end(self, err, !err && tokens > 0 ? json_integer(tokens) : NULL);
 }
 
 static void probe_clear(void *self) {
@@ -97,8 +109,8 @@ static void probe_clear(void *self) {
 }
 
 Op *window_learn_start(ExpiringNumbers *known, const Model *model, uint64_t idle_ms, Then then) {
-    static const OpType type = {.size = sizeof(Probe), .clear = probe_clear};
-    Probe *probe = op_new(&type, then);
+    static Step *const steps[] = {recall, load_model, ask_for_size, read_size, NULL};
+    Probe *probe = sequence_new(sizeof *probe, probe_clear, then);
     probe->known = known;
     probe->model = model;
     probe->idle_ms = idle_ms;
@@ -106,14 +118,5 @@ Op *window_learn_start(ExpiringNumbers *known, const Model *model, uint64_t idle
     for (size_t i = 0; i < COUNT(servers); i++)
         if (text_is(model->probe, servers[i].name))
             probe->server = &servers[i];
-    int64_t tokens = expiring_get(known, probe->key);
-    if (!probe->server || tokens) {
-        op_finish(&probe->op, NULL, tokens ? json_integer(tokens) : NULL);
-    } else if (probe->server->load_path) {
-        AUTO(json_t) body = json_pack("{s:s, s:b}", "model", model->model, "stream", false);
-        ask(probe, probe->server->load_path, body, loaded);
-    } else {
-        ask(probe, probe->server->path, NULL, described);
-    }
-    return &probe->op;
+    return sequence_run(probe, steps);
 }

@@ -9,14 +9,16 @@
 #include "agentd/run/turn.h"
 #include "agentd/toolbox/on_offer.h"
 #include "lib/base/redact.h"
+#include "lib/base/sequence.h"
 
 enum { EARLIER_BYTES = 1500, REQUEST_BYTES = 24000, TOOL_BYTES = 200 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     Run *run;
     char *purpose, *key, *system;
     Model *model;
+    bool is_optional;
     History *history;
     ModelOutcome outcome;
     SideAnswer *answer;
@@ -44,6 +46,7 @@ static void set_answer(SideAnswer *answer, const SideCallRecord *record) {
     *answer = (SideAnswer){xstrdup(json_string_value(record->text) ?: ""), xstrdup(record->fault)};
 }
 
+/* A cancel is recorded too, as the call may have cost something. */
 static void replied(Error *taken, json_t *nothing, void *self) {
     AUTO(Error) err = taken;
     SideCall *call = self;
@@ -58,48 +61,49 @@ static void replied(Error *taken, json_t *nothing, void *self) {
     budget_count(call->run, usage);
     if (err && failure_of(err) == FAILURE_POLICY) {
         run_stop(call->run, error_copy(err));
-        op_finish(&call->op, MOVE(err), NULL);
+        sequence_end(call, MOVE(err), NULL);
         return;
     }
     set_answer(call->answer, &record);
-    op_finish(&call->op, NULL, NULL);
+    sequence_end(call, NULL, NULL);
 }
 
 static bool is_free(const Run *run, const void *unused) {
     return !run->side_call && !budget_is_awaited(run);
 }
 
-static void try_to_ask(Error *err, json_t *nothing, void *self) {
+static Op *await_turn(void *self) {
+    Run *run = ((SideCall *)self)->run;
+    if (run->side_call || !budget_is_known(run, run->state.step_index))
+        return sequence_repeat(self, run_wait_start(run, is_free, NULL, NEXT(self)));
+    return NULL;
+}
+
+static Op *ask(void *self) {
     SideCall *call = self;
     Run *run = call->run;
-    error_free(err);
-    if (op_stopped(&call->op))
-        return;
-    if (run->side_call || !budget_is_known(run, run->state.step_index)) {
-        run_wait_start(run, is_free, NULL, THEN(call, try_to_ask));
-        return;
-    }
-    err = budget_check(run);
+    Error *err = budget_check(run);
     if (err) {
         run_stop(run, error_copy(err));
-        op_finish(&call->op, err, NULL);
-        return;
+        return sequence_end(self, err, NULL);
     }
-    run->side_call = &call->op;
+    run->side_call = &call->sequence.op;
     call->started_ms = clock_monotonic_ms();
     ModelTurn turn = turn_defaults(run);
     turn.model = call->model;
     if (text_is(call->model->label, run->pinned->model->label))
         turn.fallback = &run->pinned->fallback;
+    else if (call->is_optional)
+        turn.patience.retry_ms = patience_for_optional_ms(turn.patience.retry_ms);
     turn.history = call->history;
     turn.system = call->system;
     turn.on_retry = attempt_failed;
-    model_turn_start(&turn, &call->outcome, THEN(call, replied));
+    return model_turn_start(&turn, &call->outcome, (Then){&call->sequence.op, replied, call});
 }
 
 static void side_call_clear(void *self) {
     SideCall *call = self;
-    if (call->run->side_call == &call->op) {
+    if (call->run->side_call == &call->sequence.op) {
         call->run->side_call = NULL;
         run_changed(call->run);
     }
@@ -112,14 +116,14 @@ static void side_call_clear(void *self) {
 }
 
 Op *side_call_ask_start(Run *run, const SideQuestion *question, SideAnswer *answer, Then then) {
-    static const OpType type = {.size = sizeof(SideCall), .clear = side_call_clear};
+    static Step *const steps[] = {await_turn, ask, NULL};
     AUTO(char) key = xformat("%s %s", question->purpose, question->key ?: "");
     const SideCallRecord *earlier = state_side_call(&run->state, key);
     if (earlier) {
         set_answer(answer, earlier);
         return op_return(NULL, NULL, then);
     }
-    SideCall *call = op_new(&type, then);
+    SideCall *call = sequence_new(sizeof *call, side_call_clear, then);
     call->run = run;
     call->answer = answer;
     call->key = MOVE(key);
@@ -127,8 +131,8 @@ Op *side_call_ask_start(Run *run, const SideQuestion *question, SideAnswer *answ
     call->system = xstrdup(question->system);
     call->model = model_keep(question->model);
     call->history = history_of_question(json_text(question->text));
-    try_to_ask(NULL, NULL, call);
-    return &call->op;
+    call->is_optional = question->is_optional;
+    return sequence_run(call, steps);
 }
 
 void side_answer_clear(SideAnswer *answer) {

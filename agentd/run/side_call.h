@@ -9,6 +9,8 @@ typedef struct {
     const char *key;     /* optional; with the purpose, unique in the run and the same after a crash */
     const Model *model;
     const char *system, *text;
+    bool is_optional; /* the run goes on without an answer, so a model other than its own is not waited for
+                         long */
 } SideQuestion;
 
 /* Both are redacted. */

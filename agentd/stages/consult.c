@@ -18,15 +18,14 @@ static void consulting_clear(void *self) {
     side_answer_clear(&((Consulting *)self)->answer);
 }
 
-Op *consult_start(const StageContext *at, const char *purpose, const char *system, const char *question,
-                  Conclusion *conclude, Then then) {
+Op *consult_start(const StageContext *at, SideQuestion question, Conclusion *conclude, Then then) {
     static const OpType type = {.size = sizeof(Consulting), .clear = consulting_clear};
     Consulting *consulting = op_new(&type, then);
     consulting->at = at;
     consulting->conclude = conclude;
-    const Model *model = settings_other_model(at->run->pinned, purpose) ?: at->run->pinned->model;
-    side_call_ask_start(at->run, &(SideQuestion){purpose, at->site.key, model, system, question},
-                        &consulting->answer, THEN(consulting, answered));
+    question.key = at->site.key;
+    question.model = settings_other_model(at->run->pinned, question.purpose) ?: at->run->pinned->model;
+    side_call_ask_start(at->run, &question, &consulting->answer, THEN(consulting, answered));
     return &consulting->op;
 }
 

@@ -7,9 +7,9 @@
 /* Fills `at->outcome` from the model's answer. */
 typedef void Conclusion(const StageContext *at, const SideAnswer *answer);
 
-/* Asks the model that the settings have for this purpose, or else the agent's own. */
-Op *consult_start(const StageContext *at, const char *purpose, const char *system, const char *question,
-                  Conclusion *conclude, Then then);
+/* Sets the question's key and model: the one that the settings have for its purpose, or else the agent's own.
+ */
+Op *consult_start(const StageContext *at, SideQuestion question, Conclusion *conclude, Then then);
 /* Marks the stage as failed, though the run goes on. `otherwise` is the reason, unless the answer has a
  * fault. */
 void consult_give_up(const StageContext *at, const SideAnswer *answer, const char *consequence,

@@ -41,7 +41,8 @@ static Op *start(const StageContext *at, Then then) {
         "null\"}]}",
         max_steps(at));
     side_call_add_request(&question, at->run);
-    return consult_start(at, "plan", system.data, buf_text(&question), conclude, then);
+    SideQuestion asked = {"plan", .system = system.data, .text = buf_text(&question), .is_optional = true};
+    return consult_start(at, asked, conclude, then);
 }
 
 static bool is_on(const Run *run) {

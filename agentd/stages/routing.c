@@ -65,7 +65,8 @@ static Op *choose_start(const StageContext *at, Then then) {
         buf_printf(&system, "\n- %s: %s", *item, description ? description->text : "");
     }
     side_call_add_request(&question, at->run);
-    return consult_start(at, "routing", system.data, buf_text(&question), conclude, then);
+    SideQuestion asked = {"routing", .system = system.data, .text = buf_text(&question)};
+    return consult_start(at, asked, conclude, then);
 }
 
 const Stage stage_routing = {

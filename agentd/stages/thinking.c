@@ -30,7 +30,9 @@ static Op *start(const StageContext *at, Then then) {
     side_call_add_tools(&system, at->run);
     buf_printf(&system, "\n\n%s", text_is_blank(prompt) ? stock_prompt : prompt);
     side_call_add_request(&question, at->run);
-    return consult_start(at, "thinking", system.data, buf_text(&question), conclude, then);
+    SideQuestion asked = {"thinking", .system = system.data, .text = buf_text(&question),
+                          .is_optional = true};
+    return consult_start(at, asked, conclude, then);
 }
 
 static bool is_on(const Run *run) {

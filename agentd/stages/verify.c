@@ -62,7 +62,10 @@ static Op *start(const StageContext *at, Then then) {
     side_call_add_shortened(&question, arguments, PART_BYTES);
     buf_puts(&question, "\n\nIts result:\n");
     side_call_add_shortened(&question, json_string_value(at->result->text), PART_BYTES);
-    return consult_start(at, "verify", system_prompt, question.data, conclude, then);
+    bool is_optional = at->run->pinned->verify->on_failure != VERIFY_ABORT;
+    SideQuestion asked = {"verify", .system = system_prompt, .text = question.data,
+                          .is_optional = is_optional};
+    return consult_start(at, asked, conclude, then);
 }
 
 static bool is_on(const Run *run) {

@@ -164,6 +164,16 @@ def test_a_local_server_is_waited_for_only_if_it_has_been_there(any_swarm):
         assert results(swarm, trace_ids) == ["ok"]
 
 
+def test_a_name_that_never_resolved_fails_at_once(swarm):
+    host = f"{'x' * 64}.invalid"  # too long a label, so that no name server is asked
+    typo = {"provider": "openai", "model": "m", "base_url": f"http://{host}/v1"}
+    root = agent("m", limits={"model_retry_timeout": "5s"}) | {"model": "typo"}
+    swarm.up({"root": root}, models={"typo": typo})
+    events = list(swarm.stream())
+    fault = events[-1]["run"]["error"]
+    assert fault["code"] == "unreachable" and host in fault["message"] and not custom(events, "retry")
+
+
 def test_keep_alives_do_not_hide_a_silent_model(swarm, model):
     kinds = {"comments": b": PROCESSING\n\n", "blank": b"\n", "pings": {"type": "ping"}}
     keys = {"limits": {"model_idle_timeout": "500ms"}, "fallback": {"retries": -1}}
@@ -202,6 +212,34 @@ def test_a_search_waits_for_its_embeddings(swarm, model):
         model.embedder.faults = []
         assert results(swarm, trace_ids) == ["done"] and not waits(swarm)
         assert "blue" in model.requests("m")[-1].results[0].text
+
+
+def test_a_run_soon_goes_on_without_what_it_does_not_need(swarm, model):
+    (swarm.dir / "notes.md").write_text("The kettle is blue.")
+    vectors = {"type": "chunked-embeddings", "embedding_model": "openai/e", "vector_dimensions": 1536}
+    rag = {"find": {"docs": ["notes.md"], "strategies": [vectors, {"type": "bm25"}]}}
+    keys = {"limits": {"model_retry_timeout": "15s"}}
+    thinking = {"thinking": {"model": "thinker", "min_input_length": 1}}
+    model.script("m", [calls(call("find", query="kettle")), say("done")])
+    model.script("thinker", [error(529)])
+    model.embedder.faults = [503] * 100
+    swarm.up(
+        {"root": agent("m", rag=["find"], **keys), "wise": agent("w", execution=thinking, **keys)}, rag=rag
+    )
+
+    def search():
+        assert swarm.wait(*start(swarm, 1), seconds=10)["result"] == "done"
+        found = model.requests("m")[-1].results[0].text
+        assert "blue" in found
+        return found
+
+    (thought,) = start(swarm, 1, agent="wise")
+    assert "its index is waiting for openai/e" in search()
+    assert swarm.wait(thought, seconds=5)["result"] == "ok" and model.requests("thinker")
+    model.embedder.faults = []
+    wait_for(lambda: "failed" not in search())
+    model.embedder.faults = [503] * 100
+    assert "no reply after 500ms of retries" in search()
 
 
 def test_a_long_run_of_failures_adds_few_records(swarm, model):

@@ -22,12 +22,14 @@ typedef struct Waiter {
     LIST_ENTRY(Waiter) link;
     Patience patience; /* of the run that searches */
     bool was_told;     /* of a wait for a model */
+    const struct Indexer *indexer;
+    Timer give_up;
 } Waiter;
 
 typedef struct Rag Rag;
 
 /* One strategy's index. */
-typedef struct {
+typedef struct Indexer {
     Rag *rag;
     const Strategy *strategy;
     bool is_refreshing, was_started;
@@ -84,6 +86,27 @@ static void refreshed(Error *failure, json_t *taken_result, void *self) {
         op_finish(&waiter->op, error_copy(err), NULL);
 }
 
+/* Whether a search can answer with no model, by words alone. */
+static bool has_strategy_without_model(const Rag *rag) {
+    for (size_t i = 0; i < rag->count; i++)
+        if (!rag->indexers[i].strategy->model)
+            return true;
+    return false;
+}
+
+static Patience search_patience(const Rag *rag, const Run *run) {
+    Patience patience = waiting_patience(run);
+    if (has_strategy_without_model(rag))
+        patience.retry_ms = patience_for_optional_ms(patience.retry_ms);
+    return patience;
+}
+
+static void stop_waiting(void *self) {
+    Waiter *waiter = self;
+    op_finish(&waiter->op, error_new(ERR_TIMEOUT, "its index is waiting for %s", waiter->indexer->waits_for),
+              NULL);
+}
+
 /* A search that waits for the index waits for whatever the refresh does. */
 static void tell_waiter(Waiter *waiter, const ModelWait *wait) {
     const Patience *patience = &waiter->patience;
@@ -91,6 +114,10 @@ static void tell_waiter(Waiter *waiter, const ModelWait *wait) {
         patience->on_wait(wait, patience->user);
     if (waiter->was_told)
         patience->on_wait(NULL, patience->user);
+    if (!wait)
+        timer_clear(&waiter->give_up);
+    else if (!waiter->was_told && has_strategy_without_model(waiter->indexer->rag))
+        timer_set(&waiter->give_up, (uint64_t)patience->retry_ms, stop_waiting, waiter);
     waiter->was_told = wait != NULL;
 }
 
@@ -128,7 +155,8 @@ static Op *fresh_start(Indexer *indexer, const Run *run, Then then) {
     static const OpType type = {.size = sizeof(Waiter), .clear = waiter_clear};
     Waiter *waiter = op_new(&type, then);
     LIST_INSERT_HEAD(&indexer->waiters, waiter, link);
-    waiter->patience = waiting_patience(run);
+    waiter->indexer = indexer;
+    waiter->patience = search_patience(indexer->rag, run);
     if (indexer->waits_for)
         tell_waiter(waiter, &(ModelWait){indexer->waits_for_rate_limit, indexer->waits_for});
     refresh_if_stale(indexer);
@@ -157,7 +185,7 @@ static Op *query_index(void *self) {
     if (lookup->sequence.failure)
         return NULL;
     const Indexer *indexer = lookup->indexer;
-    Patience patience = waiting_patience(lookup->run);
+    Patience patience = search_patience(indexer->rag, lookup->run);
     return strategy_search_start(indexer->rag->toolset.agent, indexer->strategy, &patience, lookup->query,
                                  NEXT_ANYWAY(self));
 }

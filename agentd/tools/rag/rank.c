@@ -113,7 +113,9 @@ Op *rerank_start(const ToolCall *call, RagHits *ranking, Then then) {
     AUTO(char) system = xformat("%s\n\n%s", reranking_prompt, rerank->criteria ?: "");
     /* After a crash, the scores on record are used only for the same passages. */
     AUTO(char) key = xformat("%s %s", call->id, id_hash_text(question.data).text);
-    side_call_ask_start(call->run, &(SideQuestion){"rerank", key, options->reranker, system, question.data},
-                        &reranking->answer, THEN(reranking, scored));
+    side_call_ask_start(
+        call->run,
+        &(SideQuestion){"rerank", key, options->reranker, system, question.data, .is_optional = true},
+        &reranking->answer, THEN(reranking, scored));
     return &reranking->op;
 }

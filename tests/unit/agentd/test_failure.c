@@ -37,6 +37,8 @@ static const struct {
     {IS_SPENT, 400,
      .body = "{'error':{'type':'invalid_request_error','message':'You have reached your specified API usage "
              "limits'}}"},
+    {IS_SPENT, 400,
+     .body = "{'error':{'message':'You have reached your specified workspace API usage limits'}}"},
     {IS_SPENT, 402, .body = "{'error':{'type':'billing_error'}}"},
     /* Gemini */
     {WAITS, 429,
@@ -53,6 +55,7 @@ static const struct {
              "{'retryDelay':'20s'}]}}"},
     {IS_SPENT, 429,
      .body = "{'error':{'code':429,'message':'Quota exceeded for metric: requests, limit: 0, model: m'}}"},
+    {WAITS, 429, .body = "{'error':{'code':429,'message':'You exceeded your spend-based rate limit'}}"},
     {IS_SPENT, 429, .body = "{'error':{'code':429,'message':'Your prepayment credits are depleted'}}"},
     {IS_SPENT, 429,
      .body = "{'error':{'code':429,'message':'Your project has exceeded its monthly spending cap'}}"},
