@@ -5,8 +5,11 @@
 #include <sodium.h>
 
 #include "agentd/run/activity.h"
+#include "agentd/run/child.h"
 #include "agentd/run/helper.h"
+#include "agentd/run/record_pages.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/state_internal.h"
 #include "lib/base/log.h"
 #include "lib/base/sequence.h"
 #include "lib/spec/principal.h"
@@ -76,11 +79,40 @@ static void go_on(Run *run, const json_t *pinned, bool after_crash) {
     }
 }
 
+typedef struct {
+    Sequence sequence;
+    Run *run;
+} ChildSearch;
+
+static bool fold_child_record(const Record *record, void *self) {
+    RunState *state = &((ChildSearch *)self)->run->state;
+    state_apply_to_children(state, record);
+    state_forget_ended_children(state);
+    return true;
+}
+
+static Op *read_child_records(void *self) {
+    RecordQuery query = {.types = RECORD_BIT(RECORD_CHILD_STARTED) | RECORD_BIT(RECORD_REMOTE) |
+                                  RECORD_BIT(RECORD_CHILD_ENDED) | RECORD_BIT(RECORD_CHILD_RELEASED)};
+    return run_walk_start(((ChildSearch *)self)->run, &query, fold_child_record, NEXT(self));
+}
+
+Op *load_children_start(Run *run, Then then) {
+    static Step *const steps[] = {read_child_records, NULL};
+    ChildSearch *search = sequence_new(sizeof *search, NULL, then);
+    search->run = run;
+    return sequence_run(search, steps);
+}
+
 /* What it said is unknown, so its thread goes on without it. */
 void load_give_up(Run *run, const Error *why) {
     run->awaits_load = false;
     AUTO(char) notice = xformat("the run cannot be resumed: %s", why->message);
     run_notice(run, why->code, notice);
+    Child *child;
+    TAILQ_FOREACH(child, &run->state.children, link)
+        if (!child->has_ended)
+            child_give_up(run, child, error_new(ERR_CANCELLED, "cancelled"), true);
     if (run->state.end)
         return;
     AUTO(json_t) result = json_string("");

@@ -8,7 +8,9 @@ enum { MAX_CRASHES = 5 };
 
 /* The caller keeps the run until the Op is done. After a failure the run still awaits its load. */
 Op *load_start(Run *run, bool after_crash, Then then);
-/* Settles a run whose records cannot be had. */
+/* For a run that cannot be loaded: reads only which children it has, as far as that is possible. */
+Op *load_children_start(Run *run, Then then);
+/* Settles such a run, and cancels those children. */
 void load_give_up(Run *run, const Error *why);
 /* `when` completes "crashed 5 times … this run". */
 MAKES_ERROR Error *load_crash_loop(const Run *run, const char *when);

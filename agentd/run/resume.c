@@ -5,7 +5,8 @@
  * while there is room, or each would wait for the commit of the one before. After a crash, each load is
  * counted in the journal before it begins, so that a run whose loading kills the daemon cannot do so for
  * ever. Most runs have no count yet; those are counted in one commit, and cleared in one when all are loaded.
- * A loaded run counts crashes with its own `crashed` records. */
+ * A run that is given up on gets one more counted read, of its children alone. A loaded run counts crashes
+ * with its own `crashed` records. */
 #include "agentd/run/resume.h"
 
 #include "agentd/run/admission.h"
@@ -22,7 +23,6 @@ enum { SHORT_RUN_RECORDS = 16, SIDE_BY_SIDE = 64, SIDE_BY_SIDE_BYTES = 16 * MIB 
 
 typedef struct Unloaded {
     TAILQ_ENTRY(Unloaded) link;
-    struct Loader *loader;
     Run *run;
     int64_t attempts;
     bool was_counted; /* by an earlier daemon */
@@ -69,45 +69,73 @@ void resume_stop(Agent *agent) {
 }
 
 static void load_next(void *self);
-static void attempt_load(Error *err, json_t *nothing, void *self);
 
-static void load_ended(Error *taken, json_t *nothing, void *self) {
-    AUTO(Error) err = taken;
-    Unloaded *unloaded = self;
-    Loader *loader = unloaded->loader;
-    Store *store = loader->agent->store;
-    if (op_stopped(&loader->op)) {
-        unloaded_free(unloaded);
-        return;
-    }
-    if (err && unloaded->attempts < MAX_CRASHES && !store_damage(store)) {
-        log_warn(unloaded->run->trace_id, "the run will be read again: %s", err->message);
-        op_sleep(REREAD_MS, (Then){&loader->op, attempt_load, unloaded});
-        return;
-    }
-    if (err)
-        load_give_up(unloaded->run, err);
+typedef struct {
+    Sequence sequence;
+    Loader *loader;
+    Unloaded *unloaded;
+    Error *fault; /* why it is given up on */
+} Loading;
+
+static void count_attempt(const Loading *loading) {
+    Unloaded *unloaded = loading->unloaded;
+    unloaded->attempts++;
     if (unloaded->was_counted)
-        store_run_set_load_attempts(store, unloaded->run->number, 0);
-    unloaded_free(unloaded);
-    loader->loading--;
-    load_next(loader);
+        store_run_set_load_attempts(loading->loader->agent->store, unloaded->run->number, unloaded->attempts);
 }
 
-static void attempt_load(Error *err, json_t *nothing, void *self) {
-    Unloaded *unloaded = self;
-    Loader *loader = unloaded->loader;
-    Then then = {&loader->op, load_ended, unloaded};
-    if (err || op_stopped(&loader->op)) {
-        load_ended(err, NULL, unloaded);
-    } else if (unloaded->attempts >= MAX_CRASHES) {
-        op_return(load_crash_loop(unloaded->run, "while it read"), NULL, then);
-    } else {
-        unloaded->attempts++;
-        if (unloaded->was_counted)
-            store_run_set_load_attempts(loader->agent->store, unloaded->run->number, unloaded->attempts);
-        load_start(unloaded->run, loader->after_crash, then);
+static Op *attempt_load(void *self) {
+    Loading *loading = self;
+    Run *run = loading->unloaded->run;
+    if (loading->unloaded->attempts >= MAX_CRASHES)
+        return op_return(load_crash_loop(run, "while it read"), NULL, NEXT_ANYWAY(self));
+    count_attempt(loading);
+    return load_start(run, loading->loader->after_crash, NEXT_ANYWAY(self));
+}
+
+static Op *retry_or_find_children(void *self) {
+    Loading *loading = self;
+    const Unloaded *unloaded = loading->unloaded;
+    const Error *err = loading->sequence.failure;
+    if (!err)
+        return NULL;
+    if (unloaded->attempts < MAX_CRASHES && !store_damage(loading->loader->agent->store)) {
+        log_warn(unloaded->run->trace_id, "the run will be read again: %s", err->message);
+        return sequence_repeat(self, op_sleep(REREAD_MS, NEXT(self)));
     }
+    loading->fault = MOVE(loading->sequence.failure);
+    if (unloaded->attempts > MAX_CRASHES)
+        return NULL;
+    count_attempt(loading);
+    return load_children_start(unloaded->run, NEXT_ANYWAY(self));
+}
+
+static Op *end_load(void *self) {
+    Loading *loading = self;
+    Loader *loader = loading->loader;
+    Run *run = loading->unloaded->run;
+    if (loading->fault)
+        load_give_up(run, loading->fault);
+    if (loading->unloaded->was_counted)
+        store_run_set_load_attempts(loader->agent->store, run->number, 0);
+    loader->loading--;
+    load_next(loader);
+    return NULL;
+}
+
+static void loading_clear(void *self) {
+    Loading *loading = self;
+    unloaded_free(loading->unloaded);
+    error_free(loading->fault);
+}
+
+/* Takes `unloaded`. */
+static void start_loading(Loader *loader, Unloaded *unloaded) {
+    static Step *const steps[] = {attempt_load, retry_or_find_children, end_load, NULL};
+    Loading *loading = sequence_new(sizeof *loading, loading_clear, (Then){.parent = &loader->op});
+    loading->loader = loader;
+    loading->unloaded = unloaded;
+    sequence_run(loading, steps);
 }
 
 static bool must_load_alone(const Unloaded *unloaded) {
@@ -131,7 +159,7 @@ static void load_next(void *self) {
         map_remove(&loader->by_trace, next->run->trace_id);
         loader->loading++;
         loader->loads_alone = is_alone;
-        attempt_load(NULL, NULL, next);
+        start_loading(loader, next);
     }
     if (!loader->loading)
         resume_stop(loader->agent);
@@ -232,7 +260,6 @@ static void make_live(Loader *loader, Unloaded *unloaded) {
     run->config = config_keep(agent->config);
     run->pinned = helper_settings(agent->settings, NULL);
     registry_add(run_keep(run));
-    unloaded->loader = loader;
     TAILQ_INSERT_TAIL(&loader->others, unloaded, link);
     map_put(&loader->by_trace, run->trace_id, unloaded);
     if (loader->after_crash && !unloaded->was_counted) {

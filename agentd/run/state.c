@@ -21,8 +21,7 @@ void state_finish_step(RunState *state, const Record *record) {
 }
 
 void state_set_owner(RunState *state, const char *agent) {
-    free(state->owner);
-    state->owner = xstrdup(agent);
+    text_set(&state->owner, agent);
     state->conversation_child = NULL;
 }
 

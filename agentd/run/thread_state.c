@@ -38,13 +38,6 @@ History *thread_state_follow(ThreadState *thread, const RunState *run) {
     return thread->history;
 }
 
-static void replace_text(char **member, const char *text) {
-    if (!text)
-        return;
-    free(*member);
-    *member = xstrdup(text);
-}
-
 static void add_memos(ThreadState *thread, const json_t *memos) {
     if (memos)
         json_object_update(thread->memos = thread->memos ?: json_object(), (json_t *)memos);
@@ -57,8 +50,8 @@ static void add_run(ThreadState *thread, const RunState *run, const char *moved_
     thread->messages_fed = thread->checkpoint_fed = 0;
     thread->model = thread->model ?: xstrdup(run->start->model);
     add_memos(thread, run->memos);
-    if (run->status == RUN_COMPLETED)
-        replace_text(&thread->owner, moved_to);
+    if (run->status == RUN_COMPLETED && moved_to)
+        text_set(&thread->owner, moved_to);
 }
 
 void thread_state_add_run(ThreadState *thread, const RunState *run) {
@@ -112,9 +105,12 @@ static void add_base(ThreadState *thread, const Record *record) {
 }
 
 static void note_checkpoint(Load *load, const Checkpoint *checkpoint) {
-    replace_text(&load->thread->model, checkpoint->model);
-    replace_text(&load->thread->owner, checkpoint->owner);
-    replace_text(&load->moved_to, checkpoint->moved_to);
+    if (checkpoint->model)
+        text_set(&load->thread->model, checkpoint->model);
+    if (checkpoint->owner)
+        text_set(&load->thread->owner, checkpoint->owner);
+    if (checkpoint->moved_to)
+        text_set(&load->moved_to, checkpoint->moved_to);
     add_memos(load->thread, checkpoint->memos);
 }
 

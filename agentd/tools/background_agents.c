@@ -2,9 +2,11 @@
  */
 #include "agentd/run/child.h"
 #include "agentd/run/registry.h"
+#include "agentd/run/resume.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/runs.h"
 #include "agentd/tools/delegation.h"
+#include "lib/base/sequence.h"
 
 enum { MAX_RUNNING = 20, MAX_IN_ALL = 100, MESSAGE_EXCERPT_BYTES = 120 };
 
@@ -19,9 +21,13 @@ typedef LIST_OF(BackgroundAgent) BackgroundAgents;
 /* Writes the tool's result, given the thread's background agents. */
 typedef Error *Action(const ToolCall *call, const BackgroundAgents *all, Buf *text);
 
+static Run *live_parent(const Agent *agent, const json_t *summary) {
+    return map_get(registry_live_runs(agent), jstr(summary, "parent"));
+}
+
 /* The stored summary is first brought up to date, if the parent is live. */
 static BackgroundAgent read_summary(Agent *agent, json_t *summary) {
-    Run *parent = map_get(registry_live_runs(agent), jstr(summary, "parent"));
+    Run *parent = live_parent(agent, summary);
     const Child *child = parent ? state_child(&parent->state, jstr(summary, "task_id")) : NULL;
     if (child)
         json_object_update_new(summary, child_summary(parent, child));
@@ -98,9 +104,6 @@ static Error *stop_agent(const ToolCall *call, const BackgroundAgents *all, Buf 
     Error *err = find_agent(call, all, &one);
     if (err)
         return err;
-    if (one->parent && one->parent->awaits_load)
-        return error_new(ERR_CONFLICT,
-                         "it was not stopped, as it is being resumed after a restart; try again");
     if (!one->child || one->child->has_ended) {
         buf_printf(text, "It had already ended, with the status %s.", one->status);
         return NULL;
@@ -160,22 +163,48 @@ static void background_open(Toolset *toolset) {
     toolset_offer(toolset, offered);
 }
 
-static Error *act(const ToolCall *call, const json_t *summaries, Buf *text) {
+typedef struct {
+    Sequence sequence;
+    const ToolCall *call;
+} Acting;
+
+static Op *read_summaries(void *self) {
+    const ToolCall *call = ((Acting *)self)->call;
+    return store_background_list_start(call->toolset->store, thread_key(call->run), NEXT(self));
+}
+
+/* After a restart, only a parent that has been loaded can stop its child. */
+static Op *await_parent(void *self) {
+    Acting *acting = self;
+    const ToolCall *call = acting->call;
+    EACH_ITEM(tool_call_is(call, "stop_background_agent") ? acting->sequence.last : NULL, summary) {
+        Run *parent = live_parent(call->run->agent, summary);
+        if (parent && parent->awaits_load && jstr_is(summary, "task_id", jstr(call->arguments, "task_id")))
+            return sequence_repeat(self, resume_load_now_start(parent, NEXT(self)));
+    }
+    return NULL;
+}
+
+static Op *act(void *self) {
+    Acting *acting = self;
+    const ToolCall *call = acting->call;
     BackgroundAgents all = {0};
-    EACH_ITEM(summaries, summary)
+    EACH_ITEM(acting->sequence.last, summary)
         *LIST_ADD(all) = read_summary(call->run->agent, summary);
     size_t i = 0;
     while (!tool_call_is(call, tools[i].name))
         i++;
-    Error *err = tools[i].action(call, &all, text);
+    AUTO_BUF text = {0};
+    Error *err = tools[i].action(call, &all, &text);
     free(all.items);
-    return err;
+    return sequence_end(self, err, err ? NULL : json_textn(buf_text(&text), text.length));
 }
 
 static Op *background_call_start(const ToolCall *call, Then then) {
-    Then step = tool_report_then(call, act, then);
-    store_background_list_start(call->toolset->store, thread_key(call->run), step);
-    return step.parent;
+    static Step *const steps[] = {read_summaries, await_parent, act, NULL};
+    Acting *acting = sequence_new(sizeof *acting, NULL, then);
+    acting->call = call;
+    return sequence_run(acting, steps);
 }
 
 static const ToolsetType background_agents = {.name = "background_agents",

@@ -1,20 +1,10 @@
 """A handoff waits for a child that cannot take it yet, and says so."""
 
-import json
-
 from tests.support.events import custom, events_of
 from tests.support.model_server import Gate, say
 from tests.support.swarm import agent, wait_for
+from tests.support.swarm_state import set_memory_cap, used_memory
 from tests.support.teams import transfer
-
-
-def leave_no_memory(swarm, name):
-    """Lowers the cap without replacing the daemon."""
-    (path,) = swarm.home.glob(f".agentfile/**/agents/{name}/**/spec.json")
-    settings = json.loads(path.read_text())["settings"]
-    used = swarm.http.get(f"/agents/{name}/status").json()["memory"]["used_bytes"]
-    settings["limits"]["max_memory_bytes"] = used * 13 // 10
-    assert swarm.http.patch(f"/agents/{name}/spec", json={"settings": settings}).status_code == 200
 
 
 def test_a_child_that_lacks_memory_is_waited_for(swarm, model):
@@ -27,7 +17,7 @@ def test_a_child_that_lacks_memory_is_waited_for(swarm, model):
     )
     swarm.invoke("hold", agent="aide", detach=True)
     gate.wait_reached()
-    leave_no_memory(swarm, "aide")
+    set_memory_cap(swarm, "aide", used_memory(swarm, "aide") * 13 // 10)
     refusal = swarm.ctl("invoke", "--agent", "aide", "new work", status=1).stderr
     assert "out of memory" in refusal and "lost" not in refusal
     patient, cancelled = (swarm.invoke(detach=True)["trace_id"] for _ in range(2))

@@ -112,10 +112,12 @@ def test_memory_is_returned_while_a_run_waits_for_a_person(plain_swarm, model):
     wait_for(lambda: megabytes(pid, "RssAnon") < before + 8, what="the memory to be returned")
 
 
-def test_stalled_listeners_hold_no_copy_of_the_run(plain_swarm):
+@pytest.mark.parametrize("levels", [["solo"], ["solo", "worker"]], ids=["one run", "a tree"])
+def test_stalled_listeners_hold_no_copy_of_the_run(plain_swarm, levels):
     with RealWork(window=32_000) as work, contextlib.ExitStack() as listeners:
-        work.up(plain_swarm, ["solo"])
-        trace_id = plain_swarm.invoke(work.job(300).message)["trace_id"]
+        work.up(plain_swarm, levels)
+        trace_id = plain_swarm.invoke(work.job(300, levels[1:]).message)["trace_id"]
+        plain_swarm.ctl("restart")  # or the listeners could reuse what the run has freed
         pid, address = plain_swarm.pid("solo"), httpx.URL(plain_swarm.url)
         before = megabytes(pid, "RssAnon")
         request = f"GET /runs/{trace_id}/events HTTP/1.1\r\nHost: {address.host}\r\n"
@@ -124,7 +126,7 @@ def test_stalled_listeners_hold_no_copy_of_the_run(plain_swarm):
             listener.sendall(f"{request}Authorization: Bearer {plain_swarm.token}\r\n\r\n".encode())
             assert listener.recv(12) == b"HTTP/1.1 200"
         assert list(events_of(plain_swarm, trace_id))[-1]["type"] == "RUN_FINISHED"
-        assert megabytes(pid, "RssAnon") < before + 30 * 0.5
+        wait_for(lambda: megabytes(pid, "RssAnon") < before + 30 * 0.4, what="the memory to be returned")
 
 
 def test_an_ended_run_is_answered_for_without_its_steps(swarm, model):
@@ -189,6 +191,23 @@ def test_a_run_whose_loading_keeps_killing_its_daemon_is_failed(swarm, model):
     assert swarm.invoke("again", thread_id=poison["thread_id"])["status"] == "waiting"
 
 
+def test_a_run_that_cannot_be_loaded_cancels_its_children(swarm, model):
+    model.script("lead", [transfer("aide", "first"), transfer("aide", "second")])
+    model.on("aide", lambda request: shell("true") if "second" in request.last_user else say("done"))
+    swarm.up({"lead": agent("lead", collaborators=["aide"]), "aide": shell_agent("aide", asks=True)})
+    top = swarm.invoke()["trace_id"]
+    edit_journal(swarm, "lead", "UPDATE daemon SET running = 1", "UPDATE runs SET load_attempts = 5")
+    swarm.up()
+    assert swarm.run(top)["error"]["code"] == "crash_loop"
+
+    def statuses():
+        return [run["status"] for run in swarm.http.get("/agents/aide/runs").json()["runs"]]
+
+    wait_for(lambda: statuses() == ["cancelled", "completed"], 5)
+    steps = [event["type"] for event in events_of(swarm, top) if event["type"].startswith("STEP_")]
+    assert steps == ["STEP_STARTED", "STEP_FINISHED"] * 2
+
+
 def test_loads_are_counted_before_they_begin(swarm, model):
     gate = Gate()
     model.on("solo", lambda request: say(gate, "done"))
@@ -223,6 +242,34 @@ def test_a_run_that_is_not_loaded_yet_can_be_cancelled(swarm, model):
     gate.open()
     wait_for(lambda: not swarm.http.get("/runs", params={"status": "running"}).json()["runs"])
     assert [swarm.run(run)["status"] for run in runs] == [*["completed"] * 3, "cancelled"]
+
+
+def test_a_background_agent_is_stopped_though_its_parent_is_not_loaded_yet(swarm, model):
+    gate = Gate()
+
+    def lead(request):
+        if request.last_user == "hold":
+            return say(gate, "held")
+        if request.body["messages"][-1]["role"] == "tool":
+            return say(request.body["messages"][-1]["content"])
+        if request.last_user == "start":
+            return calls(call("run_background_agent", agent="aide", task="go"))
+        return calls(call("stop_background_agent", task_id=request.last_user))
+
+    model.on("lead", lead)
+    model.on("aide", lambda request: say(gate, "done"))
+    keys = {"sub_agents": ["aide"], "toolsets": [{"type": "background_agents"}]}
+    keys["permissions"] = {"allow": ["run_background_agent"], "ask": ["stop_background_agent"]}
+    swarm.up({"lead": agent("lead", **keys), "aide": agent("aide")})
+    swarm.invoke("hold", detach=True)
+    parent = swarm.invoke("start")
+    stopper = swarm.invoke(parent["result"].split()[-1], thread_id=parent["thread_id"])
+    swarm.ctl("down")
+    swarm.up({"lead": agent("lead", **keys, **NO_MEMORY), "aide": agent("aide")})
+    swarm.http.post(f"/questions/{stopper['questions'][0]['id']}", json={"approve": True}).raise_for_status()
+    result = next(event for event in events_of(swarm, stopper["trace_id"]) if "content" in event)
+    gate.open()
+    assert result["content"] == "Stopped aide."
 
 
 def test_a_tasks_step_waits_for_a_full_agent(swarm, model):

@@ -1,11 +1,11 @@
 """An agent near its memory cap: new work is refused, and what was accepted finishes."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import agent, wait_for
+from tests.support.swarm_state import set_memory_cap, used_memory
 from tests.support.tool_calls import shell
 
 MB = 1_000_000
@@ -22,15 +22,6 @@ def status(swarm):
 
 def post(swarm, message, **fields):
     return swarm.http.post("/invoke", json={"message": message, "detach": True, **fields})
-
-
-def set_limit(swarm, limit):
-    """Changes the cap without replacing the daemon."""
-    (path,) = swarm.home.glob(".agentfile/**/agents/dev/**/spec.json")
-    settings = json.loads(path.read_text())["settings"]
-    settings["limits"]["max_memory_bytes"] = limit
-    assert swarm.http.patch("/spec", json={"settings": settings}).status_code == 200
-    time.sleep(0.2)  # a measurement is reused for 10 ms, and the last one counted this request's copies
 
 
 def test_large_messages_are_refused_and_the_accepted_ones_finish(any_swarm, model):
@@ -86,7 +77,7 @@ def test_with_no_room_the_oldest_tree_goes_on_and_the_rest_wait(swarm, model):
     first, second, third = (swarm.invoke(name, detach=True)["trace_id"] for name in gates)
     for gate in gates.values():
         gate.wait_reached()
-    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] * 13 // 10)
+    set_memory_cap(swarm, "dev", used_memory(swarm, "dev") * 13 // 10)
     assert post(swarm, "fourth").status_code == 503
     for gate in gates.values():
         gate.open()
@@ -178,7 +169,7 @@ def test_with_no_room_at_all_one_tree_still_runs(swarm, model):
     swarm.up(
         {"dev": capped("dev", 512, collaborators=["aide"]), "aide": agent("aide", collaborators=["dev"])}
     )
-    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] // 2)
+    set_memory_cap(swarm, "dev", used_memory(swarm, "dev") // 2)
     for _ in range(3):
         reply = post(swarm, "start", detach=False)
         assert reply.status_code == 200 and reply.json()["result"] == "done"
@@ -190,8 +181,8 @@ def test_a_long_spec_and_a_long_handoff_are_read_near_the_cap(swarm, model):
     model.script("dev", [say("read")])
     dev = capped("dev", 512, instruction="ballast " * 250_000)
     swarm.up({"dev": dev, "aide": agent("aide", collaborators=["dev"], context_window=MB)})
-    set_limit(swarm, MB)
-    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] * 14 // 10)
+    set_memory_cap(swarm, "dev", MB)
+    set_memory_cap(swarm, "dev", used_memory(swarm, "dev") * 14 // 10)
     assert post(swarm, "words " * 50_000).status_code in (413, 503)
     assert swarm.invoke(agent="aide")["result"] == "passed on"
     assert model.requests("aide")[1].results[0].text.endswith("read")

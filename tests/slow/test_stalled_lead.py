@@ -1,8 +1,9 @@
 """Near the memory cap, a run that makes no progress is passed over after 15 seconds."""
 
-from tests.e2e.test_memory_cap import capped, set_limit
+from tests.e2e.test_memory_cap import capped
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import wait_for
+from tests.support.swarm_state import set_memory_cap, used_memory
 
 
 def test_a_stalled_run_does_not_keep_the_others_waiting(swarm, model):
@@ -18,7 +19,7 @@ def test_a_stalled_run_does_not_keep_the_others_waiting(swarm, model):
     stalled, second = (swarm.invoke(name, detach=True)["trace_id"] for name in gates)
     for gate in gates.values():
         gate.wait_reached()
-    set_limit(swarm, swarm.http.get("/status").json()["memory"]["used_bytes"] // 2)
+    set_memory_cap(swarm, "dev", used_memory(swarm, "dev") // 2)
     gates["second"].open()
     wait_for(lambda: swarm.run(second).get("waiting_for"))
     wait_for(lambda: swarm.run(second)["status"] == "completed", seconds=25)

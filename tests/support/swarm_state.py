@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from tests.support.engine import Engine, busybox_archive
@@ -101,3 +102,15 @@ def spoil_journal(swarm, name):
     write_format = r"printf '\0\0\0\143' | busybox dd of=journal.db bs=1 seek=60 conv=notrunc"
     write_owner = "printf AGNT | busybox dd of=journal.db bs=1 seek=68 conv=notrunc"
     in_state_folder(swarm, name, f"busybox rm -f journal.db-wal; {write_format}; {write_owner}")
+
+
+def used_memory(swarm, name):
+    return swarm.http.get(f"/agents/{name}/status").json()["memory"]["used_bytes"]
+
+
+def set_memory_cap(swarm, name, size):
+    """Changes the cap without replacing the daemon."""
+    settings = specs(swarm)[name]["settings"]
+    settings["limits"]["max_memory_bytes"] = size
+    assert swarm.http.patch(f"/agents/{name}/spec", json={"settings": settings}).status_code == 200
+    time.sleep(0.2)  # a measurement is reused for 10 ms, and the last one counted this request's copies
