@@ -2,7 +2,9 @@
 
 #include "agentd/egress/authority.h"
 #include "agentd/egress/dial.h"
+#include "agentd/egress/entrance.h"
 #include "agentd/egress/forward.h"
+#include "agentd/egress/ports.h"
 #include "agentd/egress/resolver.h"
 
 typedef struct {
@@ -29,6 +31,8 @@ Egress *egress_new(const Spec *spec, Overseer overseer, int api_port, const char
                             .work = &work->op,
                             .resolver = resolver_new(),
                             .authority = authority_open(state_dir)};
+    work->egress.entrances = entrances_new(&work->egress);
+    ports_publish(&work->egress);
     return &work->egress;
 }
 
@@ -38,6 +42,7 @@ void egress_apply(Egress *egress, const Spec *spec) {
     AUTO(Spec) previous = (Spec *)egress->spec;
     egress->spec = spec_keep(spec);
     dials_review(egress);
+    entrances_apply(egress->entrances);
 }
 
 static void keep_waiting(void *self) {
@@ -46,6 +51,7 @@ static void keep_waiting(void *self) {
 Op *egress_close_start(Egress *egress, Then then) {
     static const OpType type = {.size = sizeof(Op), .cancel = keep_waiting};
     Work *work = (Work *)egress->work;
+    entrances_free(MOVE(egress->entrances));
     work->closing = op_new(&type, then);
     op_finish(&work->op, NULL, NULL);
     return work->closing;

@@ -25,6 +25,7 @@ struct Egress {
     LIST_HEAD(, Dial) dials;
     struct Resolver *resolver;
     struct Authority *authority;
+    struct Entrances *entrances;
     struct Forwarder *forwarder; /* NULL until it is needed */
 };
 

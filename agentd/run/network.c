@@ -26,6 +26,8 @@ Egress *agent_egress(Agent *agent) {
 void network_apply(Agent *agent) {
     if (agent->network)
         egress_apply(agent->network->egress, agent->spec);
+    if (agent->spec->tool_host) /* which takes no call until the Egress has answered it */
+        agent_egress(agent);
 }
 
 Op *network_close_start(Agent *agent, Then then) {

@@ -66,6 +66,7 @@ static void read_config(json_t *document) {
                               .has_programs = jbool(document, "programs"),
                               .is_local = jbool(document, "local"),
                               .is_sidecar = jbool(document, "sidecar"),
+                              .is_fenced = jbool(document, "fenced"),
                               .is_confined = jbool(document, "confined"),
                               .bubblewrap = bubblewrap ? bubblewrap_new(bubblewrap) : NULL};
     EACH_ITEM(guards, guard)

@@ -1,5 +1,5 @@
 /* The tool host's settings. swarmctl writes them as its one argument, a JSON object. The keys are the fields'
- * names, but for `guards` (the protected paths), `programs`, `local`, `sidecar` and `confined`. */
+ * names, but for `guards` (the protected paths), `programs`, `local`, `sidecar`, `fenced` and `confined`. */
 #pragma once
 
 #include "lib/base/base.h"
@@ -41,6 +41,7 @@ typedef struct {
     bool has_programs; /* its image has programs, as Tasks need */
     bool is_local;     /* the process runtime: it runs as the daemon's own user */
     bool is_sidecar;
+    bool is_fenced;         /* it has only its loopback (network.h) */
     bool is_confined;       /* this process is inside bubblewrap already */
     Bubblewrap *bubblewrap; /* NULL unless it is to be started inside it */
 } ToolHostConfig;

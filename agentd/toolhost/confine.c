@@ -24,7 +24,7 @@
 /* Without user namespaces of its own, a tool cannot get out from under the mounts. The capability is the tool
  * host's alone: see remount.h. */
 #define BUBBLEWRAP_OPTIONS                                                                                   \
-    "--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--cap-add",  \
+    "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL", "--cap-add",                 \
         "CAP_SYS_ADMIN", "--new-session", "--die-with-parent", "--as-pid-1", "--proc", "/proc", "--dev",     \
         "/dev", "--perms", "1777", "--tmpfs", "/tmp"
 
@@ -86,6 +86,8 @@ static Error *add_bubblewrap(Command *command, const Bubblewrap *bubblewrap) {
     if (text_ends_with(self, " (deleted)"))
         *strrchr(self, ' ') = '\0';
     ADD(command, bubblewrap->program, BUBBLEWRAP_OPTIONS);
+    if (!toolhost_config()->is_fenced)
+        ADD(command, "--share-net");
     for (size_t i = 0; i < bubblewrap->mount_count; i++) {
         Error *err = add_mount(command, &bubblewrap->mounts[i], bubblewrap);
         if (err)

@@ -6,6 +6,6 @@
 
 /* In place of this process, which has its CONTROL_FD already. */
 MUST_USE Error *confine_exec(void);
-/* The sandbox shares the host's network, and with it the sockets that have no file, such as a display
+/* A sandbox that shares the host's network also shares the sockets that have no file, such as a display
  * server's. Kernels from 6.12 can shut those off. */
 void confine_abstract_sockets(void);

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "agentd/toolhost/child.h"
+#include "agentd/toolhost/network.h"
 #include "agentd/toolhost/wire.h"
 
 enum { MAX_WORKERS = 64 };
@@ -121,8 +122,10 @@ static void start_workers(void) {
 
 static Error *start_program(Job *job) {
     AUTO(json_t) request = NULL;
-    Error *err = json_parse(job->request.data, job->request.length, &request)
-                     ?: child_run_program(request, job->fds + WIRE_STDIN, &job->pid);
+    Error *err = json_parse(job->request.data, job->request.length, &request);
+    if (!err)
+        network_add_variables(request);
+    err = err ?: child_run_program(request, job->fds + WIRE_STDIN, &job->pid);
     job->grace_ms = (uint64_t)jint(request, "grace_ms");
     for (size_t i = 0; i < COUNT(job->spare_readers); i++) {
         AUTO(char) pipe = xformat("/proc/self/fd/%d", job->fds[WIRE_STDOUT + i]);

@@ -10,9 +10,11 @@ typedef struct ToolHostLink ToolHostLink;
 
 /* The first byte of each packet on a link, which is a SOCK_SEQPACKET socket. */
 enum {
-    LINK_CALL = 0,    /* to the tool host, with a call's descriptors (wire.h) */
-    LINK_READY = 'R', /* from it, first of all */
-    LINK_LOG = 'L',   /* from it, with a line for the agent's log */
+    LINK_CALL = 0,       /* to the tool host, with a call's descriptors (wire.h) */
+    LINK_READY = 'R',    /* from it, first of all */
+    LINK_LOG = 'L',      /* from it, with a line for the agent's log */
+    LINK_OFFER = 'O',    /* from it, after LINK_READY: see network.h */
+    LINK_SETTINGS = 'S', /* to it, likewise */
 };
 /* How long a tool host that is starting or restarting is waited for. */
 enum { LINK_REACH_MS = 30000 };

@@ -26,6 +26,7 @@
 #include "agentd/toolhost/covers.h"
 #include "agentd/toolhost/jobs.h"
 #include "agentd/toolhost/link.h"
+#include "agentd/toolhost/network.h"
 #include "agentd/toolhost/protected_paths.h"
 #include "agentd/toolhost/remount.h"
 #include "agentd/toolhost/restart_delay.h"
@@ -162,13 +163,17 @@ static void daemon_left(void) {
 }
 
 static void packet_arrived(uint32_t events, void *user) {
-    int fds[WIRE_FDS], count = wire_receive_fds(server.daemon, fds);
-    if (count > 0) {
+    WirePacket packet;
+    int got = wire_receive_fds(server.daemon, &packet);
+    if (packet.count && packet.kind == LINK_SETTINGS) {
+        network_read_settings(packet.fds[0]);
+        close(packet.fds[0]);
+    } else if (packet.count) {
         Error *refusal = check_protected_paths();
         if (!refusal)
             refresh_covers();
-        jobs_open(fds, (size_t)count, refusal);
-    } else if (count == 0 || errno != EAGAIN) {
+        jobs_open(packet.fds, packet.count, refusal);
+    } else if (got == 0 || (got < 0 && errno != EAGAIN)) {
         daemon_left();
     }
 }
@@ -185,6 +190,7 @@ static void daemon_arrived(uint32_t events, void *user) {
     watch_clear(&server.listener);
     server.daemon = fd;
     fd = -1;
+    network_offer(server.daemon);
     watch_set(&server.link, server.daemon, EPOLLIN, packet_arrived, NULL);
 }
 
@@ -249,6 +255,8 @@ static Error *set_up(void) {
         return error_errno("set up the tool host");
     if (toolhost_config()->is_confined)
         confine_abstract_sockets();
+    if (toolhost_config()->is_fenced && (err = network_open()))
+        return err;
     const char *workspace = toolhost_workspace();
     return chdir(workspace) < 0 ? error_errno("enter the workspace %s", workspace) : NULL;
 }

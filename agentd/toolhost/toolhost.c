@@ -146,7 +146,7 @@ static bool send_far_ends(const Call *call) {
     size_t count = 0;
     while (count < WIRE_FDS && fds[count] >= 0)
         count++;
-    return link && link_reach(link) && wire_send_fds(link_fd(link), fds, count) >= 0;
+    return link && link_reach(link) && wire_send_fds(link_fd(link), LINK_CALL, fds, count) >= 0;
 }
 
 /* A tool host may be busy, still starting, or being replaced. */
@@ -217,9 +217,9 @@ Op *program_start(const Program *program, Then then) {
     call->merges_output = program->merges_output;
     call->grace_ms = program->grace_ms;
     call->on_output = program->on_output;
-    AUTO(json_t) request =
-        json_pack("{s:O*, s:s*, s:O*, s:s*, s:I}", "argv", program->argv, "command", program->command, "env",
-                  program->env, "cwd", program->cwd, "grace_ms", (json_int_t)program->grace_ms);
+    AUTO(json_t) request = json_pack("{s:O*, s:s*, s:O*, s:s*, s:s*, s:I}", "argv", program->argv, "command",
+                                     program->command, "env", program->env, "cwd", program->cwd, "owner",
+                                     program->owner, "grace_ms", (json_int_t)program->grace_ms);
     Error *err = open_pipe(call, WIRE_STDOUT);
     if (!err && !call->merges_output)
         err = open_pipe(call, WIRE_STDERR);

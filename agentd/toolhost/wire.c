@@ -17,32 +17,32 @@ static void envelope_init(Envelope *envelope, size_t fd_count) {
                                        .msg_controllen = CMSG_SPACE(fd_count * sizeof(int))};
 }
 
-int wire_send_fds(int control, const int *fds, size_t count) {
+int wire_send_fds(int link, char kind, const int *fds, size_t count) {
     Envelope envelope;
     envelope_init(&envelope, count);
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    *rights = (struct cmsghdr){
+    envelope.byte = kind;
+    *(struct cmsghdr *)envelope.control = (struct cmsghdr){
         .cmsg_len = CMSG_LEN(count * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), fds, count * sizeof(int));
-    return (int)sendmsg(control, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    memcpy(CMSG_DATA(CMSG_FIRSTHDR(&envelope.header)), fds, count * sizeof(int));
+    return (int)sendmsg(link, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-int wire_receive_fds(int control, int fds[WIRE_FDS]) {
+int wire_receive_fds(int link, WirePacket *packet) {
     Envelope envelope;
     envelope_init(&envelope, WIRE_FDS);
-    ssize_t got = recvmsg(control, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    if (got <= 0)
+    ssize_t got = recvmsg(link, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    struct cmsghdr *rights = got >= 0 ? CMSG_FIRSTHDR(&envelope.header) : NULL;
+    *packet = (WirePacket){.kind = envelope.byte};
+    if (rights && rights->cmsg_type == SCM_RIGHTS) {
+        packet->count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+        memcpy(packet->fds, CMSG_DATA(rights), packet->count * sizeof(int));
+    }
+    if (got < 0 || (got > 0 && !(envelope.header.msg_flags & MSG_CTRUNC)))
         return (int)got;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&envelope.header);
-    size_t count = rights ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
-    if (count)
-        memcpy(fds, CMSG_DATA(rights), count * sizeof(int));
-    if (count && !(envelope.header.msg_flags & MSG_CTRUNC))
-        return (int)count;
-    while (count)
-        close(fds[--count]);
-    errno = EAGAIN; /* out of descriptors: that call fails, and the socket stays open */
-    return -1;
+    while (packet->count)
+        close(packet->fds[--packet->count]);
+    errno = EAGAIN; /* out of descriptors: that packet is lost, and the socket stays open */
+    return got ? -1 : 0;
 }
 
 static Error *went_away(void) {

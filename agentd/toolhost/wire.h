@@ -1,12 +1,13 @@
 /* How the daemon and a tool host talk.
  *
- * The daemon opens a call by sending descriptors through the tool host's control socket, a SOCK_SEQPACKET
- * socket: a connection for that call alone and, for a program, its three standard streams (a method may have
- * two). So output flows through ordinary pipes, with their back-pressure, and no descriptor ever travels
- * toward the daemon.
+ * The daemon opens a call by sending descriptors through its link to the tool host (link.h): a connection for
+ * that call alone and, for a program, its three standard streams (a method may have two). So output flows
+ * through ordinary pipes, with their back-pressure. The only descriptors that travel toward the daemon are
+ * the sockets of network.h.
  *
  * The connection carries one line of JSON each way. The request is {method, params} or {argv | command, env?,
- * cwd?, grace_ms}; the reply is {result} or {error, kind}. Ending the request's direction cancels the call.
+ * cwd?, owner?, grace_ms}; the reply is {result} or {error, kind}. Ending the request's direction cancels the
+ * call.
  */
 #pragma once
 
@@ -18,10 +19,18 @@
 enum { WIRE_CONNECTION, WIRE_STDIN, WIRE_STDOUT, WIRE_STDERR, WIRE_FDS };
 #define WIRE_LINE_LIMIT (64 * MIB)
 
-/* Neither blocks. Both give -1 with errno on failure; receiving gives the count, or 0 once the socket is
- * closed. */
-int wire_send_fds(int control, const int *fds, size_t count);
-int wire_receive_fds(int control, int fds[WIRE_FDS]);
+/* The descriptors of a LINK_OFFER. */
+enum { WIRE_PROXY, WIRE_NAME_SERVER, WIRE_OFFERED };
+
+typedef struct {
+    char kind;
+    int fds[WIRE_FDS]; /* the receiver's */
+    size_t count;
+} WirePacket;
+
+/* Neither blocks. Both give -1 with errno on failure; receiving gives 0 once the socket is closed. */
+int wire_send_fds(int link, char kind, const int *fds, size_t count);
+int wire_receive_fds(int link, WirePacket *packet);
 
 /* Reads what has arrived, without blocking; `*whole` says that `line` is complete, without its newline. */
 MUST_USE Error *wire_read_line(int fd, Buf *line, size_t limit, bool *whole);

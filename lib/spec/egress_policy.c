@@ -114,7 +114,8 @@ static const RowTable credential_table = {
 
 static ROW_TABLE(port_table, PublishedPort, "Published port",
                  ROW_INT(PublishedPort, port, "The same for tools and on the host's loopback.",
-                         .required = true, .min = 1, .max = PORT_MAX));
+                         .required = true, .min = 1, .max = PORT_MAX),
+                 ROW_TEXT(PublishedPort, listen, "The address and port where the daemon listens for it."));
 
 ROW_TABLE(egress_policy_table, EgressPolicy, "Egress policy",
           ROW_FLAG(EgressPolicy, is_direct, "Tools have the runtime's own network, and no proxy."),

@@ -30,6 +30,7 @@ typedef LIST_OF(const Credential *) CredentialList;
 
 typedef struct {
     int64_t port;
+    char *listen; /* NULL if the daemon has nothing to do for it */
 } PublishedPort;
 
 typedef struct {
@@ -43,12 +44,12 @@ typedef struct {
     EgressRules toolset_hosts; /* of the URLs that the file gives to toolsets */
     LIST_OF(Credential) credentials;
     LIST_OF(PublishedPort) ports;
-    TextMap variables;       /* for tools' programs: placeholders, and the settings of mirrors */
+    TextMap variables; /* for tools' programs: placeholders, and the settings of mirrors */
     /* Settings that no variable can hold, from a name to the content. The name is a variable that is to hold
      * the file's path, or "~/PATH" in the tools' own home. */
     TextMap files;
     TextList host_addresses; /* the public addresses of the user's machine, which count as private */
-    TextMap known_hosts;     /* names from the user's hosts file, each to an address that replaces a look-up */
+    TextMap known_hosts; /* names from the user's hosts file, each to an address that replaces a look-up */
 } EgressPolicy;
 extern const RowTable egress_policy_table, egress_rule_table;
 

@@ -25,6 +25,7 @@ static void workload_clear(Workload *workload) {
     EACH_OF(workload->tool_hosts, host)
         component_clear(host);
     void *blocks[] = {workload->loopback_ports.items,
+                      workload->ports.items,
                       workload->tool_hosts.items,
                       workload->record,
                       workload->agentd,
@@ -38,6 +39,7 @@ static void workload_clear(Workload *workload) {
                         workload->tls};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
+    text_list_clear(&workload->port_addresses);
     spec_release(workload->spec);
     fd_close(&workload->listener);
 }
@@ -61,6 +63,13 @@ void ports_add_once(Ports *ports, int port) {
         if (*known == port)
             return;
     *LIST_ADD(*ports) = port;
+}
+
+json_t *ports_to_json(const Ports *ports) {
+    json_t *numbers = ports->items ? json_array() : NULL;
+    EACH_OF(*ports, port)
+        json_array_append_new(numbers, json_integer(*port));
+    return numbers;
 }
 
 void workload_drop_loopback_ports(Workload *workload) {
@@ -109,10 +118,8 @@ static json_t *tool_hosts_json(const Workload *workload) {
 
 void workload_hash_shape(Workload *workload) {
     AUTO(json_t) shape = json_pack("{s:b}", "entry", workload->is_entry);
-    json_t *ports = workload->loopback_ports.items ? json_array() : NULL;
-    EACH_OF(workload->loopback_ports, port)
-        json_array_append_new(ports, json_integer(*port));
-    jset(shape, "loopback_ports", ports);
+    jset(shape, "loopback_ports", ports_to_json(&workload->loopback_ports));
+    jset(shape, "ports", workload->port_addresses.count ? ports_to_json(&workload->ports) : NULL);
     jset(shape, "resources", json_incref(workload->resources));
     jset(shape, "placement", workload->placement.items ? text_list_to_json(&workload->placement) : NULL);
     jset(shape, "host", json_text(workload->host));

@@ -49,11 +49,13 @@ typedef struct {
 
     /* Its shape: what cannot change without replacing it. A runtime clears what it makes no use of. */
     bool is_entry;
-    Ports loopback_ports; /* on the host's loopback, which its settings name */
-    json_t *resources;    /* as the file wrote `cpus` and `memory_bytes` */
-    TextList placement;   /* borrowed from the swarm model */
-    const char *host;     /* the entry agent's --host, unless that is loopback */
-    char *record;         /* a file on this machine */
+    Ports loopback_ports;    /* on the host's loopback, which its settings name */
+    Ports ports;             /* of its tools' servers, to appear on the host's loopback */
+    TextList port_addresses; /* set by the runtime: where the daemon listens for each of those, if it must */
+    json_t *resources;       /* as the file wrote `cpus` and `memory_bytes` */
+    TextList placement;      /* borrowed from the swarm model */
+    const char *host;        /* the entry agent's --host, unless that is loopback */
+    char *record;            /* a file on this machine */
     Component daemon;
     char *agentd;    /* set by the runtime: identifies the build */
     json_t *command; /* set by the process runtime: the daemon's arguments */
@@ -100,6 +102,8 @@ void plan_free(Plan *plan);
 DEFINE_AUTO(Plan, plan_free)
 
 void ports_add_once(Ports *ports, int port);
+/* NULL for a zeroed list. The caller owns the array. */
+json_t *ports_to_json(const Ports *ports);
 /* Takes the loopback ports out of its shape, for a runtime in which a new one needs no replacement. */
 void workload_drop_loopback_ports(Workload *workload);
 /* Sets `shape_hash` and `tools_hash`. */

@@ -29,7 +29,8 @@ static json_t *guards_config(const Tools *tools, bool local) {
 static json_t *base_config(const Tools *tools, bool local) {
     json_t *env = json_copy(tools->env);
     jset(env, "HOME", json_text(tools->home));
-    add_proxies(env, local);
+    if (!tools->is_fenced)
+        add_proxies(env, local);
     return json_pack("{s:o, s:o, s:o, s:o, s:b, s:b, s:s*}", "workspace", json_text(tools->workspace.target),
                      "folders", text_list_to_json(&tools->folders), "env", env, "guards",
                      guards_config(tools, local), "local", local, "programs", tools->runs_programs, "links",
@@ -37,6 +38,7 @@ static json_t *base_config(const Tools *tools, bool local) {
 }
 
 static json_t *finish_config(json_t *config, const Tools *tools) {
+    jset(config, "fenced", tools->is_fenced ? json_true() : NULL);
     jset(config, "sidecar", tools->sidecar ? json_true() : NULL);
     if (tools->starts_at_home)
         json_object_set(config, "workspace", jget(jget(config, "env"), "HOME"));
@@ -65,14 +67,38 @@ static void add_mount(json_t *mounts, const char *source, const char *target, bo
                                                 target, "read_only", read_only, "optional", read_only));
 }
 
+/* Behind the fence, every other name is for the tool host's own name server. It knows them all, so none may
+ * be tried with a search domain first. */
+static const struct {
+    const char *name, *fenced_text;
+} lookup_files[] = {
+    {"resolv.conf", "nameserver 127.0.0.1\noptions ndots:0\n"},
+    {"hosts", "127.0.0.1 localhost\n::1 localhost\n"},
+    {"gai.conf", NULL},
+};
+
+static Error *write_lookup_files(const char *dir) {
+    Error *err = NULL;
+    for (size_t i = 0; i < COUNT(lookup_files) && !err; i++) {
+        const char *text = lookup_files[i].fenced_text;
+        AUTO(char) path = path_join(dir, lookup_files[i].name);
+        if (text && access(path, F_OK) < 0)
+            err = file_write(path, text, strlen(text), 0644);
+    }
+    return err;
+}
+
 static json_t *bubblewrap_mounts(const Tools *tools, const char *home, const char *private_workspace) {
-    static const char *const name_lookup[] = {"/etc/resolv.conf", "/etc/hosts", "/etc/gai.conf"};
+    AUTO(char) dir = path_parent(home);
     json_t *mounts = json_array();
     AUTO_MOUNTS system = sandbox_host_paths();
     EACH_OF(system, path)
         add_mount(mounts, path->source, path->target, true);
-    for (size_t i = 0; i < COUNT(name_lookup); i++)
-        add_mount(mounts, name_lookup[i], name_lookup[i], true);
+    for (size_t i = 0; i < COUNT(lookup_files); i++) {
+        AUTO(char) source = path_join(tools->is_fenced ? dir : "/etc", lookup_files[i].name);
+        AUTO(char) target = path_join("/etc", lookup_files[i].name);
+        add_mount(mounts, source, target, true);
+    }
     add_mount(mounts, home, tools->home, false);
     if (private_workspace)
         add_mount(mounts, private_workspace, tools->workspace.target, false);
@@ -139,6 +165,8 @@ Error *sandbox_process_config(const Tools *tools, const char *dir, ProcessMode m
     AUTO(json_t) config = base_config(tools, true);
     AUTO(char) home_name = xformat("home-%s", tools->sidecar ?: "agent");
     Error *err = make_folder(mode, dir, home_name, &home);
+    if (!err && tools->is_fenced && !mode.is_dry_run)
+        err = write_lookup_files(dir);
     if (!err && !tools->workspace.source)
         err = make_folder(mode, dir, "workspace", &workspace);
     err = err ?: (mode.no_sandbox ? leave_open : confine)(config, tools, home, workspace);

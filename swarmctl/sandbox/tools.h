@@ -31,6 +31,7 @@ typedef struct {
     Mounts mounts; /* in order; the workspace and its read-only parts included */
     char *covers;  /* sandbox_covers_folder(); NULL, with no mounts, if they run on another machine */
     LIST_OF(Guard) guards;
+    bool is_fenced;      /* they have only their loopback, and the daemon's proxy */
     bool starts_at_home; /* rather than in the workspace */
     char *sidecar;       /* its id; NULL for the agent's own tool host */
     char *links;         /* where the container has the links to its covers, or NULL */

@@ -24,6 +24,7 @@
 #include "swarmctl/swarm/journals.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
+#include "swarmctl/swarm/ports.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/swarm/tls.h"
@@ -461,7 +462,7 @@ static void say_if_port_moved(const Plan *plan) {
 
 /* Steps 1 and 2. */
 static Error *start_or_undo(Apply *apply) {
-    Error *err = create_record_files(apply) ?: complete_plan(apply) ?: admit_new_callers(apply);
+    Error *err = create_record_files(apply) ?: complete_plan(apply) ?: ports_check_free(apply->plan, apply->current, &apply->found.live) ?: admit_new_callers(apply);
     if (!err && (apply->starting.count || apply->stopping.count))
         err = start_agents(apply);
     err = err ?: pool_write(apply->pool);

@@ -83,6 +83,8 @@ static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *
     EACH_OF(agent->called_urls, url)
         add_loopback_port(plan, workload, *url);
     add_listed_loopback_ports(plan, workload, &agent->egress);
+    EACH_OF(agent->egress.ports, published)
+        ports_add_once(&workload->ports, (int)published->port);
     AUTO_TEXTS callees = callees_of(model, agent);
     EACH_OF(callees, callee) {
         const RemoteAgent *remote = MAP_FIND(model->remotes, *callee);
@@ -106,6 +108,7 @@ static Error *add_tool_hosts(Plan *plan, const SwarmModel *model) {
     Error *err = sandbox_plan(model->json, plan->swarm, plan->is_dry_run, &hosts, &plan->tools_reach);
     EACH_OF(hosts, host) {
         Workload *workload = MAP_FIND(plan->workloads, host->agent);
+        host->tools->is_fenced = !MAP_FIND(model->agents, host->agent)->egress.is_direct;
         *LIST_ADD(workload->tool_hosts) = (Component){.id = host->tools->sidecar ?: OWN_TOOL_HOST,
                                                       .image = host->image,
                                                       .tools = host->tools,
@@ -169,13 +172,15 @@ void plan_fill_pool(const Plan *plan, const SwarmModel *model, const Pool *old, 
     EACH_OF(plan->workloads, workload) {
         const ModelAgent *agent = MAP_FIND(model->agents, workload->name);
         PoolAgent *pooled = LIST_ADD(pool->agents);
-        *pooled = (PoolAgent){.name = xstrdup(agent->name),
-                              .url = xstrdup(workload->url),
-                              .model = xstrdup(agent->settings.model.label),
-                              .model_choice = json_incref(agent->model_choice),
-                              .former_models = choices_of(pool_agent(old, agent->name), agent->model_choice),
-                              .does_tasks = agent->does_tasks,
- .network = network_describe(&agent->egress)};
+        *pooled =
+            (PoolAgent){.name = xstrdup(agent->name),
+                        .url = xstrdup(workload->url),
+                        .model = xstrdup(agent->settings.model.label),
+                        .model_choice = json_incref(agent->model_choice),
+                        .former_models = choices_of(pool_agent(old, agent->name), agent->model_choice),
+                        .does_tasks = agent->does_tasks,
+                        .ports = workload->port_addresses.count ? ports_to_json(&workload->ports) : NULL,
+                        .network = network_describe(&agent->egress)};
         AUTO_TEXTS callees = callees_of(model, agent);
         EACH_OF(callees, callee)
             if (MAP_FIND(model->agents, *callee))
@@ -236,6 +241,9 @@ static json_t *describe_tool_hosts(const Workload *workload) {
 /* What the runtime decided: how the host's loopback and each tool host are reached. */
 static void add_addresses(json_t *spec, const Workload *workload) {
     jset(spec, "tool_host", describe_tool_hosts(workload));
+    for (size_t i = 0; i < workload->port_addresses.count; i++)
+        jset(json_array_get(jget(jget(spec, "egress"), "ports"), i), "listen",
+             json_text(workload->port_addresses.items[i]));
     if (workload->loopback)
         json_object_set(network_of(spec), "loopback", workload->loopback);
     EACH_ITEM(jget(jget(spec, "settings"), "toolsets"), toolset) {

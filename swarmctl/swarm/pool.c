@@ -20,7 +20,8 @@ const RowTable pool_agent_table = {
     ROWS(ROW_TEXT(PoolAgent, url, ""), ROW_TEXT(PoolAgent, model, ""), ROW_JSON(PoolAgent, model_choice, ""),
          ROW_JSON(PoolAgent, former_models, ""), ROW_TEXTS(PoolAgent, peers, "", .always_written = true),
          ROW_TEXTS(PoolAgent, stores, "", .always_written = true), ROW_FLAG(PoolAgent, does_tasks, ""),
-         ROW_TEXTS(PoolAgent, network, ""), ROW_TEXTS(PoolAgent, former_peers, ""), ROW_FLAG(PoolAgent, retiring, "")),
+         ROW_TEXTS(PoolAgent, network, ""), ROW_TEXTS(PoolAgent, former_peers, ""),
+         ROW_FLAG(PoolAgent, retiring, ""), ROW_JSON(PoolAgent, ports, "")),
     .skips_unknown = true};
 
 static ROW_TABLE(issued_table, IssuedCertificate, "Issued certificate",

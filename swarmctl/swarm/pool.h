@@ -14,6 +14,7 @@ typedef struct {
     json_t *model_choice, *former_models; /* in the agentfile's terms, without keys; the latest first */
     TextList peers, stores;
     bool does_tasks;
+    json_t *ports;    /* [port] that it has on this machine's loopback, or NULL */
     TextList network; /* see network_describe(); `items` is NULL in a pool from before there were policies */
     TextList former_peers; /* no longer its peers, but a run in progress may still call them */
     bool retiring;         /* no longer in the file, but its runs have not ended */

@@ -70,9 +70,10 @@ class PageHandler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": "text/html", "Content-Length": len(data), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(data)
+        if self.command != "HEAD":
+            self.wfile.write(data)
 
-    do_POST = do_DELETE = do_CONNECT = do_GET
+    do_HEAD = do_POST = do_DELETE = do_CONNECT = do_GET
 
 
 @contextmanager

@@ -44,6 +44,9 @@ static Error *check_workload(const Workload *workload) {
                                       "it calls localhost:%d, which on another node is not this machine",
                                       workload->loopback_ports.items[0]),
                             "name an address of that server which every node can reach");
+    if (workload->ports.count)
+        return error_remedy(error_new(ERR_INVALID, "its `ports` would be on another node than this machine"),
+                            "leave `ports` out, or use --runtime docker");
     if (workload->record)
         return error_remedy(error_new(ERR_INVALID, "--record writes to a folder of this machine"),
                             "record with --runtime docker; --replay works here");

@@ -4,6 +4,7 @@
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/network.h"
 #include "swarmctl/runtime/docker/volumes.h"
 #include "swarmctl/runtime/engine/command.h"
 #include "swarmctl/runtime/engine/layout.h"
@@ -25,14 +26,6 @@ static void add_limits(const Start *start, json_t *container) {
     double cpus = MIN(start->workload->cpus, (double)docker_plan(start->plan)->facts.cpus);
     container_configure(container, json_pack("{s:I, s:I, s:I}", "Memory", memory, "MemorySwap", memory,
                                              "NanoCpus", (json_int_t)(cpus * 1e9)));
-}
-
-/* With an explicit ndots, the engine's resolver does not pass on a name without dots when no container has
- * it. A stopped peer is then unknown at once, and its token goes to no other machine. */
-static void join_network(const Start *start, json_t *container) {
-    AUTO(char) network = name_of_network(start->plan->swarm);
-    container_configure(container,
-                        json_pack("{s:s, s:[s]}", "NetworkMode", network, "DnsOptions", "ndots:1"));
 }
 
 static json_t *container_of(const Start *start, const Component *component, const char *user) {
@@ -59,7 +52,10 @@ static Op *start_tool_host(const Start *start, const Component *host, Then then)
         container_configure(container, json_pack("{s:[s, s]}", "CapAdd", "SETUID", "SETGID"));
     container_add_arguments(container, command_of_tool_host(host, tools->links ? user : NULL));
     jset(jget(container, "Labels"), LABEL_SHAPE, json_text(start->workload->tools_hash));
-    join_network(start, container);
+    if (tools->is_fenced)
+        network_fence(container);
+    else
+        network_join(container, start->plan->swarm);
     EACH_OF(tools->mounts, mount)
         container_add_bind(container, mount->source, mount->target, mount->read_only);
     container_configure(container, json_pack("{s:i}", "PidsLimit", PROCESS_LIMIT));
@@ -84,13 +80,9 @@ static void add_addresses(const Start *start, json_t *container) {
                    "Aliases", workload->name, alias));
     AUTO(json_t) variables = command_peer_variables(workload->spec);
     json_array_extend(jget(container, "Env"), variables);
-    if (!start->port)
-        return;
-    AUTO(char) inner = xformat("%d/tcp", AGENT_PORT);
-    jset(container, "ExposedPorts", json_pack("{s:{}}", inner));
-    container_configure(container,
-                        json_pack("{s:{s:[{s:s, s:o}]}}", "PortBindings", inner, "HostIp",
-                                  workload->host ?: "127.0.0.1", "HostPort", json_textf("%d", start->port)));
+    network_publish_ports(container, workload);
+    if (start->port)
+        network_publish(container, AGENT_PORT, workload->host ?: "127.0.0.1", start->port);
 }
 
 /* The port is always named to the engine, which would choose another at each restart. */
@@ -119,7 +111,7 @@ static Op *start_daemon(void *self) {
     Start *start = self;
     const Workload *workload = start->workload;
     AUTO(json_t) container = container_of(start, &workload->daemon, DAEMON_USER);
-    join_network(start, container);
+    network_join(container, start->plan->swarm);
     jset(jget(container, "Labels"), LABEL_SHAPE, json_text(workload->shape_hash));
     json_array_append_new(jget(container, "Env"), json_text(DAEMON_TMP_VARIABLE));
     add_addresses(start, container);

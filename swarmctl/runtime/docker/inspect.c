@@ -2,6 +2,7 @@
 #include <sysexits.h>
 
 #include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/network.h"
 #include "swarmctl/runtime/engine/container.h"
 #include "swarmctl/runtime/engine/engine.h"
 #include "swarmctl/runtime/engine/layout.h"
@@ -173,7 +174,7 @@ static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *det
         agent->state = AGENT_RESTARTING;
     else if (jbool(state, "Running"))
         agent->state = AGENT_RUNNING;
-    agent->is_entry = json_object_size(jget(container_host(detail), "PortBindings"));
+    agent->is_entry = network_front_door(detail);
     agent->pid = jint(state, "Pid");
     agent->container = xstrdup(jstr_or(detail, "Name", "/") + 1);
     read_tool_hosts(agent, survey, detail);
@@ -202,8 +203,8 @@ static Op *fill_live_swarm(void *self) {
         read_agent(agent, inspection->survey, detail,
                    json_array_get(inspection->sequence.last, detail_index));
         agent->out_of_memory_ms = last_kill_ms(inspection, detail);
-        EACH_MEMBER(jget(container_host(detail), "PortBindings"), inner, bindings) {
-            const json_t *binding = json_array_get(bindings, 0);
+        const json_t *binding = network_front_door(detail);
+        if (binding) {
             free(live->url);
             live->url =
                 runtime_url(jstr(binding, "HostIp"), (int)strtol(jstr_or(binding, "HostPort", ""), NULL, 10));

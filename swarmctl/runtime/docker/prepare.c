@@ -5,6 +5,7 @@
 #include "lib/spec/spec.h"
 #include "swarmctl/runtime/docker/covers.h"
 #include "swarmctl/runtime/docker/docker.h"
+#include "swarmctl/runtime/docker/network.h"
 #include "swarmctl/runtime/docker/volumes.h"
 #include "swarmctl/runtime/engine/command.h"
 #include "swarmctl/runtime/engine/container.h"
@@ -85,10 +86,11 @@ static Error *choose_root(Preparation *preparation, const Workload *workload, Co
     return NULL;
 }
 
-/* The final dot keeps the resolver from trying search domains: see join_network(). */
+/* The final dot keeps the resolver from trying search domains: see network_join(). */
 static void give_addresses(Workload *workload) {
     AUTO(char) alias = name_in_dns(workload->name);
     workload->url = xformat("%s://%s.:%d", workload->host ? "https" : "http", alias, AGENT_PORT);
+    network_plan_ports(workload);
     workload->loopback = json_object();
     EACH_OF(workload->loopback_ports, port) {
         AUTO(char) key = xformat("%d", *port);

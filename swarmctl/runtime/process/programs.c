@@ -27,6 +27,12 @@ Error *process_add_programs(const Plan *plan, const char *dir, Workload *workloa
     if (workload->record)
         add_option(daemon, "--record", workload->record);
     workload->command = daemon;
+    EACH_OF(workload->tool_hosts, host)
+        host->tools->is_fenced &= !plan->no_sandbox;
+    /* Without a fence, the tools' servers are on this machine's loopback already. */
+    if (workload->tool_hosts.count && workload->tool_hosts.items->tools->is_fenced)
+        EACH_OF(workload->ports, port)
+            *LIST_ADD(workload->port_addresses) = xformat("127.0.0.1:%d", *port);
     Error *err = NULL;
     EACH_OF(workload->tool_hosts, host) {
         /* Relative to the agent's folder, whose own path may be too long for a socket's. */
