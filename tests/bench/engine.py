@@ -1,16 +1,18 @@
-"""`up` and `down` beside the bare Engine API, and what an idle agent's container holds."""
+"""`up` and `down` beside the bare Engine API, and what an idle agent's containers hold."""
 
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.bench import Figure
-from tests.bench.rig import family, pss_mb
+from tests.bench.rig import family, parent_of, pss_mb, tool_processes
 from tests.support.engine import Engine
 from tests.support.swarm import KEY, Swarm, agent
+from tests.support.swarm_state import tool_host_pids
 
 ROUNDS = 5
 BARE = "the bare Engine API"
+SHELL = {"toolsets": [{"type": "shell"}]}
 
 
 def timed(action, *args):
@@ -19,18 +21,19 @@ def timed(action, *args):
     return (time.perf_counter() - began) * 1000
 
 
-def team(size):
+def team(size, **keys):
     """Their model is a hosted one, which nothing here calls."""
-    workers = {f"worker{number}": agent("gpt-4o") for number in range(1, size)}
-    return {"lead": agent("gpt-4o", sub_agents=list(workers)), **workers}
+    workers = {f"worker{number}": agent("gpt-4o", **keys) for number in range(1, size)}
+    return {"lead": agent("gpt-4o", sub_agents=list(workers), **keys), **workers}
 
 
 class Bare:
-    """A network and idle containers on it, made and removed in parallel."""
+    """A network and idle containers on it, made and removed in parallel. One for tools has no network."""
 
-    def __init__(self, engine, image, name, size):
+    def __init__(self, engine, image, name, size, has_tools):
         self.engine, self.image, self.network = engine, image, name
         self.names = [f"{name}-{number}" for number in range(size)]
+        self.names += [f"{name}-tools" for name in self.names if has_tools]
 
     def each(self, action):
         with ThreadPoolExecutor(len(self.names)) as pool:
@@ -40,7 +43,7 @@ class Bare:
         body = {
             "Image": self.image,
             "Cmd": ["/bin/busybox", "sleep", "600"],
-            "HostConfig": {"NetworkMode": self.network},
+            "HostConfig": {"NetworkMode": "none" if name.endswith("-tools") else self.network},
         }
         self.engine.call("POST", "/containers/create", body, name=name)
         self.engine.call("POST", f"/containers/{name}/start")
@@ -71,10 +74,17 @@ def measure(scratch):
     swarm = Swarm(scratch, "docker", {"OPENAI_API_KEY": KEY})
     try:
         with Engine() as engine:
-            for what, keys in (("no tools", {}), ("a shell", {"toolsets": [{"type": "shell"}]})):
-                swarm.up({name: {**settings, **keys} for name, settings in team(3).items()})
-                most = max(pss_mb(family(swarm.pid(name))) for name in team(3))
-                yield Figure(f"PSS of an idle container with {what}, one of 3", most, "MB", at_most=10)
+            swarm.up(team(3))
+            most = max(pss_mb(family(swarm.pid(name))) for name in team(3))
+            yield Figure("PSS of an idle container with no tools, one of 3", most, "MB", at_most=10)
+            swarm.up(team(3, **SHELL))
+            most = max(pss_mb([swarm.pid(name), *tool_processes(swarm, name)]) for name in team(3))
+            yield Figure("PSS of an idle agent with a shell, one of 3", most, "MB", at_most=10)
+            [host] = tool_host_pids(swarm, "lead")
+            yield Figure("PSS of its tool host", pss_mb([host]), "MB")
+            yield Figure(
+                "PSS of the engine's shim for that second container", pss_mb([parent_of(host)]), "MB"
+            )
             swarm.up(team(1))
             yield Figure(
                 "PSS of an idle container that shares its libraries with none",
@@ -83,13 +93,17 @@ def measure(scratch):
             )
             image = engine.inspect(f"{swarm.name}-lead")["Image"]
             swarm.ctl("down")
-            for size in (3, 10, 50):
-                swarm.write(team(size))
-                up, again, down, bare_up, bare_down = compare(
-                    swarm, Bare(engine, image, f"{swarm.name}-bare", size)
-                )
-                yield Figure(f"`up`, {size} agents", up, "ms", bare_up, BARE, at_most=1.25)
-                yield Figure(f"`down`, {size} agents", down, "ms", bare_down, BARE, at_most=1.25)
-                yield Figure(f"`up` with nothing to change, {size} agents", again, "ms")
+            ups = {}
+            for size, keys in ((3, {}), (10, {}), (50, {}), (3, SHELL), (10, SHELL)):
+                swarm.write(team(size, **keys))
+                bare = Bare(engine, image, f"{swarm.name}-bare", size, has_tools=bool(keys))
+                up, again, down, bare_up, bare_down = compare(swarm, bare)
+                what = f"{size} agents{' with a shell' if keys else ''}"
+                yield Figure(f"`up`, {what}", up, "ms", bare_up, BARE, at_most=1.25)
+                yield Figure(f"`down`, {what}", down, "ms", bare_down, BARE, at_most=1.25)
+                yield Figure(f"`up` with nothing to change, {what}", again, "ms")
+                ups[size, bool(keys)] = up
+            added = (ups[10, True] - ups[10, False]) / 10
+            yield Figure("what the second container adds to `up`, for each of 10 agents", added, "ms")
     finally:
         swarm.close()

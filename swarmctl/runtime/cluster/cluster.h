@@ -37,6 +37,13 @@ Op *cluster_restart_start(const char *swarm, const char *agent, Then then);
 Op *cluster_down_start(const char *swarm, bool volumes, Then then);
 Op *cluster_check_start(const Plan *plan, Then then);
 
+/* Of the overlay network that a tool host has to itself. The caller frees it. */
+char *overlay_name_of(const Plan *plan, const Workload *workload, const Component *host);
+/* Makes those of the plan's overlay networks that are missing. */
+Op *overlays_create_start(const Plan *plan, Then then);
+/* Removes all of the swarm's, once no service task is on them. */
+Op *overlays_remove_start(const char *swarm, Then then);
+
 /* Gives the nodes, or says how to make this engine a manager. */
 Op *cluster_nodes_start(Then then);
 /* Borrowed. */

@@ -1,4 +1,4 @@
-/* What a cluster's agents share: images and the overlay network. */
+/* What a cluster's agents share: images and the overlay networks. */
 #include "lib/spec/spec.h"
 #include "lib/spec/task.h"
 #include "swarmctl/runtime/cluster/cluster.h"
@@ -152,30 +152,14 @@ static Op *forget_this_machine(void *self) {
     return NULL;
 }
 
-static Op *look_for_network(void *self) {
-    Preparation *preparation = self;
-    AUTO(char) name = name_of_network(preparation->plan->swarm);
-    return engine_start(ENGINE_FIND, NEXT(self), "/networks/%s", name);
-}
-
-static Op *create_network(void *self) {
-    Preparation *preparation = self;
-    const char *swarm = preparation->plan->swarm;
-    AUTO(char) name = name_of_network(swarm);
-    if (preparation->plan->is_dry_run || text_is(label_of(preparation->sequence.last, LABEL_NETWORK), swarm))
-        return NULL;
-    if (json_is_object(preparation->sequence.last)) {
-        Error *err = error_new(ERR_CONFLICT, "another network has the name %s", name);
-        return sequence_end(self, error_remedy(err, "give this swarm another name, with --name"), NULL);
-    }
-    AUTO(json_t) body = json_pack("{s:s, s:s, s:b, s:{s:s}}", "Name", name, "Driver", "overlay",
-                                  "CheckDuplicate", true, "Labels", LABEL_NETWORK, swarm);
-    return engine_start(ENGINE_POST(body), NEXT(self), "/networks/create");
+static Op *create_networks(void *self) {
+    const Plan *plan = ((Preparation *)self)->plan;
+    return plan->is_dry_run ? NULL : overlays_create_start(plan, NEXT(self));
 }
 
 Op *cluster_prepare_start(Plan *plan, Then then) {
-    static Step *const steps[] = {ask_nodes,        complete_plan,  make_images, forget_this_machine,
-                                  look_for_network, create_network, NULL};
+    static Step *const steps[] = {ask_nodes,           complete_plan,   make_images,
+                                  forget_this_machine, create_networks, NULL};
     Preparation *preparation = sequence_new(sizeof *preparation, preparation_clear, then);
     preparation->plan = plan;
     return sequence_run(preparation, steps);

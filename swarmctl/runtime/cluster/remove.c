@@ -4,7 +4,7 @@
 #include "swarmctl/runtime/engine/engine.h"
 #include "swarmctl/runtime/engine/names.h"
 
-enum { RETRY_MS = 100, LINGER_MS = 30000 };
+enum { RETRY_MS = 100, LINGER_MS = 10000 };
 
 /* What labels_filter() is to match. */
 typedef struct {
@@ -34,12 +34,6 @@ static Work *work_new(Scope scope, const json_t *subject, Then then) {
     work->scope = scope;
     work->subject = json_share(subject);
     return work;
-}
-
-static Op *wait_start(Work *parent, Step *const *steps, uint64_t limit_ms) {
-    Work *work = work_new(parent->scope, parent->subject, NEXT(parent));
-    work->until_ms = clock_monotonic_ms() + limit_ms;
-    return sequence_run(work, steps);
 }
 
 static Op *list(Work *work, const char *kind) {
@@ -82,7 +76,10 @@ static Op *wait_while_any_runs(void *self) {
 
 static Op *await_service_tasks_gone(void *self) {
     static Step *const steps[] = {list_all_service_tasks, wait_while_any_runs, NULL};
-    return wait_start(self, steps, LINGER_MS / 3);
+    const Work *parent = self;
+    Work *work = work_new(parent->scope, parent->subject, NEXT(self));
+    work->until_ms = clock_monotonic_ms() + LINGER_MS;
+    return sequence_run(work, steps);
 }
 
 static Op *list_secrets(void *self) {
@@ -164,30 +161,8 @@ static Op *remove_agents(void *self) {
     return cluster_remove_start(work->scope.swarm, NULL, NEXT(self));
 }
 
-static Op *inspect_network(void *self) {
-    Work *work = self;
-    AUTO(char) name = name_of_network(work->scope.swarm);
-    return engine_start(ENGINE_FIND, NEXT(self), "/networks/%s", name);
-}
-
-static Op *delete_network(void *self) {
-    Work *work = self;
-    if (!text_is(label_of(work->sequence.last, LABEL_NETWORK), work->scope.swarm))
-        return sequence_end(self, NULL, NULL);
-    return engine_start(ENGINE_DELETE, NEXT_ANYWAY(self), "/networks/%s", jstr(work->sequence.last, "Id"));
-}
-
-/* It is refused while service tasks remain, and this node's own copy of it goes a moment later. */
-static Op *look_again(void *self) {
-    Work *work = self;
-    if (clock_monotonic_ms() < work->until_ms)
-        return sequence_repeat(self, op_sleep(RETRY_MS, NEXT(self)));
-    return sequence_end(self, error_wrap(MOVE(work->sequence.failure), "remove the network"), NULL);
-}
-
-static Op *remove_network(void *self) {
-    static Step *const steps[] = {inspect_network, delete_network, look_again, NULL};
-    return wait_start(self, steps, LINGER_MS);
+static Op *remove_networks(void *self) {
+    return overlays_remove_start(((Work *)self)->scope.swarm, NEXT(self));
 }
 
 static Op *list_node_records(void *self) {
@@ -218,7 +193,7 @@ static Op *stop_if_no_manager(void *self) {
 }
 
 Op *cluster_down_start(const char *swarm, bool volumes, Then then) {
-    static Step *const steps[] = {ask_nodes,         stop_if_no_manager, remove_agents, remove_network,
+    static Step *const steps[] = {ask_nodes,         stop_if_no_manager, remove_agents, remove_networks,
                                   list_node_records, erase_node_records, NULL};
     Work *work = work_new((Scope){.swarm = swarm}, NULL, then);
     work->volumes = volumes;

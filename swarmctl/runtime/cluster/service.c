@@ -115,11 +115,25 @@ static void join_network(json_t *service, const Plan *plan) {
     jset(container_of(service), "DNSConfig", json_pack("{s:[s]}", "Options", "ndots:1"));
 }
 
+/* The engine's resolver passes names on to the tool host's own name server, which takes port 53. */
+static void join_own_network(json_t *service, const char *network) {
+    jset(template_of(service), "Networks", json_pack("[{s:s}]", "Target", network));
+    json_object_update_new(container_of(service),
+                           json_pack("{s:{s:[s], s:[s], s:[s]}, s:{s:s}}", //
+                                     "DNSConfig", "Nameservers", "127.0.0.1", "Search", ".", "Options",
+                                     "ndots:0", //
+                                     "Sysctls", "net.ipv4.ip_unprivileged_port_start", "0"));
+}
+
 json_t *service_of_tool_host(const Plan *plan, const Workload *workload, const Component *host) {
     const Tools *tools = host->tools;
     json_t *service =
         component_service(plan, workload, host, name_of_part(plan->swarm, workload->name, host->id));
-    join_network(service, plan);
+    AUTO(char) network = overlay_name_of(plan, workload, host);
+    if (tools->is_fenced)
+        join_own_network(service, network);
+    else
+        join_network(service, plan);
     extend(service, "Args", command_of_tool_host(host, NULL));
     mount_part(service, host->id, "socket", SOCKET_DIR, false);
     mount_part(service, tools->sidecar, PART_HOME, tools->home, false);
