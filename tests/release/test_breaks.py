@@ -43,6 +43,8 @@ BREAKS = {
     "a child's long texts need its agent": ["preview", "truncated"],
     "a long AG-UI stream takes text back with an event": ["AG-UI", "discard"],
     "new work is refused near the memory cap": ["memory cap", "Retry-After"],
+    "tools have a container, and limits, of their own": ["second container", "runtime.resources"],
+    "tools find no token in git's settings": [".git/config", "credentials"],
     "a process has the file's memory cap": ["`process`", "runtime.resources.memory"],
 }
 

@@ -11,11 +11,13 @@ import tarfile
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.engine import busybox_archive, registry
 from tests.support.model_server import Gate, ModelServer, call, calls, say
 from tests.support.swarm import KEY, ROOT, Swarm, agent, model_env, wait_for
 from tests.support.teams import fan_out, shell, shell_agent
+from tests.support.tool_use import web_site
 
 HUB, NODES = "10.213.0.1", {f"node{n}": f"10.213.0.1{n}" for n in (1, 2, 3)}
 REGISTRY = f"{HUB}:5000"
@@ -195,7 +197,7 @@ def check_handoffs(swarm, model):
     model.script("free", [calls(call("size")), say("measured")])
     assert swarm.ctl("invoke", "go").stdout == "done\n"
     said = model.requests("scribe")[-1].results[0].text
-    assert "Permission denied" in said and said.count("one") == 1
+    assert "No such file" in said and said.count("one") == 1
     assert model.requests("free")[-1].results[0].text == str(len(SECRET))
 
     trusted = ssl.create_default_context(cadata=swarm.ctl("certificate").stdout)
@@ -203,6 +205,42 @@ def check_handoffs(swarm, model):
     assert httpx.get(f"{swarm.url}/health", verify=trusted, trust_env=False).status_code == 200
     assert KEY not in docker(f"service inspect {swarm.name}-scribe") + swarm.logs()
     assert "[scribe]" in swarm.logs()
+
+
+def check_tool_hosts(swarm, model, agents):
+    """A new policy restarts nothing, and a new image only the tools."""
+
+    def scribe_runs(line):
+        model.script("scribe", [shell(line), say("ran")])
+        swarm.invoke(agent="scribe")
+        return model.requests("scribe")[-1].results[0].text
+
+    def container():
+        return docker(f"ps -q -f name={swarm.name}-scribe-tools", "node2")
+
+    pid, first = swarm.pid("scribe"), container()
+    with web_site(HUB) as listed, web_site(HUB) as unlisted:
+        listed.pages["/"] = unlisted.pages["/"] = "reached"
+        agents["scribe"]["network"] = {"allow": [listed.url.removeprefix("http://")]}
+        swarm.up(agents, tasks=TASKS)
+        for direct in ("", "-Y off"):
+            assert scribe_runs(f"busybox wget {direct} -qO- {listed.url}/") == "reached"
+            assert "reached" not in scribe_runs(f"busybox wget {direct} -qO- {unlisted.url}/")
+        # Beside the tool host, and so with nothing but the container's own network in the way.
+        beside = f"exec {first} /bin/busybox"
+        [route] = docker(f"{beside} ip route", "node2").splitlines()
+        assert "via" not in route
+        with pytest.raises(subprocess.CalledProcessError):
+            docker(f"{beside} wget -qO- {unlisted.url}/", "node2")
+        assert not unlisted.seen
+    assert scribe_runs("busybox grep CapBnd /proc/1/status").split()[1] == "0" * 16
+    assert f"CapBnd:\t{'0' * 16}" in Path(f"/proc/{pid}/status").read_text()
+
+    del agents["scribe"]["network"]
+    agents["scribe"]["image"] = "tools:2"
+    assert "scribe: restarting its tools" in swarm.up(agents, tasks=TASKS).stderr
+    assert scribe_runs("cat sent") == "one\n" and container() != first
+    assert swarm.pid("scribe") == pid
 
 
 def check_live_change(swarm, model, agents):
@@ -386,7 +424,8 @@ def check_down(swarm, base):
 
 def main(base):
     start_cluster(base)
-    docker(f"import {busybox_archive(base)} tools:1")
+    for tag in "12":
+        docker(f"import {busybox_archive(base / f'image{tag}')} tools:{tag}")
     with registry(base, address=REGISTRY), ModelServer(host=HUB) as model:
         env = {**model_env(model), "DOCKER_HOST": "unix:///run/node1.sock", "MCP_KEY": SECRET}
         with contextlib.closing(Swarm(base, "cluster", env)) as swarm:
@@ -399,6 +438,7 @@ def main(base):
             swarm.up(agents, "--registry", REGISTRY, tasks=TASKS)
             assert nodes_of(swarm)["scribe"] == "node2"
             check_handoffs(swarm, model)
+            check_tool_hosts(swarm, model, agents)
             check_live_change(swarm, model, agents)
             check_verbs(swarm, model)
             check_following(swarm, agents)

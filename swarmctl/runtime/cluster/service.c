@@ -10,6 +10,8 @@
 
 #define SECRET_NAME "spec.json"
 #define SECRET_PATH "/run/secrets/" SECRET_NAME
+/* A tool host's socket. The volumes called "socket" that a node may still have are root's. */
+#define PART_CONTROL "control"
 #define TRANSFER_DIR "/transfer"
 
 enum { MAX_NAME = 63 };
@@ -135,7 +137,7 @@ json_t *service_of_tool_host(const Plan *plan, const Workload *workload, const C
     else
         join_network(service, plan);
     extend(service, "Args", command_of_tool_host(host, NULL));
-    mount_part(service, host->id, "socket", SOCKET_DIR, false);
+    mount_part(service, host->id, PART_CONTROL, SOCKET_DIR, false);
     mount_part(service, tools->sidecar, PART_HOME, tools->home, false);
     mount_part(service, NULL, PART_WORKSPACE, tools->workspace.target, false);
     mount_volume(service, NULL, "/tmp", false);
@@ -163,7 +165,7 @@ json_t *service_of_daemon(const Plan *plan, const Workload *workload, const json
         mount_volume(service, front, FRONT_DIR, false);
     EACH_OF(workload->tool_hosts, host) {
         AUTO(char) target = xformat(TOOL_HOST_DIR, host->id);
-        mount_part(service, host->id, "socket", target, true);
+        mount_part(service, host->id, PART_CONTROL, target, true);
     }
     extend(service, "Args", command_of_daemon(workload, SECRET_PATH));
     extend(service, "Env", json_pack("[s]", DAEMON_TMP_VARIABLE));
