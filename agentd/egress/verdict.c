@@ -28,7 +28,7 @@ static const char *cause_of(Verdict verdict) {
     case VERDICT_PRIVATE:
         return "it is at a loopback, private or link-local address";
     case VERDICT_AGENT:
-        return "it is the API of an agent of this swarm";
+        return "it is the private API of an agent of this swarm";
     default:
         return "the agent's network policy does not list it";
     }
