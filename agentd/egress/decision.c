@@ -6,7 +6,7 @@
 
 Error *egress_refuse(Egress *egress, const Origin *origin, const Destination *destination, Verdict verdict) {
     const Overseer *overseer = egress_overseer(egress);
-    Error *refusal = verdict_refusal(destination, verdict);
+    Error *refusal = verdict_refusal(egress_policy(egress), destination, verdict);
     overseer->note(overseer->user, origin, destination, verdict, refusal);
     return refusal;
 }

@@ -1,7 +1,5 @@
 #include "agentd/egress/verdict.h"
 
-#include "lib/spec/egress_policy.h"
-
 static const char *const verdict_names[] = {
     [VERDICT_ALLOWED] = "allowed",   [VERDICT_GIVEN] = "given",       [VERDICT_APPROVED] = "approved",
     [VERDICT_ASKED] = "asked",       [VERDICT_UNLISTED] = "refused",  [VERDICT_DENIED] = "denied",
@@ -34,7 +32,7 @@ static const char *cause_of(Verdict verdict) {
     }
 }
 
-Error *verdict_refusal(const Destination *destination, Verdict verdict) {
+Error *verdict_refusal(const EgressPolicy *policy, const Destination *destination, Verdict verdict) {
     Error *err = error_new(ERR_FORBIDDEN, "the connection to %s was refused: %s",
                            destination_text(destination).text, cause_of(verdict));
     err = error_code(err, REFUSAL_CODE);
@@ -43,7 +41,11 @@ Error *verdict_refusal(const Destination *destination, Verdict verdict) {
     if (verdict == VERDICT_DENIED)
         return error_remedy(err, "to allow it, take the line that covers it out of `network.deny` in the "
                                  "agentfile, and run `swarmctl up`");
-    return error_remedy(err, "to allow it, add `network: {allow: [\"%s\"]}` to the agentfile, and run "
-                             "`swarmctl up`",
-                        egress_allow_entry(destination).text);
+    /* A mapping replaces the default, so the line must keep what that allows. */
+    return error_remedy(err, "to allow it, add `network: {allow: [%s\"%s\"]}` to the agentfile, and run `swarmctl up`",
+                        policy->allows_public || policy->is_direct ? "public, " : "", egress_allow_entry(destination).text);
+}
+
+bool refusal_is_of_private_address(const Error *err) {
+    return err && text_is(err->code, REFUSAL_CODE) && text_ends_with(err->message, cause_of(VERDICT_PRIVATE));
 }

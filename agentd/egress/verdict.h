@@ -1,7 +1,7 @@
 /* What became of an attempt to connect, and how a refusal is worded. */
 #pragma once
 
-#include "lib/net/destination.h"
+#include "lib/spec/egress_policy.h"
 
 /* The code of every refusal's error. */
 #define REFUSAL_CODE "network_refused"
@@ -28,4 +28,6 @@ static inline bool verdict_refuses(Verdict verdict) {
 }
 
 /* The text of a refusal: the host, and as the remedy the line that would allow it. The caller owns it. */
-MAKES_ERROR Error *verdict_refusal(const Destination *destination, Verdict verdict);
+MAKES_ERROR Error *verdict_refusal(const EgressPolicy *policy, const Destination *destination, Verdict verdict);
+/* Whether it is that of VERDICT_PRIVATE. Accepts NULL. */
+bool refusal_is_of_private_address(const Error *err);

@@ -42,8 +42,8 @@ static bool is_about(const HostRecord *host, const NetworkOwner *owner, const De
            text_is(host->call_id ?: "", owner->call_id ?: "");
 }
 
-static Error *declined(const Destination *destination, const Answer *answer) {
-    Error *refusal = verdict_refusal(destination, VERDICT_DECLINED);
+static Error *declined(const Run *run, const Destination *destination, const Answer *answer) {
+    Error *refusal = verdict_refusal(&run->agent->spec->egress, destination, VERDICT_DECLINED);
     if (!text_is_blank(answer->reason)) {
         AUTO(char) message = refusal->message;
         refusal->message = xformat("%s (their reason: %s)", message, answer->reason);
@@ -85,7 +85,7 @@ static Op *refuse(Asking *asking, Verdict verdict, Error *refusal) {
 }
 
 static Op *refuse_unasked(Asking *asking, const char *why) {
-    Error *refusal = verdict_refusal(&asking->destination, VERDICT_UNLISTED);
+    Error *refusal = verdict_refusal(&asking->network->agent->spec->egress, &asking->destination, VERDICT_UNLISTED);
     AUTO(char) message = refusal->message;
     refusal->message = xformat("%s, and %s", message, why);
     return refuse(asking, VERDICT_UNLISTED, refusal);
@@ -110,7 +110,7 @@ static Op *follow_answer(void *self) {
         return NULL;
     if (own->answer->approve)
         return approve(asking);
-    return refuse(asking, VERDICT_DECLINED, declined(&asking->destination, own->answer));
+    return refuse(asking, VERDICT_DECLINED, declined(run, &asking->destination, own->answer));
 }
 
 static Op *find_grant(void *self) {
@@ -220,7 +220,7 @@ static bool record_outcome(Run *run, const HostRecord *asked) {
         return false;
     AUTO(Error) refusal = NULL;
     if (verdict_refuses(verdict))
-        refusal = verdict == VERDICT_DECLINED ? declined(&destination, answer) : verdict_refusal(&destination, verdict);
+        refusal = verdict == VERDICT_DECLINED ? declined(run, &destination, answer) : verdict_refusal(&run->agent->spec->egress, &destination, verdict);
     HostRecord outcome = *asked;
     outcome.verdict = verdict_name(verdict);
     outcome.refusal = refusal;

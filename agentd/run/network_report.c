@@ -114,7 +114,7 @@ void network_report_question(NetworkOwner *owner, Run *run, const Destination *d
 char *network_owner_take_refusals(NetworkOwner *owner) {
     Buf lines = {0};
     EACH_OF(owner->unheard, kept) {
-        AUTO(Error) refusal = verdict_refusal(&kept->destination, kept->verdict);
+        AUTO(Error) refusal = verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
         buf_printf(&lines, "%s%s; %s", lines.length ? "\n" : "", refusal->message, refusal->remedy);
     }
     network_drop_unheard(owner);
@@ -127,7 +127,7 @@ static void report_unheard(Network *network, Run *run) {
         if (!owner->unheard.count || !network_owner_shares_scope(owner, run))
             continue;
         EACH_OF(owner->unheard, kept) {
-            AUTO(Error) refusal = verdict_refusal(&kept->destination, kept->verdict);
+            AUTO(Error) refusal = verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
             if (mark_reported(owner, run, destination_text(&kept->destination).text, kept->verdict))
                 record(owner, run, &kept->destination, kept->verdict, refusal);
         }

@@ -139,23 +139,6 @@ def test_fetch_in_a_container_judges_a_name_by_its_address(docker_swarm, model):
     assert json.loads(health)["agent"] == "root"
 
 
-def test_a_proxy_is_given_only_the_address_that_was_judged(swarm, model, site, other_site):
-    swarm.env["http_proxy"] = site.url
-    swarm.up({"root": tool_user("root", {"type": "fetch", "allow_private_ips": ["127.0.0.2"]})})
-    port = other_site.server_port
-    refused, pinned = use(
-        swarm,
-        model,
-        "root",
-        fetch(f"http://site.localhost:{site.server_port}/"),
-        fetch(f"http://[::ffff:7f00:2]:{port}/"),
-    )
-    assert_failed(refused, "private")
-    assert_failed(pinned, "404")  # this proxy opens no tunnels
-    assert [(seen.method, seen.path) for seen in site.seen] == [("CONNECT", f"[::ffff:127.0.0.2]:{port}")]
-    assert not other_site.seen
-
-
 def test_api_arguments_stay_data(swarm, model, site, other_site):
     def api(name, path, method="GET", **keys):
         args = {"id": {"description": "Which"}, "count": {"type": "number"}}

@@ -199,6 +199,10 @@ static Op *follow_or_decode(void *self) {
     Error *err = MOVE(fetch->sequence.failure);
     if (fetch->cut && error_is(err, ERR_TOO_LARGE))
         error_free(MOVE(err));
+    if (refusal_is_of_private_address(err) && !fetch->access.is_given) {
+        AUTO(char) remedy = MOVE(err->remedy);
+        err = error_remedy(err, "%s; or cover the address with the toolset's allow_private_ips", remedy);
+    }
     if (err)
         return sequence_end(self, err, NULL);
     const char *location = jstr(jget(fetch->head, "headers"), "location");

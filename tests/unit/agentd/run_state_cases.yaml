@@ -449,3 +449,41 @@ records about things that do not exist change nothing:
     - {type: child_released, child: none}
     - {type: child_ended, child: none, error: *failure, loose: true}
   state: {status: running, calls_left: 0, children: [], conversation: [{}]}
+
+a question about a host holds a call that has returned:
+  records:
+    - *one_call
+    - &host_question {type: question, key: host a.test, question: {<<: *approval, tool: network, host: a.test}}
+    - &host_asked {type: host, source: shell, call_id: T-1-0, host: a.test, port: 443, verdict: asked}
+    - {type: call_returned, reply: 1, call: 0, text: gave up, failed: true}
+  state: {status: waiting, hosts: [asked], calls: [{phase: returned}]}
+  events: [{}, {}, {}, {name: question}, {name: host, value: {host: a.test, port: 443, verdict: asked, toolCallId: T-1-0}}]
+
+an answer about a host outlasts its round, and the model hears of it once:
+  records:
+    - *one_call
+    - *host_question
+    - *host_asked
+    - {type: answer, key: host a.test, id: T-2, by: "user:ann", approve: true}
+    - {<<: *host_asked, verdict: approved, gave_up: true}
+    - {type: call_ended, reply: 1, call: 0, text: Try again, failed: true}
+    - *one_call
+  state: {status: running, hosts: [], answers: {host a.test: approved}}
+  spans: [{kind: tool, hosts: [{host: a.test, verdict: approved}]}, {kind: question}, {kind: tool, hosts: null}]
+
+a withdrawn question about a host can be asked again:
+  records:
+    - *one_call
+    - *host_question
+    - {type: answer, key: host a.test, id: T-2}
+    - {type: question, key: host a.test, question: {<<: *approval, id: T-4, host: a.test}}
+  state: {questions: [T-4], answers: {host a.test: open}}
+
+a refusal after its call has ended waits for the next result:
+  records:
+    - *one_call
+    - {type: call_ended, reply: 1, call: 0, text: started, failed: false}
+    - {<<: *host_asked, verdict: refused, refusal: {code: network_refused, message: refused, remedy: list it}}
+    - *one_call
+  state: {hosts: [refused]}
+  spans: [{kind: tool, hosts: null}, {kind: network, name: shell, hosts: [{verdict: refused}]}, {kind: tool}]

@@ -155,6 +155,9 @@ static json_t *describe(const RunState *state) {
     jset(json, "usage", usage_to_json(&state->usage));
     jset(json, "calls", describe_calls(state));
     jset(json, "children", describe_children(state));
+    jset(json, "hosts", json_array());
+    EACH_RECORD(&state->hosts, record)
+        json_array_append_new(jget(json, "hosts"), json_text(record->host.verdict));
     describe_maps(state, json);
     return json;
 }
