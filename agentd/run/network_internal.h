@@ -12,6 +12,14 @@ typedef struct {
     Verdict verdict;
 } UnheardRefusal;
 
+/* The attempts that an owner has reported, so that each is reported once. */
+typedef struct {
+    json_t *keys;
+    size_t passed, refused;
+    Id trace_id; /* of the run that was told; empty if it was the log */
+    uint64_t since_ms;
+} Reported;
+
 struct NetworkOwner {
     Network *network;
     Id token;
@@ -33,13 +41,8 @@ struct NetworkOwner {
     NetworkOwners calls;  /* in flight */
     char *approved_scope; /* whose answer has opened a connection of its, or NULL */
 
-    /* network_report.c: what it has reported, so that each host is reported once. */
-    struct {
-        json_t *keys;
-        size_t passed, refused;
-        Id trace_id; /* the run that was told; empty if it was the log */
-        uint64_t since_ms;
-    } reported;
+    /* network_report.c */
+    Reported reported;
     LIST_OF(UnheardRefusal) unheard;
 };
 

@@ -8,7 +8,7 @@
  * - A connection goes ahead only once the answer is on disk. */
 #include "agentd/run/network_internal.h"
 #include "agentd/run/question.h"
-#include "agentd/store/runs.h"
+#include "lib/base/redact.h"
 #include "lib/base/sequence.h"
 
 enum { OPEN_LIMIT = 32, QUESTIONS_PER_RUN = 100 };
@@ -136,6 +136,9 @@ static Op *ask(void *self) {
     Run *run = network_owner_run(asker);
     if (!run || run->state.stop)
         return refuse_unasked(asking, "there was nobody to ask");
+    AUTO(json_t) shown = redact_text(destination->host);
+    if (!text_is(json_string_value(shown), destination->host))
+        return refuse_unasked(asking, "its name holds a secret");
     size_t open = 0;
     bool is_recorded = false;
     EACH_RECORD(&run->state.hosts, record) {
@@ -148,10 +151,11 @@ static Op *ask(void *self) {
             return refuse_unasked(asking, "this run has asked about too many hosts");
         question_ask_host(run, destination, asker->name);
     }
-    if (!is_recorded && open < OPEN_LIMIT)
-        network_report_question(asker, run, destination);
     network_count(asking->network, destination, VERDICT_ASKED, 1);
-    network_save_counts(run->agent);
+    if (!is_recorded && open < OPEN_LIMIT) {
+        network_report_question(asker, run, destination);
+        network_save_counts(run->agent); /* with that record's commit */
+    }
     run_changed(run);
     return wait_start(asking, run, NEXT(self));
 }
@@ -262,7 +266,7 @@ static void end_settled_waits(const Run *run) {
 
 void network_advance(Run *run) {
     const RunState *state = &run->state;
-    if (state_awaits_host(state) && !state->end) {
+    if ((state->hosts.count || state_has_questions(state)) && !state->end) {
         while (!state->stop && record_next_outcome(run))
             continue;
         EACH_ENTRY(OwnQuestion, &state->own_questions, own) {

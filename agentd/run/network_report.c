@@ -6,24 +6,35 @@
 
 enum { PASSED_LIMIT = 32, REFUSED_LIMIT = 8, LOG_AGAIN_MS = 60000 };
 
-/* Returns whether it is new. The set starts afresh for each run, and for the log after a while. */
-static bool mark_reported(NetworkOwner *owner, const Run *run, const char *what, Verdict verdict) {
+/* What it has reported starts afresh for each run, and for the log after a while. */
+static Reported *reported_to(NetworkOwner *owner, const Run *run) {
+    Reported *reported = &owner->reported;
     const char *trace_id = run ? run->trace_id : "";
-    bool is_stale = !run && clock_monotonic_ms() - owner->reported.since_ms > LOG_AGAIN_MS;
-    if (!owner->reported.keys || is_stale || !text_is(owner->reported.trace_id.text, trace_id)) {
-        json_decref(owner->reported.keys);
-        owner->reported = (__typeof__(owner->reported)){.keys = json_object(), .since_ms = clock_monotonic_ms()};
-        snprintf(owner->reported.trace_id.text, sizeof owner->reported.trace_id.text, "%s", trace_id);
+    bool is_stale = !run && clock_monotonic_ms() - reported->since_ms > LOG_AGAIN_MS;
+    if (!reported->keys || is_stale || !text_is(reported->trace_id.text, trace_id)) {
+        json_decref(reported->keys);
+        *reported = (Reported){.keys = json_object(), .since_ms = clock_monotonic_ms()};
+        snprintf(reported->trace_id.text, sizeof reported->trace_id.text, "%s", trace_id);
     }
-    AUTO(char) key = xformat("%s %s", verdict_name(verdict), what);
-    if (jget(owner->reported.keys, key))
-        return false;
-    /* One more than the limit passes, to say that there are more. */
-    size_t *count = verdict_refuses(verdict) ? &owner->reported.refused : &owner->reported.passed;
-    if (*count > (verdict_refuses(verdict) ? REFUSED_LIMIT : PASSED_LIMIT))
+    return reported;
+}
+
+/* Returns whether it is new. `destination` may be NULL. */
+static bool add_key(Reported *reported, const Destination *destination, Verdict verdict) {
+    AUTO(char) key = xformat("%d %s", verdict, destination ? destination_text(destination).text : "");
+    bool is_new = !jget(reported->keys, key);
+    jset(reported->keys, key, json_true());
+    return is_new;
+}
+
+/* Returns whether to report it. One more than the limit passes, to say that there are more. */
+static bool mark_reported(NetworkOwner *owner, const Run *run, const Destination *destination, Verdict verdict) {
+    Reported *reported = reported_to(owner, run);
+    bool refuses = verdict_refuses(verdict);
+    size_t *count = refuses ? &reported->refused : &reported->passed;
+    if (*count > (refuses ? REFUSED_LIMIT : PASSED_LIMIT) || !add_key(reported, destination, verdict))
         return false;
     ++*count;
-    jset(owner->reported.keys, key, json_true());
     return true;
 }
 
@@ -70,7 +81,7 @@ static void report(NetworkOwner *owner, Run *run, const Destination *destination
                    const Error *refusal) {
     if (!run && refusal)
         keep_unheard(owner, destination, verdict);
-    if ((!run && !refusal) || !mark_reported(owner, run, destination_text(destination).text, verdict))
+    if ((!run && !refusal) || !mark_reported(owner, run, destination, verdict))
         return;
     bool is_past_limit =
         refusal ? owner->reported.refused > REFUSED_LIMIT : owner->reported.passed > PASSED_LIMIT;
@@ -88,7 +99,7 @@ static void report_to_shared_calls(const NetworkOwner *server, Verdict verdict) 
                                           "conversation, so the host is not shown and nobody was asked");
     EACH_OF(server->calls, call) {
         Run *run = network_owner_run(*call);
-        if (run && mark_reported(*call, run, "", verdict))
+        if (run && mark_reported(*call, run, NULL, verdict))
             record(*call, run, NULL, verdict, refusal);
     }
 }
@@ -106,8 +117,8 @@ void network_note(void *network, const Origin *origin, const Destination *destin
 }
 
 void network_report_question(NetworkOwner *owner, Run *run, const Destination *destination) {
-    mark_reported(owner, run, destination_text(destination).text, VERDICT_APPROVED);
-    mark_reported(owner, run, destination_text(destination).text, VERDICT_DECLINED);
+    add_key(reported_to(owner, run), destination, VERDICT_APPROVED);
+    add_key(reported_to(owner, run), destination, VERDICT_DECLINED);
     record(owner, run, destination, VERDICT_ASKED, NULL);
 }
 
@@ -128,7 +139,7 @@ static void report_unheard(Network *network, Run *run) {
             continue;
         EACH_OF(owner->unheard, kept) {
             AUTO(Error) refusal = verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
-            if (mark_reported(owner, run, destination_text(&kept->destination).text, kept->verdict))
+            if (mark_reported(owner, run, &kept->destination, kept->verdict))
                 record(owner, run, &kept->destination, kept->verdict, refusal);
         }
         network_drop_unheard(owner);

@@ -23,12 +23,20 @@ static Error *gather(const Client *client, json_t *report) {
     return any_answered ? NULL : MOVE(unreachable);
 }
 
+/* Attempts that ended before the answer came keep the verdict `asked`. */
+static bool was_declined_later(const json_t *hosts, const json_t *row) {
+    EACH_ITEM(jstr_is(row, "verdict", "asked") ? hosts : NULL, other)
+        if (jstr_is(other, "verdict", "declined") && jstr_is(other, "host", jstr(row, "host")))
+            return true;
+    return false;
+}
+
 /* Each entry once, with whether it leads to a private address. The caller owns the object. */
 static json_t *entries_of(const json_t *hosts) {
     json_t *entries = json_object();
     EACH_ITEM(hosts, row) {
         const char *entry = jstr(row, "allow");
-        if (entry)
+        if (entry && !was_declined_later(hosts, row))
             jset(entries, entry, json_boolean(jbool(entries, entry) || jstr_is(row, "verdict", "private")));
     }
     return entries;

@@ -40,12 +40,13 @@ def test_one_policy_governs_requests_and_programs(tmp_path, runtime):
         }
         listed, _, _, *closed = map(team.site, [f"{name}.test" for name in "listed given asked denied other".split()])
         closed.append(inner := team.site("inner.test", private=True))
-        listed.pages |= {"/away": moved("http://denied.test/"), "/in": moved("http://inner.test/")}
-        endpoints = {"given": "given.test", "barred": "denied.test", "filled": "${part}.test", "hidden": "inner.test"}
+        listed.pages["/away"] = moved("http://denied.test/")
+        endpoints = {"given": "given.test", "barred": "denied.test", "filled": "${part}.test", "hidden": "moved.test"}
         apis = [api(name, f"http://{host}/") for name, host in endpoints.items()]
         policy = {**ASKING, "allow": ["listed.test", "*.wild.test"]}
         team.net.names["a.wild.test"] = inner.address
         team.swarm.up({"root": member("root", policy, FETCH, SHELL, *apis)})
+        team.net.names["moved.test"] = inner.address  # so it was never trusted as private
 
         made = [fetch("http://listed.test/"), ["given", {}], ["barred", {}], fetch("http://listed.test/away")]
         run = team.start("root", [*made, fetch("http://a.wild.test/"), ["hidden", {}]])
@@ -71,7 +72,7 @@ def test_one_policy_governs_requests_and_programs(tmp_path, runtime):
 
         wait_for(lambda: {("asked.test", "approved"), ("denied.test", "denied")} <= exported())
         listing = team.swarm.json("network")
-        assert listing["allow"] == ["a.wild.test", "asked.test", "inner.test", "listed.test"]
+        assert listing["allow"] == ["a.wild.test", "asked.test", "listed.test", "moved.test"]
         team.swarm.ctl("restart")
         assert team.swarm.json("network") == listing
 

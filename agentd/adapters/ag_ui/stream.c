@@ -399,6 +399,12 @@ static json_t *response_schema(const Question *question) {
     return json_share(question->schema) ?: json_pack("{s:s}", "type", "string");
 }
 
+static const char *reason_of(const Question *question) {
+    if (question->host)
+        return "confirmation";
+    return question->is_approval ? "tool_call" : "input_required";
+}
+
 static json_t *interrupt_of(const Stream *self, const Question *question) {
     const char *asker = question->trace_id ?: "";
     bool is_subagent = self->input->knows_subagents && MAP_FIND(self->subagents, asker);
@@ -406,7 +412,7 @@ static json_t *interrupt_of(const Stream *self, const Question *question) {
     AUTO(char) arguments = json_compact(question->arguments ?: json_null());
     AUTO(char) key = call_key(asker, question->tool ?: "", arguments);
     return json_pack("{s:o, s:s, s:s, s:O*, s:o, s:s*, s:{s:O}}", "id", interrupt_id(self, question),      //
-                     "reason", question->is_approval ? "tool_call" : "input_required", "message", text,    //
+                     "reason", reason_of(question), "message", text,    //
                      "toolCallId", jget(self->call_ids, key), "responseSchema", response_schema(question), //
                      "subagentRunId", is_subagent ? asker : NULL, "metadata", "question", question->json);
 }

@@ -469,7 +469,7 @@ an answer about a host outlasts its round, and the model hears of it once:
     - {type: call_ended, reply: 1, call: 0, text: Try again, failed: true}
     - *one_call
   state: {status: running, hosts: [], answers: {host a.test: approved}}
-  spans: [{kind: tool, hosts: [{host: a.test, verdict: approved}]}, {kind: question}, {kind: tool, hosts: null}]
+  spans: [{kind: tool, hosts: [{host: a.test, verdict: approved}]}, {kind: question}, {kind: tool, hosts: null}, {}]
 
 a withdrawn question about a host can be asked again:
   records:
@@ -486,4 +486,4 @@ a refusal after its call has ended waits for the next result:
     - {<<: *host_asked, verdict: refused, refusal: {code: network_refused, message: refused, remedy: list it}}
     - *one_call
   state: {hosts: [refused]}
-  spans: [{kind: tool, hosts: null}, {kind: network, name: shell, hosts: [{verdict: refused}]}, {kind: tool}]
+  spans: [{kind: tool, hosts: null}, {kind: network, name: shell, hosts: [{verdict: refused}]}, {kind: tool}, {}]
