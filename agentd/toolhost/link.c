@@ -25,7 +25,7 @@ struct ToolHostLink {
     Watch watch;
     Timer retry;
     unsigned retries;
-    uint64_t reach_by_ms;
+    uint64_t down_since_ms, reach_by_ms;
 };
 
 static struct {
@@ -74,6 +74,10 @@ static void finish_closing_if_done(void) {
     op_finish(links.closing, NULL, NULL);
 }
 
+static const char *title_of(const ToolHostLink *link) {
+    return link->name ? "a sidecar" : "the tool host";
+}
+
 static void hung_up(ToolHostLink *link) {
     bool was_open = link->is_open;
     disconnect(link);
@@ -82,9 +86,9 @@ static void hung_up(ToolHostLink *link) {
         return;
     }
     if (was_open) {
-        log_warn(NULL, "%s has stopped; calls wait for the next one",
-                 link->name ? "a sidecar" : "the tool host");
-        link->reach_by_ms = clock_monotonic_ms() + LINK_REACH_MS;
+        log_warn(NULL, "%s has stopped; calls wait for the next one", title_of(link));
+        link->down_since_ms = clock_monotonic_ms();
+        link->reach_by_ms = link->down_since_ms + LINK_REACH_MS;
         link->retries = 0;
     }
     try_later(link);
@@ -167,6 +171,7 @@ static void add_link(const char *name, const char *socket) {
         return;
     ToolHostLink *link = xalloc(sizeof *link);
     *link = (ToolHostLink){.name = xstrdup(name), .socket = xstrdup(socket), .fd = -1};
+    link->down_since_ms = clock_monotonic_ms();
     LIST_INSERT_HEAD(&links.all, link, entry);
     link_reach(link);
 }
@@ -202,6 +207,13 @@ Op *links_ready_start(Then then) {
     EACH_LINK(link)
     link_reach(link);
     return sequence_run(wait, steps);
+}
+
+Error *links_check(void) {
+    EACH_LINK(link)
+    if (!link->is_open && clock_monotonic_ms() - link->down_since_ms >= LINK_REACH_MS)
+        return error_remedy(error_new(ERR_UNAVAILABLE, "%s does not answer", title_of(link)), "swarmctl up");
+    return NULL;
 }
 
 static void closing_clear(void *self) {

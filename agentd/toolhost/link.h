@@ -23,6 +23,8 @@ enum { LINK_REACH_MS = 30000 };
 void links_apply(const Spec *spec);
 /* Done when each tool host has answered, or has been waited for in vain. It does not fail. */
 Op *links_ready_start(Then then);
+/* An error if one has been down for LINK_REACH_MS. */
+MUST_USE Error *links_check(void);
 /* Hangs up, and is done once the tool hosts have killed all tools. A cancel does not wait for that. */
 Op *links_close_start(Then then);
 

@@ -146,8 +146,10 @@ static void daemon_arrived(uint32_t events, void *user);
 static Error *wait_for_daemon(void) {
     watch_clear(&server.listener);
     Error *err = server.socket_path ? listen_at(server.socket_path) : NULL;
-    if (!err && fcntl(CONTROL_FD, F_SETFD, FD_CLOEXEC) < 0)
-        err = error_errno("find the tool host's socket");
+    int listens = 0;
+    getsockopt(CONTROL_FD, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens});
+    if (!err && (!listens || fcntl(CONTROL_FD, F_SETFD, FD_CLOEXEC) < 0))
+        err = error_remedy(error_new(ERR_INVALID, "it has no socket to listen on"), "swarmctl up");
     if (!err)
         watch_set(&server.listener, CONTROL_FD, EPOLLIN, daemon_arrived, NULL);
     return err;

@@ -57,7 +57,8 @@ static json_t *present_status(const Router *router) {
     json_int_t waiting = 0;
     EACH_ENTRY(Run, registry_live_runs(agent), run)
         waiting += run->state.status == RUN_WAITING;
-    const Error *trouble = store_damage(router->store) ?: fault_of(router->store);
+    AUTO(Error) tools_down = links_check();
+    const Error *trouble = store_damage(router->store) ?: fault_of(router->store) ?: tools_down;
     StoreStatus disk = store_status(router->store);
     json_t *status = json_pack(
         "{s:s, s:s?, s:s, s:b, s:b, s:o?, s:s?, s:I, s:I, s:I, s:I, s:I, s:b}", "name", agent->name, //
