@@ -188,7 +188,9 @@ static void transfer_ended(Error *err, json_t *result, void *self) {
     json_decref(result);
     transfer->transfer = NULL;
     transfer->paused = 0;
-    if (!transfer->has_replied && (err || !transfer->has_head)) {
+    /* A server that refuses an upload may well close the connection while it is still being sent. */
+    bool has_refusal = transfer->has_head && transfer->reply.status >= 300;
+    if (!transfer->has_replied && !has_refusal && (err || !transfer->has_head)) {
         fail(transfer, err ?: error_new(ERR_FAILED, "the server sent no reply"));
         return;
     }
