@@ -57,14 +57,16 @@ static bool peer_is_at(const Peer *peer, const Destination *destination, const c
     return destination_is_loopback(&its) ? is_loopback(address) : text_is(its.host, destination->host);
 }
 
-/* This daemon's API or another agent's, which no rule opens. Containers all listen on one port. */
-static bool is_agent(const Dial *dial, const char *address) {
+static bool is_own_api(const Dial *dial, const char *address) {
+    return dial->destination.port == dial->egress->api_port &&
+           (is_loopback(address) ? !http_loopback_is_private() : is_local(address, false));
+}
+
+/* A swarm's containers share a network, and all listen on one port. */
+static bool is_other_agent(const Dial *dial, const char *address) {
     const Egress *egress = dial->egress;
-    if (dial->is_given)
-        return false;
-    bool in_container = http_loopback_is_private();
-    if (dial->destination.port == egress->api_port &&
-        (is_loopback(address) ? !in_container : is_local(address, in_container)))
+    if (http_loopback_is_private() && dial->destination.port == AGENT_PORT && !is_loopback(address) &&
+        is_local(address, true))
         return true;
     if (address_is_public(address))
         return false;
@@ -76,19 +78,28 @@ static bool is_agent(const Dial *dial, const char *address) {
     return found;
 }
 
+static bool toolset_allows(const json_t *allow_private_ips, const char *address) {
+    EACH_ITEM(allow_private_ips, range)
+        if (address_is_within(address, json_string_value(range)))
+            return true;
+    return json_is_true(allow_private_ips);
+}
+
 static Verdict judge_address(const Dial *dial, const char *address) {
     const EgressPolicy *policy = egress_policy(dial->egress);
     int port = dial->destination.port;
     if (egress_policy_denies_address(policy, address, port))
         return VERDICT_DENIED;
-    if (is_agent(dial, address))
+    if (!dial->is_given && is_own_api(dial, address))
         return VERDICT_AGENT;
-    if (egress_policy_admits(policy, dial->reaches_private ? EGRESS_ANY : EGRESS_PUBLIC, address, port))
-        return VERDICT_ALLOWED;
     /* A relay may be there for a model alone, so `allow_private_ips` does not open it. */
     bool is_relayed = is_loopback(address) && http_loopback_is_private();
-    return dial->allowed && !is_relayed && address_is_allowed(address, dial->allowed) ? VERDICT_ALLOWED
-                                                                                      : VERDICT_PRIVATE;
+    if (!is_relayed && toolset_allows(dial->allowed, address))
+        return VERDICT_ALLOWED;
+    if (!dial->is_given && is_other_agent(dial, address))
+        return VERDICT_AGENT;
+    EgressVerdict verdict = dial->reaches_private ? EGRESS_ANY : EGRESS_PUBLIC;
+    return egress_policy_admits(policy, verdict, address, port) ? VERDICT_ALLOWED : VERDICT_PRIVATE;
 }
 
 static EgressVerdict judge_destination(const Dial *dial) {
@@ -136,8 +147,17 @@ static Error *no_relay(const Dial *dial) {
                         dial->destination.port);
 }
 
+static bool is_mirror(const Dial *dial) {
+    CredentialList credentials = egress_policy_credentials(egress_policy(dial->egress), &dial->destination);
+    bool found = false;
+    EACH_OF(credentials, credential)
+        found = found || (*credential)->is_mirror;
+    free(credentials.items);
+    return found;
+}
+
 Error *dial_choose_route(Dial *dial, const json_t *addresses) {
-    HttpRoute route = {.kind = ROUTE_ADDRESSES, .port = dial->destination.port};
+    HttpRoute route = {.kind = ROUTE_ADDRESSES, .port = dial->destination.port, .is_mirror = is_mirror(dial)};
     Findings found = add_passing_addresses(dial, addresses, &route);
     bool stays_inside = found.has_loopback || (dial->knows_no_proxy && *route.addresses && !found.has_public);
     if (found.has_loopback && http_loopback_is_private())

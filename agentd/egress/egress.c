@@ -33,6 +33,7 @@ Egress *egress_new(const Spec *spec, Overseer overseer, int api_port, const char
                             .authority = authority_open(state_dir)};
     work->egress.entrances = entrances_new(&work->egress);
     ports_publish(&work->egress);
+    http_set_mirror_authorities(spec->egress.mirror_authorities);
     return &work->egress;
 }
 
@@ -41,6 +42,7 @@ void egress_apply(Egress *egress, const Spec *spec) {
         return;
     AUTO(Spec) previous = (Spec *)egress->spec;
     egress->spec = spec_keep(spec);
+    http_set_mirror_authorities(spec->egress.mirror_authorities);
     dials_review(egress);
     entrances_apply(egress->entrances);
 }

@@ -20,7 +20,7 @@ struct Egress {
     Overseer overseer;
     int api_port;
     Op *work; /* the parent of all that must end with the Egress */
-    size_t client_count;
+    size_t client_count, client_bytes; /* the latter is the most that they may come to hold */
     Tunnels tunnels;
     LIST_HEAD(, Dial) dials;
     struct Resolver *resolver;

@@ -20,7 +20,7 @@ enum {
     MAX_CLIENTS = 1024,
     /* A client costs two descriptors, or for a moment four. The API takes over half of them. */
     DESCRIPTORS_PER_CLIENT = 16,
-    MEMORY_PER_CLIENT = 4 * TUNNEL_MOST_BYTES,
+    FORWARDING_BYTES = 512 * KIB, /* what TLS and HTTP hold beyond a tunnel */
     REFUSAL_BYTES = 1000,
 };
 
@@ -32,6 +32,7 @@ typedef struct {
     RequestHead head;
     Watch departure;
     bool is_answered;
+    size_t reserved_bytes;
     Dial dial;
     HttpSocket server;
 } Client;
@@ -88,6 +89,48 @@ static void answer(Client *client) {
     client->is_answered = true;
 }
 
+static Error *too_many(size_t count, const char *resource) {
+    Error *err = error_new(ERR_BUSY, "this agent's tools have %zu connections open, which is all that %s allows",
+                           count, resource);
+    return error_remedy(err, "close some, and try again");
+}
+
+static Error *check_descriptors(const Egress *egress) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (egress->client_count >= MAX_CLIENTS)
+        return too_many(egress->client_count, "the proxy");
+    if (egress->client_count >= limit.rlim_cur / DESCRIPTORS_PER_CLIENT)
+        return too_many(egress->client_count, "the limit on open files");
+    return NULL;
+}
+
+/* Even if every client stalls with its buffers full, they leave the daemon two thirds of its memory. */
+static Error *check_memory(const Egress *egress, size_t bytes) {
+    if (memory_is_capped() && egress->client_bytes + bytes > (size_t)memory_use().cap / 3)
+        return too_many(egress->client_count, "its memory limit");
+    if (!memory_fits(MEMORY_FOR_ACCEPTED_WORK, (int64_t)bytes))
+        return error_remedy(error_new(ERR_BUSY, "the agent is too short of memory for another connection"),
+                            "try again later");
+    return NULL;
+}
+
+static void reserve(Client *client, size_t bytes) {
+    client->reserved_bytes += bytes;
+    client->egress->client_bytes += bytes;
+}
+
+static Op *forward(Client *client, const Dial *dial, Then then) {
+    Error *err = check_memory(client->egress, FORWARDING_BYTES);
+    if (err)
+        return sequence_end(client, err, NULL);
+    reserve(client, FORWARDING_BYTES);
+    if (dial)
+        answer(client);
+    client->is_answered = true;
+    return egress_forward_start(client->egress, &client->fd, &client->origin, dial, then);
+}
+
 typedef struct {
     Op op;
     Client *client;
@@ -129,9 +172,7 @@ static Op *forward_other_method(void *self) {
     Client *client = self;
     if (client->head.kind == HEAD_CONNECT)
         return NULL;
-    client->is_answered = true;
-    return egress_forward_start(client->egress, &client->fd, &client->origin, NULL,
-                                THEN(&client->sequence, op_forward));
+    return forward(client, NULL, THEN(&client->sequence, op_forward));
 }
 
 static void client_left(uint32_t events, void *user) {
@@ -171,10 +212,7 @@ static Op *forward_if_credential_host(void *self) {
     CredentialList credentials =
         egress_policy_credentials(egress_policy(client->egress), &client->head.destination);
     free(credentials.items);
-    if (!credentials.count)
-        return NULL;
-    answer(client);
-    return egress_forward_start(client->egress, &client->fd, &client->origin, &client->dial, NEXT(self));
+    return credentials.count ? forward(client, &client->dial, NEXT(self)) : NULL;
 }
 
 static Op *connect_to_server(void *self) {
@@ -202,24 +240,7 @@ static void client_clear(void *self) {
     http_socket_close(&client->server);
     dial_clear(&client->dial);
     client->egress->client_count--;
-}
-
-/* Tools get a part of the descriptors and of the memory, so that the daemon's own work always has the rest.
- */
-static Error *check_room(const Egress *egress) {
-    struct rlimit descriptors;
-    getrlimit(RLIMIT_NOFILE, &descriptors);
-    size_t limit = MIN(descriptors.rlim_cur / DESCRIPTORS_PER_CLIENT, MAX_CLIENTS);
-    if (memory_is_capped())
-        limit = MIN(limit, (size_t)memory_use().cap / MEMORY_PER_CLIENT);
-    if (egress->client_count >= limit)
-        return error_remedy(
-            error_new(ERR_BUSY, "this agent's tools have reached their limit of %zu open connections", limit),
-            "close some, and try again");
-    if (!memory_fits(MEMORY_FOR_ACCEPTED_WORK, TUNNEL_MOST_BYTES))
-        return error_remedy(error_new(ERR_BUSY, "the agent is too short of memory for another connection"),
-                            "try again later");
-    return NULL;
+    client->egress->client_bytes -= client->reserved_bytes;
 }
 
 void egress_serve(Egress *egress, int fd, const Origin *origin) {
@@ -231,7 +252,7 @@ void egress_serve(Egress *egress, int fd, const Origin *origin) {
                                   connect_to_server,
                                   join_both,
                                   NULL};
-    AUTO(Error) no_room = check_room(egress);
+    AUTO(Error) no_room = check_descriptors(egress) ?: check_memory(egress, TUNNEL_MOST_BYTES);
     if (no_room) {
         send_refusal(fd, no_room);
         close(fd);
@@ -243,5 +264,6 @@ void egress_serve(Egress *egress, int fd, const Origin *origin) {
     client->origin = *origin;
     client->server.fd = -1;
     egress->client_count++;
+    reserve(client, TUNNEL_MOST_BYTES);
     sequence_run(client, steps);
 }

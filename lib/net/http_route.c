@@ -11,32 +11,50 @@
 #include <sys/un.h>
 
 #include "lib/base/descriptors.h"
+#include "lib/base/file.h"
 #include "lib/base/id.h"
 #include "lib/net/address.h"
 #include "lib/net/curl_pool.h"
 #include "lib/net/curl_route.h"
 #include "lib/net/url.h"
 
-static json_t *network;
-static char ca_path[sizeof "/proc/self/fd/2147483647"]; /* of a file with its `ca_pem`, or "" */
-
 /* libcurl parses certificates that are given as text again for each connection, which for a whole bundle
  * stalls the loop; those in a file, only once. It knows a file by its path, so an old one is never closed. */
-static void write_ca_file(const char *pem) {
+typedef struct {
+    char path[sizeof "/proc/self/fd/2147483647"]; /* "" if there is none */
+} CaFile;
+
+static json_t *network;
+static char *mirror_authorities;
+static CaFile ca_file, mirror_ca_file; /* the latter is written when it is first needed */
+
+static CaFile write_ca_file(const char *pem) {
+    CaFile file;
     int fd = pem ? memfd_create("authorities", MFD_CLOEXEC) : -1;
-    snprintf(ca_path, sizeof ca_path, "/proc/self/fd/%d", fd);
-    if (fd >= 0 && write(fd, pem, strlen(pem)) == (ssize_t)strlen(pem) && access(ca_path, R_OK) == 0)
-        return;
+    snprintf(file.path, sizeof file.path, "/proc/self/fd/%d", fd);
+    if (fd >= 0 && write(fd, pem, strlen(pem)) == (ssize_t)strlen(pem) && access(file.path, R_OK) == 0)
+        return file;
     fd_close(&fd);
-    *ca_path = 0;
+    return (CaFile){0};
 }
 
 void http_set_network(const json_t *settings) {
-    if (!text_is(jstr(settings, "ca_pem"), jstr(network, "ca_pem")))
-        write_ca_file(jstr(settings, "ca_pem"));
+    const char *pem = jstr(settings, "ca_pem");
+    if (!text_is(pem ?: "", jstr_or(network, "ca_pem", ""))) {
+        ca_file = write_ca_file(pem);
+        mirror_ca_file = (CaFile){0};
+    }
     json_decref(network);
     network = json_share(settings);
     curl_pool_give(curl_pool_take()); /* starts libcurl now, not in the first run's time */
+}
+
+void http_set_mirror_authorities(const char *pem) {
+    if (text_is(pem, mirror_authorities))
+        return;
+    free(mirror_authorities);
+    mirror_authorities = xstrdup(pem);
+    mirror_ca_file = (CaFile){0};
 }
 
 static bool no_proxy_entry_covers(const char *entry, const Destination *destination) {
@@ -184,17 +202,31 @@ static void secure_within_swarm(CurlRoute *route, CURL *curl, const HttpRequest 
     connect_to(route, curl, host, 0);
 }
 
+/* In a foreign image, the usual bundle is not where libcurl looks. */
+static const char *ca_path(void) {
+    return *ca_file.path ? ca_file.path : getenv("AGENTD_CA_FILE");
+}
+
 static void set_authorities(CURL *curl, bool of_proxy) {
     const char *pem = jstr(network, "ca_pem");
-    /* In a foreign image, the usual bundle is not where libcurl looks. */
-    const char *file = *ca_path ? ca_path : getenv("AGENTD_CA_FILE");
     /* Without a folder, libcurl keeps the parsed bundle. */
     curl_easy_setopt(curl, of_proxy ? CURLOPT_PROXY_CAPATH : CURLOPT_CAPATH, NULL);
-    if (file)
-        curl_easy_setopt(curl, of_proxy ? CURLOPT_PROXY_CAINFO : CURLOPT_CAINFO, file);
-    if (pem && !*ca_path)
+    if (ca_path())
+        curl_easy_setopt(curl, of_proxy ? CURLOPT_PROXY_CAINFO : CURLOPT_CAINFO, ca_path());
+    if (pem && !*ca_file.path)
         curl_easy_setopt(curl, of_proxy ? CURLOPT_PROXY_CAINFO_BLOB : CURLOPT_CAINFO_BLOB,
                          (&(struct curl_blob){(char *)pem, strlen(pem), CURL_BLOB_COPY}));
+}
+
+static void add_mirror_authorities(CURL *curl) {
+    if (!*mirror_ca_file.path) {
+        AUTO_BUF pem = {0};
+        error_free(file_read(ca_path() ?: curl_version_info(CURLVERSION_NOW)->cainfo, 16 * MIB, &pem));
+        buf_printf(&pem, "\n%s", mirror_authorities);
+        mirror_ca_file = write_ca_file(buf_text(&pem));
+    }
+    if (*mirror_ca_file.path)
+        curl_easy_setopt(curl, CURLOPT_CAINFO, mirror_ca_file.path);
 }
 
 static bool use_proxy(CurlRoute *route, CURL *curl, bool is_plain_http) {
@@ -248,6 +280,8 @@ Error *curl_route_set(CurlRoute *route, CURL *curl, const HttpRequest *request, 
     if (is_secure) {
         curl_easy_setopt(curl, CURLOPT_PIPEWAIT, 1L);
         set_authorities(curl, false);
+        if (request->route && request->route->is_mirror && mirror_authorities)
+            add_mirror_authorities(curl);
     }
     if (!request->route)
         find_route(route, curl, request, !is_secure);
@@ -257,8 +291,8 @@ Error *curl_route_set(CurlRoute *route, CURL *curl, const HttpRequest *request, 
 }
 
 static Error *proxy_refusal(long status) {
-    if (status == 407)
-        return error_remedy(error_new(ERR_FAILED, "the upstream proxy wants a valid password (HTTP 407)"),
+    if (status == 407 || status == 401)
+        return error_remedy(error_new(ERR_FAILED, "the upstream proxy wants a valid password (HTTP %ld)", status),
                             "give it in https_proxy, as http://USER:PASSWORD@HOST:PORT");
     if (status / 100 == 4)
         return error_new(ERR_FAILED, "the upstream proxy refuses this host or port (HTTP %ld)", status);

@@ -13,12 +13,16 @@ typedef struct {
         ROUTE_PROXY,     /* the company's proxy, which looks the URL's host up itself */
     } kind;
     int port;
+    bool is_mirror;      /* its certificate may also come from http_set_mirror_authorities() */
     char addresses[256]; /* those that were judged, with commas between them; IPv6 has no brackets */
 } HttpRoute;
 
 /* {proxy?, https_proxy?, no_proxy?, ca_pem?, authority?, loopback?: {"PORT": "/socket" or "host"}}: see
  * lib/spec/spec.h. */
 void http_set_network(const json_t *network);
+
+/* The private CAs of the user's package mirrors, in PEM; or NULL. */
+void http_set_mirror_authorities(const char *pem);
 
 /* Whether a company's proxy is set for this destination. Loopback never has one. */
 bool http_uses_proxy(const Destination *destination, bool is_plain_http);

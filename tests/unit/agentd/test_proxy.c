@@ -6,6 +6,7 @@
 #include "agentd/egress/dial.h"
 #include "agentd/egress/request_head.h"
 #include "agentd/egress/resolver.h"
+#include "lib/base/memory_cap.h"
 #include "tests/unit/agentd/loop_turn.h"
 #include "tests/unit/unit.h"
 
@@ -129,7 +130,7 @@ static Egress *egress_of(const char *policy, const char *network) {
     AUTO(json_t) settings = json_of(network);
     http_set_network(settings);
     AUTO(Spec) spec = spec_of(policy);
-    return egress_new(spec, (Overseer){.ask_start = ask_start, .note = note}, AGENT_PORT);
+    return egress_new(spec, (Overseer){.ask_start = ask_start, .note = note}, AGENT_PORT, "/nonexistent");
 }
 
 static void egress_close(Egress *egress) {
@@ -159,6 +160,8 @@ static void a_route_has_only_addresses_that_passed(void **state) {
         {"{}", "localhost:9000", "['127.0.0.1', '::1']", LISTED, "agent"},
         {"{}", "a.test:9000", "['0.0.0.0']", LISTED, "agent"},
         {"{}", "a.test:7001", "['127.0.0.2']", LISTED, "agent"},
+        {"{}", "localhost:9000", "['127.0.0.1']", PRIVATE_IPS, "agent"},
+        {"{}", "localhost:7001", "['127.0.0.1']", PRIVATE_IPS, "direct 127.0.0.1"},
         {"{}", "a.test:9000", "['44.128.0.1']", 0, "direct 44.128.0.1"},
         {CONTAINER, "localhost:8080", "['127.0.0.1', '::1']", LISTED, "relay 127.0.0.1,::1"},
         {CONTAINER, "a.test:8080", "['0.0.0.0']", LISTED, "relay 0.0.0.0"},
@@ -345,7 +348,7 @@ static void clients_get_only_a_part_of_the_descriptors(void **state) {
     for (size_t i = 0; i < COUNT(idle); i++)
         idle[i] = client_of(egress, "");
     AUTO_FD refused = client_of(egress, "CONNECT b.test:1 HTTP/1.1\r\n\r\n");
-    assert_receives(refused, "HTTP/1.1 503 this agent's tools have reached their limit of 16 open");
+    assert_receives(refused, "HTTP/1.1 503 this agent's tools have 16 connections open");
     for (size_t i = 0; i < COUNT(idle); i++)
         close(idle[i]);
     RUN_UNTIL(!egress->client_count);
@@ -355,10 +358,23 @@ static void clients_get_only_a_part_of_the_descriptors(void **state) {
     setrlimit(RLIMIT_NOFILE, &before);
 }
 
+static void clients_get_only_a_part_of_the_memory(void **state) {
+    Egress *egress = egress_of("{}", "{}");
+    memory_set_own_limit(3000 * MIB);
+    egress->client_bytes = 1000 * MIB - TUNNEL_MOST_BYTES;
+    AUTO_FD forwarded = client_of(egress, "GET http://b.test/ HTTP/1.1\r\n\r\n");
+    assert_receives(forwarded, "all that its memory limit allows");
+    AUTO_FD idle = client_of(egress, "");
+    AUTO_FD refused = client_of(egress, "");
+    assert_receives(refused, "1 connections open, which is all that its memory limit allows");
+    memory_set_own_limit(0);
+    egress_close(egress);
+}
+
 UNIT_MAIN(TEST(heads_are_read_or_refused_by_cause), TEST(no_proxy_takes_the_usual_spellings),
           TEST(a_route_has_only_addresses_that_passed), TEST(the_password_of_a_proxy_is_known_as_it_is_sent),
           TEST(look_ups_of_one_name_share_an_answer_and_may_be_left),
           TEST(a_head_may_come_byte_by_byte_with_data_behind_it),
           TEST(a_new_spec_closes_only_what_it_no_longer_allows),
           TEST(a_failure_is_an_answer_that_names_its_cause), TEST(a_client_that_leaves_withdraws_its_question),
-          TEST(clients_get_only_a_part_of_the_descriptors))
+          TEST(clients_get_only_a_part_of_the_descriptors), TEST(clients_get_only_a_part_of_the_memory))
