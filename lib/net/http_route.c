@@ -13,6 +13,7 @@
 #include "lib/base/descriptors.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
+#include "lib/base/redact.h"
 #include "lib/net/address.h"
 #include "lib/net/curl_pool.h"
 #include "lib/net/curl_route.h"
@@ -46,6 +47,9 @@ void http_set_network(const json_t *settings) {
     }
     json_decref(network);
     network = json_share(settings);
+    AUTO(json_t) secrets = http_proxy_secrets();
+    EACH_ITEM(secrets, secret)
+        redact_add_secret(json_string_value(secret));
     curl_pool_give(curl_pool_take()); /* starts libcurl now, not in the first run's time */
 }
 

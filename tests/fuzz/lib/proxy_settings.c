@@ -1,5 +1,6 @@
 // Dictionary: lib/net/http_route.c lib/net/destination.c
 /* The lines are a destination, a `no_proxy` list, and a proxy's URL. */
+#include "lib/base/redact.h"
 #include "lib/net/http_route.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -7,6 +8,7 @@ void fuzz(const char *text, size_t length) {
     AUTO(json_t) lines = fuzz_lines(text, length);
     AUTO(json_t) network = json_pack("{s:s,s:s}", "no_proxy", fuzz_line(lines, 1), "proxy", fuzz_line(lines, 2));
     http_set_network(network);
+    redact_clear();
     AUTO(json_t) secrets = http_proxy_secrets();
     EACH_ITEM(secrets, secret)
         REQUIRE(json_string_length(secret));

@@ -99,7 +99,8 @@ static json_t *json_of(const char *text) {
 
 static Spec *spec_of(const char *policy) {
     AUTO(char) text =
-        xformat("{'format': 1, 'name': 'a', 'peers': {'b': {'url': 'http://127.0.0.1:7001', 'token': 't'}},"
+        xformat("{'format': 1, 'name': 'a', 'callers': [],"
+" 'peers': {'b': {'url': 'http://127.0.0.1:7001', 'token': 't'}},"
                 " 'settings': {'model': {'label': 'p/m', 'provider': 'p', 'protocol': 'chat', 'model': 'm',"
                 " 'base_url': 'u', 'output_format': 'never'}}, 'egress': %s}",
                 policy);
