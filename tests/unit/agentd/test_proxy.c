@@ -6,7 +6,9 @@
 #include "agentd/egress/dial.h"
 #include "agentd/egress/request_head.h"
 #include "agentd/egress/resolver.h"
+#include "lib/base/file.h"
 #include "lib/base/memory_cap.h"
+#include "lib/spec/certificate.h"
 #include "tests/unit/agentd/loop_turn.h"
 #include "tests/unit/unit.h"
 
@@ -110,6 +112,7 @@ static Spec *spec_of(const char *policy) {
     return spec;
 }
 
+static char state_dir[] = "/tmp/test-proxy-XXXXXX";
 static Verdict last_verdict;
 static Op *question;
 
@@ -127,11 +130,19 @@ static Op *ask_start(void *user, const Origin *origin, const Destination *destin
     return question = op_new(&type, then);
 }
 
+static void remove_state(void) {
+    AUTO(char) path = path_join(state_dir, EGRESS_AUTHORITY_NAME);
+    unlink(path);
+    rmdir(state_dir);
+}
+
 static Egress *egress_of(const char *policy, const char *network) {
+    if (text_ends_with(state_dir, "XXXXXX") && mkdtemp(state_dir))
+        atexit(remove_state);
     AUTO(json_t) settings = json_of(network);
     http_set_network(settings);
     AUTO(Spec) spec = spec_of(policy);
-    return egress_new(spec, (Overseer){.ask_start = ask_start, .note = note}, AGENT_PORT, "/nonexistent");
+    return egress_new(spec, (Overseer){.ask_start = ask_start, .note = note}, AGENT_PORT, state_dir);
 }
 
 static void egress_close(Egress *egress) {
@@ -254,6 +265,42 @@ static void assert_receives(int fd, const char *part) {
         fail_msg("\"%s\" lacks \"%s\"", text, part);
 }
 
+static void reply_arrived(Error *err, json_t *reply, void *done) {
+    assert_ok(err);
+    json_decref(reply);
+    *(bool *)done = true;
+}
+
+/* Requests one URL by way of `addresses`. Gives the connection that it came on: `known`, or a new one. */
+static int request_by_route(const char *addresses, int port, int listener, int known) {
+    static const char reply[] = "HTTP/1.1 204 No Content\r\n\r\n";
+    HttpRoute route = {.kind = ROUTE_ADDRESSES, .port = port};
+    snprintf(route.addresses, sizeof route.addresses, "%s", addresses);
+    bool done = false;
+    http_start(&(HttpRequest){.url = "http://a.test/", .route = &route}, (Then){NULL, reply_arrived, &done});
+    int fd = known;
+    RUN_UNTIL(fd >= 0 || (fd = accept(listener, NULL, NULL)) >= 0);
+    assert_receives(fd, "Host: a.test\r\n");
+    send(fd, reply, strlen(reply), 0);
+    RUN_UNTIL(done);
+    return fd;
+}
+
+static void a_pooled_connection_serves_only_its_own_route(void **state) {
+    int port;
+    AUTO_FD listener = listen_on_loopback(&port);
+    http_set_network(NULL);
+    AUTO_FD first = request_by_route("127.0.0.1", port, listener, -1);
+    request_by_route("127.0.0.1", port, listener, first);
+    /* The listener has the port on IPv4 only, and this keeps others from having it on IPv6. */
+    AUTO_FD closed = socket(AF_INET6, SOCK_STREAM, 0);
+    struct sockaddr_in6 address = {AF_INET6, htons((uint16_t)port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    assert_true(bind(closed, (struct sockaddr *)&address, sizeof address) == 0 || errno != EADDRINUSE);
+    AUTO_FD second = request_by_route("::1,127.0.0.1", port, listener, -1);
+    assert_fails(AWAIT(NULL, http_start(&(HttpRequest){.url = "http://a.test/", .route = &(HttpRoute){0}}, AWAITED)),
+                 "no route");
+}
+
 #define LISTS_A_TEST                                                                                         \
     "'allow': [{'host': 'a.test', 'reaches_private': true}], 'known_hosts': {'a.test': '127.0.0.1'}"
 
@@ -372,7 +419,7 @@ static void clients_get_only_a_part_of_the_memory(void **state) {
     egress_close(egress);
 }
 
-UNIT_MAIN(TEST(heads_are_read_or_refused_by_cause), TEST(no_proxy_takes_the_usual_spellings),
+UNIT_MAIN(TEST(a_pooled_connection_serves_only_its_own_route), TEST(heads_are_read_or_refused_by_cause), TEST(no_proxy_takes_the_usual_spellings),
           TEST(a_route_has_only_addresses_that_passed), TEST(the_password_of_a_proxy_is_known_as_it_is_sent),
           TEST(look_ups_of_one_name_share_an_answer_and_may_be_left),
           TEST(a_head_may_come_byte_by_byte_with_data_behind_it),
