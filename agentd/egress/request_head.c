@@ -1,7 +1,6 @@
 #include "agentd/egress/request_head.h"
 
-#include <sodium.h>
-
+#include "lib/base/base64.h"
 #include "lib/base/id.h"
 
 #define METHOD "CONNECT"
@@ -12,13 +11,14 @@ void request_head_read_token(const char *authorization, char token[ORIGIN_TOKEN_
     if (strncasecmp(at, "Basic ", strlen("Basic ")) != 0)
         return;
     at += strlen("Basic ");
-    char pair[256] = "";
-    if (sodium_base642bin((unsigned char *)pair, sizeof pair - 1, at, strlen(at), BLANKS, NULL, NULL,
-                          sodium_base64_VARIANT_ORIGINAL))
+    at += strspn(at, BLANKS);
+    AUTO(char) encoded = xstrndup(at, strcspn(at, BLANKS));
+    AUTO_BUF pair = {0};
+    if (!base64_add_decoded(&pair, encoded))
         return;
-    pair[strcspn(pair, ":")] = 0;
-    if (id_is_valid(pair))
-        memcpy(token, pair, ORIGIN_TOKEN_LENGTH + 1);
+    AUTO(char) user = xstrndup(buf_text(&pair), strcspn(buf_text(&pair), ":"));
+    if (id_is_valid(user))
+        memcpy(token, user, ORIGIN_TOKEN_LENGTH + 1);
 }
 
 /* 0 if the empty line has not come. A line may end in LF alone. */

@@ -6,10 +6,10 @@
 #include "lib/net/http_route.h"
 
 #include <netdb.h>
-#include <sodium.h>
 #include <sys/mman.h>
 #include <sys/un.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/descriptors.h"
 #include "lib/base/file.h"
 #include "lib/base/id.h"
@@ -106,9 +106,9 @@ static void add_proxy_secrets(json_t *secrets, const char *url) {
     if (!*user && !*password)
         return;
     AUTO(char) pair = xformat("%s:%s", user, password);
-    size_t size = sodium_base64_encoded_len(strlen(pair), sodium_base64_VARIANT_ORIGINAL);
-    AUTO(char) encoded = sodium_bin2base64(xalloc(size), size, (unsigned char *)pair, strlen(pair),
-                                           sodium_base64_VARIANT_ORIGINAL);
+    AUTO_BUF basic = {0};
+    base64_add_encoded(&basic, pair, strlen(pair));
+    char *encoded = basic.data;
     json_array_append_new(secrets, json_text(encoded));
     encoded[strcspn(encoded, "=")] = 0;
     AUTO(char) in_link = url_escape(encoded); /* as in the mailto: link of Squid's error pages */
