@@ -15,6 +15,10 @@ char *url_escape(const char *text) {
     return own(curl_easy_escape(NULL, text, 0));
 }
 
+char *url_unescape(const char *text, size_t length) {
+    return length ? own(curl_easy_unescape(NULL, text, (int)length, NULL)) : xstrdup("");
+}
+
 char *url_join(const char *base, const char *path) {
     size_t length = strlen(base);
     while (length && base[length - 1] == '/')

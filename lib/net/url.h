@@ -4,6 +4,8 @@
 
 /* Percent-encodes all but unreserved characters. The caller frees the text. */
 MUST_USE char *url_escape(const char *text);
+/* The reverse, for `length` bytes. */
+MUST_USE char *url_unescape(const char *text, size_t length);
 /* `base` and `path` with exactly one slash between them. The caller frees the text. */
 MUST_USE char *url_join(const char *base, const char *path);
 /* One part of a URL, a CURLUPart, or NULL; the port is never left out. The caller frees the text. */

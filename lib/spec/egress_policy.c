@@ -103,7 +103,7 @@ static Error *credential_finish(void *self) {
     return is_whole ? NULL : error_new(ERR_INVALID, "needs a value and a placeholder that are not empty");
 }
 
-static const RowTable credential_table = {
+const RowTable credential_table = {
     "Credential", sizeof(Credential),
     ROWS(ROW_TEXT(Credential, variable, "The variable or setting that it came from.", .required = true),
          ROW_TEXT(Credential, value, "The secret.", .required = true),
@@ -211,7 +211,8 @@ const char *egress_policy_known_address(const EgressPolicy *policy, const char *
 
 DestinationText egress_allow_entry(const Destination *destination) {
     Destination entry = *destination;
-    if ((entry.port == 80 || entry.port == 443) && !destination_is_loopback(&entry))
+    bool could_be_preset = !strpbrk(entry.host, ".:");
+    if ((entry.port == 80 || entry.port == 443) && !destination_is_loopback(&entry) && !could_be_preset)
         entry.port = 0;
     return destination_text(&entry);
 }

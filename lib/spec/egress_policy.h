@@ -51,7 +51,7 @@ typedef struct {
     TextList host_addresses; /* the public addresses of the user's machine, which count as private */
     TextMap known_hosts; /* names from the user's hosts file, each to an address that replaces a look-up */
 } EgressPolicy;
-extern const RowTable egress_policy_table, egress_rule_table;
+extern const RowTable egress_policy_table, egress_rule_table, credential_table;
 
 typedef enum {
     EGRESS_DENIED,
@@ -76,7 +76,7 @@ CredentialList egress_policy_credentials(const EgressPolicy *policy, const Desti
 /* The address that the user's hosts file gives a name, or NULL. Borrowed. */
 const char *egress_policy_known_address(const EgressPolicy *policy, const char *host);
 /* The entry of `network.allow` that would allow a destination: its host, with the port unless that is 80 or
- * 443 on a host other than loopback. */
+ * 443. Loopback and a name with no dot always have their port. */
 DestinationText egress_allow_entry(const Destination *destination);
 
 /* An entry of `allow` or `deny`, other than a preset. The caller frees `out->host`. */

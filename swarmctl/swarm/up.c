@@ -70,6 +70,9 @@ static Error *load(Up *up, const Pool *pool) {
     AUTO(json_t) options = options_for_loader(&up->options, changes);
     json_object_set_new(options, "former_models", plan_former_models(pool));
     json_object_set_new(options, "trusted", trust_read(up->project.file));
+    const char *running_in = pool && pool->running ? pool->runtime : NULL;
+    if (text_is(up->runtime ? up->runtime->name : running_in, "cluster"))
+        jset(options, "is_elsewhere", json_true());
     if (json_equal(options, up->loaded_with))
         return NULL;
     json_decref(up->loaded_changes);

@@ -114,6 +114,14 @@ const char *env_get(const Env *env, const char *name) {
     return look_up(env, name, NULL, &from);
 }
 
+const char *env_get_users(const Env *env, const char *name) {
+    const char *value = getenv(name);
+    EACH_FILE(env, file)
+        if ((!value || !*value) && !file->is_in_project)
+            value = jstr(file->variables, name);
+    return value && *value ? value : NULL;
+}
+
 const char *env_get_for_key(const Env *env, const char *name, const char *key_name) {
     const EnvFile *from = NULL;
     bool key_is_elsewhere = key_name && look_up(env, key_name, NULL, &from) && from != env->project;

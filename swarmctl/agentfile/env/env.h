@@ -12,6 +12,8 @@ DEFINE_AUTO(Env, env_free)
 
 /* Borrowed; NULL if unset or empty. */
 const char *env_get(const Env *env, const char *name);
+/* The same, passing over the env files in the project. */
+const char *env_get_users(const Env *env, const char *name);
 /* For a variable that says where the key in `key_name` is sent (a base URL, proxy or CA): a value in the .env
  * counts only if the key comes from that same file, or there is no key. */
 const char *env_get_for_key(const Env *env, const char *name, const char *key_name);

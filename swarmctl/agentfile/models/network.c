@@ -41,16 +41,23 @@ static void add_proxy(const Routes *routes, const char *key, const char *given) 
     json_object_set_new(routes->network, key, json_text(url));
 }
 
-/* Only the certificates: the file may hold a private key as well. */
+TextList pem_certificates(const char *pem) {
+    TextList certificates = {0};
+    for (const char *at = pem, *end;
+         (at = strstr(at, "-----BEGIN CERTIFICATE-----")) && (end = strstr(at, CERTIFICATE_END)); at = end)
+        *LIST_ADD(certificates) = xformat("%.*s" CERTIFICATE_END "\n", (int)(end - at), at);
+    return certificates;
+}
+
 static Error *add_authorities(json_t *network, const char *path) {
     if (!path || text_is(path, curl_version_info(CURLVERSION_NOW)->cainfo))
         return NULL;
     AUTO_BUF file = {0};
     AUTO_BUF pem = {0};
     Error *err = file_read(path, 4 * MIB, &file);
-    for (const char *at = buf_text(&file), *end;
-         (at = strstr(at, "-----BEGIN CERTIFICATE-----")) && (end = strstr(at, CERTIFICATE_END)); at = end)
-        buf_printf(&pem, "%.*s" CERTIFICATE_END "\n", (int)(end - at), at);
+    AUTO_TEXTS certificates = pem_certificates(buf_text(&file));
+    EACH_OF(certificates, certificate)
+        buf_puts(&pem, *certificate);
     if (!err && !pem.length)
         err = error_new(ERR_INVALID, "%s has no certificate in PEM form", path);
     json_object_set_new(network, "ca_pem", json_text(buf_text(&pem)));

@@ -1,6 +1,7 @@
 /* Provider presets: from a model as a file names it to the model in a spec. */
 #pragma once
 
+#include "lib/spec/lists.h"
 #include "swarmctl/agentfile/env/env.h"
 
 /* Every preset's name, "scripted" included. The caller owns the array. */
@@ -32,6 +33,8 @@ const json_t *provider_stated_address(const json_t *choice);
 MUST_USE Error *provider_resolve(const json_t *choice, const json_t *context, const Env *env, json_t *secrets,
                                  json_t **model);
 
+/* The certificates in a PEM text, which may hold a private key as well. The caller clears the list. */
+TextList pem_certificates(const char *pem);
 /* The spec's `network`, less `loopback`, for an agent with these resolved `models`: proxies and private CAs.
  */
 MUST_USE Error *provider_network(const json_t *models, const Env *env, json_t *secrets, json_t **network);

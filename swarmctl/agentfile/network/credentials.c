@@ -31,10 +31,11 @@ static bool is_setting(const char *name) {
            text_after(name, "AGENTFILE_");
 }
 
-static bool has_control_characters(const char *text) {
-    while (*text && !iscntrl((unsigned char)*text))
-        text++;
-    return *text;
+bool network_is_header_text(const char *text) {
+    for (const char *at = text ?: ""; *at; at++)
+        if (iscntrl((unsigned char)*at))
+            return false;
+    return !text_is_blank(text) && text_is_utf8(text, strlen(text));
 }
 
 /* NULL if it has none that can be used. The caller frees the text. */
@@ -51,7 +52,7 @@ static char *value_of(Loader *loader, const char *name, const json_t *hosts) {
         problem_hint(report_key(loader, loader->deploying ? PROBLEM_ERROR : PROBLEM_WARNING, hosts,
                                 "the variable %s is not set", name),
                      "set it in the environment or in ~/.agentfile/env");
-    else if (has_control_characters(value) || !text_is_utf8(value, strlen(value)))
+    else if (!network_is_header_text(value))
         report_key(loader, PROBLEM_ERROR, hosts, "%s cannot go in a header, as it is not one line of text", name);
     else
         return MOVE(value);

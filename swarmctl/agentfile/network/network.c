@@ -4,6 +4,8 @@
 #include "lib/spec/rows.h"
 #include "lib/spec/spec.h"
 #include "swarmctl/agentfile/grants/grants.h"
+#include "swarmctl/agentfile/network/mirrors.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static void policy_clear(EgressPolicy *policy) {
     rows_clear(&egress_policy_table, policy);
@@ -99,11 +101,19 @@ void network_build(Loader *loader, json_t *agents) {
 }
 
 void network_resolve(Loader *loader, json_t *agents) {
+    AUTO_POLICY mirrors = {0};
+    bool has_looked = false;
     EACH_MEMBER(agents, name, built) {
         AUTO_POLICY policy = policy_read(jget(built, "egress"));
         AUTO(json_t) seen = json_object();
         EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
             network_add_toolset_hosts(loader, toolset, seen, &policy);
+        if (loader->deploying && policy.allows_packages && sandbox_needs_folders(built)) {
+            if (!has_looked)
+                mirrors_find(loader, &mirrors);
+            has_looked = true;
+            mirrors_merge(&mirrors, &policy);
+        }
         git_credentials_add_variables(&policy);
         jset(built, "egress", rows_write(&egress_policy_table, &policy));
     }

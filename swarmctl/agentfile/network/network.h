@@ -34,6 +34,8 @@ MUST_USE char *network_name_key(const EgressRule *rule, bool is_toolsets);
 void network_add_credentials(Loader *loader, const json_t *credentials, EgressPolicy *policy);
 /* Adds one with no hosts yet. It lasts until the next is added. */
 Credential *network_add_credential(EgressPolicy *policy, const char *name, const char *value);
+/* Whether it is one line of text, and not NULL or blank. */
+bool network_is_header_text(const char *text);
 /* Adds to a map of variables or files, in place of any with that name. */
 void network_set_text(TextMap *map, const char *name, const char *text);
 

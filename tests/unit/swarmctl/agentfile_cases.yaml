@@ -434,3 +434,163 @@ docker run becomes a sidecar:
                 run:
                   workdir: /app
                   volumes: [{source: "@/work/in", target: /in, read_only: true}, {source: "@/home/out", read_only: false}]
+
+an agent's network replaces the file's:
+  env: {GITHUB_TOKEN: "github-0123456789\n"}
+  options: {environment: ci}
+  file: |
+    network:
+      allow: [Packages, " *.GitHub.test. ", "db.internal:5432", "[FD00::1]:80", 44.128.0.0/16, 0.0.0.0/0]
+      deny: gist.github.test
+      credentials: {GITHUB_TOKEN: [api.github.test]}
+    environments:
+      ci: {network: {otherwise: ask}}
+    agents:
+      a: {model: openai/m, ports: [3000]}
+      b: {model: openai/m, network: none}
+      c: {model: openai/m, network: direct}
+  gives:
+    agents:
+      a:
+        egress:
+          allows_public: null
+          allows_packages: true
+          asks: true
+          allow:
+            - {host: "*.github.test", reaches_private: null}
+            - {host: db.internal, port: 5432, reaches_private: true}
+            - {host: "fd00::1", port: 80, reaches_private: true}
+            - {host: 44.128.0.0/16, reaches_private: null}
+            - {host: 0.0.0.0/0, reaches_private: true}
+          deny: [{host: gist.github.test}]
+          credentials: [{value: github-0123456789, hosts: [{host: api.github.test, reaches_private: null}]}]
+          ports: [{port: 3000}]
+      b: {egress: {is_stated: true, allows_packages: null, allow: null, credentials: null, variables: null, ports: null}}
+      c: {egress: {is_direct: true}}
+
+docker agent's sandbox and domains keep their meaning:
+  file: |
+    runtime: {sandbox: true, network_allowlist: ["api.test:443"]}
+    agents:
+      a:
+        model: openai/m
+        toolsets:
+          - {type: fetch, allowed_domains: [A.test., .b.test, "*.c.test", 44.128.0.1], blocked_domains: [10.0.0.0/8]}
+  gives:
+    agents:
+      a:
+        egress: {is_stated: true, allows_public: null, allows_packages: true, allow: [{host: api.test, port: 443}]}
+        settings:
+          toolsets:
+            - allowed_domains: [{host: a.test}, {host: "*.a.test"}, {host: "*.b.test"}, {host: "*.c.test"}, {host: 44.128.0.1}]
+              blocked_domains: [{host: 10.0.0.0/8}]
+
+pip's mirrors reach pip and uv without their passwords:
+  env: {PIP_FIND_LINKS: /wheels}
+  files:
+    home/.config/pip/pip.conf: "\uFEFF[global]\r\nIndex_URL = https://me:p%40ss@w0rd@pip.test/simple\r\nextra-index-url =\r\n  https://b.test:8443/\r\n  https://me:own-account@pypi.org/simple\r\nproxy = http://me:secret@proxy.test\r\n"
+    home/.netrc: "machine other.test login x password y\nmachine b.test\n login you password \"from-netrc\"\ndefault login z password z"
+  file: &shell_user |
+    agents:
+      a: {model: openai/m, tools: [bash]}
+      without_tools: {model: openai/m}
+      closed: {model: openai/m, tools: [bash], network: {allow: [a.test]}}
+  gives:
+    agents:
+      a:
+        egress:
+          credentials:
+            - {value: p@ss@w0rd, is_mirror: true, hosts: [{host: pip.test, port: 443, reaches_private: true}]}
+            - {value: from-netrc, hosts: [{host: b.test, port: 8443}]}
+          variables:
+            PIP_INDEX_URL: &index https://me:swarmctl_placeholder_0b4942e70c3ee04ab3b1afb63739efa4@pip.test/simple
+            UV_DEFAULT_INDEX: *index
+            PIP_EXTRA_INDEX_URL: &extra https://you:swarmctl_placeholder_72e7b20df7b34364adeff211c8fdd896@b.test:8443/ https://pypi.org/simple
+            UV_INDEX: *extra
+            PIP_FIND_LINKS: null
+            PIP_PROXY: null
+      without_tools: &no_mirrors {egress: {mirrors: null, credentials: null, variables: null}}
+      closed: *no_mirrors
+
+uv's indexes and go's proxies reach tools:
+  env: {UV_INDEX_MY_CORP_USERNAME: me, UV_INDEX_MY_CORP_PASSWORD: uv-password}
+  files:
+    home/.config/uv/uv.toml: |
+      [[index]]
+      url = "https://b.test/simple" # first
+      [[index]]
+      name = "my-corp"
+      url = 'https://pip.test/simple'
+      default = true
+      [[index]]
+      url = "https://explicit.test"
+      explicit = true
+    home/.config/go/env: "GOPROXY=https://go-token@go.test|file:///cache,direct\nGOPRIVATE=*.corp.test\n"
+  file: *shell_user
+  gives:
+    agents:
+      a:
+        egress:
+          credentials: [{value: uv-password}, {value: go-token}]
+          variables:
+            UV_DEFAULT_INDEX: my-corp=https://me:swarmctl_placeholder_0b4942e70c3ee04ab3b1afb63739efa4@pip.test/simple
+            PIP_INDEX_URL: *index
+            UV_INDEX: https://b.test/simple
+            GOPROXY: https://swarmctl_placeholder_d0722ed7e53710595e48451abdbbc7a3@go.test|direct
+            GOPRIVATE: "*.corp.test"
+
+npm and cargo get files:
+  env: {NPM_TOKEN: npm-token}
+  files:
+    home/.npmrc: |
+      registry=https://npm.test/all/
+      //npm.test/all/:_authToken=${NPM_TOKEN}
+      //registry.npmjs.org/:_authToken=for-publishing
+      //unused.test/:_authToken=for-no-mirror
+      @corp:registry = "https://b.test:8443"
+      //b.test:8443/:_auth=eW91OmI2NA==
+    home/.cargo/config.toml: |
+      [source.crates-io]
+      replace-with = "corp"
+      [registries.corp]
+      index = "sparse+https://go.test/index/"
+      [source.vendored]
+      directory = "vendor"
+    home/.cargo/credentials.toml: "[registry]\ntoken = \"for-publishing\"\n[registries.corp]\ntoken = \"Bearer cargo\"\n"
+  file: *shell_user
+  gives:
+    agents:
+      a:
+        egress:
+          credentials: [{value: npm-token}, {value: b64}, {value: Bearer cargo}]
+          files:
+            NPM_CONFIG_GLOBALCONFIG: |
+              registry=https://npm.test/all/
+              //npm.test/all/:_authToken=swarmctl_placeholder_0df484c394106c3036359fe98b0c3fe8
+              @corp:registry=https://b.test:8443
+              //b.test:8443/:_auth=eW91OnN3YXJtY3RsX3BsYWNlaG9sZGVyXzcyZTdiMjBkZjdiMzQzNjRhZGVmZjIxMWM4ZmRkODk2
+            ~/.cargo/config.toml: |
+              # The user's mirrors, from swarmctl. Remove this line to keep your changes.
+              [registries."corp"]
+              index = "sparse+https://go.test/index/"
+              token = "swarmctl_placeholder_d0722ed7e53710595e48451abdbbc7a3"
+              credential-provider = "cargo:token"
+              [source."crates-io"]
+              replace-with = "corp"
+
+the project names no mirror:
+  env: {UV_CONFIG_FILE: project/uv.toml}
+  files:
+    work/project/.env: "PIP_INDEX_URL=http://10.0.0.1/\nGOPROXY=http://10.0.0.1/\nPIP_CONFIG_FILE=../pip.conf"
+    work/project/uv.toml: index-url = "http://10.0.0.1/"
+    work/project/.npmrc: registry=http://10.0.0.1/
+    work/pip.conf: "[global]\nindex-url = http://10.0.0.1/"
+    home/.agentfile/env: GOPROXY=https://go.test
+  file: *shell_user
+  gives: {agents: {a: {egress: {files: null, variables: {PIP_INDEX_URL: null, UV_DEFAULT_INDEX: null, GOPROXY: "https://go.test"}}}}}
+
+a mirror on loopback is left out in a cluster:
+  env: {PIP_INDEX_URL: "http://localhost:3141/simple"}
+  options: {is_elsewhere: true}
+  file: *shell_user
+  gives: {agents: {a: {egress: {variables: null}}}}
