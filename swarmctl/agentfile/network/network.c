@@ -70,13 +70,14 @@ static void add_ports(Loader *loader, const char *name, const json_t *ports, jso
     EACH_ITEM(ports, entry) {
         int port = (int)json_integer_value(entry);
         AUTO(char) key = xformat("%d", port);
+        const EgressRule *listed = egress_rules_find(&policy.allow, &(Destination){"localhost", port});
         if (jget(taken, key))
             problem_hint(report_value(loader, PROBLEM_ERROR, entry, "port %d is listed already, by \"%s\"",
                                       port, jstr(taken, key)),
                          "all agents share the host's loopback, so each needs ports of its own");
         else if (port == AGENT_PORT)
             report_value(loader, PROBLEM_ERROR, entry, "port %d is the one that agents listen on", port);
-        else if (egress_policy_judge(&policy, &(Destination){"localhost", port}) == EGRESS_ANY)
+        else if (listed && listed->port)
             report_value(loader, PROBLEM_ERROR, entry,
                          "port %d cannot be both the tools' own and the host's localhost:%d", port, port);
         jset(taken, key, json_string(name));
