@@ -24,11 +24,20 @@ static void add_mounts(Loader *loader, const json_t *mounts) {
                         jbool(mount, "read_only") ? ACCESS_READ : ACCESS_WRITE);
 }
 
+/* Finding a toolset's programs walks the system's folders, which most toolsets can be spared. */
+static bool names_absolute_path(const json_t *toolset) {
+    EACH_ITEM(jget(toolset, "args"), arg)
+        if (text_after(json_string_value(arg), "/"))
+            return true;
+    return text_after(jstr(toolset, "command"), "/");
+}
+
 static void add_toolset(Loader *loader, const json_t *toolset) {
     const json_t *sidecar = jget(toolset, "sidecar");
     add_mounts(loader, jget(sidecar, "mounts"));
     add_mounts(loader, jget(jget(sidecar, "run"), "volumes"));
-    AUTO(json_t) programs = jget(sidecar, "run") ? NULL : sandbox_named_programs(toolset);
+    bool is_hosts = !jget(sidecar, "run") && names_absolute_path(toolset);
+    AUTO(json_t) programs = is_hosts ? sandbox_named_programs(toolset) : NULL;
     EACH_ITEM(programs, program)
         grants_add_path(loader, json_string_value(program), ACCESS_READ);
     EACH_ITEM(jget(toolset, "strategies"), strategy)
