@@ -1,14 +1,16 @@
 """From a file's `network` to its grants and its specs. tests/slow/test_mirrors.py has real package managers."""
 
 import json
+import shutil
 import subprocess
+import threading
 import time
 
 import pytest
 
 from tests.support.model_server import call
 from tests.support.network import Internet
-from tests.support.swarm import agent
+from tests.support.swarm import ROOT, agent
 from tests.support.swarm_state import specs
 from tests.support.tasks import unzipped, zipped
 from tests.support.tool_use import assert_failed, text_of, tool_user, use
@@ -115,12 +117,13 @@ def test_a_name_reaches_a_private_address_once_that_is_trusted(net):
 
 
 def test_a_name_server_that_is_slow_holds_up_only_briefly(net):
-    net.names["slow.test"] = lambda: time.sleep(4) or "10.77.0.1"
+    released = threading.Event()
+    net.names["slow.test"] = lambda: released.wait(10) and "10.77.0.1"
     net.swarm.write({"a": agent("a")}, network={"allow": ["slow.test"]})
     start = time.monotonic()
     assert net.swarm.json("trust")["grants"] == []
-    assert net.lookups and time.monotonic() - start < 3.5
-    net.names.clear()
+    assert net.lookups and time.monotonic() - start < 4
+    released.set()
 
 
 def test_a_change_is_shown_by_a_dry_run_and_needs_no_restart(net):
@@ -202,3 +205,8 @@ def test_an_export_takes_the_files_network_along(swarm):
     swarm.ctl("agent", "export", "a")
     manifest = json.loads(unzipped((swarm.dir / "a.zip").read_bytes())["agent.yaml"])
     assert manifest["agent"]["network"] == {"allow": ["packages", "a.invalid"]}
+
+
+def test_the_example_asks_only_for_its_token(swarm):
+    shutil.copy(ROOT / "examples/maintainer/agentfile.yaml", swarm.dir)
+    assert {grant["subject"] for grant in swarm.json("validate")["grants"]} == {"GITHUB_TOKEN"}

@@ -1,16 +1,21 @@
 """What the release allowed and today's build, on purpose, does not. Each has its step in the changelog."""
 
+import json
 import re
 
 import pytest
 
 from tests.support.swarm import ROOT, agent
+from tests.support.tool_use import web_site
 
 # Each break, to words that its upgrade step in the changelog must hold. The tests below take the steps of
 # those in commands, keys and routes; tests/e2e has the rest.
 BREAKS = {
     "up and run wait for trust in a file's grants": ["--trust", "AGENTFILE_TRUST"],
     "up refuses unknown keys, but in a Ninetrix file": ["unknown key", "x-"],
+    "tools reach no private address unless it is listed": ["loopback", "`network`", "psql", "direct"],
+    "a toolset's name that leads to a private address is a grant": ["toolset", "leads to", "trust"],
+    "fetch obeys its lists of domains": ["allowed_domains", "blocked_domains"],
     "some options of up last": ["--forget"],
     "invoke and run read a pipe beside their message": ["--no-stdin"],
     "an unknown query parameter or body field is refused": ["query", "400"],
@@ -112,3 +117,16 @@ def test_a_file_with_only_resources_gets_ninetrixs_defaults_back_with_metadata(o
     assert old.upgrade().json("validate")["entry"] == "root"
     old.write({"first": {**first, "metadata": {"role": "First"}}, "root": agent("root")})
     assert old.json("validate")["entry"] == "first"
+
+
+def test_a_tool_reaches_the_hosts_loopback_once_its_port_is_listed(old):
+    with web_site() as site:
+        site.pages["/"] = "on the host"
+        agents = {"lead": agent("lead", toolsets=[{"type": "shell"}])}
+        order = json.dumps(["shell", {"cmd": f"curl -s {site.url}"}])
+        old.up(agents)
+        assert "on the host" in old.answer(order, yolo=True)
+        old.upgrade().up()
+        assert "on the host" not in old.answer(order, yolo=True)
+        old.up(agents, "--trust", network={"allow": ["public", f"localhost:{site.server_port}"]})
+        assert "on the host" in old.answer(order, yolo=True)
