@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tests.support.engine import Engine, free_port
-from tests.support.model_server import call
+from tests.support.model_server import call, calls, say
 from tests.support.network import Internet
 from tests.support.swarm import wait_for
 from tests.support.tool_use import tool_user, use
@@ -42,12 +42,32 @@ except OSError as failure:
 """
 
 
-def up(site, *more):
+# Its one tool runs a command.
+MCP_SERVER = """
+import json, subprocess, sys
+for request in map(json.loads, sys.stdin):
+    if request["method"] == "tools/call":
+        said = subprocess.getoutput(request["params"]["arguments"]["cmd"])
+        outcome = {"result": {"content": [{"type": "text", "text": said}]}}
+    elif request["method"] == "tools/list":
+        outcome = {"result": {"tools": [{"name": "run", "inputSchema": {"type": "object"}}]}}
+    elif request["method"] == "initialize":
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "runner", "version": "1"}}
+        outcome = {"result": {"protocolVersion": "2025-06-18", **about}}
+    else:
+        outcome = {"error": {"code": -32601, "message": ""}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
+"""
+
+
+def up(site, *more, second="public"):
     network = {"allow": [*site.allow, *more]}
+    sidecar = {"type": "mcp", "command": "/usr/bin/python3", "args": ["-c", MCP_SERVER], "env": {"A": "b"}}
     shell = {"type": "shell"}
     agents = {
-        "listed": tool_user("listed", shell, network=network, ports=[site.port]),
-        "open": tool_user("open", shell),
+        "listed": tool_user("listed", shell, sidecar, network=network, ports=[site.port]),
+        "open": tool_user("open", shell, network=second),
     }
     site.swarm.up(agents)
 
@@ -172,6 +192,16 @@ def test_another_agent_is_not_reached(site):
         assert f"<{status}>" in said
 
 
+def test_a_sidecar_has_the_same_fence(site):
+    def run(command):
+        return use(site.swarm, site.net.model, "listed", call("run", cmd=command))[0].text
+
+    assert run("readlink /proc/self/ns/net") != sh(site, "readlink /proc/self/ns/net").strip()
+    for way in ("", "--noproxy '*'"):
+        assert run(f"curl -sS {way} https://docs.test/") == "the docs"
+        assert "another site" not in run(f"curl -sS {way} https://other.test/")
+
+
 def test_tools_get_our_proxy_and_never_the_companys(site):
     said = sh(site, "env")
     env = dict(line.split("=", 1) for line in said.splitlines() if "=" in line)
@@ -242,3 +272,23 @@ def test_the_way_out_is_back_after_the_tool_host_is_killed(site):
                 os.kill(killed := int(process.name), signal.SIGKILL)
     wait_for(lambda: not Path(f"/proc/{killed}").exists())
     assert sh(site, "curl -sS --noproxy '*' https://other.test/", "open") == "another site"
+
+
+def test_a_client_that_knows_no_proxy_waits_for_an_answer(site):
+    server = site.net.tcp("asked.test", 7000, greeting=b"from ")
+    up(site, second={"otherwise": "ask"})
+    command = "/usr/bin/python3 -I client.py asked.test 7000"
+    site.net.model.script("open", [calls(call("shell", cmd=command)), say("done")])
+    run = site.swarm.invoke(agent="open", yolo=True)
+    assert run["status"] == "waiting" and "asked.test:7000" in str(run) and not server.seen
+    site.swarm.ctl("approve", run["trace_id"])
+    wait_for(lambda: server.seen == [b"ping"], what="the connection")
+
+
+def test_direct_tools_have_the_runtimes_own_network(site):
+    daemon = site.swarm.pid("open")
+    seen = site.net.udp("direct.test", 4433)
+    up(site, second="direct")
+    sh(site, "echo -n sent >/dev/udp/direct.test/4433", "open")
+    wait_for(lambda: seen == [b"sent"], what="the datagram")
+    assert site.swarm.pid("open") == daemon
