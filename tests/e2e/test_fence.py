@@ -281,7 +281,7 @@ def test_a_client_that_knows_no_proxy_waits_for_an_answer(site):
     site.net.model.script("open", [calls(call("shell", cmd=command)), say("done")])
     run = site.swarm.invoke(agent="open", yolo=True)
     assert run["status"] == "waiting" and "asked.test:7000" in str(run) and not server.seen
-    site.swarm.ctl("approve", run["trace_id"])
+    site.swarm.ctl("approve", run["questions"][0]["id"])
     wait_for(lambda: server.seen == [b"ping"], what="the connection")
 
 

@@ -15,6 +15,7 @@ import pytest
 from tests.support.git import git, make_repository, write_files
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import RELEASE_BIN, ROOT, SANITIZED_BIN, Swarm, agent, wait_for
+from tests.support.tool_use import web_site
 from tests.support.tool_calls import shell, use
 
 ORDINARY_UID = 54321
@@ -97,6 +98,18 @@ def search(swarm, model, values):
 
 def wait_for_new_guard(swarm):
     wait_for(lambda: "is protected" in swarm.logs(), 30, "the change to be noticed")
+
+
+@pytest.mark.parametrize("runtime", ["process", "docker"])
+def test_clients_that_know_no_proxy_need_no_privilege(make_users_swarm, model, runtime):
+    swarm = make_users_swarm(runtime, ORDINARY_UID if os.getuid() == 0 else None)
+    (swarm.dir / ".env").write_text("OPENAI_API_KEY=covered-0123456789\n")
+    with web_site() as site:
+        site.pages["/"] = "on the host"
+        network = {"allow": [f"localhost:{site.server_port}"]}
+        swarm.up({"dev": agent("dev", toolsets=[SHELL], network=network)})
+        said = shell(swarm, model, f"getent hosts any.test; curl -sS {site.url}")
+    assert said.startswith("198.18.") and said.endswith("on the host")
 
 
 @pytest.mark.parametrize("uid", [None, ORDINARY_UID], ids=["own user", "ordinary user"])
