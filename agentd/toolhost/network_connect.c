@@ -13,7 +13,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/tcp.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -21,9 +20,10 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/file.h"
 
-enum { CALLER_CHECK_MS = 1000, REPLY_HEAD_MAX = 1024 };
+enum { CALLER_CHECK_MS = 1000, REPLY_HEAD_MAX = 1024, USER_MAX = 128 };
 
 typedef union {
     struct sockaddr any;
@@ -149,12 +149,11 @@ static bool add_authorization(Buf *request, pid_t pid) {
     const char *user = memmem(buf_text(&variables), variables.length, variable, strlen(variable));
     user = user ? user + strlen(variable) : "";
     size_t length = strcspn(user, "@");
-    char encoded[256];
-    if (!user[length] || sodium_base64_ENCODED_LEN(length, sodium_base64_VARIANT_ORIGINAL) > sizeof encoded)
+    if (!user[length] || length > USER_MAX)
         return false;
-    buf_printf(request, "Proxy-Authorization: Basic %s\r\n",
-               sodium_bin2base64(encoded, sizeof encoded, (const unsigned char *)user, length,
-                                 sodium_base64_VARIANT_ORIGINAL));
+    buf_puts(request, "Proxy-Authorization: Basic ");
+    base64_add_encoded(request, user, length);
+    buf_puts(request, "\r\n");
     return true;
 }
 

@@ -67,11 +67,12 @@ def test_cargo_fetches_a_crate(net):
 def test_git_connects_over_ssh_and_has_no_key(net):
     key = net.folder / "host-key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    sshd = [conda_program("openssh", "sshd"), "-i", "-f", os.devnull, "-h", key]
-    sshd += ["-o", "AuthenticationMethods=publickey"]
+    # As root, it would need a user and a folder of its own.
+    sshd = ["unshare", "--map-user=65534", "--map-group=65534", conda_program("openssh", "sshd")]
+    sshd += ["-i", "-f", os.devnull, "-h", key, "-o", "AuthenticationMethods=publickey"]
 
     def serve(connection, *_):
-        subprocess.run(sshd, stdin=connection, stdout=connection, timeout=30, user=None)
+        subprocess.run(sshd, stdin=connection, stdout=connection, timeout=30)
 
     net.tcp("git.test", 22, handler=serve)
     ssh = "ssh -o StrictHostKeyChecking=accept-new -o UserKnownHostsFile=/dev/null"
