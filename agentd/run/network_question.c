@@ -23,7 +23,8 @@ typedef struct {
     NetworkOwners owners; /* the first one's run asks */
 } Asking;
 
-/* The part of that in which it waits for a person. It gives nothing; the answer is in the run. */
+/* The part of that in which it waits for a person. It gives true, or fails with their refusal, or gives NULL
+ * if the question was withdrawn. The run may have ended by the time that is read. */
 typedef struct HostWait {
     Op op;
     LIST_ENTRY(HostWait) link;
@@ -157,14 +158,15 @@ static Op *ask(void *self) {
         network_save_counts(run->agent); /* with that record's commit */
     }
     run_changed(run);
-    return wait_start(asking, run, NEXT(self));
+    return wait_start(asking, run, NEXT_ANYWAY(self));
 }
 
-/* Without an answer, the question was withdrawn, and the policy is read again. */
 static Op *end_wait(void *self) {
     Asking *asking = self;
     network_count(asking->network, &asking->destination, VERDICT_ASKED, -1);
-    return follow_answer(self);
+    if (asking->sequence.failure)
+        return refuse(asking, VERDICT_DECLINED, MOVE(asking->sequence.failure));
+    return json_is_true(asking->sequence.last) ? approve(asking) : NULL;
 }
 
 static void asking_clear(void *self) {
@@ -251,17 +253,23 @@ static bool has_asked_record(const Run *run, const char *host) {
     return false;
 }
 
+static void end_if_settled(HostWait *wait, const Run *run) {
+    const Destination *destination = &wait->asking->destination;
+    const OwnQuestion *own = question_find_host(run, destination->host);
+    if (!own || egress_policy_judge(&run->agent->spec->egress, destination) != EGRESS_ASK) {
+        op_finish(&wait->op, NULL, NULL);
+    } else if (is_on_disk(run, own->answer)) {
+        const Answer *answer = own->answer;
+        op_finish(&wait->op, answer->by && !answer->approve ? declined(run, destination, answer) : NULL,
+                  answer->approve ? json_true() : NULL);
+    }
+}
+
 static void end_settled_waits(const Run *run) {
     HostWait *wait;
-    LIST_FOREACH(wait, &run->agent->network->waits, link) {
-        if (!text_is(wait->trace_id.text, run->trace_id))
-            continue;
-        const Destination *destination = &wait->asking->destination;
-        const OwnQuestion *own = question_find_host(run, destination->host);
-        if (!own || is_on_disk(run, own->answer) ||
-            egress_policy_judge(&run->agent->spec->egress, destination) != EGRESS_ASK)
-            op_finish(&wait->op, NULL, NULL);
-    }
+    LIST_FOREACH(wait, &run->agent->network->waits, link)
+        if (text_is(wait->trace_id.text, run->trace_id))
+            end_if_settled(wait, run);
 }
 
 void network_advance(Run *run) {

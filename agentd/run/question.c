@@ -75,7 +75,8 @@ static void ask(Run *run, const char *key, const char *kind, const char *tool, c
     json_object_update_missing(json, (json_t *)details);
     AUTO(json_t) shown = redact_json(json);
     Question question = question_from_json(shown);
-    log_info(run->trace_id, "tool %s waits for a person: question %s", tool, id);
+    log_info(run->trace_id, "%s %s waits for a person: question %s", question.host ? "host" : "tool",
+             question.host ?: tool, id);
     size_t index = run_record(run, &(Record){.type = RECORD_QUESTION, .question = {key, question}});
     if (run->is_live && run->agent->settings->notify_url)
         notify(run, run->agent->settings->notify_url, &question, index);

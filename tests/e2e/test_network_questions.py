@@ -32,8 +32,14 @@ def line_for(entry):
 
 
 @pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with team_on_internet(tmp_path_factory.mktemp("team")) as team:
+def runtime():
+    """tests/slow repeats these tests in containers."""
+    return "process"
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory, runtime):
+    with team_on_internet(tmp_path_factory.mktemp("team"), runtime) as team:
         team.listed, team.denied = team.site("listed.test"), team.site("denied.test")
         servers = fetching_server("web"), fetching_server("needy", "http://start.test/")
         team.agents = {
@@ -83,7 +89,7 @@ def test_refusals_without_a_call_are_in_the_trace_status_and_logs(team):
     assert team.results(run) == ["page of listed"]
     assert ("a pre_tool_use hook", "hook.test", "refused") in team.verdicts(run)
     assert line_for("start.test") in team.swarm.ctl("status", status=None).stdout
-    assert line_for("start.test") in team.swarm.logs("strict")
+    assert line_for("start.test") in team.swarm.logs()
     task_run = tasks.ended(team.swarm, tasks.start(team.swarm, "pull"))
     assert task_run["status"] == "failed" and line_for("task.test") in tasks.log(team.swarm, task_run)
 
