@@ -112,7 +112,7 @@ void question_ask_host(Run *run, const Destination *destination, const char *sou
     AUTO(json_t) arguments = json_pack("{s:s, s:i}", "host", destination->host, "port", destination->port);
     AUTO(json_t) details =
         json_pack("{s:s, s:o}", "host", destination->host, "message",
-                  json_textf("%s tried %s, which the network policy does not list. The answer holds for the rest of this run.", source,
+                  json_textf("%s tried %s, which the network policy does not list. The answer holds for all its ports, for the rest of this run.", source,
                              destination_text(destination).text));
     ask(run, key, "approval", "network", arguments, details);
 }

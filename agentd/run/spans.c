@@ -222,7 +222,7 @@ void span_list_add_event(SpanList *list, const Event *event, const Record *recor
         add_stage(list, event, at_ms);
         break;
     case EVENT_QUESTION:
-        span = open_span(list, event->question.id, SPAN_QUESTION, event->question.tool, at_ms);
+        span = open_span(list, event->question.id, SPAN_QUESTION, event->question.host ?: event->question.tool, at_ms);
         set_text(&span->text, (EventText){.value = json_share(event->question.message)});
         break;
     case EVENT_ANSWER:

@@ -30,6 +30,7 @@ BREAKS = {
     "a step with no verdict does not pass": ["verifier.max_tokens"],
     "an unpriced model counts as its family's dearest": ["`price`"],
     "an api toolset needs a tool host": ["`api`", "bubblewrap"],
+    "an api host that the model fills in is judged": ["`api`", "fills in", "network.allow"],
     "A2A work goes to the address that was written": ["A2A", "`url`"],
     "a Task's materials come from one line of work": ["materials", "--from"],
     "a restore keeps revocations": ["restore --replace"],

@@ -1,9 +1,8 @@
 /* A tool for each operation of an OpenAPI document. */
-#include <sodium.h>
-
 #include "agentd/toolbox/background_work.h"
 #include "agentd/tools/web/openapi_read.h"
 #include "agentd/tools/web/service.h"
+#include "lib/base/base64.h"
 #include "lib/base/log.h"
 #include "lib/base/sequence.h"
 #include "lib/net/url.h"
@@ -25,10 +24,9 @@ typedef struct {
 
 static json_t *basic_credential(const ApiAuth *auth) {
     AUTO(char) pair = xformat("%s:%s", auth->username ?: "", auth->password ?: "");
-    size_t size = sodium_base64_encoded_len(strlen(pair), sodium_base64_VARIANT_ORIGINAL);
-    AUTO(char) encoded = xalloc(size);
-    sodium_bin2base64(encoded, size, (unsigned char *)pair, strlen(pair), sodium_base64_VARIANT_ORIGINAL);
-    return json_textf("Basic %s", encoded);
+    AUTO_BUF encoded = {0};
+    base64_add_encoded(&encoded, pair, strlen(pair));
+    return json_textf("Basic %s", buf_text(&encoded));
 }
 
 /* `headers`, and what `auth` adds. The caller owns them. */
