@@ -84,6 +84,7 @@ void curl_pool_run(CURL *curl, CurlEnded *ended) {
 
 void curl_pool_give(CURL *curl) {
     curl_multi_remove_handle(pool.multi, curl);
+    curl_easy_setopt(curl, CURLOPT_SHARE, NULL); /* a reset would keep it */
     if (pool.spare_count == SPARE_HANDLES) {
         curl_easy_cleanup(curl);
         return;

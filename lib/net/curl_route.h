@@ -6,6 +6,7 @@
 /* What the handle borrows. It starts zeroed. */
 typedef struct {
     struct curl_slist *connect_to, *resolve;
+    CURLSH *names; /* a cache of names for this transfer alone */
     char *proxy; /* its URL, password included, if one is used */
 } CurlRoute;
 
@@ -13,4 +14,5 @@ typedef struct {
 MUST_USE Error *curl_route_set(CurlRoute *route, CURL *curl, const HttpRequest *request, bool is_tunnel);
 /* Why the transfer failed, if that lies with the proxy; else NULL. `fault` is libcurl's text. */
 MUST_USE Error *curl_route_blame_proxy(const CurlRoute *route, CURL *curl, CURLcode code, const char *fault);
+/* After the handle has gone back to the pool. */
 void curl_route_clear(CurlRoute *route);

@@ -149,7 +149,11 @@ static void connect_to(CurlRoute *route, CURL *curl, const char *host, int port)
 
 static void use_addresses(CurlRoute *route, CURL *curl, const HttpRoute *judged) {
     AUTO(char) name = xformat("%s.invalid", id_hash_text(judged->addresses).text);
-    AUTO(char) entry = xformat("+%s:%d:%s", name, judged->port, judged->addresses); /* with +, it expires */
+    AUTO(char) entry = xformat("%s:%d:%s", name, judged->port, judged->addresses);
+    /* In the pool's cache, the entry would stay for ever, or else be pruned while a transfer still waits. */
+    route->names = curl_share_init();
+    curl_share_setopt(route->names, CURLSHOPT_SHARE, CURL_LOCK_DATA_DNS);
+    curl_easy_setopt(curl, CURLOPT_SHARE, route->names);
     route->resolve = curl_slist_append(NULL, entry);
     curl_easy_setopt(curl, CURLOPT_RESOLVE, route->resolve);
     connect_to(route, curl, name, judged->port);
@@ -326,5 +330,7 @@ Error *curl_route_blame_proxy(const CurlRoute *route, CURL *curl, CURLcode code,
 void curl_route_clear(CurlRoute *route) {
     curl_slist_free_all(route->connect_to);
     curl_slist_free_all(route->resolve);
+    if (route->names)
+        curl_share_cleanup(route->names);
     free(route->proxy);
 }

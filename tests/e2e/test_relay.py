@@ -7,7 +7,7 @@ import socketserver
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -16,16 +16,21 @@ from tests.support.engine import free_port
 from tests.support.swarm import SANITIZED_BIN, wait_for
 
 
+def count_descriptors(pid):
+    """But for the loop's timer, which is made on first use. None if one was closed meanwhile."""
+    with suppress(FileNotFoundError):
+        return sum("timerfd" not in str(fd.readlink()) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+
 @contextmanager
 def relay(path, port, verdict):
     command = [SANITIZED_BIN / "agentd", "relay", path, str(port)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr.readline() == f"{verdict} port {port}\n"
-            descriptors = Path(f"/proc/{process.pid}/fd")
-            idle = len(list(descriptors.iterdir()))
+            idle = count_descriptors(process.pid)
             yield
-            wait_for(lambda: len(list(descriptors.iterdir())) == idle, what="every connection to be closed")
+            wait_for(lambda: count_descriptors(process.pid) == idle, what="every connection to be closed")
         finally:
             process.terminate()
         assert (process.wait(), process.stderr.read()) == (0, "")

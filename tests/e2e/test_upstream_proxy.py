@@ -87,7 +87,7 @@ def sh(site, *commands):
 
 
 def fetch(site, *urls):
-    return use(site.swarm, site.model, "dev", *(call("fetch", urls=[url]) for url in urls))
+    return use(site.swarm, site.model, "dev", *(call("fetch", urls=[url], format="text") for url in urls))
 
 
 def test_models_tools_and_fetch_reach_names_that_only_the_proxy_knows(site):

@@ -282,7 +282,7 @@ static int request_by_route(const char *addresses, int port, int listener, int k
     RUN_UNTIL(fd >= 0 || (fd = accept(listener, NULL, NULL)) >= 0);
     assert_receives(fd, "Host: a.test\r\n");
     send(fd, reply, strlen(reply), 0);
-    RUN_UNTIL(done);
+    loop_run_until(&done);
     return fd;
 }
 
@@ -296,7 +296,7 @@ static void a_pooled_connection_serves_only_its_own_route(void **state) {
     AUTO_FD closed = socket(AF_INET6, SOCK_STREAM, 0);
     struct sockaddr_in6 address = {AF_INET6, htons((uint16_t)port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     assert_true(bind(closed, (struct sockaddr *)&address, sizeof address) == 0 || errno != EADDRINUSE);
-    AUTO_FD second = request_by_route("::1,127.0.0.1", port, listener, -1);
+    close(request_by_route("::1,127.0.0.1", port, listener, -1));
     assert_fails(AWAIT(NULL, http_start(&(HttpRequest){.url = "http://a.test/", .route = &(HttpRoute){0}}, AWAITED)),
                  "no route");
 }
@@ -412,9 +412,10 @@ static void clients_get_only_a_part_of_the_memory(void **state) {
     egress->client_bytes = 1000 * MIB - TUNNEL_MOST_BYTES;
     AUTO_FD forwarded = client_of(egress, "GET http://b.test/ HTTP/1.1\r\n\r\n");
     assert_receives(forwarded, "all that its memory limit allows");
-    AUTO_FD idle = client_of(egress, "");
+    int idle = client_of(egress, "");
     AUTO_FD refused = client_of(egress, "");
     assert_receives(refused, "1 connections open, which is all that its memory limit allows");
+    close(idle);
     memory_set_own_limit(0);
     egress_close(egress);
 }
