@@ -24,6 +24,13 @@ static int default_port(const ForwardHead *head) {
     return head->is_tls ? HTTPS_PORT : HTTP_PORT;
 }
 
+DestinationText forward_head_authority(const ForwardHead *head) {
+    DestinationText authority = destination_text(&head->destination);
+    if (head->destination.port == default_port(head))
+        *strrchr(authority.text, ':') = '\0';
+    return authority;
+}
+
 static bool names_destination(const ForwardHead *head, const char *authority) {
     Destination named;
     AUTO(Error) err = destination_parse(authority, default_port(head), &named);
@@ -103,11 +110,8 @@ static void set_host(ForwardHead *head) {
     Headers *headers = &head->headers;
     if (headers_count(headers, "Host") == 1 && names_destination(head, headers_get(headers, "Host")))
         return;
-    DestinationText host = destination_text(&head->destination);
-    if (head->destination.port == default_port(head))
-        *strrchr(host.text, ':') = '\0';
     headers_remove(headers, "Host");
-    headers_add(headers, "Host", host.text);
+    headers_add(headers, "Host", forward_head_authority(head).text);
 }
 
 Error *forward_head_parse(ForwardHead *head, const char *method, const char *target) {

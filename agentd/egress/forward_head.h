@@ -27,4 +27,6 @@ MUST_USE Error *forward_head_parse(ForwardHead *head, const char *method, const 
 /* Swaps the placeholders of the destination's credentials, and gives their secrets to `mask`. Fails if the
  * request may not carry one, and must then not be sent. */
 MUST_USE Error *forward_head_swap(ForwardHead *head, const EgressPolicy *policy, Mask *mask);
+/* The destination as a URL has it: without the scheme's usual port. */
+DestinationText forward_head_authority(const ForwardHead *head);
 void forward_head_clear(ForwardHead *head);

@@ -261,8 +261,7 @@ static struct curl_slist *header_lines(const ForwardHead *request) {
 }
 
 static char *origin_of(const ForwardHead *request) {
-    return xformat("%s://%s", request->is_tls ? "https" : "http",
-                   destination_text(&request->destination).text);
+    return xformat("%s://%s", request->is_tls ? "https" : "http", forward_head_authority(request).text);
 }
 
 static void configure(CURL *curl, void *self) {

@@ -272,6 +272,23 @@ def test_the_server_answers_an_expectation(lab):
     assert lab.send(f"PUT http://other.test/upload {head}{CLOSE}\r\nab").startswith("HTTP/1.1 100")
 
 
+def test_a_refusal_in_the_middle_of_an_upload_reaches_the_client(lab):
+    upload = "head -c 30000000 /dev/zero | curl -sS -H Expect: -T -"
+    assert lab.run(f"{upload} http://other.test/refuse?drain=1") == "too much"
+
+
+def test_a_companys_proxy_gets_plain_requests_and_keeps_its_password(lab):
+    proxy = lab.net.web("proxy.test", 3128)
+    proxy.pages["http://other.test/a"] = lambda request: (503, {}, request.headers["Proxy-Authorization"])
+    lab.swarm.env["http_proxy"] = f"http://me:{secrets.token_hex(8)}@proxy.test:3128"
+    try:
+        lab.up(KEY)
+        assert lab.run("curl -sS http://other.test/a") == "Basic " + "*" * 28
+    finally:
+        del lab.swarm.env["http_proxy"]
+        lab.up(KEY)
+
+
 def test_an_mcp_server_uses_the_key(any_lab):
     assert use(any_lab.swarm, any_lab.net.model, "ask") == "welcome"
 

@@ -132,8 +132,10 @@ class Handler(BaseHTTPRequestHandler):
             self.chunk(piece)
         self.chunk(b"")
 
-    def page_refuse(self):
+    def page_refuse(self, drain=False):
         self.reply(b"too much", 413, [("Connection", "close")])
+        while drain and self.rfile.read1():
+            pass
 
     def page_events(self):
         """Goes on only once the client has asked for /proceed."""

@@ -88,7 +88,8 @@ static Error *filter_in_pieces(ReplyFilter *filter, const char *data, size_t len
 static Error *pass(const char *request_lines, const char *reply_lines, const Buf *body, uint64_t *seed,
                    Buf *out) {
     AUTO_FILTER filter = {0};
-    AUTO_HEADERS request = begin(&filter, request_lines);
+    Headers request = begin(&filter, request_lines);
+    headers_clear(&request);
     ReplyHead head = {.status = 200};
     Error *err = filter_head(&filter, reply_lines, &head)
                      ?: filter_in_pieces(&filter, buf_text(body), body->length, seed, out);
@@ -222,7 +223,7 @@ static void the_secret_is_found_in_base64_at_any_offset(void **state) {
 
 static void headers_lose_the_secret_in_each_spelling(void **state) {
     AUTO_FILTER filter = {0};
-    AUTO_HEADERS request = begin(&filter, "");
+    mask_add_secret(&filter.mask, SECRET);
     ReplyHead head = {.status = 302};
     assert_ok(filter_head(&filter,
                           "A: 1 " SECRET "\nA: /?k=abab%2Faab%2Babab-key\nA: \"abab\\/aab+abab-key\"\n"
