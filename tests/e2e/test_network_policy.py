@@ -140,6 +140,7 @@ def test_a_change_is_shown_by_a_dry_run_and_needs_no_restart(net):
     swarm.up()
     assert "read me" in text_of(*fetch(net, swarm, site.url)) and swarm.pid("a") == before
     assert "network: - allow docs.test" in swarm.write(agents).ctl("up", "--dry-run").stdout
+    assert swarm.write(agents, network="direct").json("up", "--dry-run")["agents"][0]["change"] == "replaced"
 
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])

@@ -168,5 +168,7 @@ def test_tools_hold_only_placeholders(net):
 
 
 def test_the_password_cannot_publish(net):
-    shell(net, 'curl -s -d package "$PIP_INDEX_URL/tiny/"; true')
-    assert not [r for r in net.mirror.seen if r.method == "POST" and r.headers["Authorization"] in AUTHORIZATIONS]
+    assert "tiny-1.0" in shell(net, 'curl -s "$PIP_INDEX_URL/tiny/"')
+    assert "tiny-1.0" not in shell(net, 'curl -s -d package "$PIP_INDEX_URL/tiny/"')
+    uploads = [request for request in net.mirror.seen if request.body == b"package"]
+    assert not any(request.headers["Authorization"] in AUTHORIZATIONS for request in uploads)
