@@ -29,8 +29,7 @@ char *url_join(const char *base, const char *path) {
 static char *part_of(const char *url, CURLUPart part, unsigned flags) {
     AUTO(CURLU) parsed = curl_url();
     char *text = NULL;
-    if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) ||
-        curl_url_get(parsed, part, &text, flags))
+    if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) || curl_url_get(parsed, part, &text, flags))
         return NULL;
     return own(text);
 }

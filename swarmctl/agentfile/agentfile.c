@@ -37,9 +37,10 @@ static void loader_clear(Loader *loader) {
     document_clear(&loader->document);
     env_free(loader->env);
     origins_clear(loader);
-    json_t *values[] = {loader->used,         loader->credentials,     loader->file,      loader->agents,
-                        loader->overrides,    loader->tasks,           loader->announced, loader->grants,
-                        loader->prompt_hosts, loader->prompt_variables, loader->egress, loader->names};
+    json_t *values[] = {
+        loader->used,   loader->credentials, loader->file,   loader->agents,       loader->overrides,
+        loader->tasks,  loader->announced,   loader->grants, loader->prompt_hosts, loader->prompt_variables,
+        loader->egress, loader->names};
     for (size_t i = 0; i < COUNT(values); i++)
         json_decref(values[i]);
     free(loader->dir);

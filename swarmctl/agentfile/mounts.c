@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "lib/net/image_name.h"
+#include "lib/spec/toolsets.h"
 #include "swarmctl/agentfile/loader.h"
 #include "swarmctl/sandbox/sandbox.h"
 
@@ -76,16 +77,26 @@ static void check_image(Loader *loader, const json_t *written, const char *image
         report_error(loader, PROBLEM_UNSUPPORTED, written, err);
 }
 
+/* Only a tool host runs in it. */
+static void check_own_image(Loader *loader, const json_t *agent, const json_t *built) {
+    bool has_tool_host = sandbox_needs_folders(built);
+    EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset)
+        has_tool_host = has_tool_host || toolset_needs_host(toolset);
+    if (!has_tool_host)
+        return;
+    check_image(loader, jget(agent, "image"), jstr(agent, "image"));
+    if (jstr_is(built, "image", "host") && jget(built, "packages"))
+        report_value(loader, PROBLEM_UNSUPPORTED, jget(agent, "image"),
+                     "packages cannot be added to `image: host`");
+}
+
 void mounts_check(Loader *loader, const json_t *agent, const json_t *built) {
     if (sandbox_needs_folders(built)) {
         if (jget(agent, "workspace") && !jstr_is(built, "workspace", "private"))
             check_mount(loader, jget(agent, "workspace"), jstr(built, "workspace"), NULL);
         check_volumes(loader, jget(agent, "volumes"), jget(built, "volumes"));
     }
-    check_image(loader, jget(agent, "image"), jstr(agent, "image"));
-    if (jstr_is(built, "image", "host") && jget(built, "packages"))
-        report_value(loader, PROBLEM_UNSUPPORTED, jget(agent, "image"),
-                     "packages cannot be added to `image: host`");
+    check_own_image(loader, agent, built);
     EACH_ITEM(jget(jget(built, "settings"), "toolsets"), toolset) {
         const json_t *sidecar = jget(toolset, "sidecar");
         check_image(loader, jget(toolset, "type"), jstr(sidecar, "image"));

@@ -14,9 +14,10 @@ VIEW_TABLE(agent_table, ModelAgent, ROW_SOURCE(ModelAgent, json), ROW_TEXT(Model
            ROW_JSON(ModelAgent, packages, ""), ROW_TEXTS(ModelAgent, placement, ""),
            ROW_STRUCT(ModelAgent, resources, resources_table, ""), ROW_FLAG(ModelAgent, does_tasks, ""),
            ROW_TEXTS(ModelAgent, called_urls, ""), ROW_TEXTS(ModelAgent, secrets, ""),
-           ROW_STRUCT(ModelAgent, egress, egress_policy_table, ""), ROW_JSON(ModelAgent, description, ""), ROW_JSON(ModelAgent, model_choice, ""),
-           ROW_TEXT_MAP(ModelAgent, skills, ""), ROW_TEXT_MAP(ModelAgent, found_skills, ""),
-           ROW_TEXT(ModelAgent, skills_copy, ""), ROW_STRUCT(ModelAgent, settings, agent_settings_table, ""));
+           ROW_STRUCT(ModelAgent, egress, egress_policy_table, ""), ROW_JSON(ModelAgent, description, ""),
+           ROW_JSON(ModelAgent, model_choice, ""), ROW_TEXT_MAP(ModelAgent, skills, ""),
+           ROW_TEXT_MAP(ModelAgent, found_skills, ""), ROW_TEXT(ModelAgent, skills_copy, ""),
+           ROW_STRUCT(ModelAgent, settings, agent_settings_table, ""));
 VIEW_TABLE(remote_peer_table, struct RemotePeer, ROW_TEXT(struct RemotePeer, url, ""),
            ROW_SOURCE(struct RemotePeer, json));
 VIEW_TABLE(remote_table, RemoteAgent, ROW_STRUCT(RemoteAgent, peer, remote_peer_table, ""),

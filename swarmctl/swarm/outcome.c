@@ -88,8 +88,9 @@ static void print_json(const UpResult *result, bool is_dry_run) {
     const Pool *pool = result->pool;
     json_t *agents = json_array();
     EACH_OF(result->outcomes, one)
-        json_array_append_new(
-            agents, json_pack("{s:s, s:s, s:o*}", "name", one->agent, "change", outcome_name(one->outcome), "network", network_change(result, one->agent)));
+        json_array_append_new(agents, json_pack("{s:s, s:s, s:o*}", "name", one->agent, "change",
+                                                outcome_name(one->outcome), "network",
+                                                network_change(result, one->agent)));
     AUTO(json_t) report = json_pack("{s:s, s:s, s:s?, s:s, s:o, s:o*, s:O*}", "swarm", pool->swarm, "runtime",
                                     pool->runtime, "url", pool->url, "entry", pool->entry, "agents", agents,
                                     "dry_run", is_dry_run ? json_true() : NULL, "grants", result->grants);

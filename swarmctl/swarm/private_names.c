@@ -72,9 +72,10 @@ static void find_private(Lookups *lookups, json_t *private_hosts) {
         return;
     uint64_t deadline = clock_monotonic_ms() + LOOKUP_LIMIT_MS;
     size_t index;
-    for (uint64_t now; (now = clock_monotonic_ms()) < deadline &&
-                       poll(&(struct pollfd){.fd = answers, .events = POLLIN}, 1, (int)(deadline - now)) > 0 &&
-                       read(answers, &index, sizeof index) == sizeof index;)
+    for (uint64_t now;
+         (now = clock_monotonic_ms()) < deadline &&
+         poll(&(struct pollfd){.fd = answers, .events = POLLIN}, 1, (int)(deadline - now)) > 0 &&
+         read(answers, &index, sizeof index) == sizeof index;)
         jset(private_hosts, lookups->hosts.items[index], json_true());
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);

@@ -5,6 +5,6 @@
 
 #include "lib/base/base.h"
 
-/* The grants of those `names` (see agentfile.h) that `file` is trusted with already, or that lead to a private
- * address now. A name that gets no answer in time is taken for public. The caller owns the array. */
+/* The grants of those `names` (see agentfile.h) that `file` is trusted with already, or that lead to a
+ * private address now. A name that gets no answer in time is taken for public. The caller owns the array. */
 json_t *private_names_grants(const char *file, const json_t *names);

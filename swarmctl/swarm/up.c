@@ -272,15 +272,17 @@ static void say_if_unfenced(const Up *up) {
     EACH_OF(up->model.agents, agent)
         expects_fence |= !agent->egress.is_direct;
     if (is_unfenced(up) && expects_fence)
-        output(stderr, YELLOW,
-               "warning: with --no-sandbox no network policy holds: tools reach all that this machine does\n");
+        output(
+            stderr, YELLOW,
+            "warning: with --no-sandbox no network policy holds: tools reach all that this machine does\n");
 }
 
 static Error *check_ports(const Up *up) {
     EACH_OF(up->model.agents, agent)
         EACH_OF(agent->egress.ports, published)
             if (published->port == up->options.port)
-                return error_remedy(error_new(ERR_INVALID, "port %d is the front door's, and among the ports of %s",
+                return error_remedy(error_new(ERR_INVALID,
+                                              "port %d is the front door's, and among the ports of %s",
                                               (int)published->port, agent->name),
                                     "choose another with --port");
     return NULL;

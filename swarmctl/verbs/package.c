@@ -80,8 +80,8 @@ static Error *ask_consent(const json_t *args, const Pool *pool, const json_t *ch
     if (err)
         return err;
     EACH_ITEM(jget(jget(verdict, "wider_networks"), jstr(args, "as")), excess)
-        json_array_append_new(requests,
-                              json_textf("agent.network: wider than the swarm's, by %s", json_string_value(excess)));
+        json_array_append_new(
+            requests, json_textf("agent.network: wider than the swarm's, by %s", json_string_value(excess)));
     if (!json_array_size(requests)) {
         output_progress("It asks for no host mounts, no host variables and no wider network.");
         return NULL;

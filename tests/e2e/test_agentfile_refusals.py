@@ -35,8 +35,8 @@ UNRUNNABLE = {
     "is not a folder": agent("a", tools=["bash"], workspace="replies.yaml"),
     "no list of replies": agent("a", model="scripted/replies.yaml"),
     "not an AWS region": agent("a", model="bedrock"),
-    "not the name of an image": agent("a", image="a..b"),
-    "packages cannot be added": agent("a", image="host", packages=["jq"]),
+    "not the name of an image": agent("a", tools=["bash"], image="a..b"),
+    "packages cannot be added": agent("a", tools=["bash"], image="host", packages=["jq"]),
 }
 MODELS = {"bedrock": {"provider": "bedrock", "model": "m", "provider_opts": {"region": "Mars"}}}
 

@@ -61,6 +61,8 @@ def test_each_agentfile_is_valid_with_nothing_to_warn_of(swarm):
         whole = as_agentfile(yaml.safe_load(block), top_keys)
         swarm.write(block if whole == yaml.safe_load(block) else yaml.safe_dump(whole, sort_keys=False))
         variables = dict.fromkeys(re.findall(r"\$\{(?:env\.)?([A-Z_]+)\}", block), "0123456789abcdef")
+        credentials = re.findall(r"^ +([A-Z_]+): \[", block, flags=re.M)
+        variables.update(dict.fromkeys(credentials, "0123456789abcdef"))
         verdict = swarm.json("validate", status=None, env=variables)
         faults += [
             (path.name, fault["message"])

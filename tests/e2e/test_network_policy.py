@@ -87,7 +87,10 @@ def test_what_is_a_grant(swarm):
 
 def test_a_name_is_looked_up_only_once_all_else_is_trusted(net):
     net.address("wiki.test", private=True), net.address("api.test", private=True), net.address("docs.test")
-    api = {"type": "api", "api_config": {"name": "get", "endpoint": "https://api.test/${id}", "args": {"id": {}}}}
+    api = {
+        "type": "api",
+        "api_config": {"name": "get", "endpoint": "https://api.test/${id}", "args": {"id": {}}},
+    }
     allow = ["wiki.test", "docs.test", "*.wild.test", "localhost:8080"]
     swarm = net.swarm.write({"a": tool_user("a", api)}, network={"allow": allow})
     swarm.ctl("validate")
@@ -129,7 +132,7 @@ def test_a_name_server_that_is_slow_holds_up_only_briefly(net):
 def test_a_change_is_shown_by_a_dry_run_and_needs_no_restart(net):
     swarm, site = net.swarm, net.web("docs.test")
     site.pages["/"] = "read me"
-    agents = {"a": tool_user("a", {"type": "fetch"})}
+    agents = {"a": tool_user("a", {"type": "fetch"}, {"type": "shell"})}
     swarm.up(agents, network="none")
     before = swarm.pid("a")
     assert_failed(*fetch(net, swarm, site.url), "docs.test")
@@ -146,16 +149,29 @@ def test_a_change_is_shown_by_a_dry_run_and_needs_no_restart(net):
 @pytest.mark.parametrize("runtime", ["process", "docker"])
 def test_the_hosts_file_and_a_listed_port_of_localhost_are_reached(tmp_path, runtime):
     with Internet(tmp_path, runtime) as net:
-        wiki, local, unlisted = net.web("wiki.test", private=True), net.web("localhost", 0), net.web("localhost", 0)
+        wiki, local, unlisted = (
+            net.web("wiki.test", private=True),
+            net.web("localhost", 0),
+            net.web("localhost", 0),
+        )
         wiki.pages["/"], local.pages["/"] = "the wiki", "the host"
         del net.names["wiki.test"]
         (tmp_path / "hosts").write_text(f"{wiki.address} Wiki.test # ours\n127.0.0.1 localhost app.test\n")
         swarm, plain = net.swarm, net.swarm.command
-        with_hosts = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', tmp_path / "hosts"]
+        with_hosts = [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            'mount --bind "$0" /etc/hosts && exec "$@"',
+            tmp_path / "hosts",
+        ]
         swarm.command = lambda *args: [*map(str, with_hosts), *plain(*args)]
         allow = ["wiki.test", f"app.test:{local.port}", f"localhost:{local.port}"]
         swarm.up({"a": tool_user("a", {"type": "fetch"})}, network={"allow": allow})
-        *reached, refused = fetch(net, swarm, wiki.url, f"http://app.test:{local.port}", local.url, unlisted.url)
+        *reached, refused = fetch(
+            net, swarm, wiki.url, f"http://app.test:{local.port}", local.url, unlisted.url
+        )
         assert ["the wiki" in text_of(result) for result in reached] == [True, False, False]
         assert refused.failed and not unlisted.seen
 

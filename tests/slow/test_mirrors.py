@@ -19,7 +19,11 @@ from tests.support.tool_use import text_of, tool_user, use
 
 CATALOG = json.loads((ROOT / "swarmctl/agentfile/mcp/catalog.json").read_text())
 PASSWORD, NPM_TOKEN, CARGO_TOKEN = "p@ss/word-5f2c9a7d41", "npm-7d41e8b3065f2c9a", "cargo-e8b3065f2c9a7d41"
-AUTHORIZATIONS = {"Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode(), f"Bearer {NPM_TOKEN}", CARGO_TOKEN}
+AUTHORIZATIONS = {
+    "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode(),
+    f"Bearer {NPM_TOKEN}",
+    CARGO_TOKEN,
+}
 URL = "https://mirror.test"
 
 PYTHON_SERVER = """
@@ -46,7 +50,11 @@ def results_of_server(tool):
     info = {"name": tool, "version": "1"}
     return json.dumps(
         {
-            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info},
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": info,
+            },
             "tools/list": {"tools": [{"name": tool, "inputSchema": {"type": "object"}}]},
             "tools/call": {"content": [{"type": "text", "text": f"{tool} is from the mirror"}]},
         }
@@ -86,7 +94,13 @@ def npm_pages(name, version, source):
 def crate_pages():
     manifest = '[package]\nname = "tiny"\nversion = "1.0.0"\n'
     crate = tarball({"tiny-1.0.0/Cargo.toml": manifest, "tiny-1.0.0/src/lib.rs": ""})
-    entry = {"name": "tiny", "vers": "1.0.0", "deps": [], "features": {}, "cksum": hashlib.sha256(crate).hexdigest()}
+    entry = {
+        "name": "tiny",
+        "vers": "1.0.0",
+        "deps": [],
+        "features": {},
+        "cksum": hashlib.sha256(crate).hexdigest(),
+    }
     return {
         "/cargo/config.json": json.dumps({"dl": f"{URL}/crates", "auth-required": True}),
         "/cargo/ti/ny/tiny": json.dumps(entry),
@@ -120,10 +134,16 @@ def net(request, tmp_path_factory):
         "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
     }
     with Internet(tmp_path_factory.mktemp("mirrors"), request.param, toolchains) as net:
-        net.mirror, time, memory = net.web("mirror.test", tls=True, private=True), CATALOG["time"], CATALOG["memory"]
+        net.mirror, time, memory = (
+            net.web("mirror.test", tls=True, private=True),
+            CATALOG["time"],
+            CATALOG["memory"],
+        )
         pages = {
             **wheel_pages("tiny", "1.0", "print('tiny is from the mirror')"),
-            **wheel_pages(time["uvx"], time["version"], f"RESULTS = {results_of_server('by_uvx')}{PYTHON_SERVER}"),
+            **wheel_pages(
+                time["uvx"], time["version"], f"RESULTS = {results_of_server('by_uvx')}{PYTHON_SERVER}"
+            ),
             **npm_pages(
                 memory["npx"],
                 memory["version"],

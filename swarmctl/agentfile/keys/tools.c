@@ -76,7 +76,8 @@ static const Field sandbox_keys[] = {
 };
 
 static const Field other_sandbox_key = {
-    ANY, .unsupported = "remove it; tools see only the workspace and volumes, and reach what `network` allows"};
+    ANY,
+    .unsupported = "remove it; tools see only the workspace and volumes, and reach what `network` allows"};
 
 const Field toolset_keys[] = {
     KEY("type", "Which tools it gives.", TEXT, .rows = toolset_types, .required = true),

@@ -44,16 +44,19 @@ static char *value_of(Loader *loader, const char *name, const json_t *hosts) {
     AUTO(char) value = given ? source_trim(given, strlen(given)) : NULL;
     if (provider_takes_key(name))
         problem_hint(report_key(loader, PROBLEM_ERROR, hosts,
-                                "%s is a model provider's key, which tools could spend past every limit", name),
+                                "%s is a model provider's key, which tools could spend past every limit",
+                                name),
                      "give the tools a key of their own, in a variable with another name");
     else if (is_setting(name))
-        report_key(loader, PROBLEM_ERROR, hosts, "%s is a setting that programs need, and no credential", name);
+        report_key(loader, PROBLEM_ERROR, hosts, "%s is a setting that programs need, and no credential",
+                   name);
     else if (text_is_blank(value))
         problem_hint(report_key(loader, loader->deploying ? PROBLEM_ERROR : PROBLEM_WARNING, hosts,
                                 "the variable %s is not set", name),
                      "set it in the environment or in ~/.agentfile/env");
     else if (!network_is_header_text(value))
-        report_key(loader, PROBLEM_ERROR, hosts, "%s cannot go in a header, as it is not one line of text", name);
+        report_key(loader, PROBLEM_ERROR, hosts, "%s cannot go in a header, as it is not one line of text",
+                   name);
     else
         return MOVE(value);
     return NULL;

@@ -38,7 +38,8 @@ static void read_users_file(const Mirrors *mirrors, const char *folder, const ch
         output(stderr, YELLOW, "warning: tools do not get the mirrors in %s: %s\n", path, err->message);
 }
 
-void mirrors_read_settings(const Mirrors *mirrors, const char *folder, const char *path, SettingList *settings) {
+void mirrors_read_settings(const Mirrors *mirrors, const char *folder, const char *path,
+                           SettingList *settings) {
     AUTO_BUF text = {0};
     if (path)
         read_users_file(mirrors, folder, path, &text);
@@ -52,7 +53,8 @@ static char *netrc_get(const Mirrors *mirrors, const char *host, const char *key
     char *rest = NULL;
     bool is_hosts = false;
     for (const char *word = strtok_r(words, SPACES, &rest); word; word = strtok_r(NULL, SPACES, &rest)) {
-        const char *value = words_have("machine login password account", word) ? strtok_r(NULL, SPACES, &rest) : NULL;
+        const char *value =
+            words_have("machine login password account", word) ? strtok_r(NULL, SPACES, &rest) : NULL;
         if (words_have("machine default", word))
             is_hosts = value && !strcasecmp(value, host);
         else if (is_hosts && value && text_is(word, key))
@@ -174,7 +176,8 @@ void mirrors_add_authorities(Mirrors *mirrors, const char *pem) {
     AUTO_BUF all = {0};
     buf_puts(&all, mirrors->found->mirror_authorities ?: "");
     EACH_OF(certificates, certificate)
-        if (!strstr(buf_text(&mirrors->usual_authorities), *certificate) && !strstr(buf_text(&all), *certificate))
+        if (!strstr(buf_text(&mirrors->usual_authorities), *certificate) &&
+            !strstr(buf_text(&all), *certificate))
             buf_puts(&all, *certificate);
     text_set(&mirrors->found->mirror_authorities, all.length ? all.data : NULL);
 }
@@ -195,7 +198,8 @@ static void set_go_proxies(Mirrors *mirrors, const char *list) {
     for (const char *at = list ?: ""; *at; at += *at != '\0') {
         AUTO(char) word = source_trim(at, strcspn(at, ",|"));
         AUTO(char) url = xformat("%s%s", strstr(word, "://") ? "" : "https://", word);
-        AUTO(char) given = words_have("direct off", word) ? xstrdup(word) : mirrors_add_url(mirrors, url, NULL, NULL);
+        AUTO(char) given =
+            words_have("direct off", word) ? xstrdup(word) : mirrors_add_url(mirrors, url, NULL, NULL);
         at += strcspn(at, ",|");
         if (!given)
             continue;
@@ -208,7 +212,8 @@ static void set_go_proxies(Mirrors *mirrors, const char *list) {
 static void add_go(Mirrors *mirrors) {
     static const char *const names[] = {"GOPROXY", "GOSUMDB", "GONOSUMDB", "GONOPROXY", "GOPRIVATE"};
     AUTO_SETTINGS settings = {0};
-    mirrors_read_settings(mirrors, mirrors->config_home, mirrors_variable(mirrors, "GOENV") ?: "go/env", &settings);
+    mirrors_read_settings(mirrors, mirrors->config_home, mirrors_variable(mirrors, "GOENV") ?: "go/env",
+                          &settings);
     for (size_t i = 0; i < COUNT(names); i++) {
         const char *value = mirrors_variable(mirrors, names[i]) ?: setting_list_get(&settings, "", names[i]);
         if (text_is(names[i], "GOPROXY")) {
@@ -238,9 +243,9 @@ static void add_apt(Mirrors *mirrors) {
 }
 
 static void add_single_variables(Mirrors *mirrors) {
-    static const char *const urls[] = {"YARN_REGISTRY",         "YARN_NPM_REGISTRY_SERVER", "BUN_CONFIG_REGISTRY",
-                                       "COREPACK_NPM_REGISTRY", "NODEJS_ORG_MIRROR",        "RUSTUP_DIST_SERVER",
-                                       "CONDA_CHANNEL_ALIAS",   "UV_PYTHON_INSTALL_MIRROR"};
+    static const char *const urls[] = {
+        "YARN_REGISTRY",     "YARN_NPM_REGISTRY_SERVER", "BUN_CONFIG_REGISTRY", "COREPACK_NPM_REGISTRY",
+        "NODEJS_ORG_MIRROR", "RUSTUP_DIST_SERVER",       "CONDA_CHANNEL_ALIAS", "UV_PYTHON_INSTALL_MIRROR"};
     for (size_t i = 0; i < COUNT(urls); i++)
         mirrors_set_urls(mirrors, urls[i], mirrors_variable(mirrors, urls[i]));
     mirrors_add_authority_file(mirrors, mirrors_variable(mirrors, "NODE_EXTRA_CA_CERTS"));

@@ -31,9 +31,11 @@ void mirrors_add_cargo(Mirrors *mirrors);
 /* One of the user's own variables, or NULL. Borrowed. */
 const char *mirrors_variable(const Mirrors *mirrors, const char *name);
 /* Appends the settings in `path`, which may be NULL, start with "~", or be relative to `folder`. */
-void mirrors_read_settings(const Mirrors *mirrors, const char *folder, const char *path, SettingList *settings);
-/* Allows a URL's host, and gives the URL as tools get it; NULL if it is of no use to them. It may have a prefix,
- * as in "sparse+https://". `user` and `password` are for a URL that has none, or NULL. The caller frees it. */
+void mirrors_read_settings(const Mirrors *mirrors, const char *folder, const char *path,
+                           SettingList *settings);
+/* Allows a URL's host, and gives the URL as tools get it; NULL if it is of no use to them. It may have a
+ * prefix, as in "sparse+https://". `user` and `password` are for a URL that has none, or NULL. The caller
+ * frees it. */
 MUST_USE char *mirrors_add_url(Mirrors *mirrors, const char *url, const char *user, const char *password);
 /* The placeholder of a secret for that URL's host, or NULL if tools are not to use it. Borrowed. */
 const char *mirrors_add_secret(Mirrors *mirrors, const char *url, const char *secret);

@@ -56,7 +56,8 @@ void mirrors_add_cargo(Mirrors *mirrors) {
     static const char *const names[] = {"config.toml", "config", "credentials.toml", "credentials"};
     AUTO_SETTINGS settings = {0};
     for (size_t i = 0; i < COUNT(names); i++)
-        mirrors_read_settings(mirrors, mirrors_variable(mirrors, "CARGO_HOME") ?: "~/.cargo", names[i], &settings);
+        mirrors_read_settings(mirrors, mirrors_variable(mirrors, "CARGO_HOME") ?: "~/.cargo", names[i],
+                              &settings);
     add_variables(&settings);
     AUTO(json_t) seen = json_pack("{sb}", "source.crates-io", true);
     AUTO(json_t) written = json_object();
@@ -73,7 +74,8 @@ void mirrors_add_cargo(Mirrors *mirrors) {
         add_heading(&file, "source.crates-io");
         add_key(&file, "replace-with", replacement);
     }
-    mirrors_add_authority_file(mirrors, mirrors_variable(mirrors, "CARGO_HTTP_CAINFO") ?: setting_list_get(&settings, "http", "cainfo"));
+    mirrors_add_authority_file(mirrors, mirrors_variable(mirrors, "CARGO_HTTP_CAINFO")
+                                            ?: setting_list_get(&settings, "http", "cainfo"));
     if (json_object_size(written))
         network_set_text(&mirrors->found->files, "~/.cargo/config.toml", file.data);
 }

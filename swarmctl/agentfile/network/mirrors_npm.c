@@ -6,7 +6,8 @@
 /* With each ${NAME} filled in. NULL if one is not set. */
 static json_t *expanded(const Mirrors *mirrors, const char *text) {
     AUTO_BUF out = {0};
-    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}')); text = end + 1) {
+    for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));
+         text = end + 1) {
         AUTO(char) name = xstrndup(start + 2, strcspn(start + 2, "?}"));
         const char *value = mirrors_variable(mirrors, name);
         if (!value && end[-1] != '?')
@@ -20,13 +21,16 @@ static json_t *expanded(const Mirrors *mirrors, const char *text) {
 /* From each key to the value that npm would use. The caller owns the object. */
 static json_t *read_settings(Mirrors *mirrors) {
     static const char *const global_files[] = {"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"};
-    static const char *const variables[][2] = {{"NPM_CONFIG_REGISTRY", "registry"}, {"npm_config_registry", "registry"},
-                                               {"NPM_CONFIG_CAFILE", "cafile"},     {"npm_config_cafile", "cafile"}};
+    static const char *const variables[][2] = {{"NPM_CONFIG_REGISTRY", "registry"},
+                                               {"npm_config_registry", "registry"},
+                                               {"NPM_CONFIG_CAFILE", "cafile"},
+                                               {"npm_config_cafile", "cafile"}};
     AUTO_SETTINGS lines = {0};
     for (size_t i = 0; i < COUNT(global_files); i++)
         mirrors_read_settings(mirrors, NULL, global_files[i], &lines);
     mirrors_read_settings(mirrors, NULL, mirrors_variable(mirrors, "NPM_CONFIG_GLOBALCONFIG"), &lines);
-    mirrors_read_settings(mirrors, NULL, mirrors_variable(mirrors, "NPM_CONFIG_USERCONFIG") ?: "~/.npmrc", &lines);
+    mirrors_read_settings(mirrors, NULL, mirrors_variable(mirrors, "NPM_CONFIG_USERCONFIG") ?: "~/.npmrc",
+                          &lines);
     json_t *settings = json_object();
     EACH_OF(lines, line)
         if (words_have("ca ca[]", line->key))
@@ -69,7 +73,8 @@ static void add_line(Buf *file, const char *key, const char *value) {
 }
 
 /* Its keys start with "//HOST[:PORT]/". An older form, for the default registry, has the field alone. */
-static void add_logins(Mirrors *mirrors, const json_t *settings, const char *registry, bool is_default, Buf *file) {
+static void add_logins(Mirrors *mirrors, const json_t *settings, const char *registry, bool is_default,
+                       Buf *file) {
     const char *authority = strstr(registry, "//") + 2;
     const char *at = memrchr(authority, '@', strcspn(authority, "/")), *host = at ? at + 1 : authority;
     AUTO(char) prefix = xformat("//%.*s/", (int)strcspn(host, "/"), host);

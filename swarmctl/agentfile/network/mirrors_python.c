@@ -76,7 +76,8 @@ static void add_index_tables(Mirrors *mirrors, const SettingList *settings, Buf 
             continue;
         bool is_default = text_is(table_get(settings, url->table, "default"), "true");
         if (!is_default || !usual->length)
-            add_index(mirrors, table_get(settings, url->table, "name"), url->value, is_default ? usual : others);
+            add_index(mirrors, table_get(settings, url->table, "name"), url->value,
+                      is_default ? usual : others);
     }
 }
 
@@ -88,7 +89,9 @@ static void add_uv(Mirrors *mirrors) {
         mirrors_read_settings(mirrors, NULL, "/etc/uv/uv.toml", &settings);
     AUTO_BUF usual = {0};
     AUTO_BUF others = {0};
-    add_indexes(mirrors, mirrors_variable(mirrors, "UV_DEFAULT_INDEX") ?: uv_setting(mirrors, &settings, "index-url"), &usual);
+    add_indexes(mirrors,
+                mirrors_variable(mirrors, "UV_DEFAULT_INDEX") ?: uv_setting(mirrors, &settings, "index-url"),
+                &usual);
     add_indexes(mirrors, mirrors_variable(mirrors, "UV_INDEX"), &others);
     add_index_tables(mirrors, &settings, &usual, &others);
     add_indexes(mirrors, uv_setting(mirrors, &settings, "extra-index-url"), &others);
@@ -96,7 +99,8 @@ static void add_uv(Mirrors *mirrors) {
     mirrors_set(mirrors, "UV_INDEX", others.data);
     mirrors_set(mirrors, "UV_INDEX_STRATEGY", uv_setting(mirrors, &settings, "index-strategy"));
     mirrors_set(mirrors, "UV_INSECURE_HOST",
-                mirrors_variable(mirrors, "UV_INSECURE_HOST") ?: setting_list_get(&settings, "", "allow-insecure-host"));
+                mirrors_variable(mirrors, "UV_INSECURE_HOST")
+                    ?: setting_list_get(&settings, "", "allow-insecure-host"));
 }
 
 static const char *given(const Mirrors *mirrors, const char *variable) {
@@ -108,7 +112,8 @@ static const char *given(const Mirrors *mirrors, const char *variable) {
 static void share_between_them(Mirrors *mirrors) {
     const char *uvs = given(mirrors, "UV_DEFAULT_INDEX");
     if (uvs && !given(mirrors, "PIP_INDEX_URL"))
-        mirrors_set(mirrors, "PIP_INDEX_URL", strcspn(uvs, "=") < strcspn(uvs, ":") ? strchr(uvs, '=') + 1 : uvs);
+        mirrors_set(mirrors, "PIP_INDEX_URL",
+                    strcspn(uvs, "=") < strcspn(uvs, ":") ? strchr(uvs, '=') + 1 : uvs);
     if (uvs || given(mirrors, "UV_INDEX"))
         return;
     mirrors_set(mirrors, "UV_DEFAULT_INDEX", given(mirrors, "PIP_INDEX_URL"));

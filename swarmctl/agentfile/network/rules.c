@@ -12,8 +12,8 @@ static bool parse_or_report(Loader *loader, const json_t *entry, const char *tex
         return true;
     AUTO_BUF shown = {0};
     text_add_excerpt(&shown, origin_of(loader, entry).masked ?: json_string_value(entry), 80);
-    Problem *problem =
-        report_value(loader, PROBLEM_ERROR, entry, "\"%s\" cannot be listed: %s", buf_text(&shown), err->message);
+    Problem *problem = report_value(loader, PROBLEM_ERROR, entry, "\"%s\" cannot be listed: %s",
+                                    buf_text(&shown), err->message);
     Destination meant;
     AUTO(char) url = xformat("%s%s", strstr(text, "://") ? "" : "https://", text);
     AUTO(Error) no_url = destination_of_url(url, &meant);

@@ -33,12 +33,18 @@ static EgressVerdict judge(const EgressPolicy *policy, const char *text) {
 
 static void a_rule_has_one_spelling(void **state) {
     static const char *const cases[][2] = {
-        {"Docs.TEST.", "docs.test"},         {"*.A.test.:0443", "*.a.test:443"},
-        {"127.1:80", "127.0.0.1:80"},        {"0x7f000001", "127.0.0.1"},
-        {"2130706433", "127.0.0.1"},         {"012.0.0.1.", "10.0.0.1"},
-        {"[::FFFF:10.0.0.1]:1", "10.0.0.1:1"}, {"FD00:0::01", "fd00::1"},
-        {"[fd00::1]", "fd00::1"},            {"[0::1]:65535", "[::1]:65535"},
-        {"10.0.0.0/8", "10.0.0.0/8"},        {"_srv.xn--bcher-kva.test", "_srv.xn--bcher-kva.test"},
+        {"Docs.TEST.", "docs.test"},
+        {"*.A.test.:0443", "*.a.test:443"},
+        {"127.1:80", "127.0.0.1:80"},
+        {"0x7f000001", "127.0.0.1"},
+        {"2130706433", "127.0.0.1"},
+        {"012.0.0.1.", "10.0.0.1"},
+        {"[::FFFF:10.0.0.1]:1", "10.0.0.1:1"},
+        {"FD00:0::01", "fd00::1"},
+        {"[fd00::1]", "fd00::1"},
+        {"[0::1]:65535", "[::1]:65535"},
+        {"10.0.0.0/8", "10.0.0.0/8"},
+        {"_srv.xn--bcher-kva.test", "_srv.xn--bcher-kva.test"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         EgressRule rule;
@@ -51,14 +57,29 @@ static void a_rule_has_one_spelling(void **state) {
 
 static void a_bad_rule_names_its_fault(void **state) {
     static const char *const cases[][2] = {
-        {"https://a.test", "a URL"},   {"a.test/x", "no path"},       {"10.0.0.0/33", "a range"},
-        {"10.0.0.0/8:80", "no port"},  {"*", "`public`"},             {"a.*.test", "wildcard"},
-        {".a.test", "wildcard"},       {"*.10.0.0.1", "covers names"}, {"a.test:0", "port"},
-        {"a.test:65536", "port"},      {"a.test:", "port"},           {"a.test:1-9", "port"},
-        {"a..test", "each part"},      {"a.test..", "each part"},     {"bücher.test", "xn--"},
-        {"me@a.test", "only letters"}, {"a.test b.test", "only letters"}, {"1.2.3.256", "no IPv4"},
-        {"[fd00::1", "IPv6"},          {"[a.test]:1", "IPv6"},        {"fe80::1%eth0", "IPv6"},
-        {"", "1 to 253"},              {":80", "1 to 253"},
+        {"https://a.test", "a URL"},
+        {"a.test/x", "no path"},
+        {"10.0.0.0/33", "a range"},
+        {"10.0.0.0/8:80", "no port"},
+        {"*", "`public`"},
+        {"a.*.test", "wildcard"},
+        {".a.test", "wildcard"},
+        {"*.10.0.0.1", "covers names"},
+        {"a.test:0", "port"},
+        {"a.test:65536", "port"},
+        {"a.test:", "port"},
+        {"a.test:1-9", "port"},
+        {"a..test", "each part"},
+        {"a.test..", "each part"},
+        {"bücher.test", "xn--"},
+        {"me@a.test", "only letters"},
+        {"a.test b.test", "only letters"},
+        {"1.2.3.256", "no IPv4"},
+        {"[fd00::1", "IPv6"},
+        {"[a.test]:1", "IPv6"},
+        {"fe80::1%eth0", "IPv6"},
+        {"", "1 to 253"},
+        {":80", "1 to 253"},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_fails(egress_rule_parse(cases[i][0], &(EgressRule){0}), cases[i][1]);
@@ -139,9 +160,11 @@ static void a_toolsets_own_url_is_open_to_it_alone(void **state) {
 
 /* Few hosts, so that rules and destinations often meet. The caller frees the text. */
 static char *random_entry(uint64_t *seed, bool is_rule) {
-    static const char *const hosts[] = {"a.test",    "b.a.test",  "ba.test",  "pypi.org",   "public",  "localhost",
-                                        "127.0.0.1", "[::1]",     "10.0.0.1", "44.128.0.1", "[fd00::1]"};
-    static const char *const wide[] = {"*.a.test", "*.test", "*.test:80", "10.0.0.0/8", "10.0.0.0/24", "0.0.0.0/0"};
+    static const char *const hosts[] = {"a.test",   "b.a.test",   "ba.test",   "pypi.org",
+                                        "public",   "localhost",  "127.0.0.1", "[::1]",
+                                        "10.0.0.1", "44.128.0.1", "[fd00::1]"};
+    static const char *const wide[] = {"*.a.test",   "*.test",      "*.test:80",
+                                       "10.0.0.0/8", "10.0.0.0/24", "0.0.0.0/0"};
     static const char *const ports[] = {"", ":80", ":5432"};
     if (is_rule && !random_below(seed, 3))
         return xstrdup(wide[random_below(seed, COUNT(wide))]);
@@ -172,7 +195,8 @@ static void any_policy_keeps_its_promises(void **state) {
     uint64_t seed = 18;
     size_t seen[EGRESS_ANY + 1] = {0};
     for (int round = 0; round < 5000; round++) {
-        AUTO_POLICY policy = {.allows_public = round % 3 == 0, .allows_packages = round % 3 < 2, .asks = round % 2};
+        AUTO_POLICY policy = {
+            .allows_public = round % 3 == 0, .allows_packages = round % 3 < 2, .asks = round % 2};
         add_random_rules(&seed, &policy.allow, random_below(&seed, 4));
         add_random_rules(&seed, &policy.deny, random_below(&seed, 2));
         AUTO(char) text = random_entry(&seed, false);
@@ -203,17 +227,19 @@ static void every_spelling_of_an_address_is_classed_alike(void **state) {
     static const unsigned starts[] = {0, 10, 44, 100, 127, 169, 172, 192, 198, 203, 224, 255};
     uint64_t seed = 7;
     for (int round = 0; round < 5000; round++) {
-        unsigned a = starts[random_below(&seed, COUNT(starts))], rest = (unsigned)random_below(&seed, 1 << 24);
+        unsigned a = starts[random_below(&seed, COUNT(starts))],
+                 rest = (unsigned)random_below(&seed, 1 << 24);
         unsigned b = rest >> 16, whole = a << 24 | rest;
         AUTO(char) plain = xformat("%u.%u.%u.%u", a, b, rest >> 8 & 255, rest & 255);
         bool is_public = address_is_public(plain);
-        if (a == 0 || a == 10 || a == 127 || a >= 224 || (a == 172 && b >> 4 == 1) || (a == 192 && b == 168) ||
-            (a == 169 && b == 254) || (a == 100 && b >> 6 == 1))
+        if (a == 0 || a == 10 || a == 127 || a >= 224 || (a == 172 && b >> 4 == 1) ||
+            (a == 192 && b == 168) || (a == 169 && b == 254) || (a == 100 && b >> 6 == 1))
             assert_false(is_public);
         assert_true(is_public || a != 44);
-        char *spellings[] = {xformat("%u", whole),          xformat("0x%X", whole),
-                             xformat("0%o.%u", a, rest),    xformat("::ffff:%s", plain),
-                             xformat("64:ff9b::%s", plain), xformat("2002:%x:%x::1", whole >> 16, whole & 0xffff)};
+        char *spellings[] = {
+            xformat("%u", whole),          xformat("0x%X", whole),
+            xformat("0%o.%u", a, rest),    xformat("::ffff:%s", plain),
+            xformat("64:ff9b::%s", plain), xformat("2002:%x:%x::1", whole >> 16, whole & 0xffff)};
         for (size_t i = 0; i < COUNT(spellings); i++) {
             assert_int_equal(judge(&(EgressPolicy){.allows_public = true}, spellings[i]),
                              is_public ? EGRESS_PUBLIC : EGRESS_UNLISTED);

@@ -130,7 +130,8 @@ static void the_manual_has_the_current_keys(void **state) {
         fail_msg("%s is out of date; run this test with UPDATE_DOCS=1", path);
 }
 
-UNIT_MAIN(TEST(a_spec_is_written_as_it_was_read), TEST(a_spec_with_no_policy_allows_public_hosts), TEST(absent_limits_have_their_defaults),
-          TEST(a_model_outlives_its_spec), TEST(only_a_front_door_may_lack_a_model),
-          TEST(pinned_settings_hold_no_key), TEST(pinned_settings_replace_the_current_ones),
-          TEST(a_principal_is_known_by_its_id), TEST(the_manual_has_the_current_keys))
+UNIT_MAIN(TEST(a_spec_is_written_as_it_was_read), TEST(a_spec_with_no_policy_allows_public_hosts),
+          TEST(absent_limits_have_their_defaults), TEST(a_model_outlives_its_spec),
+          TEST(only_a_front_door_may_lack_a_model), TEST(pinned_settings_hold_no_key),
+          TEST(pinned_settings_replace_the_current_ones), TEST(a_principal_is_known_by_its_id),
+          TEST(the_manual_has_the_current_keys))
