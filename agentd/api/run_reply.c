@@ -65,8 +65,9 @@ void request_cancel_run(const Request *request, Run *run) {
 static Error *settle_question(const Request *request, Run *run, const char *id, const json_t *reply) {
     const Question *question = state_open_question(&run->state, id); /* it is closed by the next lines */
     const char *action = question && question->is_approval ? "question.approve" : "question.answer";
-    AUTO(json_t) detail = json_pack("{s:s*, s:s*, s:O*}", "tool", question ? question->tool : NULL, "host", question ? question->host : NULL, "always",
-                                    jbool(reply, "always") ? json_true() : NULL);
+    AUTO(json_t) detail =
+        json_pack("{s:s*, s:s*, s:O*}", "tool", question ? question->tool : NULL, "host",
+                  question ? question->host : NULL, "always", jbool(reply, "always") ? json_true() : NULL);
     if (json_is_false(jget(reply, "approve")))
         action = "question.deny";
     Error *err = question_settle(run, id, reply, request->caller.name);

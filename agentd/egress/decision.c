@@ -11,7 +11,8 @@ Error *egress_refuse(Egress *egress, const Origin *origin, const Destination *de
     return refusal;
 }
 
-void egress_note_allowed(Egress *egress, const Origin *origin, const Destination *destination, bool is_given) {
+void egress_note_allowed(Egress *egress, const Origin *origin, const Destination *destination,
+                         bool is_given) {
     const Overseer *overseer = egress_overseer(egress);
     EgressVerdict judged = egress_policy_judge(egress_policy(egress), destination);
     Verdict verdict = judged == EGRESS_ASK ? VERDICT_APPROVED : VERDICT_ALLOWED;
@@ -52,8 +53,8 @@ static Op *decide(void *self) {
     EgressVerdict verdict = judge(decision);
     if (verdict == EGRESS_ASK && !json_is_true(decision->sequence.last)) {
         const Overseer *overseer = egress_overseer(decision->egress);
-        return sequence_repeat(self,
-                               overseer->ask_start(overseer->user, &decision->origin, destination, NEXT(self)));
+        return sequence_repeat(
+            self, overseer->ask_start(overseer->user, &decision->origin, destination, NEXT(self)));
     }
     if (verdict != EGRESS_DENIED && verdict != EGRESS_UNLISTED)
         return sequence_end(self, NULL, json_boolean(verdict == EGRESS_ANY));

@@ -1,9 +1,9 @@
 #include "agentd/egress/verdict.h"
 
 static const char *const verdict_names[] = {
-    [VERDICT_ALLOWED] = "allowed",   [VERDICT_GIVEN] = "given",       [VERDICT_APPROVED] = "approved",
-    [VERDICT_ASKED] = "asked",       [VERDICT_UNLISTED] = "refused",  [VERDICT_DENIED] = "denied",
-    [VERDICT_DECLINED] = "declined", [VERDICT_PRIVATE] = "private", [VERDICT_AGENT] = "agent",
+    [VERDICT_ALLOWED] = "allowed",   [VERDICT_GIVEN] = "given",      [VERDICT_APPROVED] = "approved",
+    [VERDICT_ASKED] = "asked",       [VERDICT_UNLISTED] = "refused", [VERDICT_DENIED] = "denied",
+    [VERDICT_DECLINED] = "declined", [VERDICT_PRIVATE] = "private",  [VERDICT_AGENT] = "agent",
 };
 
 const char *verdict_name(Verdict verdict) {
@@ -42,8 +42,9 @@ Error *verdict_refusal(const EgressPolicy *policy, const Destination *destinatio
         return error_remedy(err, "to allow it, take the line that covers it out of `network.deny` in the "
                                  "agentfile, and run `swarmctl up`");
     /* A mapping replaces the default, so the line must keep what that allows. */
-    return error_remedy(err, "to allow it, add `network: {allow: [%s\"%s\"]}` to the agentfile, and run `swarmctl up`",
-                        policy->allows_public || policy->is_direct ? "public, " : "", egress_allow_entry(destination).text);
+    return error_remedy(
+        err, "to allow it, add `network: {allow: [%s\"%s\"]}` to the agentfile, and run `swarmctl up`",
+        policy->allows_public || policy->is_direct ? "public, " : "", egress_allow_entry(destination).text);
 }
 
 bool refusal_is_of_private_address(const Error *err) {

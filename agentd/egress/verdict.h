@@ -12,11 +12,11 @@ typedef enum {
     VERDICT_APPROVED, /* by a person */
     VERDICT_ASKED,    /* a person has not answered yet */
     /* The rest are refusals. */
-    VERDICT_UNLISTED,  /* no rule covers it, and nobody was asked */
-    VERDICT_DENIED,    /* by a rule */
-    VERDICT_DECLINED,  /* by a person */
-    VERDICT_PRIVATE,   /* it leads only to addresses that it may not reach */
-    VERDICT_AGENT,     /* it is the API of one of the swarm's agents */
+    VERDICT_UNLISTED, /* no rule covers it, and nobody was asked */
+    VERDICT_DENIED,   /* by a rule */
+    VERDICT_DECLINED, /* by a person */
+    VERDICT_PRIVATE,  /* it leads only to addresses that it may not reach */
+    VERDICT_AGENT,    /* it is the API of one of the swarm's agents */
 } Verdict;
 
 const char *verdict_name(Verdict verdict);
@@ -28,6 +28,7 @@ static inline bool verdict_refuses(Verdict verdict) {
 }
 
 /* The text of a refusal: the host, and as the remedy the line that would allow it. The caller owns it. */
-MAKES_ERROR Error *verdict_refusal(const EgressPolicy *policy, const Destination *destination, Verdict verdict);
+MAKES_ERROR Error *verdict_refusal(const EgressPolicy *policy, const Destination *destination,
+                                   Verdict verdict);
 /* Whether it is that of VERDICT_PRIVATE. Accepts NULL. */
 bool refusal_is_of_private_address(const Error *err);

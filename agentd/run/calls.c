@@ -136,10 +136,12 @@ static void fail_call(Slot *slot, Error *err) {
     error_free(err);
 }
 
-/* If stages or a question about a host come between a call's result and its end, the result is recorded first. */
+/* If stages or a question about a host come between a call's result and its end, the result is recorded
+ * first. */
 static void take_result(Slot *slot, CallRecord result) {
     Run *run = slot->call.run;
-    if (!state_awaits_host(&run->state) && !stages_apply(&(StageContext){.run = run, .site.point = AFTER_CALL, .names = slot->checked.names})) {
+    if (!state_awaits_host(&run->state) &&
+        !stages_apply(&(StageContext){.run = run, .site.point = AFTER_CALL, .names = slot->checked.names})) {
         end_call(slot, result);
         return;
     }

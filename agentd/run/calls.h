@@ -14,7 +14,8 @@ void calls_clear(Run *run);
 /* Whether a rule or a hook would apply to this call, if the model made it. */
 bool calls_would_be_guarded(Run *run, const char *name, const json_t *arguments);
 
-/* Whose the connections of a call in flight are, and its token for a Program. Borrowed until the call ends. */
+/* Whose the connections of a call in flight are, and its token for a Program. Borrowed until the call ends.
+ */
 struct NetworkOwner *call_network_owner(const ToolCall *call);
 const char *call_network_token(const ToolCall *call);
 

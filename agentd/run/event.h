@@ -92,7 +92,7 @@ typedef struct {
             int64_t duration_ms;
         } stage;
         Question question;
-        Answer answer; /* only `id`, `by` and `approve` */
+        Answer answer;   /* only `id`, `by` and `approve` */
         HostRecord host; /* without its `refusal`, which is a notice of its own, or `gave_up` */
         size_t allowance_index;
         struct {

@@ -48,8 +48,8 @@ struct NetworkOwner {
 
 struct Network {
     Agent *agent;
-    Egress *egress; /* NULL until it is used */
-    Map owners;     /* by token */
+    Egress *egress;                   /* NULL until it is used */
+    Map owners;                       /* by token */
     TAILQ_HEAD(, NetworkOwner) ended; /* oldest first; each holds a reference */
     size_t ended_count;
     size_t owners_with_unheard; /* of those that work for a run */

@@ -86,7 +86,8 @@ static Op *refuse(Asking *asking, Verdict verdict, Error *refusal) {
 }
 
 static Op *refuse_unasked(Asking *asking, const char *why) {
-    Error *refusal = verdict_refusal(&asking->network->agent->spec->egress, &asking->destination, VERDICT_UNLISTED);
+    Error *refusal =
+        verdict_refusal(&asking->network->agent->spec->egress, &asking->destination, VERDICT_UNLISTED);
     AUTO(char) message = refusal->message;
     refusal->message = xformat("%s, and %s", message, why);
     return refuse(asking, VERDICT_UNLISTED, refusal);
@@ -117,7 +118,8 @@ static Op *follow_answer(void *self) {
 static Op *find_grant(void *self) {
     Asking *asking = self;
     const char *scope = asking->owners.items[0]->scope_text;
-    return scope ? question_host_grant_start(asking->network->agent, scope, asking->destination.host, NEXT_ANYWAY(self))
+    return scope ? question_host_grant_start(asking->network->agent, scope, asking->destination.host,
+                                             NEXT_ANYWAY(self))
                  : NULL;
 }
 
@@ -144,7 +146,8 @@ static Op *ask(void *self) {
     bool is_recorded = false;
     EACH_RECORD(&run->state.hosts, record) {
         open += host_is_asked(&record->host);
-        is_recorded = is_recorded || (host_is_asked(&record->host) && is_about(&record->host, asker, destination));
+        is_recorded =
+            is_recorded || (host_is_asked(&record->host) && is_about(&record->host, asker, destination));
     }
     const OwnQuestion *own = question_find_host(run, destination->host);
     if (!own || (own->answer && !own->answer->by)) {
@@ -226,7 +229,9 @@ static bool record_outcome(Run *run, const HostRecord *asked) {
         return false;
     AUTO(Error) refusal = NULL;
     if (verdict_refuses(verdict))
-        refusal = verdict == VERDICT_DECLINED ? declined(run, &destination, answer) : verdict_refusal(&run->agent->spec->egress, &destination, verdict);
+        refusal = verdict == VERDICT_DECLINED
+                      ? declined(run, &destination, answer)
+                      : verdict_refusal(&run->agent->spec->egress, &destination, verdict);
     HostRecord outcome = *asked;
     outcome.verdict = verdict_name(verdict);
     outcome.refusal = refusal;

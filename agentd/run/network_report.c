@@ -28,7 +28,8 @@ static bool add_key(Reported *reported, const Destination *destination, Verdict 
 }
 
 /* Returns whether to report it. One more than the limit passes, to say that there are more. */
-static bool mark_reported(NetworkOwner *owner, const Run *run, const Destination *destination, Verdict verdict) {
+static bool mark_reported(NetworkOwner *owner, const Run *run, const Destination *destination,
+                          Verdict verdict) {
     Reported *reported = reported_to(owner, run);
     bool refuses = verdict_refuses(verdict);
     size_t *count = refuses ? &reported->refused : &reported->passed;
@@ -95,8 +96,9 @@ static void report(NetworkOwner *owner, Run *run, const Destination *destination
 
 /* The host may be another user's, so it is not named. */
 static void report_to_shared_calls(const NetworkOwner *server, Verdict verdict) {
-    AUTO(Error) refusal = unnamed_refusal("its server was refused a connection while it also worked for another "
-                                          "conversation, so the host is not shown and nobody was asked");
+    AUTO(Error) refusal =
+        unnamed_refusal("its server was refused a connection while it also worked for another "
+                        "conversation, so the host is not shown and nobody was asked");
     EACH_OF(server->calls, call) {
         Run *run = network_owner_run(*call);
         if (run && mark_reported(*call, run, NULL, verdict))
@@ -125,7 +127,8 @@ void network_report_question(NetworkOwner *owner, Run *run, const Destination *d
 char *network_owner_take_refusals(NetworkOwner *owner) {
     Buf lines = {0};
     EACH_OF(owner->unheard, kept) {
-        AUTO(Error) refusal = verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
+        AUTO(Error) refusal =
+            verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
         buf_printf(&lines, "%s%s; %s", lines.length ? "\n" : "", refusal->message, refusal->remedy);
     }
     network_drop_unheard(owner);
@@ -138,7 +141,8 @@ static void report_unheard(Network *network, Run *run) {
         if (!owner->unheard.count || !network_owner_shares_scope(owner, run))
             continue;
         EACH_OF(owner->unheard, kept) {
-            AUTO(Error) refusal = verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
+            AUTO(Error) refusal =
+                verdict_refusal(&owner->network->agent->spec->egress, &kept->destination, kept->verdict);
             if (mark_reported(owner, run, &kept->destination, kept->verdict))
                 record(owner, run, &kept->destination, kept->verdict, refusal);
         }

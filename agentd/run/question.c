@@ -67,11 +67,12 @@ static void notify(Run *run, const char *url, const Question *question, size_t r
 }
 
 /* `details` is {message, schema?, host?}, or NULL. */
-static void ask(Run *run, const char *key, const char *kind, const char *tool, const json_t *arguments, const json_t *details) {
+static void ask(Run *run, const char *key, const char *kind, const char *tool, const json_t *arguments,
+                const json_t *details) {
     AUTO(char) id = xformat("%s-%zu", run->trace_id, run->state.record_count);
     AUTO(json_t) json =
-        json_pack("{s:s, s:s, s:s, s:s, s:s, s:O}", "id", id, "kind", kind, "agent",
-                  run->state.agent, "trace_id", run->trace_id, "tool", tool, "arguments", arguments);
+        json_pack("{s:s, s:s, s:s, s:s, s:s, s:O}", "id", id, "kind", kind, "agent", run->state.agent,
+                  "trace_id", run->trace_id, "tool", tool, "arguments", arguments);
     json_object_update_missing(json, (json_t *)details);
     AUTO(json_t) shown = redact_json(json);
     Question question = question_from_json(shown);
@@ -110,10 +111,10 @@ const OwnQuestion *question_find_host(const Run *run, const char *host) {
 void question_ask_host(Run *run, const Destination *destination, const char *source) {
     AUTO(char) key = key_of_host(destination->host);
     AUTO(json_t) arguments = json_pack("{s:s, s:i}", "host", destination->host, "port", destination->port);
-    AUTO(json_t) details =
-        json_pack("{s:s, s:o}", "host", destination->host, "message",
-                  json_textf("%s tried %s, which the network policy does not list. The answer holds for all its ports, for the rest of this run.", source,
-                             destination_text(destination).text));
+    AUTO(json_t) details = json_pack("{s:s, s:o}", "host", destination->host, "message",
+                                     json_textf("%s tried %s, which the network policy does not list. The "
+                                                "answer holds for all its ports, for the rest of this run.",
+                                                source, destination_text(destination).text));
     ask(run, key, "approval", "network", arguments, details);
 }
 
@@ -161,7 +162,8 @@ Op *question_ask_start(const ToolCall *call, const json_t *question, Then then) 
     Run *run = wait->run = call->run;
     wait->key = key_of(run, call_index(call), call_count_question(call));
     if (!op_stopped(&wait->op) && !find(run, wait->key))
-        ask(run, wait->key, "input", run->state.call_states[call_index(call)].part->name, call->arguments, question);
+        ask(run, wait->key, "input", run->state.call_states[call_index(call)].part->name, call->arguments,
+            question);
     run_wait_start(run, is_answered, wait->key, THEN(wait, answered));
     return &wait->op;
 }

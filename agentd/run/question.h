@@ -1,5 +1,5 @@
-/* Questions for a person: approvals of tool calls and of hosts, and requests for input. Each has a key that is the same
- * when its call is run again after a crash, so that the call finds what it asked before. */
+/* Questions for a person: approvals of tool calls and of hosts, and requests for input. Each has a key that
+ * is the same when its call is run again after a crash, so that the call finds what it asked before. */
 #pragma once
 
 #include "agentd/run/state.h"

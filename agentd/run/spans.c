@@ -3,12 +3,9 @@
 #include "agentd/run/spans.h"
 
 const char *span_kind_name(SpanKind kind) {
-    static const char *const names[] = {[SPAN_MODEL] = "model",
-                                        [SPAN_RETRY] = "retry",
-                                        [SPAN_TOOL] = "tool",
-                                        [SPAN_QUESTION] = "question",
-                                        [SPAN_HOOK] = "hook",
-[SPAN_NETWORK] = "network"};
+    static const char *const names[] = {
+        [SPAN_MODEL] = "model",       [SPAN_RETRY] = "retry", [SPAN_TOOL] = "tool",
+        [SPAN_QUESTION] = "question", [SPAN_HOOK] = "hook",   [SPAN_NETWORK] = "network"};
     return names[kind];
 }
 
@@ -222,7 +219,8 @@ void span_list_add_event(SpanList *list, const Event *event, const Record *recor
         add_stage(list, event, at_ms);
         break;
     case EVENT_QUESTION:
-        span = open_span(list, event->question.id, SPAN_QUESTION, event->question.host ?: event->question.tool, at_ms);
+        span = open_span(list, event->question.id, SPAN_QUESTION,
+                         event->question.host ?: event->question.tool, at_ms);
         set_text(&span->text, (EventText){.value = json_share(event->question.message)});
         break;
     case EVENT_ANSWER:

@@ -280,7 +280,11 @@ static Op *hook_start(Chain *chain) {
     jset(chain->input, "tool_input", respelled(chain, chain->shown, true));
     AUTO(json_t) env = json_pack("{s:o}", "TRACEPARENT", run_traceparent(at->run));
     json_object_update(env, hook->env);
-    Program program = {.command = hook->command, .env = env, .has_input = true, .on_output = printed, .owner = network_owner_token(chain->network_owner)};
+    Program program = {.command = hook->command,
+                       .env = env,
+                       .has_input = true,
+                       .on_output = printed,
+                       .owner = network_owner_token(chain->network_owner)};
     uint64_t timeout_ms = (uint64_t)(hook->timeout_s ?: DEFAULT_TIMEOUT_S) * 1000;
     chain->program = op_limit(program_start(&program, NEXT_ANYWAY(chain)), timeout_ms,
                               error_new(ERR_TIMEOUT, "timed out after %s", duration_text(timeout_ms).text));

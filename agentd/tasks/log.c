@@ -122,8 +122,12 @@ Op *task_log_command_start(Agent *agent, const char *id, const char *text, Then 
     /* Buffered output would be lost with a step that is killed. */
     AUTO(json_t) env = json_pack("{s:s, s:s}", "TASK_RUN_ID", id, "PYTHONUNBUFFERED", "1");
     AUTO(char) folder = folder_of(id);
-    Program program = {
-        .command = text, .cwd = folder, .env = env, .merges_output = true, .on_output = printed, .owner = network_owner_token(command->network_owner)};
+    Program program = {.command = text,
+                       .cwd = folder,
+                       .env = env,
+                       .merges_output = true,
+                       .on_output = printed,
+                       .owner = network_owner_token(command->network_owner)};
     program_start(&program, THEN(command, ended));
     return &command->op;
 }

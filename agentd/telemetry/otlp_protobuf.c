@@ -19,8 +19,10 @@ static const Field any_value[] = {{"stringValue", 1, TEXT, NULL},
                                   {0}};
 static const Field key_value[] = {{"key", 1, TEXT, NULL}, {"value", 2, MESSAGE, any_value}, {0}};
 static const Field status[] = {{"message", 2, TEXT, NULL}, {"code", 3, NUMBER, NULL}, {0}};
-static const Field event[] = {
-    {"timeUnixNano", 1, FIXED_IN_TEXT, NULL}, {"name", 2, TEXT, NULL}, {"attributes", 3, MESSAGE, key_value}, {0}};
+static const Field event[] = {{"timeUnixNano", 1, FIXED_IN_TEXT, NULL},
+                              {"name", 2, TEXT, NULL},
+                              {"attributes", 3, MESSAGE, key_value},
+                              {0}};
 static const Field span[] = {
     {"traceId", 1, HEX, NULL},
     {"spanId", 2, HEX, NULL},

@@ -170,10 +170,11 @@ static json_t *host_events(const RunSpan *step) {
     json_t *events = step->hosts ? json_array() : NULL;
     EACH_ITEM(step->hosts, host) {
         AUTO(json_t) attributes =
-            json_pack("{s:O*, s:O*, s:O*}", "server.address", jget(host, "host"), "server.port", jget(host, "port"),
-                      "agentd.network.verdict", jget(host, "verdict"));
-        json_array_append_new(events, json_pack("{s:o, s:s, s:o}", "timeUnixNano", nanoseconds(step->at_ms), "name",
-                                                "agentd.network.attempt", "attributes", attribute_list(attributes)));
+            json_pack("{s:O*, s:O*, s:O*}", "server.address", jget(host, "host"), "server.port",
+                      jget(host, "port"), "agentd.network.verdict", jget(host, "verdict"));
+        json_array_append_new(events,
+                              json_pack("{s:o, s:s, s:o}", "timeUnixNano", nanoseconds(step->at_ms), "name",
+                                        "agentd.network.attempt", "attributes", attribute_list(attributes)));
     }
     return events;
 }

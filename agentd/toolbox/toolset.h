@@ -23,7 +23,7 @@ typedef struct Toolset {
     char *left_out; /* which of its tools it cannot offer, and why; or NULL. Set before toolset_offer() */
     bool starting;
     struct NetworkOwner *network_owner; /* of its long-lived server, if it has one: see run/network.h */
-    LIST_OF(Toolbox *) toolboxes; /* those that share it */
+    LIST_OF(Toolbox *) toolboxes;       /* those that share it */
 } Toolset;
 
 /* Borrowed until the call is done. */

@@ -39,7 +39,8 @@ void question_show(const json_t *question) {
     if (host)
         output(stderr, YELLOW, "? %s wants to connect to %s", agent, host);
     else
-        output(stderr, YELLOW, is_approval(question) ? "? %s wants to call %s" : "? %s asks, through %s", agent, tool);
+        output(stderr, YELLOW, is_approval(question) ? "? %s wants to call %s" : "? %s asks, through %s",
+               agent, tool);
     fputc('\n', stderr);
     show_block("    ", jstr_or(question, "message", ""));
     if (is_approval(question) && !host)

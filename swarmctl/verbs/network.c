@@ -47,7 +47,8 @@ static void print_allow_list(const json_t *entries) {
     EACH_MEMBER(entries, entry, is_private) {
         AUTO(json_t) text = json_text(entry);
         AUTO(char) quoted = json_compact(text);
-        output(stdout, PLAIN, "    - %s%s\n", quoted, json_is_true(is_private) ? "  # a private address" : "");
+        output(stdout, PLAIN, "    - %s%s\n", quoted,
+               json_is_true(is_private) ? "  # a private address" : "");
     }
 }
 
@@ -55,7 +56,8 @@ static void print_hosts(const json_t *hosts) {
     AUTO(json_t) rows = json_pack("[[s, s, s, s, s]]", "AGENT", "HOST", "VERDICT", "COUNT", "LAST");
     EACH_ITEM(hosts, row)
         json_array_append_new(rows, json_pack("[s?, o, s?, o, o]", jstr(row, "agent"), describe_host(row),
-                                              jstr(row, "verdict"), json_textf("%lld", (long long)jint(row, "count")),
+                                              jstr(row, "verdict"),
+                                              json_textf("%lld", (long long)jint(row, "count")),
                                               json_textf("%.19sZ", jstr_or(row, "last_at", ""))));
     if (json_array_size(hosts))
         output_table(rows);
@@ -79,7 +81,8 @@ static Error *network(const json_t *args) {
     else
         print_hosts(jget(report, "hosts"));
     EACH_ITEM(jget(report, "full"), name)
-        output_progress("the list of %s is full, so its oldest hosts may have been dropped", json_string_value(name));
+        output_progress("the list of %s is full, so its oldest hosts may have been dropped",
+                        json_string_value(name));
     client_warn_of_missing(report, "hosts");
     return NULL;
 }
@@ -93,7 +96,8 @@ static const Flag flags[] = {
 static const Verb network_verb = {
     .name = "network",
     .help = "List the hosts that tools have tried, with counts and verdicts",
-    .details = "The allow list leaves out the hosts that a rule or a person refused, and the file's own URLs.",
+    .details =
+        "The allow list leaves out the hosts that a rule or a person refused, and the file's own URLs.",
     .group = GROUP_ADMIN,
     .flags = {flags},
     .run = network,

@@ -24,7 +24,11 @@ from tests.support.swarm import wait_for
 from tests.support.terminal import Terminal
 from tests.support.users import add_user
 
-HOOK = {"pre_tool_use": [{"matcher": "fetch", "hooks": [{"type": "command", "command": curl("hook.test") + "; true"}]}]}
+HOOK = {
+    "pre_tool_use": [
+        {"matcher": "fetch", "hooks": [{"type": "command", "command": curl("hook.test") + "; true"}]}
+    ]
+}
 
 
 def line_for(entry):

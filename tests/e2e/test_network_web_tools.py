@@ -38,10 +38,17 @@ def test_one_policy_governs_requests_and_programs(tmp_path, runtime):
             "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
             "OTEL_BSP_SCHEDULE_DELAY": "10",
         }
-        listed, _, _, *closed = map(team.site, [f"{name}.test" for name in "listed given asked denied other".split()])
+        listed, _, _, *closed = map(
+            team.site, [f"{name}.test" for name in "listed given asked denied other".split()]
+        )
         closed.append(inner := team.site("inner.test", private=True))
         listed.pages["/away"] = moved("http://denied.test/")
-        endpoints = {"given": "given.test", "barred": "denied.test", "filled": "${part}.test", "hidden": "moved.test"}
+        endpoints = {
+            "given": "given.test",
+            "barred": "denied.test",
+            "filled": "${part}.test",
+            "hidden": "moved.test",
+        }
         apis = [api(name, f"http://{host}/") for name, host in endpoints.items()]
         policy = {**ASKING, "allow": ["listed.test", "*.wild.test"]}
         team.net.names["a.wild.test"] = inner.address

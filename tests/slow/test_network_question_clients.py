@@ -66,7 +66,9 @@ def test_adapters_pass_the_question_on(team):
     def a2a(text, **more):
         sent = {"messageId": text, "role": "ROLE_USER", "parts": [{"text": text}], **more}
         request = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": sent}}
-        return team.swarm.http.post("/a2a", json=request, headers={"A2A-Version": "1.0"}).json()["result"]["task"]
+        return team.swarm.http.post("/a2a", json=request, headers={"A2A-Version": "1.0"}).json()["result"][
+            "task"
+        ]
 
     task = a2a(message)
     assert "connect to wanted.test" in json.dumps(task["status"])
@@ -90,7 +92,12 @@ def test_a_job_s_question_keeps_its_run_from_ending(team):
     (team.swarm.dir / "go").touch()
     team.question(run)
     gate.open()
-    wait_for(lambda: [span["status"] for span in team.trace(run)["spans"] if span["kind"] == "model"] == ["completed"] * 2)
+    wait_for(
+        lambda: (
+            [span["status"] for span in team.trace(run)["spans"] if span["kind"] == "model"]
+            == ["completed"] * 2
+        )
+    )
     team.settle(run, approve=True)
     assert team.results(run) == []
     wait_for(lambda: (team.swarm.dir / "got").read_text() == "page of wanted")

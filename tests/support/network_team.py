@@ -86,7 +86,9 @@ class Team:
     def verdicts(self, trace_id):
         """(span's name, host, verdict) of each attempt in the run's trace."""
         spans = self.trace(trace_id)["spans"]
-        return [(span["name"], one.get("host"), one["verdict"]) for span in spans for one in span.get("hosts", [])]
+        return [
+            (span["name"], one.get("host"), one["verdict"]) for span in spans for one in span.get("hosts", [])
+        ]
 
     def counts(self, host):
         rows = self.swarm.json("network")["hosts"]

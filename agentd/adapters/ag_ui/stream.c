@@ -412,7 +412,7 @@ static json_t *interrupt_of(const Stream *self, const Question *question) {
     AUTO(char) arguments = json_compact(question->arguments ?: json_null());
     AUTO(char) key = call_key(asker, question->tool ?: "", arguments);
     return json_pack("{s:o, s:s, s:s, s:O*, s:o, s:s*, s:{s:O}}", "id", interrupt_id(self, question),      //
-                     "reason", reason_of(question), "message", text,    //
+                     "reason", reason_of(question), "message", text,                                       //
                      "toolCallId", jget(self->call_ids, key), "responseSchema", response_schema(question), //
                      "subagentRunId", is_subagent ? asker : NULL, "metadata", "question", question->json);
 }

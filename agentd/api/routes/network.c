@@ -19,20 +19,20 @@ static json_t *allow_entry(const HostCount *count) {
     Verdict verdict = verdict_of_name(count->verdict);
     Destination destination;
     AUTO(Error) was_redacted = destination_parse(count->host, (int)count->port, &destination);
-    if (was_redacted || verdict == VERDICT_GIVEN || verdict == VERDICT_DENIED || verdict == VERDICT_DECLINED ||
-        verdict == VERDICT_AGENT)
+    if (was_redacted || verdict == VERDICT_GIVEN || verdict == VERDICT_DENIED ||
+        verdict == VERDICT_DECLINED || verdict == VERDICT_AGENT)
         return NULL;
     return json_string(egress_allow_entry(&destination).text);
 }
 
 static void add_host(const HostCount *count, void *self) {
     Listing *listing = self;
-    json_array_append_new(
-        listing->hosts,
-        json_pack("{s:s, s:s, s:I, s:s, s:I, s:s, s:s, s:o*}", "agent", listing->agent->name, "host", count->host,
-                  "port", (json_int_t)count->port, "verdict", count->verdict, "count", (json_int_t)count->count,
-                  "first_at", time_text(count->first_ms).text, "last_at", time_text(count->last_ms).text,
-                  "allow", allow_entry(count)));
+    json_array_append_new(listing->hosts,
+                          json_pack("{s:s, s:s, s:I, s:s, s:I, s:s, s:s, s:o*}", "agent",
+                                    listing->agent->name, "host", count->host, "port",
+                                    (json_int_t)count->port, "verdict", count->verdict, "count",
+                                    (json_int_t)count->count, "first_at", time_text(count->first_ms).text,
+                                    "last_at", time_text(count->last_ms).text, "allow", allow_entry(count)));
 }
 
 static Op *read_hosts(void *self) {
@@ -44,7 +44,8 @@ static Op *read_hosts(void *self) {
 static Op *give_hosts(void *self) {
     json_t *hosts = ((Listing *)self)->hosts;
     return sequence_end(
-        self, NULL, json_pack("{s:O, s:b}", "hosts", hosts, "full", json_array_size(hosts) >= STORED_HOSTS_LIMIT));
+        self, NULL,
+        json_pack("{s:O, s:b}", "hosts", hosts, "full", json_array_size(hosts) >= STORED_HOSTS_LIMIT));
 }
 
 static void listing_clear(void *self) {

@@ -23,7 +23,7 @@ static void add_refusals(const Connector *connector, Error *why) {
         *at = ' ';
     AUTO(char) message = why->message;
     why->message = text_is(why->code, REFUSAL_CODE) ? xformat("%s: %s", connector->label, refusals)
-                                                         : xformat("%s; %s", message, refusals);
+                                                    : xformat("%s; %s", message, refusals);
 }
 
 static void connect_now(void *user);

@@ -21,7 +21,7 @@ struct Job {
     TAILQ_ENTRY(Job) link;
     LIST_HEAD(, Viewer) viewers;
     char *id, *command, *end;
-    Op *program; /* while it runs */
+    Op *program;         /* while it runs */
     NetworkOwner *owner; /* likewise */
     uint64_t started_ms, ended_ms;
     Screen screen; /* empty once it has ended */

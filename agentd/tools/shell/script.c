@@ -74,7 +74,10 @@ static Op *script_call_start(const ToolCall *call, Then then) {
     Error *err = add_arguments(env, script, call->arguments);
     if (err)
         return op_return(err, NULL, then);
-    Program program = {.command = script->cmd, .env = env, .cwd = script->working_dir ?: call->workdir, .owner = call_network_token(call)};
+    Program program = {.command = script->cmd,
+                       .env = env,
+                       .cwd = script->working_dir ?: call->workdir,
+                       .owner = call_network_token(call)};
     return program_run_start(program, NULL, tool_timeout_ms(call), then);
 }
 

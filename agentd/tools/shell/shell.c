@@ -39,7 +39,10 @@ static Error *read_program(const ToolCall *call, const char *command_key, const 
     if (strlen(command) != json_string_length(jget(call->arguments, command_key)))
         return error_new(ERR_INVALID, "a command cannot hold a NUL character");
     const ShellOptions *options = call->toolset->own_options;
-    *program = (Program){.command = command, .cwd = text_is_blank(cwd) ? NULL : cwd, .env = options->env, .owner = call_network_token(call)};
+    *program = (Program){.command = command,
+                         .cwd = text_is_blank(cwd) ? NULL : cwd,
+                         .env = options->env,
+                         .owner = call_network_token(call)};
     return NULL;
 }
 
@@ -105,8 +108,8 @@ TABLE_ROW(toolset_types, bash);
 /* The code goes by stdin, which has no size limit; unbuffered, so that a time-out loses no output. */
 static Op *python_call_start(const ToolCall *call, Then then) {
     AUTO(json_t) argv = json_pack("[s, s, s]", "python3", "-u", "-");
-    return program_run_start((Program){.argv = argv, .cwd = call->workdir, .owner = call_network_token(call)}, jget(call->arguments, "code"),
-                             timeout_ms(call, SHELL_SECONDS), then);
+    return program_run_start((Program){.argv = argv, .cwd = call->workdir, .owner = call_network_token(call)},
+                             jget(call->arguments, "code"), timeout_ms(call, SHELL_SECONDS), then);
 }
 
 static const ToolsetType code_interpreter = {

@@ -37,7 +37,8 @@ static Op *call_start(const ToolCall *call, Then then) {
                           .url = buf_text(&url),
                           .headers = api->headers,
                           .json = has_body ? call->arguments : NULL,
-                          .is_given = !strstr(origin, "${"), .holds_key = true};
+                          .is_given = !strstr(origin, "${"),
+                          .holds_key = true};
     return service_call_start(call, &request, then);
 }
 

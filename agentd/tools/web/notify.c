@@ -26,8 +26,7 @@ static Op *call_start(const ToolCall *call, Then then) {
     AUTO(json_t) body =
         json_pack("{s:s, s:s, s:s}", "message", message, "text", message, "agent", call->spec->name);
     Then step = tool_report_then(call, report, then);
-    web_call_start(call, &(WebRequest){.method = "POST", .url = url, .json = body},
-              step);
+    web_call_start(call, &(WebRequest){.method = "POST", .url = url, .json = body}, step);
     return step.parent;
 }
 

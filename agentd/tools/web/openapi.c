@@ -49,7 +49,8 @@ static Op *download_document(void *self) {
     const WebOptions *options = web_options(toolset);
     const char *url = options->url, *service = options->base_url ?: url;
     AUTO(json_t) headers = url_same_origin(url, service) ? headers_of(options) : NULL;
-    WebRequest request = {.url = url, .headers = headers, .is_given = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
+    WebRequest request = {
+        .url = url, .headers = headers, .is_given = true, .max_bytes = OPENAPI_DOCUMENT_LIMIT};
     return web_start(toolset, network_owner_token(reading->owner), &request, NEXT_ANYWAY(self));
 }
 

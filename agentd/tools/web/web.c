@@ -221,8 +221,9 @@ static Op *give_reply(void *self) {
     bool binary = strlen(json_string_value(text) ?: "") < json_string_length(text) ||
                   strcasestr(type, "application/pdf");
     return sequence_end(self, NULL,
-                        json_pack("{s:O, s:s, s:s, s:O, s:b, s:b}", "status", jget(fetch->head, "status"), "url",
-                                  fetch->url, "type", type, "text", text, "binary", binary, "cut", fetch->cut));
+                        json_pack("{s:O, s:s, s:s, s:O, s:b, s:b}", "status", jget(fetch->head, "status"),
+                                  "url", fetch->url, "type", type, "text", text, "binary", binary, "cut",
+                                  fetch->cut));
 }
 
 static void fetch_clear(void *self) {
@@ -240,7 +241,8 @@ static void fetch_clear(void *self) {
 }
 
 Op *web_start(const Toolset *toolset, const char *owner, const WebRequest *request, Then then) {
-    static Step *const steps[] = {check_url, read_robots, obey_robots, send_request, follow_or_decode, give_reply, NULL};
+    static Step *const steps[] = {check_url,        read_robots, obey_robots, send_request,
+                                  follow_or_decode, give_reply,  NULL};
     Fetch *fetch = sequence_new(sizeof *fetch, fetch_clear, then);
     fetch->toolset = toolset;
     fetch->access = (NetworkAccess){.agent = toolset->agent,
