@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
+#include <gnutls/gnutls.h>
 
 DEFINE_AUTO(CURLU, curl_url_cleanup)
 
@@ -26,20 +27,24 @@ char *url_join(const char *base, const char *path) {
     return xformat("%.*s/%s", (int)length, base, path + strspn(path, "/"));
 }
 
-static char *part_of(const char *url, CURLUPart part, unsigned flags) {
+char *url_part(const char *url, int part) {
     AUTO(CURLU) parsed = curl_url();
     char *text = NULL;
-    if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) || curl_url_get(parsed, part, &text, flags))
+    if (!url || curl_url_set(parsed, CURLUPART_URL, url, 0) ||
+        curl_url_get(parsed, (CURLUPart)part, &text, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0))
         return NULL;
     return own(text);
 }
 
-char *url_part(const char *url, int part) {
-    return part_of(url, (CURLUPart)part, part == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-}
-
+/* Not CURLU_PUNYCODE, which in libcurl 7.88 leaks a name that it cannot convert. */
 char *url_ascii_host(const char *url) {
-    return part_of(url, CURLUPART_HOST, CURLU_PUNYCODE);
+    AUTO(char) host = url_part(url, CURLUPART_HOST);
+    gnutls_datum_t ascii = {0};
+    if (!host || gnutls_idna_map(host, (unsigned)strlen(host), &ascii, 0) < 0)
+        return NULL;
+    char *text = xstrndup((const char *)ascii.data, ascii.size);
+    gnutls_free(ascii.data);
+    return text;
 }
 
 char *url_origin(const char *url) {

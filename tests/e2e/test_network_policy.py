@@ -1,4 +1,4 @@
-"""From a file's `network` to its grants and its specs. tests/slow/test_mirrors.py has real package managers."""
+"""From a file's `network` to its grants and specs. tests/slow/test_mirrors.py has the package managers."""
 
 import json
 import shutil

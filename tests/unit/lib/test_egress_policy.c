@@ -55,6 +55,18 @@ static void a_rule_has_one_spelling(void **state) {
     }
 }
 
+static void a_url_gives_its_destination(void **state) {
+    static const char *const cases[][2] = {{"https://me@BÜCHER.test./x", "xn--bcher-kva.test:443"},
+                                           {"http://[FD00::1]", "[fd00::1]:80"},
+                                           {"http://a_b.test:81", "a_b.test:81"}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        Destination destination;
+        assert_ok(destination_of_url(cases[i][0], &destination));
+        assert_string_equal(destination_text(&destination).text, cases[i][1]);
+    }
+    assert_fails(destination_of_url("https://\xFF/", &(Destination){0}), "no URL");
+}
+
 static void a_bad_rule_names_its_fault(void **state) {
     static const char *const cases[][2] = {
         {"https://a.test", "a URL"},
@@ -250,7 +262,7 @@ static void every_spelling_of_an_address_is_classed_alike(void **state) {
     }
 }
 
-UNIT_MAIN(TEST(a_rule_has_one_spelling), TEST(a_bad_rule_names_its_fault),
+UNIT_MAIN(TEST(a_rule_has_one_spelling), TEST(a_url_gives_its_destination), TEST(a_bad_rule_names_its_fault),
           TEST(destinations_are_judged_as_the_table_says), TEST(an_address_is_judged_again),
           TEST(a_toolsets_own_url_is_open_to_it_alone), TEST(any_policy_keeps_its_promises),
           TEST(every_spelling_of_an_address_is_classed_alike))
