@@ -15,8 +15,8 @@ import pytest
 from tests.support.git import git, make_repository, write_files
 from tests.support.model_server import call, calls, say
 from tests.support.swarm import RELEASE_BIN, ROOT, SANITIZED_BIN, Swarm, agent, wait_for
-from tests.support.tool_use import web_site
 from tests.support.tool_calls import shell, use
+from tests.support.tool_use import web_site
 
 ORDINARY_UID = 54321
 SHELL = {"type": "shell"}

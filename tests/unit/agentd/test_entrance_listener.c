@@ -36,11 +36,12 @@ static void a_connection_does_not_inherit_a_wait_at_its_close(void **state) {
     assert_ok(http_listen("127.0.0.1:0", &fd) ?: listener_open(&listener, fd, keep, &accepted));
     struct linger linger = {true, 1000};
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
-    AUTO_FD client = connect_to(fd);
+    int client = connect_to(fd);
     assert_ok(AWAIT(NULL, op_sleep(20, AWAITED)));
     assert_int_equal(getsockopt(accepted, SOL_SOCKET, SO_LINGER, &linger, &(socklen_t){sizeof linger}), 0);
     assert_false(linger.l_onoff);
     close(accepted);
+    close(client);
     listener_close(&listener);
 }
 
@@ -52,13 +53,14 @@ static void a_listener_that_was_made_to_block_does_not_hold_the_loop(void **stat
     for (size_t i = 0; i < COUNT(both); i++)
         assert_ok(listener_open(&both[i], dup(fd), keep, &accepted));
     fcntl(fd, F_SETFL, 0);
-    AUTO_FD client = connect_to(fd);
+    int client = connect_to(fd);
     assert_ok(AWAIT(NULL, op_sleep(20, AWAITED)));
     assert_int_equal(close(accepted), 0);
     assert_true(!both[0].accepted != !both[1].accepted);
     for (size_t i = 0; i < COUNT(both); i++)
         listener_close(&both[i]);
     close(fd);
+    close(client);
 }
 
 UNIT_MAIN(TEST(only_a_tcp_listener_is_taken), TEST(a_connection_does_not_inherit_a_wait_at_its_close),
