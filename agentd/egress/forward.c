@@ -16,6 +16,7 @@ enum { FIRST_BYTES_TIMEOUT_MS = 30000, SERVER_SPEAKS_FIRST_MS = 2000 };
 
 struct Forwarder {
     HttpServer *plain, *tls;
+    Turns turns; /* of the downloads that wait to read on */
 };
 
 typedef struct {
@@ -83,7 +84,7 @@ static Op *swap(void *self) {
 static Op *send_on(void *self) {
     Request *request = self;
     request->sequence.doing = xstrdup(destination_text(&request->head.destination).text);
-    return forward_transfer_start(request->exchange, &request->head, &request->dial.route, &request->filter,
+    return forward_transfer_start(request->exchange, &request->head, &request->dial.route, &request->filter, &request->dial.egress->forwarder->turns,
                                   NEXT(self));
 }
 

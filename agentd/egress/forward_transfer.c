@@ -28,6 +28,8 @@ typedef struct {
     CURL *curl;
     struct curl_slist *header_lines;
     int paused; /* CURLPAUSE_ flags */
+    Turns *turns;
+    Turn resuming;
     bool was_sent;
     Error *failure; /* of the transfer, after the reply began */
 
@@ -46,6 +48,7 @@ static void transfer_clear(void *self) {
     exchange_take_body(transfer->exchange, NULL, NULL);
     if (transfer->has_replied)
         exchange_abort(transfer->exchange);
+    turn_clear(&transfer->resuming);
     curl_slist_free_all(transfer->header_lines);
     error_free(transfer->failure);
     buf_clear(&transfer->upload);
@@ -91,14 +94,18 @@ static bool has_more_to_filter(const Transfer *transfer) {
            (unfiltered_bytes(transfer) || reply_filter_has_backlog(transfer->filter));
 }
 
+static void resume_reply(void *self) {
+    set_paused(self, CURLPAUSE_RECV, false);
+}
+
 static bool pull_reply(Buf *out, void *self) {
     Transfer *transfer = self;
     Error *err = NULL;
     do {
-        if (unfiltered_bytes(transfer) < QUEUE_BYTES / 2)
-            set_paused(transfer, CURLPAUSE_RECV, false);
         err = filter_some(transfer, out);
-    } while (!err && !out->length && (has_more_to_filter(transfer) || (transfer->paused & CURLPAUSE_RECV)));
+    } while (!err && !out->length && has_more_to_filter(transfer));
+    if (transfer->paused & CURLPAUSE_RECV && unfiltered_bytes(transfer) < QUEUE_BYTES / 2)
+        turn_wait(transfer->turns, &transfer->resuming, resume_reply, transfer);
     if (err || (transfer->failure && !out->length)) {
         fail(transfer, err ?: MOVE(transfer->failure));
         exchange_abort(transfer->exchange);
@@ -296,12 +303,13 @@ static void configure(CURL *curl, void *self) {
 }
 
 Op *forward_transfer_start(Exchange *exchange, const ForwardHead *head, const HttpRoute *route,
-                           ReplyFilter *filter, Then then) {
+                           ReplyFilter *filter, Turns *turns, Then then) {
     static const OpType type = {.size = sizeof(Transfer), .clear = transfer_clear};
     Transfer *transfer = op_new(&type, then);
     transfer->exchange = exchange;
     transfer->request = head;
     transfer->filter = filter;
+    transfer->turns = turns;
     transfer->is_sent_to_proxy = route->kind == ROUTE_PROXY && !head->is_tls;
     AUTO(char) url = origin_of(head);
     transfer->transfer = http_start(&(HttpRequest){.url = url, .route = route, .configure = configure},
