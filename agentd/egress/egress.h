@@ -19,7 +19,7 @@ struct Egress {
     const Spec *spec; /* borrow from it only until the loop's next turn */
     Overseer overseer;
     int api_port;
-    Op *work; /* the parent of all that must end with the Egress */
+    Op *work;                          /* the parent of all that must end with the Egress */
     size_t client_count, client_bytes; /* the latter is the most that they may come to hold */
     Tunnels tunnels;
     LIST_HEAD(, Dial) dials;

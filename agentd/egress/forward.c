@@ -84,8 +84,8 @@ static Op *swap(void *self) {
 static Op *send_on(void *self) {
     Request *request = self;
     request->sequence.doing = xstrdup(destination_text(&request->head.destination).text);
-    return forward_transfer_start(request->exchange, &request->head, &request->dial.route, &request->filter, &request->dial.egress->forwarder->turns,
-                                  NEXT(self));
+    return forward_transfer_start(request->exchange, &request->head, &request->dial.route, &request->filter,
+                                  &request->dial.egress->forwarder->turns, NEXT(self));
 }
 
 /* A reply that has begun can only be broken off, so the log alone has the cause. */

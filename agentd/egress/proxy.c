@@ -90,8 +90,9 @@ static void answer(Client *client) {
 }
 
 static Error *too_many(size_t count, const char *resource) {
-    Error *err = error_new(ERR_BUSY, "this agent's tools have %zu connections open, which is all that %s allows",
-                           count, resource);
+    Error *err =
+        error_new(ERR_BUSY, "this agent's tools have %zu connections open, which is all that %s allows",
+                  count, resource);
     return error_remedy(err, "close some, and try again");
 }
 

@@ -7,7 +7,7 @@
 typedef struct {
     struct curl_slist *connect_to, *resolve;
     CURLSH *names; /* a cache of names for this transfer alone */
-    char *proxy; /* its URL, password included, if one is used */
+    char *proxy;   /* its URL, password included, if one is used */
 } CurlRoute;
 
 /* `is_tunnel`: the connection carries bytes of the caller's own, whatever the URL's scheme. */

@@ -25,7 +25,7 @@ typedef struct {
     const json_t *headers; /* name to text; a line break in either is refused */
     HttpReach reach;
     const HttpRoute *route; /* in place of `reach` */
-    const char *authority; /* for REACH_SWARM over TLS: the swarm's CA in PEM; default: the network's */
+    const char *authority;  /* for REACH_SWARM over TLS: the swarm's CA in PEM; default: the network's */
 
     const json_t *json;       /* the body, as one of these three */
     Buf *body;                /* taken: left empty */

@@ -300,12 +300,14 @@ Error *curl_route_set(CurlRoute *route, CURL *curl, const HttpRequest *request, 
 
 static Error *proxy_refusal(long status) {
     if (status == 407 || status == 401)
-        return error_remedy(error_new(ERR_FAILED, "the upstream proxy wants a valid password (HTTP %ld)", status),
-                            "give it in https_proxy, as http://USER:PASSWORD@HOST:PORT");
+        return error_remedy(
+            error_new(ERR_FAILED, "the upstream proxy wants a valid password (HTTP %ld)", status),
+            "give it in https_proxy, as http://USER:PASSWORD@HOST:PORT");
     if (status / 100 == 4)
         return error_new(ERR_FAILED, "the upstream proxy refuses this host or port (HTTP %ld)", status);
-    return error_code(error_new(ERR_UNAVAILABLE, "the upstream proxy cannot reach the host (HTTP %ld)", status),
-                      "unreachable");
+    return error_code(
+        error_new(ERR_UNAVAILABLE, "the upstream proxy cannot reach the host (HTTP %ld)", status),
+        "unreachable");
 }
 
 Error *curl_route_blame_proxy(const CurlRoute *route, CURL *curl, CURLcode code, const char *fault) {

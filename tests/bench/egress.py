@@ -123,7 +123,10 @@ def measure_downloads(net, runtime):
 def measure_connections(net, runtime):
     (net.swarm.dir / "connect.py").write_text(CONNECT)
     direct_ms = float(sh(net, "direct", "python3 connect.py"))
-    for name, argument in {"by the proxy's variable": "proxy", "of a program that knows no proxy": ""}.items():
+    for name, argument in {
+        "by the proxy's variable": "proxy",
+        "of a program that knows no proxy": "",
+    }.items():
         added_ms = float(sh(net, "dev", f"python3 connect.py {argument}")) - direct_ms
         yield Figure(f"time added to a connection {name} ({runtime})", added_ms, "ms", at_most=1)
 
@@ -140,6 +143,8 @@ def measure(scratch):
             start_server(net, "echo.test", 7, greet)
             listed = {"allow": ["files.test", "echo.test:7"], "credentials": {"FORGE_TOKEN": ["forge.test"]}}
             networks = {"dev": listed, "direct": "direct"}
-            net.swarm.up({name: tool_user(name, {"type": "shell"}, network=n) for name, n in networks.items()})
+            net.swarm.up(
+                {name: tool_user(name, {"type": "shell"}, network=n) for name, n in networks.items()}
+            )
             yield from measure_downloads(net, runtime)
             yield from measure_connections(net, runtime)

@@ -38,7 +38,9 @@ def start_proxy(net, hidden_names):
     """Gives its two URLs, and its log. The host's loopback leads to it by way of a unix socket."""
     hosts, config, log = (net.folder / name for name in ("hosts", "tinyproxy.conf", "tinyproxy.log"))
     hosts.write_text("".join(f"{net.names.pop(name)} {name}\n" for name in hidden_names))
-    config.write_text(f'Port 3128\nListen 127.0.0.1\nBasicAuth me {PASSWORD}\nLogFile "{log}"\nLogLevel Connect\n')
+    config.write_text(
+        f'Port 3128\nListen 127.0.0.1\nBasicAuth me {PASSWORD}\nLogFile "{log}"\nLogLevel Connect\n'
+    )
     way = net.folder / "way"
     with net.inside():
         own_hosts = f"mount --bind {hosts} /etc/hosts && exec tinyproxy -d -c {config}"
@@ -62,7 +64,10 @@ def site(request, tmp_path_factory):
     with Internet(tmp_path_factory.mktemp("upstream"), request.param) as net:
         site = SimpleNamespace(net=net, docs=net.web("docs.test", tls=True), plain=net.web("plain.test"))
         site.forge, site.near = net.web("forge.test", tls=True), net.web("near.test")
-        site.intranet, site.shell = net.web("intranet.test", private=True), net.tcp("ssh.test", 22, greeting=b"hi ")
+        site.intranet, site.shell = (
+            net.web("intranet.test", private=True),
+            net.tcp("ssh.test", 22, greeting=b"hi "),
+        )
         site.database = net.tcp("10.77.0.200", 5432, greeting=b"hi ")
         for server in (site.docs, site.plain, site.forge, site.near, site.intranet):
             server.pages["/"] = (200, {"Content-Type": "text/plain"}, f"page of {server.url}")
@@ -71,8 +76,14 @@ def site(request, tmp_path_factory):
         with net.inside():
             site.model = net.enter_context(ModelServer(tls, net.address("models.test"), 443))
         site.model.url = "https://models.test"
-        site.urls, site.log = start_proxy(net, ["docs.test", "plain.test", "forge.test", "ssh.test", "models.test"])
-        proxies = {"HTTP_PROXY": site.urls["http"], "HTTPS_PROXY": site.urls["https"], "NO_PROXY": "near.test"}
+        site.urls, site.log = start_proxy(
+            net, ["docs.test", "plain.test", "forge.test", "ssh.test", "models.test"]
+        )
+        proxies = {
+            "HTTP_PROXY": site.urls["http"],
+            "HTTPS_PROXY": site.urls["https"],
+            "NO_PROXY": "near.test",
+        }
         site.swarm = net.make_swarm(**model_env(site.model), **proxies, FORGE_TOKEN=TOKEN)
         network = {
             "allow": ["public", "ssh.test:22", "10.77.0.200:5432"],
@@ -83,7 +94,10 @@ def site(request, tmp_path_factory):
 
 
 def sh(site, *commands):
-    return [result.text for result in use(site.swarm, site.model, "dev", *(call("shell", cmd=c) for c in commands))]
+    return [
+        result.text
+        for result in use(site.swarm, site.model, "dev", *(call("shell", cmd=c) for c in commands))
+    ]
 
 
 def fetch(site, *urls):

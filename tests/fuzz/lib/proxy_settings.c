@@ -6,7 +6,8 @@
 
 void fuzz(const char *text, size_t length) {
     AUTO(json_t) lines = fuzz_lines(text, length);
-    AUTO(json_t) network = json_pack("{s:s,s:s}", "no_proxy", fuzz_line(lines, 1), "proxy", fuzz_line(lines, 2));
+    AUTO(json_t) network =
+        json_pack("{s:s,s:s}", "no_proxy", fuzz_line(lines, 1), "proxy", fuzz_line(lines, 2));
     http_set_network(network);
     redact_clear();
     AUTO(json_t) secrets = http_proxy_secrets();

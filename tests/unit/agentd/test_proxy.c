@@ -21,7 +21,8 @@ static void heads_are_read_or_refused_by_cause(void **state) {
         {"connect  A.Test.:443\tHTTP/1.0\n\n", "a.test:443"},
         {"CONNECT [::FFFF:10.0.0.1]:22 HTTP/1.1\r\n\r\n", "10.0.0.1:22"},
         {"CONNECT 0x7f.1:80 HTTP/1.1\r\n\r\n", "127.0.0.1:80"},
-        {"CONNECT a.test:1 HTTP/1.1\r\nproxy-authorization:basic  " TOKEN_AS_BASIC " \r\n\r\n", "a.test:1" TOKEN},
+        {"CONNECT a.test:1 HTTP/1.1\r\nproxy-authorization:basic  " TOKEN_AS_BASIC " \r\n\r\n",
+         "a.test:1" TOKEN},
         {"CONNECT a.test:1 HTTP/1.1\r\nProxy-Authorization: Basic dXNlcjp4\r\n\r\n", "a.test:1"},
         {"CONNECT a.test:1 HTTP/1.1\r\nProxy-Authorization: Basic !\r\n\r\n", "a.test:1"},
         {"CONN", "incomplete"},
@@ -102,7 +103,7 @@ static json_t *json_of(const char *text) {
 static Spec *spec_of(const char *policy) {
     AUTO(char) text =
         xformat("{'format': 1, 'name': 'a', 'callers': [],"
-" 'peers': {'b': {'url': 'http://127.0.0.1:7001', 'token': 't'}},"
+                " 'peers': {'b': {'url': 'http://127.0.0.1:7001', 'token': 't'}},"
                 " 'settings': {'model': {'label': 'p/m', 'provider': 'p', 'protocol': 'chat', 'model': 'm',"
                 " 'base_url': 'u', 'output_format': 'never'}}, 'egress': %s}",
                 policy);
@@ -237,7 +238,7 @@ static void look_ups_of_one_name_share_an_answer_and_may_be_left(void **state) {
 }
 
 #define RUN_UNTIL(condition)                                                                                 \
-    for (uint64_t end_ms = clock_monotonic_ms() + 5000; !(condition); loop_turn(1000))      \
+    for (uint64_t end_ms = clock_monotonic_ms() + 5000; !(condition); loop_turn(1000))                       \
     assert_true(clock_monotonic_ms() < end_ms)
 
 static int listen_on_loopback(int *port) {
@@ -297,8 +298,9 @@ static void a_pooled_connection_serves_only_its_own_route(void **state) {
     struct sockaddr_in6 address = {AF_INET6, htons((uint16_t)port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     assert_true(bind(closed, (struct sockaddr *)&address, sizeof address) == 0 || errno != EADDRINUSE);
     close(request_by_route("::1,127.0.0.1", port, listener, -1));
-    assert_fails(AWAIT(NULL, http_start(&(HttpRequest){.url = "http://a.test/", .route = &(HttpRoute){0}}, AWAITED)),
-                 "no route");
+    assert_fails(
+        AWAIT(NULL, http_start(&(HttpRequest){.url = "http://a.test/", .route = &(HttpRoute){0}}, AWAITED)),
+        "no route");
 }
 
 #define LISTS_A_TEST                                                                                         \
@@ -420,10 +422,12 @@ static void clients_get_only_a_part_of_the_memory(void **state) {
     egress_close(egress);
 }
 
-UNIT_MAIN(TEST(a_pooled_connection_serves_only_its_own_route), TEST(heads_are_read_or_refused_by_cause), TEST(no_proxy_takes_the_usual_spellings),
-          TEST(a_route_has_only_addresses_that_passed), TEST(the_password_of_a_proxy_is_known_as_it_is_sent),
+UNIT_MAIN(TEST(a_pooled_connection_serves_only_its_own_route), TEST(heads_are_read_or_refused_by_cause),
+          TEST(no_proxy_takes_the_usual_spellings), TEST(a_route_has_only_addresses_that_passed),
+          TEST(the_password_of_a_proxy_is_known_as_it_is_sent),
           TEST(look_ups_of_one_name_share_an_answer_and_may_be_left),
           TEST(a_head_may_come_byte_by_byte_with_data_behind_it),
           TEST(a_new_spec_closes_only_what_it_no_longer_allows),
-          TEST(a_failure_is_an_answer_that_names_its_cause), TEST(a_client_that_leaves_withdraws_its_question),
-          TEST(clients_get_only_a_part_of_the_descriptors), TEST(clients_get_only_a_part_of_the_memory))
+          TEST(a_failure_is_an_answer_that_names_its_cause),
+          TEST(a_client_that_leaves_withdraws_its_question), TEST(clients_get_only_a_part_of_the_descriptors),
+          TEST(clients_get_only_a_part_of_the_memory))

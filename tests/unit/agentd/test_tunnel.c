@@ -35,7 +35,8 @@ static void link_open(Link *link) {
     int client, server;
     connect_pair(&link->program, &client);
     connect_pair(&link->server, &server);
-    link->tunnel = tunnel_start(&tunnels, client, &(HttpSocket){.fd = server}, (Then){NULL, tunnel_ended, link});
+    link->tunnel =
+        tunnel_start(&tunnels, client, &(HttpSocket){.fd = server}, (Then){NULL, tunnel_ended, link});
 }
 
 static void link_close(Link *link) {
@@ -111,7 +112,8 @@ static void each_direction_arrives_whole_in_any_order_of_reads_and_writes(void *
     for (int round = 0; round < 24; round++) {
         Link link;
         link_open(&link);
-        Stream streams[] = {{.from = link.program, .to = link.server}, {.from = link.server, .to = link.program}};
+        Stream streams[] = {{.from = link.program, .to = link.server},
+                            {.from = link.server, .to = link.program}};
         for (int i = 0; i < 2; i++)
             streams[i].length = random_below(&seed, (size_t)1 << random_below(&seed, 25));
         size_t writes_per_read = 1 + random_below(&seed, 20);
