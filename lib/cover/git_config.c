@@ -42,7 +42,7 @@ static bool is_secret_setting(const char *setting) {
     if (text_is(key, "helper"))
         return strstr(value, "password=");
     return words_have("extraheader pass smtppass", key) || text_ends_with(key, "token") ||
-           text_ends_with(key, "password") || text_ends_with(key, "secret");
+           text_ends_with(key, "password") || text_ends_with(key, "secret") || text_ends_with(key, "_auth");
 }
 
 static bool add_without_passwords(const char *line, Buf *out) {

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "lib/base/file.h"
+#include "lib/cover/git_config.h"
 #include "swarmctl/sandbox/parts.h"
 #include "swarmctl/sandbox/sandbox.h"
 
@@ -19,6 +20,12 @@
     "maven,perl,php,R,ssl/certs,ssl/openssl.cnf,pki/ca-trust,pki/tls/certs,ca-certificates}"
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+/* These three have the same kind of lines as a repository's settings. */
+static bool holds_password(const char *path, const char *source) {
+    AUTO_BUF unused = {0};
+    return words_have("/etc/gitconfig /etc/pip.conf /etc/npmrc", path) && git_config_read(source, &unused);
+}
+
 Mounts sandbox_host_paths(void) {
     glob_t found = {0};
     glob("{" SYSTEM_FOLDERS "," SYSTEM_SETTINGS "}", GLOB_BRACE, NULL, &found);
@@ -26,7 +33,8 @@ Mounts sandbox_host_paths(void) {
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO(char) source = realpath(found.gl_pathv[i], NULL);
         struct stat status;
-        if (source && stat(source, &status) == 0 && (status.st_mode & S_IROTH))
+        if (source && stat(source, &status) == 0 && (status.st_mode & S_IROTH) &&
+            !holds_password(found.gl_pathv[i], source))
             *LIST_ADD(paths) =
                 (Mount){.source = MOVE(source), .target = xstrdup(found.gl_pathv[i]), .read_only = true};
     }

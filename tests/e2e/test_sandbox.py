@@ -387,6 +387,20 @@ def test_the_users_own_programs_are_there_but_not_what_lies_beside_them(swarm, m
     assert shell(swarm, model, f"greet; ls -A {toolchain}").split() == ["hello", "bin", "lib"]
 
 
+def test_a_system_setting_that_holds_a_password_is_left_out(swarm, model, tmp_path):
+    files = {"pip.conf": "[global]\nextra-index-url = https://me:pw@pypi.test/\n", "npmrc": "fund=false\n"}
+    write_files(tmp_path / "etc", {**files, "gitconfig": "[http]\nextraHeader = Authorization: pw\n"})
+    script = f'mount -t overlay none -o lowerdir={tmp_path}/etc:/etc /etc && exec "$@"'
+    up = swarm.write({"dev": agent("dev", toolsets=[SHELL])}).command(
+        "up", "--runtime", "process", "--port", 0
+    )
+    subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script, "-", *up], cwd=swarm.dir, env=swarm.env, check=True
+    )
+    swarm.connect()
+    assert shell(swarm, model, "cat /etc/{pip.conf,gitconfig,npmrc} 2>/dev/null") == "fund=false\n"
+
+
 def test_no_agent_gets_programs_from_a_folder_that_another_can_write(swarm, model):
     (swarm.dir / ".venv/bin").mkdir(parents=True)
     swarm.env["PATH"] = f"{swarm.dir}/.venv/bin:/usr/bin:/bin"

@@ -1,6 +1,5 @@
 /* Making what the manager keeps: services, secrets and node records. */
-#include <sodium.h>
-
+#include "lib/base/base64.h"
 #include "lib/base/id.h"
 #include "swarmctl/runtime/cluster/cluster.h"
 #include "swarmctl/runtime/engine/image.h"
@@ -24,11 +23,10 @@ bool services_publish(const json_t *services, int port) {
 /* Named at random: the data of a secret or config never changes, and they are found by their labels. Takes
  * `labels`. */
 static json_t *object_new(json_t *labels, const char *data) {
-    size_t size = sodium_base64_encoded_len(strlen(data), sodium_base64_VARIANT_ORIGINAL);
-    AUTO(char) encoded = sodium_bin2base64(xalloc(size), size, (const unsigned char *)data, strlen(data),
-                                           sodium_base64_VARIANT_ORIGINAL);
+    AUTO_BUF encoded = {0};
+    base64_add_encoded(&encoded, data, strlen(data));
     return json_pack("{s:o, s:o, s:s}", "Name", json_textf("agentfile-%s", id_new().text), "Labels", labels,
-                     "Data", encoded);
+                     "Data", buf_text(&encoded));
 }
 
 typedef struct {

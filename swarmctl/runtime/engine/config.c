@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "lib/base/base64.h"
 #include "lib/base/capture.h"
 #include "lib/base/file.h"
 
@@ -120,13 +121,11 @@ static Error *read_entry(const json_t *entry, json_t *credentials) {
     for (size_t i = 0; i < COUNT(plain); i++)
         json_object_set(credentials, plain[i], jget(entry, plain[i]));
     const char *encoded = jstr_or(entry, "auth", "");
-    size_t length = strlen(encoded);
-    if (!length)
+    if (!*encoded)
         return NULL;
-    AUTO(char) pair = xalloc(length + 1);
-    if (sodium_base642bin((unsigned char *)pair, length, encoded, length, "\r\n", NULL, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) ||
-        !strchr(pair, ':'))
+    AUTO_BUF decoded = {0};
+    const char *pair = base64_add_decoded(&decoded, encoded) ? buf_text(&decoded) : "";
+    if (!strchr(pair, ':'))
         return error_new(ERR_FAILED, "the \"auth\" in Docker's config.json is not base64 of USER:PASSWORD");
     json_object_set_new(credentials, "username", json_textn(pair, strcspn(pair, ":")));
     json_object_set_new(credentials, "password", json_text(strchr(pair, ':') + 1));
