@@ -398,7 +398,7 @@ def test_a_system_setting_that_holds_a_password_is_left_out(swarm, model, tmp_pa
         ["unshare", "--mount", "sh", "-c", script, "-", *up], cwd=swarm.dir, env=swarm.env, check=True
     )
     swarm.connect()
-    assert shell(swarm, model, "cat /etc/{pip.conf,gitconfig,npmrc} 2>/dev/null") == "fund=false\n"
+    assert shell(swarm, model, "cat /etc/{pip.conf,gitconfig,npmrc} 2>/dev/null; true") == "fund=false\n"
 
 
 def test_no_agent_gets_programs_from_a_folder_that_another_can_write(swarm, model):
