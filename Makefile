@@ -5,8 +5,8 @@ CFLAGS ?= -O2 -g
 MAKEFLAGS += --no-print-directory
 JOBS := -j$(shell nproc)
 
-COMMON_PACKAGES := gnutls libcurl jansson libsystemd libsodium libpcre2-8 libzip yaml-0.1
-AGENTD_PACKAGES := libmicrohttpd sqlite3 gumbo libzstd zlib
+COMMON_PACKAGES := gnutls libcurl libmicrohttpd jansson libsystemd libsodium libpcre2-8 libzip yaml-0.1
+AGENTD_PACKAGES := sqlite3 gumbo libzstd zlib
 SWARMCTL_PACKAGES := libarchive libedit
 libs = $(shell pkg-config --libs $(COMMON_PACKAGES) $1) -lunistring -lm -pthread
 

@@ -112,13 +112,6 @@ static Error *refuse(const Dial *dial, Verdict verdict) {
     return egress_refuse(dial->egress, &dial->origin, &dial->destination, verdict);
 }
 
-/* Those that do not fit are left out: the first few are enough to try. */
-static void route_add(HttpRoute *route, const char *address) {
-    size_t used = strlen(route->addresses), room = sizeof route->addresses - used;
-    if (strlen(address) + strlen(",") < room)
-        snprintf(route->addresses + used, room, "%s%s", used ? "," : "", address);
-}
-
 typedef struct {
     bool has_loopback, has_public;
     Verdict refusal; /* of an address that did not pass, or VERDICT_ALLOWED */
@@ -135,7 +128,7 @@ static Findings add_passing_addresses(const Dial *dial, const json_t *addresses,
         }
         findings.has_loopback |= is_loopback(address);
         findings.has_public |= address_is_public(address);
-        route_add(route, address);
+        http_route_add(route, address);
     }
     return findings;
 }

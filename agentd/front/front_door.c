@@ -2,6 +2,7 @@
 
 #include "agentd/front/accounts.h"
 #include "agentd/front/forward.h"
+#include "agentd/front/oauth/refresher.h"
 #include "agentd/front/prune.h"
 #include "agentd/front/run_locator.h"
 #include "agentd/front/sessions.h"
@@ -16,6 +17,7 @@ FrontDoor *front_door_new(Router *router) {
     front->accounts = accounts_new();
     front->sessions = sessions_new();
     front->retention = retention_new(front);
+    front->refresher = refresher_new(front);
     return front;
 }
 
@@ -41,6 +43,7 @@ void front_door_free(FrontDoor *front) {
     if (!front)
         return;
     free(front->retention);
+    refresher_free(front->refresher);
     sessions_free(front->sessions);
     dispatcher_free(front->tasks);
     accounts_free(front->accounts);

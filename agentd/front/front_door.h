@@ -14,6 +14,7 @@ struct FrontDoor {
     struct Sessions *sessions;
     struct Retention *retention;
     struct Dispatcher *tasks;
+    struct Refresher *refresher;
 };
 
 extern const FrontHooks front_door_hooks;
@@ -37,6 +38,9 @@ bool front_door_forwards_to(const FrontDoor *front, const char *agent);
 json_t *front_door_usable_agents(const FrontDoor *front, const Caller *caller);
 /* The error for a name that is none of them. */
 MAKES_ERROR Error *front_door_unknown_agent(const FrontDoor *front, const Caller *caller, const char *name);
+
+/* Whether the request is from an agent that shares the store with this name. */
+bool front_door_shares_store(const Request *request, const char *name);
 
 /* Fills in the address and token of `request`, whose `url` is a path, and returns the URL, which the caller
  * frees. NULL unless front_door_forwards_to() the agent. */

@@ -2,6 +2,7 @@
 
 #include "agentd/api/routes/spec.h"
 #include "agentd/front/accounts.h"
+#include "agentd/front/oauth/refresher.h"
 #include "agentd/front/tasks/dispatch.h"
 #include "agentd/tasks/work.h"
 
@@ -27,6 +28,7 @@ Error *server_open(const ServerOptions *options, Server **out) {
         agent->audit = router->audit;
         agent->front = router->front;
         agent->may_use = accounts_may_use;
+        agent->access_token_start = refresher_token_start;
         task_worker_open(agent);
     }
     Error *err = agent ? AWAIT(NULL, chosen_model_load_start(router, AWAITED)) : NULL;
@@ -63,6 +65,8 @@ void server_free(Server *server) {
     if (!server)
         return;
     Router *router = &server->router;
+    if (router->front)
+        error_free(AWAIT(NULL, refresher_finish_start(router->front, AWAITED)));
     if (router->agent) {
         router->agent->audit = NULL;
         router->agent->front = NULL;

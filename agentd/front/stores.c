@@ -2,7 +2,7 @@
 #include "agentd/front/front_door.h"
 #include "agentd/tools/stores/item_list.h"
 
-static bool shares_store(const Request *request, const char *name) {
+bool front_door_shares_store(const Request *request, const char *name) {
     EACH_OF(request_spec(request)->callers, grant)
         if (grant->kind == GRANT_MEMBER && text_is(grant->name, caller_short_name(&request->caller)))
             return text_list_has(&grant->stores, name);
@@ -11,7 +11,7 @@ static bool shares_store(const Request *request, const char *name) {
 
 static Op *use_store(Request *request, Then then) {
     const char *name = jstr(request->body, "store");
-    if (!shares_store(request, name))
+    if (!front_door_shares_store(request, name))
         return op_return(
             error_new(ERR_FORBIDDEN, "%s does not share the store \"%.100s\"", request->caller.name, name),
             NULL, then);

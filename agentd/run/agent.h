@@ -81,6 +81,9 @@ struct Agent {
     struct FrontDoor *front; /* if the front door is in this process */
     /* Set with `front`: whether the account of `caller` may still use `agent`. */
     bool (*may_use)(const struct FrontDoor *front, const char *caller, const char *agent);
+    /* Likewise: POST /logins/token, for this agent. */
+    Op *(*access_token_start)(struct FrontDoor *front, const json_t *request, Then then);
+    LIST_HEAD(, McpToolset) remote_servers; /* of every config that is open */
     /* Told of each new record of each run. */
     void (*on_record)(const struct Run *run, const struct Record *record);
 };

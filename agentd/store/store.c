@@ -29,6 +29,7 @@ Error *store_open(const StoreOptions *options, Store **out) {
     AUTO(Store) store = xalloc(sizeof *store);
     store->has_journal = options->state_dir;
     store->dir = xstrdup(options->state_dir ?: options->front_dir);
+    store->front_dir = xstrdup(options->front_dir ?: options->state_dir);
     store->agent = xstrdup(options->agent ?: "");
     Error *err = db_queue_open(store->has_journal ? &journal_schema : &front_schema, store->dir,
                                options->on_change, options->user, &store->journal);
@@ -50,6 +51,7 @@ void store_close(Store *store) {
         db_queue_close(store->front);
     db_queue_close(store->journal);
     free(store->dir);
+    free(store->front_dir);
     free(store->agent);
     free(store);
 }

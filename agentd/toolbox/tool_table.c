@@ -12,6 +12,7 @@
 #include <ctype.h>
 
 #include "lib/base/id.h"
+#include "lib/oauth/login.h"
 
 enum { DEFERRED_LIMIT = 2000, NAME_LIMIT = 64, HASH_LENGTH = 8 };
 
@@ -68,8 +69,10 @@ bool toolset_list_names(const Toolset *toolset, const json_t *list, const Tool *
 }
 
 static void report_missing(ToolTable *table, const Toolset *toolset, json_t *error) {
-    json_array_append_new(
-        table->missing, json_pack("{s:o, s:o}", "toolset", json_text(toolset->config.label), "error", error));
+    json_t *missing = json_pack("{s:o, s:o}", "toolset", json_text(toolset->config.label), "error", error);
+    if (toolset->failure && text_is(toolset->failure->code, LOGIN_NEEDED))
+        jset(missing, "needs_login", json_true());
+    json_array_append_new(table->missing, missing);
 }
 
 static void add_tools(ToolTable *table, Toolset *toolset) {

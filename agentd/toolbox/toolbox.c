@@ -16,6 +16,7 @@
 #include "agentd/toolbox/on_offer.h"
 #include "lib/base/log.h"
 #include "lib/base/redact.h"
+#include "lib/oauth/login.h"
 #include "lib/spec/rows.h"
 #include "lib/spec/toolsets.h"
 
@@ -355,8 +356,14 @@ static Error *unknown_tool(Toolbox *toolbox, ToolView view, const char *name) {
     EACH_OF(*offers, offer)
         json_array_append_new(offered, json_string(offer->name));
     AUTO(char) names = text_list(offered);
-    return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\"; %s%s", name,
-                     *names ? "the tools are " : "this agent has no tools", names);
+    AUTO_BUF logins = {0};
+    for (size_t i = 0; i < toolbox->count; i++) {
+        const Error *failure = toolbox->toolsets[i]->failure;
+        if (failure && text_is(failure->code, LOGIN_NEEDED))
+            buf_printf(&logins, ". %s", failure->message);
+    }
+    return error_new(ERR_NOT_FOUND, "there is no tool \"%.100s\"; %s%s%s", name,
+                     *names ? "the tools are " : "this agent has no tools", names, buf_text(&logins));
 }
 
 const json_t *toolbox_guard_report(Toolbox *toolbox) {

@@ -4,12 +4,13 @@
 
 #include "lib/base/base.h"
 
-enum { SECRET_MIN_LENGTH = 12, OPENING_BITS = 16 };
+enum { SECRET_MIN_LENGTH = 12, OPENING_BITS = 16, ROTATIONS_KEPT = 16 };
 /* A secret has a whole word at each of this many offsets, so a search need look at only one word in so many.
  */
 enum { STRIDE = SECRET_MIN_LENGTH - sizeof(uint64_t) + 1 };
 
 static json_t *secrets; /* longest first, so one that contains another goes whole */
+static json_t *rotating; /* each name to its values among `secrets`, oldest first */
 /* The first bytes and words of secrets, so that a search costs little more with a token for each of 250
  * agents. */
 static struct { bool by_byte[256], by_hash[1 << OPENING_BITS]; } openings;
@@ -39,7 +40,25 @@ void redact_add_secret(const char *value) {
         redact_add_secret(without_cr.data);
 }
 
+void redact_add_rotating(const char *name, const char *value) {
+    if (!value || strlen(value) < SECRET_MIN_LENGTH || json_array_has(secrets, value))
+        return;
+    redact_add_secret(value);
+    rotating = rotating ?: json_object();
+    if (!jget(rotating, name))
+        json_object_set_new_nocheck(rotating, name, json_array());
+    json_t *values = jget(rotating, name);
+    json_array_append_new(values, json_string_nocheck(value));
+    if (json_array_size(values) <= ROTATIONS_KEPT)
+        return;
+    for (size_t i = json_array_size(secrets); i--;)
+        if (json_equal(json_array_get(secrets, i), json_array_get(values, 0)))
+            json_array_remove(secrets, i);
+    json_array_remove(values, 0);
+}
+
 void redact_clear(void) {
+    json_decref(MOVE(rotating));
     json_decref(MOVE(secrets));
     memset(&openings, 0, sizeof openings);
 }

@@ -14,6 +14,9 @@ enum { REDACT_HARMLESS_BYTES = 3 };
 /* Values too short to be a real key, such as the placeholder "ollama", are skipped. Secrets are never
  * forgotten, since a rotated key may still be valid. Loop thread only. */
 void redact_add_secret(const char *value);
+/* For a secret that is replaced again and again, such as an access token: only the latest few values of each
+ * `name` are kept. */
+void redact_add_rotating(const char *name, const char *value);
 void redact_clear(void);
 bool redact_finds(const char *text, size_t length);
 /* The length of the longest secret: how far the pieces of a search must overlap. */

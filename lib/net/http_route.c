@@ -336,3 +336,9 @@ void curl_route_clear(CurlRoute *route) {
         curl_share_cleanup(route->names);
     free(route->proxy);
 }
+
+void http_route_add(HttpRoute *route, const char *address) {
+    size_t used = strlen(route->addresses), room = sizeof route->addresses - used;
+    if (strlen(address) + strlen(",") < room)
+        snprintf(route->addresses + used, room, "%s%s", used ? "," : "", address);
+}

@@ -17,6 +17,9 @@ typedef struct {
     char addresses[256]; /* those that were judged, with commas between them; IPv6 has no brackets */
 } HttpRoute;
 
+/* An address that does not fit is left out: the first few are enough to try. */
+void http_route_add(HttpRoute *route, const char *address);
+
 /* {proxy?, https_proxy?, no_proxy?, ca_pem?, authority?, loopback?: {"PORT": "/socket" or "host"}}: see
  * lib/spec/spec.h. */
 void http_set_network(const json_t *network);

@@ -1,5 +1,7 @@
 #include "lib/spec/toolsets.h"
 
+#include "lib/base/id.h"
+
 enum { FILES = 1, PROGRAMS = 2, PARSES = 4 };
 
 static const struct {
@@ -65,7 +67,22 @@ static void add_plain_path(Buf *name, const char *path) {
         }
 }
 
+const char *toolset_login_url(const json_t *toolset) {
+    const json_t *remote = jstr_is(toolset, "type", "mcp") ? jget(toolset, "remote") : NULL;
+    EACH_MEMBER(jget(remote, "headers"), name, value)
+        if (!strcasecmp(name, "Authorization"))
+            return NULL;
+    return jstr(remote, "url");
+}
+
+/* A URL may hold a key, and these names go into the pool file and backups. */
+char *login_store_name(const char *url) {
+    return xformat(LOGIN_STORE_PREFIX "%s", id_hash_text(url).text);
+}
+
 char *toolset_shared_store(const json_t *toolset) {
+    if (toolset_login_url(toolset))
+        return login_store_name(toolset_login_url(toolset));
     if (jstr_is(toolset, "type", "todo") && jbool(toolset, "shared"))
         return xstrdup("todo");
     if (jstr_is(toolset, "type", "builtin") && jstr_is(toolset, "name", "scheduler"))

@@ -13,6 +13,13 @@ bool toolset_runs_programs(const json_t *toolset);
 /* Either of the above, or it reads the web or documents, which are parsed there, away from the keys. */
 bool toolset_needs_host(const json_t *toolset);
 
+/* The URL of a remote MCP server that may be signed in to, as its `headers` have no Authorization; or NULL.
+ * Borrowed. */
+const char *toolset_login_url(const json_t *toolset);
+/* The name among a member's `stores` that lets it ask for that server's access token. The caller frees it. */
+MUST_USE char *login_store_name(const char *url);
+#define LOGIN_STORE_PREFIX "login:"
+
 /* The name of the store that it shares with other agents, or NULL. The caller frees the text. */
 MUST_USE char *toolset_shared_store(const json_t *toolset);
 /* Those names for an agent's whole `toolsets`, each once. The caller owns the array. */

@@ -25,7 +25,19 @@ static void build_mcp(Loader *loader, const json_t *written, json_t *toolset) {
         json_object_set_new(toolset, "catalog", json_string(catalog));
 }
 
+static void check_oauth(Loader *loader, const json_t *remote) {
+    const json_t *oauth = jget(remote, "oauth");
+    if (!text_is_blank(jstr(oauth, "clientSecret")) && text_is_blank(jstr(oauth, "clientId")))
+        report_key(loader, PROBLEM_ERROR, jget(oauth, "clientSecret"), "\"clientSecret\" needs a \"clientId\"");
+    EACH_MEMBER(oauth ? jget(remote, "headers") : NULL, name, value)
+        if (!strcasecmp(name, "Authorization"))
+            problem_hint(report_key(loader, PROBLEM_UNSUPPORTED, oauth,
+                                    "\"oauth\" beside an Authorization header is not supported"),
+                         "remove one of them");
+}
+
 void mcp_check_source(Loader *loader, const json_t *toolset) {
+    check_oauth(loader, jget(toolset, "remote"));
     if (!!jget(toolset, "ref") + !!jget(toolset, "command") + !!jget(toolset, "remote") != 1)
         report_key(loader, PROBLEM_ERROR, toolset,
                    "an MCP server needs exactly one of ref, command and remote");

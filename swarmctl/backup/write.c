@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "lib/base/file.h"
+#include "lib/oauth/login.h"
 #include "lib/spec/certificate.h"
 #include "lib/spec/journal.h"
 #include "lib/spec/spec.h"
@@ -57,11 +58,13 @@ static Error *add_manifest(Backup *backup) {
     return add_text(backup, BACKUP_MANIFEST, text);
 }
 
-/* A write-ahead log holds what came after the snapshot, and a spec holds keys. */
+/* A write-ahead log holds what came after the snapshot, and a spec holds keys. A refresh token in a backup
+ * would be spent by the time of a restore, and using it again could revoke the sign-in. */
 static bool is_left_out(const Backup *backup, const char *path) {
     bool is_log = text_is(path, PART_JOURNAL "/" JOURNAL_FILE "-wal") ||
                   text_is(path, PART_FRONT "/" FRONT_STORE_FILE "-wal");
     return (backup->snapshot && is_log) || text_after(path, PART_JOURNAL "/" SPEC_SEALED_NAME) ||
+           text_after(path, PART_FRONT "/" LOGINS_FILE) ||
            text_after(path, PART_JOURNAL "/" EGRESS_AUTHORITY_NAME) ||
            text_after(path, PART_FRONT "/" FRONT_STORE_FORMER "/" SPEC_SEALED_NAME);
 }

@@ -22,6 +22,7 @@
 #include "swarmctl/swarm/front_store.h"
 #include "swarmctl/swarm/health.h"
 #include "swarmctl/swarm/journals.h"
+#include "swarmctl/swarm/logins.h"
 #include "swarmctl/swarm/plan.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/ports.h"
@@ -499,10 +500,12 @@ Error *swarm_apply(const Target *target, UpResult *result) {
         result->was_running |= agent->state != AGENT_EXITED;
     if (!result->was_running)
         output_progress("Starting %s (%s runtime)", pool->swarm, target->runtime->name);
+    if (target->old && !text_is(target->old->runtime, pool->runtime))
+        logins_collect(target->old);
     if ((err = start_or_undo(&apply)))
         return err;
     say_if_port_moved(apply.plan);
-    if ((err = update_running(&apply)))
+    if ((err = update_running(&apply) ?: logins_deliver(pool, NULL, NULL)))
         return err;
     if (pool->agents.count == apply.plan->workloads.count) /* none is retiring */
         skills_drop_unused(pool->swarm, target->model);

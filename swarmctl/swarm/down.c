@@ -2,6 +2,7 @@
 
 #include "swarmctl/runtime/runtime.h"
 #include "swarmctl/swarm/changes.h"
+#include "swarmctl/swarm/logins.h"
 #include "swarmctl/swarm/pool.h"
 #include "swarmctl/swarm/swarm.h"
 #include "swarmctl/terminal/output.h"
@@ -103,11 +104,15 @@ static Error *stop(const Pool *found, bool volumes, BeforeDelete *before, const 
         if (!err && saved)
             err = pool_write(saved);
         err = err ?: before(pool, user);
+        if (!err) /* a backup has none to put in their place */
+            logins_collect(pool);
     }
     err = err ?: stop_in(pool->runtime, pool, volumes, runs);
     EACH_OF(pool->runtimes, other)
         if (!err && volumes && !text_is(pool->runtime, *other))
             err = stop_in(*other, pool, true, runs);
+    if (!err && volumes && !before)
+        err = logins_discard(pool);
     if (!err)
         err = saved && !volumes ? pool_write(saved) : pool_delete(swarm);
     if (err)

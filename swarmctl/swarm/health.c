@@ -126,6 +126,9 @@ void health_warn(const Pool *pool, const LiveSwarm *live) {
                                                    statuses_get(&statuses, agent->name));
         if (warning)
             json_array_append_new(warnings, json_string(warning));
+        EACH_ITEM(statuses_get(&statuses, agent->name)->missing_tools, missing)
+            if (jbool(missing, "needs_login") && !json_array_has(warnings, jstr(missing, "error")))
+                json_array_append(warnings, jget(missing, "error"));
     }
     EACH_ITEM(warnings, warning)
         output(stderr, YELLOW, "warning: %s\n", json_string_value(warning));
@@ -174,8 +177,9 @@ static void ask(void *user);
 static void say_ready(const Probe *probe, const AgentStatus *status) {
     output_progress("  %s: %s (%s)", probe->agent, probe->outcome, status->model ?: "no model");
     EACH_ITEM(status->missing_tools, missing)
-        output(stderr, YELLOW, "warning: %s goes without its toolset %s: %s\n", probe->agent,
-               jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
+        if (!jbool(missing, "needs_login")) /* health_warn() tells of that, once the sign-ins are delivered */
+            output(stderr, YELLOW, "warning: %s goes without its toolset %s: %s\n", probe->agent,
+                   jstr_or(missing, "toolset", "?"), status_error_of(missing) ?: "it failed");
     if (!status->healthy)
         output(stderr, YELLOW, "warning: %s is not healthy: %s\n", probe->agent,
                status->error ?: "see its log");

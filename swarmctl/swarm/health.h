@@ -28,7 +28,7 @@ json_t *health_guard_warnings(const Statuses *statuses);
 /* A sentence if the agent is out of memory, or was killed for that in the last hour; or NULL. `live` may be
  * NULL. The caller frees it. */
 MUST_USE char *health_memory_warning(const char *name, const LiveAgent *live, const AgentStatus *status);
-/* Asks the agents again, and prints both kinds of warning. */
+/* Asks the agents again, and prints both kinds of warning, and the sign-ins that are needed. */
 void health_warn(const Pool *pool, const LiveSwarm *live);
 
 /* Waits until each agent in `wanted` answers and its toolsets have opened or failed, and prints its outcome.

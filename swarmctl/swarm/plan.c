@@ -63,6 +63,17 @@ static void add_listed_loopback_ports(Plan *plan, Workload *workload, const Egre
     free(listed.items);
 }
 
+/* The entry agent refreshes every agent's tokens, at endpoints that may be on the host's loopback. */
+static void add_token_endpoint_ports(Plan *plan, Workload *entry, const SwarmModel *model) {
+    EACH_OF(model->agents, agent)
+        EACH_ITEM(agent->settings.toolsets, toolset) {
+            if (!toolset_login_url(toolset))
+                continue;
+            add_loopback_port(plan, entry, toolset_login_url(toolset));
+            add_listed_loopback_ports(plan, entry, &agent->egress);
+        }
+}
+
 static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *agent,
                          const UpOptions *options) {
     bool is_entry = text_is(model->entry, agent->name);
@@ -85,6 +96,8 @@ static void add_workload(Plan *plan, const SwarmModel *model, const ModelAgent *
     add_listed_loopback_ports(plan, workload, &agent->egress);
     EACH_OF(agent->egress.ports, published)
         ports_add_once(&workload->ports, (int)published->port);
+    if (is_entry)
+        add_token_endpoint_ports(plan, workload, model);
     AUTO_TEXTS callees = callees_of(model, agent);
     EACH_OF(callees, callee) {
         const RemoteAgent *remote = MAP_FIND(model->remotes, *callee);

@@ -1,42 +1,16 @@
-#include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
-
 #include "lib/base/file.h"
 #include "lib/net/url.h"
 #include "swarmctl/client/client.h"
 #include "swarmctl/home/home.h"
+#include "swarmctl/terminal/browser.h"
 #include "swarmctl/terminal/output.h"
-
-/* In its own session, so that the browser outlives the terminal. */
-static Error *launch(const char *program, const char *address) {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawn_file_actions_init(&files);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&files, fd, "/dev/null", O_RDWR, 0);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-    int failure = posix_spawnp(NULL, program, &files, &attributes,
-                               (char *[]){(char *)program, (char *)address, NULL}, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    return failure ? error_new(ERR_FAILED, "%s: %s", program, strerror(failure)) : NULL;
-}
 
 /* Other users of the machine can read a command line, so the link goes by way of a private page. */
 static Error *open_in_browser(const char *link) {
     AUTO(char) home = agentfile_home();
     AUTO(char) path = path_join(home, "sign-in.html");
     AUTO(char) page = xformat("<!doctype html><meta http-equiv=\"refresh\" content=\"0;url=%s\">\n", link);
-    return file_write(path, page, strlen(page), 0600) ?: launch(getenv("BROWSER") ?: "xdg-open", path);
-}
-
-static bool has_browser(void) {
-    return getenv("BROWSER") || (isatty(STDOUT_FILENO) && (getenv("DISPLAY") || getenv("WAYLAND_DISPLAY")));
+    return file_write(path, page, strlen(page), 0600) ?: browser_open(path);
 }
 
 static Error *run(const json_t *args) {
@@ -55,7 +29,7 @@ static Error *run(const json_t *args) {
     }
     output(stdout, PLAIN, "%s\n", link);
     output_progress("This link signs in one browser as you, within five minutes.");
-    AUTO(Error) unopened = has_browser() && !jbool(args, "no-open") ? open_in_browser(link) : NULL;
+    AUTO(Error) unopened = browser_is_present() && !jbool(args, "no-open") ? open_in_browser(link) : NULL;
     if (unopened)
         output_progress("Open it yourself: %s", unopened->message);
     return NULL;

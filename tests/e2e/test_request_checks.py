@@ -12,6 +12,7 @@ OF_OTHERS = ("/v1/", "/mcp", "/a2a", "/ag-ui", "/.well-known/", "/webhooks/", "/
 BETWEEN_AGENTS = {
     "/stores": "member",
     "/standing": "member",
+    "/logins/token": "member",
     "/runs/{trace_id}/allowance": "peer",
     "/runs/{trace_id}/texts": "peer",
 }

@@ -3,6 +3,7 @@
 
 #include "agentd/api/router.h"
 #include "agentd/telemetry/telemetry.h"
+#include "agentd/tools/mcp/reconnect.h"
 #include "agentd/triggers/schedules.h"
 #include "lib/base/log.h"
 #include "lib/base/memory_cap.h"
@@ -13,6 +14,7 @@ static void configure_agent(Agent *agent, const Spec *spec, const char *chosen_m
         log_warn(NULL, "the chosen model %s is no longer among this agent's, so it uses %s", chosen_model,
                  agent->settings->model->label);
     telemetry_configure(agent);
+    mcp_retry_refused(agent);
 }
 
 void spec_put_in_force(Router *router, const Spec *spec) {

@@ -9,6 +9,7 @@
 #include "agentd/tools/mcp/session.h"
 #include "lib/base/id.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 
 enum {
     PROGRESS_CEILING = 10, /* progress stretches the time limit to at most this many times its length */
@@ -19,7 +20,7 @@ enum {
 };
 
 typedef struct McpCall {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
     McpToolset *toolset;
     LIST_ENTRY(McpCall) link;
@@ -38,7 +39,7 @@ static void limit_time(McpCall *call, uint64_t ms) {
                            "%s did not answer within the tool_timeout of %s; the call was cancelled, but may "
                            "have had its effect",
                            call->toolset->connector.label, duration_text(call->limit_ms).text);
-    op_limit(&call->op, ms, why);
+    op_limit(&call->sequence.op, ms, why);
 }
 
 /* No clock runs while a person is asked. */
@@ -70,7 +71,7 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
 static McpCall *find_asker(McpToolset *toolset, const json_t *stream) {
     McpCall *call, *found = NULL;
     LIST_FOREACH(call, &toolset->calls, link) {
-        if (op_stopped(&call->op) || (stream ? !json_equal(stream, call->request_id) : call->questions))
+        if (op_stopped(&call->sequence.op) || (stream ? !json_equal(stream, call->request_id) : call->questions))
             continue;
         if (found && !text_is(found->call->trace_id, call->call->trace_id))
             return NULL;
@@ -105,131 +106,122 @@ void mcp_call_elicit(McpSession *session, const json_t *request, const json_t *s
         return;
     }
     Asking *asking = xalloc(sizeof *asking);
-    *asking = (Asking){call, jsonrpc_reply_start(&session->rpc, request, &call->op)};
+    *asking = (Asking){call, jsonrpc_reply_start(&session->rpc, request, &call->sequence.op)};
     count_question(call, 1);
     mcp_elicit_start(call->call, jget(request, "params"), (Then){asking->reply, elicited, asking});
 }
 
-static void send_when_ready(McpCall *call);
-static void gather_inputs(McpCall *call);
+/* The steps of a call. Each round of it, and each of a round's questions, starts again at the first. */
 
-static void input_given(Error *err, json_t *answer, void *user) {
-    McpCall *call = user;
-    count_question(call, -1);
-    if (err) {
-        op_finish(&call->op, err, NULL);
-        return;
-    }
-    const char *key = json_object_iter_key(json_object_iter(call->inputs));
-    json_object_set_new(jget(call->params, "inputResponses"), key, answer);
-    json_object_del(call->inputs, key);
-    gather_inputs(call);
-}
-
-static void gather_inputs(McpCall *call) {
+static Op *ask_for_input(void *self) {
+    McpCall *call = self;
     const json_t *input = json_object_iter_value(json_object_iter(call->inputs));
-    if (!input) {
-        send_when_ready(call);
-    } else if (jstr_is(input, "method", "elicitation/create")) {
-        count_question(call, 1);
-        mcp_elicit_start(call->call, jget(input, "params"), THEN(call, input_given));
-    } else {
-        op_finish(&call->op,
-                  error_new(ERR_FAILED, "the tool needs %s, which is not supported",
-                            jstr_or(input, "method", "an input")),
-                  NULL);
-    }
+    if (!input)
+        return NULL;
+    if (!jstr_is(input, "method", "elicitation/create"))
+        return sequence_check(self, error_new(ERR_FAILED, "the tool needs %s, which is not supported",
+                                              jstr_or(input, "method", "an input")));
+    count_question(call, 1);
+    return mcp_elicit_start(call->call, jget(input, "params"), NEXT(self));
 }
 
-static void paused(Error *err, json_t *result, void *user) {
-    if (err)
-        op_forward(err, result, user);
-    else
-        send_when_ready(user);
+static Op *take_input(void *self) {
+    McpCall *call = self;
+    const char *key = json_object_iter_key(json_object_iter(call->inputs));
+    if (!key)
+        return NULL;
+    count_question(call, -1);
+    json_object_set(jget(call->params, "inputResponses"), key, call->sequence.last);
+    json_object_del(call->inputs, key);
+    return sequence_repeat(self, NULL);
 }
 
-/* The modern way to ask: the call comes back unfinished, and goes on when it is sent with the answers. */
-static void begin_round(McpCall *call, const json_t *result) {
-    json_object_del(call->params, "inputResponses");
-    json_object_del(call->params, "requestState");
-    json_object_set(call->params, "requestState", jget(result, "requestState"));
-    json_decref(call->inputs);
-    call->inputs = json_copy(jget(result, "inputRequests"));
-    call->resent = false;
-    if (++call->rounds > MAX_ROUNDS) {
-        op_finish(&call->op,
-                  error_new(ERR_FAILED, "the tool was still unfinished after %d rounds", MAX_ROUNDS), NULL);
-    } else if (json_object_size(call->inputs)) {
-        json_object_set_new(call->params, "inputResponses", json_object());
-        gather_inputs(call);
-    } else if (jget(result, "requestState")) {
-        op_sleep(ROUND_PAUSE_MS, THEN(call, paused));
-    } else {
-        op_finish(&call->op, error_new(ERR_FAILED, "the tool needs input, and did not say what"), NULL);
-    }
+static Op *wait_for_server(void *self) {
+    McpCall *call = self;
+    limit_time(call, 0); /* a start has its own limit */
+    return connector_wait_start(&call->toolset->connector, NEXT(self));
 }
 
-static void conclude(Error *err, json_t *result, void *user) {
+/* This runs even if the call has stopped, which a step would not. */
+static void request_ended(Error *err, json_t *result, void *user) {
     McpCall *call = user;
-    error_free(err);
-    json_t *text = NULL;
-    err = mcp_result_text(call->outcome, &text);
-    op_finish(&call->op, err, text);
+    json_decref(MOVE(call->request_id));
+    LIST_REMOVE(call, link);
+    sequence_continue_anyway(err, result, user);
+}
+
+static Op *send_request(void *self) {
+    McpCall *call = self;
+    McpSession *session = connector_connection(&call->toolset->connector);
+    if (!session || !session->open)
+        return sequence_repeat(self, NULL);
+    Op *request = mcp_request_start(session, "tools/call", json_copy(call->params), call->call->tool->details,
+                                    THEN(&call->sequence, request_ended));
+    call->request_id = json_integer(session->rpc.last_id);
+    LIST_INSERT_HEAD(&call->toolset->calls, call, link);
+    restart_clock(call);
+    return request;
 }
 
 static Error *explain(const McpCall *call, Error *err) {
-    bool refused = jsonrpc_error_number(err) || text_is(err->code, "unreachable") ||
+    bool refused = jsonrpc_error_number(err) || words_have("unreachable no_token", err->code) ||
                    error_is(err, ERR_UNAUTHENTICATED) || error_is(err, ERR_FORBIDDEN) ||
                    error_is(err, ERR_BUSY);
     err = error_wrap(err, "%s", call->toolset->connector.label);
     return refused ? err : error_wrap(err, "the call may or may not have run, and was not repeated");
 }
 
-static void answered(Error *err, json_t *result, void *user) {
-    McpCall *call = user;
-    AUTO(json_t) outcome = result;
+static Op *resend_if_not_run(void *self) {
+    McpCall *call = self;
+    const Error *failure = call->sequence.failure;
+    if (!failure)
+        return NULL;
+    if (call->resent || !text_is(failure->code, "unreachable"))
+        return sequence_check(self, explain(call, MOVE(call->sequence.failure)));
+    call->resent = true;
+    return sequence_repeat(self, NULL);
+}
+
+/* The modern way to ask: the call comes back unfinished, and goes on when it is sent with the answers. */
+static Op *begin_next_round(void *self) {
+    McpCall *call = self;
+    const json_t *result = call->sequence.last;
+    if (!jstr_is(result, "resultType", "input_required"))
+        return NULL;
+    json_object_del(call->params, "inputResponses");
+    json_object_del(call->params, "requestState");
+    json_object_set(call->params, "requestState", jget(result, "requestState"));
+    json_decref(call->inputs);
+    call->inputs = json_copy(jget(result, "inputRequests"));
+    call->resent = false;
+    if (++call->rounds > MAX_ROUNDS)
+        return sequence_check(self, error_new(ERR_FAILED, "the tool was still unfinished after %d rounds", MAX_ROUNDS));
+    if (json_object_size(call->inputs)) {
+        json_object_set_new(call->params, "inputResponses", json_object());
+        return sequence_repeat(self, NULL);
+    }
+    if (jget(result, "requestState"))
+        return sequence_repeat(self, op_sleep(ROUND_PAUSE_MS, NEXT(self)));
+    return sequence_check(self, error_new(ERR_FAILED, "the tool needs input, and did not say what"));
+}
+
+/* The model's next turn should see what this call changed. */
+static Op *wait_for_new_list(void *self) {
+    McpCall *call = self;
     Connector *connector = &call->toolset->connector;
-    json_decref(MOVE(call->request_id));
-    LIST_REMOVE(call, link);
-    if (err && text_is(err->code, "unreachable") && !call->resent) {
-        error_free(err);
-        call->resent = true;
-        send_when_ready(call);
-    } else if (err) {
-        op_finish(&call->op, explain(call, err), NULL);
-    } else if (jstr_is(outcome, "resultType", "input_required")) {
-        begin_round(call, outcome);
-    } else {
-        const McpSession *session = connector_connection(connector);
-        call->outcome = MOVE(outcome);
-        limit_time(call, 0);
-        if (session && session->listing) /* the model's next turn should see what this call changed */
-            op_limit(connector_wait_start(connector, THEN(call, conclude)), NEW_LIST_WAIT_MS,
-                     error_new(ERR_TIMEOUT, "late"));
-        else
-            conclude(NULL, NULL, call);
-    }
+    const McpSession *session = connector_connection(connector);
+    call->outcome = MOVE(call->sequence.last);
+    limit_time(call, 0);
+    if (!session || !session->listing)
+        return NULL;
+    return op_limit(connector_wait_start(connector, NEXT_ANYWAY(self)), NEW_LIST_WAIT_MS,
+                    error_new(ERR_TIMEOUT, "late"));
 }
 
-static void became_ready(Error *err, json_t *result, void *user) {
-    McpCall *call = user;
-    McpSession *session = connector_connection(&call->toolset->connector);
-    if (err || op_stopped(&call->op)) {
-        op_finish(&call->op, err ?: error_new(ERR_CANCELLED, "cancelled"), NULL);
-    } else if (!session || !session->open) {
-        send_when_ready(call);
-    } else {
-        mcp_request_start(session, "tools/call", json_copy(call->params), call->call->tool->details,
-                          THEN(call, answered));
-        call->request_id = json_integer(session->rpc.last_id);
-        LIST_INSERT_HEAD(&call->toolset->calls, call, link);
-        restart_clock(call);
-    }
-}
-
-static void send_when_ready(McpCall *call) {
-    limit_time(call, 0); /* a start has its own limit */
-    connector_wait_start(&call->toolset->connector, THEN(call, became_ready));
+static Op *conclude(void *self) {
+    json_t *text = NULL;
+    Error *err = mcp_result_text(((McpCall *)self)->outcome, &text);
+    return sequence_end(self, err, text);
 }
 
 static void call_clear(void *self) {
@@ -240,8 +232,9 @@ static void call_clear(void *self) {
 }
 
 Op *mcp_call_start(const ToolCall *tool_call, Then then) {
-    static const OpType type = {.size = sizeof(McpCall), .clear = call_clear};
-    McpCall *call = op_new(&type, then);
+    static Step *const steps[] = {ask_for_input, take_input, wait_for_server, send_request, resend_if_not_run,
+                                  begin_next_round, wait_for_new_list, conclude, NULL};
+    McpCall *call = sequence_new(sizeof *call, call_clear, then);
     call->call = tool_call;
     call->toolset = (McpToolset *)tool_call->toolset;
     call->limit_ms = tool_timeout_ms(tool_call);
@@ -250,6 +243,5 @@ Op *mcp_call_start(const ToolCall *tool_call, Then then) {
     call->params = json_pack("{s:O, s:O, s:{s:s, s:o}}", "name",
                              jget(tool_call->tool->details, "remote_name"), "arguments", tool_call->arguments,
                              "_meta", "progressToken", call->token.text, "traceparent", traceparent);
-    send_when_ready(call);
-    return &call->op;
+    return sequence_run(call, steps);
 }

@@ -2,19 +2,19 @@
 #include "agentd/run/question.h"
 #include "agentd/tools/mcp/session.h"
 #include "lib/base/json_schema.h"
+#include "lib/base/sequence.h"
 
 enum { MAX_TRIES = 3 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     const ToolCall *call;
     char *message;
     json_t *schema; /* NULL if the person need only agree */
     bool is_link;
     unsigned tries;
+    Error *fault; /* of the last answer */
 } Elicitation;
-
-static void ask(Elicitation *self, const Error *fault);
 
 /* JSON's true or false for a yes or no, else NULL. */
 static json_t *as_truth(const json_t *answer) {
@@ -40,46 +40,50 @@ static json_t *as_form(const json_t *schema, const json_t *answer) {
     return json_pack("{s:O}", name, parsed && !wants_text ? parsed : answer);
 }
 
-static void answered(Error *err, json_t *result, void *user) {
-    Elicitation *self = user;
-    AUTO(json_t) answer = result;
-    AUTO(Error) why = err;
-    if (why && !error_is(why, ERR_FORBIDDEN)) {
-        op_finish(&self->op, MOVE(why), NULL);
-        return;
-    }
-    const json_t *agrees = why ? json_false() : self->schema ? json_true() : as_truth(answer);
-    AUTO(json_t) form = !why && self->schema ? as_form(self->schema, answer) : json_object();
-    AUTO(Error) fault = !agrees        ? error_new(ERR_INVALID, "answer yes or no")
-                        : self->schema ? json_schema_check(self->schema, form)
-                                       : NULL;
-    if (json_is_false(agrees))
-        op_finish(&self->op, NULL, json_pack("{s:s}", "action", "decline"));
-    else if (!fault)
-        op_finish(&self->op, NULL,
-                  json_pack("{s:s, s:O*}", "action", "accept", "content", self->is_link ? NULL : form));
-    else if (++self->tries < MAX_TRIES)
-        ask(self, fault);
-    else
-        op_finish(&self->op, NULL, json_pack("{s:s}", "action", "cancel"));
+static Op *ask(void *user) {
+    const Elicitation *self = user;
+    json_t *message = self->fault
+                          ? json_textf("%s\nThe last answer did not fit: %s", self->message, self->fault->message)
+                          : json_text(self->message);
+    AUTO(json_t) question = json_pack("{s:o, s:O*}", "message", message, "schema", self->schema);
+    return question_ask_start(self->call, question, NEXT_ANYWAY(user));
 }
 
-static void ask(Elicitation *self, const Error *fault) {
-    json_t *message = fault ? json_textf("%s\nThe last answer did not fit: %s", self->message, fault->message)
-                            : json_text(self->message);
-    AUTO(json_t) question = json_pack("{s:o, s:O*}", "message", message, "schema", self->schema);
-    question_ask_start(self->call, question, THEN(self, answered));
+static Op *conclude(Elicitation *self, const char *action, const json_t *content) {
+    return sequence_end(self, NULL, json_pack("{s:s, s:O*}", "action", action, "content", content));
+}
+
+static Op *take_answer(void *user) {
+    Elicitation *self = user;
+    const json_t *answer = self->sequence.last;
+    if (error_is(self->sequence.failure, ERR_FORBIDDEN))
+        return conclude(self, "decline", NULL);
+    if (self->sequence.failure)
+        return sequence_end(self, MOVE(self->sequence.failure), NULL);
+    const json_t *agrees = self->schema ? json_true() : as_truth(answer);
+    if (json_is_false(agrees))
+        return conclude(self, "decline", NULL);
+    AUTO(json_t) form = self->schema ? as_form(self->schema, answer) : json_object();
+    error_free(MOVE(self->fault));
+    if (!agrees)
+        self->fault = error_new(ERR_INVALID, "answer yes or no");
+    else if (self->schema)
+        self->fault = json_schema_check(self->schema, form);
+    if (!self->fault)
+        return conclude(self, "accept", self->is_link ? NULL : form);
+    return ++self->tries < MAX_TRIES ? sequence_repeat(self, NULL) : conclude(self, "cancel", NULL);
 }
 
 static void elicitation_clear(void *user) {
     Elicitation *self = user;
     free(self->message);
     json_decref(self->schema);
+    error_free(self->fault);
 }
 
 Op *mcp_elicit_start(const ToolCall *call, const json_t *params, Then then) {
-    static const OpType type = {.size = sizeof(Elicitation), .clear = elicitation_clear};
-    Elicitation *self = op_new(&type, then);
+    static Step *const steps[] = {ask, take_answer, NULL};
+    Elicitation *self = sequence_new(sizeof *self, elicitation_clear, then);
     const json_t *schema = jget(params, "requestedSchema");
     self->call = call;
     self->is_link = jstr_is(params, "mode", "url");
@@ -89,6 +93,5 @@ Op *mcp_elicit_start(const ToolCall *call, const json_t *params, Then then) {
                 self->is_link ? jstr_or(params, "url", "") : "");
     if (json_object_size(jget(schema, "properties")) && !self->is_link)
         self->schema = json_share(schema);
-    ask(self, NULL);
-    return &self->op;
+    return sequence_run(self, steps);
 }

@@ -1,5 +1,6 @@
 /* Finds which era a server is of: the modern `server/discover` first, else the older `initialize`. */
 #include "agentd/tools/mcp/session.h"
+#include "lib/base/sequence.h"
 
 /* Some older servers meet an unknown method with silence. */
 enum { PROBE_LIMIT_MS = 5000 };
@@ -7,7 +8,7 @@ enum { PROBE_LIMIT_MS = 5000 };
 static const char *const legacy_versions[] = {MCP_LEGACY_VERSIONS};
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     McpSession *session;
     Error *refusal; /* of `initialize` */
 } Handshake;
@@ -20,8 +21,6 @@ json_t *mcp_client_info(void) {
     return json_pack("{s:s, s:s}", "name", "agentd", "version", VERSION);
 }
 
-static void probe(Handshake *handshake);
-
 static Error *adopt_version(McpSession *session, const char *offered) {
     for (size_t i = 0; i < COUNT(legacy_versions); i++)
         if (text_is(offered, legacy_versions[i])) {
@@ -31,47 +30,47 @@ static Error *adopt_version(McpSession *session, const char *offered) {
     return error_new(ERR_FAILED, "speaks an unknown version of the protocol: %s", offered ?: "none given");
 }
 
-static void initialized(Error *err, json_t *result, void *user) {
-    Handshake *handshake = user;
-    AUTO(json_t) description = result;
-    if (jsonrpc_error_number(err) && !op_stopped(&handshake->op)) {
-        handshake->refusal = err; /* a slow starter took the probe late, and holds us to it */
-        probe(handshake);
-        return;
-    }
-    err = err ?: adopt_version(handshake->session, jstr(description, "protocolVersion"));
-    if (!err)
-        jsonrpc_notify(&handshake->session->rpc, "notifications/initialized", NULL);
-    op_finish(&handshake->op, err, err ? NULL : MOVE(description));
+static Op *probe(void *self) {
+    Handshake *handshake = self;
+    McpSession *session = handshake->session;
+    if (session->skip_probe && !handshake->refusal)
+        return NULL;
+    session->modern = true;
+    session->version = MCP_MODERN_VERSION;
+    Op *request = mcp_request_start(session, "server/discover", json_object(), NULL, NEXT_ANYWAY(self));
+    return op_limit(request, PROBE_LIMIT_MS, error_new(ERR_TIMEOUT, "no answer"));
 }
 
-static void initialize(Handshake *handshake) {
-    McpSession *session = handshake->session;
+static Op *judge_probe(void *self) {
+    Handshake *handshake = self;
+    Sequence *sequence = &handshake->sequence;
+    if (json_array_has(jget(sequence->last, "supportedVersions"), MCP_MODERN_VERSION))
+        return sequence_end(self, NULL, MOVE(sequence->last));
+    if (sequence->failure && text_is(sequence->failure->code, LOGIN_NEEDED))
+        return sequence_end(self, MOVE(sequence->failure), NULL);
+    return sequence_check(self, MOVE(handshake->refusal));
+}
+
+static Op *initialize(void *self) {
+    McpSession *session = ((Handshake *)self)->session;
     session->modern = false;
     session->version = NULL;
     json_t *params = json_pack("{s:s, s:o, s:o}", "protocolVersion", legacy_versions[0], "capabilities",
                                mcp_client_capabilities(), "clientInfo", mcp_client_info());
-    mcp_request_start(session, "initialize", params, NULL, THEN(handshake, initialized));
+    return mcp_request_start(session, "initialize", params, NULL, NEXT_ANYWAY(self));
 }
 
-static void probed(Error *err, json_t *result, void *user) {
-    Handshake *handshake = user;
-    AUTO(json_t) description = result;
-    error_free(err);
-    if (json_array_has(jget(description, "supportedVersions"), MCP_MODERN_VERSION))
-        op_finish(&handshake->op, NULL, MOVE(description));
-    else if (handshake->refusal)
-        op_finish(&handshake->op, MOVE(handshake->refusal), NULL);
-    else if (!op_stopped(&handshake->op))
-        initialize(handshake);
-}
-
-static void probe(Handshake *handshake) {
-    McpSession *session = handshake->session;
-    session->modern = true;
-    session->version = MCP_MODERN_VERSION;
-    Op *request = mcp_request_start(session, "server/discover", json_object(), NULL, THEN(handshake, probed));
-    op_limit(request, PROBE_LIMIT_MS, error_new(ERR_TIMEOUT, "no answer"));
+static Op *confirm(void *self) {
+    Handshake *handshake = self;
+    Error *err = MOVE(handshake->sequence.failure);
+    if (jsonrpc_error_number(err)) {
+        handshake->refusal = err; /* a slow starter took the probe late, and holds us to it */
+        return sequence_repeat(self, NULL);
+    }
+    err = err ?: adopt_version(handshake->session, jstr(handshake->sequence.last, "protocolVersion"));
+    if (!err)
+        jsonrpc_notify(&handshake->session->rpc, "notifications/initialized", NULL);
+    return sequence_check(self, err);
 }
 
 static void handshake_clear(void *self) {
@@ -79,9 +78,8 @@ static void handshake_clear(void *self) {
 }
 
 Op *mcp_handshake_start(McpSession *session, Then then) {
-    static const OpType type = {.size = sizeof(Handshake), .clear = handshake_clear};
-    Handshake *handshake = op_new(&type, then);
+    static Step *const steps[] = {probe, judge_probe, initialize, confirm, NULL};
+    Handshake *handshake = sequence_new(sizeof *handshake, handshake_clear, then);
     handshake->session = session;
-    (session->skip_probe ? initialize : probe)(handshake);
-    return &handshake->op;
+    return sequence_run(handshake, steps);
 }

@@ -1,6 +1,6 @@
 /* Invariants:
  *
- * - The configured headers hold keys, so they go only to the configured origin. A redirect or an SSE
+ * - The configured headers and the access token go only to the configured origin. A redirect or an SSE
  *   endpoint elsewhere is not followed.
  * - A request that the server may have run is never sent again from here. A broken stream is resumed by its
  *   last event's id, and a tool that writes gets a connection of its own, on which libcurl does not retry.
@@ -37,6 +37,7 @@ typedef struct Exchange {
     json_t *message, *tool;
     const json_t *id; /* if it is a request */
     char *session_id, *last_event;
+    McpAttempts attempts;
     bool redirected;
     unsigned resumes;
 } Exchange;
@@ -47,6 +48,10 @@ static void transmit(Exchange *exchange);
 static void replace(char **slot, const char *text) {
     free(*slot);
     *slot = xstrdup(text);
+}
+
+static McpAccess *access_of(const Http *http) {
+    return &http->session->toolset->access;
 }
 
 static bool is_initialize(const Exchange *exchange) {
@@ -110,6 +115,8 @@ static Error *head_arrived(const json_t *response, void *user) {
     Http *http = exchange->http;
     if (jint(response, "status") != 200)
         return NULL;
+    if (*exchange->attempts.token.text)
+        mcp_session_admitted(http->session);
     if (is_initialize(exchange)) {
         replace(&http->session_id, jstr(jget(response, "headers"), "mcp-session-id"));
         replace(&exchange->session_id, http->session_id);
@@ -167,8 +174,7 @@ static Error *status_error(const json_t *response) {
     error_free(json_parse_reply(json_string_value(text), json_string_length(text), &body));
     int64_t status = jint(response, "status");
     if (status == 401 || status == 403)
-        return error_remedy(http_error(response),
-                            "give it a token in `remote.headers`; signing in through OAuth is not supported");
+        return http_error(response);
     return jint(jget(body, "error"), "code") ? jsonrpc_error(jget(body, "error")) : http_error(response);
 }
 
@@ -196,6 +202,19 @@ static void refused(Exchange *exchange, int64_t status, Error *err) {
     op_finish(&exchange->op, err, NULL);
 }
 
+static void send_now(Error *err, json_t *result, void *user);
+
+static void token_renewed(Error *err, json_t *result, void *user) {
+    Exchange *exchange = user;
+    if (err && text_is(err->code, LOGIN_NEEDED))
+        mcp_session_needs_login(exchange->http->session, err);
+    if (err && exchange->id && exchange->last_event) { /* what was refused is the rest of a request that ran */
+        err = error_code(err, "lost");
+        err->kind = ERR_FAILED;
+    }
+    send_now(err, result, user);
+}
+
 static void reply_ended(Error *err, json_t *result, void *user) {
     Exchange *exchange = user;
     AUTO(json_t) response = result;
@@ -203,6 +222,11 @@ static void reply_ended(Error *err, json_t *result, void *user) {
     int64_t status = jint(response, "status");
     if (op_stopped(&exchange->op) || (response && try_redirect(exchange, response))) {
         error_free(err);
+        return;
+    }
+    if (mcp_access_is_refusal(access_of(exchange->http), response)) {
+        mcp_access_renew_start(access_of(exchange->http), &exchange->attempts, response,
+                               THEN(exchange, token_renewed));
         return;
     }
     if (response && status / 100 != 2) {
@@ -239,8 +263,21 @@ static json_t *common_headers(const Http *http, const char *session_id) {
     return headers;
 }
 
-static void transmit(Exchange *exchange) {
+static Op *request_start(const Http *http, HttpRequest *request, Then then) {
+    NetworkAccess network = mcp_access_network(access_of(http));
+    request->bearer = access_of(http)->token;
+    return network_http_start(&network, request, then);
+}
+
+static void send_now(Error *err, json_t *result, void *user) {
+    Exchange *exchange = user;
     const Http *http = exchange->http;
+    if (err || op_stopped(&exchange->op)) {
+        op_forward(err ?: error_new(ERR_CANCELLED, "cancelled"), result, user);
+        return;
+    }
+    const char *token = access_of(http)->token;
+    exchange->attempts.token = token ? id_hash_text(token) : (Id){0};
     const json_t *message = exchange->last_event ? NULL : exchange->message;
     AUTO(json_t) headers = common_headers(http, exchange->session_id);
     json_object_set_new(headers, "Accept",
@@ -257,7 +294,14 @@ static void transmit(Exchange *exchange) {
         .on_event = event_arrived,
         .configure = jbool(exchange->tool, "writes") ? use_own_connection : NULL,
     };
-    http_start(&request, THEN(exchange, reply_ended));
+    request_start(http, &request, THEN(exchange, reply_ended));
+}
+
+static void transmit(Exchange *exchange) {
+    if (mcp_access_is_current(access_of(exchange->http)))
+        send_now(NULL, NULL, exchange);
+    else
+        mcp_access_update_start(access_of(exchange->http), THEN(exchange, send_now));
 }
 
 static void exchange_clear(void *self) {
@@ -322,7 +366,8 @@ Op *mcp_http_leave_start(Op *op, Then then) {
     if (!http->session_id)
         return op_return(NULL, NULL, then);
     AUTO(json_t) headers = common_headers(http, http->session_id);
-    return http_start(
+    return request_start(
+        http,
         &(HttpRequest){
             .method = "DELETE", .url = http->url, .headers = headers, .timeout_ms = LEAVE_LIMIT_MS},
         then);

@@ -1,11 +1,12 @@
 /* Reads an MCP server's list of tools, page by page. */
 #include "agentd/tools/mcp/http.h"
 #include "lib/base/log.h"
+#include "lib/base/sequence.h"
 
 enum { MAX_PAGES = 1000, MAX_TOOLS = 10000, FAULTS_BYTES = 500 };
 
 typedef struct {
-    Op op;
+    Sequence sequence;
     McpSession *session;
     ToolList tools, *out;
     json_t *names;   /* its keys are the server's names for those tools */
@@ -58,49 +59,43 @@ static void leave_out(Listing *listing, const char *what, const char *why) {
         buf_printf(&listing->faults, "%s%s %s", listing->faults.length ? "; " : "", what, why);
 }
 
-static void finish(Listing *listing) {
-    Toolset *toolset = &listing->session->toolset->connector.toolset;
-    AUTO_BUF faults = {0};
-    text_add_excerpt(&faults, buf_text(&listing->faults), FAULTS_BYTES);
-    free(toolset->left_out);
-    toolset->left_out = faults.length ? xstrdup(faults.data) : NULL;
-    op_finish(&listing->op, NULL, NULL);
+static Op *ask_for_page(void *self) {
+    const Listing *listing = self;
+    json_t *params = json_pack("{s:s*}", "cursor", jstr(listing->sequence.last, "nextCursor"));
+    return mcp_request_start(listing->session, "tools/list", params, NULL, NEXT(self));
 }
 
-static void ask_for_page(Listing *listing, const char *cursor);
-
-static void page_arrived(Error *err, json_t *result, void *user) {
-    Listing *listing = user;
-    AUTO(json_t) page = result;
+static Op *take_page(void *self) {
+    Listing *listing = self;
+    const json_t *page = listing->sequence.last;
     const char *cursor = jstr(page, "nextCursor");
-    if (err) {
-        op_finish(&listing->op, error_wrap(err, "list its tools"), NULL);
-        return;
-    }
     EACH_ITEM(jget(page, "tools"), tool) {
         AUTO(Error) fault = add_tool(listing, tool);
         if (fault)
             leave_out(listing, "a tool is left out:", fault->message);
     }
     const char *stop = cursor ? why_to_stop(listing, cursor) : NULL;
-    if (cursor && !stop) {
-        json_object_set_new(listing->cursors, cursor, json_true());
-        ask_for_page(listing, cursor);
-        return;
-    }
     if (stop)
         leave_out(listing, "some tools may be missing, as its list of tools", stop);
-    finish(listing);
+    if (!cursor || stop)
+        return NULL;
+    json_object_set_new(listing->cursors, cursor, json_true());
+    return sequence_repeat(self, NULL);
 }
 
-static void ask_for_page(Listing *listing, const char *cursor) {
-    mcp_request_start(listing->session, "tools/list", json_pack("{s:s*}", "cursor", cursor), NULL,
-                      THEN(listing, page_arrived));
+static Op *finish(void *self) {
+    const Listing *listing = self;
+    Toolset *toolset = &listing->session->toolset->connector.toolset;
+    AUTO_BUF faults = {0};
+    text_add_excerpt(&faults, buf_text(&listing->faults), FAULTS_BYTES);
+    free(toolset->left_out);
+    toolset->left_out = faults.length ? xstrdup(faults.data) : NULL;
+    return sequence_end(self, NULL, NULL);
 }
 
 static void listing_clear(void *self) {
     Listing *listing = self;
-    if (!listing->op.error)
+    if (!listing->sequence.op.error)
         *listing->out = tool_list_take(&listing->tools);
     tool_list_clear(&listing->tools);
     json_decref(listing->names);
@@ -109,12 +104,12 @@ static void listing_clear(void *self) {
 }
 
 Op *mcp_list_start(McpSession *session, ToolList *out, Then then) {
-    static const OpType type = {.size = sizeof(Listing), .clear = listing_clear};
-    Listing *listing = op_new(&type, then);
+    static Step *const steps[] = {ask_for_page, take_page, finish, NULL};
+    Listing *listing = sequence_new(sizeof *listing, listing_clear, then);
+    listing->sequence.doing = xstrdup("list its tools");
     listing->session = session;
     listing->out = out;
     listing->names = json_object();
     listing->cursors = json_object();
-    ask_for_page(listing, NULL);
-    return &listing->op;
+    return sequence_run(listing, steps);
 }

@@ -1,10 +1,35 @@
 /* The `mcp` toolset: the tools of one MCP server. */
+#include "agentd/run/agent.h"
 #include "agentd/tools/mcp/session.h"
+#include "lib/spec/toolsets.h"
 
-static void mcp_open(Toolset *toolset) {
-    const char *name = toolset->config.servers.count ? toolset->config.servers.items[0] : NULL;
-    connector_open((Connector *)toolset, xformat("MCP server %s", name ?: "without a name"),
-                   mcp_session_start);
+static void mcp_open(Toolset *base) {
+    McpToolset *toolset = (McpToolset *)base;
+    const char *name = base->config.servers.count ? base->config.servers.items[0] : NULL;
+    toolset->access =
+        (McpAccess){.connector = &toolset->connector, .login_url = toolset_login_url(base->config.json)};
+    if (connector_options(&toolset->connector)->remote)
+        LIST_INSERT_HEAD(&base->agent->remote_servers, toolset, link);
+    connector_open(&toolset->connector, xformat("MCP server %s", name ?: "without a name"), mcp_session_start);
+}
+
+typedef struct {
+    Op op;
+    McpToolset *toolset;
+} Closing;
+
+static void closing_clear(void *self) {
+    mcp_access_forget(&((Closing *)self)->toolset->access);
+}
+
+static Op *mcp_close_start(Toolset *base, Then then) {
+    static const OpType type = {.size = sizeof(Closing), .clear = closing_clear};
+    Closing *closing = op_new(&type, then);
+    closing->toolset = (McpToolset *)base;
+    if (connector_options(&closing->toolset->connector)->remote)
+        LIST_REMOVE(closing->toolset, link);
+    connector_close_start(base, THEN(closing, op_forward));
+    return &closing->op;
 }
 
 static const ToolsetType mcp_toolset = {
@@ -12,7 +37,7 @@ static const ToolsetType mcp_toolset = {
     .size = sizeof(McpToolset),
     .open = mcp_open,
     .call_start = mcp_call_start,
-    .close_start = connector_close_start,
+    .close_start = mcp_close_start,
     .own_options = &server_options_table,
 };
 TABLE_ROW(toolset_types, mcp_toolset);

@@ -83,7 +83,8 @@ static void listening_ended(Error *err, json_t *result, void *user) {
     AUTO(Error) why = err;
     json_decref(result);
     session->listening = NULL;
-    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why))
+    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why) ||
+        (why && text_is(why->code, LOGIN_NEEDED)))
         return;
     uint64_t worked_ms = clock_monotonic_ms() - session->listening_since_ms;
     session->listening =
@@ -125,6 +126,26 @@ void mcp_session_relist(McpSession *session) {
     connector_starting(&session->toolset->connector, &session->op, 0);
     session->listing = op_limit(mcp_list_start(session, &session->listed, THEN(session, relisted)),
                                 RELIST_LIMIT_MS, error_new(ERR_TIMEOUT, "did not list its tools in time"));
+}
+
+void mcp_session_needs_login(McpSession *session, const Error *why) {
+    Toolset *toolset = &session->toolset->connector.toolset;
+    if (!session->open)
+        return;
+    session->is_locked_out |= error_is(why, ERR_UNAUTHENTICATED);
+    free(toolset->left_out);
+    toolset->left_out = xformat("%s: %s", session->toolset->connector.label, why->message);
+    toolset_offer(toolset, tool_list_take(&toolset->tools));
+}
+
+/* A new list takes the complaint out of the status. */
+void mcp_session_admitted(McpSession *session) {
+    if (!session->is_locked_out)
+        return;
+    session->is_locked_out = false;
+    mcp_session_relist(session);
+    if (session->open && session->announces_changes && !session->listening)
+        start_listening(session);
 }
 
 static void first_listed(Error *err, json_t *nothing, void *user) {
@@ -175,7 +196,7 @@ static void begin(McpSession *session) {
 void mcp_session_lost(McpSession *session) {
     if (!session->open || op_stopped(&session->op))
         return;
-    session->open = false;
+    session->open = session->is_locked_out = false;
     if (session->listing)
         op_cancel(session->listing);
     if (session->listening)

@@ -1,12 +1,14 @@
 /* One connection to an MCP server, in either era of the protocol. Private to the mcp toolset. */
 #pragma once
 
-#include "agentd/tools/rpc/connector.h"
+#include "agentd/tools/mcp/access.h"
 #include "lib/net/jsonrpc.h"
 #include "lib/net/mcp.h"
 
-typedef struct {
+typedef struct McpToolset {
     Connector connector;
+    McpAccess access;
+    LIST_ENTRY(McpToolset) link; /* among the agent's `remote_servers` */
     LIST_HEAD(, McpCall) calls; /* those with a request in flight */
 } McpToolset;
 
@@ -19,6 +21,7 @@ typedef struct {
     bool modern;
     bool open;       /* it has listed its tools, and has not forgotten the session since */
     bool skip_probe; /* it is known to be of the older era */
+    bool is_locked_out; /* a request has failed for want of a sign-in, and none has succeeded since */
     bool announces_changes, list_is_stale;
     Op *handshake, *listing, *listening;
     ToolList listed; /* from the end of `listing` until its callback */
@@ -34,6 +37,11 @@ Op *mcp_request_start(McpSession *session, const char *method, json_t *params, c
 /* The server has gone away or forgotten us: begin again, leaving requests in flight to end as they will. */
 void mcp_session_lost(McpSession *session);
 void mcp_session_relist(McpSession *session);
+/* A request has failed with the code LOGIN_NEEDED. The tools stay on offer, and the agent's status says why
+ * they fail. */
+void mcp_session_needs_login(McpSession *session, const Error *why);
+/* The server has taken a request. */
+void mcp_session_admitted(McpSession *session);
 
 /* handshake.c: settles `modern` and `version`. Gives {capabilities, instructions?}. */
 Op *mcp_handshake_start(McpSession *session, Then then);

@@ -2,6 +2,7 @@
 
 #include "agentd/run/network.h"
 #include "lib/base/log.h"
+#include "lib/oauth/login.h"
 
 typedef struct ConnectorWaiter {
     Op op;
@@ -41,6 +42,12 @@ static void connection_ended(Error *err, json_t *result, void *user) {
         return;
     }
     uint64_t since_ms = connector->ready_since_ms;
+    if (!since_ms && text_is(why->code, LOGIN_NEEDED)) { /* no retry can help, and a sign-in is announced */
+        log_warn(NULL, "%s", why->message);
+        release_waiters(connector, why);
+        toolset_fail(&connector->toolset, MOVE(why));
+        return;
+    }
     uint64_t pause_ms =
         reconnect_pause_ms(&connector->retries, since_ms ? clock_monotonic_ms() - since_ms : 0);
     connector->ready_since_ms = 0;

@@ -16,6 +16,8 @@ OPTIONS_TABLE(server_options_table, ServerOptions, ROW_TEXT(ServerOptions, comma
               ROW_POINTER(ServerOptions, sidecar, sidecar_table,
                           "It runs apart from the agent's other tools."),
               ROW_POINTER(ServerOptions, remote, remote_table, "An MCP server that is reached by HTTP."),
+              ROW_JSON(ServerOptions, allow_private_ips, "For a remote server and its token endpoint.",
+                       .check = rows_check_flag_or_texts),
               ROW_TEXT(ServerOptions, remote_prefix,
                        "What a gateway puts before the names of this server's tools."),
               ROW_JSON(ServerOptions, file_types, "The extensions that a language server handles.",

@@ -17,6 +17,7 @@ typedef struct {
     json_t *args, *env;
     SidecarOptions *sidecar;
     RemoteOptions *remote;
+    json_t *allow_private_ips;
     char *remote_prefix;
     json_t *file_types;
 } ServerOptions;

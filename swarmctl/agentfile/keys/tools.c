@@ -32,11 +32,23 @@ static const Field toolset_types[] = {
     {0},
 };
 
+static const Field oauth_keys[] = {
+    KEY("clientId", "A client that is registered with the authorization server, or the https URL of a client ID "
+        "metadata document. Default: a new registration.", TEXT, .syntax = SYNTAX_URL, .check = check_one_line),
+    KEY("clientSecret", "That client's secret, if it has one.", TEXT, .syntax = SYNTAX_URL, .check = check_one_line),
+    KEY("scopes", "What to ask for. Default: what the server names.", LIST(TEXT, .check = check_scope)),
+    KEY("callbackPort", "The loopback port that the browser comes back to. Default: any.", WHOLE, .max = 65535),
+    KEY("callbackRedirectURL", "The redirect URI, in place of `http://127.0.0.1:${callbackPort}/callback`.", TEXT,
+        .check = check_redirect_url),
+    {0},
+};
+
 static const Field remote_keys[] = {
     KEY("url", "Where the server is.", URL, .required = true),
     KEY("transport_type", "Default: `streamable`.",
         ONE_OF(VALUE("streamable"), VALUE("streamable-http"), VALUE("sse"))),
     KEY("headers", "Sent with each request.", HEADERS),
+    KEY("oauth", "For `swarmctl login`.", OBJECT(oauth_keys), .title = "oauth", .strict = true),
     {0},
 };
 
@@ -107,7 +119,7 @@ const Field toolset_keys[] = {
         .types = "memory tasks"),
     KEY("timeout", "Seconds for one call of `fetch`, `api` or `openapi`. Default: 30.", WHOLE),
     KEY("allow_private_ips", "Lets it reach private addresses: all, or those listed.", PRIVATE_ADDRESSES,
-        .types = "fetch openapi"),
+        .types = "fetch openapi mcp"),
     KEY("base_url", "Where the API is. Default: the document's first server.", URL, .types = "openapi"),
     KEY("api_config", "The tool, for `api`.", OBJECT(api_keys), .has_args = true, .needed_by = "api"),
     KEY("url", "Where the service is.", URL, .types = "a2a openapi", .needed_by = "a2a openapi"),

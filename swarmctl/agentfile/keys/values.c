@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "lib/base/pattern.h"
+#include "lib/net/url.h"
 #include "lib/spec/cron.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -140,6 +141,23 @@ const char *check_url(const char *text) {
     /* An api tool's argument may hold the whole address. */
     return !*text || text_after(text, "${") || web ? check_one_line(text)
                                                    : "must start with http:// or https://";
+}
+
+const char *check_scope(const char *text) {
+    for (const char *at = text; *at; at++)
+        if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+            return "must be printable ASCII, without quotes or backslashes";
+    return NULL;
+}
+
+/* The code must not cross a network in the clear. */
+const char *check_redirect_url(const char *text) {
+    AUTO(json_t) values = json_pack("{s:s}", "callbackPort", "1");
+    AUTO_BUF url = {0};
+    text_add_filled(&url, text, values);
+    bool is_safe = !strncasecmp(text, "https://", 8) ? url_port(url.data)
+                                                     : !strncasecmp(text, "http://", 7) && url_loopback_port(url.data);
+    return is_safe || !*text ? NULL : "must be an https URL, or an http one on loopback";
 }
 
 const char *check_mount_point(const char *text) {

@@ -84,6 +84,7 @@ static bool note_secret_args(const json_t *args, json_t *secrets) {
 void catalog_guard_secrets(json_t *toolset, json_t *secrets) {
     const json_t *remote = jget(toolset, "remote");
     note_secret("", jstr(remote, "url"), secrets);
+    add_name(secrets, jstr(jget(remote, "oauth"), "clientSecret"));
     EACH_MEMBER(jget(remote, "headers"), name, value)
         note_secret(name, json_string_value(value), secrets);
     bool guarded = note_secret_args(jget(toolset, "args"), secrets);
