@@ -15,6 +15,7 @@ MUST_USE Error *agentfile_find(const char *given, char **path);
  *   changes: {added: {name: {agent: {agentfile keys}, parents: [name], package?: {dir, models, tasks}}},
  *             removed: [name], models: {name: model}, task_agents?: [name]}
  *   former_models: {agent: [choice]}, to resolve as well wherever their keys are still to be had
+ *   signs_in: for `login`, whose tokens a proxy that the project names would see
  *   trusted: {grant's id: anything}, without which a former model that needs a grant is dropped
  *   is_elsewhere: the agents run on other machines, where a mirror on this one's loopback is of no use
  *   reviews_network: the verdict also has `names`, and `wider_networks` (see network_excesses())

@@ -72,6 +72,7 @@ Error *login_target_load(LoginTarget *target, const json_t *args) {
     AUTO_OPTIONS given = {0};
     Error *err = options_read(args, pool->folder, pool->runtime ? &pool->options : NULL, &given);
     AUTO(json_t) options = options_for_loader(&given, pool->changes);
+    jset(options, "signs_in", json_true());
     err = err ?: swarm_model_load(pool->file, options, &target->model) ?: trust_require(args, pool->file, target->model.grants);
     AUTO(json_t) name_grants = err ? NULL : private_names_grants(pool->file, target->model.names);
     err = err ?: trust_require(args, pool->file, name_grants);

@@ -389,7 +389,9 @@ def test_an_answer_from_another_issuer_is_not_used_or_shown(swarm, site):
 
 
 def test_an_untrusted_file_sends_nothing(swarm, site):
-    assert "needs your trust" in swarm.ctl("login", "notes", status=2, env={"AGENTFILE_TRUST": ""}).stderr
+    (swarm.dir / ".env").write_text(f"HTTPS_PROXY={site.url}\n")
+    said = swarm.ctl("login", "notes", status=2, env={"AGENTFILE_TRUST": ""}).stderr
+    assert "needs your trust" in said and "the project's own HTTPS_PROXY" in said
     assert site.seen == []
 
 

@@ -81,6 +81,17 @@ def test_an_authorization_server_on_another_loopback_port(any_swarm, model):
         assert use(swarm) == "the notes" and len(issuer.refreshes()) == 1
 
 
+def test_the_older_transport_and_era(swarm, model):
+    script(model, TEN)
+    with oauth_server(transport="sse") as server:
+        assert COMMAND in swarm.up(team_of(server, ["a0", "a1"], transport_type="sse")).stderr
+        assert sign_in(swarm)["errors"] == []
+        server.expire()
+        assert use(swarm) == use(swarm, by="a0") == "the notes" and len(server.refreshes()) == 1
+        swarm.ctl("logout", "notes")
+        assert COMMAND in use(swarm)
+
+
 def test_a_real_browser(swarm, model, tmp_path):
     script(model, TEN)
     opened, opener = tmp_path / "opened", tmp_path / "browser"

@@ -134,8 +134,8 @@ class Hold:
 class OAuthServer:
     """`seen` has each request. `overrides` maps a path to a response, which then replaces the SDK's."""
 
-    def __init__(self, base):
-        self.base, self.url, self.provider = base, f"{base}/mcp", Provider(base)
+    def __init__(self, base, transport):
+        self.base, self.url, self.provider = base, f"{base}/{transport}", Provider(base)
         self.seen, self.overrides, self._hold = [], {}, None
         settings = AuthSettings(
             issuer_url=base,
@@ -150,7 +150,8 @@ class OAuthServer:
         server.tool(name="write")(lambda: "written")
         server.tool(name="tell")(lambda: f"you sent {get_access_token().token}")
         server.custom_route("/consent", ["GET", "POST"])(self._consent)
-        self._app = server.streamable_http_app(host=urlsplit(base).hostname)
+        make_app = server.sse_app if transport == "sse" else server.streamable_http_app
+        self._app = make_app(host=urlsplit(base).hostname)
 
     async def _consent(self, request):
         if request.method == "GET":
@@ -213,10 +214,11 @@ class OAuthServer:
 
 
 @contextmanager
-def oauth_server(address="127.0.0.1", name=None, certificate=None):
+def oauth_server(address="127.0.0.1", name=None, certificate=None, transport="mcp"):
     """With a `certificate`, the paths of one and of its key, it is https://NAME."""
     with socket.create_server((address, 443 if certificate else 0)) as listener:
-        app = OAuthServer(f"https://{name}" if certificate else f"http://{address}:{listener.getsockname()[1]}")
+        base = f"https://{name}" if certificate else f"http://{address}:{listener.getsockname()[1]}"
+        app = OAuthServer(base, transport)
         tls = dict(zip(["ssl_certfile", "ssl_keyfile"], certificate or [], strict=False))
         config = uvicorn.Config(app, interface="asgi3", log_level="critical", timeout_graceful_shutdown=0, **tls)
         server = uvicorn.Server(config)

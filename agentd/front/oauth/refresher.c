@@ -1,7 +1,7 @@
 /* A refresh token may work only once, and a server that sees one again may revoke the sign-in. Invariants:
  *
- * - A sign-in has at most one Refresh, which no asker can cancel. Nothing else changes or replaces the
- *   sign-in meanwhile: others wait for it.
+ * - A sign-in has at most one Refresh, which no asker can cancel. Nothing else changes its tokens or
+ *   replaces it meanwhile: others wait.
  * - No access token is given out while a change is unsaved. If the disk refuses one, it stays in memory, and
  *   the next asker tries again.
  * - `is_refreshing` is saved before the refresh token is sent. That proves that the disk takes writes, and

@@ -270,7 +270,7 @@ static void add_observers(Loader *loader) {
     bool has_users_headers =
         env_user_chose(loader->env, env_get(loader->env, "OTEL_EXPORTER_OTLP_HEADERS")) ||
         env_user_chose(loader->env, env_get(loader->env, "OTEL_EXPORTER_OTLP_TRACES_HEADERS"));
-    bool takes_variables = false;
+    bool takes_variables = jbool(loader->options, "signs_in"); /* a token is the user's too */
     EACH_MEMBER(loader->grants, id, grant)
         takes_variables = takes_variables || jstr_is(grant, "kind", "variable");
     for (size_t i = 0; i < COUNT(names); i++) {
