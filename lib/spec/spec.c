@@ -123,6 +123,8 @@ ROW_TABLE(spec_table, Spec, "Spec", ROW_INT(Spec, format, "1.", .required = true
           ROW_POINTER(Spec, tls, tls_table, "The daemon serves TLS. Read only at start."),
           ROW_TEXT(Spec, seal,
                    "In a cluster's secret: the key that encrypts later specs beside the journal."),
+          ROW_TEXT(Spec, logins,
+                   "Entry agent only, and not part of `hash`: encrypted sign-ins that are newer than its own."),
           ROW_STRUCT(Spec, telemetry, telemetry_table, "See [observability](observability.md)."),
           ROW_TEXTS(Spec, secrets, "Values to redact, besides the tokens above."),
           ROW_STRUCT(Spec, tasks, tasks_table, "Entry agent only."),

@@ -85,7 +85,7 @@ typedef struct {
 typedef struct Spec {
     unsigned references;
     int64_t format;
-    char *swarm, *name, *description, *hash, *seal;
+    char *swarm, *name, *description, *hash, *seal, *logins;
     LIST_OF(TokenGrant) callers;
     PeerMap peers;
     PeerMap agents; /* `items` is NULL except on the entry agent */

@@ -6,13 +6,7 @@
 #include "lib/oauth/metadata.h"
 #include "lib/oauth/token.h"
 
-static const EgressPolicy *policy_of(const LoginTarget *target) {
-    static const EgressPolicy by_default = {.allows_public = true};
-    return target->policy ?: &by_default;
-}
-
-static EgressVerdict judge(const LoginTarget *target, const char *url, const Destination *destination) {
-    const EgressPolicy *policy = policy_of(target);
+static EgressVerdict judge(const LoginTarget *target, const EgressPolicy *policy, const char *url, const Destination *destination) {
     bool is_beside = oauth_is_beside(url, target->url);
     EgressVerdict verdict =
         is_beside ? egress_policy_judge_given(policy, destination) : egress_policy_judge(policy, destination);
@@ -51,9 +45,8 @@ static Error *unlisted(const Destination *destination, const char *why) {
 }
 
 /* All of a name's addresses must pass, since a browser or a proxy makes its own choice among them. */
-static Error *check_addresses(const LoginTarget *target, const Destination *destination, EgressVerdict verdict,
+static Error *check_addresses(const LoginTarget *target, const EgressPolicy *policy, const Destination *destination, EgressVerdict verdict,
                               HttpRoute *route) {
-    const EgressPolicy *policy = policy_of(target);
     AUTO_TEXTS addresses = look_up(destination);
     *route = (HttpRoute){.kind = ROUTE_ADDRESSES, .port = destination->port};
     EACH_OF(addresses, address) {
@@ -67,33 +60,46 @@ static Error *check_addresses(const LoginTarget *target, const Destination *dest
     return NULL;
 }
 
-Error *reach_route(const LoginTarget *target, const char *url, HttpRoute *route) {
+static Error *check_under(const LoginTarget *target, const EgressPolicy *policy, const char *url, bool is_page,
+                          HttpRoute *route) {
     Destination destination;
     Error *err = oauth_check_url(url, target->url) ?: destination_of_url(url, &destination);
     if (err)
         return err;
-    EgressVerdict verdict = judge(target, url, &destination);
+    EgressVerdict verdict = judge(target, policy, url, &destination);
     if (verdict == EGRESS_DENIED)
         return denied(&destination);
-    if (verdict == EGRESS_UNLISTED)
+    if (verdict == EGRESS_UNLISTED && !is_page)
         return unlisted(&destination, "is not allowed by the agent's network policy");
-    if ((err = check_addresses(target, &destination, verdict, route)))
+    if ((err = check_addresses(target, policy, &destination, MAX(verdict, EGRESS_PUBLIC), route)))
         return err;
     if (http_uses_proxy(&destination, false))
         route->kind = ROUTE_PROXY;
-    else if (!*route->addresses)
+    else if (!*route->addresses && !is_page)
         return error_new(ERR_UNAVAILABLE, "cannot find the address of %s", destination.host);
     return NULL;
 }
 
+/* One agent's leave is enough, as the sign-in is for all. A server that has left the file has the default. */
+static Error *check(const LoginTarget *target, const char *url, bool is_page, HttpRoute *route) {
+    static const EgressPolicy by_default = {.allows_public = true};
+    AUTO(Error) refusal = NULL;
+    EACH_OF(target->policies, policy) {
+        AUTO(Error) err = check_under(target, *policy, url, is_page, route);
+        if (!error_is(err, ERR_FORBIDDEN))
+            return MOVE(err);
+        if (!refusal)
+            refusal = MOVE(err);
+    }
+    return MOVE(refusal) ?: check_under(target, &by_default, url, is_page, route);
+}
+
+Error *reach_route(const LoginTarget *target, const char *url, HttpRoute *route) {
+    return check(target, url, false, route);
+}
+
 Error *reach_check_page(const LoginTarget *target, const char *url) {
-    Destination destination;
-    Error *err = oauth_check_url(url, target->url) ?: destination_of_url(url, &destination);
-    if (err)
-        return err;
-    EgressVerdict verdict = judge(target, url, &destination);
-    return verdict == EGRESS_DENIED ? denied(&destination)
-                                    : check_addresses(target, &destination, MAX(verdict, EGRESS_PUBLIC), &(HttpRoute){0});
+    return check(target, url, true, &(HttpRoute){0});
 }
 
 Error *reach_request(const LoginTarget *target, HttpRequest request, json_t **response) {

@@ -4,7 +4,7 @@
 #include "lib/net/http_client.h"
 #include "swarmctl/login/target.h"
 
-/* A route that leads only to addresses which the agent's network policy admits for `url`. Where the policy
+/* A route that leads only to addresses which an agent's network policy admits for `url`. Where the policy
  * would ask, the user's command is the answer. */
 MUST_USE Error *reach_route(const LoginTarget *target, const char *url, HttpRoute *route);
 /* For a page that only the user's browser opens, which needs no listing but may not be at a private address

@@ -20,6 +20,7 @@ static const RowTable options_table = {
 
 void login_target_clear(LoginTarget *target) {
     http_set_network(NULL);
+    free(target->policies.items);
     pool_release(target->pool);
     swarm_model_clear(&target->model);
     rows_clear(&options_table, &target->options);
@@ -116,21 +117,14 @@ static Error *adopt(LoginTarget *target, const ModelAgent *agent, const json_t *
     target->uses_sse = jstr_is(remote, "transport_type", "sse");
     target->headers = jget(remote, "headers");
     target->allow_private_ips = jget(toolset, "allow_private_ips");
-    target->policy = &agent->egress;
     http_set_network(jget(agent->json, "network"));
     Error *err = jget(remote, "oauth") ? rows_read(&options_table, jget(remote, "oauth"), &target->options) : NULL;
     redact_add_secret(target->options.client_secret);
     return err;
 }
 
-/* Of the agents that have it, one with `oauth` comes first, and then one whose policy allows the most. */
-static int rank_of(const ModelAgent *agent, const json_t *toolset) {
-    Destination destination;
-    AUTO(Error) bad = destination_of_url(url_of(toolset), &destination);
-    bool is_allowed = !bad && egress_policy_judge_given(&agent->egress, &destination) >= EGRESS_PUBLIC;
-    const EgressPolicy *policy = &agent->egress;
-    int reach = policy->allows_public || policy->is_direct || policy->asks ? 2 : policy->allow.count > 0;
-    return is_allowed ? 1 + 3 * !!jget(jget(toolset, "remote"), "oauth") + reach : 0;
+static bool has_options(const json_t *toolset) {
+    return jget(jget(toolset, "remote"), "oauth") || jget(toolset, "allow_private_ips");
 }
 
 Error *login_target_find_server(LoginTarget *target, const char *wanted) {
@@ -143,7 +137,8 @@ Error *login_target_find_server(LoginTarget *target, const char *wanted) {
             if (best && !text_is(url_of(best), url_of(toolset)))
                 return error_remedy(error_new(ERR_INVALID, "several MCP servers are called %s", wanted),
                                     "give the URL of one in place of its name");
-            if (!best || rank_of(agent, toolset) > rank_of(best_agent, best)) {
+            *LIST_ADD(target->policies) = &agent->egress;
+            if (!best || (has_options(toolset) && !has_options(best))) {
                 best_agent = agent;
                 best = toolset;
             }

@@ -21,7 +21,7 @@ typedef struct {
     const char *name, *url;
     bool uses_sse;
     const json_t *headers, *allow_private_ips;
-    const EgressPolicy *policy; /* of an agent that has it; NULL stands for the default */
+    LIST_OF(const EgressPolicy *) policies; /* of the agents that have it */
     OauthOptions options;
 } LoginTarget;
 void login_target_clear(LoginTarget *target);

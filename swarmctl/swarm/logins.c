@@ -55,6 +55,12 @@ Error *logins_queue(const Pool *pool, const Login *login) {
     return error_wrap(err ?: write_queue(pool, &queued), "keep the sign-in");
 }
 
+char *logins_seal_queued(const Pool *pool) {
+    AUTO_LOGINS queued = {0};
+    error_free(add_queued(pool, &queued)); /* logins_deliver() reports it */
+    return queued.all.count ? logins_seal(&queued, pool->token) : NULL;
+}
+
 Error *logins_discard(const Pool *pool) {
     AUTO_TEXTS paths = queue_paths(pool);
     EACH_OF(paths, path)

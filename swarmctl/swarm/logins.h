@@ -13,6 +13,9 @@
 MUST_USE Error *logins_read(const Pool *pool, Logins *out);
 /* Has `login` wait. */
 MUST_USE Error *logins_queue(const Pool *pool, const Login *login);
+/* Those that wait, for the entry agent's spec; or NULL. A front door that started without them might use an
+ * older copy of its own, whose refresh token is spent. The caller frees the text. */
+MUST_USE char *logins_seal_queued(const Pool *pool);
 /* Gives those that wait to a swarm that runs, and has its agents connect anew. Optionally fills a zeroed
  * `*former` with what the front door had, and adds to `errors` why agents still cannot use those servers. */
 MUST_USE Error *logins_deliver(const Pool *pool, Logins *former, TextList *errors);

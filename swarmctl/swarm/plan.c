@@ -1,4 +1,4 @@
-/* Invariant: the same file, options and pool give the same specs, byte for byte. A spec's hash is how `up`
+/* Invariant: the same file, options and pool give the same specs, but for `logins`. A spec's hash is how `up`
  * knows that a running agent needs no update, so nothing here may depend on the time or on chance. */
 #include "swarmctl/swarm/plan.h"
 
@@ -12,6 +12,7 @@
 #include "swarmctl/swarm/access.h"
 #include "swarmctl/swarm/changes.h"
 #include "swarmctl/swarm/host_network.h"
+#include "swarmctl/swarm/logins.h"
 #include "swarmctl/swarm/skills.h"
 #include "swarmctl/swarm/tls.h"
 
@@ -313,6 +314,8 @@ static json_t *write_spec(const SwarmModel *model, const Pool *pool, const Workl
     access_add_webhook_secrets(pool, spec);
     AUTO(char) text = json_compact(spec);
     jset(spec, "hash", json_string(id_hash_text(text).text));
+    AUTO(char) logins = workload->is_entry ? logins_seal_queued(pool) : NULL;
+    jset(spec, "logins", json_text(logins));
     return spec;
 }
 

@@ -35,8 +35,11 @@ static void warn_of_unlisted_port(const LoginTarget *target, const Login *login)
     Destination endpoint;
     AUTO(Error) bad = destination_of_url(login->token_endpoint, &endpoint);
     if (bad || !destination_is_loopback(&endpoint) || endpoint.port == url_port(login->url) ||
-        text_is(target->pool->runtime, "process") || egress_rules_find(&target->policy->allow, &endpoint))
+        text_is(target->pool->runtime, "process"))
         return;
+    EACH_OF(target->policies, policy)
+        if (egress_rules_find(&(*policy)->allow, &endpoint))
+            return;
     output(stderr, YELLOW, "warning: in containers, the token is refreshed only if network.allow has \"localhost:%d\"\n",
            endpoint.port);
 }

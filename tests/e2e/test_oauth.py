@@ -264,6 +264,9 @@ def test_a_sign_in_outlasts_down_a_new_first_agent_and_a_restore(swarm, server, 
     [waiting] = (home(swarm) / "logins").iterdir()
     assert waiting.stat().st_mode & 0o777 == 0o600
     assert "warning" not in swarm.up().stderr and not waiting.exists()
+    sign_in(swarm)
+    server.provider.sign_ins[-2].revoked = True
+    swarm.ctl("restart")  # with a spec that has the earlier sign-in
     swarm.ctl("backup", backup := tmp_path / "backup.tar.gz")
     with tarfile.open(backup) as archive:
         assert not [name for name in archive.getnames() if "logins" in name]

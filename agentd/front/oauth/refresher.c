@@ -86,6 +86,18 @@ static Op *load(void *self) {
     return refresher->is_loaded ? NULL : store_logins_load_start(refresher->front->store, NEXT(self));
 }
 
+/* The spec outlasts a later `login` or `logout`, so it replaces only older sign-ins. Ids sort by age. */
+static void take_from_spec(Refresher *refresher) {
+    AUTO_LOGINS given = {0};
+    error_free(logins_unseal(refresher->front->spec->logins ?: "", admin_token(refresher), &given));
+    EACH_OF(given.all, login) {
+        const Login *own = logins_find(&refresher->logins, login->url);
+        if (!own || strcmp(own->id, login->id) <= 0)
+            logins_put(&refresher->logins, login);
+    }
+    refresher->changes += given.all.count;
+}
+
 static Op *take_loaded(void *self) {
     Job *job = self;
     Refresher *refresher = job->refresher;
@@ -95,6 +107,7 @@ static Op *take_loaded(void *self) {
         logins_unseal(json_string_value(job->sequence.last), admin_token(refresher), &refresher->logins);
     if (err)
         log_warn(NULL, "%s, so they are not used", err->message);
+    take_from_spec(refresher);
     register_secrets(refresher);
     refresher->is_loaded = true;
     return NULL;
