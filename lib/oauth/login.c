@@ -1,7 +1,6 @@
 #include "lib/oauth/login.h"
 
-#include <sodium.h>
-
+#include "lib/base/base64.h"
 #include "lib/base/redact.h"
 #include "lib/base/seal.h"
 
@@ -65,21 +64,17 @@ char *logins_seal(const Logins *logins, const char *admin_token) {
     AUTO(char) secret = secret_of(admin_token);
     AUTO_BUF sealed = {0};
     seal_json(json, secret, &sealed);
-    size_t size = sodium_base64_encoded_len(sealed.length, sodium_base64_VARIANT_ORIGINAL);
-    return sodium_bin2base64(xalloc(size), size, (unsigned char *)sealed.data, sealed.length,
-                             sodium_base64_VARIANT_ORIGINAL);
+    Buf text = {0};
+    base64_add_encoded(&text, sealed.data, sealed.length);
+    return buf_take(&text);
 }
 
 Error *logins_unseal(const char *text, const char *admin_token, Logins *out) {
-    size_t size = strlen(text), length = 0;
-    if (!size)
+    if (!*text)
         return NULL;
     AUTO(char) secret = secret_of(admin_token);
     AUTO_BUF sealed = {0};
-    if (!sodium_base642bin((unsigned char *)buf_reserve(&sealed, size), size, text, size, NULL, &length, NULL,
-                           sodium_base64_VARIANT_ORIGINAL))
-        buf_resize(&sealed, length);
-    AUTO(json_t) json = unseal_json(&sealed, secret);
+    AUTO(json_t) json = base64_add_decoded(&sealed, text) ? unseal_json(&sealed, secret) : NULL;
     if (!json)
         return error_new(ERR_INVALID, "the sign-ins are damaged, or belong to another swarm");
     return rows_read(&logins_table, json, out);

@@ -1,7 +1,6 @@
 /* The HTTP headers that repeat parts of an MCP message, so that a proxy can route it without reading it. */
-#include <sodium.h>
-
 #include "agentd/tools/mcp/http.h"
+#include "lib/base/base64.h"
 
 #define TOKEN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789!#$%&'*+-.^_`|~"
 #define ENCODED_START "=?base64?"
@@ -25,10 +24,9 @@ static json_t *header_value(const json_t *value) {
         return json_string(json_is_true(value) ? "true" : "false");
     if (!text || is_plain(text, length))
         return text ? json_share(value) : NULL;
-    size_t size = sodium_base64_encoded_len(length, sodium_base64_VARIANT_ORIGINAL);
-    AUTO(char) encoded = xalloc(size);
-    sodium_bin2base64(encoded, size, (const unsigned char *)text, length, sodium_base64_VARIANT_ORIGINAL);
-    return json_textf(ENCODED_START "%s" ENCODED_END, encoded);
+    AUTO_BUF encoded = {0};
+    base64_add_encoded(&encoded, text, length);
+    return json_textf(ENCODED_START "%s" ENCODED_END, buf_text(&encoded));
 }
 
 void mcp_add_mirror_headers(json_t *headers, const json_t *message, const json_t *tool) {
