@@ -143,7 +143,15 @@ def test_a_change_is_shown_by_a_dry_run_and_needs_no_restart(net):
     swarm.up()
     assert "read me" in text_of(*fetch(net, swarm, site.url)) and swarm.pid("a") == before
     assert "network: - allow docs.test" in swarm.write(agents).ctl("up", "--dry-run").stdout
-    assert swarm.write(agents, network="direct").json("up", "--dry-run")["agents"][0]["change"] == "replaced"
+
+
+def test_leaving_direct_closes_the_network_of_a_running_agent(net):
+    site = net.web("wiki.test", private=True)
+    reach = call("shell", cmd=f"curl -s --noproxy '*' http://{site.address}")
+    for network in ["direct", "public"]:
+        net.swarm.up({"a": tool_user("a", {"type": "shell"})}, network=network)
+        use(net.swarm, net.model, "a", reach)
+        assert len(site.seen) == 1
 
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])
