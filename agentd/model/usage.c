@@ -15,10 +15,17 @@ ModelUsage *model_usage_copy(const ModelUsage *usage) {
     return copy;
 }
 
+void model_usage_bound(ModelUsage *usage) {
+    const int64_t most = INT64_C(1) << 40;
+    usage->input_tokens = MAX(MIN(usage->input_tokens, most), 0);
+    usage->output_tokens = MAX(MIN(usage->output_tokens, most), 0);
+    usage->cached_tokens = MAX(MIN(usage->cached_tokens, most), 0);
+}
+
 ModelUsage *model_usage_from_json(const json_t *json) {
     if (!json_is_object(json))
         return NULL;
-    return model_usage_copy(&(ModelUsage){
+    ModelUsage usage = {
         .model = jstr(json, "model"),
         .purpose = jstr(json, "purpose"),
         .input_tokens = jint(json, "input_tokens"),
@@ -27,7 +34,9 @@ ModelUsage *model_usage_from_json(const json_t *json) {
         .is_priced = jget(json, "cost_usd") != NULL,
         .cost_usd = jnum(json, "cost_usd"),
         .budget_usd = jnum(json, "budget_usd"),
-    });
+    };
+    model_usage_bound(&usage);
+    return model_usage_copy(&usage);
 }
 
 json_t *model_usage_to_json(const ModelUsage *usage) {

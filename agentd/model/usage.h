@@ -25,6 +25,8 @@ DEFINE_AUTO(ModelUsage, free)
 ModelUsage *model_usage_copy(const ModelUsage *usage);
 ModelUsage *model_usage_from_json(const json_t *json);
 json_t *model_usage_to_json(const ModelUsage *usage);
+/* For counts that were stored or sent: keeps them where no sum of them overflows. */
+void model_usage_bound(ModelUsage *usage);
 
 /* What these tokens cost on `model`, whose label the result borrows. */
 ModelUsage model_usage_of(const Model *model, const Tokens *tokens);

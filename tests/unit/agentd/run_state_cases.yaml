@@ -487,3 +487,12 @@ a refusal after its call has ended waits for the next result:
     - *one_call
   state: {hosts: [refused]}
   spans: [{kind: tool, hosts: null}, {kind: network, name: shell, hosts: [{verdict: refused}]}, {kind: tool}, {}]
+
+counts of tokens that no model could use do not overflow:
+  records:
+    - {type: child_started, child: C, key: K, agent: aide, request: {message: Help}}
+    - {type: retry, retry: {usage: {input_tokens: 9223372036854775807}}}
+    - type: relay
+      child: C
+      event: {type: CUSTOM, name: usage, agent: aide, trace_id: C, value: {input_tokens: 9223372036854775807}}
+  object: {usage: {input_tokens: 2199023255552}}
