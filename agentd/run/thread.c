@@ -24,6 +24,7 @@ typedef struct Thread {
     bool is_idle, is_loaded;
     bool is_continued; /* a caller has named it, so more runs may follow */
     size_t idle_bytes;
+    uint64_t expires_ms;
     Op *loading;
     bool is_load_void; /* the run that it began for has left */
     ThreadState state;
@@ -34,7 +35,8 @@ struct Threads {
     Map by_key;
     TAILQ_HEAD(, Thread) idle; /* oldest first */
     size_t idle_count, idle_bytes;
-    Timer expiry;
+    Timer expiry; /* no later than the oldest expires */
+    Store *store;
 };
 
 static void thread_clear(void *self) {
@@ -80,17 +82,27 @@ void threads_free(Threads *threads) {
     free(threads);
 }
 
-static void expire(void *threads) {
-    threads_forget_idle(threads);
-    memory_trim();
+static void expire(void *self) {
+    Threads *threads = self;
+    uint64_t now_ms = clock_monotonic_ms();
+    size_t count = threads->idle_count;
+    timer_clear(&threads->expiry);
+    while (threads->idle_count && TAILQ_FIRST(&threads->idle)->expires_ms <= now_ms)
+        forget(TAILQ_FIRST(&threads->idle));
+    if (threads->idle_count)
+        timer_set(&threads->expiry, TAILQ_FIRST(&threads->idle)->expires_ms - now_ms, expire, threads);
+    if (threads->idle_count < count)
+        store_trim_soon(threads->store);
 }
 
 static size_t idle_bytes_limit(void) {
     return memory_is_capped() ? MIN((size_t)memory_use().cap / IDLE_PARTS_OF_CAP, IDLE_BYTES) : IDLE_BYTES;
 }
 
-static void keep_idle(Thread *thread) {
+static void keep_idle(Thread *thread, Store *store) {
     Threads *threads = thread->threads;
+    threads->store = store;
+    thread->expires_ms = clock_monotonic_ms() + IDLE_MS;
     thread->is_idle = true;
     thread->idle_bytes = history_bytes(thread->state.history);
     TAILQ_INSERT_TAIL(&threads->idle, thread, idle_link);
@@ -98,7 +110,8 @@ static void keep_idle(Thread *thread) {
     threads->idle_bytes += thread->idle_bytes;
     while (threads->idle_count > IDLE_THREADS || threads->idle_bytes > idle_bytes_limit())
         forget(TAILQ_FIRST(&threads->idle));
-    timer_set(&threads->expiry, IDLE_MS, expire, threads);
+    if (!threads->expiry.source)
+        timer_set(&threads->expiry, IDLE_MS, expire, threads);
 }
 
 Error *threads_check_free(const Threads *threads, const char *caller, const char *thread_id) {
@@ -215,7 +228,7 @@ void thread_leave(Run *run) {
     if (!TAILQ_EMPTY(&thread->runs))
         run_changed(TAILQ_FIRST(&thread->runs));
     else if (thread->is_loaded)
-        keep_idle(thread);
+        keep_idle(thread, run->agent->store);
     else
         forget(thread);
 }

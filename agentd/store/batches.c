@@ -4,13 +4,13 @@
  * - Each batch is synced. A power cut could otherwise keep a later one and not an earlier, which looks like a
  *   damaged log (lost_commits.c), and the agent would wait for a person.
  * - Nothing is changed while a backup has the file pinned, as the log would grow by all of it.
- * - While runs are committing, the batches have about a fifth of the commit thread's time. */
+ * - While runs are committing, the batches have about a third of the commit thread's time. */
 #include "agentd/store/batches.h"
 
 #include "agentd/store/reserve.h"
 #include "lib/base/sequence.h"
 
-enum { FEW_FREE_PAGES = 64, PINNED_PAUSE_MS = 100, BUSY_FOR_MS = 500, PAUSE_FACTOR = 4 };
+enum { FEW_FREE_PAGES = 64, PINNED_PAUSE_MS = 100, BUSY_FOR_MS = 500, PAUSE_FACTOR = 2 };
 /* Some 16 MB, which is more than the reserve and the log together. */
 enum { BATCHES_ON_FULL_DISK = 64 };
 
