@@ -13,23 +13,52 @@
 #define SUB "\x1a"
 
 /* Below these sizes, a blob's rows and the pages that they dirty cost more than it saves. */
-enum { LONG_TEXT_BYTES = 1024, LARGE_MEMBER_BYTES = 2048 };
+enum { LONG_TEXT_BYTES = 1024, LARGE_MEMBER_BYTES = 2048, PIECE_BYTES = 4096 };
 
 /* Takes `part`, a string. */
-static void add_reference(PackedJson *packed, const char *kind, json_t *part) {
-    size_t length = json_string_length(part), count = (length + BLOB_MAX_BYTES - 1) / BLOB_MAX_BYTES;
-    buf_printf(&packed->body, "\"\\u001A%s %zu %zu\"", kind, packed->blob_count, count);
+static void add_part(PackedJson *packed, json_t *part) {
+    size_t length = json_string_length(part);
     packed->parts = packed->parts ?: json_array();
     json_array_append_new(packed->parts, part);
-    packed->blob_count += count;
+    packed->blob_count += (length + BLOB_MAX_BYTES - 1) / BLOB_MAX_BYTES;
     packed->size += length;
+}
+
+/* To the blobs from position `first` on. */
+static void add_reference(PackedJson *packed, const char *kind, size_t first) {
+    buf_printf(&packed->body, "\"\\u001A%s %zu %zu\"", kind, first, packed->blob_count - first);
+}
+
+/* A conversation is cut before its first message, and then between messages. So a later record that has the
+ * same messages and more shares all of its blobs but the last. */
+static const char *end_of_piece(const char *text, const char *end) {
+    static const char first[] = "[{\"role\":", later[] = ",{\"role\":";
+    size_t length = (size_t)(end - text);
+    if (length <= PIECE_BYTES)
+        return end;
+    const char *cut = memmem(text + PIECE_BYTES, length - PIECE_BYTES, later, strlen(later)) ?: end;
+    return cut == end ? end : memmem(text + 1, (size_t)(cut - text - 1), first, strlen(first)) ?: cut;
+}
+
+/* Moves the body's end, from `start` on, to blobs. */
+static void replace_member(PackedJson *packed, size_t start) {
+    size_t first = packed->blob_count;
+    const char *end = packed->body.data + packed->body.length;
+    for (const char *at = packed->body.data + start, *cut; at < end; at = cut) {
+        cut = end_of_piece(at, end);
+        add_part(packed, json_stringn_nocheck(at, (size_t)(cut - at)));
+    }
+    buf_resize(&packed->body, start);
+    add_reference(packed, "json", first);
 }
 
 static void add_string(PackedJson *packed, const json_t *string) {
     const char *text = json_string_value(string);
     size_t length = json_string_length(string);
     if (length >= LONG_TEXT_BYTES) {
-        add_reference(packed, "text", json_share(string));
+        size_t first = packed->blob_count;
+        add_part(packed, json_share(string));
+        add_reference(packed, "text", first);
     } else if (*text == *SUB) {
         AUTO_BUF escaped = {0};
         buf_puts(&escaped, SUB);
@@ -53,11 +82,8 @@ static void add_object(PackedJson *packed, const json_t *object, bool is_top) {
         buf_add(body, ":", 1);
         size_t start = body->length;
         add_value(packed, member);
-        if (is_top && body->length - start >= LARGE_MEMBER_BYTES) {
-            json_t *text = json_stringn_nocheck(body->data + start, body->length - start);
-            buf_resize(body, start);
-            add_reference(packed, "json", text);
-        }
+        if (is_top && body->length - start >= LARGE_MEMBER_BYTES)
+            replace_member(packed, start);
     }
     buf_puts(body, json_object_size(object) ? "}" : "{}");
 }

@@ -370,6 +370,21 @@ def test_a_handoff_sends_the_compacted_view(swarm, model):
     assert not model.rejected
 
 
+def test_a_chat_of_handoffs_does_not_store_its_conversation_again_for_each(swarm, model):
+    answers(model, "front", lambda request: calls(call("handoff", agent="back")))
+    answers(model, "back", lambda request: prose("a" + request.last_user[:9], 900))
+    up(swarm, {"front": agent("front", handoffs=["back"]), "back": agent("back")}, 100_000)
+    messages = []
+    for number in range(40):
+        messages.append(user(prose(number, 900)))
+        chat(swarm, messages)
+    swarm.ctl("down")
+    for name in "front", "back":
+        with contextlib.closing(sqlite3.connect(journal_of(swarm, name))) as db:
+            (stored,) = db.execute("SELECT sum(length(data)) FROM blob_data").fetchone()
+        assert stored < 3 * sum(len(message["content"]) for message in messages)
+
+
 def test_a_conversation_comes_back_as_the_other_agent_has_compacted_it(swarm, model):
     def front(request):
         is_back = request.results and "to front," in request.results[0].text
