@@ -7,6 +7,7 @@ import random
 import socket
 import ssl
 import subprocess
+import threading
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -135,6 +136,28 @@ def test_no_proxy_holds(site):
     [result], [text] = fetch(site, site.near.url), sh(site, f"curl -sS {site.near.url}")
     assert "page of" in text_of(result) and "page of" in text
     assert "near.test" not in site.log.read_text()
+
+
+def test_a_name_that_changes_its_address_leads_to_the_one_that_was_judged(site):
+    first = iter([site.near.address])
+    site.net.names["moving.near.test"] = lambda: next(first, site.intranet.address)
+    [text] = sh(site, "curl -sS http://moving.near.test")
+    assert f"page of {site.near.url}" in text and not site.intranet.seen
+
+
+@pytest.mark.parametrize("site", ["process"], indirect=True)
+def test_a_silent_name_server_costs_one_short_wait(site):
+    released = threading.Event()
+    site.net.names["plain.test"] = lambda: released.wait(20) and site.plain.address
+    try:
+        [text] = sh(
+            site, "for i in 1 2; do curl -sS -o /dev/null -w '%{http_code} %{time_total} ' plain.test; done"
+        )
+    finally:
+        released.set()
+        del site.net.names["plain.test"]
+    first_status, first_s, second_status, second_s = map(float, text.split())
+    assert first_status == second_status == 200 and second_s < 2 <= first_s < 5
 
 
 def test_private_addresses_are_refused_before_the_proxy_is_asked(site):
