@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import Visitor, chromium
 from tests.support.model_server import Gate, call, calls, say
-from tests.support.network_team import ASKING, SHELL, curl, member, shell, team_on_internet
+from tests.support.network_team import ASKING, FETCH, SHELL, curl, fetch, member, shell, team_on_internet
 from tests.support.swarm import read_events, wait_for
 
 ALLOWED = {"permissions": {"allow": ["shell"]}}
@@ -20,7 +20,7 @@ def team(tmp_path_factory):
         team.site("listed.test"), team.site("wanted.test")
         hook = {"type": "command", "command": f"{curl('wanted.test')} > hooked", "timeout": 1}
         agents = {
-            "root": member("root", ASKING, SHELL, **ALLOWED),
+            "root": member("root", ASKING, SHELL, FETCH, **ALLOWED),
             "worker": member("worker", ASKING, SHELL, **ALLOWED),
             "hooked": member("hooked", ASKING, SHELL, hooks={"session_end": [hook]}),
         }
@@ -101,6 +101,19 @@ def test_a_job_s_question_keeps_its_run_from_ending(team):
     team.settle(run, approve=True)
     assert team.results(run) == []
     wait_for(lambda: (team.swarm.dir / "got").read_text() == "page of wanted")
+
+
+def test_a_fetch_that_waits_through_a_restart_asks_once_and_gets_its_page(team):
+    run = team.start("root", fetch("http://wanted.test/"))
+    question = team.question(run)
+    team.swarm.ctl("restart")
+    assert team.settle(run, approve=True) == question
+    assert team.results(run) == ["page of wanted"]
+
+
+def test_a_program_without_its_variables_is_still_its_call_s(team):
+    (result,) = team.use("root", shell(f"env -i /usr/bin/{curl('denied.test')}; true"))
+    assert "denied.test:80 was refused" in result
 
 
 @pytest.mark.parametrize("seed", range(3))
