@@ -9,7 +9,7 @@ enum { SECRET_MIN_LENGTH = 12, OPENING_BITS = 16, ROTATIONS_KEPT = 16 };
  */
 enum { STRIDE = SECRET_MIN_LENGTH - sizeof(uint64_t) + 1 };
 
-static json_t *secrets; /* longest first, so one that contains another goes whole */
+static json_t *secrets;  /* longest first, so one that contains another goes whole */
 static json_t *rotating; /* each name to its values among `secrets`, oldest first */
 /* The first bytes and words of secrets, so that a search costs little more with a token for each of 250
  * agents. */

@@ -20,7 +20,7 @@ from tests.support.real_work import RealWork
 from tests.support.swarm import RELEASE_BIN, agent, wait_for
 from tests.support.teams import shell, shell_agent, transfer
 
-NO_MEMORY = {"runtime": {"resources": {"memory": "1Mi"}}}  # so only the oldest run is loaded
+NO_MEMORY = {"runtime": {"resources": {"memory": "256Ki"}}}  # so only the oldest run is loaded
 THINKER = {"toolsets": [{"type": "think"}]}
 
 

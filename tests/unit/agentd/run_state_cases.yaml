@@ -491,8 +491,9 @@ a refusal after its call has ended waits for the next result:
 counts of tokens that no model could use do not overflow:
   records:
     - {type: child_started, child: C, key: K, agent: aide, request: {message: Help}}
-    - {type: retry, retry: {usage: {input_tokens: 9223372036854775807}}}
-    - type: relay
+    - &too_many
+      type: relay
       child: C
       event: {type: CUSTOM, name: usage, agent: aide, trace_id: C, value: {input_tokens: 9223372036854775807}}
+    - *too_many
   object: {usage: {input_tokens: 2199023255552}}
