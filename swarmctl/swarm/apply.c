@@ -385,11 +385,25 @@ static void undo_on_live_swarm(Apply *apply) {
     output_progress(*list ? "Still running: %s." : "Nothing is left running.%s", list);
 }
 
+static Op *stop_all_start(Apply *apply, Then then) {
+    return apply->runtime->down_start(apply->pool->swarm, false, then);
+}
+
+/* The front door may have spent the refresh token of a sign-in that waits, and then alone has the next one. */
+static void take_back_logins(Apply *apply) {
+    AUTO(char) queued = apply->began_starting ? logins_seal_queued(apply->pool) : NULL;
+    if (!queued)
+        return;
+    warn_of(await_uninterrupted(stop_all_start, apply));
+    logins_collect(apply->pool);
+}
+
 static void undo(Apply *apply) {
     if (apply->found.live.agents.count) {
         undo_on_live_swarm(apply);
         return;
     }
+    take_back_logins(apply);
     warn_of(await_uninterrupted(remove_all_start, apply));
     if (apply->current->running) { /* its agents had been removed by other means */
         apply->current->running = false;

@@ -17,7 +17,7 @@ from starlette.responses import JSONResponse
 from tests.support.model_server import ModelServer, call, calls, say
 from tests.support.oauth_server import Login, approve, oauth_server, sign_in
 from tests.support.swarm import Swarm, agent, model_env, wait_for
-from tests.support.swarm_state import home, specs
+from tests.support.swarm_state import home, remains, specs
 from tests.support.teams import wait_until_back
 from tests.support.tool_use import web_site
 
@@ -280,6 +280,21 @@ def test_a_sign_in_outlasts_down_a_new_first_agent_and_a_restore(swarm, server, 
     swarm.ctl("down")
     assert swarm.json("logout", "notes")["revoked"] and server.latest.revoked
     assert COMMAND in swarm.up().stderr
+
+
+def test_a_first_up_that_is_undone_keeps_the_tokens_that_it_refreshed(any_swarm, server):
+    swarm = any_swarm
+    sign_in(swarm.write(team_of(server, ["a1"])))
+    server.expire()
+    hold = server.hold("reply")
+    with swarm.spawn("up", "--runtime", swarm.runtime, "--port", "0") as up:
+        assert hold.reached.wait(30)
+        up.send_signal(signal.SIGINT)
+        hold.release()
+        assert "nothing is left running" in up.communicate(timeout=60)[1]
+    assert not remains(swarm, stored=True)
+    swarm.up()
+    assert use(swarm) == "the notes" and len(server.refreshes()) == 1
 
 
 def test_another_file_with_the_same_name_gets_no_token(swarm, server):
