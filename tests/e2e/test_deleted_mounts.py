@@ -49,6 +49,7 @@ def test_a_protected_path_stays_gone_after_restart(any_swarm, model, name):
     before = listing(any_swarm)
     any_swarm.ctl("restart", "--name", any_swarm.name)
     assert_as_left(any_swarm, model, before)
+    assert any_swarm.json("status", "--name", any_swarm.name)["agents"][0]["healthy"]
 
 
 def test_a_covered_file_stays_gone_after_a_crash(any_swarm, model):

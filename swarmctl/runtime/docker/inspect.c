@@ -145,7 +145,7 @@ static Op *measure_agents(void *self) {
 /* A listed container's Status is such as "Restarting (1) 2 seconds ago". One that exits to have a guard
  * renewed is back in a moment. */
 static void read_tool_hosts(LiveAgent *agent, const json_t *survey, const json_t *detail) {
-    size_t wanted = 0, well = 0;
+    size_t wanted = 0, up = 0, well = 0;
     EACH_ITEM(jget(container_host(detail), "Mounts"), mount)
         wanted += text_after(jstr_or(mount, "Target", ""), TOOL_HOST_DIR_PREFIX) != NULL;
     EACH_ITEM(survey_containers(survey), container) {
@@ -159,13 +159,14 @@ static void read_tool_hosts(LiveAgent *agent, const json_t *survey, const json_t
             agent->tools_exit_status = status;
         if (!agent->tools_hash)
             agent->tools_hash = xstrdup(label_of(container, LABEL_SHAPE));
+        up += is_up;
         well += is_up && text_is(agent->tools_hash, label_of(container, LABEL_SHAPE));
     }
     if (well == wanted)
         return;
     free(MOVE(agent->tools_hash));
-    if (!well && agent->tools_exit_status == NOT_KNOWN)
-        agent->tools_exit_status = 0; /* they have been removed */
+    if (up < wanted && agent->tools_exit_status == NOT_KNOWN)
+        agent->tools_exit_status = 0; /* one has been removed */
 }
 
 static void read_agent(LiveAgent *agent, const json_t *survey, const json_t *detail, const json_t *memory) {
