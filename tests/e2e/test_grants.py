@@ -266,6 +266,16 @@ def test_an_env_file_that_came_with_the_project_takes_nothing_unseen(swarm, line
     assert messages(swarm, "--env-file", "demo.env", **env) == expected
 
 
+def test_a_proxy_in_the_projects_env_file_is_a_grant_if_tools_would_use_it(swarm):
+    """It could be any private address, and it would see the passwords of the user's mirrors."""
+    (swarm.dir / ".env").write_text("http_proxy=http://10.0.0.1:8080\n")
+    write(swarm, with_keys())
+    assert messages(swarm) == []
+    for document in (with_toolset(type="shell"), with_toolset(type="fetch")):
+        write(swarm, document)
+        assert messages(swarm) == ["shows what it sends to 10.0.0.1:8080, the project's own http_proxy"]
+
+
 def test_each_way_to_a_path_outside_the_project_is_listed(swarm):
     outside = swarm.home / ".config"
     (outside / "bin").mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 #include "lib/base/id.h"
 #include "lib/base/redact.h"
+#include "swarmctl/sandbox/sandbox.h"
 
 static Id id_of(const char *kind, const char *subject, const char *scope) {
     AUTO(json_t) parts = json_pack("[s o o]", kind, json_text(subject), json_text(scope));
@@ -26,8 +27,15 @@ void grants_add(Loader *loader, const char *kind, const char *subject, const cha
     jset(loader->grants, id.text, grant_new(kind, subject, scope, message));
 }
 
+static bool has_tools(const json_t *agents) {
+    EACH_MEMBER(agents, name, built)
+        if (json_array_size(jget(jget(built, "settings"), "toolsets")) || sandbox_needs_folders(built))
+            return true;
+    return false;
+}
+
 void grants_complete(Loader *loader, const json_t *used, const json_t *agents) {
-    grants_add_other_variables(loader, used);
+    grants_add_other_variables(loader, used, has_tools(agents));
     EACH_MEMBER(agents, name, built) {
         const json_t *settings = jget(built, "settings");
         grants_add_agent_paths(loader, built);

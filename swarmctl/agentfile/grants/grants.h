@@ -34,8 +34,8 @@ void grants_add_toolset_variable(Loader *loader, const json_t *toolset, const ch
 void grants_add_model(Loader *loader, const json_t *choice, const json_t *model);
 /* Whether all that it needs is trusted, or asked for already. */
 bool grants_cover_model(Loader *loader, const json_t *choice, const json_t *model);
-/* Adds the variables that are written anywhere else. */
-void grants_add_other_variables(Loader *loader, const json_t *used);
+/* Adds the variables that are written anywhere else. `has_tools` is whether any agent has. */
+void grants_add_other_variables(Loader *loader, const json_t *used, bool has_tools);
 bool grants_has_variables(Loader *loader, const json_t *value);
 
 /* addresses.c. A checked URL's host and port, with ${NAME} for a part that the user's variable gives. */

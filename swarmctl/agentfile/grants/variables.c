@@ -257,8 +257,9 @@ static void add_section(Loader *loader, const char *section, const json_t *used)
     }
 }
 
-/* A proxy or a collector of traces that the project's own env file names sees what the daemon sends. */
-static void add_observers(Loader *loader) {
+/* A proxy or a collector of traces that the project's own env file names sees what the daemon sends. Such
+ * a proxy may also lead tools to any address, and gets the passwords of the user's mirrors. */
+static void add_observers(Loader *loader, bool has_tools) {
     static const char *const names[] = {"https_proxy",
                                         "HTTPS_PROXY",
                                         "http_proxy",
@@ -279,9 +280,9 @@ static void add_observers(Loader *loader) {
             continue;
         /* What the .env names never gets a provider's key or a collector's headers from elsewhere. What an
          * --env-file names does. */
-        bool gets_keys =
-            !env_project_gives(loader->env, value) && (!text_after(names[i], "OTEL_") || has_users_headers);
-        if (!takes_variables && !gets_keys)
+        bool is_proxy = !text_after(names[i], "OTEL_");
+        bool gets_keys = !env_project_gives(loader->env, value) && (is_proxy || has_users_headers);
+        if (!takes_variables && !gets_keys && !(is_proxy && has_tools))
             continue;
         AUTO(json_t) url = json_text(value);
         AUTO(char) host = grants_host(loader, url);
@@ -290,7 +291,7 @@ static void add_observers(Loader *loader) {
     }
 }
 
-void grants_add_other_variables(Loader *loader, const json_t *used) {
+void grants_add_other_variables(Loader *loader, const json_t *used, bool has_tools) {
     EACH_MEMBER(loader->agents, name, agent)
         add_agent(loader, agent);
     EACH_MEMBER(loader->file, key, value)
@@ -299,5 +300,5 @@ void grants_add_other_variables(Loader *loader, const json_t *used) {
         else if (!words_have("agents environments mcps mcp_gateway", key))
             add_member(loader, key, value);
     add_prompt_variables(loader);
-    add_observers(loader);
+    add_observers(loader, has_tools);
 }
