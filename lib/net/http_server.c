@@ -10,6 +10,7 @@
 #include "lib/base/memory_cap.h"
 #include "lib/net/connections.h"
 #include "lib/net/exchange.h"
+#include "lib/net/handshakes.h"
 #include "lib/net/tls_identity.h"
 
 enum { IDLE_TIMEOUT_S = 120, CONNECTION_MEMORY = 16 * 1024 };
@@ -32,6 +33,7 @@ struct HttpServer {
     uint64_t timer_due_ms;
     Soon soon;
     LIST_HEAD(, Exchange) exchanges;
+    Handshakes handshakes;
     AdoptedConnection *arriving; /* while it is being added */
 };
 
@@ -49,6 +51,7 @@ static void timer_due(void *self) {
 static void drive(void *self) {
     HttpServer *server = self;
     MHD_run(server->daemon);
+    handshakes_suspend(&server->handshakes);
     MHD_UNSIGNED_LONG_LONG ms;
     if (MHD_get_timeout(server->daemon, &ms) != MHD_YES)
         return;
@@ -294,6 +297,10 @@ static void connection_changed(void *self, struct MHD_Connection *connection, vo
                                enum MHD_ConnectionNotificationCode change) {
     HttpServer *server = self;
     bool has_started = change == MHD_CONNECTION_NOTIFY_STARTED;
+    if (server->tls && has_started)
+        handshakes_add(&server->handshakes, server, connection, IDLE_TIMEOUT_S * UINT64_C(1000));
+    else
+        handshakes_remove(&server->handshakes, connection);
     if (server == &listening && has_started)
         *client = connection_new(connection_socket(connection));
     else if (server == &listening)
@@ -338,6 +345,7 @@ static void stop(HttpServer *server) {
     Exchange *exchange;
     LIST_FOREACH(exchange, &server->exchanges, link)
         exchange_abort(exchange); /* stopping with a suspended connection aborts */
+    handshakes_resume(&server->handshakes);
     MHD_run(server->daemon);
     watch_clear(&server->watch);
     timer_clear(&server->timer);

@@ -1,10 +1,13 @@
 """A front door beyond 127.0.0.1 is TLS. Another loopback address stands in for a public one."""
 
+import socket
 import ssl
+import time
 
 import httpx
 import pytest
 
+from tests.bench.rig import cpu_ms
 from tests.support.model_server import say
 from tests.support.swarm import agent
 from tests.support.teams import transfer
@@ -56,6 +59,18 @@ def test_publishing_the_front_door(any_swarm, model):
     swarm.up(None, "--forget", "host")
     assert swarm.url.startswith("http://127.0.0.1:")
     round_trip()
+
+
+def test_a_handshake_that_stalls_costs_nothing_and_holds_nobody_up(swarm):
+    swarm.up({"lead": agent("lead")}, "--host", HOST)
+    authority, daemon = swarm.ctl("certificate").stdout, [swarm.pid("lead")]
+    with socket.create_connection((HOST, httpx.URL(swarm.url).port)) as stalled:
+        stalled.sendall(b"\x16\x03\x01")
+        before = cpu_ms(daemon)
+        time.sleep(0.6)
+        assert cpu_ms(daemon) - before < 60
+        assert health(swarm.url, authority)["status"] == "ok"
+        swarm.ctl("down")
 
 
 def test_what_cannot_be_published_is_refused(swarm):
