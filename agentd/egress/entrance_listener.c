@@ -8,7 +8,7 @@
 
 #include "lib/base/log.h"
 
-enum { ACCEPT_LIMIT_NS = 5 * 1000 * 1000, PAUSE_MS = 100 };
+enum { WAIT_LIMIT_NS = 5 * 1000 * 1000, PAUSE_MS = 100 };
 
 static int socket_option(int fd, int name) {
     int value = 0;
@@ -25,19 +25,41 @@ static void never_linger(int fd) {
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
 }
 
-void socket_discard(int *fd) {
-    never_linger(*fd);
-    fd_close(fd);
+static void interrupt(int number) {
 }
 
-static void interrupt(int number) {
+static Error *make_alarm(timer_t *alarm) {
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
+    event._sigev_un._tid = gettid(); /* glibc has no public name for it */
+    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL) < 0 ||
+        timer_create(CLOCK_MONOTONIC, &event, alarm) < 0)
+        return error_errno("make a timer");
+    return NULL;
+}
+
+static void start_alarm(timer_t alarm) {
+    const struct timespec limit = {.tv_nsec = WAIT_LIMIT_NS};
+    timer_settime(alarm, 0, &(struct itimerspec){limit, limit}, NULL);
+}
+
+/* The sockets in its unread packets are closed with it, and only a signal ends their lingering. */
+void socket_discard(int *fd) {
+    if (*fd < 0)
+        return;
+    never_linger(*fd);
+    timer_t alarm = NULL;
+    AUTO(Error) no_alarm = make_alarm(&alarm);
+    if (!no_alarm)
+        start_alarm(alarm);
+    fd_close(fd);
+    if (!no_alarm)
+        timer_delete(alarm);
 }
 
 /* Whoever else holds the listener can make it block and take the waiting connection, and accept() has no flag
  * against that. So a signal ends any wait. */
 static int accept_briefly(const Listener *listener) {
-    const struct timespec limit = {.tv_nsec = ACCEPT_LIMIT_NS};
-    timer_settime(listener->alarm, 0, &(struct itimerspec){limit, limit}, NULL);
+    start_alarm(listener->alarm);
     int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC), failure = errno;
     timer_settime(listener->alarm, 0, &(struct itimerspec){0}, NULL);
     errno = failure;
@@ -65,15 +87,6 @@ static void connection_waits(uint32_t events, void *user) {
 static void watch_listener(void *user) {
     Listener *listener = user;
     watch_set(&listener->watch, listener->fd, EPOLLIN, connection_waits, listener);
-}
-
-static Error *make_alarm(timer_t *alarm) {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGALRM};
-    event._sigev_un._tid = gettid(); /* glibc has no public name for it */
-    if (sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL) < 0 ||
-        timer_create(CLOCK_MONOTONIC, &event, alarm) < 0)
-        return error_errno("make a timer");
-    return NULL;
 }
 
 Error *listener_open(Listener *listener, int fd, void (*accepted)(int fd, void *user), void *user) {

@@ -30,7 +30,7 @@ typedef struct {
 static void visit_clear(void *self) {
     Visit *visit = self;
     fd_close(&visit->client);
-    fd_close(&visit->channel);
+    socket_discard(&visit->channel);
     visit->port->visits--;
 }
 
@@ -49,7 +49,7 @@ static Op *join(void *self) {
     Visit *visit = self;
     WirePacket packet = {0};
     wire_receive_fds(visit->channel, &packet);
-    fd_close(&visit->channel);
+    socket_discard(&visit->channel);
     if (packet.count != 1 || socket_protocol(packet.fds[0]) != IPPROTO_TCP) {
         for (size_t i = 0; i < packet.count; i++)
             socket_discard(&packet.fds[i]);

@@ -165,9 +165,9 @@ static void serve_ready_ends(uint32_t events, void *user) {
 
 static void close_end(End *end) {
     epoll_ctl(end->tunnel->tunnels->poll_fd, EPOLL_CTL_DEL, end->socket.fd, NULL);
-    if (!end->tunnel->ends_cleanly)
-        setsockopt(end->socket.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
+    /* Set either way: a tool host that shares the socket may have asked for a close that waits. */
+    struct linger linger = {.l_onoff = !end->tunnel->ends_cleanly};
+    setsockopt(end->socket.fd, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
     http_socket_close(&end->socket);
     buf_clear(&end->unsent);
 }

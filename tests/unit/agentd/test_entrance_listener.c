@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 
 #include "agentd/egress/entrance_listener.h"
+#include "agentd/toolhost/wire.h"
 #include "lib/net/http_server.h"
 #include "tests/unit/unit.h"
 
@@ -63,5 +64,24 @@ static void a_listener_that_was_made_to_block_does_not_hold_the_loop(void **stat
     close(client);
 }
 
-UNIT_MAIN(TEST(only_a_tcp_listener_is_taken), TEST(a_connection_does_not_inherit_a_wait_at_its_close),
+static void a_lingering_socket_in_an_unread_packet_does_not_hold_the_loop(void **state) {
+    static const char data[64 * KIB];
+    int listener, pair[2];
+    assert_ok(http_listen("127.0.0.1:0", &listener));
+    int fd = connect_to(listener);
+    while (send(fd, data, sizeof data, MSG_DONTWAIT) > 0)
+        ;
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){true, 3}, sizeof(struct linger));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair), 0);
+    assert_return_code(wire_send_fds(pair[1], 0, &fd, 1), errno);
+    close(fd);
+    uint64_t start_ms = clock_monotonic_ms();
+    socket_discard(&pair[0]);
+    assert_in_range(clock_monotonic_ms() - start_ms, 0, 2000);
+    close(pair[1]);
+    close(listener);
+}
+
+UNIT_MAIN(TEST(a_lingering_socket_in_an_unread_packet_does_not_hold_the_loop),
+          TEST(only_a_tcp_listener_is_taken), TEST(a_connection_does_not_inherit_a_wait_at_its_close),
           TEST(a_listener_that_was_made_to_block_does_not_hold_the_loop))

@@ -205,7 +205,27 @@ static void a_turn_serves_a_few_tunnels_and_none_is_passed_over(void **state) {
         link_close(&links[i]);
 }
 
-UNIT_MAIN(TEST(each_direction_arrives_whole_in_any_order_of_reads_and_writes),
+static void a_socket_that_was_set_to_linger_does_not_hold_the_loop(void **state) {
+    Link link;
+    int client, server;
+    connect_pair(&link.program, &client);
+    connect_pair(&link.server, &server);
+    link.tunnel =
+        tunnel_start(&tunnels, client, &(HttpSocket){.fd = server}, (Then){NULL, tunnel_ended, &link});
+    setsockopt(server, SOL_SOCKET, SO_LINGER, &(struct linger){true, 3}, sizeof(struct linger));
+    while (send(server, &link, sizeof link, MSG_DONTWAIT) > 0)
+        ;
+    shutdown(link.program, SHUT_WR);
+    shutdown(link.server, SHUT_WR);
+    uint64_t start_ms = clock_monotonic_ms();
+    while (link.tunnel)
+        loop_turn(1000);
+    assert_in_range(clock_monotonic_ms() - start_ms, 0, 2000);
+    link_close(&link);
+}
+
+UNIT_MAIN(TEST(a_socket_that_was_set_to_linger_does_not_hold_the_loop),
+          TEST(each_direction_arrives_whole_in_any_order_of_reads_and_writes),
           TEST(a_reader_that_stalls_holds_the_writer_back_and_the_loop_rests),
           TEST(a_reset_is_passed_on_after_what_came_before_it), TEST(a_program_that_leaves_ends_a_download),
           TEST(a_cancel_resets_both), TEST(a_turn_serves_a_few_tunnels_and_none_is_passed_over))
