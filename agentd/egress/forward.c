@@ -71,7 +71,7 @@ static Op *swap(void *self) {
     Mask *mask = &request->filter.mask;
     /* The error pages of a company's proxy may quote the request, with the password that it was sent. */
     bool is_read_by_proxy = request->dial.route.kind == ROUTE_PROXY && !request->head.is_tls;
-    AUTO(json_t) proxy_secrets = is_read_by_proxy ? http_proxy_secrets() : NULL;
+    AUTO(json_t) proxy_secrets = is_read_by_proxy ? http_proxy_logins() : NULL;
     EACH_ITEM(proxy_secrets, secret)
         mask_add_secret(mask, json_string_value(secret));
     Error *err = forward_head_swap(&request->head, egress_policy(request->dial.egress), mask);

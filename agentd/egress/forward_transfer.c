@@ -132,6 +132,10 @@ static Error *head_ended(Transfer *transfer) {
     if (status == PROXY_AUTHENTICATION_REQUIRED && transfer->is_sent_to_proxy)
         return error_remedy(error_new(ERR_FAILED, "the company's proxy refused the request with HTTP 407"),
                             "check the user and password in http_proxy");
+    /* A password may be a common word, so it is masked only in what may be the proxy's own error page. */
+    AUTO(json_t) secrets = transfer->is_sent_to_proxy && status >= 400 ? http_proxy_secrets() : NULL;
+    EACH_ITEM(secrets, secret)
+        mask_add_secret(&transfer->filter->mask, json_string_value(secret));
     transfer->reply.status = (int)status;
     Error *err =
         reply_filter_head(transfer->filter, text_is(transfer->request->method, "HEAD"), &transfer->reply);

@@ -100,7 +100,7 @@ static char *decoded_part(const char *url, CURLUPart part) {
     return text;
 }
 
-static void add_proxy_secrets(json_t *secrets, const char *url) {
+static void add_proxy_secrets(json_t *secrets, const char *url, bool with_password) {
     AUTO(char) user = decoded_part(url, CURLUPART_USER);
     AUTO(char) password = decoded_part(url, CURLUPART_PASSWORD);
     if (!*user && !*password)
@@ -113,17 +113,25 @@ static void add_proxy_secrets(json_t *secrets, const char *url) {
     encoded[strcspn(encoded, "=")] = 0;
     AUTO(char) in_link = url_escape(encoded); /* as in the mailto: link of Squid's error pages */
     json_array_append_new(secrets, json_text(in_link));
-    if (*password)
+    if (*password && with_password)
         json_array_append_new(secrets, json_text(password));
 }
 
-json_t *http_proxy_secrets(void) {
+static json_t *proxy_secrets(bool with_passwords) {
     json_t *secrets = json_array();
     if (proxy_url(true))
-        add_proxy_secrets(secrets, proxy_url(true));
+        add_proxy_secrets(secrets, proxy_url(true), with_passwords);
     if (proxy_url(false) && !text_is(proxy_url(false), proxy_url(true)))
-        add_proxy_secrets(secrets, proxy_url(false));
+        add_proxy_secrets(secrets, proxy_url(false), with_passwords);
     return secrets;
+}
+
+json_t *http_proxy_secrets(void) {
+    return proxy_secrets(true);
+}
+
+json_t *http_proxy_logins(void) {
+    return proxy_secrets(false);
 }
 
 bool http_loopback_is_private(void) {

@@ -35,6 +35,8 @@ bool no_proxy_covers(const char *list, const Destination *destination);
 /* The proxies' passwords, as text and as they are sent: a proxy's error page may quote the request. The
  * caller owns the array. */
 json_t *http_proxy_secrets(void);
+/* Only as they are sent, which no other text holds by chance. */
+json_t *http_proxy_logins(void);
 
 /* Whether this process has a loopback of its own, as in a container. */
 bool http_loopback_is_private(void);

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.bench.rig import cpu_ms
 from tests.support.git import git, make_repository
 from tests.support.keyed_server import BLOCK, keyed_server
 from tests.support.network import Authority, Internet
@@ -37,6 +38,22 @@ for request in map(json.loads, sys.stdin):
     reply = {"result": result()} if result else {"error": {"code": -32601, "message": "no such method"}}
     if "id" in request:
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"""
+SLOW_HANDSHAKE = """
+import socket, ssl, time
+raw, received, sent = socket.create_connection(("api.test", 443)), ssl.MemoryBIO(), ssl.MemoryBIO()
+tls = ssl.create_default_context().wrap_bio(received, sent, server_hostname="api.test")
+def finish(step, pause):
+    while True:
+        try:
+            return step()
+        except ssl.SSLWantReadError:
+            raw.sendall(sent.read())
+            time.sleep(pause)
+            received.write(raw.recv(65536))
+finish(tls.do_handshake, 1)
+tls.write(b"GET / HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n")
+print(finish(tls.read, 0).decode())
 """
 pytestmark = pytest.mark.xdist_group("credentials")
 
@@ -193,6 +210,14 @@ def test_the_servers_certificate_is_verified(lab):
     assert "certificate" in output and output.endswith("502") and not impostor.seen
 
 
+def test_the_daemon_rests_while_a_handshake_waits_for_its_client(lab):
+    (lab.swarm.dir / "slow.py").write_text(SLOW_HANDSHAKE)
+    daemon = [lab.swarm.pid("dev")]
+    before = cpu_ms(daemon)
+    assert lab.run("python3 -S slow.py").startswith("HTTP/1.1 200")
+    assert cpu_ms(daemon) - before < 150
+
+
 def test_another_protocol_to_that_host_is_passed_through(lab):
     class Greeter(socketserver.StreamRequestHandler):
         def handle(self):
@@ -280,10 +305,14 @@ def test_a_refusal_in_the_middle_of_an_upload_reaches_the_client(lab):
 def test_a_companys_proxy_gets_plain_requests_and_keeps_its_password(lab):
     proxy = lab.net.web("proxy.test", 3128)
     proxy.pages["http://other.test/a"] = lambda request: (503, {}, request.headers["Proxy-Authorization"])
-    lab.swarm.env["http_proxy"] = f"http://me:{secrets.token_hex(8)}@proxy.test:3128"
+    proxy.pages["http://other.test/error"] = (403, {}, "me:configuration may not")
+    proxy.pages["http://other.test/file"] = (200, {}, "a file about configuration")
+    lab.swarm.env["http_proxy"] = "http://me:configuration@proxy.test:3128"
     try:
         lab.up(KEY)
-        assert lab.run("curl -sS http://other.test/a") == "Basic " + "*" * 28
+        assert lab.run("curl -sS http://other.test/a") == "Basic " + "*" * 24
+        assert lab.run("curl -sS http://other.test/error") == "me:************* may not"
+        assert lab.run("curl -sS http://other.test/file") == "a file about configuration"
     finally:
         del lab.swarm.env["http_proxy"]
         lab.up(KEY)
