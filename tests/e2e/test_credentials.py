@@ -218,6 +218,11 @@ def test_the_daemon_rests_while_a_handshake_waits_for_its_client(lab):
     assert cpu_ms(daemon) - before < 150
 
 
+def test_either_address_of_localhost_leads_to_a_listed_port(lab):
+    """A program that knows no proxy chooses the address, and cannot see which one the server has."""
+    assert lab.run(f"curl -sS --noproxy '*' http://[::1]:{lab.local.port}/") == "hello"
+
+
 def test_another_protocol_to_that_host_is_passed_through(lab):
     class Greeter(socketserver.StreamRequestHandler):
         def handle(self):
