@@ -34,6 +34,7 @@
 #include "agentd/toolhost/user.h"
 #include "agentd/toolhost/wire.h"
 #include "lib/base/file.h"
+#include "lib/base/id.h"
 #include "lib/base/log.h"
 #include "lib/cover/git_config.h"
 
@@ -123,13 +124,20 @@ static void folder_changed(void *user) {
         refresh_covers();
 }
 
+/* What cannot be removed, such as a folder that a tool has locked, can still be renamed. */
+static Error *clear_path(const char *path) {
+    AUTO(Error) err = dir_remove(path);
+    AUTO(char) aside = err ? xformat("%s.%s", path, id_new().text) : NULL;
+    return aside && rename(path, aside) < 0 ? MOVE(err) : NULL;
+}
+
 /* Tools may have changed anything in the socket's folder, which is their user's. */
 static Error *listen_at(const char *path) {
     struct sockaddr_un address;
     AUTO(char) folder = path_parent(path);
     if (!toolhost_config()->is_local)
         chmod(folder, 0755);
-    Error *err = wire_address(path, &address) ?: dir_remove(path);
+    Error *err = wire_address(path, &address) ?: clear_path(path);
     if (err)
         return err;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0);

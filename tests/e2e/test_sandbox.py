@@ -481,3 +481,13 @@ def test_in_a_container_a_sidecar_refuses_the_tools_own_user(tmp_path, monkeypat
             assert reply == (b'{"result":{"status":7}}\n' if local else b"")
         finally:
             sidecar.terminate()
+
+
+def test_what_a_tool_leaves_at_its_hosts_socket_does_not_keep_the_host_down(make_users_swarm, model):
+    swarm = make_users_swarm("docker", ORDINARY_UID if os.getuid() == 0 else None)
+    swarm.env.update(OPENAI_API_KEY="key")
+    swarm.up({"dev": agent("dev", toolsets=[{"type": "shell"}])})
+    spoil = "cd /agentd/socket && rm tool-host && mkdir -p tool-host/in && chmod 0 tool-host . && echo done"
+    assert shell(swarm, model, spoil) == "done\n"
+    swarm.ctl("restart")
+    assert shell(swarm, model, "echo well") == "well\n"
