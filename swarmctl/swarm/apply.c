@@ -389,7 +389,8 @@ static Op *stop_all_start(Apply *apply, Then then) {
     return apply->runtime->down_start(apply->pool->swarm, false, then);
 }
 
-/* The front door may have spent the refresh token of a sign-in that waits, and then alone has the next one. */
+/* The front door may have spent the refresh token of a sign-in that waits, and then alone has the next one.
+ */
 static void take_back_logins(Apply *apply) {
     AUTO(char) queued = apply->began_starting ? logins_seal_queued(apply->pool) : NULL;
     if (!queued)
