@@ -184,7 +184,9 @@ def test_an_agent_gets_only_the_access_token_of_a_server_that_it_has(team):
         return swarm.http.post("/logins/token", json={"url": url}, headers=headers)
 
     answer = ask("a1", server.url).json()
-    assert answer.keys() == {"access_token", "fresh_ms"} and answer["access_token"] == server.latest.access[-1]
+    assert (
+        answer.keys() == {"access_token", "fresh_ms"} and answer["access_token"] == server.latest.access[-1]
+    )
     assert ask("a1", f"{server.url}/2").status_code == ask("other", server.url).status_code == 403
 
 
@@ -198,7 +200,9 @@ def test_the_next_sign_in_adds_the_scope_that_a_tool_wanted(team):
     assert "more scopes" not in swarm.ctl("status").stdout
 
 
-@pytest.mark.parametrize("point", ["before the request", "held and dropped", "held and done", "before the save"])
+@pytest.mark.parametrize(
+    "point", ["before the request", "held and dropped", "held and done", "before the save"]
+)
 def test_a_kill_during_a_refresh(team, point):
     swarm, server = team
     pid = swarm.pid("a0")
@@ -208,7 +212,9 @@ def test_a_kill_during_a_refresh(team, point):
         swarm.http.post("/snapshots").raise_for_status()  # which holds back the front door's saves
     url, token = (specs(swarm)["a0"]["agents"]["a1"][key] for key in ("url", "token"))
     body = {"message": "read", "yolo": True, "detach": True}
-    started = httpx.post(f"{url}/invoke", json=body, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
+    started = httpx.post(
+        f"{url}/invoke", json=body, headers={"Authorization": f"Bearer {token}"}, trust_env=False
+    )
     if hold:
         assert hold.reached.wait(15)
     else:
@@ -315,8 +321,15 @@ def test_a_given_client_with_a_secret(swarm, server, method):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     redirect, swarm.env["SECRET"] = f"http://localhost:{port}/back", "a secret: 100% +/="
-    server.add_client("my app", redirect, client_secret=swarm.env["SECRET"], token_endpoint_auth_method=method)
-    oauth = {"clientId": "my app", "clientSecret": "${env.SECRET}", "scopes": ["read", "write"], "callbackPort": port}
+    server.add_client(
+        "my app", redirect, client_secret=swarm.env["SECRET"], token_endpoint_auth_method=method
+    )
+    oauth = {
+        "clientId": "my app",
+        "clientSecret": "${env.SECRET}",
+        "scopes": ["read", "write"],
+        "callbackPort": port,
+    }
     oauth["callbackRedirectURL"] = "http://localhost:${callbackPort}/back"
     login = Login(swarm.write(team_of(server, ["a1"], oauth=oauth)))
     assert "You are signed in" in httpx.get(approve(login.address), trust_env=False).text
@@ -339,9 +352,15 @@ def site(swarm):
     """A server whose metadata, in `resource` and `issuer`, a test may spoil. It has only OpenID discovery."""
     with web_site() as site:
         issuer = f"{site.url}/tenant"
-        site.resource = {"resource": f"{site.url}/mcp", "authorization_servers": [issuer], "scopes_supported": ["a"]}
+        site.resource = {
+            "resource": f"{site.url}/mcp",
+            "authorization_servers": [issuer],
+            "scopes_supported": ["a"],
+        }
         site.issuer = {"issuer": issuer, "code_challenge_methods_supported": ["S256"]}
-        site.issuer |= {f"{name}_endpoint": f"{site.url}/{name}" for name in ("authorization", "token", "registration")}
+        site.issuer |= {
+            f"{name}_endpoint": f"{site.url}/{name}" for name in ("authorization", "token", "registration")
+        }
         site.pages = {
             "/mcp": (401, {}, ""),
             "/.well-known/oauth-protected-resource": lambda _: json.dumps(site.resource),
@@ -349,7 +368,11 @@ def site(swarm):
             "/registration": '{"client_id": "registered"}',
             "/token": '{"access_token": "0123456789abcdef", "token_type": "bearer"}',
         }
-        site.toolset = lambda **remote: {"type": "mcp", "name": "notes", "remote": {"url": f"{site.url}/mcp", **remote}}
+        site.toolset = lambda **remote: {
+            "type": "mcp",
+            "name": "notes",
+            "remote": {"url": f"{site.url}/mcp", **remote},
+        }
         swarm.write(team_of(site, ["a1"]))
         yield site
 
@@ -415,7 +438,12 @@ def test_an_untrusted_file_sends_nothing(swarm, site):
 
 def test_what_cannot_be_honoured_is_refused_by_name(swarm, site):
     assert 'no remote MCP server "wiki"; it has notes' in swarm.ctl("login", "wiki", status=2).stderr
-    oauth = {"clientSecret": "s", "callbackPort": 70000, "callbackRedirectURL": "http://a.test/", "audience": "a"}
+    oauth = {
+        "clientSecret": "s",
+        "callbackPort": 70000,
+        "callbackRedirectURL": "http://a.test/",
+        "audience": "a",
+    }
     swarm.write(team_of(site, ["a1"], oauth=oauth, headers={"authorization": "Bearer t"}))
     done = swarm.ctl("validate", status=None)
     for complaint in ("callbackPort", "must be an https URL", '"audience"'):
