@@ -75,7 +75,8 @@ static void finish(void *user) {
 }
 
 static void drop_daemon(void) {
-    AUTO(Error) why = error_new(ERR_UNAVAILABLE, "the tool host was stopped");
+    AUTO(Error) why =
+        error_new(ERR_UNAVAILABLE, "the tool host was stopped, so this call's outcome is unknown");
     jobs_abort(why);
     watch_clear(&server.link);
     fd_close(&server.daemon);

@@ -46,7 +46,8 @@ int wire_receive_fds(int link, WirePacket *packet) {
 }
 
 static Error *went_away(void) {
-    return error_new(ERR_UNAVAILABLE, "the tool host stopped before the call ended");
+    return error_new(ERR_UNAVAILABLE,
+                     "the tool host stopped before the call ended, so its outcome is unknown");
 }
 
 Error *wire_read_line(int fd, Buf *line, size_t limit, bool *whole) {

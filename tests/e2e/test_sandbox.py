@@ -443,7 +443,7 @@ def test_without_a_sandbox_a_killed_tool_host_is_replaced(swarm, model):
     swarm.up({"dev": agent("dev", toolsets=[SHELL], workspace="private")}, "--no-sandbox")
     daemon = swarm.pid("dev")
     assert shell(swarm, model, "env | grep -c API_KEY; echo kept >file").strip() == "0"
-    assert "tool host stopped" in shell(swarm, model, "kill -KILL $PPID")
+    assert "so its outcome is unknown" in shell(swarm, model, "kill -KILL $PPID")
     assert shell(swarm, model, "cat file").strip() == "kept"
     assert swarm.pid("dev") == daemon
     assert swarm.json("status")["agents"][0]["healthy"]
