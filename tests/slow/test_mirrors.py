@@ -192,3 +192,9 @@ def test_the_password_cannot_publish(net):
     assert "tiny-1.0" not in shell(net, 'curl -s -d package "$PIP_INDEX_URL/tiny/"')
     uploads = [request for request in net.mirror.seen if request.body == b"package"]
     assert not any(request.headers["Authorization"] in AUTHORIZATIONS for request in uploads)
+
+
+def test_the_printed_allow_list_keeps_the_mirror(net):
+    assert "tiny-1.0" in shell(net, 'curl -s "$PIP_INDEX_URL/tiny/"')
+    listed = net.swarm.json("network")["allow"]
+    assert "packages" in listed and "mirror.test" not in listed

@@ -15,13 +15,16 @@ typedef struct {
 } Listing;
 
 /* The entry of `network.allow` that it needs; NULL if it needs none, or if somebody has said no to it. */
-static json_t *allow_entry(const HostCount *count) {
+static json_t *allow_entry(const EgressPolicy *policy, const HostCount *count) {
     Verdict verdict = verdict_of_name(count->verdict);
     Destination destination;
     AUTO(Error) was_redacted = destination_parse(count->host, (int)count->port, &destination);
     if (was_redacted || verdict == VERDICT_GIVEN || verdict == VERDICT_DENIED ||
         verdict == VERDICT_DECLINED || verdict == VERDICT_AGENT)
         return NULL;
+    /* Its name alone would open the host, but give tools neither the mirror's settings nor its password. */
+    if (egress_rules_find(&policy->mirrors, &destination))
+        return json_string("packages");
     return json_string(egress_allow_entry(&destination).text);
 }
 
@@ -32,7 +35,7 @@ static void add_host(const HostCount *count, void *self) {
                                     listing->agent->name, "host", count->host, "port",
                                     (json_int_t)count->port, "verdict", count->verdict, "count",
                                     (json_int_t)count->count, "first_at", time_text(count->first_ms).text,
-                                    "last_at", time_text(count->last_ms).text, "allow", allow_entry(count)));
+                                    "last_at", time_text(count->last_ms).text, "allow", allow_entry(&listing->agent->spec->egress, count)));
 }
 
 static Op *read_hosts(void *self) {
