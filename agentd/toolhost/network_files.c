@@ -82,8 +82,18 @@ static Error *write_for_variable(const char *name, const char *content, json_t *
     return file_write(path, content, strlen(content), 0644);
 }
 
+/* Where wget is built with GnuTLS, as Debian's is, no variable names its authorities. */
+static Error *write_wget_settings(json_t *variables) {
+    AUTO_BUF text = {0};
+    add_file(&text, getenv("SYSTEM_WGETRC") ?: "/etc/wgetrc");
+    buf_puts(&text, "ca_certificate = " BUNDLE "\n");
+    return write_for_variable("SYSTEM_WGETRC", buf_text(&text), variables);
+}
+
 Error *network_files_write(const json_t *settings, json_t *variables) {
     Error *err = dir_create(FOLDER, 0755) ?: write_bundles(settings, variables);
+    if (!err && jbool(settings, "needs_trust"))
+        err = write_wget_settings(variables);
     EACH_MEMBER(jget(settings, "files"), name, content) {
         const char *text = json_string_value(content) ?: "";
         if (!err)

@@ -153,9 +153,10 @@ def test_programs_use_the_key(any_lab):
     node = f"fetch('{url}', {{headers: {{authorization: 'token ' + process.env.TOKEN}}}})"
     output = any_lab.run(
         f"curl -sSw '\\n' {BEARER} {url} {local}; python3 -W ignore -c \"{python}\"; "
-        f'node -e "{node}.then(reply => reply.text()).then(console.log)"'
+        f'node -e "{node}.then(reply => reply.text()).then(console.log)"; '
+        f'wget -qO- --user me --password "$TOKEN" {url}'
     )
-    assert output.split() == ["welcome"] * 5
+    assert output.split() == ["welcome"] * 6
 
 
 def test_the_key_goes_only_where_its_placeholder_does(any_lab):
