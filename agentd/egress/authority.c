@@ -77,7 +77,10 @@ Error *authority_issue(Authority *authority, const char *host, const KeyPair **o
         }
     Issued *oldest = &authority->issued[authority->issued_count++ % KEPT_CERTIFICATES];
     issued_clear(oldest);
-    Error *err = certificate_issue(&authority->pair, &(TextList){(char *[]){(char *)host}, 1}, &oldest->pair);
+    /* The tool host says `localhost` also for a program that named one of its addresses. */
+    char *names[] = {(char *)host, "127.0.0.1", "::1"};
+    TextList listed = {names, text_is(host, "localhost") ? COUNT(names) : 1};
+    Error *err = certificate_issue(&authority->pair, &listed, &oldest->pair);
     if (err)
         return err;
     oldest->host = xstrdup(host);

@@ -31,10 +31,16 @@ DestinationText forward_head_authority(const ForwardHead *head) {
     return authority;
 }
 
-static bool names_destination(const ForwardHead *head, const char *authority) {
+/* If so, the destination takes the client's name for it, which the server's certificate must then have. That
+ * matters for `localhost`, which has three. */
+static bool names_destination(ForwardHead *head, const char *authority) {
     Destination named;
     AUTO(Error) err = destination_parse(authority, default_port(head), &named);
-    return !err && named.port == head->destination.port && text_is(named.host, head->destination.host);
+    EgressRule judged = {.host = head->destination.host, .port = head->destination.port};
+    if (err || !egress_rule_covers(&judged, &named))
+        return false;
+    head->destination = named;
+    return true;
 }
 
 static bool has_control(const char *text, const char *allowed) {

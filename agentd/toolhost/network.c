@@ -1,5 +1,6 @@
 #include "agentd/toolhost/network.h"
 
+#include <limits.h>
 #include <unistd.h>
 
 #include "agentd/toolhost/link.h"
@@ -12,8 +13,8 @@
 
 /* Above the range from which Linux takes ports for clients, where hardly any server listens. */
 enum { FIRST_PROXY_PORT = 61128 };
-/* Not [::1] as well, which makes httpx fail on every request. */
-#define OWN_HOSTS "localhost,127.0.0.1,::1"
+/* Servers print 0.0.0.0 as their address. Not [::1] as well, which makes httpx fail on every request. */
+#define OWN_HOSTS "localhost,127.0.0.1,::1,0.0.0.0,127.0.0.0/8"
 #define SETTINGS_LIMIT (64 * MIB)
 
 /* The process's, like the filter that it installs. The listener outlives each daemon, so that no tool can
@@ -87,13 +88,17 @@ void network_read_settings(int fd) {
         log_warn(NULL, "apply the network's settings: %s", err->message);
 }
 
-/* The proxy's user says which call a connection belongs to. Git sends it unasked only if it is told how. */
+/* The proxy's user says which call a connection belongs to. Git sends it unasked only if it is told how.
+ * HTTP_PROXY is unset, since CGI and WSGI programs take it for a request's header. */
 static void add_proxy_variables(json_t *env, const char *owner) {
     AUTO(json_t) proxy = json_textf("http://%s%s127.0.0.1:%d", owner ?: "", owner ? ":x@" : "",
                                     network.interceptor.proxy_port);
+    char host_name[HOST_NAME_MAX + 1] = "";
+    gethostname(host_name, sizeof host_name);
+    AUTO(json_t) own = json_textf(OWN_HOSTS ",%s", host_name);
     AUTO(json_t) ours =
-        json_pack("{s:O, s:O, s:O, s:O, s:s, s:s, s:n, s:n, s:s}", "http_proxy", proxy, "HTTP_PROXY", proxy,
-                  "https_proxy", proxy, "HTTPS_PROXY", proxy, "no_proxy", OWN_HOSTS, "NO_PROXY", OWN_HOSTS,
+        json_pack("{s:O, s:n, s:O, s:O, s:O, s:O, s:n, s:n, s:s}", "http_proxy", proxy, "HTTP_PROXY",
+                  "https_proxy", proxy, "HTTPS_PROXY", proxy, "no_proxy", own, "NO_PROXY", own,
                   "all_proxy", "ALL_PROXY", "GIT_HTTP_PROXY_AUTHMETHOD", "basic");
     json_object_update_missing(env, ours);
 }

@@ -258,6 +258,9 @@ static void connect_called(uint32_t events, void *user) {
     struct in_addr address = {0};
     inet_pton(AF_INET, destination.host, &address);
     const char *name = stand_ins_name(interceptor->stand_ins, address);
+    /* The program resolved that name here, but the host's server may listen on either address. */
+    if (words_have("127.0.0.1 ::1", destination.host))
+        name = "localhost";
     if (name)
         snprintf(destination.host, sizeof destination.host, "%s", name);
     redirect_start(interceptor, &call, family, &destination);

@@ -6,6 +6,7 @@ import hashlib
 import secrets
 import shutil
 import socketserver
+import ssl
 from importlib.util import find_spec
 from urllib.parse import quote
 
@@ -67,6 +68,9 @@ class Lab:
         self.plain_api = keyed_server(net, "api.test", KEY, 80)
         self.plain = keyed_server(net, "other.test", KEY, 80)
         self.local = keyed_server(net, "localhost", KEY, 0)
+        self.local_tls = keyed_server(net, "localhost", KEY, 0)
+        self.local_tls.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.local_tls.tls.load_cert_chain(*net.authority.issue("localhost", "127.0.0.1"))
         for script in ("raw_client.py", "find_planted.py"):
             shutil.copy(ROOT / "tests/support" / script, self.swarm.dir)
         # Tools see each folder of the PATH, and the search for the key would read them all.
@@ -77,7 +81,7 @@ class Lab:
 
     def up(self, key):
         self.swarm.env["TOKEN"] = key
-        hosts = ["api.test", "*.api.test", f"localhost:{self.local.port}"]
+        hosts = ["api.test", "*.api.test", *(f"localhost:{one.port}" for one in (self.local, self.local_tls))]
         network = {"allow": ["other.test"], "credentials": {"TOKEN": hosts}}
         toolsets = [{"type": "shell"}, {"type": "mcp", "command": "python3", "args": ["-c", MCP_SERVER]}]
         self.swarm.up({"dev": agent("dev", toolsets=toolsets)}, network=network)
@@ -154,9 +158,19 @@ def test_programs_use_the_key(any_lab):
     output = any_lab.run(
         f"curl -sSw '\\n' {BEARER} {url} {local}; python3 -W ignore -c \"{python}\"; "
         f'node -e "{node}.then(reply => reply.text()).then(console.log)"; '
-        f'wget -qO- --user me --password "$TOKEN" {url}'
+        f'wget -qO- --header "Authorization: Bearer $TOKEN" {url}'
     )
     assert output.split() == ["welcome"] * 6
+
+
+def test_localhost_has_the_key_under_each_of_its_names(any_lab):
+    plain, tls = any_lab.local, any_lab.local_tls
+    hosts = [f"localhost:{tls.port}", f"127.0.0.1:{tls.port}"]
+    urls = " ".join(f"https://{host}/private" for host in hosts)
+    by_ipv6 = f"--resolve 'localhost:{plain.port}:[::1]' http://localhost:{plain.port}/private"
+    output = any_lab.run(f"curl -sSw ' ' {BEARER} {urls}; curl -sS {BEARER} {by_ipv6}")
+    assert output.split() == ["welcome"] * 3
+    assert [request.headers["Host"] for request in tls.seen] == hosts
 
 
 def test_the_key_goes_only_where_its_placeholder_does(any_lab):

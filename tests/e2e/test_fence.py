@@ -205,15 +205,22 @@ def test_a_sidecar_has_the_same_fence(site):
 def test_tools_get_our_proxy_and_never_the_companys(site):
     said = sh(site, "env")
     env = dict(line.split("=", 1) for line in said.splitlines() if "=" in line)
-    [proxy] = {env[name] for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
+    [proxy] = {env[name] for name in ("http_proxy", "https_proxy", "HTTPS_PROXY")}
     assert httpx.URL(proxy).host == "127.0.0.1"
-    assert env["no_proxy"] == env["NO_PROXY"] == "localhost,127.0.0.1,::1"
+    assert env["no_proxy"] == env["NO_PROXY"] and "HTTP_PROXY" not in env
     assert "proxy.test" not in said and COMPANY_PASSWORD not in said
 
 
 def serve(port):
     server = f"/usr/bin/python3 -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &"
     return f'{server} until [ "$(curl -sm 1 localhost:{port}/client.py)" = "$(cat client.py)" ]; do :; done'
+
+
+def test_the_tools_own_server_is_reached_by_each_of_its_names(site):
+    server = "/usr/bin/python3 -m http.server 9111 >/dev/null 2>&1 &"
+    ready = "until curl -sm 1 -o /dev/null localhost:9111; do :; done"
+    each = "for host in 0.0.0.0 127.0.0.2 $(uname -n); do curl -so /dev/null -w '%{http_code} ' $host:9111; done"
+    assert sh(site, f"{server} {ready}; {each}; kill $!").split() == ["200"] * 3
 
 
 def test_the_tools_own_server_comes_before_the_hosts(site):
