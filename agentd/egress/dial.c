@@ -175,9 +175,6 @@ typedef struct {
 
 static json_t *addresses_without_look_up(const Dial *dial) {
     const Destination *destination = &dial->destination;
-    /* The program has looked `localhost` up itself, and the server may be at its other address. */
-    if (dial->knows_no_proxy && words_have("127.0.0.1 ::1", destination->host))
-        return json_pack("[s,s]", destination->host, text_is(destination->host, "::1") ? "127.0.0.1" : "::1");
     if (destination_is_address(destination))
         return json_pack("[s]", destination->host);
     if (destination_is_loopback(destination))

@@ -98,8 +98,8 @@ static void add_proxy_variables(json_t *env, const char *owner) {
     AUTO(json_t) own = json_textf(OWN_HOSTS ",%s", host_name);
     AUTO(json_t) ours =
         json_pack("{s:O, s:n, s:O, s:O, s:O, s:O, s:n, s:n, s:s}", "http_proxy", proxy, "HTTP_PROXY",
-                  "https_proxy", proxy, "HTTPS_PROXY", proxy, "no_proxy", own, "NO_PROXY", own,
-                  "all_proxy", "ALL_PROXY", "GIT_HTTP_PROXY_AUTHMETHOD", "basic");
+                  "https_proxy", proxy, "HTTPS_PROXY", proxy, "no_proxy", own, "NO_PROXY", own, "all_proxy",
+                  "ALL_PROXY", "GIT_HTTP_PROXY_AUTHMETHOD", "basic");
     json_object_update_missing(env, ours);
 }
 

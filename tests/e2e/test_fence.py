@@ -219,7 +219,9 @@ def serve(port):
 def test_the_tools_own_server_is_reached_by_each_of_its_names(site):
     server = "/usr/bin/python3 -m http.server 9111 >/dev/null 2>&1 &"
     ready = "until curl -sm 1 -o /dev/null localhost:9111; do :; done"
-    each = "for host in 0.0.0.0 127.0.0.2 $(uname -n); do curl -so /dev/null -w '%{http_code} ' $host:9111; done"
+    each = (
+        "for host in 0.0.0.0 127.0.0.2 $(uname -n); do curl -so /dev/null -w '%{http_code} ' $host:9111; done"
+    )
     assert sh(site, f"{server} {ready}; {each}; kill $!").split() == ["200"] * 3
 
 

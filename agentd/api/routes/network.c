@@ -30,12 +30,12 @@ static json_t *allow_entry(const EgressPolicy *policy, const HostCount *count) {
 
 static void add_host(const HostCount *count, void *self) {
     Listing *listing = self;
-    json_array_append_new(listing->hosts,
-                          json_pack("{s:s, s:s, s:I, s:s, s:I, s:s, s:s, s:o*}", "agent",
-                                    listing->agent->name, "host", count->host, "port",
-                                    (json_int_t)count->port, "verdict", count->verdict, "count",
-                                    (json_int_t)count->count, "first_at", time_text(count->first_ms).text,
-                                    "last_at", time_text(count->last_ms).text, "allow", allow_entry(&listing->agent->spec->egress, count)));
+    json_array_append_new(
+        listing->hosts, json_pack("{s:s, s:s, s:I, s:s, s:I, s:s, s:s, s:o*}", "agent", listing->agent->name,
+                                  "host", count->host, "port", (json_int_t)count->port, "verdict",
+                                  count->verdict, "count", (json_int_t)count->count, "first_at",
+                                  time_text(count->first_ms).text, "last_at", time_text(count->last_ms).text,
+                                  "allow", allow_entry(&listing->agent->spec->egress, count)));
 }
 
 static Op *read_hosts(void *self) {
