@@ -1,6 +1,7 @@
 /* How often an agent's tools have tried each host, by verdict. */
 #pragma once
 
+#include "agentd/store/database.h"
 #include "agentd/store/store.h"
 #include "lib/spec/lists.h"
 
@@ -19,3 +20,6 @@ typedef void HostCountVisit(const HostCount *count, void *user);
 void store_hosts_add(Store *store, const HostCounts *counts);
 /* Visits them in the order of host, port and verdict. */
 Op *store_hosts_list_start(Store *store, HostCountVisit *visit, Then then);
+
+/* On the commit thread: deletes the rows that were last tried before that Unix time. */
+MUST_USE Error *hosts_prune(Database *db, int64_t before_ms);

@@ -11,6 +11,7 @@
 #include <sqlite3.h>
 
 #include "agentd/store/batches.h"
+#include "agentd/store/hosts.h"
 #include "agentd/store/records.h"
 #include "agentd/store/reserve.h"
 #include "agentd/store/threads.h"
@@ -88,6 +89,7 @@ static Error *delete_records(Database *db, void *unused) {
 typedef struct {
     int64_t below; /* the runs with lower numbers are still to be judged; 0 once all are */
     int64_t count; /* of runs removed */
+    bool has_pruned_hosts;
 } Progress;
 
 typedef struct {
@@ -192,7 +194,7 @@ static Error *remove_threads(Database *db, void *self) {
                        " AND " IS_TOP " = ?2 AS is_old FROM runs WHERE number < ?3"
                        " ORDER BY number DESC LIMIT ?4",
                        "iiii", sweep->before_ms, sweep->tops, sweep->committed.below, (int64_t)BATCH_ROWS);
-    sweep->pending = (Progress){0, sweep->committed.count};
+    sweep->pending = (Progress){.count = sweep->committed.count};
     EACH_ITEM(runs, run) {
         if (err || sweep->pending.count - sweep->committed.count >= BATCH_RUNS)
             break;
@@ -241,6 +243,13 @@ static Error *next_of_results(Database *db, const Sweep *sweep, bool *is_done) {
 
 /* The sweep. */
 
+static Error *delete_hosts(Database *db, void *self) {
+    Sweep *sweep = self;
+    sweep->pending = sweep->committed;
+    sweep->pending.has_pruned_hosts = true;
+    return hosts_prune(db, sweep->before_ms);
+}
+
 static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
     Sweep *sweep = self;
     int64_t pruned_run = 0, has_pruned_thread = 0;
@@ -252,6 +261,8 @@ static Error *next_of_sweep(Database *db, void *self, bool *is_done) {
         err = batch_commit(db, delete_runs_of_pruned_thread, sweep);
     else if (sweep->committed.below)
         err = batch_commit(db, remove_threads, sweep);
+    else if (!sweep->committed.has_pruned_hosts)
+        err = batch_commit(db, delete_hosts, sweep);
     else
         return next_of_results(db, sweep, is_done);
     if (!err)

@@ -18,7 +18,7 @@ typedef struct {
 } PruneOrder;
 
 /* Removes runs of the trees begun before then. A thread goes in one step, and only if all of it may go at
- * that moment. Gives the count of runs. */
+ * that moment. The hosts last tried before then go too. Gives the count of runs. */
 Op *store_prune_start(Store *store, const PruneOrder *order, Then then);
 /* Erases the audit trail from before that time, which may be 0, but for the starts of runs that are still
  * here. Then gives free space back to the disk, and leaves no copy of what has been deleted. */

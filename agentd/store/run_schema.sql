@@ -74,16 +74,7 @@ CREATE TRIGGER run_removed AFTER DELETE ON runs BEGIN
         AND NOT EXISTS (SELECT 1 FROM pruned_threads WHERE caller = old.caller AND thread_id = old.thread_id);
 END;
 
--- How often tools have tried each host. No run owns a row, but the table came with format 2.
-CREATE TABLE hosts (
-    host TEXT,
-    port INTEGER,
-    verdict TEXT,
-    count INTEGER NOT NULL,
-    first_ms INTEGER NOT NULL,
-    last_ms INTEGER NOT NULL,
-    PRIMARY KEY (host, port, verdict)
-) WITHOUT ROWID;
+-- hosts.c adds the table `hosts` when it is first needed.
 
 -- The part of the audit trail that runs themselves hold.
 CREATE VIEW run_starts AS

@@ -2,6 +2,7 @@
 #include "agentd/api/routes/sweep.h"
 
 #include "agentd/api/router.h"
+#include "agentd/run/network.h"
 #include "agentd/run/registry.h"
 #include "agentd/run/thread.h"
 #include "agentd/store/pruning.h"
@@ -17,6 +18,7 @@ static Op *remove_start(Router *router, const SweepOrder *order, Then then) {
         json_array_append_new(live_threads,
                               json_pack("[s, s, I]", run->state.start->caller, state_thread_id(&run->state),
                                         (json_int_t)run->state.start->history_base));
+    network_save_counts(router->agent);
     threads_forget_idle(router->agent->threads);
     PruneOrder prune = {order->before_ms, order->step == SWEEP_REMOVE_TOPS, order->keep, live_threads};
     return store_prune_start(router->store, &prune, then);

@@ -1,8 +1,11 @@
 #include "agentd/store/accounts.h"
+#include "agentd/store/hosts.h"
+#include "agentd/store/internal.h"
 #include "agentd/store/items.h"
 #include "agentd/store/pruning.h"
 #include "agentd/store/run_lists.h"
 #include "agentd/store/settings.h"
+#include "lib/spec/journal.h"
 #include "tests/unit/agentd/store_fixture.h"
 
 static const RunCase runs[] = {
@@ -242,6 +245,32 @@ static void old_audit_entries_are_erased_from_both_files(void **state) {
     assert_trail(f, (AuditQuery){0}, "20:prune@ ");
 }
 
+static void see_host(const HostCount *count, void *seen) {
+    buf_printf(seen, "%s*%lld ", count->host, (long long)count->count);
+}
+
+static void hosts_need_no_table_beforehand_and_old_ones_are_erased(void **state) {
+    Fixture *f = *state;
+    Store *store = open_as(f, "lead", false);
+    db_queue_write(store->journal, "DROP TABLE IF EXISTS hosts", "");
+    assert_sees(f, store_hosts_list_start(store, see_host, SEEING(f)), "");
+    assert_gives(store_prune_start(store, &(PruneOrder){.before_ms = 20}, AWAITED), "0");
+
+    HostCount rows[] = {{"old.test", "allowed", 443, 1, 5, 19}, {"new.test", "allowed", 443, 1, 5, 20}};
+    for (int i = 0; i < 2; i++)
+        store_hosts_add(store, &(HostCounts){.items = rows, .count = COUNT(rows)});
+    assert_sees(f, store_hosts_list_start(store, see_host, SEEING(f)), "new.test*2 old.test*2 ");
+    assert_gives(store_prune_start(store, &(PruneOrder){.before_ms = 20}, AWAITED), "0");
+    assert_gives(store_prune_finish_start(store, 0, AWAITED), NULL);
+    assert_sees(f, store_hosts_list_start(store, see_host, SEEING(f)), "new.test*2 ");
+
+    AUTO(char) path = path_join(f->root, "lead/" JOURNAL_FILE);
+    AUTO_BUF bytes = {0};
+    assert_ok(file_read(path, MIB, &bytes));
+    assert_non_null(memmem(bytes.data, bytes.length, "new.test", strlen("new.test")));
+    assert_null(memmem(bytes.data, bytes.length, "old.test", strlen("old.test")));
+}
+
 static void an_account_is_replaced_where_it_stands(void **state) {
     static const char *const saves[] = {"{'name':'zed'}", "{'name':'ann'}", "{'name':'zed','role':'admin'}"};
     Store *store = open_as(*state, "lead", true);
@@ -469,6 +498,7 @@ UNIT_MAIN(FIXTURE_TEST(runs_are_found_by_number_id_or_key),
           FIXTURE_TEST(what_a_run_left_goes_with_it_but_its_start_stays),
           FIXTURE_TEST(the_audit_trail_is_filtered),
           FIXTURE_TEST(old_audit_entries_are_erased_from_both_files),
+          FIXTURE_TEST(hosts_need_no_table_beforehand_and_old_ones_are_erased),
           FIXTURE_TEST(an_account_is_replaced_where_it_stands),
           FIXTURE_TEST(sessions_end_with_their_listener),
           FIXTURE_TEST(items_are_numbered_and_calls_may_be_repeated),
