@@ -3,6 +3,7 @@
  * so many. */
 #include "agentd/run/network_internal.h"
 #include "lib/base/log.h"
+#include "lib/base/redact.h"
 
 enum { PASSED_LIMIT = 32, REFUSED_LIMIT = 8, LOG_AGAIN_MS = 60000 };
 
@@ -44,12 +45,15 @@ static char *name_of(const NetworkOwner *owner) {
     return owner->has_ended ? xformat("a program that %s left running", owner->name) : xstrdup(owner->name);
 }
 
+/* The host is redacted here and not by the record, as an outcome must repeat that of its `asked` record even
+ * if the name has become a secret since. */
 static void record(const NetworkOwner *owner, Run *run, const Destination *destination, Verdict verdict,
                    const Error *refusal) {
     AUTO(char) name = name_of(owner);
+    AUTO(json_t) shown = destination ? redact_text(destination->host) : NULL;
     HostRecord host = {.source = name,
                        .call_id = owner->call_id,
-                       .host = destination ? destination->host : NULL,
+                       .host = json_string_value(shown),
                        .port = destination ? destination->port : 0,
                        .verdict = verdict_name(verdict),
                        .refusal = refusal};
@@ -177,5 +181,6 @@ void network_add_notes(Run *run, const CallState *call, json_t **text) {
     if (!notes.length)
         return;
     AUTO(json_t) before = *text;
-    *text = json_textf("%s%s%s", result, text_ends_with(result, "\n") ? "" : "\n", notes.data);
+    AUTO(json_t) shown = redact_text(notes.data);
+    *text = json_textf("%s%s%s", result, text_ends_with(result, "\n") ? "" : "\n", json_string_value(shown));
 }

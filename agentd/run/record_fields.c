@@ -160,14 +160,10 @@ static const Field answer_fields[] = {
 };
 
 static const Field host_fields[] = {
-    FIELD("source", host.source),
-    FIELD("call_id", host.call_id),
-    FIELD("host", host.host, .is_redacted = true),
-    FIELD("port", host.port),
-    FIELD("verdict", host.verdict),
-    FIELD("refusal", host.refusal),
-    FIELD("gave_up", host.gave_up),
-    {0},
+    FIELD("source", host.source),   FIELD("call_id", host.call_id),
+    FIELD("host", host.host),       FIELD("port", host.port),
+    FIELD("verdict", host.verdict), FIELD("refusal", host.refusal),
+    FIELD("gave_up", host.gave_up), {0},
 };
 
 static const Field child_started_fields[] = {

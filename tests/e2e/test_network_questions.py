@@ -192,6 +192,21 @@ def test_a_shared_server_never_carries_an_answer_to_another_thread(team):
     assert "shared.test" not in team.results(holder)[0] + json.dumps(team.trace(holder))
 
 
+def test_a_host_may_become_a_secret_while_its_question_is_open(team):
+    host = "classified-name.test"
+    team.site(host)
+    run = team.start("asker", shell(curl(host)))
+    team.question(run)
+    team.swarm.env["PLACE"] = host
+    asker = {**team.agents["asker"], "network": {**ASKING, "credentials": {"PLACE": ["other.test"]}}}
+    team.swarm.up({**team.agents, "asker": asker}, tasks=team.tasks)
+    team.settle(run, approve=True)
+    (result,) = team.results(run)
+    later = team.start("asker", shell(curl("classified''-name.test")))
+    assert "its name holds a secret" in team.results(later)[0]
+    assert host not in result + json.dumps(team.trace(later))
+
+
 def test_the_printed_list_suffices_and_settles_an_open_question(team):
     team.site("pasted.test")
     team.use("strict", shell(curl("pasted.test")))
