@@ -15,28 +15,27 @@ ModelUsage *model_usage_copy(const ModelUsage *usage) {
     return copy;
 }
 
-void model_usage_bound(ModelUsage *usage) {
-    const int64_t most = INT64_C(1) << 40;
-    usage->input_tokens = MAX(MIN(usage->input_tokens, most), 0);
-    usage->output_tokens = MAX(MIN(usage->output_tokens, most), 0);
-    usage->cached_tokens = MAX(MIN(usage->cached_tokens, most), 0);
+/* Within this bound, no sum of counts overflows. */
+static int64_t token_count(const json_t *json, const char *key) {
+    return MAX(MIN(jint(json, key), INT64_C(1) << 40), 0);
 }
 
-ModelUsage *model_usage_from_json(const json_t *json) {
-    if (!json_is_object(json))
-        return NULL;
-    ModelUsage usage = {
+ModelUsage model_usage_view(const json_t *json) {
+    return (ModelUsage){
         .model = jstr(json, "model"),
         .purpose = jstr(json, "purpose"),
-        .input_tokens = jint(json, "input_tokens"),
-        .output_tokens = jint(json, "output_tokens"),
-        .cached_tokens = jint(json, "cached_tokens"),
+        .input_tokens = token_count(json, "input_tokens"),
+        .output_tokens = token_count(json, "output_tokens"),
+        .cached_tokens = token_count(json, "cached_tokens"),
         .is_priced = jget(json, "cost_usd") != NULL,
         .cost_usd = jnum(json, "cost_usd"),
         .budget_usd = jnum(json, "budget_usd"),
     };
-    model_usage_bound(&usage);
-    return model_usage_copy(&usage);
+}
+
+ModelUsage *model_usage_from_json(const json_t *json) {
+    ModelUsage usage = model_usage_view(json);
+    return json_is_object(json) ? model_usage_copy(&usage) : NULL;
 }
 
 json_t *model_usage_to_json(const ModelUsage *usage) {

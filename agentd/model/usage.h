@@ -24,9 +24,9 @@ DEFINE_AUTO(ModelUsage, free)
 /* The caller frees what these return. NULL gives NULL. */
 ModelUsage *model_usage_copy(const ModelUsage *usage);
 ModelUsage *model_usage_from_json(const json_t *json);
+/* The same, but it borrows its texts from `json`. */
+ModelUsage model_usage_view(const json_t *json);
 json_t *model_usage_to_json(const ModelUsage *usage);
-/* For counts that were stored or sent: keeps them where no sum of them overflows. */
-void model_usage_bound(ModelUsage *usage);
 
 /* What these tokens cost on `model`, whose label the result borrows. */
 ModelUsage model_usage_of(const Model *model, const Tokens *tokens);

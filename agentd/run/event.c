@@ -79,14 +79,7 @@ static EventType read_type(const json_t *json) {
 }
 
 static void read_usage(Event *event, const json_t *value) {
-    event->usage.call = (ModelUsage){.model = jstr(value, "model"),
-                                     .purpose = jstr(value, "purpose"),
-                                     .input_tokens = jint(value, "input_tokens"),
-                                     .output_tokens = jint(value, "output_tokens"),
-                                     .cached_tokens = jint(value, "cached_tokens"),
-                                     .is_priced = jget(value, "cost_usd") != NULL,
-                                     .cost_usd = jnum(value, "cost_usd"),
-                                     .budget_usd = jnum(value, "budget_usd")};
+    event->usage.call = model_usage_view(value);
     event->usage.duration_ms = (OptionalInt){jget(value, "duration_ms") != NULL, jint(value, "duration_ms")};
 }
 

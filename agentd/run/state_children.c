@@ -88,7 +88,6 @@ static void apply_child_event(RunState *state, Child *child, const Record *recor
     Event event = event_from_json(saved->event);
     switch (event.type) {
     case EVENT_USAGE:
-        model_usage_bound(&event.usage.call);
         usage_add(&state->usage, &event.usage.call);
         break;
     case EVENT_WAITING:
