@@ -232,6 +232,9 @@ static void a_list_by_change_does_not_read_other_callers_runs(void **state) {
         assert_int_equal(listed, threads[i] ? 1 : 2);
         if (i) /* the first builds the index */
             assert_in_range(number_after("/proc/self/io", "rchar:") - before, 0, 200 * KIB);
+        /* A checkpoint reads too. One that is due follows the first commit, and is over by the second. */
+        commit_bytes(store, 1);
+        commit_bytes(store, 1);
     }
 }
 
