@@ -16,7 +16,7 @@ struct Store {
     bool has_journal;
     bool has_change_index; /* this process has asked for it: see run_lists.c */
     char *dir, *agent;
-    char *front_dir; /* the folder of `front` */
+    char *front_dir;          /* the folder of `front` */
     int64_t pruned_before_ms; /* the latest cut-off of any prune in this process */
 };
 

@@ -73,7 +73,8 @@ void scopes_add(char **scopes, const char *more) {
     AUTO_BUF all = {0};
     buf_puts(&all, *scopes ?: "");
     for (char *rest = copy, *word; (word = strsep(&rest, SPACE));)
-        if (is_scope(word) && all.length + strlen(word) < SCOPES_MAX_BYTES && !words_have(buf_text(&all), word))
+        if (is_scope(word) && all.length + strlen(word) < SCOPES_MAX_BYTES &&
+            !words_have(buf_text(&all), word))
             buf_printf(&all, "%s%s", all.length ? " " : "", word);
     free(*scopes);
     *scopes = all.length ? buf_take(&all) : NULL;

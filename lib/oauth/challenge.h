@@ -12,7 +12,8 @@ typedef struct {
     char *scope; /* as scopes_add() leaves it */
 } Challenge;
 
-/* The first Bearer challenge among those in `header`, which may be NULL or malformed. The caller clears it. */
+/* The first Bearer challenge among those in `header`, which may be NULL or malformed. The caller clears it.
+ */
 Challenge challenge_parse(const char *header);
 void challenge_clear(Challenge *challenge);
 #define AUTO_CHALLENGE __attribute__((cleanup(challenge_clear))) Challenge

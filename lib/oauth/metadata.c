@@ -35,7 +35,8 @@ Error *oauth_check_url(const char *url, const char *server_url) {
                      (!strncasecmp(url, "http://", strlen("http://")) && are_on_loopback(url, server_url));
     if (!is_secure)
         return error_new(ERR_FAILED, "\"%s\" is not an https URL", oauth_quote(url).text);
-    return is_plain_url(url) ? NULL : error_new(ERR_FAILED, "\"%s\" is not a plain URL", oauth_quote(url).text);
+    return is_plain_url(url) ? NULL
+                             : error_new(ERR_FAILED, "\"%s\" is not a plain URL", oauth_quote(url).text);
 }
 
 bool oauth_is_beside(const char *url, const char *server_url) {
@@ -50,7 +51,8 @@ static char *path_of(const char *url) {
     return path;
 }
 
-static void add_url(TextList *urls, const char *base, const char *before, const char *name, const char *after) {
+static void add_url(TextList *urls, const char *base, const char *before, const char *name,
+                    const char *after) {
     AUTO(char) origin = url_origin(base);
     AUTO(char) url = xformat("%s%s/.well-known/%s%s", origin, before, name, after);
     text_list_add_once(urls, url);
@@ -63,12 +65,11 @@ static Error *read_rows(const RowTable *table, const json_t *json, void *out) {
     return err;
 }
 
-const RowTable resource_metadata_table = {
-    "Protected resource", sizeof(ResourceMetadata),
-    ROWS(ROW_TEXT(ResourceMetadata, resource, "", .required = true),
-         ROW_TEXTS(ResourceMetadata, authorization_servers, ""),
-         ROW_TEXTS(ResourceMetadata, scopes_supported, "")),
-    .skips_unknown = true};
+const RowTable resource_metadata_table = {"Protected resource", sizeof(ResourceMetadata),
+                                          ROWS(ROW_TEXT(ResourceMetadata, resource, "", .required = true),
+                                               ROW_TEXTS(ResourceMetadata, authorization_servers, ""),
+                                               ROW_TEXTS(ResourceMetadata, scopes_supported, "")),
+                                          .skips_unknown = true};
 
 TextList resource_metadata_urls(const char *server_url) {
     AUTO(char) path = path_of(server_url);
@@ -83,7 +84,8 @@ static bool covers(const char *resource, const char *server_url) {
     AUTO(char) above = path_of(resource);
     AUTO(char) path = path_of(server_url);
     const char *rest = text_after(path, above);
-    return is_plain_url(resource) && url_same_origin(resource, server_url) && rest && (!*rest || *rest == '/');
+    return is_plain_url(resource) && url_same_origin(resource, server_url) && rest &&
+           (!*rest || *rest == '/');
 }
 
 Error *resource_metadata_read(const json_t *json, const char *server_url, ResourceMetadata *out) {
@@ -92,7 +94,8 @@ Error *resource_metadata_read(const json_t *json, const char *server_url, Resour
         return err;
     if (!covers(out->resource, server_url))
         return error_new(ERR_FAILED, "it is about another resource, \"%s\"", oauth_quote(out->resource).text);
-    return out->authorization_servers.count ? NULL : error_new(ERR_FAILED, "it names no authorization server");
+    return out->authorization_servers.count ? NULL
+                                            : error_new(ERR_FAILED, "it names no authorization server");
 }
 
 #define ISSUER_TEXT(member, ...) ROW_TEXT(IssuerMetadata, member, "", __VA_ARGS__)

@@ -28,7 +28,8 @@ static void build_mcp(Loader *loader, const json_t *written, json_t *toolset) {
 static void check_oauth(Loader *loader, const json_t *remote) {
     const json_t *oauth = jget(remote, "oauth");
     if (!text_is_blank(jstr(oauth, "clientSecret")) && text_is_blank(jstr(oauth, "clientId")))
-        report_key(loader, PROBLEM_ERROR, jget(oauth, "clientSecret"), "\"clientSecret\" needs a \"clientId\"");
+        report_key(loader, PROBLEM_ERROR, jget(oauth, "clientSecret"),
+                   "\"clientSecret\" needs a \"clientId\"");
     EACH_MEMBER(oauth ? jget(remote, "headers") : NULL, name, value)
         if (!strcasecmp(name, "Authorization"))
             problem_hint(report_key(loader, PROBLEM_UNSUPPORTED, oauth,

@@ -94,7 +94,8 @@ static char *page_address(const Flow *flow) {
     form_add(&query, "client_id", login->client_id);
     form_add(&query, "redirect_uri", flow->redirect_uri);
     form_add(&query, "state", flow->state);
-    form_add(&query, "code_challenge", sodium_bin2base64(challenge, sizeof challenge, digest, sizeof digest, VARIANT));
+    form_add(&query, "code_challenge",
+             sodium_bin2base64(challenge, sizeof challenge, digest, sizeof digest, VARIANT));
     form_add(&query, "code_challenge_method", "S256");
     form_add(&query, "resource", login->resource);
     form_add(&query, "scope", login->scope);
@@ -161,7 +162,8 @@ static Error *request_tokens(const Flow *flow) {
 static Error *redeem_code(const Flow *flow) {
     Login *login = flow->login;
     Error *err = request_tokens(flow);
-    if (err && words_have("invalid_client unauthorized_client", err->code) && login->client_method == CLIENT_SECRET_POST) {
+    if (err && words_have("invalid_client unauthorized_client", err->code) &&
+        login->client_method == CLIENT_SECRET_POST) {
         error_free(err);
         login->client_method = CLIENT_SECRET_BASIC;
         err = request_tokens(flow);

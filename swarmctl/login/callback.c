@@ -1,4 +1,5 @@
-/* Any page or local program can send to the server, so a request without the right `state` changes nothing. */
+/* Any page or local program can send to the server, so a request without the right `state` changes nothing.
+ */
 #include "swarmctl/login/callback.h"
 
 #include <curl/curl.h>
@@ -126,7 +127,8 @@ static void take_line(CallbackServer *server, size_t length) {
     if (answer)
         op_finish(server->waiting, NULL, answer);
     else if (!text_is_blank(line))
-        output_progress("That is not this sign-in's answer. Paste the whole address that the browser ended at.");
+        output_progress(
+            "That is not this sign-in's answer. Paste the whole address that the browser ended at.");
 }
 
 /* False at the end of the input, after which the browser may still come by itself. */
@@ -150,8 +152,9 @@ static void input_ready(uint32_t events, void *user) {
 
 Error *callback_wait(CallbackServer *server, bool reads_stdin, json_t **answer) {
     static const OpType type = {.size = sizeof(Op)};
-    server->waiting = op_limit(op_new(&type, AWAITED), WAIT_MS,
-                               error_new(ERR_TIMEOUT, "nobody signed in within %s", duration_text(WAIT_MS).text));
+    server->waiting =
+        op_limit(op_new(&type, AWAITED), WAIT_MS,
+                 error_new(ERR_TIMEOUT, "nobody signed in within %s", duration_text(WAIT_MS).text));
     if (reads_stdin) /* a file cannot be watched, but neither can it hold an answer that is yet to be given */
         watch_set(&server->input, STDIN_FILENO, EPOLLIN, input_ready, server);
     Error *err = AWAIT(answer, server->waiting);
@@ -165,6 +168,7 @@ void callback_reply(CallbackServer *server, const Error *failure) {
         return;
     Op *sent = op_sleep(PAGE_SENT_MS, (Then){.parent = exchange_op(server->browser)});
     send_page(server->browser, failure ? 400 : 200,
-              failure ? "The sign-in failed. The terminal says why." : "You are signed in. You can close this page.");
+              failure ? "The sign-in failed. The terminal says why."
+                      : "You are signed in. You can close this page.");
     error_free(AWAIT(NULL, sent)); /* the end of the exchange cancels it */
 }

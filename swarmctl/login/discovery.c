@@ -22,15 +22,18 @@ static Error *try_without_token(const LoginTarget *target, const char *url, json
     AUTO(json_t) headers = json_copy((json_t *)target->headers) ?: json_object();
     jset(headers, "Accept", json_string("application/json, text/event-stream"));
     AUTO(json_t) ping = json_pack("{s:s, s:i, s:s}", "jsonrpc", "2.0", "id", 1, "method", "ping");
-    HttpRequest request = {
-        .url = url, .headers = headers, .json = target->uses_sse ? NULL : ping, .on_head = hang_up_if_admitted};
+    HttpRequest request = {.url = url,
+                           .headers = headers,
+                           .json = target->uses_sse ? NULL : ping,
+                           .on_head = hang_up_if_admitted};
     AUTO(Error) err = reach_request(target, request, response);
     return error_is(err, ERR_CANCELLED) ? NULL : MOVE(err);
 }
 
 /* Where a reply leads on the same origin, or NULL. The caller frees it. */
 static char *redirect_of(const char *url, const json_t *response) {
-    const char *location = jint(response, "status") / 100 == 3 ? jstr(jget(response, "headers"), "location") : NULL;
+    const char *location =
+        jint(response, "status") / 100 == 3 ? jstr(jget(response, "headers"), "location") : NULL;
     AUTO(char) origin = url_origin(url);
     AUTO(char) moved = location && *location == '/' ? xformat("%s%s", origin, location) : xstrdup(location);
     return url_same_origin(moved, url) ? MOVE(moved) : NULL;

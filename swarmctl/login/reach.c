@@ -6,7 +6,8 @@
 #include "lib/oauth/metadata.h"
 #include "lib/oauth/token.h"
 
-static EgressVerdict judge(const LoginTarget *target, const EgressPolicy *policy, const char *url, const Destination *destination) {
+static EgressVerdict judge(const LoginTarget *target, const EgressPolicy *policy, const char *url,
+                           const Destination *destination) {
     bool is_beside = oauth_is_beside(url, target->url);
     EgressVerdict verdict =
         is_beside ? egress_policy_judge_given(policy, destination) : egress_policy_judge(policy, destination);
@@ -45,8 +46,8 @@ static Error *unlisted(const Destination *destination, const char *why) {
 }
 
 /* All of a name's addresses must pass, since a browser or a proxy makes its own choice among them. */
-static Error *check_addresses(const LoginTarget *target, const EgressPolicy *policy, const Destination *destination, EgressVerdict verdict,
-                              HttpRoute *route) {
+static Error *check_addresses(const LoginTarget *target, const EgressPolicy *policy,
+                              const Destination *destination, EgressVerdict verdict, HttpRoute *route) {
     AUTO_TEXTS addresses = look_up(destination);
     *route = (HttpRoute){.kind = ROUTE_ADDRESSES, .port = destination->port};
     EACH_OF(addresses, address) {
@@ -60,8 +61,8 @@ static Error *check_addresses(const LoginTarget *target, const EgressPolicy *pol
     return NULL;
 }
 
-static Error *check_under(const LoginTarget *target, const EgressPolicy *policy, const char *url, bool is_page,
-                          HttpRoute *route) {
+static Error *check_under(const LoginTarget *target, const EgressPolicy *policy, const char *url,
+                          bool is_page, HttpRoute *route) {
     Destination destination;
     Error *err = oauth_check_url(url, target->url) ?: destination_of_url(url, &destination);
     if (err)

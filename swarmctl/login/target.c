@@ -15,7 +15,8 @@ static const RowTable options_table = {
     ROWS(ROW_TEXT(OauthOptions, client_id, "", .key = "clientId"),
          ROW_TEXT(OauthOptions, client_secret, "", .key = "clientSecret"),
          ROW_TEXT(OauthOptions, redirect_url, "", .key = "callbackRedirectURL"),
-         ROW_INT(OauthOptions, callback_port, "", .key = "callbackPort"), ROW_TEXTS(OauthOptions, scopes, "")),
+         ROW_INT(OauthOptions, callback_port, "", .key = "callbackPort"),
+         ROW_TEXTS(OauthOptions, scopes, "")),
     .skips_unknown = true};
 
 void login_target_clear(LoginTarget *target) {
@@ -65,7 +66,8 @@ Error *login_target_find_swarm(LoginTarget *target, const json_t *args) {
     AUTO(char) home = agentfile_home(); /* it may be relative to where we are now */
     setenv("AGENTFILE_HOME", home, true);
     const Pool *pool = target->pool;
-    return chdir(pool->folder) < 0 ? error_errno("enter %s, the folder of %s", pool->folder, pool->swarm) : NULL;
+    return chdir(pool->folder) < 0 ? error_errno("enter %s, the folder of %s", pool->folder, pool->swarm)
+                                   : NULL;
 }
 
 Error *login_target_load(LoginTarget *target, const json_t *args) {
@@ -100,14 +102,14 @@ static Error *unknown_server(const LoginTarget *target, const char *wanted) {
     EACH_OF(target->model.agents, agent)
         EACH_ITEM(agent->settings.toolsets, toolset) {
             if (is_called(toolset, wanted))
-                return error_new(ERR_INVALID, "the MCP server %s %s, so there is nothing to sign in to", wanted,
-                                 url_of(toolset) ? "has an Authorization header" : "is a program");
+                return error_new(ERR_INVALID, "the MCP server %s %s, so there is nothing to sign in to",
+                                 wanted, url_of(toolset) ? "has an Authorization header" : "is a program");
             if (toolset_login_url(toolset))
                 jset(names, name_of(toolset), json_true());
         }
     AUTO(char) list = text_list(names);
-    return error_new(ERR_INVALID, "%s has no remote MCP server \"%s\"%s%s", basename(target->pool->file), wanted,
-                     *list ? "; it has " : "", list);
+    return error_new(ERR_INVALID, "%s has no remote MCP server \"%s\"%s%s", basename(target->pool->file),
+                     wanted, *list ? "; it has " : "", list);
 }
 
 static Error *adopt(LoginTarget *target, const ModelAgent *agent, const json_t *toolset) {
@@ -118,7 +120,8 @@ static Error *adopt(LoginTarget *target, const ModelAgent *agent, const json_t *
     target->headers = jget(remote, "headers");
     target->allow_private_ips = jget(toolset, "allow_private_ips");
     http_set_network(jget(agent->json, "network"));
-    Error *err = jget(remote, "oauth") ? rows_read(&options_table, jget(remote, "oauth"), &target->options) : NULL;
+    Error *err =
+        jget(remote, "oauth") ? rows_read(&options_table, jget(remote, "oauth"), &target->options) : NULL;
     redact_add_secret(target->options.client_secret);
     return err;
 }

@@ -102,7 +102,8 @@ static Error *exchange(const Pool *pool, const Logins *given, Logins *out) {
     AUTO(char) sealed = given ? logins_seal(given, pool->token) : NULL;
     AUTO(json_t) body = sealed ? json_pack("{s:s}", "sealed", sealed) : NULL;
     AUTO(json_t) reply = NULL;
-    HttpRequest request = {.method = given ? "PATCH" : "GET", .url = "/logins", .json = body, .timeout_ms = ANSWER_MS};
+    HttpRequest request = {
+        .method = given ? "PATCH" : "GET", .url = "/logins", .json = body, .timeout_ms = ANSWER_MS};
     return AWAIT(&reply, swarm_request_start(pool, NULL, &request, AWAITED))
                ?: logins_unseal(jstr_or(reply, "sealed", ""), pool->token, out);
 }
@@ -129,7 +130,8 @@ static Error *tell_agents(const Pool *pool, const Logins *changed, TextList *err
         const char *agent = pool->agents.items[answer_index].name;
         AUTO(Error) fault = swarm_try_fault(answer, ERR_UNAVAILABLE);
         if (fault)
-            output(stderr, YELLOW, "warning: %s learns of the change when it next starts: %s\n", agent, fault->message);
+            output(stderr, YELLOW, "warning: %s learns of the change when it next starts: %s\n", agent,
+                   fault->message);
         EACH_ITEM(errors ? jget(answer, "errors") : NULL, error)
             text_list_add_once(errors, json_string_value(error) ?: "");
     }
@@ -161,5 +163,6 @@ void logins_collect(const Pool *pool) {
     if (!err && logins.all.count)
         err = write_queue(pool, &logins);
     if (err)
-        output(stderr, YELLOW, "warning: could not take along the sign-ins to MCP servers: %s\n", err->message);
+        output(stderr, YELLOW, "warning: could not take along the sign-ins to MCP servers: %s\n",
+               err->message);
 }

@@ -40,7 +40,8 @@ static void warn_of_unlisted_port(const LoginTarget *target, const Login *login)
     EACH_OF(target->policies, policy)
         if (egress_rules_find(&(*policy)->allow, &endpoint))
             return;
-    output(stderr, YELLOW, "warning: in containers, the token is refreshed only if network.allow has \"localhost:%d\"\n",
+    output(stderr, YELLOW,
+           "warning: in containers, the token is refreshed only if network.allow has \"localhost:%d\"\n",
            endpoint.port);
 }
 
@@ -56,10 +57,10 @@ static void say_signed_in(const json_t *args, const Login *login, const Delivery
     json_t *scopes = json_array();
     for (char *rest = scope, *word; (word = strsep(&rest, " "));)
         json_array_append_new(scopes, json_text(word));
-    AUTO(json_t) report =
-        json_pack("{s:o, s:b, s:o, s:o, s:b, s:b, s:o}", "server", json_text(login->name), "signed_in", true, "issuer",
-                  json_text(login->issuer), "scopes", scopes, "refreshes", login->refresh_token != NULL, "in_force",
-                  delivery->is_delivered, "errors", text_list_to_json(&delivery->errors));
+    AUTO(json_t) report = json_pack("{s:o, s:b, s:o, s:o, s:b, s:b, s:o}", "server", json_text(login->name),
+                                    "signed_in", true, "issuer", json_text(login->issuer), "scopes", scopes,
+                                    "refreshes", login->refresh_token != NULL, "in_force",
+                                    delivery->is_delivered, "errors", text_list_to_json(&delivery->errors));
     output_json(report);
 }
 
@@ -86,8 +87,8 @@ static Error *run_login(const json_t *args) {
     return NULL;
 }
 
-/* A sign-in can be ended even if its server has left the file, or the file cannot be read. `*found` is NULL if
- * the file has the server, and there is no sign-in. */
+/* A sign-in can be ended even if its server has left the file, or the file cannot be read. `*found` is NULL
+ * if the file has the server, and there is no sign-in. */
 static Error *find_login(LoginTarget *target, const json_t *args, const Logins *kept, const Login **found) {
     const char *wanted = verb_operand(args, 0);
     AUTO(Error) err = login_target_load(target, args) ?: login_target_find_server(target, wanted);
@@ -106,7 +107,8 @@ static Error *find_login(LoginTarget *target, const json_t *args, const Logins *
 static void say_signed_out(const json_t *args, bool was_signed_in, const Error *unrevoked) {
     const char *name = verb_operand(args, 0);
     if (unrevoked)
-        output(stderr, YELLOW, "warning: the tokens are no longer used, but were not revoked: %s\n", unrevoked->message);
+        output(stderr, YELLOW, "warning: the tokens are no longer used, but were not revoked: %s\n",
+               unrevoked->message);
     AUTO(json_t) report = json_pack("{s:o, s:b, s:b, s:b}", "server", json_text(name), "signed_in", false,
                                     "was_signed_in", was_signed_in, "revoked", was_signed_in && !unrevoked);
     if (jbool(args, "json"))
@@ -138,7 +140,8 @@ static Error *run_logout(const json_t *args) {
 #define FILE_FLAGS                                                                                           \
     {"environment", 0, "NAME", "Read the file with this environment laid over it", false},                   \
         {"env-file", 0, "FILE", "Read variables from this file too", true},                                  \
-        {"model", 0, "[AGENT=]PROVIDER/MODEL", "Read the file with this model in place of its own", true}, TRUST_FLAG
+        {"model", 0, "[AGENT=]PROVIDER/MODEL", "Read the file with this model in place of its own", true},   \
+        TRUST_FLAG
 
 static const Flag file_flags[] = {FILE_FLAGS, {0}};
 static const Flag login_flags[] = {

@@ -214,7 +214,9 @@ def test_a_sidecar_the_relay_and_a_record_are_out_of_the_shells_reach(engine, do
     assert secret not in json.dumps([engine.inspect(sidecar), engine.inspect(f"{swarm.name}-solo")])
     sockets = engine.run_in(f"{swarm.name}-solo", "find /agentd -type s 2>/dev/null", user="65529").split()
     assert len(sockets) == 3 and all(path.startswith("/agentd/private/") for path in sockets)
-    assert shell(swarm, model, f"ls {' '.join(sockets)} /agentd/private/spec.json").count("cannot access") == 4
+    assert (
+        shell(swarm, model, f"ls {' '.join(sockets)} /agentd/private/spec.json").count("cannot access") == 4
+    )
     assert "letters" in (swarm.home / "record/solo.jsonl").read_text()
     assert shell(swarm, model, "grep -rls letters /agentd; echo end").split() == ["end"]
 

@@ -54,7 +54,9 @@ def test_tools_cannot_find_the_tokens(any_swarm, model):
         sign_in(swarm)
         swarm.up()
         sign_in(swarm, "--name", "waiting")
-        search = "find / -path /proc -prune -o -path /usr -prune -o -path /opt -prune -o -ipath '*logins*' -print"
+        search = (
+            "find / -path /proc -prune -o -path /usr -prune -o -path /opt -prune -o -ipath '*logins*' -print"
+        )
         command = f"({search}; cat /proc/*/environ /proc/*/cmdline | grep -ac 'access[-]') 2>/dev/null"
         model.script("a1", [calls(call("shell", cmd=command)), say("done")])
         swarm.invoke(yolo=True)
@@ -67,7 +69,11 @@ def test_an_authorization_server_on_another_loopback_port(any_swarm, model):
     script(model, TEN)
     with oauth_server() as server, oauth_server() as issuer:
         issuer.provider.sign_ins = server.provider.sign_ins
-        metadata = {"resource": server.url, "authorization_servers": [issuer.base], "scopes_supported": ["read"]}
+        metadata = {
+            "resource": server.url,
+            "authorization_servers": [issuer.base],
+            "scopes_supported": ["read"],
+        }
         server.overrides["/.well-known/oauth-protected-resource/mcp"] = JSONResponse(metadata)
         team = {"a0": agent("a0"), **team_of(server, ["a1"])}
         swarm.up(team)
@@ -147,7 +153,9 @@ def test_each_agent_s_own_policy_governs_the_server_and_the_refresh(public):
         "a2": {"allow": ["public"], "deny": ["id.test"]},
         "a3": {"allow": ["public"], "deny": ["notes.test"]},
     }
-    team = {name: agent(name, toolsets=[server.toolset()], network=policy) for name, policy in policies.items()}
+    team = {
+        name: agent(name, toolsets=[server.toolset()], network=policy) for name, policy in policies.items()
+    }
     swarm.up(team)
     sign_in_inside(public)
     assert [use(swarm, by=name) for name in ("a0", "a1", "a2")] == ["the notes"] * 3

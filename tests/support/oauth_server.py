@@ -71,7 +71,9 @@ class Provider:
             **params.model_dump(exclude={"state", "scopes"}),
             scopes=params.scopes or [],
         )
-        return construct_redirect_uri(str(params.redirect_uri), code=code, state=params.state, iss=self.issuer)
+        return construct_redirect_uri(
+            str(params.redirect_uri), code=code, state=params.state, iss=self.issuer
+        )
 
     async def load_authorization_code(self, client, authorization_code):
         return self.codes.get(authorization_code)
@@ -142,7 +144,9 @@ class OAuthServer:
             resource_server_url=self.url,
             validate_token_resource=True,
             required_scopes=["read"],
-            client_registration_options=ClientRegistrationOptions(enabled=True, valid_scopes=["read", "write"]),
+            client_registration_options=ClientRegistrationOptions(
+                enabled=True, valid_scopes=["read", "write"]
+            ),
             revocation_options=RevocationOptions(enabled=True),
         )
         server = MCPServer("notes", auth=settings, auth_server_provider=self.provider, log_level="CRITICAL")
@@ -184,8 +188,14 @@ class OAuthServer:
 
     async def _demand_scope(self, request, body):
         token = await self.provider.load_access_token(request.headers.get("authorization", "")[7:])
-        if token and "write" not in token.scopes and json.loads(body or "{}").get("params", {}).get("name") == "write":
-            return JSONResponse({}, 403, {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="write"'})
+        if (
+            token
+            and "write" not in token.scopes
+            and json.loads(body or "{}").get("params", {}).get("name") == "write"
+        ):
+            return JSONResponse(
+                {}, 403, {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="write"'}
+            )
         return None
 
     @property
@@ -206,7 +216,9 @@ class OAuthServer:
         return [form for form in forms if form["grant_type"] == "refresh_token"]
 
     def add_client(self, client_id, redirect_uri, **keys):
-        client = OAuthClientInformationFull(client_id=client_id, redirect_uris=[redirect_uri], scope="read write", **keys)
+        client = OAuthClientInformationFull(
+            client_id=client_id, redirect_uris=[redirect_uri], scope="read write", **keys
+        )
         self.provider.clients[client_id] = client
 
     def toolset(self, name="notes", **remote):
@@ -220,7 +232,9 @@ def oauth_server(address="127.0.0.1", name=None, certificate=None, transport="mc
         base = f"https://{name}" if certificate else f"http://{address}:{listener.getsockname()[1]}"
         app = OAuthServer(base, transport)
         tls = dict(zip(["ssl_certfile", "ssl_keyfile"], certificate or [], strict=False))
-        config = uvicorn.Config(app, interface="asgi3", log_level="critical", timeout_graceful_shutdown=0, **tls)
+        config = uvicorn.Config(
+            app, interface="asgi3", log_level="critical", timeout_graceful_shutdown=0, **tls
+        )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()

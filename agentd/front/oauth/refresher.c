@@ -172,19 +172,22 @@ static Op *send_refresh_token(void *self) {
     form_add(&form, "resource", login->resource);
     int port = url_loopback_port(login->token_endpoint);
     if (port && http_loopback_is_private() && !http_has_relay(port)) {
-        Error *err = error_new(ERR_UNAVAILABLE, "add \"localhost:%d\" to network.allow, for the token endpoint", port);
+        Error *err =
+            error_new(ERR_UNAVAILABLE, "add \"localhost:%d\" to network.allow, for the token endpoint", port);
         return op_return(error_code(err, "unreachable"), NULL, NEXT_ANYWAY(self));
     }
     /* Loopback may lack TLS, without which nothing shows that the asker's route leads to the right server. */
-    return oauth_post_start(login, login->token_endpoint, &form, port ? NULL : &refresh->route, NEXT_ANYWAY(self));
+    return oauth_post_start(login, login->token_endpoint, &form, port ? NULL : &refresh->route,
+                            NEXT_ANYWAY(self));
 }
 
 static void end_login(Login *login, const Error *refusal, bool was_cut_short) {
     text_set(&login->access_token, NULL);
     text_set(&login->refresh_token, NULL);
     free(login->ended);
-    login->ended = xformat("%sthe authorization server has ended the sign-in (%s)",
-                           was_cut_short ? "a refresh of its token was cut short, and " : "", refusal->message);
+    login->ended =
+        xformat("%sthe authorization server has ended the sign-in (%s)",
+                was_cut_short ? "a refresh of its token was cut short, and " : "", refusal->message);
 }
 
 static Op *take_reply(void *self) {
@@ -227,9 +230,8 @@ static void refresh_clear(void *self) {
 }
 
 static Refresh *refresh_begin(Refresher *refresher, const TokenRequest *request) {
-    static Step *const steps[] = {mark,       save, note_saved, send_refresh_token,
-                                  take_reply, save, note_saved, report,
-                                  NULL};
+    static Step *const steps[] = {mark,       save,   note_saved, send_refresh_token, take_reply, save,
+                                  note_saved, report, NULL};
     Refresh *refresh = sequence_new(sizeof *refresh, refresh_clear, DETACHED);
     refresh->job.refresher = refresher;
     refresh->job.sequence.doing = xstrdup("refresh its token");
@@ -327,8 +329,8 @@ static void ask_clear(void *self) {
 }
 
 Op *refresher_token_start(FrontDoor *front, const json_t *request, Then then) {
-    static Step *const steps[] = {load, take_loaded, add_wanted_scope, refresh_if_due, keep_fault,
-                                  save, note_saved,  answer,           NULL};
+    static Step *const steps[] = {
+        load, take_loaded, add_wanted_scope, refresh_if_due, keep_fault, save, note_saved, answer, NULL};
     Ask *ask = sequence_new(sizeof *ask, ask_clear, then);
     ask->job.refresher = front->refresher;
     return sequence_check(ask, rows_read(&token_request_table, request, &ask->request))

@@ -22,7 +22,8 @@ static Op *merge_start(Request *request, Then then) {
     return refresher_merge_start(request->front, jstr(request->body, "sealed"), then);
 }
 
-static const Route token_route = {"POST", "/logins/token", ALLOW_MEMBER, .front_only = true, .start = token_start};
+static const Route token_route = {"POST", "/logins/token", ALLOW_MEMBER, .front_only = true,
+                                  .start = token_start};
 static const Route read_route = {"GET", "/logins", ALLOW_ADMIN, .front_only = true, .start = read_start};
 static const Route merge_route = {"PATCH", "/logins", ALLOW_ADMIN, .front_only = true, .start = merge_start};
 TABLE_ROW(routes, token_route);

@@ -84,7 +84,8 @@ static Op *ask_front_door(void *self) {
         return agent->access_token_start(agent->front, body, NEXT_ANYWAY(self));
     if (!agent->spec->front)
         return op_return(NULL, json_object(), NEXT(self));
-    HttpRequest request = {.url = "/logins/token", .json = body, .timeout_ms = OAUTH_REPLY_MS + FRONT_DOOR_WAIT_MS};
+    HttpRequest request = {
+        .url = "/logins/token", .json = body, .timeout_ms = OAUTH_REPLY_MS + FRONT_DOOR_WAIT_MS};
     AUTO(char) url = peer_prepare_request(agent->spec->front, &request);
     return http_json_start(&request, NEXT_ANYWAY(self));
 }
@@ -94,7 +95,8 @@ static Op *retry_while_down(void *self) {
     Fetch *fetch = self;
     if (error_is(fetch->sequence.failure, ERR_UNAVAILABLE) && clock_monotonic_ms() < fetch->give_up_ms)
         return sequence_repeat(self, op_sleep(backoff_ms(&backoff, fetch->retries++), NEXT(self)));
-    Error *err = MOVE(fetch->sequence.failure) ?: rows_read(&token_answer_table, fetch->sequence.last, &fetch->answer);
+    Error *err =
+        MOVE(fetch->sequence.failure) ?: rows_read(&token_answer_table, fetch->sequence.last, &fetch->answer);
     return sequence_check(self, error_wrap(err, "get its token from the front door"));
 }
 
@@ -123,8 +125,8 @@ static Op *fetch_start(McpAccess *access, const char *rejected, const char *scop
     static Step *const steps[] = {find_route, ask_front_door, retry_while_down, take_answer, NULL};
     Fetch *fetch = sequence_new(sizeof *fetch, fetch_clear, then);
     fetch->access = access;
-    fetch->request =
-        (TokenRequest){.url = xstrdup(access->login_url), .rejected = xstrdup(rejected), .scope = xstrdup(scope)};
+    fetch->request = (TokenRequest){
+        .url = xstrdup(access->login_url), .rejected = xstrdup(rejected), .scope = xstrdup(scope)};
     fetch->give_up_ms = clock_monotonic_ms() + FRONT_DOOR_WAIT_MS;
     return sequence_run(fetch, steps);
 }
@@ -220,8 +222,10 @@ static Op *judge(void *self) {
         return sequence_end(self, error_code(MOVE(update->sequence.failure), "no_token"), NULL);
     bool is_other = token && !text_is(id_hash_text(token).text, update->attempts.token.text);
     /* A refresh may give the same token again, which is then worth a try. */
-    bool may_resend = update->attempts.rejections <= MAX_RENEWALS && (update->wants_scope ? is_other : !!token);
-    return sequence_end(self, may_resend ? NULL : explain(update, json_string_value(update->sequence.last)), NULL);
+    bool may_resend =
+        update->attempts.rejections <= MAX_RENEWALS && (update->wants_scope ? is_other : !!token);
+    return sequence_end(self, may_resend ? NULL : explain(update, json_string_value(update->sequence.last)),
+                        NULL);
 }
 
 static void update_clear(void *self) {

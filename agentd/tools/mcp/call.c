@@ -71,7 +71,8 @@ void mcp_call_progress(McpToolset *toolset, const json_t *params) {
 static McpCall *find_asker(McpToolset *toolset, const json_t *stream) {
     McpCall *call, *found = NULL;
     LIST_FOREACH(call, &toolset->calls, link) {
-        if (op_stopped(&call->sequence.op) || (stream ? !json_equal(stream, call->request_id) : call->questions))
+        if (op_stopped(&call->sequence.op) ||
+            (stream ? !json_equal(stream, call->request_id) : call->questions))
             continue;
         if (found && !text_is(found->call->trace_id, call->call->trace_id))
             return NULL;
@@ -195,7 +196,8 @@ static Op *begin_next_round(void *self) {
     call->inputs = json_copy(jget(result, "inputRequests"));
     call->resent = false;
     if (++call->rounds > MAX_ROUNDS)
-        return sequence_check(self, error_new(ERR_FAILED, "the tool was still unfinished after %d rounds", MAX_ROUNDS));
+        return sequence_check(
+            self, error_new(ERR_FAILED, "the tool was still unfinished after %d rounds", MAX_ROUNDS));
     if (json_object_size(call->inputs)) {
         json_object_set_new(call->params, "inputResponses", json_object());
         return sequence_repeat(self, NULL);
@@ -232,8 +234,9 @@ static void call_clear(void *self) {
 }
 
 Op *mcp_call_start(const ToolCall *tool_call, Then then) {
-    static Step *const steps[] = {ask_for_input, take_input, wait_for_server, send_request, resend_if_not_run,
-                                  begin_next_round, wait_for_new_list, conclude, NULL};
+    static Step *const steps[] = {ask_for_input,     take_input,        wait_for_server,
+                                  send_request,      resend_if_not_run, begin_next_round,
+                                  wait_for_new_list, conclude,          NULL};
     McpCall *call = sequence_new(sizeof *call, call_clear, then);
     call->call = tool_call;
     call->toolset = (McpToolset *)tool_call->toolset;

@@ -42,9 +42,9 @@ static json_t *as_form(const json_t *schema, const json_t *answer) {
 
 static Op *ask(void *user) {
     const Elicitation *self = user;
-    json_t *message = self->fault
-                          ? json_textf("%s\nThe last answer did not fit: %s", self->message, self->fault->message)
-                          : json_text(self->message);
+    json_t *message =
+        self->fault ? json_textf("%s\nThe last answer did not fit: %s", self->message, self->fault->message)
+                    : json_text(self->message);
     AUTO(json_t) question = json_pack("{s:o, s:O*}", "message", message, "schema", self->schema);
     return question_ask_start(self->call, question, NEXT_ANYWAY(user));
 }

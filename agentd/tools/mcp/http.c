@@ -208,7 +208,8 @@ static void token_renewed(Error *err, json_t *result, void *user) {
     Exchange *exchange = user;
     if (err && text_is(err->code, LOGIN_NEEDED))
         mcp_session_needs_login(exchange->http->session, err);
-    if (err && exchange->id && exchange->last_event) { /* what was refused is the rest of a request that ran */
+    if (err && exchange->id &&
+        exchange->last_event) { /* what was refused is the rest of a request that ran */
         err = error_code(err, "lost");
         err->kind = ERR_FAILED;
     }

@@ -10,7 +10,8 @@ static void mcp_open(Toolset *base) {
         (McpAccess){.connector = &toolset->connector, .login_url = toolset_login_url(base->config.json)};
     if (connector_options(&toolset->connector)->remote)
         LIST_INSERT_HEAD(&base->agent->remote_servers, toolset, link);
-    connector_open(&toolset->connector, xformat("MCP server %s", name ?: "without a name"), mcp_session_start);
+    connector_open(&toolset->connector, xformat("MCP server %s", name ?: "without a name"),
+                   mcp_session_start);
 }
 
 typedef struct {

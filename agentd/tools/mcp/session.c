@@ -83,8 +83,8 @@ static void listening_ended(Error *err, json_t *result, void *user) {
     AUTO(Error) why = err;
     json_decref(result);
     session->listening = NULL;
-    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) || jsonrpc_error_number(why) ||
-        (why && text_is(why->code, LOGIN_NEEDED)))
+    if (!session->open || op_stopped(&session->op) || error_is(why, ERR_METHOD) ||
+        jsonrpc_error_number(why) || (why && text_is(why->code, LOGIN_NEEDED)))
         return;
     uint64_t worked_ms = clock_monotonic_ms() - session->listening_since_ms;
     session->listening =

@@ -9,7 +9,7 @@ typedef struct McpToolset {
     Connector connector;
     McpAccess access;
     LIST_ENTRY(McpToolset) link; /* among the agent's `remote_servers` */
-    LIST_HEAD(, McpCall) calls; /* those with a request in flight */
+    LIST_HEAD(, McpCall) calls;  /* those with a request in flight */
 } McpToolset;
 
 typedef struct {
@@ -19,8 +19,8 @@ typedef struct {
     Op *program, *http;  /* one of them is the transport */
     const char *version; /* static; NULL while `initialize` is under way */
     bool modern;
-    bool open;       /* it has listed its tools, and has not forgotten the session since */
-    bool skip_probe; /* it is known to be of the older era */
+    bool open;          /* it has listed its tools, and has not forgotten the session since */
+    bool skip_probe;    /* it is known to be of the older era */
     bool is_locked_out; /* a request has failed for want of a sign-in, and none has succeeded since */
     bool announces_changes, list_is_stale;
     Op *handshake, *listing, *listening;

@@ -33,13 +33,17 @@ static const Field toolset_types[] = {
 };
 
 static const Field oauth_keys[] = {
-    KEY("clientId", "A client that is registered with the authorization server, or the https URL of a client ID "
-        "metadata document. Default: a new registration.", TEXT, .syntax = SYNTAX_URL, .check = check_one_line),
-    KEY("clientSecret", "That client's secret, if it has one.", TEXT, .syntax = SYNTAX_URL, .check = check_one_line),
+    KEY("clientId",
+        "A client that is registered with the authorization server, or the https URL of a client ID "
+        "metadata document. Default: a new registration.",
+        TEXT, .syntax = SYNTAX_URL, .check = check_one_line),
+    KEY("clientSecret", "That client's secret, if it has one.", TEXT, .syntax = SYNTAX_URL,
+        .check = check_one_line),
     KEY("scopes", "What to ask for. Default: what the server names.", LIST(TEXT, .check = check_scope)),
-    KEY("callbackPort", "The loopback port that the browser comes back to. Default: any.", WHOLE, .max = 65535),
-    KEY("callbackRedirectURL", "The redirect URI, in place of `http://127.0.0.1:${callbackPort}/callback`.", TEXT,
-        .check = check_redirect_url),
+    KEY("callbackPort", "The loopback port that the browser comes back to. Default: any.", WHOLE,
+        .max = 65535),
+    KEY("callbackRedirectURL", "The redirect URI, in place of `http://127.0.0.1:${callbackPort}/callback`.",
+        TEXT, .check = check_redirect_url),
     {0},
 };
 

@@ -155,8 +155,9 @@ const char *check_redirect_url(const char *text) {
     AUTO(json_t) values = json_pack("{s:s}", "callbackPort", "1");
     AUTO_BUF url = {0};
     text_add_filled(&url, text, values);
-    bool is_safe = !strncasecmp(text, "https://", 8) ? url_port(url.data)
-                                                     : !strncasecmp(text, "http://", 7) && url_loopback_port(url.data);
+    bool is_safe = !strncasecmp(text, "https://", 8)
+                       ? url_port(url.data)
+                       : !strncasecmp(text, "http://", 7) && url_loopback_port(url.data);
     return is_safe || !*text ? NULL : "must be an https URL, or an http one on loopback";
 }
 

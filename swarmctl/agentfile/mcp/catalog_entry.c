@@ -50,7 +50,8 @@ Error *catalog_entry_check(const json_t *entry) {
     AUTO(json_t) fields = json_pack("{s:s, s:s, s:s, s:{}, s:s, s:s, s:s, s:[], s:[], s:{}, s:{}, s:{}}",
                                     "npx", "", "uvx", "", "command", "", "remote", "image", "", "version", "",
                                     "server", "", "with", "args", "env", "keys", "settings");
-    AUTO(json_t) remote = json_pack("{s:s, s:s, s:{}, s:{}}", "url", "", "transport_type", "", "headers", "oauth");
+    AUTO(json_t) remote =
+        json_pack("{s:s, s:s, s:{}, s:{}}", "url", "", "transport_type", "", "headers", "oauth");
     Error *err = check_fields(entry, fields) ?: check_inputs(jget(entry, "keys")) ?: check_inputs(jget(entry, "settings"));
     if (!err && jget(entry, "remote"))
         err = error_wrap(check_fields(jget(entry, "remote"), remote), "remote");

@@ -24,7 +24,8 @@ static void test_challenges(void **state) {
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO_CHALLENGE got = challenge_parse(cases[i].header);
-        AUTO(char) parsed = xformat("%s|%s|%s", got.error ?: "", got.resource_metadata ?: "", got.scope ?: "");
+        AUTO(char) parsed =
+            xformat("%s|%s|%s", got.error ?: "", got.resource_metadata ?: "", got.scope ?: "");
         assert_int_equal(got.is_bearer, cases[i].parsed != NULL);
         assert_string_equal(parsed, cases[i].parsed ?: "||");
     }
@@ -35,14 +36,22 @@ static void test_urls_that_a_server_may_name(void **state) {
         const char *url, *server;
         bool passes;
     } cases[] = {
-        {"https://id.test/a?b=c", PUBLIC, true},    {"HTTPS://ID.test:8443", PUBLIC, true},
-        {"http://127.0.0.1:9/token", LOCAL, true},  {"http://[::1]:9/token", LOCAL, true},
-        {"http://127.0.0.1:9/token", PUBLIC, false}, {"http://id.test/token", LOCAL, false},
-        {"http://localhost.id.test/", LOCAL, false}, {"javascript:alert(1)", LOCAL, false},
-        {"--flag", LOCAL, false},                   {"https://id.test\\@10.0.0.1/", PUBLIC, false},
-        {"https://id.test@other.test/", PUBLIC, false}, {"https:///id.test", PUBLIC, false},
-        {"https://id.test/a b", PUBLIC, false},     {"https://id.test/#", PUBLIC, false},
-        {"https://%31%30.0.0.1/", PUBLIC, false},   {"https://", PUBLIC, false},
+        {"https://id.test/a?b=c", PUBLIC, true},
+        {"HTTPS://ID.test:8443", PUBLIC, true},
+        {"http://127.0.0.1:9/token", LOCAL, true},
+        {"http://[::1]:9/token", LOCAL, true},
+        {"http://127.0.0.1:9/token", PUBLIC, false},
+        {"http://id.test/token", LOCAL, false},
+        {"http://localhost.id.test/", LOCAL, false},
+        {"javascript:alert(1)", LOCAL, false},
+        {"--flag", LOCAL, false},
+        {"https://id.test\\@10.0.0.1/", PUBLIC, false},
+        {"https://id.test@other.test/", PUBLIC, false},
+        {"https:///id.test", PUBLIC, false},
+        {"https://id.test/a b", PUBLIC, false},
+        {"https://id.test/#", PUBLIC, false},
+        {"https://%31%30.0.0.1/", PUBLIC, false},
+        {"https://", PUBLIC, false},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         AUTO(Error) err = oauth_check_url(cases[i].url, cases[i].server);
@@ -53,9 +62,16 @@ static void test_urls_that_a_server_may_name(void **state) {
 
 static void test_a_resource_must_cover_the_server(void **state) {
     static const char good[] = PUBLIC " " PUBLIC "/ https://NOTES.test:443/v1 https://notes.test";
-    static const char *const resources[] = {PUBLIC,           PUBLIC "/",  "https://NOTES.test:443/v1", "https://notes.test",
-                                            PUBLIC "/deeper", "https://notes.test/v1/m", "https://notes.test:444/v1/mcp",
-                                            "http://notes.test/v1/mcp", "https://other.test/v1/mcp", "urn:notes"};
+    static const char *const resources[] = {PUBLIC,
+                                            PUBLIC "/",
+                                            "https://NOTES.test:443/v1",
+                                            "https://notes.test",
+                                            PUBLIC "/deeper",
+                                            "https://notes.test/v1/m",
+                                            "https://notes.test:444/v1/mcp",
+                                            "http://notes.test/v1/mcp",
+                                            "https://other.test/v1/mcp",
+                                            "urn:notes"};
     for (size_t i = 0; i < COUNT(resources); i++) {
         AUTO(json_t) json = json_pack("{s:s, s:[s]}", "resource", resources[i], "authorization_servers", "x");
         ResourceMetadata metadata = {0};
@@ -79,9 +95,10 @@ static void test_an_issuer_must_be_itself_and_offer_pkce(void **state) {
         {"https://id.test", "https://id.test", NULL, "PKCE"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
-        AUTO(json_t) json = json_pack("{s:s, s:s, s:s, s:[s*]}", "issuer", cases[i].stated, "authorization_endpoint",
-                                      "https://id.test/a", "token_endpoint", "https://id.test/t",
-                                      "code_challenge_methods_supported", cases[i].method);
+        AUTO(json_t) json =
+            json_pack("{s:s, s:s, s:s, s:[s*]}", "issuer", cases[i].stated, "authorization_endpoint",
+                      "https://id.test/a", "token_endpoint", "https://id.test/t",
+                      "code_challenge_methods_supported", cases[i].method);
         IssuerMetadata metadata = {0};
         Error *err = issuer_metadata_read(json, cases[i].expected, PUBLIC, &metadata);
         if (cases[i].complaint)
@@ -105,7 +122,8 @@ static void test_token_replies(void **state) {
     assert_true(text_is(login.refresh_token, "r") && !login.expires_at_ms && !login.refresh_at_ms);
     assert_fails(take(&login, "{\"access_token\":\"c\\r\\nHost: x\",\"refresh_token\":\"s\"}"), "no usable");
     assert_true(text_is(login.access_token, "b") && text_is(login.refresh_token, "s"));
-    assert_fails(take(&login, "{\"access_token\":\"d\",\"token_type\":\"DPoP\"}"), "\"DPoP\" are not supported");
+    assert_fails(take(&login, "{\"access_token\":\"d\",\"token_type\":\"DPoP\"}"),
+                 "\"DPoP\" are not supported");
 }
 
 static void test_copies_in_any_order_leave_the_latest(void **state) {
