@@ -63,7 +63,7 @@ static void test_urls_that_a_server_may_name(void **state) {
 static void test_a_resource_must_cover_the_server(void **state) {
     static const char good[] = PUBLIC " " PUBLIC "/ https://NOTES.test:443/v1 https://notes.test";
     static const char *const resources[] = {PUBLIC,
-                                            PUBLIC "/",
+                                            (PUBLIC "/"),
                                             "https://NOTES.test:443/v1",
                                             "https://notes.test",
                                             PUBLIC "/deeper",
