@@ -66,7 +66,7 @@ static void test_a_resource_must_cover_the_server(void **state) {
                                             (PUBLIC "/"),
                                             "https://NOTES.test:443/v1",
                                             "https://notes.test",
-                                            PUBLIC "/deeper",
+                                            (PUBLIC "/deeper"),
                                             "https://notes.test/v1/m",
                                             "https://notes.test:444/v1/mcp",
                                             "http://notes.test/v1/mcp",
