@@ -111,7 +111,7 @@ soak: test-deps all
 
 test-slow: test-deps all
 	@scripts/install-packages test-slow
-	TEST_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/pytest --timeout 900 $(or $(TESTS),tests/slow)
+	TEST_BIN=$(abspath $(BUILD)/bin) $(VENV)/bin/pytest --timeout 900 --slow $(or $(TESTS),tests/slow tests/e2e tests/release)
 
 test-real: test-deps all
 	$(VENV)/bin/pytest -s tests/real

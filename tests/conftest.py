@@ -45,6 +45,25 @@ def any_swarm(request, make_swarm):
     return make_swarm(request.param)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="run only tests/slow and the cases marked as slow")
+
+
+def is_marked_slow(item):
+    case = item.name.partition("[")[2]
+    return any(not mark.args or any(part in case for part in mark.args) for mark in item.iter_markers("slow"))
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if config.getoption("--slow"):
+            return is_marked_slow(item) or item.path.parent.name == "slow"
+        return not is_marked_slow(item)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
 def pytest_unconfigure(config):
     """Ends with the count. Nothing may skip, so a skipped test counts as failed."""
     reporter = config.pluginmanager.get_plugin("terminalreporter")

@@ -8,6 +8,8 @@ import signal
 import socket
 import subprocess
 
+import pytest
+
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
 from tests.support.terminal import Piped, Terminal
@@ -214,6 +216,7 @@ def test_cancel_and_ctrl_c_stop_the_tree(any_swarm, model):
     assert statuses(top) == ["cancelled"] * 3
 
 
+@pytest.mark.slow("docker")
 def test_followers_carry_on_across_a_crash_a_restart_and_down(any_swarm, model):
     swarm, gate = any_swarm, Gate()
     model.script("lead", [fan_out("left", "right"), say("The whole ", gate, "answer.")])
@@ -280,6 +283,7 @@ def test_ctrl_c_says_so_if_it_cannot_cancel(swarm, model):
     assert "not cancelled" in invoke.progress and f"swarmctl cancel {top}" in invoke.progress
 
 
+@pytest.mark.slow("docker")
 def test_questions_without_a_terminal(any_swarm, model):
     swarm = any_swarm
     ask = call("user_prompt", message="How many?", schema={"type": "integer"})
@@ -317,6 +321,7 @@ def test_questions_without_a_terminal(any_swarm, model):
     assert "swarmctl runs" in swarm.ctl("approve", "nothing", status=1).stderr
 
 
+@pytest.mark.slow("docker")
 def test_run_takes_down_only_what_it_started(any_swarm, model):
     swarm, gate = any_swarm, Gate()
     job = call("run_background_agent", agent="helper", task="work")

@@ -38,6 +38,7 @@ def stopped_and_harmed(swarm, model, script, name="aide"):
 @pytest.mark.parametrize(
     ("runtime", "harm"), [*(("process", harm) for harm in HARMS), ("docker", "emptied"), ("docker", "runs")]
 )
+@pytest.mark.slow("docker-runs")
 def test_up_and_status_report_it_and_the_others_work(make_swarm, model, runtime, harm):
     swarm = make_swarm(runtime)
     stopped_and_harmed(swarm, model, HARMS[harm])
@@ -69,6 +70,7 @@ def test_a_caller_is_told_of_it(swarm, model):
     assert "its journal is damaged" in model.requests("lead")[-1].results[0].text
 
 
+@pytest.mark.slow("docker")
 def test_a_new_journal_is_begun_only_when_asked_for(any_swarm, model):
     stopped_and_harmed(any_swarm, model, zeroed(3))
     any_swarm.up()

@@ -15,6 +15,7 @@ def team(*names):
 
 
 @pytest.mark.parametrize("after", [("worker", "lead"), ("chief", "worker")], ids=["swapped", "replaced"])
+@pytest.mark.slow("docker-swapped")
 def test_the_swarms_own_state_outlasts_its_first_agent(any_swarm, model, after):
     swarm = any_swarm
     swarm.up(team("lead", "worker"))

@@ -21,6 +21,7 @@ def filled(swarm, model):
 
 
 @pytest.mark.parametrize("team", [["aide", "lead"], ["aide"]], ids=["moved_down", "removed"])
+@pytest.mark.slow("docker-moved_down")
 def test_it_stays_when_another_agent_becomes_the_first(any_swarm, model, team):
     tokens, before = filled(any_swarm, model)
     write_team(any_swarm, *team).up()

@@ -4,6 +4,7 @@ import json
 import random
 
 import httpx
+import pytest
 
 from tests.support.engine import Engine
 from tests.support.model_server import Gate, call, calls, say
@@ -157,6 +158,7 @@ def test_a_removed_agent_finishes_its_runs_first(any_swarm, model):
     )
 
 
+@pytest.mark.slow("docker")
 def test_another_entry_agent(any_swarm, model):
     swarm = any_swarm
     swarm.up(team())

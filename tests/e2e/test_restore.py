@@ -41,6 +41,7 @@ def plain_up(swarm):
     swarm.connect()
 
 
+@pytest.mark.slow("docker")
 def test_revocations_survive(any_swarm, archive):
     swarm = any_swarm
     swarm.up(SOLO)

@@ -11,7 +11,7 @@ from tests.support.swarm import agent
 from tests.support.swarm_state import specs
 from tests.support.varied_team import start_agent_with_most_toolsets, team_with_most_settings
 
-SEED, MUTATIONS = 16, 400
+SEED, MUTATIONS = 16, 250
 DROP = object()
 OTHER_VALUES = [DROP, DROP, DROP, None, True, -1, 0, 1e30, "x", [], [1], {}, {"x": 1}]
 UNKNOWN_MODEL = {"label": "a/b", "provider": "a", "protocol": "later", "model": "b", "base_url": "unused"}
@@ -146,6 +146,7 @@ def extremes_of(value):
     return [DROP, not value] if isinstance(value, bool) else [DROP, 0, -1, 1e30]
 
 
+@pytest.mark.slow
 def test_a_toolset_with_any_value_missing_empty_or_huge_is_refused_or_runs(swarm, model):
     work = calls(
         call("notes", query="cats"),

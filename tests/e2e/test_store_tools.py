@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import httpx
+import pytest
 
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.tool_use import assert_failed, ninetrix_agent, text_of, tool_user, use
@@ -16,6 +17,7 @@ def memories(result):
     return [(entry["id"], entry["memory"]) for entry in json.loads(text_of(result))]
 
 
+@pytest.mark.slow("docker")
 def test_shared_stores_span_agents_and_outlive_down(any_swarm, model):
     swarm = any_swarm
     agents = {

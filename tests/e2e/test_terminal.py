@@ -5,6 +5,8 @@ import re
 import signal
 import termios
 
+import pytest
+
 from tests.support.model_server import Gate, call, calls, error, say
 from tests.support.swarm import agent
 from tests.support.terminal import Terminal
@@ -44,6 +46,7 @@ def test_model_text_stays_text(swarm, model):
         assert "red" in shown and not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", shown), shown
 
 
+@pytest.mark.slow("docker")
 def test_questions_at_a_terminal(any_swarm, model):
     swarm, gate = any_swarm, Gate()
     long = "start " + "x" * 3000 + " end\nsecond line"
@@ -120,6 +123,7 @@ def test_a_key_counts_from_the_moment_its_prompt_shows(swarm):
     assert terminal.finish() == 2
 
 
+@pytest.mark.slow("docker")
 def test_chat(any_swarm, model):
     swarm = any_swarm
     special = {"hang": say("thinking hard", Gate()), "fail": error(400, "out of luck")}

@@ -9,6 +9,7 @@ import stat
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.support.model_server import Gate, call, calls, say
 from tests.support.swarm import KEY, agent, wait_for
@@ -77,6 +78,7 @@ def test_a_swarm_from_up_to_down(any_swarm, model):
     assert "Nothing to stop" in swarm.ctl("down").stderr
 
 
+@pytest.mark.slow("docker")
 def test_logs_follow_restarts_and_end_with_the_swarm(any_swarm, tmp_path):
     swarm = any_swarm
     swarm.up(TEAM)
@@ -115,6 +117,7 @@ def test_logs_follow_restarts_and_end_with_the_swarm(any_swarm, tmp_path):
     assert all(shown.count(line) == 1 for line in lines)
 
 
+@pytest.mark.slow("docker")
 def test_an_agent_that_exits_fails_up_and_is_named(any_swarm):
     swarm = any_swarm
     swarm.up(TEAM)
@@ -217,6 +220,7 @@ def test_a_pool_from_a_later_version_is_left_alone(swarm):
         pool_path(swarm).write_text(text)
 
 
+@pytest.mark.slow("docker")
 def test_a_lost_pool_and_a_changed_file(any_swarm):
     swarm = any_swarm
     swarm.up({"lead": agent("lead")})
@@ -237,6 +241,7 @@ def test_a_lost_pool_and_a_changed_file(any_swarm):
     assert not remains(swarm, stored=True)
 
 
+@pytest.mark.slow("docker")
 def test_two_projects_with_one_name(any_swarm):
     swarm = any_swarm
     base, text = swarm.dir, "agents:\n  root: {model: openai/root, instruction: Hello}\n"

@@ -73,6 +73,7 @@ def test_the_front_door_stays_where_it_was_published(any_swarm):
     assert swarm.url == f"http://127.0.0.1:{port}"
 
 
+@pytest.mark.slow("docker")
 def test_a_port_that_nobody_chose_is_used_again(any_swarm):
     any_swarm.up({"a": agent("a")})
     first = any_swarm.url
@@ -117,6 +118,7 @@ def test_a_dry_run_of_a_new_swarm_does_nothing(any_swarm):
         assert not any(engine.owned_by(swarm.name).values())
 
 
+@pytest.mark.slow("docker")
 def test_a_dry_run_foretells_what_up_then_does(any_swarm):
     swarm = any_swarm
     team = {name: agent(name) for name in ("lead", "same", "edited", "equipped", "gone")}

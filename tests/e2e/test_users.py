@@ -161,6 +161,7 @@ def test_a_user_has_their_own_trees_and_no_more(swarm, model):
 
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])
+@pytest.mark.slow("docker")
 def test_revoking_ends_streams_and_lasts(make_swarm, model, runtime):
     swarm, gate = make_swarm(runtime), Gate()
     model.on("lead", lambda request: say("so far", gate, "the secret"))

@@ -32,6 +32,7 @@ def filled(swarm, model):
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])
 @pytest.mark.parametrize(("team", "is_down"), [("moved_down", False), ("removed", False), ("removed", True)])
+@pytest.mark.slow("False-docker")
 def test_the_first_up_may_also_change_the_first_agent(make_old, model, runtime, team, is_down):
     swarm = make_old(runtime)
     tokens, before = filled(swarm, model)
@@ -43,6 +44,7 @@ def test_the_first_up_may_also_change_the_first_agent(make_old, model, runtime, 
 
 @pytest.mark.parametrize("runtime", ["process", "docker"])
 @pytest.mark.parametrize("team", ["moved_down", "removed"])
+@pytest.mark.slow("moved_down-docker")
 def test_the_first_agent_may_change_although_the_pool_file_is_lost(make_old, model, runtime, team):
     swarm = make_old(runtime)
     tokens, before = filled(swarm, model)

@@ -12,6 +12,8 @@ from tests.support.model_server import ModelServer, error
 from tests.support.swarm import wait_for
 from tests.support.users import add_user, with_token
 
+pytestmark = pytest.mark.slow("docker-stop_and_start")
+
 ODD_TEXT = 'Zoë said "naïve" \\ 日本語 🐝\nand went on'
 LONG_TEXT = " ".join(f"word{i}" for i in range(2000))
 

@@ -1,5 +1,6 @@
 """Drives the real binaries on a project folder of the test's own."""
 
+import copy
 import json
 import os
 import subprocess
@@ -125,7 +126,10 @@ class Swarm:
     def connect(self):
         if self.http:
             self.http.close()
-        self.url, self.token = self.json("status")["url"], self.ctl("token").stdout.strip()
+        # Nearly every test comes by here, and the sanitized swarmctl takes three times as long to start.
+        quick = copy.copy(self)
+        quick.bin = RELEASE_BIN if self.bin == SANITIZED_BIN else self.bin
+        self.url, self.token = quick.json("status")["url"], quick.ctl("token").stdout.strip()
         headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(
             base_url=self.url, headers=headers, timeout=60, trust_env=False, verify=False
