@@ -163,7 +163,8 @@ def test_a_server_that_refuses_every_token_causes_no_loop(team):
     assert len(server.refreshes()) <= 2
     server.overrides.clear()
     assert use(swarm) == "the notes"
-    wait_for(lambda: COMMAND not in swarm.ctl("status").stdout)
+    # Any agent's listening stream may have been refused meanwhile, and its next call clears that.
+    wait_for(lambda: use_all(swarm) == {"the notes"} and COMMAND not in swarm.ctl("status").stdout)
 
 
 def test_tokens_are_redacted_and_in_no_file(team):
