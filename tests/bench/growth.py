@@ -17,6 +17,7 @@ from tests.support.swarm import RELEASE_BIN, Swarm, agent, wait_for
 
 GOAL = 1.5
 SMALLEST_MB = 1  # a smaller rise is the allocator's noise
+SMALLEST_MS = 0.1  # a job of swarmctl's alone may vanish in the noise of its start
 AGENTS = {
     "lead": agent("lead", collaborators=["leaf", "other"], toolsets=[{"type": "think"}]),
     "leaf": agent("leaf", toolsets=[{"type": "think"}], permissions={"ask": ["think"]}),
@@ -76,9 +77,8 @@ class Subject:
         before_ms, before_mb = self.agents_ms(), sum(memory_mb(pid, "VmRSS") for pid in self.pids)
         client_ms, client_mb = step() or (self.bare_ms, self.bare_mb)
         peak_mb = sum(memory_mb(pid, "VmHWM") for pid in self.pids) + client_mb - self.bare_mb
-        return self.agents_ms() - before_ms + max(client_ms - self.bare_ms, 0), max(
-            peak_mb - before_mb, SMALLEST_MB
-        )
+        cpu_ms = self.agents_ms() - before_ms + max(client_ms - self.bare_ms, 0)
+        return max(cpu_ms, SMALLEST_MS), max(peak_mb - before_mb, SMALLEST_MB)
 
     def ctl(self, *args, **options):
         return self.measure(lambda: self.run_client(*args, **options))
